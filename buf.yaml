@@ -1,0 +1,5 @@
+version: v2
+lint:
+  use: [BASIC]
+  # The packages are named for the product, and sit where Go users import them.
+  except: [PACKAGE_DIRECTORY_MATCH]

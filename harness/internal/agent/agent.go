@@ -1,0 +1,114 @@
+// Package agent owns a target from the inside: it loads the driver, starts
+// programs, and reads what no return code shows.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
+	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
+)
+
+type agent struct {
+	agentpb.UnimplementedAgentServer
+	children *children
+	log      *kernelLog
+	// tracker is set by Setup.
+	tracker *nldev.Tracker
+	balloon balloon
+}
+
+// Init does the work of PID 1 in a guest, and returns only if it cannot go on.
+func Init() error {
+	if os.Getpid() != 1 {
+		return errors.New("this program runs only as PID 1 of a guest that rdmacheck starts")
+	}
+	err := errors.Join(
+		mount("devtmpfs", "/dev", ""),
+		mount("proc", "/proc", ""),
+		mount("sysfs", "/sys", ""),
+		mount("cgroup2", cgroupRoot, ""),
+		write(cgroupRoot+"/cgroup.subtree_control", "+rdma"),
+		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
+		loadModules(agentpb.ChannelModules...),
+	)
+	if err != nil {
+		return err
+	}
+	log, err := openKernelLog()
+	if err != nil {
+		return err
+	}
+	channel, err := openChannel()
+	if err != nil {
+		return err
+	}
+	listener, err := tunnel.Listen(channel)
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer()
+	agentpb.RegisterAgentServer(server, &agent{children: adoptChildren(), log: log})
+	return server.Serve(listener)
+}
+
+func openChannel() (port *os.File, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	path, err := awaitFile(ctx, "/dev/vport*p1")
+	if err != nil {
+		return nil, err
+	}
+	return os.OpenFile(path, os.O_RDWR, 0)
+}
+
+func mount(fileSystem, dir, options string) error {
+	return mountFrom(fileSystem, fileSystem, dir, 0, options)
+}
+
+func mountFrom(source, fileSystem, dir string, flags uintptr, options string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(source, dir, fileSystem, flags, options); err != nil {
+		return fmt.Errorf("mount %s on %s: %w", source, dir, err)
+	}
+	return nil
+}
+
+func write(path, value string) error { return os.WriteFile(path, []byte(value), 0o644) }
+
+// until looks again and again at a state for which the kernel has no event.
+func until(ctx context.Context, reached func() bool) error {
+	ticker := time.NewTicker(5 * time.Millisecond)
+	defer ticker.Stop()
+	for !reached() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func awaitFile(ctx context.Context, pattern string) (string, error) {
+	var paths []string
+	err := until(ctx, func() bool {
+		paths, _ = filepath.Glob(pattern)
+		return len(paths) > 0
+	})
+	if err != nil {
+		return "", fmt.Errorf("wait for %s: %w", pattern, err)
+	}
+	return paths[0], nil
+}

@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+type kernelLog struct {
+	mutex sync.Mutex
+	// fd is no os.File, whose Read would wait for the next record.
+	fd int
+}
+
+func openKernelLog() (*kernelLog, error) {
+	fd, err := unix.Open("/dev/kmsg", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	// Monitors judge the driver, which is not loaded yet, and not the boot.
+	_, err = unix.Seek(fd, 0, unix.SEEK_END)
+	return &kernelLog{fd: fd}, err
+}
+
+// drain returns the records not yet read, as a console would show them.
+func (k *kernelLog) drain() (string, error) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	var text strings.Builder
+	for record := make([]byte, 8192); ; {
+		switch n, err := unix.Read(k.fd, record); {
+		case err == nil:
+			text.WriteString(renderRecord(string(record[:n])))
+		case errors.Is(err, unix.EPIPE):
+			text.WriteString("(the kernel overwrote some records before they were read)\n")
+		case errors.Is(err, unix.EAGAIN):
+			return text.String(), nil
+		default:
+			return text.String(), err
+		}
+	}
+}
+
+// renderRecord takes "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE\n", with
+// perhaps lines of device keys after it.
+func renderRecord(record string) string {
+	line, _, _ := strings.Cut(record, "\n")
+	header, message, _ := strings.Cut(line, ";")
+	var microseconds uint64
+	if fields := strings.Split(header, ","); len(fields) > 2 {
+		microseconds, _ = strconv.ParseUint(fields[2], 10, 64)
+	}
+	prefix := fmt.Sprintf("[%5d.%06d] ", microseconds/1e6, microseconds%1e6)
+	return prefix + strings.NewReplacer(`\x0a`, "\n"+prefix, `\x09`, "\t").Replace(message) + "\n"
+}

@@ -1,0 +1,94 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+)
+
+func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
+	var census *agentpb.Census
+	var err error
+	// Looking once more after the time is up spares a guest that stood still.
+	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
+	waited := until(ctx, func() bool {
+		expired := time.Now().After(deadline)
+		census, err = a.takeCensus(request.GetPids())
+		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
+	})
+	if err := errors.Join(err, waited); err != nil {
+		return nil, err
+	}
+	log, err := a.log.drain()
+	return &agentpb.Observation{Census: census, KernelLog: strings.ToValidUTF8(log, "?")}, err
+}
+
+func (a *agent) takeCensus(pids []int32) (*agentpb.Census, error) {
+	objects, err := a.tracker.Counts()
+	if err != nil {
+		return nil, fmt.Errorf("count RDMA objects: %w", err)
+	}
+	pinned, err := pinnedPages()
+	if err != nil {
+		return nil, err
+	}
+	census := &agentpb.Census{Objects: objects, PinnedPages: pinned, Processes: map[int32]*agentpb.Usage{}}
+	for _, pid := range pids {
+		usage, err := usageOf(pid)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		census.Processes[pid] = usage
+	}
+	return census, nil
+}
+
+func pinnedPages() (int64, error) {
+	// Each CPU holds back its share of the counters until it is asked for it.
+	if err := write("/proc/sys/vm/stat_refresh", "1"); err != nil {
+		return 0, err
+	}
+	vmstat, err := os.ReadFile("/proc/vmstat")
+	return counter(vmstat, "nr_foll_pin_acquired") - counter(vmstat, "nr_foll_pin_released"), err
+}
+
+func usageOf(pid int32) (*agentpb.Usage, error) {
+	dir := fmt.Sprint("/proc/", pid)
+	status, err := os.ReadFile(dir + "/status")
+	if err != nil {
+		return nil, err
+	}
+	descriptors, err := os.ReadDir(dir + "/fd")
+	return &agentpb.Usage{PinnedKib: counter(status, "VmPin:"), Descriptors: int64(len(descriptors))}, err
+}
+
+// counter reads the number after a label in a file of /proc, or 0 if there is none.
+func counter(file []byte, label string) (value int64) {
+	_, rest, _ := strings.Cut(string(file), "\n"+label)
+	_, _ = fmt.Sscan(rest, &value)
+	return value
+}
+
+func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
+	dirs, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", process.GetPid()))
+	list := &agentpb.ThreadList{}
+	for _, dir := range dirs {
+		// A thread that ends meanwhile has no state to report.
+		status, _ := os.ReadFile(dir + "/status")
+		stack, _ := os.ReadFile(dir + "/stack")
+		if _, state, ok := strings.Cut(string(status), "State:\t"); ok {
+			list.Threads = append(list.Threads, &agentpb.Thread{State: state[:1], KernelStack: string(stack)})
+		}
+	}
+	return list, err
+}

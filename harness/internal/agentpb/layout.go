@@ -1,0 +1,25 @@
+// Package agentpb is the contract between the harness and its agent: the RPCs,
+// and the layout of a guest.
+package agentpb
+
+const (
+	// ModuleDir holds NAME.ko for each module, and NAME.needs for each one that
+	// may be asked for: the names to load, in order. That list is empty for a
+	// module that is built in, and missing for one that the kernel lacks.
+	ModuleDir = "/modules"
+	// LibraryDir holds every shared library under its soname.
+	LibraryDir = "/lib"
+	// PluginPath is the plugin's binary.
+	PluginPath = "/plugin"
+	// HostRootTag is the 9p tag of the host's file system.
+	HostRootTag = "host"
+)
+
+// The modules that the agent loads for its own purposes.
+var (
+	ChannelModules  = []string{"virtio_pci", "virtio_console"}
+	VerbsModules    = []string{"ib_uverbs"}
+	SoftLinkModules = []string{"dummy"}
+	HostRootModules = []string{"9pnet_virtio", "9p", "overlay"}
+	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
+)

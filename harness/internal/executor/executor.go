@@ -1,0 +1,112 @@
+// Package executor runs batches of ops inside a plugin. It owns threads, tasks
+// and timestamps, and leaves the verbs to a [Stack].
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// ErrUnsupported marks what this plugin cannot do. Any other error from a batch
+// is the caller's mistake; a failed verb is a result, not an error.
+var ErrUnsupported = errors.New("not supported by this plugin")
+
+// A Stack carries out single ops, from several threads at once.
+type Stack interface {
+	Do(op *wire.Op) (*wire.Result, error)
+	// Withhold causes a shortage for the calling thread until restore is called.
+	// Other threads may feel it too.
+	Withhold(shortage *wire.Shortage) (restore func() error, err error)
+}
+
+// An Executor runs batches one at a time, on one locked thread.
+type Executor struct {
+	stack Stack
+	epoch time.Time
+	work  chan func()
+	// tasks is used on the executor's thread only.
+	tasks map[wire.Handle]*task
+	// plenty keeps the creates of tasks out of a shortage meant for another op.
+	plenty sync.RWMutex
+}
+
+// New starts an executor, which lasts as long as the process.
+func New(stack Stack) *Executor {
+	e := &Executor{stack: stack, epoch: time.Now(), work: make(chan func()), tasks: map[wire.Handle]*task{}}
+	go func() {
+		runtime.LockOSThread()
+		for batch := range e.work {
+			batch()
+		}
+	}()
+	return e
+}
+
+// Execute runs the batch, or none of it if it holds anything unknown.
+func (e *Executor) Execute(batch *wire.Batch) (results []*wire.Result, err error) {
+	if err := refuseUnknown(batch); err != nil {
+		return nil, err
+	}
+	done := make(chan struct{})
+	e.work <- func() {
+		defer close(done)
+		results, _, err = e.run(batch.GetOps(), e.doOrSchedule)
+	}
+	<-done
+	return results, err
+}
+
+// run stamps the time on each result, and says whether the ops ran to their end.
+func (e *Executor) run(ops []*wire.Op, do func(*wire.Op) (*wire.Result, error)) ([]*wire.Result, bool, error) {
+	results := make([]*wire.Result, 0, len(ops))
+	for _, op := range ops {
+		start := time.Since(e.epoch)
+		result, err := do(op)
+		if err != nil {
+			return nil, false, fmt.Errorf("%s #%d: %w", op.Name(), op.GetHandle(), err)
+		}
+		result.StartNs, result.EndNs = int64(start), int64(time.Since(e.epoch))
+		results = append(results, result)
+		if op.GetStopOnFailure() && result.Failed() {
+			return results, false, nil
+		}
+	}
+	return results, true, nil
+}
+
+func (e *Executor) doOrSchedule(op *wire.Op) (*wire.Result, error) {
+	switch verb := op.GetVerb().(type) {
+	case *wire.Op_Start:
+		return e.start(op.GetHandle(), verb.Start)
+	case *wire.Op_Await:
+		return e.await(op.GetHandle(), verb.Await)
+	}
+	return e.do(op)
+}
+
+func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
+	if op.GetShortage() != nil {
+		return e.doInShortage(op)
+	}
+	if op.Creates() {
+		e.plenty.RLock()
+		defer e.plenty.RUnlock()
+	}
+	return e.stack.Do(op)
+}
+
+func (e *Executor) doInShortage(op *wire.Op) (*wire.Result, error) {
+	e.plenty.Lock()
+	defer e.plenty.Unlock()
+	restore, err := e.stack.Withhold(op.GetShortage())
+	if err != nil {
+		return nil, err
+	}
+	result, err := e.stack.Do(op)
+	return result, errors.Join(err, restore())
+}

@@ -1,0 +1,78 @@
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+type pd struct {
+	ptr     *C.struct_ibv_pd
+	context *context
+}
+
+func (p pd) destroy() *wire.Result {
+	returned, err := C.ibv_dealloc_pd(p.ptr)
+	return status(returned, err)
+}
+
+func (c *call) allocPD(alloc *wire.AllocPd) *wire.Result {
+	x := find[*context](c, alloc.GetContext())
+	if c.err != nil {
+		return nil
+	}
+	ptr, err := C.ibv_alloc_pd(x.ptr)
+	if ptr == nil {
+		return null(err)
+	}
+	c.keep(c.handle, pd{ptr, x})
+	return &wire.Result{}
+}
+
+type xrcd struct{ ptr *C.struct_ibv_xrcd }
+
+func (d xrcd) destroy() *wire.Result {
+	returned, err := C.ibv_close_xrcd(d.ptr)
+	return status(returned, err)
+}
+
+func (c *call) openXRCD(open *wire.OpenXrcd) *wire.Result {
+	x := find[*context](c, open.GetContext())
+	if c.err != nil {
+		return nil
+	}
+	ptr, err := C.ibv_open_xrcd(x.ptr, &C.struct_ibv_xrcd_init_attr{
+		comp_mask: C.IBV_XRCD_INIT_ATTR_FD | C.IBV_XRCD_INIT_ATTR_OFLAGS,
+		fd:        -1,
+		oflags:    unix.O_CREAT,
+	})
+	if ptr == nil {
+		return null(err)
+	}
+	c.keep(c.handle, xrcd{ptr})
+	return &wire.Result{}
+}
+
+type ah struct{ ptr *C.struct_ibv_ah }
+
+func (a ah) destroy() *wire.Result {
+	returned, err := C.ibv_destroy_ah(a.ptr)
+	return status(returned, err)
+}
+
+func (c *call) createAH(create *wire.CreateAh) *wire.Result {
+	p := find[pd](c, create.GetPd())
+	if c.err != nil {
+		return nil
+	}
+	attr := p.context.addressVector(create.GetAddress())
+	ptr, err := C.ibv_create_ah(p.ptr, &attr)
+	if ptr == nil {
+		return null(err)
+	}
+	c.keep(c.handle, ah{ptr})
+	return &wire.Result{}
+}

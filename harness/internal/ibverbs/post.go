@@ -1,0 +1,109 @@
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"errors"
+	"runtime"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+var errEmptyChain = errors.New("the chain has no request")
+
+func (c *call) postRecv(post *wire.PostRecv) *wire.Result {
+	if len(post.GetRequests()) == 0 {
+		return c.refuse(errEmptyChain)
+	}
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	chain := make([]C.struct_ibv_recv_wr, len(post.GetRequests()))
+	pins.Pin(&chain[0])
+	for i, request := range post.GetRequests() {
+		chain[i].wr_id = C.uint64_t(request.GetId())
+		chain[i].sg_list, chain[i].num_sge = c.entries(request.GetScatter(), &pins)
+		if i > 0 {
+			chain[i-1].next = &chain[i]
+		}
+	}
+	if c.err != nil {
+		return nil
+	}
+
+	var bad *C.struct_ibv_recv_wr
+	var returned C.int
+	var err error
+	switch queue := c.lookup(c.handle).(type) {
+	case srq:
+		returned, err = C.ibv_post_srq_recv(queue.ptr, &chain[0], &bad)
+	case qp:
+		returned, err = C.ibv_post_recv(queue.ptr, &chain[0], &bad)
+	default:
+		return c.refuse(errors.New("the handle names no SRQ or QP"))
+	}
+	return withBadRequest(status(returned, err), chain, bad)
+}
+
+func (c *call) postSend(post *wire.PostSend) *wire.Result {
+	if len(post.GetRequests()) == 0 {
+		return c.refuse(errEmptyChain)
+	}
+	q := find[qp](c, c.handle)
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	chain := make([]C.struct_ibv_send_wr, len(post.GetRequests()))
+	pins.Pin(&chain[0])
+	for i, request := range post.GetRequests() {
+		c.buildSend(&chain[i], request, &pins)
+		if i > 0 {
+			chain[i-1].next = &chain[i]
+		}
+	}
+	if c.err != nil {
+		return nil
+	}
+	var bad *C.struct_ibv_send_wr
+	returned, err := C.ibv_post_send(q.ptr, &chain[0], &bad)
+	return withBadRequest(status(returned, err), chain, bad)
+}
+
+func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pins *runtime.Pinner) {
+	wr.wr_id = C.uint64_t(request.GetId())
+	wr.opcode = C.enum_ibv_wr_opcode(request.GetOpcode())
+	wr.sg_list, wr.num_sge = c.entries(request.GetGather(), pins)
+	if request.GetSignaled() {
+		wr.send_flags = C.IBV_SEND_SIGNALED
+	}
+	C.set_immediate(wr, C.uint32_t(request.GetImmediate()))
+	if remote := request.GetRemote(); remote != nil {
+		if m := find[mr](c, remote.GetMr()); m.ptr != nil {
+			key := m.ptr.rkey ^ C.uint32_t(remote.GetKeyFlip())
+			C.set_remote(wr, m.address(remote), key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
+		}
+	}
+	if to := request.GetDatagram(); to != nil {
+		C.set_datagram(wr, find[ah](c, to.GetAh()).ptr, c.qpNumber(to.GetQp()), C.uint32_t(to.GetQkey()))
+	}
+}
+
+func (c *call) entries(spans []*wire.Span, pins *runtime.Pinner) (*C.struct_ibv_sge, C.int) {
+	if len(spans) == 0 {
+		return nil, 0
+	}
+	list := make([]C.struct_ibv_sge, len(spans))
+	for i, span := range spans {
+		list[i] = c.entry(span)
+	}
+	pins.Pin(&list[0])
+	return &list[0], C.int(len(list))
+}
+
+func withBadRequest[T C.struct_ibv_recv_wr | C.struct_ibv_send_wr](result *wire.Result, chain []T, bad *T) *wire.Result {
+	for i := range chain {
+		if &chain[i] == bad {
+			result.BadWr = new(uint32(i))
+		}
+	}
+	return result
+}

@@ -1,0 +1,114 @@
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"math/bits"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+type qp struct {
+	ptr     *C.struct_ibv_qp
+	context *context
+}
+
+func (q qp) destroy() *wire.Result {
+	returned, err := C.ibv_destroy_qp(q.ptr)
+	return status(returned, err)
+}
+
+func (c *call) createQP(create *wire.CreateQp) *wire.Result {
+	p := find[pd](c, create.GetPd())
+	init := C.struct_ibv_qp_init_attr{
+		qp_type: C.enum_ibv_qp_type(create.GetType()),
+		send_cq: find[cq](c, create.GetSendCq()).ptr,
+		recv_cq: find[cq](c, create.GetRecvCq()).ptr,
+		srq:     findOptional[srq](c, create.GetSrq()).ptr,
+		cap: C.struct_ibv_qp_cap{
+			max_send_wr:  C.uint32_t(create.GetCap().GetMaxSendWr()),
+			max_recv_wr:  C.uint32_t(create.GetCap().GetMaxRecvWr()),
+			max_send_sge: C.uint32_t(create.GetCap().GetMaxSendSge()),
+			max_recv_sge: C.uint32_t(create.GetCap().GetMaxRecvSge()),
+		},
+	}
+	if c.err != nil {
+		return nil
+	}
+	ptr, err := C.ibv_create_qp(p.ptr, &init)
+	if ptr == nil {
+		return null(err)
+	}
+	C.tag_qp(ptr, C.uintptr_t(c.handle))
+	c.keep(c.handle, qp{ptr, p.context})
+	return qpResult(ptr, ptr.state, init.cap)
+}
+
+func (c *call) modifyQP(modify *wire.ModifyQp) *wire.Result {
+	q := find[qp](c, c.handle)
+	peer := c.qpNumber(modify.GetPeer())
+	if c.err != nil {
+		return nil
+	}
+	attr := C.struct_ibv_qp_attr{qp_state: C.enum_ibv_qp_state(modify.GetState()), port_num: q.context.port}
+	mask := C.IBV_QP_STATE |
+		set(&attr.pkey_index, modify.PkeyIndex, C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT) |
+		set(&attr.qp_access_flags, modify.Access, C.IBV_QP_ACCESS_FLAGS) |
+		set(&attr.qkey, modify.Qkey, C.IBV_QP_QKEY) |
+		set(&attr.rq_psn, modify.RecvPsn, C.IBV_QP_RQ_PSN) |
+		set(&attr.sq_psn, modify.SendPsn, C.IBV_QP_SQ_PSN) |
+		set(&attr.max_dest_rd_atomic, modify.MaxDestRdAtomic, C.IBV_QP_MAX_DEST_RD_ATOMIC) |
+		set(&attr.max_rd_atomic, modify.MaxRdAtomic, C.IBV_QP_MAX_QP_RD_ATOMIC) |
+		set(&attr.min_rnr_timer, modify.MinRnrTimer, C.IBV_QP_MIN_RNR_TIMER) |
+		set(&attr.timeout, modify.Timeout, C.IBV_QP_TIMEOUT) |
+		set(&attr.retry_cnt, modify.RetryCount, C.IBV_QP_RETRY_CNT) |
+		set(&attr.rnr_retry, modify.RnrRetry, C.IBV_QP_RNR_RETRY)
+	if modify.GetAddress() != nil {
+		attr.ah_attr = q.context.addressVector(modify.GetAddress())
+		mask |= C.IBV_QP_AV
+	}
+	if modify.GetPeer() != nil {
+		attr.dest_qp_num = peer
+		mask |= C.IBV_QP_DEST_QPN
+	}
+	if modify.Mtu != nil {
+		attr.path_mtu = C.enum_ibv_mtu(bits.TrailingZeros32(modify.GetMtu() / mtuUnit))
+		mask |= C.IBV_QP_PATH_MTU
+	}
+	returned, err := C.ibv_modify_qp(q.ptr, &attr, mask)
+	return status(returned, err)
+}
+
+func (c *call) queryQP() *wire.Result {
+	q := find[qp](c, c.handle)
+	if c.err != nil {
+		return nil
+	}
+	var attr C.struct_ibv_qp_attr
+	var init C.struct_ibv_qp_init_attr
+	if returned, err := C.ibv_query_qp(q.ptr, &attr, C.IBV_QP_STATE|C.IBV_QP_CAP, &init); returned != 0 {
+		return status(returned, err)
+	}
+	return qpResult(q.ptr, attr.qp_state, attr.cap)
+}
+
+func (c *call) qpNumber(ref *wire.QpRef) C.uint32_t {
+	if q := findOptional[qp](c, ref.GetHandle()); q.ptr != nil {
+		return q.ptr.qp_num
+	}
+	return C.uint32_t(ref.GetNumber())
+}
+
+func qpResult(ptr *C.struct_ibv_qp, state C.enum_ibv_qp_state, granted C.struct_ibv_qp_cap) *wire.Result {
+	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{
+		Number: uint32(ptr.qp_num),
+		State:  wire.QpState(state),
+		Cap: &wire.QpCap{
+			MaxSendWr:  uint32(granted.max_send_wr),
+			MaxRecvWr:  uint32(granted.max_recv_wr),
+			MaxSendSge: uint32(granted.max_send_sge),
+			MaxRecvSge: uint32(granted.max_recv_sge),
+		},
+	}}}
+}

@@ -1,0 +1,70 @@
+// What Go cannot do itself: open the library, reach into unions and macros, and
+// stand in for malloc.
+#include <infiniband/verbs.h>
+#include <stdint.h>
+
+// Returns NULL, or why libibverbs could not be opened.
+const char *load_libibverbs(void);
+
+// Makes one allocation of this thread fail, after `successes` others. -1 disarms.
+void fail_malloc_after(long successes);
+
+static inline int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	return ibv_query_port(context, port, attr);
+}
+
+static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
+{
+	return (ibv_reg_mr)(pd, address, length, access);
+}
+
+// An object carries its handle in its user context, for events to be named by.
+static inline void tag_cq(struct ibv_cq *cq, uintptr_t handle) { cq->cq_context = (void *)handle; }
+static inline void tag_qp(struct ibv_qp *qp, uintptr_t handle) { qp->qp_context = (void *)handle; }
+static inline void tag_srq(struct ibv_srq *srq, uintptr_t handle) { srq->srq_context = (void *)handle; }
+
+static inline uintptr_t event_handle(const struct ibv_async_event *event)
+{
+	switch (event->event_type) {
+	case IBV_EVENT_CQ_ERR:
+		return (uintptr_t)event->element.cq->cq_context;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		return (uintptr_t)event->element.srq->srq_context;
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_COMM_EST:
+	case IBV_EVENT_SQ_DRAINED:
+	case IBV_EVENT_PATH_MIG:
+	case IBV_EVENT_PATH_MIG_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		return (uintptr_t)event->element.qp->qp_context;
+	default:
+		return 0;
+	}
+}
+
+static inline void set_immediate(struct ibv_send_wr *wr, uint32_t value) { wr->imm_data = htobe32(value); }
+static inline uint32_t get_immediate(const struct ibv_wc *wc) { return be32toh(wc->imm_data); }
+
+static inline void set_remote(struct ibv_send_wr *wr, uint64_t address, uint32_t key, uint64_t compare_or_add, uint64_t swap)
+{
+	if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		wr->wr.atomic.remote_addr = address;
+		wr->wr.atomic.rkey = key;
+		wr->wr.atomic.compare_add = compare_or_add;
+		wr->wr.atomic.swap = swap;
+	} else {
+		wr->wr.rdma.remote_addr = address;
+		wr->wr.rdma.rkey = key;
+	}
+}
+
+static inline void set_datagram(struct ibv_send_wr *wr, struct ibv_ah *ah, uint32_t qp, uint32_t qkey)
+{
+	wr->wr.ud.ah = ah;
+	wr->wr.ud.remote_qpn = qp;
+	wr->wr.ud.remote_qkey = qkey;
+}

@@ -1,0 +1,72 @@
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+func (s *stack) Withhold(shortage *wire.Shortage) (func() error, error) {
+	switch of := shortage.GetOf().(type) {
+	case *wire.Shortage_LockableBytes:
+		return limitLockedMemory(of.LockableBytes)
+	case *wire.Shortage_Objects:
+		s.mutex.RLock()
+		defer s.mutex.RUnlock()
+		return limitObjects(s.device, of.Objects)
+	case *wire.Shortage_Mallocs:
+		C.fail_malloc_after(C.long(of.Mallocs))
+		return func() error { C.fail_malloc_after(-1); return nil }, nil
+	}
+	return nil, fmt.Errorf("this shortage is %w", executor.ErrUnsupported)
+}
+
+// limitLockedMemory also takes CAP_IPC_LOCK from this thread, since the limit
+// does not bind whoever has it.
+func limitLockedMemory(bytes uint64) (func() error, error) {
+	var limit unix.Rlimit
+	var capabilities [2]unix.CapUserData
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	if err := errors.Join(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Capget(header, &capabilities[0])); err != nil {
+		return nil, err
+	}
+	apply := func(limit unix.Rlimit, capabilities [2]unix.CapUserData) error {
+		return errors.Join(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Capset(header, &capabilities[0]))
+	}
+	reduced := capabilities
+	reduced[0].Effective &^= 1 << unix.CAP_IPC_LOCK
+	restore := func() error { return apply(limit, capabilities) }
+	return restore, apply(unix.Rlimit{Cur: min(bytes, limit.Max), Max: limit.Max}, reduced)
+}
+
+func limitObjects(device string, more uint32) (func() error, error) {
+	cgroup := os.Getenv(wire.CgroupEnv)
+	if cgroup == "" {
+		return nil, fmt.Errorf("without an rdma cgroup, a limit on objects is %w", executor.ErrUnsupported)
+	}
+	var inUse uint32
+	if more > 0 {
+		usage, err := os.ReadFile(filepath.Join(cgroup, "rdma.current"))
+		if err != nil {
+			return nil, err
+		}
+		_, line, _ := strings.Cut("\n"+string(usage), "\n"+device+" ")
+		if _, err := fmt.Sscanf(line, "hca_handle=%d hca_object=%d", new(int), &inUse); err != nil {
+			return nil, fmt.Errorf("rdma.current has no usage of %s: %w", device, err)
+		}
+	}
+	setLimit := func(limit string) error {
+		return os.WriteFile(filepath.Join(cgroup, "rdma.max"), []byte(device+" hca_object="+limit), 0)
+	}
+	return func() error { return setLimit("max") }, setLimit(fmt.Sprint(inUse + more))
+}

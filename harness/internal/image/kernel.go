@@ -1,0 +1,116 @@
+// Package image gathers what a guest boots: a kernel, and an initramfs with the
+// agent, a plugin, their libraries and the driver's modules.
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Stock is the kernel that a run uses unless told otherwise.
+const Stock = "stock"
+
+const host = "host"
+
+// debianSeries maps the names of Debian's kernels to their versions.
+var debianSeries = map[string]string{Stock: "6.12", "debian:6.1": "6.1"}
+
+// KernelNames lists the kernels that are known by name.
+func KernelNames() []string { return []string{Stock, "debian:6.1", host} }
+
+// A Kernel is ready to boot.
+type Kernel struct {
+	// Release is what uname -r will print.
+	Release string
+	// Image is the path of the kernel itself.
+	Image string
+	// moduleDir holds modules.dep.
+	moduleDir string
+}
+
+// CheckKernelName says whether name could mean a kernel.
+func CheckKernelName(name string) error {
+	if debianSeries[name] != "" || name == host {
+		return nil
+	}
+	if _, err := findKernel(name, "*"); err != nil {
+		return fmt.Errorf("unknown kernel %q; choose from %s, or give a folder with boot/vmlinuz-* and lib/modules/*",
+			name, strings.Join(KernelNames(), ", "))
+	}
+	return nil
+}
+
+// ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download.
+var ErrNotFetched = errors.New("not in the cache yet")
+
+// LocateKernel finds a kernel that is on this machine already.
+func LocateKernel(name string) (*Kernel, error) {
+	if name == host {
+		var system unix.Utsname
+		if err := unix.Uname(&system); err != nil {
+			return nil, err
+		}
+		return findKernel("/", unix.ByteSliceToString(system.Release[:]))
+	}
+	series := debianSeries[name]
+	if series == "" {
+		return findKernel(name, "*")
+	}
+	dir, err := debianDir(series)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
+		return nil, ErrNotFetched
+	}
+	return findKernel(dir, "*")
+}
+
+// FetchKernel finds a kernel, downloading it into the cache if need be.
+func FetchKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
+	kernel, err := LocateKernel(name)
+	if errors.Is(err, ErrNotFetched) {
+		if err = fetchDebian(ctx, debianSeries[name], progress); err == nil {
+			kernel, err = LocateKernel(name)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", name, err)
+	}
+	return kernel, nil
+}
+
+// findKernel looks under root for the release that matches a pattern, in the
+// places where distributions install kernels.
+func findKernel(root, release string) (*Kernel, error) {
+	moduleDir := firstMatch(root, "lib/modules/"+release, "usr/lib/modules/"+release)
+	if moduleDir == "" {
+		return nil, fmt.Errorf("there is no %s", filepath.Join(root, "lib/modules", release))
+	}
+	release = filepath.Base(moduleDir)
+	image := firstMatch(root, "boot/vmlinuz-"+release, "lib/modules/"+release+"/vmlinuz", "usr/lib/modules/"+release+"/vmlinuz")
+	if image == "" {
+		return nil, fmt.Errorf("there is no %s", filepath.Join(root, "boot/vmlinuz-"+release))
+	}
+	if err := unix.Access(image, unix.R_OK); err != nil {
+		return nil, fmt.Errorf("read %s: %w", image, err)
+	}
+	return &Kernel{Release: release, Image: image, moduleDir: moduleDir}, nil
+}
+
+// CacheDir returns a folder of rdmacheck's cache, which is outside any checkout.
+func CacheDir(name string) (string, error) {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(base, "rdmacheck", name)
+	return dir, os.MkdirAll(dir, 0o755)
+}

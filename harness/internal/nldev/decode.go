@@ -1,0 +1,88 @@
+package nldev
+
+import "github.com/mdlayher/netlink"
+
+// An entry is one row of a summary or of a dump.
+type entry struct {
+	name  string
+	count int64
+	// module is empty for an object that a process owns.
+	module      string
+	attachedQPs uint32
+}
+
+func decodeDevice(data []byte) (index uint32, name string, err error) {
+	message, err := netlink.NewAttributeDecoder(data)
+	if err != nil {
+		return 0, "", err
+	}
+	for message.Next() {
+		switch message.Type() {
+		case attrDevIndex:
+			index = message.Uint32()
+		case attrDevName:
+			name = message.String()
+		}
+	}
+	return index, name, message.Err()
+}
+
+func decodeTable(data []byte, table uint16) (entries []entry, err error) {
+	message, err := netlink.NewAttributeDecoder(data)
+	if err != nil {
+		return nil, err
+	}
+	for message.Next() {
+		if message.Type() == table {
+			eachRow(message, func(row *netlink.AttributeDecoder) { entries = append(entries, decodeEntry(row)) })
+		}
+	}
+	return entries, message.Err()
+}
+
+func eachRow(table *netlink.AttributeDecoder, visit func(*netlink.AttributeDecoder)) {
+	table.Nested(func(rows *netlink.AttributeDecoder) error {
+		for rows.Next() {
+			rows.Nested(func(row *netlink.AttributeDecoder) error {
+				visit(row)
+				return nil
+			})
+		}
+		return nil
+	})
+}
+
+func decodeEntry(row *netlink.AttributeDecoder) (e entry) {
+	for row.Next() {
+		switch row.Type() {
+		case attrSummaryName:
+			e.name = row.String()
+		case attrSummaryCount:
+			e.count = int64(row.Uint64())
+		case attrKernelName:
+			e.module = row.String()
+		case attrQPs:
+			eachRow(row, func(run *netlink.AttributeDecoder) { e.attachedQPs += decodeQPRun(run) })
+		}
+	}
+	return e
+}
+
+// decodeQPRun counts one QP, or a range of consecutive numbers.
+func decodeQPRun(run *netlink.AttributeDecoder) uint32 {
+	var first, last uint32
+	for run.Next() {
+		switch run.Type() {
+		case attrQPNumber:
+			return 1
+		case attrMinRange:
+			first = run.Uint32()
+		case attrMaxRange:
+			last = run.Uint32()
+		}
+	}
+	if first == 0 {
+		return 0
+	}
+	return last - first + 1
+}

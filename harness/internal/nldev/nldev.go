@@ -1,0 +1,109 @@
+// Package nldev reads the kernel's RDMA resource tracker over netlink.
+package nldev
+
+import (
+	"fmt"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// From the kernel's rdma_netlink.h.
+const (
+	client = 5 << 10
+
+	cmdResGet    = 9
+	cmdResCQGet  = 12
+	cmdResSRQGet = 23
+
+	attrDevIndex     = 1
+	attrDevName      = 2
+	attrSummary      = 15
+	attrSummaryName  = 17
+	attrSummaryCount = 18
+	attrQPs          = 19
+	attrQPNumber     = 21
+	attrKernelName   = 29
+	attrCQs          = 35
+	attrSRQs         = 88
+	attrMinRange     = 91
+	attrMaxRange     = 92
+)
+
+// A Tracker asks about the objects of one device.
+type Tracker struct {
+	conn  *netlink.Conn
+	index uint32
+}
+
+// Open finds the named device.
+func Open(device string) (*Tracker, error) {
+	conn, err := netlink.Dial(unix.NETLINK_RDMA, nil)
+	if err != nil {
+		return nil, err
+	}
+	devices, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: client | cmdResGet, Flags: netlink.Request | netlink.Dump}})
+	if err != nil {
+		return nil, err
+	}
+	for _, message := range devices {
+		if index, name, err := decodeDevice(message.Data); err != nil || name == device {
+			return &Tracker{conn, index}, err
+		}
+	}
+	return nil, fmt.Errorf("RDMA netlink does not list %s", device)
+}
+
+// Counts gives the number of live objects of each kind. It leaves out the CQs of
+// the core's own pool, which stay for reuse until the device goes.
+func (t *Tracker) Counts() (map[string]int64, error) {
+	summary, err := t.ask(cmdResGet, 0, attrSummary)
+	if err != nil {
+		return nil, err
+	}
+	counts := map[string]int64{}
+	for _, entry := range summary {
+		counts[entry.name] = entry.count
+	}
+	cqs, err := t.ask(cmdResCQGet, netlink.Dump, attrCQs)
+	counts["cq"] = 0
+	for _, entry := range cqs {
+		if entry.module != "ib_core" {
+			counts["cq"]++
+		}
+	}
+	return counts, err
+}
+
+// QPsPerSRQ counts the QPs attached to each SRQ that a kernel module owns, in the
+// order of creation.
+func (t *Tracker) QPsPerSRQ(module string) (counts []uint32, err error) {
+	srqs, err := t.ask(cmdResSRQGet, netlink.Dump, attrSRQs)
+	for _, entry := range srqs {
+		if entry.module == module {
+			counts = append(counts, entry.attachedQPs)
+		}
+	}
+	return counts, err
+}
+
+func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags, table uint16) (entries []entry, err error) {
+	encoder := netlink.NewAttributeEncoder()
+	encoder.Uint32(attrDevIndex, t.index)
+	request, err := encoder.Encode()
+	if err != nil {
+		return nil, err
+	}
+	replies, err := t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command, Flags: netlink.Request | flags}, Data: request})
+	if err != nil {
+		return nil, err
+	}
+	for _, reply := range replies {
+		more, err := decodeTable(reply.Data, table)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, more...)
+	}
+	return entries, nil
+}

@@ -1,0 +1,142 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
+)
+
+const bootTimeout = 20 * time.Second
+
+// A Guest is one running QEMU.
+type Guest struct {
+	Agent   agentpb.AgentClient
+	Machine *agentpb.Machine
+	// Console has what the kernel and QEMU printed. It outlives the guest.
+	Console *Tail
+
+	slowdown int
+	// alive ends when QEMU has exited, with the cause.
+	alive  context.Context
+	kill   context.CancelFunc
+	tunnel *tunnel.Client
+}
+
+// Scale turns a time that is ample on hardware into one that is ample here.
+func (g *Guest) Scale(d time.Duration) time.Duration { return d * time.Duration(g.slowdown) }
+
+// Alive ends when QEMU has exited and its output is in Console.
+func (g *Guest) Alive() context.Context { return g.alive }
+
+// Close ends QEMU from outside, since a broken kernel can hang at power-off.
+func (g *Guest) Close() {
+	g.kill()
+	<-g.alive.Done()
+}
+
+func (vm *VM) boot(ctx context.Context) (*Guest, error) {
+	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown()}
+	channel, err := g.start(ctx, vm)
+	if err != nil {
+		return nil, err
+	}
+	late := time.AfterFunc(g.Scale(bootTimeout), g.kill)
+	err = g.connect(channel, vm.setup)
+	if !late.Stop() {
+		err = fmt.Errorf("it had no working device after %s", g.Scale(bootTimeout))
+	}
+	if err != nil {
+		g.Close()
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s", err, LastLines(g.Console.Take(), 25))
+	}
+	return g, nil
+}
+
+func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
+	sockets, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(sockets[0]), "channel"), os.NewFile(uintptr(sockets[1]), "channel")
+	defer ours.Close()
+	defer theirs.Close()
+	channel, err := net.FileConn(ours)
+	if err != nil {
+		return nil, err
+	}
+
+	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel.Image, "/dev/fd/3"),
+		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
+	if vm.config.HostRoot {
+		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
+			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
+	}
+	ctx, g.kill = context.WithCancel(ctx)
+	qemu := exec.CommandContext(ctx, vm.qemu, arguments...)
+	qemu.ExtraFiles = []*os.File{vm.initramfs, theirs}
+	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = g.Console, g.Console, time.Second
+	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
+	// the death signal ends it even if we are killed.
+	qemu.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+
+	var exited context.CancelCauseFunc
+	g.alive, exited = context.WithCancelCause(context.Background())
+	started := make(chan error)
+	go func() {
+		// The death signal comes when the starting thread ends, so hold on to it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := qemu.Start()
+		started <- err
+		if err == nil {
+			_ = qemu.Wait() // ProcessState says how it ended.
+		}
+		_ = channel.Close()
+		exited(fmt.Errorf("QEMU ended (%s)", qemu.ProcessState))
+	}()
+	return channel, <-started
+}
+
+func (g *Guest) connect(channel net.Conn, setup *agentpb.SetupRequest) (err error) {
+	if g.tunnel, err = tunnel.Connect(channel); err != nil {
+		g.Close()
+		return context.Cause(g.alive)
+	}
+	conn, err := grpc.NewClient("passthrough:///agent", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return g.dial(g.alive, tunnel.Agent) }))
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(g.alive, func() { _ = conn.Close() })
+	g.Agent = agentpb.NewAgentClient(conn)
+	if g.Machine, err = g.Agent.Setup(g.alive, setup); err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	return nil
+}
+
+// dial connects to a destination in the guest, for as long as life lasts.
+func (g *Guest) dial(life context.Context, destination string) (net.Conn, error) {
+	if life.Err() != nil {
+		return nil, context.Cause(life)
+	}
+	conn, err := g.tunnel.Dial(destination)
+	if err == nil {
+		// Closing is not enough: a read would wait for the other side to close too.
+		context.AfterFunc(life, func() { _ = conn.SetDeadline(time.Now()) })
+	}
+	return conn, err
+}

@@ -1,0 +1,85 @@
+package target
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const qemuName = "qemu-system-x86_64"
+
+// FindQEMU returns the path of QEMU.
+func FindQEMU() (string, error) {
+	path, err := exec.LookPath(qemuName)
+	if err != nil {
+		return "", errors.New(qemuName + " is not on PATH (Debian: qemu-system-x86)")
+	}
+	return path, nil
+}
+
+// An Accelerator is how QEMU runs the guest's CPUs.
+type Accelerator string
+
+// The accelerators.
+const (
+	KVM       Accelerator = "kvm"
+	Emulation Accelerator = "tcg"
+)
+
+// slowdown scales every wait and deadline.
+func (a Accelerator) slowdown() int {
+	if a == KVM {
+		return 2
+	}
+	return 5
+}
+
+// BestAccelerator returns KVM if it looks usable, or else says why it is not.
+func BestAccelerator() (Accelerator, error) {
+	if err := unix.Access("/dev/kvm", unix.R_OK|unix.W_OK); err != nil {
+		return Emulation, fmt.Errorf("/dev/kvm: %w", err)
+	}
+	// Some cloud machines offer a /dev/kvm that runs only paravirtual kernels.
+	if !regexp.MustCompile(`(?m)^flags.* (vmx|svm)\b`).Match(cpuInfo()) {
+		return Emulation, errors.New("the CPU offers no hardware virtualization")
+	}
+	return KVM, nil
+}
+
+func cpuInfo() []byte {
+	info, _ := os.ReadFile("/proc/cpuinfo") // Without it we know of no flag and no frequency.
+	return info
+}
+
+// MachineArguments are QEMU's arguments for a guest with no network and no
+// devices but a console on stdout. A panic or an oops ends QEMU.
+func MachineArguments(accelerator Accelerator, kernel, initramfs string) []string {
+	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M" +
+		// These only save time, which an emulated CPU is short of.
+		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
+	cpu := "host"
+	if accelerator == Emulation {
+		// Five-level paging makes every emulated page walk longer.
+		cpu = "max,la57=off"
+		// Calibrating the TSC can hang on microvm. The guest reads the host's,
+		// whose rate is half the BogoMIPS.
+		if match := regexp.MustCompile(`bogomips\s*: (\S+)`).FindSubmatch(cpuInfo()); match != nil {
+			bogomips, _ := strconv.ParseFloat(string(match[1]), 64)
+			cmdline += fmt.Sprintf(" tsc_early_khz=%.0f tsc=reliable", bogomips*500)
+		}
+	}
+	return []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot", "-serial", "stdio",
+		// microvm is the one machine type that takes an emulated PCI function on
+		// both QEMU 7.2 and 10.
+		"-machine", "microvm,pcie=on,rtc=on", "-accel", string(accelerator), "-cpu", cpu,
+		// Two CPUs give races a chance, and rxe a second completion vector.
+		"-smp", "2", "-m", "512M",
+		"-kernel", kernel, "-initrd", initramfs, "-append", cmdline,
+	}
+}

@@ -1,0 +1,105 @@
+// Package tunnel carries many connections over the one byte stream between the
+// harness and its agent. Each connection opens with a line that names the Unix
+// socket it is for; an empty line names the agent itself.
+package tunnel
+
+import (
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Agent is the destination that reaches the agent's own service.
+const Agent = ""
+
+// The agent speaks first, because a virtio port drops what arrives before it is open.
+const greeting = "rdmacheck-agent"
+
+func config() *yamux.Config {
+	config := yamux.DefaultConfig()
+	// Every call has a deadline of its own, which knows how slow the target is.
+	config.EnableKeepAlive = false
+	config.StreamOpenTimeout = 0
+	config.ConnectionWriteTimeout = 1<<63 - 1
+	config.LogOutput = io.Discard
+	return config
+}
+
+// A Client is the harness's end.
+type Client struct{ session *yamux.Session }
+
+// Connect waits for the agent's greeting.
+func Connect(channel io.ReadWriteCloser) (*Client, error) {
+	if line, err := readLine(channel); err != nil {
+		return nil, err
+	} else if line != greeting {
+		return nil, fmt.Errorf("the agent's greeting is %q", line)
+	}
+	session, err := yamux.Client(channel, config())
+	return &Client{session}, err
+}
+
+// Dial connects to [Agent], or to a Unix socket of the target.
+func (c *Client) Dial(destination string) (net.Conn, error) {
+	conn, err := c.session.Open()
+	if err != nil {
+		return nil, err
+	}
+	_, err = io.WriteString(conn, destination+"\n")
+	return conn, err
+}
+
+// Listen is the agent's end. It yields the connections for the agent, and relays
+// the others.
+func Listen(channel io.ReadWriteCloser) (net.Listener, error) {
+	if _, err := io.WriteString(channel, greeting+"\n"); err != nil {
+		return nil, err
+	}
+	session, err := yamux.Server(channel, config())
+	return listener{session}, err
+}
+
+type listener struct{ *yamux.Session }
+
+func (l listener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Session.Accept()
+		if err != nil {
+			return nil, err
+		}
+		switch destination, err := readLine(conn); {
+		case err != nil:
+			_ = conn.Close()
+		case destination == Agent:
+			return conn, nil
+		default:
+			go relay(conn, destination)
+		}
+	}
+}
+
+// relay reports no error: the harness sees the connection close, and asks why.
+func relay(conn net.Conn, path string) {
+	defer conn.Close()
+	socket, err := net.Dial("unix", path)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer socket.Close()
+		_, _ = io.Copy(socket, conn)
+	}()
+	_, _ = io.Copy(conn, socket)
+}
+
+// readLine reads no byte past the line, since the rest belongs to another protocol.
+func readLine(r io.Reader) (string, error) {
+	var line []byte
+	for next := make([]byte, 1); ; line = append(line, next[0]) {
+		if _, err := io.ReadFull(r, next); err != nil || next[0] == '\n' {
+			return string(line), err
+		}
+	}
+}

@@ -1,0 +1,37 @@
+// Command rdmacheck-plugin-rxe is the plugin for rxe, the kernel's software RoCE driver.
+package main
+
+import (
+	_ "embed"
+
+	"github.com/rdmacheck/rdmacheck/harness/sdk"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+//go:embed known.yaml
+var known string
+
+func main() {
+	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{
+		Name: "rxe",
+		Modules: []*wire.Module{
+			// rxe asks the crypto API for CRC32 at run time, so this is not among
+			// its dependencies. Newer kernels have no such module.
+			{Name: "crc32_generic", Optional: true},
+			{Name: "rdma_rxe"},
+		},
+		Provider: "rxe",
+		LinkType: "rxe",
+		Known:    known,
+		Profile: &wire.Profile{
+			SrqDepth:            wire.Rounding_POWER_OF_TWO_LESS_ONE.Enum(),
+			SrqQueryIsExact:     new(true),
+			SrqZeroMaxWr:        wire.Errno_EINVAL.Enum(),
+			SrqZeroMaxSge:       wire.Errno_OK.Enum(),
+			SrqFullAndMalformed: wire.Errno_ENOMEM.Enum(),
+			PostRecvWithSrq:     wire.Errno_EINVAL.Enum(),
+			BadReceiveKey:       &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_OP_ERR},
+			ShortReceive:        &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_OP_ERR},
+		},
+	}})
+}
