@@ -1,0 +1,104 @@
+package kernellog
+
+import (
+	"regexp"
+	"strings"
+)
+
+// A section is a heading with the lines that belong to it.
+type section struct {
+	heading
+	lines []line
+	last  bool // nothing follows in its stream, so it may be cut short
+}
+
+// maxWarnMessage bounds the lines between "cut here" and the heading of a WARN.
+const maxWarnMessage = 4
+
+var (
+	rule     = opens(`={20,}$`)
+	traceEnd = opens(` ?</TASK>|---\[ end `)
+	panicEnd = opens(` ?</TASK>|Kernel Offset:|---\[ end `)
+	heldLock = opens(` #\d+: `)
+
+	// harmlessTrace opens a trace that a report cut short must not take for its own.
+	harmlessTrace = regexp.MustCompile(`^FAULT_INJECTION: |: page allocation failure|: vmalloc error| invoked oom-killer|^sysrq: `)
+
+	// trailer matches what may follow a report's first trace and still be part of it.
+	trailer = opens(strings.Join([]string{
+		`\s|$|---\[ end |=+$`,
+		`(?:RIP|Code|R[A-Z0-9]{2}|[FC]S|[CD]R\d|PKRU|CPU|Tainted|Hardware name|Workqueue|Modules linked in|Call Trace):`,
+		`note: .* exited with|Kernel Offset:|Disabling lock debugging|Shutting down cpus`,
+		`FIX |Object |Allocated in |Freed in `,
+		`Future hung task|Showing all locks|\d+ locks? held by `,
+		`rcu: |task:|Sending NMI|NMI backtrace`,
+	}, "|"))
+)
+
+func findSections(lines []line) []section {
+	type opening struct {
+		heading
+		start, at int
+	}
+	var openings []opening
+	floor := 0
+	for i, l := range lines {
+		if h, ok := parseHeading(l.text); ok {
+			openings = append(openings, opening{h, floor + preambleStart(h.kind, lines[floor:i]), i})
+			floor = i + 1
+		}
+	}
+
+	var sections []section
+	for i, o := range openings {
+		limit := len(lines)
+		if i+1 < len(openings) {
+			limit = openings[i+1].start
+		}
+		end := o.at + bodyLength(o.kind, lines[o.at:limit])
+		sections = append(sections, section{o.heading, lines[o.start:end], end == len(lines)})
+	}
+	return sections
+}
+
+// preambleStart finds the rule or "cut here" among the lines before a heading.
+// It returns len(before) if there is none.
+func preambleStart(k kind, before []line) int {
+	last := len(before) - 1
+	switch k {
+	case kindLockdep, kindLockLeak, kindKASAN, kindSlub:
+		if last >= 0 && rule.MatchString(before[last].text) {
+			return last
+		}
+	default:
+		for i := last; i >= max(0, last-maxWarnMessage); i-- {
+			if strings.Contains(before[i].text, "[ cut here ]") {
+				return i
+			}
+		}
+	}
+	return len(before)
+}
+
+// bodyLength counts the lines that belong to the heading in lines[0].
+func bodyLength(k kind, lines []line) int {
+	closing := traceEnd
+	switch k {
+	case kindKASAN:
+		closing = rule
+	case kindLockLeak:
+		closing = heldLock
+	case kindPanic:
+		closing = panicEnd
+	}
+	closed := false
+	for i := 1; i < len(lines); i++ {
+		text := lines[i].text
+		if !lines[i].comesSoonAfter(lines[i-1]) || harmlessTrace.MatchString(text) ||
+			closed && !trailer.MatchString(text) {
+			return i
+		}
+		closed = closed || closing.MatchString(text)
+	}
+	return len(lines)
+}

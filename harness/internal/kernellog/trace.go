@@ -1,0 +1,100 @@
+package kernellog
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+type frame struct {
+	function string
+	inModule bool
+}
+
+// Whatever follows a dot is the compiler's: .isra.0, .cold, .constprop.0.
+const symbolPattern = `([A-Za-z_]\w*)[\w.]*\+0x[0-9a-f]+/0x[0-9a-f]+( \[\w[^\]]*\]?)?`
+
+var (
+	symbol = regexp.MustCompile(symbolPattern)
+	// A frame marked "?" is a leftover on the stack, and does not match.
+	frameLine = opens(`\s*(?:RIP: 0010:|\[<[0-9a-f]+>\] )?` + symbolPattern)
+
+	opensCallTrace  = startsWith("Call Trace:")
+	isKernelAddress = startsWith("RIP: 0010:")
+)
+
+func startsWith(prefix string) func(line) bool {
+	return func(l line) bool { return strings.HasPrefix(l.text, prefix) }
+}
+
+func endsTrace(l line) bool { return traceEnd.MatchString(l.text) }
+
+func parseFrame(text string) (frame, bool) { return matchFrame(frameLine, text) }
+
+func findSymbol(text string) (frame, bool) { return matchFrame(symbol, text) }
+
+func matchFrame(pattern *regexp.Regexp, text string) (frame, bool) {
+	m := pattern.FindStringSubmatch(text)
+	if m == nil {
+		return frame{}, false
+	}
+	// Allocation profiling renamed the allocators in 6.10.
+	return frame{function: strings.TrimSuffix(m[1], "_noprof"), inModule: m[2] != ""}, true
+}
+
+// firstTrace returns the stack on which the report was made, innermost first.
+func firstTrace(lines []line) []frame {
+	start := slices.IndexFunc(lines, func(l line) bool { return isKernelAddress(l) || opensCallTrace(l) })
+	if start < 0 {
+		return nil
+	}
+	var frames []frame
+	beforeInterrupt := 0
+	for _, l := range lines[start:] {
+		text := strings.TrimSpace(l.text)
+		if text == "<IRQ>" {
+			beforeInterrupt = len(frames)
+		}
+		// The task that a faulty interrupt handler happened to interrupt is innocent.
+		if endsTrace(l) || text == "</IRQ>" && len(frames) > beforeInterrupt {
+			break
+		}
+		if f, ok := parseFrame(text); ok {
+			frames = append(frames, f)
+		}
+	}
+	return frames
+}
+
+// interruptedTrace returns the stack that a watchdog's interrupt found running.
+func interruptedTrace(lines []line) []frame {
+	return firstTrace(lines[max(0, slices.IndexFunc(lines, isKernelAddress)):])
+}
+
+// allocationTrace returns the stack that slub_debug recorded for an object.
+func allocationTrace(lines []line) []frame {
+	start := slices.IndexFunc(lines, startsWith("Allocated in "))
+	if start < 0 {
+		return nil
+	}
+	var frames []frame
+	for _, l := range lines[start:] {
+		f, ok := parseFrame(strings.TrimPrefix(l.text, "Allocated in "))
+		if !ok {
+			break
+		}
+		frames = append(frames, f)
+	}
+	return frames
+}
+
+// lockSites returns where each of the locks that a task holds was taken.
+func lockSites(lines []line) []frame {
+	var frames []frame
+	for _, l := range lines {
+		if f, ok := findSymbol(l.text); ok && heldLock.MatchString(l.text) {
+			frames = append(frames, f)
+		}
+	}
+	return frames
+}
