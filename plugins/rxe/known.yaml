@@ -1,1 +1,55 @@
 version: 1
+deviations:
+  - rule: SRQ-1
+    check: receives taken beyond the reported max_wr
+    observed: "5"
+    kernel: "< 6.6"
+    function: rxe_srq_from_init
+    reason: It rounds the depth up to 2^k-1, and reports the depth that was asked for.
+
+  - rule: SRQ-3
+    check: the limit after a create with 4
+    observed: "4"
+    function: rxe_srq_from_init
+    reason: &armed It arms the limit that is given at create.
+  - rule: SRQ-3
+    check: events without arming
+    observed: "[SRQ_LIMIT_REACHED]"
+    function: rxe_srq_from_init
+    reason: *armed
+
+  - rule: SRQ-14
+    check: the last-WQE event is raised
+    observed: "false"
+    kernel: "< 6.5"
+    function: rxe_responder
+    reason: &silent It drains a QP in ERR without raising QP_LAST_WQE_REACHED.
+  - rule: SRQ-15
+    check: the last-WQE event is raised
+    observed: "false"
+    kernel: "< 6.5"
+    function: rxe_responder
+    reason: *silent
+
+  - rule: SRQ-19
+    check: bad_wr
+    observed: not set
+    function: rxe_post_recv
+    reason: The provider returns EINVAL for a QP with no receive queue before it sets bad_wr.
+
+  - rule: SRQ-20
+    check: create a UC QP with an SRQ
+    observed: accepted
+    function: rxe_qp_chk_init
+    reason: It lets a UC QP have an SRQ.
+
+  - rule: SRQ-23
+    check: a receive with a key of the SRQ's PD
+    observed: refused
+    function: send_data_in
+    reason: &qp-pd It checks a receive's keys against the QP's PD, and not the SRQ's.
+  - rule: SRQ-23
+    check: a receive with a key of the QP's PD
+    observed: filled
+    function: send_data_in
+    reason: *qp-pd

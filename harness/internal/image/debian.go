@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"time"
@@ -18,10 +19,20 @@ func debianDir(series string) (string, error) {
 	return filepath.Join(kernels, "debian-"+series), err
 }
 
+const depmod = "/sbin/depmod" // It is not on a user's PATH.
+
+// CanFetch returns the release that [FetchKernel] would download for a name.
+func CanFetch(ctx context.Context, name string) (release string, err error) {
+	if _, err := exec.LookPath(depmod); err != nil {
+		return "", fmt.Errorf("%w (Debian: kmod)", err)
+	}
+	return debianRelease(ctx, debianSeries[name])
+}
+
 // fetchDebian unpacks Debian's newest kernel of a series, without root. The
 // folder appears whole or not at all, and runs that race share one download.
-func fetchDebian(ctx context.Context, series string, progress io.Writer) error {
-	dir, err := debianDir(series)
+func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
+	dir, err := debianDir(debianSeries[name])
 	if err != nil {
 		return err
 	}
@@ -34,7 +45,7 @@ func fetchDebian(ctx context.Context, series string, progress io.Writer) error {
 		return nil
 	}
 
-	release, err := debianRelease(ctx, series)
+	release, err := CanFetch(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -58,8 +69,8 @@ func fetchDebian(ctx context.Context, series string, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// depmod wants the folder that holds lib/modules, and is not on a user's PATH.
-	if _, err := output(ctx, work, "/sbin/depmod", "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release); err != nil {
+	// depmod wants the folder that holds lib/modules.
+	if _, err := output(ctx, work, depmod, "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release); err != nil {
 		return err
 	}
 	return os.Rename(root, dir)

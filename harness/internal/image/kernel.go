@@ -77,7 +77,7 @@ func LocateKernel(name string) (*Kernel, error) {
 func FetchKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
 	kernel, err := LocateKernel(name)
 	if errors.Is(err, ErrNotFetched) {
-		if err = fetchDebian(ctx, debianSeries[name], progress); err == nil {
+		if err = fetchDebian(ctx, name, progress); err == nil {
 			kernel, err = LocateKernel(name)
 		}
 	}

@@ -1,0 +1,47 @@
+.DEFAULT_GOAL := help
+.PHONY: help setup build run test lint bench generate
+
+# Tools are built once for each version, outside the checkout.
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
+PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+tool = $(TOOLS)/$(1)/$(firstword $(subst @, ,$(notdir $(1))))
+PLUGINS := $(notdir $(wildcard plugins/*))
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+
+setup: ## Install the missing packages (on Debian; elsewhere, name them)
+	@scripts/setup
+
+# Without symbols, the binaries unpack faster in the guest.
+build: setup ## Build rdmacheck, its agent and the plugins into bin/
+	CGO_ENABLED=0 go build -ldflags=-s -o bin/ ./cmd/rdmacheck ./harness/cmd/rdmacheck-agent
+	$(foreach name,$(PLUGINS),CGO_ENABLED=1 go build -ldflags=-s -o bin/rdmacheck-plugin-$(name) ./plugins/$(name) &&) true
+
+run: build ## Run every spec on rxe in a guest; ARGS adds flags
+	bin/rdmacheck run --plugin rxe --target vm $(ARGS)
+
+# One package at a time, since each guest wants two cores.
+test: setup ## Run all tests, those that boot guests too
+	go test -count=1 -p 1 -timeout 40m ./...
+
+lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests too
+	go build ./...
+	CGO_ENABLED=0 go build ./...
+	go vet ./...
+	$(call tool,$(GOLANGCI_LINT)) run
+
+bench: build ## Measure speed and memory beside their baselines
+	@scripts/setup python3-pyverbs busybox-static iproute2
+	go run ./harness/internal/bench bin/rdmacheck
+
+generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
+	$(call tool,$(BUF)) lint
+	PATH="$(TOOLS)/$(PROTOC_GEN_GO):$(TOOLS)/$(PROTOC_GEN_GO_GRPC):$$PATH" $(call tool,$(BUF)) generate
+	go run ./cmd/rdmacheck list rules --markdown > docs/rules.md
+
+$(TOOLS)/%:
+	GOBIN=$(@D) go install $(*D)

@@ -1,0 +1,99 @@
+package faults
+
+import (
+	"flag"
+	"time"
+
+	"github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+type memoryPressure struct{}
+
+func (memoryPressure) Name() string { return "memory-pressure" }
+
+func (memoryPressure) Summary() string {
+	return "keeps the target close to reclaim, and has each create and registration refused before it is granted"
+}
+
+func (memoryPressure) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+	return func(lab *harness.Lab) harness.Disturbance {
+		lab.KeepNearReclaim()
+		return &pressure{lab: lab, scratch: lab.Process().NewHandle(), began: time.Now()}
+	}
+}
+
+// pressure tries each create during a shortage first. The spec's own op is then
+// the retry, and the leak monitor sees whatever the refusal left.
+type pressure struct {
+	lab *harness.Lab
+	// scratch names the object of an attempt that the driver granted all the same.
+	scratch  wire.Handle
+	refusals uint64
+	began    time.Time
+}
+
+func (p *pressure) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
+	var batch []*wire.Op
+	positions := make([]int, len(ops))
+	for i, op := range ops {
+		if attempt := p.attemptAt(op); attempt != nil {
+			batch = append(batch, attempt, wire.On(p.scratch, &wire.Destroy{IfPresent: true}))
+		}
+		positions[i], batch = len(batch), append(batch, op)
+	}
+	all := next(batch)
+
+	var results []*wire.Result
+	for i, at := range positions {
+		if at >= len(all) {
+			break
+		}
+		if attempted(ops[i]) {
+			p.judge(batch[at-2], all[at-2], all[at-1], all[at])
+		}
+		results = append(results, all[at])
+	}
+	return results
+}
+
+// attempted leaves out Open, for which no limit can be set before the device is known.
+func attempted(op *wire.Op) bool {
+	return op.Creates() && op.GetOpen() == nil && op.GetShortage() == nil
+}
+
+func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
+	if !attempted(op) {
+		return nil
+	}
+	shortages := []*wire.Shortage{
+		{Of: &wire.Shortage_Objects{Objects: 0}},
+		// Providers allocate more than once, but seldom often: favour the first.
+		{Of: &wire.Shortage_Mallocs{Mallocs: p.lab.Rand().Uint32N(4) / 3}},
+	}
+	if op.GetRegMr() != nil {
+		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
+	}
+	return &wire.Op{Handle: p.scratch, Verb: op.GetVerb(), Shortage: shortages[p.lab.Rand().IntN(len(shortages))]}
+}
+
+func (p *pressure) judge(attempt *wire.Op, outcome, cleanup, retry *wire.Result) {
+	verb := attempt.Name()
+	p.lab.Require("what was granted during a shortage can be destroyed", cleanup.Failed()).To(gomega.BeFalse())
+	if attempt.GetShortage().GetLockableBytes() > 0 {
+		p.lab.Require(verb+" beyond RLIMIT_MEMLOCK is refused", outcome.Failed()).To(gomega.BeTrue())
+	}
+	// If the retry failed too, the cause may be the spec's own arguments.
+	if outcome.Failed() && !retry.Failed() {
+		p.lab.Require(verb+" sets an error when it is refused", outcome.Cause()).To(gomega.Not(gomega.Equal(wire.Errno_OK)))
+		p.refusals++
+	}
+}
+
+// Pause has nothing to stop: the shortages last one op each.
+func (*pressure) Pause()  {}
+func (*pressure) Resume() {}
+
+func (p *pressure) Stop() (uint64, time.Duration) { return p.refusals, time.Since(p.began) }

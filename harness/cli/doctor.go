@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+)
+
+func doctorCommand() *cobra.Command {
+	var where run.Where
+	command := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this machine has what a run needs",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := where.Check(); err != nil {
+				return err
+			}
+			needs, err := examine(command.Context(), where)
+			if err != nil {
+				return err
+			}
+			if err := show(needs, false); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(needs, func(n need) bool { return n.lack != nil }) {
+				fmt.Println("\nOn Debian, `make setup` installs the missing packages.")
+				return exitStatus(report.ExitLabBroken)
+			}
+			return nil
+		},
+	}
+	where.AddFlags(command.Flags())
+	return command
+}
+
+// A need is met unless it has a lack.
+type need struct {
+	name, detail string
+	lack         error
+}
+
+func (n need) cells() string {
+	if n.lack != nil {
+		return "MISSING\t" + n.name + "\t" + strings.ReplaceAll(n.lack.Error(), "\n", " ")
+	}
+	return "ok\t" + n.name + "\t" + n.detail
+}
+
+func examine(ctx context.Context, where run.Where) (needs []need, err error) {
+	add := func(name, detail string, lack error) { needs = append(needs, need{name, detail, lack}) }
+
+	qemu, lack := target.FindQEMU()
+	add("QEMU", qemu, lack)
+	if _, why := target.BestAccelerator(); why != nil {
+		add("accelerator", "software emulation, since KVM is not usable: "+why.Error(), nil)
+	} else {
+		add("accelerator", "KVM", nil)
+	}
+	cache, lack := image.CacheDir("")
+	add("cache", cache, lack)
+	needs = append(needs, examineKernel(ctx, where.Kernel))
+	if _, lack := exec.LookPath("xz"); lack != nil {
+		add("xz", "", errors.New("it unpacks kernel modules (Debian: xz-utils)"))
+	}
+	agent, lack := findAgent()
+	add("agent", agent, lack)
+
+	paths := installed(pluginPrefix)
+	if where.Plugin != "" || len(paths) == 0 {
+		path, lack := choosePlugin(&where.Plugin, paths)
+		if errors.As(lack, new(run.UsageError)) {
+			return nil, lack
+		} else if lack != nil {
+			add("plugins", "", lack)
+			return needs, nil
+		}
+		paths = map[string]string{where.Plugin: path}
+	}
+	for _, plugin := range describePlugins(ctx, paths) {
+		if plugin.Error != "" {
+			add("plugin "+plugin.Name, "", errors.New(plugin.Error))
+		} else if core, lack := image.FindRDMACore(ctx, plugin.Provider); lack != nil {
+			add("plugin "+plugin.Name, "", lack)
+		} else {
+			add("plugin "+plugin.Name, fmt.Sprintf("%s, with rdma-core %s", plugin.Path, core.Version), nil)
+		}
+	}
+	return needs, nil
+}
+
+func examineKernel(ctx context.Context, name string) need {
+	n := need{name: "kernel " + name}
+	switch kernel, err := image.LocateKernel(name); {
+	case errors.Is(err, image.ErrNotFetched):
+		n.detail, n.lack = image.CanFetch(ctx, name)
+		n.detail = "the first run will download Linux " + n.detail
+	case err != nil:
+		n.lack = err
+	default:
+		n.detail = kernel.Image
+	}
+	return n
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+)
+
+func execCommand() *cobra.Command {
+	var where run.Where
+	command := &cobra.Command{
+		Use:   "exec [flags] -- COMMAND...",
+		Short: "Run a program of this machine in the guest, beside the device",
+		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
+			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
+			"The exit status is the program's, or 1 if the program succeeded and the kernel reported a bug.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, argv []string) error {
+			vm, err := prepareForExec(command.Context(), where)
+			if err != nil {
+				return err
+			}
+			defer vm.Close()
+			return execInGuest(command.Context(), vm, argv)
+		},
+	}
+	command.Flags().SetInterspersed(false)
+	where.AddFlags(command.Flags())
+	return command
+}
+
+func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
+	if err := where.Check(); err != nil {
+		return nil, err
+	}
+	plugin, err := choosePlugin(&where.Plugin, installed(pluginPrefix))
+	if err != nil {
+		return nil, err
+	}
+	config := target.Config{Kernel: where.Kernel, HostRoot: true, Progress: os.Stderr}
+	if config.Manifest, err = lab.ReadManifest(ctx, plugin); err != nil {
+		return nil, run.Usagef("%w", err)
+	}
+	if config.Agent, err = findAgent(); err != nil {
+		return nil, err
+	}
+	return target.Prepare(ctx, config)
+}
+
+func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	l := lab.New(ctx, vm)
+	defer l.Close()
+	if err := l.Boot(); err != nil {
+		return err
+	}
+	process, err := l.Guest.Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
+	if err != nil {
+		return err
+	}
+	go process.Feed(os.Stdin)
+	<-process.Done()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+
+	inspection := l.Inspect(lab.InKernel)
+	for _, finding := range inspection.Findings {
+		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the kernel reported a bug: %s\n%s\n", finding.Title, finding.Detail)))
+	}
+	const signalled = 128 // As a shell counts.
+	switch exit := process.Exit(); {
+	case exit.GetSignal() != 0:
+		return exitStatus(signalled + exit.GetSignal())
+	case exit.GetCode() != 0:
+		return exitStatus(exit.GetCode())
+	case len(inspection.Findings) > 0:
+		return exitStatus(report.ExitFailed)
+	case exit == nil:
+		return fmt.Errorf("the guest was lost while %s ran\n%s", argv[0], target.LastLines(inspection.KernelLog, report.Brief))
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+)
+
+func listCommand(program Program) *cobra.Command {
+	var asJSON, asMarkdown bool
+	topics := []string{"rules", "faults", "plugins"}
+	command := &cobra.Command{
+		Use:   "list " + strings.Join(topics, "|"),
+		Short: "List the rules, faults or plugins",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			switch topic := arguments[0]; {
+			case !slices.Contains(topics, topic):
+				return run.Unknown("list", topic, topics)
+			case asMarkdown && (asJSON || topic != "rules"):
+				return run.Usagef("--markdown goes with `list rules` alone")
+			case asMarkdown:
+				return writeReference(os.Stdout, program.Suites, listRules(program))
+			case topic == "rules":
+				return show(listRules(program), asJSON)
+			case topic == "faults":
+				return show(listFaults(program), asJSON)
+			}
+			return show(describePlugins(command.Context(), installed(pluginPrefix)), asJSON)
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.Flags().BoolVar(&asMarkdown, "markdown", false, "print the rule reference")
+	return command
+}
+
+// show prints items as JSON, or each one's tab-separated cells as a table.
+func show[T interface{ cells() string }](items []T, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(append([]T{}, items...))
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, item := range items {
+		_, _ = fmt.Fprintln(table, report.Printable(item.cells())) // Flush reports the error.
+	}
+	return table.Flush()
+}
+
+type listedRule struct {
+	ID        string     `json:"id"`
+	Suite     string     `json:"suite"`
+	Statement string     `json:"statement"`
+	Source    string     `json:"source"`
+	Specs     []run.Spec `json:"specs"`
+}
+
+func (r listedRule) cells() string {
+	return fmt.Sprintf("%s\t%s\t%d specs\t%s", r.ID, r.Suite, len(r.Specs), r.Statement)
+}
+
+func listRules(program Program) (rules []listedRule) {
+	specs := run.ListSpecs(program.Suites)
+	for _, suite := range program.Suites {
+		for _, rule := range suite.Rules {
+			own := slices.DeleteFunc(slices.Clone(specs), func(spec run.Spec) bool { return spec.Rule != rule.ID })
+			rules = append(rules, listedRule{rule.ID, suite.Name, rule.Statement, rule.Source, own})
+		}
+	}
+	return rules
+}
+
+type listedFault struct {
+	Name    string         `json:"name"`
+	Summary string         `json:"summary"`
+	Options []listedOption `json:"options"`
+}
+
+type listedOption struct {
+	Name    string `json:"name"`
+	Default string `json:"default"`
+	Summary string `json:"summary"`
+}
+
+func (f listedFault) cells() string {
+	text := f.Name + "\t" + f.Summary
+	for _, option := range f.Options {
+		text += fmt.Sprintf("\n  %s=%s\t%s", option.Name, option.Default, option.Summary)
+	}
+	return text
+}
+
+func listFaults(program Program) []listedFault {
+	faults := []listedFault{{run.NoFault, "the clean pass", []listedOption{}}}
+	for _, fault := range program.Faults {
+		listed := listedFault{fault.Name(), fault.Summary(), []listedOption{}}
+		options := flag.NewFlagSet(fault.Name(), flag.ContinueOnError)
+		fault.Configure(options)
+		options.VisitAll(func(f *flag.Flag) { listed.Options = append(listed.Options, listedOption{f.Name, f.DefValue, f.Usage}) })
+		faults = append(faults, listed)
+	}
+	return faults
+}
+
+type listedPlugin struct {
+	Name     string `json:"name"`
+	Path     string `json:"path"`
+	Provider string `json:"provider"`
+	// Error says why the plugin cannot be used.
+	Error string `json:"error,omitempty"`
+}
+
+func (p listedPlugin) cells() string {
+	return strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + p.Error)
+}
+
+func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		manifest, err := lab.ReadManifest(ctx, paths[name])
+		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider()}
+		if err != nil {
+			listed.Error, _, _ = strings.Cut(err.Error(), "\n")
+		}
+		plugins = append(plugins, listed)
+	}
+	return plugins
+}

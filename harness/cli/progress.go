@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+)
+
+// progress prints a line for each result. On a terminal each line replaces the
+// last, and only failures stay.
+type progress struct {
+	out  *os.File
+	done int
+}
+
+func newProgress(out *os.File) *progress { return &progress{out: out} }
+
+func (p *progress) show(result report.Result, total int) {
+	p.done++
+	p.clear()
+	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s", len(fmt.Sprint(total)), p.done, total, result.Verdict, result.Title()))
+	width, _, err := term.GetSize(int(p.out.Fd()))
+	switch {
+	case result.Verdict.Bad():
+		line += "\n\n" + result.Explain(report.Brief) + "\n"
+	case err == nil && width > 1:
+		line = fmt.Sprintf("%.*s", width-1, line)
+	default:
+		line += "\n"
+	}
+	_, _ = p.out.WriteString(line)
+}
+
+func (p *progress) clear() {
+	if term.IsTerminal(int(p.out.Fd())) {
+		_, _ = p.out.WriteString("\r\x1b[K")
+	}
+}

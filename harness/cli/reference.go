@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"io"
+	"strings"
+	"text/template"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+)
+
+const referenceText = `# Rule reference
+
+<!-- Generated from the specs by "make generate". Edit the specs, not this page. -->
+
+Each spec says who decides its outcome: the driver with its library, or the device.
+{{range $suite := .Suites}}
+## Suite {{.Name}}
+
+{{.Summary}}
+{{range $.Rules}}{{if eq .Suite $suite.Name}}
+### {{.ID}}
+
+{{.Statement}}
+
+Source: {{.Source}}.
+
+| Spec | Decided by | Needs |
+|---|---|---|
+{{range .Specs}}| {{.Name}} | {{.DecidedBy}} | {{join .Needs ", "}} |
+{{end}}{{end}}{{end}}{{end}}`
+
+func writeReference(out io.Writer, suites []harness.Suite, rules []listedRule) error {
+	page := template.Must(template.New("").Funcs(template.FuncMap{"join": strings.Join}).Parse(referenceText))
+	return page.Execute(out, struct {
+		Suites []harness.Suite
+		Rules  []listedRule
+	}{suites, rules})
+}

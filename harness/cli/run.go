@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"os"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/formatter"
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+)
+
+func runCommand(program Program) *cobra.Command {
+	settings := run.Settings{Out: "out"}
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Run the specs on a driver, clean and under each fault",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if settings.Seed == nil {
+				settings.Seed = new(uint64(rand.Uint32()))
+			}
+			plan, err := run.NewPlan(settings, program.Suites, program.Faults)
+			if err != nil {
+				return err
+			}
+			plan.Command = []string{os.Args[0], "run"}
+			progress := newProgress(os.Stdout)
+			status := exitStatus(report.ExitLabBroken)
+			runner := &run.Runner{Plan: plan, Progress: os.Stdout, OnResult: progress.show, OnReport: func(r *report.Report) {
+				progress.clear()
+				fmt.Print("\n", r.Summary())
+				if plan.Out != "" {
+					fmt.Println("The report is in", plan.Out)
+				}
+				status = exitStatus(r.ExitStatus())
+			}}
+			if runner.PluginPath, err = choosePlugin(&plan.Plugin, installed(pluginPrefix)); err != nil {
+				return err
+			}
+			if runner.Agent, err = findAgent(); err != nil {
+				return err
+			}
+
+			formatter.ColorableStdOut = io.Discard // Ginkgo's own reporter would say it all again.
+			config, _ := ginkgo.GinkgoConfiguration()
+			config.RandomSeed = int64(*settings.Seed)
+			config.Timeout = math.MaxInt64 // Each call has a deadline of its own.
+			if err := runner.Run(command.Context(), noTest{}, config); err != nil {
+				return err
+			}
+			return status
+		},
+	}
+	settings.AddFlags(command.Flags())
+	return command
+}
+
+// noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.
+type noTest struct{}
+
+func (noTest) Fail() {}

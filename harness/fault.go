@@ -1,0 +1,40 @@
+package harness
+
+import (
+	"flag"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A Fault disturbs the target while specs run.
+type Fault interface {
+	// Name is what --fault takes.
+	Name() string
+	Summary() string
+	// Configure declares the fault's options, and returns the function that puts
+	// it to work on one spec. The options are set before that is first called.
+	Configure(options *flag.FlagSet) func(*Lab) Disturbance
+}
+
+// A Disturbance is a fault at work on one spec. Its methods are called from the
+// spec's goroutine, and may make checks of their own.
+type Disturbance interface {
+	// Intercept is given each batch of the spec's process. It runs the batch
+	// through next, with any ops of its own, and returns the results of the spec's.
+	Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result
+	// Pause returns once nothing of the fault's is changing on the target. No batch
+	// is intercepted until Resume.
+	Pause()
+	Resume()
+	// Stop ends the disturbance, and says how often it fired and how long it worked.
+	// Objects that it leaves are destroyed with the spec's.
+	Stop() (fired uint64, active time.Duration)
+}
+
+// KeepNearReclaim holds the target's free memory at the point where the kernel
+// must reclaim, for the whole of this spec. A fault calls it as it starts.
+func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
+
+// LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.
+func (l *Lab) LendsSRQs() bool { return l.session().LendsSRQs }

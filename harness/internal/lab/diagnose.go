@@ -1,0 +1,102 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Diagnose says why a call to a plugin failed. If the driver or its library is to
+// blame, it also leaves a finding for Inspect.
+func (l *Lab) Diagnose(plugin *target.Plugin, failure error) error {
+	switch status.Code(failure) {
+	case codes.DeadlineExceeded:
+		return l.diagnoseSilence(plugin)
+	case codes.Unavailable, codes.Canceled:
+		return l.diagnoseDeath(plugin, failure)
+	}
+	return fmt.Errorf("the plugin refused a batch: %s", status.Convert(failure).Message())
+}
+
+func (l *Lab) diagnoseSilence(plugin *target.Plugin) error {
+	threads, err := l.threads(plugin)
+	if err != nil {
+		l.Guest.Close()
+		return errors.New("the guest stopped answering")
+	}
+	answers := func(call func(context.Context) error) bool {
+		ctx, cancel := context.WithTimeout(l.ctx, l.Guest.Scale(probeTimeout))
+		defer cancel()
+		return call(ctx) == nil
+	}
+	describe := func(ctx context.Context) error { _, err := plugin.Describe(ctx, &wire.DescribeRequest{}); return err }
+	execute := func(ctx context.Context) error { _, err := plugin.Execute(ctx, &wire.Batch{}); return err }
+	switch {
+	case slices.ContainsFunc(threads, func(t *agentpb.Thread) bool { return t.GetState() == "T" }):
+		return errors.New("the plugin is frozen: a signal stopped it")
+	case !answers(describe):
+		return errors.New("the plugin is frozen: it answers no call")
+	case answers(execute):
+		// Batches run in turn, so the late one has ended.
+		return errors.New("a batch ended after its deadline: the machine is too slow")
+	}
+	const symptom = "a verb did not return"
+	l.noteHang(threads, symptom)
+	return errors.New(symptom)
+}
+
+func (l *Lab) noteHang(threads []*agentpb.Thread, symptom string) {
+	for _, thread := range threads {
+		stack := thread.GetKernelStack()
+		if function := kernellog.BlockedIn(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
+			l.note(HangFinding, "hang in "+function, symptom+"\n"+stack)
+			return
+		}
+	}
+	l.note(HangFinding, "hang: "+symptom, symptom+", and no thread sleeps in the driver")
+}
+
+// The Go runtime catches a fault in C code, and prints this before it exits.
+var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution`)
+
+func (l *Lab) diagnoseDeath(plugin *target.Plugin, failure error) error {
+	ctx, cancel := l.Deadline(0)
+	defer cancel()
+	select {
+	case <-plugin.Done():
+	case <-ctx.Done():
+	}
+	exit := plugin.Exit()
+	if exit == nil {
+		return fmt.Errorf("the connection to the plugin broke: %s", status.Convert(failure).Message())
+	}
+	stderr := plugin.Stderr.Take()
+	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
+		l.note(ProviderFinding, "provider crash: "+crash[1], stderr)
+		return errors.New("the plugin crashed inside libibverbs or its provider")
+	}
+	if exit.GetSignal() != 0 {
+		return fmt.Errorf("the plugin was killed by %s", unix.SignalName(syscall.Signal(exit.GetSignal())))
+	}
+	return fmt.Errorf("the plugin exited with status %d\n%s", exit.GetCode(), stderr)
+}
+
+func (l *Lab) threads(plugin *target.Plugin) ([]*agentpb.Thread, error) {
+	ctx, cancel := context.WithTimeout(l.ctx, 2*l.Guest.Scale(probeTimeout))
+	defer cancel()
+	list, err := l.Guest.Agent.Threads(ctx, &agentpb.Process{Pid: plugin.Pid})
+	return list.GetThreads(), err
+}

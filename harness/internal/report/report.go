@@ -1,0 +1,168 @@
+// Package report holds the outcome of a run, and writes it for people and for CI.
+package report
+
+import "slices"
+
+// Schema is the version of report.json.
+const Schema = 1
+
+// The exit statuses.
+const (
+	ExitConforms  = 0
+	ExitFailed    = 1
+	ExitUsage     = 2
+	ExitLabBroken = 3
+)
+
+// A Verdict is how one spec ended under one fault.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass        Verdict = "pass"
+	Deviation   Verdict = "deviation"
+	Fail        Verdict = "fail"
+	Unsupported Verdict = "unsupported"
+	Skipped     Verdict = "skipped"
+	Error       Verdict = "error"
+)
+
+var verdicts = []Verdict{Pass, Deviation, Fail, Unsupported, Skipped, Error}
+
+// Judged reports whether the spec ran and said something of the driver.
+func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail }
+
+// Bad reports whether the verdict keeps a run from passing.
+func (v Verdict) Bad() bool { return v == Fail || v == Error }
+
+// Report is report.json.
+type Report struct {
+	Schema int    `json:"schema"`
+	Seed   uint64 `json:"seed"`
+	Stack
+	Strict      bool      `json:"strict"`
+	Interrupted bool      `json:"interrupted"`
+	Seconds     float64   `json:"seconds"`
+	Results     []Result  `json:"results"`
+	Faults      []Fault   `json:"faults"`
+	Findings    []Finding `json:"findings"`
+	// Errors are troubles of the run as a whole.
+	Errors []string `json:"errors"`
+	// StaleKnown names known entries that no longer match, or name no rule.
+	StaleKnown []string `json:"stale_known"`
+}
+
+// Stack says what was really tested.
+type Stack struct {
+	Plugin      string   `json:"plugin"`
+	Target      string   `json:"target"`
+	Evidence    string   `json:"evidence"`
+	Kernel      string   `json:"kernel"`
+	RDMACore    string   `json:"rdma_core"`
+	Device      string   `json:"device"`
+	Accelerator string   `json:"accelerator"`
+	Monitors    []string `json:"monitors"`
+}
+
+// Result is one spec under one fault.
+type Result struct {
+	Suite     string  `json:"suite"`
+	Rule      string  `json:"rule"`
+	Name      string  `json:"name"`
+	Fault     string  `json:"fault"`
+	DecidedBy string  `json:"decided_by"`
+	Verdict   Verdict `json:"verdict"`
+	Seconds   float64 `json:"seconds"`
+	// Reason explains any verdict but a pass.
+	Reason string  `json:"reason,omitempty"`
+	Checks []Check `json:"checks,omitempty"`
+	// Findings are the titles of what monitors saw during this spec.
+	Findings []string `json:"findings,omitempty"`
+	Failure  *Failure `json:"failure,omitempty"`
+}
+
+// Check is one named check. One that held has no values.
+type Check struct {
+	Name     string  `json:"name"`
+	Kind     string  `json:"kind"`
+	Verdict  Verdict `json:"verdict"`
+	Expected string  `json:"expected,omitempty"`
+	Observed string  `json:"observed,omitempty"`
+	// Known is the explanation that a known list gives.
+	Known string `json:"known,omitempty"`
+}
+
+// Failure is the evidence behind a fail or an error.
+type Failure struct {
+	Statement string   `json:"statement"`
+	Location  string   `json:"location,omitempty"`
+	Ops       []string `json:"ops"`
+	KernelLog string   `json:"kernel_log"`
+	Rerun     string   `json:"rerun"`
+}
+
+// Fault says how much a fault did.
+type Fault struct {
+	Name    string  `json:"name"`
+	Fired   uint64  `json:"fired"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Finding is what a monitor saw, under a stable title.
+type Finding struct {
+	Kind  string `json:"kind"`
+	Title string `json:"title"`
+	Count int    `json:"count"`
+	Known bool   `json:"known"`
+	// Detail is the evidence of the first occurrence.
+	Detail string `json:"detail"`
+}
+
+// New returns a report with no results.
+func New(seed uint64, strict bool) *Report {
+	// Empty lists, so that readers of the JSON never meet null.
+	return &Report{
+		Schema: Schema, Seed: seed, Strict: strict, Stack: Stack{Monitors: []string{}},
+		Results: []Result{}, Faults: []Fault{}, Findings: []Finding{}, Errors: []string{}, StaleKnown: []string{},
+	}
+}
+
+// AddFault adds to the totals of a fault.
+func (r *Report) AddFault(fault Fault) {
+	if i := slices.IndexFunc(r.Faults, func(f Fault) bool { return f.Name == fault.Name }); i >= 0 {
+		r.Faults[i].Fired += fault.Fired
+		r.Faults[i].Seconds += fault.Seconds
+	} else {
+		r.Faults = append(r.Faults, fault)
+	}
+}
+
+// AddFinding merges findings by title.
+func (r *Report) AddFinding(finding Finding) {
+	if i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Title == finding.Title }); i >= 0 {
+		r.Findings[i].Count += finding.Count
+	} else {
+		r.Findings = append(r.Findings, finding)
+	}
+}
+
+// Count gives the number of results with a verdict.
+func (r *Report) Count(verdict Verdict) (n int) {
+	for _, result := range r.Results {
+		if result.Verdict == verdict {
+			n++
+		}
+	}
+	return n
+}
+
+// ExitStatus puts a failure of the driver before a trouble of the lab.
+func (r *Report) ExitStatus() int {
+	switch {
+	case r.Count(Fail) > 0, slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Known || r.Strict }):
+		return ExitFailed
+	case r.Count(Error) > 0, len(r.Errors) > 0, r.Interrupted:
+		return ExitLabBroken
+	}
+	return ExitConforms
+}

@@ -1,0 +1,110 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+	"github.com/onsi/ginkgo/v2/types"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+)
+
+// A Plan is settings that have been checked against the suites and faults.
+type Plan struct {
+	Settings
+	// Command is how the user started us, for the command that reruns a failure.
+	Command []string
+
+	suites    []harness.Suite
+	passes    []pass
+	userKnown known.List
+}
+
+// NewPlan returns a [UsageError] for any mistake that it can find without a lab.
+func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) (plan *Plan, err error) {
+	plan = &Plan{Settings: settings, suites: suites}
+	plan.Rules = names(settings.Rules, strings.ToUpper)
+	if plan.passes, err = parsePasses(settings.Faults, faults); err != nil {
+		return nil, err
+	}
+	err = errors.Join(
+		settings.Check(),
+		allAmong("suite", plan.Suites, names(suites, func(s harness.Suite) string { return s.Name })),
+		allAmong("rule", plan.Rules, plan.ruleIDs()),
+	)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := types.ParseLabelFilter(settings.LabelFilter); err != nil {
+		syntax, _ := errors.AsType[types.GinkgoError](err)
+		return nil, Usagef("--label-filter %q: %s", settings.LabelFilter, regexp.MustCompile(`\{\{.*?\}\}|(?s)^.*\n`).ReplaceAllString(syntax.Message, ""))
+	}
+	for _, path := range settings.Known {
+		list, err := known.Load(path)
+		if err != nil {
+			return nil, UsageError{err}
+		}
+		plan.userKnown = plan.userKnown.Join(list)
+	}
+	return plan, nil
+}
+
+func allAmong(what string, given, choices []string) error {
+	for _, name := range given {
+		if !slices.Contains(choices, name) {
+			return Unknown(what, name, choices)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) ruleIDs() (ids []string) {
+	for _, suite := range p.suites {
+		ids = append(ids, names(suite.Rules, func(r harness.Rule) string { return r.ID })...)
+	}
+	return ids
+}
+
+// narrow adds the plan's filters to Ginkgo's own.
+func (p *Plan) narrow(config types.SuiteConfig) types.SuiteConfig {
+	var terms []string
+	for _, query := range []string{config.LabelFilter, p.LabelFilter} {
+		if strings.TrimSpace(query) != "" {
+			terms = append(terms, "("+query+")")
+		}
+	}
+	if len(p.Suites) > 0 {
+		terms = append(terms, suiteLabel+": containsAny {"+strings.Join(p.Suites, ",")+"}")
+	}
+	if len(p.Rules) > 0 {
+		terms = append(terms, ruleLabel+": containsAny {"+strings.Join(p.Rules, ",")+"}")
+	}
+	config.LabelFilter = strings.Join(terms, " && ")
+	if p.Spec != "" {
+		config.FocusStrings = []string{regexp.QuoteMeta(p.Spec)}
+	}
+	return config
+}
+
+// rerun is the command that runs one spec again, as it ran here.
+func (p *Plan) rerun(rule, spec string, pass pass) string {
+	words := slices.Concat(p.Command, []string{
+		"--plugin", p.Plugin, "--target", p.Target, "--kernel", p.Kernel,
+		"--rule", rule, "--spec", spec, "--fault", pass.text, "--seed", fmt.Sprint(*p.Seed),
+	})
+	if p.Strict {
+		words = append(words, "--strict")
+	}
+	for _, path := range p.Known {
+		words = append(words, "--known", path)
+	}
+	for _, feature := range p.Require {
+		words = append(words, "--require", feature)
+	}
+	return shellquote.Join(words...)
+}

@@ -1,0 +1,94 @@
+// Package run turns suites, faults and settings into a Ginkgo tree, runs it on a
+// lab, and gathers the report. The command line and plain ginkgo both come here.
+package run
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+)
+
+// A UsageError is the user's mistake, and not the lab's or the driver's.
+type UsageError struct{ error }
+
+// Usagef makes a [UsageError].
+func Usagef(format string, arguments ...any) error {
+	return UsageError{fmt.Errorf(format, arguments...)}
+}
+
+// Unknown is the [UsageError] for a name that is not among the choices.
+func Unknown(what, name string, choices []string) error {
+	if len(choices) == 0 {
+		return Usagef("unknown %s %q; there are none to choose from", what, name)
+	}
+	return Usagef("unknown %s %q; choose from %s", what, name, strings.Join(choices, ", "))
+}
+
+const vmTarget = "vm"
+
+// Where says on what a command runs.
+type Where struct {
+	Plugin, Target, Kernel string
+}
+
+// AddFlags declares the flags that set w.
+func (w *Where) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&w.Plugin, "plugin", "", "a plugin's `name`, or the path of its binary (default: the only one installed)")
+	flags.StringVar(&w.Target, "target", vmTarget, "`where` the plugin runs: vm")
+	flags.StringVar(&w.Kernel, "kernel", image.Stock,
+		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", or a folder with boot/ and lib/modules/")
+}
+
+// Check refuses a target or kernel that does not exist.
+func (w *Where) Check() error {
+	if w.Target != vmTarget {
+		return Unknown("target", w.Target, []string{vmTarget})
+	}
+	if err := image.CheckKernelName(w.Kernel); err != nil {
+		return UsageError{err}
+	}
+	return nil
+}
+
+// Settings are the flags of a run.
+type Settings struct {
+	Where
+	Suites, Rules     []string
+	Spec, LabelFilter string
+	Faults            []string
+	Require           []string
+	Known             []string
+	Strict            bool
+	// Seed is nil until one is given or drawn.
+	Seed *uint64
+	// Out is empty for no report files.
+	Out string
+}
+
+// AddFlags declares the flags that set s. The value of s.Out is that flag's default.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.Where.AddFlags(flags)
+	flags.StringSliceVar(&s.Suites, "suite", nil, "run only these `suites`")
+	flags.StringSliceVar(&s.Rules, "rule", nil, "run only these `rules`, such as SRQ-7")
+	flags.StringVar(&s.Spec, "spec", "", "run only specs whose name contains this `text`")
+	flags.StringVar(&s.LabelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
+	flags.StringArrayVar(&s.Faults, "fault", nil, "one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
+	flags.StringSliceVar(&s.Require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
+	flags.StringArrayVar(&s.Known, "known", nil, "add a known list from this `file`")
+	flags.BoolVar(&s.Strict, "strict", false, "fail known deviations and findings too")
+	flags.Func("seed", "the `number` from which all randomness follows (default: a new one)", func(text string) error {
+		seed, err := strconv.ParseUint(text, 10, 53)
+		if err != nil {
+			// Readers of JSON keep 53 bits.
+			return errors.New("a seed is a whole number from 0 to 2^53-1")
+		}
+		s.Seed = &seed
+		return nil
+	})
+	flags.StringVar(&s.Out, "out", s.Out, "the `folder` for report.json, junit.xml and the evidence of failures")
+}

@@ -1,0 +1,116 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/session"
+)
+
+// The keys of labels such as "rule:SRQ-7".
+const (
+	faultLabel     = "fault"
+	suiteLabel     = "suite"
+	ruleLabel      = "rule"
+	needsLabel     = "needs"
+	decidedByLabel = "decided-by"
+)
+
+const description = "rdmacheck"
+
+// A place is where in the tree a spec stands.
+type place struct {
+	pass  pass
+	suite harness.Suite
+	rule  harness.Rule
+}
+
+// declare builds the tree: each pass, each suite, each rule, its specs. One outer
+// container keeps Ginkgo from shuffling the passes into each other.
+func declare(passes []pass, suites []harness.Suite, slot *session.Slot, begin func(place)) {
+	label := func(key, value string) ginkgo.Labels { return ginkgo.Label(key + ":" + value) }
+	// Ginkgo orders containers by their place in the source, so each gets a made-up one.
+	line := 0
+	next := func() types.CodeLocation {
+		line++
+		return types.CodeLocation{FileName: description, LineNumber: line}
+	}
+	declareSuite := func(pass pass, suite harness.Suite) {
+		for _, rule := range suite.Rules {
+			ginkgo.Describe(rule.ID, next(), label(ruleLabel, rule.ID), harness.Needs(rule.Needs...), func() {
+				ginkgo.BeforeEach(func() { begin(place{pass, suite, rule}) })
+				rule.Specs((*harness.Lab)(slot))
+			})
+		}
+	}
+	ginkgo.Describe("", func() {
+		for _, pass := range passes {
+			for _, suite := range suites {
+				ginkgo.Describe("["+pass.name()+"]", next(), label(faultLabel, pass.name()), label(suiteLabel, suite.Name),
+					harness.Needs(suite.Needs...), func() { declareSuite(pass, suite) })
+			}
+		}
+	})
+}
+
+// containersAboveSpecs is how deep declare nests.
+const containersAboveSpecs = 3
+
+// A Spec is one declared spec.
+type Spec struct {
+	Rule      string   `json:"-"`
+	Name      string   `json:"name"`
+	DecidedBy string   `json:"decided_by"`
+	Needs     []string `json:"needs"`
+}
+
+func specOf(node types.SpecReport) Spec {
+	values := func(key string) []string {
+		all := []string{}
+		for _, label := range node.Labels() {
+			if value, ok := strings.CutPrefix(label, key+":"); ok {
+				all = append(all, value)
+			}
+		}
+		return all
+	}
+	return Spec{
+		Rule:      strings.Join(values(ruleLabel), ","),
+		Name:      strings.Join(append(slices.Clone(node.ContainerHierarchyTexts[containersAboveSpecs:]), node.LeafNodeText), " "),
+		DecidedBy: strings.Join(values(decidedByLabel), ","),
+		Needs:     values(needsLabel),
+	}
+}
+
+// ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the
+// process can run none afterwards.
+func ListSpecs(suites []harness.Suite) (specs []Spec) {
+	declare([]pass{{}}, suites, &session.Slot{}, func(place) {})
+	for _, node := range ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
+		specs = append(specs, specOf(node))
+	}
+	return specs
+}
+
+// preview checks the tree and the plan against each other, and counts the specs
+// that will run.
+func (p *Plan) preview(config types.SuiteConfig) (selected int, err error) {
+	var features []string
+	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
+		spec := specOf(node)
+		if spec.DecidedBy != "driver" && spec.DecidedBy != "device" {
+			return 0, fmt.Errorf("%s: a spec must carry either harness.ByDriver or harness.ByDevice", node.LeafNodeLocation)
+		}
+		features = append(features, spec.Needs...)
+		if node.State == types.SpecStatePassed {
+			selected++
+		}
+	}
+	slices.Sort(features)
+	return selected, allAmong("feature", p.Require, slices.Compact(features))
+}

@@ -1,0 +1,176 @@
+// Package session is one spec's use of the lab: its ops, checks and faults. Its
+// methods end the spec through Ginkgo, and are called from the spec's goroutine.
+package session
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A Slot holds the session of the spec that is running. Spec bodies are built
+// before any session exists, and close over the slot.
+type Slot struct{ current *Session }
+
+// Current returns the running spec's session.
+func (s *Slot) Current() *Session {
+	if s.current == nil {
+		panic("the lab is there only while a spec runs, not while specs are being declared")
+	}
+	return s.current
+}
+
+// Config is what a session starts from.
+type Config struct {
+	Lab       *lab.Lab
+	Profile   *wire.Profile
+	Known     known.List
+	Rule      string
+	LendsSRQs bool
+	Rand      *rand.Rand
+}
+
+// A Disturbance is a fault at work on one spec.
+type Disturbance interface {
+	Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result
+	Pause()
+	Resume()
+	Stop() (fired uint64, active time.Duration)
+}
+
+type activeFault struct {
+	name string
+	Disturbance
+}
+
+// Session is one spec under one fault.
+type Session struct {
+	Config
+	// Squeezed says that a fault wants the target kept close to reclaim.
+	Squeezed bool
+
+	processes []*Process
+	faults    []activeFault
+	paused    bool
+	// unsure says that the ledgers may be wrong.
+	unsure   bool
+	fixtures []func()
+	trace    []step
+	outcome  Outcome
+}
+
+// An Outcome is what a session has to say of its spec.
+type Outcome struct {
+	Checks []report.Check
+	Faults []report.Fault
+	// NotRun is Unsupported or Skipped, if the spec was ended as such.
+	NotRun report.Verdict
+	// Broken is set if the lab, and no check, ended the spec.
+	Broken error
+	Left   lab.Leftovers
+}
+
+// Begin makes a new session the current one.
+func (s *Slot) Begin(config Config) *Session {
+	s.current = &Session{Config: config, outcome: Outcome{Left: lab.InProcesses}}
+	return s.current
+}
+
+// Outcome returns what is known so far.
+func (s *Session) Outcome() Outcome { return s.outcome }
+
+// Patience is how long to wait for what must happen.
+func (s *Session) Patience() time.Duration { return s.Lab.Guest.Scale(time.Second) }
+
+// Quiet is how long to watch for what must not happen.
+func (s *Session) Quiet() time.Duration { return s.Lab.Guest.Scale(5 * time.Millisecond) }
+
+// Disturb puts a fault to work until TearDown.
+func (s *Session) Disturb(name string, disturbance Disturbance) {
+	s.faults = append(s.faults, activeFault{name, disturbance})
+}
+
+// Quietly runs body with every fault paused.
+func (s *Session) Quietly(body func()) {
+	if s.paused {
+		body()
+		return
+	}
+	s.Flush()
+	s.paused = true
+	for _, fault := range s.faults {
+		fault.Pause()
+	}
+	body()
+	s.Flush()
+	for _, fault := range s.faults {
+		fault.Resume()
+	}
+	s.paused = false
+}
+
+// Flush runs the ops that wait in any process's queue.
+func (s *Session) Flush() {
+	for _, process := range s.processes {
+		process.flush()
+	}
+}
+
+// AddFixture notes that something of the spec's runs in the kernel until stop is called.
+func (s *Session) AddFixture(stop func()) {
+	s.fixtures, s.outcome.Left = append(s.fixtures, stop), lab.InKernel
+}
+
+// TearDown stops the faults and destroys what is left. Every destroy must succeed.
+func (s *Session) TearDown() {
+	if s.unsure {
+		return
+	}
+	s.Flush()
+	s.paused = true
+	for _, fault := range slices.Backward(s.faults) {
+		fired, active := fault.Stop()
+		s.outcome.Faults = append(s.outcome.Faults, report.Fault{Name: fault.name, Fired: fired, Seconds: active.Seconds()})
+	}
+	for _, stop := range slices.Backward(s.fixtures) {
+		stop()
+	}
+	for _, process := range s.processes {
+		process.destroyObjects()
+	}
+	s.BreakOn(s.Lab.FindLeakedObjects())
+	for _, process := range s.processes {
+		process.closeContexts()
+	}
+	s.outcome.Left = lab.Nothing
+}
+
+// NotRun ends the spec as Unsupported or Skipped.
+func (s *Session) NotRun(verdict report.Verdict, reason string) {
+	s.outcome.NotRun = verdict
+	ginkgo.Skip(reason, 1)
+}
+
+// BreakOn ends the spec if a call into the lab failed.
+func (s *Session) BreakOn(err error) {
+	if err == nil {
+		return
+	}
+	if status.Code(err) == codes.Unimplemented {
+		s.NotRun(report.Skipped, status.Convert(err).Message())
+	}
+	if s.outcome.Broken == nil {
+		s.outcome.Broken = err
+	}
+	ginkgo.Fail(fmt.Sprint("the lab broke: ", err), 1)
+}

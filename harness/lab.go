@@ -1,0 +1,66 @@
+package harness
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/session"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Lab is the target, as the running spec sees it. Use it inside Ginkgo's It,
+// BeforeEach and the like, from the spec's own goroutine. Whatever a spec leaves
+// is destroyed when it ends.
+type Lab session.Slot
+
+func (l *Lab) session() *session.Session { return (*session.Slot)(l).Current() }
+
+// Device returns what the device under test reports about itself.
+func (l *Lab) Device() *wire.Device { return l.session().Lab.Device }
+
+// Profile returns the plugin's values for what differs between conforming stacks.
+func (l *Lab) Profile() *wire.Profile {
+	if profile := l.session().Profile; profile != nil {
+		return profile
+	}
+	return &wire.Profile{}
+}
+
+// Stated returns a value of the profile, or skips the spec if it is absent.
+func Stated[T any](lab *Lab, value *T) *T {
+	if value == nil {
+		lab.Skip("the plugin's profile does not give the expected value")
+	}
+	return value
+}
+
+// Rand returns the spec's source of randomness. It follows from the run's seed
+// and the spec's name, so a spec that is rerun alone draws the same values.
+func (l *Lab) Rand() *rand.Rand { return l.session().Rand }
+
+// Patience is how long to wait on this target for something that must happen.
+func (l *Lab) Patience() time.Duration { return l.session().Patience() }
+
+// Quiet is how long to watch on this target for something that must not happen.
+func (l *Lab) Quiet() time.Duration { return l.session().Quiet() }
+
+// Skip ends the spec because this target cannot show what it needs to see.
+func (l *Lab) Skip(reason string) { l.session().NotRun(report.Skipped, reason) }
+
+// Quietly runs body with the faults paused, for measuring something shared.
+func (l *Lab) Quietly(body func()) { l.session().Quietly(body) }
+
+// Tracked returns how many objects of a kind ("srq", "qp", "pd" and so on) the
+// kernel tracks for the device, whoever owns them. Use it inside [Lab.Quietly].
+func (l *Lab) Tracked(kind string) int {
+	s := l.session()
+	s.Flush()
+	census, err := s.Lab.Census()
+	s.BreakOn(err)
+	count, ok := census.GetObjects()[kind]
+	if !ok {
+		l.Skip("this kernel does not track objects of kind " + kind)
+	}
+	return int(count)
+}

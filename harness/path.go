@@ -1,0 +1,53 @@
+package harness
+
+import "github.com/rdmacheck/rdmacheck/harness/wire"
+
+// QKey is the key of every UD QP that a [Path] brings up.
+const QKey = 0x11111111
+
+// RNRForever, as a retry count, never gives up on a receiver that is not ready.
+const RNRForever = 7
+
+// A Path has what it takes to bring up a QP. Both ends of a connection use the same.
+type Path struct {
+	Type    wire.QpType
+	Address *wire.Address
+	MTU     uint32
+	PSN     uint32
+	// RNRRetry is how often an RC sender retries a receiver that is not ready.
+	RNRRetry uint32
+}
+
+// Path returns a path from the device's port to itself, with a random first PSN.
+func (l *Lab) Path(transport wire.QpType) Path {
+	const psns = 1 << 24
+	device := l.Device()
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever}
+}
+
+// Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.
+// A UD QP has no use for peer.
+func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
+	const (
+		// 1.07 s for each of 7 tries, so that a slow target loses no connection.
+		ackTimeout, retries = 18, 7
+		// 1.28 ms.
+		rnrTimer        = 14
+		readsAndAtomics = 1
+	)
+	init := &wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: new(uint32(0))}
+	rtr := &wire.ModifyQp{State: wire.QpState_RTR}
+	rts := &wire.ModifyQp{State: wire.QpState_RTS, SendPsn: &p.PSN}
+	if p.Type == wire.QpType_UD {
+		init.Qkey = new(uint32(QKey))
+	} else {
+		init.Access = new(FullAccess)
+		rtr.Address, rtr.Peer, rtr.Mtu, rtr.RecvPsn = p.Address, wire.QP(peer), &p.MTU, &p.PSN
+	}
+	if p.Type == wire.QpType_RC {
+		rtr.MaxDestRdAtomic, rtr.MinRnrTimer = new(uint32(readsAndAtomics)), new(uint32(rnrTimer))
+		rts.MaxRdAtomic, rts.Timeout = new(uint32(readsAndAtomics)), new(uint32(ackTimeout))
+		rts.RetryCount, rts.RnrRetry = new(uint32(retries)), &p.RNRRetry
+	}
+	return []*wire.Op{wire.On(qp, init), wire.On(qp, rtr), wire.On(qp, rts)}
+}

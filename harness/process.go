@@ -1,0 +1,82 @@
+package harness
+
+import (
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/session"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Process is a plugin process on the target. Its ops run in order, but are sent
+// in batches: an op waits until its own result or a later one is asked for.
+type Process session.Process
+
+// Pending is an op that has been queued.
+type Pending session.Pending
+
+// Result waits for the op's result.
+func (p *Pending) Result() *wire.Result {
+	ginkgo.GinkgoHelper()
+	return (*session.Pending)(p).Result()
+}
+
+// Process returns the spec's own process, whose ops the faults intercept.
+func (l *Lab) Process() *Process { return (*Process)(l.session().Process(lab.Main)) }
+
+// Helper returns another process, by a name of the caller's choosing.
+func (l *Lab) Helper(name string) *Process { return (*Process)(l.session().Process("helper " + name)) }
+
+func (p *Process) inner() *session.Process { return (*session.Process)(p) }
+
+// NewHandle returns a handle that is not in use.
+func (p *Process) NewHandle() wire.Handle { return p.inner().NewHandle() }
+
+// Must queues an op whose failure fails the spec.
+func (p *Process) Must(handle wire.Handle, verb wire.Verb) *Pending {
+	return p.MustAll(wire.On(handle, verb))
+}
+
+// MustAll queues ops that must all succeed, and returns the last.
+func (p *Process) MustAll(ops ...*wire.Op) (last *Pending) {
+	for _, op := range ops {
+		op.StopOnFailure = true
+		last = (*Pending)(p.inner().Queue(op))
+	}
+	return last
+}
+
+// Create queues the making of an object, which must succeed, and returns its handle.
+func (p *Process) Create(verb wire.Verb) wire.Handle {
+	handle := p.NewHandle()
+	p.Must(handle, verb)
+	return handle
+}
+
+// Try runs an op now, and leaves its result for the spec to judge.
+func (p *Process) Try(handle wire.Handle, verb wire.Verb) *wire.Result {
+	ginkgo.GinkgoHelper()
+	return p.TryShortOf(nil, handle, verb)
+}
+
+// TryShortOf is [Process.Try] during a shortage.
+func (p *Process) TryShortOf(shortage *wire.Shortage, handle wire.Handle, verb wire.Verb) *wire.Result {
+	ginkgo.GinkgoHelper()
+	op := wire.On(handle, verb)
+	op.Shortage = shortage
+	return p.inner().Queue(op).Result()
+}
+
+// Start queues the start of a task that runs ops once, on a thread of its own.
+func (p *Process) Start(ops ...*wire.Op) (task wire.Handle) { return p.Create(&wire.Start{Ops: ops}) }
+
+// Await waits up to timeout for a task to end.
+func (p *Process) Await(task wire.Handle, timeout time.Duration) *wire.Task {
+	ginkgo.GinkgoHelper()
+	return p.Must(task, &wire.Await{TimeoutNs: int64(timeout)}).Result().GetTask()
+}
+
+// Kill sends a helper SIGKILL, dropping its queue. Call wait before the spec ends.
+func (p *Process) Kill() (wait func()) { return p.inner().Kill() }

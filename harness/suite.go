@@ -1,0 +1,50 @@
+// Package harness is what the author of a spec or a fault imports.
+//
+// A [Suite] is a list of rules, and each [Rule] declares its Ginkgo specs as a
+// function of a [Lab]. The same specs are then run once for each [Fault].
+package harness
+
+import "github.com/onsi/ginkgo/v2"
+
+// A Suite is a named group of rules.
+type Suite struct {
+	Name    string
+	Summary string
+	// Needs lists the device features without which all its specs are unsupported.
+	Needs []string
+	Rules []Rule
+}
+
+// A Rule is one statement of how a driver must behave, with the specs that test it.
+type Rule struct {
+	// ID is a prefix and a number, such as "SRQ-7".
+	ID        string
+	Statement string
+	// Source says where the statement comes from.
+	Source string
+	// Needs lists the device features without which its specs are unsupported.
+	Needs []string
+	// LendsSRQs lets a fault attach QPs of its own to the SRQs that a spec creates.
+	// They take no receives, and are gone before the spec destroys the SRQ.
+	LendsSRQs bool
+	// Specs declares Ginkgo specs. Each must carry [ByDriver] or [ByDevice].
+	Specs func(*Lab)
+}
+
+// Who decides a spec's outcome. On an emulated device, only the first kind says
+// anything about the vendor's code.
+var (
+	// ByDriver marks a spec that the driver and its library decide.
+	ByDriver = ginkgo.Label("decided-by:driver")
+	// ByDevice marks a spec that the device decides.
+	ByDevice = ginkgo.Label("decided-by:device")
+)
+
+// Needs marks a spec as unsupported on a device that does not advertise the features.
+func Needs(features ...string) ginkgo.Labels {
+	labels := ginkgo.Labels{}
+	for _, feature := range features {
+		labels = append(labels, "needs:"+feature)
+	}
+	return labels
+}

@@ -1,0 +1,100 @@
+// Package traffic gives the suites SRQs, links between QPs, and messages whose
+// payloads are checked.
+package traffic
+
+import (
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A Host is an endpoint on which both ends of each link live.
+type Host struct {
+	*harness.Endpoint
+	Lab *harness.Lab
+}
+
+// Open opens an endpoint in the spec's process.
+func Open(lab *harness.Lab) Host { return Host{lab.Open(), lab} }
+
+// WithNewPD returns a host on the same context, with a PD of its own.
+func (h Host) WithNewPD() Host { return Host{h.Endpoint.WithNewPD(), h.Lab} }
+
+// queueDepth is the size of each send queue, and half that of each CQ.
+const queueDepth = 64
+
+// NewCQ makes a CQ on a completion vector.
+func (h Host) NewCQ(vector uint32) wire.Handle {
+	return h.Create(&wire.CreateCq{Context: h.Context, Entries: 2 * queueDepth, Vector: vector})
+}
+
+// Refused requires that a call failed and said why, and returns whether it did.
+func (h Host) Refused(call string, result *wire.Result) bool {
+	ginkgo.GinkgoHelper()
+	outcome := "refused"
+	if !result.Failed() {
+		outcome = "accepted"
+	} else if result.Cause() == wire.Errno_OK {
+		outcome = "refused with no error set"
+	}
+	return h.Lab.Require(call, outcome).To(gomega.Equal("refused"))
+}
+
+// RefusedWith is [Host.Refused], with the errno as a vendor check.
+func (h Host) RefusedWith(errno wire.Errno, call string, result *wire.Result) {
+	ginkgo.GinkgoHelper()
+	if h.Refused(call, result) {
+		h.Lab.Vendor(call+": errno", result.Cause()).To(gomega.Equal(errno))
+	}
+}
+
+// Accepted requires that a call succeeded, and returns whether it did.
+func (h Host) Accepted(call string, result *wire.Result) bool {
+	ginkgo.GinkgoHelper()
+	outcome := "accepted"
+	if result.Failed() {
+		outcome = result.Cause().String()
+	}
+	return h.Lab.Require(call, outcome).To(gomega.Equal("accepted"))
+}
+
+// Destroys requires that the objects can be destroyed now, in this order.
+func (h Host) Destroys(objects ...wire.Handle) {
+	ginkgo.GinkgoHelper()
+	var last *harness.Pending
+	for _, object := range objects {
+		last = h.Must(object, &wire.Destroy{})
+	}
+	last.Result()
+}
+
+// Bytes returns the contents of a buffer.
+func (h Host) Bytes(buffer *wire.Span) []byte {
+	ginkgo.GinkgoHelper()
+	return h.Must(0, &wire.Read{Span: buffer}).Result().GetData()
+}
+
+// Differences queues a comparison of buffers with the pattern of a seed, and
+// returns a function that gives the number of bytes that differ.
+func (h Host) Differences(seed uint64, buffers ...*wire.Span) func() uint64 {
+	comparison := h.Must(0, &wire.Compare{Spans: buffers, Seed: seed})
+	return func() uint64 { return comparison.Result().GetComparison().GetDifferingBytes() }
+}
+
+// Finish requires that a task ends, and returns its results.
+func (h Host) Finish(task wire.Handle) []*wire.Result {
+	ginkgo.GinkgoHelper()
+	outcome := h.Await(task, h.Lab.Patience())
+	h.Lab.Require("the calls on another thread return", outcome.GetDone()).To(gomega.BeTrue())
+	return outcome.GetResults()
+}
+
+// OverEach declares a spec once for RC and once for UD.
+func OverEach(text string, labels ginkgo.Labels, body func(wire.QpType)) {
+	ginkgo.GinkgoHelper()
+	for _, transport := range []wire.QpType{wire.QpType_RC, wire.QpType_UD} {
+		ginkgo.It(text+", over "+transport.String(), labels, func() { body(transport) })
+	}
+}

@@ -1,0 +1,146 @@
+package traffic
+
+import (
+	"slices"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A Message is a signalled request whose buffer holds the pattern of a seed.
+type Message struct {
+	*wire.SendRequest
+	Seed   uint64
+	Length uint32
+}
+
+// Message makes a send without posting it. A spec may turn it into another opcode.
+func (l *Link) Message(length uint32) Message {
+	random := l.Lab.Rand()
+	m := Message{&wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true}, random.Uint64() | 1, length}
+	if length > 0 {
+		m.Gather = []*wire.Span{l.Buffer(length)}
+		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
+	}
+	if l.Transport == wire.QpType_UD {
+		m.Datagram = &wire.Datagram{Ah: l.ah, Qp: wire.QP(l.Receiver.Handle), Qkey: harness.QKey}
+	}
+	return m
+}
+
+// Messages makes n sends of the usual [Payload].
+func (l *Link) Messages(n int) []Message {
+	messages := make([]Message, n)
+	for i := range messages {
+		messages[i] = l.Message(Payload)
+	}
+	return messages
+}
+
+// Send posts the messages as one chain, and returns them.
+func (l *Link) Send(messages ...Message) []Message {
+	post := &wire.PostSend{}
+	for _, message := range messages {
+		post.Requests = append(post.Requests, message.SendRequest)
+	}
+	l.Must(l.Sender.Handle, post)
+	return messages
+}
+
+// Completes posts a request and requires that it succeeds at the sender.
+func (l *Link) Completes(message Message) {
+	ginkgo.GinkgoHelper()
+	l.Send(message)
+	l.Lab.Require("the sender's completions", Statuses(l.Sender.Completions(1))).To(gomega.Equal(successes(1)))
+}
+
+// Delivers sends a message for each receive, and requires that it [Link.Arrives].
+func (l *Link) Delivers(receives ...*wire.RecvRequest) {
+	ginkgo.GinkgoHelper()
+	for chunk := range slices.Chunk(receives, queueDepth) {
+		l.Arrives(l.Send(l.Messages(len(chunk))...), chunk)
+	}
+}
+
+// Carries sends one message and requires that it [Link.Arrives] in the receive.
+func (l *Link) Carries(message Message, receive *wire.RecvRequest) *wire.Completion {
+	ginkgo.GinkgoHelper()
+	return l.Arrives(l.Send(message), []*wire.RecvRequest{receive})[0]
+}
+
+// Arrives requires that messages which have been sent succeed at both ends, that
+// they take these receives in this order, and that each receive holds its message
+// and nothing more. It returns the receiver's completions.
+func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire.Completion {
+	ginkgo.GinkgoHelper()
+	sent, received := l.Sender.poll(len(messages), l.Lab.Patience()), l.Receiver.poll(len(messages), l.Lab.Patience())
+	verify := l.queueVerification(messages, receives)
+	l.Lab.Require("the sender's completions", Statuses(sent())).To(gomega.Equal(successes(len(messages))))
+	l.Lab.Require("the receiver's completions", Statuses(received())).To(gomega.Equal(successes(len(messages))))
+	verify(received())
+	return received()
+}
+
+// Landed requires that successful completions, already polled, show each message
+// whole in its receive.
+func (l *Link) Landed(messages []Message, receives []*wire.RecvRequest, completions []*wire.Completion) {
+	ginkgo.GinkgoHelper()
+	l.queueVerification(messages, receives)(completions)
+}
+
+func (l *Link) queueVerification(messages []Message, receives []*wire.RecvRequest) func([]*wire.Completion) {
+	var offset uint32
+	if l.Transport == wire.QpType_UD {
+		offset = GRH
+	}
+	payloads, remainders := make([]func() uint64, len(messages)), make([]func() uint64, len(messages))
+	for i, message := range messages {
+		_, afterGRH := split(receives[i].GetScatter(), offset)
+		payload, remainder := split(afterGRH, message.Length)
+		payloads[i], remainders[i] = l.Differences(message.Seed, payload...), l.Differences(0, remainder...)
+	}
+	return func(completions []*wire.Completion) {
+		ginkgo.GinkgoHelper()
+		taken, inOrder := Positions(completions, receives), make([]int, len(messages))
+		for i := range inOrder {
+			inOrder[i] = i
+		}
+		l.Lab.Require("the receives taken, by position", taken).To(gomega.Equal(inOrder))
+		for i, completion := range completions {
+			l.Lab.Require("the completion's opcode", completion.GetOpcode()).To(gomega.Equal(wire.WcOpcode_WC_RECV))
+			l.Lab.Require("the completion's QP number", completion.GetQpNumber()).To(gomega.Equal(l.Receiver.Number()))
+			l.Lab.Require("the completion's length", completion.GetLength()).To(gomega.Equal(offset + messages[i].Length))
+			l.Lab.Require("wrong bytes in the payload", payloads[i]()).To(gomega.BeZero())
+			l.Lab.Require("bytes written past the payload", remainders[i]()).To(gomega.BeZero())
+		}
+	}
+}
+
+// Positions says which of the receives each completion is for, or -1 for none.
+func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []int {
+	positions := make([]int, len(completions))
+	for i, completion := range completions {
+		positions[i] = slices.IndexFunc(receives, func(r *wire.RecvRequest) bool { return r.GetId() == completion.GetId() })
+	}
+	return positions
+}
+
+func successes(n int) []wire.Status { return slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n) }
+
+// split cuts a scatter list after length bytes.
+func split(spans []*wire.Span, length uint32) (head, tail []*wire.Span) {
+	for _, span := range spans {
+		cut := min(length, span.GetLength())
+		length -= cut
+		if cut > 0 {
+			head = append(head, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset(), Length: cut})
+		}
+		if cut < span.GetLength() {
+			tail = append(tail, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(cut), Length: span.GetLength() - cut})
+		}
+	}
+	return head, tail
+}

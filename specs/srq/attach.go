@@ -1,0 +1,136 @@
+package srq
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+var attachedQPs = harness.Rule{
+	ID:        "SRQ-20",
+	Statement: "Creating a QP with an SRQ ignores max_recv_wr and max_recv_sge, and fails unless the QP is RC or UD.",
+	Source:    "ibv_create_qp(3)",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		var srq *traffic.SRQ
+		BeforeEach(func() { srq = traffic.Open(lab).NewSRQ() })
+
+		ignores := func(call string, transport wire.QpType, depth, entries uint32) {
+			GinkgoHelper()
+			create := srq.QPRequest(transport, srq.NewCQ(0), srq.Handle)
+			create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = depth, entries
+			probe := srq.NewHandle()
+			if srq.Accepted(call, srq.Try(probe, create)) {
+				srq.Destroys(probe)
+				srq.LinkTo(srq.NewQP(create), lab.Path(transport)).Delivers(srq.Post(4)...)
+			}
+		}
+
+		traffic.OverEach("ignores a max_recv_wr above the device's", harness.ByDriver, func(transport wire.QpType) {
+			ignores("create with an oversized max_recv_wr", transport, lab.Device().GetMaxQpWr()+1, 1)
+		})
+
+		It("ignores a max_recv_sge above the device's", harness.ByDriver, func() {
+			ignores("create with an oversized max_recv_sge", rc, 1, lab.Device().GetMaxSge()+1)
+		})
+
+		It("is not held to a max_recv_wr below the SRQ's", harness.ByDevice, func() {
+			ignores("create with max_recv_wr 1", rc, 1, 1)
+		})
+
+		It("refuses a UC QP", harness.ByDriver, func() {
+			srq.Refused("create a UC QP with an SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(wire.QpType_UC, srq.NewCQ(0), srq.Handle)))
+		})
+	},
+}
+
+var separatePDs = harness.Rule{
+	ID:        "SRQ-23",
+	Statement: "A QP and its SRQ may be in different PDs. The keys of a receive are checked against the SRQ's PD.",
+	Source:    "implementation, as PdSrqTest in rdma-unit-test expects",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		var srq *traffic.SRQ
+		var elsewhere traffic.Host
+		BeforeEach(func() {
+			srq = traffic.Open(lab).NewSRQ()
+			elsewhere = srq.WithNewPD()
+		})
+
+		// outcome sends one message to a QP in the other PD, and says how the receive ended.
+		outcome := func(receive *wire.RecvRequest) (string, func()) {
+			GinkgoHelper()
+			srq.PostThese(receive)
+			link := elsewhere.SRQ(srq.Handle).Connect(rc)
+			messages := link.Send(link.Message(traffic.Payload))
+			completions := link.Receiver.Completions(1)
+			lab.Require("receives completed", len(completions)).To(Equal(1))
+			if completions[0].GetStatus() != wire.Status_SUCCESS {
+				return "refused", func() {
+					lab.Require("bytes written under a refused key", srq.Differences(0, receive.GetScatter()...)()).To(BeZero())
+				}
+			}
+			return "filled", func() { link.Landed(messages, []*wire.RecvRequest{receive}, completions) }
+		}
+
+		It("fills a receive whose key is in the SRQ's PD", harness.ByDevice, func() {
+			ended, verify := outcome(srq.Receive(traffic.Payload))
+			lab.Vendor("a receive with a key of the SRQ's PD", ended).To(Equal("filled"))
+			verify()
+		})
+
+		It("refuses a receive whose key is in the QP's PD", harness.ByDevice, func() {
+			ended, verify := outcome(elsewhere.Receive(traffic.Payload))
+			lab.Vendor("a receive with a key of the QP's PD", ended).To(Equal("refused"))
+			verify()
+		})
+
+		DescribeTable("writes nothing to a receive whose key", harness.ByDevice, func(spoilt func() *wire.RecvRequest) {
+			receive := srq.PostThese(spoilt())[0]
+			failsIn(srq.Connect(rc), receive, lab.Profile().GetBadReceiveKey())
+			lab.Require("bytes written under a refused key", srq.Differences(0, receive.GetScatter()...)()).To(BeZero())
+		},
+			Entry("is in neither PD", func() *wire.RecvRequest { return elsewhere.Receive(traffic.Payload) }),
+			Entry("is invalid", func() *wire.RecvRequest {
+				receive := srq.Receive(traffic.Payload)
+				receive.Scatter[0].KeyFlip = 0x5a5a5a
+				return receive
+			}),
+		)
+	},
+}
+
+// xrcRequest asks for an XRC SRQ, with a new domain and CQ.
+func xrcRequest(host traffic.Host, attr *wire.SrqAttr) *wire.CreateSrq {
+	return &wire.CreateSrq{Attr: attr, Type: wire.SrqType_XRC.Enum(), Xrcd: host.Create(&wire.OpenXrcd{Context: host.Context}), Cq: host.NewCQ(0)}
+}
+
+var xrc = harness.Rule{
+	ID:        "SRQ-24",
+	Statement: "An XRC SRQ takes an XRC domain and a CQ, holds both until it is destroyed, and cannot be attached to an ordinary QP (EINVAL).",
+	Source:    "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
+	Needs:     []string{wire.FeatureXRC},
+	Specs: func(lab *harness.Lab) {
+		var create *wire.CreateSrq
+		var srq *traffic.SRQ
+		BeforeEach(func() {
+			host := traffic.Open(lab)
+			create = xrcRequest(host, traffic.Attr(traffic.Depth))
+			srq = host.NewSRQWith(create)
+		})
+
+		It("holds its domain and its CQ until it is destroyed", harness.ByDriver, func() {
+			srq.RefusedWith(wire.Errno_EBUSY, "close the domain of an XRC SRQ", srq.Try(create.GetXrcd(), &wire.Destroy{}))
+			srq.RefusedWith(wire.Errno_EBUSY, "destroy the CQ of an XRC SRQ", srq.Try(create.GetCq(), &wire.Destroy{}))
+			srq.Destroys(srq.Handle, create.GetXrcd(), create.GetCq())
+		})
+
+		It("cannot be attached to an RC QP", harness.ByDriver, func() {
+			srq.RefusedWith(wire.Errno_EINVAL, "create an RC QP with an XRC SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(rc, create.GetCq(), srq.Handle)))
+			srq.Destroys(srq.Handle)
+		})
+	},
+}

@@ -1,0 +1,190 @@
+package srq
+
+import (
+	"math"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+var grantedSizes = harness.Rule{
+	ID:        "SRQ-1",
+	Statement: "Create reports the max_wr and max_sge that it really granted, and grants no less than was asked for.",
+	Source:    "ibv_create_srq(3)",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		// No driver rounds 10 to itself, so a missing write-back shows.
+		const asked = 10
+
+		It("grants at least what was asked for", harness.ByDriver, func() {
+			host, device := traffic.Open(lab), lab.Device()
+			for _, request := range []*wire.SrqAttr{
+				{MaxWr: 1, MaxSge: 1},
+				{MaxWr: asked, MaxSge: min(3, device.GetMaxSrqSge())},
+				{MaxWr: min(256, device.GetMaxSrqWr()), MaxSge: 1},
+			} {
+				granted := host.NewSRQWith(&wire.CreateSrq{Attr: request}).Granted
+				lab.Require("the max_wr granted", granted.GetMaxWr()).To(BeNumerically(">=", request.GetMaxWr()))
+				lab.Require("the max_sge granted", granted.GetMaxSge()).To(BeNumerically(">=", request.GetMaxSge()))
+			}
+		})
+
+		DescribeTable("takes as many receives as it reports, and no more,", harness.ByDriver, func(kind *wire.SrqType) {
+			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: traffic.Attr(asked), Type: kind})
+			reported := srq.Granted.GetMaxWr()
+			lab.Require("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).To(BeZero())
+		},
+			Entry("from ibv_create_srq", (*wire.SrqType)(nil)),
+			Entry("from ibv_create_srq_ex", wire.SrqType_BASIC.Enum()),
+		)
+
+		It("scatters a message over as many entries as it reports", harness.ByDevice, func() {
+			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: min(3, lab.Device().GetMaxSrqSge())}})
+			scattersOverEveryEntry(srq)
+		})
+
+		It("rounds the depth as the profile says", harness.ByDriver, func() {
+			want := map[wire.Rounding]uint32{
+				wire.Rounding_EXACT: asked, wire.Rounding_POWER_OF_TWO: 16, wire.Rounding_POWER_OF_TWO_LESS_ONE: 15,
+			}[*harness.Stated(lab, lab.Profile().SrqDepth)]
+			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: traffic.Attr(asked)})
+			lab.Vendor("the depth after asking for 10", srq.Room(4*asked)).To(Equal(want))
+		})
+
+		It("shows no less in a query than it granted", harness.ByDriver, func() {
+			srq := traffic.Open(lab).NewSRQ()
+			queried := srq.Query()
+			lab.Require("the max_wr queried", queried.GetMaxWr()).To(BeNumerically(">=", srq.Granted.GetMaxWr()))
+			lab.Require("the max_sge queried", queried.GetMaxSge()).To(BeNumerically(">=", srq.Granted.GetMaxSge()))
+			if lab.Profile().GetSrqQueryIsExact() {
+				lab.Vendor("the max_wr queried is the one granted", queried.GetMaxWr()).To(Equal(srq.Granted.GetMaxWr()))
+			}
+		})
+	},
+}
+
+// scattersOverEveryEntry uses odd lengths, so that no entry starts where the last ended.
+func scattersOverEveryEntry(srq *traffic.SRQ) {
+	GinkgoHelper()
+	const entryLength = 13
+	entries := srq.Granted.GetMaxSge()
+	receive := srq.Receive(slices.Repeat([]uint32{entryLength}, int(entries))...)
+	srq.PostThese(receive)
+	link := srq.Connect(rc)
+	link.Carries(link.Message(entries*entryLength), receive)
+}
+
+var deviceLimits = harness.Rule{
+	ID:        "SRQ-2",
+	Statement: "A request above the device's max_srq_wr or max_srq_sge fails, with NULL and an errno.",
+	Source:    "ibv_query_device(3), ibv_create_srq(3); that the errno is EINVAL is implementation",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		It("refuses a depth above max_srq_wr", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			for _, depth := range []uint32{lab.Device().GetMaxSrqWr() + 1, math.MaxInt32 + 1, math.MaxUint32} {
+				host.RefusedWith(wire.Errno_EINVAL, "create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(depth)}))
+			}
+		})
+
+		It("refuses more entries than max_srq_sge", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			for _, entries := range []uint32{lab.Device().GetMaxSrqSge() + 1, math.MaxInt32 + 1, math.MaxUint32} {
+				create := &wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: entries}}
+				host.RefusedWith(wire.Errno_EINVAL, "create above max_srq_sge", host.TrySRQ(create))
+			}
+		})
+
+		It("grants max_srq_sge itself, and fills every entry", harness.ByDevice, func() {
+			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: lab.Device().GetMaxSrqSge()}})
+			scattersOverEveryEntry(srq)
+		})
+
+		It("treats a max_wr of 0 as the profile says", harness.ByDriver, func() {
+			want := *harness.Stated(lab, lab.Profile().SrqZeroMaxWr)
+			lab.Vendor("create with max_wr 0", traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(0)}).Cause()).To(Equal(want))
+		})
+
+		It("treats a max_sge of 0 as the profile says", harness.ByDriver, func() {
+			want := *harness.Stated(lab, lab.Profile().SrqZeroMaxSge)
+			lab.Vendor("create with max_sge 0", traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1}}).Cause()).To(Equal(want))
+		})
+	},
+}
+
+var limitAtCreate = harness.Rule{
+	ID:        "SRQ-3",
+	Statement: "An srq_limit given to ibv_create_srq has no effect.",
+	Source:    "ibv_create_srq(3)",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		createWithLimit := func() *traffic.SRQ {
+			return traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: 1, Limit: 4}})
+		}
+
+		It("shows no limit in a query", harness.ByDriver, func() {
+			lab.Require("the limit after a create with 4", createWithLimit().Query().GetLimit()).To(BeZero())
+		})
+
+		It("raises no event when the receives run out", harness.ByDevice, func() {
+			srq := createWithLimit()
+			srq.Connect(rc).Delivers(srq.Post(6)...)
+			lab.Require("events without arming", srq.Events()).To(BeEmpty())
+		})
+	},
+}
+
+var failedCreate = harness.Rule{
+	ID:        "SRQ-25",
+	Statement: "A failed create holds on to no PD, CQ or XRC domain, and leaves no entry in the resource tracker.",
+	Source:    "implementation: ib_create_srq_user",
+	Specs: func(lab *harness.Lab) {
+		tooDeep := func() *wire.SrqAttr { return traffic.Attr(lab.Device().GetMaxSrqWr() + 1) }
+
+		It("lets go of the PD", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			host.Refused("create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: tooDeep()}))
+			host.Destroys(host.PD)
+		})
+
+		It("lets go of the CQ that a tag-matching SRQ would have had", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			cq := host.NewCQ(0)
+			host.Refused("create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: tooDeep(), Type: wire.SrqType_TAG_MATCHING.Enum(), Cq: cq}))
+			host.Destroys(cq, host.PD)
+		})
+
+		It("lets go of the XRC domain", harness.ByDriver, harness.Needs(wire.FeatureXRC), func() {
+			host := traffic.Open(lab)
+			create := xrcRequest(host, tooDeep())
+			host.Refused("create above max_srq_wr", host.TrySRQ(create))
+			host.Destroys(create.GetXrcd(), create.GetCq(), host.PD)
+		})
+
+		It("leaves no entry in the resource tracker", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			lab.Quietly(func() {
+				before := lab.Tracked("srq")
+				host.Refused("create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: tooDeep()}))
+				lab.Require("SRQs tracked after a failed create", lab.Tracked("srq")).To(Equal(before))
+				host.NewSRQ()
+				lab.Vendor("SRQs tracked after a good create", lab.Tracked("srq")).To(Equal(before + 1))
+			})
+		})
+
+		It("leaves nothing when the rdma cgroup refuses it, and succeeds later", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			spare := host.WithNewPD()
+			exhausted := &wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}}
+			result := host.TryShortOf(exhausted, host.NewHandle(), &wire.CreateSrq{Pd: spare.PD, Attr: traffic.Attr(traffic.Depth)})
+			host.RefusedWith(wire.Errno_EAGAIN, "create beyond rdma.max", result)
+			host.Destroys(spare.PD)
+			host.NewSRQ().Works()
+		})
+	},
+}

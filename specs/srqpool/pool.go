@@ -1,0 +1,75 @@
+package srqpool
+
+import (
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+// A pool is the plugin's SRQ pool on a host's PD.
+type pool struct {
+	traffic.Host
+	handle wire.Handle
+}
+
+func newPool(host traffic.Host) pool { return pool{host, host.Create(&wire.CreatePool{Pd: host.PD})} }
+
+// openPool returns a pool of n SRQs, and their handles in the order of creation.
+func openPool(lab *harness.Lab, n int) (pool, []wire.Handle) {
+	p := newPool(traffic.Open(lab))
+	return p, p.init(n)
+}
+
+func (p pool) request(n int, attr *wire.SrqAttr) *wire.PoolInit {
+	request := &wire.PoolInit{Attr: attr}
+	for range n {
+		request.Srqs = append(request.Srqs, p.NewHandle())
+	}
+	return request
+}
+
+func (p pool) init(n int) []wire.Handle {
+	request := p.request(n, traffic.Attr(traffic.Depth))
+	p.Must(p.handle, request)
+	return request.GetSrqs()
+}
+
+// tryGet returns 0 if the pool is empty.
+func (p pool) tryGet() wire.Handle {
+	ginkgo.GinkgoHelper()
+	return p.Must(p.handle, &wire.PoolGet{}).Result().GetBorrowed()
+}
+
+func (p pool) get() *traffic.SRQ {
+	ginkgo.GinkgoHelper()
+	srq := p.tryGet()
+	p.Lab.Require("get yields an SRQ", srq != 0).To(gomega.BeTrue())
+	return p.SRQ(srq)
+}
+
+func (p pool) put(srq wire.Handle) { p.Must(p.handle, putting(srq)) }
+
+func putting(srq wire.Handle) *wire.PoolPut { return &wire.PoolPut{What: &wire.PoolPut_Srq{Srq: srq}} }
+
+func (p pool) destroy() { p.Must(p.handle, &wire.PoolDestroy{}) }
+
+// holds requires that the pool has exactly these SRQs, in any order.
+func (p pool) holds(free, borrowed []wire.Handle) {
+	ginkgo.GinkgoHelper()
+	state := p.Must(p.handle, &wire.QueryPool{}).Result().GetPool()
+	p.Lab.Require("the free SRQs", state.GetFree()).To(gomega.ConsistOf(free))
+	p.Lab.Require("the borrowed SRQs", state.GetBorrowed()).To(gomega.ConsistOf(borrowed))
+}
+
+// driverGains requires that action changes the kernel's count of SRQs by so many.
+func (p pool) driverGains(srqs int, action func()) {
+	ginkgo.GinkgoHelper()
+	p.Lab.Quietly(func() {
+		before := p.Lab.Tracked("srq")
+		action()
+		p.Lab.Require("the change in the driver's SRQs", p.Lab.Tracked("srq")-before).To(gomega.Equal(srqs))
+	})
+}
