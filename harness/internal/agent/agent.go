@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,7 +39,7 @@ func Init() error {
 		mount("sysfs", "/sys", ""),
 		mount("cgroup2", cgroupRoot, ""),
 		write(cgroupRoot+"/cgroup.subtree_control", "+rdma"),
-		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
+		bindToMemlock(),
 		loadModules(agentpb.ChannelModules...),
 	)
 	if err != nil {
@@ -59,6 +60,15 @@ func Init() error {
 	server := grpc.NewServer()
 	agentpb.RegisterAgentServer(server, &agent{children: adoptChildren(), log: log})
 	return server.Serve(listener)
+}
+
+// bindToMemlock lets our children lock any amount of memory, until they lower
+// their own limit. With CAP_IPC_LOCK, no limit would bind them.
+func bindToMemlock() error {
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0); errno != 0 {
+		return os.NewSyscallError("prctl", errno)
+	}
+	return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
 }
 
 func openChannel() (port *os.File, err error) {

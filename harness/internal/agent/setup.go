@@ -17,7 +17,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
 )
 
-// address is on a dummy interface, the guest's only one besides loopback.
+// address is on a link whose both ends are in the guest.
 const address = "192.0.2.1"
 
 func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (*agentpb.Machine, error) {
@@ -42,17 +42,19 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (*agen
 }
 
 // addSoftLink gives the interface its address first, so that the device is born
-// with its GID.
+// with its GID. It is a veth, because the kernel logs a warning at each query of
+// a port whose interface has no speed, as a dummy has none.
 func addSoftLink(linkType string) error {
-	if err := loadModule(agentpb.SoftLinkModules[0], "numdummies=0"); err != nil {
+	if err := loadModules(agentpb.SoftLinkModules...); err != nil {
 		return err
 	}
-	dummy := &netlink.Dummy{LinkAttrs: netlink.LinkAttrs{Name: "soft0", Flags: net.FlagUp}}
+	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "soft0"}, PeerName: "soft1"}
+	up := func(name string) error { return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}}) }
 	return errors.Join(
-		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}),
-		netlink.LinkAdd(dummy),
-		netlink.AddrAdd(dummy, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}}),
-		netlink.RdmaLinkAdd(linkType+"0", linkType, dummy.Name),
+		netlink.LinkAdd(pair),
+		up("lo"), up(pair.PeerName), up(pair.Name),
+		netlink.AddrAdd(pair, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}}),
+		netlink.RdmaLinkAdd(linkType+"0", linkType, pair.Name),
 	)
 }
 

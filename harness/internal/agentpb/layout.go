@@ -19,7 +19,7 @@ const (
 var (
 	ChannelModules  = []string{"virtio_pci", "virtio_console"}
 	VerbsModules    = []string{"ib_uverbs"}
-	SoftLinkModules = []string{"dummy"}
+	SoftLinkModules = []string{"veth"}
 	HostRootModules = []string{"9pnet_virtio", "9p", "overlay"}
 	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
 )

@@ -31,8 +31,6 @@ func (s *stack) Withhold(shortage *wire.Shortage) (func() error, error) {
 	return nil, fmt.Errorf("this shortage is %w", executor.ErrUnsupported)
 }
 
-// limitLockedMemory also takes CAP_IPC_LOCK from this thread, since the limit
-// does not bind whoever has it.
 func limitLockedMemory(bytes uint64) (func() error, error) {
 	var limit unix.Rlimit
 	var capabilities [2]unix.CapUserData
@@ -40,13 +38,12 @@ func limitLockedMemory(bytes uint64) (func() error, error) {
 	if err := errors.Join(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Capget(header, &capabilities[0])); err != nil {
 		return nil, err
 	}
-	apply := func(limit unix.Rlimit, capabilities [2]unix.CapUserData) error {
-		return errors.Join(unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Capset(header, &capabilities[0]))
+	// We cannot drop it here: uverbs refuses a thread whose credentials have changed.
+	if capabilities[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0 {
+		return nil, fmt.Errorf("with CAP_IPC_LOCK, a limit on locked memory is %w", executor.ErrUnsupported)
 	}
-	reduced := capabilities
-	reduced[0].Effective &^= 1 << unix.CAP_IPC_LOCK
-	restore := func() error { return apply(limit, capabilities) }
-	return restore, apply(unix.Rlimit{Cur: min(bytes, limit.Max), Max: limit.Max}, reduced)
+	restore := func() error { return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit) }
+	return restore, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: min(bytes, limit.Max), Max: limit.Max})
 }
 
 func limitObjects(device string, more uint32) (func() error, error) {

@@ -62,8 +62,11 @@ func MachineArguments(accelerator Accelerator, kernel, initramfs string) []strin
 	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M" +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
-	cpu := "host"
+	accel, cpu := string(accelerator), "host"
 	if accelerator == Emulation {
+		// With a thread for each CPU, QEMU 7.2 can run stale code after the kernel
+		// patches itself, and the guest oopses on an int3 that is no driver's fault.
+		accel += ",thread=single"
 		// Five-level paging makes every emulated page walk longer.
 		cpu = "max,la57=off"
 		// Calibrating the TSC can hang on microvm. The guest reads the host's,
@@ -77,7 +80,7 @@ func MachineArguments(accelerator Accelerator, kernel, initramfs string) []strin
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot", "-serial", "stdio",
 		// microvm is the one machine type that takes an emulated PCI function on
 		// both QEMU 7.2 and 10.
-		"-machine", "microvm,pcie=on,rtc=on", "-accel", string(accelerator), "-cpu", cpu,
+		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
 		"-smp", "2", "-m", "512M",
 		"-kernel", kernel, "-initrd", initramfs, "-append", cmdline,
