@@ -24,9 +24,8 @@ build: setup ## Build rdmacheck, its agent and the plugins into bin/
 run: build ## Run every spec on rxe in a guest; ARGS adds flags
 	bin/rdmacheck run --plugin rxe --target vm $(ARGS)
 
-# One package at a time, since each guest wants two cores.
 test: setup ## Run all tests, those that boot guests too
-	go test -count=1 -p 1 -timeout 40m ./...
+	go test -count=1 -timeout 40m ./...
 
 lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests too
 	go build ./...
@@ -36,7 +35,7 @@ lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests
 
 bench: build ## Measure speed and memory beside their baselines
 	@scripts/setup python3-pyverbs busybox-static iproute2
-	go run ./harness/internal/bench bin/rdmacheck
+	go run ./harness/internal/bench bin/rdmacheck bin/rdmacheck-plugin-rxe
 
 generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
 	$(call tool,$(BUF)) lint

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ func Init() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program runs only as PID 1 of a guest that rdmacheck starts")
 	}
+	// Waking a second thread for each message costs an emulated guest a quarter of its time.
+	runtime.GOMAXPROCS(1)
 	err := errors.Join(
 		mount("devtmpfs", "/dev", ""),
 		mount("proc", "/proc", ""),

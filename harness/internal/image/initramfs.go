@@ -63,16 +63,25 @@ func (i *Initramfs) AddFile(name, source string) {
 	}
 }
 
-// AddPlugin adds a plugin with libibverbs, its provider and what they link to.
-func (i *Initramfs) AddPlugin(ctx context.Context, plugin, provider string, core *RDMACore) {
-	libraries, err := core.libraries(ctx, plugin)
+// AddProgram adds a program, the libraries that it opens at run time, and those
+// that any of them link to.
+func (i *Initramfs) AddProgram(ctx context.Context, name, source string, opens ...string) {
+	libraries, err := neededLibraries(ctx, append([]string{source}, opens...)...)
 	if i.failed(err) {
 		return
+	}
+	for _, library := range opens {
+		libraries[path.Join(agentpb.LibraryDir, path.Base(library))] = library
 	}
 	for name, source := range libraries {
 		i.AddFile(name, source)
 	}
-	i.AddFile(agentpb.PluginPath, plugin)
+	i.AddFile(name, source)
+}
+
+// AddPlugin adds a plugin with libibverbs and its provider.
+func (i *Initramfs) AddPlugin(ctx context.Context, plugin, provider string, core *RDMACore) {
+	i.AddProgram(ctx, agentpb.PluginPath, plugin, core.library, core.provider)
 	i.AddText("/etc/libibverbs.d/"+provider+".driver", "driver "+provider+"\n")
 }
 

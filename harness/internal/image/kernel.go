@@ -31,6 +31,8 @@ type Kernel struct {
 	Release string
 	// Image is the path of the kernel itself.
 	Image string
+	// FromDebian says that we fetched it.
+	FromDebian bool
 	// moduleDir holds modules.dep.
 	moduleDir string
 }
@@ -70,7 +72,12 @@ func LocateKernel(name string) (*Kernel, error) {
 	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
 		return nil, ErrNotFetched
 	}
-	return findKernel(dir, "*")
+	kernel, err := findKernel(dir, "*")
+	if err != nil {
+		return nil, fmt.Errorf("%w; remove %s to fetch it again", err, dir)
+	}
+	kernel.FromDebian = true
+	return kernel, nil
 }
 
 // FetchKernel finds a kernel, downloading it into the cache if need be.

@@ -48,16 +48,13 @@ func FindRDMACore(ctx context.Context, provider string) (*RDMACore, error) {
 // ldd prints "SONAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for the loader.
 var lddLine = regexp.MustCompile(`(?m)^\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$`)
 
-// libraries maps paths in the guest to the files that a plugin needs there.
-func (c *RDMACore) libraries(ctx context.Context, plugin string) (map[string]string, error) {
-	listing, err := output(ctx, "", "ldd", "--", plugin, c.library, c.provider)
+// neededLibraries maps paths in the guest to the files that the binaries link to.
+func neededLibraries(ctx context.Context, binaries ...string) (map[string]string, error) {
+	listing, err := output(ctx, "", append([]string{"ldd", "--"}, binaries...)...)
 	if err != nil {
-		return nil, fmt.Errorf("list the libraries of %s, which must be built with cgo: %w", plugin, err)
+		return nil, fmt.Errorf("list the libraries of %s, which must be linked dynamically: %w", binaries[0], err)
 	}
-	files := map[string]string{
-		filepath.Join(agentpb.LibraryDir, libibverbs):                c.library,
-		filepath.Join(agentpb.LibraryDir, filepath.Base(c.provider)): c.provider,
-	}
+	files := map[string]string{}
 	for _, match := range lddLine.FindAllStringSubmatch(string(listing), -1) {
 		switch name, path := match[1], match[2]; {
 		case name == "":

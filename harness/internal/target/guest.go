@@ -78,7 +78,7 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 		return nil, err
 	}
 
-	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel.Image, "/dev/fd/3"),
+	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/3"),
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
 	if vm.config.HostRoot {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",

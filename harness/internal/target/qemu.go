@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
 )
 
 const qemuName = "qemu-system-x86_64"
@@ -58,7 +60,7 @@ func cpuInfo() []byte {
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
-func MachineArguments(accelerator Accelerator, kernel, initramfs string) []string {
+func MachineArguments(accelerator Accelerator, kernel *image.Kernel, initramfs string) []string {
 	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M" +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
@@ -67,8 +69,11 @@ func MachineArguments(accelerator Accelerator, kernel, initramfs string) []strin
 		// With a thread for each CPU, QEMU 7.2 can run stale code after the kernel
 		// patches itself, and the guest oopses on an int3 that is no driver's fault.
 		accel += ",thread=single"
-		// Five-level paging makes every emulated page walk longer.
-		cpu = "max,la57=off"
+		// AVX and five-level paging are slow to emulate, but only of Debian do we
+		// know that it runs without the first.
+		if cpu = "max,la57=off"; kernel.FromDebian {
+			cpu = "Nehalem"
+		}
 		// Calibrating the TSC can hang on microvm. The guest reads the host's,
 		// whose rate is half the BogoMIPS.
 		if match := regexp.MustCompile(`bogomips\s*: (\S+)`).FindSubmatch(cpuInfo()); match != nil {
@@ -83,6 +88,6 @@ func MachineArguments(accelerator Accelerator, kernel, initramfs string) []strin
 		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
 		"-smp", "2", "-m", "512M",
-		"-kernel", kernel, "-initrd", initramfs, "-append", cmdline,
+		"-kernel", kernel.Image, "-initrd", initramfs, "-append", cmdline,
 	}
 }

@@ -1,0 +1,90 @@
+// Command bench measures rdmacheck beside its baselines, in one run.
+//
+// Usage: bench RDMACHECK PLUGIN
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"time"
+)
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) != 3 {
+		log.Fatal("usage: bench RDMACHECK PLUGIN")
+	}
+	if err := measure(subject{os.Args[1], os.Args[2]}); err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+// subject holds the paths of the binaries that are measured.
+type subject struct{ rdmacheck, plugin string }
+
+const boots = 5
+
+func measure(s subject) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	scratch, err := os.MkdirTemp("", "rdmacheck-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+
+	log.Print("A whole run, which also warms the cache")
+	whole, err := s.wholeRun(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	log.Print("rdma-core's Python suite, in the same guest")
+	python, err := s.pythonSuite(ctx, scratch)
+	if err != nil {
+		return err
+	}
+	log.Printf("%d bare boots and %d starts, in turn", boots, boots)
+	bare, err := prepareBareGuest(ctx, s.plugin)
+	if err != nil {
+		return err
+	}
+	var bareBoots, firstVerdicts []time.Duration
+	for range boots {
+		boot, err := bare.boot(ctx)
+		if err != nil {
+			return err
+		}
+		first, err := s.firstVerdict(ctx, scratch)
+		if err != nil {
+			return err
+		}
+		bareBoots, firstVerdicts = append(bareBoots, boot), append(firstVerdicts, first)
+	}
+
+	fmt.Printf("\n%s\n\n%-32s %10s %10s %7s %7s\n", whole.stack, "", "rdmacheck", "baseline", "ratio", "target")
+	compare := func(what string, ours, baseline time.Duration, target float64) {
+		fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds(), target)
+	}
+	compare("mean per executed spec or test", whole.clean.mean(), python.mean(), 1)
+	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
+	fmt.Printf("\nExecuted: %d clean specs in %.1f s; %d Python tests in %.1f s.\n",
+		whole.clean.executed, whole.clean.took.Seconds(), python.executed, python.took.Seconds())
+	fmt.Printf("A whole run took %.0f s. The harness peaked at %d MiB, QEMU aside (target: 200).\n", whole.took.Seconds(), whole.peakKiB>>10)
+	return nil
+}
+
+// A suiteTime includes the time spent on tests that were then skipped.
+type suiteTime struct {
+	took     time.Duration
+	executed int
+}
+
+func (s suiteTime) mean() time.Duration { return s.took / time.Duration(s.executed) }
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}

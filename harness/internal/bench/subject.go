@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+)
+
+func (s subject) command(ctx context.Context, name string, arguments ...string) *exec.Cmd {
+	return exec.CommandContext(ctx, s.rdmacheck, append([]string{name, "--plugin", s.plugin, "--target", "vm"}, arguments...)...)
+}
+
+type wholeRun struct {
+	stack   string
+	took    time.Duration
+	clean   suiteTime
+	peakKiB int
+}
+
+func (s subject) wholeRun(ctx context.Context, out string) (whole wholeRun, err error) {
+	command := s.command(ctx, "run", "--seed", "1", "--out", out)
+	var output strings.Builder
+	command.Stdout, command.Stderr = &output, &output
+	if err := command.Start(); err != nil {
+		return whole, err
+	}
+	// The peak that wait reports would be QEMU's, so read the process's own as it runs.
+	ended := make(chan error)
+	go func() { ended <- command.Wait() }()
+	for running, tick := true, time.Tick(10*time.Millisecond); running; {
+		select {
+		case err = <-ended:
+			running = false
+		case <-tick:
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid))
+			whole.peakKiB = max(whole.peakKiB, int(number(`VmHWM:\s*(\d+)`, status)))
+		}
+	}
+	if err != nil {
+		return whole, fmt.Errorf("the run did not pass: %w\n%s", err, &output)
+	}
+
+	var outcome report.Report
+	data, err := os.ReadFile(filepath.Join(out, "report.json"))
+	if err == nil {
+		err = json.Unmarshal(data, &outcome)
+	}
+	whole.stack, whole.took = outcome.Describe(), seconds(outcome.Seconds)
+	for _, result := range outcome.Results {
+		if result.Fault == run.NoFault {
+			whole.clean.took += seconds(result.Seconds)
+			if result.Verdict.Judged() {
+				whole.clean.executed++
+			}
+		}
+	}
+	return whole, err
+}
+
+func (s subject) firstVerdict(ctx context.Context, out string) (time.Duration, error) {
+	return timeToLine(s.command(ctx, "run", "--seed", "1", "--out", out), regexp.MustCompile(`^\[ *1/\d+\] pass`))
+}
+
+// timeToLine starts a command, and interrupts it once it has printed the line.
+func timeToLine(command *exec.Cmd, line *regexp.Regexp) (time.Duration, error) {
+	stdout, err := command.StdoutPipe()
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	if err := command.Start(); err != nil {
+		return 0, err
+	}
+	defer func() { _ = command.Wait() }() // It was interrupted, so its status says nothing.
+	var output strings.Builder
+	for lines := bufio.NewScanner(stdout); lines.Scan(); output.WriteString(lines.Text() + "\n") {
+		if line.Match(lines.Bytes()) {
+			return time.Since(began), command.Process.Signal(os.Interrupt)
+		}
+	}
+	return 0, fmt.Errorf("%s never printed %q:\n%s", command.Path, line, &output)
+}
+
+// Debian ships the suite as documentation, with its larger files compressed.
+const pythonSuiteDir = "/usr/share/doc/rdma-core/tests"
+
+func (s subject) pythonSuite(ctx context.Context, scratch string) (suiteTime, error) {
+	dir := filepath.Join(scratch, "tests")
+	if err := os.CopyFS(dir, os.DirFS(pythonSuiteDir)); err != nil {
+		return suiteTime{}, err
+	}
+	if err := exec.CommandContext(ctx, "gunzip", "--recursive", dir).Run(); err != nil {
+		return suiteTime{}, fmt.Errorf("gunzip: %w", err)
+	}
+	// One of its tests fails now and then, which does not change its time.
+	output, err := s.command(ctx, "exec", "--", "/usr/bin/python3", filepath.Join(dir, "run_tests.py")).CombinedOutput()
+	timed := suiteTime{
+		took:     seconds(number(`Ran \d+ tests in ([\d.]+)s`, output)),
+		executed: int(number(`Ran (\d+) tests`, output) - number(`skipped=(\d+)`, output)),
+	}
+	if timed.executed == 0 {
+		return timed, errors.Join(fmt.Errorf("the Python suite executed no test:\n%s", output), err)
+	}
+	return timed, nil
+}
+
+// number returns what the pattern's group matches, or 0.
+func number(pattern string, text []byte) (n float64) {
+	if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+		n, _ = strconv.ParseFloat(string(match[1]), 64)
+	}
+	return n
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,0 +1,96 @@
+// Command hazards is rdmacheck with specs that break the lab, each followed by one
+// that shows whether the run has recovered. It needs the saboteur plugin.
+package main
+
+import (
+	"flag"
+	"os"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/faults"
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/cli"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/e2e"
+)
+
+func createSRQ(endpoint *harness.Endpoint) wire.Handle {
+	return endpoint.Create(&wire.CreateSrq{Pd: endpoint.PD, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}})
+}
+
+func rule(id string, hazard func(*harness.Lab)) harness.Rule {
+	return harness.Rule{ID: id, Statement: "The lab survives " + id + ".", Specs: func(lab *harness.Lab) {
+		It("hazard", harness.ByDriver, func() { hazard(lab) })
+		It("recovery", harness.ByDriver, func() {
+			endpoint := lab.Open()
+			Expect(endpoint.Try(createSRQ(endpoint), &wire.QuerySrq{}).GetSrq().GetMaxWr()).To(BeNumerically(">=", 1))
+		})
+	}}
+}
+
+func sabotage(how e2e.Sabotage) func(*harness.Lab) {
+	return func(lab *harness.Lab) {
+		endpoint := lab.Open()
+		createSRQ(endpoint)
+		endpoint.Must(endpoint.Create(&wire.CreatePool{Pd: endpoint.PD}), &wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(how)}})
+	}
+}
+
+// deadlock destroys a QP on the very thread that would have to acknowledge its event.
+func deadlock(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	qp := endpoint.Create(&wire.CreateQp{
+		Pd: endpoint.PD, Type: wire.QpType_UD, SendCq: cq, RecvCq: cq, Srq: createSRQ(endpoint), Cap: &wire.QpCap{MaxSendWr: 1},
+	})
+	endpoint.MustAll(lab.Path(wire.QpType_UD).Connect(qp, 0)...)
+	endpoint.Must(qp, &wire.ModifyQp{State: wire.QpState_ERR})
+	_, raised := endpoint.HoldEvent(qp)
+	Expect(raised).To(BeTrue())
+	endpoint.Must(qp, &wire.Destroy{})
+}
+
+// fromTheFuture sends a field that no plugin knows.
+func fromTheFuture(lab *harness.Lab) {
+	endpoint := lab.Open()
+	query := &wire.QuerySrq{}
+	query.ProtoReflect().SetUnknown([]byte{0x78, 1})
+	endpoint.Try(createSRQ(endpoint), query)
+}
+
+// dud is a fault that never fires.
+type dud struct{}
+
+func (dud) Name() string    { return "dud" }
+func (dud) Summary() string { return "does nothing" }
+func (dud) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+	return func(*harness.Lab) harness.Disturbance { return dud{} }
+}
+func (dud) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
+	return next(ops)
+}
+func (dud) Pause()                        {}
+func (dud) Resume()                       {}
+func (dud) Stop() (uint64, time.Duration) { return 0, 0 }
+
+func main() {
+	os.Exit(cli.Main(cli.Program{
+		Faults: append(faults.All(), dud{}),
+		Suites: []harness.Suite{{Name: "hazards", Rules: []harness.Rule{
+			rule("KILL", sabotage(e2e.Kill)),
+			rule("FREEZE", sabotage(e2e.Freeze)),
+			rule("PANIC", sabotage(e2e.PanicKernel)),
+			rule("CRASH", sabotage(e2e.CrashInC)),
+			rule("WARN", sabotage(e2e.Warn)),
+			rule("LEAK-FD", sabotage(e2e.LeakDescriptor)),
+			rule("LEAK-OBJECTS", sabotage(e2e.LeakObjects)),
+			rule("HANG", deadlock),
+			rule("FUTURE", fromTheFuture),
+			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
+			rule("BUGGY-SPEC", func(*harness.Lab) { panic("a bug in the spec") }),
+		}}},
+	}))
+}

@@ -1,0 +1,68 @@
+// Command saboteur is a plugin for rxe whose SRQ pool breaks the lab on request.
+package main
+
+/*
+#cgo LDFLAGS: -libverbs
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+
+static void crash(void) { *(volatile int *)8 = 0; }
+
+static void leak_objects(void)
+{
+	struct ibv_pd *pd = ibv_alloc_pd(ibv_open_device(ibv_get_device_list(NULL)[0]));
+
+	(ibv_reg_mr)(pd, calloc(1, 1 << 16), 1 << 16, IBV_ACCESS_LOCAL_WRITE);
+}
+*/
+import "C"
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/rdmacheck/rdmacheck/harness/sdk"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/e2e"
+)
+
+// A stock kernel cannot be made to warn from user space, so this is written to its log.
+const warning = `WARNING: CPU: 0 PID: 1 at <script>&acme.c:7 acme_warn+0x10/0x20 [acme]`
+
+type pool struct{ sdk.Pool }
+
+func (pool) State() *wire.Pool { return &wire.Pool{} }
+
+func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
+	var err error
+	switch e2e.Sabotage(attr.GetMaxWr()) {
+	case e2e.Kill:
+		err = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	case e2e.Freeze:
+		err = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+	case e2e.PanicKernel:
+		err = os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)
+	case e2e.CrashInC:
+		C.crash()
+	case e2e.Warn:
+		err = os.WriteFile("/dev/kmsg", []byte(warning+"\n"), 0)
+	case e2e.LeakDescriptor:
+		_, err = syscall.Dup(0)
+	case e2e.LeakObjects:
+		C.leak_objects()
+	}
+	if err != nil {
+		return wire.Errno_EIO
+	}
+	return wire.Errno_OK
+}
+
+func main() {
+	sdk.Serve(sdk.Plugin{
+		Manifest: &wire.Manifest{
+			Name: "saboteur", Provider: "rxe", LinkType: "rxe",
+			Modules: []*wire.Module{{Name: "crc32_generic", Optional: true}, {Name: "rdma_rxe"}},
+		},
+		NewPool: func(sdk.SRQs) sdk.Pool { return pool{} },
+	})
+}
