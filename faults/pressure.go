@@ -31,6 +31,7 @@ type pressure struct {
 	lab *harness.Lab
 	// scratch names the object of an attempt that the driver granted all the same.
 	scratch  wire.Handle
+	attempts int
 	refusals uint64
 	began    time.Time
 }
@@ -68,10 +69,11 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	if !attempted(op) {
 		return nil
 	}
-	shortages := []*wire.Shortage{
-		{Of: &wire.Shortage_Objects{Objects: 0}},
-		// Providers allocate more than once, but seldom often: favour the first.
-		{Of: &wire.Shortage_Mallocs{Mallocs: p.lab.Rand().Uint32N(4) / 3}},
+	shortages := []*wire.Shortage{{Of: &wire.Shortage_Objects{Objects: 0}}, {Of: &wire.Shortage_Mallocs{Mallocs: 0}}}
+	// A verb may never reach a later malloc, so a spec that is run alone would not
+	// be sure of a refusal if this were all that it drew.
+	if p.attempts++; p.attempts > 1 {
+		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 1 + p.lab.Rand().Uint32N(2)}})
 	}
 	if op.GetRegMr() != nil {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})

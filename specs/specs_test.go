@@ -3,6 +3,8 @@ package specs_test
 import (
 	"testing"
 
+	_ "github.com/onsi/ginkgo/v2" // Without this import, the ginkgo CLI drops -p and the flags after --.
+
 	"github.com/rdmacheck/rdmacheck/faults"
 	"github.com/rdmacheck/rdmacheck/harness/cli"
 	"github.com/rdmacheck/rdmacheck/specs"

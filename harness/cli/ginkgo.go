@@ -29,7 +29,8 @@ type T interface {
 
 // ForGinkgo declares the flags of `rdmacheck run` in a test binary, and returns the
 // body of its one test. Each folder in pluginsDir is the source of a plugin of
-// that name; the test builds the chosen one, and the agent.
+// that name; the test builds the chosen one, and the agent. The test's file must
+// import Ginkgo, for the ginkgo CLI to take it for a suite.
 func ForGinkgo(program Program, pluginsDir string) func(T) {
 	var settings run.Settings
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -1,9 +1,11 @@
+# Seen on Linux 6.1 and 6.12 with rdma-core 44. What 6.1 alone has is listed for
+# everything before 6.12, since the kernels in between have not been run.
 version: 1
 deviations:
   - rule: SRQ-1
     check: receives taken beyond the reported max_wr
     observed: "5"
-    kernel: "< 6.6"
+    kernel: "< 6.12"
     function: rxe_srq_from_init
     reason: It rounds the depth up to 2^k-1, and reports the depth that was asked for.
 
@@ -21,14 +23,14 @@ deviations:
   - rule: SRQ-14
     check: the last-WQE event is raised
     observed: "false"
-    kernel: "< 6.5"
-    function: rxe_responder
-    reason: &silent It drains a QP in ERR without raising QP_LAST_WQE_REACHED.
+    kernel: "< 6.12"
+    function: check_resource
+    reason: &silent It lets a QP in ERR go idle without raising QP_LAST_WQE_REACHED.
   - rule: SRQ-15
     check: the last-WQE event is raised
     observed: "false"
-    kernel: "< 6.5"
-    function: rxe_responder
+    kernel: "< 6.12"
+    function: check_resource
     reason: *silent
 
   - rule: SRQ-19

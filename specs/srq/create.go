@@ -39,8 +39,8 @@ var grantedSizes = harness.Rule{
 			reported := srq.Granted.GetMaxWr()
 			lab.Require("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).To(BeZero())
 		},
-			Entry("from ibv_create_srq", (*wire.SrqType)(nil)),
-			Entry("from ibv_create_srq_ex", wire.SrqType_BASIC.Enum()),
+			Entry("from the plain create", (*wire.SrqType)(nil)),
+			Entry("from the extended create", wire.SrqType_BASIC.Enum()),
 		)
 
 		It("scatters a message over as many entries as it reports", harness.ByDevice, func() {

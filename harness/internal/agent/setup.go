@@ -49,7 +49,9 @@ func addSoftLink(linkType string) error {
 		return err
 	}
 	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "soft0"}, PeerName: "soft1"}
-	up := func(name string) error { return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}}) }
+	up := func(name string) error {
+		return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}})
+	}
 	return errors.Join(
 		netlink.LinkAdd(pair),
 		up("lo"), up(pair.PeerName), up(pair.Name),

@@ -127,7 +127,10 @@ func Parse(source string, data []byte) (List, error) {
 		f := &file.Findings[i]
 		errs = append(errs, f.validate(source, outline.Findings[i].Line, field{"title", f.Title}))
 	}
-	return file.List, errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return List{}, err
+	}
+	return file.List, nil
 }
 
 type field struct{ key, value string }

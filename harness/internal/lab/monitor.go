@@ -46,11 +46,14 @@ const (
 // Inspect ends a spec. After any finding the guest goes too, since WARN_ONCE and
 // lockdep then stay silent, and a leak would be blamed on the next spec.
 func (l *Lab) Inspect(left Leftovers) Inspection {
-	if left == InProcesses && len(l.findings) == 0 && l.Guest.Alive().Err() == nil {
+	crashedOrHung := func() bool {
+		return slices.ContainsFunc(l.findings, func(f report.Finding) bool { return f.Kind != LeakFinding })
+	}
+	if left == InProcesses && !crashedOrHung() && l.Guest.Alive().Err() == nil {
 		l.killPlugins()
 	}
 	var broken error
-	if left == InKernel || len(l.findings) > 0 {
+	if left == InKernel || crashedOrHung() {
 		_, broken = l.Census() // For the kernel log only: leaks would be mere consequences.
 	} else {
 		broken = l.findLeaks(l.baseline)
