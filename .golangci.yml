@@ -24,6 +24,8 @@ linters:
     revive:
       enable-default-rules: true
       rules:
+        - name: var-naming
+          arguments: [[QPS]] # Our QPs are queue pairs, not queries a second.
         - name: dot-imports
           arguments:
             - allowed-packages: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]

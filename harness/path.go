@@ -5,7 +5,7 @@ import "github.com/rdmacheck/rdmacheck/harness/wire"
 // QKey is the key of every UD QP that a [Path] brings up.
 const QKey = 0x11111111
 
-// RNRForever, as a retry count, never gives up on a receiver that is not ready.
+// RNRForever is the retry count that never gives up on a receiver that is not ready.
 const RNRForever = 7
 
 // A Path has what it takes to bring up a QP. Both ends of a connection use the same.

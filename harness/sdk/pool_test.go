@@ -66,11 +66,13 @@ func TestTheReferencePoolAccountsForEverySRQ(t *testing.T) {
 			},
 			"put": func(t *rapid.T) {
 				srq := rapid.Uint32Range(0, last).Draw(t, "srq")
-				g.Expect(pool.Put(srq) == wire.Errno_OK).To(Equal(held[srq]))
+				accepted := pool.Put(srq) == wire.Errno_OK
+				g.Expect(accepted).To(Equal(held[srq]))
 				delete(held, srq)
 			},
 			"destroy": func(*rapid.T) {
-				g.Expect(pool.Destroy() == wire.Errno_OK).To(Equal(len(held) == len(driver.busy)))
+				freedAll := pool.Destroy() == wire.Errno_OK
+				g.Expect(freedAll).To(Equal(len(held) == len(driver.busy)))
 			},
 			"": func(*rapid.T) {
 				state := pool.State()

@@ -93,6 +93,7 @@ func TestAFaultThatNeverFiresIsAnError(t *testing.T) {
 
 func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 	t.Parallel()
+	const specsOfSRQ8 = 4
 	run := rdmacheck(t, "run", "--rule", "SRQ-8", "--fault", "memory-pressure")
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "[1/") {
@@ -101,9 +102,11 @@ func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 			run.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
 		}
 	}
-	report := run.exits(3).report()
-	run.Expect(report.with("error")).To(HaveExactElements(HaveField("Reason", ContainSubstring("QEMU ended"))))
-	run.Expect(report.with("pass")).To(HaveLen(len(report.Results) - 1))
+	// The kill may fall between two specs, or after the last, and then costs none.
+	report := run.exits(0, 3).report()
+	lost := report.with("error")
+	run.Expect(lost).To(Or(BeEmpty(), HaveExactElements(HaveField("Reason", ContainSubstring("QEMU ended")))))
+	run.Expect(report.with("pass")).To(HaveLen(specsOfSRQ8 - len(lost)))
 }
 
 func TestASignalLeavesNoProcessBehind(t *testing.T) {

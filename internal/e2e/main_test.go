@@ -78,7 +78,7 @@ func rdmacheck(t *testing.T, arguments ...string) *invocation {
 }
 
 // exits runs the program to its end, and checks its status.
-func (i *invocation) exits(status int) *invocation {
+func (i *invocation) exits(allowed ...int) *invocation {
 	i.THelper()
 	output, err := i.StdoutPipe()
 	i.Expect(err).NotTo(HaveOccurred())
@@ -89,7 +89,7 @@ func (i *invocation) exits(status int) *invocation {
 		i.onLine(lines.Text())
 	}
 	_ = i.Wait()
-	i.Expect(i.ProcessState.ExitCode()).To(Equal(status))
+	i.Expect(i.ProcessState.ExitCode()).To(BeElementOf(allowed))
 	return i
 }
 

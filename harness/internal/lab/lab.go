@@ -56,20 +56,22 @@ func (l *Lab) Boot() (err error) {
 // Ready boots a guest and starts the plugin, unless the last spec left them fit.
 // It returns what monitors saw meanwhile, for which no spec is to blame.
 func (l *Lab) Ready() (findings []report.Finding, err error) {
-	if l.Guest != nil && l.Guest.Alive().Err() != nil {
-		l.Close()
+	if l.Guest != nil {
+		if _, err := l.Plugin(Main); err != nil || l.Guest.Alive().Err() != nil {
+			findings = l.Inspect(InKernel).Findings
+		}
 	}
 	if l.Guest == nil {
 		if err := l.Boot(); err != nil {
-			return nil, err
+			return findings, err
+		}
+		if _, err := l.Plugin(Main); err != nil {
+			return append(findings, l.Inspect(InKernel).Findings...), err
 		}
 	}
-	if _, err = l.Plugin(Main); err != nil {
-		l.Close()
-	}
 	l.readLog()
-	findings, _ = l.takeEvidence()
-	return findings, err
+	more, _ := l.takeEvidence()
+	return append(findings, more...), nil
 }
 
 // Close ends the guest, if there is one.
