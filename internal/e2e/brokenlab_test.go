@@ -126,9 +126,7 @@ func TestASignalLeavesNoProcessBehind(t *testing.T) {
 		run.Expect(children).To(HaveLen(1))
 		// An orphan that has been killed may stay a zombie, whose command line is empty.
 		run.Eventually(func() []byte { line, _ := os.ReadFile("/proc/" + children[0] + "/cmdline"); return line }).WithTimeout(10 * time.Second).Should(BeEmpty())
-		if signal != os.Kill {
-			run.Expect(os.ReadDir(temp)).To(BeEmpty())
-		}
+		run.Expect(os.ReadDir(temp)).To(BeEmpty())
 		return run
 	}
 	signalled(os.Kill, -1)
@@ -146,7 +144,7 @@ func TestALabThatCannotStartExits3(t *testing.T) {
 	run := rdmacheck(t, "run")
 	run.Env = append(run.Env, "PATH="+t.TempDir())
 	run.exits(3).says("qemu-system-x86_64 is not on PATH")
-	run.Expect(run.report().Errors).To(HaveLen(1))
+	run.Expect(run.report()).To(And(HaveField("Errors", HaveLen(1)), HaveField("StaleKnown", BeEmpty())))
 	doctor := rdmacheck(t, "doctor")
 	doctor.Env = run.Env
 	doctor.exits(3).says("MISSING  QEMU")

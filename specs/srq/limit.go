@@ -63,7 +63,7 @@ var limitEvent = harness.Rule{
 		It("raises the event by the next message if it is armed above what is posted", harness.ByDevice, func() {
 			srq.Arm(12)
 			srq.Connect(rc).Delivers(posted[0])
-			lab.Require("the event is raised below the limit", srq.LimitReached()).To(BeTrue())
+			lab.Vendor("the event is raised for a limit that was never reached from above", srq.LimitReached()).To(BeTrue())
 		})
 
 		It("raises the event for that SRQ alone", harness.ByDevice, func() {

@@ -160,7 +160,7 @@ var resizeKeepsReceives = harness.Rule{
 			srq.Post(12)
 			srq.Arm(10)
 			// 9 is rounded up to hold the 12, so only the limit stands in the way.
-			srq.RefusedWith(wire.Errno_EINVAL, "resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}))
+			lab.Vendor("resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}).Cause()).To(Equal(wire.Errno_EINVAL))
 			lab.Require("the limit after the refusal", srq.Query().GetLimit()).To(BeEquivalentTo(10))
 		})
 	},

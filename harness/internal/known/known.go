@@ -77,22 +77,25 @@ const keys = `the keys are version, deviations and findings;
 a deviation has rule, check and observed, and a finding has title;
 both have function and reason, and may have kernel and rdma_core`
 
+type topLevel struct {
+	Version              *int
+	Deviations, Findings []yaml.Node
+}
+
+type versionedList struct {
+	Version int `yaml:"version"`
+	List    `yaml:",inline"`
+}
+
 // Parse reads a list, and names it source in errors. A file with no content is
 // an empty list.
 func Parse(source string, data []byte) (List, error) {
 	// The first pass is lenient, so that a newer list is refused for its version
 	// and not for its keys.
-	var outline *struct {
-		Version              *int
-		Deviations, Findings []yaml.Node
-	}
-	var file struct {
-		Version int `yaml:"version"`
-		List    `yaml:",inline"`
-	}
+	var outline *topLevel
+	var file versionedList
 	malformed := func(err error) (List, error) {
-		cause := regexp.MustCompile(`yaml: (unmarshal errors:\s*)?| (in type|into) \S*(struct \{.*\}|known\.\w+|yaml\.Node)`).ReplaceAllString(err.Error(), "")
-		return List{}, fmt.Errorf("known list %s: %s\n%s", source, cause, keys)
+		return List{}, fmt.Errorf("known list %s: %w\n%s", source, err, keys)
 	}
 	if err := yaml.Unmarshal(data, &outline); err != nil {
 		return malformed(err)

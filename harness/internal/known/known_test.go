@@ -71,7 +71,7 @@ func TestAMalformedListIsRefusedWithItsCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		edit("version: 1", ""):                        `lacks the line "version: 1"`,
 		edit("version: 1", "version: 2\nnewkey: x"):   "has version 2",
-		edit("check:", "chek:"):                       "line 5: field chek not found\n",
+		edit("check:", "chek:"):                       "line 5: field chek not found",
 		edit("    function: acme_create\n", ""):       "f:4: the entry has no function",
 		edit("observed: 5", `observed: "*"`):          "observed has a wildcard",
 		edit("observed: 5", "observed: [A]"):          "line 6",

@@ -101,6 +101,9 @@ func emptiness(gathered *report.Report) (errors []string) {
 
 // staleEntries lists the deviations that this run should have met and did not.
 func staleEntries(list known.List, rules []string, results []report.Result, partly map[string]bool) (stale []string) {
+	whole := func(rule string) bool {
+		return !partly[rule] && slices.ContainsFunc(results, func(r report.Result) bool { return r.Rule == rule })
+	}
 	for _, entry := range list.Deviations {
 		ran, matched := false, false
 		for _, result := range results {
@@ -113,7 +116,7 @@ func staleEntries(list known.List, rules []string, results []report.Result, part
 		switch {
 		case !slices.Contains(rules, entry.Rule):
 			stale = append(stale, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
-		case matched || partly[entry.Rule]:
+		case matched || !whole(entry.Rule):
 		case ran:
 			stale = append(stale, fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
 		default:

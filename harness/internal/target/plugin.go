@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -42,11 +43,12 @@ func (g *Guest) StartPlugin() (p *Plugin, err error) {
 	r := &guestRunner{guest: g, plugin: p, life: life}
 	p.client, p.PluginClient, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
-		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, _ string) (runner.Runner, error) {
+		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (runner.Runner, error) {
+			// The socket will be in the guest, so the host's folder for it has no use.
 			r.env = slices.DeleteFunc(command.Env, func(variable string) bool {
-				return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=") // It names a folder of the host.
+				return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=")
 			})
-			return r, nil
+			return r, os.Remove(socketDir)
 		},
 		GRPCDialOptions: []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			return g.dial(life, r.socket)
