@@ -60,6 +60,9 @@ func (n *Nvmet) ConnectTraced(ioQueues uint32) NvmetConnection {
 }
 
 func (n *Nvmet) connect(controller *agentpb.NvmetController) NvmetConnection {
+	// A connection takes large runs of contiguous memory, which a kernel that is
+	// close to reclaim may rightly refuse.
+	n.squeeze(false)
 	state := callAgent(n.session, "connect", n.agent.NvmetConnect, controller)
 	return NvmetConnection{Errno: wire.Errno(state.GetErrno()), QPsPerSRQ: state.GetQpsPerSrq(), Receives: state.GetReceives()}
 }
@@ -72,16 +75,22 @@ func (n *Nvmet) Set(parameter ModuleParameter) wire.Errno {
 
 // Transfer writes whole pages to the namespace and reads them back, from each CPU.
 func (n *Nvmet) Transfer(length uint32) (errno wire.Errno, differingBytes uint64) {
+	n.squeeze(n.session.Squeezed)
 	request := &agentpb.NvmetTransferRequest{Seed: uint64(n.session.Rand.Uint32()) + 1, Length: length}
 	transferred := callAgent(n.session, "transfer", n.agent.NvmetTransfer, request)
 	return wire.Errno(transferred.GetErrno()), transferred.GetDifferingBytes()
+}
+
+func (n *Nvmet) squeeze(on bool) {
+	n.session.Flush()
+	n.session.BreakOn(n.session.Lab.Squeeze(on))
 }
 
 func callAgent[Request, Reply fmt.Stringer](
 	s *session.Session, name string, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
 ) Reply {
 	s.Flush()
-	ctx, cancel := s.Lab.Deadline(0)
+	ctx, cancel := s.Lab.ChoreDeadline()
 	defer cancel()
 	reply, err := method(ctx, request)
 	s.Note(fmt.Sprintf("nvmet %s {%s} -> {%s}", name, request, reply))

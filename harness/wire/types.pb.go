@@ -43,7 +43,9 @@ const (
 	Errno_ENOSYS          Errno = 38
 	Errno_EPROTONOSUPPORT Errno = 93
 	Errno_EOPNOTSUPP      Errno = 95
+	Errno_ECONNRESET      Errno = 104
 	Errno_ETIMEDOUT       Errno = 110
+	Errno_ECONNREFUSED    Errno = 111
 )
 
 // Enum value maps for Errno.
@@ -64,7 +66,9 @@ var (
 		38:  "ENOSYS",
 		93:  "EPROTONOSUPPORT",
 		95:  "EOPNOTSUPP",
+		104: "ECONNRESET",
 		110: "ETIMEDOUT",
+		111: "ECONNREFUSED",
 	}
 	Errno_value = map[string]int32{
 		"OK":              0,
@@ -82,7 +86,9 @@ var (
 		"ENOSYS":          38,
 		"EPROTONOSUPPORT": 93,
 		"EOPNOTSUPP":      95,
+		"ECONNRESET":      104,
 		"ETIMEDOUT":       110,
+		"ECONNREFUSED":    111,
 	}
 )
 
@@ -1557,7 +1563,7 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"_immediate\"L\n" +
 	"\x05Event\x12+\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x17.rdmacheck.v1.EventTypeR\x04type\x12\x16\n" +
-	"\x06object\x18\x02 \x01(\rR\x06object*\xce\x01\n" +
+	"\x06object\x18\x02 \x01(\rR\x06object*\xf0\x01\n" +
 	"\x05Errno\x12\x06\n" +
 	"\x02OK\x10\x00\x12\t\n" +
 	"\x05EPERM\x10\x01\x12\n" +
@@ -1583,8 +1589,11 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x06ENOSYS\x10&\x12\x13\n" +
 	"\x0fEPROTONOSUPPORT\x10]\x12\x0e\n" +
 	"\n" +
-	"EOPNOTSUPP\x10_\x12\r\n" +
-	"\tETIMEDOUT\x10n*3\n" +
+	"EOPNOTSUPP\x10_\x12\x0e\n" +
+	"\n" +
+	"ECONNRESET\x10h\x12\r\n" +
+	"\tETIMEDOUT\x10n\x12\x10\n" +
+	"\fECONNREFUSED\x10o*3\n" +
 	"\x06QpType\x12\x11\n" +
 	"\rQP_TYPE_UNSET\x10\x00\x12\x06\n" +
 	"\x02RC\x10\x02\x12\x06\n" +

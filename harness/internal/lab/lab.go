@@ -21,6 +21,7 @@ const (
 	callTimeout   = 4 * time.Second
 	probeTimeout  = time.Second
 	settleTimeout = time.Second
+	choreTime     = 8 * time.Second
 )
 
 // Main names the plugin process in which a spec's own ops run.
@@ -150,12 +151,17 @@ func (l *Lab) Deadline(extra time.Duration) (context.Context, context.CancelFunc
 	return context.WithTimeout(l.ctx, l.Guest.Scale(callTimeout)+extra)
 }
 
+// ChoreDeadline bounds a call that fills memory or loads modules.
+func (l *Lab) ChoreDeadline() (context.Context, context.CancelFunc) {
+	return l.Deadline(l.Guest.Scale(choreTime))
+}
+
 // Squeeze keeps the guest's memory at the reclaim watermark, or lets go of it.
 func (l *Lab) Squeeze(on bool) error {
 	if on == l.squeezed {
 		return nil
 	}
-	ctx, cancel := l.Deadline(0)
+	ctx, cancel := l.ChoreDeadline()
 	defer cancel()
 	_, err := l.Guest.Agent.Squeeze(ctx, &agentpb.SqueezeRequest{On: on})
 	l.squeezed = on
