@@ -19,10 +19,11 @@ type site struct {
 	sink wire.Handle
 }
 
+const cqEntries = 16
+
 func newSite(lab *harness.Lab, endpoint *harness.Endpoint) site {
-	const entries = 16
 	s := site{lab: lab, process: endpoint.Process, pd: endpoint.PD}
-	s.cq = endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: entries})
+	s.cq = endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: cqEntries})
 	s.sink = endpoint.Create(s.qp(wire.QpType_RC))
 	return s
 }
@@ -83,10 +84,7 @@ func (s site) round(lifecycles []lifecycle) (ops []*wire.Op) {
 	}
 	if s.srq == 0 && len(lifecycles) > 1 {
 		// Flushed sends would overrun the CQ in time.
-		ops = append(ops, wire.On(s.cq, &wire.Poll{Count: 16}))
+		ops = append(ops, wire.On(s.cq, &wire.Poll{Count: cqEntries}))
 	}
-	for _, op := range ops {
-		op.StopOnFailure = true
-	}
-	return ops
+	return wire.StopOnFailure(ops...)
 }

@@ -73,10 +73,7 @@ func (l *lodgers) evictAll() {
 }
 
 func (l *lodgers) must(run runner, ops ...*wire.Op) []*wire.Result {
-	for _, op := range ops {
-		op.StopOnFailure = true
-	}
-	results := run(ops)
+	results := run(wire.StopOnFailure(ops...))
 	l.churn.requireSuccess(ops, results)
 	return results
 }

@@ -41,8 +41,7 @@ func (p *Process) Must(handle wire.Handle, verb wire.Verb) *Pending {
 
 // MustAll queues ops that must all succeed, and returns the last.
 func (p *Process) MustAll(ops ...*wire.Op) (last *Pending) {
-	for _, op := range ops {
-		op.StopOnFailure = true
+	for _, op := range wire.StopOnFailure(ops...) {
 		last = (*Pending)(p.inner().Queue(op))
 	}
 	return last

@@ -2,7 +2,11 @@
 // the only verbs types. The .proto files beside this one define it.
 package wire
 
-import "google.golang.org/protobuf/reflect/protoreflect"
+import (
+	"slices"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
 
 // A Handle names an object within one plugin process.
 type Handle = uint32
@@ -14,6 +18,9 @@ const (
 	FeatureXRC       = "xrc"
 	FeatureAtomics   = "atomics"
 )
+
+// Advertises reports whether the device has a feature.
+func (d *Device) Advertises(feature string) bool { return slices.Contains(d.GetFeatures(), feature) }
 
 // CgroupEnv names the variable that gives a plugin the folder of its own cgroup,
 // where it may set rdma.max.
@@ -27,6 +34,14 @@ type Verb interface {
 // On returns the op that applies verb to the object named by handle.
 func On(handle Handle, verb Verb) *Op {
 	return &Op{Handle: handle, Verb: verb.carried()}
+}
+
+// StopOnFailure marks each op to end its batch or task if it fails, and returns them.
+func StopOnFailure(ops ...*Op) []*Op {
+	for _, op := range ops {
+		op.StopOnFailure = true
+	}
+	return ops
 }
 
 // Name returns the name of the op's verb, such as "create_srq".

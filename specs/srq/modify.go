@@ -64,7 +64,7 @@ var resize = harness.Rule{
 
 		It("resizes if, and only if, the device advertises it", harness.ByDriver, func() {
 			result := srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(larger))})
-			if slices.Contains(lab.Device().GetFeatures(), wire.FeatureSRQResize) {
+			if lab.Device().Advertises(wire.FeatureSRQResize) {
 				srq.Accepted("an advertised resize", result)
 			} else if errno := lab.Profile().SrqResizeRefusal; srq.Refused("a resize that is not advertised", result) && errno != nil {
 				lab.Vendor("a resize that is not advertised: errno", result.Cause()).To(Equal(*errno))

@@ -24,7 +24,7 @@ func loadNvmet(lab *harness.Lab, parameters ...harness.ModuleParameter) *harness
 	GinkgoHelper()
 	// A user's SRQ beside the module's must not be counted with them. It also gives
 	// the faults something of the spec's to act on.
-	if slices.Contains(lab.Device().GetFeatures(), wire.FeatureSRQ) {
+	if lab.Device().Advertises(wire.FeatureSRQ) {
 		endpoint := lab.Open()
 		endpoint.Create(&wire.CreateSrq{Pd: endpoint.PD, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}})
 	}
@@ -128,7 +128,7 @@ var nvmetFallback = harness.Rule{
 	Source: "implementation: nvmet_rdma_init_srqs. No spec tests the second half, which needs a failure injected into the kernel",
 	Specs: func(lab *harness.Lab) {
 		It("carries data without SRQs on a device that has none", harness.ByDriver, func() {
-			if slices.Contains(lab.Device().GetFeatures(), wire.FeatureSRQ) {
+			if lab.Device().Advertises(wire.FeatureSRQ) {
 				lab.Skip("it needs a device without SRQs, and this one cannot hide them")
 			}
 			nvmet := loadNvmet(lab, useSRQ)

@@ -73,12 +73,7 @@ func (l *Lab) noteHang(threads []*agentpb.Thread, symptom string) {
 var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution`)
 
 func (l *Lab) diagnoseDeath(plugin *target.Plugin, failure error) error {
-	ctx, cancel := l.Deadline(0)
-	defer cancel()
-	select {
-	case <-plugin.Done():
-	case <-ctx.Done():
-	}
+	l.awaitEnd(plugin)
 	exit := plugin.Exit()
 	if exit == nil {
 		return fmt.Errorf("the connection to the plugin broke: %s", status.Convert(failure).Message())

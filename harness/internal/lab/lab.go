@@ -175,17 +175,25 @@ func (l *Lab) Reap(name string) {
 	if plugin == nil {
 		return
 	}
-	ctx, cancel := l.Deadline(0)
-	defer cancel()
-	select {
-	case <-plugin.Done():
-	case <-ctx.Done():
+	if !l.awaitEnd(plugin) {
 		if threads, err := l.threads(plugin); err == nil {
 			l.noteHang(threads, "a killed plugin process did not end")
 		}
 	}
 	plugin.Close()
 	delete(l.plugins, name)
+}
+
+// awaitEnd reports whether the process ended within the time of one call.
+func (l *Lab) awaitEnd(plugin *target.Plugin) bool {
+	ctx, cancel := l.Deadline(0)
+	defer cancel()
+	select {
+	case <-plugin.Done():
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // killPlugins makes the kernel free whatever a failed spec left.

@@ -73,7 +73,7 @@ func (r *Report) runTroubles() (troubles []Result) {
 	}
 	for _, finding := range r.Findings {
 		blamed := slices.ContainsFunc(r.Results, func(result Result) bool { return slices.Contains(result.Findings, finding.Title) })
-		if !blamed && (!finding.Known || r.Strict) {
+		if !blamed && r.failsOn(finding) {
 			add(Fail, finding.Title, finding.Detail)
 		}
 	}

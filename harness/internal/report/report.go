@@ -156,10 +156,12 @@ func (r *Report) Count(verdict Verdict) (n int) {
 	return n
 }
 
+func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }
+
 // ExitStatus puts a failure of the driver before a trouble of the lab.
 func (r *Report) ExitStatus() int {
 	switch {
-	case r.Count(Fail) > 0, slices.ContainsFunc(r.Findings, func(f Finding) bool { return !f.Known || r.Strict }):
+	case r.Count(Fail) > 0, slices.ContainsFunc(r.Findings, r.failsOn):
 		return ExitFailed
 	case r.Count(Error) > 0, len(r.Errors) > 0, r.Interrupted:
 		return ExitLabBroken

@@ -55,9 +55,7 @@ func (r *Runner) randFor(spec Spec) *rand.Rand {
 }
 
 func (r *Runner) requireFeatures(s *session.Session, needs []string) {
-	missing := slices.DeleteFunc(slices.Clone(needs), func(feature string) bool {
-		return slices.Contains(r.lab.Device.GetFeatures(), feature)
-	})
+	missing := slices.DeleteFunc(slices.Clone(needs), r.lab.Device.Advertises)
 	for _, feature := range missing {
 		if slices.Contains(r.Require, feature) {
 			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands", feature))

@@ -93,10 +93,9 @@ func (s *SRQ) Room(most uint32) uint32 {
 	posts := make([]*wire.Op, most)
 	for i := range posts {
 		posts[i] = wire.On(s.Handle, &wire.PostRecv{Requests: []*wire.RecvRequest{receive}})
-		posts[i].StopOnFailure = true
 	}
 	var accepted uint32
-	for _, result := range s.Finish(s.Start(posts...)) {
+	for _, result := range s.Finish(s.Start(wire.StopOnFailure(posts...)...)) {
 		if !result.Failed() {
 			accepted++
 		}
