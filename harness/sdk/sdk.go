@@ -1,25 +1,52 @@
 // Package sdk is what the author of a plugin imports. A plugin is a main package
-// that calls [Serve]; the SDK carries out the core verbs through libibverbs.
+// that calls [Serve]; the SDK carries out the core verbs through libibverbs, and
+// serves the model.
 package sdk
 
 import (
+	"google.golang.org/grpc"
+
 	"github.com/rdmacheck/rdmacheck/harness/internal/ibverbs"
 	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/pool"
 )
 
 // Plugin holds what is particular to one vendor's stack.
 type Plugin struct {
 	// Manifest is required.
 	Manifest *wire.Manifest
+	// Direct, if set, supplies the vendor's extensions.
+	Direct func(direct.Loader) direct.Verbs
 	// NewPool makes an SRQ pool on one PD. If it is nil, the reference pool is used.
 	NewPool func(SRQs) Pool
+	// Model is for the plugins of this repository, since the model is no public API
+	// yet. Without it, the model is a plain device with SRQs.
+	Model *model.Personality
 }
+
+// A Pool lends out SRQs of one PD, as rules POOL-1 to POOL-9 describe.
+type Pool = pool.Pool
+
+// SRQs creates and destroys the driver's SRQs on a pool's PD.
+type SRQs = pool.SRQs
 
 // Serve runs the plugin until the harness ends it.
 func Serve(plugin Plugin) {
 	if plugin.NewPool == nil {
-		plugin.NewPool = newReferencePool
+		plugin.NewPool = pool.NewReference
 	}
-	pluginrpc.Serve(plugin.Manifest, withPools(ibverbs.New(), plugin.NewPool))
+	if plugin.Model == nil {
+		plugin.Model = model.Generic()
+	}
+	var verbs direct.Verbs
+	if plugin.Direct != nil {
+		verbs = plugin.Direct(ibverbs.Load)
+	}
+	plugin.Manifest.Defects = plugin.Model.Catalogue()
+	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), plugin.NewPool), func(server grpc.ServiceRegistrar) {
+		model.Register(server, plugin.Model, plugin.NewPool)
+	})
 }

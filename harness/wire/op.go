@@ -17,6 +17,13 @@ const (
 	FeatureSRQResize = "srq-resize"
 	FeatureXRC       = "xrc"
 	FeatureAtomics   = "atomics"
+	// FeatureDCA is dynamic context attachment: QPs borrow their buffers from a pool.
+	FeatureDCA = "dca"
+	// FeaturePacketCredits is end-to-end credits that count packets, not messages.
+	FeaturePacketCredits = "packet-credits"
+	// FeatureContextChunks says that the driver gives the device the memory for
+	// its contexts in chunks, as objects need them.
+	FeatureContextChunks = "context-chunks"
 )
 
 // Advertises reports whether the device has a feature.
@@ -115,3 +122,7 @@ func (v *PoolGet) carried() isOp_Verb     { return &Op_PoolGet{v} }
 func (v *PoolPut) carried() isOp_Verb     { return &Op_PoolPut{v} }
 func (v *PoolDestroy) carried() isOp_Verb { return &Op_PoolDestroy{v} }
 func (v *QueryPool) carried() isOp_Verb   { return &Op_QueryPool{v} }
+func (v *DeregMr) carried() isOp_Verb     { return &Op_DeregMr{v} }
+func (v *QueryPinned) carried() isOp_Verb { return &Op_QueryPinned{v} }
+func (v *QueryDca) carried() isOp_Verb    { return &Op_QueryDca{v} }
+func (v *Sleep) carried() isOp_Verb       { return &Op_Sleep{v} }

@@ -24,6 +24,107 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CreateQp_OtherFlag int32
+
+const (
+	CreateQp_NONE CreateQp_OtherFlag = 0
+	// One that the plugin knows to be valid for an RC QP.
+	CreateQp_VALID CreateQp_OtherFlag = 1
+	// One that the vendor has not defined.
+	CreateQp_UNDEFINED CreateQp_OtherFlag = 2
+)
+
+// Enum value maps for CreateQp_OtherFlag.
+var (
+	CreateQp_OtherFlag_name = map[int32]string{
+		0: "NONE",
+		1: "VALID",
+		2: "UNDEFINED",
+	}
+	CreateQp_OtherFlag_value = map[string]int32{
+		"NONE":      0,
+		"VALID":     1,
+		"UNDEFINED": 2,
+	}
+)
+
+func (x CreateQp_OtherFlag) Enum() *CreateQp_OtherFlag {
+	p := new(CreateQp_OtherFlag)
+	*p = x
+	return p
+}
+
+func (x CreateQp_OtherFlag) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CreateQp_OtherFlag) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_ops_proto_enumTypes[0].Descriptor()
+}
+
+func (CreateQp_OtherFlag) Type() protoreflect.EnumType {
+	return &file_harness_wire_ops_proto_enumTypes[0]
+}
+
+func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
+func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11, 0}
+}
+
+type DcaQp_Buffer int32
+
+const (
+	// The QP does not use the pool.
+	DcaQp_ORDINARY DcaQp_Buffer = 0
+	DcaQp_DETACHED DcaQp_Buffer = 1
+	DcaQp_ATTACHED DcaQp_Buffer = 2
+)
+
+// Enum value maps for DcaQp_Buffer.
+var (
+	DcaQp_Buffer_name = map[int32]string{
+		0: "ORDINARY",
+		1: "DETACHED",
+		2: "ATTACHED",
+	}
+	DcaQp_Buffer_value = map[string]int32{
+		"ORDINARY": 0,
+		"DETACHED": 1,
+		"ATTACHED": 2,
+	}
+)
+
+func (x DcaQp_Buffer) Enum() *DcaQp_Buffer {
+	p := new(DcaQp_Buffer)
+	*p = x
+	return p
+}
+
+func (x DcaQp_Buffer) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DcaQp_Buffer) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_ops_proto_enumTypes[1].Descriptor()
+}
+
+func (DcaQp_Buffer) Type() protoreflect.EnumType {
+	return &file_harness_wire_ops_proto_enumTypes[1]
+}
+
+func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DcaQp_Buffer.Descriptor instead.
+func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17, 0}
+}
+
 type Op struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The object that the verb creates or acts on. The caller chooses handles, so
@@ -44,10 +145,13 @@ type Op struct {
 	//	*Op_CreateSrq
 	//	*Op_CreateQp
 	//	*Op_Destroy
+	//	*Op_DeregMr
 	//	*Op_ModifySrq
 	//	*Op_QuerySrq
 	//	*Op_ModifyQp
 	//	*Op_QueryQp
+	//	*Op_QueryPinned
+	//	*Op_QueryDca
 	//	*Op_PostRecv
 	//	*Op_PostSend
 	//	*Op_Poll
@@ -58,6 +162,7 @@ type Op struct {
 	//	*Op_Read
 	//	*Op_Start
 	//	*Op_Await
+	//	*Op_Sleep
 	//	*Op_CreatePool
 	//	*Op_PoolInit
 	//	*Op_PoolGet
@@ -208,6 +313,15 @@ func (x *Op) GetDestroy() *Destroy {
 	return nil
 }
 
+func (x *Op) GetDeregMr() *DeregMr {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_DeregMr); ok {
+			return x.DeregMr
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetModifySrq() *ModifySrq {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_ModifySrq); ok {
@@ -239,6 +353,24 @@ func (x *Op) GetQueryQp() *QueryQp {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_QueryQp); ok {
 			return x.QueryQp
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetQueryPinned() *QueryPinned {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_QueryPinned); ok {
+			return x.QueryPinned
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetQueryDca() *QueryDca {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_QueryDca); ok {
+			return x.QueryDca
 		}
 	}
 	return nil
@@ -329,6 +461,15 @@ func (x *Op) GetAwait() *Await {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_Await); ok {
 			return x.Await
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetSleep() *Sleep {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_Sleep); ok {
+			return x.Sleep
 		}
 	}
 	return nil
@@ -428,6 +569,10 @@ type Op_Destroy struct {
 	Destroy *Destroy `protobuf:"bytes,18,opt,name=destroy,proto3,oneof"`
 }
 
+type Op_DeregMr struct {
+	DeregMr *DeregMr `protobuf:"bytes,19,opt,name=dereg_mr,json=deregMr,proto3,oneof"`
+}
+
 type Op_ModifySrq struct {
 	ModifySrq *ModifySrq `protobuf:"bytes,30,opt,name=modify_srq,json=modifySrq,proto3,oneof"`
 }
@@ -442,6 +587,14 @@ type Op_ModifyQp struct {
 
 type Op_QueryQp struct {
 	QueryQp *QueryQp `protobuf:"bytes,33,opt,name=query_qp,json=queryQp,proto3,oneof"`
+}
+
+type Op_QueryPinned struct {
+	QueryPinned *QueryPinned `protobuf:"bytes,34,opt,name=query_pinned,json=queryPinned,proto3,oneof"`
+}
+
+type Op_QueryDca struct {
+	QueryDca *QueryDca `protobuf:"bytes,35,opt,name=query_dca,json=queryDca,proto3,oneof"`
 }
 
 type Op_PostRecv struct {
@@ -482,6 +635,10 @@ type Op_Start struct {
 
 type Op_Await struct {
 	Await *Await `protobuf:"bytes,61,opt,name=await,proto3,oneof"`
+}
+
+type Op_Sleep struct {
+	Sleep *Sleep `protobuf:"bytes,62,opt,name=sleep,proto3,oneof"`
 }
 
 type Op_CreatePool struct {
@@ -526,6 +683,8 @@ func (*Op_CreateQp) isOp_Verb() {}
 
 func (*Op_Destroy) isOp_Verb() {}
 
+func (*Op_DeregMr) isOp_Verb() {}
+
 func (*Op_ModifySrq) isOp_Verb() {}
 
 func (*Op_QuerySrq) isOp_Verb() {}
@@ -533,6 +692,10 @@ func (*Op_QuerySrq) isOp_Verb() {}
 func (*Op_ModifyQp) isOp_Verb() {}
 
 func (*Op_QueryQp) isOp_Verb() {}
+
+func (*Op_QueryPinned) isOp_Verb() {}
+
+func (*Op_QueryDca) isOp_Verb() {}
 
 func (*Op_PostRecv) isOp_Verb() {}
 
@@ -553,6 +716,8 @@ func (*Op_Read) isOp_Verb() {}
 func (*Op_Start) isOp_Verb() {}
 
 func (*Op_Await) isOp_Verb() {}
+
+func (*Op_Sleep) isOp_Verb() {}
 
 func (*Op_CreatePool) isOp_Verb() {}
 
@@ -577,6 +742,8 @@ type Result struct {
 	EndNs   int64 `protobuf:"varint,4,opt,name=end_ns,json=endNs,proto3" json:"end_ns,omitempty"`
 	// The index of the request that bad_wr names; absent if it names none.
 	BadWr *uint32 `protobuf:"varint,5,opt,name=bad_wr,json=badWr,proto3,oneof" json:"bad_wr,omitempty"`
+	// How often the library called ioctl during the op.
+	Ioctls uint32 `protobuf:"varint,6,opt,name=ioctls,proto3" json:"ioctls,omitempty"`
 	// Types that are valid to be assigned to Value:
 	//
 	//	*Result_Device
@@ -589,6 +756,9 @@ type Result struct {
 	//	*Result_Task
 	//	*Result_Pool
 	//	*Result_Borrowed
+	//	*Result_Key
+	//	*Result_PinnedBytes
+	//	*Result_Dca
 	Value         isResult_Value `protobuf_oneof:"value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -655,6 +825,13 @@ func (x *Result) GetEndNs() int64 {
 func (x *Result) GetBadWr() uint32 {
 	if x != nil && x.BadWr != nil {
 		return *x.BadWr
+	}
+	return 0
+}
+
+func (x *Result) GetIoctls() uint32 {
+	if x != nil {
+		return x.Ioctls
 	}
 	return 0
 }
@@ -756,6 +933,33 @@ func (x *Result) GetBorrowed() uint32 {
 	return 0
 }
 
+func (x *Result) GetKey() uint32 {
+	if x != nil {
+		if x, ok := x.Value.(*Result_Key); ok {
+			return x.Key
+		}
+	}
+	return 0
+}
+
+func (x *Result) GetPinnedBytes() uint64 {
+	if x != nil {
+		if x, ok := x.Value.(*Result_PinnedBytes); ok {
+			return x.PinnedBytes
+		}
+	}
+	return 0
+}
+
+func (x *Result) GetDca() *DcaState {
+	if x != nil {
+		if x, ok := x.Value.(*Result_Dca); ok {
+			return x.Dca
+		}
+	}
+	return nil
+}
+
 type isResult_Value interface {
 	isResult_Value()
 }
@@ -801,6 +1005,19 @@ type Result_Borrowed struct {
 	Borrowed uint32 `protobuf:"varint,19,opt,name=borrowed,proto3,oneof"`
 }
 
+type Result_Key struct {
+	// The remote key of a new memory region.
+	Key uint32 `protobuf:"varint,20,opt,name=key,proto3,oneof"`
+}
+
+type Result_PinnedBytes struct {
+	PinnedBytes uint64 `protobuf:"varint,21,opt,name=pinned_bytes,json=pinnedBytes,proto3,oneof"`
+}
+
+type Result_Dca struct {
+	Dca *DcaState `protobuf:"bytes,22,opt,name=dca,proto3,oneof"`
+}
+
 func (*Result_Device) isResult_Value() {}
 
 func (*Result_Srq) isResult_Value() {}
@@ -820,6 +1037,12 @@ func (*Result_Task) isResult_Value() {}
 func (*Result_Pool) isResult_Value() {}
 
 func (*Result_Borrowed) isResult_Value() {}
+
+func (*Result_Key) isResult_Value() {}
+
+func (*Result_PinnedBytes) isResult_Value() {}
+
+func (*Result_Dca) isResult_Value() {}
 
 // Shortage withholds one resource.
 type Shortage struct {
@@ -930,7 +1153,9 @@ type Open struct {
 	Device string `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
 	Port   uint32 `protobuf:"varint,2,opt,name=port,proto3" json:"port,omitempty"`
 	// If absent: the first RoCEv2 GID with an IPv4 address, or else the first GID.
-	GidIndex      *uint32 `protobuf:"varint,3,opt,name=gid_index,json=gidIndex,proto3,oneof" json:"gid_index,omitempty"`
+	GidIndex *uint32 `protobuf:"varint,3,opt,name=gid_index,json=gidIndex,proto3,oneof" json:"gid_index,omitempty"`
+	// Feature "dca": if present, the context has a pool for the buffers of its QPs.
+	Dca           *DcaPool `protobuf:"bytes,4,opt,name=dca,proto3" json:"dca,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -986,6 +1211,82 @@ func (x *Open) GetGidIndex() uint32 {
 	return 0
 }
 
+func (x *Open) GetDca() *DcaPool {
+	if x != nil {
+		return x.Dca
+	}
+	return nil
+}
+
+// DcaPool leaves to the library each value that is absent.
+type DcaPool struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PrimeQps      *uint32                `protobuf:"varint,1,opt,name=prime_qps,json=primeQps,proto3,oneof" json:"prime_qps,omitempty"`
+	UnitBytes     *uint32                `protobuf:"varint,2,opt,name=unit_bytes,json=unitBytes,proto3,oneof" json:"unit_bytes,omitempty"`
+	MaxBytes      *uint64                `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	MinBytes      *uint64                `protobuf:"varint,4,opt,name=min_bytes,json=minBytes,proto3,oneof" json:"min_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DcaPool) Reset() {
+	*x = DcaPool{}
+	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DcaPool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DcaPool) ProtoMessage() {}
+
+func (x *DcaPool) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DcaPool.ProtoReflect.Descriptor instead.
+func (*DcaPool) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DcaPool) GetPrimeQps() uint32 {
+	if x != nil && x.PrimeQps != nil {
+		return *x.PrimeQps
+	}
+	return 0
+}
+
+func (x *DcaPool) GetUnitBytes() uint32 {
+	if x != nil && x.UnitBytes != nil {
+		return *x.UnitBytes
+	}
+	return 0
+}
+
+func (x *DcaPool) GetMaxBytes() uint64 {
+	if x != nil && x.MaxBytes != nil {
+		return *x.MaxBytes
+	}
+	return 0
+}
+
+func (x *DcaPool) GetMinBytes() uint64 {
+	if x != nil && x.MinBytes != nil {
+		return *x.MinBytes
+	}
+	return 0
+}
+
 type AllocPd struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Context       uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
@@ -995,7 +1296,7 @@ type AllocPd struct {
 
 func (x *AllocPd) Reset() {
 	*x = AllocPd{}
-	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	mi := &file_harness_wire_ops_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1308,7 @@ func (x *AllocPd) String() string {
 func (*AllocPd) ProtoMessage() {}
 
 func (x *AllocPd) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	mi := &file_harness_wire_ops_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1321,7 @@ func (x *AllocPd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocPd.ProtoReflect.Descriptor instead.
 func (*AllocPd) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AllocPd) GetContext() uint32 {
@@ -1039,7 +1340,7 @@ type OpenXrcd struct {
 
 func (x *OpenXrcd) Reset() {
 	*x = OpenXrcd{}
-	mi := &file_harness_wire_ops_proto_msgTypes[5]
+	mi := &file_harness_wire_ops_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1352,7 @@ func (x *OpenXrcd) String() string {
 func (*OpenXrcd) ProtoMessage() {}
 
 func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[5]
+	mi := &file_harness_wire_ops_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1365,7 @@ func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenXrcd.ProtoReflect.Descriptor instead.
 func (*OpenXrcd) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *OpenXrcd) GetContext() uint32 {
@@ -1085,7 +1386,7 @@ type CreateCq struct {
 
 func (x *CreateCq) Reset() {
 	*x = CreateCq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[6]
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1398,7 @@ func (x *CreateCq) String() string {
 func (*CreateCq) ProtoMessage() {}
 
 func (x *CreateCq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[6]
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1411,7 @@ func (x *CreateCq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCq.ProtoReflect.Descriptor instead.
 func (*CreateCq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateCq) GetContext() uint32 {
@@ -1147,7 +1448,7 @@ type RegMr struct {
 
 func (x *RegMr) Reset() {
 	*x = RegMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1460,7 @@ func (x *RegMr) String() string {
 func (*RegMr) ProtoMessage() {}
 
 func (x *RegMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1473,7 @@ func (x *RegMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegMr.ProtoReflect.Descriptor instead.
 func (*RegMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RegMr) GetPd() uint32 {
@@ -1206,7 +1507,7 @@ type CreateAh struct {
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1519,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1532,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -1263,7 +1564,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1576,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1589,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -1327,20 +1628,28 @@ func (x *CreateSrq) GetCq() uint32 {
 }
 
 type CreateQp struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pd            uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
-	Type          QpType                 `protobuf:"varint,2,opt,name=type,proto3,enum=rdmacheck.v1.QpType" json:"type,omitempty"`
-	SendCq        uint32                 `protobuf:"varint,3,opt,name=send_cq,json=sendCq,proto3" json:"send_cq,omitempty"`
-	RecvCq        uint32                 `protobuf:"varint,4,opt,name=recv_cq,json=recvCq,proto3" json:"recv_cq,omitempty"`
-	Srq           uint32                 `protobuf:"varint,5,opt,name=srq,proto3" json:"srq,omitempty"`
-	Cap           *QpCap                 `protobuf:"bytes,6,opt,name=cap,proto3" json:"cap,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pd     uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
+	Type   QpType                 `protobuf:"varint,2,opt,name=type,proto3,enum=rdmacheck.v1.QpType" json:"type,omitempty"`
+	SendCq uint32                 `protobuf:"varint,3,opt,name=send_cq,json=sendCq,proto3" json:"send_cq,omitempty"`
+	RecvCq uint32                 `protobuf:"varint,4,opt,name=recv_cq,json=recvCq,proto3" json:"recv_cq,omitempty"`
+	Srq    uint32                 `protobuf:"varint,5,opt,name=srq,proto3" json:"srq,omitempty"`
+	Cap    *QpCap                 `protobuf:"bytes,6,opt,name=cap,proto3" json:"cap,omitempty"`
+	// An XRC_RECV QP has this in place of a PD and CQs.
+	Xrcd uint32 `protobuf:"varint,7,opt,name=xrcd,proto3" json:"xrcd,omitempty"`
+	// Feature "dca": take the buffer from the context's pool.
+	Dca bool `protobuf:"varint,8,opt,name=dca,proto3" json:"dca,omitempty"`
+	// Feature "packet-credits": ask for that mode.
+	PacketCredits bool `protobuf:"varint,9,opt,name=packet_credits,json=packetCredits,proto3" json:"packet_credits,omitempty"`
+	// Feature "packet-credits": another of the vendor's create flags.
+	OtherFlag     CreateQp_OtherFlag `protobuf:"varint,10,opt,name=other_flag,json=otherFlag,proto3,enum=rdmacheck.v1.CreateQp_OtherFlag" json:"other_flag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1661,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1674,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -1410,6 +1719,34 @@ func (x *CreateQp) GetCap() *QpCap {
 	return nil
 }
 
+func (x *CreateQp) GetXrcd() uint32 {
+	if x != nil {
+		return x.Xrcd
+	}
+	return 0
+}
+
+func (x *CreateQp) GetDca() bool {
+	if x != nil {
+		return x.Dca
+	}
+	return false
+}
+
+func (x *CreateQp) GetPacketCredits() bool {
+	if x != nil {
+		return x.PacketCredits
+	}
+	return false
+}
+
+func (x *CreateQp) GetOtherFlag() CreateQp_OtherFlag {
+	if x != nil {
+		return x.OtherFlag
+	}
+	return CreateQp_NONE
+}
+
 // Destroy ends an object of any kind with the verb that fits it.
 type Destroy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1421,7 +1758,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1770,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1783,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -1454,6 +1791,287 @@ func (x *Destroy) GetIfPresent() bool {
 		return x.IfPresent
 	}
 	return false
+}
+
+// DeregMr deregisters a region but keeps its memory and its handle, so that a
+// request can still name the stale key. Destroy then frees the memory.
+type DeregMr struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeregMr) Reset() {
+	*x = DeregMr{}
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeregMr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeregMr) ProtoMessage() {}
+
+func (x *DeregMr) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
+func (*DeregMr) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+}
+
+// QueryPinned yields the memory that the process has pinned: its VmPin.
+type QueryPinned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueryPinned) Reset() {
+	*x = QueryPinned{}
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueryPinned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueryPinned) ProtoMessage() {}
+
+func (x *QueryPinned) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
+func (*QueryPinned) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+}
+
+// QueryDca yields the driver's view of a context's pool. It makes no verbs call,
+// and so neither detaches nor shrinks.
+type QueryDca struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Qps           []uint32               `protobuf:"varint,1,rep,packed,name=qps,proto3" json:"qps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueryDca) Reset() {
+	*x = QueryDca{}
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueryDca) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueryDca) ProtoMessage() {}
+
+func (x *QueryDca) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
+func (*QueryDca) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *QueryDca) GetQps() []uint32 {
+	if x != nil {
+		return x.Qps
+	}
+	return nil
+}
+
+type DcaState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each QP that was asked about.
+	Qps []*DcaQp `protobuf:"bytes,1,rep,name=qps,proto3" json:"qps,omitempty"`
+	// Absent where the driver cannot safely be asked. It is present while one of
+	// those QPs is attached, if the pool was opened with no min_bytes.
+	Usage         *DcaUsage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DcaState) Reset() {
+	*x = DcaState{}
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DcaState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DcaState) ProtoMessage() {}
+
+func (x *DcaState) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
+func (*DcaState) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DcaState) GetQps() []*DcaQp {
+	if x != nil {
+		return x.Qps
+	}
+	return nil
+}
+
+func (x *DcaState) GetUsage() *DcaUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+type DcaQp struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Buffer DcaQp_Buffer           `protobuf:"varint,1,opt,name=buffer,proto3,enum=rdmacheck.v1.DcaQp_Buffer" json:"buffer,omitempty"`
+	// The size of the buffer, attached or not. 0 for an ordinary QP.
+	Bytes         uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DcaQp) Reset() {
+	*x = DcaQp{}
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DcaQp) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DcaQp) ProtoMessage() {}
+
+func (x *DcaQp) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
+func (*DcaQp) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DcaQp) GetBuffer() DcaQp_Buffer {
+	if x != nil {
+		return x.Buffer
+	}
+	return DcaQp_ORDINARY
+}
+
+func (x *DcaQp) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+type DcaUsage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TotalBytes    uint64                 `protobuf:"varint,1,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	FreeBytes     uint64                 `protobuf:"varint,2,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DcaUsage) Reset() {
+	*x = DcaUsage{}
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DcaUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DcaUsage) ProtoMessage() {}
+
+func (x *DcaUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
+func (*DcaUsage) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DcaUsage) GetTotalBytes() uint64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *DcaUsage) GetFreeBytes() uint64 {
+	if x != nil {
+		return x.FreeBytes
+	}
+	return 0
 }
 
 // ModifySrq sets the attributes that are present.
@@ -1467,7 +2085,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +2097,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +2110,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -1517,7 +2135,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +2147,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +2160,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -1571,7 +2189,7 @@ type ModifyQp struct {
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +2201,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +2214,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -1712,7 +2330,7 @@ type QueryQp struct {
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +2342,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +2355,7 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
 }
 
 type Qp struct {
@@ -1751,7 +2369,7 @@ type Qp struct {
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +2381,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +2394,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -1810,7 +2428,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1822,7 +2440,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1835,7 +2453,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -1855,7 +2473,7 @@ type PostSend struct {
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2485,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2498,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -1901,7 +2519,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1913,7 +2531,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1926,7 +2544,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -1952,7 +2570,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2582,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2595,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -2001,7 +2619,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2631,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2644,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -2052,7 +2670,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2682,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2695,7 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
@@ -2091,7 +2709,7 @@ type Fill struct {
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2103,7 +2721,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2116,7 +2734,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -2145,7 +2763,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2775,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2788,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -2197,7 +2815,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2209,7 +2827,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2222,7 +2840,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -2249,7 +2867,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2879,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2892,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -2298,7 +2916,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2310,7 +2928,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2323,7 +2941,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -2359,7 +2977,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2989,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +3002,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -2401,6 +3019,51 @@ func (x *Await) GetStop() bool {
 	return false
 }
 
+// Sleep lets time pass on the target, with no call into the library.
+type Sleep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ns            int64                  `protobuf:"varint,1,opt,name=ns,proto3" json:"ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sleep) Reset() {
+	*x = Sleep{}
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sleep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sleep) ProtoMessage() {}
+
+func (x *Sleep) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
+func (*Sleep) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *Sleep) GetNs() int64 {
+	if x != nil {
+		return x.Ns
+	}
+	return 0
+}
+
 type Task struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Done  bool                   `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
@@ -2415,7 +3078,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2427,7 +3090,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2440,7 +3103,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Task) GetDone() bool {
@@ -2482,7 +3145,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2494,7 +3157,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,7 +3170,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -2528,7 +3191,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +3203,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +3216,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -2581,7 +3244,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2593,7 +3256,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2606,7 +3269,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -2629,7 +3292,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2641,7 +3304,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2654,7 +3317,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -2708,7 +3371,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +3383,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +3396,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
 }
 
 type QueryPool struct {
@@ -2744,7 +3407,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2756,7 +3419,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2769,7 +3432,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 type Pool struct {
@@ -2783,7 +3446,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +3458,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2808,7 +3471,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -2829,7 +3492,7 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x18harness/wire/types.proto\"\xee\f\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x18harness/wire/types.proto\"\xc6\x0e\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
@@ -2844,12 +3507,15 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
 	"create_srq\x18\x10 \x01(\v2\x17.rdmacheck.v1.CreateSrqH\x00R\tcreateSrq\x125\n" +
 	"\tcreate_qp\x18\x11 \x01(\v2\x16.rdmacheck.v1.CreateQpH\x00R\bcreateQp\x121\n" +
-	"\adestroy\x18\x12 \x01(\v2\x15.rdmacheck.v1.DestroyH\x00R\adestroy\x128\n" +
+	"\adestroy\x18\x12 \x01(\v2\x15.rdmacheck.v1.DestroyH\x00R\adestroy\x122\n" +
+	"\bdereg_mr\x18\x13 \x01(\v2\x15.rdmacheck.v1.DeregMrH\x00R\aderegMr\x128\n" +
 	"\n" +
 	"modify_srq\x18\x1e \x01(\v2\x17.rdmacheck.v1.ModifySrqH\x00R\tmodifySrq\x125\n" +
 	"\tquery_srq\x18\x1f \x01(\v2\x16.rdmacheck.v1.QuerySrqH\x00R\bquerySrq\x125\n" +
 	"\tmodify_qp\x18  \x01(\v2\x16.rdmacheck.v1.ModifyQpH\x00R\bmodifyQp\x122\n" +
-	"\bquery_qp\x18! \x01(\v2\x15.rdmacheck.v1.QueryQpH\x00R\aqueryQp\x125\n" +
+	"\bquery_qp\x18! \x01(\v2\x15.rdmacheck.v1.QueryQpH\x00R\aqueryQp\x12>\n" +
+	"\fquery_pinned\x18\" \x01(\v2\x19.rdmacheck.v1.QueryPinnedH\x00R\vqueryPinned\x125\n" +
+	"\tquery_dca\x18# \x01(\v2\x16.rdmacheck.v1.QueryDcaH\x00R\bqueryDca\x125\n" +
 	"\tpost_recv\x18( \x01(\v2\x16.rdmacheck.v1.PostRecvH\x00R\bpostRecv\x125\n" +
 	"\tpost_send\x18) \x01(\v2\x16.rdmacheck.v1.PostSendH\x00R\bpostSend\x12(\n" +
 	"\x04poll\x18* \x01(\v2\x12.rdmacheck.v1.PollH\x00R\x04poll\x125\n" +
@@ -2859,7 +3525,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\acompare\x183 \x01(\v2\x15.rdmacheck.v1.CompareH\x00R\acompare\x12(\n" +
 	"\x04read\x184 \x01(\v2\x12.rdmacheck.v1.ReadH\x00R\x04read\x12+\n" +
 	"\x05start\x18< \x01(\v2\x13.rdmacheck.v1.StartH\x00R\x05start\x12+\n" +
-	"\x05await\x18= \x01(\v2\x13.rdmacheck.v1.AwaitH\x00R\x05await\x12;\n" +
+	"\x05await\x18= \x01(\v2\x13.rdmacheck.v1.AwaitH\x00R\x05await\x12+\n" +
+	"\x05sleep\x18> \x01(\v2\x13.rdmacheck.v1.SleepH\x00R\x05sleep\x12;\n" +
 	"\vcreate_pool\x18F \x01(\v2\x18.rdmacheck.v1.CreatePoolH\x00R\n" +
 	"createPool\x125\n" +
 	"\tpool_init\x18G \x01(\v2\x16.rdmacheck.v1.PoolInitH\x00R\bpoolInit\x122\n" +
@@ -2868,13 +3535,14 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpool_destroy\x18J \x01(\v2\x19.rdmacheck.v1.PoolDestroyH\x00R\vpoolDestroy\x128\n" +
 	"\n" +
 	"query_pool\x18K \x01(\v2\x17.rdmacheck.v1.QueryPoolH\x00R\tqueryPoolB\x06\n" +
-	"\x04verb\"\xe0\x04\n" +
+	"\x04verb\"\xdd\x05\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
 	"\x05errno\x18\x02 \x01(\x0e2\x13.rdmacheck.v1.ErrnoR\x05errno\x12\x19\n" +
 	"\bstart_ns\x18\x03 \x01(\x03R\astartNs\x12\x15\n" +
 	"\x06end_ns\x18\x04 \x01(\x03R\x05endNs\x12\x1a\n" +
-	"\x06bad_wr\x18\x05 \x01(\rH\x01R\x05badWr\x88\x01\x01\x12.\n" +
+	"\x06bad_wr\x18\x05 \x01(\rH\x01R\x05badWr\x88\x01\x01\x12\x16\n" +
+	"\x06ioctls\x18\x06 \x01(\rR\x06ioctls\x12.\n" +
 	"\x06device\x18\n" +
 	" \x01(\v2\x14.rdmacheck.v1.DeviceH\x00R\x06device\x12)\n" +
 	"\x03srq\x18\v \x01(\v2\x15.rdmacheck.v1.SrqAttrH\x00R\x03srq\x12\"\n" +
@@ -2887,20 +3555,37 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x04data\x18\x10 \x01(\fH\x00R\x04data\x12(\n" +
 	"\x04task\x18\x11 \x01(\v2\x12.rdmacheck.v1.TaskH\x00R\x04task\x12(\n" +
 	"\x04pool\x18\x12 \x01(\v2\x12.rdmacheck.v1.PoolH\x00R\x04pool\x12\x1c\n" +
-	"\bborrowed\x18\x13 \x01(\rH\x00R\bborrowedB\a\n" +
+	"\bborrowed\x18\x13 \x01(\rH\x00R\bborrowed\x12\x12\n" +
+	"\x03key\x18\x14 \x01(\rH\x00R\x03key\x12#\n" +
+	"\fpinned_bytes\x18\x15 \x01(\x04H\x00R\vpinnedBytes\x12*\n" +
+	"\x03dca\x18\x16 \x01(\v2\x16.rdmacheck.v1.DcaStateH\x00R\x03dcaB\a\n" +
 	"\x05valueB\t\n" +
 	"\a_bad_wr\"q\n" +
 	"\bShortage\x12'\n" +
 	"\x0elockable_bytes\x18\x01 \x01(\x04H\x00R\rlockableBytes\x12\x1a\n" +
 	"\aobjects\x18\x02 \x01(\rH\x00R\aobjects\x12\x1a\n" +
 	"\amallocs\x18\x03 \x01(\rH\x00R\amallocsB\x04\n" +
-	"\x02of\"b\n" +
+	"\x02of\"\x8b\x01\n" +
 	"\x04Open\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12 \n" +
-	"\tgid_index\x18\x03 \x01(\rH\x00R\bgidIndex\x88\x01\x01B\f\n" +
+	"\tgid_index\x18\x03 \x01(\rH\x00R\bgidIndex\x88\x01\x01\x12'\n" +
+	"\x03dca\x18\x04 \x01(\v2\x15.rdmacheck.v1.DcaPoolR\x03dcaB\f\n" +
 	"\n" +
-	"_gid_index\"#\n" +
+	"_gid_index\"\xcc\x01\n" +
+	"\aDcaPool\x12 \n" +
+	"\tprime_qps\x18\x01 \x01(\rH\x00R\bprimeQps\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"unit_bytes\x18\x02 \x01(\rH\x01R\tunitBytes\x88\x01\x01\x12 \n" +
+	"\tmax_bytes\x18\x03 \x01(\x04H\x02R\bmaxBytes\x88\x01\x01\x12 \n" +
+	"\tmin_bytes\x18\x04 \x01(\x04H\x03R\bminBytes\x88\x01\x01B\f\n" +
+	"\n" +
+	"_prime_qpsB\r\n" +
+	"\v_unit_bytesB\f\n" +
+	"\n" +
+	"_max_bytesB\f\n" +
+	"\n" +
+	"_min_bytes\"#\n" +
 	"\aAllocPd\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\rR\acontext\"$\n" +
 	"\bOpenXrcd\x12\x18\n" +
@@ -2922,17 +3607,46 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x01(\x0e2\x15.rdmacheck.v1.SrqTypeH\x00R\x04type\x88\x01\x01\x12\x12\n" +
 	"\x04xrcd\x18\x04 \x01(\rR\x04xrcd\x12\x0e\n" +
 	"\x02cq\x18\x05 \x01(\rR\x02cqB\a\n" +
-	"\x05_type\"\xaf\x01\n" +
+	"\x05_type\"\xee\x02\n" +
 	"\bCreateQp\x12\x0e\n" +
 	"\x02pd\x18\x01 \x01(\rR\x02pd\x12(\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.QpTypeR\x04type\x12\x17\n" +
 	"\asend_cq\x18\x03 \x01(\rR\x06sendCq\x12\x17\n" +
 	"\arecv_cq\x18\x04 \x01(\rR\x06recvCq\x12\x10\n" +
 	"\x03srq\x18\x05 \x01(\rR\x03srq\x12%\n" +
-	"\x03cap\x18\x06 \x01(\v2\x13.rdmacheck.v1.QpCapR\x03cap\"(\n" +
+	"\x03cap\x18\x06 \x01(\v2\x13.rdmacheck.v1.QpCapR\x03cap\x12\x12\n" +
+	"\x04xrcd\x18\a \x01(\rR\x04xrcd\x12\x10\n" +
+	"\x03dca\x18\b \x01(\bR\x03dca\x12%\n" +
+	"\x0epacket_credits\x18\t \x01(\bR\rpacketCredits\x12?\n" +
+	"\n" +
+	"other_flag\x18\n" +
+	" \x01(\x0e2 .rdmacheck.v1.CreateQp.OtherFlagR\totherFlag\"/\n" +
+	"\tOtherFlag\x12\b\n" +
+	"\x04NONE\x10\x00\x12\t\n" +
+	"\x05VALID\x10\x01\x12\r\n" +
+	"\tUNDEFINED\x10\x02\"(\n" +
 	"\aDestroy\x12\x1d\n" +
 	"\n" +
-	"if_present\x18\x01 \x01(\bR\tifPresent\"W\n" +
+	"if_present\x18\x01 \x01(\bR\tifPresent\"\t\n" +
+	"\aDeregMr\"\r\n" +
+	"\vQueryPinned\"\x1c\n" +
+	"\bQueryDca\x12\x10\n" +
+	"\x03qps\x18\x01 \x03(\rR\x03qps\"_\n" +
+	"\bDcaState\x12%\n" +
+	"\x03qps\x18\x01 \x03(\v2\x13.rdmacheck.v1.DcaQpR\x03qps\x12,\n" +
+	"\x05usage\x18\x02 \x01(\v2\x16.rdmacheck.v1.DcaUsageR\x05usage\"\x85\x01\n" +
+	"\x05DcaQp\x122\n" +
+	"\x06buffer\x18\x01 \x01(\x0e2\x1a.rdmacheck.v1.DcaQp.BufferR\x06buffer\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"2\n" +
+	"\x06Buffer\x12\f\n" +
+	"\bORDINARY\x10\x00\x12\f\n" +
+	"\bDETACHED\x10\x01\x12\f\n" +
+	"\bATTACHED\x10\x02\"J\n" +
+	"\bDcaUsage\x12\x1f\n" +
+	"\vtotal_bytes\x18\x01 \x01(\x04R\n" +
+	"totalBytes\x12\x1d\n" +
+	"\n" +
+	"free_bytes\x18\x02 \x01(\x04R\tfreeBytes\"W\n" +
 	"\tModifySrq\x12\x1a\n" +
 	"\x06max_wr\x18\x01 \x01(\rH\x00R\x05maxWr\x88\x01\x01\x12\x19\n" +
 	"\x05limit\x18\x02 \x01(\rH\x01R\x05limit\x88\x01\x01B\t\n" +
@@ -3015,7 +3729,9 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x05Await\x12\x1d\n" +
 	"\n" +
 	"timeout_ns\x18\x01 \x01(\x03R\ttimeoutNs\x12\x12\n" +
-	"\x04stop\x18\x02 \x01(\bR\x04stop\"\x81\x01\n" +
+	"\x04stop\x18\x02 \x01(\bR\x04stop\"\x17\n" +
+	"\x05Sleep\x12\x0e\n" +
+	"\x02ns\x18\x01 \x01(\x03R\x02ns\"\x81\x01\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04done\x18\x01 \x01(\bR\x04done\x12\x16\n" +
 	"\x06rounds\x18\x02 \x01(\x04R\x06rounds\x12.\n" +
@@ -3052,124 +3768,145 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 	return file_harness_wire_ops_proto_rawDescData
 }
 
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_harness_wire_ops_proto_goTypes = []any{
-	(*Op)(nil),          // 0: rdmacheck.v1.Op
-	(*Result)(nil),      // 1: rdmacheck.v1.Result
-	(*Shortage)(nil),    // 2: rdmacheck.v1.Shortage
-	(*Open)(nil),        // 3: rdmacheck.v1.Open
-	(*AllocPd)(nil),     // 4: rdmacheck.v1.AllocPd
-	(*OpenXrcd)(nil),    // 5: rdmacheck.v1.OpenXrcd
-	(*CreateCq)(nil),    // 6: rdmacheck.v1.CreateCq
-	(*RegMr)(nil),       // 7: rdmacheck.v1.RegMr
-	(*CreateAh)(nil),    // 8: rdmacheck.v1.CreateAh
-	(*CreateSrq)(nil),   // 9: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),    // 10: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),     // 11: rdmacheck.v1.Destroy
-	(*ModifySrq)(nil),   // 12: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),    // 13: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),    // 14: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),     // 15: rdmacheck.v1.QueryQp
-	(*Qp)(nil),          // 16: rdmacheck.v1.Qp
-	(*PostRecv)(nil),    // 17: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),    // 18: rdmacheck.v1.PostSend
-	(*Poll)(nil),        // 19: rdmacheck.v1.Poll
-	(*Completions)(nil), // 20: rdmacheck.v1.Completions
-	(*GetEvent)(nil),    // 21: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),    // 22: rdmacheck.v1.AckEvent
-	(*Fill)(nil),        // 23: rdmacheck.v1.Fill
-	(*Compare)(nil),     // 24: rdmacheck.v1.Compare
-	(*Comparison)(nil),  // 25: rdmacheck.v1.Comparison
-	(*Read)(nil),        // 26: rdmacheck.v1.Read
-	(*Start)(nil),       // 27: rdmacheck.v1.Start
-	(*Await)(nil),       // 28: rdmacheck.v1.Await
-	(*Task)(nil),        // 29: rdmacheck.v1.Task
-	(*CreatePool)(nil),  // 30: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),    // 31: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),     // 32: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),     // 33: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil), // 34: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),   // 35: rdmacheck.v1.QueryPool
-	(*Pool)(nil),        // 36: rdmacheck.v1.Pool
-	(Errno)(0),          // 37: rdmacheck.v1.Errno
-	(*Device)(nil),      // 38: rdmacheck.v1.Device
-	(*SrqAttr)(nil),     // 39: rdmacheck.v1.SrqAttr
-	(*Event)(nil),       // 40: rdmacheck.v1.Event
-	(*Address)(nil),     // 41: rdmacheck.v1.Address
-	(SrqType)(0),        // 42: rdmacheck.v1.SrqType
-	(QpType)(0),         // 43: rdmacheck.v1.QpType
-	(*QpCap)(nil),       // 44: rdmacheck.v1.QpCap
-	(QpState)(0),        // 45: rdmacheck.v1.QpState
-	(*QpRef)(nil),       // 46: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil), // 47: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil), // 48: rdmacheck.v1.SendRequest
-	(*Completion)(nil),  // 49: rdmacheck.v1.Completion
-	(*Span)(nil),        // 50: rdmacheck.v1.Span
+	(CreateQp_OtherFlag)(0), // 0: rdmacheck.v1.CreateQp.OtherFlag
+	(DcaQp_Buffer)(0),       // 1: rdmacheck.v1.DcaQp.Buffer
+	(*Op)(nil),              // 2: rdmacheck.v1.Op
+	(*Result)(nil),          // 3: rdmacheck.v1.Result
+	(*Shortage)(nil),        // 4: rdmacheck.v1.Shortage
+	(*Open)(nil),            // 5: rdmacheck.v1.Open
+	(*DcaPool)(nil),         // 6: rdmacheck.v1.DcaPool
+	(*AllocPd)(nil),         // 7: rdmacheck.v1.AllocPd
+	(*OpenXrcd)(nil),        // 8: rdmacheck.v1.OpenXrcd
+	(*CreateCq)(nil),        // 9: rdmacheck.v1.CreateCq
+	(*RegMr)(nil),           // 10: rdmacheck.v1.RegMr
+	(*CreateAh)(nil),        // 11: rdmacheck.v1.CreateAh
+	(*CreateSrq)(nil),       // 12: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),        // 13: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),         // 14: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),         // 15: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),     // 16: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),        // 17: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),        // 18: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),           // 19: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),        // 20: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),       // 21: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),        // 22: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),        // 23: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),         // 24: rdmacheck.v1.QueryQp
+	(*Qp)(nil),              // 25: rdmacheck.v1.Qp
+	(*PostRecv)(nil),        // 26: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),        // 27: rdmacheck.v1.PostSend
+	(*Poll)(nil),            // 28: rdmacheck.v1.Poll
+	(*Completions)(nil),     // 29: rdmacheck.v1.Completions
+	(*GetEvent)(nil),        // 30: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),        // 31: rdmacheck.v1.AckEvent
+	(*Fill)(nil),            // 32: rdmacheck.v1.Fill
+	(*Compare)(nil),         // 33: rdmacheck.v1.Compare
+	(*Comparison)(nil),      // 34: rdmacheck.v1.Comparison
+	(*Read)(nil),            // 35: rdmacheck.v1.Read
+	(*Start)(nil),           // 36: rdmacheck.v1.Start
+	(*Await)(nil),           // 37: rdmacheck.v1.Await
+	(*Sleep)(nil),           // 38: rdmacheck.v1.Sleep
+	(*Task)(nil),            // 39: rdmacheck.v1.Task
+	(*CreatePool)(nil),      // 40: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),        // 41: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),         // 42: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),         // 43: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),     // 44: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),       // 45: rdmacheck.v1.QueryPool
+	(*Pool)(nil),            // 46: rdmacheck.v1.Pool
+	(Errno)(0),              // 47: rdmacheck.v1.Errno
+	(*Device)(nil),          // 48: rdmacheck.v1.Device
+	(*SrqAttr)(nil),         // 49: rdmacheck.v1.SrqAttr
+	(*Event)(nil),           // 50: rdmacheck.v1.Event
+	(*Address)(nil),         // 51: rdmacheck.v1.Address
+	(SrqType)(0),            // 52: rdmacheck.v1.SrqType
+	(QpType)(0),             // 53: rdmacheck.v1.QpType
+	(*QpCap)(nil),           // 54: rdmacheck.v1.QpCap
+	(QpState)(0),            // 55: rdmacheck.v1.QpState
+	(*QpRef)(nil),           // 56: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),     // 57: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),     // 58: rdmacheck.v1.SendRequest
+	(*Completion)(nil),      // 59: rdmacheck.v1.Completion
+	(*Span)(nil),            // 60: rdmacheck.v1.Span
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
-	2,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
-	3,  // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
-	4,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
-	5,  // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
-	6,  // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
-	7,  // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	8,  // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	9,  // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	10, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	11, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	12, // 10: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	13, // 11: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	14, // 12: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	15, // 13: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	17, // 14: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	18, // 15: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	19, // 16: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	21, // 17: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	22, // 18: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	23, // 19: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	24, // 20: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	26, // 21: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
-	27, // 22: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	28, // 23: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	30, // 24: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	31, // 25: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	32, // 26: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	33, // 27: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	34, // 28: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	35, // 29: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	37, // 30: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	38, // 31: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	39, // 32: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	16, // 33: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	20, // 34: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	40, // 35: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	25, // 36: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	29, // 37: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	36, // 38: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	41, // 39: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	39, // 40: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	42, // 41: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	43, // 42: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	44, // 43: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	45, // 44: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	41, // 45: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	46, // 46: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	45, // 47: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	44, // 48: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	47, // 49: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	48, // 50: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	49, // 51: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	50, // 52: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	50, // 53: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	50, // 54: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	0,  // 55: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	1,  // 56: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	39, // 57: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	4,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
+	5,  // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
+	7,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
+	8,  // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
+	9,  // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
+	10, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
+	11, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	12, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	13, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	14, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	15, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	21, // 11: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	22, // 12: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	23, // 13: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	24, // 14: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	16, // 15: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	17, // 16: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	26, // 17: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	27, // 18: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	28, // 19: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	30, // 20: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	31, // 21: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	32, // 22: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	33, // 23: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	35, // 24: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	36, // 25: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	37, // 26: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	38, // 27: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	40, // 28: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	41, // 29: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	42, // 30: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	43, // 31: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	44, // 32: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	45, // 33: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	47, // 34: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	48, // 35: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	49, // 36: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	25, // 37: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	29, // 38: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	50, // 39: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	34, // 40: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	39, // 41: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	46, // 42: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	18, // 43: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	6,  // 44: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	51, // 45: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	49, // 46: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	52, // 47: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	53, // 48: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	54, // 49: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	0,  // 50: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	19, // 51: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	20, // 52: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	1,  // 53: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	55, // 54: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	51, // 55: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	56, // 56: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	55, // 57: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	54, // 58: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	57, // 59: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	58, // 60: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	59, // 61: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	60, // 62: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	60, // 63: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	60, // 64: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	2,  // 65: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	3,  // 66: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	49, // 67: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	68, // [68:68] is the sub-list for method output_type
+	68, // [68:68] is the sub-list for method input_type
+	68, // [68:68] is the sub-list for extension type_name
+	68, // [68:68] is the sub-list for extension extendee
+	0,  // [0:68] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -3188,10 +3925,13 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_CreateSrq)(nil),
 		(*Op_CreateQp)(nil),
 		(*Op_Destroy)(nil),
+		(*Op_DeregMr)(nil),
 		(*Op_ModifySrq)(nil),
 		(*Op_QuerySrq)(nil),
 		(*Op_ModifyQp)(nil),
 		(*Op_QueryQp)(nil),
+		(*Op_QueryPinned)(nil),
+		(*Op_QueryDca)(nil),
 		(*Op_PostRecv)(nil),
 		(*Op_PostSend)(nil),
 		(*Op_Poll)(nil),
@@ -3202,6 +3942,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_Read)(nil),
 		(*Op_Start)(nil),
 		(*Op_Await)(nil),
+		(*Op_Sleep)(nil),
 		(*Op_CreatePool)(nil),
 		(*Op_PoolInit)(nil),
 		(*Op_PoolGet)(nil),
@@ -3220,6 +3961,9 @@ func file_harness_wire_ops_proto_init() {
 		(*Result_Task)(nil),
 		(*Result_Pool)(nil),
 		(*Result_Borrowed)(nil),
+		(*Result_Key)(nil),
+		(*Result_PinnedBytes)(nil),
+		(*Result_Dca)(nil),
 	}
 	file_harness_wire_ops_proto_msgTypes[2].OneofWrappers = []any{
 		(*Shortage_LockableBytes)(nil),
@@ -3227,10 +3971,11 @@ func file_harness_wire_ops_proto_init() {
 		(*Shortage_Mallocs)(nil),
 	}
 	file_harness_wire_ops_proto_msgTypes[3].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[9].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[12].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[14].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[33].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[10].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[19].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[21].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[41].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -3239,13 +3984,14 @@ func file_harness_wire_ops_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   37,
+			NumEnums:      2,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_harness_wire_ops_proto_goTypes,
 		DependencyIndexes: file_harness_wire_ops_proto_depIdxs,
+		EnumInfos:         file_harness_wire_ops_proto_enumTypes,
 		MessageInfos:      file_harness_wire_ops_proto_msgTypes,
 	}.Build()
 	File_harness_wire_ops_proto = out.File

@@ -208,7 +208,9 @@ type Manifest struct {
 	LinkType string   `protobuf:"bytes,4,opt,name=link_type,json=linkType,proto3" json:"link_type,omitempty"`
 	Profile  *Profile `protobuf:"bytes,5,opt,name=profile,proto3" json:"profile,omitempty"`
 	// The plugin's known list, in the YAML format that --known reads.
-	Known         string `protobuf:"bytes,6,opt,name=known,proto3" json:"known,omitempty"`
+	Known string `protobuf:"bytes,6,opt,name=known,proto3" json:"known,omitempty"`
+	// What --defect can plant in this plugin's model.
+	Defects       []*Defect `protobuf:"bytes,7,rep,name=defects,proto3" json:"defects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +287,74 @@ func (x *Manifest) GetKnown() string {
 	return ""
 }
 
+func (x *Manifest) GetDefects() []*Defect {
+	if x != nil {
+		return x.Defects
+	}
+	return nil
+}
+
+type Defect struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The rule that it breaks.
+	Rule          string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	Summary       string `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Defect) Reset() {
+	*x = Defect{}
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Defect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Defect) ProtoMessage() {}
+
+func (x *Defect) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Defect.ProtoReflect.Descriptor instead.
+func (*Defect) Descriptor() ([]byte, []int) {
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Defect) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Defect) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Defect) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
 type Module struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -296,7 +366,7 @@ type Module struct {
 
 func (x *Module) Reset() {
 	*x = Module{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +378,7 @@ func (x *Module) String() string {
 func (*Module) ProtoMessage() {}
 
 func (x *Module) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +391,7 @@ func (x *Module) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Module.ProtoReflect.Descriptor instead.
 func (*Module) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Module) GetName() string {
@@ -363,7 +433,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +445,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +458,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Profile) GetSrqDepth() Rounding {
@@ -464,7 +534,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +546,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +559,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Statuses) GetReceiver() Status {
@@ -515,14 +585,19 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05Batch\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.rdmacheck.v1.OpR\x03ops\"9\n" +
 	"\aResults\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xce\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xfe\x01\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\amodules\x18\x02 \x03(\v2\x14.rdmacheck.v1.ModuleR\amodules\x12\x1a\n" +
 	"\bprovider\x18\x03 \x01(\tR\bprovider\x12\x1b\n" +
 	"\tlink_type\x18\x04 \x01(\tR\blinkType\x12/\n" +
 	"\aprofile\x18\x05 \x01(\v2\x15.rdmacheck.v1.ProfileR\aprofile\x12\x14\n" +
-	"\x05known\x18\x06 \x01(\tR\x05known\"8\n" +
+	"\x05known\x18\x06 \x01(\tR\x05known\x12.\n" +
+	"\adefects\x18\a \x03(\v2\x14.rdmacheck.v1.DefectR\adefects\"J\n" +
+	"\x06Defect\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x18\n" +
+	"\asummary\x18\x03 \x01(\tR\asummary\"8\n" +
 	"\x06Module\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\boptional\x18\x02 \x01(\bR\boptional\"\xeb\x05\n" +
@@ -568,45 +643,47 @@ func file_harness_wire_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_harness_wire_plugin_proto_goTypes = []any{
 	(Rounding)(0),           // 0: rdmacheck.v1.Rounding
 	(*DescribeRequest)(nil), // 1: rdmacheck.v1.DescribeRequest
 	(*Batch)(nil),           // 2: rdmacheck.v1.Batch
 	(*Results)(nil),         // 3: rdmacheck.v1.Results
 	(*Manifest)(nil),        // 4: rdmacheck.v1.Manifest
-	(*Module)(nil),          // 5: rdmacheck.v1.Module
-	(*Profile)(nil),         // 6: rdmacheck.v1.Profile
-	(*Statuses)(nil),        // 7: rdmacheck.v1.Statuses
-	(*Op)(nil),              // 8: rdmacheck.v1.Op
-	(*Result)(nil),          // 9: rdmacheck.v1.Result
-	(Errno)(0),              // 10: rdmacheck.v1.Errno
-	(Status)(0),             // 11: rdmacheck.v1.Status
+	(*Defect)(nil),          // 5: rdmacheck.v1.Defect
+	(*Module)(nil),          // 6: rdmacheck.v1.Module
+	(*Profile)(nil),         // 7: rdmacheck.v1.Profile
+	(*Statuses)(nil),        // 8: rdmacheck.v1.Statuses
+	(*Op)(nil),              // 9: rdmacheck.v1.Op
+	(*Result)(nil),          // 10: rdmacheck.v1.Result
+	(Errno)(0),              // 11: rdmacheck.v1.Errno
+	(Status)(0),             // 12: rdmacheck.v1.Status
 }
 var file_harness_wire_plugin_proto_depIdxs = []int32{
-	8,  // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
-	9,  // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
-	5,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
-	6,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
-	0,  // 4: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
-	10, // 5: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
-	10, // 6: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
-	10, // 7: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
-	10, // 8: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
-	10, // 9: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
-	7,  // 10: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
-	7,  // 11: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
-	11, // 12: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
-	11, // 13: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
-	1,  // 14: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
-	2,  // 15: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
-	4,  // 16: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
-	3,  // 17: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
-	16, // [16:18] is the sub-list for method output_type
-	14, // [14:16] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	9,  // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
+	10, // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
+	6,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
+	7,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
+	5,  // 4: rdmacheck.v1.Manifest.defects:type_name -> rdmacheck.v1.Defect
+	0,  // 5: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
+	11, // 6: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
+	11, // 7: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
+	11, // 8: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
+	11, // 9: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
+	11, // 10: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
+	8,  // 11: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
+	8,  // 12: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
+	12, // 13: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
+	12, // 14: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
+	1,  // 15: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
+	2,  // 16: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
+	4,  // 17: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
+	3,  // 18: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
+	17, // [17:19] is the sub-list for method output_type
+	15, // [15:17] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_plugin_proto_init() }
@@ -616,14 +693,14 @@ func file_harness_wire_plugin_proto_init() {
 	}
 	file_harness_wire_ops_proto_init()
 	file_harness_wire_types_proto_init()
-	file_harness_wire_plugin_proto_msgTypes[5].OneofWrappers = []any{}
+	file_harness_wire_plugin_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_plugin_proto_rawDesc), len(file_harness_wire_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

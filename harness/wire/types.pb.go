@@ -126,21 +126,27 @@ const (
 	QpType_RC            QpType = 2
 	QpType_UC            QpType = 3
 	QpType_UD            QpType = 4
+	QpType_XRC_SEND      QpType = 9
+	QpType_XRC_RECV      QpType = 10
 )
 
 // Enum value maps for QpType.
 var (
 	QpType_name = map[int32]string{
-		0: "QP_TYPE_UNSET",
-		2: "RC",
-		3: "UC",
-		4: "UD",
+		0:  "QP_TYPE_UNSET",
+		2:  "RC",
+		3:  "UC",
+		4:  "UD",
+		9:  "XRC_SEND",
+		10: "XRC_RECV",
 	}
 	QpType_value = map[string]int32{
 		"QP_TYPE_UNSET": 0,
 		"RC":            2,
 		"UC":            3,
 		"UD":            4,
+		"XRC_SEND":      9,
+		"XRC_RECV":      10,
 	}
 )
 
@@ -666,8 +672,13 @@ type Device struct {
 	MaxSrqSge         uint32   `protobuf:"varint,7,opt,name=max_srq_sge,json=maxSrqSge,proto3" json:"max_srq_sge,omitempty"`
 	CompletionVectors uint32   `protobuf:"varint,8,opt,name=completion_vectors,json=completionVectors,proto3" json:"completion_vectors,omitempty"`
 	// The port's active MTU in bytes.
-	Mtu           uint32   `protobuf:"varint,9,opt,name=mtu,proto3" json:"mtu,omitempty"`
-	Address       *Address `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
+	Mtu     uint32   `protobuf:"varint,9,opt,name=mtu,proto3" json:"mtu,omitempty"`
+	Address *Address `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
+	MaxQp   uint32   `protobuf:"varint,11,opt,name=max_qp,json=maxQp,proto3" json:"max_qp,omitempty"`
+	MaxCq   uint32   `protobuf:"varint,12,opt,name=max_cq,json=maxCq,proto3" json:"max_cq,omitempty"`
+	MaxMr   uint32   `protobuf:"varint,13,opt,name=max_mr,json=maxMr,proto3" json:"max_mr,omitempty"`
+	// The size of a page on the target.
+	PageBytes     uint32 `protobuf:"varint,14,opt,name=page_bytes,json=pageBytes,proto3" json:"page_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -770,6 +781,34 @@ func (x *Device) GetAddress() *Address {
 		return x.Address
 	}
 	return nil
+}
+
+func (x *Device) GetMaxQp() uint32 {
+	if x != nil {
+		return x.MaxQp
+	}
+	return 0
+}
+
+func (x *Device) GetMaxCq() uint32 {
+	if x != nil {
+		return x.MaxCq
+	}
+	return 0
+}
+
+func (x *Device) GetMaxMr() uint32 {
+	if x != nil {
+		return x.MaxMr
+	}
+	return 0
+}
+
+func (x *Device) GetPageBytes() uint32 {
+	if x != nil {
+		return x.PageBytes
+	}
+	return 0
 }
 
 // Address names a port on the fabric.
@@ -1494,7 +1533,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\xb6\x02\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\x9a\x03\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1507,7 +1546,12 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x12completion_vectors\x18\b \x01(\rR\x11completionVectors\x12\x10\n" +
 	"\x03mtu\x18\t \x01(\rR\x03mtu\x12/\n" +
 	"\aaddress\x18\n" +
-	" \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress\"-\n" +
+	" \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress\x12\x15\n" +
+	"\x06max_qp\x18\v \x01(\rR\x05maxQp\x12\x15\n" +
+	"\x06max_cq\x18\f \x01(\rR\x05maxCq\x12\x15\n" +
+	"\x06max_mr\x18\r \x01(\rR\x05maxMr\x12\x1d\n" +
+	"\n" +
+	"page_bytes\x18\x0e \x01(\rR\tpageBytes\"-\n" +
 	"\aAddress\x12\x10\n" +
 	"\x03gid\x18\x01 \x01(\fR\x03gid\x12\x10\n" +
 	"\x03lid\x18\x02 \x01(\rR\x03lid\"O\n" +
@@ -1593,12 +1637,15 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
 	"ECONNRESET\x10h\x12\r\n" +
 	"\tETIMEDOUT\x10n\x12\x10\n" +
-	"\fECONNREFUSED\x10o*3\n" +
+	"\fECONNREFUSED\x10o*O\n" +
 	"\x06QpType\x12\x11\n" +
 	"\rQP_TYPE_UNSET\x10\x00\x12\x06\n" +
 	"\x02RC\x10\x02\x12\x06\n" +
 	"\x02UC\x10\x03\x12\x06\n" +
-	"\x02UD\x10\x04*K\n" +
+	"\x02UD\x10\x04\x12\f\n" +
+	"\bXRC_SEND\x10\t\x12\f\n" +
+	"\bXRC_RECV\x10\n" +
+	"*K\n" +
 	"\aQpState\x12\t\n" +
 	"\x05RESET\x10\x00\x12\b\n" +
 	"\x04INIT\x10\x01\x12\a\n" +

@@ -33,5 +33,5 @@ func main() {
 			BadReceiveKey:       &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_OP_ERR},
 			ShortReceive:        &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_OP_ERR},
 		},
-	}})
+	}, Model: personality()})
 }

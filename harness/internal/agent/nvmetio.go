@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
-	"github.com/rdmacheck/rdmacheck/harness/internal/pattern"
+	"github.com/rdmacheck/rdmacheck/internal/pattern"
 )
 
 // NvmetTransfer writes and reads back from each CPU, and so through each I/O queue.

@@ -11,10 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
 type context struct {
+	// Context is what the plugin's direct verbs are given.
+	direct.Context
 	ptr      *C.struct_ibv_context
 	port     C.uint8_t
 	gidIndex C.uint8_t
@@ -45,15 +48,25 @@ func (c *call) open(open *wire.Open) *wire.Result {
 		return c.refuse(fmt.Errorf("libibverbs lists %d devices, and none is %q", count, open.GetDevice()))
 	}
 
-	ptr, err := C.ibv_open_device(devices[index])
-	if ptr == nil {
-		return null(err)
+	x := &context{port: C.uint8_t(max(open.GetPort(), 1))}
+	if open.GetDca() != nil {
+		x.Context, err = c.openDCA(devices[index], open.GetDca())
+		x.ptr = (*C.struct_ibv_context)(x.Pointer)
+	} else {
+		x.ptr, err = C.ibv_open_device(devices[index])
 	}
-	x := &context{ptr: ptr, port: C.uint8_t(max(open.GetPort(), 1))}
+	if x.ptr == nil {
+		return c.nullFromVendor(err)
+	}
+	x.Pointer, x.Device = unsafe.Pointer(x.ptr), C.GoString(&x.ptr.device.name[0])
 	result := x.describe(open.GidIndex)
-	if !result.Failed() {
+	if device := result.GetDevice(); device != nil {
+		if c.direct.Features != nil {
+			device.Features = append(device.Features, c.direct.Features(x.Context)...)
+		}
+		slices.Sort(device.Features)
 		// An event that poll announced is withdrawn if its object is destroyed.
-		c.refuse(unix.SetNonblock(int(ptr.async_fd), true))
+		c.refuse(unix.SetNonblock(int(x.ptr.async_fd), true))
 	}
 	if result.Failed() || c.err != nil {
 		x.destroy()
@@ -88,8 +101,12 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 	}
 
 	return &wire.Result{Value: &wire.Result_Device{Device: &wire.Device{
-		Name:              C.GoString(&x.ptr.device.name[0]),
+		Name:              x.Device,
 		Features:          features(&attr),
+		MaxQp:             uint32(attr.max_qp),
+		MaxCq:             uint32(attr.max_cq),
+		MaxMr:             uint32(attr.max_mr),
+		PageBytes:         uint32(unix.Getpagesize()),
 		MaxQpWr:           uint32(attr.max_qp_wr),
 		MaxSge:            uint32(attr.max_sge),
 		MaxSrq:            uint32(attr.max_srq),
@@ -115,7 +132,6 @@ func features(attr *C.struct_ibv_device_attr) (names []string) {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }
 

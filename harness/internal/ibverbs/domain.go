@@ -32,7 +32,10 @@ func (c *call) allocPD(alloc *wire.AllocPd) *wire.Result {
 	return &wire.Result{}
 }
 
-type xrcd struct{ ptr *C.struct_ibv_xrcd }
+type xrcd struct {
+	ptr     *C.struct_ibv_xrcd
+	context *context
+}
 
 func (d xrcd) destroy() *wire.Result {
 	returned, err := C.ibv_close_xrcd(d.ptr)
@@ -52,7 +55,7 @@ func (c *call) openXRCD(open *wire.OpenXrcd) *wire.Result {
 	if ptr == nil {
 		return null(err)
 	}
-	c.keep(c.handle, xrcd{ptr})
+	c.keep(c.handle, xrcd{ptr, x})
 	return &wire.Result{}
 }
 

@@ -13,6 +13,13 @@ const char *load_libibverbs(void)
 	return library ? NULL : dlerror();
 }
 
+void *find_function(const char *name, const char *symbol)
+{
+	void *vendor = dlopen(name, RTLD_NOW);
+
+	return vendor ? dlsym(vendor, symbol) : NULL;
+}
+
 // The definitions are hidden, or providers would bind to them. A symbol that the
 // library lacks fails as a missing feature does.
 #define FORWARD(type, missing, name, parameters, arguments)              \

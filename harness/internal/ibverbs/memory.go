@@ -5,26 +5,50 @@ import "C"
 
 import (
 	"fmt"
-	"slices"
+	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/pattern"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/pattern"
 )
 
 type mr struct {
-	ptr    *C.struct_ibv_mr
-	memory []byte
+	// ptr is nil once the region has been deregistered.
+	ptr        *C.struct_ibv_mr
+	lkey, rkey C.uint32_t
+	memory     []byte
+}
+
+func (m mr) deregister() *wire.Result {
+	if m.ptr == nil {
+		return &wire.Result{}
+	}
+	returned, err := C.ibv_dereg_mr(m.ptr)
+	return status(returned, err)
 }
 
 func (m mr) destroy() *wire.Result {
-	returned, err := C.ibv_dereg_mr(m.ptr)
-	if returned == 0 {
+	result := m.deregister()
+	if !result.Failed() {
 		_ = unix.Munmap(m.memory) // It fails only for memory that we did not map.
 	}
-	return status(returned, err)
+	return result
+}
+
+func (c *call) deregMR() *wire.Result {
+	m := find[mr](c, c.handle)
+	if c.err != nil {
+		return nil
+	}
+	result := m.deregister()
+	if !result.Failed() {
+		m.ptr = nil
+		c.keep(c.handle, m)
+	}
+	return result
 }
 
 func (c *call) regMR(reg *wire.RegMr) *wire.Result {
@@ -41,8 +65,8 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 		c.refuse(unix.Munmap(memory))
 		return null(err)
 	}
-	c.keep(c.handle, mr{ptr, memory})
-	return &wire.Result{}
+	c.keep(c.handle, mr{ptr, ptr.lkey, ptr.rkey, memory})
+	return &wire.Result{Value: &wire.Result_Key{Key: uint32(ptr.rkey)}}
 }
 
 // entry does not check the span's bounds, since a spec may want the device to.
@@ -54,38 +78,29 @@ func (c *call) entry(span *wire.Span) C.struct_ibv_sge {
 	return C.struct_ibv_sge{
 		addr:   m.address(span),
 		length: C.uint32_t(span.GetLength()),
-		lkey:   m.ptr.lkey ^ C.uint32_t(span.GetKeyFlip()),
+		lkey:   m.lkey ^ C.uint32_t(span.GetKeyFlip()),
 	}
 }
 
 func (m mr) address(span *wire.Span) C.uint64_t {
-	return C.uint64_t(uintptr(m.ptr.addr)) + C.uint64_t(span.GetOffset())
+	return C.uint64_t(uintptr(unsafe.Pointer(unsafe.SliceData(m.memory)))) + C.uint64_t(span.GetOffset())
 }
 
-func (c *call) bytes(span *wire.Span) []byte {
-	memory := find[mr](c, span.GetMr()).memory
-	size, offset, length := uint64(len(memory)), span.GetOffset(), uint64(span.GetLength())
-	if offset > size || length > size-offset {
-		c.refuse(fmt.Errorf("%d bytes at %d are outside the %d of #%d", length, offset, size, span.GetMr()))
-		return nil
+func (c *call) onMemory(op *wire.Op) *wire.Result {
+	result, err := pattern.Do(op, func(handle wire.Handle) []byte { return find[mr](c, handle).memory })
+	c.refuse(err)
+	return result
+}
+
+func (c *call) queryPinned() *wire.Result {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return c.refuse(err)
 	}
-	return memory[offset:][:length]
-}
-
-func (c *call) fill(fill *wire.Fill) *wire.Result {
-	pattern.Fill(c.bytes(fill.GetSpan()), fill.GetSeed())
-	return &wire.Result{}
-}
-
-func (c *call) compare(compare *wire.Compare) *wire.Result {
-	var gathered []byte
-	for _, span := range compare.GetSpans() {
-		gathered = append(gathered, c.bytes(span)...)
+	var kib uint64
+	_, line, _ := strings.Cut(string(status), "\nVmPin:")
+	if _, err := fmt.Sscan(line, &kib); err != nil {
+		return c.refuse(fmt.Errorf("read VmPin: %w", err))
 	}
-	differing, first := pattern.Compare(gathered, compare.GetSeed())
-	return &wire.Result{Value: &wire.Result_Comparison{Comparison: &wire.Comparison{DifferingBytes: differing, FirstDifference: first}}}
-}
-
-func (c *call) read(read *wire.Read) *wire.Result {
-	return &wire.Result{Value: &wire.Result_Data{Data: slices.Clone(c.bytes(read.GetSpan()))}}
+	return &wire.Result{Value: &wire.Result_PinnedBytes{PinnedBytes: kib << 10}}
 }

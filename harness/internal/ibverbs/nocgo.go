@@ -5,12 +5,16 @@ package ibverbs
 import (
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 // New returns a stack that refuses every op, since calling libibverbs takes cgo.
-func New() executor.Stack { return unavailable{} }
+func New(direct.Verbs) executor.Stack { return unavailable{} }
+
+// Load finds nothing.
+func Load(_, _ string) direct.Function { return nil }
 
 type unavailable struct{}
 

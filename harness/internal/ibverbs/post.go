@@ -77,10 +77,9 @@ func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pi
 	}
 	C.set_immediate(wr, C.uint32_t(request.GetImmediate()))
 	if remote := request.GetRemote(); remote != nil {
-		if m := find[mr](c, remote.GetMr()); m.ptr != nil {
-			key := m.ptr.rkey ^ C.uint32_t(remote.GetKeyFlip())
-			C.set_remote(wr, m.address(remote), key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
-		}
+		m := find[mr](c, remote.GetMr())
+		key := m.rkey ^ C.uint32_t(remote.GetKeyFlip())
+		C.set_remote(wr, m.address(remote), key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
 	}
 	if to := request.GetDatagram(); to != nil {
 		C.set_datagram(wr, find[ah](c, to.GetAh()).ptr, c.qpNumber(to.GetQp()), C.uint32_t(to.GetQkey()))

@@ -20,11 +20,8 @@ func (q qp) destroy() *wire.Result {
 }
 
 func (c *call) createQP(create *wire.CreateQp) *wire.Result {
-	p := find[pd](c, create.GetPd())
-	init := C.struct_ibv_qp_init_attr{
+	init := C.struct_ibv_qp_init_attr_ex{
 		qp_type: C.enum_ibv_qp_type(create.GetType()),
-		send_cq: find[cq](c, create.GetSendCq()).ptr,
-		recv_cq: find[cq](c, create.GetRecvCq()).ptr,
 		srq:     findOptional[srq](c, create.GetSrq()).ptr,
 		cap: C.struct_ibv_qp_cap{
 			max_send_wr:  C.uint32_t(create.GetCap().GetMaxSendWr()),
@@ -33,15 +30,25 @@ func (c *call) createQP(create *wire.CreateQp) *wire.Result {
 			max_recv_sge: C.uint32_t(create.GetCap().GetMaxRecvSge()),
 		},
 	}
+	var x *context
+	if create.GetType() == wire.QpType_XRC_RECV {
+		domain := find[xrcd](c, create.GetXrcd())
+		x, init.xrcd, init.comp_mask = domain.context, domain.ptr, C.IBV_QP_INIT_ATTR_XRCD
+	} else {
+		p := find[pd](c, create.GetPd())
+		x, init.pd, init.comp_mask = p.context, p.ptr, C.IBV_QP_INIT_ATTR_PD
+		init.send_cq, init.recv_cq = find[cq](c, create.GetSendCq()).ptr, find[cq](c, create.GetRecvCq()).ptr
+	}
 	if c.err != nil {
 		return nil
 	}
-	ptr, err := C.ibv_create_qp(p.ptr, &init)
-	if ptr == nil {
-		return null(err)
+	made, err := c.makeQP(x, &init, create)
+	if made == nil {
+		return c.nullFromVendor(err)
 	}
+	ptr := (*C.struct_ibv_qp)(made)
 	C.tag_qp(ptr, C.uintptr_t(c.handle))
-	c.keep(c.handle, qp{ptr, p.context})
+	c.keep(c.handle, qp{ptr, x})
 	return qpResult(ptr, ptr.state, init.cap)
 }
 

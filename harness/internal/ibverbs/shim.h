@@ -1,5 +1,5 @@
 // What Go cannot do itself: open the library, reach into unions and macros, and
-// stand in for malloc.
+// stand in for malloc and ioctl.
 #include <infiniband/verbs.h>
 #include <stdint.h>
 
@@ -8,6 +8,23 @@ const char *load_libibverbs(void);
 
 // Makes one allocation of this thread fail, after `successes` others. -1 disarms.
 void fail_malloc_after(long successes);
+
+// Counts this thread's calls of ioctl.
+unsigned ioctls_so_far(void);
+
+// Returns NULL if the library or the symbol is missing. The library stays loaded.
+void *find_function(const char *name, const char *symbol);
+
+// A function of fewer arguments ignores the registers that hold the rest.
+static inline void *call_for_pointer(void *function, void *a, void *b, void *c)
+{
+	return ((void *(*)(void *, void *, void *))function)(a, b, c);
+}
+
+static inline int call_for_int(void *function, void *a, void *b, void *c)
+{
+	return ((int (*)(void *, void *, void *))function)(a, b, c);
+}
 
 static inline int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 func (s *stack) Withhold(shortage *wire.Shortage) (func() error, error) {

@@ -10,8 +10,9 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 var load = sync.OnceValue(func() error {
@@ -27,6 +28,7 @@ type object interface {
 }
 
 type stack struct {
+	direct  direct.Verbs
 	mutex   sync.RWMutex
 	objects map[wire.Handle]object
 	// device is the one last opened, to which the rdma cgroup's limit applies.
@@ -34,8 +36,8 @@ type stack struct {
 }
 
 // New returns the stack of this machine. The library is opened at the first Open.
-func New() executor.Stack {
-	return &stack{objects: map[wire.Handle]object{}}
+func New(verbs direct.Verbs) executor.Stack {
+	return &stack{direct: verbs, objects: map[wire.Handle]object{}}
 }
 
 // A call is one op in progress. It keeps the first misuse of a handle, so that
@@ -51,8 +53,13 @@ func (s *stack) Do(op *wire.Op) (*wire.Result, error) {
 	if op.Creates() && (c.handle == 0 || s.lookup(c.handle) != nil) {
 		return nil, errors.New("the handle is not free")
 	}
+	before := C.ioctls_so_far()
 	result := c.dispatch(op)
-	return result, c.err
+	if c.err != nil {
+		return nil, c.err
+	}
+	result.Ioctls = uint32(C.ioctls_so_far() - before)
+	return result, nil
 }
 
 func (c *call) dispatch(op *wire.Op) *wire.Result {
@@ -93,14 +100,14 @@ func (c *call) dispatch(op *wire.Op) *wire.Result {
 		return c.getEvent(verb.GetEvent)
 	case *wire.Op_AckEvent:
 		return c.ackEvent()
-	case *wire.Op_Fill:
-		return c.fill(verb.Fill)
-	case *wire.Op_Compare:
-		return c.compare(verb.Compare)
-	case *wire.Op_Read:
-		return c.read(verb.Read)
+	case *wire.Op_DeregMr:
+		return c.deregMR()
+	case *wire.Op_QueryPinned:
+		return c.queryPinned()
+	case *wire.Op_QueryDca:
+		return c.queryDCA(verb.QueryDca)
 	}
-	return c.refuse(executor.ErrUnsupported)
+	return c.onMemory(op)
 }
 
 func (c *call) refuse(err error) *wire.Result {

@@ -23,11 +23,11 @@ func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
 	command := exec.CommandContext(ctx, path)
 	// A plugin ignores Ctrl-C and does not watch its parent.
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	client, service, err := pluginrpc.Connect(&plugin.ClientConfig{Cmd: command, StartTimeout: describeTimeout})
+	client, conn, err := pluginrpc.Connect(&plugin.ClientConfig{Cmd: command, StartTimeout: describeTimeout})
 	defer client.Kill()
 	var manifest *wire.Manifest
 	if err == nil {
-		manifest, err = service.Describe(ctx, &wire.DescribeRequest{})
+		manifest, err = wire.NewPluginClient(conn).Describe(ctx, &wire.DescribeRequest{})
 	}
 	if err == nil && (manifest.GetName() == "" || manifest.GetProvider() == "") {
 		err = errors.New("its manifest lacks a name or a provider")

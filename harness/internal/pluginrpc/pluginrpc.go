@@ -3,16 +3,13 @@ package pluginrpc
 
 import (
 	"context"
-	"errors"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 var handshake = plugin.HandshakeConfig{
@@ -27,11 +24,12 @@ const (
 	maxBatchBytes = 64 << 20
 )
 
-// Serve answers the harness until it hangs up.
-func Serve(manifest *wire.Manifest, stack executor.Stack) {
+// Serve answers the harness until it hangs up. registerMore adds services beside Plugin.
+func Serve(manifest *wire.Manifest, stack executor.Stack, registerMore func(grpc.ServiceRegistrar)) {
+	served := &service{manifest: manifest, executor: executor.New(stack, executor.NewOSThreads()), registerMore: registerMore}
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: handshake,
-		Plugins:         plugin.PluginSet{serviceName: &service{manifest: manifest, executor: executor.New(stack)}},
+		Plugins:         plugin.PluginSet{serviceName: served},
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxBatchBytes))...)
 		},
@@ -41,7 +39,7 @@ func Serve(manifest *wire.Manifest, stack executor.Stack) {
 
 // Connect starts a plugin in the way that config describes. The caller must
 // Kill the client, also after an error.
-func Connect(config *plugin.ClientConfig) (*plugin.Client, wire.PluginClient, error) {
+func Connect(config *plugin.ClientConfig) (*plugin.Client, *grpc.ClientConn, error) {
 	config.HandshakeConfig = handshake
 	config.Plugins = plugin.PluginSet{serviceName: &service{}}
 	config.AllowedProtocols = []plugin.Protocol{plugin.ProtocolGRPC}
@@ -51,18 +49,20 @@ func Connect(config *plugin.ClientConfig) (*plugin.Client, wire.PluginClient, er
 	if err != nil {
 		return client, nil, err
 	}
-	return client, wire.NewPluginClient(protocol.(*plugin.GRPCClient).Conn), nil
+	return client, protocol.(*plugin.GRPCClient).Conn, nil
 }
 
 type service struct {
 	plugin.NetRPCUnsupportedPlugin
 	wire.UnimplementedPluginServer
-	manifest *wire.Manifest
-	executor *executor.Executor
+	manifest     *wire.Manifest
+	executor     *executor.Executor
+	registerMore func(grpc.ServiceRegistrar)
 }
 
 func (s *service) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
 	wire.RegisterPluginServer(server, s)
+	s.registerMore(server)
 	return nil
 }
 
@@ -75,12 +75,5 @@ func (s *service) Describe(context.Context, *wire.DescribeRequest) (*wire.Manife
 }
 
 func (s *service) Execute(_ context.Context, batch *wire.Batch) (*wire.Results, error) {
-	results, err := s.executor.Execute(batch)
-	switch {
-	case errors.Is(err, executor.ErrUnsupported):
-		return nil, status.Error(codes.Unimplemented, err.Error())
-	case err != nil:
-		return nil, status.Error(codes.InvalidArgument, err.Error())
-	}
-	return &wire.Results{Results: results}, nil
+	return executor.Reply(s.executor.Execute(batch))
 }

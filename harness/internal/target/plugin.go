@@ -41,7 +41,8 @@ func (g *Guest) StartPlugin() (p *Plugin, err error) {
 	defer time.AfterFunc(g.Scale(pluginStartTimeout), abandon).Stop()
 	p = &Plugin{Stderr: &Tail{}, abandon: abandon}
 	r := &guestRunner{guest: g, plugin: p, life: life}
-	p.client, p.PluginClient, err = pluginrpc.Connect(&plugin.ClientConfig{
+	var conn *grpc.ClientConn
+	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
 		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (runner.Runner, error) {
 			// The socket will be in the guest, so the host's folder for it has no use.
@@ -58,6 +59,7 @@ func (g *Guest) StartPlugin() (p *Plugin, err error) {
 		p.Close()
 		return nil, fmt.Errorf("start the plugin in the guest: %w\n%s", err, p.Stderr.Take())
 	}
+	p.PluginClient = wire.NewPluginClient(conn)
 	return p, nil
 }
 

@@ -1,4 +1,5 @@
-package sdk
+// Package pool has the reference SRQ pool, and serves the pool ops on any stack.
+package pool
 
 import (
 	"slices"
@@ -37,7 +38,8 @@ type referencePool struct {
 	borrowed []wire.Handle
 }
 
-func newReferencePool(driver SRQs) Pool { return &referencePool{driver: driver} }
+// NewReference returns the pool that a plugin gets unless it brings its own.
+func NewReference(driver SRQs) Pool { return &referencePool{driver: driver} }
 
 func (p *referencePool) Init(srqs []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 	for i, srq := range srqs {

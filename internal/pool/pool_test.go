@@ -1,4 +1,4 @@
-package sdk
+package pool
 
 import (
 	"flag"
@@ -41,7 +41,7 @@ func TestTheReferencePoolAccountsForEverySRQ(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g := NewGomega(func(message string, _ ...int) { t.Fatal(message) })
 		driver := &fakeDriver{busy: map[wire.Handle]bool{}, room: 6}
-		pool := newReferencePool(driver)
+		pool := NewReference(driver)
 		var last wire.Handle
 		held := map[wire.Handle]bool{}
 		t.Repeat(map[string]func(*rapid.T){

@@ -1,12 +1,12 @@
-package sdk
+package pool
 
 import (
 	"cmp"
 	"errors"
 	"sync"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/executor"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 // poolStack serves the pool ops, and passes the others to the stack below.
@@ -15,18 +15,19 @@ type poolStack struct {
 	newPool func(SRQs) Pool
 
 	mutex sync.Mutex
-	pools map[wire.Handle]*pool
+	pools map[wire.Handle]*served
 }
 
-type pool struct {
+type served struct {
 	Pool
 	driver *driverSRQs
 	// loans is guarded by the stack's mutex.
 	loans map[wire.Handle]wire.Handle
 }
 
-func withPools(below executor.Stack, newPool func(SRQs) Pool) executor.Stack {
-	return &poolStack{Stack: below, newPool: newPool, pools: map[wire.Handle]*pool{}}
+// Over adds the pool ops to a stack.
+func Over(below executor.Stack, newPool func(SRQs) Pool) executor.Stack {
+	return &poolStack{Stack: below, newPool: newPool, pools: map[wire.Handle]*served{}}
 }
 
 func (s *poolStack) Do(op *wire.Op) (*wire.Result, error) {
@@ -56,7 +57,7 @@ func (s *poolStack) create(handle, pd wire.Handle) (*wire.Result, error) {
 		return nil, errors.New("the handle is not free")
 	}
 	driver := &driverSRQs{stack: s.Stack, pd: pd}
-	s.pools[handle] = &pool{Pool: s.newPool(driver), driver: driver, loans: map[wire.Handle]wire.Handle{}}
+	s.pools[handle] = &served{Pool: s.newPool(driver), driver: driver, loans: map[wire.Handle]wire.Handle{}}
 	return &wire.Result{}, nil
 }
 
@@ -68,7 +69,7 @@ func (s *poolStack) forget(handle wire.Handle) (wasPool bool) {
 	return wasPool
 }
 
-func (s *poolStack) doOnPool(p *pool, op *wire.Op) *wire.Result {
+func (s *poolStack) doOnPool(p *served, op *wire.Op) *wire.Result {
 	errno := wire.Errno_OK
 	switch verb := op.GetVerb().(type) {
 	case *wire.Op_PoolGet:
@@ -98,7 +99,7 @@ func (s *poolStack) doOnPool(p *pool, op *wire.Op) *wire.Result {
 	return &wire.Result{Returned: int32(errno), Value: &wire.Result_Pool{Pool: p.State()}}
 }
 
-func (s *poolStack) endLoan(p *pool, loan wire.Handle) wire.Handle {
+func (s *poolStack) endLoan(p *served, loan wire.Handle) wire.Handle {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	srq := p.loans[loan]

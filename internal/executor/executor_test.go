@@ -46,7 +46,7 @@ func (f *fakeStack) Withhold(*wire.Shortage) (func() error, error) {
 
 func setUp(t *testing.T) (*WithT, *fakeStack, func(...*wire.Op) ([]*wire.Result, error)) {
 	stack := &fakeStack{release: make(chan struct{})}
-	e := New(stack)
+	e := New(stack, NewOSThreads())
 	return NewWithT(t), stack, func(ops ...*wire.Op) ([]*wire.Result, error) { return e.Execute(&wire.Batch{Ops: ops}) }
 }
 

@@ -5,9 +5,11 @@ package executor
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -24,27 +26,19 @@ type Stack interface {
 	Withhold(shortage *wire.Shortage) (restore func() error, err error)
 }
 
-// An Executor runs batches one at a time, on one locked thread.
+// An Executor runs the batches of one process, one at a time.
 type Executor struct {
-	stack Stack
-	epoch time.Time
-	work  chan func()
-	// tasks is used on the executor's thread only.
+	stack   Stack
+	threads Threads
+	// tasks is used on the main thread only.
 	tasks map[wire.Handle]*task
 	// plenty keeps the creates of tasks out of a shortage meant for another op.
 	plenty sync.RWMutex
 }
 
-// New starts an executor, which lasts as long as the process.
-func New(stack Stack) *Executor {
-	e := &Executor{stack: stack, epoch: time.Now(), work: make(chan func()), tasks: map[wire.Handle]*task{}}
-	go func() {
-		runtime.LockOSThread()
-		for batch := range e.work {
-			batch()
-		}
-	}()
-	return e
+// New returns an executor with no tasks.
+func New(stack Stack, threads Threads) *Executor {
+	return &Executor{stack: stack, threads: threads, tasks: map[wire.Handle]*task{}}
 }
 
 // Execute runs the batch, or none of it if it holds anything unknown.
@@ -52,25 +46,32 @@ func (e *Executor) Execute(batch *wire.Batch) (results []*wire.Result, err error
 	if err := refuseUnknown(batch); err != nil {
 		return nil, err
 	}
-	done := make(chan struct{})
-	e.work <- func() {
-		defer close(done)
-		results, _, err = e.run(batch.GetOps(), e.doOrSchedule)
-	}
-	<-done
+	e.threads.OnMain(func() { results, _, err = e.run(batch.GetOps(), e.doOrSchedule) })
 	return results, err
+}
+
+// Reply turns the outcome of a batch into that of its RPC.
+func Reply(results []*wire.Result, err error) (*wire.Results, error) {
+	switch {
+	case errors.Is(err, ErrUnsupported), errors.Is(err, errors.ErrUnsupported):
+		return nil, status.Error(codes.Unimplemented, err.Error())
+	case err != nil:
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return &wire.Results{Results: results}, nil
 }
 
 // run stamps the time on each result, and says whether the ops ran to their end.
 func (e *Executor) run(ops []*wire.Op, do func(*wire.Op) (*wire.Result, error)) ([]*wire.Result, bool, error) {
 	results := make([]*wire.Result, 0, len(ops))
 	for _, op := range ops {
-		start := time.Since(e.epoch)
+		e.threads.BeforeOp()
+		start := e.threads.Now()
 		result, err := do(op)
 		if err != nil {
 			return nil, false, fmt.Errorf("%s #%d: %w", op.Name(), op.GetHandle(), err)
 		}
-		result.StartNs, result.EndNs = int64(start), int64(time.Since(e.epoch))
+		result.StartNs, result.EndNs = int64(start), int64(e.threads.Now())
 		results = append(results, result)
 		if op.GetStopOnFailure() && result.Failed() {
 			return results, false, nil
@@ -90,6 +91,10 @@ func (e *Executor) doOrSchedule(op *wire.Op) (*wire.Result, error) {
 }
 
 func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
+	if sleep := op.GetSleep(); sleep != nil {
+		e.threads.NewLatch().Wait(time.Duration(sleep.GetNs()))
+		return &wire.Result{}, nil
+	}
 	if op.GetShortage() != nil {
 		return e.doInShortage(op)
 	}

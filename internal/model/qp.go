@@ -1,0 +1,150 @@
+package model
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+)
+
+// A QP is a queue pair.
+type QP struct {
+	Object
+	Type wire.QpType
+	// Cap is what was granted.
+	Cap    *wire.QpCap
+	Buffer Buffer
+	SQ, RQ Ring
+	// SRQ may be nil, and an XRC_RECV QP has no CQs.
+	SendCQ, RecvCQ *CQ
+	SRQ            *SRQ
+	// OnNIC is set once the QP has been created.
+	OnNIC *nic.QP
+}
+
+// SendBytes is the size of a request in a send queue.
+const SendBytes = 64
+
+func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
+	c.needs(wire.FeatureDCA, create.GetDca())
+	c.needs(wire.FeaturePacketCredits, create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE)
+	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()), Buffer: &plainBuffer{}}
+	var domain *Domain
+	if qp.Type == wire.QpType_XRC_RECV {
+		domain = c.findDomain(KindXRCD, create.GetXrcd())
+	} else {
+		domain, qp.SendCQ, qp.RecvCQ = c.findDomain(KindPD, create.GetPd()), find[*CQ](c, create.GetSendCq()), find[*CQ](c, create.GetRecvCq())
+	}
+	if c.err != nil {
+		return nil
+	}
+	qp.Object = c.newObject(KindQP, domain.Context, &domain.Object)
+	if proto.Merge(qp.Cap, create.GetCap()); qp.SRQ != nil {
+		qp.Cap.MaxRecvWr, qp.Cap.MaxRecvSge = 0, 0
+	}
+	if errno := c.checkQP(qp); errno != wire.Errno_OK {
+		return Null(errno)
+	}
+	qp.Bytes = WholePages(uint64(qp.Cap.MaxSendWr*SendBytes + qp.Cap.MaxRecvWr*qp.Cap.MaxRecvSge*EntryBytes))
+	if errno := c.Driver.ShapeQP(qp, create); errno != wire.Errno_OK {
+		return Null(errno)
+	}
+
+	config := nic.QPConfig{
+		Owner: qp, PD: domain.Number, Type: qp.Type, Sends: sendQueue{qp}, Receives: receiveQueue{qp},
+		NewCredits: func() nic.Credits { return qp.Context.Process.NewCredits(qp) },
+	}
+	if qp.SendCQ != nil {
+		qp.Holds, config.SendCQ, config.RecvCQ = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object), &qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
+	}
+	if qp.SRQ != nil {
+		qp.Holds, config.SRQ = append(qp.Holds, &qp.SRQ.Object), &qp.SRQ.OnNIC
+	}
+	if errno := c.admit(qp); errno != wire.Errno_OK {
+		return Null(errno)
+	}
+	config.Number = qp.Number
+	qp.OnNIC, c.QPs[qp.Number] = c.NIC.CreateQP(config), qp
+	return qp.describe()
+}
+
+func (q *QP) carriesTraffic() bool { return q.Type == wire.QpType_RC || q.Type == wire.QpType_UD }
+
+func (c *Call) checkQP(qp *QP) wire.Errno {
+	switch {
+	case !qp.carriesTraffic() && !slices.Contains(c.Personality.Transports, qp.Type):
+		return wire.Errno_EOPNOTSUPP
+	case max(qp.Cap.MaxSendWr, qp.Cap.MaxRecvWr) > maxDepth, max(qp.Cap.MaxSendSge, qp.Cap.MaxRecvSge) > maxEntries:
+		return wire.Errno_EINVAL
+	case qp.SRQ != nil && (!qp.carriesTraffic() || qp.SRQ.Type != wire.SrqType_BASIC):
+		return wire.Errno_EINVAL
+	}
+	return wire.Errno_OK
+}
+
+// packetWindow is what a responder in packet mode grants.
+const packetWindow = 16
+
+func (q *QP) newCredits() nic.Credits {
+	if q.View.GetPacketCredits() {
+		return &nic.PacketCredits{Window: packetWindow}
+	}
+	return &nic.MessageCredits{}
+}
+
+func (q *QP) describe() *wire.Result {
+	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{Number: q.Number, State: q.OnNIC.State(), Cap: q.Cap}}}
+}
+
+func (c *Call) queryQP() *wire.Result {
+	qp := find[*QP](c, c.Op.GetHandle())
+	if c.err != nil {
+		return nil
+	}
+	if !c.command(wire.Command_QUERY, &qp.Object) {
+		return Status(wire.Errno_EIO)
+	}
+	return qp.describe()
+}
+
+func (c *Call) modifyQP(modify *wire.ModifyQp) *wire.Result {
+	qp := find[*QP](c, c.Op.GetHandle())
+	if modify.GetPeer() != nil {
+		modify = proto.CloneOf(modify)
+		modify.Peer.By = &wire.QpRef_Number{Number: c.qpNumber(modify.GetPeer())}
+	}
+	switch {
+	case c.err != nil:
+		return nil
+	case !c.command(wire.Command_MODIFY, &qp.Object):
+		return Status(wire.Errno_EIO)
+	case !qp.OnNIC.Modify(modify):
+		return Status(wire.Errno_EINVAL)
+	case modify.GetState() == wire.QpState_RESET:
+		qp.forgetWork()
+	}
+	c.Driver.Modified(c, qp)
+	return &wire.Result{}
+}
+
+func (c *Call) qpNumber(ref *wire.QpRef) uint32 {
+	if qp := findOptional[*QP](c, ref.GetHandle()); qp != nil {
+		return qp.Number
+	}
+	return ref.GetNumber()
+}
+
+func (q *QP) forgetWork() {
+	q.SQ, q.RQ = Ring{}, Ring{}
+	q.SendCQ.clean(q)
+	q.RecvCQ.clean(q)
+}
+
+func (q *QP) unplug(c *Call) {
+	q.OnNIC.Destroy()
+	q.forgetWork()
+	delete(c.QPs, q.Number)
+	c.Driver.Destroyed(c, q)
+}

@@ -1,0 +1,74 @@
+package nic
+
+import (
+	"io"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Memory is what a region maps, from offset 0.
+type Memory interface {
+	io.ReaderAt
+	io.WriterAt
+}
+
+// A Region is registered memory.
+type Region struct {
+	PD uint32
+	// Access is a mask of [wire.Access] bits.
+	Access          uint32
+	Address, Length uint64
+	Memory          Memory
+}
+
+// Register makes a key valid.
+func (n *NIC) Register(key uint32, region Region) { n.regions[key] = region }
+
+// Deregister makes a key invalid, also for requests that have begun.
+func (n *NIC) Deregister(key uint32) { delete(n.regions, key) }
+
+// resolve returns the memory and offset of an entry, or nil if its key does not
+// allow this access from this PD.
+func (n *NIC) resolve(pd uint32, entry Entry, access wire.Access) (Memory, int64) {
+	region, ok := n.regions[entry.Key]
+	offset := entry.Address - region.Address // An address below the region wraps past its end.
+	if !ok || region.PD != pd || region.Access&uint32(access) != uint32(access) ||
+		offset > region.Length || uint64(entry.Length) > region.Length-offset {
+		return nil, 0
+	}
+	return region.Memory, int64(offset)
+}
+
+// gather fills data from the entries, starting offset bytes into them.
+func (n *NIC) gather(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+	return n.transfer(pd, entries, access, offset, data, Memory.ReadAt)
+}
+
+// scatter writes data to the entries, starting offset bytes into them.
+func (n *NIC) scatter(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+	return n.transfer(pd, entries, access, offset, data, Memory.WriteAt)
+}
+
+// transfer checks the key of each entry that it touches, for the entry's whole length.
+func (n *NIC) transfer(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte, move func(Memory, []byte, int64) (int, error)) bool {
+	for _, entry := range entries {
+		if len(data) == 0 {
+			break
+		}
+		length := uint64(entry.Length)
+		if offset >= length {
+			offset -= length
+			continue
+		}
+		memory, start := n.resolve(pd, entry, access)
+		if memory == nil {
+			return false
+		}
+		part := min(length-offset, uint64(len(data)))
+		if _, err := move(memory, data[:part], start+int64(offset)); err != nil {
+			return false
+		}
+		offset, data = 0, data[part:]
+	}
+	return len(data) == 0
+}

@@ -1,0 +1,164 @@
+package nic
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/sim"
+)
+
+// QPConfig is what a QP keeps for life, through resets too.
+type QPConfig struct {
+	Owner          Owner
+	Number, PD     uint32
+	Type           wire.QpType
+	SendCQ, RecvCQ *CQ
+	Sends          Queue[Send]
+	// Receives is not used if the QP has an SRQ.
+	Receives Queue[Receive]
+	SRQ      *SRQ
+	// NewCredits starts the credit account of each connection.
+	NewCredits func() Credits
+}
+
+// A QP is a queue pair. Only RC and UD ones carry traffic.
+type QP struct {
+	QPConfig
+	nic   *NIC
+	state wire.QpState
+	// attr has the last value that each attribute was given.
+	attr    *wire.ModifyQp
+	queued  bool
+	credits Credits
+	timer   sim.Alarm
+	requester
+	responder
+}
+
+// CreateQP makes a QP in RESET.
+func (n *NIC) CreateQP(config QPConfig) *QP {
+	qp := &QP{QPConfig: config, nic: n}
+	qp.timer = sim.Alarm{Clock: n.config.Clock, Ring: qp.onTimer}
+	qp.reset()
+	n.qps[config.Number] = qp
+	return qp
+}
+
+// Destroy ends the QP, and completes none of its requests.
+func (q *QP) Destroy() {
+	q.reset()
+	delete(q.nic.qps, q.Number)
+}
+
+// State returns the QP's state.
+func (q *QP) State() wire.QpState { return q.state }
+
+// Retired counts the requests of the send queue that have ended since the last reset.
+func (q *QP) Retired() uint32 { return q.retired }
+
+// Modify changes the state and the attributes that are present, and reports
+// whether that was allowed. The peer must be given by number. After a move to
+// RESET, the owner starts its queues afresh.
+func (q *QP) Modify(modify *wire.ModifyQp) bool {
+	if !q.allows(modify) {
+		return false
+	}
+	proto.Merge(q.attr, modify)
+	switch state := modify.GetState(); state {
+	case wire.QpState_RESET:
+		q.reset()
+	case wire.QpState_ERR:
+		q.enterError()
+	case wire.QpState_RTR:
+		q.state, q.credits = state, q.NewCredits()
+	default:
+		q.state = state
+		q.Ring()
+	}
+	return true
+}
+
+func (q *QP) allows(modify *wire.ModifyQp) bool {
+	switch modify.GetState() {
+	case wire.QpState_RESET:
+		return true
+	case wire.QpState_INIT:
+		return q.state == wire.QpState_RESET || q.state == wire.QpState_INIT
+	case wire.QpState_RTR:
+		const smallestMTU = 256
+		hasPath := modify.GetPeer() != nil && modify.RecvPsn != nil && modify.GetMtu() >= smallestMTU && modify.GetMtu() <= q.nic.config.MTU
+		return q.state == wire.QpState_INIT && (q.Type == wire.QpType_UD || hasPath)
+	case wire.QpState_RTS:
+		// The first PSN is given once, on the way from RTR.
+		return q.state == wire.QpState_RTR && modify.SendPsn != nil || q.state == wire.QpState_RTS && modify.SendPsn == nil
+	case wire.QpState_ERR:
+		return q.state != wire.QpState_RESET
+	}
+	return false
+}
+
+// Ring is the doorbell: the queues may have grown.
+func (q *QP) Ring() {
+	switch {
+	case q.state == wire.QpState_ERR:
+		q.flush()
+	case q.state == wire.QpState_RTS && q.Sends.Len() > 0:
+		q.nic.wake(q)
+	}
+}
+
+func (q *QP) reset() {
+	q.timer.Stop()
+	q.state, q.attr, q.requester, q.responder = wire.QpState_RESET, &wire.ModifyQp{}, requester{}, responder{}
+}
+
+func (q *QP) enterError() {
+	entering := q.state != wire.QpState_ERR
+	q.state = wire.QpState_ERR
+	q.timer.Stop()
+	q.flush()
+	if entering && q.SRQ != nil {
+		q.Owner.Raise(wire.EventType_QP_LAST_WQE_REACHED)
+	}
+}
+
+// flush ends each request that the QP holds. Those still in an SRQ are not its own.
+func (q *QP) flush() {
+	for len(q.requests) > 0 || q.fetch() {
+		q.retire(wire.Status_WR_FLUSH_ERR)
+	}
+	for q.receive != nil || q.SRQ == nil && q.takeReceive() {
+		q.completeReceive(&wire.Completion{Status: wire.Status_WR_FLUSH_ERR})
+	}
+}
+
+func (q *QP) complete(cq *CQ, completion Completion) {
+	completion.QpNumber = q.Number
+	if cq.add(completion) {
+		return
+	}
+	// Later, because the caller is in the middle of a packet or a flush.
+	q.nic.config.Clock.After(0, func() {
+		if q.state == wire.QpState_RTR || q.state == wire.QpState_RTS {
+			q.Owner.Raise(wire.EventType_QP_FATAL)
+			q.enterError()
+		}
+	})
+}
+
+// nextPacket puts responses first. They go out in ERR too, for the NAK that explains it.
+func (q *QP) nextPacket() (packet *wire.Packet) {
+	switch {
+	case len(q.responses) > 0:
+		packet = q.nextResponse()
+	case q.state != wire.QpState_RTS:
+	case q.Type == wire.QpType_UD:
+		return q.nextDatagram()
+	default:
+		packet = q.nextRequest()
+	}
+	if packet != nil {
+		packet.DestinationQp = q.attr.GetPeer().GetNumber()
+	}
+	return packet
+}

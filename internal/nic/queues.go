@@ -1,0 +1,104 @@
+package nic
+
+import "github.com/rdmacheck/rdmacheck/harness/wire"
+
+// A Queue is a ring of work requests in the owner's format. The NIC reads each one
+// only when it needs it, and asks for the length each time, since posting a
+// receive rings no doorbell.
+type Queue[T Send | Receive] interface {
+	Len() int
+	// Pop is called only if Len is above 0.
+	Pop() T
+}
+
+// An Entry is a run of bytes in a scatter or gather list.
+type Entry struct {
+	Address     uint64
+	Length, Key uint32
+}
+
+// A Send is a request of a send queue.
+type Send struct {
+	// ID comes back in the completion.
+	ID        uint64
+	Opcode    wire.Opcode
+	Local     []Entry
+	Signaled  bool
+	Immediate uint32
+	// Remote is the target of a write, read or atomic. Its length is not used.
+	Remote             Entry
+	CompareOrAdd, Swap uint64
+	// DestinationQP and QKey address a datagram.
+	DestinationQP, QKey uint32
+}
+
+// A Receive is a request of a receive queue.
+type Receive struct {
+	ID    uint64
+	Local []Entry
+}
+
+func totalLength(entries []Entry) (length uint64) {
+	for _, entry := range entries {
+		length += uint64(entry.Length)
+	}
+	return length
+}
+
+// An SRQ is a receive queue that QPs share.
+type SRQ struct {
+	Owner    Owner
+	PD       uint32
+	Receives Queue[Receive]
+	// Limit arms the limit event, and is cleared when that is raised.
+	Limit uint32
+}
+
+func (s *SRQ) take() Receive {
+	receive := s.Receives.Pop()
+	if s.Receives.Len() < int(s.Limit) {
+		s.Limit = 0
+		s.Owner.Raise(wire.EventType_SRQ_LIMIT_REACHED)
+	}
+	return receive
+}
+
+// A Completion is the end of one work request.
+type Completion struct {
+	*wire.Completion
+	// IsSend tells the two queues apart, also after a failure.
+	IsSend bool
+	// Retired counts the requests of the send queue that have ended, with this one.
+	Retired uint32
+}
+
+// A CQOwner keeps the completions of a CQ.
+type CQOwner interface {
+	Owner
+	// Push stores a completion, unless the queue is full.
+	Push(Completion) bool
+	// Notify raises a completion event.
+	Notify()
+}
+
+// A CQ is a completion queue.
+type CQ struct {
+	Owner CQOwner
+	// Armed asks for one notification, at the next completion.
+	Armed   bool
+	overrun bool
+}
+
+// add reports false once the CQ has overrun, which it never recovers from.
+func (c *CQ) add(completion Completion) bool {
+	switch {
+	case c.overrun:
+	case !c.Owner.Push(completion):
+		c.overrun = true
+		c.Owner.Raise(wire.EventType_CQ_ERR)
+	case c.Armed:
+		c.Armed = false
+		c.Owner.Notify()
+	}
+	return !c.overrun
+}

@@ -1,0 +1,166 @@
+package nic
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// requester is the sending half of a QP. Its positions count packets, and a read
+// counts as many as its response has.
+type requester struct {
+	// requests have been fetched and have not ended, oldest first.
+	requests []request
+	retired  uint32
+	// unacked <= next <= unsent <= unassigned. next falls back for a retransmission.
+	unacked, next, unsent, unassigned int64
+	// awaited has the end of each read or atomic request whose response is due.
+	awaited []int64
+
+	// These start afresh whenever unacked moves.
+	retries, rnrRetries  uint32
+	wentBack, waitsOnRNR bool
+}
+
+type request struct {
+	Send
+	length     uint64
+	first, end int64
+}
+
+func (r *request) isAtomic() bool {
+	return r.Opcode == wire.Opcode_ATOMIC_CMP_AND_SWP || r.Opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD
+}
+
+func (r *request) awaitsResponse() bool { return r.Opcode == wire.Opcode_RDMA_READ || r.isAtomic() }
+
+func (r *request) isSend() bool {
+	return r.Opcode == wire.Opcode_SEND || r.Opcode == wire.Opcode_SEND_WITH_IMM
+}
+
+// window keeps what is unacknowledged within half of the PSN space.
+const window = 1 << 22
+
+const atomicBytes = 8
+
+func (q *QP) fetch() bool {
+	if q.Sends.Len() == 0 {
+		return false
+	}
+	r := request{Send: q.Sends.Pop(), first: q.unassigned}
+	r.length = totalLength(r.Local)
+	r.end = r.first + q.packetsFor(r.length)
+	q.requests, q.unassigned = append(q.requests, r), r.end
+	return true
+}
+
+func (q *QP) nextRequest() *wire.Packet {
+	if q.waitsOnRNR || q.next-q.unacked >= window || (q.next == q.unassigned && !q.fetch()) {
+		return nil
+	}
+	index := sort.Search(len(q.requests), func(i int) bool { return q.requests[i].end > q.next })
+	r, fresh := &q.requests[index], q.next == q.unsent
+	next := Next{Packet: q.next, Starts: q.next == r.first, TakesReceive: r.isSend() || r.Opcode == wire.Opcode_RDMA_WRITE_WITH_IMM}
+	end := q.endOfRetransmission(r)
+	if fresh {
+		end = q.endOfFreshPacket(r, next)
+	}
+	if end <= q.next {
+		return nil
+	}
+
+	packet, status := q.buildRequest(r, end)
+	if status != wire.Status_SUCCESS {
+		// Requests end in order, so a bad one waits for those before it.
+		if index == 0 {
+			q.failRequest(status)
+		}
+		return nil
+	}
+	if q.next = end; fresh {
+		q.unsent = end
+		q.credits.Spend(next)
+		if r.awaitsResponse() {
+			q.awaited = append(q.awaited, end)
+		}
+	}
+	if !q.timer.IsSet() {
+		q.restartTimer()
+	}
+	return packet
+}
+
+// endOfFreshPacket returns the position after the next packet, or no later one if
+// that must wait. A read is asked for in pieces that fit the credits.
+func (q *QP) endOfFreshPacket(r *request, next Next) int64 {
+	packets := int64(1)
+	if r.awaitsResponse() {
+		if packets = r.end - q.next; len(q.awaited) >= max(int(q.attr.GetMaxRdAtomic()), 1) {
+			packets = 0
+		}
+	}
+	return q.next + min(packets, q.credits.Room(next))
+}
+
+// endOfRetransmission keeps a read to the piece that the responder has seen.
+func (q *QP) endOfRetransmission(r *request) int64 {
+	if piece, _ := slices.BinarySearch(q.awaited, q.next+1); r.awaitsResponse() && piece < len(q.awaited) {
+		return q.awaited[piece]
+	}
+	return q.next + 1
+}
+
+func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
+	offset, size := q.packetSpan(r.length, q.next-r.first)
+	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address, Key: r.Remote.Key}
+	switch family, carriesData := families[r.Opcode]; {
+	case r.length > maxMessage, r.isAtomic() && r.length != atomicBytes:
+		return nil, wire.Status_LOC_LEN_ERR
+	case carriesData:
+		packet.Opcode, packet.Length, packet.Immediate = family.opcode(q.next == r.first, end == r.end), uint32(r.length), r.Immediate
+		if packet.Payload = make([]byte, size); !q.nic.gather(q.PD, r.Local, wire.Access_LOCAL_READ, offset, packet.Payload) {
+			return nil, wire.Status_LOC_PROT_ERR
+		}
+	case r.Opcode == wire.Opcode_RDMA_READ:
+		lastOffset, lastSize := q.packetSpan(r.length, end-1-r.first)
+		packet.Opcode, packet.Address, packet.Length = wire.Packet_READ_REQUEST, r.Remote.Address+offset, uint32(lastOffset+lastSize-offset)
+	case r.Opcode == wire.Opcode_ATOMIC_CMP_AND_SWP:
+		packet.Opcode, packet.Compare, packet.SwapOrAdd = wire.Packet_COMPARE_SWAP, r.CompareOrAdd, r.Swap
+	case r.Opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD:
+		packet.Opcode, packet.SwapOrAdd = wire.Packet_FETCH_ADD, r.CompareOrAdd
+	default:
+		return nil, wire.Status_LOC_QP_OP_ERR
+	}
+	return packet, wire.Status_SUCCESS
+}
+
+var completionOpcodes = map[wire.Opcode]wire.WcOpcode{
+	wire.Opcode_SEND:                 wire.WcOpcode_WC_SEND,
+	wire.Opcode_SEND_WITH_IMM:        wire.WcOpcode_WC_SEND,
+	wire.Opcode_RDMA_WRITE:           wire.WcOpcode_WC_RDMA_WRITE,
+	wire.Opcode_RDMA_WRITE_WITH_IMM:  wire.WcOpcode_WC_RDMA_WRITE,
+	wire.Opcode_RDMA_READ:            wire.WcOpcode_WC_RDMA_READ,
+	wire.Opcode_ATOMIC_CMP_AND_SWP:   wire.WcOpcode_WC_COMP_SWAP,
+	wire.Opcode_ATOMIC_FETCH_AND_ADD: wire.WcOpcode_WC_FETCH_ADD,
+}
+
+// retire ends the oldest request. A failure completes even if it is not signalled.
+func (q *QP) retire(status wire.Status) {
+	r := q.requests[0]
+	q.requests = q.requests[1:]
+	q.retired++
+	completion := &wire.Completion{Id: r.ID, Status: status}
+	if status == wire.Status_SUCCESS {
+		if !r.Signaled {
+			return
+		}
+		completion.Opcode, completion.Length = completionOpcodes[r.Opcode], uint32(r.length)
+	}
+	q.complete(q.SendCQ, Completion{Completion: completion, IsSend: true, Retired: q.retired})
+}
+
+func (q *QP) failRequest(status wire.Status) {
+	q.retire(status)
+	q.enterError()
+}

@@ -1,0 +1,212 @@
+package nic
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// responder is the receiving half of a QP.
+type responder struct {
+	// expected is the position of the next new packet.
+	expected int64
+	msn      uint32
+	// refused keeps it silent about later packets, until the expected one comes again.
+	refused bool
+
+	// inside is set between the first and the last packet of a send or a write.
+	inside, writing bool
+	received        uint64
+	target          Entry
+	// receive has been taken and not completed.
+	receive *Receive
+
+	responses []response
+	// atomics has the latest answers, since an atomic must not be done twice.
+	atomics []response
+}
+
+func (q *QP) onRequest(packet *wire.Packet) {
+	switch at := fromWire(packet.GetPsn(), q.attr.GetRecvPsn(), q.expected); {
+	case at < q.expected:
+		q.answerAgain(at, packet)
+	case at > q.expected:
+		if !q.refused {
+			q.refuse(wire.Packet_NAK, nakSequence)
+		}
+	default:
+		q.refused = false
+		q.execute(packet)
+	}
+}
+
+func (q *QP) execute(packet *wire.Packet) {
+	opcode, size := packet.GetOpcode(), uint32(len(packet.GetPayload()))
+	starts, ends := place(opcode)
+	writes := opcode >= wire.Packet_WRITE_FIRST && opcode <= wire.Packet_WRITE_ONLY_IMM
+	if starts == q.inside || (!starts && writes != q.writing) || size > q.attr.GetMtu() || (!ends && size != q.attr.GetMtu()) {
+		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+		return
+	}
+	if starts {
+		q.writing, q.received, q.target = writes, 0, targetOf(packet)
+	}
+	switch {
+	case opcode == wire.Packet_READ_REQUEST:
+		q.executeRead()
+	case opcode == wire.Packet_COMPARE_SWAP, opcode == wire.Packet_FETCH_ADD:
+		q.executeAtomic(packet)
+	case q.receive == nil && (!writes || packet.HasImmediate()) && !q.takeReceive():
+		q.refuse(wire.Packet_RNR_NAK, q.attr.GetMinRnrTimer())
+	case writes && q.placeWrite(packet, ends), !writes && q.placeSend(packet):
+		q.accept(packet, ends)
+	}
+}
+
+func targetOf(packet *wire.Packet) Entry {
+	return Entry{Address: packet.GetAddress(), Length: packet.GetLength(), Key: packet.GetKey()}
+}
+
+func (q *QP) accept(packet *wire.Packet, ends bool) {
+	q.received += uint64(len(packet.GetPayload()))
+	if q.inside = !ends; ends {
+		q.msn++
+		if q.receive != nil {
+			q.completeReceive(q.arrival(packet))
+		}
+	}
+	q.expected++
+	q.acknowledgeAll()
+}
+
+// permits checks the QP's own access flags, and the key unless no byte is asked for.
+func (q *QP) permits(target Entry, access wire.Access) bool {
+	memory, _ := q.nic.resolve(q.PD, target, access)
+	return q.attr.GetAccess()&uint32(access) != 0 && (target.Length == 0 || memory != nil)
+}
+
+func (q *QP) placeWrite(packet *wire.Packet, ends bool) bool {
+	switch total := q.received + uint64(len(packet.GetPayload())); {
+	case total > uint64(q.target.Length), ends && total != uint64(q.target.Length):
+		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+	case !q.permits(q.target, wire.Access_REMOTE_WRITE),
+		!q.nic.scatter(q.PD, []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload()):
+		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+	default:
+		return true
+	}
+	return false
+}
+
+func (q *QP) placeSend(packet *wire.Packet) bool {
+	status := q.fillReceive(packet.GetPayload())
+	if status == wire.Status_LOC_LEN_ERR {
+		q.refuse(wire.Packet_NAK, nakInvalidRequest)
+	} else if status != wire.Status_SUCCESS {
+		q.refuse(wire.Packet_NAK, nakOperation)
+	}
+	return status == wire.Status_SUCCESS
+}
+
+func (q *QP) executeRead() {
+	if !q.permits(q.target, wire.Access_REMOTE_READ) {
+		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+		return
+	}
+	q.msn++
+	read := q.readResponse(q.expected, q.target)
+	q.expected = read.end
+	q.respond(read)
+}
+
+// keptAtomics is no fewer than a requester may have outstanding.
+const keptAtomics = 255
+
+func (q *QP) executeAtomic(packet *wire.Packet) {
+	q.target.Length = atomicBytes
+	target, word := []Entry{q.target}, make([]byte, atomicBytes)
+	if q.target.Address%atomicBytes != 0 {
+		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+		return
+	}
+	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) && q.nic.gather(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word)
+	original := binary.NativeEndian.Uint64(word)
+	if packet.GetOpcode() == wire.Packet_FETCH_ADD {
+		binary.NativeEndian.PutUint64(word, original+packet.GetSwapOrAdd())
+	} else if original == packet.GetCompare() {
+		binary.NativeEndian.PutUint64(word, packet.GetSwapOrAdd())
+	}
+	if !readable || !q.nic.scatter(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word) {
+		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+		return
+	}
+	q.msn++
+	answer := response{opcode: wire.Packet_ATOMIC_ACKNOWLEDGE, at: q.expected, msn: q.msn, original: original}
+	q.atomics = append(q.atomics[max(0, len(q.atomics)-keptAtomics+1):], answer)
+	q.expected++
+	q.respond(answer)
+}
+
+// reject ends the connection over a request that no completion would tell of.
+func (q *QP) reject(cause uint32, event wire.EventType) {
+	q.refuse(wire.Packet_NAK, cause)
+	q.Owner.Raise(event)
+	q.enterError()
+}
+
+func (q *QP) receives() Queue[Receive] {
+	if q.SRQ != nil {
+		return q.SRQ.Receives
+	}
+	return q.Receives
+}
+
+func (q *QP) takeReceive() bool {
+	switch {
+	case q.receives().Len() == 0:
+	case q.SRQ != nil:
+		q.receive = new(q.SRQ.take())
+	default:
+		q.receive = new(q.Receives.Pop())
+	}
+	return q.receive != nil
+}
+
+// fillReceive writes data after what has been received. If it cannot, it ends the
+// receive and the QP with the status that it returns.
+func (q *QP) fillReceive(data []byte) (status wire.Status) {
+	pd := q.PD
+	if q.SRQ != nil {
+		pd = q.SRQ.PD
+	}
+	switch {
+	case q.received+uint64(len(data)) > totalLength(q.receive.Local):
+		status = wire.Status_LOC_LEN_ERR
+	case !q.nic.scatter(pd, q.receive.Local, wire.Access_LOCAL_WRITE, q.received, data):
+		status = wire.Status_LOC_PROT_ERR
+	default:
+		return wire.Status_SUCCESS
+	}
+	status = cmp.Or(q.nic.config.ReceiveFailure, status)
+	q.completeReceive(&wire.Completion{Status: status})
+	q.enterError()
+	return status
+}
+
+// arrival is the completion of the message that this packet ends.
+func (q *QP) arrival(last *wire.Packet) *wire.Completion {
+	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received), SourceQpNumber: last.GetSourceQp()}
+	if q.writing {
+		completion.Opcode = wire.WcOpcode_WC_RECV_RDMA_WITH_IMM
+	}
+	if last.HasImmediate() {
+		completion.Immediate = new(last.GetImmediate())
+	}
+	return completion
+}
+
+func (q *QP) completeReceive(completion *wire.Completion) {
+	completion.Id, q.receive = q.receive.ID, nil
+	q.complete(q.RecvCQ, Completion{Completion: completion})
+}

@@ -1,0 +1,136 @@
+// Package softdevice is what every device on the software NIC has besides its data
+// path: books on the driver's commands, a log of packets, and failures on demand.
+// It serves them to specs as the device service.
+package softdevice
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+)
+
+// Kind is a kind of object for which a device keeps a context.
+type Kind = wire.DeviceObject_Kind
+
+// A Device is not safe for concurrent use.
+type Device struct {
+	// Capabilities lists the features that are switched on.
+	Capabilities []string
+
+	link       *nic.Link
+	objects    map[objectKey]*wire.DeviceObject
+	tables     []*table
+	violations []*wire.Violation
+	refusal    *wire.Refusal
+	commands   log[*wire.Command]
+	flights    log[*wire.Flight]
+}
+
+type objectKey struct {
+	kind   Kind
+	number uint32
+}
+
+type table struct {
+	kind            Kind
+	entriesPerChunk uint32
+	retains         bool
+	// users counts the live objects in each chunk that has been lent.
+	users map[uint32]int
+}
+
+// New returns a device with no objects, which watches and impairs the link.
+func New(link *nic.Link, capabilities []string) *Device {
+	d := &Device{Capabilities: capabilities, link: link, objects: map[objectKey]*wire.DeviceObject{}}
+	link.Record = func(flight *wire.Flight) { d.flights.add(flight, weightOf(flight)) }
+	return d
+}
+
+// Can reports whether a capability is switched on.
+func (d *Device) Can(feature string) bool { return slices.Contains(d.Capabilities, feature) }
+
+// AddTable says that the contexts of a kind live in chunks that the driver lends.
+func (d *Device) AddTable(kind Kind, entriesPerChunk uint32, retains bool) {
+	d.tables = append(d.tables, &table{kind, entriesPerChunk, retains, map[uint32]int{}})
+}
+
+func (d *Device) table(kind Kind) *table {
+	if i := slices.IndexFunc(d.tables, func(t *table) bool { return t.kind == kind }); i >= 0 {
+		return d.tables[i]
+	}
+	return nil
+}
+
+// Command logs a command, and reports whether the device carries it out.
+func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) bool {
+	command := &wire.Command{Action: action, Kind: kind, Number: number}
+	if r := d.refusal; r != nil && (r.Action == wire.Command_ANY || r.Action == action) && (r.Kind == wire.DeviceObject_ANY || r.Kind == kind) {
+		if command.Refused = r.After == 0; command.Refused {
+			d.refusal = nil
+		}
+		r.After--
+	}
+	d.commands.add(command, recordBytes)
+	return !command.Refused
+}
+
+// Create enters an object, unless the command is refused. The caller may go on updating it.
+func (d *Device) Create(object *wire.DeviceObject) bool {
+	kind, number := object.GetKind(), object.GetNumber()
+	if !d.Command(wire.Command_CREATE, kind, number) {
+		return false
+	}
+	if d.objects[objectKey{kind, number}] != nil {
+		d.violate(kind, "number is given out twice", number)
+	}
+	d.objects[objectKey{kind, number}] = object
+	if t := d.table(kind); t != nil {
+		if _, lent := t.users[number/t.entriesPerChunk]; !lent {
+			d.violate(kind, "is created in a chunk that was not lent", number)
+		}
+		t.users[number/t.entriesPerChunk]++
+	}
+	return true
+}
+
+// Destroy strikes an object off even if the command is refused, since what follows
+// from our own refusal is no fault of the driver's.
+func (d *Device) Destroy(kind Kind, number uint32) bool {
+	delete(d.objects, objectKey{kind, number})
+	if t := d.table(kind); t != nil && t.users[number/t.entriesPerChunk] > 0 {
+		t.users[number/t.entriesPerChunk]--
+	}
+	return d.Command(wire.Command_DESTROY, kind, number)
+}
+
+// Lend enters a chunk of a kind that has a table, unless the command is refused.
+func (d *Device) Lend(kind Kind, chunk uint32) bool {
+	if !d.Command(wire.Command_LEND, kind, chunk) {
+		return false
+	}
+	if _, lent := d.table(kind).users[chunk]; lent {
+		d.violate(kind, "chunk is lent twice", chunk)
+	} else {
+		d.table(kind).users[chunk] = 0
+	}
+	return true
+}
+
+// Reclaim strikes a chunk off, as Destroy does an object.
+func (d *Device) Reclaim(kind Kind, chunk uint32) bool {
+	if d.table(kind).users[chunk] > 0 {
+		d.violate(kind, "chunk is taken back while in use", chunk)
+	}
+	delete(d.table(kind).users, chunk)
+	return d.Command(wire.Command_RECLAIM, kind, chunk)
+}
+
+func (d *Device) violate(kind Kind, what string, number uint32) {
+	title := strings.ToLower(kind.String()) + " " + what
+	if !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool { return v.GetTitle() == title }) {
+		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: fmt.Sprint("first seen for number ", number)})
+	}
+}

@@ -1,0 +1,113 @@
+package softdevice
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+)
+
+// An Owner runs a device.
+type Owner interface {
+	// WithDevice calls use while nothing else touches the device.
+	WithDevice(use func(*Device)) error
+	// Reconfigure starts the device and its driver afresh.
+	Reconfigure(*wire.DeviceSettings) error
+}
+
+type service struct {
+	wire.UnimplementedSoftDeviceServer
+	owner Owner
+}
+
+// NewService returns the device service of the owner's device.
+func NewService(owner Owner) wire.SoftDeviceServer { return service{owner: owner} }
+
+func (s service) Configure(_ context.Context, settings *wire.DeviceSettings) (*wire.Armed, error) {
+	return &wire.Armed{}, s.owner.Reconfigure(settings)
+}
+
+func (s service) Inspect(context.Context, *wire.InspectRequest) (state *wire.DeviceState, err error) {
+	err = s.owner.WithDevice(func(d *Device) { state = d.State() })
+	return state, err
+}
+
+func (s service) Commands(context.Context, *wire.CommandsRequest) (taken *wire.CommandLog, err error) {
+	err = s.owner.WithDevice(func(d *Device) {
+		taken, d.commands = &wire.CommandLog{Commands: d.commands.records, Forgotten: d.commands.forgotten}, log[*wire.Command]{}
+	})
+	return taken, err
+}
+
+func (s service) Packets(_ context.Context, request *wire.PacketsRequest) (packets *wire.PacketLog, err error) {
+	err = s.owner.WithDevice(func(d *Device) { packets = d.packets(request) })
+	return packets, err
+}
+
+func (s service) Refuse(_ context.Context, request *wire.RefuseRequest) (*wire.Armed, error) {
+	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.Refuse(request.GetRefusal()) })
+}
+
+func (s service) Impair(_ context.Context, impairment *wire.Impairment) (*wire.Armed, error) {
+	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.impair(impairment) })
+}
+
+// Refuse arms a refusal, or with nil disarms it.
+func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
+
+// State returns a copy of the books.
+func (d *Device) State() *wire.DeviceState {
+	state := &wire.DeviceState{Capabilities: d.Capabilities, Violations: slices.Clone(d.violations)}
+	for _, object := range d.objects {
+		state.Objects = append(state.Objects, proto.CloneOf(object))
+	}
+	slices.SortFunc(state.Objects, func(a, b *wire.DeviceObject) int {
+		return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetNumber(), b.GetNumber()))
+	})
+	for _, t := range d.tables {
+		state.Tables = append(state.Tables, &wire.ContextTable{
+			Kind: t.kind, EntriesPerChunk: t.entriesPerChunk, Chunks: slices.Sorted(maps.Keys(t.users)), Retains: t.retains,
+		})
+	}
+	return state
+}
+
+func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
+	packets, room := &wire.PacketLog{Forgotten: d.flights.forgotten}, int(request.GetCaptureBytes())
+	for _, flight := range slices.Backward(d.flights.records) {
+		if qps := request.GetSourceQps(); len(qps) > 0 && !slices.Contains(qps, flight.GetPacket().GetSourceQp()) {
+			continue
+		}
+		if request.GetCaptureBytes() == 0 {
+			flight = proto.CloneOf(flight)
+			flight.Packet.Payload = nil
+		} else if room -= weightOf(flight); room < 0 {
+			packets.Forgotten++
+			continue
+		}
+		packets.Flights = append(packets.Flights, flight)
+	}
+	slices.Reverse(packets.Flights)
+	return packets
+}
+
+func (d *Device) impair(impairment *wire.Impairment) {
+	sent := map[uint32]uint32{}
+	d.link.Switch, d.link.Fate = impairment.GetSwitch(), func(packet *wire.Packet) (copies []time.Duration) {
+		qp := packet.GetSourceQp()
+		i := slices.IndexFunc(impairment.GetMishaps(), func(m *wire.Mishap) bool { return m.GetSourceQp() == qp && m.GetAfter() == sent[qp] })
+		if sent[qp]++; i < 0 {
+			return nic.OnTime
+		}
+		for _, late := range impairment.GetMishaps()[i].GetLateNs() {
+			copies = append(copies, time.Duration(late))
+		}
+		return copies
+	}
+}

@@ -1,0 +1,5 @@
+package main
+
+import "github.com/rdmacheck/rdmacheck/internal/model"
+
+var blindDefects []model.Defect
