@@ -31,6 +31,13 @@ func (l *Lab) Vendor(name string, observed any) Check {
 	return Check{l.session(), "vendor", name, observed}
 }
 
+// Assumed starts a check of our own reading, where nothing is public. It skips the
+// spec on any device but one that is built on the software NIC.
+func (l *Lab) Assumed(name string, observed any) Check {
+	l.SoftDevice()
+	return Check{l.session(), "assumed", name, observed}
+}
+
 // To fails the spec unless the value matches. If a known list excuses the value,
 // it returns false and the spec goes on.
 func (c Check) To(matcher types.GomegaMatcher) bool {

@@ -14,6 +14,7 @@ type Endpoint struct {
 	*Process
 	Context, PD wire.Handle
 
+	opened *Pending
 	// spare is what is left of the last memory region.
 	spare *wire.Span
 	// events were read from the context, and no spec has asked for them yet.
@@ -24,14 +25,25 @@ type Endpoint struct {
 func (l *Lab) Open() *Endpoint { return l.Process().Open() }
 
 // Open queues the opening of an endpoint.
-func (p *Process) Open() *Endpoint {
-	context := p.Create(&wire.Open{Device: p.inner().Session().Lab.Device.GetName()})
-	return (&Endpoint{Process: p, Context: context, events: new([]*wire.Event)}).WithNewPD()
+func (p *Process) Open() *Endpoint { return p.OpenWithPool(nil) }
+
+// OpenWithPool is [Process.Open] for a context that has a DCA pool, unless that is nil.
+func (p *Process) OpenWithPool(pool *wire.DcaPool) *Endpoint {
+	e := &Endpoint{Process: p, Context: p.NewHandle(), events: new([]*wire.Event)}
+	e.opened = p.Must(e.Context, &wire.Open{Device: p.inner().Session().Lab.Device().GetName(), Dca: pool})
+	return e.WithNewPD()
+}
+
+// Advertises reports whether this context has a feature. Unlike [Lab.Device], it
+// shows the effect of [Without].
+func (e *Endpoint) Advertises(feature string) bool {
+	ginkgo.GinkgoHelper()
+	return e.opened.Result().GetDevice().Advertises(feature)
 }
 
 // WithNewPD returns an endpoint on the same context, with a PD of its own.
 func (e *Endpoint) WithNewPD() *Endpoint {
-	return &Endpoint{Process: e.Process, Context: e.Context, PD: e.Create(&wire.AllocPd{Context: e.Context}), events: e.events}
+	return &Endpoint{Process: e.Process, Context: e.Context, PD: e.Create(&wire.AllocPd{Context: e.Context}), opened: e.opened, events: e.events}
 }
 
 // FullAccess allows local writes and every remote operation.
@@ -39,16 +51,22 @@ const FullAccess = uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | w
 
 // Buffer returns zeroed, registered memory, aligned for atomics.
 func (e *Endpoint) Buffer(length uint32) *wire.Span {
-	const alignment, regionSize = 8, 64 << 10
+	const alignment = 8
 	taken := (length + alignment - 1) / alignment * alignment
-	if e.spare == nil || e.spare.GetLength() < taken {
-		size := max(taken, regionSize)
-		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size), Access: FullAccess}), Length: size}
-	}
+	e.Reserve(taken)
 	buffer := &wire.Span{Mr: e.spare.GetMr(), Offset: e.spare.GetOffset(), Length: length}
 	e.spare.Offset += uint64(taken)
 	e.spare.Length -= taken
 	return buffer
+}
+
+// Reserve makes sure that so many bytes of buffers can follow with no registration.
+func (e *Endpoint) Reserve(length uint32) {
+	const smallestRegion = 64 << 10
+	if e.spare == nil || e.spare.GetLength() < length {
+		size := max(length, smallestRegion)
+		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size), Access: FullAccess}), Length: size}
+	}
 }
 
 // eventFlood is where we stop reading from a driver that raises events without end.

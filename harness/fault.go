@@ -38,3 +38,6 @@ func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.
 func (l *Lab) LendsSRQs() bool { return l.session().LendsSRQs }
+
+// LendsDCAPools reports whether the running spec's rule lets a fault use its DCA pools.
+func (l *Lab) LendsDCAPools() bool { return l.session().LendsDCAPools }

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -17,7 +18,7 @@ type Lab session.Slot
 func (l *Lab) session() *session.Session { return (*session.Slot)(l).Current() }
 
 // Device returns what the device under test reports about itself.
-func (l *Lab) Device() *wire.Device { return l.session().Lab.Device }
+func (l *Lab) Device() *wire.Device { return l.session().Lab.Device() }
 
 // Profile returns the plugin's values for what differs between conforming stacks.
 func (l *Lab) Profile() *wire.Profile {
@@ -48,19 +49,29 @@ func (l *Lab) Quiet() time.Duration { return l.session().Quiet() }
 // Skip ends the spec because this target cannot show what it needs to see.
 func (l *Lab) Skip(reason string) { l.session().NotRun(report.Skipped, reason) }
 
+// Need is [Needs] for a spec that has something to check before it gives up.
+func (l *Lab) Need(features ...string) { l.session().Need(features...) }
+
 // Quietly runs body with the faults paused, for measuring something shared.
 func (l *Lab) Quietly(body func()) { l.session().Quietly(body) }
 
 // Tracked returns how many objects of a kind ("srq", "qp", "pd" and so on) the
 // kernel tracks for the device, whoever owns them. Use it inside [Lab.Quietly].
 func (l *Lab) Tracked(kind string) int {
-	s := l.session()
-	s.Flush()
-	census, err := s.Lab.Census()
-	s.BreakOn(err)
-	count, ok := census.GetObjects()[kind]
+	count, ok := l.census().GetObjects()[kind]
 	if !ok {
 		l.Skip("this kernel does not track objects of kind " + kind)
 	}
 	return int(count)
+}
+
+// PinnedPages returns how many pages anyone on the target has pinned. Use it inside [Lab.Quietly].
+func (l *Lab) PinnedPages() int64 { return l.census().GetPinnedPages() }
+
+func (l *Lab) census() *agentpb.Census {
+	s := l.session()
+	s.Flush()
+	census, err := s.Lab.Census()
+	s.BreakOn(err)
+	return census
 }

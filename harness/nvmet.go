@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -16,6 +17,7 @@ import (
 // device under test, with the kernel's own NVMe host as its client.
 type Nvmet struct {
 	session *session.Session
+	vm      *lab.VM
 	agent   agentpb.AgentClient
 }
 
@@ -36,17 +38,21 @@ type NvmetConnection struct {
 // It skips the spec if the kernel has no such module.
 func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 	s := l.session()
-	n := &Nvmet{session: s, agent: s.Lab.Guest.Agent}
+	vm, ok := s.Lab.(*lab.VM)
+	if !ok {
+		l.Skip("it tests the kernel's nvmet-rdma, and the model has no kernel")
+	}
+	n := &Nvmet{session: s, vm: vm, agent: vm.Guest.Agent}
 	options := &agentpb.NvmetOptions{}
 	for _, parameter := range parameters {
 		options.Parameters = append(options.Parameters, &agentpb.Parameter{Name: parameter.Name, Value: parameter.Value})
 	}
-	s.AddFixture(func() { callAgent(s, "unload", n.agent.NvmetStop, &emptypb.Empty{}) })
-	return n, wire.Errno(callAgent(s, "load", n.agent.NvmetStart, options).GetErrno())
+	s.AddFixture(func() { callAgent(n, "unload", n.agent.NvmetStop, &emptypb.Empty{}) })
+	return n, wire.Errno(callAgent(n, "load", n.agent.NvmetStart, options).GetErrno())
 }
 
 // MaxIOQueues is the most I/O queues that one controller gets: one for each CPU.
-func (n *Nvmet) MaxIOQueues() uint32 { return n.session.Lab.Guest.Machine.GetCpus() }
+func (n *Nvmet) MaxIOQueues() uint32 { return n.vm.Guest.Machine.GetCpus() }
 
 // Connect adds a controller. With no I/O queues it is a discovery controller.
 func (n *Nvmet) Connect(ioQueues uint32) NvmetConnection {
@@ -63,21 +69,21 @@ func (n *Nvmet) connect(controller *agentpb.NvmetController) NvmetConnection {
 	// A connection takes large runs of contiguous memory, which a kernel that is
 	// close to reclaim may rightly refuse.
 	n.squeeze(false)
-	state := callAgent(n.session, "connect", n.agent.NvmetConnect, controller)
+	state := callAgent(n, "connect", n.agent.NvmetConnect, controller)
 	return NvmetConnection{Errno: wire.Errno(state.GetErrno()), QPsPerSRQ: state.GetQpsPerSrq(), Receives: state.GetReceives()}
 }
 
 // Set writes a parameter of the loaded module.
 func (n *Nvmet) Set(parameter ModuleParameter) wire.Errno {
 	request := &agentpb.Parameter{Name: parameter.Name, Value: parameter.Value}
-	return wire.Errno(callAgent(n.session, "set", n.agent.NvmetSetParameter, request).GetErrno())
+	return wire.Errno(callAgent(n, "set", n.agent.NvmetSetParameter, request).GetErrno())
 }
 
 // Transfer writes whole pages to the namespace and reads them back, from each CPU.
 func (n *Nvmet) Transfer(length uint32) (errno wire.Errno, differingBytes uint64) {
 	n.squeeze(n.session.Squeezed)
 	request := &agentpb.NvmetTransferRequest{Seed: uint64(n.session.Rand.Uint32()) + 1, Length: length}
-	transferred := callAgent(n.session, "transfer", n.agent.NvmetTransfer, request)
+	transferred := callAgent(n, "transfer", n.agent.NvmetTransfer, request)
 	return wire.Errno(transferred.GetErrno()), transferred.GetDifferingBytes()
 }
 
@@ -87,10 +93,11 @@ func (n *Nvmet) squeeze(on bool) {
 }
 
 func callAgent[Request, Reply fmt.Stringer](
-	s *session.Session, name string, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+	n *Nvmet, name string, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
 ) Reply {
+	s := n.session
 	s.Flush()
-	ctx, cancel := s.Lab.ChoreDeadline()
+	ctx, cancel := n.vm.ChoreDeadline()
 	defer cancel()
 	reply, err := method(ctx, request)
 	s.Note(fmt.Sprintf("nvmet %s {%s} -> {%s}", name, request, reply))

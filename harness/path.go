@@ -16,21 +16,23 @@ type Path struct {
 	PSN     uint32
 	// RNRRetry is how often an RC sender retries a receiver that is not ready.
 	RNRRetry uint32
+	// AckTimeout is 4.096 µs times 2 to this power.
+	AckTimeout uint32
 }
 
 // Path returns a path from the device's port to itself, with a random first PSN.
 func (l *Lab) Path(transport wire.QpType) Path {
-	const psns = 1 << 24
+	// 1.07 s for each try, so that a slow target loses no connection.
+	const psns, ackTimeout = 1 << 24, 18
 	device := l.Device()
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever}
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever, AckTimeout: ackTimeout}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.
 // A UD QP has no use for peer.
 func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 	const (
-		// 1.07 s for each of 7 tries, so that a slow target loses no connection.
-		ackTimeout, retries = 18, 7
+		retries = 7
 		// 1.28 ms.
 		rnrTimer        = 14
 		readsAndAtomics = 1
@@ -46,7 +48,7 @@ func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 	}
 	if p.Type == wire.QpType_RC {
 		rtr.MaxDestRdAtomic, rtr.MinRnrTimer = new(uint32(readsAndAtomics)), new(uint32(rnrTimer))
-		rts.MaxRdAtomic, rts.Timeout = new(uint32(readsAndAtomics)), new(uint32(ackTimeout))
+		rts.MaxRdAtomic, rts.Timeout = new(uint32(readsAndAtomics)), &p.AckTimeout
 		rts.RetryCount, rts.RnrRetry = new(uint32(retries)), &p.RNRRetry
 	}
 	return []*wire.Op{wire.On(qp, init), wire.On(qp, rtr), wire.On(qp, rts)}

@@ -77,5 +77,17 @@ func (p *Process) Await(task wire.Handle, timeout time.Duration) *wire.Task {
 	return p.Must(task, &wire.Await{TimeoutNs: int64(timeout)}).Result().GetTask()
 }
 
+// Sleep queues a pause, in which the process makes no call into the library.
+func (p *Process) Sleep(d time.Duration) *Pending { return p.Must(0, &wire.Sleep{Ns: int64(d)}) }
+
+// Pinned returns the bytes that the process has pinned.
+func (p *Process) Pinned() int64 {
+	ginkgo.GinkgoHelper()
+	return int64(p.Must(0, &wire.QueryPinned{}).Result().GetPinnedBytes())
+}
+
+// Queue queues an op, and leaves its result for the spec to judge.
+func (p *Process) Queue(op *wire.Op) *Pending { return (*Pending)(p.inner().Queue(op)) }
+
 // Kill sends a helper SIGKILL, dropping its queue. Call wait before the spec ends.
 func (p *Process) Kill() (wait func()) { return p.inner().Kill() }

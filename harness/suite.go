@@ -27,6 +27,9 @@ type Rule struct {
 	// LendsSRQs lets a fault attach QPs of its own to the SRQs that a spec creates.
 	// They take no receives, and are gone before the spec destroys the SRQ.
 	LendsSRQs bool
+	// LendsDCAPools lets a fault attach QPs of its own to those of a spec's DCA pools
+	// that have no maximum. They grow the pool, and keep it from ageing.
+	LendsDCAPools bool
 	// Specs declares Ginkgo specs. Each must carry [ByDriver] or [ByDevice].
 	Specs func(*Lab)
 }
@@ -48,3 +51,7 @@ func Needs(features ...string) ginkgo.Labels {
 	}
 	return labels
 }
+
+// Without runs a spec on the device with the capability for a feature switched off.
+// Where that cannot be done, the spec is skipped.
+func Without(feature string) ginkgo.Labels { return ginkgo.Label("without:" + feature) }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
 
@@ -45,28 +47,42 @@ func findAgent() (string, error) {
 	return "", fmt.Errorf("%s is neither beside this program nor on PATH; `make build` builds it", agentName)
 }
 
-// choosePlugin returns the binary that --plugin means, and fills in the flag if it
-// is empty.
-func choosePlugin(flag *string, available map[string]string) (string, error) {
-	if strings.ContainsRune(*flag, filepath.Separator) {
-		if _, err := exec.LookPath(*flag); err != nil {
-			return "", run.Usagef("--plugin: %w", err)
+// choosePlugins maps each name or path that --plugin gave to its binary. If it gave
+// none, all that are available are chosen.
+func choosePlugins(flags []string, available map[string]string) (map[string]string, error) {
+	if len(flags) == 0 && len(available) == 0 {
+		return nil, fmt.Errorf("no %sNAME is beside this program or on PATH; `make build` builds them", pluginPrefix)
+	}
+	if len(flags) == 0 {
+		return available, nil
+	}
+	chosen := map[string]string{}
+	for _, flag := range flags {
+		path, err := available[flag], error(nil)
+		if strings.ContainsRune(flag, filepath.Separator) {
+			if path, err = exec.LookPath(flag); err == nil {
+				path, err = filepath.Abs(path)
+			}
+		} else if path == "" {
+			return nil, run.Unknown("plugin", flag, slices.Sorted(maps.Keys(available)))
 		}
-		return filepath.Abs(*flag)
-	}
-	choices := slices.Sorted(maps.Keys(available))
-	if *flag == "" {
-		switch len(choices) {
-		case 0:
-			return "", fmt.Errorf("no %sNAME is beside this program or on PATH; `make build` builds them", pluginPrefix)
-		case 1:
-			*flag = choices[0]
-		default:
-			return "", run.Usagef("--plugin is needed; choose from %s", strings.Join(choices, ", "))
+		if err != nil {
+			return nil, run.Usagef("--plugin: %w", err)
 		}
+		chosen[flag] = path
 	}
-	if available[*flag] == "" {
-		return "", run.Unknown("plugin", *flag, choices)
+	return chosen, nil
+}
+
+// loadPlugins is choosePlugins, with each one's manifest.
+func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []run.Plugin, err error) {
+	chosen, err := choosePlugins(flags, available)
+	for _, flag := range slices.Sorted(maps.Keys(chosen)) {
+		manifest, err := lab.ReadManifest(ctx, chosen[flag])
+		if err != nil {
+			return nil, run.Usagef("%w", err)
+		}
+		plugins = append(plugins, run.Plugin{Flag: flag, Path: chosen[flag], Manifest: manifest})
 	}
-	return available[*flag], nil
+	return plugins, err
 }

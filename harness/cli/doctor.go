@@ -17,7 +17,7 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	var where run.Where
+	where := run.Where{Targets: []string{run.ModelTarget, run.VMTarget}}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine has what a run needs",
@@ -58,6 +58,33 @@ func (n need) cells() string {
 }
 
 func examine(ctx context.Context, where run.Where) (needs []need, err error) {
+	paths, lack := choosePlugins(where.Plugins, installed(pluginPrefix))
+	if errors.As(lack, new(run.UsageError)) {
+		return nil, lack
+	}
+	if where.NeedsGuest() {
+		needs = examineGuest(ctx, where.KernelName())
+	}
+	if lack != nil {
+		needs = append(needs, need{name: "plugins", lack: lack})
+	}
+	for _, plugin := range describePlugins(ctx, paths) {
+		n := need{name: "plugin " + plugin.Name, detail: plugin.Path}
+		if plugin.Error != "" {
+			n.lack = errors.New(plugin.Error)
+		} else if !where.NeedsGuest() || !slices.Contains(plugin.Targets, run.VMTarget) {
+			n.detail += ", on the model"
+		} else if core, lack := image.FindRDMACore(ctx, plugin.Provider); lack != nil {
+			n.lack = lack
+		} else {
+			n.detail += ", with rdma-core " + core.Version
+		}
+		needs = append(needs, n)
+	}
+	return needs, nil
+}
+
+func examineGuest(ctx context.Context, kernel string) (needs []need) {
 	add := func(name, detail string, lack error) { needs = append(needs, need{name, detail, lack}) }
 
 	qemu, lack := target.FindQEMU()
@@ -69,34 +96,13 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 	}
 	cache, lack := image.CacheDir("")
 	add("cache", cache, lack)
-	needs = append(needs, examineKernel(ctx, where.Kernel))
+	needs = append(needs, examineKernel(ctx, kernel))
 	if _, lack := exec.LookPath("xz"); lack != nil {
 		add("xz", "", errors.New("it unpacks kernel modules (Debian: xz-utils)"))
 	}
 	agent, lack := findAgent()
 	add("agent", agent, lack)
-
-	paths := installed(pluginPrefix)
-	if where.Plugin != "" || len(paths) == 0 {
-		path, lack := choosePlugin(&where.Plugin, paths)
-		if errors.As(lack, new(run.UsageError)) {
-			return nil, lack
-		} else if lack != nil {
-			add("plugins", "", lack)
-			return needs, nil
-		}
-		paths = map[string]string{where.Plugin: path}
-	}
-	for _, plugin := range describePlugins(ctx, paths) {
-		if plugin.Error != "" {
-			add("plugin "+plugin.Name, "", errors.New(plugin.Error))
-		} else if core, lack := image.FindRDMACore(ctx, plugin.Provider); lack != nil {
-			add("plugin "+plugin.Name, "", lack)
-		} else {
-			add("plugin "+plugin.Name, fmt.Sprintf("%s, with rdma-core %s", plugin.Path, core.Version), nil)
-		}
-	}
-	return needs, nil
+	return needs
 }
 
 func examineKernel(ctx context.Context, name string) need {

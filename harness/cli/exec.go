@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,7 @@ import (
 )
 
 func execCommand() *cobra.Command {
-	var where run.Where
+	where := run.Where{Targets: []string{run.VMTarget}}
 	command := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run a program of this machine in the guest, beside the device",
@@ -28,7 +29,6 @@ func execCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer vm.Close()
 			return execInGuest(command.Context(), vm, argv)
 		},
 	}
@@ -41,14 +41,22 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 	if err := where.Check(); err != nil {
 		return nil, err
 	}
-	plugin, err := choosePlugin(&where.Plugin, installed(pluginPrefix))
+	if slices.Contains(where.Targets, run.ModelTarget) {
+		return nil, run.Usagef("exec needs --target vm: the model runs no programs")
+	}
+	plugins, err := loadPlugins(ctx, where.Plugins, installed(pluginPrefix))
 	if err != nil {
 		return nil, err
 	}
-	config := target.Config{Kernel: where.Kernel, HostRoot: true, Progress: os.Stderr}
-	if config.Manifest, err = lab.ReadManifest(ctx, plugin); err != nil {
-		return nil, run.Usagef("%w", err)
+	switch usable := slices.DeleteFunc(slices.Clone(plugins), func(p run.Plugin) bool { return !p.RunsOn(run.VMTarget) }); {
+	case len(usable) == 0:
+		return nil, plugins[0].NoDevice(run.VMTarget)
+	case len(usable) > 1, len(where.Plugins) > 1:
+		return nil, run.Usagef("exec boots one guest, and needs --plugin with one plugin")
+	default:
+		plugins = usable
 	}
+	config := target.Config{Kernel: where.KernelName(), Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
 	if config.Agent, err = findAgent(); err != nil {
 		return nil, err
 	}
@@ -56,12 +64,12 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 }
 
 func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
+	l := lab.NewVM(ctx, vm)
+	defer l.Close()
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	l := lab.New(ctx, vm)
-	defer l.Close()
 	if err := l.Boot(); err != nil {
 		return err
 	}

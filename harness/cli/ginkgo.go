@@ -9,8 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/gofrs/flock"
 	"github.com/onsi/ginkgo/v2"
 	"github.com/spf13/pflag"
 
@@ -29,8 +31,8 @@ type T interface {
 
 // ForGinkgo declares the flags of `rdmacheck run` in a test binary, and returns the
 // body of its one test. Each folder in pluginsDir is the source of a plugin of
-// that name; the test builds the chosen one, and the agent. The test's file must
-// import Ginkgo, for the ginkgo CLI to take it for a suite.
+// that name; the test builds the chosen ones, and for a guest the agent. The
+// test's file must import Ginkgo, for the ginkgo CLI to take it for a suite.
 func ForGinkgo(program Program, pluginsDir string) func(T) {
 	var settings run.Settings
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
@@ -57,46 +59,71 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 		return err
 	}
 	plan.Command = []string{"go", "tool", "ginkgo", suiteDir, "--"}
-	// A folder for each checkout lets go build skip what is up to date.
-	bin, err := image.CacheDir(fmt.Sprintf("bin/%.8x", sha256.Sum256([]byte(suiteDir))))
+	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: showUnderGinkgo}
+	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {
 		return err
+	}
+	plugins, err := loadPlugins(ctx, plan.Plugins, available)
+	if err != nil {
+		return err
+	}
+	return runner.Run(ctx, plugins, t, config)
+}
+
+// buildSources builds what the run needs, and returns the plugins that it may choose
+// from. The model needs no cgo, and so no C compiler or RDMA headers.
+func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir string) (map[string]string, error) {
+	cgo := map[bool]string{false: "0", true: "1"}[runner.NeedsGuest()]
+	// A folder for each checkout lets go build skip what is up to date.
+	bin, err := image.CacheDir(fmt.Sprintf("bin/%.8x/cgo%s", sha256.Sum256([]byte(suiteDir)), cgo))
+	if err != nil {
+		return nil, err
 	}
 	sources, err := os.ReadDir(pluginsDir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	plugins := installed(pluginPrefix)
+	available := map[string]string{}
+	if len(runner.Plugins) > 0 {
+		available = installed(pluginPrefix)
+	}
+	var packages []string
 	for _, source := range sources {
-		if source.IsDir() {
-			plugins[source.Name()] = filepath.Join(bin, pluginPrefix+source.Name())
+		if name := source.Name(); source.IsDir() {
+			available[name] = filepath.Join(bin, name)
+			if len(runner.Plugins) == 0 || slices.Contains(runner.Plugins, name) {
+				packages = append(packages, "./"+name)
+			}
 		}
 	}
 
-	runner := &run.Runner{Plan: plan, Agent: filepath.Join(bin, agentName), Progress: ginkgo.GinkgoWriter, OnReport: showUnderGinkgo}
-	if runner.PluginPath, err = choosePlugin(&plan.Plugin, plugins); err != nil {
-		return err
+	// Each of Ginkgo's processes comes here, and the first one builds.
+	lock := flock.New(bin + ".lock")
+	if err := lock.Lock(); err != nil {
+		return nil, err
 	}
-	runner.Build = func(ctx context.Context) error {
-		if err := goBuild(ctx, runner.Agent, suiteDir, agentPackage, "CGO_ENABLED=0"); err != nil || !strings.HasPrefix(runner.PluginPath, bin) {
-			return err
-		}
-		return goBuild(ctx, runner.PluginPath, filepath.Join(pluginsDir, plan.Plugin), ".", "CGO_ENABLED=1")
+	defer lock.Close()
+	if len(packages) > 0 {
+		err = goBuild(ctx, bin, pluginsDir, cgo, packages...)
 	}
-	return runner.Run(ctx, t, config)
+	if err == nil && runner.NeedsGuest() {
+		runner.Agent, err = filepath.Join(bin, agentName), goBuild(ctx, bin, suiteDir, "0", agentPackage)
+	}
+	return available, err
 }
 
-func goBuild(ctx context.Context, binary, dir, pkg, cgo string) error {
-	// Symbols would only make the guest's file system slower to unpack.
-	command := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", binary, pkg)
-	command.Dir, command.Env = dir, append(os.Environ(), cgo)
+func goBuild(ctx context.Context, bin, dir, cgo string, packages ...string) error {
+	// Symbols would only make the guest's file system slower to unpack, and git's state would force a new link.
+	command := exec.CommandContext(ctx, "go", append([]string{"build", "-ldflags=-s", "-buildvcs=false", "-o", bin + "/"}, packages...)...)
+	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED="+cgo)
 	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("build %s: %w\n%s`make setup` installs what the build needs", filepath.Base(binary), err, output)
+		return fmt.Errorf("build %s: %w\n%s`make setup` installs what the build needs", strings.Join(packages, " "), err, output)
 	}
 	return nil
 }
 
-func showUnderGinkgo(r *report.Report) {
+func showUnderGinkgo(r report.Run) {
 	ginkgo.AddReportEntry("summary", "\n"+r.Summary())
 	if r.ExitStatus() != report.ExitConforms {
 		ginkgo.Fail("the run did not pass; the summary says why")

@@ -20,10 +20,10 @@ import (
 
 func listCommand(program Program) *cobra.Command {
 	var asJSON, asMarkdown bool
-	topics := []string{"rules", "faults", "plugins"}
+	topics := []string{"rules", "faults", "defects", "plugins"}
 	command := &cobra.Command{
 		Use:   "list " + strings.Join(topics, "|"),
-		Short: "List the rules, faults or plugins",
+		Short: "List the rules, faults, defects or plugins",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			switch topic := arguments[0]; {
@@ -37,6 +37,12 @@ func listCommand(program Program) *cobra.Command {
 				return show(listRules(program), asJSON)
 			case topic == "faults":
 				return show(listFaults(program), asJSON)
+			case topic == "defects":
+				plugins, err := loadPlugins(command.Context(), nil, installed(pluginPrefix))
+				if err != nil {
+					return err
+				}
+				return show(listDefects(plugins), asJSON)
 			}
 			return show(describePlugins(command.Context(), installed(pluginPrefix)), asJSON)
 		},
@@ -115,24 +121,48 @@ func listFaults(program Program) []listedFault {
 	return faults
 }
 
+type listedDefect struct {
+	Name    string `json:"name"`
+	Plugin  string `json:"plugin"`
+	Rule    string `json:"rule"`
+	Summary string `json:"summary"`
+}
+
+func (d listedDefect) cells() string {
+	return strings.Join([]string{d.Name, d.Plugin, d.Rule, d.Summary}, "\t")
+}
+
+func listDefects(plugins []run.Plugin) (defects []listedDefect) {
+	for _, plugin := range plugins {
+		for _, defect := range plugin.Manifest.GetDefects() {
+			defects = append(defects, listedDefect{defect.GetName(), plugin.Flag, defect.GetRule(), defect.GetSummary()})
+		}
+	}
+	return defects
+}
+
 type listedPlugin struct {
 	Name     string `json:"name"`
 	Path     string `json:"path"`
 	Provider string `json:"provider"`
+	// Targets are those on which it has a device.
+	Targets []string `json:"targets"`
 	// Error says why the plugin cannot be used.
 	Error string `json:"error,omitempty"`
 }
 
 func (p listedPlugin) cells() string {
-	return strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + p.Error)
+	return strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + strings.Join(p.Targets, ", ") + p.Error)
 }
 
 func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		manifest, err := lab.ReadManifest(ctx, paths[name])
-		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider()}
+		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{}}
 		if err != nil {
 			listed.Error, _, _ = strings.Cut(err.Error(), "\n")
+		} else {
+			listed.Targets = run.Plugin{Manifest: manifest}.Targets()
 		}
 		plugins = append(plugins, listed)
 	}

@@ -18,10 +18,10 @@ type progress struct {
 
 func newProgress(out *os.File) *progress { return &progress{out: out} }
 
-func (p *progress) show(result report.Result, total int) {
+func (p *progress) show(stack report.Stack, result report.Result, total int) {
 	p.done++
 	p.clear()
-	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s", len(fmt.Sprint(total)), p.done, total, result.Verdict, result.Title()))
+	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s: %s", len(fmt.Sprint(total)), p.done, total, result.Verdict, stack.Name(), result.Title()))
 	width, _, err := term.GetSize(int(p.out.Fd()))
 	switch {
 	case result.Verdict.Bad():

@@ -19,7 +19,7 @@ func runCommand(program Program) *cobra.Command {
 	settings := run.Settings{Out: "out"}
 	command := &cobra.Command{
 		Use:   "run",
-		Short: "Run the specs on a driver, clean and under each fault",
+		Short: "Run the specs on drivers or their models, clean and under each fault",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if settings.Seed == nil {
@@ -32,7 +32,7 @@ func runCommand(program Program) *cobra.Command {
 			plan.Command = []string{os.Args[0], "run"}
 			progress := newProgress(os.Stdout)
 			status := exitStatus(report.ExitLabBroken)
-			runner := &run.Runner{Plan: plan, Progress: os.Stdout, OnResult: progress.show, OnReport: func(r *report.Report) {
+			runner := &run.Runner{Plan: plan, Progress: os.Stdout, OnResult: progress.show, OnReport: func(r report.Run) {
 				progress.clear()
 				fmt.Print("\n", r.Summary())
 				if plan.Out != "" {
@@ -40,10 +40,11 @@ func runCommand(program Program) *cobra.Command {
 				}
 				status = exitStatus(r.ExitStatus())
 			}}
-			if runner.PluginPath, err = choosePlugin(&plan.Plugin, installed(pluginPrefix)); err != nil {
-				return err
+			plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
+			if err == nil && plan.NeedsGuest() {
+				runner.Agent, err = findAgent()
 			}
-			if runner.Agent, err = findAgent(); err != nil {
+			if err != nil {
 				return err
 			}
 
@@ -51,7 +52,7 @@ func runCommand(program Program) *cobra.Command {
 			config, _ := ginkgo.GinkgoConfiguration()
 			config.RandomSeed = int64(*settings.Seed)
 			config.Timeout = math.MaxInt64 // Each call has a deadline of its own.
-			if err := runner.Run(command.Context(), noTest{}, config); err != nil {
+			if err := runner.Run(command.Context(), plugins, noTest{}, config); err != nil {
 				return err
 			}
 			return status

@@ -19,19 +19,19 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// Diagnose says why a call to a plugin failed. If the driver or its library is to
+// diagnose says why a call to a plugin failed. If the driver or its library is to
 // blame, it also leaves a finding for Inspect.
-func (l *Lab) Diagnose(plugin *target.Plugin, failure error) error {
+func (l *VM) diagnose(plugin *target.Plugin, failure error) error {
 	switch status.Code(failure) {
 	case codes.DeadlineExceeded:
 		return l.diagnoseSilence(plugin)
 	case codes.Unavailable, codes.Canceled:
 		return l.diagnoseDeath(plugin, failure)
 	}
-	return fmt.Errorf("the plugin refused a batch: %s", status.Convert(failure).Message())
+	return refusedBatch(failure)
 }
 
-func (l *Lab) diagnoseSilence(plugin *target.Plugin) error {
+func (l *VM) diagnoseSilence(plugin *target.Plugin) error {
 	threads, err := l.threads(plugin)
 	if err != nil {
 		l.Guest.Close()
@@ -53,26 +53,25 @@ func (l *Lab) diagnoseSilence(plugin *target.Plugin) error {
 		// Batches run in turn, so the late one has ended.
 		return errors.New("a batch ended after its deadline: the machine is too slow")
 	}
-	const symptom = "a verb did not return"
-	l.noteHang(threads, symptom)
-	return errors.New(symptom)
+	l.noteHang(threads, hangSymptom)
+	return errors.New(hangSymptom)
 }
 
-func (l *Lab) noteHang(threads []*agentpb.Thread, symptom string) {
+func (l *VM) noteHang(threads []*agentpb.Thread, symptom string) {
 	for _, thread := range threads {
 		stack := thread.GetKernelStack()
 		if function := kernellog.BlockedIn(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
-			l.note(HangFinding, "hang in "+function, symptom+"\n"+stack)
+			l.findings.note(HangFinding, "hang in "+function, symptom+"\n"+stack)
 			return
 		}
 	}
-	l.note(HangFinding, "hang: "+symptom, symptom+", and no thread sleeps in the driver")
+	l.findings.note(HangFinding, "hang: "+symptom, symptom+", and no thread sleeps in the driver")
 }
 
 // The Go runtime catches a fault in C code, and prints this before it exits.
 var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution`)
 
-func (l *Lab) diagnoseDeath(plugin *target.Plugin, failure error) error {
+func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	l.awaitEnd(plugin)
 	exit := plugin.Exit()
 	if exit == nil {
@@ -80,7 +79,7 @@ func (l *Lab) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	}
 	stderr := plugin.Stderr.Take()
 	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		l.note(ProviderFinding, "provider crash: "+crash[1], stderr)
+		l.findings.note(ProviderFinding, "provider crash: "+crash[1], stderr)
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
 	if exit.GetSignal() != 0 {
@@ -89,7 +88,7 @@ func (l *Lab) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	return fmt.Errorf("the plugin exited with status %d\n%s", exit.GetCode(), stderr)
 }
 
-func (l *Lab) threads(plugin *target.Plugin) ([]*agentpb.Thread, error) {
+func (l *VM) threads(plugin *target.Plugin) ([]*agentpb.Thread, error) {
 	ctx, cancel := context.WithTimeout(l.ctx, 2*l.Guest.Scale(probeTimeout))
 	defer cancel()
 	list, err := l.Guest.Agent.Threads(ctx, &agentpb.Process{Pid: plugin.Pid})

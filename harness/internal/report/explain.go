@@ -51,6 +51,7 @@ func (r Result) Explain(lines int) string {
 			log[0] = "(nothing)"
 		}
 		section("kernel log", strings.Join(log, "\n"))
+		section("packets", failure.Pcap)
 		section("rerun", failure.Rerun)
 	}
 	return Printable(text.String())

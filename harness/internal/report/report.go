@@ -35,6 +35,22 @@ func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail
 // Bad reports whether the verdict keeps a run from passing.
 func (v Verdict) Bad() bool { return v == Fail || v == Error }
 
+// ModelEvidence marks results that say nothing of a driver.
+const ModelEvidence = "model"
+
+// A Run has a report for each plugin on each target.
+type Run []*Report
+
+// ExitStatus puts a failure before a trouble of the lab, as that of one report does.
+func (run Run) ExitStatus() (status int) {
+	for _, r := range run {
+		if status != ExitFailed && r.ExitStatus() != ExitConforms {
+			status = r.ExitStatus()
+		}
+	}
+	return status
+}
+
 // Report is report.json.
 type Report struct {
 	Schema int    `json:"schema"`
@@ -62,6 +78,8 @@ type Stack struct {
 	Device      string   `json:"device"`
 	Accelerator string   `json:"accelerator"`
 	Monitors    []string `json:"monitors"`
+	// Defect is what was planted in the model.
+	Defect string `json:"defect,omitempty"`
 }
 
 // Result is one spec under one fault.
@@ -73,6 +91,8 @@ type Result struct {
 	DecidedBy string  `json:"decided_by"`
 	Verdict   Verdict `json:"verdict"`
 	Seconds   float64 `json:"seconds"`
+	// OpsDigest is the same for two results that came from the same ops.
+	OpsDigest string `json:"ops_digest,omitempty"`
 	// Reason explains any verdict but a pass.
 	Reason string  `json:"reason,omitempty"`
 	Checks []Check `json:"checks,omitempty"`
@@ -99,6 +119,9 @@ type Failure struct {
 	Ops       []string `json:"ops"`
 	KernelLog string   `json:"kernel_log"`
 	Rerun     string   `json:"rerun"`
+	// Pcap names the file beside the report that holds Capture.
+	Pcap    string `json:"pcap,omitempty"`
+	Capture []byte `json:"-"`
 }
 
 // Fault says how much a fault did.

@@ -7,70 +7,92 @@ import (
 	"text/tabwriter"
 )
 
+// Name tells the stacks of a run apart.
+func (s Stack) Name() string { return s.Plugin + " on " + s.Target }
+
 // Describe says in one line what was tested.
 func (s Stack) Describe() string {
-	return Printable(fmt.Sprintf("%s on %s (%s): Linux %s, rdma-core %s, device %s; evidence: %s",
-		s.Plugin, s.Target, s.Accelerator, s.Kernel, s.RDMACore, s.Device, s.Evidence))
+	what := fmt.Sprintf(" (%s): Linux %s, rdma-core %s, device %s", s.Accelerator, s.Kernel, s.RDMACore, s.Device)
+	if s.Evidence == ModelEvidence {
+		what = ": the software NIC, and no real driver"
+	}
+	if s.Defect != "" {
+		what += ", with the defect " + s.Defect
+	}
+	return Printable(s.Name() + what + "; evidence: " + s.Evidence)
 }
 
-// Summary is the closing text of a run: a table by suite and fault, what is
-// worth a look, and the answer.
-func (r *Report) Summary() string {
+// Summary is the closing text of a run: one table, what is worth a look, and the answer.
+func (run Run) Summary() string {
 	var text strings.Builder
-	if len(r.Results) > 0 {
-		fmt.Fprintf(&text, "%s\n\n", r.Describe())
-		r.writeTable(&text)
+	if tested := slices.DeleteFunc(slices.Clone(run), func(r *Report) bool { return len(r.Results) == 0 }); len(tested) > 0 {
+		for _, r := range tested {
+			fmt.Fprintln(&text, r.Describe())
+		}
+		run.writeTable(&text)
 	}
-	list := func(heading string, items []string) {
-		if len(items) > 0 {
-			fmt.Fprintf(&text, "%s:\n  %s\n\n", heading, strings.ReplaceAll(strings.Join(items, "\n"), "\n", "\n  "))
+	list := func(heading string, itemsOf func(*Report) []string) {
+		var lines []string
+		for _, r := range run {
+			for _, item := range itemsOf(r) {
+				if len(run) > 1 {
+					item = r.Name() + ": " + item
+				}
+				lines = append(lines, item)
+			}
+		}
+		if len(lines) > 0 {
+			fmt.Fprintf(&text, "%s:\n  %s\n\n", heading, strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  "))
 		}
 	}
-	var faults, findings []string
-	for _, fault := range r.Faults {
-		faults = append(faults, fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds))
-	}
-	for _, finding := range r.Findings {
-		age := map[bool]string{true: "known", false: "new"}[finding.Known]
-		findings = append(findings, fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count))
-	}
-	list("Faults", faults)
-	list("Known deviations (--strict fails them)", r.reasons(Deviation))
-	list("Not run", r.reasons(Unsupported, Skipped))
-	list("Known entries to review", r.StaleKnown)
-	list("Findings", findings)
-	list("Failed", r.reasons(Fail))
-	list("Errors of the lab", slices.Concat(r.reasons(Error), r.Errors))
-
-	answer := map[int]string{ExitConforms: "Conforms", ExitFailed: "Does not conform", ExitLabBroken: "No answer"}[r.ExitStatus()]
-	if r.Interrupted {
-		answer += " (interrupted)"
-	}
-	fmt.Fprintf(&text, "%s: %d results in %.1f s, seed %d.\n", answer, len(r.Results), r.Seconds, r.Seed)
+	list("Faults", (*Report).faultLines)
+	list("Known deviations (--strict fails them)", func(r *Report) []string { return r.reasons(Deviation) })
+	list("Not run", func(r *Report) []string { return r.reasons(Unsupported, Skipped) })
+	list("Known entries to review", func(r *Report) []string { return r.StaleKnown })
+	list("Findings", (*Report).findingLines)
+	list("Failed", func(r *Report) []string { return r.reasons(Fail) })
+	list("Errors of the lab", func(r *Report) []string { return append(r.reasons(Error), r.Errors...) })
+	text.WriteString(run.answer())
 	return Printable(text.String())
 }
 
-func (r *Report) writeTable(text *strings.Builder) {
-	type row struct{ suite, fault string }
-	var rows []row
-	counts := map[row]map[Verdict]int{}
-	for _, result := range r.Results {
-		key := row{result.Suite, result.Fault}
-		if counts[key] == nil {
-			rows, counts[key] = append(rows, key), map[Verdict]int{}
-		}
-		counts[key][result.Verdict]++
+func (run Run) answer() string {
+	answer := map[int]string{ExitConforms: "Conforms", ExitFailed: "Does not conform", ExitLabBroken: "No answer"}[run.ExitStatus()]
+	if run[0].Interrupted {
+		answer += " (interrupted)"
 	}
-	slices.SortStableFunc(rows, func(a, b row) int { return strings.Compare(a.suite, b.suite) })
+	var results, modelled int
+	for _, r := range run {
+		if results += len(r.Results); r.Evidence == ModelEvidence {
+			modelled += len(r.Results)
+		}
+	}
+	answer += fmt.Sprintf(": %d results in %.1f s, seed %d.\n", results, run[0].Seconds, run[0].Seed)
+	switch modelled {
+	case 0:
+		return answer
+	case results:
+		return answer + "All are the model's, and say nothing of any driver.\n"
+	}
+	return answer + fmt.Sprintf("%d are the model's, and say nothing of any driver.\n", modelled)
+}
 
-	cells := "suite\tfault"
+// writeTable has a row for each suite of each stack. A lone stack has room for its faults too.
+func (run Run) writeTable(text *strings.Builder) {
+	cells := "\nplugin\ttarget\tevidence\tsuite"
+	if len(run) == 1 {
+		cells += "\tfault"
+	}
 	for _, verdict := range verdicts {
 		cells += "\t" + string(verdict)
 	}
-	for _, key := range rows {
-		cells += "\n" + key.suite + "\t" + key.fault
-		for _, verdict := range verdicts {
-			cells += fmt.Sprintf("\t%*d", len(verdict), counts[key][verdict])
+	for _, r := range run {
+		rows, counts := r.tally(len(run) == 1)
+		for _, row := range rows {
+			cells += "\n" + strings.Join([]string{r.Plugin, r.Target, r.Evidence, row}, "\t")
+			for _, verdict := range verdicts {
+				cells += fmt.Sprintf("\t%*d", len(verdict), counts[row][verdict])
+			}
 		}
 	}
 	// Writing to a strings.Builder cannot fail.
@@ -79,13 +101,64 @@ func (r *Report) writeTable(text *strings.Builder) {
 	_ = table.Flush()
 }
 
-// reasons lists each rule's distinct reasons for the given verdicts.
-func (r *Report) reasons(verdicts ...Verdict) (lines []string) {
+func (r *Report) tally(byFault bool) (rows []string, counts map[string]map[Verdict]int) {
+	var suites []string
+	rowsOf := map[string][]string{}
+	counts = map[string]map[Verdict]int{}
 	for _, result := range r.Results {
-		line := result.Rule + ": " + firstLine(result.Reason)
-		if slices.Contains(verdicts, result.Verdict) && !slices.Contains(lines, line) {
-			lines = append(lines, line)
+		row := result.Suite
+		if byFault {
+			row += "\t" + result.Fault
 		}
+		if rowsOf[result.Suite] == nil {
+			suites = append(suites, result.Suite)
+		}
+		if counts[row] == nil {
+			rowsOf[result.Suite], counts[row] = append(rowsOf[result.Suite], row), map[Verdict]int{}
+		}
+		counts[row][result.Verdict]++
+	}
+	for _, suite := range suites {
+		rows = append(rows, rowsOf[suite]...)
+	}
+	return rows, counts
+}
+
+func (r *Report) faultLines() (lines []string) {
+	for _, fault := range r.Faults {
+		lines = append(lines, fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds))
+	}
+	return lines
+}
+
+func (r *Report) findingLines() (lines []string) {
+	for _, finding := range r.Findings {
+		age := map[bool]string{true: "known", false: "new"}[finding.Known]
+		lines = append(lines, fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count))
+	}
+	return lines
+}
+
+// reasons lists the distinct reasons for the given verdicts, each with its rules.
+func (r *Report) reasons(verdicts ...Verdict) (lines []string) {
+	rules := map[string][]string{}
+	for _, result := range r.Results {
+		reason := firstLine(result.Reason)
+		if !slices.Contains(verdicts, result.Verdict) || slices.Contains(rules[reason], result.Rule) {
+			continue
+		}
+		if rules[reason] == nil {
+			lines = append(lines, reason)
+		}
+		rules[reason] = append(rules[reason], result.Rule)
+	}
+	for i, reason := range lines {
+		const named = 4
+		which := rules[reason]
+		if len(which) > named+1 {
+			which = append(which[:named], fmt.Sprintf("%d more rules", len(which)-named))
+		}
+		lines[i] = strings.Join(which, ", ") + ": " + reason
 	}
 	return lines
 }

@@ -17,6 +17,9 @@ import (
 // A record travels in Ginkgo's report, from whichever process ran a spec to the
 // one that gathers.
 type record struct {
+	Stack *report.Stack
+	// Capture belongs to the result's failure.
+	Capture  []byte
 	Result   *report.Result
 	Faults   []report.Fault
 	Findings []report.Finding
@@ -30,21 +33,38 @@ func (r record) attach() {
 	ginkgo.AddReportEntry(recordEntry, string(encoded), ginkgo.ReportEntryVisibilityNever)
 }
 
-func (r *Runner) gather(suite ginkgo.Report) *report.Report {
-	gathered := report.New(*r.Seed, r.Strict)
-	if r.manifest != nil {
-		gathered.Stack = r.stack
+func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
+	interrupted := r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
+	judged := false
+	for _, s := range r.subjects {
+		gathered := report.New(*r.Seed, r.Strict)
+		gathered.Stack, gathered.Interrupted = s.stack, interrupted
+		r.gatherSubject(gathered, s, slices.DeleteFunc(slices.Clone(suite.SpecReports), func(node types.SpecReport) bool {
+			own := slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
+			return node.LeafNodeType.Is(types.NodeTypeIt) && !own
+		}))
+		run = append(run, gathered)
+		judged = judged || slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict.Judged() })
 	}
-	gathered.Interrupted = r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
+	for _, gathered := range run {
+		if !interrupted && len(gathered.Errors) == 0 {
+			gathered.Errors = append(gathered.Errors, emptiness(gathered, judged)...)
+		}
+	}
+	return run
+}
+
+func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.SpecReports) {
 	// partly holds the rules of which some spec was not judged.
 	partly := map[string]bool{}
-	for _, node := range suite.SpecReports {
-		result := r.gatherNode(gathered, node)
+	for _, node := range nodes {
+		result := gatherNode(gathered, node)
 		if node.LeafNodeType.Is(types.NodeTypeIt) && (result == nil || result.Verdict != report.Pass && result.Verdict != report.Deviation) {
 			partly[specOf(node).Rule] = true
 		}
-		if result == nil && node.Failed() && !gathered.Interrupted && !slices.Contains(gathered.Errors, node.Failure.Message) {
-			gathered.Errors = append(gathered.Errors, strings.TrimSpace(node.Failure.Message+"\n"+node.Failure.ForwardedPanic))
+		trouble := strings.TrimSpace(node.Failure.Message + "\n" + node.Failure.ForwardedPanic)
+		if result == nil && node.Failed() && !gathered.Interrupted && !slices.Contains(gathered.Errors, trouble) {
+			gathered.Errors = append(gathered.Errors, trouble)
 		}
 	}
 	passes, rules := names(r.passes, pass.name), r.ruleIDs()
@@ -55,28 +75,30 @@ func (r *Runner) gather(suite ginkgo.Report) *report.Report {
 			strings.Compare(a.Name, b.Name),
 		)
 	})
-	if !gathered.Interrupted && len(gathered.Errors) == 0 {
-		gathered.Errors = append(gathered.Errors, emptiness(gathered)...)
+	list := s.knownFor(gathered.Stack)
+	for i, finding := range gathered.Findings {
+		_, gathered.Findings[i].Known = list.Finding(finding.Title)
 	}
-	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(r.known, rules, gathered.Results, partly)...)
-	return gathered
+	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(list, rules, gathered.Results, partly)...)
 }
 
-func (r *Runner) gatherNode(gathered *report.Report, node types.SpecReport) (result *report.Result) {
+func gatherNode(gathered *report.Report, node types.SpecReport) (result *report.Result) {
 	for _, entry := range node.ReportEntries {
 		if entry.Name != recordEntry {
 			continue
 		}
 		var record record
 		failOn(json.Unmarshal([]byte(entry.Value.String()), &record))
-		if record.Result != nil {
-			result = record.Result
+		if record.Stack != nil {
+			gathered.Stack = *record.Stack
+		}
+		if result = cmp.Or(record.Result, result); record.Capture != nil {
+			result.Failure.Capture = record.Capture
 		}
 		for _, fault := range record.Faults {
 			gathered.AddFault(fault)
 		}
 		for _, finding := range record.Findings {
-			_, finding.Known = r.known.Finding(finding.Title)
 			gathered.AddFinding(finding)
 		}
 	}
@@ -86,10 +108,14 @@ func (r *Runner) gatherNode(gathered *report.Report, node types.SpecReport) (res
 	return result
 }
 
-// emptiness says why a run proved less than it seems to.
-func emptiness(gathered *report.Report) (errors []string) {
-	if !slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict.Judged() }) {
-		return []string{"no spec ran to a verdict on the driver"}
+// emptiness says why a report proves less than it seems to. A plugin that lacks the
+// feature of every spec is no trouble, as long as another was judged.
+func emptiness(gathered *report.Report, anyJudged bool) (errors []string) {
+	if !anyJudged {
+		return []string{"no spec ran to a verdict"}
+	}
+	if !slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict == report.Pass || r.Verdict == report.Deviation }) {
+		return nil
 	}
 	for _, fault := range gathered.Faults {
 		if fault.Fired == 0 {

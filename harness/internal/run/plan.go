@@ -33,12 +33,15 @@ func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) 
 		return nil, err
 	}
 	err = errors.Join(
-		settings.Check(),
+		plan.Check(),
 		allAmong("suite", plan.Suites, names(suites, func(s harness.Suite) string { return s.Name })),
 		allAmong("rule", plan.Rules, plan.ruleIDs()),
 	)
 	if err != nil {
 		return nil, err
+	}
+	if plan.Defect != "" && plan.NeedsGuest() {
+		return nil, Usagef("--defect goes with --target model alone: a real driver has only its own")
 	}
 	if _, err := types.ParseLabelFilter(settings.LabelFilter); err != nil {
 		syntax, _ := errors.AsType[types.GinkgoError](err)
@@ -92,11 +95,17 @@ func (p *Plan) narrow(config types.SuiteConfig) types.SuiteConfig {
 }
 
 // rerun is the command that runs one spec again, as it ran here.
-func (p *Plan) rerun(rule, spec string, pass pass) string {
+func (p *Plan) rerun(at place, spec string) string {
 	words := slices.Concat(p.Command, []string{
-		"--plugin", p.Plugin, "--target", p.Target, "--kernel", p.Kernel,
-		"--rule", rule, "--spec", spec, "--fault", pass.text, "--seed", fmt.Sprint(*p.Seed),
+		"--plugin", at.subject.Flag, "--target", at.subject.target,
+		"--rule", at.rule.ID, "--spec", spec, "--fault", at.pass.text, "--seed", fmt.Sprint(*p.Seed),
 	})
+	if at.subject.target == VMTarget {
+		words = append(words, "--kernel", p.KernelName())
+	}
+	if p.Defect != "" {
+		words = append(words, "--defect", p.Defect)
+	}
 	if p.Strict {
 		words = append(words, "--strict")
 	}

@@ -3,8 +3,11 @@
 package run
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,28 +32,55 @@ func Unknown(what, name string, choices []string) error {
 	return Usagef("unknown %s %q; choose from %s", what, name, strings.Join(choices, ", "))
 }
 
-const vmTarget = "vm"
+// The targets.
+const (
+	ModelTarget = "model"
+	VMTarget    = "vm"
+)
 
 // Where says on what a command runs.
 type Where struct {
-	Plugin, Target, Kernel string
+	// Plugins is empty for all that can run.
+	Plugins, Targets []string
+	// Kernel is empty for the stock one.
+	Kernel string
 }
 
-// AddFlags declares the flags that set w.
+// AddFlags declares the flags that set w. The value of w.Targets is that flag's default.
 func (w *Where) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&w.Plugin, "plugin", "", "a plugin's `name`, or the path of its binary (default: the only one installed)")
-	flags.StringVar(&w.Target, "target", vmTarget, "`where` the plugin runs: vm")
-	flags.StringVar(&w.Kernel, "kernel", image.Stock,
-		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", or a folder with boot/ and lib/modules/")
+	flags.Func("plugin", "plugins by `name`, or one by the path of its binary (default: all that can run)", func(text string) error {
+		if strings.ContainsRune(text, filepath.Separator) {
+			w.Plugins = append(w.Plugins, text)
+		} else {
+			w.Plugins = append(w.Plugins, strings.Split(text, ",")...)
+		}
+		return nil
+	})
+	flags.StringSliceVar(&w.Targets, "target", w.Targets, "`where` the plugins run: model, vm or both")
+	flags.StringVar(&w.Kernel, "kernel", "",
+		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", or a folder with boot/ and lib/modules/ (default: "+image.Stock+")")
 }
 
-// Check refuses a target or kernel that does not exist.
+// KernelName is the kernel that a guest boots.
+func (w *Where) KernelName() string { return cmp.Or(w.Kernel, image.Stock) }
+
+// NeedsGuest reports whether any target is a guest.
+func (w *Where) NeedsGuest() bool { return slices.Contains(w.Targets, VMTarget) }
+
+// Check refuses a target or kernel that does not exist, or would not be used.
 func (w *Where) Check() error {
-	if w.Target != vmTarget {
-		return Unknown("target", w.Target, []string{vmTarget})
+	targets := []string{ModelTarget, VMTarget}
+	if err := allAmong("target", w.Targets, targets); err != nil {
+		return err
 	}
-	if err := image.CheckKernelName(w.Kernel); err != nil {
+	if w.Targets = slices.Compact(slices.Sorted(slices.Values(w.Targets))); len(w.Targets) == 0 {
+		return Unknown("target", "", targets)
+	}
+	if err := image.CheckKernelName(w.KernelName()); err != nil {
 		return UsageError{err}
+	}
+	if w.Kernel != "" && !w.NeedsGuest() {
+		return Usagef("--kernel goes with --target vm: the model has no kernel")
 	}
 	return nil
 }
@@ -64,6 +94,7 @@ type Settings struct {
 	Require           []string
 	Known             []string
 	Strict            bool
+	Defect            string
 	// Seed is nil until one is given or drawn.
 	Seed *uint64
 	// Out is empty for no report files.
@@ -72,7 +103,9 @@ type Settings struct {
 
 // AddFlags declares the flags that set s. The value of s.Out is that flag's default.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.Targets = []string{ModelTarget}
 	s.Where.AddFlags(flags)
+	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
 	flags.StringSliceVar(&s.Suites, "suite", nil, "run only these `suites`")
 	flags.StringSliceVar(&s.Rules, "rule", nil, "run only these `rules`, such as SRQ-7")
 	flags.StringVar(&s.Spec, "spec", "", "run only specs whose name contains this `text`")

@@ -4,15 +4,17 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/pcap"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/session"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
 // begin runs before each spec.
@@ -20,14 +22,19 @@ func (r *Runner) begin(at place) {
 	if r.interrupted() {
 		ginkgo.Skip("interrupted")
 	}
-	if err := r.readyLab(); err != nil {
-		ginkgo.AbortSuite(err.Error())
+	subject := at.subject
+	if subject.broken {
+		ginkgo.Skip("the lab is broken")
 	}
-	began := time.Now()
-	spec := specOf(ginkgo.CurrentSpecReport())
+	if err := r.ready(subject); err != nil {
+		subject.broken = true
+		ginkgo.Fail(err.Error())
+	}
+	began, node := time.Now(), ginkgo.CurrentSpecReport()
+	spec := specOf(node)
 	s := r.slot.Begin(session.Config{
-		Lab: r.lab, Profile: r.manifest.GetProfile(), Known: r.known,
-		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, Rand: r.randFor(spec),
+		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack), Required: r.Require,
+		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools, Rand: r.randFor(spec),
 	})
 	// Cleanups run last to first, so these come after the spec's own.
 	ginkgo.DeferCleanup(func() {
@@ -41,11 +48,12 @@ func (r *Runner) begin(at place) {
 		}
 	})
 
-	r.requireFeatures(s, spec.Needs)
+	s.Need(spec.Needs...)
+	s.Start(labelled(node, withoutLabel))
 	for _, fault := range at.pass.faults {
 		s.Disturb(fault.name, fault.start((*harness.Lab)(&r.slot)))
 	}
-	s.BreakOn(r.lab.Squeeze(s.Squeezed))
+	s.BreakOn(s.Lab.Squeeze(s.Squeezed))
 }
 
 func (r *Runner) randFor(spec Spec) *rand.Rand {
@@ -54,27 +62,14 @@ func (r *Runner) randFor(spec Spec) *rand.Rand {
 	return rand.New(rand.NewPCG(*r.Seed, identity.Sum64()))
 }
 
-func (r *Runner) requireFeatures(s *session.Session, needs []string) {
-	missing := slices.DeleteFunc(slices.Clone(needs), r.lab.Device.Advertises)
-	for _, feature := range missing {
-		if slices.Contains(r.Require, feature) {
-			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands", feature))
-		}
-	}
-	if len(missing) > 0 {
-		s.NotRun(report.Unsupported, "the device does not advertise "+missing[0])
-	}
-}
-
 // conclude runs after each spec, and gives its verdict.
 func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
-	outcome := s.Outcome()
-	inspection := r.lab.Inspect(outcome.Left)
+	outcome, inspection := s.Outcome(), s.Inspect()
 	if r.interrupted() {
 		return
 	}
 	node := ginkgo.CurrentSpecReport()
-	evidence := evidence{Outcome: outcome, inspection: inspection, known: r.known, strict: r.Strict}
+	evidence := evidence{Outcome: outcome, inspection: inspection, known: s.Known, strict: r.Strict}
 	if node.Failed() {
 		evidence.failure = &node.Failure
 	} else if len(node.AdditionalFailures) > 0 {
@@ -86,7 +81,7 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 
 	result := report.Result{
 		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy,
-		Seconds: time.Since(began).Seconds(), Checks: outcome.Checks,
+		Seconds: time.Since(began).Seconds(), OpsDigest: s.Digest(), Checks: outcome.Checks,
 		Findings: names(inspection.Findings, func(f report.Finding) string { return f.Title }),
 	}
 	if result.Verdict, result.Reason = evidence.judge(); result.Verdict.Bad() {
@@ -96,12 +91,16 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 		}
 		result.Failure = &report.Failure{
 			Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
-			KernelLog: inspection.KernelLog, Rerun: r.rerun(spec.Rule, spec.Name, at.pass),
+			KernelLog: inspection.KernelLog, Rerun: r.rerun(at, spec.Name),
 		}
 	}
-	record{Result: &result, Faults: outcome.Faults, Findings: inspection.Findings}.attach()
+	entry := record{Result: &result, Faults: outcome.Faults, Findings: inspection.Findings}
+	if result.Verdict == report.Fail && r.Out != "" {
+		entry.Capture = capture(s.Lab)
+	}
+	entry.attach()
 	if r.OnResult != nil {
-		r.OnResult(result, r.total)
+		r.OnResult(at.subject.stack, result, r.total)
 	}
 	if result.Verdict.Bad() {
 		ginkgo.AddReportEntry("evidence", result.Explain(report.Brief), ginkgo.ReportEntryVisibilityFailureOrVerbose)
@@ -109,4 +108,22 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 			ginkgo.Fail(result.Reason)
 		}
 	}
+}
+
+// capture returns the spec's last packets as a pcap file, or nil if the device shows none.
+func capture(l lab.Lab) []byte {
+	const captureBytes = 4 << 20
+	if l.SoftDevice() == nil {
+		return nil
+	}
+	ctx, cancel := l.Deadline(0)
+	defer cancel()
+	// The spec has failed already, and a lab that is broken too shows at the next one.
+	log, _ := l.SoftDevice().Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
+	if len(log.GetFlights()) == 0 {
+		return nil
+	}
+	file, err := pcap.Encode(log.GetFlights())
+	failOn(err)
+	return file
 }

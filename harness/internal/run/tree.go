@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,11 +10,15 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 )
 
 // The keys of labels such as "rule:SRQ-7".
 const (
+	pluginLabel    = "plugin"
+	targetLabel    = "target"
+	withoutLabel   = "without"
 	faultLabel     = "fault"
 	suiteLabel     = "suite"
 	ruleLabel      = "rule"
@@ -25,14 +30,15 @@ const description = "rdmacheck"
 
 // A place is where in the tree a spec stands.
 type place struct {
-	pass  pass
-	suite harness.Suite
-	rule  harness.Rule
+	subject *subject
+	pass    pass
+	suite   harness.Suite
+	rule    harness.Rule
 }
 
-// declare builds the tree: each pass, each suite, each rule, its specs. One outer
-// container keeps Ginkgo from shuffling the passes into each other.
-func declare(passes []pass, suites []harness.Suite, slot *session.Slot, begin func(place)) {
+// declare builds the tree: each subject, pass, suite and rule, and its specs. One
+// outer container keeps Ginkgo from shuffling the passes into each other.
+func declare(subjects []*subject, passes []pass, suites []harness.Suite, slot *session.Slot, begin func(place)) {
 	label := func(key, value string) ginkgo.Labels { return ginkgo.Label(key + ":" + value) }
 	// Ginkgo orders containers by their place in the source, so each gets a made-up one.
 	line := 0
@@ -40,19 +46,25 @@ func declare(passes []pass, suites []harness.Suite, slot *session.Slot, begin fu
 		line++
 		return types.CodeLocation{FileName: description, LineNumber: line}
 	}
-	declareSuite := func(pass pass, suite harness.Suite) {
-		for _, rule := range suite.Rules {
-			ginkgo.Describe(rule.ID, next(), label(ruleLabel, rule.ID), harness.Needs(rule.Needs...), func() {
-				ginkgo.BeforeEach(func() { begin(place{pass, suite, rule}) })
-				rule.Specs((*harness.Lab)(slot))
-			})
-		}
+	declareSuite := func(s *subject, pass pass, suite harness.Suite) {
+		labels := slices.Concat(label(pluginLabel, s.stack.Plugin), label(targetLabel, s.target),
+			label(faultLabel, pass.name()), label(suiteLabel, suite.Name), harness.Needs(suite.Needs...))
+		ginkgo.Describe("["+s.stack.Name()+", "+pass.name()+"]", next(), labels, func() {
+			for _, rule := range suite.Rules {
+				ginkgo.Describe(rule.ID, next(), label(ruleLabel, rule.ID), harness.Needs(rule.Needs...), func() {
+					// Ginkgo waits for a node that takes a context, also after an interrupt.
+					ginkgo.BeforeEach(func(context.Context) { begin(place{s, pass, suite, rule}) })
+					rule.Specs((*harness.Lab)(slot))
+				})
+			}
+		})
 	}
 	ginkgo.Describe("", func() {
-		for _, pass := range passes {
-			for _, suite := range suites {
-				ginkgo.Describe("["+pass.name()+"]", next(), label(faultLabel, pass.name()), label(suiteLabel, suite.Name),
-					harness.Needs(suite.Needs...), func() { declareSuite(pass, suite) })
+		for _, s := range subjects {
+			for _, pass := range passes {
+				for _, suite := range suites {
+					declareSuite(s, pass, suite)
+				}
 			}
 		}
 	})
@@ -69,28 +81,30 @@ type Spec struct {
 	Needs     []string `json:"needs"`
 }
 
-func specOf(node types.SpecReport) Spec {
-	values := func(key string) []string {
-		all := []string{}
-		for _, label := range node.Labels() {
-			if value, ok := strings.CutPrefix(label, key+":"); ok {
-				all = append(all, value)
-			}
+// labelled returns the values of a node's labels that have this key.
+func labelled(node types.SpecReport, key string) []string {
+	values := []string{}
+	for _, label := range node.Labels() {
+		if value, ok := strings.CutPrefix(label, key+":"); ok {
+			values = append(values, value)
 		}
-		return all
 	}
+	return values
+}
+
+func specOf(node types.SpecReport) Spec {
 	return Spec{
-		Rule:      strings.Join(values(ruleLabel), ","),
+		Rule:      strings.Join(labelled(node, ruleLabel), ","),
 		Name:      strings.Join(append(slices.Clone(node.ContainerHierarchyTexts[containersAboveSpecs:]), node.LeafNodeText), " "),
-		DecidedBy: strings.Join(values(decidedByLabel), ","),
-		Needs:     values(needsLabel),
+		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","),
+		Needs:     labelled(node, needsLabel),
 	}
 }
 
 // ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the
 // process can run none afterwards.
 func ListSpecs(suites []harness.Suite) (specs []Spec) {
-	declare([]pass{{}}, suites, &session.Slot{}, func(place) {})
+	declare([]*subject{{stack: report.Stack{Plugin: "any"}, target: ModelTarget}}, []pass{{}}, suites, &session.Slot{}, func(place) {})
 	for _, node := range ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
 		specs = append(specs, specOf(node))
 	}

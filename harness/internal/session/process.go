@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -18,7 +17,6 @@ import (
 type Process struct {
 	session *Session
 	name    string
-	plugin  *target.Plugin
 	handles wire.Handle
 	queue   []*Pending
 	live    ledger
@@ -31,14 +29,12 @@ type Pending struct {
 	result  *wire.Result
 }
 
-// Process returns the named process, which is started if need be.
+// Process returns the named process, which starts with its first batch.
 func (s *Session) Process(name string) *Process {
 	if i := slices.IndexFunc(s.processes, func(p *Process) bool { return p.name == name }); i >= 0 {
 		return s.processes[i]
 	}
-	plugin, err := s.Lab.Plugin(name)
-	s.BreakOn(err)
-	process := &Process{session: s, name: name, plugin: plugin, live: newLedger()}
+	process := &Process{session: s, name: name, live: newLedger()}
 	s.processes = append(s.processes, process)
 	return process
 }
@@ -97,7 +93,7 @@ func (p *Process) flush() {
 
 func (p *Process) execute(ops []*wire.Op) []*wire.Result {
 	s := p.session
-	results, err := s.Lab.Execute(p.plugin, ops)
+	results, err := s.Lab.Execute(p.name, ops)
 	for i, op := range ops {
 		if i < len(results) {
 			p.live.update(op, results[i])
@@ -109,8 +105,6 @@ func (p *Process) execute(ops []*wire.Op) []*wire.Result {
 	if status.Code(err) == codes.Unimplemented {
 		// We cannot tell how much of the batch was run, and so what to destroy.
 		s.unsure = true
-	} else if err != nil {
-		err = s.Lab.Diagnose(p.plugin, err)
 	}
 	s.BreakOn(err)
 	return results
@@ -119,10 +113,9 @@ func (p *Process) execute(ops []*wire.Op) []*wire.Result {
 // Kill sends the process SIGKILL, and returns a function that waits for its end.
 func (p *Process) Kill() (wait func()) {
 	s := p.session
-	p.plugin.Kill()
 	s.trace = append(s.trace, step{process: p.name, note: "SIGKILL"})
 	s.processes = slices.DeleteFunc(slices.Clone(s.processes), func(other *Process) bool { return other == p })
-	return func() { s.Lab.Reap(p.name) }
+	return s.Lab.Kill(p.name)
 }
 
 func (p *Process) destroyObjects() {

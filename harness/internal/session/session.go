@@ -32,12 +32,15 @@ func (s *Slot) Current() *Session {
 
 // Config is what a session starts from.
 type Config struct {
-	Lab       *lab.Lab
-	Profile   *wire.Profile
-	Known     known.List
-	Rule      string
-	LendsSRQs bool
-	Rand      *rand.Rand
+	Lab     lab.Lab
+	Profile *wire.Profile
+	Known   known.List
+	// Required lists the features whose lack is a failure.
+	Required []string
+	Rule     string
+	// LendsSRQs and LendsDCAPools say which of the spec's objects a fault may use.
+	LendsSRQs, LendsDCAPools bool
+	Rand                     *rand.Rand
 }
 
 // A Disturbance is a fault at work on one spec.
@@ -62,11 +65,14 @@ type Session struct {
 	processes []*Process
 	faults    []activeFault
 	paused    bool
+	// begun says that the lab has started the spec.
+	begun bool
 	// unsure says that the ledgers may be wrong.
 	unsure   bool
 	fixtures []func()
 	trace    []step
 	outcome  Outcome
+	left     lab.Leftovers
 }
 
 // An Outcome is what a session has to say of its spec.
@@ -77,23 +83,53 @@ type Outcome struct {
 	NotRun report.Verdict
 	// Broken is set if the lab, and no check, ended the spec.
 	Broken error
-	Left   lab.Leftovers
 }
 
 // Begin makes a new session the current one.
 func (s *Slot) Begin(config Config) *Session {
-	s.current = &Session{Config: config, outcome: Outcome{Left: lab.InProcesses}}
+	s.current = &Session{Config: config, left: lab.InProcesses}
 	return s.current
+}
+
+// Start has the lab begin the spec, on a device without these capabilities.
+func (s *Session) Start(without []string) {
+	var settings *wire.DeviceSettings
+	if len(without) > 0 {
+		settings = &wire.DeviceSettings{Without: without}
+	}
+	s.BreakOn(s.Lab.Begin(s.Rand.Uint64(), settings))
+	s.begun = true
+}
+
+// Need ends the spec unless the device advertises the features.
+func (s *Session) Need(features ...string) {
+	missing := slices.DeleteFunc(slices.Clone(features), s.Lab.Device().Advertises)
+	for _, feature := range missing {
+		if slices.Contains(s.Required, feature) {
+			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands", feature))
+		}
+	}
+	if len(missing) > 0 {
+		s.NotRun(report.Unsupported, "the device does not advertise "+missing[0])
+	}
+}
+
+// Inspect ends the spec, and returns what the monitors saw of it.
+func (s *Session) Inspect() lab.Inspection {
+	if !s.begun {
+		return lab.Inspection{}
+	}
+	return s.Lab.Inspect(s.left)
 }
 
 // Outcome returns what is known so far.
 func (s *Session) Outcome() Outcome { return s.outcome }
 
 // Patience is how long to wait for what must happen.
-func (s *Session) Patience() time.Duration { return s.Lab.Guest.Scale(time.Second) }
+func (s *Session) Patience() time.Duration { return s.Lab.Scale(time.Second) }
 
 // Quiet is how long to watch for what must not happen.
-func (s *Session) Quiet() time.Duration { return s.Lab.Guest.Scale(5 * time.Millisecond) }
+func (s *Session) Quiet() time.Duration { return s.Lab.Scale(5 * time.Millisecond) }
 
 // Disturb puts a fault to work until TearDown.
 func (s *Session) Disturb(name string, disturbance Disturbance) {
@@ -128,12 +164,12 @@ func (s *Session) Flush() {
 
 // AddFixture notes that something of the spec's runs in the kernel until stop is called.
 func (s *Session) AddFixture(stop func()) {
-	s.fixtures, s.outcome.Left = append(s.fixtures, stop), lab.InKernel
+	s.fixtures, s.left = append(s.fixtures, stop), lab.InKernel
 }
 
 // TearDown stops the faults and destroys what is left. Every destroy must succeed.
 func (s *Session) TearDown() {
-	if s.unsure {
+	if s.unsure || !s.begun {
 		return
 	}
 	s.Flush()
@@ -152,7 +188,7 @@ func (s *Session) TearDown() {
 	for _, process := range s.processes {
 		process.closeContexts()
 	}
-	s.outcome.Left = lab.Nothing
+	s.left = lab.Nothing
 }
 
 // NotRun ends the spec as Unsupported or Skipped.

@@ -1,7 +1,9 @@
 package session
 
 import (
+	"encoding/hex"
 	"fmt"
+	"hash/fnv"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/prototext"
@@ -32,6 +34,19 @@ func (s *Session) Trace() []string {
 		}
 	}
 	return lines
+}
+
+// Digest is the same for two runs of a spec that asked for the same ops.
+func (s *Session) Digest() string {
+	if len(s.trace) == 0 {
+		return ""
+	}
+	digest := fnv.New64a()
+	for _, step := range s.trace {
+		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(step.op) // It has been sent, so it can be encoded.
+		_, _ = digest.Write(append(encoded, step.process...))
+	}
+	return hex.EncodeToString(digest.Sum(nil))
 }
 
 func (s step) String() string {

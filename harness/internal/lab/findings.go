@@ -1,0 +1,76 @@
+package lab
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// The kinds of finding.
+const (
+	KernelFinding   = "kernel"
+	LeakFinding     = "leak"
+	HangFinding     = "hang"
+	ProviderFinding = "provider"
+	DeviceFinding   = "device"
+)
+
+const hangSymptom = "a verb did not return"
+
+// findings gathers what monitors saw since the last Inspect.
+type findings []report.Finding
+
+func (f *findings) note(kind, title, detail string) {
+	if !slices.ContainsFunc(*f, func(other report.Finding) bool { return other.Title == title }) {
+		*f = append(*f, report.Finding{Kind: kind, Title: title, Count: 1, Detail: detail})
+	}
+}
+
+func (f *findings) take() (taken []report.Finding) {
+	taken, *f = *f, nil
+	return taken
+}
+
+func (f *findings) crashedOrHung() bool {
+	return slices.ContainsFunc(*f, func(finding report.Finding) bool { return finding.Kind != LeakFinding })
+}
+
+func (f *findings) noteLeaks(census, ceiling *agentpb.Census) {
+	for _, excess := range census.Above(ceiling) {
+		f.note(LeakFinding, "leak: "+excess.What, fmt.Sprintf("%s: %d before the spec, %d after it", excess.What, excess.Ceiling, excess.Seen))
+	}
+}
+
+// withOpenContexts is the ceiling for when all but the contexts has been destroyed.
+func withOpenContexts(baseline *agentpb.Census) *agentpb.Census {
+	ceiling := &agentpb.Census{Objects: map[string]int64{}, PinnedPages: math.MaxInt64}
+	maps.Copy(ceiling.Objects, baseline.GetObjects())
+	ceiling.Objects["ctx"] = math.MaxInt64
+	return ceiling
+}
+
+func (f *findings) noteViolations(state *wire.DeviceState) {
+	for _, violation := range state.GetViolations() {
+		f.note(DeviceFinding, "device: "+violation.GetTitle(), violation.GetDetail())
+	}
+}
+
+// deviceCensus counts what a device holds, but for the chunks that it rightly keeps.
+func deviceCensus(state *wire.DeviceState) *agentpb.Census {
+	counts := map[string]int64{}
+	for _, object := range state.GetObjects() {
+		counts[strings.ToLower(object.GetKind().String())+" in the device"]++
+	}
+	for _, table := range state.GetTables() {
+		if !table.GetRetains() {
+			counts[strings.ToLower(table.GetKind().String())+" context chunks"] = int64(len(table.GetChunks()))
+		}
+	}
+	return &agentpb.Census{Objects: counts}
+}

@@ -1,0 +1,188 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// modelCallTimeout is the only real time that bounds a call. No virtual wait adds to it.
+const modelCallTimeout = time.Minute
+
+// Model is the [Lab] of a plugin's model. Each spec gets a new machine, so its
+// result does not depend on the specs before it.
+type Model struct {
+	ctx          context.Context
+	path, defect string
+
+	// plugin is nil until Ready, and after it broke.
+	plugin    *localPlugin
+	model     wire.ModelClient
+	soft      wire.SoftDeviceClient
+	device    *wire.Device
+	processes []string
+	findings  findings
+}
+
+// NewModel returns a lab that has not started its plugin yet. The defect may be empty.
+func NewModel(ctx context.Context, plugin, defect string) *Model {
+	return &Model{ctx: ctx, path: plugin, defect: defect}
+}
+
+// Ready starts the plugin, unless it runs.
+func (m *Model) Ready() (_ []report.Finding, err error) {
+	if m.plugin != nil && !m.plugin.client.Exited() {
+		return nil, nil
+	}
+	m.Close()
+	if m.plugin, err = startLocal(m.ctx, m.path); err != nil {
+		return nil, err
+	}
+	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
+	if err = m.Begin(0, nil); err == nil {
+		m.device, err = probe("", func(ops []*wire.Op) ([]*wire.Result, error) { return m.Execute(Main, ops) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start the model: %s", status.Convert(err).Message())
+	}
+	return nil, nil
+}
+
+// Stack says that no driver is tested.
+func (m *Model) Stack() report.Stack {
+	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{"resources", "device"}}
+}
+
+// Device is the model's with nothing switched off.
+func (m *Model) Device() *wire.Device { return m.device }
+
+// SoftDevice is served by the model itself.
+func (m *Model) SoftDevice() wire.SoftDeviceClient { return m.soft }
+
+// Scale changes nothing: virtual time is never short of CPU.
+func (*Model) Scale(d time.Duration) time.Duration { return d }
+
+// Deadline bounds one call.
+func (m *Model) Deadline(time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(m.ctx, modelCallTimeout)
+}
+
+// Pid is that of the plugin's process.
+func (m *Model) Pid() int { return m.plugin.command.Process.Pid }
+
+// Begin boots a new machine.
+func (m *Model) Begin(seed uint64, settings *wire.DeviceSettings) error {
+	ctx, cancel := m.Deadline(0)
+	defer cancel()
+	m.processes = nil
+	_, err := m.model.Boot(ctx, &wire.BootRequest{Seed: seed, Defect: m.defect})
+	if err == nil && settings != nil {
+		_, err = m.soft.Configure(ctx, settings)
+	}
+	return m.diagnose(err)
+}
+
+// Execute runs a batch in a simulated process.
+func (m *Model) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+	if !slices.Contains(m.processes, process) {
+		m.processes = append(m.processes, process)
+	}
+	ctx, cancel := m.Deadline(0)
+	defer cancel()
+	limit := callTimeout + allowance(m, ops)
+	reply, err := m.model.Execute(ctx, &wire.ProcessBatch{Process: process, Batch: &wire.Batch{Ops: ops}, LimitNs: int64(limit)})
+	if err != nil {
+		return nil, m.diagnose(err)
+	}
+	return resultsOf(ops, reply)
+}
+
+// diagnose blames the model's driver for a hang in virtual time, and the lab for all else.
+func (m *Model) diagnose(failure error) error {
+	switch status.Code(failure) {
+	case codes.OK, codes.Unimplemented:
+		return failure
+	case codes.Aborted:
+		m.findings.note(HangFinding, "hang: "+hangSymptom, hangSymptom+" in virtual time")
+		return errors.New(hangSymptom)
+	case codes.InvalidArgument:
+		return refusedBatch(failure)
+	}
+	if plugin := m.plugin; plugin != nil {
+		m.Close()
+		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(), plugin.stderr.Take())
+	}
+	return failure
+}
+
+// Kill takes no time. A failure shows at the next call.
+func (m *Model) Kill(process string) (wait func()) {
+	ctx, cancel := m.Deadline(0)
+	defer cancel()
+	_, _ = m.model.Kill(ctx, &wire.KillRequest{Process: process})
+	return func() {}
+}
+
+// Squeeze does nothing, since the model has no reclaim. Its refusals are the ops' shortages.
+func (*Model) Squeeze(bool) error { return nil }
+
+// Census counts what is alive now.
+func (m *Model) Census() (*agentpb.Census, error) {
+	ctx, cancel := m.Deadline(0)
+	defer cancel()
+	counts, err := m.model.Count(ctx, &wire.CountRequest{})
+	return &agentpb.Census{Objects: counts.GetObjects(), PinnedPages: counts.GetPinnedPages()}, m.diagnose(err)
+}
+
+// FindLeakedObjects compares with a new machine, which has none.
+func (m *Model) FindLeakedObjects() error { return m.findLeaks(withOpenContexts(nil)) }
+
+func (m *Model) findLeaks(ceiling *agentpb.Census) error {
+	census, err := m.Census()
+	m.findings.noteLeaks(census, ceiling)
+	return err
+}
+
+// Inspect ends the spec's processes, and looks at what the driver and the device still hold.
+func (m *Model) Inspect(left Leftovers) Inspection {
+	var broken error
+	if m.plugin != nil && !m.findings.crashedOrHung() {
+		broken = m.inspect(left)
+	}
+	return Inspection{Findings: m.findings.take(), Broken: broken}
+}
+
+func (m *Model) inspect(left Leftovers) error {
+	if left != Nothing {
+		for _, process := range m.processes {
+			m.Kill(process)
+		}
+	}
+	ctx, cancel := m.Deadline(0)
+	defer cancel()
+	state, err := m.soft.Inspect(ctx, &wire.InspectRequest{})
+	if err != nil {
+		return m.diagnose(err)
+	}
+	m.findings.noteViolations(state)
+	err = m.findLeaks(&agentpb.Census{})
+	m.findings.noteLeaks(deviceCensus(state), &agentpb.Census{})
+	return err
+}
+
+// Close ends the plugin's process.
+func (m *Model) Close() {
+	if m.plugin != nil {
+		m.plugin.close()
+		m.plugin = nil
+	}
+}

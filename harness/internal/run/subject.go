@@ -1,0 +1,160 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A Plugin is a binary that has described itself.
+type Plugin struct {
+	// Flag is what --plugin calls it.
+	Flag, Path string
+	Manifest   *wire.Manifest
+}
+
+// Targets lists those that have a device for the plugin. A guest has only what a
+// software driver makes.
+func (p Plugin) Targets() []string {
+	if p.Manifest.GetLinkType() == "" {
+		return []string{ModelTarget}
+	}
+	return []string{ModelTarget, VMTarget}
+}
+
+// RunsOn reports whether a target is among them.
+func (p Plugin) RunsOn(target string) bool { return slices.Contains(p.Targets(), target) }
+
+// NoDevice is the [UsageError] for a plugin that does not run on a target.
+func (p Plugin) NoDevice(target string) error {
+	return Usagef("%s has no device on the target %s; it runs on the model", p.Manifest.GetName(), target)
+}
+
+func (p Plugin) defects() []string { return names(p.Manifest.GetDefects(), (*wire.Defect).GetName) }
+
+// A subject is one plugin on one target. It gets a report of its own.
+type subject struct {
+	Plugin
+	target string
+	known  known.List
+
+	// The rest belongs to the process that runs its specs.
+	lab    lab.Lab
+	stack  report.Stack
+	broken bool
+}
+
+// pair gives each target the plugins that can run on it with the plan's defect. It
+// leaves out no plugin that was asked for by name, and no target.
+func (p *Plan) pair(plugins []Plugin, progress io.Writer) (subjects []*subject, err error) {
+	if plugins, err = p.withDefect(plugins); err != nil {
+		return nil, err
+	}
+	for _, target := range p.Targets {
+		before := len(subjects)
+		for _, plugin := range plugins {
+			switch {
+			case slices.ContainsFunc(subjects[before:], func(s *subject) bool { return s.stack.Plugin == plugin.Manifest.GetName() }):
+				return nil, Usagef("two plugins are called %s, and the report could not tell them apart", plugin.Manifest.GetName())
+			case plugin.RunsOn(target):
+				s, err := p.newSubject(plugin, target)
+				if err != nil {
+					return nil, err
+				}
+				subjects = append(subjects, s)
+			case len(p.Plugins) > 0:
+				return nil, plugin.NoDevice(target)
+			default:
+				_, _ = fmt.Fprintf(progress, "Leaving out %s on %s, where it has no device.\n", plugin.Manifest.GetName(), target)
+			}
+		}
+		if len(subjects) == before {
+			return nil, Usagef("no plugin has a device on the target %s", target)
+		}
+	}
+	return subjects, nil
+}
+
+func (p *Plan) withDefect(plugins []Plugin) ([]Plugin, error) {
+	if p.Defect == "" {
+		return plugins, nil
+	}
+	lacks := func(plugin Plugin) bool { return !slices.Contains(plugin.defects(), p.Defect) }
+	having := slices.DeleteFunc(slices.Clone(plugins), lacks)
+	if len(having) == 0 || (len(p.Plugins) > 0 && len(having) < len(plugins)) {
+		lacking := slices.DeleteFunc(slices.Clone(plugins), func(plugin Plugin) bool { return !lacks(plugin) })
+		return nil, Usagef("unknown defect %q for %s; `rdmacheck list defects` has the choices",
+			p.Defect, strings.Join(names(lacking, func(plugin Plugin) string { return plugin.Manifest.GetName() }), ", "))
+	}
+	return having, nil
+}
+
+func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
+	name := plugin.Manifest.GetName()
+	s := &subject{Plugin: plugin, target: target, known: p.userKnown, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
+	shipped, err := known.Parse(name+"/known.yaml", []byte(plugin.Manifest.GetKnown()))
+	if err != nil {
+		return nil, UsageError{err}
+	}
+	// A plugin's own list is about its real driver.
+	if target != ModelTarget {
+		s.known = shipped.Join(s.known)
+	}
+	return s, nil
+}
+
+// knownFor keeps the entries that hold for the versions that were tested.
+func (s *subject) knownFor(stack report.Stack) known.List {
+	return s.known.For(stack.Kernel, stack.RDMACore)
+}
+
+func (r *Runner) newLab(ctx context.Context, s *subject) (lab.Lab, error) {
+	if s.target == ModelTarget {
+		return lab.NewModel(ctx, s.Path, r.Defect), nil
+	}
+	vm, err := target.Prepare(ctx, target.Config{Kernel: r.KernelName(), Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, Progress: r.Progress})
+	if err != nil {
+		return nil, err
+	}
+	_, _ = fmt.Fprintln(r.Progress, "Booting Linux", vm.Kernel.Release)
+	return lab.NewVM(ctx, vm), nil
+}
+
+// ready makes the subject's lab fit for a spec. Only one lab is open at a time.
+func (r *Runner) ready(s *subject) (err error) {
+	opening := s.lab == nil
+	if opening {
+		r.closeLabs()
+		if s.lab, err = r.newLab(r.ctx, s); err != nil {
+			return err
+		}
+	}
+	findings, err := s.lab.Ready()
+	if len(findings) > 0 {
+		record{Findings: findings}.attach()
+	}
+	if opening && err == nil {
+		s.stack = s.lab.Stack()
+		s.stack.Plugin, s.stack.Target = s.Manifest.GetName(), s.target
+		record{Stack: &s.stack}.attach()
+		_, _ = fmt.Fprintln(r.Progress, s.stack.Describe())
+	}
+	return err
+}
+
+func (r *Runner) closeLabs() {
+	for _, s := range r.subjects {
+		if s.lab != nil {
+			s.lab.Close()
+			s.lab = nil
+		}
+	}
+}
