@@ -2,7 +2,6 @@ package faults
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -16,7 +15,7 @@ import (
 const killOdds = 4
 
 // churn runs workers in a process of its own, and under the full mix also one on
-// each SRQ that the spec lends, and a process that is killed with its QPs.
+// each SRQ and DCA pool that the spec lends, and a process that is killed with its QPs.
 type churn struct {
 	lab     *harness.Lab
 	options *churnOptions
@@ -24,6 +23,7 @@ type churn struct {
 	workers []*worker
 	lodgers lodgers
 	victim  *victim
+	paused  bool
 
 	lifecycles uint64
 	active     time.Duration
@@ -41,7 +41,7 @@ func startChurn(lab *harness.Lab, options *churnOptions) *churn {
 	c.lodgers = lodgers{churn: c, contexts: map[wire.Handle]wire.Handle{}}
 	lifecycles := []lifecycle{plainLifecycle}
 	if options.mix == fullMix {
-		lifecycles = slices.Concat(quietLifecycles, sendingLifecycles)
+		lifecycles = allLifecycles
 		if lab.Rand().IntN(killOdds) == 0 {
 			c.victim = newVictim(lab)
 		}
@@ -93,13 +93,17 @@ func (c *churn) startWorkers() {
 
 func (c *churn) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
 	c.victim.beforeBatch()
-	if c.options.mix == fullMix && c.lab.LendsSRQs() {
+	if c.options.mix == fullMix {
 		return c.lodgers.around(ops, next)
 	}
 	return next(ops)
 }
 
 func (c *churn) Pause() {
+	if c.paused {
+		return // A spec that is skipped during a pause goes straight to Stop.
+	}
+	c.paused = true
 	c.lifecycles += c.victim.finish()
 	c.victim = nil
 	c.lodgers.evictAll()
@@ -116,7 +120,10 @@ func (c *churn) Pause() {
 	c.active += longest
 }
 
-func (c *churn) Resume() { c.startWorkers() }
+func (c *churn) Resume() {
+	c.paused = false
+	c.startWorkers()
+}
 
 func (c *churn) Stop() (uint64, time.Duration) {
 	c.Pause()

@@ -14,6 +14,8 @@ type site struct {
 	pd, cq  wire.Handle
 	// srq is 0 unless the QPs attach to one of the spec's.
 	srq wire.Handle
+	// dca has the QPs borrow from their context's pool.
+	dca bool
 	// sink is a QP that stays in RESET, and so answers nothing. Sending to a made-up
 	// number instead could reach a QP of the spec's.
 	sink wire.Handle
@@ -30,7 +32,7 @@ func newSite(lab *harness.Lab, endpoint *harness.Endpoint) site {
 
 func (s site) qp(transport wire.QpType) *wire.CreateQp {
 	return &wire.CreateQp{
-		Pd: s.pd, Type: transport, SendCq: s.cq, RecvCq: s.cq, Srq: s.srq,
+		Pd: s.pd, Type: transport, SendCq: s.cq, RecvCq: s.cq, Srq: s.srq, Dca: s.dca,
 		Cap: &wire.QpCap{MaxSendWr: 4, MaxRecvWr: 4, MaxSendSge: 1, MaxRecvSge: 1},
 	}
 }
@@ -58,6 +60,7 @@ var (
 			return append(sendUnacknowledged(s, qp), enterError(s, qp)...)
 		}},
 	}
+	allLifecycles = slices.Concat(quietLifecycles, sendingLifecycles)
 )
 
 func enterError(_ site, qp wire.Handle) []*wire.Op {

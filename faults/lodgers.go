@@ -6,8 +6,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// lodgers are the workers whose QPs attach to the spec's own SRQs. They live in
-// the spec's process, and follow its ops to know when to come and go.
+// lodgers are the workers whose QPs use the spec's own SRQs and DCA pools. They live
+// in the spec's process, and follow its ops to know when to come and go.
 type lodgers struct {
 	churn *churn
 	// contexts gives the context of each of the spec's PDs.
@@ -17,21 +17,31 @@ type lodgers struct {
 
 type lodger struct {
 	*worker
-	site
+	// host is the SRQ or the context that it uses.
+	host wire.Handle
+	// belongings are in the order of their creation.
+	belongings []wire.Handle
 }
 
 type runner = func([]*wire.Op) []*wire.Result
 
 func (l *lodgers) around(ops []*wire.Op, next runner) []*wire.Result {
-	l.evict(next, func(srq wire.Handle) bool { return destroys(ops, srq) })
-	results := next(ops)
+	l.evict(next, func(host wire.Handle) bool { return destroys(ops, host) })
+	lab, results := l.churn.lab, next(ops)
 	for i, result := range results {
-		switch op := ops[i]; {
+		op := ops[i]
+		pool, srq := op.GetOpen().GetDca(), op.GetCreateSrq()
+		lendsPool := pool != nil && pool.MaxBytes == nil && lab.LendsDCAPools()
+		lendsSRQ := srq != nil && srq.GetType() == wire.SrqType_BASIC && lab.LendsSRQs()
+		switch {
 		case result.Failed():
 		case op.GetAllocPd() != nil:
 			l.contexts[op.GetHandle()] = op.GetAllocPd().GetContext()
-		case op.GetCreateSrq() != nil && op.GetCreateSrq().GetType() == wire.SrqType_BASIC && !destroys(ops[i:], op.GetHandle()):
-			l.moveIn(next, op.GetHandle(), op.GetCreateSrq().GetPd())
+		case lendsPool && !destroys(ops[i:], op.GetHandle()):
+			l.moveIn(next, op.GetHandle(), op.GetHandle(), site{dca: true}, allLifecycles)
+		// The context is unknown if the PD was made while the fault was paused.
+		case lendsSRQ && !destroys(ops[i:], op.GetHandle()) && l.contexts[srq.GetPd()] != 0:
+			l.moveIn(next, op.GetHandle(), l.contexts[srq.GetPd()], site{pd: srq.GetPd(), srq: op.GetHandle()}, quietLifecycles)
 		}
 	}
 	return results
@@ -41,25 +51,37 @@ func destroys(ops []*wire.Op, handle wire.Handle) bool {
 	return slices.ContainsFunc(ops, func(op *wire.Op) bool { return op.GetHandle() == handle && op.GetDestroy() != nil })
 }
 
-func (l *lodgers) moveIn(run runner, srq, pd wire.Handle) {
-	context, ok := l.contexts[pd]
-	if !ok {
-		return // The PD was made while the fault was paused.
+// moveIn completes the site, and starts a worker there.
+func (l *lodgers) moveIn(run runner, host, context wire.Handle, s site, lifecycles []lifecycle) {
+	s.lab, s.process = l.churn.lab, l.churn.lab.Process()
+	guest := lodger{host: host}
+	var ops []*wire.Op
+	create := func(verb wire.Verb) wire.Handle {
+		handle := s.process.NewHandle()
+		ops, guest.belongings = append(ops, wire.On(handle, verb)), append(guest.belongings, handle)
+		return handle
 	}
-	lab := l.churn.lab
-	s := site{lab: lab, process: lab.Process(), pd: pd, srq: srq, cq: lab.Process().NewHandle(), sink: lab.Process().NewHandle()}
-	w := newWorker(s, quietLifecycles)
-	l.present = append(l.present, lodger{w, s})
-	l.must(run, wire.On(s.cq, &wire.CreateCq{Context: context, Entries: 1}), wire.On(s.sink, s.qp(wire.QpType_RC)), l.churn.start(w))
+	if s.pd == 0 {
+		s.pd = create(&wire.AllocPd{Context: context})
+	}
+	s.cq = create(&wire.CreateCq{Context: context, Entries: cqEntries})
+	s.sink = create(s.qp(wire.QpType_RC))
+	guest.worker = newWorker(s, lifecycles)
+	l.present = append(l.present, guest)
+	l.must(run, append(ops, l.churn.start(guest.worker))...)
 }
 
-func (l *lodgers) evict(run runner, from func(srq wire.Handle) bool) {
+func (l *lodgers) evict(run runner, from func(host wire.Handle) bool) {
 	l.present = slices.DeleteFunc(l.present, func(guest lodger) bool {
-		if !from(guest.srq) {
+		if !from(guest.host) {
 			return false
 		}
 		l.churn.account(guest.worker, l.must(run, l.churn.stop(guest.worker))[0].GetTask())
-		l.must(run, wire.On(guest.sink, &wire.Destroy{}), wire.On(guest.cq, &wire.Destroy{}))
+		var destroys []*wire.Op
+		for _, handle := range slices.Backward(guest.belongings) {
+			destroys = append(destroys, wire.On(handle, &wire.Destroy{}))
+		}
+		l.must(run, destroys...)
 		return true
 	})
 }

@@ -1,8 +1,6 @@
 package faults
 
 import (
-	"slices"
-
 	"github.com/rdmacheck/rdmacheck/harness"
 )
 
@@ -20,7 +18,7 @@ func newVictim(lab *harness.Lab) *victim {
 	v := &victim{process: lab.Helper("victim"), batchesLeft: lab.Rand().IntN(3)}
 	s := newSite(lab, v.process.Open())
 	var last *harness.Pending
-	for _, l := range slices.Concat(quietLifecycles, sendingLifecycles) {
+	for _, l := range allLifecycles {
 		last = v.process.MustAll(s.begin(l, v.process.NewHandle())...)
 		v.qps++
 	}

@@ -877,7 +877,7 @@ func (x *Impairment) GetSwitch() *Switch {
 	return nil
 }
 
-// Mishap befalls one packet.
+// Mishap befalls one packet, and `more` that follow it.
 type Mishap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It is this QP's next packet after `after` others, counted from the Impair call.
@@ -885,6 +885,7 @@ type Mishap struct {
 	After    uint32 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
 	// One copy arrives for each entry, that much late. With none the packet is lost.
 	LateNs        []int64 `protobuf:"varint,3,rep,packed,name=late_ns,json=lateNs,proto3" json:"late_ns,omitempty"`
+	More          uint32  `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -938,6 +939,13 @@ func (x *Mishap) GetLateNs() []int64 {
 		return x.LateNs
 	}
 	return nil
+}
+
+func (x *Mishap) GetMore() uint32 {
+	if x != nil {
+		return x.More
+	}
+	return 0
 }
 
 // Switch stands in the way of some QPs' packets, and drops what it cannot hold.
@@ -1260,11 +1268,12 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\n" +
 	"Impairment\x12.\n" +
 	"\amishaps\x18\x01 \x03(\v2\x14.rdmacheck.v1.MishapR\amishaps\x12,\n" +
-	"\x06switch\x18\x02 \x01(\v2\x14.rdmacheck.v1.SwitchR\x06switch\"T\n" +
+	"\x06switch\x18\x02 \x01(\v2\x14.rdmacheck.v1.SwitchR\x06switch\"h\n" +
 	"\x06Mishap\x12\x1b\n" +
 	"\tsource_qp\x18\x01 \x01(\rR\bsourceQp\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\rR\x05after\x12\x17\n" +
-	"\alate_ns\x18\x03 \x03(\x03R\x06lateNs\"j\n" +
+	"\alate_ns\x18\x03 \x03(\x03R\x06lateNs\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\rR\x04more\"j\n" +
 	"\x06Switch\x12\x1d\n" +
 	"\n" +
 	"source_qps\x18\x01 \x03(\rR\tsourceQps\x12%\n" +

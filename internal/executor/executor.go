@@ -32,7 +32,7 @@ type Executor struct {
 	threads Threads
 	// tasks is used on the main thread only.
 	tasks map[wire.Handle]*task
-	// plenty keeps the creates of tasks out of a shortage meant for another op.
+	// plenty keeps the allocations of tasks out of a shortage meant for another op.
 	plenty sync.RWMutex
 }
 
@@ -98,7 +98,8 @@ func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
 	if op.GetShortage() != nil {
 		return e.doInShortage(op)
 	}
-	if op.Creates() {
+	// A post allocates too, if its QP borrows from a DCA pool.
+	if op.Creates() || op.GetPostSend() != nil || op.GetPostRecv() != nil {
 		e.plenty.RLock()
 		defer e.plenty.RUnlock()
 	}

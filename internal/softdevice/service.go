@@ -101,7 +101,9 @@ func (d *Device) impair(impairment *wire.Impairment) {
 	sent := map[uint32]uint32{}
 	d.link.Switch, d.link.Fate = impairment.GetSwitch(), func(packet *wire.Packet) (copies []time.Duration) {
 		qp := packet.GetSourceQp()
-		i := slices.IndexFunc(impairment.GetMishaps(), func(m *wire.Mishap) bool { return m.GetSourceQp() == qp && m.GetAfter() == sent[qp] })
+		i := slices.IndexFunc(impairment.GetMishaps(), func(m *wire.Mishap) bool {
+			return m.GetSourceQp() == qp && sent[qp] >= m.GetAfter() && sent[qp]-m.GetAfter() <= m.GetMore()
+		})
 		if sent[qp]++; i < 0 {
 			return nic.OnTime
 		}

@@ -11,7 +11,7 @@ func personality() *model.Personality {
 	return &model.Personality{
 		Features:     []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureSRQ, wire.FeatureXRC},
 		Transports:   []wire.QpType{wire.QpType_UC, wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
-		TableEntries: 1 << 18,
+		TableEntries: 1024,
 		SRQ: model.SRQTraits{
 			Depth: model.PowerOfTwoLessOne,
 			// A query counts the hidden wait queue too.

@@ -57,14 +57,6 @@ func malformed(srq *traffic.SRQ) *wire.RecvRequest {
 	return srq.Receive(slices.Repeat([]uint32{traffic.Payload}, int(srq.Granted.GetMaxSge())+1)...)
 }
 
-// badRequest says which request of a chain bad_wr names.
-func badRequest(result *wire.Result) string {
-	if result.BadWr == nil {
-		return "not set"
-	}
-	return fmt.Sprint("request ", result.GetBadWr())
-}
-
 var chains = harness.Rule{
 	ID:        "SRQ-5",
 	Statement: "Posting a chain stops at the first request that fails. bad_wr names that one, and those before it stay posted.",
@@ -78,7 +70,7 @@ var chains = harness.Rule{
 			GinkgoHelper()
 			result := srq.TryPost(chain...)
 			srq.Refused("post a chain with a bad request", result)
-			lab.Require("bad_wr", badRequest(result)).To(Equal(fmt.Sprint("request ", index)))
+			lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal(fmt.Sprint("request ", index)))
 		}
 
 		It("stops where the SRQ is full", harness.ByDriver, func() {
@@ -156,7 +148,7 @@ var postRecvOnAttached = harness.Rule{
 			link := traffic.Open(lab).NewSRQ().Connect(transport)
 			result := postToQP(link)
 			link.Refused("ibv_post_recv on an attached QP", result)
-			lab.Require("bad_wr", badRequest(result)).To(Equal("request 0"))
+			lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
 		})
 
 		It("gives the errno that the profile says", harness.ByDriver, func() {

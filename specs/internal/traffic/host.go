@@ -3,6 +3,9 @@
 package traffic
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
 
@@ -22,12 +25,12 @@ func Open(lab *harness.Lab) Host { return Host{lab.Open(), lab} }
 // WithNewPD returns a host on the same context, with a PD of its own.
 func (h Host) WithNewPD() Host { return Host{h.Endpoint.WithNewPD(), h.Lab} }
 
-// queueDepth is the size of each send queue, and half that of each CQ.
-const queueDepth = 64
+// QueueDepth is the usual size of a send queue, and half that of each CQ.
+const QueueDepth = 64
 
 // NewCQ makes a CQ on a completion vector.
 func (h Host) NewCQ(vector uint32) wire.Handle {
-	return h.Create(&wire.CreateCq{Context: h.Context, Entries: 2 * queueDepth, Vector: vector})
+	return h.Create(&wire.CreateCq{Context: h.Context, Entries: 2 * QueueDepth, Vector: vector})
 }
 
 // Refused requires that a call failed and said why, and returns whether it did.
@@ -58,6 +61,24 @@ func (h Host) Accepted(call string, result *wire.Result) bool {
 		outcome = result.Cause().String()
 	}
 	return h.Lab.Require(call, outcome).To(gomega.Equal("accepted"))
+}
+
+// BadRequest says which request of a chain bad_wr names.
+func BadRequest(result *wire.Result) string {
+	if result.BadWr == nil {
+		return "not set"
+	}
+	return fmt.Sprint("request ", result.GetBadWr())
+}
+
+// OnDevice returns the device's view of a live object. It skips the spec unless the
+// device is built on the software NIC.
+func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceObject {
+	ginkgo.GinkgoHelper()
+	objects := h.Lab.SoftDevice().State().GetObjects()
+	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool { return o.GetKind() == kind && o.GetNumber() == number })
+	h.Lab.Require("the device knows the object", i >= 0).To(gomega.BeTrue())
+	return objects[max(i, 0)]
 }
 
 // Destroys requires that the objects can be destroyed now, in this order.

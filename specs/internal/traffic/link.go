@@ -20,7 +20,7 @@ type QP struct {
 func (h Host) QPRequest(transport wire.QpType, cq, srq wire.Handle) *wire.CreateQp {
 	create := &wire.CreateQp{
 		Pd: h.PD, Type: transport, SendCq: cq, RecvCq: cq, Srq: srq,
-		Cap: &wire.QpCap{MaxSendWr: queueDepth, MaxSendSge: 1},
+		Cap: &wire.QpCap{MaxSendWr: QueueDepth, MaxSendSge: 1},
 	}
 	if srq == 0 {
 		create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 1, 1
@@ -35,6 +35,14 @@ func (h Host) NewQP(create *wire.CreateQp) QP {
 	return qp
 }
 
+// TryQP is NewQP for a create that may fail.
+func (h Host) TryQP(create *wire.CreateQp) (QP, *wire.Result) {
+	ginkgo.GinkgoHelper()
+	qp := QP{Host: h, Handle: h.NewHandle(), CQ: create.GetRecvCq()}
+	qp.created = h.Queue(wire.On(qp.Handle, create))
+	return qp, qp.created.Result()
+}
+
 // Attach makes a QP in RESET that receives through the SRQ.
 func (s *SRQ) Attach(transport wire.QpType) QP {
 	return s.NewQP(s.QPRequest(transport, s.NewCQ(0), s.Handle))
@@ -44,6 +52,12 @@ func (s *SRQ) Attach(transport wire.QpType) QP {
 func (q QP) Number() uint32 {
 	ginkgo.GinkgoHelper()
 	return q.created.Result().GetQp().GetNumber()
+}
+
+// Granted returns the sizes that create wrote back.
+func (q QP) Granted() *wire.QpCap {
+	ginkgo.GinkgoHelper()
+	return q.created.Result().GetQp().GetCap()
 }
 
 // MoveTo changes the QP's state to ERR or RESET.
@@ -82,7 +96,7 @@ func (q QP) Drain() []*wire.Completion {
 // DrainAfter returns the completions that come within a time.
 func (q QP) DrainAfter(wait time.Duration) []*wire.Completion {
 	ginkgo.GinkgoHelper()
-	return q.poll(2*queueDepth, wait)()
+	return q.poll(2*QueueDepth, wait)()
 }
 
 // A Link is a QP that sends to another.
@@ -100,14 +114,44 @@ func (s *SRQ) Connect(transport wire.QpType) *Link {
 
 // LinkTo makes a sender for a QP in RESET, and brings up both.
 func (h Host) LinkTo(receiver QP, path harness.Path) *Link {
-	link := &Link{Host: h, Receiver: receiver, Transport: path.Type}
-	link.Sender = h.NewQP(h.QPRequest(path.Type, h.NewCQ(0), 0))
-	h.MustAll(path.Connect(receiver.Handle, link.Sender.Handle)...)
-	h.MustAll(path.Connect(link.Sender.Handle, receiver.Handle)...)
+	return h.Join(h.NewQP(h.QPRequest(path.Type, h.NewCQ(0), 0)), receiver, path)
+}
+
+// Join brings up two QPs that are in RESET. They may be one and the same.
+func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
+	link := &Link{Host: h, Sender: sender, Receiver: receiver, Transport: path.Type}
+	if receiver.Handle != sender.Handle {
+		h.MustAll(path.Connect(receiver.Handle, sender.Handle)...)
+	}
+	h.MustAll(path.Connect(sender.Handle, receiver.Handle)...)
 	if path.Type == wire.QpType_UD {
 		link.ah = h.Create(&wire.CreateAh{Pd: h.PD, Address: path.Address})
 	}
 	return link
+}
+
+// Loop connects an RC QP in RESET to itself, which is enough for writes and reads.
+func (q QP) Loop() *Link { return q.Join(q, q, q.Lab.Path(wire.QpType_RC)) }
+
+// Reconnect takes both QPs of an RC link through RESET, and brings them up again.
+func (l *Link) Reconnect(path harness.Path) {
+	l.Sender.MoveTo(wire.QpState_RESET)
+	l.Receiver.MoveTo(wire.QpState_RESET)
+	l.Join(l.Sender, l.Receiver, path)
+}
+
+// Reversed is the same connection, used from the other end.
+func (l *Link) Reversed() *Link {
+	return &Link{Host: l.Host, Sender: l.Receiver, Receiver: l.Sender, Transport: l.Transport, ah: l.ah}
+}
+
+// Post posts n new receives to the QP's own queue, and returns them.
+func (q QP) Post(n uint32) []*wire.RecvRequest { return q.PostThese(q.Receives(n)...) }
+
+// PostThese posts the receives to the QP's own queue, and returns them.
+func (q QP) PostThese(receives ...*wire.RecvRequest) []*wire.RecvRequest {
+	q.Must(q.Handle, &wire.PostRecv{Requests: receives})
+	return receives
 }
 
 // Close destroys both QPs.

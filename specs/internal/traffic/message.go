@@ -40,14 +40,32 @@ func (l *Link) Messages(n int) []Message {
 	return messages
 }
 
-// Send posts the messages as one chain, and returns them.
-func (l *Link) Send(messages ...Message) []Message {
+// Chain is the verb that posts the messages.
+func Chain(messages ...Message) *wire.PostSend {
 	post := &wire.PostSend{}
 	for _, message := range messages {
 		post.Requests = append(post.Requests, message.SendRequest)
 	}
-	l.Must(l.Sender.Handle, post)
+	return post
+}
+
+// Send posts the messages as one chain, and returns them.
+func (l *Link) Send(messages ...Message) []Message {
+	l.Must(l.Sender.Handle, Chain(messages...))
 	return messages
+}
+
+// Split spreads the message's buffer over so many gather entries.
+func (m Message) Split(entries uint32) Message {
+	rest := m.Gather
+	m.Gather = nil
+	for range entries - 1 {
+		var head []*wire.Span
+		head, rest = split(rest, m.Length/entries)
+		m.Gather = append(m.Gather, head...)
+	}
+	m.Gather = append(m.Gather, rest...)
+	return m
 }
 
 // Completes posts a request and requires that it succeeds at the sender.
@@ -60,7 +78,7 @@ func (l *Link) Completes(message Message) {
 // Delivers sends a message for each receive, and requires that it [Link.Arrives].
 func (l *Link) Delivers(receives ...*wire.RecvRequest) {
 	ginkgo.GinkgoHelper()
-	for chunk := range slices.Chunk(receives, queueDepth) {
+	for chunk := range slices.Chunk(receives, QueueDepth) {
 		l.Arrives(l.Send(l.Messages(len(chunk))...), chunk)
 	}
 }
@@ -78,10 +96,27 @@ func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire
 	ginkgo.GinkgoHelper()
 	sent, received := l.Sender.poll(len(messages), l.Lab.Patience()), l.Receiver.poll(len(messages), l.Lab.Patience())
 	verify := l.queueVerification(messages, receives)
-	l.Lab.Require("the sender's completions", Statuses(sent())).To(gomega.Equal(successes(len(messages))))
+	l.Ended(messages, sent(), wire.Status_SUCCESS)
 	l.Lab.Require("the receiver's completions", Statuses(received())).To(gomega.Equal(successes(len(messages))))
 	verify(received())
 	return received()
+}
+
+// Ended requires that the completions are those of the messages, in order, each with this status.
+func (l *Link) Ended(messages []Message, completions []*wire.Completion, status wire.Status) {
+	ginkgo.GinkgoHelper()
+	l.Lab.Require("the sender's completions", Statuses(completions)).To(gomega.Equal(slices.Repeat([]wire.Status{status}, len(messages))))
+	inOrder := slices.EqualFunc(messages, completions, func(m Message, c *wire.Completion) bool { return m.GetId() == c.GetId() })
+	l.Lab.Require("each request completes once, in order", inOrder).To(gomega.BeTrue())
+}
+
+// Feeds posts receives to the receiver's own queue for messages that have been sent,
+// a few at a time, and requires that each [Link.Arrives].
+func (l *Link) Feeds(messages []Message) {
+	ginkgo.GinkgoHelper()
+	for chunk := range slices.Chunk(messages, QueueDepth) {
+		l.Arrives(chunk, l.Receiver.Post(uint32(len(chunk))))
+	}
 }
 
 // Landed requires that successful completions, already polled, show each message

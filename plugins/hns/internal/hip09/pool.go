@@ -78,7 +78,7 @@ func (p *Pool) Add(c *model.Call, bytes uint64) bool {
 	if !c.Malloc() {
 		return false
 	}
-	if c.Ioctls++; !c.Charge() || !c.Pin(bytes) {
+	if c.Ioctls++; !c.Pin(bytes) {
 		return false
 	}
 	p.Chunks, p.Bytes, p.Free = append(p.Chunks, &Chunk{newPages(bytes)}), p.Bytes+bytes, p.Free+bytes

@@ -1,0 +1,284 @@
+package credit
+
+import (
+	"cmp"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+var capability = harness.Rule{
+	ID:        "CREDIT-1",
+	Statement: "A context reports the packet-based credit mode exactly when the device has the capability.",
+	Source:    "mlx5dv_query_device(3)",
+	Specs: func(lab *harness.Lab) {
+		It("reports the mode on a device that has it", harness.ByDriver, func() {
+			if lab.HasSoftDevice() && slices.Contains(lab.SoftDevice().State().GetCapabilities(), wire.FeaturePacketCredits) {
+				lab.Require("the context reports the mode", lab.Open().Advertises(wire.FeaturePacketCredits)).To(BeTrue())
+			}
+			lab.Need(wire.FeaturePacketCredits)
+			h := open(lab)
+			_, result := h.TryQP(h.request(byPacket))
+			h.Accepted("create in the mode that was reported", result)
+		})
+
+		It("does not report it with the capability off", harness.ByDriver, harness.Needs(wire.FeaturePacketCredits), harness.Without(wire.FeaturePacketCredits), func() {
+			lab.Require("the context reports the mode", lab.Open().Advertises(wire.FeaturePacketCredits)).To(BeFalse())
+		})
+	},
+}
+
+var creation = harness.Rule{
+	ID:        "CREDIT-2",
+	Statement: "On such a device an RC QP can be created with the flag, and the device is told the mode when the QP is created.",
+	Source:    "mlx5dv_create_qp(3)",
+	Specs: func(lab *harness.Lab) {
+		It("creates RC QPs with the flag, which carry a message", harness.ByDriver, func() {
+			link := open(lab).link(byPacket)
+			link.Delivers(link.Receiver.Post(1)...)
+		})
+
+		It("tells the device before any modify, for a QP with or without an RQ", harness.ByDriver, func() {
+			h := open(lab)
+			for _, receives := range []uint32{traffic.QueueDepth, 0} {
+				create := h.request(byPacket)
+				create.Cap.MaxRecvWr = receives
+				lab.Require("the mode that the device was told", h.modeOf(h.NewQP(create))).To(Equal(byPacket))
+			}
+		})
+
+		It("tells the device again when it refused the first create", harness.ByDriver, func() {
+			h := open(lab)
+			create := h.request(byPacket)
+			lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_CREATE, Kind: wire.DeviceObject_QP}, func() {
+				// A driver that tries again by itself must not drop the flag to do so.
+				if qp, result := h.TryQP(create); !result.Failed() {
+					lab.Require("the mode that the device was told", h.modeOf(qp)).To(Equal(byPacket))
+				}
+			})
+			lab.Require("the mode that the device was told", h.modeOf(h.NewQP(create))).To(Equal(byPacket))
+		})
+	},
+}
+
+var defaultMode = harness.Rule{
+	ID:        "CREDIT-3",
+	Statement: "Without the flag a QP is message-based, whatever its neighbours are, or an earlier QP with its number was.",
+	Source:    "mlx5dv_create_qp(3)",
+	Specs: func(lab *harness.Lab) {
+		var h host
+		BeforeEach(func() { h = open(lab) })
+
+		It("keeps each QP's mode when the two alternate on one CQ", harness.ByDriver, func() {
+			modes, cq := []mode{byMessage, byPacket, byMessage, byMessage, byPacket, byPacket, byMessage}, h.NewCQ(0)
+			var qps []traffic.QP
+			for _, m := range modes {
+				create := h.QPRequest(rc, cq, 0)
+				create.PacketCredits = m == byPacket
+				qps = append(qps, h.NewQP(create).Loop().Sender)
+			}
+			for i, qp := range qps {
+				lab.Require("the mode that the device was told", h.modeOf(qp)).To(Equal(modes[i]))
+			}
+		})
+
+		It("does not inherit the mode with the number of a QP that is gone", harness.ByDriver, func() {
+			flagged, plain := h.request(byPacket), h.request(byMessage)
+			lab.Quietly(func() {
+				earlier := h.NewQP(flagged).Loop().Sender
+				h.Destroys(earlier.Handle)
+				for range 64 {
+					qp := h.NewQP(plain)
+					if qp.Number() == earlier.Number() {
+						lab.Require("the mode that the device was told", h.modeOf(qp.Loop().Sender)).To(Equal(byMessage))
+						return
+					}
+					h.Destroys(qp.Handle)
+				}
+				lab.Skip("the device does not soon give a QP number out again")
+			})
+		})
+
+		It("does not inherit the mode from a create that failed", harness.ByDriver, func() {
+			short := &wire.Shortage{Of: &wire.Shortage_Objects{}}
+			flagged, plain := h.request(byPacket), h.request(byMessage)
+			lab.Quietly(func() {
+				h.Refused("create beyond rdma.max", h.TryShortOf(short, h.NewHandle(), flagged))
+				lab.Require("the mode that the device was told", h.modeOf(h.NewQP(plain))).To(Equal(byMessage))
+			})
+		})
+
+		It("does not take another flag for this one", harness.ByDriver, func() {
+			create := h.request(byMessage)
+			create.OtherFlag = wire.CreateQp_VALID
+			lab.Require("the mode that the device was told", h.modeOf(h.NewQP(create))).To(Equal(byMessage))
+		})
+	},
+}
+
+// refusedCleanly requires EINVAL for a create, and that nothing of it stays.
+func refusedCleanly(h host, call string, create *wire.CreateQp) {
+	GinkgoHelper()
+	h.Lab.Quietly(func() {
+		qps, pinned := h.Lab.Tracked("qp"), h.Pinned()
+		qp, result := h.TryQP(create)
+		if h.RefusedWith(wire.Errno_EINVAL, call, result); !result.Failed() {
+			h.Destroys(qp.Handle)
+		}
+		h.Lab.Require("QPs left by the create", h.Lab.Tracked("qp")-qps).To(BeZero())
+		h.Lab.Require("bytes left pinned by the create", h.Pinned()-pinned).To(BeZero())
+	})
+	h.Destroys(cmp.Or(create.GetXrcd(), create.GetSendCq()))
+}
+
+var noCapability = harness.Rule{
+	ID:        "CREDIT-4",
+	Statement: "Without the capability, a create with the flag fails and leaves nothing behind.",
+	Source:    "mlx5dv_create_qp(3); that the errno is EINVAL is implementation: process_vendor_flags",
+	Specs: func(lab *harness.Lab) {
+		It("refuses the flag, and holds on to nothing", harness.ByDriver, harness.Without(wire.FeaturePacketCredits), func() {
+			h := open(lab)
+			refusedCleanly(h, "create with the flag", h.request(byPacket))
+			h.Destroys(h.PD)
+		})
+
+		It("refuses it beside a valid flag too, and still makes other QPs", harness.ByDriver, harness.Without(wire.FeaturePacketCredits), func() {
+			h := open(lab)
+			create := h.request(byPacket)
+			create.OtherFlag = wire.CreateQp_VALID
+			refusedCleanly(h, "create with the flag", create)
+			link := h.link(byMessage)
+			link.Delivers(link.Receiver.Post(1)...)
+		})
+	},
+}
+
+var onlyRC = harness.Rule{
+	ID:        "CREDIT-5",
+	Statement: "The mode is for RC. A QP of any other type is refused, and never created without the mode.",
+	Source:    "mlx5dv_query_device(3); that the errno is EINVAL is implementation",
+	Specs: func(lab *harness.Lab) {
+		xrc := harness.Needs(wire.FeatureXRC)
+		DescribeTable("refuses the flag for", harness.ByDriver, func(kind wire.QpType) {
+			h := open(lab)
+			request := func(flagged bool) *wire.CreateQp {
+				create := &wire.CreateQp{Type: kind}
+				if kind == wire.QpType_XRC_RECV {
+					create.Xrcd = h.Create(&wire.OpenXrcd{Context: h.Context})
+				} else {
+					create = h.QPRequest(kind, h.NewCQ(0), 0)
+				}
+				create.PacketCredits = flagged
+				return create
+			}
+			if _, result := h.TryQP(request(false)); result.Failed() {
+				lab.Skip("the device has no QPs of this type, so a refusal would prove nothing")
+			}
+			refusedCleanly(h, "create a "+kind.String()+" QP with the flag", request(true))
+		},
+			Entry("UD", wire.QpType_UD), Entry("UC", wire.QpType_UC),
+			Entry("XRC_SEND", xrc, wire.QpType_XRC_SEND), Entry("XRC_RECV", xrc, wire.QpType_XRC_RECV),
+		)
+	},
+}
+
+var otherFlags = harness.Rule{
+	ID:        "CREDIT-6",
+	Statement: "The flag combines with other valid create flags. With an undefined flag, the create fails.",
+	Source:    "implementation: create_qp in libmlx5",
+	Specs: func(lab *harness.Lab) {
+		with := func(h host, m mode, flag wire.CreateQp_OtherFlag) *wire.CreateQp {
+			create := h.request(m)
+			create.OtherFlag = flag
+			return create
+		}
+
+		It("carries messages with a valid flag beside it", harness.ByDriver, func() {
+			h := open(lab)
+			link := h.Join(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)), h.NewQP(with(h, byPacket, wire.CreateQp_VALID)), lab.Path(rc))
+			link.Exchanges(oneOfEach(link, traffic.Payload)...)
+		})
+
+		It("still tells the device the mode with a valid flag beside it", harness.ByDriver, func() {
+			h := open(lab)
+			lab.Vendor("the mode that the device was told", h.modeOf(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)))).To(Equal(byPacket))
+		})
+
+		DescribeTable("refuses an undefined flag", harness.ByDriver, func(m mode) {
+			h := open(lab)
+			_, result := h.TryQP(with(h, m, wire.CreateQp_UNDEFINED))
+			lab.Vendor("create with an undefined flag", result.Cause()).To(Equal(wire.Errno_EINVAL))
+		},
+			Entry("beside it", byPacket), Entry("alone", byMessage),
+		)
+	},
+}
+
+var states = harness.Rule{
+	ID:        "CREDIT-7",
+	Statement: "The mode is chosen at creation only. A QP in it goes through every state, RESET included, and connects again.",
+	Source:    coverLetter,
+	Specs: func(lab *harness.Lab) {
+		It("connects again after RESET, and after ERR and RESET", harness.ByDriver, func() {
+			link := open(lab).link(byPacket)
+			for _, last := range []wire.QpState{wire.QpState_RESET, wire.QpState_ERR, wire.QpState_RESET} {
+				link.Exchanges(oneOfEach(link, packets(lab, 20))...)
+				link.Sender.MoveTo(last)
+				link.Receiver.MoveTo(last)
+				link.Reconnect(lab.Path(rc))
+			}
+			link.Works()
+		})
+
+		It("leaves the device's mode alone at each transition", harness.ByDriver, func() {
+			h := open(lab)
+			qp := h.NewQP(h.request(byPacket))
+			to := func(state wire.QpState) *wire.Op { return wire.On(qp.Handle, &wire.ModifyQp{State: state}) }
+			connect := lab.Path(rc).Connect(qp.Handle, qp.Handle)
+			for _, step := range slices.Concat(connect, []*wire.Op{to(wire.QpState_RTS), to(wire.QpState_ERR), to(wire.QpState_RESET)}, connect) {
+				h.MustAll(step)
+				lab.Require("the mode that the device was told", h.modeOf(qp)).To(Equal(byPacket))
+			}
+		})
+
+		It("still counts packets on the wire after it has connected again", harness.ByDevice, func() {
+			link := open(lab).link(byPacket)
+			link.Works()
+			link.Reconnect(lab.Path(rc))
+			const length = 200
+			lab.Assumed("packets sent before any answer", len(burst(link, link.Request(wire.Opcode_RDMA_WRITE, packets(lab, length))))).
+				To(BeNumerically("<", length))
+		})
+	},
+}
+
+var withSRQ = harness.Rule{
+	ID:        "CREDIT-8",
+	Statement: "An RC QP on an SRQ may have the flag.",
+	Source:    "implementation: no layer of the driver checks for an SRQ",
+	LendsSRQs: true,
+	Specs: func(lab *harness.Lab) {
+		srqs := harness.Needs(wire.FeatureSRQ)
+
+		It("shares an SRQ with a QP in the other mode", harness.ByDriver, srqs, func() {
+			h := open(lab)
+			srq := h.NewSRQ()
+			links := []*traffic.Link{h.linkTo(srq, byPacket), h.linkTo(srq, byMessage)}
+			for i, receive := range srq.Post(6) {
+				links[i%2].Delivers(receive)
+			}
+			large := links[0].Message(packets(lab, 40))
+			links[0].Carries(large, srq.PostThese(srq.Receive(large.Length))[0])
+		})
+
+		It("tells the device the mode of a QP on an SRQ", harness.ByDriver, srqs, func() {
+			h := open(lab)
+			lab.Vendor("the mode that the device was told", h.modeOf(h.linkTo(h.NewSRQ(), byPacket).Receiver)).To(Equal(byPacket))
+		})
+	},
+}

@@ -1,0 +1,22 @@
+// Package ctxmem says how a driver must manage the host memory in which its device
+// keeps the contexts of QPs, CQs, MRs and SRQs.
+package ctxmem
+
+import (
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Suite returns the rules CTX-1 to CTX-9.
+func Suite() harness.Suite {
+	return harness.Suite{
+		Name: "ctxmem",
+		Summary: "Context memory, as the hns driver of Linux 6.12 has it; no user documentation was found. That objects work across every boundary, " +
+			"and that running out is clean and reversible, binds every driver. The rest needs the feature context-chunks.",
+		Rules: []harness.Rule{firstInChunk, lastInChunk, keptQPChunks, failedCreate, exhaustion, keys, regionTables, queueRegions, failedDestroy},
+	}
+}
+
+const rc = wire.QpType_RC
+
+var chunked = harness.Needs(wire.FeatureContextChunks)

@@ -1,0 +1,239 @@
+package dca
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+// eachKindOfQP runs a spec for both ways in which a post meets a pending release:
+// a prime QP's post does not go through the driver.
+func eachKindOfQP(text string, lab *harness.Lab, body func(pool)) {
+	GinkgoHelper()
+	It(text+", on a prime QP", harness.ByDriver, func() { body(open(lab, &wire.DcaPool{PrimeQps: new(uint32(1))})) })
+	It(text+", on any other QP", harness.ByDriver, func() { body(open(lab, &wire.DcaPool{})) })
+}
+
+var ageing = harness.Rule{
+	ID: "DCA-16",
+	Statement: "A worker frees the pages a second after the request, and only if the device shows the SQ finished. Otherwise it tries again each second. " +
+		"A QP that posts meanwhile must keep its buffer while it needs it.",
+	Source: "implementation: process_aging_dca_mem, hns_roce_v2_chk_dca_buf_inactive",
+	Specs: func(lab *harness.Lab) {
+		It("waits a second, and not much longer", harness.ByDriver, func() {
+			p := open(lab, &wire.DcaPool{})
+			link := p.loop()
+			// The quickest of a few, since the target may stand still during any one.
+			quickest := time.Hour
+			for tries := 0; tries < 3 && quickest > 3*ageingTime/2; tries++ {
+				asked := drain(link)
+				seen := p.settle(link.Sender)
+				lab.Require("the buffers of idle QPs, in the end", buffersIn(seen)).To(HaveEach(detached))
+				quickest = min(quickest, time.Duration(seen.GetEndNs()-asked))
+			}
+			lab.Vendor("the release comes no sooner than a second", quickest >= earliestRelease).To(BeTrue())
+			lab.Vendor("the release comes within a second and a half", quickest <= 3*ageingTime/2).To(BeTrue())
+		})
+
+		It("keeps the buffer when the device does not answer, and tries again", harness.ByDriver, func() {
+			p := open(lab, &wire.DcaPool{})
+			link := p.loop()
+			var asked, freed int64
+			query := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_QUERY, Kind: wire.DeviceObject_QP}, func() {
+				asked = drain(link)
+				seen := p.settle(link.Sender)
+				lab.Require("the buffers of idle QPs, in the end", buffersIn(seen)).To(HaveEach(detached))
+				freed = seen.GetEndNs()
+			})
+			lab.Vendor("the device is asked before a release", query != nil).To(BeTrue())
+			lab.Vendor("the release waits for the second try", time.Duration(freed-asked) >= 2*earliestRelease).To(BeTrue())
+		})
+
+		eachKindOfQP("keeps the buffer for sends that stall after the request", lab, func(p pool) {
+			link := p.link(p.request())
+			link.Works()
+			stalled := link.Send(link.Messages(6)...)
+			p.outlast(2)
+			lab.Require("the buffer of a QP with sends outstanding", p.buffer(link.Sender)).To(Equal(attached))
+			link.Feeds(stalled)
+			p.released(link)
+		})
+
+		eachKindOfQP("keeps the buffer for a whole ring of sends that stall after the request", lab, func(p pool) {
+			link := p.link(short(p.request()))
+			link.Works()
+			// The ring index is then back where it was at the request.
+			stalled := link.Send(link.Messages(int(link.Sender.Granted().GetMaxSendWr()))...)
+			p.outlast(1)
+			lab.Require("the buffer of a QP with sends outstanding", p.buffer(link.Sender)).To(Equal(attached))
+			link.Feeds(stalled)
+		})
+
+		eachKindOfQP("frees the idle QPs though a busy one was ahead of them", lab, func(p pool) {
+			busy, idle := p.link(p.request()), p.loops(2)
+			work(append([]*traffic.Link{busy}, idle...)...)
+			stalled := busy.Send(busy.Messages(4)...)
+			p.released(idle...)
+			busy.Feeds(stalled)
+		})
+
+		eachKindOfQP("loses no request of posts that race the release", lab, func(p pool) {
+			const racers, apart = 24, 5 * time.Millisecond
+			links, stalled := make([]*traffic.Link, racers), make([][]traffic.Message, racers)
+			for i := range links {
+				links[i] = p.link(short(p.request()))
+				stalled[i] = links[i].Messages(4)
+			}
+			work(links...)
+			// One release is due for them all. Some posts come just before it, and some just after.
+			p.Sleep(ageingTime - racers/4*apart)
+			for i, link := range links {
+				link.Send(stalled[i]...)
+				p.Sleep(apart)
+			}
+			lab.Require("the buffers of QPs with sends outstanding", p.buffers(senders(links...)...)).To(HaveEach(attached))
+			p.balances(senders(links...)...)
+			for i, link := range links {
+				link.Feeds(stalled[i])
+			}
+		})
+	},
+}
+
+var sharedTimer = harness.Rule{
+	ID: "DCA-17",
+	Statement: "A context has one timer. Each request for a release restarts it, and so does releasing any DCA QP. " +
+		"One QP that drains more than once a second thus keeps all from being released.",
+	Source: "implementation: hns_roce_dca_detach",
+	Specs: func(lab *harness.Lab) {
+		const beats, beat = 4, ageingTime * 2 / 5
+		// afterBeats returns an idle QP's buffer after well over a second in which
+		// something else happened at each beat, and the longest gap between them.
+		afterBeats := func(p pool, idle *traffic.Link, each func(int)) (buffer wire.DcaQp_Buffer, longest time.Duration) {
+			GinkgoHelper()
+			last := drain(idle)
+			for i := range beats {
+				p.Sleep(beat)
+				before := p.now()
+				each(i)
+				longest, last = max(longest, time.Duration(p.now()-last)), before
+			}
+			seen := p.observe(senders(idle))
+			return buffersIn(seen)[0], max(longest, time.Duration(seen.GetEndNs()-last))
+		}
+
+		DescribeTable("puts off the release of an idle QP while others keep", harness.ByDriver, func(act func(*traffic.Link)) {
+			p := open(lab, &wire.DcaPool{})
+			idle, others := p.loop(), p.loops(beats)
+			buffer, longest := afterBeats(p, idle, func(i int) { act(others[i]) })
+			if longest >= earliestRelease {
+				lab.Skip("the target was too slow to keep the timer from running out")
+			}
+			lab.Vendor("the idle QP's buffer", buffer).To(Equal(attached))
+			p.released(append(others, idle)...)
+		},
+			Entry("draining", (*traffic.Link).Works),
+			Entry("being reset", func(link *traffic.Link) {
+				hold(link)
+				reset(link)
+			}),
+		)
+
+		It("is not put off by another context", harness.ByDriver, func() {
+			p, busy := open(lab, &wire.DcaPool{}), open(lab, &wire.DcaPool{}).loop()
+			idle := p.loop()
+			deadline := drain(idle) + int64(2*ageingTime+lab.Patience())
+			for p.buffer(idle.Sender) == attached && p.now() < deadline {
+				p.Sleep(beat)
+				busy.Works()
+			}
+			lab.Vendor("the idle QP's buffer", p.buffer(idle.Sender)).To(Equal(detached))
+		})
+
+		It("releases many QPs together once the context is quiet", harness.ByDriver, func() {
+			p := open(lab, settings(unset, unset, 0))
+			links := p.loops(40)
+			grown := p.watch()
+			work(links...)
+			p.released(links...)
+			p.pollOnce()
+			lab.Require("bytes kept", grown()).To(BeZero())
+		})
+	},
+}
+
+var ringIndices = harness.Rule{
+	ID:            "DCA-19",
+	Statement:     "Ring indices survive a detach, and the next attach may get other pages. Data, order and wr_id are unaffected at any position, across a wrap and with extra gather entries.",
+	Source:        "implementation: dca_attach_qp_buf, sync_dca_buf_offset",
+	LendsDCAPools: true,
+	Specs: func(lab *harness.Lab) {
+		// moves detaches QPs at several positions, and attaches them in reverse, so that
+		// they swap pages. Each then sends past the end of a page or of its ring.
+		moves := func(p pool, entries uint32) {
+			GinkgoHelper()
+			var links []*traffic.Link
+			for i := range 4 {
+				create := p.request()
+				if create.Cap.MaxSendSge = entries; i > 0 {
+					create = short(create)
+				}
+				link := p.link(create)
+				depth := int(link.Sender.Granted().GetMaxSendWr())
+				advance(link, []int{depth/4 - 2, 1, depth - 2, depth}[i])
+				links = append(links, link)
+			}
+			for range 2 {
+				p.released(links...)
+				slices.Reverse(links)
+				stalled := make([][]traffic.Message, len(links))
+				for i, link := range links {
+					for n := range uint32(5) {
+						stalled[i] = append(stalled[i], link.Message(traffic.Payload).Split(1+(entries+n-1)%entries))
+					}
+					link.Send(stalled[i]...)
+				}
+				for i, link := range links {
+					link.Feeds(stalled[i])
+					lab.Require("completions beyond the requests", traffic.Statuses(link.Sender.Drain())).To(BeEmpty())
+				}
+			}
+		}
+
+		eachKindOfQP("goes on from any ring position on other pages", lab, func(p pool) { moves(p, 1) })
+
+		It("goes on with extra gather entries on other pages", harness.ByDriver, func() {
+			moves(open(lab, &wire.DcaPool{}), min(6, lab.Device().GetMaxSge()))
+		})
+
+		It("sends from pages that last held another QP's receives", harness.ByDriver, func() {
+			p := holding(lab, 1)
+			create := short(p.request())
+			create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 2*create.Cap.MaxSendWr, 4
+			earlier, link := p.NewQP(create).Loop(), p.link(p.request())
+			for range earlier.Sender.Granted().GetMaxRecvWr() {
+				earlier.Sender.PostThese(p.Receive(math.MaxUint8, math.MaxUint8, math.MaxUint8, math.MaxUint8))
+			}
+			reset(earlier)
+			link.Feeds(link.Send(link.Messages(int(link.Sender.Granted().GetMaxSendWr()))...))
+		})
+
+		It("goes on in a new chunk after the old one was given up", harness.ByDriver, func() {
+			p := open(lab, settings(unset, unset, 0))
+			link := p.link(p.request())
+			for range 2 {
+				link.Feeds(link.Send(link.Messages(7)...))
+				p.released(link)
+				p.pollOnce()
+			}
+			link.Feeds(link.Send(link.Messages(7)...))
+		})
+	},
+}

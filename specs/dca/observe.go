@@ -1,0 +1,130 @@
+package dca
+
+import (
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+)
+
+// ageingTime is how long the driver waits before it releases an idle buffer.
+const ageingTime = time.Second
+
+// earliestRelease allows for the coarse clock of the driver's timer.
+const earliestRelease = ageingTime * 9 / 10
+
+// now reads the target's clock, once the queued ops have run.
+func (p pool) now() int64 {
+	GinkgoHelper()
+	return p.Sleep(0).Result().GetEndNs()
+}
+
+// drain has a link carry a write, and returns a time just before its release was asked for.
+func drain(link *traffic.Link) int64 {
+	GinkgoHelper()
+	write := hold(link)
+	before := link.Sleep(0)
+	link.Transferred(write...)
+	return before.Result().GetEndNs()
+}
+
+func senders(links ...*traffic.Link) []traffic.QP {
+	qps := make([]traffic.QP, len(links))
+	for i, link := range links {
+		qps[i] = link.Sender
+	}
+	return qps
+}
+
+func (p pool) observe(qps []traffic.QP) *wire.Result {
+	GinkgoHelper()
+	query := &wire.QueryDca{}
+	for _, qp := range qps {
+		query.Qps = append(query.Qps, qp.Handle)
+	}
+	return p.Must(p.Context, query).Result()
+}
+
+func (p pool) query(qps ...traffic.QP) *wire.DcaState {
+	GinkgoHelper()
+	return p.observe(qps).GetDca()
+}
+
+func buffersIn(observation *wire.Result) (buffers []wire.DcaQp_Buffer) {
+	for _, qp := range observation.GetDca().GetQps() {
+		buffers = append(buffers, qp.GetBuffer())
+	}
+	return buffers
+}
+
+func (p pool) buffers(qps ...traffic.QP) []wire.DcaQp_Buffer {
+	GinkgoHelper()
+	return buffersIn(p.observe(qps))
+}
+
+func (p pool) buffer(qp traffic.QP) wire.DcaQp_Buffer {
+	GinkgoHelper()
+	return p.buffers(qp)[0]
+}
+
+// watch returns a function that gives the bytes pinned since. Make all other objects first.
+func (p pool) watch() (grown func() int64) {
+	GinkgoHelper()
+	before := p.Pinned()
+	return func() int64 { return p.Pinned() - before }
+}
+
+// settle makes no verbs call until the QPs have all detached or it is long overdue,
+// and returns its last observation.
+func (p pool) settle(qps ...traffic.QP) (last *wire.Result) {
+	GinkgoHelper()
+	const step = ageingTime / 8
+	// Churn on the pool would keep restarting its timer.
+	p.Lab.Quietly(func() {
+		last = p.observe(qps)
+		for deadline := last.GetEndNs() + int64(3*ageingTime+p.Lab.Patience()); slices.Contains(buffersIn(last), attached) && last.GetStartNs() < deadline; {
+			p.Sleep(step)
+			last = p.observe(qps)
+		}
+	})
+	return last
+}
+
+// released requires that the links' senders give their buffers back.
+func (p pool) released(links ...*traffic.Link) {
+	GinkgoHelper()
+	p.Lab.Require("the buffers of idle QPs, in the end", buffersIn(p.settle(senders(links...)...))).To(HaveEach(detached))
+}
+
+// outlast waits for so many runs of the timer, and a little more.
+func (p pool) outlast(runs int) { p.Sleep(time.Duration(runs)*ageingTime + ageingTime/4) }
+
+// balances requires that the pages in use are those of the attached QPs. It must be
+// given all the pool's QPs, and one that is attached.
+func (p pool) balances(qps ...traffic.QP) {
+	GinkgoHelper()
+	var state *wire.DcaState
+	p.Lab.Quietly(func() { state = p.query(qps...) })
+	var owned int64
+	for _, qp := range state.GetQps() {
+		if qp.GetBuffer() == attached {
+			owned += int64(qp.GetBytes())
+		}
+	}
+	p.Lab.Require("bytes in attached buffers", owned).To(BeNumerically(">", 0))
+	if state.GetUsage() == nil {
+		p.Lab.Skip("the plugin cannot see how much of the pool is in use")
+	}
+	used := int64(state.GetUsage().GetTotalBytes()) - int64(state.GetUsage().GetFreeBytes())
+	p.Lab.Require("bytes in use, less those of the attached QPs", used-owned).To(BeZero())
+}
+
+// pollOnce polls a CQ that has nothing.
+func (p pool) pollOnce() *wire.Result {
+	GinkgoHelper()
+	return p.Must(p.bystander.CQ, &wire.Poll{Count: 1}).Result()
+}
