@@ -110,6 +110,9 @@ func find[T object](c *Call, handle wire.Handle) T {
 	found, ok := c.objects[handle].(T)
 	if !ok {
 		c.refuse(fmt.Errorf("#%d is no %T", handle, found))
+	} else if o := found.common(); o.removed && o.Kind != KindMR {
+		// A region keeps its handle after it is deregistered.
+		c.refuse(fmt.Errorf("#%d is being destroyed", handle))
 	}
 	return found
 }

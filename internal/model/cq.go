@@ -1,6 +1,7 @@
 package model
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -59,6 +60,10 @@ func (c *Call) poll(poll *wire.Poll) *wire.Result {
 	}
 	polled := &wire.Completions{}
 	c.World.Await(&cq.filled, time.Duration(poll.GetTimeoutNs()), func() bool {
+		if cq.removed {
+			c.refuse(errors.New("the CQ was destroyed during the poll"))
+			return true
+		}
 		polled.Entries = append(polled.Entries, c.pollOnce(cq, int(poll.GetCount())-len(polled.Entries))...)
 		cq.onNIC.Armed = true
 		return len(polled.Entries) == int(poll.GetCount())

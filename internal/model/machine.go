@@ -17,7 +17,7 @@ import (
 const (
 	PageBytes  = 4096
 	mtu        = 4096
-	maxDepth   = 1 << 15
+	MaxDepth   = 1 << 15
 	maxEntries = 32
 	maxCQE     = 1 << 22
 	vectors    = 4
@@ -108,7 +108,7 @@ func (m *Machine) describe() *wire.Device {
 	return &wire.Device{
 		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())), Address: &wire.Address{Gid: gid[:]},
 		MaxQp: m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
-		MaxQpWr: maxDepth, MaxSrqWr: maxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries,
+		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries,
 		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes,
 	}
 }

@@ -34,7 +34,7 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 	if len(chain) == 0 {
 		c.refuse(errEmptyChain)
 	}
-	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && c.err == nil {
+	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && !srq.removed && c.err == nil {
 		result, _ := postChain(chain, func(receive nic.Receive) wire.Errno { return c.postToSRQ(srq, receive) })
 		return result
 	}

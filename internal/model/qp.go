@@ -76,7 +76,7 @@ func (c *Call) checkQP(qp *QP) wire.Errno {
 	switch {
 	case !qp.carriesTraffic() && !slices.Contains(c.Personality.Transports, qp.Type):
 		return wire.Errno_EOPNOTSUPP
-	case max(qp.Cap.MaxSendWr, qp.Cap.MaxRecvWr) > maxDepth, max(qp.Cap.MaxSendSge, qp.Cap.MaxRecvSge) > maxEntries:
+	case max(qp.Cap.MaxSendWr, qp.Cap.MaxRecvWr) > MaxDepth, max(qp.Cap.MaxSendSge, qp.Cap.MaxRecvSge) > maxEntries:
 		return wire.Errno_EINVAL
 	case qp.SRQ != nil && (!qp.carriesTraffic() || qp.SRQ.Type != wire.SrqType_BASIC):
 		return wire.Errno_EINVAL

@@ -21,7 +21,11 @@ const EntryBytes = 16
 
 func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
 	pd := c.findDomain(KindPD, create.GetPd())
-	xrcd, cq := findOptional[*Domain](c, create.GetXrcd()), findOptional[*CQ](c, create.GetCq())
+	cq := findOptional[*CQ](c, create.GetCq())
+	var xrcd *Domain
+	if create.GetXrcd() != 0 {
+		xrcd = c.findDomain(KindXRCD, create.GetXrcd())
+	}
 	if c.err != nil {
 		return nil
 	}
@@ -30,7 +34,7 @@ func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
 	switch xrc := srq.Type == wire.SrqType_XRC; {
 	case !c.Device.Can(wire.FeatureSRQ), srq.Type == wire.SrqType_TAG_MATCHING, xrc && !c.Device.Can(wire.FeatureXRC):
 		return Null(wire.Errno_EOPNOTSUPP)
-	case depth > maxDepth, entries > maxEntries, xrc && (xrcd == nil || cq == nil):
+	case depth > MaxDepth, entries > maxEntries, xrc && (xrcd == nil || cq == nil):
 		return Null(wire.Errno_EINVAL)
 	case depth == 0 && traits.ZeroDepth != wire.Errno_OK:
 		return Null(traits.ZeroDepth)
@@ -89,7 +93,7 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 		if !c.Device.Can(wire.FeatureSRQResize) {
 			return Status(c.Personality.SRQ.ResizeRefusal)
 		}
-		if depth = c.Personality.SRQ.Depth(asked); asked == 0 || asked > maxDepth || asked < limit || int(depth) < len(srq.Receives) {
+		if depth = c.Personality.SRQ.Depth(asked); asked == 0 || asked > MaxDepth || asked < limit || int(depth) < len(srq.Receives) {
 			return Status(wire.Errno_EINVAL)
 		}
 	}

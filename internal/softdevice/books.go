@@ -25,6 +25,7 @@ type Device struct {
 	tables     []*table
 	violations []*wire.Violation
 	refusal    *wire.Refusal
+	refused    int
 	commands   log[*wire.Command]
 	flights    log[*wire.Flight]
 }
@@ -70,12 +71,16 @@ func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) b
 	if r := d.refusal; r != nil && (r.Action == wire.Command_ANY || r.Action == action) && (r.Kind == wire.DeviceObject_ANY || r.Kind == kind) {
 		if command.Refused = r.After == 0; command.Refused {
 			d.refusal = nil
+			d.refused++
 		}
 		r.After--
 	}
 	d.commands.add(command, recordBytes)
 	return !command.Refused
 }
+
+// Refused counts the commands that were.
+func (d *Device) Refused() int { return d.refused }
 
 // Create enters an object, unless the command is refused. The caller may go on updating it.
 func (d *Device) Create(object *wire.DeviceObject) bool {

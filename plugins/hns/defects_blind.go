@@ -10,7 +10,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 
-// blindDefects were chosen from the rules and the model, without sight of the specs.
+// blindDefects were chosen by a language model that saw the rules and the model, and not the specs.
 var blindDefects = []model.Defect{
 	{
 		Name: "dca-opt-in-sticks", Rule: "DCA-1",
@@ -322,40 +322,3 @@ var blindDefects = []model.Defect{
 		},
 	},
 }
-
-// An alteredDriver has a field for each of some methods, which starts as the embedded driver's own.
-type alteredDriver struct {
-	*hip09.Driver
-	opened   func(*model.Context, *wire.Open)
-	closing  func(*model.Context)
-	reserve  func(*model.Call, *model.Object) wire.Errno
-	shapeQP  func(*model.QP, *wire.CreateQp) wire.Errno
-	posting  func(*model.Call, *model.QP, bool) int32
-	posted   func(*model.Call, *model.QP, int)
-	polled   func(*model.Call, *model.Context, []*model.QP)
-	modified func(*model.Call, *model.QP)
-}
-
-func alterDriver(m *model.Machine) *alteredDriver {
-	d := m.Driver.(*hip09.Driver)
-	altered := &alteredDriver{d, d.Opened, d.Closing, d.Reserve, d.ShapeQP, d.Posting, d.Posted, d.Polled, d.Modified}
-	m.Driver = altered
-	return altered
-}
-
-func (d *alteredDriver) Opened(x *model.Context, open *wire.Open)  { d.opened(x, open) }
-func (d *alteredDriver) Closing(x *model.Context)                  { d.closing(x) }
-func (d *alteredDriver) Posted(c *model.Call, qp *model.QP, n int) { d.posted(c, qp, n) }
-func (d *alteredDriver) Modified(c *model.Call, qp *model.QP)      { d.modified(c, qp) }
-
-func (d *alteredDriver) Reserve(c *model.Call, o *model.Object) wire.Errno { return d.reserve(c, o) }
-
-func (d *alteredDriver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
-	return d.shapeQP(qp, create)
-}
-
-func (d *alteredDriver) Posting(c *model.Call, qp *model.QP, sends bool) int32 {
-	return d.posting(c, qp, sends)
-}
-
-func (d *alteredDriver) Polled(c *model.Call, x *model.Context, qps []*model.QP) { d.polled(c, x, qps) }

@@ -18,6 +18,6 @@ func personality() *model.Personality {
 			Depth: model.PowerOfTwo, ZeroEntries: wire.Errno_EINVAL, ResizeRefusal: wire.Errno_EOPNOTSUPP, PostToQP: wire.Errno_EOPNOTSUPP,
 		},
 		NewDriver: func(m *model.Machine) model.Driver { return hip09.NewDriver(m) },
-		Defects:   slices.Concat(blindDefects),
+		Defects:   slices.Concat(blindDefects, sightedDefects),
 	}
 }

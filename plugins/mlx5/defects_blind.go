@@ -8,15 +8,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
-// blindDefects were chosen from the rules and the model, without sight of the specs.
+// blindDefects were chosen by a language model that saw the rules and the model, and not the specs.
 var blindDefects = []model.Defect{
 	{
 		Name: "credit-mode-left-in-context", Rule: "CREDIT-3",
 		Summary: "The mode field is set but never cleared, so a QP inherits packet mode from an earlier one with its number.",
 		Plant: func(m *model.Machine) {
 			field := map[uint32]bool{}
-			afterQPVerb(m, func(op *wire.Op, qp *model.QP) {
-				if op.GetCreateQp() != nil && qp.Type == wire.QpType_RC {
+			model.AfterVerbOn(m, func(c *model.Call, qp *model.QP, _ *wire.Result) {
+				if c.Op.GetCreateQp() != nil && qp.Type == wire.QpType_RC {
 					field[qp.Number] = field[qp.Number] || qp.View.GetPacketCredits()
 					qp.View.PacketCredits = field[qp.Number]
 				}
@@ -27,8 +27,8 @@ var blindDefects = []model.Defect{
 		Name: "credit-flag-overwritten", Rule: "CREDIT-6",
 		Summary: "Another create flag is assigned and not ORed in, which drops the request for packet mode.",
 		Plant: func(m *model.Machine) {
-			afterQPVerb(m, func(op *wire.Op, qp *model.QP) {
-				if op.GetCreateQp().GetOtherFlag() == wire.CreateQp_VALID {
+			model.AfterVerbOn(m, func(c *model.Call, qp *model.QP, _ *wire.Result) {
+				if c.Op.GetCreateQp().GetOtherFlag() == wire.CreateQp_VALID {
 					qp.View.PacketCredits = false
 				}
 			})
@@ -53,8 +53,8 @@ var blindDefects = []model.Defect{
 		Summary: "Packet grants are compared as plain PSNs, so one past the wrap looks old and the requester stalls.",
 		Plant: func(m *model.Machine) {
 			first := map[*model.QP]int64{}
-			afterQPVerb(m, func(op *wire.Op, qp *model.QP) {
-				if modify := op.GetModifyQp(); modify != nil && modify.SendPsn != nil {
+			model.AfterVerbOn(m, func(c *model.Call, qp *model.QP, _ *wire.Result) {
+				if modify := c.Op.GetModifyQp(); modify != nil && modify.SendPsn != nil {
 					first[qp] = int64(modify.GetSendPsn())
 				}
 			})
@@ -157,39 +157,4 @@ var blindDefects = []model.Defect{
 			})
 		},
 	},
-}
-
-// afterQPVerb follows each verb that succeeds and leaves its handle naming a QP.
-func afterQPVerb(m *model.Machine, then func(*wire.Op, *model.QP)) {
-	verb := m.Verb
-	m.Verb = func(c *model.Call) *wire.Result {
-		result := verb(c)
-		if qp := model.Lookup[*model.QP](c, c.Op.GetHandle()); qp != nil && result != nil && !result.Failed() {
-			then(c.Op, qp)
-		}
-		return result
-	}
-}
-
-// alteredCredits has a field for each of two methods, which starts as the embedded account's own.
-type alteredCredits struct {
-	nic.Credits
-	room   func(nic.Next) int64
-	credit func(nic.Grant)
-}
-
-func (a *alteredCredits) Room(next nic.Next) int64 { return a.room(next) }
-func (a *alteredCredits) Credit(grant nic.Grant)   { a.credit(grant) }
-
-// alterAccounts alters each new account of type T, and leaves the others correct.
-func alterAccounts[T nic.Credits](m *model.Machine, alter func(qp *model.QP, correct T, altered *alteredCredits)) {
-	newCredits := m.NewCredits
-	m.NewCredits = func(qp *model.QP) nic.Credits {
-		account := newCredits(qp)
-		altered := &alteredCredits{account, account.Room, account.Credit}
-		if correct, ok := account.(T); ok {
-			alter(qp, correct, altered)
-		}
-		return altered
-	}
 }

@@ -7,16 +7,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
-	"github.com/rdmacheck/rdmacheck/internal/pool"
 )
 
-// blindDefects were chosen from the rules and the model, without sight of the specs.
+// blindDefects were chosen by a language model that saw the rules and the model, and not the specs.
 var blindDefects = []model.Defect{
 	{
 		Name: "srq-sge-overstated", Rule: "SRQ-1",
 		Summary: "Create writes back max_sge rounded up to a power of two, but posts are held to the number asked for.",
 		Plant: func(m *model.Machine) {
-			afterEachVerb(m, func(c *model.Call, result *wire.Result) {
+			m.AfterVerb(func(c *model.Call, result *wire.Result) {
 				if granted := result.GetSrq(); granted != nil && c.Op.GetCreateSrq() != nil {
 					granted.MaxSge = model.PowerOfTwo(granted.MaxSge)
 				}
@@ -27,7 +26,7 @@ var blindDefects = []model.Defect{
 		Name: "srq-failed-chain-unpublished", Rule: "SRQ-5",
 		Summary: "A chain that stops at a bad request returns without moving the producer index, so the requests before it are lost.",
 		Plant: func(m *model.Machine) {
-			afterSRQVerb(m, func(_ *model.Call, srq *model.SRQ, result *wire.Result) {
+			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, result *wire.Result) {
 				srq.Receives = srq.Receives[:len(srq.Receives)-int(result.GetBadWr())]
 			})
 		},
@@ -36,7 +35,7 @@ var blindDefects = []model.Defect{
 		Name: "srq-resize-disarms", Rule: "SRQ-7",
 		Summary: "A resize stores the limit field even when the mask leaves it out, which disarms the limit.",
 		Plant: func(m *model.Machine) {
-			afterSRQVerb(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
+			model.AfterVerbOn(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
 				if modify := c.Op.GetModifySrq(); modify.GetMaxWr() > 0 && modify.Limit == nil && !result.Failed() {
 					srq.OnNIC.Limit = 0
 				}
@@ -48,7 +47,7 @@ var blindDefects = []model.Defect{
 		Summary: "A limit that has fired arms itself again once the SRQ is refilled to it.",
 		Plant: func(m *model.Machine) {
 			limits := map[*model.SRQ]uint32{}
-			afterSRQVerb(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
+			model.AfterVerbOn(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
 				if modify := c.Op.GetModifySrq(); modify != nil && modify.Limit != nil && !result.Failed() {
 					limits[srq] = modify.GetLimit()
 				} else if c.Op.GetPostRecv() != nil && len(srq.Receives) >= int(limits[srq]) {
@@ -61,7 +60,7 @@ var blindDefects = []model.Defect{
 		Name: "srq-late-refusal-keeps-limit", Rule: "SRQ-9",
 		Summary: "Modify stores the new limit before it finds that the posted receives do not fit the new size, and does not undo that.",
 		Plant: func(m *model.Machine) {
-			afterSRQVerb(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
+			model.AfterVerbOn(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
 				modify := c.Op.GetModifySrq()
 				passesFirstChecks := modify.GetMaxWr() > 0 && modify.Limit != nil && modify.GetLimit() <= modify.GetMaxWr()
 				if result.Failed() && passesFirstChecks && int(modify.GetMaxWr()) < len(srq.Receives) {
@@ -81,7 +80,7 @@ var blindDefects = []model.Defect{
 				untilEnd[srq] = (untilEnd[srq] + slots - 1) % slots
 				return take(srq)
 			}
-			afterSRQVerb(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
+			model.AfterVerbOn(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
 				if c.Op.GetModifySrq().GetMaxWr() > 0 && !result.Failed() {
 					end := min(untilEnd[srq], len(srq.Receives))
 					srq.Receives, untilEnd[srq] = slices.Concat(srq.Receives[end:], srq.Receives[:end]), 0
@@ -93,7 +92,7 @@ var blindDefects = []model.Defect{
 		Name: "srq-reset-drops-reference", Rule: "SRQ-12",
 		Summary: "A QP that is moved to RESET drops its reference on the SRQ, which can then be destroyed under it.",
 		Plant: func(m *model.Machine) {
-			afterEachVerb(m, func(c *model.Call, result *wire.Result) {
+			m.AfterVerb(func(c *model.Call, result *wire.Result) {
 				qp, modify := model.Lookup[*model.QP](c, c.Op.GetHandle()), c.Op.GetModifyQp()
 				if modify == nil || modify.GetState() != wire.QpState_RESET || result.Failed() || qp.SRQ == nil {
 					return
@@ -157,7 +156,7 @@ var blindDefects = []model.Defect{
 		Name: "srq-pin-failure-holds-pd", Rule: "SRQ-25",
 		Summary: "A create that cannot pin its ring returns without dropping its reference on the PD.",
 		Plant: func(m *model.Machine) {
-			afterEachVerb(m, func(c *model.Call, result *wire.Result) {
+			m.AfterVerb(func(c *model.Call, result *wire.Result) {
 				// Without a trip into the kernel, it was the library that ran out of memory.
 				if create := c.Op.GetCreateSrq(); create != nil && result.GetErrno() == wire.Errno_ENOMEM && c.Ioctls > 0 {
 					model.Lookup[*model.Domain](c, create.GetPd()).Users++
@@ -206,7 +205,7 @@ var blindDefects = []model.Defect{
 		Summary: "Put clears the SRQ's limit, so the next holder gets no event.",
 		Plant: func(m *model.Machine) {
 			var newest *model.SRQ
-			afterSRQVerb(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { newest = srq })
+			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { newest = srq })
 			alterEachPool(m, func(p *alteredPool) {
 				members := map[wire.Handle]*model.SRQ{}
 				p.driver.create = func(srq wire.Handle, attr *wire.SrqAttr) wire.Errno {
@@ -262,60 +261,4 @@ var blindDefects = []model.Defect{
 			})
 		},
 	},
-}
-
-// afterEachVerb leaves out ops that misuse the model, which have no result.
-func afterEachVerb(m *model.Machine, then func(*model.Call, *wire.Result)) {
-	verb := m.Verb
-	m.Verb = func(c *model.Call) *wire.Result {
-		result := verb(c)
-		if result != nil {
-			then(c, result)
-		}
-		return result
-	}
-}
-
-func afterSRQVerb(m *model.Machine, then func(*model.Call, *model.SRQ, *wire.Result)) {
-	afterEachVerb(m, func(c *model.Call, result *wire.Result) {
-		if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil {
-			then(c, srq, result)
-		}
-	})
-}
-
-// An alteredPool has a field for each method, which starts as the embedded pool's own.
-type alteredPool struct {
-	pool.Pool
-	driver  *alteredSRQs
-	init    func([]wire.Handle, *wire.SrqAttr) wire.Errno
-	get     func() (wire.Handle, bool)
-	put     func(wire.Handle) wire.Errno
-	destroy func() wire.Errno
-}
-
-func (p *alteredPool) Init(srqs []wire.Handle, a *wire.SrqAttr) wire.Errno { return p.init(srqs, a) }
-func (p *alteredPool) Get() (wire.Handle, bool)                            { return p.get() }
-func (p *alteredPool) Put(srq wire.Handle) wire.Errno                      { return p.put(srq) }
-func (p *alteredPool) Destroy() wire.Errno                                 { return p.destroy() }
-
-// alteredSRQs does the same for the calls that a pool makes.
-type alteredSRQs struct {
-	pool.SRQs
-	create  func(wire.Handle, *wire.SrqAttr) wire.Errno
-	destroy func(wire.Handle) wire.Errno
-}
-
-func (s *alteredSRQs) Create(srq wire.Handle, a *wire.SrqAttr) wire.Errno { return s.create(srq, a) }
-func (s *alteredSRQs) Destroy(srq wire.Handle) wire.Errno                 { return s.destroy(srq) }
-
-func alterEachPool(m *model.Machine, alter func(*alteredPool)) {
-	newPool := m.NewPool
-	m.NewPool = func(srqs pool.SRQs) pool.Pool {
-		driver := &alteredSRQs{srqs, srqs.Create, srqs.Destroy}
-		correct := newPool(driver)
-		p := &alteredPool{correct, driver, correct.Init, correct.Get, correct.Put, correct.Destroy}
-		alter(p)
-		return p
-	}
 }

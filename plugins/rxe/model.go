@@ -15,6 +15,6 @@ func personality() *model.Personality {
 		TableEntries:   1 << 20,
 		SRQ:            model.SRQTraits{Depth: model.PowerOfTwoLessOne, ZeroDepth: wire.Errno_EINVAL, PostToQP: wire.Errno_EINVAL},
 		ReceiveFailure: wire.Status_LOC_QP_OP_ERR,
-		Defects:        slices.Concat(blindDefects),
+		Defects:        slices.Concat(blindDefects, sightedDefects),
 	}
 }

@@ -179,7 +179,7 @@ var onlyRC = harness.Rule{
 			if _, result := h.TryQP(request(false)); result.Failed() {
 				lab.Skip("the device has no QPs of this type, so a refusal would prove nothing")
 			}
-			refusedCleanly(h, "create a "+kind.String()+" QP with the flag", request(true))
+			refusedCleanly(h, "create with the flag and the type "+kind.String(), request(true))
 		},
 			Entry("UD", wire.QpType_UD), Entry("UC", wire.QpType_UC),
 			Entry("XRC_SEND", xrc, wire.QpType_XRC_SEND), Entry("XRC_RECV", xrc, wire.QpType_XRC_RECV),

@@ -62,7 +62,7 @@ var advertised = harness.Rule{
 
 var noLimit = harness.Rule{
 	ID:        "CREDIT-15",
-	Statement: "Code 31 means no limit, and not none. A QP on an SRQ always sends it.",
+	Statement: "Code 31 means no limit, and not none. In message mode, a QP on an SRQ always sends it.",
 	Source:    rdmavt,
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -82,7 +82,11 @@ var noLimit = harness.Rule{
 				link.Transferred(link.Send(link.Request(wire.Opcode_RDMA_READ, traffic.Payload))...)
 				link.Delivers(posted...)
 			}).acks()
-			lab.Require("the credit codes", acks).To(HaveEach(HaveField("Code", BeEquivalentTo(noLimitCode))))
+			var codes []uint32
+			for _, ack := range acks {
+				codes = append(codes, ack.GetCode())
+			}
+			lab.Require("the credit codes", slices.Compact(codes)).To(Equal([]uint32{noLimitCode}))
 		})
 
 		It("lets the requester send all that it has", harness.ByDevice, func() {

@@ -18,6 +18,14 @@ var firstInChunk = harness.Rule{
 	Specs: func(lab *harness.Lab) {
 		forEach(allKinds, lab, "makes each of many %ss work", nil, func(f factory) { f.work(f.make(severalChunks)...) })
 
+		forEach(allKinds, lab, "makes %ss work in chunks that were emptied before", nil, func(f factory) {
+			for range 2 {
+				objects := f.make(2 * severalChunks)
+				f.work(objects[0], objects[severalChunks], objects[len(objects)-1])
+				f.Destroys(objects...)
+			}
+		})
+
 		forEach(allKinds, lab, "announces a chunk once, and only when %ss need it", chunked, func(f factory) {
 			lab.Quietly(func() {
 				before, _ := f.table()

@@ -43,7 +43,7 @@ func pair(host traffic.Host) *traffic.Link {
 func fails(link *traffic.Link, request traffic.Message) {
 	GinkgoHelper()
 	link.Send(request)
-	link.Lab.Require("the completion of a forbidden access", traffic.Statuses(link.Sender.Completions(1))).To(HaveExactElements(Not(Equal(wire.Status_SUCCESS))))
+	link.Lab.Require("a forbidden access ends in an error", traffic.Errors(link.Sender.Completions(1))).To(Equal([]bool{true}))
 }
 
 var keys = harness.Rule{

@@ -35,7 +35,7 @@ var ageing = harness.Rule{
 			for tries := 0; tries < 3 && quickest > 3*ageingTime/2; tries++ {
 				asked := drain(link)
 				seen := p.settle(link.Sender)
-				lab.Require("the buffers of idle QPs, in the end", buffersIn(seen)).To(HaveEach(detached))
+				lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(seen))).To(only(detached))
 				quickest = min(quickest, time.Duration(seen.GetEndNs()-asked))
 			}
 			lab.Vendor("the release comes no sooner than a second", quickest >= earliestRelease).To(BeTrue())
@@ -49,7 +49,7 @@ var ageing = harness.Rule{
 			query := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_QUERY, Kind: wire.DeviceObject_QP}, func() {
 				asked = drain(link)
 				seen := p.settle(link.Sender)
-				lab.Require("the buffers of idle QPs, in the end", buffersIn(seen)).To(HaveEach(detached))
+				lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(seen))).To(only(detached))
 				freed = seen.GetEndNs()
 			})
 			lab.Vendor("the device is asked before a release", query != nil).To(BeTrue())
@@ -98,7 +98,7 @@ var ageing = harness.Rule{
 				link.Send(stalled[i]...)
 				p.Sleep(apart)
 			}
-			lab.Require("the buffers of QPs with sends outstanding", p.buffers(senders(links...)...)).To(HaveEach(attached))
+			lab.Require("the buffers of QPs with sends outstanding", distinct(p.buffers(senders(links...)...))).To(only(attached))
 			p.balances(senders(links...)...)
 			for i, link := range links {
 				link.Feeds(stalled[i])

@@ -100,14 +100,14 @@ var lazyAttach = harness.Rule{
 				qps = append(qps, p.NewQP(p.requestOn(cq)).Loop().Sender, p.NewQP(withRQ(p.requestOn(cq))).Loop().Sender)
 			}
 			lab.Require("bytes pinned by 100 DCA QPs", grown()).To(BeNumerically("<", forOne))
-			lab.Require("their buffers", p.buffers(qps...)).To(HaveEach(detached))
+			lab.Require("their buffers", distinct(p.buffers(qps...))).To(only(detached))
 		})
 
 		It("attaches at the first send, and that QP alone", harness.ByDriver, func() {
 			busy, idle := p.loop(), p.loop()
 			grown := p.watch()
 			write := hold(busy)
-			lab.Require("the buffers", p.buffers(busy.Sender, idle.Sender)).To(HaveExactElements(attached, detached))
+			lab.Require("the buffers", p.buffers(busy.Sender, idle.Sender)).To(Equal([]wire.DcaQp_Buffer{attached, detached}))
 			lab.Require("bytes pinned by the post", grown()).To(BeNumerically(">=", p.query(busy.Sender).GetQps()[0].GetBytes()))
 			busy.Transferred(write...)
 		})

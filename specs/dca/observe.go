@@ -71,6 +71,13 @@ func (p pool) buffer(qp traffic.QP) wire.DcaQp_Buffer {
 	return p.buffers(qp)[0]
 }
 
+// distinct leaves out the counts, so that a known list can give the value.
+func distinct(buffers []wire.DcaQp_Buffer) []wire.DcaQp_Buffer {
+	return slices.Compact(slices.Sorted(slices.Values(buffers)))
+}
+
+func only(buffer wire.DcaQp_Buffer) OmegaMatcher { return Equal([]wire.DcaQp_Buffer{buffer}) }
+
 // watch returns a function that gives the bytes pinned since. Make all other objects first.
 func (p pool) watch() (grown func() int64) {
 	GinkgoHelper()
@@ -97,7 +104,7 @@ func (p pool) settle(qps ...traffic.QP) (last *wire.Result) {
 // released requires that the links' senders give their buffers back.
 func (p pool) released(links ...*traffic.Link) {
 	GinkgoHelper()
-	p.Lab.Require("the buffers of idle QPs, in the end", buffersIn(p.settle(senders(links...)...))).To(HaveEach(detached))
+	p.Lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(p.settle(senders(links...)...)))).To(only(detached))
 }
 
 // outlast waits for so many runs of the timer, and a little more.

@@ -78,7 +78,7 @@ var transports = harness.Rule{
 
 		It("carries sends between two RC QPs that both borrow", harness.ByDriver, func() {
 			link := p.Join(p.NewQP(withRQ(p.request())), p.NewQP(withRQ(p.request())), lab.Path(rc))
-			lab.Require("the buffers of RC QPs", p.buffers(link.Sender, link.Receiver)).To(HaveEach(detached))
+			lab.Require("the buffers of RC QPs", distinct(p.buffers(link.Sender, link.Receiver))).To(only(detached))
 			link.Delivers(link.Receiver.Post(3)...)
 			link.Reversed().Delivers(link.Sender.Post(3)...)
 		})
@@ -102,7 +102,7 @@ var transports = harness.Rule{
 			}
 			link := p.Join(datagramQP(), datagramQP(), lab.Path(wire.QpType_UD))
 			link.Delivers(link.Receiver.Post(2)...)
-			lab.Require("the buffers of UD QPs", p.buffers(link.Sender, link.Receiver)).To(HaveEach(ordinary))
+			lab.Require("the buffers of UD QPs", distinct(p.buffers(link.Sender, link.Receiver))).To(only(ordinary))
 		})
 	},
 }

@@ -89,13 +89,17 @@ func bufferBytes(lab *harness.Lab) int64 {
 	return pages(lab, 4)
 }
 
-// holding opens a pool in which just so many of the usual buffers fit.
+// roomFor returns the settings of a pool in which just so many of the usual buffers fit.
+func roomFor(lab *harness.Lab, buffers int64) *wire.DcaPool {
+	GinkgoHelper()
+	// One chunk with a page to spare, so that it does not matter whether max itself may be reached.
+	size := buffers*bufferBytes(lab) + pages(lab, 1)
+	return settings(size, size, unset)
+}
+
 func holding(lab *harness.Lab, buffers int64) pool {
 	GinkgoHelper()
-	// One chunk for them all, so that it does not matter whether max itself may be reached.
-	b := bufferBytes(lab)
-	size := buffers*b + pages(lab, 1)
-	return open(lab, settings(size, size, unset))
+	return open(lab, roomFor(lab, buffers))
 }
 
 // loop makes the usual DCA QP, connected to itself.

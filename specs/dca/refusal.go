@@ -126,6 +126,20 @@ var noEviction = harness.Rule{
 			lab.Vendor("the post's error", result.Cause()).To(Equal(wire.Errno_ENOMEM))
 		})
 
+		It("takes the same request on a prime QP, whose posts do not go through the driver", harness.ByDriver, func() {
+			s := roomFor(lab, 1)
+			s.PrimeQps = new(uint32(1))
+			p := open(lab, s)
+			holder, link := p.loop(), p.loop()
+			hold(holder)
+			write := link.Write()
+			for range 2 {
+				p.Refused("a post to a full pool", tryPost(link, write))
+			}
+			reset(holder)
+			link.Transferred(link.Send(write)...)
+		})
+
 		DescribeTable("takes the same request once the holder", harness.ByDriver, func(free func([]traffic.Message)) {
 			held, write := hold(holder), link.Write()
 			for range 2 {

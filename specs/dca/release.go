@@ -171,7 +171,7 @@ var releaseTrigger = harness.Rule{
 			}
 			hold(links...)
 			p.Sleep(lab.Quiet())
-			lab.Require("the completions", traffic.Statuses(links[0].Sender.Completions(len(links)))).To(And(HaveLen(len(links)), HaveEach(wire.Status_SUCCESS)))
+			lab.Require("the completions", traffic.Statuses(links[0].Sender.Completions(len(links)))).To(Equal(traffic.Successes(len(links))))
 			p.released(links...)
 		})
 	},
@@ -286,11 +286,11 @@ var closing = harness.Rule{
 	Statement: "Closing the context, or the end of its process, unpins every chunk, with live QPs too.",
 	Source:    "implementation: cleanup_dca_context",
 	Specs: func(lab *harness.Lab) {
-		// busyPool has chunks that are in use, ageing and free.
+		// busyPool has chunks of one unit and of several, which are in use, ageing and free.
 		busyPool := func(process *harness.Process) pool {
 			GinkgoHelper()
-			p := openIn(lab, process, settings(pages(lab, 4), unset, unset))
-			links := p.loops(6)
+			p := openIn(lab, process, settings(pages(lab, 1), unset, unset))
+			links := append(p.loops(5), p.NewQP(short(p.request())).Loop())
 			writes := hold(links...)
 			finish(links[:2], writes)
 			reset(links[2:4]...)

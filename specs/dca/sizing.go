@@ -125,6 +125,17 @@ var growth = harness.Rule{
 			lab.Require("bytes pinned while enough were free", grown()).To(BeZero())
 		})
 
+		It("grows again, up to max, after it has shrunk", harness.ByDriver, func() {
+			p := open(lab, settings(b, 4*b, 0))
+			for range 3 {
+				links := p.loops(3)
+				grown := p.watch()
+				work(links...)
+				reset(links...)
+				lab.Require("bytes kept", grown()).To(BeZero())
+			}
+		})
+
 		It("cannot attach at all when max is one buffer", harness.ByDriver, func() {
 			lab.Vendor("QPs that get a buffer", admitted(open(lab, settings(b, b, unset)).loops(1))).To(BeZero())
 		})
@@ -261,17 +272,6 @@ var shrinking = harness.Rule{
 		},
 			Entry("the start", 0), Entry("the middle", 1), Entry("the end", 2),
 		)
-
-		It("grows again, up to max, after it has shrunk", harness.ByDriver, func() {
-			p := open(lab, settings(b, 4*b, 0))
-			for range 3 {
-				links := p.loops(3)
-				grown := p.watch()
-				work(links...)
-				reset(links...)
-				lab.Require("bytes kept", grown()).To(BeZero())
-			}
-		})
 	},
 }
 

@@ -177,6 +177,21 @@ var failedCreate = harness.Rule{
 			})
 		})
 
+		It("holds no PD after a create that was short of memory, whichever step that stops", harness.ByDriver, func() {
+			host := traffic.Open(lab)
+			shortages := []*wire.Shortage{{Of: &wire.Shortage_LockableBytes{}}}
+			for mallocs := range uint32(4) {
+				shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: mallocs}})
+			}
+			for _, shortage := range shortages {
+				// A driver that does not need what is short grants the SRQ.
+				pd, srq := host.WithNewPD().PD, host.NewHandle()
+				host.TryShortOf(shortage, srq, &wire.CreateSrq{Pd: pd, Attr: traffic.Attr(traffic.Depth)})
+				host.Must(srq, &wire.Destroy{IfPresent: true})
+				host.Accepted("free the PD afterwards", host.Try(pd, &wire.Destroy{}))
+			}
+		})
+
 		It("leaves nothing when the rdma cgroup refuses it, and succeeds later", harness.ByDriver, func() {
 			host := traffic.Open(lab)
 			spare := host.WithNewPD()

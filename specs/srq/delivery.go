@@ -135,6 +135,17 @@ var consumers = harness.Rule{
 			link.Delivers(posted[1])
 		})
 
+		It("takes one for each message that has an immediate and no payload", harness.ByDevice, func() {
+			link := srq.Connect(rc)
+			var messages []traffic.Message
+			for _, opcode := range []wire.Opcode{wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND_WITH_IMM, wire.Opcode_RDMA_WRITE_WITH_IMM} {
+				messages = append(messages, link.Request(opcode, 0))
+			}
+			receives := srq.PostThese(link.ReceivesFor(messages)...)
+			link.Exchanged(link.Send(messages...), receives)
+			link.Delivers(srq.Post(1)...)
+		})
+
 		It("takes none for a write", harness.ByDevice, func() {
 			write := oneSided(wire.Opcode_RDMA_WRITE, severalPackets(), func(traffic.Message) {})
 			lab.Require("wrong bytes in the written memory", srq.Differences(write.Seed, write.Remote)()).To(BeZero())

@@ -66,6 +66,13 @@ var limitEvent = harness.Rule{
 			lab.Vendor("the event is raised for a limit that was never reached from above", srq.LimitReached()).To(BeTrue())
 		})
 
+		It("stays armed through a modify that does not set the limit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
+			srq.Resize(2 * traffic.Depth)
+			lab.Require("the limit queried", srq.Query().GetLimit()).To(BeEquivalentTo(5))
+			srq.Connect(rc).Delivers(posted[:4]...)
+			lab.Require("the event is raised below the limit", srq.LimitReached()).To(BeTrue())
+		})
+
 		It("raises the event for that SRQ alone", harness.ByDevice, func() {
 			other := srq.NewSRQ()
 			other.Post(8)

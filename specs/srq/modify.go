@@ -45,6 +45,10 @@ var atomicModify = harness.Rule{
 			changesNothing(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1), Limit: new(uint32(1))})
 		})
 
+		It("sets no valid limit beside a size that the posted receives do not fit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
+			changesNothing(&wire.ModifySrq{MaxWr: new(uint32(3)), Limit: new(uint32(1))})
+		})
+
 		It("sets no valid size beside an invalid limit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
 			changesNothing(&wire.ModifySrq{MaxWr: new(4 * before.GetMaxWr()), Limit: new(lab.Device().GetMaxSrqWr() + 1)})
 		})

@@ -33,6 +33,17 @@ var lastWQE = harness.Rule{
 			lab.Require("the receiver's state", link.Receiver.State()).To(Equal(wire.QpState_ERR))
 		})
 
+		It("raises the event again after it was reset and connected anew", harness.ByDevice, func() {
+			link := srq.Connect(rc)
+			for range 2 {
+				link.Receiver.MoveTo(wire.QpState_ERR)
+				lab.Require("the last-WQE event is raised", link.Receiver.LastWQEReached()).To(BeTrue())
+				// A driver that repeats the event must not pass on the strength of the first ERR.
+				link.Reconnect(lab.Path(rc))
+				link.Events(link.Receiver.Handle)
+			}
+		})
+
 		It("raises none for a healthy QP on the SRQ, or for a QP without one", harness.ByDevice, func() {
 			failed, healthy := srq.Connect(rc), srq.Connect(rc)
 			failed.Receiver.MoveTo(wire.QpState_ERR)
@@ -131,9 +142,8 @@ func failsIn(link *traffic.Link, receive *wire.RecvRequest, want *wire.Statuses)
 	lab := link.Lab
 	link.Send(link.Message(traffic.Payload))
 	sent, received := link.Sender.Completions(1), link.Receiver.Completions(1)
-	oneError := HaveExactElements(Not(Equal(wire.Status_SUCCESS)))
-	lab.Require("the sender's completion of a refused message", traffic.Statuses(sent)).To(oneError)
-	lab.Require("the receiver's completion of a refused message", traffic.Statuses(received)).To(oneError)
+	lab.Require("a refused message ends in an error at the sender", traffic.Errors(sent)).To(Equal([]bool{true}))
+	lab.Require("a refused message ends in an error at the receiver", traffic.Errors(received)).To(Equal([]bool{true}))
 	lab.Require("the receives taken, by position", traffic.Positions(received, []*wire.RecvRequest{receive})).To(Equal([]int{0}))
 	if want != nil {
 		lab.Vendor("the sender's error", traffic.Statuses(sent)).To(HaveExactElements(want.GetSender()))

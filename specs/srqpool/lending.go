@@ -1,6 +1,8 @@
 package srqpool
 
 import (
+	"slices"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -24,6 +26,22 @@ var get = harness.Rule{
 			lab.Require("the SRQs handed out", []wire.Handle{p.tryGet(), p.tryGet(), p.tryGet()}).To(ConsistOf(srqs))
 			p.driverGains(0, func() { lab.Require("get from an empty pool", p.tryGet()).To(BeZero()) })
 			p.holds(nil, srqs)
+		})
+
+		It("yields each SRQ once to threads that ask together", harness.ByDriver, func() {
+			const threads, each = 4, 16
+			p, srqs := openPool(lab, threads*each)
+			tasks := make([]wire.Handle, threads)
+			for i := range tasks {
+				tasks[i] = p.Start(slices.Repeat([]*wire.Op{wire.On(p.handle, &wire.PoolGet{})}, each)...)
+			}
+			var yielded []wire.Handle
+			for _, task := range tasks {
+				for _, result := range p.Finish(task) {
+					yielded = append(yielded, result.GetBorrowed())
+				}
+			}
+			lab.Require("the SRQs handed out", slices.Sorted(slices.Values(yielded))).To(Equal(srqs))
 		})
 
 		It("gives two holders SRQs that do not share receives", harness.ByDevice, func() {

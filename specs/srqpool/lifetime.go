@@ -39,6 +39,14 @@ var initialise = harness.Rule{
 			p.holds(append(p.init(2), first[1]), first[:1])
 		})
 
+		It("takes the attributes of a second init from that init", harness.ByDriver, func() {
+			const deeper = 4 * traffic.Depth
+			p, _ := openPool(lab, 1)
+			p.get()
+			p.Must(p.handle, p.request(1, traffic.Attr(deeper)))
+			lab.Require("the max_wr of a pooled SRQ", p.get().Query().GetMaxWr()).To(BeNumerically(">=", deeper))
+		})
+
 		It("adds none for n = 0", harness.ByDriver, func() {
 			p, srqs := openPool(lab, 1)
 			p.driverGains(0, func() { p.init(0) })

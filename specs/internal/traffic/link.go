@@ -168,3 +168,12 @@ func Statuses(completions []*wire.Completion) []wire.Status {
 	}
 	return statuses
 }
+
+// Errors says of each request whether it ended in an error, of whatever kind.
+func Errors(completions []*wire.Completion) []bool {
+	failed := make([]bool, len(completions))
+	for i, completion := range completions {
+		failed[i] = completion.GetStatus() != wire.Status_SUCCESS
+	}
+	return failed
+}

@@ -72,7 +72,7 @@ func (m Message) Split(entries uint32) Message {
 func (l *Link) Completes(message Message) {
 	ginkgo.GinkgoHelper()
 	l.Send(message)
-	l.Lab.Require("the sender's completions", Statuses(l.Sender.Completions(1))).To(gomega.Equal(successes(1)))
+	l.Lab.Require("the sender's completions", Statuses(l.Sender.Completions(1))).To(gomega.Equal(Successes(1)))
 }
 
 // Delivers sends a message for each receive, and requires that it [Link.Arrives].
@@ -97,7 +97,7 @@ func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire
 	sent, received := l.Sender.poll(len(messages), l.Lab.Patience()), l.Receiver.poll(len(messages), l.Lab.Patience())
 	verify := l.queueVerification(messages, receives)
 	l.Ended(messages, sent(), wire.Status_SUCCESS)
-	l.Lab.Require("the receiver's completions", Statuses(received())).To(gomega.Equal(successes(len(messages))))
+	l.Lab.Require("the receiver's completions", Statuses(received())).To(gomega.Equal(Successes(len(messages))))
 	verify(received())
 	return received()
 }
@@ -163,7 +163,8 @@ func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []i
 	return positions
 }
 
-func successes(n int) []wire.Status { return slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n) }
+// Successes is the statuses of n requests that succeeded.
+func Successes(n int) []wire.Status { return slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n) }
 
 // split cuts a scatter list after length bytes.
 func split(spans []*wire.Span, length uint32) (head, tail []*wire.Span) {

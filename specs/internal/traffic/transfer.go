@@ -104,7 +104,7 @@ func (l *Link) Exchanged(messages []Message, receives []*wire.RecvRequest) {
 	ginkgo.GinkgoHelper()
 	l.Transferred(messages...)
 	completions := l.Receiver.Completions(len(receives))
-	l.Lab.Require("the receiver's completions", Statuses(completions)).To(gomega.Equal(successes(len(receives))))
+	l.Lab.Require("the receiver's completions", Statuses(completions)).To(gomega.Equal(Successes(len(receives))))
 	for _, m := range messages {
 		if !m.TakesReceive() {
 			continue

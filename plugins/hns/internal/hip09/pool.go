@@ -41,7 +41,8 @@ const (
 	slotsPerPage = model.PageBytes * 4
 )
 
-func roundUp(n, unit uint64) uint64 { return (n + unit - 1) / unit * unit }
+// roundUp stops at the last multiple that fits.
+func roundUp(n, unit uint64) uint64 { return (min(n, Unlimited-unit) + unit - 1) / unit * unit }
 
 // newPool returns nil for a context that is to have no DCA.
 func (d *Driver) newPool(x *model.Context, asked *wire.DcaPool) *Pool {

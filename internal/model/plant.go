@@ -1,0 +1,36 @@
+package model
+
+import "github.com/rdmacheck/rdmacheck/harness/wire"
+
+// BeforeVerb lets a defect act before each verb. If it returns a result, that takes the verb's place.
+func (m *Machine) BeforeVerb(first func(*Call) *wire.Result) {
+	verb := m.Verb
+	m.Verb = func(c *Call) *wire.Result {
+		if result := first(c); result != nil {
+			return result
+		}
+		return verb(c)
+	}
+}
+
+// AfterVerb lets a defect act after each verb, and change its result. It leaves out
+// ops that misuse the model.
+func (m *Machine) AfterVerb(then func(*Call, *wire.Result)) {
+	verb := m.Verb
+	m.Verb = func(c *Call) *wire.Result {
+		result := verb(c)
+		if c.err == nil {
+			then(c, result)
+		}
+		return result
+	}
+}
+
+// AfterVerbOn is [Machine.AfterVerb] for the verbs that leave their handle naming a T.
+func AfterVerbOn[T object](m *Machine, then func(*Call, T, *wire.Result)) {
+	m.AfterVerb(func(c *Call, result *wire.Result) {
+		if o, ok := c.objects[c.Op.GetHandle()].(T); ok {
+			then(c, o, result)
+		}
+	})
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+)
+
+// alteredCredits has a field for each of three methods, which starts as the embedded account's own.
+type alteredCredits struct {
+	nic.Credits
+	room   func(nic.Next) int64
+	credit func(nic.Grant)
+	code   func(receives int, shared bool) uint32
+}
+
+func (a *alteredCredits) Room(next nic.Next) int64              { return a.room(next) }
+func (a *alteredCredits) Credit(grant nic.Grant)                { a.credit(grant) }
+func (a *alteredCredits) Code(receives int, shared bool) uint32 { return a.code(receives, shared) }
+
+// alterAccounts alters each new account of type T, and leaves the others correct.
+func alterAccounts[T nic.Credits](m *model.Machine, alter func(qp *model.QP, correct T, altered *alteredCredits)) {
+	newCredits := m.NewCredits
+	m.NewCredits = func(qp *model.QP) nic.Credits {
+		account := newCredits(qp)
+		altered := &alteredCredits{account, account.Room, account.Credit, account.Code}
+		if correct, ok := account.(T); ok {
+			alter(qp, correct, altered)
+		}
+		return altered
+	}
+}
+
+// alteredDriver is the same for the driver.
+type alteredDriver struct {
+	model.Driver
+	features func() []string
+	shapeQP  func(*model.QP, *wire.CreateQp) wire.Errno
+}
+
+func (d *alteredDriver) Features() []string { return d.features() }
+
+func (d *alteredDriver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
+	return d.shapeQP(qp, create)
+}
+
+func alterDriver(m *model.Machine) *alteredDriver {
+	altered := &alteredDriver{m.Driver, m.Driver.Features, m.Driver.ShapeQP}
+	m.Driver = altered
+	return altered
+}
