@@ -21,11 +21,14 @@ build: setup ## Build rdmacheck, its agent and the plugins into bin/
 	CGO_ENABLED=0 go build -ldflags=-s -o bin/ ./cmd/rdmacheck ./harness/cmd/rdmacheck-agent
 	$(foreach name,$(PLUGINS),CGO_ENABLED=1 go build -ldflags=-s -o bin/rdmacheck-plugin-$(name) ./plugins/$(name) &&) true
 
-run: build ## Run every spec on rxe in a guest; ARGS adds flags
-	bin/rdmacheck run --plugin rxe --target vm $(ARGS)
+run: build ## Run every spec on each plugin's model, and on rxe in a guest; ARGS adds flags
+	bin/rdmacheck run --target model,vm $(ARGS)
 
-test: setup ## Run all tests, those that boot guests too
-	go test -count=1 -timeout 40m ./...
+# The last test is apart so that its table is printed when it passes.
+test: ## Run all tests, those that boot guests too
+	@scripts/setup tshark
+	go test -count=1 -timeout 40m -skip '^TestEachDefect' ./...
+	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 
 lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests too
 	go build ./...
@@ -35,7 +38,7 @@ lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests
 
 bench: build ## Measure speed and memory beside their baselines
 	@scripts/setup python3-pyverbs busybox-static iproute2
-	go run ./harness/internal/bench bin/rdmacheck bin/rdmacheck-plugin-rxe
+	go run ./harness/internal/bench bin
 
 generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
 	$(call tool,$(BUF)) lint

@@ -15,7 +15,7 @@ import (
 
 func hazards(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
-	return command(t, bin+"/hazards", append([]string{"run", "--plugin", helpers + "/saboteur"}, arguments...)...)
+	return command(t, bin+"/hazards", append([]string{"run", "--target", "vm", "--plugin", helpers + "/saboteur"}, arguments...)...)
 }
 
 // hazardOf checks that the spec after a rule's hazard passed, and returns the hazard's result.
@@ -44,6 +44,16 @@ func TestABrokenPluginCostsOneSpecAndIsNoFailureOfTheDriver(t *testing.T) {
 	run.Expect(hazardOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
 	run.Expect(hazardOf(run, "BUGGY-SPEC", "error").Reason).To(ContainSubstring("a bug in the spec"))
 	run.Expect(run.report().Findings).To(BeEmpty())
+}
+
+func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T) {
+	t.Parallel()
+	run := command(t, bin+"/hazards", "run", "--plugin", helpers+"/saboteur", "--fault", "qp-churn", "--rule", "KILL,HANG,FUTURE,MISUSE").exits(1)
+
+	run.Expect(hazardOf(run, "KILL", "error").Reason).To(ContainSubstring("the plugin stopped answering"))
+	run.Expect(hazardOf(run, "HANG", "fail").Findings).To(ConsistOf("hang: a verb did not return"))
+	hazardOf(run, "FUTURE", "skipped")
+	run.Expect(hazardOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
 }
 
 func TestACrashOrHangFailsOneSpec(t *testing.T) {
@@ -94,7 +104,7 @@ func TestAFaultThatNeverFiresIsAnError(t *testing.T) {
 func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 	t.Parallel()
 	const specsOfSRQ8 = 4
-	run := rdmacheck(t, "run", "--rule", "SRQ-8", "--fault", "memory-pressure")
+	run := inGuest(t, "--rule", "SRQ-8", "--fault", "memory-pressure")
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "[1/") {
 			pid, err := strconv.Atoi(run.children()[0])
@@ -110,14 +120,20 @@ func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 }
 
 func TestASignalLeavesNoProcessBehind(t *testing.T) {
+	for _, target := range []string{"model", "vm"} {
+		t.Run(target, func(t *testing.T) { testSignals(t, target) })
+	}
+}
+
+func testSignals(t *testing.T, target string) {
 	t.Parallel()
 	signalled := func(signal os.Signal, status int) *invocation {
-		run := rdmacheck(t, "run")
+		run := rdmacheck(t, "run", "--plugin", "rxe", "--target", target)
 		temp := t.TempDir()
 		run.Env = append(run.Env, "TMPDIR="+temp)
 		var children []string
 		run.onLine = func(line string) {
-			if strings.HasPrefix(line, "[  3/") {
+			if strings.HasPrefix(line, "[   3/") {
 				children = run.children()
 				run.Expect(run.Process.Signal(signal)).To(Succeed())
 			}
@@ -141,7 +157,7 @@ func TestASignalLeavesNoProcessBehind(t *testing.T) {
 
 func TestALabThatCannotStartExits3(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "run")
+	run := inGuest(t)
 	run.Env = append(run.Env, "PATH="+t.TempDir())
 	run.exits(3).says("qemu-system-x86_64 is not on PATH")
 	run.Expect(run.report()).To(And(HaveField("Errors", HaveLen(1)), HaveField("StaleKnown", BeEmpty())))
@@ -149,15 +165,15 @@ func TestALabThatCannotStartExits3(t *testing.T) {
 	doctor.Env = run.Env
 	doctor.exits(3).says("MISSING  QEMU")
 
-	rdmacheck(t, "run", "--spec", "no spec is called this").exits(3).says("no spec matches")
-	rdmacheck(t, "run", "--suite", "srq", "--rule", "POOL-1").exits(3).says("no spec matches")
+	inGuest(t, "--spec", "no spec is called this").exits(3).says("no spec matches")
+	inGuest(t, "--suite", "srq", "--rule", "POOL-1").exits(3).says("no spec matches")
 
 	kernel := t.TempDir()
 	writeFile(t, filepath.Join(kernel, "boot/vmlinuz-1.0"), "no kernel")
 	writeFile(t, filepath.Join(kernel, "lib/modules/1.0/modules.dep"), "")
 	builtin := filepath.Join(kernel, "lib/modules/1.0/modules.builtin")
 	writeFile(t, builtin, "virtio_pci.ko virtio_console.ko ib_uverbs.ko veth.ko")
-	rdmacheck(t, "run", "--kernel", kernel).exits(3).says("kernel 1.0 has no module rdma_rxe")
+	inGuest(t, "--kernel", kernel).exits(3).says("kernel 1.0 has no module rdma_rxe")
 	writeFile(t, builtin, "virtio_pci.ko virtio_console.ko ib_uverbs.ko veth.ko rdma_rxe.ko")
-	rdmacheck(t, "run", "--kernel", kernel).exits(3).says("the guest did not boot", "qemu")
+	inGuest(t, "--kernel", kernel).exits(3).says("the guest did not boot", "qemu")
 }

@@ -1,4 +1,4 @@
-// Package e2e tests the built programs as their users run them, on real guests.
+// Package e2e tests the built programs as their users run them, on real guests and on the model.
 package e2e
 
 // A Sabotage is a way for the saboteur plugin to misbehave. A spec asks for one

@@ -15,7 +15,7 @@ import (
 
 const root = "../.."
 
-// bin holds rdmacheck, the agent and the rxe plugin, and helpers holds the rest.
+// bin holds rdmacheck, the agent and the plugins, and helpers holds the rest.
 var bin, helpers string
 
 func TestMain(m *testing.M) {
@@ -38,6 +38,8 @@ func buildAll() error {
 	for _, program := range []struct{ binary, source, cgo string }{
 		{bin + "/rdmacheck", "./cmd/rdmacheck", "0"},
 		{bin + "/rdmacheck-agent", "./harness/cmd/rdmacheck-agent", "0"},
+		{bin + "/rdmacheck-plugin-hns", "./plugins/hns", "1"},
+		{bin + "/rdmacheck-plugin-mlx5", "./plugins/mlx5", "1"},
 		{bin + "/rdmacheck-plugin-rxe", "./plugins/rxe", "1"},
 		{bin + "/hazards", "./internal/e2e/hazards", "0"},
 		{helpers + "/saboteur", "./internal/e2e/saboteur", "1"},
@@ -75,6 +77,22 @@ func command(t *testing.T, program string, arguments ...string) *invocation {
 func rdmacheck(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
 	return command(t, bin+"/rdmacheck", arguments...)
+}
+
+// inGuest is `rdmacheck run` on the real rxe.
+func inGuest(t *testing.T, arguments ...string) *invocation {
+	t.Helper()
+	return rdmacheck(t, append([]string{"run", "--plugin", "rxe", "--target", "vm"}, arguments...)...)
+}
+
+// ginkgo runs the suites in two processes, with the report in the invocation's folder.
+func ginkgo(t *testing.T, arguments ...string) *invocation {
+	t.Helper()
+	checkout, err := filepath.Abs(root)
+	i := command(t, "go", append([]string{"-C", checkout, "tool", "ginkgo", "--procs=2", "./specs/...", "--"}, arguments...)...)
+	i.Expect(err).NotTo(HaveOccurred())
+	i.Args = append(i.Args, "--out="+i.Dir+"/out")
+	return i
 }
 
 // exits runs the program to its end, and checks its status.
@@ -117,6 +135,7 @@ type report struct {
 	Evidence    string   `json:"evidence"`
 	Kernel      string   `json:"kernel"`
 	RDMACore    string   `json:"rdma_core"`
+	Defect      string   `json:"defect"`
 	Monitors    []string `json:"monitors"`
 	Interrupted bool     `json:"interrupted"`
 	Errors      []string `json:"errors"`
@@ -137,30 +156,42 @@ type finding struct {
 }
 
 type result struct {
-	Rule     string   `json:"rule"`
-	Name     string   `json:"name"`
-	Fault    string   `json:"fault"`
-	Verdict  string   `json:"verdict"`
-	Reason   string   `json:"reason"`
-	Findings []string `json:"findings"`
-	Failure  struct {
+	Suite     string                                 `json:"suite"`
+	OpsDigest string                                 `json:"ops_digest"`
+	Checks    []struct{ Name, Kind, Verdict string } `json:"checks"`
+	Rule      string                                 `json:"rule"`
+	Name      string                                 `json:"name"`
+	Fault     string                                 `json:"fault"`
+	Verdict   string                                 `json:"verdict"`
+	Reason    string                                 `json:"reason"`
+	Findings  []string                               `json:"findings"`
+	Failure   struct {
 		Ops       []string `json:"ops"`
 		KernelLog string   `json:"kernel_log"`
+		Pcap      string   `json:"pcap"`
 		Rerun     string   `json:"rerun"`
 	} `json:"failure"`
 }
 
-func (i *invocation) report() (r report) {
+func (i *invocation) report() report {
 	i.THelper()
-	i.Expect(json.Unmarshal([]byte(i.file("out/report.json")), &r)).To(Succeed())
+	return i.reportIn(".")
+}
+
+// reportIn reads one of the reports of a run that has several.
+func (i *invocation) reportIn(dir string) (r report) {
+	i.THelper()
+	i.Expect(json.Unmarshal([]byte(i.file("out/"+dir+"/report.json")), &r)).To(Succeed())
 	return r
 }
 
-// verdicts maps "RULE name [fault]" to its verdict.
+func (r result) title() string { return fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault) }
+
+// verdicts maps each result's title to its verdict.
 func (r report) verdicts() map[string]string {
 	verdicts := map[string]string{}
 	for _, result := range r.Results {
-		verdicts[fmt.Sprintf("%s %s [%s]", result.Rule, result.Name, result.Fault)] = result.Verdict
+		verdicts[result.title()] = result.Verdict
 	}
 	return verdicts
 }

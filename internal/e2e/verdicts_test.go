@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -17,11 +16,11 @@ func TestStrictTellsLinux61From612(t *testing.T) {
 	} {
 		t.Run(kernel, func(t *testing.T) {
 			t.Parallel()
-			arguments := []string{"run", "--kernel", kernel, "--rule", "SRQ-1,SRQ-14,SRQ-19", "--fault", "none"}
-			strict := rdmacheck(t, append(arguments, "--strict")...).exits(1)
+			arguments := []string{"--kernel", kernel, "--rule", "SRQ-1,SRQ-14,SRQ-19", "--fault", "none"}
+			strict := inGuest(t, append(arguments, "--strict")...).exits(1)
 			strict.Expect(rulesOf(strict.report().with("fail"))).To(Equal(failing))
 
-			lenient := rdmacheck(t, arguments...).exits(0)
+			lenient := inGuest(t, arguments...).exits(0)
 			lenient.Expect(rulesOf(lenient.report().with("deviation"))).To(Equal(failing))
 			lenient.Expect(lenient.report().StaleKnown).To(BeEmpty())
 		})
@@ -30,7 +29,7 @@ func TestStrictTellsLinux61From612(t *testing.T) {
 
 func TestAFailureShowsItsEvidenceAndRerunsAlone(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "run", "--rule", "SRQ-23", "--fault", "none", "--strict").exits(1)
+	run := inGuest(t, "--rule", "SRQ-23", "--fault", "none", "--strict").exits(1)
 	run.says("checked against the SRQ's PD", "expected  to equal filled", "observed  refused", "create_srq:{", "kernel log", "rerun")
 	run.Expect(run.file("out/failure-001.txt")).To(ContainSubstring("#1 open"))
 
@@ -60,24 +59,20 @@ func TestGinkgoInParallelGivesTheSameReport(t *testing.T) {
 	))
 	run.Expect(report.verdicts()).To(ContainElements("pass", "deviation", "unsupported", "skipped"))
 
-	checkout, err := filepath.Abs(root)
-	run.Expect(err).NotTo(HaveOccurred())
-	ginkgo := command(t, "go", append([]string{"-C", checkout, "tool", "ginkgo", "--procs=2", "./specs/...", "--"}, arguments...)...)
-	ginkgo.Args = append(ginkgo.Args, "--out="+ginkgo.Dir+"/out")
-	run.Expect(ginkgo.exits(0).report().verdicts()).To(Equal(report.verdicts()))
+	run.Expect(ginkgo(t, arguments...).exits(0).report().verdicts()).To(Equal(report.verdicts()))
 }
 
 func TestFaultsCombineAndTakeOptions(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "run", "--rule", "SRQ-12", "--fault", "memory-pressure+qp-churn:rate=0", "--fault", "qp-churn:mix=plain,workers=1").exits(0)
+	run := inGuest(t, "--rule", "SRQ-12", "--fault", "memory-pressure+qp-churn:rate=0", "--fault", "qp-churn:mix=plain,workers=1").exits(0)
 	run.Expect(run.report().Results).To(HaveEach(And(
 		HaveField("Verdict", "pass"), HaveField("Fault", BeElementOf("memory-pressure+qp-churn", "qp-churn")))))
 }
 
 func TestLosingAFeatureCannotPassForGreen(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "run", "--rule", "SRQ-24", "--fault", "none").exits(3).says("no spec ran to a verdict")
-	rdmacheck(t, "run", "--rule", "SRQ-24", "--fault", "none", "--require", "xrc").exits(1).says("does not advertise xrc, which --require demands")
+	inGuest(t, "--rule", "SRQ-24", "--fault", "none").exits(3).says("no spec ran to a verdict")
+	inGuest(t, "--rule", "SRQ-24", "--fault", "none", "--require", "xrc").exits(1).says("does not advertise xrc, which --require demands")
 }
 
 func TestKnownEntriesThatMatchNothingAreReported(t *testing.T) {
@@ -89,7 +84,7 @@ deviations:
   - {rule: SRQ-99, check: c, observed: 5, function: f, reason: r}
   - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
 `)
-	run := rdmacheck(t, "run", "--rule", "SRQ-8", "--fault", "none", "--known", list).exits(0).says("Known entries to review")
+	run := inGuest(t, "--rule", "SRQ-8", "--fault", "none", "--known", list).exits(0).says("Known entries to review")
 	run.Expect(run.report().StaleKnown).To(HaveExactElements(
 		ContainSubstring(`mine.yaml:3: SRQ-8 "the limit after the event" no longer gives "5"`),
 		ContainSubstring(`mine.yaml:4: SRQ-8 has no check`),

@@ -7,8 +7,8 @@ import "github.com/rdmacheck/rdmacheck/internal/nic"
 type Buffer interface {
 	PutSend(index uint32, send nic.Send)
 	Send(index uint32) nic.Send
-	PutReceive(index uint32, receive nic.Receive)
-	Receive(index uint32) nic.Receive
+	PutReceive(index uint32, receive nic.Recv)
+	Receive(index uint32) nic.Recv
 }
 
 // A Ring has the indices of one queue of a QP.
@@ -37,7 +37,7 @@ type receiveQueue struct{ *QP }
 
 func (q receiveQueue) Len() int { return int(q.RQ.Posted - q.RQ.Fetched) }
 
-func (q receiveQueue) Pop() nic.Receive {
+func (q receiveQueue) Pop() nic.Recv {
 	q.RQ.Fetched++
 	return q.Buffer.Receive(q.RQ.Fetched - 1)
 }
@@ -45,13 +45,13 @@ func (q receiveQueue) Pop() nic.Receive {
 // A plainBuffer has no layout that could go wrong.
 type plainBuffer struct {
 	sends    slots[nic.Send]
-	receives slots[nic.Receive]
+	receives slots[nic.Recv]
 }
 
-func (b *plainBuffer) PutSend(index uint32, send nic.Send)          { b.sends.put(index, send) }
-func (b *plainBuffer) Send(index uint32) nic.Send                   { return b.sends.take(index) }
-func (b *plainBuffer) PutReceive(index uint32, receive nic.Receive) { b.receives.put(index, receive) }
-func (b *plainBuffer) Receive(index uint32) nic.Receive             { return b.receives.take(index) }
+func (b *plainBuffer) PutSend(index uint32, send nic.Send)       { b.sends.put(index, send) }
+func (b *plainBuffer) Send(index uint32) nic.Send                { return b.sends.take(index) }
+func (b *plainBuffer) PutReceive(index uint32, receive nic.Recv) { b.receives.put(index, receive) }
+func (b *plainBuffer) Receive(index uint32) nic.Recv             { return b.receives.take(index) }
 
 type slots[T any] map[uint32]T
 

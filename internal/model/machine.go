@@ -58,7 +58,7 @@ type Seams struct {
 	// Complete stores a completion, and reports whether the CQ had room.
 	Complete func(*CQ, nic.Completion) bool
 	// TakeReceive is the device taking the oldest receive of an SRQ.
-	TakeReceive func(*SRQ) nic.Receive
+	TakeReceive func(*SRQ) nic.Recv
 	// Transmit puts a packet on the link, and Deliver hands one to the NIC. A packet
 	// is in the log once it is on the link, so Deliver must copy one to change it.
 	Transmit, Deliver func(*wire.Packet)

@@ -27,15 +27,15 @@ func postChain[T any](chain []T, post func(T) wire.Errno) (*wire.Result, int) {
 }
 
 func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
-	chain := make([]nic.Receive, len(post.GetRequests()))
+	chain := make([]nic.Recv, len(post.GetRequests()))
 	for i, request := range post.GetRequests() {
-		chain[i] = nic.Receive{ID: request.GetId(), Local: c.entries(request.GetScatter())}
+		chain[i] = nic.Recv{ID: request.GetId(), Local: c.entries(request.GetScatter())}
 	}
 	if len(chain) == 0 {
 		c.refuse(errEmptyChain)
 	}
 	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && !srq.removed && c.err == nil {
-		result, _ := postChain(chain, func(receive nic.Receive) wire.Errno { return c.postToSRQ(srq, receive) })
+		result, _ := postChain(chain, func(receive nic.Recv) wire.Errno { return c.postToSRQ(srq, receive) })
 		return result
 	}
 	qp := c.findPostable()
@@ -45,7 +45,7 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 	case qp.OnNIC.State() == wire.QpState_RESET:
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
-	return postToQP(c, qp, false, chain, func(receive nic.Receive) wire.Errno {
+	return postToQP(c, qp, false, chain, func(receive nic.Recv) wire.Errno {
 		switch {
 		case qp.SRQ != nil:
 			return c.Personality.SRQ.PostToQP

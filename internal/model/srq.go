@@ -11,7 +11,7 @@ type SRQ struct {
 	Type           wire.SrqType
 	Depth, Entries uint32
 	// Receives have been posted and not taken, oldest first.
-	Receives []nic.Receive
+	Receives []nic.Recv
 	// OnNIC has the limit.
 	OnNIC nic.SRQ
 }
@@ -107,7 +107,7 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 	return srq.attr(srq.Depth)
 }
 
-func (c *Call) postToSRQ(srq *SRQ, receive nic.Receive) wire.Errno {
+func (c *Call) postToSRQ(srq *SRQ, receive nic.Recv) wire.Errno {
 	switch full, malformed := len(srq.Receives) >= int(srq.Depth), len(receive.Local) > int(srq.Entries); {
 	case malformed && (!full || c.Personality.SRQ.MalformedFirst):
 		return wire.Errno_EINVAL
@@ -127,9 +127,9 @@ func (s *SRQ) Len() int {
 }
 
 // Pop is how the NIC takes a receive.
-func (s *SRQ) Pop() nic.Receive { return s.Context.Process.TakeReceive(s) }
+func (s *SRQ) Pop() nic.Recv { return s.Context.Process.TakeReceive(s) }
 
-func (s *SRQ) takeOldest() nic.Receive {
+func (s *SRQ) takeOldest() nic.Recv {
 	oldest := s.Receives[0]
 	s.Receives = s.Receives[1:]
 	return oldest

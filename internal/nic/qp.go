@@ -15,7 +15,7 @@ type QPConfig struct {
 	SendCQ, RecvCQ *CQ
 	Sends          Queue[Send]
 	// Receives is not used if the QP has an SRQ.
-	Receives Queue[Receive]
+	Receives Queue[Recv]
 	SRQ      *SRQ
 	// NewCredits starts the credit account of each connection.
 	NewCredits func() Credits

@@ -5,7 +5,7 @@ import "github.com/rdmacheck/rdmacheck/harness/wire"
 // A Queue is a ring of work requests in the owner's format. The NIC reads each one
 // only when it needs it, and asks for the length each time, since posting a
 // receive rings no doorbell.
-type Queue[T Send | Receive] interface {
+type Queue[T Send | Recv] interface {
 	Len() int
 	// Pop is called only if Len is above 0.
 	Pop() T
@@ -32,8 +32,8 @@ type Send struct {
 	DestinationQP, QKey uint32
 }
 
-// A Receive is a request of a receive queue.
-type Receive struct {
+// A Recv is a request of a receive queue.
+type Recv struct {
 	ID    uint64
 	Local []Entry
 }
@@ -49,12 +49,12 @@ func totalLength(entries []Entry) (length uint64) {
 type SRQ struct {
 	Owner    Owner
 	PD       uint32
-	Receives Queue[Receive]
+	Receives Queue[Recv]
 	// Limit arms the limit event, and is cleared when that is raised.
 	Limit uint32
 }
 
-func (s *SRQ) take() Receive {
+func (s *SRQ) take() Recv {
 	receive := s.Receives.Pop()
 	if s.Receives.Len() < int(s.Limit) {
 		s.Limit = 0

@@ -20,7 +20,7 @@ type responder struct {
 	received        uint64
 	target          Entry
 	// receive has been taken and not completed.
-	receive *Receive
+	receive *Recv
 
 	responses []response
 	// atomics has the latest answers, since an atomic must not be done twice.
@@ -155,7 +155,7 @@ func (q *QP) reject(cause uint32, event wire.EventType) {
 	q.enterError()
 }
 
-func (q *QP) receives() Queue[Receive] {
+func (q *QP) receives() Queue[Recv] {
 	if q.SRQ != nil {
 		return q.SRQ.Receives
 	}

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"flag"
 	"maps"
 	"slices"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/property"
 )
 
 // fakeDriver maps its live SRQs to whether a QP is attached.
@@ -35,11 +35,7 @@ func (d *fakeDriver) Destroy(srq wire.Handle) wire.Errno {
 }
 
 func TestTheReferencePoolAccountsForEverySRQ(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		NewWithT(t).Expect(seed.Set("1")).To(Succeed())
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		g := NewGomega(func(message string, _ ...int) { t.Fatal(message) })
+	property.Check(t, func(t *rapid.T, g Gomega) {
 		driver := &fakeDriver{busy: map[wire.Handle]bool{}, room: 6}
 		pool := NewReference(driver)
 		var last wire.Handle

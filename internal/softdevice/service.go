@@ -55,7 +55,7 @@ func (s service) Refuse(_ context.Context, request *wire.RefuseRequest) (*wire.A
 }
 
 func (s service) Impair(_ context.Context, impairment *wire.Impairment) (*wire.Armed, error) {
-	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.impair(impairment) })
+	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.Impair(impairment) })
 }
 
 // Refuse arms a refusal, or with nil disarms it.
@@ -97,7 +97,8 @@ func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
 	return packets
 }
 
-func (d *Device) impair(impairment *wire.Impairment) {
+// Impair replaces what is wrong with the link.
+func (d *Device) Impair(impairment *wire.Impairment) {
 	sent := map[uint32]uint32{}
 	d.link.Switch, d.link.Fate = impairment.GetSwitch(), func(packet *wire.Packet) (copies []time.Duration) {
 		qp := packet.GetSourceQp()

@@ -79,7 +79,10 @@ func (s sysfs) queryDCA(x direct.Context, qps []uint32) (*wire.DcaState, error) 
 	if err == nil {
 		state.Usage, err = parseUsage(string(stats))
 	}
-	return state, err
+	if err != nil {
+		return nil, err
+	}
+	return state, nil
 }
 
 // parseQPs reads rows of "QPN Size(kB) PID State" below a header.

@@ -75,7 +75,7 @@ var blindDefects = []model.Defect{
 		Plant: func(m *model.Machine) {
 			// untilEnd counts the slots from the oldest receive to the end of the ring.
 			untilEnd, take := map[*model.SRQ]int{}, m.TakeReceive
-			m.TakeReceive = func(srq *model.SRQ) nic.Receive {
+			m.TakeReceive = func(srq *model.SRQ) nic.Recv {
 				slots := int(srq.Depth) + 1
 				untilEnd[srq] = (untilEnd[srq] + slots - 1) % slots
 				return take(srq)
@@ -137,9 +137,9 @@ var blindDefects = []model.Defect{
 		Name: "srq-empty-write-keeps-receive", Rule: "SRQ-18",
 		Summary: "A write with immediate and no payload completes the oldest receive but leaves it in the SRQ, to be completed again.",
 		Plant: func(m *model.Machine) {
-			var taken nic.Receive
+			var taken nic.Recv
 			take, complete := m.TakeReceive, m.Complete
-			m.TakeReceive = func(srq *model.SRQ) nic.Receive {
+			m.TakeReceive = func(srq *model.SRQ) nic.Recv {
 				taken = take(srq)
 				return taken
 			}

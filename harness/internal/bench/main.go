@@ -1,9 +1,10 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
-// Usage: bench RDMACHECK PLUGIN
+// Usage: bench BIN, from the root of the checkout, where BIN is the folder of the binaries.
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -15,20 +16,15 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 3 {
-		log.Fatal("usage: bench RDMACHECK PLUGIN")
+	if len(os.Args) != 2 {
+		log.Fatal("usage: bench BIN")
 	}
-	if err := measure(subject{os.Args[1], os.Args[2]}); err != nil {
+	if err := measure(os.Args[1]); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-// subject holds the paths of the binaries that are measured.
-type subject struct{ rdmacheck, plugin string }
-
-const boots = 5
-
-func measure(s subject) error {
+func measure(bin string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	scratch, err := os.MkdirTemp("", "rdmacheck-bench-")
@@ -36,7 +32,21 @@ func measure(s subject) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
+	if err := measureGuest(ctx, subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}, scratch); err != nil {
+		return err
+	}
+	if err := measureModelSpeed(ctx, scratch); err != nil {
+		return err
+	}
+	return measureModelScale(ctx, bin+"/rdmacheck-plugin-hns")
+}
 
+// subject holds the paths of the binaries that are measured.
+type subject struct{ rdmacheck, plugin string }
+
+const boots = 5
+
+func measureGuest(ctx context.Context, s subject, scratch string) error {
 	log.Print("A whole run, which also warms the cache")
 	whole, err := s.wholeRun(ctx, scratch)
 	if err != nil {
@@ -71,7 +81,7 @@ func measure(s subject) error {
 	}
 	compare("mean per executed spec or test", whole.clean.mean(), python.mean(), 1)
 	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
-	fmt.Printf("\nExecuted: %d clean specs in %.1f s; %d Python tests in %.1f s.\n",
+	fmt.Printf("\nExecuted: %d clean SRQ and pool specs in %.1f s; %d Python tests in %.1f s.\n",
 		whole.clean.executed, whole.clean.took.Seconds(), python.executed, python.took.Seconds())
 	fmt.Printf("A whole run took %.0f s. The harness peaked at %d MiB, QEMU aside (target: 200).\n", whole.took.Seconds(), whole.peakKiB>>10)
 	return nil
@@ -85,6 +95,6 @@ type suiteTime struct {
 
 func (s suiteTime) mean() time.Duration { return s.took / time.Duration(s.executed) }
 
-func median(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
+func median[T cmp.Ordered](values []T) T {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
 }

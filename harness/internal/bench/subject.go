@@ -44,22 +44,17 @@ func (s subject) wholeRun(ctx context.Context, out string) (whole wholeRun, err 
 		case err = <-ended:
 			running = false
 		case <-tick:
-			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", command.Process.Pid))
-			whole.peakKiB = max(whole.peakKiB, int(number(`VmHWM:\s*(\d+)`, status)))
+			whole.peakKiB = max(whole.peakKiB, peakKiB(command.Process.Pid))
 		}
 	}
 	if err != nil {
 		return whole, fmt.Errorf("the run did not pass: %w\n%s", err, &output)
 	}
 
-	var outcome report.Report
-	data, err := os.ReadFile(filepath.Join(out, "report.json"))
-	if err == nil {
-		err = json.Unmarshal(data, &outcome)
-	}
+	outcome, err := readReport(filepath.Join(out, "report.json"))
 	whole.stack, whole.took = outcome.Describe(), seconds(outcome.Seconds)
 	for _, result := range outcome.Results {
-		if result.Fault == run.NoFault {
+		if result.Fault == run.NoFault && strings.HasPrefix(result.Suite, "srq") {
 			whole.clean.took += seconds(result.Seconds)
 			if result.Verdict.Judged() {
 				whole.clean.executed++
@@ -67,6 +62,20 @@ func (s subject) wholeRun(ctx context.Context, out string) (whole wholeRun, err 
 		}
 	}
 	return whole, err
+}
+
+func readReport(path string) (outcome report.Report, err error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &outcome)
+	}
+	return outcome, err
+}
+
+// peakKiB is 0 for a process that has ended.
+func peakKiB(pid int) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return int(number(`VmHWM:\s*(\d+)`, status))
 }
 
 func (s subject) firstVerdict(ctx context.Context, out string) (time.Duration, error) {

@@ -56,7 +56,7 @@ type cell struct {
 	send    *nic.Send
 	extra   int
 	entry   nic.Entry
-	receive nic.Receive
+	receive nic.Recv
 }
 
 func newPages(bytes uint64) []*Page {
@@ -121,9 +121,9 @@ func (b *Buffer) Send(index uint32) nic.Send {
 }
 
 // PutReceive writes a request to the RQ.
-func (b *Buffer) PutReceive(index uint32, receive nic.Receive) {
+func (b *Buffer) PutReceive(index uint32, receive nic.Recv) {
 	b.write(b.receiveOffset(index), cell{receive: receive})
 }
 
 // Receive is the device reading a request.
-func (b *Buffer) Receive(index uint32) nic.Receive { return b.read(b.receiveOffset(index)).receive }
+func (b *Buffer) Receive(index uint32) nic.Recv { return b.read(b.receiveOffset(index)).receive }
