@@ -56,6 +56,13 @@ func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T
 	run.Expect(hazardOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
 }
 
+func TestDirectVerbsReachTheRealLibraryAndMissingOnesSkip(t *testing.T) {
+	t.Parallel()
+	run := hazards(t, "--fault", "none", "--rule", "EXTENSIONS,NO-EXTENSION").exits(0)
+	hazardOf(run, "EXTENSIONS", "pass")
+	run.Expect(hazardOf(run, "NO-EXTENSION", "skipped").Reason).To(ContainSubstring("dca is not supported by this plugin"))
+}
+
 func TestACrashOrHangFailsOneSpec(t *testing.T) {
 	t.Parallel()
 	run := hazards(t, "--fault", "qp-churn", "--rule", "PANIC,CRASH,HANG").exits(1)

@@ -21,6 +21,8 @@ type function struct{ address unsafe.Pointer }
 
 // Load is the [direct.Loader] of this machine.
 func Load(library, symbol string) direct.Function {
+	// A shortage is meant for the vendor's function, and not for finding it.
+	defer C.fail_malloc_after(C.fail_malloc_after(-1))
 	libraryName, symbolName := C.CString(library), C.CString(symbol)
 	defer C.free(unsafe.Pointer(libraryName))
 	defer C.free(unsafe.Pointer(symbolName))

@@ -11,7 +11,13 @@ void *__libc_memalign(size_t alignment, size_t size);
 
 static __thread long successes_left = -1;
 
-void fail_malloc_after(long successes) { successes_left = successes; }
+long fail_malloc_after(long successes)
+{
+	long before = successes_left;
+
+	successes_left = successes;
+	return before;
+}
 
 static bool must_fail(void)
 {

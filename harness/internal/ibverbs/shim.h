@@ -7,7 +7,8 @@
 const char *load_libibverbs(void);
 
 // Makes one allocation of this thread fail, after `successes` others. -1 disarms.
-void fail_malloc_after(long successes);
+// Returns the setting that it replaces.
+long fail_malloc_after(long successes);
 
 // Counts this thread's calls of ioctl.
 unsigned ioctls_so_far(void);

@@ -4,6 +4,7 @@ package main
 
 import (
 	"flag"
+	"math"
 	"os"
 	"time"
 
@@ -61,6 +62,25 @@ func fromTheFuture(lab *harness.Lab) {
 	endpoint.Try(createSRQ(endpoint), query)
 }
 
+// extensions sees what the DCA and credit specs rely on, through the real library.
+func extensions(lab *harness.Lab) {
+	lab.Need(wire.FeaturePacketCredits)
+	endpoint := lab.Process().OpenWithPool(&wire.DcaPool{})
+	cq, qp := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1}), endpoint.NewHandle()
+	create := &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, PacketCredits: true, Cap: &wire.QpCap{MaxSendWr: math.MaxInt32}}
+	Expect(endpoint.Try(qp, create).Cause()).To(Equal(wire.Errno_EINVAL))
+	create.Cap.MaxSendWr = 1
+	Expect(endpoint.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Mallocs{}}, qp, create).Cause()).To(Equal(wire.Errno_ENOMEM))
+	Expect(endpoint.Must(qp, create).Result().GetIoctls()).To(BeNumerically(">", 0))
+	Expect(endpoint.Must(cq, &wire.Poll{Count: 1}).Result().GetIoctls()).To(BeZero())
+
+	before := endpoint.Pinned()
+	endpoint.Reserve(1 << 20)
+	Expect(endpoint.Pinned() - before).To(BeEquivalentTo(1 << 20))
+	slept := endpoint.Sleep(lab.Quiet()).Result()
+	Expect(slept.GetEndNs() - slept.GetStartNs()).To(BeNumerically(">=", lab.Quiet()))
+}
+
 // dud is a fault that never fires.
 type dud struct{}
 
@@ -88,6 +108,11 @@ func main() {
 			rule("LEAK-FD", sabotage(e2e.LeakDescriptor)),
 			rule("LEAK-OBJECTS", sabotage(e2e.LeakObjects)),
 			rule("HANG", deadlock),
+			rule("EXTENSIONS", extensions),
+			rule("NO-EXTENSION", func(lab *harness.Lab) {
+				endpoint := lab.Open()
+				endpoint.Try(endpoint.Context, &wire.QueryDca{})
+			}),
 			rule("FUTURE", fromTheFuture),
 			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
 			rule("BUGGY-SPEC", func(*harness.Lab) { panic("a bug in the spec") }),

@@ -1,4 +1,5 @@
-// Command saboteur is a plugin for rxe whose SRQ pool breaks the lab on request.
+// Command saboteur is a plugin for rxe whose SRQ pool breaks the lab on request, and
+// whose direct verbs are core ones in disguise.
 package main
 
 /*
@@ -20,8 +21,10 @@ import "C"
 import (
 	"os"
 	"syscall"
+	"unsafe"
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/e2e"
 )
@@ -57,12 +60,27 @@ func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 	return wire.Errno_OK
 }
 
+// directVerbs takes rxe through the path of a vendor's extensions.
+func directVerbs(load direct.Loader) direct.Verbs {
+	return direct.Verbs{
+		Features: func(direct.Context) []string { return []string{wire.FeaturePacketCredits} },
+		OpenDCA: func(device unsafe.Pointer, _ *wire.DcaPool) (unsafe.Pointer, error) {
+			return load("libibverbs.so.1", "ibv_open_device").Pointer(device)
+		},
+		CreateCreditQP: func(_ direct.Context, attr unsafe.Pointer, _ *wire.CreateQp) (unsafe.Pointer, error) {
+			// The plain attributes are the head of the extended ones.
+			return load("libibverbs.so.1", "ibv_create_qp").Pointer(unsafe.Pointer((*C.struct_ibv_qp_init_attr_ex)(attr).pd), attr)
+		},
+	}
+}
+
 func main() {
 	sdk.Serve(sdk.Plugin{
 		Manifest: &wire.Manifest{
 			Name: "saboteur", Provider: "rxe", LinkType: "rxe",
 			Modules: []*wire.Module{{Name: "crc32_generic", Optional: true}, {Name: "rdma_rxe"}},
 		},
+		Direct:  directVerbs,
 		NewPool: func(sdk.SRQs) sdk.Pool { return pool{} },
 	})
 }
