@@ -35,8 +35,10 @@ func runCommand(program Program) *cobra.Command {
 			runner := &run.Runner{Plan: plan, Progress: os.Stdout, OnResult: progress.show, OnReport: func(r report.Run) {
 				progress.clear()
 				fmt.Print("\n", r.Summary())
-				if plan.Out != "" {
-					fmt.Println("The report is in", plan.Out)
+				for _, each := range r {
+					if plan.Out != "" {
+						fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(plan.Out, each))
+					}
 				}
 				status = exitStatus(r.ExitStatus())
 			}}

@@ -79,7 +79,7 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 	for i, finding := range gathered.Findings {
 		_, gathered.Findings[i].Known = list.Finding(finding.Title)
 	}
-	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(list, rules, gathered.Results, partly)...)
+	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(list, rules, gathered, partly)...)
 }
 
 func gatherNode(gathered *report.Report, node types.SpecReport) (result *report.Result) {
@@ -126,7 +126,8 @@ func emptiness(gathered *report.Report, anyJudged bool) (errors []string) {
 }
 
 // staleEntries lists the deviations that this run should have met and did not.
-func staleEntries(list known.List, rules []string, results []report.Result, partly map[string]bool) (stale []string) {
+func staleEntries(list known.List, rules []string, gathered *report.Report, partly map[string]bool) (stale []string) {
+	results := gathered.Results
 	whole := func(rule string) bool {
 		return !partly[rule] && slices.ContainsFunc(results, func(r report.Result) bool { return r.Rule == rule })
 	}
@@ -143,6 +144,8 @@ func staleEntries(list known.List, rules []string, results []report.Result, part
 		case !slices.Contains(rules, entry.Rule):
 			stale = append(stale, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
 		case matched || !whole(entry.Rule):
+		case ran && gathered.Evidence == report.ModelEvidence:
+			// That the model conforms says nothing of the driver that the entry is about.
 		case ran:
 			stale = append(stale, fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
 		default:
