@@ -86,22 +86,23 @@ func (p *player) poll(t *rapid.T) {
 
 // audit requires that each page of the pool is free or in exactly one buffer.
 func (p *player) audit(dca *hip09.Pool, others uint64) {
-	holders := map[*hip09.Page]*hip09.Buffer{}
+	holders := map[*hip09.Page][]uint32{}
 	for _, qp := range p.machine.QPs {
 		buffer := hip09.BufferOf(qp)
 		p.Expect(uint64(len(buffer.Pages)) * model.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
 		p.Expect(buffer.Pages != nil || qp.SQ.Fetched == qp.SQ.Posted).To(BeTrue(), "a QP with requests to read has its buffer")
 		for _, page := range buffer.Pages {
-			p.Expect(holders[page] == nil).To(BeTrue(), "a page has one owner")
-			holders[page] = buffer
+			holders[page] = append(holders[page], qp.Number)
 		}
 	}
 	var all, free uint64
 	for _, chunk := range dca.Chunks {
 		for _, page := range chunk.Pages {
-			p.Expect(page.Owner == holders[page]).To(BeTrue(), "a page names its owner")
 			if all += model.PageBytes; page.Owner == nil {
 				free += model.PageBytes
+				p.Expect(holders[page]).To(BeEmpty(), "the QPs that have a free page")
+			} else {
+				p.Expect(holders[page]).To(Equal([]uint32{page.Owner.QP.Number}), "the QPs that have a page")
 			}
 		}
 	}

@@ -38,7 +38,8 @@ var failedCreate = harness.Rule{
 		atBoundary := func(f factory) {
 			GinkgoHelper()
 			table, _ := f.table()
-			for range table.GetEntriesPerChunk() + 1 {
+			// Other contexts may have had the next chunks of QPs lent already.
+			for range max(table.GetEntriesPerChunk()+1, 2*severalChunks) {
 				if object, fired := refusing(f, &wire.Refusal{Action: wire.Command_LEND, Kind: f.kind}); fired {
 					lab.Require("a create succeeds without its chunk", object != 0).To(BeFalse())
 					return

@@ -77,8 +77,10 @@ func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceO
 	ginkgo.GinkgoHelper()
 	objects := h.Lab.SoftDevice().State().GetObjects()
 	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool { return o.GetKind() == kind && o.GetNumber() == number })
-	h.Lab.Require("the device knows the object", i >= 0).To(gomega.BeTrue())
-	return objects[max(i, 0)]
+	if !h.Lab.Require("the device knows the object", i >= 0).To(gomega.BeTrue()) {
+		return nil
+	}
+	return objects[i]
 }
 
 // Destroys requires that the objects can be destroyed now, in this order.

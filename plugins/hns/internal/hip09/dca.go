@@ -44,7 +44,7 @@ func (d *Driver) attach(c *model.Call, b *Buffer) bool {
 func (d *Driver) Posted(c *model.Call, qp *model.QP, requests int) {
 	if qp.OnNIC.State() == wire.QpState_ERR {
 		c.Ioctls++
-		d.Machine.Driver.Modified(c, qp)
+		c.Driver.Modified(c, qp)
 	} else if requests == 1 && BufferOf(qp).Pool == nil {
 		qp.View.DirectWqes++
 	}
