@@ -143,6 +143,7 @@ var closing = harness.Rule{
 		})
 
 		It("unpins everything at a close with live QPs, and leaves another context's pool alone", harness.ByDriver, func() {
+			neighbour := open(lab, &wire.DcaPool{}).loop()
 			// The close strands objects in the library, so it gets a process that is then killed.
 			process := lab.Helper("closer")
 			other := openIn(lab, process, &wire.DcaPool{})
@@ -154,6 +155,7 @@ var closing = harness.Rule{
 			p.outlast(1)
 			link.Feeds(stalled)
 			process.Kill()()
+			neighbour.Works()
 		})
 
 		It("unpins everything when the process is killed", harness.ByDriver, func() {
