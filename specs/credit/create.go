@@ -162,11 +162,10 @@ var withSRQ = harness.Rule{
 	ID:        "CREDIT-8",
 	Statement: "An RC QP on an SRQ may have the flag.",
 	Source:    "implementation: no layer of the driver checks for an SRQ",
+	Needs:     []string{wire.FeatureSRQ},
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
-		srqs := harness.Needs(wire.FeatureSRQ)
-
-		It("shares an SRQ with a QP in the other mode", harness.ByDriver, srqs, func() {
+		It("shares an SRQ with a QP in the other mode", harness.ByDriver, func() {
 			h := open(lab)
 			srq := h.NewSRQ()
 			links := []*traffic.Link{h.linkTo(srq, byPacket), h.linkTo(srq, byMessage)}
@@ -177,7 +176,7 @@ var withSRQ = harness.Rule{
 			links[0].Carries(large, srq.PostThese(srq.Receive(large.Length))[0])
 		})
 
-		It("tells the device the mode of a QP on an SRQ", harness.ByDriver, srqs, func() {
+		It("tells the device the mode of a QP on an SRQ", harness.ByDriver, func() {
 			h := open(lab)
 			lab.Vendor("the mode that the device was told", h.modeOf(h.linkTo(h.NewSRQ(), byPacket).Receiver)).To(Equal(byPacket))
 		})

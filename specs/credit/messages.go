@@ -64,12 +64,12 @@ var noLimit = harness.Rule{
 	ID:        "CREDIT-15",
 	Statement: "Code 31 means no limit, and not none. In message mode, a QP on an SRQ always sends it.",
 	Source:    rdmavt,
+	Needs:     []string{wire.FeatureSRQ},
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		var srq *traffic.SRQ
 		var link *traffic.Link
 		BeforeEach(func() {
-			lab.Need(wire.FeatureSRQ)
 			h := open(lab)
 			srq = h.NewSRQ()
 			link = h.linkTo(srq, byMessage)

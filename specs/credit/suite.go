@@ -16,7 +16,7 @@ func Suite() harness.Suite {
 	}
 	// CREDIT-1 must also judge a driver that hides the feature.
 	for i := range rules {
-		rules[i].Needs = []string{wire.FeaturePacketCredits}
+		rules[i].Needs = append([]string{wire.FeaturePacketCredits}, rules[i].Needs...)
 	}
 	return harness.Suite{
 		Name: "credit",
