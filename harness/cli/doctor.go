@@ -74,7 +74,7 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 			n.lack = errors.New(plugin.Error)
 		} else if !where.NeedsGuest() || !slices.Contains(plugin.Targets, run.VMTarget) {
 			n.detail += ", on the model"
-		} else if core, lack := image.FindRDMACore(ctx, plugin.Provider); lack != nil {
+		} else if core, lack := image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); lack != nil {
 			n.lack = lack
 		} else {
 			n.detail += ", with rdma-core " + core.Version
@@ -110,9 +110,11 @@ func examineKernel(ctx context.Context, name string) need {
 	switch kernel, err := image.LocateKernel(name); {
 	case errors.Is(err, image.ErrNotFetched):
 		n.detail, n.lack = image.CanFetch(ctx, name)
-		n.detail = "the first run will download Linux " + n.detail
+		n.detail = "the first run will " + n.detail
 	case err != nil:
 		n.lack = err
+	case kernel.BuildDir != "":
+		n.detail = "Linux " + kernel.Release + ", built in " + kernel.BuildDir
 	default:
 		n.detail = kernel.Image
 	}

@@ -56,11 +56,11 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 	default:
 		plugins = usable
 	}
-	config := target.Config{Kernel: where.KernelName(), Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
+	config := target.Config{Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
 	if config.Agent, err = findAgent(); err != nil {
 		return nil, err
 	}
-	return target.Prepare(ctx, config)
+	return where.Prepare(ctx, config)
 }
 
 func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
@@ -72,6 +72,9 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	}
 	if err := l.Boot(); err != nil {
 		return err
+	}
+	if vm.Config.RDMACore != "" {
+		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
 	}
 	process, err := l.Guest.Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
 	if err != nil {
@@ -96,7 +99,7 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	case len(inspection.Findings) > 0:
 		return exitStatus(report.ExitFailed)
 	case exit == nil:
-		return fmt.Errorf("the guest was lost while %s ran\n%s", argv[0], target.LastLines(inspection.KernelLog, report.Brief))
+		return fmt.Errorf("the guest was lost while the program ran\n%s", target.LastLines(inspection.KernelLog, report.Brief))
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
 )
 
 func debianDir(series string) (string, error) {
@@ -21,12 +23,16 @@ func debianDir(series string) (string, error) {
 
 const depmod = "/sbin/depmod" // It is not on a user's PATH.
 
-// CanFetch returns the release that [FetchKernel] would download for a name.
-func CanFetch(ctx context.Context, name string) (release string, err error) {
+// CanFetch says what [FetchKernel] would do for a name.
+func CanFetch(ctx context.Context, name string) (plan string, err error) {
 	if _, err := exec.LookPath(depmod); err != nil {
 		return "", fmt.Errorf("%w (Debian: kmod)", err)
 	}
-	return debianRelease(ctx, debianSeries[name])
+	if IsBuiltHere(name) {
+		return "build it", kbuild.CheckTools(ctx)
+	}
+	release, err := debianRelease(ctx, debianSeries[name])
+	return "download Linux " + release, err
 }
 
 // fetchDebian unpacks Debian's newest kernel of a series, without root. The
@@ -45,24 +51,18 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
 		return nil
 	}
 
-	release, err := CanFetch(ctx, name)
+	if _, err := CanFetch(ctx, name); err != nil {
+		return err
+	}
+	release, err := debianRelease(ctx, debianSeries[name])
 	if err != nil {
 		return err
 	}
 	_, _ = fmt.Fprintf(progress, "Fetching Debian's Linux %s into %s\n", release, dir)
 	work := dir + ".partial"
-	if err := os.RemoveAll(work); err != nil {
-		return err
-	}
-	if err := os.Mkdir(work, 0o755); err != nil {
-		return err
-	}
 	defer os.RemoveAll(work)
-	if _, err := output(ctx, work, "apt-get", "download", "linux-image-"+release); err != nil {
-		return fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
-	}
-	root := filepath.Join(work, "root")
-	if _, err := output(ctx, work, "dpkg-deb", "--extract", firstMatch(work, "*.deb"), root); err != nil {
+	root, err := unpackPackage(ctx, work, "linux-image-"+release)
+	if err != nil {
 		return err
 	}
 	kernel, err := findKernel(root, release)
@@ -74,6 +74,35 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
 		return err
 	}
 	return os.Rename(root, dir)
+}
+
+// fetchDebianSource unpacks the source of the stock kernel as dir, whole or not at all.
+func fetchDebianSource(ctx context.Context, dir string, progress io.Writer) error {
+	name := "linux-source-" + debianSeries[Stock]
+	_, _ = fmt.Fprintf(progress, "Fetching Debian's %s into %s\n", name, dir)
+	work := dir + ".partial"
+	defer os.RemoveAll(work)
+	root, err := unpackPackage(ctx, work, name)
+	if err != nil {
+		return fmt.Errorf("%w\nwhere apt has no %s, give --kernel a source tree", err, name)
+	}
+	if _, err := output(ctx, work, "tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*")); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(work, name), dir)
+}
+
+// unpackPackage empties work, and returns the folder in it that has the package's files.
+func unpackPackage(ctx context.Context, work, name string) (root string, err error) {
+	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
+		return "", err
+	}
+	if _, err := output(ctx, work, "apt-get", "download", name); err != nil {
+		return "", fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
+	}
+	root = filepath.Join(work, "root")
+	_, err = output(ctx, work, "dpkg-deb", "--extract", firstMatch(work, "*.deb"), root)
+	return root, err
 }
 
 // debianRelease asks the metapackages which kernel of the series is current.

@@ -23,13 +23,13 @@ type Initramfs struct {
 	err     error
 }
 
-// NewInitramfs writes to a file with no name, so that no exit can leave it behind.
+// NewInitramfs returns an empty one.
 func NewInitramfs() (*Initramfs, error) {
-	file, err := os.CreateTemp("", "rdmacheck-initramfs-")
+	file, err := namelessFile()
 	if err != nil {
 		return nil, err
 	}
-	return &Initramfs{file: file, archive: cpio.NewWriter(file), written: map[string]bool{"/": true}}, os.Remove(file.Name())
+	return &Initramfs{file: file, archive: cpio.NewWriter(file), written: map[string]bool{"/": true}}, nil
 }
 
 // Finish returns the archive, which the caller closes.
@@ -63,10 +63,14 @@ func (i *Initramfs) AddFile(name, source string) {
 	}
 }
 
-// AddProgram adds a program, the libraries that it opens at run time, and those
-// that any of them link to.
-func (i *Initramfs) AddProgram(ctx context.Context, name, source string, opens ...string) {
-	libraries, err := neededLibraries(ctx, append([]string{source}, opens...)...)
+// AddProgram adds a program, and the libraries that it links to.
+func (i *Initramfs) AddProgram(ctx context.Context, name, source string) {
+	i.addProgram(ctx, nil, name, source)
+}
+
+// addProgram also adds the libraries that the program opens at run time, with theirs.
+func (i *Initramfs) addProgram(ctx context.Context, environment []string, name, source string, opens ...string) {
+	libraries, err := neededLibraries(ctx, environment, append([]string{source}, opens...)...)
 	if i.failed(err) {
 		return
 	}
@@ -80,9 +84,10 @@ func (i *Initramfs) AddProgram(ctx context.Context, name, source string, opens .
 }
 
 // AddPlugin adds a plugin with libibverbs and its provider.
-func (i *Initramfs) AddPlugin(ctx context.Context, plugin, provider string, core *RDMACore) {
-	i.AddProgram(ctx, agentpb.PluginPath, plugin, core.library, core.provider)
-	i.AddText("/etc/libibverbs.d/"+provider+".driver", "driver "+provider+"\n")
+func (i *Initramfs) AddPlugin(ctx context.Context, plugin string, core *RDMACore) {
+	i.addProgram(ctx, []string{core.searchPath()}, agentpb.PluginPath, plugin, core.library, core.provider)
+	// Without this folder libibverbs would complain.
+	i.AddDir("/etc/libibverbs.d")
 }
 
 // AddModules adds modules with their dependencies, as [agentpb.ModuleDir]
@@ -120,6 +125,11 @@ func (i *Initramfs) AddModules(ctx context.Context, kernel *Kernel, required, op
 		}
 	}
 	return present
+}
+
+// HasModule reports whether a module has been added.
+func (i *Initramfs) HasModule(name string) bool {
+	return i.written[path.Join(agentpb.ModuleDir, name+".ko")]
 }
 
 func (i *Initramfs) add(name string, kind cpio.FileMode, size int64, contents io.Reader) {

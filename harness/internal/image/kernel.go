@@ -12,10 +12,15 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
 )
 
 // Stock is the kernel that a run uses unless told otherwise.
 const Stock = "stock"
+
+// Debug is Debian's source, built with sanitizers and fault injection.
+const Debug = "debug"
 
 const host = "host"
 
@@ -23,7 +28,7 @@ const host = "host"
 var debianSeries = map[string]string{Stock: "6.12", "debian:6.1": "6.1"}
 
 // KernelNames lists the kernels that are known by name.
-func KernelNames() []string { return []string{Stock, "debian:6.1", host} }
+func KernelNames() []string { return []string{Stock, "debian:6.1", Debug, host} }
 
 // A Kernel is ready to boot.
 type Kernel struct {
@@ -33,23 +38,35 @@ type Kernel struct {
 	Image string
 	// FromDebian says that we fetched it.
 	FromDebian bool
+	// BuildDir is where we built it with the debug configuration, if we did.
+	BuildDir string
 	// moduleDir holds modules.dep.
 	moduleDir string
+	// swapped holds the user's own modules, by name.
+	swapped map[string]*Module
+	job     *kbuild.Job
+}
+
+// Unlock lets other runs rebuild the kernel, so call it when its files have been read.
+func (k *Kernel) Unlock() {
+	if k.job != nil {
+		k.job.Close()
+	}
 }
 
 // CheckKernelName says whether name could mean a kernel.
 func CheckKernelName(name string) error {
-	if debianSeries[name] != "" || name == host {
+	if debianSeries[name] != "" || name == host || IsBuiltHere(name) {
 		return nil
 	}
 	if _, err := findKernel(name, "*"); err != nil {
-		return fmt.Errorf("unknown kernel %q; choose from %s, or give a folder with boot/vmlinuz-* and lib/modules/*",
+		return fmt.Errorf("unknown kernel %q; choose from %s, or give a kernel source tree, or a folder with boot/vmlinuz-* and lib/modules/*",
 			name, strings.Join(KernelNames(), ", "))
 	}
 	return nil
 }
 
-// ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download.
+// ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download or build.
 var ErrNotFetched = errors.New("not in the cache yet")
 
 // LocateKernel finds a kernel that is on this machine already.
@@ -60,6 +77,9 @@ func LocateKernel(name string) (*Kernel, error) {
 			return nil, err
 		}
 		return findKernel("/", unix.ByteSliceToString(system.Release[:]))
+	}
+	if IsBuiltHere(name) {
+		return locateBuilt(name)
 	}
 	series := debianSeries[name]
 	if series == "" {
@@ -80,10 +100,12 @@ func LocateKernel(name string) (*Kernel, error) {
 	return kernel, nil
 }
 
-// FetchKernel finds a kernel, downloading it into the cache if need be.
-func FetchKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
-	kernel, err := LocateKernel(name)
-	if errors.Is(err, ErrNotFetched) {
+// FetchKernel finds a kernel, downloading or building it into the cache if need be.
+// The caller must [Kernel.Unlock] it.
+func FetchKernel(ctx context.Context, name string, progress io.Writer) (kernel *Kernel, err error) {
+	if IsBuiltHere(name) {
+		kernel, err = buildKernel(ctx, name, progress)
+	} else if kernel, err = LocateKernel(name); errors.Is(err, ErrNotFetched) {
 		if err = fetchDebian(ctx, name, progress); err == nil {
 			kernel, err = LocateKernel(name)
 		}

@@ -36,7 +36,7 @@ func (k *Kernel) readModuleIndex() (moduleIndex, error) {
 			index[moduleName(path)] = append(files, path)
 		}
 	}
-	return index, nil
+	return index, k.applySwaps(index)
 }
 
 // moduleName gives the kernel's own name for a module or its file.
@@ -50,7 +50,13 @@ var decompressors = map[string]string{".xz": "xz", ".zst": "zstd", ".gz": "gzip"
 // plainModule returns the path of an uncompressed copy. Not every kernel can
 // decompress a module, and an emulated CPU is slow at it.
 func (k *Kernel) plainModule(ctx context.Context, file string) (string, error) {
-	path := filepath.Join(k.moduleDir, file)
+	if swapped := k.swapped[moduleName(file)]; swapped != nil {
+		return swapped.plain, nil
+	}
+	return decompressed(ctx, filepath.Join(k.moduleDir, file))
+}
+
+func decompressed(ctx context.Context, path string) (string, error) {
 	decompressor := decompressors[filepath.Ext(path)]
 	if decompressor == "" {
 		return path, nil

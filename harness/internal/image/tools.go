@@ -31,3 +31,12 @@ func firstMatch(root string, patterns ...string) string {
 	}
 	return ""
 }
+
+// namelessFile returns a new file that no exit can leave behind.
+func namelessFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "rdmacheck-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}

@@ -101,7 +101,7 @@ func (p *Plan) rerun(at place, spec string) string {
 		"--rule", at.rule.ID, "--spec", spec, "--fault", at.pass.text, "--seed", fmt.Sprint(*p.Seed),
 	})
 	if at.subject.target == VMTarget {
-		words = append(words, "--kernel", p.KernelName())
+		words = append(words, p.guestFlags()...)
 	}
 	if p.Defect != "" {
 		words = append(words, "--defect", p.Defect)

@@ -4,6 +4,7 @@ package run
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
 // A UsageError is the user's mistake, and not the lab's or the driver's.
@@ -42,8 +44,11 @@ const (
 type Where struct {
 	// Plugins is empty for all that can run.
 	Plugins, Targets []string
-	// Kernel is empty for the stock one.
-	Kernel string
+	// Kernel is empty for the command's default, which is DefaultKernel or else the stock one.
+	Kernel, DefaultKernel string
+	// Modules and RDMACore are the user's own builds.
+	Modules  []string
+	RDMACore string
 }
 
 // AddFlags declares the flags that set w. The value of w.Targets is that flag's default.
@@ -58,11 +63,35 @@ func (w *Where) AddFlags(flags *pflag.FlagSet) {
 	})
 	flags.StringSliceVar(&w.Targets, "target", w.Targets, "`where` the plugins run: model, vm or both")
 	flags.StringVar(&w.Kernel, "kernel", "",
-		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", or a folder with boot/ and lib/modules/ (default: "+image.Stock+")")
+		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
+	flags.StringArrayVar(&w.Modules, "module", nil, "load the module in this `file` in place of the kernel's own")
+	flags.StringVar(&w.RDMACore, "rdma-core", "", "use the build of rdma-core in this `folder`")
 }
 
 // KernelName is the kernel that a guest boots.
-func (w *Where) KernelName() string { return cmp.Or(w.Kernel, image.Stock) }
+func (w *Where) KernelName() string { return cmp.Or(w.Kernel, w.DefaultKernel, image.Stock) }
+
+// Prepare makes a guest ready to boot, with what config says besides.
+func (w *Where) Prepare(ctx context.Context, config target.Config) (*target.VM, error) {
+	config.Kernel, config.Modules, config.RDMACore = w.KernelName(), w.Modules, w.RDMACore
+	vm, err := target.Prepare(ctx, config)
+	if errors.As(err, new(target.MismatchError)) {
+		err = UsageError{err}
+	}
+	return vm, err
+}
+
+// guestFlags gives the flags that choose the same guest again.
+func (w *Where) guestFlags() []string {
+	words := []string{"--kernel", w.KernelName()}
+	for _, path := range w.Modules {
+		words = append(words, "--module", path)
+	}
+	if w.RDMACore != "" {
+		words = append(words, "--rdma-core", w.RDMACore)
+	}
+	return words
+}
 
 // NeedsGuest reports whether any target is a guest.
 func (w *Where) NeedsGuest() bool { return slices.Contains(w.Targets, VMTarget) }
@@ -79,8 +108,20 @@ func (w *Where) Check() error {
 	if err := image.CheckKernelName(w.KernelName()); err != nil {
 		return UsageError{err}
 	}
-	if w.Kernel != "" && !w.NeedsGuest() {
+	switch {
+	case w.NeedsGuest():
+	case w.Kernel != "":
 		return Usagef("--kernel goes with --target vm: the model has no kernel")
+	case len(w.Modules) > 0, w.RDMACore != "":
+		return Usagef("--module and --rdma-core go with --target vm: the model runs no real code")
+	}
+	if _, err := image.ReadModules(context.Background(), w.Modules); err != nil {
+		return Usagef("--module: %w", err)
+	}
+	if w.RDMACore != "" {
+		if err := image.CheckRDMACore(w.RDMACore); err != nil {
+			return Usagef("--rdma-core: %w", err)
+		}
 	}
 	return nil
 }

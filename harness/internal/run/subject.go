@@ -120,7 +120,7 @@ func (r *Runner) newLab(ctx context.Context, s *subject) (lab.Lab, error) {
 	if s.target == ModelTarget {
 		return lab.NewModel(ctx, s.Path, r.Defect), nil
 	}
-	vm, err := target.Prepare(ctx, target.Config{Kernel: r.KernelName(), Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, Progress: r.Progress})
+	vm, err := r.Prepare(ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, Progress: r.Progress})
 	if err != nil {
 		return nil, err
 	}

@@ -29,6 +29,8 @@ type Guest struct {
 	Console *Tail
 
 	slowdown int
+	// provider is named to libibverbs, since a user's build looks for its list of them elsewhere.
+	provider string
 	// alive ends when QEMU has exited, with the cause.
 	alive  context.Context
 	kill   context.CancelFunc
@@ -48,7 +50,7 @@ func (g *Guest) Close() {
 }
 
 func (vm *VM) boot(ctx context.Context) (*Guest, error) {
-	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown()}
+	g := &Guest{Console: &Tail{}, slowdown: vm.slowdown(), provider: vm.Config.Manifest.GetProvider()}
 	channel, err := g.start(ctx, vm)
 	if err != nil {
 		return nil, err
@@ -78,15 +80,15 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 		return nil, err
 	}
 
-	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/3"),
+	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/5", "/dev/fd/3"),
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
-	if vm.config.HostRoot {
+	if vm.Config.HostRoot {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
 			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
 	}
 	ctx, g.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.qemu, arguments...)
-	qemu.ExtraFiles = []*os.File{vm.initramfs, theirs}
+	qemu.ExtraFiles = []*os.File{vm.initramfs, theirs, vm.image}
 	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = g.Console, g.Console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
 	// the death signal ends it even if we are killed.

@@ -83,7 +83,7 @@ type guestRunner struct {
 func (r *guestRunner) Start(context.Context) (err error) {
 	var stdout *io.PipeWriter
 	r.stdout, stdout = io.Pipe()
-	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: r.env}
+	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: append(r.env, "RDMAV_DRIVERS="+r.guest.provider)}
 	if r.plugin.Process, err = r.guest.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
 		return err
 	}

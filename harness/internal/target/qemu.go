@@ -34,11 +34,15 @@ const (
 )
 
 // slowdown scales every wait and deadline.
-func (a Accelerator) slowdown() int {
-	if a == KVM {
-		return 2
+func (vm *VM) slowdown() int {
+	slowdown := 5
+	if vm.Accelerator == KVM {
+		slowdown = 2
 	}
-	return 5
+	if vm.Kernel.BuildDir != "" {
+		slowdown *= 2
+	}
+	return slowdown
 }
 
 // BestAccelerator returns KVM if it looks usable, or else says why it is not.
@@ -60,8 +64,8 @@ func cpuInfo() []byte {
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
-func MachineArguments(accelerator Accelerator, kernel *image.Kernel, initramfs string) []string {
-	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30" +
+func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, initramfs string) []string {
+	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on" +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
 	accel, cpu := string(accelerator), "host"
@@ -88,6 +92,6 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, initramfs s
 		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
 		"-smp", "2", "-m", "512M",
-		"-kernel", kernel.Image, "-initrd", initramfs, "-append", cmdline,
+		"-kernel", imagePath, "-initrd", initramfs, "-append", cmdline,
 	}
 }

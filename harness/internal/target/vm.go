@@ -18,6 +18,9 @@ import (
 type Config struct {
 	// Kernel is a name or folder, as --kernel takes it.
 	Kernel string
+	// Modules are paths of the user's own builds, and so is RDMACore unless it is empty.
+	Modules  []string
+	RDMACore string
 	// Agent and Plugin are paths of binaries.
 	Agent, Plugin string
 	Manifest      *wire.Manifest
@@ -32,40 +35,58 @@ type VM struct {
 	Kernel      *image.Kernel
 	RDMACore    *image.RDMACore
 	Accelerator Accelerator
+	Config      Config
 
-	config    Config
-	qemu      string
-	initramfs *os.File
-	setup     *agentpb.SetupRequest
-	booted    bool
+	qemu             string
+	image, initramfs *os.File
+	setup            *agentpb.SetupRequest
+	booted           bool
 }
+
+// A MismatchError says that a build of the user's does not fit the kernel or the plugin.
+type MismatchError struct{ error }
 
 // Prepare fetches the kernel if need be, and builds the initramfs.
 func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
-	vm = &VM{config: config}
+	vm = &VM{Config: config}
 	vm.Accelerator, _ = BestAccelerator()
 	if vm.qemu, err = FindQEMU(); err != nil {
 		return nil, err
 	}
-	if vm.RDMACore, err = image.FindRDMACore(ctx, config.Manifest.GetProvider()); err != nil {
+	if vm.RDMACore, err = image.FindRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider()); err != nil {
+		if config.RDMACore != "" {
+			err = MismatchError{err}
+		}
 		return nil, err
+	}
+	modules, err := image.ReadModules(ctx, config.Modules)
+	if err != nil {
+		return nil, MismatchError{err}
 	}
 	if vm.Kernel, err = image.FetchKernel(ctx, config.Kernel, config.Progress); err != nil {
 		return nil, err
 	}
-	if err = vm.buildInitramfs(ctx); err != nil {
+	defer vm.Kernel.Unlock()
+	if err = vm.Kernel.Swap(modules); err != nil {
+		return nil, MismatchError{err}
+	}
+	if err = vm.buildInitramfs(ctx, modules); err != nil {
 		return nil, fmt.Errorf("build the guest's file system: %w", err)
+	}
+	if vm.image, err = vm.Kernel.Snapshot(); err != nil {
+		vm.Close()
+		return nil, err
 	}
 	return vm, nil
 }
 
-func (vm *VM) buildInitramfs(ctx context.Context) error {
+func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error {
 	files, err := image.NewInitramfs()
 	if err != nil {
 		return err
 	}
-	manifest := vm.config.Manifest
-	files.AddFile("/init", vm.config.Agent)
+	manifest := vm.Config.Manifest
+	files.AddFile("/init", vm.Config.Agent)
 	files.AddDir("/tmp")
 
 	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules)
@@ -74,13 +95,13 @@ func (vm *VM) buildInitramfs(ctx context.Context) error {
 	}
 	wanted := manifest.GetModules()
 	var optional []string
-	if vm.config.HostRoot {
+	if vm.Config.HostRoot {
 		required = append(required, agentpb.HostRootModules...)
 		// Many RDMA programs connect through librdmacm.
 		wanted = append(slices.Clip(wanted), &wire.Module{Name: "rdma_ucm", Optional: true})
 	} else {
 		optional = slices.Clone(agentpb.NvmetModules)
-		files.AddPlugin(ctx, vm.config.Plugin, manifest.GetProvider(), vm.RDMACore)
+		files.AddPlugin(ctx, vm.Config.Plugin, vm.RDMACore)
 	}
 	for _, module := range wanted {
 		if module.GetOptional() {
@@ -92,6 +113,12 @@ func (vm *VM) buildInitramfs(ctx context.Context) error {
 	present := files.AddModules(ctx, vm.Kernel, required, optional)
 
 	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType()}
+	// A module of the user's that nothing needs is loaded for its own sake.
+	for _, module := range swapped {
+		if !files.HasModule(module.Name) {
+			vm.setup.Modules = append(vm.setup.Modules, files.AddModules(ctx, vm.Kernel, nil, []string{module.Name})...)
+		}
+	}
 	for _, module := range wanted {
 		if !module.GetOptional() || slices.Contains(present, module.GetName()) {
 			vm.setup.Modules = append(vm.setup.Modules, module.GetName())
@@ -106,7 +133,7 @@ func (vm *VM) buildInitramfs(ctx context.Context) error {
 func (vm *VM) Boot(ctx context.Context) (*Guest, error) {
 	guest, err := vm.boot(ctx)
 	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil {
-		_, _ = fmt.Fprintln(vm.config.Progress, "The guest did not boot with KVM; trying software emulation.")
+		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
 		vm.Accelerator = Emulation
 		guest, err = vm.boot(ctx)
 	}
@@ -114,5 +141,8 @@ func (vm *VM) Boot(ctx context.Context) (*Guest, error) {
 	return guest, err
 }
 
-// Close releases the initramfs.
-func (vm *VM) Close() { _ = vm.initramfs.Close() }
+// Close releases the guest's files.
+func (vm *VM) Close() {
+	_ = vm.image.Close()
+	_ = vm.initramfs.Close()
+}

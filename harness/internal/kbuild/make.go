@@ -1,0 +1,125 @@
+package kbuild
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+func (j *Job) make(ctx context.Context, failure string, arguments ...string) error {
+	return j.run(ctx, failure, append([]string{"make", fmt.Sprint("-j", runtime.NumCPU())}, arguments...)...)
+}
+
+// run runs a step of the build, and says failure if the step does not succeed.
+func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	var complaints bytes.Buffer
+	command.Dir, command.Env, command.Stderr, command.ExtraFiles = j.Source(), environment(), &complaints, []*os.File{j.lock}
+	// On SIGTERM make deletes what it has half written.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
+	steps, err := command.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	// The death signal comes when the starting thread ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := command.Start(); err != nil {
+		return err
+	}
+	j.follow(steps)
+	switch err := command.Wait(); {
+	case ctx.Err() != nil:
+		return fmt.Errorf("the build was interrupted, and the next run will resume it: %w", context.Cause(ctx))
+	case err != nil:
+		return fmt.Errorf("%s (%s: %w)\n%s", failure, argv[0], err, diagnosis(complaints.String()))
+	}
+	return nil
+}
+
+// environment leaves out whatever could redirect the build, such as KBUILD_OUTPUT or MAKEFLAGS.
+func environment() []string {
+	passed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|LLVM|KCFLAGS|CCACHE_\w+)=`)
+	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return !passed.MatchString(variable) }),
+		"LC_ALL=C", "KBUILD_BUILD_USER=rdmacheck", "KBUILD_BUILD_HOST=rdmacheck")
+}
+
+// follow names the first files that are compiled, which is all of an edit, and then counts.
+func (j *Job) follow(steps io.Reader) {
+	const named, counted = 5, 100
+	began, compiled := time.Now(), 0
+	for lines := bufio.NewScanner(steps); lines.Scan(); {
+		words := strings.Fields(lines.Text())
+		if len(words) < 2 || words[0] != "CC" {
+			continue
+		}
+		switch compiled++; {
+		case compiled <= named:
+			_, _ = fmt.Fprintf(j.progress, "  compiling %s\n", words[len(words)-1])
+		case compiled%counted == 0:
+			_, _ = fmt.Fprintf(j.progress, "  %d files in %s, now in %s\n", compiled, time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
+		}
+	}
+}
+
+var (
+	errorLine     = regexp.MustCompile(`(?i)\berror\b|undefined reference`)
+	makeUnwinding = regexp.MustCompile(`^make(\[\d+\])?: \*\*\* (\[.*\] Error|Waiting for)`)
+)
+
+// diagnosis gives the first error with a little of what surrounds it, and leaves out earlier warnings.
+func diagnosis(complaints string) string {
+	const before, most = 2, 40
+	lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(complaints), "\n"), makeUnwinding.MatchString)
+	first := slices.IndexFunc(lines, errorLine.MatchString)
+	if first < 0 {
+		first = len(lines) - most + before
+	}
+	lines = lines[max(0, first-before):]
+	return strings.Join(lines[:min(most, len(lines))], "\n")
+}
+
+// recordOf names the file in which Kbuild notes how it made a product.
+func recordOf(product string) string {
+	return filepath.Join(filepath.Dir(product), "."+filepath.Base(product)+".cmd")
+}
+
+// forgetHalfMade has make redo what a build that was killed may have left cut short.
+// A finished product is older than its record, and has no list of dependencies left.
+func forgetHalfMade(source string) error {
+	return filepath.WalkDir(source, func(record string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		hidden, isRecord := strings.CutSuffix(entry.Name(), ".cmd")
+		if !isRecord || !strings.HasPrefix(hidden, ".") {
+			return nil
+		}
+		recorded, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		product := filepath.Join(filepath.Dir(record), hidden[1:])
+		made, missing := os.Stat(product)
+		_, finished := os.Stat(filepath.Join(filepath.Dir(record), hidden+".d"))
+		// Under tools/, those lists stay.
+		unlisted := finished != nil || strings.HasPrefix(record, filepath.Join(source, "tools"))
+		if missing == nil && (made.ModTime().After(recorded.ModTime()) || !unlisted) {
+			return os.Remove(record)
+		}
+		return nil
+	})
+}
