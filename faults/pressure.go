@@ -75,6 +75,11 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	if p.attempts++; p.attempts > 1 {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 1 + p.lab.Rand().Uint32N(2)}})
 	}
+	if p.attempts > 1 && p.lab.FailsInKernel() {
+		// Most creates pass from 10 to 40 points. A short reach makes sure of the short ones.
+		reach := uint32(4) << p.lab.Rand().IntN(4)
+		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: p.lab.Rand().Uint32N(reach)}})
+	}
 	if op.GetRegMr() != nil {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
 	}

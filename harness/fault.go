@@ -36,6 +36,9 @@ type Disturbance interface {
 // must reclaim, for the whole of this spec. A fault calls it as it starts.
 func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 
+// FailsInKernel reports whether the target can have a shortage of kernel operations.
+func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
+
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.
 func (l *Lab) LendsSRQs() bool { return l.session().LendsSRQs }
 

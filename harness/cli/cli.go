@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -45,10 +46,14 @@ func Main(program Program) int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRun:  func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(runCommand(program), execCommand(), listCommand(program), doctorCommand())
+	root.AddCommand(runCommand(program), sweepCommand(), execCommand(), listCommand(program), doctorCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
 		err = run.Usagef("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))
+	}
+	// Where the flag was not parsed, it may be what follows a mistake.
+	if bisect, _ := command.Flags().GetBool("bisect"); bisect || (!started && slices.Contains(os.Args, "--bisect")) {
+		return forBisect(finish(err), ctx.Err() != nil)
 	}
 	return finish(err)
 }

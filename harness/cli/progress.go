@@ -34,6 +34,12 @@ func (p *progress) show(stack report.Stack, result report.Result, total int) {
 	_, _ = p.out.WriteString(line)
 }
 
+// Write prints text in place of the last result's line.
+func (p *progress) Write(text []byte) (int, error) {
+	p.clear()
+	return p.out.Write(text)
+}
+
 func (p *progress) clear() {
 	if term.IsTerminal(int(p.out.Fd())) {
 		_, _ = p.out.WriteString("\r\x1b[K")

@@ -22,46 +22,52 @@ func runCommand(program Program) *cobra.Command {
 		Short: "Run the specs on drivers or their models, clean and under each fault",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if settings.Seed == nil {
-				settings.Seed = new(uint64(rand.Uint32()))
-			}
-			plan, err := run.NewPlan(settings, program.Suites, program.Faults)
-			if err != nil {
-				return err
-			}
-			plan.Command = []string{os.Args[0], "run"}
-			progress := newProgress(os.Stdout)
-			status := exitStatus(report.ExitLabBroken)
-			runner := &run.Runner{Plan: plan, Progress: os.Stdout, OnResult: progress.show, OnReport: func(r report.Run) {
-				progress.clear()
-				fmt.Print("\n", r.Summary())
-				for _, each := range r {
-					if plan.Out != "" {
-						fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(plan.Out, each))
-					}
-				}
-				status = exitStatus(r.ExitStatus())
-			}}
-			plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
-			if err == nil && plan.NeedsGuest() {
-				runner.Agent, err = findAgent()
-			}
-			if err != nil {
-				return err
-			}
-
-			formatter.ColorableStdOut = io.Discard // Ginkgo's own reporter would say it all again.
-			config, _ := ginkgo.GinkgoConfiguration()
-			config.RandomSeed = int64(*settings.Seed)
-			config.Timeout = math.MaxInt64 // Each call has a deadline of its own.
-			if err := runner.Run(command.Context(), plugins, noTest{}, config); err != nil {
-				return err
-			}
-			return status
+			return withRunner(command, settings, program, func(runner *run.Runner, plugins []run.Plugin) error {
+				formatter.ColorableStdOut = io.Discard // Ginkgo's own reporter would say it all again.
+				config, _ := ginkgo.GinkgoConfiguration()
+				config.RandomSeed = int64(*runner.Seed)
+				config.Timeout = math.MaxInt64 // Each call has a deadline of its own.
+				return runner.Run(command.Context(), plugins, noTest{}, config)
+			})
 		},
 	}
 	settings.AddFlags(command.Flags())
+	addBisectFlag(command)
 	return command
+}
+
+// withRunner has work done by a runner that prints its progress and summary, and returns the exit status.
+func withRunner(command *cobra.Command, settings run.Settings, program Program, work func(*run.Runner, []run.Plugin) error) error {
+	if settings.Seed == nil {
+		settings.Seed = new(uint64(rand.Uint32()))
+	}
+	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
+	if err != nil {
+		return err
+	}
+	plan.Command = []string{os.Args[0], command.Name()}
+	progress := newProgress(os.Stdout)
+	status := exitStatus(report.ExitLabBroken)
+	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {
+		_, _ = fmt.Fprint(progress, "\n", r.Summary())
+		for _, each := range r {
+			if plan.Out != "" {
+				fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(plan.Out, each))
+			}
+		}
+		status = exitStatus(r.ExitStatus())
+	}}
+	plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
+	if err == nil && plan.NeedsGuest() {
+		runner.Agent, err = findAgent()
+	}
+	if err == nil {
+		err = work(runner, plugins)
+	}
+	if err != nil {
+		return err
+	}
+	return status
 }
 
 // noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.

@@ -24,6 +24,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Point_Kind int32
+
+const (
+	Point_MALLOC    Point_Kind = 0
+	Point_SLAB      Point_Kind = 1
+	Point_PAGE      Point_Kind = 2
+	Point_USER_COPY Point_Kind = 3
+)
+
+// Enum value maps for Point_Kind.
+var (
+	Point_Kind_name = map[int32]string{
+		0: "MALLOC",
+		1: "SLAB",
+		2: "PAGE",
+		3: "USER_COPY",
+	}
+	Point_Kind_value = map[string]int32{
+		"MALLOC":    0,
+		"SLAB":      1,
+		"PAGE":      2,
+		"USER_COPY": 3,
+	}
+)
+
+func (x Point_Kind) Enum() *Point_Kind {
+	p := new(Point_Kind)
+	*p = x
+	return p
+}
+
+func (x Point_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Point_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_ops_proto_enumTypes[0].Descriptor()
+}
+
+func (Point_Kind) Type() protoreflect.EnumType {
+	return &file_harness_wire_ops_proto_enumTypes[0]
+}
+
+func (x Point_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Point_Kind.Descriptor instead.
+func (Point_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{3, 0}
+}
+
 type CreateQp_OtherFlag int32
 
 const (
@@ -59,11 +111,11 @@ func (x CreateQp_OtherFlag) String() string {
 }
 
 func (CreateQp_OtherFlag) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_ops_proto_enumTypes[0].Descriptor()
+	return file_harness_wire_ops_proto_enumTypes[1].Descriptor()
 }
 
 func (CreateQp_OtherFlag) Type() protoreflect.EnumType {
-	return &file_harness_wire_ops_proto_enumTypes[0]
+	return &file_harness_wire_ops_proto_enumTypes[1]
 }
 
 func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
@@ -72,7 +124,7 @@ func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
 func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type DcaQp_Buffer int32
@@ -109,11 +161,11 @@ func (x DcaQp_Buffer) String() string {
 }
 
 func (DcaQp_Buffer) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_ops_proto_enumTypes[1].Descriptor()
+	return file_harness_wire_ops_proto_enumTypes[2].Descriptor()
 }
 
 func (DcaQp_Buffer) Type() protoreflect.EnumType {
-	return &file_harness_wire_ops_proto_enumTypes[1]
+	return &file_harness_wire_ops_proto_enumTypes[2]
 }
 
 func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
@@ -122,7 +174,7 @@ func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DcaQp_Buffer.Descriptor instead.
 func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type Op struct {
@@ -744,6 +796,13 @@ type Result struct {
 	BadWr *uint32 `protobuf:"varint,5,opt,name=bad_wr,json=badWr,proto3,oneof" json:"bad_wr,omitempty"`
 	// How often the library called ioctl during the op.
 	Ioctls uint32 `protobuf:"varint,6,opt,name=ioctls,proto3" json:"ioctls,omitempty"`
+	// The blocks of heap that the library took during the op, less those that it freed.
+	HeapBlocks int32 `protobuf:"zigzag32,7,opt,name=heap_blocks,json=heapBlocks,proto3" json:"heap_blocks,omitempty"`
+	// The op's shortage made one malloc or kernel operation fail.
+	Struck bool `protobuf:"varint,8,opt,name=struck,proto3" json:"struck,omitempty"`
+	// If the shortage asked for a trace: the points that the op passed, in order. Those
+	// of a real kernel are not among them, since only its agent sees them.
+	Points []*Point `protobuf:"bytes,9,rep,name=points,proto3" json:"points,omitempty"`
 	// Types that are valid to be assigned to Value:
 	//
 	//	*Result_Device
@@ -834,6 +893,27 @@ func (x *Result) GetIoctls() uint32 {
 		return x.Ioctls
 	}
 	return 0
+}
+
+func (x *Result) GetHeapBlocks() int32 {
+	if x != nil {
+		return x.HeapBlocks
+	}
+	return 0
+}
+
+func (x *Result) GetStruck() bool {
+	if x != nil {
+		return x.Struck
+	}
+	return false
+}
+
+func (x *Result) GetPoints() []*Point {
+	if x != nil {
+		return x.Points
+	}
+	return nil
 }
 
 func (x *Result) GetValue() isResult_Value {
@@ -1052,7 +1132,9 @@ type Shortage struct {
 	//	*Shortage_LockableBytes
 	//	*Shortage_Objects
 	//	*Shortage_Mallocs
+	//	*Shortage_KernelOperations
 	Of            isShortage_Of `protobuf_oneof:"of"`
+	Trace         bool          `protobuf:"varint,10,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1121,6 +1203,22 @@ func (x *Shortage) GetMallocs() uint32 {
 	return 0
 }
 
+func (x *Shortage) GetKernelOperations() uint32 {
+	if x != nil {
+		if x, ok := x.Of.(*Shortage_KernelOperations); ok {
+			return x.KernelOperations
+		}
+	}
+	return 0
+}
+
+func (x *Shortage) GetTrace() bool {
+	if x != nil {
+		return x.Trace
+	}
+	return false
+}
+
 type isShortage_Of interface {
 	isShortage_Of()
 }
@@ -1140,11 +1238,72 @@ type Shortage_Mallocs struct {
 	Mallocs uint32 `protobuf:"varint,3,opt,name=mallocs,proto3,oneof"`
 }
 
+type Shortage_KernelOperations struct {
+	// How many slab allocations, page allocations and user copies succeed before one fails.
+	KernelOperations uint32 `protobuf:"varint,4,opt,name=kernel_operations,json=kernelOperations,proto3,oneof"`
+}
+
 func (*Shortage_LockableBytes) isShortage_Of() {}
 
 func (*Shortage_Objects) isShortage_Of() {}
 
 func (*Shortage_Mallocs) isShortage_Of() {}
+
+func (*Shortage_KernelOperations) isShortage_Of() {}
+
+// Point is a place where one operation can be made to fail.
+type Point struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Point_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Point_Kind" json:"kind,omitempty"`
+	// Innermost first, each as FUNCTION+OFFSET, and with " [MODULE]" if it is in one.
+	Stack         []string `protobuf:"bytes,2,rep,name=stack,proto3" json:"stack,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Point) Reset() {
+	*x = Point{}
+	mi := &file_harness_wire_ops_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Point) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Point) ProtoMessage() {}
+
+func (x *Point) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Point.ProtoReflect.Descriptor instead.
+func (*Point) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Point) GetKind() Point_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Point_MALLOC
+}
+
+func (x *Point) GetStack() []string {
+	if x != nil {
+		return x.Stack
+	}
+	return nil
+}
 
 // Open makes a device context.
 type Open struct {
@@ -1162,7 +1321,7 @@ type Open struct {
 
 func (x *Open) Reset() {
 	*x = Open{}
-	mi := &file_harness_wire_ops_proto_msgTypes[3]
+	mi := &file_harness_wire_ops_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1333,7 @@ func (x *Open) String() string {
 func (*Open) ProtoMessage() {}
 
 func (x *Open) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[3]
+	mi := &file_harness_wire_ops_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1346,7 @@ func (x *Open) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Open.ProtoReflect.Descriptor instead.
 func (*Open) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{3}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Open) GetDevice() string {
@@ -1231,7 +1390,7 @@ type DcaPool struct {
 
 func (x *DcaPool) Reset() {
 	*x = DcaPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	mi := &file_harness_wire_ops_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1402,7 @@ func (x *DcaPool) String() string {
 func (*DcaPool) ProtoMessage() {}
 
 func (x *DcaPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[4]
+	mi := &file_harness_wire_ops_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1415,7 @@ func (x *DcaPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaPool.ProtoReflect.Descriptor instead.
 func (*DcaPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DcaPool) GetPrimeQps() uint32 {
@@ -1296,7 +1455,7 @@ type AllocPd struct {
 
 func (x *AllocPd) Reset() {
 	*x = AllocPd{}
-	mi := &file_harness_wire_ops_proto_msgTypes[5]
+	mi := &file_harness_wire_ops_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1467,7 @@ func (x *AllocPd) String() string {
 func (*AllocPd) ProtoMessage() {}
 
 func (x *AllocPd) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[5]
+	mi := &file_harness_wire_ops_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1480,7 @@ func (x *AllocPd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocPd.ProtoReflect.Descriptor instead.
 func (*AllocPd) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AllocPd) GetContext() uint32 {
@@ -1340,7 +1499,7 @@ type OpenXrcd struct {
 
 func (x *OpenXrcd) Reset() {
 	*x = OpenXrcd{}
-	mi := &file_harness_wire_ops_proto_msgTypes[6]
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1511,7 @@ func (x *OpenXrcd) String() string {
 func (*OpenXrcd) ProtoMessage() {}
 
 func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[6]
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1524,7 @@ func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenXrcd.ProtoReflect.Descriptor instead.
 func (*OpenXrcd) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpenXrcd) GetContext() uint32 {
@@ -1386,7 +1545,7 @@ type CreateCq struct {
 
 func (x *CreateCq) Reset() {
 	*x = CreateCq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1557,7 @@ func (x *CreateCq) String() string {
 func (*CreateCq) ProtoMessage() {}
 
 func (x *CreateCq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1570,7 @@ func (x *CreateCq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCq.ProtoReflect.Descriptor instead.
 func (*CreateCq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateCq) GetContext() uint32 {
@@ -1448,7 +1607,7 @@ type RegMr struct {
 
 func (x *RegMr) Reset() {
 	*x = RegMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1619,7 @@ func (x *RegMr) String() string {
 func (*RegMr) ProtoMessage() {}
 
 func (x *RegMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1632,7 @@ func (x *RegMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegMr.ProtoReflect.Descriptor instead.
 func (*RegMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RegMr) GetPd() uint32 {
@@ -1507,7 +1666,7 @@ type CreateAh struct {
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1519,7 +1678,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1532,7 +1691,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -1564,7 +1723,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1735,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1748,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -1649,7 +1808,7 @@ type CreateQp struct {
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1820,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1833,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -1758,7 +1917,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1929,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +1942,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -1803,7 +1962,7 @@ type DeregMr struct {
 
 func (x *DeregMr) Reset() {
 	*x = DeregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +1974,7 @@ func (x *DeregMr) String() string {
 func (*DeregMr) ProtoMessage() {}
 
 func (x *DeregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +1987,7 @@ func (x *DeregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
 func (*DeregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
 }
 
 // QueryPinned yields the memory that the process has pinned: its VmPin.
@@ -1840,7 +1999,7 @@ type QueryPinned struct {
 
 func (x *QueryPinned) Reset() {
 	*x = QueryPinned{}
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +2011,7 @@ func (x *QueryPinned) String() string {
 func (*QueryPinned) ProtoMessage() {}
 
 func (x *QueryPinned) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +2024,7 @@ func (x *QueryPinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
 func (*QueryPinned) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
 }
 
 // QueryDca yields the driver's view of a context's pool. It makes no verbs call,
@@ -1879,7 +2038,7 @@ type QueryDca struct {
 
 func (x *QueryDca) Reset() {
 	*x = QueryDca{}
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2050,7 @@ func (x *QueryDca) String() string {
 func (*QueryDca) ProtoMessage() {}
 
 func (x *QueryDca) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2063,7 @@ func (x *QueryDca) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
 func (*QueryDca) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *QueryDca) GetQps() []uint32 {
@@ -1927,7 +2086,7 @@ type DcaState struct {
 
 func (x *DcaState) Reset() {
 	*x = DcaState{}
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2098,7 @@ func (x *DcaState) String() string {
 func (*DcaState) ProtoMessage() {}
 
 func (x *DcaState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2111,7 @@ func (x *DcaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
 func (*DcaState) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DcaState) GetQps() []*DcaQp {
@@ -1980,7 +2139,7 @@ type DcaQp struct {
 
 func (x *DcaQp) Reset() {
 	*x = DcaQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1992,7 +2151,7 @@ func (x *DcaQp) String() string {
 func (*DcaQp) ProtoMessage() {}
 
 func (x *DcaQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2005,7 +2164,7 @@ func (x *DcaQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
 func (*DcaQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DcaQp) GetBuffer() DcaQp_Buffer {
@@ -2032,7 +2191,7 @@ type DcaUsage struct {
 
 func (x *DcaUsage) Reset() {
 	*x = DcaUsage{}
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2044,7 +2203,7 @@ func (x *DcaUsage) String() string {
 func (*DcaUsage) ProtoMessage() {}
 
 func (x *DcaUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2057,7 +2216,7 @@ func (x *DcaUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
 func (*DcaUsage) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DcaUsage) GetTotalBytes() uint64 {
@@ -2085,7 +2244,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2097,7 +2256,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2110,7 +2269,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -2135,7 +2294,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2306,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2319,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -2189,7 +2348,7 @@ type ModifyQp struct {
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2360,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2373,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -2330,7 +2489,7 @@ type QueryQp struct {
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2501,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2514,7 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
 }
 
 type Qp struct {
@@ -2369,7 +2528,7 @@ type Qp struct {
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2381,7 +2540,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2394,7 +2553,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -2428,7 +2587,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2440,7 +2599,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2453,7 +2612,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -2473,7 +2632,7 @@ type PostSend struct {
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2485,7 +2644,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2498,7 +2657,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -2519,7 +2678,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2531,7 +2690,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2544,7 +2703,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -2570,7 +2729,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2582,7 +2741,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2595,7 +2754,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -2619,7 +2778,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2631,7 +2790,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2644,7 +2803,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -2670,7 +2829,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2682,7 +2841,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2695,7 +2854,7 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
@@ -2709,7 +2868,7 @@ type Fill struct {
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2721,7 +2880,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2734,7 +2893,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -2763,7 +2922,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +2934,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +2947,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -2815,7 +2974,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +2986,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +2999,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -2867,7 +3026,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +3038,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3051,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -2916,7 +3075,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2928,7 +3087,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2941,7 +3100,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -2977,7 +3136,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2989,7 +3148,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3002,7 +3161,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -3029,7 +3188,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3200,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3213,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Sleep) GetNs() int64 {
@@ -3078,7 +3237,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3090,7 +3249,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3103,7 +3262,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Task) GetDone() bool {
@@ -3145,7 +3304,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3157,7 +3316,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3170,7 +3329,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -3191,7 +3350,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3203,7 +3362,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3216,7 +3375,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -3244,7 +3403,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3256,7 +3415,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3269,7 +3428,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -3292,7 +3451,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3304,7 +3463,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3317,7 +3476,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -3371,7 +3530,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3383,7 +3542,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3396,7 +3555,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 type QueryPool struct {
@@ -3407,7 +3566,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3419,7 +3578,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3432,7 +3591,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 type Pool struct {
@@ -3446,7 +3605,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3458,7 +3617,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3471,7 +3630,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -3535,14 +3694,18 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpool_destroy\x18J \x01(\v2\x19.rdmacheck.v1.PoolDestroyH\x00R\vpoolDestroy\x128\n" +
 	"\n" +
 	"query_pool\x18K \x01(\v2\x17.rdmacheck.v1.QueryPoolH\x00R\tqueryPoolB\x06\n" +
-	"\x04verb\"\xdd\x05\n" +
+	"\x04verb\"\xc3\x06\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
 	"\x05errno\x18\x02 \x01(\x0e2\x13.rdmacheck.v1.ErrnoR\x05errno\x12\x19\n" +
 	"\bstart_ns\x18\x03 \x01(\x03R\astartNs\x12\x15\n" +
 	"\x06end_ns\x18\x04 \x01(\x03R\x05endNs\x12\x1a\n" +
 	"\x06bad_wr\x18\x05 \x01(\rH\x01R\x05badWr\x88\x01\x01\x12\x16\n" +
-	"\x06ioctls\x18\x06 \x01(\rR\x06ioctls\x12.\n" +
+	"\x06ioctls\x18\x06 \x01(\rR\x06ioctls\x12\x1f\n" +
+	"\vheap_blocks\x18\a \x01(\x11R\n" +
+	"heapBlocks\x12\x16\n" +
+	"\x06struck\x18\b \x01(\bR\x06struck\x12+\n" +
+	"\x06points\x18\t \x03(\v2\x13.rdmacheck.v1.PointR\x06points\x12.\n" +
 	"\x06device\x18\n" +
 	" \x01(\v2\x14.rdmacheck.v1.DeviceH\x00R\x06device\x12)\n" +
 	"\x03srq\x18\v \x01(\v2\x15.rdmacheck.v1.SrqAttrH\x00R\x03srq\x12\"\n" +
@@ -3560,12 +3723,24 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpinned_bytes\x18\x15 \x01(\x04H\x00R\vpinnedBytes\x12*\n" +
 	"\x03dca\x18\x16 \x01(\v2\x16.rdmacheck.v1.DcaStateH\x00R\x03dcaB\a\n" +
 	"\x05valueB\t\n" +
-	"\a_bad_wr\"q\n" +
+	"\a_bad_wr\"\xb6\x01\n" +
 	"\bShortage\x12'\n" +
 	"\x0elockable_bytes\x18\x01 \x01(\x04H\x00R\rlockableBytes\x12\x1a\n" +
 	"\aobjects\x18\x02 \x01(\rH\x00R\aobjects\x12\x1a\n" +
-	"\amallocs\x18\x03 \x01(\rH\x00R\amallocsB\x04\n" +
-	"\x02of\"\x8b\x01\n" +
+	"\amallocs\x18\x03 \x01(\rH\x00R\amallocs\x12-\n" +
+	"\x11kernel_operations\x18\x04 \x01(\rH\x00R\x10kernelOperations\x12\x14\n" +
+	"\x05trace\x18\n" +
+	" \x01(\bR\x05traceB\x04\n" +
+	"\x02of\"\x82\x01\n" +
+	"\x05Point\x12,\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x14\n" +
+	"\x05stack\x18\x02 \x03(\tR\x05stack\"5\n" +
+	"\x04Kind\x12\n" +
+	"\n" +
+	"\x06MALLOC\x10\x00\x12\b\n" +
+	"\x04SLAB\x10\x01\x12\b\n" +
+	"\x04PAGE\x10\x02\x12\r\n" +
+	"\tUSER_COPY\x10\x03\"\x8b\x01\n" +
 	"\x04Open\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12 \n" +
@@ -3768,145 +3943,149 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 	return file_harness_wire_ops_proto_rawDescData
 }
 
-var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
+var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_harness_wire_ops_proto_goTypes = []any{
-	(CreateQp_OtherFlag)(0), // 0: rdmacheck.v1.CreateQp.OtherFlag
-	(DcaQp_Buffer)(0),       // 1: rdmacheck.v1.DcaQp.Buffer
-	(*Op)(nil),              // 2: rdmacheck.v1.Op
-	(*Result)(nil),          // 3: rdmacheck.v1.Result
-	(*Shortage)(nil),        // 4: rdmacheck.v1.Shortage
-	(*Open)(nil),            // 5: rdmacheck.v1.Open
-	(*DcaPool)(nil),         // 6: rdmacheck.v1.DcaPool
-	(*AllocPd)(nil),         // 7: rdmacheck.v1.AllocPd
-	(*OpenXrcd)(nil),        // 8: rdmacheck.v1.OpenXrcd
-	(*CreateCq)(nil),        // 9: rdmacheck.v1.CreateCq
-	(*RegMr)(nil),           // 10: rdmacheck.v1.RegMr
-	(*CreateAh)(nil),        // 11: rdmacheck.v1.CreateAh
-	(*CreateSrq)(nil),       // 12: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),        // 13: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),         // 14: rdmacheck.v1.Destroy
-	(*DeregMr)(nil),         // 15: rdmacheck.v1.DeregMr
-	(*QueryPinned)(nil),     // 16: rdmacheck.v1.QueryPinned
-	(*QueryDca)(nil),        // 17: rdmacheck.v1.QueryDca
-	(*DcaState)(nil),        // 18: rdmacheck.v1.DcaState
-	(*DcaQp)(nil),           // 19: rdmacheck.v1.DcaQp
-	(*DcaUsage)(nil),        // 20: rdmacheck.v1.DcaUsage
-	(*ModifySrq)(nil),       // 21: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),        // 22: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),        // 23: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),         // 24: rdmacheck.v1.QueryQp
-	(*Qp)(nil),              // 25: rdmacheck.v1.Qp
-	(*PostRecv)(nil),        // 26: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),        // 27: rdmacheck.v1.PostSend
-	(*Poll)(nil),            // 28: rdmacheck.v1.Poll
-	(*Completions)(nil),     // 29: rdmacheck.v1.Completions
-	(*GetEvent)(nil),        // 30: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),        // 31: rdmacheck.v1.AckEvent
-	(*Fill)(nil),            // 32: rdmacheck.v1.Fill
-	(*Compare)(nil),         // 33: rdmacheck.v1.Compare
-	(*Comparison)(nil),      // 34: rdmacheck.v1.Comparison
-	(*Read)(nil),            // 35: rdmacheck.v1.Read
-	(*Start)(nil),           // 36: rdmacheck.v1.Start
-	(*Await)(nil),           // 37: rdmacheck.v1.Await
-	(*Sleep)(nil),           // 38: rdmacheck.v1.Sleep
-	(*Task)(nil),            // 39: rdmacheck.v1.Task
-	(*CreatePool)(nil),      // 40: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),        // 41: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),         // 42: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),         // 43: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil),     // 44: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),       // 45: rdmacheck.v1.QueryPool
-	(*Pool)(nil),            // 46: rdmacheck.v1.Pool
-	(Errno)(0),              // 47: rdmacheck.v1.Errno
-	(*Device)(nil),          // 48: rdmacheck.v1.Device
-	(*SrqAttr)(nil),         // 49: rdmacheck.v1.SrqAttr
-	(*Event)(nil),           // 50: rdmacheck.v1.Event
-	(*Address)(nil),         // 51: rdmacheck.v1.Address
-	(SrqType)(0),            // 52: rdmacheck.v1.SrqType
-	(QpType)(0),             // 53: rdmacheck.v1.QpType
-	(*QpCap)(nil),           // 54: rdmacheck.v1.QpCap
-	(QpState)(0),            // 55: rdmacheck.v1.QpState
-	(*QpRef)(nil),           // 56: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),     // 57: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),     // 58: rdmacheck.v1.SendRequest
-	(*Completion)(nil),      // 59: rdmacheck.v1.Completion
-	(*Span)(nil),            // 60: rdmacheck.v1.Span
+	(Point_Kind)(0),         // 0: rdmacheck.v1.Point.Kind
+	(CreateQp_OtherFlag)(0), // 1: rdmacheck.v1.CreateQp.OtherFlag
+	(DcaQp_Buffer)(0),       // 2: rdmacheck.v1.DcaQp.Buffer
+	(*Op)(nil),              // 3: rdmacheck.v1.Op
+	(*Result)(nil),          // 4: rdmacheck.v1.Result
+	(*Shortage)(nil),        // 5: rdmacheck.v1.Shortage
+	(*Point)(nil),           // 6: rdmacheck.v1.Point
+	(*Open)(nil),            // 7: rdmacheck.v1.Open
+	(*DcaPool)(nil),         // 8: rdmacheck.v1.DcaPool
+	(*AllocPd)(nil),         // 9: rdmacheck.v1.AllocPd
+	(*OpenXrcd)(nil),        // 10: rdmacheck.v1.OpenXrcd
+	(*CreateCq)(nil),        // 11: rdmacheck.v1.CreateCq
+	(*RegMr)(nil),           // 12: rdmacheck.v1.RegMr
+	(*CreateAh)(nil),        // 13: rdmacheck.v1.CreateAh
+	(*CreateSrq)(nil),       // 14: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),        // 15: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),         // 16: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),         // 17: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),     // 18: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),        // 19: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),        // 20: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),           // 21: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),        // 22: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),       // 23: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),        // 24: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),        // 25: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),         // 26: rdmacheck.v1.QueryQp
+	(*Qp)(nil),              // 27: rdmacheck.v1.Qp
+	(*PostRecv)(nil),        // 28: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),        // 29: rdmacheck.v1.PostSend
+	(*Poll)(nil),            // 30: rdmacheck.v1.Poll
+	(*Completions)(nil),     // 31: rdmacheck.v1.Completions
+	(*GetEvent)(nil),        // 32: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),        // 33: rdmacheck.v1.AckEvent
+	(*Fill)(nil),            // 34: rdmacheck.v1.Fill
+	(*Compare)(nil),         // 35: rdmacheck.v1.Compare
+	(*Comparison)(nil),      // 36: rdmacheck.v1.Comparison
+	(*Read)(nil),            // 37: rdmacheck.v1.Read
+	(*Start)(nil),           // 38: rdmacheck.v1.Start
+	(*Await)(nil),           // 39: rdmacheck.v1.Await
+	(*Sleep)(nil),           // 40: rdmacheck.v1.Sleep
+	(*Task)(nil),            // 41: rdmacheck.v1.Task
+	(*CreatePool)(nil),      // 42: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),        // 43: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),         // 44: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),         // 45: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),     // 46: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),       // 47: rdmacheck.v1.QueryPool
+	(*Pool)(nil),            // 48: rdmacheck.v1.Pool
+	(Errno)(0),              // 49: rdmacheck.v1.Errno
+	(*Device)(nil),          // 50: rdmacheck.v1.Device
+	(*SrqAttr)(nil),         // 51: rdmacheck.v1.SrqAttr
+	(*Event)(nil),           // 52: rdmacheck.v1.Event
+	(*Address)(nil),         // 53: rdmacheck.v1.Address
+	(SrqType)(0),            // 54: rdmacheck.v1.SrqType
+	(QpType)(0),             // 55: rdmacheck.v1.QpType
+	(*QpCap)(nil),           // 56: rdmacheck.v1.QpCap
+	(QpState)(0),            // 57: rdmacheck.v1.QpState
+	(*QpRef)(nil),           // 58: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),     // 59: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),     // 60: rdmacheck.v1.SendRequest
+	(*Completion)(nil),      // 61: rdmacheck.v1.Completion
+	(*Span)(nil),            // 62: rdmacheck.v1.Span
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
-	4,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
-	5,  // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
-	7,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
-	8,  // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
-	9,  // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
-	10, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	11, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	12, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	13, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	14, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	15, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
-	21, // 11: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	22, // 12: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	23, // 13: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	24, // 14: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	16, // 15: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
-	17, // 16: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
-	26, // 17: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	27, // 18: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	28, // 19: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	30, // 20: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	31, // 21: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	32, // 22: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	33, // 23: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	35, // 24: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
-	36, // 25: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	37, // 26: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	38, // 27: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
-	40, // 28: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	41, // 29: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	42, // 30: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	43, // 31: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	44, // 32: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	45, // 33: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	47, // 34: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	48, // 35: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	49, // 36: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	25, // 37: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	29, // 38: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	50, // 39: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	34, // 40: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	39, // 41: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	46, // 42: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	18, // 43: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	6,  // 44: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	51, // 45: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	49, // 46: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	52, // 47: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	53, // 48: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	54, // 49: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	0,  // 50: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	19, // 51: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	20, // 52: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	1,  // 53: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	55, // 54: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	51, // 55: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	56, // 56: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	55, // 57: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	54, // 58: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	57, // 59: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	58, // 60: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	59, // 61: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	60, // 62: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	60, // 63: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	60, // 64: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	2,  // 65: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	3,  // 66: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	49, // 67: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	68, // [68:68] is the sub-list for method output_type
-	68, // [68:68] is the sub-list for method input_type
-	68, // [68:68] is the sub-list for extension type_name
-	68, // [68:68] is the sub-list for extension extendee
-	0,  // [0:68] is the sub-list for field type_name
+	5,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
+	7,  // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
+	9,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
+	10, // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
+	11, // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
+	12, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
+	13, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	14, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	15, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	16, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	17, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	23, // 11: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	24, // 12: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	25, // 13: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	26, // 14: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	18, // 15: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	19, // 16: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	28, // 17: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	29, // 18: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	30, // 19: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	32, // 20: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	33, // 21: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	34, // 22: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	35, // 23: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	37, // 24: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	38, // 25: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	39, // 26: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	40, // 27: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	42, // 28: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	43, // 29: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	44, // 30: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	45, // 31: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	46, // 32: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	47, // 33: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	49, // 34: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	6,  // 35: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
+	50, // 36: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	51, // 37: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	27, // 38: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	31, // 39: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	52, // 40: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	36, // 41: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	41, // 42: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	48, // 43: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	20, // 44: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	0,  // 45: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,  // 46: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	53, // 47: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	51, // 48: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	54, // 49: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	55, // 50: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	56, // 51: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,  // 52: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	21, // 53: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	22, // 54: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,  // 55: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	57, // 56: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	53, // 57: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	58, // 58: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	57, // 59: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	56, // 60: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	59, // 61: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	60, // 62: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	61, // 63: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	62, // 64: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	62, // 65: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	62, // 66: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,  // 67: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,  // 68: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	51, // 69: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -3969,13 +4148,14 @@ func file_harness_wire_ops_proto_init() {
 		(*Shortage_LockableBytes)(nil),
 		(*Shortage_Objects)(nil),
 		(*Shortage_Mallocs)(nil),
+		(*Shortage_KernelOperations)(nil),
 	}
-	file_harness_wire_ops_proto_msgTypes[3].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[10].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[19].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[21].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[41].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[11].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[20].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[22].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[42].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -3984,8 +4164,8 @@ func file_harness_wire_ops_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   45,
+			NumEnums:      3,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

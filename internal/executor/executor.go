@@ -3,6 +3,7 @@
 package executor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -21,10 +22,12 @@ var ErrUnsupported = errors.New("not supported by this plugin")
 // A Stack carries out single ops, from several threads at once.
 type Stack interface {
 	Do(op *wire.Op) (*wire.Result, error)
-	// Withhold causes a shortage for the calling thread until restore is called.
-	// Other threads may feel it too.
-	Withhold(shortage *wire.Shortage) (restore func() error, err error)
+	// Withhold causes a shortage for the calling thread. Other threads may feel it too.
+	Withhold(shortage *wire.Shortage) (Restore, error)
 }
+
+// Restore ends a shortage, and notes in the op's result what it did.
+type Restore func(*wire.Result) error
 
 // An Executor runs the batches of one process, one at a time.
 type Executor struct {
@@ -114,5 +117,5 @@ func (e *Executor) doInShortage(op *wire.Op) (*wire.Result, error) {
 		return nil, err
 	}
 	result, err := e.stack.Do(op)
-	return result, errors.Join(err, restore())
+	return result, errors.Join(err, restore(cmp.Or(result, &wire.Result{})))
 }

@@ -34,14 +34,14 @@ func (f *fakeStack) Do(op *wire.Op) (*wire.Result, error) {
 	return &wire.Result{}, nil
 }
 
-func (f *fakeStack) Withhold(*wire.Shortage) (func() error, error) {
+func (f *fakeStack) Withhold(*wire.Shortage) (Restore, error) {
 	set := func(short bool) error {
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
 		f.short = short
 		return nil
 	}
-	return func() error { return set(false) }, set(true)
+	return func(*wire.Result) error { return set(false) }, set(true)
 }
 
 func setUp(t *testing.T) (*WithT, *fakeStack, func(...*wire.Op) ([]*wire.Result, error)) {

@@ -25,6 +25,10 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 	if c.err != nil {
 		return nil
 	}
+	const writes = uint32(wire.Access_REMOTE_WRITE | wire.Access_REMOTE_ATOMIC)
+	if reg.GetAccess()&writes != 0 && reg.GetAccess()&uint32(wire.Access_LOCAL_WRITE) == 0 {
+		return Null(wire.Errno_EINVAL)
+	}
 	mr := &MR{Object: c.newObject(KindMR, pd.Context, &pd.Object)}
 	mr.Bytes = WholePages(reg.GetLength())
 	if errno := c.admit(mr); errno != wire.Errno_OK {

@@ -82,10 +82,16 @@ func (c *Call) admit(made object) wire.Errno {
 	if !c.Malloc() || (o.View != nil && !c.Malloc()) {
 		return wire.Errno_ENOMEM
 	}
-	if c.Ioctls++; o.Kind != KindContext && !c.Charge() {
+	if !c.enterKernel() {
+		return wire.Errno_EFAULT
+	}
+	if o.Kind != KindContext && !c.Charge() {
 		return wire.Errno_EAGAIN
 	}
-	if !c.Pin(o.Bytes) {
+	if !c.InKernel(wire.Point_SLAB) {
+		return wire.Errno_ENOMEM
+	}
+	if (o.Bytes > 0 && !c.InKernel(wire.Point_PAGE)) || !c.Pin(o.Bytes) {
 		return wire.Errno_ENOMEM
 	}
 	if errno := c.tellDevice(o); errno != wire.Errno_OK {
@@ -99,6 +105,12 @@ func (c *Call) admit(made object) wire.Errno {
 	c.Tracked[o.Kind]++
 	o.age, c.objects[o.Handle] = c.created, made
 	return wire.Errno_OK
+}
+
+// enterKernel reports whether the kernel could copy the call's arguments.
+func (c *Call) enterKernel() bool {
+	c.Ioctls++
+	return c.InKernel(wire.Point_USER_COPY)
 }
 
 func (c *Call) tellDevice(o *Object) wire.Errno {
@@ -135,7 +147,10 @@ func (c *Call) destroy(destroy *wire.Destroy) *wire.Result {
 		return c.ackEvent()
 	}
 	o := found.common()
-	if c.Ioctls++; o.Users > 0 {
+	if !c.enterKernel() {
+		return Status(wire.Errno_EFAULT)
+	}
+	if o.Users > 0 {
 		return Status(wire.Errno_EBUSY)
 	}
 	c.remove(found)

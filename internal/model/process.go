@@ -22,6 +22,9 @@ type Process struct {
 	objects  map[wire.Handle]object
 	// shortage holds for the op in progress, and is used up as that allocates.
 	shortage *wire.Shortage
+	// struck and points say what the shortage has done.
+	struck bool
+	points []*wire.Point
 }
 
 // ErrBlocked is for a batch that had not ended when its time was up.

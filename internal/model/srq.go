@@ -74,10 +74,9 @@ func (c *Call) querySRQ() *wire.Result {
 	return srq.attr(c.queriedDepth(srq))
 }
 
-// command goes through the kernel to the device.
+// command goes through the kernel, which allocates a mailbox for it, to the device.
 func (c *Call) command(action wire.Command_Action, o *Object) bool {
-	c.Ioctls++
-	return c.Device.Command(action, o.View.GetKind(), o.Number)
+	return c.enterKernel() && c.InKernel(wire.Point_SLAB) && c.Device.Command(action, o.View.GetKind(), o.Number)
 }
 
 func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
@@ -99,6 +98,9 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 	}
 	if limit > c.queriedDepth(srq) {
 		return Status(wire.Errno_EINVAL)
+	}
+	if depth != srq.Depth && !c.InKernel(wire.Point_PAGE) {
+		return Status(wire.Errno_ENOMEM)
 	}
 	if !c.command(wire.Command_MODIFY, &srq.Object) {
 		return Status(wire.Errno_EIO)

@@ -18,15 +18,23 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
 type agent struct {
 	agentpb.UnimplementedAgentServer
 	children *children
 	log      *kernelLog
-	// tracker is set by Setup.
-	tracker *nldev.Tracker
-	balloon balloon
+	balloon  balloon
+	// probe is set by TraceFailures.
+	probe *probe
+
+	// The rest is set by Setup.
+	driver   *agentpb.SetupRequest
+	loadedAt int64
+	tracker  *nldev.Tracker
+	monitors []string
+	exempt   map[wire.Point_Kind]string
 }
 
 // Init does the work of PID 1 in a guest, and returns only if it cannot go on.
@@ -48,6 +56,7 @@ func Init() error {
 	if err != nil {
 		return err
 	}
+	_ = mount("debugfs", debugfs, "") // What needs it says so if it is missing.
 	log, err := openKernelLog()
 	if err != nil {
 		return err

@@ -14,6 +14,9 @@ type kernelLog struct {
 	mutex sync.Mutex
 	// fd is no os.File, whose Read would wait for the next record.
 	fd int
+	// boot is what came before the agent. Monitors judge the driver, and not that.
+	boot   string
+	unread string
 }
 
 func openKernelLog() (*kernelLog, error) {
@@ -21,9 +24,16 @@ func openKernelLog() (*kernelLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Monitors judge the driver, which is not loaded yet, and not the boot.
-	_, err = unix.Seek(fd, 0, unix.SEEK_END)
-	return &kernelLog{fd: fd}, err
+	log := &kernelLog{fd: fd}
+	log.boot, err = log.drain()
+	return log, err
+}
+
+// putBack has the next drain begin with text.
+func (k *kernelLog) putBack(text string) {
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	k.unread = text
 }
 
 // drain returns the records not yet read, as a console would show them.
@@ -31,6 +41,8 @@ func (k *kernelLog) drain() (string, error) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	var text strings.Builder
+	text.WriteString(k.unread)
+	k.unread = ""
 	for record := make([]byte, 8192); ; {
 		switch n, err := unix.Read(k.fd, record); {
 		case err == nil:
@@ -55,5 +67,8 @@ func renderRecord(record string) string {
 		microseconds, _ = strconv.ParseUint(fields[2], 10, 64)
 	}
 	prefix := fmt.Sprintf("[%5d.%06d] ", microseconds/1e6, microseconds%1e6)
+	if !strings.Contains(message, `\x`) {
+		return prefix + message + "\n"
+	}
 	return prefix + strings.NewReplacer(`\x0a`, "\n"+prefix, `\x09`, "\t").Replace(message) + "\n"
 }

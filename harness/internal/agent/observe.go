@@ -27,8 +27,16 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 	if err := errors.Join(err, waited); err != nil {
 		return nil, err
 	}
+	observation := &agentpb.Observation{Census: census, Ticks: ticks()}
+	if request.GetCheckMonitors() {
+		observation.Silenced = a.silencedMonitors()
+	}
+	if observation.Struck, err = a.struckPoint(); err != nil {
+		return nil, err
+	}
 	log, err := a.log.drain()
-	return &agentpb.Observation{Census: census, KernelLog: strings.ToValidUTF8(log, "?")}, err
+	observation.KernelLog = strings.ToValidUTF8(log, "?")
+	return observation, err
 }
 
 func (a *agent) takeCensus(pids []int32) (*agentpb.Census, error) {

@@ -8,47 +8,96 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
 )
 
 // address is on a link whose both ends are in the guest.
-const address = "192.0.2.1"
+const address, softInterface = "192.0.2.1", "soft0"
 
-func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (*agentpb.Machine, error) {
-	if err := loadModules(append(request.GetModules(), agentpb.VerbsModules...)...); err != nil {
-		return nil, err
-	}
-	if linkType := request.GetLinkType(); linkType != "" {
-		if err := addSoftLink(linkType); err != nil {
-			return nil, fmt.Errorf("add an RDMA link of type %s: %w", linkType, err)
+func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machine *agentpb.Machine, err error) {
+	a.driver, a.loadedAt = request, ticks()
+	if request.GetLinkType() != "" {
+		if err := addInterface(); err != nil {
+			return nil, fmt.Errorf("add a network interface: %w", err)
 		}
 	}
-	device, err := awaitActiveDevice(ctx)
-	if err != nil {
+	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU())}
+	if machine.Device, err = a.loadDriver(ctx); err != nil {
 		return nil, err
 	}
-	if a.tracker, err = nldev.Open(device); err != nil {
+	if a.monitors, err = a.workingMonitors(); err != nil {
+		return nil, err
+	}
+	if machine.FailNth, err = a.prepareInjection(); err != nil {
 		return nil, err
 	}
 	var system unix.Utsname
 	err = unix.Uname(&system)
-	return &agentpb.Machine{Kernel: unix.ByteSliceToString(system.Release[:]), Device: device, Cpus: uint32(runtime.NumCPU())}, err
+	machine.Kernel, machine.Monitors = unix.ByteSliceToString(system.Release[:]), a.monitors
+	return machine, err
 }
 
-// addSoftLink gives the interface its address first, so that the device is born
-// with its GID. It is a veth, because the kernel logs a warning at each query of
-// a port whose interface has no speed, as a dummy has none.
-func addSoftLink(linkType string) error {
+func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
+	if err := loadModules(slices.Concat(a.driver.GetModules(), agentpb.VerbsModules)...); err != nil {
+		return "", err
+	}
+	if linkType := a.driver.GetLinkType(); linkType != "" {
+		if err := netlink.RdmaLinkAdd(linkType+"0", linkType, softInterface); err != nil {
+			return "", fmt.Errorf("add an RDMA link of type %s: %w", linkType, err)
+		}
+	}
+	if device, err = awaitActiveDevice(ctx); err != nil {
+		return "", err
+	}
+	a.tracker, err = nldev.Open(device)
+	return device, err
+}
+
+// Reload gives the error number if a module stays in use.
+func (a *agent) Reload(ctx context.Context, _ *emptypb.Empty) (*agentpb.Outcome, error) {
+	if linkType := a.driver.GetLinkType(); linkType != "" {
+		if err := netlink.RdmaLinkDel(linkType + "0"); err != nil {
+			return nil, fmt.Errorf("delete the RDMA link: %w", err)
+		}
+	}
+	a.tracker.Close()
+	outcome := &agentpb.Outcome{}
+	for _, module := range slices.Backward(a.driver.GetModules()) {
+		// The last reference may go a moment after its owner.
+		settled, cancel := context.WithTimeout(ctx, 10*time.Second)
+		var err error
+		_ = until(settled, func() bool {
+			err = unix.DeleteModule(module, unix.O_NONBLOCK)
+			return !errors.Is(err, unix.EWOULDBLOCK)
+		})
+		cancel()
+		// One that is built in, or that cannot be unloaded, stays as it is.
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			outcome.Errno = int32(unix.EWOULDBLOCK)
+			break
+		}
+	}
+	_, err := a.loadDriver(ctx)
+	return outcome, err
+}
+
+// addInterface comes before the RDMA link, so that the device is born with its GID.
+// It is a veth, because the kernel logs a warning at each query of a port whose
+// interface has no speed, as a dummy has none.
+func addInterface() error {
 	if err := loadModules(agentpb.SoftLinkModules...); err != nil {
 		return err
 	}
-	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "soft0"}, PeerName: "soft1"}
+	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: softInterface}, PeerName: "soft1"}
 	up := func(name string) error {
 		return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}})
 	}
@@ -56,7 +105,6 @@ func addSoftLink(linkType string) error {
 		netlink.LinkAdd(pair),
 		up("lo"), up(pair.PeerName), up(pair.Name),
 		netlink.AddrAdd(pair, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}}),
-		netlink.RdmaLinkAdd(linkType+"0", linkType, pair.Name),
 	)
 }
 

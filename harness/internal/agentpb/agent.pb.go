@@ -9,6 +9,7 @@
 package agentpb
 
 import (
+	wire "github.com/rdmacheck/rdmacheck/harness/wire"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
@@ -77,10 +78,13 @@ func (x *SetupRequest) GetLinkType() string {
 }
 
 type Machine struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kernel        string                 `protobuf:"bytes,1,opt,name=kernel,proto3" json:"kernel,omitempty"`
-	Device        string                 `protobuf:"bytes,2,opt,name=device,proto3" json:"device,omitempty"`
-	Cpus          uint32                 `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Kernel string                 `protobuf:"bytes,1,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	Device string                 `protobuf:"bytes,2,opt,name=device,proto3" json:"device,omitempty"`
+	Cpus   uint32                 `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// The monitors that were found to work.
+	Monitors      []string `protobuf:"bytes,4,rep,name=monitors,proto3" json:"monitors,omitempty"`
+	FailNth       bool     `protobuf:"varint,5,opt,name=fail_nth,json=failNth,proto3" json:"fail_nth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -134,6 +138,20 @@ func (x *Machine) GetCpus() uint32 {
 		return x.Cpus
 	}
 	return 0
+}
+
+func (x *Machine) GetMonitors() []string {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
+}
+
+func (x *Machine) GetFailNth() bool {
+	if x != nil {
+		return x.FailNth
+	}
+	return false
 }
 
 type Command struct {
@@ -529,6 +547,7 @@ type ObserveRequest struct {
 	// above the one given here.
 	Ceiling       *Census `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
 	SettleNs      int64   `protobuf:"varint,3,opt,name=settle_ns,json=settleNs,proto3" json:"settle_ns,omitempty"`
+	CheckMonitors bool    `protobuf:"varint,4,opt,name=check_monitors,json=checkMonitors,proto3" json:"check_monitors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,10 +603,22 @@ func (x *ObserveRequest) GetSettleNs() int64 {
 	return 0
 }
 
+func (x *ObserveRequest) GetCheckMonitors() bool {
+	if x != nil {
+		return x.CheckMonitors
+	}
+	return false
+}
+
 type Observation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Census        *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
-	KernelLog     string                 `protobuf:"bytes,2,opt,name=kernel_log,json=kernelLog,proto3" json:"kernel_log,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Census    *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
+	KernelLog string                 `protobuf:"bytes,2,opt,name=kernel_log,json=kernelLog,proto3" json:"kernel_log,omitempty"`
+	// The kernel's own clock, as times(2) gives it.
+	Ticks int64 `protobuf:"varint,3,opt,name=ticks,proto3" json:"ticks,omitempty"`
+	// If they were checked: the monitors that have switched themselves off.
+	Silenced      []string    `protobuf:"bytes,4,rep,name=silenced,proto3" json:"silenced,omitempty"`
+	Struck        *wire.Point `protobuf:"bytes,5,opt,name=struck,proto3" json:"struck,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +667,169 @@ func (x *Observation) GetKernelLog() string {
 	return ""
 }
 
+func (x *Observation) GetTicks() int64 {
+	if x != nil {
+		return x.Ticks
+	}
+	return 0
+}
+
+func (x *Observation) GetSilenced() []string {
+	if x != nil {
+		return x.Silenced
+	}
+	return nil
+}
+
+func (x *Observation) GetStruck() *wire.Point {
+	if x != nil {
+		return x.Struck
+	}
+	return nil
+}
+
+type MemoryScan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Objects       []*Unreferenced        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryScan) Reset() {
+	*x = MemoryScan{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryScan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryScan) ProtoMessage() {}
+
+func (x *MemoryScan) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
+func (*MemoryScan) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *MemoryScan) GetObjects() []*Unreferenced {
+	if x != nil {
+		return x.Objects
+	}
+	return nil
+}
+
+type Unreferenced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As kmemleak prints it.
+	Report string `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	// When it was allocated.
+	Ticks         int64 `protobuf:"varint,2,opt,name=ticks,proto3" json:"ticks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unreferenced) Reset() {
+	*x = Unreferenced{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unreferenced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unreferenced) ProtoMessage() {}
+
+func (x *Unreferenced) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
+func (*Unreferenced) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Unreferenced) GetReport() string {
+	if x != nil {
+		return x.Report
+	}
+	return ""
+}
+
+func (x *Unreferenced) GetTicks() int64 {
+	if x != nil {
+		return x.Ticks
+	}
+	return 0
+}
+
+type Survey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Points        []*wire.Point          `protobuf:"bytes,1,rep,name=points,proto3" json:"points,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Survey) Reset() {
+	*x = Survey{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Survey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Survey) ProtoMessage() {}
+
+func (x *Survey) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
+func (*Survey) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Survey) GetPoints() []*wire.Point {
+	if x != nil {
+		return x.Points
+	}
+	return nil
+}
+
 type Census struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// RDMA netlink's counts of live objects, by kind: "pd", "srq" and so on.
@@ -649,7 +843,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +855,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +868,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Census) GetObjects() map[string]int64 {
@@ -708,7 +902,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +914,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +927,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -759,7 +953,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +965,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +978,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -805,7 +999,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +1011,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1024,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Thread) GetState() string {
@@ -856,7 +1050,7 @@ type SqueezeRequest struct {
 
 func (x *SqueezeRequest) Reset() {
 	*x = SqueezeRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1062,7 @@ func (x *SqueezeRequest) String() string {
 func (*SqueezeRequest) ProtoMessage() {}
 
 func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1075,7 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
 func (*SqueezeRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SqueezeRequest) GetOn() bool {
@@ -901,7 +1095,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +1107,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +1120,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Parameter) GetName() string {
@@ -952,7 +1146,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1158,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1171,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -997,7 +1191,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1203,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1216,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1043,7 +1237,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1249,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1262,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1099,7 +1293,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1305,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1318,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1158,7 +1352,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1364,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1377,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -1210,7 +1404,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1222,7 +1416,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1235,7 +1429,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -1256,14 +1450,16 @@ var File_harness_internal_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"$harness/internal/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\"E\n" +
+	"$harness/internal/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"E\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
-	"\tlink_type\x18\x02 \x01(\tR\blinkType\"M\n" +
+	"\tlink_type\x18\x02 \x01(\tR\blinkType\"\x84\x01\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
-	"\x04cpus\x18\x03 \x01(\rR\x04cpus\"J\n" +
+	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12\x1a\n" +
+	"\bmonitors\x18\x04 \x03(\tR\bmonitors\x12\x19\n" +
+	"\bfail_nth\x18\x05 \x01(\bR\afailNth\"J\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +
@@ -1285,15 +1481,27 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\"2\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06signal\x18\x02 \x01(\x05R\x06signal\"t\n" +
+	"\x06signal\x18\x02 \x01(\x05R\x06signal\"\x9b\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CensusR\aceiling\x12\x1b\n" +
-	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\"]\n" +
+	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12%\n" +
+	"\x0echeck_monitors\x18\x04 \x01(\bR\rcheckMonitors\"\xbc\x01\n" +
 	"\vObservation\x12/\n" +
 	"\x06census\x18\x01 \x01(\v2\x17.rdmacheck.agent.CensusR\x06census\x12\x1d\n" +
 	"\n" +
-	"kernel_log\x18\x02 \x01(\tR\tkernelLog\"\xc3\x02\n" +
+	"kernel_log\x18\x02 \x01(\tR\tkernelLog\x12\x14\n" +
+	"\x05ticks\x18\x03 \x01(\x03R\x05ticks\x12\x1a\n" +
+	"\bsilenced\x18\x04 \x03(\tR\bsilenced\x12+\n" +
+	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\"E\n" +
+	"\n" +
+	"MemoryScan\x127\n" +
+	"\aobjects\x18\x01 \x03(\v2\x1d.rdmacheck.agent.UnreferencedR\aobjects\"<\n" +
+	"\fUnreferenced\x12\x16\n" +
+	"\x06report\x18\x01 \x01(\tR\x06report\x12\x14\n" +
+	"\x05ticks\x18\x02 \x01(\x03R\x05ticks\"5\n" +
+	"\x06Survey\x12+\n" +
+	"\x06points\x18\x01 \x03(\v2\x13.rdmacheck.v1.PointR\x06points\"\xc3\x02\n" +
 	"\x06Census\x12>\n" +
 	"\aobjects\x18\x01 \x03(\v2$.rdmacheck.agent.Census.ObjectsEntryR\aobjects\x12D\n" +
 	"\tprocesses\x18\x02 \x03(\v2&.rdmacheck.agent.Census.ProcessesEntryR\tprocesses\x12!\n" +
@@ -1338,13 +1546,19 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xce\x05\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x8b\b\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12:\n" +
+	"\x06Reload\x12\x16.google.protobuf.Empty\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
 	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12B\n" +
-	"\aSqueeze\x12\x1f.rdmacheck.agent.SqueezeRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\aSqueeze\x12\x1f.rdmacheck.agent.SqueezeRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\n" +
+	"ScanMemory\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
+	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
+	"\vStartSurvey\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
+	"\tEndSurvey\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Survey\x12E\n" +
 	"\n" +
 	"NvmetStart\x12\x1d.rdmacheck.agent.NvmetOptions\x1a\x18.rdmacheck.agent.Outcome\x12M\n" +
 	"\fNvmetConnect\x12 .rdmacheck.agent.NvmetController\x1a\x1b.rdmacheck.agent.NvmetState\x12Y\n" +
@@ -1364,7 +1578,7 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*Machine)(nil),              // 1: rdmacheck.agent.Machine
@@ -1375,60 +1589,77 @@ var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*Exit)(nil),                 // 6: rdmacheck.agent.Exit
 	(*ObserveRequest)(nil),       // 7: rdmacheck.agent.ObserveRequest
 	(*Observation)(nil),          // 8: rdmacheck.agent.Observation
-	(*Census)(nil),               // 9: rdmacheck.agent.Census
-	(*Usage)(nil),                // 10: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 11: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 12: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 13: rdmacheck.agent.SqueezeRequest
-	(*Parameter)(nil),            // 14: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 15: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 16: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 17: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 18: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 19: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 20: rdmacheck.agent.NvmetTransferred
-	nil,                          // 21: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 22: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 23: google.protobuf.Empty
+	(*MemoryScan)(nil),           // 9: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 10: rdmacheck.agent.Unreferenced
+	(*Survey)(nil),               // 11: rdmacheck.agent.Survey
+	(*Census)(nil),               // 12: rdmacheck.agent.Census
+	(*Usage)(nil),                // 13: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 14: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 15: rdmacheck.agent.Thread
+	(*SqueezeRequest)(nil),       // 16: rdmacheck.agent.SqueezeRequest
+	(*Parameter)(nil),            // 17: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 18: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 19: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 20: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 21: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 22: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 23: rdmacheck.agent.NvmetTransferred
+	nil,                          // 24: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 25: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 26: google.protobuf.Empty
+	(*wire.Point)(nil),           // 27: rdmacheck.v1.Point
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
 	2,  // 0: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	23, // 1: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	23, // 2: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	26, // 1: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	26, // 2: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
 	5,  // 3: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
 	6,  // 4: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	9,  // 5: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	9,  // 6: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	21, // 7: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	22, // 8: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	12, // 9: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	14, // 10: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	10, // 11: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 12: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	3,  // 13: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	7,  // 14: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	5,  // 15: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	13, // 16: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	16, // 17: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	17, // 18: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	19, // 19: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	14, // 20: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	23, // 21: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	1,  // 22: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	4,  // 23: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	8,  // 24: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	11, // 25: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	23, // 26: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	15, // 27: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	18, // 28: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	20, // 29: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	15, // 30: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	23, // 31: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	22, // [22:32] is the sub-list for method output_type
-	12, // [12:22] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	12, // 5: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	12, // 6: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	27, // 7: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	10, // 8: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	27, // 9: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	24, // 10: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	25, // 11: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	15, // 12: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	17, // 13: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	13, // 14: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 15: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	26, // 16: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
+	3,  // 17: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	7,  // 18: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	5,  // 19: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	16, // 20: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	26, // 21: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	26, // 22: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	26, // 23: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	26, // 24: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	19, // 25: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	20, // 26: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	22, // 27: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	17, // 28: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	26, // 29: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	1,  // 30: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	18, // 31: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	4,  // 32: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	8,  // 33: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	14, // 34: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	26, // 35: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	9,  // 36: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	26, // 37: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	26, // 38: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	11, // 39: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	18, // 40: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	21, // 41: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	23, // 42: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	18, // 43: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	26, // 44: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	30, // [30:45] is the sub-list for method output_type
+	15, // [15:30] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_harness_internal_agentpb_agent_proto_init() }
@@ -1454,7 +1685,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,10 +23,15 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Agent_Setup_FullMethodName             = "/rdmacheck.agent.Agent/Setup"
+	Agent_Reload_FullMethodName            = "/rdmacheck.agent.Agent/Reload"
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
 	Agent_Squeeze_FullMethodName           = "/rdmacheck.agent.Agent/Squeeze"
+	Agent_ScanMemory_FullMethodName        = "/rdmacheck.agent.Agent/ScanMemory"
+	Agent_TraceFailures_FullMethodName     = "/rdmacheck.agent.Agent/TraceFailures"
+	Agent_StartSurvey_FullMethodName       = "/rdmacheck.agent.Agent/StartSurvey"
+	Agent_EndSurvey_FullMethodName         = "/rdmacheck.agent.Agent/EndSurvey"
 	Agent_NvmetStart_FullMethodName        = "/rdmacheck.agent.Agent/NvmetStart"
 	Agent_NvmetConnect_FullMethodName      = "/rdmacheck.agent.Agent/NvmetConnect"
 	Agent_NvmetTransfer_FullMethodName     = "/rdmacheck.agent.Agent/NvmetTransfer"
@@ -40,6 +45,8 @@ const (
 type AgentClient interface {
 	// Setup loads the driver and returns when its device can carry traffic.
 	Setup(ctx context.Context, in *SetupRequest, opts ...grpc.CallOption) (*Machine, error)
+	// Reload unloads the driver, and sets it up again.
+	Reload(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error)
@@ -48,6 +55,13 @@ type AgentClient interface {
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
 	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
 	Squeeze(ctx context.Context, in *SqueezeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
+	ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error)
+	// TraceFailures has each later Observe give the point that fail-nth struck.
+	TraceFailures(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
+	StartSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error)
 	NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error)
 	NvmetConnect(ctx context.Context, in *NvmetController, opts ...grpc.CallOption) (*NvmetState, error)
 	NvmetTransfer(ctx context.Context, in *NvmetTransferRequest, opts ...grpc.CallOption) (*NvmetTransferred, error)
@@ -67,6 +81,16 @@ func (c *agentClient) Setup(ctx context.Context, in *SetupRequest, opts ...grpc.
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Machine)
 	err := c.cc.Invoke(ctx, Agent_Setup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Reload(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Outcome, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Outcome)
+	err := c.cc.Invoke(ctx, Agent_Reload_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +134,46 @@ func (c *agentClient) Squeeze(ctx context.Context, in *SqueezeRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Agent_Squeeze_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(MemoryScan)
+	err := c.cc.Invoke(ctx, Agent_ScanMemory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) TraceFailures(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_TraceFailures_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) StartSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_StartSurvey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Survey)
+	err := c.cc.Invoke(ctx, Agent_EndSurvey_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -172,6 +236,8 @@ func (c *agentClient) NvmetStop(ctx context.Context, in *emptypb.Empty, opts ...
 type AgentServer interface {
 	// Setup loads the driver and returns when its device can carry traffic.
 	Setup(context.Context, *SetupRequest) (*Machine, error)
+	// Reload unloads the driver, and sets it up again.
+	Reload(context.Context, *emptypb.Empty) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(grpc.BidiStreamingServer[Input, Output]) error
@@ -180,6 +246,13 @@ type AgentServer interface {
 	Threads(context.Context, *Process) (*ThreadList, error)
 	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
 	Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error)
+	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
+	ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error)
+	// TraceFailures has each later Observe give the point that fail-nth struck.
+	TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
+	StartSurvey(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	EndSurvey(context.Context, *emptypb.Empty) (*Survey, error)
 	NvmetStart(context.Context, *NvmetOptions) (*Outcome, error)
 	NvmetConnect(context.Context, *NvmetController) (*NvmetState, error)
 	NvmetTransfer(context.Context, *NvmetTransferRequest) (*NvmetTransferred, error)
@@ -198,6 +271,9 @@ type UnimplementedAgentServer struct{}
 func (UnimplementedAgentServer) Setup(context.Context, *SetupRequest) (*Machine, error) {
 	return nil, status.Error(codes.Unimplemented, "method Setup not implemented")
 }
+func (UnimplementedAgentServer) Reload(context.Context, *emptypb.Empty) (*Outcome, error) {
+	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+}
 func (UnimplementedAgentServer) Run(grpc.BidiStreamingServer[Input, Output]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
 }
@@ -209,6 +285,18 @@ func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList,
 }
 func (UnimplementedAgentServer) Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Squeeze not implemented")
+}
+func (UnimplementedAgentServer) ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error) {
+	return nil, status.Error(codes.Unimplemented, "method ScanMemory not implemented")
+}
+func (UnimplementedAgentServer) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method TraceFailures not implemented")
+}
+func (UnimplementedAgentServer) StartSurvey(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartSurvey not implemented")
+}
+func (UnimplementedAgentServer) EndSurvey(context.Context, *emptypb.Empty) (*Survey, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndSurvey not implemented")
 }
 func (UnimplementedAgentServer) NvmetStart(context.Context, *NvmetOptions) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method NvmetStart not implemented")
@@ -260,6 +348,24 @@ func _Agent_Setup_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Setup(ctx, req.(*SetupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Reload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Reload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Reload(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -321,6 +427,78 @@ func _Agent_Squeeze_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Squeeze(ctx, req.(*SqueezeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_ScanMemory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).ScanMemory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_ScanMemory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).ScanMemory(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_TraceFailures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).TraceFailures(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_TraceFailures_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).TraceFailures(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_StartSurvey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).StartSurvey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_StartSurvey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).StartSurvey(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_EndSurvey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).EndSurvey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_EndSurvey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).EndSurvey(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -427,6 +605,10 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Setup_Handler,
 		},
 		{
+			MethodName: "Reload",
+			Handler:    _Agent_Reload_Handler,
+		},
+		{
 			MethodName: "Observe",
 			Handler:    _Agent_Observe_Handler,
 		},
@@ -437,6 +619,22 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Squeeze",
 			Handler:    _Agent_Squeeze_Handler,
+		},
+		{
+			MethodName: "ScanMemory",
+			Handler:    _Agent_ScanMemory_Handler,
+		},
+		{
+			MethodName: "TraceFailures",
+			Handler:    _Agent_TraceFailures_Handler,
+		},
+		{
+			MethodName: "StartSurvey",
+			Handler:    _Agent_StartSurvey_Handler,
+		},
+		{
+			MethodName: "EndSurvey",
+			Handler:    _Agent_EndSurvey_Handler,
 		},
 		{
 			MethodName: "NvmetStart",

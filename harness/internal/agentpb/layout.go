@@ -23,3 +23,12 @@ var (
 	HostRootModules = []string{"9pnet_virtio", "9p", "overlay"}
 	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
 )
+
+// The monitors of a guest.
+const (
+	KernelLogMonitor = "kernel-log"
+	ResourceMonitor  = "resources"
+	KASAN            = "kasan"
+	Lockdep          = "lockdep"
+	Kmemleak         = "kmemleak"
+)

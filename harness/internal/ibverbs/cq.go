@@ -46,7 +46,7 @@ func (c *call) poll(poll *wire.Poll) *wire.Result {
 	for missing := int(poll.GetCount()); missing > 0; {
 		// Read first: a thread that was held up past its deadline polls once more.
 		expired := time.Now().After(deadline)
-		polled, err := C.ibv_poll_cq(q.ptr, C.int(min(missing, len(batch))), &batch[0])
+		polled, err := C.poll_cq(q.ptr, C.int(min(missing, len(batch))), &batch[0])
 		if polled < 0 {
 			return status(polled, err)
 		}

@@ -21,8 +21,6 @@ type function struct{ address unsafe.Pointer }
 
 // Load is the [direct.Loader] of this machine.
 func Load(library, symbol string) direct.Function {
-	// A shortage is meant for the vendor's function, and not for finding it.
-	defer C.fail_malloc_after(C.fail_malloc_after(-1))
 	libraryName, symbolName := C.CString(library), C.CString(symbol)
 	defer C.free(unsafe.Pointer(libraryName))
 	defer C.free(unsafe.Pointer(symbolName))
@@ -93,7 +91,7 @@ func (s *stack) makeQP(x *context, init *C.struct_ibv_qp_init_attr_ex, create *w
 		return s.direct.CreateDCAQP(x.Context, unsafe.Pointer(init))
 	}
 	// For a QP that has only a PD, this calls ibv_create_qp.
-	ptr, err := C.ibv_create_qp_ex(x.ptr, init)
+	ptr, err := C.create_qp_ex(x.ptr, init)
 	return unsafe.Pointer(ptr), err
 }
 

@@ -38,7 +38,7 @@ type xrcd struct {
 }
 
 func (d xrcd) destroy() *wire.Result {
-	returned, err := C.ibv_close_xrcd(d.ptr)
+	returned, err := C.close_xrcd(d.ptr)
 	return status(returned, err)
 }
 
@@ -47,7 +47,7 @@ func (c *call) openXRCD(open *wire.OpenXrcd) *wire.Result {
 	if c.err != nil {
 		return nil
 	}
-	ptr, err := C.ibv_open_xrcd(x.ptr, &C.struct_ibv_xrcd_init_attr{
+	ptr, err := C.open_xrcd(x.ptr, &C.struct_ibv_xrcd_init_attr{
 		comp_mask: C.IBV_XRCD_INIT_ATTR_FD | C.IBV_XRCD_INIT_ATTR_OFLAGS,
 		fd:        -1,
 		oflags:    unix.O_CREAT,

@@ -20,32 +20,46 @@ void *find_function(const char *name, const char *symbol)
 	return vendor ? dlsym(vendor, symbol) : NULL;
 }
 
+// An inline verb comes here while it is watched.
+static void *unwatched_dlsym(const char *name)
+{
+	int depth = watch()->depth;
+
+	watch()->depth = 0;
+	void *function = dlsym(library, name);
+	watch()->depth = depth;
+	return function;
+}
+
 // The definitions are hidden, or providers would bind to them. A symbol that the
 // library lacks fails as a missing feature does.
-#define FORWARD(type, missing, name, parameters, arguments)              \
-	__asm__(".hidden " #name);                                       \
-	type(name) parameters                                            \
-	{                                                                \
-		static _Atomic(type(*) parameters) real;                 \
-		if (!real && !(real = dlsym(library, #name))) {          \
-			errno = EOPNOTSUPP;                              \
-			return missing;                                  \
-		}                                                        \
-		return real arguments;                                   \
+#define FORWARD(watched, type, missing, name, parameters, arguments) \
+	__asm__(".hidden " #name);                                   \
+	type(name) parameters                                        \
+	{                                                            \
+		static _Atomic(type(*) parameters) real;             \
+		if (!real && !(real = unwatched_dlsym(#name))) {     \
+			errno = EOPNOTSUPP;                          \
+			return missing;                              \
+		}                                                    \
+		watched;                                             \
+		return real arguments;                               \
 	}
-#define POINTER(type, ...) FORWARD(type *, NULL, __VA_ARGS__)
-#define STATUS(...) FORWARD(int, EOPNOTSUPP, __VA_ARGS__)
-#define VOID(...) FORWARD(void, , __VA_ARGS__)
+#define POINTER(type, ...) FORWARD(WATCHED, type *, NULL, __VA_ARGS__)
+#define STATUS(...) FORWARD(WATCHED, int, EOPNOTSUPP, __VA_ARGS__)
+#define VOID(...) FORWARD(WATCHED, void, , __VA_ARGS__)
 
-POINTER(struct ibv_device *, ibv_get_device_list, (int *count), (count))
-VOID(ibv_free_device_list, (struct ibv_device **list), (list))
+// No shortage reaches the search for a device or a GID, which would only pick another.
+FORWARD(, struct ibv_device **, NULL, ibv_get_device_list, (int *count), (count))
+FORWARD(, void, , ibv_free_device_list, (struct ibv_device **list), (list))
+FORWARD(, int, EOPNOTSUPP, _ibv_query_gid_ex,
+	(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry, uint32_t flags, size_t size),
+	(context, port, index, entry, flags, size))
+
 POINTER(struct ibv_context, ibv_open_device, (struct ibv_device *device), (device))
 STATUS(ibv_close_device, (struct ibv_context *context), (context))
 STATUS(ibv_query_device, (struct ibv_context *context, struct ibv_device_attr *attr), (context, attr))
 STATUS(ibv_query_port, (struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr), (context, port, attr))
-STATUS(_ibv_query_gid_ex,
-       (struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry, uint32_t flags, size_t size),
-       (context, port, index, entry, flags, size))
 STATUS(ibv_get_async_event, (struct ibv_context *context, struct ibv_async_event *event), (context, event))
 VOID(ibv_ack_async_event, (struct ibv_async_event *event), (event))
 

@@ -20,5 +20,5 @@ type unavailable struct{}
 
 var errNoCgo = fmt.Errorf("it was built without cgo, so libibverbs is %w", executor.ErrUnsupported)
 
-func (unavailable) Do(*wire.Op) (*wire.Result, error)             { return nil, errNoCgo }
-func (unavailable) Withhold(*wire.Shortage) (func() error, error) { return nil, errNoCgo }
+func (unavailable) Do(*wire.Op) (*wire.Result, error)                 { return nil, errNoCgo }
+func (unavailable) Withhold(*wire.Shortage) (executor.Restore, error) { return nil, errNoCgo }

@@ -36,9 +36,9 @@ func (c *call) postRecv(post *wire.PostRecv) *wire.Result {
 	var err error
 	switch queue := c.lookup(c.handle).(type) {
 	case srq:
-		returned, err = C.ibv_post_srq_recv(queue.ptr, &chain[0], &bad)
+		returned, err = C.post_srq_recv(queue.ptr, &chain[0], &bad)
 	case qp:
-		returned, err = C.ibv_post_recv(queue.ptr, &chain[0], &bad)
+		returned, err = C.post_recv(queue.ptr, &chain[0], &bad)
 	default:
 		return c.refuse(errors.New("the handle names no SRQ or QP"))
 	}
@@ -64,7 +64,7 @@ func (c *call) postSend(post *wire.PostSend) *wire.Result {
 		return nil
 	}
 	var bad *C.struct_ibv_send_wr
-	returned, err := C.ibv_post_send(q.ptr, &chain[0], &bad)
+	returned, err := C.post_send(q.ptr, &chain[0], &bad)
 	return withBadRequest(status(returned, err), chain, bad)
 }
 

@@ -3,12 +3,10 @@
 #include <infiniband/verbs.h>
 #include <stdint.h>
 
+#include "watch.h"
+
 // Returns NULL, or why libibverbs could not be opened.
 const char *load_libibverbs(void);
-
-// Makes one allocation of this thread fail, after `successes` others. -1 disarms.
-// Returns the setting that it replaces.
-long fail_malloc_after(long successes);
 
 // Counts this thread's calls of ioctl.
 unsigned ioctls_so_far(void);
@@ -19,18 +17,32 @@ void *find_function(const char *name, const char *symbol);
 // A function of fewer arguments ignores the registers that hold the rest.
 static inline void *call_for_pointer(void *function, void *a, void *b, void *c)
 {
+	WATCHED;
 	return ((void *(*)(void *, void *, void *))function)(a, b, c);
 }
 
 static inline int call_for_int(void *function, void *a, void *b, void *c)
 {
+	WATCHED;
 	return ((int (*)(void *, void *, void *))function)(a, b, c);
 }
 
-static inline int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
-{
-	return ibv_query_port(context, port, attr);
-}
+// These verbs are inline, and may go straight to the provider.
+#define INLINE_VERB(type, name, parameters, arguments) \
+	static inline type name parameters             \
+	{                                              \
+		WATCHED;                               \
+		return ibv_##name arguments;           \
+	}
+INLINE_VERB(int, query_port, (struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr), (context, port, attr))
+INLINE_VERB(struct ibv_xrcd *, open_xrcd, (struct ibv_context *context, struct ibv_xrcd_init_attr *attr), (context, attr))
+INLINE_VERB(int, close_xrcd, (struct ibv_xrcd *xrcd), (xrcd))
+INLINE_VERB(struct ibv_srq *, create_srq_ex, (struct ibv_context *context, struct ibv_srq_init_attr_ex *attr), (context, attr))
+INLINE_VERB(struct ibv_qp *, create_qp_ex, (struct ibv_context *context, struct ibv_qp_init_attr_ex *attr), (context, attr))
+INLINE_VERB(int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))
+INLINE_VERB(int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))
+INLINE_VERB(int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))
+INLINE_VERB(int, poll_cq, (struct ibv_cq *cq, int count, struct ibv_wc *wc), (cq, count, wc))
 
 static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
 {

@@ -1,7 +1,6 @@
-package ibverbs
+//go:build cgo
 
-// #include "shim.h"
-import "C"
+package ibverbs
 
 import (
 	"errors"
@@ -16,7 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
-func (s *stack) Withhold(shortage *wire.Shortage) (func() error, error) {
+func (s *stack) Withhold(shortage *wire.Shortage) (executor.Restore, error) {
 	switch of := shortage.GetOf().(type) {
 	case *wire.Shortage_LockableBytes:
 		return limitLockedMemory(of.LockableBytes)
@@ -25,13 +24,14 @@ func (s *stack) Withhold(shortage *wire.Shortage) (func() error, error) {
 		defer s.mutex.RUnlock()
 		return limitObjects(s.device, of.Objects)
 	case *wire.Shortage_Mallocs:
-		C.fail_malloc_after(C.long(of.Mallocs))
-		return func() error { C.fail_malloc_after(-1); return nil }, nil
+		return failMalloc(of.Mallocs, shortage.GetTrace()), nil
+	case *wire.Shortage_KernelOperations:
+		return failInKernel(of.KernelOperations)
 	}
 	return nil, fmt.Errorf("this shortage is %w", executor.ErrUnsupported)
 }
 
-func limitLockedMemory(bytes uint64) (func() error, error) {
+func limitLockedMemory(bytes uint64) (executor.Restore, error) {
 	var limit unix.Rlimit
 	var capabilities [2]unix.CapUserData
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
@@ -42,11 +42,11 @@ func limitLockedMemory(bytes uint64) (func() error, error) {
 	if capabilities[0].Effective&(1<<unix.CAP_IPC_LOCK) != 0 {
 		return nil, fmt.Errorf("with CAP_IPC_LOCK, a limit on locked memory is %w", executor.ErrUnsupported)
 	}
-	restore := func() error { return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit) }
+	restore := func(*wire.Result) error { return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit) }
 	return restore, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: min(bytes, limit.Max), Max: limit.Max})
 }
 
-func limitObjects(device string, more uint32) (func() error, error) {
+func limitObjects(device string, more uint32) (executor.Restore, error) {
 	cgroup := os.Getenv(wire.CgroupEnv)
 	if cgroup == "" {
 		return nil, fmt.Errorf("without an rdma cgroup, a limit on objects is %w", executor.ErrUnsupported)
@@ -65,5 +65,5 @@ func limitObjects(device string, more uint32) (func() error, error) {
 	setLimit := func(limit string) error {
 		return os.WriteFile(filepath.Join(cgroup, "rdma.max"), []byte(device+" hca_object="+limit), 0)
 	}
-	return func() error { return setLimit("max") }, setLimit(fmt.Sprint(inUse + more))
+	return func(*wire.Result) error { return setLimit("max") }, setLimit(fmt.Sprint(inUse + more))
 }

@@ -48,7 +48,7 @@ func (c *call) createSRQ(create *wire.CreateSrq) *wire.Result {
 			init.comp_mask |= C.IBV_SRQ_INIT_ATTR_TM
 			init.tm_cap = C.struct_ibv_tm_cap{max_num_tags: 1, max_ops: 1}
 		}
-		ptr, err = C.ibv_create_srq_ex(p.context.ptr, &init)
+		ptr, err = C.create_srq_ex(p.context.ptr, &init)
 		attr = init.attr
 	}
 	if ptr == nil {

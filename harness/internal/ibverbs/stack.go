@@ -1,6 +1,6 @@
 package ibverbs
 
-// #cgo LDFLAGS: -ldl
+// #cgo LDFLAGS: -ldl -static-libgcc
 // #include "shim.h"
 import "C"
 
@@ -53,12 +53,12 @@ func (s *stack) Do(op *wire.Op) (*wire.Result, error) {
 	if op.Creates() && (c.handle == 0 || s.lookup(c.handle) != nil) {
 		return nil, errors.New("the handle is not free")
 	}
-	before := C.ioctls_so_far()
+	ioctls, blocks := C.ioctls_so_far(), C.watch().blocks
 	result := c.dispatch(op)
 	if c.err != nil {
 		return nil, c.err
 	}
-	result.Ioctls = uint32(C.ioctls_so_far() - before)
+	result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(C.watch().blocks-blocks)
 	return result, nil
 }
 

@@ -81,7 +81,7 @@ func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer
 	}
 	_, _ = fmt.Fprintf(progress, "Building the kernel in %s\n", job.Source())
 	if _, err := os.Stat(job.Image()); err != nil {
-		_, _ = fmt.Fprintln(progress, "A first build compiles about 1,900 files. It can be interrupted, and will then resume.")
+		_, _ = fmt.Fprintln(progress, "A first build compiles about 1,700 files. It can be interrupted, and will then resume.")
 	}
 	return job.Build(ctx)
 }

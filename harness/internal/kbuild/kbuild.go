@@ -55,8 +55,8 @@ type Workshop string
 // Source holds the source and the objects. It is what `make -C` takes for an external module.
 func (w Workshop) Source() string { return w.path("linux") }
 
-// Image is the kernel, uncompressed, since an emulated CPU is slow to unpack one.
-func (w Workshop) Image() string { return w.path("linux/vmlinux") }
+// Image is the kernel itself.
+func (w Workshop) Image() string { return w.path("linux/arch/x86/boot/bzImage") }
 
 // Root holds lib/modules.
 func (w Workshop) Root() string { return w.path("root") }
@@ -129,7 +129,7 @@ func (j *Job) Build(ctx context.Context) error {
 	if err := j.configure(ctx); err != nil {
 		return err
 	}
-	if err := j.make(ctx, "the kernel does not compile", "vmlinux", "modules"); err != nil {
+	if err := j.make(ctx, "the kernel does not compile", "bzImage", "modules"); err != nil {
 		return err
 	}
 	if err := j.make(ctx, "the modules do not install", "modules_install", "INSTALL_MOD_PATH="+j.Root()); err != nil {

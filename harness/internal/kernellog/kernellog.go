@@ -35,9 +35,9 @@ func Parse(log string) []Report {
 	return reports
 }
 
-// BlockedIn takes the text of /proc/PID/task/TID/stack and returns the first
-// function that is not scheduler, lock or wait plumbing, or "" if there is none.
-func BlockedIn(stack string) string {
+// Suspect takes a stack, such as /proc/PID/task/TID/stack or a report of kmemleak's,
+// and returns the first function that is not plumbing, or "" if there is none.
+func Suspect(stack string) string {
 	var frames []frame
 	for text := range strings.Lines(stack) {
 		if f, ok := parseFrame(text); ok {

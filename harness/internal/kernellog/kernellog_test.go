@@ -183,7 +183,7 @@ func TestTextIsTheReportsOwnLines(t *testing.T) {
 	}
 }
 
-func TestBlockedIn(t *testing.T) {
+func TestSuspect(t *testing.T) {
 	samples := append(readSamples(t, "stacks"),
 		sample{"empty", []string{""}, ""},
 		sample{"idle worker", []string{""}, "[<0>] worker_thread+0x19b/0x390\n[<0>] kthread+0xd2/0x100\n"},
@@ -191,8 +191,8 @@ func TestBlockedIn(t *testing.T) {
 		sample{"driver function with a core name", []string{"wait_for_reset"}, "[<0>] wait_for_reset+0x1/0x9 [acme]\n"},
 	)
 	for _, s := range samples {
-		if got := kernellog.BlockedIn(s.text); got != s.want[0] {
-			t.Errorf("%s: BlockedIn = %q, want %q", s.name, got, s.want[0])
+		if got := kernellog.Suspect(s.text); got != s.want[0] {
+			t.Errorf("%s: Suspect = %q, want %q", s.name, got, s.want[0])
 		}
 	}
 }
@@ -208,8 +208,8 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("malformed report %q", r)
 			}
 		}
-		if function := kernellog.BlockedIn(log); !strings.Contains(log, function) {
-			t.Errorf("BlockedIn = %q, which the input lacks", function)
+		if function := kernellog.Suspect(log); !strings.Contains(log, function) {
+			t.Errorf("Suspect = %q, which the input lacks", function)
 		}
 	})
 }

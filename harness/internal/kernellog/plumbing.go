@@ -25,7 +25,7 @@ var (
 const (
 	reporting = `
 		dump_stack* show_stack sched_show_task warn warn_slowpath* warn_printk report_bug handle_bug
-		panic vpanic printk vprintk* dev_printk* print_* kasan_* asan_* ubsan_* check_memory_region
+		panic vpanic printk vprintk* dev_printk* print_* kasan_* kmemleak_* asan_* ubsan_* check_memory_region
 		check_slab_allocation check_object* check_bytes_and_report check_heap_object check_slab
 		object_err slab_err bad_page debug_* stack_trace_* stack_depot_* usercopy_abort
 		nmi_* dump_cpu_task`
@@ -60,7 +60,7 @@ const (
 		kfree* kvfree* krealloc* kmemdup* kstrdup* ksize kmem_cache_* do_kmalloc* slab_* validate_slab*
 		free_to_partial_list free_debug_processing alloc_debug_processing free_large_kmalloc
 		allocate_slab new_slab get_partial* cache_from_obj memcg_slab_* fs_reclaim_*
-		vmalloc* vzalloc* vfree* vunmap* remove_vm_area get_vm_area*
+		pcpu_alloc* alloc_vmap_area vm_area_alloc_pages vmalloc* vzalloc* vfree* vunmap* remove_vm_area get_vm_area*
 		alloc_pages* alloc_frozen_pages* prepare_alloc_pages get_page_from_freelist get_free_pages
 		get_zeroed_page rmqueue* check_new_page* folio_alloc* free_pages* free_frozen_pages free_unref_*
 		free_pcp* free_page_is_bad* free_tail_page* folios_put* release_pages
@@ -88,14 +88,16 @@ func anyName(lists ...string) *regexp.Regexp {
 	return regexp.MustCompile(`^_*(?:` + strings.ReplaceAll(names, "*", `\w*`) + `)$`)
 }
 
-func (f frame) isPlumbing() bool {
-	return inlinePlumbing.MatchString(f.function) || !f.inModule && corePlumbing.MatchString(f.function)
+// IsPlumbing reports whether a function only acts for its caller.
+func IsPlumbing(function string, inModule bool) bool {
+	function = strings.TrimSuffix(function, "_noprof")
+	return inlinePlumbing.MatchString(function) || !inModule && corePlumbing.MatchString(function)
 }
 
 // firstSuspect returns the innermost function that is not plumbing, or "".
 func firstSuspect(frames []frame) string {
 	for _, f := range frames {
-		if !f.isPlumbing() {
+		if !IsPlumbing(f.function, f.inModule) {
 			return f.function
 		}
 	}

@@ -32,7 +32,7 @@ func (l *VM) diagnose(plugin *target.Plugin, failure error) error {
 }
 
 func (l *VM) diagnoseSilence(plugin *target.Plugin) error {
-	threads, err := l.threads(plugin)
+	threads, err := l.threads(plugin.Pid)
 	if err != nil {
 		l.Guest.Close()
 		return errors.New("the guest stopped answering")
@@ -60,8 +60,8 @@ func (l *VM) diagnoseSilence(plugin *target.Plugin) error {
 func (l *VM) noteHang(threads []*agentpb.Thread, symptom string) {
 	for _, thread := range threads {
 		stack := thread.GetKernelStack()
-		if function := kernellog.BlockedIn(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
-			l.findings.note(HangFinding, "hang in "+function, symptom+"\n"+stack)
+		if function := kernellog.Suspect(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
+			l.findings.note(HangFinding, hangIn+function, symptom+"\n"+stack)
 			return
 		}
 	}
@@ -88,9 +88,9 @@ func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	return fmt.Errorf("the plugin exited with status %d\n%s", exit.GetCode(), stderr)
 }
 
-func (l *VM) threads(plugin *target.Plugin) ([]*agentpb.Thread, error) {
+func (l *VM) threads(pid int32) ([]*agentpb.Thread, error) {
 	ctx, cancel := context.WithTimeout(l.ctx, 2*l.Guest.Scale(probeTimeout))
 	defer cancel()
-	list, err := l.Guest.Agent.Threads(ctx, &agentpb.Process{Pid: plugin.Pid})
+	list, err := l.Guest.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
 	return list.GetThreads(), err
 }

@@ -14,7 +14,7 @@ import (
 
 // The kinds of finding.
 const (
-	KernelFinding   = "kernel"
+	KernelFinding   = report.KernelFinding
 	LeakFinding     = "leak"
 	HangFinding     = "hang"
 	ProviderFinding = "provider"
@@ -22,6 +22,13 @@ const (
 )
 
 const hangSymptom = "a verb did not return"
+
+const hangIn = "hang in "
+
+// NamesFunction reports whether a finding's title says where in the code the fault is.
+func NamesFunction(finding report.Finding) bool {
+	return finding.Kind == KernelFinding || strings.HasPrefix(finding.Title, hangIn)
+}
 
 // findings gathers what monitors saw since the last Inspect.
 type findings []report.Finding
@@ -37,8 +44,8 @@ func (f *findings) take() (taken []report.Finding) {
 	return taken
 }
 
-func (f *findings) crashedOrHung() bool {
-	return slices.ContainsFunc(*f, func(finding report.Finding) bool { return finding.Kind != LeakFinding })
+func (f *findings) has(kinds ...string) bool {
+	return slices.ContainsFunc(*f, func(finding report.Finding) bool { return slices.Contains(kinds, finding.Kind) })
 }
 
 func (f *findings) noteLeaks(census, ceiling *agentpb.Census) {

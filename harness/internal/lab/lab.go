@@ -56,6 +56,20 @@ type Lab interface {
 	FindLeakedObjects() error
 	// Inspect ends a spec.
 	Inspect(Leftovers) Inspection
+	// FindLeakedMemory is for when all specs have ended, since a scan takes seconds.
+	FindLeakedMemory() (MemoryScan, error)
+
+	// FailsInKernel reports whether a shortage of kernel operations can be caused.
+	FailsInKernel() bool
+	// Survey returns the points in the kernel that the shortages of body's ops passed,
+	// unless their results have them. From then on Struck works.
+	Survey(body func()) ([]*wire.Point, error)
+	// Struck is the point in the kernel that a shortage has made fail since Begin, unless
+	// the op's result has it. It is known once leaks have been looked for.
+	Struck() *wire.Point
+	// Reload gives the next spec a driver that has just been loaded. What goes wrong
+	// is left for Inspect.
+	Reload() error
 
 	// Close ends the lab for good.
 	Close()
@@ -79,6 +93,24 @@ type Inspection struct {
 	KernelLog string
 	// Broken says why the lab could not finish looking.
 	Broken error
+	// Number counts the lab's inspections.
+	Number int
+}
+
+// A MemoryScan is what kmemleak has found in a lab's guests.
+type MemoryScan struct {
+	Leaks []Leak
+	// Findings were made as the driver was unloaded for the scan.
+	Findings []report.Finding
+	// Unscanned numbers the inspections whose guest died before it could be scanned.
+	Unscanned []int
+}
+
+// A Leak is one object.
+type Leak struct {
+	report.Finding
+	// Inspection is the number of the first one after the allocation, or 0 if there was none.
+	Inspection int
 }
 
 // allowance is what a batch may take beyond one call: its own waits, and a little

@@ -155,7 +155,7 @@ func (m *Model) findLeaks(ceiling *agentpb.Census) error {
 // Inspect ends the spec's processes, and looks at what the driver and the device still hold.
 func (m *Model) Inspect(left Leftovers) Inspection {
 	var broken error
-	if m.plugin != nil && !m.findings.crashedOrHung() {
+	if m.plugin != nil && !m.findings.has(HangFinding) {
 		broken = m.inspect(left)
 	}
 	return Inspection{Findings: m.findings.take(), Broken: broken}
@@ -178,6 +178,24 @@ func (m *Model) inspect(left Leftovers) error {
 	m.findings.noteLeaks(deviceCensus(state), &agentpb.Census{})
 	return err
 }
+
+// FindLeakedMemory has nothing to add: Inspect sees all that the model holds.
+func (*Model) FindLeakedMemory() (MemoryScan, error) { return MemoryScan{}, nil }
+
+// FailsInKernel is true of the model's kernel.
+func (*Model) FailsInKernel() bool { return true }
+
+// Survey returns nothing, since the model's results have all points.
+func (*Model) Survey(body func()) ([]*wire.Point, error) {
+	body()
+	return nil, nil
+}
+
+// Struck is nil, likewise.
+func (*Model) Struck() *wire.Point { return nil }
+
+// Reload is not needed, since each spec gets a new machine.
+func (*Model) Reload() error { return errors.ErrUnsupported }
 
 // Close ends the plugin's process.
 func (m *Model) Close() {

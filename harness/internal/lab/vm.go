@@ -39,6 +39,10 @@ type VM struct {
 	// log is the kernel's, since the last Inspect.
 	log      strings.Builder
 	findings findings
+	// tracing says that each guest is to note the points that are struck.
+	tracing bool
+	struck  *wire.Point
+	memory  memoryMonitor
 }
 
 // NewVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
@@ -48,7 +52,8 @@ func NewVM(ctx context.Context, vm *target.VM) *VM { return &VM{ctx: ctx, vm: vm
 func (l *VM) Stack() report.Stack {
 	return report.Stack{
 		Evidence: "software", Kernel: l.Guest.Machine.GetKernel(), RDMACore: l.vm.RDMACore.Version, Device: l.Guest.Machine.GetDevice(),
-		Accelerator: string(l.vm.Accelerator), Monitors: []string{"kernel-log", "resources"},
+		Accelerator: string(l.vm.Accelerator), Monitors: l.Guest.Machine.GetMonitors(),
+		Modules: l.vm.Config.Modules, RDMACoreDir: l.vm.Config.RDMACore,
 	}
 }
 
@@ -61,8 +66,9 @@ func (*VM) SoftDevice() wire.SoftDeviceClient { return nil }
 // Scale is the guest's.
 func (l *VM) Scale(d time.Duration) time.Duration { return l.Guest.Scale(d) }
 
-// Begin has nothing to do.
-func (*VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
+// Begin has nothing to do in the guest.
+func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
+	l.struck = nil
 	if settings != nil {
 		return status.Error(codes.Unimplemented, "only a device on the software NIC can switch a capability off")
 	}
@@ -73,6 +79,9 @@ func (*VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
 func (l *VM) Boot() (err error) {
 	l.Guest, err = l.vm.Boot(l.ctx)
 	l.plugins, l.squeezed, l.baseline = map[string]*target.Plugin{}, false, nil
+	if err == nil && l.tracing {
+		err = l.traceFailures()
+	}
 	return err
 }
 
@@ -107,6 +116,7 @@ func (l *VM) endGuest() {
 		return
 	}
 	l.Guest.Close()
+	l.memory.loseGuest()
 	for _, plugin := range l.plugins {
 		plugin.Close()
 	}
@@ -201,7 +211,7 @@ func (l *VM) reap(name string) {
 		return
 	}
 	if !l.awaitEnd(plugin) {
-		if threads, err := l.threads(plugin); err == nil {
+		if threads, err := l.threads(plugin.Pid); err == nil {
 			l.noteHang(threads, "a killed plugin process did not end")
 		}
 	}

@@ -1,40 +1,64 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
-// Inspect ends a spec. After any finding the guest goes too, since WARN_ONCE and
-// lockdep then stay silent, and a leak would be blamed on the next spec.
+// Inspect ends a spec. After a finding in the kernel the guest goes too, since WARN_ONCE
+// and lockdep then stay silent, and a leak would be blamed on the next spec.
 func (l *VM) Inspect(left Leftovers) Inspection {
-	if left == InProcesses && !l.findings.crashedOrHung() && l.Guest.Alive().Err() == nil {
+	if (left == InProcesses || l.findings.has(ProviderFinding)) && !l.findings.has(HangFinding) && l.Guest.Alive().Err() == nil {
 		l.killPlugins()
 	}
-	var broken error
-	if left == InKernel || l.findings.crashedOrHung() {
-		_, broken = l.Census() // For the kernel log only: leaks would be mere consequences.
-	} else {
-		broken = l.findLeaks(l.baseline)
+	ceiling := l.baseline
+	if left == InKernel || l.findings.has(HangFinding) {
+		ceiling = nil // Leaks would be mere consequences.
 	}
+	observation, broken := l.observe(ceiling, true)
+	l.findings.noteLeaks(observation.GetCensus(), ceiling)
 	console := l.Guest.Console
 	if broken != nil {
 		broken = l.loseGuest(broken)
 		// The console has the last words that the agent could not pass on.
 		l.log.Reset()
 		l.log.WriteString(console.Take())
+		l.struck = cmp.Or(l.struck, points.Struck(l.log.String()))
 	}
 	console.Take()
 	l.readLog()
-	findings, log := l.takeEvidence()
-	if len(findings) > 0 || broken != nil || left == InKernel {
+	silenced := l.explainSilence(observation.GetSilenced())
+	spoilt := broken != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding)
+	inspection := Inspection{Broken: broken, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
+	if spoilt {
+		if broken == nil {
+			l.salvageLeaks()
+		}
 		l.endGuest()
 	}
-	return Inspection{Findings: findings, KernelLog: log, Broken: broken}
+	inspection.Findings, inspection.KernelLog = l.takeEvidence()
+	return inspection
+}
+
+// A monitor that runs out of room is no fault of the driver's.
+var outOfRoom = regexp.MustCompile(`BUG: MAX_\w+ too low|Cannot allocate a kmemleak_object`)
+
+// explainSilence reports whether a monitor has switched itself off. If the log does
+// not say why in a way that we know, that is a finding in itself.
+func (l *VM) explainSilence(monitors []string) bool {
+	for _, monitor := range monitors {
+		if !l.findings.has(KernelFinding) && !outOfRoom.MatchString(l.log.String()) {
+			l.findings.note(KernelFinding, monitor+": switched itself off", l.log.String())
+		}
+	}
+	return len(monitors) > 0
 }
 
 // loseGuest gives a dying kernel time to finish its report, and says what happened.
@@ -51,20 +75,22 @@ func (l *VM) loseGuest(silence error) error {
 }
 
 // FindLeakedObjects compares with the census from before the first spec.
-func (l *VM) FindLeakedObjects() error { return l.findLeaks(withOpenContexts(l.baseline)) }
-
-func (l *VM) findLeaks(ceiling *agentpb.Census) error {
-	census, err := l.observe(ceiling)
-	l.findings.noteLeaks(census, ceiling)
+func (l *VM) FindLeakedObjects() error {
+	ceiling := withOpenContexts(l.baseline)
+	observation, err := l.observe(ceiling, false)
+	l.findings.noteLeaks(observation.GetCensus(), ceiling)
 	return err
 }
 
 // Census counts what is alive now.
-func (l *VM) Census() (*agentpb.Census, error) { return l.observe(nil) }
+func (l *VM) Census() (*agentpb.Census, error) {
+	observation, err := l.observe(nil, false)
+	return observation.GetCensus(), err
+}
 
-func (l *VM) observe(ceiling *agentpb.Census) (*agentpb.Census, error) {
+func (l *VM) observe(ceiling *agentpb.Census, checkMonitors bool) (*agentpb.Observation, error) {
 	settle := l.Guest.Scale(settleTimeout)
-	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle)}
+	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle), CheckMonitors: checkMonitors}
 	for _, plugin := range l.plugins {
 		request.Pids = append(request.Pids, plugin.Pid)
 	}
@@ -72,7 +98,8 @@ func (l *VM) observe(ceiling *agentpb.Census) (*agentpb.Census, error) {
 	defer cancel()
 	observation, err := l.Guest.Agent.Observe(ctx, request)
 	l.log.WriteString(observation.GetKernelLog())
-	return observation.GetCensus(), err
+	l.struck = cmp.Or(observation.GetStruck(), l.struck)
+	return observation, err
 }
 
 func (l *VM) readLog() {

@@ -54,6 +54,9 @@ func Open(device string) (*Tracker, error) {
 	return nil, fmt.Errorf("RDMA netlink does not list %s", device)
 }
 
+// Close ends the connection.
+func (t *Tracker) Close() { _ = t.conn.Close() }
+
 // Counts gives the number of live objects of each kind. It leaves out the CQs of
 // the core's own pool, which stay for reuse until the device goes.
 func (t *Tracker) Counts() (map[string]int64, error) {

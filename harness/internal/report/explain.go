@@ -14,7 +14,25 @@ const (
 )
 
 // Title names the spec and its fault.
-func (r Result) Title() string { return fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault) }
+func (r Result) Title() string {
+	title := fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault)
+	if r.Round > 0 {
+		title += fmt.Sprint(" round ", r.Round)
+	}
+	return title
+}
+
+// Explain gives the title, and what the kernel log does not have.
+func (f Finding) Explain() string {
+	text := f.Title
+	if len(f.Causes) > 0 {
+		text += "\npoint: " + strings.Join(append([]string{f.Causes[0].String()}, f.Causes[0].Stack...), "\n  ")
+	}
+	if f.Kind != KernelFinding {
+		text += "\n" + f.Detail
+	}
+	return strings.TrimSpace(text)
+}
 
 // Explain gives the verdict with its evidence, as plain text.
 func (r Result) Explain(lines int) string {

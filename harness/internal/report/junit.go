@@ -72,8 +72,7 @@ func (r *Report) runTroubles() (troubles []Result) {
 		add(Error, "interrupted", "the run was interrupted")
 	}
 	for _, finding := range r.Findings {
-		blamed := slices.ContainsFunc(r.Results, func(result Result) bool { return slices.Contains(result.Findings, finding.Title) })
-		if !blamed && r.failsOn(finding) {
+		if !r.blames(finding) && r.failsOn(finding) {
 			add(Fail, finding.Title, finding.Detail)
 		}
 	}

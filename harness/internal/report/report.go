@@ -62,6 +62,9 @@ type Report struct {
 	Results     []Result  `json:"results"`
 	Faults      []Fault   `json:"faults"`
 	Findings    []Finding `json:"findings"`
+	// Sweep is set by a sweep, and HitRates for the specs that failed under --repeat.
+	Sweep    []Swept   `json:"sweep,omitempty"`
+	HitRates []HitRate `json:"hit_rates,omitempty"`
 	// Errors are troubles of the run as a whole.
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
@@ -78,6 +81,9 @@ type Stack struct {
 	Device      string   `json:"device"`
 	Accelerator string   `json:"accelerator"`
 	Monitors    []string `json:"monitors"`
+	// Modules and RDMACoreDir are the user's own builds.
+	Modules     []string `json:"modules,omitempty"`
+	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`
 	// Defect is what was planted in the model.
 	Defect string `json:"defect,omitempty"`
 }
@@ -91,6 +97,8 @@ type Result struct {
 	DecidedBy string  `json:"decided_by"`
 	Verdict   Verdict `json:"verdict"`
 	Seconds   float64 `json:"seconds"`
+	// Round counts from 1 under --repeat.
+	Round int `json:"round,omitempty"`
 	// OpsDigest is the same for two results that came from the same ops.
 	OpsDigest string `json:"ops_digest,omitempty"`
 	// Reason explains any verdict but a pass.
@@ -131,6 +139,9 @@ type Fault struct {
 	Seconds float64 `json:"seconds"`
 }
 
+// KernelFinding is the kind of what the kernel log shows.
+const KernelFinding = "kernel"
+
 // Finding is what a monitor saw, under a stable title.
 type Finding struct {
 	Kind  string `json:"kind"`
@@ -139,6 +150,8 @@ type Finding struct {
 	Known bool   `json:"known"`
 	// Detail is the evidence of the first occurrence.
 	Detail string `json:"detail"`
+	// Causes are the points at which a sweep met it.
+	Causes []Cause `json:"points,omitempty"`
 }
 
 // New returns a report with no results.
@@ -163,7 +176,7 @@ func (r *Report) AddFault(fault Fault) {
 // AddFinding merges findings by title.
 func (r *Report) AddFinding(finding Finding) {
 	if i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Title == finding.Title }); i >= 0 {
-		r.Findings[i].Count += finding.Count
+		r.Findings[i].Merge(finding)
 	} else {
 		r.Findings = append(r.Findings, finding)
 	}
@@ -180,6 +193,10 @@ func (r *Report) Count(verdict Verdict) (n int) {
 }
 
 func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }
+
+func (r *Report) blames(finding Finding) bool {
+	return slices.ContainsFunc(r.Results, func(result Result) bool { return slices.Contains(result.Findings, finding.Title) })
+}
 
 // ExitStatus puts a failure of the driver before a trouble of the lab.
 func (r *Report) ExitStatus() int {

@@ -16,10 +16,16 @@ func (s Stack) Describe() string {
 	if s.Evidence == ModelEvidence {
 		what = ": the software NIC, and no real driver"
 	}
+	if len(s.Modules) > 0 {
+		what += ", with " + strings.Join(s.Modules, " and ")
+	}
+	if s.RDMACoreDir != "" {
+		what += ", libraries from " + s.RDMACoreDir
+	}
 	if s.Defect != "" {
 		what += ", with the defect " + s.Defect
 	}
-	return Printable(s.Name() + what + "; evidence: " + s.Evidence)
+	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence)
 }
 
 // Summary is the closing text of a run: one table, what is worth a look, and the answer.
@@ -29,7 +35,14 @@ func (run Run) Summary() string {
 		for _, r := range tested {
 			fmt.Fprintln(&text, r.Describe())
 		}
-		run.writeTable(&text)
+		cells := run.suiteCells()
+		if slices.ContainsFunc(run, func(r *Report) bool { return len(r.Sweep) > 0 }) {
+			cells = run.sweepCells()
+		}
+		// Writing to a strings.Builder cannot fail.
+		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+		_, _ = table.Write([]byte(cells + "\n\n"))
+		_ = table.Flush()
 	}
 	list := func(heading string, itemsOf func(*Report) []string) {
 		var lines []string
@@ -51,6 +64,7 @@ func (run Run) Summary() string {
 	list("Known entries to review", func(r *Report) []string { return r.StaleKnown })
 	list("Findings", (*Report).findingLines)
 	list("Failed", func(r *Report) []string { return r.reasons(Fail) })
+	list("Hit rates", (*Report).hitRateLines)
 	list("Errors of the lab", func(r *Report) []string { return append(r.reasons(Error), r.Errors...) })
 	text.WriteString(run.answer())
 	return Printable(text.String())
@@ -77,8 +91,8 @@ func (run Run) answer() string {
 	return answer + fmt.Sprintf("%d are the model's, and say nothing of any driver.\n", modelled)
 }
 
-// writeTable has a row for each suite of each stack. A lone stack has room for its faults too.
-func (run Run) writeTable(text *strings.Builder) {
+// suiteCells has a row for each suite of each stack. A lone stack has room for its faults too.
+func (run Run) suiteCells() string {
 	cells := "\nplugin\ttarget\tevidence\tsuite"
 	if len(run) == 1 {
 		cells += "\tfault"
@@ -95,10 +109,7 @@ func (run Run) writeTable(text *strings.Builder) {
 			}
 		}
 	}
-	// Writing to a strings.Builder cannot fail.
-	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
-	_, _ = table.Write([]byte(cells + "\n\n"))
-	_ = table.Flush()
+	return cells
 }
 
 func (r *Report) tally(byFault bool) (rows []string, counts map[string]map[Verdict]int) {
@@ -134,7 +145,19 @@ func (r *Report) faultLines() (lines []string) {
 func (r *Report) findingLines() (lines []string) {
 	for _, finding := range r.Findings {
 		age := map[bool]string{true: "known", false: "new"}[finding.Known]
-		lines = append(lines, fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count))
+		line := fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count)
+		const named = 3
+		for _, cause := range finding.Causes[:min(named, len(finding.Causes))] {
+			line += "\n  " + cause.String()
+		}
+		if more := len(finding.Causes) - named; more > 0 {
+			line += fmt.Sprintf("\n  and %d more points", more)
+		}
+		// No failure has shown its evidence.
+		if r.failsOn(finding) && !r.blames(finding) {
+			line += "\n  " + strings.ReplaceAll(strings.TrimSpace(finding.Detail), "\n", "\n  ")
+		}
+		lines = append(lines, line)
 	}
 	return lines
 }
@@ -144,6 +167,9 @@ func (r *Report) reasons(verdicts ...Verdict) (lines []string) {
 	rules := map[string][]string{}
 	for _, result := range r.Results {
 		reason := firstLine(result.Reason)
+		if len(r.Sweep) > 0 {
+			result.Rule = result.Name
+		}
 		if !slices.Contains(verdicts, result.Verdict) || slices.Contains(rules[reason], result.Rule) {
 			continue
 		}
@@ -156,7 +182,7 @@ func (r *Report) reasons(verdicts ...Verdict) (lines []string) {
 		const named = 4
 		which := rules[reason]
 		if len(which) > named+1 {
-			which = append(which[:named], fmt.Sprintf("%d more rules", len(which)-named))
+			which = append(which[:named], fmt.Sprintf("%d more", len(which)-named))
 		}
 		lines[i] = strings.Join(which, ", ") + ": " + reason
 	}

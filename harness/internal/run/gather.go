@@ -17,7 +17,10 @@ import (
 // A record travels in Ginkgo's report, from whichever process ran a spec to the
 // one that gathers.
 type record struct {
-	Stack *report.Stack
+	// Subject names the stack of a record that no spec of that stack carries.
+	Subject string
+	Errors  []string
+	Stack   *report.Stack
 	// Capture belongs to the result's failure.
 	Capture  []byte
 	Result   *report.Result
@@ -35,21 +38,11 @@ func (r record) attach() {
 
 func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
 	interrupted := r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
-	judged := false
 	for _, s := range r.subjects {
 		gathered := report.New(*r.Seed, r.Strict)
 		gathered.Stack, gathered.Interrupted = s.stack, interrupted
-		r.gatherSubject(gathered, s, slices.DeleteFunc(slices.Clone(suite.SpecReports), func(node types.SpecReport) bool {
-			own := slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
-			return node.LeafNodeType.Is(types.NodeTypeIt) && !own
-		}))
+		r.gatherSubject(gathered, s, suite.SpecReports)
 		run = append(run, gathered)
-		judged = judged || slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict.Judged() })
-	}
-	for _, gathered := range run {
-		if !interrupted && len(gathered.Errors) == 0 {
-			gathered.Errors = append(gathered.Errors, emptiness(gathered, judged)...)
-		}
 	}
 	return run
 }
@@ -58,7 +51,12 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 	// partly holds the rules of which some spec was not judged.
 	partly := map[string]bool{}
 	for _, node := range nodes {
-		result := gatherNode(gathered, node)
+		own := !node.LeafNodeType.Is(types.NodeTypeIt) ||
+			slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
+		result := gatherNode(gathered, node, own)
+		if !own {
+			continue
+		}
 		if node.LeafNodeType.Is(types.NodeTypeIt) && (result == nil || result.Verdict != report.Pass && result.Verdict != report.Deviation) {
 			partly[specOf(node).Rule] = true
 		}
@@ -73,22 +71,24 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 			slices.Index(passes, a.Fault)-slices.Index(passes, b.Fault),
 			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule),
 			strings.Compare(a.Name, b.Name),
+			a.Round-b.Round,
 		)
 	})
-	list := s.knownFor(gathered.Stack)
-	for i, finding := range gathered.Findings {
-		_, gathered.Findings[i].Known = list.Finding(finding.Title)
-	}
-	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(list, rules, gathered, partly)...)
+	s.markKnown(gathered)
+	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(s.knownFor(gathered.Stack), rules, gathered, partly)...)
 }
 
-func gatherNode(gathered *report.Report, node types.SpecReport) (result *report.Result) {
+func gatherNode(gathered *report.Report, node types.SpecReport, own bool) (result *report.Result) {
 	for _, entry := range node.ReportEntries {
 		if entry.Name != recordEntry {
 			continue
 		}
 		var record record
 		failOn(json.Unmarshal([]byte(entry.Value.String()), &record))
+		if record.Subject != gathered.Name() && (record.Subject != "" || !own) {
+			continue
+		}
+		gathered.Errors = append(gathered.Errors, record.Errors...)
 		if record.Stack != nil {
 			gathered.Stack = *record.Stack
 		}
@@ -108,12 +108,8 @@ func gatherNode(gathered *report.Report, node types.SpecReport) (result *report.
 	return result
 }
 
-// emptiness says why a report proves less than it seems to. A plugin that lacks the
-// feature of every spec is no trouble, as long as another was judged.
-func emptiness(gathered *report.Report, anyJudged bool) (errors []string) {
-	if !anyJudged {
-		return []string{"no spec ran to a verdict"}
-	}
+// duds names the faults that make a report prove less than it seems to.
+func duds(gathered *report.Report) (errors []string) {
 	if !slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict == report.Pass || r.Verdict == report.Deviation }) {
 		return nil
 	}

@@ -16,6 +16,8 @@ type pass struct {
 	// text is as --fault gave it, with options.
 	text   string
 	faults []configuredFault
+	// round is 0 unless there is a --repeat.
+	round int
 }
 
 type configuredFault struct {

@@ -66,8 +66,21 @@ func allAmong(what string, given, choices []string) error {
 	return nil
 }
 
-func (p *Plan) ruleIDs() (ids []string) {
-	for _, suite := range p.suites {
+// selectedSuites keeps a run that repeats a few rules from declaring all others as often.
+func (p *Plan) selectedSuites() []harness.Suite {
+	suites := slices.Clone(p.suites)
+	for i := range suites {
+		suites[i].Rules = slices.DeleteFunc(slices.Clone(suites[i].Rules), func(rule harness.Rule) bool {
+			return p.Repeat > 0 && (len(p.Rules) > 0 && !slices.Contains(p.Rules, rule.ID) || len(p.Suites) > 0 && !slices.Contains(p.Suites, suites[i].Name))
+		})
+	}
+	return suites
+}
+
+func (p *Plan) ruleIDs() []string { return ruleIDsOf(p.suites) }
+
+func ruleIDsOf(suites []harness.Suite) (ids []string) {
+	for _, suite := range suites {
 		ids = append(ids, names(suite.Rules, func(r harness.Rule) string { return r.ID })...)
 	}
 	return ids
@@ -94,13 +107,10 @@ func (p *Plan) narrow(config types.SuiteConfig) types.SuiteConfig {
 	return config
 }
 
-// rerun is the command that runs one spec again, as it ran here.
-func (p *Plan) rerun(at place, spec string) string {
-	words := slices.Concat(p.Command, []string{
-		"--plugin", at.subject.Flag, "--target", at.subject.target,
-		"--rule", at.rule.ID, "--spec", spec, "--fault", at.pass.text, "--seed", fmt.Sprint(*p.Seed),
-	})
-	if at.subject.target == VMTarget {
+// rerun is the command that runs what the flags select again, as it ran here.
+func (p *Plan) rerun(s *subject, selection ...string) string {
+	words := slices.Concat(p.Command, []string{"--plugin", s.Flag, "--target", s.target}, selection, []string{"--seed", fmt.Sprint(*p.Seed)})
+	if s.target == VMTarget {
 		words = append(words, p.guestFlags()...)
 	}
 	if p.Defect != "" {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"slices"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -35,6 +35,9 @@ type Runner struct {
 	total    int
 }
 
+// maxRuleRuns bounds the memory of Ginkgo's tree, which has every round in it.
+const maxRuleRuns = 20_000
+
 // Run runs the specs for the plugins until they end or ctx does. An error means that
 // none was run and there is no report.
 func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTestingT, config types.SuiteConfig) (err error) {
@@ -44,6 +47,9 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 	}
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	format.UseStringerRepresentation = true
+	if specs := r.rounds() * len(r.subjects) * len(r.passes) * len(ruleIDsOf(r.selectedSuites())); specs > maxRuleRuns {
+		return Usagef("--repeat %d would run %d rules, and the limit is %d; choose fewer with --rule, --fault and --plugin", r.Repeat, specs, maxRuleRuns)
+	}
 	r.declareSuite()
 	if r.total, err = r.preview(config); err != nil {
 		return err
@@ -51,10 +57,8 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 	if r.total == 0 {
 		return errors.New("no spec matches the filters")
 	}
-	if r.Out != "" {
-		if err := os.MkdirAll(r.Out, 0o755); err != nil {
-			return Usagef("--out: %w", err)
-		}
+	if err := r.prepare(); err != nil {
+		return err
 	}
 	_, _ = fmt.Fprintf(r.Progress, "Running %d specs, seed %d\n", r.total, *r.Seed)
 	ginkgo.RunSpecs(t, description, config)
@@ -63,23 +67,49 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 
 func (r *Runner) declareSuite() {
 	began := time.Now()
-	ginkgo.AfterSuite(r.closeLabs)
-	declare(r.subjects, r.passes, r.suites, &r.slot, r.begin)
-	ginkgo.ReportAfterSuite("report", func(suite ginkgo.Report) {
-		if suite.SuiteConfig.DryRun {
-			return
-		}
-		run, seconds := r.gather(suite), time.Since(began).Seconds()
-		for _, gathered := range run {
-			if gathered.Seconds = seconds; r.Out == "" {
-				continue
-			}
-			if err := gathered.Write(run.Dir(r.Out, gathered)); err != nil {
-				gathered.Errors = append(gathered.Errors, "write the report: "+err.Error())
-			}
-		}
-		r.OnReport(run)
+	ginkgo.AfterSuite(func() {
+		defer r.closeLabs()
+		r.findLeakedMemory()
 	})
+	var passes []pass
+	for round := range r.rounds() {
+		for _, pass := range r.passes {
+			pass.round = r.roundNumber(round)
+			passes = append(passes, pass)
+		}
+	}
+	declare(r.subjects, passes, r.selectedSuites(), &r.slot, r.begin)
+	ginkgo.ReportAfterSuite("report", func(suite ginkgo.Report) {
+		if !suite.SuiteConfig.DryRun {
+			r.publish(r.gather(suite), began, "no spec ran to a verdict")
+		}
+	})
+}
+
+// publish finishes the reports, and writes them. nothing is the error for a run with no verdict.
+func (r *Runner) publish(run report.Run, began time.Time, nothing string) {
+	judged := slices.ContainsFunc(run, func(each *report.Report) bool {
+		return slices.ContainsFunc(each.Results, func(result report.Result) bool { return result.Verdict.Judged() })
+	})
+	for _, each := range run {
+		each.Seconds = time.Since(began).Seconds()
+		each.RateHits()
+		switch {
+		case each.Interrupted, len(each.Errors) > 0:
+		case !judged:
+			// A plugin that lacks every feature is no trouble, as long as another was judged.
+			each.Errors = []string{nothing}
+		default:
+			each.Errors = append(each.Errors, duds(each)...)
+		}
+		if r.Out == "" {
+			continue
+		}
+		if err := each.Write(run.Dir(r.Out, each)); err != nil {
+			each.Errors = append(each.Errors, "write the report: "+err.Error())
+		}
+	}
+	r.OnReport(run)
 }
 
 func failOn(err error) {

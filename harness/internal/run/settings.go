@@ -136,6 +136,8 @@ type Settings struct {
 	Known             []string
 	Strict            bool
 	Defect            string
+	// Repeat is 0 unless it is given.
+	Repeat int
 	// Seed is nil until one is given or drawn.
 	Seed *uint64
 	// Out is empty for no report files.
@@ -144,15 +146,26 @@ type Settings struct {
 
 // AddFlags declares the flags that set s. The value of s.Out is that flag's default.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
-	s.Targets = []string{ModelTarget}
-	s.Where.AddFlags(flags)
-	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
+	s.AddSharedFlags(flags)
 	flags.StringSliceVar(&s.Suites, "suite", nil, "run only these `suites`")
 	flags.StringSliceVar(&s.Rules, "rule", nil, "run only these `rules`, such as SRQ-7")
 	flags.StringVar(&s.Spec, "spec", "", "run only specs whose name contains this `text`")
 	flags.StringVar(&s.LabelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
 	flags.StringArrayVar(&s.Faults, "fault", nil, "one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
 	flags.StringSliceVar(&s.Require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
+}
+
+// AddSharedFlags declares those that are not about specs.
+func (s *Settings) AddSharedFlags(flags *pflag.FlagSet) {
+	s.Targets = []string{ModelTarget}
+	s.Where.AddFlags(flags)
+	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
+	flags.Func("repeat", "run everything so many `times`, and give each failure's hit rate", func(text string) (err error) {
+		if s.Repeat, err = strconv.Atoi(text); err != nil || s.Repeat < 1 || s.Repeat > maxRepeat {
+			return fmt.Errorf("it takes a whole number from 1 to %d", maxRepeat)
+		}
+		return nil
+	})
 	flags.StringArrayVar(&s.Known, "known", nil, "add a known list from this `file`")
 	flags.BoolVar(&s.Strict, "strict", false, "fail known deviations and findings too")
 	flags.Func("seed", "the `number` from which all randomness follows (default: a new one)", func(text string) error {
@@ -166,3 +179,10 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	})
 	flags.StringVar(&s.Out, "out", s.Out, "the `folder` for report.json, junit.xml and the evidence of failures")
 }
+
+const maxRepeat = 10_000
+
+func (s *Settings) rounds() int { return max(s.Repeat, 1) }
+
+// roundNumber is what the results of a round carry: nothing, unless there is a --repeat.
+func (s *Settings) roundNumber(index int) int { return min(index+1, s.Repeat) }

@@ -80,7 +80,7 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	}
 
 	result := report.Result{
-		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy,
+		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy, Round: at.pass.round,
 		Seconds: time.Since(began).Seconds(), OpsDigest: s.Digest(), Checks: outcome.Checks,
 		Findings: names(inspection.Findings, func(f report.Finding) string { return f.Title }),
 	}
@@ -91,9 +91,10 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 		}
 		result.Failure = &report.Failure{
 			Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
-			KernelLog: inspection.KernelLog, Rerun: r.rerun(at, spec.Name),
+			KernelLog: inspection.KernelLog, Rerun: r.rerun(at.subject, "--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text),
 		}
 	}
+	at.subject.noteInspection(inspection.Number, result)
 	entry := record{Result: &result, Faults: outcome.Faults, Findings: inspection.Findings}
 	if result.Verdict == report.Fail && r.Out != "" {
 		entry.Capture = capture(s.Lab)

@@ -1,7 +1,6 @@
 package run
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -47,9 +46,14 @@ type subject struct {
 	known  known.List
 
 	// The rest belongs to the process that runs its specs.
-	lab    lab.Lab
-	stack  report.Stack
-	broken bool
+	// vm is prepared before the run, and belongs to the lab once there is one.
+	vm         *target.VM
+	unprepared error
+	lab        lab.Lab
+	stack      report.Stack
+	broken     bool
+	// inspected has the title of the spec that each of the lab's inspections ended.
+	inspected map[int]string
 }
 
 // pair gives each target the plugins that can run on it with the plan's defect. It
@@ -116,45 +120,9 @@ func (s *subject) knownFor(stack report.Stack) known.List {
 	return s.known.For(stack.Kernel, stack.RDMACore)
 }
 
-func (r *Runner) newLab(ctx context.Context, s *subject) (lab.Lab, error) {
-	if s.target == ModelTarget {
-		return lab.NewModel(ctx, s.Path, r.Defect), nil
-	}
-	vm, err := r.Prepare(ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, Progress: r.Progress})
-	if err != nil {
-		return nil, err
-	}
-	_, _ = fmt.Fprintln(r.Progress, "Booting Linux", vm.Kernel.Release)
-	return lab.NewVM(ctx, vm), nil
-}
-
-// ready makes the subject's lab fit for a spec. Only one lab is open at a time.
-func (r *Runner) ready(s *subject) (err error) {
-	opening := s.lab == nil
-	if opening {
-		r.closeLabs()
-		if s.lab, err = r.newLab(r.ctx, s); err != nil {
-			return err
-		}
-	}
-	findings, err := s.lab.Ready()
-	if len(findings) > 0 {
-		record{Findings: findings}.attach()
-	}
-	if opening && err == nil {
-		s.stack = s.lab.Stack()
-		s.stack.Plugin, s.stack.Target = s.Manifest.GetName(), s.target
-		record{Stack: &s.stack}.attach()
-		_, _ = fmt.Fprintln(r.Progress, s.stack.Describe())
-	}
-	return err
-}
-
-func (r *Runner) closeLabs() {
-	for _, s := range r.subjects {
-		if s.lab != nil {
-			s.lab.Close()
-			s.lab = nil
-		}
+func (s *subject) markKnown(r *report.Report) {
+	list := s.knownFor(r.Stack)
+	for i, finding := range r.Findings {
+		_, r.Findings[i].Known = list.Finding(finding.Title)
 	}
 }

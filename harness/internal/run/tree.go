@@ -49,7 +49,11 @@ func declare(subjects []*subject, passes []pass, suites []harness.Suite, slot *s
 	declareSuite := func(s *subject, pass pass, suite harness.Suite) {
 		labels := slices.Concat(label(pluginLabel, s.stack.Plugin), label(targetLabel, s.target),
 			label(faultLabel, pass.name()), label(suiteLabel, suite.Name), harness.Needs(suite.Needs...))
-		ginkgo.Describe("["+s.stack.Name()+", "+pass.name()+"]", next(), labels, func() {
+		text := s.stack.Name() + ", " + pass.name()
+		if pass.round > 0 {
+			text += fmt.Sprint(", round ", pass.round)
+		}
+		ginkgo.Describe("["+text+"]", next(), labels, func() {
 			for _, rule := range suite.Rules {
 				ginkgo.Describe(rule.ID, next(), label(ruleLabel, rule.ID), harness.Needs(rule.Needs...), func() {
 					// Ginkgo waits for a node that takes a context, also after an interrupt.

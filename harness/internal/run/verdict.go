@@ -30,10 +30,7 @@ func (e evidence) judge() (report.Verdict, string) {
 	for _, finding := range e.inspection.Findings {
 		cause, isKnown := e.known.Finding(finding.Title)
 		if !isKnown {
-			if finding.Kind == lab.KernelFinding {
-				return report.Fail, finding.Title // The kernel log has the detail.
-			}
-			return report.Fail, finding.Title + "\n" + finding.Detail
+			return report.Fail, finding.Explain()
 		}
 		excuses = append(excuses, cause.Explain())
 	}

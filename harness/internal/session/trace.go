@@ -53,18 +53,23 @@ func (s step) String() string {
 	if s.op == nil {
 		return s.note
 	}
-	call := fmt.Sprintf("#%d %s", s.op.GetHandle(), brief(&wire.Op{Verb: s.op.GetVerb()}))
-	if shortage := s.op.GetShortage(); shortage != nil {
+	return Describe(s.op, s.result)
+}
+
+// Describe gives an op in one line, with its result unless that is nil.
+func Describe(op *wire.Op, result *wire.Result) string {
+	call := fmt.Sprintf("#%d %s", op.GetHandle(), brief(&wire.Op{Verb: op.GetVerb()}))
+	if shortage := op.GetShortage(); shortage != nil {
 		call += " short of " + brief(shortage)
 	}
-	if s.result == nil {
+	if result == nil {
 		return call + " -> no answer"
 	}
 	outcome := "ok"
-	if s.result.Failed() {
-		outcome = fmt.Sprintf("%s (returned %d)", s.result.Cause(), s.result.GetReturned())
+	if result.Failed() {
+		outcome = fmt.Sprintf("%s (returned %d)", result.Cause(), result.GetReturned())
 	}
-	return strings.TrimSpace(fmt.Sprint(call, " -> ", outcome, " ", brief(&wire.Result{BadWr: s.result.BadWr, Value: s.result.GetValue()})))
+	return strings.TrimSpace(fmt.Sprint(call, " -> ", outcome, " ", brief(&wire.Result{BadWr: result.BadWr, Value: result.GetValue()})))
 }
 
 // brief cuts a long chain, whose first requests say enough.

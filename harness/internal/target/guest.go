@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
@@ -50,7 +53,7 @@ func (g *Guest) Close() {
 }
 
 func (vm *VM) boot(ctx context.Context) (*Guest, error) {
-	g := &Guest{Console: &Tail{}, slowdown: vm.slowdown(), provider: vm.Config.Manifest.GetProvider()}
+	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), provider: vm.Config.Manifest.GetProvider()}
 	channel, err := g.start(ctx, vm)
 	if err != nil {
 		return nil, err
@@ -60,11 +63,40 @@ func (vm *VM) boot(ctx context.Context) (*Guest, error) {
 	if !late.Stop() {
 		err = fmt.Errorf("it had no working device after %s", g.Scale(bootTimeout))
 	}
+	if err == nil && vm.Kernel.BuildDir != "" {
+		err = g.checkDebugging()
+	}
 	if err != nil {
 		g.Close()
-		return nil, fmt.Errorf("the guest did not boot: %w\n%s", err, LastLines(g.Console.Take(), 25))
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s", err, lastWords(g.Console.Take()))
+	}
+	if g.Has(agentpb.KASAN) {
+		g.slowdown *= 2
 	}
 	return g, nil
+}
+
+// Has reports whether a monitor worked when the guest had booted.
+func (g *Guest) Has(monitor string) bool { return slices.Contains(g.Machine.GetMonitors(), monitor) }
+
+// checkDebugging keeps a kernel that we built from passing for more than it is.
+func (g *Guest) checkDebugging() error {
+	missing := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep, agentpb.Kmemleak}, g.Has)
+	if !g.Machine.GetFailNth() {
+		missing = append(missing, "fault injection")
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("the debug kernel has these off: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// lastWords is the kernel's first report of a bug, or else the end of the console.
+func lastWords(console string) string {
+	if reports := kernellog.Parse(console); len(reports) > 0 && !strings.HasPrefix(reports[0].Title, "panic") {
+		return reports[0].Title + "\n" + reports[0].Text
+	}
+	return LastLines(console, 25)
 }
 
 func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {

@@ -34,15 +34,11 @@ const (
 )
 
 // slowdown scales every wait and deadline.
-func (vm *VM) slowdown() int {
-	slowdown := 5
-	if vm.Accelerator == KVM {
-		slowdown = 2
+func (a Accelerator) slowdown() int {
+	if a == KVM {
+		return 2
 	}
-	if vm.Kernel.BuildDir != "" {
-		slowdown *= 2
-	}
-	return slowdown
+	return 5
 }
 
 // BestAccelerator returns KVM if it looks usable, or else says why it is not.
@@ -68,6 +64,11 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on" +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
+	memory := "512M"
+	if kernel.BuildDir != "" {
+		// The sanitizers take a third of it.
+		memory = "768M"
+	}
 	accel, cpu := string(accelerator), "host"
 	if accelerator == Emulation {
 		// With a thread for each CPU, QEMU 7.2 can run stale code after the kernel
@@ -91,7 +92,7 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		// both QEMU 7.2 and 10.
 		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
-		"-smp", "2", "-m", "512M",
+		"-smp", "2", "-m", memory,
 		"-kernel", imagePath, "-initrd", initramfs, "-append", cmdline,
 	}
 }

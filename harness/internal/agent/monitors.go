@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+)
+
+const debugfs = "/sys/kernel/debug"
+
+// workingMonitors tries each one. Those that every kernel has must work.
+func (a *agent) workingMonitors() ([]string, error) {
+	const greeting = "rdmacheck: the log is read"
+	err := write("/dev/kmsg", "<7>"+greeting+"\n")
+	log, unread := a.log.drain()
+	if err := errors.Join(err, unread); err != nil || !strings.Contains(log, greeting) {
+		return nil, errors.Join(errors.New("a line that was written to the kernel log cannot be read back"), err)
+	}
+	a.log.putBack(log)
+	if _, err := a.takeCensus(nil); err != nil {
+		return nil, err
+	}
+	monitors := []string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}
+	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
+		monitors = append(monitors, agentpb.KASAN)
+	}
+	for _, name := range []string{agentpb.Lockdep, agentpb.Kmemleak} {
+		if stillOn[name]() {
+			monitors = append(monitors, name)
+		}
+	}
+	return monitors, nil
+}
+
+// stillOn has the monitors that can switch themselves off.
+var stillOn = map[string]func() bool{
+	agentpb.Lockdep: func() bool {
+		stats, _ := os.ReadFile("/proc/lockdep_stats") // Without lockdep there is no such file.
+		// Only a kernel that proves its locking has chains.
+		return counter(stats, " debug_locks:") == 1 && counter(stats, " dependency chains:") > 0
+	},
+	// This sets the default, and is refused once kmemleak has given up.
+	agentpb.Kmemleak: func() bool { return command(kmemleakFile, "stack=on") == nil },
+}
+
+func (a *agent) silencedMonitors() (silenced []string) {
+	for _, name := range a.monitors {
+		if isOn := stillOn[name]; isOn != nil && !isOn() {
+			silenced = append(silenced, name)
+		}
+	}
+	return silenced
+}
+
+// command writes to a file of the kernel's, and neither creates nor truncates it.
+func command(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(text)
+	return err
+}

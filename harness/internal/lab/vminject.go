@@ -1,0 +1,60 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// FailsInKernel is true of a kernel with fault injection.
+func (l *VM) FailsInKernel() bool { return l.Guest.Machine.GetFailNth() }
+
+// Struck is what the agent, or else the console of a dead guest, has told.
+func (l *VM) Struck() *wire.Point { return l.struck }
+
+func (l *VM) traceFailures() error {
+	ctx, cancel := l.ChoreDeadline()
+	defer cancel()
+	_, err := l.Guest.Agent.TraceFailures(ctx, &emptypb.Empty{})
+	return err
+}
+
+// Survey has the agent trace the plugin's passages.
+func (l *VM) Survey(body func()) ([]*wire.Point, error) {
+	l.tracing = true
+	ctx, cancel := l.ChoreDeadline()
+	defer cancel()
+	if _, err := l.Guest.Agent.StartSurvey(ctx, &emptypb.Empty{}); err != nil {
+		return nil, errors.New(status.Convert(err).Message())
+	}
+	body()
+	ctx, cancel = l.ChoreDeadline()
+	defer cancel()
+	survey, err := l.Guest.Agent.EndSurvey(ctx, &emptypb.Empty{})
+	return survey.GetPoints(), err
+}
+
+// Reload needs every context to be closed.
+func (l *VM) Reload() error {
+	const agent = 1
+	ctx, cancel := l.ChoreDeadline()
+	defer cancel()
+	outcome, err := l.Guest.Agent.Reload(ctx, &emptypb.Empty{})
+	switch {
+	case status.Code(err) == codes.DeadlineExceeded:
+		if threads, err := l.threads(agent); err == nil {
+			l.noteHang(threads, "the driver did not reload")
+		}
+	case outcome.GetErrno() != 0:
+		l.findings.note(LeakFinding, "leak: module reference", "the driver's module stays in use after its device has gone")
+	}
+	if err != nil {
+		return fmt.Errorf("reload the driver: %s", status.Convert(err).Message())
+	}
+	return nil
+}

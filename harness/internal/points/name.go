@@ -1,0 +1,84 @@
+package points
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Key is equal for points with equal stacks.
+func Key(point *wire.Point) string { return strings.Join(point.GetStack(), "\n") }
+
+// KindName is a kind as reports spell it, such as "user-copy".
+func KindName(kind wire.Point_Kind) string {
+	return strings.ToLower(strings.ReplaceAll(kind.String(), "_", "-"))
+}
+
+// function leaves out the offset, the module, and what the compiler adds after a dot.
+func function(frame string) string {
+	name, _, _ := strings.Cut(frame, "+")
+	name, _, _ = strings.Cut(name, ".")
+	return name
+}
+
+// Passes reports whether a function is on the point's stack.
+func Passes(point *wire.Point, name string) bool {
+	return slices.ContainsFunc(point.GetStack(), func(frame string) bool { return function(frame) == name })
+}
+
+var systemCall = regexp.MustCompile(`^__x64_sys_(\w+)`)
+
+// SystemCall is empty for a point that is in none, such as a page fault of the library's.
+func SystemCall(point *wire.Point) string {
+	for _, frame := range point.GetStack() {
+		if call := systemCall.FindStringSubmatch(frame); call != nil {
+			return call[1]
+		}
+	}
+	return ""
+}
+
+// caller is the innermost frame in a module that does more than allocate or copy, or else empty.
+func caller(point *wire.Point) string {
+	for _, frame := range point.GetStack() {
+		if strings.HasSuffix(frame, "]") && !kernellog.IsPlumbing(function(frame), true) {
+			return frame
+		}
+	}
+	return ""
+}
+
+// Origin says where a failure came from, in words that an edit elsewhere does not change.
+func Origin(point *wire.Point) string {
+	switch frame := caller(point); {
+	case point.GetKind() == wire.Point_MALLOC:
+		return "malloc"
+	case frame != "":
+		return function(frame)
+	case SystemCall(point) != "":
+		return SystemCall(point)
+	}
+	return "the kernel"
+}
+
+// Name reads like "page in __vmalloc_node_range+0x4d2, from rxe_queue_init+0x1a3 [rdma_rxe]".
+func Name(point *wire.Point) string {
+	name, stack := KindName(point.GetKind()), point.GetStack()
+	if len(stack) == 0 {
+		return name
+	}
+	site := stack[max(0, slices.IndexFunc(stack, func(frame string) bool {
+		return !kernellog.IsPlumbing(function(frame), strings.HasSuffix(frame, "]"))
+	}))]
+	switch name += " in " + site; {
+	case caller(point) == site:
+	case caller(point) != "":
+		name += ", from " + caller(point)
+	case SystemCall(point) != "":
+		name += ", from " + SystemCall(point)
+	}
+	return name
+}

@@ -1,0 +1,73 @@
+package sweep
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A spot tells a point from others. A loop passes one stack several times, and
+// unwinds differently after its first, second and last round.
+type spot struct {
+	stack string
+	round int
+}
+
+const lastRound = -1
+
+// A route is the points that one call passed, in order.
+type route []*wire.Point
+
+// spotAt returns false for a round of a loop that is like another.
+func (r route) spotAt(index int) (at spot, distinct bool) {
+	at.stack = points.Key(r[index])
+	same := func(point *wire.Point) bool { return slices.Equal(point.GetStack(), r[index].GetStack()) }
+	for _, earlier := range r[:index] {
+		if same(earlier) {
+			at.round++
+		}
+	}
+	if at.round > 1 && !slices.ContainsFunc(r[index+1:], same) {
+		at.round = lastRound
+	}
+	return at, at.round <= 1
+}
+
+// locate finds where on the route a point was struck, when the aim was at index. The
+// numbers shift from call to call, so it is the nearest with that stack.
+func (r route) locate(point *wire.Point, index int) (spot, bool) {
+	for distance := range len(r) {
+		for _, i := range []int{index - distance, index + distance} {
+			if i >= 0 && i < len(r) && slices.Equal(r[i].GetStack(), point.GetStack()) {
+				return r.spotAt(i)
+			}
+		}
+	}
+	return spot{stack: points.Key(point)}, true
+}
+
+// The sanitizers and the slab allocator allocate for their own ends, at times of their own.
+var bookkeeping = regexp.MustCompile(`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|alloc_slab_obj_exts|memcg_alloc_slab)`)
+
+// worthStriking leaves out the points whose failure no driver or library can see or handle.
+func worthStriking(point *wire.Point) bool {
+	if point.GetKind() == wire.Point_MALLOC || inModel(point) {
+		return true
+	}
+	call := points.SystemCall(point)
+	return call != "" && call != "munmap" && call != "brk" && !slices.ContainsFunc(point.GetStack(), bookkeeping.MatchString)
+}
+
+func inModel(point *wire.Point) bool {
+	return len(point.GetStack()) > 0 && strings.HasSuffix(point.GetStack()[0], "[model]")
+}
+
+var pageTables = regexp.MustCompile(`^_*(pte|pmd|pud|p4d)_alloc`)
+
+// mayBeFirstUse leaves out what comes and goes with the process's address space.
+func mayBeFirstUse(point *wire.Point) bool {
+	return points.Origin(point) != points.SystemCall(point) && !slices.ContainsFunc(point.GetStack(), pageTables.MatchString)
+}

@@ -1,0 +1,238 @@
+// Package sweep fails, in turn, each allocation and user copy of each verb, and checks
+// what the driver and its library are left with.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// ErrNoInjection is for a kernel that cannot be swept.
+var ErrNoInjection = errors.New("it has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
+
+// A Sweep runs on one lab.
+type Sweep struct {
+	Context context.Context
+	Lab     lab.Lab
+	Stack   report.Stack
+	// Ready makes the lab fit for a trial.
+	Ready func() error
+	Seed  uint64
+	// OnVerb is told of each verb's first sweep, and OnStep of what takes long after those.
+	OnVerb func(*Tally)
+	OnStep func(string)
+
+	// trials are keyed by the number of their inspection.
+	trials map[int]pastTrial
+}
+
+type pastTrial struct {
+	*outcome
+	tally *Tally
+}
+
+const (
+	// A point that comes and goes is aimed at so often, and then counts as missed.
+	maxAims = 4
+	// maxPasses ends the sweep of a verb whose every call brings a new stack.
+	maxPasses = 12
+	// maxBreakdowns ends that of a verb during which the lab keeps breaking.
+	maxBreakdowns = 3
+)
+
+// Run returns a tally for each verb that it has begun, and the findings of no verb.
+func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, err error) {
+	if !s.Lab.FailsInKernel() {
+		return nil, nil, ErrNoInjection
+	}
+	s.trials = map[int]pastTrial{}
+	for _, verb := range verbs {
+		tally := newTally(verb)
+		tallies = append(tallies, tally)
+		if err := s.sweepVerb(tally); err != nil {
+			return tallies, nil, err
+		}
+		s.OnVerb(tally)
+	}
+	if s.Stack.Evidence != report.ModelEvidence {
+		if err := s.sweepFirstUse(tallies); err != nil {
+			return tallies, nil, err
+		}
+	}
+	others, err = s.findLeakedMemory()
+	return tallies, others, err
+}
+
+func inKernel(successes uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: successes}, Trace: true}
+}
+
+func inLibrary(successes uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: successes}, Trace: true}
+}
+
+func (s *Sweep) sweepVerb(tally *Tally) error {
+	verb := tally.Verb
+	for _, feature := range verb.needs {
+		if !s.Lab.Device().Advertises(feature) {
+			tally.Unsupported = "the device does not advertise " + feature
+			return nil
+		}
+	}
+	// What goes wrong with no failure would go wrong again at every point.
+	control, err := s.record(tally, trial{verb: verb, shortage: inLibrary(wire.Never)})
+	if tally.halted = err != nil || len(control.findings) > 0 || control.broken != nil; tally.halted {
+		return err
+	}
+	if control.lacking != "" {
+		tally.Unsupported, tally.halted = "the driver lacks it: "+control.lacking, true
+		return nil
+	}
+	for _, misuse := range control.misuses {
+		if err := s.recordEndings(tally, trial{verb: verb, misuse: misuse}, func(*outcome) { tally.Misuses++ }); err != nil {
+			return err
+		}
+	}
+	if err := s.sweepPoints(tally, inLibrary, false); err != nil {
+		return err
+	}
+	return s.sweepPoints(tally, inKernel, false)
+}
+
+// sweepPoints surveys the call and strikes each new point, until a survey finds none.
+func (s *Sweep) sweepPoints(tally *Tally, shortage func(uint32) *wire.Shortage, fresh bool) error {
+	for pass := 0; pass < maxPasses && !tally.halted; pass++ {
+		tally.Passes++
+		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
+		if err != nil {
+			return err
+		}
+		route, aimed := route(survey.route), false
+		for index, point := range route {
+			at, wanted := tally.wants(route, index, fresh)
+			if !wanted || tally.halted {
+				continue
+			}
+			aimed = true
+			tally.aims[at]++
+			err := s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
+				if o.point != nil {
+					tally.count(route, index, o)
+				}
+			})
+			if err != nil {
+				return err
+			}
+		}
+		if !aimed {
+			break
+		}
+	}
+	return nil
+}
+
+// recordEndings runs a trial, and if that left an object behind a refusal, once more with no retry.
+func (s *Sweep) recordEndings(tally *Tally, t trial, count func(*outcome)) error {
+	o, err := s.record(tally, t)
+	if err != nil {
+		return err
+	}
+	if count(o); o.changes && o.refused && len(o.findings) == 0 {
+		t.abandon = true
+		_, err = s.record(tally, t)
+	}
+	return err
+}
+
+// record runs a trial, and adds what it found to the tally.
+func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
+	defer func(began time.Time) { tally.Seconds += time.Since(began).Seconds() }(time.Now())
+	o, err := s.run(t)
+	// A library may rightly keep what it allocates once, but not again and again.
+	const confirmations = 2
+	for again := 0; err == nil && o.heap > 0 && !o.excused && o.broken == nil && o.lacking == "" && len(o.findings) == 0; again++ {
+		if again == confirmations {
+			leak := report.Finding{Kind: lab.LeakFinding, Title: "leak: library heap", Count: 1, Detail: fmt.Sprintf("blocks left by each of %d trials: %d", again+1, o.heap)}
+			o.blame(&leak)
+			o.findings = append(o.findings, leak)
+			break
+		}
+		s.trials[o.inspection.Number] = pastTrial{o, tally}
+		o, err = s.run(t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.trials[o.inspection.Number] = pastTrial{o, tally}
+	tally.add(o)
+	return o, nil
+}
+
+// sweepFirstUse surveys all verbs after one reload. A reload takes seconds, so only a
+// verb that then shows a new point is swept with one before each trial.
+func (s *Sweep) sweepFirstUse(tallies []*Tally) error {
+	s.OnStep("Sweeping first use, on a driver that has just been loaded")
+	fresh := true
+	for _, tally := range tallies {
+		if tally.halted || tally.Unsupported != "" {
+			continue
+		}
+		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: inKernel(wire.Never), abandon: true, fresh: fresh})
+		if err != nil {
+			return err
+		}
+		fresh = false
+		for index := range survey.route {
+			if _, wanted := tally.wants(survey.route, index, true); wanted {
+				if err := s.sweepPoints(tally, inKernel, true); err != nil {
+					return err
+				}
+				break
+			}
+		}
+	}
+	return nil
+}
+
+// findLeakedMemory scans once, and again after it has rerun the trials of guests that died unscanned.
+func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
+	for rerun := false; ; rerun = true {
+		if slices.Contains(s.Stack.Monitors, agentpb.Kmemleak) {
+			s.OnStep("Scanning for leaked memory")
+		}
+		scan, err := s.Lab.FindLeakedMemory()
+		if err != nil {
+			return others, err
+		}
+		others = append(others, scan.Findings...)
+		for _, leak := range scan.Leaks {
+			if past, ok := s.trials[leak.Inspection]; !ok {
+				others = append(others, leak.Finding)
+			} else if !past.excused {
+				past.blame(&leak.Finding)
+				past.tally.addFinding(leak.Finding, past.outcome)
+			}
+		}
+		if len(scan.Unscanned) == 0 {
+			return others, nil
+		} else if rerun {
+			return others, errors.New("guests kept dying before they could be scanned for leaks")
+		}
+		s.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", len(scan.Unscanned)))
+		for _, inspection := range scan.Unscanned {
+			if past, ok := s.trials[inspection]; ok && !past.isSurvey() {
+				if _, err := s.record(past.tally, past.trial); err != nil {
+					return others, err
+				}
+			}
+		}
+	}
+}

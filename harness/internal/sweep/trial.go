@@ -1,0 +1,217 @@
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A trial takes a new context through one call of a verb, and back to nothing.
+type trial struct {
+	verb Verb
+	// The call meets a shortage, or has its arguments spoilt by the named misuse.
+	shortage *wire.Shortage
+	misuse   string
+	// aim is the point that the shortage is expected to strike. A survey has none.
+	aim *wire.Point
+	// abandon goes from the call straight to the teardown. A retry may repair what
+	// a destroy would trip over.
+	abandon bool
+	// fresh reloads the driver first.
+	fresh bool
+}
+
+func (t trial) isSurvey() bool { return t.shortage != nil && t.aim == nil }
+
+// An outcome is how a trial went.
+type outcome struct {
+	trial
+	// route is what a survey passed, and point what a shortage struck.
+	route []*wire.Point
+	point *wire.Point
+	// returned says that the call came back at all.
+	returned, refused bool
+	// lacking is set if the driver refused an optional verb that met no failure.
+	lacking string
+	// changes says that the call works on an object that outlives a refusal.
+	changes bool
+	misuses []string
+	// excused says that we made a destroy fail, of which only a bug in the kernel is a finding.
+	excused bool
+	heap    int32
+
+	findings   []report.Finding
+	inspection lab.Inspection
+	ops        func() []string
+	// broken is set if the lab broke, and no finding explains it.
+	broken error
+}
+
+// checkFinding is the kind of what the sweep's own checks see.
+const checkFinding = "check"
+
+// run returns an error only if the lab cannot go on.
+func (s *Sweep) run(t trial) (*outcome, error) {
+	if err := s.Ready(); err != nil {
+		return nil, err
+	}
+	// Each trial draws the same, so that one can be rerun alone.
+	st := &stage{script: &script{lab: s.Lab}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	if st.err = s.Lab.Begin(s.Seed, nil); st.err == nil && t.fresh {
+		st.err = s.Lab.Reload()
+	}
+	o := &outcome{trial: t, ops: st.trace}
+	o.play(st)
+	left := o.tearDown(st)
+	o.inspection = s.Lab.Inspect(left)
+	o.heap = st.heap
+	o.identify(s.Lab.Struck())
+	o.conclude(st)
+	return o, s.Context.Err()
+}
+
+func (o *outcome) play(s *stage) {
+	c := o.verb.prepare(s)
+	destroys := c.op.GetDestroy() != nil || c.op.GetPoolDestroy() != nil
+	o.changes = c.op.GetModifyQp() != nil || c.op.GetModifySrq() != nil
+	op, forbidden := proto.CloneOf(c.op), false
+	for _, misuse := range c.misuses {
+		if o.misuses = append(o.misuses, misuse.name); misuse.name == o.misuse {
+			misuse.spoil(op)
+			forbidden = misuse.forbidden
+		}
+	}
+	op.Shortage = o.shortage
+	result := o.attempt(s, op)
+	if result == nil {
+		o.excused = destroys && o.point != nil
+		return
+	}
+
+	switch o.returned, o.refused = true, result.Failed(); {
+	case !o.refused && forbidden:
+		s.symptom = o.misuse + " is accepted"
+	case !o.refused && o.misuse != "":
+		return // We cannot tell what the driver has made of it.
+	case !o.refused:
+	case o.misuse == "" && !result.GetStruck():
+		s.symptom = fmt.Sprintf("%s fails with %s", op.Name(), result.Cause())
+	case result.Cause() == wire.Errno_OK:
+		s.symptom = "no error is set"
+	case o.abandon:
+	default:
+		if o.excused = destroys; c.intact != nil {
+			c.intact()
+		}
+		s.check("the retry", c.op, nil)
+	}
+	switch {
+	case o.abandon:
+	case c.use != nil:
+		c.use()
+	default:
+		s.carry()
+	}
+}
+
+// attempt makes the call, and notes the points that it passed or struck.
+func (o *outcome) attempt(s *stage, op *wire.Op) (result *wire.Result) {
+	if _, inKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations); inKernel && o.isSurvey() {
+		if s.flush(); s.troubled() {
+			return nil
+		}
+		route, err := s.lab.Survey(func() { result = s.try(op) })
+		o.route, s.err = route, cmp.Or(s.err, err)
+	} else {
+		result = s.try(op)
+	}
+	passed := result.GetPoints()
+	switch {
+	case o.isSurvey():
+		o.route = append(o.route, passed...)
+	case result.GetStruck() && len(passed) > 0:
+		o.point = passed[len(passed)-1]
+	case result.GetStruck(), s.err != nil:
+		// Unless the lab knows better.
+		o.point = o.aim
+	}
+	return result
+}
+
+func (o *outcome) identify(struck *wire.Point) {
+	o.point = cmp.Or(struck, o.point)
+	// Nothing can be done about an munmap that fails, and its mapping keeps the context open.
+	o.excused = o.excused || points.SystemCall(o.point) == "munmap"
+}
+
+// tearDown counts objects before it closes the context, which would hide a leak.
+func (o *outcome) tearDown(s *stage) lab.Leftovers {
+	s.destroyDownTo(1)
+	if s.flush(); !s.troubled() {
+		s.err = s.lab.FindLeakedObjects()
+	}
+	if o.identify(s.lab.Struck()); points.SystemCall(o.point) == "munmap" {
+		return lab.InProcesses
+	}
+	s.destroyDownTo(0)
+	if s.flush(); s.troubled() {
+		return lab.InProcesses
+	}
+	return lab.Nothing
+}
+
+// conclude keeps the findings that are causes, and drops their consequences.
+func (o *outcome) conclude(s *stage) {
+	seen := o.inspection.Findings
+	ofKind := func(kinds ...string) []report.Finding {
+		return slices.DeleteFunc(slices.Clone(seen), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })
+	}
+	broken := cmp.Or(o.inspection.Broken, s.err)
+	switch o.findings = ofKind(lab.KernelFinding, lab.HangFinding); {
+	case len(o.findings) > 0:
+	case broken != nil && len(ofKind(lab.ProviderFinding)) == 0:
+		o.broken = broken
+	case o.excused:
+	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedUnsupported():
+		o.lacking = s.symptom
+	case s.symptom != "":
+		o.findings = append(slices.Clone(seen), report.Finding{Kind: checkFinding, Title: s.symptom, Count: 1})
+	default:
+		o.findings = seen
+	}
+	for i := range o.findings {
+		o.blame(&o.findings[i])
+	}
+}
+
+// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, or of SQD.
+func (s *stage) endedUnsupported() bool {
+	last := s.history[len(s.history)-1]
+	optional := last.op.GetCreateQp() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
+	return optional && slices.Contains([]wire.Errno{wire.Errno_EOPNOTSUPP, wire.Errno_EINVAL, wire.Errno_ENOSYS}, last.result.Cause())
+}
+
+// blame names the point behind a finding. A title that names no function gets the
+// verb and the origin, so that a known list excuses no more than one error path.
+func (o *outcome) blame(finding *report.Finding) {
+	cause, circumstance := report.Cause{Verb: o.verb.Name, Point: "none"}, "in "+o.verb.Family()+" with no failure"
+	switch {
+	case o.misuse != "":
+		cause.Point, circumstance = o.misuse, "after bad arguments to "+o.verb.Family()
+	case o.point != nil:
+		cause.Point, cause.Stack = points.Name(o.point), o.point.GetStack()
+		circumstance = fmt.Sprintf("after a failure in %s during %s", points.Origin(o.point), o.verb.Family())
+	}
+	cause.FirstUse = o.fresh
+	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {
+		finding.Title += ", " + circumstance
+	}
+}
