@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup build run test lint bench generate
+.PHONY: help setup build run test test-debug lint bench generate
 
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
@@ -11,7 +11,7 @@ tool = $(TOOLS)/$(1)/$(firstword $(subst @, ,$(notdir $(1))))
 PLUGINS := $(notdir $(wildcard plugins/*))
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the missing packages (on Debian; elsewhere, name them)
 	@scripts/setup
@@ -25,20 +25,23 @@ run: build ## Run every spec on each plugin's model, and on rxe in a guest; ARGS
 	bin/rdmacheck run --target model,vm $(ARGS)
 
 # The last test is apart so that its table is printed when it passes.
-test: ## Run all tests, those that boot guests too
+test: ## Run the tests that need no kernel build, those that boot guests too
 	@scripts/setup tshark
 	go test -count=1 -timeout 40m -skip '^TestEachDefect' ./...
 	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 
+test-debug: setup ## Run the tests that need a debug kernel, and build it if need be
+	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/e2e
+
 lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
-	go vet ./...
+	go vet -tags debugkernel ./...
 	$(call tool,$(GOLANGCI_LINT)) run
 
-bench: build ## Measure speed and memory beside their baselines
+bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
 	@scripts/setup python3-pyverbs busybox-static iproute2
-	go run ./harness/internal/bench bin
+	go run ./harness/internal/bench bin $(ARGS)
 
 generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
 	$(call tool,$(BUF)) lint

@@ -43,6 +43,7 @@ func buildAll() error {
 		{bin + "/rdmacheck-plugin-rxe", "./plugins/rxe", "1"},
 		{bin + "/hazards", "./internal/e2e/hazards", "0"},
 		{helpers + "/saboteur", "./internal/e2e/saboteur", "1"},
+		{helpers + "/careless", "./internal/e2e/careless", "1"},
 	} {
 		build := exec.Command("go", "build", "-ldflags=-s", "-o", program.binary, program.source)
 		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED="+program.cgo)
@@ -146,13 +147,27 @@ type report struct {
 		Fired int    `json:"fired"`
 	} `json:"faults"`
 	Findings []finding `json:"findings"`
+	HitRates []struct {
+		Rule         string
+		Failed, Runs int
+	} `json:"hit_rates"`
+	Sweep []struct {
+		Verb                              string
+		Points, Refused, Absorbed, Missed int
+		FirstUse                          int `json:"first_use"`
+		Kinds                             map[string]int
+	} `json:"sweep"`
 }
 
 type finding struct {
-	Kind  string `json:"kind"`
-	Title string `json:"title"`
-	Count int    `json:"count"`
-	Known bool   `json:"known"`
+	Kind   string `json:"kind"`
+	Title  string `json:"title"`
+	Count  int    `json:"count"`
+	Known  bool   `json:"known"`
+	Points []struct {
+		Verb, Point string
+		Stack       []string
+	} `json:"points"`
 }
 
 type result struct {

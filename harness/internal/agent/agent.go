@@ -69,7 +69,7 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer()
+	server := grpc.NewServer(tunnel.ServerOptions()...)
 	agentpb.RegisterAgentServer(server, &agent{children: adoptChildren(), log: log})
 	return server.Serve(listener)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -42,15 +41,16 @@ echo the device works
 /busybox sleep 60
 `
 
-func prepareBareGuest(ctx context.Context, plugin string) (*bareGuest, error) {
+func prepareBareGuest(ctx context.Context, plugin, kernelName string) (*bareGuest, error) {
 	manifest, err := lab.ReadManifest(ctx, plugin)
 	if err != nil {
 		return nil, err
 	}
-	kernel, err := image.FetchKernel(ctx, image.Stock, io.Discard)
+	kernel, err := image.FetchKernel(ctx, kernelName, os.Stderr)
 	if err != nil {
 		return nil, err
 	}
+	defer kernel.Unlock()
 	files, err := image.NewInitramfs()
 	if err != nil {
 		return nil, err

@@ -1,30 +1,36 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
-// Usage: bench BIN, from the root of the checkout, where BIN is the folder of the binaries.
+// Usage: bench BIN [PART...], from the root of the checkout, where BIN is the folder of
+// the binaries. The parts are guest, model, sweep and edit.
 package main
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
 	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: bench BIN")
+	if len(os.Args) < 2 {
+		log.Fatal("usage: bench BIN [PART...]")
 	}
-	if err := measure(os.Args[1]); err != nil {
+	if err := measure(os.Args[1], os.Args[2:]); err != nil {
 		log.Fatal("bench: ", err)
 	}
 }
 
-func measure(bin string) error {
+func measure(bin string, chosen []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	scratch, err := os.MkdirTemp("", "rdmacheck-bench-")
@@ -32,13 +38,26 @@ func measure(bin string) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	if err := measureGuest(ctx, subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}, scratch); err != nil {
-		return err
+	s := subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}
+	parts := map[string]func() error{
+		"guest": func() error { return measureGuest(ctx, s, scratch) },
+		"model": func() error {
+			return errors.Join(measureModelSpeed(ctx, scratch), measureModelScale(ctx, bin+"/rdmacheck-plugin-hns"))
+		},
+		"sweep": func() error { return measureSweep(ctx, s, scratch) },
+		"edit":  func() error { return measureEdit(ctx, s, scratch) },
 	}
-	if err := measureModelSpeed(ctx, scratch); err != nil {
-		return err
+	if len(chosen) == 0 {
+		chosen = slices.Sorted(maps.Keys(parts))
 	}
-	return measureModelScale(ctx, bin+"/rdmacheck-plugin-hns")
+	for _, name := range chosen {
+		if parts[name] == nil {
+			return run.Unknown("part", name, slices.Sorted(maps.Keys(parts)))
+		} else if err := parts[name](); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // subject holds the paths of the binaries that are measured.
@@ -58,7 +77,7 @@ func measureGuest(ctx context.Context, s subject, scratch string) error {
 		return err
 	}
 	log.Printf("%d bare boots and %d starts, in turn", boots, boots)
-	bare, err := prepareBareGuest(ctx, s.plugin)
+	bare, err := prepareBareGuest(ctx, s.plugin, image.Stock)
 	if err != nil {
 		return err
 	}
@@ -75,16 +94,21 @@ func measureGuest(ctx context.Context, s subject, scratch string) error {
 		bareBoots, firstVerdicts = append(bareBoots, boot), append(firstVerdicts, first)
 	}
 
-	fmt.Printf("\n%s\n\n%-32s %10s %10s %7s %7s\n", whole.stack, "", "rdmacheck", "baseline", "ratio", "target")
-	compare := func(what string, ours, baseline time.Duration, target float64) {
-		fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds(), target)
-	}
+	printHeading(whole.stack)
 	compare("mean per executed spec or test", whole.clean.mean(), python.mean(), 1)
 	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
 	fmt.Printf("\nExecuted: %d clean SRQ and pool specs in %.1f s; %d Python tests in %.1f s.\n",
 		whole.clean.executed, whole.clean.took.Seconds(), python.executed, python.took.Seconds())
 	fmt.Printf("A whole run took %.0f s. The harness peaked at %d MiB, QEMU aside (target: 200).\n", whole.took.Seconds(), whole.peakKiB>>10)
 	return nil
+}
+
+func printHeading(title string) {
+	fmt.Printf("\n%s\n\n%-32s %10s %10s %7s %7s\n", title, "", "rdmacheck", "baseline", "ratio", "target")
+}
+
+func compare(what string, ours, baseline time.Duration, target float64) {
+	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds(), target)
 }
 
 // A suiteTime includes the time spent on tests that were then skipped.

@@ -78,8 +78,8 @@ func peakKiB(pid int) int {
 	return int(number(`VmHWM:\s*(\d+)`, status))
 }
 
-func (s subject) firstVerdict(ctx context.Context, out string) (time.Duration, error) {
-	return timeToLine(s.command(ctx, "run", "--seed", "1", "--out", out), regexp.MustCompile(`^\[ *1/\d+\] pass`))
+func (s subject) firstVerdict(ctx context.Context, out string, flags ...string) (time.Duration, error) {
+	return timeToLine(s.command(ctx, "run", append(flags, "--seed", "1", "--out", out)...), regexp.MustCompile(`^\[ *1/\d+\] pass`))
 }
 
 // timeToLine starts a command, and interrupts it once it has printed the line.

@@ -26,7 +26,7 @@ func (j *Job) make(ctx context.Context, failure string, arguments ...string) err
 func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	var complaints bytes.Buffer
-	command.Dir, command.Env, command.Stderr, command.ExtraFiles = j.Source(), environment(), &complaints, []*os.File{j.lock}
+	command.Dir, command.Env, command.Stderr, command.ExtraFiles = j.Source(), Environment(), &complaints, []*os.File{j.lock}
 	// On SIGTERM make deletes what it has half written.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
@@ -50,8 +50,8 @@ func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
 	return nil
 }
 
-// environment leaves out whatever could redirect the build, such as KBUILD_OUTPUT or MAKEFLAGS.
-func environment() []string {
+// Environment is that of a build. It leaves out whatever could redirect the build, such as KBUILD_OUTPUT or MAKEFLAGS.
+func Environment() []string {
 	passed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|LLVM|KCFLAGS|CCACHE_\w+)=`)
 	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return !passed.MatchString(variable) }),
 		"LC_ALL=C", "KBUILD_BUILD_USER=rdmacheck", "KBUILD_BUILD_HOST=rdmacheck")

@@ -3,11 +3,13 @@ package pluginrpc
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
@@ -31,7 +33,7 @@ func Serve(manifest *wire.Manifest, stack executor.Stack, registerMore func(grpc
 		HandshakeConfig: handshake,
 		Plugins:         plugin.PluginSet{serviceName: served},
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxBatchBytes))...)
+			return grpc.NewServer(append(slices.Concat(options, tunnel.ServerOptions()), grpc.MaxRecvMsgSize(maxBatchBytes))...)
 		},
 		Logger: hclog.NewNullLogger(),
 	})

@@ -119,9 +119,12 @@ func creates() []Verb {
 func (s *stage) initPool() *wire.Op {
 	pd, pool := s.thePD(), s.newHandle()
 	s.must(wire.On(pool, &wire.CreatePool{Pd: pd}))
-	srqs := []wire.Handle{s.newHandle(), s.newHandle(), s.newHandle()}
-	s.srq = srqs[1]
-	return wire.On(pool, &wire.PoolInit{Srqs: srqs, Attr: srqAttr()})
+	return wire.On(pool, &wire.PoolInit{Srqs: s.namePooledSRQs(), Attr: srqAttr()})
+}
+
+func (s *stage) namePooledSRQs() []wire.Handle {
+	s.srq = s.newHandle()
+	return []wire.Handle{s.newHandle(), s.srq, s.newHandle()}
 }
 
 func queueVerbs() []Verb {
@@ -176,6 +179,8 @@ func queueVerbs() []Verb {
 				s.check("query_pool", wire.On(op.GetHandle(), &wire.QueryPool{}), func(result *wire.Result) string {
 					return unless(len(result.GetPool().GetFree()) == 0, "the pool keeps some SRQs")
 				})
+				// An SRQ that was leaked still has its handle.
+				op.GetPoolInit().Srqs = s.namePooledSRQs()
 			}}
 		}},
 	}

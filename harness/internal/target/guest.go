@@ -149,8 +149,8 @@ func (g *Guest) connect(channel net.Conn, setup *agentpb.SetupRequest) (err erro
 		g.Close()
 		return context.Cause(g.alive)
 	}
-	conn, err := grpc.NewClient("passthrough:///agent", grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return g.dial(g.alive, tunnel.Agent) }))
+	conn, err := grpc.NewClient("passthrough:///agent", tunnel.DialOptions(grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return g.dial(g.alive, tunnel.Agent) }))...)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
+	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -51,9 +52,9 @@ func (g *Guest) StartPlugin() (p *Plugin, err error) {
 			})
 			return r, os.Remove(socketDir)
 		},
-		GRPCDialOptions: []grpc.DialOption{grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+		GRPCDialOptions: tunnel.DialOptions(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			return g.dial(life, r.socket)
-		})},
+		})),
 	})
 	if err != nil {
 		p.Close()

@@ -37,7 +37,7 @@ func Connect(channel io.ReadWriteCloser) (*Client, error) {
 	} else if line != greeting {
 		return nil, fmt.Errorf("the agent's greeting is %q", line)
 	}
-	session, err := yamux.Client(channel, config())
+	session, err := yamux.Client(&wholeFrames{ReadWriteCloser: channel}, config())
 	return &Client{session}, err
 }
 
@@ -57,7 +57,7 @@ func Listen(channel io.ReadWriteCloser) (net.Listener, error) {
 	if _, err := io.WriteString(channel, greeting+"\n"); err != nil {
 		return nil, err
 	}
-	session, err := yamux.Server(channel, config())
+	session, err := yamux.Server(&wholeFrames{ReadWriteCloser: channel}, config())
 	return listener{session}, err
 }
 

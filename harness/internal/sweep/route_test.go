@@ -1,0 +1,40 @@
+package sweep
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+func at(stack ...string) *wire.Point {
+	return &wire.Point{Kind: wire.Point_SLAB, Stack: append(stack, "__x64_sys_ioctl+0x1")}
+}
+
+func wanted(t *Tally, r route) (indexes []int) {
+	for index := range r {
+		if _, wants := t.wants(r, index, false); wants {
+			indexes = append(indexes, index)
+		}
+	}
+	return indexes
+}
+
+func TestALoopIsStruckInItsFirstSecondAndLastRound(t *testing.T) {
+	loop := at("loop+0x1")
+	NewWithT(t).Expect(wanted(newTally(Verb{}), route{at("a+0x1"), loop, loop, loop, at("a+0x2"), loop, loop})).To(Equal([]int{0, 1, 2, 4, 6}))
+}
+
+func TestAStrikeThatLandsElsewhereCountsWhereItLands(t *testing.T) {
+	g := NewWithT(t)
+	tally, r := newTally(Verb{}), route{at("a+0x1"), at("b+0x1"), at("stack_depot_save_flags+0x1")}
+	aim, _ := r.spotAt(0)
+	for range maxAims {
+		g.Expect(wanted(tally, r)).To(ContainElement(0))
+		tally.aims[aim]++
+		tally.count(r, 0, &outcome{point: at("b+0x1"), refused: true})
+	}
+	g.Expect(wanted(tally, r)).To(BeEmpty())
+	g.Expect(tally.Counts()).To(And(HaveField("Points", 1), HaveField("Refused", 1), HaveField("Missed", 1)))
+}

@@ -1,0 +1,104 @@
+//go:build debugkernel
+
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strconv"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/internal/scratchtree"
+)
+
+var debugMonitors = ConsistOf("kernel-log", "resources", "kasan", "lockdep", "kmemleak")
+
+func sweepInGuest(t *testing.T, arguments ...string) *invocation {
+	t.Helper()
+	return rdmacheck(t, append([]string{"sweep", "--plugin", "rxe", "--target", "vm"}, arguments...)...)
+}
+
+// debugSource builds the debug kernel if need be.
+func debugSource(t *testing.T) string {
+	t.Helper()
+	build := rdmacheck(t, "exec", "--kernel", "debug", "--", "uname", "-r").exits(0).says("-debug")
+	source, err := scratchtree.DebugSource()
+	build.Expect(err).NotTo(HaveOccurred())
+	return source
+}
+
+// brokenRxe builds rxe with one edit, outside the kernel's folder.
+func brokenRxe(t *testing.T, file, pattern, replacement string) (module string) {
+	t.Helper()
+	source, dir := debugSource(t), t.TempDir()+"/rxe"
+	build := command(t, "make", "-j"+strconv.Itoa(runtime.NumCPU()), "-C", source, "M="+dir, "modules")
+	build.Expect(os.CopyFS(dir, os.DirFS(source+"/drivers/infiniband/sw/rxe"))).To(Succeed())
+	text, err := os.ReadFile(filepath.Join(dir, file))
+	build.Expect(err).NotTo(HaveOccurred())
+	build.Expect(string(text)).To(MatchRegexp(pattern), "the driver has changed")
+	writeFile(t, filepath.Join(dir, file), regexp.MustCompile(pattern).ReplaceAllString(string(text), replacement))
+	build.exits(0)
+	return dir + "/rdma_rxe.ko"
+}
+
+func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
+	t.Parallel()
+	sweep := sweepInGuest(t).exits(0)
+	report := sweep.report()
+	sweep.Expect(report).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", HaveEach(HaveField("Known", true)))))
+	sweep.Expect(report.Sweep).To(ContainElement(And(HaveField("Verb", "create-qp/rc"), HaveField("Points", BeNumerically(">", 25)),
+		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
+}
+
+func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {
+	t.Parallel()
+	run := inGuest(t, "--kernel", "debug").exits(0)
+	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", BeEmpty())))
+}
+
+func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
+	t.Parallel()
+	module := brokenRxe(t, "rxe_queue.c", `\tkfree\(ip\);`, "")
+	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd,create-cq/small,dealloc-pd").exits(1)
+	sweep.Expect(sweep.report().Findings).To(HaveExactElements(And(
+		HaveField("Title", HavePrefix("leak: memory from rxe_create_mmap_info")),
+		HaveField("Points", HaveExactElements(And(HaveField("Verb", "create-cq/small"), HaveField("Point", HavePrefix("user-copy in do_mmap_info"))))))))
+}
+
+func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
+	t.Parallel()
+	module := brokenRxe(t, "rxe_queue.c", `if \(!q\)`, "if (false)")
+	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
+	report := sweep.report()
+	sweep.Expect(report.Findings).To(HaveExactElements(And(
+		HaveField("Title", HaveSuffix(" in rxe_queue_init")), HaveField("Points", HaveExactElements(HaveField("Point", HavePrefix("slab in rxe_queue_init")))))))
+	swept := report.Sweep[0]
+	sweep.Expect(swept.Points).To(And(BeNumerically(">", 15), Equal(swept.Refused+swept.Absorbed+1)))
+}
+
+func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
+	t.Parallel()
+	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
+		"${1}static int *once;\nif (!once) { once = kmalloc(sizeof *once, GFP_KERNEL); WARN_ON(!once); }\n")
+	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(1).says("alloc-pd, at first use: slab in rxe_alloc_pd")
+	sweep.Expect(sweep.report().Findings).To(ContainElement(HaveField("Title", "WARNING in rxe_alloc_pd")))
+}
+
+func TestDebugTreeFollowsEdits(t *testing.T) {
+	g := NewWithT(t)
+	debugSource(t)
+	tree, err := scratchtree.Open(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	inGuest(t, "--kernel", tree.Dir, "--rule", "SRQ-8", "--fault", "none", "--bisect").exits(0)
+
+	g.Expect(tree.Append("#error a slip\n")).To(Succeed())
+	inGuest(t, "--kernel", tree.Dir, "--bisect").exits(125).says("the kernel does not compile", scratchtree.Edited, "#error a slip")
+
+	g.Expect(tree.Append("static int edited = 42;\nmodule_param(edited, int, 0444);\n")).To(Succeed())
+	run := rdmacheck(t, "exec", "--kernel", tree.Dir, "--", "cat", "/sys/module/rdma_rxe/parameters/edited").exits(0).says("42\n")
+	g.Expect(regexp.MustCompile(`compiling (\S+)`).FindAllString(run.output, -1)).To(HaveEach(ContainSubstring("/rxe/")))
+}

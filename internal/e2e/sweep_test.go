@@ -1,0 +1,70 @@
+package e2e_test
+
+import (
+	"testing"
+
+	"github.com/kballard/go-shellquote"
+	. "github.com/onsi/gomega"
+)
+
+func TestEachModelSurvivesTheSweep(t *testing.T) {
+	t.Parallel()
+	sweep := rdmacheck(t, "sweep").exits(0).says("say nothing of any driver")
+	for _, plugin := range plugins {
+		report, kinds := sweep.reportIn(plugin), map[string]int{}
+		sweep.Expect(report).To(And(HaveField("Evidence", "model"), HaveField("Findings", BeEmpty())))
+		sweep.Expect(report.Sweep).To(And(HaveEach(HaveField("Missed", 0)), ContainElements(
+			HaveField("Verb", "open/plain"), HaveField("Verb", "modify-qp/ud-srq/rtr"), HaveField("Verb", "pool-init"), HaveField("Verb", "dereg-mr"))))
+		for _, swept := range report.Sweep {
+			sweep.Expect(swept.Points).To(And(BeNumerically(">", 0), Equal(swept.Refused+swept.Absorbed)), swept.Verb)
+			for kind, points := range swept.Kinds {
+				kinds[kind] += points
+			}
+		}
+		sweep.Expect(kinds).To(And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy")))
+	}
+	sweep.Expect(sweep.reportIn("hns").Sweep).To(ContainElement(HaveField("Verb", "create-qp/dca")))
+}
+
+func TestEachCheckOfTheSweepCanFail(t *testing.T) {
+	t.Parallel()
+	for defect, want := range map[string]struct{ verb, title string }{
+		"no-errno":        {"create-cq/small", "no error is set, after a failure in malloc during create-cq"},
+		"heap-leak":       {"alloc-pd", "leak: library heap, after a failure in malloc during alloc-pd"},
+		"pin-leak":        {"reg-mr/small", "leak: pinned"},
+		"srq-shrinks":     {"resize-srq", "the SRQ is too small, after bad arguments to resize-srq"},
+		"receive-lost":    {"arm-srq", "a message takes the wrong receive, after a failure in"},
+		"retry-refused":   {"create-qp/rc", "the retry fails with EBUSY, after a failure in"},
+		"destroy-refused": {"modify-qp/rc/rts", "destroy fails with EBUSY, after a failure in"},
+	} {
+		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/careless", "--defect", defect, "--verb", want.verb).exits(1)
+		sweep.Expect(sweep.report().Findings).To(ContainElement(And(
+			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))), defect)
+	}
+}
+
+func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
+	t.Parallel()
+	arguments := []string{"sweep", "--defect", "pool-unwind-skips-first", "--verb", "pool-init,create-srq"}
+	sweep := rdmacheck(t, arguments...).exits(1)
+	report := sweep.report()
+	sweep.Expect(report.with("fail")).To(HaveExactElements(HaveField("Name", "pool-init")))
+	sweep.Expect(report.Findings).To(HaveEach(HaveField("Points", HaveEach(HaveField("Stack", Not(BeEmpty()))))))
+
+	words, err := shellquote.Split(report.with("fail")[0].Failure.Rerun)
+	sweep.Expect(err).NotTo(HaveOccurred())
+	sweep.Expect(command(t, words[0], words[1:]...).exits(1).report().Findings).To(Equal(report.Findings))
+
+	list := "version: 1\nfindings:\n"
+	for _, finding := range report.Findings {
+		list += "  - {title: '" + finding.Title + "', function: f, reason: r}\n"
+	}
+	arguments = append(arguments, "--known", writeFile(t, t.TempDir()+"/known.yaml", list))
+	sweep.Expect(rdmacheck(t, arguments...).exits(0).report().with("deviation")).To(HaveLen(1))
+	rdmacheck(t, append(arguments, "--strict")...).exits(1)
+}
+
+func TestASweepRefusesAKernelWithoutFaultInjection(t *testing.T) {
+	t.Parallel()
+	rdmacheck(t, "sweep", "--target", "vm", "--kernel", "stock").exits(2).says("--kernel stock: it has no fault injection")
+}
