@@ -88,5 +88,5 @@ func (b *balloon) step() error {
 
 func reclaimedPages() (int64, error) {
 	vmstat, err := os.ReadFile("/proc/vmstat")
-	return counter(vmstat, "pgsteal_kswapd") + counter(vmstat, "pgsteal_direct"), err
+	return counter(string(vmstat), "pgsteal_kswapd") + counter(string(vmstat), "pgsteal_direct"), err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -17,7 +18,9 @@ var mountTracefs = sync.OnceValue(func() error { return mount("tracefs", tracing
 // traceCalls lists, in order, the calls that the kernel made during work to the
 // functions that match the patterns.
 func traceCalls(work func() error, patterns ...string) (calls []string, err error) {
-	if err = mountTracefs(); err == nil {
+	if err = mountTracefs(); err == nil && unix.Access(tracing+"/set_ftrace_filter", unix.F_OK) != nil {
+		err = errors.New("it has no function tracer")
+	} else if err == nil {
 		err = errors.Join(
 			write(tracing+"/options/context-info", "0"),
 			write(tracing+"/options/print-parent", "0"),

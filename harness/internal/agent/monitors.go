@@ -19,7 +19,7 @@ func (a *agent) workingMonitors() ([]string, error) {
 		return nil, errors.Join(errors.New("a line that was written to the kernel log cannot be read back"), err)
 	}
 	a.log.putBack(log)
-	if _, err := a.takeCensus(nil); err != nil {
+	if _, err := a.takeCensus(&agentpb.ObserveRequest{Thorough: true}); err != nil {
 		return nil, err
 	}
 	monitors := []string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}
@@ -37,12 +37,12 @@ func (a *agent) workingMonitors() ([]string, error) {
 // stillOn has the monitors that can switch themselves off.
 var stillOn = map[string]func() bool{
 	agentpb.Lockdep: func() bool {
-		stats, _ := os.ReadFile("/proc/lockdep_stats") // Without lockdep there is no such file.
+		stats, _ := held.read("/proc/lockdep_stats") // Without lockdep there is no such file.
 		// Only a kernel that proves its locking has chains.
 		return counter(stats, " debug_locks:") == 1 && counter(stats, " dependency chains:") > 0
 	},
 	// This sets the default, and is refused once kmemleak has given up.
-	agentpb.Kmemleak: func() bool { return command(kmemleakFile, "stack=on") == nil },
+	agentpb.Kmemleak: func() bool { return held.write(kmemleakFile, "stack=on") == nil },
 }
 
 func (a *agent) silencedMonitors() (silenced []string) {

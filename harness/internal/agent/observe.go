@@ -21,14 +21,14 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
 	waited := until(ctx, func() bool {
 		expired := time.Now().After(deadline)
-		census, err = a.takeCensus(request.GetPids())
+		census, err = a.takeCensus(request)
 		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
 	})
 	if err := errors.Join(err, waited); err != nil {
 		return nil, err
 	}
 	observation := &agentpb.Observation{Census: census, Ticks: ticks()}
-	if request.GetCheckMonitors() {
+	if request.GetThorough() {
 		observation.Silenced = a.silencedMonitors()
 	}
 	if observation.Struck, err = a.struckPoint(); err != nil {
@@ -39,17 +39,20 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 	return observation, err
 }
 
-func (a *agent) takeCensus(pids []int32) (*agentpb.Census, error) {
+func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, error) {
 	objects, err := a.tracker.Counts()
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)
+	}
+	if !request.GetThorough() {
+		return &agentpb.Census{Objects: objects}, nil
 	}
 	pinned, err := pinnedPages()
 	if err != nil {
 		return nil, err
 	}
 	census := &agentpb.Census{Objects: objects, PinnedPages: pinned, Processes: map[int32]*agentpb.Usage{}}
-	for _, pid := range pids {
+	for _, pid := range request.GetPids() {
 		usage, err := usageOf(pid)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 			continue
@@ -63,26 +66,26 @@ func (a *agent) takeCensus(pids []int32) (*agentpb.Census, error) {
 
 func pinnedPages() (int64, error) {
 	// Each CPU holds back its share of the counters until it is asked for it.
-	if err := write("/proc/sys/vm/stat_refresh", "1"); err != nil {
+	if err := held.write("/proc/sys/vm/stat_refresh", "1"); err != nil {
 		return 0, err
 	}
-	vmstat, err := os.ReadFile("/proc/vmstat")
+	vmstat, err := held.read("/proc/vmstat")
 	return counter(vmstat, "nr_foll_pin_acquired") - counter(vmstat, "nr_foll_pin_released"), err
 }
 
 func usageOf(pid int32) (*agentpb.Usage, error) {
 	dir := fmt.Sprint("/proc/", pid)
-	status, err := os.ReadFile(dir + "/status")
+	status, err := held.read(dir + "/status")
 	if err != nil {
 		return nil, err
 	}
-	descriptors, err := os.ReadDir(dir + "/fd")
-	return &agentpb.Usage{PinnedKib: counter(status, "VmPin:"), Descriptors: int64(len(descriptors))}, err
+	descriptors, err := held.countEntries(dir + "/fd")
+	return &agentpb.Usage{PinnedKib: counter(status, "VmPin:"), Descriptors: int64(descriptors)}, err
 }
 
 // counter reads the number after a label in a file of /proc, or 0 if there is none.
-func counter(file []byte, label string) (value int64) {
-	_, rest, _ := strings.Cut(string(file), "\n"+label)
+func counter(file, label string) (value int64) {
+	_, rest, _ := strings.Cut(file, "\n"+label)
 	_, _ = fmt.Sscan(rest, &value)
 	return value
 }

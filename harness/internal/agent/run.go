@@ -47,6 +47,7 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	})
 
 	status := <-p.exit
+	held.release(p.pid)
 	// What the program left running would keep its output open.
 	_ = write(cgroup+"/cgroup.kill", "1")
 	pumps.Wait()

@@ -545,9 +545,10 @@ type ObserveRequest struct {
 	Pids  []int32                `protobuf:"varint,1,rep,packed,name=pids,proto3" json:"pids,omitempty"`
 	// The kernel frees some things late: wait up to settle_ns for no count to be
 	// above the one given here.
-	Ceiling       *Census `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
-	SettleNs      int64   `protobuf:"varint,3,opt,name=settle_ns,json=settleNs,proto3" json:"settle_ns,omitempty"`
-	CheckMonitors bool    `protobuf:"varint,4,opt,name=check_monitors,json=checkMonitors,proto3" json:"check_monitors,omitempty"`
+	Ceiling  *Census `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	SettleNs int64   `protobuf:"varint,3,opt,name=settle_ns,json=settleNs,proto3" json:"settle_ns,omitempty"`
+	// Without this, only RDMA objects are counted, and the monitors are not checked.
+	Thorough      bool `protobuf:"varint,4,opt,name=thorough,proto3" json:"thorough,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -603,9 +604,9 @@ func (x *ObserveRequest) GetSettleNs() int64 {
 	return 0
 }
 
-func (x *ObserveRequest) GetCheckMonitors() bool {
+func (x *ObserveRequest) GetThorough() bool {
 	if x != nil {
-		return x.CheckMonitors
+		return x.Thorough
 	}
 	return false
 }
@@ -1481,12 +1482,12 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\"2\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06signal\x18\x02 \x01(\x05R\x06signal\"\x9b\x01\n" +
+	"\x06signal\x18\x02 \x01(\x05R\x06signal\"\x90\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CensusR\aceiling\x12\x1b\n" +
-	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12%\n" +
-	"\x0echeck_monitors\x18\x04 \x01(\bR\rcheckMonitors\"\xbc\x01\n" +
+	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
+	"\bthorough\x18\x04 \x01(\bR\bthorough\"\xbc\x01\n" +
 	"\vObservation\x12/\n" +
 	"\x06census\x18\x01 \x01(\v2\x17.rdmacheck.agent.CensusR\x06census\x12\x1d\n" +
 	"\n" +

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
 
@@ -103,7 +102,8 @@ func editAndMake(ctx context.Context, dir string) (time.Duration, error) {
 	if err := errors.Join(err, os.WriteFile(path, append(text, "MODULE_INFO(baseline, \"\");\n"...), 0o644)); err != nil {
 		return 0, err
 	}
-	command := exec.CommandContext(ctx, "make", fmt.Sprint("-j", runtime.NumCPU()))
+	argv := kbuild.MakeCommand()
+	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	command.Dir, command.Env = dir, kbuild.Environment()
 	began := time.Now()
 	if output, err := command.CombinedOutput(); err != nil {

@@ -19,7 +19,7 @@ import (
 )
 
 func (j *Job) make(ctx context.Context, failure string, arguments ...string) error {
-	return j.run(ctx, failure, append([]string{"make", fmt.Sprint("-j", runtime.NumCPU())}, arguments...)...)
+	return j.run(ctx, failure, append(MakeCommand(), arguments...)...)
 }
 
 // run runs a step of the build, and says failure if the step does not succeed.
@@ -53,8 +53,21 @@ func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
 // Environment is that of a build. It leaves out whatever could redirect the build, such as KBUILD_OUTPUT or MAKEFLAGS.
 func Environment() []string {
 	passed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|LLVM|KCFLAGS|CCACHE_\w+)=`)
-	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return !passed.MatchString(variable) }),
-		"LC_ALL=C", "KBUILD_BUILD_USER=rdmacheck", "KBUILD_BUILD_HOST=rdmacheck")
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool { return !passed.MatchString(variable) })
+	return append(variables, "LC_ALL=C", "KBUILD_BUILD_USER=rdmacheck", "KBUILD_BUILD_HOST=rdmacheck")
+}
+
+// unsanitized are a third of an emulated guest's time. Of a driver's memory they touch only
+// locks, which the code of the locks checks too.
+var unsanitized = []string{"lockdep.o", "fair.o", "build_policy.o", "timekeeping.o", "tick-sched.o"}
+
+// MakeCommand is how every make of a kernel begins.
+func MakeCommand() []string {
+	argv := []string{"make", fmt.Sprint("-j", runtime.NumCPU())}
+	for _, object := range unsanitized {
+		argv = append(argv, "KASAN_SANITIZE_"+object+"=n")
+	}
+	return argv
 }
 
 // follow names the first files that are compiled, which is all of an edit, and then counts.

@@ -84,13 +84,13 @@ func (l *VM) FindLeakedObjects() error {
 
 // Census counts what is alive now.
 func (l *VM) Census() (*agentpb.Census, error) {
-	observation, err := l.observe(nil, false)
+	observation, err := l.observe(nil, true)
 	return observation.GetCensus(), err
 }
 
-func (l *VM) observe(ceiling *agentpb.Census, checkMonitors bool) (*agentpb.Observation, error) {
+func (l *VM) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observation, error) {
 	settle := l.Guest.Scale(settleTimeout)
-	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle), CheckMonitors: checkMonitors}
+	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle), Thorough: thorough}
 	for _, plugin := range l.plugins {
 		request.Pids = append(request.Pids, plugin.Pid)
 	}

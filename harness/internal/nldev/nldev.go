@@ -34,6 +34,8 @@ const (
 type Tracker struct {
 	conn  *netlink.Conn
 	index uint32
+	// coreCQs is how many of the CQs were the core's when they were last listed.
+	coreCQs int64
 }
 
 // Open finds the named device.
@@ -48,7 +50,7 @@ func Open(device string) (*Tracker, error) {
 	}
 	for _, message := range devices {
 		if index, name, err := decodeDevice(message.Data); err != nil || name == device {
-			return &Tracker{conn, index}, err
+			return &Tracker{conn: conn, index: index}, err
 		}
 	}
 	return nil, fmt.Errorf("RDMA netlink does not list %s", device)
@@ -68,10 +70,16 @@ func (t *Tracker) Counts() (map[string]int64, error) {
 	for _, entry := range summary {
 		counts[entry.name] = entry.count
 	}
+	if counts["cq"] == t.coreCQs {
+		counts["cq"] = 0
+		return counts, nil
+	}
 	cqs, err := t.ask(cmdResCQGet, netlink.Dump, attrCQs)
-	counts["cq"] = 0
+	counts["cq"], t.coreCQs = 0, 0
 	for _, entry := range cqs {
-		if entry.module != "ib_core" {
+		if entry.module == "ib_core" {
+			t.coreCQs++
+		} else {
 			counts["cq"]++
 		}
 	}

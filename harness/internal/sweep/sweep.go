@@ -101,7 +101,12 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 			return err
 		}
 	}
-	if err := s.sweepPoints(tally, inLibrary, false); err != nil {
+	// The control was a survey too.
+	aimed, err := s.strikeNewPoints(tally, control.route, inLibrary, false)
+	if err == nil && aimed {
+		err = s.sweepPoints(tally, inLibrary, false)
+	}
+	if err != nil {
 		return err
 	}
 	return s.sweepPoints(tally, inKernel, false)
@@ -110,33 +115,34 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 // sweepPoints surveys the call and strikes each new point, until a survey finds none.
 func (s *Sweep) sweepPoints(tally *Tally, shortage func(uint32) *wire.Shortage, fresh bool) error {
 	for pass := 0; pass < maxPasses && !tally.halted; pass++ {
-		tally.Passes++
 		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
 		if err != nil {
 			return err
 		}
-		route, aimed := route(survey.route), false
-		for index, point := range route {
-			at, wanted := tally.wants(route, index, fresh)
-			if !wanted || tally.halted {
-				continue
-			}
-			aimed = true
-			tally.aims[at]++
-			err := s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
-				if o.point != nil {
-					tally.count(route, index, o)
-				}
-			})
-			if err != nil {
-				return err
-			}
-		}
-		if !aimed {
-			break
+		if aimed, err := s.strikeNewPoints(tally, survey.route, shortage, fresh); err != nil || !aimed {
+			return err
 		}
 	}
 	return nil
+}
+
+// strikeNewPoints is one pass.
+func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32) *wire.Shortage, fresh bool) (aimed bool, err error) {
+	tally.Passes++
+	for index, point := range route {
+		at, wanted := tally.wants(route, index, fresh)
+		if !wanted || tally.halted || err != nil {
+			continue
+		}
+		aimed = true
+		tally.aims[at]++
+		err = s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
+			if o.point != nil {
+				tally.count(route, index, o)
+			}
+		})
+	}
+	return aimed, err
 }
 
 // recordEndings runs a trial, and if that left an object behind a refusal, once more with no retry.

@@ -79,6 +79,11 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		if cpu = "max,la57=off"; kernel.FromDebian {
 			cpu = "Nehalem"
 		}
+		// Go's runtime naps for 20 µs at a time while a thread is in a system call. With
+		// the sanitizers on, serving those naps would take half of the machine.
+		if kernel.BuildDir != "" {
+			cmdline += " highres=off"
+		}
 		// Calibrating the TSC can hang on microvm. The guest reads the host's,
 		// whose rate is half the BogoMIPS.
 		if match := regexp.MustCompile(`bogomips\s*: (\S+)`).FindSubmatch(cpuInfo()); match != nil {
