@@ -28,12 +28,16 @@ type Latch interface {
 type osThreads struct {
 	epoch time.Time
 	work  chan func()
+
+	mutex sync.Mutex
+	// running counts the threads but the main one, and procs is GOMAXPROCS without them.
+	running, procs int
 }
 
 // NewOSThreads locks a main thread, which lasts as long as the process.
 func NewOSThreads() Threads {
-	t := osThreads{time.Now(), make(chan func())}
-	t.Go(func() {
+	t := &osThreads{epoch: time.Now(), work: make(chan func())}
+	goLocked(func() {
 		for body := range t.work {
 			body()
 		}
@@ -41,9 +45,9 @@ func NewOSThreads() Threads {
 	return t
 }
 
-func (t osThreads) Now() time.Duration { return time.Since(t.epoch) }
+func (t *osThreads) Now() time.Duration { return time.Since(t.epoch) }
 
-func (t osThreads) OnMain(body func()) {
+func (t *osThreads) OnMain(body func()) {
 	done := make(chan struct{})
 	t.work <- func() {
 		defer close(done)
@@ -52,8 +56,25 @@ func (t osThreads) OnMain(body func()) {
 	<-done
 }
 
-// Go returns once the thread runs.
-func (osThreads) Go(body func()) {
+// Go lets the thread race with the others, even if GOMAXPROCS is otherwise 1.
+func (t *osThreads) Go(body func()) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.running++; t.running == 1 {
+		t.procs = runtime.GOMAXPROCS(runtime.NumCPU())
+	}
+	goLocked(func() {
+		body()
+		t.mutex.Lock()
+		defer t.mutex.Unlock()
+		if t.running--; t.running == 0 {
+			runtime.GOMAXPROCS(t.procs)
+		}
+	})
+}
+
+// goLocked returns once the thread runs.
+func goLocked(body func()) {
 	running := make(chan struct{})
 	go func() {
 		runtime.LockOSThread()
@@ -64,9 +85,9 @@ func (osThreads) Go(body func()) {
 	<-running
 }
 
-func (osThreads) BeforeOp() {}
+func (*osThreads) BeforeOp() {}
 
-func (osThreads) NewLatch() Latch { return &channelLatch{opened: make(chan struct{})} }
+func (*osThreads) NewLatch() Latch { return &channelLatch{opened: make(chan struct{})} }
 
 type channelLatch struct {
 	once   sync.Once

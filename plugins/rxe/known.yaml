@@ -55,3 +55,13 @@ deviations:
     observed: filled
     function: send_data_in
     reason: *qp-pd
+
+# Traced in docs/findings.md.
+findings:
+  - title: the QP has changed its state, after a failure in rxe_qp_from_attr during modify-qp
+    function: rxe_qp_from_attr
+    reason: It enters RTR before it allocates the responder's resources, and stays there when that fails.
+
+  - title: "provider crash: SIGSEGV, after a failure in mmap during resize-srq"
+    function: rxe_modify_srq
+    reason: The provider leaves the SRQ with no ring if the new one cannot be mapped, and the next post follows the null pointer.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -44,6 +45,7 @@ func Init() error {
 	}
 	// Waking a second thread for each message costs an emulated guest a quarter of its time.
 	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(400)
 	err := errors.Join(
 		mount("devtmpfs", "/dev", ""),
 		mount("proc", "/proc", ""),

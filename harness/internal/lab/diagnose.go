@@ -68,8 +68,9 @@ func (l *VM) noteHang(threads []*agentpb.Thread, symptom string) {
 	l.findings.note(HangFinding, "hang: "+symptom, symptom+", and no thread sleeps in the driver")
 }
 
-// The Go runtime catches a fault in C code, and prints this before it exits.
-var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution`)
+// The Go runtime catches a fault in C code, and prints this before it exits. After
+// the goroutine that made the call come all the others, which say nothing.
+var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
 
 func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	l.awaitEnd(plugin)
@@ -79,7 +80,7 @@ func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	}
 	stderr := plugin.Stderr.Take()
 	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		l.findings.note(ProviderFinding, "provider crash: "+crash[1], stderr)
+		l.findings.note(ProviderFinding, "provider crash: "+crash[1], stderr[:strings.Index(stderr, crash[0])]+crash[0])
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
 	if exit.GetSignal() != 0 {

@@ -118,6 +118,10 @@ func (s *stage) entering(state wire.QpState) *wire.Op {
 
 // bringTo goes through RESET if the QP is not on its way up.
 func (s *stage) bringTo(state wire.QpState) {
+	// A QP that is still draining may refuse every other state.
+	if s.state == wire.QpState_SQD {
+		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_ERR}))
+	}
 	if s.theQP(); !slices.Contains(upwards, s.state) {
 		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_RESET}))
 		s.state = wire.QpState_RESET

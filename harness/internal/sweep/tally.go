@@ -59,7 +59,11 @@ func (t *Tally) Counts() report.Swept {
 // wants reports whether a point of a route is still to be aimed at.
 func (t *Tally) wants(r route, index int, fresh bool) (spot, bool) {
 	at, distinct := r.spotAt(index)
-	return at, distinct && !t.struck[at] && t.aims[at] < maxAims && worthStriking(r[index]) && (!fresh || mayBeFirstUse(r[index]))
+	if fresh {
+		// Each aim costs a reload, and what only first use passes is passed every time.
+		distinct = distinct && mayBeFirstUse(r[index]) && t.aims[at] < maxAims/2
+	}
+	return at, distinct && !t.struck[at] && t.aims[at] < maxAims && worthStriking(r[index])
 }
 
 // count notes the point that a trial struck, when it aimed at a route's index.

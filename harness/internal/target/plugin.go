@@ -84,7 +84,10 @@ type guestRunner struct {
 func (r *guestRunner) Start(context.Context) (err error) {
 	var stdout *io.PipeWriter
 	r.stdout, stdout = io.Pipe()
-	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: append(r.env, "RDMAV_DRIVERS="+r.guest.provider)}
+	// Idle threads that spin, and collections, would take half of an emulated guest's time.
+	// The executor uses all CPUs while it has tasks.
+	env := append(r.env, "GOMAXPROCS=1", "GOGC=400", "RDMAV_DRIVERS="+r.guest.provider)
+	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: env}
 	if r.plugin.Process, err = r.guest.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
 		return err
 	}
