@@ -102,6 +102,7 @@ func (v *CreateAh) carried() isOp_Verb    { return &Op_CreateAh{v} }
 func (v *CreateSrq) carried() isOp_Verb   { return &Op_CreateSrq{v} }
 func (v *CreateQp) carried() isOp_Verb    { return &Op_CreateQp{v} }
 func (v *Destroy) carried() isOp_Verb     { return &Op_Destroy{v} }
+func (v *ResizeCq) carried() isOp_Verb    { return &Op_ResizeCq{v} }
 func (v *ModifySrq) carried() isOp_Verb   { return &Op_ModifySrq{v} }
 func (v *QuerySrq) carried() isOp_Verb    { return &Op_QuerySrq{v} }
 func (v *ModifyQp) carried() isOp_Verb    { return &Op_ModifyQp{v} }

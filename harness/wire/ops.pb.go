@@ -124,7 +124,7 @@ func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
 func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type DcaQp_Buffer int32
@@ -174,7 +174,7 @@ func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DcaQp_Buffer.Descriptor instead.
 func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19, 0}
 }
 
 type Op struct {
@@ -204,6 +204,7 @@ type Op struct {
 	//	*Op_QueryQp
 	//	*Op_QueryPinned
 	//	*Op_QueryDca
+	//	*Op_ResizeCq
 	//	*Op_PostRecv
 	//	*Op_PostSend
 	//	*Op_Poll
@@ -423,6 +424,15 @@ func (x *Op) GetQueryDca() *QueryDca {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_QueryDca); ok {
 			return x.QueryDca
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetResizeCq() *ResizeCq {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_ResizeCq); ok {
+			return x.ResizeCq
 		}
 	}
 	return nil
@@ -649,6 +659,10 @@ type Op_QueryDca struct {
 	QueryDca *QueryDca `protobuf:"bytes,35,opt,name=query_dca,json=queryDca,proto3,oneof"`
 }
 
+type Op_ResizeCq struct {
+	ResizeCq *ResizeCq `protobuf:"bytes,36,opt,name=resize_cq,json=resizeCq,proto3,oneof"`
+}
+
 type Op_PostRecv struct {
 	PostRecv *PostRecv `protobuf:"bytes,40,opt,name=post_recv,json=postRecv,proto3,oneof"`
 }
@@ -748,6 +762,8 @@ func (*Op_QueryQp) isOp_Verb() {}
 func (*Op_QueryPinned) isOp_Verb() {}
 
 func (*Op_QueryDca) isOp_Verb() {}
+
+func (*Op_ResizeCq) isOp_Verb() {}
 
 func (*Op_PostRecv) isOp_Verb() {}
 
@@ -1256,7 +1272,9 @@ type Point struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  Point_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Point_Kind" json:"kind,omitempty"`
 	// Innermost first, each as FUNCTION+OFFSET, and with " [MODULE]" if it is in one.
-	Stack         []string `protobuf:"bytes,2,rep,name=stack,proto3" json:"stack,omitempty"`
+	Stack []string `protobuf:"bytes,2,rep,name=stack,proto3" json:"stack,omitempty"`
+	// What a slab allocation asked for, if the kernel tells.
+	Bytes         uint32 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1303,6 +1321,13 @@ func (x *Point) GetStack() []string {
 		return x.Stack
 	}
 	return nil
+}
+
+func (x *Point) GetBytes() uint32 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
 }
 
 // Open makes a device context.
@@ -1594,6 +1619,50 @@ func (x *CreateCq) GetVector() uint32 {
 	return 0
 }
 
+type ResizeCq struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       uint32                 `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeCq) Reset() {
+	*x = ResizeCq{}
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeCq) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeCq) ProtoMessage() {}
+
+func (x *ResizeCq) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeCq.ProtoReflect.Descriptor instead.
+func (*ResizeCq) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ResizeCq) GetEntries() uint32 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
 // RegMr maps zeroed memory and registers it.
 type RegMr struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1607,7 +1676,7 @@ type RegMr struct {
 
 func (x *RegMr) Reset() {
 	*x = RegMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1688,7 @@ func (x *RegMr) String() string {
 func (*RegMr) ProtoMessage() {}
 
 func (x *RegMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1701,7 @@ func (x *RegMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegMr.ProtoReflect.Descriptor instead.
 func (*RegMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RegMr) GetPd() uint32 {
@@ -1666,7 +1735,7 @@ type CreateAh struct {
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1747,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1760,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -1723,7 +1792,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1804,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1817,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -1808,7 +1877,7 @@ type CreateQp struct {
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1820,7 +1889,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1833,7 +1902,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -1917,7 +1986,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +1998,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2011,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -1962,7 +2031,7 @@ type DeregMr struct {
 
 func (x *DeregMr) Reset() {
 	*x = DeregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2043,7 @@ func (x *DeregMr) String() string {
 func (*DeregMr) ProtoMessage() {}
 
 func (x *DeregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2056,7 @@ func (x *DeregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
 func (*DeregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
 }
 
 // QueryPinned yields the memory that the process has pinned: its VmPin.
@@ -1999,7 +2068,7 @@ type QueryPinned struct {
 
 func (x *QueryPinned) Reset() {
 	*x = QueryPinned{}
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2080,7 @@ func (x *QueryPinned) String() string {
 func (*QueryPinned) ProtoMessage() {}
 
 func (x *QueryPinned) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2093,7 @@ func (x *QueryPinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
 func (*QueryPinned) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
 }
 
 // QueryDca yields the driver's view of a context's pool. It makes no verbs call,
@@ -2038,7 +2107,7 @@ type QueryDca struct {
 
 func (x *QueryDca) Reset() {
 	*x = QueryDca{}
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2119,7 @@ func (x *QueryDca) String() string {
 func (*QueryDca) ProtoMessage() {}
 
 func (x *QueryDca) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2132,7 @@ func (x *QueryDca) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
 func (*QueryDca) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *QueryDca) GetQps() []uint32 {
@@ -2086,7 +2155,7 @@ type DcaState struct {
 
 func (x *DcaState) Reset() {
 	*x = DcaState{}
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2167,7 @@ func (x *DcaState) String() string {
 func (*DcaState) ProtoMessage() {}
 
 func (x *DcaState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2180,7 @@ func (x *DcaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
 func (*DcaState) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DcaState) GetQps() []*DcaQp {
@@ -2139,7 +2208,7 @@ type DcaQp struct {
 
 func (x *DcaQp) Reset() {
 	*x = DcaQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2220,7 @@ func (x *DcaQp) String() string {
 func (*DcaQp) ProtoMessage() {}
 
 func (x *DcaQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2233,7 @@ func (x *DcaQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
 func (*DcaQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DcaQp) GetBuffer() DcaQp_Buffer {
@@ -2191,7 +2260,7 @@ type DcaUsage struct {
 
 func (x *DcaUsage) Reset() {
 	*x = DcaUsage{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2203,7 +2272,7 @@ func (x *DcaUsage) String() string {
 func (*DcaUsage) ProtoMessage() {}
 
 func (x *DcaUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2285,7 @@ func (x *DcaUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
 func (*DcaUsage) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DcaUsage) GetTotalBytes() uint64 {
@@ -2244,7 +2313,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2256,7 +2325,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2269,7 +2338,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -2294,7 +2363,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +2375,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +2388,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -2348,7 +2417,7 @@ type ModifyQp struct {
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2429,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2442,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -2489,7 +2558,7 @@ type QueryQp struct {
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2570,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2583,7 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 type Qp struct {
@@ -2528,7 +2597,7 @@ type Qp struct {
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2609,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2622,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -2587,7 +2656,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +2668,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +2681,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -2632,7 +2701,7 @@ type PostSend struct {
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2644,7 +2713,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2657,7 +2726,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -2678,7 +2747,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2690,7 +2759,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2703,7 +2772,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -2729,7 +2798,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2741,7 +2810,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2754,7 +2823,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -2778,7 +2847,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2790,7 +2859,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2803,7 +2872,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -2829,7 +2898,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +2910,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +2923,7 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
@@ -2868,7 +2937,7 @@ type Fill struct {
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2880,7 +2949,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2893,7 +2962,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -2922,7 +2991,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2934,7 +3003,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2947,7 +3016,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -2974,7 +3043,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2986,7 +3055,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2999,7 +3068,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -3026,7 +3095,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3038,7 +3107,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3051,7 +3120,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -3075,7 +3144,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3087,7 +3156,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3100,7 +3169,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -3136,7 +3205,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +3217,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +3230,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -3188,7 +3257,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3200,7 +3269,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3213,7 +3282,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Sleep) GetNs() int64 {
@@ -3237,7 +3306,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3249,7 +3318,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3262,7 +3331,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Task) GetDone() bool {
@@ -3304,7 +3373,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3316,7 +3385,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3329,7 +3398,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -3350,7 +3419,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3362,7 +3431,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3375,7 +3444,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -3403,7 +3472,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3415,7 +3484,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3428,7 +3497,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -3451,7 +3520,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3463,7 +3532,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3476,7 +3545,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -3530,7 +3599,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3542,7 +3611,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3555,7 +3624,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 type QueryPool struct {
@@ -3566,7 +3635,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3647,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3591,7 +3660,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
 }
 
 type Pool struct {
@@ -3605,7 +3674,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3617,7 +3686,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3630,7 +3699,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -3651,7 +3720,7 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x18harness/wire/types.proto\"\xc6\x0e\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x18harness/wire/types.proto\"\xfd\x0e\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
@@ -3675,6 +3744,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\bquery_qp\x18! \x01(\v2\x15.rdmacheck.v1.QueryQpH\x00R\aqueryQp\x12>\n" +
 	"\fquery_pinned\x18\" \x01(\v2\x19.rdmacheck.v1.QueryPinnedH\x00R\vqueryPinned\x125\n" +
 	"\tquery_dca\x18# \x01(\v2\x16.rdmacheck.v1.QueryDcaH\x00R\bqueryDca\x125\n" +
+	"\tresize_cq\x18$ \x01(\v2\x16.rdmacheck.v1.ResizeCqH\x00R\bresizeCq\x125\n" +
 	"\tpost_recv\x18( \x01(\v2\x16.rdmacheck.v1.PostRecvH\x00R\bpostRecv\x125\n" +
 	"\tpost_send\x18) \x01(\v2\x16.rdmacheck.v1.PostSendH\x00R\bpostSend\x12(\n" +
 	"\x04poll\x18* \x01(\v2\x12.rdmacheck.v1.PollH\x00R\x04poll\x125\n" +
@@ -3731,10 +3801,11 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x11kernel_operations\x18\x04 \x01(\rH\x00R\x10kernelOperations\x12\x14\n" +
 	"\x05trace\x18\n" +
 	" \x01(\bR\x05traceB\x04\n" +
-	"\x02of\"\x82\x01\n" +
+	"\x02of\"\x98\x01\n" +
 	"\x05Point\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x14\n" +
-	"\x05stack\x18\x02 \x03(\tR\x05stack\"5\n" +
+	"\x05stack\x18\x02 \x03(\tR\x05stack\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\rR\x05bytes\"5\n" +
 	"\x04Kind\x12\n" +
 	"\n" +
 	"\x06MALLOC\x10\x00\x12\b\n" +
@@ -3768,7 +3839,9 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\bCreateCq\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\rR\acontext\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\rR\aentries\x12\x16\n" +
-	"\x06vector\x18\x03 \x01(\rR\x06vector\"G\n" +
+	"\x06vector\x18\x03 \x01(\rR\x06vector\"$\n" +
+	"\bResizeCq\x12\x18\n" +
+	"\aentries\x18\x01 \x01(\rR\aentries\"G\n" +
 	"\x05RegMr\x12\x0e\n" +
 	"\x02pd\x18\x01 \x01(\rR\x02pd\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x16\n" +
@@ -3944,7 +4017,7 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_harness_wire_ops_proto_goTypes = []any{
 	(Point_Kind)(0),         // 0: rdmacheck.v1.Point.Kind
 	(CreateQp_OtherFlag)(0), // 1: rdmacheck.v1.CreateQp.OtherFlag
@@ -3958,57 +4031,58 @@ var file_harness_wire_ops_proto_goTypes = []any{
 	(*AllocPd)(nil),         // 9: rdmacheck.v1.AllocPd
 	(*OpenXrcd)(nil),        // 10: rdmacheck.v1.OpenXrcd
 	(*CreateCq)(nil),        // 11: rdmacheck.v1.CreateCq
-	(*RegMr)(nil),           // 12: rdmacheck.v1.RegMr
-	(*CreateAh)(nil),        // 13: rdmacheck.v1.CreateAh
-	(*CreateSrq)(nil),       // 14: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),        // 15: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),         // 16: rdmacheck.v1.Destroy
-	(*DeregMr)(nil),         // 17: rdmacheck.v1.DeregMr
-	(*QueryPinned)(nil),     // 18: rdmacheck.v1.QueryPinned
-	(*QueryDca)(nil),        // 19: rdmacheck.v1.QueryDca
-	(*DcaState)(nil),        // 20: rdmacheck.v1.DcaState
-	(*DcaQp)(nil),           // 21: rdmacheck.v1.DcaQp
-	(*DcaUsage)(nil),        // 22: rdmacheck.v1.DcaUsage
-	(*ModifySrq)(nil),       // 23: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),        // 24: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),        // 25: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),         // 26: rdmacheck.v1.QueryQp
-	(*Qp)(nil),              // 27: rdmacheck.v1.Qp
-	(*PostRecv)(nil),        // 28: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),        // 29: rdmacheck.v1.PostSend
-	(*Poll)(nil),            // 30: rdmacheck.v1.Poll
-	(*Completions)(nil),     // 31: rdmacheck.v1.Completions
-	(*GetEvent)(nil),        // 32: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),        // 33: rdmacheck.v1.AckEvent
-	(*Fill)(nil),            // 34: rdmacheck.v1.Fill
-	(*Compare)(nil),         // 35: rdmacheck.v1.Compare
-	(*Comparison)(nil),      // 36: rdmacheck.v1.Comparison
-	(*Read)(nil),            // 37: rdmacheck.v1.Read
-	(*Start)(nil),           // 38: rdmacheck.v1.Start
-	(*Await)(nil),           // 39: rdmacheck.v1.Await
-	(*Sleep)(nil),           // 40: rdmacheck.v1.Sleep
-	(*Task)(nil),            // 41: rdmacheck.v1.Task
-	(*CreatePool)(nil),      // 42: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),        // 43: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),         // 44: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),         // 45: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil),     // 46: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),       // 47: rdmacheck.v1.QueryPool
-	(*Pool)(nil),            // 48: rdmacheck.v1.Pool
-	(Errno)(0),              // 49: rdmacheck.v1.Errno
-	(*Device)(nil),          // 50: rdmacheck.v1.Device
-	(*SrqAttr)(nil),         // 51: rdmacheck.v1.SrqAttr
-	(*Event)(nil),           // 52: rdmacheck.v1.Event
-	(*Address)(nil),         // 53: rdmacheck.v1.Address
-	(SrqType)(0),            // 54: rdmacheck.v1.SrqType
-	(QpType)(0),             // 55: rdmacheck.v1.QpType
-	(*QpCap)(nil),           // 56: rdmacheck.v1.QpCap
-	(QpState)(0),            // 57: rdmacheck.v1.QpState
-	(*QpRef)(nil),           // 58: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),     // 59: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),     // 60: rdmacheck.v1.SendRequest
-	(*Completion)(nil),      // 61: rdmacheck.v1.Completion
-	(*Span)(nil),            // 62: rdmacheck.v1.Span
+	(*ResizeCq)(nil),        // 12: rdmacheck.v1.ResizeCq
+	(*RegMr)(nil),           // 13: rdmacheck.v1.RegMr
+	(*CreateAh)(nil),        // 14: rdmacheck.v1.CreateAh
+	(*CreateSrq)(nil),       // 15: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),        // 16: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),         // 17: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),         // 18: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),     // 19: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),        // 20: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),        // 21: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),           // 22: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),        // 23: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),       // 24: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),        // 25: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),        // 26: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),         // 27: rdmacheck.v1.QueryQp
+	(*Qp)(nil),              // 28: rdmacheck.v1.Qp
+	(*PostRecv)(nil),        // 29: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),        // 30: rdmacheck.v1.PostSend
+	(*Poll)(nil),            // 31: rdmacheck.v1.Poll
+	(*Completions)(nil),     // 32: rdmacheck.v1.Completions
+	(*GetEvent)(nil),        // 33: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),        // 34: rdmacheck.v1.AckEvent
+	(*Fill)(nil),            // 35: rdmacheck.v1.Fill
+	(*Compare)(nil),         // 36: rdmacheck.v1.Compare
+	(*Comparison)(nil),      // 37: rdmacheck.v1.Comparison
+	(*Read)(nil),            // 38: rdmacheck.v1.Read
+	(*Start)(nil),           // 39: rdmacheck.v1.Start
+	(*Await)(nil),           // 40: rdmacheck.v1.Await
+	(*Sleep)(nil),           // 41: rdmacheck.v1.Sleep
+	(*Task)(nil),            // 42: rdmacheck.v1.Task
+	(*CreatePool)(nil),      // 43: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),        // 44: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),         // 45: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),         // 46: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),     // 47: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),       // 48: rdmacheck.v1.QueryPool
+	(*Pool)(nil),            // 49: rdmacheck.v1.Pool
+	(Errno)(0),              // 50: rdmacheck.v1.Errno
+	(*Device)(nil),          // 51: rdmacheck.v1.Device
+	(*SrqAttr)(nil),         // 52: rdmacheck.v1.SrqAttr
+	(*Event)(nil),           // 53: rdmacheck.v1.Event
+	(*Address)(nil),         // 54: rdmacheck.v1.Address
+	(SrqType)(0),            // 55: rdmacheck.v1.SrqType
+	(QpType)(0),             // 56: rdmacheck.v1.QpType
+	(*QpCap)(nil),           // 57: rdmacheck.v1.QpCap
+	(QpState)(0),            // 58: rdmacheck.v1.QpState
+	(*QpRef)(nil),           // 59: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),     // 60: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),     // 61: rdmacheck.v1.SendRequest
+	(*Completion)(nil),      // 62: rdmacheck.v1.Completion
+	(*Span)(nil),            // 63: rdmacheck.v1.Span
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
 	5,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
@@ -4016,76 +4090,77 @@ var file_harness_wire_ops_proto_depIdxs = []int32{
 	9,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
 	10, // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
 	11, // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
-	12, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	13, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	14, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	15, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	16, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	17, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
-	23, // 11: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	24, // 12: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	25, // 13: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	26, // 14: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	18, // 15: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
-	19, // 16: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
-	28, // 17: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	29, // 18: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	30, // 19: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	32, // 20: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	33, // 21: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	34, // 22: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	35, // 23: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	37, // 24: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
-	38, // 25: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	39, // 26: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	40, // 27: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
-	42, // 28: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	43, // 29: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	44, // 30: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	45, // 31: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	46, // 32: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	47, // 33: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	49, // 34: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	6,  // 35: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
-	50, // 36: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	51, // 37: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	27, // 38: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	31, // 39: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	52, // 40: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	36, // 41: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	41, // 42: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	48, // 43: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	20, // 44: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	0,  // 45: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
-	8,  // 46: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	53, // 47: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	51, // 48: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	54, // 49: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	55, // 50: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	56, // 51: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	1,  // 52: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	21, // 53: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	22, // 54: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	2,  // 55: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	57, // 56: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	53, // 57: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	58, // 58: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	57, // 59: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	56, // 60: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	59, // 61: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	60, // 62: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	61, // 63: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	62, // 64: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	62, // 65: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	62, // 66: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	3,  // 67: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	4,  // 68: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	51, // 69: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	13, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
+	14, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	15, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	16, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	17, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	18, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	24, // 11: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	25, // 12: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	26, // 13: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	27, // 14: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	19, // 15: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	20, // 16: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	12, // 17: rdmacheck.v1.Op.resize_cq:type_name -> rdmacheck.v1.ResizeCq
+	29, // 18: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	30, // 19: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	31, // 20: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	33, // 21: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	34, // 22: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	35, // 23: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	36, // 24: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	38, // 25: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	39, // 26: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	40, // 27: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	41, // 28: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	43, // 29: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	44, // 30: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	45, // 31: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	46, // 32: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	47, // 33: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	48, // 34: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	50, // 35: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	6,  // 36: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
+	51, // 37: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	52, // 38: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	28, // 39: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	32, // 40: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	53, // 41: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	37, // 42: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	42, // 43: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	49, // 44: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	21, // 45: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	0,  // 46: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,  // 47: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	54, // 48: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	52, // 49: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	55, // 50: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	56, // 51: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	57, // 52: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,  // 53: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	22, // 54: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	23, // 55: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,  // 56: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	58, // 57: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	54, // 58: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	59, // 59: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	58, // 60: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	57, // 61: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	60, // 62: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	61, // 63: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	62, // 64: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	63, // 65: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	63, // 66: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	63, // 67: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,  // 68: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,  // 69: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	52, // 70: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -4111,6 +4186,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_QueryQp)(nil),
 		(*Op_QueryPinned)(nil),
 		(*Op_QueryDca)(nil),
+		(*Op_ResizeCq)(nil),
 		(*Op_PostRecv)(nil),
 		(*Op_PostSend)(nil),
 		(*Op_Poll)(nil),
@@ -4152,10 +4228,10 @@ func file_harness_wire_ops_proto_init() {
 	}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[11].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[20].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[22].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[42].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[12].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[21].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[23].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[43].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -4165,7 +4241,7 @@ func file_harness_wire_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -47,6 +47,8 @@ func (c *Call) dispatch() *wire.Result {
 		return c.createAH(verb.CreateAh)
 	case *wire.Op_CreateCq:
 		return c.createCQ(verb.CreateCq)
+	case *wire.Op_ResizeCq:
+		return c.resizeCQ(verb.ResizeCq)
 	case *wire.Op_RegMr:
 		return c.regMR(verb.RegMr)
 	case *wire.Op_CreateSrq:

@@ -36,6 +36,21 @@ func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
 	return c.create(cq)
 }
 
+// resizeCQ keeps the CQ's memory as it is.
+func (c *Call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
+	cq := find[*CQ](c, c.Op.GetHandle())
+	switch entries := resize.GetEntries(); {
+	case c.err != nil:
+		return nil
+	case entries == 0, entries > maxCQE, int(entries) < len(cq.Completions):
+		return Status(wire.Errno_EINVAL)
+	case !c.command(wire.Command_MODIFY, &cq.Object):
+		return Status(wire.Errno_EIO)
+	}
+	cq.Depth = resize.GetEntries()
+	return &wire.Result{}
+}
+
 // Push is how the NIC stores a completion.
 func (q *CQ) Push(completion nic.Completion) bool {
 	return q.Lost || q.Context.Process.Complete(q, completion)

@@ -65,3 +65,25 @@ findings:
   - title: "provider crash: SIGSEGV, after a failure in mmap during resize-srq"
     function: rxe_modify_srq
     reason: The provider leaves the SRQ with no ring if the new one cannot be mapped, and the next post follows the null pointer.
+  - title: "provider crash: SIGSEGV, after a failure in mmap during resize-cq"
+    function: rxe_resize_cq
+    reason: The provider leaves the CQ with no ring if the new one cannot be mapped, and the next poll follows the null pointer.
+
+  - title: a message is lost, after a failure in uverbs_copy_to during resize-cq
+    function: ib_uverbs_resize_cq
+    reason: It reports an error after the ring has been replaced, so the provider goes on polling the old one.
+
+  - title: WARNING in rxe_completer
+    function: read_reply
+    reason: If it cannot allocate a first response, it answers the retry with a last one, and the read succeeds with no data.
+
+  # Lockdep names whichever side closes the circle.
+  - title: "lockdep: circular locking in nvmet_find_get_subsys"
+    function: nvmet_rdma_queue_established
+    reason: &early-connect It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.
+  - title: "lockdep: circular locking in nvmet_alloc_ctrl"
+    function: nvmet_rdma_queue_established
+    reason: *early-connect
+  - title: "lockdep: circular locking in rdma_destroy_id"
+    function: nvmet_rdma_queue_established
+    reason: *early-connect

@@ -29,6 +29,8 @@ type agent struct {
 	balloon  balloon
 	// probe is set by TraceFailures.
 	probe *probe
+	// driverCode is set by Starve, until the driver is reloaded.
+	driverCode codeRange
 
 	// The rest is set by Setup.
 	driver   *agentpb.SetupRequest

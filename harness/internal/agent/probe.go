@@ -32,13 +32,9 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	if a.probe != nil {
 		return nil, nil
 	}
-	define := func(function string) error {
-		return command(tracing+"/kprobe_events", "r:"+probeEvent+" "+function+" failed=$retval:u8\n")
-	}
 	err := mountTracefs()
-	// The second name is that of Linux before 5.19.
-	if err == nil && define("should_fail_ex") != nil {
-		err = define("should_fail")
+	if err == nil {
+		err = defineProbe()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("telling points apart takes a kernel with CONFIG_KPROBE_EVENTS: %w", err)
@@ -54,6 +50,17 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	}
 	a.probe = p
 	return nil, nil
+}
+
+func defineProbe() (err error) {
+	const failed = " failed=$retval:u8"
+	// Before Linux 6.9 a return probe has no arguments, and in old kernels the function has another name.
+	for _, probe := range []string{"should_fail_ex" + failed + " bytes=$arg2:u32", "should_fail_ex" + failed, "should_fail" + failed} {
+		if err = command(tracing+"/kprobe_events", "r:"+probeEvent+" "+probe+"\n"); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 func openBuffer(dir, filter string) (pipe int, err error) {

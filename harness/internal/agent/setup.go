@@ -70,6 +70,7 @@ func (a *agent) Reload(ctx context.Context, _ *emptypb.Empty) (*agentpb.Outcome,
 		}
 	}
 	a.tracker.Close()
+	a.driverCode = codeRange{}
 	outcome := &agentpb.Outcome{}
 	for _, module := range slices.Backward(a.driver.GetModules()) {
 		// The last reference may go a moment after its owner.

@@ -689,6 +689,59 @@ func (x *Observation) GetStruck() *wire.Point {
 	return nil
 }
 
+type StarveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	On    bool                   `protobuf:"varint,1,opt,name=on,proto3" json:"on,omitempty"`
+	// The allocation fails that reaches this many bytes in all.
+	AfterBytes    uint32 `protobuf:"varint,2,opt,name=after_bytes,json=afterBytes,proto3" json:"after_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StarveRequest) Reset() {
+	*x = StarveRequest{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StarveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StarveRequest) ProtoMessage() {}
+
+func (x *StarveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StarveRequest.ProtoReflect.Descriptor instead.
+func (*StarveRequest) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *StarveRequest) GetOn() bool {
+	if x != nil {
+		return x.On
+	}
+	return false
+}
+
+func (x *StarveRequest) GetAfterBytes() uint32 {
+	if x != nil {
+		return x.AfterBytes
+	}
+	return 0
+}
+
 type MemoryScan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Unreferenced        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -698,7 +751,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +763,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +776,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -745,7 +798,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +810,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +823,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -796,7 +849,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -808,7 +861,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -821,7 +874,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Survey) GetPoints() []*wire.Point {
@@ -844,7 +897,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +909,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +922,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Census) GetObjects() map[string]int64 {
@@ -903,7 +956,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +968,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +981,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -954,7 +1007,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1019,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1032,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1000,7 +1053,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1065,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1078,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Thread) GetState() string {
@@ -1051,7 +1104,7 @@ type SqueezeRequest struct {
 
 func (x *SqueezeRequest) Reset() {
 	*x = SqueezeRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1116,7 @@ func (x *SqueezeRequest) String() string {
 func (*SqueezeRequest) ProtoMessage() {}
 
 func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1129,7 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
 func (*SqueezeRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SqueezeRequest) GetOn() bool {
@@ -1096,7 +1149,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1161,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1174,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Parameter) GetName() string {
@@ -1147,7 +1200,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1212,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1225,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -1192,7 +1245,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1204,7 +1257,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1217,7 +1270,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1238,7 +1291,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1303,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1316,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1294,7 +1347,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1359,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1372,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1353,7 +1406,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1365,7 +1418,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1378,7 +1431,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -1405,7 +1458,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1470,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1483,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -1494,7 +1547,11 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"kernel_log\x18\x02 \x01(\tR\tkernelLog\x12\x14\n" +
 	"\x05ticks\x18\x03 \x01(\x03R\x05ticks\x12\x1a\n" +
 	"\bsilenced\x18\x04 \x03(\tR\bsilenced\x12+\n" +
-	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\"E\n" +
+	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\"@\n" +
+	"\rStarveRequest\x12\x0e\n" +
+	"\x02on\x18\x01 \x01(\bR\x02on\x12\x1f\n" +
+	"\vafter_bytes\x18\x02 \x01(\rR\n" +
+	"afterBytes\"E\n" +
 	"\n" +
 	"MemoryScan\x127\n" +
 	"\aobjects\x18\x01 \x03(\v2\x1d.rdmacheck.agent.UnreferencedR\aobjects\"<\n" +
@@ -1547,7 +1604,7 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x8b\b\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xcd\b\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12:\n" +
 	"\x06Reload\x12\x16.google.protobuf.Empty\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
@@ -1559,7 +1616,8 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"ScanMemory\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
 	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
 	"\vStartSurvey\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
-	"\tEndSurvey\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Survey\x12E\n" +
+	"\tEndSurvey\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Survey\x12@\n" +
+	"\x06Starve\x12\x1e.rdmacheck.agent.StarveRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
 	"\n" +
 	"NvmetStart\x12\x1d.rdmacheck.agent.NvmetOptions\x1a\x18.rdmacheck.agent.Outcome\x12M\n" +
 	"\fNvmetConnect\x12 .rdmacheck.agent.NvmetController\x1a\x1b.rdmacheck.agent.NvmetState\x12Y\n" +
@@ -1579,7 +1637,7 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*Machine)(nil),              // 1: rdmacheck.agent.Machine
@@ -1590,74 +1648,77 @@ var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*Exit)(nil),                 // 6: rdmacheck.agent.Exit
 	(*ObserveRequest)(nil),       // 7: rdmacheck.agent.ObserveRequest
 	(*Observation)(nil),          // 8: rdmacheck.agent.Observation
-	(*MemoryScan)(nil),           // 9: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 10: rdmacheck.agent.Unreferenced
-	(*Survey)(nil),               // 11: rdmacheck.agent.Survey
-	(*Census)(nil),               // 12: rdmacheck.agent.Census
-	(*Usage)(nil),                // 13: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 14: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 15: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 16: rdmacheck.agent.SqueezeRequest
-	(*Parameter)(nil),            // 17: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 18: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 19: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 20: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 21: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 22: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 23: rdmacheck.agent.NvmetTransferred
-	nil,                          // 24: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 25: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 26: google.protobuf.Empty
-	(*wire.Point)(nil),           // 27: rdmacheck.v1.Point
+	(*StarveRequest)(nil),        // 9: rdmacheck.agent.StarveRequest
+	(*MemoryScan)(nil),           // 10: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 11: rdmacheck.agent.Unreferenced
+	(*Survey)(nil),               // 12: rdmacheck.agent.Survey
+	(*Census)(nil),               // 13: rdmacheck.agent.Census
+	(*Usage)(nil),                // 14: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 15: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 16: rdmacheck.agent.Thread
+	(*SqueezeRequest)(nil),       // 17: rdmacheck.agent.SqueezeRequest
+	(*Parameter)(nil),            // 18: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 19: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 20: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 21: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 22: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 23: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 24: rdmacheck.agent.NvmetTransferred
+	nil,                          // 25: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 26: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 27: google.protobuf.Empty
+	(*wire.Point)(nil),           // 28: rdmacheck.v1.Point
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
 	2,  // 0: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	26, // 1: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	26, // 2: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	27, // 1: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	27, // 2: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
 	5,  // 3: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
 	6,  // 4: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	12, // 5: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	12, // 6: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	27, // 7: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	10, // 8: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	27, // 9: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	24, // 10: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	25, // 11: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	15, // 12: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	17, // 13: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	13, // 14: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	13, // 5: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	13, // 6: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	28, // 7: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	11, // 8: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	28, // 9: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	25, // 10: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	26, // 11: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	16, // 12: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	18, // 13: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	14, // 14: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
 	0,  // 15: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	26, // 16: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
+	27, // 16: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
 	3,  // 17: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
 	7,  // 18: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
 	5,  // 19: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	16, // 20: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	26, // 21: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	26, // 22: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	26, // 23: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	26, // 24: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	19, // 25: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	20, // 26: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	22, // 27: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	17, // 28: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	26, // 29: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	1,  // 30: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	18, // 31: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	4,  // 32: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	8,  // 33: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	14, // 34: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	26, // 35: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	9,  // 36: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	26, // 37: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	26, // 38: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	11, // 39: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	18, // 40: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	21, // 41: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	23, // 42: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	18, // 43: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	26, // 44: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	30, // [30:45] is the sub-list for method output_type
-	15, // [15:30] is the sub-list for method input_type
+	17, // 20: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	27, // 21: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	27, // 22: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	27, // 23: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	27, // 24: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	9,  // 25: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	20, // 26: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	21, // 27: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	23, // 28: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	18, // 29: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	27, // 30: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	1,  // 31: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	19, // 32: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	4,  // 33: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	8,  // 34: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	15, // 35: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	27, // 36: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	10, // 37: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	27, // 38: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	27, // 39: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	12, // 40: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	27, // 41: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	19, // 42: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	22, // 43: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	24, // 44: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	19, // 45: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	27, // 46: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	31, // [31:47] is the sub-list for method output_type
+	15, // [15:31] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1686,7 +1747,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

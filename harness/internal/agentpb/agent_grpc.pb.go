@@ -32,6 +32,7 @@ const (
 	Agent_TraceFailures_FullMethodName     = "/rdmacheck.agent.Agent/TraceFailures"
 	Agent_StartSurvey_FullMethodName       = "/rdmacheck.agent.Agent/StartSurvey"
 	Agent_EndSurvey_FullMethodName         = "/rdmacheck.agent.Agent/EndSurvey"
+	Agent_Starve_FullMethodName            = "/rdmacheck.agent.Agent/Starve"
 	Agent_NvmetStart_FullMethodName        = "/rdmacheck.agent.Agent/NvmetStart"
 	Agent_NvmetConnect_FullMethodName      = "/rdmacheck.agent.Agent/NvmetConnect"
 	Agent_NvmetTransfer_FullMethodName     = "/rdmacheck.agent.Agent/NvmetTransfer"
@@ -62,6 +63,8 @@ type AgentClient interface {
 	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
 	StartSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error)
+	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
+	Starve(ctx context.Context, in *StarveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error)
 	NvmetConnect(ctx context.Context, in *NvmetController, opts ...grpc.CallOption) (*NvmetState, error)
 	NvmetTransfer(ctx context.Context, in *NvmetTransferRequest, opts ...grpc.CallOption) (*NvmetTransferred, error)
@@ -180,6 +183,16 @@ func (c *agentClient) EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...
 	return out, nil
 }
 
+func (c *agentClient) Starve(ctx context.Context, in *StarveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_Starve_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentClient) NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
@@ -253,6 +266,8 @@ type AgentServer interface {
 	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
 	StartSurvey(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	EndSurvey(context.Context, *emptypb.Empty) (*Survey, error)
+	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
+	Starve(context.Context, *StarveRequest) (*emptypb.Empty, error)
 	NvmetStart(context.Context, *NvmetOptions) (*Outcome, error)
 	NvmetConnect(context.Context, *NvmetController) (*NvmetState, error)
 	NvmetTransfer(context.Context, *NvmetTransferRequest) (*NvmetTransferred, error)
@@ -297,6 +312,9 @@ func (UnimplementedAgentServer) StartSurvey(context.Context, *emptypb.Empty) (*e
 }
 func (UnimplementedAgentServer) EndSurvey(context.Context, *emptypb.Empty) (*Survey, error) {
 	return nil, status.Error(codes.Unimplemented, "method EndSurvey not implemented")
+}
+func (UnimplementedAgentServer) Starve(context.Context, *StarveRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Starve not implemented")
 }
 func (UnimplementedAgentServer) NvmetStart(context.Context, *NvmetOptions) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method NvmetStart not implemented")
@@ -503,6 +521,24 @@ func _Agent_EndSurvey_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Agent_Starve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StarveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Starve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Starve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Starve(ctx, req.(*StarveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Agent_NvmetStart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NvmetOptions)
 	if err := dec(in); err != nil {
@@ -635,6 +671,10 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "EndSurvey",
 			Handler:    _Agent_EndSurvey_Handler,
+		},
+		{
+			MethodName: "Starve",
+			Handler:    _Agent_Starve_Handler,
 		},
 		{
 			MethodName: "NvmetStart",

@@ -32,6 +32,15 @@ func (c *call) createCQ(create *wire.CreateCq) *wire.Result {
 	return &wire.Result{}
 }
 
+func (c *call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
+	q := find[cq](c, c.handle)
+	if c.err != nil {
+		return nil
+	}
+	returned, err := C.ibv_resize_cq(q.ptr, C.int(resize.GetEntries()))
+	return status(returned, err)
+}
+
 // pollPause leaves the CPU to a software driver between two polls.
 var pollPause = unix.NsecToTimespec(int64(200 * time.Microsecond))
 

@@ -70,6 +70,7 @@ STATUS(ibv_dereg_mr, (struct ibv_mr *mr), (mr))
 POINTER(struct ibv_cq, ibv_create_cq,
 	(struct ibv_context *context, int entries, void *user, struct ibv_comp_channel *channel, int vector),
 	(context, entries, user, channel, vector))
+STATUS(ibv_resize_cq, (struct ibv_cq *cq, int entries), (cq, entries))
 STATUS(ibv_destroy_cq, (struct ibv_cq *cq), (cq))
 POINTER(struct ibv_ah, ibv_create_ah, (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
 STATUS(ibv_destroy_ah, (struct ibv_ah *ah), (ah))

@@ -72,6 +72,8 @@ func (c *call) dispatch(op *wire.Op) *wire.Result {
 		return c.openXRCD(verb.OpenXrcd)
 	case *wire.Op_CreateCq:
 		return c.createCQ(verb.CreateCq)
+	case *wire.Op_ResizeCq:
+		return c.resizeCQ(verb.ResizeCq)
 	case *wire.Op_RegMr:
 		return c.regMR(verb.RegMr)
 	case *wire.Op_CreateAh:

@@ -64,6 +64,9 @@ type Lab interface {
 	// Survey returns the points in the kernel that the shortages of body's ops passed,
 	// unless their results have them. From then on Struck works.
 	Survey(body func()) ([]*wire.Point, error)
+	// Starve fails the slab allocation with which the driver, in any of its threads, passes
+	// so many bytes during body. From then on Struck works.
+	Starve(afterBytes uint32, body func()) error
 	// Struck is the point in the kernel that a shortage has made fail since Begin, unless
 	// the op's result has it. It is known once leaks have been looked for.
 	Struck() *wire.Point

@@ -191,7 +191,12 @@ func (*Model) Survey(body func()) ([]*wire.Point, error) {
 	return nil, nil
 }
 
-// Struck is nil, likewise.
+// Starve cannot be done.
+func (*Model) Starve(uint32, func()) error {
+	return status.Error(codes.Unimplemented, "the model allocates nothing for traffic")
+}
+
+// Struck is nil, since the model's results have all points.
 func (*Model) Struck() *wire.Point { return nil }
 
 // Reload is not needed, since each spec gets a new machine.

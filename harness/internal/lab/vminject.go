@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -37,6 +38,22 @@ func (l *VM) Survey(body func()) ([]*wire.Point, error) {
 	defer cancel()
 	survey, err := l.Guest.Agent.EndSurvey(ctx, &emptypb.Empty{})
 	return survey.GetPoints(), err
+}
+
+// Starve has the agent set up failslab.
+func (l *VM) Starve(afterBytes uint32, body func()) error {
+	l.tracing = true
+	set := func(on bool) error {
+		ctx, cancel := l.ChoreDeadline()
+		defer cancel()
+		_, err := l.Guest.Agent.Starve(ctx, &agentpb.StarveRequest{On: on, AfterBytes: afterBytes})
+		return err
+	}
+	if err := set(true); err != nil {
+		return err
+	}
+	body()
+	return set(false)
 }
 
 // Reload needs every context to be closed.

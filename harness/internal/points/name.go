@@ -56,6 +56,9 @@ func Origin(point *wire.Point) string {
 	switch frame := caller(point); {
 	case point.GetKind() == wire.Point_MALLOC:
 		return "malloc"
+	case SystemCall(point) == "mmap":
+		// Whether a driver's part of it needs a new page table is chance.
+		return "mmap"
 	case frame != "":
 		return function(frame)
 	case SystemCall(point) != "":

@@ -13,7 +13,7 @@ import (
 // passing writes what trace_pipe has for one passage.
 func passing(thread int, flags string, functions ...string) string {
 	header := fmt.Sprintf("          plugin-%d      [001] %s    17.482913: ", thread, flags)
-	text := header + "point: (should_failslab+0xc2/0x120 <- should_fail_ex) failed=0\n" + header + "<stack trace>\n"
+	text := header + "point: (should_failslab+0xc2/0x120 <- should_fail_ex) failed=0 bytes=232\n" + header + "<stack trace>\n"
 	for _, function := range functions {
 		name, module, _ := strings.Cut(function, " ")
 		text += strings.TrimRight(" => "+name+"+0x10/0x200 "+module, " ") + "\n"
@@ -42,6 +42,7 @@ func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
 	counted := Surveyed(trace, map[wire.Point_Kind]string{wire.Point_PAGE: "___slab_alloc"})
 	g.Expect(counted).To(HaveExactElements(HaveField("Kind", wire.Point_SLAB), HaveField("Kind", wire.Point_PAGE)))
 	g.Expect(Name(counted[0])).To(Equal("slab in rxe_queue_init+0x10 [rdma_rxe]"))
+	g.Expect(counted[0].GetBytes()).To(BeEquivalentTo(232))
 	g.Expect(Origin(counted[0])).To(Equal("rxe_queue_init"))
 	g.Expect(Name(counted[1])).To(HaveSuffix(", from mmap"))
 	g.Expect(Origin(counted[1])).To(Equal("mmap"))

@@ -4,6 +4,7 @@ package points
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -19,6 +20,7 @@ type passage struct {
 var (
 	// The third flag is the context. A dump at an oops has the CPU before the flags, with no brackets.
 	stackHeader = regexp.MustCompile(`-(\d+) +(?:\[\d+\] |\d+)..(.).*: <stack trace>$`)
+	sizeField   = regexp.MustCompile(` failed=\d+ bytes=(\d+)`)
 	stackFrame  = regexp.MustCompile(` => (\S+?\+0x[0-9a-f]+)/0x[0-9a-f]+( \[\w+\])?`)
 	injector    = regexp.MustCompile(`^_*should_fail(slab|_alloc_page|_usercopy)\b`)
 	kinds       = map[string]wire.Point_Kind{"slab": wire.Point_SLAB, "_alloc_page": wire.Point_PAGE, "_usercopy": wire.Point_USER_COPY}
@@ -26,6 +28,7 @@ var (
 
 // parse takes ftrace's text, with stacks and symbol offsets. Each stack is cut to begin at the injector's caller.
 func parse(trace string) (passages []passage) {
+	var bytes uint64
 	for line := range strings.Lines(trace) {
 		if frame := stackFrame.FindStringSubmatch(line); frame != nil && len(passages) > 0 {
 			point := passages[len(passages)-1].Point
@@ -35,7 +38,9 @@ func parse(trace string) (passages []passage) {
 				point.Stack = append(point.Stack, frame[1]+frame[2])
 			}
 		} else if header := stackHeader.FindStringSubmatch(strings.TrimRight(line, "\r\n")); header != nil {
-			passages = append(passages, passage{header[1], header[2] != ".", &wire.Point{}})
+			passages = append(passages, passage{header[1], header[2] != ".", &wire.Point{Bytes: uint32(bytes)}})
+		} else if size := sizeField.FindStringSubmatch(line); size != nil {
+			bytes, _ = strconv.ParseUint(size[1], 10, 32)
 		}
 	}
 	return slices.DeleteFunc(passages, func(p passage) bool { return p.GetKind() == wire.Point_MALLOC })

@@ -30,6 +30,8 @@ type shape struct {
 	transport    wire.QpType
 	hasSRQ       bool
 	dca, credits bool
+	// receives is the depth of its receive queue, if that is not the usual.
+	receives uint32
 }
 
 const (
@@ -98,7 +100,7 @@ func (s *stage) createQP() wire.Verb {
 	}
 	create := &wire.CreateQp{
 		Pd: s.thePD(), Type: s.transport, SendCq: s.theCQ(), RecvCq: s.theCQ(), Dca: s.dca, PacketCredits: s.credits,
-		Cap: &wire.QpCap{MaxSendWr: 4, MaxRecvWr: 4, MaxSendSge: 1, MaxRecvSge: 1},
+		Cap: &wire.QpCap{MaxSendWr: 4, MaxRecvWr: cmp.Or(s.receives, 4), MaxSendSge: 1, MaxRecvSge: 1},
 	}
 	if s.hasSRQ {
 		create.Srq = s.theSRQ()
@@ -192,10 +194,14 @@ func (s *stage) carry() {
 		slices.Sort(ids)
 		return cmp.Or(unless(len(ids) == 2, "a message is lost"), unless(slices.Equal(ids, []uint64{receiveID, sendID}), "a message takes the wrong receive"))
 	})
-	s.check("compare", wire.On(0, &wire.Compare{Spans: []*wire.Span{s.slot(receiveID%slots, header, payloadBytes)}, Seed: seed}), func(result *wire.Result) string {
+	s.compare(s.slot(receiveID%slots, header, payloadBytes), seed)
+	s.filled++
+}
+
+func (s *stage) compare(arrived *wire.Span, seed uint64) {
+	s.check("compare", wire.On(0, &wire.Compare{Spans: []*wire.Span{arrived}, Seed: seed}), func(result *wire.Result) string {
 		return unless(result.GetComparison().GetDifferingBytes() == 0, "a message is corrupted")
 	})
-	s.filled++
 }
 
 func (s *stage) patience() int64 { return int64(s.lab.Scale(time.Second)) }

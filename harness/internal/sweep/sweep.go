@@ -87,6 +87,9 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 			return nil
 		}
 	}
+	if verb.request != nil {
+		return s.sweepTraffic(tally)
+	}
 	// What goes wrong with no failure would go wrong again at every point.
 	control, err := s.record(tally, trial{verb: verb, shortage: inLibrary(wire.Never)})
 	if tally.halted = err != nil || len(control.findings) > 0 || control.broken != nil; tally.halted {

@@ -70,7 +70,7 @@ func (t *Tally) wants(r route, index int, fresh bool) (spot, bool) {
 func (t *Tally) count(r route, index int, o *outcome) {
 	t.Failures++
 	at, distinct := r.locate(o.point, index)
-	if !distinct || t.struck[at] || !worthStriking(o.point) {
+	if !distinct || t.struck[at] || (o.verb.request == nil && !worthStriking(o.point)) {
 		return
 	}
 	t.struck[at] = true

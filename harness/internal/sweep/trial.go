@@ -20,6 +20,8 @@ type trial struct {
 	// The call meets a shortage, or has its arguments spoilt by the named misuse.
 	shortage *wire.Shortage
 	misuse   string
+	// afterBytes stands in for the shortage if the verb is a work request.
+	afterBytes uint32
 	// aim is the point that the shortage is expected to strike. A survey has none.
 	aim *wire.Point
 	// abandon goes from the call straight to the teardown. A retry may repair what
@@ -43,6 +45,9 @@ type outcome struct {
 	lacking string
 	// changes says that the call works on an object that outlives a refusal.
 	changes bool
+	// mayHide says that closing the context could hide what the call has left. An object
+	// that belongs to a PD cannot hide, since the PD would not go.
+	mayHide bool
 	misuses []string
 	// excused says that we made a destroy fail, of which only a bug in the kernel is a finding.
 	excused bool
@@ -69,7 +74,11 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 		st.err = s.Lab.Reload()
 	}
 	o := &outcome{trial: t, ops: st.trace}
-	o.play(st)
+	if t.verb.request != nil {
+		o.playTraffic(st)
+	} else {
+		o.play(st)
+	}
 	left := o.tearDown(st)
 	o.inspection = s.Lab.Inspect(left)
 	o.heap = st.heap
@@ -81,7 +90,9 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 func (o *outcome) play(s *stage) {
 	c := o.verb.prepare(s)
 	destroys := c.op.GetDestroy() != nil || c.op.GetPoolDestroy() != nil
-	o.changes = c.op.GetModifyQp() != nil || c.op.GetModifySrq() != nil
+	o.changes = c.op.GetModifyQp() != nil || c.op.GetModifySrq() != nil || c.op.GetResizeCq() != nil
+	o.mayHide = destroys || c.op.GetModifySrq() != nil || c.op.GetAllocPd() != nil || c.op.GetCreateCq() != nil ||
+		c.op.GetResizeCq() != nil || c.op.GetOpenXrcd() != nil || s.isXRC()
 	op, forbidden := proto.CloneOf(c.op), false
 	for _, misuse := range c.misuses {
 		if o.misuses = append(o.misuses, misuse.name); misuse.name == o.misuse {
@@ -152,14 +163,16 @@ func (o *outcome) identify(struck *wire.Point) {
 	o.excused = o.excused || points.SystemCall(o.point) == "munmap"
 }
 
-// tearDown counts objects before it closes the context, which would hide a leak.
+// tearDown counts objects before it closes the context, if that could hide a leak.
 func (o *outcome) tearDown(s *stage) lab.Leftovers {
-	s.destroyDownTo(1)
-	if s.flush(); !s.troubled() {
-		s.err = s.lab.FindLeakedObjects()
-	}
-	if o.identify(s.lab.Struck()); points.SystemCall(o.point) == "munmap" {
-		return lab.InProcesses
+	if o.mayHide {
+		s.destroyDownTo(1)
+		if s.flush(); !s.troubled() {
+			s.err = s.lab.FindLeakedObjects()
+		}
+		if o.identify(s.lab.Struck()); points.SystemCall(o.point) == "munmap" {
+			return lab.InProcesses
+		}
 	}
 	s.destroyDownTo(0)
 	if s.flush(); s.troubled() {
@@ -192,10 +205,10 @@ func (o *outcome) conclude(s *stage) {
 	}
 }
 
-// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, or of SQD.
+// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, a resize or SQD.
 func (s *stage) endedUnsupported() bool {
 	last := s.history[len(s.history)-1]
-	optional := last.op.GetCreateQp() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
+	optional := last.op.GetCreateQp() != nil || last.op.GetResizeCq() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
 	return optional && slices.Contains([]wire.Errno{wire.Errno_EOPNOTSUPP, wire.Errno_EINVAL, wire.Errno_ENOSYS}, last.result.Cause())
 }
 

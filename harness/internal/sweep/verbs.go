@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -19,6 +20,8 @@ type Verb struct {
 	optional bool
 	// prepare queues what comes before the call.
 	prepare func(*stage) call
+	// request is set in place of prepare, for a work request that is swept on its way.
+	request *wire.Opcode
 }
 
 // A call is the op under test, and what to do after it.
@@ -51,7 +54,7 @@ func (v Verb) Matches(name string) bool { return strings.HasPrefix(v.Name+"/", n
 // Verbs lists all. None has a use, before its call, for a kind of object or a
 // transition that comes later, so after a reload each meets the driver's first use.
 func Verbs() []Verb {
-	return slices.Concat(creates(), qpCreates(), transitions(), queueVerbs(), destroys())
+	return slices.Concat(creates(), qpCreates(), transitions(), queueVerbs(), trafficVerbs(), destroys())
 }
 
 var (
@@ -154,6 +157,7 @@ func queueVerbs() []Verb {
 			}
 			return c
 		}},
+		{Name: "resize-cq", shape: shape{transport: wire.QpType_RC, receives: slots}, optional: true, prepare: resizeCQ},
 		{Name: "arm-srq", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call {
 			c := inService(s, &wire.ModifySrq{Limit: new(uint32(waiting - 1))})
 			c.use = func() {
@@ -184,6 +188,21 @@ func queueVerbs() []Verb {
 			}}
 		}},
 	}
+}
+
+// resizeCQ shows the new room by a flush of more receives than the old could have held.
+func resizeCQ(s *stage) call {
+	s.carry()
+	// The pause keeps the poll from making room as the flush goes.
+	return call{op: wire.On(s.cq, &wire.ResizeCq{Entries: 2 * slots}), intact: s.carry, use: func() {
+		s.stock(slots)
+		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_ERR}), wire.On(0, &wire.Sleep{Ns: int64(s.lab.Scale(time.Millisecond))}))
+		s.check("poll", wire.On(s.cq, &wire.Poll{Count: slots, TimeoutNs: s.patience()}), func(result *wire.Result) string {
+			return unless(len(result.GetCompletions().GetEntries()) == slots, "the CQ is too small")
+		})
+	}, misuses: []misuse{
+		{"too many entries", func(op *wire.Op) { op.GetResizeCq().Entries = math.MaxInt32 }, true},
+	}}
 }
 
 // destroying destroys an object that has carried a message, after all that is younger.
