@@ -83,7 +83,7 @@ func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
 func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
 	t.Parallel()
 	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
-		"${1}static int *once;\nif (!once) { once = kmalloc(sizeof *once, GFP_KERNEL); WARN_ON(!once); }\n")
+		"${1}static int *once;\nif (udata && !once) { once = kmalloc(sizeof *once, GFP_KERNEL); WARN_ON(!once); }\n")
 	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(1).says("alloc-pd, at first use: slab in rxe_alloc_pd")
 	sweep.Expect(sweep.report().Findings).To(ContainElement(HaveField("Title", "WARNING in rxe_alloc_pd")))
 }
@@ -100,5 +100,5 @@ func TestDebugTreeFollowsEdits(t *testing.T) {
 
 	g.Expect(tree.Append("static int edited = 42;\nmodule_param(edited, int, 0444);\n")).To(Succeed())
 	run := rdmacheck(t, "exec", "--kernel", tree.Dir, "--", "cat", "/sys/module/rdma_rxe/parameters/edited").exits(0).says("42\n")
-	g.Expect(regexp.MustCompile(`compiling (\S+)`).FindAllString(run.output, -1)).To(HaveEach(ContainSubstring("/rxe/")))
+	g.Expect(regexp.MustCompile(`compiling drivers/\S+`).FindAllString(run.output, -1)).To(ConsistOf(HaveSuffix("/rxe_verbs.o")))
 }
