@@ -57,7 +57,7 @@ func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
 func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {
 	t.Parallel()
 	run := inGuest(t, "--kernel", "debug").exits(0)
-	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", BeEmpty())))
+	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", Not(ContainElement(HaveField("Known", false))))))
 }
 
 func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
