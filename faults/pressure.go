@@ -33,6 +33,8 @@ type pressure struct {
 	scratch  wire.Handle
 	attempts int
 	refusals uint64
+	// hasTasks says that other threads of the spec may be giving the device commands.
+	hasTasks bool
 	began    time.Time
 }
 
@@ -40,6 +42,7 @@ func (p *pressure) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Resul
 	var batch []*wire.Op
 	positions := make([]int, len(ops))
 	for i, op := range ops {
+		p.hasTasks = p.hasTasks || op.GetStart() != nil
 		if attempt := p.attemptAt(op); attempt != nil {
 			batch = append(batch, attempt, wire.On(p.scratch, &wire.Destroy{IfPresent: true}))
 		}
@@ -79,6 +82,9 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 		// Most creates pass from 10 to 40 points. A short reach makes sure of the short ones.
 		reach := uint32(4) << p.lab.Rand().IntN(4)
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: p.lab.Rand().Uint32N(reach)}})
+	}
+	if p.attempts > 1 && p.lab.RefusesCommands() && !p.hasTasks {
+		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: wire.Command_CREATE}}})
 	}
 	if op.GetRegMr() != nil {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})

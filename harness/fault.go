@@ -39,6 +39,10 @@ func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 // FailsInKernel reports whether the target can have a shortage of kernel operations.
 func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
 
+// RefusesCommands reports whether an op can be short of a device's command. Beside
+// another fault it cannot, since the device would not know whose command it fails.
+func (l *Lab) RefusesCommands() bool { return l.HasSoftDevice() && l.session().Faults() == 1 }
+
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.
 func (l *Lab) LendsSRQs() bool { return l.session().LendsSRQs }
 

@@ -46,8 +46,8 @@ func (d *SoftDevice) Commands(body func()) (commands []*wire.Command) {
 	return commands
 }
 
-// Refusing has the device fail a command during body, with the faults paused. It
-// returns that command, or nil if none matched.
+// Refusing has the device fail or delay a command during body, with the faults paused.
+// It returns the command that was failed, or nil if none was.
 func (d *SoftDevice) Refusing(refusal *wire.Refusal, body func()) *wire.Command {
 	commands := d.Commands(func() {
 		callDevice(d, d.client.Refuse, &wire.RefuseRequest{Refusal: refusal})

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
 const (
@@ -78,7 +78,7 @@ func choosePlugins(flags []string, available map[string]string) (map[string]stri
 func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []run.Plugin, err error) {
 	chosen, err := choosePlugins(flags, available)
 	for _, flag := range slices.Sorted(maps.Keys(chosen)) {
-		manifest, err := lab.ReadManifest(ctx, chosen[flag])
+		manifest, err := target.ReadManifest(ctx, chosen[flag])
 		if err != nil {
 			return nil, run.Usagef("%w", err)
 		}

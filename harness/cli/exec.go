@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -22,7 +23,7 @@ func execCommand() *cobra.Command {
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
 			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
-			"The exit status is the program's, or 1 if the program succeeded and the kernel reported a bug.",
+			"The exit status is the program's, or 1 if the program succeeded and the kernel or the device reported a bug.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, argv []string) error {
 			vm, err := prepareForExec(command.Context(), where)
@@ -48,15 +49,19 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch usable := slices.DeleteFunc(slices.Clone(plugins), func(p run.Plugin) bool { return !p.RunsOn(run.VMTarget) }); {
-	case len(usable) == 0:
+	// Unless a plugin is named, the device is that of a software driver.
+	unfit := func(p run.Plugin) bool {
+		return !p.RunsOn(run.VMTarget) || (len(where.Plugins) == 0 && p.Manifest.GetEmulates())
+	}
+	switch usable := slices.DeleteFunc(slices.Clone(plugins), unfit); {
+	case len(usable) == 0 && !plugins[0].RunsOn(run.VMTarget):
 		return nil, plugins[0].NoDevice(run.VMTarget)
-	case len(usable) > 1, len(where.Plugins) > 1:
+	case len(usable) != 1, len(where.Plugins) > 1:
 		return nil, run.Usagef("exec boots one guest, and needs --plugin with one plugin")
 	default:
 		plugins = usable
 	}
-	config := target.Config{Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
+	config := target.Config{Plugin: plugins[0].Path, Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
 	if config.Agent, err = findAgent(); err != nil {
 		return nil, err
 	}
@@ -88,7 +93,11 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 
 	inspection := l.Inspect(lab.InKernel)
 	for _, finding := range inspection.Findings {
-		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the kernel reported a bug: %s\n%s\n", finding.Title, finding.Detail)))
+		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the %s reported a bug: %s\n%s\n", finding.Kind, finding.Title, finding.Detail)))
+	}
+	lacking := errors.As(inspection.Broken, new(lab.DeviceError))
+	if lacking {
+		fmt.Fprintln(os.Stderr, report.Printable("rdmacheck: "+inspection.Broken.Error()))
 	}
 	const signalled = 128 // As a shell counts.
 	switch exit := process.Exit(); {
@@ -98,6 +107,8 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 		return exitStatus(exit.GetCode())
 	case len(inspection.Findings) > 0:
 		return exitStatus(report.ExitFailed)
+	case lacking:
+		return exitStatus(report.ExitLabBroken)
 	case exit == nil:
 		return fmt.Errorf("the guest was lost while the program ran\n%s", target.LastLines(inspection.KernelLog, report.Brief))
 	}

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
 func listCommand(program Program) *cobra.Command {
@@ -157,7 +157,7 @@ func (p listedPlugin) cells() string {
 
 func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		manifest, err := lab.ReadManifest(ctx, paths[name])
+		manifest, err := target.ReadManifest(ctx, paths[name])
 		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{}}
 		if err != nil {
 			listed.Error, _, _ = strings.Cut(err.Error(), "\n")

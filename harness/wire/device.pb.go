@@ -24,11 +24,16 @@ const (
 type DeviceObject_Kind int32
 
 const (
-	DeviceObject_ANY DeviceObject_Kind = 0
-	DeviceObject_QP  DeviceObject_Kind = 1
-	DeviceObject_CQ  DeviceObject_Kind = 2
-	DeviceObject_MR  DeviceObject_Kind = 3
-	DeviceObject_SRQ DeviceObject_Kind = 4
+	DeviceObject_ANY  DeviceObject_Kind = 0
+	DeviceObject_QP   DeviceObject_Kind = 1
+	DeviceObject_CQ   DeviceObject_Kind = 2
+	DeviceObject_MR   DeviceObject_Kind = 3
+	DeviceObject_SRQ  DeviceObject_Kind = 4
+	DeviceObject_PD   DeviceObject_Kind = 5
+	DeviceObject_XRCD DeviceObject_Kind = 6
+	DeviceObject_EQ   DeviceObject_Kind = 7
+	// A page of doorbell registers.
+	DeviceObject_DOORBELLS DeviceObject_Kind = 8
 )
 
 // Enum value maps for DeviceObject_Kind.
@@ -39,13 +44,21 @@ var (
 		2: "CQ",
 		3: "MR",
 		4: "SRQ",
+		5: "PD",
+		6: "XRCD",
+		7: "EQ",
+		8: "DOORBELLS",
 	}
 	DeviceObject_Kind_value = map[string]int32{
-		"ANY": 0,
-		"QP":  1,
-		"CQ":  2,
-		"MR":  3,
-		"SRQ": 4,
+		"ANY":       0,
+		"QP":        1,
+		"CQ":        2,
+		"MR":        3,
+		"SRQ":       4,
+		"PD":        5,
+		"XRCD":      6,
+		"EQ":        7,
+		"DOORBELLS": 8,
 	}
 )
 
@@ -233,7 +246,9 @@ func (x *DeviceSettings) GetTableEntries() uint32 {
 }
 
 type InspectRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The violations and what was unmodelled are not given again.
+	Take          bool `protobuf:"varint,1,opt,name=take,proto3" json:"take,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +283,13 @@ func (*InspectRequest) Descriptor() ([]byte, []int) {
 	return file_harness_wire_device_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *InspectRequest) GetTake() bool {
+	if x != nil {
+		return x.Take
+	}
+	return false
+}
+
 type DeviceState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The features that the device is capable of, whatever the driver makes of them.
@@ -276,7 +298,11 @@ type DeviceState struct {
 	Objects []*DeviceObject `protobuf:"bytes,2,rep,name=objects,proto3" json:"objects,omitempty"`
 	Tables  []*ContextTable `protobuf:"bytes,3,rep,name=tables,proto3" json:"tables,omitempty"`
 	// What the driver did that a correct one never does.
-	Violations    []*Violation `protobuf:"bytes,4,rep,name=violations,proto3" json:"violations,omitempty"`
+	Violations []*Violation `protobuf:"bytes,4,rep,name=violations,proto3" json:"violations,omitempty"`
+	// Pages that the driver has lent to the firmware, for no particular table.
+	LentPages uint32 `protobuf:"varint,5,opt,name=lent_pages,json=lentPages,proto3" json:"lent_pages,omitempty"`
+	// What the driver asked for that a real device has, and this one refused for lack of it.
+	Unmodelled    []string `protobuf:"bytes,6,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,6 +365,20 @@ func (x *DeviceState) GetViolations() []*Violation {
 	return nil
 }
 
+func (x *DeviceState) GetLentPages() uint32 {
+	if x != nil {
+		return x.LentPages
+	}
+	return 0
+}
+
+func (x *DeviceState) GetUnmodelled() []string {
+	if x != nil {
+		return x.Unmodelled
+	}
+	return nil
+}
+
 // DeviceObject is a live object, as the driver described it to the device.
 type DeviceObject struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -351,7 +391,9 @@ type DeviceObject struct {
 	PacketCredits bool   `protobuf:"varint,5,opt,name=packet_credits,json=packetCredits,proto3" json:"packet_credits,omitempty"`
 	Dca           bool   `protobuf:"varint,6,opt,name=dca,proto3" json:"dca,omitempty"`
 	// Requests that were written to the device itself, and not read from the buffer.
-	DirectWqes    uint64 `protobuf:"varint,7,opt,name=direct_wqes,json=directWqes,proto3" json:"direct_wqes,omitempty"`
+	DirectWqes uint64 `protobuf:"varint,7,opt,name=direct_wqes,json=directWqes,proto3" json:"direct_wqes,omitempty"`
+	// The driver keeps it for later use, and it serves no object of the verbs.
+	Spare         bool `protobuf:"varint,8,opt,name=spare,proto3" json:"spare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -433,6 +475,13 @@ func (x *DeviceObject) GetDirectWqes() uint64 {
 		return x.DirectWqes
 	}
 	return 0
+}
+
+func (x *DeviceObject) GetSpare() bool {
+	if x != nil {
+		return x.Spare
+	}
+	return false
 }
 
 // ContextTable is the memory that the driver has lent for one kind of context.
@@ -655,8 +704,10 @@ type Command struct {
 	Action Command_Action         `protobuf:"varint,1,opt,name=action,proto3,enum=rdmacheck.v1.Command_Action" json:"action,omitempty"`
 	Kind   DeviceObject_Kind      `protobuf:"varint,2,opt,name=kind,proto3,enum=rdmacheck.v1.DeviceObject_Kind" json:"kind,omitempty"`
 	// The object, or for LEND and RECLAIM the chunk.
-	Number        uint32 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
-	Refused       bool   `protobuf:"varint,4,opt,name=refused,proto3" json:"refused,omitempty"`
+	Number  uint32 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
+	Refused bool   `protobuf:"varint,4,opt,name=refused,proto3" json:"refused,omitempty"`
+	// The vendor's own name for it.
+	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -719,6 +770,13 @@ func (x *Command) GetRefused() bool {
 	return false
 }
 
+func (x *Command) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type RefuseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent to disarm.
@@ -766,10 +824,14 @@ func (x *RefuseRequest) GetRefusal() *Refusal {
 
 // Refusal fails one command: the first that matches, after `after` others that do.
 type Refusal struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Action        Command_Action         `protobuf:"varint,1,opt,name=action,proto3,enum=rdmacheck.v1.Command_Action" json:"action,omitempty"`
-	Kind          DeviceObject_Kind      `protobuf:"varint,2,opt,name=kind,proto3,enum=rdmacheck.v1.DeviceObject_Kind" json:"kind,omitempty"`
-	After         uint32                 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Action Command_Action         `protobuf:"varint,1,opt,name=action,proto3,enum=rdmacheck.v1.Command_Action" json:"action,omitempty"`
+	Kind   DeviceObject_Kind      `protobuf:"varint,2,opt,name=kind,proto3,enum=rdmacheck.v1.DeviceObject_Kind" json:"kind,omitempty"`
+	After  uint32                 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	// Empty for any.
+	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// If not 0, the command does not fail, and its answer comes so much later.
+	DelayNs       int64 `protobuf:"varint,5,opt,name=delay_ns,json=delayNs,proto3" json:"delay_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -821,6 +883,20 @@ func (x *Refusal) GetKind() DeviceObject_Kind {
 func (x *Refusal) GetAfter() uint32 {
 	if x != nil {
 		return x.After
+	}
+	return 0
+}
+
+func (x *Refusal) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Refusal) GetDelayNs() int64 {
+	if x != nil {
+		return x.DelayNs
 	}
 	return 0
 }
@@ -1205,15 +1281,21 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x05Armed\"O\n" +
 	"\x0eDeviceSettings\x12\x18\n" +
 	"\awithout\x18\x01 \x03(\tR\awithout\x12#\n" +
-	"\rtable_entries\x18\x02 \x01(\rR\ftableEntries\"\x10\n" +
-	"\x0eInspectRequest\"\xd4\x01\n" +
+	"\rtable_entries\x18\x02 \x01(\rR\ftableEntries\"$\n" +
+	"\x0eInspectRequest\x12\x12\n" +
+	"\x04take\x18\x01 \x01(\bR\x04take\"\x93\x02\n" +
 	"\vDeviceState\x12\"\n" +
 	"\fcapabilities\x18\x01 \x03(\tR\fcapabilities\x124\n" +
 	"\aobjects\x18\x02 \x03(\v2\x1a.rdmacheck.v1.DeviceObjectR\aobjects\x122\n" +
 	"\x06tables\x18\x03 \x03(\v2\x1a.rdmacheck.v1.ContextTableR\x06tables\x127\n" +
 	"\n" +
 	"violations\x18\x04 \x03(\v2\x17.rdmacheck.v1.ViolationR\n" +
-	"violations\"\x9a\x02\n" +
+	"violations\x12\x1d\n" +
+	"\n" +
+	"lent_pages\x18\x05 \x01(\rR\tlentPages\x12\x1e\n" +
+	"\n" +
+	"unmodelled\x18\x06 \x03(\tR\n" +
+	"unmodelled\"\xd9\x02\n" +
 	"\fDeviceObject\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1d\n" +
@@ -1223,13 +1305,18 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x0epacket_credits\x18\x05 \x01(\bR\rpacketCredits\x12\x10\n" +
 	"\x03dca\x18\x06 \x01(\bR\x03dca\x12\x1f\n" +
 	"\vdirect_wqes\x18\a \x01(\x04R\n" +
-	"directWqes\"0\n" +
+	"directWqes\x12\x14\n" +
+	"\x05spare\x18\b \x01(\bR\x05spare\"Y\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03ANY\x10\x00\x12\x06\n" +
 	"\x02QP\x10\x01\x12\x06\n" +
 	"\x02CQ\x10\x02\x12\x06\n" +
 	"\x02MR\x10\x03\x12\a\n" +
-	"\x03SRQ\x10\x04\"\xa1\x01\n" +
+	"\x03SRQ\x10\x04\x12\x06\n" +
+	"\x02PD\x10\x05\x12\b\n" +
+	"\x04XRCD\x10\x06\x12\x06\n" +
+	"\x02EQ\x10\a\x12\r\n" +
+	"\tDOORBELLS\x10\b\"\xa1\x01\n" +
 	"\fContextTable\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12*\n" +
 	"\x11entries_per_chunk\x18\x02 \x01(\rR\x0fentriesPerChunk\x12\x16\n" +
@@ -1242,12 +1329,13 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\n" +
 	"CommandLog\x121\n" +
 	"\bcommands\x18\x01 \x03(\v2\x15.rdmacheck.v1.CommandR\bcommands\x12\x1c\n" +
-	"\tforgotten\x18\x02 \x01(\x04R\tforgotten\"\x8b\x02\n" +
+	"\tforgotten\x18\x02 \x01(\x04R\tforgotten\"\x9f\x02\n" +
 	"\aCommand\x124\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1c.rdmacheck.v1.Command.ActionR\x06action\x123\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\rR\x06number\x12\x18\n" +
-	"\arefused\x18\x04 \x01(\bR\arefused\"c\n" +
+	"\arefused\x18\x04 \x01(\bR\arefused\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"c\n" +
 	"\x06Action\x12\a\n" +
 	"\x03ANY\x10\x00\x12\n" +
 	"\n" +
@@ -1260,11 +1348,13 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\aRECLAIM\x10\x06\x12\t\n" +
 	"\x05REMAP\x10\a\"@\n" +
 	"\rRefuseRequest\x12/\n" +
-	"\arefusal\x18\x01 \x01(\v2\x15.rdmacheck.v1.RefusalR\arefusal\"\x8a\x01\n" +
+	"\arefusal\x18\x01 \x01(\v2\x15.rdmacheck.v1.RefusalR\arefusal\"\xb9\x01\n" +
 	"\aRefusal\x124\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1c.rdmacheck.v1.Command.ActionR\x06action\x123\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\rR\x05after\"j\n" +
+	"\x05after\x18\x03 \x01(\rR\x05after\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x19\n" +
+	"\bdelay_ns\x18\x05 \x01(\x03R\adelayNs\"j\n" +
 	"\n" +
 	"Impairment\x12.\n" +
 	"\amishaps\x18\x01 \x03(\v2\x14.rdmacheck.v1.MishapR\amishaps\x12,\n" +

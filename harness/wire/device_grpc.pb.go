@@ -34,7 +34,8 @@ const (
 // SoftDevice is the device service: it shows what a device built on the software
 // NIC saw, and arms its failures. Hardware and software drivers have none.
 type SoftDeviceClient interface {
-	// Configure is called before any context is open.
+	// Configure is called before any context is open. It empties the logs, and ends
+	// what is armed. A real driver sees other capabilities when it is next loaded.
 	Configure(ctx context.Context, in *DeviceSettings, opts ...grpc.CallOption) (*Armed, error)
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*DeviceState, error)
 	// Commands takes the commands that came since the last call.
@@ -121,7 +122,8 @@ func (c *softDeviceClient) Impair(ctx context.Context, in *Impairment, opts ...g
 // SoftDevice is the device service: it shows what a device built on the software
 // NIC saw, and arms its failures. Hardware and software drivers have none.
 type SoftDeviceServer interface {
-	// Configure is called before any context is open.
+	// Configure is called before any context is open. It empties the logs, and ends
+	// what is armed. A real driver sees other capabilities when it is next loaded.
 	Configure(context.Context, *DeviceSettings) (*Armed, error)
 	Inspect(context.Context, *InspectRequest) (*DeviceState, error)
 	// Commands takes the commands that came since the last call.

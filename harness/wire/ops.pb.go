@@ -31,6 +31,8 @@ const (
 	Point_SLAB      Point_Kind = 1
 	Point_PAGE      Point_Kind = 2
 	Point_USER_COPY Point_Kind = 3
+	// Its stack is the command's name.
+	Point_COMMAND Point_Kind = 4
 )
 
 // Enum value maps for Point_Kind.
@@ -40,12 +42,14 @@ var (
 		1: "SLAB",
 		2: "PAGE",
 		3: "USER_COPY",
+		4: "COMMAND",
 	}
 	Point_Kind_value = map[string]int32{
 		"MALLOC":    0,
 		"SLAB":      1,
 		"PAGE":      2,
 		"USER_COPY": 3,
+		"COMMAND":   4,
 	}
 )
 
@@ -814,7 +818,7 @@ type Result struct {
 	Ioctls uint32 `protobuf:"varint,6,opt,name=ioctls,proto3" json:"ioctls,omitempty"`
 	// The blocks of heap that the library took during the op, less those that it freed.
 	HeapBlocks int32 `protobuf:"zigzag32,7,opt,name=heap_blocks,json=heapBlocks,proto3" json:"heap_blocks,omitempty"`
-	// The op's shortage made one malloc or kernel operation fail.
+	// The op's shortage made one malloc, kernel operation or command fail.
 	Struck bool `protobuf:"varint,8,opt,name=struck,proto3" json:"struck,omitempty"`
 	// If the shortage asked for a trace: the points that the op passed, in order. Those
 	// of a real kernel are not among them, since only its agent sees them.
@@ -1149,6 +1153,7 @@ type Shortage struct {
 	//	*Shortage_Objects
 	//	*Shortage_Mallocs
 	//	*Shortage_KernelOperations
+	//	*Shortage_Command
 	Of            isShortage_Of `protobuf_oneof:"of"`
 	Trace         bool          `protobuf:"varint,10,opt,name=trace,proto3" json:"trace,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1228,6 +1233,15 @@ func (x *Shortage) GetKernelOperations() uint32 {
 	return 0
 }
 
+func (x *Shortage) GetCommand() *Refusal {
+	if x != nil {
+		if x, ok := x.Of.(*Shortage_Command); ok {
+			return x.Command
+		}
+	}
+	return nil
+}
+
 func (x *Shortage) GetTrace() bool {
 	if x != nil {
 		return x.Trace
@@ -1259,6 +1273,12 @@ type Shortage_KernelOperations struct {
 	KernelOperations uint32 `protobuf:"varint,4,opt,name=kernel_operations,json=kernelOperations,proto3,oneof"`
 }
 
+type Shortage_Command struct {
+	// A command that the device fails, whoever gives it. The harness arms this
+	// through the device service, so no plugin is sent it.
+	Command *Refusal `protobuf:"bytes,5,opt,name=command,proto3,oneof"`
+}
+
 func (*Shortage_LockableBytes) isShortage_Of() {}
 
 func (*Shortage_Objects) isShortage_Of() {}
@@ -1266,6 +1286,8 @@ func (*Shortage_Objects) isShortage_Of() {}
 func (*Shortage_Mallocs) isShortage_Of() {}
 
 func (*Shortage_KernelOperations) isShortage_Of() {}
+
+func (*Shortage_Command) isShortage_Of() {}
 
 // Point is a place where one operation can be made to fail.
 type Point struct {
@@ -3720,7 +3742,7 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x18harness/wire/types.proto\"\xfd\x0e\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\xfd\x0e\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
@@ -3793,25 +3815,27 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpinned_bytes\x18\x15 \x01(\x04H\x00R\vpinnedBytes\x12*\n" +
 	"\x03dca\x18\x16 \x01(\v2\x16.rdmacheck.v1.DcaStateH\x00R\x03dcaB\a\n" +
 	"\x05valueB\t\n" +
-	"\a_bad_wr\"\xb6\x01\n" +
+	"\a_bad_wr\"\xe9\x01\n" +
 	"\bShortage\x12'\n" +
 	"\x0elockable_bytes\x18\x01 \x01(\x04H\x00R\rlockableBytes\x12\x1a\n" +
 	"\aobjects\x18\x02 \x01(\rH\x00R\aobjects\x12\x1a\n" +
 	"\amallocs\x18\x03 \x01(\rH\x00R\amallocs\x12-\n" +
-	"\x11kernel_operations\x18\x04 \x01(\rH\x00R\x10kernelOperations\x12\x14\n" +
+	"\x11kernel_operations\x18\x04 \x01(\rH\x00R\x10kernelOperations\x121\n" +
+	"\acommand\x18\x05 \x01(\v2\x15.rdmacheck.v1.RefusalH\x00R\acommand\x12\x14\n" +
 	"\x05trace\x18\n" +
 	" \x01(\bR\x05traceB\x04\n" +
-	"\x02of\"\x98\x01\n" +
+	"\x02of\"\xa5\x01\n" +
 	"\x05Point\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x14\n" +
 	"\x05stack\x18\x02 \x03(\tR\x05stack\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\rR\x05bytes\"5\n" +
+	"\x05bytes\x18\x03 \x01(\rR\x05bytes\"B\n" +
 	"\x04Kind\x12\n" +
 	"\n" +
 	"\x06MALLOC\x10\x00\x12\b\n" +
 	"\x04SLAB\x10\x01\x12\b\n" +
 	"\x04PAGE\x10\x02\x12\r\n" +
-	"\tUSER_COPY\x10\x03\"\x8b\x01\n" +
+	"\tUSER_COPY\x10\x03\x12\v\n" +
+	"\aCOMMAND\x10\x04\"\x8b\x01\n" +
 	"\x04Open\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\rR\x04port\x12 \n" +
@@ -4073,16 +4097,17 @@ var file_harness_wire_ops_proto_goTypes = []any{
 	(*Device)(nil),          // 51: rdmacheck.v1.Device
 	(*SrqAttr)(nil),         // 52: rdmacheck.v1.SrqAttr
 	(*Event)(nil),           // 53: rdmacheck.v1.Event
-	(*Address)(nil),         // 54: rdmacheck.v1.Address
-	(SrqType)(0),            // 55: rdmacheck.v1.SrqType
-	(QpType)(0),             // 56: rdmacheck.v1.QpType
-	(*QpCap)(nil),           // 57: rdmacheck.v1.QpCap
-	(QpState)(0),            // 58: rdmacheck.v1.QpState
-	(*QpRef)(nil),           // 59: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),     // 60: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),     // 61: rdmacheck.v1.SendRequest
-	(*Completion)(nil),      // 62: rdmacheck.v1.Completion
-	(*Span)(nil),            // 63: rdmacheck.v1.Span
+	(*Refusal)(nil),         // 54: rdmacheck.v1.Refusal
+	(*Address)(nil),         // 55: rdmacheck.v1.Address
+	(SrqType)(0),            // 56: rdmacheck.v1.SrqType
+	(QpType)(0),             // 57: rdmacheck.v1.QpType
+	(*QpCap)(nil),           // 58: rdmacheck.v1.QpCap
+	(QpState)(0),            // 59: rdmacheck.v1.QpState
+	(*QpRef)(nil),           // 60: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),     // 61: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),     // 62: rdmacheck.v1.SendRequest
+	(*Completion)(nil),      // 63: rdmacheck.v1.Completion
+	(*Span)(nil),            // 64: rdmacheck.v1.Span
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
 	5,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
@@ -4131,36 +4156,37 @@ var file_harness_wire_ops_proto_depIdxs = []int32{
 	42, // 43: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
 	49, // 44: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
 	21, // 45: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	0,  // 46: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
-	8,  // 47: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	54, // 48: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	52, // 49: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	55, // 50: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	56, // 51: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	57, // 52: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	1,  // 53: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	22, // 54: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	23, // 55: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	2,  // 56: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	58, // 57: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	54, // 58: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	59, // 59: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	58, // 60: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	57, // 61: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	60, // 62: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	61, // 63: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	62, // 64: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	63, // 65: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	63, // 66: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	63, // 67: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	3,  // 68: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	4,  // 69: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	52, // 70: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	54, // 46: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
+	0,  // 47: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,  // 48: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	55, // 49: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	52, // 50: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	56, // 51: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	57, // 52: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	58, // 53: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,  // 54: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	22, // 55: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	23, // 56: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,  // 57: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	59, // 58: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	55, // 59: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	60, // 60: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	59, // 61: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	58, // 62: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	61, // 63: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	62, // 64: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	63, // 65: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	64, // 66: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	64, // 67: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	64, // 68: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,  // 69: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,  // 70: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	52, // 71: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -4168,6 +4194,7 @@ func file_harness_wire_ops_proto_init() {
 	if File_harness_wire_ops_proto != nil {
 		return
 	}
+	file_harness_wire_device_proto_init()
 	file_harness_wire_types_proto_init()
 	file_harness_wire_ops_proto_msgTypes[0].OneofWrappers = []any{
 		(*Op_Open)(nil),
@@ -4225,6 +4252,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Shortage_Objects)(nil),
 		(*Shortage_Mallocs)(nil),
 		(*Shortage_KernelOperations)(nil),
+		(*Shortage_Command)(nil),
 	}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}

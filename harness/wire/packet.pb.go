@@ -192,6 +192,10 @@ type Packet struct {
 	Payload       []byte `protobuf:"bytes,5,opt,name=payload,proto3" json:"payload,omitempty"`
 	Immediate     uint32 `protobuf:"varint,6,opt,name=immediate,proto3" json:"immediate,omitempty"`
 	Qkey          uint32 `protobuf:"varint,7,opt,name=qkey,proto3" json:"qkey,omitempty"`
+	// The sender asks for a completion event.
+	Solicited bool `protobuf:"varint,17,opt,name=solicited,proto3" json:"solicited,omitempty"`
+	// Which SRQ an XRC request is for.
+	Srq uint32 `protobuf:"varint,18,opt,name=srq,proto3" json:"srq,omitempty"`
 	// The remote memory of a write, read or atomic.
 	Address   uint64 `protobuf:"varint,8,opt,name=address,proto3" json:"address,omitempty"`
 	Key       uint32 `protobuf:"varint,9,opt,name=key,proto3" json:"key,omitempty"`
@@ -288,6 +292,20 @@ func (x *Packet) GetQkey() uint32 {
 	return 0
 }
 
+func (x *Packet) GetSolicited() bool {
+	if x != nil {
+		return x.Solicited
+	}
+	return false
+}
+
+func (x *Packet) GetSrq() uint32 {
+	if x != nil {
+		return x.Srq
+	}
+	return 0
+}
+
 func (x *Packet) GetAddress() uint64 {
 	if x != nil {
 		return x.Address
@@ -355,7 +373,7 @@ var File_harness_wire_packet_proto protoreflect.FileDescriptor
 
 const file_harness_wire_packet_proto_rawDesc = "" +
 	"\n" +
-	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\x93\a\n" +
+	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\xc3\a\n" +
 	"\x06Packet\x123\n" +
 	"\x06opcode\x18\x01 \x01(\x0e2\x1b.rdmacheck.v1.Packet.OpcodeR\x06opcode\x12\x1b\n" +
 	"\tsource_qp\x18\x02 \x01(\rR\bsourceQp\x12%\n" +
@@ -363,7 +381,9 @@ const file_harness_wire_packet_proto_rawDesc = "" +
 	"\x03psn\x18\x04 \x01(\rR\x03psn\x12\x18\n" +
 	"\apayload\x18\x05 \x01(\fR\apayload\x12\x1c\n" +
 	"\timmediate\x18\x06 \x01(\rR\timmediate\x12\x12\n" +
-	"\x04qkey\x18\a \x01(\rR\x04qkey\x12\x18\n" +
+	"\x04qkey\x18\a \x01(\rR\x04qkey\x12\x1c\n" +
+	"\tsolicited\x18\x11 \x01(\bR\tsolicited\x12\x10\n" +
+	"\x03srq\x18\x12 \x01(\rR\x03srq\x12\x18\n" +
 	"\aaddress\x18\b \x01(\x04R\aaddress\x12\x10\n" +
 	"\x03key\x18\t \x01(\rR\x03key\x12\x16\n" +
 	"\x06length\x18\n" +

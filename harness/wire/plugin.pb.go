@@ -210,7 +210,9 @@ type Manifest struct {
 	// The plugin's known list, in the YAML format that --known reads.
 	Known string `protobuf:"bytes,6,opt,name=known,proto3" json:"known,omitempty"`
 	// What --defect can plant in this plugin's model.
-	Defects       []*Defect `protobuf:"bytes,7,rep,name=defects,proto3" json:"defects,omitempty"`
+	Defects []*Defect `protobuf:"bytes,7,rep,name=defects,proto3" json:"defects,omitempty"`
+	// The plugin serves Emulator, and so gives a guest its device.
+	Emulates      bool `protobuf:"varint,8,opt,name=emulates,proto3" json:"emulates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +296,13 @@ func (x *Manifest) GetDefects() []*Defect {
 	return nil
 }
 
+func (x *Manifest) GetEmulates() bool {
+	if x != nil {
+		return x.Emulates
+	}
+	return false
+}
+
 type Defect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -359,7 +368,9 @@ type Module struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Not every kernel has or needs this module.
-	Optional      bool `protobuf:"varint,2,opt,name=optional,proto3" json:"optional,omitempty"`
+	Optional bool `protobuf:"varint,2,opt,name=optional,proto3" json:"optional,omitempty"`
+	// As insmod takes them.
+	Parameters    string `protobuf:"bytes,3,opt,name=parameters,proto3" json:"parameters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,6 +417,13 @@ func (x *Module) GetOptional() bool {
 		return x.Optional
 	}
 	return false
+}
+
+func (x *Module) GetParameters() string {
+	if x != nil {
+		return x.Parameters
+	}
+	return ""
 }
 
 // Profile gives the values on which conforming stacks differ. A spec that needs
@@ -585,7 +603,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05Batch\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.rdmacheck.v1.OpR\x03ops\"9\n" +
 	"\aResults\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xfe\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\x9a\x02\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\amodules\x18\x02 \x03(\v2\x14.rdmacheck.v1.ModuleR\amodules\x12\x1a\n" +
@@ -593,14 +611,18 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\tlink_type\x18\x04 \x01(\tR\blinkType\x12/\n" +
 	"\aprofile\x18\x05 \x01(\v2\x15.rdmacheck.v1.ProfileR\aprofile\x12\x14\n" +
 	"\x05known\x18\x06 \x01(\tR\x05known\x12.\n" +
-	"\adefects\x18\a \x03(\v2\x14.rdmacheck.v1.DefectR\adefects\"J\n" +
+	"\adefects\x18\a \x03(\v2\x14.rdmacheck.v1.DefectR\adefects\x12\x1a\n" +
+	"\bemulates\x18\b \x01(\bR\bemulates\"J\n" +
 	"\x06Defect\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x18\n" +
-	"\asummary\x18\x03 \x01(\tR\asummary\"8\n" +
+	"\asummary\x18\x03 \x01(\tR\asummary\"X\n" +
 	"\x06Module\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\boptional\x18\x02 \x01(\bR\boptional\"\xeb\x05\n" +
+	"\boptional\x18\x02 \x01(\bR\boptional\x12\x1e\n" +
+	"\n" +
+	"parameters\x18\x03 \x01(\tR\n" +
+	"parameters\"\xeb\x05\n" +
 	"\aProfile\x128\n" +
 	"\tsrq_depth\x18\x01 \x01(\x0e2\x16.rdmacheck.v1.RoundingH\x00R\bsrqDepth\x88\x01\x01\x120\n" +
 	"\x12srq_query_is_exact\x18\x02 \x01(\bH\x01R\x0fsrqQueryIsExact\x88\x01\x01\x12?\n" +

@@ -84,15 +84,7 @@ func (c *Call) checkQP(qp *QP) wire.Errno {
 	return wire.Errno_OK
 }
 
-// packetWindow is what a responder in packet mode grants.
-const packetWindow = 16
-
-func (q *QP) newCredits() nic.Credits {
-	if q.View.GetPacketCredits() {
-		return &nic.PacketCredits{Window: packetWindow}
-	}
-	return &nic.MessageCredits{}
-}
+func (q *QP) newCredits() nic.Credits { return nic.NewCredits(q.View.GetPacketCredits()) }
 
 func (q *QP) describe() *wire.Result {
 	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{Number: q.Number, State: q.OnNIC.State(), Cap: q.Cap}}}

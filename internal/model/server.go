@@ -26,11 +26,11 @@ type server struct {
 	machine *Machine
 }
 
-// Register adds the model's service and its device's to a plugin's.
-func Register(registrar grpc.ServiceRegistrar, personality *Personality, newPool func(pool.SRQs) pool.Pool) {
+// Register adds the model's service to a plugin's, and returns that of its device.
+func Register(registrar grpc.ServiceRegistrar, personality *Personality, newPool func(pool.SRQs) pool.Pool) wire.SoftDeviceServer {
 	s := &server{config: Config{Personality: personality, NewPool: newPool}}
 	wire.RegisterModelServer(registrar, s)
-	wire.RegisterSoftDeviceServer(registrar, softdevice.NewService(s))
+	return softdevice.NewService(s)
 }
 
 // Catalogue lists the defects for a manifest.
@@ -79,11 +79,6 @@ func (s *server) WithDevice(use func(*softdevice.Device)) error {
 }
 
 func (s *server) Reconfigure(settings *wire.DeviceSettings) error {
-	// A QP number has 24 bits.
-	const fewest, most = 64, 1 << 24
-	if entries := settings.GetTableEntries(); entries != 0 && (entries < fewest || entries > most) {
-		return status.Errorf(codes.InvalidArgument, "a table has from %d to %d entries, and not %d", fewest, most, entries)
-	}
 	return s.withMachine(func(*Machine) {
 		s.config.Settings = settings
 		s.replaceMachine()

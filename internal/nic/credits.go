@@ -93,6 +93,17 @@ func (c *MessageCredits) Code(receives int, shared bool) uint32 {
 	return CodeFor(receives)
 }
 
+// packetWindow is what a responder in packet mode grants.
+const packetWindow = 16
+
+// NewCredits starts the account of a connection in one mode or the other.
+func NewCredits(byPacket bool) Credits {
+	if byPacket {
+		return &PacketCredits{Window: packetWindow}
+	}
+	return &MessageCredits{}
+}
+
 // PacketCredits is our reading of packet-based mode, whose wire form is not public.
 // An ACK's code counts the packets that may follow the one that it acknowledges.
 // The grant is thus a position, which a lost or repeated ACK cannot falsify.

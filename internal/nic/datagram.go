@@ -8,13 +8,13 @@ const grhBytes = 40
 
 // nextDatagram completes a send as it leaves, since nothing will acknowledge it.
 func (q *QP) nextDatagram() *wire.Packet {
-	if !q.fetch() {
+	if q.next = q.unassigned; !q.fetchForWire() {
 		return nil
 	}
-	r := q.requests[0]
+	r := &q.requests[0]
 	packet := &wire.Packet{
 		Opcode: wire.Packet_DATAGRAM, DestinationQp: r.DestinationQP, Psn: onWire(q.attr.GetSendPsn(), int64(q.retired)),
-		Qkey: r.QKey, Immediate: r.Immediate, Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
+		Qkey: r.QKey, Solicited: r.Solicited, Immediate: r.Immediate, Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
 	}
 	if r.Opcode == wire.Opcode_SEND_WITH_IMM {
 		packet.Opcode = wire.Packet_DATAGRAM_IMM
@@ -24,7 +24,7 @@ func (q *QP) nextDatagram() *wire.Packet {
 		q.failRequest(wire.Status_LOC_QP_OP_ERR)
 	case r.length > uint64(q.nic.config.MTU):
 		q.failRequest(wire.Status_LOC_LEN_ERR)
-	case !q.nic.gather(q.PD, r.Local, wire.Access_LOCAL_READ, 0, packet.Payload):
+	case !q.read(r, 0, packet.Payload):
 		q.failRequest(wire.Status_LOC_PROT_ERR)
 	default:
 		q.retire(wire.Status_SUCCESS)
@@ -39,6 +39,6 @@ func (q *QP) onDatagram(packet *wire.Packet) {
 	}
 	if q.received = grhBytes; q.fillReceive(packet.GetPayload()) == wire.Status_SUCCESS {
 		q.received += uint64(len(packet.GetPayload()))
-		q.completeReceive(q.arrival(packet))
+		q.completeReceive(q.arrival(packet), packet.GetSolicited())
 	}
 }

@@ -39,6 +39,11 @@ func (n *NIC) resolve(pd uint32, entry Entry, access wire.Access) (Memory, int64
 	return region.Memory, int64(offset)
 }
 
+// Gather fills data from local entries, for a request that the owner performs.
+func (n *NIC) Gather(pd uint32, entries []Entry, data []byte) bool {
+	return n.gather(pd, entries, wire.Access_LOCAL_READ, 0, data)
+}
+
 // gather fills data from the entries, starting offset bytes into them.
 func (n *NIC) gather(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
 	return n.transfer(pd, entries, access, offset, data, Memory.ReadAt)

@@ -19,9 +19,13 @@ type QPConfig struct {
 	SRQ      *SRQ
 	// NewCredits starts the credit account of each connection.
 	NewCredits func() Credits
+	// FindSRQ gives an XRC_RECV QP the SRQ of this number in its domain, or nil.
+	FindSRQ func(number uint32) *SRQ
+	// OnError, if set, is told when the QP has entered ERR.
+	OnError func()
 }
 
-// A QP is a queue pair. Only RC and UD ones carry traffic.
+// A QP is a queue pair. A UC one carries no traffic.
 type QP struct {
 	QPConfig
 	nic   *NIC
@@ -120,6 +124,9 @@ func (q *QP) enterError() {
 	if entering && q.SRQ != nil {
 		q.Owner.Raise(wire.EventType_QP_LAST_WQE_REACHED)
 	}
+	if entering && q.OnError != nil {
+		q.OnError()
+	}
 }
 
 // flush ends each request that the QP holds. Those still in an SRQ are not its own.
@@ -128,7 +135,7 @@ func (q *QP) flush() {
 		q.retire(wire.Status_WR_FLUSH_ERR)
 	}
 	for q.receive != nil || q.SRQ == nil && q.takeReceive() {
-		q.completeReceive(&wire.Completion{Status: wire.Status_WR_FLUSH_ERR})
+		q.completeReceive(&wire.Completion{Status: wire.Status_WR_FLUSH_ERR}, false)
 	}
 }
 

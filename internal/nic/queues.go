@@ -20,16 +20,24 @@ type Entry struct {
 // A Send is a request of a send queue.
 type Send struct {
 	// ID comes back in the completion.
-	ID        uint64
-	Opcode    wire.Opcode
-	Local     []Entry
-	Signaled  bool
-	Immediate uint32
+	ID     uint64
+	Opcode wire.Opcode
+	Local  []Entry
+	// Inline is data that came in the request itself, in place of Local.
+	Inline []byte
+	// A fenced request waits for the reads and atomics before it.
+	Signaled, Solicited, Fenced bool
+	Immediate                   uint32
 	// Remote is the target of a write, read or atomic. Its length is not used.
 	Remote             Entry
 	CompareOrAdd, Swap uint64
 	// DestinationQP and QKey address a datagram.
 	DestinationQP, QKey uint32
+	// SRQ is the one that an XRC request is for.
+	SRQ uint32
+	// Perform, if set, is all of a request that sends nothing, such as a change to a
+	// key. It is called once those before it have ended, and holds back those after it.
+	Perform func() wire.Status
 }
 
 // A Recv is a request of a receive queue.
@@ -50,6 +58,8 @@ type SRQ struct {
 	Owner    Owner
 	PD       uint32
 	Receives Queue[Recv]
+	// CQ is set for an XRC SRQ.
+	CQ *CQ
 	// Limit arms the limit event, and is cleared when that is raised.
 	Limit uint32
 }
@@ -68,9 +78,14 @@ type Completion struct {
 	*wire.Completion
 	// IsSend tells the two queues apart, also after a failure.
 	IsSend bool
+	// Solicited is set for a receive whose sender asked for an event.
+	Solicited bool
 	// Retired counts the requests of the send queue that have ended, with this one.
 	Retired uint32
 }
+
+// Urgent reports whether it notifies a CQ that is armed for solicited completions only.
+func (c Completion) Urgent() bool { return c.Solicited || c.GetStatus() != wire.Status_SUCCESS }
 
 // A CQOwner keeps the completions of a CQ.
 type CQOwner interface {
@@ -84,9 +99,9 @@ type CQOwner interface {
 // A CQ is a completion queue.
 type CQ struct {
 	Owner CQOwner
-	// Armed asks for one notification, at the next completion.
-	Armed   bool
-	overrun bool
+	// Armed asks for one notification, at the next completion or the next urgent one.
+	Armed, OnlyUrgent bool
+	overrun           bool
 }
 
 // add reports false once the CQ has overrun, which it never recovers from.
@@ -96,7 +111,7 @@ func (c *CQ) add(completion Completion) bool {
 	case !c.Owner.Push(completion):
 		c.overrun = true
 		c.Owner.Raise(wire.EventType_CQ_ERR)
-	case c.Armed:
+	case c.Armed && (!c.OnlyUrgent || completion.Urgent()):
 		c.Armed = false
 		c.Owner.Notify()
 	}

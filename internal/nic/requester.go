@@ -49,14 +49,42 @@ func (q *QP) fetch() bool {
 		return false
 	}
 	r := request{Send: q.Sends.Pop(), first: q.unassigned}
-	r.length = totalLength(r.Local)
-	r.end = r.first + q.packetsFor(r.length)
+	r.length = totalLength(r.Local) + uint64(len(r.Inline))
+	if r.end = r.first; r.Perform == nil {
+		r.end += q.packetsFor(r.length)
+	}
 	q.requests, q.unassigned = append(q.requests, r), r.end
 	return true
 }
 
+// fetchForWire reports whether it has fetched a request that has packets.
+func (q *QP) fetchForWire() bool {
+	newestIsLocal := func() bool { return len(q.requests) > 0 && q.requests[len(q.requests)-1].Perform != nil }
+	if !newestIsLocal() && (!q.fetch() || !newestIsLocal()) {
+		return q.next < q.unassigned
+	}
+	if len(q.requests) > 1 {
+		return false
+	}
+	if status := q.requests[0].Perform(); status != wire.Status_SUCCESS {
+		q.failRequest(status)
+		return false
+	}
+	q.retire(wire.Status_SUCCESS)
+	q.nic.config.Clock.After(0, q.Ring)
+	return false
+}
+
+// read fills data with the request's own bytes from an offset.
+func (q *QP) read(r *request, offset uint64, data []byte) bool {
+	if len(r.Inline) > 0 {
+		return copy(data, r.Inline[offset:]) == len(data)
+	}
+	return q.nic.gather(q.PD, r.Local, wire.Access_LOCAL_READ, offset, data)
+}
+
 func (q *QP) nextRequest() *wire.Packet {
-	if q.waitsOnRNR || q.next-q.unacked >= window || (q.next == q.unassigned && !q.fetch()) {
+	if q.waitsOnRNR || q.next-q.unacked >= window || (q.next == q.unassigned && !q.fetchForWire()) {
 		return nil
 	}
 	index := sort.Search(len(q.requests), func(i int) bool { return q.requests[i].end > q.next })
@@ -95,7 +123,9 @@ func (q *QP) nextRequest() *wire.Packet {
 // that must wait. A read is asked for in pieces that fit the credits.
 func (q *QP) endOfFreshPacket(r *request, next Next) int64 {
 	packets := int64(1)
-	if r.awaitsResponse() {
+	if r.Fenced && next.Starts && len(q.awaited) > 0 {
+		packets = 0
+	} else if r.awaitsResponse() {
 		if packets = r.end - q.next; len(q.awaited) >= max(int(q.attr.GetMaxRdAtomic()), 1) {
 			packets = 0
 		}
@@ -113,13 +143,14 @@ func (q *QP) endOfRetransmission(r *request) int64 {
 
 func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
 	offset, size := q.packetSpan(r.length, q.next-r.first)
-	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address, Key: r.Remote.Key}
+	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address, Key: r.Remote.Key, Srq: r.SRQ}
 	switch family, carriesData := families[r.Opcode]; {
 	case r.length > maxMessage, r.isAtomic() && r.length != atomicBytes:
 		return nil, wire.Status_LOC_LEN_ERR
 	case carriesData:
 		packet.Opcode, packet.Length, packet.Immediate = family.opcode(q.next == r.first, end == r.end), uint32(r.length), r.Immediate
-		if packet.Payload = make([]byte, size); !q.nic.gather(q.PD, r.Local, wire.Access_LOCAL_READ, offset, packet.Payload) {
+		packet.Solicited = r.Solicited && end == r.end
+		if packet.Payload = make([]byte, size); !q.read(r, offset, packet.Payload) {
 			return nil, wire.Status_LOC_PROT_ERR
 		}
 	case r.Opcode == wire.Opcode_RDMA_READ:

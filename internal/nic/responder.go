@@ -53,6 +53,8 @@ func (q *QP) execute(packet *wire.Packet) {
 		q.writing, q.received, q.target = writes, 0, targetOf(packet)
 	}
 	switch {
+	case starts && q.Type == wire.QpType_XRC_RECV && !q.turnTo(packet.GetSrq()):
+		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
 	case opcode == wire.Packet_READ_REQUEST:
 		q.executeRead()
 	case opcode == wire.Packet_COMPARE_SWAP, opcode == wire.Packet_FETCH_ADD:
@@ -64,6 +66,15 @@ func (q *QP) execute(packet *wire.Packet) {
 	}
 }
 
+// turnTo has an XRC_RECV QP serve one message with the queues and the PD of an SRQ.
+func (q *QP) turnTo(number uint32) bool {
+	srq := q.FindSRQ(number)
+	if srq != nil {
+		q.SRQ, q.RecvCQ, q.PD = srq, srq.CQ, srq.PD
+	}
+	return srq != nil
+}
+
 func targetOf(packet *wire.Packet) Entry {
 	return Entry{Address: packet.GetAddress(), Length: packet.GetLength(), Key: packet.GetKey()}
 }
@@ -73,7 +84,7 @@ func (q *QP) accept(packet *wire.Packet, ends bool) {
 	if q.inside = !ends; ends {
 		q.msn++
 		if q.receive != nil {
-			q.completeReceive(q.arrival(packet))
+			q.completeReceive(q.arrival(packet), packet.GetSolicited())
 		}
 	}
 	q.expected++
@@ -189,7 +200,7 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 		return wire.Status_SUCCESS
 	}
 	status = cmp.Or(q.nic.config.ReceiveFailure, status)
-	q.completeReceive(&wire.Completion{Status: status})
+	q.completeReceive(&wire.Completion{Status: status}, false)
 	q.enterError()
 	return status
 }
@@ -206,7 +217,7 @@ func (q *QP) arrival(last *wire.Packet) *wire.Completion {
 	return completion
 }
 
-func (q *QP) completeReceive(completion *wire.Completion) {
+func (q *QP) completeReceive(completion *wire.Completion, solicited bool) {
 	completion.Id, q.receive = q.receive.ID, nil
-	q.complete(q.RecvCQ, Completion{Completion: completion})
+	q.complete(q.RecvCQ, Completion{Completion: completion, Solicited: solicited})
 }

@@ -40,11 +40,15 @@ func (w *World) Run(limit time.Duration, done func() bool) bool {
 			w.now = w.limit
 			return false
 		}
-		next := heap.Pop(&w.events).(*event)
-		w.now = next.due
-		next.callback()
+		w.step()
 	}
 	return true
+}
+
+func (w *World) step() {
+	next := heap.Pop(&w.events).(*event)
+	w.now = next.due
+	next.callback()
 }
 
 func (w *World) dueBy(t time.Duration) bool { return len(w.events) > 0 && w.events[0].due <= t }

@@ -4,9 +4,11 @@
 package softdevice
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
@@ -19,15 +21,20 @@ type Kind = wire.DeviceObject_Kind
 type Device struct {
 	// Capabilities lists the features that are switched on.
 	Capabilities []string
+	// LentPages is kept up by a device whose firmware borrows pages.
+	LentPages int
 
 	link       *nic.Link
 	objects    map[objectKey]*wire.DeviceObject
 	tables     []*table
 	violations []*wire.Violation
-	refusal    *wire.Refusal
-	refused    int
-	commands   log[*wire.Command]
-	flights    log[*wire.Flight]
+	unmodelled []string
+	// canDelay says that the owner heeds what Admit returns.
+	canDelay bool
+	refusal  *wire.Refusal
+	refused  int
+	commands log[*wire.Command]
+	flights  log[*wire.Flight]
 }
 
 type objectKey struct {
@@ -67,16 +74,26 @@ func (d *Device) table(kind Kind) *table {
 
 // Command logs a command, and reports whether the device carries it out.
 func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) bool {
-	command := &wire.Command{Action: action, Kind: kind, Number: number}
-	if r := d.refusal; r != nil && (r.Action == wire.Command_ANY || r.Action == action) && (r.Kind == wire.DeviceObject_ANY || r.Kind == kind) {
-		if command.Refused = r.After == 0; command.Refused {
-			d.refusal = nil
-			d.refused++
-		}
-		r.After--
-	}
-	d.commands.add(command, recordBytes)
+	command := &wire.Command{Action: action, Kind: kind, Number: number, Name: action.String() + "_" + kind.String()}
+	d.Admit(command)
 	return !command.Refused
+}
+
+// Admit logs a command, and marks it if it is to be refused. It says how late to answer.
+func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
+	d.commands.add(command, recordBytes)
+	r := d.refusal
+	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind || cmp.Or(r.Name, command.Name) != command.Name {
+		return 0
+	}
+	if r.After > 0 {
+		r.After--
+		return 0
+	}
+	if d.refusal, command.Refused = nil, r.DelayNs == 0; command.Refused {
+		d.refused++
+	}
+	return time.Duration(r.DelayNs)
 }
 
 // Refused counts the commands that were.
@@ -88,6 +105,13 @@ func (d *Device) Create(object *wire.DeviceObject) bool {
 	if !d.Command(wire.Command_CREATE, kind, number) {
 		return false
 	}
+	d.Enter(object)
+	return true
+}
+
+// Enter is Create for a command that has been admitted.
+func (d *Device) Enter(object *wire.DeviceObject) {
+	kind, number := object.GetKind(), object.GetNumber()
 	if d.objects[objectKey{kind, number}] != nil {
 		d.violate(kind, "number is given out twice", number)
 	}
@@ -98,17 +122,21 @@ func (d *Device) Create(object *wire.DeviceObject) bool {
 		}
 		t.users[number/t.entriesPerChunk]++
 	}
-	return true
 }
 
 // Destroy strikes an object off even if the command is refused, since what follows
 // from our own refusal is no fault of the driver's.
 func (d *Device) Destroy(kind Kind, number uint32) bool {
+	d.Strike(kind, number)
+	return d.Command(wire.Command_DESTROY, kind, number)
+}
+
+// Strike is Destroy for a command that has been logged.
+func (d *Device) Strike(kind Kind, number uint32) {
 	delete(d.objects, objectKey{kind, number})
 	if t := d.table(kind); t != nil && t.users[number/t.entriesPerChunk] > 0 {
 		t.users[number/t.entriesPerChunk]--
 	}
-	return d.Command(wire.Command_DESTROY, kind, number)
 }
 
 // Lend enters a chunk of a kind that has a table, unless the command is refused.
@@ -134,8 +162,21 @@ func (d *Device) Reclaim(kind Kind, chunk uint32) bool {
 }
 
 func (d *Device) violate(kind Kind, what string, number uint32) {
-	title := strings.ToLower(kind.String()) + " " + what
+	d.Violate(strings.ToLower(kind.String())+" "+what, fmt.Sprint("first seen for number ", number))
+}
+
+// Violate notes what a correct driver never does. The title is the same from run to run.
+func (d *Device) Violate(title, detail string) {
 	if !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool { return v.GetTitle() == title }) {
-		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: fmt.Sprint("first seen for number ", number)})
+		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: detail})
+	}
+}
+
+// Lack notes a request that was refused only because it is not modelled.
+func (d *Device) Lack(what string) {
+	// A guest can make up any number of them.
+	const most = 32
+	if len(d.unmodelled) < most && !slices.Contains(d.unmodelled, what) {
+		d.unmodelled = append(d.unmodelled, what)
 	}
 }

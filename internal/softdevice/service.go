@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -17,7 +19,7 @@ import (
 type Owner interface {
 	// WithDevice calls use while nothing else touches the device.
 	WithDevice(use func(*Device)) error
-	// Reconfigure starts the device and its driver afresh.
+	// Reconfigure is the service's Configure.
 	Reconfigure(*wire.DeviceSettings) error
 }
 
@@ -30,11 +32,20 @@ type service struct {
 func NewService(owner Owner) wire.SoftDeviceServer { return service{owner: owner} }
 
 func (s service) Configure(_ context.Context, settings *wire.DeviceSettings) (*wire.Armed, error) {
+	// A QP number has 24 bits.
+	const fewest, most = 64, 1 << 24
+	if entries := settings.GetTableEntries(); entries != 0 && (entries < fewest || entries > most) {
+		return nil, status.Errorf(codes.InvalidArgument, "a table has from %d to %d entries, and not %d", fewest, most, entries)
+	}
 	return &wire.Armed{}, s.owner.Reconfigure(settings)
 }
 
-func (s service) Inspect(context.Context, *wire.InspectRequest) (state *wire.DeviceState, err error) {
-	err = s.owner.WithDevice(func(d *Device) { state = d.State() })
+func (s service) Inspect(_ context.Context, request *wire.InspectRequest) (state *wire.DeviceState, err error) {
+	err = s.owner.WithDevice(func(d *Device) {
+		if state = d.State(); request.GetTake() {
+			d.violations, d.unmodelled = nil, nil
+		}
+	})
 	return state, err
 }
 
@@ -51,7 +62,15 @@ func (s service) Packets(_ context.Context, request *wire.PacketsRequest) (packe
 }
 
 func (s service) Refuse(_ context.Context, request *wire.RefuseRequest) (*wire.Armed, error) {
-	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.Refuse(request.GetRefusal()) })
+	var lacking error
+	err := s.owner.WithDevice(func(d *Device) {
+		if request.GetRefusal().GetDelayNs() != 0 && !d.canDelay {
+			lacking = status.Error(codes.Unimplemented, "only an emulated device can delay a command")
+		} else {
+			d.Refuse(request.GetRefusal())
+		}
+	})
+	return &wire.Armed{}, cmp.Or(err, lacking)
 }
 
 func (s service) Impair(_ context.Context, impairment *wire.Impairment) (*wire.Armed, error) {
@@ -63,7 +82,9 @@ func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
 
 // State returns a copy of the books.
 func (d *Device) State() *wire.DeviceState {
-	state := &wire.DeviceState{Capabilities: d.Capabilities, Violations: slices.Clone(d.violations)}
+	state := &wire.DeviceState{
+		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled), LentPages: uint32(d.LentPages),
+	}
 	for _, object := range d.objects {
 		state.Objects = append(state.Objects, proto.CloneOf(object))
 	}

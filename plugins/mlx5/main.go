@@ -2,14 +2,23 @@
 package main
 
 import (
+	_ "embed"
+
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/plugins/mlx5/internal/connectx"
 )
 
+//go:embed known.yaml
+var known string
+
 func main() {
-	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Manifest: &wire.Manifest{
-		Name:     "mlx5",
-		Modules:  []*wire.Module{{Name: "mlx5_ib"}},
+	emulated := &sdk.Emulated{Layout: connectx.Layout, New: connectx.New}
+	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
+		Name: "mlx5",
+		// The default profile fills the mkey cache with some 6,000 commands after each load.
+		Modules:  []*wire.Module{{Name: "mlx5_core", Parameters: "prof_sel=1"}, {Name: "mlx5_ib"}},
+		Known:    known,
 		Provider: "mlx5",
 		// What the firmware decides is left out.
 		Profile: &wire.Profile{

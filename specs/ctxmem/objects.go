@@ -121,7 +121,7 @@ func (f factory) census() census {
 	c := census{Tracked: f.Lab.Tracked(strings.ToLower(f.kind.String())), Pinned: f.Pinned()}
 	if f.Lab.HasSoftDevice() {
 		state := f.Lab.SoftDevice().State()
-		c.OnDevice = len(state.GetObjects())
+		c.OnDevice = f.onDevice(state, false)
 		for _, table := range state.GetTables() {
 			if !table.GetRetains() {
 				c.Chunks += len(table.GetChunks())
@@ -129,6 +129,16 @@ func (f factory) census() census {
 		}
 	}
 	return c
+}
+
+// onDevice counts the objects of the factory's kind that are in use, or those that the driver keeps spare.
+func (f factory) onDevice(state *wire.DeviceState, spare bool) (count int) {
+	for _, object := range state.GetObjects() {
+		if object.GetKind() == f.kind && object.GetSpare() == spare {
+			count++
+		}
+	}
+	return count
 }
 
 // table returns the kind's table, and the chunks that have a live object.

@@ -59,6 +59,8 @@ var failedCreate = harness.Rule{
 
 		forEach(allKinds, lab, "undoes the create of %ss whichever command fails", nil, func(f factory) {
 			lab.Quietly(func() {
+				// A create that takes a spare object needs no command.
+				f.make(f.onDevice(lab.SoftDevice().State(), true))
 				for after := uint32(0); ; after++ {
 					// A driver may absorb a failure, and the object must then work.
 					object, fired := refusing(f, &wire.Refusal{After: after})

@@ -38,6 +38,11 @@ const (
 var mountConfigfs = sync.OnceValue(func() error { return mount("configfs", "/sys/kernel/config", "") })
 
 func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*agentpb.Outcome, error) {
+	if paths, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer"); len(paths) > 0 {
+		if layer, _ := os.ReadFile(paths[0]); strings.HasPrefix(string(layer), "InfiniBand") {
+			return nil, status.Error(codes.Unimplemented, "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none")
+		}
+	}
 	var parameters []string
 	for _, parameter := range options.GetParameters() {
 		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())

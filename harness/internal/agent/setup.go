@@ -25,10 +25,8 @@ const address, softInterface = "192.0.2.1", "soft0"
 
 func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machine *agentpb.Machine, err error) {
 	a.driver, a.loadedAt = request, ticks()
-	if request.GetLinkType() != "" {
-		if err := addInterface(); err != nil {
-			return nil, fmt.Errorf("add a network interface: %w", err)
-		}
+	if err := addInterface(); err != nil {
+		return nil, fmt.Errorf("add a network interface: %w", err)
 	}
 	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU())}
 	if machine.Device, err = a.loadDriver(ctx); err != nil {
@@ -47,8 +45,10 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 }
 
 func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
-	if err := loadModules(slices.Concat(a.driver.GetModules(), agentpb.VerbsModules)...); err != nil {
-		return "", err
+	for _, module := range slices.Concat(a.driver.GetModules(), agentpb.VerbsModules) {
+		if err := loadModule(module, a.driver.GetParameters()[module]); err != nil {
+			return "", err
+		}
 	}
 	if linkType := a.driver.GetLinkType(); linkType != "" {
 		if err := netlink.RdmaLinkAdd(linkType+"0", linkType, softInterface); err != nil {

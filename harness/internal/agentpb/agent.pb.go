@@ -26,9 +26,11 @@ const (
 )
 
 type SetupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Modules       []string               `protobuf:"bytes,1,rep,name=modules,proto3" json:"modules,omitempty"`
-	LinkType      string                 `protobuf:"bytes,2,opt,name=link_type,json=linkType,proto3" json:"link_type,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Modules  []string               `protobuf:"bytes,1,rep,name=modules,proto3" json:"modules,omitempty"`
+	LinkType string                 `protobuf:"bytes,2,opt,name=link_type,json=linkType,proto3" json:"link_type,omitempty"`
+	// By the module's name.
+	Parameters    map[string]string `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -75,6 +77,13 @@ func (x *SetupRequest) GetLinkType() string {
 		return x.LinkType
 	}
 	return ""
+}
+
+func (x *SetupRequest) GetParameters() map[string]string {
+	if x != nil {
+		return x.Parameters
+	}
+	return nil
 }
 
 type Machine struct {
@@ -1504,10 +1513,16 @@ var File_harness_internal_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"$harness/internal/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"E\n" +
+	"$harness/internal/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"\xd3\x01\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
-	"\tlink_type\x18\x02 \x01(\tR\blinkType\"\x84\x01\n" +
+	"\tlink_type\x18\x02 \x01(\tR\blinkType\x12M\n" +
+	"\n" +
+	"parameters\x18\x03 \x03(\v2-.rdmacheck.agent.SetupRequest.ParametersEntryR\n" +
+	"parameters\x1a=\n" +
+	"\x0fParametersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x01\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
@@ -1637,7 +1652,7 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*Machine)(nil),              // 1: rdmacheck.agent.Machine
@@ -1664,64 +1679,66 @@ var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*NvmetState)(nil),           // 22: rdmacheck.agent.NvmetState
 	(*NvmetTransferRequest)(nil), // 23: rdmacheck.agent.NvmetTransferRequest
 	(*NvmetTransferred)(nil),     // 24: rdmacheck.agent.NvmetTransferred
-	nil,                          // 25: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 26: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 27: google.protobuf.Empty
-	(*wire.Point)(nil),           // 28: rdmacheck.v1.Point
+	nil,                          // 25: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 26: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 27: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 28: google.protobuf.Empty
+	(*wire.Point)(nil),           // 29: rdmacheck.v1.Point
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
-	2,  // 0: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	27, // 1: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	27, // 2: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
-	5,  // 3: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	6,  // 4: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	13, // 5: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	13, // 6: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	28, // 7: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	11, // 8: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	28, // 9: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	25, // 10: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	26, // 11: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	16, // 12: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	18, // 13: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	14, // 14: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 15: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	27, // 16: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
-	3,  // 17: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	7,  // 18: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	5,  // 19: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	17, // 20: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	27, // 21: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	27, // 22: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	27, // 23: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	27, // 24: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	9,  // 25: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	20, // 26: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	21, // 27: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	23, // 28: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	18, // 29: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	27, // 30: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	1,  // 31: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	19, // 32: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	4,  // 33: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	8,  // 34: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	15, // 35: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	27, // 36: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	10, // 37: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	27, // 38: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	27, // 39: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	12, // 40: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	27, // 41: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	19, // 42: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	22, // 43: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	24, // 44: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	19, // 45: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	27, // 46: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	31, // [31:47] is the sub-list for method output_type
-	15, // [15:31] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	25, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	2,  // 1: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	28, // 2: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	28, // 3: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	5,  // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	6,  // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	13, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	13, // 7: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	29, // 8: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	11, // 9: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	29, // 10: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	26, // 11: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	27, // 12: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	16, // 13: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	18, // 14: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	14, // 15: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 16: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	28, // 17: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
+	3,  // 18: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	7,  // 19: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	5,  // 20: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	17, // 21: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	28, // 22: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	28, // 23: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	28, // 24: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	28, // 25: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	9,  // 26: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	20, // 27: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	21, // 28: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	23, // 29: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	18, // 30: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	28, // 31: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	1,  // 32: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	19, // 33: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	4,  // 34: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	8,  // 35: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	15, // 36: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	28, // 37: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	10, // 38: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	28, // 39: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	28, // 40: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	12, // 41: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	28, // 42: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	19, // 43: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	22, // 44: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	24, // 45: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	19, // 46: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	28, // 47: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	32, // [32:48] is the sub-list for method output_type
+	16, // [16:32] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_harness_internal_agentpb_agent_proto_init() }
@@ -1747,7 +1764,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
@@ -42,7 +41,7 @@ echo the device works
 `
 
 func prepareBareGuest(ctx context.Context, plugin, kernelName string) (*bareGuest, error) {
-	manifest, err := lab.ReadManifest(ctx, plugin)
+	manifest, err := target.ReadManifest(ctx, plugin)
 	if err != nil {
 		return nil, err
 	}

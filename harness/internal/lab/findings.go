@@ -68,11 +68,13 @@ func (f *findings) noteViolations(state *wire.DeviceState) {
 	}
 }
 
-// deviceCensus counts what a device holds, but for the chunks that it rightly keeps.
+// deviceCensus counts what a device holds, but for the chunks and spare objects that a driver rightly keeps.
 func deviceCensus(state *wire.DeviceState) *agentpb.Census {
-	counts := map[string]int64{}
+	counts := map[string]int64{"pages lent to the device": int64(state.GetLentPages())}
 	for _, object := range state.GetObjects() {
-		counts[strings.ToLower(object.GetKind().String())+" in the device"]++
+		if !object.GetSpare() {
+			counts[strings.ToLower(object.GetKind().String())+" in the device"]++
+		}
 	}
 	for _, table := range state.GetTables() {
 		if !table.GetRetains() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -25,7 +26,7 @@ type Model struct {
 	path, defect string
 
 	// plugin is nil until Ready, and after it broke.
-	plugin    *localPlugin
+	plugin    *target.LocalPlugin
 	model     wire.ModelClient
 	soft      wire.SoftDeviceClient
 	device    *wire.Device
@@ -40,11 +41,11 @@ func NewModel(ctx context.Context, plugin, defect string) *Model {
 
 // Ready starts the plugin, unless it runs.
 func (m *Model) Ready() (_ []report.Finding, err error) {
-	if m.plugin != nil && !m.plugin.client.Exited() {
+	if m.plugin != nil && !m.plugin.Exited() {
 		return nil, nil
 	}
 	m.Close()
-	if m.plugin, err = startLocal(m.ctx, m.path); err != nil {
+	if m.plugin, err = target.StartLocal(m.ctx, m.path); err != nil {
 		return nil, err
 	}
 	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
@@ -59,7 +60,7 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 
 // Stack says that no driver is tested.
 func (m *Model) Stack() report.Stack {
-	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{"resources", "device"}}
+	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{agentpb.ResourceMonitor, deviceMonitor}}
 }
 
 // Device is the model's with nothing switched off.
@@ -77,7 +78,7 @@ func (m *Model) Deadline(time.Duration) (context.Context, context.CancelFunc) {
 }
 
 // Pid is that of the plugin's process.
-func (m *Model) Pid() int { return m.plugin.command.Process.Pid }
+func (m *Model) Pid() int { return m.plugin.Pid() }
 
 // Begin boots a new machine.
 func (m *Model) Begin(seed uint64, settings *wire.DeviceSettings) error {
@@ -96,6 +97,10 @@ func (m *Model) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) 
 	if !slices.Contains(m.processes, process) {
 		m.processes = append(m.processes, process)
 	}
+	return executeRefusing(m, ops, func(ops []*wire.Op) ([]*wire.Result, error) { return m.execute(process, ops) })
+}
+
+func (m *Model) execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
 	limit := callTimeout + allowance(m, ops)
@@ -119,7 +124,7 @@ func (m *Model) diagnose(failure error) error {
 	}
 	if plugin := m.plugin; plugin != nil {
 		m.Close()
-		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(), plugin.stderr.Take())
+		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(), plugin.Stderr.Take())
 	}
 	return failure
 }
@@ -205,7 +210,7 @@ func (*Model) Reload() error { return errors.ErrUnsupported }
 // Close ends the plugin's process.
 func (m *Model) Close() {
 	if m.plugin != nil {
-		m.plugin.close()
+		m.plugin.Close()
 		m.plugin = nil
 	}
 }

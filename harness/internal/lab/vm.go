@@ -40,45 +40,44 @@ type VM struct {
 	log      strings.Builder
 	findings findings
 	// tracing says that each guest is to note the points that are struck.
-	tracing bool
-	struck  *wire.Point
-	memory  memoryMonitor
+	tracing   bool
+	struck    *wire.Point
+	memory    memoryMonitor
+	emulation emulation
 }
 
 // NewVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
 func NewVM(ctx context.Context, vm *target.VM) *VM { return &VM{ctx: ctx, vm: vm} }
 
-// Stack says what the guest runs. It has no device but the one that a software driver makes.
+// Stack says what the guest runs.
 func (l *VM) Stack() report.Stack {
-	return report.Stack{
+	stack := report.Stack{
 		Evidence: "software", Kernel: l.Guest.Machine.GetKernel(), RDMACore: l.vm.RDMACore.Version, Device: l.Guest.Machine.GetDevice(),
 		Accelerator: string(l.vm.Accelerator), Monitors: l.Guest.Machine.GetMonitors(),
-		Modules: l.vm.Config.Modules, RDMACoreDir: l.vm.Config.RDMACore,
+		Modules: l.vm.Config.Modules, RDMACoreDir: l.vm.Config.RDMACore, Unmodelled: l.emulation.lacked,
 	}
+	if l.Guest.Device != nil {
+		stack.Evidence = report.EmulatedEvidence
+	}
+	if l.SoftDevice() != nil {
+		stack.Monitors = append(slices.Clip(stack.Monitors), deviceMonitor)
+	}
+	return stack
 }
 
-// Device is what the plugin that was started last reported.
+// Device is what the guest's first plugin process reported, with nothing switched off.
 func (l *VM) Device() *wire.Device { return l.device }
-
-// SoftDevice is nil.
-func (*VM) SoftDevice() wire.SoftDeviceClient { return nil }
 
 // Scale is the guest's.
 func (l *VM) Scale(d time.Duration) time.Duration { return l.Guest.Scale(d) }
 
-// Begin has nothing to do in the guest.
-func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
-	l.struck = nil
-	if settings != nil {
-		return status.Error(codes.Unimplemented, "only a device on the software NIC can switch a capability off")
-	}
-	return nil
-}
-
 // Boot starts a guest with no plugin in it.
 func (l *VM) Boot() (err error) {
 	l.Guest, err = l.vm.Boot(l.ctx)
-	l.plugins, l.squeezed, l.baseline = map[string]*target.Plugin{}, false, nil
+	l.plugins, l.squeezed, l.baseline, l.emulation = map[string]*target.Plugin{}, false, nil, emulation{}
+	if err == nil {
+		err = l.noteLoad()
+	}
 	if err == nil && l.tracing {
 		err = l.traceFailures()
 	}
@@ -115,7 +114,7 @@ func (l *VM) endGuest() {
 	if l.Guest == nil {
 		return
 	}
-	l.Guest.Close()
+	l.Guest.Release()
 	l.memory.loseGuest()
 	for _, plugin := range l.plugins {
 		plugin.Close()
@@ -135,19 +134,43 @@ func (l *VM) plugin(name string) (*target.Plugin, error) {
 	}
 	l.plugins[name] = plugin
 	// This also has the library make its once-only allocations before the baseline.
-	l.device, err = probe(l.Guest.Machine.GetDevice(), func(ops []*wire.Op) ([]*wire.Result, error) { return l.execute(plugin, ops) })
+	device, err := probe(l.Guest.Machine.GetDevice(), func(ops []*wire.Op) ([]*wire.Result, error) { return l.execute(plugin, ops) })
 	if err != nil {
 		return nil, fmt.Errorf("open %s in the guest: %w\n%s", l.Guest.Machine.GetDevice(), err, plugin.Stderr.Take())
 	}
-	census, err := l.Census()
-	if err != nil {
-		return nil, err
-	}
 	if l.baseline == nil {
-		l.baseline = census
+		l.device = device
+		return plugin, l.takeBaseline()
 	}
+	census, err := l.Census()
 	l.baseline.Processes[plugin.Pid] = census.GetProcesses()[plugin.Pid]
-	return plugin, nil
+	return plugin, err
+}
+
+func (l *VM) takeBaseline() (err error) {
+	if err := l.warmUp(); err != nil {
+		return err
+	}
+	if l.SoftDevice() != nil {
+		state, err := l.deviceState(false)
+		if l.emulation.baseline = deviceCensus(state); err != nil {
+			return err
+		}
+	}
+	l.baseline, err = l.Census()
+	return err
+}
+
+// warmUp registers a page. At a first registration, a driver may make queues of its own for good.
+func (l *VM) warmUp() error {
+	const context, pd, mr = 1, 2, 3
+	results, err := l.Execute(Main, wire.StopOnFailure(
+		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
+		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{})))
+	if err == nil && results[len(results)-1].Failed() {
+		err = fmt.Errorf("registering a first page failed with %s", results[len(results)-1].Cause())
+	}
+	return err
 }
 
 // Execute runs a batch in a plugin process of the guest.
@@ -156,11 +179,13 @@ func (l *VM) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := l.execute(plugin, ops)
-	if err != nil && status.Code(err) != codes.Unimplemented {
-		err = l.diagnose(plugin, err)
-	}
-	return results, err
+	return executeRefusing(l, ops, func(ops []*wire.Op) ([]*wire.Result, error) {
+		results, err := l.execute(plugin, ops)
+		if err != nil && status.Code(err) != codes.Unimplemented {
+			err = l.diagnose(plugin, err)
+		}
+		return results, err
+	})
 }
 
 func (l *VM) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, error) {

@@ -73,5 +73,5 @@ func (l *VM) Reload() error {
 	if err != nil {
 		return fmt.Errorf("reload the driver: %s", status.Convert(err).Message())
 	}
-	return nil
+	return l.noteLoad()
 }

@@ -78,15 +78,15 @@ func (l *VM) salvageLeaks() {
 	}
 }
 
-// FindLeakedMemory reloads the driver first, which lets go of whatever only its own lists held.
-// It ends the guest, whose leaks a later scan would report again.
+// FindLeakedMemory reloads the driver first, which lets go of whatever only its own lists held,
+// and shows what it leaves in an emulated device. It ends the guest, whose leaks a later scan would report again.
 func (l *VM) FindLeakedMemory() (found MemoryScan, err error) {
-	if l.Guest != nil && l.Guest.Has(agentpb.Kmemleak) {
+	if l.Guest != nil && (l.Guest.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
 		l.killPlugins()
-		reloaded := l.Reload()
+		reloaded := cmp.Or(l.Squeeze(false), l.Reload())
 		inspection := l.Inspect(Nothing)
 		switch l.memory.found.Findings = inspection.Findings; {
-		case l.Guest != nil && reloaded == nil:
+		case l.Guest != nil && reloaded == nil && l.Guest.Has(agentpb.Kmemleak):
 			err = l.scan(true)
 		case len(inspection.Findings) == 0:
 			err = errors.Join(reloaded, inspection.Broken)

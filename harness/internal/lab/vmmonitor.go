@@ -18,9 +18,9 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 	if (left == InProcesses || l.findings.has(ProviderFinding)) && !l.findings.has(HangFinding) && l.Guest.Alive().Err() == nil {
 		l.killPlugins()
 	}
-	ceiling := l.baseline
+	ceiling, deviceCeiling := l.baseline, l.emulation.baseline
 	if left == InKernel || l.findings.has(HangFinding) {
-		ceiling = nil // Leaks would be mere consequences.
+		ceiling, deviceCeiling = nil, nil // Leaks would be mere consequences.
 	}
 	observation, broken := l.observe(ceiling, true)
 	l.findings.noteLeaks(observation.GetCensus(), ceiling)
@@ -33,10 +33,14 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 		l.struck = cmp.Or(l.struck, points.Struck(l.log.String()))
 	}
 	console.Take()
+	if broken != nil || l.findings.has(LeakFinding) {
+		deviceCeiling = nil // Its objects would only tell of the same.
+	}
+	deviceError := l.inspectDevice(deviceCeiling)
 	l.readLog()
 	silenced := l.explainSilence(observation.GetSilenced())
-	spoilt := broken != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding)
-	inspection := Inspection{Broken: broken, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
+	spoilt := cmp.Or(deviceError, broken) != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding, DeviceFinding)
+	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
 	if spoilt {
 		if broken == nil {
 			l.salvageLeaks()
@@ -44,6 +48,9 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 		l.endGuest()
 	}
 	inspection.Findings, inspection.KernelLog = l.takeEvidence()
+	if deviceError != nil {
+		inspection.Findings = nil
+	}
 	return inspection
 }
 

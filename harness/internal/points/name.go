@@ -56,6 +56,8 @@ func Origin(point *wire.Point) string {
 	switch frame := caller(point); {
 	case point.GetKind() == wire.Point_MALLOC:
 		return "malloc"
+	case point.GetKind() == wire.Point_COMMAND:
+		return Key(point)
 	case SystemCall(point) == "mmap":
 		// Whether a driver's part of it needs a new page table is chance.
 		return "mmap"
@@ -72,6 +74,9 @@ func Name(point *wire.Point) string {
 	name, stack := KindName(point.GetKind()), point.GetStack()
 	if len(stack) == 0 {
 		return name
+	}
+	if point.GetKind() == wire.Point_COMMAND {
+		return name + " " + Key(point)
 	}
 	site := stack[max(0, slices.IndexFunc(stack, func(frame string) bool {
 		return !kernellog.IsPlumbing(function(frame), strings.HasSuffix(frame, "]"))

@@ -38,6 +38,9 @@ func (v Verdict) Bad() bool { return v == Fail || v == Error }
 // ModelEvidence marks results that say nothing of a driver.
 const ModelEvidence = "model"
 
+// EmulatedEvidence marks results of a real driver on a device of ours.
+const EmulatedEvidence = "emulated"
+
 // A Run has a report for each plugin on each target.
 type Run []*Report
 
@@ -86,6 +89,8 @@ type Stack struct {
 	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`
 	// Defect is what was planted in the model.
 	Defect string `json:"defect,omitempty"`
+	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.
+	Unmodelled []string `json:"unmodelled,omitempty"`
 }
 
 // Result is one spec under one fault.

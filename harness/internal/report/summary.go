@@ -58,6 +58,8 @@ func (run Run) Summary() string {
 			fmt.Fprintf(&text, "%s:\n  %s\n\n", heading, strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  "))
 		}
 	}
+	list("Who decided", (*Report).deciderLines)
+	list("Refused as the driver loaded, since the device does not model it", func(r *Report) []string { return r.Unmodelled })
 	list("Faults", (*Report).faultLines)
 	list("Known deviations (--strict fails them)", func(r *Report) []string { return r.reasons(Deviation) })
 	list("Not run", func(r *Report) []string { return r.reasons(Unsupported, Skipped) })
@@ -133,6 +135,22 @@ func (r *Report) tally(byFault bool) (rows []string, counts map[string]map[Verdi
 		rows = append(rows, rowsOf[suite]...)
 	}
 	return rows, counts
+}
+
+// deciderLines keeps what our own device did from passing for the vendor's work.
+func (r *Report) deciderLines() (lines []string) {
+	for _, decider := range [][2]string{{"driver", "the real driver and library"}, {"device", "our emulated device, which says nothing of firmware or silicon"}} {
+		counts := map[Verdict]int{}
+		for _, result := range r.Results {
+			if result.DecidedBy == decider[0] && result.Verdict.Judged() {
+				counts[result.Verdict]++
+			}
+		}
+		if r.Evidence == EmulatedEvidence && len(counts) > 0 {
+			lines = append(lines, fmt.Sprintf("%d pass, %d deviation, %d fail: %s", counts[Pass], counts[Deviation], counts[Fail], decider[1]))
+		}
+	}
+	return lines
 }
 
 func (r *Report) faultLines() (lines []string) {

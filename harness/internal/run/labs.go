@@ -92,10 +92,12 @@ func (s *subject) noteInspection(number int, result report.Result) {
 // findLeakedMemory scans the lab that is open, whose specs have all ended.
 func (r *Runner) findLeakedMemory() {
 	for _, s := range r.subjects {
-		if s.lab == nil || r.ctx.Err() != nil || !slices.Contains(s.stack.Monitors, agentpb.Kmemleak) {
+		if s.lab == nil || r.ctx.Err() != nil {
 			continue
 		}
-		_, _ = fmt.Fprintln(r.Progress, "Scanning for leaked memory")
+		if slices.Contains(s.stack.Monitors, agentpb.Kmemleak) {
+			_, _ = fmt.Fprintln(r.Progress, "Scanning for leaked memory")
+		}
 		scan, err := s.lab.FindLeakedMemory()
 		entry := record{Subject: s.stack.Name(), Findings: scan.Findings}
 		for _, leak := range scan.Leaks {
@@ -105,6 +107,8 @@ func (r *Runner) findLeakedMemory() {
 		if err != nil && r.ctx.Err() == nil {
 			entry.Errors = []string{err.Error()}
 		}
-		entry.attach()
+		if len(entry.Findings)+len(entry.Errors) > 0 {
+			entry.attach()
+		}
 	}
 }

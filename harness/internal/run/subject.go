@@ -20,10 +20,10 @@ type Plugin struct {
 	Manifest   *wire.Manifest
 }
 
-// Targets lists those that have a device for the plugin. A guest has only what a
-// software driver makes.
+// Targets lists those that have a device for the plugin. A guest has what a
+// software driver makes, or what the plugin emulates.
 func (p Plugin) Targets() []string {
-	if p.Manifest.GetLinkType() == "" {
+	if p.Manifest.GetLinkType() == "" && !p.Manifest.GetEmulates() {
 		return []string{ModelTarget}
 	}
 	return []string{ModelTarget, VMTarget}

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ type evidence struct {
 
 // judge blames the driver only on evidence: a finding, or a check that failed.
 func (e evidence) judge() (report.Verdict, string) {
+	if errors.As(e.inspection.Broken, new(lab.DeviceError)) {
+		return report.Error, e.inspection.Broken.Error()
+	}
 	var excuses []string
 	for _, finding := range e.inspection.Findings {
 		cause, isKnown := e.known.Finding(finding.Title)

@@ -136,6 +136,9 @@ func (s *Session) Disturb(name string, disturbance Disturbance) {
 	s.faults = append(s.faults, activeFault{name, disturbance})
 }
 
+// Faults counts those that are at work.
+func (s *Session) Faults() int { return len(s.faults) }
+
 // Quietly runs body with every fault paused.
 func (s *Session) Quietly(body func()) {
 	if s.paused {

@@ -54,7 +54,7 @@ var bookkeeping = regexp.MustCompile(`^_*(stack_depot_|kasan_|kmemleak_|slab_all
 
 // worthStriking leaves out the points whose failure no driver or library can see or handle.
 func worthStriking(point *wire.Point) bool {
-	if point.GetKind() == wire.Point_MALLOC || inModel(point) {
+	if point.GetKind() == wire.Point_MALLOC || point.GetKind() == wire.Point_COMMAND || inModel(point) {
 		return true
 	}
 	call := points.SystemCall(point)

@@ -1,4 +1,4 @@
-// Package sweep fails, in turn, each allocation and user copy of each verb, and checks
+// Package sweep fails, in turn, each allocation, user copy and device command of each verb, and checks
 // what the driver and its library are left with.
 package sweep
 
@@ -15,7 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// ErrNoInjection is for a kernel that cannot be swept.
+// ErrNoInjection is for a kernel that cannot be swept, on a device that cannot either.
 var ErrNoInjection = errors.New("it has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
 
 // A Sweep runs on one lab.
@@ -30,6 +30,8 @@ type Sweep struct {
 	OnVerb func(*Tally)
 	OnStep func(string)
 
+	// belowLibrary has the shortages that this lab can cause there.
+	belowLibrary []func(successes uint32) *wire.Shortage
 	// trials are keyed by the number of their inspection.
 	trials map[int]pastTrial
 }
@@ -50,8 +52,17 @@ const (
 
 // Run returns a tally for each verb that it has begun, and the findings of no verb.
 func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, err error) {
-	if !s.Lab.FailsInKernel() {
+	if s.Lab.FailsInKernel() {
+		s.belowLibrary = append(s.belowLibrary, inKernel)
+	}
+	if s.Lab.SoftDevice() != nil {
+		s.belowLibrary = append(s.belowLibrary, inDevice)
+	}
+	if len(s.belowLibrary) == 0 {
 		return nil, nil, ErrNoInjection
+	}
+	if !s.Lab.FailsInKernel() {
+		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
 	}
 	s.trials = map[int]pastTrial{}
 	for _, verb := range verbs {
@@ -63,8 +74,11 @@ func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, er
 		s.OnVerb(tally)
 	}
 	if s.Stack.Evidence != report.ModelEvidence {
-		if err := s.sweepFirstUse(tallies); err != nil {
-			return tallies, nil, err
+		s.OnStep("Sweeping first use, on a driver that has just been loaded")
+		for _, shortage := range s.belowLibrary {
+			if err := s.sweepFirstUse(tallies, shortage); err != nil {
+				return tallies, nil, err
+			}
 		}
 	}
 	others, err = s.findLeakedMemory()
@@ -73,6 +87,10 @@ func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, er
 
 func inKernel(successes uint32) *wire.Shortage {
 	return &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: successes}, Trace: true}
+}
+
+func inDevice(successes uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{After: successes}}, Trace: true}
 }
 
 func inLibrary(successes uint32) *wire.Shortage {
@@ -109,10 +127,12 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 	if err == nil && aimed {
 		err = s.sweepPoints(tally, inLibrary, false)
 	}
-	if err != nil {
-		return err
+	for _, shortage := range s.belowLibrary {
+		if err == nil {
+			err = s.sweepPoints(tally, shortage, false)
+		}
 	}
-	return s.sweepPoints(tally, inKernel, false)
+	return err
 }
 
 // sweepPoints surveys the call and strikes each new point, until a survey finds none.
@@ -187,21 +207,20 @@ func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
 
 // sweepFirstUse surveys all verbs after one reload. A reload takes seconds, so only a
 // verb that then shows a new point is swept with one before each trial.
-func (s *Sweep) sweepFirstUse(tallies []*Tally) error {
-	s.OnStep("Sweeping first use, on a driver that has just been loaded")
+func (s *Sweep) sweepFirstUse(tallies []*Tally, shortage func(uint32) *wire.Shortage) error {
 	fresh := true
 	for _, tally := range tallies {
 		if tally.halted || tally.Unsupported != "" {
 			continue
 		}
-		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: inKernel(wire.Never), abandon: true, fresh: fresh})
+		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
 		if err != nil {
 			return err
 		}
 		fresh = false
 		for index := range survey.route {
 			if _, wanted := tally.wants(survey.route, index, true); wanted {
-				if err := s.sweepPoints(tally, inKernel, true); err != nil {
+				if err := s.sweepPoints(tally, shortage, true); err != nil {
 					return err
 				}
 				break

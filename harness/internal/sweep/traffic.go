@@ -28,6 +28,10 @@ const (
 
 // sweepTraffic lets one more allocation through each time, until the request needs no more.
 func (s *Sweep) sweepTraffic(tally *Tally) error {
+	if !s.Lab.FailsInKernel() || s.Lab.SoftDevice() != nil {
+		tally.Unsupported = "only a software driver allocates for traffic, and only a debug kernel can fail that"
+		return nil
+	}
 	control, err := s.record(tally, trial{verb: tally.Verb, afterBytes: wire.Never})
 	// There is no survey to repeat at first use.
 	defer func() { tally.halted = true }()

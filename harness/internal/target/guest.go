@@ -30,6 +30,8 @@ type Guest struct {
 	Machine *agentpb.Machine
 	// Console has what the kernel and QEMU printed. It outlives the guest.
 	Console *Tail
+	// Device is nil unless the plugin emulates one. It lasts until Release.
+	Device *Device
 
 	slowdown int
 	// provider is named to libibverbs, since a user's build looks for its list of them elsewhere.
@@ -52,6 +54,13 @@ func (g *Guest) Close() {
 	<-g.alive.Done()
 }
 
+// Release is Close, and ends the device too.
+func (g *Guest) Release() {
+	if g.Close(); g.Device != nil {
+		g.Device.Close()
+	}
+}
+
 func (vm *VM) boot(ctx context.Context) (*Guest, error) {
 	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), provider: vm.Config.Manifest.GetProvider()}
 	channel, err := g.start(ctx, vm)
@@ -68,7 +77,9 @@ func (vm *VM) boot(ctx context.Context) (*Guest, error) {
 	}
 	if err != nil {
 		g.Close()
-		return nil, fmt.Errorf("the guest did not boot: %w\n%s", err, lastWords(g.Console.Take()))
+		complaints := g.Device.complaints(ctx)
+		g.Release()
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s%s", err, complaints, lastWords(g.Console.Take()))
 	}
 	if g.Has(agentpb.KASAN) {
 		g.slowdown *= 2
@@ -100,11 +111,10 @@ func lastWords(console string) string {
 }
 
 func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
-	sockets, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(sockets[0]), "channel"), os.NewFile(uintptr(sockets[1]), "channel")
 	defer ours.Close()
 	defer theirs.Close()
 	channel, err := net.FileConn(ours)
@@ -118,9 +128,20 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
 			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
 	}
+	var deviceSockets []*os.File
+	if vm.Config.Manifest.GetEmulates() {
+		g.Device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
+		for _, socket := range deviceSockets {
+			defer socket.Close()
+		}
+		if err != nil {
+			return nil, errors.Join(err, channel.Close())
+		}
+		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel))...)
+	}
 	ctx, g.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.qemu, arguments...)
-	qemu.ExtraFiles = []*os.File{vm.initramfs, theirs, vm.image}
+	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
 	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = g.Console, g.Console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
 	// the death signal ends it even if we are killed.

@@ -58,17 +58,19 @@ func cpuInfo() []byte {
 	return info
 }
 
+func memoryFor(kernel *image.Kernel) string {
+	if kernel.BuildDir != "" {
+		return "768M" // The sanitizers take a third of it.
+	}
+	return "512M"
+}
+
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
 func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, initramfs string) []string {
 	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on" +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
-	memory := "512M"
-	if kernel.BuildDir != "" {
-		// The sanitizers take a third of it.
-		memory = "768M"
-	}
 	accel, cpu := string(accelerator), "host"
 	if accelerator == Emulation {
 		// With a thread for each CPU, QEMU 7.2 can run stale code after the kernel
@@ -97,7 +99,7 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		// both QEMU 7.2 and 10.
 		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
-		"-smp", "2", "-m", memory,
+		"-smp", "2", "-m", memoryFor(kernel),
 		"-kernel", imagePath, "-initrd", initramfs, "-append", cmdline,
 	}
 }

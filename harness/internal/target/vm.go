@@ -24,7 +24,7 @@ type Config struct {
 	// Agent and Plugin are paths of binaries.
 	Agent, Plugin string
 	Manifest      *wire.Manifest
-	// HostRoot gives the guest this machine's files, read-only, in place of the plugin.
+	// HostRoot gives the guest this machine's files, read-only, in place of the plugin's binary.
 	HostRoot bool
 	// Progress is told of anything that takes long.
 	Progress io.Writer
@@ -89,10 +89,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	files.AddFile("/init", vm.Config.Agent)
 	files.AddDir("/tmp")
 
-	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules)
-	if manifest.GetLinkType() != "" {
-		required = append(required, agentpb.SoftLinkModules...)
-	}
+	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules, agentpb.SoftLinkModules)
 	wanted := manifest.GetModules()
 	var optional []string
 	if vm.Config.HostRoot {
@@ -112,7 +109,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	}
 	present := files.AddModules(ctx, vm.Kernel, required, optional)
 
-	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType()}
+	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}}
 	// A module of the user's that nothing needs is loaded for its own sake.
 	for _, module := range swapped {
 		if !files.HasModule(module.Name) {
@@ -122,6 +119,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	for _, module := range wanted {
 		if !module.GetOptional() || slices.Contains(present, module.GetName()) {
 			vm.setup.Modules = append(vm.setup.Modules, module.GetName())
+			vm.setup.Parameters[module.GetName()] = module.GetParameters()
 		}
 	}
 	vm.initramfs, err = files.Finish()

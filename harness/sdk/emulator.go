@@ -1,0 +1,42 @@
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/qemuproxy"
+	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// deviceService is the model's, until an emulated device takes it over.
+type deviceService struct{ wire.SoftDeviceServer }
+
+type emulator struct {
+	wire.UnimplementedEmulatorServer
+	*Emulated
+	service *deviceService
+}
+
+func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
+	reply := &wire.PlugReply{}
+	signal := qemuproxy.Interrupts(os.NewFile(uintptr(request.GetQtestDescriptor()), "qtest"))
+	function, err := pci.NewFunction(e.Layout, signal, func(bus pci.Bus) pci.Device {
+		device, service := e.New(bus)
+		if reply.HasDeviceService = service != nil; reply.HasDeviceService {
+			e.service.SoftDeviceServer = service
+		}
+		return device
+	})
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		// The harness takes the end of this process for a broken device.
+		if err := qemuproxy.Serve(int(request.GetProxyDescriptor()), function); err != nil {
+			panic(fmt.Errorf("serve the PCI function: %w", err))
+		}
+	}()
+	return reply, nil
+}

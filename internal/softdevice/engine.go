@@ -1,0 +1,68 @@
+package softdevice
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/sim"
+)
+
+// An Engine runs the software NIC in real time, behind an emulated device's front.
+// It is the [Owner] of its books. The front uses its parts only inside Do.
+type Engine struct {
+	Clock *sim.Paced
+	NIC   *nic.NIC
+	Books *Device
+	// Settings are for the front to apply when the driver next starts the device.
+	Settings *wire.DeviceSettings
+
+	features []string
+	mutex    sync.Mutex
+	timer    *time.Timer
+}
+
+// NewEngine returns an idle engine for a device that has these features.
+func NewEngine(mtu uint32, features ...string) *Engine {
+	e := &Engine{Clock: sim.NewPaced(), features: features}
+	link := &nic.Link{Clock: e.Clock}
+	e.NIC = nic.New(nic.Config{Clock: e.Clock, Transmit: link.Send, MTU: mtu})
+	link.Deliver, e.Books = e.NIC.Deliver, New(link, features)
+	e.Books.canDelay = true
+	return e
+}
+
+// Do runs work alone, and then the start of what that has set going. A short
+// message has thus arrived by the time that its doorbell returns.
+func (e *Engine) Do(work func()) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.Clock.CatchUp()
+	work()
+	switch wait, again := e.Clock.CatchUp(); {
+	case !again:
+	case e.timer == nil:
+		e.timer = time.AfterFunc(wait, func() { e.Do(func() {}) })
+	default:
+		e.timer.Reset(wait)
+	}
+}
+
+// WithDevice is Do for the device service.
+func (e *Engine) WithDevice(use func(*Device)) error {
+	e.Do(func() { use(e.Books) })
+	return nil
+}
+
+// Reconfigure keeps the objects, since a real driver has some of its own.
+func (e *Engine) Reconfigure(settings *wire.DeviceSettings) error {
+	return e.WithDevice(func(d *Device) {
+		e.Settings = settings
+		d.Capabilities = slices.DeleteFunc(slices.Clone(e.features), func(feature string) bool { return slices.Contains(settings.GetWithout(), feature) })
+		d.commands, d.flights = log[*wire.Command]{}, log[*wire.Flight]{}
+		d.Refuse(nil)
+		d.Impair(nil)
+	})
+}

@@ -1,0 +1,175 @@
+package connectx
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+)
+
+// What most commands and answers have.
+var (
+	commandOpcode, commandModifier = field{0x00, 16}, field{0x30, 16}
+	answerStatus, answerSyndrome   = field{0x00, 8}, field{0x20, 32}
+	objectNumber                   = field{0x48, 24}
+)
+
+const (
+	// bare is the size of a command or an answer that has no mailbox.
+	bare = inSlotBytes
+	// full is that of one with a context. A page list comes after it.
+	full = 272
+	// Most contexts start here.
+	contextOffset = 16
+)
+
+// injectedSyndrome tells our refusals from others in the kernel's log.
+const injectedSyndrome = 0xfa017
+
+type call struct{ in, out []byte }
+
+func (c call) number() uint32   { return objectNumber.get(c.in) }
+func (c call) modifier() uint32 { return commandModifier.get(c.in) }
+
+type command struct {
+	name   string
+	action wire.Command_Action
+	kind   softdevice.Kind
+	// The least sizes, on which run relies.
+	in, out int
+	run     func(*device, call) error
+}
+
+const (
+	other   = wire.Command_ANY
+	create  = wire.Command_CREATE
+	modify  = wire.Command_MODIFY
+	query   = wire.Command_QUERY
+	destroy = wire.Command_DESTROY
+
+	noKind   = wire.DeviceObject_ANY
+	kindQP   = wire.DeviceObject_QP
+	kindCQ   = wire.DeviceObject_CQ
+	kindMR   = wire.DeviceObject_MR
+	kindSRQ  = wire.DeviceObject_SRQ
+	kindPD   = wire.DeviceObject_PD
+	kindXRCD = wire.DeviceObject_XRCD
+	kindEQ   = wire.DeviceObject_EQ
+	kindUAR  = wire.DeviceObject_DOORBELLS
+)
+
+const managePages = 0x108
+
+// acknowledge is for a command that has no effect on this device, and no answer but its status.
+func acknowledge(*device, call) error { return nil }
+
+func allocating(name string, kind softdevice.Kind) command {
+	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &object{}) }}
+}
+
+func destroying(name string, kind softdevice.Kind) command {
+	return command{name, destroy, kind, bare, bare, func(d *device, c call) error { return d.destroy(kind, c.number()) }}
+}
+
+var commands = map[uint32]command{
+	0x100:       {"QUERY_HCA_CAP", query, noKind, bare, bare + capabilityBytes, (*device).queryCapabilities},
+	0x101:       {"QUERY_ADAPTER", query, noKind, bare, full, (*device).queryAdapter},
+	0x102:       {"INIT_HCA", other, noKind, bare, bare, (*device).initialise},
+	0x103:       {"TEARDOWN_HCA", other, noKind, bare, bare, (*device).tearDown},
+	0x104:       {"ENABLE_HCA", other, noKind, bare, bare, (*device).enable},
+	0x105:       {"DISABLE_HCA", other, noKind, bare, bare, (*device).disable},
+	0x107:       {"QUERY_PAGES", query, noKind, bare, bare, (*device).queryPages},
+	managePages: {"MANAGE_PAGES", wire.Command_LEND, noKind, bare, bare, (*device).managePages},
+	0x109:       {"SET_HCA_CAP", modify, noKind, bare + capabilityBytes, bare, (*device).setCapabilities},
+	0x10a:       {"QUERY_ISSI", query, noKind, bare, issiBytes, (*device).queryISSI},
+	0x10b:       {"SET_ISSI", modify, noKind, bare, bare, acknowledge},
+	0x80d:       {"NOP", other, noKind, bare, bare, acknowledge},
+
+	0x50d: {"MAD_IFC", query, noKind, full, full, (*device).answerMAD},
+	0x762: {"QUERY_HCA_VPORT_CONTEXT", query, noKind, bare, bare + portContextBytes, (*device).queryPort},
+	0x763: {"MODIFY_HCA_VPORT_CONTEXT", modify, noKind, bare + portContextBytes, bare, (*device).modifyPort},
+	0x764: {"QUERY_HCA_VPORT_GID", query, noKind, bare, bare + gidBytes, (*device).queryGID},
+	0x765: {"QUERY_HCA_VPORT_PKEY", query, noKind, bare, bare + pkeyBytes, (*device).queryPKey},
+	0x805: {"ACCESS_REG", query, noKind, bare, bare, (*device).accessRegister},
+
+	0x800: allocating("ALLOC_PD", kindPD),
+	0x801: destroying("DEALLOC_PD", kindPD),
+	0x802: allocating("ALLOC_UAR", kindUAR),
+	0x803: destroying("DEALLOC_UAR", kindUAR),
+	0x80e: allocating("ALLOC_XRCD", kindXRCD),
+	0x80f: destroying("DEALLOC_XRCD", kindXRCD),
+
+	0x200: {"CREATE_MKEY", create, kindMR, full, bare, (*device).createMkey},
+	0x202: destroying("DESTROY_MKEY", kindMR),
+	0x301: {"CREATE_EQ", create, kindEQ, full, bare, (*device).createEQ},
+	0x302: destroying("DESTROY_EQ", kindEQ),
+	0x400: {"CREATE_CQ", create, kindCQ, full, bare, (*device).createCQ},
+	0x401: destroying("DESTROY_CQ", kindCQ),
+	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, (*device).resizeCQ},
+
+	0x500: {"CREATE_QP", create, kindQP, full, bare, (*device).createQP},
+	0x501: destroying("DESTROY_QP", kindQP),
+	0x502: moving("RST2INIT_QP", resetToInit),
+	0x503: moving("INIT2RTR_QP", initToRTR),
+	0x504: moving("RTR2RTS_QP", rtrToRTS),
+	0x505: moving("RTS2RTS_QP", transition{from: wire.QpState_RTS, to: wire.QpState_RTS}),
+	0x50e: moving("INIT2INIT_QP", transition{from: wire.QpState_INIT, to: wire.QpState_INIT}),
+	0x507: forcing("2ERR_QP", wire.QpState_ERR),
+	0x50a: forcing("2RST_QP", wire.QpState_RESET),
+	0x50b: {"QUERY_QP", query, kindQP, bare, full, (*device).queryQP},
+
+	0x705: {"CREATE_XRC_SRQ", create, kindSRQ, full, bare, (*device).createXRCSRQ},
+	0x706: destroying("DESTROY_XRC_SRQ", kindSRQ),
+	0x707: {"QUERY_XRC_SRQ", query, kindSRQ, bare, full, (*device).queryXRCSRQ},
+	0x708: {"ARM_XRC_SRQ", modify, kindSRQ, bare, bare, (*device).armXRCSRQ},
+	0x90c: {"CREATE_RMP", create, kindSRQ, full, bare, (*device).createRMP},
+	0x90d: {"MODIFY_RMP", modify, kindSRQ, full, bare, (*device).modifyRMP},
+	0x90e: destroying("DESTROY_RMP", kindSRQ),
+	0x90f: {"QUERY_RMP", query, kindSRQ, bare, full, (*device).queryRMP},
+}
+
+// execute carries out a command at once, and says how late to answer. Both slices have at least the bare size.
+func (d *device) execute(in, out []byte) (delay time.Duration) {
+	c, opcode := call{in, out}, commandOpcode.get(in)
+	known, modelled := commands[opcode]
+	entry := &wire.Command{Name: known.name, Action: known.action, Kind: known.kind}
+	switch {
+	case !modelled:
+		entry.Name = fmt.Sprintf("command %#x", opcode)
+	case opcode == managePages && c.modifier() == takePages:
+		entry.Action = wire.Command_RECLAIM
+	case known.kind != noKind:
+		entry.Number = c.number()
+	}
+
+	var err error
+	switch delay = d.Books.Admit(entry); {
+	case entry.GetRefused():
+		err = internalError
+		answerSyndrome.set(out, injectedSyndrome)
+		if known.action == destroy {
+			d.abandon(known.kind, c.number())
+		}
+	case !modelled:
+		err = unmodelled("of any form")
+	case len(in) < known.in:
+		err = violation{badInputLength, "is too short", fmt.Sprintf("%d bytes of %d", len(in), known.in)}
+	case len(out) < known.out:
+		err = violation{badOutputLength, "has no room for its answer", fmt.Sprintf("%d bytes of %d", len(out), known.out)}
+	default:
+		if err = known.run(d, c); known.action == create {
+			entry.Number = objectNumber.get(out)
+		}
+	}
+	if d.note(entry.GetName(), err) {
+		code, _ := errors.AsType[status](err) // Each of our errors has one.
+		answerStatus.set(out, uint32(code))
+	}
+	d.pages.asked = d.pages.asked && opcode != managePages
+	if !entry.GetRefused() && (opcode != managePages || c.modifier() != cannotGivePages) {
+		d.askForPages()
+	}
+	return delay
+}

@@ -1,0 +1,141 @@
+// Package connectx is an emulated ConnectX-5 function with one InfiniBand port: a
+// front that decodes mlx5's commands and queues for the software NIC. Its only
+// specification is what the driver and its library do, so it is no model of firmware.
+package connectx
+
+import (
+	"math/bits"
+
+	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+)
+
+const (
+	logPageBytes = 12
+	pageBytes    = 1 << logPageBytes
+	barPages     = 1024
+	// firstUAR is the first page of the BAR that has doorbells.
+	firstUAR = 16
+	vectors  = 16
+)
+
+// Layout puts the MSI-X table between the init segment and the doorbells.
+var Layout = pci.Layout{
+	Vendor: 0x15b3, Device: 0x1017, Class: 0x020700, BARBytes: [6]uint32{barPages * pageBytes},
+	MSIX: pci.MSIX{Vectors: vectors, Table: 0x3000, Pending: 0x3800},
+}
+
+// The registers of the init segment.
+const (
+	firmwareVersion   = 0x00
+	interfaceRevision = 0x04
+	commandQueueHigh  = 0x10
+	commandQueueLow   = 0x14
+	commandDoorbell   = 0x18
+	healthCounter     = 0x1010
+)
+
+// The registers of each UAR.
+const (
+	armCQ    = 0x20
+	armEQ    = 0x40
+	updateEQ = 0x48
+	// A send doorbell is the first 8 bytes of each slot from here on. The rest would be a copy of the WQE.
+	sendDoorbells, sendDoorbellBytes = 0x800, 0x100
+)
+
+type device struct {
+	*softdevice.Engine
+	bus          pci.Bus
+	commandQueue uint64
+	heartbeat    uint32
+	firmware
+}
+
+// firmware is all that the driver sets up between ENABLE_HCA and DISABLE_HCA.
+type firmware struct {
+	// capabilities has a block of each kind: what the device offers, and what the driver has chosen.
+	offered, chosen map[uint16][]byte
+	tables          map[softdevice.Kind]*table
+	pages           pages
+	portFlags       uint32
+	// gsi stands for QP1.
+	gsi *qp
+}
+
+// New returns the device at power-on, and its device service.
+func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
+	d := &device{Engine: softdevice.NewEngine(mtu, wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureSRQ, wire.FeatureXRC), bus: bus}
+	d.restart()
+	return d, softdevice.NewService(d)
+}
+
+func (d *device) Reset() {
+	d.Do(func() {
+		d.commandQueue = 0
+		d.restart()
+	})
+}
+
+// restart forgets all objects and pages, and takes up the latest settings.
+func (d *device) restart() {
+	for _, t := range d.tables {
+		for _, o := range t.slots {
+			if o != nil {
+				d.drop(o)
+			}
+		}
+	}
+	d.firmware = firmware{tables: newTables(d.logEntries()), offered: d.capabilities(), chosen: d.capabilities()}
+	d.Books.LentPages = 0
+}
+
+// Read and Write swap bytes, since the registers are big-endian.
+func (d *device) Read(_ int, offset uint32, _ int) uint64 {
+	var value uint32
+	d.Do(func() {
+		switch offset {
+		case firmwareVersion:
+			value = 35<<16 | 16
+		case interfaceRevision:
+			value = 5 << 16
+		case commandQueueLow:
+			value = uint32(d.commandQueue) | logSlots<<4 | logSlotBytes
+		case healthCounter:
+			d.heartbeat++
+			value = d.heartbeat
+		}
+	})
+	return uint64(bits.ReverseBytes32(value))
+}
+
+func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
+	first, second := bits.ReverseBytes32(uint32(value)), bits.ReverseBytes32(uint32(value>>32))
+	d.Do(func() {
+		switch uar, register := offset/pageBytes, offset%pageBytes; {
+		case offset == commandQueueHigh:
+			d.commandQueue = uint64(first) << 32
+		case offset == commandQueueLow:
+			d.commandQueue = d.commandQueue>>32<<32 | uint64(first&^(pageBytes-1))
+		case offset == commandDoorbell:
+			for slots := first; slots != 0; slots &= slots - 1 {
+				d.runSlot(bits.TrailingZeros32(slots))
+			}
+		case uar < firstUAR:
+		case register == armEQ, register == updateEQ:
+			if q, ok := lookup[*eq](d, wire.DeviceObject_EQ, first>>24); ok {
+				q.update(first&counterMask, register == armEQ)
+			}
+		case register == armCQ:
+			if q, ok := lookup[*cq](d, wire.DeviceObject_CQ, second&counterMask); ok {
+				const solicitedOnly = 1 << 24
+				q.arm(first&counterMask, first&solicitedOnly != 0)
+			}
+		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
+			if q, ok := lookup[*qp](d, wire.DeviceObject_QP, second>>8); ok {
+				q.ring(uar)
+			}
+		}
+	})
+}

@@ -1,0 +1,104 @@
+package connectx
+
+import (
+	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// What the contexts of EQs and CQs share.
+var (
+	eventPlacement            = placement{logPages: field{0xc3, 5}, offset: field{0x54, 6}}
+	eventLogEntries, eventUAR = field{0x63, 5}, field{0x68, 24}
+)
+
+var eqVector, eqEvents = field{0xb4, 12}, wideField{0x2c0 - 8*contextOffset}
+
+// An eventType is that of an EQE.
+type eventType uint32
+
+const (
+	completionEvent eventType = 0x00
+	commandEvent    eventType = 0x0a
+	pageEvent       eventType = 0x0b
+)
+
+var eventTypes = map[wire.EventType]eventType{
+	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10, wire.EventType_QP_ACCESS_ERR: 0x11,
+	wire.EventType_QP_LAST_WQE_REACHED: 0x13, wire.EventType_SRQ_LIMIT_REACHED: 0x14,
+}
+
+// The fields of an EQE, by its type.
+var (
+	eventKind                      = field{0x08, 8}
+	eventSlots, eventPages         = field{0x100, 32}, field{0x120, 32}
+	eventFailedCQ, eventCQSyndrome = field{0x100, 32}, field{0x158, 8}
+	eventObject                    = field{0x1c0, 32}
+)
+
+type eq struct {
+	object
+	ring
+	vector int
+	// events has a bit for each type that it takes, but for completions.
+	events             uint64
+	produced, consumed uint32
+	armed              bool
+}
+
+func (d *device) createEQ(c call) (err error) {
+	context := c.in[contextOffset:]
+	q, refs := &eq{vector: int(eqVector.get(context)), events: eqEvents.get(context)}, &references{device: d}
+	if refer[*object](refs, kindUAR, eventUAR.get(context)); refs.err != nil {
+		return refs.err
+	}
+	if eventLogEntries.get(context) > logMaxEQEs || q.vector >= vectors {
+		return badParameter
+	}
+	if q.ring, err = d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6); err != nil {
+		return err
+	}
+	return d.add(c, kindEQ, q, refs.held...)
+}
+
+func (d *device) eqFor(kind eventType) *eq {
+	for _, r := range d.tables[kindEQ].slots {
+		if q, ok := r.(*eq); ok && !q.abandoned && q.events>>kind&1 != 0 {
+			return q
+		}
+	}
+	return nil
+}
+
+// raise drops an event that no EQ has asked for.
+func (d *device) raise(kind eventType, fields values) {
+	if q := d.eqFor(kind); q != nil {
+		q.post(kind, fields)
+	}
+}
+
+func (q *eq) post(kind eventType, fields values) {
+	if q.abandoned {
+		return
+	}
+	if (q.produced-q.consumed)&counterMask >= q.entries() {
+		q.Books.Violate("an EQ is not drained, and overflows", fmt.Sprintf("EQ %d, with %d entries", q.number(), q.entries()))
+		return
+	}
+	fields[eventKind] = uint32(kind)
+	q.note("an EQ", q.publish(q.produced, fields.writeTo(make([]byte, eventBytes))))
+	q.produced++
+	q.interrupt()
+}
+
+func (q *eq) update(consumed uint32, arm bool) {
+	q.consumed, q.armed = consumed, q.armed || arm
+	q.interrupt()
+}
+
+func (q *eq) interrupt() {
+	if q.armed && q.produced&counterMask != q.consumed {
+		q.armed = false
+		q.bus.Interrupt(q.vector)
+	}
+}

@@ -1,0 +1,177 @@
+package connectx
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/sim"
+)
+
+const qpOffset, qpContextBytes = 24, 232
+
+// The fields that a QP keeps from its creation. Each later command has 0 for the credit mode.
+var (
+	qpService, qpCreditMode       = field{0x08, 8}, field{0x16, 2}
+	qpSigned, qpUAR, qpUserIndex  = field{0x20, 1}, field{0x68, 24}, field{0x88, 24}
+	qpLogReceives, qpLogSegments  = field{0x49, 4}, field{0x4d, 3}
+	qpHasNoSends, qpLogSendBlocks = field{0x50, 1}, field{0x51, 4}
+	qpSendCQ, qpRecvCQ, qpXRCD    = field{0x3e8, 24}, field{0x4e8, 24}, field{0x4c8, 24}
+	qpReceivesFrom, qpSRQ         = field{0x565, 3}, field{0x568, 24}
+	qpRecords                     = wideField{0x500}
+	qpPlacement                   = placement{logPages: field{0xa3, 5}, offset: field{0x494, 6}}
+)
+
+// Where a QP's receives are.
+const ownQueue, sharedQueue = 0, 1
+
+const xrcService, gsiService = 0x3, 0x8
+
+// services gives the transport of each kind of QP. The one for UMR requests needs no peer, as UD does not.
+var services = map[uint32]wire.QpType{
+	0x0: wire.QpType_RC, 0x1: wire.QpType_UC, 0x2: wire.QpType_UD, xrcService: wire.QpType_XRC_SEND, gsiService: wire.QpType_UD, 0xc: wire.QpType_UD,
+}
+
+// flushInterval is how often a QP in ERR looks for new receives, since posting one rings no doorbell.
+const flushInterval = time.Millisecond
+
+type qp struct {
+	object
+	*device
+	onNIC    *nic.QP
+	context  []byte
+	sends    sendQueue
+	receives receiveQueue
+	flusher  sim.Alarm
+}
+
+func (d *device) createQP(c call) error {
+	q := &qp{device: d, context: slices.Clone(c.in[qpOffset:][:qpContextBytes])}
+	service, mode := qpService.get(q.context), qpCreditMode.get(q.context)
+	config, refs := q.connect()
+	switch {
+	case services[service] == wire.QpType_QP_TYPE_UNSET:
+		return unmodelled(fmt.Sprintf("for the service %#x", service))
+	case qpSigned.is(q.context):
+		return errSigned
+	case mode > 1:
+		return unmodelled(fmt.Sprint("with the credit mode ", mode))
+	case mode != 0 && (config.Type != wire.QpType_RC || !d.offers(capPacketCredits)):
+		// What firmware does is not public. We make the QP, so that the spec sees the driver's own answer.
+		d.Books.Violate("CREATE_QP asks for packet credits where they are not offered", fmt.Sprint("for ", config.Type))
+	}
+	if err := cmp.Or(refs.err, q.placeQueues(c.in[full:])); err != nil {
+		return err
+	}
+	if err := d.add(c, kindQP, q, refs.held...); err != nil {
+		return err
+	}
+	config.Number, q.view.PacketCredits = q.number(), mode != 0
+	q.onNIC, q.flusher = d.NIC.CreateQP(config), sim.Alarm{Clock: d.Clock, Ring: q.flushLater}
+	if service == gsiService {
+		d.gsi = q
+	}
+	return nil
+}
+
+// connect finds the objects that the context names. The PD is the first of them.
+func (q *qp) connect() (nic.QPConfig, *references) {
+	refs := &references{device: q.device}
+	refer[*object](refs, kindPD, qpPD.get(q.context))
+	config := nic.QPConfig{
+		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
+		NewCredits: func() nic.Credits { return nic.NewCredits(q.view.GetPacketCredits()) }, OnError: q.watchReceives,
+	}
+	sendCQ, recvCQ := refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
+	if refs.err != nil {
+		return config, refs
+	}
+	config.SendCQ, config.RecvCQ = &sendCQ.onNIC, &recvCQ.onNIC
+	switch xrc := config.Type == wire.QpType_XRC_SEND; {
+	case xrc && qpHasNoSends.is(q.context):
+		domain := refer[*object](refs, kindXRCD, qpXRCD.get(q.context))
+		config.Type, config.FindSRQ = wire.QpType_XRC_RECV, func(number uint32) *nic.SRQ {
+			if s, ok := lookup[*srq](q.device, kindSRQ, number); ok && s.domain == domain {
+				return &s.onNIC
+			}
+			return nil
+		}
+	case !xrc && qpReceivesFrom.get(q.context) == sharedQueue:
+		if s := refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
+			config.SRQ = &s.onNIC
+		}
+	}
+	return config, refs
+}
+
+// placeQueues finds the receives at the start of the pages, and the sends after them.
+func (q *qp) placeQueues(list []byte) error {
+	var used uint64
+	place := func(w *workQueue, name string, record uint64, logEntries, logStride uint32) (err error) {
+		w.ring, err = q.newRing(qpPlacement, q.context, list, used, logEntries, logStride)
+		w.name, w.record, used = name, qpRecords.get(q.context)+record, used+w.bytes()
+		return cmp.Or(err, q.reach(w.record, 4))
+	}
+	if qpReceivesFrom.get(q.context) == ownQueue {
+		if err := place(&q.receives.workQueue, "a receive queue", 0, qpLogReceives.get(q.context), logSegmentBytes+qpLogSegments.get(q.context)); err != nil {
+			return err
+		}
+	}
+	if q.sends.qp = q; qpHasNoSends.is(q.context) {
+		return nil
+	}
+	return place(&q.sends.workQueue, "a send queue", 4, qpLogSendBlocks.get(q.context), logBlockBytes)
+}
+
+func (q *qp) unplug() {
+	if q.onNIC.Destroy(); q.gsi == q {
+		q.gsi = nil
+	}
+}
+
+func (q *qp) ring(uar uint32) {
+	if own := qpUAR.get(q.context); uar != own {
+		q.Books.Violate("a send doorbell is rung on the wrong UAR", fmt.Sprintf("on %d, and QP %d has %d", uar, q.number(), own))
+		return
+	}
+	q.onNIC.Ring()
+}
+
+func (q *qp) watchReceives() {
+	if q.receives.device != nil {
+		q.flusher.Set(flushInterval)
+	}
+}
+
+func (q *qp) flushLater() {
+	if q.onNIC.State() == wire.QpState_ERR {
+		q.onNIC.Ring()
+		q.watchReceives()
+	}
+}
+
+func (q *qp) Raise(event wire.EventType) { q.raise(eventTypes[event], values{eventObject: q.number()}) }
+
+// managementQP is what others call the QP of the general services, whatever its number is.
+const managementQP = 1
+
+// route gives the NIC's number for a destination. That of another port is one that no QP has.
+func (d *device) route(destination, number uint32) uint32 {
+	switch {
+	case destination != lid:
+		return 0
+	case number == managementQP && d.gsi != nil:
+		return d.gsi.number()
+	}
+	return number
+}
+
+func (d *device) numberOnWire(number uint32) uint32 {
+	if d.gsi != nil && number == d.gsi.number() {
+		return managementQP
+	}
+	return number
+}

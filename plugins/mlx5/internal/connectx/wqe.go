@@ -1,0 +1,142 @@
+package connectx
+
+import (
+	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+)
+
+// A send request fills whole blocks, and starts with a control segment.
+const logBlockBytes, blockBytes = 6, 1 << 6
+
+var (
+	controlCounter, controlOpcode     = field{0x08, 16}, field{0x18, 8}
+	controlQP, controlSegments        = field{0x20, 24}, field{0x3a, 6}
+	controlFenced                     = field{0x58, 1}
+	controlSignaled, controlSolicited = field{0x5c, 1}, field{0x5e, 1}
+	controlImmediate                  = field{0x60, 32}
+
+	datagramQKey, datagramIsLong = field{0x00, 32}, field{0x40, 1}
+	datagramQP, datagramLID      = field{0x48, 24}, field{0x70, 16}
+	xrcTarget                    = field{0x08, 24}
+	remoteAddress, remoteKey     = wideField{0x00}, field{0x40, 32}
+	atomicOperand, atomicCompare = wideField{0x00}, wideField{0x40}
+	dataIsInline, inlineLength   = field{0x00, 1}, field{0x01, 31}
+)
+
+const nopOpcode, umrOpcode = 0x00, 0x25
+
+var opcodes = map[uint32]wire.Opcode{
+	0x08: wire.Opcode_RDMA_WRITE, 0x09: wire.Opcode_RDMA_WRITE_WITH_IMM, 0x0a: wire.Opcode_SEND, 0x0b: wire.Opcode_SEND_WITH_IMM,
+	0x10: wire.Opcode_RDMA_READ, 0x11: wire.Opcode_ATOMIC_CMP_AND_SWP, 0x12: wire.Opcode_ATOMIC_FETCH_AND_ADD,
+}
+
+type sendQueue struct {
+	workQueue
+	qp *qp
+}
+
+// Pop turns a request that cannot be decoded into one that fails in its turn.
+func (s *sendQueue) Pop() nic.Send {
+	counter, waiting := s.taken, s.Len()
+	wqe := s.take(uint32(counter))
+	size := int(controlSegments.get(wqe)) * segmentBytes
+	for len(wqe) < min(size, waiting*blockBytes) {
+		wqe = append(wqe, s.take(uint32(s.taken))...)
+	}
+	send := nic.Send{
+		ID:       ticket{opcode: uint8(controlOpcode.get(wqe)), counter: counter}.id(),
+		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe), Immediate: controlImmediate.get(wqe),
+	}
+	var err error
+	switch {
+	case size == 0 || size > len(wqe):
+		err = malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
+	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.number():
+		err = malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.number(), controlCounter.get(wqe), controlQP.get(wqe)))
+	default:
+		err = s.qp.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
+	}
+	if s.note("a send request", err) {
+		send.Perform = func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
+	}
+	return send
+}
+
+// segments gives zeros once a request has run out, and keeps that error.
+type segments struct {
+	rest []byte
+	err  error
+}
+
+func (s *segments) next(bytes int) (taken []byte) {
+	if bytes > len(s.rest) {
+		s.rest, s.err = nil, malformed("it ends inside a segment that its opcode needs")
+		return make([]byte, bytes)
+	}
+	taken, s.rest = s.rest[:bytes], s.rest[bytes:]
+	return taken
+}
+
+func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
+	var carriesData bool
+	switch send.Opcode, carriesData = opcodes[opcode]; {
+	case opcode == nopOpcode:
+		send.Perform = func() wire.Status { return wire.Status_SUCCESS }
+		return nil
+	case opcode == umrOpcode:
+		key, all := send.Immediate, body.rest
+		send.Perform = func() wire.Status { return q.performUMR(key, all) }
+		body.next(umrControlBytes + mkeyContextBytes)
+		return body.err
+	case !carriesData:
+		return unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
+	case q.onNIC.Type == wire.QpType_UC:
+		return unmodelled("on a UC QP")
+	case q.onNIC.Type == wire.QpType_UD:
+		q.decodeDatagram(send, body)
+	default:
+		q.decodeConnected(send, body)
+	}
+	if len(body.rest) == 0 || !dataIsInline.is(body.rest) {
+		send.Local = scatterList(body.rest)
+		return body.err
+	}
+	data, length := body.rest[4:], int(inlineLength.get(body.rest))
+	if length > len(data) {
+		return malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
+	}
+	send.Inline = data[:length]
+	return body.err
+}
+
+func (q *qp) decodeDatagram(send *nic.Send, body *segments) {
+	const useOwnQKey = 1 << 31
+	address := body.next(segmentBytes)
+	if datagramIsLong.is(address) {
+		body.next(2 * segmentBytes)
+	}
+	send.DestinationQP = q.route(datagramLID.get(address), datagramQP.get(address))
+	if send.QKey = datagramQKey.get(address); send.QKey&useOwnQKey != 0 {
+		send.QKey = qpQKey.get(q.context)
+	}
+}
+
+func (q *qp) decodeConnected(send *nic.Send, body *segments) {
+	if q.onNIC.Type == wire.QpType_XRC_SEND {
+		send.SRQ = xrcTarget.get(body.next(segmentBytes))
+	}
+	if send.Opcode == wire.Opcode_SEND || send.Opcode == wire.Opcode_SEND_WITH_IMM {
+		return
+	}
+	remote := body.next(segmentBytes)
+	send.Remote = nic.Entry{Address: remoteAddress.get(remote), Key: remoteKey.get(remote)}
+	switch send.Opcode {
+	case wire.Opcode_ATOMIC_CMP_AND_SWP:
+		operands := body.next(segmentBytes)
+		send.Swap, send.CompareOrAdd = atomicOperand.get(operands), atomicCompare.get(operands)
+	case wire.Opcode_ATOMIC_FETCH_AND_ADD:
+		send.CompareOrAdd = atomicOperand.get(body.next(segmentBytes))
+	}
+}
