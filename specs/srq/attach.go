@@ -1,6 +1,8 @@
 package srq
 
 import (
+	"math"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -31,6 +33,11 @@ var attachedQPs = harness.Rule{
 
 		traffic.OverEach("ignores a max_recv_wr above the device's", harness.ByDriver, func(transport wire.QpType) {
 			ignores("create with an oversized max_recv_wr", transport, lab.Device().GetMaxQpWr()+1, 1)
+		})
+
+		// max_qp_wr may be the limit of the send queue, and that of the receive queue higher.
+		It("ignores a max_recv_wr that no queue could have", harness.ByDriver, func() {
+			ignores("create with the largest max_recv_wr", rc, math.MaxInt32, 1)
 		})
 
 		It("ignores a max_recv_sge above the device's", harness.ByDriver, func() {

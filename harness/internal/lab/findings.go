@@ -72,7 +72,8 @@ func (f *findings) noteViolations(state *wire.DeviceState) {
 func deviceCensus(state *wire.DeviceState) *agentpb.Census {
 	counts := map[string]int64{"pages lent to the device": int64(state.GetLentPages())}
 	for _, object := range state.GetObjects() {
-		if !object.GetSpare() {
+		// A driver may make each vector's EQ at its first use, and keep it.
+		if !object.GetSpare() && object.GetKind() != wire.DeviceObject_EQ {
 			counts[strings.ToLower(object.GetKind().String())+" in the device"]++
 		}
 	}

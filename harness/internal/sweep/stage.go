@@ -104,6 +104,8 @@ func (s *stage) createQP() wire.Verb {
 	}
 	if s.hasSRQ {
 		create.Srq = s.theSRQ()
+	} else if s.transport == wire.QpType_XRC_SEND {
+		create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 0, 0
 	}
 	return create
 }

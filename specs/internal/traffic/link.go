@@ -22,7 +22,7 @@ func (h Host) QPRequest(transport wire.QpType, cq, srq wire.Handle) *wire.Create
 		Pd: h.PD, Type: transport, SendCq: cq, RecvCq: cq, Srq: srq,
 		Cap: &wire.QpCap{MaxSendWr: QueueDepth, MaxSendSge: 1},
 	}
-	if srq == 0 {
+	if srq == 0 && transport != wire.QpType_XRC_SEND {
 		create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 1, 1
 	}
 	return create

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -96,10 +95,11 @@ func (d *device) queryCapabilities(c call) error {
 	return err
 }
 
+// setCapabilities takes the one choice that the driver reads back. Those of atomics are as it asks for them anyway.
 func (d *device) setCapabilities(c call) error {
 	kind, err := d.capabilityKind(c)
-	if err == nil {
-		d.chosen[kind] = slices.Clone(c.in[bare:][:capabilityBytes])
+	if err == nil && kind == generalCapabilities {
+		capLogMaxQP.set(d.chosen[kind], min(capLogMaxQP.get(c.in[bare:]), capLogMaxQP.get(d.offered[kind])))
 	}
 	return err
 }

@@ -35,7 +35,6 @@ type transition struct {
 }
 
 var (
-	// The QP for UMR requests gets its PD only here.
 	resetToInit = transition{wire.QpState_RESET, wire.QpState_INIT, []field{qpPD, qpPKey, qpPort, qpQKey, qpReadable, qpWritable, qpAtomics}}
 	initToRTR   = transition{wire.QpState_INIT, wire.QpState_RTR, slices.Concat(qpPath, []field{qpMTU, qpPeer, qpRecvPSN, qpRNRTimer, qpLogReadsIn})}
 	rtrToRTS    = transition{wire.QpState_RTR, wire.QpState_RTS, []field{qpSendPSN, qpTimeout, qpRetries, qpRNRRetries, qpLogReadsOut}}
@@ -90,7 +89,8 @@ func (q *qp) move(t transition, c call) error {
 		return badParameter
 	}
 	q.context, q.onNIC.PD = context, pd.number()
-	q.hold(append([]*object{pd}, q.holds[1:]...)...)
+	others := slices.DeleteFunc(slices.Clone(q.holds), func(held *object) bool { return held.view.GetKind() == kindPD })
+	q.hold(append(others, pd)...)
 	return nil
 }
 

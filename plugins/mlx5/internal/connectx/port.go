@@ -60,15 +60,20 @@ func (*device) queryPKey(c call) error {
 	return nil
 }
 
-// answerMAD says of the vendor's extended port information that the port has none.
+// answerMAD knows the two that the driver sends as it loads. The port has no counters.
 func (*device) answerMAD(c call) error {
-	const extendedPortInfo, response, unsupportedAttribute = 0xff90, 0x81, 0x0c
+	const classPortInfo, extendedPortInfo, response, unsupportedAttribute = 0x0001, 0xff90, 0x81, 0x0c
 	method, outcome, attribute := field{0x18, 8}, field{0x20, 16}, field{0x80, 16}
-	if id := attribute.get(c.in[bare:]); id != extendedPortInfo {
+	answer := values{method: response}
+	switch id := attribute.get(c.in[bare:]); id {
+	case classPortInfo: // No optional capability is set.
+	case extendedPortInfo:
+		answer[outcome] = unsupportedAttribute
+	default:
 		return unmodelled(fmt.Sprintf("for the attribute %#x", id))
 	}
 	copy(c.out[bare:], c.in[bare:])
-	values{method: response, outcome: unsupportedAttribute}.writeTo(c.out[bare:])
+	answer.writeTo(c.out[bare:])
 	return nil
 }
 

@@ -28,11 +28,12 @@ var (
 // Where a QP's receives are.
 const ownQueue, sharedQueue = 0, 1
 
-const xrcService, gsiService = 0x3, 0x8
+const gsiService, umrService = 0x8, 0xc
 
-// services gives the transport of each kind of QP. The one for UMR requests needs no peer, as UD does not.
+// services gives the transport of each kind of QP. QP0, QP1 and the one for UMR requests work as UD does.
 var services = map[uint32]wire.QpType{
-	0x0: wire.QpType_RC, 0x1: wire.QpType_UC, 0x2: wire.QpType_UD, xrcService: wire.QpType_XRC_SEND, gsiService: wire.QpType_UD, 0xc: wire.QpType_UD,
+	0x0: wire.QpType_RC, 0x1: wire.QpType_UC, 0x2: wire.QpType_UD, 0x3: wire.QpType_XRC_SEND,
+	0x7: wire.QpType_UD, gsiService: wire.QpType_UD, umrService: wire.QpType_UD,
 }
 
 // flushInterval is how often a QP in ERR looks for new receives, since posting one rings no doorbell.
@@ -77,10 +78,13 @@ func (d *device) createQP(c call) error {
 	return nil
 }
 
-// connect finds the objects that the context names. The PD is the first of them.
+// connect finds the objects that the context names.
 func (q *qp) connect() (nic.QPConfig, *references) {
 	refs := &references{device: q.device}
-	refer[*object](refs, kindPD, qpPD.get(q.context))
+	// The QP for UMR requests gets its PD only on its way to INIT.
+	if qpService.get(q.context) != umrService {
+		refer[*object](refs, kindPD, qpPD.get(q.context))
+	}
 	config := nic.QPConfig{
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(q.view.GetPacketCredits()) }, OnError: q.watchReceives,
