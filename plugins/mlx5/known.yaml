@@ -17,3 +17,16 @@ deviations:
     observed: EINVAL
     function: set_rq_size
     reason: It checks max_recv_wr before it looks whether the QP has a receive queue.
+
+findings:
+  - title: WARNING in uverbs_destroy_ufile_hw
+    point: command DEALLOC_XRCD
+    function: ib_uverbs_dealloc_xrcd
+    reason: After a failure it gives back a reference that it never dropped, so the XRC domain can never be closed.
+
+  - title: create_cq fails with EINVAL, after a failure in malloc during open
+    function: mlx5_set_singleton_nc_uar
+    reason: &no-uar The provider opens a context although it got no UAR, and that context can create no CQ.
+  - title: create_cq fails with EINVAL, after a failure in ALLOC_UAR during open
+    function: mlx5_set_singleton_nc_uar
+    reason: *no-uar

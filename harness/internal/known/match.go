@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/hashicorp/go-version"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
 // Join returns the entries of both lists.
@@ -42,12 +44,18 @@ func (l List) Deviation(rule, check, observed string) (Cause, bool) {
 	return Cause{}, false
 }
 
-// Finding finds the entry for a title.
-func (l List) Finding(title string) (Cause, bool) {
-	for _, f := range l.Findings {
-		if f.Title == title {
-			return f.Cause, true
-		}
+// Finding finds an entry for the title, provided that each point behind the finding has one.
+func (l List) Finding(finding report.Finding) (cause Cause, isKnown bool) {
+	causes := finding.Causes
+	if len(causes) == 0 {
+		causes = []report.Cause{{}}
 	}
-	return Cause{}, false
+	for _, behind := range causes {
+		i := slices.IndexFunc(l.Findings, func(f Finding) bool { return f.Title == finding.Title && (f.Point == "" || f.Point == behind.Point) })
+		if i < 0 {
+			return Cause{}, false
+		}
+		cause = l.Findings[i].Cause
+	}
+	return cause, true
 }

@@ -123,6 +123,6 @@ func (s *subject) knownFor(stack report.Stack) known.List {
 func (s *subject) markKnown(r *report.Report) {
 	list := s.knownFor(r.Stack)
 	for i, finding := range r.Findings {
-		_, r.Findings[i].Known = list.Finding(finding.Title)
+		_, r.Findings[i].Known = list.Finding(finding)
 	}
 }

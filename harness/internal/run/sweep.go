@@ -132,7 +132,7 @@ func (r *Runner) judgeVerb(s *subject, tally *sweep.Tally, list known.List, roun
 	var excuses []string
 	for _, finding := range tally.Findings {
 		result.Findings = append(result.Findings, finding.Title)
-		if cause, isKnown := list.Finding(finding.Title); !isKnown || r.Strict {
+		if cause, isKnown := list.Finding(finding.Finding); !isKnown || r.Strict {
 			fail(report.Fail, finding.Explain(), finding.Evidence)
 		} else if !slices.Contains(excuses, cause.Explain()) {
 			excuses = append(excuses, cause.Explain())

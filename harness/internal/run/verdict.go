@@ -32,7 +32,7 @@ func (e evidence) judge() (report.Verdict, string) {
 	}
 	var excuses []string
 	for _, finding := range e.inspection.Findings {
-		cause, isKnown := e.known.Finding(finding.Title)
+		cause, isKnown := e.known.Finding(finding)
 		if !isKnown {
 			return report.Fail, finding.Explain()
 		}

@@ -40,16 +40,21 @@ func qpCreates() []Verb {
 			return c
 		}
 		wrs, sges := s.lab.Device().GetMaxQpWr()+1, s.lab.Device().GetMaxSge()+1
+		// A limit holds for both queues of each kind of QP, so some may rightly have a few times more.
+		const far = 64
 		c.misuses = []misuse{
-			{"max_send_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = wrs }, true},
-			// max_sge is the smaller of the limits for sends and receives, so either may be granted.
+			{"max_send_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = wrs }, false},
+			{"max_send_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = far * wrs }, true},
 			{"max_send_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendSge = sges }, false},
 		}
 		if !s.hasSRQ {
 			c.misuses = append(c.misuses,
-				misuse{"max_recv_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = wrs }, true},
+				misuse{"max_recv_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = wrs }, false},
+				misuse{"max_recv_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = far * wrs }, true},
 				misuse{"max_recv_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvSge = sges }, false},
-				misuse{"both max_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendSge, op.GetCreateQp().Cap.MaxRecvSge = sges, sges }, true})
+				misuse{"both max_sge far past the limit", func(op *wire.Op) {
+					op.GetCreateQp().Cap.MaxSendSge, op.GetCreateQp().Cap.MaxRecvSge = far*sges, far*sges
+				}, true})
 		}
 		return c
 	})

@@ -44,6 +44,7 @@ var (
 	capLogMaxMessage, capCQEVersion     = field{0x1c3, 5}, field{0x1fc, 4}
 	capLogPageBytes, capLogDoorbellSize = field{0x258, 8}, field{0x26b, 5}
 	capAtomics, capResizeCQ             = field{0x21e, 1}, field{0x221, 1}
+	capClockMHz, capClockKHz            = field{0x4c0, 32}, field{0x4e0, 32}
 	capPacketCredits                    = field{0x232, 1}
 	capXRC, capUD, capRC                = field{0x23c, 1}, field{0x23d, 1}, field{0x23f, 1}
 
@@ -62,6 +63,8 @@ func (d *device) capabilities() map[uint16][]byte {
 			capLogMaxQPDepth: logMaxDepth, capLogMaxSRQDepth: logMaxDepth, capLogMaxCQEs: logMaxCQEs, capLogMaxEQEs: logMaxEQEs,
 			capLogMaxPageList: 16, capLogReadsOut: logMaxReads, capLogReadsIn: logMaxReads, capLogMaxMessage: 30,
 			capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1, capLogPageBytes: logPageBytes,
+			// The clock counts nanoseconds.
+			capClockMHz: 1e3, capClockKHz: 1e6,
 			// A virtual port is asked by commands, and needs no subnet management agent.
 			capPorts: 1, capVirtualPort: 1,
 			// There is no BlueFlame, but with a size of 0 the kernel misaligns its doorbells.
@@ -113,8 +116,9 @@ func (*device) queryISSI(c call) error {
 }
 
 func (*device) queryAdapter(c call) error {
-	const boardID = contextOffset + 240
-	field{0x80 + 0xc8, 24}.set(c.out, guid>>40)
+	// Programs know the vendor by this IEEE number.
+	const boardID, mellanox = contextOffset + 240, 0x0002c9
+	field{0x80 + 0xc8, 24}.set(c.out, mellanox)
 	copy(c.out[boardID:], "rdmacheck")
 	return nil
 }

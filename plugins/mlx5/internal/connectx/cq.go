@@ -17,6 +17,7 @@ var (
 	cqeUserIndex, cqeImmediate = field{0x108, 24}, field{0x120, 32}
 	cqeLength, cqeSyndrome     = field{0x160, 32}, field{0x1b8, 8}
 	cqeRequestOpcode, cqeQP    = field{0x1c0, 8}, field{0x1c8, 24}
+	cqeTimeHigh, cqeTimeLow    = field{0x180, 32}, field{0x1a0, 32}
 	cqeRequestCounter, cqeKind = field{0x1e0, 16}, field{0x1f8, 4}
 )
 
@@ -130,7 +131,11 @@ func (q *cq) Push(completion nic.Completion) bool {
 	fields := values{
 		cqeKind: kindOf(completion), cqeUserIndex: t.userIndex, cqeRequestOpcode: uint32(t.opcode), cqeRequestCounter: uint32(t.counter),
 		cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
-		cqeSyndrome: syndromes[completion.GetStatus()],
+	}
+	if syndrome, failed := syndromes[completion.GetStatus()]; failed {
+		fields[cqeSyndrome] = syndrome
+	} else {
+		fields[cqeTimeHigh], fields[cqeTimeLow] = uint32(q.Clock.Now()>>32), uint32(q.Clock.Now())
 	}
 	if source := completion.GetSourceQpNumber(); source != 0 {
 		fields[cqeSourceLID], fields[cqeSourceQP] = lid, q.numberOnWire(source)

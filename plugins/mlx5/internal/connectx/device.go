@@ -33,6 +33,8 @@ const (
 	commandQueueHigh  = 0x10
 	commandQueueLow   = 0x14
 	commandDoorbell   = 0x18
+	clockHigh         = 0x1000
+	clockLow          = 0x1004
 	healthCounter     = 0x1010
 )
 
@@ -55,7 +57,7 @@ type device struct {
 
 // firmware is all that the driver sets up between ENABLE_HCA and DISABLE_HCA.
 type firmware struct {
-	// capabilities has a block of each kind: what the device offers, and what the driver has chosen.
+	// These have a block of capabilities of each kind.
 	offered, chosen map[uint16][]byte
 	tables          map[softdevice.Kind]*table
 	pages           pages
@@ -102,6 +104,10 @@ func (d *device) Read(_ int, offset uint32, _ int) uint64 {
 			value = 5 << 16
 		case commandQueueLow:
 			value = uint32(d.commandQueue) | logSlots<<4 | logSlotBytes
+		case clockHigh:
+			value = uint32(d.Clock.Now() >> 32)
+		case clockLow:
+			value = uint32(d.Clock.Now())
 		case healthCounter:
 			d.heartbeat++
 			value = d.heartbeat
