@@ -155,3 +155,42 @@ func TestTransitionsOutOfTurnAreRefused(t *testing.T) {
 	g.Expect(moves(wire.QpState_RTR)).To(BeFalse(), "with no path")
 	g.Expect(e.qp.State()).To(Equal(wire.QpState_INIT))
 }
+
+func TestALocalRequestRunsInItsTurnAndHoldsBackLaterOnes(t *testing.T) {
+	g, r := NewWithT(t), newRig(rigConfig{transport: wire.QpType_RC, credits: messageCredits})
+	sender, target := r.ends[0], r.allocate(2*rigMTU)
+	write := Send{Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Inline: make([]byte, target.Length), Remote: target}
+	write.Inline[rigMTU+1] = 42
+	local := Send{Signaled: true, Perform: func() wire.Status {
+		g.Expect(sender.completions).To(HaveLen(1))
+		r.nic.Deregister(rigKey)
+		return wire.Status_SUCCESS
+	}}
+	sender.post(write, local, write, local)
+	r.idle()
+	g.Expect(r.bytes(target)).To(Equal(write.Inline))
+	g.Expect(sender.statuses()).To(Equal([]wire.Status{wire.Status_SUCCESS, wire.Status_SUCCESS, wire.Status_REM_ACCESS_ERR, wire.Status_WR_FLUSH_ERR}))
+}
+
+func TestAFencedRequestSendsWhatTheReadBeforeItBrought(t *testing.T) {
+	for fenced, arrives := range map[bool]byte{true: 42, false: 0} {
+		r := newRig(rigConfig{transport: wire.QpType_RC, credits: messageCredits})
+		first, middle, last := r.allocate(1), r.allocate(1), r.allocate(1)
+		r.bytes(first)[0] = 42
+		r.ends[0].post(Send{Opcode: wire.Opcode_RDMA_READ, Local: []Entry{middle}, Remote: first},
+			Send{Opcode: wire.Opcode_RDMA_WRITE, Local: []Entry{middle}, Remote: last, Fenced: fenced})
+		r.idle()
+		NewWithT(t).Expect(r.bytes(last)).To(Equal([]byte{arrives}))
+	}
+}
+
+func TestOnlyASolicitedReceiveNotifiesACQThatIsArmedForThose(t *testing.T) {
+	r := newRig(rigConfig{transport: wire.QpType_RC, credits: messageCredits})
+	receiver := r.ends[1]
+	receiver.receives, receiver.cq.Armed, receiver.cq.OnlyUrgent = make(sliceQueue[Recv], 2), true, true
+	for notified, solicited := range []bool{false, true} {
+		r.ends[0].post(Send{Opcode: wire.Opcode_SEND, Solicited: solicited})
+		r.idle()
+		NewWithT(t).Expect(receiver.notified).To(Equal(notified))
+	}
+}

@@ -75,3 +75,20 @@ func TestAnAlarmRingsOnceAtItsLastSetting(t *testing.T) {
 		NewWithT(t).Expect(rings).To(Equal(test.rings), name)
 	}
 }
+
+func TestAPacedClockKeepsSpacingAndNeitherRunsFarAheadNorForEver(t *testing.T) {
+	g, clock := NewWithT(t), NewPaced()
+	var times []time.Duration
+	for _, delay := range []time.Duration{time.Hour, 7, 5} {
+		clock.After(delay, func() { times = append(times, clock.Now()) })
+	}
+	wait, again := clock.CatchUp()
+	g.Expect(times).To(Equal([]time.Duration{5, 7}))
+	g.Expect(again && wait > time.Minute).To(BeTrue())
+
+	var spin func()
+	spin = func() { clock.After(0, spin) }
+	spin()
+	wait, again = clock.CatchUp()
+	g.Expect(again && wait == 0).To(BeTrue())
+}

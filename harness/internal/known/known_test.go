@@ -6,6 +6,8 @@ import (
 	"unicode/utf16"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
 const sample = `# A comment.
@@ -100,4 +102,16 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnEntryWithAPointExcusesNoOtherCause(t *testing.T) {
+	g := NewWithT(t)
+	list, err := Parse("list", []byte("version: 1\nfindings:\n  - {title: T, point: command A, function: f, reason: r}\n"))
+	g.Expect(err).NotTo(HaveOccurred())
+	isKnown := func(causes ...report.Cause) bool {
+		_, known := list.Finding(report.Finding{Title: "T", Causes: causes})
+		return known
+	}
+	listed, other := report.Cause{Point: "command A"}, report.Cause{Point: "command B"}
+	g.Expect([]bool{isKnown(listed), isKnown(listed, other), isKnown()}).To(Equal([]bool{true, false, false}))
 }
