@@ -21,12 +21,12 @@ build: setup ## Build rdmacheck, its agent and the plugins into bin/
 	CGO_ENABLED=0 go build -ldflags=-s -o bin/ ./cmd/rdmacheck ./harness/cmd/rdmacheck-agent
 	$(foreach name,$(PLUGINS),CGO_ENABLED=1 go build -ldflags=-s -o bin/rdmacheck-plugin-$(name) ./plugins/$(name) &&) true
 
-run: build ## Run every spec on each plugin's model, and on rxe in a guest; ARGS adds flags
+run: build ## Run every spec on each plugin's model, and on rxe and mlx5 in guests; ARGS adds flags
 	bin/rdmacheck run --target model,vm $(ARGS)
 
 # The last test is apart so that its table is printed when it passes.
 test: ## Run the tests that need no kernel build, those that boot guests too
-	@scripts/setup tshark
+	@scripts/setup tshark ibverbs-utils perftest
 	go test -count=1 -timeout 40m -skip '^TestEachDefect' ./...
 	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 

@@ -12,7 +12,7 @@ func sweepCommand() *cobra.Command {
 	var names []string
 	command := &cobra.Command{
 		Use:   "sweep",
-		Short: "Fail each allocation and user copy of each verb in turn",
+		Short: "Fail each allocation, user copy and device command of each verb in turn",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			verbs, err := run.ChooseVerbs(names)

@@ -32,7 +32,7 @@ func TestBadUsageExits2AndNamesTheChoices(t *testing.T) {
 		"run --defect credit-counted-twice --plugin hns": {`unknown defect "credit-counted-twice" for hns`},
 		"run --defect srq-limit-event-lost --target vm":  {"--defect goes with --target model"},
 		"exec --target model true":                       {"exec needs --target vm"},
-		"exec --plugin mlx5 true":                        {"mlx5 has no device"},
+		"exec --plugin hns true":                         {"hns has no device"},
 		"run --suite dcb":                                {`unknown suite "dcb"`, "srq, srqpool"},
 		"run --rule SRQ-99":                              {`unknown rule "SRQ-99"`, "SRQ-25, POOL-1"},
 		"run --require wings":                            {`unknown feature "wings"`, "srq-resize"},

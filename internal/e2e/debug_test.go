@@ -54,6 +54,13 @@ func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
 		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
 }
 
+func TestDebugSweepOfMlx5FindsOnlyWhatIsKnown(t *testing.T) {
+	t.Parallel()
+	sweep := onMlx5(t, "sweep").exits(0)
+	sweep.Expect(sweep.report().Sweep).To(ContainElement(And(HaveField("Verb", "create-srq/basic"),
+		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command"))))))
+}
+
 func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {
 	t.Parallel()
 	run := inGuest(t, "--kernel", "debug").exits(0)

@@ -138,6 +138,7 @@ type report struct {
 	RDMACore    string   `json:"rdma_core"`
 	Defect      string   `json:"defect"`
 	Monitors    []string `json:"monitors"`
+	Unmodelled  []string `json:"unmodelled"`
 	Interrupted bool     `json:"interrupted"`
 	Errors      []string `json:"errors"`
 	StaleKnown  []string `json:"stale_known"`
@@ -177,6 +178,7 @@ type result struct {
 	Rule      string                                 `json:"rule"`
 	Name      string                                 `json:"name"`
 	Fault     string                                 `json:"fault"`
+	DecidedBy string                                 `json:"decided_by"`
 	Verdict   string                                 `json:"verdict"`
 	Reason    string                                 `json:"reason"`
 	Findings  []string                               `json:"findings"`

@@ -21,7 +21,7 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 				kinds[kind] += points
 			}
 		}
-		sweep.Expect(kinds).To(And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy")))
+		sweep.Expect(kinds).To(And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"), HaveKey("command")))
 	}
 	sweep.Expect(sweep.reportIn("hns").Sweep).To(ContainElement(HaveField("Verb", "create-qp/dca")))
 }
@@ -66,5 +66,5 @@ func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
 
 func TestASweepRefusesAKernelWithoutFaultInjection(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "sweep", "--target", "vm", "--kernel", "stock").exits(2).says("--kernel stock: it has no fault injection")
+	rdmacheck(t, "sweep", "--plugin", "rxe", "--target", "vm", "--kernel", "stock").exits(2).says("--kernel stock: the kernel has no fault injection")
 }

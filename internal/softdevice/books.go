@@ -34,7 +34,7 @@ type Device struct {
 	refusal  *wire.Refusal
 	refused  int
 	commands log[*wire.Command]
-	flights  log[*wire.Flight]
+	flights  flightLog
 }
 
 type objectKey struct {
@@ -53,7 +53,7 @@ type table struct {
 // New returns a device with no objects, which watches and impairs the link.
 func New(link *nic.Link, capabilities []string) *Device {
 	d := &Device{Capabilities: capabilities, link: link, objects: map[objectKey]*wire.DeviceObject{}}
-	link.Record = func(flight *wire.Flight) { d.flights.add(flight, weightOf(flight)) }
+	link.Record = func(flight *wire.Flight) { d.flights.add(flight) }
 	return d
 }
 
@@ -81,7 +81,7 @@ func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) b
 
 // Admit logs a command, and marks it if it is to be refused. It says how late to answer.
 func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
-	d.commands.add(command, recordBytes)
+	d.commands.add(command)
 	r := d.refusal
 	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind || cmp.Or(r.Name, command.Name) != command.Name {
 		return 0

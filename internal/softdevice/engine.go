@@ -5,6 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/sim"
@@ -19,17 +22,17 @@ type Engine struct {
 	// Settings are for the front to apply when the driver next starts the device.
 	Settings *wire.DeviceSettings
 
-	features []string
-	mutex    sync.Mutex
-	timer    *time.Timer
+	fixed, switchable []string
+	mutex             sync.Mutex
+	timer             *time.Timer
 }
 
-// NewEngine returns an idle engine for a device that has these features.
-func NewEngine(mtu uint32, features ...string) *Engine {
-	e := &Engine{Clock: sim.NewPaced(), features: features}
+// NewEngine returns an idle engine for a device with these features, some of which it can hide.
+func NewEngine(mtu uint32, fixed, switchable []string) *Engine {
+	e := &Engine{Clock: sim.NewPaced(), fixed: fixed, switchable: switchable}
 	link := &nic.Link{Clock: e.Clock}
 	e.NIC = nic.New(nic.Config{Clock: e.Clock, Transmit: link.Send, MTU: mtu})
-	link.Deliver, e.Books = e.NIC.Deliver, New(link, features)
+	link.Deliver, e.Books = e.NIC.Deliver, New(link, slices.Concat(fixed, switchable))
 	e.Books.canDelay = true
 	return e
 }
@@ -58,10 +61,13 @@ func (e *Engine) WithDevice(use func(*Device)) error {
 
 // Reconfigure keeps the objects, since a real driver has some of its own.
 func (e *Engine) Reconfigure(settings *wire.DeviceSettings) error {
+	isOff := func(feature string) bool { return slices.Contains(settings.GetWithout(), feature) }
+	if i := slices.IndexFunc(e.fixed, isOff); i >= 0 {
+		return status.Errorf(codes.Unimplemented, "this device cannot switch %s off", e.fixed[i])
+	}
 	return e.WithDevice(func(d *Device) {
-		e.Settings = settings
-		d.Capabilities = slices.DeleteFunc(slices.Clone(e.features), func(feature string) bool { return slices.Contains(settings.GetWithout(), feature) })
-		d.commands, d.flights = log[*wire.Command]{}, log[*wire.Flight]{}
+		e.Settings, d.Capabilities = settings, slices.DeleteFunc(slices.Concat(e.fixed, e.switchable), isOff)
+		d.commands, d.flights = log[*wire.Command]{}, flightLog{}
 		d.Refuse(nil)
 		d.Impair(nil)
 	})

@@ -1,29 +1,54 @@
 package softdevice
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"google.golang.org/protobuf/proto"
 
-const (
-	// logBytes bounds each log: 32 MiB of traffic, or a quarter of a million commands.
-	logBytes = 32 << 20
-	// recordBytes is what a command, or a packet without its payload, counts for.
-	recordBytes = 128
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-func weightOf(flight *wire.Flight) int { return recordBytes + int(flight.GetPayloadBytes()) }
+const (
+	logRecords = 1 << 18
+	// logPayloadBytes is apart from that, since a stalled QP repeats tens of MiB in a real second.
+	logPayloadBytes = 8 << 20
+)
 
 // A log keeps its newest records.
 type log[T any] struct {
 	records   []T
-	weights   []int
-	bytes     int
 	forgotten uint64
 }
 
-func (l *log[T]) add(record T, weight int) {
-	l.records, l.weights, l.bytes = append(l.records, record), append(l.weights, weight), l.bytes+weight
-	for l.bytes > logBytes {
+func (l *log[T]) add(record T) {
+	if l.records = append(l.records, record); len(l.records) > logRecords {
 		clear(l.records[:1])
-		l.records, l.weights, l.bytes = l.records[1:], l.weights[1:], l.bytes-l.weights[0]
+		l.records = l.records[1:]
 		l.forgotten++
 	}
+}
+
+// A flightLog keeps the payloads of its newest packets only.
+type flightLog struct {
+	log[*wire.Flight]
+	whole        []*wire.Flight
+	payloadBytes int
+}
+
+func (l *flightLog) add(flight *wire.Flight) {
+	if l.log.add(flight); flight.GetPayloadBytes() == 0 {
+		return
+	}
+	l.whole, l.payloadBytes = append(l.whole, flight), l.payloadBytes+int(flight.GetPayloadBytes())
+	for ; l.payloadBytes > logPayloadBytes || len(l.whole) > logRecords; l.whole = l.whole[1:] {
+		oldest := l.whole[0]
+		oldest.Packet, l.payloadBytes = headerOf(oldest.GetPacket()), l.payloadBytes-int(oldest.GetPayloadBytes())
+	}
+}
+
+// headerOf copies all but the payload. The packet keeps that, since it may still be on its way.
+func headerOf(packet *wire.Packet) *wire.Packet {
+	payload := packet.GetPayload()
+	packet.Payload = nil
+	header := proto.CloneOf(packet)
+	packet.Payload = payload
+	return header
 }

@@ -105,10 +105,11 @@ func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
 		if qps := request.GetSourceQps(); len(qps) > 0 && !slices.Contains(qps, flight.GetPacket().GetSourceQp()) {
 			continue
 		}
-		if request.GetCaptureBytes() == 0 {
-			flight = proto.CloneOf(flight)
+		// What a packet's headers count for in a capture.
+		const headerBytes = 128
+		if flight = proto.CloneOf(flight); request.GetCaptureBytes() == 0 {
 			flight.Packet.Payload = nil
-		} else if room -= weightOf(flight); room < 0 {
+		} else if room -= headerBytes + int(flight.GetPayloadBytes()); room < 0 || len(flight.GetPacket().GetPayload()) < int(flight.GetPayloadBytes()) {
 			packets.Forgotten++
 			continue
 		}

@@ -47,15 +47,20 @@ func TestARefusalFailsOneMatchingCommandAndIsNoViolation(t *testing.T) {
 	g.Expect(d.State()).To(And(HaveField("Objects", BeEmpty()), HaveField("Violations", BeEmpty())))
 }
 
-func TestThePacketLogIsBoundedAndSaysWhatItLeftOut(t *testing.T) {
+func TestThePacketLogDropsPayloadsFirstAndSaysWhatItLeftOut(t *testing.T) {
 	const sent, each = 40, 1 << 20
 	g, d := NewWithT(t), newDevice()
 	for psn := range uint32(sent) {
-		d.link.Send(&wire.Packet{Psn: psn, Payload: make([]byte, each-recordBytes)})
+		d.link.Send(&wire.Packet{Psn: psn, Payload: make([]byte, each)})
 	}
-	g.Expect(d.packets(&wire.PacketsRequest{})).To(And(
-		HaveField("Forgotten", BeEquivalentTo(sent-logBytes/each)), HaveField("Flights", HaveEach(HaveField("Packet.Payload", BeEmpty())))))
-	captured := d.packets(&wire.PacketsRequest{CaptureBytes: 2 * each})
-	g.Expect(captured.GetForgotten()).To(BeEquivalentTo(sent - 2))
-	g.Expect(captured.GetFlights()[1].GetPacket()).To(And(HaveField("Psn", BeEquivalentTo(sent-1)), HaveField("Payload", HaveLen(each-recordBytes))))
+	g.Expect(d.packets(&wire.PacketsRequest{}).GetFlights()).To(And(HaveLen(sent), HaveEach(HaveField("Packet.Payload", BeEmpty()))))
+	for room, whole := range map[uint32]int{3 * each: 2, 2 * sent * each: logPayloadBytes / each} {
+		captured := d.packets(&wire.PacketsRequest{CaptureBytes: room})
+		g.Expect(captured.GetForgotten()).To(BeEquivalentTo(sent - whole))
+		g.Expect(captured.GetFlights()[whole-1].GetPacket()).To(And(HaveField("Psn", BeEquivalentTo(sent-1)), HaveField("Payload", HaveLen(each))))
+	}
+	for range logRecords {
+		d.link.Record(&wire.Flight{})
+	}
+	g.Expect(d.packets(&wire.PacketsRequest{SourceQps: []uint32{1}}).GetForgotten()).To(BeEquivalentTo(sent))
 }

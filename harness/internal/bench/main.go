@@ -1,7 +1,7 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
 // Usage: bench BIN [PART...], from the root of the checkout, where BIN is the folder of
-// the binaries. The parts are guest, model, sweep and edit.
+// the binaries. The parts are emulated, guest, model, sweep and edit.
 package main
 
 import (
@@ -40,6 +40,9 @@ func measure(bin string, chosen []string) error {
 	defer os.RemoveAll(scratch)
 	s := subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}
 	parts := map[string]func() error{
+		"emulated": func() error {
+			return measureEmulated(ctx, subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"}, s, scratch)
+		},
 		"guest": func() error { return measureGuest(ctx, s, scratch) },
 		"model": func() error {
 			return errors.Join(measureModelSpeed(ctx, scratch), measureModelScale(ctx, bin+"/rdmacheck-plugin-hns"))

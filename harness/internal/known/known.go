@@ -37,8 +37,8 @@ type Deviation struct {
 // A Finding excuses one title.
 type Finding struct {
 	Title string `yaml:"title"`
-	// Point, if set, keeps the entry to what a sweep finds by failing that point.
-	Point string `yaml:"point"`
+	// After, if set, keeps the entry to what a sweep finds after a failure of this origin.
+	After string `yaml:"after"`
 	Cause `yaml:",inline"`
 }
 
@@ -76,7 +76,7 @@ func Load(path string) (List, error) {
 }
 
 const keys = `the keys are version, deviations and findings;
-a deviation has rule, check and observed, and a finding has title and may have point;
+a deviation has rule, check and observed, and a finding has title and may have after;
 both have function and reason, and may have kernel and rdma_core`
 
 type topLevel struct {

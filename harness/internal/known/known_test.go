@@ -104,14 +104,14 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func TestAnEntryWithAPointExcusesNoOtherCause(t *testing.T) {
+func TestAnEntryWithAnOriginExcusesNoOtherCause(t *testing.T) {
 	g := NewWithT(t)
-	list, err := Parse("list", []byte("version: 1\nfindings:\n  - {title: T, point: command A, function: f, reason: r}\n"))
+	list, err := Parse("list", []byte("version: 1\nfindings:\n  - {title: T, after: A, function: f, reason: r}\n"))
 	g.Expect(err).NotTo(HaveOccurred())
 	isKnown := func(causes ...report.Cause) bool {
 		_, known := list.Finding(report.Finding{Title: "T", Causes: causes})
 		return known
 	}
-	listed, other := report.Cause{Point: "command A"}, report.Cause{Point: "command B"}
+	listed, other := report.Cause{Origin: "A"}, report.Cause{Origin: "B"}
 	g.Expect([]bool{isKnown(listed), isKnown(listed, other), isKnown()}).To(Equal([]bool{true, false, false}))
 }

@@ -31,7 +31,9 @@ type Swept struct {
 type Cause struct {
 	Verb string `json:"verb"`
 	// Point names what was failed, or the bad argument, or is "none".
-	Point    string   `json:"point"`
+	Point string `json:"point"`
+	// Origin is the function or the command that met the failure.
+	Origin   string   `json:"origin,omitempty"`
 	Stack    []string `json:"stack,omitempty"`
 	FirstUse bool     `json:"first_use,omitempty"`
 }

@@ -56,7 +56,7 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 		swept := report.New(*r.Seed, r.Strict)
 		for round := 0; round < r.rounds() && len(swept.Errors) == 0 && ctx.Err() == nil; round++ {
 			switch err := r.sweepSubject(swept, s, verbs, r.roundNumber(round)); {
-			case errors.Is(err, sweep.ErrNoInjection):
+			case errors.Is(err, sweep.ErrNoInjection) && len(r.subjects) == 1:
 				return Usagef("--kernel %s: %w", r.KernelName(), err)
 			case err != nil && ctx.Err() == nil:
 				swept.Errors = append(swept.Errors, err.Error())

@@ -97,8 +97,10 @@ func (s *Session) Start(without []string) {
 	if len(without) > 0 {
 		settings = &wire.DeviceSettings{Without: without}
 	}
-	s.BreakOn(s.Lab.Begin(s.Rand.Uint64(), settings))
-	s.begun = true
+	// A driver may crash as it is reloaded for these settings, which Inspect must see.
+	err := s.Lab.Begin(s.Rand.Uint64(), settings)
+	s.begun = status.Code(err) != codes.Unimplemented
+	s.BreakOn(err)
 }
 
 // Need ends the spec unless the device advertises the features.

@@ -16,7 +16,7 @@ import (
 )
 
 // ErrNoInjection is for a kernel that cannot be swept, on a device that cannot either.
-var ErrNoInjection = errors.New("it has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
+var ErrNoInjection = errors.New("the kernel has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
 
 // A Sweep runs on one lab.
 type Sweep struct {

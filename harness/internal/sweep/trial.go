@@ -220,8 +220,8 @@ func (o *outcome) blame(finding *report.Finding) {
 	case o.misuse != "":
 		cause.Point, circumstance = o.misuse, "after bad arguments to "+o.verb.Family()
 	case o.point != nil:
-		cause.Point, cause.Stack = points.Name(o.point), o.point.GetStack()
-		circumstance = fmt.Sprintf("after a failure in %s during %s", points.Origin(o.point), o.verb.Family())
+		cause.Point, cause.Origin, cause.Stack = points.Name(o.point), points.Origin(o.point), o.point.GetStack()
+		circumstance = fmt.Sprintf("after a failure in %s during %s", cause.Origin, o.verb.Family())
 	}
 	cause.FirstUse = o.fresh
 	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {

@@ -1,5 +1,5 @@
 // Command hazards is rdmacheck with specs that break the lab, each followed by one
-// that shows whether the run has recovered. It needs the saboteur plugin.
+// that shows whether the run has recovered. Most need the saboteur plugin.
 package main
 
 import (
@@ -81,6 +81,26 @@ func extensions(lab *harness.Lab) {
 	Expect(slept.GetEndNs() - slept.GetStartNs()).To(BeNumerically(">=", lab.Quiet()))
 }
 
+// slowFirmware has the device answer one command late.
+func slowFirmware(lab *harness.Lab) {
+	endpoint, delay := lab.Open(), 10*lab.Quiet()
+	lab.SoftDevice().Refusing(&wire.Refusal{Name: "QUERY_RMP", DelayNs: int64(delay)}, func() {
+		queried := endpoint.Must(createSRQ(endpoint), &wire.QuerySrq{}).Result()
+		Expect(queried.GetEndNs() - queried.GetStartNs()).To(BeNumerically(">", delay*9/10))
+	})
+}
+
+// unreliableSend needs what the software NIC lacks.
+func unreliableSend(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_UC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+	endpoint.MustAll(lab.Path(wire.QpType_UC).Connect(qp, qp)...)
+	endpoint.Must(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: wire.Opcode_SEND, Signaled: true}}})
+	polled := endpoint.Must(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}).Result()
+	Expect(polled.GetCompletions().GetEntries()).To(HaveExactElements(HaveField("Status", wire.Status_SUCCESS)))
+}
+
 // dud is a fault that never fires.
 type dud struct{}
 
@@ -113,6 +133,8 @@ func main() {
 				endpoint := lab.Open()
 				endpoint.Try(endpoint.Context, &wire.QueryDca{})
 			}),
+			rule("SLOW", slowFirmware),
+			rule("UNMODELLED", unreliableSend),
 			rule("FUTURE", fromTheFuture),
 			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
 			rule("BUGGY-SPEC", func(*harness.Lab) { panic("a bug in the spec") }),

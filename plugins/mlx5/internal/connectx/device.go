@@ -68,7 +68,8 @@ type firmware struct {
 
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
-	d := &device{Engine: softdevice.NewEngine(mtu, wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureSRQ, wire.FeatureXRC), bus: bus}
+	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
+	d := &device{Engine: softdevice.NewEngine(mtu, []string{wire.FeatureSRQ}, switchable), bus: bus}
 	d.restart()
 	return d, softdevice.NewService(d)
 }

@@ -21,6 +21,7 @@ func FuzzCommand(f *testing.F) {
 			f.Add(uint16(opcode), shape, []byte{0, 11, 1, 0, 28, 0x3f}, uint16(1024))
 		}
 	}
+	f.Add(uint16(0x705), uint8(4), []byte{0, 32, 0x3f}, uint16(bare)) // Pages of 2^75 bytes.
 	f.Fuzz(func(t *testing.T, opcode uint16, shape uint8, changes []byte, outBytes uint16) {
 		r := newRig(t)
 		xrc := withContext(contextOffset, values{xrcPD: r.pd, xrcCQ: r.cq, xrcDomain: r.must("ALLOC_XRCD", nil), xrcLogSegments: 1}, r.srqRing)

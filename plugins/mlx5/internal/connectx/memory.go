@@ -70,6 +70,9 @@ type placement struct {
 // newRing checks all of a ring that starts so many bytes into the pages of a list.
 func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (ring, error) {
 	logBytes := logPageBytes + p.logPages.get(context)
+	if logBytes >= 64 {
+		return ring{}, malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
+	}
 	r := ring{buffer{d, addresses(list), logBytes, uint64(p.offset.get(context))<<(logBytes-6) + after}, logEntries, logStride}
 	return r, r.each(0, r.bytes(), func(address, _, part uint64) error { return d.reach(address, part) })
 }
