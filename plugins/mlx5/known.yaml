@@ -20,7 +20,7 @@ deviations:
 
 findings:
   - title: WARNING in uverbs_destroy_ufile_hw
-    after: DEALLOC_XRCD
+    after: DEALLOC_XRCD during close-xrcd
     function: ib_uverbs_dealloc_xrcd
     reason: After a failure it gives back a reference that it never dropped, so the XRC domain can never be closed.
 

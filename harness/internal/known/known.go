@@ -37,7 +37,7 @@ type Deviation struct {
 // A Finding excuses one title.
 type Finding struct {
 	Title string `yaml:"title"`
-	// After, if set, keeps the entry to what a sweep finds after a failure of this origin.
+	// After, if set, keeps the entry to a sweep's points that have this very text for theirs.
 	After string `yaml:"after"`
 	Cause `yaml:",inline"`
 }

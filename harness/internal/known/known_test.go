@@ -104,7 +104,7 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func TestAnEntryWithAnOriginExcusesNoOtherCause(t *testing.T) {
+func TestAnEntryForOneErrorPathExcusesNoOther(t *testing.T) {
 	g := NewWithT(t)
 	list, err := Parse("list", []byte("version: 1\nfindings:\n  - {title: T, after: A, function: f, reason: r}\n"))
 	g.Expect(err).NotTo(HaveOccurred())
@@ -112,6 +112,6 @@ func TestAnEntryWithAnOriginExcusesNoOtherCause(t *testing.T) {
 		_, known := list.Finding(report.Finding{Title: "T", Causes: causes})
 		return known
 	}
-	listed, other := report.Cause{Origin: "A"}, report.Cause{Origin: "B"}
+	listed, other := report.Cause{After: "A"}, report.Cause{After: "B"}
 	g.Expect([]bool{isKnown(listed), isKnown(listed, other), isKnown()}).To(Equal([]bool{true, false, false}))
 }

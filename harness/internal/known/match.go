@@ -51,7 +51,7 @@ func (l List) Finding(finding report.Finding) (cause Cause, isKnown bool) {
 		causes = []report.Cause{{}}
 	}
 	for _, behind := range causes {
-		i := slices.IndexFunc(l.Findings, func(f Finding) bool { return f.Title == finding.Title && (f.After == "" || f.After == behind.Origin) })
+		i := slices.IndexFunc(l.Findings, func(f Finding) bool { return f.Title == finding.Title && (f.After == "" || f.After == behind.After) })
 		if i < 0 {
 			return Cause{}, false
 		}

@@ -30,6 +30,13 @@ func NamesFunction(finding report.Finding) bool {
 	return finding.Kind == KernelFinding || strings.HasPrefix(finding.Title, hangIn)
 }
 
+const inDevice = " in the device"
+
+// IsLeakInDevice reports whether a finding is of an object that the driver has left in the device.
+func IsLeakInDevice(finding report.Finding) bool {
+	return finding.Kind == LeakFinding && strings.HasSuffix(finding.Title, inDevice)
+}
+
 // findings gathers what monitors saw since the last Inspect.
 type findings []report.Finding
 
@@ -74,7 +81,7 @@ func deviceCensus(state *wire.DeviceState) *agentpb.Census {
 	for _, object := range state.GetObjects() {
 		// A driver may make each vector's EQ at its first use, and keep it.
 		if !object.GetSpare() && object.GetKind() != wire.DeviceObject_EQ {
-			counts[strings.ToLower(object.GetKind().String())+" in the device"]++
+			counts[strings.ToLower(object.GetKind().String())+inDevice]++
 		}
 	}
 	for _, table := range state.GetTables() {

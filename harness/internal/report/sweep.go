@@ -32,8 +32,8 @@ type Cause struct {
 	Verb string `json:"verb"`
 	// Point names what was failed, or the bad argument, or is "none".
 	Point string `json:"point"`
-	// Origin is the function or the command that met the failure.
-	Origin   string   `json:"origin,omitempty"`
+	// After names the error path in words that another build keeps, such as "malloc during open".
+	After    string   `json:"after,omitempty"`
 	Stack    []string `json:"stack,omitempty"`
 	FirstUse bool     `json:"first_use,omitempty"`
 }

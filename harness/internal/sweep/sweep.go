@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -32,6 +33,8 @@ type Sweep struct {
 
 	// belowLibrary has the shortages that this lab can cause there.
 	belowLibrary []func(successes uint32) *wire.Shortage
+	// fatal has the points at which the kernel has reported a bug, by the family of the verb.
+	fatal map[[2]string]bool
 	// trials are keyed by the number of their inspection.
 	trials map[int]pastTrial
 }
@@ -64,7 +67,7 @@ func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, er
 	if !s.Lab.FailsInKernel() {
 		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
 	}
-	s.trials = map[int]pastTrial{}
+	s.trials, s.fatal = map[int]pastTrial{}, map[[2]string]bool{}
 	for _, verb := range verbs {
 		tally := newTally(verb)
 		tallies = append(tallies, tally)
@@ -157,11 +160,19 @@ func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32)
 		if !wanted || tally.halted || err != nil {
 			continue
 		}
+		// Each variant would pay a reboot for the same report.
+		if s.fatal[[2]string{tally.Verb.Family(), at.stack}] {
+			tally.aims[at] = maxAims
+			continue
+		}
 		aimed = true
 		tally.aims[at]++
 		err = s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
 			if o.point != nil {
 				tally.count(route, index, o)
+			}
+			if slices.ContainsFunc(o.findings, lab.NamesFunction) {
+				s.fatal[[2]string{tally.Verb.Family(), points.Key(o.point)}] = true
 			}
 		})
 	}

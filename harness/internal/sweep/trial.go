@@ -51,7 +51,9 @@ type outcome struct {
 	misuses []string
 	// excused says that we made a destroy fail, of which only a bug in the kernel is a finding.
 	excused bool
-	heap    int32
+	// closes says that the call is a context's close, which has nobody to tell of a failure.
+	closes bool
+	heap   int32
 
 	findings   []report.Finding
 	inspection lab.Inspection
@@ -90,6 +92,7 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 func (o *outcome) play(s *stage) {
 	c := o.verb.prepare(s)
 	destroys := c.op.GetDestroy() != nil || c.op.GetPoolDestroy() != nil
+	o.closes = destroys && c.op.GetHandle() == s.context
 	o.changes = c.op.GetModifyQp() != nil || c.op.GetModifySrq() != nil || c.op.GetResizeCq() != nil
 	o.mayHide = destroys || c.op.GetModifySrq() != nil || c.op.GetAllocPd() != nil || c.op.GetCreateCq() != nil ||
 		c.op.GetResizeCq() != nil || c.op.GetOpenXrcd() != nil || s.isXRC()
@@ -184,6 +187,10 @@ func (o *outcome) tearDown(s *stage) lab.Leftovers {
 // conclude keeps the findings that are causes, and drops their consequences.
 func (o *outcome) conclude(s *stage) {
 	seen := o.inspection.Findings
+	if o.closes && o.point != nil {
+		// That failure may have kept a last command from the device, which is as if we had refused it.
+		seen = slices.DeleteFunc(slices.Clone(seen), lab.IsLeakInDevice)
+	}
 	ofKind := func(kinds ...string) []report.Finding {
 		return slices.DeleteFunc(slices.Clone(seen), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })
 	}
@@ -220,8 +227,8 @@ func (o *outcome) blame(finding *report.Finding) {
 	case o.misuse != "":
 		cause.Point, circumstance = o.misuse, "after bad arguments to "+o.verb.Family()
 	case o.point != nil:
-		cause.Point, cause.Origin, cause.Stack = points.Name(o.point), points.Origin(o.point), o.point.GetStack()
-		circumstance = fmt.Sprintf("after a failure in %s during %s", cause.Origin, o.verb.Family())
+		cause.Point, cause.After, cause.Stack = points.Name(o.point), points.Origin(o.point)+" during "+o.verb.Family(), o.point.GetStack()
+		circumstance = "after a failure in " + cause.After
 	}
 	cause.FirstUse = o.fresh
 	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {
