@@ -3,7 +3,6 @@ package sdk
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/qemuproxy"
 	"github.com/rdmacheck/rdmacheck/harness/pci"
@@ -21,7 +20,7 @@ type emulator struct {
 
 func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
 	reply := &wire.PlugReply{}
-	signal := qemuproxy.Interrupts(os.NewFile(uintptr(request.GetQtestDescriptor()), "qtest"))
+	signal := qemuproxy.Interrupts(int(request.GetQtestDescriptor()))
 	function, err := pci.NewFunction(e.Layout, signal, func(bus pci.Bus) pci.Device {
 		device, service := e.New(bus)
 		if reply.HasDeviceService = service != nil; reply.HasDeviceService {

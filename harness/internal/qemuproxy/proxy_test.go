@@ -1,7 +1,10 @@
 package qemuproxy
 
 import (
+	"bufio"
 	"bytes"
+	"fmt"
+	"os"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -67,6 +70,23 @@ func TestAnotherProtocolIsAnError(t *testing.T) {
 		g := NewWithT(t)
 		_, _, err := converse(g, input)
 		g.Expect(err).To(MatchError(ContainSubstring(says)))
+	}
+}
+
+func TestInterruptsNeverWaitForQEMUAndAllArrive(t *testing.T) {
+	g := NewWithT(t)
+	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	g.Expect(err).NotTo(HaveOccurred())
+	signal, qemu := Interrupts(sockets[0]), os.NewFile(uintptr(sockets[1]), "qemu")
+	defer qemu.Close()
+	const sent = 2000
+	for data := range uint32(sent) {
+		signal(0xfee0_0000, data)
+	}
+	lines := bufio.NewReader(qemu)
+	for data := range sent {
+		g.Expect(lines.ReadString('\n')).To(Equal(fmt.Sprintf("writel 0xfee00000 %#x\n", data)))
+		g.Expect(qemu.WriteString("OK\n")).To(Equal(3))
 	}
 }
 

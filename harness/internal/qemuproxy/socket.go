@@ -34,7 +34,7 @@ func (s *socket) Read(data []byte) (int, error) {
 	return n, err
 }
 
-// send never finds the socket full, since QEMU waits for each reply.
+// send is for a socket that has room, and so cannot be interrupted.
 func (s *socket) send(message []byte) error {
 	_, err := unix.SendmsgN(s.descriptor, message, nil, nil, unix.MSG_NOSIGNAL)
 	return err
