@@ -48,6 +48,12 @@ func TestRealMlx5ConformsUnderTheFaults(t *testing.T) {
 	run.Expect(run.report().Faults).To(And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 100)))))
 }
 
+func TestMemoryPressureHasTheDeviceRefuseCreates(t *testing.T) {
+	t.Parallel()
+	run := command(t, bin+"/hazards", "run", "--plugin", "mlx5", "--target", "vm", "--fault", "memory-pressure", "--rule", "SHOW-OPS", "--seed", "1").exits(1)
+	run.Expect(hazardOf(run, "SHOW-OPS", "fail").Failure.Ops).To(ContainElement(MatchRegexp(`create_srq.* short of command:.* -> EIO`)))
+}
+
 func TestOutsideProgramsRunOnTheEmulatedDevice(t *testing.T) {
 	t.Parallel()
 	script, err := filepath.Abs("testdata/outside-programs.sh")

@@ -14,7 +14,6 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
@@ -63,7 +62,7 @@ func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
 }
 
 // Reload gives the error number if a module stays in use.
-func (a *agent) Reload(ctx context.Context, _ *emptypb.Empty) (*agentpb.Outcome, error) {
+func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*agentpb.Outcome, error) {
 	if linkType := a.driver.GetLinkType(); linkType != "" {
 		if err := netlink.RdmaLinkDel(linkType + "0"); err != nil {
 			return nil, fmt.Errorf("delete the RDMA link: %w", err)
@@ -71,8 +70,11 @@ func (a *agent) Reload(ctx context.Context, _ *emptypb.Empty) (*agentpb.Outcome,
 	}
 	a.tracker.Close()
 	a.driverCode = codeRange{}
-	outcome := &agentpb.Outcome{}
-	for _, module := range slices.Backward(a.driver.GetModules()) {
+	outcome, modules := &agentpb.Outcome{}, a.driver.GetModules()
+	if request.GetOnlyLast() {
+		modules = modules[max(len(modules)-1, 0):]
+	}
+	for _, module := range slices.Backward(modules) {
 		// The last reference may go a moment after its owner.
 		settled, cancel := context.WithTimeout(ctx, 10*time.Second)
 		var err error

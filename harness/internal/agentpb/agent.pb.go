@@ -86,6 +86,51 @@ func (x *SetupRequest) GetParameters() map[string]string {
 	return nil
 }
 
+type ReloadRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The modules before the last one stay.
+	OnlyLast      bool `protobuf:"varint,1,opt,name=only_last,json=onlyLast,proto3" json:"only_last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadRequest) Reset() {
+	*x = ReloadRequest{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadRequest) ProtoMessage() {}
+
+func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
+func (*ReloadRequest) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReloadRequest) GetOnlyLast() bool {
+	if x != nil {
+		return x.OnlyLast
+	}
+	return false
+}
+
 type Machine struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Kernel string                 `protobuf:"bytes,1,opt,name=kernel,proto3" json:"kernel,omitempty"`
@@ -100,7 +145,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[1]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -112,7 +157,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[1]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -125,7 +170,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{1}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Machine) GetKernel() string {
@@ -176,7 +221,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[2]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -188,7 +233,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[2]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -201,7 +246,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{2}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Command) GetArgv() []string {
@@ -240,7 +285,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +297,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +310,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{3}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Input) GetInput() isInput_Input {
@@ -354,7 +399,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +411,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +424,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{4}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Output) GetOutput() isOutput_Output {
@@ -462,7 +507,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +519,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +532,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{5}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Process) GetPid() int32 {
@@ -507,7 +552,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +564,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +577,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{6}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -564,7 +609,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +621,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +634,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{7}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ObserveRequest) GetPids() []int32 {
@@ -635,7 +680,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +692,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +705,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{8}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Observation) GetCensus() *Census {
@@ -709,7 +754,7 @@ type StarveRequest struct {
 
 func (x *StarveRequest) Reset() {
 	*x = StarveRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +766,7 @@ func (x *StarveRequest) String() string {
 func (*StarveRequest) ProtoMessage() {}
 
 func (x *StarveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +779,7 @@ func (x *StarveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StarveRequest.ProtoReflect.Descriptor instead.
 func (*StarveRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *StarveRequest) GetOn() bool {
@@ -760,7 +805,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +817,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +830,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -807,7 +852,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +864,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +877,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -858,7 +903,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +915,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +928,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Survey) GetPoints() []*wire.Point {
@@ -906,7 +951,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +963,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +976,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Census) GetObjects() map[string]int64 {
@@ -965,7 +1010,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1022,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1035,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -1016,7 +1061,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1073,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1086,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1062,7 +1107,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1119,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1132,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Thread) GetState() string {
@@ -1113,7 +1158,7 @@ type SqueezeRequest struct {
 
 func (x *SqueezeRequest) Reset() {
 	*x = SqueezeRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1170,7 @@ func (x *SqueezeRequest) String() string {
 func (*SqueezeRequest) ProtoMessage() {}
 
 func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1183,7 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
 func (*SqueezeRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SqueezeRequest) GetOn() bool {
@@ -1158,7 +1203,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1215,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1228,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Parameter) GetName() string {
@@ -1209,7 +1254,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1266,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1279,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -1254,7 +1299,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1311,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1324,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1300,7 +1345,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1357,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1370,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1356,7 +1401,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1413,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1426,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1415,7 +1460,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1472,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1485,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -1467,7 +1512,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1524,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1537,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -1522,7 +1567,9 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"parameters\x1a=\n" +
 	"\x0fParametersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\",\n" +
+	"\rReloadRequest\x12\x1b\n" +
+	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\x84\x01\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
@@ -1619,10 +1666,10 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xcd\b\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xd5\b\n" +
 	"\x05Agent\x12@\n" +
-	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12:\n" +
-	"\x06Reload\x12\x16.google.protobuf.Empty\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
+	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
+	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
 	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12B\n" +
@@ -1652,88 +1699,89 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
-	(*Machine)(nil),              // 1: rdmacheck.agent.Machine
-	(*Command)(nil),              // 2: rdmacheck.agent.Command
-	(*Input)(nil),                // 3: rdmacheck.agent.Input
-	(*Output)(nil),               // 4: rdmacheck.agent.Output
-	(*Process)(nil),              // 5: rdmacheck.agent.Process
-	(*Exit)(nil),                 // 6: rdmacheck.agent.Exit
-	(*ObserveRequest)(nil),       // 7: rdmacheck.agent.ObserveRequest
-	(*Observation)(nil),          // 8: rdmacheck.agent.Observation
-	(*StarveRequest)(nil),        // 9: rdmacheck.agent.StarveRequest
-	(*MemoryScan)(nil),           // 10: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 11: rdmacheck.agent.Unreferenced
-	(*Survey)(nil),               // 12: rdmacheck.agent.Survey
-	(*Census)(nil),               // 13: rdmacheck.agent.Census
-	(*Usage)(nil),                // 14: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 15: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 16: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 17: rdmacheck.agent.SqueezeRequest
-	(*Parameter)(nil),            // 18: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 19: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 20: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 21: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 22: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 23: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 24: rdmacheck.agent.NvmetTransferred
-	nil,                          // 25: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 26: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 27: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 28: google.protobuf.Empty
-	(*wire.Point)(nil),           // 29: rdmacheck.v1.Point
+	(*ReloadRequest)(nil),        // 1: rdmacheck.agent.ReloadRequest
+	(*Machine)(nil),              // 2: rdmacheck.agent.Machine
+	(*Command)(nil),              // 3: rdmacheck.agent.Command
+	(*Input)(nil),                // 4: rdmacheck.agent.Input
+	(*Output)(nil),               // 5: rdmacheck.agent.Output
+	(*Process)(nil),              // 6: rdmacheck.agent.Process
+	(*Exit)(nil),                 // 7: rdmacheck.agent.Exit
+	(*ObserveRequest)(nil),       // 8: rdmacheck.agent.ObserveRequest
+	(*Observation)(nil),          // 9: rdmacheck.agent.Observation
+	(*StarveRequest)(nil),        // 10: rdmacheck.agent.StarveRequest
+	(*MemoryScan)(nil),           // 11: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 12: rdmacheck.agent.Unreferenced
+	(*Survey)(nil),               // 13: rdmacheck.agent.Survey
+	(*Census)(nil),               // 14: rdmacheck.agent.Census
+	(*Usage)(nil),                // 15: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 16: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 17: rdmacheck.agent.Thread
+	(*SqueezeRequest)(nil),       // 18: rdmacheck.agent.SqueezeRequest
+	(*Parameter)(nil),            // 19: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 20: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 21: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 22: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 23: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 24: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 25: rdmacheck.agent.NvmetTransferred
+	nil,                          // 26: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 27: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 28: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 29: google.protobuf.Empty
+	(*wire.Point)(nil),           // 30: rdmacheck.v1.Point
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
-	25, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
-	2,  // 1: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	28, // 2: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	28, // 3: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
-	5,  // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	6,  // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	13, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	13, // 7: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	29, // 8: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	11, // 9: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	29, // 10: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	26, // 11: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	27, // 12: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	16, // 13: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	18, // 14: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	14, // 15: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	26, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	3,  // 1: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	29, // 2: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	29, // 3: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	6,  // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	7,  // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	14, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	14, // 7: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	30, // 8: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	12, // 9: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	30, // 10: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	27, // 11: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	28, // 12: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	17, // 13: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	19, // 14: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	15, // 15: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
 	0,  // 16: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	28, // 17: rdmacheck.agent.Agent.Reload:input_type -> google.protobuf.Empty
-	3,  // 18: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	7,  // 19: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	5,  // 20: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	17, // 21: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	28, // 22: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	28, // 23: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	28, // 24: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	28, // 25: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	9,  // 26: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	20, // 27: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	21, // 28: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	23, // 29: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	18, // 30: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	28, // 31: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	1,  // 32: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	19, // 33: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	4,  // 34: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	8,  // 35: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	15, // 36: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	28, // 37: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	10, // 38: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	28, // 39: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	28, // 40: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	12, // 41: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	28, // 42: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	19, // 43: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	22, // 44: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	24, // 45: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	19, // 46: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	28, // 47: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	1,  // 17: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	4,  // 18: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	8,  // 19: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	6,  // 20: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	18, // 21: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	29, // 22: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	29, // 23: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	29, // 24: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	29, // 25: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	10, // 26: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	21, // 27: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	22, // 28: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	24, // 29: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	19, // 30: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	29, // 31: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	2,  // 32: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	20, // 33: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	5,  // 34: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	9,  // 35: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	16, // 36: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	29, // 37: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	11, // 38: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	29, // 39: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	29, // 40: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	13, // 41: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	29, // 42: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	20, // 43: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	23, // 44: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	25, // 45: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	20, // 46: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	29, // 47: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
 	32, // [32:48] is the sub-list for method output_type
 	16, // [16:32] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
@@ -1746,13 +1794,13 @@ func file_harness_internal_agentpb_agent_proto_init() {
 	if File_harness_internal_agentpb_agent_proto != nil {
 		return
 	}
-	file_harness_internal_agentpb_agent_proto_msgTypes[3].OneofWrappers = []any{
+	file_harness_internal_agentpb_agent_proto_msgTypes[4].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Stdin)(nil),
 		(*Input_CloseStdin)(nil),
 		(*Input_Kill)(nil),
 	}
-	file_harness_internal_agentpb_agent_proto_msgTypes[4].OneofWrappers = []any{
+	file_harness_internal_agentpb_agent_proto_msgTypes[5].OneofWrappers = []any{
 		(*Output_Started)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),
@@ -1764,7 +1812,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -47,7 +47,7 @@ type AgentClient interface {
 	// Setup loads the driver and returns when its device can carry traffic.
 	Setup(ctx context.Context, in *SetupRequest, opts ...grpc.CallOption) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
-	Reload(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Outcome, error)
+	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error)
@@ -90,7 +90,7 @@ func (c *agentClient) Setup(ctx context.Context, in *SetupRequest, opts ...grpc.
 	return out, nil
 }
 
-func (c *agentClient) Reload(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Outcome, error) {
+func (c *agentClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
 	err := c.cc.Invoke(ctx, Agent_Reload_FullMethodName, in, out, cOpts...)
@@ -250,7 +250,7 @@ type AgentServer interface {
 	// Setup loads the driver and returns when its device can carry traffic.
 	Setup(context.Context, *SetupRequest) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
-	Reload(context.Context, *emptypb.Empty) (*Outcome, error)
+	Reload(context.Context, *ReloadRequest) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(grpc.BidiStreamingServer[Input, Output]) error
@@ -286,7 +286,7 @@ type UnimplementedAgentServer struct{}
 func (UnimplementedAgentServer) Setup(context.Context, *SetupRequest) (*Machine, error) {
 	return nil, status.Error(codes.Unimplemented, "method Setup not implemented")
 }
-func (UnimplementedAgentServer) Reload(context.Context, *emptypb.Empty) (*Outcome, error) {
+func (UnimplementedAgentServer) Reload(context.Context, *ReloadRequest) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
 }
 func (UnimplementedAgentServer) Run(grpc.BidiStreamingServer[Input, Output]) error {
@@ -371,7 +371,7 @@ func _Agent_Setup_Handler(srv interface{}, ctx context.Context, dec func(interfa
 }
 
 func _Agent_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(emptypb.Empty)
+	in := new(ReloadRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -383,7 +383,7 @@ func _Agent_Reload_Handler(srv interface{}, ctx context.Context, dec func(interf
 		FullMethod: Agent_Reload_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).Reload(ctx, req.(*emptypb.Empty))
+		return srv.(AgentServer).Reload(ctx, req.(*ReloadRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }

@@ -60,11 +60,7 @@ func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
 		return nil
 	}
 	l.emulation.settings, l.emulation.stale = settings, false
-	// A driver that loads takes long runs of memory.
-	if err := l.Squeeze(false); err != nil {
-		return err
-	}
-	if err := l.Reload(); err != nil {
+	if err := l.restartDevice(); err != nil {
 		return err
 	}
 	return l.warmUp()

@@ -56,12 +56,24 @@ func (l *VM) Starve(afterBytes uint32, body func()) error {
 	return set(false)
 }
 
-// Reload needs every context to be closed.
-func (l *VM) Reload() error {
+// Reload leaves the modules below the RDMA driver, which would double its time.
+func (l *VM) Reload() error { return l.reload(&agentpb.ReloadRequest{OnlyLast: true}) }
+
+// restartDevice reloads all modules of the manifest, and so has the driver shut the device down.
+func (l *VM) restartDevice() error {
+	// A driver that loads takes long runs of memory.
+	if err := l.Squeeze(false); err != nil {
+		return err
+	}
+	return l.reload(&agentpb.ReloadRequest{})
+}
+
+// reload needs every context to be closed.
+func (l *VM) reload(request *agentpb.ReloadRequest) error {
 	const agent = 1
 	ctx, cancel := l.ChoreDeadline()
 	defer cancel()
-	outcome, err := l.Guest.Agent.Reload(ctx, &emptypb.Empty{})
+	outcome, err := l.Guest.Agent.Reload(ctx, request)
 	switch {
 	case status.Code(err) == codes.DeadlineExceeded:
 		if threads, err := l.threads(agent); err == nil {

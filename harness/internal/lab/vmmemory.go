@@ -83,7 +83,7 @@ func (l *VM) salvageLeaks() {
 func (l *VM) FindLeakedMemory() (found MemoryScan, err error) {
 	if l.Guest != nil && (l.Guest.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
 		l.killPlugins()
-		reloaded := cmp.Or(l.Squeeze(false), l.Reload())
+		reloaded := l.restartDevice()
 		inspection := l.Inspect(Nothing)
 		switch l.memory.found.Findings = inspection.Findings; {
 		case l.Guest != nil && reloaded == nil && l.Guest.Has(agentpb.Kmemleak):

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -33,10 +32,15 @@ type Sweep struct {
 
 	// belowLibrary has the shortages that this lab can cause there.
 	belowLibrary []func(successes uint32) *wire.Shortage
-	// fatal has the points at which the kernel has reported a bug, by the family of the verb.
-	fatal map[[2]string]bool
+	// costly has the points that have cost a reboot or a reload. One variant of a verb pays for all.
+	costly map[familySpot]bool
 	// trials are keyed by the number of their inspection.
 	trials map[int]pastTrial
+}
+
+type familySpot struct {
+	family string
+	spot
 }
 
 type pastTrial struct {
@@ -67,7 +71,7 @@ func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, er
 	if !s.Lab.FailsInKernel() {
 		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
 	}
-	s.trials, s.fatal = map[int]pastTrial{}, map[[2]string]bool{}
+	s.trials, s.costly = map[int]pastTrial{}, map[familySpot]bool{}
 	for _, verb := range verbs {
 		tally := newTally(verb)
 		tallies = append(tallies, tally)
@@ -160,19 +164,18 @@ func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32)
 		if !wanted || tally.halted || err != nil {
 			continue
 		}
-		// Each variant would pay a reboot for the same report.
-		if s.fatal[[2]string{tally.Verb.Family(), at.stack}] {
-			tally.aims[at] = maxAims
+		if s.costly[familySpot{tally.Verb.Family(), at}] {
 			continue
 		}
 		aimed = true
 		tally.aims[at]++
 		err = s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
-			if o.point != nil {
-				tally.count(route, index, o)
+			if o.point == nil {
+				return
 			}
-			if slices.ContainsFunc(o.findings, lab.NamesFunction) {
-				s.fatal[[2]string{tally.Verb.Family(), points.Key(o.point)}] = true
+			tally.count(route, index, o)
+			if struck, _ := route.locate(o.point, index); fresh || slices.ContainsFunc(o.findings, lab.NamesFunction) {
+				s.costly[familySpot{tally.Verb.Family(), struck}] = true
 			}
 		})
 	}

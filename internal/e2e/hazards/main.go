@@ -134,6 +134,12 @@ func main() {
 				endpoint.Try(endpoint.Context, &wire.QueryDca{})
 			}),
 			rule("SLOW", slowFirmware),
+			rule("SHOW-OPS", func(lab *harness.Lab) {
+				for endpoint := lab.Open(); lab.Tracked("srq") < 40; {
+					createSRQ(endpoint)
+				}
+				Fail("only a failure has its ops in the report")
+			}),
 			rule("UNMODELLED", unreliableSend),
 			rule("FUTURE", fromTheFuture),
 			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
