@@ -28,17 +28,17 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 	const outside = 1 << 40
 	ring := func(r *rig) { r.write(commandDoorbell, 1, 0) }
 	for title, misdeed := range map[string]func(*rig){
-		"DESTROY_CQ destroys what is in use":  func(r *rig) { r.try("DESTROY_CQ", about(r.cq, nil)) },
-		"DESTROY_RMP destroys what is in use": func(r *rig) { r.try("DESTROY_RMP", about(r.srq, nil)) },
-		"DEALLOC_PD destroys what is in use":  func(r *rig) { r.try("DEALLOC_PD", about(r.pd, nil)) },
-		"DESTROY_QP names an unknown QP":      func(r *rig) { r.try("DESTROY_QP", about(r.qp+1, nil)) },
-		"CREATE_QP names an unknown SRQ":      func(r *rig) { r.try("CREATE_QP", r.qpRequest(values{qpSRQ: counterMask})) },
-		"CREATE_QP is too short":              func(r *rig) { r.try("CREATE_QP", nil) },
-		"CREATE_CQ has a bad address":         func(r *rig) { r.try("CREATE_CQ", r.cqRequest(outside)) },
-		"CREATE_CQ has too few pages":         func(r *rig) { r.try("CREATE_CQ", r.cqRequest()) },
-		"CREATE_RMP has a bad address":        func(r *rig) { r.srqRecord = 0; r.try("CREATE_RMP", r.srqRequest()) },
+		"DESTROY_CQ destroys what is in use":  func(r *rig) { r.fails("DESTROY_CQ", about(r.cq, nil)) },
+		"DESTROY_RMP destroys what is in use": func(r *rig) { r.fails("DESTROY_RMP", about(r.srq, nil)) },
+		"DEALLOC_PD destroys what is in use":  func(r *rig) { r.fails("DEALLOC_PD", about(r.pd, nil)) },
+		"DESTROY_QP names an unknown QP":      func(r *rig) { r.fails("DESTROY_QP", about(r.qp+1, nil)) },
+		"CREATE_QP names an unknown SRQ":      func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpSRQ: counterMask})) },
+		"CREATE_QP is too short":              func(r *rig) { r.fails("CREATE_QP", nil) },
+		"CREATE_CQ has a bad address":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest(outside)) },
+		"CREATE_CQ has too few pages":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest()) },
+		"CREATE_RMP has a bad address":        func(r *rig) { r.srqRecord = 0; r.fails("CREATE_RMP", r.srqRequest()) },
 		"CREATE_QP asks for packet credits where they are not offered": func(r *rig) {
-			r.try("CREATE_QP", r.qpRequest(values{qpService: 2, qpCreditMode: 1}))
+			r.must("CREATE_QP", r.qpRequest(values{qpService: 2, qpCreditMode: 1}))
 		},
 
 		"the command queue has a bad length":  func(r *rig) { r.prepare(named("NOP", nil), 1<<31); ring(r) },
@@ -54,7 +54,7 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 		"a lent page is left behind at unload": func(r *rig) { r.lend(1); r.unload() },
 		"a lent page was written to":           func(r *rig) { r.ram[r.pages[0]+99]++; r.unload() },
 		"MANAGE_PAGES lends a page twice, or part of one": func(r *rig) {
-			r.try("MANAGE_PAGES", big.AppendUint64(values{commandModifier: givePages, pageCount: 1}.writeTo(make([]byte, bare)), r.pages[0]))
+			r.fails("MANAGE_PAGES", big.AppendUint64(values{commandModifier: givePages, pageCount: 1}.writeTo(make([]byte, bare)), r.pages[0]))
 		},
 
 		"an SRQ has a broken chain of receives": func(r *rig) { r.postReceive(1<<rigEntries, nil); r.postSend(r.request(sendOpcode, 0)) },

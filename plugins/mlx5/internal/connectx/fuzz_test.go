@@ -34,7 +34,7 @@ func FuzzCommand(f *testing.F) {
 		for ; len(changes) >= 3; changes = changes[3:] {
 			in[int(big.Uint16(changes))%len(in)] = changes[2]
 		}
-		r.submit(values{commandOpcode: uint32(opcode)}.writeTo(in), uint32(outBytes)%(8<<10))
+		_, _ = r.submit(values{commandOpcode: uint32(opcode)}.writeTo(in), uint32(outBytes)%(8<<10))
 		r.postReceive(1, r.segment(r.key, r.page(), 1))
 		r.postSend(r.request(sendOpcode, 0, inline("x")))
 		r.survives()

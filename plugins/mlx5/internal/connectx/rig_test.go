@@ -166,6 +166,8 @@ func (r *rig) try(name string, in []byte) status {
 	return outcome
 }
 
+func (r *rig) fails(name string, in []byte) { r.Expect(r.try(name, in)).NotTo(gomega.BeZero()) }
+
 // must returns the number of what the command has made.
 func (r *rig) must(name string, in []byte) uint32 {
 	outcome, number := r.submit(named(name, in), 1024)
