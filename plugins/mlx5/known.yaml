@@ -1,4 +1,4 @@
-# Seen on Linux 6.12 with rdma-core 44, on the emulated device. Each is traced in docs/findings.md.
+# Seen on Linux 6.1 and 6.12 with rdma-core 44, on the emulated device. Each is traced in docs/findings.md.
 version: 1
 deviations:
   - rule: CREDIT-5
@@ -16,7 +16,14 @@ deviations:
     check: create with the largest max_recv_wr
     observed: EINVAL
     function: set_rq_size
-    reason: It checks max_recv_wr before it looks whether the QP has a receive queue.
+    reason: &too-soon It checks max_recv_wr before it looks whether the QP has a receive queue.
+  # Later kernels advertise a max_qp_wr that is below this check's limit.
+  - rule: SRQ-20
+    check: create with an oversized max_recv_wr
+    observed: EINVAL
+    kernel: "< 6.12"
+    function: set_rq_size
+    reason: *too-soon
 
 findings:
   - title: WARNING in uverbs_destroy_ufile_hw

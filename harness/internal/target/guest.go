@@ -65,6 +65,9 @@ func (vm *VM) boot(ctx context.Context) (*Guest, error) {
 	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), provider: vm.Config.Manifest.GetProvider()}
 	channel, err := g.start(ctx, vm)
 	if err != nil {
+		if g.Device != nil {
+			g.Device.Close()
+		}
 		return nil, err
 	}
 	late := time.AfterFunc(g.Scale(bootTimeout), g.kill)
