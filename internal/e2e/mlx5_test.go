@@ -79,7 +79,7 @@ func TestWhatOurDeviceLacksOrSuffersIsNoFailureOfTheDriver(t *testing.T) {
 	run = onMlx5(t, "run", "--fault", "none", "--rule", "SRQ-7")
 	run.onLine = func(line string) {
 		for _, child := range run.children() {
-			if name, _ := os.ReadFile("/proc/" + child + "/comm"); strings.HasPrefix(line, "[ 1/") && strings.HasPrefix(string(name), "rdmacheck-plugi") {
+			if name, _ := os.ReadFile("/proc/" + child + "/comm"); strings.HasPrefix(line, "[1/") && strings.HasPrefix(string(name), "rdmacheck-plugi") {
 				pid, _ := strconv.Atoi(child)
 				run.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
 			}
