@@ -8,7 +8,7 @@ const grhBytes = 40
 
 // nextDatagram completes a send as it leaves, since nothing will acknowledge it.
 func (q *QP) nextDatagram() *wire.Packet {
-	if q.next = q.unassigned; !q.fetchForWire() {
+	if !q.fetchForWire() {
 		return nil
 	}
 	r := &q.requests[0]

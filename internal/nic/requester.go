@@ -60,19 +60,26 @@ func (q *QP) fetch() bool {
 // fetchForWire reports whether it has fetched a request that has packets.
 func (q *QP) fetchForWire() bool {
 	newestIsLocal := func() bool { return len(q.requests) > 0 && q.requests[len(q.requests)-1].Perform != nil }
-	if !newestIsLocal() && (!q.fetch() || !newestIsLocal()) {
-		return q.next < q.unassigned
-	}
-	if len(q.requests) > 1 {
+	if !newestIsLocal() && !q.fetch() {
 		return false
 	}
+	if !newestIsLocal() {
+		return true
+	}
+	if len(q.requests) == 1 {
+		q.perform()
+	}
+	return false
+}
+
+// perform ends the oldest request, which sends nothing.
+func (q *QP) perform() {
 	if status := q.requests[0].Perform(); status != wire.Status_SUCCESS {
 		q.failRequest(status)
-		return false
+		return
 	}
 	q.retire(wire.Status_SUCCESS)
 	q.nic.config.Clock.After(0, q.Ring)
-	return false
 }
 
 // read fills data with the request's own bytes from an offset.
