@@ -196,6 +196,8 @@ type Packet struct {
 	Solicited bool `protobuf:"varint,17,opt,name=solicited,proto3" json:"solicited,omitempty"`
 	// Which SRQ an XRC request is for.
 	Srq uint32 `protobuf:"varint,18,opt,name=srq,proto3" json:"srq,omitempty"`
+	// Empty, or the 40 bytes that the receiver of a datagram gets before its payload.
+	RouteHeader []byte `protobuf:"bytes,19,opt,name=route_header,json=routeHeader,proto3" json:"route_header,omitempty"`
 	// The remote memory of a write, read or atomic.
 	Address   uint64 `protobuf:"varint,8,opt,name=address,proto3" json:"address,omitempty"`
 	Key       uint32 `protobuf:"varint,9,opt,name=key,proto3" json:"key,omitempty"`
@@ -306,6 +308,13 @@ func (x *Packet) GetSrq() uint32 {
 	return 0
 }
 
+func (x *Packet) GetRouteHeader() []byte {
+	if x != nil {
+		return x.RouteHeader
+	}
+	return nil
+}
+
 func (x *Packet) GetAddress() uint64 {
 	if x != nil {
 		return x.Address
@@ -373,7 +382,7 @@ var File_harness_wire_packet_proto protoreflect.FileDescriptor
 
 const file_harness_wire_packet_proto_rawDesc = "" +
 	"\n" +
-	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\xc3\a\n" +
+	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\xe6\a\n" +
 	"\x06Packet\x123\n" +
 	"\x06opcode\x18\x01 \x01(\x0e2\x1b.rdmacheck.v1.Packet.OpcodeR\x06opcode\x12\x1b\n" +
 	"\tsource_qp\x18\x02 \x01(\rR\bsourceQp\x12%\n" +
@@ -383,7 +392,8 @@ const file_harness_wire_packet_proto_rawDesc = "" +
 	"\timmediate\x18\x06 \x01(\rR\timmediate\x12\x12\n" +
 	"\x04qkey\x18\a \x01(\rR\x04qkey\x12\x1c\n" +
 	"\tsolicited\x18\x11 \x01(\bR\tsolicited\x12\x10\n" +
-	"\x03srq\x18\x12 \x01(\rR\x03srq\x12\x18\n" +
+	"\x03srq\x18\x12 \x01(\rR\x03srq\x12!\n" +
+	"\froute_header\x18\x13 \x01(\fR\vrouteHeader\x12\x18\n" +
 	"\aaddress\x18\b \x01(\x04R\aaddress\x12\x10\n" +
 	"\x03key\x18\t \x01(\rR\x03key\x12\x16\n" +
 	"\x06length\x18\n" +

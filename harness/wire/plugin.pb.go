@@ -212,7 +212,9 @@ type Manifest struct {
 	// What --defect can plant in this plugin's model.
 	Defects []*Defect `protobuf:"bytes,7,rep,name=defects,proto3" json:"defects,omitempty"`
 	// The plugin serves Emulator, and so gives a guest its device.
-	Emulates      bool `protobuf:"varint,8,opt,name=emulates,proto3" json:"emulates,omitempty"`
+	Emulates bool `protobuf:"varint,8,opt,name=emulates,proto3" json:"emulates,omitempty"`
+	// What to compile for a kernel of Debian's that lacks one of the modules.
+	Source        *ModuleSource `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +305,68 @@ func (x *Manifest) GetEmulates() bool {
 	return false
 }
 
+func (x *Manifest) GetSource() *ModuleSource {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+// ModuleSource is a part of Debian's kernel source, which is compiled against that kernel's headers.
+type ModuleSource struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each has a Makefile, such as drivers/infiniband/hw/hns.
+	Folders []string `protobuf:"bytes,1,rep,name=folders,proto3" json:"folders,omitempty"`
+	// These are set to m for the Makefiles. The code does not see them.
+	Options       []string `protobuf:"bytes,2,rep,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModuleSource) Reset() {
+	*x = ModuleSource{}
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModuleSource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModuleSource) ProtoMessage() {}
+
+func (x *ModuleSource) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModuleSource.ProtoReflect.Descriptor instead.
+func (*ModuleSource) Descriptor() ([]byte, []int) {
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ModuleSource) GetFolders() []string {
+	if x != nil {
+		return x.Folders
+	}
+	return nil
+}
+
+func (x *ModuleSource) GetOptions() []string {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
 type Defect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -315,7 +379,7 @@ type Defect struct {
 
 func (x *Defect) Reset() {
 	*x = Defect{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +391,7 @@ func (x *Defect) String() string {
 func (*Defect) ProtoMessage() {}
 
 func (x *Defect) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +404,7 @@ func (x *Defect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defect.ProtoReflect.Descriptor instead.
 func (*Defect) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Defect) GetName() string {
@@ -377,7 +441,7 @@ type Module struct {
 
 func (x *Module) Reset() {
 	*x = Module{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +453,7 @@ func (x *Module) String() string {
 func (*Module) ProtoMessage() {}
 
 func (x *Module) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +466,7 @@ func (x *Module) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Module.ProtoReflect.Descriptor instead.
 func (*Module) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Module) GetName() string {
@@ -451,7 +515,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +527,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +540,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Profile) GetSrqDepth() Rounding {
@@ -552,7 +616,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[7]
+	mi := &file_harness_wire_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +628,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[7]
+	mi := &file_harness_wire_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +641,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Statuses) GetReceiver() Status {
@@ -603,7 +667,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05Batch\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.rdmacheck.v1.OpR\x03ops\"9\n" +
 	"\aResults\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\x9a\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xce\x02\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\amodules\x18\x02 \x03(\v2\x14.rdmacheck.v1.ModuleR\amodules\x12\x1a\n" +
@@ -612,7 +676,11 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\aprofile\x18\x05 \x01(\v2\x15.rdmacheck.v1.ProfileR\aprofile\x12\x14\n" +
 	"\x05known\x18\x06 \x01(\tR\x05known\x12.\n" +
 	"\adefects\x18\a \x03(\v2\x14.rdmacheck.v1.DefectR\adefects\x12\x1a\n" +
-	"\bemulates\x18\b \x01(\bR\bemulates\"J\n" +
+	"\bemulates\x18\b \x01(\bR\bemulates\x122\n" +
+	"\x06source\x18\t \x01(\v2\x1a.rdmacheck.v1.ModuleSourceR\x06source\"B\n" +
+	"\fModuleSource\x12\x18\n" +
+	"\afolders\x18\x01 \x03(\tR\afolders\x12\x18\n" +
+	"\aoptions\x18\x02 \x03(\tR\aoptions\"J\n" +
 	"\x06Defect\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x18\n" +
@@ -665,47 +733,49 @@ func file_harness_wire_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_harness_wire_plugin_proto_goTypes = []any{
 	(Rounding)(0),           // 0: rdmacheck.v1.Rounding
 	(*DescribeRequest)(nil), // 1: rdmacheck.v1.DescribeRequest
 	(*Batch)(nil),           // 2: rdmacheck.v1.Batch
 	(*Results)(nil),         // 3: rdmacheck.v1.Results
 	(*Manifest)(nil),        // 4: rdmacheck.v1.Manifest
-	(*Defect)(nil),          // 5: rdmacheck.v1.Defect
-	(*Module)(nil),          // 6: rdmacheck.v1.Module
-	(*Profile)(nil),         // 7: rdmacheck.v1.Profile
-	(*Statuses)(nil),        // 8: rdmacheck.v1.Statuses
-	(*Op)(nil),              // 9: rdmacheck.v1.Op
-	(*Result)(nil),          // 10: rdmacheck.v1.Result
-	(Errno)(0),              // 11: rdmacheck.v1.Errno
-	(Status)(0),             // 12: rdmacheck.v1.Status
+	(*ModuleSource)(nil),    // 5: rdmacheck.v1.ModuleSource
+	(*Defect)(nil),          // 6: rdmacheck.v1.Defect
+	(*Module)(nil),          // 7: rdmacheck.v1.Module
+	(*Profile)(nil),         // 8: rdmacheck.v1.Profile
+	(*Statuses)(nil),        // 9: rdmacheck.v1.Statuses
+	(*Op)(nil),              // 10: rdmacheck.v1.Op
+	(*Result)(nil),          // 11: rdmacheck.v1.Result
+	(Errno)(0),              // 12: rdmacheck.v1.Errno
+	(Status)(0),             // 13: rdmacheck.v1.Status
 }
 var file_harness_wire_plugin_proto_depIdxs = []int32{
-	9,  // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
-	10, // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
-	6,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
-	7,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
-	5,  // 4: rdmacheck.v1.Manifest.defects:type_name -> rdmacheck.v1.Defect
-	0,  // 5: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
-	11, // 6: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
-	11, // 7: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
-	11, // 8: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
-	11, // 9: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
-	11, // 10: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
-	8,  // 11: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
-	8,  // 12: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
-	12, // 13: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
-	12, // 14: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
-	1,  // 15: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
-	2,  // 16: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
-	4,  // 17: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
-	3,  // 18: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
-	17, // [17:19] is the sub-list for method output_type
-	15, // [15:17] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
+	11, // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
+	7,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
+	8,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
+	6,  // 4: rdmacheck.v1.Manifest.defects:type_name -> rdmacheck.v1.Defect
+	5,  // 5: rdmacheck.v1.Manifest.source:type_name -> rdmacheck.v1.ModuleSource
+	0,  // 6: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
+	12, // 7: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
+	12, // 8: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
+	12, // 9: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
+	12, // 10: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
+	12, // 11: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
+	9,  // 12: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
+	9,  // 13: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
+	13, // 14: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
+	13, // 15: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
+	1,  // 16: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
+	2,  // 17: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
+	4,  // 18: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
+	3,  // 19: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
+	18, // [18:20] is the sub-list for method output_type
+	16, // [16:18] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_plugin_proto_init() }
@@ -715,14 +785,14 @@ func file_harness_wire_plugin_proto_init() {
 	}
 	file_harness_wire_ops_proto_init()
 	file_harness_wire_types_proto_init()
-	file_harness_wire_plugin_proto_msgTypes[6].OneofWrappers = []any{}
+	file_harness_wire_plugin_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_plugin_proto_rawDesc), len(file_harness_wire_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

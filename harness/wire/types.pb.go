@@ -678,7 +678,9 @@ type Device struct {
 	MaxCq   uint32   `protobuf:"varint,12,opt,name=max_cq,json=maxCq,proto3" json:"max_cq,omitempty"`
 	MaxMr   uint32   `protobuf:"varint,13,opt,name=max_mr,json=maxMr,proto3" json:"max_mr,omitempty"`
 	// The size of a page on the target.
-	PageBytes     uint32 `protobuf:"varint,14,opt,name=page_bytes,json=pageBytes,proto3" json:"page_bytes,omitempty"`
+	PageBytes uint32 `protobuf:"varint,14,opt,name=page_bytes,json=pageBytes,proto3" json:"page_bytes,omitempty"`
+	// Why a feature is missing and what it takes, where the plugin knows.
+	Lacks         map[string]string `protobuf:"bytes,15,rep,name=lacks,proto3" json:"lacks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,6 +811,13 @@ func (x *Device) GetPageBytes() uint32 {
 		return x.PageBytes
 	}
 	return 0
+}
+
+func (x *Device) GetLacks() map[string]string {
+	if x != nil {
+		return x.Lacks
+	}
+	return nil
 }
 
 // Address names a port on the fabric.
@@ -1533,7 +1542,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\x9a\x03\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\x8b\x04\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1551,7 +1560,12 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x06max_cq\x18\f \x01(\rR\x05maxCq\x12\x15\n" +
 	"\x06max_mr\x18\r \x01(\rR\x05maxMr\x12\x1d\n" +
 	"\n" +
-	"page_bytes\x18\x0e \x01(\rR\tpageBytes\"-\n" +
+	"page_bytes\x18\x0e \x01(\rR\tpageBytes\x125\n" +
+	"\x05lacks\x18\x0f \x03(\v2\x1f.rdmacheck.v1.Device.LacksEntryR\x05lacks\x1a8\n" +
+	"\n" +
+	"LacksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\aAddress\x12\x10\n" +
 	"\x03gid\x18\x01 \x01(\fR\x03gid\x12\x10\n" +
 	"\x03lid\x18\x02 \x01(\rR\x03lid\"O\n" +
@@ -1743,7 +1757,7 @@ func file_harness_wire_types_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_types_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_harness_wire_types_proto_goTypes = []any{
 	(Errno)(0),          // 0: rdmacheck.v1.Errno
 	(QpType)(0),         // 1: rdmacheck.v1.QpType
@@ -1765,23 +1779,25 @@ var file_harness_wire_types_proto_goTypes = []any{
 	(*Datagram)(nil),    // 17: rdmacheck.v1.Datagram
 	(*Completion)(nil),  // 18: rdmacheck.v1.Completion
 	(*Event)(nil),       // 19: rdmacheck.v1.Event
+	nil,                 // 20: rdmacheck.v1.Device.LacksEntry
 }
 var file_harness_wire_types_proto_depIdxs = []int32{
 	10, // 0: rdmacheck.v1.Device.address:type_name -> rdmacheck.v1.Address
-	13, // 1: rdmacheck.v1.RecvRequest.scatter:type_name -> rdmacheck.v1.Span
-	5,  // 2: rdmacheck.v1.SendRequest.opcode:type_name -> rdmacheck.v1.Opcode
-	13, // 3: rdmacheck.v1.SendRequest.gather:type_name -> rdmacheck.v1.Span
-	13, // 4: rdmacheck.v1.SendRequest.remote:type_name -> rdmacheck.v1.Span
-	17, // 5: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
-	14, // 6: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
-	7,  // 7: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
-	6,  // 8: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
-	8,  // 9: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	20, // 1: rdmacheck.v1.Device.lacks:type_name -> rdmacheck.v1.Device.LacksEntry
+	13, // 2: rdmacheck.v1.RecvRequest.scatter:type_name -> rdmacheck.v1.Span
+	5,  // 3: rdmacheck.v1.SendRequest.opcode:type_name -> rdmacheck.v1.Opcode
+	13, // 4: rdmacheck.v1.SendRequest.gather:type_name -> rdmacheck.v1.Span
+	13, // 5: rdmacheck.v1.SendRequest.remote:type_name -> rdmacheck.v1.Span
+	17, // 6: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
+	14, // 7: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
+	7,  // 8: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
+	6,  // 9: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
+	8,  // 10: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_types_proto_init() }
@@ -1800,7 +1816,7 @@ func file_harness_wire_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_types_proto_rawDesc), len(file_harness_wire_types_proto_rawDesc)),
 			NumEnums:      9,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,9 +1,12 @@
 package nic
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"slices"
 
-// grhBytes is the room before a datagram's payload. The NIC leaves it unwritten,
-// and says so in the completion.
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// grhBytes is the room before a datagram's payload. It stays unwritten if there is no route header.
 const grhBytes = 40
 
 // nextDatagram completes a send as it leaves, since nothing will acknowledge it.
@@ -14,7 +17,7 @@ func (q *QP) nextDatagram() *wire.Packet {
 	r := &q.requests[0]
 	packet := &wire.Packet{
 		Opcode: wire.Packet_DATAGRAM, DestinationQp: r.DestinationQP, Psn: onWire(q.attr.GetSendPsn(), int64(q.retired)),
-		Qkey: r.QKey, Solicited: r.Solicited, Immediate: r.Immediate, Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
+		Qkey: r.QKey, RouteHeader: r.RouteHeader, Solicited: r.Solicited, Immediate: r.Immediate, Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
 	}
 	if r.Opcode == wire.Opcode_SEND_WITH_IMM {
 		packet.Opcode = wire.Packet_DATAGRAM_IMM
@@ -37,8 +40,9 @@ func (q *QP) onDatagram(packet *wire.Packet) {
 	if packet.GetQkey() != q.attr.GetQkey() || !q.takeReceive() {
 		return
 	}
-	if q.received = grhBytes; q.fillReceive(packet.GetPayload()) == wire.Status_SUCCESS {
-		q.received += uint64(len(packet.GetPayload()))
-		q.completeReceive(q.arrival(packet), packet.GetSolicited())
+	header := packet.GetRouteHeader()
+	if q.received = grhBytes - uint64(len(header)); q.fillReceive(slices.Concat(header, packet.GetPayload())) == wire.Status_SUCCESS {
+		q.received = grhBytes + uint64(len(packet.GetPayload()))
+		q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited(), HasRouteHeader: len(header) > 0})
 	}
 }

@@ -20,6 +20,8 @@ type Config struct {
 	// ReceiveFailure, if set, is how a receive ends that has a bad key or is too
 	// short, for a device that does not tell the two apart.
 	ReceiveFailure wire.Status
+	// FlushesOnRequest leaves the queues of a QP that has failed as they are, until it is modified to ERR.
+	FlushesOnRequest bool
 }
 
 // A NIC has one port.

@@ -31,10 +31,12 @@ type QP struct {
 	nic   *NIC
 	state wire.QpState
 	// attr has the last value that each attribute was given.
-	attr    *wire.ModifyQp
-	queued  bool
-	credits Credits
-	timer   sim.Alarm
+	attr   *wire.ModifyQp
+	queued bool
+	// flushing is set in ERR, once its queues are to be emptied.
+	flushing bool
+	credits  Credits
+	timer    sim.Alarm
 	requester
 	responder
 }
@@ -72,6 +74,7 @@ func (q *QP) Modify(modify *wire.ModifyQp) bool {
 	case wire.QpState_RESET:
 		q.reset()
 	case wire.QpState_ERR:
+		q.flushing = true
 		q.enterError()
 	case wire.QpState_RTR:
 		q.state, q.credits = state, q.NewCredits()
@@ -113,12 +116,13 @@ func (q *QP) Ring() {
 
 func (q *QP) reset() {
 	q.timer.Stop()
+	q.flushing = false
 	q.state, q.attr, q.requester, q.responder = wire.QpState_RESET, &wire.ModifyQp{}, requester{}, responder{}
 }
 
 func (q *QP) enterError() {
 	entering := q.state != wire.QpState_ERR
-	q.state = wire.QpState_ERR
+	q.state, q.flushing = wire.QpState_ERR, q.flushing || !q.nic.config.FlushesOnRequest
 	q.timer.Stop()
 	q.flush()
 	if entering && q.SRQ != nil {
@@ -131,11 +135,11 @@ func (q *QP) enterError() {
 
 // flush ends each request that the QP holds. Those still in an SRQ are not its own.
 func (q *QP) flush() {
-	for len(q.requests) > 0 || q.fetch() {
+	for q.flushing && (len(q.requests) > 0 || q.fetch()) {
 		q.retire(wire.Status_WR_FLUSH_ERR)
 	}
-	for q.receive != nil || q.SRQ == nil && q.takeReceive() {
-		q.completeReceive(&wire.Completion{Status: wire.Status_WR_FLUSH_ERR}, false)
+	for q.receive != nil || q.flushing && q.SRQ == nil && q.takeReceive() {
+		q.failReceive(wire.Status_WR_FLUSH_ERR)
 	}
 }
 

@@ -33,6 +33,8 @@ type Send struct {
 	CompareOrAdd, Swap uint64
 	// DestinationQP and QKey address a datagram.
 	DestinationQP, QKey uint32
+	// RouteHeader, if set, is the 40 bytes that a datagram's receiver gets before the payload.
+	RouteHeader []byte
 	// SRQ is the one that an XRC request is for.
 	SRQ uint32
 	// Perform, if set, is all of a request that sends nothing, such as a change to a
@@ -80,6 +82,8 @@ type Completion struct {
 	IsSend bool
 	// Solicited is set for a receive whose sender asked for an event.
 	Solicited bool
+	// HasRouteHeader is set for a datagram that came with one.
+	HasRouteHeader bool
 	// Retired counts the requests of the send queue that have ended, with this one.
 	Retired uint32
 }

@@ -84,7 +84,7 @@ func (q *QP) accept(packet *wire.Packet, ends bool) {
 	if q.inside = !ends; ends {
 		q.msn++
 		if q.receive != nil {
-			q.completeReceive(q.arrival(packet), packet.GetSolicited())
+			q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited()})
 		}
 	}
 	q.expected++
@@ -200,7 +200,7 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 		return wire.Status_SUCCESS
 	}
 	status = cmp.Or(q.nic.config.ReceiveFailure, status)
-	q.completeReceive(&wire.Completion{Status: status}, false)
+	q.failReceive(status)
 	q.enterError()
 	return status
 }
@@ -217,7 +217,11 @@ func (q *QP) arrival(last *wire.Packet) *wire.Completion {
 	return completion
 }
 
-func (q *QP) completeReceive(completion *wire.Completion, solicited bool) {
+func (q *QP) completeReceive(completion Completion) {
 	completion.Id, q.receive = q.receive.ID, nil
-	q.complete(q.RecvCQ, Completion{Completion: completion, Solicited: solicited})
+	q.complete(q.RecvCQ, completion)
+}
+
+func (q *QP) failReceive(status wire.Status) {
+	q.completeReceive(Completion{Completion: &wire.Completion{Status: status}})
 }

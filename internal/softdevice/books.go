@@ -65,6 +65,9 @@ func (d *Device) AddTable(kind Kind, entriesPerChunk uint32, retains bool) {
 	d.tables = append(d.tables, &table{kind, entriesPerChunk, retains, map[uint32]int{}})
 }
 
+// DropTables forgets all tables and their chunks.
+func (d *Device) DropTables() { d.tables = nil }
+
 func (d *Device) table(kind Kind) *table {
 	if i := slices.IndexFunc(d.tables, func(t *table) bool { return t.kind == kind }); i >= 0 {
 		return d.tables[i]
@@ -144,21 +147,31 @@ func (d *Device) Lend(kind Kind, chunk uint32) bool {
 	if !d.Command(wire.Command_LEND, kind, chunk) {
 		return false
 	}
+	d.EnterChunk(kind, chunk)
+	return true
+}
+
+// EnterChunk is Lend for a command that has been admitted.
+func (d *Device) EnterChunk(kind Kind, chunk uint32) {
 	if _, lent := d.table(kind).users[chunk]; lent {
 		d.violate(kind, "chunk is lent twice", chunk)
 	} else {
 		d.table(kind).users[chunk] = 0
 	}
-	return true
 }
 
 // Reclaim strikes a chunk off, as Destroy does an object.
 func (d *Device) Reclaim(kind Kind, chunk uint32) bool {
+	d.StrikeChunk(kind, chunk)
+	return d.Command(wire.Command_RECLAIM, kind, chunk)
+}
+
+// StrikeChunk is Reclaim for a command that has been logged.
+func (d *Device) StrikeChunk(kind Kind, chunk uint32) {
 	if d.table(kind).users[chunk] > 0 {
 		d.violate(kind, "chunk is taken back while in use", chunk)
 	}
 	delete(d.table(kind).users, chunk)
-	return d.Command(wire.Command_RECLAIM, kind, chunk)
 }
 
 func (d *Device) violate(kind Kind, what string, number uint32) {

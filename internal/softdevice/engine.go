@@ -28,10 +28,12 @@ type Engine struct {
 }
 
 // NewEngine returns an idle engine for a device with these features, some of which it can hide.
-func NewEngine(mtu uint32, fixed, switchable []string) *Engine {
+// It supplies the NIC's clock and link.
+func NewEngine(config nic.Config, fixed, switchable []string) *Engine {
 	e := &Engine{Clock: sim.NewPaced(), fixed: fixed, switchable: switchable}
 	link := &nic.Link{Clock: e.Clock}
-	e.NIC = nic.New(nic.Config{Clock: e.Clock, Transmit: link.Send, MTU: mtu})
+	config.Clock, config.Transmit = e.Clock, link.Send
+	e.NIC = nic.New(config)
 	link.Deliver, e.Books = e.NIC.Deliver, New(link, slices.Concat(fixed, switchable))
 	e.Books.canDelay = true
 	return e

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"structs"
 	"unsafe"
 
@@ -47,13 +48,28 @@ func directVerbs(load direct.Loader) direct.Verbs {
 		}
 		return function.Pointer(arguments...)
 	}
+	// Upstream has neither part.
+	whyNoDCA := func(x direct.Context) string {
+		var needs []string
+		if kernel.lacksDCA(x.Device) {
+			needs = append(needs, "a driver with DCA on a device that offers it, such as that of openEuler's OLK-6.6 (--kernel)")
+		}
+		if load(library, openDevice) == nil {
+			needs = append(needs, "a libhns with "+openDevice+", such as that of rdma-core pull request 1046 (--rdma-core)")
+		}
+		if len(needs) == 0 {
+			return ""
+		}
+		return "it takes " + strings.Join(needs, ", and ")
+	}
 	return direct.Verbs{
 		Features: func(x direct.Context) []string {
-			if load(library, openDevice) == nil || kernel.lacksDCA(x.Device) {
+			if whyNoDCA(x) != "" {
 				return []string{wire.FeatureContextChunks}
 			}
 			return []string{wire.FeatureContextChunks, wire.FeatureDCA}
 		},
+		Lacks: func(x direct.Context) map[string]string { return map[string]string{wire.FeatureDCA: whyNoDCA(x)} },
 		OpenDCA: func(device unsafe.Pointer, pool *wire.DcaPool) (unsafe.Pointer, error) {
 			return call(openDevice, device, unsafe.Pointer(newContextAttr(pool)))
 		},

@@ -2,14 +2,26 @@
 package main
 
 import (
+	_ "embed"
+
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/rocee"
 )
 
+//go:embed known.yaml
+var known string
+
 func main() {
-	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Manifest: &wire.Manifest{
-		Name:     "hns",
-		Modules:  []*wire.Module{{Name: "hns3"}, {Name: "hclge"}, {Name: "hns_roce_hw_v2"}},
+	emulated := &sdk.Emulated{Layout: rocee.Layout, New: rocee.New}
+	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
+		Name:    "hns",
+		Modules: []*wire.Module{{Name: "hns3"}, {Name: "hclge"}, {Name: "hns_roce_hw_v2"}},
+		Source: &wire.ModuleSource{
+			Folders: []string{"drivers/net/ethernet/hisilicon/hns3", "drivers/infiniband/hw/hns"},
+			Options: []string{"CONFIG_HNS3", "CONFIG_HNS3_ENET", "CONFIG_HNS3_HCLGE", "CONFIG_INFINIBAND_HNS", "CONFIG_INFINIBAND_HNS_HIP08"},
+		},
+		Known:    known,
 		Provider: "hns",
 		// What the firmware decides is left out.
 		Profile: &wire.Profile{

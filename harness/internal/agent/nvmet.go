@@ -43,6 +43,11 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 			return nil, status.Error(codes.Unimplemented, "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none")
 		}
 	}
+	if can, err := a.tracker.RegistersFast(); err != nil {
+		return nil, err
+	} else if !can {
+		return nil, status.Error(codes.Unimplemented, "NVMe over RDMA needs fast registration, which the device does not offer")
+	}
 	var parameters []string
 	for _, parameter := range options.GetParameters() {
 		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())

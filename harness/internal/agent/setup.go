@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -19,12 +15,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
 )
 
-// address is on a link whose both ends are in the guest.
-const address, softInterface = "192.0.2.1", "soft0"
-
 func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machine *agentpb.Machine, err error) {
 	a.driver, a.loadedAt = request, ticks()
-	if err := addInterface(); err != nil {
+	if err := addInterfaces(request.GetLinkType() != ""); err != nil {
 		return nil, fmt.Errorf("add a network interface: %w", err)
 	}
 	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU())}
@@ -91,33 +84,4 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 	}
 	_, err := a.loadDriver(ctx)
 	return outcome, err
-}
-
-// addInterface comes before the RDMA link, so that the device is born with its GID.
-// It is a veth, because the kernel logs a warning at each query of a port whose
-// interface has no speed, as a dummy has none.
-func addInterface() error {
-	if err := loadModules(agentpb.SoftLinkModules...); err != nil {
-		return err
-	}
-	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: softInterface}, PeerName: "soft1"}
-	up := func(name string) error {
-		return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}})
-	}
-	return errors.Join(
-		netlink.LinkAdd(pair),
-		up("lo"), up(pair.PeerName), up(pair.Name),
-		netlink.AddrAdd(pair, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(address), Mask: net.CIDRMask(24, 32)}}),
-	)
-}
-
-func awaitActiveDevice(ctx context.Context) (string, error) {
-	dir, err := awaitFile(ctx, "/sys/class/infiniband/*")
-	if err != nil {
-		return "", err
-	}
-	return filepath.Base(dir), until(ctx, func() bool {
-		state, _ := os.ReadFile(dir + "/ports/1/state")
-		return strings.Contains(string(state), "ACTIVE")
-	})
 }

@@ -64,6 +64,9 @@ func (c *call) open(open *wire.Open) *wire.Result {
 		if c.direct.Features != nil {
 			device.Features = append(device.Features, c.direct.Features(x.Context)...)
 		}
+		if c.direct.Lacks != nil {
+			device.Lacks = c.direct.Lacks(x.Context)
+		}
 		slices.Sort(device.Features)
 		// An event that poll announced is withdrawn if its object is destroyed.
 		c.refuse(unix.SetNonblock(int(x.ptr.async_fd), true))

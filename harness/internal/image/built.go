@@ -3,7 +3,6 @@ package image
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -73,7 +72,7 @@ func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer
 	var err error
 	if name != Debug {
 		err = job.Mirror(ctx, name)
-	} else if _, err = os.Stat(job.Source()); errors.Is(err, os.ErrNotExist) {
+	} else {
 		err = fetchDebianSource(ctx, job.Source(), progress)
 	}
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,12 +36,11 @@ func CanFetch(ctx context.Context, name string) (plan string, err error) {
 	return "download Linux " + release, err
 }
 
-// fetchDebian unpacks Debian's newest kernel of a series, without root. The
-// folder appears whole or not at all, and runs that race share one download.
-func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
-	dir, err := debianDir(debianSeries[name])
-	if err != nil {
-		return err
+// makeOnce has dir appear whole or not at all, and runs that race share the work.
+// fill is given an empty folder, and returns the one in it that is to become dir.
+func makeOnce(ctx context.Context, dir string, fill func(work string) (string, error)) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
 	}
 	lock := flock.New(dir + ".lock")
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
@@ -50,58 +50,73 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}
-
-	if _, err := CanFetch(ctx, name); err != nil {
-		return err
-	}
-	release, err := debianRelease(ctx, debianSeries[name])
-	if err != nil {
-		return err
-	}
-	_, _ = fmt.Fprintf(progress, "Fetching Debian's Linux %s into %s\n", release, dir)
 	work := dir + ".partial"
+	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
+		return err
+	}
 	defer os.RemoveAll(work)
-	root, err := unpackPackage(ctx, work, "linux-image-"+release)
+	made, err := fill(work)
 	if err != nil {
 		return err
 	}
-	kernel, err := findKernel(root, release)
-	if err != nil {
-		return err
-	}
-	// depmod wants the folder that holds lib/modules.
-	if _, err := output(ctx, work, depmod, "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release); err != nil {
-		return err
-	}
-	return os.Rename(root, dir)
+	return os.Rename(made, dir)
 }
 
-// fetchDebianSource unpacks the source of the stock kernel as dir, whole or not at all.
+// fetchDebian unpacks Debian's newest kernel of a series, without root.
+func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
+	dir, err := debianDir(debianSeries[name])
+	if err != nil {
+		return err
+	}
+	return makeOnce(ctx, dir, func(work string) (string, error) {
+		if _, err := CanFetch(ctx, name); err != nil {
+			return "", err
+		}
+		release, err := debianRelease(ctx, debianSeries[name])
+		if err != nil {
+			return "", err
+		}
+		_, _ = fmt.Fprintf(progress, "Fetching Debian's Linux %s into %s\n", release, dir)
+		root, err := unpackPackages(ctx, work, "linux-image-"+release)
+		if err != nil {
+			return "", err
+		}
+		kernel, err := findKernel(root, release)
+		if err != nil {
+			return "", err
+		}
+		// depmod wants the folder that holds lib/modules.
+		_, err = output(ctx, work, depmod, "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release)
+		return root, err
+	})
+}
+
+// fetchDebianSource unpacks the source of the stock kernel as dir.
 func fetchDebianSource(ctx context.Context, dir string, progress io.Writer) error {
 	name := "linux-source-" + debianSeries[Stock]
-	_, _ = fmt.Fprintf(progress, "Fetching Debian's %s into %s\n", name, dir)
-	work := dir + ".partial"
-	defer os.RemoveAll(work)
-	root, err := unpackPackage(ctx, work, name)
-	if err != nil {
-		return fmt.Errorf("%w\nwhere apt has no %s, give --kernel a source tree", err, name)
-	}
-	if _, err := output(ctx, work, "tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*")); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(work, name), dir)
+	return makeOnce(ctx, dir, func(work string) (string, error) {
+		_, _ = fmt.Fprintf(progress, "Fetching Debian's %s into %s\n", name, dir)
+		root, err := unpackPackages(ctx, work, name)
+		if err != nil {
+			return "", fmt.Errorf("%w\nwhere apt has no %s, give --kernel a source tree", err, name)
+		}
+		_, err = output(ctx, work, "tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*"))
+		return filepath.Join(work, name), err
+	})
 }
 
-// unpackPackage empties work, and returns the folder in it that has the package's files.
-func unpackPackage(ctx context.Context, work, name string) (root string, err error) {
-	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
-		return "", err
-	}
-	if _, err := output(ctx, work, "apt-get", "download", name); err != nil {
+// unpackPackages returns the folder in work that has the files of them all.
+func unpackPackages(ctx context.Context, work string, names ...string) (root string, err error) {
+	if _, err := output(ctx, work, append([]string{"apt-get", "download"}, names...)...); err != nil {
 		return "", fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
 	}
 	root = filepath.Join(work, "root")
-	_, err = output(ctx, work, "dpkg-deb", "--extract", firstMatch(work, "*.deb"), root)
+	files, err := fs.Glob(os.DirFS(work), "*.deb")
+	for _, file := range files {
+		if _, err := output(ctx, work, "dpkg-deb", "--extract", file, root); err != nil {
+			return "", err
+		}
+	}
 	return root, err
 }
 

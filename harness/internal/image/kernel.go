@@ -36,16 +36,19 @@ type Kernel struct {
 	Release string
 	// Image is the path of the kernel itself.
 	Image string
-	// FromDebian says that we fetched it.
-	FromDebian bool
 	// BuildDir is where we built it with the debug configuration, if we did.
 	BuildDir string
+	// debianSeries is set if we fetched it.
+	debianSeries string
 	// moduleDir holds modules.dep.
 	moduleDir string
-	// swapped holds the user's own modules, by name.
+	// swapped holds the modules that are not the kernel's own, by name.
 	swapped map[string]*Module
 	job     *kbuild.Job
 }
+
+// FromDebian says that we fetched it.
+func (k *Kernel) FromDebian() bool { return k.debianSeries != "" }
 
 // Unlock lets other runs rebuild the kernel, so call it when its files have been read.
 func (k *Kernel) Unlock() {
@@ -96,7 +99,7 @@ func LocateKernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; remove %s to fetch it again", err, dir)
 	}
-	kernel.FromDebian = true
+	kernel.debianSeries = series
 	return kernel, nil
 }
 

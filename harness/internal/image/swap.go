@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// A Module is the user's own build of a kernel module.
+// A Module is a kernel module that was built apart from its kernel, by the user or by us.
 type Module struct {
 	Name string
 	// Path is as the user gave it.
@@ -64,7 +64,7 @@ func readModule(ctx context.Context, path string) (*Module, error) {
 	return &Module{Name: moduleName(info["name"]), Path: path, plain: plain, release: release, depends: depends}, nil
 }
 
-// Swap puts the user's modules in place of the kernel's own, or beside them.
+// Swap puts modules in place of the kernel's own, or beside them. Of two with one name, the later counts.
 func (k *Kernel) Swap(modules []*Module) error {
 	k.swapped = map[string]*Module{}
 	for _, module := range modules {

@@ -22,11 +22,33 @@ func (j *Job) make(ctx context.Context, failure string, arguments ...string) err
 	return j.run(ctx, failure, append(MakeCommand(), arguments...)...)
 }
 
-// run runs a step of the build, and says failure if the step does not succeed.
+// MakeModules compiles a folder against a distribution's headers, which need not be installed.
+// These have two parts: those of one configuration, and the common ones with the top Makefile.
+func MakeModules(ctx context.Context, headers, common, dir string, options []string) error {
+	// Types and debug information would only take time, and pahole.
+	argv := append(MakeCommand(), "-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0", "modules")
+	for _, option := range options {
+		argv = append(argv, option+"=m")
+	}
+	return step{dir: headers, progress: io.Discard}.run(ctx, "the modules do not compile", argv)
+}
+
 func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
+	return step{j.Source(), j.progress, []*os.File{j.lock}}.run(ctx, failure, argv)
+}
+
+// A step is one command of a build.
+type step struct {
+	dir      string
+	progress io.Writer
+	locks    []*os.File
+}
+
+// run says failure if the step does not succeed.
+func (s step) run(ctx context.Context, failure string, argv []string) error {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	var complaints bytes.Buffer
-	command.Dir, command.Env, command.Stderr, command.ExtraFiles = j.Source(), Environment(), &complaints, []*os.File{j.lock}
+	command.Dir, command.Env, command.Stderr, command.ExtraFiles = s.dir, Environment(), &complaints, s.locks
 	// On SIGTERM make deletes what it has half written.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
@@ -40,7 +62,7 @@ func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	j.follow(steps)
+	s.follow(steps)
 	switch err := command.Wait(); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("the build was interrupted, and the next run will resume it: %w", context.Cause(ctx))
@@ -71,7 +93,7 @@ func MakeCommand() []string {
 }
 
 // follow names the first files that are compiled, which is all of an edit, and then counts.
-func (j *Job) follow(steps io.Reader) {
+func (s step) follow(steps io.Reader) {
 	const named, counted = 5, 100
 	began, compiled := time.Now(), 0
 	for lines := bufio.NewScanner(steps); lines.Scan(); {
@@ -81,9 +103,9 @@ func (j *Job) follow(steps io.Reader) {
 		}
 		switch compiled++; {
 		case compiled <= named:
-			_, _ = fmt.Fprintf(j.progress, "  compiling %s\n", words[len(words)-1])
+			_, _ = fmt.Fprintf(s.progress, "  compiling %s\n", words[len(words)-1])
 		case compiled%counted == 0:
-			_, _ = fmt.Fprintf(j.progress, "  %d files in %s, now in %s\n", compiled, time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
+			_, _ = fmt.Fprintf(s.progress, "  %d files in %s, now in %s\n", compiled, time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
 		}
 	}
 }

@@ -11,20 +11,28 @@ type entry struct {
 	attachedQPs uint32
 }
 
-func decodeDevice(data []byte) (index uint32, name string, err error) {
+type device struct {
+	index        uint32
+	name         string
+	capabilities uint64
+}
+
+func decodeDevice(data []byte) (d device, err error) {
 	message, err := netlink.NewAttributeDecoder(data)
 	if err != nil {
-		return 0, "", err
+		return d, err
 	}
 	for message.Next() {
 		switch message.Type() {
 		case attrDevIndex:
-			index = message.Uint32()
+			d.index = message.Uint32()
 		case attrDevName:
-			name = message.String()
+			d.name = message.String()
+		case attrCapabilities:
+			d.capabilities = message.Uint64()
 		}
 	}
-	return index, name, message.Err()
+	return d, message.Err()
 }
 
 func decodeTable(data []byte, table uint16) (entries []entry, err error) {

@@ -12,12 +12,14 @@ import (
 const (
 	client = 5 << 10
 
+	cmdGet       = 1
 	cmdResGet    = 9
 	cmdResCQGet  = 12
 	cmdResSRQGet = 23
 
 	attrDevIndex     = 1
 	attrDevName      = 2
+	attrCapabilities = 4
 	attrSummary      = 15
 	attrSummaryName  = 17
 	attrSummaryCount = 18
@@ -49,8 +51,8 @@ func Open(device string) (*Tracker, error) {
 		return nil, err
 	}
 	for _, message := range devices {
-		if index, name, err := decodeDevice(message.Data); err != nil || name == device {
-			return &Tracker{conn: conn, index: index}, err
+		if found, err := decodeDevice(message.Data); err != nil || found.name == device {
+			return &Tracker{conn: conn, index: found.index}, err
 		}
 	}
 	return nil, fmt.Errorf("RDMA netlink does not list %s", device)
@@ -98,14 +100,29 @@ func (t *Tracker) QPsPerSRQ(module string) (counts []uint32, err error) {
 	return counts, err
 }
 
-func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags, table uint16) (entries []entry, err error) {
+// RegistersFast reports whether the device can register memory with a work request.
+func (t *Tracker) RegistersFast() (bool, error) {
+	const memoryManagementExtensions = 1 << 21
+	replies, err := t.execute(cmdGet, 0)
+	if err != nil || len(replies) == 0 {
+		return false, err
+	}
+	found, err := decodeDevice(replies[0].Data)
+	return found.capabilities&memoryManagementExtensions != 0, err
+}
+
+func (t *Tracker) execute(command netlink.HeaderType, flags netlink.HeaderFlags) ([]netlink.Message, error) {
 	encoder := netlink.NewAttributeEncoder()
 	encoder.Uint32(attrDevIndex, t.index)
 	request, err := encoder.Encode()
 	if err != nil {
 		return nil, err
 	}
-	replies, err := t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command, Flags: netlink.Request | flags}, Data: request})
+	return t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command, Flags: netlink.Request | flags}, Data: request})
+}
+
+func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags, table uint16) (entries []entry, err error) {
+	replies, err := t.execute(command, flags)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -106,13 +107,14 @@ func (s *Session) Start(without []string) {
 // Need ends the spec unless the device advertises the features.
 func (s *Session) Need(features ...string) {
 	missing := slices.DeleteFunc(slices.Clone(features), s.Lab.Device().Advertises)
+	why := func(feature string) string { return strings.TrimSuffix(": "+s.Lab.Device().GetLacks()[feature], ": ") }
 	for _, feature := range missing {
 		if slices.Contains(s.Required, feature) {
-			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands", feature))
+			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands%s", feature, why(feature)))
 		}
 	}
 	if len(missing) > 0 {
-		s.NotRun(report.Unsupported, "the device does not advertise "+missing[0])
+		s.NotRun(report.Unsupported, "the device does not advertise "+missing[0]+why(missing[0]))
 	}
 }
 

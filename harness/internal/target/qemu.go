@@ -78,7 +78,7 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		accel += ",thread=single"
 		// AVX and five-level paging are slow to emulate, but only of Debian do we
 		// know that it runs without the first.
-		if cpu = "max,la57=off"; kernel.FromDebian {
+		if cpu = "max,la57=off"; kernel.FromDebian() {
 			cpu = "Nehalem"
 		}
 		// Go's runtime naps for 20 µs at a time while a thread is in a system call. With

@@ -67,7 +67,11 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 		return nil, err
 	}
 	defer vm.Kernel.Unlock()
-	if err = vm.Kernel.Swap(modules); err != nil {
+	compiled, err := vm.Kernel.Supplement(ctx, config.Manifest, modules, config.Progress)
+	if err != nil {
+		return nil, err
+	}
+	if err = vm.Kernel.Swap(append(compiled, modules...)); err != nil {
 		return nil, MismatchError{err}
 	}
 	if err = vm.buildInitramfs(ctx, modules); err != nil {
@@ -89,7 +93,10 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	files.AddFile("/init", vm.Config.Agent)
 	files.AddDir("/tmp")
 
-	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules, agentpb.SoftLinkModules)
+	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules)
+	if manifest.GetLinkType() != "" {
+		required = append(required, agentpb.SoftLinkModules...)
+	}
 	wanted := manifest.GetModules()
 	var optional []string
 	if vm.Config.HostRoot {

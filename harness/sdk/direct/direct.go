@@ -38,6 +38,8 @@ type Context struct {
 type Verbs struct {
 	// Features lists those that the context has beyond the core ones.
 	Features func(Context) []string
+	// Lacks says, for a feature that is not among them, why not and what it takes.
+	Lacks func(Context) map[string]string
 
 	// OpenDCA is given the struct ibv_device.
 	OpenDCA     func(device unsafe.Pointer, pool *wire.DcaPool) (unsafe.Pointer, error)

@@ -2,8 +2,9 @@ package connectx
 
 import (
 	"cmp"
-	"fmt"
 	"time"
+
+	"github.com/rdmacheck/rdmacheck/internal/front"
 )
 
 const (
@@ -36,16 +37,16 @@ const (
 func (d *device) runSlot(index int) {
 	const subject = "the command queue"
 	address, slot := d.commandQueue+uint64(index)*slotBytes, make([]byte, slotBytes)
-	if d.note(subject, d.read(address, slot)) {
+	if d.Note(subject, d.Fetch(address, slot)) {
 		return
 	}
 	// The choice comes first, since the command may create or destroy it.
 	events := d.eqFor(commandEvent)
 	delivery, delay, err := d.deliver(slot, address)
-	d.note(subject, err)
+	d.Note(subject, err)
 	answer := func() {
 		// The low bit is clear, which gives the slot back.
-		if !d.note(subject, d.write(address+slotStatus, []byte{delivery << 1})) && events != nil {
+		if !d.Note(subject, d.Store(address+slotStatus, []byte{delivery << 1})) && events != nil {
 			events.post(commandEvent, values{eventSlots: 1 << index})
 		}
 	}
@@ -59,15 +60,15 @@ func (d *device) runSlot(index int) {
 func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time.Duration, err error) {
 	inBytes, outBytes := slotInputBytes.get(slot), slotOutputBytes.get(slot)
 	if min(inBytes, outBytes) < 8 || max(inBytes, outBytes) > maxCommandBytes {
-		return badLength, 0, violation{badInputLength, "has a bad length", fmt.Sprintf("%d bytes in, and %d out", inBytes, outBytes)}
+		return badLength, 0, badInputLength.because(front.Violationf("has a bad length", "%d bytes in, and %d out", inBytes, outBytes))
 	}
 	in, out := make([]byte, max(inBytes, inSlotBytes)), make([]byte, max(outBytes, inSlotBytes))
 	copy(in, slot[slotInput:][:min(inBytes, inSlotBytes)])
-	if err := d.walkMailboxes(slotInputMailbox.get(slot), in[inSlotBytes:], d.read); err != nil {
+	if err := d.walkMailboxes(slotInputMailbox.get(slot), in[inSlotBytes:], d.Fetch); err != nil {
 		return badInputMailbox, 0, err
 	}
 	delay = d.execute(in, out)
-	if err := cmp.Or(d.write(address+slotOutput, out[:inSlotBytes]), d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.write)); err != nil {
+	if err := cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]), d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store)); err != nil {
 		return badOutputMailbox, delay, err
 	}
 	return delivered, delay, nil
@@ -77,11 +78,11 @@ func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time
 func (d *device) walkMailboxes(address uint64, data []byte, move func(uint64, []byte) error) error {
 	mailbox := make([]byte, mailboxBytes)
 	for index := uint32(0); len(data) > 0; index++ {
-		if err := d.read(address, mailbox); err != nil {
+		if err := d.Fetch(address, mailbox); err != nil {
 			return err
 		}
 		if found := mailboxIndex.get(mailbox); found != index {
-			return violation{badParameter, "has a broken chain of mailboxes", fmt.Sprintf("link %d, at %#x, calls itself %d", index, address, found)}
+			return front.Violationf("has a broken chain of mailboxes", "link %d, at %#x, calls itself %d", index, address, found)
 		}
 		part := min(len(data), mailboxDataBytes)
 		if err := move(address, data[:part]); err != nil {

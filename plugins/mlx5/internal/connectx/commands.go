@@ -1,11 +1,11 @@
 package connectx
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/softdevice"
 )
 
@@ -66,7 +66,7 @@ const managePages = 0x108
 func acknowledge(*device, call) error { return nil }
 
 func allocating(name string, kind softdevice.Kind) command {
-	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &object{}) }}
+	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &front.Object{}) }}
 }
 
 func destroying(name string, kind softdevice.Kind) command {
@@ -150,22 +150,21 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 		err = internalError
 		answerSyndrome.set(out, injectedSyndrome)
 		if known.action == destroy {
-			d.abandon(known.kind, c.number())
+			d.Abandon(known.kind, c.number())
 		}
 	case !modelled:
-		err = unmodelled("of any form")
+		err = front.Unmodelled("of any form")
 	case len(in) < known.in:
-		err = violation{badInputLength, "is too short", fmt.Sprintf("%d bytes of %d", len(in), known.in)}
+		err = badInputLength.because(front.Violationf("is too short", "%d bytes of %d", len(in), known.in))
 	case len(out) < known.out:
-		err = violation{badOutputLength, "has no room for its answer", fmt.Sprintf("%d bytes of %d", len(out), known.out)}
+		err = badOutputLength.because(front.Violationf("has no room for its answer", "%d bytes of %d", len(out), known.out))
 	default:
 		if err = known.run(d, c); known.action == create {
 			entry.Number = objectNumber.get(out)
 		}
 	}
-	if d.note(entry.GetName(), err) {
-		code, _ := errors.AsType[status](err) // Each of our errors has one.
-		answerStatus.set(out, uint32(code))
+	if d.Note(entry.GetName(), err) {
+		answerStatus.set(out, uint32(statusOf(err)))
 	}
 	d.pages.asked = d.pages.asked && opcode != managePages
 	if !entry.GetRefused() && (opcode != managePages || c.modifier() != cannotGivePages) {

@@ -2,6 +2,7 @@ package connectx
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -27,12 +28,6 @@ const (
 	resized, sendFailed, receiveFailed                            = 5, 13, 14
 )
 
-var syndromes = map[wire.Status]uint32{
-	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04, wire.Status_WR_FLUSH_ERR: 0x05,
-	wire.Status_MW_BIND_ERR: 0x06, wire.Status_BAD_RESP_ERR: 0x10, wire.Status_REM_INV_REQ_ERR: 0x12, wire.Status_REM_ACCESS_ERR: 0x13,
-	wire.Status_REM_OP_ERR: 0x14, wire.Status_RETRY_EXC_ERR: 0x15, wire.Status_RNR_RETRY_EXC_ERR: 0x16,
-}
-
 // A ticket is what a CQE repeats of its request. It travels through the NIC as the request's ID.
 type ticket struct {
 	// userIndex is set for a receive of an XRC SRQ. Any other request has its QP's.
@@ -48,40 +43,38 @@ func (t ticket) id() uint64 {
 func ticketOf(id uint64) ticket { return ticket{uint32(id >> 32), uint8(id >> 16), uint16(id)} }
 
 type cq struct {
-	object
-	ring
-	onNIC  nic.CQ
-	eq     *eq
-	record uint64
-	// lastUrgent is what produced was after the latest solicited or failed completion.
-	produced, lastUrgent uint32
-	overwrites           bool
+	front.Object
+	front.CQ
+	*device
+	eq         *eq
+	record     uint64
+	overwrites bool
 }
 
-func (d *device) newCQRing(c call) (ring, error) {
+func (d *device) newCQRing(c call) (front.Ring, error) {
 	context := c.in[contextOffset:]
 	if cqEntrySize.get(context) > 1 || eventLogEntries.get(context) > logMaxCQEs {
-		return ring{}, badParameter
+		return front.Ring{}, badParameter
 	}
 	return d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6+cqEntrySize.get(context))
 }
 
 func (d *device) createCQ(c call) (err error) {
-	context, refs := c.in[contextOffset:], &references{device: d}
-	q := &cq{eq: refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
-	if q.onNIC.Owner = q; refs.err != nil {
-		return refs.err
+	context, refs := c.in[contextOffset:], &front.References{On: d.Device}
+	q := &cq{device: d, eq: front.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
+	if q.Owner, q.OnNIC.Owner = eventOwner, q; refs.Err != nil {
+		return badResource.because(refs.Err)
 	}
 	if cqCollapsed.is(context) || cqCompression.is(context) {
-		return unmodelled("with collapsed or compressed entries")
+		return front.Unmodelled("with collapsed or compressed entries")
 	}
-	if q.ring, err = d.newCQRing(c); err != nil {
+	if q.Ring, err = d.newCQRing(c); err != nil {
 		return err
 	}
-	if err := d.reach(q.record, 8); err != nil {
+	if err := d.Reach(q.record, 8); err != nil {
 		return err
 	}
-	return d.add(c, kindCQ, q, refs.held...)
+	return d.add(c, kindCQ, q, refs.Held...)
 }
 
 // resizeCQ ends the old ring with a mark. The driver copies what is before that.
@@ -92,47 +85,42 @@ func (d *device) resizeCQ(c call) error {
 		return err
 	}
 	if c.modifier() != resize {
-		return unmodelled("for moderation")
+		return front.Unmodelled("for moderation")
 	}
 	next, err := d.newCQRing(c)
 	if err != nil {
 		return err
 	}
-	if q.unpolled() >= min(q.entries(), next.entries()) {
+	if q.unpolled() >= min(q.Entries(), next.Entries()) {
 		return tooManyCQEs
 	}
-	q.append(values{cqeKind: resized})
-	q.ring = next
+	q.Append(values{cqeKind: resized}.writeTo(make([]byte, eventBytes)), false)
+	q.Ring = next
 	return nil
 }
 
 func (q *cq) unpolled() uint32 {
 	consumed, err := q.counterAt(q.record)
-	q.note("a CQ", err)
-	return (q.produced - consumed) & counterMask
-}
-
-func (q *cq) append(fields values) {
-	q.note("a CQ", q.publish(q.produced, fields.writeTo(make([]byte, eventBytes))))
-	q.produced++
+	q.Note("a CQ", err)
+	return (q.Produced - consumed) & front.CounterMask
 }
 
 func (q *cq) Push(completion nic.Completion) bool {
-	if q.abandoned {
+	if q.Abandoned {
 		return true
 	}
-	if !q.overwrites && q.unpolled() >= q.entries() {
+	if !q.overwrites && q.unpolled() >= q.Entries() {
 		return false
 	}
 	t := ticketOf(completion.GetId())
-	if owner, ok := lookup[*qp](q.device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
+	if owner, ok := front.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
 		t.userIndex = qpUserIndex.get(owner.context)
 	}
 	fields := values{
 		cqeKind: kindOf(completion), cqeUserIndex: t.userIndex, cqeRequestOpcode: uint32(t.opcode), cqeRequestCounter: uint32(t.counter),
 		cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
 	}
-	if syndrome, failed := syndromes[completion.GetStatus()]; failed {
+	if syndrome, failed := front.Syndromes[completion.GetStatus()]; failed {
 		fields[cqeSyndrome] = syndrome
 	} else {
 		fields[cqeTimeHigh], fields[cqeTimeLow] = uint32(q.Clock.Now()>>32), uint32(q.Clock.Now())
@@ -140,9 +128,7 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if source := completion.GetSourceQpNumber(); source != 0 {
 		fields[cqeSourceLID], fields[cqeSourceQP] = lid, q.numberOnWire(source)
 	}
-	if q.append(fields); completion.Urgent() {
-		q.lastUrgent = q.produced
-	}
+	q.Append(fields.writeTo(make([]byte, eventBytes)), completion.Urgent())
 	return true
 }
 
@@ -162,21 +148,9 @@ func kindOf(completion nic.Completion) uint32 {
 	return sendArrived
 }
 
-// arm notifies at once if such a completion has come since the one that the caller has seen.
-func (q *cq) arm(consumed uint32, onlyUrgent bool) {
-	unseen, sinceUrgent := (q.produced-consumed)&counterMask, q.produced-q.lastUrgent
-	if missed := unseen > 0 && (!onlyUrgent || sinceUrgent < unseen); missed {
-		q.onNIC.Armed = false
-		q.Notify()
-	} else {
-		// Arming for urgent ones does not narrow an arming for all.
-		q.onNIC.Armed, q.onNIC.OnlyUrgent = true, onlyUrgent && (!q.onNIC.Armed || q.onNIC.OnlyUrgent)
-	}
-}
-
-func (q *cq) Notify() { q.eq.post(completionEvent, values{eventObject: q.number()}) }
+func (q *cq) Notify() { q.eq.post(completionEvent, values{eventObject: q.Number()}) }
 
 func (q *cq) Raise(event wire.EventType) {
 	const overrun = 1
-	q.raise(eventTypes[event], values{eventFailedCQ: q.number(), eventCQSyndrome: overrun})
+	q.raise(eventTypes[event], values{eventFailedCQ: q.Number(), eventCQSyndrome: overrun})
 }

@@ -8,12 +8,14 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/softdevice"
 )
 
 const (
-	logPageBytes = 12
-	pageBytes    = 1 << logPageBytes
+	logPageBytes = front.LogPageBytes
+	pageBytes    = front.PageBytes
 	barPages     = 1024
 	// firstUAR is the first page of the BAR that has doorbells.
 	firstUAR = 16
@@ -48,8 +50,7 @@ const (
 )
 
 type device struct {
-	*softdevice.Engine
-	bus          pci.Bus
+	*front.Device
 	commandQueue uint64
 	heartbeat    uint32
 	firmware
@@ -59,7 +60,7 @@ type device struct {
 type firmware struct {
 	// These have a block of capabilities of each kind.
 	offered, chosen map[uint16][]byte
-	tables          map[softdevice.Kind]*table
+	tableEntries    int
 	pages           pages
 	portFlags       uint32
 	// gsi stands for QP1.
@@ -69,7 +70,8 @@ type firmware struct {
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
-	d := &device{Engine: softdevice.NewEngine(mtu, []string{wire.FeatureSRQ}, switchable), bus: bus}
+	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable), map[front.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
+	d := &device{Device: &front.Device{Engine: engine, Bus: bus, Names: names}}
 	d.restart()
 	return d, softdevice.NewService(d)
 }
@@ -83,14 +85,8 @@ func (d *device) Reset() {
 
 // restart forgets all objects and pages, and takes up the latest settings.
 func (d *device) restart() {
-	for _, t := range d.tables {
-		for _, o := range t.slots {
-			if o != nil {
-				d.drop(o)
-			}
-		}
-	}
-	d.firmware = firmware{tables: newTables(d.logEntries()), offered: d.capabilities(), chosen: d.capabilities()}
+	d.DropAll()
+	d.firmware = firmware{tableEntries: 1 << d.logEntries(), offered: d.capabilities(), chosen: d.capabilities()}
 	d.Books.LentPages = 0
 }
 
@@ -131,16 +127,16 @@ func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 			}
 		case uar < firstUAR:
 		case register == armEQ, register == updateEQ:
-			if q, ok := lookup[*eq](d, wire.DeviceObject_EQ, first>>24); ok {
-				q.update(first&counterMask, register == armEQ)
+			if q, ok := front.Lookup[*eq](d.Device, wire.DeviceObject_EQ, first>>24); ok {
+				q.Update(first&front.CounterMask, register == armEQ)
 			}
 		case register == armCQ:
-			if q, ok := lookup[*cq](d, wire.DeviceObject_CQ, second&counterMask); ok {
+			if q, ok := front.Lookup[*cq](d.Device, wire.DeviceObject_CQ, second&front.CounterMask); ok {
 				const solicitedOnly = 1 << 24
-				q.arm(first&counterMask, first&solicitedOnly != 0)
+				q.Arm((q.Produced-first)&front.CounterMask, first&solicitedOnly != 0)
 			}
 		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
-			if q, ok := lookup[*qp](d, wire.DeviceObject_QP, second>>8); ok {
+			if q, ok := front.Lookup[*qp](d.Device, wire.DeviceObject_QP, second>>8); ok {
 				q.ring(uar)
 			}
 		}

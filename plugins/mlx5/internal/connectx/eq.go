@@ -1,9 +1,8 @@
 package connectx
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 )
 
 // What the contexts of EQs and CQs share.
@@ -37,33 +36,29 @@ var (
 )
 
 type eq struct {
-	object
-	ring
-	vector int
+	front.EQ
 	// events has a bit for each type that it takes, but for completions.
-	events             uint64
-	produced, consumed uint32
-	armed              bool
+	events uint64
 }
 
 func (d *device) createEQ(c call) (err error) {
 	context := c.in[contextOffset:]
-	q, refs := &eq{vector: int(eqVector.get(context)), events: eqEvents.get(context)}, &references{device: d}
-	if refer[*object](refs, kindUAR, eventUAR.get(context)); refs.err != nil {
-		return refs.err
+	q, refs := &eq{front.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, &front.References{On: d.Device}
+	if front.Refer[*front.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
+		return badResource.because(refs.Err)
 	}
-	if eventLogEntries.get(context) > logMaxEQEs || q.vector >= vectors {
+	if eventLogEntries.get(context) > logMaxEQEs || q.Vector >= vectors {
 		return badParameter
 	}
-	if q.ring, err = d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6); err != nil {
+	if q.Ring, err = d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6); err != nil {
 		return err
 	}
-	return d.add(c, kindEQ, q, refs.held...)
+	return d.add(c, kindEQ, q, refs.Held...)
 }
 
 func (d *device) eqFor(kind eventType) *eq {
-	for _, r := range d.tables[kindEQ].slots {
-		if q, ok := r.(*eq); ok && !q.abandoned && q.events>>kind&1 != 0 {
+	for _, r := range d.Slots(kindEQ) {
+		if q, ok := r.(*eq); ok && !q.Abandoned && q.events>>kind&1 != 0 {
 			return q
 		}
 	}
@@ -78,27 +73,6 @@ func (d *device) raise(kind eventType, fields values) {
 }
 
 func (q *eq) post(kind eventType, fields values) {
-	if q.abandoned {
-		return
-	}
-	if (q.produced-q.consumed)&counterMask >= q.entries() {
-		q.Books.Violate("an EQ is not drained, and overflows", fmt.Sprintf("EQ %d, with %d entries", q.number(), q.entries()))
-		return
-	}
 	fields[eventKind] = uint32(kind)
-	q.note("an EQ", q.publish(q.produced, fields.writeTo(make([]byte, eventBytes))))
-	q.produced++
-	q.interrupt()
-}
-
-func (q *eq) update(consumed uint32, arm bool) {
-	q.consumed, q.armed = consumed, q.armed || arm
-	q.interrupt()
-}
-
-func (q *eq) interrupt() {
-	if q.armed && q.produced&counterMask != q.consumed {
-		q.armed = false
-		q.bus.Interrupt(q.vector)
-	}
+	q.Post(fields.writeTo(make([]byte, eventBytes)))
 }

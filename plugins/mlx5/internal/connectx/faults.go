@@ -3,10 +3,11 @@ package connectx
 import (
 	"errors"
 	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/internal/front"
 )
 
-// A status is the firmware's answer to a command. As an error it blames nobody,
-// since a correct driver leaves some checks to the firmware.
+// A status is the firmware's answer to a command. As an error it blames nobody.
 type status uint8
 
 const (
@@ -24,37 +25,20 @@ const (
 
 func (s status) Error() string { return fmt.Sprintf("status %#x", uint8(s)) }
 
-// A violation is what a correct driver or library never does.
-type violation struct {
-	status status
-	// what ends a title that starts with the command or the queue.
-	what, detail string
-}
-
-func (v violation) Error() string { return v.what }
-func (v violation) Unwrap() error { return v.status }
-
-func badAddress(err error) error {
+// because has a command that met an error end with this status.
+func (s status) because(err error) error {
 	if err == nil {
 		return nil
 	}
-	return violation{badParameter, "has a bad address", err.Error()}
+	return errors.Join(s, err)
 }
 
-func malformed(detail string) error { return violation{badParameter, "is malformed", detail} }
-
-// unmodelled names what a real device has, and this one lacks.
-type unmodelled string
-
-func (u unmodelled) Error() string { return string(u) }
-func (unmodelled) Unwrap() error   { return badOpcode }
-
-// note enters an error in the books, under the name of what met it. It reports whether there was one.
-func (d *device) note(subject string, err error) bool {
-	if v, ok := errors.AsType[violation](err); ok {
-		d.Books.Violate(subject+" "+v.what, v.detail)
-	} else if u, ok := errors.AsType[unmodelled](err); ok {
-		d.Books.Lack(subject + " " + string(u))
+func statusOf(err error) status {
+	if given, ok := errors.AsType[status](err); ok {
+		return given
 	}
-	return err != nil
+	if errors.As(err, new(front.Unmodelled)) {
+		return badOpcode
+	}
+	return badParameter
 }

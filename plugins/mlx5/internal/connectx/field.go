@@ -4,9 +4,6 @@ import "encoding/binary"
 
 var big = binary.BigEndian
 
-// counterMask covers an object's number, and the counters of CQs and EQs.
-const counterMask = 1<<24 - 1
-
 // A field is up to 32 bits within one big-endian word, counted from the most
 // significant bit of a structure. The caller has checked the structure's size.
 type field struct{ bit, width uint }
@@ -53,11 +50,4 @@ func addresses(list []byte) []uint64 {
 		all[i] = big.Uint64(list[8*i:])
 	}
 	return all
-}
-
-func bit(set bool) uint32 {
-	if set {
-		return 1
-	}
-	return 0
 }

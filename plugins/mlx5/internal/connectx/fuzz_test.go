@@ -1,16 +1,11 @@
 package connectx
 
-import (
-	"testing"
-
-	. "github.com/onsi/gomega"
-)
+import "testing"
 
 // survives requires that the device still answers, and that a reset empties it.
 func (r *rig) survives() {
 	r.must("NOP", nil)
-	r.function.Reset()
-	r.Expect(r.state()).To(And(HaveField("Objects", BeEmpty()), HaveField("LentPages", BeZero())))
+	r.ResetEmpties()
 }
 
 // FuzzCommand starts from a sound command of each shape, and uses the queues afterwards.
@@ -28,14 +23,14 @@ func FuzzCommand(f *testing.F) {
 		xrcRecord.set(xrc[contextOffset:], r.srqRecord)
 		shapes := [][]byte{
 			make([]byte, 600), r.cqRequest(r.cqRing), r.srqRequest(), r.qpRequest(values{}), xrc,
-			withContext(contextOffset, values{mkeyPD: r.pd, mkeyModeLow: paged, mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.page()),
+			withContext(contextOffset, values{mkeyPD: r.pd, mkeyModeLow: paged, mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.Page()),
 		}
 		in := about(r.qp, shapes[int(shape)%len(shapes)])
 		for ; len(changes) >= 3; changes = changes[3:] {
 			in[int(big.Uint16(changes))%len(in)] = changes[2]
 		}
 		_, _ = r.submit(values{commandOpcode: uint32(opcode)}.writeTo(in), uint32(outBytes)%(8<<10))
-		r.postReceive(1, r.segment(r.key, r.page(), 1))
+		r.postReceive(1, r.segment(r.key, r.Page(), 1))
 		r.postSend(r.request(sendOpcode, 0, inline("x")))
 		r.survives()
 	})
@@ -48,7 +43,7 @@ func FuzzSlot(f *testing.F) {
 	f.Fuzz(func(t *testing.T, slot, mailboxes []byte) {
 		r := newRig(t)
 		copy(r.prepare(named("NOP", make([]byte, 2048)), 2048), slot)
-		copy(r.ram[r.mailboxes:][:pageBytes], mailboxes)
+		copy(r.RAM[r.mailboxes:][:pageBytes], mailboxes)
 		r.write(commandDoorbell, 1, 0)
 		r.survives()
 	})

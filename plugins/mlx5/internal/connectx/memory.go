@@ -1,64 +1,20 @@
 package connectx
 
-import "fmt"
+import (
+	"fmt"
 
-// reach also refuses the first page. It is RAM, but no kernel hands it out, and a field that was never set names it.
-func (d *device) reach(address, length uint64) error {
-	if address < pageBytes {
-		return badAddress(fmt.Errorf("%#x is in the first page", address))
+	"github.com/rdmacheck/rdmacheck/internal/front"
+)
+
+// A pageList has the address of each page of a buffer.
+type pageList []uint64
+
+func (l *pageList) page(index uint64) (uint64, error) {
+	if index >= uint64(len(*l)) {
+		return 0, front.Violationf("has too few pages", "%d are listed, and page %d is needed", len(*l), index)
 	}
-	return badAddress(d.bus.Check(address, length))
-}
-
-func (d *device) read(address uint64, data []byte) error {
-	if err := d.reach(address, 0); err != nil {
-		return err
-	}
-	return badAddress(d.bus.Read(address, data))
-}
-
-func (d *device) write(address uint64, data []byte) error {
-	if err := d.reach(address, 0); err != nil {
-		return err
-	}
-	return badAddress(d.bus.Write(address, data))
-}
-
-// A buffer is memory that is scattered over pages of one size.
-type buffer struct {
-	*device
-	pages    []uint64
-	logBytes uint32
-	// start is where it begins in its first page.
-	start uint64
-}
-
-// each visits the runs of guest memory that hold a range of the buffer.
-func (b *buffer) each(offset, length uint64, visit func(address, done, part uint64) error) error {
-	pageSize := uint64(1) << b.logBytes
-	for done := uint64(0); done < length; {
-		at := b.start + offset + done
-		if at>>b.logBytes >= uint64(len(b.pages)) {
-			return violation{badParameter, "has too few pages", fmt.Sprintf("%d of %d bytes, and byte %d is needed", len(b.pages), pageSize, at)}
-		}
-		// The low bits of an entry are flags.
-		address, part := b.pages[at>>b.logBytes]&^7+at%pageSize, min(length-done, pageSize-at%pageSize)
-		if err := visit(address, done, part); err != nil {
-			return err
-		}
-		done += part
-	}
-	return nil
-}
-
-func (b *buffer) move(offset uint64, data []byte, dma func(uint64, []byte) error) error {
-	return b.each(offset, uint64(len(data)), func(address, done, part uint64) error { return dma(address, data[done:done+part]) })
-}
-
-// A ring is a queue of equal entries in a buffer.
-type ring struct {
-	buffer
-	logEntries, logStride uint32
+	// The low bits of an entry are flags.
+	return (*l)[index] &^ 7, nil
 }
 
 // A placement is how a context describes its queues' pages.
@@ -68,42 +24,32 @@ type placement struct {
 }
 
 // newRing checks all of a ring that starts so many bytes into the pages of a list.
-func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (ring, error) {
-	logBytes := logPageBytes + p.logPages.get(context)
+func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (front.Ring, error) {
+	logBytes, pages := logPageBytes+p.logPages.get(context), pageList(addresses(list))
 	if logBytes >= 64 {
-		return ring{}, malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
+		return front.Ring{}, front.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 	}
-	r := ring{buffer{d, addresses(list), logBytes, uint64(p.offset.get(context))<<(logBytes-6) + after}, logEntries, logStride}
-	return r, r.each(0, r.bytes(), func(address, _, part uint64) error { return d.reach(address, part) })
-}
-
-func (r *ring) entries() uint32 { return 1 << r.logEntries }
-func (r *ring) bytes() uint64   { return 1 << (r.logEntries + r.logStride) }
-
-func (r *ring) offsetOf(counter uint32) uint64 { return uint64(counter%r.entries()) << r.logStride }
-
-func (r *ring) entry(counter uint32) ([]byte, error) {
-	entry := make([]byte, 1<<r.logStride)
-	return entry, r.move(r.offsetOf(counter), entry, r.read)
+	buffer := front.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes, Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
+	r := front.Ring{Buffer: buffer, LogEntries: logEntries, LogStride: logStride}
+	return r, r.Check(r.Bytes())
 }
 
 // eventBytes is the size of an EQE, and of the part of a CQE that we write.
 const eventBytes = 64
 
-// publish writes the end of an entry. Its last bit hands it over, and so comes last.
-func (r *ring) publish(counter uint32, entry []byte) error {
-	const last = eventBytes - 1
-	offset := r.offsetOf(counter) + 1<<r.logStride - eventBytes
-	entry[last] |= byte(counter >> r.logEntries & 1)
-	if err := r.move(offset, entry[:last], r.write); err != nil {
-		return err
-	}
-	return r.move(offset+last, entry[last:], r.write)
-}
+var eventOwner = front.OwnerBit{Byte: eventBytes - 1}
 
 // counterAt reads a doorbell record.
 func (d *device) counterAt(address uint64) (uint32, error) {
 	var record [4]byte
-	err := d.read(address, record[:])
+	err := d.Fetch(address, record[:])
 	return big.Uint32(record[:]), err
+}
+
+// postedAt is for a work queue with this doorbell record.
+func (d *device) postedAt(record uint64) func() (uint16, error) {
+	return func() (uint16, error) {
+		posted, err := d.counterAt(record)
+		return uint16(posted), err
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -28,42 +29,43 @@ const physical, paged = 0, 1
 
 // A free mkey grants nothing. The driver caches such ones, and fills them in with a UMR request.
 type mkey struct {
-	object
-	buffer
+	front.Object
+	*device
+	pages   pageList
 	context []byte
 }
 
 func (m *mkey) mode() uint32 { return mkeyModeHigh.get(m.context)<<2 | mkeyModeLow.get(m.context) }
-func (m *mkey) key() uint32  { return m.number()<<8 | mkeyVariant.get(m.context) }
+func (m *mkey) key() uint32  { return m.Number()<<8 | mkeyVariant.get(m.context) }
 func (m *mkey) room() uint64 { return 2 * uint64(mkeyPagePairs.get(m.context)) }
 
 func (d *device) createMkey(c call) error {
-	m := &mkey{buffer: buffer{device: d}, context: slices.Clone(c.in[contextOffset:][:mkeyContextBytes])}
+	m := &mkey{device: d, context: slices.Clone(c.in[contextOffset:][:mkeyContextBytes])}
 	list := addresses(c.in[full:])
 	if m.pages = list[:min(uint64(len(list)), m.room())]; m.mode() > paged || mkeySignature.is(m.context) {
-		return unmodelled("for a key that is indirect, signed or in the device's memory")
+		return front.Unmodelled("for a key that is indirect, signed or in the device's memory")
 	}
 	if err := d.add(c, kindMR, m); err != nil {
 		return err
 	}
 	err := m.plug()
 	if err != nil {
-		d.drop(m)
+		d.Drop(m)
 	}
 	return err
 }
 
 // plug has the NIC follow the context.
 func (m *mkey) plug() error {
-	m.hold()
-	if m.view.Spare = mkeyFree.is(m.context); m.view.Spare {
+	m.Hold()
+	if m.View.Spare = mkeyFree.is(m.context); m.View.Spare {
 		return nil
 	}
-	pd, err := find[*object](m.device, kindPD, mkeyPD.get(m.context))
+	pd, err := find[*front.Object](m.device, kindPD, mkeyPD.get(m.context))
 	if err != nil {
 		return err
 	}
-	region := nic.Region{PD: pd.number(), Address: mkeyStart.get(m.context), Length: mkeyLength.get(m.context), Memory: m}
+	region := nic.Region{PD: pd.Number(), Address: mkeyStart.get(m.context), Length: mkeyLength.get(m.context)}
 	for right, access := range map[field]wire.Access{
 		mkeyLocalWrite: wire.Access_LOCAL_WRITE, mkeyRemoteWrite: wire.Access_REMOTE_WRITE,
 		mkeyRemoteRead: wire.Access_REMOTE_READ, mkeyAtomic: wire.Access_REMOTE_ATOMIC,
@@ -71,42 +73,24 @@ func (m *mkey) plug() error {
 		region.Access |= right.get(m.context) * uint32(access)
 	}
 	if m.mode() == paged {
-		if m.logBytes = mkeyLogPageBytes.get(m.context); m.logBytes < logPageBytes && region.Length > 0 {
-			return malformed(fmt.Sprintf("its pages have 2^%d bytes", m.logBytes))
+		logBytes := mkeyLogPageBytes.get(m.context)
+		if logBytes < logPageBytes && region.Length > 0 {
+			return front.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 		}
-		m.start = region.Address % (1 << m.logBytes)
-		if err := m.each(0, region.Length, func(address, _, part uint64) error { return m.reach(address, part) }); err != nil {
+		memory := &front.Buffer{On: m.Device, Page: m.pages.page, LogBytes: logBytes, Start: region.Address % (1 << logBytes)}
+		if err := memory.Check(region.Length); err != nil {
 			return err
 		}
-	} else if mkeyUnbounded.is(m.context) {
-		region.Address, region.Length = 0, math.MaxUint64
+		region.Memory = memory
+	} else {
+		if mkeyUnbounded.is(m.context) {
+			region.Address, region.Length = 0, math.MaxUint64
+		}
+		region.Memory = new(m.Contiguous(region.Address))
 	}
-	m.hold(pd)
+	m.Hold(pd)
 	m.NIC.Register(m.key(), region)
 	return nil
 }
 
-func (m *mkey) unplug() { m.NIC.Deregister(m.key()) }
-
-func (m *mkey) ReadAt(data []byte, offset int64) (int, error) {
-	return m.transfer(data, uint64(offset), m.read)
-}
-
-func (m *mkey) WriteAt(data []byte, offset int64) (int, error) {
-	return m.transfer(data, uint64(offset), m.write)
-}
-
-func (m *mkey) transfer(data []byte, offset uint64, dma func(uint64, []byte) error) (_ int, err error) {
-	switch {
-	case m.mode() == paged:
-		err = m.move(offset, data, dma)
-	case mkeyUnbounded.is(m.context):
-		err = dma(offset, data)
-	default:
-		err = dma(mkeyStart.get(m.context)+offset, data)
-	}
-	if m.note("a request", err) {
-		return 0, err
-	}
-	return len(data), nil
-}
+func (m *mkey) Unplug() { m.NIC.Deregister(m.key()) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 )
 
 // The fields that transitions set.
@@ -61,7 +62,7 @@ func forcing(name string, to wire.QpState) command {
 			return badQPState
 		}
 		if to == wire.QpState_RESET {
-			q.sends.taken, q.receives.taken = 0, 0
+			q.sends.Taken, q.receives.Taken = 0, 0
 		}
 		return nil
 	}}
@@ -69,7 +70,7 @@ func forcing(name string, to wire.QpState) command {
 
 // move blames no driver for the wrong state, since a QP can enter ERR at any time.
 func (q *qp) move(t transition, c call) error {
-	if q.onNIC.State() != t.from || q.abandoned {
+	if q.onNIC.State() != t.from || q.Abandoned {
 		return badQPState
 	}
 	context, fields := slices.Clone(q.context), slices.Clone(t.fields)
@@ -81,16 +82,16 @@ func (q *qp) move(t transition, c call) error {
 	for _, f := range fields {
 		f.carry(context, c.in[qpOffset:])
 	}
-	pd, err := find[*object](q.device, kindPD, qpPD.get(context))
+	pd, err := find[*front.Object](q.device, kindPD, qpPD.get(context))
 	if err != nil {
 		return err
 	}
 	if !q.onNIC.Modify(q.attributes(t, context)) {
 		return badParameter
 	}
-	q.context, q.onNIC.PD = context, pd.number()
-	others := slices.DeleteFunc(slices.Clone(q.holds), func(held *object) bool { return held.view.GetKind() == kindPD })
-	q.hold(append(others, pd)...)
+	q.context, q.onNIC.PD = context, pd.Number()
+	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *front.Object) bool { return held.View.GetKind() == kindPD })
+	q.Hold(append(others, pd)...)
 	return nil
 }
 

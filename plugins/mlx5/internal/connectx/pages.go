@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+
+	"github.com/rdmacheck/rdmacheck/internal/front"
 )
 
 // The firmware borrows pages to start, and one more for so many queues. It keeps
@@ -28,7 +30,7 @@ type pages struct {
 var mark = bytes.Repeat([]byte{0xa5}, pageBytes)
 
 func (d *device) missingPages() int {
-	queues := d.tables[kindQP].live + d.tables[kindCQ].live + d.tables[kindSRQ].live
+	queues := d.Live(kindQP) + d.Live(kindCQ) + d.Live(kindSRQ)
 	return bootPages + initPages + queues/queuesPerPage - len(d.pages.lent)
 }
 
@@ -43,7 +45,7 @@ func (d *device) queryPages(c call) error {
 
 func (d *device) initialise(call) error {
 	if missing := d.missingPages(); missing > 0 {
-		return violation{badState, "comes before the pages that it needs", fmt.Sprint(missing, " are missing")}
+		return badState.because(front.Violationf("comes before the pages that it needs", "%d are missing", missing))
 	}
 	return nil
 }
@@ -64,7 +66,7 @@ func (d *device) managePages(c call) error {
 	case givePages:
 		list := addresses(c.in[bare:])
 		if count > len(list) {
-			return malformed(fmt.Sprintf("it lists %d pages of %d", len(list), count))
+			return front.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list), count))
 		}
 		return d.borrow(list[:count])
 	case takePages:
@@ -77,13 +79,13 @@ func (d *device) borrow(list []uint64) error {
 	// Without a bound, a guest could keep us looking for duplicates.
 	const most = 1 << 14
 	if len(list)+len(d.pages.lent) > most {
-		return violation{badParameter, "lends far more pages than were asked for", fmt.Sprint(len(list), " at once")}
+		return badParameter.because(front.Violationf("lends far more pages than were asked for", "%d at once", len(list)))
 	}
 	for _, address := range list {
 		if address%pageBytes != 0 || slices.Contains(d.pages.lent, address) {
-			return violation{badParameter, "lends a page twice, or part of one", fmt.Sprintf("at %#x", address)}
+			return front.Violationf("lends a page twice, or part of one", "at %#x", address)
 		}
-		if err := d.write(address, mark); err != nil {
+		if err := d.Store(address, mark); err != nil {
 			return err
 		}
 		d.pages.lent = append(d.pages.lent, address)
@@ -95,7 +97,7 @@ func (d *device) giveBack(count int, answer []byte) error {
 	kept, contents := len(d.pages.lent)-count, make([]byte, pageBytes)
 	for i, address := range d.pages.lent[kept:] {
 		big.PutUint64(answer[bare+8*i:], address)
-		if err := d.read(address, contents); err != nil {
+		if err := d.Fetch(address, contents); err != nil {
 			return err
 		}
 		if !bytes.Equal(contents, mark) {

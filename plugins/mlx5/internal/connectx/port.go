@@ -1,6 +1,10 @@
 package connectx
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/internal/front"
+)
 
 // The port is up, and alone in its subnet.
 const (
@@ -70,7 +74,7 @@ func (*device) answerMAD(c call) error {
 	case extendedPortInfo:
 		answer[outcome] = unsupportedAttribute
 	default:
-		return unmodelled(fmt.Sprintf("for the attribute %#x", id))
+		return front.Unmodelled(fmt.Sprintf("for the attribute %#x", id))
 	}
 	copy(c.out[bare:], c.in[bare:])
 	answer.writeTo(c.out[bare:])
@@ -97,7 +101,7 @@ func (*device) accessRegister(c call) error {
 	case registers[id] != nil && reads:
 		registers[id].writeTo(contents)
 	default:
-		return unmodelled(fmt.Sprintf("for the register %#x", id))
+		return front.Unmodelled(fmt.Sprintf("for the register %#x", id))
 	}
 	copy(c.out[bare:], contents)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/sim"
 )
@@ -40,7 +41,7 @@ var services = map[uint32]wire.QpType{
 const flushInterval = time.Millisecond
 
 type qp struct {
-	object
+	front.Object
 	*device
 	onNIC    *nic.QP
 	context  []byte
@@ -55,22 +56,22 @@ func (d *device) createQP(c call) error {
 	config, refs := q.connect()
 	switch {
 	case services[service] == wire.QpType_QP_TYPE_UNSET:
-		return unmodelled(fmt.Sprintf("for the service %#x", service))
+		return front.Unmodelled(fmt.Sprintf("for the service %#x", service))
 	case qpSigned.is(q.context):
 		return errSigned
 	case mode > 1:
-		return unmodelled(fmt.Sprint("with the credit mode ", mode))
+		return front.Unmodelled(fmt.Sprint("with the credit mode ", mode))
 	case mode != 0 && (config.Type != wire.QpType_RC || !d.offers(capPacketCredits)):
 		// What firmware does is not public. We make the QP, so that the spec sees the driver's own answer.
 		d.Books.Violate("CREATE_QP asks for packet credits where they are not offered", fmt.Sprint("for ", config.Type))
 	}
-	if err := cmp.Or(refs.err, q.placeQueues(c.in[full:])); err != nil {
+	if err := cmp.Or(badResource.because(refs.Err), q.placeQueues(c.in[full:])); err != nil {
 		return err
 	}
-	if err := d.add(c, kindQP, q, refs.held...); err != nil {
+	if err := d.add(c, kindQP, q, refs.Held...); err != nil {
 		return err
 	}
-	config.Number, q.view.PacketCredits = q.number(), mode != 0
+	config.Number, q.View.PacketCredits = q.Number(), mode != 0
 	q.onNIC, q.flusher = d.NIC.CreateQP(config), sim.Alarm{Clock: d.Clock, Ring: q.flushLater}
 	if service == gsiService {
 		d.gsi = q
@@ -79,32 +80,32 @@ func (d *device) createQP(c call) error {
 }
 
 // connect finds the objects that the context names.
-func (q *qp) connect() (nic.QPConfig, *references) {
-	refs := &references{device: q.device}
+func (q *qp) connect() (nic.QPConfig, *front.References) {
+	refs := &front.References{On: q.Device}
 	// The QP for UMR requests gets its PD only on its way to INIT.
 	if qpService.get(q.context) != umrService {
-		refer[*object](refs, kindPD, qpPD.get(q.context))
+		front.Refer[*front.Object](refs, kindPD, qpPD.get(q.context))
 	}
 	config := nic.QPConfig{
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
-		NewCredits: func() nic.Credits { return nic.NewCredits(q.view.GetPacketCredits()) }, OnError: q.watchReceives,
+		NewCredits: func() nic.Credits { return nic.NewCredits(q.View.GetPacketCredits()) }, OnError: q.watchReceives,
 	}
-	sendCQ, recvCQ := refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
-	if refs.err != nil {
+	sendCQ, recvCQ := front.Refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), front.Refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
+	if refs.Err != nil {
 		return config, refs
 	}
-	config.SendCQ, config.RecvCQ = &sendCQ.onNIC, &recvCQ.onNIC
+	config.SendCQ, config.RecvCQ = &sendCQ.OnNIC, &recvCQ.OnNIC
 	switch xrc := config.Type == wire.QpType_XRC_SEND; {
 	case xrc && qpHasNoSends.is(q.context):
-		domain := refer[*object](refs, kindXRCD, qpXRCD.get(q.context))
+		domain := front.Refer[*front.Object](refs, kindXRCD, qpXRCD.get(q.context))
 		config.Type, config.FindSRQ = wire.QpType_XRC_RECV, func(number uint32) *nic.SRQ {
-			if s, ok := lookup[*srq](q.device, kindSRQ, number); ok && s.domain == domain {
+			if s, ok := front.Lookup[*srq](q.Device, kindSRQ, number); ok && s.domain == domain {
 				return &s.onNIC
 			}
 			return nil
 		}
 	case !xrc && qpReceivesFrom.get(q.context) == sharedQueue:
-		if s := refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
+		if s := front.Refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
 			config.SRQ = &s.onNIC
 		}
 	}
@@ -114,23 +115,24 @@ func (q *qp) connect() (nic.QPConfig, *references) {
 // placeQueues finds the receives at the start of the pages, and the sends after them.
 func (q *qp) placeQueues(list []byte) error {
 	var used uint64
-	place := func(w *workQueue, name string, record uint64, logEntries, logStride uint32) (err error) {
-		w.ring, err = q.newRing(qpPlacement, q.context, list, used, logEntries, logStride)
-		w.name, w.record, used = name, qpRecords.get(q.context)+record, used+w.bytes()
-		return cmp.Or(err, q.reach(w.record, 4))
+	place := func(w *front.WorkQueue, name string, record uint64, logEntries, logStride uint32) (err error) {
+		w.Ring, err = q.newRing(qpPlacement, q.context, list, used, logEntries, logStride)
+		record += qpRecords.get(q.context)
+		w.Name, w.Posted, used = name, q.postedAt(record), used+w.Bytes()
+		return cmp.Or(err, q.Reach(record, 4))
 	}
 	if qpReceivesFrom.get(q.context) == ownQueue {
-		if err := place(&q.receives.workQueue, "a receive queue", 0, qpLogReceives.get(q.context), logSegmentBytes+qpLogSegments.get(q.context)); err != nil {
+		if err := place(&q.receives.WorkQueue, "a receive queue", 0, qpLogReceives.get(q.context), logSegmentBytes+qpLogSegments.get(q.context)); err != nil {
 			return err
 		}
 	}
 	if q.sends.qp = q; qpHasNoSends.is(q.context) {
 		return nil
 	}
-	return place(&q.sends.workQueue, "a send queue", 4, qpLogSendBlocks.get(q.context), logBlockBytes)
+	return place(&q.sends.WorkQueue, "a send queue", 4, qpLogSendBlocks.get(q.context), logBlockBytes)
 }
 
-func (q *qp) unplug() {
+func (q *qp) Unplug() {
 	if q.onNIC.Destroy(); q.gsi == q {
 		q.gsi = nil
 	}
@@ -138,14 +140,14 @@ func (q *qp) unplug() {
 
 func (q *qp) ring(uar uint32) {
 	if own := qpUAR.get(q.context); uar != own {
-		q.Books.Violate("a send doorbell is rung on the wrong UAR", fmt.Sprintf("on %d, and QP %d has %d", uar, q.number(), own))
+		q.Books.Violate("a send doorbell is rung on the wrong UAR", fmt.Sprintf("on %d, and QP %d has %d", uar, q.Number(), own))
 		return
 	}
 	q.onNIC.Ring()
 }
 
 func (q *qp) watchReceives() {
-	if q.receives.device != nil {
+	if q.receives.Posted != nil {
 		q.flusher.Set(flushInterval)
 	}
 }
@@ -157,7 +159,7 @@ func (q *qp) flushLater() {
 	}
 }
 
-func (q *qp) Raise(event wire.EventType) { q.raise(eventTypes[event], values{eventObject: q.number()}) }
+func (q *qp) Raise(event wire.EventType) { q.raise(eventTypes[event], values{eventObject: q.Number()}) }
 
 // managementQP is what others call the QP of the general services, whatever its number is.
 const managementQP = 1
@@ -168,13 +170,13 @@ func (d *device) route(destination, number uint32) uint32 {
 	case destination != lid:
 		return 0
 	case number == managementQP && d.gsi != nil:
-		return d.gsi.number()
+		return d.gsi.Number()
 	}
 	return number
 }
 
 func (d *device) numberOnWire(number uint32) uint32 {
-	if d.gsi != nil && number == d.gsi.number() {
+	if d.gsi != nil && number == d.gsi.Number() {
 		return managementQP
 	}
 	return number

@@ -1,30 +1,20 @@
 package connectx
 
 import (
-	"context"
 	"math/bits"
 	"testing"
 
 	"github.com/onsi/gomega"
 
-	"github.com/rdmacheck/rdmacheck/harness/pci"
-	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
 )
 
-const (
-	barAddress = 0xc000_0000
-	ramBytes   = 256 * pageBytes
-	// rigEntries is the log of the size of each of the rig's queues.
-	rigEntries = 4
-)
+// rigEntries is the log of the size of each of the rig's queues.
+const rigEntries = 4
 
 // A rig is a small driver, with one object of each kind and a QP that is connected to itself.
 type rig struct {
-	*gomega.WithT
-	function *pci.Function
-	service  wire.SoftDeviceServer
-	ram      []byte
-	used     uint64
+	*fronttest.Machine
 
 	slot, mailboxes                   uint64
 	uar, eq, pd, key, cq, srq, qp     uint32
@@ -35,27 +25,19 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{WithT: gomega.NewWithT(t), ram: make([]byte, ramBytes), used: pageBytes}
-	var err error
-	r.function, err = pci.NewFunction(Layout, func(uint64, uint32) {}, func(bus pci.Bus) (device pci.Device) {
-		device, r.service = New(bus)
-		return device
-	})
-	r.Expect(err).NotTo(gomega.HaveOccurred())
-	t.Cleanup(r.function.Reset)
-	r.function.MapRAM(pci.RAM{Bytes: r.ram})
-	r.function.WriteConfig(0x10, 4, barAddress)
-	r.function.WriteConfig(0x04, 2, 6)
-	r.slot, r.mailboxes = r.page(), r.page()
-	r.used += 15 * pageBytes
+	r := &rig{Machine: fronttest.New(t, Layout, New)}
+	r.slot, r.mailboxes = r.Page(), r.Page()
+	for range 15 {
+		r.Page()
+	}
 	r.write(commandQueueLow, uint32(r.slot), 0)
 
 	r.must("ENABLE_HCA", nil)
 	r.lend(bootPages + initPages)
 	r.must("INIT_HCA", nil)
 	r.uar, r.pd = r.must("ALLOC_UAR", nil), r.must("ALLOC_PD", nil)
-	r.eqRing, r.cqRing, r.srqRing, r.sendRing = r.page(), r.page(), r.page(), r.page()
-	records := r.page()
+	r.eqRing, r.cqRing, r.srqRing, r.sendRing = r.Page(), r.Page(), r.Page(), r.Page()
+	records := r.Page()
 	r.cqRecord, r.srqRecord, r.qpRecord = records, records+64, records+128
 
 	events := withContext(contextOffset, values{eventLogEntries: 6, eventUAR: r.uar}, r.eqRing)
@@ -75,13 +57,8 @@ func (r *rig) connect() {
 	}
 }
 
-func (r *rig) page() uint64 {
-	r.used += pageBytes
-	return r.used - pageBytes
-}
-
 func (r *rig) write(register, first, second uint32) {
-	r.function.WriteBAR(barAddress+uint64(register), 8, uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
+	r.Function.WriteBAR(fronttest.BAR(0)+uint64(register), 8, uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
 }
 
 func withContext(offset int, context values, pages ...uint64) []byte {
@@ -120,7 +97,7 @@ func (r *rig) qpRequest(changes values) []byte {
 func (r *rig) lend(count int) {
 	in := values{commandModifier: givePages, pageCount: uint32(count)}.writeTo(make([]byte, bare))
 	for range count {
-		r.pages = append(r.pages, r.page())
+		r.pages = append(r.pages, r.Page())
 		in = big.AppendUint64(in, r.pages[len(r.pages)-1])
 	}
 	r.must("MANAGE_PAGES", in)
@@ -142,12 +119,12 @@ func named(name string, in []byte) []byte {
 
 // prepare fills the first slot. The answer takes the same mailboxes as the command.
 func (r *rig) prepare(in []byte, outBytes uint32) (slot []byte) {
-	slot = values{slotInputBytes: uint32(len(in)), slotOutputBytes: outBytes}.writeTo(r.ram[r.slot:][:slotBytes])
+	slot = values{slotInputBytes: uint32(len(in)), slotOutputBytes: outBytes}.writeTo(r.RAM[r.slot:][:slotBytes])
 	slotInputMailbox.set(slot, r.mailboxes)
 	slotOutputMailbox.set(slot, r.mailboxes)
 	slot[slotStatus], in = 1, in[copy(slot[slotInput:][:bare], in):]
 	for index := range uint64(32) {
-		mailbox := r.ram[r.mailboxes+index*1024:]
+		mailbox := r.RAM[r.mailboxes+index*1024:]
 		in = in[copy(mailbox[:mailboxDataBytes], in):]
 		mailboxNext.set(values{mailboxIndex: uint32(index)}.writeTo(mailbox), r.mailboxes+(index+1)*1024)
 	}
@@ -172,25 +149,9 @@ func (r *rig) fails(name string, in []byte) { r.Expect(r.try(name, in)).NotTo(go
 func (r *rig) must(name string, in []byte) uint32 {
 	outcome, number := r.submit(named(name, in), 1024)
 	if outcome != 0 {
-		r.Expect(outcome).To(gomega.BeZero(), "%s: %v", name, r.state())
+		r.Expect(outcome).To(gomega.BeZero(), "%s: %v", name, r.State())
 	}
 	return number
-}
-
-func (r *rig) state() *wire.DeviceState {
-	state, err := r.service.Inspect(context.Background(), &wire.InspectRequest{})
-	r.Expect(err).NotTo(gomega.HaveOccurred())
-	return state
-}
-
-func (r *rig) refuse(refusal *wire.Refusal) {
-	r.Expect(r.service.Refuse(context.Background(), &wire.RefuseRequest{Refusal: refusal})).Error().NotTo(gomega.HaveOccurred())
-}
-
-// peek copies memory that the device may be writing.
-func (r *rig) peek(address uint64, length int) (data []byte) {
-	r.state()
-	return append(data, r.ram[address:][:length]...)
 }
 
 func (r *rig) segment(key uint32, address uint64, length uint32) []byte {
@@ -200,11 +161,11 @@ func (r *rig) segment(key uint32, address uint64, length uint32) []byte {
 }
 
 func (r *rig) postReceive(next uint32, segment []byte) {
-	entry := r.ram[r.srqRing+uint64(r.posted)*2*segmentBytes:]
+	entry := r.RAM[r.srqRing+uint64(r.posted)*2*segmentBytes:]
 	receiveNext.set(entry, next)
 	copy(entry[segmentBytes:][:segmentBytes], segment)
 	r.posted++
-	big.PutUint32(r.ram[r.srqRecord:], r.posted)
+	big.PutUint32(r.RAM[r.srqRecord:], r.posted)
 }
 
 const sendOpcode, writeOpcode = 0x0a, 0x08
@@ -222,15 +183,15 @@ func (r *rig) request(opcode, immediate uint32, body ...[]byte) []byte {
 }
 
 func (r *rig) postSend(wqe []byte) {
-	r.sent += uint32(copy(r.ram[r.sendRing+uint64(r.sent)*blockBytes:r.sendRing+blockBytes<<rigEntries], wqe)+blockBytes-1) / blockBytes
-	big.PutUint32(r.ram[r.qpRecord+4:], r.sent)
+	r.sent += uint32(copy(r.RAM[r.sendRing+uint64(r.sent)*blockBytes:r.sendRing+blockBytes<<rigEntries], wqe)+blockBytes-1) / blockBytes
+	big.PutUint32(r.RAM[r.qpRecord+4:], r.sent)
 	r.write(r.uar*pageBytes+sendDoorbells, 0, r.qp<<8)
 }
 
 // syndromes gives that of each completion, and 0 for a success.
 func (r *rig) syndromes() (all []uint32) {
 	for place := uint64(0); place < 1<<rigEntries; place++ {
-		switch cqe := r.peek(r.cqRing+place*eventBytes, eventBytes); {
+		switch cqe := r.Peek(r.cqRing+place*eventBytes, eventBytes); {
 		case !cqeQP.is(cqe):
 		case cqeKind.get(cqe) >= sendFailed:
 			all = append(all, cqeSyndrome.get(cqe))

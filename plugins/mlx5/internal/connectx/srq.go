@@ -2,9 +2,9 @@ package connectx
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -33,20 +33,22 @@ const rmpReady = 1
 
 // An srq is an RMP or an XRC SRQ. The driver keeps both in one table, so they share their numbers.
 type srq struct {
-	object
-	workQueue
-	onNIC nic.SRQ
+	front.Object
+	front.WorkQueue
+	*device
+	record uint64
+	onNIC  nic.SRQ
 	// next is the place of the oldest receive, since they form a linked list.
 	next uint32
 	// Only an XRC SRQ has these.
-	domain    *object
+	domain    *front.Object
 	userIndex uint32
 }
 
 func (d *device) createRMP(c call) error {
-	context, refs := c.in[rmpQueueOffset:], &references{device: d}
-	refer[*object](refs, kindPD, rmpPD.get(context))
-	s := &srq{onNIC: nic.SRQ{PD: rmpPD.get(context), Limit: rmpLimit.get(context)}}
+	context, refs := c.in[rmpQueueOffset:], &front.References{On: d.Device}
+	front.Refer[*front.Object](refs, kindPD, rmpPD.get(context))
+	s := &srq{device: d, onNIC: nic.SRQ{PD: rmpPD.get(context), Limit: rmpLimit.get(context)}}
 	s.record = rmpRecord.get(context)
 	if rmpSigned.is(context) {
 		return errSigned
@@ -55,12 +57,12 @@ func (d *device) createRMP(c call) error {
 }
 
 func (d *device) createXRCSRQ(c call) error {
-	context, refs := c.in[contextOffset:], &references{device: d}
-	refer[*object](refs, kindPD, xrcPD.get(context))
-	s := &srq{onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)}, userIndex: xrcUserIndex.get(context)}
-	s.record, s.domain = xrcRecord.get(context), refer[*object](refs, kindXRCD, xrcDomain.get(context))
-	if q := refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
-		s.onNIC.CQ = &q.onNIC
+	context, refs := c.in[contextOffset:], &front.References{On: d.Device}
+	front.Refer[*front.Object](refs, kindPD, xrcPD.get(context))
+	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)}, userIndex: xrcUserIndex.get(context)}
+	s.record, s.domain = xrcRecord.get(context), front.Refer[*front.Object](refs, kindXRCD, xrcDomain.get(context))
+	if q := front.Refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
+		s.onNIC.CQ = &q.OnNIC
 	}
 	if xrcSigned.is(context) {
 		return errSigned
@@ -68,25 +70,25 @@ func (d *device) createXRCSRQ(c call) error {
 	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context), logSegmentBytes+xrcLogSegments.get(context))
 }
 
-func (s *srq) create(c call, refs *references, p placement, context []byte, logEntries, logStride uint32) (err error) {
+func (s *srq) create(c call, refs *front.References, p placement, context []byte, logEntries, logStride uint32) (err error) {
 	// The first segment is the link, so the largest receive takes twice its size.
 	if logEntries > logMaxDepth || logStride <= logSegmentBytes || 1<<logStride > 2*maxRecvBytes {
 		return badParameter
 	}
-	s.ring, err = refs.newRing(p, context, c.in[full:], 0, logEntries, logStride)
-	if err := cmp.Or(refs.err, err, refs.reach(s.record, 4)); err != nil {
+	s.Ring, err = s.newRing(p, context, c.in[full:], 0, logEntries, logStride)
+	if err := cmp.Or(badResource.because(refs.Err), err, s.Reach(s.record, 4)); err != nil {
 		return err
 	}
-	s.name, s.onNIC.Owner, s.onNIC.Receives = "an SRQ", s, s
-	return refs.add(c, kindSRQ, s, refs.held...)
+	s.Name, s.Posted, s.onNIC.Owner, s.onNIC.Receives = "an SRQ", s.postedAt(s.record), s, s
+	return s.add(c, kindSRQ, s, refs.Held...)
 }
 
-func (s *srq) unplug() { s.stopped = true }
+func (s *srq) Unplug() { s.Stopped = true }
 
 func (d *device) findSRQ(c call, xrc bool) (*srq, error) {
 	s, err := find[*srq](d, kindSRQ, c.number())
 	if err == nil && xrc != (s.domain != nil) {
-		err = violation{badResource, "names an SRQ of the other kind", fmt.Sprint("number ", c.number())}
+		err = badResource.because(front.Violationf("names an SRQ of the other kind", "number %d", c.number()))
 	}
 	return s, err
 }
@@ -97,7 +99,7 @@ func (d *device) modifyRMP(c call) error {
 	case err != nil:
 		return err
 	case rmpState.get(c.in[rmpOffset:]) != rmpReady:
-		return unmodelled("to the error state")
+		return front.Unmodelled("to the error state")
 	case rmpChangesLimit.is(c.in):
 		s.onNIC.Limit = rmpLimit.get(c.in[rmpQueueOffset:])
 	}
@@ -116,7 +118,7 @@ func (d *device) queryRMP(c call) error {
 	s, err := d.findSRQ(c, false)
 	if err == nil {
 		rmpState.set(c.out[rmpOffset:], rmpReady)
-		context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.logEntries, rmpLogStride: s.logStride}.writeTo(c.out[rmpQueueOffset:])
+		context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.LogEntries, rmpLogStride: s.LogStride}.writeTo(c.out[rmpQueueOffset:])
 		rmpRecord.set(context, s.record)
 	}
 	return err
@@ -126,7 +128,7 @@ func (d *device) queryXRCSRQ(c call) error {
 	s, err := d.findSRQ(c, true)
 	if err == nil {
 		context := values{
-			xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.number(), xrcLogEntries: s.logEntries, xrcLogSegments: s.logStride - logSegmentBytes,
+			xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.Number(), xrcLogEntries: s.LogEntries, xrcLogSegments: s.LogStride - logSegmentBytes,
 		}.writeTo(c.out[contextOffset:])
 		xrcRecord.set(context, s.record)
 	}
@@ -135,13 +137,13 @@ func (d *device) queryXRCSRQ(c call) error {
 
 func (s *srq) Pop() nic.Recv {
 	place := s.next
-	entry := s.take(place)
-	if s.next = receiveNext.get(entry); s.next >= s.entries() {
-		s.stop(violation{badParameter, "has a broken chain of receives", fmt.Sprintf("%d leads to %d, of %d", place, s.next, s.entries())})
+	entry := s.Take(place)
+	if s.next = receiveNext.get(entry); s.next >= s.Entries() {
+		s.StopOn(front.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place, s.next, s.Entries()))
 	}
 	return nic.Recv{ID: ticket{userIndex: s.userIndex, counter: uint16(place)}.id(), Local: scatterList(entry[segmentBytes:])}
 }
 
 func (s *srq) Raise(event wire.EventType) {
-	s.raise(eventTypes[event], values{eventObject: s.number()})
+	s.raise(eventTypes[event], values{eventObject: s.Number()})
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -25,11 +26,11 @@ var umrFields = map[int][]field{
 // performUMR changes an mkey. The body is all of the request after its first segment.
 func (q *qp) performUMR(key uint32, body []byte) wire.Status {
 	control, context, list := body[:umrControlBytes], body[umrControlBytes:][:mkeyContextBytes], body[umrControlBytes+mkeyContextBytes:]
-	m, ok := lookup[*mkey](q.device, kindMR, key>>8)
-	if !ok || m.abandoned || !mkeyTakesUMR.is(m.context) || (umrMustBeFree.is(control) && !mkeyFree.is(m.context)) {
+	m, ok := front.Lookup[*mkey](q.Device, kindMR, key>>8)
+	if !ok || m.Abandoned || !mkeyTakesUMR.is(m.context) || (umrMustBeFree.is(control) && !mkeyFree.is(m.context)) {
 		return wire.Status_MW_BIND_ERR
 	}
-	m.unplug()
+	m.Unplug()
 	for maskBit, fields := range umrFields {
 		for _, f := range fields {
 			if umrMask.get(control)>>maskBit&1 != 0 {
@@ -41,7 +42,7 @@ func (q *qp) performUMR(key uint32, body []byte) wire.Status {
 	if err == nil {
 		err = m.plug()
 	}
-	if q.note("a UMR request", err) {
+	if q.Note("a UMR request", err) {
 		return wire.Status_LOC_QP_OP_ERR
 	}
 	return wire.Status_SUCCESS
@@ -55,11 +56,11 @@ func (q *qp) loadPages(m *mkey, control, list []byte) error {
 	if !umrInline.is(control) && len(list) >= segmentBytes {
 		source := []nic.Entry{entryOf(list)}
 		if list = make([]byte, 8*count); !q.NIC.Gather(q.onNIC.PD, source, list) {
-			return malformed("its page list cannot be read")
+			return front.Malformed("its page list cannot be read")
 		}
 	}
 	if len(list) < 8*count {
-		return malformed(fmt.Sprintf("it lists %d pages of %d", len(list)/8, count))
+		return front.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list)/8, count))
 	}
 	// A list is padded to 64 bytes, which may pass the room.
 	pages := append(m.pages, make([]uint64, max(0, first+count-len(m.pages)))...)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -33,17 +34,17 @@ var opcodes = map[uint32]wire.Opcode{
 }
 
 type sendQueue struct {
-	workQueue
+	front.WorkQueue
 	qp *qp
 }
 
 // Pop turns a request that cannot be decoded into one that fails in its turn.
 func (s *sendQueue) Pop() nic.Send {
-	counter, waiting := s.taken, s.Len()
-	wqe := s.take(uint32(counter))
+	counter, waiting := s.Taken, s.Len()
+	wqe := s.Take(uint32(counter))
 	size := int(controlSegments.get(wqe)) * segmentBytes
 	for len(wqe) < min(size, waiting*blockBytes) {
-		wqe = append(wqe, s.take(uint32(s.taken))...)
+		wqe = append(wqe, s.Take(uint32(s.Taken))...)
 	}
 	send := nic.Send{
 		ID:       ticket{opcode: uint8(controlOpcode.get(wqe)), counter: counter}.id(),
@@ -52,13 +53,13 @@ func (s *sendQueue) Pop() nic.Send {
 	var err error
 	switch {
 	case size == 0 || size > len(wqe):
-		err = malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
-	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.number():
-		err = malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.number(), controlCounter.get(wqe), controlQP.get(wqe)))
+		err = front.Malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
+	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.Number():
+		err = front.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(), controlCounter.get(wqe), controlQP.get(wqe)))
 	default:
 		err = s.qp.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
 	}
-	if s.note("a send request", err) {
+	if s.qp.Note("a send request", err) {
 		send.Perform = func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
 	}
 	return send
@@ -72,7 +73,7 @@ type segments struct {
 
 func (s *segments) next(bytes int) (taken []byte) {
 	if bytes > len(s.rest) {
-		s.rest, s.err = nil, malformed("it ends inside a segment that its opcode needs")
+		s.rest, s.err = nil, front.Malformed("it ends inside a segment that its opcode needs")
 		return make([]byte, bytes)
 	}
 	taken, s.rest = s.rest[:bytes], s.rest[bytes:]
@@ -91,9 +92,9 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 		body.next(umrControlBytes + mkeyContextBytes)
 		return body.err
 	case !carriesData:
-		return unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
+		return front.Unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
 	case q.onNIC.Type == wire.QpType_UC:
-		return unmodelled("on a UC QP")
+		return front.Unmodelled("on a UC QP")
 	case q.onNIC.Type == wire.QpType_UD:
 		q.decodeDatagram(send, body)
 	default:
@@ -105,7 +106,7 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 	}
 	data, length := body.rest[4:], int(inlineLength.get(body.rest))
 	if length > len(data) {
-		return malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
+		return front.Malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
 	}
 	send.Inline = data[:length]
 	return body.err

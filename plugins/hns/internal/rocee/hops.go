@@ -1,0 +1,70 @@
+package rocee
+
+import "github.com/rdmacheck/rdmacheck/internal/front"
+
+const logAddressBytes, addressBytes = 3, 1 << 3
+
+// A layout names the fields in which a context says where a buffer is.
+type layout struct {
+	// root leads to the pages in so many hops. With none, they follow each other from first.
+	root, first wideField
+	hops        field
+	// The sizes of tables and of pages are relative to 4 KiB.
+	logTable, logPage field
+}
+
+func (l layout) logPageBytes(context []byte) uint32 {
+	return front.LogPageBytes + l.logPage.get(context)
+}
+
+// logReach gives how many pages one entry leads to, with so many hops after it.
+func (l layout) logReach(context []byte, hops uint32) uint32 {
+	return hops * (front.LogPageBytes + l.logTable.get(context) - logAddressBytes)
+}
+
+// rootEntries counts those that a buffer of this size takes.
+func (l layout) rootEntries(context []byte, bytes uint64) uint64 {
+	hops := l.hops.get(context)
+	if hops == 0 {
+		return 0
+	}
+	return (bytes-1)>>(l.logPageBytes(context)+l.logReach(context, hops-1)) + 1
+}
+
+// buffer starts after so many entries of the root. It walks the tables at each access,
+// since DCA rewrites them, and since a driver that frees them too early then shows.
+func (d *device) buffer(l layout, context []byte, after uint64) front.Buffer {
+	logBytes, hops := l.logPageBytes(context), l.hops.get(context)
+	root, first, logFanOut := l.root.get(context)+after*addressBytes, l.first.get(context), l.logReach(context, 1)
+	return front.Buffer{On: d.Device, LogBytes: logBytes, Page: func(index uint64) (address uint64, err error) {
+		if hops == 0 {
+			return first + index<<logBytes, nil
+		}
+		address = root
+		for left := hops; left > 0 && err == nil; left-- {
+			shift := (left - 1) * logFanOut
+			address, err = d.addressAt(address, index>>shift)
+			index &= 1<<shift - 1
+		}
+		return address, err
+	}}
+}
+
+// newRing checks all of a ring.
+func (d *device) newRing(l layout, context []byte, after uint64, logEntries, logStride uint32) (front.Ring, error) {
+	r := front.Ring{Buffer: d.buffer(l, context, after), LogEntries: logEntries, LogStride: logStride}
+	return r, r.Check(r.Bytes())
+}
+
+func (d *device) addressAt(table, index uint64) (uint64, error) {
+	var entry [addressBytes]byte
+	err := d.Fetch(table+index*addressBytes, entry[:])
+	return little.Uint64(entry[:]), err
+}
+
+// counterAt reads a doorbell record.
+func (d *device) counterAt(address uint64) (uint32, error) {
+	var record [4]byte
+	err := d.Fetch(address, record[:])
+	return little.Uint32(record[:]), err
+}

@@ -1,0 +1,145 @@
+package rocee
+
+import (
+	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/front"
+)
+
+var (
+	mailboxInput, mailboxOutput  = words(0), words(2)
+	mailboxOpcode, mailboxNumber = field{135, 128}, field{159, 136}
+	mailboxToken, mailboxByEvent = field{175, 160}, field{176, 176}
+)
+
+const mailboxSucceeded, mailboxFailed = 1, 2
+
+// contextBytes is the size of each context but a QP's.
+const contextBytes, qpContextBytes = 64, 512
+
+// A call is one mailbox.
+type call struct {
+	kind   front.Kind
+	number uint32
+	// in has been read, and out will be written. address is where in was, or all the input of a chunk's mailbox.
+	in, out []byte
+	address uint64
+}
+
+type mailbox struct {
+	name    string
+	action  wire.Command_Action
+	kind    front.Kind
+	in, out int
+	run     func(*device, call) error
+}
+
+const (
+	create  = wire.Command_CREATE
+	modify  = wire.Command_MODIFY
+	query   = wire.Command_QUERY
+	destroy = wire.Command_DESTROY
+
+	modifyQPC = 0x41
+)
+
+func acknowledge(*device, call) error { return nil }
+
+func destroying(name string, kind front.Kind) mailbox {
+	return mailbox{name, destroy, kind, 0, 0, (*device).destroy}
+}
+
+func querying(name string, kind front.Kind) mailbox {
+	return mailbox{name, query, kind, 0, contextBytes, (*device).query}
+}
+
+var mailboxes = withChunks(map[uint32]mailbox{
+	0x0d: {"CREATE_MPT", create, kindMR, contextBytes, 0, (*device).createMPT},
+	0x62: querying("QUERY_MPT", kindMR),
+	0x0f: destroying("DESTROY_MPT", kindMR),
+
+	0x16: {"CREATE_CQC", create, kindCQ, contextBytes, 0, (*device).createCQ},
+	0x52: {"MODIFY_CQC", modify, kindCQ, 2 * contextBytes, 0, (*device).modifyCQ},
+	0x53: querying("QUERY_CQC", kindCQ),
+	0x17: destroying("DESTROY_CQC", kindCQ),
+
+	0x70: {"CREATE_SRQ", create, kindSRQ, contextBytes, 0, (*device).createSRQ},
+	0x72: {"MODIFY_SRQC", modify, kindSRQ, 2 * contextBytes, 0, (*device).modifySRQ},
+	0x73: querying("QUERY_SRQC", kindSRQ),
+	0x74: destroying("DESTROY_SRQ", kindSRQ),
+
+	modifyQPC: {"MODIFY_QPC", modify, kindQP, 2 * qpContextBytes, 0, (*device).modifyQP},
+	0x42:      {"QUERY_QPC", query, kindQP, 0, qpContextBytes, (*device).queryQP},
+
+	0x80: {"CREATE_AEQC", create, kindEQ, contextBytes, 0, (*device).createEQ},
+	0x83: destroying("DESTROY_AEQC", kindEQ),
+	0x90: {"CREATE_CEQC", create, kindEQ, contextBytes, 0, (*device).createEQ},
+	0x93: destroying("DESTROY_CEQC", kindEQ),
+
+	0x23: {name: "WRITE_CQC_TIMER_BT0", run: acknowledge},
+	0x33: {name: "WRITE_QPC_TIMER_BT0", run: acknowledge},
+})
+
+var remapping = mailbox{"SYNC_MODIFY_QPC", wire.Command_REMAP, kindQP, 2 * qpContextBytes, 0, (*device).remapQP}
+
+// post carries out a mailbox at once. Only its event can come late.
+func (d *device) post(request []byte, synchronous bool) result {
+	opcode := mailboxOpcode.get(request)
+	m, modelled := mailboxes[opcode]
+	if synchronous && opcode == modifyQPC {
+		m = remapping
+	} else if !modelled {
+		m = mailbox{name: fmt.Sprintf("mailbox %#x", opcode), run: func(*device, call) error { return front.Unmodelled("of any form") }}
+	}
+	c := call{m.kind, mailboxNumber.get(request), make([]byte, m.in), make([]byte, m.out), mailboxInput.get(request)}
+	entry := &wire.Command{Name: m.name, Action: m.action, Kind: m.kind, Number: c.number}
+	if m.action == wire.Command_LEND || m.action == wire.Command_RECLAIM {
+		entry.Number = d.chunkOf(c)
+	}
+	delay := d.Books.Admit(entry)
+	failed := d.Note(m.name, d.execute(m, c, mailboxOutput.get(request), entry.GetRefused())) || entry.GetRefused()
+
+	status := uint32(mailboxSucceeded)
+	if failed {
+		status = mailboxFailed
+	}
+	switch event := (values{eventToken: mailboxToken.get(request), eventStatus: status}); {
+	case synchronous && failed:
+		return notExecuted
+	case synchronous:
+	case !mailboxByEvent.is(request):
+		d.mailboxStatus = status
+	case delay == 0:
+		d.raise(mailboxEvent, event)
+	default:
+		d.Clock.After(delay, func() { d.raise(mailboxEvent, event) })
+	}
+	return succeeded
+}
+
+func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
+	if m.in > 0 {
+		if err := d.Fetch(c.address, c.in); err != nil {
+			return err
+		}
+	}
+	if refused {
+		d.excuse(m, c)
+		return nil
+	}
+	if err := m.run(d, c); err != nil || m.out == 0 {
+		return err
+	}
+	return d.Store(output, c.out)
+}
+
+// excuse forgets what a refused mailbox was to take away, since the driver frees that all the same.
+func (d *device) excuse(m mailbox, c call) {
+	switch {
+	case m.action == destroy, m.action == modify && m.kind == kindQP && resets(c.in):
+		d.Abandon(c.kind, c.number)
+	case m.action == wire.Command_RECLAIM:
+		d.Note(m.name, m.run(d, c))
+	}
+}
