@@ -4,7 +4,11 @@
 // function of a [Lab]. The same specs are then run once for each [Fault].
 package harness
 
-import "github.com/onsi/ginkgo/v2"
+import (
+	"fmt"
+
+	"github.com/onsi/ginkgo/v2"
+)
 
 // A Suite is a named group of rules.
 type Suite struct {
@@ -55,3 +59,7 @@ func Needs(features ...string) ginkgo.Labels {
 // Without runs a spec on the device with the capability for a feature switched off.
 // Where that cannot be done, the spec is skipped.
 func Without(feature string) ginkgo.Labels { return ginkgo.Label("without:" + feature) }
+
+// WithTables runs a spec on a driver that has been loaded for tables of this size, and
+// so has kept nothing from other specs. Where that cannot be done, the spec is skipped.
+func WithTables(entries uint32) ginkgo.Labels { return ginkgo.Label(fmt.Sprint("tables:", entries)) }

@@ -16,7 +16,8 @@ type Kind = softdevice.Kind
 // An Object is the head of a [Resource], or all of one that has only a number.
 type Object struct {
 	View wire.DeviceObject
-	// Abandoned is set once we have refused to destroy it. The driver may try again, or forget it.
+	// Abandoned is set once it is off the books, as when we have refused to destroy it.
+	// The driver may try again, or forget it.
 	Abandoned bool
 	Holds     []*Object
 	users     int
@@ -130,7 +131,8 @@ func (d *Device) CheckUnused(o *Object) error {
 // Drop frees a resource's number.
 func (d *Device) Drop(r Resource) {
 	o := r.Head()
-	d.Abandon(o.View.GetKind(), o.Number())
+	r.Unplug()
+	d.Disown(o)
 	d.table(o.View.GetKind()).slots[o.Number()] = nil
 }
 
@@ -145,14 +147,21 @@ func (d *Device) DropAll() {
 	}
 }
 
-// Abandon takes an object off the books, since what follows from our own refusal is no fault of the driver's.
+// Abandon unplugs and disowns a resource, which keeps its number.
 func (d *Device) Abandon(kind Kind, number uint32) {
-	if r, ok := Lookup[Resource](d, kind, number); ok && !r.Head().Abandoned {
+	if r, ok := Lookup[Resource](d, kind, number); ok {
 		r.Unplug()
-		r.Head().Abandoned = true
-		r.Head().Hold()
-		d.table(kind).live--
-		d.Books.Strike(kind, number)
+		d.Disown(r.Head())
+	}
+}
+
+// Disown takes an object off the books, since what follows from our own refusal is no fault of the driver's.
+func (d *Device) Disown(o *Object) {
+	if !o.Abandoned {
+		o.Abandoned = true
+		o.Hold()
+		d.table(o.View.GetKind()).live--
+		d.Books.Strike(o.View.GetKind(), o.Number())
 	}
 }
 

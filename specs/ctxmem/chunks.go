@@ -26,10 +26,10 @@ var firstInChunk = harness.Rule{
 			}
 		})
 
-		forEach(allKinds, lab, "announces a chunk once, and only when %ss need it", chunked, func(f factory) {
+		forEachUnused(lab, "announces a chunk once, and only when %ss need it", func(f factory) {
 			lab.Quietly(func() {
 				before, _ := f.table()
-				lent := f.numbersIn(lab.SoftDevice().Commands(func() { f.make(2*int(before.GetEntriesPerChunk()) + 1) }), wire.Command_LEND)
+				lent := f.numbersIn(lab.SoftDevice().Commands(func() { f.reveal(f.make(2*int(before.GetEntriesPerChunk()) + 1)...) }), wire.Command_LEND)
 				after, occupied := f.table()
 				lab.Require("the chunks that the device has", after.GetChunks()).To(ContainElements(occupied))
 				needed := slices.DeleteFunc(occupied, func(chunk uint32) bool { return slices.Contains(before.GetChunks(), chunk) })

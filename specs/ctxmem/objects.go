@@ -37,6 +37,14 @@ func forEach(kinds []kind, lab *harness.Lab, text string, labels Labels, body fu
 	}
 }
 
+// forEachUnused is for a spec that needs chunks which have not been announced. The driver
+// keeps those of QPs, and a churn would soon have gone through all of a small table.
+func forEachUnused(lab *harness.Lab, text string, body func(factory)) {
+	GinkgoHelper()
+	forEach([]kind{qps}, lab, text, slices.Concat(chunked, harness.WithTables(4096)), body)
+	forEach([]kind{cqs, mrs, srqs}, lab, text, chunked, body)
+}
+
 // A factory makes objects of one kind, and tests them. All else that it needs exists
 // from the start, but for a QP that comes and goes with each test of a CQ or an SRQ.
 type factory struct {
@@ -70,6 +78,15 @@ func (f factory) make(n int) []wire.Handle {
 		objects[i] = f.Create(f.request())
 	}
 	return objects
+}
+
+// reveal has the device know of each object. It may first hear of a QP on the way to INIT.
+func (f factory) reveal(objects ...wire.Handle) {
+	for _, object := range objects {
+		if f.kind == qps {
+			f.MustAll(f.Lab.Path(rc).Connect(object, object)[0])
+		}
+	}
 }
 
 func (f factory) try() (wire.Handle, *wire.Result) {

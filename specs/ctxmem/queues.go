@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -12,9 +13,10 @@ import (
 )
 
 var queueRegions = harness.Rule{
-	ID:        "CTX-8",
-	Statement: "A QP's SQ, extra gather entries and RQ share one root table, in that order, each with levels of its own. Every mix of one-page and larger regions must work.",
-	Source:    "implementation: hns_roce_qp.c, hns_roce_hem.c",
+	ID: "CTX-8",
+	Statement: "A QP's SQ, extra gather entries and RQ share one root table, in that order, each with levels of its own. " +
+		"Every mix of one-page and larger regions must work, and after a RESET all are empty.",
+	Source: "implementation: hns_roce_qp.c, hns_roce_hem.c. What RESET does is basic transport behaviour",
 	Specs: func(lab *harness.Lab) {
 		// The small sizes fill at most a page of 4 KiB, and the large ones more.
 		size := func(large bool, small, big uint32) (uint32, string) {
@@ -52,5 +54,32 @@ var queueRegions = harness.Rule{
 				link.Reversed().Delivers(receives...)
 			})
 		}
+
+		// reconnected has carried three messages before both of its QPs were reset.
+		reconnected := func(path harness.Path) *traffic.Link {
+			GinkgoHelper()
+			host := traffic.Open(lab)
+			create := host.QPRequest(rc, host.NewCQ(0), 0)
+			create.Cap.MaxRecvWr = traffic.QueueDepth
+			link := host.LinkTo(host.NewQP(create), lab.Path(rc))
+			link.Delivers(link.Receiver.Post(3)...)
+			link.Reconnect(path)
+			return link
+		}
+
+		It("has no receive from before a RESET", harness.ByDriver, func() {
+			impatient := lab.Path(rc)
+			impatient.RNRRetry = 0
+			link := reconnected(impatient)
+			link.Send(link.Messages(1)...)
+			lab.Require("how a message ends for which no receive was posted", traffic.Statuses(link.Sender.Completions(1))).
+				To(Equal([]wire.Status{wire.Status_RNR_RETRY_EXC_ERR}))
+		})
+
+		It("flushes no send from before a RESET", harness.ByDriver, func() {
+			sender := reconnected(lab.Path(rc)).Sender
+			sender.MoveTo(wire.QpState_ERR)
+			lab.Require("completions of a QP that has posted nothing", len(sender.Drain())).To(BeZero())
+		})
 	},
 }

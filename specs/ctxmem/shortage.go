@@ -77,14 +77,15 @@ var failedCreate = harness.Rule{
 			})
 		})
 
-		forEach(allKinds, lab, "announces a refused chunk of %ss again, and takes it back if the create then fails", chunked, func(f factory) {
+		forEachUnused(lab, "announces a refused chunk of %ss again, and takes it back if the create then fails", func(f factory) {
 			lab.Quietly(func() {
 				atBoundary(f)
 				refusing(f, &wire.Refusal{Action: wire.Command_CREATE, Kind: f.kind})
 				objects := f.make(2)
+				f.work(objects...)
+				f.reveal(objects...)
 				table, occupied := f.table()
 				lab.Require("the chunks that the device has", table.GetChunks()).To(ContainElements(occupied))
-				f.work(objects...)
 			})
 		})
 

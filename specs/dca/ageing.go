@@ -1,6 +1,7 @@
 package dca
 
 import (
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -15,8 +16,21 @@ import (
 // a prime QP's post does not go through the driver.
 func eachKindOfQP(text string, lab *harness.Lab, body func(pool)) {
 	GinkgoHelper()
-	It(text+", on a prime QP", harness.ByDriver, func() { body(open(lab, &wire.DcaPool{PrimeQps: new(uint32(1))})) })
-	It(text+", on any other QP", harness.ByDriver, func() { body(open(lab, &wire.DcaPool{})) })
+	declare := func(kind string, primeQPs *uint32) {
+		It(text+", on "+kind, harness.ByDriver, func() {
+			p := open(lab, &wire.DcaPool{PrimeQps: primeQPs})
+			p.kind = kind
+			body(p)
+		})
+	}
+	declare("a prime QP", new(uint32(1)))
+	declare("any other QP", nil)
+}
+
+// keeps requires that each sender still has its buffer. One that has not has lost its sends, and the spec ends there.
+func (p pool) keeps(links ...*traffic.Link) bool {
+	GinkgoHelper()
+	return p.Lab.Require(p.kind+" has lost its buffer with sends outstanding", slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
 }
 
 var ageing = harness.Rule{
@@ -59,9 +73,10 @@ var ageing = harness.Rule{
 			link.Works()
 			stalled := link.Send(link.Messages(6)...)
 			p.outlast(2)
-			lab.Require("the buffer of a QP with sends outstanding", p.buffer(link.Sender)).To(Equal(attached))
-			link.Feeds(stalled)
-			p.released(link)
+			if p.keeps(link) {
+				link.Feeds(stalled)
+				p.released(link)
+			}
 		})
 
 		eachKindOfQP("keeps the buffer for a whole ring of sends that stall after the request", lab, func(p pool) {
@@ -70,16 +85,18 @@ var ageing = harness.Rule{
 			// The ring index is then back where it was at the request.
 			stalled := link.Send(link.Messages(int(link.Sender.Granted().GetMaxSendWr()))...)
 			p.outlast(1)
-			lab.Require("the buffer of a QP with sends outstanding", p.buffer(link.Sender)).To(Equal(attached))
-			link.Feeds(stalled)
+			if p.keeps(link) {
+				link.Feeds(stalled)
+			}
 		})
 
 		eachKindOfQP("frees the idle QPs though a busy one was ahead of them", lab, func(p pool) {
 			busy, idle := p.link(p.request()), p.loops(2)
 			work(append([]*traffic.Link{busy}, idle...)...)
 			stalled := busy.Send(busy.Messages(4)...)
-			p.released(idle...)
-			busy.Feeds(stalled)
+			if p.released(idle...); p.keeps(busy) {
+				busy.Feeds(stalled)
+			}
 		})
 
 		eachKindOfQP("loses no request of posts that race the release", lab, func(p pool) {
@@ -96,7 +113,9 @@ var ageing = harness.Rule{
 				link.Send(stalled[i]...)
 				p.Sleep(apart)
 			}
-			lab.Require("the buffers of QPs with sends outstanding", distinct(p.buffers(senders(links...)...))).To(only(attached))
+			if !p.keeps(links...) {
+				return
+			}
 			p.balances(senders(links...)...)
 			for i, link := range links {
 				link.Feeds(stalled[i])

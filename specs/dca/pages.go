@@ -93,7 +93,7 @@ var wholeBuffers = harness.Rule{
 			for range 3 {
 				coexist(links...)
 				for _, link := range links {
-					link.Reconnect(lab.Path(rc))
+					p.restart(link)
 				}
 			}
 			stop()

@@ -15,6 +15,8 @@ type pool struct {
 	// bystander is an ordinary QP. It also holds on to the page of doorbell records,
 	// which would otherwise come and go with the spec's QPs.
 	bystander traffic.QP
+	// kind names its QPs in a check, where prime ones may differ from others.
+	kind string
 }
 
 func open(lab *harness.Lab, settings *wire.DcaPool) pool {
@@ -116,9 +118,10 @@ func (p pool) loops(n int) []*traffic.Link {
 // link connects a DCA QP to an ordinary one with an RQ. Until that has receives,
 // sends stall and stay in the buffer.
 func (p pool) link(create *wire.CreateQp) *traffic.Link {
-	peer := withRQ(p.QPRequest(rc, p.NewCQ(0), 0))
-	return p.Join(p.NewQP(create), p.NewQP(peer), p.Lab.Path(rc))
+	return p.Join(p.NewQP(create), p.newReceiver(), p.Lab.Path(rc))
 }
+
+func (p pool) newReceiver() traffic.QP { return p.NewQP(withRQ(p.QPRequest(rc, p.NewCQ(0), 0))) }
 
 // hold attaches the links' senders with a write each, which it leaves unpolled so that they stay attached.
 func hold(links ...*traffic.Link) (writes []traffic.Message) {
@@ -163,4 +166,12 @@ func admitted(links []*traffic.Link) (count int) {
 		}
 	}
 	return count
+}
+
+// restart takes a link's sender through RESET. It gets a new receiver, since what an ordinary QP keeps of its past is the matter of CTX-8.
+func (p pool) restart(link *traffic.Link) {
+	GinkgoHelper()
+	link.Sender.MoveTo(wire.QpState_RESET)
+	p.Destroys(link.Receiver.Handle, link.Receiver.CQ)
+	*link = *p.Join(link.Sender, p.newReceiver(), p.Lab.Path(rc))
 }

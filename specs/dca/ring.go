@@ -1,7 +1,6 @@
 package dca
 
 import (
-	"math"
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -61,11 +60,28 @@ var ringIndices = harness.Rule{
 			create := short(p.request())
 			create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 2*create.Cap.MaxSendWr, 4
 			earlier, link := p.NewQP(create).Loop(), p.link(p.request())
+			// A receive's length lies where a send has its flags, so each of its bits is set.
+			span := p.Buffer(1<<15 - 1)
 			for range earlier.Sender.Granted().GetMaxRecvWr() {
-				earlier.Sender.PostThese(p.Receive(math.MaxUint8, math.MaxUint8, math.MaxUint8, math.MaxUint8))
+				earlier.Sender.PostThese(&wire.RecvRequest{Scatter: []*wire.Span{span, span, span, span}})
 			}
 			reset(earlier)
-			link.Feeds(link.Send(link.Messages(int(link.Sender.Granted().GetMaxSendWr()))...))
+			// These would fit in the request, so a stale inline flag spoils them with no error.
+			const length = 16
+			var spoilt bool
+			for range int(link.Sender.Granted().GetMaxSendWr()) / traffic.QueueDepth {
+				writes := make([]traffic.Message, traffic.QueueDepth)
+				for i := range writes {
+					writes[i] = link.Request(wire.Opcode_RDMA_WRITE, length)
+				}
+				link.Ended(link.Send(writes...), link.Sender.Completions(len(writes)), wire.Status_SUCCESS)
+				var differences []func() uint64
+				for _, write := range writes {
+					differences = append(differences, p.Differences(write.Seed, write.Remote))
+				}
+				spoilt = spoilt || slices.ContainsFunc(differences, func(count func() uint64) bool { return count() > 0 })
+			}
+			lab.Require("writes from such pages carry wrong bytes", spoilt).To(BeFalse())
 		})
 
 		It("goes on in a new chunk after the old one was given up", harness.ByDriver, func() {

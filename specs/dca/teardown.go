@@ -89,7 +89,7 @@ var immediateRelease = harness.Rule{
 			for range 3 {
 				link.Feeds(link.Send(link.Messages(5)...))
 				link.Send(link.Messages(3)...)
-				link.Reconnect(lab.Path(rc))
+				p.restart(link)
 				lab.Vendor("the buffer after RESET", p.buffer(link.Sender)).To(Equal(detached))
 			}
 		},
@@ -108,7 +108,11 @@ var immediateRelease = harness.Rule{
 			// The driver moves the QP to ERR from a worker, which this lets go first.
 			p.Sleep(lab.Quiet())
 			p.Destroys(link.Sender.Handle)
-			isFree(p)
+			heir := p.loop()
+			if write := heir.Write(); lab.Require("the error of a post that needs a failed QP's pages", tryPost(heir, write).Cause()).To(Equal(wire.Errno_OK)) {
+				p.balances(heir.Sender)
+				heir.Transferred(write)
+			}
 		})
 	},
 }

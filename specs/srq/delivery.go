@@ -187,10 +187,16 @@ var datagramOffset = harness.Rule{
 	Source:    "ibv_post_srq_recv(3)",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
-		It("puts a full packet after the 40 bytes, and names the sender", harness.ByDevice, func() {
+		It("puts a full packet after the 40 bytes", harness.ByDevice, func() {
 			srq, mtu := traffic.Open(lab).NewSRQ(), lab.Device().GetMtu()
 			link := srq.Connect(ud)
-			completion := link.Carries(link.Message(mtu), srq.PostThese(srq.Receive(traffic.GRH + mtu))[0])
+			link.Carries(link.Message(mtu), srq.PostThese(srq.Receive(traffic.GRH + mtu))[0])
+		})
+
+		It("names the sender in the completion", harness.ByDriver, func() {
+			srq := traffic.Open(lab).NewSRQ()
+			link := srq.Connect(ud)
+			completion := link.Carries(link.Message(traffic.Payload), srq.PostThese(srq.Receive(traffic.GRH + traffic.Payload))[0])
 			lab.Require("the source QP number", completion.GetSourceQpNumber()).To(Equal(link.Sender.Number()))
 		})
 

@@ -47,7 +47,7 @@ func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
 	l.struck = nil
 	if l.SoftDevice() == nil {
 		if settings != nil {
-			return status.Error(codes.Unimplemented, "only a device on the software NIC can switch a capability off")
+			return status.Error(codes.Unimplemented, "only a device on the software NIC can switch a capability off, or size its tables")
 		}
 		return nil
 	}

@@ -44,8 +44,8 @@ func FuzzDecode(f *testing.F) {
 		if entries, _ := decodeTable(data, attrSRQs); len(entries) > len(data)/smallestAttribute {
 			t.Fatalf("%d entries from %d bytes", len(entries), len(data))
 		}
-		if _, name, _ := decodeDevice(data); len(name) > len(data) {
-			t.Fatalf("a name of %d bytes from %d", len(name), len(data))
+		if found, _ := decodeDevice(data); len(found.name) > len(data) {
+			t.Fatalf("a name of %d bytes from %d", len(found.name), len(data))
 		}
 	})
 }

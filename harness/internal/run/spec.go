@@ -49,11 +49,25 @@ func (r *Runner) begin(at place) {
 	})
 
 	s.Need(spec.Needs...)
-	s.Start(labelled(node, withoutLabel))
+	s.Start(settingsOf(node))
 	for _, fault := range at.pass.faults {
 		s.Disturb(fault.name, fault.start((*harness.Lab)(&r.slot)))
 	}
 	s.BreakOn(s.Lab.Squeeze(s.Squeezed))
+}
+
+// settingsOf is nil for a spec that takes the device as it comes.
+func settingsOf(node types.SpecReport) *wire.DeviceSettings {
+	without, tables := labelled(node, withoutLabel), labelled(node, tablesLabel)
+	if len(without)+len(tables) == 0 {
+		return nil
+	}
+	settings := &wire.DeviceSettings{Without: without}
+	for _, entries := range tables {
+		_, err := fmt.Sscan(entries, &settings.TableEntries)
+		failOn(err)
+	}
+	return settings
 }
 
 func (r *Runner) randFor(spec Spec) *rand.Rand {

@@ -19,6 +19,7 @@ const (
 	pluginLabel    = "plugin"
 	targetLabel    = "target"
 	withoutLabel   = "without"
+	tablesLabel    = "tables"
 	faultLabel     = "fault"
 	suiteLabel     = "suite"
 	ruleLabel      = "rule"

@@ -92,12 +92,8 @@ func (s *Slot) Begin(config Config) *Session {
 	return s.current
 }
 
-// Start has the lab begin the spec, on a device without these capabilities.
-func (s *Session) Start(without []string) {
-	var settings *wire.DeviceSettings
-	if len(without) > 0 {
-		settings = &wire.DeviceSettings{Without: without}
-	}
+// Start has the lab begin the spec, on a device with these settings if there are any.
+func (s *Session) Start(settings *wire.DeviceSettings) {
 	// A driver may crash as it is reloaded for these settings, which Inspect must see.
 	err := s.Lab.Begin(s.Rand.Uint64(), settings)
 	s.begun = status.Code(err) != codes.Unimplemented

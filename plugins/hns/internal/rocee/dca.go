@@ -17,7 +17,7 @@ var (
 // remapQP says that a DCA QP's tables lead to other pages: those of its pool, or one that all idle QPs share.
 func (d *device) remapQP(c call) error {
 	q, ok := front.Lookup[*qp](d.Device, kindQP, c.number)
-	if !ok || q.Abandoned {
+	if !ok {
 		return nil // A release may come due after a reset.
 	}
 	if _, given := target(c.in); given {
@@ -25,7 +25,8 @@ func (d *device) remapQP(c call) error {
 	}
 	state, outstanding := q.onNIC.State(), q.sendsPosted-uint16(q.onNIC.Retired())
 	if state == wire.QpState_RTS && outstanding > 0 {
-		// The command succeeds, so that the spec sees what the driver goes on to do.
+		// They are lost. The command succeeds, so that the spec sees what the driver goes on to do.
+		q.sends.Stopped = true
 		d.Note("a DCA buffer", front.Violationf("is moved while sends are outstanding", "QP %d has %d", q.Number(), outstanding))
 	}
 	q.giveUpPages()

@@ -139,7 +139,7 @@ func (d *device) ring(doorbell []byte) {
 	number, posted := doorbellNumber.get(doorbell), uint16(doorbellPosted.get(doorbell))
 	switch kind := doorbellKind.get(doorbell); kind {
 	case sendDoorbell, receiveDoorbell:
-		if q, ok := front.Lookup[*qp](d.Device, kindQP, number); ok && !q.Abandoned {
+		if q, ok := front.Lookup[*qp](d.Device, kindQP, number); ok {
 			q.ring(kind == sendDoorbell, posted)
 		}
 	case srqDoorbell:

@@ -137,8 +137,14 @@ func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
 // excuse forgets what a refused mailbox was to take away, since the driver frees that all the same.
 func (d *device) excuse(m mailbox, c call) {
 	switch {
-	case m.action == destroy, m.action == modify && m.kind == kindQP && resets(c.in):
+	case m.action == destroy:
 		d.Abandon(c.kind, c.number)
+	case m.action == modify && m.kind == kindQP && resets(c.in):
+		// It goes on working, since we cannot tell a reset from a destroy.
+		if q, ok := front.Lookup[*qp](d.Device, kindQP, c.number); ok {
+			q.giveUpPages()
+			d.Disown(q.Head())
+		}
 	case m.action == wire.Command_RECLAIM:
 		d.Note(m.name, m.run(d, c))
 	}

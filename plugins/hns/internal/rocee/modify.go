@@ -61,7 +61,7 @@ func (d *device) modifyQP(c call) error {
 func (q *qp) move(change []byte) error {
 	from := q.onNIC.State()
 	to, _ := target(change)
-	if q.Abandoned || from == wire.QpState_ERR && to != wire.QpState_ERR {
+	if from == wire.QpState_ERR && to != wire.QpState_ERR {
 		return errWrongState
 	}
 	merge(q.context, change)
@@ -111,9 +111,8 @@ func (q *qp) attributes(from, to wire.QpState) *wire.ModifyQp {
 // queryQP gives zeros for one in RESET.
 func (d *device) queryQP(c call) error {
 	if q, ok := front.Lookup[*qp](d.Device, kindQP, c.number); ok {
-		if copy(c.out, q.context); !q.Abandoned {
-			values{qpState: uint32(q.onNIC.State()), qpSendsEnded: q.onNIC.Retired()}.writeTo(c.out)
-		}
+		copy(c.out, q.context)
+		values{qpState: uint32(q.onNIC.State()), qpSendsEnded: q.onNIC.Retired()}.writeTo(c.out)
 	}
 	return nil
 }

@@ -26,6 +26,8 @@ func (s *stored) current() []byte { return s.context }
 func (d *device) add(c call, r front.Resource, refs *front.References) error {
 	if old, taken := front.Lookup[front.Resource](d.Device, c.kind, c.number); taken && !old.Head().Abandoned {
 		return front.Violationf("takes a number that is in use", "%s %d", d.Name(c.kind), c.number)
+	} else if taken {
+		d.Drop(old)
 	}
 	if err := cmp.Or(refs.Err, d.moveIn(c)); err != nil {
 		return err
