@@ -2,8 +2,10 @@ package harness
 
 import (
 	"flag"
+	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -42,6 +44,18 @@ func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
 // RefusesCommands reports whether an op can be short of a device's command. Beside
 // another fault it cannot, since the device would not know whose command it fails.
 func (l *Lab) RefusesCommands() bool { return l.HasSoftDevice() && l.session().Faults() == 1 }
+
+// HasFaultyErrorPaths reports where a failure is known to lead an op's verb astray, by what a sweep
+// has put in the known list. A fault that strikes there fails every spec that uses the verb, for one
+// known cause. With --strict there are none.
+func (l *Lab) HasFaultyErrorPaths(op *wire.Op) (inLibrary, belowLibrary bool) {
+	if s := l.session(); !s.Strict {
+		for _, origin := range s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-")) {
+			inLibrary, belowLibrary = inLibrary || origin == points.Malloc, belowLibrary || origin != points.Malloc
+		}
+	}
+	return inLibrary, belowLibrary
+}
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.
 func (l *Lab) LendsSRQs() bool { return l.session().LendsSRQs }

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,14 +51,6 @@ func TestMemoryPressureHasTheDeviceRefuseCreates(t *testing.T) {
 	t.Parallel()
 	run := command(t, bin+"/hazards", "run", "--plugin", "mlx5", "--target", "vm", "--fault", "memory-pressure", "--rule", "SHOW-OPS", "--seed", "1").exits(1)
 	run.Expect(hazardOf(run, "SHOW-OPS", "fail").Failure.Ops).To(ContainElement(MatchRegexp(`create_srq.* short of command:.* -> EIO`)))
-}
-
-func TestOutsideProgramsRunOnTheEmulatedDevice(t *testing.T) {
-	t.Parallel()
-	script, err := filepath.Abs("testdata/outside-programs.sh")
-	run := onMlx5(t, "exec", "--", script)
-	run.Expect(err).NotTo(HaveOccurred())
-	run.exits(0).says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong", "ok: ibv_ud_pingpong", "ok: ib_send_bw", "ok: ib_write_bw", "ok: ib_read_bw")
 }
 
 func TestCommandsAreSweptOnTheStockKernel(t *testing.T) {

@@ -5,7 +5,7 @@ deviations:
   - rule: SRQ-19
     check: "ibv_post_recv on an attached QP: errno"
     observed: EINVAL
-    rdma_core: "< 50"
+    rdma_core: "< 47"
     function: check_qp_recv
     reason: It refuses a QP that has an SRQ before it counts the entries. Later libraries leave that to the count.
   - rule: SRQ-20

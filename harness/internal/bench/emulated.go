@@ -11,33 +11,41 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
 
-// measureEmulated compares the clean SRQ specs that both drivers execute.
-func measureEmulated(ctx context.Context, emulated, software subject, scratch string) error {
+// measureEmulated compares, for each emulated device, the clean SRQ specs that it and the software driver both execute.
+func measureEmulated(ctx context.Context, software subject, scratch string, emulated ...subject) error {
 	const rounds = 3
 	log.Printf("The clean SRQ specs, %d times on each driver, in turn", rounds)
-	var ours, baseline []time.Duration
-	var stack string
-	var shared int
+	type figures struct {
+		ours, baseline []time.Duration
+		stack          string
+		shared         int
+	}
+	all := make([]figures, len(emulated))
 	for range rounds {
 		theirs, _, err := software.cleanSRQSpecs(ctx, scratch)
 		if err != nil {
 			return err
 		}
-		own, outcome, err := emulated.cleanSRQSpecs(ctx, scratch)
-		if err != nil {
-			return err
-		}
-		var ownSum, theirSum time.Duration
-		stack, shared = outcome.Describe(), 0
-		for title, took := range own {
-			if other, both := theirs[title]; both {
-				ownSum, theirSum, shared = ownSum+took, theirSum+other, shared+1
+		for i, each := range emulated {
+			own, outcome, err := each.cleanSRQSpecs(ctx, scratch)
+			if err != nil {
+				return err
 			}
+			var ownSum, theirSum time.Duration
+			f := &all[i]
+			f.stack, f.shared = outcome.Describe(), 0
+			for title, took := range own {
+				if other, both := theirs[title]; both {
+					ownSum, theirSum, f.shared = ownSum+took, theirSum+other, f.shared+1
+				}
+			}
+			f.ours, f.baseline = append(f.ours, ownSum), append(f.baseline, theirSum)
 		}
-		ours, baseline = append(ours, ownSum), append(baseline, theirSum)
 	}
-	printHeading(stack)
-	compare(fmt.Sprintf("%d clean SRQ specs, against rxe", shared), median(ours), median(baseline), 2)
+	for _, f := range all {
+		printHeading(f.stack)
+		compare(fmt.Sprintf("%d clean SRQ specs, against rxe", f.shared), median(f.ours), median(f.baseline), 2)
+	}
 	return nil
 }
 

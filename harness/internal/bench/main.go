@@ -41,7 +41,7 @@ func measure(bin string, chosen []string) error {
 	s := subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}
 	parts := map[string]func() error{
 		"emulated": func() error {
-			return measureEmulated(ctx, subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"}, s, scratch)
+			return measureEmulated(ctx, s, scratch, subject{s.rdmacheck, bin + "/rdmacheck-plugin-hns"}, subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"})
 		},
 		"guest": func() error { return measureGuest(ctx, s, scratch) },
 		"model": func() error {

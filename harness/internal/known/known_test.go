@@ -115,3 +115,13 @@ func TestAnEntryForOneErrorPathExcusesNoOther(t *testing.T) {
 	listed, other := report.Cause{After: "A"}, report.Cause{After: "B"}
 	g.Expect([]bool{isKnown(listed), isKnown(listed, other), isKnown()}).To(Equal([]bool{true, false, false}))
 }
+
+func TestATitleNamesTheOriginOfAFaultyErrorPath(t *testing.T) {
+	list := List{Findings: []Finding{
+		{Title: "no error is set, after a failure in malloc during create-cq"},
+		{Title: "no error is set, after a failure in CREATE_SRQ during create-srq"},
+		{Title: "no error is set, after bad arguments to create-cq"},
+		{Title: "WARNING in acme_put", After: "acme_get during create-cq"},
+	}}
+	NewWithT(t).Expect(list.FaultyOrigins("create-cq")).To(Equal([]string{"malloc"}))
+}

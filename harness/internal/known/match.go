@@ -3,6 +3,7 @@ package known
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-version"
 
@@ -58,4 +59,16 @@ func (l List) Finding(finding report.Finding) (cause Cause, isKnown bool) {
 		cause = l.Findings[i].Cause
 	}
 	return cause, true
+}
+
+// FaultyOrigins returns the origins, such as "malloc", after whose failure a sweep's verb is known
+// to go wrong in a way that has no title outside a sweep.
+func (l List) FaultyOrigins(verb string) (origins []string) {
+	for _, finding := range l.Findings {
+		_, path, _ := strings.Cut(finding.Title, report.AfterAFailureIn)
+		if origin, ok := strings.CutSuffix(path, report.During+verb); ok {
+			origins = append(origins, origin)
+		}
+	}
+	return origins
 }

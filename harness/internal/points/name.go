@@ -51,11 +51,14 @@ func caller(point *wire.Point) string {
 	return ""
 }
 
+// Malloc is the origin of every point in the library.
+const Malloc = "malloc"
+
 // Origin says where a failure came from, in words that an edit elsewhere does not change.
 func Origin(point *wire.Point) string {
 	switch frame := caller(point); {
 	case point.GetKind() == wire.Point_MALLOC:
-		return "malloc"
+		return Malloc
 	case point.GetKind() == wire.Point_COMMAND:
 		return Key(point)
 	case SystemCall(point) == "mmap":

@@ -81,3 +81,9 @@ func (run Run) sweepCells() string {
 	}
 	return cells
 }
+
+// A title that names no function ends in AfterAFailureIn, an origin, During and a verb.
+const (
+	AfterAFailureIn = "after a failure in "
+	During          = " during "
+)

@@ -33,7 +33,7 @@ func (r *Runner) begin(at place) {
 	began, node := time.Now(), ginkgo.CurrentSpecReport()
 	spec := specOf(node)
 	s := r.slot.Begin(session.Config{
-		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack), Required: r.Require,
+		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack), Strict: r.Strict, Required: r.Require,
 		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools, Rand: r.randFor(spec),
 	})
 	// Cleanups run last to first, so these come after the spec's own.

@@ -36,6 +36,8 @@ type Config struct {
 	Lab     lab.Lab
 	Profile *wire.Profile
 	Known   known.List
+	// Strict says that what is known fails too.
+	Strict bool
 	// Required lists the features whose lack is a failure.
 	Required []string
 	Rule     string

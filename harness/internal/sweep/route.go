@@ -21,10 +21,21 @@ const lastRound = -1
 // A route is the points that one call passed, in order.
 type route []*wire.Point
 
+var onSocket = regexp.MustCompile(`^(socket|bind|connect|[gs]etsock(opt|name)|send(to|msg)|recv(from|msg))$`)
+
+// siteOf is equal for points whose failures are alike. A provider that asks netlink for a neighbour passes
+// hundreds in the network stack, and can tell only which of its calls has failed.
+func siteOf(point *wire.Point) string {
+	if call := points.SystemCall(point); points.Origin(point) == call && onSocket.MatchString(call) {
+		return call
+	}
+	return points.Key(point)
+}
+
 // spotAt returns false for a round of a loop that is like another.
 func (r route) spotAt(index int) (at spot, distinct bool) {
-	at.stack = points.Key(r[index])
-	same := func(point *wire.Point) bool { return slices.Equal(point.GetStack(), r[index].GetStack()) }
+	at.stack = siteOf(r[index])
+	same := func(point *wire.Point) bool { return siteOf(point) == at.stack }
 	for _, earlier := range r[:index] {
 		if same(earlier) {
 			at.round++
@@ -39,14 +50,15 @@ func (r route) spotAt(index int) (at spot, distinct bool) {
 // locate finds where on the route a point was struck, when the aim was at index. The
 // numbers shift from call to call, so it is the nearest with that stack.
 func (r route) locate(point *wire.Point, index int) (spot, bool) {
+	site := siteOf(point)
 	for distance := range len(r) {
 		for _, i := range []int{index - distance, index + distance} {
-			if i >= 0 && i < len(r) && slices.Equal(r[i].GetStack(), point.GetStack()) {
+			if i >= 0 && i < len(r) && siteOf(r[i]) == site {
 				return r.spotAt(i)
 			}
 		}
 	}
-	return spot{stack: points.Key(point)}, true
+	return spot{stack: site}, true
 }
 
 // The sanitizers and the slab allocator allocate for their own ends, at times of their own.

@@ -38,3 +38,11 @@ func TestAStrikeThatLandsElsewhereCountsWhereItLands(t *testing.T) {
 	g.Expect(wanted(tally, r)).To(BeEmpty())
 	g.Expect(tally.Counts()).To(And(HaveField("Points", 1), HaveField("Refused", 1), HaveField("Missed", 1)))
 }
+
+func TestACallOnASocketIsOneLoopUnlessItEntersAModule(t *testing.T) {
+	sending := func(frame string) *wire.Point {
+		return &wire.Point{Kind: wire.Point_SLAB, Stack: []string{frame, "__x64_sys_sendmsg+0x1"}}
+	}
+	r := route{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"), sending("d+0x1"), sending("e+0x1")}
+	NewWithT(t).Expect(wanted(newTally(Verb{}), r)).To(Equal([]int{0, 1, 3, 5}))
+}

@@ -227,8 +227,8 @@ func (o *outcome) blame(finding *report.Finding) {
 	case o.misuse != "":
 		cause.Point, circumstance = o.misuse, "after bad arguments to "+o.verb.Family()
 	case o.point != nil:
-		cause.Point, cause.After, cause.Stack = points.Name(o.point), points.Origin(o.point)+" during "+o.verb.Family(), o.point.GetStack()
-		circumstance = "after a failure in " + cause.After
+		cause.Point, cause.After, cause.Stack = points.Name(o.point), points.Origin(o.point)+report.During+o.verb.Family(), o.point.GetStack()
+		circumstance = report.AfterAFailureIn + cause.After
 	}
 	cause.FirstUse = o.fresh
 	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {

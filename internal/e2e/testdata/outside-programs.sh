@@ -19,11 +19,16 @@ pair() {
 }
 
 pairs=0
+# On Ethernet the pingpongs must be told of a GID, and perftest finds its own.
+gid=()
+if grep -q Ethernet /sys/class/infiniband/*/ports/1/link_layer; then
+	gid=(--gid-idx 0)
+fi
 # Two processes that poll would each wait for the other's time slice, so most take events.
-pair ibv_rc_pingpong --chk --events --size 16384 --iters 200
-pair ibv_rc_pingpong --chk --size 64 --iters 20
-pair ibv_srq_pingpong --chk --events --num-qp 4 --iters 200
-pair ibv_ud_pingpong --chk --events --size 2048 --iters 200
+pair ibv_rc_pingpong --chk --events --size 16384 --iters 200 "${gid[@]}"
+pair ibv_rc_pingpong --chk --size 64 --iters 20 "${gid[@]}"
+pair ibv_srq_pingpong --chk --events --num-qp 4 --iters 200 "${gid[@]}"
+pair ibv_ud_pingpong --chk --events --size 2048 --iters 200 "${gid[@]}"
 pair ib_send_bw --CPU-freq --use-srq --iters 200
 pair ib_write_bw --CPU-freq --size 1048576 --iters 50
 pair ib_read_bw --CPU-freq --iters 200
