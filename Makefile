@@ -21,8 +21,17 @@ build: setup ## Build rdmacheck, its agent and the plugins into bin/
 	CGO_ENABLED=0 go build -ldflags=-s -o bin/ ./cmd/rdmacheck ./harness/cmd/rdmacheck-agent
 	$(foreach name,$(PLUGINS),CGO_ENABLED=1 go build -ldflags=-s -o bin/rdmacheck-plugin-$(name) ./plugins/$(name) &&) true
 
-run: build ## Run every spec on each plugin's model, and on rxe and mlx5 in guests; ARGS adds flags
+# All passes of all suites would take 20 minutes on 2 cores, so the default is two shorter runs side by side.
+run: build ## Run every spec on the three real drivers, and srq under the faults too; with ARGS, all passes of what they choose
+ifdef ARGS
 	bin/rdmacheck run --target model,vm $(ARGS)
+else
+	@mkdir -p out
+	bin/rdmacheck run --target model,vm --fault memory-pressure --fault qp-churn --label-filter 'target:model || suite:srq' \
+		--out out/faults >out/faults.log 2>&1 & \
+	bin/rdmacheck run --target model,vm --fault none --out out/clean; clean=$$?; \
+	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; exit $$((clean ? clean : faults))
+endif
 
 # The last test is apart so that its table is printed when it passes.
 test: ## Run the tests that need no kernel build, those that boot guests too

@@ -11,7 +11,7 @@ import (
 var (
 	cqLogEntries, cqEQ, cqEntrySize = field{12, 8}, field{23, 15}, field{60, 59}
 	cqHasRecord, cqRecord           = field{320, 320}, recordAddress(10)
-	cqLayout                        = layout{root: tableAddress(8), first: pageAddress(2), hops: field{127, 126}, logTable: field{187, 184}, logPage: field{191, 188}}
+	cqLayout                        = layout{root: tableAddress(8), first: pageAddress(2), second: pageAddress(4), hops: field{127, 126}, logTable: field{187, 184}, logPage: field{191, 188}}
 )
 
 // The fields of a CQE.

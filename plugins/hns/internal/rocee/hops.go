@@ -9,6 +9,8 @@ type layout struct {
 	// root leads to the pages in so many hops. With none, they follow each other from first.
 	root, first wideField
 	hops        field
+	// second, in the contexts that have it, spares silicon a walk to that page, as first does.
+	second wideField
 	// The sizes of tables and of pages are relative to 4 KiB.
 	logTable, logPage field
 }
@@ -53,7 +55,24 @@ func (d *device) buffer(l layout, context []byte, after uint64) front.Buffer {
 // newRing checks all of a ring.
 func (d *device) newRing(l layout, context []byte, after uint64, logEntries, logStride uint32) (front.Ring, error) {
 	r := front.Ring{Buffer: d.buffer(l, context, after), LogEntries: logEntries, LogStride: logStride}
-	return r, r.Check(r.Bytes())
+	return r, l.check(context, r.Buffer, r.Bytes())
+}
+
+// check reaches so many bytes, and compares the pages that the context names with those of its tables.
+func (l layout) check(context []byte, b front.Buffer, length uint64) error {
+	if err := b.Check(length); err != nil || length == 0 || l.second == (wideField{}) || !l.hops.is(context) {
+		return err
+	}
+	for index, named := range []wideField{l.first, l.second} {
+		if uint64(index)<<b.LogBytes >= b.Start+length {
+			break
+		}
+		// Check has walked to it already.
+		if page, _ := b.Page(uint64(index)); page != named.get(context) {
+			return front.Violationf("names other pages than its table has", "page %d is at %#x, and the context says %#x", index, page, named.get(context))
+		}
+	}
+	return nil
 }
 
 func (d *device) addressAt(table, index uint64) (uint64, error) {

@@ -166,7 +166,8 @@ func (r *rig) pagedContext(number, hops, pages uint32, root uint64) []byte {
 }
 
 func (r *rig) cqContext() []byte {
-	return cqLayout.root.set(newContext(values{cqLogEntries: rigEntries, cqEntrySize: 1, cqLayout.hops: 1}), r.table(r.cqes))
+	context := newContext(values{cqLogEntries: rigEntries, cqEntrySize: 1, cqLayout.hops: 1})
+	return cqLayout.first.set(cqLayout.root.set(context, r.table(r.cqes)), r.cqes)
 }
 
 func (r *rig) srqContext() []byte {
