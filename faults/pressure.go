@@ -72,22 +72,22 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	if !attempted(op) {
 		return nil
 	}
-	faultyInLibrary, faultyBelow := p.lab.HasFaultyErrorPaths(op)
+	faulty := p.lab.FaultyErrorPaths(op)
 	shortages := []*wire.Shortage{{Of: &wire.Shortage_Objects{Objects: 0}}}
-	if !faultyInLibrary {
+	if !faulty.Library {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 0}})
 	}
 	// A verb may never reach a later malloc, so a spec that is run alone would not
 	// be sure of a refusal if this were all that it drew.
-	if p.attempts++; p.attempts > 1 && !faultyInLibrary {
+	if p.attempts++; p.attempts > 1 && !faulty.Library {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 1 + p.lab.Rand().Uint32N(2)}})
 	}
-	if p.attempts > 1 && !faultyBelow && p.lab.FailsInKernel() {
+	if p.attempts > 1 && !faulty.Kernel && p.lab.FailsInKernel() {
 		// Most creates pass from 10 to 40 points. A short reach makes sure of the short ones.
 		reach := uint32(4) << p.lab.Rand().IntN(4)
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: p.lab.Rand().Uint32N(reach)}})
 	}
-	if p.attempts > 1 && !faultyBelow && p.lab.RefusesCommands() && !p.hasTasks {
+	if p.attempts > 1 && !faulty.Device && p.lab.RefusesCommands() && !p.hasTasks {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: wire.Command_CREATE}}})
 	}
 	if op.GetRegMr() != nil {

@@ -45,16 +45,28 @@ func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
 // another fault it cannot, since the device would not know whose command it fails.
 func (l *Lab) RefusesCommands() bool { return l.HasSoftDevice() && l.session().Faults() == 1 }
 
-// HasFaultyErrorPaths reports where a failure is known to lead an op's verb astray, by what a sweep
+// ErrorPaths tells a verb's error paths apart by where the failure is.
+type ErrorPaths struct{ Library, Kernel, Device bool }
+
+// FaultyErrorPaths reports where a failure is known to lead an op's verb astray, by what a sweep
 // has put in the known list. A fault that strikes there fails every spec that uses the verb, for one
 // known cause. With --strict there are none.
-func (l *Lab) HasFaultyErrorPaths(op *wire.Op) (inLibrary, belowLibrary bool) {
-	if s := l.session(); !s.Strict {
-		for _, origin := range s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-")) {
-			inLibrary, belowLibrary = inLibrary || origin == points.Malloc, belowLibrary || origin != points.Malloc
+func (l *Lab) FaultyErrorPaths(op *wire.Op) (faulty ErrorPaths) {
+	s := l.session()
+	if s.Strict {
+		return faulty
+	}
+	for _, origin := range s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-")) {
+		switch origin {
+		case points.Malloc:
+			faulty.Library = true
+		case strings.ToUpper(origin): // Commands are named in capitals.
+			faulty.Device = true
+		default:
+			faulty.Kernel = true
 		}
 	}
-	return inLibrary, belowLibrary
+	return faulty
 }
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.

@@ -48,6 +48,13 @@ var grantedSizes = harness.Rule{
 			scattersOverEveryEntry(srq)
 		})
 
+		It("delivers into every receive of a deep SRQ", harness.ByDriver, func() {
+			// Even a queue of 4-byte indices then goes on into a second page.
+			depth := min(1024+traffic.QueueDepth, lab.Device().GetMaxSrqWr())
+			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: traffic.Attr(depth)})
+			srq.Connect(rc).Delivers(srq.Post(depth)...)
+		})
+
 		It("rounds the depth as the profile says", harness.ByDriver, func() {
 			want := map[wire.Rounding]uint32{
 				wire.Rounding_EXACT: asked, wire.Rounding_POWER_OF_TWO: 16, wire.Rounding_POWER_OF_TWO_LESS_ONE: 15,
