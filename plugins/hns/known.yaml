@@ -76,7 +76,157 @@ findings:
   - title: no error is set, after a failure in malloc during create-srq
     rdma_core: "< 58"
     function: create_srq
-    reason: When its buffers or its doorbell record cannot be allocated, it sets errno to 0.
+    reason: &no-errno When its buffers or its doorbell record cannot be allocated, it sets errno to 0.
+  - title: no error is set, after a failure in mmap during create-srq
+    rdma_core: "< 58"
+    function: create_srq
+    reason: *no-errno
+
   - title: destroy fails with EBUSY, after a failure in malloc during create-ah
     function: hns_roce_u_create_ah
-    reason: When it cannot resolve the MAC address, it leaves the kernel's address handle, so the PD can never be freed.
+    reason: &ah-stays When it cannot resolve the MAC address, it leaves the kernel's address handle, so the PD can never be freed.
+  - title: destroy fails with EBUSY, after a failure in ib_uverbs_ioctl during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in ib_uverbs_cmd_verbs during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in uverbs_copy_to during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in socket during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in setsockopt during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in bind during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in getsockname during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in sendmsg during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in recvmsg during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in sendto during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+  - title: destroy fails with EBUSY, after a failure in ioctl during create-ah
+    function: hns_roce_u_create_ah
+    reason: *ah-stays
+
+  - title: "hang: a verb did not return, after a failure in sendmsg during create-ah"
+    function: link_request_update
+    reason: libnl reports success for a request that it could not send, and then waits for the answer.
+
+  - title: hang in free_cqc
+    after: hns_roce_create_cq during create-cq
+    function: hns_roce_create_cq
+    reason: &too-late If it cannot copy its answer, it waits for ever on a reference count and a completion that it has not yet set up.
+  - title: hung task in free_cqc
+    after: hns_roce_create_cq during create-cq
+    function: hns_roce_create_cq
+    reason: *too-late
+  - title: "refcount: underflow in free_cqc"
+    after: hns_roce_create_cq during create-cq
+    function: hns_roce_create_cq
+    reason: *too-late
+  - title: "lockdep: non-static key in free_cqc"
+    after: hns_roce_create_cq during create-cq
+    function: hns_roce_create_cq
+    reason: *too-late
+  - title: list corruption in free_cqc
+    after: hns_roce_create_cq during create-cq
+    function: hns_roce_create_cq
+    reason: *too-late
+  - title: hang in free_srqc
+    after: hns_roce_create_srq during create-srq
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: hung task in free_srqc
+    after: hns_roce_create_srq during create-srq
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: "refcount: underflow in free_srqc"
+    after: hns_roce_create_srq during create-srq
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: "lockdep: non-static key in free_srqc"
+    after: hns_roce_create_srq during create-srq
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: list corruption in free_srqc
+    after: hns_roce_create_srq during create-srq
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: hang in free_srqc
+    after: hns_roce_create_srq during pool-init
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: hung task in free_srqc
+    after: hns_roce_create_srq during pool-init
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: "refcount: underflow in free_srqc"
+    after: hns_roce_create_srq during pool-init
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: "lockdep: non-static key in free_srqc"
+    after: hns_roce_create_srq during pool-init
+    function: hns_roce_create_srq
+    reason: *too-late
+  - title: list corruption in free_srqc
+    after: hns_roce_create_srq during pool-init
+    function: hns_roce_create_srq
+    reason: *too-late
+
+  - title: sleeping while atomic in hns_roce_create_cq
+    function: hns_roce_init_cq_table
+    reason: &xarray Its XArray lacks XA_FLAGS_LOCK_IRQ, so a store that must wait for memory sleeps with interrupts off.
+  - title: sleeping while atomic in hns_roce_create_qp
+    function: hns_roce_init_qp_table
+    reason: *xarray
+  - title: sleeping while atomic in hns_roce_create_srq
+    function: hns_roce_init_srq_table
+    reason: *xarray
+
+  - title: "device: DESTROY_CQC destroys what is in use, after a failure in hns_roce_v2_modify_qp during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: &qp-stays It frees the QP and reports success although its RESET was never sent, so the QP goes on working in the device.
+  - title: "device: DESTROY_SRQ destroys what is in use, after a failure in hns_roce_v2_modify_qp during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: *qp-stays
+  - title: "leak: qp in the device, after a failure in hns_roce_v2_modify_qp during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: *qp-stays
+  - title: "device: DESTROY_CQC destroys what is in use, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: *qp-stays
+  - title: "device: DESTROY_SRQ destroys what is in use, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: *qp-stays
+  - title: "leak: qp in the device, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
+    function: hns_roce_v2_destroy_qp
+    reason: *qp-stays
+
+  - title: "device: DESTROY_SRQC_BT0 withdraws a root that has chunks, after a failure in hns_roce_alloc_cmd_mailbox during destroy-srq"
+    function: hns_roce_table_mhop_put
+    reason: &chunk-stays It frees a chunk of context memory although the command that withdraws it was never sent.
+  - title: "leak: srq context chunks, after a failure in hns_roce_alloc_cmd_mailbox during destroy-srq"
+    function: hns_roce_table_mhop_put
+    reason: *chunk-stays
+  - title: "device: DESTROY_SRQC_BT0 withdraws a root that has chunks, after a failure in hns_roce_alloc_cmd_mailbox during pool-destroy"
+    function: hns_roce_table_mhop_put
+    reason: *chunk-stays
+  - title: "leak: srq context chunks, after a failure in hns_roce_alloc_cmd_mailbox during pool-destroy"
+    function: hns_roce_table_mhop_put
+    reason: *chunk-stays
+
+  - title: WARNING in uverbs_destroy_ufile_hw
+    after: __ib_open_qp during create-qp
+    function: create_xrc_qp_user
+    reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
