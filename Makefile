@@ -33,10 +33,10 @@ else
 	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; exit $$((clean ? clean : faults))
 endif
 
-# The last test is apart so that its table is printed when it passes.
+# The last test is apart so that its table is printed when it passes. One in internal/e2e runs TestSpecs, through ginkgo.
 test: ## Run the tests that need no kernel build, those that boot guests too
 	@scripts/setup tshark ibverbs-utils perftest
-	go test -count=1 -timeout 40m -skip '^TestEachDefect' ./...
+	go test -count=1 -timeout 40m -skip '^(TestEachDefect|TestSpecs$$)' ./...
 	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 
 test-debug: setup ## Run the tests that need a debug kernel, and build it if need be

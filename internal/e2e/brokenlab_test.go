@@ -127,6 +127,7 @@ func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 }
 
 func TestASignalLeavesNoProcessBehind(t *testing.T) {
+	t.Parallel()
 	for _, target := range []string{"model", "vm"} {
 		t.Run(target, func(t *testing.T) { testSignals(t, target) })
 	}

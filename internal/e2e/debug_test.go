@@ -54,11 +54,16 @@ func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
 		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
 }
 
-func TestDebugSweepOfMlx5FindsOnlyWhatIsKnown(t *testing.T) {
+func TestDebugSweepOnEachEmulatedDeviceFindsOnlyWhatIsKnown(t *testing.T) {
 	t.Parallel()
-	sweep := onMlx5(t, "sweep").exits(0)
-	sweep.Expect(sweep.report().Sweep).To(ContainElement(And(HaveField("Verb", "create-srq/basic"),
-		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command"))))))
+	for _, plugin := range []string{"hns", "mlx5"} {
+		t.Run(plugin, func(t *testing.T) {
+			t.Parallel()
+			sweep := rdmacheck(t, "sweep", "--plugin", plugin, "--target", "vm").exits(0)
+			sweep.Expect(sweep.report().Sweep).To(ContainElement(And(HaveField("Verb", "create-srq/basic"),
+				HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command"))))))
+		})
+	}
 }
 
 func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {

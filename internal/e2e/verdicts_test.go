@@ -10,6 +10,7 @@ import (
 )
 
 func TestStrictTellsLinux61From612(t *testing.T) {
+	t.Parallel()
 	for kernel, failing := range map[string]map[string]bool{
 		"debian:6.1": {"SRQ-1": true, "SRQ-14": true, "SRQ-19": true},
 		"stock":      {"SRQ-19": true},
