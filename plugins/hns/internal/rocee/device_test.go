@@ -17,7 +17,7 @@ var asDCA = values{qpIsDCA: 1}
 func TestACorrectDriverLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	received, first, second := r.Page(), r.Page(), r.Page()
-	r.must("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 2, 2, r.table(r.table(second, first))), second), first))
+	r.must("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 2, r.table(r.table(second, first))), second), first))
 	r.postReceive(5, segment(rigKey, received, 5))
 	r.postSend(inline("hello"))
 	write := request(values{wqeOpcode: writeOpcode, wqeSegments: 1, wqeRemoteKey: 2 << 8}, segment(rigKey, received, 5))
@@ -54,10 +54,10 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 
 		"CREATE_MPT names other pages than its table has": func(r *rig) {
 			page := r.Page()
-			r.fails("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 1, 2, r.table(page, r.Page())), page), page))
+			r.fails("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(1, 2, r.table(page, r.Page())), page), page))
 		},
-		"CREATE_MPT has a bad address":                         func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(2, 1, 2, r.table(r.Page()))) },
-		"CREATE_MPT has too few hops for its pages":            func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(2, 0, 2, 0)) },
+		"CREATE_MPT has a bad address":                         func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(1, 2, r.table(r.Page()))) },
+		"CREATE_MPT has too few hops for its pages":            func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(0, 2, 0)) },
 		"CREATE_MPT has another number's key":                  func(r *rig) { r.fails("CREATE_MPT", 2, r.mptContext(3)) },
 		"CREATE_SRQ has a bad address":                         func(r *rig) { r.receives = outside; r.fails("CREATE_SRQ", 1, r.srqContext()) },
 		"a command ring has a bad index":                       func(r *rig) { r.write(roceRing+ringProduced, commandSlots) },

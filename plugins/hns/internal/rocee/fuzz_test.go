@@ -42,7 +42,7 @@ func FuzzMailbox(f *testing.F) {
 		r := newRig(t)
 		r.reconnect(values{qpIsDCA: front.Bit(synchronous)})
 		in := [shapes][]byte{
-			eqContext(r.Page()), r.cqContext(), r.pagedContext(2, 1, 1, r.table(r.Page())), r.startContext(9, values{}),
+			eqContext(r.Page()), r.cqContext(), r.pagedContext(1, 1, r.table(r.Page())), r.startContext(9, values{}),
 			moveTo(wire.QpState_RTS), r.srqContext(), change(nil), moveTo(wire.QpState_ERR),
 		}[shape%shapes]
 		r.command(map[bool]uint32{false: postMailbox, true: runMailbox}[synchronous], r.request(uint32(opcode), number, r.load(spoil(in, changes))))

@@ -47,8 +47,7 @@ func (d *device) modifyQP(c call) error {
 	case starts(c.in):
 		q, err = d.startQP(c)
 	case state == wire.QpState_RESET && err != nil:
-		// The driver takes a QP for failed even if we have refused to start it.
-		return nil
+		return nil //nolint:nilerr // The driver takes a QP for failed even if we have refused to start it.
 	case state == wire.QpState_RESET:
 		return d.destroy(c)
 	}

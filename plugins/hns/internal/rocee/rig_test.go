@@ -159,9 +159,9 @@ func (r *rig) mptContext(number uint32) []byte {
 	return newContext(values{mptState: mptValid, mptKey: number << 8, mptIsPhysical: 1, {39, 36}: 15})
 }
 
-// pagedContext is for a region that starts at 0.
-func (r *rig) pagedContext(number, hops, pages uint32, root uint64) []byte {
-	context := values{mptIsPhysical: 0, mptLayout.hops: hops, mptPages: pages}.writeTo(r.mptContext(number))
+// pagedContext is for region 2, which starts at 0.
+func (r *rig) pagedContext(hops, pages uint32, root uint64) []byte {
+	context := values{mptIsPhysical: 0, mptLayout.hops: hops, mptPages: pages}.writeTo(r.mptContext(2))
 	return mptLayout.root.set(mptLength.set(context, uint64(pages)*front.PageBytes), root)
 }
 
