@@ -81,6 +81,9 @@ findings:
     rdma_core: "< 58"
     function: create_srq
     reason: *no-errno
+  - title: no error is set, after a failure in sendmsg during create-ah
+    function: hns_roce_u_create_ah
+    reason: It drops the error of the route lookup, which comes as a netlink message and so never reaches errno.
 
   - title: destroy fails with EBUSY, after a failure in malloc during create-ah
     function: hns_roce_u_create_ah
