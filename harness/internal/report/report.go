@@ -59,6 +59,9 @@ type Report struct {
 	Schema int    `json:"schema"`
 	Seed   uint64 `json:"seed"`
 	Stack
+	// Shard is set in one part of a split run, and Merged counts the parts of a joined one.
+	Shard       *Shard    `json:"shard,omitempty"`
+	Merged      int       `json:"merged,omitempty"`
 	Strict      bool      `json:"strict"`
 	Interrupted bool      `json:"interrupted"`
 	Seconds     float64   `json:"seconds"`
@@ -68,6 +71,8 @@ type Report struct {
 	// Sweep is set by a sweep, and HitRates for the specs that failed under --repeat.
 	Sweep    []Swept   `json:"sweep,omitempty"`
 	HitRates []HitRate `json:"hit_rates,omitempty"`
+	// Stress has one entry for each machine that was stressed.
+	Stress []Stressed `json:"stress,omitempty"`
 	// Errors are troubles of the run as a whole.
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
@@ -157,6 +162,9 @@ type Finding struct {
 	Detail string `json:"detail"`
 	// Causes are the points at which a sweep met it.
 	Causes []Cause `json:"points,omitempty"`
+	// Replay names the file beside the report that reruns it. Recording is its content, until that is written.
+	Replay    string `json:"replay,omitempty"`
+	Recording []byte `json:"-"`
 }
 
 // New returns a report with no results.

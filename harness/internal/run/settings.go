@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
@@ -140,6 +141,8 @@ type Settings struct {
 	Repeat int
 	// Seed is nil until one is given or drawn.
 	Seed *uint64
+	// Shard is nil for the whole run.
+	Shard *report.Shard
 	// Out is empty for no report files.
 	Out string
 }
