@@ -53,7 +53,7 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	pumps.Wait()
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
-		exit = &agentpb.Exit{Signal: int32(status.Signal())}
+		exit = &agentpb.Exit{Signal: int32(status.Signal()), OomKilled: sawOOMKill(cgroup)}
 	}
 	return send(&agentpb.Output{Output: &agentpb.Output_Exit{Exit: exit}})
 }

@@ -543,9 +543,11 @@ func (x *Process) GetPid() int32 {
 }
 
 type Exit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          int32                  `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
-	Signal        int32                  `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Code   int32                  `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	Signal int32                  `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	// The OOM killer chose the program. That is known only once DenyMemory has been called in this guest.
+	OomKilled     bool `protobuf:"varint,3,opt,name=oom_killed,json=oomKilled,proto3" json:"oom_killed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +594,13 @@ func (x *Exit) GetSignal() int32 {
 		return x.Signal
 	}
 	return 0
+}
+
+func (x *Exit) GetOomKilled() bool {
+	if x != nil {
+		return x.OomKilled
+	}
+	return false
 }
 
 type ObserveRequest struct {
@@ -1594,10 +1603,12 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x04exit\x18\x04 \x01(\v2\x15.rdmacheck.agent.ExitH\x00R\x04exitB\b\n" +
 	"\x06output\"\x1b\n" +
 	"\aProcess\x12\x10\n" +
-	"\x03pid\x18\x01 \x01(\x05R\x03pid\"2\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\"Q\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06signal\x18\x02 \x01(\x05R\x06signal\"\x90\x01\n" +
+	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x1d\n" +
+	"\n" +
+	"oom_killed\x18\x03 \x01(\bR\toomKilled\"\x90\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CensusR\aceiling\x12\x1b\n" +
@@ -1666,14 +1677,16 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xd5\b\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x95\t\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
 	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12B\n" +
-	"\aSqueeze\x12\x1f.rdmacheck.agent.SqueezeRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\aSqueeze\x12\x1f.rdmacheck.agent.SqueezeRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
+	"\n" +
+	"DenyMemory\x12\x18.rdmacheck.agent.Process\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\n" +
 	"ScanMemory\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
 	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
@@ -1756,34 +1769,36 @@ var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
 	8,  // 19: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
 	6,  // 20: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
 	18, // 21: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	29, // 22: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	29, // 23: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	29, // 24: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	29, // 25: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	10, // 26: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	21, // 27: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	22, // 28: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	24, // 29: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	19, // 30: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	29, // 31: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	2,  // 32: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	20, // 33: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	5,  // 34: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	9,  // 35: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	16, // 36: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	29, // 37: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	11, // 38: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	29, // 39: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	29, // 40: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	13, // 41: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	29, // 42: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	20, // 43: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	23, // 44: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	25, // 45: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	20, // 46: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	29, // 47: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	32, // [32:48] is the sub-list for method output_type
-	16, // [16:32] is the sub-list for method input_type
+	6,  // 22: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	29, // 23: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	29, // 24: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	29, // 25: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	29, // 26: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	10, // 27: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	21, // 28: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	22, // 29: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	24, // 30: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	19, // 31: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	29, // 32: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	2,  // 33: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	20, // 34: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	5,  // 35: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	9,  // 36: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	16, // 37: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	29, // 38: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	29, // 39: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	11, // 40: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	29, // 41: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	29, // 42: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	13, // 43: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	29, // 44: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	20, // 45: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	23, // 46: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	25, // 47: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	20, // 48: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	29, // 49: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	33, // [33:50] is the sub-list for method output_type
+	16, // [16:33] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name

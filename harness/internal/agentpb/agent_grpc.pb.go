@@ -28,6 +28,7 @@ const (
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
 	Agent_Squeeze_FullMethodName           = "/rdmacheck.agent.Agent/Squeeze"
+	Agent_DenyMemory_FullMethodName        = "/rdmacheck.agent.Agent/DenyMemory"
 	Agent_ScanMemory_FullMethodName        = "/rdmacheck.agent.Agent/ScanMemory"
 	Agent_TraceFailures_FullMethodName     = "/rdmacheck.agent.Agent/TraceFailures"
 	Agent_StartSurvey_FullMethodName       = "/rdmacheck.agent.Agent/StartSurvey"
@@ -56,6 +57,9 @@ type AgentClient interface {
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
 	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
 	Squeeze(ctx context.Context, in *SqueezeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
+	// if it is charged for any, or else at its next allocation.
+	DenyMemory(ctx context.Context, in *Process, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
 	ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that fail-nth struck.
@@ -137,6 +141,16 @@ func (c *agentClient) Squeeze(ctx context.Context, in *SqueezeRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Agent_Squeeze_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) DenyMemory(ctx context.Context, in *Process, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_DenyMemory_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -259,6 +273,9 @@ type AgentServer interface {
 	Threads(context.Context, *Process) (*ThreadList, error)
 	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
 	Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error)
+	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
+	// if it is charged for any, or else at its next allocation.
+	DenyMemory(context.Context, *Process) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
 	ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that fail-nth struck.
@@ -300,6 +317,9 @@ func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList,
 }
 func (UnimplementedAgentServer) Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Squeeze not implemented")
+}
+func (UnimplementedAgentServer) DenyMemory(context.Context, *Process) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method DenyMemory not implemented")
 }
 func (UnimplementedAgentServer) ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error) {
 	return nil, status.Error(codes.Unimplemented, "method ScanMemory not implemented")
@@ -445,6 +465,24 @@ func _Agent_Squeeze_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Squeeze(ctx, req.(*SqueezeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_DenyMemory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Process)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).DenyMemory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_DenyMemory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).DenyMemory(ctx, req.(*Process))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -655,6 +693,10 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Squeeze",
 			Handler:    _Agent_Squeeze_Handler,
+		},
+		{
+			MethodName: "DenyMemory",
+			Handler:    _Agent_DenyMemory_Handler,
 		},
 		{
 			MethodName: "ScanMemory",

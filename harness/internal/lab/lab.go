@@ -47,6 +47,9 @@ type Lab interface {
 	Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
 	// Kill sends a process SIGKILL, and returns a function that waits for its end.
 	Kill(process string) (wait func())
+	// KillByOOM has the kernel's OOM killer end a process, which is started if need be, and
+	// returns when it is gone. It is an error if the process ended in any other way.
+	KillByOOM(process string) error
 	// Squeeze keeps the target's memory at the reclaim watermark, or lets go of it.
 	Squeeze(on bool) error
 	// Census counts what is alive now.

@@ -131,10 +131,18 @@ func (m *Model) diagnose(failure error) error {
 
 // Kill takes no time. A failure shows at the next call.
 func (m *Model) Kill(process string) (wait func()) {
+	_ = m.kill(process)
+	return func() {}
+}
+
+// KillByOOM is a kill like any other, since the model's memory does not run out.
+func (m *Model) KillByOOM(process string) error { return m.diagnose(m.kill(process)) }
+
+func (m *Model) kill(process string) error {
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
-	_, _ = m.model.Kill(ctx, &wire.KillRequest{Process: process})
-	return func() {}
+	_, err := m.model.Kill(ctx, &wire.KillRequest{Process: process})
+	return err
 }
 
 // Squeeze does nothing, since the model has no reclaim. Its refusals are the ops' shortages.

@@ -1,0 +1,57 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// KillByOOM takes the kernel's word for who ended the process.
+func (l *VM) KillByOOM(process string) error {
+	plugin, err := l.plugin(process)
+	if err != nil {
+		return err
+	}
+	// Whatever happens, the process goes. One that is stuck in the kernel is a finding.
+	defer func() { l.Kill(process)() }()
+	if plugin.Exit() != nil {
+		return l.endedOtherwise(plugin)
+	}
+	denied := l.denyMemory(plugin)
+	if status.Code(denied) == codes.Unimplemented {
+		return denied
+	}
+	l.awaitEnd(plugin)
+	switch exit := plugin.Exit(); {
+	case exit.GetOomKilled():
+		// The denial may have failed only because the process had gone before it returned.
+		return nil
+	case exit != nil:
+		return l.endedOtherwise(plugin)
+	case denied != nil:
+		return fmt.Errorf("deny the plugin memory: %s", status.Convert(denied).Message())
+	}
+	return errors.New("the plugin did not end when it was denied memory")
+}
+
+func (l *VM) denyMemory(plugin *target.Plugin) error {
+	ctx, cancel := l.Deadline(0)
+	defer cancel()
+	if _, err := l.Guest.Agent.DenyMemory(ctx, &agentpb.Process{Pid: plugin.Pid}); err != nil {
+		return err
+	}
+	// A process that is older than the guest's accounting may be charged for nothing yet.
+	// It cannot answer without a socket buffer, so this call is meant to fail.
+	_, _ = plugin.Describe(ctx, &wire.DescribeRequest{})
+	return nil
+}
+
+func (l *VM) endedOtherwise(plugin *target.Plugin) error {
+	return fmt.Errorf("before its OOM kill, %w", l.diagnoseDeath(plugin, nil))
+}
