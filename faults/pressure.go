@@ -2,6 +2,7 @@ package faults
 
 import (
 	"flag"
+	"fmt"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -18,11 +19,32 @@ func (memoryPressure) Summary() string {
 	return "keeps the target close to reclaim, and has each create and registration refused before it is granted"
 }
 
-func (memoryPressure) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+func (memoryPressure) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+	mode := refuseMode
+	flags.Var(&mode, "mode", "refuse, or oom to have the OOM killer end a busy process beside each spec instead")
 	return func(lab *harness.Lab) harness.Disturbance {
 		lab.KeepNearReclaim()
+		if mode == oomMode {
+			return startOOM(lab)
+		}
 		return &pressure{lab: lab, scratch: lab.Process().NewHandle(), began: time.Now()}
 	}
+}
+
+type pressureMode string
+
+const (
+	refuseMode pressureMode = "refuse"
+	oomMode    pressureMode = "oom"
+)
+
+func (m *pressureMode) String() string { return string(*m) }
+
+func (m *pressureMode) Set(text string) error {
+	if *m = pressureMode(text); *m != refuseMode && *m != oomMode {
+		return fmt.Errorf("choose from %s, %s", refuseMode, oomMode)
+	}
+	return nil
 }
 
 // pressure tries each create during a shortage first. The spec's own op is then

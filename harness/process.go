@@ -91,3 +91,6 @@ func (p *Process) Queue(op *wire.Op) *Pending { return (*Pending)(p.inner().Queu
 
 // Kill sends a helper SIGKILL, dropping its queue. Call wait before the spec ends.
 func (p *Process) Kill() (wait func()) { return p.inner().Kill() }
+
+// KillByOOM has the kernel's OOM killer end a helper, dropping its queue, and waits for its end.
+func (p *Process) KillByOOM() { p.inner().KillByOOM() }

@@ -112,10 +112,21 @@ func (p *Process) execute(ops []*wire.Op) []*wire.Result {
 
 // Kill sends the process SIGKILL, and returns a function that waits for its end.
 func (p *Process) Kill() (wait func()) {
+	p.forget("SIGKILL")
+	return p.session.Lab.Kill(p.name)
+}
+
+// KillByOOM has the OOM killer end the process, and waits for that.
+func (p *Process) KillByOOM() {
+	p.forget("OOM kill")
+	p.session.BreakOn(p.session.Lab.KillByOOM(p.name))
+}
+
+// forget leaves the process's objects to the kernel.
+func (p *Process) forget(note string) {
 	s := p.session
-	s.trace = append(s.trace, step{process: p.name, note: "SIGKILL"})
+	s.trace = append(s.trace, step{process: p.name, note: note})
 	s.processes = slices.DeleteFunc(slices.Clone(s.processes), func(other *Process) bool { return other == p })
-	return s.Lab.Kill(p.name)
 }
 
 func (p *Process) destroyObjects() {
