@@ -149,8 +149,11 @@ type Fault struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// KernelFinding is the kind of what the kernel log shows.
-const KernelFinding = "kernel"
+// KernelFinding is the kind of what the kernel log shows, and CheckFinding of what the checks of sweep and stress see.
+const (
+	KernelFinding = "kernel"
+	CheckFinding  = "check"
+)
 
 // Finding is what a monitor saw, under a stable title.
 type Finding struct {

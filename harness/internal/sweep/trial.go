@@ -62,9 +62,6 @@ type outcome struct {
 	broken error
 }
 
-// checkFinding is the kind of what the sweep's own checks see.
-const checkFinding = "check"
-
 // run returns an error only if the lab cannot go on.
 func (s *Sweep) run(t trial) (*outcome, error) {
 	if err := s.Ready(); err != nil {
@@ -203,7 +200,7 @@ func (o *outcome) conclude(s *stage) {
 	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedUnsupported():
 		o.lacking = s.symptom
 	case s.symptom != "":
-		o.findings = append(slices.Clone(seen), report.Finding{Kind: checkFinding, Title: s.symptom, Count: 1})
+		o.findings = append(slices.Clone(seen), report.Finding{Kind: report.CheckFinding, Title: s.symptom, Count: 1})
 	default:
 		o.findings = seen
 	}

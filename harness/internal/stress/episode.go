@@ -1,0 +1,77 @@
+package stress
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// An Episode takes a lab from nothing through some steps, and back to nothing.
+type Episode struct {
+	Phase    string
+	Seed     uint64
+	Settings *wire.DeviceSettings
+	Steps    []*replay.Step
+
+	Findings  []report.Finding
+	KernelLog string
+	// Ops are the last calls, for people to read.
+	Ops []string
+	// Broken is set if the lab broke and no finding explains it, and Abandoned says why the episode shows nothing.
+	Broken    error
+	Abandoned string
+
+	inspection int
+}
+
+// Replay plays a file's steps on a lab that is ready.
+func Replay(ctx context.Context, l lab.Lab, file *replay.File) *Episode {
+	e := &Episode{Seed: file.GetSeed(), Settings: file.GetSettings()}
+	squeezed := slices.ContainsFunc(file.GetSteps(), (*replay.Step).GetSqueeze)
+	e.run(ctx, l, NewTotals(), file.GetSpared(), squeezed, func(p *player) {
+		for _, step := range file.GetSteps() {
+			p.play(step)
+		}
+	})
+	return e
+}
+
+func (e *Episode) run(ctx context.Context, l lab.Lab, totals *Totals, spared []string, squeezed bool, steps func(*player)) {
+	p := &player{
+		caller: caller{lab: l, totals: totals}, ctx: ctx, settings: e.Settings, spared: spared, objects: map[wire.Handle]thing{},
+		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{}},
+	}
+	// Filling memory takes seconds, so it stays full from one such episode to the next.
+	if p.err = l.Begin(e.Seed, e.Settings); p.err == nil && !squeezed {
+		p.err = l.Squeeze(false)
+	}
+	steps(p)
+	inspection := l.Inspect(p.tearDown())
+	e.Steps, e.KernelLog, e.inspection = p.played, inspection.KernelLog, inspection.Number
+
+	ofKind := func(kinds ...string) []report.Finding {
+		return slices.DeleteFunc(slices.Clone(inspection.Findings), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })
+	}
+	// Causes come before their consequences.
+	switch broken, causes := cmp.Or(inspection.Broken, p.err), ofKind(lab.KernelFinding, lab.HangFinding, lab.ProviderFinding, lab.DeviceFinding); {
+	case errors.As(broken, new(lab.DeviceError)):
+		e.Broken = broken
+	case len(causes) > 0:
+		e.Findings = causes
+	case broken != nil:
+		e.Broken = broken
+	case p.symptom != "":
+		e.Findings = []report.Finding{{Kind: report.CheckFinding, Title: p.symptom, Count: 1, Detail: p.detail}}
+	default:
+		e.Findings, e.Abandoned = inspection.Findings, p.abandoned
+	}
+	if len(e.Findings) > 0 || e.Broken != nil {
+		e.Ops = p.trace()
+	}
+}

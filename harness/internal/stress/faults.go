@@ -1,0 +1,121 @@
+package stress
+
+import (
+	"strings"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// The faults, as the report names them.
+const (
+	memoryPressure = "memory-pressure"
+	qpChurn        = "qp-churn"
+	deviceRefusal  = "device-refusal"
+	deviceDelay    = "device-delay"
+	packetMishap   = "packet-mishap"
+	kill           = "kill"
+	oomKill        = "oom-kill"
+)
+
+// faultsOf lists those that a lab can cause.
+func faultsOf(l lab.Lab) []string {
+	faults := []string{memoryPressure, qpChurn, kill, oomKill}
+	if l.SoftDevice() != nil {
+		faults = append(faults, deviceRefusal, packetMishap)
+	}
+	if l.Stack().Evidence == report.EmulatedEvidence {
+		faults = append(faults, deviceDelay)
+	}
+	return faults
+}
+
+// tryShort makes an op during one of the phase's shortages, unless a sweep has shown that error path to be faulty.
+func (g *generator) tryShort(op *wire.Op) {
+	if g.phase.shortage == nil || g.thread != 0 || !g.oneIn(2) {
+		return
+	}
+	op.Shortage = g.phase.shortage(g)
+	verb := strings.ReplaceAll(op.Name(), "_", "-")
+	origins := g.faulty.FaultyOrigins(verb)
+	for _, finding := range g.faulty.Findings {
+		if origin, ok := strings.CutSuffix(finding.After, report.During+verb); ok {
+			origins = append(origins, origin)
+		}
+	}
+	for _, origin := range origins {
+		inLibrary, inDevice := origin == points.Malloc, origin == strings.ToUpper(origin)
+		switch op.GetShortage().GetOf().(type) {
+		case *wire.Shortage_Mallocs:
+			if inLibrary {
+				return
+			}
+		case *wire.Shortage_Command:
+			if inDevice {
+				return
+			}
+		case *wire.Shortage_KernelOperations:
+			if !inLibrary && !inDevice {
+				return
+			}
+		}
+	}
+	g.op(op)
+}
+
+func (g *generator) memoryShortage() *wire.Shortage {
+	return choose(g,
+		&wire.Shortage{Of: &wire.Shortage_Objects{Objects: g.Uint32N(3) * g.Uint32N(2)}},
+		&wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: 1}},
+		&wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: g.Uint32N(4)}},
+		&wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: g.Uint32N(4 << g.IntN(4))}},
+	)
+}
+
+func (g *generator) commandShortage() *wire.Shortage {
+	// A command that undoes something is left alone: what it was to free could not be held against the driver.
+	action := choose(g, wire.Command_CREATE, wire.Command_CREATE, wire.Command_LEND, wire.Command_REMAP)
+	return &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: action, After: g.Uint32N(2) * g.Uint32N(2)}}}
+}
+
+func (g *generator) delayCommand() {
+	delay := &wire.Refusal{After: g.Uint32N(4), DelayNs: int64(20*time.Millisecond) + g.Int64N(int64(60*time.Millisecond))}
+	if g.step(&replay.Step{Act: &replay.Step_Delay{Delay: delay}}) {
+		g.race()
+	}
+}
+
+// mishap loses, repeats or delays packets of a link, and has it carry some.
+func (g *generator) mishap() {
+	q := g.linked()
+	if q == nil {
+		return
+	}
+	const late, all = int64(time.Millisecond), 1 << 20
+	mishap := choose(g,
+		&wire.Mishap{After: g.Uint32N(8), LateNs: []int64{late}},
+		&wire.Mishap{After: g.Uint32N(8), LateNs: []int64{0, late}, More: g.Uint32N(4)},
+		&wire.Mishap{LateNs: []int64{late, late}, More: all},
+		&wire.Mishap{LateNs: []int64{late}, More: all},
+		&wire.Mishap{After: g.Uint32N(8)},
+	)
+	mishap.SourceQp = choose(g, q, q.peer).handle
+	if g.step(&replay.Step{Act: &replay.Step_Mishap{Mishap: mishap}}) {
+		g.exchangeOn(q)
+		g.exchangeOn(q)
+		g.settle()
+	}
+}
+
+// killInFlight ends a process while its threads work.
+func (g *generator) killInFlight() {
+	if g.thread != 0 || len(g.qps) == 0 {
+		return
+	}
+	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, g.cycle) })
+	g.step(&replay.Step{Act: &replay.Step_Kill{Kill: &replay.Kill{ByOomKiller: g.phase.oom}}})
+}

@@ -1,0 +1,145 @@
+package stress
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+var processes = []string{lab.Main, "second"}
+
+// A phase is what goes on during an episode, beside the ordinary moves.
+type phase struct {
+	name string
+	// extra moves are as frequent as all ordinary ones together.
+	extra    []func(*generator)
+	shortage func(*generator) *wire.Shortage
+	squeezed bool
+	oom      bool
+	crowded  bool
+	// measures compares the device's capacity before and after, and lacks switches a capability off.
+	measures, lacks bool
+}
+
+// schedule is one round. A crowd and a reload take as long as all else, so they come last.
+func schedule() []*phase {
+	calm := &phase{name: "calm"}
+	churn := &phase{name: "churn", extra: []func(*generator){(*generator).churn, (*generator).destroyAgainstTimer}}
+	pressure := &phase{name: "pressure", shortage: (*generator).memoryShortage, squeezed: true}
+	device := &phase{name: "device", shortage: (*generator).commandShortage, extra: []func(*generator){(*generator).delayCommand, (*generator).mishap}}
+	kills := []*phase{{name: "kills", extra: []func(*generator){(*generator).killNow}}, {name: "kills", oom: true, extra: []func(*generator){(*generator).killNow}}}
+	short := &phase{name: "pressure", shortage: (*generator).memoryShortage}
+	common := slices.Concat([]*phase{calm, churn, short, device}, kills, []*phase{calm, pressure, pressure, device})
+	return slices.Concat(
+		common, []*phase{{name: "capacity", measures: true, shortage: (*generator).commandShortage}},
+		common, []*phase{{name: "crowd", crowded: true}},
+		common, common, []*phase{{name: "device", lacks: true}},
+	)
+}
+
+func (ph *phase) settings(l lab.Lab) *wire.DeviceSettings {
+	const crowdTables = 4096
+	switch device := l.Device(); {
+	case l.SoftDevice() == nil:
+	case ph.crowded && device.GetMaxQp() < crowdTables:
+		return &wire.DeviceSettings{TableEntries: crowdTables}
+	case ph.lacks && device.Advertises(wire.FeaturePacketCredits):
+		return &wire.DeviceSettings{Without: []string{wire.FeaturePacketCredits}}
+	}
+	return nil
+}
+
+type move struct {
+	weight int
+	make   func(*generator)
+}
+
+func ordinaryMoves() []move {
+	return []move{
+		{8, (*generator).exchange}, {2, (*generator).poll}, {3, (*generator).settle}, {2, func(g *generator) { g.connect() }},
+		{2, (*generator).failQP}, {2, (*generator).reconnect}, {1, (*generator).destroyQP}, {1, (*generator).cycle},
+		{1, func(g *generator) { g.onQP(&wire.QueryQp{}) }}, {1, (*generator).misuseQP}, {1, (*generator).datagram}, {1, (*generator).staleKey},
+		{2, (*generator).newSRQ}, {3, (*generator).arm}, {2, (*generator).resizeSRQ}, {2, (*generator).querySRQ}, {2, (*generator).fillSRQ},
+		{1, (*generator).destroySRQ}, {1, (*generator).resizeCQ}, {2, (*generator).destroyOther}, {1, (*generator).readEvent}, {2, (*generator).holdEvents},
+		{1, (*generator).borrow}, {1, (*generator).putBack}, {1, (*generator).destroyPool},
+		{3, (*generator).race}, {1, (*generator).destroyAgainstTimer}, {1, (*generator).destroyAgainstEvent}, {1, (*generator).resizeAgainstTraffic},
+		{1, (*generator).putAgainstGet}, {1, (*generator).attachAgainstAgeing},
+	}
+}
+
+func (g *generator) repeat(times int, body func()) {
+	for range times {
+		body()
+	}
+}
+
+// race has threads, of any of the processes, make the moves that need no look at a result.
+func (g *generator) race() {
+	lane := func() {
+		g.moveOn()
+		for range g.upTo(4) {
+			choose(g, g.exchange, g.exchange, g.poll, g.cycle, g.failQP, g.destroyQP, g.reconnect, g.arm, g.resizeSRQ, g.querySRQ, g.readEvent, g.resizeCQ)()
+		}
+	}
+	g.together(slices.Repeat([]func(){lane}, 2+g.IntN(3))...)
+}
+
+func (g *generator) churn() {
+	lane := func() {
+		g.moveOn()
+		g.repeat(2, g.cycle)
+	}
+	g.together(lane, lane, lane)
+}
+
+// killNow waits until there is something to lose, and spares the first process, since each costs a start.
+func (g *generator) killNow() {
+	if g.x.process != lab.Main && len(g.qps) > 2 {
+		g.killInFlight()
+	}
+}
+
+func (g *generator) going() bool { return !g.p.ended() && time.Now().Before(g.deadline) }
+
+// episode leaves some moves out and favours others. Runs of a few kinds of move reach deeper than an even mix.
+func (g *generator) episode(crowd int) {
+	if g.phase.squeezed {
+		g.step(&replay.Step{Act: &replay.Step_Squeeze{Squeeze: true}})
+	}
+	if g.phase.measures {
+		g.step(&replay.Step{Act: &replay.Step_Capacity{Capacity: &replay.Empty{}}})
+	}
+	g.longest, g.lastPSN = choose[uint32](g, 0, 0, 64, 3000, 40_000), psnSpace-2*psnRange*g.upTo(3)
+	g.open(processes[0])
+	if g.phase.name == "kills" || g.phase.crowded || g.oneIn(3) {
+		g.open(choose(g, processes[1], processes[g.IntN(2)]))
+	}
+	if g.phase.name == "kills" && g.x.process == lab.Main {
+		g.open(processes[1])
+	}
+	if g.phase.crowded {
+		g.gather(crowd)
+	}
+	var deck []func(*generator)
+	for _, m := range ordinaryMoves() {
+		deck = append(deck, slices.Repeat([]func(*generator){m.make}, m.weight*choose(g, 0, 0, 1, 1, 4))...)
+	}
+	deck = append(deck, (*generator).exchange, (*generator).settle)
+	if g.phase.lacks {
+		deck = append(deck, slices.Repeat([]func(*generator){(*generator).misuseQP}, len(deck))...)
+	}
+	const moves = 60
+	for range moves {
+		if !g.going() || !g.moveOn() {
+			return
+		}
+		if len(g.phase.extra) > 0 && g.oneIn(4) {
+			choose(g, g.phase.extra...)(g)
+		} else {
+			choose(g, deck...)(g)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+// Package stress makes seeded random calls from several threads and processes, while faults come and
+// go, and judges every result. A generator proposes steps, and a player that knows nothing of it judges them.
+package stress
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+)
+
+// A Stress runs on one lab.
+type Stress struct {
+	Context context.Context
+	Lab     lab.Lab
+	// Ready makes the lab fit for an episode.
+	Ready func() error
+	Seed  uint64
+	Shard *report.Shard
+	// QPs is the size of a crowd.
+	QPs int
+	// Known has what the driver is known to get wrong, which is then not asked of it.
+	Known  known.List
+	Totals *Totals
+	// OnEpisode is told of each, and again if a later scan finds that it leaked memory.
+	OnEpisode func(*Episode)
+
+	// unscanned are the episodes that kmemleak has yet to look at, by their inspection.
+	unscanned map[int]*Episode
+}
+
+// sparable are the rules for which the player has a way round.
+var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+
+const (
+	// maxBreakdowns in a row end the run, since the lab will not mend.
+	maxBreakdowns = 10
+	// scanEvery bounds the episodes that are kept for a scan for leaked memory.
+	scanEvery = 100
+)
+
+// Run plays episodes until the deadline. An error means that the lab cannot go on.
+func (s *Stress) Run(deadline time.Time) error {
+	s.Totals.Spared = slices.DeleteFunc(slices.Clone(sparable), func(rule string) bool {
+		return !slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
+	})
+	for _, fault := range faultsOf(s.Lab) {
+		s.Totals.Fired[fault] = 0
+	}
+	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
+	phases, breakdowns := schedule(), 0
+	s.unscanned = map[int]*Episode{}
+	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil; number++ {
+		if !s.Shard.Has(number) {
+			continue
+		}
+		// Each shard goes through all phases.
+		e := s.episode(number, phases[s.Totals.Episodes%len(phases)], deadline)
+		if s.Context.Err() != nil {
+			return nil
+		}
+		if s.Totals.Episodes++; e.Abandoned != "" {
+			s.Totals.Abandoned++
+		}
+		s.OnEpisode(e)
+		if breakdowns++; e.Broken == nil {
+			breakdowns = 0
+		} else if breakdowns == maxBreakdowns {
+			return fmt.Errorf("the lab broke in %d episodes in a row: %w", breakdowns, e.Broken)
+		}
+		if scans && e.Broken == nil {
+			s.unscanned[e.inspection] = e
+		}
+		if s.Totals.Episodes%scanEvery == 0 {
+			s.scan()
+		}
+	}
+	if s.Context.Err() == nil {
+		s.scan()
+	}
+	return nil
+}
+
+func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
+	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
+	e := &Episode{Phase: ph.name, Seed: uint64(random.Uint32())}
+	if e.Broken = s.Ready(); e.Broken != nil {
+		return e
+	}
+	e.Settings = ph.settings(s.Lab)
+	e.run(s.Context, s.Lab, s.Totals, s.Totals.Spared, ph.squeezed, func(p *player) {
+		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
+	})
+	return e
+}
+
+// scan also unloads the driver, which shows what it leaves in an emulated device.
+func (s *Stress) scan() {
+	scan, err := s.Lab.FindLeakedMemory()
+	if err != nil || len(scan.Findings) > 0 {
+		s.OnEpisode(&Episode{Phase: unloading, Findings: scan.Findings, Broken: err})
+	}
+	for _, leak := range scan.Leaks {
+		leaky := Episode{Phase: unloading}
+		if e := s.unscanned[leak.Inspection]; e != nil {
+			leaky = *e
+		}
+		leaky.Findings = []report.Finding{leak.Finding}
+		s.OnEpisode(&leaky)
+	}
+	clear(s.unscanned)
+}
+
+// unloading stands for a phase in what no episode is to blame for.
+const unloading = "unloading"
