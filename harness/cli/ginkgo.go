@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"flag"
@@ -49,7 +48,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	ctx, stop := interruptible()
 	defer stop()
 	config, _ := ginkgo.GinkgoConfiguration()
-	settings.Seed = cmp.Or(settings.Seed, new(uint64(config.RandomSeed)))
+	settings.DefaultSeed(uint64(config.RandomSeed))
 	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
 	if err != nil {
 		return err
@@ -58,7 +57,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	if err != nil {
 		return err
 	}
-	plan.Command = []string{"go", "tool", "ginkgo", suiteDir, "--"}
+	plan.CommandName, plan.Command = runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
 	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: showUnderGinkgo}
 	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {

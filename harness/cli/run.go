@@ -10,15 +10,18 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/formatter"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
 
+const runName = "run"
+
 func runCommand(program Program) *cobra.Command {
 	settings := run.Settings{Out: "out"}
 	command := &cobra.Command{
-		Use:   "run",
+		Use:   runName,
 		Short: "Run the specs on drivers or their models, clean and under each fault",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -38,23 +41,21 @@ func runCommand(program Program) *cobra.Command {
 
 // withRunner has work done by a runner that prints its progress and summary, and returns the exit status.
 func withRunner(command *cobra.Command, settings run.Settings, program Program, work func(*run.Runner, []run.Plugin) error) error {
-	if settings.Seed == nil {
-		settings.Seed = new(uint64(rand.Uint32()))
-	}
+	settings.DefaultSeed(uint64(rand.Uint32()))
 	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
 	if err != nil {
 		return err
 	}
 	plan.Command = []string{os.Args[0], command.Name()}
+	plan.CommandName, plan.OwnFlags = command.Name(), ownFlags(command)
 	progress := newProgress(os.Stdout)
 	status := exitStatus(report.ExitLabBroken)
 	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {
 		_, _ = fmt.Fprint(progress, "\n", r.Summary())
-		for _, each := range r {
-			if plan.Out != "" {
-				fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(plan.Out, each))
-			}
+		if plan.Shard != nil {
+			fmt.Printf("That is part %s alone; `rdmacheck report merge` gives the answer of the whole run.\n", plan.Shard)
 		}
+		sayWhere(r, plan.Out)
 		status = exitStatus(r.ExitStatus())
 	}}
 	plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
@@ -68,6 +69,27 @@ func withRunner(command *cobra.Command, settings run.Settings, program Program, 
 		return err
 	}
 	return status
+}
+
+// ownFlags gives the values of the flags that a command has beside the settings, such as a sweep's --verb.
+func ownFlags(command *cobra.Command) map[string]string {
+	settings := pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(run.Settings).AddFlags(settings)
+	values := map[string]string{}
+	command.Flags().VisitAll(func(flag *pflag.Flag) {
+		if settings.Lookup(flag.Name) == nil && flag.Name != "help" && flag.Name != "bisect" {
+			values["--"+flag.Name] = flag.Value.String()
+		}
+	})
+	return values
+}
+
+func sayWhere(r report.Run, out string) {
+	for _, each := range r {
+		if out != "" {
+			fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(out, each))
+		}
+	}
 }
 
 // noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.

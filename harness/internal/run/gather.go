@@ -38,6 +38,7 @@ func (r record) attach() {
 
 func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
 	interrupted := r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
+	r.awaited = map[string][]report.Awaited{}
 	for _, s := range r.subjects {
 		gathered := report.New(*r.Seed, r.Strict)
 		gathered.Stack, gathered.Interrupted = s.stack, interrupted
@@ -51,8 +52,7 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 	// partly holds the rules of which some spec was not judged.
 	partly := map[string]bool{}
 	for _, node := range nodes {
-		own := !node.LeafNodeType.Is(types.NodeTypeIt) ||
-			slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
+		own := !node.LeafNodeType.Is(types.NodeTypeIt) || s.has(node) && !r.deal.elsewhere(node)
 		result := gatherNode(gathered, node, own)
 		if !own {
 			continue
@@ -65,17 +65,21 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 			gathered.Errors = append(gathered.Errors, trouble)
 		}
 	}
-	passes, rules := names(r.passes, pass.name), r.ruleIDs()
-	slices.SortFunc(gathered.Results, func(a, b report.Result) int {
+	slices.SortFunc(gathered.Results, r.resultOrder())
+	s.markKnown(gathered)
+	r.reviewKnown(gathered, s.knownFor(gathered.Stack), partly)
+}
+
+func (p *Plan) resultOrder() func(a, b report.Result) int {
+	passes, rules := names(p.passes, pass.name), p.ruleIDs()
+	return func(a, b report.Result) int {
 		return cmp.Or(
 			slices.Index(passes, a.Fault)-slices.Index(passes, b.Fault),
 			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule),
 			strings.Compare(a.Name, b.Name),
 			a.Round-b.Round,
 		)
-	})
-	s.markKnown(gathered)
-	gathered.StaleKnown = append(gathered.StaleKnown, staleEntries(s.knownFor(gathered.Stack), rules, gathered, partly)...)
+	}
 }
 
 func gatherNode(gathered *report.Report, node types.SpecReport, own bool) (result *report.Result) {
@@ -108,45 +112,19 @@ func gatherNode(gathered *report.Report, node types.SpecReport, own bool) (resul
 	return result
 }
 
-// duds names the faults that make a report prove less than it seems to.
-func duds(gathered *report.Report) (errors []string) {
-	if !slices.ContainsFunc(gathered.Results, func(r report.Result) bool { return r.Verdict == report.Pass || r.Verdict == report.Deviation }) {
-		return nil
-	}
-	for _, fault := range gathered.Faults {
-		if fault.Fired == 0 {
-			errors = append(errors, fmt.Sprintf("the fault %s never fired", fault.Name))
-		}
-	}
-	return errors
-}
-
-// staleEntries lists the deviations that this run should have met and did not.
-func staleEntries(list known.List, rules []string, gathered *report.Report, partly map[string]bool) (stale []string) {
-	results := gathered.Results
-	whole := func(rule string) bool {
-		return !partly[rule] && slices.ContainsFunc(results, func(r report.Result) bool { return r.Rule == rule })
-	}
+// reviewKnown lists the deviations that this run should have met and did not.
+func (r *Runner) reviewKnown(gathered *report.Report, list known.List, partly map[string]bool) {
+	rules := r.ruleIDs()
 	for _, entry := range list.Deviations {
-		ran, matched := false, false
-		for _, result := range results {
-			for _, check := range result.Checks {
-				if result.Rule == entry.Rule && check.Name == entry.Check {
-					ran, matched = true, matched || check.Verdict == report.Deviation && check.Observed == entry.Observed
-				}
-			}
-		}
+		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed}
 		switch {
 		case !slices.Contains(rules, entry.Rule):
-			stale = append(stale, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
-		case matched || !whole(entry.Rule):
-		case ran && gathered.Evidence == report.ModelEvidence:
-			// That the model conforms says nothing of the driver that the entry is about.
-		case ran:
-			stale = append(stale, fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
+			gathered.StaleKnown = append(gathered.StaleKnown, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
+		case partly[entry.Rule]:
+		case r.Shard != nil:
+			r.awaited[gathered.Name()] = append(r.awaited[gathered.Name()], awaited)
 		default:
-			stale = append(stale, fmt.Sprintf("%s: %s has no check %q", entry.Origin, entry.Rule, entry.Check))
+			gathered.NoteIfStale(awaited)
 		}
 	}
-	return stale
 }

@@ -19,6 +19,9 @@ type Plan struct {
 	Settings
 	// Command is how the user started us, for the command that reruns a failure.
 	Command []string
+	// CommandName, and the values of that command's flags that are not in Settings, must agree between the parts of a run.
+	CommandName string
+	OwnFlags    map[string]string
 
 	suites    []harness.Suite
 	passes    []pass
@@ -39,6 +42,9 @@ func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) 
 	)
 	if err != nil {
 		return nil, err
+	}
+	if plan.Shard != nil && plan.Seed == nil {
+		return nil, Usagef("--shard needs --seed, with the same number for every part")
 	}
 	if plan.Defect != "" && plan.NeedsGuest() {
 		return nil, Usagef("--defect goes with --target model alone: a real driver has only its own")

@@ -33,6 +33,9 @@ type Runner struct {
 	subjects []*subject
 	slot     session.Slot
 	total    int
+	deal     deal
+	// awaited has, for each stack of a part, the known deviations that are left to the merge.
+	awaited map[string][]report.Awaited
 }
 
 // maxRuleRuns bounds the memory of Ginkgo's tree, which has every round in it.
@@ -51,12 +54,15 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 		return Usagef("--repeat %d would run %d rules, and the limit is %d; choose fewer with --rule, --fault and --plugin", r.Repeat, specs, maxRuleRuns)
 	}
 	r.declareSuite()
-	if r.total, err = r.preview(config); err != nil {
+	selected, err := r.preview(config)
+	if err != nil {
 		return err
 	}
-	if r.total == 0 {
+	if len(selected) == 0 {
 		return errors.New("no spec matches the filters")
 	}
+	r.deal = r.split(selected)
+	r.total = len(slices.DeleteFunc(selected, r.deal.elsewhere))
 	if err := r.prepare(); err != nil {
 		return err
 	}
@@ -88,20 +94,14 @@ func (r *Runner) declareSuite() {
 
 // publish finishes the reports, and writes them. nothing is the error for a run with no verdict.
 func (r *Runner) publish(run report.Run, began time.Time, nothing string) {
-	judged := slices.ContainsFunc(run, func(each *report.Report) bool {
-		return slices.ContainsFunc(each.Results, func(result report.Result) bool { return result.Verdict.Judged() })
-	})
+	if r.Shard == nil {
+		run.DemandProof(nothing)
+	} else {
+		r.stamp(run)
+	}
 	for _, each := range run {
 		each.Seconds = time.Since(began).Seconds()
 		each.RateHits()
-		switch {
-		case each.Interrupted, len(each.Errors) > 0:
-		case !judged:
-			// A plugin that lacks every feature is no trouble, as long as another was judged.
-			each.Errors = []string{nothing}
-		default:
-			each.Errors = append(each.Errors, duds(each)...)
-		}
 		if r.Out == "" {
 			continue
 		}

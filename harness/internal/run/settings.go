@@ -180,7 +180,18 @@ func (s *Settings) AddSharedFlags(flags *pflag.FlagSet) {
 		s.Seed = &seed
 		return nil
 	})
+	flags.Func("shard", "do only the part `I/N` of the work, for report merge to join; needs --seed", func(text string) (err error) {
+		s.Shard, err = report.ParseShard(text)
+		return err
+	})
 	flags.StringVar(&s.Out, "out", s.Out, "the `folder` for report.json, junit.xml and the evidence of failures")
+}
+
+// DefaultSeed sets the seed if none was given. A part gets none, since the other parts could not know it.
+func (s *Settings) DefaultSeed(seed uint64) {
+	if s.Seed == nil && s.Shard == nil {
+		s.Seed = &seed
+	}
 }
 
 const maxRepeat = 10_000

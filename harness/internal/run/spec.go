@@ -19,6 +19,9 @@ import (
 
 // begin runs before each spec.
 func (r *Runner) begin(at place) {
+	if r.deal.elsewhere(ginkgo.CurrentSpecReport()) {
+		ginkgo.Skip("another part runs it")
+	}
 	if r.interrupted() {
 		ginkgo.Skip("interrupted")
 	}

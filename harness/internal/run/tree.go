@@ -97,6 +97,11 @@ func labelled(node types.SpecReport, key string) []string {
 	return values
 }
 
+// has reports whether a spec is one of the subject's.
+func (s *subject) has(node types.SpecReport) bool {
+	return slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
+}
+
 func specOf(node types.SpecReport) Spec {
 	return Spec{
 		Rule:      strings.Join(labelled(node, ruleLabel), ","),
@@ -116,18 +121,18 @@ func ListSpecs(suites []harness.Suite) (specs []Spec) {
 	return specs
 }
 
-// preview checks the tree and the plan against each other, and counts the specs
-// that will run.
-func (p *Plan) preview(config types.SuiteConfig) (selected int, err error) {
+// preview checks the tree and the plan against each other, and returns the specs
+// that the filters select.
+func (p *Plan) preview(config types.SuiteConfig) (selected types.SpecReports, err error) {
 	var features []string
 	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
 		spec := specOf(node)
 		if spec.DecidedBy != "driver" && spec.DecidedBy != "device" {
-			return 0, fmt.Errorf("%s: a spec must carry either harness.ByDriver or harness.ByDevice", node.LeafNodeLocation)
+			return nil, fmt.Errorf("%s: a spec must carry either harness.ByDriver or harness.ByDevice", node.LeafNodeLocation)
 		}
 		features = append(features, spec.Needs...)
 		if node.State == types.SpecStatePassed {
-			selected++
+			selected = append(selected, node)
 		}
 	}
 	slices.Sort(features)
