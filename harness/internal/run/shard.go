@@ -62,7 +62,6 @@ func (r *Runner) stamp(run report.Run) {
 			Index: r.Shard.Index, Count: r.Shard.Count, Command: r.CommandName, Version: version,
 			Stacks: names(run, (*report.Report).Name), Selection: selection, Awaited: r.awaited[each.Name()],
 		}
-		slices.Sort(each.Shard.Stacks)
 	}
 }
 

@@ -1,0 +1,153 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// stressSuite has results that each part gives under the same names.
+const stressSuite = "stress"
+
+// Merge joins all the parts of one run, and refuses any other set.
+func Merge(parts []Part) (run Run, err error) {
+	if len(parts) == 0 {
+		return nil, errors.New("there is no part to merge")
+	}
+	stacks, err := match(parts)
+	if err != nil {
+		return nil, err
+	}
+	interrupted := slices.ContainsFunc(parts, func(p Part) bool { return p.Interrupted })
+	for _, own := range stacks {
+		merged := mergeStack(own)
+		merged.Interrupted = interrupted
+		run = append(run, merged)
+	}
+	run.DemandProof("no part came to a verdict")
+	return run, nil
+}
+
+func mergeStack(parts []Part) *Report {
+	merged := New(parts[0].Seed, parts[0].Strict)
+	merged.Merged, merged.Stack = len(parts), stackOf(parts)
+	for _, part := range parts {
+		// The parts ran side by side.
+		merged.Seconds = max(merged.Seconds, part.Seconds)
+		merged.Stress = append(merged.Stress, part.Stress...)
+		merged.StaleKnown = union(merged.StaleKnown, part.StaleKnown)
+		for _, fault := range part.Faults {
+			merged.AddFault(fault)
+		}
+		for _, trouble := range part.Errors {
+			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s: %s", part.Shard, trouble))
+		}
+		if part.Interrupted {
+			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s was interrupted", part.Shard))
+		}
+	}
+	merged.Results = append(merged.Results, foldStress(interleave(parts, func(p Part) []Result { return p.Results }))...)
+	merged.Sweep = interleave(parts, func(p Part) []Swept { return p.Sweep })
+	merged.Findings = append(merged.Findings, mergeFindings(parts)...)
+	merged.RateHits()
+	for _, entry := range awaitedByAll(parts) {
+		merged.NoteIfStale(entry)
+	}
+	return merged
+}
+
+func stackOf(parts []Part) Stack {
+	stack := parts[max(0, slices.IndexFunc(parts, Part.opened))].Stack
+	var accelerators []string
+	for _, part := range parts {
+		if part.opened() {
+			accelerators = union(accelerators, []string{part.Accelerator})
+			stack.Unmodelled = union(stack.Unmodelled, part.Unmodelled)
+		}
+	}
+	stack.Accelerator = strings.Join(accelerators, ", ")
+	return stack
+}
+
+// interleave undoes the dealing of [Shard.Has].
+func interleave[T any](parts []Part, itemsOf func(Part) []T) (all []T) {
+	for turn, more := 0, true; more; turn++ {
+		more = false
+		for _, part := range parts {
+			if items := itemsOf(part); turn < len(items) {
+				all, more = append(all, items[turn]), true
+			}
+		}
+	}
+	return all
+}
+
+// foldStress keeps, of the results of one name, the one with the worst verdict.
+func foldStress(results []Result) (folded []Result) {
+	severity := func(r Result) int {
+		return slices.Index([]Verdict{Unsupported, Skipped, Pass, Deviation, Error, Fail}, r.Verdict)
+	}
+	places := map[string]int{}
+	for _, result := range results {
+		place, seen := places[result.Title()]
+		if !seen || result.Suite != stressSuite {
+			places[result.Title()], folded = len(folded), append(folded, result)
+			continue
+		}
+		kept := &folded[place]
+		seconds, findings := kept.Seconds+result.Seconds, union(kept.Findings, result.Findings)
+		if severity(result) > severity(*kept) {
+			*kept = result
+		}
+		kept.Seconds, kept.Findings = seconds, findings
+	}
+	return folded
+}
+
+func mergeFindings(parts []Part) (findings []Finding) {
+	places, fewestSteps := map[string]int{}, map[string]int{}
+	for _, part := range parts {
+		for _, finding := range part.Findings {
+			steps := part.steps[finding.Title]
+			place, seen := places[finding.Title]
+			if !seen {
+				places[finding.Title], fewestSteps[finding.Title], findings = len(findings), steps, append(findings, finding)
+				continue
+			}
+			kept := &findings[place]
+			recording := kept.Recording
+			if finding.Recording != nil && (recording == nil || steps < fewestSteps[finding.Title]) {
+				recording, fewestSteps[finding.Title] = finding.Recording, steps
+			}
+			kept.Merge(finding)
+			// A known list may excuse a title at one part's points, and not at another's.
+			kept.Known, kept.Recording = kept.Known && finding.Known, recording
+		}
+	}
+	return findings
+}
+
+// awaitedByAll leaves out the entries of a rule that any part judged only partly.
+func awaitedByAll(parts []Part) []Awaited {
+	busy := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return !p.opened() && len(p.Errors) == 0 && !p.Interrupted })
+	if len(busy) == 0 {
+		return nil
+	}
+	awaited := slices.Clone(busy[0].Shard.Awaited)
+	for _, part := range busy[1:] {
+		awaited = slices.DeleteFunc(awaited, func(entry Awaited) bool {
+			return !slices.ContainsFunc(part.Shard.Awaited, func(other Awaited) bool { other.Origin = entry.Origin; return other == entry })
+		})
+	}
+	return awaited
+}
+
+func union(all, more []string) []string {
+	for _, item := range more {
+		if !slices.Contains(all, item) {
+			all = append(slices.Clip(all), item)
+		}
+	}
+	return all
+}
