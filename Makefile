@@ -4,6 +4,7 @@
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
@@ -42,11 +43,12 @@ test: ## Run the tests that need no kernel build, those that boot guests too
 test-debug: setup ## Run the tests that need a debug kernel, and build it if need be
 	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/e2e
 
-lint: setup $(call tool,$(GOLANGCI_LINT)) ## Type-check and lint all code, tests too
+lint: setup $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
 	go vet -tags debugkernel ./...
 	$(call tool,$(GOLANGCI_LINT)) run
+	$(call tool,$(ACTIONLINT))
 
 bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
 	@scripts/setup python3-pyverbs busybox-static iproute2

@@ -1,0 +1,38 @@
+name: push
+
+on:
+  push:
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: push-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    name: make ${{ matrix.target }}
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, run]
+    runs-on: ubuntu-24.04
+    # The guests boot Debian 12's kernels, which come through its apt.
+    container:
+      image: golang:1.26-bookworm
+      options: --init
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+        with:
+          cache: ${{ matrix.target }}
+      - run: make ${{ matrix.target }}
+      - if: ${{ !cancelled() && matrix.target == 'run' }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: reports
+          path: out
+          overwrite: true
