@@ -63,7 +63,7 @@ func loadPart(path string, countSteps StepCounter) (part Part, err error) {
 	if err != nil {
 		return part, err
 	}
-	defer root.Close()
+	defer func() { _ = root.Close() }()
 	folder := partFolder{root: root, left: maxPartBytes}
 	data, err := folder.read(filepath.Base(path))
 	if err != nil {
