@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/term"
 
@@ -14,9 +15,11 @@ import (
 type progress struct {
 	out  *os.File
 	done int
+	// logged is when a status last went into a log.
+	logged time.Time
 }
 
-func newProgress(out *os.File) *progress { return &progress{out: out} }
+func newProgress(out *os.File) *progress { return &progress{out: out, logged: time.Now()} }
 
 func (p *progress) show(stack report.Stack, result report.Result, total int) {
 	p.done++
@@ -32,6 +35,17 @@ func (p *progress) show(stack report.Stack, result report.Result, total int) {
 		line += "\n"
 	}
 	_, _ = p.out.WriteString(line)
+}
+
+// status replaces the last line on a terminal, and gives a log one line a minute.
+func (p *progress) status(line string) {
+	line = report.Printable(line)
+	if width, _, err := term.GetSize(int(p.out.Fd())); err == nil && width > 1 {
+		_, _ = fmt.Fprintf(p, "%.*s", width-1, line)
+	} else if time.Since(p.logged) >= time.Minute {
+		p.logged = time.Now()
+		_, _ = fmt.Fprintln(p.out, line)
+	}
 }
 
 // Write prints text in place of the last result's line.

@@ -69,6 +69,14 @@ func CheckKernelName(name string) error {
 	return nil
 }
 
+// Config returns the configuration that the kernel was built with.
+func (k *Kernel) Config() ([]byte, error) {
+	if k.BuildDir != "" {
+		return os.ReadFile(filepath.Join(k.BuildDir, ".config"))
+	}
+	return os.ReadFile(filepath.Join(filepath.Dir(k.Image), "config-"+k.Release))
+}
+
 // ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download or build.
 var ErrNotFetched = errors.New("not in the cache yet")
 

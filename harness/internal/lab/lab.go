@@ -101,6 +101,8 @@ type Inspection struct {
 	Broken error
 	// Number counts the lab's inspections.
 	Number int
+	// Replaced says that the guest has gone, and the next spec gets a new one.
+	Replaced bool
 }
 
 // A MemoryScan is what kmemleak has found in a lab's guests.

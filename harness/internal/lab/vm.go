@@ -242,6 +242,7 @@ func (l *VM) reap(name string) {
 	}
 	plugin.Close()
 	delete(l.plugins, name)
+	delete(l.baseline.GetProcesses(), plugin.Pid)
 }
 
 // awaitEnd reports whether the process ended within the time of one call.

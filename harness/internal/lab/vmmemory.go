@@ -14,6 +14,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
+// LeakedMemory starts the title of what only a scan finds.
+const LeakedMemory = "leak: memory from "
+
 const scanTime = 15 * time.Second
 
 // A memoryMonitor keeps the time of each inspection. kmemleak knows when each object
@@ -48,7 +51,7 @@ func (m *memoryMonitor) loseGuest() {
 func (m *memoryMonitor) note(objects []*agentpb.Unreferenced, trustLatest bool) {
 	for _, object := range objects {
 		leak := Leak{Finding: report.Finding{
-			Kind: LeakFinding, Title: "leak: memory from " + cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), Count: 1, Detail: object.GetReport(),
+			Kind: LeakFinding, Title: LeakedMemory + cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), Count: 1, Detail: object.GetReport(),
 		}}
 		if i := slices.IndexFunc(m.clean, func(moment moment) bool { return moment.ticks > object.GetTicks() }); i >= 0 {
 			leak.Inspection = m.clean[i].inspection

@@ -40,7 +40,7 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 	l.readLog()
 	silenced := l.explainSilence(observation.GetSilenced())
 	spoilt := cmp.Or(deviceError, broken) != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding, DeviceFinding)
-	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
+	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Replaced: spoilt, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
 	if spoilt {
 		if broken == nil {
 			l.salvageLeaks()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/google/renameio/v2"
@@ -23,38 +24,57 @@ func (run Run) Dir(out string, r *Report) string {
 	return filepath.Join(out, r.Plugin)
 }
 
-// Write puts report.json, junit.xml and the evidence of each failure in dir.
+// ReplayName is the file of the finding at an index.
+func ReplayName(index int) string { return fmt.Sprintf("replay-%d.json", index+1) }
+
+// Write puts report.json, junit.xml, the evidence of each failure and the replay of each finding in dir.
+// Each file is replaced whole or not at all, and may be written again as the run goes on.
 func (r *Report) Write(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	var errs []error
-	write := func(name string, data []byte, err error) {
+	current := map[string]bool{}
+	write := func(name string, data []byte, err error) bool {
 		if err == nil {
 			err = renameio.WriteFile(filepath.Join(dir, name), data, 0o644)
 		}
-		errs = append(errs, err)
+		errs, current[name] = append(errs, err), true
+		return err == nil
 	}
-	evidence := func(n int, extension string) string { return fmt.Sprintf("failure-%03d.%s", n, extension) }
-
-	// Numbered files that are there already are an earlier run's.
-	for n := 1; os.Remove(filepath.Join(dir, evidence(n, "txt"))) == nil; n++ {
-		_ = os.Remove(filepath.Join(dir, evidence(n, "pcap")))
+	for i := range r.Findings {
+		finding := &r.Findings[i]
+		if finding.Recording != nil && write(ReplayName(i), finding.Recording, nil) {
+			finding.Replay, finding.Recording = ReplayName(i), nil
+		}
+		current[finding.Replay] = true
 	}
 	n := 1
 	for _, result := range r.Results {
 		if failure := result.Failure; failure != nil {
 			if failure.Capture != nil {
-				failure.Pcap = evidence(n, "pcap")
+				failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
 				write(failure.Pcap, failure.Capture, nil)
 			}
-			write(evidence(n, "txt"), []byte(result.Explain(everything)), nil)
+			write(fmt.Sprintf("failure-%03d.txt", n), []byte(result.Explain(everything)), nil)
 			n++
 		}
 	}
 	encoded, err := json.MarshalIndent(r, "", "  ")
-	write("report.json", append(encoded, '\n'), err)
+	if !write("report.json", append(encoded, '\n'), err) {
+		return errors.Join(errs...)
+	}
 	encoded, err = r.junit()
 	write("junit.xml", append(encoded, '\n'), err)
-	return errors.Join(errs...)
+
+	// Other numbered files are an earlier run's.
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if numbered.MatchString(entry.Name()) && !current[entry.Name()] {
+			errs = append(errs, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return errors.Join(append(errs, err)...)
 }
+
+var numbered = regexp.MustCompile(`^(failure-\d+\.(txt|pcap)|replay-\d+\.json)$`)

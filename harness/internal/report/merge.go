@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// stressSuite has results that each part gives under the same names.
-const stressSuite = "stress"
+// StressSuite has results that each part gives under the same names.
+const StressSuite = "stress"
 
 // Merge joins all the parts of one run, and refuses any other set.
 func Merge(parts []Part) (run Run, err error) {
@@ -91,7 +91,7 @@ func foldStress(results []Result) (folded []Result) {
 	places := map[string]int{}
 	for _, result := range results {
 		place, seen := places[result.Title()]
-		if !seen || result.Suite != stressSuite {
+		if !seen || result.Suite != StressSuite {
 			places[result.Title()], folded = len(folded), append(folded, result)
 			continue
 		}

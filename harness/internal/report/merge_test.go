@@ -51,7 +51,7 @@ func TestMergeFoldsStressResults(t *testing.T) {
 		part.Stress = []Stressed{{Episodes: i}}
 		for j, name := range []string{"first", "second"} {
 			result := &part.Results[j]
-			result.Suite, result.Name, result.Seconds, result.Findings = stressSuite, name, 1, []string{part.Path}
+			result.Suite, result.Name, result.Seconds, result.Findings = StressSuite, name, 1, []string{part.Path}
 		}
 	}
 	merged := mustMerge(g, parts)

@@ -1,5 +1,10 @@
 package report
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Stressed is what stress did on one machine.
 type Stressed struct {
 	Seconds float64 `json:"seconds"`
@@ -30,4 +35,29 @@ type Latency struct {
 	P90       float64 `json:"p90_us"`
 	P99       float64 `json:"p99_us"`
 	Max       float64 `json:"max_us"`
+}
+
+// stressCells has a row for each verb on each machine. Percentiles of several cannot be joined.
+func (run Run) stressCells() string {
+	cells := "\nplugin\ttarget\tevidence\tverb\t    calls\t   per s\t  p50 µs\t  p90 µs\t  p99 µs\t    max µs"
+	for _, r := range run {
+		for _, machine := range r.Stress {
+			for _, l := range machine.Verbs {
+				cells += fmt.Sprintf("\n%s\t%s\t%s\t%s\t%9d\t%8.1f\t%8.0f\t%8.0f\t%8.0f\t%10.0f", r.Plugin, r.Target, r.Evidence, l.Verb, l.Calls, l.PerSecond, l.P50, l.P90, l.P99, l.Max)
+			}
+		}
+	}
+	return cells
+}
+
+func (r *Report) loadLines() (lines []string) {
+	for _, s := range r.Stress {
+		line := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
+			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs, s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
+		if len(s.Spared) > 0 {
+			line += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }

@@ -38,6 +38,8 @@ func (run Run) Summary() string {
 		cells := run.suiteCells()
 		if slices.ContainsFunc(run, func(r *Report) bool { return len(r.Sweep) > 0 }) {
 			cells = run.sweepCells()
+		} else if slices.ContainsFunc(run, func(r *Report) bool { return len(r.Stress) > 0 }) {
+			cells = run.stressCells()
 		}
 		// Writing to a strings.Builder cannot fail.
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -58,6 +60,7 @@ func (run Run) Summary() string {
 			fmt.Fprintf(&text, "%s:\n  %s\n\n", heading, strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n  "))
 		}
 	}
+	list("Load", (*Report).loadLines)
 	list("Who decided", (*Report).deciderLines)
 	list("Refused as the driver loaded, since the device does not model it", func(r *Report) []string { return r.Unmodelled })
 	list("Faults", (*Report).faultLines)
@@ -146,7 +149,7 @@ func (r *Report) deciderLines() (lines []string) {
 				counts[result.Verdict]++
 			}
 		}
-		if r.Evidence == EmulatedEvidence && len(counts) > 0 {
+		if r.Evidence == EmulatedEvidence && len(counts) > 0 && len(r.Stress) == 0 {
 			lines = append(lines, fmt.Sprintf("%d pass, %d deviation, %d fail: %s", counts[Pass], counts[Deviation], counts[Fail], decider[1]))
 		}
 	}
@@ -164,6 +167,9 @@ func (r *Report) findingLines() (lines []string) {
 	for _, finding := range r.Findings {
 		age := map[bool]string{true: "known", false: "new"}[finding.Known]
 		line := fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count)
+		if finding.Replay != "" {
+			line += ": " + finding.Replay
+		}
 		const named = 3
 		for _, cause := range finding.Causes[:min(named, len(finding.Causes))] {
 			line += "\n  " + cause.String()

@@ -40,6 +40,13 @@ func ChooseVerbs(chosen []string) ([]sweep.Verb, error) {
 
 // Sweep sweeps the verbs of each plugin on each target. An error means that there is no report.
 func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb) (err error) {
+	var own []sweep.Verb
+	for i, verb := range verbs {
+		if r.Shard.Has(i) {
+			own = append(own, verb)
+		}
+	}
+	verbs = own
 	r.ctx, r.total = ctx, len(verbs)*r.rounds()
 	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
 		return err
@@ -85,7 +92,7 @@ func (r *Runner) sweepSubject(swept *report.Report, s *subject, verbs []sweep.Ve
 	// A verb's result may yet change, so only the last word on it is kept.
 	shown := map[*sweep.Tally]report.Verdict{}
 	tallies, others, err := (&sweep.Sweep{
-		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Stack: s.stack,
+		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Stack: s.stack, Origin: r.replayStack(s),
 		OnStep: func(step string) { _, _ = io.WriteString(r.Progress, step+"\n") },
 		OnVerb: func(tally *sweep.Tally) {
 			result := r.judgeVerb(s, tally, list, round)

@@ -31,6 +31,7 @@ const (
 type caller struct {
 	lab    lab.Lab
 	totals *Totals
+	onTrip func()
 	// process and thread are those of the step that is being played.
 	process string
 	thread  uint32
@@ -134,6 +135,7 @@ func (c *caller) execute(batch []*call) {
 		return
 	}
 	c.trips++
+	c.onTrip()
 	var results []*wire.Result
 	results, c.err = c.lab.Execute(batch[0].process, opsOf(batch))
 	for i, result := range results {

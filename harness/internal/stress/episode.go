@@ -14,27 +14,22 @@ import (
 
 // An Episode takes a lab from nothing through some steps, and back to nothing.
 type Episode struct {
-	Phase    string
 	Seed     uint64
 	Settings *wire.DeviceSettings
-	Steps    []*replay.Step
-
-	Findings  []report.Finding
-	KernelLog string
-	// Ops are the last calls, for people to read.
-	Ops []string
-	// Broken is set if the lab broke and no finding explains it, and Abandoned says why the episode shows nothing.
-	Broken    error
+	replay.Outcome
+	// Abandoned says why the episode ended early, and shows nothing.
 	Abandoned string
 
 	inspection int
+	// replaced says that it cost the guest.
+	replaced bool
 }
 
 // Replay plays a file's steps on a lab that is ready.
 func Replay(ctx context.Context, l lab.Lab, file *replay.File) *Episode {
 	e := &Episode{Seed: file.GetSeed(), Settings: file.GetSettings()}
 	squeezed := slices.ContainsFunc(file.GetSteps(), (*replay.Step).GetSqueeze)
-	e.run(ctx, l, NewTotals(), file.GetSpared(), squeezed, func(p *player) {
+	e.run(ctx, caller{lab: l, totals: NewTotals(), onTrip: func() {}}, file.GetSpared(), squeezed, func(p *player) {
 		for _, step := range file.GetSteps() {
 			p.play(step)
 		}
@@ -42,9 +37,10 @@ func Replay(ctx context.Context, l lab.Lab, file *replay.File) *Episode {
 	return e
 }
 
-func (e *Episode) run(ctx context.Context, l lab.Lab, totals *Totals, spared []string, squeezed bool, steps func(*player)) {
+func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed bool, steps func(*player)) {
+	l := c.lab
 	p := &player{
-		caller: caller{lab: l, totals: totals}, ctx: ctx, settings: e.Settings, spared: spared, objects: map[wire.Handle]thing{},
+		caller: c, ctx: ctx, settings: e.Settings, spared: spared, objects: map[wire.Handle]thing{},
 		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{}},
 	}
 	// Filling memory takes seconds, so it stays full from one such episode to the next.
@@ -53,7 +49,7 @@ func (e *Episode) run(ctx context.Context, l lab.Lab, totals *Totals, spared []s
 	}
 	steps(p)
 	inspection := l.Inspect(p.tearDown())
-	e.Steps, e.KernelLog, e.inspection = p.played, inspection.KernelLog, inspection.Number
+	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number, inspection.Replaced
 
 	ofKind := func(kinds ...string) []report.Finding {
 		return slices.DeleteFunc(slices.Clone(inspection.Findings), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })

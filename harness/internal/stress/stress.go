@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
@@ -30,6 +31,8 @@ type Stress struct {
 	Totals *Totals
 	// OnEpisode is told of each, and again if a later scan finds that it leaked memory.
 	OnEpisode func(*Episode)
+	// OnProgress is called before each round trip.
+	OnProgress func()
 
 	// unscanned are the episodes that kmemleak has yet to look at, by their inspection.
 	unscanned map[int]*Episode
@@ -68,6 +71,9 @@ func (s *Stress) Run(deadline time.Time) error {
 		if s.Totals.Episodes++; e.Abandoned != "" {
 			s.Totals.Abandoned++
 		}
+		if e.replaced {
+			s.Totals.Restarts++
+		}
 		s.OnEpisode(e)
 		if breakdowns++; e.Broken == nil {
 			breakdowns = 0
@@ -89,12 +95,12 @@ func (s *Stress) Run(deadline time.Time) error {
 
 func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
 	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
-	e := &Episode{Phase: ph.name, Seed: uint64(random.Uint32())}
+	e := &Episode{Seed: uint64(random.Uint32())}
 	if e.Broken = s.Ready(); e.Broken != nil {
 		return e
 	}
 	e.Settings = ph.settings(s.Lab)
-	e.run(s.Context, s.Lab, s.Totals, s.Totals.Spared, ph.squeezed, func(p *player) {
+	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals, onTrip: s.OnProgress}, s.Totals.Spared, ph.squeezed, func(p *player) {
 		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
 	})
 	return e
@@ -104,10 +110,10 @@ func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
 func (s *Stress) scan() {
 	scan, err := s.Lab.FindLeakedMemory()
 	if err != nil || len(scan.Findings) > 0 {
-		s.OnEpisode(&Episode{Phase: unloading, Findings: scan.Findings, Broken: err})
+		s.OnEpisode(&Episode{Outcome: replay.Outcome{Findings: scan.Findings, Broken: err}})
 	}
 	for _, leak := range scan.Leaks {
-		leaky := Episode{Phase: unloading}
+		var leaky Episode
 		if e := s.unscanned[leak.Inspection]; e != nil {
 			leaky = *e
 		}
@@ -116,6 +122,3 @@ func (s *Stress) scan() {
 	}
 	clear(s.unscanned)
 }
-
-// unloading stands for a phase in what no episode is to blame for.
-const unloading = "unloading"

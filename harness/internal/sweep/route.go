@@ -50,15 +50,22 @@ func (r route) spotAt(index int) (at spot, distinct bool) {
 // locate finds where on the route a point was struck, when the aim was at index. The
 // numbers shift from call to call, so it is the nearest with that stack.
 func (r route) locate(point *wire.Point, index int) (spot, bool) {
+	if i, ok := r.nearest(point, index); ok {
+		return r.spotAt(i)
+	}
+	return spot{stack: siteOf(point)}, true
+}
+
+func (r route) nearest(point *wire.Point, index int) (int, bool) {
 	site := siteOf(point)
-	for distance := range len(r) {
+	for distance := range max(len(r), index+1) {
 		for _, i := range []int{index - distance, index + distance} {
 			if i >= 0 && i < len(r) && siteOf(r[i]) == site {
-				return r.spotAt(i)
+				return i, true
 			}
 		}
 	}
-	return spot{stack: site}, true
+	return 0, false
 }
 
 // The sanitizers and the slab allocator allocate for their own ends, at times of their own.

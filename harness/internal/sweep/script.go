@@ -23,6 +23,8 @@ type script struct {
 	heap int32
 	// symptom is the check that failed, in words that are the same from run to run.
 	symptom string
+	// witness is the op that showed it, unless that is the last.
+	witness exchange
 	// err is the lab's.
 	err error
 }
@@ -119,6 +121,9 @@ func (s *script) flush() {
 			s.symptom = fmt.Sprintf("%s fails with %s", step.what, result.Cause())
 		case step.judge != nil:
 			s.symptom = step.judge(result)
+		}
+		if s.symptom != "" && s.witness.op == nil {
+			s.witness = exchange{ops[i], result}
 		}
 	}
 }

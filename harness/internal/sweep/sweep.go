@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -23,6 +24,8 @@ type Sweep struct {
 	Context context.Context
 	Lab     lab.Lab
 	Stack   report.Stack
+	// Origin is the stack as a replay file names it.
+	Origin *replay.Stack
 	// Ready makes the lab fit for a trial.
 	Ready func() error
 	Seed  uint64
@@ -47,6 +50,8 @@ type pastTrial struct {
 	*outcome
 	tally *Tally
 }
+
+const heapLeak = "leak: library heap"
 
 const (
 	// A point that comes and goes is aimed at so often, and then counts as missed.
@@ -203,7 +208,7 @@ func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
 	const confirmations = 2
 	for again := 0; err == nil && o.heap > 0 && !o.excused && o.broken == nil && o.lacking == "" && len(o.findings) == 0; again++ {
 		if again == confirmations {
-			leak := report.Finding{Kind: lab.LeakFinding, Title: "leak: library heap", Count: 1, Detail: fmt.Sprintf("blocks left by each of %d trials: %d", again+1, o.heap)}
+			leak := report.Finding{Kind: lab.LeakFinding, Title: heapLeak, Count: 1, Detail: fmt.Sprintf("blocks left by each of %d trials: %d", again+1, o.heap)}
 			o.blame(&leak)
 			o.findings = append(o.findings, leak)
 			break

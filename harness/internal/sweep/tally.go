@@ -102,6 +102,7 @@ func (t *Tally) addFinding(finding report.Finding, o *outcome) {
 	if i := slices.IndexFunc(t.Findings, func(f Finding) bool { return f.Title == finding.Title }); i >= 0 {
 		t.Findings[i].Merge(finding)
 	} else {
+		finding.Recording = o.recording(finding)
 		t.Findings = append(t.Findings, Finding{finding, o.evidence()})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/points"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -58,6 +59,13 @@ type outcome struct {
 	findings   []report.Finding
 	inspection lab.Inspection
 	ops        func() []string
+	// origin, calls and the rest are for a replay file. call is the op that was tried.
+	origin  *replay.File
+	calls   []*replay.Step
+	call    *wire.Op
+	witness exchange
+	// plainTitles has each finding's title as it was before blame.
+	plainTitles map[string]string
 	// broken is set if the lab broke, and no finding explains it.
 	broken error
 }
@@ -68,11 +76,12 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 		return nil, err
 	}
 	// Each trial draws the same, so that one can be rerun alone.
-	st := &stage{script: &script{lab: s.Lab}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
+	recorder := &replay.Recorder{Lab: s.Lab}
+	st := &stage{script: &script{lab: recorder}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
 	if st.err = s.Lab.Begin(s.Seed, nil); st.err == nil && t.fresh {
-		st.err = s.Lab.Reload()
+		st.err = recorder.Reload()
 	}
-	o := &outcome{trial: t, ops: st.trace}
+	o := &outcome{trial: t, ops: st.trace, origin: &replay.File{Stack: s.Origin, Seed: s.Seed}, plainTitles: map[string]string{}}
 	if t.verb.request != nil {
 		o.playTraffic(st)
 	} else {
@@ -80,7 +89,9 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 	}
 	left := o.tearDown(st)
 	o.inspection = s.Lab.Inspect(left)
-	o.heap = st.heap
+	if o.heap, o.calls, o.witness = st.heap, recorder.Calls, st.witness; o.witness.op == nil && len(st.history) > 0 {
+		o.witness = st.history[len(st.history)-1]
+	}
 	o.identify(s.Lab.Struck())
 	o.conclude(st)
 	return o, s.Context.Err()
@@ -100,7 +111,7 @@ func (o *outcome) play(s *stage) {
 			forbidden = misuse.forbidden
 		}
 	}
-	op.Shortage = o.shortage
+	op.Shortage, o.call = o.shortage, op
 	result := o.attempt(s, op)
 	if result == nil {
 		o.excused = destroys && o.point != nil
@@ -229,6 +240,7 @@ func (o *outcome) blame(finding *report.Finding) {
 	}
 	cause.FirstUse = o.fresh
 	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {
+		o.plainTitles[finding.Title+", "+circumstance] = finding.Title
 		finding.Title += ", " + circumstance
 	}
 }

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+)
+
+func replayCommand() *cobra.Command {
+	var settings run.Settings
+	var options run.ReplayOptions
+	command := &cobra.Command{
+		Use:   "replay FILE",
+		Short: "Rerun a finding of stress or sweep, give its hit rate, shrink it, or write it in C",
+		Long: "Rerun a finding of stress or sweep where it was made, unless flags say otherwise.\n\n" +
+			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, arguments []string) error {
+			file, err := replay.Load(arguments[0])
+			switch {
+			case err != nil:
+				return run.Usagef("%w", err)
+			case settings.Repeat < 1 || options.ShrinkTime <= 0:
+				return run.Usagef("--repeat and --shrink-time must be above 0")
+			}
+			if err := settings.Like(file.GetStack()); err != nil {
+				return err
+			}
+			if options.Stem = strings.TrimSuffix(strings.TrimSuffix(arguments[0], ".json"), ".min"); settings.Out != "" {
+				options.Stem = filepath.Join(settings.Out, filepath.Base(options.Stem))
+			}
+			return withRunner(command, settings, Program{}, func(runner *run.Runner, plugins []run.Plugin) error {
+				status, err := runner.Replay(command.Context(), plugins, file, options)
+				if err != nil {
+					return err
+				}
+				return exitStatus(status)
+			})
+		},
+	}
+	flags := command.Flags()
+	settings.Where.AddFlags(flags)
+	flags.Lookup("plugin").Usage = "the plugin, by `name` or by the path of its binary (default: the file's)"
+	flags.Lookup("target").Usage = "`where` it runs: model or vm (default: the file's)"
+	flags.Lookup("kernel").Usage = "the guest's `kernel`, as for run; with it, no module or library is the file's (default: the file's)"
+	flags.StringVar(&settings.Defect, "defect", "", "plant the defect of this `name` in the model, or none (default: the file's)")
+	flags.IntVar(&settings.Repeat, "repeat", 10, "how many `times` to play it for the hit rate")
+	flags.BoolVar(&options.Shrink, "shrink", false, "cut it to the fewest steps, and write those to FILE.min.json")
+	flags.DurationVar(&options.ShrinkTime, "shrink-time", 30*time.Minute, "the longest `time` to shrink for")
+	flags.BoolVar(&options.EmitC, "emit-c", false, "write a C program, and the kernel's version, config and trace, to the folder FILE-repro")
+	flags.StringVar(&settings.Out, "out", "", "the `folder` for what is written (default: that of FILE)")
+	addBisectFlag(command)
+	return command
+}

@@ -1,0 +1,30 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+)
+
+// An Outcome is how one playing of some steps went.
+type Outcome struct {
+	// Steps are those that were played.
+	Steps     []*Step
+	Findings  []report.Finding
+	KernelLog string
+	// Ops are the last calls, for people to read.
+	Ops []string
+	// Broken is set if the lab broke, and no finding explains it.
+	Broken error
+}
+
+// Shows returns the finding that the file is of, if the outcome has it.
+func (o *Outcome) Shows(file *File) (report.Finding, bool) {
+	i := slices.IndexFunc(o.Findings, func(f report.Finding) bool {
+		return report.Printable(f.Title) == file.GetFinding().GetTitle() || f.Title == file.GetTrial().GetTitle()
+	})
+	if i < 0 {
+		return report.Finding{}, false
+	}
+	return o.Findings[i], true
+}

@@ -1,0 +1,256 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
+	"github.com/rdmacheck/rdmacheck/harness/internal/sweep"
+)
+
+func (p *Plan) replayStack(s *subject) *replay.Stack {
+	stack := &replay.Stack{Plugin: s.stack.Plugin, Target: s.target, KernelRelease: s.stack.Kernel, RdmaCore: s.stack.RDMACore, Defect: p.Defect}
+	if s.target == VMTarget {
+		stack.Kernel, stack.Modules, stack.RdmaCoreDir = p.KernelName(), names(p.Modules, absolute), absolute(p.RDMACore)
+	}
+	return stack
+}
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil && path != "" {
+		return full
+	}
+	return path
+}
+
+// flagsForReplay names what would run on the host, which a replay never takes from its file.
+func (p *Plan) flagsForReplay(s *subject) (words []string) {
+	if s.Flag != s.stack.Plugin {
+		words = []string{"--plugin", s.Flag}
+	}
+	if s.target == VMTarget && !slices.Contains(image.KernelNames(), p.KernelName()) {
+		words = append(words, p.guestFlags()...)
+	}
+	return words
+}
+
+// Like fills in, from where a finding was made, what the flags leave open. Any flag about the guest replaces all of the file's.
+func (s *Settings) Like(stack *replay.Stack) error {
+	if len(s.Plugins) == 0 {
+		if strings.ContainsRune(stack.GetPlugin(), filepath.Separator) {
+			return Usagef("the file's plugin %q is no name; give --plugin", stack.GetPlugin())
+		}
+		s.Plugins = []string{stack.GetPlugin()}
+	}
+	if len(s.Targets) == 0 {
+		s.Targets = []string{stack.GetTarget()}
+	}
+	switch {
+	case len(s.Plugins) > 1 || len(s.Targets) > 1:
+		return Usagef("a replay runs on one plugin and one target")
+	case !s.NeedsGuest() && s.Defect == "none":
+		s.Defect = ""
+	case !s.NeedsGuest():
+		s.Defect = cmp.Or(s.Defect, stack.GetDefect())
+	case s.Kernel != "" || stack.GetKernel() == "":
+	case !slices.Contains(image.KernelNames(), stack.GetKernel()):
+		return Usagef("the finding was made on the kernel in %q; give --kernel, since a file may not choose what is built on this machine", stack.GetKernel())
+	default:
+		if s.Kernel = stack.GetKernel(); len(s.Modules) == 0 && s.RDMACore == "" {
+			s.Modules, s.RDMACore = stack.GetModules(), stack.GetRdmaCoreDir()
+		}
+	}
+	return nil
+}
+
+// ReplayOptions are the flags that only replay has.
+type ReplayOptions struct {
+	Shrink, EmitC bool
+	// ShrinkTime bounds the shrinking.
+	ShrinkTime time.Duration
+	// Stem starts the path of each file that is written.
+	Stem string
+}
+
+// A replayer plays files on one subject.
+type replayer struct {
+	*Runner
+	subject *subject
+	// calls and last are those of the latest playing, or of the latest that showed the finding.
+	calls  []*replay.Step
+	last   *replay.Outcome
+	hasHit bool
+}
+
+// Replay reruns a finding, and returns the exit status.
+func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replay.File, options ReplayOptions) (status int, err error) {
+	r.ctx = ctx
+	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
+		return 0, err
+	}
+	defer r.closeLabs()
+	p := &replayer{Runner: r, subject: r.subjects[0]}
+	if err := r.prepare(); err != nil {
+		return 0, err
+	}
+	if err := p.ready(); err != nil {
+		return 0, err
+	}
+	p.say("Replaying %d steps for: %s", len(file.GetSteps()), file.GetFinding().GetTitle())
+	rate, err := p.measure(file)
+	if err != nil {
+		return 0, err
+	}
+	if options.Shrink && rate == 0 {
+		p.say("What does not show cannot be shrunk; a rare race needs a larger --repeat.")
+	} else if options.Shrink {
+		if file, err = p.shrink(file, rate, options); err != nil {
+			return 0, err
+		}
+	}
+	if options.EmitC {
+		if err := p.emit(file, options.Stem+"-repro"); err != nil {
+			return 0, err
+		}
+	}
+	if p.subject.stack.Evidence == report.ModelEvidence {
+		p.say("That is the model, and says nothing of any driver.")
+	}
+	if rate > 0 {
+		return report.ExitFailed, nil
+	}
+	return report.ExitConforms, nil
+}
+
+func (p *replayer) say(format string, arguments ...any) {
+	_, _ = fmt.Fprintln(p.Progress, report.Printable(fmt.Sprintf(format, arguments...)))
+}
+
+func (p *replayer) ready() error {
+	_, err := p.open(p.subject)
+	return err
+}
+
+func (p *replayer) play(file *replay.File) (outcome *replay.Outcome, calls []*replay.Step) {
+	if err := p.ready(); err != nil {
+		return &replay.Outcome{Broken: err}, nil
+	}
+	recorder := &replay.Recorder{Lab: p.subject.lab}
+	if file.GetTrial() != nil {
+		outcome = sweep.Replay(recorder, p.ready, file)
+	} else {
+		outcome = &stress.Replay(p.ctx, recorder, file).Outcome
+	}
+	if strings.HasPrefix(file.GetFinding().GetTitle(), lab.LeakedMemory) {
+		scan, err := recorder.FindLeakedMemory()
+		for _, leak := range scan.Leaks {
+			outcome.Findings = append(outcome.Findings, leak.Finding)
+		}
+		outcome.Broken = cmp.Or(outcome.Broken, err)
+	}
+	return outcome, recorder.Calls
+}
+
+// measure returns the hit rate. A playing in which the lab broke does not count.
+func (p *replayer) measure(file *replay.File) (float64, error) {
+	var hits, rounds int
+	var broken error
+	others := map[string]int{}
+	for round := 0; round < p.rounds() && p.ctx.Err() == nil; round++ {
+		outcome, calls := p.play(file)
+		shown, hit := outcome.Shows(file)
+		if !hit && outcome.Broken != nil {
+			broken = outcome.Broken
+			continue
+		}
+		if rounds++; hit {
+			hits++
+		}
+		if hit || !p.hasHit {
+			p.calls, p.last, p.hasHit = calls, outcome, hit
+		}
+		for _, finding := range outcome.Findings {
+			if finding.Title != shown.Title {
+				others[finding.Title]++
+			}
+		}
+	}
+	if err := p.ctx.Err(); err != nil || rounds == 0 {
+		return 0, cmp.Or(err, broken)
+	}
+	p.say("Hit rate: %d of %d (%.0f%%)", hits, rounds, 100*float64(hits)/float64(rounds))
+	for _, title := range slices.Sorted(maps.Keys(others)) {
+		p.say("Also seen, %d times: %s", others[title], title)
+	}
+	if broken != nil {
+		p.say("The lab broke in %d more: %v", p.rounds()-rounds, broken)
+	}
+	return float64(hits) / float64(rounds), nil
+}
+
+func (p *replayer) shrink(file *replay.File, rate float64, options ReplayOptions) (*replay.File, error) {
+	// So many tries miss a candidate that is as good as the file one time in ten.
+	const miss, mostTries = 0.1, 20
+	tries := int(min(max(math.Ceil(math.Log(miss)/math.Log(1-rate)), 1), mostTries))
+	ctx, cancel := context.WithTimeout(p.ctx, options.ShrinkTime)
+	defer cancel()
+	path := options.Stem + ".min.json"
+	var unsaved error
+	save := func(best *replay.File) {
+		var encoded []byte
+		if encoded, unsaved = best.Encode(); unsaved == nil {
+			unsaved = renameio.WriteFile(path, encoded, 0o644)
+		}
+	}
+	if save(file); unsaved != nil {
+		return nil, Usagef("--out: %w", unsaved)
+	}
+	hasCause := slices.ContainsFunc(file.GetSteps(), (*replay.Step).GetCause)
+	before, reported := len(file.GetSteps()), time.Now()
+	best := replay.Shrink(ctx, file, func(candidate *replay.File) ([]*replay.Step, bool) {
+		for range tries {
+			outcome, calls := p.play(candidate)
+			if _, hit := outcome.Shows(file); !hit {
+				continue
+			}
+			if hasCause {
+				// Steps that are missing may give the same symptom on any driver.
+				control, _ := p.play(sweep.Control(candidate))
+				if _, hit := control.Shows(file); hit {
+					return nil, false
+				}
+			}
+			p.calls, p.last = calls, outcome
+			return outcome.Steps, true
+		}
+		return nil, false
+	}, func(best *replay.File) {
+		if save(best); time.Since(reported) > 10*time.Second {
+			reported = time.Now()
+			p.say("  %d steps so far", len(best.GetSteps()))
+		}
+	})
+	if unsaved != nil {
+		return nil, unsaved
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		p.say("The time for shrinking is over; shrink the result to go on.")
+	}
+	p.say("Shrunk from %d to %d steps, in %s", before, len(best.GetSteps()), path)
+	_, err := p.measure(best)
+	return best, err
+}
