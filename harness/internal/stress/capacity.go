@@ -56,7 +56,8 @@ func (p *player) fillTables() map[kind]int {
 // fill creates objects until one is refused, and destroys them again.
 func (p *player) fill(create wire.Verb) int {
 	var made []wire.Handle
-	for full := false; !full && !p.ended() && len(made) <= mostToFill; p.flush() {
+	full := false
+	for ; !full && !p.ended() && len(made) <= mostToFill; p.flush() {
 		const batch = 64
 		for range batch {
 			op := wire.StopOnFailure(wire.On(p.newHandle(), create))[0]
