@@ -2,7 +2,9 @@ package emitc
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -86,4 +88,21 @@ func TestACrashOrAHangFailsTheProgram(t *testing.T) {
 	lines, status = run(t, compile(t, impatient, fakeVerbs))
 	g.Expect(lines[len(lines)-1]).To(ContainSubstring("round 0 hangs"))
 	g.Expect(status).To(Equal(1))
+}
+
+func TestLaterRoundsFailTheNeighboursOfTheNumber(t *testing.T) {
+	t.Parallel()
+	g, dir := NewWithT(t), t.TempDir()
+	file := filepath.Join(dir, "fail-nth")
+	g.Expect(os.WriteFile(file, []byte("0"), 0o600)).To(Succeed())
+	// The program must not reach this machine's own fault injection.
+	source := strings.NewReplacer("/proc/thread-self", dir, "/sys/kernel/debug", dir).Replace(emit(t, steps(open, createCQ, short(resize(8), inKernel(1)), on(cq, &wire.Destroy{}), on(ctx, &wire.Destroy{}))))
+	lines, status := run(t, compile(t, source, fakeVerbs, fmt.Sprintf("-DFAIL_NTH=%q", file)), "5")
+	lines = slices.DeleteFunc(lines, func(line string) bool {
+		return !strings.HasPrefix(line, "armed") && !strings.HasPrefix(line, "operation")
+	})
+	g.Expect(lines).To(Equal([]string{
+		"armed with 2", "operation 2 was made to fail", "armed with 3", "armed with 1", "operation 1 was made to fail", "armed with 4", "armed with 0",
+	}))
+	g.Expect(status).To(BeZero())
 }

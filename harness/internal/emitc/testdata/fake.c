@@ -61,6 +61,16 @@ struct ibv_cq *ibv_create_cq(UNUSED struct ibv_context *context, int entries, UN
 int ibv_resize_cq(UNUSED struct ibv_cq *cq, int entries)
 {
 	printf("resize %d\n", entries);
+#ifdef FAIL_NTH
+	// A plain file stands in for the kernel's. The call has two operations that can fail.
+	FILE *file = fopen(FAIL_NTH, "r+");
+	int nth = fgetc(file) - '0';
+
+	printf("armed with %d\n", nth);
+	rewind(file);
+	fputc('0' + (nth > 2 ? nth - 2 : 0), file);
+	fclose(file);
+#endif
 	if (entries == 1)
 		raise(SIGTERM);
 	if (entries == 2)
