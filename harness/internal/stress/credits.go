@@ -24,7 +24,7 @@ func (l link) position(packet *wire.Packet) int64 {
 
 // auditPackets checks that each requester has kept to its credits, and each responder to its receives.
 func (p *player) auditPackets() {
-	if len(p.links) == 0 || len(p.links) > fewObjects {
+	if len(p.links)+len(p.mishaps) == 0 || len(p.links) > fewObjects {
 		return
 	}
 	var log *wire.PacketLog

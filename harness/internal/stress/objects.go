@@ -229,6 +229,10 @@ func (p *player) destroy(handle wire.Handle) bool {
 	case o.users > 0, o.pins > 0:
 		return false
 	}
+	if o.kind == srqKind && len(p.departed) > 0 {
+		// Its receives may yet be among their completions.
+		p.bury()
+	}
 	claims := o.claims()
 	if o.kind == qpKind {
 		claims = append(claims, on(o, condition, changes), claim{aspect{0, numbers}, frees})

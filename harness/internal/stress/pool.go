@@ -83,7 +83,7 @@ func (p *player) usePool(op *wire.Op) bool {
 }
 
 func (p *player) destroyFree(l *pool) {
-	p.catchUp()
+	p.bury()
 	l.free = slices.DeleteFunc(l.free, func(handle wire.Handle) bool {
 		member := p.objects[handle]
 		if member.base().users == 0 {

@@ -177,6 +177,10 @@ func (p *player) link(q *qp) {
 	}
 	if peer := q.peer; peer != nil && agrees(q, peer) && agrees(peer, q) && q.asked.GetPacketCredits() == peer.asked.GetPacketCredits() {
 		q.partner, peer.partner = peer.life, q.life
+		if len(p.mishaps) > 0 {
+			// A late answer to an earlier QP with its number may give it credits.
+			return
+		}
 		p.links = append(p.links, link{q.life, peer.life})
 		if peer != q {
 			p.links = append(p.links, link{peer.life, q.life})
