@@ -113,9 +113,6 @@ func (g *generator) mishap() {
 
 // killInFlight ends a process while its threads work.
 func (g *generator) killInFlight() {
-	if g.thread != 0 || len(g.qps) == 0 {
-		return
-	}
 	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, g.cycle) })
 	g.step(&replay.Step{Act: &replay.Step_Kill{Kill: &replay.Kill{ByOomKiller: g.phase.oom}}})
 }

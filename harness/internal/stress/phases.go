@@ -13,30 +13,29 @@ var processes = []string{lab.Main, "second"}
 
 // A phase is what goes on during an episode, beside the ordinary moves.
 type phase struct {
-	name string
 	// extra moves are as frequent as all ordinary ones together.
 	extra    []func(*generator)
 	shortage func(*generator) *wire.Shortage
 	squeezed bool
-	oom      bool
-	crowded  bool
+	// kills ends a process in the middle, and oom leaves that to the OOM killer.
+	kills, oom bool
+	crowded    bool
 	// measures compares the device's capacity before and after, and lacks switches a capability off.
 	measures, lacks bool
 }
 
 // schedule is one round. A crowd and a reload take as long as all else, so they come last.
 func schedule() []*phase {
-	calm := &phase{name: "calm"}
-	churn := &phase{name: "churn", extra: []func(*generator){(*generator).churn, (*generator).destroyAgainstTimer}}
-	pressure := &phase{name: "pressure", shortage: (*generator).memoryShortage, squeezed: true}
-	device := &phase{name: "device", shortage: (*generator).commandShortage, extra: []func(*generator){(*generator).delayCommand, (*generator).mishap}}
-	kills := []*phase{{name: "kills", extra: []func(*generator){(*generator).killNow}}, {name: "kills", oom: true, extra: []func(*generator){(*generator).killNow}}}
-	short := &phase{name: "pressure", shortage: (*generator).memoryShortage}
-	common := slices.Concat([]*phase{calm, churn, short, device}, kills, []*phase{calm, pressure, pressure, device})
+	calm := &phase{}
+	churn := &phase{extra: []func(*generator){(*generator).churn, (*generator).destroyAgainstTimer}}
+	pressure := &phase{shortage: (*generator).memoryShortage, squeezed: true}
+	device := &phase{shortage: (*generator).commandShortage, extra: []func(*generator){(*generator).delayCommand, (*generator).mishap}}
+	short := &phase{shortage: (*generator).memoryShortage}
+	common := []*phase{calm, churn, short, device, {kills: true}, {kills: true, oom: true}, calm, pressure, pressure, device}
 	return slices.Concat(
-		common, []*phase{{name: "capacity", measures: true, shortage: (*generator).commandShortage}},
-		common, []*phase{{name: "crowd", crowded: true}},
-		common, common, []*phase{{name: "device", lacks: true}},
+		common, []*phase{{measures: true, shortage: (*generator).commandShortage}},
+		common, []*phase{{crowded: true}},
+		common, common, []*phase{{lacks: true}},
 	)
 }
 
@@ -66,7 +65,7 @@ func ordinaryMoves() []move {
 		{1, (*generator).destroySRQ}, {1, (*generator).resizeCQ}, {2, (*generator).destroyOther}, {1, (*generator).readEvent}, {2, (*generator).holdEvents},
 		{1, (*generator).borrow}, {1, (*generator).putBack}, {1, (*generator).destroyPool},
 		{3, (*generator).race}, {1, (*generator).destroyAgainstTimer}, {1, (*generator).destroyAgainstEvent}, {1, (*generator).resizeAgainstTraffic},
-		{1, (*generator).putAgainstGet}, {1, (*generator).attachAgainstAgeing},
+		{1, (*generator).stampede}, {1, (*generator).putAgainstGet}, {1, (*generator).attachAgainstAgeing},
 	}
 }
 
@@ -95,13 +94,6 @@ func (g *generator) churn() {
 	g.together(lane, lane, lane)
 }
 
-// killNow waits until there is something to lose, and spares the first process, since each costs a start.
-func (g *generator) killNow() {
-	if g.x.process != lab.Main && len(g.qps) > 2 {
-		g.killInFlight()
-	}
-}
-
 func (g *generator) going() bool { return !g.p.ended() && time.Now().Before(g.deadline) }
 
 // episode leaves some moves out and favours others. Runs of a few kinds of move reach deeper than an even mix.
@@ -114,11 +106,10 @@ func (g *generator) episode(crowd int) {
 	}
 	g.longest, g.lastPSN = choose[uint32](g, 0, 0, 64, 3000, 40_000), psnSpace-2*psnRange*g.upTo(3)
 	g.open(processes[0])
-	if g.phase.name == "kills" || g.phase.crowded || g.oneIn(3) {
-		g.open(choose(g, processes[1], processes[g.IntN(2)]))
-	}
-	if g.phase.name == "kills" && g.x.process == lab.Main {
+	if g.phase.kills || g.oneIn(2) {
 		g.open(processes[1])
+	} else if g.oneIn(3) {
+		g.open(processes[0])
 	}
 	if g.phase.crowded {
 		g.gather(crowd)
@@ -132,9 +123,14 @@ func (g *generator) episode(crowd int) {
 		deck = append(deck, slices.Repeat([]func(*generator){(*generator).misuseQP}, len(deck))...)
 	}
 	const moves = 60
-	for range moves {
+	fatal := g.IntN(moves)
+	for i := range moves {
 		if !g.going() || !g.moveOn() {
 			return
+		}
+		if g.phase.kills && i == fatal {
+			g.killInFlight()
+			continue
 		}
 		if len(g.phase.extra) > 0 && g.oneIn(4) {
 			choose(g, g.phase.extra...)(g)

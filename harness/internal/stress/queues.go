@@ -126,6 +126,50 @@ func (g *generator) resizeAgainstTraffic() {
 	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, choose(g, g.resizeSRQ, g.resizeCQ, g.arm)) }, g.poll)
 }
 
+// stampede has several QPs take the receives of one SRQ as fast as they can, while it may be resized or armed.
+func (g *generator) stampede() {
+	const qps, chain, rounds = 3, 64, 3
+	s, ok := create(g, &wire.CreateSrq{Pd: g.pd, Attr: &wire.SrqAttr{MaxWr: qps * chain, MaxSge: 1}}, new([]*srq))
+	queue, made := create(g, &wire.CreateCq{Context: g.x.handle, Entries: 2 * qps * chain}, new([]*cq))
+	if !ok || !made {
+		return
+	}
+	var herd []*qp
+	var lanes []func()
+	for range qps {
+		q, ok := create(g, &wire.CreateQp{Pd: g.pd, Type: wire.QpType_RC, SendCq: queue.handle, RecvCq: queue.handle, Srq: s.handle, Cap: &wire.QpCap{MaxSendWr: chain, MaxSendSge: 1}}, &herd)
+		if !ok {
+			return
+		}
+		g.bringUp(g.path(wire.QpType_RC), q, q, 3)
+		lanes = append(lanes, func() {
+			var sends []*wire.SendRequest
+			for i := range chain {
+				sends = append(sends, &wire.SendRequest{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: i == chain-1})
+			}
+			g.send(q, sends)
+		})
+	}
+	lanes = append(lanes, func() {
+		g.do(s.handle, choose(g, &wire.ModifySrq{MaxWr: new(qps*chain + g.Uint32N(4*chain))}, &wire.ModifySrq{Limit: new(g.upTo(qps * chain))}))
+		g.do(queue.handle, &wire.ResizeCq{Entries: 2*qps*chain + g.Uint32N(8*chain)})
+	})
+	for range g.upTo(rounds) {
+		var receives []*wire.RecvRequest
+		for range qps*chain - len(s.queue.posted) {
+			receives = append(receives, &wire.RecvRequest{Id: g.newID()})
+		}
+		g.do(s.handle, &wire.PostRecv{Requests: receives})
+		g.together(lanes...)
+		g.settle()
+	}
+	for _, q := range herd {
+		g.do(q.handle, &wire.Destroy{})
+	}
+	g.do(s.handle, &wire.Destroy{})
+	g.do(queue.handle, &wire.Destroy{})
+}
+
 // onPool makes one if the site has none.
 func (g *generator) onPool(body func(*pool)) {
 	l, ok := pick(g, &g.pools)
