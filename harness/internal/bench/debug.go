@@ -21,9 +21,9 @@ var loopVerbs = []string{"alloc-pd", "reg-mr/small", "create-cq/small", "create-
 
 func measureSweep(ctx context.Context, s subject, scratch string) error {
 	log.Print("A C loop of fail-nth on the debug kernel, which is built if need be")
-	loop := filepath.Join(scratch, "loop")
-	if output, err := exec.CommandContext(ctx, "gcc", "-O2", "-o", loop, "harness/internal/bench/loop/loop.c", "-libverbs").CombinedOutput(); err != nil {
-		return fmt.Errorf("compile the C loop: %w\n%s", err, output)
+	loop, err := compileLoop(ctx, "loop", scratch)
+	if err != nil {
+		return err
 	}
 	output, err := s.command(ctx, "exec", "--kernel", image.Debug, "--", loop).CombinedOutput()
 	baseline := suiteTime{seconds(number(`points in ([\d.]+) s`, output)), int(number(`(\d+) points in`, output))}

@@ -1,7 +1,7 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
 // Usage: bench BIN [PART...], from the root of the checkout, where BIN is the folder of
-// the binaries. The parts are emulated, guest, model, sweep and edit.
+// the binaries. The parts are churn, emulated, guest, model, sweep and edit.
 package main
 
 import (
@@ -40,6 +40,7 @@ func measure(bin string, chosen []string) error {
 	defer os.RemoveAll(scratch)
 	s := subject{bin + "/rdmacheck", bin + "/rdmacheck-plugin-rxe"}
 	parts := map[string]func() error{
+		"churn": func() error { return measureChurn(ctx, s, scratch) },
 		"emulated": func() error {
 			return measureEmulated(ctx, s, scratch, subject{s.rdmacheck, bin + "/rdmacheck-plugin-hns"}, subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"})
 		},
