@@ -61,7 +61,8 @@ func (c *contest) run(ctx context.Context) (err error) {
 					ginkgo.BeforeEach(func() {
 						gomega.Expect(ctx.Err()).To(gomega.Succeed())
 						// The second of a pair finds caches warm, so the two take turns at going first.
-						if (i+ginkgo.CurrentSpecReport().NumAttempts)%2 == 0 {
+						pair := min(r.ours.specs, r.baseline.specs)
+						if (i+pair+ginkgo.CurrentSpecReport().NumAttempts)%2 == 0 {
 							c.begin(rule, c.ours, &r.ours)
 						} else {
 							c.begin(rule, c.baseline, &r.baseline)
