@@ -58,8 +58,9 @@ func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T
 
 func TestDirectVerbsReachTheRealLibraryAndMissingOnesSkip(t *testing.T) {
 	t.Parallel()
-	run := hazards(t, "--fault", "none", "--rule", "EXTENSIONS,NO-EXTENSION").exits(0)
+	run := hazards(t, "--fault", "none", "--rule", "EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(0)
 	hazardOf(run, "EXTENSIONS", "pass")
+	hazardOf(run, "FLAT-OUT", "pass")
 	run.Expect(hazardOf(run, "NO-EXTENSION", "skipped").Reason).To(ContainSubstring("dca is not supported by this plugin"))
 }
 

@@ -37,11 +37,12 @@ type Executor struct {
 	tasks map[wire.Handle]*task
 	// plenty keeps the allocations of tasks out of a shortage meant for another op.
 	plenty sync.RWMutex
+	gate   loopGate
 }
 
 // New returns an executor with no tasks.
 func New(stack Stack, threads Threads) *Executor {
-	return &Executor{stack: stack, threads: threads, tasks: map[wire.Handle]*task{}}
+	return &Executor{stack: stack, threads: threads, tasks: map[wire.Handle]*task{}, gate: loopGate{loops: map[Loop]chan struct{}{}}}
 }
 
 // Execute runs the batch, or none of it if it holds anything unknown.
@@ -98,6 +99,8 @@ func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
 		e.threads.NewLatch().Wait(time.Duration(sleep.GetNs()))
 		return &wire.Result{}, nil
 	}
+	e.gate.admitOp()
+	defer e.gate.endOp()
 	if op.GetShortage() != nil {
 		return e.doInShortage(op)
 	}

@@ -12,6 +12,8 @@ type task struct {
 	stopped, done Latch
 	outcome       *wire.Task
 	err           error
+	// loop, if set, runs the first rounds.
+	loop Loop
 }
 
 func (e *Executor) start(handle wire.Handle, start *wire.Start) (*wire.Result, error) {
@@ -22,14 +24,24 @@ func (e *Executor) start(handle wire.Handle, start *wire.Start) (*wire.Result, e
 		return nil, errors.New("there are no ops to repeat")
 	}
 	t := &task{stopped: e.threads.NewLatch(), done: e.threads.NewLatch(), outcome: &wire.Task{Done: true}}
+	t.loop = e.gate.admitLoop(e.stack, start)
 	e.tasks[handle] = t
 	e.threads.Go(func() {
 		began := e.threads.Now()
-		e.runRounds(t, start)
+		if t.loop == nil || e.runLoop(t) {
+			e.runRounds(t, start)
+		}
 		t.outcome.ElapsedNs = int64(e.threads.Now() - began)
 		t.done.Open()
 	})
 	return &wire.Result{}, nil
+}
+
+// runLoop reports whether the task is to go on, because it was another op that ended its loop.
+func (e *Executor) runLoop(t *task) bool {
+	defer e.gate.endLoop(t.loop)
+	t.outcome.Results, t.outcome.Rounds = t.loop.Run(e.threads.Now())
+	return !t.outcome.Results[len(t.outcome.Results)-1].Failed() && !t.stopped.Wait(0)
 }
 
 func (e *Executor) runRounds(t *task, start *wire.Start) {
@@ -53,6 +65,9 @@ func (e *Executor) await(handle wire.Handle, await *wire.Await) (*wire.Result, e
 	}
 	if await.GetStop() {
 		t.stopped.Open()
+		if t.loop != nil {
+			t.loop.Stop()
+		}
 	}
 	if !t.done.Wait(time.Duration(await.GetTimeoutNs())) {
 		return &wire.Result{Value: &wire.Result_Task{Task: &wire.Task{}}}, nil

@@ -78,9 +78,13 @@ func (s *stack) openDCA(device *C.struct_ibv_device, pool *wire.DcaPool) (x dire
 	return x, err
 }
 
+func wantsCreditVerb(create *wire.CreateQp) bool {
+	return create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE
+}
+
 // makeQP calls the function that the request needs.
 func (s *stack) makeQP(x *context, init *C.struct_ibv_qp_init_attr_ex, create *wire.CreateQp) (unsafe.Pointer, error) {
-	switch credits := create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE; {
+	switch credits := wantsCreditVerb(create); {
 	case credits && (s.direct.CreateCreditQP == nil || create.GetDca()):
 		return nil, missing(wire.FeaturePacketCredits)
 	case credits:

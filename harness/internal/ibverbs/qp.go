@@ -20,6 +20,21 @@ func (q qp) destroy() *wire.Result {
 }
 
 func (c *call) createQP(create *wire.CreateQp) *wire.Result {
+	x, init := c.qpInit(create)
+	if c.err != nil {
+		return nil
+	}
+	made, err := c.makeQP(x, &init, create)
+	if made == nil {
+		return c.nullFromVendor(err)
+	}
+	ptr := (*C.struct_ibv_qp)(made)
+	C.tag_qp(ptr, C.uintptr_t(c.handle))
+	c.keep(c.handle, qp{ptr, x})
+	return qpResult(ptr.qp_num, ptr.state, init.cap)
+}
+
+func (c *call) qpInit(create *wire.CreateQp) (*context, C.struct_ibv_qp_init_attr_ex) {
 	init := C.struct_ibv_qp_init_attr_ex{
 		qp_type: C.enum_ibv_qp_type(create.GetType()),
 		srq:     findOptional[srq](c, create.GetSrq()).ptr,
@@ -39,26 +54,24 @@ func (c *call) createQP(create *wire.CreateQp) *wire.Result {
 		x, init.pd, init.comp_mask = p.context, p.ptr, C.IBV_QP_INIT_ATTR_PD
 		init.send_cq, init.recv_cq = find[cq](c, create.GetSendCq()).ptr, find[cq](c, create.GetRecvCq()).ptr
 	}
-	if c.err != nil {
-		return nil
-	}
-	made, err := c.makeQP(x, &init, create)
-	if made == nil {
-		return c.nullFromVendor(err)
-	}
-	ptr := (*C.struct_ibv_qp)(made)
-	C.tag_qp(ptr, C.uintptr_t(c.handle))
-	c.keep(c.handle, qp{ptr, x})
-	return qpResult(ptr, ptr.state, init.cap)
+	return x, init
 }
 
 func (c *call) modifyQP(modify *wire.ModifyQp) *wire.Result {
 	q := find[qp](c, c.handle)
-	peer := c.qpNumber(modify.GetPeer())
 	if c.err != nil {
 		return nil
 	}
-	attr := C.struct_ibv_qp_attr{qp_state: C.enum_ibv_qp_state(modify.GetState()), port_num: q.context.port}
+	attr, mask := c.qpAttr(q.context, modify)
+	if c.err != nil {
+		return nil
+	}
+	returned, err := C.ibv_modify_qp(q.ptr, &attr, mask)
+	return status(returned, err)
+}
+
+func (c *call) qpAttr(x *context, modify *wire.ModifyQp) (C.struct_ibv_qp_attr, C.int) {
+	attr := C.struct_ibv_qp_attr{qp_state: C.enum_ibv_qp_state(modify.GetState()), port_num: x.port}
 	mask := C.IBV_QP_STATE |
 		set(&attr.pkey_index, modify.PkeyIndex, C.IBV_QP_PKEY_INDEX|C.IBV_QP_PORT) |
 		set(&attr.qp_access_flags, modify.Access, C.IBV_QP_ACCESS_FLAGS) |
@@ -72,19 +85,18 @@ func (c *call) modifyQP(modify *wire.ModifyQp) *wire.Result {
 		set(&attr.retry_cnt, modify.RetryCount, C.IBV_QP_RETRY_CNT) |
 		set(&attr.rnr_retry, modify.RnrRetry, C.IBV_QP_RNR_RETRY)
 	if modify.GetAddress() != nil {
-		attr.ah_attr = q.context.addressVector(modify.GetAddress())
+		attr.ah_attr = x.addressVector(modify.GetAddress())
 		mask |= C.IBV_QP_AV
 	}
 	if modify.GetPeer() != nil {
-		attr.dest_qp_num = peer
+		attr.dest_qp_num = c.qpNumber(modify.GetPeer())
 		mask |= C.IBV_QP_DEST_QPN
 	}
 	if modify.Mtu != nil {
 		attr.path_mtu = C.enum_ibv_mtu(bits.TrailingZeros32(modify.GetMtu() / mtuUnit))
 		mask |= C.IBV_QP_PATH_MTU
 	}
-	returned, err := C.ibv_modify_qp(q.ptr, &attr, mask)
-	return status(returned, err)
+	return attr, mask
 }
 
 func (c *call) queryQP() *wire.Result {
@@ -97,7 +109,7 @@ func (c *call) queryQP() *wire.Result {
 	if returned, err := C.ibv_query_qp(q.ptr, &attr, C.IBV_QP_STATE|C.IBV_QP_CAP, &init); returned != 0 {
 		return status(returned, err)
 	}
-	return qpResult(q.ptr, attr.qp_state, attr.cap)
+	return qpResult(q.ptr.qp_num, attr.qp_state, attr.cap)
 }
 
 func (c *call) qpNumber(ref *wire.QpRef) C.uint32_t {
@@ -107,9 +119,9 @@ func (c *call) qpNumber(ref *wire.QpRef) C.uint32_t {
 	return C.uint32_t(ref.GetNumber())
 }
 
-func qpResult(ptr *C.struct_ibv_qp, state C.enum_ibv_qp_state, granted C.struct_ibv_qp_cap) *wire.Result {
+func qpResult(number C.uint32_t, state C.enum_ibv_qp_state, granted C.struct_ibv_qp_cap) *wire.Result {
 	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{
-		Number: uint32(ptr.qp_num),
+		Number: uint32(number),
 		State:  wire.QpState(state),
 		Cap: &wire.QpCap{
 			MaxSendWr:  uint32(granted.max_send_wr),

@@ -50,7 +50,7 @@ type call struct {
 
 func (s *stack) Do(op *wire.Op) (*wire.Result, error) {
 	c := &call{stack: s, handle: op.GetHandle()}
-	if op.Creates() && (c.handle == 0 || s.lookup(c.handle) != nil) {
+	if op.Creates() && !s.free(c.handle) {
 		return nil, errors.New("the handle is not free")
 	}
 	ioctls, blocks := C.ioctls_so_far(), C.watch().blocks
@@ -124,6 +124,8 @@ func (s *stack) lookup(handle wire.Handle) object {
 	defer s.mutex.RUnlock()
 	return s.objects[handle]
 }
+
+func (s *stack) free(handle wire.Handle) bool { return handle != 0 && s.lookup(handle) == nil }
 
 func (s *stack) keep(handle wire.Handle, o object) {
 	s.mutex.Lock()

@@ -133,6 +133,7 @@ func main() {
 				endpoint := lab.Open()
 				endpoint.Try(endpoint.Context, &wire.QueryDca{})
 			}),
+			rule("FLAT-OUT", flatOut),
 			rule("SLOW", slowFirmware),
 			rule("SHOW-OPS", func(lab *harness.Lab) {
 				for endpoint := lab.Open(); lab.Tracked("srq") < 40; {
