@@ -72,7 +72,7 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 		},
 	}
 	rules := slices.DeleteFunc(srq.Suite().Rules, func(rule harness.Rule) bool { return !slices.Contains(besideRules, rule.ID) })
-	c.add(1, append([]harness.Rule{idle}, rules...)...) // This one starts processes, and has QEMU translate the code.
+	c.add(1, idle) // This one starts the churn's process, and has QEMU translate its code.
 	alone, beside := c.add(aloneRounds, idle), c.add(besideRounds, rules...)
 	if err := c.run(ctx); err != nil {
 		return err
