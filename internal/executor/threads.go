@@ -36,6 +36,7 @@ type osThreads struct {
 
 // NewOSThreads locks a main thread, which lasts as long as the process.
 func NewOSThreads() Threads {
+	slackenMonitor()
 	t := &osThreads{epoch: time.Now(), work: make(chan func())}
 	goLocked(func() {
 		for body := range t.work {

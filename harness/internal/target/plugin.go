@@ -20,6 +20,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 const pluginStartTimeout = 10 * time.Second
@@ -86,7 +87,7 @@ func (r *guestRunner) Start(context.Context) (err error) {
 	r.stdout, stdout = io.Pipe()
 	// Idle threads that spin, and collections, would take half of an emulated guest's time.
 	// The executor uses all CPUs while it has tasks.
-	env := append(r.env, "GOMAXPROCS=1", "GOGC=400", "RDMAV_DRIVERS="+r.guest.provider)
+	env := append(r.env, "GOMAXPROCS=1", "GOGC=400", executor.SlackEnv+"=1000000", "RDMAV_DRIVERS="+r.guest.provider)
 	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: env}
 	if r.plugin.Process, err = r.guest.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
 		return err
