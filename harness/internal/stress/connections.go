@@ -194,20 +194,33 @@ func (g *generator) destroyAgainstEvent() {
 	}
 }
 
-// attachAgainstAgeing posts about when the pool's timer takes an idle buffer away.
+// attachAgainstAgeing posts about when the pool's timer takes an idle buffer away, or after it has.
 func (g *generator) attachAgainstAgeing() {
+	if g.x.dca == nil {
+		return
+	}
 	q := g.linked()
 	if q == nil || !q.buffer.pooled {
 		return
 	}
-	g.exchangeOn(q)
-	if g.settle(); g.oneIn(3) {
+	// At times the ring wraps.
+	for range choose(g, 1, 1, 4) {
+		g.exchangeOn(q)
+		g.burst(q)
+		g.settle()
+	}
+	if g.oneIn(2) {
+		g.do(0, &wire.Sleep{Ns: int64(ageingTime * 5 / 4)})
 		g.do(g.x.handle, &wire.QueryDca{})
+		// Another QP may now get its pages.
+		g.exchange()
+		g.exchangeOn(q)
 		return
 	}
 	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ageingTime-10*time.Millisecond)) + g.Int64N(int64(20*time.Millisecond))})
-	// With no receive for it, the request outlasts the timer.
-	g.send(q, g.requests(q))
+	// With no receive for it, a request outlasts the timer.
+	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: true}, {Id: g.newID(), Opcode: choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE)}}))
+	g.settle()
 	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ageingTime*5/4))})
 	g.settle()
 }

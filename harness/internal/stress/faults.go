@@ -69,7 +69,7 @@ func (g *generator) tryShort(op *wire.Op) {
 
 func (g *generator) memoryShortage() *wire.Shortage {
 	return choose(g,
-		&wire.Shortage{Of: &wire.Shortage_Objects{Objects: g.Uint32N(3) * g.Uint32N(2)}},
+		&wire.Shortage{Of: &wire.Shortage_Objects{Objects: choose[uint32](g, 0, 0, 1)}},
 		&wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: 1}},
 		&wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: g.Uint32N(4)}},
 		&wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: g.Uint32N(4 << g.IntN(4))}},

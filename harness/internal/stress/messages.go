@@ -1,6 +1,8 @@
 package stress
 
 import (
+	"time"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -110,7 +112,9 @@ func (g *generator) exchangeOn(q *qp) {
 		}
 	}
 	if g.oneIn(6) {
-		if g.send(q, chain); g.oneIn(2) {
+		if g.send(q, chain); g.oneIn(2) && g.thread == 0 {
+			// Long enough for more retries than any count but "for ever" allows.
+			g.linger(200 * time.Millisecond)
 			g.settle()
 		}
 		if !g.oneIn(3) && !peer.gone {
@@ -119,6 +123,15 @@ func (g *generator) exchangeOn(q *qp) {
 		return
 	}
 	g.stock(peer, needed+g.IntN(2)*g.IntN(6))
+	g.send(q, chain)
+}
+
+// burst posts empty writes, as many as there is room for.
+func (g *generator) burst(q *qp) {
+	var chain []*wire.SendRequest
+	for room := min(int(q.asked.GetCap().GetMaxSendWr())-len(q.sends), int(q.sendCQ.entries)-int(q.sendCQ.load)); room > 0; room-- {
+		chain = append(chain, &wire.SendRequest{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: room == 1})
+	}
 	g.send(q, chain)
 }
 

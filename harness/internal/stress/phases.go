@@ -30,7 +30,7 @@ func schedule() []*phase {
 	churn := &phase{extra: []func(*generator){(*generator).churn, (*generator).destroyAgainstTimer}}
 	pressure := &phase{shortage: (*generator).memoryShortage, squeezed: true}
 	device := &phase{shortage: (*generator).commandShortage, extra: []func(*generator){(*generator).delayCommand, (*generator).mishap}}
-	short := &phase{shortage: (*generator).memoryShortage}
+	short := &phase{shortage: (*generator).memoryShortage, extra: []func(*generator){(*generator).newSRQ, (*generator).destroyPool}}
 	common := []*phase{calm, churn, short, device, {kills: true}, {kills: true, oom: true}, calm, pressure, pressure, device}
 	return slices.Concat(
 		common, []*phase{{measures: true, shortage: (*generator).commandShortage}},
@@ -65,7 +65,7 @@ func ordinaryMoves() []move {
 		{1, (*generator).destroySRQ}, {1, (*generator).resizeCQ}, {2, (*generator).destroyOther}, {1, (*generator).readEvent}, {2, (*generator).holdEvents},
 		{1, (*generator).borrow}, {1, (*generator).putBack}, {1, (*generator).destroyPool},
 		{3, (*generator).race}, {1, (*generator).destroyAgainstTimer}, {1, (*generator).destroyAgainstEvent}, {1, (*generator).resizeAgainstTraffic},
-		{1, (*generator).stampede}, {1, (*generator).putAgainstGet}, {1, (*generator).attachAgainstAgeing},
+		{1, (*generator).stampede}, {1, (*generator).putAgainstGet}, {4, (*generator).attachAgainstAgeing}, {2, (*generator).crossLimit},
 	}
 }
 

@@ -285,8 +285,8 @@ func (r *reservation) address(s *send) bool {
 		return false
 	case datagram != nil:
 		ah, target := r.p.findPlain(ahKind, datagram.GetAh()), find[*qp](r.p, datagram.GetQp().GetHandle())
-		// A datagram may be dropped, so its immediate has to tell which has arrived.
-		if ah == nil || ah.pd != q.pd || target == nil || !target.isDatagram() || target.state != wire.QpState_RTS || datagram.GetQkey() != target.qkey ||
+		// A datagram may be dropped, so its immediate has to tell which has arrived. A mishap could repeat it.
+		if len(r.p.mishaps) > 0 || ah == nil || ah.pd != q.pd || target == nil || !target.isDatagram() || target.state != wire.QpState_RTS || datagram.GetQkey() != target.qkey ||
 			s.GetOpcode() != wire.Opcode_SEND_WITH_IMM || s.GetImmediate() != uint32(s.GetId()) || s.length > q.context.device.GetMtu() {
 			return false
 		}

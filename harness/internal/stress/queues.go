@@ -59,6 +59,23 @@ func (g *generator) arm() {
 	})
 }
 
+// crossLimit arms an SRQ at its level, does something else to it, and takes a receive. It may leave the events unacknowledged.
+func (g *generator) crossLimit() {
+	q := g.linked()
+	if q == nil || q.peer != q || q.srq == nil {
+		g.newSRQ()
+		return
+	}
+	s := q.srq
+	for range g.upTo(2) {
+		g.stock(q, int(g.upTo(3)))
+		g.do(s.handle, &wire.ModifySrq{Limit: new(min(uint32(len(s.queue.posted)), s.depth))})
+		choose(g, func() {}, g.resizeSRQ, g.querySRQ, func() { g.borrow(); g.putBack() })()
+		g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: true}})
+		choose(g, g.settle, g.holdEvents, g.holdEvents)()
+	}
+}
+
 func (g *generator) resizeSRQ() {
 	g.onSRQ(func(s *srq) {
 		posted := uint32(len(s.queue.posted))
