@@ -2,10 +2,12 @@ package cli
 
 import (
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
 )
 
 func stressCommand() *cobra.Command {
@@ -23,6 +25,8 @@ func stressCommand() *cobra.Command {
 				return run.Usagef("give --duration, such as 10m or 8h")
 			case options.QPs < 1 || options.QPs > mostQPs:
 				return run.Usagef("--qps takes a number from 1 to %d", mostQPs)
+			case options.Episodes < 0:
+				return run.Usagef("--episodes takes a number above 0")
 			case settings.Repeat > 0:
 				return run.Usagef("stress has no --repeat: give it a longer --duration")
 			}
@@ -36,6 +40,8 @@ func stressCommand() *cobra.Command {
 	flags.Lookup("repeat").Hidden = true
 	flags.DurationVar(&options.Duration, "duration", 0, "the `time` of the whole run, which its plugins and targets share")
 	flags.IntVar(&options.QPs, "qps", 2000, "the `number` of QPs in a crowd, if the device holds as many")
+	flags.StringSliceVar(&options.Phases, "phase", nil, "only these `phases`: "+strings.Join(stress.Phases(), ", "))
+	flags.IntVar(&options.Episodes, "episodes", 0, "leave a stack after this `number` of episodes, if that is sooner")
 	flags.BoolVar(&options.FailFast, "fail-fast", false, "leave a stack at its first new finding")
 	addBisectFlag(command)
 	return command

@@ -1,7 +1,7 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
 // Usage: bench BIN [PART...], from the root of the checkout, where BIN is the folder of
-// the binaries. The parts are churn, emulated, guest, model, sweep and edit.
+// the binaries. The parts are churn, defects, emulated, guest, model, stress, sweep and edit.
 package main
 
 import (
@@ -48,8 +48,10 @@ func measure(bin string, chosen []string) error {
 		"model": func() error {
 			return errors.Join(measureModelSpeed(ctx, scratch), measureModelScale(ctx, bin+"/rdmacheck-plugin-hns"))
 		},
-		"sweep": func() error { return measureSweep(ctx, s, scratch) },
-		"edit":  func() error { return measureEdit(ctx, s, scratch) },
+		"defects": func() error { return measureDefects(ctx, s, scratch) },
+		"stress":  func() error { return errors.Join(measureStressMemory(ctx, s, scratch), measureCrowd(ctx, s, scratch)) },
+		"sweep":   func() error { return measureSweep(ctx, s, scratch) },
+		"edit":    func() error { return measureEdit(ctx, s, scratch) },
 	}
 	if len(chosen) == 0 {
 		chosen = slices.Sorted(maps.Keys(parts))

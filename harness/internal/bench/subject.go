@@ -29,28 +29,46 @@ type wholeRun struct {
 	peakKiB int
 }
 
-func (s subject) wholeRun(ctx context.Context, out string) (whole wholeRun, err error) {
-	command := s.command(ctx, "run", "--seed", "1", "--out", out)
+// A cost is that of a command's own process. What wait reports would include QEMU.
+type cost struct {
+	peakKiB int
+	cpu     time.Duration
+}
+
+// costOf runs a command that has to pass, and reads its figures as it runs.
+func costOf(command *exec.Cmd) (c cost, err error) {
 	var output strings.Builder
 	command.Stdout, command.Stderr = &output, &output
 	if err := command.Start(); err != nil {
-		return whole, err
+		return c, err
 	}
-	// The peak that wait reports would be QEMU's, so read the process's own as it runs.
 	ended := make(chan error)
 	go func() { ended <- command.Wait() }()
-	for running, tick := true, time.Tick(10*time.Millisecond); running; {
+	for tick := time.Tick(10 * time.Millisecond); ; {
 		select {
 		case err = <-ended:
-			running = false
+			if err != nil {
+				err = fmt.Errorf("the run did not pass: %w\n%s", err, &output)
+			}
+			return c, err
 		case <-tick:
-			whole.peakKiB = max(whole.peakKiB, peakKiB(command.Process.Pid))
+			c = cost{max(c.peakKiB, peakKiB(command.Process.Pid)), max(c.cpu, cpuTime(command.Process.Pid))}
 		}
 	}
-	if err != nil {
-		return whole, fmt.Errorf("the run did not pass: %w\n%s", err, &output)
-	}
+}
 
+// cpuTime is 0 for a process that has ended.
+func cpuTime(pid int) time.Duration {
+	const tick = 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return time.Duration(number(`\) (?:\S+ ){11}(\d+)`, stat)+number(`\) (?:\S+ ){12}(\d+)`, stat)) * tick
+}
+
+func (s subject) wholeRun(ctx context.Context, out string) (whole wholeRun, err error) {
+	spent, err := costOf(s.command(ctx, "run", "--seed", "1", "--out", out))
+	if whole.peakKiB = spent.peakKiB; err != nil {
+		return whole, err
+	}
 	outcome, err := readReport(filepath.Join(out, "report.json"))
 	whole.stack, whole.took = outcome.Describe(), seconds(outcome.Seconds)
 	for _, result := range outcome.Results {

@@ -35,7 +35,7 @@ const (
 type StressOptions struct {
 	// Duration is shared by the plugins and targets.
 	Duration time.Duration
-	QPs      int
+	stress.Options
 	FailFast bool
 	// OnStatus is told how the run stands, several times in a second.
 	OnStatus func(string)
@@ -44,6 +44,9 @@ type StressOptions struct {
 // Stress stresses each plugin on each target in turn. An error means that there is no report.
 func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOptions) (err error) {
 	r.ctx = ctx
+	if err := allAmong("phase", options.Phases, stress.Phases()); err != nil {
+		return err
+	}
 	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
 		return err
 	}
@@ -115,7 +118,7 @@ func (w *watch) run(share time.Duration) {
 	defer stop()
 	w.stop = stop
 	job := &stress.Stress{
-		Context: ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Shard: w.Shard, QPs: w.QPs, Totals: w.totals, OnProgress: w.progress,
+		Context: ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Shard: w.Shard, Options: w.Options, Totals: w.totals, OnProgress: w.progress,
 		OnEpisode: func(e *stress.Episode) {
 			w.note(&stress.Episode{Outcome: replay.Outcome{Findings: boots}})
 			boots = nil
@@ -152,6 +155,9 @@ func (w *watch) judgeLoad() report.Result {
 func (w *watch) note(e *stress.Episode) {
 	evidence := func() *report.Failure {
 		rerun := w.rerun(w.subject, "--duration", w.share.String(), "--qps", fmt.Sprint(w.QPs))
+		if len(w.Phases) > 0 {
+			rerun += " --phase " + strings.Join(w.Phases, ",")
+		}
 		return &report.Failure{Statement: stressStatement, Ops: e.Ops, KernelLog: clip(e.KernelLog), Rerun: rerun}
 	}
 	isNew := func(name string) bool {

@@ -22,16 +22,14 @@ const (
 	oomKill        = "oom-kill"
 )
 
-// faultsOf lists those that a lab can cause.
-func faultsOf(l lab.Lab) []string {
-	faults := []string{memoryPressure, qpChurn, kill, oomKill}
-	if l.SoftDevice() != nil {
-		faults = append(faults, deviceRefusal, packetMishap)
+func canFire(l lab.Lab, fault string) bool {
+	switch fault {
+	case deviceRefusal, packetMishap:
+		return l.SoftDevice() != nil
+	case deviceDelay:
+		return l.Stack().Evidence == report.EmulatedEvidence
 	}
-	if l.Stack().Evidence == report.EmulatedEvidence {
-		faults = append(faults, deviceDelay)
-	}
-	return faults
+	return true
 }
 
 // tryShort makes an op during one of the phase's shortages, unless a sweep has shown that error path to be faulty.

@@ -13,6 +13,9 @@ var processes = []string{lab.Main, "second"}
 
 // A phase is what goes on during an episode, beside the ordinary moves.
 type phase struct {
+	name string
+	// faults have to fire in a run that has the phase.
+	faults []string
 	// extra moves are as frequent as all ordinary ones together.
 	extra    []func(*generator)
 	shortage func(*generator) *wire.Shortage
@@ -24,19 +27,31 @@ type phase struct {
 	measures, lacks bool
 }
 
-// schedule is one round. A crowd and a reload take as long as all else, so they come last.
-func schedule() []*phase {
-	calm := &phase{}
-	churn := &phase{extra: []func(*generator){(*generator).churn, (*generator).destroyAgainstTimer}}
-	pressure := &phase{shortage: (*generator).memoryShortage, squeezed: true}
-	device := &phase{shortage: (*generator).commandShortage, extra: []func(*generator){(*generator).delayCommand, (*generator).mishap}}
-	short := &phase{shortage: (*generator).memoryShortage, extra: []func(*generator){(*generator).newSRQ, (*generator).destroyPool}}
-	common := []*phase{calm, churn, short, device, {kills: true}, {kills: true, oom: true}, calm, pressure, pressure, device}
-	return slices.Concat(
-		common, []*phase{{measures: true, shortage: (*generator).commandShortage}},
-		common, []*phase{{crowded: true}},
-		common, common, []*phase{{lacks: true}},
-	)
+// Phases are the names that can be chosen.
+func Phases() []string {
+	return []string{"calm", "churn", "pressure", "device", "kills", "capacity", "crowd"}
+}
+
+// schedule is one round of the chosen phases, or of all. A crowd and a reload take as long as all else, so they are rare.
+func schedule(chosen []string) []*phase {
+	type moves = []func(*generator)
+	calm := &phase{name: "calm"}
+	churn := &phase{name: "churn", faults: []string{qpChurn}, extra: moves{(*generator).churn, (*generator).destroyAgainstTimer}}
+	short := &phase{name: "pressure", faults: []string{memoryPressure}, shortage: (*generator).memoryShortage, extra: moves{(*generator).newSRQ, (*generator).destroyPool}}
+	squeeze := &phase{name: "pressure", shortage: (*generator).memoryShortage, squeezed: true}
+	device := &phase{
+		name: "device", faults: []string{deviceRefusal, deviceDelay, packetMishap},
+		shortage: (*generator).commandShortage, extra: moves{(*generator).delayCommand, (*generator).mishap},
+	}
+	common := []*phase{
+		calm, churn, short, device, {name: "kills", faults: []string{kill}, kills: true}, {name: "kills", faults: []string{oomKill}, kills: true, oom: true},
+		calm, squeeze, squeeze, device,
+	}
+	return slices.DeleteFunc(slices.Concat(
+		common, []*phase{{name: "capacity", measures: true, shortage: (*generator).commandShortage}},
+		common, []*phase{{name: "crowd", crowded: true}},
+		common, common, []*phase{{name: "device", lacks: true}},
+	), func(ph *phase) bool { return len(chosen) > 0 && !slices.Contains(chosen, ph.name) })
 }
 
 func (ph *phase) settings(l lab.Lab) *wire.DeviceSettings {

@@ -134,10 +134,14 @@ func (p *player) must(verb string, op *wire.Op, then func(*wire.Result)) {
 }
 
 func (p *player) sure(process, verb string, op *wire.Op, then func(*wire.Result)) *call {
-	crowded := p.live > fewObjects
+	crowded, racing := p.live > fewObjects, p.thread != 0
 	op = &wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}
 	return &call{process: process, op: op, verb: verb, judge: func(result *wire.Result) {
 		symptom := fmt.Sprintf("%s fails with %s", cmp.Or(verb, op.Name()), result.Cause())
+		if racing && result.Cause() == wire.Errno_EBUSY {
+			// Another thread's call may have held the object, which is a fault of another kind than a lost reference.
+			symptom += " beside other threads"
+		}
 		switch runsOut := slices.Contains([]wire.Errno{wire.Errno_ENOMEM, wire.Errno_ENOSPC, wire.Errno_EAGAIN}, result.Cause()); {
 		case runsOut && (p.squeezed || (crowded && op.Creates())):
 			p.abandoned = symptom

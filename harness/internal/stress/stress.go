@@ -16,6 +16,16 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
+// Options are the user's.
+type Options struct {
+	// QPs is the size of a crowd.
+	QPs int
+	// Phases is empty for all.
+	Phases []string
+	// Episodes is 0 for as many as there is time for. Shards share them.
+	Episodes int
+}
+
 // A Stress runs on one lab.
 type Stress struct {
 	Context context.Context
@@ -24,8 +34,7 @@ type Stress struct {
 	Ready func() error
 	Seed  uint64
 	Shard *report.Shard
-	// QPs is the size of a crowd.
-	QPs int
+	Options
 	// Known has what the driver is known to get wrong, which is then not asked of it.
 	Known  known.List
 	Totals *Totals
@@ -53,13 +62,17 @@ func (s *Stress) Run(deadline time.Time) error {
 	s.Totals.Spared = slices.DeleteFunc(slices.Clone(sparable), func(rule string) bool {
 		return !slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
 	})
-	for _, fault := range faultsOf(s.Lab) {
-		s.Totals.Fired[fault] = 0
+	phases, breakdowns := schedule(s.Phases), 0
+	for _, ph := range phases {
+		for _, fault := range ph.faults {
+			if canFire(s.Lab, fault) {
+				s.Totals.Fired[fault] = 0
+			}
+		}
 	}
 	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
-	phases, breakdowns := schedule(), 0
 	s.unscanned = map[int]*Episode{}
-	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil; number++ {
+	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil && (s.Episodes == 0 || number < s.Episodes); number++ {
 		if !s.Shard.Has(number) {
 			continue
 		}
