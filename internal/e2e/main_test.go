@@ -158,6 +158,11 @@ type report struct {
 		FirstUse                          int `json:"first_use"`
 		Kinds                             map[string]int
 	} `json:"sweep"`
+	Stress []struct {
+		Episodes, Races, Restarts int
+		MostLiveQPs               int `json:"most_live_qps"`
+		Compared                  int `json:"compared_bytes"`
+	} `json:"stress"`
 }
 
 type finding struct {
@@ -165,6 +170,7 @@ type finding struct {
 	Title  string `json:"title"`
 	Count  int    `json:"count"`
 	Known  bool   `json:"known"`
+	Replay string `json:"replay"`
 	Points []struct {
 		Verb, Point string
 		Stack       []string

@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kballard/go-shellquote"
@@ -26,7 +28,7 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 	sweep.Expect(sweep.reportIn("hns").Sweep).To(ContainElement(HaveField("Verb", "create-qp/dca")))
 }
 
-func TestEachCheckOfTheSweepCanFail(t *testing.T) {
+func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
 	t.Parallel()
 	for defect, want := range map[string]struct{ verb, title string }{
 		"no-errno":        {"create-cq/small", "no error is set, after a failure in malloc during create-cq"},
@@ -40,6 +42,12 @@ func TestEachCheckOfTheSweepCanFail(t *testing.T) {
 		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/careless", "--defect", defect, "--verb", want.verb).exits(1)
 		sweep.Expect(sweep.report().Findings).To(ContainElement(And(
 			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))), defect)
+
+		findings := sweep.report().Findings
+		found := findings[slices.IndexFunc(findings, func(f finding) bool { return strings.HasPrefix(f.Title, want.title) })]
+		replay := []string{"replay", "--plugin", helpers + "/careless", "--repeat", "1"}
+		rdmacheck(t, append(replay, sweep.out()+"/"+found.Replay, "--shrink")...).exits(1).says("Shrunk from")
+		rdmacheck(t, append(replay, sweep.out()+"/"+strings.Replace(found.Replay, ".", ".min.", 1), "--defect", "none")...).exits(0)
 	}
 }
 

@@ -70,6 +70,10 @@ findings:
     function: hns_roce_modify_dca
     reason: *no-udata
 
+  - title: destroy_qp fails with EBUSY beside other threads
+    function: hns_roce_flush_cqe
+    reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
+
   - title: no error is set, after a failure in malloc during create-cq
     function: create_cq
     reason: When its first allocation fails, it sets errno and then overwrites that with 0.

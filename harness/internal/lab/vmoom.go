@@ -3,6 +3,7 @@ package lab
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -47,8 +48,10 @@ func (l *VM) denyMemory(plugin *target.Plugin) error {
 		return err
 	}
 	// A process that is older than the guest's accounting may be charged for nothing yet.
-	// It cannot answer without a socket buffer, so this call is meant to fail.
-	_, _ = plugin.Describe(ctx, &wire.DescribeRequest{})
+	// It cannot register memory without new pages, so this call is meant to fail.
+	const context, pd, mr = math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 2
+	_, _ = plugin.Execute(ctx, &wire.Batch{Ops: wire.StopOnFailure(
+		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20}))})
 	return nil
 }
 

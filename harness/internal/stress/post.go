@@ -200,7 +200,9 @@ func (p *player) postRecv(op *wire.Op) bool {
 	case q != nil:
 		p.postToQP(q, op, enter)
 	default:
-		p.attempt(op, enter, nil)
+		if p.attempt(op, enter, nil); p.thread != 0 {
+			p.race.posted[s] += len(receives)
+		}
 	}
 	return true
 }
@@ -369,7 +371,7 @@ func (p *player) enterSend(s *send) {
 	if shared := to.qp.srq; shared != nil {
 		to.qp.recvCQ.load++
 		to.qp.recvCQ.used, s.arming = true, shared.armings
-		shared.noteLevel()
+		p.noteLevel(shared)
 	}
 }
 

@@ -14,6 +14,8 @@ type race struct {
 	calls []*call
 	// claims are what its calls rely on, or change.
 	claims map[aspect][]laneClaim
+	// posted counts the receives that it gives each SRQ.
+	posted map[*srq]int
 }
 
 type lane struct {
@@ -89,7 +91,7 @@ func (c *caller) claim(claims ...claim) {
 		}
 	}
 	if c.race.claims == nil {
-		c.race.claims = map[aspect][]laneClaim{}
+		c.race.claims, c.race.posted = map[aspect][]laneClaim{}, map[*srq]int{}
 	}
 	for _, wanted := range claims {
 		if held := (laneClaim{c.process, c.thread, wanted.mode}); wanted.mode != follows && !slices.Contains(c.race.claims[wanted.aspect], held) {

@@ -83,15 +83,16 @@ func (p *player) modifySRQ(op *wire.Op) bool {
 	if modify.Limit != nil {
 		s.limit, s.crossed, s.heard = modify.GetLimit(), false, false
 		s.armings++
-		s.noteLevel()
+		p.noteLevel(s)
 	}
 	p.must(op.Name(), op, nil)
 	return true
 }
 
 // noteLevel allows one event for an arming, once enough messages may have taken receives.
-func (s *srq) noteLevel() {
-	if s.limit > 0 && !s.crossed && s.queue.floor() < int(s.limit) {
+func (p *player) noteLevel(s *srq) {
+	// A receive that is posted in this race may come after any message of it.
+	if s.limit > 0 && !s.crossed && s.queue.floor()-p.race.posted[s] < int(s.limit) {
 		s.crossed = true
 		s.allowed++
 	}

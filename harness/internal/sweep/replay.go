@@ -163,11 +163,12 @@ func (r *replayer) playOp(step *replay.Step) {
 
 // gist leaves out of a result what differs from run to run.
 func gist(result *wire.Result) string {
-	var statuses []wire.Status
-	for _, completion := range result.GetCompletions().GetEntries() {
-		statuses = append(statuses, completion.GetStatus())
+	var completions []string
+	for _, c := range result.GetCompletions().GetEntries() {
+		completions = append(completions, fmt.Sprint(c.GetId(), c.GetStatus(), c.GetLength()))
 	}
+	slices.Sort(completions)
 	srq, pool := result.GetSrq(), result.GetPool()
-	return fmt.Sprint(result.Failed(), result.Cause(), statuses, result.GetComparison().GetDifferingBytes() > 0, result.GetQp().GetState(),
+	return fmt.Sprint(result.Failed(), result.Cause(), completions, result.GetEvent() != nil, result.GetEvent().GetType(), result.GetBorrowed(), result.GetComparison().GetDifferingBytes() > 0, result.GetQp().GetState(),
 		srq.GetMaxWr(), srq.GetLimit(), pool.GetFree(), pool.GetBorrowed())
 }

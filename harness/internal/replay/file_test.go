@@ -1,0 +1,108 @@
+package replay_test
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+func step(handle wire.Handle, verb wire.Verb) *replay.Step {
+	return &replay.Step{Process: "second", Thread: 2, Act: &replay.Step_Op{Op: wire.On(handle, verb)}}
+}
+
+func sample() (*replay.File, []byte) {
+	finding := report.Finding{Kind: "kernel", Title: "WARNING in \"f\"\n}", Detail: "not UTF-8: \xff"}
+	file := replay.New(finding, "\x1b[2J", &replay.Stack{Plugin: "acme", Target: "vm"}, 7).With([]*replay.Step{
+		step(1, &wire.Open{}), step(2, &wire.AllocPd{Context: 1}), {Act: &replay.Step_Settle{Settle: &replay.Empty{}}},
+	})
+	encoded, _ := file.Encode()
+	return file, encoded
+}
+
+func load(t *testing.T, data []byte) (*replay.File, error) {
+	t.Helper()
+	path := t.TempDir() + "/replay.json"
+	NewWithT(t).Expect(os.WriteFile(path, data, 0o644)).To(Succeed())
+	return replay.Load(path)
+}
+
+func TestAFileReadsBackHoweverItWasSaved(t *testing.T) {
+	g := NewWithT(t)
+	file, encoded := sample()
+	for _, saved := range [][]byte{encoded, append([]byte("\ufeff"), bytes.ReplaceAll(encoded, []byte("\n"), []byte("\r\n"))...), bytes.TrimSpace(encoded)} {
+		read, err := load(t, saved)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(proto.Equal(read, file)).To(BeTrue())
+	}
+}
+
+func TestABadFileIsRefusedWithItsCause(t *testing.T) {
+	g := NewWithT(t)
+	_, encoded := sample()
+	for length := 1; length < len(encoded)-1; length++ {
+		g.Expect(replay.Decode(encoded[:length])).Error().To(MatchError("is truncated"), "%s", encoded[:length])
+	}
+	edited := func(from, to string) []byte { return bytes.Replace(encoded, []byte(from), []byte(to), 1) }
+	for cause, data := range map[string][]byte{
+		"is empty":                            nil,
+		"is not a replay file: invalid":       []byte("\x7fELF"),
+		"is not a replay file: its format":    []byte(`{"schema": 1}`),
+		"is of version 2, from a newer":       edited(`"version": 1`, `"version": 2, "more": 1`),
+		`unknown field "alloc_qd"`:            edited("alloc_pd", "alloc_qd"),
+		"step 3 does nothing":                 edited(`"settle":{}`, ""),
+		"its plugin or its target":            edited("acme", ""),
+		"is over the limit of 64 MiB for a r": append(slices.Clone(encoded), make([]byte, replay.MaxBytes)...),
+	} {
+		g.Expect(load(t, data)).Error().To(MatchError(And(ContainSubstring("replay.json "), ContainSubstring(cause))))
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	_, encoded := sample()
+	f.Add(encoded)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		file, err := replay.Decode(data)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		again, err := file.Encode()
+		g.Expect(err).NotTo(HaveOccurred())
+		read, err := replay.Decode(again)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(proto.Equal(read, file)).To(BeTrue())
+	})
+}
+
+func TestShrinkingKeepsOnlyWhatTheFindingNeeds(t *testing.T) {
+	g := NewWithT(t)
+	file, _ := sample()
+	file.Steps = nil
+	for id := range uint64(100) {
+		file.Steps = append(file.Steps, step(1, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: 3 * id}, {Id: 3*id + 1, Scatter: []*wire.Span{{Mr: 2}}}, {Id: 3*id + 2}}}))
+	}
+	idsOf := func(file *replay.File) (ids []uint64) {
+		for _, step := range file.GetSteps() {
+			for _, request := range step.GetOp().GetPostRecv().GetRequests() {
+				ids = append(ids, request.GetId())
+			}
+		}
+		return ids
+	}
+	var last *replay.File
+	shrunk := replay.Shrink(t.Context(), file, func(candidate *replay.File) ([]*replay.Step, bool) {
+		ids := idsOf(candidate)
+		return candidate.GetSteps(), slices.Contains(ids, 31) && slices.Contains(ids, 200)
+	}, func(better *replay.File) { last = better })
+	g.Expect(idsOf(shrunk)).To(HaveExactElements(uint64(31), uint64(200)))
+	g.Expect(shrunk.GetSteps()).To(HaveEach(HaveField("Thread", BeZero())))
+	g.Expect(last).To(BeIdenticalTo(shrunk))
+}
