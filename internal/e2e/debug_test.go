@@ -100,6 +100,31 @@ func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
 	sweep.Expect(sweep.report().Findings).To(ContainElement(HaveField("Title", "WARNING in rxe_alloc_pd")))
 }
 
+func TestDebugStressGoesOnAfterACrashWhichItsProgramReproduces(t *testing.T) {
+	t.Parallel()
+	module := brokenRxe(t, "rxe_srq.c", `srq->limit = attr->srq_limit;`, "srq->ibsrq.ext.cq->cqe = attr->srq_limit;")
+	guest := []string{"--kernel", "debug", "--module", module}
+	run := stress(t, 3, append(guest, "--plugin", "rxe", "--target", "vm", "--phase", "calm")...).exits(1)
+	report := run.report()
+	run.Expect(report.Findings).To(HaveExactElements(HaveField("Title", "NULL dereference in rxe_srq_from_attr")))
+	run.Expect(report.Stress).To(HaveExactElements(And(HaveField("Episodes", 3), HaveField("Restarts", report.Findings[0].Count))))
+
+	rdmacheck(t, "replay", run.out()+"/replay-1.json", "--repeat", "1", "--shrink", "--emit-c").exits(1).says("Hit rate: 1 of 1")
+	run.Expect(run.file("out/replay-1-repro/config")).To(ContainSubstring("CONFIG_KASAN=y"))
+	build := command(t, "cc", "-o", "repro", run.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").exits(0)
+	rdmacheck(t, append(append([]string{"exec"}, guest...), "--", build.Dir+"/repro")...).exits(1).says("NULL dereference in rxe_srq_from_attr")
+	rdmacheck(t, "exec", "--kernel", "debug", "--", build.Dir+"/repro").exits(0)
+}
+
+func TestDebugReplayOfASweepAimsAtItsPoint(t *testing.T) {
+	t.Parallel()
+	module := brokenRxe(t, "rxe_queue.c", `if \(!q\)`, "if (false)")
+	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
+	rdmacheck(t, "replay", sweep.out()+"/replay-1.json", "--repeat", "2", "--emit-c").exits(1).says("Hit rate: 2 of 2")
+	build := command(t, "cc", "-o", "repro", sweep.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").exits(0)
+	rdmacheck(t, "exec", "--kernel", "debug", "--module", module, "--", build.Dir+"/repro").exits(1).says(" in rxe_queue_init")
+}
+
 func TestDebugTreeFollowsEdits(t *testing.T) {
 	g := NewWithT(t)
 	debugSource(t)

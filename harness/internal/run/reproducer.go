@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/emitc"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
@@ -26,16 +27,15 @@ func (p *replayer) emit(file *replay.File, dir string) error {
 	} else {
 		p.say("The finding has not shown, so the trace is the file's, and the program may not show it either.")
 	}
+	found := proto.CloneOf(file.GetFinding())
+	trace := found.GetTitle() + "\n\n" + found.GetDetail() + "\n\nThe last calls:\n" + strings.Join(p.last.Ops, "\n") + "\n\nThe kernel's log:\n" + found.GetKernelLog()
+	// The log may start at the boot, and the detail has what matters of it.
+	file.Finding, found.KernelLog = found, ""
 	program, err := emitc.Emit(file, p.calls)
 	if errors.As(err, new(*emitc.RefusalError)) {
 		return Usagef("--emit-c: %w\n--shrink takes out what the finding does not need", err)
 	} else if err != nil {
 		return err
-	}
-	found := file.GetFinding()
-	trace := found.GetTitle() + "\n\n" + found.GetKernelLog()
-	if found.GetKind() != report.KernelFinding {
-		trace += "\n" + found.GetDetail() + "\n\nThe last calls:\n" + strings.Join(p.last.Ops, "\n")
 	}
 	files := map[string][]byte{
 		"repro.c": program, "version.txt": fmt.Appendln(nil, p.subject.stack.Describe()), "trace.txt": []byte(report.Printable(trace) + "\n"),

@@ -196,6 +196,10 @@ func (w *watch) note(e *stress.Episode) {
 		result := w.result(finding.Title, report.Deviation)
 		if result.Findings, result.Reason = []string{finding.Title}, cause.Explain(); !isKnown || w.Strict {
 			result.Verdict, result.Reason, result.Failure = report.Fail, finding.Explain(), evidence()
+			if finding.Kind == report.KernelFinding {
+				// The whole log may start at the boot. The replay file has it.
+				result.Failure.KernelLog = finding.Detail
+			}
 			if len(e.Steps) > 0 && w.dir != "" {
 				result.Failure.Rerun = shellquote.Join(slices.Concat([]string{w.Command[0], "replay", filepath.Join(w.dir, report.ReplayName(index))}, w.flagsForReplay(w.subject))...)
 			}
