@@ -60,12 +60,12 @@ func (s *shrinker) cut() {
 }
 
 // edit tries the same change to every step.
-func (s *shrinker) edit(change func(*Step)) bool {
+func (s *shrinker) edit(change func(*Step)) {
 	candidate := proto.CloneOf(s.best)
 	for _, step := range candidate.GetSteps() {
 		change(step)
 	}
-	return s.try(candidate)
+	s.try(candidate)
 }
 
 // flatten does without threads, processes, payloads, vendors' features and the device's settings, where it can.

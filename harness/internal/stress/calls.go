@@ -1,7 +1,6 @@
 package stress
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -184,20 +183,20 @@ func (c *caller) trace() (lines []string) {
 }
 
 // try makes a call whose outcome is open, and returns nil if the episode has ended.
-func (c *caller) try(verb string, op *wire.Op) *wire.Result {
+func (c *caller) try(op *wire.Op) *wire.Result {
 	c.thread = 0
-	tried := &call{process: c.process, op: op, verb: verb}
+	tried := &call{process: c.process, op: op}
 	c.add(tried)
 	if c.flush(); c.ended() {
 		return nil
 	}
-	c.require(!tried.result.Failed() || tried.result.Cause() != wire.Errno_OK, cmp.Or(verb, op.Name())+" fails and sets no error", "#%d", op.GetHandle())
+	c.require(!tried.result.Failed() || tried.result.Cause() != wire.Errno_OK, op.Name()+" fails and sets no error", "#%d", op.GetHandle())
 	return tried.result
 }
 
 // refuse makes a call that has to fail.
 func (c *caller) refuse(what string, op *wire.Op) *wire.Result {
-	result := c.try("", op)
+	result := c.try(op)
 	c.require(result.Failed(), what+" is accepted", "#%d", op.GetHandle())
 	return result
 }

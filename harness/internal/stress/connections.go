@@ -34,6 +34,9 @@ func (g *generator) qpRequest(transport wire.QpType) *wire.CreateQp {
 	case transport == wire.QpType_RC && g.oneIn(4):
 		request.Cap.MaxRecvWr, request.Cap.MaxRecvSge = 0, 0
 	}
+	if g.p.spares("DCA-19") && request.GetSrq() == 0 && request.GetCap().GetMaxRecvWr() > 0 {
+		request.Dca = false
+	}
 	if transport == wire.QpType_RC && g.x.device.Advertises(wire.FeaturePacketCredits) {
 		if request.PacketCredits = g.oneIn(2); g.oneIn(6) {
 			request.OtherFlag = wire.CreateQp_VALID

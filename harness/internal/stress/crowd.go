@@ -10,10 +10,10 @@ func (g *generator) gather(count int) {
 	g.longest = min(g.longest, 64)
 	// A driver may give one context only a quarter of its tables.
 	const contexts, batch = 4, 32
-	for len(g.sites) < contexts && g.open(processes[len(g.sites)%len(processes)]) {
-	}
-	if g.p.ended() {
-		return
+	for len(g.sites) < contexts {
+		if !g.open(processes[len(g.sites)%len(processes)]) {
+			return
+		}
 	}
 	count = min(count, int(g.x.device.GetMaxQp())-2*fewObjects)
 	var crowd []*qp

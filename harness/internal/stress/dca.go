@@ -42,8 +42,9 @@ func (p *player) postToQP(q *qp, op *wire.Op, enter func()) {
 		p.attempt(op, enter, nil)
 		return
 	}
+	// Where a QP that has failed may keep its pages, there is no telling what a bounded pool has left.
 	roomy := x.dca.MaxBytes == nil
-	if !roomy {
+	if !roomy && !p.spares("DCA-18") {
 		p.checkBuffers(x)
 		// A pool that lacks room for the buffer grows by at least as much.
 		needed := 2 * b.bytes
@@ -76,7 +77,7 @@ func (p *player) checkBuffers(x *deviceContext) (ageing []wire.Handle) {
 	for _, q := range x.watched {
 		query.Qps = append(query.Qps, q.handle)
 	}
-	state := p.try("", wire.On(x.handle, query)).GetDca()
+	state := p.try(wire.On(x.handle, query)).GetDca()
 	var attached uint64
 	unsteady := false
 	for i, seen := range state.GetQps() {

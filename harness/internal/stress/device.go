@@ -89,7 +89,7 @@ func (p *player) impair(mishap *wire.Mishap) bool {
 		return false
 	}
 	p.catchUp()
-	// The new one starts the count of packets again, so an earlier loss must not stay armed.
+	// It replaces the last, whose count of packets would otherwise start again.
 	p.mishaps = append(p.mishaps, &wire.Mishap{SourceQp: q.number, After: mishap.GetAfter(), More: mishap.GetMore(), LateNs: mishap.GetLateNs()})
 	return p.ask(func(ctx context.Context, device wire.SoftDeviceClient) error {
 		_, err := device.Impair(ctx, &wire.Impairment{Mishaps: p.mishaps[len(p.mishaps)-1:]})

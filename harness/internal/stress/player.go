@@ -167,7 +167,7 @@ func (p *player) attempt(op *wire.Op, enter func(), then func(*wire.Result)) {
 }
 
 func (p *player) tryShort(op *wire.Op) *wire.Result {
-	result := p.try("", &wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), Shortage: op.GetShortage()})
+	result := p.try(&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), Shortage: op.GetShortage()})
 	switch {
 	case op.GetShortage().GetCommand() != nil:
 		if p.delay = 0; result.GetStruck() {

@@ -95,6 +95,9 @@ func (p *player) createQP(op *wire.Op) bool {
 		p.refuse("create_qp with packet credits that the device lacks", op)
 	case create.GetOtherFlag() == wire.CreateQp_VALID && q.isDatagram():
 		return false
+	case create.GetDca() && q.srq == nil && create.GetCap().GetMaxRecvWr() > 0 && p.spares("DCA-19"):
+		// Its receives would leave their mark on pages that later hold sends.
+		return false
 	default:
 		q.newLife()
 		q.buffer.pooled = create.GetDca() && q.context.dca != nil && !q.isDatagram()

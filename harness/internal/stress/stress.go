@@ -48,7 +48,7 @@ type Stress struct {
 }
 
 // sparable are the rules for which the player has a way round.
-var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
 
 const (
 	// maxBreakdowns in a row end the run, since the lab will not mend.
@@ -79,7 +79,7 @@ func (s *Stress) Run(deadline time.Time) error {
 		// Each shard goes through all phases.
 		e := s.episode(number, phases[s.Totals.Episodes%len(phases)], deadline)
 		if s.Context.Err() != nil {
-			return nil
+			break
 		}
 		if s.Totals.Episodes++; e.Abandoned != "" {
 			s.Totals.Abandoned++
