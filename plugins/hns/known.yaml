@@ -74,6 +74,10 @@ findings:
     function: hns_roce_flush_cqe
     reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
 
+  - title: "lockdep: inconsistent lock state in hns_roce_v2_exit"
+    function: hns_roce_init_qp_table
+    reason: Its two XArrays share one lock class, and only one is locked in interrupts. They are two locks, so there is no deadlock.
+
   - title: no error is set, after a failure in malloc during create-cq
     function: create_cq
     reason: When its first allocation fails, it sets errno and then overwrites that with 0.
