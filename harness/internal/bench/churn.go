@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	aloneRounds, besideRounds = 21, 5
+	aloneRounds, besideRounds = 101, 11
 	aloneTime                 = 500 * time.Millisecond
 	churnTarget               = 0.9
 )

@@ -37,24 +37,32 @@ func (o *outcome) recording(finding report.Finding) []byte {
 func Replay(l lab.Lab, ready func() error, file *replay.File) *replay.Outcome {
 	file = proto.CloneOf(file)
 	i := slices.IndexFunc(file.GetSteps(), func(step *replay.Step) bool { return step.GetCause() && step.GetOp().GetShortage() != nil })
-	if point := file.GetTrial().GetPoint(); i >= 0 && point != nil {
-		op := file.GetSteps()[i].GetOp()
-		shortage, index := inKernel, op.GetShortage().GetKernelOperations()
-		switch of := op.GetShortage().GetOf().(type) {
-		case *wire.Shortage_Mallocs:
-			shortage, index = inLibrary, of.Mallocs
-		case *wire.Shortage_Command:
-			shortage, index = inDevice, of.Command.GetAfter()
-		}
+	point := file.GetTrial().GetPoint()
+	if i < 0 || point == nil {
+		result, _ := playSteps(l, ready, file)
+		return result
+	}
+	op := file.GetSteps()[i].GetOp()
+	shortage, index := inKernel, op.GetShortage().GetKernelOperations()
+	switch of := op.GetShortage().GetOf().(type) {
+	case *wire.Shortage_Mallocs:
+		shortage, index = inLibrary, of.Mallocs
+	case *wire.Shortage_Command:
+		shortage, index = inDevice, of.Command.GetAfter()
+	}
+	for aims := 1; ; aims++ {
 		op.Shortage = shortage(wire.Never)
-		_, route := playSteps(l, ready, file.With(file.GetSteps()[:i+1]))
-		if found, ok := route.nearest(point, int(index)); ok {
+		_, survey := playSteps(l, ready, file.With(file.GetSteps()[:i+1]))
+		found, passed := route(survey.route).nearest(point, int(index))
+		if passed {
 			index = uint32(found)
 		}
 		op.Shortage = shortage(index)
+		result, trial := playSteps(l, ready, file)
+		if len(result.Findings) > 0 || !passed || siteOf(trial.point) == siteOf(point) || aims == maxAims {
+			return result
+		}
 	}
-	outcome, _ := playSteps(l, ready, file)
-	return outcome
 }
 
 // Control returns the file without what its trial did to the call. That must not show the finding.
@@ -78,9 +86,9 @@ type replayer struct {
 	exist  map[wire.Handle]bool
 }
 
-func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcome, route) {
+func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcome, *outcome) {
 	if err := ready(); err != nil {
-		return &replay.Outcome{Broken: err}, nil
+		return &replay.Outcome{Broken: err}, &outcome{}
 	}
 	r := &replayer{script: &script{lab: l}, outcome: outcome{mayHide: true}, title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
 	r.err = l.Begin(file.GetSeed(), nil)
@@ -97,7 +105,8 @@ func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcom
 	if len(result.Findings) == 0 {
 		result.Broken = cmp.Or(inspection.Broken, r.err)
 	}
-	return result, r.route
+	r.identify(l.Struck())
+	return result, &r.outcome
 }
 
 // playSome plays the first step, or all that are under it, and returns the rest.
