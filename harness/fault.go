@@ -57,12 +57,12 @@ func (l *Lab) FaultyErrorPaths(op *wire.Op) (faulty ErrorPaths) {
 		return faulty
 	}
 	for _, origin := range s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-")) {
-		switch origin {
-		case points.Malloc:
+		switch points.LayerOf(origin) {
+		case points.Library:
 			faulty.Library = true
-		case strings.ToUpper(origin): // Commands are named in capitals.
+		case points.Device:
 			faulty.Device = true
-		default:
+		case points.Kernel:
 			faulty.Kernel = true
 		}
 	}

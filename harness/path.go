@@ -1,6 +1,9 @@
 package harness
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
 
 // QKey is the key of every UD QP that a [Path] brings up.
 const QKey = 0x11111111
@@ -22,10 +25,9 @@ type Path struct {
 
 // Path returns a path from the device's port to itself, with a random first PSN.
 func (l *Lab) Path(transport wire.QpType) Path {
-	// 1.07 s for each try, so that a slow target loses no connection.
-	const psns, ackTimeout = 1 << 24, 18
+	const psns = 1 << 24
 	device := l.Device()
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever, AckTimeout: ackTimeout}
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.

@@ -37,6 +37,11 @@ func IsLeakInDevice(finding report.Finding) bool {
 	return finding.Kind == LeakFinding && strings.HasSuffix(finding.Title, inDevice)
 }
 
+// OfKind returns the findings that are of one of the kinds.
+func OfKind(all []report.Finding, kinds ...string) []report.Finding {
+	return slices.DeleteFunc(slices.Clone(all), func(finding report.Finding) bool { return !slices.Contains(kinds, finding.Kind) })
+}
+
 // findings gathers what monitors saw since the last Inspect.
 type findings []report.Finding
 

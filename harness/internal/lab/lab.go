@@ -20,6 +20,9 @@ const (
 	opTime      = 10 * time.Millisecond
 )
 
+// AmpleAckTimeout is 1.07 s for each try, so that a slow target loses no connection.
+const AmpleAckTimeout = 18
+
 // Main names the plugin process in which a spec's own ops run.
 const Main = "spec"
 

@@ -54,6 +54,27 @@ func caller(point *wire.Point) string {
 // Malloc is the origin of every point in the library.
 const Malloc = "malloc"
 
+// A Layer is the part of the stack that a failure is in.
+type Layer int
+
+// The layers.
+const (
+	Library Layer = iota
+	Kernel
+	Device
+)
+
+// LayerOf tells it from an [Origin].
+func LayerOf(origin string) Layer {
+	switch origin {
+	case Malloc:
+		return Library
+	case strings.ToUpper(origin): // Commands are named in capitals.
+		return Device
+	}
+	return Kernel
+}
+
 // Origin says where a failure came from, in words that an edit elsewhere does not change.
 func Origin(point *wire.Point) string {
 	switch frame := caller(point); {

@@ -48,7 +48,7 @@ func (p *Plan) flagsForReplay(s *subject) (words []string) {
 	return words
 }
 
-// Like fills in, from where a finding was made, what the flags leave open. Any flag about the guest replaces all of the file's.
+// Like fills in, from where a finding was made, what the flags leave open. With --kernel, no module or library is the file's.
 func (s *Settings) Like(stack *replay.Stack) error {
 	if len(s.Plugins) == 0 {
 		if strings.ContainsRune(stack.GetPlugin(), filepath.Separator) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -59,7 +60,7 @@ func (g *generator) path(transport wire.QpType) harness.Path {
 	device := g.x.device
 	return harness.Path{
 		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()), PSN: (g.lastPSN - g.upTo(40)) % psnSpace,
-		RNRRetry: harness.RNRForever, AckTimeout: ampleTimeout,
+		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout,
 	}
 }
 

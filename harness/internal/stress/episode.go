@@ -51,11 +51,8 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 	inspection := l.Inspect(p.tearDown())
 	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number, inspection.Replaced
 
-	ofKind := func(kinds ...string) []report.Finding {
-		return slices.DeleteFunc(slices.Clone(inspection.Findings), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })
-	}
 	// Causes come before their consequences.
-	switch broken, causes := cmp.Or(inspection.Broken, p.err), ofKind(lab.KernelFinding, lab.HangFinding, lab.ProviderFinding, lab.DeviceFinding); {
+	switch broken, causes := cmp.Or(inspection.Broken, p.err), lab.OfKind(inspection.Findings, lab.KernelFinding, lab.HangFinding, lab.ProviderFinding, lab.DeviceFinding); {
 	case errors.As(broken, new(lab.DeviceError)):
 		e.Broken = broken
 	case len(causes) > 0:

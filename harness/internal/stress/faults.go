@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -45,24 +46,23 @@ func (g *generator) tryShort(op *wire.Op) {
 			origins = append(origins, origin)
 		}
 	}
-	for _, origin := range origins {
-		inLibrary, inDevice := origin == points.Malloc, origin == strings.ToUpper(origin)
-		switch op.GetShortage().GetOf().(type) {
-		case *wire.Shortage_Mallocs:
-			if inLibrary {
-				return
-			}
-		case *wire.Shortage_Command:
-			if inDevice {
-				return
-			}
-		case *wire.Shortage_KernelOperations:
-			if !inLibrary && !inDevice {
-				return
-			}
-		}
+	layer, strikes := layerOf(op.GetShortage())
+	if !strikes || !slices.ContainsFunc(origins, func(origin string) bool { return points.LayerOf(origin) == layer }) {
+		g.op(op)
 	}
-	g.op(op)
+}
+
+// layerOf returns false for a limit, which makes no point fail.
+func layerOf(shortage *wire.Shortage) (points.Layer, bool) {
+	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Mallocs:
+		return points.Library, true
+	case *wire.Shortage_KernelOperations:
+		return points.Kernel, true
+	case *wire.Shortage_Command:
+		return points.Device, true
+	}
+	return 0, false
 }
 
 func (g *generator) memoryShortage() *wire.Shortage {

@@ -16,7 +16,7 @@ type phase struct {
 	name string
 	// faults have to fire in a run that has the phase.
 	faults []string
-	// extra moves are as frequent as all ordinary ones together.
+	// One move in four is one of the extra ones.
 	extra    []func(*generator)
 	shortage func(*generator) *wire.Shortage
 	squeezed bool

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -169,14 +170,11 @@ func (p *player) fail(q *qp) {
 	p.add(p.sure(q.process, "modify_qp_err", wire.On(q.handle, &wire.ModifyQp{State: wire.QpState_ERR}), nil))
 }
 
-// ampleTimeout is 1.07 s, which no slow target reaches seven times in a row.
-const ampleTimeout = 18
-
 // link makes a sound link of a QP that has reached RTS, if it and its peer agree and neither gives up.
 func (p *player) link(q *qp) {
 	agrees := func(a, b *qp) bool {
 		return a.peer == b && !a.spoilt && a.toRTS != nil && b.toRTR != nil && a.toRTS.GetSendPsn() == b.toRTR.GetRecvPsn() &&
-			a.toRTR.GetMtu() == b.toRTR.GetMtu() && a.toRTS.GetTimeout() >= ampleTimeout && a.toRTS.GetRnrRetry() == harness.RNRForever
+			a.toRTR.GetMtu() == b.toRTR.GetMtu() && a.toRTS.GetTimeout() >= lab.AmpleAckTimeout && a.toRTS.GetRnrRetry() == harness.RNRForever
 	}
 	if peer := q.peer; peer != nil && agrees(q, peer) && agrees(peer, q) && q.asked.GetPacketCredits() == peer.asked.GetPacketCredits() {
 		q.partner, peer.partner = peer.life, q.life

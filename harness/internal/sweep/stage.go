@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -37,11 +38,10 @@ type shape struct {
 const (
 	pageBytes = 4096
 	// The last page has a slot for each receive, and then one to send from.
-	slotBytes, slots   = 128, 31
-	payloadBytes       = 64
-	datagramHeader     = 40
-	srqDepth, cqDepth  = 4, 8
-	ackTimeoutExponent = 18
+	slotBytes, slots  = 128, 31
+	payloadBytes      = 64
+	datagramHeader    = 40
+	srqDepth, cqDepth = 4, 8
 )
 
 // need makes the object of a slot, unless it is there.
@@ -116,7 +116,7 @@ var upwards = []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState
 // entering returns the op that takes the QP from the state before this one in upwards.
 func (s *stage) entering(state wire.QpState) *wire.Op {
 	device := s.lab.Device()
-	path := harness.Path{Type: s.transport, Address: device.GetAddress(), MTU: device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: ackTimeoutExponent}
+	path := harness.Path{Type: s.transport, Address: device.GetAddress(), MTU: device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
 	return path.Connect(s.theQP(), s.theQP())[slices.Index(upwards, state)-1]
 }
 

@@ -199,13 +199,10 @@ func (o *outcome) conclude(s *stage) {
 		// That failure may have kept a last command from the device, which is as if we had refused it.
 		seen = slices.DeleteFunc(slices.Clone(seen), lab.IsLeakInDevice)
 	}
-	ofKind := func(kinds ...string) []report.Finding {
-		return slices.DeleteFunc(slices.Clone(seen), func(f report.Finding) bool { return !slices.Contains(kinds, f.Kind) })
-	}
 	broken := cmp.Or(o.inspection.Broken, s.err)
-	switch o.findings = ofKind(lab.KernelFinding, lab.HangFinding); {
+	switch o.findings = lab.OfKind(seen, lab.KernelFinding, lab.HangFinding); {
 	case len(o.findings) > 0:
-	case broken != nil && len(ofKind(lab.ProviderFinding)) == 0:
+	case broken != nil && len(lab.OfKind(seen, lab.ProviderFinding)) == 0:
 		o.broken = broken
 	case o.excused:
 	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedUnsupported():
