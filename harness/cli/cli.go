@@ -46,7 +46,7 @@ func Main(program Program) int {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		PersistentPreRun:  func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), execCommand(), reportCommand(), listCommand(program), doctorCommand())
+	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
 		err = run.Usagef("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))
