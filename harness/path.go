@@ -2,6 +2,7 @@ package harness
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -23,10 +24,14 @@ type Path struct {
 	AckTimeout uint32
 }
 
-// Path returns a path from the device's port to itself, with a random first PSN.
+// Path returns a path from the device's port to itself, with a random first PSN. On
+// an iWARP device, it ends the spec as unsupported.
 func (l *Lab) Path(transport wire.QpType) Path {
 	const psns = 1 << 24
 	device := l.Device()
+	if device.GetIwarp() {
+		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
+	}
 	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
 }
 

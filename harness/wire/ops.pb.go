@@ -823,6 +823,8 @@ type Result struct {
 	// If the shortage asked for a trace: the points that the op passed, in order. Those
 	// of a real kernel are not among them, since only its agent sees them.
 	Points []*Point `protobuf:"bytes,9,rep,name=points,proto3" json:"points,omitempty"`
+	// Where a new memory region starts, as a peer must name it.
+	Address uint64 `protobuf:"varint,23,opt,name=address,proto3" json:"address,omitempty"`
 	// Types that are valid to be assigned to Value:
 	//
 	//	*Result_Device
@@ -934,6 +936,13 @@ func (x *Result) GetPoints() []*Point {
 		return x.Points
 	}
 	return nil
+}
+
+func (x *Result) GetAddress() uint64 {
+	if x != nil {
+		return x.Address
+	}
+	return 0
 }
 
 func (x *Result) GetValue() isResult_Value {
@@ -3786,7 +3795,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpool_destroy\x18J \x01(\v2\x19.rdmacheck.v1.PoolDestroyH\x00R\vpoolDestroy\x128\n" +
 	"\n" +
 	"query_pool\x18K \x01(\v2\x17.rdmacheck.v1.QueryPoolH\x00R\tqueryPoolB\x06\n" +
-	"\x04verb\"\xc3\x06\n" +
+	"\x04verb\"\xdd\x06\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
 	"\x05errno\x18\x02 \x01(\x0e2\x13.rdmacheck.v1.ErrnoR\x05errno\x12\x19\n" +
@@ -3797,7 +3806,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\vheap_blocks\x18\a \x01(\x11R\n" +
 	"heapBlocks\x12\x16\n" +
 	"\x06struck\x18\b \x01(\bR\x06struck\x12+\n" +
-	"\x06points\x18\t \x03(\v2\x13.rdmacheck.v1.PointR\x06points\x12.\n" +
+	"\x06points\x18\t \x03(\v2\x13.rdmacheck.v1.PointR\x06points\x12\x18\n" +
+	"\aaddress\x18\x17 \x01(\x04R\aaddress\x12.\n" +
 	"\x06device\x18\n" +
 	" \x01(\v2\x14.rdmacheck.v1.DeviceH\x00R\x06device\x12)\n" +
 	"\x03srq\x18\v \x01(\v2\x15.rdmacheck.v1.SrqAttrH\x00R\x03srq\x12\"\n" +

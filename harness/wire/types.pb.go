@@ -680,7 +680,13 @@ type Device struct {
 	// The size of a page on the target.
 	PageBytes uint32 `protobuf:"varint,14,opt,name=page_bytes,json=pageBytes,proto3" json:"page_bytes,omitempty"`
 	// Why a feature is missing and what it takes, where the plugin knows.
-	Lacks         map[string]string `protobuf:"bytes,15,rep,name=lacks,proto3" json:"lacks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Lacks map[string]string `protobuf:"bytes,15,rep,name=lacks,proto3" json:"lacks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The transport is iWARP, whose QPs connect only through rdma_cm.
+	Iwarp bool `protobuf:"varint,16,opt,name=iwarp,proto3" json:"iwarp,omitempty"`
+	// The libibverbs provider that drives the device, named as in a manifest.
+	Provider string `protobuf:"bytes,17,opt,name=provider,proto3" json:"provider,omitempty"`
+	// The version of rdma-core, if the library's file name tells it.
+	RdmaCore      string `protobuf:"bytes,18,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -818,6 +824,27 @@ func (x *Device) GetLacks() map[string]string {
 		return x.Lacks
 	}
 	return nil
+}
+
+func (x *Device) GetIwarp() bool {
+	if x != nil {
+		return x.Iwarp
+	}
+	return false
+}
+
+func (x *Device) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *Device) GetRdmaCore() string {
+	if x != nil {
+		return x.RdmaCore
+	}
+	return ""
 }
 
 // Address names a port on the fabric.
@@ -1215,10 +1242,12 @@ type SendRequest struct {
 	// In host byte order.
 	Immediate uint32 `protobuf:"varint,5,opt,name=immediate,proto3" json:"immediate,omitempty"`
 	// The target of a write, read or atomic. Its length is not used.
-	Remote        *Span     `protobuf:"bytes,6,opt,name=remote,proto3" json:"remote,omitempty"`
-	CompareOrAdd  uint64    `protobuf:"varint,7,opt,name=compare_or_add,json=compareOrAdd,proto3" json:"compare_or_add,omitempty"`
-	Swap          uint64    `protobuf:"varint,8,opt,name=swap,proto3" json:"swap,omitempty"`
-	Datagram      *Datagram `protobuf:"bytes,9,opt,name=datagram,proto3" json:"datagram,omitempty"`
+	Remote       *Span     `protobuf:"bytes,6,opt,name=remote,proto3" json:"remote,omitempty"`
+	CompareOrAdd uint64    `protobuf:"varint,7,opt,name=compare_or_add,json=compareOrAdd,proto3" json:"compare_or_add,omitempty"`
+	Swap         uint64    `protobuf:"varint,8,opt,name=swap,proto3" json:"swap,omitempty"`
+	Datagram     *Datagram `protobuf:"bytes,9,opt,name=datagram,proto3" json:"datagram,omitempty"`
+	// In place of remote, for memory that another process has registered.
+	Foreign       *ForeignMemory `protobuf:"bytes,10,opt,name=foreign,proto3" json:"foreign,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1316,6 +1345,65 @@ func (x *SendRequest) GetDatagram() *Datagram {
 	return nil
 }
 
+func (x *SendRequest) GetForeign() *ForeignMemory {
+	if x != nil {
+		return x.Foreign
+	}
+	return nil
+}
+
+type ForeignMemory struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       uint64                 `protobuf:"varint,1,opt,name=address,proto3" json:"address,omitempty"`
+	Key           uint32                 `protobuf:"varint,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForeignMemory) Reset() {
+	*x = ForeignMemory{}
+	mi := &file_harness_wire_types_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForeignMemory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForeignMemory) ProtoMessage() {}
+
+func (x *ForeignMemory) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForeignMemory.ProtoReflect.Descriptor instead.
+func (*ForeignMemory) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ForeignMemory) GetAddress() uint64 {
+	if x != nil {
+		return x.Address
+	}
+	return 0
+}
+
+func (x *ForeignMemory) GetKey() uint32 {
+	if x != nil {
+		return x.Key
+	}
+	return 0
+}
+
 // Datagram is where a UD send goes.
 type Datagram struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1328,7 +1416,7 @@ type Datagram struct {
 
 func (x *Datagram) Reset() {
 	*x = Datagram{}
-	mi := &file_harness_wire_types_proto_msgTypes[8]
+	mi := &file_harness_wire_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1428,7 @@ func (x *Datagram) String() string {
 func (*Datagram) ProtoMessage() {}
 
 func (x *Datagram) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[8]
+	mi := &file_harness_wire_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1441,7 @@ func (x *Datagram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Datagram.ProtoReflect.Descriptor instead.
 func (*Datagram) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Datagram) GetAh() uint32 {
@@ -1394,7 +1482,7 @@ type Completion struct {
 
 func (x *Completion) Reset() {
 	*x = Completion{}
-	mi := &file_harness_wire_types_proto_msgTypes[9]
+	mi := &file_harness_wire_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1494,7 @@ func (x *Completion) String() string {
 func (*Completion) ProtoMessage() {}
 
 func (x *Completion) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[9]
+	mi := &file_harness_wire_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1507,7 @@ func (x *Completion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completion.ProtoReflect.Descriptor instead.
 func (*Completion) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Completion) GetId() uint64 {
@@ -1496,7 +1584,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_harness_wire_types_proto_msgTypes[10]
+	mi := &file_harness_wire_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1596,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[10]
+	mi := &file_harness_wire_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1609,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetType() EventType {
@@ -1542,7 +1630,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\x8b\x04\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\xda\x04\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1561,7 +1649,10 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x06max_mr\x18\r \x01(\rR\x05maxMr\x12\x1d\n" +
 	"\n" +
 	"page_bytes\x18\x0e \x01(\rR\tpageBytes\x125\n" +
-	"\x05lacks\x18\x0f \x03(\v2\x1f.rdmacheck.v1.Device.LacksEntryR\x05lacks\x1a8\n" +
+	"\x05lacks\x18\x0f \x03(\v2\x1f.rdmacheck.v1.Device.LacksEntryR\x05lacks\x12\x14\n" +
+	"\x05iwarp\x18\x10 \x01(\bR\x05iwarp\x12\x1a\n" +
+	"\bprovider\x18\x11 \x01(\tR\bprovider\x12\x1b\n" +
+	"\trdma_core\x18\x12 \x01(\tR\brdmaCore\x1a8\n" +
 	"\n" +
 	"LacksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1591,7 +1682,7 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x02by\"K\n" +
 	"\vRecvRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
-	"\ascatter\x18\x02 \x03(\v2\x12.rdmacheck.v1.SpanR\ascatter\"\xcb\x02\n" +
+	"\ascatter\x18\x02 \x03(\v2\x12.rdmacheck.v1.SpanR\ascatter\"\x82\x03\n" +
 	"\vSendRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
 	"\x06opcode\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.OpcodeR\x06opcode\x12*\n" +
@@ -1601,7 +1692,12 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x06remote\x18\x06 \x01(\v2\x12.rdmacheck.v1.SpanR\x06remote\x12$\n" +
 	"\x0ecompare_or_add\x18\a \x01(\x04R\fcompareOrAdd\x12\x12\n" +
 	"\x04swap\x18\b \x01(\x04R\x04swap\x122\n" +
-	"\bdatagram\x18\t \x01(\v2\x16.rdmacheck.v1.DatagramR\bdatagram\"S\n" +
+	"\bdatagram\x18\t \x01(\v2\x16.rdmacheck.v1.DatagramR\bdatagram\x125\n" +
+	"\aforeign\x18\n" +
+	" \x01(\v2\x1b.rdmacheck.v1.ForeignMemoryR\aforeign\";\n" +
+	"\rForeignMemory\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\x04R\aaddress\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\rR\x03key\"S\n" +
 	"\bDatagram\x12\x0e\n" +
 	"\x02ah\x18\x01 \x01(\rR\x02ah\x12#\n" +
 	"\x02qp\x18\x02 \x01(\v2\x13.rdmacheck.v1.QpRefR\x02qp\x12\x12\n" +
@@ -1757,47 +1853,49 @@ func file_harness_wire_types_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_types_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_harness_wire_types_proto_goTypes = []any{
-	(Errno)(0),          // 0: rdmacheck.v1.Errno
-	(QpType)(0),         // 1: rdmacheck.v1.QpType
-	(QpState)(0),        // 2: rdmacheck.v1.QpState
-	(SrqType)(0),        // 3: rdmacheck.v1.SrqType
-	(Access)(0),         // 4: rdmacheck.v1.Access
-	(Opcode)(0),         // 5: rdmacheck.v1.Opcode
-	(WcOpcode)(0),       // 6: rdmacheck.v1.WcOpcode
-	(Status)(0),         // 7: rdmacheck.v1.Status
-	(EventType)(0),      // 8: rdmacheck.v1.EventType
-	(*Device)(nil),      // 9: rdmacheck.v1.Device
-	(*Address)(nil),     // 10: rdmacheck.v1.Address
-	(*SrqAttr)(nil),     // 11: rdmacheck.v1.SrqAttr
-	(*QpCap)(nil),       // 12: rdmacheck.v1.QpCap
-	(*Span)(nil),        // 13: rdmacheck.v1.Span
-	(*QpRef)(nil),       // 14: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil), // 15: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil), // 16: rdmacheck.v1.SendRequest
-	(*Datagram)(nil),    // 17: rdmacheck.v1.Datagram
-	(*Completion)(nil),  // 18: rdmacheck.v1.Completion
-	(*Event)(nil),       // 19: rdmacheck.v1.Event
-	nil,                 // 20: rdmacheck.v1.Device.LacksEntry
+	(Errno)(0),            // 0: rdmacheck.v1.Errno
+	(QpType)(0),           // 1: rdmacheck.v1.QpType
+	(QpState)(0),          // 2: rdmacheck.v1.QpState
+	(SrqType)(0),          // 3: rdmacheck.v1.SrqType
+	(Access)(0),           // 4: rdmacheck.v1.Access
+	(Opcode)(0),           // 5: rdmacheck.v1.Opcode
+	(WcOpcode)(0),         // 6: rdmacheck.v1.WcOpcode
+	(Status)(0),           // 7: rdmacheck.v1.Status
+	(EventType)(0),        // 8: rdmacheck.v1.EventType
+	(*Device)(nil),        // 9: rdmacheck.v1.Device
+	(*Address)(nil),       // 10: rdmacheck.v1.Address
+	(*SrqAttr)(nil),       // 11: rdmacheck.v1.SrqAttr
+	(*QpCap)(nil),         // 12: rdmacheck.v1.QpCap
+	(*Span)(nil),          // 13: rdmacheck.v1.Span
+	(*QpRef)(nil),         // 14: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),   // 15: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),   // 16: rdmacheck.v1.SendRequest
+	(*ForeignMemory)(nil), // 17: rdmacheck.v1.ForeignMemory
+	(*Datagram)(nil),      // 18: rdmacheck.v1.Datagram
+	(*Completion)(nil),    // 19: rdmacheck.v1.Completion
+	(*Event)(nil),         // 20: rdmacheck.v1.Event
+	nil,                   // 21: rdmacheck.v1.Device.LacksEntry
 }
 var file_harness_wire_types_proto_depIdxs = []int32{
 	10, // 0: rdmacheck.v1.Device.address:type_name -> rdmacheck.v1.Address
-	20, // 1: rdmacheck.v1.Device.lacks:type_name -> rdmacheck.v1.Device.LacksEntry
+	21, // 1: rdmacheck.v1.Device.lacks:type_name -> rdmacheck.v1.Device.LacksEntry
 	13, // 2: rdmacheck.v1.RecvRequest.scatter:type_name -> rdmacheck.v1.Span
 	5,  // 3: rdmacheck.v1.SendRequest.opcode:type_name -> rdmacheck.v1.Opcode
 	13, // 4: rdmacheck.v1.SendRequest.gather:type_name -> rdmacheck.v1.Span
 	13, // 5: rdmacheck.v1.SendRequest.remote:type_name -> rdmacheck.v1.Span
-	17, // 6: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
-	14, // 7: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
-	7,  // 8: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
-	6,  // 9: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
-	8,  // 10: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	18, // 6: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
+	17, // 7: rdmacheck.v1.SendRequest.foreign:type_name -> rdmacheck.v1.ForeignMemory
+	14, // 8: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
+	7,  // 9: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
+	6,  // 10: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
+	8,  // 11: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_types_proto_init() }
@@ -1809,14 +1907,14 @@ func file_harness_wire_types_proto_init() {
 		(*QpRef_Handle)(nil),
 		(*QpRef_Number)(nil),
 	}
-	file_harness_wire_types_proto_msgTypes[9].OneofWrappers = []any{}
+	file_harness_wire_types_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_types_proto_rawDesc), len(file_harness_wire_types_proto_rawDesc)),
 			NumEnums:      9,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,7 +37,7 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Address: c.nextAddress, Length: reg.GetLength(), Memory: mr}
 	c.nextAddress += mr.Bytes + PageBytes
 	c.NIC.Register(mr.Key, mr.Region)
-	return &wire.Result{Value: &wire.Result_Key{Key: mr.Key}}
+	return &wire.Result{Address: mr.Region.Address, Value: &wire.Result_Key{Key: mr.Key}}
 }
 
 func (m *MR) unplug(c *Call) { c.NIC.Deregister(m.Key) }

@@ -113,6 +113,8 @@ func (c *Call) buildSend(request *wire.SendRequest) nic.Send {
 	}
 	if remote := request.GetRemote(); remote != nil {
 		send.Remote = c.entry(remote)
+	} else if foreign := request.GetForeign(); foreign != nil {
+		send.Remote = nic.Entry{Address: foreign.GetAddress(), Key: foreign.GetKey()}
 	}
 	if to := request.GetDatagram(); to != nil {
 		find[*addressHandle](c, to.GetAh())

@@ -6,7 +6,10 @@ import "C"
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -118,8 +121,26 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 		CompletionVectors: uint32(x.ptr.num_comp_vectors),
 		Mtu:               mtuUnit << port.active_mtu,
 		Address:           &wire.Address{Gid: entry.gid[:], Lid: uint32(port.lid)},
+		Iwarp:             x.ptr.device.transport_type == C.IBV_TRANSPORT_IWARP,
+		Provider:          providerIn(C.GoString(C.provider_file(x.ptr))),
+		RdmaCore:          rdmaCore(),
 	}}}
 }
+
+// providerIn takes the path of libNAME-rdmavABI.so, or of libNAME.so.1.
+func providerIn(path string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), "lib"), ".so")
+	name, _, _ = strings.Cut(name, "-rdmav")
+	return name
+}
+
+// rdmaCore reads the version off libibverbs.so.1.ABI.VERSION.
+var rdmaCore = sync.OnceValue(func() string {
+	file, _ := filepath.EvalSymlinks(C.GoString(C.library_file())) // The version is then unknown.
+	_, rest, _ := strings.Cut(filepath.Base(file), ".so.1.")
+	_, version, _ := strings.Cut(rest, ".")
+	return version
+})
 
 // mtuUnit, shifted left by an enum ibv_mtu, gives bytes.
 const mtuUnit = 128

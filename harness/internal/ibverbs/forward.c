@@ -1,5 +1,6 @@
 // Defines the libibverbs functions that we call, each as a jump into the library
 // opened at run time. The header's inline functions then work as written.
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 
@@ -19,6 +20,17 @@ void *find_function(const char *name, const char *symbol)
 
 	return vendor ? dlsym(vendor, symbol) : NULL;
 }
+
+static const char *file_of(void *code)
+{
+	Dl_info info;
+
+	return dladdr(code, &info) ? info.dli_fname : "";
+}
+
+const char *library_file(void) { return file_of(dlsym(library, "ibv_open_device")); }
+
+const char *provider_file(struct ibv_context *context) { return file_of(context->ops.poll_cq); }
 
 // An inline verb comes here while it is watched.
 static void *unwatched_dlsym(const char *name)

@@ -65,8 +65,9 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 		c.refuse(unix.Munmap(memory))
 		return null(err)
 	}
-	c.keep(c.handle, mr{ptr, ptr.lkey, ptr.rkey, memory})
-	return &wire.Result{Value: &wire.Result_Key{Key: uint32(ptr.rkey)}}
+	m := mr{ptr, ptr.lkey, ptr.rkey, memory}
+	c.keep(c.handle, m)
+	return &wire.Result{Address: uint64(m.address(nil)), Value: &wire.Result_Key{Key: uint32(ptr.rkey)}}
 }
 
 // entry does not check the span's bounds, since a spec may want the device to.

@@ -76,10 +76,14 @@ func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pi
 		wr.send_flags = C.IBV_SEND_SIGNALED
 	}
 	C.set_immediate(wr, C.uint32_t(request.GetImmediate()))
+	aimAt := func(address C.uint64_t, key C.uint32_t) {
+		C.set_remote(wr, address, key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
+	}
 	if remote := request.GetRemote(); remote != nil {
 		m := find[mr](c, remote.GetMr())
-		key := m.rkey ^ C.uint32_t(remote.GetKeyFlip())
-		C.set_remote(wr, m.address(remote), key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
+		aimAt(m.address(remote), m.rkey^C.uint32_t(remote.GetKeyFlip()))
+	} else if foreign := request.GetForeign(); foreign != nil {
+		aimAt(C.uint64_t(foreign.GetAddress()), C.uint32_t(foreign.GetKey()))
 	}
 	if to := request.GetDatagram(); to != nil {
 		C.set_datagram(wr, find[ah](c, to.GetAh()).ptr, c.qpNumber(to.GetQp()), C.uint32_t(to.GetQkey()))

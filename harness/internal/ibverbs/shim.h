@@ -14,6 +14,10 @@ unsigned ioctls_so_far(void);
 // Returns NULL if the library or the symbol is missing. The library stays loaded.
 void *find_function(const char *name, const char *symbol);
 
+// Return the file that holds libibverbs, and the one that holds a context's provider.
+const char *library_file(void);
+const char *provider_file(struct ibv_context *context);
+
 // A function of fewer arguments ignores the registers that hold the rest.
 static inline void *call_for_pointer(void *function, void *a, void *b, void *c)
 {
