@@ -62,11 +62,12 @@ type pressure struct {
 
 func (p *pressure) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
 	var batch []*wire.Op
-	positions := make([]int, len(ops))
+	positions, preceded := make([]int, len(ops)), make([]bool, len(ops))
 	for i, op := range ops {
 		p.hasTasks = p.hasTasks || op.GetStart() != nil
 		if attempt := p.attemptAt(op); attempt != nil {
 			batch = append(batch, attempt, wire.On(p.scratch, &wire.Destroy{IfPresent: true}))
+			preceded[i] = true
 		}
 		positions[i], batch = len(batch), append(batch, op)
 	}
@@ -77,7 +78,7 @@ func (p *pressure) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Resul
 		if at >= len(all) {
 			break
 		}
-		if attempted(ops[i]) {
+		if preceded[i] {
 			p.judge(batch[at-2], all[at-2], all[at-1], all[at])
 		}
 		results = append(results, all[at])
@@ -95,7 +96,10 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 		return nil
 	}
 	faulty := p.lab.FaultyErrorPaths(op)
-	shortages := []*wire.Shortage{{Of: &wire.Shortage_Objects{Objects: 0}}}
+	var shortages []*wire.Shortage
+	if p.lab.LimitsObjects() {
+		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}})
+	}
 	if !faulty.Library {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 0}})
 	}
@@ -114,6 +118,9 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	}
 	if op.GetRegMr() != nil {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
+	}
+	if len(shortages) == 0 {
+		return nil
 	}
 	return &wire.Op{Handle: p.scratch, Verb: op.GetVerb(), Shortage: shortages[p.lab.Rand().IntN(len(shortages))]}
 }

@@ -30,7 +30,7 @@ func (p *Process) Open() *Endpoint { return p.OpenWithPool(nil) }
 // OpenWithPool is [Process.Open] for a context that has a DCA pool, unless that is nil.
 func (p *Process) OpenWithPool(pool *wire.DcaPool) *Endpoint {
 	e := &Endpoint{Process: p, Context: p.NewHandle(), events: new([]*wire.Event)}
-	e.opened = p.Must(e.Context, &wire.Open{Device: p.inner().Session().Lab.Device().GetName(), Dca: pool})
+	e.opened = p.Must(e.Context, &wire.Open{Device: p.Device().GetName(), Dca: pool})
 	return e.WithNewPD()
 }
 

@@ -36,10 +36,14 @@ type Disturbance interface {
 
 // KeepNearReclaim holds the target's free memory at the point where the kernel
 // must reclaim, for the whole of this spec. A fault calls it as it starts.
+// A real machine is left alone unless it is dedicated.
 func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 
 // FailsInKernel reports whether the target can have a shortage of kernel operations.
 func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
+
+// LimitsObjects reports whether the target can have a shortage of objects, which takes a cgroup.
+func (l *Lab) LimitsObjects() bool { return l.session().Lab.HasCgroups() }
 
 // RefusesCommands reports whether an op can be short of a device's command. Beside
 // another fault it cannot, since the device would not know whose command it fails.

@@ -66,7 +66,13 @@ func (l *Lab) Tracked(kind string) int {
 }
 
 // PinnedPages returns how many pages anyone on the target has pinned. Use it inside [Lab.Quietly].
-func (l *Lab) PinnedPages() int64 { return l.census().GetPinnedPages() }
+func (l *Lab) PinnedPages() int64 {
+	census := l.census()
+	if need := census.GetPinnedPagesNeed(); need != "" {
+		l.Skip("counting the pinned pages of the whole machine needs " + need)
+	}
+	return census.GetPinnedPages()
+}
 
 func (l *Lab) census() *agentpb.Census {
 	s := l.session()

@@ -17,7 +17,6 @@ import (
 // device under test, with the kernel's own NVMe host as its client.
 type Nvmet struct {
 	session *session.Session
-	vm      *lab.VM
 	agent   agentpb.AgentClient
 }
 
@@ -38,11 +37,10 @@ type NvmetConnection struct {
 // It skips the spec if the kernel has no such module.
 func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 	s := l.session()
-	vm, ok := s.Lab.(*lab.VM)
-	if !ok {
+	if s.Lab.Node() == nil {
 		l.Skip("it tests the kernel's nvmet-rdma, and the model has no kernel")
 	}
-	n := &Nvmet{session: s, vm: vm, agent: vm.Guest.Agent}
+	n := &Nvmet{session: s, agent: s.Lab.Node().Agent}
 	options := &agentpb.NvmetOptions{}
 	for _, parameter := range parameters {
 		options.Parameters = append(options.Parameters, &agentpb.Parameter{Name: parameter.Name, Value: parameter.Value})
@@ -52,7 +50,7 @@ func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 }
 
 // MaxIOQueues is the most I/O queues that one controller gets: one for each CPU.
-func (n *Nvmet) MaxIOQueues() uint32 { return n.vm.Guest.Machine.GetCpus() }
+func (n *Nvmet) MaxIOQueues() uint32 { return n.session.Lab.Node().Machine.GetCpus() }
 
 // Connect adds a controller. With no I/O queues it is a discovery controller.
 func (n *Nvmet) Connect(ioQueues uint32) NvmetConnection {
@@ -97,7 +95,7 @@ func callAgent[Request, Reply fmt.Stringer](
 ) Reply {
 	s := n.session
 	s.Flush()
-	ctx, cancel := n.vm.ChoreDeadline()
+	ctx, cancel := lab.ChoreDeadline(s.Lab)
 	defer cancel()
 	reply, err := method(ctx, request)
 	s.Note(fmt.Sprintf("nvmet %s {%s} -> {%s}", name, request, reply))

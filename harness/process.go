@@ -26,10 +26,26 @@ func (p *Pending) Result() *wire.Result {
 // Process returns the spec's own process, whose ops the faults intercept.
 func (l *Lab) Process() *Process { return (*Process)(l.session().Process(lab.Main)) }
 
+// Requester returns the process for the sending end of a connection. It is the spec's own,
+// unless that responds and --peer keeps the ends apart.
+//
+// A spec may mix the handles of the two ends. Each op runs where its object is, in the order
+// in which it was queued, and QPs and remote memory are named to the other end as it needs them.
+func (l *Lab) Requester() *Process { return (*Process)(l.session().End(false)) }
+
+// Responder is [Lab.Requester] for the receiving end.
+func (l *Lab) Responder() *Process { return (*Process)(l.session().End(true)) }
+
 // Helper returns another process, by a name of the caller's choosing.
 func (l *Lab) Helper(name string) *Process { return (*Process)(l.session().Process("helper " + name)) }
 
 func (p *Process) inner() *session.Process { return (*session.Process)(p) }
+
+// Device returns what the device of the process's machine reports about itself.
+func (p *Process) Device() *wire.Device { return p.inner().Device() }
+
+// Need is [Lab.Need] for a feature that the device of the process's machine must have too.
+func (p *Process) Need(features ...string) { p.inner().Need(features...) }
 
 // NewHandle returns a handle that is not in use.
 func (p *Process) NewHandle() wire.Handle { return p.inner().NewHandle() }

@@ -16,7 +16,10 @@ type Suite struct {
 	Summary string
 	// Needs lists the device features without which all its specs are unsupported.
 	Needs []string
-	Rules []Rule
+	// Responds says that the specs' own objects are those of a responder. With --peer, they are
+	// then on the peer, and only what [Lab.Requester] makes is on the target.
+	Responds bool
+	Rules    []Rule
 }
 
 // A Rule is one statement of how a driver must behave, with the specs that test it.

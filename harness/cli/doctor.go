@@ -17,7 +17,7 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	where := run.Where{Targets: []string{run.ModelTarget, run.VMTarget}}
+	where := run.Where{DefaultTargets: []string{run.ModelTarget, run.VMTarget}}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this machine has what a run needs",

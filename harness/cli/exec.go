@@ -17,7 +17,7 @@ import (
 )
 
 func execCommand() *cobra.Command {
-	where := run.Where{Targets: []string{run.VMTarget}}
+	where := run.Where{DefaultTargets: []string{run.VMTarget}}
 	command := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run a program of this machine in the guest, beside the device",
@@ -42,8 +42,8 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 	if err := where.Check(); err != nil {
 		return nil, err
 	}
-	if slices.Contains(where.Targets, run.ModelTarget) {
-		return nil, run.Usagef("exec needs --target vm: the model runs no programs")
+	if !slices.Equal(where.Targets, []string{run.VMTarget}) {
+		return nil, run.Usagef("exec needs --target vm: the model runs no programs, and a real machine has a shell")
 	}
 	plugins, err := loadPlugins(ctx, where.Plugins, installed(pluginPrefix))
 	if err != nil {
@@ -81,7 +81,7 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	if vm.Config.RDMACore != "" {
 		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
 	}
-	process, err := l.Guest.Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
+	process, err := l.Node().Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ type T interface {
 
 // ForGinkgo declares the flags of `rdmacheck run` in a test binary, and returns the
 // body of its one test. Each folder in pluginsDir is the source of a plugin of
-// that name; the test builds the chosen ones, and for a guest the agent. The
+// that name; the test builds the chosen ones, and for a real kernel the agent. The
 // test's file must import Ginkgo, for the ginkgo CLI to take it for a suite.
 func ForGinkgo(program Program, pluginsDir string) func(T) {
 	var settings run.Settings
@@ -53,6 +53,9 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	if err != nil {
 		return err
 	}
+	if plan.Dedicated() && config.ParallelTotal > 1 {
+		return run.Usagef("--dedicated takes one Ginkgo process: each would take the objects of the others for leaks")
+	}
 	suiteDir, err := os.Getwd()
 	if err != nil {
 		return err
@@ -73,7 +76,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 // buildSources builds what the run needs, and returns the plugins that it may choose
 // from. The model needs no cgo, and so no C compiler or RDMA headers.
 func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir string) (map[string]string, error) {
-	cgo := map[bool]string{false: "0", true: "1"}[runner.NeedsGuest()]
+	cgo := map[bool]string{false: "0", true: "1"}[runner.NeedsAgent()]
 	// A folder for each checkout lets go build skip what is up to date.
 	bin, err := image.CacheDir(fmt.Sprintf("bin/%.8x/cgo%s", sha256.Sum256([]byte(suiteDir)), cgo))
 	if err != nil {
@@ -106,7 +109,7 @@ func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir 
 	if len(packages) > 0 {
 		err = goBuild(ctx, bin, pluginsDir, cgo, packages...)
 	}
-	if err == nil && runner.NeedsGuest() {
+	if err == nil && runner.NeedsAgent() {
 		runner.Agent, err = filepath.Join(bin, agentName), goBuild(ctx, bin, suiteDir, "0", agentPackage)
 	}
 	return available, err

@@ -45,8 +45,9 @@ func replayCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	settings.Where.AddFlags(flags)
+	settings.AddMachineFlags(flags)
 	flags.Lookup("plugin").Usage = "the plugin, by `name` or by the path of its binary (default: the file's)"
-	flags.Lookup("target").Usage = "`where` it runs: model or vm (default: the file's)"
+	flags.Lookup("target").Usage = "`where` it runs: model, vm, host or ssh://[USER@]HOST[:PORT] (default: the file's, unless that is a real machine)"
 	flags.Lookup("kernel").Usage = "the guest's `kernel`, as for run; with it, no module or library is the file's (default: the file's)"
 	flags.StringVar(&settings.Defect, "defect", "", "plant the defect of this `name` in the model, or none (default: the file's)")
 	flags.IntVar(&settings.Repeat, "repeat", 10, "how many `times` to play it for the hit rate")

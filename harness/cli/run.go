@@ -59,7 +59,7 @@ func withRunner(command *cobra.Command, settings run.Settings, program Program, 
 		status = exitStatus(r.ExitStatus())
 	}}
 	plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
-	if err == nil && plan.NeedsGuest() {
+	if err == nil && plan.NeedsAgent() {
 		runner.Agent, err = findAgent()
 	}
 	if err == nil {

@@ -42,7 +42,9 @@ func (h host) request(m mode) *wire.CreateQp {
 func (h host) link(m mode) *traffic.Link { return h.linkOver(h.Lab.Path(rc), m) }
 
 func (h host) linkOver(path harness.Path, m mode) *traffic.Link {
-	return h.Join(h.NewQP(h.request(m)), h.NewQP(h.request(m)), path)
+	to := host{h.Responder()}
+	to.Need(wire.FeaturePacketCredits)
+	return h.Join(h.NewQP(h.request(m)), to.NewQP(to.request(m)), path)
 }
 
 // linkTo connects a sender to a receiver on an SRQ.

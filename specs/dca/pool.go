@@ -26,7 +26,7 @@ func open(lab *harness.Lab, settings *wire.DcaPool) pool {
 
 func openIn(lab *harness.Lab, process *harness.Process, settings *wire.DcaPool) pool {
 	GinkgoHelper()
-	p := pool{Host: traffic.Host{Endpoint: process.OpenWithPool(settings), Lab: lab}}
+	p := pool{Host: traffic.On(lab, process.OpenWithPool(settings))}
 	// A registration in mid-spec would look like growth of the pool.
 	p.Reserve(256 << 10)
 	p.bystander = p.NewQP(p.QPRequest(rc, p.NewCQ(0), 0))
@@ -121,7 +121,10 @@ func (p pool) link(create *wire.CreateQp) *traffic.Link {
 	return p.Join(p.NewQP(create), p.newReceiver(), p.Lab.Path(rc))
 }
 
-func (p pool) newReceiver() traffic.QP { return p.NewQP(withRQ(p.QPRequest(rc, p.NewCQ(0), 0))) }
+func (p pool) newReceiver() traffic.QP {
+	to := p.Responder()
+	return to.NewQP(withRQ(to.QPRequest(rc, to.NewCQ(0), 0)))
+}
 
 // hold attaches the links' senders with a write each, which it leaves unpolled so that they stay attached.
 func hold(links ...*traffic.Link) (writes []traffic.Message) {

@@ -160,6 +160,7 @@ var consumers = harness.Rule{
 		})
 
 		DescribeTable("takes none for an atomic", harness.ByDevice, harness.Needs(wire.FeatureAtomics), func(opcode wire.Opcode, operand, swap uint64) {
+			lab.Requester().Need(wire.FeatureAtomics)
 			atomic := oneSided(opcode, 8, func(atomic traffic.Message) { atomic.CompareOrAdd, atomic.Swap = operand, swap })
 			lab.Require("the old value", srq.Bytes(atomic.Gather[0])).To(Equal(make([]byte, 8)))
 			lab.Require("the new value", srq.Bytes(atomic.Remote)).To(Equal(bytes.Repeat([]byte{0x2a}, 8)))

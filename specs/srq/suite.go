@@ -9,9 +9,10 @@ import (
 // Suite returns the rules SRQ-1 to SRQ-25.
 func Suite() harness.Suite {
 	return harness.Suite{
-		Name:    "srq",
-		Summary: "Shared receive queues, as the verbs API and the InfiniBand transport define them.",
-		Needs:   []string{wire.FeatureSRQ},
+		Name:     "srq",
+		Summary:  "Shared receive queues, as the verbs API and the InfiniBand transport define them.",
+		Needs:    []string{wire.FeatureSRQ},
+		Responds: true,
 		Rules: []harness.Rule{
 			grantedSizes, deviceLimits, limitAtCreate, fullQueue, chains, scatterEntries,
 			limitEvent, limitFiresOnce, atomicModify, resize, resizeKeepsReceives,

@@ -17,7 +17,8 @@ func Suite() harness.Suite {
 		Name: "srqpool",
 		Summary: "Pools of SRQs. The kernel's pool API was posted in 2017 and 2020 and never merged, so POOL-1 to 9 judge the plugin's pool " +
 			"(by default the SDK's) together with the driver under it. POOL-10 to 12 judge the kernel alone, through nvmet-rdma, the one form that was merged.",
-		Rules: append(rules, nvmetFallback),
+		Responds: true,
+		Rules:    append(rules, nvmetFallback),
 	}
 }
 

@@ -1,13 +1,22 @@
-// Command rdmacheck-agent is PID 1 in a guest. Build it with CGO_ENABLED=0.
+// Command rdmacheck-agent is PID 1 in a guest, and serves a real machine too. Build it with CGO_ENABLED=0.
 package main
 
 import (
 	"log"
+	"os"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agent"
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 )
 
 func main() {
 	log.SetFlags(0)
-	log.Fatalln("rdmacheck-agent:", agent.Init())
+	work := agent.Init
+	if slices.Equal(os.Args[1:], []string{agentpb.ServeArgument}) {
+		work = agent.Serve
+	}
+	if err := work(); err != nil {
+		log.Fatalln("rdmacheck-agent:", err)
+	}
 }

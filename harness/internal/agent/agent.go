@@ -25,14 +25,19 @@ import (
 type agent struct {
 	agentpb.UnimplementedAgentServer
 	children *children
-	log      *kernelLog
-	balloon  balloon
+	// log is nil if it may not be read.
+	log     *kernelLog
+	balloon balloon
+	// machine is nil in a guest.
+	machine *machine
+	cgroups cgroups
+	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
 	// driverCode is set by Starve, until the driver is reloaded.
 	driverCode codeRange
 
-	// The rest is set by Setup.
+	// The rest is set by Setup or Attach.
 	driver   *agentpb.SetupRequest
 	loadedAt int64
 	tracker  *nldev.Tracker
@@ -43,7 +48,7 @@ type agent struct {
 // Init does the work of PID 1 in a guest, and returns only if it cannot go on.
 func Init() error {
 	if os.Getpid() != 1 {
-		return errors.New("this program runs only as PID 1 of a guest that rdmacheck starts")
+		return errors.New("this program is for rdmacheck to start")
 	}
 	// Waking a second thread for each message costs an emulated guest a quarter of its time.
 	runtime.GOMAXPROCS(1)
@@ -55,6 +60,7 @@ func Init() error {
 		mount("cgroup2", cgroupRoot, ""),
 		write(cgroupRoot+"/cgroup.subtree_control", "+rdma"),
 		bindToMemlock(),
+		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited),
 		loadModules(agentpb.ChannelModules...),
 	)
 	if err != nil {
@@ -69,22 +75,26 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	listener, err := tunnel.Listen(channel)
+	listener, err := tunnel.Listen(channel, tunnel.Reliable)
 	if err != nil {
 		return err
 	}
 	server := grpc.NewServer(tunnel.ServerOptions()...)
-	agentpb.RegisterAgentServer(server, &agent{children: adoptChildren(), log: log})
+	agentpb.RegisterAgentServer(server, &agent{
+		children: adoptChildren(), log: log, cgroups: cgroups{dir: cgroupRoot},
+		nvmet: nvmet{address: address, backing: "/nvmet.img", load: loadModule},
+	})
 	return server.Serve(listener)
 }
 
-// bindToMemlock lets our children lock any amount of memory, until they lower
-// their own limit. With CAP_IPC_LOCK, no limit would bind them.
+var unlimited = unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+
+// bindToMemlock takes CAP_IPC_LOCK from our children, since with it no limit would bind them.
 func bindToMemlock() error {
 	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0); errno != 0 {
 		return os.NewSyscallError("prctl", errno)
 	}
-	return unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
+	return nil
 }
 
 func openChannel() (port *os.File, err error) {
@@ -99,6 +109,14 @@ func openChannel() (port *os.File, err error) {
 
 func mount(fileSystem, dir, options string) error {
 	return mountFrom(fileSystem, fileSystem, dir, 0, options)
+}
+
+// mountUnlessPresent leaves alone what a real machine has mounted, which an entry shows.
+func mountUnlessPresent(fileSystem, dir, entry string) error {
+	if unix.Access(filepath.Join(dir, entry), unix.F_OK) == nil {
+		return nil
+	}
+	return mount(fileSystem, dir, "")
 }
 
 func mountFrom(source, fileSystem, dir string, flags uintptr, options string) error {

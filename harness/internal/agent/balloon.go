@@ -30,6 +30,9 @@ const (
 )
 
 func (a *agent) Squeeze(ctx context.Context, request *agentpb.SqueezeRequest) (*emptypb.Empty, error) {
+	if a.machine != nil && !a.machine.dedicated {
+		return nil, errors.New("filling the machine's memory needs --dedicated")
+	}
 	b := &a.balloon
 	b.mutex.Lock()
 	defer b.mutex.Unlock()

@@ -1,8 +1,12 @@
 package agent
 
 import (
+	"context"
+	"errors"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 )
@@ -11,6 +15,8 @@ import (
 type children struct {
 	mutex sync.Mutex
 	exits map[int]chan<- syscall.WaitStatus
+	// ending says that no more may start.
+	ending bool
 }
 
 func adoptChildren() *children {
@@ -28,6 +34,9 @@ func adoptChildren() *children {
 func (c *children) start(argv []string, attr *syscall.ProcAttr) (int, <-chan syscall.WaitStatus, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
+	if c.ending {
+		return 0, nil, errors.New("the agent is ending")
+	}
 	pid, err := syscall.ForkExec(argv[0], argv, attr)
 	if err != nil {
 		return 0, nil, &os.PathError{Op: "start", Path: argv[0], Err: err}
@@ -44,6 +53,23 @@ func (c *children) kill(pid int) {
 	if c.exits[pid] != nil {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It cannot fail for our own child.
 	}
+}
+
+func (c *children) pids() []int {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.Collect(maps.Keys(c.exits))
+}
+
+// end kills them all, and waits.
+func (c *children) end(ctx context.Context) error {
+	c.mutex.Lock()
+	c.ending = true
+	c.mutex.Unlock()
+	for _, pid := range c.pids() {
+		c.kill(pid)
+	}
+	return until(ctx, func() bool { return len(c.pids()) == 0 })
 }
 
 func (c *children) reap() {

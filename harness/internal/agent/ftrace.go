@@ -13,7 +13,7 @@ import (
 
 const tracing = "/sys/kernel/tracing"
 
-var mountTracefs = sync.OnceValue(func() error { return mount("tracefs", tracing, "") })
+var mountTracefs = sync.OnceValue(func() error { return mountUnlessPresent("tracefs", tracing, "trace") })
 
 // traceCalls lists, in order, the calls that the kernel made during work to the
 // functions that match the patterns.
@@ -33,7 +33,9 @@ func traceCalls(work func() error, patterns ...string) (calls []string, err erro
 	if err != nil {
 		return nil, status.Errorf(codes.Unimplemented, "this kernel cannot trace %s: %v", strings.Join(patterns, ", "), err)
 	}
-	defer func() { err = errors.Join(err, write(tracing+"/current_tracer", "nop")) }()
+	defer func() {
+		err = errors.Join(err, write(tracing+"/current_tracer", "nop"), write(tracing+"/set_ftrace_filter", "\n"))
+	}()
 	if err := work(); err != nil {
 		return nil, err
 	}

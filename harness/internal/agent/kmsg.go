@@ -38,6 +38,9 @@ func (k *kernelLog) putBack(text string) {
 
 // drain returns the records not yet read, as a console would show them.
 func (k *kernelLog) drain() (string, error) {
+	if k == nil {
+		return "", nil
+	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
 	var text strings.Builder

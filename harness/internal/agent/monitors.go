@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
@@ -22,16 +23,20 @@ func (a *agent) workingMonitors() ([]string, error) {
 	if _, err := a.takeCensus(&agentpb.ObserveRequest{Thorough: true}); err != nil {
 		return nil, err
 	}
-	monitors := []string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}
+	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}, a.sanitizers(agentpb.Lockdep, agentpb.Kmemleak)...), nil
+}
+
+// sanitizers gives KASAN if the kernel has it, and those of the others that are on.
+func (a *agent) sanitizers(others ...string) (monitors []string) {
 	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
 		monitors = append(monitors, agentpb.KASAN)
 	}
-	for _, name := range []string{agentpb.Lockdep, agentpb.Kmemleak} {
+	for _, name := range others {
 		if stillOn[name]() {
 			monitors = append(monitors, name)
 		}
 	}
-	return monitors, nil
+	return monitors
 }
 
 // stillOn has the monitors that can switch themselves off.
@@ -45,12 +50,16 @@ var stillOn = map[string]func() bool{
 	agentpb.Kmemleak: func() bool { return held.write(kmemleakFile, "stack=on") == nil },
 }
 
+// silencedMonitors tells of each only once, since a real machine goes on without it.
 func (a *agent) silencedMonitors() (silenced []string) {
-	for _, name := range a.monitors {
-		if isOn := stillOn[name]; isOn != nil && !isOn() {
-			silenced = append(silenced, name)
+	a.monitors = slices.DeleteFunc(slices.Clone(a.monitors), func(name string) bool {
+		isOn := stillOn[name]
+		if isOn == nil || isOn() {
+			return false
 		}
-	}
+		silenced = append(silenced, name)
+		return true
+	})
 	return silenced
 }
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,12 +20,12 @@ import (
 )
 
 // The fixture is one NVMe subsystem with a namespace in memory, served over RDMA
-// on the guest's own address.
+// on the machine's own address.
 const (
 	nvmetModule  = "nvmet_rdma"
 	nvmetService = "4420"
 	nvmetName    = "nqn.2014-08.org.example:rdmacheck"
-	nvmetBacking = "/nvmet.img"
+	nvmetUUID    = "72646d61-6368-4563-ab2d-666978747572"
 	nvmetSize    = 4 << 20
 
 	nvmetSubsystem = "/sys/kernel/config/nvmet/subsystems/" + nvmetName
@@ -35,26 +34,64 @@ const (
 	nvmetLink      = nvmetPort + "/subsystems/" + nvmetName
 )
 
-var mountConfigfs = sync.OnceValue(func() error { return mount("configfs", "/sys/kernel/config", "") })
+type nvmet struct {
+	address, backing string
+	load             func(module, parameters string) error
+	// running says that the module was loaded by us.
+	running bool
+}
 
-func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*agentpb.Outcome, error) {
-	if paths, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer"); len(paths) > 0 {
+// unfitForNvmet says why the fixture cannot run here.
+func (a *agent) unfitForNvmet() (why string, err error) {
+	if lacks := a.machine.lacks(); lacks != "" {
+		return "loading nvmet-rdma needs " + lacks, nil
+	}
+	if a.machine != nil && servesNVMe() {
+		return "the machine has an NVMe target of its own", nil
+	}
+	if paths, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer"); a.machine == nil && len(paths) > 0 {
 		if layer, _ := os.ReadFile(paths[0]); strings.HasPrefix(string(layer), "InfiniBand") {
-			return nil, status.Error(codes.Unimplemented, "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none")
+			return "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none", nil
 		}
 	}
-	if can, err := a.tracker.RegistersFast(); err != nil {
+	if a.nvmet.address == "" {
+		return "nvmet-rdma needs a port whose GID is an IPv4 address", nil
+	}
+	if can, err := a.tracker.RegistersFast(); !can {
+		return "NVMe over RDMA needs fast registration, which the device does not offer", err
+	}
+	return "", nil
+}
+
+func servesNVMe() bool {
+	ports, _ := os.ReadDir(filepath.Dir(nvmetPort)) // Without configfs there are none.
+	return len(ports) > 0 || unix.Access("/sys/module/"+nvmetModule, unix.F_OK) == nil
+}
+
+// controllers leaves out those that lead to a machine's real disks.
+func (n *nvmet) controllers() []string {
+	dirs, _ := filepath.Glob("/sys/class/nvme-fabrics/ctl/nvme*")
+	return slices.DeleteFunc(dirs, func(dir string) bool {
+		target, _ := os.ReadFile(dir + "/address") // One that is going is none of ours.
+		return !strings.HasPrefix(string(target), "traddr="+n.address+",trsvcid="+nvmetService)
+	})
+}
+
+func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*agentpb.Outcome, error) {
+	defer a.machine.change()()
+	if why, err := a.unfitForNvmet(); err != nil {
 		return nil, err
-	} else if !can {
-		return nil, status.Error(codes.Unimplemented, "NVMe over RDMA needs fast registration, which the device does not offer")
+	} else if why != "" {
+		return nil, status.Error(codes.Unimplemented, why)
 	}
 	var parameters []string
 	for _, parameter := range options.GetParameters() {
 		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())
 	}
-	err := loadModule(nvmetModule, strings.Join(parameters, " "))
-	if err == nil {
-		err = loadModules(agentpb.NvmetModules...)
+	n := &a.nvmet
+	err := n.load(nvmetModule, strings.Join(parameters, " "))
+	if n.running = err == nil; err == nil {
+		err = n.load("nvme_rdma", "")
 	}
 	if errors.Is(err, errNoModule) {
 		return nil, status.Error(codes.Unimplemented, err.Error())
@@ -63,25 +100,27 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 		return &agentpb.Outcome{Errno: errno}, err
 	}
 	return &agentpb.Outcome{}, errors.Join(
-		mountConfigfs(),
-		write(nvmetBacking, ""),
-		os.Truncate(nvmetBacking, nvmetSize),
+		mountUnlessPresent("configfs", "/sys/kernel/config", "nvmet"),
+		write(n.backing, ""),
+		os.Truncate(n.backing, nvmetSize),
 		os.Mkdir(nvmetSubsystem, 0o755),
 		write(nvmetSubsystem+"/attr_allow_any_host", "1"),
 		os.Mkdir(nvmetNamespace, 0o755),
-		write(nvmetNamespace+"/device_path", nvmetBacking),
+		write(nvmetNamespace+"/device_path", n.backing),
 		write(nvmetNamespace+"/buffered_io", "1"),
+		write(nvmetNamespace+"/device_uuid", nvmetUUID),
 		write(nvmetNamespace+"/enable", "1"),
 		os.Mkdir(nvmetPort, 0o755),
 		write(nvmetPort+"/addr_trtype", "rdma"),
 		write(nvmetPort+"/addr_adrfam", "ipv4"),
-		write(nvmetPort+"/addr_traddr", address),
+		write(nvmetPort+"/addr_traddr", n.address),
 		write(nvmetPort+"/addr_trsvcid", nvmetService),
 		os.Symlink(nvmetSubsystem, nvmetLink),
 	)
 }
 
 func (a *agent) NvmetConnect(_ context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState, err error) {
+	defer a.machine.change()()
 	subsystem := "nqn=nqn.2014-08.org.nvmexpress.discovery"
 	if queues := controller.GetIoQueues(); queues > 0 {
 		subsystem = fmt.Sprintf("nqn=%s,nr_io_queues=%d,queue_size=16", nvmetName, queues)
@@ -89,7 +128,7 @@ func (a *agent) NvmetConnect(_ context.Context, controller *agentpb.NvmetControl
 	state = &agentpb.NvmetState{}
 	connect := func() (err error) {
 		// A long keep-alive, so that a slow guest is not taken for a lost host.
-		const options = "transport=rdma,traddr=" + address + ",trsvcid=" + nvmetService + ",duplicate_connect,keep_alive_tmo=600,"
+		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService + ",duplicate_connect,keep_alive_tmo=600,"
 		state.Errno, err = asErrno(write("/dev/nvme-fabrics", options+subsystem))
 		return err
 	}
@@ -129,17 +168,25 @@ func (a *agent) NvmetSetParameter(_ context.Context, parameter *agentpb.Paramete
 }
 
 func (a *agent) NvmetStop(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
-	controllers, err := filepath.Glob("/sys/class/nvme-fabrics/ctl/nvme*/delete_controller")
-	errs := []error{err}
-	for _, controller := range controllers {
-		errs = append(errs, write(controller, "1"))
+	defer a.machine.change()()
+	return nil, a.nvmet.stop()
+}
+
+func (n *nvmet) stop() error {
+	if !n.running {
+		return nil
 	}
-	for _, path := range []string{nvmetLink, nvmetPort, nvmetNamespace, nvmetSubsystem, nvmetBacking} {
+	n.running = false
+	var errs []error
+	for _, controller := range n.controllers() {
+		errs = append(errs, write(controller+"/delete_controller", "1"))
+	}
+	for _, path := range []string{nvmetLink, nvmetPort, nvmetNamespace, nvmetSubsystem, n.backing} {
 		errs = append(errs, os.Remove(path))
 	}
 	errs = append(errs, unix.DeleteModule(nvmetModule, 0))
 	// What a failed start never made needs no removing.
-	return nil, errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })...)
+	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })...)
 }
 
 // asErrno turns the kernel's refusal into a fact for a spec to judge.

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -15,13 +16,10 @@ import (
 func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransferRequest) (*agentpb.NvmetTransferred, error) {
 	// The node exists a moment before it can be opened.
 	var disk *os.File
-	path, err := awaitFile(ctx, "/dev/nvme*n1")
-	if err == nil {
-		err = until(ctx, func() bool {
-			disk, _ = os.OpenFile(path, os.O_RDWR|unix.O_DIRECT, 0)
-			return disk != nil
-		})
-	}
+	err := until(ctx, func() bool {
+		disk = openFixtureDisk()
+		return disk != nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +48,20 @@ func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransfe
 	}
 	transferred.Errno, err = asErrno(err)
 	return transferred, err
+}
+
+// openFixtureDisk goes by the namespace's UUID, since a real machine has NVMe disks of its own.
+func openFixtureDisk() *os.File {
+	dirs, _ := filepath.Glob("/sys/block/nvme*")
+	for _, dir := range dirs {
+		if uuid, _ := os.ReadFile(dir + "/uuid"); string(uuid) == nvmetUUID+"\n" {
+			// A path to a shared namespace is listed too, and has no node.
+			if disk, err := os.OpenFile("/dev/"+filepath.Base(dir), os.O_RDWR|unix.O_DIRECT, 0); err == nil {
+				return disk
+			}
+		}
+	}
+	return nil
 }
 
 func onCPU(cpu int, work func() error) error {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -40,18 +41,19 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 }
 
 func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, error) {
-	objects, err := a.tracker.Counts()
+	objects, err := a.countObjects()
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)
 	}
 	if !request.GetThorough() {
 		return &agentpb.Census{Objects: objects}, nil
 	}
-	pinned, err := pinnedPages()
-	if err != nil {
-		return nil, err
+	census := &agentpb.Census{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
+	if census.PinnedPagesNeed = a.machine.lacks(); census.PinnedPagesNeed == "" {
+		if census.PinnedPages, err = pinnedPages(); err != nil {
+			return nil, err
+		}
 	}
-	census := &agentpb.Census{Objects: objects, PinnedPages: pinned, Processes: map[int32]*agentpb.Usage{}}
 	for _, pid := range request.GetPids() {
 		usage, err := usageOf(pid)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
@@ -62,6 +64,21 @@ func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, er
 		census.Processes[pid] = usage
 	}
 	return census, nil
+}
+
+// countObjects counts only those of our own processes, where others may have some too.
+func (a *agent) countObjects() (map[string]int64, error) {
+	if a.machine == nil || a.machine.dedicated {
+		return a.tracker.Counts()
+	}
+	var threads []string
+	for _, pid := range a.children.pids() {
+		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // It may have ended.
+		for _, entry := range entries {
+			threads = append(threads, entry.Name())
+		}
+	}
+	return a.tracker.CountsOf(func(thread uint32) bool { return slices.Contains(threads, fmt.Sprint(thread)) })
 }
 
 func pinnedPages() (int64, error) {

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -16,32 +16,35 @@ import (
 )
 
 // DenyMemory limits the program's own cgroup, so the OOM killer has no other to choose.
-func (*agent) DenyMemory(_ context.Context, process *agentpb.Process) (*emptypb.Empty, error) {
-	if err := accountMemory(); err != nil {
+func (a *agent) DenyMemory(_ context.Context, process *agentpb.Process) (*emptypb.Empty, error) {
+	defer a.machine.change()()
+	if err := a.accountMemory(); err != nil {
 		return nil, err
 	}
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", process.GetPid()))
 	if err != nil {
 		return nil, err
 	}
-	cgroup, found := strings.CutPrefix(strings.TrimSpace(string(membership)), "0::")
+	_, cgroup, found := strings.Cut(strings.TrimSpace(string(membership)), "0::")
 	if !found {
 		return nil, errors.New("the process has no cgroup")
 	}
-	return nil, command(cgroupRoot+cgroup+"/memory.max", "0")
+	return nil, command(filepath.Join(a.cgroups.dir, filepath.Base(cgroup), "memory.max"), "0")
 }
 
 // accountMemory is not done at boot, since the kernel's allocations for accounting
 // would be points of the sweep, and cost every other run time.
-func accountMemory() error {
-	controllers, err := os.ReadFile(cgroupRoot + "/cgroup.controllers")
-	if err != nil {
-		return err
-	}
-	if !slices.Contains(strings.Fields(string(controllers)), "memory") {
+func (a *agent) accountMemory() error {
+	panics, _ := os.ReadFile("/proc/sys/vm/panic_on_oom") // Without the file there is no such setting.
+	switch {
+	case a.cgroups.dir == "":
+		return status.Error(codes.Unimplemented, "aiming the OOM killer needs root and cgroup v2")
+	case !lists(cgroupRoot+"/cgroup.controllers", "memory"):
 		return status.Error(codes.Unimplemented, "this kernel has no memory cgroups, with which to aim the OOM killer")
+	case string(panics) == "2\n":
+		return status.Error(codes.Unimplemented, "with vm.panic_on_oom=2, the OOM killer would end the whole machine")
 	}
-	return command(cgroupRoot+"/cgroup.subtree_control", "+memory")
+	return a.cgroups.enable("memory")
 }
 
 func sawOOMKill(cgroup string) bool {

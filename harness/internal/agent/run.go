@@ -12,18 +12,18 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
-
 func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
-	cgroup, err := os.MkdirTemp(cgroupRoot, "")
-	if err != nil {
-		return err
+	var cgroup string
+	if a.cgroups.dir != "" {
+		if cgroup, err = os.MkdirTemp(a.cgroups.dir, ""); err != nil {
+			return err
+		}
+		defer os.Remove(cgroup)
 	}
-	defer os.Remove(cgroup)
 	p, err := a.start(first.GetCommand(), cgroup)
 	if err != nil {
 		return err
@@ -49,7 +49,9 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	status := <-p.exit
 	held.release(p.pid)
 	// What the program left running would keep its output open.
-	_ = write(cgroup+"/cgroup.kill", "1")
+	if cgroup != "" {
+		_ = command(cgroup+"/cgroup.kill", "1")
+	}
 	pumps.Wait()
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
@@ -64,20 +66,25 @@ type process struct {
 	stdin, stdout, stderr *os.File
 }
 
-func (a *agent) start(command *agentpb.Command, cgroup string) (*process, error) {
-	group, err := os.Open(cgroup)
-	if err != nil {
-		return nil, err
-	}
-	defer group.Close()
+func (a *agent) start(command *agentpb.Command, cgroup string) (p *process, err error) {
 	argv := command.GetArgv()
-	attr := &syscall.ProcAttr{
-		Env: command.GetEnv(),
-		Sys: &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: int(group.Fd())},
+	attr := &syscall.ProcAttr{Env: command.GetEnv(), Dir: command.GetHostDir(), Sys: &syscall.SysProcAttr{Setsid: true}}
+	if cgroup != "" {
+		group, err := os.Open(cgroup)
+		if err != nil {
+			return nil, err
+		}
+		defer group.Close()
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(group.Fd())
 	}
-	if attr.Dir = command.GetHostDir(); attr.Dir == "" {
+	switch {
+	case a.machine != nil:
+		// The first value of a variable counts. The rest are the user's, such as LD_LIBRARY_PATH.
+		attr.Env = slices.Concat(attr.Env, []string{wire.CgroupEnv + "=" + cgroup, "TMPDIR=" + a.machine.dir}, os.Environ())
+		attr.Sys.Pdeathsig = syscall.SIGKILL
+	case attr.Dir == "":
 		attr.Env = append(attr.Env, wire.CgroupEnv+"="+cgroup, "LD_LIBRARY_PATH="+agentpb.LibraryDir)
-	} else {
+	default:
 		if attr.Sys.Chroot, err = mountHostRoot(); err != nil {
 			return nil, err
 		}
@@ -85,7 +92,7 @@ func (a *agent) start(command *agentpb.Command, cgroup string) (*process, error)
 		argv = append([]string{"/usr/bin/env", "--"}, argv...)
 	}
 
-	p := &process{}
+	p = &process{}
 	var stdin, stdout, stderr *os.File
 	var errs [3]error
 	stdin, p.stdin, errs[0] = os.Pipe()

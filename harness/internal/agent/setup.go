@@ -20,7 +20,7 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	if err := addInterfaces(request.GetLinkType() != ""); err != nil {
 		return nil, fmt.Errorf("add a network interface: %w", err)
 	}
-	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU())}
+	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU()), Cgroups: true}
 	if machine.Device, err = a.loadDriver(ctx); err != nil {
 		return nil, err
 	}
@@ -30,10 +30,15 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	if machine.FailNth, err = a.prepareInjection(); err != nil {
 		return nil, err
 	}
-	var system unix.Utsname
-	err = unix.Uname(&system)
-	machine.Kernel, machine.Monitors = unix.ByteSliceToString(system.Release[:]), a.monitors
+	machine.Monitors = a.monitors
+	machine.Kernel, err = kernelRelease()
 	return machine, err
+}
+
+func kernelRelease() (string, error) {
+	var system unix.Utsname
+	err := unix.Uname(&system)
+	return unix.ByteSliceToString(system.Release[:]), err
 }
 
 func (a *agent) loadDriver(ctx context.Context) (device string, err error) {

@@ -137,8 +137,13 @@ type Machine struct {
 	Device string                 `protobuf:"bytes,2,opt,name=device,proto3" json:"device,omitempty"`
 	Cpus   uint32                 `protobuf:"varint,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// The monitors that were found to work.
-	Monitors      []string `protobuf:"bytes,4,rep,name=monitors,proto3" json:"monitors,omitempty"`
-	FailNth       bool     `protobuf:"varint,5,opt,name=fail_nth,json=failNth,proto3" json:"fail_nth,omitempty"`
+	Monitors []string `protobuf:"bytes,4,rep,name=monitors,proto3" json:"monitors,omitempty"`
+	FailNth  bool     `protobuf:"varint,5,opt,name=fail_nth,json=failNth,proto3" json:"fail_nth,omitempty"`
+	// Each plugin gets a cgroup with the rdma controller.
+	Cgroups bool `protobuf:"varint,6,opt,name=cgroups,proto3" json:"cgroups,omitempty"`
+	// How much each plugin may pin, or 0 for any amount.
+	LockableBytes uint64 `protobuf:"varint,7,opt,name=lockable_bytes,json=lockableBytes,proto3" json:"lockable_bytes,omitempty"`
+	MemoryBytes   uint64 `protobuf:"varint,8,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,12 +213,475 @@ func (x *Machine) GetFailNth() bool {
 	return false
 }
 
+func (x *Machine) GetCgroups() bool {
+	if x != nil {
+		return x.Cgroups
+	}
+	return false
+}
+
+func (x *Machine) GetLockableBytes() uint64 {
+	if x != nil {
+		return x.LockableBytes
+	}
+	return 0
+}
+
+func (x *Machine) GetMemoryBytes() uint64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+type Host struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Kernel string                 `protobuf:"bytes,2,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	Root   bool                   `protobuf:"varint,3,opt,name=root,proto3" json:"root,omitempty"`
+	// It is a guest of rdmacheck's, in which any adapter is emulated.
+	Guest         bool    `protobuf:"varint,4,opt,name=guest,proto3" json:"guest,omitempty"`
+	Ports         []*Port `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Host) Reset() {
+	*x = Host{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Host) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Host) ProtoMessage() {}
+
+func (x *Host) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Host.ProtoReflect.Descriptor instead.
+func (*Host) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Host) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Host) GetKernel() string {
+	if x != nil {
+		return x.Kernel
+	}
+	return ""
+}
+
+func (x *Host) GetRoot() bool {
+	if x != nil {
+		return x.Root
+	}
+	return false
+}
+
+func (x *Host) GetGuest() bool {
+	if x != nil {
+		return x.Guest
+	}
+	return false
+}
+
+func (x *Host) GetPorts() []*Port {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+type Port struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Device string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	Number uint32                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// As sysfs has it: ACTIVE, DOWN, INIT and so on.
+	State      string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Infiniband bool   `protobuf:"varint,4,opt,name=infiniband,proto3" json:"infiniband,omitempty"`
+	Lid        uint32 `protobuf:"varint,5,opt,name=lid,proto3" json:"lid,omitempty"`
+	// Those that are in use.
+	Gids          []*Gid `protobuf:"bytes,6,rep,name=gids,proto3" json:"gids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Port) Reset() {
+	*x = Port{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Port) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Port) ProtoMessage() {}
+
+func (x *Port) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Port.ProtoReflect.Descriptor instead.
+func (*Port) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Port) GetDevice() string {
+	if x != nil {
+		return x.Device
+	}
+	return ""
+}
+
+func (x *Port) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Port) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Port) GetInfiniband() bool {
+	if x != nil {
+		return x.Infiniband
+	}
+	return false
+}
+
+func (x *Port) GetLid() uint32 {
+	if x != nil {
+		return x.Lid
+	}
+	return 0
+}
+
+func (x *Port) GetGids() []*Gid {
+	if x != nil {
+		return x.Gids
+	}
+	return nil
+}
+
+type Gid struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	RoceV2        bool                   `protobuf:"varint,3,opt,name=roce_v2,json=roceV2,proto3" json:"roce_v2,omitempty"`
+	Interface     string                 `protobuf:"bytes,4,opt,name=interface,proto3" json:"interface,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gid) Reset() {
+	*x = Gid{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gid) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gid) ProtoMessage() {}
+
+func (x *Gid) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gid.ProtoReflect.Descriptor instead.
+func (*Gid) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Gid) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Gid) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Gid) GetRoceV2() bool {
+	if x != nil {
+		return x.RoceV2
+	}
+	return false
+}
+
+func (x *Gid) GetInterface() string {
+	if x != nil {
+		return x.Interface
+	}
+	return ""
+}
+
+type IP struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IP) Reset() {
+	*x = IP{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IP) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IP) ProtoMessage() {}
+
+func (x *IP) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IP.ProtoReflect.Descriptor instead.
+func (*IP) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *IP) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+type Chunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Chunk) Reset() {
+	*x = Chunk{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Chunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Chunk) ProtoMessage() {}
+
+func (x *Chunk) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
+func (*Chunk) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Chunk) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type Uploaded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Of the file, as it was read back.
+	Sha256        []byte `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Uploaded) Reset() {
+	*x = Uploaded{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Uploaded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Uploaded) ProtoMessage() {}
+
+func (x *Uploaded) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Uploaded.ProtoReflect.Descriptor instead.
+func (*Uploaded) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Uploaded) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Uploaded) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+type AttachRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Device string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	// Where kernel fixtures listen. It is empty if the port has no IP address.
+	Address   string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Dedicated bool   `protobuf:"varint,3,opt,name=dedicated,proto3" json:"dedicated,omitempty"`
+	// The most that a plugin may pin on a machine that is not dedicated.
+	LockableBytes uint64 `protobuf:"varint,4,opt,name=lockable_bytes,json=lockableBytes,proto3" json:"lockable_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachRequest) Reset() {
+	*x = AttachRequest{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachRequest) ProtoMessage() {}
+
+func (x *AttachRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
+func (*AttachRequest) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AttachRequest) GetDevice() string {
+	if x != nil {
+		return x.Device
+	}
+	return ""
+}
+
+func (x *AttachRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *AttachRequest) GetDedicated() bool {
+	if x != nil {
+		return x.Dedicated
+	}
+	return false
+}
+
+func (x *AttachRequest) GetLockableBytes() uint64 {
+	if x != nil {
+		return x.LockableBytes
+	}
+	return 0
+}
+
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Argv  []string               `protobuf:"bytes,1,rep,name=argv,proto3" json:"argv,omitempty"`
 	Env   []string               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
 	// If set, the program runs in this folder of the host's file system.
-	// Otherwise it is a plugin, and gets an rdma cgroup of its own.
+	// Otherwise it is a plugin, and gets an rdma cgroup of its own if there are any.
 	HostDir       string `protobuf:"bytes,3,opt,name=host_dir,json=hostDir,proto3" json:"host_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -221,7 +689,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +701,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[3]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +714,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{3}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Command) GetArgv() []string {
@@ -285,7 +753,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +765,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[4]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +778,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{4}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Input) GetInput() isInput_Input {
@@ -399,7 +867,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +879,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[5]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +892,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{5}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Output) GetOutput() isOutput_Output {
@@ -507,7 +975,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +987,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[6]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +1000,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{6}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Process) GetPid() int32 {
@@ -554,7 +1022,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +1034,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[7]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +1047,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{7}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -618,7 +1086,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +1098,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[8]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +1111,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{8}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ObserveRequest) GetPids() []int32 {
@@ -689,7 +1157,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1169,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[9]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1182,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Observation) GetCensus() *Census {
@@ -763,7 +1231,7 @@ type StarveRequest struct {
 
 func (x *StarveRequest) Reset() {
 	*x = StarveRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +1243,7 @@ func (x *StarveRequest) String() string {
 func (*StarveRequest) ProtoMessage() {}
 
 func (x *StarveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[10]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +1256,7 @@ func (x *StarveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StarveRequest.ProtoReflect.Descriptor instead.
 func (*StarveRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StarveRequest) GetOn() bool {
@@ -814,7 +1282,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1294,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[11]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +1307,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -861,7 +1329,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +1341,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[12]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +1354,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -912,7 +1380,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1392,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[13]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1405,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Survey) GetPoints() []*wire.Point {
@@ -953,14 +1421,16 @@ type Census struct {
 	Objects   map[string]int64 `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	Processes map[int32]*Usage `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Pages that anyone has pinned, whether or not a process is charged for them.
-	PinnedPages   int64 `protobuf:"varint,3,opt,name=pinned_pages,json=pinnedPages,proto3" json:"pinned_pages,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PinnedPages int64 `protobuf:"varint,3,opt,name=pinned_pages,json=pinnedPages,proto3" json:"pinned_pages,omitempty"`
+	// Why they were not counted, if they were not.
+	PinnedPagesNeed string `protobuf:"bytes,4,opt,name=pinned_pages_need,json=pinnedPagesNeed,proto3" json:"pinned_pages_need,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1442,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[14]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1455,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Census) GetObjects() map[string]int64 {
@@ -1009,6 +1479,13 @@ func (x *Census) GetPinnedPages() int64 {
 	return 0
 }
 
+func (x *Census) GetPinnedPagesNeed() string {
+	if x != nil {
+		return x.PinnedPagesNeed
+	}
+	return ""
+}
+
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PinnedKib     int64                  `protobuf:"varint,1,opt,name=pinned_kib,json=pinnedKib,proto3" json:"pinned_kib,omitempty"`
@@ -1019,7 +1496,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1508,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[15]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1521,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -1070,7 +1547,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1559,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[16]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1572,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1116,7 +1593,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1605,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[17]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1618,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Thread) GetState() string {
@@ -1167,7 +1644,7 @@ type SqueezeRequest struct {
 
 func (x *SqueezeRequest) Reset() {
 	*x = SqueezeRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1656,7 @@ func (x *SqueezeRequest) String() string {
 func (*SqueezeRequest) ProtoMessage() {}
 
 func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1669,7 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
 func (*SqueezeRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SqueezeRequest) GetOn() bool {
@@ -1212,7 +1689,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1701,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1714,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Parameter) GetName() string {
@@ -1263,7 +1740,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1752,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1765,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -1308,7 +1785,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1797,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1810,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1354,7 +1831,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1843,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1856,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1410,7 +1887,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1899,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1912,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1469,7 +1946,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1481,7 +1958,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1494,7 +1971,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -1521,7 +1998,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +2010,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +2023,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{25}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -1578,13 +2055,48 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\",\n" +
 	"\rReloadRequest\x12\x1b\n" +
-	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\x84\x01\n" +
+	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\xe8\x01\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
 	"\x04cpus\x18\x03 \x01(\rR\x04cpus\x12\x1a\n" +
 	"\bmonitors\x18\x04 \x03(\tR\bmonitors\x12\x19\n" +
-	"\bfail_nth\x18\x05 \x01(\bR\afailNth\"J\n" +
+	"\bfail_nth\x18\x05 \x01(\bR\afailNth\x12\x18\n" +
+	"\acgroups\x18\x06 \x01(\bR\acgroups\x12%\n" +
+	"\x0elockable_bytes\x18\a \x01(\x04R\rlockableBytes\x12!\n" +
+	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\"\x89\x01\n" +
+	"\x04Host\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06kernel\x18\x02 \x01(\tR\x06kernel\x12\x12\n" +
+	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
+	"\x05guest\x18\x04 \x01(\bR\x05guest\x12+\n" +
+	"\x05ports\x18\x05 \x03(\v2\x15.rdmacheck.agent.PortR\x05ports\"\xa8\x01\n" +
+	"\x04Port\x12\x16\n" +
+	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x1e\n" +
+	"\n" +
+	"infiniband\x18\x04 \x01(\bR\n" +
+	"infiniband\x12\x10\n" +
+	"\x03lid\x18\x05 \x01(\rR\x03lid\x12(\n" +
+	"\x04gids\x18\x06 \x03(\v2\x14.rdmacheck.agent.GidR\x04gids\"h\n" +
+	"\x03Gid\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x17\n" +
+	"\aroce_v2\x18\x03 \x01(\bR\x06roceV2\x12\x1c\n" +
+	"\tinterface\x18\x04 \x01(\tR\tinterface\"\x1e\n" +
+	"\x02IP\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"\x1b\n" +
+	"\x05Chunk\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"6\n" +
+	"\bUploaded\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x86\x01\n" +
+	"\rAttachRequest\x12\x16\n" +
+	"\x06device\x18\x01 \x01(\tR\x06device\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1c\n" +
+	"\tdedicated\x18\x03 \x01(\bR\tdedicated\x12%\n" +
+	"\x0elockable_bytes\x18\x04 \x01(\x04R\rlockableBytes\"J\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +
@@ -1632,11 +2144,12 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06report\x18\x01 \x01(\tR\x06report\x12\x14\n" +
 	"\x05ticks\x18\x02 \x01(\x03R\x05ticks\"5\n" +
 	"\x06Survey\x12+\n" +
-	"\x06points\x18\x01 \x03(\v2\x13.rdmacheck.v1.PointR\x06points\"\xc3\x02\n" +
+	"\x06points\x18\x01 \x03(\v2\x13.rdmacheck.v1.PointR\x06points\"\xef\x02\n" +
 	"\x06Census\x12>\n" +
 	"\aobjects\x18\x01 \x03(\v2$.rdmacheck.agent.Census.ObjectsEntryR\aobjects\x12D\n" +
 	"\tprocesses\x18\x02 \x03(\v2&.rdmacheck.agent.Census.ProcessesEntryR\tprocesses\x12!\n" +
-	"\fpinned_pages\x18\x03 \x01(\x03R\vpinnedPages\x1a:\n" +
+	"\fpinned_pages\x18\x03 \x01(\x03R\vpinnedPages\x12*\n" +
+	"\x11pinned_pages_need\x18\x04 \x01(\tR\x0fpinnedPagesNeed\x1a:\n" +
 	"\fObjectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aT\n" +
@@ -1677,9 +2190,13 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x95\t\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x86\v\n" +
 	"\x05Agent\x12@\n" +
-	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
+	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
+	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
+	"\x05Route\x12\x13.rdmacheck.agent.IP\x1a\x13.rdmacheck.agent.IP\x12=\n" +
+	"\x06Upload\x12\x16.rdmacheck.agent.Chunk\x1a\x19.rdmacheck.agent.Uploaded(\x01\x12B\n" +
+	"\x06Attach\x12\x1e.rdmacheck.agent.AttachRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
@@ -1712,96 +2229,113 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*ReloadRequest)(nil),        // 1: rdmacheck.agent.ReloadRequest
 	(*Machine)(nil),              // 2: rdmacheck.agent.Machine
-	(*Command)(nil),              // 3: rdmacheck.agent.Command
-	(*Input)(nil),                // 4: rdmacheck.agent.Input
-	(*Output)(nil),               // 5: rdmacheck.agent.Output
-	(*Process)(nil),              // 6: rdmacheck.agent.Process
-	(*Exit)(nil),                 // 7: rdmacheck.agent.Exit
-	(*ObserveRequest)(nil),       // 8: rdmacheck.agent.ObserveRequest
-	(*Observation)(nil),          // 9: rdmacheck.agent.Observation
-	(*StarveRequest)(nil),        // 10: rdmacheck.agent.StarveRequest
-	(*MemoryScan)(nil),           // 11: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 12: rdmacheck.agent.Unreferenced
-	(*Survey)(nil),               // 13: rdmacheck.agent.Survey
-	(*Census)(nil),               // 14: rdmacheck.agent.Census
-	(*Usage)(nil),                // 15: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 16: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 17: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 18: rdmacheck.agent.SqueezeRequest
-	(*Parameter)(nil),            // 19: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 20: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 21: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 22: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 23: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 24: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 25: rdmacheck.agent.NvmetTransferred
-	nil,                          // 26: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 27: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 28: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 29: google.protobuf.Empty
-	(*wire.Point)(nil),           // 30: rdmacheck.v1.Point
+	(*Host)(nil),                 // 3: rdmacheck.agent.Host
+	(*Port)(nil),                 // 4: rdmacheck.agent.Port
+	(*Gid)(nil),                  // 5: rdmacheck.agent.Gid
+	(*IP)(nil),                   // 6: rdmacheck.agent.IP
+	(*Chunk)(nil),                // 7: rdmacheck.agent.Chunk
+	(*Uploaded)(nil),             // 8: rdmacheck.agent.Uploaded
+	(*AttachRequest)(nil),        // 9: rdmacheck.agent.AttachRequest
+	(*Command)(nil),              // 10: rdmacheck.agent.Command
+	(*Input)(nil),                // 11: rdmacheck.agent.Input
+	(*Output)(nil),               // 12: rdmacheck.agent.Output
+	(*Process)(nil),              // 13: rdmacheck.agent.Process
+	(*Exit)(nil),                 // 14: rdmacheck.agent.Exit
+	(*ObserveRequest)(nil),       // 15: rdmacheck.agent.ObserveRequest
+	(*Observation)(nil),          // 16: rdmacheck.agent.Observation
+	(*StarveRequest)(nil),        // 17: rdmacheck.agent.StarveRequest
+	(*MemoryScan)(nil),           // 18: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 19: rdmacheck.agent.Unreferenced
+	(*Survey)(nil),               // 20: rdmacheck.agent.Survey
+	(*Census)(nil),               // 21: rdmacheck.agent.Census
+	(*Usage)(nil),                // 22: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 23: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 24: rdmacheck.agent.Thread
+	(*SqueezeRequest)(nil),       // 25: rdmacheck.agent.SqueezeRequest
+	(*Parameter)(nil),            // 26: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 27: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 28: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 29: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 30: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 31: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 32: rdmacheck.agent.NvmetTransferred
+	nil,                          // 33: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 34: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 35: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 36: google.protobuf.Empty
+	(*wire.Point)(nil),           // 37: rdmacheck.v1.Point
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
-	26, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
-	3,  // 1: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	29, // 2: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	29, // 3: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
-	6,  // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	7,  // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	14, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	14, // 7: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	30, // 8: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	12, // 9: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	30, // 10: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	27, // 11: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	28, // 12: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	17, // 13: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	19, // 14: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	15, // 15: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 16: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	1,  // 17: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	4,  // 18: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	8,  // 19: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	6,  // 20: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	18, // 21: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	6,  // 22: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	29, // 23: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	29, // 24: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	29, // 25: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	29, // 26: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	10, // 27: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	21, // 28: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	22, // 29: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	24, // 30: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	19, // 31: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	29, // 32: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	2,  // 33: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	20, // 34: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	5,  // 35: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	9,  // 36: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	16, // 37: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	29, // 38: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	29, // 39: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	11, // 40: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	29, // 41: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	29, // 42: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	13, // 43: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	29, // 44: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	20, // 45: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	23, // 46: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	25, // 47: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	20, // 48: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	29, // 49: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	33, // [33:50] is the sub-list for method output_type
-	16, // [16:33] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	33, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	4,  // 1: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
+	5,  // 2: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
+	10, // 3: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	36, // 4: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	36, // 5: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	13, // 6: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	14, // 7: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	21, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	21, // 9: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	37, // 10: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	19, // 11: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	37, // 12: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	34, // 13: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	35, // 14: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	24, // 15: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	26, // 16: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	22, // 17: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 18: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	36, // 19: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	6,  // 20: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	7,  // 21: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Chunk
+	9,  // 22: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	1,  // 23: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	11, // 24: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	15, // 25: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	13, // 26: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	25, // 27: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	13, // 28: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	36, // 29: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	36, // 30: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	36, // 31: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	36, // 32: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	17, // 33: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	28, // 34: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	29, // 35: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	31, // 36: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	26, // 37: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	36, // 38: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	2,  // 39: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	3,  // 40: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	6,  // 41: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	8,  // 42: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	2,  // 43: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	27, // 44: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	12, // 45: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	16, // 46: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	23, // 47: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	36, // 48: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	36, // 49: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	18, // 50: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	36, // 51: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	36, // 52: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	20, // 53: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	36, // 54: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	27, // 55: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	30, // 56: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	32, // 57: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	27, // 58: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	36, // 59: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	39, // [39:60] is the sub-list for method output_type
+	18, // [18:39] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_harness_internal_agentpb_agent_proto_init() }
@@ -1809,13 +2343,13 @@ func file_harness_internal_agentpb_agent_proto_init() {
 	if File_harness_internal_agentpb_agent_proto != nil {
 		return
 	}
-	file_harness_internal_agentpb_agent_proto_msgTypes[4].OneofWrappers = []any{
+	file_harness_internal_agentpb_agent_proto_msgTypes[11].OneofWrappers = []any{
 		(*Input_Command)(nil),
 		(*Input_Stdin)(nil),
 		(*Input_CloseStdin)(nil),
 		(*Input_Kill)(nil),
 	}
-	file_harness_internal_agentpb_agent_proto_msgTypes[5].OneofWrappers = []any{
+	file_harness_internal_agentpb_agent_proto_msgTypes[12].OneofWrappers = []any{
 		(*Output_Started)(nil),
 		(*Output_Stdout)(nil),
 		(*Output_Stderr)(nil),
@@ -1827,7 +2361,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

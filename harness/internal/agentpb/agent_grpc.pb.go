@@ -23,6 +23,10 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Agent_Setup_FullMethodName             = "/rdmacheck.agent.Agent/Setup"
+	Agent_Describe_FullMethodName          = "/rdmacheck.agent.Agent/Describe"
+	Agent_Route_FullMethodName             = "/rdmacheck.agent.Agent/Route"
+	Agent_Upload_FullMethodName            = "/rdmacheck.agent.Agent/Upload"
+	Agent_Attach_FullMethodName            = "/rdmacheck.agent.Agent/Attach"
 	Agent_Reload_FullMethodName            = "/rdmacheck.agent.Agent/Reload"
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
@@ -45,8 +49,16 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 type AgentClient interface {
-	// Setup loads the driver and returns when its device can carry traffic.
+	// Setup loads a guest's driver and returns when its device can carry traffic.
 	Setup(ctx context.Context, in *SetupRequest, opts ...grpc.CallOption) (*Machine, error)
+	// Describe and Route tell of a real machine, and change nothing.
+	Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Host, error)
+	// Route gives the address from which the machine would reach another, or none.
+	Route(ctx context.Context, in *IP, opts ...grpc.CallOption) (*IP, error)
+	// Upload stores a program until the agent ends.
+	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Uploaded], error)
+	// Attach is Setup for a real machine, whose device is there already.
+	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
 	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
@@ -94,6 +106,49 @@ func (c *agentClient) Setup(ctx context.Context, in *SetupRequest, opts ...grpc.
 	return out, nil
 }
 
+func (c *agentClient) Describe(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Host, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Host)
+	err := c.cc.Invoke(ctx, Agent_Describe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Route(ctx context.Context, in *IP, opts ...grpc.CallOption) (*IP, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IP)
+	err := c.cc.Invoke(ctx, Agent_Route_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Uploaded], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[0], Agent_Upload_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[Chunk, Uploaded]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Agent_UploadClient = grpc.ClientStreamingClient[Chunk, Uploaded]
+
+func (c *agentClient) Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*Machine, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Machine)
+	err := c.cc.Invoke(ctx, Agent_Attach_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
@@ -106,7 +161,7 @@ func (c *agentClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grp
 
 func (c *agentClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[0], Agent_Run_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[1], Agent_Run_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -261,8 +316,16 @@ func (c *agentClient) NvmetStop(ctx context.Context, in *emptypb.Empty, opts ...
 // All implementations must embed UnimplementedAgentServer
 // for forward compatibility.
 type AgentServer interface {
-	// Setup loads the driver and returns when its device can carry traffic.
+	// Setup loads a guest's driver and returns when its device can carry traffic.
 	Setup(context.Context, *SetupRequest) (*Machine, error)
+	// Describe and Route tell of a real machine, and change nothing.
+	Describe(context.Context, *emptypb.Empty) (*Host, error)
+	// Route gives the address from which the machine would reach another, or none.
+	Route(context.Context, *IP) (*IP, error)
+	// Upload stores a program until the agent ends.
+	Upload(grpc.ClientStreamingServer[Chunk, Uploaded]) error
+	// Attach is Setup for a real machine, whose device is there already.
+	Attach(context.Context, *AttachRequest) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
 	Reload(context.Context, *ReloadRequest) (*Outcome, error)
 	// Run starts a program. The first input is its Command, and the last output
@@ -302,6 +365,18 @@ type UnimplementedAgentServer struct{}
 
 func (UnimplementedAgentServer) Setup(context.Context, *SetupRequest) (*Machine, error) {
 	return nil, status.Error(codes.Unimplemented, "method Setup not implemented")
+}
+func (UnimplementedAgentServer) Describe(context.Context, *emptypb.Empty) (*Host, error) {
+	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedAgentServer) Route(context.Context, *IP) (*IP, error) {
+	return nil, status.Error(codes.Unimplemented, "method Route not implemented")
+}
+func (UnimplementedAgentServer) Upload(grpc.ClientStreamingServer[Chunk, Uploaded]) error {
+	return status.Error(codes.Unimplemented, "method Upload not implemented")
+}
+func (UnimplementedAgentServer) Attach(context.Context, *AttachRequest) (*Machine, error) {
+	return nil, status.Error(codes.Unimplemented, "method Attach not implemented")
 }
 func (UnimplementedAgentServer) Reload(context.Context, *ReloadRequest) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
@@ -386,6 +461,67 @@ func _Agent_Setup_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Setup(ctx, req.(*SetupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Describe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Describe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Describe(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Route_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IP)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Route(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Route_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Route(ctx, req.(*IP))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Upload_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(AgentServer).Upload(&grpc.GenericServerStream[Chunk, Uploaded]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Agent_UploadServer = grpc.ClientStreamingServer[Chunk, Uploaded]
+
+func _Agent_Attach_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttachRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Attach(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Attach_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Attach(ctx, req.(*AttachRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -679,6 +815,18 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Setup_Handler,
 		},
 		{
+			MethodName: "Describe",
+			Handler:    _Agent_Describe_Handler,
+		},
+		{
+			MethodName: "Route",
+			Handler:    _Agent_Route_Handler,
+		},
+		{
+			MethodName: "Attach",
+			Handler:    _Agent_Attach_Handler,
+		},
+		{
 			MethodName: "Reload",
 			Handler:    _Agent_Reload_Handler,
 		},
@@ -740,6 +888,11 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Upload",
+			Handler:       _Agent_Upload_Handler,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "Run",
 			Handler:       _Agent_Run_Handler,

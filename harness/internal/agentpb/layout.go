@@ -13,6 +13,10 @@ const (
 	PluginPath = "/plugin"
 	// HostRootTag is the 9p tag of the host's file system.
 	HostRootTag = "host"
+	// GuestMark is on the kernel's command line.
+	GuestMark = "rdmacheck.guest=1"
+	// ServeArgument has the agent serve a real machine, over its standard input and output.
+	ServeArgument = "serve"
 )
 
 // The modules that the agent loads for its own purposes.
@@ -24,7 +28,7 @@ var (
 	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
 )
 
-// The monitors of a guest.
+// The monitors of a real kernel.
 const (
 	KernelLogMonitor = "kernel-log"
 	ResourceMonitor  = "resources"

@@ -27,7 +27,7 @@ type bareChurn struct {
 	active time.Duration
 }
 
-func startBareChurn(ctx context.Context, guest *target.Guest, provider string) (*bareChurn, error) {
+func startBareChurn(ctx context.Context, guest *target.Node, provider string) (*bareChurn, error) {
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
 	process, err := guest.Start(ctx, &agentpb.Command{Argv: []string{bareChurnPath}, Env: []string{"RDMAV_DRIVERS=" + provider}}, stdout, os.Stderr)

@@ -58,7 +58,7 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 	if err != nil {
 		return err
 	}
-	bare, err := startBareChurn(ctx, l.Guest, manifest.GetProvider())
+	bare, err := startBareChurn(ctx, l.Node(), manifest.GetProvider())
 	if err != nil {
 		return err
 	}

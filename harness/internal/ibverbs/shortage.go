@@ -49,7 +49,7 @@ func limitLockedMemory(bytes uint64) (executor.Restore, error) {
 func limitObjects(device string, more uint32) (executor.Restore, error) {
 	cgroup := os.Getenv(wire.CgroupEnv)
 	if cgroup == "" {
-		return nil, fmt.Errorf("without an rdma cgroup, a limit on objects is %w", executor.ErrUnsupported)
+		return nil, fmt.Errorf("without an rdma cgroup, which needs root and cgroup v2, a limit on objects is %w", executor.ErrUnsupported)
 	}
 	var inUse uint32
 	if more > 0 {

@@ -3,22 +3,23 @@
 package known
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 
 	"github.com/hashicorp/go-version"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/yamlfile"
 )
 
-const (
-	formatVersion = 1
-	maxFileBytes  = 1 << 20
-)
+var format = yamlfile.Format{
+	Name: "known list", Version: 1, MaxBytes: 1 << 20,
+	Keys: `the keys are version, deviations and findings;
+a deviation has rule, check and observed, and a finding has title and may have after;
+both have function and reason, and may have kernel and rdma_core`,
+}
 
 // A List is one or more known lists.
 type List struct {
@@ -60,67 +61,24 @@ func (c Cause) Explain() string {
 
 // Load reads a list from a file.
 func Load(path string) (List, error) {
-	file, err := os.Open(path)
+	data, err := format.Read(path)
 	if err != nil {
-		return List{}, fmt.Errorf("known list: %w", err)
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return List{}, fmt.Errorf("known list: %w", err)
-	}
-	if len(data) > maxFileBytes {
-		return List{}, fmt.Errorf("known list %s is over the limit of %d KiB", path, maxFileBytes>>10)
+		return List{}, err
 	}
 	return Parse(path, data)
-}
-
-const keys = `the keys are version, deviations and findings;
-a deviation has rule, check and observed, and a finding has title and may have after;
-both have function and reason, and may have kernel and rdma_core`
-
-type topLevel struct {
-	Version              *int
-	Deviations, Findings []yaml.Node
-}
-
-type versionedList struct {
-	Version int `yaml:"version"`
-	List    `yaml:",inline"`
 }
 
 // Parse reads a list, and names it source in errors. A file with no content is
 // an empty list.
 func Parse(source string, data []byte) (List, error) {
-	// The first pass is lenient, so that a newer list is refused for its version
-	// and not for its keys.
-	var outline *topLevel
-	var file versionedList
-	malformed := func(err error) (List, error) {
-		return List{}, fmt.Errorf("known list %s: %w\n%s", source, err, keys)
+	file, err := yamlfile.Decode[List](format, source, data)
+	if err != nil {
+		return List{}, err
 	}
-	if err := yaml.Unmarshal(data, &outline); err != nil {
-		return malformed(err)
-	}
-	switch {
-	case outline == nil:
-		return List{}, nil
-	case outline.Version == nil:
-		return List{}, fmt.Errorf("known list %s lacks the line \"version: %d\"", source, formatVersion)
-	case *outline.Version != formatVersion:
-		return List{}, fmt.Errorf("known list %s has version %d, and this rdmacheck reads version %d", source, *outline.Version, formatVersion)
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&file); err != nil {
-		return malformed(err)
-	}
-	var rest *struct{}
-	if err := decoder.Decode(&rest); rest != nil || (err != nil && !errors.Is(err, io.EOF)) {
-		return List{}, fmt.Errorf("known list %s goes on after a \"---\"; a file holds one list", source)
-	}
-	if len(file.Deviations) != len(outline.Deviations) || len(file.Findings) != len(outline.Findings) {
-		return malformed(errors.New("an entry is empty"))
+	// The nodes have the entries' lines.
+	var outline struct{ Deviations, Findings []yaml.Node }
+	if yaml.Unmarshal(data, &outline) != nil || len(file.Deviations) != len(outline.Deviations) || len(file.Findings) != len(outline.Findings) {
+		return List{}, format.Malformed(source, errors.New("an entry is empty"))
 	}
 
 	var errs []error
@@ -135,7 +93,7 @@ func Parse(source string, data []byte) (List, error) {
 	if err := errors.Join(errs...); err != nil {
 		return List{}, err
 	}
-	return file.List, nil
+	return file, nil
 }
 
 type field struct{ key, value string }

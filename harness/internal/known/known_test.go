@@ -81,7 +81,7 @@ func TestAMalformedListIsRefusedWithItsCause(t *testing.T) {
 		edit(">= 6.1, < 6.5", "recent"):               `kernel is "recent"`,
 		edit("check: room", "check: a\n    check: b"): "already defined",
 		edit("findings:\n", "findings:\n  -\n"):       "an entry is empty",
-		sample + "---\n" + sample:                     "a file holds one list",
+		sample + "---\n" + sample:                     "a file holds one known list",
 		"just some words":                             "line 1",
 		"version: 1\n\tdeviations:":                   "line 2",
 	} {

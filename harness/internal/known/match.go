@@ -15,9 +15,12 @@ func (l List) Join(other List) List {
 	return List{slices.Concat(l.Deviations, other.Deviations), slices.Concat(l.Findings, other.Findings)}
 }
 
-// For keeps the entries that hold for these versions.
-func (l List) For(kernel, rdmaCore string) List {
-	other := func(c Cause) bool { return !admits(c.Kernel, kernel) || !admits(c.RDMACore, rdmaCore) }
+// For keeps the entries that hold for these versions, or for those of one of the machines.
+func (l List) For(kernel, rdmaCore string, machines ...report.Machine) List {
+	machines = append(slices.Clip(machines), report.Machine{Kernel: kernel, RDMACore: rdmaCore})
+	other := func(c Cause) bool {
+		return !slices.ContainsFunc(machines, func(m report.Machine) bool { return admits(c.Kernel, m.Kernel) && admits(c.RDMACore, m.RDMACore) })
+	}
 	return List{
 		slices.DeleteFunc(slices.Clone(l.Deviations), func(d Deviation) bool { return other(d.Cause) }),
 		slices.DeleteFunc(slices.Clone(l.Findings), func(f Finding) bool { return other(f.Cause) }),

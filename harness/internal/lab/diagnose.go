@@ -21,7 +21,7 @@ import (
 
 // diagnose says why a call to a plugin failed. If the driver or its library is to
 // blame, it also leaves a finding for Inspect.
-func (l *VM) diagnose(plugin *target.Plugin, failure error) error {
+func (l *Real) diagnose(plugin *target.Plugin, failure error) error {
 	switch status.Code(failure) {
 	case codes.DeadlineExceeded:
 		return l.diagnoseSilence(plugin)
@@ -31,14 +31,14 @@ func (l *VM) diagnose(plugin *target.Plugin, failure error) error {
 	return refusedBatch(failure)
 }
 
-func (l *VM) diagnoseSilence(plugin *target.Plugin) error {
+func (l *Real) diagnoseSilence(plugin *target.Plugin) error {
 	threads, err := l.threads(plugin.Pid)
 	if err != nil {
-		l.Guest.Close()
-		return errors.New("the guest stopped answering")
+		l.node.Close()
+		return fmt.Errorf("%s stopped answering", l.node.Name)
 	}
 	answers := func(call func(context.Context) error) bool {
-		ctx, cancel := context.WithTimeout(l.ctx, l.Guest.Scale(probeTimeout))
+		ctx, cancel := context.WithTimeout(l.ctx, l.node.Scale(probeTimeout))
 		defer cancel()
 		return call(ctx) == nil
 	}
@@ -57,7 +57,7 @@ func (l *VM) diagnoseSilence(plugin *target.Plugin) error {
 	return errors.New(hangSymptom)
 }
 
-func (l *VM) noteHang(threads []*agentpb.Thread, symptom string) {
+func (l *Real) noteHang(threads []*agentpb.Thread, symptom string) {
 	for _, thread := range threads {
 		stack := thread.GetKernelStack()
 		if function := kernellog.Suspect(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
@@ -65,14 +65,14 @@ func (l *VM) noteHang(threads []*agentpb.Thread, symptom string) {
 			return
 		}
 	}
-	l.findings.note(HangFinding, "hang: "+symptom, symptom+", and no thread sleeps in the driver")
+	l.findings.note(HangFinding, "hang: "+symptom, symptom+", and no thread is seen to sleep in the driver")
 }
 
 // The Go runtime catches a fault in C code, and prints this before it exits. After
 // the goroutine that made the call come all the others, which say nothing.
 var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
 
-func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
+func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	l.awaitEnd(plugin)
 	exit := plugin.Exit()
 	if exit == nil {
@@ -89,9 +89,9 @@ func (l *VM) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	return fmt.Errorf("the plugin exited with status %d\n%s", exit.GetCode(), stderr)
 }
 
-func (l *VM) threads(pid int32) ([]*agentpb.Thread, error) {
-	ctx, cancel := context.WithTimeout(l.ctx, 2*l.Guest.Scale(probeTimeout))
+func (l *Real) threads(pid int32) ([]*agentpb.Thread, error) {
+	ctx, cancel := context.WithTimeout(l.ctx, 2*l.node.Scale(probeTimeout))
 	defer cancel()
-	list, err := l.Guest.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
+	list, err := l.node.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
 	return list.GetThreads(), err
 }

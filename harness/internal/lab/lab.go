@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -26,6 +27,9 @@ const AmpleAckTimeout = 18
 // Main names the plugin process in which a spec's own ops run.
 const Main = "spec"
 
+// Far names the one that holds the other ends of its connections, if there is a peer.
+const Far = "far end"
+
 // A Lab serves one spec at a time. An error with the status Unimplemented says
 // that this target cannot do what was asked.
 type Lab interface {
@@ -37,6 +41,8 @@ type Lab interface {
 	Device() *wire.Device
 	// SoftDevice is nil unless the device is built on the software NIC.
 	SoftDevice() wire.SoftDeviceClient
+	// Node is nil unless a real kernel runs.
+	Node() *target.Node
 	// Scale turns a time that is ample on hardware into one that is ample here.
 	Scale(time.Duration) time.Duration
 	// Deadline bounds one call to the target, which may rightly wait for extra.
@@ -50,10 +56,13 @@ type Lab interface {
 	Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
 	// Kill sends a process SIGKILL, and returns a function that waits for its end.
 	Kill(process string) (wait func())
+	// HasCgroups reports whether KillByOOM works, and a shortage of objects can be caused.
+	HasCgroups() bool
 	// KillByOOM has the kernel's OOM killer end a process, which is started if need be, and
 	// returns when it is gone. It is an error if the process ended in any other way.
 	KillByOOM(process string) error
 	// Squeeze keeps the target's memory at the reclaim watermark, or lets go of it.
+	// On a machine that is shared, it does nothing.
 	Squeeze(on bool) error
 	// Census counts what is alive now.
 	Census() (*agentpb.Census, error)
@@ -92,7 +101,7 @@ const (
 	Nothing Leftovers = iota
 	// InProcesses go when the plugin processes are killed.
 	InProcesses
-	// InKernel go only with the guest.
+	// InKernel go only with the guest, or when a machine's agent removes them.
 	InKernel
 )
 
@@ -148,8 +157,8 @@ func refusedBatch(failure error) error {
 }
 
 // probe opens and closes a device, and returns what it reports.
-func probe(name string, execute func([]*wire.Op) ([]*wire.Result, error)) (*wire.Device, error) {
-	results, err := execute(wire.StopOnFailure(wire.On(1, &wire.Open{Device: name}), wire.On(1, &wire.Destroy{})))
+func probe(open *wire.Open, execute runner) (*wire.Device, error) {
+	results, err := execute(wire.StopOnFailure(wire.On(1, open), wire.On(1, &wire.Destroy{})))
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 	}
 	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
 	if err = m.Begin(0, nil); err == nil {
-		m.device, err = probe("", func(ops []*wire.Op) ([]*wire.Result, error) { return m.Execute(Main, ops) })
+		m.device, err = probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) { return m.Execute(Main, ops) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the model: %s", status.Convert(err).Message())
@@ -68,6 +68,12 @@ func (m *Model) Device() *wire.Device { return m.device }
 
 // SoftDevice is served by the model itself.
 func (m *Model) SoftDevice() wire.SoftDeviceClient { return m.soft }
+
+// Node is nil: the model has no kernel.
+func (*Model) Node() *target.Node { return nil }
+
+// HasCgroups is true of the model's kernel.
+func (*Model) HasCgroups() bool { return true }
 
 // Scale changes nothing: virtual time is never short of CPU.
 func (*Model) Scale(d time.Duration) time.Duration { return d }

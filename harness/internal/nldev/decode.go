@@ -9,6 +9,10 @@ type entry struct {
 	// module is empty for an object that a process owns.
 	module      string
 	attachedQPs uint32
+	// thread made the object, and is 0 once it has ended.
+	thread uint32
+	// pd and context are the object's own number, or its parent's.
+	pd, context *uint32
 }
 
 type device struct {
@@ -69,6 +73,12 @@ func decodeEntry(row *netlink.AttributeDecoder) (e entry) {
 			e.count = int64(row.Uint64())
 		case attrKernelName:
 			e.module = row.String()
+		case attrThread:
+			e.thread = row.Uint32()
+		case attrPD:
+			e.pd = new(row.Uint32())
+		case attrContext:
+			e.context = new(row.Uint32())
 		case attrQPs:
 			eachRow(row, func(run *netlink.AttributeDecoder) { e.attachedQPs += decodeQPRun(run) })
 		}

@@ -12,10 +12,14 @@ import (
 const (
 	client = 5 << 10
 
-	cmdGet       = 1
-	cmdResGet    = 9
-	cmdResCQGet  = 12
-	cmdResSRQGet = 23
+	cmdGet           = 1
+	cmdResGet        = 9
+	cmdResQPGet      = 10
+	cmdResCQGet      = 12
+	cmdResMRGet      = 13
+	cmdResPDGet      = 14
+	cmdResContextGet = 22
+	cmdResSRQGet     = 23
 
 	attrDevIndex     = 1
 	attrDevName      = 2
@@ -25,8 +29,14 @@ const (
 	attrSummaryCount = 18
 	attrQPs          = 19
 	attrQPNumber     = 21
+	attrThread       = 28
 	attrKernelName   = 29
 	attrCQs          = 35
+	attrMRs          = 40
+	attrPDs          = 46
+	attrPD           = 60
+	attrContext      = 64
+	attrContexts     = 86
 	attrSRQs         = 88
 	attrMinRange     = 91
 	attrMaxRange     = 92

@@ -19,7 +19,7 @@ func (run Run) Dir(out string, r *Report) string {
 	case len(run) == 1:
 		return out
 	case slices.ContainsFunc(run, func(other *Report) bool { return other.Target != r.Target }):
-		return filepath.Join(out, r.Plugin+"-"+r.Target)
+		return filepath.Join(out, r.Plugin+"-"+r.Kind())
 	}
 	return filepath.Join(out, r.Plugin)
 }

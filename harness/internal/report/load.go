@@ -146,7 +146,7 @@ func decodePart(data []byte) (*Report, error) {
 
 func (r *Report) checkPart() error {
 	// These two name the merged report's folder.
-	for _, name := range []string{r.Plugin, r.Target} {
+	for _, name := range []string{r.Plugin, r.Kind()} {
 		if !filepath.IsLocal(name) || name == "." || strings.ContainsRune(name, filepath.Separator) {
 			return fmt.Errorf("it is not a report of rdmacheck: %q is no name for a plugin or target", name)
 		}

@@ -38,8 +38,12 @@ func (v Verdict) Bad() bool { return v == Fail || v == Error }
 // ModelEvidence marks results that say nothing of a driver.
 const ModelEvidence = "model"
 
-// EmulatedEvidence marks results of a real driver on a device of ours.
-const EmulatedEvidence = "emulated"
+// The evidence of a real driver: one in software, one on a device of ours, and one on an adapter.
+const (
+	SoftwareEvidence = "software"
+	EmulatedEvidence = "emulated"
+	HardwareEvidence = "hardware"
+)
 
 // A Run has a report for each plugin on each target.
 type Run []*Report
@@ -92,6 +96,8 @@ type Stack struct {
 	// Modules and RDMACoreDir are the user's own builds.
 	Modules     []string `json:"modules,omitempty"`
 	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`
+	// Machines has a real target, and then any peer.
+	Machines []Machine `json:"machines,omitempty"`
 	// Defect is what was planted in the model.
 	Defect string `json:"defect,omitempty"`
 	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.

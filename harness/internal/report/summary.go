@@ -12,7 +12,10 @@ func (s Stack) Name() string { return s.Plugin + " on " + s.Target }
 
 // Describe says in one line what was tested.
 func (s Stack) Describe() string {
-	what := fmt.Sprintf(" (%s): Linux %s, rdma-core %s, device %s", s.Accelerator, s.Kernel, s.RDMACore, s.Device)
+	what := fmt.Sprintf(": Linux %s, rdma-core %s, device %s", s.Kernel, s.RDMACore, s.Device)
+	if s.Accelerator != "" {
+		what = " (" + s.Accelerator + ")" + what
+	}
 	if s.Evidence == ModelEvidence {
 		what = ": the software NIC, and no real driver"
 	}
@@ -25,7 +28,7 @@ func (s Stack) Describe() string {
 	if s.Defect != "" {
 		what += ", with the defect " + s.Defect
 	}
-	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence)
+	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence + s.describeMachines())
 }
 
 // Summary is the closing text of a run: one table, what is worth a look, and the answer.

@@ -35,6 +35,7 @@ func (r *Runner) prepare() error {
 // open makes the subject's lab fit for use, and returns what monitors saw meanwhile.
 // Only one lab is open at a time.
 func (r *Runner) open(s *subject) ([]report.Finding, error) {
+	var findings []report.Finding
 	opening := s.lab == nil
 	switch {
 	case !opening:
@@ -43,15 +44,23 @@ func (r *Runner) open(s *subject) ([]report.Finding, error) {
 	case s.target == ModelTarget:
 		r.closeLabs()
 		s.lab = lab.NewModel(r.ctx, s.Path, r.Defect)
+	case isMachine(s.target):
+		r.closeLabs()
+		machines, seen, err := r.OpenMachines(r.ctx, r.Agent, s.Plugin)
+		if err != nil {
+			return seen, err
+		}
+		s.lab, findings = machines, seen
 	default:
 		r.closeLabs()
 		_, _ = fmt.Fprintln(r.Progress, "Booting Linux", s.vm.Kernel.Release)
 		s.lab = lab.NewVM(r.ctx, s.vm)
 	}
-	findings, err := s.lab.Ready()
-	if opening && err == nil {
+	more, err := s.lab.Ready()
+	if findings = append(findings, more...); opening && err == nil {
+		named := s.stack
 		s.stack = s.lab.Stack()
-		s.stack.Plugin, s.stack.Target = s.Manifest.GetName(), s.target
+		s.stack.Plugin, s.stack.Target = named.Plugin, named.Target
 		_, _ = fmt.Fprintln(r.Progress, s.stack.Describe())
 	}
 	return findings, err

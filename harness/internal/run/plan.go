@@ -46,7 +46,7 @@ func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) 
 	if plan.Shard != nil && plan.Seed == nil {
 		return nil, Usagef("--shard needs --seed, with the same number for every part")
 	}
-	if plan.Defect != "" && plan.NeedsGuest() {
+	if plan.Defect != "" && plan.NeedsAgent() {
 		return nil, Usagef("--defect goes with --target model alone: a real driver has only its own")
 	}
 	if _, err := types.ParseLabelFilter(settings.LabelFilter); err != nil {
@@ -115,9 +115,12 @@ func (p *Plan) narrow(config types.SuiteConfig) types.SuiteConfig {
 
 // rerun is the command that runs what the flags select again, as it ran here.
 func (p *Plan) rerun(s *subject, selection ...string) string {
-	words := slices.Concat(p.Command, []string{"--plugin", s.Flag, "--target", s.target}, selection, []string{"--seed", fmt.Sprint(*p.Seed)})
+	words := slices.Concat(p.Command, []string{"--plugin", s.Flag, "--target", s.stack.Target}, selection, []string{"--seed", fmt.Sprint(*p.Seed)})
 	if s.target == VMTarget {
 		words = append(words, p.guestFlags()...)
+	}
+	if isMachine(s.target) || p.Peer() != "" {
+		words = append(words, p.config.words()...)
 	}
 	if p.Defect != "" {
 		words = append(words, "--defect", p.Defect)

@@ -42,6 +42,9 @@ func (p *Plan) flagsForReplay(s *subject) (words []string) {
 	if s.Flag != s.stack.Plugin {
 		words = []string{"--plugin", s.Flag}
 	}
+	if isMachine(s.target) {
+		words = slices.Concat(words, []string{"--target", s.stack.Target}, p.config.words())
+	}
 	if s.target == VMTarget && !slices.Contains(image.KernelNames(), p.KernelName()) {
 		words = append(words, p.guestFlags()...)
 	}
@@ -56,12 +59,21 @@ func (s *Settings) Like(stack *replay.Stack) error {
 		}
 		s.Plugins = []string{stack.GetPlugin()}
 	}
-	if len(s.Targets) == 0 {
-		s.Targets = []string{stack.GetTarget()}
+	if len(s.Targets) == 0 && s.configPath == "" && isMachine(stack.GetTarget()) {
+		return Usagef("the finding was made on a real machine; give --target, since a file may not choose one")
+	}
+	if s.DefaultTargets = []string{ModelTarget}; !isMachine(stack.GetTarget()) {
+		s.DefaultTargets = []string{stack.GetTarget()}
+	}
+	if err := s.checkTargets(); err != nil {
+		return UsageError{err}
 	}
 	switch {
+	case s.Peer() != "":
+		return s.refusePeer("a replay")
 	case len(s.Plugins) > 1 || len(s.Targets) > 1:
 		return Usagef("a replay runs on one plugin and one target")
+	case s.HasMachine():
 	case !s.NeedsGuest() && s.Defect == "none":
 		s.Defect = ""
 	case !s.NeedsGuest():
@@ -98,8 +110,10 @@ type replayer struct {
 
 // Replay reruns a finding, and returns the exit status.
 func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replay.File, options ReplayOptions) (status int, err error) {
-	r.ctx = ctx
-	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
+	if r.ctx = ctx; r.HasMachine() && file.GetTrial() != nil {
+		return 0, Usagef("a finding of a sweep is replayed only on --target model or vm")
+	}
+	if r.subjects, err = r.pair(plugins); err != nil {
 		return 0, err
 	}
 	defer r.closeLabs()

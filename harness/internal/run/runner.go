@@ -20,7 +20,7 @@ import (
 // A Runner runs a plan. Under `ginkgo -p` each process has one, with labs of its own.
 type Runner struct {
 	*Plan
-	// Agent is the binary that a guest needs.
+	// Agent is the binary that a real kernel needs.
 	Agent string
 	// Progress is told of each step that takes long.
 	Progress io.Writer
@@ -45,7 +45,7 @@ const maxRuleRuns = 20_000
 // none was run and there is no report.
 func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTestingT, config types.SuiteConfig) (err error) {
 	r.ctx, config = ctx, r.narrow(config)
-	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
+	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
 	}
 	gomega.RegisterFailHandler(ginkgo.Fail)

@@ -3,20 +3,14 @@
 package run
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/image"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
 
 // A UsageError is the user's mistake, and not the lab's or the driver's.
@@ -33,98 +27,6 @@ func Unknown(what, name string, choices []string) error {
 		return Usagef("unknown %s %q; there are none to choose from", what, name)
 	}
 	return Usagef("unknown %s %q; choose from %s", what, name, strings.Join(choices, ", "))
-}
-
-// The targets.
-const (
-	ModelTarget = "model"
-	VMTarget    = "vm"
-)
-
-// Where says on what a command runs.
-type Where struct {
-	// Plugins is empty for all that can run.
-	Plugins, Targets []string
-	// Kernel is empty for the command's default, which is DefaultKernel or else the stock one.
-	Kernel, DefaultKernel string
-	// Modules and RDMACore are the user's own builds.
-	Modules  []string
-	RDMACore string
-}
-
-// AddFlags declares the flags that set w. The value of w.Targets is that flag's default.
-func (w *Where) AddFlags(flags *pflag.FlagSet) {
-	flags.Func("plugin", "plugins by `name`, or one by the path of its binary (default: all that can run)", func(text string) error {
-		if strings.ContainsRune(text, filepath.Separator) {
-			w.Plugins = append(w.Plugins, text)
-		} else {
-			w.Plugins = append(w.Plugins, strings.Split(text, ",")...)
-		}
-		return nil
-	})
-	flags.StringSliceVar(&w.Targets, "target", w.Targets, "`where` the plugins run: model, vm or both")
-	flags.StringVar(&w.Kernel, "kernel", "",
-		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
-	flags.StringArrayVar(&w.Modules, "module", nil, "load the module in this `file` in place of the kernel's own")
-	flags.StringVar(&w.RDMACore, "rdma-core", "", "use the build of rdma-core in this `folder`")
-}
-
-// KernelName is the kernel that a guest boots.
-func (w *Where) KernelName() string { return cmp.Or(w.Kernel, w.DefaultKernel, image.Stock) }
-
-// Prepare makes a guest ready to boot, with what config says besides.
-func (w *Where) Prepare(ctx context.Context, config target.Config) (*target.VM, error) {
-	config.Kernel, config.Modules, config.RDMACore = w.KernelName(), w.Modules, w.RDMACore
-	vm, err := target.Prepare(ctx, config)
-	if errors.As(err, new(target.MismatchError)) {
-		err = UsageError{err}
-	}
-	return vm, err
-}
-
-// guestFlags gives the flags that choose the same guest again.
-func (w *Where) guestFlags() []string {
-	words := []string{"--kernel", w.KernelName()}
-	for _, path := range w.Modules {
-		words = append(words, "--module", path)
-	}
-	if w.RDMACore != "" {
-		words = append(words, "--rdma-core", w.RDMACore)
-	}
-	return words
-}
-
-// NeedsGuest reports whether any target is a guest.
-func (w *Where) NeedsGuest() bool { return slices.Contains(w.Targets, VMTarget) }
-
-// Check refuses a target or kernel that does not exist, or would not be used.
-func (w *Where) Check() error {
-	targets := []string{ModelTarget, VMTarget}
-	if err := allAmong("target", w.Targets, targets); err != nil {
-		return err
-	}
-	if w.Targets = slices.Compact(slices.Sorted(slices.Values(w.Targets))); len(w.Targets) == 0 {
-		return Unknown("target", "", targets)
-	}
-	if err := image.CheckKernelName(w.KernelName()); err != nil {
-		return UsageError{err}
-	}
-	switch {
-	case w.NeedsGuest():
-	case w.Kernel != "":
-		return Usagef("--kernel goes with --target vm: the model has no kernel")
-	case len(w.Modules) > 0, w.RDMACore != "":
-		return Usagef("--module and --rdma-core go with --target vm: the model runs no real code")
-	}
-	if _, err := image.ReadModules(context.Background(), w.Modules); err != nil {
-		return Usagef("--module: %w", err)
-	}
-	if w.RDMACore != "" {
-		if err := image.CheckRDMACore(w.RDMACore); err != nil {
-			return Usagef("--rdma-core: %w", err)
-		}
-	}
-	return nil
 }
 
 // Settings are the flags of a run.
@@ -160,8 +62,9 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 
 // AddSharedFlags declares those that are not about specs.
 func (s *Settings) AddSharedFlags(flags *pflag.FlagSet) {
-	s.Targets = []string{ModelTarget}
+	s.DefaultTargets = []string{ModelTarget}
 	s.Where.AddFlags(flags)
+	s.AddMachineFlags(flags)
 	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
 	flags.Func("repeat", "run everything so many `times`, and give each failure's hit rate", func(text string) (err error) {
 		if s.Repeat, err = strconv.Atoi(text); err != nil || s.Repeat < 1 || s.Repeat > maxRepeat {

@@ -82,6 +82,9 @@ func (r *Runner) selection() map[string]string {
 	if r.NeedsGuest() {
 		selection["guest"] = strings.Join(r.guestFlags(), " ")
 	}
+	if words := r.config.words(); len(words) > 0 {
+		selection["machines"] = strings.Join(words, " ")
+	}
 	maps.Copy(selection, r.OwnFlags)
 	return selection
 }

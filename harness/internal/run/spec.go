@@ -36,6 +36,7 @@ func (r *Runner) begin(at place) {
 	began, node := time.Now(), ginkgo.CurrentSpecReport()
 	spec := specOf(node)
 	s := r.slot.Begin(session.Config{
+		FarDevice: r.face(subject, at.suite.Responds), Responds: at.suite.Responds,
 		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack), Strict: r.Strict, Required: r.Require,
 		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools, Rand: r.randFor(spec),
 	})

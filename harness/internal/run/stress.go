@@ -12,6 +12,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
@@ -47,7 +48,14 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 	if err := allAmong("phase", options.Phases, stress.Phases()); err != nil {
 		return err
 	}
-	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
+	if err := r.refusePeer("stress"); err != nil {
+		return err
+	}
+	// A crowd has others beside it.
+	if most := lab.SharedQPs * 3 / 4; r.HasMachine() && !r.Dedicated() && options.QPs > most {
+		return Usagef("on a real machine, --qps above %d needs --dedicated", most)
+	}
+	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
 	}
 	defer r.closeLabs()

@@ -2,7 +2,6 @@ package run
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -20,21 +19,23 @@ type Plugin struct {
 	Manifest   *wire.Manifest
 }
 
-// Targets lists those that have a device for the plugin. A guest has what a
+// Targets lists those that may have a device for the plugin. A guest has what a
 // software driver makes, or what the plugin emulates.
 func (p Plugin) Targets() []string {
 	if p.Manifest.GetLinkType() == "" && !p.Manifest.GetEmulates() {
-		return []string{ModelTarget}
+		return []string{ModelTarget, target.Host, target.SSH}
 	}
-	return []string{ModelTarget, VMTarget}
+	return []string{ModelTarget, VMTarget, target.Host, target.SSH}
 }
 
 // RunsOn reports whether a target is among them.
-func (p Plugin) RunsOn(target string) bool { return slices.Contains(p.Targets(), target) }
+func (p Plugin) RunsOn(target string) bool {
+	return isMachine(target) || slices.Contains(p.Targets(), target)
+}
 
 // NoDevice is the [UsageError] for a plugin that does not run on a target.
 func (p Plugin) NoDevice(target string) error {
-	return Usagef("%s has no device on the target %s; it runs on the model", p.Manifest.GetName(), target)
+	return Usagef("%s has no device on the target %s; it runs on the model, and on real machines", p.Manifest.GetName(), target)
 }
 
 func (p Plugin) defects() []string { return names(p.Manifest.GetDefects(), (*wire.Defect).GetName) }
@@ -42,6 +43,7 @@ func (p Plugin) defects() []string { return names(p.Manifest.GetDefects(), (*wir
 // A subject is one plugin on one target. It gets a report of its own.
 type subject struct {
 	Plugin
+	// target is the kind, and the stack has a machine's address.
 	target string
 	known  known.List
 
@@ -58,26 +60,32 @@ type subject struct {
 
 // pair gives each target the plugins that can run on it with the plan's defect. It
 // leaves out no plugin that was asked for by name, and no target.
-func (p *Plan) pair(plugins []Plugin, progress io.Writer) (subjects []*subject, err error) {
-	if plugins, err = p.withDefect(plugins); err != nil {
+func (r *Runner) pair(plugins []Plugin) (subjects []*subject, err error) {
+	if plugins, err = r.withDefect(plugins); err != nil {
 		return nil, err
 	}
-	for _, target := range p.Targets {
-		before := len(subjects)
+	for _, target := range r.Targets {
+		before, present, unreached := len(subjects), plugins, error(nil)
+		if isMachine(target) && len(r.Plugins) == 0 && len(plugins) > 1 {
+			// One report carries the error.
+			if present, unreached = r.Present(r.ctx, r.Agent, plugins); unreached != nil {
+				present = plugins[:1]
+			}
+		}
 		for _, plugin := range plugins {
 			switch {
 			case slices.ContainsFunc(subjects[before:], func(s *subject) bool { return s.stack.Plugin == plugin.Manifest.GetName() }):
 				return nil, Usagef("two plugins are called %s, and the report could not tell them apart", plugin.Manifest.GetName())
-			case plugin.RunsOn(target):
-				s, err := p.newSubject(plugin, target)
+			case plugin.RunsOn(target) && slices.Contains(present, plugin):
+				s, err := r.newSubject(plugin, target)
 				if err != nil {
 					return nil, err
 				}
-				subjects = append(subjects, s)
-			case len(p.Plugins) > 0:
+				s.unprepared, subjects = unreached, append(subjects, s)
+			case len(r.Plugins) > 0:
 				return nil, plugin.NoDevice(target)
-			default:
-				_, _ = fmt.Fprintf(progress, "Leaving out %s on %s, where it has no device.\n", plugin.Manifest.GetName(), target)
+			case unreached == nil:
+				_, _ = fmt.Fprintf(r.Progress, "Leaving out %s on %s, where it has no device.\n", plugin.Manifest.GetName(), target)
 			}
 		}
 		if len(subjects) == before {
@@ -103,7 +111,8 @@ func (p *Plan) withDefect(plugins []Plugin) ([]Plugin, error) {
 
 func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
 	name := plugin.Manifest.GetName()
-	s := &subject{Plugin: plugin, target: target, known: p.userKnown, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
+	s := &subject{Plugin: plugin, known: p.userKnown, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
+	s.target = s.stack.Kind()
 	shipped, err := known.Parse(name+"/known.yaml", []byte(plugin.Manifest.GetKnown()))
 	if err != nil {
 		return nil, UsageError{err}
@@ -117,7 +126,7 @@ func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
 
 // knownFor keeps the entries that hold for the versions that were tested.
 func (s *subject) knownFor(stack report.Stack) known.List {
-	return s.known.For(stack.Kernel, stack.RDMACore)
+	return s.known.For(stack.Kernel, stack.RDMACore, stack.Machines...)
 }
 
 func (s *subject) markKnown(r *report.Report) {

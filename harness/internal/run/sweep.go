@@ -40,6 +40,9 @@ func ChooseVerbs(chosen []string) ([]sweep.Verb, error) {
 
 // Sweep sweeps the verbs of each plugin on each target. An error means that there is no report.
 func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb) (err error) {
+	if r.HasMachine() || r.Peer() != "" {
+		return Usagef("a sweep crashes kernels and reloads drivers, so it runs only on --target model or vm, with no peer")
+	}
 	var own []sweep.Verb
 	for i, verb := range verbs {
 		if r.Shard.Has(i) {
@@ -48,7 +51,7 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 	}
 	verbs = own
 	r.ctx, r.total = ctx, len(verbs)*r.rounds()
-	if r.subjects, err = r.pair(plugins, r.Progress); err != nil {
+	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
 	}
 	defer r.closeLabs()

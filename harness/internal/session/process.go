@@ -44,6 +44,9 @@ func (p *Process) Session() *Session { return p.session }
 
 // NewHandle returns a handle that is not in use.
 func (p *Process) NewHandle() wire.Handle {
+	if p.isEnd() {
+		return p.session.ends.newHandle(p)
+	}
 	p.handles++
 	return p.handles
 }
@@ -51,6 +54,13 @@ func (p *Process) NewHandle() wire.Handle {
 // Queue adds an op to the next batch. If the op stops its batch on failure, then
 // its failure fails the spec.
 func (p *Process) Queue(op *wire.Op) *Pending {
+	if p.isEnd() {
+		return p.session.ends.queue(p, op)
+	}
+	return p.enqueue(op)
+}
+
+func (p *Process) enqueue(op *wire.Op) *Pending {
 	pending := &Pending{process: p, op: op}
 	p.queue = append(p.queue, pending)
 	return pending

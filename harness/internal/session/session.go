@@ -44,6 +44,9 @@ type Config struct {
 	// LendsSRQs and LendsDCAPools say which of the spec's objects a fault may use.
 	LendsSRQs, LendsDCAPools bool
 	Rand                     *rand.Rand
+	// FarDevice is nil unless a peer has one end of the connections. Responds says that the spec's own end is the responder.
+	FarDevice *wire.Device
+	Responds  bool
 }
 
 // A Disturbance is a fault at work on one spec.
@@ -66,6 +69,7 @@ type Session struct {
 	Squeezed bool
 
 	processes []*Process
+	ends      ends
 	faults    []activeFault
 	paused    bool
 	// begun says that the lab has started the spec.
@@ -91,6 +95,7 @@ type Outcome struct {
 // Begin makes a new session the current one.
 func (s *Slot) Begin(config Config) *Session {
 	s.current = &Session{Config: config, left: lab.InProcesses}
+	s.current.ends = ends{session: s.current, owners: map[wire.Handle]*Process{}, made: map[wire.Handle]*Pending{}}
 	return s.current
 }
 
@@ -103,16 +108,18 @@ func (s *Session) Start(settings *wire.DeviceSettings) {
 }
 
 // Need ends the spec unless the device advertises the features.
-func (s *Session) Need(features ...string) {
-	missing := slices.DeleteFunc(slices.Clone(features), s.Lab.Device().Advertises)
-	why := func(feature string) string { return strings.TrimSuffix(": "+s.Lab.Device().GetLacks()[feature], ": ") }
+func (s *Session) Need(features ...string) { s.needOf("the device", s.Lab.Device(), features) }
+
+func (s *Session) needOf(name string, device *wire.Device, features []string) {
+	missing := slices.DeleteFunc(slices.Clone(features), device.Advertises)
+	why := func(feature string) string { return strings.TrimSuffix(": "+device.GetLacks()[feature], ": ") }
 	for _, feature := range missing {
 		if slices.Contains(s.Required, feature) {
-			ginkgo.Fail(fmt.Sprintf("the device does not advertise %s, which --require demands%s", feature, why(feature)))
+			ginkgo.Fail(fmt.Sprintf("%s does not advertise %s, which --require demands%s", name, feature, why(feature)))
 		}
 	}
 	if len(missing) > 0 {
-		s.NotRun(report.Unsupported, "the device does not advertise "+missing[0]+why(missing[0]))
+		s.NotRun(report.Unsupported, name+" does not advertise "+missing[0]+why(missing[0]))
 	}
 }
 

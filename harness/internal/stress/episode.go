@@ -57,6 +57,8 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 		e.Broken = broken
 	case len(causes) > 0:
 		e.Findings = causes
+	case inspection.Broken == nil && errors.As(p.err, new(lab.RationError)):
+		e.Abandoned = p.err.Error()
 	case broken != nil:
 		e.Broken = broken
 	case p.symptom != "":

@@ -28,7 +28,9 @@ func canFire(l lab.Lab, fault string) bool {
 	case deviceRefusal, packetMishap:
 		return l.SoftDevice() != nil
 	case deviceDelay:
-		return l.Stack().Evidence == report.EmulatedEvidence
+		return l.SoftDevice() != nil && l.Node() != nil
+	case oomKill:
+		return l.HasCgroups()
 	}
 	return true
 }

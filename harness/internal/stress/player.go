@@ -120,6 +120,8 @@ func (p *player) playOp(op *wire.Op) bool {
 
 func (p *player) canCause(shortage *wire.Shortage) bool {
 	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Objects:
+		return p.lab.HasCgroups()
 	case *wire.Shortage_KernelOperations:
 		return p.lab.FailsInKernel()
 	case *wire.Shortage_Command:
@@ -194,7 +196,7 @@ func (p *player) kill(byOOMKiller bool) bool {
 	if p.join(victim); p.ended() {
 		return true
 	}
-	if byOOMKiller {
+	if byOOMKiller && p.lab.HasCgroups() {
 		p.err = p.lab.KillByOOM(victim)
 		p.totals.Fired[oomKill]++
 	} else {

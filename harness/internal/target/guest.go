@@ -13,90 +13,54 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
-
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 const bootTimeout = 20 * time.Second
 
-// A Guest is one running QEMU.
-type Guest struct {
-	Agent   agentpb.AgentClient
-	Machine *agentpb.Machine
-	// Console has what the kernel and QEMU printed. It outlives the guest.
-	Console *Tail
-	// Device is nil unless the plugin emulates one. It lasts until Release.
-	Device *Device
-
-	slowdown int
-	// provider is named to libibverbs, since a user's build looks for its list of them elsewhere.
-	provider string
-	// alive ends when QEMU has exited, with the cause.
-	alive  context.Context
-	kill   context.CancelFunc
-	tunnel *tunnel.Client
-}
-
-// Scale turns a time that is ample on hardware into one that is ample here.
-func (g *Guest) Scale(d time.Duration) time.Duration { return d * time.Duration(g.slowdown) }
-
-// Alive ends when QEMU has exited and its output is in Console.
-func (g *Guest) Alive() context.Context { return g.alive }
-
-// Close ends QEMU from outside, since a broken kernel can hang at power-off.
-func (g *Guest) Close() {
-	g.kill()
-	<-g.alive.Done()
-}
-
-// Release is Close, and ends the device too.
-func (g *Guest) Release() {
-	if g.Close(); g.Device != nil {
-		g.Device.Close()
-	}
-}
-
-func (vm *VM) boot(ctx context.Context) (*Guest, error) {
-	g := &Guest{Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), provider: vm.Config.Manifest.GetProvider()}
-	channel, err := g.start(ctx, vm)
+func (vm *VM) boot(ctx context.Context) (*Node, error) {
+	n := &Node{Name: "the guest", Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), pluginPath: agentpb.PluginPath}
+	// Idle threads that spin, and collections, would take half of an emulated guest's time.
+	// The executor uses all CPUs while it has tasks. The provider is named because a user's
+	// build of libibverbs looks for its list of them elsewhere.
+	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000", "RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
+	channel, err := n.startQEMU(ctx, vm)
 	if err != nil {
-		if g.Device != nil {
-			g.Device.Close()
+		if n.Device != nil {
+			n.Device.Close()
 		}
 		return nil, err
 	}
-	late := time.AfterFunc(g.Scale(bootTimeout), g.kill)
-	err = g.connect(channel, vm.setup)
+	late := time.AfterFunc(n.Scale(bootTimeout), n.kill)
+	if err = n.connect(channel, tunnel.Reliable); err == nil {
+		n.Machine, err = n.Agent.Setup(n.alive, vm.setup)
+		err = plain(err)
+	}
 	if !late.Stop() {
-		err = fmt.Errorf("it had no working device after %s", g.Scale(bootTimeout))
+		err = fmt.Errorf("it had no working device after %s", n.Scale(bootTimeout))
 	}
 	if err == nil && vm.Kernel.BuildDir != "" {
-		err = g.checkDebugging()
+		err = n.checkDebugging()
 	}
 	if err != nil {
-		g.Close()
-		complaints := g.Device.complaints(ctx)
-		g.Release()
-		return nil, fmt.Errorf("the guest did not boot: %w\n%s%s", err, complaints, lastWords(g.Console.Take()))
+		n.Close()
+		complaints := n.Device.complaints(ctx)
+		n.Release()
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s%s", err, complaints, lastWords(n.Console.Take()))
 	}
-	if g.Has(agentpb.KASAN) {
-		g.slowdown *= 2
+	if n.Has(agentpb.KASAN) {
+		n.slowdown *= 2
 	}
-	return g, nil
+	return n, nil
 }
 
-// Has reports whether a monitor worked when the guest had booted.
-func (g *Guest) Has(monitor string) bool { return slices.Contains(g.Machine.GetMonitors(), monitor) }
-
 // checkDebugging keeps a kernel that we built from passing for more than it is.
-func (g *Guest) checkDebugging() error {
-	missing := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep, agentpb.Kmemleak}, g.Has)
-	if !g.Machine.GetFailNth() {
+func (n *Node) checkDebugging() error {
+	missing := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep, agentpb.Kmemleak}, n.Has)
+	if !n.Machine.GetFailNth() {
 		missing = append(missing, "fault injection")
 	}
 	if len(missing) > 0 {
@@ -113,7 +77,7 @@ func lastWords(console string) string {
 	return LastLines(console, 25)
 }
 
-func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
+func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -133,7 +97,7 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 	}
 	var deviceSockets []*os.File
 	if vm.Config.Manifest.GetEmulates() {
-		g.Device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
+		n.Device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
 		for _, socket := range deviceSockets {
 			defer socket.Close()
 		}
@@ -142,16 +106,16 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 		}
 		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel))...)
 	}
-	ctx, g.kill = context.WithCancel(ctx)
+	ctx, n.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.qemu, arguments...)
 	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
-	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = g.Console, g.Console, time.Second
+	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = n.Console, n.Console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
 	// the death signal ends it even if we are killed.
 	qemu.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 
 	var exited context.CancelCauseFunc
-	g.alive, exited = context.WithCancelCause(context.Background())
+	n.alive, exited = context.WithCancelCause(context.Background())
 	started := make(chan error)
 	go func() {
 		// The death signal comes when the starting thread ends, so hold on to it.
@@ -166,35 +130,4 @@ func (g *Guest) start(ctx context.Context, vm *VM) (net.Conn, error) {
 		exited(fmt.Errorf("QEMU ended (%s)", qemu.ProcessState))
 	}()
 	return channel, <-started
-}
-
-func (g *Guest) connect(channel net.Conn, setup *agentpb.SetupRequest) (err error) {
-	if g.tunnel, err = tunnel.Connect(channel); err != nil {
-		g.Close()
-		return context.Cause(g.alive)
-	}
-	conn, err := grpc.NewClient("passthrough:///agent", tunnel.DialOptions(grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return g.dial(g.alive, tunnel.Agent) }))...)
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(g.alive, func() { _ = conn.Close() })
-	g.Agent = agentpb.NewAgentClient(conn)
-	if g.Machine, err = g.Agent.Setup(g.alive, setup); err != nil {
-		return errors.New(status.Convert(err).Message())
-	}
-	return nil
-}
-
-// dial connects to a destination in the guest, for as long as life lasts.
-func (g *Guest) dial(life context.Context, destination string) (net.Conn, error) {
-	if life.Err() != nil {
-		return nil, context.Cause(life)
-	}
-	conn, err := g.tunnel.Dial(destination)
-	if err == nil {
-		// Closing is not enough: a read would wait for the other side to close too.
-		context.AfterFunc(life, func() { _ = conn.SetDeadline(time.Now()) })
-	}
-	return conn, err
 }

@@ -20,12 +20,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
 const pluginStartTimeout = 10 * time.Second
 
-// A Plugin is one plugin process in the guest.
+// A Plugin is one plugin process on a node.
 type Plugin struct {
 	wire.PluginClient
 	*Process
@@ -36,30 +35,30 @@ type Plugin struct {
 	client  *plugin.Client
 }
 
-// StartPlugin starts the guest's plugin and connects to it.
-func (g *Guest) StartPlugin() (p *Plugin, err error) {
-	life, abandon := context.WithCancel(g.alive)
+// StartPlugin starts the node's plugin and connects to it.
+func (n *Node) StartPlugin() (p *Plugin, err error) {
+	life, abandon := context.WithCancel(n.alive)
 	// go-plugin's own timeout covers the handshake only.
-	defer time.AfterFunc(g.Scale(pluginStartTimeout), abandon).Stop()
+	defer time.AfterFunc(n.Scale(pluginStartTimeout), abandon).Stop()
 	p = &Plugin{Stderr: &Tail{}, abandon: abandon}
-	r := &guestRunner{guest: g, plugin: p, life: life}
+	r := &agentRunner{node: n, plugin: p, life: life}
 	var conn *grpc.ClientConn
 	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
 		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (runner.Runner, error) {
-			// The socket will be in the guest, so the host's folder for it has no use.
+			// The socket will be on the node, so the host's folder for it has no use.
 			r.env = slices.DeleteFunc(command.Env, func(variable string) bool {
 				return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=")
 			})
 			return r, os.Remove(socketDir)
 		},
 		GRPCDialOptions: tunnel.DialOptions(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			return g.dial(life, r.socket)
+			return n.dial(life, r.socket)
 		})),
 	})
 	if err != nil {
 		p.Close()
-		return nil, fmt.Errorf("start the plugin in the guest: %w\n%s", err, p.Stderr.Take())
+		return nil, fmt.Errorf("start the plugin in %s: %w\n%s", n.Name, err, p.Stderr.Take())
 	}
 	p.PluginClient = wire.NewPluginClient(conn)
 	return p, nil
@@ -72,9 +71,9 @@ func (p *Plugin) Close() {
 	p.client.Kill()
 }
 
-// guestRunner is how go-plugin starts a process through the agent.
-type guestRunner struct {
-	guest  *Guest
+// agentRunner is how go-plugin starts a process through the agent.
+type agentRunner struct {
+	node   *Node
 	plugin *Plugin
 	life   context.Context
 	env    []string
@@ -82,14 +81,11 @@ type guestRunner struct {
 	socket string
 }
 
-func (r *guestRunner) Start(context.Context) (err error) {
+func (r *agentRunner) Start(context.Context) (err error) {
 	var stdout *io.PipeWriter
 	r.stdout, stdout = io.Pipe()
-	// Idle threads that spin, and collections, would take half of an emulated guest's time.
-	// The executor uses all CPUs while it has tasks.
-	env := append(r.env, "GOMAXPROCS=1", "GOGC=400", executor.SlackEnv+"=1000000", "RDMAV_DRIVERS="+r.guest.provider)
-	command := &agentpb.Command{Argv: []string{agentpb.PluginPath}, Env: env}
-	if r.plugin.Process, err = r.guest.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
+	command := &agentpb.Command{Argv: []string{r.node.pluginPath}, Env: slices.Concat(r.env, r.node.pluginEnv)}
+	if r.plugin.Process, err = r.node.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
 		return err
 	}
 	go func() {
@@ -99,29 +95,29 @@ func (r *guestRunner) Start(context.Context) (err error) {
 	return nil
 }
 
-func (r *guestRunner) Wait(context.Context) error {
+func (r *agentRunner) Wait(context.Context) error {
 	<-r.plugin.Done()
 	return nil
 }
 
-func (r *guestRunner) Kill(context.Context) error {
+func (r *agentRunner) Kill(context.Context) error {
 	r.plugin.abandon()
 	return nil
 }
 
-func (r *guestRunner) PluginToHost(network, address string) (string, string, error) {
+func (r *agentRunner) PluginToHost(network, address string) (string, string, error) {
 	r.socket = address
 	return network, address, nil
 }
 
-func (*guestRunner) HostToPlugin(network, address string) (string, string, error) {
+func (*agentRunner) HostToPlugin(network, address string) (string, string, error) {
 	return network, address, nil
 }
 
-func (r *guestRunner) Stdout() io.ReadCloser         { return r.stdout }
-func (*guestRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
-func (*guestRunner) Diagnose(context.Context) string { return "" }
-func (*guestRunner) Name() string                    { return agentpb.PluginPath }
+func (r *agentRunner) Stdout() io.ReadCloser         { return r.stdout }
+func (*agentRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
+func (*agentRunner) Diagnose(context.Context) string { return "" }
+func (*agentRunner) Name() string                    { return agentpb.PluginPath }
 
 // ID must not be empty, or go-plugin would not clean up.
-func (*guestRunner) ID() string { return agentpb.PluginPath }
+func (*agentRunner) ID() string { return agentpb.PluginPath }

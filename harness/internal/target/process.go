@@ -2,18 +2,16 @@ package target
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"sync"
 
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 )
 
-// A Process is a program that runs in the guest.
+// A Process is a program that runs on a node.
 type Process struct {
 	Pid int32
 
@@ -24,8 +22,8 @@ type Process struct {
 }
 
 // Start runs a program, which is killed when ctx ends.
-func (g *Guest) Start(ctx context.Context, command *agentpb.Command, stdout, stderr io.Writer) (*Process, error) {
-	stream, err := g.Agent.Run(ctx)
+func (n *Node) Start(ctx context.Context, command *agentpb.Command, stdout, stderr io.Writer) (*Process, error) {
+	stream, err := n.Agent.Run(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +31,7 @@ func (g *Guest) Start(ctx context.Context, command *agentpb.Command, stdout, std
 	p.send(&agentpb.Input{Input: &agentpb.Input_Command{Command: command}})
 	first, err := stream.Recv()
 	if err != nil {
-		return nil, errors.New(status.Convert(err).Message())
+		return nil, plain(err)
 	}
 	p.Pid = first.GetStarted().GetPid()
 	go func() {

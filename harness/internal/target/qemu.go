@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
 )
 
@@ -68,7 +69,7 @@ func memoryFor(kernel *image.Kernel) string {
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
 func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, initramfs string) []string {
-	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on" +
+	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
 	accel, cpu := string(accelerator), "host"

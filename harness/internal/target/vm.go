@@ -1,5 +1,5 @@
-// Package target provides the machine on which a plugin runs: a QEMU guest, with
-// the agent as PID 1.
+// Package target provides the machine on which a plugin runs: a QEMU guest with
+// the agent as PID 1, this machine, or one that ssh reaches.
 package target
 
 import (
@@ -135,7 +135,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 
 // Boot starts a guest and returns when its device works. The guest ends with ctx.
 // If KVM cannot boot the first guest, this and all later ones are emulated.
-func (vm *VM) Boot(ctx context.Context) (*Guest, error) {
+func (vm *VM) Boot(ctx context.Context) (*Node, error) {
 	guest, err := vm.boot(ctx)
 	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil {
 		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/hashicorp/yamux"
 )
@@ -17,12 +18,26 @@ const Agent = ""
 // The agent speaks first, because a virtio port drops what arrives before it is open.
 const greeting = "rdmacheck-agent"
 
-func config() *yamux.Config {
+// A Link is what a tunnel runs over.
+type Link int
+
+const (
+	// Reliable is a guest's. Every call has a deadline of its own, which knows how slow the guest is.
+	Reliable Link = iota
+	// Fallible can drop without a word, so each end closes it after [Silence].
+	Fallible
+)
+
+// Silence is how long a fallible link may leave a ping unanswered.
+const Silence = 20 * time.Second
+
+func (link Link) config() *yamux.Config {
 	config := yamux.DefaultConfig()
-	// Every call has a deadline of its own, which knows how slow the target is.
-	config.EnableKeepAlive = false
+	config.EnableKeepAlive, config.KeepAliveInterval, config.ConnectionWriteTimeout = true, time.Second, Silence
+	if link == Reliable {
+		config.EnableKeepAlive, config.ConnectionWriteTimeout = false, 1<<63-1
+	}
 	config.StreamOpenTimeout = 0
-	config.ConnectionWriteTimeout = 1<<63 - 1
 	config.LogOutput = io.Discard
 	return config
 }
@@ -31,15 +46,18 @@ func config() *yamux.Config {
 type Client struct{ session *yamux.Session }
 
 // Connect waits for the agent's greeting.
-func Connect(channel io.ReadWriteCloser) (*Client, error) {
-	if line, err := readLine(channel); err != nil {
+func Connect(channel io.ReadWriteCloser, link Link) (*Client, error) {
+	if line, err := ReadLine(channel); err != nil {
 		return nil, err
 	} else if line != greeting {
 		return nil, fmt.Errorf("the agent's greeting is %q", line)
 	}
-	session, err := yamux.Client(&wholeFrames{ReadWriteCloser: channel}, config())
+	session, err := yamux.Client(&wholeFrames{ReadWriteCloser: channel}, link.config())
 	return &Client{session}, err
 }
+
+// Closed is closed when the link has ended, or has fallen silent.
+func (c *Client) Closed() <-chan struct{} { return c.session.CloseChan() }
 
 // Dial connects to [Agent], or to a Unix socket of the target.
 func (c *Client) Dial(destination string) (net.Conn, error) {
@@ -53,11 +71,11 @@ func (c *Client) Dial(destination string) (net.Conn, error) {
 
 // Listen is the agent's end. It yields the connections for the agent, and relays
 // the others.
-func Listen(channel io.ReadWriteCloser) (net.Listener, error) {
+func Listen(channel io.ReadWriteCloser, link Link) (net.Listener, error) {
 	if _, err := io.WriteString(channel, greeting+"\n"); err != nil {
 		return nil, err
 	}
-	session, err := yamux.Server(&wholeFrames{ReadWriteCloser: channel}, config())
+	session, err := yamux.Server(&wholeFrames{ReadWriteCloser: channel}, link.config())
 	return listener{session}, err
 }
 
@@ -69,7 +87,7 @@ func (l listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		switch destination, err := readLine(conn); {
+		switch destination, err := ReadLine(conn); {
 		case err != nil:
 			_ = conn.Close()
 		case destination == Agent:
@@ -94,8 +112,8 @@ func relay(conn net.Conn, path string) {
 	_, _ = io.Copy(conn, socket)
 }
 
-// readLine reads no byte past the line, since the rest belongs to another protocol.
-func readLine(r io.Reader) (string, error) {
+// ReadLine reads no byte past the line, since the rest belongs to another protocol.
+func ReadLine(r io.Reader) (string, error) {
 	var line []byte
 	for next := make([]byte, 1); ; line = append(line, next[0]) {
 		if _, err := io.ReadFull(r, next); err != nil || next[0] == '\n' {

@@ -14,13 +14,13 @@ func TestMoreThanAWindowOfDataComesThroughWhole(t *testing.T) {
 	host, guest := net.Pipe()
 	defer host.Close()
 	go func() {
-		if listener, err := Listen(guest); err == nil {
+		if listener, err := Listen(guest, Reliable); err == nil {
 			if conn, err := listener.Accept(); err == nil {
 				_, _ = io.Copy(conn, conn)
 			}
 		}
 	}()
-	client, err := Connect(host)
+	client, err := Connect(host, Reliable)
 	g.Expect(err).NotTo(HaveOccurred())
 	conn, err := client.Dial(Agent)
 	g.Expect(err).NotTo(HaveOccurred())

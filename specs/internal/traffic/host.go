@@ -13,17 +13,38 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// A Host is an endpoint on which both ends of each link live.
+// A Host is an endpoint on which both ends of each link live, unless a peer has one of them.
 type Host struct {
 	*harness.Endpoint
 	Lab *harness.Lab
+	// far has no endpoint until a link needs one on the other machine.
+	far *Host
 }
 
 // Open opens an endpoint in the spec's process.
-func Open(lab *harness.Lab) Host { return Host{lab.Open(), lab} }
+func Open(lab *harness.Lab) Host { return On(lab, lab.Open()) }
+
+// On makes a host of an endpoint.
+func On(lab *harness.Lab, endpoint *harness.Endpoint) Host { return Host{endpoint, lab, &Host{}} }
 
 // WithNewPD returns a host on the same context, with a PD of its own.
-func (h Host) WithNewPD() Host { return Host{h.Endpoint.WithNewPD(), h.Lab} }
+func (h Host) WithNewPD() Host { return Host{h.Endpoint.WithNewPD(), h.Lab, h.far} }
+
+// Requester returns the host for the sending end of a link.
+func (h Host) Requester() Host { return h.in(h.Lab.Requester()) }
+
+// Responder returns the host for the receiving end.
+func (h Host) Responder() Host { return h.in(h.Lab.Responder()) }
+
+func (h Host) in(process *harness.Process) Host {
+	if process == h.Lab.Process() {
+		return h
+	}
+	if h.far.Endpoint == nil {
+		*h.far = Host{process.Open(), h.Lab, h.far}
+	}
+	return *h.far
+}
 
 // QueueDepth is the usual size of a send queue, and half that of each CQ.
 const QueueDepth = 64

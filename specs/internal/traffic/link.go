@@ -114,7 +114,8 @@ func (s *SRQ) Connect(transport wire.QpType) *Link {
 
 // LinkTo makes a sender for a QP in RESET, and brings up both.
 func (h Host) LinkTo(receiver QP, path harness.Path) *Link {
-	return h.Join(h.NewQP(h.QPRequest(path.Type, h.NewCQ(0), 0)), receiver, path)
+	from := h.Requester()
+	return h.Join(from.NewQP(from.QPRequest(path.Type, from.NewCQ(0), 0)), receiver, path)
 }
 
 // Join brings up two QPs that are in RESET. They may be one and the same.
@@ -125,7 +126,7 @@ func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
 	}
 	h.MustAll(path.Connect(sender.Handle, receiver.Handle)...)
 	if path.Type == wire.QpType_UD {
-		link.ah = h.Create(&wire.CreateAh{Pd: h.PD, Address: path.Address})
+		link.ah = sender.Create(&wire.CreateAh{Pd: sender.PD, Address: receiver.Device().GetAddress()})
 	}
 	return link
 }

@@ -22,7 +22,7 @@ func (l *Link) Message(length uint32) Message {
 	random := l.Lab.Rand()
 	m := Message{&wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true}, random.Uint64() | 1, length}
 	if length > 0 {
-		m.Gather = []*wire.Span{l.Buffer(length)}
+		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
 	}
 	if l.Transport == wire.QpType_UD {

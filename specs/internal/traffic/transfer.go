@@ -16,11 +16,12 @@ func (l *Link) Request(opcode wire.Opcode, length uint32) Message {
 	switch m.Opcode, m.Immediate = opcode, l.Lab.Rand().Uint32(); opcode {
 	case wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM:
 	case wire.Opcode_RDMA_READ:
-		if m.Remote = l.Buffer(length); length > 0 {
-			m.Remote, m.Gather[0] = m.Gather[0], m.Remote
+		if m.Remote = l.Receiver.Buffer(length); length > 0 {
+			l.Must(0, &wire.Fill{Span: m.Remote, Seed: m.Seed})
+			l.Must(0, &wire.Fill{Span: m.Gather[0]})
 		}
 	default:
-		m.Remote = l.Buffer(length)
+		m.Remote = l.Receiver.Buffer(length)
 	}
 	return m
 }
@@ -56,9 +57,9 @@ func (m Message) isSend() bool {
 func (l *Link) ReceivesFor(messages []Message) (receives []*wire.RecvRequest) {
 	for _, m := range messages {
 		if m.isSend() {
-			receives = append(receives, l.Receive(max(m.Length, 1)))
+			receives = append(receives, l.Receiver.Receive(max(m.Length, 1)))
 		} else if m.TakesReceive() {
-			receives = append(receives, l.Receive(1))
+			receives = append(receives, l.Receiver.Receive(1))
 		}
 	}
 	return receives

@@ -17,20 +17,33 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// These are ample on hardware, and [target.Guest.Scale] stretches them.
+// These are ample on hardware, and [target.Node.Scale] stretches them.
 const (
 	probeTimeout  = time.Second
 	settleTimeout = time.Second
 	choreTime     = 8 * time.Second
 )
 
-// VM is the [Lab] of a QEMU guest.
-type VM struct {
-	// Guest is set by Boot.
-	Guest *target.Guest
+// A site is where a real kernel runs.
+type site interface {
+	// start gives a node with no plugin on it.
+	start(context.Context) (*target.Node, error)
+	// release is for when a spec has left the node unfit, or the last one has ended.
+	release(*target.Node)
+	// run has the site's say in a batch of the named process.
+	run(process string, ops []*wire.Op, execute runner) ([]*wire.Result, error)
+	// owns reports whether a report in the kernel's log is any of our business.
+	owns(incident string) bool
+	describe(*report.Stack)
+	close()
+}
 
-	ctx      context.Context
-	vm       *target.VM
+// Real is the [Lab] of a real kernel, in a guest or on a machine.
+type Real struct {
+	ctx  context.Context
+	site site
+	// node is set by Boot.
+	node     *target.Node
 	device   *wire.Device
 	plugins  map[string]*target.Plugin
 	squeezed bool
@@ -39,6 +52,8 @@ type VM struct {
 	// log is the kernel's, since the last Inspect.
 	log      strings.Builder
 	findings findings
+	// stuck says that a process has not ended when it was killed.
+	stuck bool
 	// tracing says that each guest is to note the points that are struck.
 	tracing   bool
 	struck    *wire.Point
@@ -46,17 +61,17 @@ type VM struct {
 	emulation emulation
 }
 
-// NewVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
-func NewVM(ctx context.Context, vm *target.VM) *VM { return &VM{ctx: ctx, vm: vm} }
+// Node is nil while there is none.
+func (l *Real) Node() *target.Node { return l.node }
 
-// Stack says what the guest runs.
-func (l *VM) Stack() report.Stack {
+// Stack says what the node runs.
+func (l *Real) Stack() report.Stack {
 	stack := report.Stack{
-		Evidence: "software", Kernel: l.Guest.Machine.GetKernel(), RDMACore: l.vm.RDMACore.Version, Device: l.Guest.Machine.GetDevice(),
-		Accelerator: string(l.vm.Accelerator), Monitors: l.Guest.Machine.GetMonitors(),
-		Modules: l.vm.Config.Modules, RDMACoreDir: l.vm.Config.RDMACore, Unmodelled: l.emulation.lacked,
+		Evidence: report.SoftwareEvidence, Kernel: l.node.Machine.GetKernel(), Device: l.node.Machine.GetDevice(),
+		Monitors: l.node.Machine.GetMonitors(), Unmodelled: l.emulation.lacked,
 	}
-	if l.Guest.Device != nil {
+	l.site.describe(&stack)
+	if l.node.Device != nil {
 		stack.Evidence = report.EmulatedEvidence
 	}
 	if l.SoftDevice() != nil {
@@ -65,15 +80,15 @@ func (l *VM) Stack() report.Stack {
 	return stack
 }
 
-// Device is what the guest's first plugin process reported, with nothing switched off.
-func (l *VM) Device() *wire.Device { return l.device }
+// Device is what the node's first plugin process reported, with nothing switched off.
+func (l *Real) Device() *wire.Device { return l.device }
 
-// Scale is the guest's.
-func (l *VM) Scale(d time.Duration) time.Duration { return l.Guest.Scale(d) }
+// Scale is the node's.
+func (l *Real) Scale(d time.Duration) time.Duration { return l.node.Scale(d) }
 
-// Boot starts a guest with no plugin in it.
-func (l *VM) Boot() (err error) {
-	l.Guest, err = l.vm.Boot(l.ctx)
+// Boot starts a node with no plugin in it.
+func (l *Real) Boot() (err error) {
+	l.node, err = l.site.start(l.ctx)
 	l.plugins, l.squeezed, l.baseline, l.emulation = map[string]*target.Plugin{}, false, nil, emulation{}
 	if err == nil {
 		err = l.noteLoad()
@@ -84,14 +99,14 @@ func (l *VM) Boot() (err error) {
 	return err
 }
 
-// Ready boots a guest and starts the plugin, unless the last spec left them fit.
-func (l *VM) Ready() (findings []report.Finding, err error) {
-	if l.Guest != nil {
-		if _, err := l.plugin(Main); err != nil || l.Guest.Alive().Err() != nil {
+// Ready starts a node and starts the plugin, unless the last spec left them fit.
+func (l *Real) Ready() (findings []report.Finding, err error) {
+	if l.node != nil {
+		if _, err := l.plugin(Main); err != nil || l.node.Alive().Err() != nil {
 			findings = l.Inspect(InKernel).Findings
 		}
 	}
-	if l.Guest == nil {
+	if l.node == nil {
 		if err := l.Boot(); err != nil {
 			return findings, err
 		}
@@ -104,39 +119,41 @@ func (l *VM) Ready() (findings []report.Finding, err error) {
 	return append(findings, more...), nil
 }
 
-// Close ends the guest, and releases its file system.
-func (l *VM) Close() {
-	l.endGuest()
-	l.vm.Close()
+// Close ends the node for good.
+func (l *Real) Close() {
+	l.endNode()
+	l.site.close()
 }
 
-func (l *VM) endGuest() {
-	if l.Guest == nil {
+func (l *Real) endNode() {
+	if l.node == nil {
 		return
 	}
-	l.Guest.Release()
+	l.site.release(l.node)
 	l.memory.loseGuest()
 	for _, plugin := range l.plugins {
 		plugin.Close()
 	}
-	l.Guest, l.plugins = nil, nil
+	l.node, l.plugins = nil, nil
 }
 
 // plugin returns the named plugin process, starting it if it does not run. A
 // process serves later specs too, since starting one takes as long as a spec.
-func (l *VM) plugin(name string) (*target.Plugin, error) {
+func (l *Real) plugin(name string) (*target.Plugin, error) {
 	if plugin := l.plugins[name]; plugin != nil {
 		return plugin, nil
 	}
-	plugin, err := l.Guest.StartPlugin()
+	plugin, err := l.node.StartPlugin()
 	if err != nil {
 		return nil, err
 	}
 	l.plugins[name] = plugin
 	// This also has the library make its once-only allocations before the baseline.
-	device, err := probe(l.Guest.Machine.GetDevice(), func(ops []*wire.Op) ([]*wire.Result, error) { return l.execute(plugin, ops) })
+	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) {
+		return l.site.run(name, ops, func(ops []*wire.Op) ([]*wire.Result, error) { return l.execute(plugin, ops) })
+	})
 	if err != nil {
-		return nil, fmt.Errorf("open %s in the guest: %w\n%s", l.Guest.Machine.GetDevice(), err, plugin.Stderr.Take())
+		return nil, fmt.Errorf("open %s in %s: %w\n%s", l.node.Machine.GetDevice(), l.node.Name, err, plugin.Stderr.Take())
 	}
 	if l.baseline == nil {
 		l.device = device
@@ -147,7 +164,7 @@ func (l *VM) plugin(name string) (*target.Plugin, error) {
 	return plugin, err
 }
 
-func (l *VM) takeBaseline() (err error) {
+func (l *Real) takeBaseline() (err error) {
 	if err := l.warmUp(); err != nil {
 		return err
 	}
@@ -162,7 +179,7 @@ func (l *VM) takeBaseline() (err error) {
 }
 
 // warmUp registers a page. At a first registration, a driver may make queues of its own for good.
-func (l *VM) warmUp() error {
+func (l *Real) warmUp() error {
 	const context, pd, mr = 1, 2, 3
 	results, err := l.Execute(Main, wire.StopOnFailure(
 		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
@@ -173,22 +190,23 @@ func (l *VM) warmUp() error {
 	return err
 }
 
-// Execute runs a batch in a plugin process of the guest.
-func (l *VM) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+// Execute runs a batch in a plugin process of the node.
+func (l *Real) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	plugin, err := l.plugin(process)
 	if err != nil {
 		return nil, err
 	}
-	return executeRefusing(l, ops, func(ops []*wire.Op) ([]*wire.Result, error) {
+	execute := func(ops []*wire.Op) ([]*wire.Result, error) {
 		results, err := l.execute(plugin, ops)
 		if err != nil && status.Code(err) != codes.Unimplemented {
 			err = l.diagnose(plugin, err)
 		}
 		return results, err
-	})
+	}
+	return executeRefusing(l, ops, func(ops []*wire.Op) ([]*wire.Result, error) { return l.site.run(process, ops, execute) })
 }
 
-func (l *VM) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, error) {
+func (l *Real) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, error) {
 	ctx, cancel := l.Deadline(allowance(l, ops))
 	defer cancel()
 	reply, err := plugin.Execute(ctx, &wire.Batch{Ops: ops})
@@ -199,44 +217,49 @@ func (l *VM) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, err
 }
 
 // Kill sends SIGKILL through the agent.
-func (l *VM) Kill(process string) (wait func()) {
+func (l *Real) Kill(process string) (wait func()) {
 	if plugin := l.plugins[process]; plugin != nil {
 		plugin.Kill()
 	}
 	return func() { l.reap(process) }
 }
 
-// Deadline bounds one call into the guest, which may rightly wait for extra.
-func (l *VM) Deadline(extra time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(l.ctx, l.Guest.Scale(callTimeout)+extra)
+// Deadline bounds one call into the node, which may rightly wait for extra.
+func (l *Real) Deadline(extra time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(l.ctx, l.node.Scale(callTimeout)+extra)
 }
 
-// ChoreDeadline bounds a call that fills memory or loads modules.
-func (l *VM) ChoreDeadline() (context.Context, context.CancelFunc) {
-	return l.Deadline(l.Guest.Scale(choreTime))
+// ChoreDeadline bounds a call that loads modules.
+func ChoreDeadline(l Lab) (context.Context, context.CancelFunc) {
+	return l.Deadline(l.Scale(choreTime))
 }
 
-// Squeeze keeps the guest's memory at the reclaim watermark, or lets go of it.
-func (l *VM) Squeeze(on bool) error {
+// HasCgroups is true of a guest, and for root on a machine with cgroup v2.
+func (l *Real) HasCgroups() bool { return l.node.Machine.GetCgroups() }
+
+// Squeeze keeps the node's memory at the reclaim watermark, or lets go of it.
+func (l *Real) Squeeze(on bool) error {
 	if on == l.squeezed {
 		return nil
 	}
-	ctx, cancel := l.ChoreDeadline()
+	const gibibyte = 1 << 30
+	ctx, cancel := l.Deadline(l.Scale(choreTime + time.Duration(l.node.Machine.GetMemoryBytes()/gibibyte)*time.Second))
 	defer cancel()
-	_, err := l.Guest.Agent.Squeeze(ctx, &agentpb.SqueezeRequest{On: on})
+	_, err := l.node.Agent.Squeeze(ctx, &agentpb.SqueezeRequest{On: on})
 	l.squeezed = on
 	return err
 }
 
 // reap waits for a plugin process that was killed. One that does not end is
 // stuck in the kernel, which is a finding.
-func (l *VM) reap(name string) {
+func (l *Real) reap(name string) {
 	plugin := l.plugins[name]
 	if plugin == nil {
 		return
 	}
 	if !l.awaitEnd(plugin) {
 		if threads, err := l.threads(plugin.Pid); err == nil {
+			l.stuck = true
 			l.noteHang(threads, "a killed plugin process did not end")
 		}
 	}
@@ -246,7 +269,7 @@ func (l *VM) reap(name string) {
 }
 
 // awaitEnd reports whether the process ended within the time of one call.
-func (l *VM) awaitEnd(plugin *target.Plugin) bool {
+func (l *Real) awaitEnd(plugin *target.Plugin) bool {
 	ctx, cancel := l.Deadline(0)
 	defer cancel()
 	select {
@@ -258,7 +281,7 @@ func (l *VM) awaitEnd(plugin *target.Plugin) bool {
 }
 
 // killPlugins makes the kernel free whatever a failed spec left.
-func (l *VM) killPlugins() {
+func (l *Real) killPlugins() {
 	for _, name := range slices.Sorted(maps.Keys(l.plugins)) {
 		l.Kill(name)()
 	}

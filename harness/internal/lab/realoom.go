@@ -14,7 +14,7 @@ import (
 )
 
 // KillByOOM takes the kernel's word for who ended the process.
-func (l *VM) KillByOOM(process string) error {
+func (l *Real) KillByOOM(process string) error {
 	plugin, err := l.plugin(process)
 	if err != nil {
 		return err
@@ -41,10 +41,10 @@ func (l *VM) KillByOOM(process string) error {
 	return errors.New("the plugin did not end when it was denied memory")
 }
 
-func (l *VM) denyMemory(plugin *target.Plugin) error {
+func (l *Real) denyMemory(plugin *target.Plugin) error {
 	ctx, cancel := l.Deadline(0)
 	defer cancel()
-	if _, err := l.Guest.Agent.DenyMemory(ctx, &agentpb.Process{Pid: plugin.Pid}); err != nil {
+	if _, err := l.node.Agent.DenyMemory(ctx, &agentpb.Process{Pid: plugin.Pid}); err != nil {
 		return err
 	}
 	// A process that is older than the guest's accounting may be charged for nothing yet.
@@ -55,6 +55,6 @@ func (l *VM) denyMemory(plugin *target.Plugin) error {
 	return nil
 }
 
-func (l *VM) endedOtherwise(plugin *target.Plugin) error {
+func (l *Real) endedOtherwise(plugin *target.Plugin) error {
 	return fmt.Errorf("before its OOM kill, %w", l.diagnoseDeath(plugin, nil))
 }

@@ -63,10 +63,10 @@ func (m *memoryMonitor) note(objects []*agentpb.Unreferenced, trustLatest bool) 
 	m.clean = nil
 }
 
-func (l *VM) scan(trustLatest bool) error {
-	ctx, cancel := l.Deadline(l.Guest.Scale(scanTime))
+func (l *Real) scan(trustLatest bool) error {
+	ctx, cancel := l.Deadline(l.node.Scale(scanTime))
 	defer cancel()
-	scan, err := l.Guest.Agent.ScanMemory(ctx, &emptypb.Empty{})
+	scan, err := l.node.Agent.ScanMemory(ctx, &emptypb.Empty{})
 	if err != nil {
 		return fmt.Errorf("scan for leaked memory: %w", err)
 	}
@@ -75,26 +75,26 @@ func (l *VM) scan(trustLatest bool) error {
 }
 
 // salvageLeaks scans a guest that is about to be replaced, for the sake of its earlier specs.
-func (l *VM) salvageLeaks() {
-	if l.Guest.Has(agentpb.Kmemleak) && len(l.memory.clean) > 0 {
+func (l *Real) salvageLeaks() {
+	if l.node.Has(agentpb.Kmemleak) && len(l.memory.clean) > 0 {
 		_ = l.scan(false) // The specs then count as unscanned.
 	}
 }
 
 // FindLeakedMemory reloads the driver first, which lets go of whatever only its own lists held,
 // and shows what it leaves in an emulated device. It ends the guest, whose leaks a later scan would report again.
-func (l *VM) FindLeakedMemory() (found MemoryScan, err error) {
-	if l.Guest != nil && (l.Guest.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
+func (l *Real) FindLeakedMemory() (found MemoryScan, err error) {
+	if l.node != nil && (l.node.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
 		l.killPlugins()
 		reloaded := l.restartDevice()
 		inspection := l.Inspect(Nothing)
 		switch l.memory.found.Findings = inspection.Findings; {
-		case l.Guest != nil && reloaded == nil && l.Guest.Has(agentpb.Kmemleak):
+		case l.node != nil && reloaded == nil && l.node.Has(agentpb.Kmemleak):
 			err = l.scan(true)
 		case len(inspection.Findings) == 0:
 			err = errors.Join(reloaded, inspection.Broken)
 		}
-		l.endGuest()
+		l.endNode()
 	}
 	found, l.memory.found = l.memory.found, MemoryScan{}
 	return found, err

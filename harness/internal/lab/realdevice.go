@@ -35,15 +35,15 @@ type emulation struct {
 type DeviceError struct{ error }
 
 // SoftDevice is nil unless the guest has an emulated device with that service.
-func (l *VM) SoftDevice() wire.SoftDeviceClient {
-	if l.Guest == nil || l.Guest.Device == nil {
+func (l *Real) SoftDevice() wire.SoftDeviceClient {
+	if l.node == nil || l.node.Device == nil {
 		return nil
 	}
-	return l.Guest.Device.Service
+	return l.node.Device.Service
 }
 
 // Begin reloads the driver if it is to see other capabilities.
-func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
+func (l *Real) Begin(_ uint64, settings *wire.DeviceSettings) error {
 	l.struck = nil
 	if l.SoftDevice() == nil {
 		if settings != nil {
@@ -66,19 +66,19 @@ func (l *VM) Begin(_ uint64, settings *wire.DeviceSettings) error {
 	return l.warmUp()
 }
 
-func (l *VM) deviceState(take bool) (*wire.DeviceState, error) {
+func (l *Real) deviceState(take bool) (*wire.DeviceState, error) {
 	ctx, cancel := l.Deadline(0)
 	defer cancel()
 	state, err := l.SoftDevice().Inspect(ctx, &wire.InspectRequest{Take: take})
 	if err != nil {
-		err = DeviceError{fmt.Errorf("the emulated device stopped answering (%s)\n%s", status.Convert(err).Message(), l.Guest.Device.Stderr.Take())}
+		err = DeviceError{fmt.Errorf("the emulated device stopped answering (%s)\n%s", status.Convert(err).Message(), l.node.Device.Stderr.Take())}
 	}
 	return state, err
 }
 
 // noteLoad takes what the device saw as the driver loaded. A driver that has loaded
 // has done without what was unmodelled, so that is no error.
-func (l *VM) noteLoad() error {
+func (l *Real) noteLoad() error {
 	if l.SoftDevice() == nil {
 		return nil
 	}
@@ -89,12 +89,12 @@ func (l *VM) noteLoad() error {
 }
 
 // inspectDevice looks for violations, and for leaks if it is given a ceiling.
-func (l *VM) inspectDevice(ceiling *agentpb.Census) error {
+func (l *Real) inspectDevice(ceiling *agentpb.Census) error {
 	if l.SoftDevice() == nil {
 		return nil
 	}
 	// The driver takes pages back some time after the device has offered them.
-	ticker, deadline := time.NewTicker(5*time.Millisecond), time.Now().Add(l.Guest.Scale(settleTimeout))
+	ticker, deadline := time.NewTicker(5*time.Millisecond), time.Now().Add(l.node.Scale(settleTimeout))
 	defer ticker.Stop()
 	for ; ; <-ticker.C {
 		state, err := l.deviceState(true)

@@ -13,40 +13,40 @@ import (
 )
 
 // FailsInKernel is true of a kernel with fault injection.
-func (l *VM) FailsInKernel() bool { return l.Guest.Machine.GetFailNth() }
+func (l *Real) FailsInKernel() bool { return l.node.Machine.GetFailNth() }
 
 // Struck is what the agent, or else the console of a dead guest, has told.
-func (l *VM) Struck() *wire.Point { return l.struck }
+func (l *Real) Struck() *wire.Point { return l.struck }
 
-func (l *VM) traceFailures() error {
-	ctx, cancel := l.ChoreDeadline()
+func (l *Real) traceFailures() error {
+	ctx, cancel := ChoreDeadline(l)
 	defer cancel()
-	_, err := l.Guest.Agent.TraceFailures(ctx, &emptypb.Empty{})
+	_, err := l.node.Agent.TraceFailures(ctx, &emptypb.Empty{})
 	return err
 }
 
 // Survey has the agent trace the plugin's passages.
-func (l *VM) Survey(body func()) ([]*wire.Point, error) {
+func (l *Real) Survey(body func()) ([]*wire.Point, error) {
 	l.tracing = true
-	ctx, cancel := l.ChoreDeadline()
+	ctx, cancel := ChoreDeadline(l)
 	defer cancel()
-	if _, err := l.Guest.Agent.StartSurvey(ctx, &emptypb.Empty{}); err != nil {
+	if _, err := l.node.Agent.StartSurvey(ctx, &emptypb.Empty{}); err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
 	body()
-	ctx, cancel = l.ChoreDeadline()
+	ctx, cancel = ChoreDeadline(l)
 	defer cancel()
-	survey, err := l.Guest.Agent.EndSurvey(ctx, &emptypb.Empty{})
+	survey, err := l.node.Agent.EndSurvey(ctx, &emptypb.Empty{})
 	return survey.GetPoints(), err
 }
 
 // Starve has the agent set up failslab.
-func (l *VM) Starve(afterBytes uint32, body func()) error {
+func (l *Real) Starve(afterBytes uint32, body func()) error {
 	l.tracing = true
 	set := func(on bool) error {
-		ctx, cancel := l.ChoreDeadline()
+		ctx, cancel := ChoreDeadline(l)
 		defer cancel()
-		_, err := l.Guest.Agent.Starve(ctx, &agentpb.StarveRequest{On: on, AfterBytes: afterBytes})
+		_, err := l.node.Agent.Starve(ctx, &agentpb.StarveRequest{On: on, AfterBytes: afterBytes})
 		return err
 	}
 	if err := set(true); err != nil {
@@ -57,10 +57,10 @@ func (l *VM) Starve(afterBytes uint32, body func()) error {
 }
 
 // Reload leaves the modules below the RDMA driver, which would double its time.
-func (l *VM) Reload() error { return l.reload(&agentpb.ReloadRequest{OnlyLast: true}) }
+func (l *Real) Reload() error { return l.reload(&agentpb.ReloadRequest{OnlyLast: true}) }
 
 // restartDevice reloads all modules of the manifest, and so has the driver shut the device down.
-func (l *VM) restartDevice() error {
+func (l *Real) restartDevice() error {
 	// A driver that loads takes long runs of memory.
 	if err := l.Squeeze(false); err != nil {
 		return err
@@ -69,11 +69,11 @@ func (l *VM) restartDevice() error {
 }
 
 // reload needs every context to be closed.
-func (l *VM) reload(request *agentpb.ReloadRequest) error {
+func (l *Real) reload(request *agentpb.ReloadRequest) error {
 	const agent = 1
-	ctx, cancel := l.ChoreDeadline()
+	ctx, cancel := ChoreDeadline(l)
 	defer cancel()
-	outcome, err := l.Guest.Agent.Reload(ctx, request)
+	outcome, err := l.node.Agent.Reload(ctx, request)
 	switch {
 	case status.Code(err) == codes.DeadlineExceeded:
 		if threads, err := l.threads(agent); err == nil {

@@ -14,8 +14,8 @@ import (
 
 // Inspect ends a spec. After a finding in the kernel the guest goes too, since WARN_ONCE
 // and lockdep then stay silent, and a leak would be blamed on the next spec.
-func (l *VM) Inspect(left Leftovers) Inspection {
-	if (left == InProcesses || l.findings.has(ProviderFinding)) && !l.findings.has(HangFinding) && l.Guest.Alive().Err() == nil {
+func (l *Real) Inspect(left Leftovers) Inspection {
+	if (left == InProcesses || l.findings.has(ProviderFinding)) && !l.findings.has(HangFinding) && l.node.Alive().Err() == nil {
 		l.killPlugins()
 	}
 	ceiling, deviceCeiling := l.baseline, l.emulation.baseline
@@ -24,12 +24,14 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 	}
 	observation, broken := l.observe(ceiling, true)
 	l.findings.noteLeaks(observation.GetCensus(), ceiling)
-	console := l.Guest.Console
+	console := l.node.Console
 	if broken != nil {
-		broken = l.loseGuest(broken)
+		broken = l.loseNode(broken)
 		// The console has the last words that the agent could not pass on.
-		l.log.Reset()
-		l.log.WriteString(console.Take())
+		if last := console.Take(); last != "" {
+			l.log.Reset()
+			l.log.WriteString(last)
+		}
 		l.struck = cmp.Or(l.struck, points.Struck(l.log.String()))
 	}
 	console.Take()
@@ -40,12 +42,12 @@ func (l *VM) Inspect(left Leftovers) Inspection {
 	l.readLog()
 	silenced := l.explainSilence(observation.GetSilenced())
 	spoilt := cmp.Or(deviceError, broken) != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding, DeviceFinding)
-	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Replaced: spoilt, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.Guest.Has(agentpb.Kmemleak))}
+	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Replaced: spoilt, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.node.Has(agentpb.Kmemleak))}
 	if spoilt {
 		if broken == nil {
 			l.salvageLeaks()
 		}
-		l.endGuest()
+		l.endNode()
 	}
 	inspection.Findings, inspection.KernelLog = l.takeEvidence()
 	if deviceError != nil {
@@ -59,7 +61,7 @@ var outOfRoom = regexp.MustCompile(`BUG: MAX_\w+ too low|Cannot allocate a kmeml
 
 // explainSilence reports whether a monitor has switched itself off. If the log does
 // not say why in a way that we know, that is a finding in itself.
-func (l *VM) explainSilence(monitors []string) bool {
+func (l *Real) explainSilence(monitors []string) bool {
 	for _, monitor := range monitors {
 		if !l.findings.has(KernelFinding) && !outOfRoom.MatchString(l.log.String()) {
 			l.findings.note(KernelFinding, monitor+": switched itself off", l.log.String())
@@ -68,21 +70,21 @@ func (l *VM) explainSilence(monitors []string) bool {
 	return len(monitors) > 0
 }
 
-// loseGuest gives a dying kernel time to finish its report, and says what happened.
-func (l *VM) loseGuest(silence error) error {
-	ctx, cancel := context.WithTimeout(l.Guest.Alive(), l.Guest.Scale(probeTimeout))
+// loseNode gives a dying kernel time to finish its report, and says what happened.
+func (l *Real) loseNode(silence error) error {
+	ctx, cancel := context.WithTimeout(l.node.Alive(), l.node.Scale(probeTimeout))
 	defer cancel()
 	<-ctx.Done()
-	cause := context.Cause(l.Guest.Alive())
+	cause := context.Cause(l.node.Alive())
 	if cause == nil {
-		cause = fmt.Errorf("the agent does not answer: %w", silence)
+		cause = fmt.Errorf("the agent in %s does not answer: %w", l.node.Name, silence)
 	}
-	l.Guest.Close()
+	l.node.Close()
 	return cause
 }
 
 // FindLeakedObjects compares with the census from before the first spec.
-func (l *VM) FindLeakedObjects() error {
+func (l *Real) FindLeakedObjects() error {
 	ceiling := withOpenContexts(l.baseline)
 	observation, err := l.observe(ceiling, false)
 	l.findings.noteLeaks(observation.GetCensus(), ceiling)
@@ -90,32 +92,34 @@ func (l *VM) FindLeakedObjects() error {
 }
 
 // Census counts what is alive now.
-func (l *VM) Census() (*agentpb.Census, error) {
+func (l *Real) Census() (*agentpb.Census, error) {
 	observation, err := l.observe(nil, true)
 	return observation.GetCensus(), err
 }
 
-func (l *VM) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observation, error) {
-	settle := l.Guest.Scale(settleTimeout)
+func (l *Real) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observation, error) {
+	settle := l.node.Scale(settleTimeout)
 	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle), Thorough: thorough}
 	for _, plugin := range l.plugins {
 		request.Pids = append(request.Pids, plugin.Pid)
 	}
 	ctx, cancel := l.Deadline(settle)
 	defer cancel()
-	observation, err := l.Guest.Agent.Observe(ctx, request)
+	observation, err := l.node.Agent.Observe(ctx, request)
 	l.log.WriteString(observation.GetKernelLog())
 	l.struck = cmp.Or(observation.GetStruck(), l.struck)
 	return observation, err
 }
 
-func (l *VM) readLog() {
+func (l *Real) readLog() {
 	for _, incident := range kernellog.Parse(l.log.String()) {
-		l.findings.note(KernelFinding, incident.Title, incident.Text)
+		if l.site.owns(incident.Text) {
+			l.findings.note(KernelFinding, incident.Title, incident.Text)
+		}
 	}
 }
 
-func (l *VM) takeEvidence() (findings []report.Finding, log string) {
+func (l *Real) takeEvidence() (findings []report.Finding, log string) {
 	findings, log = l.findings.take(), l.log.String()
 	l.log.Reset()
 	return findings, log

@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
+)
+
+// A machine is a real one, which has other users and outlives us.
+type machine struct {
+	// dir holds all our files.
+	dir       string
+	dedicated bool
+	// changing is held while anything is made that has to be undone.
+	changing sync.Mutex
+}
+
+// change waits until nothing else is being made or undone. A guest has nothing to undo.
+func (m *machine) change() (done func()) {
+	if m == nil {
+		return func() {}
+	}
+	m.changing.Lock()
+	return m.changing.Unlock
+}
+
+// lacks says what it takes before the whole machine may be touched. A guest lacks nothing.
+func (m *machine) lacks() string {
+	var lacking []string
+	if m != nil && !m.dedicated {
+		lacking = append(lacking, "--dedicated")
+	}
+	if os.Geteuid() != 0 {
+		lacking = append(lacking, "root")
+	}
+	return strings.Join(lacking, " and ")
+}
+
+func (a *agent) Upload(stream agentpb.Agent_UploadServer) error {
+	var program []byte
+	for {
+		chunk, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		program = append(program, chunk.GetData()...)
+	}
+	defer a.machine.change()()
+	path := filepath.Join(a.machine.dir, "rdmacheck-plugin")
+	if err := os.WriteFile(path, program, 0o700); err != nil {
+		return err
+	}
+	stored, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	sum := sha256.Sum256(stored)
+	return stream.SendAndClose(&agentpb.Uploaded{Path: path, Sha256: sum[:]})
+}
+
+func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *agentpb.Machine, err error) {
+	defer a.machine.change()()
+	a.machine.dedicated = request.GetDedicated()
+	a.nvmet.address, a.nvmet.backing, a.nvmet.load = request.GetAddress(), filepath.Join(a.machine.dir, "nvmet.img"), a.modprobe
+	if a.tracker, err = nldev.Open(request.GetDevice()); err != nil {
+		return nil, fmt.Errorf("read the kernel's RDMA resources: %w", err)
+	}
+	m = &agentpb.Machine{Device: request.GetDevice(), Cpus: uint32(runtime.NumCPU())}
+	if m.Cgroups = a.cgroups.create() == nil; !m.Cgroups {
+		err = a.cgroups.remove(ctx)
+	}
+	a.monitors = []string{agentpb.ResourceMonitor}
+	if log, denied := openKernelLog(); denied == nil {
+		a.log, a.monitors = log, slices.Insert(a.monitors, 0, agentpb.KernelLogMonitor)
+	}
+	// On a shared machine, anyone could switch lockdep off.
+	if err == nil && a.log != nil && a.machine.lacks() == "" {
+		a.monitors = append(a.monitors, a.sanitizers(agentpb.Lockdep)...)
+		m.FailNth, err = a.prepareInjection()
+	} else if a.log != nil {
+		a.monitors = append(a.monitors, a.sanitizers()...)
+	}
+	var system unix.Sysinfo_t
+	var errs [3]error
+	errs[0] = unix.Sysinfo(&system)
+	m.Monitors, m.MemoryBytes = a.monitors, system.Totalram*uint64(system.Unit)
+	m.LockableBytes, errs[1] = a.limitLockedMemory(request.GetLockableBytes())
+	m.Kernel, errs[2] = kernelRelease()
+	return m, errors.Join(err, errors.Join(errs[:]...))
+}
+
+// limitLockedMemory gives our children all that they may have, and returns how much that is, or 0 for no limit.
+func (a *agent) limitLockedMemory(mostIfShared uint64) (uint64, error) {
+	// Only root may do these, and only root has the need.
+	_, _ = bindToMemlock(), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited)
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return 0, err
+	}
+	if !a.machine.dedicated {
+		limit.Max = min(limit.Max, mostIfShared)
+	}
+	limit.Cur = limit.Max
+	err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
+	if limit.Max == unix.RLIM_INFINITY {
+		return 0, err
+	}
+	return max(limit.Max, 1), err
+}
+
+// modprobe goes through children, which would take the exit status from os/exec.
+func (a *agent) modprobe(module, parameters string) error {
+	argv := append([]string{"/sbin/modprobe", "--", module}, strings.Fields(parameters)...)
+	if _, exit, err := a.children.start(argv, &syscall.ProcAttr{}); err != nil || (<-exit).ExitStatus() != 0 {
+		return fmt.Errorf("%w %s that modprobe can load", errNoModule, module)
+	}
+	return nil
+}

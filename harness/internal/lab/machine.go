@@ -1,0 +1,149 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A machine is the site of a real one. It cannot be replaced, so once it is
+// lost or damaged, the lab is at an end.
+type machine struct {
+	lab       *Real
+	node      *target.Node
+	host      *agentpb.Host
+	port      fabric.Choice
+	manifest  *wire.Manifest
+	dedicated bool
+	ration    ration
+	damaged   bool
+}
+
+func (m *machine) start(context.Context) (*target.Node, error) {
+	if m.damaged {
+		return nil, fmt.Errorf("the kernel of %s has oopsed or holds a process, and needs a reboot", m.node.Name)
+	}
+	if lost := context.Cause(m.node.Alive()); lost != nil {
+		return nil, lost
+	}
+	return m.node, nil
+}
+
+var oops = regexp.MustCompile(`Oops|general protection fault|kernel BUG at`)
+
+func (m *machine) release(node *target.Node) {
+	if node.Alive().Err() != nil {
+		return
+	}
+	l := m.lab
+	l.killPlugins()
+	ctx, cancel := ChoreDeadline(l)
+	defer cancel()
+	_, err := node.Agent.NvmetStop(ctx, &emptypb.Empty{})
+	if err != nil || l.Squeeze(false) != nil {
+		node.Close()
+	}
+	m.damaged = l.stuck || slices.ContainsFunc(l.findings, func(f report.Finding) bool { return f.Kind == KernelFinding && oops.MatchString(f.Detail) })
+}
+
+func (m *machine) close() { m.node.Close() }
+
+func (m *machine) run(process string, ops []*wire.Op, execute runner) ([]*wire.Result, error) {
+	if err := m.ration.admit(ops); err != nil {
+		return nil, err
+	}
+	results, err := execute(m.onPort(ops))
+	for _, result := range results {
+		if device := result.GetDevice(); device != nil {
+			device.Mtu = m.port.MTU
+		}
+	}
+	if err == nil {
+		err = m.ration.account(process, ops, results)
+	}
+	return results, err
+}
+
+// onPort has each context use the chosen port. The ops that were given stay as they are.
+func (m *machine) onPort(ops []*wire.Op) []*wire.Op {
+	ops = slices.Clone(ops)
+	for i, op := range ops {
+		if op.GetOpen() == nil && op.GetStart() == nil {
+			continue
+		}
+		ops[i] = proto.CloneOf(op)
+		if open := ops[i].GetOpen(); open != nil {
+			open.Device, open.Port, open.GidIndex = m.port.GetDevice(), m.port.GetNumber(), new(m.port.GID.GetIndex())
+		} else {
+			ops[i].GetStart().Ops = m.onPort(op.GetStart().GetOps())
+		}
+	}
+	return ops
+}
+
+var (
+	namedTask    = regexp.MustCompile(`\b(?:[Cc]omm: |task:)(\S+)`)
+	kernelThread = regexp.MustCompile(`^(kworker|ksoftirqd|swapper|irq)/`)
+)
+
+// owns takes what names a plugin process, and what the kernel's own threads met in the driver.
+func (m *machine) owns(incident string) bool {
+	const taskNameBytes = 15
+	if m.dedicated {
+		return true
+	}
+	ours, others := filepath.Base(m.node.PluginPath()), false
+	for _, task := range namedTask.FindAllStringSubmatch(incident, -1) {
+		if task[1] == ours[:min(len(ours), taskNameBytes)] {
+			return true
+		}
+		others = others || !kernelThread.MatchString(task[1])
+	}
+	inDriver := func(module *wire.Module) bool { return strings.Contains(incident, " ["+module.GetName()) }
+	return !others && (slices.ContainsFunc(m.manifest.GetModules(), inDriver) || strings.Contains(incident, " [ib_"))
+}
+
+func (m *machine) describe(stack *report.Stack) {
+	stack.RDMACore = m.port.Opened.GetRdmaCore()
+	switch {
+	case m.manifest.GetLinkType() != "":
+	case m.host.GetGuest():
+		stack.Evidence = report.EmulatedEvidence
+	default:
+		stack.Evidence = report.HardwareEvidence
+	}
+	stack.Machines = []report.Machine{{
+		Target: m.node.Name, Hostname: m.host.GetName(), Kernel: stack.Kernel, RDMACore: stack.RDMACore,
+		Device: m.port.GetDevice(), Port: m.port.GetNumber(), GIDIndex: m.port.GID.GetIndex(), Address: m.port.Address(), MTU: m.port.MTU,
+		Root: m.host.GetRoot(), Dedicated: m.dedicated, Monitors: stack.Monitors, Limits: m.limits(),
+	}}
+}
+
+// limits says what a run here does without.
+func (m *machine) limits() (limits []string) {
+	if !m.dedicated {
+		limits = append(limits, fmt.Sprintf("shared: at most %d QPs, only our own objects count as leaks, and memory is not held near reclaim (--dedicated lifts these)", m.ration.mostQPs))
+	}
+	if lockable := m.ration.lockable; lockable > 0 {
+		limits = append(limits, fmt.Sprintf("each process may pin %d MiB", lockable>>20))
+	}
+	if !m.node.Has(agentpb.KernelLogMonitor) {
+		limits = append(limits, "the kernel's log is not watched, which needs root")
+	}
+	if !m.lab.HasCgroups() {
+		limits = append(limits, "rdma.max and the OOM killer are not used, which need root and cgroup v2")
+	}
+	return limits
+}

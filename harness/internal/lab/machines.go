@@ -1,0 +1,160 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// Machines is the [Lab] of a real machine, and of its peer if it has one. A spec's own
+// processes run on the near one, and [Far] on the other.
+type Machines struct {
+	// Real is the near machine's.
+	*Real
+	// all has the target, and then any peer.
+	all       []*machine
+	near, far *machine
+}
+
+// OpenMachines reaches a target and any peer, and chooses their ports. The links end with ctx.
+func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Manifest, dedicated bool) (l *Machines, err error) {
+	var visits []*Visit
+	defer func() {
+		for _, visit := range visits {
+			if err != nil {
+				visit.Close()
+			}
+		}
+	}()
+	var ends []fabric.Machine
+	for _, endpoint := range endpoints {
+		visit, err := Reach(ctx, endpoint)
+		if err != nil {
+			return nil, err
+		}
+		visits, ends = append(visits, visit), append(ends, visit.Machine)
+	}
+	ports, err := fabric.Choose(manifest.GetProvider(), ends...)
+	if err != nil {
+		return nil, err
+	}
+	l = &Machines{}
+	for i, visit := range visits {
+		m, err := visit.attach(ctx, ports[i], manifest, dedicated)
+		if err != nil {
+			return nil, err
+		}
+		l.all = append(l.all, m)
+	}
+	l.Face(false)
+	return l, nil
+}
+
+// Face makes the peer the near machine for the specs that respond, and the target for the rest.
+func (l *Machines) Face(responding bool) {
+	if l.near, l.far = l.all[0], l.all[len(l.all)-1]; responding {
+		l.near, l.far = l.far, l.near
+	}
+	l.Real = l.near.lab
+}
+
+// FarDevice is [Lab.Device] of the other machine.
+func (l *Machines) FarDevice() *wire.Device { return l.far.lab.Device() }
+
+// Ready readies both.
+func (l *Machines) Ready() (findings []report.Finding, err error) {
+	for _, m := range l.all {
+		more, err := m.lab.Ready()
+		if findings = append(findings, l.locate(m, more)...); err != nil {
+			return findings, err
+		}
+	}
+	return findings, nil
+}
+
+// Stack is the target's, with both machines in it.
+func (l *Machines) Stack() report.Stack {
+	stack := l.all[0].lab.Stack()
+	for _, peer := range l.all[1:] {
+		stack.Machines = append(stack.Machines, peer.lab.Stack().Machines...)
+	}
+	return stack
+}
+
+// Execute has the other machine's main process stand in for [Far].
+func (l *Machines) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+	if process == Far {
+		return l.far.lab.Execute(Main, ops)
+	}
+	return l.Real.Execute(process, ops)
+}
+
+// Kill frees the process's ration too.
+func (l *Machines) Kill(process string) (wait func()) {
+	l.near.ration.forget(process)
+	return l.Real.Kill(process)
+}
+
+// KillByOOM frees the process's ration too.
+func (l *Machines) KillByOOM(process string) error {
+	l.near.ration.forget(process)
+	return l.Real.KillByOOM(process)
+}
+
+// Squeeze leaves a shared machine alone.
+func (l *Machines) Squeeze(on bool) error {
+	return l.each(func(m *machine) error { return m.lab.Squeeze(on && m.dedicated) })
+}
+
+// FindLeakedObjects looks on both.
+func (l *Machines) FindLeakedObjects() error {
+	return l.each(func(m *machine) error { return m.lab.FindLeakedObjects() })
+}
+
+func (l *Machines) each(do func(*machine) error) (err error) {
+	for _, m := range l.all {
+		err = cmp.Or(err, do(m))
+	}
+	return err
+}
+
+// Inspect joins what was seen on both.
+func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
+	// Both may be one machine, where each would take what the other holds for a leak.
+	if left == InProcesses && l.far != l.near && l.far.node.Alive().Err() == nil {
+		l.far.lab.killPlugins()
+	}
+	for _, m := range slices.Compact([]*machine{l.near, l.far}) {
+		seen := m.lab.Inspect(left)
+		clear(m.ration.held)
+		if seen.KernelLog != "" && l.far != l.near {
+			seen.KernelLog = "on " + m.node.Name + ":\n" + seen.KernelLog
+		}
+		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+seen.KernelLog
+		joined.Broken, joined.Number = errors.Join(joined.Broken, seen.Broken), seen.Number
+	}
+	return joined
+}
+
+// locate says on which of two machines the findings were made.
+func (l *Machines) locate(m *machine, findings []report.Finding) []report.Finding {
+	for i := range findings {
+		if len(l.all) > 1 {
+			findings[i].Detail = "on " + m.node.Name + ": " + findings[i].Detail
+		}
+	}
+	return findings
+}
+
+// Close has both agents leave.
+func (l *Machines) Close() {
+	for _, m := range l.all {
+		m.node.Close()
+		m.lab.Close()
+	}
+}

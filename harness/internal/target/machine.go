@@ -1,0 +1,119 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
+)
+
+// Access says how to get our programs running on a real machine.
+type Access struct {
+	Address Address
+	// SSHConfig replaces the user's own file, unless it is empty.
+	SSHConfig string
+	// Agent and Plugin are paths of binaries on this machine.
+	Agent, Plugin string
+}
+
+const (
+	// machineSlowdown allows for other users' load. Only what fails waits for long.
+	machineSlowdown = 5
+	reachTimeout    = 5 * time.Minute
+	// cleanUpTimeout is how long the agent may take to leave.
+	cleanUpTimeout = 15 * time.Second
+)
+
+// Reach starts the agent on a real machine, and puts the plugin there. The node ends with ctx.
+func Reach(ctx context.Context, access Access) (*Node, error) {
+	n := &Node{Name: access.Address.String(), Console: &Tail{}, slowdown: machineSlowdown, pluginPath: access.Plugin}
+	remote, command := access.Address.Kind() == SSH, exec.Command(access.Agent, agentpb.ServeArgument)
+	if remote {
+		command = sshCommand(access)
+	}
+	channel, err := n.spawn(ctx, command)
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New("ssh is not on PATH (Debian: openssh-client)")
+	} else if err != nil {
+		return nil, err
+	}
+	late := time.AfterFunc(reachTimeout, n.kill)
+	var plugin string
+	if remote {
+		plugin, err = n.sendAgent(channel, access)
+	}
+	if err == nil {
+		err = n.connect(channel, tunnel.Fallible)
+	}
+	if err == nil && remote {
+		err = n.upload(plugin)
+	}
+	if !late.Stop() {
+		err = fmt.Errorf("it was not ready after %s", reachTimeout)
+	}
+	if err != nil {
+		n.Close()
+		return nil, fmt.Errorf("reach %s: %w", n.Name, err)
+	}
+	go func() {
+		<-n.tunnel.Closed()
+		n.kill()
+	}()
+	return n, nil
+}
+
+// spawn returns the other end of the command's input and output. Closing that has the agent leave.
+func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer ours.Close()
+	defer theirs.Close()
+	channel, err := net.FileConn(ours)
+	if err != nil {
+		return nil, err
+	}
+	stderr := &Tail{}
+	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = theirs, theirs, stderr, time.Second
+	// Its own group keeps Ctrl-C from it until we have written the report.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := command.Start(); err != nil {
+		return nil, errors.Join(err, channel.Close())
+	}
+	ctx, n.kill = context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() {
+		_ = channel.Close()
+		time.AfterFunc(cleanUpTimeout, func() { _ = command.Process.Kill() }) // It has mostly ended by then.
+	})
+	var exited context.CancelCauseFunc
+	n.alive, exited = context.WithCancelCause(context.Background())
+	go func() {
+		_ = command.Wait() // ProcessState says how it ended.
+		exited(linkError{n.Name, fmt.Sprintf("%s ended (%s)", command.Args[0], command.ProcessState), strings.TrimSpace(LastLines(stderr.Take(), 25))})
+		n.kill()
+	}()
+	return channel, nil
+}
+
+// A linkError says how the process that led to an agent ended.
+type linkError struct{ machine, exit, lastWords string }
+
+func (e linkError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the link to %s dropped: %s\n%s", e.machine, e.exit, e.lastWords))
+}
+
+// Attach tells the agent which device to watch, and how much of the machine is ours.
+func (n *Node) Attach(ctx context.Context, request *agentpb.AttachRequest) (err error) {
+	if n.Machine, err = n.Agent.Attach(ctx, request); n.Has(agentpb.KASAN) {
+		n.slowdown *= 2
+	}
+	return plain(err)
+}
