@@ -18,6 +18,7 @@ import (
 
 func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
 	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: lists("/proc/cmdline", agentpb.GuestMark), Ports: portsIn("/sys/class/infiniband")}
+	host.BootId = attribute("/proc/sys/kernel/random/boot_id")
 	var errs [2]error
 	host.Name, errs[0] = os.Hostname()
 	host.Kernel, errs[1] = kernelRelease()

@@ -20,8 +20,9 @@ const leaveTimeout = 10 * time.Second
 
 // Serve answers the harness on a real machine. However the link ends, it leaves nothing behind.
 func Serve() (err error) {
-	// Without a handler for SIGPIPE, a write to a dead link would end us at once.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
+	// Without a handler, a write to a dead link would end us at once. Our children would inherit an ignored signal.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "rdmacheck-")
 	if err != nil {

@@ -242,6 +242,7 @@ type Host struct {
 	// It is a guest of rdmacheck's, in which any adapter is emulated.
 	Guest         bool    `protobuf:"varint,4,opt,name=guest,proto3" json:"guest,omitempty"`
 	Ports         []*Port `protobuf:"bytes,5,rep,name=ports,proto3" json:"ports,omitempty"`
+	BootId        string  `protobuf:"bytes,6,opt,name=boot_id,json=bootId,proto3" json:"boot_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -309,6 +310,13 @@ func (x *Host) GetPorts() []*Port {
 		return x.Ports
 	}
 	return nil
+}
+
+func (x *Host) GetBootId() string {
+	if x != nil {
+		return x.BootId
+	}
+	return ""
 }
 
 type Port struct {
@@ -2064,13 +2072,14 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\bfail_nth\x18\x05 \x01(\bR\afailNth\x12\x18\n" +
 	"\acgroups\x18\x06 \x01(\bR\acgroups\x12%\n" +
 	"\x0elockable_bytes\x18\a \x01(\x04R\rlockableBytes\x12!\n" +
-	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\"\x89\x01\n" +
+	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\"\xa2\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06kernel\x18\x02 \x01(\tR\x06kernel\x12\x12\n" +
 	"\x04root\x18\x03 \x01(\bR\x04root\x12\x14\n" +
 	"\x05guest\x18\x04 \x01(\bR\x05guest\x12+\n" +
-	"\x05ports\x18\x05 \x03(\v2\x15.rdmacheck.agent.PortR\x05ports\"\xa8\x01\n" +
+	"\x05ports\x18\x05 \x03(\v2\x15.rdmacheck.agent.PortR\x05ports\x12\x17\n" +
+	"\aboot_id\x18\x06 \x01(\tR\x06bootId\"\xa8\x01\n" +
 	"\x04Port\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x14\n" +

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -33,7 +34,9 @@ func (p Port) name() string { return fmt.Sprintf("%s port %d", p.GetDevice(), p.
 
 // A Machine is one end of the connections.
 type Machine struct {
-	Name  string
+	Name string
+	// ID is the same for two ends on one machine.
+	ID    string
 	Wish  Wish
 	Ports []Port
 	// Source gives the address from which it reaches another, or "".
@@ -136,13 +139,17 @@ func bestPair(machines []Machine, options [][]Choice) (best []Choice) {
 		}
 		return 1
 	}
-	mostRouted := -1
+	mostRouted := math.MinInt
 	for _, a := range options[0] {
 		for _, b := range options[1] {
 			if a.family() != b.family() {
 				continue
 			}
-			if n := routed(0, a, b) + routed(1, b, a); n > mostRouted {
+			n := routed(0, a, b) + routed(1, b, a)
+			if a.isRoCE() && a.GID.GetValue() == b.GID.GetValue() && machines[0].ID != machines[1].ID {
+				n = -1 // Each has that address for itself, as on a bridge for containers.
+			}
+			if n > mostRouted {
 				best, mostRouted = []Choice{a, b}, n
 			}
 		}

@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
@@ -136,7 +135,7 @@ func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
 			seen.KernelLog = "on " + m.node.Name + ":\n" + seen.KernelLog
 		}
 		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+seen.KernelLog
-		joined.Broken, joined.Number = errors.Join(joined.Broken, seen.Broken), seen.Number
+		joined.Broken, joined.Number = cmp.Or(joined.Broken, seen.Broken), seen.Number
 	}
 	return joined
 }

@@ -58,6 +58,7 @@ func (v *Visit) survey(ctx context.Context) (err error) {
 	if v.Host, err = v.node.Agent.Describe(ctx, &emptypb.Empty{}); err != nil {
 		return fmt.Errorf("list the ports of %s: %s", v.Name, status.Convert(err).Message())
 	}
+	v.ID = v.Host.GetBootId()
 	plugin, err := v.node.StartPlugin()
 	if err != nil {
 		return err

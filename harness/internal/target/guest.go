@@ -107,7 +107,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel))...)
 	}
 	ctx, n.kill = context.WithCancel(ctx)
-	qemu := exec.CommandContext(ctx, vm.qemu, arguments...)
+	qemu := exec.CommandContext(ctx, vm.qemu, append(arguments, vm.Config.QEMUArguments...)...)
 	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
 	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = n.Console, n.Console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and

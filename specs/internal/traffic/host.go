@@ -36,8 +36,9 @@ func (h Host) Requester() Host { return h.in(h.Lab.Requester()) }
 // Responder returns the host for the receiving end.
 func (h Host) Responder() Host { return h.in(h.Lab.Responder()) }
 
+// in keeps both ends of a helper's links in that helper.
 func (h Host) in(process *harness.Process) Host {
-	if process == h.Lab.Process() {
+	if own := h.Lab.Process(); process == own || h.Process != own {
 		return h
 	}
 	if h.far.Endpoint == nil {
