@@ -14,8 +14,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/executor"
 )
 
+// Version is the protocol's. New ops and fields do not change it, since a plugin refuses those that it does not know.
+const Version = 1
+
 var handshake = plugin.HandshakeConfig{
-	ProtocolVersion:  1,
+	ProtocolVersion:  Version,
 	MagicCookieKey:   "RDMACHECK_PLUGIN",
 	MagicCookieValue: "verbs",
 }
