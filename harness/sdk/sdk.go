@@ -4,6 +4,8 @@
 package sdk
 
 import (
+	"log"
+
 	"google.golang.org/grpc"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/ibverbs"
@@ -26,7 +28,7 @@ type Plugin struct {
 	// Emulated, if set, is the device that a guest gets.
 	Emulated *Emulated
 	// Model is for the plugins of this repository, since the model is no public API
-	// yet. Without it, the model is a plain device with SRQs.
+	// yet. Without it, the model is a plain device with SRQs that does as the profile says.
 	Model *model.Personality
 }
 
@@ -45,11 +47,14 @@ type SRQs = pool.SRQs
 
 // Serve runs the plugin until the harness ends it.
 func Serve(plugin Plugin) {
+	if plugin.Manifest == nil {
+		log.Fatal("sdk.Serve needs a Plugin with a Manifest")
+	}
 	if plugin.NewPool == nil {
 		plugin.NewPool = pool.NewReference
 	}
 	if plugin.Model == nil {
-		plugin.Model = model.Generic()
+		plugin.Model = plainModel(plugin.Manifest.GetProfile())
 	}
 	var verbs direct.Verbs
 	if plugin.Direct != nil {
