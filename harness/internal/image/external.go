@@ -21,8 +21,8 @@ var (
 	moduleOption = regexp.MustCompile(`^CONFIG_\w+$`)
 )
 
-// checkSource comes first, since these words go into a Makefile.
-func checkSource(source *wire.ModuleSource) error {
+// CheckSource must come before a compile, since these words go into a Makefile.
+func CheckSource(source *wire.ModuleSource) error {
 	if len(source.GetFolders()) == 0 {
 		return errors.New("its module source names no folder")
 	}
@@ -46,7 +46,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 	if source == nil || k.debianSeries == "" {
 		return nil, nil
 	}
-	if err := checkSource(source); err != nil {
+	if err := CheckSource(source); err != nil {
 		return nil, fmt.Errorf("the manifest of %s: %w", manifest.GetName(), err)
 	}
 	index, err := k.readModuleIndex()

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/formatter"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/contract"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/specs/srqpool"
+)
+
+const (
+	poolPart, poolRules = "pool", "rules"
+	// poolTimeout is for specs that take well under a second, unless the pool deadlocks.
+	poolTimeout = 20 * time.Second
+)
+
+// checkPool runs the pool's specs on the model, where only the plugin's own pool can fail them.
+// They are part of the contract, so it does not matter whether the program has that suite.
+func checkPool(ctx context.Context, path string) contract.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
+	defer cancel()
+	outcome := contract.Outcome{Part: poolPart, Name: poolRules, Promise: "The plugin's SRQ pool passes `rdmacheck run --suite srqpool` on the model."}
+	r, err := runPoolSpecs(ctx, path)
+	if err != nil {
+		outcome.Breach = err
+		return outcome
+	}
+	judged := false
+	for _, result := range r.Results {
+		judged = judged || result.Verdict.Judged()
+		if result.Verdict.Bad() {
+			outcome.Breach = errors.Join(outcome.Breach, fmt.Errorf("%s %s: %.300s", result.Rule, result.Name, result.Reason))
+		}
+	}
+	if ctx.Err() != nil {
+		outcome.Breach = errors.Join(outcome.Breach, fmt.Errorf("the specs had not ended after %s, as if the pool were deadlocked", poolTimeout))
+	} else if outcome.Breach == nil && !judged {
+		outcome.Note = "not checked, since the model has no SRQs"
+	}
+	return outcome
+}
+
+func runPoolSpecs(ctx context.Context, path string) (r *report.Report, err error) {
+	settings := run.Settings{Where: run.Where{Targets: []string{run.ModelTarget}}, Seed: new(uint64(1))}
+	plan, err := run.NewPlan(settings, []harness.Suite{srqpool.Suite()}, nil)
+	if err != nil {
+		return nil, err
+	}
+	plugins, err := loadPlugins(ctx, []string{path}, nil)
+	if err != nil {
+		return nil, err
+	}
+	formatter.ColorableStdOut = io.Discard
+	config, _ := ginkgo.GinkgoConfiguration()
+	runner := &run.Runner{Plan: plan, Progress: io.Discard, OnReport: func(reports report.Run) { r = reports[0] }}
+	err = runner.Run(ctx, plugins, noTest{}, config)
+	return r, err
+}
