@@ -18,6 +18,10 @@ type QP struct {
 
 // QPRequest asks for a QP with small queues. srq may be 0.
 func (h Host) QPRequest(transport wire.QpType, cq, srq wire.Handle) *wire.CreateQp {
+	if transport == wire.QpType_UD && h.Lab.Device().GetIwarp() {
+		// iWARP has RC alone. Every other device has UD, and does not advertise it.
+		h.Lab.Need("UD")
+	}
 	create := &wire.CreateQp{
 		Pd: h.PD, Type: transport, SendCq: cq, RecvCq: cq, Srq: srq,
 		Cap: &wire.QpCap{MaxSendWr: QueueDepth, MaxSendSge: 1},
