@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -34,19 +36,28 @@ func checkPool(ctx context.Context, path string) contract.Outcome {
 		outcome.Breach = err
 		return outcome
 	}
-	judged := false
-	for _, result := range r.Results {
-		judged = judged || result.Verdict.Judged()
-		if result.Verdict.Bad() {
-			outcome.Breach = errors.Join(outcome.Breach, fmt.Errorf("%s %s: %.300s", result.Rule, result.Name, result.Reason))
-		}
-	}
+	outcome.Breach = firstOfEachRule(r.Results)
+	judged := slices.ContainsFunc(r.Results, func(result report.Result) bool { return result.Verdict.Judged() })
 	if ctx.Err() != nil {
 		outcome.Breach = errors.Join(outcome.Breach, fmt.Errorf("the specs had not ended after %s, as if the pool were deadlocked", poolTimeout))
 	} else if outcome.Breach == nil && !judged {
 		outcome.Note = "not checked, since the model has no SRQs"
 	}
 	return outcome
+}
+
+// firstOfEachRule gives one failure for each rule that has any.
+func firstOfEachRule(results []report.Result) (err error) {
+	told := map[string]bool{}
+	for _, result := range results {
+		if result.Verdict.Bad() && !told[result.Rule] {
+			told[result.Rule] = true
+			// After a panic, the stack follows an empty line.
+			reason, _, _ := strings.Cut(result.Reason, "\n\n")
+			err = errors.Join(err, fmt.Errorf("%s %s: %.300s", result.Rule, result.Name, reason))
+		}
+	}
+	return err
 }
 
 func runPoolSpecs(ctx context.Context, path string) (r *report.Report, err error) {
