@@ -29,6 +29,8 @@ type breacher struct {
 	executor   *executor.Executor
 }
 
+var _ plugin.GRPCPlugin = (*breacher)(nil)
+
 func main() {
 	b := &breacher{
 		version: 1, batchBytes: 64 << 20, newPool: pool.NewReference, executor: executor.New(noDevice{}, executor.NewOSThreads()),
