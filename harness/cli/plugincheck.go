@@ -61,7 +61,10 @@ func checkPlugin(ctx context.Context, path string) error {
 	if err == nil && breaches > 0 {
 		tell(contract.Outcome{Part: poolPart, Name: poolRules, Note: "not checked until the breaches are mended"})
 	} else if err == nil {
-		tell(checkPool(ctx, path))
+		// What an interrupt has cut short is no breach.
+		if outcome := checkPool(ctx, path); ctx.Err() == nil {
+			tell(outcome)
+		}
 	}
 	switch {
 	case ctx.Err() != nil:
