@@ -41,12 +41,13 @@ func Main(program Program) int {
 		Short: "Check a Linux RDMA driver's conformance, under memory pressure and QP churn",
 		Long: "rdmacheck checks a Linux RDMA driver's conformance, under memory pressure and QP churn.\n\n" +
 			"Exit status: 0 conforms, 1 a failure or a new finding, 2 bad usage or input, 3 the lab broke or nothing ran.",
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		PersistentPreRun:  func(*cobra.Command, []string) { started = true },
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		Version:          describeBuild(),
+		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
+	addCompletion(root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
 		err = run.Usagef("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
+)
+
+// choices are the values that the shell offers for a flag.
+type choices struct {
+	list func(context.Context) []string
+	// joiner is what stands between several values, if the flag takes several.
+	joiner string
+	// orPath says that a path will do too.
+	orPath bool
+}
+
+// A usage such as "list rules|faults" names the choices of the argument.
+var topicsInUsage = regexp.MustCompile(`^\S+ ([a-z]+(?:\|[a-z]+)+)`)
+
+// addCompletion has the shell complete values too, in a command and all below it.
+func addCompletion(root *cobra.Command, program Program) {
+	flags := flagChoices(program)
+	var visit func(*cobra.Command)
+	visit = func(command *cobra.Command) {
+		for name, offered := range flags {
+			_ = command.RegisterFlagCompletionFunc(name, offered.complete) // It fails where there is no such flag.
+		}
+		if usage := topicsInUsage.FindStringSubmatch(command.Use); usage != nil && command.ValidArgsFunction == nil {
+			command.ValidArgs = strings.Split(usage[1], "|")
+		}
+		for _, below := range command.Commands() {
+			visit(below)
+		}
+	}
+	visit(root)
+}
+
+func flagChoices(program Program) map[string]choices {
+	var suites, rules []string
+	for _, suite := range program.Suites {
+		suites = append(suites, suite.Name)
+		for _, rule := range suite.Rules {
+			rules = append(rules, rule.ID)
+		}
+	}
+	faults := []string{run.NoFault}
+	for _, fault := range program.Faults {
+		faults = append(faults, fault.Name())
+	}
+	among := func(values ...string) func(context.Context) []string {
+		return func(context.Context) []string { return values }
+	}
+	return map[string]choices{
+		"plugin": {list: pluginNames, joiner: ",", orPath: true},
+		"target": {list: among(run.ModelTarget, run.VMTarget, "host", "ssh://"), joiner: ","},
+		"kernel": {list: among(image.KernelNames()...), orPath: true},
+		"suite":  {list: among(suites...), joiner: ","},
+		"rule":   {list: among(rules...), joiner: ","},
+		"fault":  {list: among(faults...), joiner: "+"},
+		"phase":  {list: among(stress.Phases()...), joiner: ","},
+		"defect": {list: defectNames},
+	}
+}
+
+func pluginNames(context.Context) []string { return slices.Sorted(maps.Keys(installed(pluginPrefix))) }
+
+func defectNames(ctx context.Context) (names []string) {
+	plugins, _ := loadPlugins(ctx, nil, installed(pluginPrefix)) // The command itself will say what is wrong.
+	for _, defect := range listDefects(plugins) {
+		names = append(names, defect.Name)
+	}
+	return names
+}
+
+func (c choices) complete(command *cobra.Command, _ []string, typed string) (matches []string, directive cobra.ShellCompDirective) {
+	earlier := ""
+	if c.joiner != "" {
+		earlier = typed[:strings.LastIndex(typed, c.joiner)+1]
+	}
+	for _, value := range c.list(command.Context()) {
+		if strings.HasPrefix(earlier+value, typed) {
+			matches = append(matches, earlier+value)
+		}
+	}
+	switch {
+	case len(matches) == 0 && c.orPath:
+		return nil, cobra.ShellCompDirectiveDefault
+	case len(matches) == 1 && strings.HasSuffix(matches[0], "://"):
+		return matches, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	}
+	return matches, cobra.ShellCompDirectiveNoFileComp
+}
