@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [debugkernel]
+  build-tags: [debugkernel, lab]
 linters:
   enable:
     - errorlint

@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup build run test test-debug lint bench generate
+.PHONY: help setup test-setup build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint bench generate
 
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
@@ -9,18 +9,39 @@ BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 tool = $(TOOLS)/$(1)/$(firstword $(subst @, ,$(notdir $(1))))
-PLUGINS := $(notdir $(wildcard plugins/*))
+EXAMPLES := $(dir $(wildcard examples/*/go.mod))
+BIN := bin
+PREFIX ?= /usr/local
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 setup: ## Install the missing packages (on Debian; elsewhere, name them)
 	@scripts/setup
 
-# Without symbols, the binaries unpack faster in the guest.
+test-setup:
+	@scripts/setup tshark ibverbs-utils perftest openssh-client openssh-server iproute2
+
 build: setup ## Build rdmacheck, its agent and the plugins into bin/
-	CGO_ENABLED=0 go build -ldflags=-s -o bin/ ./cmd/rdmacheck ./harness/cmd/rdmacheck-agent
-	$(foreach name,$(PLUGINS),CGO_ENABLED=1 go build -ldflags=-s -o bin/rdmacheck-plugin-$(name) ./plugins/$(name) &&) true
+	scripts/build "$(BIN)" ./cmd/rdmacheck
+
+arm64: setup ## Build the agent and the plugins for arm64 into bin/arm64/
+	scripts/cross arm64 scripts/build "$(BIN)/arm64"
+
+# The shell gets the folders from the environment, so that any name will do.
+install uninstall: export PREFIX := $(PREFIX)
+
+# Under sudo there is often no Go, and what was built before is installed.
+HAS_GO := $(shell command -v go)
+REBUILD_ARM64 := $(and $(wildcard $(BIN)/arm64),$(shell command -v aarch64-linux-gnu-gcc),arm64)
+install: $(if $(HAS_GO),build $(REBUILD_ARM64)) ## Install under PREFIX (/usr/local), with bin/arm64/ if it is there
+	scripts/install "$$DESTDIR$${PREFIX:?}" "$(BIN)" $(if $(wildcard $(BIN)/arm64),"$(BIN)/arm64")
+
+uninstall: ## Remove what was installed under PREFIX
+	scripts/uninstall "$$DESTDIR$${PREFIX:?}"
+
+dist: setup ## Write tarballs for amd64 and arm64, and a .deb, to dist/
+	scripts/dist dist
 
 # All passes of all suites would take 20 minutes on 2 cores, so the default is two shorter runs side by side.
 run: build ## Run every spec on the three real drivers, and srq under the faults too; with ARGS, all passes of what they choose
@@ -35,19 +56,26 @@ else
 endif
 
 # The last test is apart so that its table is printed when it passes. One in internal/e2e runs TestSpecs, through ginkgo.
-test: ## Run the tests that need no kernel build, those that boot guests too
-	@scripts/setup tshark ibverbs-utils perftest
+test: test-setup ## Run the tests that need no kernel build, those that boot guests too
 	go test -count=1 -timeout 40m -skip '^(TestEachDefect|TestSpecs$$)' ./...
 	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 
 test-debug: setup ## Run the tests that need a debug kernel, and build it if need be
 	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/e2e
 
+test-lab: test-setup ## Run the whole SRQ suites over ssh between two guests, and on the host target in one
+	go test -count=1 -timeout 1h -v -tags lab -run '^TestLab' ./internal/e2e
+
+test-arm64: build arm64 ## Run every spec on the models of the arm64 plugins, under qemu-user; ARGS chooses
+	@scripts/setup qemu-user
+	scripts/run-arm64 "$(BIN)" --out out/arm64 $(ARGS)
+
 lint: setup $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
-	go vet -tags debugkernel ./...
+	go vet -tags debugkernel,lab ./...
 	$(call tool,$(GOLANGCI_LINT)) run
+	$(foreach dir,$(EXAMPLES),(cd $(dir) && go vet ./... && $(call tool,$(GOLANGCI_LINT)) run) &&) true
 	$(call tool,$(ACTIONLINT))
 
 bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
