@@ -107,7 +107,7 @@ func fetchDebianSource(ctx context.Context, dir string, progress io.Writer) erro
 
 // unpackPackages returns the folder in work that has the files of them all.
 func unpackPackages(ctx context.Context, work string, names ...string) (root string, err error) {
-	if _, err := output(ctx, work, append([]string{"apt-get", "download"}, names...)...); err != nil {
+	if _, err := apt(ctx, work, "apt-get", append([]string{"download"}, names...)...); err != nil {
 		return "", fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
 	}
 	root = filepath.Join(work, "root")
@@ -123,11 +123,11 @@ func unpackPackages(ctx context.Context, work string, names ...string) (root str
 // debianRelease asks the metapackages which kernel of the series is current.
 func debianRelease(ctx context.Context, series string) (string, error) {
 	dependency := regexp.MustCompile(`Depends: linux-image-(` + regexp.QuoteMeta(series) + `\.\S+-amd64)`)
-	listing, err := output(ctx, "", "apt-cache", "depends", "linux-image-"+series+"-amd64", "linux-image-amd64")
+	listing, err := apt(ctx, "", "apt-cache", "depends", "linux-image-"+series+"-amd64", "linux-image-amd64")
 	if match := dependency.FindSubmatch(listing); match != nil {
 		return string(match[1]), nil
 	}
-	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update`, and elsewhere use --kernel host", series)
+	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update` with %s among its sources, and elsewhere use --kernel host", series, securitySuite)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", advice, err)
 	}

@@ -125,7 +125,7 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 // unpackForModules gets the headers and the tools of this very kernel, and the source that it was built from.
 func (k *Kernel) unpackForModules(ctx context.Context, work string) (root string, err error) {
 	headers := "linux-headers-" + k.Release
-	control, err := output(ctx, "", "apt-cache", "show", "--no-all-versions", headers)
+	control, err := apt(ctx, "", "apt-cache", "show", "--no-all-versions", headers)
 	version := regexp.MustCompile(`(?m)^Version: (\S+)`).FindSubmatch(control)
 	if err != nil || version == nil {
 		dir, _ := debianDir(k.debianSeries) // It has been found already.
