@@ -26,8 +26,15 @@ type choices struct {
 // A usage such as "list rules|faults" names the choices of the argument.
 var topicsInUsage = regexp.MustCompile(`^\S+ ([a-z]+(?:\|[a-z]+)+)`)
 
-// addCompletion has the shell complete values too, in a command and all below it.
+// addCompletion adds the command that writes a shell's script, and the values for the commands that root has so far.
 func addCompletion(root *cobra.Command, program Program) {
+	root.InitDefaultCompletionCmd()
+	if command, _, err := root.Find([]string{"completion"}); err == nil {
+		// Left to itself, cobra would answer an unknown shell with its help and exit 0.
+		command.RunE = func(*cobra.Command, []string) error {
+			return run.Usagef("completion needs a shell: bash, zsh, fish or powershell")
+		}
+	}
 	flags := flagChoices(program)
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
