@@ -15,7 +15,6 @@ import (
 
 // The limits that all personalities share.
 const (
-	PageBytes  = 4096
 	mtu        = 4096
 	MaxDepth   = 1 << 15
 	maxEntries = 32

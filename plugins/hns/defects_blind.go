@@ -158,7 +158,7 @@ var blindDefects = []model.Defect{
 						first[b] = b.Pages
 					}
 					// The device has no view of its own, so the requests are rewritten as it would read them.
-					seen, split := *b, b.ExtraEntries/model.PageBytes
+					seen, split := *b, b.ExtraEntries/hip09.PageBytes
 					seen.Pages = slices.Concat(b.Pages[:split], first[b][split:])
 					for back := range min(uint32(requests), qp.SQ.Posted-qp.SQ.Fetched) {
 						index := qp.SQ.Posted - 1 - back
@@ -316,7 +316,7 @@ var blindDefects = []model.Defect{
 			layOut := d.LayOut
 			d.LayOut = func(granted *wire.QpCap) hip09.Layout {
 				l := layOut(granted)
-				l.Receives = min(l.Receives, l.ExtraEntries+model.PageBytes)
+				l.Receives = min(l.Receives, l.ExtraEntries+hip09.PageBytes)
 				return l
 			}
 		},

@@ -89,7 +89,7 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 	holders := map[*hip09.Page][]uint32{}
 	for _, qp := range p.machine.QPs {
 		buffer := hip09.BufferOf(qp)
-		p.Expect(uint64(len(buffer.Pages)) * model.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
+		p.Expect(uint64(len(buffer.Pages)) * hip09.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
 		p.Expect(buffer.Pages != nil || qp.SQ.Fetched == qp.SQ.Posted).To(BeTrue(), "a QP with requests to read has its buffer")
 		for _, page := range buffer.Pages {
 			holders[page] = append(holders[page], qp.Number)
@@ -98,15 +98,15 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 	var all, free uint64
 	for _, chunk := range dca.Chunks {
 		for _, page := range chunk.Pages {
-			if all += model.PageBytes; page.Owner == nil {
-				free += model.PageBytes
+			if all += hip09.PageBytes; page.Owner == nil {
+				free += hip09.PageBytes
 				p.Expect(holders[page]).To(BeEmpty(), "the QPs that have a free page")
 			} else {
 				p.Expect(holders[page]).To(Equal([]uint32{page.Owner.QP.Number}), "the QPs that have a page")
 			}
 		}
 	}
-	p.Expect([]uint64{dca.Bytes, dca.Free, all - free}).To(Equal([]uint64{all, free, uint64(len(holders)) * model.PageBytes}))
+	p.Expect([]uint64{dca.Bytes, dca.Free, all - free}).To(Equal([]uint64{all, free, uint64(len(holders)) * hip09.PageBytes}))
 	p.Expect(all).To(BeNumerically("<=", dca.Max))
 	doorbells := uint64(min(len(p.machine.QPs), 1)) * model.PageBytes
 	p.Expect(p.machine.PinnedBytes).To(BeEquivalentTo(all + others + doorbells))

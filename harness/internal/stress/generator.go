@@ -170,11 +170,11 @@ func (g *generator) memory(pd wire.Handle, length, pieces uint32) (spans []*wire
 	}
 	spare := g.spare[pd]
 	if spare.GetLength() < length || g.p.objects[spare.GetMr()].base().gone || g.p.objects[spare.GetMr()].(*mr).stale {
-		// Translation tables gain a level at one page, and at 2048.
+		// Translation tables gain a level at one page, and with pages of 4 KiB at 8 MiB. With larger ones that step is out of reach.
 		page := g.x.device.GetPageBytes()
 		size := max(length, 32*g.longest, 8*page)/page*page + page
 		if !g.phase.crowded && g.p.live < fewObjects/2 && g.oneIn(3) {
-			size = max(length, choose(g, page, page, page, 512*page, 2048*page)+8*g.Uint32N(page/8))
+			size = max(length, choose(g, page, page, page, 2<<20, 8<<20)+8*g.Uint32N(page/8))
 		}
 		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: harness.FullAccess}, &g.regions)
 		if !ok {

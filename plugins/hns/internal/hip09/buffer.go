@@ -8,6 +8,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
+// PageBytes is the size of the device's pages. The machine's, in which a pool is sized and pinned, may be larger.
+const PageBytes = 4 << 10
+
+func wholePages(bytes uint64) uint64 { return roundUp(bytes, PageBytes) }
+
 // A Buffer keeps a QP's requests in pages, so that a page which is shared, moved
 // or taken away does the harm that it would do on a real device.
 type Buffer struct {
@@ -37,9 +42,9 @@ func extraEntries(granted *wire.QpCap) uint64 {
 
 func layOut(granted *wire.QpCap) (l Layout) {
 	sends, receives := uint64(granted.GetMaxSendWr()), uint64(granted.GetMaxRecvWr())
-	l.ExtraEntries = model.WholePages(sends * model.SendBytes)
-	l.Receives = l.ExtraEntries + model.WholePages(sends*extraEntries(granted)*model.EntryBytes)
-	l.Bytes = l.Receives + model.WholePages(receives*uint64(granted.GetMaxRecvSge())*model.EntryBytes)
+	l.ExtraEntries = wholePages(sends * model.SendBytes)
+	l.Receives = l.ExtraEntries + wholePages(sends*extraEntries(granted)*model.EntryBytes)
+	l.Bytes = l.Receives + wholePages(receives*uint64(granted.GetMaxRecvSge())*model.EntryBytes)
 	return l
 }
 
@@ -60,7 +65,7 @@ type cell struct {
 }
 
 func newPages(bytes uint64) []*Page {
-	pages := make([]*Page, bytes/model.PageBytes)
+	pages := make([]*Page, bytes/PageBytes)
 	for i := range pages {
 		pages[i] = &Page{}
 	}
@@ -69,20 +74,20 @@ func newPages(bytes uint64) []*Page {
 
 // page stands a dummy in for one that the buffer does not have.
 func (b *Buffer) page(offset uint64) *Page {
-	if index := offset / model.PageBytes; index < uint64(len(b.Pages)) {
+	if index := offset / PageBytes; index < uint64(len(b.Pages)) {
 		return b.Pages[index]
 	}
 	return &Page{}
 }
 
-func (b *Buffer) read(offset uint64) cell { return b.page(offset).cells[offset%model.PageBytes] }
+func (b *Buffer) read(offset uint64) cell { return b.page(offset).cells[offset%PageBytes] }
 
 func (b *Buffer) write(offset uint64, contents cell) {
 	page := b.page(offset)
 	if page.cells == nil {
 		page.cells = map[uint64]cell{}
 	}
-	page.cells[offset%model.PageBytes] = contents
+	page.cells[offset%PageBytes] = contents
 }
 
 func (b *Buffer) sendSlot(index uint32) uint64 { return uint64(index % b.QP.Cap.GetMaxSendWr()) }

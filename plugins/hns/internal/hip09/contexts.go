@@ -31,7 +31,7 @@ func newTables(m *model.Machine) map[model.Kind]*Table {
 	table := func(kind softdevice.Kind, contextBytes, banks, reserved uint32) *Table {
 		isQP := kind == wire.DeviceObject_QP
 		t := &Table{
-			Kind: kind, EntriesPerChunk: model.PageBytes / contextBytes, Retains: isQP,
+			Kind: kind, EntriesPerChunk: PageBytes / contextBytes, Retains: isQP,
 			Users: map[uint32]int{}, Objects: map[uint32]*model.Object{}, device: m.Device,
 		}
 		for bank := range banks {

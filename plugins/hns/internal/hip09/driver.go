@@ -86,7 +86,7 @@ func (d *Driver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
 		granted.MaxRecvWr, granted.MaxRecvSge = model.PowerOfTwo(max(granted.MaxRecvWr, shortestQueue)), model.PowerOfTwo(granted.MaxRecvSge)
 	}
 	buffer := &Buffer{QP: qp, Layout: d.LayOut(granted)}
-	qp.Buffer, qp.Bytes, qp.View.PageBytes = buffer, buffer.Bytes, model.PageBytes
+	qp.Buffer, qp.Bytes, qp.View.PageBytes = buffer, model.WholePages(buffer.Bytes), PageBytes
 
 	pool := d.Contexts[qp.Context].Pool
 	switch {

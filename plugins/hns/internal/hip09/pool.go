@@ -30,7 +30,7 @@ type Pool struct {
 type Chunk struct{ Pages []*Page }
 
 // Bytes returns the chunk's size.
-func (c *Chunk) Bytes() uint64 { return uint64(len(c.Pages)) * model.PageBytes }
+func (c *Chunk) Bytes() uint64 { return uint64(len(c.Pages)) * PageBytes }
 
 // Unlimited is the max and the min of a pool that was given none.
 const Unlimited = math.MaxUint64
@@ -93,7 +93,7 @@ func (p *Pool) take(b *Buffer) (pages []*Page) {
 	p.Free -= b.Bytes
 	for _, chunk := range p.Chunks {
 		for _, page := range chunk.Pages {
-			if page.Owner == nil && uint64(len(pages))*model.PageBytes < b.Bytes {
+			if page.Owner == nil && uint64(len(pages))*PageBytes < b.Bytes {
 				page.Owner, pages = b, append(pages, page)
 			}
 		}
@@ -105,7 +105,7 @@ func (b *Buffer) detach() {
 	for _, page := range b.Pages {
 		page.Owner = nil
 	}
-	b.Pool.Free += uint64(len(b.Pages)) * model.PageBytes
+	b.Pool.Free += uint64(len(b.Pages)) * PageBytes
 	b.Pages, b.Known = nil, false
 }
 
