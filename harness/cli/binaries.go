@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 )
@@ -44,14 +45,18 @@ func findAgent() (string, error) {
 	if path := installed(agentName)[""]; path != "" {
 		return path, nil
 	}
-	return "", fmt.Errorf("%s is neither beside this program nor on PATH; `make build` builds it", agentName)
+	return "", incomplete(agentName + " is neither beside this program nor on PATH")
+}
+
+func incomplete(symptom string) error {
+	return mend.By("make build  # in a checkout, or else install again", fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
 }
 
 // choosePlugins maps each name or path that --plugin gave to its binary. If it gave
 // none, all that are available are chosen.
 func choosePlugins(flags []string, available map[string]string) (map[string]string, error) {
 	if len(flags) == 0 && len(available) == 0 {
-		return nil, fmt.Errorf("no %sNAME is beside this program or on PATH; `make build` builds them", pluginPrefix)
+		return nil, incomplete("no " + pluginPrefix + "NAME is beside this program or on PATH")
 	}
 	if len(flags) == 0 {
 		return available, nil

@@ -3,14 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
@@ -20,7 +22,7 @@ func doctorCommand() *cobra.Command {
 	where := run.Where{DefaultTargets: []string{run.ModelTarget, run.VMTarget}}
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check that this machine has what a run needs",
+		Short: "Check that each target has what a run needs, and say how to mend each gap",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := where.Check(); err != nil {
@@ -33,14 +35,14 @@ func doctorCommand() *cobra.Command {
 			if err := show(needs, false); err != nil {
 				return err
 			}
-			if slices.ContainsFunc(needs, func(n need) bool { return n.lack != nil }) {
-				fmt.Println("\nOn Debian, `make setup` installs the missing packages.")
+			if slices.ContainsFunc(needs, func(n need) bool { return n.lack != nil && !n.optional }) {
 				return exitStatus(report.ExitLabBroken)
 			}
 			return nil
 		},
 	}
 	where.AddFlags(command.Flags())
+	where.AddMachineFlags(command.Flags())
 	return command
 }
 
@@ -48,13 +50,19 @@ func doctorCommand() *cobra.Command {
 type need struct {
 	name, detail string
 	lack         error
+	// optional says that a run goes on without it.
+	optional bool
 }
 
 func (n need) cells() string {
-	if n.lack != nil {
-		return "MISSING\t" + n.name + "\t" + strings.ReplaceAll(n.lack.Error(), "\n", " ")
+	if n.lack == nil {
+		return "ok\t" + n.name + "\t" + n.detail
 	}
-	return "ok\t" + n.name + "\t" + n.detail
+	lines := []string{n.lack.Error()}
+	if command := mend.Command(n.lack); command != "" {
+		lines = append(lines, "mend: "+command)
+	}
+	return map[bool]string{false: "MISSING", true: "limited"}[n.optional] + "\t" + n.name + "\t" + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n\t\t")
 }
 
 func examine(ctx context.Context, where run.Where) (needs []need, err error) {
@@ -65,27 +73,39 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 	if where.NeedsGuest() {
 		needs = examineGuest(ctx, where.KernelName())
 	}
+	agent, noAgent := findAgent()
+	if where.NeedsAgent() {
+		needs = append(needs, need{name: "agent", detail: agent, lack: noAgent})
+	}
 	if lack != nil {
 		needs = append(needs, need{name: "plugins", lack: lack})
 	}
 	for _, plugin := range describePlugins(ctx, paths) {
 		n := need{name: "plugin " + plugin.Name, detail: plugin.Path}
 		if plugin.Error != "" {
-			n.lack = errors.New(plugin.Error)
-		} else if !where.NeedsGuest() || !slices.Contains(plugin.Targets, run.VMTarget) {
-			n.detail += ", on the model"
-		} else if core, lack := image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); lack != nil {
-			n.lack = lack
-		} else {
-			n.detail += ", with rdma-core " + core.Version
+			n.lack = mend.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
+		} else if where.NeedsGuest() && slices.Contains(plugin.Targets, run.VMTarget) {
+			var core *image.RDMACore
+			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil {
+				n.detail += ", with rdma-core " + core.Version
+			}
+			if n.lack == nil && plugin.compiles {
+				n.lack = kbuild.CheckTools(ctx)
+			}
 		}
 		needs = append(needs, n)
+	}
+	// What is wrong with the programs has been said above.
+	if plugins, unfit := loadPlugins(ctx, where.Plugins, installed(pluginPrefix)); where.HasMachine() && errors.Join(unfit, noAgent) == nil {
+		needs = append(needs, examineMachines(ctx, where, agent, plugins)...)
 	}
 	return needs, nil
 }
 
 func examineGuest(ctx context.Context, kernel string) (needs []need) {
-	add := func(name, detail string, lack error) { needs = append(needs, need{name, detail, lack}) }
+	add := func(name, detail string, lack error) {
+		needs = append(needs, need{name: name, detail: detail, lack: lack})
+	}
 
 	qemu, lack := target.FindQEMU()
 	add("QEMU", qemu, lack)
@@ -95,13 +115,11 @@ func examineGuest(ctx context.Context, kernel string) (needs []need) {
 		add("accelerator", "KVM", nil)
 	}
 	cache, lack := image.CacheDir("")
-	add("cache", cache, lack)
+	add("cache", cache, mend.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", lack))
 	needs = append(needs, examineKernel(ctx, kernel))
 	if _, lack := exec.LookPath("xz"); lack != nil {
-		add("xz", "", errors.New("it unpacks kernel modules (Debian: xz-utils)"))
+		add("xz", "", mend.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils"))
 	}
-	agent, lack := findAgent()
-	add("agent", agent, lack)
 	return needs
 }
 

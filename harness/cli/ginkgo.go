@@ -60,7 +60,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	if err != nil {
 		return err
 	}
-	plan.CommandName, plan.Command = runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
+	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
 	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: showUnderGinkgo}
 	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {

@@ -145,7 +145,9 @@ type listedPlugin struct {
 	Name     string `json:"name"`
 	Path     string `json:"path"`
 	Provider string `json:"provider"`
-	// Targets are those on which it has a device.
+	// compiles says that a guest may need modules that are built from source.
+	compiles bool
+	// Targets are those on which it may have a device.
 	Targets []string `json:"targets"`
 	// Error says why the plugin cannot be used.
 	Error string `json:"error,omitempty"`
@@ -158,7 +160,7 @@ func (p listedPlugin) cells() string {
 func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		manifest, err := target.ReadManifest(ctx, paths[name])
-		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{}}
+		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{}, compiles: manifest.GetSource() != nil}
 		if err != nil {
 			listed.Error, _, _ = strings.Cut(err.Error(), "\n")
 		} else {

@@ -47,7 +47,7 @@ func withRunner(command *cobra.Command, settings run.Settings, program Program, 
 		return err
 	}
 	plan.Command = []string{os.Args[0], command.Name()}
-	plan.CommandName, plan.OwnFlags = command.Name(), ownFlags(command)
+	plan.Version, plan.CommandName, plan.OwnFlags = buildVersion(), command.Name(), ownFlags(command)
 	progress := newProgress(os.Stdout)
 	status := exitStatus(report.ExitLabBroken)
 	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {

@@ -9,10 +9,14 @@ import (
 // version is set by the linker, in a build by make.
 var version string
 
-func describeBuild() string {
+func buildVersion() string {
 	stamped := ""
 	if build, ok := debug.ReadBuildInfo(); ok {
 		stamped = build.Main.Version
 	}
-	return cmp.Or(version, stamped, "unknown") + " (" + runtime.Version() + ", " + runtime.GOOS + "/" + runtime.GOARCH + ")"
+	return cmp.Or(version, stamped, "unknown")
+}
+
+func describeBuild() string {
+	return buildVersion() + " (" + runtime.Version() + ", " + runtime.GOOS + "/" + runtime.GOARCH + ")"
 }

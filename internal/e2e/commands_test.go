@@ -15,10 +15,16 @@ func TestBadUsageExits2AndNamesTheChoices(t *testing.T) {
 	t.Parallel()
 	misspelt := writeFile(t, t.TempDir()+"/known.yaml", "version: 1\ndeviations:\n  - rool: SRQ-1\n")
 	for arguments, says := range map[string][]string{
-		"frob":                   {`unknown command "frob"`, "doctor"},
-		"run --frob":             {"unknown flag: --frob", "--fault"},
-		"run extra":              {"extra"},
-		"run --target moon":      {`unknown target "moon"`, "vm"},
+		"frob":                             {`unknown command "frob"`, "doctor"},
+		"run --frob":                       {"unknown flag: --frob", "--fault"},
+		"run extra":                        {"extra"},
+		"run --target moon":                {`unknown target "moon"`, "vm"},
+		"run --target ssh://a;b":           {"a host is"},
+		"run --target host --kernel stock": {"go with --target vm"},
+		"run --device acme0":               {"--device goes with --target host"},
+		"sweep --target host":              {"runs only on --target model or vm"},
+		"stress --target host --peer host --duration 1s": {"takes no peer"},
+		"stress --target host --qps 4000 --duration 1s":  {"needs --dedicated"},
 		"run --kernel 2.6":       {`unknown kernel "2.6"`, "stock, debian:6.1, debug, host"},
 		"run --plugin acme":      {`unknown plugin "acme"`, "rxe"},
 		"run --plugin ./absent":  {"./absent", "no such file"},

@@ -43,6 +43,7 @@ func buildAll() error {
 		{bin + "/rdmacheck-plugin-rxe", "./plugins/rxe", "1"},
 		{bin + "/hazards", "./internal/e2e/hazards", "0"},
 		{helpers + "/saboteur", "./internal/e2e/saboteur", "1"},
+		{helpers + "/twoguests", "./harness/internal/twoguests", "0"},
 		{helpers + "/careless", "./internal/e2e/careless", "1"},
 	} {
 		build := exec.Command("go", "build", "-ldflags=-s", "-o", program.binary, program.source)
@@ -129,20 +130,21 @@ func (i *invocation) file(name string) string {
 
 // report spells out the format, so that a change to it fails these tests.
 type report struct {
-	Schema      int      `json:"schema"`
-	Seed        int      `json:"seed"`
-	Plugin      string   `json:"plugin"`
-	Target      string   `json:"target"`
-	Evidence    string   `json:"evidence"`
-	Kernel      string   `json:"kernel"`
-	RDMACore    string   `json:"rdma_core"`
-	Defect      string   `json:"defect"`
-	Monitors    []string `json:"monitors"`
-	Unmodelled  []string `json:"unmodelled"`
-	Interrupted bool     `json:"interrupted"`
-	Errors      []string `json:"errors"`
-	StaleKnown  []string `json:"stale_known"`
-	Results     []result `json:"results"`
+	Schema      int       `json:"schema"`
+	Seed        int       `json:"seed"`
+	Plugin      string    `json:"plugin"`
+	Target      string    `json:"target"`
+	Evidence    string    `json:"evidence"`
+	Kernel      string    `json:"kernel"`
+	RDMACore    string    `json:"rdma_core"`
+	Defect      string    `json:"defect"`
+	Monitors    []string  `json:"monitors"`
+	Machines    []machine `json:"machines"`
+	Unmodelled  []string  `json:"unmodelled"`
+	Interrupted bool      `json:"interrupted"`
+	Errors      []string  `json:"errors"`
+	StaleKnown  []string  `json:"stale_known"`
+	Results     []result  `json:"results"`
 	Faults      []struct {
 		Name  string `json:"name"`
 		Fired int    `json:"fired"`
@@ -163,6 +165,16 @@ type report struct {
 		MostLiveQPs               int `json:"most_live_qps"`
 		Compared                  int `json:"compared_bytes"`
 	} `json:"stress"`
+}
+
+type machine struct {
+	Target   string `json:"target"`
+	Device   string `json:"device"`
+	Port     int    `json:"port"`
+	GIDIndex int    `json:"gid_index"`
+	Address  string `json:"address"`
+	MTU      int    `json:"mtu"`
+	Root     bool   `json:"root"`
 }
 
 type finding struct {

@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 )
 
 func debianDir(series string) (string, error) {
@@ -27,7 +28,7 @@ const depmod = "/sbin/depmod" // It is not on a user's PATH.
 // CanFetch says what [FetchKernel] would do for a name.
 func CanFetch(ctx context.Context, name string) (plan string, err error) {
 	if _, err := exec.LookPath(depmod); err != nil {
-		return "", fmt.Errorf("%w (Debian: kmod)", err)
+		return "", mend.ByInstalling(err, "kmod")
 	}
 	if IsBuiltHere(name) {
 		return "build it", kbuild.CheckTools(ctx)
@@ -129,7 +130,7 @@ func debianRelease(ctx context.Context, series string) (string, error) {
 	}
 	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update` with %s among its sources, and elsewhere use --kernel host", series, securitySuite)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", advice, err)
+		advice += ": " + err.Error()
 	}
-	return "", errors.New(advice)
+	return "", mend.By("sudo apt-get update", errors.New(advice))
 }

@@ -47,6 +47,9 @@ type Kernel struct {
 	job     *kbuild.Job
 }
 
+// ModuleDir is what a system has as /lib/modules/RELEASE.
+func (k *Kernel) ModuleDir() string { return k.moduleDir }
+
 // FromDebian says that we fetched it.
 func (k *Kernel) FromDebian() bool { return k.debianSeries != "" }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 )
 
 const libibverbs = "libibverbs.so.1"
@@ -48,7 +49,7 @@ func findInstalledLibibverbs(ctx context.Context) (string, error) {
 	}
 	match := regexp.MustCompile(regexp.QuoteMeta(libibverbs) + ` \(libc6,x86-64.*\) => (\S+)`).FindSubmatch(installed)
 	if match == nil {
-		return "", errors.New(libibverbs + " for x86-64 is not installed (Debian: libibverbs1)")
+		return "", mend.ByInstalling(errors.New(libibverbs+" for x86-64 is not installed"), "libibverbs1")
 	}
 	return string(match[1]), nil
 }
@@ -73,7 +74,7 @@ func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, er
 
 	name := "lib" + provider + "-rdmav*.so"
 	if core.provider = firstMatch(filepath.Dir(core.library), "libibverbs/"+name, name); core.provider == "" {
-		return nil, fmt.Errorf("%s has no %s provider (Debian: ibverbs-providers)", core.library, provider)
+		return nil, mend.ByInstalling(fmt.Errorf("%s has no %s provider", core.library, provider), "ibverbs-providers")
 	}
 	return core, nil
 }

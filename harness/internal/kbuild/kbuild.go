@@ -13,10 +13,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 )
 
 //go:embed debug.config
@@ -44,7 +45,7 @@ func CheckTools(ctx context.Context) error {
 		missing = append(missing, "libelf-dev")
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("building a kernel needs these Debian packages, or their like: %s", strings.Join(missing, " "))
+		return mend.ByInstalling(errors.New("tools for building kernel code are missing"), missing...)
 	}
 	return nil
 }

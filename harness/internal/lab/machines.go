@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -22,21 +23,25 @@ type Machines struct {
 
 // OpenMachines reaches a target and any peer, and chooses their ports. The links end with ctx.
 func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Manifest, dedicated bool) (l *Machines, err error) {
-	var visits []*Visit
+	visits, errs := make([]*Visit, len(endpoints)), make([]error, len(endpoints))
 	defer func() {
 		for _, visit := range visits {
-			if err != nil {
+			if err != nil && visit != nil {
 				visit.Close()
 			}
 		}
 	}()
+	var uploads sync.WaitGroup
+	for i, endpoint := range endpoints {
+		uploads.Go(func() { visits[i], errs[i] = Reach(ctx, endpoint) })
+	}
+	uploads.Wait()
 	var ends []fabric.Machine
-	for _, endpoint := range endpoints {
-		visit, err := Reach(ctx, endpoint)
-		if err != nil {
-			return nil, err
+	for i, visit := range visits {
+		if errs[i] != nil {
+			return nil, errs[i]
 		}
-		visits, ends = append(visits, visit), append(ends, visit.Machine)
+		ends = append(ends, visit.Machine)
 	}
 	ports, err := fabric.Choose(manifest.GetProvider(), ends...)
 	if err != nil {

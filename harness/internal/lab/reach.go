@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -84,9 +85,6 @@ func (v *Visit) survey(ctx context.Context) (err error) {
 // leastLockable is what an ordinary spec takes, with room to spare.
 const leastLockable = 4 << 20
 
-// A LockableError says that a machine's user may pin too little for the specs.
-type LockableError struct{ error }
-
 // attach makes a lab of the visit.
 func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.Manifest, dedicated bool) (*machine, error) {
 	attaching, cancel := context.WithTimeout(ctx, visitTimeout)
@@ -105,7 +103,8 @@ func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.M
 	case lockable == sharedLockable && !dedicated:
 		m.ration.lift = "--dedicated"
 	case lockable > 0 && lockable < leastLockable:
-		return nil, LockableError{fmt.Errorf("the user of %s may pin only %d KiB (ulimit -l), and the specs need %d", v.Name, lockable>>10, leastLockable>>10)}
+		return nil, mend.By(`there: echo "$USER - memlock unlimited" | sudo tee /etc/security/limits.d/rdmacheck.conf  # and log in again`,
+			fmt.Errorf("the user of %s may pin only %d KiB (ulimit -l), and the specs need %d", v.Name, lockable>>10, leastLockable>>10))
 	}
 	return m, nil
 }

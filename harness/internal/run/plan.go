@@ -19,9 +19,9 @@ type Plan struct {
 	Settings
 	// Command is how the user started us, for the command that reruns a failure.
 	Command []string
-	// CommandName, and the values of that command's flags that are not in Settings, must agree between the parts of a run.
-	CommandName string
-	OwnFlags    map[string]string
+	// Version, CommandName, and the values of that command's flags that are not in Settings, must agree between the parts of a run.
+	Version, CommandName string
+	OwnFlags             map[string]string
 
 	suites    []harness.Suite
 	passes    []pass

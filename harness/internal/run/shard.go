@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -53,13 +52,10 @@ func (r *Runner) split(selected types.SpecReports) deal {
 
 // stamp gives each report what a merge needs to tell whether two parts belong together.
 func (r *Runner) stamp(run report.Run) {
-	selection, version := r.selection(), ""
-	if build, ok := debug.ReadBuildInfo(); ok {
-		version = build.Main.Version
-	}
+	selection := r.selection()
 	for _, each := range run {
 		each.Shard = &report.Shard{
-			Index: r.Shard.Index, Count: r.Shard.Count, Command: r.CommandName, Version: version,
+			Index: r.Shard.Index, Count: r.Shard.Count, Command: r.CommandName, Version: r.Version,
 			Stacks: names(run, (*report.Report).Name), Selection: selection, Awaited: r.awaited[each.Name()],
 		}
 	}

@@ -10,7 +10,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
@@ -40,7 +43,7 @@ func Reach(ctx context.Context, access Access) (*Node, error) {
 	}
 	channel, err := n.spawn(ctx, command)
 	if errors.Is(err, exec.ErrNotFound) {
-		return nil, errors.New("ssh is not on PATH (Debian: openssh-client)")
+		return nil, mend.ByInstalling(errors.New("ssh is not on PATH"), "openssh-client")
 	} else if err != nil {
 		return nil, err
 	}
@@ -60,13 +63,34 @@ func Reach(ctx context.Context, access Access) (*Node, error) {
 	}
 	if err != nil {
 		n.Close()
-		return nil, fmt.Errorf("reach %s: %w", n.Name, err)
+		return nil, mend.By(accessMend(access, err), fmt.Errorf("reach %s: %w", n.Name, err))
 	}
 	go func() {
 		<-n.tunnel.Closed()
 		n.kill()
 	}()
 	return n, nil
+}
+
+// accessMend goes by the words of ssh, which has one exit status for all its troubles.
+func accessMend(access Access, err error) string {
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	var login []string
+	for _, flag := range [][]string{{"-F", access.SSHConfig}, {"-p", access.Address.port}} {
+		if flag[1] != "" {
+			login = append(login, flag...)
+		}
+	}
+	destination := shellquote.Join(append(login, strings.TrimPrefix(access.Address.user+"@"+access.Address.host, "@"))...)
+	switch {
+	case access.Address.Kind() == Host:
+		return ""
+	case says("no build for"):
+		return "make arm64"
+	case says("Permission denied ("):
+		return "ssh-copy-id " + destination
+	}
+	return "ssh " + destination + " true"
 }
 
 // spawn returns the other end of the command's input and output. Closing that has the agent leave.

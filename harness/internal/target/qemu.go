@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 )
 
 const qemuName = "qemu-system-x86_64"
@@ -20,7 +21,7 @@ const qemuName = "qemu-system-x86_64"
 func FindQEMU() (string, error) {
 	path, err := exec.LookPath(qemuName)
 	if err != nil {
-		return "", errors.New(qemuName + " is not on PATH (Debian: qemu-system-x86)")
+		return "", mend.ByInstalling(errors.New(qemuName+" is not on PATH"), "qemu-system-x86")
 	}
 	return path, nil
 }

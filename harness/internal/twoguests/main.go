@@ -104,7 +104,7 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 		return &agentpb.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, arguments...), Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, HostDir: "/"}
 	}
 	var complaints bytes.Buffer
-	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir), &complaints, &complaints)
+	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir, vm.Kernel.ModuleDir()), &complaints, &complaints)
 	if err != nil {
 		return err
 	}

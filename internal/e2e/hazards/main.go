@@ -101,6 +101,15 @@ func unreliableSend(lab *harness.Lab) {
 	Expect(polled.GetCompletions().GetEntries()).To(HaveExactElements(HaveField("Status", wire.Status_SUCCESS)))
 }
 
+// manyQPs asks for more than a shared machine allows.
+func manyQPs(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	for range 5000 {
+		endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+	}
+}
+
 // dud is a fault that never fires.
 type dud struct{}
 
@@ -142,6 +151,8 @@ func main() {
 				Fail("only a failure has its ops in the report")
 			}),
 			rule("UNMODELLED", unreliableSend),
+			rule("MANY-QPS", manyQPs),
+			rule("MUCH-MEMORY", func(lab *harness.Lab) { lab.Open().Reserve(300 << 20) }),
 			rule("FUTURE", fromTheFuture),
 			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
 			rule("BUGGY-SPEC", func(*harness.Lab) { panic("a bug in the spec") }),

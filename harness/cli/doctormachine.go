@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// examineMachines does all that a run does before its first spec.
+func examineMachines(ctx context.Context, where run.Where, agent string, plugins []run.Plugin) (needs []need) {
+	usable := plugins
+	for _, endpoint := range where.Endpoints(agent, plugins[0].Path) {
+		name := endpoint.Address.String()
+		visit, lack := lab.Reach(ctx, endpoint)
+		if lack != nil {
+			needs, usable = append(needs, need{name: name, lack: lack}), nil
+			continue
+		}
+		visit.Close()
+		needs = append(needs, need{name: name, detail: visit.Host.GetName() + ", Linux " + visit.Host.GetKernel()})
+		var lacking []need
+		usable = slices.DeleteFunc(slices.Clone(usable), func(plugin run.Plugin) bool {
+			_, lack := fabric.Choose(plugin.Manifest.GetProvider(), visit.Machine)
+			if lack != nil {
+				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name, lack: mend.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
+			}
+			return lack != nil
+		})
+		// Unless they were named, one plugin with a device is enough.
+		if len(usable) == 0 || len(where.Plugins) > 0 {
+			needs = append(needs, lacking...)
+		}
+	}
+	for _, plugin := range usable {
+		machines, _, lack := where.OpenMachines(ctx, agent, plugin)
+		if lack != nil {
+			needs = append(needs, need{name: plugin.Manifest.GetName(), lack: lack})
+			continue
+		}
+		for _, machine := range machines.Stack().Machines {
+			needs = append(append(needs, need{name: plugin.Manifest.GetName(), detail: machine.DescribePort()}), privileges(machine)...)
+		}
+		machines.Close()
+	}
+	return needs
+}
+
+// portMend goes by the port that is nearest to being usable.
+func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
+	ports := slices.DeleteFunc(slices.Clone(machine.Ports), func(p fabric.Port) bool {
+		return !machine.Wish.Allows(p.Port) || (p.Opened != nil && p.Opened.GetProvider() != manifest.GetProvider())
+	})
+	if len(ports) == 0 && (machine.Wish.Device != "" || machine.Wish.Port != 0) && len(machine.Ports) > 0 {
+		return "rdma link  # lists the choices for --device and --port"
+	}
+	if len(ports) == 0 {
+		load := []string{"sudo", "modprobe", "-a", "ib_uverbs"}
+		for _, module := range manifest.GetModules() {
+			if !module.GetOptional() {
+				load = append(load, module.GetName())
+			}
+		}
+		if kind := manifest.GetLinkType(); kind != "" {
+			return shellquote.Join(load...) + " && " + shellquote.Join("sudo", "rdma", "link", "add", kind+"0", "type", kind, "netdev", "INTERFACE")
+		}
+		return shellquote.Join(load...)
+	}
+	port, link := ports[max(0, slices.IndexFunc(ports, func(p fabric.Port) bool { return p.GetState() == "ACTIVE" }))], "INTERFACE"
+	if gids := port.GetGids(); len(gids) > 0 && gids[0].GetInterface() != "" {
+		link = gids[0].GetInterface()
+	}
+	switch {
+	case port.GetState() != "ACTIVE" && port.GetInfiniband():
+		return "sudo opensm -B  # once the cable is in"
+	case port.GetState() != "ACTIVE":
+		return shellquote.Join("sudo", "ip", "link", "set", link, "up")
+	case port.Opened == nil:
+		return "sudo apt-get install rdma-core ibverbs-providers && sudo modprobe ib_uverbs"
+	case machine.Wish.MTU > port.Opened.GetMtu():
+		const headers = 104
+		return shellquote.Join("sudo", "ip", "link", "set", link, "mtu", fmt.Sprint(machine.Wish.MTU+headers))
+	case machine.Wish.GIDIndex != nil:
+		return shellquote.Join("ibv_devinfo", "-v", "-d", port.GetDevice()) + "  # lists the GIDs"
+	}
+	return shellquote.Join("sudo", "ip", "address", "add", "ADDRESS/24", "dev", link)
+}
+
+// privileges are the gaps with which a run goes on, and does less.
+func privileges(machine report.Machine) (needs []need) {
+	if machine.Root {
+		return nil
+	}
+	lost := []string{"rdma.max", "the OOM killer", "kernel fixtures"}
+	if !slices.Contains(machine.Monitors, agentpb.KernelLogMonitor) {
+		lost = append(lost, "the kernel's log")
+	}
+	command := "sudo rdmacheck run --target host"
+	if _, host, isRemote := strings.Cut(machine.Target, "://"); isRemote {
+		command = "rdmacheck run --target ssh://root@" + host[strings.LastIndex(host, "@")+1:]
+	}
+	return []need{{name: "root on " + machine.Target, optional: true, lack: mend.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
+}
