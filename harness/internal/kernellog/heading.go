@@ -14,6 +14,7 @@ const (
 	kindFault           // a message whose trace comes with a later oops
 	kindOops
 	kindPanic
+	kindAsynchronous // noticed some time after the access, in whatever ran then
 	kindStall
 	kindAtomicSleep
 	kindAtomicSchedule
@@ -31,7 +32,11 @@ type heading struct {
 	text    string
 }
 
-const nullDereference = "NULL dereference"
+const (
+	nullDereference = "NULL dereference"
+	pageFault       = "page fault"
+	protectionFault = "general protection fault"
+)
 
 // headingForms match from the start of a line, and enough of it that no driver
 // message or boot notice passes for one. The first match wins.
@@ -41,13 +46,27 @@ var headingForms = []struct {
 	problem string // may refer to the pattern's groups
 }{
 	{kindFault, opens(`BUG: kernel NULL pointer dereference`), nullDereference},
-	{kindFault, opens(`BUG: unable to handle page fault`), "page fault"},
+	{kindFault, opens(`BUG: unable to handle page fault`), pageFault},
 	{kindFault, opens(`BUG: \w+ stack guard page was hit`), "stack overflow"},
 	{kindFault, opens(`[kK]ernel BUG at `), "kernel BUG"},
-	{kindOops, opens(`(?:Oops: )?general protection fault(?:, (?:probably|maybe) for |` + oopsCounter + `)`), "general protection fault"},
+	{kindOops, opens(`(?:Oops: )?general protection fault(?:, (?:probably|maybe) for |` + oopsCounter + `)`), protectionFault},
 	{kindOops, opens(`(?:Oops: )?Oops` + oopsCounter), "oops"},
 	{kindOops, opens(`(?:Oops: )?([a-zA-Z][\w -]*)` + oopsCounter), "$1"},
 	{kindPanic, opens(`Kernel panic - not syncing:(.*)`), "panic:$1"},
+
+	// arm64's NULL page may be 64 KiB, and its wording depends on the CPU's features.
+	// x86-64 goes by whether the address is below 4 KiB.
+	{kindFault, opens(unableToHandle + `.+ at virtual address 0{13}[0-9a-f]{3}`), nullDereference},
+	{kindFault, opens(unableToHandle + `NULL pointer dereference at virtual address [0-9a-f]{16}`), pageFault},
+	{kindFault, opens(unableToHandle + `NULL pointer dereference`), nullDereference},
+	{kindFault, opens(unableToHandle + `(?:paging request|(?:write to|read from|execute from|execution of|access to) [\w-]+ memory)`), pageFault},
+	{kindFault, opens(unableToHandle + `(.+) at virtual address `), "$1"},
+	{kindFault, opens(`Insufficient stack space to handle exception!`), "stack overflow"},
+	{kindOops, opens(`Internal error: Oops` + syndrome), "oops"},
+	{kindOops, opens(`Internal error: Oops - BUG` + syndrome), "kernel BUG"},
+	{kindOops, opens(`Internal error: (?:Oops - Undefined|undefined) instruction` + syndrome), "invalid opcode"},
+	{kindOops, opens(`Internal error: (?:Oops - )?(.+)` + syndrome), "$1"},
+	{kindAsynchronous, opens(`SError Interrupt on CPU\d+, code `), "SError"},
 
 	{kindWarning, opens(`WARNING: CPU: \d+ PID: \d+ at`), "WARNING"},
 	{kindWarning, opens(`WARNING: (?:.*\S:\d+ )?at (?:[\w.]+\+)?0x[0-9a-f]`), "WARNING"},
@@ -77,6 +96,7 @@ var headingForms = []struct {
 	// 6.1 does not yet tell a freed slab object from a freed page.
 	{kindKASAN, opens(`BUG: KASAN: (?:slab-)?use-after-free`), "KASAN: use-after-free"},
 	{kindKASAN, opens(`BUG: KASAN: ([a-z -]+?) (?:in|on) `), "KASAN: $1"},
+	{kindKASAN, opens(`BUG: KASAN: invalid-access$`), "KASAN: invalid-access"},
 	{kindKASAN, opens(`BUG: KASAN:`), "KASAN"},
 	{kindOther, opens(`UBSAN: ([a-z-]+) in `), "UBSAN: $1"},
 
@@ -88,8 +108,10 @@ var headingForms = []struct {
 }
 
 const (
-	oopsCounter = `: [0-9a-f]{4} \[#\d+\]`
-	slubBug     = `BUG \S+ \((?:Not tainted|Tainted:)[^)]*\): `
+	oopsCounter    = `: [0-9a-f]{4} \[#\d+\]`
+	syndrome       = `: [0-9a-f]+ \[#\d+\]`
+	unableToHandle = `Unable to handle kernel `
+	slubBug        = `BUG \S+ \((?:Not tainted|Tainted:)[^)]*\): `
 )
 
 func opens(pattern string) *regexp.Regexp {

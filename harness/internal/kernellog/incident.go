@@ -17,9 +17,11 @@ type incident struct {
 
 var (
 	taskLine = opens(`CPU: \d+ (?:UID: \d+ )?PID: (\d+) `)
+	// Without the top byte, which arm64 takes for a tag and may clear in a fault's address.
+	kasanAccess = regexp.MustCompile(` at addr [0-9a-f]{2}([0-9a-f]{14}) `)
 
 	panicOnReport = regexp.MustCompile(`Fatal exception|panic_on_(?:warn|taint)|kasan\.fault|oops_limit|warn_limit|` +
-		`hung_task: |softlockup: |RCU Stall|scheduling while atomic`)
+		`hung_task: |softlockup: |RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
 	panicOnDeath = regexp.MustCompile(`Attempted to kill|Aiee, killing`)
 )
 
@@ -107,7 +109,8 @@ func (in *incident) awaits(next section) bool {
 func (in *incident) accessed(fault string) bool {
 	address := fault[strings.LastIndex(fault, " ")+1:]
 	return slices.ContainsFunc(in.lines, func(l line) bool {
-		return strings.Contains(l.text, " at addr "+address+" ")
+		m := kasanAccess.FindStringSubmatch(l.text)
+		return m != nil && strings.HasSuffix(address, m[1])
 	})
 }
 

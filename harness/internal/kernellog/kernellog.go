@@ -1,5 +1,6 @@
-// Package kernellog finds bug reports in the log of an x86-64 Linux kernel and
-// gives each a title that stays the same across runs and kernel versions.
+// Package kernellog finds bug reports in the log of an x86-64 or arm64 Linux
+// kernel and gives each a title that stays the same across runs and kernel
+// versions. Where both architectures report a bug, the title is in x86-64's words.
 package kernellog
 
 import (

@@ -54,7 +54,7 @@ func readSamples(t testing.TB, folders ...string) []sample {
 	return samples
 }
 
-func readLogs(t testing.TB) []sample { return readSamples(t, "6.1", "6.12", "debug") }
+func readLogs(t testing.TB) []sample { return readSamples(t, "6.1", "6.12", "debug", "arm64") }
 
 func titles(log string) []string {
 	var titles []string
@@ -76,7 +76,7 @@ var (
 	callerID  = regexp.MustCompile(`\[ *[TC]\d+\]`)
 )
 
-func TestRealLogs(t *testing.T) {
+func TestLogs(t *testing.T) {
 	renderings := map[string]func(string) string{
 		"console": func(log string) string { return log },
 		"kmsg": func(log string) string {
@@ -198,7 +198,7 @@ func TestSuspect(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, s := range readSamples(f, "6.12", "debug", "stacks") {
+	for _, s := range readSamples(f, "6.12", "debug", "arm64", "stacks") {
 		// Long seeds leave the fuzzer few executions.
 		f.Add(s.text[:min(len(s.text), 2500)])
 	}

@@ -15,11 +15,13 @@ var (
 		spin_lock* spin_unlock* spin_trylock* rcu_read_* rcu_lock_* srcu_read_* might_*
 		kmalloc* kzalloc* kcalloc* kvmalloc* kvzalloc* kvcalloc*
 		copy_from_user* copy_to_user* fortify_* put_page get_page folio_put
-		xa_* set_bit clear_bit test_bit test_and_*_bit ioread* iowrite* readl writel readq writeq`)
+		xa_* set_bit clear_bit test_bit test_and_*_bit ioread* iowrite* readl writel readq writeq
+		ll_sc_* lse_atomic* lse__cmpxchg* cmpxchg_case_* daif_local_* pmr_local_*
+		raw_readb raw_readw raw_readl raw_readq raw_writeb raw_writew raw_writel raw_writeq`)
 
 	// Drivers have functions with names like these too, so they count only in the core kernel.
 	corePlumbing = anyName(
-		reporting, scheduling, locking, waiting, allocating, library, dispatching)
+		reporting, scheduling, locking, waiting, allocating, library, dispatching, arm64Plumbing)
 )
 
 const (
@@ -81,6 +83,18 @@ const (
 		softirqentry_text_start run_ksoftirqd call_timer_fn expire_timers run_timer*
 		*safe_halt default_idle* arch_cpu_idle cpuidle_* do_idle cpu_startup_entry
 		rest_init arch_call_rest_init start_kernel start_secondary x86_64_start_* *startup_64*`
+
+	// Only names that x86-64 lacks belong here.
+	arm64Plumbing = `
+		dump_backtrace* hwasan_* report_tag_fault do_tag_recovery do_tag_check_fault
+		do_kernel_fault die_kernel_fault do_bad_area do_page_fault do_translation_fault do_mem_abort
+		do_debug_exception call_break_hook brk_handler *_brk_handler bug_handler do_el1_*
+		bad_stack handle_bad_stack panic_bad_stack cpu_switch_to
+		pi_mem* pi_str* pi_clear_page pi_copy_page arch_copy_from_user arch_copy_to_user arch_clear_user
+		arch_counter_get_cnt* arch_timer_read_cnt*
+		el0_* el0t_* el1_* el1h_* do_el0_* invoke_syscall arm64_sys_* arm64_compat_sys_*
+		call_on_irq_stack do_interrupt_handler gic_handle_* cpu_do_idle
+		secondary_start_kernel primary_switched secondary_switched`
 )
 
 func anyName(lists ...string) *regexp.Regexp {

@@ -32,6 +32,8 @@ var (
 		`FIX |Object |Allocated in |Freed in `,
 		`Future hung task|Showing all locks|\d+ locks? held by `,
 		`rcu: |task:|Sending NMI|NMI backtrace`,
+		`Call trace:|pstate: |(?:pc|lr|sp) : |pmr(?:_save)?: |x\d[\d ]: |Task dump for CPU`,
+		`SMP: stopping secondary|PHYS_OFFSET:|CPU features:|Memory Limit:`,
 	}, "|"))
 )
 
@@ -82,10 +84,10 @@ func preambleStart(k kind, before []line) int {
 
 // bodyLength counts the lines that belong to the heading in lines[0].
 func bodyLength(k kind, lines []line) int {
-	closing := traceEnd
+	closing, root := traceEnd, arm64TraceEnd(lines)
 	switch k {
 	case kindKASAN:
-		closing = rule
+		closing, root = rule, -1
 	case kindLockLeak:
 		closing = heldLock
 	case kindPanic:
@@ -98,7 +100,7 @@ func bodyLength(k kind, lines []line) int {
 			closed && !trailer.MatchString(text) {
 			return i
 		}
-		closed = closed || closing.MatchString(text)
+		closed = closed || i == root || closing.MatchString(text)
 	}
 	return len(lines)
 }

@@ -7,8 +7,12 @@ import (
 
 func (in *incident) title() string {
 	problem := in.problem
+	wild := in.kind == kindFault && problem == pageFault && slices.ContainsFunc(in.lines, isWildAccess)
+	if wild {
+		problem = protectionFault
+	}
 	// Inline KASAN faults on the shadow of a NULL pointer before the pointer itself.
-	if in.kind == kindOops && slices.ContainsFunc(in.lines, startsWith("KASAN: null-ptr-deref")) {
+	if (wild || in.kind == kindOops) && slices.ContainsFunc(in.lines, startsWith("KASAN: null-ptr-deref")) {
 		problem = nullDereference
 	}
 	if function := in.culprit(); function != "" {
@@ -20,7 +24,7 @@ func (in *incident) title() string {
 // culprit names the function at fault, or "" if the report does not show it.
 func (in *incident) culprit() string {
 	switch in.kind {
-	case kindPanic:
+	case kindPanic, kindAsynchronous:
 		return ""
 	case kindLockLeak:
 		return firstSuspect(lockSites(in.lines))
@@ -28,7 +32,13 @@ func (in *incident) culprit() string {
 		return firstSuspect(interruptedTrace(in.lines))
 	case kindSlub:
 		return in.slubCulprit()
-	case kindWarning, kindFault, kindOops, kindKASAN:
+	case kindKASAN:
+		// Hardware tags can be checked late, and then the trace is a bystander's.
+		if slices.ContainsFunc(in.lines, startsWith("Asynchronous fault: ")) {
+			return ""
+		}
+		return in.faultCulprit()
+	case kindWarning, kindFault, kindOops:
 		return in.faultCulprit()
 	}
 	return firstSuspect(firstTrace(in.lines))
@@ -44,7 +54,7 @@ func (in *incident) faultCulprit() string {
 		return function
 	}
 	// A whole trace of nothing but plumbing leaves the plumbing to blame.
-	if len(frames) > 0 && slices.ContainsFunc(in.lines, endsTrace) {
+	if len(frames) > 0 && (slices.ContainsFunc(in.lines, endsTrace) || arm64TraceEnd(in.lines) >= 0) {
 		return frames[0].function
 	}
 	return ""

@@ -17,15 +17,17 @@ const symbolPattern = `([A-Za-z_]\w*)[\w.]*\+0x[0-9a-f]+/0x[0-9a-f]+( \[\w[^\]]*
 var (
 	symbol = regexp.MustCompile(symbolPattern)
 	// A frame marked "?" is a leftover on the stack, and does not match.
-	frameLine = opens(`\s*(?:RIP: 0010:|\[<[0-9a-f]+>\] )?` + symbolPattern)
+	frameLine = opens(`\s*(?:RIP: 0010:|(?:pc|lr) : |\[<[0-9a-f]+>\] )?` + symbolPattern)
 
-	opensCallTrace  = startsWith("Call Trace:")
+	opensX86Trace   = startsWith("Call Trace:")
 	isKernelAddress = startsWith("RIP: 0010:")
 )
 
 func startsWith(prefix string) func(line) bool {
 	return func(l line) bool { return strings.HasPrefix(l.text, prefix) }
 }
+
+func opensCallTrace(l line) bool { return opensX86Trace(l) || opensARM64Trace(l) }
 
 func endsTrace(l line) bool { return traceEnd.MatchString(l.text) }
 
@@ -44,7 +46,10 @@ func matchFrame(pattern *regexp.Regexp, text string) (frame, bool) {
 
 // firstTrace returns the stack on which the report was made, innermost first.
 func firstTrace(lines []line) []frame {
-	start := slices.IndexFunc(lines, func(l line) bool { return isKernelAddress(l) || opensCallTrace(l) })
+	if start := slices.IndexFunc(lines, startsARM64Stack); start >= 0 {
+		return arm64Frames(lines[start:])
+	}
+	start := slices.IndexFunc(lines, func(l line) bool { return isKernelAddress(l) || opensX86Trace(l) })
 	if start < 0 {
 		return nil
 	}
@@ -68,6 +73,19 @@ func firstTrace(lines []line) []frame {
 
 // interruptedTrace returns the stack that a watchdog's interrupt found running.
 func interruptedTrace(lines []line) []frame {
+	for i, l := range lines {
+		if kernelPC.MatchString(l.text) {
+			return arm64Frames(lines[i:])
+		}
+		// Without registers, the trace begins in the watchdog itself.
+		if interruptEntry.MatchString(l.text) {
+			return arm64Frames(lines[i+1:])
+		}
+	}
+	// What is left of a task dump is the watchdog's stack, or a stale one of another CPU's.
+	if slices.ContainsFunc(lines, opensARM64Trace) && slices.ContainsFunc(lines, startsWith("Task dump for CPU")) {
+		return nil
+	}
 	return firstTrace(lines[max(0, slices.IndexFunc(lines, isKernelAddress)):])
 }
 
