@@ -48,10 +48,12 @@ func portsIn(class string) (ports []*agentpb.Port) {
 func gidsOf(port string) (gids []*agentpb.Gid) {
 	// An address vector has one byte for the index.
 	const most = 256
+	// Some InfiniBand drivers show an unused entry as the subnet's prefix alone.
+	unused := netip.MustParseAddr("fe80::")
 	entries, _ := os.ReadDir(port + "/gids")
 	for index := range min(len(entries), most) {
 		name := fmt.Sprint(index)
-		if value, err := netip.ParseAddr(attribute(port, "gids", name)); err == nil && !value.IsUnspecified() {
+		if value, err := netip.ParseAddr(attribute(port, "gids", name)); err == nil && !value.IsUnspecified() && value != unused {
 			gids = append(gids, &agentpb.Gid{
 				Index: uint32(index), Value: value.Unmap().String(),
 				RoceV2: attribute(port, "gid_attrs/types", name) == "RoCE v2", Interface: attribute(port, "gid_attrs/ndevs", name),
@@ -72,6 +74,6 @@ func (*agent) Route(_ context.Context, to *agentpb.IP) (*agentpb.IP, error) {
 	if err != nil {
 		return &agentpb.IP{}, nil //nolint:nilerr // There is no route.
 	}
-	defer socket.Close()
+	defer func() { _ = socket.Close() }()
 	return &agentpb.IP{Address: socket.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap().String()}, nil
 }

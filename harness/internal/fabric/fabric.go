@@ -107,7 +107,10 @@ func Choose(provider string, machines ...Machine) ([]Choice, error) {
 	}
 	chosen := options[0][:1]
 	if len(machines) > 1 {
-		if chosen = bestPair(machines, options); chosen == nil {
+		chosen = bestPair(machines, options)
+		if chosen != nil && clash(machines, chosen[0], chosen[1]) {
+			return nil, fmt.Errorf("%s and %s both have the address %s, so neither can reach the other by it", machines[0].Name, machines[1].Name, chosen[0].GID.GetValue())
+		} else if chosen == nil {
 			return nil, fmt.Errorf("%s has %s, and %s has %s, which cannot talk to each other",
 				machines[0].Name, families(options[0]), machines[1].Name, families(options[1]))
 		}
@@ -125,6 +128,11 @@ func families(options []Choice) string {
 		names = append(names, option.family())
 	}
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " and ")
+}
+
+// clash reports whether each machine has the same address for itself, as on a bridge for containers.
+func clash(machines []Machine, a, b Choice) bool {
+	return a.isRoCE() && a.GID.GetValue() == b.GID.GetValue() && machines[0].ID != machines[1].ID
 }
 
 // bestPair prefers the GIDs from which each machine's routes lead to the other.
@@ -146,8 +154,8 @@ func bestPair(machines []Machine, options [][]Choice) (best []Choice) {
 				continue
 			}
 			n := routed(0, a, b) + routed(1, b, a)
-			if a.isRoCE() && a.GID.GetValue() == b.GID.GetValue() && machines[0].ID != machines[1].ID {
-				n = -1 // Each has that address for itself, as on a bridge for containers.
+			if clash(machines, a, b) {
+				n = -1
 			}
 			if n > mostRouted {
 				best, mostRouted = []Choice{a, b}, n
@@ -212,8 +220,12 @@ func (w Wish) optionsOn(port Port, provider string) (options []Choice, err error
 	switch {
 	case len(options) > 0:
 		return options, nil
-	case w.GIDIndex != nil:
+	case w.GIDIndex != nil && len(indexes) > 0:
 		return nil, fmt.Errorf("has no GID at index %d, but only at %s", *w.GIDIndex, strings.Join(indexes, ", "))
+	case !(Choice{Port: port}).isRoCE():
+		return nil, errors.New("has no GID at index 0")
+	case len(indexes) > 0:
+		return nil, fmt.Errorf("has no GID of RoCE v2, but RoCE v1 at %s, which only a GID index chooses", strings.Join(indexes, ", "))
 	}
 	return nil, errors.New("has no GID of RoCE v2; give its interface an IP address")
 }
