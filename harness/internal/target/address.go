@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // An Address names a real machine. Its zero value is this one.
@@ -24,6 +25,9 @@ var (
 	userName = regexp.MustCompile(`^(\w[\w.@-]*)?$`)
 )
 
+// password finds what an error must not repeat.
+var password = regexp.MustCompile(`(//[^:]*):.*@`)
+
 // ParseAddress takes "host", or ssh://[USER@]HOST[:PORT].
 func ParseAddress(text string) (Address, error) {
 	if text == Host {
@@ -31,7 +35,7 @@ func ParseAddress(text string) (Address, error) {
 	}
 	a, err := parseURL(text)
 	if err != nil {
-		return a, fmt.Errorf("%q is neither host nor ssh://[USER@]HOST[:PORT]: %w", text, err)
+		return Address{}, fmt.Errorf("%q is neither host nor ssh://[USER@]HOST[:PORT]: %w", password.ReplaceAllString(text, "$1:...@"), err)
 	}
 	return a, nil
 }
@@ -49,6 +53,8 @@ func parseURL(text string) (Address, error) {
 		return a, errors.New("it does not start with ssh://")
 	case hasPassword:
 		return a, errors.New("it has a password, and only keys are used")
+	case strings.Contains(a.host, ":") && !strings.HasPrefix(parsed.Host, "["):
+		return a, errors.New("an IPv6 address goes in brackets")
 	case !hostName.MatchString(a.host) && (notIP != nil || ip.Zone() != ""):
 		return a, errors.New("a host is an IP address, or a name of letters, digits, dots, _ and - that starts with no sign")
 	case !userName.MatchString(a.user):

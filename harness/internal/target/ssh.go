@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,15 +18,28 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
+// The bootstrap prints the mark without containing it, since a login script may show the command.
 const architectureMark = "rdmacheck-architecture "
 
 // bootstrap is all that the other machine's shell is ever given, so no name or path can become code.
 // It has no quote, newline or ! that a login shell other than sh would read differently.
 const bootstrap = `sh -c '` +
 	`dir=$(mktemp -d "${TMPDIR:-/tmp}/rdmacheck-XXXXXXXX") || exit; trap "rm -rf \"\$dir\"" EXIT; trap "exit 1" HUP INT PIPE TERM; ` +
-	`echo "` + architectureMark + `$(uname -m)"; read -r size sum || exit; head -c "$size" >"$dir/rdmacheck-agent" || exit; ` +
+	`echo "rdmacheck-architecture" "$(uname -m)"; read -r size sum || exit; head -c "$size" >"$dir/rdmacheck-agent" || exit; ` +
 	`[ "$(sha256sum <"$dir/rdmacheck-agent")" = "$sum  -" ] || { echo "the agent arrived with a wrong SHA-256" >&2; exit 1; }; ` +
 	`chmod 700 "$dir/rdmacheck-agent" && TMPDIR=$dir "$dir/rdmacheck-agent" ` + agentpb.ServeArgument + `'`
+
+// plainPath has no word that a shell would expand, or that ssh would take for an option.
+var plainPath = regexp.MustCompile(`^( ?[\pL\pN_./][\pL\pM\pN_./@+,:=-]*)+$`)
+
+// CheckSSHConfig refuses a file that is missing, or whose path ssh could run as code.
+func CheckSSHConfig(path string) error {
+	if !plainPath.MatchString(path) {
+		return fmt.Errorf("for a jump host, ssh hands %q to a shell unquoted; use a path of letters, digits and _./@+,:=-", path)
+	}
+	_, err := os.Stat(path)
+	return err
+}
 
 // sshCommand leaves keys, the agent, known hosts and jump hosts to the user's own ssh. What is
 // set here wins over its configuration.
