@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
 	"github.com/rdmacheck/rdmacheck/harness/internal/yamlfile"
@@ -32,9 +35,27 @@ type config struct {
 type endpointConfig struct {
 	Machine  string  `yaml:"machine"`
 	Device   string  `yaml:"device"`
-	Port     *uint32 `yaml:"port"`
-	GIDIndex *uint32 `yaml:"gid_index"`
-	MTU      *uint32 `yaml:"mtu"`
+	Port     *number `yaml:"port"`
+	GIDIndex *number `yaml:"gid_index"`
+	MTU      *number `yaml:"mtu"`
+}
+
+// A number reads the same in a file as in a flag. YAML alone would take 1.5 for 1, and 010 for 8.
+type number uint32
+
+func (n *number) set(text string) error {
+	parsed, err := strconv.ParseUint(text, 10, 32)
+	if *n = number(parsed); err != nil {
+		return errors.New("it takes a whole number")
+	}
+	return nil
+}
+
+func (n *number) UnmarshalYAML(node *yaml.Node) error {
+	if n.set(node.Value) != nil {
+		return fmt.Errorf("line %d: %q is not a whole number", node.Line, node.Value)
+	}
+	return nil
 }
 
 func loadConfig(path string) (c config, err error) {
@@ -45,7 +66,9 @@ func loadConfig(path string) (c config, err error) {
 	if c, err = yamlfile.Decode[config](configFormat, path, data); err != nil {
 		return c, err
 	}
-	if c.SSHConfig != "" && !filepath.IsAbs(c.SSHConfig) {
+	if below, ok := strings.CutPrefix(c.SSHConfig, "~/"); ok {
+		c.SSHConfig = filepath.Join(os.Getenv("HOME"), below)
+	} else if c.SSHConfig != "" && !filepath.IsAbs(c.SSHConfig) {
 		c.SSHConfig = filepath.Join(filepath.Dir(path), c.SSHConfig)
 	}
 	if err := c.check(); err != nil {
@@ -62,10 +85,17 @@ func (e endpointConfig) check(whose string) error {
 		return fmt.Errorf("the %s's port is %d, and ports go from 1 to 255", whose, *e.Port)
 	case e.GIDIndex != nil && *e.GIDIndex > math.MaxUint8:
 		return fmt.Errorf("the %s's GID index is %d, and indexes go from 0 to 255", whose, *e.GIDIndex)
-	case e.MTU != nil && !slices.Contains([]uint32{256, 512, 1024, 2048, 4096}, *e.MTU):
+	case e.MTU != nil && !slices.Contains([]number{256, 512, 1024, 2048, 4096}, *e.MTU):
 		return fmt.Errorf("the %s's MTU is %d; choose from 256, 512, 1024, 2048 and 4096", whose, *e.MTU)
 	}
 	return nil
+}
+
+// isAbout reports whether c leaves its target open, or else names each real one of these machines.
+func (c config) isAbout(machines ...string) bool {
+	return c.Target.Machine == "" || !slices.ContainsFunc(machines, func(name string) bool {
+		return name != "" && isMachine(name) && name != c.Target.Machine && name != c.Peer.Machine
+	})
 }
 
 // over takes from below whatever c leaves open.
@@ -81,8 +111,8 @@ func (e endpointConfig) over(below endpointConfig) endpointConfig {
 }
 
 func (e endpointConfig) wish() fabric.Wish {
-	none := new(uint32)
-	return fabric.Wish{Device: e.Device, Port: *cmp.Or(e.Port, none), GIDIndex: e.GIDIndex, MTU: *cmp.Or(e.MTU, none)}
+	none := new(number)
+	return fabric.Wish{Device: e.Device, Port: uint32(*cmp.Or(e.Port, none)), GIDIndex: (*uint32)(e.GIDIndex), MTU: uint32(*cmp.Or(e.MTU, none))}
 }
 
 func (c *config) addFlags(flags *pflag.FlagSet) {
@@ -98,19 +128,16 @@ func (c *config) addFlags(flags *pflag.FlagSet) {
 }
 
 func (e *endpointConfig) addFlags(flags *pflag.FlagSet, prefix, whose string) {
-	number := func(name string, value **uint32, usage string) {
+	add := func(name string, value **number, usage string) {
 		flags.Func(prefix+name, "the "+whose+"'s "+usage, func(text string) error {
-			parsed, err := strconv.ParseUint(text, 10, 32)
-			if *value = new(uint32(parsed)); err != nil {
-				return errors.New("it takes a whole number")
-			}
-			return nil
+			*value = new(number)
+			return (*value).set(text)
 		})
 	}
 	flags.StringVar(&e.Device, prefix+"device", "", "the "+whose+"'s RDMA device, by `name` (default: one of the plugin's with an active port)")
-	number("port", &e.Port, "port, by `number` (default: an active one)")
-	number("gid-index", &e.GIDIndex, "GID, by `index` (default: that of RoCE v2 on the route to the other end)")
-	number("mtu", &e.MTU, "path MTU in `bytes` (default: the port's)")
+	add("port", &e.Port, "port, by `number` (default: an active one)")
+	add("gid-index", &e.GIDIndex, "GID, by `index` (default: that of RoCE v2 on the route to the other end)")
+	add("mtu", &e.MTU, "path MTU in `bytes` (default: the port's)")
 }
 
 // words gives the flags that set the same again, but for the target's machine.
@@ -134,9 +161,9 @@ func (e endpointConfig) words(prefix string) (words []string) {
 	if e.Device != "" {
 		words = []string{"--" + prefix + "device", e.Device}
 	}
-	for i, number := range []*uint32{e.Port, e.GIDIndex, e.MTU} {
-		if number != nil {
-			words = append(words, "--"+prefix+[]string{"port", "gid-index", "mtu"}[i], fmt.Sprint(*number))
+	for i, value := range []*number{e.Port, e.GIDIndex, e.MTU} {
+		if value != nil {
+			words = append(words, "--"+prefix+[]string{"port", "gid-index", "mtu"}[i], fmt.Sprint(*value))
 		}
 	}
 	return words

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -129,6 +128,9 @@ func (w *Where) checkTargets() error {
 		if err != nil {
 			return err
 		}
+		if !file.isAbout(append(slices.Clone(w.Targets), flags.Peer.Machine)...) {
+			file.Dedicated = nil // Others may be using a machine that only a flag names.
+		}
 		w.config = flags.over(file)
 	}
 	if w.Targets == nil && w.config.Target.Machine != "" {
@@ -154,8 +156,8 @@ func (w *Where) checkTargets() error {
 		return nil
 	case len(addresses) == 0 && len(flags.words()) > 0:
 		return fmt.Errorf("%s goes with --target host or ssh://", flags.words()[0])
-	case len(addresses) == 0 && w.config.Target.Machine == "" && len(w.config.words()) > 0:
-		return fmt.Errorf("config %s is about real machines; give its target a machine, or give --target host or ssh://", w.configPath)
+	case len(addresses) == 0 && (w.config.Target.Machine == "" || !isMachine(w.config.Target.Machine)) && len(w.config.words()) > 0:
+		return fmt.Errorf("config %s is about real machines; give its target such a machine, or give --target host or ssh://", w.configPath)
 	case len(addresses) == 0:
 		w.config = config{}
 		return nil
@@ -175,7 +177,7 @@ func (w *Where) checkTargets() error {
 		w.machines = append(w.machines, address)
 	}
 	if w.config.SSHConfig != "" {
-		if _, err := os.Stat(w.config.SSHConfig); err != nil {
+		if err := target.CheckSSHConfig(w.config.SSHConfig); err != nil {
 			return fmt.Errorf("--ssh-config: %w", err)
 		}
 	}

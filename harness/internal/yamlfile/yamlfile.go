@@ -38,7 +38,7 @@ func (f Format) Read(path string) ([]byte, error) {
 }
 
 // goType is what the decoder says of our own types, which means nothing to a user.
-var goType = regexp.MustCompile(`(?m) (in type|into) .*\.\w.*$`)
+var goType = regexp.MustCompile(`(?m) (in type|into) (struct |.*\.\w).*$`)
 
 // Malformed is the error for a mistake in the file's structure.
 func (f Format) Malformed(source string, cause error) error {
@@ -65,8 +65,11 @@ func Decode[T any](f Format, source string, data []byte) (content T, err error) 
 		return content, f.Malformed(source, err)
 	}
 	var rest *struct{}
-	switch err := decoder.Decode(&rest); {
-	case rest != nil || (err != nil && !errors.Is(err, io.EOF)):
+	for err == nil && rest == nil {
+		err = decoder.Decode(&rest)
+	}
+	switch {
+	case !errors.Is(err, io.EOF):
 		return content, fmt.Errorf("%[1]s %[2]s goes on after a \"---\"; a file holds one %[1]s", f.Name, source)
 	case outline != nil && outline.Version == nil:
 		return content, fmt.Errorf("%s %s lacks the line \"version: %d\"", f.Name, source, f.Version)
