@@ -94,25 +94,44 @@ func (m *machine) onPort(ops []*wire.Op) []*wire.Op {
 }
 
 var (
-	namedTask    = regexp.MustCompile(`\b(?:[Cc]omm: |task:)(\S+)`)
+	namedTask    = regexp.MustCompile(`\b(?:[Cc]omm: |task:)(\S+)|INFO: task (.+):\d+ `)
 	kernelThread = regexp.MustCompile(`^(kworker|ksoftirqd|swapper|irq)/`)
+	// moduleFrame has a "?" before a frame that is only a leftover on the stack.
+	moduleFrame = regexp.MustCompile(`(\? )?\S+\+0x\w+/0x\w+ \[(\w+)`)
 )
 
-// owns takes what names a plugin process, and what the kernel's own threads met in the driver.
 func (m *machine) owns(incident string) bool {
+	return m.dedicated || isOurs(incident, m.node.PluginPath(), m.manifest)
+}
+
+// isOurs takes what names a plugin process, and what the kernel's own threads met in the driver,
+// unless they were working for another module, such as IPoIB or NFS.
+func isOurs(incident, plugin string, manifest *wire.Manifest) bool {
 	const taskNameBytes = 15
-	if m.dedicated {
-		return true
-	}
-	ours, others := filepath.Base(m.node.PluginPath()), false
+	ours, others := filepath.Base(plugin), false
 	for _, task := range namedTask.FindAllStringSubmatch(incident, -1) {
-		if task[1] == ours[:min(len(ours), taskNameBytes)] {
+		name := task[1] + task[2]
+		if name == ours[:min(len(ours), taskNameBytes)] {
 			return true
 		}
-		others = others || !kernelThread.MatchString(task[1])
+		others = others || !kernelThread.MatchString(name)
 	}
-	inDriver := func(module *wire.Module) bool { return strings.Contains(incident, " ["+module.GetName()) }
-	return !others && (slices.ContainsFunc(m.manifest.GetModules(), inDriver) || strings.Contains(incident, " [ib_"))
+	var modules []string
+	for _, module := range manifest.GetModules() {
+		modules = append(modules, strings.ReplaceAll(module.GetName(), "-", "_"))
+	}
+	// The driver is loaded last. Those before it may carry the machine's Ethernet too.
+	driver, inDriver := slices.Concat(modules[max(0, len(modules)-1):], []string{"ib_core", "ib_uverbs"}), false
+	for _, frame := range moduleFrame.FindAllStringSubmatch(incident, -1) {
+		switch {
+		case frame[1] != "":
+		case slices.Contains(driver, frame[2]):
+			inDriver = true
+		case !slices.Contains(modules, frame[2]):
+			others = true
+		}
+	}
+	return inDriver && !others
 }
 
 func (m *machine) describe(stack *report.Stack) {

@@ -91,10 +91,10 @@ func (r *ration) account(process string, ops []*wire.Op, results []*wire.Result)
 			if result.Cause() == wire.Errno_ENOMEM && op.GetShortage() == nil && r.mayOverrun(process, op) {
 				return RationError(fmt.Sprintf("pinning more than %d MiB needs %s", r.lockable>>20, r.lift))
 			}
-		case op.GetDestroy() != nil:
+		case op.GetDestroy() != nil, op.GetDeregMr() != nil, op.GetPoolDestroy() != nil:
 			delete(r.held, key)
 		case op.GetStart() != nil:
-			r.held[key] = holding{qps: mostNewQPs(op.GetStart().GetOps()), ops: op.GetStart().GetOps()}
+			r.held[key] = holding{qps: mostNewQPs(op.GetStart().GetOps()), bytes: r.mostPinnedBy(op), ops: op.GetStart().GetOps()}
 		case result.GetTask().GetDone():
 			task := r.held[key]
 			delete(r.held, key)
@@ -103,6 +103,8 @@ func (r *ration) account(process string, ops []*wire.Op, results []*wire.Result)
 			}
 		case op.Creates():
 			r.held[key] = holding{qps: mostNewQPs(ops[i : i+1]), bytes: r.mostPinnedBy(op)}
+		case op.GetResizeCq() != nil, op.GetPoolInit() != nil:
+			r.held[key] = holding{bytes: r.held[key].bytes + r.mostPinnedBy(op)}
 		}
 	}
 	return nil
@@ -137,6 +139,17 @@ func (r *ration) mostPinnedBy(op *wire.Op) uint64 {
 		return verb.RegMr.GetLength() + page
 	case *wire.Op_CreateCq:
 		return queue(verb.CreateCq.GetEntries(), 0, verb.CreateCq.GetEntries(), 0)
+	case *wire.Op_ResizeCq:
+		return queue(verb.ResizeCq.GetEntries(), 0, verb.ResizeCq.GetEntries(), 0)
+	case *wire.Op_PoolInit:
+		attr := verb.PoolInit.GetAttr()
+		return uint64(len(verb.PoolInit.GetSrqs())) * queue(attr.GetMaxWr(), attr.GetMaxSge(), d.GetMaxSrqWr(), d.GetMaxSrqSge())
+	case *wire.Op_Start:
+		var bytes uint64
+		for _, inner := range verb.Start.GetOps() {
+			bytes += r.mostPinnedBy(inner)
+		}
+		return bytes
 	case *wire.Op_CreateSrq:
 		attr := verb.CreateSrq.GetAttr()
 		return queue(attr.GetMaxWr(), attr.GetMaxSge(), d.GetMaxSrqWr(), d.GetMaxSrqSge())
