@@ -61,6 +61,6 @@ func (a *agent) leave() error {
 		ended = fmt.Errorf("these processes were killed, and have not ended: %v", a.children.pids())
 	}
 	// Held for good, so that no call which is under way makes anything new.
-	a.machine.changing.Lock()
+	_ = until(ctx, a.machine.changing.TryLock) // If that call hangs, the rest is still cleaned up.
 	return errors.Join(ended, a.nvmet.stop(), a.cgroups.remove(ctx), os.RemoveAll(a.machine.dir))
 }

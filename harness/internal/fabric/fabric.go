@@ -93,7 +93,7 @@ func (c Choice) family() string {
 }
 
 func (c Choice) rank() int {
-	return slices.Index([]bool{c.IPv4() != "", !c.isRoCE() || !c.ip().IsLinkLocalUnicast(), true}, true)
+	return slices.Index([]bool{!c.isRoCE(), c.IPv4() != "", !c.ip().IsLinkLocalUnicast(), true}, true)
 }
 
 // Choose gives a choice for each of one or two machines, among the devices of a provider.

@@ -90,24 +90,32 @@ func (l *Machines) Stack() report.Stack {
 	return stack
 }
 
-// Execute has the other machine's main process stand in for [Far].
-func (l *Machines) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+// find has the other machine's main process stand in for [Far].
+func (l *Machines) find(process string) (*machine, string) {
 	if process == Far {
-		return l.far.lab.Execute(Main, ops)
+		return l.far, Main
 	}
-	return l.Real.Execute(process, ops)
+	return l.near, process
+}
+
+// Execute runs a batch on the process's machine.
+func (l *Machines) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+	m, process := l.find(process)
+	return m.lab.Execute(process, ops)
 }
 
 // Kill frees the process's ration too.
 func (l *Machines) Kill(process string) (wait func()) {
-	l.near.ration.forget(process)
-	return l.Real.Kill(process)
+	m, process := l.find(process)
+	m.ration.forget(process)
+	return m.lab.Kill(process)
 }
 
 // KillByOOM frees the process's ration too.
 func (l *Machines) KillByOOM(process string) error {
-	l.near.ration.forget(process)
-	return l.Real.KillByOOM(process)
+	m, process := l.find(process)
+	m.ration.forget(process)
+	return m.lab.KillByOOM(process)
 }
 
 // Squeeze leaves a shared machine alone.

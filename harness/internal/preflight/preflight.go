@@ -64,7 +64,7 @@ func exchange(ends []*end) error {
 		(*end).create,
 		(*end).connect,
 		func(from, to *end) error {
-			return from.send(to, 1, "Check the cable, the addresses and GIDs, and that no firewall drops UDP port 4791.")
+			return from.send(to, 1, "Check the cable and the addresses, and for RoCE that no firewall drops UDP port 4791.")
 		},
 		func(from, to *end) error {
 			return from.send(to, from.device.GetMtu(), "A short one passed, so check the MTU of each interface and switch, or lower --mtu.")

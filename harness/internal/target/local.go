@@ -2,10 +2,13 @@ package target
 
 import (
 	"context"
+	"debug/buildinfo"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,8 +23,8 @@ import (
 const (
 	// strangerTimeout is for a program that may be no plugin at all, and may never answer.
 	strangerTimeout = 5 * time.Second
-	// describeTimeout is for one that has answered before, and now shares the machine with a run.
-	describeTimeout = 15 * time.Second
+	// describeTimeout allows for a plugin on a slow disk, or on a machine that is busy.
+	describeTimeout = time.Minute
 )
 
 // A LocalPlugin is a plugin process on this machine.
@@ -50,6 +53,10 @@ func StartLocal(ctx context.Context, path string, files ...*os.File) (*LocalPlug
 
 // StartStranger is [StartLocal] for a program that has not yet shown itself to be a plugin.
 func StartStranger(ctx context.Context, path string) (*LocalPlugin, error) {
+	isGoPlugin := func(module *debug.Module) bool { return module.Path == "github.com/hashicorp/go-plugin" }
+	if build, err := buildinfo.ReadFile(path); err == nil && slices.ContainsFunc(build.Deps, isGoPlugin) {
+		return StartLocal(ctx, path)
+	}
 	return startWithin(ctx, strangerTimeout, path, nil)
 }
 
