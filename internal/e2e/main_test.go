@@ -3,10 +3,12 @@ package e2e_test
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -25,6 +27,10 @@ func TestMain(m *testing.M) {
 		err = buildAll()
 	}
 	status := 1
+	if err == nil {
+		// Many tests wait for a deadline to pass, which would leave a core idle. The command line can still change this.
+		err = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+1))
+	}
 	if err == nil {
 		status = m.Run()
 	} else {
