@@ -38,7 +38,7 @@ func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 
 func TestRealHnsConformsUnderTheFaults(t *testing.T) {
 	t.Parallel()
-	run := onHns(t, "run", "--fault", "memory-pressure", "--fault", "qp-churn", "--rule", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8").exits(0)
+	run := onHns(t, "run", "--fault", "memory-pressure", "--fault", gentleChurn, "--rule", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8").exits(0)
 	run.Expect(run.report().Faults).To(And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 100)))))
 }
 

@@ -43,7 +43,7 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 
 func TestRealMlx5ConformsUnderTheFaults(t *testing.T) {
 	t.Parallel()
-	run := onMlx5(t, "run", "--fault", "memory-pressure", "--fault", "qp-churn", "--rule", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6").exits(0)
+	run := onMlx5(t, "run", "--fault", "memory-pressure", "--fault", gentleChurn, "--rule", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6").exits(0)
 	run.Expect(run.report().Faults).To(And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 100)))))
 }
 

@@ -54,7 +54,8 @@ var kernelOnlyRules = []string{"POOL-10", "POOL-11", "POOL-12"}
 func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	t.Parallel()
 	// ctxmem is not compared, and under the faults it would take a third of the time.
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter", "fault:none || !suite:ctxmem").exits(0).
+	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter", "fault:none || !suite:ctxmem",
+		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}
 	for _, result := range run.reportIn("rxe-model").Results {
