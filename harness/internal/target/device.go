@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
 
 	"google.golang.org/grpc/status"
 
@@ -17,15 +16,6 @@ type Device struct {
 	*LocalPlugin
 	// Service is nil if the device has none.
 	Service wire.SoftDeviceClient
-}
-
-// socketPair returns two blocking stream sockets.
-func socketPair() (ours, theirs *os.File, err error) {
-	sockets, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	return os.NewFile(uintptr(sockets[0]), "socket"), os.NewFile(uintptr(sockets[1]), "socket"), nil
 }
 
 // startDevice returns QEMU's ends of the proxy's socket and of qtest's, for the caller to close.

@@ -78,16 +78,11 @@ func lastWords(console string) string {
 }
 
 func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
-	ours, theirs, err := socketPair()
+	channel, theirs, err := agentChannel()
 	if err != nil {
 		return nil, err
 	}
-	defer ours.Close()
 	defer theirs.Close()
-	channel, err := net.FileConn(ours)
-	if err != nil {
-		return nil, err
-	}
 
 	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/5", "/dev/fd/3"),
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")

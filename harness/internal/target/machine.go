@@ -95,16 +95,11 @@ func accessMend(access Access, err error) string {
 
 // spawn returns the other end of the command's input and output. Closing that has the agent leave.
 func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
-	ours, theirs, err := socketPair()
+	channel, theirs, err := agentChannel()
 	if err != nil {
 		return nil, err
 	}
-	defer ours.Close()
 	defer theirs.Close()
-	channel, err := net.FileConn(ours)
-	if err != nil {
-		return nil, err
-	}
 	stderr := &Tail{}
 	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = theirs, theirs, stderr, time.Second
 	// Its own group keeps Ctrl-C from it until we have written the report.
