@@ -20,7 +20,7 @@ setup: ## Install the missing packages (on Debian; elsewhere, name them)
 	@scripts/setup
 
 test-setup:
-	@scripts/setup tshark ibverbs-utils perftest openssh-client openssh-server iproute2
+	@scripts/setup tshark ibverbs-utils perftest openssh-client openssh-server iproute2 chromium
 
 build: setup ## Build rdmacheck, its agent and the plugins into bin/
 	scripts/build "$(BIN)" ./cmd/rdmacheck

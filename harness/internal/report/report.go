@@ -77,6 +77,8 @@ type Report struct {
 	HitRates []HitRate `json:"hit_rates,omitempty"`
 	// Stress has one entry for each machine that was stressed.
 	Stress []Stressed `json:"stress,omitempty"`
+	// Measurements are set by measure, which has no results.
+	Measurements []Measurement `json:"measurements,omitempty"`
 	// Errors are troubles of the run as a whole.
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.

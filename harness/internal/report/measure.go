@@ -1,0 +1,54 @@
+package report
+
+// The caveats that a measurement can carry.
+const (
+	// NotHardwareTiming marks a time or a rate from a guest or the model.
+	NotHardwareTiming = "timing-says-nothing-of-hardware"
+	// Assumed marks what follows from our own reading of something that is not public.
+	Assumed = "assumed"
+)
+
+// A Measurement is one quantity against another, in a few configurations. It has no verdict.
+type Measurement struct {
+	// Feature is the word after `rdmacheck measure`, and Name stays the same from run to run.
+	Feature string `json:"feature"`
+	Name    string `json:"name"`
+	Title   string `json:"title"`
+	// Evidence repeats the report's, so that a figure that is copied out keeps it.
+	Evidence string   `json:"evidence"`
+	Caveats  []string `json:"caveats"`
+	// Against names X with its unit, and Unit is that of Y.
+	Against string   `json:"against"`
+	Unit    string   `json:"unit"`
+	Series  []Series `json:"series"`
+	// Notes give the method, and say why a series ends early or is missing.
+	Notes []string `json:"notes"`
+}
+
+// A Series is one configuration, in rising order of X.
+type Series struct {
+	Name   string  `json:"name"`
+	Points []Point `json:"points"`
+}
+
+// A Point is one figure.
+type Point struct {
+	X float64 `json:"x"`
+	Y float64 `json:"y"`
+}
+
+// Label says in words how far the figures can be trusted. Every table and chart shows it.
+func (m Measurement) Label() string {
+	label := "evidence: " + m.Evidence
+	for _, caveat := range m.Caveats {
+		switch caveat {
+		case NotHardwareTiming:
+			label += "; this timing says nothing about hardware"
+		case Assumed:
+			label += "; assumed, since it follows from our own reading of the protocol"
+		default:
+			label += "; " + caveat
+		}
+	}
+	return label
+}
