@@ -1,5 +1,11 @@
 package report
 
+import (
+	"math"
+	"slices"
+	"strconv"
+)
+
 // The caveats that a measurement can carry.
 const (
 	// NotHardwareTiming marks a time or a rate from a guest or the model.
@@ -51,4 +57,38 @@ func (m Measurement) Label() string {
 		}
 	}
 	return label
+}
+
+// Table has a heading, and then a row for each X. A series that lacks one has a dash there.
+func (m Measurement) Table() [][]string {
+	heading := []string{m.Against}
+	var xs []float64
+	for _, series := range m.Series {
+		heading = append(heading, series.Name)
+		for _, point := range series.Points {
+			xs = append(xs, point.X)
+		}
+	}
+	slices.Sort(xs)
+	rows := [][]string{heading}
+	for _, x := range slices.Compact(xs) {
+		row := []string{figure(x)}
+		for _, series := range m.Series {
+			cell := "-"
+			if i := slices.IndexFunc(series.Points, func(p Point) bool { return p.X == x }); i >= 0 {
+				cell = figure(series.Points[i].Y)
+			}
+			row = append(row, cell)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// figure keeps whole numbers whole, and three digits of a small one.
+func figure(value float64) string {
+	if value == math.Trunc(value) || math.Abs(value) >= 100 {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64)
 }
