@@ -40,7 +40,7 @@ func startChurn(lab *harness.Lab, options *churnOptions) *churn {
 	c := &churn{lab: lab, options: options, process: lab.Helper("churn")}
 	c.lodgers = lodgers{churn: c, contexts: map[wire.Handle]wire.Handle{}}
 	lifecycles := []lifecycle{plainLifecycle}
-	if options.mix == fullMix {
+	if options.mix.value == fullMix {
 		lifecycles = allLifecycles
 		if lab.Rand().IntN(killOdds) == 0 {
 			c.victim = newVictim(lab)
@@ -93,7 +93,7 @@ func (c *churn) startWorkers() {
 
 func (c *churn) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
 	c.victim.beforeBatch()
-	if c.options.mix == fullMix {
+	if c.options.mix.value == fullMix {
 		return c.lodgers.around(ops, next)
 	}
 	return next(ops)

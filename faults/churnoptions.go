@@ -2,12 +2,12 @@ package faults
 
 import (
 	"flag"
-	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 )
+
+const fullMix, plainMix = "full", "plain"
 
 type qpChurn struct{}
 
@@ -21,17 +21,17 @@ func (qpChurn) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturb
 	options := &churnOptions{
 		rate:    bounded{value: 100, most: 1_000_000},
 		workers: bounded{value: 2, least: 1, most: 64},
-		mix:     fullMix,
+		mix:     oneOf(fullMix, plainMix),
 	}
 	flags.Var(&options.rate, "rate", "QP lifecycles a second, over all workers; 0 is flat out")
 	flags.Var(&options.workers, "workers", "threads that churn")
-	flags.Var(&options.mix, "mix", "full, or plain for only create, connect to RTS and destroy")
+	flags.Var(options.mix, "mix", "full, or plain for only create, connect to RTS and destroy")
 	return func(lab *harness.Lab) harness.Disturbance { return startChurn(lab, options) }
 }
 
 type churnOptions struct {
 	rate, workers bounded
-	mix           mix
+	mix           *choice
 }
 
 // interval is how long one worker takes over a round of so many lifecycles.
@@ -40,31 +40,4 @@ func (o *churnOptions) interval(lifecycles int) time.Duration {
 		return 0
 	}
 	return time.Second * time.Duration(lifecycles*o.workers.value) / time.Duration(o.rate.value)
-}
-
-type bounded struct{ value, least, most int }
-
-func (b *bounded) String() string { return strconv.Itoa(b.value) }
-
-func (b *bounded) Set(text string) (err error) {
-	if b.value, err = strconv.Atoi(text); err != nil || b.value < b.least || b.value > b.most {
-		return fmt.Errorf("give a whole number from %d to %d", b.least, b.most)
-	}
-	return nil
-}
-
-type mix string
-
-const (
-	fullMix  mix = "full"
-	plainMix mix = "plain"
-)
-
-func (m *mix) String() string { return string(*m) }
-
-func (m *mix) Set(text string) error {
-	if *m = mix(text); *m != fullMix && *m != plainMix {
-		return fmt.Errorf("choose from %s, %s", fullMix, plainMix)
-	}
-	return nil
 }

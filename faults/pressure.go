@@ -2,7 +2,6 @@ package faults
 
 import (
 	"flag"
-	"fmt"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -10,6 +9,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
+
+const refuseMode, oomMode = "refuse", "oom"
 
 type memoryPressure struct{}
 
@@ -20,31 +21,15 @@ func (memoryPressure) Summary() string {
 }
 
 func (memoryPressure) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturbance {
-	mode := refuseMode
-	flags.Var(&mode, "mode", "refuse, or oom to have the OOM killer end a busy process beside each spec instead")
+	mode := oneOf(refuseMode, oomMode)
+	flags.Var(mode, "mode", "refuse, or oom to have the OOM killer end a busy process beside each spec instead")
 	return func(lab *harness.Lab) harness.Disturbance {
 		lab.KeepNearReclaim()
-		if mode == oomMode {
+		if mode.value == oomMode {
 			return startOOM(lab)
 		}
 		return &pressure{lab: lab, scratch: lab.Process().NewHandle(), began: time.Now()}
 	}
-}
-
-type pressureMode string
-
-const (
-	refuseMode pressureMode = "refuse"
-	oomMode    pressureMode = "oom"
-)
-
-func (m *pressureMode) String() string { return string(*m) }
-
-func (m *pressureMode) Set(text string) error {
-	if *m = pressureMode(text); *m != refuseMode && *m != oomMode {
-		return fmt.Errorf("choose from %s, %s", refuseMode, oomMode)
-	}
-	return nil
 }
 
 // pressure tries each create during a shortage first. The spec's own op is then
@@ -95,26 +80,26 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	if !attempted(op) {
 		return nil
 	}
-	faulty := p.lab.FaultyErrorPaths(op)
 	var shortages []*wire.Shortage
-	if p.lab.LimitsObjects() {
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}})
+	if objects := (&wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}}); p.lab.Admits(op, objects) {
+		shortages = append(shortages, objects)
 	}
-	if !faulty.Library {
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 0}})
+	if p.lab.Admits(op, inLibrary(0)) {
+		shortages = append(shortages, inLibrary(0))
 	}
 	// A verb may never reach a later malloc, so a spec that is run alone would not
 	// be sure of a refusal if this were all that it drew.
-	if p.attempts++; p.attempts > 1 && !faulty.Library {
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: 1 + p.lab.Rand().Uint32N(2)}})
+	if p.attempts++; p.attempts > 1 && p.lab.Admits(op, inLibrary(0)) {
+		shortages = append(shortages, inLibrary(1+p.lab.Rand().Uint32N(2)))
 	}
-	if p.attempts > 1 && !faulty.Kernel && p.lab.FailsInKernel() {
+	if p.attempts > 1 && p.lab.Admits(op, inKernel(0)) {
 		// Most creates pass from 10 to 40 points. A short reach makes sure of the short ones.
 		reach := uint32(4) << p.lab.Rand().IntN(4)
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: p.lab.Rand().Uint32N(reach)}})
+		shortages = append(shortages, inKernel(p.lab.Rand().Uint32N(reach)))
 	}
-	if p.attempts > 1 && !faulty.Device && p.lab.RefusesCommands() && !p.hasTasks {
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: wire.Command_CREATE}}})
+	command := &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: wire.Command_CREATE}}}
+	if p.attempts > 1 && !p.hasTasks && p.lab.Admits(op, command) {
+		shortages = append(shortages, command)
 	}
 	if op.GetRegMr() != nil {
 		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
@@ -123,6 +108,14 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 		return nil
 	}
 	return &wire.Op{Handle: p.scratch, Verb: op.GetVerb(), Shortage: shortages[p.lab.Rand().IntN(len(shortages))]}
+}
+
+func inLibrary(successes uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: successes}}
+}
+
+func inKernel(successes uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_KernelOperations{KernelOperations: successes}}
 }
 
 func (p *pressure) judge(attempt *wire.Op, outcome, cleanup, retry *wire.Result) {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"flag"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 type Fault interface {
 	// Name is what --fault takes.
 	Name() string
+	// Summary is its line in `list faults`.
 	Summary() string
 	// Configure declares the fault's options, and returns the function that puts
 	// it to work on one spec. The options are set before that is first called.
@@ -25,12 +27,13 @@ type Disturbance interface {
 	// Intercept is given each batch of the spec's process. It runs the batch
 	// through next, with any ops of its own, and returns the results of the spec's.
 	Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result
-	// Pause returns once nothing of the fault's is changing on the target. No batch
-	// is intercepted until Resume.
+	// Pause returns once nothing of the fault's is changing on the target.
 	Pause()
+	// Resume ends a pause, during which no batch is intercepted.
 	Resume()
 	// Stop ends the disturbance, and says how often it fired and how long it worked.
-	// Objects that it leaves are destroyed with the spec's.
+	// Objects that it leaves are destroyed with the spec's. It may come during a pause,
+	// and does not come if the spec has failed.
 	Stop() (fired uint64, active time.Duration)
 }
 
@@ -39,38 +42,28 @@ type Disturbance interface {
 // A real machine is left alone unless it is dedicated.
 func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 
-// FailsInKernel reports whether the target can have a shortage of kernel operations.
-func (l *Lab) FailsInKernel() bool { return l.session().Lab.FailsInKernel() }
-
-// LimitsObjects reports whether the target can have a shortage of objects, which takes a cgroup.
-func (l *Lab) LimitsObjects() bool { return l.session().Lab.HasCgroups() }
-
-// RefusesCommands reports whether an op can be short of a device's command. Beside
-// another fault it cannot, since the device would not know whose command it fails.
-func (l *Lab) RefusesCommands() bool { return l.HasSoftDevice() && l.session().Faults() == 1 }
-
-// ErrorPaths tells a verb's error paths apart by where the failure is.
-type ErrorPaths struct{ Library, Kernel, Device bool }
-
-// FaultyErrorPaths reports where a failure is known to lead an op's verb astray, by what a sweep
-// has put in the known list. A fault that strikes there fails every spec that uses the verb, for one
-// known cause. With --strict there are none.
-func (l *Lab) FaultyErrorPaths(op *wire.Op) (faulty ErrorPaths) {
+// Admits reports whether a fault may run an op during a shortage of this kind, whatever its amount.
+//
+// The target must be able to cause it. Unless the run is --strict, no known list may say that such a
+// failure leads the op's verb astray: it would fail every spec that uses the verb, for one known cause.
+func (l *Lab) Admits(op *wire.Op, shortage *wire.Shortage) bool {
 	s := l.session()
-	if s.Strict {
-		return faulty
+	sound := func(layer points.Layer) bool {
+		faulty := s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-"))
+		return s.Strict || !slices.ContainsFunc(faulty, func(origin string) bool { return points.LayerOf(origin) == layer })
 	}
-	for _, origin := range s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-")) {
-		switch points.LayerOf(origin) {
-		case points.Library:
-			faulty.Library = true
-		case points.Device:
-			faulty.Device = true
-		case points.Kernel:
-			faulty.Kernel = true
-		}
+	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Objects:
+		return s.Lab.HasCgroups()
+	case *wire.Shortage_Mallocs:
+		return sound(points.Library)
+	case *wire.Shortage_KernelOperations:
+		return sound(points.Kernel) && s.Lab.FailsInKernel()
+	case *wire.Shortage_Command:
+		// Beside another fault, the device would not know whose command it fails.
+		return sound(points.Device) && l.HasSoftDevice() && s.Faults() == 1
 	}
-	return faulty
+	return true
 }
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.

@@ -12,7 +12,7 @@ import (
 
 // Lab is the target, as the running spec sees it. Use it inside Ginkgo's It,
 // BeforeEach and the like, from the spec's own goroutine. Whatever a spec leaves
-// is destroyed when it ends.
+// is destroyed when it ends. It is opaque: only the harness makes one.
 type Lab session.Slot
 
 func (l *Lab) session() *session.Session { return (*session.Slot)(l).Current() }

@@ -16,8 +16,10 @@ const RNRForever = 7
 type Path struct {
 	Type    wire.QpType
 	Address *wire.Address
-	MTU     uint32
-	PSN     uint32
+	// MTU is in bytes.
+	MTU uint32
+	// PSN is the first packet sequence number, in both directions.
+	PSN uint32
 	// RNRRetry is how often an RC sender retries a receiver that is not ready.
 	RNRRetry uint32
 	// AckTimeout is 4.096 µs times 2 to this power.

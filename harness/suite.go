@@ -12,7 +12,9 @@ import (
 
 // A Suite is a named group of rules.
 type Suite struct {
-	Name    string
+	// Name is what --suite takes.
+	Name string
+	// Summary heads the suite in the rule reference.
 	Summary string
 	// Needs lists the device features without which all its specs are unsupported.
 	Needs []string
@@ -25,7 +27,8 @@ type Suite struct {
 // A Rule is one statement of how a driver must behave, with the specs that test it.
 type Rule struct {
 	// ID is a prefix and a number, such as "SRQ-7".
-	ID        string
+	ID string
+	// Statement is shown with each failure.
 	Statement string
 	// Source says where the statement comes from.
 	Source string
