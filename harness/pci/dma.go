@@ -4,6 +4,7 @@ import "fmt"
 
 // RAM is a run of the guest's memory.
 type RAM struct {
+	// Address is where the guest has the first byte.
 	Address uint64
 	Bytes   []byte
 }
@@ -30,20 +31,20 @@ func (f *Function) reach(address, length uint64) ([]byte, error) {
 	return nil, fmt.Errorf("%d bytes at %#x are %w", length, address, ErrOutsideRAM)
 }
 
-// Check is the [Bus]'s.
+// Check implements [Bus].
 func (f *Function) Check(address, length uint64) error {
 	_, err := f.reach(address, length)
 	return err
 }
 
-// Read is the [Bus]'s.
+// Read implements [Bus].
 func (f *Function) Read(address uint64, data []byte) error {
 	memory, err := f.reach(address, uint64(len(data)))
 	copy(data, memory)
 	return err
 }
 
-// Write is the [Bus]'s.
+// Write implements [Bus].
 func (f *Function) Write(address uint64, data []byte) error {
 	memory, err := f.reach(address, uint64(len(data)))
 	copy(memory, data)

@@ -25,7 +25,7 @@ func (f *Function) resetMSIX() {
 	}
 }
 
-// Interrupt is the [Bus]'s.
+// Interrupt implements [Bus].
 func (f *Function) Interrupt(vector int) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

@@ -27,42 +27,40 @@ type Plugin struct {
 	NewPool func(SRQs) Pool
 	// Emulated, if set, is the device that a guest gets.
 	Emulated *Emulated
-	// Model is for the plugins of this repository, since the model is no public API
-	// yet. Without it, the model is a plain device with SRQs that does as the profile says.
-	Model *model.Personality
+	// Model is nil for a plain device with SRQs that does as the profile says.
+	Model Model
 }
+
+// A Model sets a vendor's model apart. It is opaque, and so far only rdmacheck's own plugins can make one.
+type Model interface{ model.Sealed }
 
 // Emulated is a PCI function that the plugin serves to QEMU.
 type Emulated struct {
 	Layout pci.Layout
-	// New makes the device, and its device service unless it has none.
+	// New makes the device, and its device service unless it has none. A service
+	// embeds [wire.UnimplementedSoftDeviceServer], and so refuses what it lacks.
 	New func(pci.Bus) (pci.Device, wire.SoftDeviceServer)
 }
-
-// A Pool lends out SRQs of one PD, as rules POOL-1 to POOL-9 describe.
-type Pool = pool.Pool
-
-// SRQs creates and destroys the driver's SRQs on a pool's PD.
-type SRQs = pool.SRQs
 
 // Serve runs the plugin until the harness ends it.
 func Serve(plugin Plugin) {
 	if plugin.Manifest == nil {
 		log.Fatal("sdk.Serve needs a Plugin with a Manifest")
 	}
-	if plugin.NewPool == nil {
-		plugin.NewPool = pool.NewReference
+	newPool, personality := pool.NewReference, plainModel(plugin.Manifest.GetProfile())
+	if plugin.NewPool != nil {
+		newPool = func(srqs pool.SRQs) pool.Pool { return plugin.NewPool(srqs) }
 	}
-	if plugin.Model == nil {
-		plugin.Model = plainModel(plugin.Manifest.GetProfile())
+	if plugin.Model != nil {
+		personality = model.Unseal(plugin.Model)
 	}
 	var verbs direct.Verbs
 	if plugin.Direct != nil {
 		verbs = plugin.Direct(ibverbs.Load)
 	}
-	plugin.Manifest.Defects, plugin.Manifest.Emulates = plugin.Model.Catalogue(), plugin.Emulated != nil
-	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), plugin.NewPool), func(server grpc.ServiceRegistrar) {
-		device := &deviceService{model.Register(server, plugin.Model, plugin.NewPool)}
+	plugin.Manifest.Defects, plugin.Manifest.Emulates = personality.Catalogue(), plugin.Emulated != nil
+	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), newPool), func(server grpc.ServiceRegistrar) {
+		device := &deviceService{model.Register(server, personality, newPool)}
 		wire.RegisterSoftDeviceServer(server, device)
 		if plugin.Emulated != nil {
 			wire.RegisterEmulatorServer(server, &emulator{Emulated: plugin.Emulated, service: device})

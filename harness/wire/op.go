@@ -1,37 +1,12 @@
 // Package wire is the contract between the harness and its plugins, and holds
 // the only verbs types. The .proto files beside this one define it.
+//
+// Services may gain methods. So a server embeds its Unimplemented type, and only
+// this package implements the Client interfaces.
 package wire
-
-import (
-	"slices"
-
-	"google.golang.org/protobuf/reflect/protoreflect"
-)
 
 // A Handle names an object within one plugin process.
 type Handle = uint32
-
-// Features that a [Device] may advertise.
-const (
-	FeatureSRQ       = "srq"
-	FeatureSRQResize = "srq-resize"
-	FeatureXRC       = "xrc"
-	FeatureAtomics   = "atomics"
-	// FeatureDCA is dynamic context attachment: QPs borrow their buffers from a pool.
-	FeatureDCA = "dca"
-	// FeaturePacketCredits is end-to-end credits that count packets, not messages.
-	FeaturePacketCredits = "packet-credits"
-	// FeatureContextChunks says that the driver gives the device the memory for
-	// its contexts in chunks, as objects need them.
-	FeatureContextChunks = "context-chunks"
-)
-
-// Advertises reports whether the device has a feature.
-func (d *Device) Advertises(feature string) bool { return slices.Contains(d.GetFeatures(), feature) }
-
-// CgroupEnv names the variable that gives a plugin the folder of its own cgroup,
-// where it may set rdma.max.
-const CgroupEnv = "RDMACHECK_CGROUP"
 
 // A Verb is any message that an [Op] can carry.
 type Verb interface {
@@ -53,15 +28,11 @@ func StopOnFailure(ops ...*Op) []*Op {
 
 // Name returns the name of the op's verb, such as "create_srq".
 func (op *Op) Name() string {
-	if field := op.verbField(); field != nil {
+	message := op.ProtoReflect()
+	if field := message.WhichOneof(message.Descriptor().Oneofs().ByName("verb")); field != nil {
 		return string(field.Name())
 	}
 	return "unknown"
-}
-
-func (op *Op) verbField() protoreflect.FieldDescriptor {
-	message := op.ProtoReflect()
-	return message.WhichOneof(message.Descriptor().Oneofs().ByName("verb"))
 }
 
 // Creates reports whether the op makes a verbs object under its handle.
