@@ -63,15 +63,6 @@ func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) 
 	return plan, nil
 }
 
-func allAmong(what string, given, choices []string) error {
-	for _, name := range given {
-		if !slices.Contains(choices, name) {
-			return Unknown(what, name, choices)
-		}
-	}
-	return nil
-}
-
 // selectedSuites keeps a run that repeats a few rules from declaring all others as often.
 func (p *Plan) selectedSuites() []harness.Suite {
 	suites := slices.Clone(p.suites)

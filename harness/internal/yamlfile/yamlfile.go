@@ -52,7 +52,10 @@ func Decode[T any](f Format, source string, data []byte) (content T, err error) 
 	switch err := yaml.Unmarshal(data, &outline); {
 	case err != nil:
 		return content, f.Malformed(source, err)
-	case outline != nil && outline.Version != nil && *outline.Version != f.Version:
+	case outline == nil || outline.Version == nil:
+	case *outline.Version > f.Version:
+		return content, fmt.Errorf("%s %s has version %d, and this rdmacheck reads version %d; it takes a newer rdmacheck", f.Name, source, *outline.Version, f.Version)
+	case *outline.Version != f.Version:
 		return content, fmt.Errorf("%s %s has version %d, and this rdmacheck reads version %d", f.Name, source, *outline.Version, f.Version)
 	}
 	var file struct {
