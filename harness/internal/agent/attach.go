@@ -18,6 +18,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
 // A machine is a real one, which has other users and outlives us.
@@ -101,7 +102,7 @@ func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *
 	errs[0] = unix.Sysinfo(&system)
 	m.Monitors, m.MemoryBytes = a.monitors, system.Totalram*uint64(system.Unit)
 	m.LockableBytes, errs[1] = a.limitLockedMemory(request.GetLockableBytes())
-	m.Kernel, errs[2] = kernelRelease()
+	m.Kernel, errs[2] = release.Kernel()
 	return m, errors.Join(err, errors.Join(errs[:]...))
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
 func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
@@ -21,7 +22,7 @@ func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
 	host.BootId = attribute("/proc/sys/kernel/random/boot_id")
 	var errs [2]error
 	host.Name, errs[0] = os.Hostname()
-	host.Kernel, errs[1] = kernelRelease()
+	host.Kernel, errs[1] = release.Kernel()
 	return host, errors.Join(errs[:]...)
 }
 

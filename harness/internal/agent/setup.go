@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
 func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machine *agentpb.Machine, err error) {
@@ -31,14 +32,8 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 		return nil, err
 	}
 	machine.Monitors = a.monitors
-	machine.Kernel, err = kernelRelease()
+	machine.Kernel, err = release.Kernel()
 	return machine, err
-}
-
-func kernelRelease() (string, error) {
-	var system unix.Utsname
-	err := unix.Uname(&system)
-	return unix.ByteSliceToString(system.Release[:]), err
 }
 
 func (a *agent) loadDriver(ctx context.Context) (device string, err error) {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -134,13 +135,7 @@ func providerIn(path string) string {
 	return name
 }
 
-// rdmaCore reads the version off libibverbs.so.1.ABI.VERSION.
-var rdmaCore = sync.OnceValue(func() string {
-	file, _ := filepath.EvalSymlinks(C.GoString(C.library_file())) // The version is then unknown.
-	_, rest, _ := strings.Cut(filepath.Base(file), ".so.1.")
-	_, version, _ := strings.Cut(rest, ".")
-	return version
-})
+var rdmaCore = sync.OnceValue(func() string { return release.RDMACore(C.GoString(C.library_file())) })
 
 // mtuUnit, shifted left by an enum ibv_mtu, gives bytes.
 const mtuUnit = 128

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
 // Stock is the kernel that a run uses unless told otherwise.
@@ -86,11 +87,11 @@ var ErrNotFetched = errors.New("not in the cache yet")
 // LocateKernel finds a kernel that is on this machine already.
 func LocateKernel(name string) (*Kernel, error) {
 	if name == host {
-		var system unix.Utsname
-		if err := unix.Uname(&system); err != nil {
+		running, err := release.Kernel()
+		if err != nil {
 			return nil, err
 		}
-		return findKernel("/", unix.ByteSliceToString(system.Release[:]))
+		return findKernel("/", running)
 	}
 	if IsBuiltHere(name) {
 		return locateBuilt(name)

@@ -12,13 +12,14 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
+	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
 const libibverbs = "libibverbs.so.1"
 
 // RDMACore is a libibverbs, with one provider.
 type RDMACore struct {
-	// Version is rdma-core's, such as "44.0".
+	// Version is rdma-core's, such as "44.0", or empty if the name of the library's file does not show it.
 	Version           string
 	library, provider string
 }
@@ -65,12 +66,7 @@ func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, er
 	if err != nil {
 		return nil, err
 	}
-	// The file is libibverbs.so.1.ABI.VERSION.
-	file, err := filepath.EvalSymlinks(core.library)
-	if err != nil {
-		return nil, err
-	}
-	_, core.Version, _ = strings.Cut(strings.TrimPrefix(filepath.Base(file), libibverbs+"."), ".")
+	core.Version = release.RDMACore(core.library)
 
 	name := "lib" + provider + "-rdmav*.so"
 	if core.provider = firstMatch(filepath.Dir(core.library), "libibverbs/"+name, name); core.provider == "" {
