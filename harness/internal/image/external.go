@@ -54,7 +54,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 		return nil, err
 	}
 	lacking := func(wanted *wire.Module) bool {
-		name := moduleName(wanted.GetName())
+		name := ModuleName(wanted.GetName())
 		_, has := index[name]
 		return !has && !wanted.GetOptional() && !slices.ContainsFunc(given, func(m *Module) bool { return m.Name == name })
 	}

@@ -98,14 +98,14 @@ func (i *Initramfs) AddModules(ctx context.Context, kernel *Kernel, required, op
 		return nil
 	}
 	add := func(name string) bool {
-		files, ok := index[moduleName(name)]
+		files, ok := index[ModuleName(name)]
 		if !ok {
 			return false
 		}
 		var needs []string
 		for _, file := range files {
-			needs = append(needs, moduleName(file))
-			if guest := path.Join(agentpb.ModuleDir, moduleName(file)+".ko"); !i.written[guest] {
+			needs = append(needs, ModuleName(file))
+			if guest := path.Join(agentpb.ModuleDir, ModuleName(file)+".ko"); !i.written[guest] {
 				if plain, err := kernel.plainModule(ctx, file); !i.failed(err) {
 					i.AddFile(guest, plain)
 				}

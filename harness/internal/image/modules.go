@@ -23,7 +23,7 @@ func (k *Kernel) readModuleIndex() (moduleIndex, error) {
 		return nil, err
 	}
 	for path := range strings.FieldsSeq(string(builtin)) {
-		index[moduleName(path)] = nil
+		index[ModuleName(path)] = nil
 	}
 	dependencies, err := os.ReadFile(filepath.Join(k.moduleDir, "modules.dep"))
 	if err != nil {
@@ -33,14 +33,14 @@ func (k *Kernel) readModuleIndex() (moduleIndex, error) {
 		if path, needs, ok := strings.Cut(line, ":"); ok {
 			files := strings.Fields(needs)
 			slices.Reverse(files)
-			index[moduleName(path)] = append(files, path)
+			index[ModuleName(path)] = append(files, path)
 		}
 	}
 	return index, k.applySwaps(index)
 }
 
-// moduleName gives the kernel's own name for a module or its file.
-func moduleName(path string) string {
+// ModuleName gives the kernel's own name for a module or its file.
+func ModuleName(path string) string {
 	name, _, _ := strings.Cut(filepath.Base(path), ".ko")
 	return strings.ReplaceAll(name, "-", "_")
 }
@@ -50,7 +50,7 @@ var decompressors = map[string]string{".xz": "xz", ".zst": "zstd", ".gz": "gzip"
 // plainModule returns the path of an uncompressed copy. Not every kernel can
 // decompress a module, and an emulated CPU is slow at it.
 func (k *Kernel) plainModule(ctx context.Context, file string) (string, error) {
-	if swapped := k.swapped[moduleName(file)]; swapped != nil {
+	if swapped := k.swapped[ModuleName(file)]; swapped != nil {
 		return swapped.plain, nil
 	}
 	return decompressed(ctx, filepath.Join(k.moduleDir, file))

@@ -61,7 +61,7 @@ func readModule(ctx context.Context, path string) (*Module, error) {
 		return nil, errors.New("it has no name and vermagic in a .modinfo section")
 	}
 	depends := strings.FieldsFunc(info["depends"], func(r rune) bool { return r == ',' })
-	return &Module{Name: moduleName(info["name"]), Path: path, plain: plain, release: release, depends: depends}, nil
+	return &Module{Name: ModuleName(info["name"]), Path: path, plain: plain, release: release, depends: depends}, nil
 }
 
 // Swap puts modules in place of the kernel's own, or beside them. Of two with one name, the later counts.
@@ -95,7 +95,7 @@ func (k *Kernel) applySwaps(index moduleIndex) error {
 	}
 	for _, module := range k.swapped {
 		for _, needed := range module.depends {
-			if _, has := original[moduleName(needed)]; !has {
+			if _, has := original[ModuleName(needed)]; !has {
 				return fmt.Errorf("%s needs the module %s, which kernel %s lacks; give it with --module too", module.Path, needed, k.Release)
 			}
 		}
@@ -113,7 +113,7 @@ func (index moduleIndex) loadOrder(name string, seen map[string]bool) (files []s
 	}
 	seen[name] = true
 	for _, needed := range own[:len(own)-1] {
-		files = append(files, index.loadOrder(moduleName(needed), seen)...)
+		files = append(files, index.loadOrder(ModuleName(needed), seen)...)
 	}
 	return append(files, own[len(own)-1])
 }

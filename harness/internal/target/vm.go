@@ -110,10 +110,10 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 		files.AddPlugin(ctx, vm.Config.Plugin, vm.RDMACore)
 	}
 	for _, module := range wanted {
-		if module.GetOptional() {
-			optional = append(optional, module.GetName())
+		if name := image.ModuleName(module.GetName()); module.GetOptional() {
+			optional = append(optional, name)
 		} else {
-			required = append(required, module.GetName())
+			required = append(required, name)
 		}
 	}
 	present := files.AddModules(ctx, vm.Kernel, required, optional)
@@ -126,9 +126,9 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 		}
 	}
 	for _, module := range wanted {
-		if !module.GetOptional() || slices.Contains(present, module.GetName()) {
-			vm.setup.Modules = append(vm.setup.Modules, module.GetName())
-			vm.setup.Parameters[module.GetName()] = module.GetParameters()
+		if name := image.ModuleName(module.GetName()); !module.GetOptional() || slices.Contains(present, name) {
+			vm.setup.Modules = append(vm.setup.Modules, name)
+			vm.setup.Parameters[name] = module.GetParameters()
 		}
 	}
 	vm.initramfs, err = files.Finish()
