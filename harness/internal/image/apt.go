@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 )
 
 // Debian 12 has Linux 6.12 only in its security suite, which a root from debootstrap lacks.
@@ -27,8 +25,8 @@ func apt(ctx context.Context, dir, program string, arguments ...string) ([]byte,
 	if err != nil {
 		return nil, err
 	}
-	lock := flock.New(state + ".lock")
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
+	lock, err := lockDir(ctx, state)
+	if err != nil {
 		return nil, err
 	}
 	defer lock.Close()
@@ -62,4 +60,19 @@ func updateOwnLists(ctx context.Context, state, mirror string) (options []string
 		"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state, "-o", "Acquire::Languages=none"}
 	_, err = output(ctx, "", slices.Concat([]string{"apt-get"}, options, []string{"update", "--error-on=any"})...)
 	return options, err
+}
+
+// unpackPackages returns the folder in work that has the files of them all.
+func unpackPackages(ctx context.Context, work string, names ...string) (root string, err error) {
+	if _, err := apt(ctx, work, "apt-get", append([]string{"download"}, names...)...); err != nil {
+		return "", fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
+	}
+	root = filepath.Join(work, "root")
+	files, err := fs.Glob(os.DirFS(work), "*.deb")
+	for _, file := range files {
+		if _, err := output(ctx, work, "dpkg-deb", "--extract", file, root); err != nil {
+			return "", err
+		}
+	}
+	return root, err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
 )
 
-// IsBuiltHere reports whether a name means a kernel that we build with the debug configuration.
-func IsBuiltHere(name string) bool {
+// isBuiltHere reports whether a name means a kernel that we build with the debug configuration.
+func isBuiltHere(name string) bool {
 	return name == Debug || debianSeries[name] == "" && name != host && kbuild.IsTree(name)
 }
 

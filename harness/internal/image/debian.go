@@ -5,16 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"time"
 
-	"github.com/gofrs/flock"
-
-	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
 	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 )
 
@@ -24,44 +17,6 @@ func debianDir(series string) (string, error) {
 }
 
 const depmod = "/sbin/depmod" // It is not on a user's PATH.
-
-// CanFetch says what [FetchKernel] would do for a name.
-func CanFetch(ctx context.Context, name string) (plan string, err error) {
-	if _, err := exec.LookPath(depmod); err != nil {
-		return "", mend.ByInstalling(err, "kmod")
-	}
-	if IsBuiltHere(name) {
-		return "build it", kbuild.CheckTools(ctx)
-	}
-	release, err := debianRelease(ctx, debianSeries[name])
-	return "download Linux " + release, err
-}
-
-// makeOnce has dir appear whole or not at all, and runs that race share the work.
-// fill is given an empty folder, and returns the one in it that is to become dir.
-func makeOnce(ctx context.Context, dir string, fill func(work string) (string, error)) error {
-	if _, err := os.Stat(dir); err == nil {
-		return nil
-	}
-	lock := flock.New(dir + ".lock")
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
-		return err
-	}
-	defer lock.Close()
-	if _, err := os.Stat(dir); err == nil {
-		return nil
-	}
-	work := dir + ".partial"
-	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(work)
-	made, err := fill(work)
-	if err != nil {
-		return err
-	}
-	return os.Rename(made, dir)
-}
 
 // fetchDebian unpacks Debian's newest kernel of a series, without root.
 func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
@@ -104,21 +59,6 @@ func fetchDebianSource(ctx context.Context, dir string, progress io.Writer) erro
 		_, err = output(ctx, work, "tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*"))
 		return filepath.Join(work, name), err
 	})
-}
-
-// unpackPackages returns the folder in work that has the files of them all.
-func unpackPackages(ctx context.Context, work string, names ...string) (root string, err error) {
-	if _, err := apt(ctx, work, "apt-get", append([]string{"download"}, names...)...); err != nil {
-		return "", fmt.Errorf("%w\nif the package lists are old, run: sudo apt-get update", err)
-	}
-	root = filepath.Join(work, "root")
-	files, err := fs.Glob(os.DirFS(work), "*.deb")
-	for _, file := range files {
-		if _, err := output(ctx, work, "dpkg-deb", "--extract", file, root); err != nil {
-			return "", err
-		}
-	}
-	return root, err
 }
 
 // debianRelease asks the metapackages which kernel of the series is current.

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
+	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
 
@@ -63,7 +65,7 @@ func (k *Kernel) Unlock() {
 
 // CheckKernelName says whether name could mean a kernel.
 func CheckKernelName(name string) error {
-	if debianSeries[name] != "" || name == host || IsBuiltHere(name) {
+	if debianSeries[name] != "" || name == host || isBuiltHere(name) {
 		return nil
 	}
 	if _, err := findKernel(name, "*"); err != nil {
@@ -93,7 +95,7 @@ func LocateKernel(name string) (*Kernel, error) {
 		}
 		return findKernel("/", running)
 	}
-	if IsBuiltHere(name) {
+	if isBuiltHere(name) {
 		return locateBuilt(name)
 	}
 	series := debianSeries[name]
@@ -118,7 +120,7 @@ func LocateKernel(name string) (*Kernel, error) {
 // FetchKernel finds a kernel, downloading or building it into the cache if need be.
 // The caller must [Kernel.Unlock] it.
 func FetchKernel(ctx context.Context, name string, progress io.Writer) (kernel *Kernel, err error) {
-	if IsBuiltHere(name) {
+	if isBuiltHere(name) {
 		kernel, err = buildKernel(ctx, name, progress)
 	} else if kernel, err = LocateKernel(name); errors.Is(err, ErrNotFetched) {
 		if err = fetchDebian(ctx, name, progress); err == nil {
@@ -149,12 +151,14 @@ func findKernel(root, release string) (*Kernel, error) {
 	return &Kernel{Release: release, Image: image, moduleDir: moduleDir}, nil
 }
 
-// CacheDir returns a folder of rdmacheck's cache, which is outside any checkout.
-func CacheDir(name string) (string, error) {
-	base, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
+// CanFetch says what [FetchKernel] would do for a name.
+func CanFetch(ctx context.Context, name string) (plan string, err error) {
+	if _, err := exec.LookPath(depmod); err != nil {
+		return "", mend.ByInstalling(err, "kmod")
 	}
-	dir := filepath.Join(base, "rdmacheck", name)
-	return dir, os.MkdirAll(dir, 0o755)
+	if isBuiltHere(name) {
+		return "build it", kbuild.CheckTools(ctx)
+	}
+	release, err := debianRelease(ctx, debianSeries[name])
+	return "download Linux " + release, err
 }

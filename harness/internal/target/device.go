@@ -71,3 +71,15 @@ func (d *Device) complaints(ctx context.Context) (text string) {
 	}
 	return text + d.Stderr.Take()
 }
+
+// TryDevice starts a plugin's emulated device with no guest, and ends it again.
+func TryDevice(ctx context.Context, path string) error {
+	device, forQEMU, err := startDevice(ctx, path)
+	if err == nil {
+		device.Close()
+	}
+	for _, socket := range forQEMU {
+		socket.Close()
+	}
+	return err
+}

@@ -118,15 +118,3 @@ func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
 	}
 	return p.Manifest, nil
 }
-
-// TryDevice starts a plugin's emulated device with no guest, and ends it again.
-func TryDevice(ctx context.Context, path string) error {
-	device, forQEMU, err := startDevice(ctx, path)
-	if err == nil {
-		device.Close()
-	}
-	for _, socket := range forQEMU {
-		socket.Close()
-	}
-	return err
-}

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,7 +17,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
@@ -27,11 +25,11 @@ import (
 // localRunner is how go-plugin starts a process here. Its own runner would share our
 // stdin, and wait for ever on a child of the program that holds the output open.
 type localRunner struct {
+	baseRunner
 	command *exec.Cmd
 	life    context.Context
 	kill    context.CancelFunc
 
-	stdout   io.ReadCloser
 	greeting firstLine
 	startErr error
 	ended    chan struct{}
@@ -51,9 +49,9 @@ func newLocalRunner(ctx context.Context, path string, files []*os.File, stderr i
 }
 
 // configure declines the folder for the socket, which would leave less room for TMPDIR in the socket's path.
-func (r *localRunner) configure(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (runner.Runner, error) {
-	r.command.Env = slices.DeleteFunc(wanted.Env, func(variable string) bool { return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=") })
-	return r, os.Remove(socketDir)
+func (r *localRunner) configure(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
+	r.command.Env, err = declineSocketDir(wanted, socketDir)
+	return r, err
 }
 
 func (r *localRunner) Start(context.Context) error {
@@ -126,14 +124,7 @@ func (*localRunner) PluginToHost(network, address string) (string, string, error
 	return network, address, nil
 }
 
-func (*localRunner) HostToPlugin(network, address string) (string, string, error) {
-	return network, address, nil
-}
-
-func (r *localRunner) Stdout() io.ReadCloser         { return r.stdout }
-func (*localRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
-func (*localRunner) Diagnose(context.Context) string { return "" }
-func (r *localRunner) Name() string                  { return r.command.Path }
+func (r *localRunner) Name() string { return r.command.Path }
 
 // firstLine keeps the start of the first line that is written to it, with the newline.
 type firstLine struct {

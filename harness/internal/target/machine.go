@@ -10,8 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/kballard/go-shellquote"
-
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
@@ -72,27 +70,6 @@ func Reach(ctx context.Context, access Access) (*Node, error) {
 	return n, nil
 }
 
-// accessMend goes by the words of ssh, which has one exit status for all its troubles.
-func accessMend(access Access, err error) string {
-	says := func(words string) bool { return strings.Contains(err.Error(), words) }
-	var login []string
-	for _, flag := range [][]string{{"-F", access.SSHConfig}, {"-p", access.Address.port}} {
-		if flag[1] != "" {
-			login = append(login, flag...)
-		}
-	}
-	destination := shellquote.Join(append(login, strings.TrimPrefix(access.Address.user+"@"+access.Address.host, "@"))...)
-	switch {
-	case access.Address.Kind() == Host:
-		return ""
-	case says("no build for"):
-		return "make arm64"
-	case says("Permission denied ("):
-		return "ssh-copy-id " + destination
-	}
-	return "ssh " + destination + " true"
-}
-
 // spawn returns the other end of the command's input and output. Closing that has the agent leave.
 func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 	channel, theirs, err := agentChannel()
@@ -134,5 +111,5 @@ func (n *Node) Attach(ctx context.Context, request *agentpb.AttachRequest) (err 
 	if n.Machine, err = n.Agent.Attach(ctx, request); n.Has(agentpb.KASAN) {
 		n.slowdown *= 2
 	}
-	return plain(err)
+	return withoutStatus(err)
 }

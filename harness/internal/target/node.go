@@ -89,8 +89,8 @@ func (n *Node) dial(life context.Context, destination string) (net.Conn, error) 
 	return conn, err
 }
 
-// plain leaves gRPC's wording out of an error.
-func plain(err error) error {
+// withoutStatus leaves gRPC's wording out of an error.
+func withoutStatus(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -45,12 +43,10 @@ func (n *Node) StartPlugin() (p *Plugin, err error) {
 	var conn *grpc.ClientConn
 	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
-		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (runner.Runner, error) {
+		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
 			// The socket will be on the node, so the host's folder for it has no use.
-			r.env = slices.DeleteFunc(command.Env, func(variable string) bool {
-				return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=")
-			})
-			return r, os.Remove(socketDir)
+			r.env, err = declineSocketDir(command, socketDir)
+			return r, err
 		},
 		GRPCDialOptions: tunnel.DialOptions(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			return n.dial(life, r.socket)
@@ -73,11 +69,11 @@ func (p *Plugin) Close() {
 
 // agentRunner is how go-plugin starts a process through the agent.
 type agentRunner struct {
+	baseRunner
 	node   *Node
 	plugin *Plugin
 	life   context.Context
 	env    []string
-	stdout io.ReadCloser
 	socket string
 }
 
@@ -110,14 +106,7 @@ func (r *agentRunner) PluginToHost(network, address string) (string, string, err
 	return network, address, nil
 }
 
-func (*agentRunner) HostToPlugin(network, address string) (string, string, error) {
-	return network, address, nil
-}
-
-func (r *agentRunner) Stdout() io.ReadCloser         { return r.stdout }
-func (*agentRunner) Stderr() io.ReadCloser           { return io.NopCloser(strings.NewReader("")) }
-func (*agentRunner) Diagnose(context.Context) string { return "" }
-func (*agentRunner) Name() string                    { return agentpb.PluginPath }
+func (*agentRunner) Name() string { return agentpb.PluginPath }
 
 // ID must not be empty, or go-plugin would not clean up.
 func (*agentRunner) ID() string { return agentpb.PluginPath }

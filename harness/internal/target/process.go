@@ -31,7 +31,7 @@ func (n *Node) Start(ctx context.Context, command *agentpb.Command, stdout, stde
 	p.send(&agentpb.Input{Input: &agentpb.Input_Command{Command: command}})
 	first, err := stream.Recv()
 	if err != nil {
-		return nil, plain(err)
+		return nil, withoutStatus(err)
 	}
 	p.Pid = first.GetStarted().GetPid()
 	go func() {

@@ -1,12 +1,17 @@
 package target
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"strconv"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -104,4 +109,54 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		"-smp", "2", "-m", memoryFor(kernel),
 		"-kernel", imagePath, "-initrd", initramfs, "-append", cmdline,
 	}
+}
+
+func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
+	channel, theirs, err := agentChannel()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+
+	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/5", "/dev/fd/3"),
+		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
+	if vm.Config.HostRoot {
+		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
+			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
+	}
+	var deviceSockets []*os.File
+	if vm.Config.Manifest.GetEmulates() {
+		n.Device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
+		for _, socket := range deviceSockets {
+			defer socket.Close()
+		}
+		if err != nil {
+			return nil, errors.Join(err, channel.Close())
+		}
+		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel))...)
+	}
+	ctx, n.kill = context.WithCancel(ctx)
+	qemu := exec.CommandContext(ctx, vm.qemu, append(arguments, vm.Config.QEMUArguments...)...)
+	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
+	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = n.Console, n.Console, time.Second
+	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
+	// the death signal ends it even if we are killed.
+	qemu.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+
+	var exited context.CancelCauseFunc
+	n.alive, exited = context.WithCancelCause(context.Background())
+	started := make(chan error)
+	go func() {
+		// The death signal comes when the starting thread ends, so hold on to it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := qemu.Start()
+		started <- err
+		if err == nil {
+			_ = qemu.Wait() // ProcessState says how it ended.
+		}
+		_ = channel.Close()
+		exited(fmt.Errorf("QEMU ended (%s)", qemu.ProcessState))
+	}()
+	return channel, <-started
 }

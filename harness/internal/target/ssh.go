@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
@@ -51,12 +53,15 @@ func sshCommand(access Access) *exec.Cmd {
 	} {
 		arguments = append(arguments, "-o", option)
 	}
-	for _, flag := range [][]string{{"-F", access.SSHConfig}, {"-l", access.Address.user}, {"-p", access.Address.port}} {
-		if flag[1] != "" {
-			arguments = append(arguments, flag...)
-		}
-	}
+	arguments = slices.Concat(arguments, flagIfSet("-F", access.SSHConfig), flagIfSet("-l", access.Address.user), flagIfSet("-p", access.Address.port))
 	return exec.Command("ssh", append(arguments, "--", access.Address.host, bootstrap)...)
+}
+
+func flagIfSet(flag, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{flag, value}
 }
 
 // sendAgent answers the bootstrap, and returns the build of the plugin that fits the machine.
@@ -105,7 +110,7 @@ func (n *Node) upload(path string) error {
 	}
 	stream, err := n.Agent.Upload(n.alive)
 	if err != nil {
-		return plain(err)
+		return withoutStatus(err)
 	}
 	for chunk := range slices.Chunk(program, chunkBytes) {
 		if stream.Send(&agentpb.Chunk{Data: chunk}) != nil {
@@ -114,11 +119,27 @@ func (n *Node) upload(path string) error {
 	}
 	uploaded, err := stream.CloseAndRecv()
 	if err != nil {
-		return fmt.Errorf("upload %s: %w", path, plain(err))
+		return fmt.Errorf("upload %s: %w", path, withoutStatus(err))
 	}
 	if sum := sha256.Sum256(program); !bytes.Equal(sum[:], uploaded.GetSha256()) {
 		return fmt.Errorf("%s arrived with a wrong SHA-256", path)
 	}
 	n.pluginPath = uploaded.GetPath()
 	return nil
+}
+
+// accessMend goes by the words of ssh, which has one exit status for all its troubles.
+func accessMend(access Access, err error) string {
+	says := func(words string) bool { return strings.Contains(err.Error(), words) }
+	login := slices.Concat(flagIfSet("-F", access.SSHConfig), flagIfSet("-p", access.Address.port))
+	destination := shellquote.Join(append(login, strings.TrimPrefix(access.Address.user+"@"+access.Address.host, "@"))...)
+	switch {
+	case access.Address.Kind() == Host:
+		return ""
+	case says("no build for"):
+		return "make arm64"
+	case says("Permission denied ("):
+		return "ssh-copy-id " + destination
+	}
+	return "ssh " + destination + " true"
 }

@@ -153,3 +153,23 @@ func (vm *VM) Close() {
 	_ = vm.image.Close()
 	_ = vm.initramfs.Close()
 }
+
+// AddProgram gives the guests that boot from now on a program of this machine, under name.
+func (vm *VM) AddProgram(ctx context.Context, name, source string) error {
+	files, err := image.NewInitramfs()
+	if err != nil {
+		return err
+	}
+	files.AddProgram(ctx, name, source)
+	archive, err := files.Finish()
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if _, err := archive.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	// The kernel unpacks one archive after another.
+	_, err = io.Copy(vm.initramfs, archive)
+	return err
+}

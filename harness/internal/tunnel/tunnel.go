@@ -6,6 +6,7 @@ package tunnel
 import (
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"time"
 
@@ -24,18 +25,18 @@ type Link int
 const (
 	// Reliable is a guest's. Every call has a deadline of its own, which knows how slow the guest is.
 	Reliable Link = iota
-	// Fallible can drop without a word, so each end closes it after [Silence].
+	// Fallible can drop without a word, so each end closes it after a long silence.
 	Fallible
 )
 
-// Silence is how long a fallible link may leave a ping unanswered.
-const Silence = 20 * time.Second
+// maxSilence is how long a fallible link may leave a ping unanswered.
+const maxSilence = 20 * time.Second
 
 func (link Link) config() *yamux.Config {
 	config := yamux.DefaultConfig()
-	config.EnableKeepAlive, config.KeepAliveInterval, config.ConnectionWriteTimeout = true, time.Second, Silence
+	config.EnableKeepAlive, config.KeepAliveInterval, config.ConnectionWriteTimeout = true, time.Second, maxSilence
 	if link == Reliable {
-		config.EnableKeepAlive, config.ConnectionWriteTimeout = false, 1<<63-1
+		config.EnableKeepAlive, config.ConnectionWriteTimeout = false, math.MaxInt64
 	}
 	config.StreamOpenTimeout = 0
 	config.LogOutput = io.Discard

@@ -1,0 +1,54 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// CacheDir returns a folder of rdmacheck's cache, which is outside any checkout.
+func CacheDir(name string) (string, error) {
+	base, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(base, "rdmacheck", name)
+	return dir, os.MkdirAll(dir, 0o755)
+}
+
+// makeOnce has dir appear whole or not at all, and runs that race share the work.
+// fill is given an empty folder, and returns the one in it that is to become dir.
+func makeOnce(ctx context.Context, dir string, fill func(work string) (string, error)) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	lock, err := lockDir(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	work := dir + ".partial"
+	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	made, err := fill(work)
+	if err != nil {
+		return err
+	}
+	return os.Rename(made, dir)
+}
+
+// lockDir waits until no other run has the folder, which need not exist. The caller closes the lock.
+func lockDir(ctx context.Context, dir string) (*flock.Flock, error) {
+	lock := flock.New(dir + ".lock")
+	_, err := lock.TryLockContext(ctx, 100*time.Millisecond)
+	return lock, err
+}
