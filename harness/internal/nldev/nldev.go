@@ -2,6 +2,7 @@
 package nldev
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/mdlayher/netlink"
@@ -56,16 +57,24 @@ func Open(device string) (*Tracker, error) {
 	if err != nil {
 		return nil, err
 	}
+	index, err := indexOf(conn, device)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &Tracker{conn: conn, index: index}, nil
+}
+
+func indexOf(conn *netlink.Conn, device string) (uint32, error) {
 	devices, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: client | cmdResGet, Flags: netlink.Request | netlink.Dump}})
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	for _, message := range devices {
 		if found, err := decodeDevice(message.Data); err != nil || found.name == device {
-			return &Tracker{conn: conn, index: found.index}, err
+			return found.index, err
 		}
 	}
-	return nil, fmt.Errorf("RDMA netlink does not list %s", device)
+	return 0, fmt.Errorf("RDMA netlink does not list %s", device)
 }
 
 // Close ends the connection.
