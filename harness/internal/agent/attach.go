@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -104,32 +103,4 @@ func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *
 	m.LockableBytes, errs[1] = a.limitLockedMemory(request.GetLockableBytes())
 	m.Kernel, errs[2] = release.Kernel()
 	return m, errors.Join(err, errors.Join(errs[:]...))
-}
-
-// limitLockedMemory gives our children all that they may have, and returns how much that is, or 0 for no limit.
-func (a *agent) limitLockedMemory(mostIfShared uint64) (uint64, error) {
-	// Only root may do these, and only root has the need.
-	_, _ = bindToMemlock(), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited)
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
-		return 0, err
-	}
-	if !a.machine.dedicated {
-		limit.Max = min(limit.Max, mostIfShared)
-	}
-	limit.Cur = limit.Max
-	err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
-	if limit.Max == unix.RLIM_INFINITY {
-		return 0, err
-	}
-	return max(limit.Max, 1), err
-}
-
-// modprobe goes through children, which would take the exit status from os/exec.
-func (a *agent) modprobe(module, parameters string) error {
-	argv := append([]string{"/sbin/modprobe", "--", module}, strings.Fields(parameters)...)
-	if _, exit, err := a.children.start(argv, &syscall.ProcAttr{}); err != nil || (<-exit).ExitStatus() != 0 {
-		return fmt.Errorf("%w %s that modprobe can load", errNoModule, module)
-	}
-	return nil
 }

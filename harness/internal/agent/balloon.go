@@ -91,5 +91,5 @@ func (b *balloon) step() error {
 
 func reclaimedPages() (int64, error) {
 	vmstat, err := os.ReadFile("/proc/vmstat")
-	return counter(string(vmstat), "pgsteal_kswapd") + counter(string(vmstat), "pgsteal_direct"), err
+	return counterIn(string(vmstat), "pgsteal_kswapd") + counterIn(string(vmstat), "pgsteal_direct"), err
 }

@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -20,14 +18,9 @@ type cgroups struct {
 	enabled []string
 }
 
-func lists(path, word string) bool {
-	text, _ := os.ReadFile(path) // A file that is missing lists nothing.
-	return slices.Contains(strings.Fields(string(text)), word)
-}
-
 // create makes the place on a real machine.
 func (c *cgroups) create() (err error) {
-	if !lists(cgroupRoot+"/cgroup.controllers", "rdma") {
+	if !fileLists(cgroupRoot+"/cgroup.controllers", "rdma") {
 		return errors.New("there is no rdma controller")
 	}
 	if c.dir, err = os.MkdirTemp(cgroupRoot, "rdmacheck-"); err != nil {
@@ -38,13 +31,13 @@ func (c *cgroups) create() (err error) {
 
 func (c *cgroups) enable(controller string) error {
 	const control = "/cgroup.subtree_control"
-	if !lists(cgroupRoot+control, controller) {
-		if err := command(cgroupRoot+control, "+"+controller); err != nil {
+	if !fileLists(cgroupRoot+control, controller) {
+		if err := writeControl(cgroupRoot+control, "+"+controller); err != nil {
 			return err
 		}
 		c.enabled = append(c.enabled, controller)
 	}
-	return command(c.dir+control, "+"+controller)
+	return writeControl(c.dir+control, "+"+controller)
 }
 
 // remove undoes create and enable, once the programs have ended.
@@ -62,7 +55,7 @@ func (c *cgroups) remove(ctx context.Context) error {
 	})
 	for _, controller := range c.enabled {
 		// The kernel refuses while another agent hands the controller down.
-		_ = command(cgroupRoot+"/cgroup.subtree_control", "-"+controller)
+		_ = writeControl(cgroupRoot+"/cgroup.subtree_control", "-"+controller)
 	}
 	*c = cgroups{}
 	return err

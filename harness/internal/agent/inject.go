@@ -40,14 +40,14 @@ func (a *agent) prepareInjection() (bool, error) {
 		}
 	}
 	errs := []error{
-		command(debugfs+"/failslab/ignore-gfp-wait", "N"),
-		command(debugfs+"/fail_page_alloc/ignore-gfp-wait", "N"),
-		command(debugfs+"/fail_page_alloc/ignore-gfp-highmem", "N"),
-		command(debugfs+"/fail_page_alloc/min-order", "0"),
+		writeControl(debugfs+"/failslab/ignore-gfp-wait", "N"),
+		writeControl(debugfs+"/fail_page_alloc/ignore-gfp-wait", "N"),
+		writeControl(debugfs+"/fail_page_alloc/ignore-gfp-highmem", "N"),
+		writeControl(debugfs+"/fail_page_alloc/min-order", "0"),
 	}
 	a.exempt = map[wire.Point_Kind]string{}
 	for _, i := range injectors {
-		errs = append(errs, command(debugfs+"/"+i.dir+"/verbose", "0"), a.exemptFrom(i))
+		errs = append(errs, writeControl(debugfs+"/"+i.dir+"/verbose", "0"), a.exemptFrom(i))
 	}
 	if err := errors.Join(append(errs, tryFailNth())...); err != nil {
 		return false, fmt.Errorf("set up fault injection: %w", err)
@@ -65,7 +65,7 @@ func (a *agent) exemptFrom(i injector) error {
 		return err
 	}
 	a.exempt[i.kind] = name
-	return errors.Join(command(dir+"/stacktrace-depth", "10"), command(dir+"/reject-start", "0x"+start), command(dir+"/reject-end", "0x"+end))
+	return errors.Join(writeControl(dir+"/stacktrace-depth", "10"), writeControl(dir+"/reject-start", "0x"+start), writeControl(dir+"/reject-end", "0x"+end))
 }
 
 // findFunction gives the addresses of the first of the functions that the kernel has.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -40,18 +41,27 @@ func loadModule(name, parameters string) error {
 		if needed == name {
 			its = parameters
 		}
-		if err := insert(needed, its); err != nil {
+		if err := insertModule(needed, its); err != nil {
 			return fmt.Errorf("load module %s: %w", needed, err)
 		}
 	}
 	return nil
 }
 
-func insert(name, parameters string) error {
+func insertModule(name, parameters string) error {
 	file, err := os.Open(filepath.Join(agentpb.ModuleDir, name+".ko"))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	return unix.FinitModule(int(file.Fd()), parameters, 0)
+}
+
+// modprobe goes through children, which would take the exit status from os/exec.
+func (a *agent) modprobe(module, parameters string) error {
+	argv := append([]string{"/sbin/modprobe", "--", module}, strings.Fields(parameters)...)
+	if _, exit, err := a.children.start(argv, &syscall.ProcAttr{}); err != nil || (<-exit).ExitStatus() != 0 {
+		return fmt.Errorf("%w %s that modprobe can load", errNoModule, module)
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ var stillOn = map[string]func() bool{
 	agentpb.Lockdep: func() bool {
 		stats, _ := held.read("/proc/lockdep_stats") // Without lockdep there is no such file.
 		// Only a kernel that proves its locking has chains.
-		return counter(stats, " debug_locks:") == 1 && counter(stats, " dependency chains:") > 0
+		return counterIn(stats, " debug_locks:") == 1 && counterIn(stats, " dependency chains:") > 0
 	},
 	// This sets the default, and is refused once kmemleak has given up.
 	agentpb.Kmemleak: func() bool { return held.write(kmemleakFile, "stack=on") == nil },
@@ -61,15 +60,4 @@ func (a *agent) silencedMonitors() (silenced []string) {
 		return true
 	})
 	return silenced
-}
-
-// command writes to a file of the kernel's, and neither creates nor truncates it.
-func command(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = file.WriteString(text)
-	return err
 }

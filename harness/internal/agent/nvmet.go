@@ -50,7 +50,7 @@ func (a *agent) unfitForNvmet() (why string, err error) {
 		return "the machine has an NVMe target of its own", nil
 	}
 	if paths, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer"); a.machine == nil && len(paths) > 0 {
-		if layer, _ := os.ReadFile(paths[0]); strings.HasPrefix(string(layer), "InfiniBand") {
+		if readAttribute(paths[0]) == "InfiniBand" {
 			return "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none", nil
 		}
 	}
@@ -72,8 +72,7 @@ func servesNVMe() bool {
 func (n *nvmet) controllers() []string {
 	dirs, _ := filepath.Glob("/sys/class/nvme-fabrics/ctl/nvme*")
 	return slices.DeleteFunc(dirs, func(dir string) bool {
-		target, _ := os.ReadFile(dir + "/address") // One that is going is none of ours.
-		return !strings.HasPrefix(string(target), "traddr="+n.address+",trsvcid="+nvmetService)
+		return !strings.HasPrefix(readAttribute(dir, "address"), "traddr="+n.address+",trsvcid="+nvmetService)
 	})
 }
 

@@ -54,7 +54,7 @@ func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransfe
 func openFixtureDisk() *os.File {
 	dirs, _ := filepath.Glob("/sys/block/nvme*")
 	for _, dir := range dirs {
-		if uuid, _ := os.ReadFile(dir + "/uuid"); string(uuid) == nvmetUUID+"\n" {
+		if readAttribute(dir, "uuid") == nvmetUUID {
 			// A path to a shared namespace is listed too, and has no node.
 			if disk, err := os.OpenFile("/dev/"+filepath.Base(dir), os.O_RDWR|unix.O_DIRECT, 0); err == nil {
 				return disk

@@ -87,7 +87,7 @@ func pinnedPages() (int64, error) {
 		return 0, err
 	}
 	vmstat, err := held.read("/proc/vmstat")
-	return counter(vmstat, "nr_foll_pin_acquired") - counter(vmstat, "nr_foll_pin_released"), err
+	return counterIn(vmstat, "nr_foll_pin_acquired") - counterIn(vmstat, "nr_foll_pin_released"), err
 }
 
 func usageOf(pid int32) (*agentpb.Usage, error) {
@@ -97,14 +97,7 @@ func usageOf(pid int32) (*agentpb.Usage, error) {
 		return nil, err
 	}
 	descriptors, err := held.countEntries(dir + "/fd")
-	return &agentpb.Usage{PinnedKib: counter(status, "VmPin:"), Descriptors: int64(descriptors)}, err
-}
-
-// counter reads the number after a label in a file of /proc, or 0 if there is none.
-func counter(file, label string) (value int64) {
-	_, rest, _ := strings.Cut(file, "\n"+label)
-	_, _ = fmt.Sscan(rest, &value)
-	return value
+	return &agentpb.Usage{PinnedKib: counterIn(status, "VmPin:"), Descriptors: int64(descriptors)}, err
 }
 
 func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {

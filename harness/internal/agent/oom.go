@@ -29,19 +29,18 @@ func (a *agent) DenyMemory(_ context.Context, process *agentpb.Process) (*emptyp
 	if !found {
 		return nil, errors.New("the process has no cgroup")
 	}
-	return nil, command(filepath.Join(a.cgroups.dir, filepath.Base(cgroup), "memory.max"), "0")
+	return nil, writeControl(filepath.Join(a.cgroups.dir, filepath.Base(cgroup), "memory.max"), "0")
 }
 
 // accountMemory is not done at boot, since the kernel's allocations for accounting
 // would be points of the sweep, and cost every other run time.
 func (a *agent) accountMemory() error {
-	panics, _ := os.ReadFile("/proc/sys/vm/panic_on_oom") // Without the file there is no such setting.
 	switch {
 	case a.cgroups.dir == "":
 		return status.Error(codes.Unimplemented, "aiming the OOM killer needs root and cgroup v2")
-	case !lists(cgroupRoot+"/cgroup.controllers", "memory"):
+	case !fileLists(cgroupRoot+"/cgroup.controllers", "memory"):
 		return status.Error(codes.Unimplemented, "this kernel has no memory cgroups, with which to aim the OOM killer")
-	case string(panics) == "2\n":
+	case readAttribute("/proc/sys/vm/panic_on_oom") == "2":
 		return status.Error(codes.Unimplemented, "with vm.panic_on_oom=2, the OOM killer would end the whole machine")
 	}
 	return a.cgroups.enable("memory")
@@ -49,5 +48,5 @@ func (a *agent) accountMemory() error {
 
 func sawOOMKill(cgroup string) bool {
 	events, _ := os.ReadFile(cgroup + "/memory.events") // There is none before accountMemory.
-	return counter(string(events), "oom_kill ") > 0
+	return counterIn(string(events), "oom_kill ") > 0
 }

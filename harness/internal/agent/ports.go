@@ -18,29 +18,23 @@ import (
 )
 
 func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
-	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: lists("/proc/cmdline", agentpb.GuestMark), Ports: portsIn("/sys/class/infiniband")}
-	host.BootId = attribute("/proc/sys/kernel/random/boot_id")
+	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: fileLists("/proc/cmdline", agentpb.GuestMark), Ports: portsIn("/sys/class/infiniband")}
+	host.BootId = readAttribute("/proc/sys/kernel/random/boot_id")
 	var errs [2]error
 	host.Name, errs[0] = os.Hostname()
 	host.Kernel, errs[1] = release.Kernel()
 	return host, errors.Join(errs[:]...)
 }
 
-// attribute is empty for one that cannot be read, as those of an unused GID cannot.
-func attribute(path ...string) string {
-	text, _ := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(text))
-}
-
 func portsIn(class string) (ports []*agentpb.Port) {
 	dirs, _ := filepath.Glob(class + "/*/ports/*")
 	for _, dir := range dirs {
 		number, _ := strconv.ParseUint(filepath.Base(dir), 10, 8)
-		lid, _ := strconv.ParseUint(attribute(dir, "lid"), 0, 16)
-		_, state, _ := strings.Cut(attribute(dir, "state"), ": ")
+		lid, _ := strconv.ParseUint(readAttribute(dir, "lid"), 0, 16)
+		_, state, _ := strings.Cut(readAttribute(dir, "state"), ": ")
 		ports = append(ports, &agentpb.Port{
 			Device: filepath.Base(filepath.Dir(filepath.Dir(dir))), Number: uint32(number), State: state,
-			Infiniband: attribute(dir, "link_layer") == "InfiniBand", Lid: uint32(lid), Gids: gidsOf(dir),
+			Infiniband: readAttribute(dir, "link_layer") == "InfiniBand", Lid: uint32(lid), Gids: gidsOf(dir),
 		})
 	}
 	return ports
@@ -54,10 +48,10 @@ func gidsOf(port string) (gids []*agentpb.Gid) {
 	entries, _ := os.ReadDir(port + "/gids")
 	for index := range min(len(entries), most) {
 		name := fmt.Sprint(index)
-		if value, err := netip.ParseAddr(attribute(port, "gids", name)); err == nil && !value.IsUnspecified() && value != unused {
+		if value, err := netip.ParseAddr(readAttribute(port, "gids", name)); err == nil && !value.IsUnspecified() && value != unused {
 			gids = append(gids, &agentpb.Gid{
 				Index: uint32(index), Value: value.Unmap().String(),
-				RoceV2: attribute(port, "gid_attrs/types", name) == "RoCE v2", Interface: attribute(port, "gid_attrs/ndevs", name),
+				RoceV2: readAttribute(port, "gid_attrs/types", name) == "RoCE v2", Interface: readAttribute(port, "gid_attrs/ndevs", name),
 			})
 		}
 	}

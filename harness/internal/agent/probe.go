@@ -42,7 +42,7 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	p := &probe{}
 	var errs [2]error
 	// Failures go to the main buffer, which an oops prints.
-	err = errors.Join(os.Mkdir(surveyDir, 0o755), command(surveyDir+"/tracing_on", "0"), command("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
+	err = errors.Join(os.Mkdir(surveyDir, 0o755), writeControl(surveyDir+"/tracing_on", "0"), writeControl("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
 	p.failures, errs[0] = openBuffer(tracing, "failed != 0")
 	p.survey, errs[1] = openBuffer(surveyDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
 	if err := errors.Join(err, errs[0], errs[1]); err != nil {
@@ -56,7 +56,7 @@ func defineProbe() (err error) {
 	const failed = " failed=$retval:u8"
 	// Before Linux 6.9 a return probe has no arguments, and in old kernels the function has another name.
 	for _, probe := range []string{"should_fail_ex" + failed + " bytes=$arg2:u32", "should_fail_ex" + failed, "should_fail" + failed} {
-		if err = command(tracing+"/kprobe_events", "r:"+probeEvent+" "+probe+"\n"); err == nil {
+		if err = writeControl(tracing+"/kprobe_events", "r:"+probeEvent+" "+probe+"\n"); err == nil {
 			break
 		}
 	}
@@ -66,10 +66,10 @@ func defineProbe() (err error) {
 func openBuffer(dir, filter string) (pipe int, err error) {
 	pipe, err = unix.Open(dir+"/trace_pipe", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	return pipe, errors.Join(err,
-		command(dir+"/options/stacktrace", "1"),
-		command(dir+"/options/sym-offset", "1"),
-		command(dir+"/events/"+probeEvent+"/filter", filter),
-		command(dir+"/events/"+probeEvent+"/enable", "1"),
+		writeControl(dir+"/options/stacktrace", "1"),
+		writeControl(dir+"/options/sym-offset", "1"),
+		writeControl(dir+"/events/"+probeEvent+"/filter", filter),
+		writeControl(dir+"/events/"+probeEvent+"/enable", "1"),
 	)
 }
 
@@ -100,11 +100,11 @@ func (a *agent) StartSurvey(ctx context.Context, _ *emptypb.Empty) (*emptypb.Emp
 	if _, err := a.TraceFailures(ctx, nil); err != nil {
 		return nil, err
 	}
-	return nil, command(surveyDir+"/tracing_on", "1")
+	return nil, writeControl(surveyDir+"/tracing_on", "1")
 }
 
 func (a *agent) EndSurvey(context.Context, *emptypb.Empty) (*agentpb.Survey, error) {
-	if err := command(surveyDir+"/tracing_on", "0"); err != nil {
+	if err := writeControl(surveyDir+"/tracing_on", "0"); err != nil {
 		return nil, err
 	}
 	trace, err := drainTrace(a.probe.survey)

@@ -50,7 +50,7 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	held.release(p.pid)
 	// What the program left running would keep its output open.
 	if cgroup != "" {
-		_ = command(cgroup+"/cgroup.kill", "1")
+		_ = writeControl(cgroup+"/cgroup.kill", "1")
 	}
 	pumps.Wait()
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}

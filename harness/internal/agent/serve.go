@@ -10,9 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc"
-
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
@@ -34,9 +31,7 @@ func Serve() (err error) {
 	if err != nil {
 		return err
 	}
-	server := grpc.NewServer(tunnel.ServerOptions()...)
-	agentpb.RegisterAgentServer(server, a)
-	go func() { _ = server.Serve(listener) }() // It fails only once the link has been closed.
+	go func() { _ = a.serve(listener) }() // It fails only once the link has been closed.
 	<-ctx.Done()
 	return nil
 }

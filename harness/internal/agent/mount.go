@@ -2,13 +2,37 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 )
+
+func mount(fileSystem, dir, options string) error {
+	return mountFrom(fileSystem, fileSystem, dir, 0, options)
+}
+
+// mountUnlessPresent leaves alone what a real machine has mounted, which an entry shows.
+func mountUnlessPresent(fileSystem, dir, entry string) error {
+	if unix.Access(filepath.Join(dir, entry), unix.F_OK) == nil {
+		return nil
+	}
+	return mount(fileSystem, dir, "")
+}
+
+func mountFrom(source, fileSystem, dir string, flags uintptr, options string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(source, dir, fileSystem, flags, options); err != nil {
+		return fmt.Errorf("mount %s on %s: %w", source, dir, err)
+	}
+	return nil
+}
 
 // mountHostRoot gives a root that looks like the host's, with the guest's devices.
 // The host's files are shared read-only; writes go to memory.
