@@ -106,14 +106,17 @@ func Find[T Resource](d *Device, kind Kind, number uint32) (found T, err error) 
 
 // References gathers the objects that a context names, and the first error.
 type References struct {
-	On   *Device
+	on   *Device
 	Held []*Object
 	Err  error
 }
 
+// References starts with none.
+func (d *Device) References() *References { return &References{on: d} }
+
 // Refer is [Find] that adds to the references.
 func Refer[T Resource](r *References, kind Kind, number uint32) T {
-	found, err := Find[T](r.On, kind, number)
+	found, err := Find[T](r.on, kind, number)
 	if r.Err = cmp.Or(r.Err, err); err == nil {
 		r.Held = append(r.Held, found.Head())
 	}

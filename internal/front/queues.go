@@ -53,6 +53,21 @@ func (w *WorkQueue) Take(place uint32) []byte {
 	return entry
 }
 
+// A Ticket is what a CQE repeats of its request. It travels through the NIC as the request's ID.
+type Ticket struct {
+	// SRQ is how the vendor's CQE names the SRQ of a receive, if it does.
+	SRQ    uint32
+	Opcode uint8
+	// Index is the request's in its queue.
+	Index uint16
+}
+
+// ID packs the ticket.
+func (t Ticket) ID() uint64 { return uint64(t.SRQ)<<32 | uint64(t.Opcode)<<16 | uint64(t.Index) }
+
+// TicketOf unpacks one.
+func TicketOf(id uint64) Ticket { return Ticket{uint32(id >> 32), uint8(id >> 16), uint16(id)} }
+
 // Syndromes has the code of each failure in a CQE, on which both vendors agree.
 var Syndromes = map[wire.Status]uint32{
 	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04, wire.Status_WR_FLUSH_ERR: 0x05,

@@ -25,17 +25,6 @@ var (
 // The opcodes of a receive's CQE.
 const writeArrived, sendArrived, sendWithImmediateArrived = 0, 1, 2
 
-// A ticket is what a CQE repeats of its request. It travels through the NIC as the request's ID.
-type ticket struct {
-	srq    uint32
-	opcode uint8
-	index  uint16
-}
-
-func (t ticket) id() uint64 { return uint64(t.srq)<<32 | uint64(t.opcode)<<16 | uint64(t.index) }
-
-func ticketOf(id uint64) ticket { return ticket{uint32(id >> 32), uint8(id >> 16), uint16(id)} }
-
 type cq struct {
 	stored
 	front.CQ
@@ -48,7 +37,7 @@ func (d *device) createCQ(c call) (err error) {
 	if cqLogEntries.get(c.in) > logMaxCQEs || cqEntrySize.get(c.in) != 1 {
 		return front.Malformed(fmt.Sprintf("it has 2^%d entries of the size %d", cqLogEntries.get(c.in), cqEntrySize.get(c.in)))
 	}
-	refs := d.references()
+	refs := d.References()
 	q := &cq{stored: stored{device: d, context: c.in}, eq: front.Refer[*front.EQ](refs, kindEQ, cqEQ.get(c.in))}
 	q.Owner, q.OnNIC.Owner = front.OwnerBit{Shift: 7, FirstLap: 1}, q
 	if q.Ring, err = d.newRing(cqLayout, c.in, 0, cqLogEntries.get(c.in), logEntryBytes); err != nil {
@@ -87,10 +76,10 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if unpolled, err := q.unpolled(); q.Note("a CQ", err) || unpolled >= q.Entries() {
 		return false
 	}
-	t := ticketOf(completion.GetId())
+	t := front.TicketOf(completion.GetId())
 	q.Append(values{
 		cqeOpcode: opcodeOf(completion), cqeIsReceive: front.Bit(!completion.IsSend), cqeStatus: front.Syndromes[completion.GetStatus()],
-		cqeIndex: uint32(t.index), cqeSRQ: t.srq, cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
+		cqeIndex: uint32(t.Index), cqeSRQ: t.SRQ, cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
 		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: front.Bit(completion.HasRouteHeader),
 	}.writeTo(make([]byte, entryBytes)), completion.Urgent())
 	return true
@@ -99,7 +88,7 @@ func (q *cq) Push(completion nic.Completion) bool {
 func opcodeOf(completion nic.Completion) uint32 {
 	switch {
 	case completion.IsSend:
-		return uint32(ticketOf(completion.GetId()).opcode)
+		return uint32(front.TicketOf(completion.GetId()).Opcode)
 	case completion.GetOpcode() == wire.WcOpcode_WC_RECV_RDMA_WITH_IMM:
 		return writeArrived
 	case completion.Immediate != nil:

@@ -43,7 +43,7 @@ func (d *device) createEQ(c call) (err error) {
 		return err
 	}
 	q.Update(0, true)
-	return d.add(c, q, d.references())
+	return d.add(c, q, d.References())
 }
 
 // updateEQ arms it too. The driver rings at the end of each interrupt, so the EQ is as good as always armed.

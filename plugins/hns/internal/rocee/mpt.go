@@ -37,7 +37,7 @@ func (d *device) createMPT(c call) error {
 	case mptKey.get(c.in)>>8 != c.number:
 		return front.Violationf("has another number's key", "MPT %d has the key %#x", c.number, mptKey.get(c.in))
 	}
-	if err := d.add(c, m, d.references()); err != nil {
+	if err := d.add(c, m, d.References()); err != nil {
 		return err
 	}
 	d.NIC.Register(mptKey.get(c.in), region)

@@ -36,8 +36,6 @@ func (d *device) add(c call, r front.Resource, refs *front.References) error {
 	return nil
 }
 
-func (d *device) references() *front.References { return &front.References{On: d.Device} }
-
 func (d *device) query(c call) error {
 	r, err := front.Find[resource](d.Device, c.kind, c.number)
 	if err == nil {

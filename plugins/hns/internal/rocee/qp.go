@@ -72,7 +72,7 @@ func (q *qp) newQueue(name string, logEntries field, posted func() (uint16, erro
 
 // connect finds the objects that the context names.
 func (q *qp) connect() (nic.QPConfig, *front.References) {
-	refs := q.references()
+	refs := q.References()
 	config := nic.QPConfig{
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(false) },

@@ -33,7 +33,7 @@ func (d *device) createSRQ(c call) error {
 	if 1<<logSegments > maxSegments {
 		return front.Malformed(fmt.Sprintf("each receive has 2^%d entries", logSegments))
 	}
-	s, refs := &srq{stored: stored{device: d, context: c.in}}, d.references()
+	s, refs := &srq{stored: stored{device: d, context: c.in}}, d.References()
 	s.Name, s.Posted = "an SRQ", func() (uint16, error) { return s.posted, nil }
 	s.onNIC = nic.SRQ{Owner: s, PD: srqPD.get(c.in), Receives: s, Limit: srqLimit.get(c.in)}
 	if srqIsXRC.is(c.in) {
@@ -73,5 +73,5 @@ func (s *srq) Pop() nic.Recv {
 		err = front.Violationf("has an index outside its buffer", "%d, of %d", index, s.Entries())
 	}
 	s.StopOn(err)
-	return nic.Recv{ID: ticket{srq: s.Number(), index: uint16(index)}.id(), Local: scatterList(entry)}
+	return nic.Recv{ID: front.Ticket{SRQ: s.Number(), Index: uint16(index)}.ID(), Local: scatterList(entry)}
 }

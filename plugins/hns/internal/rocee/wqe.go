@@ -66,7 +66,7 @@ type receiveQueue struct {
 
 func (r *receiveQueue) Pop() nic.Recv {
 	request, index := r.qp.next(&r.WorkQueue)
-	return nic.Recv{ID: ticket{index: index}.id(), Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
+	return nic.Recv{ID: front.Ticket{Index: index}.ID(), Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
 }
 
 type sendQueue struct {
@@ -79,10 +79,10 @@ func (s *sendQueue) Pop() nic.Send {
 	wqe, index := s.qp.next(&s.WorkQueue)
 	fail := func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
 	if len(wqe) < wqeBytes {
-		return nic.Send{ID: ticket{index: index}.id(), Perform: fail}
+		return nic.Send{ID: front.Ticket{Index: index}.ID(), Perform: fail}
 	}
 	send := nic.Send{
-		ID:       ticket{opcode: uint8(wqeOpcode.get(wqe)), index: index}.id(),
+		ID:       front.Ticket{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID(),
 		Signaled: wqeSignaled.is(wqe) || !qpSignalsSome.is(s.qp.context), Solicited: wqeSolicited.is(wqe), Immediate: wqeImmediate.get(wqe),
 	}
 	if s.qp.Note("a send request", cmp.Or(s.qp.checkOwner(wqe), s.qp.decode(&send, wqe))) {

@@ -28,20 +28,6 @@ const (
 	resized, sendFailed, receiveFailed                            = 5, 13, 14
 )
 
-// A ticket is what a CQE repeats of its request. It travels through the NIC as the request's ID.
-type ticket struct {
-	// userIndex is set for a receive of an XRC SRQ. Any other request has its QP's.
-	userIndex uint32
-	opcode    uint8
-	counter   uint16
-}
-
-func (t ticket) id() uint64 {
-	return uint64(t.userIndex)<<32 | uint64(t.opcode)<<16 | uint64(t.counter)
-}
-
-func ticketOf(id uint64) ticket { return ticket{uint32(id >> 32), uint8(id >> 16), uint16(id)} }
-
 type cq struct {
 	front.Object
 	front.CQ
@@ -60,7 +46,7 @@ func (d *device) newCQRing(c call) (front.Ring, error) {
 }
 
 func (d *device) createCQ(c call) (err error) {
-	context, refs := c.in[contextOffset:], &front.References{On: d.Device}
+	context, refs := c.in[contextOffset:], d.References()
 	q := &cq{device: d, eq: front.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
 	if q.Owner, q.OnNIC.Owner = eventOwner, q; refs.Err != nil {
 		return badResource.because(refs.Err)
@@ -112,12 +98,14 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if !q.overwrites && q.unpolled() >= q.Entries() {
 		return false
 	}
-	t := ticketOf(completion.GetId())
+	t := front.TicketOf(completion.GetId())
+	// A receive of an XRC SRQ has that SRQ's user index, and any other request its QP's.
+	userIndex := t.SRQ
 	if owner, ok := front.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
-		t.userIndex = qpUserIndex.get(owner.context)
+		userIndex = qpUserIndex.get(owner.context)
 	}
 	fields := values{
-		cqeKind: kindOf(completion), cqeUserIndex: t.userIndex, cqeRequestOpcode: uint32(t.opcode), cqeRequestCounter: uint32(t.counter),
+		cqeKind: kindOf(completion), cqeUserIndex: userIndex, cqeRequestOpcode: uint32(t.Opcode), cqeRequestCounter: uint32(t.Index),
 		cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
 	}
 	if syndrome, failed := front.Syndromes[completion.GetStatus()]; failed {

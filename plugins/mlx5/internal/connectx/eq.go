@@ -43,7 +43,7 @@ type eq struct {
 
 func (d *device) createEQ(c call) (err error) {
 	context := c.in[contextOffset:]
-	q, refs := &eq{front.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, &front.References{On: d.Device}
+	q, refs := &eq{front.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, d.References()
 	if front.Refer[*front.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
 		return badResource.because(refs.Err)
 	}

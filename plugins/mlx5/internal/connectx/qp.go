@@ -81,7 +81,7 @@ func (d *device) createQP(c call) error {
 
 // connect finds the objects that the context names.
 func (q *qp) connect() (nic.QPConfig, *front.References) {
-	refs := &front.References{On: q.Device}
+	refs := q.References()
 	// The QP for UMR requests gets its PD only on its way to INIT.
 	if qpService.get(q.context) != umrService {
 		front.Refer[*front.Object](refs, kindPD, qpPD.get(q.context))

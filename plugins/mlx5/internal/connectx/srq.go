@@ -46,7 +46,7 @@ type srq struct {
 }
 
 func (d *device) createRMP(c call) error {
-	context, refs := c.in[rmpQueueOffset:], &front.References{On: d.Device}
+	context, refs := c.in[rmpQueueOffset:], d.References()
 	front.Refer[*front.Object](refs, kindPD, rmpPD.get(context))
 	s := &srq{device: d, onNIC: nic.SRQ{PD: rmpPD.get(context), Limit: rmpLimit.get(context)}}
 	s.record = rmpRecord.get(context)
@@ -57,7 +57,7 @@ func (d *device) createRMP(c call) error {
 }
 
 func (d *device) createXRCSRQ(c call) error {
-	context, refs := c.in[contextOffset:], &front.References{On: d.Device}
+	context, refs := c.in[contextOffset:], d.References()
 	front.Refer[*front.Object](refs, kindPD, xrcPD.get(context))
 	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)}, userIndex: xrcUserIndex.get(context)}
 	s.record, s.domain = xrcRecord.get(context), front.Refer[*front.Object](refs, kindXRCD, xrcDomain.get(context))
@@ -141,7 +141,7 @@ func (s *srq) Pop() nic.Recv {
 	if s.next = receiveNext.get(entry); s.next >= s.Entries() {
 		s.StopOn(front.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place, s.next, s.Entries()))
 	}
-	return nic.Recv{ID: ticket{userIndex: s.userIndex, counter: uint16(place)}.id(), Local: scatterList(entry[segmentBytes:])}
+	return nic.Recv{ID: front.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(), Local: scatterList(entry[segmentBytes:])}
 }
 
 func (s *srq) Raise(event wire.EventType) {

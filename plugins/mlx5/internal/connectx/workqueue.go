@@ -37,5 +37,5 @@ type receiveQueue struct{ front.WorkQueue }
 
 func (r *receiveQueue) Pop() nic.Recv {
 	counter := r.Taken
-	return nic.Recv{ID: ticket{counter: counter}.id(), Local: scatterList(r.Take(uint32(counter)))}
+	return nic.Recv{ID: front.Ticket{Index: counter}.ID(), Local: scatterList(r.Take(uint32(counter)))}
 }

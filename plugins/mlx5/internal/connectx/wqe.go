@@ -47,7 +47,7 @@ func (s *sendQueue) Pop() nic.Send {
 		wqe = append(wqe, s.Take(uint32(s.Taken))...)
 	}
 	send := nic.Send{
-		ID:       ticket{opcode: uint8(controlOpcode.get(wqe)), counter: counter}.id(),
+		ID:       front.Ticket{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
 		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe), Immediate: controlImmediate.get(wqe),
 	}
 	var err error
