@@ -78,14 +78,11 @@ var blindDefects = []model.Defect{
 		Name: "dca-receive-failure-no-bad-wr", Rule: "DCA-11",
 		Summary: "A receive post whose attach fails returns without setting bad_wr.",
 		Plant: func(m *model.Machine) {
-			verb := m.Verb
-			m.Verb = func(c *model.Call) *wire.Result {
-				result := verb(c)
+			m.AfterVerb(func(c *model.Call, result *wire.Result) {
 				if c.Op.GetPostRecv() != nil && result.GetReturned() == -int32(wire.Errno_ENOMEM) {
 					result.BadWr = nil
 				}
-				return result
-			}
+			})
 		},
 	},
 	{
@@ -293,19 +290,16 @@ var blindDefects = []model.Defect{
 		Name: "ctx-hops-ignore-partial-page", Rule: "CTX-7",
 		Summary: "An MR's hop count comes from its whole pages, so a last partial page that needs one hop more is out of reach.",
 		Plant: func(m *model.Machine) {
-			verb := m.Verb
-			m.Verb = func(c *model.Call) *wire.Result {
+			model.AfterVerbOn(m, func(c *model.Call, mr *model.MR, _ *wire.Result) {
 				const oneHop = 2048
-				result, length := verb(c), c.Op.GetRegMr().GetLength()
-				mr, whole := model.Lookup[*model.MR](c, c.Op.GetHandle()), length/model.PageBytes
-				if mr != nil && (whole == 1 || whole == oneHop) && length%model.PageBytes != 0 {
+				length := c.Op.GetRegMr().GetLength()
+				if whole := length / model.PageBytes; (whole == 1 || whole == oneHop) && length%model.PageBytes != 0 {
 					reached := mr.Region
 					reached.Length = whole * model.PageBytes
 					m.NIC.Register(mr.Key, reached)
 					mr.View.Hops--
 				}
-				return result
-			}
+			})
 		},
 	},
 	{

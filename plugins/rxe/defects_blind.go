@@ -108,13 +108,12 @@ var blindDefects = []model.Defect{
 		Name: "srq-destroy-waits-once", Rule: "SRQ-13",
 		Summary: "Destroy waits for one acknowledgement and does not look again, though more events may be outstanding.",
 		Plant: func(m *model.Machine) {
-			verb := m.Verb
-			m.Verb = func(c *model.Call) *wire.Result {
+			m.BeforeVerb(func(c *model.Call) *wire.Result {
 				if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil && c.Op.GetDestroy() != nil && srq.Users == 0 {
 					srq.Unacknowledged = min(srq.Unacknowledged, 1)
 				}
-				return verb(c)
-			}
+				return nil
+			})
 		},
 	},
 	{
