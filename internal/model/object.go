@@ -85,7 +85,7 @@ func (c *Call) admit(made object) wire.Errno {
 	if !c.enterKernel() {
 		return wire.Errno_EFAULT
 	}
-	if o.Kind != KindContext && !c.Charge() {
+	if o.Kind != KindContext && !c.charge() {
 		return wire.Errno_EAGAIN
 	}
 	if !c.InKernel(wire.Point_SLAB) {

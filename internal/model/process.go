@@ -27,8 +27,8 @@ type Process struct {
 	points []*wire.Point
 }
 
-// ErrBlocked is for a batch that had not ended when its time was up.
-var ErrBlocked = errors.New("a verb did not return")
+// errBlocked is for a batch that had not ended when its time was up.
+var errBlocked = errors.New("a verb did not return")
 
 // Execute runs a batch in the named process, while time passes for all of them.
 func (m *Machine) Execute(process string, batch *wire.Batch, limit time.Duration) (results []*wire.Result, err error) {
@@ -41,7 +41,7 @@ func (m *Machine) Execute(process string, batch *wire.Batch, limit time.Duration
 	main := p.spawn(func() { results, err = p.executor.Execute(batch) })
 	if !m.World.Run(limit, main.Ended) {
 		main.Kill()
-		return nil, ErrBlocked
+		return nil, errBlocked
 	}
 	return results, err
 }

@@ -94,7 +94,7 @@ func (s *server) Execute(_ context.Context, request *wire.ProcessBatch) (*wire.R
 	switch {
 	case err != nil:
 		return nil, err
-	case errors.Is(failure, ErrBlocked):
+	case errors.Is(failure, errBlocked):
 		return nil, status.Error(codes.Aborted, failure.Error())
 	}
 	return executor.Reply(results, failure)

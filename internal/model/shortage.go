@@ -55,8 +55,8 @@ func callers() (stack []string) {
 	return stack
 }
 
-// Charge asks the rdma cgroup for one more object.
-func (p *Process) Charge() bool {
+// charge asks the rdma cgroup for one more object.
+func (p *Process) charge() bool {
 	left, short := p.shortage.GetOf().(*wire.Shortage_Objects)
 	if !short {
 		return true

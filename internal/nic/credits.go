@@ -43,8 +43,8 @@ func CreditsOf(code uint32) int64 {
 	return int64(2+code%2) << (code/2 - 1)
 }
 
-// CodeFor rounds a count down to a credit code.
-func CodeFor(credits int) (code uint32) {
+// codeFor rounds a count down to a credit code.
+func codeFor(credits int) (code uint32) {
 	for code+1 < NoLimit && CreditsOf(code+1) <= int64(credits) {
 		code++
 	}
@@ -90,7 +90,7 @@ func (c *MessageCredits) Code(receives int, shared bool) uint32 {
 	if shared || c.Silent {
 		return NoLimit
 	}
-	return CodeFor(receives)
+	return codeFor(receives)
 }
 
 // packetWindow is what a responder in packet mode grants.
@@ -127,4 +127,4 @@ func (c *PacketCredits) Credit(grant Grant) {
 }
 
 // Code grants the window, whatever is posted.
-func (c *PacketCredits) Code(int, bool) uint32 { return CodeFor(c.Window) }
+func (c *PacketCredits) Code(int, bool) uint32 { return codeFor(c.Window) }

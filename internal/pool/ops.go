@@ -3,6 +3,7 @@ package pool
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -145,4 +146,15 @@ func (d *driverSRQs) takeMisuse() (err error) {
 	defer d.mutex.Unlock()
 	err, d.misuse = d.misuse, nil
 	return err
+}
+
+// Loop leaves a round that names no pool to the stack below.
+func (s *poolStack) Loop(round []*wire.Op) executor.Loop {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	below, ok := s.Stack.(executor.Looper)
+	if !ok || slices.ContainsFunc(round, func(op *wire.Op) bool { return s.pools[op.GetHandle()] != nil }) {
+		return nil
+	}
+	return below.Loop(round)
 }

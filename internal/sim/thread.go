@@ -2,12 +2,13 @@ package sim
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"time"
 )
 
 // Forever is a timeout that never runs out.
-const Forever = time.Duration(1<<63 - 1)
+const Forever = time.Duration(math.MaxInt64)
 
 // A Thread is a coroutine. It runs alone until it sleeps or waits.
 type Thread struct {
