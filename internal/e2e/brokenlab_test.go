@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -115,9 +114,7 @@ func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 	run := inGuest(t, "--rule", "SRQ-8", "--fault", "memory-pressure")
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "[1/") {
-			pid, err := strconv.Atoi(run.children()[0])
-			run.Expect(err).NotTo(HaveOccurred())
-			run.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
+			run.signalChild(run.children()[0], syscall.SIGKILL)
 		}
 	}
 	// The kill may fall between two specs, or after the last, and then costs none.

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,8 +70,7 @@ func TestWhatOurDeviceLacksOrSuffersIsNoFailureOfTheDriver(t *testing.T) {
 	run.onLine = func(line string) {
 		for _, child := range run.children() {
 			if name, _ := os.ReadFile("/proc/" + child + "/comm"); strings.HasPrefix(line, "[1/") && strings.HasPrefix(string(name), "rdmacheck-plugi") {
-				pid, _ := strconv.Atoi(child)
-				run.Expect(syscall.Kill(pid, syscall.SIGKILL)).To(Succeed())
+				run.signalChild(child, syscall.SIGKILL)
 			}
 		}
 	}

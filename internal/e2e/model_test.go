@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kballard/go-shellquote"
 	. "github.com/onsi/gomega"
 )
 
@@ -148,9 +147,7 @@ func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
 	// Each frame has one: SEND first, write last with immediate, read request, read response last, ACK and so on.
 	run.Expect(strings.Split(strings.TrimSpace(string(opcodes)), "\n")).To(And(HaveEach(MatchRegexp(`^\d+$`)), ContainElements("0", "9", "12", "15", "17")))
 
-	words, err := shellquote.Split(failed.Failure.Rerun)
-	run.Expect(err).NotTo(HaveOccurred())
-	run.Expect(command(t, words[0], words[1:]...).exits(1).report().Results).To(HaveExactElements(HaveField("Failure.Ops", failed.Failure.Ops)))
+	run.Expect(rerunOf(t, failed).exits(1).report().Results).To(HaveExactElements(HaveField("Failure.Ops", failed.Failure.Ops)))
 }
 
 func TestAFeatureThatOnePluginLacksFailsOnlyARunThatNeedsIt(t *testing.T) {

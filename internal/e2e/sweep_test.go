@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kballard/go-shellquote"
 	. "github.com/onsi/gomega"
 )
 
@@ -59,9 +58,7 @@ func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
 	sweep.Expect(report.with("fail")).To(HaveExactElements(HaveField("Name", "pool-init")))
 	sweep.Expect(report.Findings).To(HaveEach(HaveField("Points", HaveEach(HaveField("Stack", Not(BeEmpty()))))))
 
-	words, err := shellquote.Split(report.with("fail")[0].Failure.Rerun)
-	sweep.Expect(err).NotTo(HaveOccurred())
-	sweep.Expect(command(t, words[0], words[1:]...).exits(1).report().Findings).To(Equal(report.Findings))
+	sweep.Expect(rerunOf(t, report.with("fail")[0]).exits(1).report().Findings).To(Equal(report.Findings))
 
 	list := "version: 1\nfindings:\n"
 	for _, finding := range report.Findings {

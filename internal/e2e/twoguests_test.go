@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,9 +90,7 @@ func (l twoGuests) cutShort(t *testing.T, signal syscall.Signal, hosts ...string
 		}
 		run.Expect(l.leftovers(t, hosts[len(hosts)-1])).To(And(ContainSubstring("rdmacheck-plugi"), ContainSubstring("rdmacheck-agent")))
 		for _, child := range run.children() {
-			pid, err := strconv.Atoi(child)
-			run.Expect(err).NotTo(HaveOccurred())
-			run.Expect(syscall.Kill(pid, signal)).To(Succeed())
+			run.signalChild(child, signal)
 		}
 	}
 	report := run.exits(3).says("the link to ssh://root@").report()

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kballard/go-shellquote"
 	. "github.com/onsi/gomega"
 )
 
@@ -35,9 +34,7 @@ func TestAFailureShowsItsEvidenceAndRerunsAlone(t *testing.T) {
 	run.Expect(run.file("out/failure-001.txt")).To(ContainSubstring("#1 open"))
 
 	failed := run.report().with("fail")[1]
-	words, err := shellquote.Split(failed.Failure.Rerun)
-	run.Expect(err).NotTo(HaveOccurred())
-	again := command(t, words[0], words[1:]...).exits(1).report().Results
+	again := rerunOf(t, failed).exits(1).report().Results
 	run.Expect(again).To(HaveExactElements(And(HaveField("Name", failed.Name), HaveField("Verdict", "fail"))))
 
 	// The seed decides what is asked. The kernel decides the answers, such as QP numbers.
