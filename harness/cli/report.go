@@ -3,10 +3,10 @@ package cli
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
@@ -18,9 +18,9 @@ func reportCommand() *cobra.Command {
 		Short: "Work on the reports of earlier runs",
 		Args:  cobra.NoArgs,
 		// Left to itself, cobra would answer a misspelt merge with its help and exit 0.
-		RunE: func(*cobra.Command, []string) error { return run.Usagef("report needs a command: merge") },
+		RunE: func(*cobra.Command, []string) error { return run.Usagef("report needs a command: merge or html") },
 	}
-	command.AddCommand(mergeCommand())
+	command.AddCommand(mergeCommand(), htmlCommand())
 	return command
 }
 
@@ -34,18 +34,14 @@ func mergeCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error { return merge(paths, out) },
 	}
-	command.Flags().StringVar(&out, "out", "out", "the `folder` for report.json, junit.xml and the evidence of failures")
+	command.Flags().StringVar(&out, "out", "out", "the `folder` for the reports, their page and the evidence of failures")
 	return command
 }
 
 func merge(paths []string, out string) error {
-	var parts []report.Part
-	for _, path := range paths {
-		loaded, err := report.LoadParts(path, countSteps)
-		if err != nil {
-			return run.Usagef("%w", err)
-		}
-		parts = append(parts, loaded...)
+	parts, err := report.LoadParts(paths, countSteps)
+	if err != nil {
+		return run.Usagef("%w", err)
 	}
 	whole, err := report.Merge(parts)
 	if err != nil {
@@ -67,19 +63,42 @@ func countSteps(recording []byte) (int, error) {
 }
 
 func writeMerged(whole report.Run, out string, parts []report.Part) error {
+	dirs := []string{out}
 	for _, each := range whole {
+		dirs = append(dirs, whole.Dir(out, each))
+	}
+	for _, dir := range dirs {
 		// A folder that is not there yet is the same as none.
-		target, _ := os.Stat(whole.Dir(out, each))
+		target, _ := os.Stat(dir)
 		for _, part := range parts {
-			if source, _ := os.Stat(filepath.Dir(part.Path)); os.SameFile(source, target) {
+			if source, _ := os.Stat(part.Folder); os.SameFile(source, target) {
 				return fmt.Errorf("the merged report would replace %s; choose another folder", part.Path)
 			}
 		}
 	}
-	for _, each := range whole {
-		if err := each.Write(whole.Dir(out, each)); err != nil {
-			return err
-		}
+	return page.Save(out, whole, whole...)
+}
+
+func htmlCommand() *cobra.Command {
+	var out string
+	command := &cobra.Command{
+		Use:   "html REPORT...",
+		Short: "Write one page, and one Markdown summary, for the reports of any runs",
+		Long: "Write one report.html and one summary.md for the reports of any runs, such as a run, a sweep and a stress.\n" +
+			"A REPORT is a report.json, or the folder that a run had as --out. It exits 0 whatever their verdicts.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, paths []string) error {
+			reports, err := report.Load(paths...)
+			if err != nil {
+				return run.Usagef("%w", err)
+			}
+			if err := page.Write(out, reports); err != nil {
+				return run.Usagef("--out: %w", err)
+			}
+			sayWherePage(out)
+			return nil
+		},
 	}
-	return nil
+	command.Flags().StringVar(&out, "out", "out", "the `folder` for report.html and summary.md")
+	return command
 }

@@ -6,12 +6,14 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/formatter"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
@@ -52,9 +54,6 @@ func withRunner(command *cobra.Command, settings run.Settings, program Program, 
 	status := exitStatus(report.ExitLabBroken)
 	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {
 		_, _ = fmt.Fprint(progress, "\n", r.Summary())
-		if plan.Shard != nil {
-			fmt.Printf("That is part %s alone; `rdmacheck report merge` gives the answer of the whole run.\n", plan.Shard)
-		}
 		sayWhere(r, plan.Out)
 		status = exitStatus(r.ExitStatus())
 	}}
@@ -85,12 +84,16 @@ func ownFlags(command *cobra.Command) map[string]string {
 }
 
 func sayWhere(r report.Run, out string) {
-	for _, each := range r {
-		if out != "" {
-			fmt.Printf("The report of %s is in %s\n", each.Name(), r.Dir(out, each))
-		}
+	if out == "" {
+		return
 	}
+	for _, each := range r {
+		fmt.Printf("The report of %s is in %s\n", report.Printable(each.Name()), report.Printable(r.Dir(out, each)))
+	}
+	sayWherePage(out)
 }
+
+func sayWherePage(dir string) { fmt.Println("The page is", filepath.Join(dir, page.File)) }
 
 // noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.
 type noTest struct{}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unicode"
 )
 
 // How many ops and lines of kernel log [Result.Explain] shows.
@@ -73,14 +72,4 @@ func (r Result) Explain(lines int) string {
 		section("rerun", failure.Rerun)
 	}
 	return Printable(text.String())
-}
-
-// Printable keeps text from a kernel or a plugin from driving the terminal.
-func Printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

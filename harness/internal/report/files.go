@@ -12,6 +12,8 @@ import (
 	"github.com/google/renameio/v2"
 )
 
+const jsonFile = "report.json"
+
 // Dir returns the folder for one report of the run: out itself for the only one,
 // or else one named for its plugin, and for its target if there are several.
 func (run Run) Dir(out string, r *Report) string {
@@ -33,6 +35,7 @@ func (r *Report) Write(dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	r.Folder = dir
 	var errs []error
 	current := map[string]bool{}
 	write := func(name string, data []byte, err error) bool {
@@ -56,25 +59,31 @@ func (r *Report) Write(dir string) error {
 				failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
 				write(failure.Pcap, failure.Capture, nil)
 			}
-			write(fmt.Sprintf("failure-%03d.txt", n), []byte(result.Explain(everything)), nil)
+			failure.File = fmt.Sprintf("failure-%03d.txt", n)
+			write(failure.File, []byte(result.Explain(everything)), nil)
 			n++
 		}
 	}
 	encoded, err := json.MarshalIndent(r, "", "  ")
-	if !write("report.json", append(encoded, '\n'), err) {
+	if !write(jsonFile, append(encoded, '\n'), err) {
 		return errors.Join(errs...)
 	}
-	encoded, err = r.junit()
-	write("junit.xml", append(encoded, '\n'), err)
-
-	// Other numbered files are an earlier run's.
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if numbered.MatchString(entry.Name()) && !current[entry.Name()] {
-			errs = append(errs, os.Remove(filepath.Join(dir, entry.Name())))
-		}
+	if !r.onlyMeasures() {
+		encoded, err = r.junit()
+		write("junit.xml", append(encoded, '\n'), err)
 	}
-	return errors.Join(append(errs, err)...)
+	return errors.Join(append(errs, RemoveEarlier(dir, current))...)
 }
 
-var numbered = regexp.MustCompile(`^(failure-\d+\.(txt|pcap)|replay-\d+\.json)$`)
+var ours = regexp.MustCompile(`^(report\.json|junit\.xml|failure-\d+\.(txt|pcap)|replay-\d+\.json)$`)
+
+// RemoveEarlier removes what [Report.Write] has put in dir for an earlier run: all but the current files.
+func RemoveEarlier(dir string, current map[string]bool) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if ours.MatchString(entry.Name()) && !current[entry.Name()] {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
+}

@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 type junitSuites struct {
@@ -49,8 +48,8 @@ func (r *Report) junit() ([]byte, error) {
 		i := slices.IndexFunc(file.Suites, func(s *junitSuite) bool { return s.Name == result.Suite })
 		if i < 0 {
 			i, file.Suites = len(file.Suites), append(file.Suites, &junitSuite{Name: result.Suite, Properties: []junitProperty{
-				{"plugin", r.Plugin}, {"target", r.Target}, {"evidence", r.Evidence},
-				{"kernel", r.Kernel}, {"rdma_core", r.RDMACore}, {"seed", fmt.Sprint(r.Seed)},
+				{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
+				{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
 			}})
 		}
 		file.Suites[i].add(result)
@@ -80,8 +79,11 @@ func (r *Report) runTroubles() (troubles []Result) {
 }
 
 func (s *junitSuite) add(result Result) {
-	test := junitCase{Class: result.Suite + "." + result.Rule, Name: result.Title(), Time: result.Seconds}
-	message := &junitMessage{Message: firstLine(result.Reason), Text: result.Explain(Brief)}
+	test := junitCase{Class: Printable(result.Suite + "." + result.Rule), Name: Printable(result.Title()), Time: result.Seconds}
+	var message *junitMessage
+	if result.Verdict != Pass {
+		message = &junitMessage{Message: Printable(firstLine(result.Reason)), Text: result.Explain(Brief)}
+	}
 	switch result.Verdict {
 	case Fail:
 		test.Failure = message
@@ -90,7 +92,7 @@ func (s *junitSuite) add(result Result) {
 		test.Error = message
 		s.Errors++
 	case Skipped, Unsupported:
-		test.Skipped = &junitMessage{Message: string(result.Verdict) + ": " + result.Reason}
+		test.Skipped = &junitMessage{Message: Printable(string(result.Verdict) + ": " + result.Reason)}
 		s.Skipped++
 	case Deviation:
 		test.Output = message.Text
@@ -98,9 +100,4 @@ func (s *junitSuite) add(result Result) {
 	s.Tests++
 	s.Time += result.Seconds
 	s.Cases = append(s.Cases, test)
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }

@@ -44,9 +44,3 @@ func (s Stack) describeMachines() (text string) {
 	}
 	return text
 }
-
-// Kind is the target without a machine's address.
-func (s Stack) Kind() string {
-	kind, _, _ := strings.Cut(s.Target, "://")
-	return kind
-}

@@ -13,7 +13,7 @@ type trait struct{ name, value string }
 // runTraits has a place for each of keys, so that two parts' traits can be compared in turn.
 func (p Part) runTraits(keys []string) []trait {
 	traits := []trait{
-		{"command", p.Shard.Command}, {"version of rdmacheck", p.Shard.Version}, {"seed", fmt.Sprint(p.Seed)},
+		{"command", p.Command}, {"version of rdmacheck", p.Version}, {"seed", fmt.Sprint(p.Seed)},
 		{"number of parts", fmt.Sprint(p.Shard.Count)}, {"plugins and targets", strings.Join(slices.Sorted(slices.Values(p.Shard.Stacks)), ", ")},
 		{"--strict", fmt.Sprint(p.Strict)},
 	}

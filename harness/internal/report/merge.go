@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// StressSuite has results that each part gives under the same names.
-const StressSuite = "stress"
-
 // Merge joins all the parts of one run, and refuses any other set.
 func Merge(parts []Part) (run Run, err error) {
 	if len(parts) == 0 {
@@ -31,8 +28,12 @@ func Merge(parts []Part) (run Run, err error) {
 
 func mergeStack(parts []Part) *Report {
 	merged := New(parts[0].Seed, parts[0].Strict)
-	merged.Merged, merged.Stack = len(parts), stackOf(parts)
+	merged.Version, merged.Command, merged.MergedParts, merged.Stack = parts[0].Version, parts[0].Command, len(parts), stackOf(parts)
+	merged.Started = slices.MinFunc(parts, func(a, b Part) int { return a.Started.Compare(b.Started) }).Started
+	var rules []Rule
 	for _, part := range parts {
+		rules = union(rules, part.Rules)
+		merged.Measurements = append(merged.Measurements, part.Measurements...)
 		// The parts ran side by side.
 		merged.Seconds = max(merged.Seconds, part.Seconds)
 		merged.Stress = append(merged.Stress, part.Stress...)
@@ -50,6 +51,7 @@ func mergeStack(parts []Part) *Report {
 	merged.Results = append(merged.Results, foldStress(interleave(parts, func(p Part) []Result { return p.Results }))...)
 	merged.Sweep = interleave(parts, func(p Part) []Swept { return p.Sweep })
 	merged.Findings = append(merged.Findings, mergeFindings(parts)...)
+	merged.CiteRules(rules)
 	merged.RateHits()
 	for _, entry := range awaitedByAll(parts) {
 		merged.NoteIfStale(entry)
@@ -143,7 +145,7 @@ func awaitedByAll(parts []Part) []Awaited {
 	return awaited
 }
 
-func union(all, more []string) []string {
+func union[T comparable](all, more []T) []T {
 	for _, item := range more {
 		if !slices.Contains(all, item) {
 			all = append(slices.Clip(all), item)

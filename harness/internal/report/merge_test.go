@@ -31,7 +31,7 @@ func mustMerge(g *WithT, parts []Part) *Report {
 func save(g *WithT, part Part, dir string) {
 	encoded, err := json.Marshal(part.Report)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(filepath.Join(dir, partFile), encoded, 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(dir, jsonFile), encoded, 0o644)).To(Succeed())
 }
 
 // reload takes a part through a folder with these other files. A replay has a step for each byte.
@@ -41,7 +41,7 @@ func reload(t *testing.T, part Part, files map[string]string) ([]Part, error) {
 	for name, text := range files {
 		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)).To(Succeed())
 	}
-	return LoadParts(dir, func(recording []byte) (int, error) { return len(recording), nil })
+	return LoadParts([]string{dir}, func(recording []byte) (int, error) { return len(recording), nil })
 }
 
 func TestMergeFoldsStressResults(t *testing.T) {
@@ -126,7 +126,7 @@ func TestAPartNamesNoFileOutsideItsFolder(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(os.Symlink(outside, filepath.Join(folder, "link"))).To(Succeed())
 			save(g, part, folder)
-			g.Expect(LoadParts(folder, nil)).Error().To(MatchError(MatchRegexp("the (packets|replay) of")), name)
+			g.Expect(LoadParts([]string{folder}, nil)).Error().To(MatchError(MatchRegexp("the (packets|replay) of")), name)
 		}
 	}
 	part := partsOf(reportOf(Pass))[0]

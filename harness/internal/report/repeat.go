@@ -1,9 +1,6 @@
 package report
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // A HitRate says how often a spec that was repeated failed.
 type HitRate struct {
@@ -34,12 +31,4 @@ func (r *Report) RateHits() {
 		}
 	}
 	r.HitRates = slices.DeleteFunc(r.HitRates, func(rate HitRate) bool { return rate.Failed == 0 })
-}
-
-func (r *Report) hitRateLines() (lines []string) {
-	for _, rate := range r.HitRates {
-		lines = append(lines, fmt.Sprintf("%s failed %d of %d times (%.0f%%)",
-			Result{Rule: rate.Rule, Name: rate.Name, Fault: rate.Fault}.Title(), rate.Failed, rate.Runs, 100*float64(rate.Failed)/float64(rate.Runs)))
-	}
-	return lines
 }

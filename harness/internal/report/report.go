@@ -1,7 +1,10 @@
 // Package report holds the outcome of a run, and writes it for people and for CI.
 package report
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Schema is the version of report.json.
 const Schema = 1
@@ -27,23 +30,14 @@ const (
 	Error       Verdict = "error"
 )
 
-var verdicts = []Verdict{Pass, Deviation, Fail, Unsupported, Skipped, Error}
+// Verdicts has them all, in the order of a table's columns.
+var Verdicts = []Verdict{Pass, Deviation, Fail, Unsupported, Skipped, Error}
 
 // Judged reports whether the spec ran and said something of the driver.
 func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail }
 
 // Bad reports whether the verdict keeps a run from passing.
 func (v Verdict) Bad() bool { return v == Fail || v == Error }
-
-// ModelEvidence marks results that say nothing of a driver.
-const ModelEvidence = "model"
-
-// The evidence of a real driver: one in software, one on a device of ours, and one on an adapter.
-const (
-	SoftwareEvidence = "software"
-	EmulatedEvidence = "emulated"
-	HardwareEvidence = "hardware"
-)
 
 // A Run has a report for each plugin on each target.
 type Run []*Report
@@ -60,15 +54,20 @@ func (run Run) ExitStatus() (status int) {
 
 // Report is report.json.
 type Report struct {
-	Schema int    `json:"schema"`
-	Seed   uint64 `json:"seed"`
+	Schema int `json:"schema"`
+	// Version is that of rdmacheck, and Command is the one that wrote the report, or its parts.
+	Version string    `json:"version"`
+	Command string    `json:"command"`
+	Started time.Time `json:"started,omitzero"`
+	Seed    uint64    `json:"seed"`
 	Stack
-	// Shard is set in one part of a split run, and Merged counts the parts of a joined one.
+	// Shard is set in one part of a split run, and MergedParts counts the parts of a joined one.
 	Shard       *Shard    `json:"shard,omitempty"`
-	Merged      int       `json:"merged,omitempty"`
+	MergedParts int       `json:"merged_parts,omitempty"`
 	Strict      bool      `json:"strict"`
 	Interrupted bool      `json:"interrupted"`
 	Seconds     float64   `json:"seconds"`
+	Rules       []Rule    `json:"rules"`
 	Results     []Result  `json:"results"`
 	Faults      []Fault   `json:"faults"`
 	Findings    []Finding `json:"findings"`
@@ -83,27 +82,16 @@ type Report struct {
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
 	StaleKnown []string `json:"stale_known"`
+
+	// Folder is where the report was last written, or read from.
+	Folder string `json:"-"`
 }
 
-// Stack says what was really tested.
-type Stack struct {
-	Plugin      string   `json:"plugin"`
-	Target      string   `json:"target"`
-	Evidence    string   `json:"evidence"`
-	Kernel      string   `json:"kernel"`
-	RDMACore    string   `json:"rdma_core"`
-	Device      string   `json:"device"`
-	Accelerator string   `json:"accelerator"`
-	Monitors    []string `json:"monitors"`
-	// Modules and RDMACoreDir are the user's own builds.
-	Modules     []string `json:"modules,omitempty"`
-	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`
-	// Machines has a real target, and then any peer.
-	Machines []Machine `json:"machines,omitempty"`
-	// Defect is what was planted in the model.
-	Defect string `json:"defect,omitempty"`
-	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.
-	Unmodelled []string `json:"unmodelled,omitempty"`
+// A Rule is one that the report has results for.
+type Rule struct {
+	ID        string `json:"id"`
+	Statement string `json:"statement"`
+	Source    string `json:"source,omitempty"`
 }
 
 // Result is one spec under one fault.
@@ -145,7 +133,8 @@ type Failure struct {
 	Ops       []string `json:"ops"`
 	KernelLog string   `json:"kernel_log"`
 	Rerun     string   `json:"rerun"`
-	// Pcap names the file beside the report that holds Capture.
+	// File names the file beside the report that has all this as text, and Pcap the one that holds Capture.
+	File    string `json:"file,omitempty"`
 	Pcap    string `json:"pcap,omitempty"`
 	Capture []byte `json:"-"`
 }
@@ -183,7 +172,22 @@ func New(seed uint64, strict bool) *Report {
 	// Empty lists, so that readers of the JSON never meet null.
 	return &Report{
 		Schema: Schema, Seed: seed, Strict: strict, Stack: Stack{Monitors: []string{}},
-		Results: []Result{}, Faults: []Fault{}, Findings: []Finding{}, Errors: []string{}, StaleKnown: []string{},
+		Rules: []Rule{}, Results: []Result{}, Faults: []Fault{}, Findings: []Finding{}, Errors: []string{}, StaleKnown: []string{},
+	}
+}
+
+// CiteRules sets Rules to those of the given ones that have results, in the order of the results.
+func (r *Report) CiteRules(rules []Rule) {
+	uncited := map[string]Rule{}
+	for _, rule := range rules {
+		uncited[rule.ID] = rule
+	}
+	r.Rules = []Rule{}
+	for _, result := range r.Results {
+		if rule, ok := uncited[result.Rule]; ok {
+			r.Rules = append(r.Rules, rule)
+			delete(uncited, rule.ID)
+		}
 	}
 }
 
@@ -206,6 +210,16 @@ func (r *Report) AddFinding(finding Finding) {
 	}
 }
 
+// Merge adds more occurrences to a finding.
+func (f *Finding) Merge(more Finding) {
+	f.Count += more.Count
+	for _, cause := range more.Causes {
+		if !slices.ContainsFunc(f.Causes, func(other Cause) bool { return other.String() == cause.String() }) {
+			f.Causes = append(slices.Clip(f.Causes), cause)
+		}
+	}
+}
+
 // Count gives the number of results with a verdict.
 func (r *Report) Count(verdict Verdict) (n int) {
 	for _, result := range r.Results {
@@ -214,6 +228,15 @@ func (r *Report) Count(verdict Verdict) (n int) {
 		}
 	}
 	return n
+}
+
+func (r *Report) judged() bool {
+	return slices.ContainsFunc(r.Results, func(result Result) bool { return result.Verdict.Judged() })
+}
+
+// onlyMeasures reports whether the report has figures in place of verdicts.
+func (r *Report) onlyMeasures() bool {
+	return len(r.Results) == 0 && (len(r.Measurements) > 0 || r.Command == "measure")
 }
 
 func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }

@@ -52,7 +52,7 @@ func TestJUnitCountsEveryTroubleAndKeepsTextAsText(t *testing.T) {
 		And(HaveField("Name", "srq"), HaveField("Tests", 6), HaveField("Failures", 1), HaveField("Errors", 1), HaveField("Skipped", 2)),
 		And(HaveField("Name", "run"), HaveField("Failures", 1), HaveField("Errors", 1)),
 	))
-	g.Expect(file.Suites[0].Cases[2].Failure.Text).To(ContainSubstring("</failure>\ufffd[2J\ufffd]]>"))
+	g.Expect(file.Suites[0].Cases[2].Failure.Text).To(ContainSubstring("</failure>\ufffd]]>"))
 }
 
 func TestWriteReplacesAnEarlierRunsEvidenceAndNothingElse(t *testing.T) {

@@ -15,9 +15,8 @@ type Shard struct {
 	Index int `json:"index"`
 	Count int `json:"count"`
 
-	// The rest is set in reports. Version is rdmacheck's own.
-	Command string `json:"command"`
-	Version string `json:"version"`
+	// The rest is set in reports.
+
 	// Stacks names each report that the part wrote, so that none can go missing from all parts unnoticed.
 	Stacks []string `json:"stacks"`
 	// Selection has the value, or a digest, of each thing that decides the work or its verdicts.

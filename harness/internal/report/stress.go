@@ -1,9 +1,7 @@
 package report
 
-import (
-	"fmt"
-	"strings"
-)
+// StressSuite has results that each part gives under the same names.
+const StressSuite = "stress"
 
 // Stressed is what stress did on one machine.
 type Stressed struct {
@@ -24,6 +22,21 @@ type Stressed struct {
 	// Spared are the rules that stress kept clear of, since the driver is known to break them.
 	Spared []string  `json:"spared"`
 	Verbs  []Latency `json:"verbs"`
+	// Timeline has about as many intervals for a night as for a minute.
+	Timeline []Interval `json:"timeline"`
+}
+
+// An Interval is what happened in one stretch of a stress run.
+type Interval struct {
+	// Start is in seconds from the start of the run.
+	Start   float64 `json:"start"`
+	Seconds float64 `json:"seconds"`
+	Ops     uint64  `json:"ops"`
+	// Phases has the seconds that went to each.
+	Phases map[string]float64 `json:"phases"`
+	// Findings counts each time that one was seen, known or not.
+	Findings int `json:"findings"`
+	Restarts int `json:"restarts"`
 }
 
 // Latency is that of one verb, by the target's clock.
@@ -35,29 +48,4 @@ type Latency struct {
 	P90       float64 `json:"p90_us"`
 	P99       float64 `json:"p99_us"`
 	Max       float64 `json:"max_us"`
-}
-
-// stressCells has a row for each verb on each machine. Percentiles of several cannot be joined.
-func (run Run) stressCells() string {
-	cells := "\nplugin\ttarget\tevidence\tverb\t    calls\t   per s\t  p50 µs\t  p90 µs\t  p99 µs\t    max µs"
-	for _, r := range run {
-		for _, machine := range r.Stress {
-			for _, l := range machine.Verbs {
-				cells += fmt.Sprintf("\n%s\t%s\t%s\t%s\t%9d\t%8.1f\t%8.0f\t%8.0f\t%8.0f\t%10.0f", r.Plugin, r.Target, r.Evidence, l.Verb, l.Calls, l.PerSecond, l.P50, l.P90, l.P99, l.Max)
-			}
-		}
-	}
-	return cells
-}
-
-func (r *Report) loadLines() (lines []string) {
-	for _, s := range r.Stress {
-		line := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
-			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs, s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
-		if len(s.Spared) > 0 {
-			line += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
-		}
-		lines = append(lines, line)
-	}
-	return lines
 }

@@ -8,10 +8,10 @@ import (
 // This file has what can be said only of a whole run, and not of one part.
 
 // DemandProof adds an error to each report that proves less than it seems to. nothing is that
-// for a run with no verdict.
+// for a run with no verdict and no figure.
 func (run Run) DemandProof(nothing string) {
 	judged := slices.ContainsFunc(run, func(r *Report) bool {
-		return slices.ContainsFunc(r.Results, func(result Result) bool { return result.Verdict.Judged() })
+		return r.judged() || slices.ContainsFunc(r.Measurements, func(m Measurement) bool { return len(m.Series) > 0 })
 	})
 	for _, r := range run {
 		switch {

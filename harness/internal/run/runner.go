@@ -13,6 +13,7 @@ import (
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/format"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 )
@@ -96,20 +97,35 @@ func (r *Runner) declareSuite() {
 func (r *Runner) publish(run report.Run, began time.Time, nothing string) {
 	if r.Shard == nil {
 		run.DemandProof(nothing)
-	} else {
-		r.stamp(run)
 	}
+	r.stamp(run, began)
 	for _, each := range run {
 		each.Seconds = time.Since(began).Seconds()
 		each.RateHits()
-		if r.Out == "" {
-			continue
-		}
-		if err := each.Write(run.Dir(r.Out, each)); err != nil {
-			each.Errors = append(each.Errors, "write the report: "+err.Error())
+	}
+	if r.Out != "" {
+		if err := page.Save(r.Out, run, run...); err != nil {
+			run[0].Errors = append(run[0].Errors, "write the report: "+err.Error())
 		}
 	}
 	r.OnReport(run)
+}
+
+// stamp says in each report what made it, and what its rules state.
+func (r *Runner) stamp(run report.Run, began time.Time) {
+	rules := []report.Rule{{ID: sweepRule, Statement: sweepStatement}, {ID: stressRule, Statement: stressStatement}}
+	for _, suite := range r.suites {
+		for _, rule := range suite.Rules {
+			rules = append(rules, report.Rule{ID: rule.ID, Statement: rule.Statement, Source: rule.Source})
+		}
+	}
+	for _, each := range run {
+		each.Version, each.Command, each.Started = r.Version, r.CommandName, began.UTC().Truncate(time.Second)
+		each.CiteRules(rules)
+	}
+	if r.Shard != nil {
+		r.stampShard(run)
+	}
 }
 
 func failOn(err error) {

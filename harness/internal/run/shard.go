@@ -50,12 +50,12 @@ func (r *Runner) split(selected types.SpecReports) deal {
 	return dealt
 }
 
-// stamp gives each report what a merge needs to tell whether two parts belong together.
-func (r *Runner) stamp(run report.Run) {
+// stampShard gives each report what a merge needs to tell whether two parts belong together.
+func (r *Runner) stampShard(run report.Run) {
 	selection := r.selection()
 	for _, each := range run {
 		each.Shard = &report.Shard{
-			Index: r.Shard.Index, Count: r.Shard.Count, Command: r.CommandName, Version: r.Version,
+			Index: r.Shard.Index, Count: r.Shard.Count,
 			Stacks: names(run, (*report.Report).Name), Selection: selection, Awaited: r.awaited[each.Name()],
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
@@ -68,16 +69,18 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 	var run report.Run
 	for _, s := range r.subjects {
 		each := report.New(*r.Seed, r.Strict)
-		each.Stack = s.stack
+		// If a report is written before its turn has ended, and never again, the run was cut short.
+		each.Stack, each.Interrupted = s.stack, true
 		run = append(run, each)
-	}
-	if r.Shard != nil {
-		r.stamp(run)
 	}
 	for i, s := range r.subjects {
 		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(), steps: map[string]int{}}
 		if r.Out != "" {
 			w.dir = run.Dir(r.Out, run[i])
+			w.save = func() error {
+				r.stamp(run, began)
+				return page.Save(r.Out, run, run[i])
+			}
 		}
 		if ctx.Err() == nil {
 			w.run(share)
@@ -94,9 +97,11 @@ type watch struct {
 	StressOptions
 	subject *subject
 	report  *report.Report
-	dir     string
-	totals  *stress.Totals
-	known   known.List
+	// dir and save are set with --out.
+	dir    string
+	save   func() error
+	totals *stress.Totals
+	known  known.List
 	// steps has the length of each finding's replay.
 	steps map[string]int
 
@@ -227,12 +232,7 @@ func withoutDigits(r rune) rune {
 	return r
 }
 
-func clip(text string) string {
-	if len(text) > maxEvidenceBytes {
-		return strings.ToValidUTF8(text[:maxEvidenceBytes], "") + "\n(cut)"
-	}
-	return text
-}
+func clip(text string) string { return report.Clip(text, maxEvidenceBytes) }
 
 func (w *watch) update() {
 	elapsed := time.Since(w.began)
@@ -249,13 +249,12 @@ func (w *watch) progress() {
 		w.OnStatus(fmt.Sprintf("%s: %s of %s, %d episodes, %d ops (%.0f/s), %d completions, %d QPs, %d findings",
 			w.subject.stack.Name(), elapsed.Round(time.Second), w.share.Round(time.Second), t.Episodes, t.Ops, float64(t.Ops)/elapsed.Seconds(), t.Completions, t.QPs, len(w.report.Findings)))
 	}
-	if w.dir == "" || (!w.unsaved && now.Sub(w.saved) < saveEvery) {
+	if w.save == nil || (!w.unsaved && now.Sub(w.saved) < saveEvery) {
 		return
 	}
-	// If this is the last report to be written, the run was cut short.
 	w.update()
-	w.report.Interrupted, w.saved, w.unsaved = true, now, false
-	if err := w.report.Write(w.dir); err != nil {
+	w.saved, w.unsaved = now, false
+	if err := w.save(); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		_, _ = fmt.Fprintln(w.Progress, "The report could not be rewritten, and the last whole one stays:", cause)
 	}

@@ -45,6 +45,9 @@ type Stress struct {
 
 	// unscanned are the episodes that kmemleak has yet to look at, by their inspection.
 	unscanned map[int]*Episode
+	began     time.Time
+	// phase is that of the episode in play, or of the last one.
+	phase string
 }
 
 // sparable are the rules for which the player has a way round.
@@ -71,7 +74,7 @@ func (s *Stress) Run(deadline time.Time) error {
 		}
 	}
 	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
-	s.unscanned = map[int]*Episode{}
+	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].name
 	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil && (s.Episodes == 0 || number < s.Episodes); number++ {
 		if !s.Shard.Has(number) {
 			continue
@@ -86,8 +89,9 @@ func (s *Stress) Run(deadline time.Time) error {
 		}
 		if e.replaced {
 			s.Totals.Restarts++
+			s.now().Restarts++
 		}
-		s.OnEpisode(e)
+		s.tell(e)
 		if breakdowns++; e.Broken == nil {
 			breakdowns = 0
 		} else if breakdowns == maxBreakdowns {
@@ -103,27 +107,43 @@ func (s *Stress) Run(deadline time.Time) error {
 	if s.Context.Err() == nil {
 		s.scan()
 	}
+	s.now()
 	return nil
 }
 
 func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
 	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
 	e := &Episode{Seed: uint64(random.Uint32())}
+	s.phase = ph.name
 	if e.Broken = s.Ready(); e.Broken != nil {
 		return e
 	}
 	e.Settings = ph.settings(s.Lab)
-	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals, onTrip: s.OnProgress}, s.Totals.Spared, ph.squeezed, func(p *player) {
+	onTrip := func() {
+		s.now()
+		s.OnProgress()
+	}
+	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals, onTrip: onTrip}, s.Totals.Spared, ph.squeezed, func(p *player) {
 		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
 	})
 	return e
+}
+
+// now brings the timeline up to date, and returns its last interval.
+func (s *Stress) now() *report.Interval {
+	return s.Totals.timeline.advance(time.Since(s.began), s.phase, s.Totals.Ops)
+}
+
+func (s *Stress) tell(e *Episode) {
+	s.now().Findings += len(e.Findings)
+	s.OnEpisode(e)
 }
 
 // scan also unloads the driver, which shows what it leaves in an emulated device.
 func (s *Stress) scan() {
 	scan, err := s.Lab.FindLeakedMemory()
 	if err != nil || len(scan.Findings) > 0 {
-		s.OnEpisode(&Episode{Outcome: replay.Outcome{Findings: scan.Findings, Broken: err}})
+		s.tell(&Episode{Outcome: replay.Outcome{Findings: scan.Findings, Broken: err}})
 	}
 	for _, leak := range scan.Leaks {
 		var leaky Episode
@@ -131,7 +151,7 @@ func (s *Stress) scan() {
 			leaky = *e
 		}
 		leaky.Findings = []report.Finding{leak.Finding}
-		s.OnEpisode(&leaky)
+		s.tell(&leaky)
 	}
 	clear(s.unscanned)
 }

@@ -16,6 +16,7 @@ type Totals struct {
 	// Fired counts what each fault did.
 	Fired     map[string]uint64
 	latencies map[string]*hdrhistogram.Histogram
+	timeline  timeline
 }
 
 // NewTotals returns those of a run that has not begun.
@@ -35,7 +36,7 @@ func (t *Totals) time(verb string, took time.Duration) {
 // After gives the figures for the report.
 func (t *Totals) After(elapsed time.Duration) report.Stressed {
 	figures := t.Stressed
-	figures.Seconds, figures.Verbs = elapsed.Seconds(), []report.Latency{}
+	figures.Seconds, figures.Verbs, figures.Timeline = elapsed.Seconds(), []report.Latency{}, t.timeline.snapshot()
 	for _, verb := range slices.Sorted(maps.Keys(t.latencies)) {
 		h := t.latencies[verb]
 		at := func(percentile float64) float64 { return float64(h.ValueAtPercentile(percentile)) / 1e3 }

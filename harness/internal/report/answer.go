@@ -1,0 +1,126 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// An Answer says whether the drivers conform, and no more than the reports show.
+type Answer struct {
+	// Verdict is Pass, Fail or Error, or Skipped where the reports give none.
+	Verdict Verdict
+	Word    string
+	// Scope is set if no real device is behind the answer.
+	Scope string
+	// Limits are sentences on what the answer does not cover.
+	Limits []string
+}
+
+// Headline is the answer with its scope.
+func (a Answer) Headline() string { return strings.TrimSpace(a.Word + " " + a.Scope) }
+
+// Answer is that of all the reports together. Those of measure have no say in it.
+func (run Run) Answer() Answer {
+	tested := run.where(func(r *Report) bool { return !r.onlyMeasures() })
+	answer := Answer{Verdict: Skipped, Limits: run.limits()}
+	switch status := tested.ExitStatus(); {
+	case len(tested) == 0 && run.ExitStatus() != ExitConforms:
+		answer.Verdict, answer.Word = Error, "No verdict, and the measuring met trouble"
+	case len(tested) == 0:
+		answer.Word = "Measurements, with no verdict"
+	case status == ExitFailed:
+		answer.Verdict, answer.Word = Fail, "Does not conform"
+		answer.Scope = tested.where(func(r *Report) bool { return r.ExitStatus() == ExitFailed }).scope()
+	case status == ExitLabBroken:
+		answer.Verdict, answer.Word = Error, "No answer"
+	case slices.ContainsFunc(tested, func(r *Report) bool { return r.Shard != nil }):
+		answer.Word = "No whole answer"
+	case !slices.ContainsFunc(tested, (*Report).judged):
+		answer.Word = "Nothing was judged"
+	default:
+		answer.Verdict, answer.Word, answer.Scope = Pass, "Conforms", tested.where((*Report).judged).scope()
+	}
+	return answer
+}
+
+func (run Run) where(keep func(*Report) bool) Run {
+	return slices.DeleteFunc(slices.Clone(run), func(r *Report) bool { return !keep(r) })
+}
+
+func (run Run) scope() string {
+	drivers := run.where(func(r *Report) bool { return r.Evidence != ModelEvidence })
+	switch {
+	case len(drivers) == 0:
+		return "on the model"
+	case !slices.ContainsFunc(drivers, func(r *Report) bool { return r.Evidence != EmulatedEvidence }):
+		return "on an emulated device"
+	}
+	return ""
+}
+
+func (run Run) limits() (limits []string) {
+	results := map[string]int{}
+	var parts []string
+	for _, r := range run {
+		if results[r.Evidence] += len(r.Results); r.Shard != nil {
+			parts = union(parts, []string{r.Shard.String()})
+		}
+	}
+	share := func(evidence, what string) {
+		if n := results[evidence]; n > 0 && n == run.CountResults() {
+			limits = append(limits, "All results are "+what)
+		} else if n > 0 {
+			limits = append(limits, fmt.Sprintf("%d results are %s", n, what))
+		}
+	}
+	share(ModelEvidence, "the model's, and say nothing of any driver.")
+	share(EmulatedEvidence, "from an emulated device, and say nothing of firmware or silicon.")
+	if slices.ContainsFunc(run, func(r *Report) bool { return r.onlyMeasures() && r.Evidence == ModelEvidence }) {
+		limits = append(limits, "The model's figures say nothing of any driver.")
+	}
+	if slices.ContainsFunc(run, func(r *Report) bool { return r.Interrupted }) {
+		limits = append(limits, "The run was interrupted, or has not ended.")
+	}
+	if len(parts) > 0 {
+		limits = append(limits, fmt.Sprintf("This is part %s alone: rdmacheck report merge gives the answer of the whole run.", strings.Join(parts, " and part ")))
+	}
+	return limits
+}
+
+// CountResults gives the number of results in all the reports.
+func (run Run) CountResults() (n int) {
+	for _, r := range run {
+		n += len(r.Results)
+	}
+	return n
+}
+
+// A Share is the results that one party decided.
+type Share struct {
+	Who                   string
+	Pass, Deviation, Fail int
+}
+
+func (s Share) String() string {
+	return fmt.Sprintf("%d pass, %d deviation, %d fail: %s", s.Pass, s.Deviation, s.Fail, s.Who)
+}
+
+// Shares keeps what our own device did from passing for the vendor's work. Only an emulated device has any.
+func (r *Report) Shares() (shares []Share) {
+	if r.Evidence != EmulatedEvidence || len(r.Stress) > 0 {
+		return nil
+	}
+	for _, decider := range [][2]string{{"driver", "the real driver and library"}, {"device", "our emulated device, which says nothing of firmware or silicon"}} {
+		counts := map[Verdict]int{}
+		for _, result := range r.Results {
+			if result.DecidedBy == decider[0] && result.Verdict.Judged() {
+				counts[result.Verdict]++
+			}
+		}
+		if len(counts) > 0 {
+			shares = append(shares, Share{decider[1], counts[Pass], counts[Deviation], counts[Fail]})
+		}
+	}
+	return shares
+}

@@ -1,0 +1,145 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// What summary.md shows. GitHub takes 1 MiB from a step, which may add the summaries of a few runs.
+const (
+	maxMarkdownBytes                               = 256 << 10
+	maxCellBytes, maxCodeBytes                     = 400, 8 << 10
+	maxNotes, maxTableRows, maxFailuresWithDetails = 20, 200, 5
+)
+
+// Markdown is summary.md, for the page of a CI job.
+func (run Run) Markdown() []byte {
+	var m markdown
+	answer := run.Answer()
+	mark := map[Verdict]string{Pass: "✅ ", Fail: "❌ ", Error: "⚠️ "}[answer.Verdict]
+	m.add("## " + mark + "rdmacheck: " + answer.Headline())
+	for _, limit := range answer.Limits {
+		m.add("**" + escape(limit) + "**")
+	}
+	m.table(run.table(func(r *Report) Table {
+		return Table{
+			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
+			{r.Command, Run{r}.Answer().Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
+		}
+	}))
+	m.topics(run.News())
+	m.failures(run)
+	m.titledTable("Verdicts", run.suiteTable())
+	m.topics(run.Background())
+	m.titledTable("Sweep", run.table((*Report).SweepTable))
+	for _, r := range run {
+		for _, measurement := range r.Measurements {
+			m.measurement(r, measurement)
+		}
+	}
+	if m.full {
+		m.text = append(m.text, "The rest is too long for this page. It is in `report.html`.\n"...)
+	}
+	return m.text
+}
+
+// markdown takes whole blocks until it is full.
+type markdown struct {
+	text []byte
+	full bool
+}
+
+func (m *markdown) add(block string) {
+	if m.full = m.full || len(m.text)+len(block) > maxMarkdownBytes; !m.full {
+		m.text = append(m.text, block+"\n\n"...)
+	}
+}
+
+func (m *markdown) more(n int) {
+	if n > 0 {
+		m.add(fmt.Sprintf("%d more are in `report.html`.", n))
+	}
+}
+
+func (m *markdown) topics(topics []Topic) {
+	for _, topic := range topics {
+		var items []string
+		for _, note := range topic.Notes[:min(len(topic.Notes), maxNotes)] {
+			items = append(items, fmt.Sprintf("- **%s**: %s", escape(note.Report.Name()), escape(note.Text)))
+		}
+		m.add("### " + topic.Heading + "\n\n" + strings.Join(items, "\n"))
+		m.more(len(topic.Notes) - maxNotes)
+	}
+}
+
+func (m *markdown) failures(run Run) {
+	failures := 0
+	for _, r := range run {
+		for _, result := range r.Results {
+			if !result.Verdict.Bad() {
+				continue
+			}
+			if failures++; failures <= maxFailuresWithDetails {
+				m.add(fmt.Sprintf("<details><summary>Evidence of failure %d</summary>\n\n%s\n\n</details>", failures, fenced(r.Name()+"\n"+result.Explain(Brief))))
+			}
+		}
+	}
+	m.more(failures - maxFailuresWithDetails)
+}
+
+func (m *markdown) measurement(r *Report, measurement Measurement) {
+	m.add(fmt.Sprintf("### %s: %s\n\n**%s**", escape(r.Name()), escape(measurement.Title), escape(measurement.Label())))
+	if len(measurement.Series) > 0 {
+		m.add("Unit: " + escape(measurement.Unit))
+		m.table(measurement.Table())
+	}
+	for _, note := range measurement.Notes {
+		m.add(escape(note))
+	}
+}
+
+func (m *markdown) titledTable(heading string, t Table) {
+	if t != nil {
+		m.add("### " + heading)
+		m.table(t)
+	}
+}
+
+func (m *markdown) table(t Table) {
+	var lines []string
+	for i, row := range t[:min(len(t), 1+maxTableRows)] {
+		line, rule := "|", "|"
+		for column, cell := range row {
+			if line += " " + escape(cell) + " |"; i == 0 {
+				rule += map[bool]string{true: "--:|", false: "---|"}[t.Numeric(column)]
+			}
+		}
+		if lines = append(lines, line); i == 0 {
+			lines = append(lines, rule)
+		}
+	}
+	m.add(strings.Join(lines, "\n"))
+	m.more(len(t) - 1 - maxTableRows)
+}
+
+// syntax matches what may mean something inside a line, what starts a block, and what starts a link with no brackets.
+var syntax = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#$@]|^[-+=]|^\\d+[.)](?: |$)|:[^ ]|(?i:www)\\.")
+
+// escape gives one line of Markdown that shows the text as it is.
+func escape(text string) string {
+	line := strings.Join(strings.Fields(Printable(Clip(text, maxCellBytes))), " ")
+	return syntax.ReplaceAllStringFunc(line, func(match string) string { return punctuation.ReplaceAllString(match, `\$0`) })
+}
+
+var punctuation = regexp.MustCompile(`[[:punct:]]`)
+
+// fenced gives a block of code that the text cannot end.
+func fenced(text string) string {
+	text = Clip(Printable(strings.TrimSpace(text)), maxCodeBytes)
+	fence := "```"
+	for strings.Contains(text, fence) {
+		fence += fence
+	}
+	return fence + "text\n" + text + "\n" + fence
+}

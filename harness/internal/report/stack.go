@@ -1,0 +1,82 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+)
+
+// ModelEvidence marks results that say nothing of a driver.
+const ModelEvidence = "model"
+
+// The evidence of a real driver: one in software, one on a device of ours, and one on an adapter.
+const (
+	SoftwareEvidence = "software"
+	EmulatedEvidence = "emulated"
+	HardwareEvidence = "hardware"
+)
+
+// Stack says what was really tested.
+type Stack struct {
+	Plugin      string   `json:"plugin"`
+	Target      string   `json:"target"`
+	Evidence    string   `json:"evidence"`
+	Kernel      string   `json:"kernel"`
+	RDMACore    string   `json:"rdma_core"`
+	Device      string   `json:"device"`
+	Accelerator string   `json:"accelerator"`
+	Monitors    []string `json:"monitors"`
+	// Modules and RDMACoreDir are the user's own builds.
+	Modules     []string `json:"modules,omitempty"`
+	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`
+	// Machines has a real target, and then any peer.
+	Machines []Machine `json:"machines,omitempty"`
+	// Defect is what was planted in the model.
+	Defect string `json:"defect,omitempty"`
+	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.
+	Unmodelled []string `json:"unmodelled,omitempty"`
+}
+
+// Kind is the target without a machine's address.
+func (s Stack) Kind() string {
+	kind, _, _ := strings.Cut(s.Target, "://")
+	return kind
+}
+
+// Name tells the stacks of a run apart.
+func (s Stack) Name() string { return s.Plugin + " on " + s.Target }
+
+// Describe says in one line what was tested.
+func (s Stack) Describe() string {
+	what := fmt.Sprintf(": Linux %s, rdma-core %s, device %s", s.Kernel, s.RDMACore, s.Device)
+	if s.Accelerator != "" {
+		what = " (" + s.Accelerator + ")" + what
+	}
+	if s.Evidence == ModelEvidence {
+		what = ": the software NIC, and no real driver"
+	}
+	if len(s.Modules) > 0 {
+		what += ", with " + strings.Join(s.Modules, " and ")
+	}
+	if s.RDMACoreDir != "" {
+		what += ", libraries from " + s.RDMACoreDir
+	}
+	if s.Defect != "" {
+		what += ", with the defect " + s.Defect
+	}
+	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence + s.describeMachines())
+}
+
+// Proves says what a result on the stack shows, and what it does not.
+func (s Stack) Proves() string {
+	switch s.Evidence {
+	case ModelEvidence:
+		return "The specs and the harness on the software NIC. It says nothing of any driver."
+	case SoftwareEvidence:
+		return "A real software driver, whole. It says nothing of any adapter."
+	case EmulatedEvidence:
+		return "The real driver and library on our emulated device. It says nothing of firmware or silicon."
+	case HardwareEvidence:
+		return "The whole stack, on an adapter of a real machine."
+	}
+	return "Nothing is known of this stack."
+}

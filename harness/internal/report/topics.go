@@ -1,0 +1,179 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// KnownButStrict starts the reason of a spec that fails only because of --strict.
+const KnownButStrict = "known, but --strict is set: "
+
+// A Topic is one list of what is worth a look. The terminal, summary.md and the page show the same ones.
+type Topic struct {
+	Heading string
+	// Verdict is the one that its notes stand for, if any.
+	Verdict Verdict
+	Notes   []Note
+}
+
+// A Note is one item of a topic.
+type Note struct {
+	Report *Report
+	Text   string
+	// Results are the places in the report of the results that it is about.
+	Results []int
+	// Detail and Replay are those of a finding.
+	Detail, Replay string
+}
+
+// News is what no known list has, what kept the run from an answer, and where the lists are out of date.
+func (run Run) News() []Topic {
+	return run.topics([]topicSource{
+		{"New failures", Fail, func(r *Report) []Note { return r.failureNotes(false) }},
+		{"New findings", Fail, func(r *Report) []Note { return r.findingNotes(false) }},
+		{"Hit rates", "", (*Report).hitRateNotes},
+		{"Errors of the lab", Error, func(r *Report) []Note { return append(r.verdictNotes(Error), plainNotes(r.Errors)...) }},
+		{"Known entries to review", "", func(r *Report) []Note { return plainNotes(r.StaleKnown) }},
+	})
+}
+
+// Background is what was known beforehand, and how the run went.
+func (run Run) Background() []Topic {
+	return run.topics([]topicSource{
+		{"Known, and failed by --strict", Fail, func(r *Report) []Note { return r.failureNotes(true) }},
+		{"Known deviations (--strict fails them)", Deviation, func(r *Report) []Note { return r.verdictNotes(Deviation) }},
+		{"Known findings", Deviation, func(r *Report) []Note { return r.findingNotes(true) }},
+		{"Not run", Skipped, func(r *Report) []Note { return r.verdictNotes(Unsupported, Skipped) }},
+		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note { return plainNotes(r.Unmodelled) }},
+		{"Faults", "", (*Report).faultNotes},
+		{"Load", "", (*Report).loadNotes},
+		{"Who decided", "", func(r *Report) []Note { return plainNotes(r.Shares()) }},
+	})
+}
+
+type topicSource struct {
+	heading string
+	verdict Verdict
+	notesOf func(*Report) []Note
+}
+
+// topics leaves out those with no notes.
+func (run Run) topics(sources []topicSource) (topics []Topic) {
+	for _, source := range sources {
+		topic := Topic{Heading: source.heading, Verdict: source.verdict}
+		for _, r := range run {
+			for _, note := range source.notesOf(r) {
+				note.Report, note.Text = r, Printable(note.Text)
+				topic.Notes = append(topic.Notes, note)
+			}
+		}
+		if len(topic.Notes) > 0 {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+func plainNotes[T string | Share](items []T) (notes []Note) {
+	for _, item := range items {
+		notes = append(notes, Note{Text: fmt.Sprint(item)})
+	}
+	return notes
+}
+
+func (r *Report) verdictNotes(verdicts ...Verdict) []Note {
+	return r.reasonNotes(func(result Result) bool { return slices.Contains(verdicts, result.Verdict) })
+}
+
+// failureNotes leaves out those of stress, each of which only repeats a finding.
+func (r *Report) failureNotes(known bool) []Note {
+	return r.reasonNotes(func(result Result) bool {
+		return result.Verdict == Fail && result.Suite != StressSuite && r.failsOnlyByStrict(result) == known
+	})
+}
+
+func (r *Report) failsOnlyByStrict(result Result) bool {
+	return r.Strict && (strings.HasPrefix(result.Reason, KnownButStrict) ||
+		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Known && f.Title == firstLine(result.Reason) }))
+}
+
+// reasonNotes has a note for each distinct reason of the chosen results, which names their rules, or a sweep's verbs.
+func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
+	places, subjects := map[string]int{}, map[string][]string{}
+	for i, result := range r.Results {
+		if !chosen(result) {
+			continue
+		}
+		reason, subject := firstLine(result.Reason), result.Rule
+		if len(r.Sweep) > 0 {
+			subject = result.Name
+		}
+		if subjects[reason] == nil {
+			places[reason], notes = len(notes), append(notes, Note{Text: reason})
+		}
+		note := &notes[places[reason]]
+		note.Results, subjects[reason] = append(note.Results, i), union(subjects[reason], []string{subject})
+	}
+	for i, note := range notes {
+		const named = 4
+		which := subjects[note.Text]
+		if len(which) > named+1 {
+			which = append(which[:named], fmt.Sprintf("%d more", len(which)-named))
+		}
+		notes[i].Text = strings.Join(which, ", ") + ": " + note.Text
+	}
+	return notes
+}
+
+func (r *Report) findingNotes(known bool) (notes []Note) {
+	blamed := map[string][]int{}
+	for i, result := range r.Results {
+		for _, title := range result.Findings {
+			blamed[title] = append(blamed[title], i)
+		}
+	}
+	for _, finding := range r.Findings {
+		if finding.Known != known {
+			continue
+		}
+		age := map[bool]string{true: "known", false: "new"}[known]
+		text := fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count)
+		const named = 3
+		for _, cause := range finding.Causes[:min(named, len(finding.Causes))] {
+			text += "\n  " + cause.String()
+		}
+		if more := len(finding.Causes) - named; more > 0 {
+			text += fmt.Sprintf("\n  and %d more points", more)
+		}
+		notes = append(notes, Note{Text: text, Results: blamed[finding.Title], Detail: Printable(strings.TrimSpace(finding.Detail)), Replay: finding.Replay})
+	}
+	return notes
+}
+
+func (r *Report) hitRateNotes() (notes []Note) {
+	for _, rate := range r.HitRates {
+		title := Result{Rule: rate.Rule, Name: rate.Name, Fault: rate.Fault}.Title()
+		notes = append(notes, Note{Text: fmt.Sprintf("%s failed %d of %d times (%.0f%%)", title, rate.Failed, rate.Runs, 100*float64(rate.Failed)/float64(rate.Runs))})
+	}
+	return notes
+}
+
+func (r *Report) faultNotes() (notes []Note) {
+	for _, fault := range r.Faults {
+		notes = append(notes, Note{Text: fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds)})
+	}
+	return notes
+}
+
+func (r *Report) loadNotes() (notes []Note) {
+	for _, s := range r.Stress {
+		text := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
+			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs, s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
+		if len(s.Spared) > 0 {
+			text += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
+		}
+		notes = append(notes, Note{Text: text})
+	}
+	return notes
+}
