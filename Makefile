@@ -1,10 +1,11 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup test-setup build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint bench generate
+.PHONY: help setup test-setup build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint lint-api api bench generate
 
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 BUF := github.com/bufbuild/buf/cmd/buf@v1.75.0
 PROTOC_GEN_GO := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
@@ -70,7 +71,7 @@ test-arm64: build arm64 ## Run every spec on the models of the arm64 plugins, un
 	@scripts/setup qemu-user
 	scripts/run-arm64 "$(BIN)" --out out/arm64 $(ARGS)
 
-lint: setup $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
+lint: setup lint-api $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
 	go vet -tags debugkernel,lab ./...
@@ -78,12 +79,22 @@ lint: setup $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-che
 	$(foreach dir,$(EXAMPLES),(cd $(dir) && go vet ./... && $(call tool,$(GOLANGCI_LINT)) run) &&) true
 	$(call tool,$(ACTIONLINT))
 
+API_TOOLS := $(call tool,$(APIDIFF)) $(call tool,$(BUF))
+lint-api: setup $(API_TOOLS) ## Lint the .proto files, and compare them and the Go API with the last release
+	$(call tool,$(BUF)) lint
+	scripts/api check $(API_TOOLS)
+
+# What is stored already is checked first, so that no promise is dropped unseen.
+api: setup $(API_TOOLS) $(if $(wildcard api/*),lint-api) ## At a release: store what it promises in api/
+	mkdir -p api
+	go test -count=1 -run '^TestTheCommandLineKeepsItsPromises$$' ./internal/e2e -promise
+	scripts/api store $(API_TOOLS)
+
 bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
 	@scripts/setup python3-pyverbs busybox-static iproute2
 	go run ./harness/internal/bench bin $(ARGS)
 
 generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
-	$(call tool,$(BUF)) lint
 	PATH="$(TOOLS)/$(PROTOC_GEN_GO):$(TOOLS)/$(PROTOC_GEN_GO_GRPC):$$PATH" $(call tool,$(BUF)) generate
 	go run ./cmd/rdmacheck list rules --markdown > docs/rules.md
 
