@@ -23,7 +23,13 @@ var promise = flag.Bool("promise", false, "add all that the command line now has
 func TestTheCommandLineKeepsItsPromises(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	offered := slices.Concat(commandsBelow(t), flagValues(t), listed(t), exitStatuses(t))
+	// In a test of its own, or a broken promise would be buried under all that the commands printed.
+	var offered []string
+	if !t.Run("survey", func(t *testing.T) {
+		offered = slices.Concat(commandsBelow(t), flagValues(t), listed(t), exitStatuses(t))
+	}) {
+		return
+	}
 	stored, err := os.ReadFile(promisesPath)
 	if !*promise || !errors.Is(err, fs.ErrNotExist) {
 		g.Expect(stored, err).NotTo(BeEmpty())
