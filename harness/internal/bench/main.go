@@ -1,7 +1,7 @@
 // Command bench measures rdmacheck beside its baselines, in one run.
 //
 // Usage: bench BIN [PART...], from the root of the checkout, where BIN is the folder of
-// the binaries. The parts are churn, defects, emulated, guest, model, stress, sweep and edit.
+// the binaries. The parts are churn, defects, emulated, guest, model, page, stress, sweep and edit.
 package main
 
 import (
@@ -50,6 +50,7 @@ func measure(bin string, chosen []string) error {
 		},
 		"defects": func() error { return measureDefects(ctx, s, scratch) },
 		"stress":  func() error { return errors.Join(measureStressMemory(ctx, s, scratch), measureCrowd(ctx, s, scratch)) },
+		"page":    func() error { return measurePage(ctx, s, scratch) },
 		"sweep":   func() error { return measureSweep(ctx, s, scratch) },
 		"edit":    func() error { return measureEdit(ctx, s, scratch) },
 	}

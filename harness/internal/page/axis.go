@@ -66,6 +66,15 @@ func linearAxis(least, most float64) axis {
 	return a
 }
 
+// timeAxis ends with the run, and not at the next round number.
+func timeAxis(end float64) axis {
+	a := linearAxis(0, end)
+	if last := &a.ticks[len(a.ticks)-1]; last.Value > end {
+		*last = chartdraw.Tick{Value: end}
+	}
+	return a
+}
+
 func logarithmicAxis(values []float64, withZero bool) axis {
 	base, label := 10.0, decimalLabel
 	if !slices.ContainsFunc(values, func(v float64) bool { fraction, _ := math.Frexp(v); return fraction != 0.5 }) {
@@ -86,7 +95,7 @@ func logarithmicAxis(values []float64, withZero bool) axis {
 }
 
 func decimalLabel(value float64) string {
-	if math.Abs(value) < 10_000 {
+	if math.Abs(value) < 1000 {
 		return strconv.FormatFloat(value, 'g', 6, 64)
 	}
 	scaled, prefix := humanize.ComputeSI(value)
@@ -94,7 +103,7 @@ func decimalLabel(value float64) string {
 }
 
 func binaryLabel(value float64) string {
-	if value < 10_000 {
+	if value < 1024 {
 		return decimalLabel(value)
 	}
 	return strings.NewReplacer(".0", "", " ", "", "B", "").Replace(humanize.IBytes(uint64(value)))

@@ -24,6 +24,7 @@ func newChart(width, height int, x, y axis) chartdraw.Chart {
 	}
 	// That is the one on the left.
 	chart.YAxis.AxisType = chartdraw.YAxisSecondary
+	chart.YAxis.Zero.Style = chartdraw.Hidden()
 	chart.Background.Padding = chartdraw.Box{Top: 10, Left: 8, Right: 14, Bottom: 6}
 	// The library's own grid takes no class.
 	ends := []float64{x.ticks[0].Value, x.ticks[len(x.ticks)-1].Value}

@@ -2,7 +2,7 @@
 // This draws the results: the matrix, the failures, and the specs of a cell. Text enters the page only as
 // text nodes. Every list grows on request, so that the document stays small however many results there are.
 
-const firstRules = 200, firstResults = 25, openFailures = 1;
+const firstRules = 200, firstResults = 25;
 const worstFirst = ["fail", "error", "deviation", "skipped", "pass", "unsupported"];
 
 const byId = id => document.getElementById(id);
@@ -55,13 +55,13 @@ function growing(parent, items, first, draw) {
 
 // Results.
 
-function drawEvidence(result) {
+function drawEvidence(result, withRule) {
   const {spec, details, column} = result;
   const list = element("dl");
   const add = (name, value) => value && list.append(element("dt", {}, name), element("dd", {className: "lines"}, value));
   const block = (text, className = "") => text && element("pre", {className, tabIndex: 0}, text);
   const checks = details.checks ?? [];
-  add("Rule", spec.rule.statement);
+  add("Rule", withRule && spec.rule.statement);
   add("Reason", details.reason);
   for (const check of checks.filter(check => check.verdict !== "pass")) {
     add("Check", `${check.name} (${check.kind})\nexpected: ${check.expected ?? ""}\nobserved: ${check.observed ?? ""}${check.known ? "\nknown: " + check.known : ""}`);
@@ -78,13 +78,13 @@ function drawEvidence(result) {
   return list;
 }
 
-function drawResult(result, open) {
+function drawResult(result, open, withRule) {
   const {spec, details, column} = result;
   const where = `${column.stack.name}, fault ${column.fault}${result.round ? ", round " + result.round : ""}`;
   const card = element("details", {className: "card result"}, element("summary", {},
     span("line", span("verdict " + result.verdict, result.verdict), element("strong", {}, spec.rule.id), span("", spec.name), span("quiet end", where)),
     details.reason && span("quiet reason", details.reason.split("\n", 1)[0])));
-  const fill = () => card.childElementCount === 1 && card.append(drawEvidence(result));
+  const fill = () => card.childElementCount === 1 && card.append(drawEvidence(result, withRule));
   card.firstChild.onclick = fill;
   card.addEventListener("toggle", () => {
     fill();
@@ -98,16 +98,16 @@ function drawResult(result, open) {
   return card;
 }
 
-function drawResults(parent, results, open) {
+function drawResults(parent, results, {openFirst, withRule}) {
   const list = element("div");
-  parent.replaceChildren(list, ...growing(list, results, firstResults, (result, place) => drawResult(result, place < open)));
+  parent.replaceChildren(list, ...growing(list, results, firstResults, (result, place) => drawResult(result, openFirst && place === 0, withRule)));
 }
 
 function showResults(title, results, rule) {
   const sorted = worstFirst.flatMap(verdict => results.filter(result => result.verdict === verdict));
   const list = byId("dialog-list"), dialog = list.parentElement;
   byId("dialog-title").textContent = title;
-  drawResults(list, sorted, sorted.length === 1 || isBad(sorted[0]) ? 1 : 0);
+  drawResults(list, sorted, {openFirst: sorted.length === 1 || isBad(sorted[0]), withRule: !rule});
   if (rule) list.prepend(element("p", {}, rule.statement), element("p", {className: "quiet"}, rule.source && "Source: " + rule.source));
   dialog.showModal();
   dialog.scrollTo(0, 0);
@@ -208,7 +208,7 @@ function draw() {
   byId("shown").textContent = (all ? "" : `${results.length.toLocaleString("en")} of `) + count(data.results.length, "result");
   const tables = [...groupBy(results, result => result.spec.rule.command).values()].flatMap(drawTable);
   byId("matrix").replaceChildren(...tables.length ? tables : [element("p", {className: "card"}, "No result passes the filters.")]);
-  drawResults(byId("failure-list"), bad, openFailures);
+  drawResults(byId("failure-list"), bad, {openFirst: true, withRule: true});
   byId("failure-list").prepend(element("p", {className: bad.length ? "quiet" : "card"}, (bad.length ? count(bad.length, "result") : "None") + (all ? "." : " under the filters above.")));
 }
 

@@ -55,11 +55,11 @@ func newStress(r *report.Report, machine int) stress {
 			rate.XValues, rate.YValues = append(rate.XValues, (i.Start+i.Seconds/2)/unit), append(rate.YValues, perSecond)
 		}
 	}
-	x, lanes := linearAxis(0, (last.Start+last.Seconds)/unit), lanesOf(intervals)
-	const rateHeight, belowAxis, labelWidth = 200, 34, 104
+	x, lanes := timeAxis((last.Start+last.Seconds)/unit), lanesOf(intervals)
+	const rateHeight, belowAxis, leftOfAxis = 220, 34, 64
 	lanesHeight := len(lanes) * (laneHeight + laneGap)
 	chart := newChart(1080, rateHeight+lanesHeight, x, linearAxis(0, slices.Max(rate.YValues)))
-	chart.Background.Padding.Bottom, chart.Background.Padding.Left = lanesHeight+12, labelWidth-30
+	chart.Background.Padding.Bottom, chart.Background.Padding.Left = lanesHeight+12, leftOfAxis
 	chart.Series = append(chart.Series, rate)
 	chart.Elements = []chartdraw.Renderable{func(renderer chartdraw.Renderer, plot chartdraw.Box, _ chartdraw.Style) {
 		pixel := func(seconds float64) int {
@@ -68,7 +68,7 @@ func newStress(r *report.Report, machine int) stress {
 		for row, l := range lanes {
 			top := plot.Bottom + belowAxis + row*(laneHeight+laneGap)
 			box := func(from, to float64, class string) {
-				chartdraw.Draw.Box(renderer, chartdraw.Box{Top: top, Bottom: top + laneHeight, Left: pixel(from), Right: pixel(to)}, classed(class))
+				chartdraw.Draw.Box(renderer, chartdraw.Box{Top: top, Bottom: top + laneHeight, Left: pixel(from), Right: max(pixel(from)+2, pixel(to))}, classed(class))
 			}
 			label := classed("axis lane-name")
 			label.Font = chartdraw.GetDefaultFont()
@@ -76,7 +76,7 @@ func newStress(r *report.Report, machine int) stress {
 			box(0, last.Start+last.Seconds, "lane")
 			for _, i := range intervals {
 				if class := l.classOf(i); class != "" {
-					box(i.Start, i.Start+intervals[0].Seconds, class)
+					box(i.Start, i.Start+i.Seconds, class)
 				}
 			}
 		}

@@ -12,8 +12,10 @@ import (
 // A sweep is the coverage of one report.
 type sweep struct {
 	*report.Report
-	All      report.Family
-	Kinds    string
+	All   report.Family
+	Kinds string
+	// NotRun counts the variants that the stack lacks.
+	NotRun   int
 	Families []family
 }
 
@@ -25,7 +27,7 @@ type family struct {
 
 func newSweep(r *report.Report) sweep {
 	families := r.Families()
-	s := sweep{Report: r, All: families[len(families)-1]}
+	s := sweep{Report: r, All: families[len(families)-1], NotRun: r.Count(report.Unsupported) + r.Count(report.Skipped)}
 	families = families[:len(families)-1]
 	widest := 1
 	for _, f := range families {

@@ -48,7 +48,7 @@ func TestMergeFoldsStressResults(t *testing.T) {
 	g := NewWithT(t)
 	parts := partsOf(reportOf(Pass, Pass), reportOf(Fail, Unsupported), reportOf(Error, Deviation))
 	for i, part := range parts {
-		part.Stress = []Stressed{{Episodes: i}}
+		part.Stress = []Stressed{{Timeline: []Interval{{Findings: i}}}}
 		for j, name := range []string{"first", "second"} {
 			result := &part.Results[j]
 			result.Suite, result.Name, result.Seconds, result.Findings = StressSuite, name, 1, []string{part.Path}
@@ -57,7 +57,7 @@ func TestMergeFoldsStressResults(t *testing.T) {
 	merged := mustMerge(g, parts)
 	g.Expect(merged.Results).To(HaveExactElements(HaveField("Verdict", Fail), HaveField("Verdict", Deviation)))
 	g.Expect(merged.Results[0]).To(And(HaveField("Seconds", 3.0), HaveField("Findings", HaveLen(3)), HaveField("Failure", Not(BeNil()))))
-	g.Expect(merged.Stress).To(Equal([]Stressed{{Episodes: 0}, {Episodes: 1}, {Episodes: 2}}))
+	g.Expect(merged.Stress).To(Equal(slices.Concat(parts[0].Stress, parts[1].Stress, parts[2].Stress)))
 }
 
 func TestMergeJoinsFindingsAndSweeps(t *testing.T) {

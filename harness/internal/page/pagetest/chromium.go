@@ -1,5 +1,5 @@
-// Package chromium starts the headless browser in which the page is tested and measured.
-package chromium
+// Package pagetest has what the page's tests and its benchmark share.
+package pagetest
 
 import (
 	"context"
@@ -12,8 +12,8 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-// Start returns a context for chromedp, and the function that ends the browser.
-func Start(ctx context.Context) (context.Context, func(), error) {
+// StartChromium returns a context for chromedp, and the function that ends the browser.
+func StartChromium(ctx context.Context) (context.Context, func(), error) {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		if path, _ = exec.LookPath("chromium-browser"); path == "" {
