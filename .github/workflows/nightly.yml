@@ -83,6 +83,9 @@ jobs:
           path: parts
           merge-multiple: true
       - run: bin/rdmacheck report merge --out out parts/*
+      # A merge that was refused leaves none.
+      - if: ${{ !cancelled() && hashFiles('out/summary.md') != '' }}
+        run: cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:

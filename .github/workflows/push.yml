@@ -30,6 +30,11 @@ jobs:
         with:
           cache: ${{ matrix.target }}
       - run: make ${{ matrix.target }}
+      - name: Put the answer on the job's page
+        if: ${{ !cancelled() && matrix.target == 'run' }}
+        run: |
+          bin/rdmacheck report html --out out out/*/
+          cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() && matrix.target == 'run' }}
         uses: actions/upload-artifact@v6
         with:

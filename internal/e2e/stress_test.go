@@ -97,6 +97,7 @@ func TestStressMergesFindingsAndItsLastWholeReportOutlivesAFullDiskAndAKill(t *t
 	}
 	report := run.exits(-1).report()
 	run.Expect(report).To(And(HaveField("Interrupted", true), HaveField("Findings", Not(BeEmpty()))))
+	run.Expect(run.file("out/report.html")).To(And(ContainSubstring("The run was interrupted"), HaveSuffix("</html>\n")))
 	rdmacheck(t, "replay", run.out()+"/"+report.Findings[0].Replay, "--repeat", "1").exits(1)
 
 	counted := stress(t, 6, "--defect", "credit-capability-not-reported").exits(1)
@@ -113,6 +114,22 @@ func TestShardsOfStressAndSweepAddUpToTheWhole(t *testing.T) {
 	}
 	merged := mergeOf(t, stressed...).exits(1)
 	merged.Expect(merged.report().Findings).To(HaveExactElements(And(HaveField("Count", 7), HaveField("Replay", "replay-1.json"))))
+	var timed struct {
+		Stress []struct {
+			Ops      int
+			Timeline []struct{ Ops, Findings int }
+		}
+	}
+	merged.Expect(json.Unmarshal([]byte(merged.file("out/report.json")), &timed)).To(Succeed())
+	findings := 0
+	for _, machine := range timed.Stress {
+		ops := 0
+		for _, interval := range machine.Timeline {
+			ops, findings = ops+interval.Ops, findings+interval.Findings
+		}
+		merged.Expect(ops).To(Equal(machine.Ops))
+	}
+	merged.Expect(findings).To(Equal(7))
 	rdmacheck(t, "replay", merged.out()+"/replay-1.json", "--repeat", "1").exits(1)
 	merged.Expect(mergeOf(t, swept...).exits(0).report().Sweep).To(Equal(rdmacheck(t, sweep...).exits(0).report().Sweep))
 }

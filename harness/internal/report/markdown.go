@@ -89,6 +89,9 @@ func (m *markdown) failures(run Run) {
 }
 
 func (m *markdown) measurement(r *Report, measurement Measurement) {
+	if m.full {
+		return
+	}
 	m.add(fmt.Sprintf("### %s: %s\n\n**%s**", escape(r.Name()), escape(measurement.Title), escape(measurement.Label())))
 	if len(measurement.Series) > 0 {
 		m.add("Unit: " + escape(measurement.Unit))
