@@ -99,6 +99,27 @@ func TestAFailingRunShowsWhatIsNewAndEachFailuresEvidence(t *testing.T) {
 	p.Expect(evaluate[int](p, "document.documentElement.scrollWidth")).To(BeNumerically("<=", 360))
 }
 
+func TestAnEmulatedDeviceComesBeforeTheModelWithItsResultsApart(t *testing.T) {
+	r := load(t, failingRun(t))
+	r.Target, r.Evidence = "vm", report.EmulatedEvidence
+	r.Results = []report.Result{
+		{Rule: "SRQ-6", DecidedBy: "device", Verdict: report.Pass},
+		{Rule: "SRQ-8", DecidedBy: "driver", Verdict: report.Deviation, Reason: "it rounds"},
+	}
+	p := open(t, pageOf(t, r))
+	p.Expect(p.text("h1")).To(Equal("Conforms on an emulated device"))
+	p.Expect(p.texts(".share")).To(HaveExactElements(HavePrefix("0 pass, 1 deviation, 0 fail: the real driver"), HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device")))
+	p.Expect(p.text("#new")).To(ContainSubstring("Nothing."))
+	p.Expect(p.text("#known")).To(ContainSubstring("SRQ-8: it rounds"))
+
+	both, _ := rdmacheck(t, 0, "report html", stored+"/run", r.Folder)
+	p = open(t, both)
+	p.Expect(p.texts(".stack .end")).To(HaveExactElements("Conforms on an emulated device", "Does not conform on the model"))
+	p.filter("decidedBy", "driver")
+	p.filter("evidence", "emulated")
+	p.Expect(p.texts("tbody .rule")).To(HaveExactElements("SRQ-8"))
+}
+
 func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))

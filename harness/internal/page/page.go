@@ -38,12 +38,12 @@ type view struct {
 	Style  template.CSS
 	Script template.JS
 
-	Answer           report.Answer
-	Tally            string
-	Stacks           []stack
-	News, Background []topic
-	Verdicts         []report.Verdict
-	Results          *results
+	Answer                  report.Answer
+	Tally                   string
+	Stacks                  []stack
+	News, Known, Background []topic
+	Verdicts                []report.Verdict
+	Results                 *results
 	// HasResults is false for a page of measurements alone.
 	HasResults   bool
 	Sweeps       []sweep
@@ -90,8 +90,21 @@ func render(dir string, run report.Run) ([]byte, error) {
 		return nil, err
 	}
 	var html bytes.Buffer
-	err = page.Execute(&html, newView(dir, run))
+	err = page.Execute(&html, newView(dir, driversFirst(run)))
 	return html.Bytes(), err
+}
+
+// driversFirst leaves the model for the end, since a reader has come for a driver.
+func driversFirst(run report.Run) report.Run {
+	var drivers, models report.Run
+	for _, r := range run {
+		if r.Evidence == report.ModelEvidence {
+			models = append(models, r)
+		} else {
+			drivers = append(drivers, r)
+		}
+	}
+	return append(drivers, models...)
 }
 
 func newView(dir string, run report.Run) view {
@@ -126,7 +139,7 @@ func newView(dir string, run report.Run) view {
 		}
 		return shown
 	}
-	v.News, v.Background = show(run.News()), show(run.Background())
+	v.News, v.Known, v.Background = show(run.News()), show(run.Known()), show(run.Background())
 	return v
 }
 

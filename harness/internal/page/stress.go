@@ -56,7 +56,7 @@ func newStress(r *report.Report, machine int) stress {
 		}
 	}
 	x, lanes := timeAxis((last.Start+last.Seconds)/unit), lanesOf(intervals)
-	const rateHeight, belowAxis, leftOfAxis = 220, 34, 64
+	const rateHeight, belowAxis, leftOfAxis = 220, 34, 84
 	lanesHeight := len(lanes) * (laneHeight + laneGap)
 	chart := newChart(1080, rateHeight+lanesHeight, x, linearAxis(0, slices.Max(rate.YValues)))
 	chart.Background.Padding.Bottom, chart.Background.Padding.Left = lanesHeight+12, leftOfAxis

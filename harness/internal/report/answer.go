@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // An Answer says whether the drivers conform, and no more than the reports show.
@@ -71,7 +73,7 @@ func (run Run) limits() (limits []string) {
 		if n := results[evidence]; n > 0 && n == run.CountResults() {
 			limits = append(limits, "All results are "+what)
 		} else if n > 0 {
-			limits = append(limits, fmt.Sprintf("%d results are %s", n, what))
+			limits = append(limits, humanize.Comma(int64(n))+" results are "+what)
 		}
 	}
 	share(ModelEvidence, "the model's, and say nothing of any driver.")

@@ -65,7 +65,7 @@ func TestWhatIsKnownIsNotNewEvenWithStrict(t *testing.T) {
 		return And(HaveField("Heading", heading), HaveField("Notes", HaveExactElements(texts...)))
 	}
 	g.Expect(Run{r}.News()).To(HaveExactElements(topic("New failures", "SRQ-1: why"), topic("New findings", "fresh"), topic("Known entries to review", "list:1")))
-	g.Expect(Run{r}.Background()).To(HaveExactElements(topic("Known, and failed by --strict", "it rounds", "old"), topic("Known findings", "old")))
+	g.Expect(Run{r}.Known()).To(HaveExactElements(topic("Known, and failed by --strict", "it rounds", "old"), topic("Known findings", "old")))
 }
 
 func TestAFigureIsProofAndGetsNoJUnit(t *testing.T) {

@@ -30,6 +30,7 @@ func (run Run) Markdown() []byte {
 	}))
 	m.topics(run.News())
 	m.failures(run)
+	m.topics(run.Known())
 	m.titledTable("Verdicts", run.suiteTable())
 	m.topics(run.Background())
 	m.titledTable("Sweep", run.table((*Report).SweepTable))

@@ -21,7 +21,7 @@ func (run Run) Summary() string {
 			break
 		}
 	}
-	for _, topic := range slices.Concat(run.Background(), run.News()) {
+	for _, topic := range slices.Concat(run.Background(), run.Known(), run.News()) {
 		fmt.Fprintf(&out, "%s:\n", topic.Heading)
 		for _, note := range topic.Notes {
 			fmt.Fprintf(&out, "  %s\n", strings.ReplaceAll(run.line(note, topic), "\n", "\n  "))

@@ -38,12 +38,18 @@ func (run Run) News() []Topic {
 	})
 }
 
-// Background is what was known beforehand, and how the run went.
-func (run Run) Background() []Topic {
+// Known is what the run met of the known lists.
+func (run Run) Known() []Topic {
 	return run.topics([]topicSource{
 		{"Known, and failed by --strict", Fail, func(r *Report) []Note { return r.failureNotes(true) }},
 		{"Known deviations (--strict fails them)", Deviation, func(r *Report) []Note { return r.verdictNotes(Deviation) }},
 		{"Known findings", Deviation, func(r *Report) []Note { return r.findingNotes(true) }},
+	})
+}
+
+// Background is how the run went.
+func (run Run) Background() []Topic {
+	return run.topics([]topicSource{
 		{"Not run", Skipped, func(r *Report) []Note { return r.verdictNotes(Unsupported, Skipped) }},
 		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note { return plainNotes(r.Unmodelled) }},
 		{"Faults", "", (*Report).faultNotes},
