@@ -46,7 +46,7 @@ func Main(program Program) int {
 		Version:          describeBuild(),
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
+	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(), execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
 	addCompletion(root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {

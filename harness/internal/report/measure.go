@@ -92,3 +92,12 @@ func figure(value float64) string {
 	}
 	return strconv.FormatFloat(value, 'g', 3, 64)
 }
+
+// Add appends a point to a series, which it starts if need be.
+func (m *Measurement) Add(series string, point Point) {
+	i := slices.IndexFunc(m.Series, func(s Series) bool { return s.Name == series })
+	if i < 0 {
+		i, m.Series = len(m.Series), append(m.Series, Series{Name: series})
+	}
+	m.Series[i].Points = append(m.Series[i].Points, point)
+}
