@@ -493,7 +493,8 @@ type ContextTable struct {
 	// Sorted.
 	Chunks []uint32 `protobuf:"varint,3,rep,packed,name=chunks,proto3" json:"chunks,omitempty"`
 	// Whether a chunk rightly stays after its last object.
-	Retains       bool `protobuf:"varint,4,opt,name=retains,proto3" json:"retains,omitempty"`
+	Retains       bool   `protobuf:"varint,4,opt,name=retains,proto3" json:"retains,omitempty"`
+	ChunkBytes    uint32 `protobuf:"varint,5,opt,name=chunk_bytes,json=chunkBytes,proto3" json:"chunk_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +555,13 @@ func (x *ContextTable) GetRetains() bool {
 		return x.Retains
 	}
 	return false
+}
+
+func (x *ContextTable) GetChunkBytes() uint32 {
+	if x != nil {
+		return x.ChunkBytes
+	}
+	return 0
 }
 
 type Violation struct {
@@ -1316,12 +1324,14 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x02PD\x10\x05\x12\b\n" +
 	"\x04XRCD\x10\x06\x12\x06\n" +
 	"\x02EQ\x10\a\x12\r\n" +
-	"\tDOORBELLS\x10\b\"\xa1\x01\n" +
+	"\tDOORBELLS\x10\b\"\xc2\x01\n" +
 	"\fContextTable\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12*\n" +
 	"\x11entries_per_chunk\x18\x02 \x01(\rR\x0fentriesPerChunk\x12\x16\n" +
 	"\x06chunks\x18\x03 \x03(\rR\x06chunks\x12\x18\n" +
-	"\aretains\x18\x04 \x01(\bR\aretains\"9\n" +
+	"\aretains\x18\x04 \x01(\bR\aretains\x12\x1f\n" +
+	"\vchunk_bytes\x18\x05 \x01(\rR\n" +
+	"chunkBytes\"9\n" +
 	"\tViolation\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x11\n" +

@@ -45,6 +45,7 @@ type objectKey struct {
 type table struct {
 	kind            Kind
 	entriesPerChunk uint32
+	entryBytes      uint32
 	retains         bool
 	// users counts the live objects in each chunk that has been lent.
 	users map[uint32]int
@@ -61,8 +62,8 @@ func New(link *nic.Link, capabilities []string) *Device {
 func (d *Device) Can(feature string) bool { return slices.Contains(d.Capabilities, feature) }
 
 // AddTable says that the contexts of a kind live in chunks that the driver lends.
-func (d *Device) AddTable(kind Kind, entriesPerChunk uint32, retains bool) {
-	d.tables = append(d.tables, &table{kind, entriesPerChunk, retains, map[uint32]int{}})
+func (d *Device) AddTable(kind Kind, entriesPerChunk, entryBytes uint32, retains bool) {
+	d.tables = append(d.tables, &table{kind, entriesPerChunk, entryBytes, retains, map[uint32]int{}})
 }
 
 // DropTables forgets all tables and their chunks.

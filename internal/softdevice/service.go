@@ -93,7 +93,8 @@ func (d *Device) State() *wire.DeviceState {
 	})
 	for _, t := range d.tables {
 		state.Tables = append(state.Tables, &wire.ContextTable{
-			Kind: t.kind, EntriesPerChunk: t.entriesPerChunk, Chunks: slices.Sorted(maps.Keys(t.users)), Retains: t.retains,
+			Kind: t.kind, EntriesPerChunk: t.entriesPerChunk, ChunkBytes: t.entriesPerChunk * t.entryBytes,
+			Chunks: slices.Sorted(maps.Keys(t.users)), Retains: t.retains,
 		})
 	}
 	return state

@@ -14,7 +14,7 @@ const mr = wire.DeviceObject_MR
 
 func newDevice() *Device {
 	d := New(&nic.Link{Clock: &sim.World{}}, nil)
-	d.AddTable(mr, 4, false)
+	d.AddTable(mr, 4, 64, false)
 	return d
 }
 

@@ -33,6 +33,9 @@ const FewestObjects = 10
 // MostObjects is where the longest series end.
 const MostObjects = 10_000
 
+// GuestMiB holds so many QPs, with their buffers and the driver's tables.
+const GuestMiB = 1536
+
 // A Job measures on one lab.
 type Job struct {
 	Context context.Context

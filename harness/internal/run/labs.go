@@ -23,7 +23,7 @@ func (r *Runner) prepare() error {
 	}
 	for _, s := range r.subjects {
 		if s.target == VMTarget {
-			s.vm, s.unprepared = r.Prepare(r.ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, Progress: r.Progress})
+			s.vm, s.unprepared = r.Prepare(r.ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, MemoryMiB: r.guestMiB, Progress: r.Progress})
 		}
 		if errors.As(s.unprepared, new(UsageError)) {
 			return s.unprepared

@@ -21,7 +21,7 @@ type MeasureOptions struct {
 
 // Measure measures the features of each plugin on each target. An error means that there is no report.
 func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureOptions) (err error) {
-	r.ctx = ctx
+	r.ctx, r.guestMiB = ctx, measure.GuestMiB
 	features := measure.Features()
 	if err := allAmong("feature", options.Features, names(features, func(f measure.Feature) string { return f.Name })); err != nil {
 		return err

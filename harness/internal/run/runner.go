@@ -35,6 +35,8 @@ type Runner struct {
 	slot     session.Slot
 	total    int
 	deal     deal
+	// guestMiB is 0 unless a command needs more memory than the default.
+	guestMiB int
 	// awaited has, for each stack of a part, the known deviations that are left to the merge.
 	awaited map[string][]report.Awaited
 }

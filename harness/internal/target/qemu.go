@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,16 +66,20 @@ func cpuInfo() []byte {
 	return info
 }
 
-func memoryFor(kernel *image.Kernel) string {
+// DefaultMemoryMiB is small, so that a guest is quickly brought close to reclaim.
+const DefaultMemoryMiB = 512
+
+// memoryFor gives QEMU's name for the size that leaves a kernel so much to use.
+func memoryFor(kernel *image.Kernel, usableMiB int) string {
 	if kernel.BuildDir != "" {
-		return "768M" // The sanitizers take a third of it.
+		usableMiB += usableMiB / 2 // The sanitizers take a third.
 	}
-	return "512M"
+	return fmt.Sprintf("%dM", usableMiB)
 }
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
-func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, initramfs string) []string {
+func MachineArguments(accelerator Accelerator, kernel *image.Kernel, memoryMiB int, imagePath, initramfs string) []string {
 	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
@@ -106,7 +111,7 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, imagePath, 
 		// both QEMU 7.2 and 10.
 		"-machine", "microvm,pcie=on,rtc=on", "-accel", accel, "-cpu", cpu,
 		// Two CPUs give races a chance, and rxe a second completion vector.
-		"-smp", "2", "-m", memoryFor(kernel),
+		"-smp", "2", "-m", memoryFor(kernel, memoryMiB),
 		"-kernel", imagePath, "-initrd", initramfs, "-append", cmdline,
 	}
 }
@@ -118,7 +123,8 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	}
 	defer theirs.Close()
 
-	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, "/dev/fd/5", "/dev/fd/3"),
+	memoryMiB := cmp.Or(vm.Config.MemoryMiB, DefaultMemoryMiB)
+	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, memoryMiB, "/dev/fd/5", "/dev/fd/3"),
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
 	if vm.Config.HostRoot {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
@@ -133,7 +139,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 		if err != nil {
 			return nil, errors.Join(err, channel.Close())
 		}
-		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel))...)
+		arguments = append(arguments, deviceArguments(memoryFor(vm.Kernel, memoryMiB))...)
 	}
 	ctx, n.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.qemu, append(arguments, vm.Config.QEMUArguments...)...)

@@ -26,6 +26,8 @@ type Config struct {
 	Manifest      *wire.Manifest
 	// HostRoot gives the guest this machine's files, read-only, in place of the plugin's binary.
 	HostRoot bool
+	// MemoryMiB is 0 for [DefaultMemoryMiB].
+	MemoryMiB int
 	// QEMUArguments are added to those of every guest.
 	QEMUArguments []string
 	// Progress is told of anything that takes long.

@@ -37,7 +37,7 @@ func newTables(m *model.Machine) map[model.Kind]*Table {
 		for bank := range banks {
 			t.Banks = append(t.Banks, &model.Numbers{First: reserved + bank, Step: banks, Limit: m.TableEntries, Cyclic: isQP})
 		}
-		m.Device.AddTable(kind, t.EntriesPerChunk, t.Retains)
+		m.Device.AddTable(kind, t.EntriesPerChunk, contextBytes, t.Retains)
 		return t
 	}
 	return map[model.Kind]*Table{

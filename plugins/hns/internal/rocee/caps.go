@@ -13,7 +13,7 @@ const (
 	defaultEntries = 256
 	// The driver keeps a context to one bank of the QPs and the CQs.
 	banks       = 4
-	mostEntries = 4096
+	mostEntries = 1 << 16
 
 	mtu, mtuCode   = 4096, 5
 	maxInlineBytes = 1024

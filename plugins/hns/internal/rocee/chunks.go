@@ -64,7 +64,7 @@ func (d *device) describeTables(request []byte) result {
 		}
 		t.perChunk, t.chunksUnderRoot = front.PageBytes<<logChunk/t.entryBytes, front.PageBytes<<logRoot/addressBytes
 		d.tables[each.kind] = t
-		d.Books.AddTable(each.kind, t.perChunk, each.kind == kindQP)
+		d.Books.AddTable(each.kind, t.perChunk, t.entryBytes, each.kind == kindQP)
 	}
 	return succeeded
 }

@@ -16,8 +16,9 @@ import (
 
 const (
 	registerBAR, windowBAR = 2, 4
-	// Each QP number has a window, which the kernel's own QPs use for their doorbells.
-	windowBytes = 64 << 10
+	// The kernel's own QPs ring their doorbells in a window for their number. A 32-bit BAR has no room
+	// for all numbers, but those QPs are made as the driver loads, and so have the first.
+	windows, windowBytes = 4096, 64 << 10
 )
 
 // The vectors. The Ethernet half has one for errors and one for its queue, and the RoCE half one for errors first.
@@ -31,7 +32,7 @@ const (
 // Layout gives the MSI-X table a BAR of its own.
 var Layout = pci.Layout{
 	Vendor: 0x19e5, Device: 0xa228, Class: 0x020000, Revision: 0x30,
-	BARBytes: [6]uint32{front.PageBytes, registerBAR: 1 << 20, windowBAR: mostEntries * windowBytes},
+	BARBytes: [6]uint32{front.PageBytes, registerBAR: 1 << 20, windowBAR: windows * windowBytes},
 	MSIX:     pci.MSIX{Vectors: vectors, Pending: 0x800},
 }
 
@@ -87,7 +88,7 @@ func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	return d, softdevice.NewService(d)
 }
 
-// Reconfigure bounds the tables, since each QP has a window in a BAR.
+// Reconfigure bounds the tables to the sizes that the driver has been run with.
 func (d *device) Reconfigure(settings *wire.DeviceSettings) error {
 	if entries := settings.GetTableEntries(); entries > mostEntries {
 		return status.Errorf(codes.InvalidArgument, "this device's tables have up to %d entries, and not %d", mostEntries, entries)

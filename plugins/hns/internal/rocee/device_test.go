@@ -169,5 +169,5 @@ func TestADelayedMailboxHoldsUpNoOther(t *testing.T) {
 func TestTablesAreBounded(t *testing.T) {
 	r := newRig(t)
 	_, err := r.Service.Configure(context.Background(), &wire.DeviceSettings{TableEntries: 2 * mostEntries})
-	r.Expect(err).To(MatchError(ContainSubstring("up to 4096 entries")))
+	r.Expect(err).To(MatchError(ContainSubstring("up to 65536 entries")))
 }
