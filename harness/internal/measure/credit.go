@@ -71,8 +71,8 @@ func measureThroughSwitch(s *study, a axis) {
 			Name: name + "-by-" + a.name, Title: title + ", by " + a.name, Against: a.against, Unit: unit, Caveats: []string{report.Assumed}, Notes: notes,
 		}
 	}
-	drops := s.chart(describe("drops", "Packets that the switch drops", "for 100 delivered", a.method))
-	resent := s.chart(describe("retransmissions", "Packets that are sent again", "for 100 delivered", "The same trials. A loss costs all that was sent after it."))
+	drops := s.chart(describe("drops", "Packets that the switch drops", "per 100 delivered", a.method))
+	resent := s.chart(describe("retransmissions", "Packets that are sent again", "per 100 delivered", "The same trials. A loss costs all that was sent after it."))
 	goodput := s.timing(describe("goodput", "Goodput", "Gb/s", "The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
 	for _, mode := range creditModes {
 		s.sweep(plan{name: mode.name + " by " + a.name, at: a.at, charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {

@@ -14,7 +14,7 @@ func measureContextMemory(s *study) {
 		return
 	}
 	var state *wire.DeviceState
-	s.sweep(plan{name: "at rest", at: []int{0}}, func(t *trial, _ int) { state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{}) })
+	s.sweep(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) { state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{}) })
 	held := report.Measurement{Name: "held", Title: "Context memory that objects add", Against: "objects", Unit: "KiB"}
 	switch {
 	case state == nil:

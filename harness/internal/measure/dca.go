@@ -31,9 +31,13 @@ func measureDCA(s *study) {
 		Name: "post-time", Title: "Time of a post", Against: "QPs", Unit: "µs",
 		Notes: []string{"The median over the QPs. Each posts twice before it is polled, so only the first post has to attach."},
 	})
+	isTimed := s.Evidence != report.ModelEvidence
+	if !isTimed {
+		postTime.Notes = []string{"no figures, since a verb of the model takes no time"}
+	}
 	postCalls := s.chart(report.Measurement{
 		Name: "post-calls", Title: "System calls of a post", Against: "QPs", Unit: "ioctls",
-		Notes: []string{"The mean over the same posts. A first post attaches, and may have to grow the pool."},
+		Notes: []string{"The mean over the QPs. A first post attaches, and may have to grow the pool. A second finds the QP attached."},
 	})
 
 	counts := s.counts(10, 100, 1000, MostObjects)
@@ -41,7 +45,9 @@ func measureDCA(s *study) {
 		s.sweep(plan{name: name, at: counts, settings: s.roomFor(slices.Max(counts)), charts: charts}, body)
 	}
 	recordPosts := func(t *trial, series string, posts []*wire.Result) {
-		t.record(postTime, series, medianMicroseconds(posts))
+		if isTimed {
+			t.record(postTime, series, medianMicroseconds(posts))
+		}
 		t.record(postCalls, series, meanIoctls(posts))
 	}
 	all := []*report.Measurement{idle, used, postTime, postCalls}
