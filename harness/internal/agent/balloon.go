@@ -42,11 +42,15 @@ func (a *agent) Squeeze(ctx context.Context, request *agentpb.SqueezeRequest) (*
 	case request.GetOn():
 		return nil, b.inflate(ctx)
 	}
+	return nil, b.release()
+}
+
+func (b *balloon) release() error {
 	b.deflate()
 	b.working.Wait()
 	memory := b.memory
 	b.memory = nil
-	return nil, unix.Munmap(memory)
+	return unix.Munmap(memory)
 }
 
 // inflate returns once the kernel has had to reclaim.
@@ -73,7 +77,8 @@ func (b *balloon) inflate(ctx context.Context) (err error) {
 		}
 	}
 	if err != nil {
-		return err
+		// Left mapped, it would pass for inflated.
+		return errors.Join(err, b.release())
 	}
 	b.working.Go(func() {
 		for tick := time.Tick(balloonPeriod); running.Err() == nil && b.step() == nil; {

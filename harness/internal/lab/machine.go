@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
+	"github.com/rdmacheck/rdmacheck/harness/internal/image"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -118,7 +119,7 @@ func isOurs(incident, plugin string, manifest *wire.Manifest) bool {
 	}
 	var modules []string
 	for _, module := range manifest.GetModules() {
-		modules = append(modules, strings.ReplaceAll(module.GetName(), "-", "_"))
+		modules = append(modules, image.ModuleName(module.GetName()))
 	}
 	// The driver is loaded last. Those before it may carry the machine's Ethernet too.
 	driver, inDriver := slices.Concat(modules[max(0, len(modules)-1):], []string{"ib_core", "ib_uverbs"}), false

@@ -51,7 +51,7 @@ func (m Measurement) Label() string {
 		case NotHardwareTiming:
 			label += "; this timing says nothing about hardware"
 		case Assumed:
-			label += "; assumed, since it follows from our own reading of the protocol"
+			label += "; assumed: our own reading of what is not public"
 		default:
 			label += "; " + caveat
 		}
