@@ -3,12 +3,10 @@ package measure
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
@@ -149,7 +147,7 @@ func (s *study) sweep(p plan, body func(t *trial, x int)) {
 		}
 		s.OnTrial(fmt.Sprintf("%s: %s, at %d", s.feature, p.name, x))
 		err := s.try(p, x, body)
-		if errors.As(err, new(noRoom)) || status.Code(err) == codes.Unimplemented {
+		if isOutOfRoom(err) {
 			for _, chart := range p.charts {
 				chart.Notes = append(chart.Notes, fmt.Sprintf("%q has no figure from %d on: %s", p.name, x, status.Convert(err).Message()))
 			}

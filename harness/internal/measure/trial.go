@@ -3,6 +3,7 @@ package measure
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -29,7 +30,9 @@ type trial struct {
 	// made is in the order of creation, the reverse of one in which it can all be destroyed.
 	made     []object
 	readings []reading
-	err      error
+	// running counts the tasks that have not been seen to end.
+	running int
+	err     error
 }
 
 type object struct {
@@ -45,6 +48,11 @@ type reading struct {
 
 // noRoom says that the target cannot hold what a point needs, which ends a series and is no error.
 type noRoom struct{ error }
+
+// isOutOfRoom takes in the caps of a shared machine.
+func isOutOfRoom(err error) bool {
+	return errors.As(err, new(noRoom)) || status.Code(err) == codes.Unimplemented
+}
 
 func newTrial(s *study) *trial { return &trial{study: s, rand: rand.New(rand.NewPCG(s.Seed, 0))} }
 
@@ -99,9 +107,14 @@ func (t *trial) enter(process string, ops []*wire.Op, results []*wire.Result) {
 func (t *trial) start(process string, ops []*wire.Op) (await func() []*wire.Result) {
 	task := t.newHandle()
 	t.run(process, wire.On(task, &wire.Start{Ops: wire.StopOnFailure(ops...)}))
+	if t.err == nil {
+		t.running++
+	}
 	return func() []*wire.Result {
 		outcome := t.run(process, wire.On(task, &wire.Await{TimeoutNs: t.patience()}))[0].GetTask()
-		if !outcome.GetDone() {
+		if outcome.GetDone() {
+			t.running--
+		} else {
 			t.fail(fmt.Errorf("the traffic did not end within %s", time.Duration(t.patience())))
 		}
 		t.enter(process, ops, outcome.GetResults())
@@ -137,7 +150,7 @@ func (t *trial) destroyNewest(kept int) {
 // thousands of them takes so long to end that it would pass for hung.
 func (t *trial) tearDown() lab.Leftovers {
 	ended := t.err
-	if _, isFull := ended.(noRoom); ended != nil && !isFull && status.Code(ended) != codes.Unimplemented {
+	if t.running > 0 || (ended != nil && !isOutOfRoom(ended)) {
 		return lab.InProcesses
 	}
 	t.err = nil
