@@ -21,6 +21,9 @@ func (run Run) Summary() string {
 			break
 		}
 	}
+	for _, r := range run {
+		out.WriteString(r.measuredText())
+	}
 	for _, topic := range slices.Concat(run.Background(), run.Known(), run.News()) {
 		fmt.Fprintf(&out, "%s:\n", topic.Heading)
 		for _, note := range topic.Notes {
