@@ -86,7 +86,7 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 			n.lack = mend.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
 		} else if where.NeedsGuest() && slices.Contains(plugin.Targets, run.VMTarget) {
 			var core *image.RDMACore
-			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil {
+			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil && core.Version != "" {
 				n.detail += ", with rdma-core " + core.Version
 			}
 			if n.lack == nil && plugin.compiles {

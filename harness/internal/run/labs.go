@@ -66,6 +66,15 @@ func (r *Runner) open(s *subject) ([]report.Finding, error) {
 	return findings, err
 }
 
+// openFor is open, with the findings put in a report.
+func (r *Runner) openFor(into *report.Report, s *subject) error {
+	findings, err := r.open(s)
+	for _, finding := range findings {
+		into.AddFinding(finding)
+	}
+	return err
+}
+
 func (r *Runner) closeLabs() {
 	for _, s := range r.subjects {
 		if s.lab != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/measure"
@@ -23,7 +24,7 @@ type MeasureOptions struct {
 func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureOptions) (err error) {
 	r.ctx, r.guestMiB = ctx, measure.GuestMiB
 	features := measure.Features()
-	if err := allAmong("feature", options.Features, names(features, func(f measure.Feature) string { return f.Name })); err != nil {
+	if err := allAmong("feature", options.Features, featureNames(features)); err != nil {
 		return err
 	}
 	if len(options.Features) > 0 {
@@ -36,7 +37,7 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 	if err := r.prepare(); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(r.Progress, "Measuring on %d stacks, seed %d\n", len(r.subjects), *r.Seed)
+	_, _ = fmt.Fprintf(r.Progress, "Measuring %s, seed %d\n", strings.Join(featureNames(features), ", "), *r.Seed)
 	began := time.Now()
 	var run report.Run
 	for _, s := range r.subjects {
@@ -52,19 +53,17 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 	return nil
 }
 
+func featureNames(features []measure.Feature) []string {
+	return names(features, func(f measure.Feature) string { return f.Name })
+}
+
 func (r *Runner) measureSubject(measured *report.Report, s *subject, features []measure.Feature, options MeasureOptions) {
 	noteError := func(err error) {
 		if err != nil && r.ctx.Err() == nil && !slices.Contains(measured.Errors, err.Error()) {
 			measured.Errors = append(measured.Errors, err.Error())
 		}
 	}
-	ready := func() error {
-		findings, err := r.open(s)
-		for _, finding := range findings {
-			measured.AddFinding(finding)
-		}
-		return err
-	}
+	ready := func() error { return r.openFor(measured, s) }
 	if err := ready(); err != nil {
 		noteError(err)
 		return

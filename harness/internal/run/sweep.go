@@ -81,13 +81,7 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 }
 
 func (r *Runner) sweepSubject(swept *report.Report, s *subject, verbs []sweep.Verb, round int) error {
-	ready := func() error {
-		findings, err := r.open(s)
-		for _, finding := range findings {
-			swept.AddFinding(finding)
-		}
-		return err
-	}
+	ready := func() error { return r.openFor(swept, s) }
 	if err := ready(); err != nil {
 		return err
 	}
