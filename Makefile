@@ -91,7 +91,7 @@ api: setup $(API_TOOLS) $(if $(wildcard api/*),lint-api) ## At a release: store 
 	scripts/api store $(API_TOOLS)
 
 bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
-	@scripts/setup python3-pyverbs busybox-static iproute2
+	@scripts/setup python3-pyverbs busybox-static iproute2 chromium
 	go run ./harness/internal/bench bin $(ARGS)
 
 generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md

@@ -61,7 +61,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 		return err
 	}
 	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
-	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: showUnderGinkgo}
+	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: func(r report.Run) { showUnderGinkgo(r, plan.Out) }}
 	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {
 		return err
@@ -125,8 +125,8 @@ func goBuild(ctx context.Context, bin, dir, cgo string, packages ...string) erro
 	return nil
 }
 
-func showUnderGinkgo(r report.Run) {
-	ginkgo.AddReportEntry("summary", "\n"+r.Summary())
+func showUnderGinkgo(r report.Run, out string) {
+	ginkgo.AddReportEntry("summary", "\n"+r.Summary()+whereReports(r, out))
 	if r.ExitStatus() != report.ExitConforms {
 		ginkgo.Fail("the run did not pass; the summary says why")
 	}

@@ -53,7 +53,7 @@ func merge(paths []string, out string) error {
 		}
 	}
 	fmt.Print(whole.Summary())
-	sayWhere(whole, out)
+	fmt.Print(whereReports(whole, out))
 	return exitStatus(whole.ExitStatus())
 }
 
@@ -95,7 +95,7 @@ func htmlCommand() *cobra.Command {
 			if err := page.Write(out, reports); err != nil {
 				return run.Usagef("--out: %w", err)
 			}
-			sayWherePage(out)
+			fmt.Print(wherePage(out))
 			return nil
 		},
 	}

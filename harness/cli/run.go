@@ -54,7 +54,7 @@ func withRunner(command *cobra.Command, settings run.Settings, program Program, 
 	status := exitStatus(report.ExitLabBroken)
 	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {
 		_, _ = fmt.Fprint(progress, "\n", r.Summary())
-		sayWhere(r, plan.Out)
+		fmt.Print(whereReports(r, plan.Out))
 		status = exitStatus(r.ExitStatus())
 	}}
 	plugins, err := loadPlugins(command.Context(), plan.Plugins, installed(pluginPrefix))
@@ -83,17 +83,17 @@ func ownFlags(command *cobra.Command) map[string]string {
 	return values
 }
 
-func sayWhere(r report.Run, out string) {
+func whereReports(r report.Run, out string) (lines string) {
 	if out == "" {
-		return
+		return ""
 	}
 	for _, each := range r {
-		fmt.Printf("The report of %s is in %s\n", report.Printable(each.Name()), report.Printable(r.Dir(out, each)))
+		lines += fmt.Sprintf("The report of %s is in %s\n", report.Printable(each.Name()), report.Printable(r.Dir(out, each)))
 	}
-	sayWherePage(out)
+	return lines + wherePage(out)
 }
 
-func sayWherePage(dir string) { fmt.Println("The page is", filepath.Join(dir, page.File)) }
+func wherePage(dir string) string { return fmt.Sprintln("The page is", filepath.Join(dir, page.File)) }
 
 // noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.
 type noTest struct{}

@@ -53,3 +53,16 @@ func newMeasurement(r *report.Report, m report.Measurement) measurement {
 	shown.Chart = svg(chart)
 	return shown
 }
+
+// figuresFirst keeps those that have only a note from leaving holes among the charts.
+func figuresFirst(all []measurement) []measurement {
+	var figures, notes []measurement
+	for _, m := range all {
+		if m.Figures != nil {
+			figures = append(figures, m)
+		} else {
+			notes = append(notes, m)
+		}
+	}
+	return append(figures, notes...)
+}

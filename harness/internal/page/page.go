@@ -128,6 +128,7 @@ func newView(dir string, run report.Run) view {
 			v.Measurements = append(v.Measurements, newMeasurement(r, m))
 		}
 	}
+	v.Measurements = figuresFirst(v.Measurements)
 	show := func(topics []report.Topic) (shown []topic) {
 		for _, t := range topics {
 			var notes []note

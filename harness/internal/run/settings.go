@@ -70,7 +70,7 @@ func (s *Settings) AddSharedFlags(flags *pflag.FlagSet) {
 		s.Shard, err = report.ParseShard(text)
 		return err
 	})
-	flags.StringVar(&s.Out, "out", s.Out, "the `folder` for report.json, junit.xml and the evidence of failures")
+	flags.StringVar(&s.Out, "out", s.Out, "the `folder` for the reports, their page and the evidence of failures")
 }
 
 // DefaultSeed sets the seed if none was given. A part gets none, since the other parts could not know it.

@@ -52,7 +52,7 @@ func (e evidence) judge() (report.Verdict, string) {
 	case e.failure != nil && e.Broken == nil:
 		return report.Fail, e.failure.Message
 	case len(excuses) > 0 && e.strict:
-		return report.Fail, "known, but --strict is set: " + strings.Join(excuses, "\n")
+		return report.Fail, report.KnownButStrict + strings.Join(excuses, "\n")
 	case broken != nil && !explained:
 		return report.Error, broken.Error()
 	case len(excuses) > 0:
