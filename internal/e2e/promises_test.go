@@ -91,7 +91,7 @@ func flagValues(t *testing.T) (lines []string) {
 			lines = append(lines, "rdmacheck "+words+"="+value)
 		}
 	}
-	for _, words := range []string{"run --target", "run --kernel", "run --suite", "run --rule", "run --fault", "run --defect", "stress --phase"} {
+	for _, words := range []string{"run --target", "run --kernel", "run --suite", "run --rule", "run --fault", "run --defect", "stress --phase", "measure"} {
 		completions, err := rdmacheck(t, slices.Concat([]string{"__complete"}, strings.Fields(words), []string{""})...).Output()
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		values, _, _ := strings.Cut(string(completions), "\n:")

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kballard/go-shellquote"
 	. "github.com/onsi/gomega"
 	"golang.org/x/sys/unix"
 )
@@ -49,10 +48,8 @@ func TestStressFindsADefectWhoseReplayShrinksAndNeedsIt(t *testing.T) {
 		run := stress(t, 200, "--defect", defect, "--fail-fast").exits(1)
 		report := run.report()
 		run.Expect(report.Findings).To(HaveExactElements(And(HaveField("Title", title), HaveField("Replay", "replay-1.json"))))
-		words, err := shellquote.Split(report.with("fail")[0].Failure.Rerun)
-		run.Expect(err).NotTo(HaveOccurred())
-		replay := command(t, words[0], append(words[1:], "--repeat", "2", "--shrink")...)
-		replay.Dir = run.Dir
+		replay := rerunOf(t, report.with("fail")[0])
+		replay.Args, replay.Dir = append(replay.Args, "--repeat", "2", "--shrink"), run.Dir
 		replay.exits(1).says("Hit rate: 2 of 2", "Shrunk from")
 		run.Expect(len(stepsOf(run, "out/replay-1.min.json"))).To(BeNumerically("<", min(30, len(stepsOf(run, "out/replay-1.json")))), defect)
 		rdmacheck(t, "replay", run.out()+"/replay-1.min.json", "--defect", "none", "--repeat", "1").exits(0).says("Hit rate: 0 of 1")
