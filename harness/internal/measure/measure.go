@@ -171,8 +171,8 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 	if p.fresh && left == lab.Nothing && s.Lab.Node() != nil {
 		t.fail(s.Lab.Reload())
 	}
-	if s.Context.Err() != nil {
-		return nil
+	if err := s.Context.Err(); err != nil {
+		return err
 	}
 	inspection := s.Lab.Inspect(left)
 	for _, finding := range inspection.Findings {

@@ -48,9 +48,10 @@ func newServer(t *trial, l layout, connections int) *server {
 		w := worker{connections: (connections + vector) / vectors}
 		// A CQ must hold a completion for each receive that can be posted.
 		entries := srqDepth
-		if l == rqPerQP {
+		switch l {
+		case rqPerQP:
 			entries = w.connections * rqDepth
-		} else if l == oneSRQ {
+		case oneSRQ:
 			// The other workers go on reposting while this one is held up.
 			entries = max(entries, w.connections*messages/connections)
 		}
