@@ -98,7 +98,7 @@ func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 	run.Expect(err).NotTo(HaveOccurred())
 	run.Expect(os.Symlink(goTool, filepath.Join(onlyGo, "go"))).To(Succeed())
 	parallel.Env = append(parallel.Env, "PATH="+onlyGo)
-	run.exits(0).says("All are the model's, and say nothing of any driver.")
+	run.exits(0).says("All results are the model's, and say nothing of any driver.")
 	parallel.exits(0)
 
 	histories := func(r report) map[string]string {
