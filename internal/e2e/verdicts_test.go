@@ -81,6 +81,7 @@ deviations:
   - {rule: SRQ-8, check: a misspelt check, observed: 5, function: f, reason: r}
   - {rule: SRQ-99, check: c, observed: 5, function: f, reason: r}
   - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
+  - {rule: SRQ-8, check: the limit after the event, observed: 7, intermittent: true, function: f, reason: r}
 `)
 	run := inGuest(t, "--rule", "SRQ-8", "--fault", "none", "--known", list).exits(0).says("Known entries to review")
 	run.Expect(run.report().StaleKnown).To(HaveExactElements(

@@ -47,6 +47,19 @@ deviations:
     kernel: "6.6"
     function: hns_roce_v2_chk_dca_buf_inactive
     reason: &prime It compares the device's progress with the index of the last release request, and a prime QP posts on without telling the driver.
+  - rule: DCA-16
+    check: a prime QP has lost its buffer to a release that it raced
+    observed: "true"
+    kernel: "6.6"
+    function: hns_roce_v2_chk_dca_buf_inactive
+    reason: *prime
+  - rule: DCA-16
+    check: any other QP has lost its buffer to a release that it raced
+    observed: "true"
+    intermittent: true
+    kernel: "6.6"
+    function: process_aging_dca_mem
+    reason: It holds no lock between finding a QP idle and freeing its pages, and an attach meanwhile is told that it still has them.
   - rule: DCA-18
     check: the error of a post that needs a failed QP's pages
     observed: ENOMEM

@@ -30,7 +30,12 @@ func eachKindOfQP(text string, lab *harness.Lab, body func(pool)) {
 // keeps requires that each sender still has its buffer. One that has not has lost its sends, and the spec ends there.
 func (p pool) keeps(links ...*traffic.Link) bool {
 	GinkgoHelper()
-	return p.Lab.Require(p.kind+" has lost its buffer with sends outstanding", slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
+	return p.losesNone("with sends outstanding", links)
+}
+
+func (p pool) losesNone(how string, links []*traffic.Link) bool {
+	GinkgoHelper()
+	return p.Lab.Require(p.kind+" has lost its buffer "+how, slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
 }
 
 var ageing = harness.Rule{
@@ -113,7 +118,8 @@ var ageing = harness.Rule{
 				link.Send(stalled[i]...)
 				p.Sleep(apart)
 			}
-			if !p.keeps(links...) {
+			// A check of its own, so that an excuse for the race covers no other spec.
+			if !p.losesNone("to a release that it raced", links) {
 				return
 			}
 			p.balances(senders(links...)...)

@@ -17,7 +17,7 @@ import (
 var format = yamlfile.Format{
 	Name: "known list", Version: 1, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
-a deviation has rule, check and observed, and a finding has title and may have after;
+a deviation has rule, check and observed and may have intermittent, and a finding has title and may have after;
 both have function and reason, and may have kernel and rdma_core`,
 }
 
@@ -32,7 +32,9 @@ type Deviation struct {
 	Rule     string `yaml:"rule"`
 	Check    string `yaml:"check"`
 	Observed string `yaml:"observed"`
-	Cause    `yaml:",inline"`
+	// Intermittent says that a race decides it, so a run that does not meet it shows nothing.
+	Intermittent bool `yaml:"intermittent"`
+	Cause        `yaml:",inline"`
 }
 
 // A Finding excuses one title.

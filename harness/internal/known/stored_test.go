@@ -9,11 +9,11 @@ import (
 func TestAStoredListOpensWhole(t *testing.T) {
 	const path = "testdata/known-1.yaml"
 	NewWithT(t).Expect(Load(path)).To(Equal(List{
-		Deviations: []Deviation{{Rule: "SRQ-19", Check: "bad_wr", Observed: "not set", Cause: Cause{
+		Deviations: []Deviation{{Rule: "SRQ-19", Check: "bad_wr", Observed: "not set", Intermittent: true, Cause: Cause{
 			Kernel: ">= 6.1, < 6.5", RDMACore: "44", Function: "acme_post_recv", Reason: "It returns before it sets bad_wr.", Origin: path + ":4",
 		}}},
 		Findings: []Finding{{Title: "WARNING in acme_put", After: "cmd_exec during destroy-qp", Cause: Cause{
-			Kernel: "6.12", RDMACore: ">= 50", Function: "acme_put", Reason: "It drops a reference twice.", Origin: path + ":12",
+			Kernel: "6.12", RDMACore: ">= 50", Function: "acme_put", Reason: "It drops a reference twice.", Origin: path + ":13",
 		}}},
 	}))
 }

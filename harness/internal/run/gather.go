@@ -120,7 +120,7 @@ func (r *Runner) reviewKnown(gathered *report.Report, list known.List, partly ma
 		switch {
 		case !slices.Contains(rules, entry.Rule):
 			gathered.StaleKnown = append(gathered.StaleKnown, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
-		case partly[entry.Rule]:
+		case partly[entry.Rule], entry.Intermittent:
 		case r.Shard != nil:
 			r.awaited[gathered.Name()] = append(r.awaited[gathered.Name()], awaited)
 		default:

@@ -88,8 +88,8 @@ func (r *Runner) selection() map[string]string {
 // knownEntries leaves out where the files were, which may differ between machines.
 func knownEntries(list known.List) []string {
 	return slices.Concat(
-		names(list.Deviations, func(d known.Deviation) string { d.Origin = ""; return fmt.Sprintf("%q", d) }),
-		names(list.Findings, func(f known.Finding) string { f.Origin = ""; return fmt.Sprintf("%q", f) }),
+		names(list.Deviations, func(d known.Deviation) string { d.Origin = ""; return fmt.Sprintf("%#v", d) }),
+		names(list.Findings, func(f known.Finding) string { f.Origin = ""; return fmt.Sprintf("%#v", f) }),
 	)
 }
 

@@ -4,6 +4,7 @@ deviations:
   - rule: SRQ-19
     check: bad_wr
     observed: not set
+    intermittent: true
     kernel: ">= 6.1, < 6.5"
     rdma_core: "44"
     function: acme_post_recv
