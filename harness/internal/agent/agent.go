@@ -29,6 +29,8 @@ type agent struct {
 	probe *probe
 	// driverCode is set by Starve, until the driver is reloaded.
 	driverCode codeRange
+	// layouts has one for each reload, if kmemleak runs.
+	layouts []pastLayout
 
 	// The rest is set by Setup or Attach.
 	driver   *agentpb.SetupRequest

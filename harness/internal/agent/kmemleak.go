@@ -64,5 +64,5 @@ func (a *agent) scan() (*agentpb.MemoryScan, error) {
 	// gRPC takes 4 MiB, and the oldest come first.
 	const most = 1000
 	found.Objects = found.Objects[:min(most, len(found.Objects))]
-	return found, err
+	return found, errors.Join(err, a.renameFrames(found.GetObjects()))
 }

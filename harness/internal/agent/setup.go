@@ -63,6 +63,10 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 	}
 	a.tracker.Close()
 	a.driverCode = codeRange{}
+	loaded, err := readLayout()
+	if err != nil {
+		return nil, err
+	}
 	outcome, modules := &agentpb.Outcome{}, a.driver.GetModules()
 	if request.GetOnlyLast() {
 		modules = modules[max(len(modules)-1, 0):]
@@ -82,6 +86,9 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 			break
 		}
 	}
-	_, err := a.loadDriver(ctx)
+	if slices.Contains(a.monitors, agentpb.Kmemleak) {
+		a.layouts = append(a.layouts, pastLayout{loaded, ticks()})
+	}
+	_, err = a.loadDriver(ctx)
 	return outcome, err
 }
