@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -67,6 +69,12 @@ func measureDefects(ctx context.Context, s subject, scratch string) error {
 // measureStressMemory takes the model, which gets through the most episodes in its time.
 func measureStressMemory(ctx context.Context, s subject, scratch string) error {
 	const short = 20 * time.Second
+	// A child's Maxrss starts at our own peak, which an earlier part may have raised far above it.
+	debug.FreeOSMemory()
+	const resetPeak = "5"
+	if err := os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0); err != nil {
+		return err
+	}
 	var own, largest [2]float64
 	for i, duration := range []time.Duration{short, 10 * short} {
 		log.Print("Stress on the model for ", duration)
