@@ -29,12 +29,11 @@ type Path struct {
 // Path returns a path from the device's port to itself, with a random first PSN. On
 // an iWARP device, it ends the spec as unsupported.
 func (l *Lab) Path(transport wire.QpType) Path {
-	const psns = 1 << 24
 	device := l.Device()
 	if device.GetIwarp() {
 		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
 	}
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(psns), RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(lab.PSNs), RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.

@@ -13,10 +13,7 @@ import (
 func measureCommand() *cobra.Command {
 	settings := run.Settings{Out: "out"}
 	options := run.MeasureOptions{OnStatus: newProgress(os.Stdout).status}
-	var features []string
-	for _, feature := range measure.Features() {
-		features = append(features, feature.Name)
-	}
+	features := measure.Names(measure.Features())
 	command := &cobra.Command{
 		Use:       "measure [" + strings.Join(features, "|") + "]...",
 		Short:     "Measure what each feature saves and costs: figures and charts, and no verdicts",

@@ -24,6 +24,12 @@ const (
 // AmpleAckTimeout is 1.07 s for each try, so that a slow target loses no connection.
 const AmpleAckTimeout = 18
 
+// PSNs is how many packet sequence numbers there are.
+const PSNs = 1 << 24
+
+// DCAAgeingTime is how long a driver waits before it releases an idle buffer (DCA-16).
+const DCAAgeingTime = time.Second
+
 // Main names the plugin process in which a spec's own ops run.
 const Main = "spec"
 
@@ -166,4 +172,12 @@ func probe(open *wire.Open, execute runner) (*wire.Device, error) {
 		return nil, fmt.Errorf("libibverbs failed with %s", last.Cause())
 	}
 	return results[0].GetDevice(), nil
+}
+
+// WhyLacking returns a colon and the plugin's reason why a device lacks a feature, if it gives one.
+func WhyLacking(device *wire.Device, feature string) string {
+	if why := device.GetLacks()[feature]; why != "" {
+		return ": " + why
+	}
+	return ""
 }

@@ -46,10 +46,7 @@ func measureContextMemory(s *study) {
 		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true, charts: []*report.Measurement{added, returned}}
 		s.sweep(p, func(t *trial, count int) {
 			e := t.open(nil)
-			request, ops := kind.request(e), make([]*wire.Op, count)
-			for i := range ops {
-				ops[i] = wire.On(t.newHandle(), request)
-			}
+			ops := t.creates(count, kind.request(e))
 			before, others := e.lentKiB(), len(t.made)
 			e.run(ops...)
 			peak := e.lentKiB()

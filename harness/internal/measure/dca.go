@@ -4,12 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
-
-// ageingTime is how long the driver waits before it frees an idle buffer (DCA-16).
-const ageingTime = time.Second
 
 func measureDCA(s *study) {
 	if !s.has(s.Lab.Device(), wire.FeatureDCA) {
@@ -133,7 +131,7 @@ func (c crowd) keepOneBusy() {
 	const writesInPeriod, periods = 4, 3
 	var ops []*wire.Op
 	for range writesInPeriod * periods {
-		ops = append(ops, wire.On(0, &wire.Sleep{Ns: int64(ageingTime / writesInPeriod)}), wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
+		ops = append(ops, wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime / writesInPeriod)}), wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
 	}
 	c.trial.delivered(c.run(ops...))
 }
@@ -143,7 +141,7 @@ func (c crowd) settledKiB() float64 {
 	grown := c.grownKiB()
 	for steady := 0; steady < 2 && c.trial.err == nil; {
 		// The pool shrinks only inside a verb, and an empty poll will do (DCA-21).
-		c.run(wire.On(0, &wire.Sleep{Ns: int64(ageingTime + ageingTime/4)}), wire.On(c.cq, &wire.Poll{Count: 1}))
+		c.run(wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime + lab.DCAAgeingTime/4)}), wire.On(c.cq, &wire.Poll{Count: 1}))
 		if now := c.grownKiB(); now < grown {
 			grown, steady = now, 0
 		} else {

@@ -72,10 +72,7 @@ func (e end) rc(cq wire.Handle, sends int) *wire.CreateQp {
 
 // newQPs makes so many alike.
 func (e end) newQPs(count int, request *wire.CreateQp) []qp {
-	ops, qps := make([]*wire.Op, count), make([]qp, count)
-	for i := range ops {
-		ops[i] = wire.On(e.trial.newHandle(), request)
-	}
+	ops, qps := e.trial.creates(count, request), make([]qp, count)
 	for i, result := range e.run(ops...) {
 		qps[i] = qp{ops[i].GetHandle(), result.GetQp().GetNumber()}
 	}
@@ -84,8 +81,7 @@ func (e end) newQPs(count int, request *wire.CreateQp) []qp {
 
 // path leaves the address and the MTU to connect.
 func (t *trial) path() harness.Path {
-	const psns = 1 << 24
-	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(psns), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(lab.PSNs), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
 }
 
 // connect takes each QP to RTS, with the peer of the same index at the other end.

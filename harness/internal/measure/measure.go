@@ -25,6 +25,14 @@ func Features() []Feature {
 	return []Feature{{"dca", measureDCA}, {"credit", measureCredits}, {"srqpool", measureSRQs}, {"ctxmem", measureContextMemory}}
 }
 
+// Names returns what the command line calls the features.
+func Names(features []Feature) (names []string) {
+	for _, feature := range features {
+		names = append(names, feature.Name)
+	}
+	return names
+}
+
 // FewestObjects is the least UpTo that leaves each series a point.
 const FewestObjects = 10
 
@@ -98,11 +106,7 @@ func (s *study) has(device *wire.Device, feature string) bool {
 	if device.Advertises(feature) {
 		return true
 	}
-	why := device.GetName() + " does not advertise " + feature
-	if more := device.GetLacks()[feature]; more != "" {
-		why += ": " + more
-	}
-	s.giveUp(why)
+	s.giveUp(device.GetName() + " does not advertise " + feature + lab.WhyLacking(device, feature))
 	return false
 }
 

@@ -68,6 +68,15 @@ func (t *trial) newHandle() wire.Handle {
 	return t.handles
 }
 
+// creates returns the ops that make so many objects alike.
+func (t *trial) creates(count int, request wire.Verb) []*wire.Op {
+	ops := make([]*wire.Op, count)
+	for i := range ops {
+		ops[i] = wire.On(t.newHandle(), request)
+	}
+	return ops
+}
+
 // patience is how long traffic may take. It is only a bound, and no figure depends on it.
 func (t *trial) patience() int64 { return int64(t.study.Lab.Scale(30 * time.Second)) }
 

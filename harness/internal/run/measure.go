@@ -24,7 +24,7 @@ type MeasureOptions struct {
 func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureOptions) (err error) {
 	r.ctx, r.guestMiB = ctx, measure.GuestMiB
 	features := measure.Features()
-	if err := allAmong("feature", options.Features, featureNames(features)); err != nil {
+	if err := allAmong("feature", options.Features, measure.Names(features)); err != nil {
 		return err
 	}
 	if len(options.Features) > 0 {
@@ -37,7 +37,7 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 	if err := r.prepare(); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(r.Progress, "Measuring %s, seed %d\n", strings.Join(featureNames(features), ", "), *r.Seed)
+	_, _ = fmt.Fprintf(r.Progress, "Measuring %s, seed %d\n", strings.Join(measure.Names(features), ", "), *r.Seed)
 	began := time.Now()
 	var run report.Run
 	for _, s := range r.subjects {
@@ -51,10 +51,6 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 	}
 	r.publish(run, began, "nothing could be measured")
 	return nil
-}
-
-func featureNames(features []measure.Feature) []string {
-	return names(features, func(f measure.Feature) string { return f.Name })
 }
 
 func (r *Runner) measureSubject(measured *report.Report, s *subject, features []measure.Feature, options MeasureOptions) {

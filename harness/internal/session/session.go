@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -112,14 +111,13 @@ func (s *Session) Need(features ...string) { s.needOf("the device", s.Lab.Device
 
 func (s *Session) needOf(name string, device *wire.Device, features []string) {
 	missing := slices.DeleteFunc(slices.Clone(features), device.Advertises)
-	why := func(feature string) string { return strings.TrimSuffix(": "+device.GetLacks()[feature], ": ") }
 	for _, feature := range missing {
 		if slices.Contains(s.Required, feature) {
-			ginkgo.Fail(fmt.Sprintf("%s does not advertise %s, which --require demands%s", name, feature, why(feature)))
+			ginkgo.Fail(fmt.Sprintf("%s does not advertise %s, which --require demands%s", name, feature, lab.WhyLacking(device, feature)))
 		}
 	}
 	if len(missing) > 0 {
-		s.NotRun(report.Unsupported, name+" does not advertise "+missing[0]+why(missing[0]))
+		s.NotRun(report.Unsupported, name+" does not advertise "+missing[0]+lab.WhyLacking(device, missing[0]))
 	}
 }
 

@@ -59,7 +59,7 @@ func (g *generator) path(transport wire.QpType) harness.Path {
 	g.lastPSN += psnRange * 2
 	device := g.x.device
 	return harness.Path{
-		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()), PSN: (g.lastPSN - g.upTo(40)) % psnSpace,
+		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()), PSN: (g.lastPSN - g.upTo(40)) % lab.PSNs,
 		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout,
 	}
 }
@@ -214,18 +214,18 @@ func (g *generator) attachAgainstAgeing() {
 		g.settle()
 	}
 	if g.oneIn(2) {
-		g.do(0, &wire.Sleep{Ns: int64(ageingTime * 5 / 4)})
+		g.do(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime * 5 / 4)})
 		g.do(g.x.handle, &wire.QueryDca{})
 		// Another QP may now get its pages.
 		g.exchange()
 		g.exchangeOn(q)
 		return
 	}
-	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ageingTime-10*time.Millisecond)) + g.Int64N(int64(20*time.Millisecond))})
+	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime-10*time.Millisecond)) + g.Int64N(int64(20*time.Millisecond))})
 	// With no receive for it, a request outlasts the timer.
 	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: true}, {Id: g.newID(), Opcode: choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE)}}))
 	g.settle()
-	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ageingTime*5/4))})
+	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime*5/4))})
 	g.settle()
 }
 

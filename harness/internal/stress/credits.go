@@ -7,19 +7,17 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
-const (
-	psnSpace = 1 << 24
-	// psnRange is what one connection uses at most. By it, packets are told from those of an earlier one.
-	psnRange = 1 << 14
-)
+// psnRange is what one connection uses at most. By it, packets are told from those of an earlier one.
+const psnRange = 1 << 14
 
 // position counts packets from the start of the connection.
 func (l link) position(packet *wire.Packet) int64 {
-	return int64((packet.GetPsn() - l.requester.toRTS.GetSendPsn()) % psnSpace)
+	return int64((packet.GetPsn() - l.requester.toRTS.GetSendPsn()) % lab.PSNs)
 }
 
 // auditPackets checks that each requester has kept to its credits, and each responder to its receives.

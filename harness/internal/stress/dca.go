@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
-
-// ageingTime is how long a driver waits before it releases an idle buffer.
-const ageingTime = time.Second
 
 // A dcaBuffer is what is known of whether a QP has its buffer.
 type dcaBuffer struct {
@@ -114,13 +112,13 @@ func (p *player) awaitReleases(handle wire.Handle) bool {
 		return false
 	}
 	p.settle(false)
-	const step = ageingTime / 4
+	const step = lab.DCAAgeingTime / 4
 	for waited := time.Duration(0); !p.ended(); waited += step {
 		ageing := p.checkBuffers(x)
 		if len(ageing) == 0 {
 			break
 		}
-		p.require(waited < 3*ageingTime+p.patience(), "an idle QP never gives its DCA buffer back", "%v, after %s", ageing, waited)
+		p.require(waited < 3*lab.DCAAgeingTime+p.patience(), "an idle QP never gives its DCA buffer back", "%v, after %s", ageing, waited)
 		// The driver tells nobody of a release.
 		p.must("", wire.On(0, &wire.Sleep{Ns: int64(step)}), nil)
 	}

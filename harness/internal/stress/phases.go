@@ -119,7 +119,7 @@ func (g *generator) episode(crowd int) {
 	if g.phase.measures {
 		g.step(&replay.Step{Act: &replay.Step_Capacity{Capacity: &replay.Empty{}}})
 	}
-	g.longest, g.lastPSN = choose[uint32](g, 0, 0, 64, 3000, 40_000), psnSpace-2*psnRange*g.upTo(3)
+	g.longest, g.lastPSN = choose[uint32](g, 0, 0, 64, 3000, 40_000), lab.PSNs-2*psnRange*g.upTo(3)
 	g.open(processes[0])
 	if g.phase.kills || g.oneIn(2) {
 		g.open(processes[1])
