@@ -68,6 +68,21 @@ func TestWhatIsKnownIsNotNewEvenWithStrict(t *testing.T) {
 	g.Expect(Run{r}.Known()).To(HaveExactElements(topic("Known, and failed by --strict", "it rounds", "old"), topic("Known findings", "old")))
 }
 
+func TestEachKnownCauseOfAResultIsShown(t *testing.T) {
+	g, r := NewWithT(t), on(SoftwareEvidence, Deviation, Deviation)
+	r.Results[0].Reason, r.Results[1].Reason = "f: it rounds\ng: it races", "g: it races"
+	note := func(ending string, results ...int) OmegaMatcher {
+		return And(HaveField("Text", HaveSuffix("%s", ending)), HaveField("Results", results))
+	}
+	g.Expect(Run{r}.Known()).To(HaveExactElements(HaveField("Notes", HaveExactElements(note("f: it rounds", 0), note("g: it races", 0, 1)))))
+
+	r.Strict = true
+	for i, result := range r.Results {
+		r.Results[i].Verdict, r.Results[i].Reason = Fail, KnownButStrict+result.Reason
+	}
+	g.Expect(Run{r}.Known()).To(HaveExactElements(HaveField("Notes", HaveExactElements(note("f: it rounds", 0), note(KnownButStrict+"g: it races", 0, 1)))))
+}
+
 func TestAFigureIsProofAndGetsNoJUnit(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(reportOf(Pass).Write(dir)).To(Succeed())

@@ -68,6 +68,8 @@ func TestMarkdownKeepsTextAsText(t *testing.T) {
 		g.Expect(tags).To(Equal(plainTags), text)
 		g.Expect(read).To(Equal(strings.ReplaceAll(plain, "harmless", text)))
 	}
+	// Each line of a deviation's reason is a cause, with an item of its own.
+	plainTags, _ = render("a\nb\nc\nd\ne")
 	tags, _ := render("a\n```\n\n<b>\n# c")
 	g.Expect(tags).To(Equal(plainTags))
 }

@@ -111,15 +111,17 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 		if !chosen(result) {
 			continue
 		}
-		reason, subject := firstLine(result.Reason), result.Rule
+		subject := result.Rule
 		if len(r.Sweep) > 0 {
 			subject = result.Name
 		}
-		if subjects[reason] == nil {
-			places[reason], notes = len(notes), append(notes, Note{Text: reason})
+		for _, reason := range result.reasons() {
+			if subjects[reason] == nil {
+				places[reason], notes = len(notes), append(notes, Note{Text: reason})
+			}
+			note := &notes[places[reason]]
+			note.Results, subjects[reason] = append(note.Results, i), union(subjects[reason], []string{subject})
 		}
-		note := &notes[places[reason]]
-		note.Results, subjects[reason] = append(note.Results, i), union(subjects[reason], []string{subject})
 	}
 	for i, note := range notes {
 		const named = 4
@@ -130,6 +132,17 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 		notes[i].Text = strings.Join(which, ", ") + ": " + note.Text
 	}
 	return notes
+}
+
+// reasons are a line for each known cause that the result met. Of any other reason, the lines after the first are detail.
+func (r Result) reasons() []string {
+	switch {
+	case r.Verdict == Deviation:
+		return strings.Split(r.Reason, "\n")
+	case strings.HasPrefix(r.Reason, KnownButStrict):
+		return strings.Split(strings.ReplaceAll(r.Reason, "\n", "\n"+KnownButStrict), "\n")
+	}
+	return []string{firstLine(r.Reason)}
 }
 
 func (r *Report) findingNotes(known bool) (notes []Note) {
