@@ -11,8 +11,6 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func (i *invocation) out() string { return i.Dir + "/out" }
-
 func mergeOf(t *testing.T, parts ...string) *invocation {
 	t.Helper()
 	return rdmacheck(t, append([]string{"report", "merge"}, parts...)...)

@@ -1,0 +1,128 @@
+package e2e_test
+
+import (
+	"encoding/json"
+	"fmt"
+
+	. "github.com/onsi/gomega"
+)
+
+// report spells out the format, so that a change to it fails these tests.
+type report struct {
+	Schema      int       `json:"schema"`
+	Seed        int       `json:"seed"`
+	Plugin      string    `json:"plugin"`
+	Target      string    `json:"target"`
+	Evidence    string    `json:"evidence"`
+	Kernel      string    `json:"kernel"`
+	RDMACore    string    `json:"rdma_core"`
+	Defect      string    `json:"defect"`
+	Monitors    []string  `json:"monitors"`
+	Machines    []machine `json:"machines"`
+	Unmodelled  []string  `json:"unmodelled"`
+	Interrupted bool      `json:"interrupted"`
+	Errors      []string  `json:"errors"`
+	StaleKnown  []string  `json:"stale_known"`
+	Results     []result  `json:"results"`
+	Faults      []struct {
+		Name  string `json:"name"`
+		Fired int    `json:"fired"`
+	} `json:"faults"`
+	Findings []finding `json:"findings"`
+	HitRates []struct {
+		Rule         string
+		Failed, Runs int
+	} `json:"hit_rates"`
+	Sweep []struct {
+		Verb                              string
+		Points, Refused, Absorbed, Missed int
+		FirstUse                          int `json:"first_use"`
+		Kinds                             map[string]int
+	} `json:"sweep"`
+	Stress []struct {
+		Episodes, Races, Restarts int
+		MostLiveQPs               int `json:"most_live_qps"`
+		Compared                  int `json:"compared_bytes"`
+	} `json:"stress"`
+}
+
+type machine struct {
+	Target   string `json:"target"`
+	Device   string `json:"device"`
+	Port     int    `json:"port"`
+	GIDIndex int    `json:"gid_index"`
+	Address  string `json:"address"`
+	MTU      int    `json:"mtu"`
+	Root     bool   `json:"root"`
+}
+
+type finding struct {
+	Kind   string `json:"kind"`
+	Title  string `json:"title"`
+	Count  int    `json:"count"`
+	Known  bool   `json:"known"`
+	Replay string `json:"replay"`
+	Points []struct {
+		Verb, Point string
+		Stack       []string
+	} `json:"points"`
+}
+
+type result struct {
+	Suite     string                                 `json:"suite"`
+	OpsDigest string                                 `json:"ops_digest"`
+	Checks    []struct{ Name, Kind, Verdict string } `json:"checks"`
+	Rule      string                                 `json:"rule"`
+	Name      string                                 `json:"name"`
+	Fault     string                                 `json:"fault"`
+	DecidedBy string                                 `json:"decided_by"`
+	Verdict   string                                 `json:"verdict"`
+	Reason    string                                 `json:"reason"`
+	Findings  []string                               `json:"findings"`
+	Failure   struct {
+		Ops       []string `json:"ops"`
+		KernelLog string   `json:"kernel_log"`
+		Pcap      string   `json:"pcap"`
+		Rerun     string   `json:"rerun"`
+	} `json:"failure"`
+}
+
+func (i *invocation) report() report {
+	i.THelper()
+	return i.reportIn(".")
+}
+
+// reportIn reads one of the reports of a run that has several.
+func (i *invocation) reportIn(dir string) (r report) {
+	i.THelper()
+	i.Expect(json.Unmarshal([]byte(i.file("out/"+dir+"/report.json")), &r)).To(Succeed())
+	return r
+}
+
+func (r result) title() string { return fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault) }
+
+// verdicts maps each result's title to its verdict.
+func (r report) verdicts() map[string]string {
+	verdicts := map[string]string{}
+	for _, result := range r.Results {
+		verdicts[result.title()] = result.Verdict
+	}
+	return verdicts
+}
+
+func (r report) with(verdict string) (results []result) {
+	for _, result := range r.Results {
+		if result.Verdict == verdict {
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+func rulesOf(results []result) map[string]bool {
+	rules := map[string]bool{}
+	for _, result := range results {
+		rules[result.Rule] = true
+	}
+	return rules
+}
