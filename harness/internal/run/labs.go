@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
@@ -16,10 +15,8 @@ import (
 // prepare builds each guest before anything runs, so that a mistake or a compile error
 // comes first. It returns only a [UsageError]: any other is kept for the report.
 func (r *Runner) prepare() error {
-	if r.Out != "" {
-		if err := os.MkdirAll(r.Out, 0o755); err != nil {
-			return Usagef("--out: %w", err)
-		}
+	if err := r.claimOut(); err != nil {
+		return err
 	}
 	for _, s := range r.subjects {
 		if s.target == VMTarget {

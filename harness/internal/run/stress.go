@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
 )
@@ -61,10 +60,7 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(), steps: map[string]int{}}
 		if r.Out != "" {
 			w.dir = run.Dir(r.Out, run[i])
-			w.save = func() error {
-				r.stamp(run, began)
-				return page.Save(r.Out, run, run[i])
-			}
+			w.save = func() error { return r.save(run, began, run[i]) }
 		}
 		if ctx.Err() == nil {
 			w.run(share)

@@ -207,3 +207,10 @@ func (s *stage) compare(arrived *wire.Span, seed uint64) {
 }
 
 func (s *stage) patience() int64 { return int64(s.lab.Scale(time.Second)) }
+
+// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, a resize or SQD.
+func (s *stage) endedUnsupported() bool {
+	last := s.history[len(s.history)-1]
+	optional := last.op.GetCreateQp() != nil || last.op.GetResizeCq() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
+	return optional && slices.Contains([]wire.Errno{wire.Errno_EOPNOTSUPP, wire.Errno_EINVAL, wire.Errno_ENOSYS}, last.result.Cause())
+}

@@ -217,13 +217,6 @@ func (o *outcome) conclude(s *stage) {
 	}
 }
 
-// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, a resize or SQD.
-func (s *stage) endedUnsupported() bool {
-	last := s.history[len(s.history)-1]
-	optional := last.op.GetCreateQp() != nil || last.op.GetResizeCq() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
-	return optional && slices.Contains([]wire.Errno{wire.Errno_EOPNOTSUPP, wire.Errno_EINVAL, wire.Errno_ENOSYS}, last.result.Cause())
-}
-
 // blame names the point behind a finding. A title that names no function gets the
 // verb and the origin, so that a known list excuses no more than one error path.
 func (o *outcome) blame(finding *report.Finding) {
