@@ -69,7 +69,7 @@ func TestARM64TextEndsWithTheReport(t *testing.T) {
 	for _, name := range []string{"wait", "poll", "put", "null_irq", "serror", "use_freed", "alloc_locked"} {
 		own := arm64Log(t, name)
 		if got := kernellog.Parse(noise + own + noise); len(got) != 1 || got[0].Text != own {
-			t.Errorf("%s: Parse = %q, want one report of %q", name, got, own)
+			t.Errorf("%s: Parse = %+v, want one report of %q", name, got, own)
 		}
 	}
 }

@@ -15,7 +15,8 @@ const (
 	kindOops
 	kindPanic
 	kindAsynchronous // noticed some time after the access, in whatever ran then
-	kindStall
+	kindStall        // a CPU that spins, as a watchdog's interrupt found it
+	kindHang         // a task that waits
 	kindAtomicSleep
 	kindAtomicSchedule
 	kindLockdep
@@ -73,7 +74,7 @@ var headingForms = []struct {
 	{kindCorruption, opens(`refcount_t: (underflow|saturated|addition on 0|decrement hit 0);`), "refcount: $1"},
 	{kindCorruption, opens(`(?: slab .*)?list_(?:add|del) (?:corruption|double add)[,.:]`), "list corruption"},
 
-	{kindOther, opens(`INFO: task .+:\d+ blocked (?:in I/O wait )?for more than \d`), "hung task"},
+	{kindHang, opens(`INFO: task .+:\d+ blocked (?:in I/O wait )?for more than \d`), "hung task"},
 	{kindStall, opens(`(?:watchdog: )?BUG: soft lockup - CPU#`), "soft lockup"},
 	{kindStall, opens(`(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stalls? on `), "RCU stall"},
 	{kindAtomicSleep, opens(`BUG: sleeping function called from invalid context`), "sleeping while atomic"},

@@ -13,6 +13,7 @@ type incident struct {
 	traced  bool   // has its call trace
 	pid     string // of the task that printed that trace
 	wrecked bool   // that task is dying, or its preempt count is wrong
+	fatal   bool
 }
 
 var (
@@ -55,6 +56,7 @@ func (in *incident) add(s section) {
 		in.traced, in.pid = slices.ContainsFunc(s.lines, opensCallTrace), taskPID(s.lines)
 	}
 	in.wrecked = in.wrecked || s.kind == kindOops || s.kind == kindAtomicSchedule
+	in.fatal = in.fatal || s.kind == kindFault || s.kind == kindOops || s.kind == kindPanic
 	in.lines = append(in.lines, s.lines...)
 }
 

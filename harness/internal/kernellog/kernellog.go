@@ -6,16 +6,35 @@ package kernellog
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
 // Report is one incident, with whatever the kernel printed as its consequence.
 type Report struct {
-	// Title reads like "KASAN: slab-out-of-bounds in acme_post_recv". It lacks
-	// the function when the log does not show which one is at fault.
+	// Title is what [Title] writes from Problem and Function.
 	Title string
+	// Problem is what went wrong, such as "WARNING" or "KASAN: use-after-free".
+	Problem string
+	// Function is the one at fault, or empty if the log does not show it.
+	Function string
+	// Frames are the functions on the guilty stack, innermost first, without those that only
+	// print the report. Lockdep blames several stacks, which follow each other here.
+	Frames []string
+	// Fatal is set if the kernel killed the task or stopped the machine.
+	Fatal bool
+	// Stalls is set if something waited or spun for too long, and may never go on.
+	Stalls bool
+	// Blinds is set if this is no bug, but a checker of the kernel's saying that it has stopped.
+	Blinds bool
 	// Text is the report's own lines, with their timestamps.
 	Text string
+}
+
+// Title reads like "KASAN: slab-out-of-bounds in acme_post_recv". The function may be empty.
+func Title(problem, function string) string {
+	if function == "" {
+		return problem
+	}
+	return problem + " in " + function
 }
 
 // Parse returns the reports in log in order of appearance, or nil if there are
@@ -31,19 +50,15 @@ func Parse(log string) []Report {
 
 	var reports []Report
 	for _, in := range groupIncidents(sections) {
-		reports = append(reports, Report{Title: in.title(), Text: joinLines(in.lines)})
+		reports = append(reports, in.report())
 	}
 	return reports
 }
 
 // Suspect takes a stack, such as /proc/PID/task/TID/stack or a report of kmemleak's,
 // and returns the first function that is not plumbing, or "" if there is none.
-func Suspect(stack string) string {
-	var frames []frame
-	for text := range strings.Lines(stack) {
-		if f, ok := parseFrame(text); ok {
-			frames = append(frames, f)
-		}
-	}
-	return firstSuspect(frames)
-}
+func Suspect(stack string) string { return firstSuspect(bareFrames(stack)) }
+
+// Frames takes a stack as [Suspect] does, or one whose frames lack their sizes, and
+// returns its functions as [Report.Frames] has them.
+func Frames(stack string) []string { return functions(bareFrames(stack)) }

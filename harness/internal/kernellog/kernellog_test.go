@@ -205,7 +205,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, log string) {
 		for _, r := range kernellog.Parse(log) {
 			if r.Title == "" || strings.ContainsAny(r.Title, "\r\n") || r.Text == "" {
-				t.Errorf("malformed report %q", r)
+				t.Errorf("malformed report %+v", r)
 			}
 		}
 		if function := kernellog.Suspect(log); !strings.Contains(log, function) {

@@ -2,6 +2,7 @@ package kernellog
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +23,8 @@ var (
 	// Drivers have functions with names like these too, so they count only in the core kernel.
 	corePlumbing = anyName(
 		reporting, scheduling, locking, waiting, allocating, library, dispatching, arm64Plumbing)
+
+	reporter = anyName(reporting)
 )
 
 const (
@@ -116,4 +119,16 @@ func firstSuspect(frames []frame) string {
 		}
 	}
 	return ""
+}
+
+// functions names a stack's frames, but for those that make the report. A heading,
+// the registers and the trace may each name the innermost one, which counts once.
+func functions(frames []frame) []string {
+	var names []string
+	for _, f := range frames {
+		if f.inModule || !reporter.MatchString(f.function) {
+			names = append(names, f.function)
+		}
+	}
+	return slices.Compact(names)
 }

@@ -18,6 +18,8 @@ var (
 	symbol = regexp.MustCompile(symbolPattern)
 	// A frame marked "?" is a leftover on the stack, and does not match.
 	frameLine = opens(`\s*(?:RIP: 0010:|(?:pc|lr) : |\[<[0-9a-f]+>\] )?` + symbolPattern)
+	// Outside a report, a frame may lack its size.
+	bareFrame = opens(`\s*(?:\[<[^>]*>\] )?([A-Za-z_]\w*)[\w.]*\+0x[0-9a-f]+(?:/0x[0-9a-f]+)?( \[\w)?`)
 
 	opensX86Trace   = startsWith("Call Trace:")
 	isKernelAddress = startsWith("RIP: 0010:")
@@ -42,6 +44,30 @@ func matchFrame(pattern *regexp.Regexp, text string) (frame, bool) {
 	}
 	// Allocation profiling renamed the allocators in 6.10.
 	return frame{function: strings.TrimSuffix(m[1], "_noprof"), inModule: m[2] != ""}, true
+}
+
+func bareFrames(stack string) []frame {
+	var frames []frame
+	for text := range strings.Lines(stack) {
+		if f, ok := matchFrame(bareFrame, text); ok {
+			frames = append(frames, f)
+		}
+	}
+	return frames
+}
+
+// recordedTraces returns the stacks that lockdep had saved, which it prints before the present one.
+func recordedTraces(lines []line) []frame {
+	if end := slices.IndexFunc(lines, opensCallTrace); end >= 0 {
+		lines = lines[:end]
+	}
+	var frames []frame
+	for _, l := range lines {
+		if f, ok := parseFrame(l.text); ok {
+			frames = append(frames, f)
+		}
+	}
+	return frames
 }
 
 // firstTrace returns the stack on which the report was made, innermost first.

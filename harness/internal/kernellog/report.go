@@ -1,0 +1,84 @@
+package kernellog
+
+import (
+	"slices"
+	"strings"
+)
+
+func (in *incident) report() Report {
+	problem := in.name()
+	function, stack := in.culprit()
+	return Report{
+		Title: Title(problem, function), Problem: problem, Function: function, Frames: functions(stack),
+		Fatal: in.fatal, Stalls: in.kind == kindStall || in.kind == kindHang, Text: joinLines(in.lines),
+	}
+}
+
+// name refines the heading's problem by what the later lines show.
+func (in *incident) name() string {
+	problem := in.problem
+	wild := in.kind == kindFault && problem == pageFault && slices.ContainsFunc(in.lines, isWildAccess)
+	if wild {
+		problem = protectionFault
+	}
+	// Inline KASAN faults on the shadow of a NULL pointer before the pointer itself.
+	if (wild || in.kind == kindOops) && slices.ContainsFunc(in.lines, startsWith("KASAN: null-ptr-deref")) {
+		problem = nullDereference
+	}
+	return problem
+}
+
+// culprit names the function at fault, or "" if the report does not show it, and gives the guilty stack.
+func (in *incident) culprit() (string, []frame) {
+	switch in.kind {
+	case kindAsynchronous:
+		return "", nil
+	case kindPanic:
+		return "", firstTrace(in.lines)
+	case kindLockLeak:
+		return blame(lockSites(in.lines))
+	case kindLockdep:
+		own := firstTrace(in.lines)
+		return firstSuspect(own), append(own, recordedTraces(in.lines)...)
+	case kindStall:
+		return blame(interruptedTrace(in.lines))
+	case kindSlub:
+		return in.slubCulprit()
+	case kindKASAN:
+		// Hardware tags can be checked late, and then the trace is a bystander's.
+		if slices.ContainsFunc(in.lines, startsWith("Asynchronous fault: ")) {
+			return "", nil
+		}
+		return in.faultCulprit()
+	case kindWarning, kindFault, kindOops:
+		return in.faultCulprit()
+	}
+	return blame(firstTrace(in.lines))
+}
+
+func blame(stack []frame) (string, []frame) { return firstSuspect(stack), stack }
+
+// faultCulprit serves the reports whose first frame is the offending instruction.
+func (in *incident) faultCulprit() (string, []frame) {
+	frames := firstTrace(in.lines)
+	if f, ok := findSymbol(in.text); ok {
+		frames = slices.Insert(frames, 0, f)
+	}
+	// A whole trace of nothing but plumbing leaves the plumbing to blame.
+	if firstSuspect(frames) == "" && len(frames) > 0 && (slices.ContainsFunc(in.lines, endsTrace) || arm64TraceEnd(in.lines) >= 0) {
+		return frames[0].function, frames
+	}
+	return blame(frames)
+}
+
+// slubCulprit blames an overwrite on the object's owner, since whoever comes
+// across the damage may be a bystander. For poison that is always so.
+func (in *incident) slubCulprit() (string, []frame) {
+	if strings.HasSuffix(in.problem, "overwritten") {
+		owner, stack := blame(allocationTrace(in.lines))
+		if owner != "" || strings.Contains(in.problem, "poison") {
+			return owner, stack
+		}
+	}
+	return blame(firstTrace(in.lines))
+}
