@@ -15,7 +15,7 @@ import (
 )
 
 var format = yamlfile.Format{
-	Name: "known list", Version: 1, MaxBytes: 1 << 20,
+	Name: "known list", Oldest: 1, Newest: 1, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
 a deviation has rule, check and observed and may have intermittent, and a finding has title and may have after;
 both have function and reason, and may have kernel and rdma_core`,
@@ -73,7 +73,7 @@ func Load(path string) (List, error) {
 // Parse reads a list, and names it source in errors. A file with no content is
 // an empty list.
 func Parse(source string, data []byte) (List, error) {
-	file, err := yamlfile.Decode[List](format, source, data)
+	file, _, err := yamlfile.Decode[List](format, source, data)
 	if err != nil {
 		return List{}, err
 	}
@@ -92,7 +92,7 @@ func Parse(source string, data []byte) (List, error) {
 		f := &file.Findings[i]
 		errs = append(errs, f.validate(source, outline.Findings[i].Line, field{"title", f.Title}))
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := yamlfile.JoinFirst(errs); err != nil {
 		return List{}, err
 	}
 	return file, nil

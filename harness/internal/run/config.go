@@ -19,7 +19,7 @@ import (
 )
 
 var configFormat = yamlfile.Format{
-	Name: "config", Version: 1, MaxBytes: 64 << 10,
+	Name: "config", Oldest: 1, Newest: 1, MaxBytes: 64 << 10,
 	Keys: "the keys are version, target, peer, dedicated and ssh_config;\ntarget and peer have machine, device, port, gid_index and mtu",
 }
 
@@ -63,7 +63,7 @@ func loadConfig(path string) (c config, err error) {
 	if err != nil {
 		return c, err
 	}
-	if c, err = yamlfile.Decode[config](configFormat, path, data); err != nil {
+	if c, _, err = yamlfile.Decode[config](configFormat, path, data); err != nil {
 		return c, err
 	}
 	if below, ok := strings.CutPrefix(c.SSHConfig, "~/"); ok {

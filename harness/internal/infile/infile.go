@@ -1,0 +1,49 @@
+// Package infile reads the files that users give us, whatever their format.
+package infile
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Read gives a file's text as [Text] does, and names the file in its errors.
+func Read(path string, maxBytes int) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := Text(file, maxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", path, err)
+	}
+	return text, nil
+}
+
+// Text gives UTF-8 with no byte-order mark, and stops reading at the limit. Its error reads on from the file's name.
+func Text(source io.Reader, maxBytes int) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot be read: %w", err)
+	case len(text) > maxBytes:
+		return nil, fmt.Errorf("is over the limit of %s", strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
+	case utf8.Valid(text) && bytes.IndexByte(text, 0) < 0:
+		return text, nil
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			break
+		}
+	}
+	return nil, fmt.Errorf("is not text in UTF-8, at line %d; save it as UTF-8", number)
+}
