@@ -1157,8 +1157,12 @@ type Observation struct {
 	// The kernel's own clock, as times(2) gives it.
 	Ticks int64 `protobuf:"varint,3,opt,name=ticks,proto3" json:"ticks,omitempty"`
 	// If they were checked: the monitors that have switched themselves off.
-	Silenced      []string    `protobuf:"bytes,4,rep,name=silenced,proto3" json:"silenced,omitempty"`
-	Struck        *wire.Point `protobuf:"bytes,5,opt,name=struck,proto3" json:"struck,omitempty"`
+	Silenced []string    `protobuf:"bytes,4,rep,name=silenced,proto3" json:"silenced,omitempty"`
+	Struck   *wire.Point `protobuf:"bytes,5,opt,name=struck,proto3" json:"struck,omitempty"`
+	// The kernel overwrote records of its log before they were read.
+	LogOverflowed bool `protobuf:"varint,6,opt,name=log_overflowed,json=logOverflowed,proto3" json:"log_overflowed,omitempty"`
+	// Why there is no census, if there is none.
+	Uncounted     string `protobuf:"bytes,7,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1226,6 +1230,20 @@ func (x *Observation) GetStruck() *wire.Point {
 		return x.Struck
 	}
 	return nil
+}
+
+func (x *Observation) GetLogOverflowed() bool {
+	if x != nil {
+		return x.LogOverflowed
+	}
+	return false
+}
+
+func (x *Observation) GetUncounted() string {
+	if x != nil {
+		return x.Uncounted
+	}
+	return ""
 }
 
 type StarveRequest struct {
@@ -2134,14 +2152,16 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CensusR\aceiling\x12\x1b\n" +
 	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
-	"\bthorough\x18\x04 \x01(\bR\bthorough\"\xbc\x01\n" +
+	"\bthorough\x18\x04 \x01(\bR\bthorough\"\x81\x02\n" +
 	"\vObservation\x12/\n" +
 	"\x06census\x18\x01 \x01(\v2\x17.rdmacheck.agent.CensusR\x06census\x12\x1d\n" +
 	"\n" +
 	"kernel_log\x18\x02 \x01(\tR\tkernelLog\x12\x14\n" +
 	"\x05ticks\x18\x03 \x01(\x03R\x05ticks\x12\x1a\n" +
 	"\bsilenced\x18\x04 \x03(\tR\bsilenced\x12+\n" +
-	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\"@\n" +
+	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\x12%\n" +
+	"\x0elog_overflowed\x18\x06 \x01(\bR\rlogOverflowed\x12\x1c\n" +
+	"\tuncounted\x18\a \x01(\tR\tuncounted\"@\n" +
 	"\rStarveRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\x12\x1f\n" +
 	"\vafter_bytes\x18\x02 \x01(\rR\n" +
