@@ -2,7 +2,7 @@
 FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN make dist
+RUN make setup FOR=dist RDMACHECK_INSTALL=yes && make dist
 
 FROM debian:12
 COPY --from=build /src/dist/*.deb /tmp/

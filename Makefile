@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup test-setup build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint lint-api api bench generate
+.PHONY: help setup can-build build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint lint-api api bench generate
 
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
@@ -12,21 +12,24 @@ PROTOC_GEN_GO_GRPC := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 tool = $(TOOLS)/$(1)/$(firstword $(subst @, ,$(notdir $(1))))
 EXAMPLES := $(dir $(wildcard examples/*/go.mod))
 BIN := bin
+FOR := run
 PREFIX ?= /usr/local
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
-setup: ## Install the missing packages (on Debian; elsewhere, name them)
-	@scripts/setup
+# Only setup, run and test install packages. The other targets say what they lack.
+setup: ## Install what a run lacks, or FOR=build, test, bench, arm64, test-arm64 or dist. RDMACHECK_INSTALL=no only lists it
+	@scripts/setup $(FOR)
 
-test-setup:
-	@scripts/setup tshark ibverbs-utils perftest openssh-client openssh-server iproute2 chromium
+can-build:
+	@scripts/need build
 
-build: setup ## Build rdmacheck, its agent and the plugins into bin/
+build: can-build ## Build rdmacheck, its agent and the plugins into bin/
 	scripts/build "$(BIN)" ./cmd/rdmacheck
 
-arm64: setup ## Build the agent and the plugins for arm64 into bin/arm64/
+arm64: ## Build the agent and the plugins for arm64 into bin/arm64/
+	@scripts/need arm64
 	scripts/cross arm64 scripts/build "$(BIN)/arm64"
 
 # The shell gets the folders from the environment, so that any name will do.
@@ -41,11 +44,14 @@ install: $(if $(HAS_GO),build $(REBUILD_ARM64)) ## Install under PREFIX (/usr/lo
 uninstall: ## Remove what was installed under PREFIX
 	scripts/uninstall "$$DESTDIR$${PREFIX:?}"
 
-dist: setup ## Write tarballs for amd64 and arm64, and a .deb, to dist/
+dist: ## Write tarballs for amd64 and arm64, and a .deb, to dist/
+	@scripts/need dist
 	scripts/dist dist
 
 # All passes of all suites would take 20 minutes on 2 cores, so the default is two shorter runs side by side.
-run: build ## Run every spec on the three real drivers, and srq under the faults too; with ARGS, all passes of what they choose
+run: ## Run every spec on the three real drivers, and srq under the faults too; with ARGS, all passes of what they choose
+	@scripts/setup run
+	@$(MAKE) --no-print-directory build
 ifdef ARGS
 	bin/rdmacheck run --target model,vm $(ARGS)
 else
@@ -57,21 +63,25 @@ else
 endif
 
 # The last test is apart so that its table is printed when it passes. One in internal/e2e runs TestSpecs, through ginkgo.
-test: test-setup ## Run the tests that need no kernel build, those that boot guests too
+test: ## Run the tests that need no kernel build, those that boot guests too
+	@scripts/setup test
 	go test -count=1 -timeout 40m -skip '^(TestEachDefect|TestSpecs$$)' ./...
 	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
 
-test-debug: setup ## Run the tests that need a debug kernel, and build it if need be
+test-debug: ## Run the tests that need a debug kernel, and build it if need be
+	@scripts/need run
 	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/e2e
 
-test-lab: test-setup ## Run the whole SRQ suites over ssh between two guests, and on the host target in one
+test-lab: ## Run the whole SRQ suites over ssh between two guests, and on the host target in one
+	@scripts/need test && scripts/unpack-sshd
 	go test -count=1 -timeout 1h -v -tags lab -run '^TestLab' ./internal/e2e
 
-test-arm64: build arm64 ## Run every spec on the models of the arm64 plugins, under qemu-user; ARGS chooses
-	@scripts/setup qemu-user
+test-arm64: ## Run every spec on the models of the arm64 plugins, under qemu-user; ARGS chooses
+	@scripts/need test-arm64
+	@$(MAKE) --no-print-directory build arm64
 	scripts/run-arm64 "$(BIN)" --out out/arm64 $(ARGS)
 
-lint: setup lint-api $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
+lint: can-build lint-api $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
 	go vet -tags debugkernel,lab ./...
@@ -80,21 +90,22 @@ lint: setup lint-api $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ##
 	$(call tool,$(ACTIONLINT))
 
 API_TOOLS := $(call tool,$(APIDIFF)) $(call tool,$(BUF))
-lint-api: setup $(API_TOOLS) ## Lint the .proto files, and compare them and the Go API with the last release
+lint-api: can-build $(API_TOOLS) ## Lint the .proto files, and compare them and the Go API with the last release
 	$(call tool,$(BUF)) lint
 	scripts/api check $(API_TOOLS)
 
 # What is stored already is checked first, so that no promise is dropped unseen.
-api: setup $(API_TOOLS) $(if $(wildcard api/*),lint-api) ## At a release: store what it promises in api/
+api: can-build $(API_TOOLS) $(if $(wildcard api/*),lint-api) ## At a release: store what it promises in api/
 	mkdir -p api
 	go test -count=1 -run '^TestTheCommandLineKeepsItsPromises$$' ./internal/e2e -promise
 	scripts/api store $(API_TOOLS)
 
-bench: build ## Measure speed and memory beside their baselines; ARGS chooses parts
-	@scripts/setup python3-pyverbs busybox-static iproute2 chromium
+bench: ## Measure speed and memory beside their baselines; ARGS chooses parts
+	@scripts/need bench
+	@$(MAKE) --no-print-directory build
 	go run ./harness/internal/bench bin $(ARGS)
 
-generate: setup $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
+generate: can-build $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
 	PATH="$(TOOLS)/$(PROTOC_GEN_GO):$(TOOLS)/$(PROTOC_GEN_GO_GRPC):$$PATH" $(call tool,$(BUF)) generate
 	go run ./cmd/rdmacheck list rules --markdown > docs/rules.md
 

@@ -20,7 +20,7 @@ func TestAnInstalledCopyWorksFromAnyFolder(t *testing.T) {
 	built, staging := t.TempDir(), t.TempDir()
 	g.Expect(os.CopyFS(built, os.DirFS(bin))).To(Succeed())
 	makeTarget := func(name string) {
-		i := command(t, "make", "-C", checkout, "--old-file=setup", name, "BIN="+built, "DESTDIR="+staging, "PREFIX=/my tools")
+		i := command(t, "make", "-C", checkout, name, "BIN="+built, "DESTDIR="+staging, "PREFIX=/my tools")
 		i.Env = append(i.Env, "MAKEFLAGS=", "RDMACHECK_VERSION=1.2.3")
 		i.exits(0)
 	}

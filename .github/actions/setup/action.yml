@@ -1,5 +1,5 @@
 name: Set up rdmacheck
-description: Build rdmacheck, and restore its kernels and tools.
+description: Install what a run needs, build rdmacheck, and restore its kernels and tools.
 inputs:
   cache:
     description: The name of the cache. Jobs that share one boot the same kernels.
@@ -21,5 +21,5 @@ runs:
       with:
         path: ~/.cache/rdmacheck
         key: rdmacheck-${{ inputs.cache }}-${{ hashFiles('Makefile', 'harness/internal/kbuild/debug.config') }}
-    - run: make build
+    - run: make setup build
       shell: bash

@@ -17,7 +17,7 @@ func StartChromium(ctx context.Context) (context.Context, func(), error) {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		if path, _ = exec.LookPath("chromium-browser"); path == "" {
-			return nil, nil, errors.New("there is no chromium on PATH; on Debian, `scripts/setup chromium` installs it")
+			return nil, nil, errors.New("there is no chromium on PATH; on Debian, `make setup FOR=test` installs it")
 		}
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{

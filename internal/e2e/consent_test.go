@@ -1,0 +1,175 @@
+package e2e_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// A newMachine is a copy of the Makefile and its scripts, with a PATH on which apt and Go only take notes.
+type newMachine struct {
+	t   *testing.T
+	dir string
+}
+
+var pretenders = map[string]string{
+	"dpkg-query": `grep -qx -- "$4" "$HOME/installed" && echo installed`,
+	"apt-cache":  `[ -e "$HOME/lists" ] && echo "  Depends: libwrap0"`,
+	"apt-get": `case $1 in
+		indextargets) [ ! -e "$HOME/lists" ] || echo Packages ;;
+		update) echo update >>"$HOME/changes"; : >"$HOME/lists" ;;
+		install) echo "apt-get is installing"; echo "$*" >>"$HOME/changes"; printf '%s\n' "$@" >>"$HOME/installed" ;;
+		esac`,
+	"dpkg-deb": `mkdir "$3"`,
+	"id":       `echo 1000`,
+	"sudo":     `exec "$@"`,
+	"gcc":      `grep -qx libibverbs-dev "$HOME/installed"`,
+	"go":       `case $* in "env CC") echo gcc ;; "env GOHOSTARCH") echo amd64 ;; build*|test*) echo "go $1 ran" ;; esac`,
+}
+
+func aNewMachine(t *testing.T) newMachine {
+	t.Helper()
+	g, m := NewWithT(t), newMachine{t, t.TempDir()}
+	checkout, err := filepath.Abs(root)
+	g.Expect(err).NotTo(HaveOccurred())
+	writeFile(t, m.dir+"/installed", "")
+	writeFile(t, m.dir+"/lists", "")
+	for name, script := range pretenders {
+		writeFile(t, m.dir+"/sources/"+name, "#!/bin/sh\n"+script+"\n")
+	}
+	// Another process writes the programs, since a file that this one has open when it forks cannot be run.
+	command(t, "sh", "-c", `cd "$0" && cp -R "$1/Makefile" "$1/scripts" . && cp -R sources path && chmod +x path/*`, m.dir, checkout).exits(0)
+	for _, name := range strings.Fields("make sh awk sed grep sort xargs echo env dirname mkdir mktemp mv rm") {
+		program, err := exec.LookPath(name)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(os.Symlink(program, m.dir+"/path/"+name)).To(Succeed())
+	}
+	return m
+}
+
+func (m newMachine) run(program string, arguments ...string) *invocation {
+	i := command(m.t, program, arguments...)
+	i.Dir, i.Env = m.dir, []string{"HOME=" + m.dir, "PATH=" + m.dir + "/path", "SHELL=/bin/sh"}
+	return i
+}
+
+func (m newMachine) make(arguments ...string) *invocation { return m.run("make", arguments...) }
+
+// onTerminal runs a command line at which somebody types.
+func (m newMachine) onTerminal(line, typed string) *invocation {
+	i := m.run("script", "--quiet", "--return", "--command", line, "/dev/null")
+	i.Stdin = strings.NewReader(typed)
+	return i
+}
+
+// changes is what apt-get was asked to do as root.
+func (m newMachine) changes() string {
+	changes, _ := os.ReadFile(m.dir + "/changes")
+	return string(changes)
+}
+
+func TestConsentOnlyThreeTargetsInstall(t *testing.T) {
+	t.Parallel()
+	targets := regexp.MustCompile(`(?m)^  make (\S+)`).FindAllStringSubmatch(aNewMachine(t).make("help").exits(0).output, -1)
+	NewWithT(t).Expect(len(targets)).To(BeNumerically(">", 10))
+	for _, match := range targets {
+		target := match[1]
+		t.Run(target, func(t *testing.T) {
+			m := aNewMachine(t)
+			i := m.make(target, "PREFIX="+m.dir+"/prefix", "ARGS=--help").exits(0, 2)
+			if slices.Contains([]string{"run", "test", "setup"}, target) {
+				i.Expect(i.output).To(MatchRegexp(`(?s)Missing packages: [^\n]*qemu-system-x86.*apt-get is installing`))
+				return
+			}
+			i.Expect(m.changes()).To(BeEmpty())
+			if target == "help" || target == "uninstall" {
+				return
+			}
+			// The advice must be enough.
+			advice := regexp.MustCompile(`Missing packages: .*\n.*make setup (FOR=\S+)`).FindStringSubmatch(i.output)
+			i.Expect(advice).NotTo(BeNil())
+			m.make("setup", advice[1]).exits(0)
+			i.Expect(m.make(target, "PREFIX="+m.dir+"/prefix").exits(0, 2).output).NotTo(ContainSubstring("Missing"))
+		})
+	}
+}
+
+func TestConsentABuildNeedsOnlyACompilerAndHeaders(t *testing.T) {
+	t.Parallel()
+	m := aNewMachine(t)
+	i := m.make("build").exits(2).says("Missing packages: gcc libc6-dev libibverbs-dev\n")
+	i.Expect(i.output).NotTo(ContainSubstring("go build ran"))
+	// The compiler finds the headers now, though it is from no package.
+	writeFile(t, m.dir+"/installed", "libibverbs-dev\n")
+	m.make("build").exits(0).says("go build ran")
+	i.Expect(m.changes()).To(BeEmpty())
+}
+
+func TestConsentIsAskedOnATerminal(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		line, typed string
+		installs    bool
+	}{
+		{"make test", "y\n", true},
+		{"make test", "n\n", false},
+		{"make run", "\n", false},
+		{"make setup", "\x04", false},
+		{"make setup </dev/null", "no\n", false},
+		{"make setup >log 2>&1", "Yes\n", true},
+	} {
+		m, status := aNewMachine(t), 2
+		if c.installs {
+			status = 0
+		}
+		i := m.onTerminal(c.line, c.typed).exits(status).says("Missing packages: ", "qemu-system-x86", "[y/N]")
+		i.Expect(m.changes() != "").To(Equal(c.installs), "%+v", c)
+	}
+	i := aNewMachine(t).onTerminal("make setup RDMACHECK_INSTALL=yes", "").exits(0).says("Missing packages: ", "apt-get is installing")
+	i.Expect(i.output).NotTo(ContainSubstring("[y/N]"))
+}
+
+func TestConsentCanBeWithheld(t *testing.T) {
+	t.Parallel()
+	m := aNewMachine(t)
+	for _, target := range []string{"run", "test", "setup"} {
+		m.make(target, "RDMACHECK_INSTALL=no").exits(2).says("Nothing was installed", "apt-get install", "qemu-system-x86")
+	}
+	m.onTerminal("RDMACHECK_INSTALL=no make setup", "y\n").exits(2).says("Nothing was installed")
+	m.make("setup", "RDMACHECK_INSTALL=false").exits(2).says("'false'; choose from ask, yes, no")
+	i := m.make("setup", "FOR=tset run").exits(2).says("no job 'tset'")
+	i.Expect(m.changes()).To(BeEmpty())
+
+	// It stops nothing where nothing is missing, but fetching the lists is a change too.
+	m.make("setup", "FOR=test").exits(0)
+	changes := m.changes()
+	m.make("test", "RDMACHECK_INSTALL=no").exits(0).says("go test ran")
+	i.Expect(os.Remove(m.dir + "/lists")).To(Succeed())
+	m.make("test", "RDMACHECK_INSTALL=no").exits(2).says("no package lists")
+	i.Expect(m.changes()).To(Equal(changes))
+}
+
+func TestConsentOneSetupIsEnoughWhereAptHasNoLists(t *testing.T) {
+	t.Parallel()
+	m := aNewMachine(t)
+	NewWithT(t).Expect(os.Remove(m.dir + "/lists")).To(Succeed())
+	i := m.make("setup", "FOR=test").exits(0)
+	i.Expect(m.changes()).NotTo(ContainSubstring("openssh-server"))
+	m.make("test", "RDMACHECK_INSTALL=no").exits(0)
+}
+
+func TestConsentElsewhereThanDebianPackagesAreOnlyNamed(t *testing.T) {
+	t.Parallel()
+	m := aNewMachine(t)
+	NewWithT(t).Expect(os.Remove(m.dir + "/path/dpkg-query")).To(Succeed())
+	i := m.make("run").exits(2).says("not Debian", "libibverbs-dev qemu-system-x86 xz-utils")
+	writeFile(t, m.dir+"/installed", "libibverbs-dev\n")
+	m.make("build").exits(0)
+	i.Expect(m.changes()).To(BeEmpty())
+}
