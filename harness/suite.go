@@ -40,7 +40,7 @@ type Rule struct {
 	// LendsDCAPools lets a fault attach QPs of its own to those of a spec's DCA pools
 	// that have no maximum. They grow the pool, and keep it from ageing.
 	LendsDCAPools bool
-	// Specs declares Ginkgo specs. Each must carry [ByDriver] or [ByDevice].
+	// Specs declares Ginkgo specs. Each must carry [ByDriver], [ByDevice] or [ByReference].
 	Specs func(*Lab)
 }
 
@@ -51,6 +51,9 @@ var (
 	ByDriver = ginkgo.Label("decided-by:driver")
 	// ByDevice marks a spec that the device decides.
 	ByDevice = ginkgo.Label("decided-by:device")
+	// ByReference marks a spec that Go code in the plugin decides, such as its SRQ pool. On no
+	// target does it say anything about the driver.
+	ByReference = ginkgo.Label("decided-by:reference")
 )
 
 // Needs marks a spec as unsupported on a device that does not advertise the features.

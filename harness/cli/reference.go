@@ -12,7 +12,8 @@ const referenceText = `# Rule reference
 
 <!-- Generated from the specs by "make generate". Edit the specs, not this page. -->
 
-Each spec says who decides its outcome: the driver with its library, or the device.
+Each spec says who decides its outcome: the driver with its library, the device, or the reference, which is Go code in the plugin
+and says nothing of the driver. A spec that needs a value of the plugin's [profile](plugins.md#the-profile) is skipped without it.
 {{range $suite := .Suites}}
 ## Suite {{.Name}}
 

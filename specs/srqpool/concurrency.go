@@ -18,7 +18,7 @@ var concurrency = harness.Rule{
 		"each receive completes once, on the CQ of the QP that took it, and an empty SRQ does not hold up the others.",
 	Source: postings,
 	Specs: func(lab *harness.Lab) {
-		It("never lends one SRQ to two threads, and loses none", harness.ByDriver, func() {
+		It("never lends one SRQ to two threads, and loses none", harness.ByReference, func() {
 			const threads, rounds = 4, 40
 			p, srqs := openPool(lab, threads/2)
 			var tasks []wire.Handle

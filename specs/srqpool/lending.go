@@ -16,19 +16,19 @@ var get = harness.Rule{
 	Statement: "Get never creates or waits. An empty pool yields nothing; otherwise the caller becomes the only holder of an SRQ.",
 	Source:    postings,
 	Specs: func(lab *harness.Lab) {
-		It("yields nothing from a pool that was never filled", harness.ByDriver, func() {
+		It("yields nothing from a pool that was never filled", harness.ByReference, func() {
 			p := newPool(traffic.Open(lab))
 			p.driverGains(0, func() { lab.Require("get from an empty pool", p.tryGet()).To(BeZero()) })
 		})
 
-		It("yields each SRQ once, and then nothing", harness.ByDriver, func() {
+		It("yields each SRQ once, and then nothing", harness.ByReference, func() {
 			p, srqs := openPool(lab, 3)
 			lab.Require("the SRQs handed out", []wire.Handle{p.tryGet(), p.tryGet(), p.tryGet()}).To(ConsistOf(srqs))
 			p.driverGains(0, func() { lab.Require("get from an empty pool", p.tryGet()).To(BeZero()) })
 			p.holds(nil, srqs)
 		})
 
-		It("yields each SRQ once to threads that ask together", harness.ByDriver, func() {
+		It("yields each SRQ once to threads that ask together", harness.ByReference, func() {
 			const threads, each = 4, 16
 			p, srqs := openPool(lab, threads*each)
 			tasks := make([]wire.Handle, threads)
@@ -59,12 +59,12 @@ var order = harness.Rule{
 	Statement: "A fresh pool hands out its SRQs in the order of creation. Put inserts at the front, so the last one returned is the next one out.",
 	Source:    postings,
 	Specs: func(lab *harness.Lab) {
-		It("hands out in the order of creation", harness.ByDriver, func() {
+		It("hands out in the order of creation", harness.ByReference, func() {
 			p, srqs := openPool(lab, 3)
 			lab.Require("the order handed out", []wire.Handle{p.tryGet(), p.tryGet(), p.tryGet()}).To(Equal(srqs))
 		})
 
-		It("hands out the last one returned first", harness.ByDriver, func() {
+		It("hands out the last one returned first", harness.ByReference, func() {
 			p, srqs := openPool(lab, 3)
 			first, second := p.tryGet(), p.tryGet()
 			p.put(first)
@@ -103,13 +103,13 @@ var put = harness.Rule{
 			lab.Require("the event is raised for the next holder", next.LimitReached()).To(BeTrue())
 		})
 
-		It("refuses a second put", harness.ByDriver, func() {
+		It("refuses a second put", harness.ByReference, func() {
 			p.put(srq.Handle)
 			p.Refused("a second put", p.Try(p.handle, putting(srq.Handle)))
 			p.holds([]wire.Handle{srq.Handle}, nil)
 		})
 
-		It("refuses an SRQ of another pool, or of none", harness.ByDriver, func() {
+		It("refuses an SRQ of another pool, or of none", harness.ByReference, func() {
 			other := newPool(p.Host)
 			other.init(1)
 			for _, foreign := range []*traffic.SRQ{other.get(), p.NewSRQ()} {

@@ -16,7 +16,8 @@ func Suite() harness.Suite {
 	return harness.Suite{
 		Name: "srqpool",
 		Summary: "Pools of SRQs. The kernel's pool API was posted in 2017 and 2020 and never merged, so POOL-1 to 9 judge the plugin's pool " +
-			"(by default the SDK's) together with the driver under it. POOL-10 to 12 judge the kernel alone, through nvmet-rdma, the one form that was merged.",
+			"(by default the SDK's) together with the driver under it, and those decided by the reference judge that pool alone. " +
+			"POOL-10 to 12 judge the kernel alone, through nvmet-rdma, the one form that was merged.",
 		Responds: true,
 		Rules:    append(rules, nvmetFallback),
 	}

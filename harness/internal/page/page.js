@@ -69,7 +69,9 @@ function drawEvidence(result, withRule) {
   const held = distinct(checks.filter(check => check.verdict === "pass").map(check => `${check.name} (${check.kind})`));
   add("Held", held.length && element("details", {}, element("summary", {}, count(held.length, "check")), held.join("\n")));
   add("Findings", details.findings?.join("\n"));
-  add("Evidence", `${column.stack.proves} The ${spec.decidedBy} decides this spec. It took ${result.ms} ms.`);
+  const proves = spec.decidedBy === "reference" ? "Reference code in the plugin decides this spec, so it says nothing of the driver."
+    : `${column.stack.proves} The ${spec.decidedBy} decides this spec.`;
+  add("Evidence", `${proves} It took ${result.ms} ms.`);
   add("At", details.location);
   add("Ops", block(details.ops, "ops"));
   if (isBad(result)) add("Kernel log", block(details.kernelLog, "kernel-log") || "(nothing)");

@@ -55,6 +55,8 @@ func (run Run) scope() string {
 	switch {
 	case len(drivers) == 0:
 		return "on the model"
+	case !slices.ContainsFunc(drivers, func(r *Report) bool { return !r.onlyReference() }):
+		return "in the reference code"
 	case !slices.ContainsFunc(drivers, func(r *Report) bool { return r.Evidence != EmulatedEvidence }):
 		return "on an emulated device"
 	}
@@ -62,22 +64,27 @@ func (run Run) scope() string {
 }
 
 func (run Run) limits() (limits []string) {
-	results := map[string]int{}
+	results, byReference := map[string]int{}, 0
 	var parts []string
 	for _, r := range run {
+		if r.Evidence != ModelEvidence {
+			counts := r.decidedBy(ByReference)
+			byReference += counts[Pass] + counts[Deviation] + counts[Fail]
+		}
 		if results[r.Evidence] += len(r.Results); r.Shard != nil {
 			parts = union(parts, []string{r.Shard.String()})
 		}
 	}
-	share := func(evidence, what string) {
-		if n := results[evidence]; n > 0 && n == run.CountResults() {
+	share := func(n int, what string) {
+		if n > 0 && n == run.CountResults() {
 			limits = append(limits, "All results are "+what)
 		} else if n > 0 {
 			limits = append(limits, humanize.Comma(int64(n))+" results are "+what)
 		}
 	}
-	share(ModelEvidence, "the model's, and say nothing of any driver.")
-	share(EmulatedEvidence, "from an emulated device, and say nothing of firmware or silicon.")
+	share(results[ModelEvidence], "the model's, and say nothing of any driver.")
+	share(results[EmulatedEvidence], "from an emulated device, and say nothing of firmware or silicon.")
+	share(byReference, "decided by "+referenceCode+".")
 	if slices.ContainsFunc(run, func(r *Report) bool { return r.onlyMeasures() && r.Evidence == ModelEvidence }) {
 		limits = append(limits, "The model's figures say nothing of any driver.")
 	}
@@ -96,33 +103,4 @@ func (run Run) CountResults() (n int) {
 		n += len(r.Results)
 	}
 	return n
-}
-
-// A Share is the results that one party decided.
-type Share struct {
-	Who                   string
-	Pass, Deviation, Fail int
-}
-
-func (s Share) String() string {
-	return fmt.Sprintf("%d pass, %d deviation, %d fail: %s", s.Pass, s.Deviation, s.Fail, s.Who)
-}
-
-// Shares keeps what our own device did from passing for the vendor's work. Only an emulated device has any.
-func (r *Report) Shares() (shares []Share) {
-	if r.Evidence != EmulatedEvidence || len(r.Stress) > 0 {
-		return nil
-	}
-	for _, decider := range [][2]string{{"driver", "the real driver and library"}, {"device", "our emulated device, which says nothing of firmware or silicon"}} {
-		counts := map[Verdict]int{}
-		for _, result := range r.Results {
-			if result.DecidedBy == decider[0] && result.Verdict.Judged() {
-				counts[result.Verdict]++
-			}
-		}
-		if len(counts) > 0 {
-			shares = append(shares, Share{decider[1], counts[Pass], counts[Deviation], counts[Fail]})
-		}
-	}
-	return shares
 }

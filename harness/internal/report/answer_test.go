@@ -42,7 +42,7 @@ func TestTheAnswerClaimsNoMoreThanItsEvidence(t *testing.T) {
 	}
 }
 
-func TestOnlyAnEmulatedDeviceHasItsResultsCountedApart(t *testing.T) {
+func TestOfAllDevicesOnlyAnEmulatedOneIsCountedApart(t *testing.T) {
 	g, r := NewWithT(t), on(EmulatedEvidence, Pass, Fail, Pass, Skipped)
 	for i, decider := range []string{"driver", "driver", "device", "device"} {
 		r.Results[i].DecidedBy = decider
@@ -51,6 +51,23 @@ func TestOnlyAnEmulatedDeviceHasItsResultsCountedApart(t *testing.T) {
 		HaveField("String()", "1 pass, 0 deviation, 1 fail: the real driver and library"), HaveField("String()", HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device"))))
 	r.Evidence = HardwareEvidence
 	g.Expect(r.Shares()).To(BeEmpty())
+}
+
+func TestWhatTheReferenceDecidesIsNeverShownAsTheDrivers(t *testing.T) {
+	g := NewWithT(t)
+	for _, evidence := range []string{SoftwareEvidence, EmulatedEvidence, HardwareEvidence} {
+		r := on(evidence, Pass, Pass, Pass)
+		for i, decider := range []string{ByReference, ByReference, ByDriver} {
+			r.Results[i].Suite, r.Results[i].DecidedBy = "srqpool", decider
+		}
+		for _, text := range []string{Run{r}.Summary(), string(Run{r}.Markdown())} {
+			g.Expect(text).To(And(
+				ContainSubstring("1 pass, 0 deviation, 0 fail: the real driver"), ContainSubstring("2 pass, 0 deviation, 0 fail: reference code"),
+				MatchRegexp(`srqpool \(reference\)\D+2\b`), ContainSubstring("2 results are decided by reference code")), evidence)
+		}
+		r.Results = r.Results[:2]
+		g.Expect(Run{r}.Answer().Headline()).To(Equal("Conforms in the reference code"))
+	}
 }
 
 func TestWhatIsKnownIsNotNewEvenWithStrict(t *testing.T) {

@@ -32,7 +32,7 @@ func (run Run) table(tableOf func(*Report) Table) (joined Table) {
 	return joined
 }
 
-// suiteTable counts the verdicts of each suite. A lone stack has room for its faults too.
+// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its faults too.
 func (run Run) suiteTable() Table {
 	return run.table(func(r *Report) Table { return r.suiteTable(len(run) == 1) })
 }
@@ -43,6 +43,9 @@ func (r *Report) suiteTable(byFault bool) Table {
 	counts := map[group]map[Verdict]int{}
 	for _, result := range r.Results {
 		g := group{suite: result.Suite}
+		if result.DecidedBy == ByReference {
+			g.suite += " (" + ByReference + ")"
+		}
 		if byFault {
 			g.fault = result.Fault
 		}

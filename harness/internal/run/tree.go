@@ -127,8 +127,8 @@ func (p *Plan) preview(config types.SuiteConfig) (selected types.SpecReports, er
 	var features []string
 	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
 		spec := specOf(node)
-		if spec.DecidedBy != "driver" && spec.DecidedBy != "device" {
-			return nil, fmt.Errorf("%s: a spec must carry either harness.ByDriver or harness.ByDevice", node.LeafNodeLocation)
+		if !slices.Contains([]string{report.ByDriver, report.ByDevice, report.ByReference}, spec.DecidedBy) {
+			return nil, fmt.Errorf("%s: a spec must carry one of harness.ByDriver, harness.ByDevice and harness.ByReference", node.LeafNodeLocation)
 		}
 		features = append(features, spec.Needs...)
 		if node.State == types.SpecStatePassed {
