@@ -24,10 +24,13 @@ func main() {
 		// Debian's kernels are built without siw.
 		Source: &wire.ModuleSource{Folders: []string{"drivers/infiniband/sw/siw"}, Options: []string{"CONFIG_RDMA_SIW"}},
 		Profile: &wire.Profile{
-			SrqDepth:         wire.Rounding_POWER_OF_TWO.Enum(),
-			SrqZeroMaxWr:     wire.Errno_EINVAL.Enum(),
-			SrqZeroMaxSge:    wire.Errno_OK.Enum(),
-			SrqResizeRefusal: wire.Errno_EOPNOTSUPP.Enum(),
+			SrqDepth:          wire.Rounding_POWER_OF_TWO.Enum(),
+			SrqZeroMaxWr:      wire.Errno_EINVAL.Enum(),
+			SrqZeroMaxSge:     wire.Errno_OK.Enum(),
+			SrqResizeRefusal:  wire.Errno_EOPNOTSUPP.Enum(),
+			SrqFull:           wire.Errno_ENOMEM.Enum(),
+			SrqTooManyEntries: wire.Errno_EINVAL.Enum(),
+			SrqAboveLimit:     wire.Errno_EINVAL.Enum(),
 		},
 		Known: known,
 	}})

@@ -19,7 +19,13 @@ func plainModel(profile *wire.Profile) *model.Personality {
 		plain.SRQ.Depth = model.PowerOfTwoLessOne
 	}
 	plain.SRQ.ZeroDepth, plain.SRQ.ZeroEntries = profile.GetSrqZeroMaxWr(), profile.GetSrqZeroMaxSge()
-	plain.SRQ.MalformedFirst = profile.GetSrqFullAndMalformed() == wire.Errno_EINVAL
+	plain.SRQ.MalformedFirst = profile.GetSrqFullAndMalformed() == cmp.Or(profile.GetSrqTooManyEntries(), wire.Errno_EINVAL)
+	plain.SRQ.Full, plain.SRQ.Malformed = profile.GetSrqFull(), profile.GetSrqTooManyEntries()
+	plain.SRQ.AboveLimit = profile.GetSrqAboveLimit()
+	has := func(stated *wire.Errno) bool { return stated != nil && *stated == wire.Errno_OK }
+	if plain.Drains = has(profile.SqDrain); has(profile.UcQp) {
+		plain.Transports = []wire.QpType{wire.QpType_UC}
+	}
 	plain.SRQ.ResizeRefusal = cmp.Or(profile.GetSrqResizeRefusal(), plain.SRQ.ResizeRefusal)
 	plain.SRQ.PostToQP = cmp.Or(profile.GetPostRecvWithSrq(), plain.SRQ.PostToQP)
 	plain.NewDriver = func(m *model.Machine) model.Driver {

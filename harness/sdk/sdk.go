@@ -4,6 +4,7 @@
 package sdk
 
 import (
+	"cmp"
 	"log"
 
 	"google.golang.org/grpc"
@@ -47,7 +48,7 @@ func Serve(plugin Plugin) {
 	if plugin.Manifest == nil {
 		log.Fatal("sdk.Serve needs a Plugin with a Manifest")
 	}
-	newPool, personality := pool.NewReference, plainModel(plugin.Manifest.GetProfile())
+	newPool, personality := pool.NewReference, plainModel(cmp.Or(plugin.Manifest.GetProfile(), &wire.Profile{}))
 	if plugin.NewPool != nil {
 		newPool = func(srqs pool.SRQs) pool.Pool { return plugin.NewPool(srqs) }
 	}

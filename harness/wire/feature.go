@@ -4,6 +4,9 @@ import "slices"
 
 // Features that a [Device] may advertise.
 const (
+	// FeatureRC is the reliable connected transport. No device advertises it, so it counts
+	// as advertised unless the device's Lacks has it, which the harness finds out.
+	FeatureRC        = "rc"
 	FeatureSRQ       = "srq"
 	FeatureSRQResize = "srq-resize"
 	FeatureXRC       = "xrc"
@@ -18,4 +21,18 @@ const (
 )
 
 // Advertises reports whether the device has a feature.
-func (d *Device) Advertises(feature string) bool { return slices.Contains(d.GetFeatures(), feature) }
+func (d *Device) Advertises(feature string) bool {
+	if feature == FeatureRC {
+		return d.GetLacks()[feature] == ""
+	}
+	return slices.Contains(d.GetFeatures(), feature)
+}
+
+// ShowsLack reports whether a valid call was refused because the driver lacks what it asks for,
+// given what the [Profile] states of that. An error that could mean anything, such as EINVAL, does not show it.
+func (r *Result) ShowsLack(stated *Errno) bool {
+	if !r.Failed() || (stated != nil && *stated == Errno_OK) {
+		return false
+	}
+	return r.Cause() == Errno_EOPNOTSUPP || r.Cause() == Errno_ENOSYS || (stated != nil && r.Cause() == *stated)
+}

@@ -491,7 +491,8 @@ func (x *Module) GetParameters() string {
 }
 
 // Profile gives the values on which conforming stacks differ. A spec that needs
-// an absent one is skipped.
+// an absent one is skipped, and no command makes a call whose outcome only an
+// absent one could tell.
 type Profile struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	SrqDepth *Rounding              `protobuf:"varint,1,opt,name=srq_depth,json=srqDepth,proto3,enum=rdmacheck.v1.Rounding,oneof" json:"srq_depth,omitempty"`
@@ -509,6 +510,31 @@ type Profile struct {
 	// How an RC message ends when its receive has a bad key, or is too short.
 	BadReceiveKey *Statuses `protobuf:"bytes,8,opt,name=bad_receive_key,json=badReceiveKey,proto3" json:"bad_receive_key,omitempty"`
 	ShortReceive  *Statuses `protobuf:"bytes,9,opt,name=short_receive,json=shortReceive,proto3" json:"short_receive,omitempty"`
+	// The error of a receive for a full SRQ, and of one with more scatter entries than the SRQ's max_sge.
+	SrqFull           *Errno `protobuf:"varint,10,opt,name=srq_full,json=srqFull,proto3,enum=rdmacheck.v1.Errno,oneof" json:"srq_full,omitempty"`
+	SrqTooManyEntries *Errno `protobuf:"varint,11,opt,name=srq_too_many_entries,json=srqTooManyEntries,proto3,enum=rdmacheck.v1.Errno,oneof" json:"srq_too_many_entries,omitempty"`
+	// The error of a create or a resize above max_srq_wr or max_srq_sge. If it is absent, any will do.
+	SrqAboveLimit *Errno `protobuf:"varint,12,opt,name=srq_above_limit,json=srqAboveLimit,proto3,enum=rdmacheck.v1.Errno,oneof" json:"srq_above_limit,omitempty"`
+	// The error of a resize to below the posted receives, or below an armed limit.
+	SrqResizeTooSmall *Errno `protobuf:"varint,13,opt,name=srq_resize_too_small,json=srqResizeTooSmall,proto3,enum=rdmacheck.v1.Errno,oneof" json:"srq_resize_too_small,omitempty"`
+	// A limit that is armed above the posted receives raises its event by the next message.
+	SrqLimitFiresFromBelow bool `protobuf:"varint,14,opt,name=srq_limit_fires_from_below,json=srqLimitFiresFromBelow,proto3" json:"srq_limit_fires_from_below,omitempty"`
+	// A QP may be in another PD than its SRQ, and the keys of a receive are then checked against the SRQ's.
+	SrqHasOwnPd bool `protobuf:"varint,15,opt,name=srq_has_own_pd,json=srqHasOwnPd,proto3" json:"srq_has_own_pd,omitempty"`
+	// The error of closing the domain or destroying the CQ of an XRC SRQ.
+	XrcSrqHolds *Errno `protobuf:"varint,16,opt,name=xrc_srq_holds,json=xrcSrqHolds,proto3,enum=rdmacheck.v1.Errno,oneof" json:"xrc_srq_holds,omitempty"`
+	// The error of creating an RC QP with an XRC SRQ.
+	QpWithXrcSrq *Errno `protobuf:"varint,17,opt,name=qp_with_xrc_srq,json=qpWithXrcSrq,proto3,enum=rdmacheck.v1.Errno,oneof" json:"qp_with_xrc_srq,omitempty"`
+	// No QP or CQ is granted above max_qp_wr, max_sge or max_cqe. Some drivers report what
+	// their most demanding kind of QP can have, and give the others more.
+	LimitsAreExact bool `protobuf:"varint,18,opt,name=limits_are_exact,json=limitsAreExact,proto3" json:"limits_are_exact,omitempty"`
+	// What a driver may lack without advertising it: OK if it has it, or else the error of a
+	// valid call. Where one is absent, only EOPNOTSUPP and ENOSYS show a lack.
+	RcQp     *Errno `protobuf:"varint,19,opt,name=rc_qp,json=rcQp,proto3,enum=rdmacheck.v1.Errno,oneof" json:"rc_qp,omitempty"`
+	UcQp     *Errno `protobuf:"varint,20,opt,name=uc_qp,json=ucQp,proto3,enum=rdmacheck.v1.Errno,oneof" json:"uc_qp,omitempty"`
+	CqResize *Errno `protobuf:"varint,21,opt,name=cq_resize,json=cqResize,proto3,enum=rdmacheck.v1.Errno,oneof" json:"cq_resize,omitempty"`
+	// Moving a QP from RTS to SQD.
+	SqDrain       *Errno `protobuf:"varint,22,opt,name=sq_drain,json=sqDrain,proto3,enum=rdmacheck.v1.Errno,oneof" json:"sq_drain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,6 +632,97 @@ func (x *Profile) GetShortReceive() *Statuses {
 	return nil
 }
 
+func (x *Profile) GetSrqFull() Errno {
+	if x != nil && x.SrqFull != nil {
+		return *x.SrqFull
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetSrqTooManyEntries() Errno {
+	if x != nil && x.SrqTooManyEntries != nil {
+		return *x.SrqTooManyEntries
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetSrqAboveLimit() Errno {
+	if x != nil && x.SrqAboveLimit != nil {
+		return *x.SrqAboveLimit
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetSrqResizeTooSmall() Errno {
+	if x != nil && x.SrqResizeTooSmall != nil {
+		return *x.SrqResizeTooSmall
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetSrqLimitFiresFromBelow() bool {
+	if x != nil {
+		return x.SrqLimitFiresFromBelow
+	}
+	return false
+}
+
+func (x *Profile) GetSrqHasOwnPd() bool {
+	if x != nil {
+		return x.SrqHasOwnPd
+	}
+	return false
+}
+
+func (x *Profile) GetXrcSrqHolds() Errno {
+	if x != nil && x.XrcSrqHolds != nil {
+		return *x.XrcSrqHolds
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetQpWithXrcSrq() Errno {
+	if x != nil && x.QpWithXrcSrq != nil {
+		return *x.QpWithXrcSrq
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetLimitsAreExact() bool {
+	if x != nil {
+		return x.LimitsAreExact
+	}
+	return false
+}
+
+func (x *Profile) GetRcQp() Errno {
+	if x != nil && x.RcQp != nil {
+		return *x.RcQp
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetUcQp() Errno {
+	if x != nil && x.UcQp != nil {
+		return *x.UcQp
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetCqResize() Errno {
+	if x != nil && x.CqResize != nil {
+		return *x.CqResize
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetSqDrain() Errno {
+	if x != nil && x.SqDrain != nil {
+		return *x.SqDrain
+	}
+	return Errno_OK
+}
+
 type Statuses struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Receiver      Status                 `protobuf:"varint,1,opt,name=receiver,proto3,enum=rdmacheck.v1.Status" json:"receiver,omitempty"`
@@ -690,7 +807,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\boptional\x18\x02 \x01(\bR\boptional\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\tR\n" +
-	"parameters\"\xeb\x05\n" +
+	"parameters\"\xf4\f\n" +
 	"\aProfile\x128\n" +
 	"\tsrq_depth\x18\x01 \x01(\x0e2\x16.rdmacheck.v1.RoundingH\x00R\bsrqDepth\x88\x01\x01\x120\n" +
 	"\x12srq_query_is_exact\x18\x02 \x01(\bH\x01R\x0fsrqQueryIsExact\x88\x01\x01\x12?\n" +
@@ -700,7 +817,22 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x12srq_resize_refusal\x18\x06 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x05R\x10srqResizeRefusal\x88\x01\x01\x12E\n" +
 	"\x12post_recv_with_srq\x18\a \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x06R\x0fpostRecvWithSrq\x88\x01\x01\x12>\n" +
 	"\x0fbad_receive_key\x18\b \x01(\v2\x16.rdmacheck.v1.StatusesR\rbadReceiveKey\x12;\n" +
-	"\rshort_receive\x18\t \x01(\v2\x16.rdmacheck.v1.StatusesR\fshortReceiveB\f\n" +
+	"\rshort_receive\x18\t \x01(\v2\x16.rdmacheck.v1.StatusesR\fshortReceive\x123\n" +
+	"\bsrq_full\x18\n" +
+	" \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\aR\asrqFull\x88\x01\x01\x12I\n" +
+	"\x14srq_too_many_entries\x18\v \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\bR\x11srqTooManyEntries\x88\x01\x01\x12@\n" +
+	"\x0fsrq_above_limit\x18\f \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\tR\rsrqAboveLimit\x88\x01\x01\x12I\n" +
+	"\x14srq_resize_too_small\x18\r \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\n" +
+	"R\x11srqResizeTooSmall\x88\x01\x01\x12:\n" +
+	"\x1asrq_limit_fires_from_below\x18\x0e \x01(\bR\x16srqLimitFiresFromBelow\x12#\n" +
+	"\x0esrq_has_own_pd\x18\x0f \x01(\bR\vsrqHasOwnPd\x12<\n" +
+	"\rxrc_srq_holds\x18\x10 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\vR\vxrcSrqHolds\x88\x01\x01\x12?\n" +
+	"\x0fqp_with_xrc_srq\x18\x11 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\fR\fqpWithXrcSrq\x88\x01\x01\x12(\n" +
+	"\x10limits_are_exact\x18\x12 \x01(\bR\x0elimitsAreExact\x12-\n" +
+	"\x05rc_qp\x18\x13 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\rR\x04rcQp\x88\x01\x01\x12-\n" +
+	"\x05uc_qp\x18\x14 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x0eR\x04ucQp\x88\x01\x01\x125\n" +
+	"\tcq_resize\x18\x15 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x0fR\bcqResize\x88\x01\x01\x123\n" +
+	"\bsq_drain\x18\x16 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x10R\asqDrain\x88\x01\x01B\f\n" +
 	"\n" +
 	"_srq_depthB\x15\n" +
 	"\x13_srq_query_is_exactB\x12\n" +
@@ -708,7 +840,18 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x11_srq_zero_max_sgeB\x19\n" +
 	"\x17_srq_full_and_malformedB\x15\n" +
 	"\x13_srq_resize_refusalB\x15\n" +
-	"\x13_post_recv_with_srq\"j\n" +
+	"\x13_post_recv_with_srqB\v\n" +
+	"\t_srq_fullB\x17\n" +
+	"\x15_srq_too_many_entriesB\x12\n" +
+	"\x10_srq_above_limitB\x17\n" +
+	"\x15_srq_resize_too_smallB\x10\n" +
+	"\x0e_xrc_srq_holdsB\x12\n" +
+	"\x10_qp_with_xrc_srqB\b\n" +
+	"\x06_rc_qpB\b\n" +
+	"\x06_uc_qpB\f\n" +
+	"\n" +
+	"_cq_resizeB\v\n" +
+	"\t_sq_drain\"j\n" +
 	"\bStatuses\x120\n" +
 	"\breceiver\x18\x01 \x01(\x0e2\x14.rdmacheck.v1.StatusR\breceiver\x12,\n" +
 	"\x06sender\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.StatusR\x06sender*B\n" +
@@ -765,17 +908,27 @@ var file_harness_wire_plugin_proto_depIdxs = []int32{
 	12, // 11: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
 	9,  // 12: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
 	9,  // 13: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
-	13, // 14: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
-	13, // 15: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
-	1,  // 16: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
-	2,  // 17: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
-	4,  // 18: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
-	3,  // 19: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
-	18, // [18:20] is the sub-list for method output_type
-	16, // [16:18] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	12, // 14: rdmacheck.v1.Profile.srq_full:type_name -> rdmacheck.v1.Errno
+	12, // 15: rdmacheck.v1.Profile.srq_too_many_entries:type_name -> rdmacheck.v1.Errno
+	12, // 16: rdmacheck.v1.Profile.srq_above_limit:type_name -> rdmacheck.v1.Errno
+	12, // 17: rdmacheck.v1.Profile.srq_resize_too_small:type_name -> rdmacheck.v1.Errno
+	12, // 18: rdmacheck.v1.Profile.xrc_srq_holds:type_name -> rdmacheck.v1.Errno
+	12, // 19: rdmacheck.v1.Profile.qp_with_xrc_srq:type_name -> rdmacheck.v1.Errno
+	12, // 20: rdmacheck.v1.Profile.rc_qp:type_name -> rdmacheck.v1.Errno
+	12, // 21: rdmacheck.v1.Profile.uc_qp:type_name -> rdmacheck.v1.Errno
+	12, // 22: rdmacheck.v1.Profile.cq_resize:type_name -> rdmacheck.v1.Errno
+	12, // 23: rdmacheck.v1.Profile.sq_drain:type_name -> rdmacheck.v1.Errno
+	13, // 24: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
+	13, // 25: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
+	1,  // 26: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
+	2,  // 27: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
+	4,  // 28: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
+	3,  // 29: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
+	28, // [28:30] is the sub-list for method output_type
+	26, // [26:28] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_plugin_proto_init() }

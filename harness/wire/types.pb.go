@@ -686,7 +686,9 @@ type Device struct {
 	// The libibverbs provider that drives the device, named as in a manifest.
 	Provider string `protobuf:"bytes,17,opt,name=provider,proto3" json:"provider,omitempty"`
 	// The version of rdma-core, if the library's file name tells it.
-	RdmaCore      string `protobuf:"bytes,18,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
+	RdmaCore string `protobuf:"bytes,18,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
+	// 0 if the plugin does not report it.
+	MaxCqe        uint32 `protobuf:"varint,19,opt,name=max_cqe,json=maxCqe,proto3" json:"max_cqe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -845,6 +847,13 @@ func (x *Device) GetRdmaCore() string {
 		return x.RdmaCore
 	}
 	return ""
+}
+
+func (x *Device) GetMaxCqe() uint32 {
+	if x != nil {
+		return x.MaxCqe
+	}
+	return 0
 }
 
 // Address names a port on the fabric.
@@ -1630,7 +1639,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\xda\x04\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\xf3\x04\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1652,7 +1661,8 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x05lacks\x18\x0f \x03(\v2\x1f.rdmacheck.v1.Device.LacksEntryR\x05lacks\x12\x14\n" +
 	"\x05iwarp\x18\x10 \x01(\bR\x05iwarp\x12\x1a\n" +
 	"\bprovider\x18\x11 \x01(\tR\bprovider\x12\x1b\n" +
-	"\trdma_core\x18\x12 \x01(\tR\brdmaCore\x1a8\n" +
+	"\trdma_core\x18\x12 \x01(\tR\brdmaCore\x12\x17\n" +
+	"\amax_cqe\x18\x13 \x01(\rR\x06maxCqe\x1a8\n" +
 	"\n" +
 	"LacksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -106,7 +106,7 @@ func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
 		}
 		clear(names)
 	}
-	for prefix, count := range map[string]int{"SRQ": 25, "POOL": 12, "DCA": 24, "CREDIT": 20, "CTX": 9} {
+	for prefix, count := range map[string]int{"SRQ": 25, "POOL": 12, "DCA": 24, "CREDIT": 20, "CTX": 11} {
 		for n := range count {
 			want = append(want, fmt.Sprint(prefix, "-", n+1))
 		}

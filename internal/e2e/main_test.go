@@ -49,6 +49,7 @@ func buildAll() error {
 		{helpers + "/saboteur", "./internal/e2e/saboteur", "1"},
 		{helpers + "/twoguests", "./harness/internal/twoguests", "0"},
 		{helpers + "/careless", "./internal/e2e/careless", "1"},
+		{helpers + "/dud", "./plugins/hns/internal/dud", "1"},
 	} {
 		build := exec.Command("go", "build", "-ldflags=-s", "-o", program.binary, program.source)
 		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED="+program.cgo)

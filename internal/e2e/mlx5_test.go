@@ -23,7 +23,7 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 	run.Expect(report).To(And(HaveField("Evidence", "emulated"), HaveField("Monitors", ContainElement("device")),
 		HaveField("Findings", BeEmpty()), HaveField("StaleKnown", BeEmpty()), HaveField("Unmodelled", BeEmpty())))
 	run.Expect(rulesOf(report.with("deviation"))).To(Equal(map[string]bool{"CREDIT-5": true, "SRQ-20": true}))
-	run.Expect(rulesOf(report.with("skipped"))).To(Equal(map[string]bool{"SRQ-2": true, "POOL-10": true, "POOL-11": true, "POOL-12": true}))
+	run.Expect(rulesOf(report.with("skipped"))).To(Equal(map[string]bool{"SRQ-2": true, "CTX-10": true, "POOL-10": true, "POOL-11": true, "POOL-12": true}))
 
 	passed := map[string]int{}
 	for _, result := range report.with("pass") {

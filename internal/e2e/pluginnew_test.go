@@ -47,7 +47,9 @@ func installedCopy(t *testing.T) string {
 // oddProfile differs from the generic model in each value.
 const oddProfile = `Profile: &wire.Profile{
 	SrqDepth: wire.Rounding_POWER_OF_TWO_LESS_ONE.Enum(), SrqQueryIsExact: new(true),
-	SrqZeroMaxWr: wire.Errno_EINVAL.Enum(), SrqZeroMaxSge: wire.Errno_EINVAL.Enum(), SrqFullAndMalformed: wire.Errno_EINVAL.Enum(),
+	SrqZeroMaxWr: wire.Errno_EINVAL.Enum(), SrqZeroMaxSge: wire.Errno_EINVAL.Enum(), SrqFullAndMalformed: wire.Errno_ENOMEM.Enum(),
+	SrqFull: wire.Errno_ENOSPC.Enum(), SrqTooManyEntries: wire.Errno_ENOMEM.Enum(), SrqAboveLimit: wire.Errno_ENOMEM.Enum(),
+	SrqLimitFiresFromBelow: true, SrqHasOwnPd: true,
 	SrqResizeRefusal: wire.Errno_ENOSYS.Enum(), PostRecvWithSrq: wire.Errno_ENOMEM.Enum(),
 	BadReceiveKey: &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_ACCESS_ERR},
 	ShortReceive: &wire.Statuses{Receiver: wire.Status_GENERAL_ERR, Sender: wire.Status_REM_OP_ERR},`

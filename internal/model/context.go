@@ -26,7 +26,7 @@ type Event struct {
 }
 
 func (c *Call) open(open *wire.Open) *wire.Result {
-	device := c.describe()
+	device := c.Describe()
 	if c.needs(wire.FeatureDCA, open.GetDca() != nil); open.GetDevice() != "" && open.GetDevice() != device.GetName() {
 		c.refuse(fmt.Errorf("the model has no device %q", open.GetDevice()))
 	}

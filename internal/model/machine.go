@@ -102,12 +102,13 @@ func NewMachine(config Config) *Machine {
 	return m
 }
 
-func (m *Machine) describe() *wire.Device {
+// Describe is what an open context reports.
+func (m *Machine) Describe() *wire.Device {
 	gid := netip.MustParseAddr("::ffff:192.0.2.1").As16()
 	return &wire.Device{
 		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())), Address: &wire.Address{Gid: gid[:]},
 		MaxQp: m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
-		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries,
+		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries, MaxCqe: maxCQE,
 		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes,
 	}
 }
@@ -115,7 +116,7 @@ func (m *Machine) describe() *wire.Device {
 // Counts returns what is alive.
 func (m *Machine) Counts() *wire.Counts {
 	counts := &wire.Counts{Objects: map[string]int64{}, PinnedPages: m.PinnedBytes / PageBytes}
-	for _, kind := range kinds {
+	for _, kind := range Kinds {
 		counts.Objects[string(kind)] = m.Tracked[kind]
 	}
 	return counts

@@ -15,6 +15,8 @@ type Personality struct {
 	Features []string
 	// Transports lists the QP types that can be created besides RC and UD.
 	Transports []wire.QpType
+	// Drains says that a QP can be moved to SQD.
+	Drains bool
 	// TableEntries is how many QPs, CQs, MRs and SRQs the device holds, of each.
 	TableEntries uint32
 	SRQ          SRQTraits
@@ -31,6 +33,9 @@ type SRQTraits struct {
 	Depth, QueriedDepth func(uint32) uint32
 	// ZeroDepth and ZeroEntries are the outcomes of asking for none. With OK, one is granted.
 	ZeroDepth, ZeroEntries wire.Errno
+	// Full, Malformed and AboveLimit, if set, take the place of ENOMEM for a full queue, and of EINVAL
+	// for too many scatter entries and for a size above the device's limit.
+	Full, Malformed, AboveLimit wire.Errno
 	// MalformedFirst reports too many scatter entries before a full queue.
 	MalformedFirst bool
 	// ResizeRefusal is for a device without that feature.

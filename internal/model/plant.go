@@ -1,6 +1,11 @@
 package model
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"errors"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/executor"
+)
 
 // BeforeVerb lets a defect act before each verb. If it returns a result, that takes the verb's place.
 func (m *Machine) BeforeVerb(first func(*Call) *wire.Result) {
@@ -33,4 +38,25 @@ func AfterVerbOn[T object](m *Machine, then func(*Call, T, *wire.Result)) {
 			then(c, o, result)
 		}
 	})
+}
+
+// FailMisuses has an op that names no object fail with EINVAL, as in a kernel, for a defect
+// under which the caller cannot know which objects exist.
+func (m *Machine) FailMisuses() {
+	verb := m.Verb
+	m.Verb = func(c *Call) *wire.Result {
+		result := verb(c)
+		if c.err != nil && !errors.Is(c.err, executor.ErrUnsupported) {
+			c.err, result = nil, Status(wire.Errno_EINVAL)
+		}
+		return result
+	}
+}
+
+// KindOf returns the kind of the object that a handle names, if it names one.
+func (c *Call) KindOf(handle wire.Handle) Kind {
+	if found := c.objects[handle]; found != nil {
+		return found.common().Kind
+	}
+	return ""
 }

@@ -72,7 +72,7 @@ func (c *Call) postSend(post *wire.PostSend) *wire.Result {
 	switch {
 	case c.err != nil:
 		return nil
-	case qp.OnNIC.State() != wire.QpState_RTS && qp.OnNIC.State() != wire.QpState_ERR:
+	case qp.OnNIC.State() < wire.QpState_RTS:
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
 	return postToQP(c, qp, true, chain, func(send nic.Send) wire.Errno {

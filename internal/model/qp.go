@@ -110,6 +110,8 @@ func (c *Call) modifyQP(modify *wire.ModifyQp) *wire.Result {
 	switch {
 	case c.err != nil:
 		return nil
+	case modify.GetState() == wire.QpState_SQD && !c.Personality.Drains:
+		return Status(wire.Errno_EOPNOTSUPP)
 	case !c.command(wire.Command_MODIFY, &qp.Object):
 		return Status(wire.Errno_EIO)
 	case !qp.OnNIC.Modify(modify):

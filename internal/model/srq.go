@@ -1,6 +1,8 @@
 package model
 
 import (
+	"cmp"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
@@ -34,7 +36,9 @@ func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
 	switch xrc := srq.Type == wire.SrqType_XRC; {
 	case !c.Device.Can(wire.FeatureSRQ), srq.Type == wire.SrqType_TAG_MATCHING, xrc && !c.Device.Can(wire.FeatureXRC):
 		return Null(wire.Errno_EOPNOTSUPP)
-	case depth > MaxDepth, entries > maxEntries, xrc && (xrcd == nil || cq == nil):
+	case depth > MaxDepth, entries > maxEntries:
+		return Null(cmp.Or(traits.AboveLimit, wire.Errno_EINVAL))
+	case xrc && (xrcd == nil || cq == nil):
 		return Null(wire.Errno_EINVAL)
 	case depth == 0 && traits.ZeroDepth != wire.Errno_OK:
 		return Null(traits.ZeroDepth)
@@ -112,9 +116,9 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 func (c *Call) postToSRQ(srq *SRQ, receive nic.Recv) wire.Errno {
 	switch full, malformed := len(srq.Receives) >= int(srq.Depth), len(receive.Local) > int(srq.Entries); {
 	case malformed && (!full || c.Personality.SRQ.MalformedFirst):
-		return wire.Errno_EINVAL
+		return cmp.Or(c.Personality.SRQ.Malformed, wire.Errno_EINVAL)
 	case full:
-		return wire.Errno_ENOMEM
+		return cmp.Or(c.Personality.SRQ.Full, wire.Errno_ENOMEM)
 	}
 	srq.Receives = append(srq.Receives, receive)
 	return wire.Errno_OK

@@ -35,6 +35,8 @@ type QP struct {
 	queued bool
 	// flushing is set in ERR, once its queues are to be emptied.
 	flushing bool
+	// draining makes RTS into SQD, in which the requests that have begun go on and no other begins.
+	draining bool
 	credits  Credits
 	timer    sim.Alarm
 	requester
@@ -57,7 +59,12 @@ func (q *QP) Destroy() {
 }
 
 // State returns the QP's state.
-func (q *QP) State() wire.QpState { return q.state }
+func (q *QP) State() wire.QpState {
+	if q.draining {
+		return wire.QpState_SQD
+	}
+	return q.state
+}
 
 // Retired counts the requests of the send queue that have ended since the last reset.
 func (q *QP) Retired() uint32 { return q.retired }
@@ -70,7 +77,9 @@ func (q *QP) Modify(modify *wire.ModifyQp) bool {
 		return false
 	}
 	proto.Merge(q.attr, modify)
+	q.draining = modify.GetState() == wire.QpState_SQD
 	switch state := modify.GetState(); state {
+	case wire.QpState_SQD:
 	case wire.QpState_RESET:
 		q.reset()
 	case wire.QpState_ERR:
@@ -98,6 +107,8 @@ func (q *QP) allows(modify *wire.ModifyQp) bool {
 	case wire.QpState_RTS:
 		// The first PSN is given once, on the way from RTR.
 		return q.state == wire.QpState_RTR && modify.SendPsn != nil || q.state == wire.QpState_RTS && modify.SendPsn == nil
+	case wire.QpState_SQD:
+		return q.state == wire.QpState_RTS
 	case wire.QpState_ERR:
 		return q.state != wire.QpState_RESET
 	}
@@ -122,6 +133,7 @@ func (q *QP) reset() {
 
 func (q *QP) enterError() {
 	entering := q.state != wire.QpState_ERR
+	q.draining = false
 	q.state, q.flushing = wire.QpState_ERR, q.flushing || !q.nic.config.FlushesOnRequest
 	q.timer.Stop()
 	q.flush()

@@ -45,7 +45,7 @@ const window = 1 << 22
 const atomicBytes = 8
 
 func (q *QP) fetch() bool {
-	if q.Sends.Len() == 0 {
+	if q.Sends.Len() == 0 || q.draining {
 		return false
 	}
 	r := request{Send: q.Sends.Pop(), first: q.unassigned}

@@ -182,6 +182,31 @@ var sightedDefects = []model.Defect{
 	},
 
 	{
+		Name: "qp-one-above-the-limit", Rule: "CTX-10",
+		Summary: "Create compares max_send_wr with the size of the ring, which is one more than max_qp_wr.",
+		Plant: func(m *model.Machine) {
+			m.BeforeVerb(func(c *model.Call) *wire.Result {
+				if c.Op.GetCreateQp().GetCap().GetMaxSendWr() == model.MaxDepth+1 {
+					c.Op = proto.CloneOf(c.Op)
+					c.Op.GetCreateQp().Cap.MaxSendWr--
+				}
+				return nil
+			})
+		},
+	},
+	{
+		Name: "cq-resize-always-refused", Rule: "CTX-11",
+		Summary: "A resize checks a completion vector that it is not given, and so always fails with EINVAL.",
+		Plant: func(m *model.Machine) {
+			m.BeforeVerb(func(c *model.Call) *wire.Result {
+				if c.Op.GetResizeCq() != nil {
+					return model.Status(wire.Errno_EINVAL)
+				}
+				return nil
+			})
+		},
+	},
+	{
 		Name: "pool-put-goes-to-the-back", Rule: "POOL-3",
 		Summary: "Put adds to the tail of the free list, so the SRQ that is warmest in the cache comes out last.",
 		Plant: func(m *model.Machine) {

@@ -201,8 +201,9 @@ func (f factory) limit() int {
 func (f factory) fill() (objects []wire.Handle, refusal *wire.Result) {
 	GinkgoHelper()
 	const perBatch = 64
+	// What newFactory has made counts too.
+	own := map[kind]int{qps: 1, cqs: 2, mrs: 1}[f.kind]
 	for limit := f.limit(); refusal == nil; {
-		f.Lab.Require("objects beyond the device's maximum", max(len(objects)-limit, 0)).To(BeZero())
 		handles, results := make([]wire.Handle, perBatch), make([]*harness.Pending, perBatch)
 		for i := range handles {
 			handles[i] = f.NewHandle()
@@ -215,6 +216,7 @@ func (f factory) fill() (objects []wire.Handle, refusal *wire.Result) {
 				refusal = pending.Result()
 			}
 		}
+		f.Lab.Require("objects beyond the device's maximum", max(own+len(objects)-limit, 0)).To(BeZero())
 	}
 	return objects, refusal
 }

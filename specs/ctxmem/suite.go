@@ -7,13 +7,13 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// Suite returns the rules CTX-1 to CTX-9.
+// Suite returns the rules CTX-1 to CTX-11.
 func Suite() harness.Suite {
 	return harness.Suite{
 		Name: "ctxmem",
 		Summary: "Context memory, as the hns driver of Linux 6.12 has it; no user documentation was found. That objects work across every boundary, " +
-			"and that running out is clean and reversible, binds every driver. The rest needs the feature context-chunks.",
-		Rules: []harness.Rule{firstInChunk, lastInChunk, keptQPChunks, failedCreate, exhaustion, keys, regionTables, queueRegions, failedDestroy},
+			"that running out is clean and reversible, and that queues get the sizes that they are granted, binds every driver. The rest needs the feature context-chunks.",
+		Rules: []harness.Rule{firstInChunk, lastInChunk, keptQPChunks, failedCreate, exhaustion, keys, regionTables, queueRegions, failedDestroy, sizeLimits, resizedCQ},
 	}
 }
 

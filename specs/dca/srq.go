@@ -38,9 +38,10 @@ var sharedReceives = harness.Rule{
 		})
 
 		It("refuses ibv_post_recv, and attaches nothing for it", harness.ByDriver, func() {
+			harness.Stated(lab, lab.Profile().PostRecvWithSrq)
 			p := open(lab, &wire.DcaPool{})
 			_, link := connect(p)
-			p.RefusedWith(wire.Errno_EINVAL, "ibv_post_recv on a QP with an SRQ", p.Try(link.Receiver.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
+			p.RefusedAsStated(wire.Errno_EINVAL, "ibv_post_recv on a QP with an SRQ", p.Try(link.Receiver.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
 			lab.Vendor("the receiver's buffer", p.buffer(link.Receiver)).To(Equal(detached))
 		})
 	},

@@ -56,7 +56,7 @@ var attachedQPs = harness.Rule{
 
 var separatePDs = harness.Rule{
 	ID:        "SRQ-23",
-	Statement: "A QP and its SRQ may be in different PDs. The keys of a receive are checked against the SRQ's PD.",
+	Statement: "The keys of a receive are checked. Where the profile says so, a QP and its SRQ may be in different PDs, and the SRQ's PD is the one that counts.",
 	Source:    "implementation, as PdSrqTest in rdma-unit-test expects",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -70,6 +70,7 @@ var separatePDs = harness.Rule{
 		// outcome sends one message to a QP in the other PD, and says how the receive ended.
 		outcome := func(receive *wire.RecvRequest) (string, func()) {
 			GinkgoHelper()
+			traffic.OnlyIfStated(lab, lab.Profile().GetSrqHasOwnPd())
 			srq.PostThese(receive)
 			link := elsewhere.SRQ(srq.Handle).Connect(rc)
 			messages := link.Send(link.Message(traffic.Payload))
@@ -117,7 +118,7 @@ func xrcRequest(host traffic.Host, attr *wire.SrqAttr) *wire.CreateSrq {
 
 var xrc = harness.Rule{
 	ID:        "SRQ-24",
-	Statement: "An XRC SRQ takes an XRC domain and a CQ, holds both until it is destroyed, and cannot be attached to an ordinary QP (EINVAL).",
+	Statement: "An XRC SRQ takes an XRC domain and a CQ. Where the profile says so, it holds both until it is destroyed, and cannot be attached to an ordinary QP.",
 	Source:    "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
 	Needs:     []string{wire.FeatureXRC},
 	Specs: func(lab *harness.Lab) {
@@ -130,13 +131,15 @@ var xrc = harness.Rule{
 		})
 
 		It("holds its domain and its CQ until it is destroyed", harness.ByDriver, func() {
-			srq.RefusedWith(wire.Errno_EBUSY, "close the domain of an XRC SRQ", srq.Try(create.GetXrcd(), &wire.Destroy{}))
-			srq.RefusedWith(wire.Errno_EBUSY, "destroy the CQ of an XRC SRQ", srq.Try(create.GetCq(), &wire.Destroy{}))
+			want := *harness.Stated(lab, lab.Profile().XrcSrqHolds)
+			srq.RefusedAsStated(want, "close the domain of an XRC SRQ", srq.Try(create.GetXrcd(), &wire.Destroy{}))
+			srq.RefusedAsStated(want, "destroy the CQ of an XRC SRQ", srq.Try(create.GetCq(), &wire.Destroy{}))
 			srq.Destroys(srq.Handle, create.GetXrcd(), create.GetCq())
 		})
 
 		It("cannot be attached to an RC QP", harness.ByDriver, func() {
-			srq.RefusedWith(wire.Errno_EINVAL, "create an RC QP with an XRC SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(rc, create.GetCq(), srq.Handle)))
+			want := *harness.Stated(lab, lab.Profile().QpWithXrcSrq)
+			srq.RefusedAsStated(want, "create an RC QP with an XRC SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(rc, create.GetCq(), srq.Handle)))
 			srq.Destroys(srq.Handle)
 		})
 	},

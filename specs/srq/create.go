@@ -37,7 +37,11 @@ var grantedSizes = harness.Rule{
 		DescribeTable("takes as many receives as it reports, and no more,", harness.ByDriver, func(kind *wire.SrqType) {
 			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: traffic.Attr(asked), Type: kind})
 			reported := srq.Granted.GetMaxWr()
-			lab.Require("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).To(BeZero())
+			if lab.Profile().SrqFull == nil {
+				srq.Accepted("post as many receives as reported", srq.TryPost(srq.Receives(reported)...))
+				return
+			}
+			lab.Vendor("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).To(BeZero())
 		},
 			Entry("from the plain create", (*wire.SrqType)(nil)),
 			Entry("from the extended create", wire.SrqType_BASIC.Enum()),
@@ -89,13 +93,13 @@ func scattersOverEveryEntry(srq *traffic.SRQ) {
 var deviceLimits = harness.Rule{
 	ID:        "SRQ-2",
 	Statement: "A request above the device's max_srq_wr or max_srq_sge fails, with NULL and an errno.",
-	Source:    "ibv_query_device(3), ibv_create_srq(3); that the errno is EINVAL is implementation",
+	Source:    "ibv_query_device(3), ibv_create_srq(3); the errno is the profile's",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		It("refuses a depth above max_srq_wr", harness.ByDriver, func() {
 			host := traffic.Open(lab)
 			for _, depth := range []uint32{lab.Device().GetMaxSrqWr() + 1, math.MaxInt32 + 1, math.MaxUint32} {
-				host.RefusedWith(wire.Errno_EINVAL, "create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(depth)}))
+				host.RefusedWithAny(lab.Profile().SrqAboveLimit, "create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(depth)}))
 			}
 		})
 
@@ -103,7 +107,7 @@ var deviceLimits = harness.Rule{
 			host := traffic.Open(lab)
 			for _, entries := range []uint32{lab.Device().GetMaxSrqSge() + 1, math.MaxInt32 + 1, math.MaxUint32} {
 				create := &wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: entries}}
-				host.RefusedWith(wire.Errno_EINVAL, "create above max_srq_sge", host.TrySRQ(create))
+				host.RefusedWithAny(lab.Profile().SrqAboveLimit, "create above max_srq_sge", host.TrySRQ(create))
 			}
 		})
 

@@ -114,7 +114,7 @@ var destroyAwaitsAcks = harness.Rule{
 var busyPD = harness.Rule{
 	ID:        "SRQ-22",
 	Statement: "Freeing a PD fails while it has an SRQ.",
-	Source:    "ibv_alloc_pd(3), as \"may fail\"; EBUSY is implementation: uverbs_free_pd",
+	Source:    "ibv_alloc_pd(3), as \"may fail\"; the kernel's RDMA core refuses it with EBUSY for every driver, in uverbs_free_pd",
 	Specs: func(lab *harness.Lab) {
 		var host traffic.Host
 		var srq *traffic.SRQ

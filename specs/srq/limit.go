@@ -61,6 +61,7 @@ var limitEvent = harness.Rule{
 		})
 
 		It("raises the event by the next message if it is armed above what is posted", harness.ByDevice, func() {
+			traffic.OnlyIfStated(lab, lab.Profile().GetSrqLimitFiresFromBelow())
 			srq.Arm(12)
 			srq.Connect(rc).Delivers(posted[0])
 			lab.Vendor("the event is raised for a limit that was never reached from above", srq.LimitReached()).To(BeTrue())

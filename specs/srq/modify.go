@@ -46,6 +46,7 @@ var atomicModify = harness.Rule{
 		})
 
 		It("sets no valid limit beside a size that the posted receives do not fit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
+			harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			changesNothing(&wire.ModifySrq{MaxWr: new(uint32(3)), Limit: new(uint32(1))})
 		})
 
@@ -70,8 +71,8 @@ var resize = harness.Rule{
 			result := srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(larger))})
 			if lab.Device().Advertises(wire.FeatureSRQResize) {
 				srq.Accepted("an advertised resize", result)
-			} else if errno := lab.Profile().SrqResizeRefusal; srq.Refused("a resize that is not advertised", result) && errno != nil {
-				lab.Vendor("a resize that is not advertised: errno", result.Cause()).To(Equal(*errno))
+			} else {
+				srq.RefusedWithAny(lab.Profile().SrqResizeRefusal, "a resize that is not advertised", result)
 			}
 			srq.Works()
 		})
@@ -89,16 +90,20 @@ var resize = harness.Rule{
 		})
 
 		It("refuses to grow past max_srq_wr", harness.ByDriver, resizable, func() {
-			srq.RefusedWith(wire.Errno_EINVAL, "resize above max_srq_wr", srq.TryModify(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1)}))
-			lab.Require("the room after the refusal", srq.Room(larger)).To(Equal(srq.Granted.GetMaxWr()))
+			srq.RefusedWithAny(lab.Profile().SrqAboveLimit, "resize above max_srq_wr", srq.TryModify(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1)}))
+			if lab.Profile().SrqFull == nil {
+				srq.Works()
+				return
+			}
+			lab.Vendor("the room after the refusal", srq.Room(larger)).To(Equal(srq.Granted.GetMaxWr()))
 		})
 	},
 }
 
 var resizeKeepsReceives = harness.Rule{
 	ID:        "SRQ-11",
-	Statement: "A resize keeps the posted receives in order. One to below their number, or below an armed limit, fails with EINVAL and does no harm.",
-	Source:    "implementation: resize_finish and rxe_srq_chk_attr in rxe",
+	Statement: "A resize keeps the posted receives in order. One to below their number, or below an armed limit, fails as the profile says, and does no harm.",
+	Source:    "plain safety for the receives, ibv_modify_srq(3) for the limit; the refusals are implementation, as resize_finish and rxe_srq_chk_attr in rxe have them",
 	Needs:     []string{wire.FeatureSRQResize},
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -122,6 +127,8 @@ var resizeKeepsReceives = harness.Rule{
 		})
 
 		It("keeps the order as it shrinks to just fit", harness.ByDriver, func() {
+			// Only a driver that says where it draws the line is held to it.
+			harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			posted := srq.Post(7)
 			srq.Resize(7)
 			srq.Connect(rc).Delivers(posted...)
@@ -155,16 +162,18 @@ var resizeKeepsReceives = harness.Rule{
 		})
 
 		It("refuses a size below the posted receives, and keeps them", harness.ByDriver, func() {
+			want := *harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			posted := srq.Post(12)
-			srq.RefusedWith(wire.Errno_EINVAL, "resize below the posted receives", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(3))}))
+			srq.RefusedAsStated(want, "resize below the posted receives", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(3))}))
 			srq.Connect(rc).Delivers(append(posted, srq.Post(1)...)...)
 		})
 
 		It("refuses a size below an armed limit, and keeps the limit", harness.ByDriver, func() {
+			want := *harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			srq.Post(12)
 			srq.Arm(10)
 			// 9 is rounded up to hold the 12, so only the limit stands in the way.
-			lab.Vendor("resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}).Cause()).To(Equal(wire.Errno_EINVAL))
+			lab.Vendor("resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}).Cause()).To(Equal(want))
 			lab.Require("the limit after the refusal", srq.Query().GetLimit()).To(BeEquivalentTo(10))
 		})
 	},

@@ -14,8 +14,8 @@ import (
 
 var fullQueue = harness.Rule{
 	ID:        "SRQ-4",
-	Statement: "The reported max_wr receives can be posted, and one more fails with ENOMEM.",
-	Source:    "implementation: the rxe, mlx5 and hns providers",
+	Statement: "The reported max_wr receives can be posted, and one more fails as the profile says.",
+	Source:    "ibv_create_srq(3) for the room; the refusal is implementation, as in the rxe, mlx5 and hns providers",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		var srq *traffic.SRQ
@@ -26,13 +26,18 @@ var fullQueue = harness.Rule{
 		})
 
 		It("refuses one more, and loses none that it has", harness.ByDriver, func() {
-			srq.RefusedWith(wire.Errno_ENOMEM, "post to a full SRQ", srq.TryPost(srq.Receives(1)...))
+			want := *harness.Stated(lab, lab.Profile().SrqFull)
+			srq.RefusedAsStated(want, "post to a full SRQ", srq.TryPost(srq.Receives(1)...))
 			srq.Connect(rc).Delivers(posted...)
 		})
 
 		traffic.OverEach("has room for one more for each receive that is taken", harness.ByDevice, func(transport wire.QpType) {
 			srq.Connect(transport).Delivers(posted[:3]...)
-			lab.Require("the room after three messages", srq.Room(8)).To(BeEquivalentTo(3))
+			if lab.Profile().SrqFull == nil {
+				srq.Accepted("post after three messages", srq.TryPost(srq.Receives(3)...))
+				return
+			}
+			lab.Vendor("the room after three messages", srq.Room(8)).To(BeEquivalentTo(3))
 		})
 
 		It("keeps its order as it is refilled round and round", harness.ByDevice, func() {
@@ -47,7 +52,7 @@ var fullQueue = harness.Rule{
 
 		It("puts fullness or a malformed request first, as the profile says", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().SrqFullAndMalformed)
-			srq.RefusedWith(want, "post too many entries to a full SRQ", srq.TryPost(malformed(srq)))
+			srq.RefusedAsStated(want, "post too many entries to a full SRQ", srq.TryPost(malformed(srq)))
 		})
 	},
 }
@@ -66,29 +71,31 @@ var chains = harness.Rule{
 		var srq *traffic.SRQ
 		BeforeEach(func() { srq = traffic.Open(lab).NewSRQ() })
 
-		stopsAt := func(index uint32, chain ...*wire.RecvRequest) {
+		// stopsAt needs the profile's word that the request at the index is refused.
+		stopsAt := func(stated *wire.Errno, index uint32, chain ...*wire.RecvRequest) {
 			GinkgoHelper()
+			harness.Stated(lab, stated)
 			result := srq.TryPost(chain...)
-			srq.Refused("post a chain with a bad request", result)
+			srq.StatedRefusal("post a chain with a bad request", result)
 			lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal(fmt.Sprint("request ", index)))
 		}
 
 		It("stops where the SRQ is full", harness.ByDriver, func() {
 			depth := srq.Granted.GetMaxWr()
 			chain := srq.Receives(depth + 2)
-			stopsAt(depth, chain...)
+			stopsAt(lab.Profile().SrqFull, depth, chain...)
 			srq.Connect(rc).Delivers(chain[:depth]...)
 		})
 
 		It("keeps the requests before a malformed one, and none after it", harness.ByDriver, func() {
 			before := srq.Receives(2)
-			stopsAt(2, slices.Concat(before, []*wire.RecvRequest{malformed(srq)}, srq.Receives(2))...)
+			stopsAt(lab.Profile().SrqTooManyEntries, 2, slices.Concat(before, []*wire.RecvRequest{malformed(srq)}, srq.Receives(2))...)
 			srq.Connect(rc).Delivers(append(before, srq.Post(1)...)...)
 		})
 
 		It("posts nothing if the first request is malformed", harness.ByDriver, func() {
-			stopsAt(0, malformed(srq), srq.Receive(traffic.Payload))
-			lab.Require("the room after the refusal", srq.Room(2*srq.Granted.GetMaxWr())).To(Equal(srq.Granted.GetMaxWr()))
+			stopsAt(lab.Profile().SrqTooManyEntries, 0, malformed(srq), srq.Receive(traffic.Payload))
+			lab.Vendor("the room after the refusal", srq.Room(2*srq.Granted.GetMaxWr())).To(Equal(srq.Granted.GetMaxWr()))
 		})
 
 		It("keeps each thread's chains whole when several post at once", harness.ByDriver, func() {
@@ -116,13 +123,14 @@ var chains = harness.Rule{
 
 var scatterEntries = harness.Rule{
 	ID:        "SRQ-6",
-	Statement: "A receive with more scatter entries than the reported max_sge fails with EINVAL.",
+	Statement: "A receive with more scatter entries than the reported max_sge fails as the profile says.",
 	Source:    "implementation: the rxe, mlx5 and hns providers",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		It("refuses one entry too many, and goes on working", harness.ByDriver, func() {
+			want := *harness.Stated(lab, lab.Profile().SrqTooManyEntries)
 			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: min(2, lab.Device().GetMaxSrqSge())}})
-			srq.RefusedWith(wire.Errno_EINVAL, "post too many entries", srq.TryPost(malformed(srq)))
+			srq.RefusedAsStated(want, "post too many entries", srq.TryPost(malformed(srq)))
 			srq.Works()
 		})
 
@@ -136,10 +144,13 @@ var scatterEntries = harness.Rule{
 
 var postRecvOnAttached = harness.Rule{
 	ID:        "SRQ-19",
-	Statement: "ibv_post_recv refuses a QP that has an SRQ, and sets bad_wr as for any refusal.",
-	Source:    "ibv_post_recv(3); the errno is implementation",
+	Statement: "Where the profile says that ibv_post_recv refuses a QP that has an SRQ, it does, and sets bad_wr as for any refusal.",
+	Source:    "implementation: ibv_post_recv(3) forbids the call and promises no outcome, and some providers crash on it",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
+		var want wire.Errno
+		BeforeEach(func() { want = *harness.Stated(lab, lab.Profile().PostRecvWithSrq) })
+
 		postToQP := func(link *traffic.Link) *wire.Result {
 			return link.Try(link.Receiver.Handle, &wire.PostRecv{Requests: link.Receives(2)})
 		}
@@ -147,20 +158,19 @@ var postRecvOnAttached = harness.Rule{
 		traffic.OverEach("refuses the receive and names it in bad_wr", harness.ByDriver, func(transport wire.QpType) {
 			link := traffic.Open(lab).NewSRQ().Connect(transport)
 			result := postToQP(link)
-			link.Refused("ibv_post_recv on an attached QP", result)
-			lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
+			link.StatedRefusal("ibv_post_recv on an attached QP", result)
+			lab.Vendor("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
 		})
 
 		It("gives the errno that the profile says", harness.ByDriver, func() {
-			want := *harness.Stated(lab, lab.Profile().PostRecvWithSrq)
 			link := traffic.Open(lab).NewSRQ().Connect(rc)
-			link.RefusedWith(want, "ibv_post_recv on an attached QP", postToQP(link))
+			link.RefusedAsStated(want, "ibv_post_recv on an attached QP", postToQP(link))
 		})
 
 		It("does not slip the refused receive into the SRQ", harness.ByDriver, func() {
 			srq := traffic.Open(lab).NewSRQ()
 			link := srq.Connect(rc)
-			link.Refused("ibv_post_recv on an attached QP", postToQP(link))
+			link.StatedRefusal("ibv_post_recv on an attached QP", postToQP(link))
 			link.Delivers(srq.Post(1)...)
 		})
 	},

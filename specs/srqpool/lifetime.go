@@ -33,7 +33,7 @@ var initialise = harness.Rule{
 			}
 		})
 
-		It("adds to the SRQs of an earlier init", harness.ByDriver, func() {
+		It("adds to the SRQs of an earlier init", harness.ByReference, func() {
 			p, first := openPool(lab, 2)
 			p.get()
 			p.holds(append(p.init(2), first[1]), first[:1])
@@ -47,7 +47,7 @@ var initialise = harness.Rule{
 			lab.Require("the max_wr of a pooled SRQ", p.get().Query().GetMaxWr()).To(BeNumerically(">=", deeper))
 		})
 
-		It("adds none for n = 0", harness.ByDriver, func() {
+		It("adds none for n = 0", harness.ByReference, func() {
 			p, srqs := openPool(lab, 1)
 			p.driverGains(0, func() { p.init(0) })
 			p.holds(srqs, nil)
@@ -87,7 +87,7 @@ var failedInit = harness.Rule{
 
 		It("passes on the driver's refusal of the attributes", harness.ByDriver, func() {
 			p := newPool(traffic.Open(lab))
-			p.RefusedWith(wire.Errno_EINVAL, "init above max_srq_wr", p.Try(p.handle, p.request(2, traffic.Attr(lab.Device().GetMaxSrqWr()+1))))
+			p.RefusedWithAny(lab.Profile().SrqAboveLimit, "init above max_srq_wr", p.Try(p.handle, p.request(2, traffic.Attr(lab.Device().GetMaxSrqWr()+1))))
 			p.holds(nil, nil)
 		})
 	},

@@ -22,6 +22,7 @@ const smallestSRQ = 256
 
 func loadNvmet(lab *harness.Lab, parameters ...harness.ModuleParameter) *harness.Nvmet {
 	GinkgoHelper()
+	lab.Need(wire.FeatureRC)
 	// A user's SRQ beside the module's must not be counted with them. It also gives
 	// the faults something of the spec's to act on.
 	if lab.Device().Advertises(wire.FeatureSRQ) {

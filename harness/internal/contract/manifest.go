@@ -84,6 +84,12 @@ func checkProfile(m *wire.Manifest) (err error) {
 	}
 	succeeds := map[string]bool{
 		"srq_full_and_malformed": isOK(profile.SrqFullAndMalformed),
+		"srq_full":               isOK(profile.SrqFull),
+		"srq_too_many_entries":   isOK(profile.SrqTooManyEntries),
+		"srq_above_limit":        isOK(profile.SrqAboveLimit),
+		"srq_resize_too_small":   isOK(profile.SrqResizeTooSmall),
+		"xrc_srq_holds":          isOK(profile.XrcSrqHolds),
+		"qp_with_xrc_srq":        isOK(profile.QpWithXrcSrq),
 		"srq_resize_refusal":     isOK(profile.SrqResizeRefusal),
 		"post_recv_with_srq":     isOK(profile.PostRecvWithSrq),
 		"bad_receive_key":        hasSuccess(profile.GetBadReceiveKey()),

@@ -50,7 +50,12 @@ type Choice struct {
 	MTU uint32
 }
 
-func (c Choice) isRoCE() bool { return !c.GetInfiniband() && !c.Opened.GetIwarp() }
+func (c Choice) isRoCE() bool { return !c.GetInfiniband() && !c.Opened.GetIwarp() && !c.hasOwnFabric() }
+
+// hasOwnFabric is for a device such as EFA, whose GID belongs to no network interface.
+func (p Port) hasOwnFabric() bool {
+	return len(p.GetGids()) > 0 && !slices.ContainsFunc(p.GetGids(), func(gid *agentpb.Gid) bool { return gid.GetRoceV2() || gid.GetInterface() != "" })
+}
 
 // Address is how the port is named on its fabric.
 func (c Choice) Address() string {
@@ -59,6 +64,8 @@ func (c Choice) Address() string {
 		return fmt.Sprint("InfiniBand, LID ", c.GetLid())
 	case c.Opened.GetIwarp():
 		return "iWARP"
+	case c.hasOwnFabric():
+		return "the vendor's own fabric, " + c.GID.GetValue()
 	case c.GID.GetRoceV2():
 		return fmt.Sprintf("RoCE v2, %s on %s", c.GID.GetValue(), c.GID.GetInterface())
 	}

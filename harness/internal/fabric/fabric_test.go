@@ -60,13 +60,14 @@ func TestThePortGIDAndMTUThatAreChosen(t *testing.T) {
 	twice := on(none, "10.0.0.1<10.0.0.1", roce(1, "10.0.0.1"))
 	twice.ID = "one"
 	for want, machines := range map[string][]Machine{
-		"1/0/4096 InfiniBand, LID 7": {on(none, "", infiniband(7))},
-		"1/0/1024 iWARP":             {on(none, "", with(roce(1, "200::"), func(p *Port) { p.Opened.Iwarp, p.Gids = true, p.Gids[:1] }))},
-		"1/5/1024 RoCE v2, 10.0.0.1": {on(none, "", roce(1, "fe80::1", "fd00::1", "10.0.0.1"))},
-		"1/3/1024 RoCE v2, fd00::1":  {on(none, "", roce(1, "fe80::1", "fd00::1"))},
-		"1/0/1024 RoCE v1, fe80::1":  {on(first, "", roce(1, "fe80::1", "10.0.0.1"))},
-		"2/1/1024 RoCE v2, 10.0.1.1": {on(none, "", down, roce(2, "10.0.1.1"))},
-		"2/1/512 RoCE v2, 10.0.1.1":  {on(Wish{Device: "acme0", Port: 2, MTU: 512}, "", roce(1, "10.0.0.1"), roce(2, "10.0.1.1"))},
+		"1/0/4096 InfiniBand, LID 7":                {on(none, "", infiniband(7))},
+		"1/0/1024 iWARP":                            {on(none, "", with(roce(1, "200::"), func(p *Port) { p.Opened.Iwarp, p.Gids = true, p.Gids[:1] }))},
+		"1/0/1024 the vendor's own fabric, fe80::1": {on(none, "", with(roce(1), func(p *Port) { p.Gids = []*agentpb.Gid{{Value: "fe80::1"}} }))},
+		"1/5/1024 RoCE v2, 10.0.0.1":                {on(none, "", roce(1, "fe80::1", "fd00::1", "10.0.0.1"))},
+		"1/3/1024 RoCE v2, fd00::1":                 {on(none, "", roce(1, "fe80::1", "fd00::1"))},
+		"1/0/1024 RoCE v1, fe80::1":                 {on(first, "", roce(1, "fe80::1", "10.0.0.1"))},
+		"2/1/1024 RoCE v2, 10.0.1.1":                {on(none, "", down, roce(2, "10.0.1.1"))},
+		"2/1/512 RoCE v2, 10.0.1.1":                 {on(Wish{Device: "acme0", Port: 2, MTU: 512}, "", roce(1, "10.0.0.1"), roce(2, "10.0.1.1"))},
 
 		"1/0/2048 InfiniBand, LID 7 + 1/0/2048 InfiniBand, LID 8": {on(none, "", roce(2, "10.0.0.1"), infiniband(7)), on(Wish{MTU: 2048}, "", infiniband(8))},
 		"1/1/1024 RoCE v2, 10.0.0.1 + 1/1/1024 RoCE v2, 10.0.0.1": {twice, twice},

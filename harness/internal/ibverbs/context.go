@@ -95,7 +95,7 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 	if returned, err := C.query_port(x.ptr, x.port, &port); returned != 0 {
 		return status(returned, err)
 	}
-	x.global = port.link_layer == C.IBV_LINK_LAYER_ETHERNET
+	x.global = port.link_layer != C.IBV_LINK_LAYER_INFINIBAND
 
 	if gidIndex != nil {
 		x.gidIndex = C.uint8_t(*gidIndex)
@@ -112,6 +112,7 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 		Features:          features(&attr),
 		MaxQp:             uint32(attr.max_qp),
 		MaxCq:             uint32(attr.max_cq),
+		MaxCqe:            uint32(attr.max_cqe),
 		MaxMr:             uint32(attr.max_mr),
 		PageBytes:         uint32(unix.Getpagesize()),
 		MaxQpWr:           uint32(attr.max_qp_wr),

@@ -9,7 +9,9 @@ import (
 )
 
 // NewVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
-func NewVM(ctx context.Context, vm *target.VM) *Real { return &Real{ctx: ctx, site: guests{vm}} }
+func NewVM(ctx context.Context, vm *target.VM) *Real {
+	return &Real{ctx: ctx, site: guests{vm}, profile: vm.Config.Manifest.GetProfile()}
+}
 
 // guests are wholly ours, and each is replaced when it is unfit.
 type guests struct{ vm *target.VM }

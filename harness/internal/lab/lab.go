@@ -45,6 +45,8 @@ type Lab interface {
 	// Stack and Device say what is tested, once the lab has been ready.
 	Stack() report.Stack
 	Device() *wire.Device
+	// Profile is never nil.
+	Profile() *wire.Profile
 	// SoftDevice is nil unless the device is built on the software NIC.
 	SoftDevice() wire.SoftDeviceClient
 	// Node is nil unless a real kernel runs.

@@ -30,6 +30,7 @@ type Model struct {
 	model     wire.ModelClient
 	soft      wire.SoftDeviceClient
 	device    *wire.Device
+	profile   *wire.Profile
 	processes []string
 	findings  findings
 }
@@ -51,6 +52,9 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
 	if err = m.Begin(0, nil); err == nil {
 		m.device, err = probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) { return m.Execute(Main, ops) })
+	}
+	if m.profile = m.plugin.Manifest.GetProfile(); err == nil {
+		err = findRC(m)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the model: %s", status.Convert(err).Message())

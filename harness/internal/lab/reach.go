@@ -94,7 +94,7 @@ func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.M
 		return nil, fmt.Errorf("%s: %w", v.Name, err)
 	}
 	m := &machine{node: v.node, host: v.Host, port: port, manifest: manifest, dedicated: dedicated}
-	m.lab = &Real{ctx: ctx, site: m}
+	m.lab = &Real{ctx: ctx, site: m, profile: manifest.GetProfile()}
 	m.ration = ration{lockable: v.node.Machine.GetLockableBytes(), lift: "root, or a higher `ulimit -l`", device: port.Opened, held: map[owned]holding{}}
 	if !dedicated {
 		m.ration.mostQPs = min(SharedQPs, int(port.Opened.GetMaxQp()/2))

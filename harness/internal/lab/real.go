@@ -40,8 +40,9 @@ type site interface {
 
 // Real is the [Lab] of a real kernel, in a guest or on a machine.
 type Real struct {
-	ctx  context.Context
-	site site
+	ctx     context.Context
+	site    site
+	profile *wire.Profile
 	// node is set by Boot.
 	node     *target.Node
 	device   *wire.Device
@@ -166,6 +167,9 @@ func (l *Real) plugin(name string) (*target.Plugin, error) {
 
 func (l *Real) takeBaseline() (err error) {
 	if err := l.warmUp(); err != nil {
+		return err
+	}
+	if err := findRC(l); err != nil {
 		return err
 	}
 	if l.SoftDevice() != nil {

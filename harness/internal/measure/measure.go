@@ -65,7 +65,9 @@ func (j *Job) Run(feature Feature) (measurements []report.Measurement, err error
 		return nil, err
 	}
 	s := &study{Job: j, feature: feature.Name}
-	feature.measure(s)
+	if s.has(j.Lab.Device(), wire.FeatureRC) && s.has(s.receivingDevice(), wire.FeatureRC) {
+		feature.measure(s)
+	}
 	for _, chart := range s.charts {
 		measurements = append(measurements, *chart)
 	}

@@ -20,7 +20,11 @@ const (
 	cq
 	mr
 	qp
+	ah
 )
+
+// datagramHeader is what a UD receive takes before the payload.
+const datagramHeader = 40
 
 // An end is one QP, in a process of its own.
 type end struct {
@@ -29,7 +33,9 @@ type end struct {
 	// machine is what an error calls it.
 	machine string
 	device  *wire.Device
-	number  uint32
+	// transport is RC, or UD if either end lacks that.
+	transport wire.QpType
+	number    uint32
 }
 
 // Exchange sends a message each way, first of one byte and then of a whole packet. It returns
@@ -60,6 +66,10 @@ func Exchange(l *lab.Machines) ([]report.Finding, error) {
 
 func exchange(ends []*end) error {
 	near, far := ends[0], ends[len(ends)-1]
+	if near.transport = wire.QpType_RC; !near.device.Advertises(wire.FeatureRC) || !far.device.Advertises(wire.FeatureRC) {
+		near.transport = wire.QpType_UD
+	}
+	far.transport = near.transport
 	steps := []func(from, to *end) error{
 		(*end).create,
 		(*end).connect,
@@ -99,48 +109,58 @@ func (e *end) do(ops ...*wire.Op) (*wire.Result, error) {
 func (e *end) create(*end) error {
 	created, err := e.do(
 		wire.On(context, &wire.Open{}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(cq, &wire.CreateCq{Context: context, Entries: 8}),
-		wire.On(mr, &wire.RegMr{Pd: pd, Length: uint64(e.device.GetMtu()), Access: uint32(wire.Access_LOCAL_WRITE)}),
-		wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 2, MaxRecvWr: 2, MaxSendSge: 1, MaxRecvSge: 1}}))
+		wire.On(mr, &wire.RegMr{Pd: pd, Length: uint64(datagramHeader + e.device.GetMtu()), Access: uint32(wire.Access_LOCAL_WRITE)}),
+		wire.On(qp, &wire.CreateQp{Pd: pd, Type: e.transport, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 2, MaxRecvWr: 2, MaxSendSge: 1, MaxRecvSge: 1}}))
 	e.number = created.GetQp().GetNumber()
 	return err
 }
 
 func (e *end) connect(to *end) error {
-	ops := harness.Path{Type: wire.QpType_RC, Address: to.device.GetAddress(), MTU: e.device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}.Connect(qp, qp)
-	ops[1].GetModifyQp().Peer = &wire.QpRef{By: &wire.QpRef_Number{Number: to.number}}
-	receive := &wire.RecvRequest{Scatter: []*wire.Span{{Mr: mr, Length: e.device.GetMtu()}}}
+	ops := harness.Path{Type: e.transport, Address: to.device.GetAddress(), MTU: e.device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}.Connect(qp, qp)
+	if e.transport == wire.QpType_UD {
+		ops = append(ops, wire.On(ah, &wire.CreateAh{Pd: pd, Address: to.device.GetAddress()}))
+	} else {
+		ops[1].GetModifyQp().Peer = to.ref()
+	}
+	receive := &wire.RecvRequest{Scatter: []*wire.Span{{Mr: mr, Length: datagramHeader + e.device.GetMtu()}}}
 	if _, err := e.do(append(ops, wire.On(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{receive, receive}}))...); err != nil {
 		return fmt.Errorf("%w. Check that it has a route to the other port, and that its GID is on that route", err)
 	}
 	return nil
 }
 
-// send leaves the receive's completion in the CQ, where a later poll passes over it.
+func (e *end) ref() *wire.QpRef { return &wire.QpRef{By: &wire.QpRef_Number{Number: e.number}} }
+
+// send waits for the completions at both ends, since a datagram that is lost succeeds at its sender.
 func (e *end) send(to *end, length uint32, advice string) error {
 	request := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: length}}}
-	poll := wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(e.lab.Scale(time.Second))})
-	polled, err := e.do(wire.On(qp, &wire.PostSend{Requests: []*wire.SendRequest{request}}), poll)
-	for ; err == nil; polled, err = e.do(poll) {
+	if e.transport == wire.QpType_UD {
+		request.Datagram = &wire.Datagram{Ah: ah, Qp: to.ref(), Qkey: harness.QKey}
+	}
+	if _, err := e.do(wire.On(qp, &wire.PostSend{Requests: []*wire.SendRequest{request}})); err != nil {
+		return err
+	}
+	for _, at := range []*end{e, to} {
+		polled, err := at.do(wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(at.lab.Scale(time.Second))}))
+		if err != nil {
+			return err
+		}
 		outcome := "got no answer"
 		if entries := polled.GetCompletions().GetEntries(); len(entries) > 0 {
-			switch completion := entries[0]; {
-			case completion.GetStatus() != wire.Status_SUCCESS:
-				outcome = "ended with " + completion.GetStatus().String()
-			case completion.GetOpcode() == wire.WcOpcode_WC_SEND:
-				return nil
-			default:
+			if entries[0].GetStatus() == wire.Status_SUCCESS {
 				continue
 			}
+			outcome = "ended with " + entries[0].GetStatus().String()
 		}
 		return fmt.Errorf("a message of %d bytes from %s to %s %s. %s", length, e.machine, to.machine, outcome, advice)
 	}
-	return err
+	return nil
 }
 
 func (e *end) destroy(*end) error {
 	var ops []*wire.Op
-	for handle := qp; handle >= context; handle-- {
-		ops = append(ops, wire.On(handle, &wire.Destroy{}))
+	for handle := ah; handle >= context; handle-- {
+		ops = append(ops, wire.On(handle, &wire.Destroy{IfPresent: true}))
 	}
 	_, err := e.do(ops...)
 	return err

@@ -147,6 +147,8 @@ func (r *Runner) judgeVerb(s *subject, tally *sweep.Tally, list known.List, roun
 	}
 	switch {
 	case result.Failure != nil:
+	case tally.InDoubt:
+		result.Verdict, result.Reason = report.Skipped, tally.Unsupported
 	case tally.Unsupported != "":
 		result.Verdict, result.Reason = report.Unsupported, tally.Unsupported
 	case len(excuses) > 0:

@@ -61,6 +61,9 @@ func (p *Process) Queue(op *wire.Op) *Pending {
 }
 
 func (p *Process) enqueue(op *wire.Op) *Pending {
+	if op.GetCreateQp().GetType() == wire.QpType_RC {
+		p.Need(wire.FeatureRC)
+	}
 	pending := &Pending{process: p, op: op}
 	p.queue = append(p.queue, pending)
 	return pending

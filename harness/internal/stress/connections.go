@@ -27,7 +27,7 @@ func (g *generator) qpRequest(transport wire.QpType) *wire.CreateQp {
 		if request.Srq = s.handle; g.oneIn(8) && !g.p.spares("SRQ-20") {
 			request.Cap.MaxRecvWr = math.MaxInt32
 		}
-		if g.oneIn(8) && !g.p.spares("SRQ-23") {
+		if g.oneIn(8) && g.p.mixesPDs() {
 			if pd, ok := create(g, &wire.AllocPd{Context: g.x.handle}, &g.others); ok {
 				request.Pd = pd.handle
 			}

@@ -7,6 +7,9 @@ import (
 
 // gather connects so many QPs, or as many as the device holds, and has each carry a message.
 func (g *generator) gather(count int) {
+	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+		return
+	}
 	g.longest = min(g.longest, 64)
 	// A driver may give one context only a quarter of its tables.
 	const contexts, batch = 4, 32

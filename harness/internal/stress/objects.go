@@ -261,7 +261,7 @@ func (p *player) deregister(op *wire.Op) bool {
 	return true
 }
 
-// resizeCQ takes any refusal, since a driver need not have the verb.
+// resizeCQ takes one refusal only: that of a driver which lacks the verb.
 func (p *player) resizeCQ(op *wire.Op) bool {
 	q, entries := find[*cq](p, op.GetHandle()), op.GetResizeCq().GetEntries()
 	if q == nil || entries < max(q.load, 1) {
@@ -271,10 +271,17 @@ func (p *player) resizeCQ(op *wire.Op) bool {
 	q.entries = min(q.entries, entries)
 	q.resizes++
 	nth := q.resizes
-	p.add(&call{process: p.process, op: wire.On(q.handle, op.GetResizeCq()), verb: op.Name(), judge: func(result *wire.Result) {
-		if !result.Failed() && nth == q.resizes {
+	resize := p.sure(p.process, op.Name(), op, func(*wire.Result) {
+		if nth == q.resizes {
 			q.entries = entries
 		}
-	}})
+	})
+	demand := resize.judge
+	resize.op.StopOnFailure, resize.judge = false, func(result *wire.Result) {
+		if !result.ShowsLack(p.lab.Profile().CqResize) {
+			demand(result)
+		}
+	}
+	p.add(resize)
 	return true
 }

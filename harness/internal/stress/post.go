@@ -143,7 +143,7 @@ func (p *player) postRecv(op *wire.Op) bool {
 	case q == nil || q.state == wire.QpState_RESET || q.spoilt:
 		return false
 	case q.srq != nil:
-		if len(chain[0].GetScatter()) > 0 {
+		if len(chain[0].GetScatter()) > 0 || p.lab.Profile().PostRecvWithSrq == nil {
 			return false
 		}
 		result := p.refuse("post_recv to a QP that has an SRQ", wire.On(q.handle, &wire.PostRecv{Requests: chain[:1]}))
@@ -165,11 +165,13 @@ func (p *player) postRecv(op *wire.Op) bool {
 		case !ok || !r.id(request.GetId()) || lengthOf(request.GetScatter()) < queue.longest:
 			return false
 		case refusal != "":
-		case exact && len(request.GetScatter()) > int(entries):
+		case exact && len(request.GetScatter()) > int(entries) && p.lab.Profile().SrqTooManyEntries != nil:
 			refusal = "a receive with too many entries"
-		case exact && full && queue.inbound == 0 && !p.spares("SRQ-1"):
+		case len(request.GetScatter()) > int(entries):
+			return false
+		case exact && full && queue.inbound == 0 && p.lab.Profile().SrqFull != nil && !p.spares("SRQ-1"):
 			refusal = "a receive for a full SRQ"
-		case full || len(request.GetScatter()) > int(entries):
+		case full:
 			return false
 		default:
 			receives = append(receives, &receive{request, queue, owner, pins})

@@ -63,7 +63,8 @@ func (q *qp) listens() bool {
 func (p *player) createQP(op *wire.Op) bool {
 	create, full := op.GetCreateQp(), p.lab.Device()
 	flagged := create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE
-	if (flagged && !full.Advertises(wire.FeaturePacketCredits)) || (create.GetDca() && !full.Advertises(wire.FeatureDCA)) {
+	if (flagged && !full.Advertises(wire.FeaturePacketCredits)) || (create.GetDca() && !full.Advertises(wire.FeatureDCA)) ||
+		(create.GetType() == wire.QpType_RC && !full.Advertises(wire.FeatureRC)) {
 		return false
 	}
 	if create.GetType() == wire.QpType_XRC_RECV {
@@ -82,7 +83,7 @@ func (p *player) createQP(op *wire.Op) bool {
 	q.object = p.newObject(qpKind, op.GetHandle(), pd.context, pd, &q.sendCQ.object, &q.recvCQ.object)
 	if q.srq != nil {
 		oversized := create.GetCap().GetMaxRecvWr() > pd.context.device.GetMaxQpWr()
-		if q.srq.context != pd.context || q.srq.xrc || (q.srq.pd != pd && p.spares("SRQ-23")) || (oversized && p.spares("SRQ-20")) {
+		if q.srq.context != pd.context || q.srq.xrc || (q.srq.pd != pd && !p.mixesPDs()) || (oversized && p.spares("SRQ-20")) {
 			return false
 		}
 		q.holds = append(q.holds, &q.srq.object)
@@ -106,6 +107,9 @@ func (p *player) createQP(op *wire.Op) bool {
 	}
 	return true
 }
+
+// mixesPDs reports whether a QP may be in another PD than its SRQ.
+func (p *player) mixesPDs() bool { return p.lab.Profile().GetSrqHasOwnPd() && !p.spares("SRQ-23") }
 
 func (p *player) modifyQP(handle wire.Handle, modify *wire.ModifyQp) bool {
 	q := find[*qp](p, handle)

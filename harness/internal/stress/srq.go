@@ -17,6 +17,8 @@ type srq struct {
 	armings int
 	// crossed says that the level may have been below it since, and heard that an event has been read since.
 	crossed, heard bool
+	// mayKeepSilent says that the level may never have been at the limit, and so need not drop below it.
+	mayKeepSilent bool
 	// allowed is how many events may come, and owes says that one must.
 	allowed int
 	owes    bool
@@ -69,7 +71,7 @@ func (p *player) modifySRQ(op *wire.Op) bool {
 		case !s.context.device.Advertises(wire.FeatureSRQResize) || size < max(1, modify.GetLimit(), s.limit):
 			return false
 		// No driver rounds a size up to more than twice itself.
-		case int(2*size+1) < s.queue.floor():
+		case int(2*size+1) < s.queue.floor() && p.lab.Profile().SrqResizeTooSmall != nil:
 			p.refuse("a resize below the posted receives", op)
 			return true
 		case int(size) < len(s.queue.posted):
@@ -84,6 +86,7 @@ func (p *player) modifySRQ(op *wire.Op) bool {
 		s.limit, s.crossed, s.heard = modify.GetLimit(), false, false
 		s.armings++
 		p.noteLevel(s)
+		s.mayKeepSilent = s.crossed && !p.lab.Profile().GetSrqLimitFiresFromBelow()
 	}
 	p.must(op.Name(), op, nil)
 	return true
@@ -100,7 +103,7 @@ func (p *player) noteLevel(s *srq) {
 
 // noteTaken requires the event, if a message that was sent after the arming has surely left too few.
 func (s *srq) noteTaken(by *send) {
-	if by.arming == s.armings && len(s.queue.posted) < int(s.limit) && !s.heard && !s.owes {
+	if by.arming == s.armings && len(s.queue.posted) < int(s.limit) && !s.heard && !s.owes && !s.mayKeepSilent {
 		s.owes, s.context.owing = true, append(s.context.owing, s)
 	}
 }

@@ -40,18 +40,19 @@ func qpCreates() []Verb {
 			return c
 		}
 		wrs, sges := s.lab.Device().GetMaxQpWr()+1, s.lab.Device().GetMaxSge()+1
-		// A limit holds for both queues of each kind of QP, so some may rightly have a few times more.
+		// A limit holds for both queues of each kind of QP, so unless it is exact, some may rightly have a few times more.
 		const far = 64
+		exact := s.lab.Profile().GetLimitsAreExact()
 		c.misuses = []misuse{
-			{"max_send_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = wrs }, false},
+			{"max_send_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = wrs }, exact},
 			{"max_send_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = far * wrs }, true},
-			{"max_send_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendSge = sges }, false},
+			{"max_send_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendSge = sges }, exact},
 		}
 		if !s.hasSRQ {
 			c.misuses = append(c.misuses,
-				misuse{"max_recv_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = wrs }, false},
+				misuse{"max_recv_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = wrs }, exact},
 				misuse{"max_recv_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = far * wrs }, true},
-				misuse{"max_recv_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvSge = sges }, false},
+				misuse{"max_recv_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvSge = sges }, exact},
 				misuse{"both max_sge far past the limit", func(op *wire.Op) {
 					op.GetCreateQp().Cap.MaxSendSge, op.GetCreateQp().Cap.MaxRecvSge = far*sges, far*sges
 				}, true})

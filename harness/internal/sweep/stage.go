@@ -208,9 +208,31 @@ func (s *stage) compare(arrived *wire.Span, seed uint64) {
 
 func (s *stage) patience() int64 { return int64(s.lab.Scale(time.Second)) }
 
-// endedUnsupported reports whether the last op was the driver's refusal of a kind of QP, a resize or SQD.
+// endedUnsupported reports whether the last op was refused because the driver lacks UC, a CQ's resize or SQD.
 func (s *stage) endedUnsupported() bool {
 	last := s.history[len(s.history)-1]
-	optional := last.op.GetCreateQp() != nil || last.op.GetResizeCq() != nil || last.op.GetModifyQp().GetState() == wire.QpState_SQD
-	return optional && slices.Contains([]wire.Errno{wire.Errno_EOPNOTSUPP, wire.Errno_EINVAL, wire.Errno_ENOSYS}, last.result.Cause())
+	stated, optional := s.statedOf(last.op)
+	// ibv_create_qp(3) has a UC QP with an SRQ fail.
+	return optional && (last.result.ShowsLack(stated) || (last.result.Failed() && last.op.GetCreateQp().GetSrq() != 0))
+}
+
+// endedInDoubt reports whether the last op was refused with an EINVAL that may mean a lack as well as a bug.
+// Several drivers say so for UC and SQD, and none for the resize of a CQ.
+func (s *stage) endedInDoubt() bool {
+	last := s.history[len(s.history)-1]
+	stated, optional := s.statedOf(last.op)
+	return optional && stated == nil && last.op.GetResizeCq() == nil && last.result.Cause() == wire.Errno_EINVAL
+}
+
+// statedOf returns the profile's word on an op that a driver may lack.
+func (s *stage) statedOf(op *wire.Op) (stated *wire.Errno, optional bool) {
+	switch profile := s.lab.Profile(); {
+	case op.GetCreateQp().GetType() == wire.QpType_UC:
+		return profile.UcQp, true
+	case op.GetResizeCq() != nil:
+		return profile.CqResize, true
+	case op.GetModifyQp().GetState() == wire.QpState_SQD:
+		return profile.SqDrain, true
+	}
+	return nil, false
 }

@@ -127,6 +127,9 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 	}
 	if control.lacking != "" {
 		tally.Unsupported, tally.halted = "the driver lacks it: "+control.lacking, true
+		if tally.InDoubt = control.inDoubt; tally.InDoubt {
+			tally.Unsupported = control.lacking + ", and the plugin's profile does not say whether the driver lacks it"
+		}
 		return nil
 	}
 	for _, misuse := range control.misuses {

@@ -13,7 +13,9 @@ type Tally struct {
 	report.Swept
 	// Unsupported says why the verb was not swept.
 	Unsupported string
-	Findings    []Finding
+	// InDoubt says that the driver may have it all the same, so the verb counts as skipped.
+	InDoubt  bool
+	Findings []Finding
 	// Breakdowns are the lab's troubles that no finding explains.
 	Breakdowns []Breakdown
 

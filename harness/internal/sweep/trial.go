@@ -44,6 +44,8 @@ type outcome struct {
 	returned, refused bool
 	// lacking is set if the driver refused an optional verb that met no failure.
 	lacking string
+	// inDoubt says that this refusal may as well be a bug.
+	inDoubt bool
 	// changes says that the call works on an object that outlives a refusal.
 	changes bool
 	// mayHide says that closing the context could hide what the call has left. An object
@@ -207,6 +209,8 @@ func (o *outcome) conclude(s *stage) {
 	case o.excused:
 	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedUnsupported():
 		o.lacking = s.symptom
+	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedInDoubt():
+		o.lacking, o.inDoubt = s.symptom, true
 	case s.symptom != "":
 		o.findings = append(slices.Clone(seen), report.Finding{Kind: report.CheckFinding, Title: s.symptom, Count: 1})
 	default:

@@ -54,7 +54,13 @@ func (v Verb) Matches(name string) bool { return strings.HasPrefix(v.Name+"/", n
 // Verbs lists all. None has a use, before its call, for a kind of object or a
 // transition that comes later, so after a reload each meets the driver's first use.
 func Verbs() []Verb {
-	return slices.Concat(creates(), qpCreates(), transitions(), queueVerbs(), trafficVerbs(), destroys())
+	verbs := slices.Concat(creates(), qpCreates(), transitions(), queueVerbs(), trafficVerbs(), destroys())
+	for i, verb := range verbs {
+		if verb.shape.transport == wire.QpType_RC {
+			verbs[i].needs = append(slices.Clip(verb.needs), wire.FeatureRC)
+		}
+	}
+	return verbs
 }
 
 var (
@@ -81,10 +87,10 @@ func creates() []Verb {
 	}
 	createCQ := func(entries uint32) func(*stage) call {
 		return func(s *stage) call {
-			return call{op: s.creating(&s.cq, &wire.CreateCq{Context: s.theContext(), Entries: entries}), misuses: []misuse{
-				{"too many entries", func(op *wire.Op) { op.GetCreateCq().Entries = math.MaxInt32 }, true},
-				{"a vector past the last", func(op *wire.Op) { op.GetCreateCq().Vector = s.lab.Device().GetCompletionVectors() }, true},
-			}}
+			return call{op: s.creating(&s.cq, &wire.CreateCq{Context: s.theContext(), Entries: entries}), misuses: append(
+				s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetCreateCq().Entries = entries }),
+				misuse{"a vector past the last", func(op *wire.Op) { op.GetCreateCq().Vector = s.lab.Device().GetCompletionVectors() }, true},
+			)}
 		}
 	}
 	createSRQ := func(s *stage, create *wire.CreateSrq) call {
@@ -153,7 +159,9 @@ func queueVerbs() []Verb {
 			}
 			c.misuses = []misuse{
 				{"max_wr past the limit", func(op *wire.Op) { *op.GetModifySrq().MaxWr = s.lab.Device().GetMaxSrqWr() + 1 }, true},
-				{"less room than is in use", func(op *wire.Op) { *op.GetModifySrq().MaxWr = 1 }, false},
+			}
+			if s.lab.Profile().SrqResizeTooSmall != nil {
+				c.misuses = append(c.misuses, misuse{"less room than is in use", func(op *wire.Op) { *op.GetModifySrq().MaxWr = 1 }, false})
 			}
 			return c
 		}},
@@ -200,9 +208,16 @@ func resizeCQ(s *stage) call {
 		s.check("poll", wire.On(s.cq, &wire.Poll{Count: slots, TimeoutNs: s.patience()}), func(result *wire.Result) string {
 			return unless(len(result.GetCompletions().GetEntries()) == slots, "the CQ is too small")
 		})
-	}, misuses: []misuse{
-		{"too many entries", func(op *wire.Op) { op.GetResizeCq().Entries = math.MaxInt32 }, true},
-	}}
+	}, misuses: s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetResizeCq().Entries = entries })}
+}
+
+// oversizedCQs goes just past the limit only if that is exact, since a provider may else allocate all of such a CQ.
+func (s *stage) oversizedCQs(set func(op *wire.Op, entries uint32)) []misuse {
+	misuses := []misuse{{"too many entries", func(op *wire.Op) { set(op, math.MaxInt32) }, true}}
+	if s.lab.Profile().GetLimitsAreExact() {
+		misuses = append(misuses, misuse{"entries past the limit", func(op *wire.Op) { set(op, s.lab.Device().GetMaxCqe()+1) }, true})
+	}
+	return misuses
 }
 
 // destroying destroys an object that has carried a message, after all that is younger.

@@ -59,5 +59,6 @@ func main() {
 		refusesNext("retry-refused", func(previous, op *wire.Op) bool { return previous.Name() == op.Name() }),
 		refusesNext("destroy-refused", func(_, op *wire.Op) bool { return op.GetDestroy() != nil }),
 	}
+	personality.Defects = append(personality.Defects, foreign...)
 	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "careless", Provider: "none"}, Model: personality})
 }

@@ -58,16 +58,52 @@ func (h Host) NewCQ(vector uint32) wire.Handle {
 // Refused requires that a call failed and said why, and returns whether it did.
 func (h Host) Refused(call string, result *wire.Result) bool {
 	ginkgo.GinkgoHelper()
-	outcome := "refused"
-	if !result.Failed() {
-		outcome = "accepted"
-	} else if result.Cause() == wire.Errno_OK {
-		outcome = "refused with no error set"
-	}
-	return h.Lab.Require(call, outcome).To(gomega.Equal("refused"))
+	return h.Lab.Require(call, refusal(result)).To(gomega.Equal("refused"))
 }
 
-// RefusedWith is [Host.Refused], with the errno as a vendor check.
+func refusal(result *wire.Result) string {
+	if !result.Failed() {
+		return "accepted"
+	} else if result.Cause() == wire.Errno_OK {
+		return "refused with no error set"
+	}
+	return "refused"
+}
+
+// RefusedAsStated is for a refusal that only the profile promises. The errno comes from
+// [harness.Stated], before the call is made.
+func (h Host) RefusedAsStated(errno wire.Errno, call string, result *wire.Result) {
+	ginkgo.GinkgoHelper()
+	if h.StatedRefusal(call, result) {
+		h.Lab.Vendor(call+": errno", result.Cause()).To(gomega.Equal(errno))
+	}
+}
+
+// StatedRefusal is [Host.RefusedAsStated] with no check of the errno.
+func (h Host) StatedRefusal(call string, result *wire.Result) bool {
+	ginkgo.GinkgoHelper()
+	return h.Lab.Vendor(call, refusal(result)).To(gomega.Equal("refused"))
+}
+
+// OnlyIfStated is [harness.Stated] for a flag of the profile.
+func OnlyIfStated(lab *harness.Lab, flag bool) {
+	if !flag {
+		harness.Stated[bool](lab, nil)
+	}
+}
+
+// RefusedWithAny is [Host.Refused], with the errno as a vendor check if the profile states one.
+func (h Host) RefusedWithAny(stated *wire.Errno, call string, result *wire.Result) {
+	ginkgo.GinkgoHelper()
+	if stated == nil {
+		h.Refused(call, result)
+	} else {
+		h.RefusedWith(*stated, call, result)
+	}
+}
+
+// RefusedWith is [Host.Refused], with the errno as a vendor check. That is for an errno which comes
+// from the kernel's RDMA core, or belongs to a vendor's own feature.
 func (h Host) RefusedWith(errno wire.Errno, call string, result *wire.Result) {
 	ginkgo.GinkgoHelper()
 	if h.Refused(call, result) {

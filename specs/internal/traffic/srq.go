@@ -3,6 +3,7 @@ package traffic
 import (
 	"github.com/onsi/ginkgo/v2"
 
+	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -85,9 +86,11 @@ func (s *SRQ) TryPost(receives ...*wire.RecvRequest) *wire.Result {
 	return s.Try(s.Handle, &wire.PostRecv{Requests: receives})
 }
 
-// Room fills the SRQ, and returns how many receives that took, up to most.
+// Room fills the SRQ, and returns how many receives that took, up to most. It skips the spec
+// unless the profile states that a full SRQ refuses one more.
 func (s *SRQ) Room(most uint32) uint32 {
 	ginkgo.GinkgoHelper()
+	harness.Stated(s.Lab, s.Lab.Profile().SrqFull)
 	// One post for each, so that the count does not rest on bad_wr.
 	receive := s.Receive(GRH + Payload)
 	posts := make([]*wire.Op, most)
