@@ -23,6 +23,12 @@ const (
 	kindLockLeak // lists the held locks, and has no trace
 	kindKASAN
 	kindSlub
+	kindSampled  // KFENCE, KMSAN and KCSAN, whose stacks have no "Call Trace:"
+	kindWorkLeak // names the work, since the trace is only its worker's
+	kindNote     // has no trace
+	kindStuck    // a note that something has waited for too long
+	kindBlind
+	kindUnknown
 	kindOther
 )
 
@@ -76,7 +82,16 @@ var headingForms = []struct {
 
 	{kindHang, opens(`INFO: task .+:\d+ blocked (?:in I/O wait )?for more than \d`), "hung task"},
 	{kindStall, opens(`(?:watchdog: )?BUG: soft lockup - CPU#`), "soft lockup"},
-	{kindStall, opens(`(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stalls? on `), "RCU stall"},
+	{kindStall, opens(`(?:rcu: )?INFO: rcu_\w+ (?:self-)?detected (?:expedited )?stalls?(?: on |, but )`), "RCU stall"},
+	{kindStall, opens(`(?:(?:NMI )?watchdog: )?(?:CPU\d+: )?Watchdog detected hard LOCKUP`), "hard lockup"},
+	{kindStuck, opens(`BUG: workqueue lockup`), "workqueue lockup"},
+	{kindStuck, opens(`unregister_netdevice: waiting for \S+ to become free`), "unregister_netdevice: waiting"},
+	{kindWorkLeak, opens(`BUG: workqueue leaked `), "workqueue leaked a lock or atomic"},
+	{kindOther, opens(`BUG: using (\w+\(\)) in preemptible `), "$1 while preemptible"},
+	{kindOther, opens(`BUG: assuming (atomic|non migratable) context`), "assuming $1 context"},
+	{kindOther, opens(`BUG: scheduling in a non-blocking section`), "scheduling while non-blocking"},
+	{kindNote, opens(`(?:softirq: )?huh, entered softirq \d+ (\w+) `), "$1 softirq leaked its preempt count"},
+	{kindAsynchronous, opens(`irq \d+: nobody cared`), "unhandled interrupt"},
 	{kindAtomicSleep, opens(`BUG: sleeping function called from invalid context`), "sleeping while atomic"},
 	{kindAtomicSchedule, opens(`BUG: scheduling while atomic: `), "scheduling while atomic"},
 	{kindOther, opens(`BUG: ((?:spinlock|rwlock) [a-zA-Z ]+) on CPU#`), "$1"},
@@ -90,6 +105,11 @@ var headingForms = []struct {
 	{kindLockdep, opens(`WARNING: suspicious RCU usage`), "lockdep: suspicious RCU usage"},
 	{kindLockdep, opens(`\[ BUG: Invalid wait context`), "lockdep: invalid wait context"},
 	{kindLockdep, opens(`INFO: trying to register non-static key`), "lockdep: non-static key"},
+	{kindLockdep, opens(`WARNING: Nested lock was not taken`), "lockdep: nested lock not taken"},
+	{kindLockdep, opens(`WARNING: bad contention detected`), "lockdep: bad contention"},
+	{kindLockdep, opens(`BUG: looking up invalid subclass`), "lockdep: invalid subclass"},
+	{kindBlind, opens(`BUG: (MAX_\w+) too low`), "lockdep: $1 too low"},
+	{kindBlind, opens(`WARNING: chain_key collision`), "lockdep: chain key collision"},
 	{kindLockLeak, opens(`WARNING: lock held when returning to user space`), "lockdep: lock held on return to user space"},
 	{kindLockLeak, opens(`WARNING: .+/\d+ still has locks held`), "lockdep: lock held at exit"},
 
@@ -99,13 +119,21 @@ var headingForms = []struct {
 	{kindKASAN, opens(`BUG: KASAN: ([a-z -]+?) (?:in|on) `), "KASAN: $1"},
 	{kindKASAN, opens(`BUG: KASAN: invalid-access$`), "KASAN: invalid-access"},
 	{kindKASAN, opens(`BUG: KASAN:`), "KASAN"},
+	{kindSampled, opens(`BUG: KFENCE: invalid (?:read|write) in `), "KFENCE: invalid access"},
+	{kindSampled, opens(`BUG: (KFENCE|KMSAN|KCSAN): ([a-z: -]+?)(?: read| write)? in `), "$1: $2"},
 	{kindOther, opens(`UBSAN: ([a-z-]+) in `), "UBSAN: $1"},
 
 	// 6.12 names the damage on a line of its own, and then says "Object corrupt".
 	{kindSlub, opens(`\[([a-zA-Z ]+ overwritten)\] 0x`), "slub: $1"},
 	{kindSlub, opens(slubBug + `Objects remaining`), "slub: Objects remaining"},
 	{kindSlub, opens(slubBug + `([^.]*)`), "slub: $1"},
-	{kindOther, opens(`BUG: Bad page (state|map) in process`), "bad page $1"},
+	{kindOther, opens(`BUG: Bad page (state|map|cache) in process`), "bad page $1"},
+	{kindNote, opens(`BUG: Bad page (state|map): \d+ messages suppressed`), "bad page $1"},
+	{kindNote, opens(`BUG: Bad rss-counter state`), "bad RSS counter"},
+	{kindNote, opens(`BUG: non-zero pgtables_bytes`), "leaked page tables"},
+	{kindAsynchronous, opens(`pagealloc: (?:memory corruption|single bit error)`), "page poison overwritten"},
+	{kindAsynchronous, opens(`BUG: mempool element poison mismatch`), "mempool poison overwritten"},
+	{kindNote, opens(`\S+ \S+: (?:dma_)?pool_\w+ .*[ (](busy|already free|bad dma|bad vaddr|corrupted)\)?$`), "DMA pool: $1"},
 }
 
 const (

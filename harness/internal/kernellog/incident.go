@@ -21,8 +21,8 @@ var (
 	// Without the top byte, which arm64 takes for a tag and may clear in a fault's address.
 	kasanAccess = regexp.MustCompile(` at addr [0-9a-f]{2}([0-9a-f]{14}) `)
 
-	panicOnReport = regexp.MustCompile(`Fatal exception|panic_on_(?:warn|taint)|kasan\.fault|oops_limit|warn_limit|` +
-		`hung_task: |softlockup: |RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
+	panicOnReport = regexp.MustCompile(`Fatal exception|panic_on_(?:warn|taint)|(?:kasan|kfence)\.fault|kmsan\.panic|oops_limit|warn_limit|` +
+		`hung_task: |softlockup: |Hard LOCKUP|workqueue: .*stall|RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
 	panicOnDeath = regexp.MustCompile(`Attempted to kill|Aiee, killing`)
 )
 
@@ -62,8 +62,13 @@ func (in *incident) add(s section) {
 
 // explains reports whether next is a part or a consequence of the incident.
 func (in *incident) explains(next section) bool {
-	if !next.lines[0].comesSoonAfter(in.lines[len(in.lines)-1]) {
+	// A checker that stops is no bug, so it neither has consequences nor is one.
+	if in.kind == kindBlind || next.kind == kindBlind || !next.lines[0].comesSoonAfter(in.lines[len(in.lines)-1]) {
 		return false
+	}
+	// Half a heading cannot show what it is.
+	if next.kind == kindUnknown && len(next.lines) == 1 && next.lines[0].cut {
+		return true
 	}
 	if next.kind == kindPanic {
 		return panicOnReport.MatchString(next.text) || in.wrecked && panicOnDeath.MatchString(next.text)
@@ -74,10 +79,11 @@ func (in *incident) explains(next section) bool {
 
 	// What is cut off before it names its task is most likely a consequence.
 	pid := taskPID(next.lines)
-	cutShort := pid == "" && next.last
+	cutShort := pid == "" && next.last && !slices.Contains([]kind{kindNote, kindStuck, kindUnknown}, next.kind)
 	sameTask := cutShort || pid != "" && pid == in.pid
 	if in.wrecked {
-		return sameTask
+		// A wrong preempt count damages no memory.
+		return sameTask && (in.fatal || !slices.Contains([]kind{kindKASAN, kindSampled, kindSlub, kindCorruption}, next.kind))
 	}
 	switch in.kind {
 	case kindKASAN:

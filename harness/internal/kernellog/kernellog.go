@@ -41,8 +41,9 @@ func Title(problem, function string) string {
 // none. The log may begin or end anywhere, even within a line.
 func Parse(log string) []Report {
 	var sections []section
+	stamped := timePrefix.MatchString(log)
 	for _, stream := range splitStreams(splitLines(log)) {
-		sections = append(sections, findSections(stream)...)
+		sections = append(sections, findSections(stream, stamped)...)
 	}
 	slices.SortFunc(sections, func(a, b section) int {
 		return cmp.Compare(a.lines[0].number, b.lines[0].number)

@@ -202,14 +202,20 @@ func FuzzParse(f *testing.F) {
 		// Long seeds leave the fuzzer few executions.
 		f.Add(s.text[:min(len(s.text), 2500)])
 	}
+	for _, c := range bugForms {
+		f.Add(c.log)
+	}
 	f.Fuzz(func(t *testing.T, log string) {
 		for _, r := range kernellog.Parse(log) {
-			if r.Title == "" || strings.ContainsAny(r.Title, "\r\n") || r.Text == "" {
+			if r.Title == "" || strings.ContainsAny(r.Title, "\r\n") || r.Text == "" ||
+				r.Title != kernellog.Title(r.Problem, r.Function) || r.Blinds && (r.Fatal || r.Stalls || r.Function != "") {
 				t.Errorf("malformed report %+v", r)
 			}
 		}
-		if function := kernellog.Suspect(log); !strings.Contains(log, function) {
-			t.Errorf("Suspect = %q, which the input lacks", function)
+		for _, function := range append(kernellog.Frames(log), kernellog.Suspect(log)) {
+			if !strings.Contains(log, function) {
+				t.Errorf("the input lacks the function %q", function)
+			}
 		}
 	})
 }

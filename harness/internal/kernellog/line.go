@@ -16,6 +16,7 @@ type line struct {
 	stream  string // who printed it, if the kernel says
 	prefix  string // timestamp and caller id, as printed
 	text    string
+	cut     bool // the log ends within it
 }
 
 const callerPattern = `\[ *([TC]\d+)\]`
@@ -35,7 +36,7 @@ func splitLines(log string) []line {
 	var l line
 	for text := range strings.Lines(unescape.Replace(log)) {
 		l.number++
-		l.prefix, l.text = "", strings.TrimSuffix(text, "\n")
+		l.prefix, l.text, l.cut = "", strings.TrimSuffix(text, "\n"), !strings.HasSuffix(text, "\n")
 		if m := timePrefix.FindStringSubmatch(l.text); m != nil {
 			l.seconds, _ = strconv.ParseFloat(m[1], 64) // can only overflow
 			l.prefix, l.stream = m[0], streamOf(m[2])

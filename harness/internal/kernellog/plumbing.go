@@ -33,7 +33,7 @@ const (
 		panic vpanic printk vprintk* dev_printk* print_* kasan_* kmemleak_* asan_* ubsan_* check_memory_region
 		check_slab_allocation check_object* check_bytes_and_report check_heap_object check_slab
 		object_err slab_err bad_page debug_* stack_trace_* stack_depot_* usercopy_abort
-		nmi_* dump_cpu_task`
+		nmi_* dump_cpu_task check_preemption_disabled this_cpu_preempt_check cant_sleep cant_migrate`
 
 	scheduling = `
 		schedule schedule_* io_schedule* preempt_* cond_resched* switch_to* context_switch

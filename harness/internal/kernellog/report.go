@@ -1,6 +1,7 @@
 package kernellog
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,7 +11,8 @@ func (in *incident) report() Report {
 	function, stack := in.culprit()
 	return Report{
 		Title: Title(problem, function), Problem: problem, Function: function, Frames: functions(stack),
-		Fatal: in.fatal, Stalls: in.kind == kindStall || in.kind == kindHang, Text: joinLines(in.lines),
+		Fatal: in.fatal, Stalls: in.kind == kindStall || in.kind == kindHang || in.kind == kindStuck, Blinds: in.kind == kindBlind,
+		Text: joinLines(in.lines),
 	}
 }
 
@@ -31,12 +33,22 @@ func (in *incident) name() string {
 // culprit names the function at fault, or "" if the report does not show it, and gives the guilty stack.
 func (in *incident) culprit() (string, []frame) {
 	switch in.kind {
-	case kindAsynchronous:
+	case kindAsynchronous, kindBlind, kindNote:
 		return "", nil
 	case kindPanic:
 		return "", firstTrace(in.lines)
 	case kindLockLeak:
 		return blame(lockSites(in.lines))
+	case kindWorkLeak:
+		return in.workCulprit()
+	case kindStuck:
+		// With a reference tracker, the kernel shows who holds a net device.
+		return in.listedCulprit(1)
+	case kindSampled:
+		if strings.HasPrefix(in.problem, "KCSAN") {
+			return in.listedCulprit(2)
+		}
+		return in.listedCulprit(1)
 	case kindLockdep:
 		own := firstTrace(in.lines)
 		return firstSuspect(own), append(own, recordedTraces(in.lines)...)
@@ -81,4 +93,31 @@ func (in *incident) slubCulprit() (string, []frame) {
 		}
 	}
 	return blame(firstTrace(in.lines))
+}
+
+// listedCulprit serves the reports whose first n stacks are guilty. Which side of a race
+// is printed first is chance, so the alphabet chooses between them.
+func (in *incident) listedCulprit(n int) (culprit string, frames []frame) {
+	stacks := listedStacks(in.lines)
+	if f, ok := findSymbol(in.text); ok && len(stacks) == 0 {
+		return blame([]frame{f})
+	}
+	for _, stack := range stacks[:min(n, len(stacks))] {
+		if suspect := firstSuspect(stack); suspect != "" && (culprit == "" || suspect < culprit) {
+			culprit = suspect
+		}
+		frames = append(frames, stack...)
+	}
+	return culprit, frames
+}
+
+var workFunction = regexp.MustCompile(`^\s.*(?:last function: |workfn=)([A-Za-z_]\w*)`)
+
+func (in *incident) workCulprit() (string, []frame) {
+	for _, l := range in.lines {
+		if m := workFunction.FindStringSubmatch(l.text); m != nil {
+			return m[1], append(lockSites(in.lines), frame{function: m[1], inModule: true})
+		}
+	}
+	return "", nil
 }

@@ -61,13 +61,23 @@ func recordedTraces(lines []line) []frame {
 	if end := slices.IndexFunc(lines, opensCallTrace); end >= 0 {
 		lines = lines[:end]
 	}
-	var frames []frame
+	return slices.Concat(listedStacks(lines)...)
+}
+
+// listedStacks returns each unbroken run of frames.
+func listedStacks(lines []line) [][]frame {
+	var stacks [][]frame
+	within := false
 	for _, l := range lines {
-		if f, ok := parseFrame(l.text); ok {
-			frames = append(frames, f)
+		f, ok := parseFrame(l.text)
+		if ok && within {
+			stacks[len(stacks)-1] = append(stacks[len(stacks)-1], f)
+		} else if ok {
+			stacks = append(stacks, []frame{f})
 		}
+		within = ok
 	}
-	return frames
+	return stacks
 }
 
 // firstTrace returns the stack on which the report was made, innermost first.
