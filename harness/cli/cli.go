@@ -3,14 +3,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -57,10 +54,6 @@ func Main(program Program) int {
 		return forBisect(finish(err), ctx.Err() != nil)
 	}
 	return finish(err)
-}
-
-func interruptible() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 }
 
 // finish prints an error, and returns the exit status that it calls for.

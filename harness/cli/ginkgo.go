@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/image"
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
@@ -48,6 +49,18 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	ctx, stop := interruptible()
 	defer stop()
 	config, _ := ginkgo.GinkgoConfiguration()
+	outliveReaders()
+	var out *outdir.Folder
+	// The first process gathers the report.
+	if settings.Out != "" && config.ParallelProcess == 1 && !config.DryRun {
+		out = outdir.New(settings.Out, os.Stdout)
+		defer out.Release()
+		if err := out.Clear(); err != nil {
+			return run.OutError(err)
+		}
+	}
+	// The others wait for this node, and so run nothing if the first was refused.
+	ginkgo.ReportBeforeSuite(func(ginkgo.Report) {})
 	settings.DefaultSeed(uint64(config.RandomSeed))
 	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
 	if err != nil {
@@ -61,6 +74,7 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 		return err
 	}
 	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
+	plan.Folder = out
 	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: func(r report.Run) { showUnderGinkgo(r, plan.Out) }}
 	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {

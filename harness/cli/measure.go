@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +11,7 @@ import (
 
 func measureCommand() *cobra.Command {
 	settings := run.Settings{Out: "out"}
-	options := run.MeasureOptions{OnStatus: newProgress(os.Stdout).status}
+	var options run.MeasureOptions
 	features := measure.Names(measure.Features())
 	command := &cobra.Command{
 		Use:       "measure [" + strings.Join(features, "|") + "]...",
@@ -26,6 +25,7 @@ func measureCommand() *cobra.Command {
 				return run.Usagef("measure has neither --repeat nor --shard: choose features and plugins instead")
 			}
 			options.Features = chosen
+			options.OnStatus = newProgress(command.Context()).status
 			return withRunner(command, settings, Program{}, func(runner *run.Runner, plugins []run.Plugin) error {
 				return runner.Measure(command.Context(), plugins, options)
 			})

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 )
@@ -14,6 +17,7 @@ import (
 func replayCommand() *cobra.Command {
 	var settings run.Settings
 	var options run.ReplayOptions
+	var out, of string
 	command := &cobra.Command{
 		Use:   "replay FILE",
 		Short: "Rerun a finding of stress or sweep, give its hit rate, shrink it, or write it in C",
@@ -21,7 +25,11 @@ func replayCommand() *cobra.Command {
 			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			file, err := replay.Load(arguments[0])
+			path, err := outdir.Find(arguments[0], of)
+			if err != nil {
+				return run.Usagef("--of: %w", err)
+			}
+			file, err := replay.Load(path)
 			switch {
 			case err != nil:
 				return run.Usagef("%w", err)
@@ -31,9 +39,13 @@ func replayCommand() *cobra.Command {
 			if err := settings.Like(file.GetStack()); err != nil {
 				return err
 			}
-			if options.Stem = strings.TrimSuffix(strings.TrimSuffix(arguments[0], ".json"), ".min"); settings.Out != "" {
-				options.Stem = filepath.Join(settings.Out, filepath.Base(options.Stem))
+			folder := outdir.New(cmp.Or(out, filepath.Dir(path)), os.Stdout)
+			defer folder.Release()
+			stem := strings.TrimSuffix(strings.TrimSuffix(filepath.Base(path), ".json"), ".min")
+			if err := folder.ClaimBeside(path, stem, options.Shrink, options.EmitC); err != nil {
+				return run.OutError(err)
 			}
+			options.Stem = filepath.Join(folder.Path, stem)
 			return withRunner(command, settings, Program{}, func(runner *run.Runner, plugins []run.Plugin) error {
 				status, err := runner.Replay(command.Context(), plugins, file, options)
 				if err != nil {
@@ -54,7 +66,8 @@ func replayCommand() *cobra.Command {
 	flags.BoolVar(&options.Shrink, "shrink", false, "cut it to the fewest steps, and write those to FILE.min.json")
 	flags.DurationVar(&options.ShrinkTime, "shrink-time", 30*time.Minute, "the longest `time` to shrink for")
 	flags.BoolVar(&options.EmitC, "emit-c", false, "write a C program, and the kernel's version, config and trace, to the folder FILE-repro")
-	flags.StringVar(&settings.Out, "out", "", "the `folder` for what is written (default: that of FILE)")
+	flags.StringVar(&out, "out", "", "the `folder` for what is written (default: that of FILE)")
+	flags.StringVar(&of, "of", "", "take the FILE that the run of this `name` wrote, also if a later command has moved it aside")
 	addBisectFlag(command)
 	return command
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -39,6 +40,12 @@ func mergeCommand() *cobra.Command {
 }
 
 func merge(paths []string, out string) error {
+	outliveReaders()
+	folder := outdir.New(out, os.Stdout)
+	defer folder.Release()
+	if err := folder.Clear(paths...); err != nil {
+		return run.OutError(err)
+	}
 	parts, err := report.LoadParts(paths, countSteps)
 	if err != nil {
 		return run.Usagef("%w", err)
@@ -48,9 +55,10 @@ func merge(paths []string, out string) error {
 		return run.Usagef("%w", err)
 	}
 	if out != "" {
-		if err := writeMerged(whole, out, parts); err != nil {
-			return run.Usagef("--out: %w", err)
+		if err := folder.Claim(whole.Dirs(out), paths...); err != nil {
+			return run.OutError(err)
 		}
+		page.Publish(folder, whole)
 	}
 	fmt.Print(whole.Summary())
 	fmt.Print(whereReports(whole, out))
@@ -60,23 +68,6 @@ func merge(paths []string, out string) error {
 func countSteps(recording []byte) (int, error) {
 	file, err := replay.Decode(recording)
 	return len(file.GetSteps()), err
-}
-
-func writeMerged(whole report.Run, out string, parts []report.Part) error {
-	dirs := []string{out}
-	for _, each := range whole {
-		dirs = append(dirs, whole.Dir(out, each))
-	}
-	for _, dir := range dirs {
-		// A folder that is not there yet is the same as none.
-		target, _ := os.Stat(dir)
-		for _, part := range parts {
-			if source, _ := os.Stat(part.Folder); os.SameFile(source, target) {
-				return fmt.Errorf("the merged report would replace %s; choose another folder", part.Path)
-			}
-		}
-	}
-	return page.Save(out, whole, whole...)
 }
 
 func htmlCommand() *cobra.Command {
@@ -92,8 +83,14 @@ func htmlCommand() *cobra.Command {
 			if err != nil {
 				return run.Usagef("%w", err)
 			}
-			if err := page.Write(out, reports); err != nil {
-				return run.Usagef("--out: %w", err)
+			outliveReaders()
+			folder := outdir.New(out, os.Stdout)
+			defer folder.Release()
+			if err = folder.ClaimPage(paths); err == nil {
+				err = page.Write(folder, reports)
+			}
+			if err != nil {
+				return run.OutError(err)
 			}
 			fmt.Print(wherePage(out))
 			return nil

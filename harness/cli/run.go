@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
@@ -43,14 +44,22 @@ func runCommand(program Program) *cobra.Command {
 
 // withRunner has work done by a runner that prints its progress and summary, and returns the exit status.
 func withRunner(command *cobra.Command, settings run.Settings, program Program, work func(*run.Runner, []run.Plugin) error) error {
+	progress := newProgress(command.Context())
+	var out *outdir.Folder
+	if settings.Out != "" {
+		out = outdir.New(settings.Out, progress)
+		defer out.Release()
+		if err := out.Clear(); err != nil {
+			return run.OutError(err)
+		}
+	}
 	settings.DefaultSeed(uint64(rand.Uint32()))
 	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
 	if err != nil {
 		return err
 	}
-	plan.Command = []string{os.Args[0], command.Name()}
+	plan.Command, plan.Folder = []string{os.Args[0], command.Name()}, out
 	plan.Version, plan.CommandName, plan.OwnFlags = buildVersion(), command.Name(), ownFlags(command)
-	progress := newProgress(os.Stdout)
 	status := exitStatus(report.ExitLabBroken)
 	runner := &run.Runner{Plan: plan, Progress: progress, OnResult: progress.show, OnReport: func(r report.Run) {
 		_, _ = fmt.Fprint(progress, "\n", r.Summary())
@@ -88,9 +97,19 @@ func whereReports(r report.Run, out string) (lines string) {
 		return ""
 	}
 	for _, each := range r {
-		lines += fmt.Sprintf("The report of %s is in %s\n", report.Printable(each.Name()), report.Printable(r.Dir(out, each)))
+		if dir := r.Dir(out, each); isWritten(dir, outdir.Report) {
+			lines += fmt.Sprintf("The report of %s is in %s\n", report.Printable(each.Name()), report.Printable(dir))
+		}
 	}
-	return lines + wherePage(out)
+	if isWritten(out, page.File) {
+		lines += wherePage(out)
+	}
+	return lines
+}
+
+func isWritten(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
 }
 
 func wherePage(dir string) string { return fmt.Sprintln("The page is", filepath.Join(dir, page.File)) }

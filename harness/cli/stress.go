@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,7 +11,7 @@ import (
 
 func stressCommand() *cobra.Command {
 	settings := run.Settings{Out: "out"}
-	options := run.StressOptions{OnStatus: newProgress(os.Stdout).status}
+	var options run.StressOptions
 	command := &cobra.Command{
 		Use:   "stress --duration TIME",
 		Short: "Make random calls under faults for a time, and leave a replay file for each finding",
@@ -30,6 +29,7 @@ func stressCommand() *cobra.Command {
 			case settings.Repeat > 0:
 				return run.Usagef("stress has no --repeat: give it a longer --duration")
 			}
+			options.OnStatus = newProgress(command.Context()).status
 			return withRunner(command, settings, Program{}, func(runner *run.Runner, plugins []run.Plugin) error {
 				return runner.Stress(command.Context(), plugins, options)
 			})

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page/pagetest"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -71,8 +73,13 @@ func timePage(browser context.Context, run report.Run, dir string, times map[str
 		_, err := chromedp.Run(tab, chromedp.Evaluate[string](pagetest.SetFilter(name, value)))
 		return err
 	}
+	out := outdir.New(dir, io.Discard)
+	defer out.Release()
+	if err := out.ClaimPage([]string{dir}); err != nil {
+		return err
+	}
 	for i, step := range []func() error{
-		func() error { return page.Write(dir, run) },
+		func() error { return page.Write(out, run) },
 		func() error {
 			if err := chromedp.Do(tab, chromedp.Navigate(pagetest.Address(filepath.Join(dir, page.File)))); err != nil {
 				return err

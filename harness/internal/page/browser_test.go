@@ -2,6 +2,7 @@ package page_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -15,6 +16,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	. "github.com/onsi/gomega"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
+	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page/pagetest"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
@@ -181,7 +184,7 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 		{Evidence: "model", Against: "QPs", Unit: "KiB", Series: []report.Series{series("lone", 5)}},
 		{Evidence: "model", Notes: []string{"The device lacks it."}},
 	}
-	NewWithT(t).Expect(measured.Write(t.TempDir())).To(Succeed())
+	NewWithT(t).Expect(page.Save(outdir.New(t.TempDir(), io.Discard), report.Run{measured}, measured)).To(Succeed())
 	out, _ := rdmacheck(t, 0, "report html", swept, stressed+"/report.json", measured.Folder)
 
 	p := open(t, out)

@@ -1,6 +1,7 @@
 package page_test
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 	"github.com/rdmacheck/rdmacheck/harness/internal/page"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
@@ -55,7 +57,10 @@ func TestAFolderHasTheReportsOfItsLastRunAlone(t *testing.T) {
 	g, out := NewWithT(t), t.TempDir()
 	rxe, hns := load(t, stored+"/run"), load(t, stored+"/sweep")
 	for _, run := range []report.Run{{rxe}, {hns, rxe}, {hns}} {
-		g.Expect(page.Save(out, run, run...)).To(Succeed())
+		folder := outdir.New(out, io.Discard)
+		g.Expect(folder.Claim(run.Dirs(out))).To(Succeed())
+		g.Expect(page.Save(folder, run, run...)).To(Succeed())
+		folder.Release()
 		g.Expect(report.Load(out)).To(HaveLen(len(run)))
 	}
 }

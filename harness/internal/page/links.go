@@ -18,16 +18,22 @@ type link struct {
 // in it becomes a link only if it is one of these.
 type folder map[string]string
 
-func folderOf(r *report.Report, pageDir string) folder {
+func folderOf(r *report.Report, at place) folder {
 	// A report that has moved, or is not yet written, has no links.
 	entries, _ := os.ReadDir(r.Folder)
-	way, err := filepath.Rel(absolute(pageDir), absolute(r.Folder))
+	way, err := filepath.Rel(absolute(at.dir), absolute(r.Folder))
 	if err != nil {
 		return nil
 	}
 	files := folder{}
+	add := func(name string) { files[name] = (&url.URL{Path: filepath.Join(way, name)}).String() }
 	for _, entry := range entries {
-		files[entry.Name()] = (&url.URL{Path: filepath.Join(way, entry.Name())}).String()
+		add(entry.Name())
+	}
+	for _, file := range at.coming {
+		if filepath.Dir(file.Path) == filepath.Clean(r.Folder) {
+			add(filepath.Base(file.Path))
+		}
 	}
 	return files
 }

@@ -78,7 +78,7 @@ type note struct {
 	Files  []link
 }
 
-func render(dir string, run report.Run) ([]byte, error) {
+func render(at place, run report.Run) ([]byte, error) {
 	page, err := template.New(File).Funcs(template.FuncMap{
 		"text":     report.Printable,
 		"join":     strings.Join,
@@ -90,7 +90,7 @@ func render(dir string, run report.Run) ([]byte, error) {
 		return nil, err
 	}
 	var html bytes.Buffer
-	err = page.Execute(&html, newView(dir, driversFirst(run)))
+	err = page.Execute(&html, newView(at, driversFirst(run)))
 	return html.Bytes(), err
 }
 
@@ -107,17 +107,17 @@ func driversFirst(run report.Run) report.Run {
 	return append(drivers, models...)
 }
 
-func newView(dir string, run report.Run) view {
+func newView(at place, run report.Run) view {
 	v := view{
 		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'", digest(string(style)), digest(string(script))),
 		Style:  style, Script: script,
-		Answer: run.Answer(), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run), HasResults: run.CountResults() > 0,
+		Answer: run.AnswerWithin(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run), HasResults: run.CountResults() > 0,
 	}
 	folders, firstResult := map[*report.Report]folder{}, map[*report.Report]int{}
 	for _, r := range run {
-		folders[r], firstResult[r] = folderOf(r, dir), len(v.Results.Results)
+		folders[r], firstResult[r] = folderOf(r, at), len(v.Results.Results)
 		v.Results.add(r, folders[r])
-		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.Answer(), countsOf(r), folders[r].links("report.json", "junit.xml")})
+		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.AnswerWithin(at.whole), countsOf(r), folders[r].links("report.json", "junit.xml")})
 		if len(r.Sweep) > 0 {
 			v.Sweeps = append(v.Sweeps, newSweep(r))
 		}

@@ -101,14 +101,12 @@ func TestEachKnownCauseOfAResultIsShown(t *testing.T) {
 }
 
 func TestAFigureIsProofAndGetsNoJUnit(t *testing.T) {
-	g, dir := NewWithT(t), t.TempDir()
-	g.Expect(reportOf(Pass).Write(dir)).To(Succeed())
+	g := NewWithT(t)
 	r := on(ModelEvidence)
 	r.Measurements = []Measurement{{Series: []Series{{Points: []Point{{1, 2}}}}}}
 	Run{r}.DemandProof("nothing")
 	g.Expect(r.Errors).To(BeEmpty())
-	g.Expect(r.Write(dir)).To(Succeed())
-	g.Expect(dir + "/junit.xml").NotTo(BeAnExistingFile())
+	g.Expect(r.Files()).To(HaveExactElements(HaveField("Path", "report.json")))
 
 	r.Measurements[0].Series = nil
 	Run{r}.DemandProof("nothing")

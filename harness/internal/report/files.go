@@ -1,18 +1,15 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strings"
 
-	"github.com/google/renameio/v2"
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 )
-
-const jsonFile = "report.json"
 
 // Dir returns the folder for one report of the run: out itself for the only one,
 // or else one named for its plugin, and for its target if there are several.
@@ -26,64 +23,64 @@ func (run Run) Dir(out string, r *Report) string {
 	return filepath.Join(out, r.Plugin)
 }
 
+// Dirs gives the folder of each report.
+func (run Run) Dirs(out string) (dirs []string) {
+	for _, r := range run {
+		dirs = append(dirs, run.Dir(out, r))
+	}
+	return dirs
+}
+
 // ReplayName is the file of the finding at an index.
 func ReplayName(index int) string { return fmt.Sprintf("replay-%d.json", index+1) }
 
-// Write puts report.json, junit.xml, the evidence of each failure and the replay of each finding in dir.
-// Each file is replaced whole or not at all, and may be written again as the run goes on.
-func (r *Report) Write(dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
+// WriteEvidence puts the replay of each finding and the evidence of each failure in dir, and names in the
+// report those that were written. It may be called again as the run goes on.
+func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 	r.Folder = dir
-	var errs []error
 	current := map[string]bool{}
-	write := func(name string, data []byte, err error) bool {
-		if err == nil {
-			err = renameio.WriteFile(filepath.Join(dir, name), data, 0o644)
+	write := func(name string, data []byte) string {
+		current[name] = true
+		if cause := out.Write(outdir.File{Path: filepath.Join(dir, name), Data: data}); cause != nil {
+			err = cmp.Or(err, cause)
+			return ""
 		}
-		errs, current[name] = append(errs, err), true
-		return err == nil
+		return name
 	}
 	for i := range r.Findings {
-		finding := &r.Findings[i]
-		if finding.Recording != nil && write(ReplayName(i), finding.Recording, nil) {
+		if finding := &r.Findings[i]; finding.Recording != nil && write(ReplayName(i), finding.Recording) != "" {
 			finding.Replay, finding.Recording = ReplayName(i), nil
 		}
-		current[finding.Replay] = true
 	}
-	n := 1
+	n := 0
 	for _, result := range r.Results {
-		if failure := result.Failure; failure != nil {
-			if failure.Capture != nil {
-				failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
-				write(failure.Pcap, failure.Capture, nil)
-			}
-			failure.File = fmt.Sprintf("failure-%03d.txt", n)
-			write(failure.File, []byte(result.Explain(everything)), nil)
-			n++
+		failure := result.Failure
+		if failure == nil {
+			continue
+		}
+		n++
+		if failure.Capture != nil {
+			failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
+		}
+		// A capture is known as ours by the text beside it, so it is never written alone.
+		if failure.File = write(fmt.Sprintf("failure-%03d.txt", n), []byte(result.Explain(everything))); failure.File == "" {
+			failure.Pcap = ""
+		} else if failure.Capture != nil {
+			failure.Pcap = write(failure.Pcap, failure.Capture)
 		}
 	}
-	encoded, err := json.MarshalIndent(r, "", "  ")
-	if !write(jsonFile, append(encoded, '\n'), err) {
-		return errors.Join(errs...)
-	}
-	if !r.onlyMeasures() {
-		encoded, err = r.junit()
-		write("junit.xml", append(encoded, '\n'), err)
-	}
-	return errors.Join(append(errs, RemoveEarlier(dir, current))...)
+	// A failure's number changes when another is sorted in before it.
+	out.Prune(dir, func(name string) bool { return current[name] || !strings.HasPrefix(name, "failure-") })
+	return err
 }
 
-var ours = regexp.MustCompile(`^(report\.json|junit\.xml|failure-\d+\.(txt|pcap)|replay-\d+\.json)$`)
-
-// RemoveEarlier removes what [Report.Write] has put in dir for an earlier run: all but the current files.
-func RemoveEarlier(dir string, current map[string]bool) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if ours.MatchString(entry.Name()) && !current[entry.Name()] {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-		}
+// Files gives report.json and junit.xml, for the folder that has the evidence.
+func (r *Report) Files() ([]outdir.File, error) {
+	encoded, err := json.MarshalIndent(r, "", "  ")
+	files := []outdir.File{{Path: filepath.Join(r.Folder, outdir.Report), Data: append(encoded, '\n')}}
+	if err == nil && !r.onlyMeasures() {
+		encoded, err = r.junit()
+		files = append(files, outdir.File{Path: filepath.Join(r.Folder, outdir.JUnit), Data: append(encoded, '\n')})
 	}
-	return err
+	return files, err
 }

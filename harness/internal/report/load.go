@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 )
 
 // maxBytes bounds a report together with the files that it names.
@@ -48,12 +50,12 @@ func eachReport(paths []string, visit visitor) error {
 	return nil
 }
 
-// reportsAt prefers a folder's own report: those in its folders are then an earlier run's.
+// reportsAt prefers a folder's own report: those in its folders are then other commands'.
 func reportsAt(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
 	}
-	for _, pattern := range []string{jsonFile, "*/" + jsonFile} {
+	for _, pattern := range []string{outdir.Report, "*/" + outdir.Report} {
 		// The patterns are sound, and Glob has no other error.
 		names, _ := fs.Glob(os.DirFS(path), pattern)
 		for _, name := range names {
@@ -63,7 +65,7 @@ func reportsAt(path string) (files []string, err error) {
 			return files, nil
 		}
 	}
-	return nil, fmt.Errorf("%s has no %s; did that run end?", path, jsonFile)
+	return nil, fmt.Errorf("%s has no %s; did that run end?", path, outdir.Report)
 }
 
 func visitFile(path string, visit visitor) error {

@@ -14,9 +14,12 @@ const (
 )
 
 // Markdown is summary.md, for the page of a CI job.
-func (run Run) Markdown() []byte {
+func (run Run) Markdown() []byte { return run.MarkdownWithin(nil) }
+
+// MarkdownWithin gives the answers of [Run.AnswerWithin].
+func (run Run) MarkdownWithin(whole Run) []byte {
 	var m markdown
-	answer := run.Answer()
+	answer := run.AnswerWithin(whole)
 	mark := map[Verdict]string{Pass: "✅ ", Fail: "❌ ", Error: "⚠️ "}[answer.Verdict]
 	m.add("## " + mark + "rdmacheck: " + answer.Headline())
 	for _, limit := range answer.Limits {
@@ -25,7 +28,7 @@ func (run Run) Markdown() []byte {
 	m.table(run.table(func(r *Report) Table {
 		return Table{
 			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
-			{r.Command, Run{r}.Answer().Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
+			{r.Command, Run{r}.AnswerWithin(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
 		}
 	}))
 	m.topics(run.News())

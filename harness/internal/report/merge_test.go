@@ -31,7 +31,7 @@ func mustMerge(g *WithT, parts []Part) *Report {
 func save(g *WithT, part Part, dir string) {
 	encoded, err := json.Marshal(part.Report)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(filepath.Join(dir, jsonFile), encoded, 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(dir, "report.json"), encoded, 0o644)).To(Succeed())
 }
 
 // reload takes a part through a folder with these other files. A replay has a step for each byte.

@@ -2,11 +2,13 @@ package report
 
 import (
 	"encoding/xml"
+	"io"
 	"os"
-	"path/filepath"
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 )
 
 func reportOf(verdicts ...Verdict) *Report {
@@ -54,11 +56,13 @@ func TestJUnitCountsEveryTrouble(t *testing.T) {
 	))
 }
 
-func TestWriteReplacesAnEarlierRunsEvidenceAndNothingElse(t *testing.T) {
-	g, dir := NewWithT(t), t.TempDir()
-	g.Expect(os.WriteFile(filepath.Join(dir, "notes.txt"), nil, 0o644)).To(Succeed())
-	g.Expect(reportOf(Fail, Fail, Error).Write(dir)).To(Succeed())
-	g.Expect(reportOf(Pass, Fail).Write(dir)).To(Succeed())
-	g.Expect(os.ReadDir(dir)).To(HaveExactElements(
-		HaveField("Name()", "failure-001.txt"), HaveField("Name()", "junit.xml"), HaveField("Name()", "notes.txt"), HaveField("Name()", "report.json")))
+func TestEvidenceThatIsNumberedAnewLeavesNoStaleFile(t *testing.T) {
+	g, out := NewWithT(t), outdir.New(t.TempDir(), io.Discard)
+	r := reportOf(Fail, Fail, Error)
+	r.Results[0].Failure.Capture = []byte("packets")
+	g.Expect(r.WriteEvidence(out, out.Path)).To(Succeed())
+	r.Results = []Result{r.Results[1], r.Results[0]}
+	g.Expect(r.WriteEvidence(out, out.Path)).To(Succeed())
+	g.Expect(os.ReadDir(out.Path)).To(HaveExactElements(
+		HaveField("Name()", "failure-001.txt"), HaveField("Name()", "failure-002.pcap"), HaveField("Name()", "failure-002.txt")))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 )
 
 // A Plan is settings that have been checked against the suites and faults.
@@ -22,6 +23,8 @@ type Plan struct {
 	// Version, CommandName, and the values of that command's flags that are not in Settings, must agree between the parts of a run.
 	Version, CommandName string
 	OwnFlags             map[string]string
+	// Folder is Out in the process that writes it, and otherwise nil.
+	Folder *outdir.Folder
 
 	suites    []harness.Suite
 	passes    []pass

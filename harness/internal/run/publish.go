@@ -1,7 +1,7 @@
 package run
 
 import (
-	"os"
+	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/page"
@@ -10,19 +10,50 @@ import (
 
 // claimOut comes before any work.
 func (r *Runner) claimOut() error {
-	if r.Out == "" {
+	if r.Folder == nil {
 		return nil
 	}
-	if err := os.MkdirAll(r.Out, 0o755); err != nil {
+	return OutError(r.Folder.Claim(r.completed(nil).Dirs(r.Out)))
+}
+
+// OutError blames --out for an error, if there is one.
+func OutError(err error) error {
+	if err != nil {
 		return Usagef("--out: %w", err)
 	}
 	return nil
 }
 
-// save writes the reports of a run that has not ended. Only the changed ones are written anew.
+// completed has an empty report for each subject that the run has not come to.
+func (r *Runner) completed(run report.Run) (whole report.Run) {
+	for _, s := range r.subjects {
+		each := report.New(*r.Seed, r.Strict)
+		each.Stack = s.stack
+		if i := slices.IndexFunc(run, func(begun *report.Report) bool { return begun.Name() == s.stack.Name() }); i >= 0 {
+			each = run[i]
+		}
+		whole = append(whole, each)
+	}
+	return whole
+}
+
+// save writes the reports of a run that has not ended, and each file says so. If it is told which have
+// changed, the others are written only once. It does nothing without --out.
 func (r *Runner) save(run report.Run, began time.Time, changed ...*report.Report) error {
+	if r.Folder == nil {
+		return nil
+	}
+	run = r.completed(run)
 	r.stamp(run, began)
-	return page.Save(r.Out, run, changed...)
+	var due report.Run
+	for _, each := range run {
+		defer func(was bool) { each.Interrupted = was }(each.Interrupted)
+		each.Interrupted, each.Seconds = true, time.Since(began).Seconds()
+		if len(changed) == 0 || each.Folder == "" || slices.Contains(changed, each) {
+			due = append(due, each)
+		}
+	}
+	return page.Save(r.Folder, run, due...)
 }
 
 // publish finishes the reports, and writes them. nothing is the error for a run with no verdict.
@@ -35,10 +66,8 @@ func (r *Runner) publish(run report.Run, began time.Time, nothing string) {
 		each.Seconds = time.Since(began).Seconds()
 		each.RateHits()
 	}
-	if r.Out != "" {
-		if err := page.Save(r.Out, run, run...); err != nil {
-			run[0].Errors = append(run[0].Errors, "write the report: "+err.Error())
-		}
+	if r.Folder != nil {
+		page.Publish(r.Folder, run)
 	}
 	r.OnReport(run)
 }

@@ -26,7 +26,8 @@ func absolute(path string) string {
 	return path
 }
 
-// flagsForReplay names what would run on the host, which a replay never takes from its file.
+// flagsForReplay names what would run on the host, which a replay never takes from its file, and the run, whose
+// files a later command may have moved.
 func (p *Plan) flagsForReplay(s *subject) (words []string) {
 	if s.Flag != s.stack.Plugin {
 		words = []string{"--plugin", s.Flag}
@@ -36,6 +37,9 @@ func (p *Plan) flagsForReplay(s *subject) (words []string) {
 	}
 	if s.target == VMTarget && !slices.Contains(image.KernelNames(), p.KernelName()) {
 		words = append(words, p.guestFlags()...)
+	}
+	if p.Folder != nil {
+		words = append(words, "--of", p.Folder.Name)
 	}
 	return words
 }

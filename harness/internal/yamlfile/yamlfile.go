@@ -27,7 +27,7 @@ type Format struct {
 func (f Format) Read(path string) ([]byte, error) {
 	text, err := infile.Read(path, f.MaxBytes)
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", f.Name, err)
+		return nil, fmt.Errorf("%s: %w", f.Name, err)
 	}
 	return text, nil
 }

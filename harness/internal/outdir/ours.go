@@ -1,0 +1,183 @@
+package outdir
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// The files that hold a run's answer.
+const (
+	Report  = "report.json"
+	JUnit   = "junit.xml"
+	Page    = "report.html"
+	Summary = "summary.md"
+)
+
+// The endings of what replay makes of a file.
+const (
+	shrunkEnding     = ".min.json"
+	reproducerEnding = "-repro"
+)
+
+func isPage(name string) bool { return name == Page || name == Summary }
+
+// A kind of file is known by its content, since a name proves nothing and a list of our files could be lost or stale.
+type kind struct{ name, content *regexp.Regexp }
+
+func kindOf(name, content string) kind {
+	return kind{regexp.MustCompile("(?s)^" + name + "$"), regexp.MustCompile("^" + content)}
+}
+
+// kinds are in the order of a move: the answer goes first, and a file before the one that vouches for it.
+var kinds = []kind{
+	kindOf(`summary\.md`, `## (\S+ )?rdmacheck: `),
+	kindOf(`report\.html`, `<!doctype html>\n(<.*\n)+?<title>.* · rdmacheck</title>`),
+	kindOf(`junit\.xml`, `<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
+	kindOf(`failure-\d+\.pcap`, failureStart),
+	kindOf(`failure-\d+\.txt`, failureStart),
+	kindOf(`.*\`+shrunkEnding, replayStart),
+	kindOf(`replay-\d+\.json`, replayStart),
+	kindOf(`.*`+reproducerEnding, `(//.*\n)+// Found by rdmacheck\.`),
+	kindOf(`report\.json`, `\{\n  "schema": \d+,\n  "version": ".*",\n  "command": "`),
+}
+
+const (
+	failureStart = `[A-Z]+ (?s:.*?) \[.*\]( round \d+)?\n  (rule {8}|reason {6})\S`
+	replayStart  = `\{\n  "format": "rdmacheck-replay",\n`
+)
+
+var (
+	// ofARun matches what a run may write, and ofAReplay what replay makes of that.
+	ofARun    = regexp.MustCompile(`^(summary\.md|report\.(html|json)|junit\.xml|failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
+	ofAReplay = regexp.MustCompile(`^replay-\d+(\` + shrunkEnding + `|` + reproducerEnding + `)$`)
+	stackName = regexp.MustCompile(`\n  "plugin": "(.*)",\n  "target": "(\w*)`)
+)
+
+func kindIndex(name string) int {
+	return slices.IndexFunc(kinds, func(k kind) bool { return k.name.MatchString(name) })
+}
+
+// head gives the start of a regular file, and nothing for a link, a pipe or a file that cannot be read.
+func head(path string) []byte {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 1<<20))
+	return start
+}
+
+func sameFile(a, b string) bool {
+	// A file that is not there is the same as none.
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
+}
+
+// contents are the files in dir that have a name of ours, by their paths from it.
+type contents struct {
+	dir           string
+	ours, foreign []string
+	// parts are the folders of its run's plugins.
+	parts []contents
+}
+
+func list(dir string) (contents, error) {
+	found, folders, err := listFlat(dir)
+	for _, folder := range folders {
+		if err == nil && isPart(folder) {
+			var part contents
+			part, _, err = listFlat(folder)
+			found.parts = append(found.parts, part)
+		}
+	}
+	return found, err
+}
+
+func listFlat(dir string) (found contents, folders []string, err error) {
+	found.dir = dir
+	entries, err := os.ReadDir(dir)
+	names := make([][]string, len(kinds))
+	for _, entry := range entries {
+		if name := entry.Name(); ofARun.MatchString(name) || ofAReplay.MatchString(name) {
+			kind := kindIndex(name)
+			names[kind] = append(names[kind], name)
+		} else if entry.IsDir() {
+			folders = append(folders, filepath.Join(dir, name))
+		}
+	}
+	for _, name := range slices.Concat(names...) {
+		found.add(name)
+	}
+	return found, folders, err
+}
+
+func (c *contents) add(name string) {
+	if !exists(filepath.Join(c.dir, name)) {
+		return
+	}
+	// The witness is the file whose content shows that the others are ours.
+	witness, files := name, []string{name}
+	if stem, ok := strings.CutSuffix(name, ".pcap"); ok {
+		witness = stem + ".txt"
+	} else if strings.HasSuffix(name, reproducerEnding) {
+		witness, files = filepath.Join(name, "repro.c"), nil
+		for _, file := range []string{"config", "trace.txt", "version.txt", "repro.c"} {
+			if exists(filepath.Join(c.dir, name, file)) {
+				files = append(files, filepath.Join(name, file))
+			}
+		}
+	}
+	if kinds[kindIndex(name)].content.Match(head(filepath.Join(c.dir, witness))) {
+		c.ours = append(c.ours, files...)
+	} else {
+		c.foreign = append(c.foreign, files...)
+	}
+}
+
+// isPart tells a plugin's folder from the --out of another command, and from a copy that a user keeps.
+func isPart(dir string) bool {
+	name := filepath.Base(dir)
+	if label, has := labelOf(dir); has {
+		return label.part == name
+	}
+	report := head(filepath.Join(dir, Report))
+	stack := stackName.FindSubmatch(report)
+	return stack != nil && kinds[kindIndex(Report)].content.Match(report) && (name == string(stack[1]) || name == fmt.Sprintf("%s-%s", stack[1], stack[2]))
+}
+
+func (c contents) refuseForeign(writes func(name string) bool) error {
+	names := slices.DeleteFunc(slices.Clone(c.foreign), func(name string) bool { return !writes(name) })
+	if len(names) == 0 {
+		return nil
+	}
+	const most = 8
+	if len(names) > most {
+		names = append(names[:most], "more")
+	}
+	return fmt.Errorf("%s has %s, which rdmacheck did not write and could overwrite; choose another folder", c.dir, strings.Join(names, ", "))
+}
+
+// source gives an input that leads to a report of this folder's run, or nothing.
+func (c contents) source(inputs []string) string {
+	for _, folder := range append([]contents{c}, c.parts...) {
+		if !slices.Contains(slices.Concat(folder.ours, folder.foreign), Report) {
+			continue
+		}
+		for _, input := range inputs {
+			if sameFile(input, c.dir) || sameFile(input, folder.dir) || sameFile(input, filepath.Join(folder.dir, Report)) {
+				return input
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,130 @@
+// Package outdir keeps the folder that --out names. One command has it at a time, what an earlier
+// one left is moved aside, and a file that is not ours is never touched.
+package outdir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+)
+
+// A Folder is one command's --out.
+type Folder struct {
+	// Path is as the user gave it.
+	Path string
+	// Name is set by the claim. A later command moves this one's files to a folder of that name.
+	Name string
+
+	progress io.Writer
+	locks    map[string]*flock.Flock
+	// written has a digest of each file that this command wrote.
+	written map[string]uint64
+}
+
+// New claims nothing yet. What is moved aside is said to progress.
+func New(path string, progress io.Writer) *Folder {
+	return &Folder{Path: path, progress: progress, locks: map[string]*flock.Flock{}, written: map[string]uint64{}}
+}
+
+// Clear claims the folder if it is there, so that a command which gets no further leaves no earlier
+// answer to be taken for its own, and makes no folder. It refuses if a report among the inputs would move.
+func (f *Folder) Clear(inputs ...string) error {
+	if info, _ := os.Stat(f.Path); info == nil {
+		return nil
+	}
+	return f.claim(f.Path, "", inputs)
+}
+
+// Claim makes the folder ready for reports, and with it each folder in it that one of them goes to.
+func (f *Folder) Claim(dirs []string, inputs ...string) error {
+	err := f.claim(f.Path, "", inputs)
+	for _, dir := range dirs {
+		if err == nil {
+			err = f.claim(dir, filepath.Base(dir), inputs)
+		}
+	}
+	return err
+}
+
+func (f *Folder) claim(dir, part string, inputs []string) error {
+	if f.locks[lockPath(dir)] != nil {
+		return nil
+	}
+	found, err := f.enter(dir, ofARun.MatchString)
+	if err != nil {
+		return err
+	}
+	if input := found.source(inputs); input != "" {
+		return fmt.Errorf("the new report would replace %s; choose another folder", input)
+	}
+	if err := f.moveRun(found); err != nil {
+		return err
+	}
+	if part == "" {
+		f.Name = freshName(dir)
+	}
+	return errors.Join(probe(dir), label{f.Name, part}.write(dir))
+}
+
+// ClaimPage makes the folder ready for a page and a summary of the inputs. The reports in it stay if one is an input.
+func (f *Folder) ClaimPage(inputs []string) error {
+	found, err := f.enter(f.Path, isPage)
+	switch {
+	case err != nil:
+	case found.source(inputs) == "":
+		err = f.moveRun(found)
+	default:
+		err = f.move(f.Path, "", slices.DeleteFunc(found.ours, func(name string) bool { return !isPage(name) }))
+	}
+	if err != nil {
+		return err
+	}
+	return probe(f.Path)
+}
+
+// ClaimBeside makes the folder ready for what replay makes of a file, under names that start with stem.
+// That is no report, so the command that has the folder may go on, and the input stays.
+func (f *Folder) ClaimBeside(input, stem string, shrunk, reproducer bool) error {
+	if !shrunk && !reproducer {
+		return nil
+	}
+	if err := os.MkdirAll(f.Path, 0o755); err != nil {
+		return err
+	}
+	if err := f.lock(lockPath(f.Path) + "-" + stem); err != nil {
+		return err
+	}
+	found := contents{dir: f.Path}
+	if name := stem + shrunkEnding; shrunk && !sameFile(input, filepath.Join(f.Path, name)) {
+		found.add(name)
+	}
+	if reproducer {
+		found.add(stem + reproducerEnding)
+	}
+	if err := found.refuseForeign(func(string) bool { return true }); err != nil {
+		return err
+	}
+	if err := f.move(f.Path, "", found.ours); err != nil {
+		return err
+	}
+	return probe(f.Path)
+}
+
+// enter locks a folder and lists it. writes says which names the command may need.
+func (f *Folder) enter(dir string, writes func(name string) bool) (found contents, err error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return found, err
+	}
+	if err := f.lockAll(dir); err != nil {
+		return found, err
+	}
+	if found, err = list(dir); err != nil {
+		return found, err
+	}
+	return found, found.refuseForeign(writes)
+}

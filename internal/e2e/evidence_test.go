@@ -1,0 +1,193 @@
+package e2e_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+const (
+	passingRun    = "run --plugin rxe --rule SRQ-3 --fault none"
+	failingRun    = "run --defect srq-limit-event-lost --rule SRQ-7 --fault none"
+	findingStress = "stress --plugin rxe --defect srq-limit-event-lost --duration 10m --seed 1"
+)
+
+// inFolder is a command that shares a working folder, and so the default --out.
+func inFolder(t *testing.T, dir, words string) *invocation {
+	t.Helper()
+	i := rdmacheck(t, strings.Fields(words)...)
+	i.Dir = dir
+	return i
+}
+
+// filesIn gives the files below dir that are not hidden.
+func filesIn(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	NewWithT(t).Expect(fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || strings.Contains("/"+name, "/.") {
+			return err
+		}
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		files[name] = string(data)
+		return err
+	})).To(Succeed())
+	return files
+}
+
+// movedAside gives the files in the folder that the command says the earlier ones went to.
+func (i *invocation) movedAside(t *testing.T) map[string]string {
+	t.Helper()
+	said := regexp.MustCompile(`The earlier files of out are now in (.*)`).FindStringSubmatch(i.output)
+	i.Expect(said).NotTo(BeNil(), "no line says where the earlier files are")
+	return filesIn(t, filepath.Join(i.Dir, said[1]))
+}
+
+func (i *invocation) leavesNoConforms(t *testing.T) {
+	t.Helper()
+	for name, text := range filesIn(t, i.out()) {
+		i.Expect(strings.Contains(text, "Conforms")).To(BeFalse(), name)
+	}
+}
+
+func TestTheNextCommandMovesAReplayAsideWhereItsRerunFindsIt(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	first := inFolder(t, dir, findingStress+" --fail-fast").exits(1)
+	rerun := rerunOf(t, first.report().with("fail")[0])
+	inFolder(t, dir, "replay out/replay-1.json --repeat 1 --shrink --shrink-time 1ns").exits(1)
+	before := filesIn(t, first.out())
+	first.Expect(before).To(And(HaveKey("replay-1.json"), HaveKey("replay-1.min.json")))
+
+	second := inFolder(t, dir, passingRun).exits(0)
+	second.Expect(second.movedAside(t)).To(Equal(before))
+	second.Expect(filesIn(t, second.out())).To(HaveLen(4))
+	rerun.Dir, rerun.Args = dir, append(rerun.Args, "--repeat", "1")
+	rerun.exits(1).says("Hit rate: 1 of 1")
+}
+
+func TestAReproducerIsMovedAsideAndNotOverwritten(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFile(t, dir+"/out/bug.json", `{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
+		"stack": {"plugin": "rxe", "target": "model"}, "steps": [{"process": "spec", "op": {"handle": 1, "open": {}}}]}`)
+	const emit = "replay out/bug.json --repeat 1 --emit-c"
+	edited := inFolder(t, dir, emit).exits(0).file("out/bug-repro/repro.c") + "// my change"
+	writeFile(t, dir+"/out/bug-repro/repro.c", edited)
+	again := inFolder(t, dir, emit).exits(0)
+	again.Expect(again.movedAside(t)).To(HaveKeyWithValue("bug-repro/repro.c", edited))
+}
+
+func TestARerunKeepsTheEvidenceThatPrintedIt(t *testing.T) {
+	t.Parallel()
+	first := inFolder(t, t.TempDir(), failingRun+" --plugin rxe").exits(1)
+	before := filesIn(t, first.out())
+	first.Expect(before).To(HaveKey("failure-002.pcap"))
+	rerun := rerunOf(t, first.report().with("fail")[0])
+	rerun.Dir = first.Dir
+	rerun.Expect(rerun.exits(1).movedAside(t)).To(Equal(before))
+}
+
+func TestAUsersOwnFilesAreNeverTouched(t *testing.T) {
+	t.Parallel()
+	dir, part := t.TempDir(), inFolder(t, t.TempDir(), passingRun+" --seed 1 --shard 1/1").exits(0).out()
+	for _, name := range []string{"summary.md", "report.json", "junit.xml", "failure-2024.txt", "replay-7.json"} {
+		writeFile(t, dir+"/"+name, "mine")
+	}
+	before := filesIn(t, dir)
+	for _, words := range []string{passingRun, "report merge " + part, "report html " + part} {
+		refused := inFolder(t, dir, words+" --out .").exits(2).says("summary.md", "which rdmacheck did not write")
+		refused.Expect(filesIn(t, dir)).To(Equal(before))
+	}
+}
+
+func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for words, status := range map[string]int{
+		failingRun + " --plugin rxe": 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2, "report merge absent": 2,
+		// Only one of the two has this feature.
+		"run --plugin rxe,mlx5 --rule SRQ-3,CREDIT-3 --fault none --require packet-credits": 1,
+	} {
+		conforming := inFolder(t, dir, passingRun+" --plugin hns").exits(0)
+		before := filesIn(t, conforming.out())
+		conforming.Expect(before["rxe/summary.md"]).To(ContainSubstring("Conforms"))
+		next := inFolder(t, dir, words).exits(status)
+		next.leavesNoConforms(t)
+		next.Expect(next.movedAside(t)).To(Equal(before))
+		next.Expect(next.out() + "/hns").NotTo(BeADirectory())
+	}
+}
+
+func TestAFolderWithNoHiddenFilesIsStillKnownAsOurs(t *testing.T) {
+	t.Parallel()
+	files, dir := filesIn(t, inFolder(t, t.TempDir(), passingRun+" --plugin hns").exits(0).out()), t.TempDir()
+	for name, text := range files {
+		writeFile(t, dir+"/out/"+name, text)
+	}
+	next := inFolder(t, dir, passingRun+" --plugin mlx5").exits(0)
+	next.Expect(next.movedAside(t)).To(Equal(files))
+	page := inFolder(t, dir, "report html out").exits(0)
+	page.Expect(page.file("out/summary.md")).To(And(ContainSubstring("mlx5"), Not(ContainSubstring("hns"))))
+}
+
+func TestARunningStressKeepsItsFolderAndADeadOneDoesNot(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	running := inFolder(t, dir, findingStress)
+	running.onLine = func(line string) {
+		if strings.HasPrefix(line, "FAIL ") {
+			running.onLine = func(string) {}
+			running.Eventually(running.out() + "/replay-1.json").WithTimeout(time.Minute).Should(BeAnExistingFile())
+			inFolder(t, dir, passingRun).exits(2).says("out is in use by another rdmacheck")
+			inFolder(t, dir, passingRun+" --out out/beside").exits(0)
+			inFolder(t, dir, "replay out/replay-1.json --repeat 1 --shrink --shrink-time 1ns").exits(1)
+			running.Expect(running.Process.Kill()).To(Succeed())
+		}
+	}
+	running.exits(-1)
+	next := inFolder(t, dir, passingRun).exits(0)
+	next.Expect(next.movedAside(t)).To(HaveKey("replay-1.json"))
+	next.Expect(next.out() + "/beside/report.json").To(BeAnExistingFile())
+}
+
+func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
+	t.Parallel()
+	const long = "run --plugin rxe"
+	hungUp := inFolder(t, t.TempDir(), long)
+	hungUp.onLine = func(line string) {
+		if strings.Contains(line, " 1/") {
+			hungUp.Expect(hungUp.Process.Signal(syscall.SIGHUP)).To(Succeed())
+		}
+	}
+	piped := command(t, "bash", "-c", `"$0" `+long+` 2>&1 | grep -m1 -F ' 1/'; exit "${PIPESTATUS[0]}"`, bin+"/rdmacheck")
+	for _, cut := range []*invocation{hungUp, piped} {
+		cut.Expect(cut.exits(3).report()).To(And(HaveField("Interrupted", true), HaveField("Results", Not(BeEmpty()))))
+		cut.leavesNoConforms(t)
+	}
+
+	detached := command(t, "nohup", append([]string{bin + "/rdmacheck"}, strings.Fields(passingRun)...)...)
+	detached.onLine = func(string) { _ = detached.Process.Signal(syscall.SIGHUP) }
+	detached.exits(0)
+}
+
+// A limit on the size of a file stands in for a full disk, and binds root too.
+func TestAnOutThatCannotBeWrittenGivesNoAnswer(t *testing.T) {
+	t.Parallel()
+	refused := command(t, "sh", "-c", `ulimit -f 0; exec "$0" `+passingRun, bin+"/rdmacheck").exits(2).says("--out: out cannot be written")
+	refused.Expect(refused.output).NotTo(ContainSubstring("Running"))
+
+	// The summary would fit, and the page does not.
+	full := command(t, "bash", "-c", `ulimit -f 16; exec "$0" `+passingRun, bin+"/rdmacheck").exits(3).says("write the report")
+	full.leavesNoConforms(t)
+	full.Expect(full.file("out/summary.md")).To(ContainSubstring("No answer"))
+	full.Expect(full.report().Errors).To(HaveLen(1))
+	full.Expect(full.output).NotTo(ContainSubstring("The page is"))
+}
