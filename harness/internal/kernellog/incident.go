@@ -89,7 +89,7 @@ func (in *incident) explains(next section) bool {
 	case kindKASAN:
 		// KASAN lets the access go ahead. A fault's first lines name no task yet.
 		return next.kind == kindOops && sameTask || next.kind == kindFault && (cutShort || in.accessed(next.text))
-	case kindAtomicSleep:
+	case kindAtomicSleep, kindWorkLeak:
 		return next.kind == kindAtomicSchedule && sameTask
 	case kindSlub:
 		return next.kind == kindWarning && (cutShort || strings.Contains(next.text, " kmem_cache_destroy+"))

@@ -3,9 +3,13 @@
 
 #include <linux/completion.h>
 #include <linux/delay.h>
+#include <linux/dmapool.h>
+#include <linux/kfence.h>
 #include <linux/kref.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/netdevice.h>
+#include <linux/pci.h>
 #include <linux/proc_fs.h>
 #include <linux/slab.h>
 #include <linux/timer.h>
@@ -324,6 +328,35 @@ BUGGY acme_set_name(void)
 	memcpy(q->name, acme_new(), acme_zero + 10);
 }
 
+// Needs a kfence.sample_interval above 0.
+BUGGY acme_use_fenced(void)
+{
+	struct acme_queue *q;
+
+	do {
+		msleep(1);
+		q = kmalloc(sizeof(*q), GFP_KERNEL);
+		kfree(acme_opaque(q));
+	} while (!is_kfence_address(q));
+	acme_sink = q->last;
+}
+
+static void acme_stay_atomic(struct work_struct *work) { preempt_disable(); }
+static DECLARE_WORK(acme_atomic_work, acme_stay_atomic);
+
+BUGGY acme_leak_atomic(void) { schedule_work(&acme_atomic_work); }
+BUGGY acme_miscount(void) { percpu_counter_add(&current->mm->rss_stat[MM_ANONPAGES], 1); }
+BUGGY acme_keep_netdev(void) { acme_sink = !dev_get_by_name(&init_net, "acme0"); }
+
+BUGGY acme_busy_pool(void)
+{
+	struct dma_pool *pool = dma_pool_create("acme", &pci_get_device(PCI_ANY_ID, PCI_ANY_ID, NULL)->dev, 64, 64, 0);
+	dma_addr_t address;
+
+	acme_sink = !dma_pool_alloc(pool, GFP_KERNEL, &address);
+	dma_pool_destroy(pool);
+}
+
 // Noisy but harmless.
 BUGGY acme_huge_pages(void) { while (alloc_pages(GFP_ATOMIC, 10)); }
 BUGGY acme_huge_vmalloc(void) { vfree(vmalloc(1UL << 40)); }
@@ -346,6 +379,7 @@ static const struct {
 	NAMED(use_freed), NAMED(free_twice), NAMED(destroy_cache), NAMED(free_page),
 	NAMED(free_armed), NAMED(index), NAMED(shift), NAMED(set_name), NAMED(huge_pages),
 	NAMED(huge_vmalloc), NAMED(alloc), NAMED(lock_wait), NAMED(complain),
+	NAMED(use_fenced), NAMED(leak_atomic), NAMED(miscount), NAMED(keep_netdev), NAMED(busy_pool),
 };
 
 static ssize_t acme_write(struct file *file, const char __user *buf, size_t len, loff_t *pos)
