@@ -84,12 +84,13 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 	if objects := (&wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}}); p.lab.Admits(op, objects) {
 		shortages = append(shortages, objects)
 	}
-	if p.lab.Admits(op, inLibrary(0)) {
+	mallocs := p.lab.Admits(op, inLibrary(0))
+	if mallocs {
 		shortages = append(shortages, inLibrary(0))
 	}
 	// A verb may never reach a later malloc, so a spec that is run alone would not
 	// be sure of a refusal if this were all that it drew.
-	if p.attempts++; p.attempts > 1 && p.lab.Admits(op, inLibrary(0)) {
+	if p.attempts++; p.attempts > 1 && mallocs {
 		shortages = append(shortages, inLibrary(1+p.lab.Rand().Uint32N(2)))
 	}
 	if p.attempts > 1 && p.lab.Admits(op, inKernel(0)) {

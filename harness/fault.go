@@ -2,11 +2,8 @@ package harness
 
 import (
 	"flag"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -46,24 +43,20 @@ func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 //
 // The target must be able to cause it. Unless the run is --strict, no known list may say that such a
 // failure leads the op's verb astray: it would fail every spec that uses the verb, for one known cause.
+// The report counts each time that a list is why not.
 func (l *Lab) Admits(op *wire.Op, shortage *wire.Shortage) bool {
 	s := l.session()
-	sound := func(layer points.Layer) bool {
-		faulty := s.Known.FaultyOrigins(strings.ReplaceAll(op.Name(), "_", "-"))
-		return s.Strict || !slices.ContainsFunc(faulty, func(origin string) bool { return points.LayerOf(origin) == layer })
-	}
+	possible := true
 	switch shortage.GetOf().(type) {
 	case *wire.Shortage_Objects:
-		return s.Lab.HasCgroups()
-	case *wire.Shortage_Mallocs:
-		return sound(points.Library)
+		possible = s.Lab.HasCgroups()
 	case *wire.Shortage_KernelOperations:
-		return sound(points.Kernel) && s.Lab.FailsInKernel()
+		possible = s.Lab.FailsInKernel()
 	case *wire.Shortage_Command:
 		// Beside another fault, the device would not know whose command it fails.
-		return sound(points.Device) && l.HasSoftDevice() && s.Faults() == 1
+		possible = l.HasSoftDevice() && s.Faults() == 1
 	}
-	return true
+	return possible && !s.Spares(op, shortage)
 }
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.

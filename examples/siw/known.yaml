@@ -1,5 +1,5 @@
 # Seen on Linux 6.12 with rdma-core 44.
-version: 1
+version: 2
 deviations:
   - rule: SRQ-1
     check: receives taken beyond the reported max_wr
@@ -55,9 +55,9 @@ deviations:
     reason: *unused
 
 findings:
-  - title: hung task in __ib_drain_srq
+  # The kernel looks for hung tasks only now and then.
+  - title: [hung task in __ib_drain_srq, hung task in nvmet_port_release]
+    rule: [POOL-10, POOL-11]
+    intermittent: true
     function: siw_qp_modify
-    reason: &silent It never raises QP_LAST_WQE_REACHED, so the core waits 60 s to drain each QP that has an SRQ.
-  - title: hung task in nvmet_port_release
-    function: siw_qp_modify
-    reason: *silent
+    reason: It never raises QP_LAST_WQE_REACHED, so the core waits 60 s to drain each QP that has an SRQ.

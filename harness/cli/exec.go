@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/run"
@@ -23,7 +24,7 @@ func execCommand() *cobra.Command {
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
 			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
-			"The exit status is the program's, or 1 if the program succeeded and the kernel or the device reported a bug.",
+			"The exit status is the program's, unless that is 0: then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, argv []string) error {
 			vm, err := prepareForExec(command.Context(), where)
@@ -75,7 +76,9 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	if err != nil {
 		return err
 	}
-	if err := l.Boot(); err != nil {
+	if findings, err := l.Start(); errors.As(err, new(lab.DriverError)) {
+		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
+	} else if err != nil {
 		return err
 	}
 	if vm.Config.RDMACore != "" {
@@ -92,25 +95,32 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	}
 
 	inspection := l.Inspect(lab.InKernel)
-	for _, finding := range inspection.Findings {
-		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the %s reported a bug: %s\n%s\n", finding.Kind, finding.Title, finding.Detail)))
+	var lost error
+	exit := process.Exit()
+	if exit == nil {
+		lost = fmt.Errorf("the guest was lost while the program ran\n%s", target.LastLines(inspection.KernelLog, report.Brief))
 	}
-	lacking := errors.As(inspection.Broken, new(lab.DeviceError))
-	if lacking {
-		fmt.Fprintln(os.Stderr, report.Printable("rdmacheck: "+inspection.Broken.Error()))
-	}
+	ruling := tell(inspection.Observation(lost))
 	const signalled = 128 // As a shell counts.
-	switch exit := process.Exit(); {
+	switch {
 	case exit.GetSignal() != 0:
 		return exitStatus(signalled + exit.GetSignal())
 	case exit.GetCode() != 0:
 		return exitStatus(exit.GetCode())
-	case len(inspection.Findings) > 0:
-		return exitStatus(report.ExitFailed)
-	case lacking:
-		return exitStatus(report.ExitLabBroken)
-	case exit == nil:
-		return fmt.Errorf("the guest was lost while the program ran\n%s", target.LastLines(inspection.KernelLog, report.Brief))
 	}
-	return nil
+	return exitStatus(ruling.ExitStatus())
+}
+
+// tell has no known list, since a reproducer is most often of a bug that is on one.
+func tell(observation judge.Observation) judge.Ruling {
+	ruling := judge.Judge{}.Rule(observation)
+	for _, finding := range ruling.Findings {
+		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the %s reported a bug: %s\n%s\n", finding.Kind, finding.Title, finding.Detail)))
+	}
+	for _, gap := range observation.Gaps {
+		if gap.Cause == nil {
+			fmt.Fprintln(os.Stderr, report.Printable("rdmacheck: "+gap.Reason))
+		}
+	}
+	return ruling
 }

@@ -22,7 +22,7 @@ func replayCommand() *cobra.Command {
 		Use:   "replay FILE",
 		Short: "Rerun a finding of stress or sweep, give its hit rate, shrink it, or write it in C",
 		Long: "Rerun a finding of stress or sweep where it was made, unless flags say otherwise.\n\n" +
-			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke.",
+			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke, or the steps could not all be played.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			path, err := outdir.Find(arguments[0], of)

@@ -14,4 +14,6 @@ const (
 	Warn
 	LeakDescriptor
 	LeakObjects
+	WarnAndDie
+	WarnAndFlood
 )

@@ -67,7 +67,7 @@ func TestNoSubsetOfAnEpisodeRaisesAnAlarm(t *testing.T) {
 		subset, err := json.Marshal(slices.DeleteFunc(slices.Clone(steps), func(json.RawMessage) bool { return random.IntN(20) == 0 }))
 		run.Expect(err).NotTo(HaveOccurred())
 		path := writeFile(t, t.TempDir()+"/subset.json", fmt.Sprintf(`%s"steps": %s}`, head, subset))
-		run.Expect(rdmacheck(t, "replay", path, "--defect", "none", "--repeat", "1").exits(0).output).NotTo(ContainSubstring("Also seen"))
+		run.Expect(rdmacheck(t, "replay", path, "--defect", "none", "--repeat", "1").exits(0, 3).output).NotTo(ContainSubstring("Also seen"))
 	}
 }
 

@@ -180,8 +180,9 @@ func (d *Device) violate(kind Kind, what string, number uint32) {
 }
 
 // Violate notes what a correct driver never does. The title is the same from run to run.
+// What follows a request that is not modelled may be our own doing, and is left out.
 func (d *Device) Violate(title, detail string) {
-	if !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool { return v.GetTitle() == title }) {
+	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool { return v.GetTitle() == title }) {
 		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: detail})
 	}
 }

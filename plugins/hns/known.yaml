@@ -1,6 +1,6 @@
 # Seen on the emulated device: Linux 6.12 with rdma-core 44, and for DCA openEuler's OLK-6.6 with the
 # libhns of rdma-core pull request 1046, which calls itself 37. Each is traced in docs/findings.md.
-version: 1
+version: 2
 deviations:
   - rule: SRQ-19
     check: "ibv_post_recv on an attached QP: errno"
@@ -75,182 +75,99 @@ deviations:
 
 findings:
   - title: "device: a DCA buffer is moved while sends are outstanding"
+    rule: DCA-16
     kernel: "6.6"
     function: hns_roce_v2_chk_dca_buf_inactive
     reason: *prime
   - title: WARNING in hns_roce_modify_dca
+    caller: flush_work_handle
+    intermittent: true
     kernel: "6.6"
     function: hns_roce_modify_dca
     reason: *no-udata
 
   - title: destroy_qp fails with EBUSY beside other threads
+    rule: STRESS
     function: hns_roce_flush_cqe
     reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
 
   - title: "lockdep: inconsistent lock state in hns_roce_v2_exit"
+    caller: hns_roce_qp_event
+    intermittent: true
     function: hns_roce_init_qp_table
     reason: Its two XArrays share one lock class, and only one is locked in interrupts. They are two locks, so there is no deadlock.
 
-  - title: no error is set, after a failure in malloc during create-cq
+  - title: no error is set
+    verb: create-cq
+    failure: malloc
     function: create_cq
     reason: When its first allocation fails, it sets errno and then overwrites that with 0.
-  - title: no error is set, after a failure in malloc during create-srq
+  - title: no error is set
+    verb: create-srq
+    failure: [malloc, mmap]
     rdma_core: "< 58"
     function: create_srq
-    reason: &no-errno When its buffers or its doorbell record cannot be allocated, it sets errno to 0.
-  - title: no error is set, after a failure in mmap during create-srq
-    rdma_core: "< 58"
-    function: create_srq
-    reason: *no-errno
-  - title: no error is set, after a failure in sendmsg during create-ah
+    reason: When its buffers or its doorbell record cannot be allocated, it sets errno to 0.
+  - title: no error is set
+    verb: create-ah
+    failure: sendmsg
     function: hns_roce_u_create_ah
     reason: It drops the error of the route lookup, which comes as a netlink message and so never reaches errno.
 
-  - title: destroy fails with EBUSY, after a failure in malloc during create-ah
+  - title: destroy fails with EBUSY
+    verb: create-ah
+    failure: [malloc, ib_uverbs_ioctl, ib_uverbs_cmd_verbs, uverbs_copy_to, socket, setsockopt, bind, getsockname, sendmsg, recvmsg, sendto, ioctl]
     function: hns_roce_u_create_ah
-    reason: &ah-stays When it cannot resolve the MAC address, it leaves the kernel's address handle, so the PD can never be freed.
-  - title: destroy fails with EBUSY, after a failure in ib_uverbs_ioctl during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in ib_uverbs_cmd_verbs during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in uverbs_copy_to during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in socket during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in setsockopt during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in bind during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in getsockname during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in sendmsg during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in recvmsg during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in sendto during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
-  - title: destroy fails with EBUSY, after a failure in ioctl during create-ah
-    function: hns_roce_u_create_ah
-    reason: *ah-stays
+    reason: When it cannot resolve the MAC address, it leaves the kernel's address handle, so the PD can never be freed.
 
-  - title: "hang: a verb did not return, after a failure in sendmsg during create-ah"
+  - title: "hang: a verb did not return"
+    verb: create-ah
+    failure: sendmsg
     function: link_request_update
     reason: libnl reports success for a request that it could not send, and then waits for the answer.
 
-  - title: hang in free_cqc
-    after: hns_roce_create_cq during create-cq
+  - title: [hang in free_cqc, hung task in free_cqc, "refcount: underflow in free_cqc", "lockdep: non-static key in free_cqc", list corruption in free_cqc]
+    verb: create-cq
+    failure: hns_roce_create_cq
     function: hns_roce_create_cq
     reason: &too-late If it cannot copy its answer, it waits for ever on a reference count and a completion that it has not yet set up.
-  - title: hung task in free_cqc
-    after: hns_roce_create_cq during create-cq
-    function: hns_roce_create_cq
-    reason: *too-late
-  - title: "refcount: underflow in free_cqc"
-    after: hns_roce_create_cq during create-cq
-    function: hns_roce_create_cq
-    reason: *too-late
-  - title: "lockdep: non-static key in free_cqc"
-    after: hns_roce_create_cq during create-cq
-    function: hns_roce_create_cq
-    reason: *too-late
-  - title: list corruption in free_cqc
-    after: hns_roce_create_cq during create-cq
-    function: hns_roce_create_cq
-    reason: *too-late
-  - title: hang in free_srqc
-    after: hns_roce_create_srq during create-srq
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: hung task in free_srqc
-    after: hns_roce_create_srq during create-srq
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: "refcount: underflow in free_srqc"
-    after: hns_roce_create_srq during create-srq
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: "lockdep: non-static key in free_srqc"
-    after: hns_roce_create_srq during create-srq
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: list corruption in free_srqc
-    after: hns_roce_create_srq during create-srq
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: hang in free_srqc
-    after: hns_roce_create_srq during pool-init
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: hung task in free_srqc
-    after: hns_roce_create_srq during pool-init
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: "refcount: underflow in free_srqc"
-    after: hns_roce_create_srq during pool-init
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: "lockdep: non-static key in free_srqc"
-    after: hns_roce_create_srq during pool-init
-    function: hns_roce_create_srq
-    reason: *too-late
-  - title: list corruption in free_srqc
-    after: hns_roce_create_srq during pool-init
+  - title: [hang in free_srqc, hung task in free_srqc, "refcount: underflow in free_srqc", "lockdep: non-static key in free_srqc", list corruption in free_srqc]
+    verb: [create-srq, pool-init]
+    failure: hns_roce_create_srq
     function: hns_roce_create_srq
     reason: *too-late
 
+  # Any shortage of memory may bring these about, but only when the XArray needs a new node.
   - title: sleeping while atomic in hns_roce_create_cq
+    caller: __xas_nomem
+    intermittent: true
     function: hns_roce_init_cq_table
     reason: &xarray Its XArray lacks XA_FLAGS_LOCK_IRQ, so a store that must wait for memory sleeps with interrupts off.
   - title: sleeping while atomic in hns_roce_create_qp
+    caller: __xas_nomem
+    intermittent: true
     function: hns_roce_init_qp_table
     reason: *xarray
   - title: sleeping while atomic in hns_roce_create_srq
+    caller: __xas_nomem
+    intermittent: true
     function: hns_roce_init_srq_table
     reason: *xarray
 
-  - title: "device: DESTROY_CQC destroys what is in use, after a failure in hns_roce_v2_modify_qp during destroy-qp"
+  - title: ["device: DESTROY_CQC destroys what is in use", "device: DESTROY_SRQ destroys what is in use", "leak: qp in the device"]
+    verb: destroy-qp
+    failure: [hns_roce_v2_modify_qp, hns_roce_alloc_cmd_mailbox]
     function: hns_roce_v2_destroy_qp
-    reason: &qp-stays It frees the QP and reports success although its RESET was never sent, so the QP goes on working in the device.
-  - title: "device: DESTROY_SRQ destroys what is in use, after a failure in hns_roce_v2_modify_qp during destroy-qp"
-    function: hns_roce_v2_destroy_qp
-    reason: *qp-stays
-  - title: "leak: qp in the device, after a failure in hns_roce_v2_modify_qp during destroy-qp"
-    function: hns_roce_v2_destroy_qp
-    reason: *qp-stays
-  - title: "device: DESTROY_CQC destroys what is in use, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
-    function: hns_roce_v2_destroy_qp
-    reason: *qp-stays
-  - title: "device: DESTROY_SRQ destroys what is in use, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
-    function: hns_roce_v2_destroy_qp
-    reason: *qp-stays
-  - title: "leak: qp in the device, after a failure in hns_roce_alloc_cmd_mailbox during destroy-qp"
-    function: hns_roce_v2_destroy_qp
-    reason: *qp-stays
+    reason: It frees the QP and reports success although its RESET was never sent, so the QP goes on working in the device.
 
-  - title: "device: DESTROY_SRQC_BT0 withdraws a root that has chunks, after a failure in hns_roce_alloc_cmd_mailbox during destroy-srq"
+  - title: ["device: DESTROY_SRQC_BT0 withdraws a root that has chunks", "leak: srq context chunks"]
+    verb: [destroy-srq, pool-destroy]
+    failure: hns_roce_alloc_cmd_mailbox
     function: hns_roce_table_mhop_put
-    reason: &chunk-stays It frees a chunk of context memory although the command that withdraws it was never sent.
-  - title: "leak: srq context chunks, after a failure in hns_roce_alloc_cmd_mailbox during destroy-srq"
-    function: hns_roce_table_mhop_put
-    reason: *chunk-stays
-  - title: "device: DESTROY_SRQC_BT0 withdraws a root that has chunks, after a failure in hns_roce_alloc_cmd_mailbox during pool-destroy"
-    function: hns_roce_table_mhop_put
-    reason: *chunk-stays
-  - title: "leak: srq context chunks, after a failure in hns_roce_alloc_cmd_mailbox during pool-destroy"
-    function: hns_roce_table_mhop_put
-    reason: *chunk-stays
+    reason: It frees a chunk of context memory although the command that withdraws it was never sent.
 
   - title: WARNING in uverbs_destroy_ufile_hw
-    after: __ib_open_qp during create-qp
+    verb: create-qp/xrc-recv
+    failure: __ib_open_qp
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.

@@ -1,5 +1,5 @@
 # Seen on Linux 6.1 and 6.12 with rdma-core 44, on the emulated device. Each is traced in docs/findings.md.
-version: 1
+version: 2
 deviations:
   - rule: CREDIT-5
     check: create with the flag and the type XRC_RECV
@@ -26,72 +26,32 @@ deviations:
     reason: *too-soon
 
 findings:
-  - title: WARNING in uverbs_destroy_ufile_hw
-    after: mlx5_alloc_cmd_msg during destroy-qp
+  - title: [WARNING in uverbs_destroy_ufile_hw, "KASAN: use-after-free in fill_res_cq_entry"]
+    verb: destroy-qp
+    failure: [mlx5_alloc_cmd_msg, cmd_exec]
     function: destroy_qp_common
-    reason: &qp-stays It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
-  - title: WARNING in uverbs_destroy_ufile_hw
-    after: cmd_exec during destroy-qp
-    function: destroy_qp_common
-    reason: *qp-stays
-  - title: "KASAN: use-after-free in fill_res_cq_entry"
-    after: mlx5_alloc_cmd_msg during destroy-qp
-    function: destroy_qp_common
-    reason: *qp-stays
-  - title: "KASAN: use-after-free in fill_res_cq_entry"
-    after: cmd_exec during destroy-qp
-    function: destroy_qp_common
-    reason: *qp-stays
+    reason: It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
 
   - title: WARNING in uverbs_destroy_ufile_hw
-    after: __ib_open_qp during create-qp
+    verb: create-qp/xrc-recv
+    failure: __ib_open_qp
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
 
   - title: WARNING in uverbs_destroy_ufile_hw
-    after: DEALLOC_XRCD during close-xrcd
+    verb: close-xrcd
+    failure: [DEALLOC_XRCD, mlx5_alloc_cmd_msg, cmd_exec]
     function: ib_uverbs_dealloc_xrcd
-    reason: &xrcd After a failure it gives back a reference that it never dropped, so the XRC domain can never be closed.
-  - title: WARNING in uverbs_destroy_ufile_hw
-    after: mlx5_alloc_cmd_msg during close-xrcd
-    function: ib_uverbs_dealloc_xrcd
-    reason: *xrcd
-  - title: WARNING in uverbs_destroy_ufile_hw
-    after: cmd_exec during close-xrcd
-    function: ib_uverbs_dealloc_xrcd
-    reason: *xrcd
+    reason: After a failure it gives back a reference that it never dropped, so the XRC domain can never be closed.
 
-  - title: a message is lost, after a failure in uverbs_copy_to during resize-cq
+  - title: a message is lost
+    verb: resize-cq
+    failure: uverbs_copy_to
     function: ib_uverbs_resize_cq
     reason: It reports an error after the ring has been replaced, so the provider goes on polling the old one.
 
-  - title: create_cq fails with EINVAL, after a failure in malloc during open
+  - title: create_cq fails with EINVAL
+    verb: open
+    failure: [malloc, mmap, ib_uverbs_ioctl, ib_uverbs_cmd_verbs, alloc_uobj, uverbs_copy_to, mlx5_ib_handler_MLX5_IB_METHOD_UAR_OBJ_ALLOC, mlx5_alloc_cmd_msg, cmd_exec, ALLOC_UAR]
     function: mlx5_set_singleton_nc_uar
-    reason: &no-uar The provider opens a context although it got no UAR, and that context can create no CQ.
-  - title: create_cq fails with EINVAL, after a failure in ib_uverbs_cmd_verbs during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in mlx5_alloc_cmd_msg during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in uverbs_copy_to during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in mmap during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in alloc_uobj during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in ib_uverbs_ioctl during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in mlx5_ib_handler_MLX5_IB_METHOD_UAR_OBJ_ALLOC during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in cmd_exec during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
-  - title: create_cq fails with EINVAL, after a failure in ALLOC_UAR during open
-    function: mlx5_set_singleton_nc_uar
-    reason: *no-uar
+    reason: The provider opens a context although it got no UAR, and that context can create no CQ.

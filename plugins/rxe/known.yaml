@@ -1,6 +1,6 @@
 # Seen on Linux 6.1 and 6.12 with rdma-core 44. What 6.1 alone has is listed for
 # everything before 6.12, since the kernels in between have not been run.
-version: 1
+version: 2
 deviations:
   - rule: SRQ-1
     check: receives taken beyond the reported max_wr
@@ -58,32 +58,38 @@ deviations:
 
 # Traced in docs/findings.md.
 findings:
-  - title: the QP has changed its state, after a failure in rxe_qp_from_attr during modify-qp
+  - title: the QP has changed its state
+    verb: modify-qp
+    failure: rxe_qp_from_attr
     function: rxe_qp_from_attr
     reason: It enters RTR before it allocates the responder's resources, and stays there when that fails.
 
-  - title: "provider crash: SIGSEGV, after a failure in mmap during resize-srq"
+  - title: "provider crash: SIGSEGV"
+    verb: resize-srq
+    failure: mmap
     function: rxe_modify_srq
     reason: The provider leaves the SRQ with no ring if the new one cannot be mapped, and the next post follows the null pointer.
-  - title: "provider crash: SIGSEGV, after a failure in mmap during resize-cq"
+  - title: "provider crash: SIGSEGV"
+    verb: resize-cq
+    failure: mmap
     function: rxe_resize_cq
     reason: The provider leaves the CQ with no ring if the new one cannot be mapped, and the next poll follows the null pointer.
 
-  - title: a message is lost, after a failure in uverbs_copy_to during resize-cq
+  - title: a message is lost
+    verb: resize-cq
+    failure: uverbs_copy_to
     function: ib_uverbs_resize_cq
     reason: It reports an error after the ring has been replaced, so the provider goes on polling the old one.
 
   - title: WARNING in rxe_completer
+    verb: traffic/read
+    failure: rxe_init_packet
     function: read_reply
     reason: If it cannot allocate a first response, it answers the retry with a last one, and the read succeeds with no data.
 
   # Lockdep names whichever side closes the circle.
-  - title: "lockdep: circular locking in nvmet_find_get_subsys"
+  - title: ["lockdep: circular locking in nvmet_find_get_subsys", "lockdep: circular locking in nvmet_alloc_ctrl", "lockdep: circular locking in rdma_destroy_id"]
+    caller: nvmet_rdma_cm_handler
+    intermittent: true
     function: nvmet_rdma_queue_established
-    reason: &early-connect It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.
-  - title: "lockdep: circular locking in nvmet_alloc_ctrl"
-    function: nvmet_rdma_queue_established
-    reason: *early-connect
-  - title: "lockdep: circular locking in rdma_destroy_id"
-    function: nvmet_rdma_queue_established
-    reason: *early-connect
+    reason: It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.

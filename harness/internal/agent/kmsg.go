@@ -17,6 +17,8 @@ type kernelLog struct {
 	// boot is what came before the agent. Monitors judge the driver, and not that.
 	boot   string
 	unread string
+	// overflowed says that records were lost since takeOverflow.
+	overflowed bool
 }
 
 func openKernelLog() (*kernelLog, error) {
@@ -26,7 +28,18 @@ func openKernelLog() (*kernelLog, error) {
 	}
 	log := &kernelLog{fd: fd}
 	log.boot, err = log.drain()
+	log.overflowed = false
 	return log, err
+}
+
+func (k *kernelLog) takeOverflow() (overflowed bool) {
+	if k == nil {
+		return false
+	}
+	k.mutex.Lock()
+	defer k.mutex.Unlock()
+	overflowed, k.overflowed = k.overflowed, false
+	return overflowed
 }
 
 // putBack has the next drain begin with text.
@@ -51,6 +64,7 @@ func (k *kernelLog) drain() (string, error) {
 		case err == nil:
 			text.WriteString(renderRecord(string(record[:n])))
 		case errors.Is(err, unix.EPIPE):
+			k.overflowed = true
 			text.WriteString("(the kernel overwrote some records before they were read)\n")
 		case errors.Is(err, unix.EAGAIN):
 			return text.String(), nil

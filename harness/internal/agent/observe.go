@@ -25,10 +25,14 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		census, err = a.takeCensus(request)
 		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
 	})
-	if err := errors.Join(err, waited); err != nil {
-		return nil, err
+	if waited != nil {
+		return nil, waited
 	}
 	observation := &agentpb.Observation{Census: census, Ticks: ticks()}
+	if err != nil {
+		// The log may well say why.
+		observation.Uncounted = err.Error()
+	}
 	if request.GetThorough() {
 		observation.Silenced = a.silencedMonitors()
 	}
@@ -36,11 +40,14 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		return nil, err
 	}
 	log, err := a.log.drain()
-	observation.KernelLog = strings.ToValidUTF8(log, "?")
+	observation.KernelLog, observation.LogOverflowed = strings.ToValidUTF8(log, "?"), a.log.takeOverflow()
 	return observation, err
 }
 
 func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, error) {
+	if a.tracker == nil {
+		return nil, errors.New("there is no RDMA device")
+	}
 	objects, err := a.countObjects()
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)

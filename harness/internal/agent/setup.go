@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
@@ -36,15 +38,18 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	return machine, err
 }
 
+// loadDriver gives the status FailedPrecondition if the driver is there, and refuses.
 func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
 	for _, module := range slices.Concat(a.driver.GetModules(), agentpb.VerbsModules) {
-		if err := loadModule(module, a.driver.GetParameters()[module]); err != nil {
+		if err := loadModule(module, a.driver.GetParameters()[module]); errors.Is(err, errNoModule) {
 			return "", err
+		} else if err != nil {
+			return "", status.Error(codes.FailedPrecondition, err.Error())
 		}
 	}
 	if linkType := a.driver.GetLinkType(); linkType != "" {
 		if err := netlink.RdmaLinkAdd(linkType+"0", linkType, softInterface); err != nil {
-			return "", fmt.Errorf("add an RDMA link of type %s: %w", linkType, err)
+			return "", status.Errorf(codes.FailedPrecondition, "add an RDMA link of type %s: %v", linkType, err)
 		}
 	}
 	if device, err = awaitActiveDevice(ctx); err != nil {
@@ -62,7 +67,7 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 		}
 	}
 	a.tracker.Close()
-	a.driverCode = codeRange{}
+	a.tracker, a.driverCode = nil, codeRange{}
 	loaded, err := readLayout()
 	if err != nil {
 		return nil, err

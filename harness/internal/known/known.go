@@ -11,14 +11,15 @@ import (
 	"github.com/hashicorp/go-version"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/yamlfile"
 )
 
 var format = yamlfile.Format{
-	Name: "known list", Oldest: 1, Newest: 1, MaxBytes: 1 << 20,
+	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
-a deviation has rule, check and observed and may have intermittent, and a finding has title and may have after;
-both have function and reason, and may have kernel and rdma_core`,
+a deviation has rule, check and observed, and a finding has title and may have caller, rule, verb and failure;
+both have function and reason, and may have intermittent, kernel and rdma_core`,
 }
 
 // A List is one or more known lists.
@@ -37,14 +38,6 @@ type Deviation struct {
 	Cause        `yaml:",inline"`
 }
 
-// A Finding excuses one title.
-type Finding struct {
-	Title string `yaml:"title"`
-	// After, if set, keeps the entry to a sweep's points that have this very text for theirs.
-	After string `yaml:"after"`
-	Cause `yaml:",inline"`
-}
-
 // Cause says what is at fault, and in which versions.
 type Cause struct {
 	Function string `yaml:"function"`
@@ -58,7 +51,7 @@ type Cause struct {
 
 // Explain gives the function and the reason in one line.
 func (c Cause) Explain() string {
-	return c.Function + ": " + strings.Join(strings.Fields(c.Reason), " ")
+	return report.OneLine(c.Function + ": " + c.Reason)
 }
 
 // Load reads a list from a file.
@@ -73,7 +66,7 @@ func Load(path string) (List, error) {
 // Parse reads a list, and names it source in errors. A file with no content is
 // an empty list.
 func Parse(source string, data []byte) (List, error) {
-	file, _, err := yamlfile.Decode[List](format, source, data)
+	file, fileVersion, err := yamlfile.Decode[List](format, source, data)
 	if err != nil {
 		return List{}, err
 	}
@@ -86,11 +79,14 @@ func Parse(source string, data []byte) (List, error) {
 	var errs []error
 	for i := range file.Deviations {
 		d := &file.Deviations[i]
-		errs = append(errs, d.validate(source, outline.Deviations[i].Line, field{"rule", d.Rule}, field{"check", d.Check}, field{"observed", d.Observed}))
+		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
+		errs = append(errs, d.validate(field{"rule", &d.Rule}, field{"check", &d.Check}, field{"observed", &d.Observed}))
 	}
 	for i := range file.Findings {
 		f := &file.Findings[i]
-		errs = append(errs, f.validate(source, outline.Findings[i].Line, field{"title", f.Title}))
+		f.Origin = fmt.Sprintf("%s:%d", source, outline.Findings[i].Line)
+		errs = append(errs, f.check(fileVersion, &outline.Findings[i]))
+		f.migrate()
 	}
 	if err := yamlfile.JoinFirst(errs); err != nil {
 		return List{}, err
@@ -98,23 +94,52 @@ func Parse(source string, data []byte) (List, error) {
 	return file, nil
 }
 
-type field struct{ key, value string }
-
-func (c *Cause) validate(source string, line int, matched ...field) error {
-	c.Origin = fmt.Sprintf("%s:%d", source, line)
-	for _, f := range matched {
-		if strings.Contains(f.value, "*") {
-			return fmt.Errorf("known list %s: %s has a wildcard; an entry matches one exact value", c.Origin, f.key)
+func (f *Finding) check(fileVersion int, node *yaml.Node) error {
+	switch f.After = report.OneLine(f.After); {
+	case fileVersion == 1 && (len(f.Title) > 1 || f.Caller != nil || f.Rule != nil || f.InSweep() || f.Intermittent):
+		return fmt.Errorf("known list %s: a finding's caller, rule, verb, failure, intermittent or second title needs the line \"version: 2\"", f.Origin)
+	case fileVersion > 1 && f.After != "":
+		return fmt.Errorf("known list %s: version 2 has no after; for \"malloc during open\", write \"failure: malloc\" and \"verb: open\"", f.Origin)
+	}
+	var written map[string]yaml.Node
+	_ = node.Decode(&written) // It has been decoded once.
+	var matched []field
+	for _, key := range []struct {
+		name   string
+		values Choice
+	}{{"title", f.Title}, {"caller", f.Caller}, {"rule", f.Rule}, {"verb", f.Verb}, {"failure", f.Failure}} {
+		// A key that is left empty would otherwise stand for any value.
+		if _, isWritten := written[key.name]; len(key.values) == 0 && (isWritten || key.name == "title") {
+			key.values = Choice{""}
+		}
+		for i := range key.values {
+			matched = append(matched, field{key.name, &key.values[i]})
 		}
 	}
-	for _, f := range append(matched, field{"function", c.Function}, field{"reason", c.Reason}) {
-		if strings.TrimSpace(f.value) == "" {
+	return f.validate(matched...)
+}
+
+type field struct {
+	key   string
+	value *string
+}
+
+// validate also puts each value on one line, however the file has folded it.
+func (c *Cause) validate(matched ...field) error {
+	for _, f := range matched {
+		if strings.Contains(*f.value, "*") {
+			return fmt.Errorf("known list %s: %s has a wildcard; an entry matches exact values", c.Origin, f.key)
+		}
+	}
+	for _, f := range append(matched, field{"function", &c.Function}, field{"reason", &c.Reason}) {
+		if *f.value = report.OneLine(*f.value); *f.value == "" {
 			return fmt.Errorf("known list %s: the entry has no %s", c.Origin, f.key)
 		}
 	}
-	for _, f := range []field{{"kernel", c.Kernel}, {"rdma_core", c.RDMACore}} {
-		if _, err := parseVersions(f.value); err != nil {
-			return fmt.Errorf("known list %s: %s is %q; write a series such as \"6.1\", or a range such as \">= 6.1, < 6.5\"", c.Origin, f.key, f.value)
+	for _, f := range []field{{"kernel", &c.Kernel}, {"rdma_core", &c.RDMACore}} {
+		*f.value = report.OneLine(*f.value)
+		if _, err := parseVersions(*f.value); err != nil {
+			return fmt.Errorf("known list %s: %s is %q; write a series such as \"6.1\", or a range such as \">= 6.1, < 6.5\"", c.Origin, f.key, *f.value)
 		}
 	}
 	return nil

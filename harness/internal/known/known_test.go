@@ -6,8 +6,6 @@ import (
 	"unicode/utf16"
 
 	. "github.com/onsi/gomega"
-
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
 const sample = `# A comment.
@@ -71,8 +69,8 @@ func TestAMalformedListIsRefusedWithItsCause(t *testing.T) {
 	g := NewWithT(t)
 	edit := func(old, replacement string) string { return strings.Replace(sample, old, replacement, 1) }
 	for text, cause := range map[string]string{
-		edit("version: 1", ""):                        `lacks the line "version: 1"`,
-		edit("version: 1", "version: 2\nnewkey: x"):   "has version 2",
+		edit("version: 1", ""):                        `lacks the line "version: 2"`,
+		edit("version: 1", "version: 3\nnewkey: x"):   "has version 3",
 		edit("check:", "chek:"):                       "line 5: field chek not found",
 		edit("    function: acme_create\n", ""):       "f:4: the entry has no function",
 		edit("observed: 5", `observed: "*"`):          "observed has a wildcard",
@@ -102,26 +100,4 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestAnEntryForOneErrorPathExcusesNoOther(t *testing.T) {
-	g := NewWithT(t)
-	list, err := Parse("list", []byte("version: 1\nfindings:\n  - {title: T, after: A, function: f, reason: r}\n"))
-	g.Expect(err).NotTo(HaveOccurred())
-	isKnown := func(causes ...report.Cause) bool {
-		_, known := list.Finding(report.Finding{Title: "T", Causes: causes})
-		return known
-	}
-	listed, other := report.Cause{After: "A"}, report.Cause{After: "B"}
-	g.Expect([]bool{isKnown(listed), isKnown(listed, other), isKnown()}).To(Equal([]bool{true, false, false}))
-}
-
-func TestATitleNamesTheOriginOfAFaultyErrorPath(t *testing.T) {
-	list := List{Findings: []Finding{
-		{Title: "no error is set, after a failure in malloc during create-cq"},
-		{Title: "no error is set, after a failure in CREATE_SRQ during create-srq"},
-		{Title: "no error is set, after bad arguments to create-cq"},
-		{Title: "WARNING in acme_put", After: "acme_get during create-cq"},
-	}}
-	NewWithT(t).Expect(list.FaultyOrigins("create-cq")).To(Equal([]string{"malloc"}))
 }

@@ -3,7 +3,6 @@ package known
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/go-version"
 
@@ -41,37 +40,9 @@ func admits(versions, release string) bool {
 // Deviation finds the entry for this very value of a check.
 func (l List) Deviation(rule, check, observed string) (Cause, bool) {
 	for _, d := range l.Deviations {
-		if d.Rule == rule && d.Check == check && d.Observed == observed {
+		if d.Rule == rule && d.Check == report.OneLine(check) && d.Observed == report.OneLine(observed) {
 			return d.Cause, true
 		}
 	}
 	return Cause{}, false
-}
-
-// Finding finds an entry for the title, provided that each point behind the finding has one.
-func (l List) Finding(finding report.Finding) (cause Cause, isKnown bool) {
-	causes := finding.Causes
-	if len(causes) == 0 {
-		causes = []report.Cause{{}}
-	}
-	for _, behind := range causes {
-		i := slices.IndexFunc(l.Findings, func(f Finding) bool { return f.Title == finding.Title && (f.After == "" || f.After == behind.After) })
-		if i < 0 {
-			return Cause{}, false
-		}
-		cause = l.Findings[i].Cause
-	}
-	return cause, true
-}
-
-// FaultyOrigins returns the origins, such as "malloc", after whose failure a sweep's verb is known
-// to go wrong in a way that has no title outside a sweep.
-func (l List) FaultyOrigins(verb string) (origins []string) {
-	for _, finding := range l.Findings {
-		_, path, _ := strings.Cut(finding.Title, report.AfterAFailureIn)
-		if origin, ok := strings.CutSuffix(path, report.During+verb); ok {
-			origins = append(origins, origin)
-		}
-	}
-	return origins
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -34,6 +35,7 @@ func (l *Real) diagnose(plugin *target.Plugin, failure error) error {
 func (l *Real) diagnoseSilence(plugin *target.Plugin) error {
 	threads, err := l.threads(plugin.Pid)
 	if err != nil {
+		l.silent = l.silent || l.node.Alive().Err() == nil
 		l.node.Close()
 		return fmt.Errorf("%s stopped answering", l.node.Name)
 	}
@@ -53,19 +55,20 @@ func (l *Real) diagnoseSilence(plugin *target.Plugin) error {
 		// Batches run in turn, so the late one has ended.
 		return errors.New("a batch ended after its deadline: the machine is too slow")
 	}
-	l.noteHang(threads, hangSymptom)
+	l.findings.noteEnding(hangOf(threads, hangSymptom))
 	return errors.New(hangSymptom)
 }
 
-func (l *Real) noteHang(threads []*agentpb.Thread, symptom string) {
+func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
 	for _, thread := range threads {
 		stack := thread.GetKernelStack()
 		if function := kernellog.Suspect(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
-			l.findings.note(HangFinding, hangIn+function, symptom+"\n"+stack)
-			return
+			hang := report.NewFinding(report.HangFinding, "hang", function, symptom+"\n"+stack)
+			hang.Frames = kernellog.Frames(stack)
+			return hang
 		}
 	}
-	l.findings.note(HangFinding, "hang: "+symptom, symptom+", and no thread is seen to sleep in the driver")
+	return report.NewFinding(report.HangFinding, "hang: "+symptom, "", symptom+", and no thread is seen to sleep in the driver")
 }
 
 // The Go runtime catches a fault in C code, and prints this before it exits. After
@@ -80,7 +83,7 @@ func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	}
 	stderr := plugin.Stderr.Take()
 	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		l.findings.note(ProviderFinding, "provider crash: "+crash[1], stderr[:strings.Index(stderr, crash[0])]+crash[0])
+		l.findings.noteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "", stderr[:strings.Index(stderr, crash[0])]+crash[0]))
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
 	if exit.GetSignal() != 0 {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -8,62 +9,85 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// The kinds of finding.
-const (
-	KernelFinding   = report.KernelFinding
-	LeakFinding     = "leak"
-	HangFinding     = "hang"
-	ProviderFinding = "provider"
-	DeviceFinding   = "device"
-)
-
 const hangSymptom = "a verb did not return"
 
-const hangIn = "hang in "
-
-// NamesFunction reports whether a finding's title says where in the code the fault is.
-func NamesFunction(finding report.Finding) bool {
-	return finding.Kind == KernelFinding || strings.HasPrefix(finding.Title, hangIn)
-}
-
-const inDevice = " in the device"
-
-// IsLeakInDevice reports whether a finding is of an object that the driver has left in the device.
-func IsLeakInDevice(finding report.Finding) bool {
-	return finding.Kind == LeakFinding && strings.HasSuffix(finding.Title, inDevice)
-}
-
-// OfKind returns the findings that are of one of the kinds.
-func OfKind(all []report.Finding, kinds ...string) []report.Finding {
-	return slices.DeleteFunc(slices.Clone(all), func(finding report.Finding) bool { return !slices.Contains(kinds, finding.Kind) })
-}
-
 // findings gathers what monitors saw since the last Inspect.
-type findings []report.Finding
+type findings struct {
+	all []report.Finding
+	// ended has made a call into the lab fail. fatal has killed a task or the kernel, and stall may keep it from answering.
+	ended, fatal, stall *report.Finding
+	blind               []judge.Gap
+}
 
-func (f *findings) note(kind, title, detail string) {
-	if !slices.ContainsFunc(*f, func(other report.Finding) bool { return other.Title == title }) {
-		*f = append(*f, report.Finding{Kind: kind, Title: title, Count: 1, Detail: detail})
+func (f *findings) note(finding report.Finding) {
+	if i := slices.IndexFunc(f.all, finding.Same); i >= 0 {
+		f.all[i].Leaked = max(f.all[i].Leaked, finding.Leaked)
+	} else {
+		f.all = append(f.all, finding)
 	}
 }
 
-func (f *findings) take() (taken []report.Finding) {
-	taken, *f = *f, nil
-	return taken
+// noteEnding is for a finding because of which a call fails.
+func (f *findings) noteEnding(finding report.Finding) {
+	f.note(finding)
+	f.ended = cmp.Or(f.ended, &finding)
 }
 
-func (f *findings) has(kinds ...string) bool {
-	return slices.ContainsFunc(*f, func(finding report.Finding) bool { return slices.Contains(kinds, finding.Kind) })
+func (f *findings) noteBlind(reason string, cause *report.Finding) {
+	if !slices.ContainsFunc(f.blind, func(gap judge.Gap) bool { return gap.Reason == reason }) {
+		f.blind = append(f.blind, judge.Gap{Reason: reason, Cause: cause})
+	}
 }
+
+// take ties each breakdown to its cause. A crash explains any, but a hang or a stall only a silence.
+func (f *findings) take(silent bool) Inspection {
+	// Causes come before their consequences.
+	rank := func(finding report.Finding) int { return map[string]int{report.LeakFinding: 1}[finding.Kind] }
+	slices.SortStableFunc(f.all, func(a, b report.Finding) int { return rank(a) - rank(b) })
+	i := Inspection{Findings: f.all, Blind: f.blind, ended: cmp.Or(f.ended, f.fatal), lost: f.fatal}
+	if silent {
+		i.lost = cmp.Or(i.lost, f.first(report.HangFinding), f.stall)
+		i.ended = cmp.Or(i.ended, i.lost)
+	}
+	*f = findings{}
+	return i
+}
+
+func (f *findings) first(kinds ...string) *report.Finding {
+	for _, finding := range f.all {
+		if slices.Contains(kinds, finding.Kind) {
+			return &finding
+		}
+	}
+	return nil
+}
+
+func (f *findings) has(kinds ...string) bool { return f.first(kinds...) != nil }
 
 func (f *findings) noteLeaks(census, ceiling *agentpb.Census) {
 	for _, excess := range census.Above(ceiling) {
-		f.note(LeakFinding, "leak: "+excess.What, fmt.Sprintf("%s: %d before the spec, %d after it", excess.What, excess.Ceiling, excess.Seen))
+		f.note(leakOf(excess))
 	}
+}
+
+// noteDeviceLeaks takes a [deviceCensus].
+func (f *findings) noteDeviceLeaks(census, ceiling *agentpb.Census) {
+	for _, excess := range census.Above(ceiling) {
+		leak := leakOf(excess)
+		leak.InDevice = true
+		f.note(leak)
+	}
+}
+
+func leakOf(excess agentpb.Excess) report.Finding {
+	leak := report.NewFinding(report.LeakFinding, "leak: "+excess.What, "", fmt.Sprintf("%s: %d before the spec, %d after it", excess.What, excess.Ceiling, excess.Seen))
+	leak.Leaked = excess.Seen - excess.Ceiling
+	return leak
 }
 
 // withOpenContexts is the ceiling for when all but the contexts has been destroyed.
@@ -76,7 +100,7 @@ func withOpenContexts(baseline *agentpb.Census) *agentpb.Census {
 
 func (f *findings) noteViolations(state *wire.DeviceState) {
 	for _, violation := range state.GetViolations() {
-		f.note(DeviceFinding, "device: "+violation.GetTitle(), violation.GetDetail())
+		f.note(report.NewFinding(report.DeviceFinding, "device: "+violation.GetTitle(), "", violation.GetDetail()))
 	}
 }
 
@@ -86,7 +110,7 @@ func deviceCensus(state *wire.DeviceState) *agentpb.Census {
 	for _, object := range state.GetObjects() {
 		// A driver may make each vector's EQ at its first use, and keep it.
 		if !object.GetSpare() && object.GetKind() != wire.DeviceObject_EQ {
-			counts[strings.ToLower(object.GetKind().String())+inDevice]++
+			counts[strings.ToLower(object.GetKind().String())+" in the device"]++
 		}
 	}
 	for _, table := range state.GetTables() {

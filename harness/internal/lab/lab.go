@@ -40,7 +40,7 @@ const Far = "far end"
 // that this target cannot do what was asked.
 type Lab interface {
 	// Ready starts whatever the last spec did not leave fit. It returns what monitors
-	// saw meanwhile, for which no spec is to blame.
+	// saw meanwhile, for which no spec is to blame. See [DriverError].
 	Ready() ([]report.Finding, error)
 	// Stack and Device say what is tested, once the lab has been ready.
 	Stack() report.Stack
@@ -80,7 +80,7 @@ type Lab interface {
 	// Inspect ends a spec.
 	Inspect(Leftovers) Inspection
 	// FindLeakedMemory is for when all specs have ended, since a scan takes seconds.
-	FindLeakedMemory() (MemoryScan, error)
+	FindLeakedMemory() MemoryScan
 
 	// FailsInKernel reports whether a shortage of kernel operations can be caused.
 	FailsInKernel() bool
@@ -113,34 +113,6 @@ const (
 	InKernel
 )
 
-// An Inspection is what the monitors saw during a spec.
-type Inspection struct {
-	Findings  []report.Finding
-	KernelLog string
-	// Broken says why the lab could not finish looking.
-	Broken error
-	// Number counts the lab's inspections.
-	Number int
-	// Replaced says that the guest has gone, and the next spec gets a new one.
-	Replaced bool
-}
-
-// A MemoryScan is what kmemleak has found in a lab's guests.
-type MemoryScan struct {
-	Leaks []Leak
-	// Findings were made as the driver was unloaded for the scan.
-	Findings []report.Finding
-	// Unscanned numbers the inspections whose guest died before it could be scanned.
-	Unscanned []int
-}
-
-// A Leak is one object.
-type Leak struct {
-	report.Finding
-	// Inspection is the number of the first one after the allocation, or 0 if there was none.
-	Inspection int
-}
-
 // allowance is what a batch may take beyond one call: its own waits, and a little
 // for each op, since some batches have thousands.
 func allowance(l Lab, ops []*wire.Op) time.Duration {
@@ -162,18 +134,6 @@ func resultsOf(ops []*wire.Op, reply *wire.Results) ([]*wire.Result, error) {
 
 func refusedBatch(failure error) error {
 	return fmt.Errorf("the plugin refused a batch: %s", status.Convert(failure).Message())
-}
-
-// probe opens and closes a device, and returns what it reports.
-func probe(open *wire.Open, execute runner) (*wire.Device, error) {
-	results, err := execute(wire.StopOnFailure(wire.On(1, open), wire.On(1, &wire.Destroy{})))
-	if err != nil {
-		return nil, err
-	}
-	if last := results[len(results)-1]; last.Failed() {
-		return nil, fmt.Errorf("libibverbs failed with %s", last.Cause())
-	}
-	return results[0].GetDevice(), nil
 }
 
 // WhyLacking returns a colon and the plugin's reason why a device lacks a feature, if it gives one.

@@ -41,8 +41,6 @@ func (m *machine) start(context.Context) (*target.Node, error) {
 	return m.node, nil
 }
 
-var oops = regexp.MustCompile(`Oops|general protection fault|kernel BUG at`)
-
 func (m *machine) release(node *target.Node) {
 	if node.Alive().Err() != nil {
 		return
@@ -55,7 +53,7 @@ func (m *machine) release(node *target.Node) {
 	if err != nil || l.Squeeze(false) != nil {
 		node.Close()
 	}
-	m.damaged = l.stuck || slices.ContainsFunc(l.findings, func(f report.Finding) bool { return f.Kind == KernelFinding && oops.MatchString(f.Detail) })
+	m.damaged = l.stuck || l.findings.fatal != nil
 }
 
 func (m *machine) close() { m.node.Close() }

@@ -148,7 +148,10 @@ func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
 			seen.KernelLog = "on " + m.node.Name + ":\n" + seen.KernelLog
 		}
 		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+seen.KernelLog
-		joined.Broken, joined.Number = cmp.Or(joined.Broken, seen.Broken), seen.Number
+		if joined.Broken == nil {
+			joined.Broken, joined.lost = seen.Broken, seen.lost
+		}
+		joined.Blind, joined.ended, joined.Number = append(joined.Blind, seen.Blind...), cmp.Or(joined.ended, seen.ended), seen.Number
 	}
 	return joined
 }

@@ -56,7 +56,9 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 	if m.profile = m.plugin.Manifest.GetProfile(); err == nil {
 		err = findRC(m)
 	}
-	if err != nil {
+	if err = m.findings.blameRefusal(err, ""); m.findings.ended != nil {
+		return m.findings.take(false).Findings, DriverError{fmt.Errorf("open the model: %w", err)}
+	} else if err != nil {
 		return nil, fmt.Errorf("start the model: %s", status.Convert(err).Message())
 	}
 	return nil, nil
@@ -64,7 +66,7 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 
 // Stack says that no driver is tested.
 func (m *Model) Stack() report.Stack {
-	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{agentpb.ResourceMonitor, deviceMonitor}}
+	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{agentpb.ResourceMonitor, DeviceMonitor}}
 }
 
 // Device is the model's with nothing switched off.
@@ -127,7 +129,7 @@ func (m *Model) diagnose(failure error) error {
 	case codes.OK, codes.Unimplemented:
 		return failure
 	case codes.Aborted:
-		m.findings.note(HangFinding, "hang: "+hangSymptom, hangSymptom+" in virtual time")
+		m.findings.noteEnding(report.NewFinding(report.HangFinding, "hang: "+hangSymptom, "", hangSymptom+" in virtual time"))
 		return errors.New(hangSymptom)
 	case codes.InvalidArgument:
 		return refusedBatch(failure)
@@ -178,14 +180,17 @@ func (m *Model) findLeaks(ceiling *agentpb.Census) error {
 // Inspect ends the spec's processes, and looks at what the driver and the device still hold.
 func (m *Model) Inspect(left Leftovers) Inspection {
 	var broken error
-	if m.plugin != nil && !m.findings.has(HangFinding) {
+	if m.plugin != nil {
 		broken = m.inspect(left)
 	}
-	return Inspection{Findings: m.findings.take(), Broken: broken}
+	inspection := m.findings.take(false)
+	inspection.Broken = broken
+	return inspection
 }
 
 func (m *Model) inspect(left Leftovers) error {
-	if left != Nothing {
+	hangs := m.findings.has(report.HangFinding)
+	if left != Nothing && !hangs {
 		for _, process := range m.processes {
 			m.Kill(process)
 		}
@@ -193,17 +198,16 @@ func (m *Model) inspect(left Leftovers) error {
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
 	state, err := m.soft.Inspect(ctx, &wire.InspectRequest{})
-	if err != nil {
+	if m.findings.noteViolations(state); err != nil || hangs {
 		return m.diagnose(err)
 	}
-	m.findings.noteViolations(state)
 	err = m.findLeaks(&agentpb.Census{})
-	m.findings.noteLeaks(deviceCensus(state), &agentpb.Census{})
+	m.findings.noteDeviceLeaks(deviceCensus(state), &agentpb.Census{})
 	return err
 }
 
 // FindLeakedMemory has nothing to add: Inspect sees all that the model holds.
-func (*Model) FindLeakedMemory() (MemoryScan, error) { return MemoryScan{}, nil }
+func (*Model) FindLeakedMemory() MemoryScan { return MemoryScan{} }
 
 // FailsInKernel is true of the model's kernel.
 func (*Model) FailsInKernel() bool { return true }

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,6 +56,8 @@ type Real struct {
 	findings findings
 	// stuck says that a process has not ended when it was killed.
 	stuck bool
+	// silent says that the node has stopped answering, although it has not ended.
+	silent bool
 	// tracing says that each guest is to note the points that are struck.
 	tracing   bool
 	struck    *wire.Point
@@ -76,7 +79,7 @@ func (l *Real) Stack() report.Stack {
 		stack.Evidence = report.EmulatedEvidence
 	}
 	if l.SoftDevice() != nil {
-		stack.Monitors = append(slices.Clip(stack.Monitors), deviceMonitor)
+		stack.Monitors = append(slices.Clip(stack.Monitors), DeviceMonitor)
 	}
 	return stack
 }
@@ -91,13 +94,21 @@ func (l *Real) Scale(d time.Duration) time.Duration { return l.node.Scale(d) }
 func (l *Real) Boot() (err error) {
 	l.node, err = l.site.start(l.ctx)
 	l.plugins, l.squeezed, l.baseline, l.emulation = map[string]*target.Plugin{}, false, nil, emulation{}
-	if err == nil {
+	if err = l.blameBoot(err); err == nil {
 		err = l.noteLoad()
 	}
 	if err == nil && l.tracing {
 		err = l.traceFailures()
 	}
 	return err
+}
+
+// Start is Boot for a lab that is never made ready. The findings are those of a [DriverError].
+func (l *Real) Start() ([]report.Finding, error) {
+	if err := l.Boot(); err != nil {
+		return l.takeEvidence().Findings, err
+	}
+	return nil, nil
 }
 
 // Ready starts a node and starts the plugin, unless the last spec left them fit.
@@ -108,16 +119,25 @@ func (l *Real) Ready() (findings []report.Finding, err error) {
 		}
 	}
 	if l.node == nil {
-		if err := l.Boot(); err != nil {
-			return findings, err
+		if more, err := l.Start(); err != nil {
+			return append(findings, more...), err
 		}
 		if _, err := l.plugin(Main); err != nil {
-			return append(findings, l.Inspect(InKernel).Findings...), err
+			inspection := l.Inspect(InKernel)
+			if errors.As(inspection.Broken, new(DeviceError)) {
+				return findings, inspection.Broken
+			}
+			if inspection.ended != nil {
+				err = DriverError{err}
+			}
+			return append(findings, inspection.Findings...), err
 		}
 	}
 	l.readLog()
-	more, _ := l.takeEvidence()
-	return append(findings, more...), nil
+	inspection := l.takeEvidence()
+	// What a monitor has missed may be the next spec's too.
+	l.findings.blind = inspection.Blind
+	return append(findings, inspection.Findings...), nil
 }
 
 // Close ends the node for good.
@@ -131,7 +151,7 @@ func (l *Real) endNode() {
 		return
 	}
 	l.site.release(l.node)
-	l.memory.loseGuest()
+	l.memory.loseGuest(nil)
 	for _, plugin := range l.plugins {
 		plugin.Close()
 	}
@@ -150,11 +170,10 @@ func (l *Real) plugin(name string) (*target.Plugin, error) {
 	}
 	l.plugins[name] = plugin
 	// This also has the library make its once-only allocations before the baseline.
-	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) {
-		return l.site.run(name, ops, func(ops []*wire.Op) ([]*wire.Result, error) { return l.execute(plugin, ops) })
-	})
+	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(name, ops) })
 	if err != nil {
-		return nil, fmt.Errorf("open %s in %s: %w\n%s", l.node.Machine.GetDevice(), l.node.Name, err, plugin.Stderr.Take())
+		stderr := plugin.Stderr.Take()
+		return nil, fmt.Errorf("open %s in %s: %w\n%s", l.node.Machine.GetDevice(), l.node.Name, l.blameOpen(err, stderr), stderr)
 	}
 	if l.baseline == nil {
 		l.device = device
@@ -185,13 +204,13 @@ func (l *Real) takeBaseline() (err error) {
 // warmUp registers a page. At a first registration, a driver may make queues of its own for good.
 func (l *Real) warmUp() error {
 	const context, pd, mr = 1, 2, 3
-	results, err := l.Execute(Main, wire.StopOnFailure(
+	_, err := mustAll(func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(Main, ops) },
 		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
-		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{})))
-	if err == nil && results[len(results)-1].Failed() {
-		err = fmt.Errorf("registering a first page failed with %s", results[len(results)-1].Cause())
+		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{}))
+	if err != nil {
+		return fmt.Errorf("register a first page: %w", l.blameOpen(err, ""))
 	}
-	return err
+	return nil
 }
 
 // Execute runs a batch in a plugin process of the node.
@@ -264,7 +283,7 @@ func (l *Real) reap(name string) {
 	if !l.awaitEnd(plugin) {
 		if threads, err := l.threads(plugin.Pid); err == nil {
 			l.stuck = true
-			l.noteHang(threads, "a killed plugin process did not end")
+			l.findings.note(hangOf(threads, "a killed plugin process did not end"))
 		}
 	}
 	plugin.Close()

@@ -14,7 +14,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-const deviceMonitor = "device"
+// DeviceMonitor is the name of what an emulated device sees.
+const DeviceMonitor = "device"
 
 // mostSpares is how many unused objects a driver may keep in the device before it is
 // reloaded. After a spec has filled a table, they would leave the next one no room.
@@ -31,7 +32,7 @@ type emulation struct {
 }
 
 // A DeviceError says that our emulated device broke or lacked something, so that
-// nothing else that was seen can be held against the driver.
+// only the violations from before that can be held against the driver.
 type DeviceError struct{ error }
 
 // SoftDevice is nil unless the guest has an emulated device with that service.
@@ -103,7 +104,9 @@ func (l *Real) inspectDevice(ceiling *agentpb.Census) error {
 			err = DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
 		}
 		if census := deviceCensus(state); err != nil || len(census.Above(ceiling)) == 0 || time.Now().After(deadline) {
-			l.findings.noteLeaks(census, ceiling)
+			if err == nil {
+				l.findings.noteDeviceLeaks(census, ceiling)
+			}
 			l.emulation.stale = len(slices.DeleteFunc(state.GetObjects(), func(o *wire.DeviceObject) bool { return !o.GetSpare() })) > mostSpares
 			return err
 		}

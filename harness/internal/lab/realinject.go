@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -77,10 +78,13 @@ func (l *Real) reload(request *agentpb.ReloadRequest) error {
 	switch {
 	case status.Code(err) == codes.DeadlineExceeded:
 		if threads, err := l.threads(agent); err == nil {
-			l.noteHang(threads, "the driver did not reload")
+			l.findings.noteEnding(hangOf(threads, "the driver did not reload"))
 		}
+	case status.Code(err) == codes.FailedPrecondition:
+		_, _ = l.observe(nil, false) // Inspect tells if the log cannot be read.
+		l.noteNoDevice(status.Convert(err).Message())
 	case outcome.GetErrno() != 0:
-		l.findings.note(LeakFinding, "leak: module reference", "the driver's module stays in use after its device has gone")
+		l.findings.note(report.NewFinding(report.LeakFinding, "leak: module reference", "", "the driver's module stays in use after its device has gone"))
 	}
 	if err != nil {
 		return fmt.Errorf("reload the driver: %s", status.Convert(err).Message())

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,12 +9,10 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
-
-// LeakedMemory starts the title of what only a scan finds.
-const LeakedMemory = "leak: memory from "
 
 const scanTime = 15 * time.Second
 
@@ -23,9 +20,9 @@ const scanTime = 15 * time.Second
 // was allocated, so one scan at the end tells which spec leaked it.
 type memoryMonitor struct {
 	inspections int
-	// clean are this guest's inspections that found nothing, and that a scan has yet to cover.
-	clean []moment
-	found MemoryScan
+	// pending are this guest's inspections that a scan has yet to cover.
+	pending []moment
+	found   MemoryScan
 }
 
 type moment struct {
@@ -33,34 +30,33 @@ type moment struct {
 	ticks      int64
 }
 
-func (m *memoryMonitor) inspected(ticks int64, clean bool) (number int) {
-	if m.inspections++; clean {
-		m.clean = append(m.clean, moment{m.inspections, ticks})
+func (m *memoryMonitor) inspected(ticks int64, scannable bool) (number int) {
+	if m.inspections++; scannable {
+		m.pending = append(m.pending, moment{m.inspections, ticks})
 	}
 	return m.inspections
 }
 
-func (m *memoryMonitor) loseGuest() {
-	for _, moment := range m.clean {
-		m.found.Unscanned = append(m.found.Unscanned, moment.inspection)
+func (m *memoryMonitor) loseGuest(cause *report.Finding) {
+	for _, moment := range m.pending {
+		m.found.Unscanned = append(m.found.Unscanned, Unscanned{Inspection: moment.inspection, LostIn: m.inspections, Cause: cause})
 	}
-	m.clean = nil
+	m.pending = nil
 }
 
-// note takes what was allocated after the last clean inspection only if trustLatest is set.
+// note takes what was allocated after the last pending inspection only if trustLatest is set.
 func (m *memoryMonitor) note(objects []*agentpb.Unreferenced, trustLatest bool) {
 	for _, object := range objects {
-		leak := Leak{Finding: report.Finding{
-			Kind: LeakFinding, Title: LeakedMemory + cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), Count: 1, Detail: object.GetReport(),
-		}}
-		if i := slices.IndexFunc(m.clean, func(moment moment) bool { return moment.ticks > object.GetTicks() }); i >= 0 {
-			leak.Inspection = m.clean[i].inspection
+		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory", cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), object.GetReport())}
+		leak.Frames, leak.Leaked = kernellog.Frames(object.GetReport()), 1
+		if i := slices.IndexFunc(m.pending, func(moment moment) bool { return moment.ticks > object.GetTicks() }); i >= 0 {
+			leak.Inspection = m.pending[i].inspection
 		} else if !trustLatest {
 			continue
 		}
 		m.found.Leaks = append(m.found.Leaks, leak)
 	}
-	m.clean = nil
+	m.pending = nil
 }
 
 func (l *Real) scan(trustLatest bool) error {
@@ -76,26 +72,26 @@ func (l *Real) scan(trustLatest bool) error {
 
 // salvageLeaks scans a guest that is about to be replaced, for the sake of its earlier specs.
 func (l *Real) salvageLeaks() {
-	if l.node.Has(agentpb.Kmemleak) && len(l.memory.clean) > 0 {
+	if l.node.Has(agentpb.Kmemleak) && len(l.memory.pending) > 0 {
 		_ = l.scan(false) // The specs then count as unscanned.
 	}
 }
 
 // FindLeakedMemory reloads the driver first, which lets go of whatever only its own lists held,
 // and shows what it leaves in an emulated device. It ends the guest, whose leaks a later scan would report again.
-func (l *Real) FindLeakedMemory() (found MemoryScan, err error) {
+func (l *Real) FindLeakedMemory() (found MemoryScan) {
+	var unload judge.Observation
 	if l.node != nil && (l.node.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
 		l.killPlugins()
 		reloaded := l.restartDevice()
-		inspection := l.Inspect(Nothing)
-		switch l.memory.found.Findings = inspection.Findings; {
-		case l.node != nil && reloaded == nil && l.node.Has(agentpb.Kmemleak):
-			err = l.scan(true)
-		case len(inspection.Findings) == 0:
-			err = errors.Join(reloaded, inspection.Broken)
+		if unload = l.Inspect(Nothing).Observation(reloaded); l.node != nil && l.node.Has(agentpb.Kmemleak) {
+			if err := l.scan(reloaded == nil); err != nil {
+				unload.Gaps = append(unload.Gaps, gap(err, nil))
+			}
 		}
 		l.endNode()
 	}
 	found, l.memory.found = l.memory.found, MemoryScan{}
-	return found, err
+	found.Unload = unload
+	return found
 }

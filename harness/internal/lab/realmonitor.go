@@ -3,8 +3,8 @@ package lab
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
@@ -15,59 +15,60 @@ import (
 // Inspect ends a spec. After a finding in the kernel the guest goes too, since WARN_ONCE
 // and lockdep then stay silent, and a leak would be blamed on the next spec.
 func (l *Real) Inspect(left Leftovers) Inspection {
-	if (left == InProcesses || l.findings.has(ProviderFinding)) && !l.findings.has(HangFinding) && l.node.Alive().Err() == nil {
+	hang := l.findings.first(report.HangFinding)
+	if (left == InProcesses || l.findings.has(report.ProviderFinding)) && hang == nil && l.node.Alive().Err() == nil {
 		l.killPlugins()
+		hang = l.findings.first(report.HangFinding)
 	}
+	// What is still at work holds its objects, and has leaked none.
+	countable := left != InKernel && hang == nil
 	ceiling, deviceCeiling := l.baseline, l.emulation.baseline
-	if left == InKernel || l.findings.has(HangFinding) {
-		ceiling, deviceCeiling = nil, nil // Leaks would be mere consequences.
+	if !countable {
+		ceiling, deviceCeiling = nil, nil
 	}
 	observation, broken := l.observe(ceiling, true)
 	l.findings.noteLeaks(observation.GetCensus(), ceiling)
 	console := l.node.Console
 	if broken != nil {
-		broken = l.loseNode(broken)
+		broken, deviceCeiling = l.loseNode(broken), nil
 		// The console has the last words that the agent could not pass on.
-		if last := console.Take(); last != "" {
-			l.log.Reset()
-			l.log.WriteString(last)
-		}
+		l.log.WriteString(console.Take())
 		l.struck = cmp.Or(l.struck, points.Struck(l.log.String()))
 	}
 	console.Take()
-	if broken != nil || l.findings.has(LeakFinding) {
-		deviceCeiling = nil // Its objects would only tell of the same.
-	}
 	deviceError := l.inspectDevice(deviceCeiling)
 	l.readLog()
-	silenced := l.explainSilence(observation.GetSilenced())
-	spoilt := cmp.Or(deviceError, broken) != nil || silenced || left == InKernel || l.findings.has(KernelFinding, HangFinding, LeakFinding, DeviceFinding)
-	inspection := Inspection{Broken: cmp.Or(deviceError, broken), Replaced: spoilt, Number: l.memory.inspected(observation.GetTicks(), !spoilt && l.node.Has(agentpb.Kmemleak))}
+	l.explainSilence(observation.GetSilenced())
+	if uncounted := observation.GetUncounted(); hang != nil {
+		l.findings.noteBlind("leaks cannot be counted while a call hangs", hang)
+	} else if uncounted != "" && countable {
+		l.findings.noteBlind("leaks cannot be counted: "+uncounted, l.findings.fatal)
+	}
+
+	scannable := countable && cmp.Or(deviceError, broken) == nil
+	spoilt := !scannable || observation.GetUncounted() != "" || len(observation.GetSilenced())+len(l.findings.blind) > 0 ||
+		l.findings.has(report.KernelFinding, report.LeakFinding, report.DeviceFinding, report.ProbeFinding)
+	number := l.memory.inspected(observation.GetTicks(), scannable && l.node.Has(agentpb.Kmemleak))
 	if spoilt {
 		if broken == nil {
 			l.salvageLeaks()
 		}
+		l.memory.loseGuest(cmp.Or(l.findings.fatal, hang, l.findings.stall))
 		l.endNode()
 	}
-	inspection.Findings, inspection.KernelLog = l.takeEvidence()
-	if deviceError != nil {
-		inspection.Findings = nil
-	}
+	inspection := l.takeEvidence()
+	inspection.Broken, inspection.Replaced, inspection.Number = cmp.Or(deviceError, broken), spoilt, number
 	return inspection
 }
 
-// A monitor that runs out of room is no fault of the driver's.
-var outOfRoom = regexp.MustCompile(`BUG: MAX_\w+ too low|Cannot allocate a kmemleak_object`)
-
-// explainSilence reports whether a monitor has switched itself off. If the log does
-// not say why in a way that we know, that is a finding in itself.
-func (l *Real) explainSilence(monitors []string) bool {
+// explainSilence is for monitors that have switched themselves off, as lockdep does at any report.
+// If the log does not say why in a way that we know, that is a finding in itself.
+func (l *Real) explainSilence(monitors []string) {
 	for _, monitor := range monitors {
-		if !l.findings.has(KernelFinding) && !outOfRoom.MatchString(l.log.String()) {
-			l.findings.note(KernelFinding, monitor+": switched itself off", l.log.String())
+		if !l.findings.has(report.KernelFinding) && len(l.findings.blind) == 0 {
+			l.findings.note(report.NewFinding(report.KernelFinding, monitor+": switched itself off", "", l.log.String()))
 		}
 	}
-	return len(monitors) > 0
 }
 
 // loseNode gives a dying kernel time to finish its report, and says what happened.
@@ -77,6 +78,7 @@ func (l *Real) loseNode(silence error) error {
 	<-ctx.Done()
 	cause := context.Cause(l.node.Alive())
 	if cause == nil {
+		l.silent = true
 		cause = fmt.Errorf("the agent in %s does not answer: %w", l.node.Name, silence)
 	}
 	l.node.Close()
@@ -88,13 +90,20 @@ func (l *Real) FindLeakedObjects() error {
 	ceiling := withOpenContexts(l.baseline)
 	observation, err := l.observe(ceiling, false)
 	l.findings.noteLeaks(observation.GetCensus(), ceiling)
-	return err
+	return cmp.Or(err, uncounted(observation))
 }
 
 // Census counts what is alive now.
 func (l *Real) Census() (*agentpb.Census, error) {
 	observation, err := l.observe(nil, true)
-	return observation.GetCensus(), err
+	return observation.GetCensus(), cmp.Or(err, uncounted(observation))
+}
+
+func uncounted(observation *agentpb.Observation) error {
+	if why := observation.GetUncounted(); why != "" {
+		return errors.New(why)
+	}
+	return nil
 }
 
 func (l *Real) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observation, error) {
@@ -106,21 +115,35 @@ func (l *Real) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observa
 	ctx, cancel := l.Deadline(settle)
 	defer cancel()
 	observation, err := l.node.Agent.Observe(ctx, request)
-	l.log.WriteString(observation.GetKernelLog())
+	if l.log.WriteString(observation.GetKernelLog()); observation.GetLogOverflowed() {
+		l.findings.noteBlind("the kernel log overflowed, so a report may have been lost", nil)
+	}
 	l.struck = cmp.Or(observation.GetStruck(), l.struck)
 	return observation, err
 }
 
 func (l *Real) readLog() {
 	for _, incident := range kernellog.Parse(l.log.String()) {
-		if l.site.owns(incident.Text) {
-			l.findings.note(KernelFinding, incident.Title, incident.Text)
+		finding := report.NewFinding(report.KernelFinding, incident.Problem, incident.Function, incident.Text)
+		finding.Frames = incident.Frames
+		switch {
+		case incident.Blinds:
+			l.findings.noteBlind("a checker of the kernel's has stopped: "+incident.Title, nil)
+			continue
+		case !l.site.owns(incident.Text):
+			continue
+		case incident.Fatal:
+			l.findings.fatal = cmp.Or(l.findings.fatal, &finding)
+		case incident.Stalls:
+			l.findings.stall = cmp.Or(l.findings.stall, &finding)
 		}
+		l.findings.note(finding)
 	}
 }
 
-func (l *Real) takeEvidence() (findings []report.Finding, log string) {
-	findings, log = l.findings.take(), l.log.String()
+func (l *Real) takeEvidence() Inspection {
+	inspection := l.findings.take(l.silent)
+	inspection.KernelLog, l.silent = l.log.String(), false
 	l.log.Reset()
-	return findings, log
+	return inspection
 }

@@ -3,6 +3,7 @@ package measure
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -54,9 +55,9 @@ type Job struct {
 	FarDevice *wire.Device
 	// UpTo leaves out the points with more QPs, connections or other objects.
 	UpTo int
-	// OnTrial is told what is measured next, and OnFinding what the monitors see meanwhile.
-	OnTrial   func(string)
-	OnFinding func(report.Finding)
+	// OnTrial is told what is measured next, and OnFindings what the monitors see meanwhile.
+	OnTrial    func(string)
+	OnFindings func([]report.Finding)
 }
 
 // Run returns what it has measured, also beside an error.
@@ -181,11 +182,11 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 		return err
 	}
 	inspection := s.Lab.Inspect(left)
-	for _, finding := range inspection.Findings {
-		s.OnFinding(finding)
+	if !errors.As(inspection.Broken, new(lab.DeviceError)) {
+		s.OnFindings(inspection.Findings)
 	}
-	if inspection.Broken != nil {
-		return inspection.Broken
+	if err := inspection.Trouble(); err != nil {
+		return err
 	}
 	if t.err == nil {
 		for _, reading := range t.readings {

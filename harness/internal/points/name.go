@@ -12,6 +12,15 @@ import (
 // Key is equal for points with equal stacks.
 func Key(point *wire.Point) string { return strings.Join(point.GetStack(), "\n") }
 
+// Functions is equal for points whose stacks differ only in their offsets.
+func Functions(point *wire.Point) string {
+	var names []string
+	for _, frame := range point.GetStack() {
+		names = append(names, function(frame))
+	}
+	return strings.Join(names, "\n")
+}
+
 // KindName is a kind as reports spell it, such as "user-copy".
 func KindName(kind wire.Point_Kind) string {
 	return strings.ToLower(strings.ReplaceAll(kind.String(), "_", "-"))
@@ -55,14 +64,27 @@ func caller(point *wire.Point) string {
 const Malloc = "malloc"
 
 // A Layer is the part of the stack that a failure is in.
-type Layer int
+type Layer string
 
 // The layers.
 const (
-	Library Layer = iota
-	Kernel
-	Device
+	Library Layer = "library"
+	Kernel  Layer = "kernel"
+	Device  Layer = "device"
 )
+
+// LayerStruckBy returns false for a limit, which makes no point fail.
+func LayerStruckBy(shortage *wire.Shortage) (Layer, bool) {
+	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Mallocs:
+		return Library, true
+	case *wire.Shortage_KernelOperations:
+		return Kernel, true
+	case *wire.Shortage_Command:
+		return Device, true
+	}
+	return "", false
+}
 
 // LayerOf tells it from an [Origin].
 func LayerOf(origin string) Layer {

@@ -55,7 +55,7 @@ func Exchange(l *lab.Machines) ([]report.Finding, error) {
 	}
 	inspection := l.Inspect(left)
 	if err == nil || inspection.Broken != nil {
-		return inspection.Findings, inspection.Broken
+		return inspection.Findings, inspection.Trouble()
 	}
 	var ports []string
 	for _, machine := range machines {

@@ -27,7 +27,10 @@ const (
 func New(finding report.Finding, kernelLog string, stack *Stack, seed uint64) *File {
 	return &File{
 		Format: format, Version: version, Stack: stack, Seed: seed,
-		Finding: &Finding{Kind: finding.Kind, Title: report.Printable(finding.Title), Detail: report.Printable(finding.Detail), KernelLog: report.Printable(kernelLog)},
+		Finding: &Finding{
+			Kind: finding.Kind, Title: report.Printable(finding.Title), Function: report.Printable(finding.Function),
+			Detail: report.Printable(finding.Detail), KernelLog: report.Printable(kernelLog),
+		},
 	}
 }
 
@@ -116,5 +119,6 @@ func Decode(data []byte) (*File, error) {
 			return nil, fmt.Errorf("is damaged: step %d does nothing", i+1)
 		}
 	}
+	file.migrate()
 	return file, nil
 }

@@ -3,19 +3,29 @@ package replay
 import (
 	"slices"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
 // An Outcome is how one playing of some steps went.
 type Outcome struct {
 	// Steps are those that were played.
-	Steps     []*Step
-	Findings  []report.Finding
+	Steps []*Step
+	judge.Observation
 	KernelLog string
 	// Ops are the last calls, for people to read.
 	Ops []string
-	// Broken is set if the lab broke, and no finding explains it.
-	Broken error
+}
+
+// Broken is the outcome of a playing that could not begin.
+func Broken(err error) *Outcome {
+	return &Outcome{Observation: judge.Observation{Gaps: []judge.Gap{{Reason: err.Error()}}}}
+}
+
+// Has reports whether the outcome has the finding that the file is of.
+func (o *Outcome) Has(file *File) bool {
+	_, has := o.Shows(file)
+	return has
 }
 
 // Shows returns the finding that the file is of, if the outcome has it.

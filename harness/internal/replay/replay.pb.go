@@ -138,11 +138,13 @@ func (x *File) GetSteps() []*Step {
 }
 
 type Finding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Title         string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
-	Detail        string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	KernelLog     string                 `protobuf:"bytes,4,opt,name=kernel_log,json=kernelLog,proto3" json:"kernel_log,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Title     string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
+	Detail    string                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	KernelLog string                 `protobuf:"bytes,4,opt,name=kernel_log,json=kernelLog,proto3" json:"kernel_log,omitempty"`
+	// The one that the title names, if any.
+	Function      string `protobuf:"bytes,5,opt,name=function,proto3" json:"function,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +207,13 @@ func (x *Finding) GetKernelLog() string {
 	return ""
 }
 
+func (x *Finding) GetFunction() string {
+	if x != nil {
+		return x.Function
+	}
+	return ""
+}
+
 // Stack is where the finding was made.
 type Stack struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -217,6 +226,7 @@ type Stack struct {
 	Defect        string   `protobuf:"bytes,6,opt,name=defect,proto3" json:"defect,omitempty"`
 	Modules       []string `protobuf:"bytes,7,rep,name=modules,proto3" json:"modules,omitempty"`
 	RdmaCoreDir   string   `protobuf:"bytes,8,opt,name=rdma_core_dir,json=rdmaCoreDir,proto3" json:"rdma_core_dir,omitempty"`
+	Monitors      []string `protobuf:"bytes,9,rep,name=monitors,proto3" json:"monitors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -305,6 +315,13 @@ func (x *Stack) GetRdmaCoreDir() string {
 		return x.RdmaCoreDir
 	}
 	return ""
+}
+
+func (x *Stack) GetMonitors() []string {
+	if x != nil {
+		return x.Monitors
+	}
+	return nil
 }
 
 type Trial struct {
@@ -691,13 +708,14 @@ const file_harness_internal_replay_replay_proto_rawDesc = "" +
 	"\bsettings\x18\x06 \x01(\v2\x1c.rdmacheck.v1.DeviceSettingsR\bsettings\x12-\n" +
 	"\x05trial\x18\a \x01(\v2\x17.rdmacheck.replay.TrialR\x05trial\x12\x16\n" +
 	"\x06spared\x18\b \x03(\tR\x06spared\x12,\n" +
-	"\x05steps\x18\t \x03(\v2\x16.rdmacheck.replay.StepR\x05steps\"j\n" +
+	"\x05steps\x18\t \x03(\v2\x16.rdmacheck.replay.StepR\x05steps\"\x86\x01\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x1d\n" +
 	"\n" +
-	"kernel_log\x18\x04 \x01(\tR\tkernelLog\"\xe9\x01\n" +
+	"kernel_log\x18\x04 \x01(\tR\tkernelLog\x12\x1a\n" +
+	"\bfunction\x18\x05 \x01(\tR\bfunction\"\x85\x02\n" +
 	"\x05Stack\x12\x16\n" +
 	"\x06plugin\x18\x01 \x01(\tR\x06plugin\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
@@ -706,7 +724,8 @@ const file_harness_internal_replay_replay_proto_rawDesc = "" +
 	"\trdma_core\x18\x05 \x01(\tR\brdmaCore\x12\x16\n" +
 	"\x06defect\x18\x06 \x01(\tR\x06defect\x12\x18\n" +
 	"\amodules\x18\a \x03(\tR\amodules\x12\"\n" +
-	"\rrdma_core_dir\x18\b \x01(\tR\vrdmaCoreDir\"H\n" +
+	"\rrdma_core_dir\x18\b \x01(\tR\vrdmaCoreDir\x12\x1a\n" +
+	"\bmonitors\x18\t \x03(\tR\bmonitors\"H\n" +
 	"\x05Trial\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
 	"\x05point\x18\x02 \x01(\v2\x13.rdmacheck.v1.PointR\x05point\"\x89\x04\n" +

@@ -66,10 +66,14 @@ func (run Run) scope() string {
 func (run Run) limits() (limits []string) {
 	results, byReference := map[string]int{}, 0
 	var parts []string
+	cutShort := 0
 	for _, r := range run {
 		if r.Evidence != ModelEvidence {
 			counts := r.decidedBy(ByReference)
 			byReference += counts[Pass] + counts[Deviation] + counts[Fail]
+		}
+		for _, result := range r.Results {
+			cutShort += result.CutShort
 		}
 		if results[r.Evidence] += len(r.Results); r.Shard != nil {
 			parts = union(parts, []string{r.Shard.String()})
@@ -90,6 +94,9 @@ func (run Run) limits() (limits []string) {
 	}
 	if slices.ContainsFunc(run, func(r *Report) bool { return r.Interrupted }) {
 		limits = append(limits, "The run was interrupted, or has not ended.")
+	}
+	if cutShort > 0 {
+		limits = append(limits, fmt.Sprintf("Known faults kept %s specs, trials or episodes from being judged to their end.", humanize.Comma(int64(cutShort))))
 	}
 	if len(parts) > 0 {
 		limits = append(limits, fmt.Sprintf("This is part %s alone: rdmacheck report merge gives the answer of the whole run.", strings.Join(parts, " and part ")))

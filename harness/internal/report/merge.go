@@ -31,6 +31,7 @@ func mergeStack(parts []Part) *Report {
 	merged.Version, merged.Command, merged.MergedParts, merged.Stack = parts[0].Version, parts[0].Command, len(parts), stackOf(parts)
 	merged.Started = slices.MinFunc(parts, func(a, b Part) int { return a.Started.Compare(b.Started) }).Started
 	var rules []Rule
+	var awaited []AwaitedFinding
 	for _, part := range parts {
 		rules = union(rules, part.Rules)
 		merged.Measurements = append(merged.Measurements, part.Measurements...)
@@ -38,6 +39,7 @@ func mergeStack(parts []Part) *Report {
 		merged.Seconds = max(merged.Seconds, part.Seconds)
 		merged.Stress = append(merged.Stress, part.Stress...)
 		merged.StaleKnown = union(merged.StaleKnown, part.StaleKnown)
+		merged.Spared, awaited = AddSparings(merged.Spared, part.Spared...), append(awaited, part.Shard.AwaitedFindings...)
 		for _, fault := range part.Faults {
 			merged.AddFault(fault)
 		}
@@ -55,6 +57,9 @@ func mergeStack(parts []Part) *Report {
 	merged.RateHits()
 	for _, entry := range awaitedByAll(parts) {
 		merged.NoteIfStale(entry)
+	}
+	if len(merged.Errors) == 0 {
+		merged.NoteStaleFindings(awaited)
 	}
 	return merged
 }
@@ -98,33 +103,29 @@ func foldStress(results []Result) (folded []Result) {
 			continue
 		}
 		kept := &folded[place]
-		seconds, findings := kept.Seconds+result.Seconds, union(kept.Findings, result.Findings)
+		seconds, findings, cutShort := kept.Seconds+result.Seconds, union(kept.Findings, result.Findings), kept.CutShort+result.CutShort
 		if severity(result) > severity(*kept) {
 			*kept = result
 		}
-		kept.Seconds, kept.Findings = seconds, findings
+		kept.Seconds, kept.Findings, kept.CutShort = seconds, findings, cutShort
 	}
 	return folded
 }
 
+// mergeFindings keeps, of each finding, the replay with the fewest steps.
 func mergeFindings(parts []Part) (findings []Finding) {
-	places, fewestSteps := map[string]int{}, map[string]int{}
+	var fewestSteps []int
 	for _, part := range parts {
-		for _, finding := range part.Findings {
-			steps := part.steps[finding.Title]
-			place, seen := places[finding.Title]
-			if !seen {
-				places[finding.Title], fewestSteps[finding.Title], findings = len(findings), steps, append(findings, finding)
+		for i, finding := range part.Findings {
+			place := slices.IndexFunc(findings, finding.Joins)
+			if place < 0 {
+				findings, fewestSteps = append(findings, finding), append(fewestSteps, part.steps[i])
 				continue
 			}
 			kept := &findings[place]
-			recording := kept.Recording
-			if finding.Recording != nil && (recording == nil || steps < fewestSteps[finding.Title]) {
-				recording, fewestSteps[finding.Title] = finding.Recording, steps
+			if kept.Merge(finding); finding.Recording != nil && (kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
+				kept.Recording, fewestSteps[place] = finding.Recording, part.steps[i]
 			}
-			kept.Merge(finding)
-			// A known list may excuse a title at one part's points, and not at another's.
-			kept.Known, kept.Recording = kept.Known && finding.Known, recording
 		}
 	}
 	return findings

@@ -75,9 +75,10 @@ func TestMergeJoinsFindingsAndSweeps(t *testing.T) {
 		parts = slices.Concat(loaded, parts)
 	}
 	merged := mustMerge(g, parts)
-	g.Expect(merged.Findings).To(HaveExactElements(And(
-		HaveField("Count", 8), HaveField("Known", false), HaveField("Causes", HaveLen(4)), HaveField("Recording", []byte("short")),
-	)))
+	g.Expect(merged.Findings).To(HaveExactElements(
+		And(HaveField("Count", 6), HaveField("Known", true), HaveField("Causes", HaveLen(3)), HaveField("Recording", []byte("short"))),
+		And(HaveField("Count", 2), HaveField("Known", false), HaveField("Recording", []byte("longer"))),
+	))
 	g.Expect(merged.Sweep).To(Equal([]Swept{{Verb: "1/4"}, {Verb: "2/4"}, {Verb: "3/4"}, {Verb: "4/4"}}))
 	g.Expect(merged.ExitStatus()).To(Equal(ExitFailed))
 }

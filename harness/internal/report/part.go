@@ -12,8 +12,8 @@ import (
 type Part struct {
 	*Report
 	Path string
-	// steps has the length of each finding's replay, by title.
-	steps map[string]int
+	// steps has the length of each finding's replay, by its place.
+	steps map[int]int
 }
 
 // A StepCounter checks the content of a replay file, and gives its length.
@@ -25,7 +25,7 @@ func LoadParts(paths []string, countSteps StepCounter) (parts []Part, err error)
 		if err := r.checkPart(); err != nil {
 			return err
 		}
-		part := Part{Report: r, Path: path, steps: map[string]int{}}
+		part := Part{Report: r, Path: path, steps: map[int]int{}}
 		parts = append(parts, part)
 		return part.readFiles(beside, countSteps)
 	})
@@ -51,7 +51,7 @@ func (p Part) readFiles(beside *folder, countSteps StepCounter) (err error) {
 		if finding.Recording, err = beside.read(finding.Replay); err != nil {
 			return fmt.Errorf("the replay of %q: %w", finding.Title, err)
 		}
-		if p.steps[finding.Title], err = countSteps(finding.Recording); err != nil {
+		if p.steps[i], err = countSteps(finding.Recording); err != nil {
 			return fmt.Errorf("the replay of %q: %s %w", finding.Title, finding.Replay, err)
 		}
 		finding.Replay = ""

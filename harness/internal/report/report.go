@@ -2,6 +2,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -38,6 +39,9 @@ func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail
 
 // Bad reports whether the verdict keeps a run from passing.
 func (v Verdict) Bad() bool { return v == Fail || v == Error }
+
+// ExitStatus is what the verdict adds to that of a run.
+func (v Verdict) ExitStatus() int { return map[Verdict]int{Fail: ExitFailed, Error: ExitLabBroken}[v] }
 
 // A Run has a report for each plugin on each target.
 type Run []*Report
@@ -82,6 +86,8 @@ type Report struct {
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
 	StaleKnown []string `json:"stale_known"`
+	// Spared is what known entries have kept from being injected.
+	Spared []Sparing `json:"spared,omitempty"`
 
 	// Folder is where the report was last written, or read from.
 	Folder string `json:"-"`
@@ -110,6 +116,8 @@ type Result struct {
 	// Reason explains any verdict but a pass.
 	Reason string  `json:"reason,omitempty"`
 	Checks []Check `json:"checks,omitempty"`
+	// CutShort counts the specs, trials or episodes in it that a known fault kept from being judged to their end.
+	CutShort int `json:"cut_short,omitempty"`
 	// Findings are the titles of what monitors saw during this spec.
 	Findings []string `json:"findings,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
@@ -124,6 +132,11 @@ type Check struct {
 	Observed string  `json:"observed,omitempty"`
 	// Known is the explanation that a known list gives.
 	Known string `json:"known,omitempty"`
+}
+
+// Complaint is the reason for a check that failed.
+func (c Check) Complaint() string {
+	return fmt.Sprintf("%s: expected %s, observed %s", c.Name, c.Expected, c.Observed)
 }
 
 // Failure is the evidence behind a fail or an error.
@@ -144,27 +157,6 @@ type Fault struct {
 	Name    string  `json:"name"`
 	Fired   uint64  `json:"fired"`
 	Seconds float64 `json:"seconds"`
-}
-
-// KernelFinding is the kind of what the kernel log shows, and CheckFinding of what the checks of sweep and stress see.
-const (
-	KernelFinding = "kernel"
-	CheckFinding  = "check"
-)
-
-// Finding is what a monitor saw, under a stable title.
-type Finding struct {
-	Kind  string `json:"kind"`
-	Title string `json:"title"`
-	Count int    `json:"count"`
-	Known bool   `json:"known"`
-	// Detail is the evidence of the first occurrence.
-	Detail string `json:"detail"`
-	// Causes are the points at which a sweep met it.
-	Causes []Cause `json:"points,omitempty"`
-	// Replay names the file beside the report that reruns it. Recording is its content, until that is written.
-	Replay    string `json:"replay,omitempty"`
-	Recording []byte `json:"-"`
 }
 
 // New returns a report with no results.
@@ -198,25 +190,6 @@ func (r *Report) AddFault(fault Fault) {
 		r.Faults[i].Seconds += fault.Seconds
 	} else {
 		r.Faults = append(r.Faults, fault)
-	}
-}
-
-// AddFinding merges findings by title.
-func (r *Report) AddFinding(finding Finding) {
-	if i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Title == finding.Title }); i >= 0 {
-		r.Findings[i].Merge(finding)
-	} else {
-		r.Findings = append(r.Findings, finding)
-	}
-}
-
-// Merge adds more occurrences to a finding.
-func (f *Finding) Merge(more Finding) {
-	f.Count += more.Count
-	for _, cause := range more.Causes {
-		if !slices.ContainsFunc(f.Causes, func(other Cause) bool { return other.String() == cause.String() }) {
-			f.Causes = append(slices.Clip(f.Causes), cause)
-		}
 	}
 }
 

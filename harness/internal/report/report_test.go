@@ -30,8 +30,8 @@ func TestExitStatus(t *testing.T) {
 	g.Expect(reportOf(Pass, Error).ExitStatus()).To(Equal(3))
 
 	r := reportOf(Pass)
-	r.AddFinding(Finding{Title: "old", Known: true, Count: 1})
-	r.AddFinding(Finding{Title: "old", Known: true, Count: 1})
+	r.AddFindings(Finding{Title: "old", Known: true, Count: 1})
+	r.AddFindings(Finding{Title: "old", Known: true, Count: 1})
 	g.Expect(r.Findings).To(HaveExactElements(HaveField("Count", 2)))
 	g.Expect(r.ExitStatus()).To(Equal(0))
 	r.Interrupted = true
@@ -44,7 +44,7 @@ func TestJUnitCountsEveryTrouble(t *testing.T) {
 	g := NewWithT(t)
 	r := reportOf(Pass, Deviation, Fail, Unsupported, Skipped, Error)
 	r.Errors = append(r.Errors, "a fault never fired")
-	r.AddFinding(Finding{Title: "WARNING at boot", Count: 1})
+	r.AddFindings(Finding{Title: "WARNING at boot", Count: 1})
 	encoded, err := r.junit()
 	g.Expect(err).NotTo(HaveOccurred())
 

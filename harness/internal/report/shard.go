@@ -21,8 +21,9 @@ type Shard struct {
 	Stacks []string `json:"stacks"`
 	// Selection has the value, or a digest, of each thing that decides the work or its verdicts.
 	Selection map[string]string `json:"selection"`
-	// Awaited are the known deviations that only the whole run can show to be stale.
-	Awaited []Awaited `json:"awaited,omitempty"`
+	// These are the known entries that only the whole run can show to be stale.
+	Awaited         []Awaited        `json:"awaited,omitempty"`
+	AwaitedFindings []AwaitedFinding `json:"awaited_findings,omitempty"`
 }
 
 // ParseShard reads the form I/N.

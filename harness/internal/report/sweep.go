@@ -20,27 +20,3 @@ type Swept struct {
 	// Failures counts each injection, also one at a point that was struck before.
 	Failures int `json:"-"`
 }
-
-// A Cause is the point behind a finding of a sweep.
-type Cause struct {
-	Verb string `json:"verb"`
-	// Point names what was failed, or the bad argument, or is "none".
-	Point string `json:"point"`
-	// After names the error path in words that another build keeps, such as "malloc during open".
-	After    string   `json:"after,omitempty"`
-	Stack    []string `json:"stack,omitempty"`
-	FirstUse bool     `json:"first_use,omitempty"`
-}
-
-func (c Cause) String() string {
-	if c.FirstUse {
-		return c.Verb + ", at first use: " + c.Point
-	}
-	return c.Verb + ": " + c.Point
-}
-
-// A title that names no function ends in AfterAFailureIn, an origin, During and a verb.
-const (
-	AfterAFailureIn = "after a failure in "
-	During          = " during "
-)

@@ -81,3 +81,7 @@ func TestMarkdownFitsAJobSummary(t *testing.T) {
 	g.Expect(len(summary)).To(BeNumerically("<", (1<<20)/3))
 	g.Expect(string(summary)).To(And(HavePrefix("## ❌ rdmacheck: Does not conform\n"), HaveSuffix("It is in `report.html`.\n")))
 }
+
+func TestNoTextGivesACommandToACIRunner(t *testing.T) {
+	NewWithT(t).Expect(Printable("a\n  ::error file=x::boom\n##[error]b\n::1 and a::b::c")).To(Equal("a\n  : :error file=x::boom\n## [error]b\n::1 and a::b::c"))
+}

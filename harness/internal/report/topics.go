@@ -53,6 +53,7 @@ func (run Run) Background() []Topic {
 		{"Not run", Skipped, func(r *Report) []Note { return r.verdictNotes(Unsupported, Skipped) }},
 		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note { return plainNotes(r.Unmodelled) }},
 		{"Faults", "", (*Report).faultNotes},
+		{"Not injected, because of a known entry", "", func(r *Report) []Note { return plainNotes(r.Spared) }},
 		{"Load", "", (*Report).loadNotes},
 		{"Who decided", "", func(r *Report) []Note { return plainNotes(r.Shares()) }},
 	})
@@ -81,7 +82,7 @@ func (run Run) topics(sources []topicSource) (topics []Topic) {
 	return topics
 }
 
-func plainNotes[T string | Share](items []T) (notes []Note) {
+func plainNotes[T string | Share | Sparing](items []T) (notes []Note) {
 	for _, item := range items {
 		notes = append(notes, Note{Text: fmt.Sprint(item)})
 	}
@@ -99,9 +100,12 @@ func (r *Report) failureNotes(known bool) []Note {
 	})
 }
 
+// failsOnlyByStrict takes either reason that a stored report may give: the entry's, or the known finding.
 func (r *Report) failsOnlyByStrict(result Result) bool {
-	return r.Strict && (strings.HasPrefix(result.Reason, KnownButStrict) ||
-		slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Known && f.Title == firstLine(result.Reason) }))
+	gives := func(known bool) bool {
+		return slices.ContainsFunc(r.Findings, Finding{Title: firstLine(result.Reason), Known: known}.Joins)
+	}
+	return r.Strict && (strings.HasPrefix(result.Reason, KnownButStrict) || (gives(true) && !gives(false)))
 }
 
 // reasonNotes has a note for each distinct reason of the chosen results, which names their rules, or a sweep's verbs.

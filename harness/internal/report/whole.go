@@ -15,7 +15,7 @@ func (run Run) DemandProof(nothing string) {
 	})
 	for _, r := range run {
 		switch {
-		case r.Interrupted, len(r.Errors) > 0:
+		case r.Interrupted, len(r.Errors) > 0, len(r.Results) == 0 && r.ExitStatus() == ExitFailed:
 		case !judged:
 			// A plugin that lacks every feature is no trouble, as long as another was judged.
 			r.Errors = []string{nothing}
@@ -26,40 +26,5 @@ func (run Run) DemandProof(nothing string) {
 				}
 			}
 		}
-	}
-}
-
-// Awaited is a known deviation that the run should meet, if it has the rule at all.
-type Awaited struct {
-	// Origin is the entry's file and line.
-	Origin   string `json:"origin"`
-	Rule     string `json:"rule"`
-	Check    string `json:"check"`
-	Observed string `json:"observed"`
-}
-
-// NoteIfStale adds the entry to StaleKnown if its rule ran and did not meet it.
-func (r *Report) NoteIfStale(entry Awaited) {
-	ruleRan, checkRan := false, false
-	for _, result := range r.Results {
-		if result.Rule != entry.Rule {
-			continue
-		}
-		ruleRan = true
-		for _, check := range result.Checks {
-			if check.Name == entry.Check && check.Verdict == Deviation && check.Observed == entry.Observed {
-				return
-			}
-			checkRan = checkRan || check.Name == entry.Check
-		}
-	}
-	switch {
-	case !ruleRan:
-	case checkRan && r.Evidence == ModelEvidence:
-		// That the model conforms says nothing of the driver that the entry is about.
-	case checkRan:
-		r.StaleKnown = append(r.StaleKnown, fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
-	default:
-		r.StaleKnown = append(r.StaleKnown, fmt.Sprintf("%s: %s has no check %q", entry.Origin, entry.Rule, entry.Check))
 	}
 }

@@ -3,7 +3,7 @@ package run
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,19 +26,58 @@ type record struct {
 	Result   *report.Result
 	Faults   []report.Fault
 	Findings []report.Finding
+	Spared   []report.Sparing
+	// Met has the origins of the entries that have excused a finding so far.
+	Met []string
+	// Unscanned are earlier specs, each with the verdict that it gets unless it has a worse one.
+	Unscanned []report.Result
 }
 
 const recordEntry = "rdmacheck"
 
-func (r record) attach() {
-	encoded, err := json.Marshal(r)
+// note attaches a record to the running node, and saves the results so far if that is due.
+func (r *Runner) note(s *subject, entry record) {
+	entry.Met = slices.Collect(maps.Keys(s.met))
+	encoded, err := json.Marshal(entry)
 	failOn(err)
 	ginkgo.AddReportEntry(recordEntry, string(encoded), ginkgo.ReportEntryVisibilityNever)
+	// One of several processes has only its own.
+	if config, _ := ginkgo.GinkgoConfiguration(); config.ParallelTotal == 1 {
+		entry.addTo(r.soFar(s))
+		r.saveSoFar(s)
+	}
+}
+
+func (entry record) addTo(gathered *report.Report) {
+	gathered.Errors = append(gathered.Errors, entry.Errors...)
+	if entry.Stack != nil {
+		gathered.Stack = *entry.Stack
+	}
+	if entry.Capture != nil {
+		entry.Result.Failure.Capture = entry.Capture
+	}
+	if entry.Result != nil {
+		gathered.Results = append(gathered.Results, *entry.Result)
+	}
+	for _, fault := range entry.Faults {
+		gathered.AddFault(fault)
+	}
+	gathered.AddFindings(entry.Findings...)
+	gathered.Spared = report.AddSparings(gathered.Spared, entry.Spared...)
+	unscanned := map[string]report.Result{}
+	for _, spec := range entry.Unscanned {
+		unscanned[spec.Title()] = spec
+	}
+	for i := 0; len(unscanned) > 0 && i < len(gathered.Results); i++ {
+		result := &gathered.Results[i]
+		if spec, ok := unscanned[result.Title()]; ok && result.Verdict.Judged() && !result.Verdict.Bad() {
+			result.Verdict, result.Reason, result.CutShort = spec.Verdict, spec.Reason, spec.CutShort
+		}
+	}
 }
 
 func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
 	interrupted := r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
-	r.awaited = map[string][]report.Awaited{}
 	for _, s := range r.subjects {
 		gathered := report.New(*r.Seed, r.Strict)
 		gathered.Stack, gathered.Interrupted = s.stack, interrupted
@@ -49,25 +88,46 @@ func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
 }
 
 func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.SpecReports) {
-	// partly holds the rules of which some spec was not judged.
-	partly := map[string]bool{}
+	// judged says of each declared rule whether all its specs were.
+	judged := map[string]bool{}
+	// A scan's record may come from any node, and changes the results before it.
+	var scans []record
 	for _, node := range nodes {
-		own := !node.LeafNodeType.Is(types.NodeTypeIt) || s.has(node) && !r.deal.elsewhere(node)
-		result := gatherNode(gathered, node, own)
-		if !own {
-			continue
+		isSpec := node.LeafNodeType.Is(types.NodeTypeIt)
+		own, hasResult := !isSpec || s.has(node) && !r.deal.elsewhere(node), false
+		for _, entry := range recordsOf(node) {
+			switch {
+			case entry.Subject == gathered.Name():
+				scans = append(scans, entry)
+			case entry.Subject == "" && own:
+				entry.addTo(gathered)
+				hasResult = hasResult || entry.Result != nil
+			default:
+				continue
+			}
+			s.meet(entry.Met)
 		}
-		if node.LeafNodeType.Is(types.NodeTypeIt) && (result == nil || result.Verdict != report.Pass && result.Verdict != report.Deviation) {
-			partly[specOf(node).Rule] = true
+		if isSpec && s.has(node) {
+			whole, declared := judged[specOf(node).Rule]
+			judged[specOf(node).Rule] = (whole || !declared) && (hasResult || !own)
 		}
 		trouble := strings.TrimSpace(node.Failure.Message + "\n" + node.Failure.ForwardedPanic)
-		if result == nil && node.Failed() && !gathered.Interrupted && !slices.Contains(gathered.Errors, trouble) {
+		if own && !hasResult && node.Failed() && !gathered.Interrupted && !slices.Contains(gathered.Errors, trouble) {
 			gathered.Errors = append(gathered.Errors, trouble)
 		}
 	}
+	for _, entry := range scans {
+		entry.addTo(gathered)
+	}
+	for _, result := range gathered.Results {
+		judged[result.Rule] = judged[result.Rule] && result.Verdict.Judged() && !result.Verdict.Bad()
+	}
 	slices.SortFunc(gathered.Results, r.resultOrder())
-	s.markKnown(gathered)
-	r.reviewKnown(gathered, s.knownFor(gathered.Stack), partly)
+	r.reviewDeviations(gathered, s.knownFor(gathered.Stack), judged)
+	r.reviewFindings(gathered, s, s.met, func(entry known.Finding) (passed, partly bool) {
+		return !entry.InSweep() && slices.ContainsFunc(gathered.Results, func(result report.Result) bool { return slices.Contains(entry.Rule, result.Rule) }),
+			slices.ContainsFunc(entry.Rule, func(rule string) bool { return !judged[rule] })
+	})
 }
 
 func (p *Plan) resultOrder() func(a, b report.Result) int {
@@ -82,49 +142,12 @@ func (p *Plan) resultOrder() func(a, b report.Result) int {
 	}
 }
 
-func gatherNode(gathered *report.Report, node types.SpecReport, own bool) (result *report.Result) {
+func recordsOf(node types.SpecReport) (records []record) {
 	for _, entry := range node.ReportEntries {
-		if entry.Name != recordEntry {
-			continue
-		}
-		var record record
-		failOn(json.Unmarshal([]byte(entry.Value.String()), &record))
-		if record.Subject != gathered.Name() && (record.Subject != "" || !own) {
-			continue
-		}
-		gathered.Errors = append(gathered.Errors, record.Errors...)
-		if record.Stack != nil {
-			gathered.Stack = *record.Stack
-		}
-		if result = cmp.Or(record.Result, result); record.Capture != nil {
-			result.Failure.Capture = record.Capture
-		}
-		for _, fault := range record.Faults {
-			gathered.AddFault(fault)
-		}
-		for _, finding := range record.Findings {
-			gathered.AddFinding(finding)
+		if entry.Name == recordEntry {
+			records = append(records, record{})
+			failOn(json.Unmarshal([]byte(entry.Value.String()), &records[len(records)-1]))
 		}
 	}
-	if result != nil {
-		gathered.Results = append(gathered.Results, *result)
-	}
-	return result
-}
-
-// reviewKnown lists the deviations that this run should have met and did not.
-func (r *Runner) reviewKnown(gathered *report.Report, list known.List, partly map[string]bool) {
-	rules := r.ruleIDs()
-	for _, entry := range list.Deviations {
-		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed}
-		switch {
-		case !slices.Contains(rules, entry.Rule):
-			gathered.StaleKnown = append(gathered.StaleKnown, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
-		case partly[entry.Rule], entry.Intermittent:
-		case r.Shard != nil:
-			r.awaited[gathered.Name()] = append(r.awaited[gathered.Name()], awaited)
-		default:
-			gathered.NoteIfStale(awaited)
-		}
-	}
+	return records
 }

@@ -1,12 +1,12 @@
 package run
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/target"
@@ -29,9 +29,41 @@ func (r *Runner) prepare() error {
 	return nil
 }
 
+// errDriverFailed ends a subject's turn. It is no error of the lab, and a finding says the rest.
+var errDriverFailed = errors.New("the driver gives no working device")
+
 // open makes the subject's lab fit for use, and returns what monitors saw meanwhile.
-// Only one lab is open at a time.
 func (r *Runner) open(s *subject) ([]report.Finding, error) {
+	findings, err := r.start(s)
+	ruling := r.rule(s, judge.Observation{Findings: findings})
+	if errors.As(err, new(lab.DriverError)) && ruling.Verdict == report.Fail {
+		err = fmt.Errorf("%w: %w", errDriverFailed, err)
+	}
+	return ruling.Findings, err
+}
+
+// rule is the judge's, and notes the entries that were met.
+func (r *Runner) rule(s *subject, o judge.Observation) judge.Ruling {
+	ruling := r.judgeOf(s).Rule(o)
+	s.meet(ruling.Met)
+	return ruling
+}
+
+func (s *subject) meet(origins []string) {
+	for _, origin := range origins {
+		s.met[origin] = true
+	}
+}
+
+// noteError is for what has ended a subject's turn, or a part of it.
+func (r *Runner) noteError(into *report.Report, err error) {
+	if err != nil && r.ctx.Err() == nil && !errors.Is(err, errDriverFailed) && !slices.Contains(into.Errors, err.Error()) {
+		into.Errors = append(into.Errors, err.Error())
+	}
+}
+
+// start keeps only one lab open at a time.
+func (r *Runner) start(s *subject) ([]report.Finding, error) {
 	var findings []report.Finding
 	opening := s.lab == nil
 	switch {
@@ -66,9 +98,7 @@ func (r *Runner) open(s *subject) ([]report.Finding, error) {
 // openFor is open, with the findings put in a report.
 func (r *Runner) openFor(into *report.Report, s *subject) error {
 	findings, err := r.open(s)
-	for _, finding := range findings {
-		into.AddFinding(finding)
-	}
+	into.AddFindings(findings...)
 	return err
 }
 
@@ -89,19 +119,12 @@ func (r *Runner) ready(s *subject) error {
 	}
 	findings, err := r.open(s)
 	if len(findings) > 0 {
-		record{Findings: findings}.attach()
+		r.note(s, record{Findings: findings})
 	}
 	if opening && err == nil {
-		record{Stack: &s.stack}.attach()
+		r.note(s, record{Stack: &s.stack})
 	}
 	return err
-}
-
-func (s *subject) noteInspection(number int, result report.Result) {
-	if s.inspected == nil {
-		s.inspected = map[int]string{}
-	}
-	s.inspected[number] = result.Title()
 }
 
 // findLeakedMemory scans the lab that is open, whose specs have all ended.
@@ -113,17 +136,27 @@ func (r *Runner) findLeakedMemory() {
 		if slices.Contains(s.stack.Monitors, agentpb.Kmemleak) {
 			_, _ = fmt.Fprintln(r.Progress, "Scanning for leaked memory")
 		}
-		scan, err := s.lab.FindLeakedMemory()
-		entry := record{Subject: s.stack.Name(), Findings: scan.Findings}
+		scan := s.lab.FindLeakedMemory()
+		unload := r.rule(s, scan.Unload)
+		entry := record{Subject: s.stack.Name(), Findings: unload.Findings}
+		if unload.Verdict == report.Error && r.ctx.Err() == nil {
+			entry.Errors = []string{unload.Reason}
+		}
 		for _, leak := range scan.Leaks {
-			leak.Detail = "allocated during " + cmp.Or(s.inspected[leak.Inspection], "no spec") + "\n" + leak.Detail
-			entry.Findings = append(entry.Findings, leak.Finding)
+			spec, during := s.inspected[leak.Inspection], "no spec"
+			if spec.Rule != "" {
+				during = spec.Title()
+			}
+			leak.Detail = "allocated during " + during + "\n" + leak.Detail
+			entry.Findings = append(entry.Findings, r.rule(s, judge.Observation{Rule: spec.Rule, Findings: []report.Finding{leak.Finding}}).Findings...)
 		}
-		if err != nil && r.ctx.Err() == nil {
-			entry.Errors = []string{err.Error()}
+		for _, unscanned := range scan.Unscanned {
+			if spec, ok := s.inspected[unscanned.Inspection]; ok {
+				gap := judge.Gap{Reason: lab.UnscannedReason, Cause: unscanned.Cause}
+				spec.Verdict, spec.Reason, spec.CutShort = r.rule(s, judge.Observation{Rule: s.inspected[unscanned.LostIn].Rule, Gaps: []judge.Gap{gap}}).Outcome()
+				entry.Unscanned = append(entry.Unscanned, spec)
+			}
 		}
-		if len(entry.Findings)+len(entry.Errors) > 0 {
-			entry.attach()
-		}
+		r.note(s, entry)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/measure"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
@@ -46,7 +47,6 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 			r.measureSubject(measured, s, features, options)
 		}
 		measured.Stack, measured.Interrupted = s.stack, ctx.Err() != nil
-		s.markKnown(measured)
 		run = append(run, measured)
 	}
 	r.publish(run, began, "nothing could be measured")
@@ -54,19 +54,17 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 }
 
 func (r *Runner) measureSubject(measured *report.Report, s *subject, features []measure.Feature, options MeasureOptions) {
-	noteError := func(err error) {
-		if err != nil && r.ctx.Err() == nil && !slices.Contains(measured.Errors, err.Error()) {
-			measured.Errors = append(measured.Errors, err.Error())
-		}
-	}
 	ready := func() error { return r.openFor(measured, s) }
 	if err := ready(); err != nil {
-		noteError(err)
+		r.noteError(measured, err)
 		return
 	}
 	job := &measure.Job{
 		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Evidence: s.stack.Evidence, FarDevice: r.face(s, false), UpTo: options.UpTo,
-		OnTrial: func(trial string) { options.OnStatus(s.stack.Name() + ", " + trial) }, OnFinding: measured.AddFinding,
+		OnTrial: func(trial string) { options.OnStatus(s.stack.Name() + ", " + trial) },
+		OnFindings: func(findings []report.Finding) {
+			measured.AddFindings(r.rule(s, judge.Observation{Findings: findings}).Findings...)
+		},
 	}
 	for _, feature := range features {
 		if r.ctx.Err() != nil {
@@ -74,6 +72,6 @@ func (r *Runner) measureSubject(measured *report.Report, s *subject, features []
 		}
 		measurements, err := job.Run(feature)
 		measured.Measurements = append(measured.Measurements, measurements...)
-		noteError(err)
+		r.noteError(measured, err)
 	}
 }

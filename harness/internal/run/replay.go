@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -37,6 +37,8 @@ type replayer struct {
 	calls  []*replay.Step
 	last   *replay.Outcome
 	hasHit bool
+	// lacking is what the file needs, and the stack is without.
+	lacking []string
 }
 
 // Replay reruns a finding, and returns the exit status.
@@ -55,8 +57,9 @@ func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replay.File
 	if err := p.ready(); err != nil {
 		return 0, err
 	}
+	p.lacking = file.Lacking(p.subject.lab)
 	p.say("Replaying %d steps for: %s", len(file.GetSteps()), file.GetFinding().GetTitle())
-	rate, err := p.measure(file)
+	rate, verdict, err := p.measure(file)
 	if err != nil {
 		return 0, err
 	}
@@ -75,10 +78,7 @@ func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replay.File
 	if p.subject.stack.Evidence == report.ModelEvidence {
 		p.say("That is the model, and says nothing of any driver.")
 	}
-	if rate > 0 {
-		return report.ExitFailed, nil
-	}
-	return report.ExitConforms, nil
+	return verdict.ExitStatus(), nil
 }
 
 func (p *replayer) say(format string, arguments ...any) {
@@ -92,7 +92,7 @@ func (p *replayer) ready() error {
 
 func (p *replayer) play(file *replay.File) (outcome *replay.Outcome, calls []*replay.Step) {
 	if err := p.ready(); err != nil {
-		return &replay.Outcome{Broken: err}, nil
+		return replay.Broken(err), nil
 	}
 	recorder := &replay.Recorder{Lab: p.subject.lab}
 	if file.GetTrial() != nil {
@@ -100,51 +100,75 @@ func (p *replayer) play(file *replay.File) (outcome *replay.Outcome, calls []*re
 	} else {
 		outcome = &stress.Replay(p.ctx, recorder, file).Outcome
 	}
-	if strings.HasPrefix(file.GetFinding().GetTitle(), lab.LeakedMemory) {
-		scan, err := recorder.FindLeakedMemory()
+	if file.NeedsScan() {
+		scan := recorder.FindLeakedMemory()
 		for _, leak := range scan.Leaks {
 			outcome.Findings = append(outcome.Findings, leak.Finding)
 		}
-		outcome.Broken = cmp.Or(outcome.Broken, err)
+		if outcome.Gaps = append(outcome.Gaps, scan.Unload.Gaps...); len(scan.Unscanned) > 0 {
+			outcome.Gaps = append(outcome.Gaps, judge.Gap{Reason: lab.UnscannedReason})
+		}
 	}
 	return outcome, recorder.Calls
 }
 
-// measure returns the hit rate. A playing in which the lab broke does not count.
-func (p *replayer) measure(file *replay.File) (float64, error) {
-	var hits, rounds int
-	var broken error
-	others := map[string]int{}
+// judge answers only for the finding that is sought. No known list has a say in whether that has shown.
+func (p *replayer) judge(file *replay.File, outcome *replay.Outcome) judge.Ruling {
+	var o judge.Observation
+	if shown, hit := outcome.Shows(file); hit {
+		o.Findings = []report.Finding{shown}
+	}
+	if len(p.lacking) > 0 {
+		o.Gaps = []judge.Gap{{Reason: "it needs what this stack lacks: " + strings.Join(p.lacking, ", ")}}
+	}
+	o.Gaps = append(o.Gaps, outcome.Gaps...)
+	if steps := len(file.GetSteps()); steps == 0 {
+		o.Gaps = append(o.Gaps, judge.Gap{Reason: "the file has no step"})
+	} else if skipped := steps - len(outcome.Steps); skipped > 0 {
+		o.Gaps = append(o.Gaps, judge.Gap{Reason: fmt.Sprintf("%d of its %d steps could not be played", skipped, steps)})
+	}
+	return judge.Judge{}.Rule(o)
+}
+
+// measure returns the hit rate, and the verdict of all playings. One that is neither a hit nor whole does not count.
+func (p *replayer) measure(file *replay.File) (rate float64, verdict judge.Ruling, err error) {
+	rulings, others := map[report.Verdict][]judge.Ruling{}, map[string]int{}
 	for round := 0; round < p.rounds() && p.ctx.Err() == nil; round++ {
 		outcome, calls := p.play(file)
-		shown, hit := outcome.Shows(file)
-		if !hit && outcome.Broken != nil {
-			broken = outcome.Broken
-			continue
-		}
-		if rounds++; hit {
-			hits++
-		}
-		if hit || !p.hasHit {
+		ruling := p.judge(file, outcome)
+		rulings[ruling.Verdict] = append(rulings[ruling.Verdict], ruling)
+		if hit := ruling.Verdict == report.Fail; hit || !p.hasHit {
 			p.calls, p.last, p.hasHit = calls, outcome, hit
 		}
-		for _, finding := range outcome.Findings {
-			if finding.Title != shown.Title {
-				others[finding.Title]++
+		shown, _ := outcome.Shows(file)
+		for _, title := range titles(outcome.Findings) {
+			if title != shown.Title {
+				others[title]++
 			}
 		}
 	}
-	if err := p.ctx.Err(); err != nil || rounds == 0 {
-		return 0, cmp.Or(err, broken)
+	if err := p.ctx.Err(); err != nil {
+		return 0, verdict, err
 	}
-	p.say("Hit rate: %d of %d (%.0f%%)", hits, rounds, 100*float64(hits)/float64(rounds))
+	hits, misses, partial := rulings[report.Fail], rulings[report.Pass], rulings[report.Error]
+	if rounds := len(hits) + len(misses); rounds > 0 {
+		rate = float64(len(hits)) / float64(rounds)
+		p.say("Hit rate: %d of %d (%.0f%%)", len(hits), rounds, 100*rate)
+	}
 	for _, title := range slices.Sorted(maps.Keys(others)) {
 		p.say("Also seen, %d times: %s", others[title], title)
 	}
-	if broken != nil {
-		p.say("The lab broke in %d more: %v", p.rounds()-rounds, broken)
+	if len(partial) > 0 {
+		p.say("%d of %d playings show nothing, since %s", len(partial), p.rounds(), partial[0].Reason)
 	}
-	return float64(hits) / float64(rounds), nil
+	switch {
+	case len(hits) > 0:
+		return rate, hits[0], nil
+	case len(partial) >= len(misses):
+		p.say("This replay has not shown that the bug is gone.")
+		return 0, partial[0], nil
+	}
+	return 0, misses[0], nil
 }
 
 func (p *replayer) shrink(file *replay.File, rate float64, options ReplayOptions) (*replay.File, error) {
@@ -169,13 +193,12 @@ func (p *replayer) shrink(file *replay.File, rate float64, options ReplayOptions
 	best := replay.Shrink(ctx, file, func(candidate *replay.File) ([]*replay.Step, bool) {
 		for range tries {
 			outcome, calls := p.play(candidate)
-			if _, hit := outcome.Shows(file); !hit {
+			if !outcome.Has(file) {
 				continue
 			}
 			if hasCause {
 				// Steps that are missing may give the same symptom on any driver.
-				control, _ := p.play(sweep.Control(candidate))
-				if _, hit := control.Shows(file); hit {
+				if control, _ := p.play(sweep.Control(candidate)); control.Has(file) {
 					return nil, false
 				}
 			}
@@ -196,6 +219,6 @@ func (p *replayer) shrink(file *replay.File, rate float64, options ReplayOptions
 		p.say("The time for shrinking is over; shrink the result to go on.")
 	}
 	p.say("Shrunk from %d to %d steps, in %s", before, len(best.GetSteps()), path)
-	_, err := p.measure(best)
+	_, _, err := p.measure(best)
 	return best, err
 }

@@ -12,7 +12,7 @@ import (
 
 // replayStack is where a finding was made, for [Settings.Like] to go there again.
 func (p *Plan) replayStack(s *subject) *replay.Stack {
-	stack := &replay.Stack{Plugin: s.stack.Plugin, Target: s.target, KernelRelease: s.stack.Kernel, RdmaCore: s.stack.RDMACore, Defect: p.Defect}
+	stack := &replay.Stack{Plugin: s.stack.Plugin, Target: s.target, KernelRelease: s.stack.Kernel, RdmaCore: s.stack.RDMACore, Defect: p.Defect, Monitors: s.stack.Monitors}
 	if s.target == VMTarget {
 		stack.Kernel, stack.Modules, stack.RdmaCoreDir = p.KernelName(), names(p.Modules, absolute), absolute(p.RDMACore)
 	}

@@ -36,8 +36,10 @@ type Runner struct {
 	deal     deal
 	// guestMiB is 0 unless a command needs more memory than the default.
 	guestMiB int
-	// awaited has, for each stack of a part, the known deviations that are left to the merge.
-	awaited map[string][]report.Awaited
+	// awaited has, for each stack of a part, the known entries that are left to the merge.
+	awaited map[string]*report.Shard
+	// began is when the work did, and nextSave is when the results so far are due to be written.
+	began, nextSave time.Time
 }
 
 // maxRuleRuns bounds the memory of Ginkgo's tree, which has every round in it.
@@ -74,7 +76,7 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 }
 
 func (r *Runner) declareSuite() {
-	began := time.Now()
+	r.began = time.Now()
 	ginkgo.AfterSuite(func() {
 		defer r.closeLabs()
 		r.findLeakedMemory()
@@ -89,7 +91,7 @@ func (r *Runner) declareSuite() {
 	declare(r.subjects, passes, r.selectedSuites(), &r.slot, r.begin)
 	ginkgo.ReportAfterSuite("report", func(suite ginkgo.Report) {
 		if !suite.SuiteConfig.DryRun {
-			r.publish(r.gather(suite), began, "no spec ran to a verdict")
+			r.publish(r.gather(suite), r.began, "no spec ran to a verdict")
 		}
 	})
 }

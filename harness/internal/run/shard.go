@@ -54,10 +54,9 @@ func (r *Runner) split(selected types.SpecReports) deal {
 func (r *Runner) stampShard(run report.Run) {
 	selection := r.selection()
 	for _, each := range run {
-		each.Shard = &report.Shard{
-			Index: r.Shard.Index, Count: r.Shard.Count,
-			Stacks: names(run, (*report.Report).Name), Selection: selection, Awaited: r.awaited[each.Name()],
-		}
+		each.Shard = r.awaitedOf(each)
+		each.Shard.Index, each.Shard.Count = r.Shard.Index, r.Shard.Count
+		each.Shard.Stacks, each.Shard.Selection = names(run, (*report.Report).Name), selection
 	}
 }
 

@@ -1,15 +1,19 @@
 package run
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/pcap"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -30,7 +34,9 @@ func (r *Runner) begin(at place) {
 		ginkgo.Skip("the lab is broken")
 	}
 	if err := r.ready(subject); err != nil {
-		subject.broken = true
+		if subject.broken = true; errors.Is(err, errDriverFailed) {
+			ginkgo.Skip(err.Error())
+		}
 		ginkgo.Fail(err.Error())
 	}
 	began, node := time.Now(), ginkgo.CurrentSpecReport()
@@ -87,37 +93,27 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 		return
 	}
 	node := ginkgo.CurrentSpecReport()
-	evidence := evidence{Outcome: outcome, inspection: inspection, known: s.Known, strict: r.Strict}
-	if node.Failed() {
-		evidence.failure = &node.Failure
-	} else if len(node.AdditionalFailures) > 0 {
-		evidence.failure = &node.AdditionalFailures[0].Failure
-	}
-	if node.State.Is(types.SpecStateSkipped) {
-		evidence.skipReason = node.Failure.Message
-	}
+	observation, location := observe(node, outcome, inspection)
+	observation.Rule = spec.Rule
+	ruling := r.rule(at.subject, observation)
 
 	result := report.Result{
 		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy, Round: at.pass.round,
 		Seconds: time.Since(began).Seconds(), OpsDigest: s.Digest(), Checks: outcome.Checks,
-		Findings: names(inspection.Findings, func(f report.Finding) string { return f.Title }),
+		Findings: titles(ruling.Findings),
 	}
-	if result.Verdict, result.Reason = evidence.judge(); result.Verdict.Bad() {
-		location := node.LeafNodeLocation
-		if evidence.failure != nil && outcome.Broken == nil {
-			location = evidence.failure.Location
-		}
+	if result.Verdict, result.Reason, result.CutShort = ruling.Outcome(); result.Verdict.Bad() {
 		result.Failure = &report.Failure{
 			Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
 			KernelLog: inspection.KernelLog, Rerun: r.rerun(at.subject, "--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text),
 		}
 	}
-	at.subject.noteInspection(inspection.Number, result)
-	entry := record{Result: &result, Faults: outcome.Faults, Findings: inspection.Findings}
+	at.subject.inspected[inspection.Number] = report.Result{Rule: result.Rule, Name: result.Name, Fault: result.Fault, Round: result.Round}
+	entry := record{Result: &result, Faults: outcome.Faults, Findings: ruling.Findings, Spared: outcome.Spared}
 	if result.Verdict == report.Fail && r.Out != "" {
 		entry.Capture = capture(s.Lab)
 	}
-	entry.attach()
+	r.note(at.subject, entry)
 	if r.OnResult != nil {
 		r.OnResult(at.subject.stack, result, r.total)
 	}
@@ -127,6 +123,36 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 			ginkgo.Fail(result.Reason)
 		}
 	}
+}
+
+// observe adds how Ginkgo saw the spec end, and says where.
+func observe(node types.SpecReport, outcome session.Outcome, inspection lab.Inspection) (judge.Observation, types.CodeLocation) {
+	o, failure := inspection.Observation(outcome.Broken), node.Failure
+	o.Checks = outcome.Checks
+	if node.State.Is(types.SpecStateSkipped) {
+		o.NotRun, o.Why = cmp.Or(outcome.NotRun, report.Skipped), node.Failure.Message
+	}
+	if !node.Failed() && len(node.AdditionalFailures) > 0 {
+		failure = node.AdditionalFailures[0].Failure
+	}
+	switch {
+	case outcome.Broken != nil, !node.Failed() && len(node.AdditionalFailures) == 0:
+		return o, node.LeafNodeLocation
+	case failure.ForwardedPanic != "":
+		o.Gaps = append(o.Gaps, judge.Gap{Reason: "the spec panicked: " + failure.ForwardedPanic})
+	default:
+		o.Failure = cmp.Or(failure.Message, "an assertion failed")
+	}
+	return o, failure.Location
+}
+
+func titles(findings []report.Finding) (all []string) {
+	for _, finding := range findings {
+		if !slices.Contains(all, finding.Title) {
+			all = append(all, finding.Title)
+		}
+	}
+	return all
 }
 
 // capture returns the spec's last packets as a pcap file, or nil if the device shows none.

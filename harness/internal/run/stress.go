@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
 )
 
 const (
-	stressRule      = "STRESS"
+	stressRule      = stress.Rule
 	stressStatement = "Under random calls and faults, each accepted request completes once and in order or is accounted for, payloads are intact, " +
 		"events match what was armed, nothing hangs, and resources and capacity return to their baseline."
 )
@@ -57,7 +58,7 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		run = append(run, each)
 	}
 	for i, s := range r.subjects {
-		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(), steps: map[string]int{}}
+		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(), steps: map[int]int{}}
 		if r.Out != "" {
 			w.dir = run.Dir(r.Out, run[i])
 			w.save = func() error { return r.save(run, began, run[i]) }
@@ -66,6 +67,8 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 			w.run(share)
 		}
 		run[i].Interrupted = ctx.Err() != nil
+		// What is random passes no trigger for certain.
+		r.reviewFindings(run[i], s, s.met, func(known.Finding) (passed, partly bool) { return false, true })
 	}
 	r.publish(run, began, "nothing was stressed")
 	return nil

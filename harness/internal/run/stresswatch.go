@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -11,7 +12,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/known"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
@@ -37,9 +38,8 @@ type watch struct {
 	dir    string
 	save   func() error
 	totals *stress.Totals
-	known  known.List
-	// steps has the length of each finding's replay.
-	steps map[string]int
+	// steps has the length of each finding's replay, by its place in the report.
+	steps map[int]int
 
 	began, saved, shown time.Time
 	share               time.Duration
@@ -49,37 +49,30 @@ type watch struct {
 
 func (w *watch) run(share time.Duration) {
 	s := w.subject
-	var boots []report.Finding
 	ready := func() error {
 		findings, err := w.open(s)
-		boots = append(boots, findings...)
+		if len(findings) > 0 {
+			w.note(&stress.Episode{Ruling: judge.Ruling{Findings: findings}})
+		}
 		return err
 	}
+	w.began, w.share, w.stop = time.Now(), share, func() {}
 	if err := ready(); err != nil {
-		for _, finding := range boots {
-			w.report.AddFinding(finding)
-		}
-		w.report.Errors = append(w.report.Errors, err.Error())
+		w.noteError(w.report, err)
 		return
 	}
-	w.report.Stack, w.known, w.began, w.share = s.stack, s.knownFor(s.stack), time.Now(), share
+	w.report.Stack, w.began = s.stack, time.Now()
 	ctx, stop := context.WithCancel(w.ctx)
 	defer stop()
 	w.stop = stop
 	job := &stress.Stress{
 		Context: ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Shard: w.Shard, Options: w.Options, Totals: w.totals, OnProgress: w.progress,
-		OnEpisode: func(e *stress.Episode) {
-			w.note(&stress.Episode{Outcome: replay.Outcome{Findings: boots}})
-			boots = nil
-			w.note(e)
-		},
+		OnEpisode: w.note, Rule: func(o judge.Observation) judge.Ruling { return w.rule(s, o) },
 	}
 	if !w.Strict {
-		job.Known = w.known
+		job.Known = s.knownFor(s.stack)
 	}
-	if err := job.Run(w.began.Add(share)); err != nil {
-		w.report.Errors = append(w.report.Errors, err.Error())
-	}
+	w.noteError(w.report, job.Run(w.began.Add(share)))
 	if w.update(); ctx.Err() == nil {
 		w.report.Results = append(w.report.Results, w.judgeLoad())
 	}
@@ -91,12 +84,14 @@ func (w *watch) result(name string, verdict report.Verdict) report.Result {
 
 func (w *watch) judgeLoad() report.Result {
 	result, t := w.result("the run carries its load", report.Pass), w.totals
-	result.Seconds = time.Since(w.began).Seconds()
+	result.Seconds, result.CutShort = time.Since(w.began).Seconds(), t.CutShort+t.Unscanned
 	switch {
 	case t.Ops < leastOps || t.Completions < leastCompletions:
 		result.Verdict, result.Reason = report.Error, fmt.Sprintf("too little load: %d ops and %d completions, where %d and %d are the least", t.Ops, t.Completions, leastOps, leastCompletions)
 	case 2*t.Abandoned > t.Episodes:
 		result.Verdict, result.Reason = report.Error, fmt.Sprintf("too little load: %d of %d episodes ended early for want of memory", t.Abandoned, t.Episodes)
+	case t.Abandoned+t.CutShort >= t.Episodes:
+		result.Verdict, result.Reason = report.Error, "known faults have kept every episode from its end"
 	}
 	return result
 }
@@ -109,43 +104,34 @@ func (w *watch) note(e *stress.Episode) {
 		}
 		return &report.Failure{Statement: stressStatement, Ops: e.Ops, KernelLog: clip(e.KernelLog), Rerun: rerun}
 	}
-	isNew := func(name string) bool {
-		return len(w.report.Results) < maxResults && !slices.ContainsFunc(w.report.Results, func(r report.Result) bool { return r.Name == name })
+	isNew := func(result report.Result) bool {
+		return len(w.report.Results) < maxResults &&
+			!slices.ContainsFunc(w.report.Results, func(r report.Result) bool { return r.Name == result.Name && r.Verdict == result.Verdict })
 	}
 	add := func(result report.Result) {
 		w.report.Results, w.unsaved = append(w.report.Results, result), true
 		_, _ = fmt.Fprintf(w.Progress, "\n%s\n", result.Explain(report.Brief))
 	}
-	if e.Broken != nil {
+	if e.Ruling.Verdict == report.Error {
 		// Its first line says what broke, and its numbers only when.
-		name, _, _ := strings.Cut(strings.Map(withoutDigits, e.Broken.Error()), "\n")
-		if result := w.result("the lab broke: "+name, report.Error); isNew(result.Name) {
-			result.Reason, result.Failure = clip(e.Broken.Error()), evidence()
+		name, _, _ := strings.Cut(strings.Map(withoutDigits, e.Ruling.Reason), "\n")
+		if result := w.result("the lab broke: "+name, report.Error); isNew(result) {
+			result.Reason, result.Failure = clip(e.Ruling.Reason), evidence()
 			add(result)
+		} else if len(w.report.Results) >= maxResults {
+			w.noteError(w.report, errors.New("the lab broke after the report was full"))
 		}
 	}
-	for _, finding := range e.Findings {
-		cause, isKnown := w.known.Finding(finding)
-		first := isNew(finding.Title)
-		if finding.Known, finding.Detail = isKnown, clip(finding.Detail); len(w.report.Results) >= maxResults && w.steps[finding.Title] == 0 {
-			finding = report.Finding{Kind: finding.Kind, Title: "more findings than a report keeps", Count: 1, Known: false, Detail: finding.Title}
-			e.Steps = nil
-		}
-		w.report.AddFinding(finding)
-		index := slices.IndexFunc(w.report.Findings, func(f report.Finding) bool { return f.Title == finding.Title })
-		if shortest, has := w.steps[finding.Title]; len(e.Steps) > 0 && (!has || len(e.Steps) < shortest) {
-			file := replay.New(finding, clip(e.KernelLog), w.replayStack(w.subject), e.Seed)
-			file.Settings, file.Spared, file.Steps = e.Settings, w.totals.Spared, e.Steps
-			w.report.Findings[index].Recording, _ = file.Encode() // Its ops have been sent, and its text is printable.
-			w.steps[finding.Title] = len(e.Steps)
-		}
-		if !first {
+	for _, finding := range e.Ruling.Findings {
+		finding.Detail = clip(finding.Detail)
+		// Each finding is a result of its own.
+		ruling := w.judgeOf(w.subject).Rule(judge.Observation{Findings: []report.Finding{finding}})
+		result, index := w.result(finding.Title, ruling.Verdict), w.keep(finding, e)
+		if !isNew(result) {
 			continue
 		}
-		result := w.result(finding.Title, report.Deviation)
-		if result.Findings, result.Reason = []string{finding.Title}, cause.Explain(); !isKnown || w.Strict {
-			result.Verdict, result.Reason, result.Failure = report.Fail, finding.Explain(), evidence()
-			if finding.Kind == report.KernelFinding {
+		if result.Findings, result.Reason = []string{finding.Title}, ruling.Reason; result.Verdict == report.Fail {
+			if result.Failure = evidence(); finding.Kind == report.KernelFinding {
 				// The whole log may start at the boot. The replay file has it.
 				result.Failure.KernelLog = finding.Detail
 			}
@@ -161,6 +147,25 @@ func (w *watch) note(e *stress.Episode) {
 	w.progress()
 }
 
+// keep adds an occurrence to the report, with its replay if that is the shortest so far, and returns its place.
+func (w *watch) keep(finding report.Finding, e *stress.Episode) int {
+	steps := e.Steps
+	if len(w.report.Results) >= maxResults && !slices.ContainsFunc(w.report.Findings, finding.Joins) {
+		more := report.NewFinding(finding.Kind, "more findings than a report keeps", "", finding.Title)
+		more.Known = finding.Known
+		finding, steps = more, nil
+	}
+	w.report.AddFindings(finding)
+	index := slices.IndexFunc(w.report.Findings, finding.Joins)
+	if shortest, has := w.steps[index]; len(steps) > 0 && (!has || len(steps) < shortest) {
+		file := replay.New(finding, clip(e.KernelLog), w.replayStack(w.subject), e.Seed)
+		file.Settings, file.Spared, file.Steps = e.Settings, w.totals.Spared, steps
+		w.report.Findings[index].Recording, _ = file.Encode() // Its ops have been sent, and its text is printable.
+		w.steps[index] = len(steps)
+	}
+	return index
+}
+
 func withoutDigits(r rune) rune {
 	if r >= '0' && r <= '9' {
 		return -1
@@ -173,6 +178,7 @@ func clip(text string) string { return report.Clip(text, maxEvidenceBytes) }
 func (w *watch) update() {
 	elapsed := time.Since(w.began)
 	w.report.Seconds, w.report.Stress, w.report.Faults = elapsed.Seconds(), []report.Stressed{w.totals.After(elapsed)}, nil
+	w.report.Spared = w.totals.Uninjected
 	for _, name := range slices.Sorted(maps.Keys(w.totals.Fired)) {
 		w.report.AddFault(report.Fault{Name: name, Fired: w.totals.Fired[name], Seconds: elapsed.Seconds()})
 	}
@@ -190,8 +196,5 @@ func (w *watch) progress() {
 	}
 	w.update()
 	w.saved, w.unsaved = now, false
-	if err := w.save(); err != nil {
-		cause, _, _ := strings.Cut(err.Error(), "\n")
-		_, _ = fmt.Fprintln(w.Progress, "The report could not be rewritten, and the last whole one stays:", cause)
-	}
+	w.warnUnsaved(w.save())
 }

@@ -54,8 +54,13 @@ type subject struct {
 	lab        lab.Lab
 	stack      report.Stack
 	broken     bool
-	// inspected has the title of the spec that each of the lab's inspections ended.
-	inspected map[int]string
+	// inspected has the spec that each of the lab's inspections ended.
+	inspected map[int]report.Result
+	// met has the origins of the entries that have excused a finding.
+	met map[string]bool
+	// soFar is what has been judged of a run that has not ended.
+	soFar   *report.Report
+	unsaved bool
 }
 
 // pair gives each target the plugins that can run on it with the plan's defect. It
@@ -111,7 +116,7 @@ func (p *Plan) withDefect(plugins []Plugin) ([]Plugin, error) {
 
 func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
 	name := plugin.Manifest.GetName()
-	s := &subject{Plugin: plugin, known: p.userKnown, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
+	s := &subject{Plugin: plugin, known: p.userKnown, inspected: map[int]report.Result{}, met: map[string]bool{}, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
 	s.target = s.stack.Kind()
 	shipped, err := known.Parse(name+"/known.yaml", []byte(plugin.Manifest.GetKnown()))
 	if err != nil {
@@ -127,11 +132,4 @@ func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
 // knownFor keeps the entries that hold for the versions that were tested.
 func (s *subject) knownFor(stack report.Stack) known.List {
 	return s.known.For(stack.Kernel, stack.RDMACore, stack.Machines...)
-}
-
-func (s *subject) markKnown(r *report.Report) {
-	list := s.knownFor(r.Stack)
-	for i, finding := range r.Findings {
-		_, r.Findings[i].Known = list.Finding(finding)
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/internal/sweep"
@@ -17,7 +18,7 @@ import (
 // A sweep's results stand in the report under these names.
 const (
 	sweepName      = "sweep"
-	sweepRule      = "SWEEP"
+	sweepRule      = sweep.Rule
 	sweepStatement = "After any one failure inside a verb, an error is reported, nothing leaks, " +
 		"the objects involved still work, a retry succeeds, and everything can be destroyed."
 )
@@ -49,7 +50,7 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 			own = append(own, verb)
 		}
 	}
-	verbs = own
+	all, verbs := verbs, own
 	r.ctx, r.total = ctx, len(verbs)*r.rounds()
 	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
@@ -60,99 +61,127 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 	}
 	_, _ = fmt.Fprintf(r.Progress, "Sweeping %d verbs, seed %d\n", len(verbs), *r.Seed)
 	r.total *= len(r.subjects)
-	began := time.Now()
+	r.began = time.Now()
 	var run report.Run
 	for _, s := range r.subjects {
-		swept := report.New(*r.Seed, r.Strict)
-		for round := 0; round < r.rounds() && len(swept.Errors) == 0 && ctx.Err() == nil; round++ {
-			switch err := r.sweepSubject(swept, s, verbs, r.roundNumber(round)); {
-			case errors.Is(err, sweep.ErrNoInjection) && len(r.subjects) == 1:
-				return Usagef("--kernel %s: %w", r.KernelName(), err)
-			case err != nil && ctx.Err() == nil:
-				swept.Errors = append(swept.Errors, err.Error())
-			}
+		swept := &sweeping{Runner: r, subject: s, others: report.New(*r.Seed, r.Strict)}
+		for round := 0; round < r.rounds() && err == nil && ctx.Err() == nil; round++ {
+			err = swept.sweep(verbs, r.roundNumber(round))
 		}
-		swept.Stack, swept.Interrupted = s.stack, ctx.Err() != nil
-		s.markKnown(swept)
-		run = append(run, swept)
+		if errors.Is(err, sweep.ErrNoInjection) && len(r.subjects) == 1 {
+			return Usagef("--kernel %s: %w", r.KernelName(), err)
+		}
+		r.noteError(swept.others, err)
+		each := swept.report()
+		each.Interrupted, err = ctx.Err() != nil, nil
+		r.reviewFindings(each, s, s.met, func(entry known.Finding) (bool, bool) { return swept.reach(entry, all, verbs) })
+		run = append(run, each)
 	}
-	r.publish(run, began, "no verb was swept")
+	r.publish(run, r.began, "no verb was swept")
 	return nil
 }
 
-func (r *Runner) sweepSubject(swept *report.Report, s *subject, verbs []sweep.Verb, round int) error {
-	ready := func() error { return r.openFor(swept, s) }
+// A sweeping is one subject's turn.
+type sweeping struct {
+	*Runner
+	subject *subject
+	verbs   []*sweptVerb
+	// others has what belongs to no verb.
+	others *report.Report
+}
+
+// A sweptVerb's result may yet change, at first use or by a scan.
+type sweptVerb struct {
+	*sweep.Tally
+	round int
+	// shown is empty until its first sweep has ended.
+	shown report.Verdict
+}
+
+func (w *sweeping) sweep(verbs []sweep.Verb, round int) error {
+	s, first := w.subject, len(w.verbs)
+	ready := func() error { return w.openFor(w.others, s) }
 	if err := ready(); err != nil {
 		return err
 	}
-	list := s.knownFor(s.stack)
-	// A verb's result may yet change, so only the last word on it is kept.
-	shown := map[*sweep.Tally]report.Verdict{}
-	tallies, others, err := (&sweep.Sweep{
-		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Stack: s.stack, Origin: r.replayStack(s),
-		OnStep: func(step string) { _, _ = io.WriteString(r.Progress, step+"\n") },
-		OnVerb: func(tally *sweep.Tally) {
-			result := r.judgeVerb(s, tally, list, round)
-			shown[tally] = result.Verdict
-			r.OnResult(s.stack, result, r.total)
+	others, err := (&sweep.Sweep{
+		Context: w.ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Stack: s.stack, Origin: w.replayStack(s),
+		Rule:    func(o judge.Observation) judge.Ruling { return w.rule(s, o) },
+		OnStep:  func(step string) { _, _ = io.WriteString(w.Progress, step+"\n") },
+		OnBegin: func(tally *sweep.Tally) { w.verbs = append(w.verbs, &sweptVerb{Tally: tally, round: round}) },
+		OnTrial: w.saveIfDue,
+		OnVerb: func() {
+			verb := w.verbs[len(w.verbs)-1]
+			result := w.result(verb)
+			verb.shown = result.Verdict
+			w.saveIfDue()
+			w.OnResult(s.stack, result, w.total)
 		},
 	}).Run(verbs)
-	for _, finding := range others {
-		swept.AddFinding(finding)
-	}
-	for _, tally := range tallies {
-		result := r.judgeVerb(s, tally, list, round)
-		verdict, finished := shown[tally]
-		if !finished && !result.Verdict.Bad() {
-			continue
-		}
-		if result.Verdict.Bad() && result.Verdict != verdict {
-			_, _ = fmt.Fprintf(r.Progress, "\n%s\n", result.Explain(report.Brief))
-		}
-		swept.Results = append(swept.Results, result)
-		if tally.Unsupported == "" {
-			swept.Sweep = append(swept.Sweep, tally.Counts())
-			swept.AddFault(report.Fault{Name: sweepName, Fired: uint64(tally.Failures), Seconds: tally.Seconds})
-		}
-		for _, finding := range tally.Findings {
-			swept.AddFinding(finding.Finding)
+	w.others.AddFindings(others...)
+	for _, verb := range w.verbs[first:] {
+		if result := w.result(verb); result.Verdict.Bad() && result.Verdict != verb.shown && (verb.shown != "" || result.Verdict == report.Fail) {
+			_, _ = fmt.Fprintf(w.Progress, "\n%s\n", result.Explain(report.Brief))
 		}
 	}
 	return err
 }
 
-// judgeVerb gives the evidence of the first finding that fails the verb.
-func (r *Runner) judgeVerb(s *subject, tally *sweep.Tally, list known.List, round int) report.Result {
+func (w *sweeping) saveIfDue() {
+	if w.Out != "" && !time.Now().Before(w.nextSave) {
+		w.report()
+		w.saveSoFar(w.subject)
+	}
+}
+
+// report has a verb that was not swept to its end only if it has failed. A later save has it too.
+func (w *sweeping) report() *report.Report {
+	swept := report.New(*w.Seed, w.Strict)
+	swept.Stack, swept.Errors, swept.Interrupted = w.subject.stack, w.others.Errors, true
+	swept.AddFindings(w.others.Findings...)
+	for _, verb := range w.verbs {
+		result := w.result(verb)
+		if verb.shown == "" && result.Verdict != report.Fail {
+			continue
+		}
+		swept.Results = append(swept.Results, result)
+		if verb.Unsupported == "" {
+			swept.Sweep = append(swept.Sweep, verb.Counts())
+			swept.AddFault(report.Fault{Name: sweepName, Fired: uint64(verb.Failures), Seconds: verb.Seconds})
+		}
+		swept.AddFindings(verb.Findings()...)
+	}
+	w.subject.soFar, w.subject.unsaved = swept, true
+	return swept
+}
+
+func (w *sweeping) result(verb *sweptVerb) report.Result {
+	ruling, evidence := verb.Verdict(w.judgeOf(w.subject))
 	result := report.Result{
-		Suite: sweepName, Rule: sweepRule, Name: tally.Verb.Name, Fault: sweepName, DecidedBy: "driver", Round: round, Seconds: tally.Seconds, Verdict: report.Pass,
+		Suite: sweepName, Rule: sweepRule, Name: verb.Verb.Name, Fault: sweepName, DecidedBy: "driver", Round: verb.round, Seconds: verb.Seconds,
+		Verdict: ruling.Verdict, Reason: ruling.Reason, CutShort: verb.CutShort, Findings: titles(ruling.Findings),
 	}
-	fail := func(verdict report.Verdict, reason string, evidence sweep.Evidence) {
-		if result.Failure == nil {
-			result.Verdict, result.Reason = verdict, reason
-			rerun := r.rerun(s, "--verb", tally.Verb.Name)
-			result.Failure = &report.Failure{Statement: sweepStatement, Ops: evidence.Ops, KernelLog: evidence.KernelLog, Rerun: rerun}
-		}
-	}
-	var excuses []string
-	for _, finding := range tally.Findings {
-		result.Findings = append(result.Findings, finding.Title)
-		if cause, isKnown := list.Finding(finding.Finding); !isKnown || r.Strict {
-			fail(report.Fail, finding.Explain(), finding.Evidence)
-		} else if !slices.Contains(excuses, cause.Explain()) {
-			excuses = append(excuses, cause.Explain())
-		}
-	}
-	for _, breakdown := range tally.Breakdowns {
-		fail(report.Error, breakdown.Err.Error(), breakdown.Evidence)
-	}
-	switch {
-	case result.Failure != nil:
-	case tally.InDoubt:
-		result.Verdict, result.Reason = report.Skipped, tally.Unsupported
-	case tally.Unsupported != "":
-		result.Verdict, result.Reason = report.Unsupported, tally.Unsupported
-	case len(excuses) > 0:
-		result.Verdict, result.Reason = report.Deviation, strings.Join(excuses, "\n")
+	if result.Verdict.Bad() {
+		result.Failure = &report.Failure{Statement: sweepStatement, Ops: evidence.Ops, KernelLog: evidence.KernelLog, Rerun: w.rerun(w.subject, "--verb", verb.Verb.Name)}
 	}
 	return result
+}
+
+// reach takes the verbs that were chosen, and those of them that are this part's.
+func (w *sweeping) reach(entry known.Finding, chosen, own []sweep.Verb) (passed, partly bool) {
+	if slices.ContainsFunc(entry.Rule, func(rule string) bool { return rule != sweepRule }) {
+		return false, true
+	}
+	has := func(verbs []sweep.Verb, name string) bool {
+		return slices.ContainsFunc(verbs, func(verb sweep.Verb) bool { return verb.Name == name })
+	}
+	var swept []sweep.Verb
+	for _, verb := range w.verbs {
+		if entry.HasVerb(verb.Verb.Name) && verb.shown != "" && !w.result(verb).Verdict.Bad() {
+			swept, passed = append(swept, verb.Verb), passed || slices.ContainsFunc(verb.Tried(), entry.HasFailure)
+		}
+	}
+	return passed, slices.ContainsFunc(sweep.Verbs(), func(verb sweep.Verb) bool {
+		return entry.HasVerb(verb.Name) && (!has(chosen, verb.Name) || (has(own, verb.Name) && !has(swept, verb.Name)))
+	})
 }

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/onsi/ginkgo/v2"
@@ -30,8 +29,9 @@ func (s *Session) Violated(kind, name, expected, observed string) {
 // fail is for a check that no list can excuse, because the spec could not go on.
 func (s *Session) fail(kind, name, expected, observed string) {
 	ginkgo.GinkgoHelper()
-	s.record(report.Check{Name: name, Kind: kind, Verdict: report.Fail, Expected: expected, Observed: observed})
-	ginkgo.Fail(fmt.Sprintf("%s: expected %s, observed %s", name, expected, observed))
+	check := report.Check{Name: name, Kind: kind, Verdict: report.Fail, Expected: expected, Observed: observed}
+	s.record(check)
+	ginkgo.Fail(check.Complaint())
 }
 
 func (s *Session) record(check report.Check) {

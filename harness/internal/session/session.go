@@ -85,6 +85,7 @@ type Session struct {
 type Outcome struct {
 	Checks []report.Check
 	Faults []report.Fault
+	Spared []report.Sparing
 	// NotRun is Unsupported or Skipped, if the spec was ended as such.
 	NotRun report.Verdict
 	// Broken is set if the lab, and no check, ended the spec.
@@ -141,6 +142,15 @@ func (s *Session) Quiet() time.Duration { return s.Lab.Scale(5 * time.Millisecon
 // Disturb puts a fault to work until TearDown.
 func (s *Session) Disturb(name string, disturbance Disturbance) {
 	s.faults = append(s.faults, activeFault{name, disturbance})
+}
+
+// Spares reports whether a known list keeps an op from a shortage, and counts that.
+func (s *Session) Spares(op *wire.Op, shortage *wire.Shortage) bool {
+	sparing, spared := s.Known.Spares(op, shortage)
+	if spared = spared && !s.Strict; spared {
+		s.outcome.Spared = report.AddSparings(s.outcome.Spared, sparing)
+	}
+	return spared
 }
 
 // Faults counts those that are at work.

@@ -1,14 +1,13 @@
 package stress
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -17,6 +16,8 @@ type Episode struct {
 	Seed     uint64
 	Settings *wire.DeviceSettings
 	replay.Outcome
+	// Ruling is set by a run, and not by a replay.
+	Ruling judge.Ruling
 	// Abandoned says why the episode ended early, and shows nothing.
 	Abandoned string
 
@@ -34,6 +35,9 @@ func Replay(ctx context.Context, l lab.Lab, file *replay.File) *Episode {
 			p.play(step)
 		}
 	})
+	if e.Abandoned != "" {
+		e.Gaps = append(e.Gaps, judge.Gap{Reason: "it ended early: " + e.Abandoned})
+	}
 	return e
 }
 
@@ -51,22 +55,13 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 	inspection := l.Inspect(p.tearDown())
 	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number, inspection.Replaced
 
-	// Causes come before their consequences.
-	switch broken, causes := cmp.Or(inspection.Broken, p.err), lab.OfKind(inspection.Findings, lab.KernelFinding, lab.HangFinding, lab.ProviderFinding, lab.DeviceFinding); {
-	case errors.As(broken, new(lab.DeviceError)):
-		e.Broken = broken
-	case len(causes) > 0:
-		e.Findings = causes
-	case inspection.Broken == nil && errors.As(p.err, new(lab.RationError)):
-		e.Abandoned = p.err.Error()
-	case broken != nil:
-		e.Broken = broken
-	case p.symptom != "":
-		e.Findings = []report.Finding{{Kind: report.CheckFinding, Title: p.symptom, Count: 1, Detail: p.detail}}
-	default:
-		e.Findings, e.Abandoned = inspection.Findings, p.abandoned
+	if e.Abandoned = p.abandoned; errors.As(p.err, new(lab.RationError)) {
+		e.Abandoned, p.err = p.err.Error(), nil
 	}
-	if len(e.Findings) > 0 || e.Broken != nil {
+	if e.Observation = inspection.Observation(p.err); p.symptom != "" {
+		e.EndAt(p.symptom, p.detail)
+	}
+	if len(e.Findings)+len(e.Gaps) > 0 {
 		e.Ops = p.trace()
 	}
 }

@@ -1,12 +1,9 @@
 package stress
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -41,30 +38,11 @@ func (g *generator) tryShort(op *wire.Op) {
 		return
 	}
 	op.Shortage = g.phase.shortage(g)
-	verb := strings.ReplaceAll(op.Name(), "_", "-")
-	origins := g.faulty.FaultyOrigins(verb)
-	for _, finding := range g.faulty.Findings {
-		if origin, ok := strings.CutSuffix(finding.After, report.During+verb); ok {
-			origins = append(origins, origin)
-		}
-	}
-	layer, strikes := layerOf(op.GetShortage())
-	if !strikes || !slices.ContainsFunc(origins, func(origin string) bool { return points.LayerOf(origin) == layer }) {
+	if sparing, spared := g.faulty.Spares(op, op.GetShortage()); !spared {
 		g.op(op)
+	} else if g.p.canCause(op.GetShortage()) {
+		g.p.totals.Uninjected = report.AddSparings(g.p.totals.Uninjected, sparing)
 	}
-}
-
-// layerOf returns false for a limit, which makes no point fail.
-func layerOf(shortage *wire.Shortage) (points.Layer, bool) {
-	switch shortage.GetOf().(type) {
-	case *wire.Shortage_Mallocs:
-		return points.Library, true
-	case *wire.Shortage_KernelOperations:
-		return points.Kernel, true
-	case *wire.Shortage_Command:
-		return points.Device, true
-	}
-	return 0, false
 }
 
 func (g *generator) memoryShortage() *wire.Shortage {

@@ -4,17 +4,22 @@ package stress
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
+
+// Rule is the one that all results of stress have.
+const Rule = "STRESS"
 
 // Options are the user's.
 type Options struct {
@@ -36,7 +41,9 @@ type Stress struct {
 	Shard *report.Shard
 	Options
 	// Known has what the driver is known to get wrong, which is then not asked of it.
-	Known  known.List
+	Known known.List
+	// Rule is the judge's.
+	Rule   func(judge.Observation) judge.Ruling
 	Totals *Totals
 	// OnEpisode is told of each, and again if a later scan finds that it leaked memory.
 	OnEpisode func(*Episode)
@@ -80,7 +87,16 @@ func (s *Stress) Run(deadline time.Time) error {
 			continue
 		}
 		// Each shard goes through all phases.
-		e := s.episode(number, phases[s.Totals.Episodes%len(phases)], deadline)
+		ph := phases[s.Totals.Episodes%len(phases)]
+		s.phase = ph.name
+		e := &Episode{}
+		if err := s.Ready(); errors.As(err, new(lab.DriverError)) {
+			return err
+		} else if err != nil {
+			e.Outcome = *replay.Broken(err)
+		} else {
+			e = s.episode(number, ph, deadline)
+		}
 		if s.Context.Err() != nil {
 			break
 		}
@@ -92,12 +108,15 @@ func (s *Stress) Run(deadline time.Time) error {
 			s.now().Restarts++
 		}
 		s.tell(e)
-		if breakdowns++; e.Broken == nil {
+		if breakdowns++; e.Ruling.Verdict != report.Error {
 			breakdowns = 0
 		} else if breakdowns == maxBreakdowns {
-			return fmt.Errorf("the lab broke in %d episodes in a row: %w", breakdowns, e.Broken)
+			return fmt.Errorf("the lab broke in %d episodes in a row: %s", breakdowns, e.Ruling.Reason)
 		}
-		if scans && e.Broken == nil {
+		if e.Ruling.CutShort {
+			s.Totals.CutShort++
+		}
+		if scans {
 			s.unscanned[e.inspection] = e
 		}
 		if s.Totals.Episodes%scanEvery == 0 {
@@ -114,10 +133,6 @@ func (s *Stress) Run(deadline time.Time) error {
 func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
 	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
 	e := &Episode{Seed: uint64(random.Uint32())}
-	s.phase = ph.name
-	if e.Broken = s.Ready(); e.Broken != nil {
-		return e
-	}
 	e.Settings = ph.settings(s.Lab)
 	onTrip := func() {
 		s.now()
@@ -135,23 +150,30 @@ func (s *Stress) now() *report.Interval {
 }
 
 func (s *Stress) tell(e *Episode) {
-	s.now().Findings += len(e.Findings)
+	e.Rule = Rule
+	e.Ruling = s.Rule(e.Observation)
+	s.now().Findings += len(e.Ruling.Findings)
 	s.OnEpisode(e)
 }
 
 // scan also unloads the driver, which shows what it leaves in an emulated device.
 func (s *Stress) scan() {
-	scan, err := s.Lab.FindLeakedMemory()
-	if err != nil || len(scan.Findings) > 0 {
-		s.tell(&Episode{Outcome: replay.Outcome{Findings: scan.Findings, Broken: err}})
-	}
+	scan := s.Lab.FindLeakedMemory()
+	s.tell(&Episode{Outcome: replay.Outcome{Observation: scan.Unload}})
 	for _, leak := range scan.Leaks {
 		var leaky Episode
 		if e := s.unscanned[leak.Inspection]; e != nil {
 			leaky = *e
 		}
-		leaky.Findings = []report.Finding{leak.Finding}
+		leaky.Observation = judge.Observation{Findings: []report.Finding{leak.Finding}}
 		s.tell(&leaky)
+	}
+	for _, unscanned := range scan.Unscanned {
+		lost := &Episode{}
+		lost.Gaps = []judge.Gap{{Reason: lab.UnscannedReason, Cause: unscanned.Cause}}
+		if s.tell(lost); lost.Ruling.CutShort {
+			s.Totals.Unscanned++
+		}
 	}
 	clear(s.unscanned)
 }

@@ -14,7 +14,12 @@ import (
 type Totals struct {
 	report.Stressed
 	// Fired counts what each fault did.
-	Fired     map[string]uint64
+	Fired map[string]uint64
+	// Uninjected are the shortages that known entries have kept from the driver.
+	Uninjected []report.Sparing
+	// CutShort counts the episodes that a known fault has ended, and Unscanned those whose scan for leaks it has cost.
+	CutShort, Unscanned int
+
 	latencies map[string]*hdrhistogram.Histogram
 	timeline  timeline
 }

@@ -7,7 +7,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -16,7 +18,7 @@ import (
 // recording leaves out the teardown, unless that is what went wrong. A replay makes its own.
 func (o *outcome) recording(finding report.Finding) []byte {
 	file := replay.New(finding, o.inspection.KernelLog, o.origin.GetStack(), o.origin.GetSeed())
-	file.Trial = &replay.Trial{Title: cmp.Or(o.plainTitles[finding.Title], finding.Title), Point: o.point}
+	file.Trial = &replay.Trial{Title: finding.Headline(), Point: o.point}
 	for _, call := range o.calls {
 		step := proto.CloneOf(call)
 		step.Cause = step.GetCause() || (call.GetOp() != nil && call.GetOp() == o.call)
@@ -52,14 +54,26 @@ func Replay(l lab.Lab, ready func() error, file *replay.File) *replay.Outcome {
 	}
 	for aims := 1; ; aims++ {
 		op.Shortage = shortage(wire.Never)
-		_, survey := playSteps(l, ready, file.With(file.GetSteps()[:i+1]))
-		found, passed := route(survey.route).nearest(point, int(index))
-		if passed {
-			index = uint32(found)
+		result, survey := playSteps(l, ready, file.With(file.GetSteps()[:i+1]))
+		candidates := route(survey.route).like(point, int(index))
+		if len(candidates) == 0 {
+			// The call may not have come so far, and what else is wrong with it may be the finding.
+			op.Shortage = shortage(index)
+			result, _ = playSteps(l, ready, file)
 		}
-		op.Shortage = shortage(index)
-		result, trial := playSteps(l, ready, file)
-		if len(result.Findings) > 0 || !passed || siteOf(trial.point) == siteOf(point) || aims == maxAims {
+		struck, gaps := len(candidates) > 0, []judge.Gap(nil)
+		for _, candidate := range candidates {
+			op.Shortage = shortage(uint32(candidate))
+			var trial *outcome
+			if result, trial = playSteps(l, ready, file); result.Has(file) {
+				return result
+			}
+			struck, gaps = struck && siteOf(trial.point) == siteOf(survey.route[candidate]), append(gaps, result.Gaps...)
+		}
+		if !struck {
+			gaps = append(gaps, judge.Gap{Reason: "its point was not hit: " + points.Name(point)})
+		}
+		if result.Gaps = gaps; struck || aims == maxAims || result.Has(file) {
 			return result
 		}
 	}
@@ -88,7 +102,7 @@ type replayer struct {
 
 func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcome, *outcome) {
 	if err := ready(); err != nil {
-		return &replay.Outcome{Broken: err}, &outcome{}
+		return replay.Broken(err), &outcome{}
 	}
 	r := &replayer{script: &script{lab: l}, outcome: outcome{mayHide: true}, title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
 	r.err = l.Begin(file.GetSeed(), nil)
@@ -96,14 +110,11 @@ func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcom
 		steps = r.playSome(steps)
 	}
 	inspection := l.Inspect(r.tearDown(&stage{script: r.script}))
-	result := &replay.Outcome{Steps: r.played, Findings: inspection.Findings, KernelLog: inspection.KernelLog, Ops: r.trace()}
+	result := &replay.Outcome{Steps: r.played, Observation: inspection.Observation(r.err), KernelLog: inspection.KernelLog, Ops: r.trace()}
 	if r.symptom != "" {
-		result.Findings = append(result.Findings, report.Finding{Kind: report.CheckFinding, Title: r.symptom, Count: 1})
+		result.EndAt(r.symptom, "")
 	} else if r.script.heap > 0 && r.title == heapLeak {
-		result.Findings = append(result.Findings, report.Finding{Kind: lab.LeakFinding, Title: heapLeak, Count: 1})
-	}
-	if len(result.Findings) == 0 {
-		result.Broken = cmp.Or(inspection.Broken, r.err)
+		result.Findings = append(result.Findings, report.NewFinding(report.LeakFinding, heapLeak, "", ""))
 	}
 	r.identify(l.Struck())
 	return result, &r.outcome

@@ -68,6 +68,25 @@ func (r route) nearest(point *wire.Point, index int) (int, bool) {
 	return 0, false
 }
 
+// like returns the places that a point of another boot may have on the route. Another
+// build has other offsets, and then each point of the same functions may be the one.
+func (r route) like(point *wire.Point, index int) (places []int) {
+	if i, ok := r.nearest(point, index); ok {
+		return []int{i}
+	}
+	for _, alike := range []func(*wire.Point) string{points.Functions, points.Origin} {
+		for i, other := range r {
+			if _, distinct := r.spotAt(i); distinct && other.GetKind() == point.GetKind() && alike(other) == alike(point) && worthStriking(other) {
+				places = append(places, i)
+			}
+		}
+		if len(places) > 0 {
+			break
+		}
+	}
+	return places
+}
+
 // The sanitizers and the slab allocator allocate for their own ends, at times of their own.
 var bookkeeping = regexp.MustCompile(`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|alloc_slab_obj_exts|memcg_alloc_slab)`)
 

@@ -29,14 +29,14 @@ type script struct {
 	err error
 }
 
-// A judge returns the symptom that a successful op's result shows, if any.
-type judge func(*wire.Result) string
+// A verifier returns the symptom that a successful op's result shows, if any.
+type verifier func(*wire.Result) string
 
 type step struct {
 	op *wire.Op
 	// what the op is, for the symptom "WHAT fails". It is empty for an op that may.
-	what  string
-	judge judge
+	what   string
+	verify verifier
 }
 
 type exchange struct {
@@ -58,8 +58,8 @@ func (s *script) must(ops ...*wire.Op) {
 	}
 }
 
-func (s *script) check(what string, op *wire.Op, judge judge) {
-	s.queue = append(s.queue, step{&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}, what, judge})
+func (s *script) check(what string, op *wire.Op, verify verifier) {
+	s.queue = append(s.queue, step{&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}, what, verify})
 	s.account(op)
 }
 
@@ -119,8 +119,8 @@ func (s *script) flush() {
 		case s.symptom != "", step.what == "":
 		case result.Failed():
 			s.symptom = fmt.Sprintf("%s fails with %s", step.what, result.Cause())
-		case step.judge != nil:
-			s.symptom = step.judge(result)
+		case step.verify != nil:
+			s.symptom = step.verify(result)
 		}
 		if s.symptom != "" && s.witness.op == nil {
 			s.witness = exchange{ops[i], result}

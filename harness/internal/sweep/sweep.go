@@ -10,11 +10,15 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
+
+// Rule is the one that all results of a sweep have.
+const Rule = "SWEEP"
 
 // ErrNoInjection is for a kernel that cannot be swept, on a device that cannot either.
 var ErrNoInjection = errors.New("the kernel has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
@@ -29,9 +33,13 @@ type Sweep struct {
 	// Ready makes the lab fit for a trial.
 	Ready func() error
 	Seed  uint64
-	// OnVerb is told of each verb's first sweep, and OnStep of what takes long after those.
-	OnVerb func(*Tally)
-	OnStep func(string)
+	// Rule is the judge's.
+	Rule func(judge.Observation) judge.Ruling
+	// OnBegin gets each verb's tally, which changes with each trial. OnVerb is told when that verb's
+	// first sweep has ended, and OnStep of what takes long after those.
+	OnBegin         func(*Tally)
+	OnTrial, OnVerb func()
+	OnStep          func(string)
 
 	// belowLibrary has the shortages that this lab can cause there.
 	belowLibrary []func(successes uint32) *wire.Shortage
@@ -62,8 +70,8 @@ const (
 	maxBreakdowns = 3
 )
 
-// Run returns a tally for each verb that it has begun, and the findings of no verb.
-func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, err error) {
+// Run returns the findings of no verb.
+func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 	if s.Lab.FailsInKernel() {
 		s.belowLibrary = append(s.belowLibrary, inKernel)
 	}
@@ -71,30 +79,31 @@ func (s *Sweep) Run(verbs []Verb) (tallies []*Tally, others []report.Finding, er
 		s.belowLibrary = append(s.belowLibrary, inDevice)
 	}
 	if len(s.belowLibrary) == 0 {
-		return nil, nil, ErrNoInjection
+		return nil, ErrNoInjection
 	}
 	if !s.Lab.FailsInKernel() {
 		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
 	}
 	s.trials, s.costly = map[int]pastTrial{}, map[familySpot]bool{}
+	var tallies []*Tally
 	for _, verb := range verbs {
 		tally := newTally(verb)
 		tallies = append(tallies, tally)
+		s.OnBegin(tally)
 		if err := s.sweepVerb(tally); err != nil {
-			return tallies, nil, err
+			return nil, err
 		}
-		s.OnVerb(tally)
+		s.OnVerb()
 	}
 	if s.Stack.Evidence != report.ModelEvidence {
 		s.OnStep("Sweeping first use, on a driver that has just been loaded")
 		for _, shortage := range s.belowLibrary {
 			if err := s.sweepFirstUse(tallies, shortage); err != nil {
-				return tallies, nil, err
+				return nil, err
 			}
 		}
 	}
-	others, err = s.findLeakedMemory()
-	return tallies, others, err
+	return s.findLeakedMemory()
 }
 
 func inKernel(successes uint32) *wire.Shortage {
@@ -120,17 +129,9 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 	if verb.request != nil {
 		return s.sweepTraffic(tally)
 	}
-	// What goes wrong with no failure would go wrong again at every point.
-	control, err := s.record(tally, trial{verb: verb, shortage: inLibrary(wire.Never)})
-	if tally.halted = err != nil || len(control.findings) > 0 || control.broken != nil; tally.halted {
+	control, err := s.control(tally, trial{verb: verb, shortage: inLibrary(wire.Never)})
+	if tally.halted {
 		return err
-	}
-	if control.lacking != "" {
-		tally.Unsupported, tally.halted = "the driver lacks it: "+control.lacking, true
-		if tally.InDoubt = control.inDoubt; tally.InDoubt {
-			tally.Unsupported = control.lacking + ", and the plugin's profile does not say whether the driver lacks it"
-		}
-		return nil
 	}
 	for _, misuse := range control.misuses {
 		if err := s.recordEndings(tally, trial{verb: verb, misuse: misuse}, func(*outcome) { tally.Misuses++ }); err != nil {
@@ -148,6 +149,18 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 		}
 	}
 	return err
+}
+
+// control calls the verb with no failure. What is new then, or ends the trial, would do so again at every point.
+func (s *Sweep) control(tally *Tally, t trial) (*outcome, error) {
+	o, err := s.record(tally, t)
+	if tally.halted = err != nil || o.ruling.Verdict.Bad() || o.ruling.CutShort || o.lacking != ""; err == nil {
+		tally.control = o
+		if o.lacking != "" {
+			tally.Unsupported = o.lacking
+		}
+	}
+	return o, err
 }
 
 // sweepPoints surveys the call and strikes each new point, until a survey finds none.
@@ -182,7 +195,7 @@ func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32)
 				return
 			}
 			tally.count(route, index, o)
-			if struck, _ := route.locate(o.point, index); fresh || slices.ContainsFunc(o.findings, lab.NamesFunction) {
+			if struck, _ := route.locate(o.point, index); fresh || o.costly() {
 				s.costly[familySpot{tally.Verb.Family(), struck}] = true
 			}
 		})
@@ -196,7 +209,7 @@ func (s *Sweep) recordEndings(tally *Tally, t trial, count func(*outcome)) error
 	if err != nil {
 		return err
 	}
-	if count(o); o.changes && o.refused && len(o.findings) == 0 {
+	if count(o); o.changes && o.refused && !o.ruling.Verdict.Bad() {
 		t.abandon = true
 		_, err = s.record(tally, t)
 	}
@@ -206,25 +219,30 @@ func (s *Sweep) recordEndings(tally *Tally, t trial, count func(*outcome)) error
 // record runs a trial, and adds what it found to the tally.
 func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
 	defer func(began time.Time) { tally.Seconds += time.Since(began).Seconds() }(time.Now())
-	o, err := s.run(t)
 	// A library may rightly keep what it allocates once, but not again and again.
-	const confirmations = 2
-	for again := 0; err == nil && o.heap > 0 && !o.excused && o.broken == nil && o.lacking == "" && len(o.findings) == 0; again++ {
-		if again == confirmations {
-			leak := report.Finding{Kind: lab.LeakFinding, Title: heapLeak, Count: 1, Detail: fmt.Sprintf("blocks left by each of %d trials: %d", again+1, o.heap)}
-			o.blame(&leak)
-			o.findings = append(o.findings, leak)
-			break
+	const heapTrials = 3
+	for trials := 1; ; trials++ {
+		o, err := s.run(t)
+		if err != nil {
+			return nil, err
 		}
-		s.trials[o.inspection.Number] = pastTrial{o, tally}
-		o, err = s.run(t)
+		suspect := o.heap > 0 && !o.excused && o.lacking == "" && len(o.observed.Gaps) == 0
+		if suspect && trials == heapTrials {
+			leak := report.NewFinding(report.LeakFinding, heapLeak, "", fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))
+			leak.Leaked = int64(o.heap)
+			o.observed.Findings = append(o.observed.Findings, leak)
+		}
+		o.observed = o.blameAll(o.observed, tally.control)
+		o.ruling, s.trials[o.inspection.Number] = s.Rule(o.observed), pastTrial{o, tally}
+		if !suspect || trials == heapTrials || o.ruling.Verdict.Bad() {
+			tally.add(o)
+			s.OnTrial()
+			return o, nil
+		}
+		// What it has seen counts, whatever the next one sees.
+		tally.addFindings(o.ruling.Findings, o)
+		t.warm = o.inspection.Replaced
 	}
-	if err != nil {
-		return nil, err
-	}
-	s.trials[o.inspection.Number] = pastTrial{o, tally}
-	tally.add(o)
-	return o, nil
 }
 
 // sweepFirstUse surveys all verbs after one reload. A reload takes seconds, so only a
@@ -258,18 +276,19 @@ func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 		if slices.Contains(s.Stack.Monitors, agentpb.Kmemleak) {
 			s.OnStep("Scanning for leaked memory")
 		}
-		scan, err := s.Lab.FindLeakedMemory()
-		if err != nil {
-			return others, err
-		}
-		others = append(others, scan.Findings...)
+		scan := s.Lab.FindLeakedMemory()
+		unload := s.Rule(scan.Unload)
+		others = append(others, unload.Findings...)
 		for _, leak := range scan.Leaks {
+			leaked := judge.Observation{Findings: []report.Finding{leak.Finding}}
 			if past, ok := s.trials[leak.Inspection]; !ok {
-				others = append(others, leak.Finding)
+				others = append(others, s.Rule(leaked).Findings...)
 			} else if !past.excused {
-				past.blame(&leak.Finding)
-				past.tally.addFinding(leak.Finding, past.outcome)
+				past.tally.addLeak(leaked, past.outcome, s.Rule)
 			}
+		}
+		if unload.Verdict == report.Error {
+			return others, errors.New(unload.Reason)
 		}
 		if len(scan.Unscanned) == 0 {
 			return others, nil
@@ -277,8 +296,8 @@ func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 			return others, errors.New("guests kept dying before they could be scanned for leaks")
 		}
 		s.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", len(scan.Unscanned)))
-		for _, inspection := range scan.Unscanned {
-			if past, ok := s.trials[inspection]; ok && !past.isSurvey() {
+		for _, unscanned := range scan.Unscanned {
+			if past, ok := s.trials[unscanned.Inspection]; ok && (!past.isSurvey() || past.outcome == past.tally.control) {
 				if _, err := s.record(past.tally, past.trial); err != nil {
 					return others, err
 				}

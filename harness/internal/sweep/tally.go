@@ -1,8 +1,10 @@
 package sweep
 
 import (
+	"maps"
 	"slices"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
@@ -13,12 +15,15 @@ type Tally struct {
 	report.Swept
 	// Unsupported says why the verb was not swept.
 	Unsupported string
-	// InDoubt says that the driver may have it all the same, so the verb counts as skipped.
-	InDoubt  bool
-	Findings []Finding
-	// Breakdowns are the lab's troubles that no finding explains.
-	Breakdowns []Breakdown
+	// CutShort counts the trials that a known fault has ended.
+	CutShort int
 
+	// control is the trial with no failure.
+	control    *outcome
+	findings   []finding
+	breakdowns []breakdown
+	// tried has the failure of each trial, as a [report.Cause] names it.
+	tried map[string]bool
 	// aims counts the attempts at each point that a survey has seen.
 	aims   map[spot]int
 	struck map[spot]bool
@@ -31,20 +36,63 @@ type Evidence struct {
 	KernelLog string
 }
 
-// A Finding has the evidence of its first occurrence.
-type Finding struct {
-	report.Finding
+// A finding has the evidence of its first occurrence.
+type finding struct {
+	first, merged report.Finding
 	Evidence
 }
 
-// A Breakdown cost a trial.
-type Breakdown struct {
-	Err error
+// A breakdown has cost a trial, and no known fault explains it.
+type breakdown struct {
+	reason string
 	Evidence
 }
 
 func newTally(verb Verb) *Tally {
-	return &Tally{Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}}, aims: map[spot]int{}, struck: map[spot]bool{}}
+	return &Tally{
+		Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}},
+		tried: map[string]bool{}, aims: map[spot]int{}, struck: map[spot]bool{},
+	}
+}
+
+// Findings are those of all trials.
+func (t *Tally) Findings() (all []report.Finding) {
+	for _, f := range t.findings {
+		all = append(all, f.merged)
+	}
+	return all
+}
+
+// Tried lists the failures that its trials have had.
+func (t *Tally) Tried() []string { return slices.Collect(maps.Keys(t.tried)) }
+
+// Verdict has the verb judged as a whole. The evidence is that of a bad one.
+func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
+	whole := judge.Observation{Rule: Rule}
+	for _, f := range t.findings {
+		whole.Findings = append(whole.Findings, f.first)
+	}
+	for _, b := range t.breakdowns {
+		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: b.reason})
+	}
+	// Any other trial that a known fault ends has shown where its failure leads.
+	if t.control != nil && t.control.ruling.Verdict == report.Skipped {
+		whole.Gaps = append(whole.Gaps, t.control.observed.Gaps...)
+	}
+	if t.Unsupported != "" {
+		whole.NotRun, whole.Why = report.Unsupported, t.Unsupported
+		if t.control != nil && t.control.inDoubt {
+			whole.NotRun = report.Skipped
+		}
+	}
+	switch ruling := j.Rule(whole); {
+	case ruling.Verdict == report.Fail && len(t.findings) > 0:
+		return ruling, t.findings[max(ruling.Culprit, 0)].Evidence
+	case len(t.breakdowns) > 0:
+		return ruling, t.breakdowns[0].Evidence
+	default:
+		return ruling, Evidence{}
+	}
 }
 
 // Counts gives the figures for the report.
@@ -91,21 +139,32 @@ func (t *Tally) count(r route, index int, o *outcome) {
 
 func (t *Tally) add(o *outcome) {
 	t.Trials++
-	for _, finding := range o.findings {
-		t.addFinding(finding, o)
+	t.tried[o.cause().Failure] = true
+	t.addFindings(o.ruling.Findings, o)
+	if o.ruling.CutShort {
+		t.CutShort++
 	}
-	if o.broken != nil {
-		t.Breakdowns = append(t.Breakdowns, Breakdown{o.broken, o.evidence()})
-		t.halted = t.halted || len(t.Breakdowns) >= maxBreakdowns
+	if o.ruling.Verdict == report.Error {
+		t.breakdowns = append(t.breakdowns, breakdown{o.ruling.Reason, o.evidence()})
+		t.halted = t.halted || len(t.breakdowns) >= maxBreakdowns
 	}
 }
 
-func (t *Tally) addFinding(finding report.Finding, o *outcome) {
-	if i := slices.IndexFunc(t.Findings, func(f Finding) bool { return f.Title == finding.Title }); i >= 0 {
-		t.Findings[i].Merge(finding)
-	} else {
-		finding.Recording = o.recording(finding)
-		t.Findings = append(t.Findings, Finding{finding, o.evidence()})
+// addLeak is for what a scan has found of an earlier trial. They come oldest first, so the control's are there for the others.
+func (t *Tally) addLeak(leaked judge.Observation, o *outcome, rule func(judge.Observation) judge.Ruling) {
+	leaked = o.blameAll(leaked, t.control)
+	o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
+	t.addFindings(rule(leaked).Findings, o)
+}
+
+func (t *Tally) addFindings(judged []report.Finding, o *outcome) {
+	for _, each := range judged {
+		if i := slices.IndexFunc(t.findings, func(f finding) bool { return f.first.Joins(each) }); i >= 0 {
+			t.findings[i].merged.Merge(each)
+		} else {
+			each.Recording = o.recording(each)
+			t.findings = append(t.findings, finding{each, each, o.evidence()})
+		}
 	}
 }
 

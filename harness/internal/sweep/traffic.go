@@ -32,14 +32,10 @@ func (s *Sweep) sweepTraffic(tally *Tally) error {
 		tally.Unsupported = "only a software driver allocates for traffic, and only a debug kernel can fail that"
 		return nil
 	}
-	control, err := s.record(tally, trial{verb: tally.Verb, afterBytes: wire.Never})
 	// There is no survey to repeat at first use.
 	defer func() { tally.halted = true }()
-	if err != nil || len(control.findings) > 0 || control.broken != nil {
+	if _, err := s.control(tally, trial{verb: tally.Verb, afterBytes: wire.Never}); tally.halted {
 		return err
-	}
-	if tally.Unsupported = control.lacking; control.lacking != "" {
-		return nil
 	}
 	tally.Passes++
 	for bytes := uint32(1); tally.Trials <= maxStarved && !tally.halted; {

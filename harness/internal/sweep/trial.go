@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -30,6 +29,8 @@ type trial struct {
 	abandon bool
 	// fresh reloads the driver first.
 	fresh bool
+	// warm has a new process call the verb once before, so that the library has what it keeps for good.
+	warm bool
 }
 
 func (t trial) isSurvey() bool { return t.shortage != nil && t.aim == nil }
@@ -58,7 +59,8 @@ type outcome struct {
 	closes bool
 	heap   int32
 
-	findings   []report.Finding
+	observed   judge.Observation
+	ruling     judge.Ruling
 	inspection lab.Inspection
 	ops        func() []string
 	// origin, calls and the rest are for a replay file. call is the op that was tried.
@@ -66,10 +68,6 @@ type outcome struct {
 	calls   []*replay.Step
 	call    *wire.Op
 	witness exchange
-	// plainTitles has each finding's title as it was before blame.
-	plainTitles map[string]string
-	// broken is set if the lab broke, and no finding explains it.
-	broken error
 }
 
 // run returns an error only if the lab cannot go on.
@@ -77,13 +75,19 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 	if err := s.Ready(); err != nil {
 		return nil, err
 	}
-	// Each trial draws the same, so that one can be rerun alone.
 	recorder := &replay.Recorder{Lab: s.Lab}
-	st := &stage{script: &script{lab: recorder}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
-	if st.err = s.Lab.Begin(s.Seed, nil); st.err == nil && t.fresh {
+	begun := s.Lab.Begin(s.Seed, nil)
+	if begun == nil && t.warm && t.verb.request == nil {
+		st, o := s.newStage(s.Lab, t), &outcome{trial: trial{verb: t.verb, shortage: inLibrary(wire.Never)}}
+		o.play(st)
+		o.tearDown(st)
+		begun = st.err
+	}
+	st := s.newStage(recorder, t)
+	if st.err = begun; st.err == nil && t.fresh {
 		st.err = recorder.Reload()
 	}
-	o := &outcome{trial: t, ops: st.trace, origin: &replay.File{Stack: s.Origin, Seed: s.Seed}, plainTitles: map[string]string{}}
+	o := &outcome{trial: t, ops: st.trace, origin: &replay.File{Stack: s.Origin, Seed: s.Seed}}
 	if t.verb.request != nil {
 		o.playTraffic(st)
 	} else {
@@ -95,8 +99,13 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 		o.witness = st.history[len(st.history)-1]
 	}
 	o.identify(s.Lab.Struck())
-	o.conclude(st)
+	o.observe(st)
 	return o, s.Context.Err()
+}
+
+// newStage draws the same for each trial, so that one can be rerun alone.
+func (s *Sweep) newStage(l lab.Lab, t trial) *stage {
+	return &stage{script: &script{lab: l}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
 }
 
 func (o *outcome) play(s *stage) {
@@ -192,49 +201,4 @@ func (o *outcome) tearDown(s *stage) lab.Leftovers {
 		return lab.InProcesses
 	}
 	return lab.Nothing
-}
-
-// conclude keeps the findings that are causes, and drops their consequences.
-func (o *outcome) conclude(s *stage) {
-	seen := o.inspection.Findings
-	if o.closes && o.point != nil {
-		// That failure may have kept a last command from the device, which is as if we had refused it.
-		seen = slices.DeleteFunc(slices.Clone(seen), lab.IsLeakInDevice)
-	}
-	broken := cmp.Or(o.inspection.Broken, s.err)
-	switch o.findings = lab.OfKind(seen, lab.KernelFinding, lab.HangFinding); {
-	case len(o.findings) > 0:
-	case broken != nil && len(lab.OfKind(seen, lab.ProviderFinding)) == 0:
-		o.broken = broken
-	case o.excused:
-	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedUnsupported():
-		o.lacking = s.symptom
-	case s.symptom != "" && o.verb.optional && o.isSurvey() && s.endedInDoubt():
-		o.lacking, o.inDoubt = s.symptom, true
-	case s.symptom != "":
-		o.findings = append(slices.Clone(seen), report.Finding{Kind: report.CheckFinding, Title: s.symptom, Count: 1})
-	default:
-		o.findings = seen
-	}
-	for i := range o.findings {
-		o.blame(&o.findings[i])
-	}
-}
-
-// blame names the point behind a finding. A title that names no function gets the
-// verb and the origin, so that a known list excuses no more than one error path.
-func (o *outcome) blame(finding *report.Finding) {
-	cause, circumstance := report.Cause{Verb: o.verb.Name, Point: "none"}, "in "+o.verb.Family()+" with no failure"
-	switch {
-	case o.misuse != "":
-		cause.Point, circumstance = o.misuse, "after bad arguments to "+o.verb.Family()
-	case o.point != nil:
-		cause.Point, cause.After, cause.Stack = points.Name(o.point), points.Origin(o.point)+report.During+o.verb.Family(), o.point.GetStack()
-		circumstance = report.AfterAFailureIn + cause.After
-	}
-	cause.FirstUse = o.fresh
-	if finding.Causes = []report.Cause{cause}; !lab.NamesFunction(*finding) {
-		o.plainTitles[finding.Title+", "+circumstance] = finding.Title
-		finding.Title += ", " + circumstance
-	}
 }

@@ -3,9 +3,9 @@ package sweep
 import (
 	"math"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -44,12 +44,11 @@ type misuse struct {
 
 // Family is the name without the variant.
 func (v Verb) Family() string {
-	family, _, _ := strings.Cut(v.Name, "/")
-	return family
+	return report.FamilyOf(v.Name)
 }
 
 // Matches reports whether a name means this verb, or a group that has it.
-func (v Verb) Matches(name string) bool { return strings.HasPrefix(v.Name+"/", name+"/") }
+func (v Verb) Matches(name string) bool { return report.Covers(name, v.Name) }
 
 // Verbs lists all. None has a use, before its call, for a kind of object or a
 // transition that comes later, so after a reload each meets the driver's first use.

@@ -53,21 +53,32 @@ func deviceArguments(memory string) []string {
 	}
 }
 
+// state is empty for a nil device, and for one with no service. One that has died has printed why.
+func (d *Device) state(ctx context.Context) (*wire.DeviceState, error) {
+	switch {
+	case d == nil:
+		return &wire.DeviceState{}, nil
+	case d.Exited():
+		return nil, errors.New("the emulated device has ended")
+	case d.Service == nil:
+		return &wire.DeviceState{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	return d.Service.Inspect(ctx, &wire.InspectRequest{})
+}
+
 // complaints is what the device has to say of a boot that failed. A nil device has nothing.
 func (d *Device) complaints(ctx context.Context) (text string) {
 	if d == nil {
 		return ""
 	}
-	if d.Service != nil {
-		ctx, cancel := context.WithTimeout(ctx, describeTimeout)
-		defer cancel()
-		state, _ := d.Service.Inspect(ctx, &wire.InspectRequest{}) // One that has died has printed why.
-		for _, what := range state.GetUnmodelled() {
-			text += "the device does not model " + what + "\n"
-		}
-		for _, violation := range state.GetViolations() {
-			text += fmt.Sprintf("the device saw that %s: %s\n", violation.GetTitle(), violation.GetDetail())
-		}
+	state, _ := d.state(ctx)
+	for _, what := range state.GetUnmodelled() {
+		text += "the device does not model " + what + "\n"
+	}
+	for _, violation := range state.GetViolations() {
+		text += fmt.Sprintf("the device saw that %s: %s\n", violation.GetTitle(), violation.GetDetail())
 	}
 	return text + d.Stderr.Take()
 }

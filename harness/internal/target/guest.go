@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,17 +30,20 @@ func (vm *VM) boot(ctx context.Context) (*Node, error) {
 		return nil, err
 	}
 	late := time.AfterFunc(n.Scale(bootTimeout), n.kill)
-	if err = n.connect(channel, tunnel.Reliable); err == nil {
-		n.Machine, err = n.Agent.Setup(n.alive, vm.setup)
-		err = withoutStatus(err)
-	}
+	err = n.connect(channel, tunnel.Reliable)
 	if !late.Stop() {
-		err = fmt.Errorf("it had no working device after %s", n.Scale(bootTimeout))
+		err = fmt.Errorf("its agent had not started after %s", n.Scale(bootTimeout))
+	}
+	if err == nil {
+		err = n.loadDriver(ctx, vm.setup)
 	}
 	if err == nil && vm.Kernel.BuildDir != "" {
 		err = n.checkDebugging()
 	}
-	if err != nil {
+	if errors.As(err, new(*ProbeError)) {
+		n.Release()
+		return nil, err
+	} else if err != nil {
 		n.Close()
 		complaints := n.Device.complaints(ctx)
 		n.Release()

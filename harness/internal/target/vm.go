@@ -4,6 +4,7 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -141,7 +142,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 // If KVM cannot boot the first guest, this and all later ones are emulated.
 func (vm *VM) Boot(ctx context.Context) (*Node, error) {
 	guest, err := vm.boot(ctx)
-	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil {
+	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(*ProbeError)) {
 		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
 		vm.Accelerator = Emulation
 		guest, err = vm.boot(ctx)

@@ -1,4 +1,5 @@
-// Command careless is a plugin whose model goes wrong only after a failure, in each way that a sweep looks for.
+// Command careless is a plugin whose model goes wrong after a failure, in each way that a sweep looks for,
+// and on request makes a harmless finding beside that.
 package main
 
 import (
@@ -47,6 +48,32 @@ func refusesNext(name string, trips func(previous, op *wire.Op) bool) model.Defe
 	}}
 }
 
+// noisy has the device complain of each CQ, harmlessly.
+func noisy(m *model.Machine) {
+	m.AfterVerb(func(c *model.Call, _ *wire.Result) {
+		if c.Op.GetCreateCq() != nil {
+			m.Device.Violate("a harmless complaint", "for a known list")
+		}
+	})
+}
+
+func longReceives(m *model.Machine) {
+	m.AfterVerb(func(_ *model.Call, result *wire.Result) {
+		for _, completion := range result.GetCompletions().GetEntries() {
+			completion.Length++
+		}
+	})
+}
+
+func refusesOpen(m *model.Machine) {
+	m.BeforeVerb(func(c *model.Call) *wire.Result {
+		if c.Op.GetOpen() != nil {
+			return model.Status(wire.Errno_EIO)
+		}
+		return nil
+	})
+}
+
 func main() {
 	personality := model.Generic()
 	personality.Features = append(personality.Features, wire.FeatureSRQResize)
@@ -58,7 +85,12 @@ func main() {
 		spoilsSRQ("receive-lost", func(srq *model.SRQ) { srq.Receives = srq.Receives[1:] }),
 		refusesNext("retry-refused", func(previous, op *wire.Op) bool { return previous.Name() == op.Name() }),
 		refusesNext("destroy-refused", func(_, op *wire.Op) bool { return op.GetDestroy() != nil }),
+		{Name: "long-receives", Plant: longReceives},
 	}
+	for _, defect := range personality.Defects {
+		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" + defect.Name, Plant: func(m *model.Machine) { defect.Plant(m); noisy(m) }})
+	}
+	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy}, model.Defect{Name: "open-refused", Plant: refusesOpen})
 	personality.Defects = append(personality.Defects, foreign...)
 	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "careless", Provider: "none"}, Model: personality})
 }

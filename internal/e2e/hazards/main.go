@@ -134,6 +134,8 @@ func main() {
 			rule("PANIC", sabotage(e2e.PanicKernel)),
 			rule("CRASH", sabotage(e2e.CrashInC)),
 			rule("WARN", sabotage(e2e.Warn)),
+			rule("WARN-AND-DIE", sabotage(e2e.WarnAndDie)),
+			rule("FLOOD", sabotage(e2e.WarnAndFlood)),
 			rule("LEAK-FD", sabotage(e2e.LeakDescriptor)),
 			rule("LEAK-OBJECTS", sabotage(e2e.LeakObjects)),
 			rule("HANG", deadlock),

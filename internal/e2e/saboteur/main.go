@@ -1,5 +1,5 @@
 // Command saboteur is a plugin for rxe whose SRQ pool breaks the lab on request, and
-// whose direct verbs are core ones in disguise.
+// whose direct verbs are core ones in disguise. Called no-probe, it asks for a device that the driver refuses to make.
 package main
 
 /*
@@ -19,7 +19,10 @@ static void leak_objects(void)
 import "C"
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -31,6 +34,8 @@ import (
 
 // A stock kernel cannot be made to warn from user space, so this is written to its log.
 const warning = `WARNING: CPU: 0 PID: 1 at <script>&acme.c:7 acme_warn+0x10/0x20 [acme]`
+
+func log(line string) error { return os.WriteFile("/dev/kmsg", []byte(line+"\n"), 0) }
 
 type pool struct{ sdk.Pool }
 
@@ -48,7 +53,14 @@ func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 	case e2e.CrashInC:
 		C.crash()
 	case e2e.Warn:
-		err = os.WriteFile("/dev/kmsg", []byte(warning+"\n"), 0)
+		err = log(warning)
+	case e2e.WarnAndDie:
+		err = errors.Join(log(warning), syscall.Kill(os.Getpid(), syscall.SIGKILL))
+	case e2e.WarnAndFlood:
+		err = log(warning)
+		for range 1500 {
+			err = errors.Join(err, log("<7>"+strings.Repeat(".", 900)))
+		}
 	case e2e.LeakDescriptor:
 		_, err = syscall.Dup(0)
 	case e2e.LeakObjects:
@@ -75,12 +87,12 @@ func directVerbs(load direct.Loader) direct.Verbs {
 }
 
 func main() {
-	sdk.Serve(sdk.Plugin{
-		Manifest: &wire.Manifest{
-			Name: "saboteur", Provider: "rxe", LinkType: "rxe",
-			Modules: []*wire.Module{{Name: "crc32_generic", Optional: true}, {Name: "rdma_rxe"}},
-		},
-		Direct:  directVerbs,
-		NewPool: func(sdk.SRQs) sdk.Pool { return pool{} },
-	})
+	manifest := &wire.Manifest{
+		Name: "saboteur", Provider: "rxe", LinkType: "rxe",
+		Modules: []*wire.Module{{Name: "crc32_generic", Optional: true}, {Name: "rdma_rxe"}},
+	}
+	if filepath.Base(os.Args[0]) == "no-probe" {
+		manifest.LinkType = "nothing"
+	}
+	sdk.Serve(sdk.Plugin{Manifest: manifest, Direct: directVerbs, NewPool: func(sdk.SRQs) sdk.Pool { return pool{} }})
 }

@@ -1,0 +1,161 @@
+package report
+
+import (
+	"slices"
+	"strings"
+)
+
+// The kinds of finding, by what saw it.
+const (
+	KernelFinding   = "kernel"
+	LeakFinding     = "leak"
+	HangFinding     = "hang"
+	ProviderFinding = "provider"
+	DeviceFinding   = "device"
+	// ProbeFinding is of a driver that gives no device, or one that cannot be opened.
+	ProbeFinding = "probe"
+	// CheckFinding is what the checks of sweep and stress see.
+	CheckFinding = "check"
+)
+
+// A Finding is what a monitor saw. One of a report stands for all occurrences that have its
+// title and are as known, and has the frames, the rule and the detail of the first.
+type Finding struct {
+	Kind string `json:"kind"`
+	// Title is written from the other fields, and is for people and known lists to read.
+	Title string `json:"title"`
+	// Problem is what went wrong, and Function is where, if that is known.
+	Problem  string `json:"problem,omitempty"`
+	Function string `json:"function,omitempty"`
+	// Frames are the functions on its stack, innermost first.
+	Frames []string `json:"frames,omitempty"`
+	// Rule is that of the spec, sweep or stress during which it was made.
+	Rule   string `json:"rule,omitempty"`
+	Count  int    `json:"count"`
+	Known  bool   `json:"known"`
+	Detail string `json:"detail"`
+	// Causes are the points at which a sweep met it.
+	Causes []Cause `json:"points,omitempty"`
+	// Replay names the file beside the report that reruns it. Recording is its content, until that is written.
+	Replay    string `json:"replay,omitempty"`
+	Recording []byte `json:"-"`
+
+	// Leaked is how many things a leak has, and InDevice says that the device holds them.
+	Leaked   int64 `json:"-"`
+	InDevice bool  `json:"-"`
+}
+
+// NewFinding returns one occurrence. The function may be empty.
+func NewFinding(kind, problem, function, detail string) Finding {
+	f := Finding{Kind: kind, Problem: problem, Function: function, Count: 1, Detail: detail}
+	f.Title = f.Headline()
+	return f
+}
+
+// Headline is the title without what a sweep adds to it.
+func (f Finding) Headline() string {
+	switch {
+	case f.Function == "":
+		return f.Problem
+	case f.Kind == LeakFinding:
+		return f.Problem + " from " + f.Function
+	}
+	return f.Problem + " in " + f.Function
+}
+
+// Located reports whether the headline says where the fault is. Who allocated what leaks does not.
+func (f Finding) Located() bool {
+	return f.Kind == KernelFinding || (f.Kind == HangFinding && f.Function != "")
+}
+
+// During returns the occurrence as one of a sweep's trial. A title that does not locate
+// the fault gets the verb and the failure, so that each error path has its own.
+func (f Finding) During(cause Cause) Finding {
+	if f.Causes, f.Title = []Cause{cause}, f.Headline(); !f.Located() {
+		f.Title += ", " + cause.circumstance()
+	}
+	return f
+}
+
+// Same reports whether two occurrences are of one problem on one stack.
+func (f Finding) Same(other Finding) bool {
+	return f.Headline() == other.Headline() && slices.Equal(f.Frames, other.Frames)
+}
+
+// Joins reports whether a report has the two as one.
+func (f Finding) Joins(other Finding) bool { return f.Title == other.Title && f.Known == other.Known }
+
+// Merge adds more occurrences to a finding.
+func (f *Finding) Merge(more Finding) {
+	f.Count += more.Count
+	for _, cause := range more.Causes {
+		if !slices.ContainsFunc(f.Causes, func(other Cause) bool { return other.String() == cause.String() }) {
+			f.Causes = append(slices.Clip(f.Causes), cause)
+		}
+	}
+}
+
+// AddFindings merges occurrences that have been judged.
+func (r *Report) AddFindings(findings ...Finding) {
+	for _, finding := range findings {
+		if i := slices.IndexFunc(r.Findings, finding.Joins); i >= 0 {
+			r.Findings[i].Merge(finding)
+		} else {
+			r.Findings = append(r.Findings, finding)
+		}
+	}
+}
+
+// What a trial may have in place of the origin of an injected failure.
+const (
+	NoFailure    = "none"
+	BadArguments = "bad arguments"
+)
+
+// A Cause is what a sweep did to the call behind a finding.
+type Cause struct {
+	Verb string `json:"verb"`
+	// Failure is where the injected one came from, in words that another build keeps, such as "malloc".
+	Failure string `json:"failure,omitempty"`
+	// Point names what was failed, or the bad argument, or is "none".
+	Point string `json:"point"`
+	// After has an injected failure and the verb's family, such as "malloc during open".
+	After    string   `json:"after,omitempty"`
+	Stack    []string `json:"stack,omitempty"`
+	FirstUse bool     `json:"first_use,omitempty"`
+}
+
+// NewCause returns the cause with After written.
+func NewCause(verb, failure, point string) Cause {
+	c := Cause{Verb: verb, Failure: failure, Point: point}
+	if failure != NoFailure && failure != BadArguments {
+		c.After = failure + " during " + FamilyOf(verb)
+	}
+	return c
+}
+
+func (c Cause) String() string {
+	if c.FirstUse {
+		return c.Verb + ", at first use: " + c.Point
+	}
+	return c.Verb + ": " + c.Point
+}
+
+func (c Cause) circumstance() string {
+	switch c.Failure {
+	case NoFailure:
+		return "in " + FamilyOf(c.Verb) + " with no failure"
+	case BadArguments:
+		return "after bad arguments to " + FamilyOf(c.Verb)
+	}
+	return "after a failure in " + c.After
+}
+
+// FamilyOf is a verb's name without its variant: "create-qp" for "create-qp/rc".
+func FamilyOf(verb string) string {
+	family, _, _ := strings.Cut(verb, "/")
+	return family
+}
+
+// Covers reports whether a name means this verb, or a group that has it.
+func Covers(name, verb string) bool { return strings.HasPrefix(verb+"/", name+"/") }
