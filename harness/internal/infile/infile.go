@@ -3,6 +3,7 @@ package infile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,14 +30,28 @@ func Read(path string, maxBytes int) ([]byte, error) {
 }
 
 // Text gives UTF-8 with no byte-order mark, and stops reading at the limit. Its error reads on from the file's name.
-func Text(source io.Reader, maxBytes int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1))
+func Text(source io.Reader, maxBytes int) ([]byte, error) { return read(source, maxBytes, nil) }
+
+// JSON is [Text], and also stops at a shape that would be costly to decode, and at a repeated key.
+func JSON(source io.Reader, maxBytes int) ([]byte, error) { return read(source, maxBytes, new(shape)) }
+
+func read(source io.Reader, maxBytes int, json *shape) ([]byte, error) {
+	source = io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1)
+	if json != nil {
+		source = io.TeeReader(source, json)
+	}
+	text, err := io.ReadAll(source)
 	switch {
+	case errors.As(err, new(shapeError)):
+		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	case len(text) > maxBytes:
 		return nil, fmt.Errorf("is over the limit of %s", strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
 	case utf8.Valid(text) && bytes.IndexByte(text, 0) < 0:
+		return text, nil
+	case json != nil && json.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):
+		// It was cut inside a character, and the decoder will say that it is truncated.
 		return text, nil
 	}
 	number := 0

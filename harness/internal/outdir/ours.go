@@ -48,7 +48,7 @@ var kinds = []kind{
 
 const (
 	failureStart = `[A-Z]+ (?s:.*?) \[.*\]( round \d+)?\n  (rule {8}|reason {6})\S`
-	replayStart  = `\{\n  "format": "rdmacheck-replay",\n`
+	replayStart  = `\s*\{(?s:.*?)"format":\s*"rdmacheck-replay"`
 )
 
 var (

@@ -9,17 +9,16 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/infile"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
 const (
 	format  = "rdmacheck-replay"
 	version = 1
-	// MaxBytes is several times what a finding among 10,000 QPs takes.
+	// MaxBytes is over twice what a finding among 30,000 QPs takes.
 	MaxBytes = 64 << 20
 )
 
@@ -74,11 +73,7 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	defer source.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	file, err := Decode(data)
+	file, err := read(source)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", path, err)
 	}
@@ -86,9 +81,12 @@ func Load(path string) (*File, error) {
 }
 
 // Decode returns an error that reads on from the file's name.
-func Decode(data []byte) (*File, error) {
-	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("is over the limit of %d MiB for a replay file", MaxBytes>>20)
+func Decode(data []byte) (*File, error) { return read(bytes.NewReader(data)) }
+
+func read(source io.Reader) (*File, error) {
+	data, err := infile.JSON(source, MaxBytes)
+	if err != nil {
+		return nil, err
 	}
 	// This pass is lenient, so that a newer file is refused for its version and not for its fields.
 	var outline struct {

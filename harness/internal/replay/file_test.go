@@ -52,14 +52,14 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	}
 	edited := func(from, to string) []byte { return bytes.Replace(encoded, []byte(from), []byte(to), 1) }
 	for cause, data := range map[string][]byte{
-		"is empty":                            nil,
-		"is not a replay file: invalid":       []byte("\x7fELF"),
-		"is not a replay file: its format":    []byte(`{"schema": 1}`),
-		"is of version 2, from a newer":       edited(`"version": 1`, `"version": 2, "more": 1`),
-		`unknown field "alloc_qd"`:            edited("alloc_pd", "alloc_qd"),
-		"step 3 does nothing":                 edited(`"settle":{}`, ""),
-		"its plugin or its target":            edited("acme", ""),
-		"is over the limit of 64 MiB for a r": append(slices.Clone(encoded), make([]byte, replay.MaxBytes)...),
+		"is empty":                         nil,
+		"is not a replay file: invalid":    []byte("\x7fELF"),
+		"is not a replay file: its format": []byte(`{"schema": 1}`),
+		"is of version 2, from a newer":    edited(`"version": 1`, `"version": 2, "more": 1`),
+		`unknown field "alloc_qd"`:         edited("alloc_pd", "alloc_qd"),
+		"step 3 does nothing":              edited(`"settle":{}`, ""),
+		"its plugin or its target":         edited("acme", ""),
+		"is over the limit of 64 MiB":      append(slices.Clone(encoded), make([]byte, replay.MaxBytes)...),
 	} {
 		g.Expect(load(t, data)).Error().To(MatchError(And(ContainSubstring("replay.json "), ContainSubstring(cause))))
 	}

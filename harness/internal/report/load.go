@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"github.com/rdmacheck/rdmacheck/harness/internal/infile"
 	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
 )
 
@@ -75,7 +77,7 @@ func visitFile(path string, visit visitor) error {
 	}
 	defer func() { _ = root.Close() }()
 	beside := &folder{root: root, left: maxBytes}
-	data, err := beside.read(filepath.Base(path))
+	data, err := beside.readJSON(filepath.Base(path))
 	if err != nil {
 		return err
 	}
@@ -94,6 +96,28 @@ type folder struct {
 }
 
 func (f *folder) read(name string) ([]byte, error) {
+	file, err := f.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (f *folder) readJSON(name string) ([]byte, error) {
+	file, err := f.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := infile.JSON(file, maxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("it %w", err)
+	}
+	return text, nil
+}
+
+func (f *folder) open(name string) (*os.File, error) {
 	if name != filepath.Base(name) {
 		return nil, fmt.Errorf("%q is not the name of a file beside the report", name)
 	}
@@ -107,7 +131,7 @@ func (f *folder) read(name string) ([]byte, error) {
 	if f.left -= info.Size(); f.left < 0 {
 		return nil, fmt.Errorf("%s is too large: a report and its files may have %d MiB", name, maxBytes>>20)
 	}
-	return f.root.ReadFile(name)
+	return f.root.Open(name)
 }
 
 func decode(data []byte) (*Report, error) {

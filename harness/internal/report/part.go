@@ -48,7 +48,7 @@ func (p Part) readFiles(beside *folder, countSteps StepCounter) (err error) {
 		if finding.Replay == "" {
 			continue
 		}
-		if finding.Recording, err = beside.read(finding.Replay); err != nil {
+		if finding.Recording, err = beside.readJSON(finding.Replay); err != nil {
 			return fmt.Errorf("the replay of %q: %w", finding.Title, err)
 		}
 		if p.steps[i], err = countSteps(finding.Recording); err != nil {
