@@ -124,12 +124,12 @@ func TestConsentIsAskedOnATerminal(t *testing.T) {
 		{"make setup </dev/null", "no\n", false},
 		{"make setup >log 2>&1", "Yes\n", true},
 	} {
-		m, status := aNewMachine(t), 2
+		m, status, changes := aNewMachine(t), 2, BeEmpty()
 		if c.installs {
-			status = 0
+			status, changes = 0, ContainSubstring("install")
 		}
 		i := m.onTerminal(c.line, c.typed).exits(status).says("Missing packages: ", "qemu-system-x86", "[y/N]")
-		i.Expect(m.changes() != "").To(Equal(c.installs), "%+v", c)
+		i.Expect(m.changes()).To(changes, "%+v", c)
 	}
 	i := aNewMachine(t).onTerminal("make setup RDMACHECK_INSTALL=yes", "").exits(0).says("Missing packages: ", "apt-get is installing")
 	i.Expect(i.output).NotTo(ContainSubstring("[y/N]"))
