@@ -91,16 +91,20 @@ func (g *generator) siteOf(q *qp) *site {
 	return g.site
 }
 
-// connect makes a link, mostly of a QP to itself, since that keeps a replay short.
+// connect makes a link, mostly of a QP to itself, since that keeps a replay short. A device without RC gets UD QPs, which form no link.
 func (g *generator) connect() *qp {
-	request, path := g.qpRequest(wire.QpType_RC), g.path(wire.QpType_RC)
+	transport := wire.QpType_RC
+	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+		transport = wire.QpType_UD
+	}
+	request, path := g.qpRequest(transport), g.path(transport)
 	q := g.newQP(request)
 	if q == nil {
 		return nil
 	}
 	peer, at := q, g.site
 	if g.oneIn(3) && g.moveOn() {
-		other := g.qpRequest(wire.QpType_RC)
+		other := g.qpRequest(transport)
 		other.PacketCredits = request.GetPacketCredits()
 		if peer = g.newQP(other); peer != nil {
 			g.bringUp(path, peer, q, 3)

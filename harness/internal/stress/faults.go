@@ -22,8 +22,10 @@ const (
 
 func canFire(l lab.Lab, fault string) bool {
 	switch fault {
-	case deviceRefusal, packetMishap:
+	case deviceRefusal:
 		return l.SoftDevice() != nil
+	case packetMishap:
+		return l.SoftDevice() != nil && l.Device().Advertises(wire.FeatureRC)
 	case deviceDelay:
 		return l.SoftDevice() != nil && l.Node() != nil
 	case oomKill:

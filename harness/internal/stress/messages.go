@@ -91,7 +91,9 @@ func (g *generator) requests(q *qp) (chain []*wire.SendRequest) {
 }
 
 func (g *generator) exchange() {
-	if q := g.linked(); q != nil {
+	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+		g.datagram()
+	} else if q := g.linked(); q != nil {
 		g.exchangeOn(q)
 	}
 }
