@@ -65,7 +65,7 @@ func (e *Endpoint) Reserve(length uint32) {
 	const smallestRegion = 64 << 10
 	if e.spare == nil || e.spare.GetLength() < length {
 		size := max(length, smallestRegion)
-		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size), Access: FullAccess}), Length: size}
+		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size), Access: e.Device().WidestAccess()}), Length: size}
 	}
 }
 

@@ -28,6 +28,14 @@ func (d *Device) Advertises(feature string) bool {
 	return slices.Contains(d.GetFeatures(), feature)
 }
 
+// WidestAccess is the mask of all that a region may allow. Only RC has remote access, and a device without it may refuse the flags.
+func (d *Device) WidestAccess() uint32 {
+	if !d.Advertises(FeatureRC) {
+		return uint32(Access_LOCAL_WRITE)
+	}
+	return uint32(Access_LOCAL_WRITE | Access_REMOTE_WRITE | Access_REMOTE_READ | Access_REMOTE_ATOMIC)
+}
+
 // ShowsLack reports whether a valid call was refused because the driver lacks what it asks for,
 // given what the [Profile] states of that. An error that could mean anything, such as EINVAL, does not show it.
 func (r *Result) ShowsLack(stated *Errno) bool {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/internal/known"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -176,7 +175,7 @@ func (g *generator) memory(pd wire.Handle, length, pieces uint32) (spans []*wire
 		if !g.phase.crowded && g.p.live < fewObjects/2 && g.oneIn(3) {
 			size = max(length, choose(g, page, page, page, 2<<20, 8<<20)+8*g.Uint32N(page/8))
 		}
-		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: harness.FullAccess}, &g.regions)
+		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: g.p.lab.Device().WidestAccess()}, &g.regions)
 		if !ok {
 			return nil
 		}

@@ -83,7 +83,7 @@ func (s *stage) createCQ() wire.Verb {
 
 func (s *stage) regMR() wire.Verb {
 	s.mrBytes = cmp.Or(s.mrBytes, pageBytes)
-	return &wire.RegMr{Pd: s.thePD(), Length: s.mrBytes, Access: harness.FullAccess}
+	return &wire.RegMr{Pd: s.thePD(), Length: s.mrBytes, Access: s.lab.Device().WidestAccess()}
 }
 
 func (s *stage) createAH() wire.Verb {
