@@ -9,8 +9,8 @@ import (
 // The decoder compares each pair of a mapping's keys, has a message for each equal pair, and decodes
 // what an alias names each time anew. These bounds are far beyond any of our formats.
 const (
-	maxKeys, maxDepth = 64, 32
-	nodeBytes         = 16
+	maxKeys, maxItems, maxDepth = 64, 50_000, 32
+	nodeBytes                   = 16
 )
 
 // A budget is the bytes that a file may yet grow to in memory.
@@ -24,6 +24,8 @@ func (b *budget) spend(node *yaml.Node, depth int) error {
 		return fmt.Errorf("line %d: the file has too many values, with its aliases written out", node.Line)
 	case depth > maxDepth:
 		return fmt.Errorf("line %d: it nests more than %d deep", node.Line, maxDepth)
+	case node.Kind == yaml.SequenceNode && len(node.Content) > maxItems:
+		return fmt.Errorf("line %d: a list has more than %d items", node.Line, maxItems)
 	case node.Kind == yaml.AliasNode:
 		return b.spend(node.Alias, depth+1)
 	case node.Kind == yaml.MappingNode:

@@ -86,6 +86,7 @@ func TestACostlyFileIsRefusedCheaplyAndBriefly(t *testing.T) {
 		"with its aliases written out":                      "list:\n- &a0 {}\n" + numbered("- &a%[2]d {<<: ["+strings.Repeat("*a%[1]d,", 9)+"]}\n", 9),
 		"line 2: it nests more than 32 deep":                "list: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000),
 		"line 3: it nests more than 32 deep":                "\ninner: &a {<<: *a}",
+		"a list has more than 50000 items":                  "list: [" + strings.Repeat("{},", 100_000) + "]",
 		"exceeded max depth":                                "list: " + strings.Repeat("[", 1_000_000),
 		"field a not found\n  and 19990 more\n":             "list:\n" + strings.Repeat("- a: 1\n", 20_000),
 	} {
