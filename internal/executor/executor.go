@@ -35,7 +35,7 @@ type Executor struct {
 	threads Threads
 	// tasks is used on the main thread only.
 	tasks map[wire.Handle]*task
-	// plenty keeps the allocations of tasks out of a shortage meant for another op.
+	// plenty keeps the ops of tasks out of a shortage meant for another op.
 	plenty sync.RWMutex
 	gate   loopGate
 }
@@ -104,12 +104,17 @@ func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
 	if op.GetShortage() != nil {
 		return e.doInShortage(op)
 	}
-	// A post allocates too, if its QP borrows from a DCA pool.
-	if op.Creates() || op.GetPostSend() != nil || op.GetPostRecv() != nil {
+	if !mayWait(op) {
 		e.plenty.RLock()
 		defer e.plenty.RUnlock()
 	}
 	return e.stack.Do(op)
+}
+
+// mayWait is true of the ops that can wait for another thread, and so must not keep it from its shortage.
+// They pin no memory and create no object, which is all that a process can be short of as a whole.
+func mayWait(op *wire.Op) bool {
+	return op.GetPoll() != nil || op.GetGetEvent() != nil || op.GetDestroy() != nil || op.GetPoolDestroy() != nil
 }
 
 func (e *Executor) doInShortage(op *wire.Op) (*wire.Result, error) {

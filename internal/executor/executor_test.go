@@ -41,7 +41,10 @@ func (f *fakeStack) Withhold(*wire.Shortage) (Restore, error) {
 		f.short = short
 		return nil
 	}
-	return func(*wire.Result) error { return set(false) }, set(true)
+	return func(*wire.Result) error {
+		time.Sleep(time.Millisecond) // It lasts for long enough that a task would come by.
+		return set(false)
+	}, set(true)
 }
 
 func setUp(t *testing.T) (*WithT, *fakeStack, func(...*wire.Op) ([]*wire.Result, error)) {
@@ -80,18 +83,33 @@ func TestATaskBlocksItsOwnThreadOnly(t *testing.T) {
 	g.Expect(execute(await(0, false))).Error().To(MatchError(ContainSubstring("no such task")))
 }
 
-func TestAShortageSparesTheCreatesOfATask(t *testing.T) {
-	g, _, execute := setUp(t)
-	g.Expect(execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{stopping(create(1))}, Repeat: true}))).To(HaveLen(1))
+func TestAShortageSparesTheOpsOfATask(t *testing.T) {
 	starved := create(2)
 	starved.Shortage = &wire.Shortage{}
-	for range 2000 {
-		g.Expect(execute(starved)).To(HaveExactElements(HaveField("Cause()", wire.Errno_ENOMEM)))
+	for _, verb := range []wire.Verb{&wire.AllocPd{}, &wire.PostSend{}, &wire.ResizeCq{}, &wire.ModifySrq{}, &wire.ModifyQp{}, &wire.PoolInit{}} {
+		op := stopping(wire.On(1, verb))
+		t.Run(op.Name(), func(t *testing.T) {
+			g, _, execute := setUp(t)
+			g.Expect(execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{op}, Repeat: true}))).To(HaveLen(1))
+			for range 20 {
+				g.Expect(execute(starved)).To(HaveExactElements(HaveField("Cause()", wire.Errno_ENOMEM)))
+			}
+			g.Expect(execute(await(time.Minute, true))).To(HaveExactElements(HaveField("GetTask()", And(
+				HaveField("GetRounds()", BeNumerically(">", 0)),
+				HaveField("GetResults()", HaveExactElements(HaveField("Failed()", false))),
+			))))
+		})
 	}
-	g.Expect(execute(await(time.Minute, true))).To(HaveExactElements(HaveField("GetTask()", And(
-		HaveField("GetRounds()", BeNumerically(">", 0)),
-		HaveField("GetResults()", HaveExactElements(HaveField("Failed()", false))),
-	))))
+}
+
+func TestAShortageDoesNotWaitForATaskThatWaits(t *testing.T) {
+	starved := create(2)
+	starved.Shortage = &wire.Shortage{}
+	for _, verb := range []wire.Verb{&wire.Poll{}, &wire.GetEvent{}, &wire.Destroy{}} {
+		g, stack, execute := setUp(t)
+		g.Expect(execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{wire.On(blocking, verb)}}), await(time.Millisecond, false), starved)).To(HaveLen(3))
+		close(stack.release)
+	}
 }
 
 func TestAnUnknownFieldAnywhereRefusesTheWholeBatch(t *testing.T) {
