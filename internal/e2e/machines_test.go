@@ -27,6 +27,11 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		lab.ssh(t, "root@b", "test $(cat /sys/class/net/eth0/statistics/rx_packets) -gt 30").exits(0)
 	})
 
+	t.Run("nothing is sent to the number of a QP that has gone", func(t *testing.T) {
+		run := lab.hazards(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--rule", "ORPHAN").exits(0)
+		run.Expect(hazardOf(run, "ORPHAN", "skipped").Reason).To(Equal("sending to a QP that is not ours, or is no more, needs --dedicated"))
+	})
+
 	t.Run("an unknown or changed host key is refused", func(t *testing.T) {
 		otherKey, err := os.ReadFile(lab.dir + "/user_key.pub")
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())

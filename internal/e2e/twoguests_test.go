@@ -57,6 +57,11 @@ func (l twoGuests) run(t *testing.T, arguments ...string) *invocation {
 	return rdmacheck(t, append([]string{"run", "--plugin", "rxe", "--ssh-config", l.sshConfig}, arguments...)...)
 }
 
+func (l twoGuests) hazards(t *testing.T, arguments ...string) *invocation {
+	t.Helper()
+	return command(t, bin+"/hazards", append([]string{"run", "--plugin", bin + "/rdmacheck-plugin-rxe", "--ssh-config", l.sshConfig, "--fault", "none"}, arguments...)...)
+}
+
 // onHost runs rdmacheck inside a, with Debian's limit on locked memory for a user, and fetches its report.
 func (l twoGuests) onHost(t *testing.T, account, arguments string, status int) *invocation {
 	t.Helper()
@@ -72,7 +77,7 @@ func (l twoGuests) onHost(t *testing.T, account, arguments string, status int) *
 // leftovers has a line for each process, file, cgroup and RDMA object of ours.
 func (l twoGuests) leftovers(t *testing.T, host string) string {
 	t.Helper()
-	return l.ssh(t, "root@"+host, `grep -h ^rdmacheck /proc/[0-9]*/comm 2>/dev/null; ls /run/scratch; ls /sys/fs/cgroup | grep rdmacheck; `+
+	return l.ssh(t, "root@"+host, `grep -h ^rdmacheck /proc/[0-9]*/comm 2>/dev/null; ls /run/scratch; ls /run /sys/fs/cgroup | grep rdmacheck; `+
 		`for kind in ctx pd cq mr srq qp; do rdma resource show $kind; done | grep -v '\[ib_core\]'; true`).exits(0).output
 }
 
@@ -88,7 +93,7 @@ func (l twoGuests) cutShort(t *testing.T, signal syscall.Signal, hosts ...string
 		if !strings.HasPrefix(line, "[  2/") {
 			return
 		}
-		run.Expect(l.leftovers(t, hosts[len(hosts)-1])).To(And(ContainSubstring("rdmacheck-plugi"), ContainSubstring("rdmacheck-agent")))
+		run.Expect(l.leftovers(t, hosts[len(hosts)-1])).To(And(MatchRegexp(`rdmacheck-[A-Z2-7]{5}\n`), ContainSubstring("rdmacheck-agent")))
 		for _, child := range run.children() {
 			run.signalChild(child, signal)
 		}

@@ -15,6 +15,8 @@ func main() {
 	work := agent.Init
 	if slices.Equal(os.Args[1:], []string{agentpb.ServeArgument}) {
 		work = agent.Serve
+	} else if slices.Equal(os.Args[1:], []string{agentpb.UndoArgument}) {
+		work = agent.Undo
 	}
 	if err := work(); err != nil {
 		log.Fatalln("rdmacheck-agent:", err)

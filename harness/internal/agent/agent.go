@@ -23,6 +23,7 @@ type agent struct {
 	balloon balloon
 	// machine is nil in a guest.
 	machine *machine
+	changes *journal
 	cgroups cgroups
 	nvmet   nvmet
 	// probe is set by TraceFailures.
@@ -40,8 +41,8 @@ type agent struct {
 	exempt   map[wire.Point_Kind]string
 }
 
-func (a *agent) serve(listener net.Listener) error {
-	server := grpc.NewServer(tunnel.ServerOptions()...)
+func (a *agent) serve(listener net.Listener, options ...grpc.ServerOption) error {
+	server := grpc.NewServer(append(tunnel.ServerOptions(), options...)...)
 	agentpb.RegisterAgentServer(server, a)
 	return server.Serve(listener)
 }

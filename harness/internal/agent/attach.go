@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -19,36 +17,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/nldev"
 	"github.com/rdmacheck/rdmacheck/harness/internal/release"
 )
-
-// A machine is a real one, which has other users and outlives us.
-type machine struct {
-	// dir holds all our files.
-	dir       string
-	dedicated bool
-	// changing is held while anything is made that has to be undone.
-	changing sync.Mutex
-}
-
-// change waits until nothing else is being made or undone. A guest has nothing to undo.
-func (m *machine) change() (done func()) {
-	if m == nil {
-		return func() {}
-	}
-	m.changing.Lock()
-	return m.changing.Unlock
-}
-
-// lacks says what it takes before the whole machine may be touched. A guest lacks nothing.
-func (m *machine) lacks() string {
-	var lacking []string
-	if m != nil && !m.dedicated {
-		lacking = append(lacking, "--dedicated")
-	}
-	if os.Geteuid() != 0 {
-		lacking = append(lacking, "root")
-	}
-	return strings.Join(lacking, " and ")
-}
 
 func (a *agent) Upload(stream agentpb.Agent_UploadServer) error {
 	var program []byte
@@ -77,20 +45,27 @@ func (a *agent) Upload(stream agentpb.Agent_UploadServer) error {
 func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *agentpb.Machine, err error) {
 	defer a.machine.change()()
 	a.machine.dedicated = request.GetDedicated()
+	if !request.GetBesideOurOwn() {
+		if err := a.machine.take(); err != nil {
+			return nil, err
+		}
+	}
+	// Otherwise the settings that a killed run has left would be taken for the machine's own.
+	if err := closeAbandoned(ctx, journalPrefix()); err != nil {
+		return nil, fmt.Errorf("undo what a killed run has left: %w", err)
+	}
 	a.nvmet.address, a.nvmet.backing, a.nvmet.load = request.GetAddress(), filepath.Join(a.machine.dir, "nvmet.img"), a.modprobe
 	if a.tracker, err = nldev.Open(request.GetDevice()); err != nil {
 		return nil, fmt.Errorf("read the kernel's RDMA resources: %w", err)
 	}
-	m = &agentpb.Machine{Device: request.GetDevice(), Cpus: uint32(runtime.NumCPU())}
-	if m.Cgroups = a.cgroups.create() == nil; !m.Cgroups {
-		err = a.cgroups.remove(ctx)
-	}
+	m = &agentpb.Machine{Device: request.GetDevice(), Cpus: uint32(runtime.NumCPU()), TaskName: a.machine.taskName}
+	m.Cgroups = a.cgroups.create(a.changes) == nil
 	a.monitors = []string{agentpb.ResourceMonitor}
 	if log, denied := openKernelLog(); denied == nil {
 		a.log, a.monitors = log, slices.Insert(a.monitors, 0, agentpb.KernelLogMonitor)
 	}
 	// On a shared machine, anyone could switch lockdep off.
-	if err == nil && a.log != nil && a.machine.lacks() == "" {
+	if a.log != nil && a.machine.lacks() == "" {
 		a.monitors = append(a.monitors, a.sanitizers(agentpb.Lockdep)...)
 		m.FailNth, err = a.prepareInjection()
 	} else if a.log != nil {

@@ -31,8 +31,10 @@ func counterIn(file, label string) (value int64) {
 func write(path, value string) error { return os.WriteFile(path, []byte(value), 0o644) }
 
 // writeControl writes to a file of the kernel's, and neither creates nor truncates it.
-func writeControl(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+func writeControl(path, text string) error { return writeExisting(path, text, os.O_APPEND) }
+
+func writeExisting(path, text string, flag int) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|flag, 0)
 	if err != nil {
 		return err
 	}

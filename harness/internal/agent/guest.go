@@ -14,6 +14,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
+const guestJournal = "/journal"
+
 // Init does the work of PID 1 in a guest, and returns only if it cannot go on.
 func Init() error {
 	if os.Getpid() != 1 {
@@ -28,6 +30,7 @@ func Init() error {
 		mount("sysfs", "/sys", ""),
 		mount("cgroup2", cgroupRoot, ""),
 		write(cgroupRoot+"/cgroup.subtree_control", "+rdma"),
+		os.Mkdir(guestJournal, 0o700),
 		bindToMemlock(),
 		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited),
 		loadModules(agentpb.ChannelModules...),
@@ -49,7 +52,7 @@ func Init() error {
 		return err
 	}
 	a := &agent{
-		children: adoptChildren(), log: log, cgroups: cgroups{dir: cgroupRoot},
+		children: adoptChildren(), log: log, changes: &journal{dir: guestJournal}, cgroups: cgroups{dir: cgroupRoot},
 		nvmet: nvmet{address: guestAddress, backing: "/nvmet.img", load: loadModule},
 	}
 	return a.serve(listener)

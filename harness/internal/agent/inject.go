@@ -39,24 +39,28 @@ func (a *agent) prepareInjection() (bool, error) {
 			return false, nil //nolint:nilerr // A stock kernel has none.
 		}
 	}
-	errs := []error{
-		writeControl(debugfs+"/failslab/ignore-gfp-wait", "N"),
-		writeControl(debugfs+"/fail_page_alloc/ignore-gfp-wait", "N"),
-		writeControl(debugfs+"/fail_page_alloc/ignore-gfp-highmem", "N"),
-		writeControl(debugfs+"/fail_page_alloc/min-order", "0"),
-	}
-	a.exempt = map[wire.Point_Kind]string{}
-	for _, i := range injectors {
-		errs = append(errs, writeControl(debugfs+"/"+i.dir+"/verbose", "0"), a.exemptFrom(i))
-	}
-	if err := errors.Join(append(errs, tryFailNth())...); err != nil {
+	if err := errors.Join(a.tuneInjectors(debugfs), tryFailNth()); err != nil {
 		return false, fmt.Errorf("set up fault injection: %w", err)
 	}
 	return true, nil
 }
 
-func (a *agent) exemptFrom(i injector) error {
-	dir := debugfs + "/" + i.dir
+// tuneInjectors makes nothing fail: it says what a thread that arms its fail-nth is to count.
+func (a *agent) tuneInjectors(root string) error {
+	errs := []error{
+		a.changes.set(root+"/failslab/ignore-gfp-wait", "N"),
+		a.changes.set(root+"/fail_page_alloc/ignore-gfp-wait", "N"),
+		a.changes.set(root+"/fail_page_alloc/ignore-gfp-highmem", "N"),
+		a.changes.set(root+"/fail_page_alloc/min-order", "0"),
+	}
+	a.exempt = map[wire.Point_Kind]string{}
+	for _, i := range injectors {
+		errs = append(errs, a.changes.set(root+"/"+i.dir+"/verbose", "0"), a.exemptFrom(i, root+"/"+i.dir))
+	}
+	return errors.Join(errs...)
+}
+
+func (a *agent) exemptFrom(i injector, dir string) error {
 	if _, err := os.Stat(dir + "/reject-start"); err != nil || i.exempt == nil {
 		return nil //nolint:nilerr // Before Linux 6.2 there is no such filter, and a sweep only misses more often.
 	}
@@ -65,7 +69,7 @@ func (a *agent) exemptFrom(i injector) error {
 		return err
 	}
 	a.exempt[i.kind] = name
-	return errors.Join(writeControl(dir+"/stacktrace-depth", "10"), writeControl(dir+"/reject-start", "0x"+start), writeControl(dir+"/reject-end", "0x"+end))
+	return errors.Join(a.changes.set(dir+"/stacktrace-depth", "10"), a.changes.set(dir+"/reject-start", "0x"+start), a.changes.set(dir+"/reject-end", "0x"+end))
 }
 
 // findFunction gives the addresses of the first of the functions that the kernel has.

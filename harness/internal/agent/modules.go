@@ -3,9 +3,12 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -57,11 +60,50 @@ func insertModule(name, parameters string) error {
 	return unix.FinitModule(int(file.Fd()), parameters, 0)
 }
 
-// modprobe goes through children, which would take the exit status from os/exec.
+// modprobe loads a module on a real machine until the run ends, and whatever it needs.
 func (a *agent) modprobe(module, parameters string) error {
-	argv := append([]string{"/sbin/modprobe", "--", module}, strings.Fields(parameters)...)
-	if _, exit, err := a.children.start(argv, &syscall.ProcAttr{}); err != nil || (<-exit).ExitStatus() != 0 {
+	plan, ok := a.runModprobe("--show-depends", "--", module)
+	for _, needed := range modulesIn(plan) {
+		if unix.Access("/sys/module/"+needed, unix.F_OK) != nil {
+			if err := a.changes.note(forRun, undo{Step: unload, Of: needed}); err != nil {
+				return err
+			}
+		}
+	}
+	if ok {
+		_, ok = a.runModprobe(append([]string{"--", module}, strings.Fields(parameters)...)...)
+	}
+	if !ok {
 		return fmt.Errorf("%w %s that modprobe can load", errNoModule, module)
 	}
 	return nil
+}
+
+var insmod = regexp.MustCompile(`(?m)^insmod \S*/([\w-]+)\.ko\b`)
+
+// modulesIn names the modules that modprobe would load, in order.
+func modulesIn(plan string) (modules []string) {
+	for _, line := range insmod.FindAllStringSubmatch(plan, -1) {
+		if name := strings.ReplaceAll(line[1], "-", "_"); !slices.Contains(modules, name) {
+			modules = append(modules, name)
+		}
+	}
+	return modules
+}
+
+// runModprobe goes through children, which would take the exit status from os/exec.
+func (a *agent) runModprobe(arguments ...string) (output string, ok bool) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return "", false
+	}
+	defer reader.Close()
+	// With the lifeline, it keeps the watcher from unloading before it has loaded.
+	files := []uintptr{reader.Fd(), writer.Fd(), writer.Fd(), a.machine.lifeline.Fd()}
+	_, exit, err := a.children.start(append([]string{"/sbin/modprobe"}, arguments...), &syscall.ProcAttr{Files: files})
+	if closeAll(writer); err != nil {
+		return "", false
+	}
+	text, err := io.ReadAll(reader)
+	return string(text), (<-exit).ExitStatus() == 0 && err == nil
 }

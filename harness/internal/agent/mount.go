@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -14,14 +13,6 @@ import (
 
 func mount(fileSystem, dir, options string) error {
 	return mountFrom(fileSystem, fileSystem, dir, 0, options)
-}
-
-// mountUnlessPresent leaves alone what a real machine has mounted, which an entry shows.
-func mountUnlessPresent(fileSystem, dir, entry string) error {
-	if unix.Access(filepath.Join(dir, entry), unix.F_OK) == nil {
-		return nil
-	}
-	return mount(fileSystem, dir, "")
 }
 
 func mountFrom(source, fileSystem, dir string, flags uintptr, options string) error {

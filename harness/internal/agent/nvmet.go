@@ -2,12 +2,11 @@ package agent
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -20,7 +19,7 @@ import (
 )
 
 // The fixture is one NVMe subsystem with a namespace in memory, served over RDMA
-// on the machine's own address.
+// on the machine's own address, to our own host alone.
 const (
 	nvmetModule  = "nvmet_rdma"
 	nvmetService = "4420"
@@ -30,6 +29,7 @@ const (
 
 	nvmetSubsystem = "/sys/kernel/config/nvmet/subsystems/" + nvmetName
 	nvmetNamespace = nvmetSubsystem + "/namespaces/1"
+	nvmetHosts     = "/sys/kernel/config/nvmet/hosts/"
 	nvmetPort      = "/sys/kernel/config/nvmet/ports/1"
 	nvmetLink      = nvmetPort + "/subsystems/" + nvmetName
 )
@@ -37,8 +37,16 @@ const (
 type nvmet struct {
 	address, backing string
 	load             func(module, parameters string) error
-	// running says that the module was loaded by us.
-	running bool
+	// hostID is drawn for each start, and not from the seed: a host names itself, so ours has to be a secret.
+	hostID string
+}
+
+func (n *nvmet) host() string { return "nqn.2014-08.org.nvmexpress:uuid:" + n.hostID }
+
+func newHostID() string {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 
 // unfitForNvmet says why the fixture cannot run here.
@@ -68,14 +76,6 @@ func servesNVMe() bool {
 	return len(ports) > 0 || unix.Access("/sys/module/"+nvmetModule, unix.F_OK) == nil
 }
 
-// controllers leaves out those that lead to a machine's real disks.
-func (n *nvmet) controllers() []string {
-	dirs, _ := filepath.Glob("/sys/class/nvme-fabrics/ctl/nvme*")
-	return slices.DeleteFunc(dirs, func(dir string) bool {
-		return !strings.HasPrefix(readAttribute(dir, "address"), "traddr="+n.address+",trsvcid="+nvmetService)
-	})
-}
-
 func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*agentpb.Outcome, error) {
 	defer a.machine.change()()
 	if why, err := a.unfitForNvmet(); err != nil {
@@ -88,8 +88,8 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())
 	}
 	n := &a.nvmet
-	err := n.load(nvmetModule, strings.Join(parameters, " "))
-	if n.running = err == nil; err == nil {
+	err := a.changes.change(forFixture, undo{Step: unload, Of: nvmetModule}, func() error { return n.load(nvmetModule, strings.Join(parameters, " ")) })
+	if err == nil {
 		err = n.load("nvme_rdma", "")
 	}
 	if errors.Is(err, errNoModule) {
@@ -98,27 +98,38 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 		errno, err := asErrno(err)
 		return &agentpb.Outcome{Errno: errno}, err
 	}
-	return &agentpb.Outcome{}, errors.Join(
-		mountUnlessPresent("configfs", "/sys/kernel/config", "nvmet"),
-		write(n.backing, ""),
+	return &agentpb.Outcome{}, n.configure(a.changes)
+}
+
+func (n *nvmet) configure(changes *journal) error {
+	n.hostID = newHostID()
+	err := errors.Join(
+		changes.mountUnlessPresent("configfs", "/sys/kernel/config", "nvmet"),
+		changes.change(forFixture, undo{Step: remove, Of: n.backing}, func() error { return write(n.backing, "") }),
 		os.Truncate(n.backing, nvmetSize),
-		os.Mkdir(nvmetSubsystem, 0o755),
-		write(nvmetSubsystem+"/attr_allow_any_host", "1"),
-		os.Mkdir(nvmetNamespace, 0o755),
+		changes.mkdir(forFixture, nvmetHosts+n.host()),
+		changes.mkdir(forFixture, nvmetSubsystem),
+		write(nvmetSubsystem+"/attr_allow_any_host", "0"),
+		changes.symlink(forFixture, nvmetHosts+n.host(), nvmetSubsystem+"/allowed_hosts/"+n.host()),
+		changes.mkdir(forFixture, nvmetNamespace),
 		write(nvmetNamespace+"/device_path", n.backing),
 		write(nvmetNamespace+"/buffered_io", "1"),
 		write(nvmetNamespace+"/device_uuid", nvmetUUID),
 		write(nvmetNamespace+"/enable", "1"),
-		os.Mkdir(nvmetPort, 0o755),
+		changes.mkdir(forFixture, nvmetPort),
 		write(nvmetPort+"/addr_trtype", "rdma"),
 		write(nvmetPort+"/addr_adrfam", "ipv4"),
 		write(nvmetPort+"/addr_traddr", n.address),
 		write(nvmetPort+"/addr_trsvcid", nvmetService),
-		os.Symlink(nvmetSubsystem, nvmetLink),
 	)
+	if err != nil {
+		return err
+	}
+	// The link has the port listen.
+	return errors.Join(changes.symlink(forFixture, nvmetSubsystem, nvmetLink), changes.note(forFixture, undo{Step: disconnect, Of: n.host()}))
 }
 
-func (a *agent) NvmetConnect(_ context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState, err error) {
+func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState, err error) {
 	defer a.machine.change()()
 	subsystem := "nqn=nqn.2014-08.org.nvmexpress.discovery"
 	if queues := controller.GetIoQueues(); queues > 0 {
@@ -127,12 +138,13 @@ func (a *agent) NvmetConnect(_ context.Context, controller *agentpb.NvmetControl
 	state = &agentpb.NvmetState{}
 	connect := func() (err error) {
 		// A long keep-alive, so that a slow guest is not taken for a lost host.
-		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService + ",duplicate_connect,keep_alive_tmo=600,"
+		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService + ",duplicate_connect,keep_alive_tmo=600," +
+			"hostnqn=" + a.nvmet.host() + ",hostid=" + a.nvmet.hostID + ","
 		state.Errno, err = asErrno(write("/dev/nvme-fabrics", options+subsystem))
 		return err
 	}
 	if controller.GetCountReceives() {
-		state.Receives, err = countReceives(connect)
+		state.Receives, err = a.countReceives(ctx, connect)
 	} else {
 		err = connect()
 	}
@@ -145,8 +157,8 @@ func (a *agent) NvmetConnect(_ context.Context, controller *agentpb.NvmetControl
 
 // countReceives traces calls, because nothing else shows a kernel SRQ's contents.
 // nvmet-rdma fills each SRQ straight after creating it, and then creates the QP.
-func countReceives(connect func() error) (receives []uint32, err error) {
-	calls, err := traceCalls(connect, "ib_create_srq_user", "nvmet_rdma_post_recv*", "rdma_create_qp")
+func (a *agent) countReceives(ctx context.Context, connect func() error) (receives []uint32, err error) {
+	calls, err := a.traceCalls(ctx, connect, "ib_create_srq_user", "nvmet_rdma_post_recv*", "rdma_create_qp")
 	for _, function := range calls {
 		switch {
 		case function == "ib_create_srq_user":
@@ -166,26 +178,20 @@ func (a *agent) NvmetSetParameter(_ context.Context, parameter *agentpb.Paramete
 	return &agentpb.Outcome{Errno: errno}, err
 }
 
-func (a *agent) NvmetStop(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+func (a *agent) NvmetStop(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	defer a.machine.change()()
-	return nil, a.nvmet.stop()
+	return nil, a.changes.undo(ctx, forFixture)
 }
 
-func (n *nvmet) stop() error {
-	if !n.running {
-		return nil
+// disconnectHost leaves alone the controllers that lead to a machine's real disks.
+func disconnectHost(host string) error {
+	dirs, err := filepath.Glob("/sys/class/nvme-fabrics/ctl/nvme*")
+	for _, dir := range dirs {
+		if readAttribute(dir, "hostnqn") == host {
+			err = errors.Join(err, write(dir+"/delete_controller", "1"))
+		}
 	}
-	n.running = false
-	var errs []error
-	for _, controller := range n.controllers() {
-		errs = append(errs, write(controller+"/delete_controller", "1"))
-	}
-	for _, path := range []string{nvmetLink, nvmetPort, nvmetNamespace, nvmetSubsystem, n.backing} {
-		errs = append(errs, os.Remove(path))
-	}
-	errs = append(errs, unix.DeleteModule(nvmetModule, 0))
-	// What a failed start never made needs no removing.
-	return errors.Join(slices.DeleteFunc(errs, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })...)
+	return err
 }
 
 // asErrno turns the kernel's refusal into a fact for a spec to judge.

@@ -43,7 +43,7 @@ func (a *agent) accountMemory() error {
 	case readAttribute("/proc/sys/vm/panic_on_oom") == "2":
 		return status.Error(codes.Unimplemented, "with vm.panic_on_oom=2, the OOM killer would end the whole machine")
 	}
-	return a.cgroups.enable("memory")
+	return a.cgroups.enable(a.changes, "memory")
 }
 
 func sawOOMKill(cgroup string) bool {

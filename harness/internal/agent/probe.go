@@ -32,7 +32,7 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	if a.probe != nil {
 		return nil, nil
 	}
-	err := mountTracefs()
+	err := a.mountTracefs()
 	if err == nil {
 		err = defineProbe()
 	}

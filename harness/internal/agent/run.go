@@ -82,6 +82,9 @@ func (a *agent) start(command *agentpb.Command, cgroup string) (p *process, err 
 		// The first value of a variable counts. The rest are the user's, such as LD_LIBRARY_PATH.
 		attr.Env = slices.Concat(attr.Env, []string{wire.CgroupEnv + "=" + cgroup, "TMPDIR=" + a.machine.dir}, os.Environ())
 		attr.Sys.Pdeathsig = syscall.SIGKILL
+		if argv[0], err = a.machine.alias(argv[0]); err != nil {
+			return nil, err
+		}
 	case attr.Dir == "":
 		attr.Env = append(attr.Env, wire.CgroupEnv+"="+cgroup, "LD_LIBRARY_PATH="+agentpb.LibraryDir)
 	default:

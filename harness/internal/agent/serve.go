@@ -7,9 +7,16 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path"
+	"slices"
 	"syscall"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/tunnel"
 )
 
@@ -21,19 +28,32 @@ func Serve() (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	dir, err := os.MkdirTemp("", "rdmacheck-")
-	if err != nil {
+	a := &agent{children: adoptChildren()}
+	if a.machine, a.changes, err = enter(); err != nil {
 		return err
 	}
-	a := &agent{children: adoptChildren(), machine: &machine{dir: dir}}
 	defer func() { err = errors.Join(err, a.leave()) }()
 	listener, err := tunnel.Listen(standardStreams{os.Stdin, os.Stdout, stop}, tunnel.Fallible)
 	if err != nil {
 		return err
 	}
-	go func() { _ = a.serve(listener) }() // It fails only once the link has been closed.
+	go func() { _ = a.serve(listener, grpc.UnaryInterceptor(refuseGuestsOnly)) }() // It fails only once the link has been closed.
 	<-ctx.Done()
 	return nil
+}
+
+// guestsOnly reload the driver, or aim failures and tracers at the whole kernel.
+var guestsOnly = []string{
+	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
+	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartSurvey_FullMethodName, agentpb.Agent_EndSurvey_FullMethodName,
+	agentpb.Agent_Starve_FullMethodName,
+}
+
+func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if slices.Contains(guestsOnly, call.FullMethod) {
+		return nil, status.Errorf(codes.Unimplemented, "%s would reach all users of a real machine, and is for guests only", path.Base(call.FullMethod))
+	}
+	return handle(ctx, request)
 }
 
 // standardStreams cannot be closed under a read that blocks, so closing them ends the agent.
@@ -57,5 +77,8 @@ func (a *agent) leave() error {
 	}
 	// Held for good, so that no call which is under way makes anything new.
 	_ = until(ctx, a.machine.changing.TryLock) // If that call hangs, the rest is still cleaned up.
-	return errors.Join(ended, a.nvmet.stop(), a.cgroups.remove(ctx), os.RemoveAll(a.machine.dir))
+	if err := errors.Join(ended, cleanUp(a.changes), a.machine.leave()); err != nil {
+		return fmt.Errorf("%s%w", agentpb.UncleanMark, err)
+	}
+	return nil
 }

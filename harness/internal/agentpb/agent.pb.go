@@ -144,6 +144,8 @@ type Machine struct {
 	// How much each plugin may pin, or 0 for any amount.
 	LockableBytes uint64 `protobuf:"varint,7,opt,name=lockable_bytes,json=lockableBytes,proto3" json:"lockable_bytes,omitempty"`
 	MemoryBytes   uint64 `protobuf:"varint,8,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// What a real machine's kernel calls our plugin processes, and no other run's.
+	TaskName      string `protobuf:"bytes,9,opt,name=task_name,json=taskName,proto3" json:"task_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *Machine) GetMemoryBytes() uint64 {
 		return x.MemoryBytes
 	}
 	return 0
+}
+
+func (x *Machine) GetTaskName() string {
+	if x != nil {
+		return x.TaskName
+	}
+	return ""
 }
 
 type Host struct {
@@ -622,6 +631,8 @@ type AttachRequest struct {
 	Dedicated bool   `protobuf:"varint,3,opt,name=dedicated,proto3" json:"dedicated,omitempty"`
 	// The most that a plugin may pin on a machine that is not dedicated.
 	LockableBytes uint64 `protobuf:"varint,4,opt,name=lockable_bytes,json=lockableBytes,proto3" json:"lockable_bytes,omitempty"`
+	// Another agent of this run has claimed the machine already.
+	BesideOurOwn  bool `protobuf:"varint,5,opt,name=beside_our_own,json=besideOurOwn,proto3" json:"beside_our_own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +693,13 @@ func (x *AttachRequest) GetLockableBytes() uint64 {
 		return x.LockableBytes
 	}
 	return 0
+}
+
+func (x *AttachRequest) GetBesideOurOwn() bool {
+	if x != nil {
+		return x.BesideOurOwn
+	}
+	return false
 }
 
 type Command struct {
@@ -2081,7 +2099,7 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\",\n" +
 	"\rReloadRequest\x12\x1b\n" +
-	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\xe8\x01\n" +
+	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\x85\x02\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
@@ -2090,7 +2108,8 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\bfail_nth\x18\x05 \x01(\bR\afailNth\x12\x18\n" +
 	"\acgroups\x18\x06 \x01(\bR\acgroups\x12%\n" +
 	"\x0elockable_bytes\x18\a \x01(\x04R\rlockableBytes\x12!\n" +
-	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\"\xa2\x01\n" +
+	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\x12\x1b\n" +
+	"\ttask_name\x18\t \x01(\tR\btaskName\"\xa2\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06kernel\x18\x02 \x01(\tR\x06kernel\x12\x12\n" +
@@ -2118,12 +2137,13 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"6\n" +
 	"\bUploaded\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\x86\x01\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xac\x01\n" +
 	"\rAttachRequest\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1c\n" +
 	"\tdedicated\x18\x03 \x01(\bR\tdedicated\x12%\n" +
-	"\x0elockable_bytes\x18\x04 \x01(\x04R\rlockableBytes\"J\n" +
+	"\x0elockable_bytes\x18\x04 \x01(\x04R\rlockableBytes\x12$\n" +
+	"\x0ebeside_our_own\x18\x05 \x01(\bR\fbesideOurOwn\"J\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +

@@ -17,6 +17,10 @@ const (
 	GuestMark = "rdmacheck.guest=1"
 	// ServeArgument has the agent serve a real machine, over its standard input and output.
 	ServeArgument = "serve"
+	// UncleanMark starts the agent's last words, if it leaves something behind there.
+	UncleanMark = "not all could be undone: "
+	// UndoArgument has it clean up after an agent that was killed there.
+	UndoArgument = "undo"
 )
 
 // The modules that the agent loads for its own purposes.

@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 
@@ -99,17 +98,16 @@ var (
 )
 
 func (m *machine) owns(incident string) bool {
-	return m.dedicated || isOurs(incident, m.node.PluginPath(), m.manifest)
+	return m.dedicated || isOurs(incident, m.node.Machine.GetTaskName(), m.manifest)
 }
 
-// isOurs takes what names a plugin process, and what the kernel's own threads met in the driver,
+// isOurs takes what names a plugin process of this run, and what the kernel's own threads met in the driver,
 // unless they were working for another module, such as IPoIB or NFS.
-func isOurs(incident, plugin string, manifest *wire.Manifest) bool {
-	const taskNameBytes = 15
-	ours, others := filepath.Base(plugin), false
+func isOurs(incident, ours string, manifest *wire.Manifest) bool {
+	others := false
 	for _, task := range namedTask.FindAllStringSubmatch(incident, -1) {
 		name := task[1] + task[2]
-		if name == ours[:min(len(ours), taskNameBytes)] {
+		if name == ours {
 			return true
 		}
 		others = others || !kernelThread.MatchString(name)

@@ -19,14 +19,15 @@ func TestOnASharedMachineOnlyOurOwnIncidentsCount(t *testing.T) {
 	)
 	manifest := &wire.Manifest{Modules: []*wire.Module{{Name: "acme_core"}, {Name: "acme-ib"}}}
 	for incident, want := range map[string]bool{
-		"Comm: rdmacheck-plugi Not tainted\n":             true,
-		"INFO: task rdmacheck-plugi:7 blocked\n":          true,
+		"Comm: rdmacheck-AAAAA Not tainted\n":             true,
+		"INFO: task rdmacheck-AAAAA:7 blocked\n":          true,
 		worker + driver:                                   true,
 		worker + " f+0x1/0x9 [acme_core]\n" + driver:      true,
 		worker + " f+0x1/0x9 [acme_core]\n":               false,
 		worker + core:                                     true,
 		worker + " ? f+0x1/0x9 [xfs]\n" + driver:          true,
 		worker:                                            false,
+		"Comm: rdmacheck-BBBBB Not tainted\n" + driver:    false,
 		"Comm: mpirun Not tainted\n" + driver:             false,
 		"INFO: task mpirun:7 blocked\n" + driver + core:   false,
 		worker + " f+0x1/0x9 [ib_ipoib]\n":                false,
@@ -36,7 +37,7 @@ func TestOnASharedMachineOnlyOurOwnIncidentsCount(t *testing.T) {
 	} {
 		t.Run(incident, func(t *testing.T) {
 			g := NewWithT(t)
-			g.Expect(isOurs(incident, "/a/rdmacheck-plugin-acme", manifest)).To(Equal(want))
+			g.Expect(isOurs(incident, "rdmacheck-AAAAA", manifest)).To(Equal(want))
 			g.Expect((&machine{dedicated: true}).owns(incident)).To(BeTrue())
 		})
 	}

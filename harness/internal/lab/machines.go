@@ -19,6 +19,8 @@ type Machines struct {
 	// all has the target, and then any peer.
 	all       []*machine
 	near, far *machine
+	// fence is nil if the machines are dedicated.
+	fence *fence
 }
 
 // OpenMachines reaches a target and any peer, and chooses their ports. The links end with ctx.
@@ -47,9 +49,11 @@ func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Mani
 	if err != nil {
 		return nil, err
 	}
-	l = &Machines{}
+	if l = (&Machines{}); !dedicated {
+		l.fence = newFence(l.execute, l.addressOf)
+	}
 	for i, visit := range visits {
-		m, err := visit.attach(ctx, ports[i], manifest, dedicated)
+		m, err := visit.attach(ctx, ports[i], manifest, dedicated, i > 0 && visit.ID == visits[0].ID)
 		if err != nil {
 			return nil, err
 		}
@@ -100,12 +104,25 @@ func (l *Machines) find(process string) (*machine, string) {
 
 // Execute runs a batch on the process's machine.
 func (l *Machines) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+	if l.fence != nil {
+		return l.fence.run(process, ops)
+	}
+	return l.execute(process, ops)
+}
+
+func (l *Machines) addressOf(process string) *wire.Address {
+	m, _ := l.find(process)
+	return m.lab.Device().GetAddress()
+}
+
+func (l *Machines) execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	m, process := l.find(process)
 	return m.lab.Execute(process, ops)
 }
 
 // Kill frees the process's ration too.
 func (l *Machines) Kill(process string) (wait func()) {
+	_ = l.fence.beforeKill(process) // A process that is in trouble shows it at its next batch.
 	m, process := l.find(process)
 	m.ration.forget(process)
 	return m.lab.Kill(process)
@@ -113,6 +130,9 @@ func (l *Machines) Kill(process string) (wait func()) {
 
 // KillByOOM frees the process's ration too.
 func (l *Machines) KillByOOM(process string) error {
+	if err := l.fence.beforeKill(process); err != nil {
+		return err
+	}
 	m, process := l.find(process)
 	m.ration.forget(process)
 	return m.lab.KillByOOM(process)
@@ -137,6 +157,14 @@ func (l *Machines) each(do func(*machine) error) (err error) {
 
 // Inspect joins what was seen on both.
 func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
+	if l.fence.clear(); left == InProcesses {
+		// All at once, or one would go on sending to the numbers that another has given up.
+		for _, m := range l.all {
+			for process := range m.lab.plugins {
+				m.lab.Kill(process)
+			}
+		}
+	}
 	// Both may be one machine, where each would take what the other holds for a leak.
 	if left == InProcesses && l.far != l.near && l.far.node.Alive().Err() == nil {
 		l.far.lab.killPlugins()
@@ -166,9 +194,9 @@ func (l *Machines) locate(m *machine, findings []report.Finding) []report.Findin
 	return findings
 }
 
-// Close has both agents leave.
+// Close has both agents leave. If they are on one machine, the first has claimed it, and so goes last.
 func (l *Machines) Close() {
-	for _, m := range l.all {
+	for _, m := range slices.Backward(l.all) {
 		m.node.Close()
 		m.lab.Close()
 	}

@@ -86,10 +86,10 @@ func (v *Visit) survey(ctx context.Context) (err error) {
 const leastLockable = 4 << 20
 
 // attach makes a lab of the visit.
-func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.Manifest, dedicated bool) (*machine, error) {
+func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.Manifest, dedicated, besideOurOwn bool) (*machine, error) {
 	attaching, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
-	request := &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(), Dedicated: dedicated, LockableBytes: sharedLockable}
+	request := &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(), Dedicated: dedicated, LockableBytes: sharedLockable, BesideOurOwn: besideOurOwn}
 	if err := v.node.Attach(attaching, request); err != nil {
 		return nil, fmt.Errorf("%s: %w", v.Name, err)
 	}

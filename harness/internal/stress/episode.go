@@ -44,7 +44,7 @@ func Replay(ctx context.Context, l lab.Lab, file *replay.File) *Episode {
 func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed bool, steps func(*player)) {
 	l := c.lab
 	p := &player{
-		caller: c, ctx: ctx, settings: e.Settings, spared: spared, objects: map[wire.Handle]thing{},
+		caller: c, ctx: ctx, settings: e.Settings, spared: spared, shared: isShared(l), objects: map[wire.Handle]thing{},
 		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{}},
 	}
 	// Filling memory takes seconds, so it stays full from one such episode to the next.

@@ -234,7 +234,8 @@ func (p *player) destroy(handle wire.Handle) bool {
 		p.bury()
 	}
 	claims := o.claims()
-	if o.kind == qpKind {
+	if q, isQP := t.(*qp); isQP {
+		p.quietSenders(q, "")
 		claims = append(claims, on(o, condition, changes), claim{aspect{0, numbers}, frees})
 	}
 	p.claim(claims...)

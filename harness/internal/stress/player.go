@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
 	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
+	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -20,6 +21,8 @@ type player struct {
 	settings *wire.DeviceSettings
 	// spared are the rules that are not checked.
 	spared []string
+	// shared says that the device has other users.
+	shared bool
 	// played has each step that had any effect.
 	played []*replay.Step
 
@@ -34,6 +37,10 @@ type player struct {
 	// mishaps are armed in the device, and add to the time that a request may take.
 	mishaps  []*wire.Mishap
 	capacity capacity
+}
+
+func isShared(l lab.Lab) bool {
+	return slices.ContainsFunc(l.Stack().Machines, func(m report.Machine) bool { return !m.Dedicated })
 }
 
 func (p *player) spares(rule string) bool { return slices.Contains(p.spared, rule) }
@@ -186,6 +193,11 @@ func (p *player) kill(byOOMKiller bool) bool {
 	victim := p.process
 	if !slices.ContainsFunc(p.contexts, func(x *deviceContext) bool { return x.process == victim }) {
 		return false
+	}
+	for _, made := range p.made {
+		if q, isQP := made.(*qp); isQP && q.process == victim && !q.gone {
+			p.quietSenders(q, victim)
+		}
 	}
 	p.flush()
 	for _, made := range slices.Backward(p.made) {

@@ -24,6 +24,8 @@ type qp struct {
 	// owesLastWQE says that the event is due.
 	owesLastWQE bool
 	buffer      dcaBuffer
+	// senders are the other QPs' lives that were given its number, on a shared machine.
+	senders []*life
 }
 
 // A life lasts until its QP is reset or destroyed.
@@ -133,6 +135,9 @@ func (p *player) modifyQP(handle wire.Handle, modify *wire.ModifyQp) bool {
 		p.claim(claims...)
 		q.qkey = modify.GetQkey()
 	case next == wire.QpState_RTS:
+		if p.shared && q.peer != nil && q.peer.gone {
+			return false
+		}
 		p.claim(claims...)
 		q.toRTS = modify
 		p.link(q)
@@ -154,7 +159,9 @@ func (p *player) modifyQP(handle wire.Handle, modify *wire.ModifyQp) bool {
 			modify.Peer.By = &wire.QpRef_Number{Number: peer.number}
 		}
 		p.claim(append(claims, on(&peer.object, existence, uses), claim{aspect{0, numbers}, uses})...)
-		q.peer, q.toRTR = peer, modify
+		if q.peer, q.toRTR = peer, modify; p.shared && peer != q {
+			peer.senders = append(peer.senders, q.life)
+		}
 	}
 	q.state = modify.GetState()
 	p.must("modify_qp_"+strings.ToLower(q.state.String()), wire.On(handle, modify), nil)
@@ -210,6 +217,27 @@ func (p *player) quietOrphans() {
 		l := p.orphans[0]
 		if p.orphans = p.orphans[1:]; !l.over && l.qp.state == wire.QpState_RTS {
 			p.thread = 0
+			p.fail(l.qp)
+		}
+	}
+	p.thread = thread
+}
+
+// quietSenders comes before a QP gives up its number, which another user of a shared machine may get
+// next. It leaves out those of the spared process.
+func (p *player) quietSenders(q *qp, spared string) {
+	thread := p.thread
+	for _, l := range q.senders {
+		switch p.thread = thread; {
+		case l.qp.process == spared:
+		case l.over || l.qp.state != wire.QpState_RTS:
+			// Another thread may have yet to stop it.
+			p.claim(on(&l.qp.object, condition, follows))
+		case l.qp.process != p.process:
+			// A thread has the calls of one process only.
+			p.thread = 0
+			fallthrough
+		default:
 			p.fail(l.qp)
 		}
 	}

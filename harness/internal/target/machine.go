@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -29,7 +30,7 @@ const (
 	machineSlowdown = 5
 	reachTimeout    = 5 * time.Minute
 	// cleanUpTimeout is how long the agent may take to leave.
-	cleanUpTimeout = 15 * time.Second
+	cleanUpTimeout = 25 * time.Second
 )
 
 // Reach starts the agent on a real machine, and puts the plugin there. The node ends with ctx.
@@ -93,7 +94,12 @@ func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 	n.alive, exited = context.WithCancelCause(context.Background())
 	go func() {
 		_ = command.Wait() // ProcessState says how it ended.
-		exited(linkError{n.Name, fmt.Sprintf("%s ended (%s)", command.Args[0], command.ProcessState), strings.TrimSpace(LastLines(stderr.Take(), 25))})
+		lastWords := strings.TrimSpace(LastLines(stderr.Take(), 25))
+		if _, left, found := strings.Cut(lastWords, agentpb.UncleanMark); found {
+			// This comes after the report has been written.
+			fmt.Fprintf(os.Stderr, "On %s, %s%q\n", n.Name, agentpb.UncleanMark, left)
+		}
+		exited(linkError{n.Name, fmt.Sprintf("%s ended (%s)", command.Args[0], command.ProcessState), lastWords})
 		n.kill()
 	}()
 	return channel, nil

@@ -41,9 +41,6 @@ func (n *Node) Scale(d time.Duration) time.Duration { return d * time.Duration(n
 // Alive ends when the agent is out of reach for good, and a guest's output is in Console.
 func (n *Node) Alive() context.Context { return n.alive }
 
-// PluginPath is where the node has the plugin.
-func (n *Node) PluginPath() string { return n.pluginPath }
-
 // Close ends a guest from outside, since a broken kernel can hang at power-off. The agent
 // of a real machine cleans up first.
 func (n *Node) Close() {

@@ -153,6 +153,8 @@ func main() {
 				Fail("only a failure has its ops in the report")
 			}),
 			rule("UNMODELLED", unreliableSend),
+			rule("ORPHAN", orphan),
+			rule("HOLD", hold),
 			rule("MANY-QPS", manyQPs),
 			rule("MUCH-MEMORY", func(lab *harness.Lab) { lab.Open().Reserve(300 << 20) }),
 			rule("FUTURE", fromTheFuture),
