@@ -35,10 +35,10 @@ func Text(source io.Reader, maxBytes int) ([]byte, error) { return read(source, 
 // JSON is [Text], and also stops at a shape that would be costly to decode, and at a repeated key.
 func JSON(source io.Reader, maxBytes int) ([]byte, error) { return read(source, maxBytes, new(shape)) }
 
-func read(source io.Reader, maxBytes int, json *shape) ([]byte, error) {
+func read(source io.Reader, maxBytes int, watch *shape) ([]byte, error) {
 	source = io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1)
-	if json != nil {
-		source = io.TeeReader(source, json)
+	if watch != nil {
+		source = io.TeeReader(source, watch)
 	}
 	text, err := io.ReadAll(source)
 	switch {
@@ -50,7 +50,7 @@ func read(source io.Reader, maxBytes int, json *shape) ([]byte, error) {
 		return nil, fmt.Errorf("is over the limit of %s", strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
 	case utf8.Valid(text) && bytes.IndexByte(text, 0) < 0:
 		return text, nil
-	case json != nil && json.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):
+	case watch != nil && watch.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):
 		// It was cut inside a character, and the decoder will say that it is truncated.
 		return text, nil
 	}

@@ -64,8 +64,7 @@ func TestCostlyJSONIsRefusedLongBeforeItsEnd(t *testing.T) {
 
 func TestTheLongestRealListIsRead(t *testing.T) {
 	text := "[" + strings.Repeat(`{"a":"[[[{{{:,\"","op":{"a":{"handle":1}},"process":"the second of its processes"},`, 320_000) + "{}]"
-	read, err := JSON(strings.NewReader(text), len(text))
-	NewWithT(t).Expect(len(read), err).To(Equal(len(text)))
+	NewWithT(t).Expect(JSON(strings.NewReader(text), len(text))).To(HaveLen(len(text)))
 }
 
 func FuzzJSON(f *testing.F) {

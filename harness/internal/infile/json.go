@@ -1,6 +1,9 @@
 package infile
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -32,6 +35,14 @@ type container struct {
 	awaits bool
 	items  int
 	keys   []uint64
+}
+
+// WithLine adds the line to an error of syntax in the text, and gives any other as it is.
+func WithLine(text []byte, err error) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%w, at line %d", err, 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")))
+	}
+	return err
 }
 
 // A shapeError reads on from the file's name.

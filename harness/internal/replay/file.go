@@ -99,7 +99,7 @@ func read(source io.Reader) (*File, error) {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errors.New("is truncated")
 	case err != nil:
-		return nil, fmt.Errorf("is not a replay file: %w", err)
+		return nil, fmt.Errorf("is not a replay file: %w", infile.WithLine(data, err))
 	case outline.Format != format:
 		return nil, fmt.Errorf("is not a replay file: its format is not %q", format)
 	case outline.Version > version:

@@ -52,6 +52,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	}
 	edited := func(from, to string) []byte { return bytes.Replace(encoded, []byte(from), []byte(to), 1) }
 	for cause, data := range map[string][]byte{
+		"object key string, at line 3":     edited(`"version": 1`, `// a note`),
 		"is empty":                         nil,
 		"is not a replay file: invalid":    []byte("\x7fELF"),
 		"is not a replay file: its format": []byte(`{"schema": 1}`),

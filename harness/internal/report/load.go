@@ -143,7 +143,7 @@ func decode(data []byte) (*Report, error) {
 	case isSyntax && syntax.Offset >= int64(len(data)):
 		return nil, fmt.Errorf("it is truncated: %w", err)
 	case err != nil:
-		return nil, fmt.Errorf("it is not a report of rdmacheck: %w", err)
+		return nil, fmt.Errorf("it is not a report of rdmacheck: %w", infile.WithLine(data, err))
 	case head.Schema < 1:
 		return nil, errors.New("it is not a report of rdmacheck: it has no schema")
 	case head.Schema > Schema:
