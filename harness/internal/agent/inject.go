@@ -55,7 +55,9 @@ func (a *agent) tuneInjectors(root string) error {
 	}
 	a.exempt = map[wire.Point_Kind]string{}
 	for _, i := range injectors {
-		errs = append(errs, a.changes.set(root+"/"+i.dir+"/verbose", "0"), a.exemptFrom(i, root+"/"+i.dir))
+		// The kernel itself counts "times" down at each failure.
+		dir := root + "/" + i.dir
+		errs = append(errs, a.changes.keep(dir+"/times"), a.changes.set(dir+"/verbose", "0"), a.exemptFrom(i, dir))
 	}
 	return errors.Join(errs...)
 }
