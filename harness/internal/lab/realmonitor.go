@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
@@ -64,6 +65,9 @@ func (l *Real) Inspect(left Leftovers) Inspection {
 // explainSilence is for monitors that have switched themselves off, as lockdep does at any report.
 // If the log does not say why in a way that we know, that is a finding in itself.
 func (l *Real) explainSilence(monitors []string) {
+	if len(monitors) > 0 && strings.Contains(l.log.String(), "Cannot allocate a kmemleak_object") {
+		l.findings.noteBlind("kmemleak has run out of memory, and stopped", nil)
+	}
 	for _, monitor := range monitors {
 		if !l.findings.has(report.KernelFinding) && len(l.findings.blind) == 0 {
 			l.findings.note(report.NewFinding(report.KernelFinding, monitor+": switched itself off", "", l.log.String()))

@@ -83,5 +83,5 @@ func TestMarkdownFitsAJobSummary(t *testing.T) {
 }
 
 func TestNoTextGivesACommandToACIRunner(t *testing.T) {
-	NewWithT(t).Expect(Printable("a\n  ::error file=x::boom\n##[error]b\n::1 and a::b::c")).To(Equal("a\n  : :error file=x::boom\n## [error]b\n::1 and a::b::c"))
+	NewWithT(t).Expect(Printable("a\n  ::error file=x::boom\n##[error]b\n::1/128 and a::b::c")).To(Equal("a\n  : :error file=x::boom\n## [error]b\n::1/128 and a::b::c"))
 }
