@@ -31,18 +31,23 @@ func debugSource(t *testing.T) string {
 	return source
 }
 
-// brokenRxe builds rxe with one edit, outside the kernel's folder.
 func brokenRxe(t *testing.T, file, pattern, replacement string) (module string) {
 	t.Helper()
-	source, dir := debugSource(t), t.TempDir()+"/rxe"
+	return brokenDriver(t, "sw/rxe", file, pattern, replacement) + "/rdma_rxe.ko"
+}
+
+// brokenDriver builds a driver with one edit, outside the kernel's folder.
+func brokenDriver(t *testing.T, driver, file, pattern, replacement string) (dir string) {
+	t.Helper()
+	source, dir := debugSource(t), t.TempDir()+"/driver"
 	build := command(t, "make", "-j"+strconv.Itoa(runtime.NumCPU()), "-C", source, "M="+dir, "modules")
-	build.Expect(os.CopyFS(dir, os.DirFS(source+"/drivers/infiniband/sw/rxe"))).To(Succeed())
+	build.Expect(os.CopyFS(dir, os.DirFS(source+"/drivers/infiniband/"+driver))).To(Succeed())
 	text, err := os.ReadFile(filepath.Join(dir, file))
 	build.Expect(err).NotTo(HaveOccurred())
 	build.Expect(string(text)).To(MatchRegexp(pattern), "the driver has changed")
 	writeFile(t, filepath.Join(dir, file), regexp.MustCompile(pattern).ReplaceAllString(string(text), replacement))
 	build.exits(0)
-	return dir + "/rdma_rxe.ko"
+	return dir
 }
 
 func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
@@ -90,6 +95,44 @@ func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
 		HaveField("Title", HaveSuffix(" in rxe_queue_init")), HaveField("Points", HaveExactElements(HaveField("Point", HavePrefix("slab in rxe_queue_init")))))))
 	swept := report.Sweep[0]
 	sweep.Expect(swept.Points).To(And(BeNumerically(">", 15), Equal(swept.Refused+swept.Absorbed+1)))
+}
+
+// The points before this one differ from call to call, with the QP's number.
+func TestDebugSweepHitsALatePointWhoseNumberShifts(t *testing.T) {
+	t.Parallel()
+	dir := brokenDriver(t, "hw/hns", "hns_roce_qp.c", `ibdev_err\(ibdev, "copy qp resp failed!\\n"\);`,
+		`char *name = kstrdup(ibdev->name, GFP_KERNEL); kfree(name); ibdev_err(ibdev, "%c\n", READ_ONCE(*name));`)
+	sweep := rdmacheck(t, "sweep", "--plugin", "hns", "--target", "vm", "--module", dir+"/hns-roce-hw-v2.ko", "--verb", "create-qp/rc").exits(1)
+	sweep.Expect(newTitles(sweep.report())).To(HaveExactElements(HavePrefix("KASAN: use-after-free in hns_roce_create_qp")))
+	sweep.Expect(sweep.output).NotTo(ContainSubstring("could not be hit"))
+}
+
+func TestDebugSweepIsAnErrorIfAPointInTheDriverCannotBeHit(t *testing.T) {
+	t.Parallel()
+	// Only a survey arms so large a count.
+	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`, "${1}if (current->fail_nth > 1000) kfree(kzalloc(8, GFP_KERNEL));\n")
+	sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(3).says("could not be hit", "slab in rxe_alloc_pd")
+}
+
+func TestDebugADriverThatCrashesInItsProbeOrRefusesToOpenHasFailed(t *testing.T) {
+	t.Parallel()
+	for title, module := range map[string]string{
+		"NULL dereference in rxe_add":                 brokenRxe(t, "rxe.c", `rxe_set_mtu\(rxe, mtu\);`, "rxe_set_mtu(rxe, READ_ONCE(rxe->ib_dev.port_data->cache.lmc));"),
+		"the device is unusable: open fails with EIO": brokenRxe(t, "rxe_verbs.c", `rxe_add_to_pool\(&rxe->uc_pool, uc\)`, "uc ? -EIO : 0"),
+	} {
+		run := inGuest(t, "--kernel", "debug", "--module", module, "--rule", "SRQ-3", "--fault", "none", "--bisect").exits(1).says("the kernel's log ends")
+		run.Expect(newTitles(run.report())).To(ContainElement(title))
+	}
+}
+
+func TestDebugASpecWhoseGuestDiedUnscannedIsNoPass(t *testing.T) {
+	t.Parallel()
+	debugSource(t)
+	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,PANIC"}
+	run := hazards(t, arguments...).exits(1)
+	run.Expect(run.report().verdicts()).To(HaveKeyWithValue("NO-HARM hazard [none]", "error"))
+	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: sysrq triggered crash'"))...).exits(0).says("before kmemleak could scan it")
+	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"), HaveKeyWithValue("PANIC recovery [none]", "pass")))
 }
 
 func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {

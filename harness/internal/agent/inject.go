@@ -16,6 +16,9 @@ import (
 
 const failNth = "/proc/thread-self/fail-nth"
 
+// usualDepth is how many frames are searched for an exempt function.
+const usualDepth = "10"
+
 // An injector is one of the kernel's three, with the functions whose operations are to
 // be exempt. Those come and go with the state of the allocator, and so would shift the
 // numbers of all later points; and no driver sees them fail.
@@ -71,7 +74,7 @@ func (a *agent) exemptFrom(i injector, dir string) error {
 		return err
 	}
 	a.exempt[i.kind] = name
-	return errors.Join(a.changes.set(dir+"/stacktrace-depth", "10"), a.changes.set(dir+"/reject-start", "0x"+start), a.changes.set(dir+"/reject-end", "0x"+end))
+	return errors.Join(a.changes.set(dir+"/stacktrace-depth", usualDepth), a.changes.set(dir+"/reject-start", "0x"+start), a.changes.set(dir+"/reject-end", "0x"+end))
 }
 
 // findFunction gives the addresses of the first of the functions that the kernel has.

@@ -46,7 +46,7 @@ func Serve() (err error) {
 var guestsOnly = []string{
 	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
 	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartSurvey_FullMethodName, agentpb.Agent_EndSurvey_FullMethodName,
-	agentpb.Agent_Starve_FullMethodName,
+	agentpb.Agent_Starve_FullMethodName, agentpb.Agent_Confine_FullMethodName,
 }
 
 func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {

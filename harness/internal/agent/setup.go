@@ -67,7 +67,7 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 		}
 	}
 	a.tracker.Close()
-	a.tracker, a.driverCode = nil, codeRange{}
+	a.tracker, a.driverCode, a.symbols = nil, codeRange{}, nil
 	loaded, err := readLayout()
 	if err != nil {
 		return nil, err

@@ -1317,6 +1317,74 @@ func (x *StarveRequest) GetAfterBytes() uint32 {
 	return 0
 }
 
+type ConfineRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          wire.Point_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Point_Kind" json:"kind,omitempty"`
+	Module        string                 `protobuf:"bytes,2,opt,name=module,proto3" json:"module,omitempty"`
+	Function      string                 `protobuf:"bytes,3,opt,name=function,proto3" json:"function,omitempty"`
+	Offset        uint64                 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfineRequest) Reset() {
+	*x = ConfineRequest{}
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfineRequest) ProtoMessage() {}
+
+func (x *ConfineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfineRequest.ProtoReflect.Descriptor instead.
+func (*ConfineRequest) Descriptor() ([]byte, []int) {
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ConfineRequest) GetKind() wire.Point_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return wire.Point_Kind(0)
+}
+
+func (x *ConfineRequest) GetModule() string {
+	if x != nil {
+		return x.Module
+	}
+	return ""
+}
+
+func (x *ConfineRequest) GetFunction() string {
+	if x != nil {
+		return x.Function
+	}
+	return ""
+}
+
+func (x *ConfineRequest) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type MemoryScan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Unreferenced        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -1326,7 +1394,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1406,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[18]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1419,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -1373,7 +1441,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1453,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[19]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1466,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -1424,7 +1492,7 @@ type Survey struct {
 
 func (x *Survey) Reset() {
 	*x = Survey{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1436,7 +1504,7 @@ func (x *Survey) String() string {
 func (*Survey) ProtoMessage() {}
 
 func (x *Survey) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[20]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1449,7 +1517,7 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Survey.ProtoReflect.Descriptor instead.
 func (*Survey) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Survey) GetPoints() []*wire.Point {
@@ -1474,7 +1542,7 @@ type Census struct {
 
 func (x *Census) Reset() {
 	*x = Census{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1486,7 +1554,7 @@ func (x *Census) String() string {
 func (*Census) ProtoMessage() {}
 
 func (x *Census) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[21]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1499,7 +1567,7 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Census.ProtoReflect.Descriptor instead.
 func (*Census) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Census) GetObjects() map[string]int64 {
@@ -1540,7 +1608,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1620,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[22]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1633,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -1591,7 +1659,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1671,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[23]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1684,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1637,7 +1705,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1717,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[24]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1730,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Thread) GetState() string {
@@ -1688,7 +1756,7 @@ type SqueezeRequest struct {
 
 func (x *SqueezeRequest) Reset() {
 	*x = SqueezeRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +1768,7 @@ func (x *SqueezeRequest) String() string {
 func (*SqueezeRequest) ProtoMessage() {}
 
 func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[25]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1713,7 +1781,7 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
 func (*SqueezeRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{25}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SqueezeRequest) GetOn() bool {
@@ -1733,7 +1801,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1813,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[26]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1826,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{26}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Parameter) GetName() string {
@@ -1784,7 +1852,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +1864,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[27]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +1877,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{27}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -1829,7 +1897,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1909,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[28]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1922,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{28}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1875,7 +1943,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +1955,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[29]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +1968,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{29}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1931,7 +1999,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1943,7 +2011,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[30]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1956,7 +2024,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{30}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1990,7 +2058,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2070,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[31]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2083,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{31}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -2042,7 +2110,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2122,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[32]
+	mi := &file_harness_internal_agentpb_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2135,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{32}
+	return file_harness_internal_agentpb_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -2185,7 +2253,12 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\rStarveRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\x12\x1f\n" +
 	"\vafter_bytes\x18\x02 \x01(\rR\n" +
-	"afterBytes\"E\n" +
+	"afterBytes\"\x8a\x01\n" +
+	"\x0eConfineRequest\x12,\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x16\n" +
+	"\x06module\x18\x02 \x01(\tR\x06module\x12\x1a\n" +
+	"\bfunction\x18\x03 \x01(\tR\bfunction\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\"E\n" +
 	"\n" +
 	"MemoryScan\x127\n" +
 	"\aobjects\x18\x01 \x03(\v2\x1d.rdmacheck.agent.UnreferencedR\aobjects\"<\n" +
@@ -2239,7 +2312,7 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\x86\v\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xca\v\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
@@ -2258,7 +2331,8 @@ const file_harness_internal_agentpb_agent_proto_rawDesc = "" +
 	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
 	"\vStartSurvey\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
 	"\tEndSurvey\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Survey\x12@\n" +
-	"\x06Starve\x12\x1e.rdmacheck.agent.StarveRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\x06Starve\x12\x1e.rdmacheck.agent.StarveRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\aConfine\x12\x1f.rdmacheck.agent.ConfineRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
 	"\n" +
 	"NvmetStart\x12\x1d.rdmacheck.agent.NvmetOptions\x1a\x18.rdmacheck.agent.Outcome\x12M\n" +
 	"\fNvmetConnect\x12 .rdmacheck.agent.NvmetController\x1a\x1b.rdmacheck.agent.NvmetState\x12Y\n" +
@@ -2278,7 +2352,7 @@ func file_harness_internal_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_harness_internal_agentpb_agent_proto_rawDescData
 }
 
-var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_harness_internal_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*ReloadRequest)(nil),        // 1: rdmacheck.agent.ReloadRequest
@@ -2298,93 +2372,98 @@ var file_harness_internal_agentpb_agent_proto_goTypes = []any{
 	(*ObserveRequest)(nil),       // 15: rdmacheck.agent.ObserveRequest
 	(*Observation)(nil),          // 16: rdmacheck.agent.Observation
 	(*StarveRequest)(nil),        // 17: rdmacheck.agent.StarveRequest
-	(*MemoryScan)(nil),           // 18: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 19: rdmacheck.agent.Unreferenced
-	(*Survey)(nil),               // 20: rdmacheck.agent.Survey
-	(*Census)(nil),               // 21: rdmacheck.agent.Census
-	(*Usage)(nil),                // 22: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 23: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 24: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 25: rdmacheck.agent.SqueezeRequest
-	(*Parameter)(nil),            // 26: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 27: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 28: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 29: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 30: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 31: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 32: rdmacheck.agent.NvmetTransferred
-	nil,                          // 33: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 34: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 35: rdmacheck.agent.Census.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 36: google.protobuf.Empty
-	(*wire.Point)(nil),           // 37: rdmacheck.v1.Point
+	(*ConfineRequest)(nil),       // 18: rdmacheck.agent.ConfineRequest
+	(*MemoryScan)(nil),           // 19: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 20: rdmacheck.agent.Unreferenced
+	(*Survey)(nil),               // 21: rdmacheck.agent.Survey
+	(*Census)(nil),               // 22: rdmacheck.agent.Census
+	(*Usage)(nil),                // 23: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 24: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 25: rdmacheck.agent.Thread
+	(*SqueezeRequest)(nil),       // 26: rdmacheck.agent.SqueezeRequest
+	(*Parameter)(nil),            // 27: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 28: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 29: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 30: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 31: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 32: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 33: rdmacheck.agent.NvmetTransferred
+	nil,                          // 34: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 35: rdmacheck.agent.Census.ObjectsEntry
+	nil,                          // 36: rdmacheck.agent.Census.ProcessesEntry
+	(*emptypb.Empty)(nil),        // 37: google.protobuf.Empty
+	(*wire.Point)(nil),           // 38: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),         // 39: rdmacheck.v1.Point.Kind
 }
 var file_harness_internal_agentpb_agent_proto_depIdxs = []int32{
-	33, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	34, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
 	4,  // 1: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
 	5,  // 2: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
 	10, // 3: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	36, // 4: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	36, // 5: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
+	37, // 4: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
+	37, // 5: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
 	13, // 6: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
 	14, // 7: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	21, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	21, // 9: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	37, // 10: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	19, // 11: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	37, // 12: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	34, // 13: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	35, // 14: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
-	24, // 15: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	26, // 16: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	22, // 17: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 18: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	36, // 19: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	6,  // 20: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	7,  // 21: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Chunk
-	9,  // 22: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	1,  // 23: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	11, // 24: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	15, // 25: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	13, // 26: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	25, // 27: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
-	13, // 28: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	36, // 29: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	36, // 30: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	36, // 31: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	36, // 32: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	17, // 33: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	28, // 34: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	29, // 35: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	31, // 36: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	26, // 37: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	36, // 38: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	2,  // 39: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	3,  // 40: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	6,  // 41: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	8,  // 42: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	2,  // 43: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	27, // 44: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	12, // 45: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	16, // 46: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	23, // 47: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	36, // 48: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
-	36, // 49: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	18, // 50: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	36, // 51: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	36, // 52: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	20, // 53: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	36, // 54: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	27, // 55: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	30, // 56: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	32, // 57: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	27, // 58: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	36, // 59: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	39, // [39:60] is the sub-list for method output_type
-	18, // [18:39] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	22, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
+	22, // 9: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
+	38, // 10: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
+	39, // 11: rdmacheck.agent.ConfineRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	20, // 12: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	38, // 13: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
+	35, // 14: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
+	36, // 15: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	25, // 16: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	27, // 17: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	23, // 18: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 19: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	37, // 20: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	6,  // 21: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	7,  // 22: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Chunk
+	9,  // 23: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	1,  // 24: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	11, // 25: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	15, // 26: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	13, // 27: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	26, // 28: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	13, // 29: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	37, // 30: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	37, // 31: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	37, // 32: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
+	37, // 33: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
+	17, // 34: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
+	18, // 35: rdmacheck.agent.Agent.Confine:input_type -> rdmacheck.agent.ConfineRequest
+	29, // 36: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	30, // 37: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	32, // 38: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	27, // 39: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	37, // 40: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	2,  // 41: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	3,  // 42: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	6,  // 43: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	8,  // 44: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	2,  // 45: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	28, // 46: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	12, // 47: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	16, // 48: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	24, // 49: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	37, // 50: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	37, // 51: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	19, // 52: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	37, // 53: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	37, // 54: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
+	21, // 55: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
+	37, // 56: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
+	37, // 57: rdmacheck.agent.Agent.Confine:output_type -> google.protobuf.Empty
+	28, // 58: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	31, // 59: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	33, // 60: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	28, // 61: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	37, // 62: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	41, // [41:63] is the sub-list for method output_type
+	19, // [19:41] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_harness_internal_agentpb_agent_proto_init() }
@@ -2410,7 +2489,7 @@ func file_harness_internal_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_internal_agentpb_agent_proto_rawDesc), len(file_harness_internal_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

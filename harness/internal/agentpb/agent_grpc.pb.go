@@ -38,6 +38,7 @@ const (
 	Agent_StartSurvey_FullMethodName       = "/rdmacheck.agent.Agent/StartSurvey"
 	Agent_EndSurvey_FullMethodName         = "/rdmacheck.agent.Agent/EndSurvey"
 	Agent_Starve_FullMethodName            = "/rdmacheck.agent.Agent/Starve"
+	Agent_Confine_FullMethodName           = "/rdmacheck.agent.Agent/Confine"
 	Agent_NvmetStart_FullMethodName        = "/rdmacheck.agent.Agent/NvmetStart"
 	Agent_NvmetConnect_FullMethodName      = "/rdmacheck.agent.Agent/NvmetConnect"
 	Agent_NvmetTransfer_FullMethodName     = "/rdmacheck.agent.Agent/NvmetTransfer"
@@ -81,6 +82,8 @@ type AgentClient interface {
 	EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error)
 	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
 	Starve(ctx context.Context, in *StarveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Confine has fail-nth count only the points of one kind that have one frame, or with no function all again.
+	Confine(ctx context.Context, in *ConfineRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error)
 	NvmetConnect(ctx context.Context, in *NvmetController, opts ...grpc.CallOption) (*NvmetState, error)
 	NvmetTransfer(ctx context.Context, in *NvmetTransferRequest, opts ...grpc.CallOption) (*NvmetTransferred, error)
@@ -262,6 +265,16 @@ func (c *agentClient) Starve(ctx context.Context, in *StarveRequest, opts ...grp
 	return out, nil
 }
 
+func (c *agentClient) Confine(ctx context.Context, in *ConfineRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_Confine_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentClient) NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
@@ -348,6 +361,8 @@ type AgentServer interface {
 	EndSurvey(context.Context, *emptypb.Empty) (*Survey, error)
 	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
 	Starve(context.Context, *StarveRequest) (*emptypb.Empty, error)
+	// Confine has fail-nth count only the points of one kind that have one frame, or with no function all again.
+	Confine(context.Context, *ConfineRequest) (*emptypb.Empty, error)
 	NvmetStart(context.Context, *NvmetOptions) (*Outcome, error)
 	NvmetConnect(context.Context, *NvmetController) (*NvmetState, error)
 	NvmetTransfer(context.Context, *NvmetTransferRequest) (*NvmetTransferred, error)
@@ -410,6 +425,9 @@ func (UnimplementedAgentServer) EndSurvey(context.Context, *emptypb.Empty) (*Sur
 }
 func (UnimplementedAgentServer) Starve(context.Context, *StarveRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Starve not implemented")
+}
+func (UnimplementedAgentServer) Confine(context.Context, *ConfineRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Confine not implemented")
 }
 func (UnimplementedAgentServer) NvmetStart(context.Context, *NvmetOptions) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method NvmetStart not implemented")
@@ -713,6 +731,24 @@ func _Agent_Starve_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Agent_Confine_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfineRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Confine(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Confine_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Confine(ctx, req.(*ConfineRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Agent_NvmetStart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NvmetOptions)
 	if err := dec(in); err != nil {
@@ -865,6 +901,10 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Starve",
 			Handler:    _Agent_Starve_Handler,
+		},
+		{
+			MethodName: "Confine",
+			Handler:    _Agent_Confine_Handler,
 		},
 		{
 			MethodName: "NvmetStart",

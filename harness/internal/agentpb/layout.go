@@ -40,3 +40,6 @@ const (
 	Lockdep          = "lockdep"
 	Kmemleak         = "kmemleak"
 )
+
+// ConfineDepth is how many frames the kernel searches for the one that Confine names.
+const ConfineDepth = 32

@@ -90,6 +90,8 @@ type Lab interface {
 	// Starve fails the slab allocation with which the driver, in any of its threads, passes
 	// so many bytes during body. From then on Struck works.
 	Starve(afterBytes uint32, body func()) error
+	// Confine has a shortage of kernel operations count, during body, only the points of a kind that have a frame of a module.
+	Confine(kind wire.Point_Kind, frame string, body func()) error
 	// Struck is the point in the kernel that a shortage has made fail since Begin, unless
 	// the op's result has it. It is known once leaks have been looked for.
 	Struck() *wire.Point

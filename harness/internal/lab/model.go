@@ -223,6 +223,11 @@ func (*Model) Starve(uint32, func()) error {
 	return status.Error(codes.Unimplemented, "the model allocates nothing for traffic")
 }
 
+// Confine is not needed, since the model's points do not shift.
+func (*Model) Confine(wire.Point_Kind, string, func()) error {
+	return status.Error(codes.Unimplemented, "the model has no frames to confine a shortage to")
+}
+
 // Struck is nil, since the model's results have all points.
 func (*Model) Struck() *wire.Point { return nil }
 

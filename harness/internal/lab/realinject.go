@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/harness/internal/points"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -55,6 +56,22 @@ func (l *Real) Starve(afterBytes uint32, body func()) error {
 	}
 	body()
 	return set(false)
+}
+
+// Confine has the agent set the injectors' filters.
+func (l *Real) Confine(kind wire.Point_Kind, frame string, body func()) error {
+	set := func(request *agentpb.ConfineRequest) error {
+		ctx, cancel := ChoreDeadline(l)
+		defer cancel()
+		_, err := l.node.Agent.Confine(ctx, request)
+		return err
+	}
+	module, function, offset := points.SplitFrame(frame)
+	if err := set(&agentpb.ConfineRequest{Kind: kind, Module: module, Function: function, Offset: offset}); err != nil {
+		return err
+	}
+	body()
+	return set(&agentpb.ConfineRequest{})
 }
 
 // Reload leaves the modules below the RDMA driver, which would double its time.

@@ -3,6 +3,7 @@ package points
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/kernellog"
@@ -33,6 +34,25 @@ func function(frame string) string {
 	return name
 }
 
+// InModule is true of a frame such as "rxe_queue_init+0x1a3 [rdma_rxe]".
+func InModule(frame string) bool { return strings.HasSuffix(frame, "]") }
+
+// SplitFrame takes one of a module. The symbol has what the compiler adds.
+func SplitFrame(frame string) (module, symbol string, offset uint64) {
+	place, module, _ := strings.Cut(strings.TrimSuffix(frame, "]"), " [")
+	symbol, hexadecimal, _ := strings.Cut(place, "+")
+	offset, _ = strconv.ParseUint(hexadecimal, 0, 64)
+	return module, symbol, offset
+}
+
+// ModuleCall is the stack from its innermost frame in a module outwards, or else empty.
+func ModuleCall(point *wire.Point) string {
+	if i := slices.IndexFunc(point.GetStack(), InModule); i >= 0 {
+		return strings.Join(point.GetStack()[i:], "\n")
+	}
+	return ""
+}
+
 // Passes reports whether a function is on the point's stack.
 func Passes(point *wire.Point, name string) bool {
 	return slices.ContainsFunc(point.GetStack(), func(frame string) bool { return function(frame) == name })
@@ -53,7 +73,7 @@ func SystemCall(point *wire.Point) string {
 // caller is the innermost frame in a module that does more than allocate or copy, or else empty.
 func caller(point *wire.Point) string {
 	for _, frame := range point.GetStack() {
-		if strings.HasSuffix(frame, "]") && !kernellog.IsPlumbing(function(frame), true) {
+		if InModule(frame) && !kernellog.IsPlumbing(function(frame), true) {
 			return frame
 		}
 	}
@@ -125,7 +145,7 @@ func Name(point *wire.Point) string {
 		return name + " " + Key(point)
 	}
 	site := stack[max(0, slices.IndexFunc(stack, func(frame string) bool {
-		return !kernellog.IsPlumbing(function(frame), strings.HasSuffix(frame, "]"))
+		return !kernellog.IsPlumbing(function(frame), InModule(frame))
 	}))]
 	switch name += " in " + site; {
 	case caller(point) == site:

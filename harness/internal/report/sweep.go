@@ -12,6 +12,8 @@ type Swept struct {
 	FirstUse int            `json:"first_use"`
 	// Missed were passed once, and not again when they were aimed at.
 	Missed int `json:"missed"`
+	// MissedInDriver names those whose call out of a module was never made to fail in any other way either.
+	MissedInDriver []string `json:"missed_in_driver,omitempty"`
 	// Misuses are calls with bad arguments.
 	Misuses int     `json:"bad_arguments"`
 	Passes  int     `json:"passes"`

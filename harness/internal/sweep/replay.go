@@ -41,7 +41,7 @@ func Replay(l lab.Lab, ready func() error, file *replay.File) *replay.Outcome {
 	i := slices.IndexFunc(file.GetSteps(), func(step *replay.Step) bool { return step.GetCause() && step.GetOp().GetShortage() != nil })
 	point := file.GetTrial().GetPoint()
 	if i < 0 || point == nil {
-		result, _ := playSteps(l, ready, file)
+		result, _ := playSteps(l, ready, file, trial{})
 		return result
 	}
 	op := file.GetSteps()[i].GetOp()
@@ -54,21 +54,21 @@ func Replay(l lab.Lab, ready func() error, file *replay.File) *replay.Outcome {
 	}
 	for aims := 1; ; aims++ {
 		op.Shortage = shortage(wire.Never)
-		result, survey := playSteps(l, ready, file.With(file.GetSteps()[:i+1]))
+		result, survey := playSteps(l, ready, file.With(file.GetSteps()[:i+1]), trial{})
 		candidates := route(survey.route).like(point, int(index))
 		if len(candidates) == 0 {
 			// The call may not have come so far, and what else is wrong with it may be the finding.
 			op.Shortage = shortage(index)
-			result, _ = playSteps(l, ready, file)
+			result, _ = playSteps(l, ready, file, trial{})
 		}
 		struck, gaps := len(candidates) > 0, []judge.Gap(nil)
 		for _, candidate := range candidates {
 			op.Shortage = shortage(uint32(candidate))
-			var trial *outcome
-			if result, trial = playSteps(l, ready, file); result.Has(file) {
+			var played *outcome
+			if result, played = playSteps(l, ready, file, passage{survey.route, candidate, shortage}.trial(Verb{}, aims > 1)); result.Has(file) {
 				return result
 			}
-			struck, gaps = struck && siteOf(trial.point) == siteOf(survey.route[candidate]), append(gaps, result.Gaps...)
+			struck, gaps = struck && siteOf(played.point) == siteOf(survey.route[candidate]), append(gaps, result.Gaps...)
 		}
 		if !struck {
 			gaps = append(gaps, judge.Gap{Reason: "its point was not hit: " + points.Name(point)})
@@ -100,11 +100,12 @@ type replayer struct {
 	exist  map[wire.Handle]bool
 }
 
-func playSteps(l lab.Lab, ready func() error, file *replay.File) (*replay.Outcome, *outcome) {
+// playSteps takes only the aim and the sight of t.
+func playSteps(l lab.Lab, ready func() error, file *replay.File, t trial) (*replay.Outcome, *outcome) {
 	if err := ready(); err != nil {
 		return replay.Broken(err), &outcome{}
 	}
-	r := &replayer{script: &script{lab: l}, outcome: outcome{mayHide: true}, title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
+	r := &replayer{script: &script{lab: l}, outcome: outcome{trial: trial{aim: t.aim, sight: t.sight}, mayHide: true}, title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
 	r.err = l.Begin(file.GetSeed(), nil)
 	for steps := file.GetSteps(); len(steps) > 0; {
 		steps = r.playSome(steps)
@@ -162,7 +163,7 @@ func (r *replayer) playOp(step *replay.Step) {
 	case step.GetCause():
 		r.shortage = op.GetShortage()
 		if never := uint32(wire.Never); !slices.Contains([]uint32{r.shortage.GetKernelOperations(), r.shortage.GetMallocs(), r.shortage.GetCommand().GetAfter()}, never) {
-			r.aim = &wire.Point{}
+			r.aim = cmp.Or(r.aim, &wire.Point{})
 		}
 		result = r.attempt(&stage{script: r.script}, op)
 	case step.GetSymptom() != nil, !op.GetStopOnFailure():

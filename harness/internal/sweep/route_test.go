@@ -46,3 +46,21 @@ func TestACallOnASocketIsOneLoopUnlessItEntersAModule(t *testing.T) {
 	r := route{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"), sending("d+0x1"), sending("e+0x1")}
 	NewWithT(t).Expect(wanted(newTally(Verb{}), r)).To(Equal([]int{0, 1, 3, 5}))
 }
+
+func TestASightIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
+	at := func(kind wire.Point_Kind, stack ...string) *wire.Point { return &wire.Point{Kind: kind, Stack: stack} }
+	r := route{
+		at(wire.Point_PAGE, "fault+0x1"),
+		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x10 [acme]"),
+		at(wire.Point_PAGE, "pages+0x1", "get_chunk+0x8 [acme]", "create+0x20 [acme]"),
+		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
+		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
+	}
+	NewWithT(t).Expect([]sight{r.sight(0), r.sight(3), r.sight(4)}).To(Equal([]sight{{}, {"create+0x20 [acme]", 0}, {"create+0x20 [acme]", 1}}))
+
+	rebuilt := at(wire.Point_SLAB, "kmalloc+0x3", "get_chunk+0x4 [acme]", "create+0x14 [acme]", "__x64_sys_ioctl+0x1")
+	for _, point := range r {
+		point.Stack = append(point.Stack, "__x64_sys_ioctl+0x1")
+	}
+	NewWithT(t).Expect(r.like(rebuilt, 1)).To(Equal([]int{1, 3, 4}))
+}

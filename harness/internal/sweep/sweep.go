@@ -45,6 +45,8 @@ type Sweep struct {
 	belowLibrary []func(successes uint32) *wire.Shortage
 	// costly has the points that have cost a reboot or a reload. One variant of a verb pays for all.
 	costly map[familySpot]bool
+	// failed has the calls out of a module that a trial has made fail.
+	failed map[familyCall]bool
 	// trials are keyed by the number of their inspection.
 	trials map[int]pastTrial
 }
@@ -84,7 +86,7 @@ func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 	if !s.Lab.FailsInKernel() {
 		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
 	}
-	s.trials, s.costly = map[int]pastTrial{}, map[familySpot]bool{}
+	s.trials, s.costly, s.failed = map[int]pastTrial{}, map[familySpot]bool{}, map[familyCall]bool{}
 	var tallies []*Tally
 	for _, verb := range verbs {
 		tally := newTally(verb)
@@ -101,6 +103,11 @@ func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 			if err := s.sweepFirstUse(tallies, shortage); err != nil {
 				return nil, err
 			}
+		}
+	}
+	for _, tally := range tallies {
+		if err := s.insist(tally); err != nil {
+			return nil, err
 		}
 	}
 	return s.findLeakedMemory()
@@ -180,27 +187,27 @@ func (s *Sweep) sweepPoints(tally *Tally, shortage func(uint32) *wire.Shortage, 
 // strikeNewPoints is one pass.
 func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32) *wire.Shortage, fresh bool) (aimed bool, err error) {
 	tally.Passes++
-	for index, point := range route {
+	for index := range route {
+		p := passage{route, index, shortage}
+		tally.notePassage(p)
 		at, wanted := tally.wants(route, index, fresh)
-		if !wanted || tally.halted || err != nil {
-			continue
-		}
-		if s.costly[familySpot{tally.Verb.Family(), at}] {
+		if !wanted || s.costly[familySpot{tally.Verb.Family(), at}] {
 			continue
 		}
 		aimed = true
+		// The number alone is cheaper, and mostly right.
+		for _, sighted := range []bool{false, true} {
+			t := p.trial(tally.Verb, sighted)
+			if t.fresh = fresh; tally.struck[at] || tally.halted || (sighted && t.sight.frame == "") || (!sighted && tally.aims[at] > 0 && route.sight(index).frame != "") {
+				continue
+			}
+			if err := s.strike(tally, p, t); err != nil {
+				return aimed, err
+			}
+		}
 		tally.aims[at]++
-		err = s.recordEndings(tally, trial{verb: tally.Verb, shortage: shortage(uint32(index)), aim: point, fresh: fresh}, func(o *outcome) {
-			if o.point == nil {
-				return
-			}
-			tally.count(route, index, o)
-			if struck, _ := route.locate(o.point, index); fresh || o.costly() {
-				s.costly[familySpot{tally.Verb.Family(), struck}] = true
-			}
-		})
 	}
-	return aimed, err
+	return aimed, nil
 }
 
 // recordEndings runs a trial, and if that left an object behind a refusal, once more with no retry.
@@ -258,6 +265,9 @@ func (s *Sweep) sweepFirstUse(tallies []*Tally, shortage func(uint32) *wire.Shor
 			return err
 		}
 		fresh = false
+		for index := range survey.route {
+			tally.notePassage(passage{survey.route, index, shortage})
+		}
 		for index := range survey.route {
 			if _, wanted := tally.wants(survey.route, index, true); wanted {
 				if err := s.sweepPoints(tally, shortage, true); err != nil {

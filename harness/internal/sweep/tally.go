@@ -3,6 +3,7 @@ package sweep
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/points"
@@ -24,6 +25,8 @@ type Tally struct {
 	breakdowns []breakdown
 	// tried has the failure of each trial, as a [report.Cause] names it.
 	tried map[string]bool
+	// passed has each call out of a module that a survey has seen, by [callOf].
+	passed map[string]passage
 	// aims counts the attempts at each point that a survey has seen.
 	aims   map[spot]int
 	struck map[spot]bool
@@ -51,7 +54,7 @@ type breakdown struct {
 func newTally(verb Verb) *Tally {
 	return &Tally{
 		Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}},
-		tried: map[string]bool{}, aims: map[spot]int{}, struck: map[spot]bool{},
+		tried: map[string]bool{}, passed: map[string]passage{}, aims: map[spot]int{}, struck: map[spot]bool{},
 	}
 }
 
@@ -74,6 +77,9 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 	}
 	for _, b := range t.breakdowns {
 		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: b.reason})
+	}
+	if len(t.MissedInDriver) > 0 {
+		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: "a point in the driver was passed, and could not be hit\n" + strings.Join(t.MissedInDriver, "\n")})
 	}
 	// Any other trial that a known fault ends has shown where its failure leads.
 	if t.control != nil && t.control.ruling.Verdict == report.Skipped {
@@ -104,6 +110,12 @@ func (t *Tally) Counts() report.Swept {
 		}
 	}
 	return counts
+}
+
+func (t *Tally) notePassage(p passage) {
+	if call := callOf(p.route[p.index]); call != "" && t.passed[call].route == nil {
+		t.passed[call] = p
+	}
 }
 
 // wants reports whether a point of a route is still to be aimed at.

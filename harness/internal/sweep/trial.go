@@ -24,6 +24,8 @@ type trial struct {
 	afterBytes uint32
 	// aim is the point that the shortage is expected to strike. A survey has none.
 	aim *wire.Point
+	// sight, unless it is zero, narrows the aim.
+	sight sight
 	// abandon goes from the call straight to the teardown. A retry may repair what
 	// a destroy would trip over.
 	abandon bool
@@ -163,6 +165,8 @@ func (o *outcome) attempt(s *stage, op *wire.Op) (result *wire.Result) {
 		}
 		route, err := s.lab.Survey(func() { result = s.try(op) })
 		o.route, s.err = route, cmp.Or(s.err, err)
+	} else if o.sight.frame != "" {
+		result = s.trySighted(op, o.aim.GetKind(), o.sight)
 	} else {
 		result = s.try(op)
 	}

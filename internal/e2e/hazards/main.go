@@ -129,6 +129,7 @@ func main() {
 	os.Exit(cli.Main(cli.Program{
 		Faults: append(faults.All(), dud{}),
 		Suites: []harness.Suite{{Name: "hazards", Rules: []harness.Rule{
+			rule("NO-HARM", func(lab *harness.Lab) { createSRQ(lab.Open()) }),
 			rule("KILL", sabotage(e2e.Kill)),
 			rule("FREEZE", sabotage(e2e.Freeze)),
 			rule("PANIC", sabotage(e2e.PanicKernel)),
