@@ -49,7 +49,7 @@ func (f *findings) take(silent bool) Inspection {
 	// Causes come before their consequences.
 	rank := func(finding report.Finding) int { return map[string]int{report.LeakFinding: 1}[finding.Kind] }
 	slices.SortStableFunc(f.all, func(a, b report.Finding) int { return rank(a) - rank(b) })
-	i := Inspection{Findings: f.all, Blind: f.blind, ended: cmp.Or(f.ended, f.fatal), lost: f.fatal}
+	i := Inspection{Findings: f.all, Blind: f.blind, ended: cmp.Or(f.ended, f.fatal), lost: f.fatal, stall: f.stall}
 	if silent {
 		i.lost = cmp.Or(i.lost, f.first(report.HangFinding), f.stall)
 		i.ended = cmp.Or(i.ended, i.lost)

@@ -1,7 +1,11 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
@@ -21,7 +25,8 @@ type Inspection struct {
 	Replaced bool
 
 	// ended is the finding that made a call into the lab fail, and lost the one behind Broken.
-	ended, lost *report.Finding
+	// stall explains a call that has missed its deadline.
+	ended, lost, stall *report.Finding
 }
 
 // Observation is for the judge. failure is that of the call into the lab that ended the work, or nil.
@@ -29,6 +34,9 @@ func (i Inspection) Observation(failure error) judge.Observation {
 	o := judge.Observation{Findings: i.Findings}
 	if i.Broken != nil {
 		o.Gaps = append(o.Gaps, gap(i.Broken, i.lost))
+	}
+	if status.Code(failure) == codes.DeadlineExceeded {
+		i.ended = cmp.Or(i.ended, i.stall)
 	}
 	if failure != nil {
 		o.Gaps = append(o.Gaps, gap(failure, i.ended))

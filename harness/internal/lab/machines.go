@@ -179,6 +179,7 @@ func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
 		if joined.Broken == nil {
 			joined.Broken, joined.lost = seen.Broken, seen.lost
 		}
+		joined.stall = cmp.Or(joined.stall, seen.stall)
 		joined.Blind, joined.ended, joined.Number = append(joined.Blind, seen.Blind...), cmp.Or(joined.ended, seen.ended), seen.Number
 	}
 	return joined

@@ -130,6 +130,9 @@ func (w *watch) note(e *stress.Episode) {
 		if !isNew(result) {
 			continue
 		}
+		if e.ByReference && finding.Kind == report.CheckFinding {
+			result.DecidedBy = report.ByReference
+		}
 		if result.Findings, result.Reason = []string{finding.Title}, ruling.Reason; result.Verdict == report.Fail {
 			if result.Failure = evidence(); finding.Kind == report.KernelFinding {
 				// The whole log may start at the boot. The replay file has it.

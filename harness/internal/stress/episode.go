@@ -18,6 +18,8 @@ type Episode struct {
 	replay.Outcome
 	// Ruling is set by a run, and not by a replay.
 	Ruling judge.Ruling
+	// ByReference says that its check which has failed is of the plugin's pool, and not of the driver.
+	ByReference bool
 	// Abandoned says why the episode ended early, and shows nothing.
 	Abandoned string
 
@@ -60,6 +62,7 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 	}
 	if e.Observation = inspection.Observation(p.err); p.symptom != "" {
 		e.EndAt(p.symptom, p.detail)
+		e.ByReference = p.byReference
 	}
 	if len(e.Findings)+len(e.Gaps) > 0 {
 		e.Ops = p.trace()

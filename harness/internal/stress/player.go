@@ -34,6 +34,8 @@ type player struct {
 	cqs           []*cq
 	traffic
 	squeezed bool
+	// byReference says that the symptom is the pool's.
+	byReference bool
 	// mishaps are armed in the device, and add to the time that a request may take.
 	mishaps  []*wire.Mishap
 	capacity capacity

@@ -62,9 +62,9 @@ func (p *player) usePool(op *wire.Op) bool {
 			got := result.GetBorrowed()
 			i := slices.Index(l.free, got)
 			if got == 0 {
-				p.require(racing || len(l.free) == 0, "a pool that has a free SRQ lends none", "#%d has %v", l.handle, l.free)
-			} else if p.require(i >= 0, "a pool lends an SRQ that is not free", "#%d, of %v", got, l.free) {
-				p.require(i == 0 || l.shuffled, "a pool lends its SRQs out of turn", "#%d, of %v", got, l.free)
+				p.requireOfPool(racing || len(l.free) == 0, "a pool that has a free SRQ lends none", "#%d has %v", l.handle, l.free)
+			} else if p.requireOfPool(i >= 0, "a pool lends an SRQ that is not free", "#%d, of %v", got, l.free) {
+				p.requireOfPool(i == 0 || l.shuffled, "a pool lends its SRQs out of turn", "#%d, of %v", got, l.free)
 				l.free, l.borrowed = slices.Delete(l.free, i, i+1), append(l.borrowed, got)
 			}
 		})
@@ -80,6 +80,12 @@ func (p *player) usePool(op *wire.Op) bool {
 		return false
 	}
 	return true
+}
+
+// requireOfPool is require for what the plugin's pool decides, and not the driver.
+func (p *player) requireOfPool(holds bool, symptom, format string, arguments ...any) bool {
+	p.byReference = p.byReference || (!holds && !p.ended())
+	return p.require(holds, symptom, format, arguments...)
 }
 
 func (p *player) destroyFree(l *pool) {
@@ -107,7 +113,7 @@ func (p *player) checkPool(l *pool) {
 			return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 		}
 		state := result.GetPool()
-		p.require(same(state.GetFree(), l.free) && same(state.GetBorrowed(), l.borrowed), "a pool has other SRQs than it was given",
+		p.requireOfPool(same(state.GetFree(), l.free) && same(state.GetBorrowed(), l.borrowed), "a pool has other SRQs than it was given",
 			"#%d has %v, and not free %v and borrowed %v", l.handle, state, l.free, l.borrowed)
 		l.free, l.shuffled = slices.Clone(state.GetFree()), false
 	})

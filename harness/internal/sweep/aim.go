@@ -14,7 +14,7 @@ import (
 
 // Two calls of a verb need not pass the same points: an object's number decides how many nodes its
 // XArray takes, and whether its chunk is there. That shifts the number of each later point. So an aim
-// that has missed is made again with the kernel counting only what lies below one of the point's frames.
+// has the kernel count only what lies below one of the point's frames.
 
 // A sight is a frame, and how many points below it come before the one that is aimed at.
 type sight struct {
@@ -90,6 +90,8 @@ type familyCall struct{ family, call string }
 const (
 	// A call that comes and goes is made with every so many objects, or soon after a reload.
 	triesInPlace, triesAfterReload = 70, 8
+	// plainEvery so many tries goes by the number alone.
+	plainEvery = 8
 )
 
 // insist aims again at each call that a survey has passed and no trial has failed. What is left is no pass.
@@ -100,7 +102,7 @@ func (s *Sweep) insist(tally *Tally) error {
 			return !s.failed[familyCall{tally.Verb.Family(), call}] && len(tally.breakdowns) < maxBreakdowns
 		}
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
-			t := p.trial(tally.Verb, true)
+			t := p.trial(tally.Verb, try%plainEvery != 1)
 			t.fresh = try == 0 && s.Lab.Node() != nil
 			if err := s.strike(tally, p, t); err != nil {
 				return err

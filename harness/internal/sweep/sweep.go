@@ -191,21 +191,16 @@ func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32)
 		p := passage{route, index, shortage}
 		tally.notePassage(p)
 		at, wanted := tally.wants(route, index, fresh)
-		if !wanted || s.costly[familySpot{tally.Verb.Family(), at}] {
+		if !wanted || tally.halted || s.costly[familySpot{tally.Verb.Family(), at}] {
 			continue
 		}
-		aimed = true
-		// The number alone is cheaper, and mostly right.
-		for _, sighted := range []bool{false, true} {
-			t := p.trial(tally.Verb, sighted)
-			if t.fresh = fresh; tally.struck[at] || tally.halted || (sighted && t.sight.frame == "") || (!sighted && tally.aims[at] > 0 && route.sight(index).frame != "") {
-				continue
-			}
-			if err := s.strike(tally, p, t); err != nil {
-				return aimed, err
-			}
-		}
+		// Either way of aiming may fail where the other does not. A sight takes seconds after a reload.
+		t := p.trial(tally.Verb, (tally.aims[at]%2 == 0) != fresh)
+		t.fresh, aimed = fresh, true
 		tally.aims[at]++
+		if err := s.strike(tally, p, t); err != nil {
+			return aimed, err
+		}
 	}
 	return aimed, nil
 }
