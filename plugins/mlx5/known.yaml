@@ -32,7 +32,7 @@ findings:
     function: destroy_qp_common
     reason: It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
 
-  - title: WARNING in uverbs_destroy_ufile_hw
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw]
     verb: create-qp/xrc-recv
     failure: __ib_open_qp
     function: create_xrc_qp_user

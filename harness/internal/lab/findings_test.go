@@ -40,3 +40,11 @@ func TestACheckerThatRunsOutOfRoomLeavesAGapAndNoFinding(t *testing.T) {
 	l.explainSilence([]string{"lockdep"})
 	NewWithT(t).Expect(l.takeEvidence().Observation(nil)).To(And(HaveField("Findings", BeEmpty()), HaveField("Gaps", HaveLen(1))))
 }
+
+func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
+	l := &Real{site: guests{}}
+	l.log.WriteString("[    1.000000] WARNING: possible circular locking dependency detected\n")
+	l.readLog()
+	l.explainSilence([]string{"lockdep"})
+	NewWithT(t).Expect(l.takeEvidence().Observation(nil).Gaps).To(HaveExactElements(HaveField("Cause.Title", HavePrefix("lockdep: circular locking"))))
+}

@@ -47,7 +47,7 @@ func (l *Real) Inspect(left Leftovers) Inspection {
 	}
 
 	scannable := countable && cmp.Or(deviceError, broken) == nil
-	spoilt := !scannable || observation.GetUncounted() != "" || len(observation.GetSilenced())+len(l.findings.blind) > 0 ||
+	spoilt := !scannable || observation.GetUncounted() != "" || len(l.findings.blind) > 0 ||
 		l.findings.has(report.KernelFinding, report.LeakFinding, report.DeviceFinding, report.ProbeFinding)
 	number := l.memory.inspected(observation.GetTicks(), scannable && l.node.Has(agentpb.Kmemleak))
 	if spoilt {
@@ -69,9 +69,13 @@ func (l *Real) explainSilence(monitors []string) {
 		l.findings.noteBlind("kmemleak has run out of memory, and stopped", nil)
 	}
 	for _, monitor := range monitors {
-		if !l.findings.has(report.KernelFinding) && len(l.findings.blind) == 0 {
+		if len(l.findings.blind) > 0 {
+			continue
+		}
+		if !l.findings.has(report.KernelFinding) {
 			l.findings.note(report.NewFinding(report.KernelFinding, monitor+": switched itself off", "", l.log.String()))
 		}
+		l.findings.noteBlind(monitor+" has switched itself off, and saw nothing from then on", l.findings.first(report.KernelFinding))
 	}
 }
 

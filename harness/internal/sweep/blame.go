@@ -14,7 +14,7 @@ func (o *outcome) observe(s *stage) {
 		// A failure in a close may have kept a last command from the device, which is as if we had refused it.
 		return (o.excused && f.Kind != report.KernelFinding && f.Kind != report.HangFinding) || (o.closes && o.point != nil && f.InDevice)
 	}
-	o.observed = o.inspection.Observation(s.err)
+	o.observed, o.endedEarly = o.inspection.Observation(s.err), s.troubled() || o.inspection.Broken != nil
 	o.observed.Findings = slices.DeleteFunc(slices.Clone(o.observed.Findings), inevitable)
 	o.observed.Gaps = slices.DeleteFunc(o.observed.Gaps, func(gap judge.Gap) bool { return gap.Cause != nil && inevitable(*gap.Cause) })
 	switch {

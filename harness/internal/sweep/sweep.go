@@ -161,7 +161,7 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 // control calls the verb with no failure. What is new then, or ends the trial, would do so again at every point.
 func (s *Sweep) control(tally *Tally, t trial) (*outcome, error) {
 	o, err := s.record(tally, t)
-	if tally.halted = err != nil || o.ruling.Verdict.Bad() || o.ruling.CutShort || o.lacking != ""; err == nil {
+	if tally.halted = err != nil || o.ruling.Verdict.Bad() || o.endedEarly || o.lacking != ""; err == nil {
 		tally.control = o
 		if o.lacking != "" {
 			tally.Unsupported = o.lacking
@@ -228,7 +228,7 @@ func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
 		if err != nil {
 			return nil, err
 		}
-		suspect := o.heap > 0 && !o.excused && o.lacking == "" && len(o.observed.Gaps) == 0
+		suspect := o.heap > 0 && !o.excused && !o.endedEarly
 		if suspect && trials == heapTrials {
 			leak := report.NewFinding(report.LeakFinding, heapLeak, "", fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))
 			leak.Leaked = int64(o.heap)

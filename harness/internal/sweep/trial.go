@@ -60,6 +60,8 @@ type outcome struct {
 	// closes says that the call is a context's close, which has nobody to tell of a failure.
 	closes bool
 	heap   int32
+	// endedEarly says that a check or the lab has ended the trial early.
+	endedEarly bool
 
 	observed   judge.Observation
 	ruling     judge.Ruling
