@@ -26,13 +26,29 @@ deviations:
     reason: *too-soon
 
 findings:
-  - title: [WARNING in uverbs_destroy_ufile_hw, "KASAN: use-after-free in fill_res_cq_entry"]
+  - title:
+      - "leak: qp in the device"
+      # The device then refuses to destroy what that QP uses,
+      - destroy fails with EINVAL
+      - "device: DESTROY_CQ destroys what is in use"
+      - "device: DESTROY_RMP destroys what is in use"
+      - "device: DEALLOC_PD destroys what is in use"
+      - "device: DEALLOC_XRCD destroys what is in use"
+      # and the core gives up on it.
+      - WARNING in uverbs_destroy_ufile_hw
+      - "KASAN: use-after-free in fill_res_cq_entry"
+      - "leak: cq"
+      - "leak: pd"
+      - "leak: pinned pages"
+      - "leak: cq in the device"
+      - "leak: pd in the device"
+      - "leak: xrcd in the device"
     verb: destroy-qp
     failure: [mlx5_alloc_cmd_msg, cmd_exec]
     function: destroy_qp_common
     reason: It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
 
-  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw]
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device"]
     verb: create-qp/xrc-recv
     failure: __ib_open_qp
     function: create_xrc_qp_user
