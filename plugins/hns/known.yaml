@@ -166,7 +166,7 @@ findings:
     function: hns_roce_table_mhop_put
     reason: It frees a chunk of context memory although the command that withdraws it was never sent.
 
-  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw]
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: memory from ib_alloc_xrcd_user"]
     verb: create-qp/xrc-recv
     failure: __ib_open_qp
     function: create_xrc_qp_user

@@ -43,12 +43,14 @@ findings:
       - "leak: cq in the device"
       - "leak: pd in the device"
       - "leak: xrcd in the device"
+      - "leak: memory from alloc_uobj"
+      - "leak: memory from ib_alloc_xrcd_user"
     verb: destroy-qp
     failure: [mlx5_alloc_cmd_msg, cmd_exec]
     function: destroy_qp_common
     reason: It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
 
-  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device"]
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device", "leak: memory from ib_alloc_xrcd_user"]
     verb: create-qp/xrc-recv
     failure: __ib_open_qp
     function: create_xrc_qp_user
