@@ -81,7 +81,7 @@ findings:
     function: ib_uverbs_resize_cq
     reason: It reports an error after the ring has been replaced, so the provider goes on polling the old one.
 
-  - title: WARNING in rxe_completer
+  - title: [WARNING in rxe_completer, a message is corrupted]
     verb: traffic/read
     failure: rxe_init_packet
     function: read_reply

@@ -45,3 +45,13 @@ func TestStoredFilesOpenWholeAndUseEveryField(t *testing.T) {
 	}
 	g.Expect(unused).To(BeEmpty(), "no stored file has these fields")
 }
+
+func TestAFileWithNoFunctionStillAsksForItsScan(t *testing.T) {
+	g := NewWithT(t)
+	file, err := replay.Load("testdata/sweep-leak-1.json")
+	g.Expect(err).NotTo(HaveOccurred())
+	file.Finding.Function = ""
+	encoded, err := file.Encode()
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(replay.Decode(encoded)).To(And(HaveField("NeedsScan()", true), HaveField("Finding.Function", "ib_alloc_xrcd_user")))
+}
