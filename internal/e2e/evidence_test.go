@@ -161,7 +161,8 @@ func TestARunningStressKeepsItsFolderAndADeadOneDoesNot(t *testing.T) {
 func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
 	t.Parallel()
 	const long = "run --plugin rxe"
-	hungUp := inFolder(t, t.TempDir(), long)
+	// The tests may run under nohup themselves.
+	hungUp := command(t, "env", append([]string{"--default-signal=HUP", bin + "/rdmacheck"}, strings.Fields(long)...)...)
 	hungUp.onLine = func(line string) {
 		if strings.Contains(line, " 1/") {
 			hungUp.Expect(hungUp.Process.Signal(syscall.SIGHUP)).To(Succeed())

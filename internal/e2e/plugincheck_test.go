@@ -53,7 +53,7 @@ var breaches = map[string]struct{ checks, says []string }{
 	"bad source":     {[]string{"manifest: source"}, []string{`"../acme", which is no folder`}},
 	"idle source":    {[]string{"manifest: source"}, []string{"would never be compiled"}},
 	"bad profile":    {[]string{"manifest: profile"}, []string{"srq_depth is 9", "post_recv_with_srq gives a success", "short_receive gives"}},
-	"broken list":    {[]string{"manifest: known list"}, []string{`lacks the line "version: 1"`}},
+	"broken list":    {[]string{"manifest: known list"}, []string{`lacks the line "version: 2"`}},
 	"misspelt rule":  {[]string{"manifest: known list"}, []string{`known.yaml:3 has the rule "srq7"`}},
 	"bad link type":  {[]string{"manifest: device"}, []string{`the link type is "soft acme"`}},
 	"no emulator":    {[]string{"manifest: device"}, []string{"start the emulated device: unknown service"}},

@@ -30,7 +30,7 @@ func TestStrictTellsLinux61From612(t *testing.T) {
 func TestAFailureShowsItsEvidenceAndRerunsAlone(t *testing.T) {
 	t.Parallel()
 	run := inGuest(t, "--rule", "SRQ-23", "--fault", "none", "--strict").exits(1)
-	run.says("checked against the SRQ's PD", "expected  to equal filled", "observed  refused", "create_srq:{", "kernel log", "rerun")
+	run.says("the SRQ's PD is the one that counts", "expected  to equal filled", "observed  refused", "create_srq:{", "kernel log", "rerun")
 	run.Expect(run.file("out/failure-001.txt")).To(ContainSubstring("#1 open"))
 
 	failed := run.report().with("fail")[1]
