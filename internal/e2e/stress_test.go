@@ -48,7 +48,7 @@ func TestStressFindsADefectWhoseReplayShrinksAndNeedsIt(t *testing.T) {
 		run := stress(t, 200, "--defect", defect, "--fail-fast").exits(1)
 		report := run.report()
 		run.Expect(report.Findings).To(HaveExactElements(And(HaveField("Title", title), HaveField("Replay", "replay-1.json"))))
-		run.Expect(report.with("fail")[0].DecidedBy == "reference").To(Equal(strings.HasPrefix(defect, "pool-")))
+		run.Expect(report.with("fail")[0].DecidedBy).To(Equal(map[bool]string{true: "reference", false: "driver"}[strings.HasPrefix(defect, "pool-")]))
 		replay := rerunOf(t, report.with("fail")[0])
 		replay.Args, replay.Dir = append(replay.Args, "--repeat", "2", "--shrink"), run.Dir
 		replay.exits(1).says("Hit rate: 2 of 2", "Shrunk from")

@@ -114,9 +114,10 @@ func (j Judge) Rule(o Observation) Ruling {
 	}
 	failure := o.Failure
 	for _, check := range o.Checks {
-		if check.Verdict == report.Deviation {
+		switch check.Verdict {
+		case report.Deviation:
 			excuse(check.Known)
-		} else if check.Verdict == report.Fail {
+		case report.Fail:
 			failure = cmp.Or(failure, check.Complaint())
 		}
 	}

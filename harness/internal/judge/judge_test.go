@@ -123,7 +123,7 @@ func TestOnlyWhatPassesWithNoListPassesUnderStrict(t *testing.T) {
 	property.Check(t, func(t *rapid.T, g Gomega) {
 		o := observations.Draw(t, "observation")
 		strict, unlisted := Judge{Known: list, Strict: true}.Rule(o), Judge{Strict: true}.Rule(o)
-		g.Expect(strict.ExitStatus() == report.ExitConforms).To(Equal(unlisted.ExitStatus() == report.ExitConforms))
+		g.Expect(min(strict.ExitStatus(), 1)).To(Equal(min(unlisted.ExitStatus(), 1)))
 	})
 }
 
