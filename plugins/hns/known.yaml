@@ -92,7 +92,7 @@ findings:
     reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
 
   - title: "lockdep: inconsistent lock state in hns_roce_v2_exit"
-    caller: hns_roce_qp_event
+    caller: hns_roce_qp_lookup
     intermittent: true
     function: hns_roce_init_qp_table
     reason: Its two XArrays share one lock class, and only one is locked in interrupts. They are two locks, so there is no deadlock.
