@@ -128,11 +128,11 @@ func TestDebugADriverThatCrashesInItsProbeOrRefusesToOpenHasFailed(t *testing.T)
 func TestDebugASpecWhoseGuestDiedUnscannedIsNoPass(t *testing.T) {
 	t.Parallel()
 	debugSource(t)
-	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,PANIC"}
+	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,FEIGNED-PANIC"}
 	run := hazards(t, arguments...).exits(1)
 	run.Expect(run.report().verdicts()).To(HaveKeyWithValue("NO-HARM hazard [none]", "error"))
-	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: sysrq triggered crash'"))...).exits(0).says("before kmemleak could scan it")
-	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"), HaveKeyWithValue("PANIC recovery [none]", "pass")))
+	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: feigned'"))...).exits(0).says("before kmemleak could scan it")
+	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"), HaveKeyWithValue("FEIGNED-PANIC recovery [none]", "pass")))
 }
 
 func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {

@@ -16,4 +16,6 @@ const (
 	LeakObjects
 	WarnAndDie
 	WarnAndFlood
+	// FeignPanic is for a debug kernel, which has no SysRq.
+	FeignPanic
 )

@@ -133,6 +133,7 @@ func main() {
 			rule("KILL", sabotage(e2e.Kill)),
 			rule("FREEZE", sabotage(e2e.Freeze)),
 			rule("PANIC", sabotage(e2e.PanicKernel)),
+			rule("FEIGNED-PANIC", sabotage(e2e.FeignPanic)),
 			rule("CRASH", sabotage(e2e.CrashInC)),
 			rule("WARN", sabotage(e2e.Warn)),
 			rule("WARN-AND-DIE", sabotage(e2e.WarnAndDie)),

@@ -50,6 +50,8 @@ func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 		err = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	case e2e.PanicKernel:
 		err = os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)
+	case e2e.FeignPanic:
+		err = errors.Join(log("<0>Kernel panic - not syncing: feigned"), syscall.Reboot(syscall.LINUX_REBOOT_CMD_RESTART))
 	case e2e.CrashInC:
 		C.crash()
 	case e2e.Warn:
