@@ -47,8 +47,8 @@ func (r *Runner) awaitedOf(part *report.Report) *report.Shard {
 // A reach says whether a command has passed through an entry's trigger, and whether it has left some of it out.
 type reach func(known.Finding) (passed, partly bool)
 
-// reviewFindings lists the entries that should have been met and were not. met has the origins of those that were.
-func (r *Runner) reviewFindings(into *report.Report, s *subject, met map[string]bool, reached reach) {
+// reviewFindings lists the entries that should have been met and were not.
+func (r *Runner) reviewFindings(into *report.Report, s *subject, reached reach) {
 	// Beside a real driver, the list is about that.
 	excused := into.Interrupted || len(into.Errors) > 0 || (s.target == ModelTarget && len(r.Targets) > 1)
 	var awaited []report.AwaitedFinding
@@ -56,7 +56,7 @@ func (r *Runner) reviewFindings(into *report.Report, s *subject, met map[string]
 		if mistake := r.misnamed(entry); mistake != "" {
 			into.StaleKnown = append(into.StaleKnown, entry.Origin+": "+mistake)
 		} else if !entry.Intermittent {
-			each := report.AwaitedFinding{Origin: entry.Origin, Absence: absence(entry), Met: met[entry.Origin]}
+			each := report.AwaitedFinding{Origin: entry.Origin, Absence: absence(entry), Met: s.met[entry.Origin]}
 			each.Passed = slices.ContainsFunc(into.Results, func(result report.Result) bool { return result.Verdict.Judged() })
 			if entry.InSweep() || len(entry.Rule) > 0 {
 				each.Passed, each.Partly = reached(entry)

@@ -8,11 +8,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 )
 
-// soFar returns a subject's report for the saves on the way. If one of those is the last, the run was cut short.
+// soFar returns a subject's report for the saves on the way.
 func (r *Runner) soFar(s *subject) *report.Report {
 	if s.soFar == nil {
 		s.soFar = report.New(*r.Seed, r.Strict)
-		s.soFar.Stack, s.soFar.Interrupted = s.stack, true
+		s.soFar.Stack = s.stack
 	}
 	return s.soFar
 }
@@ -26,7 +26,7 @@ func (r *Runner) saveSoFar(changed *subject) {
 	var run, unsaved report.Run
 	for _, s := range r.subjects {
 		if run = append(run, r.soFar(s)); s.unsaved {
-			unsaved, s.unsaved, s.soFar.Seconds = append(unsaved, s.soFar), false, start.Sub(r.began).Seconds()
+			unsaved, s.unsaved = append(unsaved, s.soFar), false
 		}
 	}
 	r.warnUnsaved(r.save(run, r.began, unsaved...))

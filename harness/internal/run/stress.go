@@ -68,7 +68,7 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		}
 		run[i].Interrupted = ctx.Err() != nil
 		// What is random passes no trigger for certain.
-		r.reviewFindings(run[i], s, s.met, func(known.Finding) (passed, partly bool) { return false, true })
+		r.reviewFindings(run[i], s, func(known.Finding) (passed, partly bool) { return false, true })
 	}
 	r.publish(run, began, "nothing was stressed")
 	return nil

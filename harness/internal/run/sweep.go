@@ -74,7 +74,7 @@ func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb
 		r.noteError(swept.others, err)
 		each := swept.report()
 		each.Interrupted, err = ctx.Err() != nil, nil
-		r.reviewFindings(each, s, s.met, func(entry known.Finding) (bool, bool) { return swept.reach(entry, all, verbs) })
+		r.reviewFindings(each, s, func(entry known.Finding) (bool, bool) { return swept.reach(entry, all, verbs) })
 		run = append(run, each)
 	}
 	r.publish(run, r.began, "no verb was swept")
@@ -137,7 +137,7 @@ func (w *sweeping) saveIfDue() {
 // report has a verb that was not swept to its end only if it has failed. A later save has it too.
 func (w *sweeping) report() *report.Report {
 	swept := report.New(*w.Seed, w.Strict)
-	swept.Stack, swept.Errors, swept.Interrupted = w.subject.stack, w.others.Errors, true
+	swept.Stack, swept.Errors = w.subject.stack, w.others.Errors
 	swept.AddFindings(w.others.Findings...)
 	for _, verb := range w.verbs {
 		result := w.result(verb)
