@@ -62,19 +62,19 @@ else
 	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; exit $$((clean ? clean : faults))
 endif
 
-# The last test is apart so that its table is printed when it passes. One in internal/e2e runs TestSpecs, through ginkgo.
+# The last test is apart so that its table is printed when it passes. One in internal/tools/e2e runs TestSpecs, through ginkgo.
 test: ## Run the tests that need no kernel build, those that boot guests too
 	@scripts/setup test
 	go test -count=1 -timeout 40m -skip '^(TestEachDefect|TestSpecs$$)' ./...
-	go test -count=1 -v -run '^TestEachDefect' ./internal/e2e
+	go test -count=1 -v -run '^TestEachDefect' ./internal/tools/e2e
 
 test-debug: ## Run the tests that need a debug kernel, and build it if need be
 	@scripts/need run
-	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/e2e
+	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/tools/e2e
 
 test-lab: ## Run the whole SRQ suites over ssh between two guests, and on the host target in one
 	@scripts/need test && scripts/unpack-sshd
-	go test -count=1 -timeout 1h -v -tags lab -run '^TestLab' ./internal/e2e
+	go test -count=1 -timeout 1h -v -tags lab -run '^TestLab' ./internal/tools/e2e
 
 test-arm64: ## Run every spec on the models of the arm64 plugins, under qemu-user; ARGS chooses
 	@scripts/need test-arm64
@@ -97,13 +97,13 @@ lint-api: can-build $(API_TOOLS) ## Lint the .proto files, and compare them and 
 # What is stored already is checked first, so that no promise is dropped unseen.
 api: can-build $(API_TOOLS) $(if $(wildcard api/*),lint-api) ## At a release: store what it promises in api/
 	mkdir -p api
-	go test -count=1 -run '^TestTheCommandLineKeepsItsPromises$$' ./internal/e2e -promise
+	go test -count=1 -run '^TestTheCommandLineKeepsItsPromises$$' ./internal/tools/e2e -promise
 	scripts/api store $(API_TOOLS)
 
 bench: ## Measure speed and memory beside their baselines; ARGS chooses parts
 	@scripts/need bench
 	@$(MAKE) --no-print-directory build
-	go run ./harness/internal/bench bin $(ARGS)
+	go run ./internal/tools/bench bin $(ARGS)
 
 generate: can-build $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
 	PATH="$(TOOLS)/$(PROTOC_GEN_GO):$(TOOLS)/$(PROTOC_GEN_GO_GRPC):$$PATH" $(call tool,$(BUF)) generate

@@ -5,4 +5,4 @@ lint:
   except: [PACKAGE_DIRECTORY_MATCH]
 breaking:
   # Names count as well as numbers: replay files hold ops as JSON.
-  use: [FILE]
+  use: [PACKAGE]

@@ -9,7 +9,7 @@ import (
 	"github.com/onsi/gomega/format"
 	"github.com/onsi/gomega/types"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/session"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 )
 
 // A Check is a named assertion. A known list excuses it by its rule, its name and

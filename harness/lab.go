@@ -4,10 +4,10 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // Lab is the target, as the running spec sees it. Use it inside Ginkgo's It,

@@ -7,10 +7,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
 )
 
 // Nvmet is the kernel's own NVMe target over RDMA, serving one namespace on the

@@ -1,9 +1,9 @@
 package harness
 
 import (
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // QKey is the key of every UD QP that a [Path] brings up.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
 )
 
 // Process is a plugin process on the target. Its ops run in order, but are sent

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/session"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 )
 
 // A SoftDevice shows what a device on the software NIC saw, and arms its failures.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
 const (
@@ -49,7 +49,7 @@ func findAgent() (string, error) {
 }
 
 func incomplete(symptom string) error {
-	return mend.By("make build  # in a checkout, or else install again", fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
+	return fix.By("make build  # in a checkout, or else install again", fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
 }
 
 // choosePlugins maps each name or path that --plugin gave to its binary. If it gave

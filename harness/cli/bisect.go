@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // What `git bisect run` takes for "skip this commit", and for "give up".

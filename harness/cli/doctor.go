@@ -10,12 +10,12 @@ import (
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/image"
-	"github.com/rdmacheck/rdmacheck/harness/internal/kbuild"
-	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 func doctorCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func (n need) cells() string {
 		return "ok\t" + n.name + "\t" + n.detail
 	}
 	lines := []string{n.lack.Error()}
-	if command := mend.Command(n.lack); command != "" {
+	if command := fix.Command(n.lack); command != "" {
 		lines = append(lines, "mend: "+command)
 	}
 	return map[bool]string{false: "MISSING", true: "limited"}[n.optional] + "\t" + n.name + "\t" + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n\t\t")
@@ -83,7 +83,7 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 	for _, plugin := range describePlugins(ctx, paths) {
 		n := need{name: "plugin " + plugin.Name, detail: plugin.Path}
 		if plugin.Error != "" {
-			n.lack = mend.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
+			n.lack = fix.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
 		} else if where.NeedsGuest() && slices.Contains(plugin.Targets, run.VMTarget) {
 			var core *image.RDMACore
 			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil && core.Version != "" {
@@ -115,10 +115,10 @@ func examineGuest(ctx context.Context, kernel string) (needs []need) {
 		add("accelerator", "KVM", nil)
 	}
 	cache, lack := image.CacheDir("")
-	add("cache", cache, mend.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", lack))
+	add("cache", cache, fix.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", lack))
 	needs = append(needs, examineKernel(ctx, kernel))
 	if _, lack := exec.LookPath("xz"); lack != nil {
-		add("xz", "", mend.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils"))
+		add("xz", "", fix.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils"))
 	}
 	return needs
 }

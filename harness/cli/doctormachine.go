@@ -9,13 +9,13 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
-	"github.com/rdmacheck/rdmacheck/harness/internal/fabric"
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/mend"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // examineMachines does all that a run does before its first spec.
@@ -34,7 +34,7 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 		usable = slices.DeleteFunc(slices.Clone(usable), func(plugin run.Plugin) bool {
 			_, lack := fabric.Choose(plugin.Manifest.GetProvider(), visit.Machine)
 			if lack != nil {
-				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name, lack: mend.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
+				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name, lack: fix.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
 			}
 			return lack != nil
 		})
@@ -110,5 +110,5 @@ func privileges(machine report.Machine) (needs []need) {
 	if _, host, isRemote := strings.Cut(machine.Target, "://"); isRemote {
 		command = "rdmacheck run --target ssh://root@" + host[strings.LastIndex(host, "@")+1:]
 	}
-	return []need{{name: "root on " + machine.Target, optional: true, lack: mend.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
+	return []need{{name: "root on " + machine.Target, optional: true, lack: fix.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
 }

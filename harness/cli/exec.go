@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
-	"github.com/rdmacheck/rdmacheck/harness/internal/judge"
-	"github.com/rdmacheck/rdmacheck/harness/internal/lab"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 func execCommand() *cobra.Command {

@@ -15,10 +15,10 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/spf13/pflag"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/image"
-	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
 const agentPackage = "github.com/rdmacheck/rdmacheck/harness/cmd/" + agentName

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 func listCommand(program Program) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/measure"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/measure"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 )
 
 func measureCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/scaffold"
-	"github.com/rdmacheck/rdmacheck/harness/internal/target"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/scaffold"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
 func pluginNewCommand() *cobra.Command {

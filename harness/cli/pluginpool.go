@@ -13,9 +13,9 @@ import (
 	"github.com/onsi/ginkgo/v2/formatter"
 
 	"github.com/rdmacheck/rdmacheck/harness"
-	"github.com/rdmacheck/rdmacheck/harness/internal/contract"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/contract"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/specs/srqpool"
 )
 

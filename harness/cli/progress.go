@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // progress prints a line for each result. On a terminal each line replaces the

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
-	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
+	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 func replayCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func replayCommand() *cobra.Command {
 			if err != nil {
 				return run.Usagef("--of: %w", err)
 			}
-			file, err := replay.Load(path)
+			file, err := replayfile.Load(path)
 			switch {
 			case err != nil:
 				return run.Usagef("%w", err)

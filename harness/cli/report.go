@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
-	"github.com/rdmacheck/rdmacheck/harness/internal/page"
-	"github.com/rdmacheck/rdmacheck/harness/internal/replay"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
+	"github.com/rdmacheck/rdmacheck/internal/report/page"
+	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 func reportCommand() *cobra.Command {
@@ -66,7 +66,7 @@ func merge(paths []string, out string) error {
 }
 
 func countSteps(recording []byte) (int, error) {
-	file, err := replay.Decode(recording)
+	file, err := replayfile.Decode(recording)
 	return len(file.GetSteps()), err
 }
 

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/outdir"
-	"github.com/rdmacheck/rdmacheck/harness/internal/page"
-	"github.com/rdmacheck/rdmacheck/harness/internal/report"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
+	"github.com/rdmacheck/rdmacheck/internal/report/page"
 )
 
 const runName = "run"

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
-	"github.com/rdmacheck/rdmacheck/harness/internal/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 )
 
 func stressCommand() *cobra.Command {

@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/image"
-	"github.com/rdmacheck/rdmacheck/harness/internal/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 )
 
 func sweepCommand() *cobra.Command {

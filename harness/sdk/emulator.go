@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/qemuproxy"
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/qemuproxy"
 )
 
 // deviceService is the model's, until an emulated device takes it over.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // plainModel is for a plugin that brings no model. It does as the profile says, since

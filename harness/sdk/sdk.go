@@ -9,13 +9,13 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/ibverbs"
-	"github.com/rdmacheck/rdmacheck/harness/internal/pluginrpc"
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
-	"github.com/rdmacheck/rdmacheck/internal/pool"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/ibverbs"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pluginrpc"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
 )
 
 // Plugin holds what is particular to one vendor's stack.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
 // latency is longer than a verb takes, so that verbs meet packets in flight.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
 // Config is what a NIC is made from.

@@ -10,8 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/pattern"
-	"github.com/rdmacheck/rdmacheck/internal/property"
+	"github.com/rdmacheck/rdmacheck/internal/tools/property"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pattern"
 )
 
 // drawWeather loses, delays and repeats packets in any order. Storms last three

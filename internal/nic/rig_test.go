@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
 // A rig is a NIC with one region, and two QPs that are connected to each other.

@@ -2,7 +2,7 @@ package main
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 

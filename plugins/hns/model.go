@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 

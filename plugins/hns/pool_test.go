@@ -11,9 +11,9 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
-	"github.com/rdmacheck/rdmacheck/internal/pool"
-	"github.com/rdmacheck/rdmacheck/internal/property"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/tools/property"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 

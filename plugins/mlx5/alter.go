@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // alteredCredits has a field for each of three methods, which starts as the embedded account's own.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // sightedDefects were chosen with the specs in view, mostly for rules that the blind ones leave out.

@@ -2,8 +2,8 @@ package main
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
-	"github.com/rdmacheck/rdmacheck/internal/pool"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
 )
 
 // An alteredPool has a field for each method, which starts as the embedded pool's own.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // blindDefects were chosen by a language model that saw the rules and the model, and not the specs.

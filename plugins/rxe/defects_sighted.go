@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // sightedDefects were chosen with the specs in view, mostly for rules that the blind ones leave out.

@@ -20,6 +20,6 @@ runs:
     - uses: actions/cache@v5
       with:
         path: ~/.cache/rdmacheck
-        key: rdmacheck-${{ inputs.cache }}-${{ hashFiles('Makefile', 'harness/internal/kbuild/debug.config') }}
+        key: rdmacheck-${{ inputs.cache }}-${{ hashFiles('Makefile', 'internal/lab/kbuild/debug.config') }}
     - run: make setup build
       shell: bash

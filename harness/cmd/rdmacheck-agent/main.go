@@ -6,8 +6,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/harness/internal/agent"
-	"github.com/rdmacheck/rdmacheck/harness/internal/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/agent"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
 func main() {

@@ -4,8 +4,8 @@ import (
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
-	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
 // The low bits of a number are its bank.

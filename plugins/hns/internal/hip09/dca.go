@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // AgeingTime is how long a context must be quiet before its idle buffers are released.

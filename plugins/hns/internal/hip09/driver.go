@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // Driver is a [model.Driver].

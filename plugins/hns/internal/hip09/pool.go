@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/model"
-	"github.com/rdmacheck/rdmacheck/internal/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
 // A Pool is the DCA memory of one context.

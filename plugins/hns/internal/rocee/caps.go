@@ -5,7 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 	roots                            = 8
 )
 
-func (d *device) logEntries(kind front.Kind) uint32 {
+func (d *device) logEntries(kind emulated.Kind) uint32 {
 	entries := uint32(defaultEntries)
 	if kind == kindQP || kind == kindCQ {
 		entries *= banks
@@ -41,7 +41,7 @@ func (d *device) capabilities() []values {
 		firstExtended = 12
 		alwaysArmed   = 3
 	)
-	can := func(feature string, bit int) uint32 { return front.Bit(d.Books.Can(feature)) << bit }
+	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Books.Can(feature)) << bit }
 	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca)
 	return []values{{
 		{7, 0}: 1, {15, 8}: 15, // Ports, and the ACK delay.
@@ -52,7 +52,7 @@ func (d *device) capabilities() []values {
 	}, {
 		{7, 0}: contextBytes, {15, 8}: 64, {23, 16}: 48, {31, 24}: contextBytes, // An MPT, an outstanding read of each side, and a CQ.
 		{39, 32}: contextBytes, {47, 40}: 1 << logIndexBytes, {55, 48}: 64, {63, 56}: mtuCode, // An SRQ, its indices, and congestion state.
-		{79, 64}: qpContextBytes, {95, 80}: front.PageBytes, {111, 96}: front.PageBytes, // A QP, and the timers.
+		{79, 64}: qpContextBytes, {95, 80}: emulated.PageBytes, {111, 96}: emulated.PageBytes, // A QP, and the timers.
 		{119, 112}: 64, {127, 120}: 8, word(4): 0xffff000, // The shortest CQ and work queue, and the sizes of pages.
 		{167, 160}: 1, {175, 168}: 1, {183, 176}: 1, {191, 184}: 1, // P_Keys, UARs, and the hops of contexts and of buffers.
 	}, {

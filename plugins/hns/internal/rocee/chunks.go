@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A contextTable is the memory that the driver lends for one kind's contexts: roots that
@@ -19,7 +19,7 @@ type contextTable struct {
 
 // chunked gives, for each kind, its word in the command that describes the tables, and the first of its mailboxes.
 var chunked = []struct {
-	kind   front.Kind
+	kind   emulated.Kind
 	name   string
 	word   uint
 	opcode uint32
@@ -50,7 +50,7 @@ func withChunks(all map[uint32]mailbox) map[uint32]mailbox {
 // describeTables starts a load of the driver, and so forgets whatever an earlier one left.
 func (d *device) describeTables(request []byte) result {
 	d.clear()
-	d.tables = map[front.Kind]*contextTable{}
+	d.tables = map[emulated.Kind]*contextTable{}
 	for _, each := range chunked {
 		bits := word(each.word).get(request)
 		logRoot, logChunk, hops := bits&15, bits>>4&15, bits>>8&3
@@ -62,7 +62,7 @@ func (d *device) describeTables(request []byte) result {
 		if each.kind == kindQP {
 			t.entryBytes = qpContextBytes
 		}
-		t.perChunk, t.chunksUnderRoot = front.PageBytes<<logChunk/t.entryBytes, front.PageBytes<<logRoot/addressBytes
+		t.perChunk, t.chunksUnderRoot = emulated.PageBytes<<logChunk/t.entryBytes, emulated.PageBytes<<logRoot/addressBytes
 		d.tables[each.kind] = t
 		d.Books.AddTable(each.kind, t.perChunk, t.entryBytes, each.kind == kindQP)
 	}
@@ -72,7 +72,7 @@ func (d *device) describeTables(request []byte) result {
 func (d *device) tableFor(c call) (*contextTable, error) {
 	t := d.tables[c.kind]
 	if t == nil || c.number >= t.entries {
-		return nil, front.Violationf("names a number outside its table", "%s %d", d.Name(c.kind), c.number)
+		return nil, emulated.Violationf("names a number outside its table", "%s %d", d.Name(c.kind), c.number)
 	}
 	return t, nil
 }
@@ -104,7 +104,7 @@ func (t *contextTable) withdrawRoot(_ *device, c call) error {
 func (t *contextTable) checkEmpty(c call, what string) error {
 	for chunk := range t.chunks {
 		if chunk/t.chunksUnderRoot == t.rootOf(c.number) {
-			return front.Violationf(what, "root %d", t.rootOf(c.number))
+			return emulated.Violationf(what, "root %d", t.rootOf(c.number))
 		}
 	}
 	return nil
@@ -135,11 +135,11 @@ func (d *device) place(c call) (uint64, error) {
 	root, hasRoot := t.roots[t.rootOf(c.number)]
 	announced, hasChunk := t.chunks[chunk]
 	if !hasRoot || !hasChunk {
-		return 0, front.Violationf("uses context memory that is not announced", "%s %d", d.Name(c.kind), c.number)
+		return 0, emulated.Violationf("uses context memory that is not announced", "%s %d", d.Name(c.kind), c.number)
 	}
 	found, err := d.addressAt(root, uint64(chunk%t.chunksUnderRoot))
 	if err == nil && found != announced {
-		err = front.Violationf("finds a root that does not lead to its chunk", "chunk %d is at %#x, and its root says %#x", chunk, announced, found)
+		err = emulated.Violationf("finds a root that does not lead to its chunk", "chunk %d is at %#x, and its root says %#x", chunk, announced, found)
 	}
 	return announced + uint64(c.number%t.perChunk*t.entryBytes), err
 }
@@ -169,7 +169,7 @@ func (d *device) moveOut(c call) error {
 	}
 	found := make([]byte, len(markOf(c)))
 	if err = d.Fetch(address, found); err == nil && !bytes.Equal(found, markOf(c)) {
-		err = front.Violationf("finds its context memory overwritten", "%s %d, at %#x", d.Name(c.kind), c.number, address)
+		err = emulated.Violationf("finds its context memory overwritten", "%s %d, at %#x", d.Name(c.kind), c.number, address)
 	}
 	return err
 }

@@ -1,6 +1,6 @@
 package rocee
 
-import "github.com/rdmacheck/rdmacheck/internal/front"
+import "github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 
 // The registers of a ring, from its first.
 const (
@@ -78,7 +78,7 @@ func (d *device) writeRing(r *commandRing, register, value uint32) {
 // serve answers before the write returns, since the driver waits under a spinlock.
 func (d *device) serve(r *commandRing) error {
 	if max(r.produced, r.consumed) >= r.depth || (r.produced+r.depth-r.consumed)%r.depth > longestCommand {
-		return front.Violationf("has a bad index", "it goes from %d to %d, of %d", r.consumed, r.produced, r.depth)
+		return emulated.Violationf("has a bad index", "it goes from %d to %d, of %d", r.consumed, r.produced, r.depth)
 	}
 	var descriptors [][]byte
 	var c command

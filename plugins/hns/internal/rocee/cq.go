@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -27,19 +27,19 @@ const writeArrived, sendArrived, sendWithImmediateArrived = 0, 1, 2
 
 type cq struct {
 	stored
-	front.CQ
-	eq *front.EQ
+	emulated.CQ
+	eq *emulated.EQ
 	// consumed is from the latest doorbell.
 	consumed uint32
 }
 
 func (d *device) createCQ(c call) (err error) {
 	if cqLogEntries.get(c.in) > logMaxCQEs || cqEntrySize.get(c.in) != 1 {
-		return front.Malformed(fmt.Sprintf("it has 2^%d entries of the size %d", cqLogEntries.get(c.in), cqEntrySize.get(c.in)))
+		return emulated.Malformed(fmt.Sprintf("it has 2^%d entries of the size %d", cqLogEntries.get(c.in), cqEntrySize.get(c.in)))
 	}
 	refs := d.References()
-	q := &cq{stored: stored{device: d, context: c.in}, eq: front.Refer[*front.EQ](refs, kindEQ, cqEQ.get(c.in))}
-	q.Owner, q.OnNIC.Owner = front.OwnerBit{Shift: 7, FirstLap: 1}, q
+	q := &cq{stored: stored{device: d, context: c.in}, eq: emulated.Refer[*emulated.EQ](refs, kindEQ, cqEQ.get(c.in))}
+	q.Owner, q.OnNIC.Owner = emulated.OwnerBit{Shift: 7, FirstLap: 1}, q
 	if q.Ring, err = d.newRing(cqLayout, c.in, 0, cqLogEntries.get(c.in), logEntryBytes); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (d *device) createCQ(c call) (err error) {
 
 // modifyCQ sets a moderation. That only allows events to be late, and ours never are.
 func (d *device) modifyCQ(c call) error {
-	q, err := front.Find[*cq](d.Device, kindCQ, c.number)
+	q, err := emulated.Find[*cq](d.Device, kindCQ, c.number)
 	if err == nil {
 		merge(q.context, c.in)
 	}
@@ -76,11 +76,11 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if unpolled, err := q.unpolled(); q.Note("a CQ", err) || unpolled >= q.Entries() {
 		return false
 	}
-	t := front.TicketOf(completion.GetId())
+	t := emulated.TicketOf(completion.GetId())
 	q.Append(values{
-		cqeOpcode: opcodeOf(completion), cqeIsReceive: front.Bit(!completion.IsSend), cqeStatus: front.Syndromes[completion.GetStatus()],
+		cqeOpcode: opcodeOf(completion), cqeIsReceive: emulated.Bit(!completion.IsSend), cqeStatus: emulated.Syndromes[completion.GetStatus()],
 		cqeIndex: uint32(t.Index), cqeSRQ: t.SRQ, cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
-		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: front.Bit(completion.HasRouteHeader),
+		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: emulated.Bit(completion.HasRouteHeader),
 	}.writeTo(make([]byte, entryBytes)), completion.Urgent())
 	return true
 }
@@ -88,7 +88,7 @@ func (q *cq) Push(completion nic.Completion) bool {
 func opcodeOf(completion nic.Completion) uint32 {
 	switch {
 	case completion.IsSend:
-		return uint32(front.TicketOf(completion.GetId()).Opcode)
+		return uint32(emulated.TicketOf(completion.GetId()).Opcode)
 	case completion.GetOpcode() == wire.WcOpcode_WC_RECV_RDMA_WITH_IMM:
 		return writeArrived
 	case completion.Immediate != nil:

@@ -2,7 +2,7 @@ package rocee
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -16,18 +16,18 @@ var (
 
 // remapQP says that a DCA QP's tables lead to other pages: those of its pool, or one that all idle QPs share.
 func (d *device) remapQP(c call) error {
-	q, ok := front.Lookup[*qp](d.Device, kindQP, c.number)
+	q, ok := emulated.Lookup[*qp](d.Device, kindQP, c.number)
 	if !ok {
 		return nil // A release may come due after a reset.
 	}
 	if _, given := target(c.in); given {
-		return front.Malformed("it gives a state")
+		return emulated.Malformed("it gives a state")
 	}
 	state, outstanding := q.onNIC.State(), q.sendsPosted-uint16(q.onNIC.Retired())
 	if state == wire.QpState_RTS && outstanding > 0 {
 		// They are lost. The command succeeds, so that the spec sees what the driver goes on to do.
 		q.sends.Stopped = true
-		d.Note("a DCA buffer", front.Violationf("is moved while sends are outstanding", "QP %d has %d", q.Number(), outstanding))
+		d.Note("a DCA buffer", emulated.Violationf("is moved while sends are outstanding", "QP %d has %d", q.Number(), outstanding))
 	}
 	q.giveUpPages()
 	merge(q.context, c.in)
@@ -49,7 +49,7 @@ func (q *qp) beginSends() error {
 	offset := q.sends.OffsetOf(uint32(q.sends.Taken))
 	page, err := q.sends.Page(offset >> q.sends.LogBytes)
 	if named := qpSends.first.get(q.context); err == nil && named != page {
-		return front.Violationf("goes on in another page than its DCA context names", "QP %d is at %#x, and its context says %#x", q.Number(), page, named)
+		return emulated.Violationf("goes on in another page than its DCA context names", "QP %d is at %#x, and its context says %#x", q.Number(), page, named)
 	}
 	q.Note("a DCA buffer", q.claimPages())
 	return err
@@ -62,7 +62,7 @@ func (q *qp) claimPages() (err error) {
 		}
 		err = r.Each(0, r.Bytes(), func(page, _, _ uint64) error {
 			if owner := q.borrowers[page]; owner != nil {
-				return front.Violationf("has a page that is owned already", "QP %d has %#x, and so does QP %d", q.Number(), page, owner.Number())
+				return emulated.Violationf("has a page that is owned already", "QP %d has %#x, and so does QP %d", q.Number(), page, owner.Number())
 			}
 			q.borrowers[page], q.borrowed = q, append(q.borrowed, page)
 			return nil
@@ -81,7 +81,7 @@ func (q *qp) giveUpPages() {
 // checkOwner is for a request that is about to be carried out. Pool pages are reused without being cleared.
 func (q *qp) checkOwner(wqe []byte) error {
 	if owner := wqeQPHigh.get(wqe)<<wqeQPLow.width() | wqeQPLow.get(wqe); q.View.GetDca() && owner != q.Number() {
-		return front.Violationf("of a DCA QP belongs to another", "QP %d has read one of QP %d", q.Number(), owner)
+		return emulated.Violationf("of a DCA QP belongs to another", "QP %d has read one of QP %d", q.Number(), owner)
 	}
 	return nil
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
-	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 // Layout gives the MSI-X table a BAR of its own.
 var Layout = pci.Layout{
 	Vendor: 0x19e5, Device: 0xa228, Class: 0x020000, Revision: 0x30,
-	BARBytes: [6]uint32{front.PageBytes, registerBAR: 1 << 20, windowBAR: windows * windowBytes},
+	BARBytes: [6]uint32{emulated.PageBytes, registerBAR: 1 << 20, windowBAR: windows * windowBytes},
 	MSIX:     pci.MSIX{Vectors: vectors, Pending: 0x800},
 }
 
@@ -63,7 +63,7 @@ const (
 )
 
 type device struct {
-	*front.Device
+	*emulated.Device
 	rings    map[uint32]*commandRing
 	transmit transmitQueue
 	function
@@ -71,7 +71,7 @@ type device struct {
 
 // function is all that the RoCE driver sets up, and that it clears when it unloads.
 type function struct {
-	tables map[front.Kind]*contextTable
+	tables map[emulated.Kind]*contextTable
 	gids   map[uint32]gid
 	// mailboxStatus is that of the latest one.
 	mailboxStatus uint32
@@ -83,7 +83,7 @@ type function struct {
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	fixed, switchable := []string{wire.FeatureContextChunks, wire.FeatureSRQ}, []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
 	engine := softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable)
-	d := &device{Device: &front.Device{Engine: engine, Bus: bus, Names: map[front.Kind]string{kindMR: "MPT"}}}
+	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: map[emulated.Kind]string{kindMR: "MPT"}}}
 	d.Reset()
 	return d, softdevice.NewService(d)
 }
@@ -140,15 +140,15 @@ func (d *device) ring(doorbell []byte) {
 	number, posted := doorbellNumber.get(doorbell), uint16(doorbellPosted.get(doorbell))
 	switch kind := doorbellKind.get(doorbell); kind {
 	case sendDoorbell, receiveDoorbell:
-		if q, ok := front.Lookup[*qp](d.Device, kindQP, number); ok {
+		if q, ok := emulated.Lookup[*qp](d.Device, kindQP, number); ok {
 			q.ring(kind == sendDoorbell, posted)
 		}
 	case srqDoorbell:
-		if s, ok := front.Lookup[*srq](d.Device, kindSRQ, number); ok {
+		if s, ok := emulated.Lookup[*srq](d.Device, kindSRQ, number); ok {
 			s.posted = posted
 		}
 	case pollDoorbell, armDoorbell:
-		if q, ok := front.Lookup[*cq](d.Device, kindCQ, number); ok {
+		if q, ok := emulated.Lookup[*cq](d.Device, kindCQ, number); ok {
 			if q.consumed = doorbellConsumed.get(doorbell); kind == armDoorbell {
 				q.Arm(q.after(q.consumed), doorbellOnlyUrgent.is(doorbell))
 			}

@@ -8,8 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
-	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated/emulatedtest"
 )
 
 var asDCA = values{qpIsDCA: 1}
@@ -22,9 +22,9 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 	r.postSend(inline("hello"))
 	write := request(values{wqeOpcode: writeOpcode, wqeSegments: 1, wqeRemoteKey: 2 << 8}, segment(rigKey, received, 5))
 	r.Eventually(r.statuses).Should(HaveLen(2))
-	r.postSend(wqeRemoteAddress.set(write, front.PageBytes-2))
+	r.postSend(wqeRemoteAddress.set(write, emulated.PageBytes-2))
 	r.Eventually(r.statuses).Should(Equal([]uint32{0, 0, 0}))
-	r.Expect(append(r.Peek(second+front.PageBytes-2, 2), r.Peek(first, 3)...)).To(BeEquivalentTo("hello"))
+	r.Expect(append(r.Peek(second+emulated.PageBytes-2, 2), r.Peek(first, 3)...)).To(BeEquivalentTo("hello"))
 
 	r.must("DESTROY_MPT", 2, nil)
 	r.unload()
@@ -32,7 +32,7 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 }
 
 func TestEachMisdeedIsAViolation(t *testing.T) {
-	const outside, nextChunk = fronttest.Outside, front.PageBytes / contextBytes
+	const outside, nextChunk = emulatedtest.Outside, emulated.PageBytes / contextBytes
 	for title, misdeed := range map[string]func(*rig){
 		"CREATE_CQC uses context memory that is not announced": func(r *rig) { r.fails("CREATE_CQC", nextChunk, r.cqContext()) },
 		"CREATE_CQC finds a root that does not lead to its chunk": func(r *rig) {
@@ -136,7 +136,7 @@ func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r.Expect(r.submit(0xa2, 0, 0)).To(BeFalse())
 	r.fails("CREATE_MPT", 2, values{mptState: 2}.writeTo(r.mptContext(2)))
 	r.postSend(request(values{wqeOpcode: 0xc}, nil))
-	r.Eventually(r.statuses).Should(Equal([]uint32{front.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
+	r.Eventually(r.statuses).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
 		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa2"), HavePrefix("CREATE_MPT for a window"), "a send request with the opcode 0xc"))))
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // entryBytes is the size of an EQE and of a CQE.
@@ -36,9 +36,9 @@ var eventKinds = map[wire.EventType]uint32{
 
 func (d *device) createEQ(c call) (err error) {
 	if c.number > asyncEQ || eqLogEntries.get(c.in) > logEQEs {
-		return front.Malformed(fmt.Sprintf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in)))
+		return emulated.Malformed(fmt.Sprintf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in)))
 	}
-	q := &front.EQ{Owner: front.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1}, Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
+	q := &emulated.EQ{Owner: emulated.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1}, Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
 	if q.Ring, err = d.newRing(eqLayout, c.in, 0, eqLogEntries.get(c.in), logEntryBytes); err != nil {
 		return err
 	}
@@ -52,13 +52,13 @@ func (d *device) updateEQ(doorbell []byte) {
 	if doorbellIsForCEQ.is(doorbell) {
 		number = doorbellEQ.get(doorbell)
 	}
-	if q, ok := front.Lookup[*front.EQ](d.Device, kindEQ, number); ok {
+	if q, ok := emulated.Lookup[*emulated.EQ](d.Device, kindEQ, number); ok {
 		q.Update(doorbellConsumed.get(doorbell), true)
 	}
 }
 
 func (d *device) raise(kind uint32, fields values) {
-	if q, ok := front.Lookup[*front.EQ](d.Device, kindEQ, asyncEQ); ok {
+	if q, ok := emulated.Lookup[*emulated.EQ](d.Device, kindEQ, asyncEQ); ok {
 		fields[eventKind] = kind
 		q.Post(fields.writeTo(make([]byte, entryBytes)))
 	}

@@ -6,8 +6,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
-	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated/emulatedtest"
 )
 
 // survives uses the queues, and requires that the device still answers and that a reset empties it.
@@ -40,7 +40,7 @@ func FuzzMailbox(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, opcode uint8, number uint32, shape uint8, changes []byte, synchronous bool) {
 		r := newRig(t)
-		r.reconnect(values{qpIsDCA: front.Bit(synchronous)})
+		r.reconnect(values{qpIsDCA: emulated.Bit(synchronous)})
 		in := [shapes][]byte{
 			eqContext(r.Page()), r.cqContext(), r.pagedContext(1, 1, r.table(r.Page())), r.startContext(9, values{}),
 			moveTo(wire.QpState_RTS), r.srqContext(), change(nil), moveTo(wire.QpState_ERR),
@@ -79,13 +79,13 @@ func FuzzRegisters(f *testing.F) {
 	f.Fuzz(func(t *testing.T, register uint32, value uint64, descriptors []byte) {
 		r := newRig(t)
 		ring := r.Page()
-		copy(r.RAM[ring:][:front.PageBytes], descriptors)
+		copy(r.RAM[ring:][:emulated.PageBytes], descriptors)
 		for _, base := range []uint32{roceRing, ethernetRing, transmitRing} {
 			r.write(base+ringBaseLow, ring)
 			r.write(base+ringDepth, 8)
 		}
 		r.write(register%Layout.BARBytes[registerBAR], value)
-		r.Function.WriteBAR(fronttest.BAR(windowBAR), 8, value)
+		r.Function.WriteBAR(emulatedtest.BAR(windowBAR), 8, value)
 		r.write(roceRing+ringBaseLow, 0)
 		r.survives()
 	})
@@ -93,18 +93,18 @@ func FuzzRegisters(f *testing.F) {
 
 // FuzzRequests sends one request on each kind of QP, with one receive waiting.
 func FuzzRequests(f *testing.F) {
-	data := segment(rigKey, 100*front.PageBytes, 3000)
+	data := segment(rigKey, 100*emulated.PageBytes, 3000)
 	for service := range services {
 		f.Add(service, inline("hello"), data)
 		for opcode := range opcodes {
-			f.Add(service, request(values{wqeOpcode: opcode, wqeSegments: 3, wqeRemoteKey: rigKey, word(6): 101 * front.PageBytes}, data), data)
+			f.Add(service, request(values{wqeOpcode: opcode, wqeSegments: 3, wqeRemoteKey: rigKey, word(6): 101 * emulated.PageBytes}, data), data)
 		}
 		f.Add(service, request(values{wqeIsInline: 1, wqeIsInlineInExtras: 1, wqeLength: 100}, nil), data)
 	}
 	f.Fuzz(func(t *testing.T, service uint32, wqe, entry []byte) {
 		r := newRig(t)
 		extras := r.Page()
-		copy(r.RAM[extras:][:front.PageBytes], entry)
+		copy(r.RAM[extras:][:emulated.PageBytes], entry)
 		r.sendTable = r.table(r.sends, extras)
 		if services[service] != 0 {
 			r.reconnect(values{qpService: service, qpExtras.hops: 1, qpLogExtras: 8, qpReadable: 1, qpAtomics: 1})

@@ -1,6 +1,6 @@
 package rocee
 
-import "github.com/rdmacheck/rdmacheck/internal/front"
+import "github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 
 const logAddressBytes, addressBytes = 3, 1 << 3
 
@@ -16,12 +16,12 @@ type layout struct {
 }
 
 func (l layout) logPageBytes(context []byte) uint32 {
-	return front.LogPageBytes + l.logPage.get(context)
+	return emulated.LogPageBytes + l.logPage.get(context)
 }
 
 // logReach gives how many pages one entry leads to, with so many hops after it.
 func (l layout) logReach(context []byte, hops uint32) uint32 {
-	return hops * (front.LogPageBytes + l.logTable.get(context) - logAddressBytes)
+	return hops * (emulated.LogPageBytes + l.logTable.get(context) - logAddressBytes)
 }
 
 // rootEntries counts those that a buffer of this size takes.
@@ -35,10 +35,10 @@ func (l layout) rootEntries(context []byte, bytes uint64) uint64 {
 
 // buffer starts after so many entries of the root. It walks the tables at each access,
 // since DCA rewrites them, and since a driver that frees them too early then shows.
-func (d *device) buffer(l layout, context []byte, after uint64) front.Buffer {
+func (d *device) buffer(l layout, context []byte, after uint64) emulated.Buffer {
 	logBytes, hops := l.logPageBytes(context), l.hops.get(context)
 	root, first, logFanOut := l.root.get(context)+after*addressBytes, l.first.get(context), l.logReach(context, 1)
-	return front.Buffer{On: d.Device, LogBytes: logBytes, Page: func(index uint64) (address uint64, err error) {
+	return emulated.Buffer{On: d.Device, LogBytes: logBytes, Page: func(index uint64) (address uint64, err error) {
 		if hops == 0 {
 			return first + index<<logBytes, nil
 		}
@@ -53,13 +53,13 @@ func (d *device) buffer(l layout, context []byte, after uint64) front.Buffer {
 }
 
 // newRing checks all of a ring.
-func (d *device) newRing(l layout, context []byte, after uint64, logEntries, logStride uint32) (front.Ring, error) {
-	r := front.Ring{Buffer: d.buffer(l, context, after), LogEntries: logEntries, LogStride: logStride}
+func (d *device) newRing(l layout, context []byte, after uint64, logEntries, logStride uint32) (emulated.Ring, error) {
+	r := emulated.Ring{Buffer: d.buffer(l, context, after), LogEntries: logEntries, LogStride: logStride}
 	return r, l.check(context, r.Buffer, r.Bytes())
 }
 
 // check reaches so many bytes, and compares the pages that the context names with those of its tables.
-func (l layout) check(context []byte, b front.Buffer, length uint64) error {
+func (l layout) check(context []byte, b emulated.Buffer, length uint64) error {
 	if err := b.Check(length); err != nil || length == 0 || l.second == (wideField{}) || !l.hops.is(context) {
 		return err
 	}
@@ -69,7 +69,7 @@ func (l layout) check(context []byte, b front.Buffer, length uint64) error {
 		}
 		// Check has walked to it already.
 		if page, _ := b.Page(uint64(index)); page != named.get(context) {
-			return front.Violationf("names other pages than its table has", "page %d is at %#x, and the context says %#x", index, page, named.get(context))
+			return emulated.Violationf("names other pages than its table has", "page %d is at %#x, and the context says %#x", index, page, named.get(context))
 		}
 	}
 	return nil

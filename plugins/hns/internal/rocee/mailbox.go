@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -20,7 +20,7 @@ const contextBytes, qpContextBytes = 64, 512
 
 // A call is one mailbox.
 type call struct {
-	kind   front.Kind
+	kind   emulated.Kind
 	number uint32
 	// in has been read, and out will be written. address is where in was, or all the input of a chunk's mailbox.
 	in, out []byte
@@ -30,7 +30,7 @@ type call struct {
 type mailbox struct {
 	name    string
 	action  wire.Command_Action
-	kind    front.Kind
+	kind    emulated.Kind
 	in, out int
 	run     func(*device, call) error
 }
@@ -46,11 +46,11 @@ const (
 
 func acknowledge(*device, call) error { return nil }
 
-func destroying(name string, kind front.Kind) mailbox {
+func destroying(name string, kind emulated.Kind) mailbox {
 	return mailbox{name, destroy, kind, 0, 0, (*device).destroy}
 }
 
-func querying(name string, kind front.Kind) mailbox {
+func querying(name string, kind emulated.Kind) mailbox {
 	return mailbox{name, query, kind, 0, contextBytes, (*device).query}
 }
 
@@ -90,7 +90,7 @@ func (d *device) post(request []byte, synchronous bool) result {
 	if synchronous && opcode == modifyQPC {
 		m = remapping
 	} else if !modelled {
-		m = mailbox{name: fmt.Sprintf("mailbox %#x", opcode), run: func(*device, call) error { return front.Unmodelled("of any form") }}
+		m = mailbox{name: fmt.Sprintf("mailbox %#x", opcode), run: func(*device, call) error { return emulated.Unmodelled("of any form") }}
 	}
 	c := call{m.kind, mailboxNumber.get(request), make([]byte, m.in), make([]byte, m.out), mailboxInput.get(request)}
 	entry := &wire.Command{Name: m.name, Action: m.action, Kind: m.kind, Number: c.number}
@@ -141,7 +141,7 @@ func (d *device) excuse(m mailbox, c call) {
 		d.Abandon(c.kind, c.number)
 	case m.action == modify && m.kind == kindQP && resets(c.in):
 		// It goes on working, since we cannot tell a reset from a destroy.
-		if q, ok := front.Lookup[*qp](d.Device, kindQP, c.number); ok {
+		if q, ok := emulated.Lookup[*qp](d.Device, kindQP, c.number); ok {
 			q.giveUpPages()
 			d.Disown(q.Head())
 		}

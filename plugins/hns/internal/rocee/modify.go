@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // The fields that transitions set. The states that the NIC has are numbered as the verbs have them.
@@ -40,10 +40,10 @@ func starts(change []byte) bool {
 }
 
 func (d *device) modifyQP(c call) error {
-	q, err := front.Find[*qp](d.Device, kindQP, c.number)
+	q, err := emulated.Find[*qp](d.Device, kindQP, c.number)
 	switch state, given := target(c.in); {
 	case !given:
-		return front.Malformed("it gives no state")
+		return emulated.Malformed("it gives no state")
 	case starts(c.in):
 		q, err = d.startQP(c)
 	case state == wire.QpState_RESET && err != nil:
@@ -77,7 +77,7 @@ func (q *qp) move(change []byte) error {
 		}
 	}
 	if !q.onNIC.Modify(q.attributes(from, to)) {
-		return front.Violationf("asks for a transition that is not allowed", "QP %d, from %s to %s", q.Number(), from, to)
+		return emulated.Violationf("asks for a transition that is not allowed", "QP %d, from %s to %s", q.Number(), from, to)
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (q *qp) attributes(from, to wire.QpState) *wire.ModifyQp {
 
 // queryQP gives zeros for one in RESET.
 func (d *device) queryQP(c call) error {
-	if q, ok := front.Lookup[*qp](d.Device, kindQP, c.number); ok {
+	if q, ok := emulated.Lookup[*qp](d.Device, kindQP, c.number); ok {
 		copy(c.out, q.context)
 		values{qpState: uint32(q.onNIC.State()), qpSendsEnded: q.onNIC.Retired()}.writeTo(c.out)
 	}

@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -31,11 +31,11 @@ func (d *device) createMPT(c call) error {
 	region, err := m.region()
 	switch {
 	case mptState.get(c.in) != mptValid:
-		return front.Unmodelled("for a window or a fast registration")
+		return emulated.Unmodelled("for a window or a fast registration")
 	case err != nil:
 		return err
 	case mptKey.get(c.in)>>8 != c.number:
-		return front.Violationf("has another number's key", "MPT %d has the key %#x", c.number, mptKey.get(c.in))
+		return emulated.Violationf("has another number's key", "MPT %d has the key %#x", c.number, mptKey.get(c.in))
 	}
 	if err := d.add(c, m, d.References()); err != nil {
 		return err
@@ -61,11 +61,11 @@ func (m *mpt) region() (nic.Region, error) {
 	const mostPages = 1 << 21
 	switch pages := uint64(mptPages.get(m.context)); {
 	case pages > mostPages:
-		return region, front.Unmodelled("for a region of over 2^21 pages")
+		return region, emulated.Unmodelled("for a region of over 2^21 pages")
 	case region.Length > pages<<memory.LogBytes-min(memory.Start, pages<<memory.LogBytes):
-		return region, front.Violationf("has too few pages", "%d of %d bytes, for %d bytes", pages, m.View.GetPageBytes(), region.Length)
+		return region, emulated.Violationf("has too few pages", "%d of %d bytes, for %d bytes", pages, m.View.GetPageBytes(), region.Length)
 	case pages > 1<<mptLayout.logReach(m.context, m.View.GetHops()):
-		return region, front.Violationf("has too few hops for its pages", "%d hops for %d pages", m.View.GetHops(), pages)
+		return region, emulated.Violationf("has too few hops for its pages", "%d hops for %d pages", m.View.GetHops(), pages)
 	}
 	return region, mptLayout.check(m.context, memory, region.Length)
 }

@@ -3,19 +3,19 @@ package rocee
 import (
 	"cmp"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A stored object has a context, which the driver numbers.
 type stored struct {
-	front.Object
+	emulated.Object
 	*device
 	context []byte
 }
 
 // A resource is any object but an EQ.
 type resource interface {
-	front.Resource
+	emulated.Resource
 	// current returns the context as it is now.
 	current() []byte
 }
@@ -23,9 +23,9 @@ type resource interface {
 func (s *stored) current() []byte { return s.context }
 
 // add takes the place of one that we refused to destroy.
-func (d *device) add(c call, r front.Resource, refs *front.References) error {
-	if old, taken := front.Lookup[front.Resource](d.Device, c.kind, c.number); taken && !old.Head().Abandoned {
-		return front.Violationf("takes a number that is in use", "%s %d", d.Name(c.kind), c.number)
+func (d *device) add(c call, r emulated.Resource, refs *emulated.References) error {
+	if old, taken := emulated.Lookup[emulated.Resource](d.Device, c.kind, c.number); taken && !old.Head().Abandoned {
+		return emulated.Violationf("takes a number that is in use", "%s %d", d.Name(c.kind), c.number)
 	} else if taken {
 		d.Drop(old)
 	}
@@ -37,7 +37,7 @@ func (d *device) add(c call, r front.Resource, refs *front.References) error {
 }
 
 func (d *device) query(c call) error {
-	r, err := front.Find[resource](d.Device, c.kind, c.number)
+	r, err := emulated.Find[resource](d.Device, c.kind, c.number)
 	if err == nil {
 		copy(c.out, r.current())
 	}
@@ -46,7 +46,7 @@ func (d *device) query(c call) error {
 
 // destroy goes ahead whatever it has found wrong, since the driver would too.
 func (d *device) destroy(c call) error {
-	r, err := front.Find[front.Resource](d.Device, c.kind, c.number)
+	r, err := emulated.Find[emulated.Resource](d.Device, c.kind, c.number)
 	if err != nil {
 		return err
 	}

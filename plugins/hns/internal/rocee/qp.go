@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // The fields that a QP gets on its way to INIT.
@@ -38,7 +38,7 @@ type qp struct {
 	stored
 	onNIC    *nic.QP
 	sends    sendQueue
-	extras   front.Ring
+	extras   emulated.Ring
 	receives receiveQueue
 	// These are from the latest doorbell, or in ERR from the latest modify.
 	sendsPosted, receivesPosted uint16
@@ -51,7 +51,7 @@ func (d *device) startQP(c call) (*qp, error) {
 	merge(q.context, c.in)
 	config, refs := q.connect()
 	if config.Type == wire.QpType_QP_TYPE_UNSET {
-		return nil, front.Unmodelled(fmt.Sprint("for the service ", qpService.get(q.context)))
+		return nil, emulated.Unmodelled(fmt.Sprint("for the service ", qpService.get(q.context)))
 	}
 	if config.Number = c.number; c.number == managementQP {
 		refs.Held = nil
@@ -66,19 +66,19 @@ func (d *device) startQP(c call) (*qp, error) {
 }
 
 // newQueue has no pages yet, and can only be flushed.
-func (q *qp) newQueue(name string, logEntries field, posted func() (uint16, error)) front.WorkQueue {
-	return front.WorkQueue{Ring: front.Ring{Buffer: q.Contiguous(0), LogEntries: logEntries.get(q.context)}, Name: name, Posted: posted}
+func (q *qp) newQueue(name string, logEntries field, posted func() (uint16, error)) emulated.WorkQueue {
+	return emulated.WorkQueue{Ring: emulated.Ring{Buffer: q.Contiguous(0), LogEntries: logEntries.get(q.context)}, Name: name, Posted: posted}
 }
 
 // connect finds the objects that the context names.
-func (q *qp) connect() (nic.QPConfig, *front.References) {
+func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 	refs := q.References()
 	config := nic.QPConfig{
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(false) },
 	}
 	cqOf := func(f field) *nic.CQ {
-		if found := front.Refer[*cq](refs, kindCQ, f.get(q.context)); found != nil {
+		if found := emulated.Refer[*cq](refs, kindCQ, f.get(q.context)); found != nil {
 			return &found.OnNIC
 		}
 		return nil
@@ -90,7 +90,7 @@ func (q *qp) connect() (nic.QPConfig, *front.References) {
 		config.SendCQ = cqOf(qpSendCQ)
 	default:
 		if config.SendCQ, config.RecvCQ = cqOf(qpSendCQ), cqOf(qpRecvCQ); qpHasSRQ.is(q.context) {
-			if s := front.Refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
+			if s := emulated.Refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
 				config.SRQ = &s.onNIC
 			}
 		}
@@ -99,14 +99,16 @@ func (q *qp) connect() (nic.QPConfig, *front.References) {
 }
 
 func (q *qp) findSRQ(number uint32) *nic.SRQ {
-	if s, ok := front.Lookup[*srq](q.Device, kindSRQ, number); ok && srqIsXRC.is(s.context) && srqDomain.get(s.context) == qpQKey.get(q.context) {
+	if s, ok := emulated.Lookup[*srq](q.Device, kindSRQ, number); ok && srqIsXRC.is(s.context) && srqDomain.get(s.context) == qpQKey.get(q.context) {
 		return &s.onNIC
 	}
 	return nil
 }
 
 // rings lists the regions of the buffer.
-func (q *qp) rings() []*front.Ring { return []*front.Ring{&q.sends.Ring, &q.extras, &q.receives.Ring} }
+func (q *qp) rings() []*emulated.Ring {
+	return []*emulated.Ring{&q.sends.Ring, &q.extras, &q.receives.Ring}
+}
 
 var qpRegions = []layout{qpSends, qpExtras, qpReceives}
 
@@ -122,7 +124,7 @@ func (q *qp) placeQueues() (err error) {
 			continue
 		}
 		if sizes[i][0]+sizes[i][1] > logMaxDepth+logMaxRequestBytes || sizes[i][1] > logMaxRequestBytes {
-			return front.Malformed(fmt.Sprintf("a queue has 2^%d entries of 2^%d bytes", sizes[i][0], sizes[i][1]))
+			return emulated.Malformed(fmt.Sprintf("a queue has 2^%d entries of 2^%d bytes", sizes[i][0], sizes[i][1]))
 		}
 		var failure error
 		*r, failure = q.newRing(qpRegions[i], q.context, after, sizes[i][0], sizes[i][1])

@@ -8,8 +8,8 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
-	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated/emulatedtest"
 )
 
 const (
@@ -24,10 +24,10 @@ var ownGID = netip.MustParseAddr("::ffff:192.0.2.1").As16()
 
 // A rig is a small driver, with one object of each kind and a QP on an SRQ that is connected to itself.
 type rig struct {
-	*fronttest.Machine
+	*emulatedtest.Machine
 	commands, mailbox        uint64
 	produced                 uint32
-	roots, chunks            map[front.Kind]uint64
+	roots, chunks            map[emulated.Kind]uint64
 	events, cqes             uint64
 	indices, receives, sends uint64
 	// sendTable is the root of the QP's buffer.
@@ -36,7 +36,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{Machine: fronttest.New(t, Layout, New), roots: map[front.Kind]uint64{}, chunks: map[front.Kind]uint64{}}
+	r := &rig{Machine: emulatedtest.New(t, Layout, New), roots: map[emulated.Kind]uint64{}, chunks: map[emulated.Kind]uint64{}}
 	r.commands, r.mailbox = r.Page(), r.Page()
 	r.write(roceRing+ringBaseLow, r.commands)
 	r.write(roceRing+ringDepth, commandSlots/8)
@@ -72,7 +72,7 @@ func body(fields values) []byte {
 }
 
 func (r *rig) write(register uint32, value uint64) {
-	r.Function.WriteBAR(fronttest.BAR(registerBAR)+uint64(register), 8, value)
+	r.Function.WriteBAR(emulatedtest.BAR(registerBAR)+uint64(register), 8, value)
 }
 
 func (r *rig) descriptor(at uint32) []byte {
@@ -112,7 +112,7 @@ func (r *rig) submit(opcode, number uint32, input uint64) (ok bool) {
 }
 
 func (r *rig) load(in []byte) uint64 {
-	clear(r.RAM[r.mailbox:][:front.PageBytes])
+	clear(r.RAM[r.mailbox:][:emulated.PageBytes])
 	copy(r.RAM[r.mailbox:], in)
 	return r.mailbox
 }
@@ -133,8 +133,8 @@ func (r *rig) mustAt(name string, number uint32, input uint64) {
 	}
 }
 
-func (r *rig) announce(kind front.Kind, name string, chunk uint32) {
-	const qpsInChunk = front.PageBytes / qpContextBytes
+func (r *rig) announce(kind emulated.Kind, name string, chunk uint32) {
+	const qpsInChunk = emulated.PageBytes / qpContextBytes
 	r.chunks[kind] = r.Page()
 	little.PutUint64(r.RAM[r.roots[kind]+uint64(chunk)*addressBytes:], r.chunks[kind])
 	r.mustAt("WRITE_"+name+"_BT1", chunk*qpsInChunk, r.chunks[kind])
@@ -162,7 +162,7 @@ func (r *rig) mptContext(number uint32) []byte {
 // pagedContext is for region 2, which starts at 0.
 func (r *rig) pagedContext(hops, pages uint32, root uint64) []byte {
 	context := values{mptIsPhysical: 0, mptLayout.hops: hops, mptPages: pages}.writeTo(r.mptContext(2))
-	return mptLayout.root.set(mptLength.set(context, uint64(pages)*front.PageBytes), root)
+	return mptLayout.root.set(mptLength.set(context, uint64(pages)*emulated.PageBytes), root)
 }
 
 func (r *rig) cqContext() []byte {
@@ -247,7 +247,7 @@ func (r *rig) postSend(wqe []byte) {
 
 // entries gives a field of each entry that has been written to a ring.
 func (r *rig) entries(ring uint64, owner, f field) (all []uint32) {
-	for entry := range slices.Chunk(r.Peek(ring, front.PageBytes), entryBytes) {
+	for entry := range slices.Chunk(r.Peek(ring, emulated.PageBytes), entryBytes) {
 		if owner.is(entry) {
 			all = append(all, f.get(entry))
 		}
@@ -263,7 +263,7 @@ func (r *rig) unload(but ...string) {
 	r.must("MODIFY_QPC", rigQP, moveTo(wire.QpState_RESET))
 	for _, name := range []string{"DESTROY_SRQ", "DESTROY_CQC", "DESTROY_MPT", "DESTROY_SRQC_BT1", "DESTROY_CQC_BT1", "DESTROY_MPT_BT1"} {
 		if !slices.Contains(but, name) {
-			r.must(name, front.Bit(name == "DESTROY_MPT"), nil)
+			r.must(name, emulated.Bit(name == "DESTROY_MPT"), nil)
 		}
 	}
 	r.command(clearFunction, nil)

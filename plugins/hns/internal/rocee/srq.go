@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -21,8 +21,8 @@ const logIndexBytes = 2
 // An srq is a queue of indices, each of which gives the place of a receive.
 type srq struct {
 	stored
-	front.WorkQueue
-	receives front.Ring
+	emulated.WorkQueue
+	receives emulated.Ring
 	onNIC    nic.SRQ
 	// posted is from the latest doorbell.
 	posted uint16
@@ -31,13 +31,13 @@ type srq struct {
 func (d *device) createSRQ(c call) error {
 	logEntries, logSegments := srqLogEntries.get(c.in), srqLogSegments.get(c.in)
 	if 1<<logSegments > maxSegments {
-		return front.Malformed(fmt.Sprintf("each receive has 2^%d entries", logSegments))
+		return emulated.Malformed(fmt.Sprintf("each receive has 2^%d entries", logSegments))
 	}
 	s, refs := &srq{stored: stored{device: d, context: c.in}}, d.References()
 	s.Name, s.Posted = "an SRQ", func() (uint16, error) { return s.posted, nil }
 	s.onNIC = nic.SRQ{Owner: s, PD: srqPD.get(c.in), Receives: s, Limit: srqLimit.get(c.in)}
 	if srqIsXRC.is(c.in) {
-		if q := front.Refer[*cq](refs, kindCQ, srqCQ.get(c.in)); q != nil {
+		if q := emulated.Refer[*cq](refs, kindCQ, srqCQ.get(c.in)); q != nil {
 			s.onNIC.CQ = &q.OnNIC
 		}
 	}
@@ -58,7 +58,7 @@ func (s *srq) current() []byte {
 }
 
 func (d *device) modifySRQ(c call) error {
-	s, err := front.Find[*srq](d.Device, kindSRQ, c.number)
+	s, err := emulated.Find[*srq](d.Device, kindSRQ, c.number)
 	if err == nil {
 		merge(s.current(), c.in)
 		s.onNIC.Limit = srqLimit.get(s.context)
@@ -70,8 +70,8 @@ func (s *srq) Pop() nic.Recv {
 	index := little.Uint32(s.Take(uint32(s.Taken)))
 	entry, err := s.receives.Entry(index)
 	if index >= s.Entries() {
-		err = front.Violationf("has an index outside its buffer", "%d, of %d", index, s.Entries())
+		err = emulated.Violationf("has an index outside its buffer", "%d, of %d", index, s.Entries())
 	}
 	s.StopOn(err)
-	return nic.Recv{ID: front.Ticket{SRQ: s.Number(), Index: uint16(index)}.ID(), Local: scatterList(entry)}
+	return nic.Recv{ID: emulated.Ticket{SRQ: s.Number(), Index: uint16(index)}.ID(), Local: scatterList(entry)}
 }

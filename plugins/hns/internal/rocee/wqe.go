@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 const (
@@ -51,7 +51,7 @@ func scatterList(segments []byte) (entries []nic.Entry) {
 }
 
 // next returns a request and its index. One that is flushed is not read: its buffer may be unknown, or gone.
-func (q *qp) next(w *front.WorkQueue) (request []byte, index uint16) {
+func (q *qp) next(w *emulated.WorkQueue) (request []byte, index uint16) {
 	if index = w.Taken; q.onNIC.State() == wire.QpState_ERR {
 		w.Taken++
 		return nil, index
@@ -60,17 +60,17 @@ func (q *qp) next(w *front.WorkQueue) (request []byte, index uint16) {
 }
 
 type receiveQueue struct {
-	front.WorkQueue
+	emulated.WorkQueue
 	qp *qp
 }
 
 func (r *receiveQueue) Pop() nic.Recv {
 	request, index := r.qp.next(&r.WorkQueue)
-	return nic.Recv{ID: front.Ticket{Index: index}.ID(), Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
+	return nic.Recv{ID: emulated.Ticket{Index: index}.ID(), Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
 }
 
 type sendQueue struct {
-	front.WorkQueue
+	emulated.WorkQueue
 	qp *qp
 }
 
@@ -79,10 +79,10 @@ func (s *sendQueue) Pop() nic.Send {
 	wqe, index := s.qp.next(&s.WorkQueue)
 	fail := func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
 	if len(wqe) < wqeBytes {
-		return nic.Send{ID: front.Ticket{Index: index}.ID(), Perform: fail}
+		return nic.Send{ID: emulated.Ticket{Index: index}.ID(), Perform: fail}
 	}
 	send := nic.Send{
-		ID:       front.Ticket{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID(),
+		ID:       emulated.Ticket{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID(),
 		Signaled: wqeSignaled.is(wqe) || !qpSignalsSome.is(s.qp.context), Solicited: wqeSolicited.is(wqe), Immediate: wqeImmediate.get(wqe),
 	}
 	if s.qp.Note("a send request", cmp.Or(s.qp.checkOwner(wqe), s.qp.decode(&send, wqe))) {
@@ -94,7 +94,7 @@ func (s *sendQueue) Pop() nic.Send {
 func (q *qp) decode(send *nic.Send, wqe []byte) (err error) {
 	var modelled bool
 	if send.Opcode, modelled = opcodes[wqeOpcode.get(wqe)]; !modelled {
-		return front.Unmodelled(fmt.Sprintf("with the opcode %#x", wqeOpcode.get(wqe)))
+		return emulated.Unmodelled(fmt.Sprintf("with the opcode %#x", wqeOpcode.get(wqe)))
 	}
 	if q.onNIC.Type == wire.QpType_UD {
 		return q.decodeDatagram(send, wqe)
@@ -125,7 +125,7 @@ func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom
 		send.Inline, err = q.readExtras(wqe, length)
 		return err
 	case length > uint32(len(room)):
-		return front.Violationf("claims more inline data than it holds", "%d bytes in %d, on QP %d", length, len(room), q.Number())
+		return emulated.Violationf("claims more inline data than it holds", "%d bytes in %d, on QP %d", length, len(room), q.Number())
 	}
 	send.Inline = room[:length]
 	return nil
@@ -133,7 +133,7 @@ func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom
 
 func (q *qp) readExtras(wqe []byte, length uint32) (data []byte, _ error) {
 	if length > 0 && (q.extras.On == nil || uint64(length) > min(q.extras.Bytes(), 255*segmentBytes)) {
-		return nil, front.Malformed(fmt.Sprintf("it has %d bytes among extra entries that have no room for them", length))
+		return nil, emulated.Malformed(fmt.Sprintf("it has %d bytes among extra entries that have no room for them", length))
 	}
 	for at := wqeFirstExtra.get(wqe); uint32(len(data)) < length; at++ {
 		entry, err := q.extras.Entry(at)

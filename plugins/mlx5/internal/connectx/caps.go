@@ -6,7 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 const (
@@ -56,7 +56,7 @@ var (
 // capabilities leaves at 0 all that the device lacks.
 func (d *device) capabilities() map[uint16][]byte {
 	const compareSwapAndFetchAdd, eightBytes = 3, 1 << 3
-	entries, can := d.logEntries(), func(feature string) uint32 { return front.Bit(d.Books.Can(feature)) }
+	entries, can := d.logEntries(), func(feature string) uint32 { return emulated.Bit(d.Books.Can(feature)) }
 	return map[uint16][]byte{
 		generalCapabilities: values{
 			capLogMaxQP: entries, capLogMaxCQ: entries, capLogMaxMkey: entries, capLogMaxSRQ: entries,
@@ -84,7 +84,7 @@ func (d *device) offers(capability field) bool { return capability.is(d.offered[
 func (d *device) capabilityKind(c call) (uint16, error) {
 	kind := uint16(c.modifier() >> 1)
 	if d.offered[kind] == nil {
-		return 0, front.Unmodelled(fmt.Sprintf("of the kind %#x", kind))
+		return 0, emulated.Unmodelled(fmt.Sprintf("of the kind %#x", kind))
 	}
 	return kind, nil
 }

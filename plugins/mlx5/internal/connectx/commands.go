@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
-	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
 // What most commands and answers have.
@@ -66,7 +66,7 @@ const managePages = 0x108
 func acknowledge(*device, call) error { return nil }
 
 func allocating(name string, kind softdevice.Kind) command {
-	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &front.Object{}) }}
+	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &emulated.Object{}) }}
 }
 
 func destroying(name string, kind softdevice.Kind) command {
@@ -153,11 +153,11 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 			d.Abandon(known.kind, c.number())
 		}
 	case !modelled:
-		err = front.Unmodelled("of any form")
+		err = emulated.Unmodelled("of any form")
 	case len(in) < known.in:
-		err = badInputLength.because(front.Violationf("is too short", "%d bytes of %d", len(in), known.in))
+		err = badInputLength.because(emulated.Violationf("is too short", "%d bytes of %d", len(in), known.in))
 	case len(out) < known.out:
-		err = badOutputLength.because(front.Violationf("has no room for its answer", "%d bytes of %d", len(out), known.out))
+		err = badOutputLength.because(emulated.Violationf("has no room for its answer", "%d bytes of %d", len(out), known.out))
 	default:
 		if err = known.run(d, c); known.action == create {
 			entry.Number = objectNumber.get(out)

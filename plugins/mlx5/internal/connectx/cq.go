@@ -2,8 +2,8 @@ package connectx
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 var (
@@ -29,30 +29,30 @@ const (
 )
 
 type cq struct {
-	front.Object
-	front.CQ
+	emulated.Object
+	emulated.CQ
 	*device
 	eq         *eq
 	record     uint64
 	overwrites bool
 }
 
-func (d *device) newCQRing(c call) (front.Ring, error) {
+func (d *device) newCQRing(c call) (emulated.Ring, error) {
 	context := c.in[contextOffset:]
 	if cqEntrySize.get(context) > 1 || eventLogEntries.get(context) > logMaxCQEs {
-		return front.Ring{}, badParameter
+		return emulated.Ring{}, badParameter
 	}
 	return d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6+cqEntrySize.get(context))
 }
 
 func (d *device) createCQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
-	q := &cq{device: d, eq: front.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
+	q := &cq{device: d, eq: emulated.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
 	if q.Owner, q.OnNIC.Owner = eventOwner, q; refs.Err != nil {
 		return badResource.because(refs.Err)
 	}
 	if cqCollapsed.is(context) || cqCompression.is(context) {
-		return front.Unmodelled("with collapsed or compressed entries")
+		return emulated.Unmodelled("with collapsed or compressed entries")
 	}
 	if q.Ring, err = d.newCQRing(c); err != nil {
 		return err
@@ -71,7 +71,7 @@ func (d *device) resizeCQ(c call) error {
 		return err
 	}
 	if c.modifier() != resize {
-		return front.Unmodelled("for moderation")
+		return emulated.Unmodelled("for moderation")
 	}
 	next, err := d.newCQRing(c)
 	if err != nil {
@@ -88,7 +88,7 @@ func (d *device) resizeCQ(c call) error {
 func (q *cq) unpolled() uint32 {
 	consumed, err := q.counterAt(q.record)
 	q.Note("a CQ", err)
-	return (q.Produced - consumed) & front.CounterMask
+	return (q.Produced - consumed) & emulated.CounterMask
 }
 
 func (q *cq) Push(completion nic.Completion) bool {
@@ -98,17 +98,17 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if !q.overwrites && q.unpolled() >= q.Entries() {
 		return false
 	}
-	t := front.TicketOf(completion.GetId())
+	t := emulated.TicketOf(completion.GetId())
 	// A receive of an XRC SRQ has that SRQ's user index, and any other request its QP's.
 	userIndex := t.SRQ
-	if owner, ok := front.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
+	if owner, ok := emulated.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
 		userIndex = qpUserIndex.get(owner.context)
 	}
 	fields := values{
 		cqeKind: kindOf(completion), cqeUserIndex: userIndex, cqeRequestOpcode: uint32(t.Opcode), cqeRequestCounter: uint32(t.Index),
 		cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
 	}
-	if syndrome, failed := front.Syndromes[completion.GetStatus()]; failed {
+	if syndrome, failed := emulated.Syndromes[completion.GetStatus()]; failed {
 		fields[cqeSyndrome] = syndrome
 	} else {
 		fields[cqeTimeHigh], fields[cqeTimeLow] = uint32(q.Clock.Now()>>32), uint32(q.Clock.Now())

@@ -8,14 +8,14 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
-	"github.com/rdmacheck/rdmacheck/internal/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
 const (
-	logPageBytes = front.LogPageBytes
-	pageBytes    = front.PageBytes
+	logPageBytes = emulated.LogPageBytes
+	pageBytes    = emulated.PageBytes
 	barPages     = 1024
 	// firstUAR is the first page of the BAR that has doorbells.
 	firstUAR = 16
@@ -50,7 +50,7 @@ const (
 )
 
 type device struct {
-	*front.Device
+	*emulated.Device
 	commandQueue uint64
 	heartbeat    uint32
 	firmware
@@ -70,8 +70,8 @@ type firmware struct {
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
-	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable), map[front.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
-	d := &device{Device: &front.Device{Engine: engine, Bus: bus, Names: names}}
+	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable), map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
+	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: names}}
 	d.restart()
 	return d, softdevice.NewService(d)
 }
@@ -127,16 +127,16 @@ func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 			}
 		case uar < firstUAR:
 		case register == armEQ, register == updateEQ:
-			if q, ok := front.Lookup[*eq](d.Device, wire.DeviceObject_EQ, first>>24); ok {
-				q.Update(first&front.CounterMask, register == armEQ)
+			if q, ok := emulated.Lookup[*eq](d.Device, wire.DeviceObject_EQ, first>>24); ok {
+				q.Update(first&emulated.CounterMask, register == armEQ)
 			}
 		case register == armCQ:
-			if q, ok := front.Lookup[*cq](d.Device, wire.DeviceObject_CQ, second&front.CounterMask); ok {
+			if q, ok := emulated.Lookup[*cq](d.Device, wire.DeviceObject_CQ, second&emulated.CounterMask); ok {
 				const solicitedOnly = 1 << 24
-				q.Arm((q.Produced-first)&front.CounterMask, first&solicitedOnly != 0)
+				q.Arm((q.Produced-first)&emulated.CounterMask, first&solicitedOnly != 0)
 			}
 		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
-			if q, ok := front.Lookup[*qp](d.Device, wire.DeviceObject_QP, second>>8); ok {
+			if q, ok := emulated.Lookup[*qp](d.Device, wire.DeviceObject_QP, second>>8); ok {
 				q.ring(uar)
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
-	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated/emulatedtest"
 )
 
 func TestACorrectDriverLeavesNothing(t *testing.T) {
@@ -27,14 +27,14 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 }
 
 func TestEachMisdeedIsAViolation(t *testing.T) {
-	const outside = fronttest.Outside
+	const outside = emulatedtest.Outside
 	ring := func(r *rig) { r.write(commandDoorbell, 1, 0) }
 	for title, misdeed := range map[string]func(*rig){
 		"DESTROY_CQ destroys what is in use":  func(r *rig) { r.fails("DESTROY_CQ", about(r.cq, nil)) },
 		"DESTROY_RMP destroys what is in use": func(r *rig) { r.fails("DESTROY_RMP", about(r.srq, nil)) },
 		"DEALLOC_PD destroys what is in use":  func(r *rig) { r.fails("DEALLOC_PD", about(r.pd, nil)) },
 		"DESTROY_QP names an unknown QP":      func(r *rig) { r.fails("DESTROY_QP", about(r.qp+1, nil)) },
-		"CREATE_QP names an unknown SRQ":      func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpSRQ: front.CounterMask})) },
+		"CREATE_QP names an unknown SRQ":      func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpSRQ: emulated.CounterMask})) },
 		"CREATE_QP is too short":              func(r *rig) { r.fails("CREATE_QP", nil) },
 		"CREATE_CQ has a bad address":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest(outside)) },
 		"CREATE_CQ has too few pages":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest()) },
@@ -83,7 +83,7 @@ func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r.Expect(outcome).To(Equal(badOpcode))
 	r.Expect(r.try("ACCESS_REG", about(0x9999, nil))).To(Equal(badOpcode))
 	r.postSend(r.request(0x0e, 0))
-	r.Eventually(r.syndromes).Should(Equal([]uint32{front.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
+	r.Eventually(r.syndromes).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
 		HavePrefix("command 0x710"), "ACCESS_REG for the register 0x9999", "a send request with the opcode 0xe"))))
 }

@@ -2,7 +2,7 @@ package connectx
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // What the contexts of EQs and CQs share.
@@ -36,15 +36,15 @@ var (
 )
 
 type eq struct {
-	front.EQ
+	emulated.EQ
 	// events has a bit for each type that it takes, but for completions.
 	events uint64
 }
 
 func (d *device) createEQ(c call) (err error) {
 	context := c.in[contextOffset:]
-	q, refs := &eq{front.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, d.References()
-	if front.Refer[*front.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
+	q, refs := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, d.References()
+	if emulated.Refer[*emulated.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
 		return badResource.because(refs.Err)
 	}
 	if eventLogEntries.get(context) > logMaxEQEs || q.Vector >= vectors {

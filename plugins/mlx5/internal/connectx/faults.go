@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A status is the firmware's answer to a command. As an error it blames nobody.
@@ -37,7 +37,7 @@ func statusOf(err error) status {
 	if given, ok := errors.AsType[status](err); ok {
 		return given
 	}
-	if errors.As(err, new(front.Unmodelled)) {
+	if errors.As(err, new(emulated.Unmodelled)) {
 		return badOpcode
 	}
 	return badParameter

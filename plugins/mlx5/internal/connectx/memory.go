@@ -3,7 +3,7 @@ package connectx
 import (
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A pageList has the address of each page of a buffer.
@@ -11,7 +11,7 @@ type pageList []uint64
 
 func (l *pageList) page(index uint64) (uint64, error) {
 	if index >= uint64(len(*l)) {
-		return 0, front.Violationf("has too few pages", "%d are listed, and page %d is needed", len(*l), index)
+		return 0, emulated.Violationf("has too few pages", "%d are listed, and page %d is needed", len(*l), index)
 	}
 	// The low bits of an entry are flags.
 	return (*l)[index] &^ 7, nil
@@ -24,20 +24,20 @@ type placement struct {
 }
 
 // newRing checks all of a ring that starts so many bytes into the pages of a list.
-func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (front.Ring, error) {
+func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (emulated.Ring, error) {
 	logBytes, pages := logPageBytes+p.logPages.get(context), pageList(addresses(list))
 	if logBytes >= 64 {
-		return front.Ring{}, front.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
+		return emulated.Ring{}, emulated.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 	}
-	buffer := front.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes, Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
-	r := front.Ring{Buffer: buffer, LogEntries: logEntries, LogStride: logStride}
+	buffer := emulated.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes, Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
+	r := emulated.Ring{Buffer: buffer, LogEntries: logEntries, LogStride: logStride}
 	return r, r.Check(r.Bytes())
 }
 
 // eventBytes is the size of an EQE, and of the part of a CQE that we write.
 const eventBytes = 64
 
-var eventOwner = front.OwnerBit{Byte: eventBytes - 1}
+var eventOwner = emulated.OwnerBit{Byte: eventBytes - 1}
 
 // counterAt reads a doorbell record.
 func (d *device) counterAt(address uint64) (uint32, error) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 const mkeyContextBytes = 64
@@ -29,7 +29,7 @@ const physical, paged = 0, 1
 
 // A free mkey grants nothing. The driver caches such ones, and fills them in with a UMR request.
 type mkey struct {
-	front.Object
+	emulated.Object
 	*device
 	pages   pageList
 	context []byte
@@ -43,7 +43,7 @@ func (d *device) createMkey(c call) error {
 	m := &mkey{device: d, context: slices.Clone(c.in[contextOffset:][:mkeyContextBytes])}
 	list := addresses(c.in[full:])
 	if m.pages = list[:min(uint64(len(list)), m.room())]; m.mode() > paged || mkeySignature.is(m.context) {
-		return front.Unmodelled("for a key that is indirect, signed or in the device's memory")
+		return emulated.Unmodelled("for a key that is indirect, signed or in the device's memory")
 	}
 	if err := d.add(c, kindMR, m); err != nil {
 		return err
@@ -61,7 +61,7 @@ func (m *mkey) plug() error {
 	if m.View.Spare = mkeyFree.is(m.context); m.View.Spare {
 		return nil
 	}
-	pd, err := find[*front.Object](m.device, kindPD, mkeyPD.get(m.context))
+	pd, err := find[*emulated.Object](m.device, kindPD, mkeyPD.get(m.context))
 	if err != nil {
 		return err
 	}
@@ -75,9 +75,9 @@ func (m *mkey) plug() error {
 	if m.mode() == paged {
 		logBytes := mkeyLogPageBytes.get(m.context)
 		if logBytes < logPageBytes && region.Length > 0 {
-			return front.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
+			return emulated.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 		}
-		memory := &front.Buffer{On: m.Device, Page: m.pages.page, LogBytes: logBytes, Start: region.Address % (1 << logBytes)}
+		memory := &emulated.Buffer{On: m.Device, Page: m.pages.page, LogBytes: logBytes, Start: region.Address % (1 << logBytes)}
 		if err := memory.Check(region.Length); err != nil {
 			return err
 		}

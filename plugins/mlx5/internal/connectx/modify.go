@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // The fields that transitions set.
@@ -82,7 +82,7 @@ func (q *qp) move(t transition, c call) error {
 	for _, f := range fields {
 		f.carry(context, c.in[qpOffset:])
 	}
-	pd, err := find[*front.Object](q.device, kindPD, qpPD.get(context))
+	pd, err := find[*emulated.Object](q.device, kindPD, qpPD.get(context))
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (q *qp) move(t transition, c call) error {
 		return badParameter
 	}
 	q.context, q.onNIC.PD = context, pd.Number()
-	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *front.Object) bool { return held.View.GetKind() == kindPD })
+	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *emulated.Object) bool { return held.View.GetKind() == kindPD })
 	q.Hold(append(others, pd)...)
 	return nil
 }

@@ -3,14 +3,14 @@ package connectx
 import (
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // logOtherEntries sizes the tables that the settings do not.
 const logOtherEntries, logEQs = 10, 6
 
 // numbers gives the range that a kind's objects have.
-func (d *device) numbers(kind front.Kind) (first, limit int) {
+func (d *device) numbers(kind emulated.Kind) (first, limit int) {
 	// QP0, QP1 and the key that ends a scatter list are why. Drivers take an SRQ number of 0 for none.
 	const reserved = 2
 	switch kind {
@@ -25,7 +25,7 @@ func (d *device) numbers(kind front.Kind) (first, limit int) {
 }
 
 // add gives a new object the lowest free number, and answers with that.
-func (d *device) add(c call, kind front.Kind, r front.Resource, holds ...*front.Object) error {
+func (d *device) add(c call, kind emulated.Kind, r emulated.Resource, holds ...*emulated.Object) error {
 	number, limit := d.numbers(kind)
 	if slots := d.Slots(kind); number < len(slots) {
 		number += slices.Index(append(slots[number:], nil), nil)
@@ -38,13 +38,13 @@ func (d *device) add(c call, kind front.Kind, r front.Resource, holds ...*front.
 	return nil
 }
 
-func find[T front.Resource](d *device, kind front.Kind, number uint32) (T, error) {
-	found, err := front.Find[T](d.Device, kind, number)
+func find[T emulated.Resource](d *device, kind emulated.Kind, number uint32) (T, error) {
+	found, err := emulated.Find[T](d.Device, kind, number)
 	return found, badResource.because(err)
 }
 
-func (d *device) destroy(kind front.Kind, number uint32) error {
-	r, err := find[front.Resource](d, kind, number)
+func (d *device) destroy(kind emulated.Kind, number uint32) error {
+	r, err := find[emulated.Resource](d, kind, number)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // The firmware borrows pages to start, and one more for so many queues. It keeps
@@ -45,7 +45,7 @@ func (d *device) queryPages(c call) error {
 
 func (d *device) initialise(call) error {
 	if missing := d.missingPages(); missing > 0 {
-		return badState.because(front.Violationf("comes before the pages that it needs", "%d are missing", missing))
+		return badState.because(emulated.Violationf("comes before the pages that it needs", "%d are missing", missing))
 	}
 	return nil
 }
@@ -66,7 +66,7 @@ func (d *device) managePages(c call) error {
 	case givePages:
 		list := addresses(c.in[bare:])
 		if count > len(list) {
-			return front.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list), count))
+			return emulated.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list), count))
 		}
 		return d.borrow(list[:count])
 	case takePages:
@@ -79,11 +79,11 @@ func (d *device) borrow(list []uint64) error {
 	// Without a bound, a guest could keep us looking for duplicates.
 	const most = 1 << 14
 	if len(list)+len(d.pages.lent) > most {
-		return badParameter.because(front.Violationf("lends far more pages than were asked for", "%d at once", len(list)))
+		return badParameter.because(emulated.Violationf("lends far more pages than were asked for", "%d at once", len(list)))
 	}
 	for _, address := range list {
 		if address%pageBytes != 0 || slices.Contains(d.pages.lent, address) {
-			return front.Violationf("lends a page twice, or part of one", "at %#x", address)
+			return emulated.Violationf("lends a page twice, or part of one", "at %#x", address)
 		}
 		if err := d.Store(address, mark); err != nil {
 			return err

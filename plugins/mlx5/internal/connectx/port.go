@@ -3,7 +3,7 @@ package connectx
 import (
 	"fmt"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // The port is up, and alone in its subnet.
@@ -74,7 +74,7 @@ func (*device) answerMAD(c call) error {
 	case extendedPortInfo:
 		answer[outcome] = unsupportedAttribute
 	default:
-		return front.Unmodelled(fmt.Sprintf("for the attribute %#x", id))
+		return emulated.Unmodelled(fmt.Sprintf("for the attribute %#x", id))
 	}
 	copy(c.out[bare:], c.in[bare:])
 	answer.writeTo(c.out[bare:])
@@ -101,7 +101,7 @@ func (*device) accessRegister(c call) error {
 	case registers[id] != nil && reads:
 		registers[id].writeTo(contents)
 	default:
-		return front.Unmodelled(fmt.Sprintf("for the register %#x", id))
+		return emulated.Unmodelled(fmt.Sprintf("for the register %#x", id))
 	}
 	copy(c.out[bare:], contents)
 	return nil

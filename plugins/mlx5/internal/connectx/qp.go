@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
-	"github.com/rdmacheck/rdmacheck/internal/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
 const qpOffset, qpContextBytes = 24, 232
@@ -41,7 +41,7 @@ var services = map[uint32]wire.QpType{
 const flushInterval = time.Millisecond
 
 type qp struct {
-	front.Object
+	emulated.Object
 	*device
 	onNIC    *nic.QP
 	context  []byte
@@ -56,11 +56,11 @@ func (d *device) createQP(c call) error {
 	config, refs := q.connect()
 	switch {
 	case services[service] == wire.QpType_QP_TYPE_UNSET:
-		return front.Unmodelled(fmt.Sprintf("for the service %#x", service))
+		return emulated.Unmodelled(fmt.Sprintf("for the service %#x", service))
 	case qpSigned.is(q.context):
 		return errSigned
 	case mode > 1:
-		return front.Unmodelled(fmt.Sprint("with the credit mode ", mode))
+		return emulated.Unmodelled(fmt.Sprint("with the credit mode ", mode))
 	case mode != 0 && (config.Type != wire.QpType_RC || !d.offers(capPacketCredits)):
 		// What firmware does is not public. We make the QP, so that the spec sees the driver's own answer.
 		d.Books.Violate("CREATE_QP asks for packet credits where they are not offered", fmt.Sprint("for ", config.Type))
@@ -80,32 +80,32 @@ func (d *device) createQP(c call) error {
 }
 
 // connect finds the objects that the context names.
-func (q *qp) connect() (nic.QPConfig, *front.References) {
+func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 	refs := q.References()
 	// The QP for UMR requests gets its PD only on its way to INIT.
 	if qpService.get(q.context) != umrService {
-		front.Refer[*front.Object](refs, kindPD, qpPD.get(q.context))
+		emulated.Refer[*emulated.Object](refs, kindPD, qpPD.get(q.context))
 	}
 	config := nic.QPConfig{
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(q.View.GetPacketCredits()) }, OnError: q.watchReceives,
 	}
-	sendCQ, recvCQ := front.Refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), front.Refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
+	sendCQ, recvCQ := emulated.Refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), emulated.Refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
 	if refs.Err != nil {
 		return config, refs
 	}
 	config.SendCQ, config.RecvCQ = &sendCQ.OnNIC, &recvCQ.OnNIC
 	switch xrc := config.Type == wire.QpType_XRC_SEND; {
 	case xrc && qpHasNoSends.is(q.context):
-		domain := front.Refer[*front.Object](refs, kindXRCD, qpXRCD.get(q.context))
+		domain := emulated.Refer[*emulated.Object](refs, kindXRCD, qpXRCD.get(q.context))
 		config.Type, config.FindSRQ = wire.QpType_XRC_RECV, func(number uint32) *nic.SRQ {
-			if s, ok := front.Lookup[*srq](q.Device, kindSRQ, number); ok && s.domain == domain {
+			if s, ok := emulated.Lookup[*srq](q.Device, kindSRQ, number); ok && s.domain == domain {
 				return &s.onNIC
 			}
 			return nil
 		}
 	case !xrc && qpReceivesFrom.get(q.context) == sharedQueue:
-		if s := front.Refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
+		if s := emulated.Refer[*srq](refs, kindSRQ, qpSRQ.get(q.context)); s != nil {
 			config.SRQ = &s.onNIC
 		}
 	}
@@ -115,7 +115,7 @@ func (q *qp) connect() (nic.QPConfig, *front.References) {
 // placeQueues finds the receives at the start of the pages, and the sends after them.
 func (q *qp) placeQueues(list []byte) error {
 	var used uint64
-	place := func(w *front.WorkQueue, name string, record uint64, logEntries, logStride uint32) (err error) {
+	place := func(w *emulated.WorkQueue, name string, record uint64, logEntries, logStride uint32) (err error) {
 		w.Ring, err = q.newRing(qpPlacement, q.context, list, used, logEntries, logStride)
 		record += qpRecords.get(q.context)
 		w.Name, w.Posted, used = name, q.postedAt(record), used+w.Bytes()

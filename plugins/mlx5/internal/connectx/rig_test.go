@@ -6,7 +6,7 @@ import (
 
 	"github.com/onsi/gomega"
 
-	"github.com/rdmacheck/rdmacheck/internal/front/fronttest"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated/emulatedtest"
 )
 
 // rigEntries is the log of the size of each of the rig's queues.
@@ -14,7 +14,7 @@ const rigEntries = 4
 
 // A rig is a small driver, with one object of each kind and a QP that is connected to itself.
 type rig struct {
-	*fronttest.Machine
+	*emulatedtest.Machine
 
 	slot, mailboxes                   uint64
 	uar, eq, pd, key, cq, srq, qp     uint32
@@ -25,7 +25,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{Machine: fronttest.New(t, Layout, New)}
+	r := &rig{Machine: emulatedtest.New(t, Layout, New)}
 	r.slot, r.mailboxes = r.Page(), r.Page()
 	for range 15 {
 		r.Page()
@@ -58,7 +58,7 @@ func (r *rig) connect() {
 }
 
 func (r *rig) write(register, first, second uint32) {
-	r.Function.WriteBAR(fronttest.BAR(0)+uint64(register), 8, uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
+	r.Function.WriteBAR(emulatedtest.BAR(0)+uint64(register), 8, uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
 }
 
 func withContext(offset int, context values, pages ...uint64) []byte {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A plain SRQ is an RMP, whose context has its queue's at this offset.
@@ -33,21 +33,21 @@ const rmpReady = 1
 
 // An srq is an RMP or an XRC SRQ. The driver keeps both in one table, so they share their numbers.
 type srq struct {
-	front.Object
-	front.WorkQueue
+	emulated.Object
+	emulated.WorkQueue
 	*device
 	record uint64
 	onNIC  nic.SRQ
 	// next is the place of the oldest receive, since they form a linked list.
 	next uint32
 	// Only an XRC SRQ has these.
-	domain    *front.Object
+	domain    *emulated.Object
 	userIndex uint32
 }
 
 func (d *device) createRMP(c call) error {
 	context, refs := c.in[rmpQueueOffset:], d.References()
-	front.Refer[*front.Object](refs, kindPD, rmpPD.get(context))
+	emulated.Refer[*emulated.Object](refs, kindPD, rmpPD.get(context))
 	s := &srq{device: d, onNIC: nic.SRQ{PD: rmpPD.get(context), Limit: rmpLimit.get(context)}}
 	s.record = rmpRecord.get(context)
 	if rmpSigned.is(context) {
@@ -58,10 +58,10 @@ func (d *device) createRMP(c call) error {
 
 func (d *device) createXRCSRQ(c call) error {
 	context, refs := c.in[contextOffset:], d.References()
-	front.Refer[*front.Object](refs, kindPD, xrcPD.get(context))
+	emulated.Refer[*emulated.Object](refs, kindPD, xrcPD.get(context))
 	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)}, userIndex: xrcUserIndex.get(context)}
-	s.record, s.domain = xrcRecord.get(context), front.Refer[*front.Object](refs, kindXRCD, xrcDomain.get(context))
-	if q := front.Refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
+	s.record, s.domain = xrcRecord.get(context), emulated.Refer[*emulated.Object](refs, kindXRCD, xrcDomain.get(context))
+	if q := emulated.Refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
 		s.onNIC.CQ = &q.OnNIC
 	}
 	if xrcSigned.is(context) {
@@ -70,7 +70,7 @@ func (d *device) createXRCSRQ(c call) error {
 	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context), logSegmentBytes+xrcLogSegments.get(context))
 }
 
-func (s *srq) create(c call, refs *front.References, p placement, context []byte, logEntries, logStride uint32) (err error) {
+func (s *srq) create(c call, refs *emulated.References, p placement, context []byte, logEntries, logStride uint32) (err error) {
 	// The first segment is the link, so the largest receive takes twice its size.
 	if logEntries > logMaxDepth || logStride <= logSegmentBytes || 1<<logStride > 2*maxRecvBytes {
 		return badParameter
@@ -88,7 +88,7 @@ func (s *srq) Unplug() { s.Stopped = true }
 func (d *device) findSRQ(c call, xrc bool) (*srq, error) {
 	s, err := find[*srq](d, kindSRQ, c.number())
 	if err == nil && xrc != (s.domain != nil) {
-		err = badResource.because(front.Violationf("names an SRQ of the other kind", "number %d", c.number()))
+		err = badResource.because(emulated.Violationf("names an SRQ of the other kind", "number %d", c.number()))
 	}
 	return s, err
 }
@@ -99,7 +99,7 @@ func (d *device) modifyRMP(c call) error {
 	case err != nil:
 		return err
 	case rmpState.get(c.in[rmpOffset:]) != rmpReady:
-		return front.Unmodelled("to the error state")
+		return emulated.Unmodelled("to the error state")
 	case rmpChangesLimit.is(c.in):
 		s.onNIC.Limit = rmpLimit.get(c.in[rmpQueueOffset:])
 	}
@@ -139,9 +139,9 @@ func (s *srq) Pop() nic.Recv {
 	place := s.next
 	entry := s.Take(place)
 	if s.next = receiveNext.get(entry); s.next >= s.Entries() {
-		s.StopOn(front.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place, s.next, s.Entries()))
+		s.StopOn(emulated.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place, s.next, s.Entries()))
 	}
-	return nic.Recv{ID: front.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(), Local: scatterList(entry[segmentBytes:])}
+	return nic.Recv{ID: emulated.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(), Local: scatterList(entry[segmentBytes:])}
 }
 
 func (s *srq) Raise(event wire.EventType) {

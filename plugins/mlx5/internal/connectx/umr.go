@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A UMR request has a control part, an mkey's context, and then a page list or its address.
@@ -26,7 +26,7 @@ var umrFields = map[int][]field{
 // performUMR changes an mkey. The body is all of the request after its first segment.
 func (q *qp) performUMR(key uint32, body []byte) wire.Status {
 	control, context, list := body[:umrControlBytes], body[umrControlBytes:][:mkeyContextBytes], body[umrControlBytes+mkeyContextBytes:]
-	m, ok := front.Lookup[*mkey](q.Device, kindMR, key>>8)
+	m, ok := emulated.Lookup[*mkey](q.Device, kindMR, key>>8)
 	if !ok || m.Abandoned || !mkeyTakesUMR.is(m.context) || (umrMustBeFree.is(control) && !mkeyFree.is(m.context)) {
 		return wire.Status_MW_BIND_ERR
 	}
@@ -56,11 +56,11 @@ func (q *qp) loadPages(m *mkey, control, list []byte) error {
 	if !umrInline.is(control) && len(list) >= segmentBytes {
 		source := []nic.Entry{entryOf(list)}
 		if list = make([]byte, 8*count); !q.NIC.Gather(q.onNIC.PD, source, list) {
-			return front.Malformed("its page list cannot be read")
+			return emulated.Malformed("its page list cannot be read")
 		}
 	}
 	if len(list) < 8*count {
-		return front.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list)/8, count))
+		return emulated.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list)/8, count))
 	}
 	// A list is padded to 64 bytes, which may pass the room.
 	pages := append(m.pages, make([]uint64, max(0, first+count-len(m.pages)))...)

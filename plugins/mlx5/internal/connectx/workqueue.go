@@ -3,8 +3,8 @@ package connectx
 import (
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 
 var segmentLength, segmentKey, segmentAddress = field{0x00, 32}, field{0x20, 32}, wideField{0x40}
 
-const errSigned = front.Unmodelled("with signed requests")
+const errSigned = emulated.Unmodelled("with signed requests")
 
 func entryOf(segment []byte) nic.Entry {
 	return nic.Entry{Address: segmentAddress.get(segment), Length: segmentLength.get(segment), Key: segmentKey.get(segment)}
@@ -33,9 +33,9 @@ func scatterList(segments []byte) (entries []nic.Entry) {
 }
 
 // A receiveQueue is a QP's own.
-type receiveQueue struct{ front.WorkQueue }
+type receiveQueue struct{ emulated.WorkQueue }
 
 func (r *receiveQueue) Pop() nic.Recv {
 	counter := r.Taken
-	return nic.Recv{ID: front.Ticket{Index: counter}.ID(), Local: scatterList(r.Take(uint32(counter)))}
+	return nic.Recv{ID: emulated.Ticket{Index: counter}.ID(), Local: scatterList(r.Take(uint32(counter)))}
 }

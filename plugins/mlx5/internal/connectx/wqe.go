@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/front"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
 // A send request fills whole blocks, and starts with a control segment.
@@ -34,7 +34,7 @@ var opcodes = map[uint32]wire.Opcode{
 }
 
 type sendQueue struct {
-	front.WorkQueue
+	emulated.WorkQueue
 	qp *qp
 }
 
@@ -47,15 +47,15 @@ func (s *sendQueue) Pop() nic.Send {
 		wqe = append(wqe, s.Take(uint32(s.Taken))...)
 	}
 	send := nic.Send{
-		ID:       front.Ticket{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
+		ID:       emulated.Ticket{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
 		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe), Immediate: controlImmediate.get(wqe),
 	}
 	var err error
 	switch {
 	case size == 0 || size > len(wqe):
-		err = front.Malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
+		err = emulated.Malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
 	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.Number():
-		err = front.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(), controlCounter.get(wqe), controlQP.get(wqe)))
+		err = emulated.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(), controlCounter.get(wqe), controlQP.get(wqe)))
 	default:
 		err = s.qp.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
 	}
@@ -73,7 +73,7 @@ type segments struct {
 
 func (s *segments) next(bytes int) (taken []byte) {
 	if bytes > len(s.rest) {
-		s.rest, s.err = nil, front.Malformed("it ends inside a segment that its opcode needs")
+		s.rest, s.err = nil, emulated.Malformed("it ends inside a segment that its opcode needs")
 		return make([]byte, bytes)
 	}
 	taken, s.rest = s.rest[:bytes], s.rest[bytes:]
@@ -92,9 +92,9 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 		body.next(umrControlBytes + mkeyContextBytes)
 		return body.err
 	case !carriesData:
-		return front.Unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
+		return emulated.Unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
 	case q.onNIC.Type == wire.QpType_UC:
-		return front.Unmodelled("on a UC QP")
+		return emulated.Unmodelled("on a UC QP")
 	case q.onNIC.Type == wire.QpType_UD:
 		q.decodeDatagram(send, body)
 	default:
@@ -106,7 +106,7 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 	}
 	data, length := body.rest[4:], int(inlineLength.get(body.rest))
 	if length > len(data) {
-		return front.Malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
+		return emulated.Malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
 	}
 	send.Inline = data[:length]
 	return body.err

@@ -1,0 +1,63 @@
+// Package agent owns a target from the inside: it loads the driver, starts
+// programs, and reads what no return code shows.
+package agent
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/agent/nldev"
+	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+)
+
+type agent struct {
+	agentpb.UnimplementedAgentServer
+	children *children
+	// log is nil if it may not be read.
+	log     *kernelLog
+	balloon balloon
+	// machine is nil in a guest.
+	machine *machine
+	changes *journal
+	cgroups cgroups
+	nvmet   nvmet
+	// probe is set by TraceFailures.
+	probe *probe
+	// driverCode is set by Starve, and symbols by Confine, until the driver is reloaded.
+	driverCode codeRange
+	symbols    symbols
+	// layouts has one for each reload, if kmemleak runs.
+	layouts []pastLayout
+
+	// The rest is set by Setup or Attach.
+	driver   *agentpb.SetupRequest
+	loadedAt int64
+	tracker  *nldev.Tracker
+	monitors []string
+	exempt   map[wire.Point_Kind]string
+}
+
+func (a *agent) serve(listener net.Listener, options ...grpc.ServerOption) error {
+	server := grpc.NewServer(append(tunnel.ServerOptions(), options...)...)
+	agentpb.RegisterAgentServer(server, a)
+	return server.Serve(listener)
+}
+
+// until looks again and again at a state for which the kernel has no event.
+func until(ctx context.Context, reached func() bool) error {
+	ticker := time.NewTicker(5 * time.Millisecond)
+	defer ticker.Stop()
+	for !reached() {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

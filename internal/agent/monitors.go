@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+)
+
+const debugfs = "/sys/kernel/debug"
+
+// workingMonitors tries each one. Those that every kernel has must work.
+func (a *agent) workingMonitors() ([]string, error) {
+	const greeting = "rdmacheck: the log is read"
+	err := write("/dev/kmsg", "<7>"+greeting+"\n")
+	log, unread := a.log.drain()
+	if err := errors.Join(err, unread); err != nil || !strings.Contains(log, greeting) {
+		return nil, errors.Join(errors.New("a line that was written to the kernel log cannot be read back"), err)
+	}
+	a.log.putBack(log)
+	if _, err := a.takeCensus(&agentpb.ObserveRequest{Thorough: true}); err != nil {
+		return nil, err
+	}
+	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}, a.sanitizers(agentpb.Lockdep, agentpb.Kmemleak)...), nil
+}
+
+// sanitizers gives KASAN if the kernel has it, and those of the others that are on.
+func (a *agent) sanitizers(others ...string) (monitors []string) {
+	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
+		monitors = append(monitors, agentpb.KASAN)
+	}
+	for _, name := range others {
+		if stillOn[name]() {
+			monitors = append(monitors, name)
+		}
+	}
+	return monitors
+}
+
+// stillOn has the monitors that can switch themselves off.
+var stillOn = map[string]func() bool{
+	agentpb.Lockdep: func() bool {
+		stats, _ := held.read("/proc/lockdep_stats") // Without lockdep there is no such file.
+		// Only a kernel that proves its locking has chains.
+		return counterIn(stats, " debug_locks:") == 1 && counterIn(stats, " dependency chains:") > 0
+	},
+	// This sets the default, and is refused once kmemleak has given up.
+	agentpb.Kmemleak: func() bool { return held.write(kmemleakFile, "stack=on") == nil },
+}
+
+// silencedMonitors tells of each only once, since a real machine goes on without it.
+func (a *agent) silencedMonitors() (silenced []string) {
+	a.monitors = slices.DeleteFunc(slices.Clone(a.monitors), func(name string) bool {
+		isOn := stillOn[name]
+		if isOn == nil || isOn() {
+			return false
+		}
+		silenced = append(silenced, name)
+		return true
+	})
+	return silenced
+}

@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+)
+
+func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
+	var census *agentpb.Census
+	var err error
+	// Looking once more after the time is up spares a guest that stood still.
+	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
+	waited := until(ctx, func() bool {
+		expired := time.Now().After(deadline)
+		census, err = a.takeCensus(request)
+		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
+	})
+	if waited != nil {
+		return nil, waited
+	}
+	observation := &agentpb.Observation{Census: census, Ticks: ticks()}
+	if err != nil {
+		// The log may well say why.
+		observation.Uncounted = err.Error()
+	}
+	if request.GetThorough() {
+		observation.Silenced = a.silencedMonitors()
+	}
+	if observation.Struck, err = a.struckPoint(); err != nil {
+		return nil, err
+	}
+	log, err := a.log.drain()
+	observation.KernelLog, observation.LogOverflowed = strings.ToValidUTF8(log, "?"), a.log.takeOverflow()
+	return observation, err
+}
+
+func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, error) {
+	if a.tracker == nil {
+		return nil, errors.New("there is no RDMA device")
+	}
+	objects, err := a.countObjects()
+	if err != nil {
+		return nil, fmt.Errorf("count RDMA objects: %w", err)
+	}
+	if !request.GetThorough() {
+		return &agentpb.Census{Objects: objects}, nil
+	}
+	census := &agentpb.Census{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
+	if census.PinnedPagesNeed = a.machine.lacks(); census.PinnedPagesNeed == "" {
+		if census.PinnedPages, err = pinnedPages(); err != nil {
+			return nil, err
+		}
+	}
+	for _, pid := range request.GetPids() {
+		usage, err := usageOf(pid)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		census.Processes[pid] = usage
+	}
+	return census, nil
+}
+
+// countObjects counts only those of our own processes, where others may have some too.
+func (a *agent) countObjects() (map[string]int64, error) {
+	if a.machine == nil || a.machine.dedicated {
+		return a.tracker.Counts()
+	}
+	var threads []string
+	for _, pid := range a.children.pids() {
+		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // It may have ended.
+		for _, entry := range entries {
+			threads = append(threads, entry.Name())
+		}
+	}
+	return a.tracker.CountsOf(func(thread uint32) bool { return slices.Contains(threads, fmt.Sprint(thread)) })
+}
+
+func pinnedPages() (int64, error) {
+	// Each CPU holds back its share of the counters until it is asked for it.
+	if err := held.write("/proc/sys/vm/stat_refresh", "1"); err != nil {
+		return 0, err
+	}
+	vmstat, err := held.read("/proc/vmstat")
+	return counterIn(vmstat, "nr_foll_pin_acquired") - counterIn(vmstat, "nr_foll_pin_released"), err
+}
+
+func usageOf(pid int32) (*agentpb.Usage, error) {
+	dir := fmt.Sprint("/proc/", pid)
+	status, err := held.read(dir + "/status")
+	if err != nil {
+		return nil, err
+	}
+	descriptors, err := held.countEntries(dir + "/fd")
+	return &agentpb.Usage{PinnedKib: counterIn(status, "VmPin:"), Descriptors: int64(descriptors)}, err
+}
+
+func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
+	dirs, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", process.GetPid()))
+	list := &agentpb.ThreadList{}
+	for _, dir := range dirs {
+		// A thread that ends meanwhile has no state to report.
+		status, _ := os.ReadFile(dir + "/status")
+		stack, _ := os.ReadFile(dir + "/stack")
+		if _, state, ok := strings.Cut(string(status), "State:\t"); ok {
+			list.Threads = append(list.Threads, &agentpb.Thread{State: state[:1], KernelStack: string(stack)})
+		}
+	}
+	return list, err
+}

@@ -1,0 +1,35 @@
+// Package fix lets an error carry the command that fixes its cause.
+package fix
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+type fixable struct {
+	error
+	command string
+}
+
+func (m fixable) Unwrap() error { return m.error }
+
+// By adds a command to an error that is not nil.
+func By(command string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fixable{err, command}
+}
+
+// ByInstalling names the Debian packages in the error's text too.
+func ByInstalling(err error, packages ...string) error {
+	names := strings.Join(packages, " ")
+	return By("sudo apt-get install "+names, fmt.Errorf("%w (Debian: %s)", err, names))
+}
+
+// Command is empty if the error carries none.
+func Command(err error) string {
+	m, _ := errors.AsType[fixable](err)
+	return m.command
+}

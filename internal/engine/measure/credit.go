@@ -1,0 +1,157 @@
+package measure
+
+import (
+	"fmt"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+const (
+	flows = 4
+	// slowdown is that of the switch, against the port.
+	slowdown = 8
+	// Each sweep holds the other's quantity at these. The buffer just holds the grants of the flows.
+	usualKiB, usualBuffer = 256, 64
+)
+
+type creditMode struct {
+	name    string
+	packets bool
+}
+
+var creditModes = []creditMode{{"message credits", false}, {"packet credits", true}}
+
+func measureCredits(s *study) {
+	if !s.has(s.Lab.Device(), wire.FeaturePacketCredits) || !s.has(s.receivingDevice(), wire.FeaturePacketCredits) {
+		return
+	}
+	sizes, method := []int{4, 16, 64, 256, 1024}, fmt.Sprintf("%d connections each write one message at the same time, and wait for all to complete before the next.", flows)
+	if s.Lab.SoftDevice() == nil {
+		measureGoodputAlone(s, sizes, method)
+		return
+	}
+	method += fmt.Sprintf(" They share a switch that is %d times slower than the port.", slowdown)
+	measureThroughSwitch(s, axis{
+		name: "size", against: "message KiB", at: sizes, method: fmt.Sprintf("%s It holds %d packets.", method, usualBuffer),
+		load: func(kib int) (int, int) { return kib, usualBuffer },
+	})
+	measureThroughSwitch(s, axis{
+		name: "buffer", against: "switch buffer, packets", at: []int{16, 32, 64, 128, 256, 512}, method: fmt.Sprintf("%s Each message has %d KiB.", method, usualKiB),
+		load: func(packets int) (int, int) { return usualKiB, packets },
+	})
+}
+
+// measureGoodputAlone is for an adapter, whose packets verbs cannot see.
+func measureGoodputAlone(s *study, sizes []int, method string) {
+	notes := []string{method, "Verbs show neither drops nor retransmissions, and the switch is whatever the lab has."}
+	if s.FarDevice == nil {
+		notes = append(notes, "Both ends are on one port, so no switch is in the way. Give --peer to cross one.")
+	}
+	goodput := s.timing(report.Measurement{Name: "goodput-by-size", Title: "Goodput, by message size", Against: "message KiB", Unit: "Gb/s", Notes: notes})
+	for _, mode := range creditModes {
+		s.sweep(plan{name: mode.name, at: sizes, charts: []*report.Measurement{goodput}}, func(t *trial, kib int) {
+			// 67 ms, as applications usually have it.
+			const ackTimeout, rounds = 14, 500
+			t.record(goodput, mode.name, newIncast(t, mode, kib, ackTimeout).carry(rounds))
+		})
+	}
+}
+
+// An axis is the quantity that a sweep through the switch varies.
+type axis struct {
+	name, against, method string
+	at                    []int
+	load                  func(x int) (messageKiB, bufferPackets int)
+}
+
+func measureThroughSwitch(s *study, a axis) {
+	describe := func(name, title, unit string, notes ...string) report.Measurement {
+		return report.Measurement{
+			Name: name + "-by-" + a.name, Title: title + ", by " + a.name, Against: a.against, Unit: unit, Caveats: []string{report.Assumed}, Notes: notes,
+		}
+	}
+	drops := s.chart(describe("drops", "Packets that the switch drops", "per 100 delivered", a.method))
+	resent := s.chart(describe("retransmissions", "Packets that are sent again", "per 100 delivered", "The same trials. A loss costs all that was sent after it."))
+	goodput := s.timing(describe("goodput", "Goodput", "Gb/s", "The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
+	for _, mode := range creditModes {
+		s.sweep(plan{name: mode.name + " by " + a.name, at: a.at, charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {
+			const ackTimeout, rounds = 10, 4
+			kib, buffer := a.load(x)
+			in := newIncast(t, mode, kib, ackTimeout)
+			bottleneck := &wire.Switch{BufferPackets: uint32(buffer), Slowdown: slowdown}
+			for _, sender := range in.senders {
+				bottleneck.SourceQps = append(bottleneck.SourceQps, sender.number)
+			}
+			askDevice(t, wire.SoftDeviceClient.Impair, &wire.Impairment{Switch: bottleneck})
+			t.record(goodput, mode.name, in.carry(rounds))
+			log := askDevice(t, wire.SoftDeviceClient.Packets, &wire.PacketsRequest{SourceQps: bottleneck.GetSourceQps()})
+			if log.GetForgotten() > 0 {
+				t.fail(noRoom{fmt.Errorf("the device's packet log lost %d entries", log.GetForgotten())})
+			}
+			dropped, repeated := losses(log.GetFlights())
+			t.record(drops, mode.name, dropped)
+			t.record(resent, mode.name, repeated)
+		})
+	}
+}
+
+// losses gives the packets that were dropped and those that were repeats, for each 100 distinct ones.
+func losses(flights []*wire.Flight) (dropped, repeated float64) {
+	type identity struct{ qp, psn uint32 }
+	distinct := map[identity]bool{}
+	for _, flight := range flights {
+		distinct[identity{flight.GetPacket().GetSourceQp(), flight.GetPacket().GetPsn()}] = true
+		if flight.GetDroppedBySwitch() {
+			dropped++
+		}
+	}
+	needed := float64(len(distinct))
+	return 100 * dropped / needed, 100 * (float64(len(flights)) - needed) / needed
+}
+
+// An incast is connections that write to one receiver at once.
+type incast struct {
+	end
+	cq      wire.Handle
+	senders []qp
+	write   *wire.SendRequest
+}
+
+func newIncast(t *trial, mode creditMode, kib int, ackTimeout uint32) incast {
+	in, to := incast{end: t.open(nil)}, t.openReceiving()
+	in.cq = in.newCQ(flows, 0)
+	request := func(e end, cq wire.Handle) *wire.CreateQp {
+		create := e.rc(cq, 1)
+		create.PacketCredits = mode.packets
+		return create
+	}
+	in.senders = in.newQPs(flows, request(in.end, in.cq))
+	receivers := to.newQPs(flows, request(to, to.newCQ(flows, 0)))
+	path := t.path()
+	path.AckTimeout = ackTimeout
+	to.connect(receivers, in.end, in.senders, path)
+	in.connect(in.senders, to, receivers, path)
+
+	source, _ := in.register(kib * kibibyte)
+	_, sink := to.register(kib * kibibyte)
+	in.write = &wire.SendRequest{
+		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: source, Length: uint32(kib * kibibyte)}},
+		Foreign: &wire.ForeignMemory{Address: sink.GetAddress(), Key: sink.GetKey()},
+	}
+	return in
+}
+
+// carry returns the goodput in Gb/s.
+func (in incast) carry(rounds int) float64 {
+	var ops []*wire.Op
+	for range rounds {
+		for _, sender := range in.senders {
+			ops = append(ops, wire.On(sender.handle, &wire.PostSend{Requests: []*wire.SendRequest{in.write}}))
+		}
+		ops = append(ops, in.poll(in.cq, flows))
+	}
+	// One task, so that no round trip to the target falls within the time.
+	took := span(in.trial.delivered(in.trial.start(in.process, ops)()))
+	return 8 * float64(rounds*flows) * float64(in.write.GetGather()[0].GetLength()) / float64(took.Nanoseconds())
+}

@@ -1,0 +1,75 @@
+package measure
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+func measureContextMemory(s *study) {
+	if s.Lab.SoftDevice() == nil {
+		s.giveUp("only a device on the software NIC shows the memory that it is lent, and no verb or counter does")
+		return
+	}
+	var state *wire.DeviceState
+	s.sweep(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) { state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{}) })
+	held := report.Measurement{Name: "held", Title: "Context memory that objects add", Against: "objects", Unit: "KiB"}
+	switch {
+	case state == nil:
+		return
+	case len(state.GetTables()) > 0:
+		held.Notes = []string{"The chunks of context tables (HEM, once ICM) that the driver has announced to the device. Roots, MTTs and the tables of outstanding reads are not counted."}
+	case state.GetLentPages() > 0:
+		held.Caveats = []string{report.Assumed}
+		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is our own choice, and the driver decides only whether they come and go."}
+	default:
+		s.giveUp(s.Lab.Device().GetName() + " is lent no memory for its contexts")
+		return
+	}
+	added := s.chart(held)
+	returned := s.chart(report.Measurement{
+		Name: "returned", Title: "Of that, what comes back when they are destroyed", Against: "objects", Unit: "KiB", Caveats: held.Caveats,
+		Notes: []string{"Each point has a driver that has just been loaded. One may rightly keep chunks for later objects (CTX-3)."},
+	})
+
+	counts := s.counts(10, 100, 1000, MostObjects)
+	for _, kind := range []struct {
+		name    string
+		request func(end) wire.Verb
+	}{
+		{"QPs", func(e end) wire.Verb { return e.rc(e.newCQ(1, 0), 1) }},
+		{"CQs", func(e end) wire.Verb { return &wire.CreateCq{Context: e.context, Entries: 1} }},
+		{"MRs", func(e end) wire.Verb { return &wire.RegMr{Pd: e.pd, Length: 1} }},
+	} {
+		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true, charts: []*report.Measurement{added, returned}}
+		s.sweep(p, func(t *trial, count int) {
+			e := t.open(nil)
+			ops := t.creates(count, kind.request(e))
+			before, others := e.lentKiB(), len(t.made)
+			e.run(ops...)
+			peak := e.lentKiB()
+			t.destroyNewest(others)
+			t.record(added, kind.name, peak-before)
+			t.record(returned, kind.name, peak-e.lentKiB())
+		})
+	}
+}
+
+// lentKiB waits until the figure holds, since a driver lends and takes back pages some time after it is asked to.
+func (e end) lentKiB() float64 {
+	const lentPageBytes = 4 * kibibyte
+	pause := wire.On(0, &wire.Sleep{Ns: int64(e.trial.study.Lab.Scale(40 * time.Millisecond))})
+	for last := -1; ; e.run(pause) {
+		state := askDevice(e.trial, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{})
+		bytes := int(state.GetLentPages()) * lentPageBytes
+		for _, table := range state.GetTables() {
+			bytes += len(table.GetChunks()) * int(table.GetChunkBytes())
+		}
+		if bytes == last {
+			return float64(bytes) / kibibyte
+		}
+		last = bytes
+	}
+}

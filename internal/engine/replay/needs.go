@@ -1,0 +1,55 @@
+package replay
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
+)
+
+// Lacking lists the monitors, features and faults that the file may need to show its finding, and that a ready lab is without.
+func Lacking(f *replayfile.File, l lab.Lab) []string {
+	has := map[string]bool{}
+	for _, monitor := range monitors(f) {
+		has["the monitor "+monitor] = slices.Contains(l.Stack().Monitors, monitor)
+	}
+	for _, step := range f.GetSteps() {
+		op := step.GetOp()
+		for feature, needed := range map[string]bool{
+			wire.FeatureDCA:           op.GetOpen().GetDca() != nil || op.GetCreateQp().GetDca(),
+			wire.FeaturePacketCredits: op.GetCreateQp().GetPacketCredits(),
+			wire.FeatureSRQ:           op.GetCreateSrq() != nil || op.GetCreatePool() != nil,
+			wire.FeatureXRC:           op.GetOpenXrcd() != nil,
+		} {
+			if needed && !slices.Contains(f.GetSettings().GetWithout(), feature) {
+				has[feature] = l.Device().Advertises(feature)
+			}
+		}
+		if _, inKernel := op.GetShortage().GetOf().(*wire.Shortage_KernelOperations); inKernel || step.GetStarve() > 0 {
+			has["fault injection in the kernel"] = l.FailsInKernel()
+		}
+	}
+	maps.DeleteFunc(has, func(_ string, has bool) bool { return has })
+	return slices.Sorted(maps.Keys(has))
+}
+
+func monitors(f *replayfile.File) []string {
+	switch kind := f.GetFinding().GetKind(); {
+	case f.NeedsScan():
+		return []string{agentpb.Kmemleak}
+	case kind == report.DeviceFinding:
+		return []string{lab.DeviceMonitor}
+	case kind == report.KernelFinding:
+		had := f.GetStack().GetMonitors()
+		if len(had) == 0 && f.GetStack().GetKernel() == "debug" {
+			had = []string{agentpb.KASAN, agentpb.Lockdep}
+		}
+		checkers := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep}, func(monitor string) bool { return !slices.Contains(had, monitor) })
+		return append(checkers, agentpb.KernelLogMonitor)
+	}
+	return nil
+}

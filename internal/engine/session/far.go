@@ -1,0 +1,131 @@
+package session
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// ends lets a spec treat its own process and the far one as one. They share their handles, each
+// op goes to where its object is, and ops run in the order in which they were queued.
+type ends struct {
+	session *Session
+	handles wire.Handle
+	owners  map[wire.Handle]*Process
+	// made has the ops that made QPs and regions, by whose results the other end names them.
+	made map[wire.Handle]*Pending
+}
+
+// End returns the process for one end of a connection. It is the spec's own, unless a peer has that end.
+func (s *Session) End(responding bool) *Process {
+	if s.FarDevice == nil || responding == s.Responds {
+		return s.Process(lab.Main)
+	}
+	return s.Process(lab.Far)
+}
+
+// Device is what the process's machine has.
+func (p *Process) Device() *wire.Device {
+	if p.name == lab.Far {
+		return p.session.FarDevice
+	}
+	return p.session.Lab.Device()
+}
+
+// Need is [Session.Need] for the process's machine.
+func (p *Process) Need(features ...string) {
+	if p.session.Need(features...); p.name == lab.Far {
+		p.session.needOf("the device at the other end", p.Device(), features)
+	}
+}
+
+// isEnd reports whether the process is one of two ends.
+func (p *Process) isEnd() bool {
+	return p.session.FarDevice != nil && (p.name == lab.Main || p.name == lab.Far)
+}
+
+func (e *ends) newHandle(owner *Process) wire.Handle {
+	e.handles++
+	e.owners[e.handles] = owner
+	return e.handles
+}
+
+func (e *ends) queue(asked *Process, op *wire.Op) *Pending {
+	p := e.place(asked, op)
+	for _, other := range e.session.processes {
+		if other != p && other.isEnd() {
+			other.flush()
+		}
+	}
+	pending := p.enqueue(e.translate(p, op))
+	if op.GetCreateQp() != nil || op.GetRegMr() != nil {
+		e.made[op.GetHandle()] = pending
+	}
+	return pending
+}
+
+// place moves a new object to its parent, and a task to the objects of its ops.
+func (e *ends) place(asked *Process, op *wire.Op) *Process {
+	var places []*Process
+	for _, inner := range op.GetStart().GetOps() {
+		if inner.GetSleep() == nil {
+			places = append(places, e.place(asked, inner))
+		}
+	}
+	if places = slices.Compact(places); len(places) > 1 {
+		e.session.NotRun(report.Skipped, "one thread of this spec drives both ends, which --peer keeps apart")
+	}
+	places = append(places, e.owners[parentOf(op)], e.owners[op.GetHandle()], asked)
+	p := places[slices.IndexFunc(places, func(p *Process) bool { return p != nil })]
+	if op.GetHandle() != 0 {
+		e.owners[op.GetHandle()] = p
+	}
+	return p
+}
+
+// parentOf is the object in which an op creates, or the region on which it acts, or else 0.
+func parentOf(op *wire.Op) wire.Handle {
+	var compared wire.Handle
+	if spans := op.GetCompare().GetSpans(); len(spans) > 0 {
+		compared = spans[0].GetMr()
+	}
+	return max(op.GetAllocPd().GetContext(), op.GetCreateCq().GetContext(), op.GetRegMr().GetPd(), op.GetCreateAh().GetPd(),
+		op.GetCreateSrq().GetPd(), op.GetCreateQp().GetPd(), op.GetFill().GetSpan().GetMr(), op.GetRead().GetSpan().GetMr(), compared)
+}
+
+// translate names the other end's objects as a peer must: by their numbers, keys and addresses.
+func (e *ends) translate(p *Process, op *wire.Op) *wire.Op {
+	foreign := func(handle wire.Handle) *wire.Result {
+		if made := e.made[handle]; made != nil && made.process != p {
+			return made.result
+		}
+		return nil
+	}
+	byNumber := func(qp *wire.QpRef) {
+		if made := foreign(qp.GetHandle()); made != nil {
+			qp.By = &wire.QpRef_Number{Number: made.GetQp().GetNumber()}
+		}
+	}
+	op = proto.CloneOf(op)
+	for i, inner := range op.GetStart().GetOps() {
+		op.GetStart().Ops[i] = e.translate(p, inner)
+	}
+	if modify := op.GetModifyQp(); modify.GetAddress() != nil {
+		if owner := e.owners[modify.GetPeer().GetHandle()]; owner != nil {
+			modify.Address = owner.Device().GetAddress()
+		}
+	}
+	byNumber(op.GetModifyQp().GetPeer())
+	for _, request := range op.GetPostSend().GetRequests() {
+		byNumber(request.GetDatagram().GetQp())
+		remote := request.GetRemote()
+		if made := foreign(remote.GetMr()); made != nil {
+			request.Remote, request.Foreign = nil, &wire.ForeignMemory{Address: made.GetAddress() + remote.GetOffset(), Key: made.GetKey() ^ remote.GetKeyFlip()}
+		}
+	}
+	return op
+}

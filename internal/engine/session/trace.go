@@ -1,0 +1,83 @@
+package session
+
+import (
+	"encoding/hex"
+	"fmt"
+	"hash/fnv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+)
+
+// A step is an op with its result. One with no op has a note in its place.
+type step struct {
+	process string
+	op      *wire.Op
+	result  *wire.Result
+	note    string
+}
+
+// Note adds something that is no op to the trace.
+func (s *Session) Note(note string) { s.trace = append(s.trace, step{process: lab.Main, note: note}) }
+
+// Trace lists the ops that were run, a line each.
+func (s *Session) Trace() []string {
+	lines := make([]string, len(s.trace))
+	for i, step := range s.trace {
+		lines[i] = step.String()
+		if step.process != lab.Main {
+			lines[i] = "(" + step.process + ") " + lines[i]
+		}
+	}
+	return lines
+}
+
+// Digest is the same for two runs of a spec that asked for the same ops.
+func (s *Session) Digest() string {
+	if len(s.trace) == 0 {
+		return ""
+	}
+	digest := fnv.New64a()
+	for _, step := range s.trace {
+		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(step.op) // It has been sent, so it can be encoded.
+		_, _ = digest.Write(append(encoded, step.process...))
+	}
+	return hex.EncodeToString(digest.Sum(nil))
+}
+
+func (s step) String() string {
+	if s.op == nil {
+		return s.note
+	}
+	return Describe(s.op, s.result)
+}
+
+// Describe gives an op in one line, with its result unless that is nil.
+func Describe(op *wire.Op, result *wire.Result) string {
+	call := fmt.Sprintf("#%d %s", op.GetHandle(), brief(&wire.Op{Verb: op.GetVerb()}))
+	if shortage := op.GetShortage(); shortage != nil {
+		call += " short of " + brief(shortage)
+	}
+	if result == nil {
+		return call + " -> no answer"
+	}
+	outcome := "ok"
+	if result.Failed() {
+		outcome = fmt.Sprintf("%s (returned %d)", result.Cause(), result.GetReturned())
+	}
+	return strings.TrimSpace(fmt.Sprint(call, " -> ", outcome, " ", brief(&wire.Result{BadWr: result.BadWr, Value: result.GetValue()})))
+}
+
+// brief cuts a long chain, whose first requests say enough.
+func brief(message proto.Message) string {
+	const limit = 200
+	text := strings.Join(strings.Fields(prototext.MarshalOptions{EmitASCII: true}.Format(message)), " ")
+	if len(text) > limit {
+		return text[:limit] + "..."
+	}
+	return text
+}

@@ -1,0 +1,123 @@
+package stress
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// A watchedMachine is the model in the guise of a machine. It counts each time
+// that a QP is in RTS while its peer's number is free for anyone to take.
+type watchedMachine struct {
+	lab.Lab
+	dedicated bool
+	qps       map[wire.Handle]*watchedQP
+	exposures int
+}
+
+type watchedQP struct {
+	process string
+	number  uint32
+	state   wire.QpState
+	peer    *watchedQP
+	gone    bool
+}
+
+func (w *watchedMachine) Stack() report.Stack {
+	return report.Stack{Machines: []report.Machine{{Dedicated: w.dedicated}}}
+}
+
+func (w *watchedMachine) Begin(seed uint64, settings *wire.DeviceSettings) error {
+	w.qps = map[wire.Handle]*watchedQP{}
+	return w.Lab.Begin(seed, settings)
+}
+
+func (w *watchedMachine) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+	results, err := w.Lab.Execute(process, ops)
+	for i, result := range results {
+		if !result.Failed() {
+			w.follow(process, ops[i], result)
+		}
+	}
+	return results, err
+}
+
+func (w *watchedMachine) follow(process string, op *wire.Op, result *wire.Result) {
+	switch q, modify := w.qps[op.GetHandle()], op.GetModifyQp(); {
+	case op.GetStart() != nil:
+		for _, inner := range op.GetStart().GetOps() {
+			w.follow(process, inner, nil)
+		}
+	case op.GetCreateQp() != nil:
+		w.qps[op.GetHandle()] = &watchedQP{process: process, number: result.GetQp().GetNumber()}
+	case q == nil:
+	case op.GetDestroy() != nil:
+		w.end(func(other *watchedQP) bool { return other == q })
+	case modify != nil:
+		if q.state = modify.GetState(); q.state == wire.QpState_RTR {
+			q.peer = w.qps[modify.GetPeer().GetHandle()]
+			for _, other := range w.qps {
+				if number := modify.GetPeer().GetNumber(); number != 0 && number == other.number && !other.gone {
+					q.peer = other
+				}
+			}
+		} else if q.state == wire.QpState_RTS && q.peer != nil && q.peer.gone {
+			w.exposures++
+		}
+	}
+}
+
+func (w *watchedMachine) end(chosen func(*watchedQP) bool) {
+	for _, q := range w.qps {
+		if !q.gone && !chosen(q) && q.state == wire.QpState_RTS && q.peer != nil && chosen(q.peer) {
+			w.exposures++
+		}
+	}
+	for _, q := range w.qps {
+		q.gone = q.gone || chosen(q)
+	}
+}
+
+func (w *watchedMachine) Kill(process string) func() {
+	w.end(func(q *watchedQP) bool { return q.process == process })
+	return w.Lab.Kill(process)
+}
+
+func (w *watchedMachine) KillByOOM(process string) error {
+	w.end(func(q *watchedQP) bool { return q.process == process })
+	return w.Lab.KillByOOM(process)
+}
+
+func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
+	g, plugin := NewWithT(t), t.TempDir()+"/plugin"
+	build := exec.Command("go", "build", "-ldflags=-s", "-o", plugin, "../../../plugins/rxe")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output, err := build.CombinedOutput()
+	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
+	model := lab.NewModel(t.Context(), plugin, "")
+	defer model.Close()
+	g.Expect(model.Ready()).To(BeEmpty())
+
+	exposures := func(dedicated bool, episodes int) int {
+		machine := &watchedMachine{Lab: model, dedicated: dedicated}
+		s := &Stress{
+			Context: t.Context(), Lab: machine, Seed: 1, Options: Options{Episodes: episodes, QPs: 50}, Totals: NewTotals(),
+			Ready: func() error { return nil }, OnProgress: func() {}, Rule: judge.Judge{}.Rule,
+			OnEpisode: func(e *Episode) {
+				g.Expect(e.Ruling.ExitStatus()).To(BeZero(), "%v", e.Observation)
+			},
+		}
+		g.Expect(s.Run(time.Now().Add(time.Hour))).To(Succeed())
+		return machine.exposures
+	}
+	g.Expect(exposures(false, 40)).To(BeZero())
+	g.Expect(exposures(true, 10)).To(BeNumerically(">", 0), "with the device to itself, stress is to send to QPs that have gone")
+}

@@ -1,0 +1,179 @@
+// Package stress makes seeded random calls from several threads and processes, while faults come and
+// go, and judges every result. A generator proposes steps, and a player that knows nothing of it judges them.
+package stress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/judge/known"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// Rule is the one that all results of stress have.
+const Rule = "STRESS"
+
+// Options are the user's.
+type Options struct {
+	// QPs is the size of a crowd.
+	QPs int
+	// Phases is empty for all.
+	Phases []string
+	// Episodes is 0 for as many as there is time for. Shards share them.
+	Episodes int
+}
+
+// A Stress runs on one lab.
+type Stress struct {
+	Context context.Context
+	Lab     lab.Lab
+	// Ready makes the lab fit for an episode.
+	Ready func() error
+	Seed  uint64
+	Shard *report.Shard
+	Options
+	// Known has what the driver is known to get wrong, which is then not asked of it.
+	Known known.List
+	// Rule is the judge's.
+	Rule   func(judge.Observation) judge.Ruling
+	Totals *Totals
+	// OnEpisode is told of each, and again if a later scan finds that it leaked memory.
+	OnEpisode func(*Episode)
+	// OnProgress is called before each round trip.
+	OnProgress func()
+
+	// unscanned are the episodes that kmemleak has yet to look at, by their inspection.
+	unscanned map[int]*Episode
+	began     time.Time
+	// phase is that of the episode in play, or of the last one.
+	phase string
+}
+
+// sparable are the rules for which the player has a way round.
+var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+
+const (
+	// maxBreakdowns in a row end the run, since the lab will not mend.
+	maxBreakdowns = 10
+	// scanEvery bounds the episodes that are kept for a scan for leaked memory.
+	scanEvery = 100
+)
+
+// Run plays episodes until the deadline. An error means that the lab cannot go on.
+func (s *Stress) Run(deadline time.Time) error {
+	s.Totals.Spared = slices.DeleteFunc(slices.Clone(sparable), func(rule string) bool {
+		return !slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
+	})
+	phases, breakdowns := schedule(s.Phases), 0
+	for _, ph := range phases {
+		for _, fault := range ph.faults {
+			if canFire(s.Lab, fault) {
+				s.Totals.Fired[fault] = 0
+			}
+		}
+	}
+	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
+	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].name
+	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil && (s.Episodes == 0 || number < s.Episodes); number++ {
+		if !s.Shard.Has(number) {
+			continue
+		}
+		// Each shard goes through all phases.
+		ph := phases[s.Totals.Episodes%len(phases)]
+		s.phase = ph.name
+		e := &Episode{}
+		if err := s.Ready(); errors.As(err, new(lab.DriverError)) {
+			return err
+		} else if err != nil {
+			e.Outcome = *replay.Broken(err)
+		} else {
+			e = s.episode(number, ph, deadline)
+		}
+		if s.Context.Err() != nil {
+			break
+		}
+		if s.Totals.Episodes++; e.Abandoned != "" {
+			s.Totals.Abandoned++
+		}
+		if e.replaced {
+			s.Totals.Restarts++
+			s.now().Restarts++
+		}
+		s.tell(e)
+		if breakdowns++; e.Ruling.Verdict != report.Error {
+			breakdowns = 0
+		} else if breakdowns == maxBreakdowns {
+			return fmt.Errorf("the lab broke in %d episodes in a row: %s", breakdowns, e.Ruling.Reason)
+		}
+		if e.Ruling.CutShort {
+			s.Totals.CutShort++
+		}
+		if scans {
+			s.unscanned[e.inspection] = e
+		}
+		if s.Totals.Episodes%scanEvery == 0 {
+			s.scan()
+		}
+	}
+	if s.Context.Err() == nil {
+		s.scan()
+	}
+	s.now()
+	return nil
+}
+
+func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
+	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
+	e := &Episode{Seed: uint64(random.Uint32())}
+	e.Settings = ph.settings(s.Lab)
+	onTrip := func() {
+		s.now()
+		s.OnProgress()
+	}
+	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals, onTrip: onTrip}, s.Totals.Spared, ph.squeezed, func(p *player) {
+		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
+	})
+	return e
+}
+
+// now brings the timeline up to date, and returns its last interval.
+func (s *Stress) now() *report.Interval {
+	return s.Totals.timeline.advance(time.Since(s.began), s.phase, s.Totals.Ops)
+}
+
+func (s *Stress) tell(e *Episode) {
+	e.Rule = Rule
+	e.Ruling = s.Rule(e.Observation)
+	s.now().Findings += len(e.Ruling.Findings)
+	s.OnEpisode(e)
+}
+
+// scan also unloads the driver, which shows what it leaves in an emulated device.
+func (s *Stress) scan() {
+	scan := s.Lab.FindLeakedMemory()
+	s.tell(&Episode{Outcome: replay.Outcome{Observation: scan.Unload}})
+	for _, leak := range scan.Leaks {
+		var leaky Episode
+		if e := s.unscanned[leak.Inspection]; e != nil {
+			leaky = *e
+		}
+		leaky.Observation = judge.Observation{Findings: []report.Finding{leak.Finding}}
+		s.tell(&leaky)
+	}
+	for _, unscanned := range scan.Unscanned {
+		lost := &Episode{}
+		lost.Gaps = []judge.Gap{{Reason: lab.UnscannedReason, Cause: unscanned.Cause}}
+		if s.tell(lost); lost.Ruling.CutShort {
+			s.Totals.Unscanned++
+		}
+	}
+	clear(s.unscanned)
+}

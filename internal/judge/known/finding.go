@@ -1,0 +1,120 @@
+package known
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// A Finding excuses those that have one of its titles, and fit each other key that it has.
+type Finding struct {
+	Title Choice `yaml:"title"`
+	// Caller is a function among the finding's frames.
+	Caller Choice `yaml:"caller"`
+	Rule   Choice `yaml:"rule"`
+	// Verb and Failure are those of a sweep's trial.
+	Verb    Choice `yaml:"verb"`
+	Failure Choice `yaml:"failure"`
+	// Intermittent says that a race decides it, so a run that does not meet it shows nothing.
+	Intermittent bool `yaml:"intermittent"`
+	// After is what version 1 has for a failure and a verb. Parse moves it there.
+	After string `yaml:"after"`
+	Cause `yaml:",inline"`
+}
+
+// A Choice is one value, or a list of which any will do.
+type Choice []string
+
+// UnmarshalYAML takes both forms.
+func (c *Choice) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.SequenceNode {
+		return node.Decode((*[]string)(c))
+	}
+	*c = Choice{""}
+	return node.Decode(&(*c)[0])
+}
+
+// admits is true of a key that was left out.
+func (c Choice) admits(fits func(string) bool) bool {
+	return len(c) == 0 || slices.ContainsFunc(c, fits)
+}
+
+var circumstance = regexp.MustCompile(`, (?:after a failure in (.+) during|after (bad arguments) to) (\S+)$|, in (\S+) with no failure$`)
+
+// migrate gives the keys that version 1 has in After, or in the end of a title that was copied from a sweep.
+func (f *Finding) migrate() {
+	if f.After != "" {
+		failure, verb, _ := strings.Cut(f.After, " during ")
+		f.Failure, f.Verb, f.After = Choice{failure}, Choice{verb}, ""
+	}
+	if len(f.Title) != 1 || f.InSweep() {
+		return
+	}
+	if match := circumstance.FindStringSubmatch(f.Title[0]); match != nil && match[4] != "" {
+		f.Failure, f.Verb = Choice{report.NoFailure}, Choice{match[4]}
+	} else if match != nil {
+		f.Failure, f.Verb = Choice{match[1] + match[2]}, Choice{match[3]}
+	}
+}
+
+// InSweep reports whether the entry is kept to some trials of a sweep.
+func (f Finding) InSweep() bool { return len(f.Verb)+len(f.Failure) > 0 }
+
+// HasVerb reports whether the entry holds for a verb of the sweep.
+func (f Finding) HasVerb(verb string) bool {
+	return f.Verb.admits(func(name string) bool { return report.Covers(name, verb) })
+}
+
+// HasFailure reports whether the entry holds after a failure of this origin.
+func (f Finding) HasFailure(failure string) bool {
+	return f.Failure.admits(func(name string) bool { return name == failure })
+}
+
+func (f Finding) excuses(finding report.Finding) bool {
+	// Without a verb or a failure, a title that locates nothing would excuse every error path of a sweep.
+	titled := slices.Contains(f.Title, report.OneLine(finding.Title)) || (f.InSweep() && slices.Contains(f.Title, report.OneLine(finding.Headline())))
+	return titled &&
+		f.Caller.admits(func(function string) bool { return slices.Contains(finding.Frames, function) }) &&
+		f.Rule.admits(func(rule string) bool { return rule == finding.Rule }) &&
+		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool { return f.HasVerb(c.Verb) && f.HasFailure(c.Failure) }))
+}
+
+// Excusing returns the entries for one occurrence.
+func (l List) Excusing(finding report.Finding) (entries []Finding) {
+	for _, entry := range l.Findings {
+		if entry.excuses(finding) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// Spares reports whether an entry keeps an op from a shortage, and says so for the report. Only a sweep
+// knows which point it has struck, so anywhere else a known error path would pass for a new fault.
+func (l List) Spares(op *wire.Op, shortage *wire.Shortage) (report.Sparing, bool) {
+	layer, strikes := points.LayerStruckBy(shortage)
+	verb := strings.ReplaceAll(op.Name(), "_", "-")
+	for _, entry := range l.Findings {
+		if strikes && entry.InSweep() &&
+			entry.Verb.admits(func(name string) bool { return report.FamilyOf(name) == verb && !ofOtherTransport(name, op) }) &&
+			entry.Failure.admits(func(origin string) bool {
+				return origin != report.NoFailure && origin != report.BadArguments && points.LayerOf(origin) == layer
+			}) {
+			return report.Sparing{Entry: entry.Origin, Verb: verb, Layer: string(layer), Count: 1}, true
+		}
+	}
+	return report.Sparing{}, false
+}
+
+// ofOtherTransport is true of "create-qp/xrc-recv" for the create of an RC QP.
+func ofOtherTransport(verb string, op *wire.Op) bool {
+	_, variant, _ := strings.Cut(strings.TrimSuffix(verb, "-srq"), "/")
+	transport, named := wire.QpType_value[strings.ToUpper(strings.ReplaceAll(variant, "-", "_"))]
+	return named && wire.QpType(transport) != op.GetCreateQp().GetType()
+}

@@ -1,0 +1,157 @@
+// Package known reads lists of the deviations and findings that a driver is
+// known to have.
+package known
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/go-version"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/yamlfile"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+var format = yamlfile.Format{
+	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
+	Keys: `the keys are version, deviations and findings;
+a deviation has rule, check and observed, and a finding has title and may have caller, rule, verb and failure;
+both have function and reason, and may have intermittent, kernel and rdma_core`,
+}
+
+// A List is one or more known lists.
+type List struct {
+	Deviations []Deviation `yaml:"deviations"`
+	Findings   []Finding   `yaml:"findings"`
+}
+
+// A Deviation excuses one value of one named check.
+type Deviation struct {
+	Rule     string `yaml:"rule"`
+	Check    string `yaml:"check"`
+	Observed string `yaml:"observed"`
+	// Intermittent says that a race decides it, so a run that does not meet it shows nothing.
+	Intermittent bool `yaml:"intermittent"`
+	Cause        `yaml:",inline"`
+}
+
+// Cause says what is at fault, and in which versions.
+type Cause struct {
+	Function string `yaml:"function"`
+	Reason   string `yaml:"reason"`
+	// Kernel and RDMACore are constraints such as ">= 6.1, < 6.5". Empty means any.
+	Kernel   string `yaml:"kernel"`
+	RDMACore string `yaml:"rdma_core"`
+	// Origin is the entry's file and line.
+	Origin string `yaml:"-"`
+}
+
+// Explain gives the function and the reason in one line.
+func (c Cause) Explain() string {
+	return report.OneLine(c.Function + ": " + c.Reason)
+}
+
+// Load reads a list from a file.
+func Load(path string) (List, error) {
+	data, err := format.Read(path)
+	if err != nil {
+		return List{}, err
+	}
+	return Parse(path, data)
+}
+
+// Parse reads a list, and names it source in errors. A file with no content is
+// an empty list.
+func Parse(source string, data []byte) (List, error) {
+	file, fileVersion, err := yamlfile.Decode[List](format, source, data)
+	if err != nil {
+		return List{}, err
+	}
+	// The nodes have the entries' lines.
+	var outline struct{ Deviations, Findings []yaml.Node }
+	if yaml.Unmarshal(data, &outline) != nil || len(file.Deviations) != len(outline.Deviations) || len(file.Findings) != len(outline.Findings) {
+		return List{}, format.Malformed(source, errors.New("an entry is empty"))
+	}
+
+	var errs []error
+	for i := range file.Deviations {
+		d := &file.Deviations[i]
+		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
+		errs = append(errs, d.validate(field{"rule", &d.Rule}, field{"check", &d.Check}, field{"observed", &d.Observed}))
+	}
+	for i := range file.Findings {
+		f := &file.Findings[i]
+		f.Origin = fmt.Sprintf("%s:%d", source, outline.Findings[i].Line)
+		errs = append(errs, f.check(fileVersion, &outline.Findings[i]))
+		f.migrate()
+	}
+	if err := yamlfile.JoinFirst(errs); err != nil {
+		return List{}, err
+	}
+	return file, nil
+}
+
+func (f *Finding) check(fileVersion int, node *yaml.Node) error {
+	switch f.After = report.OneLine(f.After); {
+	case fileVersion == 1 && (len(f.Title) > 1 || f.Caller != nil || f.Rule != nil || f.InSweep() || f.Intermittent):
+		return fmt.Errorf("known list %s: a finding's caller, rule, verb, failure, intermittent or second title needs the line \"version: 2\"", f.Origin)
+	case fileVersion > 1 && f.After != "":
+		return fmt.Errorf("known list %s: version 2 has no after; for \"malloc during open\", write \"failure: malloc\" and \"verb: open\"", f.Origin)
+	}
+	var written map[string]yaml.Node
+	_ = node.Decode(&written) // It has been decoded once.
+	var matched []field
+	for _, key := range []struct {
+		name   string
+		values Choice
+	}{{"title", f.Title}, {"caller", f.Caller}, {"rule", f.Rule}, {"verb", f.Verb}, {"failure", f.Failure}} {
+		// A key that is left empty would otherwise stand for any value.
+		if _, isWritten := written[key.name]; len(key.values) == 0 && (isWritten || key.name == "title") {
+			key.values = Choice{""}
+		}
+		for i := range key.values {
+			matched = append(matched, field{key.name, &key.values[i]})
+		}
+	}
+	return f.validate(matched...)
+}
+
+type field struct {
+	key   string
+	value *string
+}
+
+// validate also puts each value on one line, however the file has folded it.
+func (c *Cause) validate(matched ...field) error {
+	for _, f := range matched {
+		if strings.Contains(*f.value, "*") {
+			return fmt.Errorf("known list %s: %s has a wildcard; an entry matches exact values", c.Origin, f.key)
+		}
+	}
+	for _, f := range append(matched, field{"function", &c.Function}, field{"reason", &c.Reason}) {
+		if *f.value = report.OneLine(*f.value); *f.value == "" {
+			return fmt.Errorf("known list %s: the entry has no %s", c.Origin, f.key)
+		}
+	}
+	for _, f := range []field{{"kernel", &c.Kernel}, {"rdma_core", &c.RDMACore}} {
+		*f.value = report.OneLine(*f.value)
+		if _, err := parseVersions(*f.value); err != nil {
+			return fmt.Errorf("known list %s: %s is %q; write a series such as \"6.1\", or a range such as \">= 6.1, < 6.5\"", c.Origin, f.key, *f.value)
+		}
+	}
+	return nil
+}
+
+// parseVersions takes a bare "6.1" for the whole series, as a user would mean it.
+func parseVersions(text string) (version.Constraints, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if regexp.MustCompile(`^\d+(\.\d+)?$`).MatchString(text) {
+		text = "~> " + text + ".0"
+	}
+	return version.NewConstraint(text)
+}

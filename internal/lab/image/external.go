@@ -1,0 +1,141 @@
+package image
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
+)
+
+var (
+	sourceFolder = regexp.MustCompile(`^\w[\w-]*(/\w[\w-]*)+$`)
+	moduleOption = regexp.MustCompile(`^CONFIG_\w+$`)
+)
+
+// CheckSource must come before a compile, since these words go into a Makefile.
+func CheckSource(source *wire.ModuleSource) error {
+	if len(source.GetFolders()) == 0 {
+		return errors.New("its module source names no folder")
+	}
+	for _, folder := range source.GetFolders() {
+		if !sourceFolder.MatchString(folder) {
+			return fmt.Errorf("its module source has %q, which is no folder of a kernel tree, such as drivers/infiniband/hw/hns", folder)
+		}
+	}
+	for _, option := range source.GetOptions() {
+		if !moduleOption.MatchString(option) {
+			return fmt.Errorf("its module source has %q, which is no name of an option, such as CONFIG_HNS3", option)
+		}
+	}
+	return nil
+}
+
+// Supplement returns the modules that a manifest has compiled for a Debian kernel that lacks
+// one that it needs. They are compiled once, and kept in that kernel's folder.
+func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given []*Module, progress io.Writer) ([]*Module, error) {
+	source := manifest.GetSource()
+	if source == nil || k.debianSeries == "" {
+		return nil, nil
+	}
+	if err := CheckSource(source); err != nil {
+		return nil, fmt.Errorf("the manifest of %s: %w", manifest.GetName(), err)
+	}
+	index, err := k.readModuleIndex()
+	if err != nil {
+		return nil, err
+	}
+	lacking := func(wanted *wire.Module) bool {
+		name := ModuleName(wanted.GetName())
+		_, has := index[name]
+		return !has && !wanted.GetOptional() && !slices.ContainsFunc(given, func(m *Module) bool { return m.Name == name })
+	}
+	if !slices.ContainsFunc(manifest.GetModules(), lacking) {
+		return nil, nil
+	}
+
+	dir, err := debianDir(k.debianSeries)
+	if err != nil {
+		return nil, err
+	}
+	dir = filepath.Join(dir, fmt.Sprintf("compiled-%.6x", sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))))
+	err = makeOnce(ctx, dir, func(work string) (string, error) {
+		_, _ = fmt.Fprintf(progress, "Compiling the modules of %s, which Debian's Linux %s lacks, into %s\n", manifest.GetName(), k.Release, dir)
+		return k.compile(ctx, work, source)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("compile the modules of %s: %w", manifest.GetName(), err)
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(dir, entry.Name()))
+	}
+	return ReadModules(ctx, paths)
+}
+
+// compile returns a folder in work that has the modules.
+func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSource) (string, error) {
+	if err := kbuild.CheckTools(ctx); err != nil {
+		return "", err
+	}
+	root, err := k.unpackForModules(ctx, work)
+	if err != nil {
+		return "", err
+	}
+	name, common := "linux-source-"+k.debianSeries, firstMatch(root, "usr/src/linux-headers-*-common")
+	tree, made := filepath.Join(work, name), filepath.Join(work, "modules")
+	extract, makefile := []string{"tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*")}, ""
+	for _, folder := range source.GetFolders() {
+		extract, makefile = append(extract, name+"/"+folder), makefile+"obj-m += "+folder+"/\n"
+		// A driver's Makefile finds the headers of its neighbours below the top of the kernel's own.
+		link := filepath.Join(common, folder)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(filepath.Join(tree, folder), link)); err != nil {
+			return "", err
+		}
+	}
+	if _, err := output(ctx, work, extract...); err != nil {
+		return "", err
+	}
+	if err := errors.Join(os.WriteFile(filepath.Join(tree, "Kbuild"), []byte(makefile), 0o644), os.Mkdir(made, 0o755)); err != nil {
+		return "", err
+	}
+	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/src/linux-headers-"+k.Release), common, tree, source.GetOptions()); err != nil {
+		return "", err
+	}
+	return made, filepath.WalkDir(tree, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || filepath.Ext(path) != ".ko" {
+			return err
+		}
+		return os.Rename(path, filepath.Join(made, filepath.Base(path)))
+	})
+}
+
+// unpackForModules gets the headers and the tools of this very kernel, and the source that it was built from.
+func (k *Kernel) unpackForModules(ctx context.Context, work string) (root string, err error) {
+	headers := "linux-headers-" + k.Release
+	control, err := apt(ctx, "", "apt-cache", "show", "--no-all-versions", headers)
+	version := regexp.MustCompile(`(?m)^Version: (\S+)`).FindSubmatch(control)
+	if err != nil || version == nil {
+		dir, _ := debianDir(k.debianSeries) // It has been found already.
+		return "", fmt.Errorf("apt has no %s; run `sudo apt-get update`, and remove %s to get Debian's newest kernel", headers, dir)
+	}
+	depends := regexp.MustCompile(`(?m)^Depends: .*`).Find(control)
+	packages := regexp.MustCompile(`linux-(headers-\S+-common|kbuild-[^\s,]+)`).FindAllString(string(depends), -1)
+	packages = append(packages, headers, "linux-source-"+k.debianSeries)
+	for i := range packages {
+		packages[i] += "=" + string(version[1])
+	}
+	return unpackPackages(ctx, work, packages...)
+}

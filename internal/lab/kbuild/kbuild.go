@@ -1,0 +1,162 @@
+// Package kbuild builds a kernel source tree with the debug configuration. It works
+// on a copy in the cache, so that it writes nothing in the tree and does not care
+// whether that has a build of its own.
+package kbuild
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+)
+
+//go:embed debug.config
+var debugConfig string
+
+// IsTree reports whether a folder holds the source of a kernel.
+func IsTree(dir string) bool {
+	for _, name := range []string{"Makefile", "Kconfig", "arch/x86"} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// CheckTools names what a build needs and this machine lacks.
+func CheckTools(ctx context.Context) error {
+	var missing []string
+	for _, program := range []string{"make", "gcc", "flex", "bison", "bc"} {
+		if _, err := exec.LookPath(program); err != nil {
+			missing = append(missing, program)
+		}
+	}
+	if exec.CommandContext(ctx, "gcc", "-E", "-include", "gelf.h", "-xc", os.DevNull).Run() != nil {
+		missing = append(missing, "libelf-dev")
+	}
+	if len(missing) > 0 {
+		return fix.ByInstalling(errors.New("tools for building kernel code are missing"), missing...)
+	}
+	return nil
+}
+
+// A Workshop is the folder in which one kernel is built.
+type Workshop string
+
+// Source holds the source and the objects. It is what `make -C` takes for an external module.
+func (w Workshop) Source() string { return w.path("linux") }
+
+// Image is the kernel itself.
+func (w Workshop) Image() string { return w.path("linux/arch/x86/boot/bzImage") }
+
+// Root holds lib/modules.
+func (w Workshop) Root() string { return w.path("root") }
+
+func (w Workshop) path(name string) string { return filepath.Join(string(w), name) }
+
+// Built reports whether a build with today's configuration has ended, and none has begun since.
+func (w Workshop) Built() bool { return w.stamped("built", debugConfig) }
+
+func (w Workshop) stamped(name, with string) bool {
+	stamp, _ := os.ReadFile(w.path(name)) // No stamp is no match.
+	return string(stamp) == digest(with)
+}
+
+func (w Workshop) stamp(name, with string) error {
+	return os.WriteFile(w.path(name), []byte(digest(with)), 0o644)
+}
+
+func digest(text string) string { return fmt.Sprintf("%x\n", sha256.Sum256([]byte(text))) }
+
+// A Job has a workshop to itself until it is closed.
+type Job struct {
+	Workshop
+	progress io.Writer
+	// lock is lent to make too, so that no other job starts while a compiler still runs.
+	lock *os.File
+	// options changes with any Kconfig file of the source.
+	options string
+}
+
+// Enter waits until no other run uses the workshop.
+func (w Workshop) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
+	if err := os.MkdirAll(string(w), 0o755); err != nil {
+		return nil, err
+	}
+	lock, err := os.Create(w.path("lock"))
+	if err != nil {
+		return nil, err
+	}
+	const retry, noticed = 100 * time.Millisecond, 20
+	for tries, tick := 0, time.Tick(retry); ; tries++ {
+		switch err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
+		case err == nil:
+			return &Job{Workshop: w, progress: progress, lock: lock}, nil
+		case !errors.Is(err, unix.EWOULDBLOCK), ctx.Err() != nil:
+			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %w", w, err), lock.Close())
+		case tries == noticed:
+			_, _ = fmt.Fprintf(progress, "Waiting for another run, which is building in %s\n", w)
+		}
+		<-tick
+	}
+}
+
+// Close lets other runs in, which may then change the kernel's files.
+func (j *Job) Close() { _ = j.lock.Close() }
+
+// Build brings the kernel up to date with the source.
+func (j *Job) Build(ctx context.Context) error {
+	if err := CheckTools(ctx); err != nil {
+		return err
+	}
+	if !j.Built() {
+		if err := forgetHalfMade(j.Source()); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(os.RemoveAll(j.path("built")), os.RemoveAll(j.Root())); err != nil {
+		return err
+	}
+	if err := j.configure(ctx); err != nil {
+		return err
+	}
+	if err := j.make(ctx, "the kernel does not compile", "bzImage", "modules"); err != nil {
+		return err
+	}
+	if err := j.make(ctx, "the modules do not install", "modules_install", "INSTALL_MOD_PATH="+j.Root()); err != nil {
+		return err
+	}
+	return j.stamp("built", debugConfig)
+}
+
+// configure starts afresh whenever the options change, so that a kernel does not
+// depend on which commits were built before it.
+func (j *Job) configure(ctx context.Context) error {
+	const failure = "the kernel cannot be configured"
+	if j.stamped("configured", debugConfig+j.options) {
+		return nil
+	}
+	if err := errors.Join(os.RemoveAll(j.path("configured")), os.WriteFile(j.path("debug.config"), []byte(debugConfig), 0o644)); err != nil {
+		return err
+	}
+	if err := j.make(ctx, failure, "tinyconfig"); err != nil {
+		return err
+	}
+	if err := j.run(ctx, failure, "sh", "scripts/kconfig/merge_config.sh", "-m", ".config", j.path("debug.config")); err != nil {
+		return err
+	}
+	if err := j.make(ctx, failure, "olddefconfig"); err != nil {
+		return err
+	}
+	return j.stamp("configured", debugConfig+j.options)
+}

@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// A DriverError says that the lab works, and the driver gives it no device that does. A finding comes with it.
+type DriverError struct{ error }
+
+func (e DriverError) Unwrap() error { return e.error }
+
+// A refusal is the first op that failed among those that any device must take.
+type refusal struct {
+	verb  string
+	cause wire.Errno
+}
+
+func (r refusal) Error() string { return fmt.Sprintf("%s fails with %s", r.verb, r.cause) }
+
+// mustAll returns a [refusal] unless all ops succeed.
+func mustAll(execute runner, ops ...*wire.Op) ([]*wire.Result, error) {
+	results, err := execute(wire.StopOnFailure(ops...))
+	if last := len(results) - 1; err == nil && results[last].Failed() {
+		err = refusal{ops[last].Name(), results[last].Cause()}
+	}
+	return results, err
+}
+
+// probe opens and closes a device, and returns what it reports.
+func probe(open *wire.Open, execute runner) (*wire.Device, error) {
+	results, err := mustAll(execute, wire.On(1, open), wire.On(1, &wire.Destroy{}))
+	if err != nil {
+		return nil, err
+	}
+	return results[0].GetDevice(), nil
+}
+
+// settingsOfMachine are the errors that a real machine's permissions and limits can be behind.
+var settingsOfMachine = []wire.Errno{wire.Errno_EPERM, wire.Errno_EACCES, wire.Errno_ENOENT, wire.Errno_ENODEV, wire.Errno_ENOMEM, wire.Errno_EAGAIN}
+
+// blameRefusal leaves a finding if err is one.
+func (f *findings) blameRefusal(err error, detail string) error {
+	refused, isRefusal := errors.AsType[refusal](err)
+	if !isRefusal {
+		return err
+	}
+	f.noteEnding(report.NewFinding(report.ProbeFinding, "the device is unusable: "+refused.Error(), "", detail))
+	return DriverError{err}
+}
+
+// blameOpen is for a device that could not be opened, or take a first page.
+func (l *Real) blameOpen(err error, stderr string) error {
+	_, inGuest := l.site.(guests)
+	if refused, isRefusal := errors.AsType[refusal](err); !isRefusal || (!inGuest && slices.Contains(settingsOfMachine, refused.cause)) {
+		return err
+	}
+	_, _ = l.observe(nil, false) // Inspect tells if the log cannot be read.
+	return l.findings.blameRefusal(err, stderr+withLog(l.log.String()))
+}
+
+// blameBoot leaves findings if it was the driver that kept a guest from getting its device.
+func (l *Real) blameBoot(err error) error {
+	failed, isDrivers := errors.AsType[*target.ProbeError](err)
+	if !isDrivers {
+		return err
+	}
+	l.log.WriteString(failed.KernelLog)
+	l.readLog()
+	l.findings.noteViolations(failed.Device)
+	l.noteNoDevice(failed.Error())
+	return DriverError{err}
+}
+
+func (l *Real) noteNoDevice(why string) {
+	l.findings.noteEnding(report.NewFinding(report.ProbeFinding, "the driver does not probe", "", why+withLog(l.log.String())))
+}
+
+func withLog(log string) string {
+	const lines = 60
+	return "\nthe kernel's log ends:\n" + target.LastLines(log, lines)
+}

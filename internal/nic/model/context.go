@@ -1,0 +1,141 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+)
+
+// A Context is an open device.
+type Context struct {
+	Object
+	Process *Process
+	// Events have been raised and not read, oldest first.
+	Events []Event
+	// changed tells of a new event, or of an acknowledgement.
+	changed sim.Signal
+}
+
+// An Event is an asynchronous event.
+type Event struct {
+	Object *Object
+	Type   wire.EventType
+}
+
+func (c *Call) open(open *wire.Open) *wire.Result {
+	device := c.Describe()
+	if c.needs(wire.FeatureDCA, open.GetDca() != nil); open.GetDevice() != "" && open.GetDevice() != device.GetName() {
+		c.refuse(fmt.Errorf("the model has no device %q", open.GetDevice()))
+	}
+	if c.err != nil {
+		return nil
+	}
+	x := &Context{Process: c.Process}
+	x.Object = c.newObject(KindContext, x)
+	if errno := c.admit(x); errno != wire.Errno_OK {
+		return Null(errno)
+	}
+	c.Driver.Opened(x, open)
+	return &wire.Result{Value: &wire.Result_Device{Device: device}}
+}
+
+func (x *Context) unplug(c *Call) {
+	for _, child := range c.newestFirst(func(o *Object) bool { return o.Context == x && o != &x.Object }) {
+		c.remove(child)
+		delete(c.objects, child.common().Handle)
+	}
+	c.Driver.Closing(x)
+}
+
+// A Domain is a PD or an XRC domain.
+type Domain struct{ Object }
+
+func (c *Call) allocDomain(kind Kind, context wire.Handle) *wire.Result {
+	x := find[*Context](c, context)
+	switch {
+	case c.err != nil:
+		return nil
+	case kind == KindXRCD && !c.Device.Can(wire.FeatureXRC):
+		return Null(wire.Errno_EOPNOTSUPP)
+	}
+	domain := &Domain{c.newObject(kind, x)}
+	domain.Number = uint32(c.created)
+	return c.create(domain)
+}
+
+func (c *Call) findDomain(kind Kind, handle wire.Handle) *Domain {
+	domain := find[*Domain](c, handle)
+	if domain != nil && domain.Kind != kind {
+		c.refuse(fmt.Errorf("#%d is no %s", handle, kind))
+	}
+	return domain
+}
+
+// An addressHandle holds nothing, since the port can reach only itself.
+type addressHandle struct{ Object }
+
+func (c *Call) createAH(create *wire.CreateAh) *wire.Result {
+	pd := c.findDomain(KindPD, create.GetPd())
+	if c.err != nil {
+		return nil
+	}
+	return c.create(&addressHandle{c.newObject(KindAH, pd.Context, &pd.Object)})
+}
+
+func (o *Object) queueEvent(event wire.EventType) {
+	o.Context.Events = append(o.Context.Events, Event{o, event})
+	o.Context.changed.Broadcast()
+}
+
+// A heldEvent has been read, and not acknowledged.
+type heldEvent struct {
+	Object
+	about *Object
+}
+
+func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
+	x := find[*Context](c, c.Op.GetHandle())
+	if c.objects[get.GetHoldAs()] != nil {
+		c.refuse(errors.New("the handle in hold_as is not free"))
+	}
+	if c.err != nil {
+		return nil
+	}
+	if !c.World.Await(&x.changed, time.Duration(get.GetTimeoutNs()), func() bool { return len(x.Events) > 0 }) {
+		return &wire.Result{}
+	}
+	event := x.Events[0]
+	x.Events = x.Events[1:]
+	if get.GetHoldAs() != 0 {
+		event.Object.Unacknowledged++
+		c.objects[get.GetHoldAs()] = &heldEvent{about: event.Object}
+	}
+	return &wire.Result{Value: &wire.Result_Event{Event: &wire.Event{Type: event.Type, Object: event.Object.Handle}}}
+}
+
+func (c *Call) ackEvent() *wire.Result {
+	event := find[*heldEvent](c, c.Op.GetHandle())
+	if c.err != nil {
+		return nil
+	}
+	delete(c.objects, c.Op.GetHandle())
+	event.about.Unacknowledged--
+	event.about.Context.changed.Broadcast()
+	return &wire.Result{}
+}
+
+func (c *Call) queryDCA(query *wire.QueryDca) *wire.Result {
+	x, qps := find[*Context](c, c.Op.GetHandle()), make([]*QP, len(query.GetQps()))
+	for i, handle := range query.GetQps() {
+		qps[i] = find[*QP](c, handle)
+	}
+	if c.err != nil {
+		return nil
+	}
+	state, err := c.Driver.QueryDCA(x, qps)
+	c.refuse(err)
+	return &wire.Result{Value: &wire.Result_Dca{Dca: state}}
+}

@@ -1,0 +1,109 @@
+package model
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+)
+
+// A CQ is a completion queue.
+type CQ struct {
+	Object
+	Depth uint32
+	// Completions have not been polled, oldest first.
+	Completions []nic.Completion
+
+	onNIC  nic.CQ
+	filled sim.Signal
+}
+
+const cqeBytes = 64
+
+func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
+	x := find[*Context](c, create.GetContext())
+	switch {
+	case c.err != nil:
+		return nil
+	case create.GetEntries() == 0, create.GetEntries() > maxCQE, create.GetVector() >= vectors:
+		return Null(wire.Errno_EINVAL)
+	}
+	cq := &CQ{Object: c.newObject(KindCQ, x), Depth: create.GetEntries()}
+	cq.Bytes, cq.onNIC.Owner = WholePages(uint64(cq.Depth)*cqeBytes), cq
+	return c.create(cq)
+}
+
+// resizeCQ keeps the CQ's memory as it is.
+func (c *Call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
+	cq := find[*CQ](c, c.Op.GetHandle())
+	switch entries := resize.GetEntries(); {
+	case c.err != nil:
+		return nil
+	case entries == 0, entries > maxCQE, int(entries) < len(cq.Completions):
+		return Status(wire.Errno_EINVAL)
+	case !c.command(wire.Command_MODIFY, &cq.Object):
+		return Status(wire.Errno_EIO)
+	}
+	cq.Depth = resize.GetEntries()
+	return &wire.Result{}
+}
+
+// Push is how the NIC stores a completion.
+func (q *CQ) Push(completion nic.Completion) bool {
+	return q.Lost || q.Context.Process.Complete(q, completion)
+}
+
+func (q *CQ) store(completion nic.Completion) bool {
+	if len(q.Completions) == int(q.Depth) {
+		return false
+	}
+	q.Completions = append(q.Completions, completion)
+	return true
+}
+
+// Notify wakes the threads that poll.
+func (q *CQ) Notify() { q.filled.Broadcast() }
+
+// poll sleeps between notifications, where a real one would spin.
+func (c *Call) poll(poll *wire.Poll) *wire.Result {
+	cq := find[*CQ](c, c.Op.GetHandle())
+	if c.err != nil {
+		return nil
+	}
+	polled := &wire.Completions{}
+	c.World.Await(&cq.filled, time.Duration(poll.GetTimeoutNs()), func() bool {
+		if cq.removed {
+			c.refuse(errors.New("the CQ was destroyed during the poll"))
+			return true
+		}
+		polled.Entries = append(polled.Entries, c.pollOnce(cq, int(poll.GetCount())-len(polled.Entries))...)
+		cq.onNIC.Armed = true
+		return len(polled.Entries) == int(poll.GetCount())
+	})
+	return &wire.Result{Value: &wire.Result_Completions{Completions: polled}}
+}
+
+func (c *Call) pollOnce(cq *CQ, most int) (polled []*wire.Completion) {
+	var qps []*QP
+	for _, completion := range cq.Completions[:min(most, len(cq.Completions))] {
+		polled = append(polled, completion.Completion)
+		if qp := c.QPs[completion.GetQpNumber()]; qp != nil {
+			if qps = append(qps, qp); completion.IsSend {
+				qp.SQ.Freed = completion.Retired
+			}
+		}
+	}
+	cq.Completions = cq.Completions[len(polled):]
+	c.Driver.Polled(c, cq.Context, qps)
+	return polled
+}
+
+// clean drops the completions of a QP that is reset or destroyed.
+func (q *CQ) clean(qp *QP) {
+	if q != nil {
+		q.Completions = slices.DeleteFunc(q.Completions, func(c nic.Completion) bool { return c.GetQpNumber() == qp.Number })
+	}
+}

@@ -1,0 +1,126 @@
+package model
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
+)
+
+// The limits that all personalities share.
+const (
+	mtu        = 4096
+	MaxDepth   = 1 << 15
+	maxEntries = 32
+	maxCQE     = 1 << 22
+	vectors    = 4
+	// maxRegion keeps a mistaken length from taking this machine's memory.
+	maxRegion = 1 << 30
+)
+
+// A Machine is one device with its driver and the processes that use it.
+type Machine struct {
+	Personality  *Personality
+	TableEntries uint32
+	World        *sim.World
+	NIC          *nic.NIC
+	Device       *softdevice.Device
+	Driver       Driver
+	Seams
+
+	// Tracked counts the live objects of each kind, as the kernel would.
+	Tracked     map[Kind]int64
+	PinnedBytes int64
+	// QPs has the live ones, by number.
+	QPs map[uint32]*QP
+
+	random      *rand.Rand
+	processes   map[string]*Process
+	created     uint64
+	nextAddress uint64
+}
+
+// Seams are the joints between a machine's parts. Each is set to what a correct
+// machine does, and is called wherever that is done, so a defect wraps one and
+// leaves the rest of the code alone. Only Verb may wait, and not in a create.
+type Seams struct {
+	// Verb carries out an op, also one that an SRQ pool makes.
+	Verb func(*Call) *wire.Result
+	// Raise queues an asynchronous event for the application.
+	Raise func(*Object, wire.EventType)
+	// Complete stores a completion, and reports whether the CQ had room.
+	Complete func(*CQ, nic.Completion) bool
+	// TakeReceive is the device taking the oldest receive of an SRQ.
+	TakeReceive func(*SRQ) nic.Recv
+	// Transmit puts a packet on the link, and Deliver hands one to the NIC. A packet
+	// is in the log once it is on the link, so Deliver must copy one to change it.
+	Transmit, Deliver func(*wire.Packet)
+	// NewCredits starts the credit account of a connection.
+	NewCredits func(*QP) nic.Credits
+	NewPool    func(pool.SRQs) pool.Pool
+}
+
+// Config is what a machine is made from.
+type Config struct {
+	Personality *Personality
+	NewPool     func(pool.SRQs) pool.Pool
+	Seed        uint64
+	// Settings may be nil.
+	Settings *wire.DeviceSettings
+}
+
+// NewMachine returns a correct machine with no processes.
+func NewMachine(config Config) *Machine {
+	personality := config.Personality
+	m := &Machine{
+		Personality: personality, TableEntries: cmp.Or(config.Settings.GetTableEntries(), personality.TableEntries),
+		World: &sim.World{}, Tracked: map[Kind]int64{}, QPs: map[uint32]*QP{},
+		random: rand.New(rand.NewPCG(config.Seed, 0)), processes: map[string]*Process{}, nextAddress: 1 << 32,
+	}
+	link := &nic.Link{Clock: m.World, Deliver: func(packet *wire.Packet) { m.Deliver(packet) }}
+	m.NIC = nic.New(nic.Config{
+		Clock: m.World, Transmit: func(packet *wire.Packet) { m.Transmit(packet) }, MTU: mtu, ReceiveFailure: personality.ReceiveFailure,
+	})
+	m.Device = softdevice.New(link, slices.DeleteFunc(slices.Clone(personality.Features), func(feature string) bool {
+		return slices.Contains(config.Settings.GetWithout(), feature)
+	}))
+	m.Seams = Seams{
+		Verb: (*Call).dispatch, Raise: (*Object).queueEvent, Complete: (*CQ).store, TakeReceive: (*SRQ).takeOldest,
+		Transmit: link.Send, Deliver: m.NIC.Deliver, NewCredits: (*QP).newCredits, NewPool: config.NewPool,
+	}
+	if personality.NewDriver != nil {
+		m.Driver = personality.NewDriver(m)
+	} else {
+		m.Driver = NewPlainDriver(m)
+	}
+	return m
+}
+
+// Describe is what an open context reports.
+func (m *Machine) Describe() *wire.Device {
+	gid := netip.MustParseAddr("::ffff:192.0.2.1").As16()
+	return &wire.Device{
+		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())), Address: &wire.Address{Gid: gid[:]},
+		MaxQp: m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
+		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries, MaxCqe: maxCQE,
+		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes,
+	}
+}
+
+// Counts returns what is alive.
+func (m *Machine) Counts() *wire.Counts {
+	counts := &wire.Counts{Objects: map[string]int64{}, PinnedPages: m.PinnedBytes / PageBytes}
+	for _, kind := range Kinds {
+		counts.Objects[string(kind)] = m.Tracked[kind]
+	}
+	return counts
+}
+
+// WholePages rounds a size up to pages.
+func WholePages(bytes uint64) uint64 { return (bytes + PageBytes - 1) / PageBytes * PageBytes }

@@ -1,0 +1,192 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+)
+
+// Kind is a kind of object, under the name that the kernel's resource tracker has for it.
+type Kind string
+
+// The kinds.
+const (
+	KindContext Kind = "ctx"
+	KindPD      Kind = "pd"
+	KindXRCD    Kind = "xrcd"
+	KindAH      Kind = "ah"
+	KindCQ      Kind = "cq"
+	KindMR      Kind = "mr"
+	KindSRQ     Kind = "srq"
+	KindQP      Kind = "qp"
+)
+
+var (
+	// Kinds lists them all.
+	Kinds = []Kind{KindContext, KindPD, KindXRCD, KindAH, KindCQ, KindMR, KindSRQ, KindQP}
+	// deviceKinds are those for which the device keeps a context.
+	deviceKinds = map[Kind]wire.DeviceObject_Kind{
+		KindCQ: wire.DeviceObject_CQ, KindMR: wire.DeviceObject_MR, KindSRQ: wire.DeviceObject_SRQ, KindQP: wire.DeviceObject_QP,
+	}
+)
+
+// An Object is what all kinds have in common.
+type Object struct {
+	Kind    Kind
+	Handle  wire.Handle
+	Context *Context
+	// Number is the driver's choice, and so is the Key of an MR.
+	Number, Key uint32
+	// View is the object as the device knows it, or nil for a kind that it does not.
+	View *wire.DeviceObject
+	// Lost is set if the memory of its context has gone. The device then ignores it.
+	Lost bool
+	// Bytes is the memory that it pins.
+	Bytes uint64
+	// Holds are the objects that it uses, and Users counts those that use it.
+	Holds []*Object
+	Users int
+	// Unacknowledged counts its events that were read.
+	Unacknowledged int
+
+	// age orders objects so that each comes after those that it holds.
+	age     uint64
+	removed bool
+}
+
+type object interface {
+	common() *Object
+	// unplug takes the object out of service.
+	unplug(*Call)
+}
+
+func (o *Object) common() *Object { return o }
+func (*Object) unplug(*Call)      {}
+
+// Raise is how the NIC reports an event.
+func (o *Object) Raise(event wire.EventType) { o.Context.Process.Raise(o, event) }
+
+func (c *Call) newObject(kind Kind, x *Context, holds ...*Object) Object {
+	o := Object{Kind: kind, Handle: c.Op.GetHandle(), Context: x, Holds: holds}
+	if onDevice, ok := deviceKinds[kind]; ok {
+		o.View = &wire.DeviceObject{Kind: onDevice}
+	}
+	return o
+}
+
+// admit takes an object through the steps that every create has, or undoes them all.
+func (c *Call) admit(made object) wire.Errno {
+	o := made.common()
+	if !c.Malloc() || (o.View != nil && !c.Malloc()) {
+		return wire.Errno_ENOMEM
+	}
+	if !c.enterKernel() {
+		return wire.Errno_EFAULT
+	}
+	if o.Kind != KindContext && !c.charge() {
+		return wire.Errno_EAGAIN
+	}
+	if !c.InKernel(wire.Point_SLAB) {
+		return wire.Errno_ENOMEM
+	}
+	if (o.Bytes > 0 && !c.InKernel(wire.Point_PAGE)) || !c.Pin(o.Bytes) {
+		return wire.Errno_ENOMEM
+	}
+	if errno := c.tellDevice(o); errno != wire.Errno_OK {
+		c.Unpin(o.Bytes)
+		return errno
+	}
+	for _, held := range o.Holds {
+		held.Users++
+	}
+	c.created++
+	c.Tracked[o.Kind]++
+	o.age, c.objects[o.Handle] = c.created, made
+	return wire.Errno_OK
+}
+
+// enterKernel reports whether the kernel could copy the call's arguments.
+func (c *Call) enterKernel() bool {
+	c.Ioctls++
+	return c.InKernel(wire.Point_USER_COPY)
+}
+
+func (c *Call) tellDevice(o *Object) wire.Errno {
+	if o.View == nil {
+		return wire.Errno_OK
+	}
+	if errno := c.Driver.Reserve(c, o); errno != wire.Errno_OK {
+		return errno
+	}
+	if o.View.Number = o.Number; !c.Device.Create(o.View) {
+		c.Driver.Release(o)
+		return wire.Errno_EIO
+	}
+	return wire.Errno_OK
+}
+
+// create is admit for a verb that yields nothing more.
+func (c *Call) create(made object) *wire.Result {
+	if errno := c.admit(made); errno != wire.Errno_OK {
+		return Null(errno)
+	}
+	return &wire.Result{}
+}
+
+func (c *Call) destroy(destroy *wire.Destroy) *wire.Result {
+	found := c.objects[c.Op.GetHandle()]
+	switch {
+	case found == nil && destroy.GetIfPresent():
+		return &wire.Result{}
+	case found == nil:
+		return c.refuse(errors.New("no such object"))
+	}
+	if _, isEvent := found.(*heldEvent); isEvent {
+		return c.ackEvent()
+	}
+	o := found.common()
+	if !c.enterKernel() {
+		return Status(wire.Errno_EFAULT)
+	}
+	if o.Users > 0 {
+		return Status(wire.Errno_EBUSY)
+	}
+	c.remove(found)
+	c.World.Await(&o.Context.changed, sim.Forever, func() bool { return o.Unacknowledged == 0 })
+	delete(c.objects, o.Handle)
+	return &wire.Result{}
+}
+
+// remove undoes admit, but leaves the handle. It frees the memory even if the
+// device refuses the command, since nobody could try again.
+func (c *Call) remove(gone object) {
+	o := gone.common()
+	if o.removed {
+		return
+	}
+	o.removed = true
+	gone.unplug(c)
+	if o.View != nil {
+		c.Device.Destroy(o.View.GetKind(), o.Number)
+		c.Driver.Release(o)
+	}
+	c.Unpin(o.Bytes)
+	for _, held := range o.Holds {
+		held.Users--
+	}
+	c.Tracked[o.Kind]--
+	o.Context.Events = slices.DeleteFunc(o.Context.Events, func(event Event) bool { return event.Object == o })
+}
+
+func (p *Process) newestFirst(wanted func(*Object) bool) (found []object) {
+	for _, o := range p.objects {
+		if wanted(o.common()) {
+			found = append(found, o)
+		}
+	}
+	slices.SortFunc(found, func(a, b object) int { return cmp.Compare(b.common().age, a.common().age) })
+	return found
+}

@@ -1,0 +1,98 @@
+package page
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
+)
+
+// File is the name of the page.
+const File = outdir.Page
+
+// Save fills a run's --out: all the files of each report that has changed and, if each has a folder of its own,
+// one page for the whole run above them. The files that give an answer are replaced all together or not at all.
+func Save(out *outdir.Folder, run report.Run, changed ...*report.Report) error {
+	unwritten := writeEvidence(out, run, changed)
+	if unwritten != nil && run.ExitStatus() == report.ExitConforms {
+		return unwritten
+	}
+	files, err := answers(out.Path, run, changed)
+	if err == nil {
+		err = out.Write(files...)
+	}
+	return cmp.Or(unwritten, err)
+}
+
+// Publish is the last Save. If that fails, the run has an error, and each file that fits says so.
+func Publish(out *outdir.Folder, run report.Run) {
+	err := Save(out, run, run...)
+	if err == nil {
+		return
+	}
+	for _, r := range run {
+		r.Errors = append(r.Errors, "write the report: "+err.Error())
+	}
+	files, _ := answers(out.Path, run, run)
+	for _, file := range files {
+		_ = out.Write(file)
+	}
+}
+
+// Write puts one page and one summary of the reports of any runs in out.
+func Write(out *outdir.Folder, reports report.Run) error {
+	files, err := pages(place{dir: out.Path}, reports)
+	if err != nil {
+		return err
+	}
+	return out.Write(files...)
+}
+
+func writeEvidence(out *outdir.Folder, run, changed report.Run) (err error) {
+	for _, r := range changed {
+		err = cmp.Or(err, r.WriteEvidence(out, run.Dir(out.Path, r)))
+	}
+	return err
+}
+
+// answers has the pages last, since they can be made anew from the rest.
+func answers(out string, run, changed report.Run) (files []outdir.File, err error) {
+	for _, r := range changed {
+		own, err := r.Files()
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, own...)
+	}
+	coming := files
+	add := func(dir string, shown report.Run) {
+		more, cause := pages(place{dir: dir, whole: run, coming: coming}, shown)
+		files, err = append(files, more...), cmp.Or(err, cause)
+	}
+	if add(out, run); len(run) > 1 {
+		for _, r := range changed {
+			add(r.Folder, report.Run{r})
+		}
+	}
+	return files, err
+}
+
+// A place is where a page will lie, and among what.
+type place struct {
+	dir string
+	// whole is the run that the page is one file of, if any. coming are that run's files that are written with it.
+	whole  report.Run
+	coming []outdir.File
+}
+
+func pages(at place, shown report.Run) ([]outdir.File, error) {
+	html, err := render(at, shown)
+	if err != nil {
+		return nil, err
+	}
+	return []outdir.File{
+		{Path: filepath.Join(at.dir, outdir.Summary), Data: shown.MarkdownWithin(at.whole)},
+		{Path: filepath.Join(at.dir, File), Data: html},
+	}, nil
+}

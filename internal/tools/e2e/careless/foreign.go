@@ -1,0 +1,51 @@
+package main
+
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+)
+
+// foreign are no defects, but conforming devices that differ from ours. The plugin's profile states nothing of them.
+var foreign = []model.Defect{{Name: "lacks-rc", Plant: lackRC}, {Name: "promises-little", Plant: promiseLittle}}
+
+// lackRC is like EFA, but for its SRQs.
+func lackRC(m *model.Machine) {
+	m.BeforeVerb(func(c *model.Call) *wire.Result {
+		if c.Op.GetCreateQp().GetType() == wire.QpType_RC || c.Op.GetRegMr().GetAccess()&uint32(wire.Access_REMOTE_ATOMIC) != 0 {
+			return model.Null(wire.Errno_EOPNOTSUPP)
+		}
+		return nil
+	})
+}
+
+// promiseLittle does what the manual pages say, and no more. It crashes on a call whose outcome they leave open.
+func promiseLittle(m *model.Machine) {
+	armedFromBelow, raise := map[*model.Object]bool{}, m.Raise
+	m.Raise = func(o *model.Object, event wire.EventType) {
+		if !armedFromBelow[o] {
+			raise(o, event)
+		}
+	}
+	m.AfterVerb(func(c *model.Call, result *wire.Result) {
+		srq, modify := model.Lookup[*model.SRQ](c, c.Op.GetHandle()), c.Op.GetModifySrq()
+		switch {
+		case c.Op.GetPostRecv() != nil && result.Failed():
+			panic("a receive with no room, or for a QP that has an SRQ")
+		case modify != nil && modify.MaxWr != nil && int(modify.GetMaxWr()) < len(srq.Receives):
+			panic("a resize below the posted receives")
+		case modify != nil && modify.Limit != nil && !result.Failed():
+			armedFromBelow[&srq.Object] = int(modify.GetLimit()) > len(srq.Receives)
+		case c.Op.GetCreateSrq() != nil && result.Cause() == wire.Errno_EINVAL:
+			result.Errno = wire.Errno_ENOMEM
+		case c.Op.GetCreateQp().GetType() == wire.QpType_UC:
+			result.Errno = wire.Errno_EINVAL
+		case c.Op.GetCreateQp().GetSrq() != 0 && !result.Failed():
+			if model.Lookup[*model.SRQ](c, c.Op.GetCreateQp().GetSrq()).Holds[0].Handle != c.Op.GetCreateQp().GetPd() {
+				panic("a QP in another PD than its SRQ")
+			}
+		case result.GetDevice() != nil:
+			// As for a kind of QP that takes more room than these.
+			result.GetDevice().MaxQpWr /= 2
+		}
+	})
+}

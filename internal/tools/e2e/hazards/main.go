@@ -1,0 +1,167 @@
+// Command hazards is rdmacheck with specs that break the lab, each followed by one
+// that shows whether the run has recovered. Most need the saboteur plugin.
+package main
+
+import (
+	"flag"
+	"math"
+	"os"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/faults"
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/cli"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/tools/e2e"
+)
+
+func createSRQ(endpoint *harness.Endpoint) wire.Handle {
+	return endpoint.Create(&wire.CreateSrq{Pd: endpoint.PD, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}})
+}
+
+func rule(id string, hazard func(*harness.Lab)) harness.Rule {
+	return harness.Rule{ID: id, Statement: "The lab survives " + id + ".", Specs: func(lab *harness.Lab) {
+		It("hazard", harness.ByDriver, func() { hazard(lab) })
+		It("recovery", harness.ByDriver, func() {
+			endpoint := lab.Open()
+			Expect(endpoint.Try(createSRQ(endpoint), &wire.QuerySrq{}).GetSrq().GetMaxWr()).To(BeNumerically(">=", 1))
+		})
+	}}
+}
+
+func sabotage(how e2e.Sabotage) func(*harness.Lab) {
+	return func(lab *harness.Lab) {
+		endpoint := lab.Open()
+		createSRQ(endpoint)
+		endpoint.Must(endpoint.Create(&wire.CreatePool{Pd: endpoint.PD}), &wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(how)}})
+	}
+}
+
+// deadlock destroys a QP on the very thread that would have to acknowledge its event.
+func deadlock(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	qp := endpoint.Create(&wire.CreateQp{
+		Pd: endpoint.PD, Type: wire.QpType_UD, SendCq: cq, RecvCq: cq, Srq: createSRQ(endpoint), Cap: &wire.QpCap{MaxSendWr: 1},
+	})
+	endpoint.MustAll(lab.Path(wire.QpType_UD).Connect(qp, 0)...)
+	endpoint.Must(qp, &wire.ModifyQp{State: wire.QpState_ERR})
+	_, raised := endpoint.HoldEvent(qp)
+	Expect(raised).To(BeTrue())
+	endpoint.Must(qp, &wire.Destroy{})
+}
+
+// fromTheFuture sends a field that no plugin knows.
+func fromTheFuture(lab *harness.Lab) {
+	endpoint := lab.Open()
+	query := &wire.QuerySrq{}
+	query.ProtoReflect().SetUnknown([]byte{0x78, 1})
+	endpoint.Try(createSRQ(endpoint), query)
+}
+
+// extensions sees what the DCA and credit specs rely on, through the real library.
+func extensions(lab *harness.Lab) {
+	lab.Need(wire.FeaturePacketCredits)
+	endpoint := lab.Process().OpenWithPool(&wire.DcaPool{})
+	cq, qp := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1}), endpoint.NewHandle()
+	create := &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, PacketCredits: true, Cap: &wire.QpCap{MaxSendWr: math.MaxInt32}}
+	Expect(endpoint.Try(qp, create).Cause()).To(Equal(wire.Errno_EINVAL))
+	create.Cap.MaxSendWr = 1
+	Expect(endpoint.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Mallocs{}}, qp, create).Cause()).To(Equal(wire.Errno_ENOMEM))
+	Expect(endpoint.Must(qp, create).Result().GetIoctls()).To(BeNumerically(">", 0))
+	Expect(endpoint.Must(cq, &wire.Poll{Count: 1}).Result().GetIoctls()).To(BeZero())
+
+	before := endpoint.Pinned()
+	endpoint.Reserve(1 << 20)
+	Expect(endpoint.Pinned() - before).To(BeEquivalentTo(1 << 20))
+	slept := endpoint.Sleep(lab.Quiet()).Result()
+	Expect(slept.GetEndNs() - slept.GetStartNs()).To(BeNumerically(">=", lab.Quiet()))
+}
+
+// slowFirmware has the device answer one command late.
+func slowFirmware(lab *harness.Lab) {
+	endpoint, delay := lab.Open(), 10*lab.Quiet()
+	lab.SoftDevice().Refusing(&wire.Refusal{Name: "QUERY_RMP", DelayNs: int64(delay)}, func() {
+		queried := endpoint.Must(createSRQ(endpoint), &wire.QuerySrq{}).Result()
+		Expect(queried.GetEndNs() - queried.GetStartNs()).To(BeNumerically(">", delay*9/10))
+	})
+}
+
+// unreliableSend needs what the software NIC lacks.
+func unreliableSend(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_UC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+	endpoint.MustAll(lab.Path(wire.QpType_UC).Connect(qp, qp)...)
+	endpoint.Must(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: wire.Opcode_SEND, Signaled: true}}})
+	polled := endpoint.Must(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}).Result()
+	Expect(polled.GetCompletions().GetEntries()).To(HaveExactElements(HaveField("Status", wire.Status_SUCCESS)))
+}
+
+// manyQPs asks for more than a shared machine allows.
+func manyQPs(lab *harness.Lab) {
+	endpoint := lab.Open()
+	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
+	for range 5000 {
+		endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+	}
+}
+
+// dud is a fault that never fires.
+type dud struct{}
+
+func (dud) Name() string    { return "dud" }
+func (dud) Summary() string { return "does nothing" }
+func (dud) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+	return func(*harness.Lab) harness.Disturbance { return dud{} }
+}
+func (dud) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
+	return next(ops)
+}
+func (dud) Pause()                        {}
+func (dud) Resume()                       {}
+func (dud) Stop() (uint64, time.Duration) { return 0, 0 }
+
+func main() {
+	os.Exit(cli.Main(cli.Program{
+		Faults: append(faults.All(), dud{}),
+		Suites: []harness.Suite{{Name: "hazards", Rules: []harness.Rule{
+			rule("NO-HARM", func(lab *harness.Lab) { createSRQ(lab.Open()) }),
+			rule("KILL", sabotage(e2e.Kill)),
+			rule("FREEZE", sabotage(e2e.Freeze)),
+			rule("PANIC", sabotage(e2e.PanicKernel)),
+			rule("FEIGNED-PANIC", sabotage(e2e.FeignPanic)),
+			rule("CRASH", sabotage(e2e.CrashInC)),
+			rule("WARN", sabotage(e2e.Warn)),
+			rule("WARN-AND-DIE", sabotage(e2e.WarnAndDie)),
+			rule("FLOOD", sabotage(e2e.WarnAndFlood)),
+			rule("LEAK-FD", sabotage(e2e.LeakDescriptor)),
+			rule("LEAK-OBJECTS", sabotage(e2e.LeakObjects)),
+			rule("HANG", deadlock),
+			rule("EXTENSIONS", extensions),
+			rule("NO-EXTENSION", func(lab *harness.Lab) {
+				endpoint := lab.Open()
+				endpoint.Try(endpoint.Context, &wire.QueryDca{})
+			}),
+			rule("FLAT-OUT", flatOut),
+			rule("SLOW", slowFirmware),
+			rule("SHOW-OPS", func(lab *harness.Lab) {
+				for endpoint := lab.Open(); lab.Tracked("srq") < 40; {
+					createSRQ(endpoint)
+				}
+				Fail("only a failure has its ops in the report")
+			}),
+			rule("UNMODELLED", unreliableSend),
+			rule("ORPHAN", orphan),
+			rule("HOLD", hold),
+			rule("MANY-QPS", manyQPs),
+			rule("MUCH-MEMORY", func(lab *harness.Lab) { lab.Open().Reserve(300 << 20) }),
+			rule("FUTURE", fromTheFuture),
+			rule("MISUSE", func(lab *harness.Lab) { lab.Open().Try(999, &wire.QuerySrq{}) }),
+			rule("BUGGY-SPEC", func(*harness.Lab) { panic("a bug in the spec") }),
+		}}},
+	}))
+}

@@ -1,0 +1,184 @@
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/release"
+)
+
+type context struct {
+	// Context is what the plugin's direct verbs are given.
+	direct.Context
+	ptr      *C.struct_ibv_context
+	port     C.uint8_t
+	gidIndex C.uint8_t
+	// global says that addresses are GIDs and not LIDs.
+	global bool
+}
+
+func (x *context) destroy() *wire.Result {
+	returned, err := C.ibv_close_device(x.ptr)
+	return status(returned, err)
+}
+
+func (c *call) open(open *wire.Open) *wire.Result {
+	if err := load(); err != nil {
+		return c.refuse(err)
+	}
+	var count C.int
+	list, err := C.ibv_get_device_list(&count)
+	if list == nil {
+		return null(err)
+	}
+	defer C.ibv_free_device_list(list)
+	devices := unsafe.Slice(list, count)
+	index := slices.IndexFunc(devices, func(device *C.struct_ibv_device) bool {
+		return open.GetDevice() == "" || open.GetDevice() == C.GoString(&device.name[0])
+	})
+	if index < 0 {
+		return c.refuse(fmt.Errorf("libibverbs lists %d devices, and none is %q", count, open.GetDevice()))
+	}
+
+	x := &context{port: C.uint8_t(max(open.GetPort(), 1))}
+	if open.GetDca() != nil {
+		x.Context, err = c.openDCA(devices[index], open.GetDca())
+		x.ptr = (*C.struct_ibv_context)(x.Pointer)
+	} else {
+		x.ptr, err = C.ibv_open_device(devices[index])
+	}
+	if x.ptr == nil {
+		return c.nullFromVendor(err)
+	}
+	x.Pointer, x.Device = unsafe.Pointer(x.ptr), C.GoString(&x.ptr.device.name[0])
+	result := x.describe(open.GidIndex)
+	if device := result.GetDevice(); device != nil {
+		if c.direct.Features != nil {
+			device.Features = append(device.Features, c.direct.Features(x.Context)...)
+		}
+		if c.direct.Lacks != nil {
+			device.Lacks = c.direct.Lacks(x.Context)
+		}
+		slices.Sort(device.Features)
+		// An event that poll announced is withdrawn if its object is destroyed.
+		c.refuse(unix.SetNonblock(int(x.ptr.async_fd), true))
+	}
+	if result.Failed() || c.err != nil {
+		x.destroy()
+		return result
+	}
+	c.keep(c.handle, x)
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.device = result.GetDevice().GetName()
+	return result
+}
+
+func (x *context) describe(gidIndex *uint32) *wire.Result {
+	var attr C.struct_ibv_device_attr
+	if returned, err := C.ibv_query_device(x.ptr, &attr); returned != 0 {
+		return status(returned, err)
+	}
+	var port C.struct_ibv_port_attr
+	if returned, err := C.query_port(x.ptr, x.port, &port); returned != 0 {
+		return status(returned, err)
+	}
+	x.global = port.link_layer != C.IBV_LINK_LAYER_INFINIBAND
+
+	if gidIndex != nil {
+		x.gidIndex = C.uint8_t(*gidIndex)
+	} else if x.global {
+		x.gidIndex = x.firstRoutableGID(int(port.gid_tbl_len))
+	}
+	entry, result := x.queryGID(x.gidIndex)
+	if result.Failed() {
+		return result
+	}
+
+	return &wire.Result{Value: &wire.Result_Device{Device: &wire.Device{
+		Name:              x.Device,
+		Features:          features(&attr),
+		MaxQp:             uint32(attr.max_qp),
+		MaxCq:             uint32(attr.max_cq),
+		MaxCqe:            uint32(attr.max_cqe),
+		MaxMr:             uint32(attr.max_mr),
+		PageBytes:         uint32(unix.Getpagesize()),
+		MaxQpWr:           uint32(attr.max_qp_wr),
+		MaxSge:            uint32(attr.max_sge),
+		MaxSrq:            uint32(attr.max_srq),
+		MaxSrqWr:          uint32(attr.max_srq_wr),
+		MaxSrqSge:         uint32(attr.max_srq_sge),
+		CompletionVectors: uint32(x.ptr.num_comp_vectors),
+		Mtu:               mtuUnit << port.active_mtu,
+		Address:           &wire.Address{Gid: entry.gid[:], Lid: uint32(port.lid)},
+		Iwarp:             x.ptr.device.transport_type == C.IBV_TRANSPORT_IWARP,
+		Provider:          providerIn(C.GoString(C.provider_file(x.ptr))),
+		RdmaCore:          rdmaCore(),
+	}}}
+}
+
+// providerIn takes the path of libNAME-rdmavABI.so, or of libNAME.so.1.
+func providerIn(path string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(filepath.Base(path), "lib"), ".so")
+	name, _, _ = strings.Cut(name, "-rdmav")
+	return name
+}
+
+var rdmaCore = sync.OnceValue(func() string { return release.RDMACore(C.GoString(C.library_file())) })
+
+// mtuUnit, shifted left by an enum ibv_mtu, gives bytes.
+const mtuUnit = 128
+
+func features(attr *C.struct_ibv_device_attr) (names []string) {
+	for name, advertised := range map[string]bool{
+		wire.FeatureSRQ:       attr.max_srq > 0 && attr.max_srq_wr > 0,
+		wire.FeatureSRQResize: attr.device_cap_flags&C.IBV_DEVICE_SRQ_RESIZE != 0,
+		wire.FeatureXRC:       attr.device_cap_flags&C.IBV_DEVICE_XRC != 0,
+		wire.FeatureAtomics:   attr.atomic_cap != C.IBV_ATOMIC_NONE,
+	} {
+		if advertised {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (x *context) queryGID(index C.uint8_t) (*C.struct_ibv_gid_entry, *wire.Result) {
+	var entry C.struct_ibv_gid_entry
+	returned, err := C.ibv_query_gid_ex(x.ptr, C.uint32_t(x.port), C.uint32_t(index), &entry, 0)
+	return &entry, status(returned, err)
+}
+
+func (x *context) firstRoutableGID(tableLength int) C.uint8_t {
+	// An address vector has one byte for the index.
+	for index := range min(tableLength, 256) {
+		entry, result := x.queryGID(C.uint8_t(index))
+		if !result.Failed() && entry.gid_type == C.IBV_GID_TYPE_ROCE_V2 && netip.AddrFrom16(entry.gid).Is4In6() {
+			return C.uint8_t(index)
+		}
+	}
+	return 0
+}
+
+func (x *context) addressVector(to *wire.Address) C.struct_ibv_ah_attr {
+	attr := C.struct_ibv_ah_attr{dlid: C.uint16_t(to.GetLid()), port_num: x.port}
+	if x.global {
+		attr.is_global = 1
+		attr.grh.sgid_index = x.gidIndex
+		attr.grh.hop_limit = 64
+		copy(attr.grh.dgid[:], to.GetGid())
+	}
+	return attr
+}
