@@ -5,6 +5,7 @@ linters:
   enable:
     - errorlint
     - ginkgolinter
+    - lll
     - misspell
     - nilerr
     - revive
@@ -23,6 +24,9 @@ linters:
         - os.RemoveAll
     ginkgolinter:
       forbid-focus-container: true
+    lll:
+      line-length: 120
+      tab-width: 4
     revive:
       enable-default-rules: true
       rules:

@@ -35,7 +35,8 @@ func makeBusy(lab *harness.Lab, process *harness.Process) {
 		return qp
 	}
 	post := func(opcode wire.Opcode) *wire.PostSend {
-		return &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: opcode, Gather: []*wire.Span{source}, Remote: target, Signaled: true}}}
+		return &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: opcode, Gather: []*wire.Span{source},
+			Remote: target, Signaled: true}}}
 	}
 
 	// This send finds no receive, and is retried for ever.
@@ -47,7 +48,8 @@ func makeBusy(lab *harness.Lab, process *harness.Process) {
 		endpoint.Must(srq, &wire.PostRecv{Requests: []*wire.RecvRequest{{Scatter: []*wire.Span{target}}}})
 	}
 	// Writes take no receive, so that one stays posted.
-	writes := wire.StopOnFailure(wire.On(loop(srq), post(wire.Opcode_RDMA_WRITE)), wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}))
+	writes := wire.StopOnFailure(wire.On(loop(srq), post(wire.Opcode_RDMA_WRITE)),
+		wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}))
 	first := endpoint.MustAll(writes...)
 	endpoint.Must(endpoint.NewHandle(), &wire.Start{Ops: writes, Repeat: true, IntervalNs: int64(lab.Quiet())})
 	// Nobody will see the task's results, so this is the proof that the process has work.

@@ -51,7 +51,8 @@ var (
 		{wire.QpType_RC, enterError},
 		{wire.QpType_UD, enterError},
 		{wire.QpType_RC, func(s site, qp wire.Handle) []*wire.Op {
-			return append([]*wire.Op{wire.On(qp, &wire.ModifyQp{State: wire.QpState_RESET})}, s.lab.Path(wire.QpType_RC).Connect(qp, s.sink)...)
+			return append([]*wire.Op{wire.On(qp, &wire.ModifyQp{State: wire.QpState_RESET})},
+				s.lab.Path(wire.QpType_RC).Connect(qp, s.sink)...)
 		}},
 	}
 	sendingLifecycles = []lifecycle{
@@ -76,7 +77,8 @@ func sendUnacknowledged(_ site, qp wire.Handle) []*wire.Op {
 
 // begin returns a lifecycle's ops up to, but without, the destroy.
 func (s site) begin(l lifecycle, qp wire.Handle) []*wire.Op {
-	return slices.Concat([]*wire.Op{wire.On(qp, s.qp(l.transport))}, s.lab.Path(l.transport).Connect(qp, s.sink), l.middle(s, qp))
+	return slices.Concat([]*wire.Op{wire.On(qp, s.qp(l.transport))}, s.lab.Path(l.transport).Connect(qp, s.sink),
+		l.middle(s, qp))
 }
 
 // round returns the ops of the lifecycles, one QP after another in a seeded order.

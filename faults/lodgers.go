@@ -41,14 +41,17 @@ func (l *lodgers) around(ops []*wire.Op, next runner) []*wire.Result {
 			l.moveIn(next, op.GetHandle(), op.GetHandle(), site{dca: true}, allLifecycles)
 		// The context is unknown if the PD was made while the fault was paused.
 		case lendsSRQ && !destroys(ops[i:], op.GetHandle()) && l.contexts[srq.GetPd()] != 0:
-			l.moveIn(next, op.GetHandle(), l.contexts[srq.GetPd()], site{pd: srq.GetPd(), srq: op.GetHandle()}, quietLifecycles)
+			l.moveIn(next, op.GetHandle(), l.contexts[srq.GetPd()], site{pd: srq.GetPd(), srq: op.GetHandle()},
+				quietLifecycles)
 		}
 	}
 	return results
 }
 
 func destroys(ops []*wire.Op, handle wire.Handle) bool {
-	return slices.ContainsFunc(ops, func(op *wire.Op) bool { return op.GetHandle() == handle && op.GetDestroy() != nil })
+	return slices.ContainsFunc(ops, func(op *wire.Op) bool {
+		return op.GetHandle() == handle && op.GetDestroy() != nil
+	})
 }
 
 // moveIn completes the site, and starts a worker there.

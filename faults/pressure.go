@@ -103,7 +103,8 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 		shortages = append(shortages, command)
 	}
 	if op.GetRegMr() != nil {
-		shortages = append(shortages, &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
+		shortages = append(shortages,
+			&wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: op.GetRegMr().GetLength() / 2}})
 	}
 	if len(shortages) == 0 {
 		return nil
@@ -127,7 +128,8 @@ func (p *pressure) judge(attempt *wire.Op, outcome, cleanup, retry *wire.Result)
 	}
 	// If the retry failed too, the cause may be the spec's own arguments.
 	if outcome.Failed() && !retry.Failed() {
-		p.lab.Require(verb+" sets an error when it is refused", outcome.Cause()).To(gomega.Not(gomega.Equal(wire.Errno_OK)))
+		p.lab.Require(verb+" sets an error when it is refused", outcome.Cause()).
+			To(gomega.Not(gomega.Equal(wire.Errno_OK)))
 		p.refusals++
 	}
 }

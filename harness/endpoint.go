@@ -43,11 +43,13 @@ func (e *Endpoint) Advertises(feature string) bool {
 
 // WithNewPD returns an endpoint on the same context, with a PD of its own.
 func (e *Endpoint) WithNewPD() *Endpoint {
-	return &Endpoint{Process: e.Process, Context: e.Context, PD: e.Create(&wire.AllocPd{Context: e.Context}), opened: e.opened, events: e.events}
+	return &Endpoint{Process: e.Process, Context: e.Context, PD: e.Create(&wire.AllocPd{Context: e.Context}),
+		opened: e.opened, events: e.events}
 }
 
 // FullAccess allows local writes and every remote operation.
-const FullAccess = uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | wire.Access_REMOTE_READ | wire.Access_REMOTE_ATOMIC)
+const FullAccess = uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | wire.Access_REMOTE_READ |
+	wire.Access_REMOTE_ATOMIC)
 
 // Buffer returns zeroed, registered memory, aligned for atomics.
 func (e *Endpoint) Buffer(length uint32) *wire.Span {
@@ -65,7 +67,8 @@ func (e *Endpoint) Reserve(length uint32) {
 	const smallestRegion = 64 << 10
 	if e.spare == nil || e.spare.GetLength() < length {
 		size := max(length, smallestRegion)
-		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size), Access: e.Device().WidestAccess()}), Length: size}
+		e.spare = &wire.Span{Mr: e.Create(&wire.RegMr{Pd: e.PD, Length: uint64(size),
+			Access: e.Device().WidestAccess()}), Length: size}
 	}
 }
 
@@ -78,7 +81,9 @@ func (e *Endpoint) AwaitEvent(object wire.Handle, kind wire.EventType) bool {
 	ginkgo.GinkgoHelper()
 	taken := false
 	e.readEvents(e.inner().Session().Patience(), func() bool {
-		i := slices.IndexFunc(*e.events, func(event *wire.Event) bool { return event.GetObject() == object && event.GetType() == kind })
+		i := slices.IndexFunc(*e.events, func(event *wire.Event) bool {
+			return event.GetObject() == object && event.GetType() == kind
+		})
 		if taken = i >= 0; taken {
 			*e.events = slices.Delete(*e.events, i, i+1)
 		}
@@ -93,7 +98,8 @@ func (e *Endpoint) HoldEvent(object wire.Handle) (held wire.Handle, raised bool)
 	ginkgo.GinkgoHelper()
 	held = e.NewHandle()
 	for range eventFlood {
-		event := e.Must(e.Context, &wire.GetEvent{TimeoutNs: int64(e.inner().Session().Patience()), HoldAs: held}).Result().GetEvent()
+		event := e.Must(e.Context, &wire.GetEvent{TimeoutNs: int64(e.inner().Session().Patience()), HoldAs: held}).
+			Result().GetEvent()
 		if event == nil || event.GetObject() == object {
 			return held, event != nil
 		}

@@ -43,7 +43,8 @@ func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 	n := &Nvmet{session: s, agent: s.Lab.Node().Agent}
 	options := &agentpb.NvmetOptions{}
 	for _, parameter := range parameters {
-		options.Parameters = append(options.Parameters, &agentpb.Parameter{Name: parameter.Name, Value: parameter.Value})
+		options.Parameters = append(options.Parameters,
+			&agentpb.Parameter{Name: parameter.Name, Value: parameter.Value})
 	}
 	s.AddFixture(func() { callAgent(n, "unload", n.agent.NvmetStop, &emptypb.Empty{}) })
 	return n, wire.Errno(callAgent(n, "load", n.agent.NvmetStart, options).GetErrno())
@@ -68,7 +69,8 @@ func (n *Nvmet) connect(controller *agentpb.NvmetController) NvmetConnection {
 	// close to reclaim may rightly refuse.
 	n.squeeze(false)
 	state := callAgent(n, "connect", n.agent.NvmetConnect, controller)
-	return NvmetConnection{Errno: wire.Errno(state.GetErrno()), QPsPerSRQ: state.GetQpsPerSrq(), Receives: state.GetReceives()}
+	return NvmetConnection{Errno: wire.Errno(state.GetErrno()), QPsPerSRQ: state.GetQpsPerSrq(),
+		Receives: state.GetReceives()}
 }
 
 // Set writes a parameter of the loaded module.

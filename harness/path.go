@@ -33,7 +33,8 @@ func (l *Lab) Path(transport wire.QpType) Path {
 	if device.GetIwarp() {
 		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
 	}
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(lab.PSNs), RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(lab.PSNs),
+		RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.

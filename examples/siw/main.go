@@ -22,7 +22,8 @@ func main() {
 			{Name: "siw"},
 		},
 		// Debian's kernels are built without siw.
-		Source: &wire.ModuleSource{Folders: []string{"drivers/infiniband/sw/siw"}, Options: []string{"CONFIG_RDMA_SIW"}},
+		Source: &wire.ModuleSource{Folders: []string{"drivers/infiniband/sw/siw"},
+			Options: []string{"CONFIG_RDMA_SIW"}},
 		Profile: &wire.Profile{
 			SrqDepth:          wire.Rounding_POWER_OF_TWO.Enum(),
 			SrqZeroMaxWr:      wire.Errno_EINVAL.Enum(),

@@ -49,7 +49,8 @@ func findAgent() (string, error) {
 }
 
 func incomplete(symptom string) error {
-	return fix.By("make build  # in a checkout, or else install again", fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
+	return fix.By("make build  # in a checkout, or else install again",
+		fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
 }
 
 // choosePlugins maps each name or path that --plugin gave to its binary. If it gave

@@ -37,13 +37,15 @@ func Main(program Program) int {
 		Use:   "rdmacheck",
 		Short: "Check a Linux RDMA driver's conformance, under memory pressure and QP churn",
 		Long: "rdmacheck checks a Linux RDMA driver's conformance, under memory pressure and QP churn.\n\n" +
-			"Exit status: 0 conforms, 1 a failure or a new finding, 2 bad usage or input, 3 the lab broke or nothing ran.",
+			"Exit status: 0 conforms, 1 a failure or a new finding, 2 bad usage or input, 3 the lab broke or nothing " +
+			"ran.",
 		SilenceErrors:    true,
 		SilenceUsage:     true,
 		Version:          describeBuild(),
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(), execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
+	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(),
+		execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
 	addCompletion(root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {

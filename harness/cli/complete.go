@@ -88,7 +88,8 @@ func defectNames(ctx context.Context) (names []string) {
 	return names
 }
 
-func (c choices) complete(command *cobra.Command, _ []string, typed string) (matches []string, directive cobra.ShellCompDirective) {
+func (c choices) complete(command *cobra.Command, _ []string, typed string) (matches []string,
+	directive cobra.ShellCompDirective) {
 	earlier := ""
 	if c.joiner != "" {
 		earlier = typed[:strings.LastIndex(typed, c.joiner)+1]

@@ -62,7 +62,8 @@ func (n need) cells() string {
 	if command := fix.Command(n.lack); command != "" {
 		lines = append(lines, "mend: "+command)
 	}
-	return map[bool]string{false: "MISSING", true: "limited"}[n.optional] + "\t" + n.name + "\t" + strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n\t\t")
+	return map[bool]string{false: "MISSING", true: "limited"}[n.optional] + "\t" + n.name + "\t" +
+		strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n\t\t")
 }
 
 func examine(ctx context.Context, where run.Where) (needs []need, err error) {
@@ -86,7 +87,8 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 			n.lack = fix.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
 		} else if where.NeedsGuest() && slices.Contains(plugin.Targets, run.VMTarget) {
 			var core *image.RDMACore
-			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil && core.Version != "" {
+			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil &&
+				core.Version != "" {
 				n.detail += ", with rdma-core " + core.Version
 			}
 			if n.lack == nil && plugin.compiles {
@@ -96,7 +98,8 @@ func examine(ctx context.Context, where run.Where) (needs []need, err error) {
 		needs = append(needs, n)
 	}
 	// What is wrong with the programs has been said above.
-	if plugins, unfit := loadPlugins(ctx, where.Plugins, installed(pluginPrefix)); where.HasMachine() && errors.Join(unfit, noAgent) == nil {
+	if plugins, unfit := loadPlugins(ctx, where.Plugins, installed(pluginPrefix)); where.HasMachine() &&
+		errors.Join(unfit, noAgent) == nil {
 		needs = append(needs, examineMachines(ctx, where, agent, plugins)...)
 	}
 	return needs, nil

@@ -34,7 +34,8 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 		usable = slices.DeleteFunc(slices.Clone(usable), func(plugin run.Plugin) bool {
 			_, lack := fabric.Choose(plugin.Manifest.GetProvider(), visit.Machine)
 			if lack != nil {
-				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name, lack: fix.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
+				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name,
+					lack: fix.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
 			}
 			return lack != nil
 		})
@@ -50,7 +51,8 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 			continue
 		}
 		for _, machine := range machines.Stack().Machines {
-			needs = append(append(needs, need{name: plugin.Manifest.GetName(), detail: machine.DescribePort()}), privileges(machine)...)
+			needs = append(append(needs, need{name: plugin.Manifest.GetName(), detail: machine.DescribePort()}),
+				privileges(machine)...)
 		}
 		machines.Close()
 	}
@@ -73,11 +75,14 @@ func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
 			}
 		}
 		if kind := manifest.GetLinkType(); kind != "" {
-			return shellquote.Join(load...) + " && " + shellquote.Join("sudo", "rdma", "link", "add", kind+"0", "type", kind, "netdev", "INTERFACE")
+			return shellquote.Join(load...) + " && " +
+				shellquote.Join("sudo", "rdma", "link", "add", kind+"0", "type", kind, "netdev", "INTERFACE")
 		}
 		return shellquote.Join(load...)
 	}
-	port, link := ports[max(0, slices.IndexFunc(ports, func(p fabric.Port) bool { return p.GetState() == "ACTIVE" }))], "INTERFACE"
+	port, link := ports[max(0, slices.IndexFunc(ports, func(p fabric.Port) bool {
+		return p.GetState() == "ACTIVE"
+	}))], "INTERFACE"
 	if gids := port.GetGids(); len(gids) > 0 && gids[0].GetInterface() != "" {
 		link = gids[0].GetInterface()
 	}
@@ -110,5 +115,6 @@ func privileges(machine report.Machine) (needs []need) {
 	if _, host, isRemote := strings.Cut(machine.Target, "://"); isRemote {
 		command = "rdmacheck run --target ssh://root@" + host[strings.LastIndex(host, "@")+1:]
 	}
-	return []need{{name: "root on " + machine.Target, optional: true, lack: fix.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
+	return []need{{name: "root on " + machine.Target, optional: true,
+		lack: fix.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
 }

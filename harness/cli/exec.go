@@ -24,7 +24,8 @@ func execCommand() *cobra.Command {
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
 			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
-			"The exit status is the program's, unless that is 0: then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look.",
+			"The exit status is the program's, unless that is 0: then it is 1 if the kernel or the device reported a " +
+			"bug,\nand 3 if a monitor could not look.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, argv []string) error {
 			vm, err := prepareForExec(command.Context(), where)
@@ -84,7 +85,8 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	if vm.Config.RDMACore != "" {
 		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
 	}
-	process, err := l.Node().Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
+	process, err := l.Node().
+		Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -98,7 +100,8 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	var lost error
 	exit := process.Exit()
 	if exit == nil {
-		lost = fmt.Errorf("the guest was lost while the program ran\n%s", target.LastLines(inspection.KernelLog, report.Brief))
+		lost = fmt.Errorf("the guest was lost while the program ran\n%s",
+			target.LastLines(inspection.KernelLog, report.Brief))
 	}
 	ruling := tell(inspection.Observation(lost))
 	const signalled = 128 // As a shell counts.
@@ -115,7 +118,8 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 func tell(observation judge.Observation) judge.Ruling {
 	ruling := judge.Judge{}.Rule(observation)
 	for _, finding := range ruling.Findings {
-		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the %s reported a bug: %s\n%s\n", finding.Kind, finding.Title, finding.Detail)))
+		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf("rdmacheck: the %s reported a bug: %s\n%s\n", finding.Kind,
+			finding.Title, finding.Detail)))
 	}
 	for _, gap := range observation.Gaps {
 		if gap.Cause == nil {

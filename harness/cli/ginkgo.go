@@ -73,9 +73,12 @@ func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settin
 	if err != nil {
 		return err
 	}
-	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName, []string{"go", "tool", "ginkgo", suiteDir, "--"}
+	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName,
+		[]string{"go", "tool", "ginkgo", suiteDir, "--"}
 	plan.Folder = out
-	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: func(r report.Run) { showUnderGinkgo(r, plan.Out) }}
+	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: func(r report.Run) {
+		showUnderGinkgo(r, plan.Out)
+	}}
 	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
 	if err != nil {
 		return err
@@ -131,10 +134,12 @@ func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir 
 
 func goBuild(ctx context.Context, bin, dir, cgo string, packages ...string) error {
 	// Symbols would only make the guest's file system slower to unpack, and git's state would force a new link.
-	command := exec.CommandContext(ctx, "go", append([]string{"build", "-ldflags=-s", "-buildvcs=false", "-o", bin + "/"}, packages...)...)
+	command := exec.CommandContext(ctx, "go",
+		append([]string{"build", "-ldflags=-s", "-buildvcs=false", "-o", bin + "/"}, packages...)...)
 	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED="+cgo)
 	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("build %s: %w\n%s`make setup` installs what the build needs", strings.Join(packages, " "), err, output)
+		return fmt.Errorf("build %s: %w\n%s`make setup` installs what the build needs",
+			strings.Join(packages, " "), err, output)
 	}
 	return nil
 }

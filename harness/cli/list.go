@@ -115,7 +115,9 @@ func listFaults(program Program) []listedFault {
 		listed := listedFault{fault.Name(), fault.Summary(), []listedOption{}}
 		options := flag.NewFlagSet(fault.Name(), flag.ContinueOnError)
 		fault.Configure(options)
-		options.VisitAll(func(f *flag.Flag) { listed.Options = append(listed.Options, listedOption{f.Name, f.DefValue, f.Usage}) })
+		options.VisitAll(func(f *flag.Flag) {
+			listed.Options = append(listed.Options, listedOption{f.Name, f.DefValue, f.Usage})
+		})
 		faults = append(faults, listed)
 	}
 	return faults
@@ -135,7 +137,8 @@ func (d listedDefect) cells() string {
 func listDefects(plugins []run.Plugin) (defects []listedDefect) {
 	for _, plugin := range plugins {
 		for _, defect := range plugin.Manifest.GetDefects() {
-			defects = append(defects, listedDefect{defect.GetName(), plugin.Flag, defect.GetRule(), defect.GetSummary()})
+			defects = append(defects,
+				listedDefect{defect.GetName(), plugin.Flag, defect.GetRule(), defect.GetSummary()})
 		}
 	}
 	return defects
@@ -160,7 +163,8 @@ func (p listedPlugin) cells() string {
 func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
 		manifest, err := target.ReadManifest(ctx, paths[name])
-		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{}, compiles: manifest.GetSource() != nil}
+		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{},
+			compiles: manifest.GetSource() != nil}
 		if err != nil {
 			listed.Error, _, _ = strings.Cut(err.Error(), "\n")
 		} else {

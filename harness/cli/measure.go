@@ -34,6 +34,7 @@ func measureCommand() *cobra.Command {
 	flags := command.Flags()
 	settings.AddSharedFlags(flags)
 	flags.Lookup("repeat").Hidden, flags.Lookup("shard").Hidden = true, true
-	flags.IntVar(&options.UpTo, "up-to", measure.MostObjects, "leave out the points with more than this `number` of QPs, connections or other objects")
+	flags.IntVar(&options.UpTo, "up-to", measure.MostObjects,
+		"leave out the points with more than this `number` of QPs, connections or other objects")
 	return command
 }

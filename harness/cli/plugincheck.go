@@ -20,7 +20,8 @@ func pluginCheckCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check PATH",
 		Short: "Test a plugin against the contract, and explain each breach",
-		Long: "Test a plugin against the contract, and explain each breach. It needs no guest, and opens no real device.\n" +
+		Long: "Test a plugin against the contract, and explain each breach. It needs no guest, and opens no real " +
+			"device.\n" +
 			"PATH is the plugin's binary, or the name of an installed plugin.\n\n" +
 			"Exit status: 0 it keeps the contract, 1 a breach, 2 it is no plugin for this rdmacheck.",
 		Args: cobra.ExactArgs(1),

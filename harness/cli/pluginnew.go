@@ -25,7 +25,8 @@ func pluginNewCommand() *cobra.Command {
 			return writePlugin(plugin, filepath.Clean(cmp.Or(dir, plugin.Binary)))
 		},
 	}
-	command.Flags().StringVar(&dir, "dir", "", "the module's `folder`, which must be new or empty (default: "+pluginPrefix+"NAME)")
+	command.Flags().StringVar(&dir, "dir", "",
+		"the module's `folder`, which must be new or empty (default: "+pluginPrefix+"NAME)")
 	return command
 }
 
@@ -50,6 +51,7 @@ func writePlugin(plugin scaffold.Plugin, dir string) error {
 		us = self
 	}
 	fmt.Printf("Wrote %s, which builds against %s. Describe your driver in main.go, and then:\n\n", dir, source.Dir)
-	fmt.Printf("  cd %s\n  go build\n  %s plugin check ./%s\n  %[2]s run --plugin ./%[3]s\n", shellquote.Join(dir), shellquote.Join(us), plugin.Binary)
+	fmt.Printf("  cd %s\n  go build\n  %s plugin check ./%s\n  %[2]s run --plugin ./%[3]s\n", shellquote.Join(dir),
+		shellquote.Join(us), plugin.Binary)
 	return nil
 }

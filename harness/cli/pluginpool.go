@@ -30,7 +30,8 @@ const (
 func checkPool(ctx context.Context, path string) contract.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
 	defer cancel()
-	outcome := contract.Outcome{Part: poolPart, Name: poolRules, Promise: "The plugin's SRQ pool passes `rdmacheck run --suite srqpool` on the model."}
+	outcome := contract.Outcome{Part: poolPart, Name: poolRules,
+		Promise: "The plugin's SRQ pool passes `rdmacheck run --suite srqpool` on the model."}
 	r, err := runPoolSpecs(ctx, path)
 	if err != nil {
 		outcome.Breach = err
@@ -39,7 +40,8 @@ func checkPool(ctx context.Context, path string) contract.Outcome {
 	outcome.Breach = firstOfEachRule(r.Results)
 	judged := slices.ContainsFunc(r.Results, func(result report.Result) bool { return result.Verdict.Judged() })
 	if ctx.Err() != nil {
-		outcome.Breach = errors.Join(outcome.Breach, fmt.Errorf("the specs had not ended after %s, as if the pool were deadlocked", poolTimeout))
+		outcome.Breach = errors.Join(outcome.Breach,
+			fmt.Errorf("the specs had not ended after %s, as if the pool were deadlocked", poolTimeout))
 	} else if outcome.Breach == nil && !judged {
 		outcome.Note = "not checked, since the model has no SRQs"
 	}

@@ -31,7 +31,8 @@ func newProgress(ctx context.Context) *progress {
 
 func (p *progress) show(stack report.Stack, result report.Result, total int) {
 	p.done++
-	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s: %s", len(fmt.Sprint(total)), p.done, total, result.Verdict, stack.Name(), result.Title()))
+	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s: %s", len(fmt.Sprint(total)), p.done, total, result.Verdict,
+		stack.Name(), result.Title()))
 	width, _, err := term.GetSize(int(p.out.Fd()))
 	switch {
 	case result.Verdict.Bad():

@@ -22,7 +22,8 @@ func replayCommand() *cobra.Command {
 		Use:   "replay FILE",
 		Short: "Rerun a finding of stress or sweep, give its hit rate, shrink it, or write it in C",
 		Long: "Rerun a finding of stress or sweep where it was made, unless flags say otherwise.\n\n" +
-			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke, or the steps could not all be played.",
+			"Exit status: 0 it did not show, 1 it did, 2 bad usage or input, 3 the lab broke, or the steps could not " +
+			"all be played.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, arguments []string) error {
 			path, err := outdir.Find(arguments[0], of)
@@ -59,15 +60,21 @@ func replayCommand() *cobra.Command {
 	settings.Where.AddFlags(flags)
 	settings.AddMachineFlags(flags)
 	flags.Lookup("plugin").Usage = "the plugin, by `name` or by the path of its binary (default: the file's)"
-	flags.Lookup("target").Usage = "`where` it runs: model, vm, host or ssh://[USER@]HOST[:PORT] (default: the file's, unless that is a real machine)"
-	flags.Lookup("kernel").Usage = "the guest's `kernel`, as for run; with it, no module or library is the file's (default: the file's)"
-	flags.StringVar(&settings.Defect, "defect", "", "plant the defect of this `name` in the model, or none (default: the file's)")
+	flags.Lookup("target").Usage = "`where` it runs: model, vm, host or ssh://[USER@]HOST[:PORT] (default: the " +
+		"file's, unless that is a real machine)"
+	flags.Lookup(
+		"kernel").Usage = "the guest's `kernel`, as for run; with it, no module or library is the file's (default: " +
+		"the file's)"
+	flags.StringVar(&settings.Defect, "defect", "",
+		"plant the defect of this `name` in the model, or none (default: the file's)")
 	flags.IntVar(&settings.Repeat, "repeat", 10, "how many `times` to play it for the hit rate")
 	flags.BoolVar(&options.Shrink, "shrink", false, "cut it to the fewest steps, and write those to FILE.min.json")
 	flags.DurationVar(&options.ShrinkTime, "shrink-time", 30*time.Minute, "the longest `time` to shrink for")
-	flags.BoolVar(&options.EmitC, "emit-c", false, "write a C program, and the kernel's version, config and trace, to the folder FILE-repro")
+	flags.BoolVar(&options.EmitC, "emit-c", false,
+		"write a C program, and the kernel's version, config and trace, to the folder FILE-repro")
 	flags.StringVar(&out, "out", "", "the `folder` for what is written (default: that of FILE)")
-	flags.StringVar(&of, "of", "", "take the FILE that the run of this `name` wrote, also if a later command has moved it aside")
+	flags.StringVar(&of, "of", "",
+		"take the FILE that the run of this `name` wrote, also if a later command has moved it aside")
 	addBisectFlag(command)
 	return command
 }

@@ -35,7 +35,8 @@ func mergeCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error { return merge(paths, out) },
 	}
-	command.Flags().StringVar(&out, "out", "out", "the `folder` for the reports, their page and the evidence of failures")
+	command.Flags().StringVar(&out, "out", "out",
+		"the `folder` for the reports, their page and the evidence of failures")
 	return command
 }
 
@@ -75,7 +76,8 @@ func htmlCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "html REPORT...",
 		Short: "Write one page, and one Markdown summary, for the reports of any runs",
-		Long: "Write one report.html and one summary.md for the reports of any runs, such as a run, a sweep and a stress.\n" +
+		Long: "Write one report.html and one summary.md for the reports of any runs, such as a run, a sweep and a " +
+			"stress.\n" +
 			"A REPORT is a report.json, or the folder that a run had as --out. It exits 0 whatever their verdicts.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error {

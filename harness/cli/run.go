@@ -43,7 +43,8 @@ func runCommand(program Program) *cobra.Command {
 }
 
 // withRunner has work done by a runner that prints its progress and summary, and returns the exit status.
-func withRunner(command *cobra.Command, settings run.Settings, program Program, work func(*run.Runner, []run.Plugin) error) error {
+func withRunner(command *cobra.Command, settings run.Settings, program Program,
+	work func(*run.Runner, []run.Plugin) error) error {
 	progress := newProgress(command.Context())
 	var out *outdir.Folder
 	if settings.Out != "" {

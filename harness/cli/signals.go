@@ -24,6 +24,7 @@ func interruptible() (context.Context, context.CancelFunc) {
 // interrupt does to a command what Ctrl-C does.
 func interrupt(ctx context.Context) { ctx.Value(interruptKey{}).(context.CancelFunc)() }
 
-// outliveReaders makes a write to a closed stdout or stderr fail, where it would end the process with its files unwritten.
-// The signal itself says nothing, since a dead plugin's socket raises it too. Our children would inherit it if it were ignored.
+// outliveReaders makes a write to a closed stdout or stderr fail, where it would end the process with its files
+// unwritten. The signal itself says nothing, since a dead plugin's socket raises it too. Our children would inherit it
+// if it were ignored.
 func outliveReaders() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }

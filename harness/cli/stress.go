@@ -38,7 +38,8 @@ func stressCommand() *cobra.Command {
 	flags := command.Flags()
 	settings.AddSharedFlags(flags)
 	flags.Lookup("repeat").Hidden = true
-	flags.DurationVar(&options.Duration, "duration", 0, "the `time` of the whole run, which its plugins and targets share")
+	flags.DurationVar(&options.Duration, "duration",
+		0, "the `time` of the whole run, which its plugins and targets share")
 	flags.IntVar(&options.QPs, "qps", 2000, "the `number` of QPs in a crowd, if the device holds as many")
 	flags.StringSliceVar(&options.Phases, "phase", nil, "only these `phases`: "+strings.Join(stress.Phases(), ", "))
 	flags.IntVar(&options.Episodes, "episodes", 0, "leave a stack after this `number` of episodes, if that is sooner")

@@ -25,7 +25,8 @@ func sweepCommand() *cobra.Command {
 		},
 	}
 	settings.AddSharedFlags(command.Flags())
-	command.Flags().StringSliceVar(&names, "verb", nil, "sweep only these `verbs`, such as create-srq or modify-qp/rc/rtr")
+	command.Flags().StringSliceVar(&names, "verb", nil,
+		"sweep only these `verbs`, such as create-srq or modify-qp/rc/rtr")
 	addBisectFlag(command)
 	return command
 }

@@ -46,7 +46,8 @@ type Function struct {
 }
 
 // NewFunction returns a function as at power-on. signal writes an MSI-X message, and must not block.
-func NewFunction(layout Layout, signal func(address uint64, data uint32), newDevice func(Bus) Device) (*Function, error) {
+func NewFunction(layout Layout, signal func(address uint64, data uint32),
+	newDevice func(Bus) Device) (*Function, error) {
 	if err := layout.check(); err != nil {
 		return nil, err
 	}

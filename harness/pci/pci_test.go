@@ -11,7 +11,8 @@ import (
 )
 
 var layout = pci.Layout{
-	Vendor: 0x1234, Device: 0x5678, BARBytes: [6]uint32{0: 4096, 2: 1 << 20}, MSIX: pci.MSIX{Vectors: 2, Table: 0x100, Pending: 0x200},
+	Vendor: 0x1234, Device: 0x5678, BARBytes: [6]uint32{0: 4096, 2: 1 << 20},
+	MSIX: pci.MSIX{Vectors: 2, Table: 0x100, Pending: 0x200},
 }
 
 // A machine notes all that reaches the device or the guest's CPUs.

@@ -19,7 +19,8 @@ func plainModel(profile *wire.Profile) *model.Personality {
 		plain.SRQ.Depth = model.PowerOfTwoLessOne
 	}
 	plain.SRQ.ZeroDepth, plain.SRQ.ZeroEntries = profile.GetSrqZeroMaxWr(), profile.GetSrqZeroMaxSge()
-	plain.SRQ.MalformedFirst = profile.GetSrqFullAndMalformed() == cmp.Or(profile.GetSrqTooManyEntries(), wire.Errno_EINVAL)
+	plain.SRQ.MalformedFirst = profile.GetSrqFullAndMalformed() == cmp.Or(profile.GetSrqTooManyEntries(),
+		wire.Errno_EINVAL)
 	plain.SRQ.Full, plain.SRQ.Malformed = profile.GetSrqFull(), profile.GetSrqTooManyEntries()
 	plain.SRQ.AboveLimit = profile.GetSrqAboveLimit()
 	has := func(stated *wire.Errno) bool { return stated != nil && *stated == wire.Errno_OK }

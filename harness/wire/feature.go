@@ -28,7 +28,8 @@ func (d *Device) Advertises(feature string) bool {
 	return slices.Contains(d.GetFeatures(), feature)
 }
 
-// WidestAccess is the mask of all that a region may allow. Only RC has remote access, and a device without it may refuse the flags.
+// WidestAccess is the mask of all that a region may allow. Only RC has remote access, and a device without it may
+// refuse the flags.
 func (d *Device) WidestAccess() uint32 {
 	if !d.Advertises(FeatureRC) {
 		return uint32(Access_LOCAL_WRITE)

@@ -54,7 +54,8 @@ func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *
 	if err := closeAbandoned(ctx, journalPrefix()); err != nil {
 		return nil, fmt.Errorf("undo what a killed run has left: %w", err)
 	}
-	a.nvmet.address, a.nvmet.backing, a.nvmet.load = request.GetAddress(), filepath.Join(a.machine.dir, "nvmet.img"), a.modprobe
+	a.nvmet.address, a.nvmet.backing, a.nvmet.load = request.GetAddress(),
+		filepath.Join(a.machine.dir, "nvmet.img"), a.modprobe
 	if a.tracker, err = nldev.Open(request.GetDevice()); err != nil {
 		return nil, fmt.Errorf("read the kernel's RDMA resources: %w", err)
 	}

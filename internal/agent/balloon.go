@@ -60,7 +60,8 @@ func (b *balloon) inflate(ctx context.Context) (err error) {
 		return err
 	}
 	size := int(system.Totalram) * int(system.Unit) / balloonStep * balloonStep
-	if b.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
+	if b.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
 		return err
 	}
 	var running context.Context

@@ -32,7 +32,9 @@ func (c *cgroups) create(changes *journal) error {
 		return err
 	}
 	made := cgroups{filepath.Join(cgroupRoot, cgroupPrefix+rand.Text())}
-	err := changes.change(forRun, undo{Step: removeCgroups, Of: made.dir}, func() error { return os.Mkdir(made.dir, 0o700) })
+	err := changes.change(forRun, undo{Step: removeCgroups, Of: made.dir}, func() error {
+		return os.Mkdir(made.dir, 0o700)
+	})
 	if err == nil {
 		err = made.enable(changes, "rdma")
 	}
@@ -47,7 +49,9 @@ func (c *cgroups) enable(changes *journal, controller string) error {
 		if fileLists(dir+handedDown, controller) {
 			continue
 		}
-		if err := changes.change(forRun, undo{withdraw, dir, controller}, func() error { return writeControl(dir+handedDown, "+"+controller) }); err != nil {
+		if err := changes.change(forRun, undo{withdraw, dir, controller}, func() error {
+			return writeControl(dir+handedDown, "+"+controller)
+		}); err != nil {
 			return err
 		}
 	}

@@ -27,14 +27,16 @@ func (a *agent) Confine(_ context.Context, request *agentpb.ConfineRequest) (_ *
 			return nil, err
 		}
 		address += request.GetOffset()
-		chosen, others, depth = codeRange{fmt.Sprintf("%x", address), fmt.Sprintf("%x", address+1)}, nowhere, fmt.Sprint(agentpb.ConfineDepth)
+		chosen, others, depth = codeRange{fmt.Sprintf("%x", address), fmt.Sprintf("%x", address+1)}, nowhere,
+			fmt.Sprint(agentpb.ConfineDepth)
 	}
 	for _, i := range injectors {
 		code, dir := others, debugfs+"/"+i.dir
 		if i.kind == request.GetKind() {
 			code = chosen
 		}
-		err = errors.Join(err, held.write(dir+"/stacktrace-depth", depth), held.write(dir+"/require-start", "0x"+code.start), held.write(dir+"/require-end", "0x"+code.end))
+		err = errors.Join(err, held.write(dir+"/stacktrace-depth", depth),
+			held.write(dir+"/require-start", "0x"+code.start), held.write(dir+"/require-end", "0x"+code.end))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, status.Error(codes.Unimplemented, "this kernel cannot confine fault injection to a call")
@@ -50,7 +52,9 @@ func (a *agent) addressIn(module, function string) (uint64, error) {
 		}
 		a.symbols = parseSymbols(string(kallsyms))
 	}
-	named := slices.DeleteFunc(slices.Clone(a.symbols), func(s symbol) bool { return s.name != function || s.module != module })
+	named := slices.DeleteFunc(slices.Clone(a.symbols), func(s symbol) bool {
+		return s.name != function || s.module != module
+	})
 	if len(named) != 1 {
 		return 0, status.Errorf(codes.Unimplemented, "%s has %d functions called %s", module, len(named), function)
 	}

@@ -38,7 +38,8 @@ func (a *agent) traceCalls(ctx context.Context, work func() error, patterns ...s
 		err = write(dir+"/current_tracer", "function")
 	}
 	if err != nil {
-		return nil, status.Errorf(codes.Unimplemented, "this kernel cannot trace %s: %v", strings.Join(patterns, ", "), err)
+		return nil, status.Errorf(codes.Unimplemented, "this kernel cannot trace %s: %v",
+			strings.Join(patterns, ", "), err)
 	}
 	if err := work(); err != nil {
 		return nil, err

@@ -74,7 +74,8 @@ func (a *agent) exemptFrom(i injector, dir string) error {
 		return err
 	}
 	a.exempt[i.kind] = name
-	return errors.Join(a.changes.set(dir+"/stacktrace-depth", usualDepth), a.changes.set(dir+"/reject-start", "0x"+start), a.changes.set(dir+"/reject-end", "0x"+end))
+	return errors.Join(a.changes.set(dir+"/stacktrace-depth", usualDepth),
+		a.changes.set(dir+"/reject-start", "0x"+start), a.changes.set(dir+"/reject-end", "0x"+end))
 }
 
 // findFunction gives the addresses of the first of the functions that the kernel has.

@@ -20,8 +20,9 @@ func fakeDebugfs(g *WithT, root string) {
 	for _, i := range injectors {
 		g.Expect(os.Mkdir(root+"/"+i.dir, 0o755)).To(Succeed())
 		for name, value := range map[string]string{
-			"ignore-gfp-wait": "Y", "ignore-gfp-highmem": "Y", "min-order": "1", "verbose": "2", "times": "1", "stacktrace-depth": "32",
-			"reject-start": "0x0000000000000000", "reject-end": "0x0000000000000000",
+			"ignore-gfp-wait": "Y", "ignore-gfp-highmem": "Y", "min-order": "1", "verbose": "2", "times": "1",
+			"stacktrace-depth": "32",
+			"reject-start":     "0x0000000000000000", "reject-end": "0x0000000000000000",
 		} {
 			g.Expect(write(root+"/"+i.dir+"/"+name, value+"\n")).To(Succeed())
 		}
@@ -61,7 +62,8 @@ func TestTheSettingsForFaultInjectionAreRestored(t *testing.T) {
 			g.Expect(write(root+"/failslab/times", "0\n")).To(Succeed())
 
 			g.Expect(closeAbandoned(t.Context(), run+"/ours-")).To(Succeed())
-			g.Expect(contents(g, root)).To(HaveKeyWithValue(root+"/failslab/ignore-gfp-wait", "N"), "a run that is under way keeps its settings")
+			g.Expect(contents(g, root)).To(HaveKeyWithValue(root+"/failslab/ignore-gfp-wait", "N"),
+				"a run that is under way keeps its settings")
 
 			g.Expect(end(a.changes, run+"/ours-")).To(Succeed())
 			g.Expect(contents(g, root)).To(Equal(before))
@@ -115,7 +117,8 @@ func TestADedicatedRunHasTheMachineToItself(t *testing.T) {
 
 func TestAMachineRefusesAFailureThatAnyThreadCouldMeet(t *testing.T) {
 	call := func(method string) codes.Code {
-		_, err := refuseGuestsOnly(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method}, func(context.Context, any) (any, error) { return nil, nil })
+		_, err := refuseGuestsOnly(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: method},
+			func(context.Context, any) (any, error) { return nil, nil })
 		return status.Code(err)
 	}
 	g := NewWithT(t)
@@ -125,6 +128,7 @@ func TestAMachineRefusesAFailureThatAnyThreadCouldMeet(t *testing.T) {
 
 func TestModprobesPlanNamesEachModuleOnce(t *testing.T) {
 	const plan = "builtin configfs\ninsmod /lib/modules/6.1.0-a.ko/kernel/nvme-core.ko.xz \ninstall /bin/true\n" +
-		"insmod /lib/modules/6.1/ib_core.ko \ninsmod /lib/modules/6.1/nvme-core.ko.xz \ninsmod /lib/modules/6.1/nvme-rdma.ko.zst a=/b.ko\n"
+		"insmod /lib/modules/6.1/ib_core.ko \ninsmod /lib/modules/6.1/nvme-core.ko.xz \ninsmod " +
+		"/lib/modules/6.1/nvme-rdma.ko.zst a=/b.ko\n"
 	NewWithT(t).Expect(modulesIn(plan)).To(HaveExactElements("nvme_core", "ib_core", "nvme_rdma"))
 }

@@ -32,7 +32,9 @@ func ticks() int64 {
 // the last. A third drops whatever was unreferenced only in passing.
 func (a *agent) ScanMemory(ctx context.Context, _ *emptypb.Empty) (*agentpb.MemoryScan, error) {
 	oldEnough := ticks() + int64(kmemleakAge/tick)
-	if err := errors.Join(writeControl(kmemleakFile, "scan"), until(ctx, func() bool { return ticks() > oldEnough })); err != nil {
+	if err := errors.Join(writeControl(kmemleakFile, "scan"), until(ctx, func() bool {
+		return ticks() > oldEnough
+	})); err != nil {
 		return nil, err
 	}
 	suspects, err := a.scan()
@@ -46,7 +48,8 @@ var allocationTime = regexp.MustCompile(`, jiffies (\d+)`)
 
 func (a *agent) scan() (*agentpb.MemoryScan, error) {
 	var jiffy unix.Timespec
-	if err := errors.Join(writeControl(kmemleakFile, "scan"), unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &jiffy)); err != nil {
+	if err := errors.Join(writeControl(kmemleakFile, "scan"),
+		unix.ClockGetres(unix.CLOCK_MONOTONIC_COARSE, &jiffy)); err != nil {
 		return nil, err
 	}
 	text, err := os.ReadFile(kmemleakFile)

@@ -88,7 +88,8 @@ func (m *machine) startWatcher(changes *journal) error {
 		return err
 	}
 	defer input.Close()
-	watcher.Stdin, watcher.ExtraFiles, watcher.Env = input, []*os.File{program, changes.lock, m.claim}, []string{journalEnv + "=" + changes.dir}
+	watcher.Stdin, watcher.ExtraFiles, watcher.Env = input, []*os.File{program, changes.lock, m.claim},
+		[]string{journalEnv + "=" + changes.dir}
 	watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return watcher.Start()
 }

@@ -11,7 +11,8 @@ var unlimited = unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
 
 // bindToMemlock takes CAP_IPC_LOCK from our children, since with it no limit would bind them.
 func bindToMemlock() error {
-	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0); errno != 0 {
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK,
+		0); errno != 0 {
 		return os.NewSyscallError("prctl", errno)
 	}
 	return nil

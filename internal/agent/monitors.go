@@ -22,7 +22,8 @@ func (a *agent) workingMonitors() ([]string, error) {
 	if _, err := a.takeCensus(&agentpb.ObserveRequest{Thorough: true}); err != nil {
 		return nil, err
 	}
-	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}, a.sanitizers(agentpb.Lockdep, agentpb.Kmemleak)...), nil
+	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor},
+		a.sanitizers(agentpb.Lockdep, agentpb.Kmemleak)...), nil
 }
 
 // sanitizers gives KASAN if the kernel has it, and those of the others that are on.

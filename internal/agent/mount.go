@@ -31,7 +31,8 @@ var mountHostRoot = sync.OnceValues(func() (string, error) {
 	const root = "/host/root"
 	err := errors.Join(
 		loadModules(agentpb.HostRootModules...),
-		mountFrom(agentpb.HostRootTag, "9p", "/host/files", unix.MS_RDONLY, "trans=virtio,version=9p2000.L,cache=loose,msize=262144"),
+		mountFrom(agentpb.HostRootTag, "9p", "/host/files", unix.MS_RDONLY,
+			"trans=virtio,version=9p2000.L,cache=loose,msize=262144"),
 		mount("tmpfs", "/host/changes", ""),
 		os.Mkdir("/host/changes/upper", 0o755),
 		os.Mkdir("/host/changes/work", 0o755),

@@ -23,7 +23,8 @@ func bringUp(name string) error {
 }
 
 func addAddress(link netlink.Link) error {
-	return netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(guestAddress), Mask: net.CIDRMask(24, 32)}})
+	return netlink.AddrAdd(link,
+		&netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(guestAddress), Mask: net.CIDRMask(24, 32)}})
 }
 
 // addInterfaces comes before a software driver's link, so that its device is born with its GID.
@@ -66,7 +67,8 @@ func awaitActiveDevice(ctx context.Context) (string, error) {
 		}
 	}
 	return filepath.Base(dir), until(ctx, func() bool {
-		return strings.Contains(readAttribute(dir, "ports/1/state"), "ACTIVE") && (len(interfaces) == 0 || hasAddress(dir))
+		return strings.Contains(readAttribute(dir, "ports/1/state"), "ACTIVE") &&
+			(len(interfaces) == 0 || hasAddress(dir))
 	})
 }
 
@@ -75,7 +77,8 @@ func hasAddress(deviceDir string) bool {
 	const gid, searched = "0000:0000:0000:0000:0000:ffff:c000:0201", 8
 	for index := range searched {
 		name := fmt.Sprint(index)
-		if readAttribute(deviceDir, "ports/1/gids", name) == gid && readAttribute(deviceDir, "ports/1/gid_attrs/types", name) == "RoCE v2" {
+		if readAttribute(deviceDir, "ports/1/gids", name) == gid &&
+			readAttribute(deviceDir, "ports/1/gid_attrs/types", name) == "RoCE v2" {
 			return true
 		}
 	}

@@ -88,7 +88,9 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())
 	}
 	n := &a.nvmet
-	err := a.changes.change(forFixture, undo{Step: unload, Of: nvmetModule}, func() error { return n.load(nvmetModule, strings.Join(parameters, " ")) })
+	err := a.changes.change(forFixture, undo{Step: unload, Of: nvmetModule}, func() error {
+		return n.load(nvmetModule, strings.Join(parameters, " "))
+	})
 	if err == nil {
 		err = n.load("nvme_rdma", "")
 	}
@@ -126,10 +128,12 @@ func (n *nvmet) configure(changes *journal) error {
 		return err
 	}
 	// The link has the port listen.
-	return errors.Join(changes.symlink(forFixture, nvmetSubsystem, nvmetLink), changes.note(forFixture, undo{Step: disconnect, Of: n.host()}))
+	return errors.Join(changes.symlink(forFixture, nvmetSubsystem, nvmetLink),
+		changes.note(forFixture, undo{Step: disconnect, Of: n.host()}))
 }
 
-func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState, err error) {
+func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState,
+	err error) {
 	defer a.machine.change()()
 	subsystem := "nqn=nqn.2014-08.org.nvmexpress.discovery"
 	if queues := controller.GetIoQueues(); queues > 0 {
@@ -138,7 +142,8 @@ func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetContr
 	state = &agentpb.NvmetState{}
 	connect := func() (err error) {
 		// A long keep-alive, so that a slow guest is not taken for a lost host.
-		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService + ",duplicate_connect,keep_alive_tmo=600," +
+		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService +
+			",duplicate_connect,keep_alive_tmo=600," +
 			"hostnqn=" + a.nvmet.host() + ",hostid=" + a.nvmet.hostID + ","
 		state.Errno, err = asErrno(write("/dev/nvme-fabrics", options+subsystem))
 		return err
@@ -174,7 +179,8 @@ func (a *agent) countReceives(ctx context.Context, connect func() error) (receiv
 }
 
 func (a *agent) NvmetSetParameter(_ context.Context, parameter *agentpb.Parameter) (*agentpb.Outcome, error) {
-	errno, err := asErrno(write(filepath.Join("/sys/module", nvmetModule, "parameters", parameter.GetName()), parameter.GetValue()))
+	errno, err := asErrno(write(filepath.Join("/sys/module", nvmetModule, "parameters", parameter.GetName()),
+		parameter.GetValue()))
 	return &agentpb.Outcome{Errno: errno}, err
 }
 

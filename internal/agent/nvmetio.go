@@ -13,7 +13,8 @@ import (
 )
 
 // NvmetTransfer writes and reads back from each CPU, and so through each I/O queue.
-func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransferRequest) (*agentpb.NvmetTransferred, error) {
+func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransferRequest) (*agentpb.NvmetTransferred,
+	error) {
 	// The node exists a moment before it can be opened.
 	var disk *os.File
 	err := until(ctx, func() bool {
@@ -25,7 +26,8 @@ func (a *agent) NvmetTransfer(ctx context.Context, request *agentpb.NvmetTransfe
 	}
 	defer disk.Close()
 	// Direct I/O wants aligned memory.
-	buffer, err := unix.Mmap(-1, 0, int(request.GetLength()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	buffer, err := unix.Mmap(-1, 0, int(request.GetLength()), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, err
 	}

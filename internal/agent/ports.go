@@ -18,7 +18,8 @@ import (
 )
 
 func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
-	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: fileLists("/proc/cmdline", agentpb.GuestMark), Ports: portsIn("/sys/class/infiniband")}
+	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: fileLists("/proc/cmdline", agentpb.GuestMark),
+		Ports: portsIn("/sys/class/infiniband")}
 	host.BootId = readAttribute("/proc/sys/kernel/random/boot_id")
 	var errs [2]error
 	host.Name, errs[0] = os.Hostname()
@@ -48,10 +49,12 @@ func gidsOf(port string) (gids []*agentpb.Gid) {
 	entries, _ := os.ReadDir(port + "/gids")
 	for index := range min(len(entries), most) {
 		name := fmt.Sprint(index)
-		if value, err := netip.ParseAddr(readAttribute(port, "gids", name)); err == nil && !value.IsUnspecified() && value != unused {
+		if value, err := netip.ParseAddr(readAttribute(port, "gids", name)); err == nil && !value.IsUnspecified() &&
+			value != unused {
 			gids = append(gids, &agentpb.Gid{
 				Index: uint32(index), Value: value.Unmap().String(),
-				RoceV2: readAttribute(port, "gid_attrs/types", name) == "RoCE v2", Interface: readAttribute(port, "gid_attrs/ndevs", name),
+				RoceV2:    readAttribute(port, "gid_attrs/types", name) == "RoCE v2",
+				Interface: readAttribute(port, "gid_attrs/ndevs", name),
 			})
 		}
 	}

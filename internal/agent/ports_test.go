@@ -19,9 +19,11 @@ func TestPortsAreReadWithTheGIDsThatAreInUse(t *testing.T) {
 		},
 		"acme1/ports/2": {
 			"state": "1: DOWN", "link_layer": "Ethernet", "lid": "0x0",
-			"gids/0": "fd00:0000:0000:0000:0000:0000:0000:0000", "gid_attrs/types/0": "IB/RoCE v1", "gid_attrs/ndevs/0": "eth0",
-			"gids/1": "0000:0000:0000:0000:0000:0000:0000:0000", "gids/2": "",
-			"gids/3": "0000:0000:0000:0000:0000:ffff:0a00:0001", "gid_attrs/types/3": "RoCE v2", "gid_attrs/ndevs/3": "eth0.7",
+			"gids/0": "fd00:0000:0000:0000:0000:0000:0000:0000", "gid_attrs/types/0": "IB/RoCE v1",
+			"gid_attrs/ndevs/0": "eth0",
+			"gids/1":            "0000:0000:0000:0000:0000:0000:0000:0000", "gids/2": "",
+			"gids/3": "0000:0000:0000:0000:0000:ffff:0a00:0001", "gid_attrs/types/3": "RoCE v2",
+			"gid_attrs/ndevs/3": "eth0.7",
 		},
 	} {
 		for name, text := range files {
@@ -31,8 +33,10 @@ func TestPortsAreReadWithTheGIDsThatAreInUse(t *testing.T) {
 		}
 	}
 	g.Expect(portsIn(class)).To(Equal([]*agentpb.Port{
-		{Device: "acme0", Number: 1, State: "ACTIVE", Infiniband: true, Lid: 26, Gids: []*agentpb.Gid{{Value: "fe80::2:c903:0:1"}}},
-		{Device: "acme1", Number: 2, State: "DOWN", Gids: []*agentpb.Gid{{Value: "fd00::", Interface: "eth0"}, {Index: 3, Value: "10.0.0.1", RoceV2: true, Interface: "eth0.7"}}},
+		{Device: "acme0", Number: 1, State: "ACTIVE", Infiniband: true, Lid: 26,
+			Gids: []*agentpb.Gid{{Value: "fe80::2:c903:0:1"}}},
+		{Device: "acme1", Number: 2, State: "DOWN", Gids: []*agentpb.Gid{{Value: "fd00::", Interface: "eth0"},
+			{Index: 3, Value: "10.0.0.1", RoceV2: true, Interface: "eth0.7"}}},
 	}))
 	g.Expect(portsIn(class + "/missing")).To(BeEmpty())
 }

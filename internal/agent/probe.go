@@ -42,7 +42,8 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	p := &probe{}
 	var errs [2]error
 	// Failures go to the main buffer, which an oops prints.
-	err = errors.Join(os.Mkdir(surveyDir, 0o755), writeControl(surveyDir+"/tracing_on", "0"), writeControl("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
+	err = errors.Join(os.Mkdir(surveyDir, 0o755), writeControl(surveyDir+"/tracing_on", "0"),
+		writeControl("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
 	p.failures, errs[0] = openBuffer(tracing, "failed != 0")
 	p.survey, errs[1] = openBuffer(surveyDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
 	if err := errors.Join(err, errs[0], errs[1]); err != nil {
@@ -55,7 +56,8 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 func defineProbe() (err error) {
 	const failed = " failed=$retval:u8"
 	// Before Linux 6.9 a return probe has no arguments, and in old kernels the function has another name.
-	for _, probe := range []string{"should_fail_ex" + failed + " bytes=$arg2:u32", "should_fail_ex" + failed, "should_fail" + failed} {
+	for _, probe := range []string{"should_fail_ex" + failed + " bytes=$arg2:u32", "should_fail_ex" + failed,
+		"should_fail" + failed} {
 		if err = writeControl(tracing+"/kprobe_events", "r:"+probeEvent+" "+probe+"\n"); err == nil {
 			break
 		}

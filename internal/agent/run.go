@@ -40,10 +40,14 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	_ = send(&agentpb.Output{Output: &agentpb.Output_Started{Started: &agentpb.Process{Pid: int32(p.pid)}}})
 	var pumps sync.WaitGroup
 	pumps.Go(func() {
-		pump(p.stdout, func(data []byte) error { return send(&agentpb.Output{Output: &agentpb.Output_Stdout{Stdout: data}}) })
+		pump(p.stdout, func(data []byte) error {
+			return send(&agentpb.Output{Output: &agentpb.Output_Stdout{Stdout: data}})
+		})
 	})
 	pumps.Go(func() {
-		pump(p.stderr, func(data []byte) error { return send(&agentpb.Output{Output: &agentpb.Output_Stderr{Stderr: data}}) })
+		pump(p.stderr, func(data []byte) error {
+			return send(&agentpb.Output{Output: &agentpb.Output_Stderr{Stderr: data}})
+		})
 	})
 
 	status := <-p.exit
@@ -80,7 +84,8 @@ func (a *agent) start(command *agentpb.Command, cgroup string) (p *process, err 
 	switch {
 	case a.machine != nil:
 		// The first value of a variable counts. The rest are the user's, such as LD_LIBRARY_PATH.
-		attr.Env = slices.Concat(attr.Env, []string{wire.CgroupEnv + "=" + cgroup, "TMPDIR=" + a.machine.dir}, os.Environ())
+		attr.Env = slices.Concat(attr.Env, []string{wire.CgroupEnv + "=" + cgroup, "TMPDIR=" + a.machine.dir},
+			os.Environ())
 		attr.Sys.Pdeathsig = syscall.SIGKILL
 		if argv[0], err = a.machine.alias(argv[0]); err != nil {
 			return nil, err

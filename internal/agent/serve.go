@@ -37,7 +37,8 @@ func Serve() (err error) {
 	if err != nil {
 		return err
 	}
-	go func() { _ = a.serve(listener, grpc.UnaryInterceptor(refuseGuestsOnly)) }() // It fails only once the link has been closed.
+	// It fails only once the link has been closed.
+	go func() { _ = a.serve(listener, grpc.UnaryInterceptor(refuseGuestsOnly)) }()
 	<-ctx.Done()
 	return nil
 }
@@ -45,13 +46,16 @@ func Serve() (err error) {
 // guestsOnly reload the driver, or aim failures and tracers at the whole kernel.
 var guestsOnly = []string{
 	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
-	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartSurvey_FullMethodName, agentpb.Agent_EndSurvey_FullMethodName,
+	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartSurvey_FullMethodName,
+	agentpb.Agent_EndSurvey_FullMethodName,
 	agentpb.Agent_Starve_FullMethodName, agentpb.Agent_Confine_FullMethodName,
 }
 
-func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo,
+	handle grpc.UnaryHandler) (any, error) {
 	if slices.Contains(guestsOnly, call.FullMethod) {
-		return nil, status.Errorf(codes.Unimplemented, "%s would reach all users of a real machine, and is for guests only", path.Base(call.FullMethod))
+		return nil, status.Errorf(codes.Unimplemented,
+			"%s would reach all users of a real machine, and is for guests only", path.Base(call.FullMethod))
 	}
 	return handle(ctx, request)
 }

@@ -46,7 +46,8 @@ func (a *agent) Starve(ctx context.Context, request *agentpb.StarveRequest) (_ *
 	} else if err != nil {
 		return nil, err
 	}
-	return nil, errors.Join(set("space", fmt.Sprint(request.GetAfterBytes())), set("times", "1"), set("probability", "100"))
+	return nil, errors.Join(set("space", fmt.Sprint(request.GetAfterBytes())), set("times", "1"),
+		set("probability", "100"))
 }
 
 // codeOf ends at the start of the module's last function, which is its exit code.

@@ -77,7 +77,9 @@ func parseSymbols(kallsyms string) (table symbols) {
 
 // above is the index of the first symbol past an address.
 func (table symbols) above(address uint64) int {
-	i, _ := slices.BinarySearchFunc(table, address+1, func(s symbol, address uint64) int { return cmp.Compare(s.address, address) })
+	i, _ := slices.BinarySearchFunc(table, address+1, func(s symbol, address uint64) int {
+		return cmp.Compare(s.address, address)
+	})
 	return i
 }
 
@@ -115,7 +117,8 @@ func (table symbols) rename(report string, then, now layout) string {
 			return text
 		}
 		indent := text[:len(text)-len(strings.TrimLeft(text, " "))]
-		return fmt.Sprintf("%s%s+%#x/%#x [%s]", indent, table[i].name, address-table[i].address, table.size(table[i]), module)
+		return fmt.Sprintf("%s%s+%#x/%#x [%s]", indent, table[i].name, address-table[i].address,
+			table.size(table[i]), module)
 	})
 }
 

@@ -143,7 +143,8 @@ func (j Judge) Rule(o Observation) Ruling {
 	case len(unexplained) > 0:
 		r.Verdict, r.Reason = report.Error, unexplained[0]
 	case r.CutShort:
-		r.Verdict, r.Reason = report.Skipped, "not judged, because of a known fault: "+unjudged[0]+"\n"+strings.Join(excuses, "\n")
+		r.Verdict, r.Reason = report.Skipped, "not judged, because of a known fault: "+unjudged[0]+"\n"+
+			strings.Join(excuses, "\n")
 	case o.NotRun != "":
 		r.Verdict, r.Reason = o.NotRun, o.Why
 	case len(excuses) > 0:

@@ -62,18 +62,21 @@ func (l *Real) diagnoseSilence(plugin *target.Plugin) error {
 func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
 	for _, thread := range threads {
 		stack := thread.GetKernelStack()
-		if function := kernellog.Suspect(stack); function != "" && (thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
+		if function := kernellog.Suspect(stack); function != "" &&
+			(thread.GetState() == "D" || strings.Contains(stack, "uverbs")) {
 			hang := report.NewFinding(report.HangFinding, "hang", function, symptom+"\n"+stack)
 			hang.Frames = kernellog.Frames(stack)
 			return hang
 		}
 	}
-	return report.NewFinding(report.HangFinding, "hang: "+symptom, "", symptom+", and no thread is seen to sleep in the driver")
+	return report.NewFinding(report.HangFinding, "hang: "+symptom, "",
+		symptom+", and no thread is seen to sleep in the driver")
 }
 
 // The Go runtime catches a fault in C code, and prints this before it exits. After
 // the goroutine that made the call come all the others, which say nothing.
-var crashInC = regexp.MustCompile(`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
+var crashInC = regexp.MustCompile(
+	`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
 
 func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	l.awaitEnd(plugin)
@@ -83,7 +86,8 @@ func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	}
 	stderr := plugin.Stderr.Take()
 	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		l.findings.noteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "", stderr[:strings.Index(stderr, crash[0])]+crash[0]))
+		l.findings.noteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "",
+			stderr[:strings.Index(stderr, crash[0])]+crash[0]))
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
 	if exit.GetSignal() != 0 {

@@ -49,7 +49,8 @@ type fencedQP struct {
 const errStray = RationError("sending to a QP that is not ours, or is no more, needs --dedicated")
 
 func newFence(execute func(string, []*wire.Op) ([]*wire.Result, error), port func(string) *wire.Address) *fence {
-	return &fence{execute, port, map[owned]*fencedQP{}, map[qpAddress]*fencedQP{}, map[owned]wire.Handle{}, map[owned][]*wire.Op{}, map[qpAddress]bool{}}
+	return &fence{execute, port, map[owned]*fencedQP{}, map[qpAddress]*fencedQP{}, map[owned]wire.Handle{},
+		map[owned][]*wire.Op{}, map[qpAddress]bool{}}
 }
 
 // run refuses a send to a number that is not ours. Before a QP is destroyed, it moves to ERR each
@@ -129,7 +130,8 @@ func (f *fence) strays(process string, ops []*wire.Op) bool {
 		}
 		q := f.qps[owned{process, op.GetHandle()}]
 		for _, request := range op.GetPostSend().GetRequests() {
-			if to := request.GetDatagram(); to != nil && to.GetQp().GetHandle() == 0 && !f.hasNumber(to.GetQp().GetNumber()) {
+			if to := request.GetDatagram(); to != nil && to.GetQp().GetHandle() == 0 &&
+				!f.hasNumber(to.GetQp().GetNumber()) {
 				return true
 			}
 			if q != nil && q.peer != nil && q.peer.gone && !modified[op.GetHandle()] {
@@ -185,9 +187,10 @@ func (f *fence) showsStop(process string, op *wire.Op, result *wire.Result) bool
 		subject = op.GetHandle()
 	}
 	q := f.qps[owned{process, subject}]
-	return (q != nil && q.stopped) || slices.ContainsFunc(result.GetCompletions().GetEntries(), func(c *wire.Completion) bool {
-		return c.GetStatus() == wire.Status_WR_FLUSH_ERR && f.stopped[addressOf(f.port(process), c.GetQpNumber())]
-	})
+	return (q != nil && q.stopped) ||
+		slices.ContainsFunc(result.GetCompletions().GetEntries(), func(c *wire.Completion) bool {
+			return c.GetStatus() == wire.Status_WR_FLUSH_ERR && f.stopped[addressOf(f.port(process), c.GetQpNumber())]
+		})
 }
 
 // enter keeps the books, and reports whether any result shows a stop.
@@ -210,7 +213,8 @@ func (f *fence) enter(process string, ops []*wire.Op, results []*wire.Result) (s
 		case op.GetAllocPd() != nil:
 			f.contexts[key] = op.GetAllocPd().GetContext()
 		case op.GetCreateQp() != nil:
-			q = &fencedQP{address: addressOf(f.port(process), result.GetQp().GetNumber()), context: f.contexts[owned{process, op.GetCreateQp().GetPd()}]}
+			q = &fencedQP{address: addressOf(f.port(process), result.GetQp().GetNumber()),
+				context: f.contexts[owned{process, op.GetCreateQp().GetPd()}]}
 			// If the number is taken, this QP came and went in a task.
 			if f.qps[key] = q; f.numbered[q.address] == nil {
 				f.numbered[q.address] = q
@@ -223,7 +227,8 @@ func (f *fence) enter(process string, ops []*wire.Op, results []*wire.Result) (s
 		case op.GetPoll() != nil:
 			for _, completion := range result.GetCompletions().GetEntries() {
 				sender := f.numbered[addressOf(f.port(process), completion.GetQpNumber())]
-				if sender != nil && completion.GetStatus() == wire.Status_SUCCESS && completion.GetOpcode() < wire.WcOpcode_WC_RECV {
+				if sender != nil && completion.GetStatus() == wire.Status_SUCCESS &&
+					completion.GetOpcode() < wire.WcOpcode_WC_RECV {
 					sender.due = max(sender.due-1, 0)
 				}
 			}

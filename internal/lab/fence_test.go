@@ -79,9 +79,10 @@ func TestASenderIsStoppedBeforeItsPeerIsDestroyedUnlessItIsIdle(t *testing.T) {
 		work    []*wire.Op
 		stopped bool
 	}{
-		"it never sent":                {nil, false},
-		"its send has completed":       {[]*wire.Op{unsignalled, signalled, polled}, false},
-		"it was reset":                 {[]*wire.Op{signalled, wire.On(sender, &wire.ModifyQp{State: wire.QpState_RESET})}, false},
+		"it never sent":          {nil, false},
+		"its send has completed": {[]*wire.Op{unsignalled, signalled, polled}, false},
+		"it was reset": {[]*wire.Op{signalled,
+			wire.On(sender, &wire.ModifyQp{State: wire.QpState_RESET})}, false},
 		"its send has not completed":   {[]*wire.Op{signalled}, true},
 		"one of two has completed":     {[]*wire.Op{signalled, signalled, polled}, true},
 		"its last send is unsignalled": {[]*wire.Op{signalled, unsignalled, polled}, true},
@@ -89,7 +90,8 @@ func TestASenderIsStoppedBeforeItsPeerIsDestroyedUnlessItIsIdle(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFenced(t)
-			f.must(here, append(append([]*wire.Op{newQP(sender), newQP(receiver), aim(here, wire.QP(receiver))}, c.work...), destroyOf(receiver))...)
+			f.must(here, append(append([]*wire.Op{newQP(sender), newQP(receiver), aim(here, wire.QP(receiver))},
+				c.work...), destroyOf(receiver))...)
 			want := []string{"here destroys 2"}
 			if c.stopped {
 				want = []string{"here stops 1", "here destroys 2"}
@@ -107,7 +109,8 @@ func TestASenderOnAnotherMachineIsStoppedHoweverItsPeerEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFenced(t)
-			f.must(there, wire.On(openedContext, &wire.Open{}), wire.On(allocatedPD, &wire.AllocPd{Context: openedContext}), wire.On(receiver, &wire.CreateQp{Pd: allocatedPD}))
+			f.must(there, wire.On(openedContext, &wire.Open{}), wire.On(allocatedPD,
+				&wire.AllocPd{Context: openedContext}), wire.On(receiver, &wire.CreateQp{Pd: allocatedPD}))
 			f.must(here, newQP(sender), newQP(receiver), aim(there, byNumber(receiver)), signalled, destroyOf(receiver))
 			f.Expect(f.ends).To(HaveExactElements("here destroys 2"), "that QP only has the same number")
 			end(f)
@@ -119,9 +122,11 @@ func TestASenderOnAnotherMachineIsStoppedHoweverItsPeerEnds(t *testing.T) {
 func TestASenderThatDoesNotOutlastItsPeerKeepsItsWorkInFlight(t *testing.T) {
 	f, inPD := newFenced(t), &wire.CreateQp{Pd: allocatedPD}
 	f.must(here, newQP(sender), aim(here, wire.QP(sender)), signalled, destroyOf(sender))
-	f.must(here, newQP(sender), newQP(receiver), aim(here, wire.QP(receiver)), signalled, destroyOf(sender), destroyOf(receiver))
+	f.must(here, newQP(sender), newQP(receiver), aim(here, wire.QP(receiver)), signalled, destroyOf(sender),
+		destroyOf(receiver))
 	f.must(here, wire.On(openedContext, &wire.Open{}), wire.On(allocatedPD, &wire.AllocPd{Context: openedContext}),
-		wire.On(sender, inPD), wire.On(receiver, inPD), aim(here, wire.QP(receiver)), signalled, destroyOf(openedContext))
+		wire.On(sender, inPD), wire.On(receiver, inPD), aim(here, wire.QP(receiver)), signalled,
+		destroyOf(openedContext))
 	f.must(here, newQP(sender), newQP(receiver), aim(here, wire.QP(receiver)), signalled)
 	f.Expect(f.beforeKill(here)).To(Succeed())
 	f.Expect(f.ends).To(HaveExactElements("here destroys 1", "here destroys 1", "here destroys 2", "here destroys 10"))

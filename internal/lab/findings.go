@@ -19,7 +19,8 @@ const hangSymptom = "a verb did not return"
 // findings gathers what monitors saw since the last Inspect.
 type findings struct {
 	all []report.Finding
-	// ended has made a call into the lab fail. fatal has killed a task or the kernel, and stall may keep it from answering.
+	// ended has made a call into the lab fail. fatal has killed a task or the kernel, and stall may keep it from
+	// answering.
 	ended, fatal, stall *report.Finding
 	blind               []judge.Gap
 }
@@ -85,7 +86,8 @@ func (f *findings) noteDeviceLeaks(census, ceiling *agentpb.Census) {
 }
 
 func leakOf(excess agentpb.Excess) report.Finding {
-	leak := report.NewFinding(report.LeakFinding, "leak: "+excess.What, "", fmt.Sprintf("%s: %d before the spec, %d after it", excess.What, excess.Ceiling, excess.Seen))
+	leak := report.NewFinding(report.LeakFinding, "leak: "+excess.What, "",
+		fmt.Sprintf("%s: %d before the spec, %d after it", excess.What, excess.Ceiling, excess.Seen))
 	leak.Leaked = excess.Seen - excess.Ceiling
 	return leak
 }

@@ -38,7 +38,8 @@ func TestACheckerThatRunsOutOfRoomLeavesAGapAndNoFinding(t *testing.T) {
 	l.log.WriteString("[    1.000000] BUG: MAX_LOCKDEP_CHAINS too low!\n")
 	l.readLog()
 	l.explainSilence([]string{"lockdep"})
-	NewWithT(t).Expect(l.takeEvidence().Observation(nil)).To(And(HaveField("Findings", BeEmpty()), HaveField("Gaps", HaveLen(1))))
+	NewWithT(t).Expect(l.takeEvidence().Observation(nil)).
+		To(And(HaveField("Findings", BeEmpty()), HaveField("Gaps", HaveLen(1))))
 }
 
 func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
@@ -46,5 +47,6 @@ func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
 	l.log.WriteString("[    1.000000] WARNING: possible circular locking dependency detected\n")
 	l.readLog()
 	l.explainSilence([]string{"lockdep"})
-	NewWithT(t).Expect(l.takeEvidence().Observation(nil).Gaps).To(HaveExactElements(HaveField("Cause.Title", HavePrefix("lockdep: circular locking"))))
+	NewWithT(t).Expect(l.takeEvidence().Observation(nil).Gaps).
+		To(HaveExactElements(HaveField("Cause.Title", HavePrefix("lockdep: circular locking"))))
 }

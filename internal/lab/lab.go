@@ -90,7 +90,8 @@ type Lab interface {
 	// Starve fails the slab allocation with which the driver, in any of its threads, passes
 	// so many bytes during body. From then on Struck works.
 	Starve(afterBytes uint32, body func()) error
-	// Confine has a shortage of kernel operations count, during body, only the points of a kind that have a frame of a module.
+	// Confine has a shortage of kernel operations count, during body, only the points of a kind that have a frame of a
+	// module.
 	Confine(kind wire.Point_Kind, frame string, body func()) error
 	// Struck is the point in the kernel that a shortage has made fail since Begin, unless
 	// the op's result has it. It is known once leaks have been looked for.
@@ -120,7 +121,8 @@ const (
 func allowance(l Lab, ops []*wire.Op) time.Duration {
 	var waits int64
 	for _, op := range ops {
-		waits += op.GetPoll().GetTimeoutNs() + op.GetGetEvent().GetTimeoutNs() + op.GetAwait().GetTimeoutNs() + op.GetSleep().GetNs()
+		waits += op.GetPoll().GetTimeoutNs() + op.GetGetEvent().GetTimeoutNs() + op.GetAwait().GetTimeoutNs() +
+			op.GetSleep().GetNs()
 	}
 	return time.Duration(waits) + l.Scale(time.Duration(len(ops))*opTime)
 }

@@ -141,7 +141,8 @@ func (m *machine) describe(stack *report.Stack) {
 	}
 	stack.Machines = []report.Machine{{
 		Target: m.node.Name, Hostname: m.host.GetName(), Kernel: stack.Kernel, RDMACore: stack.RDMACore,
-		Device: m.port.GetDevice(), Port: m.port.GetNumber(), GIDIndex: m.port.GID.GetIndex(), Address: m.port.Address(), MTU: m.port.MTU,
+		Device: m.port.GetDevice(), Port: m.port.GetNumber(), GIDIndex: m.port.GID.GetIndex(),
+		Address: m.port.Address(), MTU: m.port.MTU,
 		Root: m.host.GetRoot(), Dedicated: m.dedicated, Monitors: stack.Monitors, Limits: m.limits(),
 	}}
 }
@@ -149,7 +150,8 @@ func (m *machine) describe(stack *report.Stack) {
 // limits says what a run here does without.
 func (m *machine) limits() (limits []string) {
 	if !m.dedicated {
-		limits = append(limits, fmt.Sprintf("shared: at most %d QPs, only our own objects count as leaks, and memory is not held near reclaim (--dedicated lifts these)", m.ration.mostQPs))
+		limits = append(limits, fmt.Sprintf("shared: at most %d QPs, only our own objects count as leaks, and memory "+
+			"is not held near reclaim (--dedicated lifts these)", m.ration.mostQPs))
 	}
 	if lockable := m.ration.lockable; lockable > 0 {
 		limits = append(limits, fmt.Sprintf("each process may pin %d MiB", lockable>>20))

@@ -24,7 +24,8 @@ type Machines struct {
 }
 
 // OpenMachines reaches a target and any peer, and chooses their ports. The links end with ctx.
-func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Manifest, dedicated bool) (l *Machines, err error) {
+func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Manifest,
+	dedicated bool) (l *Machines, err error) {
 	visits, errs := make([]*Visit, len(endpoints)), make([]error, len(endpoints))
 	defer func() {
 		for _, visit := range visits {
@@ -175,12 +176,14 @@ func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
 		if seen.KernelLog != "" && l.far != l.near {
 			seen.KernelLog = "on " + m.node.Name + ":\n" + seen.KernelLog
 		}
-		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+seen.KernelLog
+		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+
+			seen.KernelLog
 		if joined.Broken == nil {
 			joined.Broken, joined.lost = seen.Broken, seen.lost
 		}
 		joined.stall = cmp.Or(joined.stall, seen.stall)
-		joined.Blind, joined.ended, joined.Number = append(joined.Blind, seen.Blind...), cmp.Or(joined.ended, seen.ended), seen.Number
+		joined.Blind, joined.ended, joined.Number = append(joined.Blind, seen.Blind...),
+			cmp.Or(joined.ended, seen.ended), seen.Number
 	}
 	return joined
 }

@@ -51,7 +51,9 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 	}
 	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
 	if err = m.Begin(0, nil); err == nil {
-		m.device, err = probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) { return m.Execute(Main, ops) })
+		m.device, err = probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) {
+			return m.Execute(Main, ops)
+		})
 	}
 	if m.profile = m.plugin.Manifest.GetProfile(); err == nil {
 		err = findRC(m)
@@ -66,7 +68,8 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 
 // Stack says that no driver is tested.
 func (m *Model) Stack() report.Stack {
-	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect, Monitors: []string{agentpb.ResourceMonitor, DeviceMonitor}}
+	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect,
+		Monitors: []string{agentpb.ResourceMonitor, DeviceMonitor}}
 }
 
 // Device is the model's with nothing switched off.
@@ -116,7 +119,8 @@ func (m *Model) execute(process string, ops []*wire.Op) ([]*wire.Result, error) 
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
 	limit := callTimeout + allowance(m, ops)
-	reply, err := m.model.Execute(ctx, &wire.ProcessBatch{Process: process, Batch: &wire.Batch{Ops: ops}, LimitNs: int64(limit)})
+	reply, err := m.model.Execute(ctx,
+		&wire.ProcessBatch{Process: process, Batch: &wire.Batch{Ops: ops}, LimitNs: int64(limit)})
 	if err != nil {
 		return nil, m.diagnose(err)
 	}
@@ -129,14 +133,16 @@ func (m *Model) diagnose(failure error) error {
 	case codes.OK, codes.Unimplemented:
 		return failure
 	case codes.Aborted:
-		m.findings.noteEnding(report.NewFinding(report.HangFinding, "hang: "+hangSymptom, "", hangSymptom+" in virtual time"))
+		m.findings.noteEnding(report.NewFinding(report.HangFinding, "hang: "+hangSymptom, "",
+			hangSymptom+" in virtual time"))
 		return errors.New(hangSymptom)
 	case codes.InvalidArgument:
 		return refusedBatch(failure)
 	}
 	if plugin := m.plugin; plugin != nil {
 		m.Close()
-		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(), plugin.Stderr.Take())
+		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(),
+			plugin.Stderr.Take())
 	}
 	return failure
 }

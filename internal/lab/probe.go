@@ -42,7 +42,8 @@ func probe(open *wire.Open, execute runner) (*wire.Device, error) {
 }
 
 // settingsOfMachine are the errors that a real machine's permissions and limits can be behind.
-var settingsOfMachine = []wire.Errno{wire.Errno_EPERM, wire.Errno_EACCES, wire.Errno_ENOENT, wire.Errno_ENODEV, wire.Errno_ENOMEM, wire.Errno_EAGAIN}
+var settingsOfMachine = []wire.Errno{wire.Errno_EPERM, wire.Errno_EACCES, wire.Errno_ENOENT, wire.Errno_ENODEV,
+	wire.Errno_ENOMEM, wire.Errno_EAGAIN}
 
 // blameRefusal leaves a finding if err is one.
 func (f *findings) blameRefusal(err error, detail string) error {
@@ -57,7 +58,8 @@ func (f *findings) blameRefusal(err error, detail string) error {
 // blameOpen is for a device that could not be opened, or take a first page.
 func (l *Real) blameOpen(err error, stderr string) error {
 	_, inGuest := l.site.(guests)
-	if refused, isRefusal := errors.AsType[refusal](err); !isRefusal || (!inGuest && slices.Contains(settingsOfMachine, refused.cause)) {
+	if refused, isRefusal := errors.AsType[refusal](err); !isRefusal ||
+		(!inGuest && slices.Contains(settingsOfMachine, refused.cause)) {
 		return err
 	}
 	_, _ = l.observe(nil, false) // Inspect tells if the log cannot be read.
@@ -78,7 +80,8 @@ func (l *Real) blameBoot(err error) error {
 }
 
 func (l *Real) noteNoDevice(why string) {
-	l.findings.noteEnding(report.NewFinding(report.ProbeFinding, "the driver does not probe", "", why+withLog(l.log.String())))
+	l.findings.noteEnding(report.NewFinding(report.ProbeFinding, "the driver does not probe", "",
+		why+withLog(l.log.String())))
 }
 
 func withLog(log string) string {

@@ -19,8 +19,10 @@ func findRC(l Lab) error {
 	if stated == nil {
 		const context, pd, cq, qp = 1, 2, 3, 4
 		ops := wire.StopOnFailure(
-			wire.On(context, &wire.Open{Device: device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}),
-			wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}}))
+			wire.On(context, &wire.Open{Device: device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+			wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}),
+			wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+				Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}}))
 		results, err := l.Execute(Main, ops)
 		if err != nil {
 			return err
@@ -30,7 +32,8 @@ func findRC(l Lab) error {
 			refusal = results[len(ops)-1].Cause()
 		}
 		gone := &wire.Destroy{IfPresent: true}
-		if _, err := l.Execute(Main, []*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)}); err != nil {
+		if _, err := l.Execute(Main,
+			[]*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)}); err != nil {
 			return err
 		}
 	}

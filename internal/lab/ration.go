@@ -94,11 +94,13 @@ func (r *ration) account(process string, ops []*wire.Op, results []*wire.Result)
 		case op.GetDestroy() != nil, op.GetDeregMr() != nil, op.GetPoolDestroy() != nil:
 			delete(r.held, key)
 		case op.GetStart() != nil:
-			r.held[key] = holding{qps: mostNewQPs(op.GetStart().GetOps()), bytes: r.mostPinnedBy(op), ops: op.GetStart().GetOps()}
+			r.held[key] = holding{qps: mostNewQPs(op.GetStart().GetOps()), bytes: r.mostPinnedBy(op),
+				ops: op.GetStart().GetOps()}
 		case result.GetTask().GetDone():
 			task := r.held[key]
 			delete(r.held, key)
-			if err := r.account(process, task.ops, result.GetTask().GetResults()[:min(len(task.ops), len(result.GetTask().GetResults()))]); err != nil {
+			if err := r.account(process, task.ops,
+				result.GetTask().GetResults()[:min(len(task.ops), len(result.GetTask().GetResults()))]); err != nil {
 				return err
 			}
 		case op.Creates():
@@ -143,7 +145,8 @@ func (r *ration) mostPinnedBy(op *wire.Op) uint64 {
 		return queue(verb.ResizeCq.GetEntries(), 0, verb.ResizeCq.GetEntries(), 0)
 	case *wire.Op_PoolInit:
 		attr := verb.PoolInit.GetAttr()
-		return uint64(len(verb.PoolInit.GetSrqs())) * queue(attr.GetMaxWr(), attr.GetMaxSge(), d.GetMaxSrqWr(), d.GetMaxSrqSge())
+		return uint64(len(verb.PoolInit.GetSrqs())) * queue(attr.GetMaxWr(), attr.GetMaxSge(), d.GetMaxSrqWr(),
+			d.GetMaxSrqSge())
 	case *wire.Op_Start:
 		var bytes uint64
 		for _, inner := range verb.Start.GetOps() {

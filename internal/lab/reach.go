@@ -68,7 +68,8 @@ func (v *Visit) survey(ctx context.Context) (err error) {
 	for _, found := range v.Host.GetPorts() {
 		port := fabric.Port{Port: found}
 		if v.Wish.Allows(found) {
-			port.Opened, err = probe(&wire.Open{Device: found.GetDevice(), Port: found.GetNumber()}, func(ops []*wire.Op) ([]*wire.Result, error) {
+			port.Opened, err = probe(&wire.Open{Device: found.GetDevice(),
+				Port: found.GetNumber()}, func(ops []*wire.Op) ([]*wire.Result, error) {
 				reply, err := plugin.Execute(ctx, &wire.Batch{Ops: ops})
 				if err != nil {
 					return nil, err
@@ -86,16 +87,19 @@ func (v *Visit) survey(ctx context.Context) (err error) {
 const leastLockable = 4 << 20
 
 // attach makes a lab of the visit.
-func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.Manifest, dedicated, besideOurOwn bool) (*machine, error) {
+func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.Manifest,
+	dedicated, besideOurOwn bool) (*machine, error) {
 	attaching, cancel := context.WithTimeout(ctx, visitTimeout)
 	defer cancel()
-	request := &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(), Dedicated: dedicated, LockableBytes: sharedLockable, BesideOurOwn: besideOurOwn}
+	request := &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(), Dedicated: dedicated,
+		LockableBytes: sharedLockable, BesideOurOwn: besideOurOwn}
 	if err := v.node.Attach(attaching, request); err != nil {
 		return nil, fmt.Errorf("%s: %w", v.Name, err)
 	}
 	m := &machine{node: v.node, host: v.Host, port: port, manifest: manifest, dedicated: dedicated}
 	m.lab = &Real{ctx: ctx, site: m, profile: manifest.GetProfile()}
-	m.ration = ration{lockable: v.node.Machine.GetLockableBytes(), lift: "root, or a higher `ulimit -l`", device: port.Opened, held: map[owned]holding{}}
+	m.ration = ration{lockable: v.node.Machine.GetLockableBytes(), lift: "root, or a higher `ulimit -l`",
+		device: port.Opened, held: map[owned]holding{}}
 	if !dedicated {
 		m.ration.mostQPs = min(SharedQPs, int(port.Opened.GetMaxQp()/2))
 	}
@@ -103,8 +107,11 @@ func (v *Visit) attach(ctx context.Context, port fabric.Choice, manifest *wire.M
 	case lockable == sharedLockable && !dedicated:
 		m.ration.lift = "--dedicated"
 	case lockable > 0 && lockable < leastLockable:
-		return nil, fix.By(`there: echo "$USER - memlock unlimited" | sudo tee /etc/security/limits.d/rdmacheck.conf  # and log in again`,
-			fmt.Errorf("the user of %s may pin only %d KiB (ulimit -l), and the specs need %d", v.Name, lockable>>10, leastLockable>>10))
+		return nil,
+			fix.By(`there: echo "$USER - memlock unlimited" | sudo tee /etc/security/limits.d/rdmacheck.conf  # and log in again`,
+				fmt.Errorf("the user of %s may pin only %d KiB (ulimit -l), and the specs need %d",
+					v.Name, lockable>>10,
+					leastLockable>>10))
 	}
 	return m, nil
 }

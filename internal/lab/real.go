@@ -170,10 +170,13 @@ func (l *Real) plugin(name string) (*target.Plugin, error) {
 	}
 	l.plugins[name] = plugin
 	// This also has the library make its once-only allocations before the baseline.
-	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(name, ops) })
+	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) {
+		return l.Execute(name, ops)
+	})
 	if err != nil {
 		stderr := plugin.Stderr.Take()
-		return nil, fmt.Errorf("open %s in %s: %w\n%s", l.node.Machine.GetDevice(), l.node.Name, l.blameOpen(err, stderr), stderr)
+		return nil, fmt.Errorf("open %s in %s: %w\n%s", l.node.Machine.GetDevice(), l.node.Name,
+			l.blameOpen(err, stderr), stderr)
 	}
 	if l.baseline == nil {
 		l.device = device
@@ -205,7 +208,8 @@ func (l *Real) takeBaseline() (err error) {
 func (l *Real) warmUp() error {
 	const context, pd, mr = 1, 2, 3
 	_, err := mustAll(func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(Main, ops) },
-		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
+		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
 		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{}))
 	if err != nil {
 		return fmt.Errorf("register a first page: %w", l.blameOpen(err, ""))
@@ -226,7 +230,9 @@ func (l *Real) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 		}
 		return results, err
 	}
-	return executeRefusing(l, ops, func(ops []*wire.Op) ([]*wire.Result, error) { return l.site.run(process, ops, execute) })
+	return executeRefusing(l, ops, func(ops []*wire.Op) ([]*wire.Result, error) {
+		return l.site.run(process, ops, execute)
+	})
 }
 
 func (l *Real) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, error) {

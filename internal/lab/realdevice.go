@@ -48,7 +48,8 @@ func (l *Real) Begin(_ uint64, settings *wire.DeviceSettings) error {
 	l.struck = nil
 	if l.SoftDevice() == nil {
 		if settings != nil {
-			return status.Error(codes.Unimplemented, "only a device on the software NIC can switch a capability off, or size its tables")
+			return status.Error(codes.Unimplemented,
+				"only a device on the software NIC can switch a capability off, or size its tables")
 		}
 		return nil
 	}
@@ -72,7 +73,8 @@ func (l *Real) deviceState(take bool) (*wire.DeviceState, error) {
 	defer cancel()
 	state, err := l.SoftDevice().Inspect(ctx, &wire.InspectRequest{Take: take})
 	if err != nil {
-		err = DeviceError{fmt.Errorf("the emulated device stopped answering (%s)\n%s", status.Convert(err).Message(), l.node.Device.Stderr.Take())}
+		err = DeviceError{fmt.Errorf("the emulated device stopped answering (%s)\n%s", status.Convert(err).Message(),
+			l.node.Device.Stderr.Take())}
 	}
 	return state, err
 }
@@ -107,7 +109,8 @@ func (l *Real) inspectDevice(ceiling *agentpb.Census) error {
 			if err == nil {
 				l.findings.noteDeviceLeaks(census, ceiling)
 			}
-			l.emulation.stale = len(slices.DeleteFunc(state.GetObjects(), func(o *wire.DeviceObject) bool { return !o.GetSpare() })) > mostSpares
+			l.emulation.stale = len(slices.DeleteFunc(state.GetObjects(),
+				func(o *wire.DeviceObject) bool { return !o.GetSpare() })) > mostSpares
 			return err
 		}
 	}

@@ -101,7 +101,8 @@ func (l *Real) reload(request *agentpb.ReloadRequest) error {
 		_, _ = l.observe(nil, false) // Inspect tells if the log cannot be read.
 		l.noteNoDevice(status.Convert(err).Message())
 	case outcome.GetErrno() != 0:
-		l.findings.note(report.NewFinding(report.LeakFinding, "leak: module reference", "", "the driver's module stays in use after its device has gone"))
+		l.findings.note(report.NewFinding(report.LeakFinding, "leak: module reference", "",
+			"the driver's module stays in use after its device has gone"))
 	}
 	if err != nil {
 		return fmt.Errorf("reload the driver: %s", status.Convert(err).Message())

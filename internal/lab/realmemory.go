@@ -39,7 +39,8 @@ func (m *memoryMonitor) inspected(ticks int64, scannable bool) (number int) {
 
 func (m *memoryMonitor) loseGuest(cause *report.Finding) {
 	for _, moment := range m.pending {
-		m.found.Unscanned = append(m.found.Unscanned, Unscanned{Inspection: moment.inspection, LostIn: m.inspections, Cause: cause})
+		m.found.Unscanned = append(m.found.Unscanned,
+			Unscanned{Inspection: moment.inspection, LostIn: m.inspections, Cause: cause})
 	}
 	m.pending = nil
 }
@@ -47,9 +48,12 @@ func (m *memoryMonitor) loseGuest(cause *report.Finding) {
 // note takes what was allocated after the last pending inspection only if trustLatest is set.
 func (m *memoryMonitor) note(objects []*agentpb.Unreferenced, trustLatest bool) {
 	for _, object := range objects {
-		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory", cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), object.GetReport())}
+		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory",
+			cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), object.GetReport())}
 		leak.Frames, leak.Leaked = kernellog.Frames(object.GetReport()), 1
-		if i := slices.IndexFunc(m.pending, func(moment moment) bool { return moment.ticks > object.GetTicks() }); i >= 0 {
+		if i := slices.IndexFunc(m.pending, func(moment moment) bool {
+			return moment.ticks > object.GetTicks()
+		}); i >= 0 {
 			leak.Inspection = m.pending[i].inspection
 		} else if !trustLatest {
 			continue

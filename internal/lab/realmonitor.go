@@ -73,9 +73,11 @@ func (l *Real) explainSilence(monitors []string) {
 			continue
 		}
 		if !l.findings.has(report.KernelFinding) {
-			l.findings.note(report.NewFinding(report.KernelFinding, monitor+": switched itself off", "", l.log.String()))
+			l.findings.note(report.NewFinding(report.KernelFinding, monitor+": switched itself off", "",
+				l.log.String()))
 		}
-		l.findings.noteBlind(monitor+" has switched itself off, and saw nothing from then on", l.findings.first(report.KernelFinding))
+		l.findings.noteBlind(monitor+" has switched itself off, and saw nothing from then on",
+			l.findings.first(report.KernelFinding))
 	}
 }
 

@@ -51,7 +51,8 @@ func (l *Real) denyMemory(plugin *target.Plugin) error {
 	// It cannot register memory without new pages, so this call is meant to fail.
 	const context, pd, mr = math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 2
 	_, _ = plugin.Execute(ctx, &wire.Batch{Ops: wire.StopOnFailure(
-		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20}))})
+		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20}))})
 	return nil
 }
 

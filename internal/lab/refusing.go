@@ -60,7 +60,8 @@ func refuseDuring(l Lab, op *wire.Op, run runner) ([]*wire.Result, error) {
 	}
 	for _, command := range commands {
 		if op.GetShortage().GetTrace() && !results[0].GetStruck() {
-			results[0].Points = append(results[0].Points, &wire.Point{Kind: wire.Point_COMMAND, Stack: []string{command.GetName()}})
+			results[0].Points = append(results[0].Points,
+				&wire.Point{Kind: wire.Point_COMMAND, Stack: []string{command.GetName()}})
 		}
 		results[0].Struck = results[0].GetStruck() || command.GetRefused()
 	}

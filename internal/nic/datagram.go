@@ -16,8 +16,10 @@ func (q *QP) nextDatagram() *wire.Packet {
 	}
 	r := &q.requests[0]
 	packet := &wire.Packet{
-		Opcode: wire.Packet_DATAGRAM, DestinationQp: r.DestinationQP, Psn: onWire(q.attr.GetSendPsn(), int64(q.retired)),
-		Qkey: r.QKey, RouteHeader: r.RouteHeader, Solicited: r.Solicited, Immediate: r.Immediate, Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
+		Opcode: wire.Packet_DATAGRAM, DestinationQp: r.DestinationQP,
+		Psn:  onWire(q.attr.GetSendPsn(), int64(q.retired)),
+		Qkey: r.QKey, RouteHeader: r.RouteHeader, Solicited: r.Solicited, Immediate: r.Immediate,
+		Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
 	}
 	if r.Opcode == wire.Opcode_SEND_WITH_IMM {
 		packet.Opcode = wire.Packet_DATAGRAM_IMM
@@ -41,8 +43,10 @@ func (q *QP) onDatagram(packet *wire.Packet) {
 		return
 	}
 	header := packet.GetRouteHeader()
-	if q.received = grhBytes - uint64(len(header)); q.fillReceive(slices.Concat(header, packet.GetPayload())) == wire.Status_SUCCESS {
+	if q.received = grhBytes - uint64(len(header)); q.fillReceive(slices.Concat(header,
+		packet.GetPayload())) == wire.Status_SUCCESS {
 		q.received = grhBytes + uint64(len(packet.GetPayload()))
-		q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited(), HasRouteHeader: len(header) > 0})
+		q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited(),
+			HasRouteHeader: len(header) > 0})
 	}
 }

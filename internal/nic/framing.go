@@ -37,12 +37,17 @@ type family struct{ first, middle, last, only wire.Packet_Opcode }
 
 var (
 	families = map[wire.Opcode]family{
-		wire.Opcode_SEND:                {wire.Packet_SEND_FIRST, wire.Packet_SEND_MIDDLE, wire.Packet_SEND_LAST, wire.Packet_SEND_ONLY},
-		wire.Opcode_SEND_WITH_IMM:       {wire.Packet_SEND_FIRST, wire.Packet_SEND_MIDDLE, wire.Packet_SEND_LAST_IMM, wire.Packet_SEND_ONLY_IMM},
-		wire.Opcode_RDMA_WRITE:          {wire.Packet_WRITE_FIRST, wire.Packet_WRITE_MIDDLE, wire.Packet_WRITE_LAST, wire.Packet_WRITE_ONLY},
-		wire.Opcode_RDMA_WRITE_WITH_IMM: {wire.Packet_WRITE_FIRST, wire.Packet_WRITE_MIDDLE, wire.Packet_WRITE_LAST_IMM, wire.Packet_WRITE_ONLY_IMM},
+		wire.Opcode_SEND: {wire.Packet_SEND_FIRST, wire.Packet_SEND_MIDDLE, wire.Packet_SEND_LAST,
+			wire.Packet_SEND_ONLY},
+		wire.Opcode_SEND_WITH_IMM: {wire.Packet_SEND_FIRST, wire.Packet_SEND_MIDDLE, wire.Packet_SEND_LAST_IMM,
+			wire.Packet_SEND_ONLY_IMM},
+		wire.Opcode_RDMA_WRITE: {wire.Packet_WRITE_FIRST, wire.Packet_WRITE_MIDDLE, wire.Packet_WRITE_LAST,
+			wire.Packet_WRITE_ONLY},
+		wire.Opcode_RDMA_WRITE_WITH_IMM: {wire.Packet_WRITE_FIRST, wire.Packet_WRITE_MIDDLE, wire.Packet_WRITE_LAST_IMM,
+			wire.Packet_WRITE_ONLY_IMM},
 	}
-	readResponses = family{wire.Packet_READ_FIRST, wire.Packet_READ_MIDDLE, wire.Packet_READ_LAST, wire.Packet_READ_ONLY}
+	readResponses = family{wire.Packet_READ_FIRST, wire.Packet_READ_MIDDLE, wire.Packet_READ_LAST,
+		wire.Packet_READ_ONLY}
 )
 
 func (f family) opcode(starts, ends bool) wire.Packet_Opcode {

@@ -55,7 +55,8 @@ func (n *NIC) scatter(pd uint32, entries []Entry, access wire.Access, offset uin
 }
 
 // transfer checks the key of each entry that it touches, for the entry's whole length.
-func (n *NIC) transfer(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte, move func(Memory, []byte, int64) (int, error)) bool {
+func (n *NIC) transfer(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte,
+	move func(Memory, []byte, int64) (int, error)) bool {
 	for _, entry := range entries {
 		if len(data) == 0 {
 			break

@@ -78,14 +78,21 @@ func TestEachBadRequestEndsInItsOwnError(t *testing.T) {
 		receive []Entry
 		want    outcome
 	}{
-		"an unknown lkey":        {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: []Entry{at(99, 0, 8)}}, nil, outcome{Sender: wire.Status_LOC_PROT_ERR}},
-		"an lkey of another PD":  {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: []Entry{at(otherPD, 0, 8)}}, nil, outcome{Sender: wire.Status_LOC_PROT_ERR}},
-		"a read into read-only":  {Send{Opcode: wire.Opcode_RDMA_READ, Local: []Entry{at(readOnly, 0, 8)}, Remote: good[0]}, nil, outcome{Sender: wire.Status_LOC_PROT_ERR}},
-		"an unknown opcode":      {Send{Opcode: 77}, nil, outcome{Sender: wire.Status_LOC_QP_OP_ERR}},
-		"an rkey of another PD":  {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: good, Remote: at(otherPD, 0, 0)}, nil, accessError},
-		"a write to read-only":   {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: good, Remote: at(readOnly, 0, 0)}, nil, accessError},
-		"a read past the end":    {Send{Opcode: wire.Opcode_RDMA_READ, Local: good, Remote: at(rigKey, 1<<20-7, 0)}, nil, accessError},
-		"a read before the head": {Send{Opcode: wire.Opcode_RDMA_READ, Local: good, Remote: Entry{rigAddress - 1, 0, rigKey}}, nil, accessError},
+		"an unknown lkey": {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: []Entry{at(99, 0, 8)}}, nil,
+			outcome{Sender: wire.Status_LOC_PROT_ERR}},
+		"an lkey of another PD": {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: []Entry{at(otherPD, 0, 8)}}, nil,
+			outcome{Sender: wire.Status_LOC_PROT_ERR}},
+		"a read into read-only": {Send{Opcode: wire.Opcode_RDMA_READ, Local: []Entry{at(readOnly, 0, 8)},
+			Remote: good[0]}, nil, outcome{Sender: wire.Status_LOC_PROT_ERR}},
+		"an unknown opcode": {Send{Opcode: 77}, nil, outcome{Sender: wire.Status_LOC_QP_OP_ERR}},
+		"an rkey of another PD": {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: good, Remote: at(otherPD, 0, 0)},
+			nil, accessError},
+		"a write to read-only": {Send{Opcode: wire.Opcode_RDMA_WRITE, Local: good, Remote: at(readOnly, 0, 0)},
+			nil, accessError},
+		"a read past the end": {Send{Opcode: wire.Opcode_RDMA_READ, Local: good, Remote: at(rigKey, 1<<20-7, 0)},
+			nil, accessError},
+		"a read before the head": {Send{Opcode: wire.Opcode_RDMA_READ, Local: good,
+			Remote: Entry{rigAddress - 1, 0, rigKey}}, nil, accessError},
 		"a misaligned atomic": {
 			Send{Opcode: wire.Opcode_ATOMIC_CMP_AND_SWP, Local: good, Remote: at(rigKey, 4, 0)}, nil,
 			outcome{Sender: wire.Status_REM_INV_REQ_ERR, Events: []wire.EventType{wire.EventType_QP_REQ_ERR}},
@@ -101,7 +108,8 @@ func TestEachBadRequestEndsInItsOwnError(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		r, sender, receiver := rcRig()
-		r.nic.Register(otherPD, Region{PD: rigPD + 1, Access: allAccess, Address: rigAddress, Length: 128, Memory: r.memory})
+		r.nic.Register(otherPD,
+			Region{PD: rigPD + 1, Access: allAccess, Address: rigAddress, Length: 128, Memory: r.memory})
 		r.nic.Register(readOnly, Region{PD: rigPD, Address: rigAddress, Length: 128, Memory: r.memory})
 		if test.receive != nil {
 			receiver.receives = append(receiver.receives, Recv{Local: test.receive})
@@ -109,7 +117,8 @@ func TestEachBadRequestEndsInItsOwnError(t *testing.T) {
 		// The bad one is not signalled, and must still complete, in its turn.
 		sender.post(emptyWrite, test.send, emptyWrite)
 		r.idle()
-		g.Expect(sender.statuses()).To(HaveExactElements(wire.Status_SUCCESS, Not(BeZero()), wire.Status_WR_FLUSH_ERR), name)
+		g.Expect(sender.statuses()).
+			To(HaveExactElements(wire.Status_SUCCESS, Not(BeZero()), wire.Status_WR_FLUSH_ERR), name)
 		g.Expect(outcome{sender.statuses()[1], receiver.statuses(), receiver.events}).To(Equal(test.want), name)
 	}
 }
@@ -119,7 +128,8 @@ func TestADatagramNeedsItsKeyAReceiveAndToFitInAPacket(t *testing.T) {
 	r := newRig(rigConfig{transport: wire.QpType_UD, credits: messageCredits})
 	sender, receiver := r.ends[0], r.ends[1]
 	datagram := func(length, key uint32) {
-		sender.post(Send{Opcode: wire.Opcode_SEND, Signaled: true, Local: []Entry{r.allocate(length)}, DestinationQP: 1, QKey: key})
+		sender.post(Send{Opcode: wire.Opcode_SEND, Signaled: true, Local: []Entry{r.allocate(length)},
+			DestinationQP: 1, QKey: key})
 		r.idle()
 	}
 	datagram(1, rigKey)
@@ -150,8 +160,10 @@ func TestTransitionsOutOfTurnAreRefused(t *testing.T) {
 	g := NewWithT(t)
 	_, e, _ := rcRig()
 	moves := func(state wire.QpState) bool { return e.qp.Modify(&wire.ModifyQp{State: state}) }
-	g.Expect([]bool{moves(wire.QpState_INIT), moves(wire.QpState_RTR), moves(wire.QpState_RESET)}).To(Equal([]bool{false, false, true}))
-	g.Expect([]bool{moves(wire.QpState_ERR), moves(wire.QpState_RTS), moves(wire.QpState_INIT)}).To(Equal([]bool{false, false, true}))
+	g.Expect([]bool{moves(wire.QpState_INIT), moves(wire.QpState_RTR), moves(wire.QpState_RESET)}).
+		To(Equal([]bool{false, false, true}))
+	g.Expect([]bool{moves(wire.QpState_ERR), moves(wire.QpState_RTS), moves(wire.QpState_INIT)}).
+		To(Equal([]bool{false, false, true}))
 	g.Expect(moves(wire.QpState_RTR)).To(BeFalse(), "with no path")
 	g.Expect(e.qp.State()).To(Equal(wire.QpState_INIT))
 }
@@ -169,7 +181,8 @@ func TestALocalRequestRunsInItsTurnAndHoldsBackLaterOnes(t *testing.T) {
 	sender.post(write, local, write, local)
 	r.idle()
 	g.Expect(r.bytes(target)).To(Equal(write.Inline))
-	g.Expect(sender.statuses()).To(Equal([]wire.Status{wire.Status_SUCCESS, wire.Status_SUCCESS, wire.Status_REM_ACCESS_ERR, wire.Status_WR_FLUSH_ERR}))
+	g.Expect(sender.statuses()).To(Equal([]wire.Status{wire.Status_SUCCESS, wire.Status_SUCCESS,
+		wire.Status_REM_ACCESS_ERR, wire.Status_WR_FLUSH_ERR}))
 }
 
 func TestAFencedRequestSendsWhatTheReadBeforeItBrought(t *testing.T) {

@@ -17,7 +17,10 @@ import (
 // drawWeather loses, delays and repeats packets in any order. Storms last three
 // timeouts and calms two, which is what seven retries can cover.
 func drawWeather(t *rapid.T, r *rig) {
-	late := rapid.OneOf(rapid.Just(time.Duration(0)), rapid.Map(rapid.Int64Range(0, int64(rigTimeout*3/2)), func(ns int64) time.Duration { return time.Duration(ns) }))
+	late := rapid.OneOf(rapid.Just(time.Duration(0)),
+		rapid.Map(rapid.Int64Range(0, int64(rigTimeout*3/2)), func(ns int64) time.Duration {
+			return time.Duration(ns)
+		}))
 	fates, next := rapid.SliceOfN(rapid.SliceOfN(late, 0, 3), 1, 40).Draw(t, "fates"), 0
 	r.link.Fate = func(*wire.Packet) []time.Duration {
 		if next++; r.world.Now()%(5*rigTimeout) >= 3*rigTimeout {
@@ -41,14 +44,17 @@ type flow struct {
 func drawFlow(t *rapid.T, r *rig, from, to *end) *flow {
 	f := &flow{from: from, to: to, counter: r.allocate(atomicBytes)}
 	opcodes := []wire.Opcode{
-		wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM, wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_FETCH_AND_ADD,
+		wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM, wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM,
+		wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_FETCH_AND_ADD,
 	}
-	lengths := rapid.OneOf(rapid.Uint32Range(0, 30*rigMTU), rapid.SampledFrom([]uint32{0, rigMTU - 1, rigMTU, rigMTU + 1, 2 * rigMTU}))
+	lengths := rapid.OneOf(rapid.Uint32Range(0, 30*rigMTU),
+		rapid.SampledFrom([]uint32{0, rigMTU - 1, rigMTU, rigMTU + 1, 2 * rigMTU}))
 	for i, opcode := range rapid.SliceOfN(rapid.SampledFrom(opcodes), 0, 24).Draw(t, "opcodes") {
 		length := lengths.Draw(t, "length")
 		source, destination := r.allocate(length), r.allocate(length)
 		pattern.Fill(r.bytes(source), uint64(i+1))
-		send := Send{ID: uint64(i), Opcode: opcode, Signaled: true, Local: []Entry{source}, Remote: destination, Immediate: uint32(i)}
+		send := Send{ID: uint64(i), Opcode: opcode, Signaled: true, Local: []Entry{source}, Remote: destination,
+			Immediate: uint32(i)}
 		switch opcode {
 		case wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM:
 			f.receives = append(f.receives, Recv{ID: send.ID, Local: []Entry{destination}})
@@ -105,7 +111,8 @@ func (f *flow) verify(g Gomega, r *rig) {
 	g.Expect(binary.NativeEndian.Uint64(r.bytes(f.counter))).To(Equal(f.additions))
 	for i, receive := range f.receives {
 		send := f.sends[receive.ID]
-		g.Expect(received[i]).To(And(HaveField("Id", receive.ID), HaveField("Status", wire.Status_SUCCESS), HaveField("Length", send.Local[0].Length)))
+		g.Expect(received[i]).To(And(HaveField("Id", receive.ID), HaveField("Status", wire.Status_SUCCESS),
+			HaveField("Length", send.Local[0].Length)))
 		g.Expect(received[i].Immediate == nil).To(Equal(send.Opcode == wire.Opcode_SEND))
 	}
 }
@@ -114,7 +121,8 @@ func (f *flow) verify(g Gomega, r *rig) {
 func exchange(t *rapid.T, g Gomega, credits func() Credits, watch func(*rig)) (*rig, []*flow) {
 	r := newRig(rigConfig{
 		transport: wire.QpType_RC, credits: credits, reads: rapid.Uint32Range(1, 4).Draw(t, "reads"),
-		psn: rapid.OneOf(rapid.Uint32Range(0, sequenceMask), rapid.Uint32Range(sequenceMask-200, sequenceMask)).Draw(t, "psn"),
+		psn: rapid.OneOf(rapid.Uint32Range(0, sequenceMask), rapid.Uint32Range(sequenceMask-200, sequenceMask)).
+			Draw(t, "psn"),
 	})
 	drawWeather(t, r)
 	flows := []*flow{drawFlow(t, r, r.ends[0], r.ends[1]), drawFlow(t, r, r.ends[1], r.ends[0])}
@@ -154,7 +162,8 @@ func TestPacketCreditsAreConserved(t *testing.T) {
 				// Spent and free credits together never pass what the responder has given back.
 				limit := max(e.qp.credits.(*PacketCredits).Limit, 1)
 				if e.qp.unsent > limit || limit > r.ends[1-i].qp.expected+window {
-					t.Fatalf("%d packets sent, a limit of %d, and %d received", e.qp.unsent, limit, r.ends[1-i].qp.expected)
+					t.Fatalf("%d packets sent, a limit of %d, and %d received", e.qp.unsent, limit,
+						r.ends[1-i].qp.expected)
 				}
 			}
 		})
@@ -178,7 +187,8 @@ func TestMessageCreditsAreConserved(t *testing.T) {
 				}
 				needNone := int64(len(slices.DeleteFunc(startedOpcodes(e, credits.Started), takesReceive)))
 				if credits.Limit-needNone > posted || credits.Started > credits.Limit+1 {
-					t.Fatalf("%d messages started, of which %d need no receive; a limit of %d; %d receives", credits.Started, needNone, credits.Limit, posted)
+					t.Fatalf("%d messages started, of which %d need no receive; a limit of %d; %d receives",
+						credits.Started, needNone, credits.Limit, posted)
 				}
 			}
 		})
@@ -194,7 +204,8 @@ func TestMessageCreditsAreConserved(t *testing.T) {
 }
 
 func takesReceive(opcode wire.Opcode) bool {
-	return opcode == wire.Opcode_SEND || opcode == wire.Opcode_SEND_WITH_IMM || opcode == wire.Opcode_RDMA_WRITE_WITH_IMM
+	return opcode == wire.Opcode_SEND || opcode == wire.Opcode_SEND_WITH_IMM ||
+		opcode == wire.Opcode_RDMA_WRITE_WITH_IMM
 }
 
 func startedOpcodes(e *end, count int64) (opcodes []wire.Opcode) {

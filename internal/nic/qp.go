@@ -102,11 +102,13 @@ func (q *QP) allows(modify *wire.ModifyQp) bool {
 		return q.state == wire.QpState_RESET || q.state == wire.QpState_INIT
 	case wire.QpState_RTR:
 		const smallestMTU = 256
-		hasPath := modify.GetPeer() != nil && modify.RecvPsn != nil && modify.GetMtu() >= smallestMTU && modify.GetMtu() <= q.nic.config.MTU
+		hasPath := modify.GetPeer() != nil && modify.RecvPsn != nil && modify.GetMtu() >= smallestMTU &&
+			modify.GetMtu() <= q.nic.config.MTU
 		return q.state == wire.QpState_INIT && (q.Type == wire.QpType_UD || hasPath)
 	case wire.QpState_RTS:
 		// The first PSN is given once, on the way from RTR.
-		return q.state == wire.QpState_RTR && modify.SendPsn != nil || q.state == wire.QpState_RTS && modify.SendPsn == nil
+		return q.state == wire.QpState_RTR && modify.SendPsn != nil ||
+			q.state == wire.QpState_RTS && modify.SendPsn == nil
 	case wire.QpState_SQD:
 		return q.state == wire.QpState_RTS
 	case wire.QpState_ERR:

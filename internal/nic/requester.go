@@ -96,7 +96,8 @@ func (q *QP) nextRequest() *wire.Packet {
 	}
 	index := sort.Search(len(q.requests), func(i int) bool { return q.requests[i].end > q.next })
 	r, fresh := &q.requests[index], q.next == q.unsent
-	next := Next{Packet: q.next, Starts: q.next == r.first, TakesReceive: r.isSend() || r.Opcode == wire.Opcode_RDMA_WRITE_WITH_IMM}
+	next := Next{Packet: q.next, Starts: q.next == r.first, TakesReceive: r.isSend() ||
+		r.Opcode == wire.Opcode_RDMA_WRITE_WITH_IMM}
 	end := q.endOfRetransmission(r)
 	if fresh {
 		end = q.endOfFreshPacket(r, next)
@@ -150,19 +151,22 @@ func (q *QP) endOfRetransmission(r *request) int64 {
 
 func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
 	offset, size := q.packetSpan(r.length, q.next-r.first)
-	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address, Key: r.Remote.Key, Srq: r.SRQ}
+	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address,
+		Key: r.Remote.Key, Srq: r.SRQ}
 	switch family, carriesData := families[r.Opcode]; {
 	case r.length > maxMessage, r.isAtomic() && r.length != atomicBytes:
 		return nil, wire.Status_LOC_LEN_ERR
 	case carriesData:
-		packet.Opcode, packet.Length, packet.Immediate = family.opcode(q.next == r.first, end == r.end), uint32(r.length), r.Immediate
+		packet.Opcode, packet.Length, packet.Immediate = family.opcode(q.next == r.first, end == r.end),
+			uint32(r.length), r.Immediate
 		packet.Solicited = r.Solicited && end == r.end
 		if packet.Payload = make([]byte, size); !q.read(r, offset, packet.Payload) {
 			return nil, wire.Status_LOC_PROT_ERR
 		}
 	case r.Opcode == wire.Opcode_RDMA_READ:
 		lastOffset, lastSize := q.packetSpan(r.length, end-1-r.first)
-		packet.Opcode, packet.Address, packet.Length = wire.Packet_READ_REQUEST, r.Remote.Address+offset, uint32(lastOffset+lastSize-offset)
+		packet.Opcode, packet.Address, packet.Length = wire.Packet_READ_REQUEST, r.Remote.Address+
+			offset, uint32(lastOffset+lastSize-offset)
 	case r.Opcode == wire.Opcode_ATOMIC_CMP_AND_SWP:
 		packet.Opcode, packet.Compare, packet.SwapOrAdd = wire.Packet_COMPARE_SWAP, r.CompareOrAdd, r.Swap
 	case r.Opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD:

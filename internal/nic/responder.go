@@ -45,7 +45,8 @@ func (q *QP) execute(packet *wire.Packet) {
 	opcode, size := packet.GetOpcode(), uint32(len(packet.GetPayload()))
 	starts, ends := place(opcode)
 	writes := opcode >= wire.Packet_WRITE_FIRST && opcode <= wire.Packet_WRITE_ONLY_IMM
-	if starts == q.inside || (!starts && writes != q.writing) || size > q.attr.GetMtu() || (!ends && size != q.attr.GetMtu()) {
+	if starts == q.inside || (!starts && writes != q.writing) || size > q.attr.GetMtu() ||
+		(!ends && size != q.attr.GetMtu()) {
 		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
 		return
 	}
@@ -141,7 +142,8 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
 		return
 	}
-	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) && q.nic.gather(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word)
+	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) &&
+		q.nic.gather(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word)
 	original := binary.NativeEndian.Uint64(word)
 	if packet.GetOpcode() == wire.Packet_FETCH_ADD {
 		binary.NativeEndian.PutUint64(word, original+packet.GetSwapOrAdd())
@@ -207,7 +209,8 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 
 // arrival is the completion of the message that this packet ends.
 func (q *QP) arrival(last *wire.Packet) *wire.Completion {
-	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received), SourceQpNumber: last.GetSourceQp()}
+	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received),
+		SourceQpNumber: last.GetSourceQp()}
 	if q.writing {
 		completion.Opcode = wire.WcOpcode_WC_RECV_RDMA_WITH_IMM
 	}

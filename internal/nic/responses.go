@@ -26,7 +26,8 @@ func (r response) isBareACK() bool {
 }
 
 func (q *QP) readResponse(at int64, source Entry) response {
-	return response{opcode: wire.Packet_READ_FIRST, at: at, msn: q.msn, source: source, first: at, end: at + q.packetsFor(uint64(source.Length))}
+	return response{opcode: wire.Packet_READ_FIRST, at: at, msn: q.msn, source: source, first: at,
+		end: at + q.packetsFor(uint64(source.Length))}
 }
 
 // respond lets a newer ACK stand in for one that has not left, and a repeated
@@ -36,7 +37,9 @@ func (q *QP) respond(r response) {
 	if last := len(q.responses) - 1; last >= 0 && r.isBareACK() && q.responses[last].isBareACK() {
 		replaced = last
 	} else if r.isRead() {
-		replaced = slices.IndexFunc(q.responses, func(other response) bool { return other.isRead() && other.end == r.end })
+		replaced = slices.IndexFunc(q.responses, func(other response) bool {
+			return other.isRead() && other.end == r.end
+		})
 	}
 	if replaced >= 0 {
 		q.responses[replaced] = r
@@ -60,7 +63,8 @@ func (q *QP) refuse(answer wire.Packet_Answer, code uint32) {
 func (q *QP) answerAgain(at int64, packet *wire.Packet) {
 	switch packet.GetOpcode() {
 	case wire.Packet_READ_REQUEST:
-		if read := q.readResponse(at, targetOf(packet)); read.end <= q.expected && q.permits(read.source, wire.Access_REMOTE_READ) {
+		if read := q.readResponse(at, targetOf(packet)); read.end <= q.expected &&
+			q.permits(read.source, wire.Access_REMOTE_READ) {
 			q.respond(read)
 		}
 	case wire.Packet_COMPARE_SWAP, wire.Packet_FETCH_ADD:
@@ -75,7 +79,8 @@ func (q *QP) answerAgain(at int64, packet *wire.Packet) {
 func (q *QP) nextResponse() *wire.Packet {
 	r := &q.responses[0]
 	packet := &wire.Packet{
-		Opcode: r.opcode, Psn: onWire(q.attr.GetRecvPsn(), r.at), Answer: r.answer, Code: r.code, Msn: r.msn & sequenceMask, Original: r.original,
+		Opcode: r.opcode, Psn: onWire(q.attr.GetRecvPsn(), r.at), Answer: r.answer, Code: r.code,
+		Msn: r.msn & sequenceMask, Original: r.original,
 	}
 	if r.answer == wire.Packet_ACK {
 		packet.Code = q.credits.Code(q.receives().Len(), q.SRQ != nil)
@@ -88,7 +93,8 @@ func (q *QP) nextResponse() *wire.Packet {
 			q.responses = nil
 			q.Owner.Raise(wire.EventType_QP_ACCESS_ERR)
 			q.enterError()
-			return &wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, Psn: packet.GetPsn(), Answer: wire.Packet_NAK, Code: nakAccess, Msn: packet.GetMsn()}
+			return &wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, Psn: packet.GetPsn(), Answer: wire.Packet_NAK,
+				Code: nakAccess, Msn: packet.GetMsn()}
 		}
 	}
 	if r.at++; !r.isRead() || r.at == r.end {

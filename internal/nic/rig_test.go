@@ -72,7 +72,8 @@ func (m bytesMemory) WriteAt(data []byte, offset int64) (int, error) {
 
 const (
 	rigMTU, rigKey, rigPD, rigAddress = 256, 7, 1, 1 << 20
-	allAccess                         = uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | wire.Access_REMOTE_READ | wire.Access_REMOTE_ATOMIC)
+	allAccess                         = uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE |
+		wire.Access_REMOTE_READ | wire.Access_REMOTE_ATOMIC)
 	// rigTimeout is what the exponent 8 stands for.
 	rigTimeout = 4096 << 8 * time.Nanosecond
 )
@@ -91,7 +92,8 @@ func newRig(config rigConfig) *rig {
 	r.link = &Link{Clock: r.world, Record: func(flight *wire.Flight) { r.flights = append(r.flights, flight) }}
 	r.nic = New(Config{Clock: r.world, Transmit: r.link.Send, MTU: rigMTU})
 	r.link.Deliver = r.nic.Deliver
-	r.nic.Register(rigKey, Region{PD: rigPD, Access: allAccess, Address: rigAddress, Length: uint64(len(r.memory)), Memory: r.memory})
+	r.nic.Register(rigKey,
+		Region{PD: rigPD, Access: allAccess, Address: rigAddress, Length: uint64(len(r.memory)), Memory: r.memory})
 	for i := range r.ends {
 		e := &end{depth: 1 << 10}
 		e.cq.Owner, r.ends[i] = e, e
@@ -101,7 +103,8 @@ func newRig(config rigConfig) *rig {
 		})
 		peer := &wire.QpRef{By: &wire.QpRef_Number{Number: uint32(1 - i)}}
 		e.qp.Modify(&wire.ModifyQp{State: wire.QpState_INIT, Access: new(allAccess), Qkey: new(uint32(rigKey))})
-		e.qp.Modify(&wire.ModifyQp{State: wire.QpState_RTR, Peer: peer, Mtu: new(uint32(rigMTU)), RecvPsn: &config.psn, MinRnrTimer: new(uint32(5))})
+		e.qp.Modify(&wire.ModifyQp{State: wire.QpState_RTR, Peer: peer, Mtu: new(uint32(rigMTU)), RecvPsn: &config.psn,
+			MinRnrTimer: new(uint32(5))})
 		e.qp.Modify(&wire.ModifyQp{
 			State: wire.QpState_RTS, SendPsn: &config.psn, MaxRdAtomic: &config.reads,
 			Timeout: new(uint32(8)), RetryCount: new(uint32(7)), RnrRetry: new(uint32(unlimitedRNRRetries)),

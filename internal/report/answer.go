@@ -96,10 +96,14 @@ func (run Run) limits() (limits []string) {
 		limits = append(limits, "The run was interrupted, or has not ended.")
 	}
 	if cutShort > 0 {
-		limits = append(limits, fmt.Sprintf("Known faults kept %s specs, trials or episodes from being judged to their end.", humanize.Comma(int64(cutShort))))
+		limits = append(limits,
+			fmt.Sprintf("Known faults kept %s specs, trials or episodes from being judged to their end.",
+				humanize.Comma(int64(cutShort))))
 	}
 	if len(parts) > 0 {
-		limits = append(limits, fmt.Sprintf("This is part %s alone: rdmacheck report merge gives the answer of the whole run.", strings.Join(parts, " and part ")))
+		limits = append(limits,
+			fmt.Sprintf("This is part %s alone: rdmacheck report merge gives the answer of the whole run.",
+				strings.Join(parts, " and part ")))
 	}
 	return limits
 }

@@ -14,16 +14,20 @@ func on(evidence string, verdicts ...Verdict) *Report {
 
 func TestTheAnswerClaimsNoMoreThanItsEvidence(t *testing.T) {
 	g := NewWithT(t)
-	part, failedPart, interrupted, measured := on(HardwareEvidence, Pass), on(HardwareEvidence, Fail), on(HardwareEvidence, Pass), on(ModelEvidence)
-	part.Shard, failedPart.Shard, interrupted.Interrupted, measured.Measurements = &Shard{Index: 1, Count: 2}, &Shard{Index: 2, Count: 2}, true, []Measurement{{}}
+	part, failedPart, interrupted, measured := on(HardwareEvidence, Pass), on(HardwareEvidence, Fail),
+		on(HardwareEvidence, Pass), on(ModelEvidence)
+	part.Shard, failedPart.Shard, interrupted.Interrupted, measured.Measurements = &Shard{Index: 1, Count: 2},
+		&Shard{Index: 2, Count: 2}, true, []Measurement{{}}
 	for i, c := range []struct {
 		run             Run
 		headline, limit string
 	}{
 		{Run{on(HardwareEvidence, Pass, Deviation, Skipped)}, "Conforms", ""},
 		{Run{on(ModelEvidence, Pass)}, "Conforms on the model", "All results are the model's"},
-		{Run{on(ModelEvidence, Pass), on(HardwareEvidence, Unsupported)}, "Conforms on the model", "say nothing of any driver"},
-		{Run{on(ModelEvidence, Fail, Fail), on(SoftwareEvidence, Pass)}, "Does not conform on the model", "2 results are the model's"},
+		{Run{on(ModelEvidence, Pass), on(HardwareEvidence, Unsupported)}, "Conforms on the model",
+			"say nothing of any driver"},
+		{Run{on(ModelEvidence, Fail, Fail), on(SoftwareEvidence, Pass)}, "Does not conform on the model",
+			"2 results are the model's"},
 		{Run{on(EmulatedEvidence, Pass)}, "Conforms on an emulated device", "nothing of firmware or silicon"},
 		{Run{on(HardwareEvidence, Unsupported)}, "Nothing was judged", ""},
 		{Run{on(HardwareEvidence, Pass, Error)}, "No answer", ""},
@@ -48,7 +52,8 @@ func TestOfAllDevicesOnlyAnEmulatedOneIsCountedApart(t *testing.T) {
 		r.Results[i].DecidedBy = decider
 	}
 	g.Expect(r.Shares()).To(HaveExactElements(
-		HaveField("String()", "1 pass, 0 deviation, 1 fail: the real driver and library"), HaveField("String()", HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device"))))
+		HaveField("String()", "1 pass, 0 deviation, 1 fail: the real driver and library"),
+		HaveField("String()", HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device"))))
 	r.Evidence = HardwareEvidence
 	g.Expect(r.Shares()).To(BeEmpty())
 }
@@ -62,8 +67,10 @@ func TestWhatTheReferenceDecidesIsNeverShownAsTheDrivers(t *testing.T) {
 		}
 		for _, text := range []string{Run{r}.Summary(), string(Run{r}.Markdown())} {
 			g.Expect(text).To(And(
-				ContainSubstring("1 pass, 0 deviation, 0 fail: the real driver"), ContainSubstring("2 pass, 0 deviation, 0 fail: reference code"),
-				MatchRegexp(`srqpool \(reference\)\D+2\b`), ContainSubstring("2 results are decided by reference code")), evidence)
+				ContainSubstring("1 pass, 0 deviation, 0 fail: the real driver"),
+				ContainSubstring("2 pass, 0 deviation, 0 fail: reference code"),
+				MatchRegexp(`srqpool \(reference\)\D+2\b`),
+				ContainSubstring("2 results are decided by reference code")), evidence)
 		}
 		r.Results = r.Results[:2]
 		g.Expect(Run{r}.Answer().Headline()).To(Equal("Conforms in the reference code"))
@@ -81,8 +88,10 @@ func TestWhatIsKnownIsNotNewEvenWithStrict(t *testing.T) {
 		}
 		return And(HaveField("Heading", heading), HaveField("Notes", HaveExactElements(texts...)))
 	}
-	g.Expect(Run{r}.News()).To(HaveExactElements(topic("New failures", "SRQ-1: why"), topic("New findings", "fresh"), topic("Known entries to review", "list:1")))
-	g.Expect(Run{r}.Known()).To(HaveExactElements(topic("Known, and failed by --strict", "it rounds", "old"), topic("Known findings", "old")))
+	g.Expect(Run{r}.News()).To(HaveExactElements(topic("New failures", "SRQ-1: why"), topic("New findings", "fresh"),
+		topic("Known entries to review", "list:1")))
+	g.Expect(Run{r}.Known()).To(HaveExactElements(topic("Known, and failed by --strict", "it rounds", "old"),
+		topic("Known findings", "old")))
 }
 
 func TestEachKnownCauseOfAResultIsShown(t *testing.T) {
@@ -91,13 +100,15 @@ func TestEachKnownCauseOfAResultIsShown(t *testing.T) {
 	note := func(ending string, results ...int) OmegaMatcher {
 		return And(HaveField("Text", HaveSuffix("%s", ending)), HaveField("Results", results))
 	}
-	g.Expect(Run{r}.Known()).To(HaveExactElements(HaveField("Notes", HaveExactElements(note("f: it rounds", 0), note("g: it races", 0, 1)))))
+	g.Expect(Run{r}.Known()).
+		To(HaveExactElements(HaveField("Notes", HaveExactElements(note("f: it rounds", 0), note("g: it races", 0, 1)))))
 
 	r.Strict = true
 	for i, result := range r.Results {
 		r.Results[i].Verdict, r.Results[i].Reason = Fail, KnownButStrict+result.Reason
 	}
-	g.Expect(Run{r}.Known()).To(HaveExactElements(HaveField("Notes", HaveExactElements(note("f: it rounds", 0), note(KnownButStrict+"g: it races", 0, 1)))))
+	g.Expect(Run{r}.Known()).To(HaveExactElements(HaveField("Notes",
+		HaveExactElements(note("f: it rounds", 0), note(KnownButStrict+"g: it races", 0, 1)))))
 }
 
 func TestAFigureIsProofAndGetsNoJUnit(t *testing.T) {

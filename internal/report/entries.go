@@ -37,9 +37,11 @@ func (r *Report) NoteIfStale(entry Awaited) {
 	case checkRan && r.Evidence == ModelEvidence:
 		// That the model conforms says nothing of the driver that the entry is about.
 	case checkRan:
-		r.StaleKnown = append(r.StaleKnown, fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
+		r.StaleKnown = append(r.StaleKnown,
+			fmt.Sprintf("%s: %s %q no longer gives %q", entry.Origin, entry.Rule, entry.Check, entry.Observed))
 	default:
-		r.StaleKnown = append(r.StaleKnown, fmt.Sprintf("%s: %s has no check %q", entry.Origin, entry.Rule, entry.Check))
+		r.StaleKnown = append(r.StaleKnown,
+			fmt.Sprintf("%s: %s has no check %q", entry.Origin, entry.Rule, entry.Check))
 	}
 }
 
@@ -58,7 +60,9 @@ type AwaitedFinding struct {
 func (r *Report) NoteStaleFindings(ofAllParts []AwaitedFinding) {
 	var noted []string
 	for _, entry := range ofAllParts {
-		clears := func(other AwaitedFinding) bool { return other.Absence == entry.Absence && (other.Met || other.Partly) }
+		clears := func(other AwaitedFinding) bool {
+			return other.Absence == entry.Absence && (other.Met || other.Partly)
+		}
 		if entry.Passed && !slices.Contains(noted, entry.Absence) && !slices.ContainsFunc(ofAllParts, clears) {
 			noted, r.StaleKnown = append(noted, entry.Absence), append(r.StaleKnown, entry.Origin+": "+entry.Absence)
 		}
@@ -78,7 +82,10 @@ type Sparing struct {
 // AddSparings returns all with the counts of more added.
 func AddSparings(all []Sparing, more ...Sparing) []Sparing {
 	for _, sparing := range more {
-		if i := slices.IndexFunc(all, func(other Sparing) bool { other.Count = sparing.Count; return other == sparing }); i >= 0 {
+		if i := slices.IndexFunc(all, func(other Sparing) bool {
+			other.Count = sparing.Count
+			return other == sparing
+		}); i >= 0 {
 			all[i].Count += sparing.Count
 		} else {
 			all = append(all, sparing)

@@ -63,7 +63,8 @@ func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 			failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
 		}
 		// A capture is known as ours by the text beside it, so it is never written alone.
-		if failure.File = write(fmt.Sprintf("failure-%03d.txt", n), []byte(result.Explain(everything))); failure.File == "" {
+		if failure.File = write(fmt.Sprintf("failure-%03d.txt", n),
+			[]byte(result.Explain(everything))); failure.File == "" {
 			failure.Pcap = ""
 		} else if failure.Capture != nil {
 			failure.Pcap = write(failure.Pcap, failure.Capture)

@@ -47,10 +47,11 @@ func (r *Report) junit() ([]byte, error) {
 	for _, result := range slices.Concat(r.Results, r.runTroubles()) {
 		i := slices.IndexFunc(file.Suites, func(s *junitSuite) bool { return s.Name == result.Suite })
 		if i < 0 {
-			i, file.Suites = len(file.Suites), append(file.Suites, &junitSuite{Name: result.Suite, Properties: []junitProperty{
-				{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
-				{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
-			}})
+			i, file.Suites = len(file.Suites),
+				append(file.Suites, &junitSuite{Name: result.Suite, Properties: []junitProperty{
+					{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
+					{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
+				}})
 		}
 		file.Suites[i].add(result)
 	}
@@ -62,7 +63,8 @@ func (r *Report) junit() ([]byte, error) {
 // reads only JUnit does not show such a run as green.
 func (r *Report) runTroubles() (troubles []Result) {
 	add := func(verdict Verdict, name, reason string) {
-		troubles = append(troubles, Result{Suite: "run", Rule: string(verdict), Name: name, Fault: "none", Verdict: verdict, Reason: reason})
+		troubles = append(troubles,
+			Result{Suite: "run", Rule: string(verdict), Name: name, Fault: "none", Verdict: verdict, Reason: reason})
 	}
 	for _, trouble := range r.Errors {
 		add(Error, firstLine(trouble), trouble)
@@ -79,7 +81,8 @@ func (r *Report) runTroubles() (troubles []Result) {
 }
 
 func (s *junitSuite) add(result Result) {
-	test := junitCase{Class: Printable(result.Suite + "." + result.Rule), Name: Printable(result.Title()), Time: result.Seconds}
+	test := junitCase{Class: Printable(result.Suite + "." + result.Rule), Name: Printable(result.Title()),
+		Time: result.Seconds}
 	var message *junitMessage
 	if result.Verdict != Pass {
 		message = &junitMessage{Message: Printable(firstLine(result.Reason)), Text: result.Explain(Brief)}

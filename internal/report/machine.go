@@ -26,7 +26,8 @@ type Machine struct {
 
 // DescribePort gives the choice.
 func (m Machine) DescribePort() string {
-	return fmt.Sprintf("%s uses %s port %d, GID index %d (%s), MTU %d", m.Target, m.Device, m.Port, m.GIDIndex, m.Address, m.MTU)
+	return fmt.Sprintf("%s uses %s port %d, GID index %d (%s), MTU %d", m.Target, m.Device, m.Port, m.GIDIndex,
+		m.Address, m.MTU)
 }
 
 // describeMachines has a few lines for each, and is empty if there are none.

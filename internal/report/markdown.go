@@ -28,7 +28,8 @@ func (run Run) MarkdownWithin(whole Run) []byte {
 	m.table(run.table(func(r *Report) Table {
 		return Table{
 			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
-			{r.Command, Run{r}.AnswerWithin(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
+			{r.Command, Run{r}.AnswerWithin(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed),
+				fmt.Sprintf("%.1f", r.Seconds)},
 		}
 	}))
 	m.topics(run.News())
@@ -85,7 +86,8 @@ func (m *markdown) failures(run Run) {
 				continue
 			}
 			if failures++; failures <= maxFailuresWithDetails {
-				m.add(fmt.Sprintf("<details><summary>Evidence of failure %d</summary>\n\n%s\n\n</details>", failures, fenced(r.Name()+"\n"+result.Explain(Brief))))
+				m.add(fmt.Sprintf("<details><summary>Evidence of failure %d</summary>\n\n%s\n\n</details>", failures,
+					fenced(r.Name()+"\n"+result.Explain(Brief))))
 			}
 		}
 	}
@@ -136,7 +138,9 @@ var syntax = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#$@]|^[-+=]|^\\d+[.)](?: |$)
 // escape gives one line of Markdown that shows the text as it is.
 func escape(text string) string {
 	line := strings.Join(strings.Fields(Printable(Clip(text, maxCellBytes))), " ")
-	return syntax.ReplaceAllStringFunc(line, func(match string) string { return punctuation.ReplaceAllString(match, `\$0`) })
+	return syntax.ReplaceAllStringFunc(line, func(match string) string {
+		return punctuation.ReplaceAllString(match, `\$0`)
+	})
 }
 
 var punctuation = regexp.MustCompile(`[[:punct:]]`)

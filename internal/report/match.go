@@ -14,7 +14,8 @@ type trait struct{ name, value string }
 func (p Part) runTraits(keys []string) []trait {
 	traits := []trait{
 		{"command", p.Command}, {"version of rdmacheck", p.Version}, {"seed", fmt.Sprint(p.Seed)},
-		{"number of parts", fmt.Sprint(p.Shard.Count)}, {"plugins and targets", strings.Join(slices.Sorted(slices.Values(p.Shard.Stacks)), ", ")},
+		{"number of parts", fmt.Sprint(p.Shard.Count)},
+		{"plugins and targets", strings.Join(slices.Sorted(slices.Values(p.Shard.Stacks)), ", ")},
 		{"--strict", fmt.Sprint(p.Strict)},
 	}
 	for _, key := range keys {
@@ -26,8 +27,10 @@ func (p Part) runTraits(keys []string) []trait {
 // stackTraits leaves out the accelerator: one pool of machines may have KVM on only some.
 func (p Part) stackTraits() []trait {
 	return []trait{
-		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device}, {"defect", p.Defect},
-		{"monitors", strings.Join(p.Monitors, ", ")}, {"modules", strings.Join(p.Modules, ", ")}, {"folder of rdma-core", p.RDMACoreDir},
+		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device},
+		{"defect", p.Defect},
+		{"monitors", strings.Join(p.Monitors, ", ")}, {"modules", strings.Join(p.Modules, ", ")},
+		{"folder of rdma-core", p.RDMACoreDir},
 	}
 }
 
@@ -39,7 +42,8 @@ func agree(parts []Part, traitsOf func(Part) []trait) error {
 		first := traitsOf(parts[0])
 		for i, trait := range traitsOf(part) {
 			if trait != first[i] {
-				return fmt.Errorf("the parts differ in their %s: %s has %q, and %s has %q", trait.name, parts[0].Path, first[i].value, part.Path, trait.value)
+				return fmt.Errorf("the parts differ in their %s: %s has %q, and %s has %q", trait.name, parts[0].Path,
+					first[i].value, part.Path, trait.value)
 			}
 		}
 	}
@@ -63,7 +67,8 @@ func match(parts []Part) (stacks [][]Part, err error) {
 		if err := complete(own, shard.Count); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
-		if err := agree(slices.DeleteFunc(slices.Clone(own), func(p Part) bool { return !p.opened() }), Part.stackTraits); err != nil {
+		if err := agree(slices.DeleteFunc(slices.Clone(own), func(p Part) bool { return !p.opened() }),
+			Part.stackTraits); err != nil {
 			return nil, err
 		}
 		stacks = append(stacks, own)

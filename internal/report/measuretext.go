@@ -16,7 +16,8 @@ func (r *Report) measuredText() string {
 			text += fmt.Sprintf("%s: %s: %s\n\n", m.Feature, m.Title, strings.Join(m.Notes, " "))
 			continue
 		}
-		text += fmt.Sprintf("%s: %s (%s)\n%s\n%s\n  %s\n\n", m.Feature, m.Title, m.Unit, m.Label(), Table(m.Table()), strings.Join(m.Notes, "\n  "))
+		text += fmt.Sprintf("%s: %s (%s)\n%s\n%s\n  %s\n\n", m.Feature, m.Title, m.Unit, m.Label(), Table(m.Table()),
+			strings.Join(m.Notes, "\n  "))
 	}
 	return text
 }

@@ -28,7 +28,8 @@ func Merge(parts []Part) (run Run, err error) {
 
 func mergeStack(parts []Part) *Report {
 	merged := New(parts[0].Seed, parts[0].Strict)
-	merged.Version, merged.Command, merged.MergedParts, merged.Stack = parts[0].Version, parts[0].Command, len(parts), stackOf(parts)
+	merged.Version, merged.Command, merged.MergedParts, merged.Stack = parts[0].Version, parts[0].Command,
+		len(parts), stackOf(parts)
 	merged.Started = slices.MinFunc(parts, func(a, b Part) int { return a.Started.Compare(b.Started) }).Started
 	var rules []Rule
 	var awaited []AwaitedFinding
@@ -39,7 +40,8 @@ func mergeStack(parts []Part) *Report {
 		merged.Seconds = max(merged.Seconds, part.Seconds)
 		merged.Stress = append(merged.Stress, part.Stress...)
 		merged.StaleKnown = union(merged.StaleKnown, part.StaleKnown)
-		merged.Spared, awaited = AddSparings(merged.Spared, part.Spared...), append(awaited, part.Shard.AwaitedFindings...)
+		merged.Spared, awaited = AddSparings(merged.Spared, part.Spared...),
+			append(awaited, part.Shard.AwaitedFindings...)
 		for _, fault := range part.Faults {
 			merged.AddFault(fault)
 		}
@@ -50,7 +52,8 @@ func mergeStack(parts []Part) *Report {
 			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s was interrupted", part.Shard))
 		}
 	}
-	merged.Results = append(merged.Results, foldStress(interleave(parts, func(p Part) []Result { return p.Results }))...)
+	merged.Results = append(merged.Results,
+		foldStress(interleave(parts, func(p Part) []Result { return p.Results }))...)
 	merged.Sweep = interleave(parts, func(p Part) []Swept { return p.Sweep })
 	merged.Findings = append(merged.Findings, mergeFindings(parts)...)
 	merged.CiteRules(rules)
@@ -103,7 +106,8 @@ func foldStress(results []Result) (folded []Result) {
 			continue
 		}
 		kept := &folded[place]
-		seconds, findings, cutShort := kept.Seconds+result.Seconds, union(kept.Findings, result.Findings), kept.CutShort+result.CutShort
+		seconds, findings, cutShort := kept.Seconds+
+			result.Seconds, union(kept.Findings, result.Findings), kept.CutShort+result.CutShort
 		if severity(result) > severity(*kept) {
 			*kept = result
 		}
@@ -123,7 +127,8 @@ func mergeFindings(parts []Part) (findings []Finding) {
 				continue
 			}
 			kept := &findings[place]
-			if kept.Merge(finding); finding.Recording != nil && (kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
+			if kept.Merge(finding); finding.Recording != nil &&
+				(kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
 				kept.Recording, fewestSteps[place] = finding.Recording, part.steps[i]
 			}
 		}
@@ -133,14 +138,19 @@ func mergeFindings(parts []Part) (findings []Finding) {
 
 // awaitedByAll leaves out the entries of a rule that any part judged only partly.
 func awaitedByAll(parts []Part) []Awaited {
-	busy := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool { return !p.opened() && len(p.Errors) == 0 && !p.Interrupted })
+	busy := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool {
+		return !p.opened() && len(p.Errors) == 0 && !p.Interrupted
+	})
 	if len(busy) == 0 {
 		return nil
 	}
 	awaited := slices.Clone(busy[0].Shard.Awaited)
 	for _, part := range busy[1:] {
 		awaited = slices.DeleteFunc(awaited, func(entry Awaited) bool {
-			return !slices.ContainsFunc(part.Shard.Awaited, func(other Awaited) bool { other.Origin = entry.Origin; return other == entry })
+			return !slices.ContainsFunc(part.Shard.Awaited, func(other Awaited) bool {
+				other.Origin = entry.Origin
+				return other == entry
+			})
 		})
 	}
 	return awaited

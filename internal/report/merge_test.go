@@ -56,7 +56,8 @@ func TestMergeFoldsStressResults(t *testing.T) {
 	}
 	merged := mustMerge(g, parts)
 	g.Expect(merged.Results).To(HaveExactElements(HaveField("Verdict", Fail), HaveField("Verdict", Deviation)))
-	g.Expect(merged.Results[0]).To(And(HaveField("Seconds", 3.0), HaveField("Findings", HaveLen(3)), HaveField("Failure", Not(BeNil()))))
+	g.Expect(merged.Results[0]).
+		To(And(HaveField("Seconds", 3.0), HaveField("Findings", HaveLen(3)), HaveField("Failure", Not(BeNil()))))
 	g.Expect(merged.Stress).To(Equal(slices.Concat(parts[0].Stress, parts[1].Stress, parts[2].Stress)))
 }
 
@@ -76,7 +77,8 @@ func TestMergeJoinsFindingsAndSweeps(t *testing.T) {
 	}
 	merged := mustMerge(g, parts)
 	g.Expect(merged.Findings).To(HaveExactElements(
-		And(HaveField("Count", 6), HaveField("Known", true), HaveField("Causes", HaveLen(3)), HaveField("Recording", []byte("short"))),
+		And(HaveField("Count", 6), HaveField("Known", true), HaveField("Causes", HaveLen(3)),
+			HaveField("Recording", []byte("short"))),
 		And(HaveField("Count", 2), HaveField("Known", false), HaveField("Recording", []byte("longer"))),
 	))
 	g.Expect(merged.Sweep).To(Equal([]Swept{{Verb: "1/4"}, {Verb: "2/4"}, {Verb: "3/4"}, {Verb: "4/4"}}))
@@ -97,7 +99,8 @@ func TestMergeSaysWhatNoPartCan(t *testing.T) {
 	g.Expect(merged.StaleKnown).To(ConsistOf(`list:1: SRQ-1 has no check "gone"`))
 
 	// The check may be in a spec that the second part could not run.
-	parts[1].Stack, parts[1].Errors, parts[1].Shard.Awaited = Stack{Plugin: "acme", Target: "vm"}, []string{"no boot"}, nil
+	parts[1].Stack, parts[1].Errors, parts[1].Shard.Awaited = Stack{Plugin: "acme", Target: "vm"},
+		[]string{"no boot"}, nil
 	merged = mustMerge(g, parts)
 	g.Expect(merged.Errors).To(ConsistOf("part 2/2: no boot"))
 	g.Expect(merged.StaleKnown).To(BeEmpty())
@@ -109,7 +112,8 @@ func TestMergeComparesStacksButForTheAccelerator(t *testing.T) {
 	parts[0].Accelerator, parts[1].Accelerator = "kvm", "tcg"
 	g.Expect(mustMerge(g, parts).Accelerator).To(Equal("kvm, tcg"))
 	parts[0].Kernel, parts[1].Kernel = "6.12.1", "6.12.2"
-	g.Expect(Merge(parts)).Error().To(MatchError(`the parts differ in their kernel: 1/2 has "6.12.1", and 2/2 has "6.12.2"`))
+	g.Expect(Merge(parts)).Error().
+		To(MatchError(`the parts differ in their kernel: 1/2 has "6.12.1", and 2/2 has "6.12.2"`))
 }
 
 func TestAPartNamesNoFileOutsideItsFolder(t *testing.T) {
@@ -127,7 +131,8 @@ func TestAPartNamesNoFileOutsideItsFolder(t *testing.T) {
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(os.Symlink(outside, filepath.Join(folder, "link"))).To(Succeed())
 			save(g, part, folder)
-			g.Expect(LoadParts([]string{folder}, nil)).Error().To(MatchError(MatchRegexp("the (packets|replay) of")), name)
+			g.Expect(LoadParts([]string{folder}, nil)).Error().
+				To(MatchError(MatchRegexp("the (packets|replay) of")), name)
 		}
 	}
 	part := partsOf(reportOf(Pass))[0]

@@ -164,7 +164,8 @@ func New(seed uint64, strict bool) *Report {
 	// Empty lists, so that readers of the JSON never meet null.
 	return &Report{
 		Schema: Schema, Seed: seed, Strict: strict, Stack: Stack{Monitors: []string{}},
-		Rules: []Rule{}, Results: []Result{}, Faults: []Fault{}, Findings: []Finding{}, Errors: []string{}, StaleKnown: []string{},
+		Rules: []Rule{}, Results: []Result{}, Faults: []Fault{}, Findings: []Finding{}, Errors: []string{},
+		StaleKnown: []string{},
 	}
 }
 
@@ -215,7 +216,9 @@ func (r *Report) onlyMeasures() bool {
 func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }
 
 func (r *Report) blames(finding Finding) bool {
-	return slices.ContainsFunc(r.Results, func(result Result) bool { return slices.Contains(result.Findings, finding.Title) })
+	return slices.ContainsFunc(r.Results, func(result Result) bool {
+		return slices.Contains(result.Findings, finding.Title)
+	})
 }
 
 // ExitStatus puts a failure of the driver before a trouble of the lab.

@@ -51,7 +51,8 @@ func TestJUnitCountsEveryTrouble(t *testing.T) {
 	var file junitSuites
 	g.Expect(xml.Unmarshal(encoded, &file)).To(Succeed())
 	g.Expect(file.Suites).To(HaveExactElements(
-		And(HaveField("Name", "srq"), HaveField("Tests", 6), HaveField("Failures", 1), HaveField("Errors", 1), HaveField("Skipped", 2)),
+		And(HaveField("Name", "srq"), HaveField("Tests", 6), HaveField("Failures", 1), HaveField("Errors", 1),
+			HaveField("Skipped", 2)),
 		And(HaveField("Name", "run"), HaveField("Failures", 1), HaveField("Errors", 1)),
 	))
 }
@@ -64,5 +65,6 @@ func TestEvidenceThatIsNumberedAnewLeavesNoStaleFile(t *testing.T) {
 	r.Results = []Result{r.Results[1], r.Results[0]}
 	g.Expect(r.WriteEvidence(out, out.Path)).To(Succeed())
 	g.Expect(os.ReadDir(out.Path)).To(HaveExactElements(
-		HaveField("Name()", "failure-001.txt"), HaveField("Name()", "failure-002.pcap"), HaveField("Name()", "failure-002.txt")))
+		HaveField("Name()", "failure-001.txt"), HaveField("Name()", "failure-002.pcap"),
+		HaveField("Name()", "failure-002.txt")))
 }

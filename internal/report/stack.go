@@ -63,7 +63,8 @@ func (s Stack) Describe() string {
 	if s.Defect != "" {
 		what += ", with the defect " + s.Defect
 	}
-	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence + s.describeMachines())
+	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence +
+		s.describeMachines())
 }
 
 // Proves says what a result on the stack shows, and what it does not.

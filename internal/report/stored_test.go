@@ -52,6 +52,7 @@ func TestStoredPartsMerge(t *testing.T) {
 	parts, err := LoadParts([]string{"testdata/schema-1/part-1", "testdata/schema-1/part-2"}, nil)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(mustMerge(g, parts)).To(And(
-		HaveField("Results", HaveLen(4)), HaveField("Rules", Equal(parts[0].Rules)), HaveField("Command", "run"), HaveField("Started", parts[0].Started), HaveField("ExitStatus()", 0),
+		HaveField("Results", HaveLen(4)), HaveField("Rules", Equal(parts[0].Rules)), HaveField("Command", "run"),
+		HaveField("Started", parts[0].Started), HaveField("ExitStatus()", 0),
 	))
 }

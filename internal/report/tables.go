@@ -32,7 +32,8 @@ func (run Run) table(tableOf func(*Report) Table) (joined Table) {
 	return joined
 }
 
-// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its faults too.
+// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its faults
+// too.
 func (run Run) suiteTable() Table {
 	return run.table(func(r *Report) Table { return r.suiteTable(len(run) == 1) })
 }
@@ -50,7 +51,8 @@ func (r *Report) suiteTable(byFault bool) Table {
 			g.fault = result.Fault
 		}
 		if counts[g] == nil {
-			counts[g], suites, faults = map[Verdict]int{}, union(suites, []string{g.suite}), union(faults, []string{g.fault})
+			counts[g], suites, faults = map[Verdict]int{}, union(suites, []string{g.suite}),
+				union(faults, []string{g.fault})
 		}
 		counts[g][result.Verdict]++
 	}
@@ -102,7 +104,8 @@ func (r *Report) Families() (families []Family) {
 func (f *Family) add(s Swept) {
 	f.Variants++
 	f.Points, f.Refused, f.Absorbed = f.Points+s.Points, f.Refused+s.Refused, f.Absorbed+s.Absorbed
-	f.FirstUse, f.Missed, f.Misuses, f.Seconds = f.FirstUse+s.FirstUse, f.Missed+s.Missed, f.Misuses+s.Misuses, f.Seconds+s.Seconds
+	f.FirstUse, f.Missed, f.Misuses, f.Seconds = f.FirstUse+s.FirstUse, f.Missed+s.Missed, f.Misuses+
+		s.Misuses, f.Seconds+s.Seconds
 	for kind, points := range s.Kinds {
 		f.Kinds[kind] += points
 	}
@@ -110,7 +113,8 @@ func (f *Family) add(s Swept) {
 
 // SweepTable has a row for each of [Report.Families].
 func (r *Report) SweepTable() Table {
-	table := Table{{"verb", "variants", "points", "refused", "absorbed", "first use", "missed", "bad arguments", "seconds"}}
+	table := Table{{"verb", "variants", "points", "refused", "absorbed", "first use", "missed",
+		"bad arguments", "seconds"}}
 	for _, f := range r.Families() {
 		row := []string{f.Verb}
 		for _, count := range []int{f.Variants, f.Points, f.Refused, f.Absorbed, f.FirstUse, f.Missed, f.Misuses} {

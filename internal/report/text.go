@@ -12,8 +12,8 @@ var terminalEscape = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
 // logCommand matches what a CI runner would obey, if it stood in the log. They skip any indent.
 var logCommand = regexp.MustCompile(`(?m)^(\s*:)(:[\w-]+( .*)?::)|(##)((vso)?\[)`)
 
-// Printable keeps text from a kernel or a plugin from driving a terminal or a CI runner, or reordering what is around it.
-// The result is valid UTF-8.
+// Printable keeps text from a kernel or a plugin from driving a terminal or a CI runner, or reordering what is around
+// it. The result is valid UTF-8.
 func Printable(text string) string {
 	if strings.ContainsAny(text, "\x1b\r") {
 		text = strings.ReplaceAll(terminalEscape.ReplaceAllString(text, ""), "\r\n", "\n")
@@ -22,7 +22,8 @@ func Printable(text string) string {
 		text = logCommand.ReplaceAllString(text, "$1$4 $2$5")
 	}
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' || r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r) {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' ||
+			r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r) {
 			return unicode.ReplacementChar
 		}
 		return r

@@ -23,7 +23,8 @@ func quoting(text string) *Report {
 		r.Results[i].Name, r.Results[i].Reason = text, text
 	}
 	r.Results[0].Failure = &Failure{KernelLog: text, Ops: []string{text}}
-	r.Measurements = []Measurement{{Title: text, Against: text, Notes: []string{text}, Series: []Series{{Name: text, Points: []Point{{1, 2}}}}}}
+	r.Measurements = []Measurement{{Title: text, Against: text, Notes: []string{text},
+		Series: []Series{{Name: text, Points: []Point{{1, 2}}}}}}
 	return r
 }
 
@@ -42,7 +43,8 @@ func TestJUnitKeepsTextAsText(t *testing.T) {
 		g.Expect(xml.Unmarshal(encoded, &file)).To(Succeed())
 		cases, troubles := file.Suites[0].Cases, file.Suites[1].Cases
 		g.Expect([]string{
-			file.Suites[0].Properties[0].Value, cases[0].Name, cases[0].Failure.Message, cases[1].Skipped.Message, cases[2].Output,
+			file.Suites[0].Properties[0].Value, cases[0].Name, cases[0].Failure.Message, cases[1].Skipped.Message,
+			cases[2].Output,
 			troubles[0].Error.Message, troubles[1].Failure.Text,
 		}).To(HaveEach(ContainSubstring("%s", read)))
 		g.Expect(cases[0].Failure.Text).To(ContainSubstring("kernel log  %s\n", read))
@@ -52,7 +54,8 @@ func TestJUnitKeepsTextAsText(t *testing.T) {
 func TestMarkdownKeepsTextAsText(t *testing.T) {
 	g := NewWithT(t)
 	// Like GitHub, this lets HTML through.
-	renderer := goldmark.New(goldmark.WithExtensions(extension.GFM), goldmark.WithRendererOptions(goldmarkhtml.WithUnsafe()))
+	renderer := goldmark.New(goldmark.WithExtensions(extension.GFM),
+		goldmark.WithRendererOptions(goldmarkhtml.WithUnsafe()))
 	render := func(text string) (tags []string, read string) {
 		var out bytes.Buffer
 		g.Expect(renderer.Convert(Run{quoting(text)}.Markdown(), &out)).To(Succeed())
@@ -61,7 +64,8 @@ func TestMarkdownKeepsTextAsText(t *testing.T) {
 	}
 	plainTags, plain := render("harmless")
 	for _, text := range []string{
-		"<script>x</script></details><img src=x>", "![a](b) [c](d) &amp;", "a | b \\| c\\", "**a** _b_ ~~c~~ `d` $e$", "# a", "- a", "1. a", "> a", "---", "```",
+		"<script>x</script></details><img src=x>", "![a](b) [c](d) &amp;", "a | b \\| c\\", "**a** _b_ ~~c~~ `d` $e$",
+		"# a", "- a", "1. a", "> a", "---", "```",
 		"http://example.invalid www.example.invalid :smile:",
 	} {
 		tags, read := render(text)
@@ -79,9 +83,11 @@ func TestMarkdownFitsAJobSummary(t *testing.T) {
 	r.Measurements = slices.Repeat(r.Measurements, 1000)
 	summary := Run{r}.Markdown()
 	g.Expect(len(summary)).To(BeNumerically("<", (1<<20)/3))
-	g.Expect(string(summary)).To(And(HavePrefix("## ❌ rdmacheck: Does not conform\n"), HaveSuffix("It is in `report.html`.\n")))
+	g.Expect(string(summary)).
+		To(And(HavePrefix("## ❌ rdmacheck: Does not conform\n"), HaveSuffix("It is in `report.html`.\n")))
 }
 
 func TestNoTextGivesACommandToACIRunner(t *testing.T) {
-	NewWithT(t).Expect(Printable("a\n  ::error file=x::boom\n##[error]b\n::1/128 and a::b::c")).To(Equal("a\n  : :error file=x::boom\n## [error]b\n::1/128 and a::b::c"))
+	NewWithT(t).Expect(Printable("a\n  ::error file=x::boom\n##[error]b\n::1/128 and a::b::c")).
+		To(Equal("a\n  : :error file=x::boom\n## [error]b\n::1/128 and a::b::c"))
 }

@@ -33,7 +33,9 @@ func (run Run) News() []Topic {
 		{"New failures", Fail, func(r *Report) []Note { return r.failureNotes(false) }},
 		{"New findings", Fail, func(r *Report) []Note { return r.findingNotes(false) }},
 		{"Hit rates", "", (*Report).hitRateNotes},
-		{"Errors of the lab", Error, func(r *Report) []Note { return append(r.verdictNotes(Error), plainNotes(r.Errors)...) }},
+		{"Errors of the lab", Error, func(r *Report) []Note {
+			return append(r.verdictNotes(Error), plainNotes(r.Errors)...)
+		}},
 		{"Known entries to review", "", func(r *Report) []Note { return plainNotes(r.StaleKnown) }},
 	})
 }
@@ -42,7 +44,9 @@ func (run Run) News() []Topic {
 func (run Run) Known() []Topic {
 	return run.topics([]topicSource{
 		{"Known, and failed by --strict", Fail, func(r *Report) []Note { return r.failureNotes(true) }},
-		{"Known deviations (--strict fails them)", Deviation, func(r *Report) []Note { return r.verdictNotes(Deviation) }},
+		{"Known deviations (--strict fails them)", Deviation, func(r *Report) []Note {
+			return r.verdictNotes(Deviation)
+		}},
 		{"Known findings", Deviation, func(r *Report) []Note { return r.findingNotes(true) }},
 	})
 }
@@ -51,7 +55,9 @@ func (run Run) Known() []Topic {
 func (run Run) Background() []Topic {
 	return run.topics([]topicSource{
 		{"Not run", Skipped, func(r *Report) []Note { return r.verdictNotes(Unsupported, Skipped) }},
-		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note { return plainNotes(r.Unmodelled) }},
+		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note {
+			return plainNotes(r.Unmodelled)
+		}},
 		{"Faults", "", (*Report).faultNotes},
 		{"Not injected, because of a known entry", "", func(r *Report) []Note { return plainNotes(r.Spared) }},
 		{"Load", "", (*Report).loadNotes},
@@ -138,7 +144,8 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 	return notes
 }
 
-// reasons are a line for each known cause that the result met. Of any other reason, the lines after the first are detail.
+// reasons are a line for each known cause that the result met. Of any other reason, the lines after the first are
+// detail.
 func (r Result) reasons() []string {
 	switch {
 	case r.Verdict == Deviation:
@@ -169,7 +176,8 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 		if more := len(finding.Causes) - named; more > 0 {
 			text += fmt.Sprintf("\n  and %d more points", more)
 		}
-		notes = append(notes, Note{Text: text, Results: blamed[finding.Title], Detail: Printable(strings.TrimSpace(finding.Detail)), Replay: finding.Replay})
+		notes = append(notes, Note{Text: text, Results: blamed[finding.Title],
+			Detail: Printable(strings.TrimSpace(finding.Detail)), Replay: finding.Replay})
 	}
 	return notes
 }
@@ -177,22 +185,26 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 func (r *Report) hitRateNotes() (notes []Note) {
 	for _, rate := range r.HitRates {
 		title := Result{Rule: rate.Rule, Name: rate.Name, Fault: rate.Fault}.Title()
-		notes = append(notes, Note{Text: fmt.Sprintf("%s failed %d of %d times (%.0f%%)", title, rate.Failed, rate.Runs, 100*float64(rate.Failed)/float64(rate.Runs))})
+		notes = append(notes, Note{Text: fmt.Sprintf("%s failed %d of %d times (%.0f%%)", title, rate.Failed, rate.Runs,
+			100*float64(rate.Failed)/float64(rate.Runs))})
 	}
 	return notes
 }
 
 func (r *Report) faultNotes() (notes []Note) {
 	for _, fault := range r.Faults {
-		notes = append(notes, Note{Text: fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds)})
+		notes = append(notes,
+			Note{Text: fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds)})
 	}
 	return notes
 }
 
 func (r *Report) loadNotes() (notes []Note) {
 	for _, s := range r.Stress {
-		text := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
-			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs, s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
+		text := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d "+
+			"races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
+			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs,
+			s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
 		if len(s.Spared) > 0 {
 			text += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
 		}

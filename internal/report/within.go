@@ -6,7 +6,8 @@ func (run Run) AnswerWithin(whole Run) Answer {
 	answer := run.Answer()
 	if answer.Verdict == Pass && whole.ExitStatus() != ExitConforms {
 		answer.Verdict, answer.Word = Skipped, "No failure"
-		answer.Limits = append(answer.Limits, "This is one stack of a run that did not pass. The page in the folder above has that run's answer.")
+		answer.Limits = append(answer.Limits,
+			"This is one stack of a run that did not pass. The page in the folder above has that run's answer.")
 	}
 	return answer
 }

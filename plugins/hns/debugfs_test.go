@@ -19,7 +19,8 @@ const (
 		"9          20         412        stable\n" +
 		"17         16         kernel     attached-12\n"
 	memoryStats = "Loading:               31.25\nTotal:                 64 kB\nFree:                  44 kB\n" +
-		"Active:                20 kB\nLocked:                0 kB\nDirty:                 1 Blocks\nClean:                 0 Blocks\n"
+		"Active:                20 kB\nLocked:                0 kB\nDirty:                 1 Blocks\nClean:          " +
+		"       0 Blocks\n"
 	pciAddress = "0000:35:00.0"
 )
 
@@ -44,31 +45,38 @@ func contextWith(pool *wire.DcaPool) direct.Context {
 
 func TestDebugfsIsFoundUnderEitherName(t *testing.T) {
 	for _, name := range []string{pciAddress, "hns_0"} {
-		g, s := NewWithT(t), newSysfs(t, name, map[string]string{"dca/qp": qpTable, "dca/412/mstats": memoryStats, "dca/pool/": ""})
+		g, s := NewWithT(t), newSysfs(t, name,
+			map[string]string{"dca/qp": qpTable, "dca/412/mstats": memoryStats, "dca/pool/": ""})
 		state, err := s.queryDCA(contextWith(&wire.DcaPool{}), []uint32{9, 5, 8, 17})
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(state.GetQps()).To(HaveExactElements(
 			And(HaveField("Buffer", wire.DcaQp_ATTACHED), HaveField("Bytes", uint64(20<<10))),
-			HaveField("Buffer", wire.DcaQp_ORDINARY), HaveField("Buffer", wire.DcaQp_DETACHED), HaveField("Buffer", wire.DcaQp_ATTACHED),
+			HaveField("Buffer", wire.DcaQp_ORDINARY), HaveField("Buffer", wire.DcaQp_DETACHED),
+			HaveField("Buffer", wire.DcaQp_ATTACHED),
 		))
-		g.Expect(state.GetUsage()).To(And(HaveField("TotalBytes", uint64(64<<10)), HaveField("FreeBytes", uint64(44<<10))))
+		g.Expect(state.GetUsage()).
+			To(And(HaveField("TotalBytes", uint64(64<<10)), HaveField("FreeBytes", uint64(44<<10))))
 		g.Expect(s.lacksDCA("hns_0")).To(BeFalse())
 	}
 }
 
 func TestTheStatisticsOfAPoolThatMayBeEmptyAreNeverRead(t *testing.T) {
-	g, s := NewWithT(t), newSysfs(t, pciAddress, map[string]string{"dca/qp": qpTable, "dca/412/mstats/": "", "dca/pool/": ""})
+	g, s := NewWithT(t), newSysfs(t, pciAddress,
+		map[string]string{"dca/qp": qpTable, "dca/412/mstats/": "", "dca/pool/": ""})
 	g.Expect(s.queryDCA(contextWith(&wire.DcaPool{}), []uint32{8})).To(HaveField("Usage", BeNil()))
-	g.Expect(s.queryDCA(contextWith(&wire.DcaPool{MinBytes: new(uint64(0))}), []uint32{9})).To(HaveField("Usage", BeNil()))
+	g.Expect(s.queryDCA(contextWith(&wire.DcaPool{MinBytes: new(uint64(0))}), []uint32{9})).
+		To(HaveField("Usage", BeNil()))
 	g.Expect(s.queryDCA(contextWith(nil), []uint32{9})).To(HaveField("Usage", BeNil()))
-	g.Expect(s.queryDCA(contextWith(&wire.DcaPool{}), []uint32{9})).Error().To(MatchError(ContainSubstring("is a directory")))
+	g.Expect(s.queryDCA(contextWith(&wire.DcaPool{}), []uint32{9})).Error().
+		To(MatchError(ContainSubstring("is a directory")))
 }
 
 func TestADriverWithoutDCADiffersFromOneThatCannotBeSeen(t *testing.T) {
 	g := NewWithT(t)
 	without := newSysfs(t, pciAddress, map[string]string{"sw_stat/": ""})
 	g.Expect(without.lacksDCA("hns_0")).To(BeTrue())
-	g.Expect(without.queryDCA(contextWith(nil), []uint32{8})).To(HaveField("Qps", HaveExactElements(HaveField("Buffer", wire.DcaQp_ORDINARY))))
+	g.Expect(without.queryDCA(contextWith(nil), []uint32{8})).
+		To(HaveField("Qps", HaveExactElements(HaveField("Buffer", wire.DcaQp_ORDINARY))))
 
 	unseen := newSysfs(t, pciAddress, nil)
 	g.Expect(unseen.lacksDCA("hns_0")).To(BeFalse())

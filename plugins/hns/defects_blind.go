@@ -40,7 +40,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-span-marks-one-chunk", Rule: "DCA-9",
-		Summary: "A buffer that spans chunks is marked as owner in the first of them only, so its other pages are given out again.",
+		Summary: "A buffer that spans chunks is marked as owner in the first of them only, so its other pages are " +
+			"given out again.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			take := d.Take
@@ -62,7 +63,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-shrunk-bytes-still-count", Rule: "DCA-10",
-		Summary: "Shrinking does not lower the size that growth is checked against, so a pool that grows and shrinks stops growing below max.",
+		Summary: "Shrinking does not lower the size that growth is checked against, so a pool that grows and shrinks " +
+			"stops growing below max.",
 		Plant: func(m *model.Machine) {
 			d, added := alterDriver(m), map[*hip09.Pool]uint64{}
 			grow := d.Grow
@@ -87,7 +89,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-failed-attach-looks-attached", Rule: "DCA-12",
-		Summary: "A failed attach leaves a prime QP's shared state saying attached, so the repeated post goes ahead with no buffer.",
+		Summary: "A failed attach leaves a prime QP's shared state saying attached, so the repeated post goes ahead " +
+			"with no buffer.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			d.posting = func(c *model.Call, qp *model.QP, sends bool) int32 {
@@ -101,12 +104,14 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-detach-by-device-index", Rule: "DCA-15",
-		Summary: "Poll judges the SQ empty by the device's index, so it asks for a detach despite unpolled completions or trailing unsignalled requests.",
+		Summary: "Poll judges the SQ empty by the device's index, so it asks for a detach despite unpolled " +
+			"completions or trailing unsignalled requests.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				for _, qp := range qps {
-					if b := hip09.BufferOf(qp); b.Pool != nil && qp.Cap.GetMaxRecvWr() == 0 && qp.OnNIC.Retired() == qp.SQ.Posted {
+					if b := hip09.BufferOf(qp); b.Pool != nil && qp.Cap.GetMaxRecvWr() == 0 &&
+						qp.OnNIC.Retired() == qp.SQ.Posted {
 						b.StartAgeing()
 					}
 				}
@@ -116,7 +121,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-worker-never-retries", Rule: "DCA-16",
-		Summary: "The worker does not queue itself again for a buffer that it could not free, which then stays attached.",
+		Summary: "The worker does not queue itself again for a buffer that it could not free, which then stays " +
+			"attached.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			finished := d.Finished
@@ -132,7 +138,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-err-to-err-keeps-pages", Rule: "DCA-18",
-		Summary: "A modify from ERR to ERR counts as no change, so the buffer that a post in ERR attached is not freed.",
+		Summary: "A modify from ERR to ERR counts as no change, so the buffer that a post in ERR attached is not " +
+			"freed.",
 		Plant: func(m *model.Machine) {
 			d, wasInError := alterDriver(m), map[*model.QP]bool{}
 			d.modified = func(c *model.Call, qp *model.QP) {
@@ -146,7 +153,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "dca-sge-address-stale", Rule: "DCA-19",
-		Summary: "A later attach tells the device of the new SQ pages but not of the new extended SGE pages, so it gathers by what the first ones hold.",
+		Summary: "A later attach tells the device of the new SQ pages but not of the new extended SGE pages, so it " +
+			"gathers by what the first ones hold.",
 		Plant: func(m *model.Machine) {
 			d, first := alterDriver(m), map[*hip09.Buffer][]*hip09.Page{}
 			d.posted = func(c *model.Call, qp *model.QP, requests int) {
@@ -207,7 +215,8 @@ var blindDefects = []model.Defect{
 
 	{
 		Name: "ctx-relent-chunk-unannounced", Rule: "CTX-1",
-		Summary: "A chunk's announced flag outlives it, so when it is allocated again the device is not told, and its objects do not work.",
+		Summary: "A chunk's announced flag outlives it, so when it is allocated again the device is not told, and " +
+			"its objects do not work.",
 		Plant: func(m *model.Machine) {
 			type place struct {
 				table *hip09.Table
@@ -243,7 +252,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "ctx-qpn-never-wraps", Rule: "CTX-3",
-		Summary: "The search for a QPN does not start again at the bottom of its bank, so a loop of create and destroy ends in ENOSPC.",
+		Summary: "The search for a QPN does not start again at the bottom of its bank, so a loop of create and " +
+			"destroy ends in ENOSPC.",
 		Plant: func(m *model.Machine) {
 			d, last := alterDriver(m), map[int]uint32{}
 			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
@@ -262,7 +272,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "ctx-failed-mailbox-holds-chunk", Rule: "CTX-4",
-		Summary: "A create whose mailbox fails frees its number but keeps its reference on the chunk, which is then never taken back.",
+		Summary: "A create whose mailbox fails frees its number but keeps its reference on the chunk, which is then " +
+			"never taken back.",
 		Plant: func(m *model.Machine) {
 			var reserved *model.Object
 			d, verb := alterDriver(m), m.Verb
@@ -288,7 +299,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "ctx-hops-ignore-partial-page", Rule: "CTX-7",
-		Summary: "An MR's hop count comes from its whole pages, so a last partial page that needs one hop more is out of reach.",
+		Summary: "An MR's hop count comes from its whole pages, so a last partial page that needs one hop more is " +
+			"out of reach.",
 		Plant: func(m *model.Machine) {
 			model.AfterVerbOn(m, func(c *model.Call, mr *model.MR, _ *wire.Result) {
 				const oneHop = 2048
@@ -304,7 +316,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "ctx-rq-overlaps-long-sge-region", Rule: "CTX-8",
-		Summary: "The SGE region counts for one entry of the root table whatever its size, so the RQ lies over its later pages.",
+		Summary: "The SGE region counts for one entry of the root table whatever its size, so the RQ lies over its " +
+			"later pages.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			layOut := d.LayOut

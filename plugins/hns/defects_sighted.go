@@ -80,7 +80,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "dca-wrapped-index-never-drains", Rule: "DCA-13",
-		Summary: "The worker compares the device's whole count with an index into the ring, so a QP that has wrapped keeps its buffer for good.",
+		Summary: "The worker compares the device's whole count with an index into the ring, so a QP that has wrapped " +
+			"keeps its buffer for good.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			finished := d.Finished
@@ -104,7 +105,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "dca-release-ignores-new-post", Rule: "DCA-16",
-		Summary: "The worker looks only at what the device has completed, so a prime QP whose next send is stalled loses its buffer.",
+		Summary: "The worker looks only at what the device has completed, so a prime QP whose next send is stalled " +
+			"loses its buffer.",
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			finished := d.Finished

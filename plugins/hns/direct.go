@@ -52,10 +52,12 @@ func directVerbs(load direct.Loader) direct.Verbs {
 	whyNoDCA := func(x direct.Context) string {
 		var needs []string
 		if kernel.lacksDCA(x.Device) {
-			needs = append(needs, "a driver with DCA on a device that offers it, such as that of openEuler's OLK-6.6 (--kernel)")
+			needs = append(needs,
+				"a driver with DCA on a device that offers it, such as that of openEuler's OLK-6.6 (--kernel)")
 		}
 		if load(library, openDevice) == nil {
-			needs = append(needs, "a libhns with "+openDevice+", such as that of rdma-core pull request 1046 (--rdma-core)")
+			needs = append(needs, "a libhns with "+openDevice+
+				", such as that of rdma-core pull request 1046 (--rdma-core)")
 		}
 		if len(needs) == 0 {
 			return ""
@@ -74,7 +76,8 @@ func directVerbs(load direct.Loader) direct.Verbs {
 			return call(openDevice, device, unsafe.Pointer(newContextAttr(pool)))
 		},
 		CreateDCAQP: func(x direct.Context, attr unsafe.Pointer) (unsafe.Pointer, error) {
-			return call(createQP, x.Pointer, attr, unsafe.Pointer(&qpAttr{mask: maskCreateFlags, createFlags: createWithDCA}))
+			return call(createQP, x.Pointer, attr,
+				unsafe.Pointer(&qpAttr{mask: maskCreateFlags, createFlags: createWithDCA}))
 		},
 		QueryDCA: kernel.queryDCA,
 	}
@@ -82,9 +85,11 @@ func directVerbs(load direct.Loader) direct.Verbs {
 
 func newContextAttr(pool *wire.DcaPool) *contextAttr {
 	attr := &contextAttr{
-		flags: contextWithDCA, primeQPs: pool.GetPrimeQps(), unitBytes: pool.GetUnitBytes(), maxBytes: pool.GetMaxBytes(), minBytes: pool.GetMinBytes(),
+		flags: contextWithDCA, primeQPs: pool.GetPrimeQps(), unitBytes: pool.GetUnitBytes(),
+		maxBytes: pool.GetMaxBytes(), minBytes: pool.GetMinBytes(),
 	}
-	for bit, given := range []bool{pool.PrimeQps != nil, pool.UnitBytes != nil, pool.MaxBytes != nil, pool.MinBytes != nil} {
+	for bit, given := range []bool{pool.PrimeQps != nil, pool.UnitBytes != nil, pool.MaxBytes != nil,
+		pool.MinBytes != nil} {
 		if given {
 			attr.mask |= 1 << bit
 		}

@@ -19,12 +19,16 @@ func bytesOf[T any](value *T) []byte {
 
 func TestAttributesHaveTheLibrarysLayout(t *testing.T) {
 	g, le := NewWithT(t), binary.LittleEndian
-	all := bytesOf(newContextAttr(&wire.DcaPool{PrimeQps: new(uint32(3)), UnitBytes: new(uint32(4)), MaxBytes: new(uint64(5)), MinBytes: new(uint64(6))}))
+	all := bytesOf(newContextAttr(&wire.DcaPool{PrimeQps: new(uint32(3)), UnitBytes: new(uint32(4)),
+		MaxBytes: new(uint64(5)), MinBytes: new(uint64(6))}))
 	g.Expect(all).To(HaveLen(40))
-	g.Expect([]uint64{le.Uint64(all), le.Uint64(all[8:]), uint64(le.Uint32(all[16:])), uint64(le.Uint32(all[20:])), le.Uint64(all[24:]), le.Uint64(all[32:])}).
+	g.Expect([]uint64{le.Uint64(all), le.Uint64(all[8:]), uint64(le.Uint32(all[16:])), uint64(le.Uint32(all[20:])),
+		le.Uint64(all[24:]), le.Uint64(all[32:])}).
 		To(Equal([]uint64{1, 15, 3, 4, 5, 6}))
-	g.Expect(newContextAttr(&wire.DcaPool{MaxBytes: new(uint64(0))}).mask).To(BeEquivalentTo(4), "an explicit 0 differs from none")
-	g.Expect(bytesOf(&qpAttr{mask: 1, createFlags: 2})).To(Equal([]byte{1, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0}))
+	g.Expect(newContextAttr(&wire.DcaPool{MaxBytes: new(uint64(0))}).mask).
+		To(BeEquivalentTo(4), "an explicit 0 differs from none")
+	g.Expect(bytesOf(&qpAttr{mask: 1, createFlags: 2})).
+		To(Equal([]byte{1, 0, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0}))
 }
 
 func TestALibraryWithoutDCAAdvertisesNone(t *testing.T) {

@@ -19,7 +19,8 @@ func main() {
 		Modules: []*wire.Module{{Name: "hns3"}, {Name: "hclge"}, {Name: "hns_roce_hw_v2"}},
 		Source: &wire.ModuleSource{
 			Folders: []string{"drivers/net/ethernet/hisilicon/hns3", "drivers/infiniband/hw/hns"},
-			Options: []string{"CONFIG_HNS3", "CONFIG_HNS3_ENET", "CONFIG_HNS3_HCLGE", "CONFIG_INFINIBAND_HNS", "CONFIG_INFINIBAND_HNS_HIP08"},
+			Options: []string{"CONFIG_HNS3", "CONFIG_HNS3_ENET", "CONFIG_HNS3_HCLGE", "CONFIG_INFINIBAND_HNS",
+				"CONFIG_INFINIBAND_HNS_HIP08"},
 		},
 		Known:    known,
 		Provider: "hns",

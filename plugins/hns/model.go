@@ -10,12 +10,14 @@ import (
 
 func personality() *model.Personality {
 	return &model.Personality{
-		Features:   []string{wire.FeatureAtomics, wire.FeatureContextChunks, wire.FeatureDCA, wire.FeatureSRQ, wire.FeatureXRC},
+		Features: []string{wire.FeatureAtomics, wire.FeatureContextChunks, wire.FeatureDCA, wire.FeatureSRQ,
+			wire.FeatureXRC},
 		Transports: []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
 		// Small tables make chunk boundaries and exhaustion cheap to reach.
 		TableEntries: 1024,
 		SRQ: model.SRQTraits{
-			Depth: model.PowerOfTwo, ZeroEntries: wire.Errno_EINVAL, ResizeRefusal: wire.Errno_EOPNOTSUPP, PostToQP: wire.Errno_EOPNOTSUPP,
+			Depth: model.PowerOfTwo, ZeroEntries: wire.Errno_EINVAL, ResizeRefusal: wire.Errno_EOPNOTSUPP,
+			PostToQP: wire.Errno_EOPNOTSUPP,
 		},
 		NewDriver: func(m *model.Machine) model.Driver { return hip09.NewDriver(m) },
 		Defects:   slices.Concat(blindDefects, sightedDefects),

@@ -49,11 +49,13 @@ func (p *player) connect(qp wire.Handle) {
 
 func (p *player) create(t *rapid.T) {
 	qp := wire.Handle(firstQP + len(p.qps))
-	sizes := &wire.QpCap{MaxSendWr: rapid.Uint32Range(1, 300).Draw(t, "sends"), MaxSendSge: rapid.Uint32Range(1, 5).Draw(t, "entries")}
+	sizes := &wire.QpCap{MaxSendWr: rapid.Uint32Range(1, 300).Draw(t, "sends"),
+		MaxSendSge: rapid.Uint32Range(1, 5).Draw(t, "entries")}
 	if rapid.Bool().Draw(t, "rq") {
 		sizes.MaxRecvWr, sizes.MaxRecvSge = 1, 1
 	}
-	created := p.do(wire.On(qp, &wire.CreateQp{Pd: pdHandle, Type: wire.QpType_RC, SendCq: cqHandle, RecvCq: cqHandle, Cap: sizes, Dca: true}))
+	created := p.do(wire.On(qp,
+		&wire.CreateQp{Pd: pdHandle, Type: wire.QpType_RC, SendCq: cqHandle, RecvCq: cqHandle, Cap: sizes, Dca: true}))
 	if created.Failed() || len(p.qps) == 40 {
 		p.do(wire.On(qp, &wire.Destroy{IfPresent: true}))
 		return
@@ -65,8 +67,10 @@ func (p *player) create(t *rapid.T) {
 func (p *player) post(t *rapid.T) {
 	qp := p.anyQP(t)
 	p.lastID++
-	op := wire.On(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Id: p.lastID, Opcode: wire.Opcode_RDMA_WRITE, Signaled: true}}})
-	op.Shortage = rapid.SampledFrom([]*wire.Shortage{nil, nil, nil, {Of: &wire.Shortage_Mallocs{}}, {Of: &wire.Shortage_LockableBytes{}}}).Draw(t, "shortage")
+	op := wire.On(qp,
+		&wire.PostSend{Requests: []*wire.SendRequest{{Id: p.lastID, Opcode: wire.Opcode_RDMA_WRITE, Signaled: true}}})
+	op.Shortage = rapid.SampledFrom([]*wire.Shortage{nil, nil, nil, {Of: &wire.Shortage_Mallocs{}},
+		{Of: &wire.Shortage_LockableBytes{}}}).Draw(t, "shortage")
 	if !p.do(op).Failed() {
 		p.sent[qp] = append(p.sent[qp], p.lastID)
 	}
@@ -74,7 +78,8 @@ func (p *player) post(t *rapid.T) {
 
 // poll sees a request that was lost, repeated or read from another QP's page.
 func (p *player) poll(t *rapid.T) {
-	polled := p.do(wire.On(cqHandle, &wire.Poll{Count: rapid.Uint32Range(1, 8).Draw(t, "count"), TimeoutNs: int64(time.Millisecond)}))
+	polled := p.do(wire.On(cqHandle,
+		&wire.Poll{Count: rapid.Uint32Range(1, 8).Draw(t, "count"), TimeoutNs: int64(time.Millisecond)}))
 	for _, completion := range polled.GetCompletions().GetEntries() {
 		qp := p.qps[completion.GetQpNumber()]
 		p.Expect(completion.GetStatus()).To(BeElementOf(wire.Status_SUCCESS, wire.Status_WR_FLUSH_ERR))
@@ -90,7 +95,8 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 	for _, qp := range p.machine.QPs {
 		buffer := hip09.BufferOf(qp)
 		p.Expect(uint64(len(buffer.Pages)) * hip09.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
-		p.Expect(buffer.Pages != nil || qp.SQ.Fetched == qp.SQ.Posted).To(BeTrue(), "a QP with requests to read has its buffer")
+		p.Expect(buffer.Pages != nil || qp.SQ.Fetched == qp.SQ.Posted).
+			To(BeTrue(), "a QP with requests to read has its buffer")
 		for _, page := range buffer.Pages {
 			holders[page] = append(holders[page], qp.Number)
 		}
@@ -106,7 +112,8 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 			}
 		}
 	}
-	p.Expect([]uint64{dca.Bytes, dca.Free, all - free}).To(Equal([]uint64{all, free, uint64(len(holders)) * hip09.PageBytes}))
+	p.Expect([]uint64{dca.Bytes, dca.Free, all - free}).
+		To(Equal([]uint64{all, free, uint64(len(holders)) * hip09.PageBytes}))
 	p.Expect(all).To(BeNumerically("<=", dca.Max))
 	doorbells := uint64(min(len(p.machine.QPs), 1)) * model.PageBytes
 	p.Expect(p.machine.PinnedBytes).To(BeEquivalentTo(all + others + doorbells))
@@ -114,13 +121,15 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 
 func TestDCAPagesAreConserved(t *testing.T) {
 	property.Check(t, func(t *rapid.T, g Gomega) {
-		m := model.NewMachine(model.Config{Personality: personality(), NewPool: pool.NewReference, Seed: rapid.Uint64().Draw(t, "seed")})
+		m := model.NewMachine(model.Config{Personality: personality(), NewPool: pool.NewReference,
+			Seed: rapid.Uint64().Draw(t, "seed")})
 		defer m.Halt()
 		p := &player{Gomega: g, machine: m, sent: map[wire.Handle][]uint64{}, qps: map[uint32]wire.Handle{}}
 		size := rapid.Ptr(rapid.Uint64Range(0, 60*model.PageBytes), true)
 		p.do(
 			wire.On(contextHandle, &wire.Open{Dca: &wire.DcaPool{
-				UnitBytes: rapid.Ptr(rapid.Uint32Range(1, 12*model.PageBytes), true).Draw(t, "unit"), MaxBytes: size.Draw(t, "max"), MinBytes: size.Draw(t, "min"),
+				UnitBytes: rapid.Ptr(rapid.Uint32Range(1, 12*model.PageBytes), true).Draw(t, "unit"),
+				MaxBytes:  size.Draw(t, "max"), MinBytes: size.Draw(t, "min"),
 				PrimeQps: rapid.Ptr(rapid.Just(uint32(1)), true).Draw(t, "prime"),
 			}}),
 			wire.On(pdHandle, &wire.AllocPd{Context: contextHandle}),
@@ -134,7 +143,9 @@ func TestDCAPagesAreConserved(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"create": p.create, "post": p.post, "post again": p.post, "poll": p.poll,
 			"wait": func(t *rapid.T) {
-				p.do(wire.On(0, &wire.Sleep{Ns: int64(time.Millisecond) * rapid.SampledFrom([]int64{1, 500, 999, 1000, 2100}).Draw(t, "ms")}))
+				p.do(wire.On(0,
+					&wire.Sleep{Ns: int64(time.Millisecond) * rapid.SampledFrom([]int64{1, 500, 999, 1000, 2100}).
+						Draw(t, "ms")}))
 			},
 			"error": func(t *rapid.T) { p.do(wire.On(p.anyQP(t), &wire.ModifyQp{State: wire.QpState_ERR})) },
 			"reset": func(t *rapid.T) {
@@ -148,7 +159,8 @@ func TestDCAPagesAreConserved(t *testing.T) {
 				delete(p.sent, qp)
 			},
 			"refuse": func(t *rapid.T) {
-				actions := []wire.Command_Action{wire.Command_REMAP, wire.Command_QUERY, wire.Command_CREATE, wire.Command_LEND}
+				actions := []wire.Command_Action{wire.Command_REMAP, wire.Command_QUERY, wire.Command_CREATE,
+					wire.Command_LEND}
 				m.Device.Refuse(&wire.Refusal{Action: rapid.SampledFrom(actions).Draw(t, "action")})
 			},
 			"impair": func(t *rapid.T) {

@@ -12,7 +12,8 @@ import (
 var blindDefects = []model.Defect{
 	{
 		Name: "credit-mode-left-in-context", Rule: "CREDIT-3",
-		Summary: "The mode field is set but never cleared, so a QP inherits packet mode from an earlier one with its number.",
+		Summary: "The mode field is set but never cleared, so a QP inherits packet mode from an earlier one with its " +
+			"number.",
 		Plant: func(m *model.Machine) {
 			field := map[uint32]bool{}
 			model.AfterVerbOn(m, func(c *model.Call, qp *model.QP, _ *wire.Result) {
@@ -36,7 +37,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "credit-second-connection-by-message", Rule: "CREDIT-7",
-		Summary: "RESET clears the transport's copy of the mode, so a QP created in packet mode connects again with message credits.",
+		Summary: "RESET clears the transport's copy of the mode, so a QP created in packet mode connects again with " +
+			"message credits.",
 		Plant: func(m *model.Machine) {
 			connected, newCredits := map[*model.QP]bool{}, m.NewCredits
 			m.NewCredits = func(qp *model.QP) nic.Credits {
@@ -70,7 +72,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "credit-stalled-flush-doubles", Rule: "CREDIT-12",
-		Summary: "A QP that enters ERR while it waits for credits is flushed from the wait list too, and completes one request twice.",
+		Summary: "A QP that enters ERR while it waits for credits is flushed from the wait list too, and completes " +
+			"one request twice.",
 		Plant: func(m *model.Machine) {
 			waits, complete := map[*model.QP]bool{}, m.Complete
 			alterAccounts(m, func(qp *model.QP, correct nic.Credits, a *alteredCredits) {
@@ -82,7 +85,8 @@ var blindDefects = []model.Defect{
 				}
 			})
 			m.Complete = func(cq *model.CQ, done nic.Completion) bool {
-				if qp := m.QPs[done.GetQpNumber()]; waits[qp] && done.IsSend && done.GetStatus() == wire.Status_WR_FLUSH_ERR {
+				if qp := m.QPs[done.GetQpNumber()]; waits[qp] && done.IsSend &&
+					done.GetStatus() == wire.Status_WR_FLUSH_ERR {
 					waits[qp] = false
 					complete(cq, done)
 				}
@@ -120,14 +124,18 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "credit-unlimited-until-first-ack", Rule: "CREDIT-17",
-		Summary: "A connection in message mode starts with no limit, so it sends all that is posted until its first ACK.",
+		Summary: "A connection in message mode starts with no limit, so it sends all that is posted until its first " +
+			"ACK.",
 		Plant: func(m *model.Machine) {
-			alterAccounts(m, func(_ *model.QP, correct *nic.MessageCredits, _ *alteredCredits) { correct.Unlimited = true })
+			alterAccounts(m, func(_ *model.QP, correct *nic.MessageCredits, _ *alteredCredits) {
+				correct.Unlimited = true
+			})
 		},
 	},
 	{
 		Name: "credit-repeated-ack-returns-credit", Rule: "CREDIT-19",
-		Summary: "In packet mode an ACK that acknowledges nothing new still returns a credit, so each repeat widens the window for good.",
+		Summary: "In packet mode an ACK that acknowledges nothing new still returns a credit, so each repeat widens " +
+			"the window for good.",
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.PacketCredits, a *alteredCredits) {
 				var acknowledged, surplus int64
@@ -144,7 +152,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "credit-read-asked-for-whole", Rule: "CREDIT-20",
-		Summary: "In packet mode a read of any size goes out on one credit, so its response overflows a switch that holds the grant.",
+		Summary: "In packet mode a read of any size goes out on one credit, so its response overflows a switch that " +
+			"holds the grant.",
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.PacketCredits, a *alteredCredits) {
 				// Only a read takes more than one packet of the room at a time.

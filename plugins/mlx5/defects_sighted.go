@@ -28,14 +28,17 @@ var sightedDefects = []model.Defect{
 		Plant: func(m *model.Machine) {
 			d := alterDriver(m)
 			d.features = func() []string {
-				return slices.DeleteFunc(slices.Clone(d.Driver.Features()), func(f string) bool { return f == wire.FeaturePacketCredits })
+				return slices.DeleteFunc(slices.Clone(d.Driver.Features()), func(f string) bool {
+					return f == wire.FeaturePacketCredits
+				})
 			}
 		},
 	},
 	{
 		Name: "credit-mode-set-with-the-rq", Rule: "CREDIT-2",
-		Summary: "The mode field is filled in by the code that sets up the RQ, so a QP without one stays in message mode.",
-		Plant:   dropModeIf(func(qp *model.QP) bool { return qp.Cap.GetMaxRecvWr() == 0 && qp.SRQ == nil }),
+		Summary: "The mode field is filled in by the code that sets up the RQ, so a QP without one stays in message " +
+			"mode.",
+		Plant: dropModeIf(func(qp *model.QP) bool { return qp.Cap.GetMaxRecvWr() == 0 && qp.SRQ == nil }),
 	},
 	{
 		Name: "credit-refusal-holds-cq", Rule: "CREDIT-4",
@@ -76,7 +79,8 @@ var sightedDefects = []model.Defect{
 			blocker := map[*model.CQ]*model.QP{}
 			alterAccounts(m, func(qp *model.QP, correct nic.Credits, a *alteredCredits) {
 				a.room = func(next nic.Next) int64 {
-					if other := blocker[qp.SendCQ]; other != nil && other != qp && other.OnNIC.State() == wire.QpState_RTS {
+					if other := blocker[qp.SendCQ]; other != nil && other != qp &&
+						other.OnNIC.State() == wire.QpState_RTS {
 						return 0
 					}
 					room := correct.Room(next)
@@ -94,7 +98,8 @@ var sightedDefects = []model.Defect{
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.MessageCredits, a *alteredCredits) {
 				a.room = func(next nic.Next) int64 {
-					if next.Starts && next.TakesReceive && !correct.Unlimited && correct.Started > 0 && correct.Started >= correct.Limit {
+					if next.Starts && next.TakesReceive && !correct.Unlimited && correct.Started > 0 &&
+						correct.Started >= correct.Limit {
 						return 0
 					}
 					return correct.Room(next)
@@ -104,7 +109,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "credit-empty-grant-stalls", Rule: "CREDIT-13",
-		Summary: "A requester in packet mode waits for good, with no timer running, when a peer in message mode advertises no receives.",
+		Summary: "A requester in packet mode waits for good, with no timer running, when a peer in message mode " +
+			"advertises no receives.",
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.PacketCredits, a *alteredCredits) {
 				a.credit = func(grant nic.Grant) {
@@ -132,7 +138,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "credit-counted-twice", Rule: "CREDIT-17",
-		Summary: "The requester adds each ACK's credits to its limit, so receives that two ACKs tell of are counted twice.",
+		Summary: "The requester adds each ACK's credits to its limit, so receives that two ACKs tell of are counted " +
+			"twice.",
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.MessageCredits, a *alteredCredits) {
 				a.credit = func(grant nic.Grant) {
@@ -146,7 +153,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "credit-one-packet-over", Rule: "CREDIT-18",
-		Summary: "The requester takes the end of a grant for the last packet that it may send, and not the first that it may not.",
+		Summary: "The requester takes the end of a grant for the last packet that it may send, and not the first " +
+			"that it may not.",
 		Plant: func(m *model.Machine) {
 			alterAccounts(m, func(_ *model.QP, correct *nic.PacketCredits, a *alteredCredits) {
 				a.credit = func(grant nic.Grant) {

@@ -43,7 +43,8 @@ func directVerbs(load direct.Loader) direct.Verbs {
 		Features: func(x direct.Context) []string {
 			var attr deviceAttr
 			query := load(library, "mlx5dv_query_device")
-			if query == nil || query.Int(x.Pointer, unsafe.Pointer(&attr)) != 0 || attr.flags&contextHasPacketCredits == 0 {
+			if query == nil || query.Int(x.Pointer, unsafe.Pointer(&attr)) != 0 ||
+				attr.flags&contextHasPacketCredits == 0 {
 				return nil
 			}
 			return []string{wire.FeaturePacketCredits}
@@ -53,7 +54,8 @@ func directVerbs(load direct.Loader) direct.Verbs {
 			if function == nil {
 				return nil, fmt.Errorf("%s has no mlx5dv_create_qp: %w", library, errors.ErrUnsupported)
 			}
-			return function.Pointer(x.Pointer, attr, unsafe.Pointer(&qpAttr{mask: maskCreateFlags, createFlags: createFlags(create)}))
+			return function.Pointer(x.Pointer, attr,
+				unsafe.Pointer(&qpAttr{mask: maskCreateFlags, createFlags: createFlags(create)}))
 		},
 	}
 }

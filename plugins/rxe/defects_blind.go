@@ -24,7 +24,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "srq-failed-chain-unpublished", Rule: "SRQ-5",
-		Summary: "A chain that stops at a bad request returns without moving the producer index, so the requests before it are lost.",
+		Summary: "A chain that stops at a bad request returns without moving the producer index, so the requests " +
+			"before it are lost.",
 		Plant: func(m *model.Machine) {
 			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, result *wire.Result) {
 				srq.Receives = srq.Receives[:len(srq.Receives)-int(result.GetBadWr())]
@@ -58,11 +59,13 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "srq-late-refusal-keeps-limit", Rule: "SRQ-9",
-		Summary: "Modify stores the new limit before it finds that the posted receives do not fit the new size, and does not undo that.",
+		Summary: "Modify stores the new limit before it finds that the posted receives do not fit the new size, and " +
+			"does not undo that.",
 		Plant: func(m *model.Machine) {
 			model.AfterVerbOn(m, func(c *model.Call, srq *model.SRQ, result *wire.Result) {
 				modify := c.Op.GetModifySrq()
-				passesFirstChecks := modify.GetMaxWr() > 0 && modify.Limit != nil && modify.GetLimit() <= modify.GetMaxWr()
+				passesFirstChecks := modify.GetMaxWr() > 0 && modify.Limit != nil &&
+					modify.GetLimit() <= modify.GetMaxWr()
 				if result.Failed() && passesFirstChecks && int(modify.GetMaxWr()) < len(srq.Receives) {
 					srq.OnNIC.Limit = modify.GetLimit()
 				}
@@ -106,10 +109,12 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "srq-destroy-waits-once", Rule: "SRQ-13",
-		Summary: "Destroy waits for one acknowledgement and does not look again, though more events may be outstanding.",
+		Summary: "Destroy waits for one acknowledgement and does not look again, though more events may be " +
+			"outstanding.",
 		Plant: func(m *model.Machine) {
 			m.BeforeVerb(func(c *model.Call) *wire.Result {
-				if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil && c.Op.GetDestroy() != nil && srq.Users == 0 {
+				if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil && c.Op.GetDestroy() != nil &&
+					srq.Users == 0 {
 					srq.Unacknowledged = min(srq.Unacknowledged, 1)
 				}
 				return nil
@@ -118,7 +123,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "srq-last-wqe-flag-survives-reset", Rule: "SRQ-14",
-		Summary: "The flag that keeps QP_LAST_WQE_REACHED from repeating survives RESET, so a reused QP never raises it again.",
+		Summary: "The flag that keeps QP_LAST_WQE_REACHED from repeating survives RESET, so a reused QP never raises " +
+			"it again.",
 		Plant: func(m *model.Machine) {
 			raised, raise := map[*model.Object]bool{}, m.Raise
 			m.Raise = func(o *model.Object, event wire.EventType) {
@@ -134,7 +140,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "srq-empty-write-keeps-receive", Rule: "SRQ-18",
-		Summary: "A write with immediate and no payload completes the oldest receive but leaves it in the SRQ, to be completed again.",
+		Summary: "A write with immediate and no payload completes the oldest receive but leaves it in the SRQ, to be " +
+			"completed again.",
 		Plant: func(m *model.Machine) {
 			var taken nic.Recv
 			take, complete := m.TakeReceive, m.Complete
@@ -157,7 +164,8 @@ var blindDefects = []model.Defect{
 		Plant: func(m *model.Machine) {
 			m.AfterVerb(func(c *model.Call, result *wire.Result) {
 				// Without a trip into the kernel, it was the library that ran out of memory.
-				if create := c.Op.GetCreateSrq(); create != nil && result.GetErrno() == wire.Errno_ENOMEM && c.Ioctls > 0 {
+				if create := c.Op.GetCreateSrq(); create != nil &&
+					result.GetErrno() == wire.Errno_ENOMEM && c.Ioctls > 0 {
 					model.Lookup[*model.Domain](c, create.GetPd()).Users++
 				}
 			})
@@ -181,7 +189,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "pool-get-reads-head-unlocked", Rule: "POOL-2",
-		Summary: "Get reads the head of the free list before it takes the lock, so two threads that ask together get the same SRQ.",
+		Summary: "Get reads the head of the free list before it takes the lock, so two threads that ask together get " +
+			"the same SRQ.",
 		Plant: func(m *model.Machine) {
 			// No op is as short as this, so a thread cannot race with itself.
 			const window = 900 * time.Nanosecond
@@ -243,7 +252,8 @@ var blindDefects = []model.Defect{
 	},
 	{
 		Name: "pool-destroy-overwrites-error", Rule: "POOL-7",
-		Summary: "Destroy returns the outcome for the last SRQ alone, so it says nothing of a busy one earlier in the list.",
+		Summary: "Destroy returns the outcome for the last SRQ alone, so it says nothing of a busy one earlier in " +
+			"the list.",
 		Plant: func(m *model.Machine) {
 			alterEachPool(m, func(p *alteredPool) {
 				var last wire.Errno

@@ -42,7 +42,8 @@ var sightedDefects = []model.Defect{
 		Summary: "A post to a full SRQ is not refused, and overwrites the oldest receive.",
 		Plant: func(m *model.Machine) {
 			m.BeforeVerb(func(c *model.Call) *wire.Result {
-				if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil && c.Op.GetPostRecv() != nil && len(srq.Receives) == int(srq.Depth) {
+				if srq := model.Lookup[*model.SRQ](c, c.Op.GetHandle()); srq != nil && c.Op.GetPostRecv() != nil &&
+					len(srq.Receives) == int(srq.Depth) {
 					srq.Receives = srq.Receives[1:]
 				}
 				return nil
@@ -100,7 +101,8 @@ var sightedDefects = []model.Defect{
 		Plant: func(m *model.Machine) {
 			onLastWQE(m, func(qp *model.QP) {
 				for len(qp.SRQ.Receives) > 0 {
-					flushed := &wire.Completion{Id: m.TakeReceive(qp.SRQ).ID, Status: wire.Status_WR_FLUSH_ERR, QpNumber: qp.Number}
+					flushed := &wire.Completion{Id: m.TakeReceive(qp.SRQ).ID, Status: wire.Status_WR_FLUSH_ERR,
+						QpNumber: qp.Number}
 					m.Complete(qp.RecvCQ, nic.Completion{Completion: flushed})
 				}
 			})
@@ -243,7 +245,8 @@ var sightedDefects = []model.Defect{
 	},
 	{
 		Name: "pool-destroy-drops-pd-reference", Rule: "POOL-8",
-		Summary: "The pool holds one reference on the PD for all its SRQs, and drops that at destroy though some are borrowed.",
+		Summary: "The pool holds one reference on the PD for all its SRQs, and drops that at destroy though some are " +
+			"borrowed.",
 		Plant: func(m *model.Machine) {
 			members := map[wire.Handle]*model.SRQ{}
 			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { members[srq.Handle] = srq })

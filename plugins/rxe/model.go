@@ -10,11 +10,12 @@ import (
 // personality is rxe without its known deviations.
 func personality() *model.Personality {
 	return &model.Personality{
-		Features:       []string{wire.FeatureAtomics, wire.FeatureSRQ, wire.FeatureSRQResize},
-		Transports:     []wire.QpType{wire.QpType_UC},
-		Drains:         true,
-		TableEntries:   1 << 20,
-		SRQ:            model.SRQTraits{Depth: model.PowerOfTwoLessOne, ZeroDepth: wire.Errno_EINVAL, PostToQP: wire.Errno_EINVAL},
+		Features:     []string{wire.FeatureAtomics, wire.FeatureSRQ, wire.FeatureSRQResize},
+		Transports:   []wire.QpType{wire.QpType_UC},
+		Drains:       true,
+		TableEntries: 1 << 20,
+		SRQ: model.SRQTraits{Depth: model.PowerOfTwoLessOne, ZeroDepth: wire.Errno_EINVAL,
+			PostToQP: wire.Errno_EINVAL},
 		ReceiveFailure: wire.Status_LOC_QP_OP_ERR,
 		Defects:        slices.Concat(blindDefects, sightedDefects),
 	}

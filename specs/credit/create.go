@@ -17,8 +17,10 @@ var capability = harness.Rule{
 	Source:    "mlx5dv_query_device(3)",
 	Specs: func(lab *harness.Lab) {
 		It("reports the mode on a device that has it", harness.ByDriver, func() {
-			if lab.HasSoftDevice() && slices.Contains(lab.SoftDevice().State().GetCapabilities(), wire.FeaturePacketCredits) {
-				lab.Require("the context reports the mode", lab.Open().Advertises(wire.FeaturePacketCredits)).To(BeTrue())
+			if lab.HasSoftDevice() &&
+				slices.Contains(lab.SoftDevice().State().GetCapabilities(), wire.FeaturePacketCredits) {
+				lab.Require("the context reports the mode", lab.Open().Advertises(wire.FeaturePacketCredits)).
+					To(BeTrue())
 			}
 			lab.Need(wire.FeaturePacketCredits)
 			h := open(lab)
@@ -26,16 +28,18 @@ var capability = harness.Rule{
 			h.Accepted("create in the mode that was reported", result)
 		})
 
-		It("does not report it with the capability off", harness.ByDriver, harness.Needs(wire.FeaturePacketCredits), harness.Without(wire.FeaturePacketCredits), func() {
+		It("does not report it with the capability off", harness.ByDriver, harness.Needs(
+			wire.FeaturePacketCredits), harness.Without(wire.FeaturePacketCredits), func() {
 			lab.Require("the context reports the mode", lab.Open().Advertises(wire.FeaturePacketCredits)).To(BeFalse())
 		})
 	},
 }
 
 var creation = harness.Rule{
-	ID:        "CREDIT-2",
-	Statement: "On such a device an RC QP can be created with the flag, and the device is told the mode when the QP is created.",
-	Source:    "mlx5dv_create_qp(3)",
+	ID: "CREDIT-2",
+	Statement: "On such a device an RC QP can be created with the flag, and the device is told the mode when the QP " +
+		"is created.",
+	Source: "mlx5dv_create_qp(3)",
 	Specs: func(lab *harness.Lab) {
 		It("creates RC QPs with the flag, which carry a message", harness.ByDriver, func() {
 			link := open(lab).link(byPacket)
@@ -66,9 +70,10 @@ var creation = harness.Rule{
 }
 
 var defaultMode = harness.Rule{
-	ID:        "CREDIT-3",
-	Statement: "Without the flag a QP is message-based, whatever its neighbours are, or an earlier QP with its number was.",
-	Source:    "mlx5dv_create_qp(3)",
+	ID: "CREDIT-3",
+	Statement: "Without the flag a QP is message-based, whatever its neighbours are, or an earlier QP with its " +
+		"number was.",
+	Source: "mlx5dv_create_qp(3)",
 	Specs: func(lab *harness.Lab) {
 		var h host
 		BeforeEach(func() { h = open(lab) })
@@ -94,7 +99,8 @@ var defaultMode = harness.Rule{
 				for range 64 {
 					qp := h.NewQP(plain)
 					if qp.Number() == earlier.Number() {
-						lab.Require("the mode that the device was told", h.modeOf(qp.Loop().Sender)).To(Equal(byMessage))
+						lab.Require("the mode that the device was told", h.modeOf(qp.Loop().Sender)).
+							To(Equal(byMessage))
 						return
 					}
 					h.Destroys(qp.Handle)
@@ -121,9 +127,10 @@ var defaultMode = harness.Rule{
 }
 
 var states = harness.Rule{
-	ID:        "CREDIT-7",
-	Statement: "The mode is chosen at creation only. A QP in it goes through every state, RESET included, and connects again.",
-	Source:    coverLetter,
+	ID: "CREDIT-7",
+	Statement: "The mode is chosen at creation only. A QP in it goes through every state, RESET included, and " +
+		"connects again.",
+	Source: coverLetter,
 	Specs: func(lab *harness.Lab) {
 		It("connects again after RESET, and after ERR and RESET", harness.ByDriver, func() {
 			link := open(lab).link(byPacket)
@@ -141,7 +148,8 @@ var states = harness.Rule{
 			qp := h.NewQP(h.request(byPacket))
 			to := func(state wire.QpState) *wire.Op { return wire.On(qp.Handle, &wire.ModifyQp{State: state}) }
 			connect := lab.Path(rc).Connect(qp.Handle, qp.Handle)
-			for _, step := range slices.Concat(connect, []*wire.Op{to(wire.QpState_RTS), to(wire.QpState_ERR), to(wire.QpState_RESET)}, connect) {
+			for _, step := range slices.Concat(connect,
+				[]*wire.Op{to(wire.QpState_RTS), to(wire.QpState_ERR), to(wire.QpState_RESET)}, connect) {
 				h.MustAll(step)
 				lab.Require("the mode that the device was told", h.modeOf(qp)).To(Equal(byPacket))
 			}
@@ -152,7 +160,8 @@ var states = harness.Rule{
 			link.Works()
 			link.Reconnect(lab.Path(rc))
 			const length = 200
-			lab.Assumed("packets sent before any answer", len(burst(link, link.Request(wire.Opcode_RDMA_WRITE, packets(lab, length))))).
+			lab.Assumed("packets sent before any answer",
+				len(burst(link, link.Request(wire.Opcode_RDMA_WRITE, packets(lab, length))))).
 				To(BeNumerically("<", length))
 		})
 	},
@@ -178,7 +187,8 @@ var withSRQ = harness.Rule{
 
 		It("tells the device the mode of a QP on an SRQ", harness.ByDriver, func() {
 			h := open(lab)
-			lab.Vendor("the mode that the device was told", h.modeOf(h.linkTo(h.NewSRQ(), byPacket).Receiver)).To(Equal(byPacket))
+			lab.Vendor("the mode that the device was told", h.modeOf(h.linkTo(h.NewSRQ(), byPacket).Receiver)).
+				To(Equal(byPacket))
 		})
 	},
 }

@@ -14,7 +14,8 @@ import (
 
 var delivery = harness.Rule{
 	ID: "CREDIT-9",
-	Statement: "Between two QPs in one mode, a send, a write, a write with immediate and a read arrive whole, once and in order: " +
+	Statement: "Between two QPs in one mode, a send, a write, a write with immediate and a read arrive whole, once " +
+		"and in order: " +
 		"at 0 bytes, 1, each side of the MTU and many MiB, and across a PSN wrap.",
 	Source: transport,
 	Specs: func(lab *harness.Lab) {
@@ -48,7 +49,8 @@ var delivery = harness.Rule{
 			link := open(lab).linkOver(path, m)
 			messages := make([]traffic.Message, 48)
 			for i := range messages {
-				messages[i] = link.Request(dataOpcodes[lab.Rand().IntN(len(dataOpcodes))], lab.Rand().Uint32N(6*path.MTU))
+				messages[i] = link.Request(dataOpcodes[lab.Rand().IntN(len(dataOpcodes))],
+					lab.Rand().Uint32N(6*path.MTU))
 			}
 			link.Exchanges(messages...)
 		})
@@ -56,7 +58,8 @@ var delivery = harness.Rule{
 		inEachMode("carries large messages both ways at once", func(m mode) {
 			forth := open(lab).link(m)
 			back := forth.Reversed()
-			there, here := forth.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64)), back.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64))
+			there, here := forth.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64)),
+				back.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64))
 			forth.Send(there)
 			back.Transferred(back.Send(here)...)
 			forth.Transferred(there)
@@ -105,7 +108,9 @@ var independence = harness.Rule{
 			}
 			all := links[0].Sender.Completions(each * len(links))
 			for i, link := range links {
-				own := slices.DeleteFunc(slices.Clone(all), func(c *wire.Completion) bool { return c.GetQpNumber() != link.Sender.Number() })
+				own := slices.DeleteFunc(slices.Clone(all), func(c *wire.Completion) bool {
+					return c.GetQpNumber() != link.Sender.Number()
+				})
 				link.Ended(writes[i], own, wire.Status_SUCCESS)
 				link.Moved(writes[i]...)
 			}
@@ -114,11 +119,13 @@ var independence = harness.Rule{
 }
 
 var mismatch = harness.Rule{
-	ID:        "CREDIT-13",
-	Statement: "Peers in different modes are the application's mistake. Each request still ends, in success with the right data or in an error.",
-	Source:    ourReading,
+	ID: "CREDIT-13",
+	Statement: "Peers in different modes are the application's mistake. Each request still ends, in success with the " +
+		"right data or in an error.",
+	Source: ourReading,
 	Specs: func(lab *harness.Lab) {
-		DescribeTable("ends each request of a sender that counts", harness.ByDevice, func(sender, receiver mode, shared bool) {
+		DescribeTable("ends each request of a sender that counts", harness.ByDevice, func(sender, receiver mode,
+			shared bool) {
 			h := open(lab)
 			create := h.request(receiver)
 			if shared {
@@ -126,7 +133,8 @@ var mismatch = harness.Rule{
 			}
 			link := h.Join(h.NewQP(h.request(sender)), h.NewQP(create), impatient(lab))
 			// The first is answered while the peer has no receives to speak of.
-			for _, messages := range [][]traffic.Message{{link.Request(wire.Opcode_RDMA_WRITE, packets(lab, 40))}, oneOfEach(link, packets(lab, 40))} {
+			for _, messages := range [][]traffic.Message{{link.Request(wire.Opcode_RDMA_WRITE, packets(lab, 40))},
+				oneOfEach(link, packets(lab, 40))} {
 				receives := link.ReceivesFor(messages)
 				if len(receives) > 0 {
 					h.Must(cmp.Or(create.GetSrq(), link.Receiver.Handle), &wire.PostRecv{Requests: receives})

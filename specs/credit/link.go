@@ -83,7 +83,8 @@ func impatient(lab *harness.Lab) harness.Path {
 // packets returns the length of a message of so many full packets.
 func packets(lab *harness.Lab, n uint32) uint32 { return n * lab.Device().GetMtu() }
 
-var dataOpcodes = []wire.Opcode{wire.Opcode_SEND, wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ}
+var dataOpcodes = []wire.Opcode{wire.Opcode_SEND, wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM,
+	wire.Opcode_RDMA_READ}
 
 // oneOfEach makes a send, a write, a write with immediate and a read.
 func oneOfEach(link *traffic.Link, length uint32) (messages []traffic.Message) {

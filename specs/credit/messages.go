@@ -12,9 +12,10 @@ import (
 )
 
 var advertised = harness.Rule{
-	ID:        "CREDIT-14",
-	Statement: "In message mode an ACK never advertises more receives than are posted. Its code is their count, rounded down in the table.",
-	Source:    rdmavt,
+	ID: "CREDIT-14",
+	Statement: "In message mode an ACK never advertises more receives than are posted. Its code is their count, " +
+		"rounded down in the table.",
+	Source: rdmavt,
 	Specs: func(lab *harness.Lab) {
 		It("gives each count's code, on both sides of each step in the table", harness.ByDevice, func() {
 			const most = 520
@@ -44,7 +45,8 @@ var advertised = harness.Rule{
 			}
 			acks := record(link, func() { link.Exchanges(messages...) }).acks()
 			for _, ack := range acks {
-				lab.Require("messages ended plus credits", int(ack.GetMsn())+creditsOf(ack)).To(BeNumerically("<=", len(messages)))
+				lab.Require("messages ended plus credits", int(ack.GetMsn())+creditsOf(ack)).
+					To(BeNumerically("<=", len(messages)))
 			}
 			lab.Require("the last ACK's MSN", int(acks[len(acks)-1].GetMsn())).To(Equal(len(messages)))
 		})
@@ -93,7 +95,9 @@ var noLimit = harness.Rule{
 			link.Works()
 			for range 2 {
 				posted := srq.Post(traffic.Depth)
-				lab.Require("messages sent before any answer", len(unanswered(link, func() { link.Delivers(posted...) }))).To(Equal(traffic.Depth))
+				lab.Require("messages sent before any answer", len(unanswered(link, func() {
+					link.Delivers(posted...)
+				}))).To(Equal(traffic.Depth))
 			}
 		})
 	},
@@ -117,9 +121,10 @@ func withinLimit(credits int) OmegaMatcher { return BeElementOf(credits, credits
 const beforeAnswer = "messages sent before any answer"
 
 var limitGrows = harness.Rule{
-	ID:        "CREDIT-16",
-	Statement: "The limit only grows, modulo 2^24. A send or a write with immediate takes a credit; a write, a read and an atomic do not.",
-	Source:    rdmavt + ". No spec sends the 2^24 messages that reach the wrap",
+	ID: "CREDIT-16",
+	Statement: "The limit only grows, modulo 2^24. A send or a write with immediate takes a credit; a write, a read " +
+		"and an atomic do not.",
+	Source: rdmavt + ". No spec sends the 2^24 messages that reach the wrap",
 	Specs: func(lab *harness.Lab) {
 		DescribeTable("takes one credit for each", harness.ByDevice, func(opcode wire.Opcode) {
 			link, posted := granted(lab, 4)
@@ -155,7 +160,8 @@ var limitGrows = harness.Rule{
 			lab.Require(beforeAnswer, sent).To(withinLimit(4))
 			// The leeway of one would hide a single credit, so compare with a link that has only sends.
 			control, posted := granted(lab, 4)
-			lab.Require("sends beside the others, less those alone", sent-len(burstWith(control, posted, control.Messages(12)...))).To(BeZero())
+			lab.Require("sends beside the others, less those alone",
+				sent-len(burstWith(control, posted, control.Messages(12)...))).To(BeZero())
 		},
 			Entry("writes", wire.Opcode_RDMA_WRITE, 6), Entry("a read", wire.Opcode_RDMA_READ, 1),
 			Entry("an atomic", harness.Needs(wire.FeatureAtomics), wire.Opcode_ATOMIC_FETCH_AND_ADD, 1),
@@ -209,7 +215,8 @@ var pastTheLimit = harness.Rule{
 		It("sends at most one more than it has credits for", harness.ByDevice, func() {
 			for _, credits := range []uint32{0, 1, 6} {
 				link, posted := granted(lab, credits)
-				lab.Require("messages sent past the limit", len(burstWith(link, posted, link.Messages(12)...))-int(credits)).To(BeNumerically("<=", 1))
+				lab.Require("messages sent past the limit",
+					len(burstWith(link, posted, link.Messages(12)...))-int(credits)).To(BeNumerically("<=", 1))
 			}
 		})
 

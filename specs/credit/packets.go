@@ -31,9 +31,11 @@ func grantOf(h host) int {
 }
 
 var packetGrant = harness.Rule{
-	ID:        "CREDIT-18",
-	Statement: "In packet mode the responder grants credits, one for each packet, and the packets in flight never exceed the grant.",
-	Source:    ourReading + ". We take an ACK's credit code for the number of packets that may follow the one that it acknowledges",
+	ID: "CREDIT-18",
+	Statement: "In packet mode the responder grants credits, one for each packet, and the packets in flight never " +
+		"exceed the grant.",
+	Source: ourReading +
+		". We take an ACK's credit code for the number of packets that may follow the one that it acknowledges",
 	Specs: func(lab *harness.Lab) {
 		var h host
 		BeforeEach(func() { h = open(lab) })
@@ -87,9 +89,10 @@ var packetGrant = harness.Rule{
 }
 
 var lossAndRepeats = harness.Rule{
-	ID:        "CREDIT-19",
-	Statement: "A retransmission takes no second credit. A lost, late or repeated ACK neither stalls the requester for good nor inflates the grant.",
-	Source:    ourReading,
+	ID: "CREDIT-19",
+	Statement: "A retransmission takes no second credit. A lost, late or repeated ACK neither stalls the requester " +
+		"for good nor inflates the grant.",
+	Source: ourReading,
 	Specs: func(lab *harness.Lab) {
 		// survives requires that each kind of message gets through the mishaps, within the
 		// grant, and that the whole grant and no more is there afterwards.
@@ -109,9 +112,10 @@ var lossAndRepeats = harness.Rule{
 		}
 
 		DescribeTable("delivers, and has its grant back, after", harness.ByDevice, survives,
-			Entry("a lost request, and its lost retransmission", func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Sender, at, 1), befall(l.Sender, at+grant, 1)}
-			}),
+			Entry("a lost request, and its lost retransmission",
+				func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
+					return []*wire.Mishap{befall(l.Sender, at, 1), befall(l.Sender, at+grant, 1)}
+				}),
 			Entry("the loss of the very first packet", func(l *traffic.Link, _, _ uint32) []*wire.Mishap {
 				return []*wire.Mishap{befall(l.Sender, 0, 2)}
 			}),
@@ -150,9 +154,10 @@ var lossAndRepeats = harness.Rule{
 }
 
 var smallSwitch = harness.Rule{
-	ID:        "CREDIT-20",
-	Statement: "Through a switch whose buffer holds the grants of its flows, no packet is dropped at any message size. In message mode, one large message can overflow it.",
-	Source:    "assumed, from the claim in " + coverLetter,
+	ID: "CREDIT-20",
+	Statement: "Through a switch whose buffer holds the grants of its flows, no packet is dropped at any message " +
+		"size. In message mode, one large message can overflow it.",
+	Source: "assumed, from the claim in " + coverLetter,
 	Specs: func(lab *harness.Lab) {
 		// drops sends one message on each of the flows at once, through a slow switch that
 		// holds their grants and no more, and counts the packets that it drops.
@@ -192,14 +197,16 @@ var smallSwitch = harness.Rule{
 		}
 
 		DescribeTable("drops nothing in packet mode, of", harness.ByDevice, func(flows int, opcode wire.Opcode) {
-			lab.Assumed("packets dropped by the switch", drops(byPacket, flows, opcode, 1, packets(lab, 17), 1<<20/uint32(flows))).To(BeZero())
+			lab.Assumed("packets dropped by the switch",
+				drops(byPacket, flows, opcode, 1, packets(lab, 17), 1<<20/uint32(flows))).To(BeZero())
 		},
 			Entry("one flow of sends", 1, wire.Opcode_SEND), Entry("one flow of reads", 1, wire.Opcode_RDMA_READ),
 			Entry("four flows of writes at once", 4, wire.Opcode_RDMA_WRITE),
 		)
 
 		It("overflows in message mode, and the message still arrives", harness.ByDevice, func() {
-			lab.Assumed("packets dropped by the switch", drops(byMessage, 1, wire.Opcode_SEND, packets(lab, 128))).To(BeNumerically(">", 0))
+			lab.Assumed("packets dropped by the switch", drops(byMessage, 1, wire.Opcode_SEND, packets(lab, 128))).
+				To(BeNumerically(">", 0))
 		})
 	},
 }

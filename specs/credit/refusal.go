@@ -31,13 +31,15 @@ var noCapability = harness.Rule{
 	Statement: "Without the capability, a create with the flag fails and leaves nothing behind.",
 	Source:    "mlx5dv_create_qp(3); that the errno is EINVAL is implementation: process_vendor_flags",
 	Specs: func(lab *harness.Lab) {
-		It("refuses the flag, and holds on to nothing", harness.ByDriver, harness.Without(wire.FeaturePacketCredits), func() {
+		It("refuses the flag, and holds on to nothing", harness.ByDriver, harness.Without(
+			wire.FeaturePacketCredits), func() {
 			h := open(lab)
 			refusedCleanly(h, "create with the flag", h.request(byPacket))
 			h.Destroys(h.PD)
 		})
 
-		It("refuses it beside a valid flag too, and still makes other QPs", harness.ByDriver, harness.Without(wire.FeaturePacketCredits), func() {
+		It("refuses it beside a valid flag too, and still makes other QPs", harness.ByDriver, harness.Without(
+			wire.FeaturePacketCredits), func() {
 			h := open(lab)
 			create := h.request(byPacket)
 			create.OtherFlag = wire.CreateQp_VALID
@@ -90,13 +92,15 @@ var otherFlags = harness.Rule{
 
 		It("carries messages with a valid flag beside it", harness.ByDriver, func() {
 			h := open(lab)
-			link := h.Join(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)), h.NewQP(with(h, byPacket, wire.CreateQp_VALID)), lab.Path(rc))
+			link := h.Join(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)),
+				h.NewQP(with(h, byPacket, wire.CreateQp_VALID)), lab.Path(rc))
 			link.Exchanges(oneOfEach(link, traffic.Payload)...)
 		})
 
 		It("still tells the device the mode with a valid flag beside it", harness.ByDriver, func() {
 			h := open(lab)
-			lab.Vendor("the mode that the device was told", h.modeOf(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)))).To(Equal(byPacket))
+			lab.Vendor("the mode that the device was told", h.modeOf(h.NewQP(with(h, byPacket, wire.CreateQp_VALID)))).
+				To(Equal(byPacket))
 		})
 
 		DescribeTable("refuses an undefined flag", harness.ByDriver, func(m mode) {

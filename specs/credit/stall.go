@@ -12,9 +12,10 @@ import (
 )
 
 var resumption = harness.Rule{
-	ID:        "CREDIT-11",
-	Statement: "A requester that is stalled for want of receives goes on once they are posted, with nothing lost or repeated.",
-	Source:    transport,
+	ID: "CREDIT-11",
+	Statement: "A requester that is stalled for want of receives goes on once they are posted, with nothing lost or " +
+		"repeated.",
+	Source: transport,
 	Specs: func(lab *harness.Lab) {
 		inEachMode("goes on when all the receives come at once", func(m mode) {
 			link := open(lab).link(m)
@@ -74,7 +75,8 @@ var stalledTeardown = harness.Rule{
 			link.Ended(waiting, link.Sender.Completions(len(waiting)), wire.Status_WR_FLUSH_ERR)
 			link.Ended(link.Send(link.Messages(2)...), link.Sender.Completions(2), wire.Status_WR_FLUSH_ERR)
 			link.Receiver.Post(4)
-			lab.Require("completions after the flush", traffic.Statuses(append(link.Sender.Drain(), link.Receiver.Drain()...))).To(BeEmpty())
+			lab.Require("completions after the flush",
+				traffic.Statuses(append(link.Sender.Drain(), link.Receiver.Drain()...))).To(BeEmpty())
 		})
 
 		inEachMode("forgets its requests and its credits in RESET", func(m mode) {

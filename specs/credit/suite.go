@@ -20,8 +20,10 @@ func Suite() harness.Suite {
 	}
 	return harness.Suite{
 		Name: "credit",
-		Summary: "End-to-end credits on a device that has the packet-based mode. CREDIT-1 to 8 judge the driver, and 9 to 13 the device through verbs. " +
-			"CREDIT-14 to 20 read a packet trace, which only the software NIC gives. The wire form of packet credits is not public, so 18 to 20 are our own reading.",
+		Summary: "End-to-end credits on a device that has the packet-based mode. CREDIT-1 to 8 judge the driver, and " +
+			"9 to 13 the device through verbs. " +
+			"CREDIT-14 to 20 read a packet trace, which only the software NIC gives. The wire form of packet credits " +
+			"is not public, so 18 to 20 are our own reading.",
 		Rules: append([]harness.Rule{capability}, rules...),
 	}
 }

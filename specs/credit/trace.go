@@ -134,7 +134,8 @@ func (t trace) excess(path harness.Path) (most int) {
 	var grants []grant
 	for _, flight := range t.responses {
 		if isACK(flight) && len(flight.GetArrivalsNs()) > 0 {
-			grants = append(grants, grant{slices.Min(flight.GetArrivalsNs()), position(flight.GetPacket()) + 1 + creditsOf(flight.GetPacket())})
+			grants = append(grants, grant{slices.Min(flight.GetArrivalsNs()),
+				position(flight.GetPacket()) + 1 + creditsOf(flight.GetPacket())})
 		}
 	}
 	slices.SortFunc(grants, func(a, b grant) int { return cmp.Compare(a.arrival, b.arrival) })

@@ -189,7 +189,8 @@ func (f factory) numbersIn(commands []*wire.Command, action wire.Command_Action)
 func (f factory) limit() int {
 	const reachable = 1 << 13
 	device := f.Lab.Device()
-	limit := map[kind]uint32{qps: device.GetMaxQp(), cqs: device.GetMaxCq(), mrs: device.GetMaxMr(), srqs: device.GetMaxSrq()}[f.kind]
+	limit := map[kind]uint32{qps: device.GetMaxQp(), cqs: device.GetMaxCq(), mrs: device.GetMaxMr(),
+		srqs: device.GetMaxSrq()}[f.kind]
 	if limit > reachable {
 		f.Lab.Skip("the device's tables are too large to fill")
 	}

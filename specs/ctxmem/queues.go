@@ -14,7 +14,8 @@ import (
 
 var queueRegions = harness.Rule{
 	ID: "CTX-8",
-	Statement: "A QP's SQ, extra gather entries and RQ share one root table, in that order, each with levels of its own. " +
+	Statement: "A QP's SQ, extra gather entries and RQ share one root table, in that order, each with levels of its " +
+		"own. " +
 		"Every mix of one-page and larger regions must work, and after a RESET all are empty.",
 	Source: "implementation: hns_roce_qp.c, hns_roce_hem.c. What RESET does is basic transport behaviour",
 	Specs: func(lab *harness.Lab) {
@@ -29,13 +30,15 @@ var queueRegions = harness.Rule{
 			sends, sq := size(mix&4 != 0, 64, 128)
 			gather, extra := size(mix&2 != 0, 3, 8)
 			scatter, rq := size(mix&1 != 0, 1, 8)
-			It(fmt.Sprintf("keeps apart a %s SQ, %s extra entries and a %s RQ, all full at once", sq, extra, rq), harness.ByDriver, func() {
+			It(fmt.Sprintf("keeps apart a %s SQ, %s extra entries and a %s RQ, all full at once", sq, extra,
+				rq), harness.ByDriver, func() {
 				if max(gather, scatter) > lab.Device().GetMaxSge() {
 					lab.Skip("the device takes too few entries in a request")
 				}
 				host := traffic.Open(lab)
 				mixed, peer := host.QPRequest(rc, host.NewCQ(0), 0), host.QPRequest(rc, host.NewCQ(0), 0)
-				mixed.Cap = &wire.QpCap{MaxSendWr: sends, MaxSendSge: gather, MaxRecvWr: traffic.QueueDepth, MaxRecvSge: scatter}
+				mixed.Cap = &wire.QpCap{MaxSendWr: sends, MaxSendSge: gather, MaxRecvWr: traffic.QueueDepth,
+					MaxRecvSge: scatter}
 				peer.Cap.MaxRecvWr = traffic.QueueDepth
 				link := host.Join(host.NewQP(mixed), host.NewQP(peer), lab.Path(rc))
 
@@ -72,7 +75,8 @@ var queueRegions = harness.Rule{
 			impatient.RNRRetry = 0
 			link := reconnected(impatient)
 			link.Send(link.Messages(1)...)
-			lab.Require("how a message ends for which no receive was posted", traffic.Statuses(link.Sender.Completions(1))).
+			lab.Require("how a message ends for which no receive was posted",
+				traffic.Statuses(link.Sender.Completions(1))).
 				To(Equal([]wire.Status{wire.Status_RNR_RETRY_EXC_ERR}))
 		})
 

@@ -20,7 +20,8 @@ type region struct {
 func register(host traffic.Host, length uint64) region {
 	GinkgoHelper()
 	handle := host.NewHandle()
-	return region{handle, host.Must(handle, &wire.RegMr{Pd: host.PD, Length: length, Access: harness.FullAccess}).Result().GetKey()}
+	return region{handle,
+		host.Must(handle, &wire.RegMr{Pd: host.PD, Length: length, Access: harness.FullAccess}).Result().GetKey()}
 }
 
 // writeAt makes a write to a place in the region.
@@ -41,12 +42,14 @@ func pair(host traffic.Host) *traffic.Link {
 func fails(link *traffic.Link, request traffic.Message) {
 	GinkgoHelper()
 	link.Send(request)
-	link.Lab.Require("a forbidden access ends in an error", traffic.Errors(link.Sender.Completions(1))).To(Equal([]bool{true}))
+	link.Lab.Require("a forbidden access ends in an error", traffic.Errors(link.Sender.Completions(1))).
+		To(Equal([]bool{true}))
 }
 
 var keys = harness.Rule{
 	ID: "CTX-6",
-	Statement: "A key is the lowest free index, rotated left by 8 bits, so a registration can get the key of a region that has just gone. " +
+	Statement: "A key is the lowest free index, rotated left by 8 bits, so a registration can get the key of a " +
+		"region that has just gone. " +
 		"Until then, that key must be invalid.",
 	Source: "implementation: alloc_mr_key",
 	Specs: func(lab *harness.Lab) {
@@ -64,7 +67,8 @@ var keys = harness.Rule{
 					lab.Vendor("the key's low byte", regions[i].key&0xff).To(BeZero())
 				}
 				link.Destroys(regions[1].handle, regions[2].handle)
-				lab.Vendor("the freed keys come back lowest first", register(link.Host, 1).key == regions[1].key && register(link.Host, 1).key == regions[2].key).To(BeTrue())
+				lab.Vendor("the freed keys come back lowest first", register(link.Host, 1).key == regions[1].key &&
+					register(link.Host, 1).key == regions[2].key).To(BeTrue())
 			})
 		})
 
@@ -107,7 +111,8 @@ var keys = harness.Rule{
 
 var regionTables = harness.Rule{
 	ID: "CTX-7",
-	Statement: "Each MR has translation tables of its own, with the fewest levels: none for one page, one for up to 2048 pages, and two for up to 2048². " +
+	Statement: "Each MR has translation tables of its own, with the fewest levels: none for one page, one for up to " +
+		"2048 pages, and two for up to 2048². " +
 		"Regions on both sides of each step must work.",
 	Source: "implementation: get_best_page_shift, get_best_hop_num. No spec reaches 2048² pages",
 	Specs: func(lab *harness.Lab) {

@@ -11,13 +11,15 @@ import (
 )
 
 var failedCreate = harness.Rule{
-	ID:        "CTX-4",
-	Statement: "If an allocation or a command fails, the verb fails with that error and undoes its earlier steps. A retry can succeed.",
-	Source:    "implementation: alloc_qpc, alloc_cqc, alloc_mr_key",
+	ID: "CTX-4",
+	Statement: "If an allocation or a command fails, the verb fails with that error and undoes its earlier steps. A " +
+		"retry can succeed.",
+	Source: "implementation: alloc_qpc, alloc_cqc, alloc_mr_key",
 	Specs: func(lab *harness.Lab) {
 		unchanged := func(f factory, before census) {
 			GinkgoHelper()
-			lab.Require("what is held after a failed create", fmt.Sprintf("%+v", f.census())).To(Equal(fmt.Sprintf("%+v", before)))
+			lab.Require("what is held after a failed create", fmt.Sprintf("%+v", f.census())).
+				To(Equal(fmt.Sprintf("%+v", before)))
 		}
 		// refusing tries a create with a refusal armed. It returns the object, or 0 if the create failed.
 		refusing := func(f factory, refusal *wire.Refusal) (object wire.Handle, fired bool) {
@@ -51,7 +53,8 @@ var failedCreate = harness.Rule{
 		forEach(allKinds, lab, "leaves nothing of %ss that rdma.max refuses", nil, func(f factory) {
 			lab.Quietly(func() {
 				before := f.census()
-				f.RefusedWith(wire.Errno_EAGAIN, "create beyond rdma.max", f.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Objects{}}, f.NewHandle(), f.request()))
+				f.RefusedWith(wire.Errno_EAGAIN, "create beyond rdma.max",
+					f.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Objects{}}, f.NewHandle(), f.request()))
 				unchanged(f, before)
 			})
 			f.work(f.make(1)...)
@@ -90,12 +93,14 @@ var failedCreate = harness.Rule{
 		})
 
 		// Counting QPs would have the driver keep all their chunks, and none could be refused.
-		forEach([]kind{cqs, mrs, srqs}, lab, "loses no number of its %ss to creates that failed", chunked, func(f factory) {
+		forEach([]kind{cqs, mrs,
+			srqs}, lab, "loses no number of its %ss to creates that failed", chunked, func(f factory) {
 			lab.Quietly(func() {
 				before := f.capacity() + f.census().Tracked
 				atBoundary(f)
 				refusing(f, &wire.Refusal{Action: wire.Command_CREATE, Kind: f.kind})
-				lab.Require("the change in capacity after failed creates", f.capacity()+f.census().Tracked-before).To(BeZero())
+				lab.Require("the change in capacity after failed creates", f.capacity()+f.census().Tracked-before).
+					To(BeZero())
 			})
 		})
 	},
@@ -103,7 +108,8 @@ var failedCreate = harness.Rule{
 
 var exhaustion = harness.Rule{
 	ID: "CTX-5",
-	Statement: "max_qp, max_cq and max_mr are table sizes that include reserved entries, so fewer can be created. On HIP09 one context gets a quarter of max_qp. " +
+	Statement: "max_qp, max_cq and max_mr are table sizes that include reserved entries, so fewer can be created. On " +
+		"HIP09 one context gets a quarter of max_qp. " +
 		"Running out must be clean and reversible, and gives ENOSPC for QPs and ENOMEM for MRs.",
 	Source: "implementation: hns_roce_query_device",
 	Specs: func(lab *harness.Lab) {
@@ -131,7 +137,8 @@ var exhaustion = harness.Rule{
 			f := newFactory(lab, k)
 			lab.Quietly(func() {
 				objects, refusal := f.fill()
-				lab.Vendor("objects short of the share", f.limit()/share-len(objects)).To(And(BeNumerically(">", 0), BeNumerically("<=", slack)))
+				lab.Vendor("objects short of the share", f.limit()/share-len(objects)).
+					To(And(BeNumerically(">", 0), BeNumerically("<=", slack)))
 				lab.Vendor("the error when none is left", refusal.Cause()).To(Equal(errno))
 				f.Destroys(objects...)
 			})

@@ -11,9 +11,11 @@ import (
 
 var sizeLimits = harness.Rule{
 	ID: "CTX-10",
-	Statement: "A QP is granted no less than was asked for, or is refused. Where the profile says that the device's limits are exact, " +
+	Statement: "A QP is granted no less than was asked for, or is refused. Where the profile says that the device's " +
+		"limits are exact, " +
 		"a QP or a CQ that is one above max_qp_wr, max_sge or max_cqe is refused.",
-	Source: "ibv_create_qp(3), ibv_query_device(3). Some drivers report what their most demanding kind of QP can have, and give the others more",
+	Source: "ibv_create_qp(3), ibv_query_device(3). Some drivers report what their most demanding kind of QP can " +
+		"have, and give the others more",
 	Specs: func(lab *harness.Lab) {
 		traffic.OverEach("refuses a QP that is one above a limit, or grants it in full", harness.ByDriver, func(transport wire.QpType) {
 			host, device := traffic.Open(lab), lab.Device()
@@ -42,21 +44,24 @@ var sizeLimits = harness.Rule{
 			}
 			create := host.QPRequest(transport, cq, 0)
 			granted := host.NewQP(create).Granted()
-			lab.Require("the max_send_wr granted", granted.GetMaxSendWr()).To(BeNumerically(">=", create.GetCap().GetMaxSendWr()))
+			lab.Require("the max_send_wr granted", granted.GetMaxSendWr()).
+				To(BeNumerically(">=", create.GetCap().GetMaxSendWr()))
 		})
 
 		It("refuses a CQ that is one above max_cqe", harness.ByDriver, func() {
 			traffic.OnlyIfStated(lab, lab.Profile().GetLimitsAreExact())
 			host := traffic.Open(lab)
-			host.StatedRefusal("create one above max_cqe", host.Try(host.NewHandle(), &wire.CreateCq{Context: host.Context, Entries: lab.Device().GetMaxCqe() + 1}))
+			host.StatedRefusal("create one above max_cqe", host.Try(host.NewHandle(),
+				&wire.CreateCq{Context: host.Context, Entries: lab.Device().GetMaxCqe() + 1}))
 		})
 	},
 }
 
 var resizedCQ = harness.Rule{
-	ID:        "CTX-11",
-	Statement: "A driver that has ibv_resize_cq grows a CQ to at least the request, and keeps the completions that are in it.",
-	Source:    "ibv_resize_cq(3)",
+	ID: "CTX-11",
+	Statement: "A driver that has ibv_resize_cq grows a CQ to at least the request, and keeps the completions that " +
+		"are in it.",
+	Source: "ibv_resize_cq(3)",
 	Specs: func(lab *harness.Lab) {
 		It("keeps the completions of a CQ that grows, and holds many more", harness.ByDriver, func() {
 			const small = 4

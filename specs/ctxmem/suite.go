@@ -11,9 +11,12 @@ import (
 func Suite() harness.Suite {
 	return harness.Suite{
 		Name: "ctxmem",
-		Summary: "Context memory, as the hns driver of Linux 6.12 has it; no user documentation was found. That objects work across every boundary, " +
-			"that running out is clean and reversible, and that queues get the sizes that they are granted, binds every driver. The rest needs the feature context-chunks.",
-		Rules: []harness.Rule{firstInChunk, lastInChunk, keptQPChunks, failedCreate, exhaustion, keys, regionTables, queueRegions, failedDestroy, sizeLimits, resizedCQ},
+		Summary: "Context memory, as the hns driver of Linux 6.12 has it; no user documentation was found. That " +
+			"objects work across every boundary, " +
+			"that running out is clean and reversible, and that queues get the sizes that they are granted, binds " +
+			"every driver. The rest needs the feature context-chunks.",
+		Rules: []harness.Rule{firstInChunk, lastInChunk, keptQPChunks, failedCreate, exhaustion, keys, regionTables,
+			queueRegions, failedDestroy, sizeLimits, resizedCQ},
 	}
 }
 

@@ -35,12 +35,14 @@ func (p pool) keeps(links ...*traffic.Link) bool {
 
 func (p pool) losesNone(how string, links []*traffic.Link) bool {
 	GinkgoHelper()
-	return p.Lab.Require(p.kind+" has lost its buffer "+how, slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
+	return p.Lab.Require(p.kind+" has lost its buffer "+how,
+		slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
 }
 
 var ageing = harness.Rule{
 	ID: "DCA-16",
-	Statement: "A worker frees the pages a second after the request, and only if the device shows the SQ finished. Otherwise it tries again each second. " +
+	Statement: "A worker frees the pages a second after the request, and only if the device shows the SQ finished. " +
+		"Otherwise it tries again each second. " +
 		"A QP that posts meanwhile must keep its buffer while it needs it.",
 	Source: "implementation: process_aging_dca_mem, hns_roce_v2_chk_dca_buf_inactive",
 	Specs: func(lab *harness.Lab) {
@@ -63,14 +65,16 @@ var ageing = harness.Rule{
 			p := open(lab, &wire.DcaPool{})
 			link := p.loop()
 			var asked, freed int64
-			query := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_QUERY, Kind: wire.DeviceObject_QP}, func() {
+			query := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_QUERY,
+				Kind: wire.DeviceObject_QP}, func() {
 				asked = drain(link)
 				seen := p.settle(link.Sender)
 				lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(seen))).To(only(detached))
 				freed = seen.GetEndNs()
 			})
 			lab.Vendor("the device is asked before a release", query != nil).To(BeTrue())
-			lab.Vendor("the release waits for the second try", time.Duration(freed-asked) >= 2*earliestRelease).To(BeTrue())
+			lab.Vendor("the release waits for the second try", time.Duration(freed-asked) >= 2*earliestRelease).
+				To(BeTrue())
 		})
 
 		eachKindOfQP("keeps the buffer for sends that stall after the request", lab, func(p pool) {
@@ -139,7 +143,8 @@ var sharedTimer = harness.Rule{
 		const beats, beat = 4, ageingTime * 2 / 5
 		// afterBeats returns an idle QP's buffer after well over a second in which
 		// something else happened at each beat, and the longest gap between them.
-		afterBeats := func(p pool, idle *traffic.Link, each func(int)) (buffer wire.DcaQp_Buffer, longest time.Duration) {
+		afterBeats := func(p pool, idle *traffic.Link, each func(int)) (buffer wire.DcaQp_Buffer,
+			longest time.Duration) {
 			GinkgoHelper()
 			last := drain(idle)
 			for i := range beats {

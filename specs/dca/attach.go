@@ -28,7 +28,8 @@ var lazyAttach = harness.Rule{
 			grown = p.watch()
 			var qps []traffic.QP
 			for range 50 {
-				qps = append(qps, p.NewQP(p.requestOn(cq)).Loop().Sender, p.NewQP(withRQ(p.requestOn(cq))).Loop().Sender)
+				qps = append(qps, p.NewQP(p.requestOn(cq)).Loop().Sender,
+					p.NewQP(withRQ(p.requestOn(cq))).Loop().Sender)
 			}
 			lab.Require("bytes pinned by 100 DCA QPs", grown()).To(BeNumerically("<", forOne))
 			lab.Require("their buffers", distinct(p.buffers(qps...))).To(only(detached))
@@ -38,8 +39,10 @@ var lazyAttach = harness.Rule{
 			busy, idle := p.loop(), p.loop()
 			grown := p.watch()
 			write := hold(busy)
-			lab.Require("the buffers", p.buffers(busy.Sender, idle.Sender)).To(Equal([]wire.DcaQp_Buffer{attached, detached}))
-			lab.Require("bytes pinned by the post", grown()).To(BeNumerically(">=", p.query(busy.Sender).GetQps()[0].GetBytes()))
+			lab.Require("the buffers", p.buffers(busy.Sender, idle.Sender)).
+				To(Equal([]wire.DcaQp_Buffer{attached, detached}))
+			lab.Require("bytes pinned by the post", grown()).
+				To(BeNumerically(">=", p.query(busy.Sender).GetQps()[0].GetBytes()))
 			busy.Transferred(write...)
 		})
 
@@ -92,13 +95,15 @@ var checkOrder = harness.Rule{
 
 		It("attaches nothing for a receive in RESET", harness.ByDriver, func() {
 			qp := p.NewQP(withRQ(p.request()))
-			p.RefusedWith(wire.Errno_EINVAL, "a receive in RESET", p.Try(qp.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
+			p.RefusedWith(wire.Errno_EINVAL, "a receive in RESET",
+				p.Try(qp.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
 			lab.Vendor("the QP's buffer", p.buffer(qp)).To(Equal(detached))
 		})
 
 		It("attaches for a malformed send, and keeps the buffer until a good one is polled", harness.ByDriver, func() {
 			link := p.loop()
-			p.RefusedWith(wire.Errno_EINVAL, "a send with too many entries", tryPost(link, link.Write().Split(link.Sender.Granted().GetMaxSendSge()+1)))
+			p.RefusedWith(wire.Errno_EINVAL, "a send with too many entries",
+				tryPost(link, link.Write().Split(link.Sender.Granted().GetMaxSendSge()+1)))
 			p.outlast(1)
 			lab.Vendor("the buffer after a malformed send", p.buffer(link.Sender)).To(Equal(attached))
 			link.Works()

@@ -30,7 +30,8 @@ var deviceView = harness.Rule{
 			create.Cap.MaxSendWr = min(lab.Device().GetMaxQpWr(), 1<<14)
 			link := p.NewQP(create).Loop()
 			link.Works()
-			lab.Vendor("the buffer's page size", p.OnDevice(wire.DeviceObject_QP, link.Sender.Number()).GetPageBytes()).To(BeEquivalentTo(4096))
+			lab.Vendor("the buffer's page size", p.OnDevice(wire.DeviceObject_QP, link.Sender.Number()).GetPageBytes()).
+				To(BeEquivalentTo(4096))
 		})
 	},
 }

@@ -93,7 +93,8 @@ func (p pool) settle(qps ...traffic.QP) (last *wire.Result) {
 	// Churn on the pool would keep restarting its timer.
 	p.Lab.Quietly(func() {
 		last = p.observe(qps)
-		for deadline := last.GetEndNs() + int64(3*ageingTime+p.Lab.Patience()); slices.Contains(buffersIn(last), attached) && last.GetStartNs() < deadline; {
+		for deadline := last.GetEndNs() + int64(3*ageingTime+p.Lab.Patience()); slices.Contains(buffersIn(last),
+			attached) && last.GetStartNs() < deadline; {
 			p.Sleep(step)
 			last = p.observe(qps)
 		}
@@ -104,7 +105,8 @@ func (p pool) settle(qps ...traffic.QP) (last *wire.Result) {
 // released requires that the links' senders give their buffers back.
 func (p pool) released(links ...*traffic.Link) {
 	GinkgoHelper()
-	p.Lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(p.settle(senders(links...)...)))).To(only(detached))
+	p.Lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(p.settle(senders(links...)...)))).
+		To(only(detached))
 }
 
 // outlast waits for so many runs of the timer, and a little more.

@@ -68,9 +68,11 @@ var optIn = harness.Rule{
 }
 
 var transports = harness.Rule{
-	ID:            "DCA-2",
-	Statement:     "RC and XRC QPs qualify, and UD QPs do not. XRC means XRC_SEND; any other type silently becomes an ordinary QP.",
-	Source:        "the hns RoCE feature manual for openEuler; the second sentence is implementation: check_qp_support_dca",
+	ID: "DCA-2",
+	Statement: "RC and XRC QPs qualify, and UD QPs do not. XRC means XRC_SEND; any other type silently becomes " +
+		"an ordinary QP.",
+	Source: "the hns RoCE feature manual for openEuler; the second sentence is implementation: " +
+		"check_qp_support_dca",
 	LendsDCAPools: true,
 	Specs: func(lab *harness.Lab) {
 		var p pool
@@ -90,7 +92,8 @@ var transports = harness.Rule{
 		})
 
 		It("makes an XRC_RECV QP an ordinary one", harness.ByDriver, harness.Needs(wire.FeatureXRC), func() {
-			create := &wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: p.Create(&wire.OpenXrcd{Context: p.Context}), Dca: true}
+			create := &wire.CreateQp{Type: wire.QpType_XRC_RECV,
+				Xrcd: p.Create(&wire.OpenXrcd{Context: p.Context}), Dca: true}
 			lab.Vendor("the buffer of an XRC_RECV QP", p.buffer(p.NewQP(create))).To(Equal(ordinary))
 		})
 
@@ -120,7 +123,8 @@ var fallback = harness.Rule{
 			link.Works()
 		})
 
-		It("refuses cleanly or falls back on a device without DCA", harness.ByDriver, harness.Without(wire.FeatureDCA), func() {
+		It("refuses cleanly or falls back on a device without DCA", harness.ByDriver, harness.Without(
+			wire.FeatureDCA), func() {
 			p := open(lab, &wire.DcaPool{})
 			create := p.request()
 			if qp, result := p.TryQP(create); result.Failed() {

@@ -30,7 +30,8 @@ var wholeBuffers = harness.Rule{
 
 		It("keeps the full send queues of several QPs apart", harness.ByDriver, func() {
 			p := open(lab, &wire.DcaPool{})
-			coexist(p.link(short(p.request())), p.link(p.request()), p.link(short(withRQ(p.request()))), p.link(short(p.request())))
+			coexist(p.link(short(p.request())), p.link(p.request()), p.link(short(withRQ(p.request()))),
+				p.link(short(p.request())))
 		})
 
 		It("keeps the receive queues of several QPs apart", harness.ByDriver, func() {
@@ -113,7 +114,8 @@ func (p pool) churn() (stop func()) {
 		round = append(append(round, wire.On(qp, create)), p.Lab.Path(rc).Connect(qp, p.bystander.Handle)...)
 		round = append(round, wire.On(qp, unsignalled))
 		if i > 0 {
-			round = append(round, wire.On(qp, &wire.ModifyQp{State: []wire.QpState{1: wire.QpState_RESET, 2: wire.QpState_ERR}[i]}))
+			round = append(round,
+				wire.On(qp, &wire.ModifyQp{State: []wire.QpState{1: wire.QpState_RESET, 2: wire.QpState_ERR}[i]}))
 		}
 		round = append(round, wire.On(qp, &wire.Destroy{}))
 	}

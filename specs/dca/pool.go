@@ -171,7 +171,8 @@ func admitted(links []*traffic.Link) (count int) {
 	return count
 }
 
-// restart takes a link's sender through RESET. It gets a new receiver, since what an ordinary QP keeps of its past is the matter of CTX-8.
+// restart takes a link's sender through RESET. It gets a new receiver, since what an ordinary QP keeps of its past is
+// the matter of CTX-8.
 func (p pool) restart(link *traffic.Link) {
 	GinkgoHelper()
 	link.Sender.MoveTo(wire.QpState_RESET)

@@ -11,8 +11,10 @@ import (
 
 var primeQPs = harness.Rule{
 	ID: "DCA-6",
-	Statement: "The first dca_prime_qps QPs share their state through memory, and later ones are much slower. Unset means none, 0 means the device's limit, " +
-		"and other values are rounded up to 16384 for each page. Slots are handed out at RTR. A QP without one, or that attached in INIT, calls the driver at each post.",
+	Statement: "The first dca_prime_qps QPs share their state through memory, and later ones are much slower. Unset " +
+		"means none, 0 means the device's limit, " +
+		"and other values are rounded up to 16384 for each page. Slots are handed out at RTR. A QP without one, or " +
+		"that attached in INIT, calls the driver at each post.",
 	Source: "hnsdv_open_device(3); the details are implementation: get_udca_max_qps, init_udca_status",
 	Specs: func(lab *harness.Lab) {
 		withSlots := func(qps uint32) pool { return open(lab, &wire.DcaPool{PrimeQps: &qps}) }
@@ -20,7 +22,8 @@ var primeQPs = harness.Rule{
 		laterCalls := func(link *traffic.Link) uint32 {
 			GinkgoHelper()
 			first, second := link.Write(), link.Write()
-			lab.Require("calls in the first post", link.Must(link.Sender.Handle, traffic.Chain(first)).Result().GetIoctls()).To(BeNumerically(">", 0))
+			lab.Require("calls in the first post",
+				link.Must(link.Sender.Handle, traffic.Chain(first)).Result().GetIoctls()).To(BeNumerically(">", 0))
 			calls := link.Must(link.Sender.Handle, traffic.Chain(second)).Result().GetIoctls()
 			link.Transferred(first, second)
 			return calls
@@ -55,7 +58,8 @@ var primeQPs = harness.Rule{
 			p.MustAll(steps[0])
 			qp.Post(1)
 			p.MustAll(steps[1:]...)
-			lab.Vendor("calls in a later post", laterCalls(&traffic.Link{Host: p.Host, Sender: qp, Receiver: qp, Transport: rc})).To(BeNumerically(">", 0))
+			lab.Vendor("calls in a later post", laterCalls(&traffic.Link{Host: p.Host, Sender: qp, Receiver: qp,
+				Transport: rc})).To(BeNumerically(">", 0))
 		})
 
 		It("gets its slots back from QPs that are reset or destroyed", harness.ByDriver, func() {

@@ -66,7 +66,8 @@ var failedAttach = harness.Rule{
 			recovers(p, link, refused)
 		},
 			Entry("RLIMIT_MEMLOCK", func(p pool) *wire.Shortage {
-				return &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: uint64(p.Pinned() + pages(lab, 1))}}
+				return &wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: uint64(p.Pinned() +
+					pages(lab, 1))}}
 			}),
 			Entry("a failed malloc", func(pool) *wire.Shortage { return &wire.Shortage{Of: &wire.Shortage_Mallocs{}} }),
 		)
@@ -79,7 +80,9 @@ var failedAttach = harness.Rule{
 			link := p.loop()
 			refused := link.Writes(2)
 			var result *wire.Result
-			command := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_REMAP}, func() { result = tryPost(link, refused...) })
+			command := lab.SoftDevice().Refusing(&wire.Refusal{Action: wire.Command_REMAP}, func() {
+				result = tryPost(link, refused...)
+			})
 			lab.Require("the device is told of a new buffer", command != nil).To(BeTrue())
 			harmless(p, link.Sender, result)
 			recovers(p, link, refused)
@@ -90,9 +93,10 @@ var failedAttach = harness.Rule{
 }
 
 var noEviction = harness.Rule{
-	ID:        "DCA-12",
-	Statement: "A post that finds the pool full neither waits nor takes an idle QP's buffer. Repeating it succeeds once B is free.",
-	Source:    "implementation: hns_roce_attach_dca_mem",
+	ID: "DCA-12",
+	Statement: "A post that finds the pool full neither waits nor takes an idle QP's buffer. Repeating it succeeds " +
+		"once B is free.",
+	Source: "implementation: hns_roce_attach_dca_mem",
 	Specs: func(lab *harness.Lab) {
 		var p pool
 		var holder, link *traffic.Link

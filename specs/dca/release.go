@@ -12,9 +12,10 @@ import (
 )
 
 var release = harness.Rule{
-	ID:        "DCA-13",
-	Statement: "A buffer returns to the pool once the device needs none of its requests, after a poll or a modify. No deadline is given.",
-	Source:    "hns_dca(7). DCA-14 to 18 narrow it, so these specs use QPs without an RQ",
+	ID: "DCA-13",
+	Statement: "A buffer returns to the pool once the device needs none of its requests, after a poll or a modify. " +
+		"No deadline is given.",
+	Source: "hns_dca(7). DCA-14 to 18 narrow it, so these specs use QPs without an RQ",
 	Specs: func(lab *harness.Lab) {
 		It("gives the buffer back each time that its work is done", harness.ByDriver, func() {
 			p := open(lab, &wire.DcaPool{})
@@ -38,7 +39,8 @@ var release = harness.Rule{
 		It("gives it back after a request of any kind", harness.ByDriver, func() {
 			p := open(lab, &wire.DcaPool{})
 			var links []*traffic.Link
-			for _, opcode := range []wire.Opcode{wire.Opcode_SEND, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ} {
+			for _, opcode := range []wire.Opcode{wire.Opcode_SEND, wire.Opcode_RDMA_WRITE_WITH_IMM,
+				wire.Opcode_RDMA_READ} {
 				link := p.link(p.request())
 				link.Exchanges(link.Request(opcode, 3*lab.Device().GetMtu()))
 				links = append(links, link)
@@ -77,9 +79,10 @@ func advance(link *traffic.Link, requests int) {
 }
 
 var idleWithoutRQ = harness.Rule{
-	ID:        "DCA-14",
-	Statement: "Only a QP without an RQ detaches when it is idle: one on an SRQ, or with a max_recv_wr of 0. A QP with an RQ of its own keeps its buffer.",
-	Source:    "implementation: hns_roce_enable_dca",
+	ID: "DCA-14",
+	Statement: "Only a QP without an RQ detaches when it is idle: one on an SRQ, or with a max_recv_wr of 0. A QP " +
+		"with an RQ of its own keeps its buffer.",
+	Source: "implementation: hns_roce_enable_dca",
 	Specs: func(lab *harness.Lab) {
 		var p pool
 		BeforeEach(func() { p = open(lab, &wire.DcaPool{}) })
@@ -120,9 +123,10 @@ var idleWithoutRQ = harness.Rule{
 }
 
 var releaseTrigger = harness.Rule{
-	ID:        "DCA-15",
-	Statement: "Release is asked for when polling a completion of the QP leaves its SQ empty. Unpolled completions, and unsignalled requests at the end, keep it attached.",
-	Source:    "implementation: dca_detach_qp_buf",
+	ID: "DCA-15",
+	Statement: "Release is asked for when polling a completion of the QP leaves its SQ empty. Unpolled completions, " +
+		"and unsignalled requests at the end, keep it attached.",
+	Source: "implementation: dca_detach_qp_buf",
 	Specs: func(lab *harness.Lab) {
 		var p pool
 		var link *traffic.Link
@@ -171,7 +175,8 @@ var releaseTrigger = harness.Rule{
 			}
 			hold(links...)
 			p.Sleep(lab.Quiet())
-			lab.Require("the completions", traffic.Statuses(links[0].Sender.Completions(len(links)))).To(Equal(traffic.Successes(len(links))))
+			lab.Require("the completions", traffic.Statuses(links[0].Sender.Completions(len(links)))).
+				To(Equal(traffic.Successes(len(links))))
 			p.released(links...)
 		})
 	},

@@ -12,8 +12,9 @@ import (
 )
 
 var ringIndices = harness.Rule{
-	ID:            "DCA-19",
-	Statement:     "Ring indices survive a detach, and the next attach may get other pages. Data, order and wr_id are unaffected at any position, across a wrap and with extra gather entries.",
+	ID: "DCA-19",
+	Statement: "Ring indices survive a detach, and the next attach may get other pages. Data, order and wr_id " +
+		"are unaffected at any position, across a wrap and with extra gather entries.",
 	Source:        "implementation: dca_attach_qp_buf, sync_dca_buf_offset",
 	LendsDCAPools: true,
 	Specs: func(lab *harness.Lab) {
@@ -79,7 +80,8 @@ var ringIndices = harness.Rule{
 				for _, write := range writes {
 					differences = append(differences, p.Differences(write.Seed, write.Remote))
 				}
-				spoilt = spoilt || slices.ContainsFunc(differences, func(count func() uint64) bool { return count() > 0 })
+				spoilt = spoilt ||
+					slices.ContainsFunc(differences, func(count func() uint64) bool { return count() > 0 })
 			}
 			lab.Require("writes from such pages carry wrong bytes", spoilt).To(BeFalse())
 		})

@@ -108,7 +108,8 @@ var shrinkPoints = harness.Rule{
 			shrinks, keeps := open(lab, settings(unset, unset, 0)), open(lab, &wire.DcaPool{})
 			lab.Vendor("calls in a poll with an empty pool", shrinks.pollOnce().GetIoctls()).To(BeZero())
 			hold(shrinks.loop(), keeps.loop())
-			lab.Vendor("calls in a poll with a pool that may shrink", shrinks.pollOnce().GetIoctls()).To(BeNumerically(">", 0))
+			lab.Vendor("calls in a poll with a pool that may shrink", shrinks.pollOnce().GetIoctls()).
+				To(BeNumerically(">", 0))
 			lab.Vendor("calls in a poll with a pool that may not", keeps.pollOnce().GetIoctls()).To(BeZero())
 		})
 	},

@@ -35,16 +35,18 @@ var unitSize = harness.Rule{
 		})
 
 		It("rounds any other unit up", harness.ByDriver, func() {
-			lab.Vendor("bytes pinned for a unit just over five pages", firstGrowth(lab, pages(lab, 5)+1)).To(Equal(pages(lab, 6)))
+			lab.Vendor("bytes pinned for a unit just over five pages", firstGrowth(lab, pages(lab, 5)+1)).
+				To(Equal(pages(lab, 6)))
 			lab.Vendor("bytes pinned for a unit of one byte", firstGrowth(lab, 1)).To(Equal(pages(lab, 4)))
 		})
 	},
 }
 
 var bounds = harness.Rule{
-	ID:        "DCA-5",
-	Statement: "Max and min are rounded up to a multiple of the unit. With no max the pool is unlimited, and with no min it never shrinks. A max of 0 forbids all growth.",
-	Source:    "implementation: set_dca_pool_param",
+	ID: "DCA-5",
+	Statement: "Max and min are rounded up to a multiple of the unit. With no max the pool is unlimited, and with no " +
+		"min it never shrinks. A max of 0 forbids all growth.",
+	Source: "implementation: set_dca_pool_param",
 	Specs: func(lab *harness.Lab) {
 		It("rounds max up", harness.ByDriver, func() {
 			b := bufferBytes(lab)
@@ -89,7 +91,8 @@ var bounds = harness.Rule{
 
 var growth = harness.Rule{
 	ID: "DCA-10",
-	Statement: "The pool grows on demand while it is below max. It grows only if its size plus B is less than max, and by B rounded up to the unit. " +
+	Statement: "The pool grows on demand while it is below max. It grows only if its size plus B is less than max, " +
+		"and by B rounded up to the unit. " +
 		"One thread never takes it past max, though several can.",
 	Source: "hnsdv_open_device(3); the details are implementation: add_dca_mem",
 	Specs: func(lab *harness.Lab) {
@@ -181,7 +184,8 @@ var growth = harness.Rule{
 		It("gives each of several threads a whole buffer or ENOMEM", harness.ByDriver, func() {
 			const threads, each, room = 4, 4, 6
 			p := open(lab, settings(b, (room+1)*b, unset))
-			links, writes, tasks := p.loops(threads*each), make([]traffic.Message, threads*each), make([]wire.Handle, threads)
+			links, writes, tasks := p.loops(threads*each), make([]traffic.Message, threads*each),
+				make([]wire.Handle, threads)
 			posts := make([]*wire.Op, len(links))
 			for i, link := range links {
 				writes[i] = link.Write()

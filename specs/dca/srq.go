@@ -10,8 +10,9 @@ import (
 )
 
 var sharedReceives = harness.Rule{
-	ID:        "DCA-22",
-	Statement: "An SRQ's buffer never comes from the pool, and a receive through an SRQ needs no attach. ibv_post_recv on such a QP fails with EINVAL as usual.",
+	ID: "DCA-22",
+	Statement: "An SRQ's buffer never comes from the pool, and a receive through an SRQ needs no attach. " +
+		"ibv_post_recv on such a QP fails with EINVAL as usual.",
 	Source:    "implementation: check_qp_recv",
 	Needs:     []string{wire.FeatureSRQ},
 	LendsSRQs: true,
@@ -41,7 +42,8 @@ var sharedReceives = harness.Rule{
 			harness.Stated(lab, lab.Profile().PostRecvWithSrq)
 			p := open(lab, &wire.DcaPool{})
 			_, link := connect(p)
-			p.RefusedAsStated(wire.Errno_EINVAL, "ibv_post_recv on a QP with an SRQ", p.Try(link.Receiver.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
+			p.RefusedAsStated(wire.Errno_EINVAL, "ibv_post_recv on a QP with an SRQ",
+				p.Try(link.Receiver.Handle, &wire.PostRecv{Requests: p.Receives(1)}))
 			lab.Vendor("the receiver's buffer", p.buffer(link.Receiver)).To(Equal(detached))
 		})
 	},

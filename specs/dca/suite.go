@@ -11,12 +11,15 @@ import (
 func Suite() harness.Suite {
 	return harness.Suite{
 		Name: "dca",
-		Summary: "Dynamic context attachment, as the library of rdma-core pull request 1046 and the driver of openEuler OLK-6.6 have it. " +
+		Summary: "Dynamic context attachment, as the library of rdma-core pull request 1046 and the driver of " +
+			"openEuler OLK-6.6 have it. " +
 			"B is the size of one QP's whole buffer, and a chunk is one pinned piece of the pool.",
 		Needs: []string{wire.FeatureDCA},
 		Rules: []harness.Rule{
-			optIn, transports, fallback, unitSize, bounds, primeQPs, lazyAttach, checkOrder, wholeBuffers, growth, failedAttach, noEviction,
-			release, idleWithoutRQ, releaseTrigger, ageing, sharedTimer, immediateRelease, ringIndices, shrinking, shrinkPoints,
+			optIn, transports, fallback, unitSize, bounds, primeQPs, lazyAttach, checkOrder, wholeBuffers, growth,
+			failedAttach, noEviction,
+			release, idleWithoutRQ, releaseTrigger, ageing, sharedTimer, immediateRelease, ringIndices,
+			shrinking, shrinkPoints,
 			sharedReceives, deviceView, closing,
 		},
 	}

@@ -11,7 +11,8 @@ import (
 
 var immediateRelease = harness.Rule{
 	ID: "DCA-18",
-	Statement: "A move to RESET or ERR, or a destroy, frees the pages at once, with or without an RQ. A post in ERR attaches, is flushed and frees them again. " +
+	Statement: "A move to RESET or ERR, or a destroy, frees the pages at once, with or without an RQ. A post in ERR " +
+		"attaches, is flushed and frees them again. " +
 		"After an asynchronous error they must be free by the time that the QP is destroyed.",
 	Source:        "implementation: hns_roce_modify_dca, hns_roce_disable_dca",
 	LendsDCAPools: true,
@@ -79,7 +80,8 @@ var immediateRelease = harness.Rule{
 			}
 			posted := link.Sender.Post(2)
 			lab.Vendor("the buffer after a receive in ERR", p.buffer(link.Sender)).To(Equal(detached))
-			lab.Require("the receives flushed, by position", traffic.Positions(link.Sender.Completions(2), posted)).To(Equal([]int{0, 1}))
+			lab.Require("the receives flushed, by position", traffic.Positions(link.Sender.Completions(2), posted)).
+				To(Equal([]int{0, 1}))
 			isFree(p)
 		})
 
@@ -104,12 +106,14 @@ var immediateRelease = harness.Rule{
 			write := offender.Write()
 			write.Remote.KeyFlip = 0x5a5a5a
 			offender.Send(write)
-			lab.Require("the access error is raised", p.AwaitEvent(link.Sender.Handle, wire.EventType_QP_ACCESS_ERR)).To(BeTrue())
+			lab.Require("the access error is raised", p.AwaitEvent(link.Sender.Handle, wire.EventType_QP_ACCESS_ERR)).
+				To(BeTrue())
 			// The driver moves the QP to ERR from a worker, which this lets go first.
 			p.Sleep(lab.Quiet())
 			p.Destroys(link.Sender.Handle)
 			heir := p.loop()
-			if write := heir.Write(); lab.Require("the error of a post that needs a failed QP's pages", tryPost(heir, write).Cause()).To(Equal(wire.Errno_OK)) {
+			if write := heir.Write(); lab.Require("the error of a post that needs a failed QP's pages",
+				tryPost(heir, write).Cause()).To(Equal(wire.Errno_OK)) {
 				p.balances(heir.Sender)
 				heir.Transferred(write)
 			}

@@ -49,14 +49,16 @@ var attachedQPs = harness.Rule{
 		})
 
 		It("refuses a UC QP", harness.ByDriver, func() {
-			srq.Refused("create a UC QP with an SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(wire.QpType_UC, srq.NewCQ(0), srq.Handle)))
+			srq.Refused("create a UC QP with an SRQ",
+				srq.Try(srq.NewHandle(), srq.QPRequest(wire.QpType_UC, srq.NewCQ(0), srq.Handle)))
 		})
 	},
 }
 
 var separatePDs = harness.Rule{
-	ID:        "SRQ-23",
-	Statement: "The keys of a receive are checked. Where the profile says so, a QP and its SRQ may be in different PDs, and the SRQ's PD is the one that counts.",
+	ID: "SRQ-23",
+	Statement: "The keys of a receive are checked. Where the profile says so, a QP and its SRQ may be in different " +
+		"PDs, and the SRQ's PD is the one that counts.",
 	Source:    "implementation, as PdSrqTest in rdma-unit-test expects",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -78,7 +80,8 @@ var separatePDs = harness.Rule{
 			lab.Require("receives completed", len(completions)).To(Equal(1))
 			if completions[0].GetStatus() != wire.Status_SUCCESS {
 				return "refused", func() {
-					lab.Require("bytes written under a refused key", srq.Differences(0, receive.GetScatter()...)()).To(BeZero())
+					lab.Require("bytes written under a refused key", srq.Differences(0, receive.GetScatter()...)()).
+						To(BeZero())
 				}
 			}
 			return "filled", func() { link.Landed(messages, []*wire.RecvRequest{receive}, completions) }
@@ -113,14 +116,16 @@ var separatePDs = harness.Rule{
 
 // xrcRequest asks for an XRC SRQ, with a new domain and CQ.
 func xrcRequest(host traffic.Host, attr *wire.SrqAttr) *wire.CreateSrq {
-	return &wire.CreateSrq{Attr: attr, Type: wire.SrqType_XRC.Enum(), Xrcd: host.Create(&wire.OpenXrcd{Context: host.Context}), Cq: host.NewCQ(0)}
+	return &wire.CreateSrq{Attr: attr, Type: wire.SrqType_XRC.Enum(),
+		Xrcd: host.Create(&wire.OpenXrcd{Context: host.Context}), Cq: host.NewCQ(0)}
 }
 
 var xrc = harness.Rule{
-	ID:        "SRQ-24",
-	Statement: "An XRC SRQ takes an XRC domain and a CQ. Where the profile says so, it holds both until it is destroyed, and cannot be attached to an ordinary QP.",
-	Source:    "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
-	Needs:     []string{wire.FeatureXRC},
+	ID: "SRQ-24",
+	Statement: "An XRC SRQ takes an XRC domain and a CQ. Where the profile says so, it holds both until it is " +
+		"destroyed, and cannot be attached to an ordinary QP.",
+	Source: "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
+	Needs:  []string{wire.FeatureXRC},
 	Specs: func(lab *harness.Lab) {
 		var create *wire.CreateSrq
 		var srq *traffic.SRQ
@@ -139,7 +144,8 @@ var xrc = harness.Rule{
 
 		It("cannot be attached to an RC QP", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().QpWithXrcSrq)
-			srq.RefusedAsStated(want, "create an RC QP with an XRC SRQ", srq.Try(srq.NewHandle(), srq.QPRequest(rc, create.GetCq(), srq.Handle)))
+			srq.RefusedAsStated(want, "create an RC QP with an XRC SRQ",
+				srq.Try(srq.NewHandle(), srq.QPRequest(rc, create.GetCq(), srq.Handle)))
 			srq.Destroys(srq.Handle)
 		})
 	},

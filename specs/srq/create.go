@@ -41,14 +41,16 @@ var grantedSizes = harness.Rule{
 				srq.Accepted("post as many receives as reported", srq.TryPost(srq.Receives(reported)...))
 				return
 			}
-			lab.Vendor("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).To(BeZero())
+			lab.Vendor("receives taken beyond the reported max_wr", int(srq.Room(4*reported))-int(reported)).
+				To(BeZero())
 		},
 			Entry("from the plain create", (*wire.SrqType)(nil)),
 			Entry("from the extended create", wire.SrqType_BASIC.Enum()),
 		)
 
 		It("scatters a message over as many entries as it reports", harness.ByDevice, func() {
-			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: min(3, lab.Device().GetMaxSrqSge())}})
+			srq := traffic.Open(lab).
+				NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: min(3, lab.Device().GetMaxSrqSge())}})
 			scattersOverEveryEntry(srq)
 		})
 
@@ -73,7 +75,8 @@ var grantedSizes = harness.Rule{
 			lab.Require("the max_wr queried", queried.GetMaxWr()).To(BeNumerically(">=", srq.Granted.GetMaxWr()))
 			lab.Require("the max_sge queried", queried.GetMaxSge()).To(BeNumerically(">=", srq.Granted.GetMaxSge()))
 			if lab.Profile().GetSrqQueryIsExact() {
-				lab.Vendor("the max_wr queried is the one granted", queried.GetMaxWr()).To(Equal(srq.Granted.GetMaxWr()))
+				lab.Vendor("the max_wr queried is the one granted", queried.GetMaxWr()).
+					To(Equal(srq.Granted.GetMaxWr()))
 			}
 		})
 	},
@@ -99,7 +102,8 @@ var deviceLimits = harness.Rule{
 		It("refuses a depth above max_srq_wr", harness.ByDriver, func() {
 			host := traffic.Open(lab)
 			for _, depth := range []uint32{lab.Device().GetMaxSrqWr() + 1, math.MaxInt32 + 1, math.MaxUint32} {
-				host.RefusedWithAny(lab.Profile().SrqAboveLimit, "create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(depth)}))
+				host.RefusedWithAny(lab.Profile().SrqAboveLimit, "create above max_srq_wr",
+					host.TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(depth)}))
 			}
 		})
 
@@ -112,18 +116,21 @@ var deviceLimits = harness.Rule{
 		})
 
 		It("grants max_srq_sge itself, and fills every entry", harness.ByDevice, func() {
-			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: lab.Device().GetMaxSrqSge()}})
+			srq := traffic.Open(lab).
+				NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: lab.Device().GetMaxSrqSge()}})
 			scattersOverEveryEntry(srq)
 		})
 
 		It("treats a max_wr of 0 as the profile says", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().SrqZeroMaxWr)
-			lab.Vendor("create with max_wr 0", traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(0)}).Cause()).To(Equal(want))
+			lab.Vendor("create with max_wr 0",
+				traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: traffic.Attr(0)}).Cause()).To(Equal(want))
 		})
 
 		It("treats a max_sge of 0 as the profile says", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().SrqZeroMaxSge)
-			lab.Vendor("create with max_sge 0", traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1}}).Cause()).To(Equal(want))
+			lab.Vendor("create with max_sge 0",
+				traffic.Open(lab).TrySRQ(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: 1}}).Cause()).To(Equal(want))
 		})
 	},
 }
@@ -135,7 +142,8 @@ var limitAtCreate = harness.Rule{
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		createWithLimit := func() *traffic.SRQ {
-			return traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: 1, Limit: 4}})
+			return traffic.Open(lab).
+				NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: 1, Limit: 4}})
 		}
 
 		It("shows no limit in a query", harness.ByDriver, func() {
@@ -166,7 +174,8 @@ var failedCreate = harness.Rule{
 		It("lets go of the CQ that a tag-matching SRQ would have had", harness.ByDriver, func() {
 			host := traffic.Open(lab)
 			cq := host.NewCQ(0)
-			host.Refused("create above max_srq_wr", host.TrySRQ(&wire.CreateSrq{Attr: tooDeep(), Type: wire.SrqType_TAG_MATCHING.Enum(), Cq: cq}))
+			host.Refused("create above max_srq_wr",
+				host.TrySRQ(&wire.CreateSrq{Attr: tooDeep(), Type: wire.SrqType_TAG_MATCHING.Enum(), Cq: cq}))
 			host.Destroys(cq, host.PD)
 		})
 
@@ -207,7 +216,8 @@ var failedCreate = harness.Rule{
 			host := traffic.Open(lab)
 			spare := host.WithNewPD()
 			exhausted := &wire.Shortage{Of: &wire.Shortage_Objects{Objects: 0}}
-			result := host.TryShortOf(exhausted, host.NewHandle(), &wire.CreateSrq{Pd: spare.PD, Attr: traffic.Attr(traffic.Depth)})
+			result := host.TryShortOf(exhausted, host.NewHandle(),
+				&wire.CreateSrq{Pd: spare.PD, Attr: traffic.Attr(traffic.Depth)})
 			host.RefusedWith(wire.Errno_EAGAIN, "create beyond rdma.max", result)
 			host.Destroys(spare.PD)
 			host.NewSRQ().Works()

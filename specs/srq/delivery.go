@@ -12,8 +12,9 @@ import (
 )
 
 var emptyQueue = harness.Rule{
-	ID:        "SRQ-17",
-	Statement: "An RC message for an empty SRQ is answered with an RNR NAK, and ends in RNR_RETRY_EXC_ERR unless a receive comes before its retries run out (7 never does). A UD message is dropped.",
+	ID: "SRQ-17",
+	Statement: "An RC message for an empty SRQ is answered with an RNR NAK, and ends in RNR_RETRY_EXC_ERR unless a " +
+		"receive comes before its retries run out (7 never does). A UD message is dropped.",
 	Source:    "the transport, as rxe's responder and completer have it",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -40,7 +41,8 @@ var emptyQueue = harness.Rule{
 		It("leaves the receiver and the SRQ unharmed when the sender gives up", harness.ByDevice, func() {
 			link := givesUp(1)
 			lab.Require("the receiver's state", link.Receiver.State()).To(Equal(wire.QpState_RTS))
-			lab.Require("the receiver's completions with no receive", traffic.Statuses(link.Receiver.Drain())).To(BeEmpty())
+			lab.Require("the receiver's completions with no receive", traffic.Statuses(link.Receiver.Drain())).
+				To(BeEmpty())
 			link.Close()
 			srq.Works()
 		})
@@ -50,7 +52,8 @@ var emptyQueue = harness.Rule{
 			messages := link.Send(link.Messages(3)...)
 			// A quiet moment is time for more than 7 retries.
 			for range 2 {
-				lab.Require("the sender's completions while it retries", traffic.Statuses(link.Sender.Drain())).To(BeEmpty())
+				lab.Require("the sender's completions while it retries", traffic.Statuses(link.Sender.Drain())).
+					To(BeEmpty())
 			}
 			link.Arrives(messages, srq.Post(3))
 		})
@@ -70,7 +73,8 @@ var emptyQueue = harness.Rule{
 			kept := true
 			for wait := lab.Quiet(); kept && wait < lab.Patience(); wait *= 4 {
 				link.Completes(link.Message(traffic.Payload))
-				lab.Require("the receiver's completions with no receive", traffic.Statuses(link.Receiver.DrainAfter(wait))).To(BeEmpty())
+				lab.Require("the receiver's completions with no receive",
+					traffic.Statuses(link.Receiver.DrainAfter(wait))).To(BeEmpty())
 				receive = srq.Post(1)
 				kept = len(link.Receiver.Drain()) > 0
 			}
@@ -82,8 +86,9 @@ var emptyQueue = harness.Rule{
 }
 
 var consumers = harness.Rule{
-	ID:        "SRQ-18",
-	Statement: "A send, and a write with immediate, each take one receive. A plain write, a read and an atomic take none.",
+	ID: "SRQ-18",
+	Statement: "A send, and a write with immediate, each take one receive. A plain write, a read and an atomic take " +
+		"none.",
 	Source:    "the transport, as check_resource in rxe has it",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -117,18 +122,21 @@ var consumers = harness.Rule{
 			message := link.Message(traffic.Payload)
 			message.Opcode, message.Immediate = wire.Opcode_SEND_WITH_IMM, lab.Rand().Uint32()|1
 			lab.Require("the immediate", link.Carries(message, posted[0]).GetImmediate()).To(Equal(message.Immediate))
-			lab.Require("a plain send has an immediate", link.Carries(link.Message(traffic.Payload), posted[1]).Immediate != nil).To(BeFalse())
+			lab.Require("a plain send has an immediate",
+				link.Carries(link.Message(traffic.Payload), posted[1]).Immediate != nil).To(BeFalse())
 		})
 
 		It("takes one for a write with immediate, and leaves its buffer alone", harness.ByDevice, func() {
 			link, posted := srq.Connect(rc), srq.Post(2)
 			write := link.Message(severalPackets())
-			write.Opcode, write.Remote, write.Immediate = wire.Opcode_RDMA_WRITE_WITH_IMM, srq.Buffer(write.Length), lab.Rand().Uint32()|1
+			write.Opcode, write.Remote, write.Immediate = wire.Opcode_RDMA_WRITE_WITH_IMM, srq.Buffer(write.Length),
+				lab.Rand().Uint32()|1
 			link.Completes(write)
 
 			received := link.Receiver.Completions(1)
 			lab.Require("the receives taken, by position", traffic.Positions(received, posted)).To(Equal([]int{0}))
-			lab.Require("the completion's opcode", received[0].GetOpcode()).To(Equal(wire.WcOpcode_WC_RECV_RDMA_WITH_IMM))
+			lab.Require("the completion's opcode", received[0].GetOpcode()).
+				To(Equal(wire.WcOpcode_WC_RECV_RDMA_WITH_IMM))
 			lab.Require("the immediate", received[0].GetImmediate()).To(Equal(write.Immediate))
 			lab.Require("wrong bytes in the written memory", srq.Differences(write.Seed, write.Remote)()).To(BeZero())
 			lab.Require("bytes written to the receive", srq.Differences(0, posted[0].GetScatter()...)()).To(BeZero())
@@ -138,7 +146,8 @@ var consumers = harness.Rule{
 		It("takes one for each message that has an immediate and no payload", harness.ByDevice, func() {
 			link := srq.Connect(rc)
 			var messages []traffic.Message
-			for _, opcode := range []wire.Opcode{wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND_WITH_IMM, wire.Opcode_RDMA_WRITE_WITH_IMM} {
+			for _, opcode := range []wire.Opcode{wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND_WITH_IMM,
+				wire.Opcode_RDMA_WRITE_WITH_IMM} {
 				messages = append(messages, link.Request(opcode, 0))
 			}
 			receives := srq.PostThese(link.ReceivesFor(messages)...)
@@ -159,9 +168,12 @@ var consumers = harness.Rule{
 			lab.Require("wrong bytes in what was read", srq.Differences(seed, read.Gather...)()).To(BeZero())
 		})
 
-		DescribeTable("takes none for an atomic", harness.ByDevice, harness.Needs(wire.FeatureAtomics), func(opcode wire.Opcode, operand, swap uint64) {
+		DescribeTable("takes none for an atomic", harness.ByDevice, harness.Needs(
+			wire.FeatureAtomics), func(opcode wire.Opcode, operand, swap uint64) {
 			lab.Requester().Need(wire.FeatureAtomics)
-			atomic := oneSided(opcode, 8, func(atomic traffic.Message) { atomic.CompareOrAdd, atomic.Swap = operand, swap })
+			atomic := oneSided(opcode, 8, func(atomic traffic.Message) {
+				atomic.CompareOrAdd, atomic.Swap = operand, swap
+			})
 			lab.Require("the old value", srq.Bytes(atomic.Gather[0])).To(Equal(make([]byte, 8)))
 			lab.Require("the new value", srq.Bytes(atomic.Remote)).To(Equal(bytes.Repeat([]byte{0x2a}, 8)))
 		},
@@ -197,7 +209,8 @@ var datagramOffset = harness.Rule{
 		It("names the sender in the completion", harness.ByDriver, func() {
 			srq := traffic.Open(lab).NewSRQ()
 			link := srq.Connect(ud)
-			completion := link.Carries(link.Message(traffic.Payload), srq.PostThese(srq.Receive(traffic.GRH + traffic.Payload))[0])
+			completion := link.Carries(link.Message(traffic.Payload),
+				srq.PostThese(srq.Receive(traffic.GRH + traffic.Payload))[0])
 			lab.Require("the source QP number", completion.GetSourceQpNumber()).To(Equal(link.Sender.Number()))
 		})
 

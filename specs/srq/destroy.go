@@ -89,7 +89,8 @@ var destroyAwaitsAcks = harness.Rule{
 			GinkgoHelper()
 			destroy := srq.Start(wire.On(srq.Handle, &wire.Destroy{}))
 			for _, event := range events {
-				lab.Require("destroy returns before the acknowledgement", srq.Await(destroy, lab.Quiet()).GetDone()).To(BeFalse())
+				lab.Require("destroy returns before the acknowledgement", srq.Await(destroy, lab.Quiet()).GetDone()).
+					To(BeFalse())
 				srq.Must(event, &wire.AckEvent{})
 			}
 			srq.Accepted("destroy after the acknowledgement", srq.Finish(destroy)[0])
@@ -114,7 +115,8 @@ var destroyAwaitsAcks = harness.Rule{
 var busyPD = harness.Rule{
 	ID:        "SRQ-22",
 	Statement: "Freeing a PD fails while it has an SRQ.",
-	Source:    "ibv_alloc_pd(3), as \"may fail\"; the kernel's RDMA core refuses it with EBUSY for every driver, in uverbs_free_pd",
+	Source: "ibv_alloc_pd(3), as \"may fail\"; the kernel's RDMA core refuses it with EBUSY for every driver, in " +
+		"uverbs_free_pd",
 	Specs: func(lab *harness.Lab) {
 		var host traffic.Host
 		var srq *traffic.SRQ

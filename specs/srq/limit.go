@@ -10,8 +10,9 @@ import (
 )
 
 var limitEvent = harness.Rule{
-	ID:        "SRQ-7",
-	Statement: "Setting the limit arms SRQ_LIMIT_REACHED, which is raised when the posted receives fall below the limit, and not when they reach it.",
+	ID: "SRQ-7",
+	Statement: "Setting the limit arms SRQ_LIMIT_REACHED, which is raised when the posted receives fall below the " +
+		"limit, and not when they reach it.",
 	Source:    "ibv_modify_srq(3)",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -64,10 +65,12 @@ var limitEvent = harness.Rule{
 			traffic.OnlyIfStated(lab, lab.Profile().GetSrqLimitFiresFromBelow())
 			srq.Arm(12)
 			srq.Connect(rc).Delivers(posted[0])
-			lab.Vendor("the event is raised for a limit that was never reached from above", srq.LimitReached()).To(BeTrue())
+			lab.Vendor("the event is raised for a limit that was never reached from above", srq.LimitReached()).
+				To(BeTrue())
 		})
 
-		It("stays armed through a modify that does not set the limit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
+		It("stays armed through a modify that does not set the limit", harness.ByDriver, harness.Needs(
+			wire.FeatureSRQResize), func() {
 			srq.Resize(2 * traffic.Depth)
 			lab.Require("the limit queried", srq.Query().GetLimit()).To(BeEquivalentTo(5))
 			srq.Connect(rc).Delivers(posted[:4]...)

@@ -45,20 +45,24 @@ var atomicModify = harness.Rule{
 			changesNothing(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1), Limit: new(uint32(1))})
 		})
 
-		It("sets no valid limit beside a size that the posted receives do not fit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
+		It("sets no valid limit beside a size that the posted receives do not fit", harness.ByDriver, harness.Needs(
+			wire.FeatureSRQResize), func() {
 			harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			changesNothing(&wire.ModifySrq{MaxWr: new(uint32(3)), Limit: new(uint32(1))})
 		})
 
-		It("sets no valid size beside an invalid limit", harness.ByDriver, harness.Needs(wire.FeatureSRQResize), func() {
-			changesNothing(&wire.ModifySrq{MaxWr: new(4 * before.GetMaxWr()), Limit: new(lab.Device().GetMaxSrqWr() + 1)})
+		It("sets no valid size beside an invalid limit", harness.ByDriver, harness.Needs(
+			wire.FeatureSRQResize), func() {
+			changesNothing(&wire.ModifySrq{MaxWr: new(4 * before.GetMaxWr()),
+				Limit: new(lab.Device().GetMaxSrqWr() + 1)})
 		})
 	},
 }
 
 var resize = harness.Rule{
-	ID:        "SRQ-10",
-	Statement: "A device may support resizing, and then advertises IBV_DEVICE_SRQ_RESIZE. The new size is at least what was asked for.",
+	ID: "SRQ-10",
+	Statement: "A device may support resizing, and then advertises IBV_DEVICE_SRQ_RESIZE. The new size is at least " +
+		"what was asked for.",
 	Source:    "ibv_modify_srq(3); InfiniBand Architecture 10.2.9.3, as quoted in rdma-core pull request 1402",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -90,7 +94,8 @@ var resize = harness.Rule{
 		})
 
 		It("refuses to grow past max_srq_wr", harness.ByDriver, resizable, func() {
-			srq.RefusedWithAny(lab.Profile().SrqAboveLimit, "resize above max_srq_wr", srq.TryModify(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1)}))
+			srq.RefusedWithAny(lab.Profile().SrqAboveLimit, "resize above max_srq_wr",
+				srq.TryModify(&wire.ModifySrq{MaxWr: new(lab.Device().GetMaxSrqWr() + 1)}))
 			if lab.Profile().SrqFull == nil {
 				srq.Works()
 				return
@@ -101,9 +106,11 @@ var resize = harness.Rule{
 }
 
 var resizeKeepsReceives = harness.Rule{
-	ID:        "SRQ-11",
-	Statement: "A resize keeps the posted receives in order. One to below their number, or below an armed limit, fails as the profile says, and does no harm.",
-	Source:    "plain safety for the receives, ibv_modify_srq(3) for the limit; the refusals are implementation, as resize_finish and rxe_srq_chk_attr in rxe have them",
+	ID: "SRQ-11",
+	Statement: "A resize keeps the posted receives in order. One to below their number, or below an armed limit, " +
+		"fails as the profile says, and does no harm.",
+	Source: "plain safety for the receives, ibv_modify_srq(3) for the limit; the refusals are implementation, as " +
+		"resize_finish and rxe_srq_chk_attr in rxe have them",
 	Needs:     []string{wire.FeatureSRQResize},
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -164,7 +171,8 @@ var resizeKeepsReceives = harness.Rule{
 		It("refuses a size below the posted receives, and keeps them", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().SrqResizeTooSmall)
 			posted := srq.Post(12)
-			srq.RefusedAsStated(want, "resize below the posted receives", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(3))}))
+			srq.RefusedAsStated(want, "resize below the posted receives",
+				srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(3))}))
 			srq.Connect(rc).Delivers(append(posted, srq.Post(1)...)...)
 		})
 
@@ -173,7 +181,8 @@ var resizeKeepsReceives = harness.Rule{
 			srq.Post(12)
 			srq.Arm(10)
 			// 9 is rounded up to hold the 12, so only the limit stands in the way.
-			lab.Vendor("resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}).Cause()).To(Equal(want))
+			lab.Vendor("resize below the limit", srq.TryModify(&wire.ModifySrq{MaxWr: new(uint32(9))}).Cause()).
+				To(Equal(want))
 			lab.Require("the limit after the refusal", srq.Query().GetLimit()).To(BeEquivalentTo(10))
 		})
 	},

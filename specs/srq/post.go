@@ -63,8 +63,9 @@ func malformed(srq *traffic.SRQ) *wire.RecvRequest {
 }
 
 var chains = harness.Rule{
-	ID:        "SRQ-5",
-	Statement: "Posting a chain stops at the first request that fails. bad_wr names that one, and those before it stay posted.",
+	ID: "SRQ-5",
+	Statement: "Posting a chain stops at the first request that fails. bad_wr names that one, and those before it " +
+		"stay posted.",
 	Source:    "ibv_post_srq_recv(3)",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -89,13 +90,15 @@ var chains = harness.Rule{
 
 		It("keeps the requests before a malformed one, and none after it", harness.ByDriver, func() {
 			before := srq.Receives(2)
-			stopsAt(lab.Profile().SrqTooManyEntries, 2, slices.Concat(before, []*wire.RecvRequest{malformed(srq)}, srq.Receives(2))...)
+			stopsAt(lab.Profile().SrqTooManyEntries,
+				2, slices.Concat(before, []*wire.RecvRequest{malformed(srq)}, srq.Receives(2))...)
 			srq.Connect(rc).Delivers(append(before, srq.Post(1)...)...)
 		})
 
 		It("posts nothing if the first request is malformed", harness.ByDriver, func() {
 			stopsAt(lab.Profile().SrqTooManyEntries, 0, malformed(srq), srq.Receive(traffic.Payload))
-			lab.Vendor("the room after the refusal", srq.Room(2*srq.Granted.GetMaxWr())).To(Equal(srq.Granted.GetMaxWr()))
+			lab.Vendor("the room after the refusal", srq.Room(2*srq.Granted.GetMaxWr())).
+				To(Equal(srq.Granted.GetMaxWr()))
 		})
 
 		It("keeps each thread's chains whole when several post at once", harness.ByDriver, func() {
@@ -104,7 +107,8 @@ var chains = harness.Rule{
 			var all []*wire.RecvRequest
 			for range threads {
 				chain := srq.Receives(length)
-				all, tasks = append(all, chain...), append(tasks, srq.Start(wire.On(srq.Handle, &wire.PostRecv{Requests: chain})))
+				all, tasks = append(all, chain...),
+					append(tasks, srq.Start(wire.On(srq.Handle, &wire.PostRecv{Requests: chain})))
 			}
 			for _, task := range tasks {
 				srq.Accepted("post from another thread", srq.Finish(task)[0])
@@ -113,9 +117,12 @@ var chains = harness.Rule{
 			link.Send(link.Messages(len(all))...)
 			taken := traffic.Positions(link.Receiver.Completions(len(all)), all)
 			for thread := range threads {
-				own := slices.DeleteFunc(slices.Clone(taken), func(position int) bool { return position < 0 || position/length != thread })
+				own := slices.DeleteFunc(slices.Clone(taken), func(position int) bool {
+					return position < 0 || position/length != thread
+				})
 				lab.Require("receives taken from one thread's chain", len(own)).To(Equal(length))
-				lab.Require("they are taken once each, in order", slices.IsSorted(own) && len(slices.Compact(own)) == length).To(BeTrue())
+				lab.Require("they are taken once each, in order",
+					slices.IsSorted(own) && len(slices.Compact(own)) == length).To(BeTrue())
 			}
 		})
 	},
@@ -129,7 +136,8 @@ var scatterEntries = harness.Rule{
 	Specs: func(lab *harness.Lab) {
 		It("refuses one entry too many, and goes on working", harness.ByDriver, func() {
 			want := *harness.Stated(lab, lab.Profile().SrqTooManyEntries)
-			srq := traffic.Open(lab).NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: min(2, lab.Device().GetMaxSrqSge())}})
+			srq := traffic.Open(lab).NewSRQWith(
+				&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: traffic.Depth, MaxSge: min(2, lab.Device().GetMaxSrqSge())}})
 			srq.RefusedAsStated(want, "post too many entries", srq.TryPost(malformed(srq)))
 			srq.Works()
 		})
@@ -143,9 +151,11 @@ var scatterEntries = harness.Rule{
 }
 
 var postRecvOnAttached = harness.Rule{
-	ID:        "SRQ-19",
-	Statement: "Where the profile says that ibv_post_recv refuses a QP that has an SRQ, it does, and sets bad_wr as for any refusal.",
-	Source:    "implementation: ibv_post_recv(3) forbids the call and promises no outcome, and some providers crash on it",
+	ID: "SRQ-19",
+	Statement: "Where the profile says that ibv_post_recv refuses a QP that has an SRQ, it does, and sets bad_wr as " +
+		"for any refusal.",
+	Source: "implementation: ibv_post_recv(3) forbids the call and promises no outcome, and some providers crash " +
+		"on it",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
 		var want wire.Errno

@@ -49,15 +49,17 @@ var lastWQE = harness.Rule{
 			failed.Receiver.MoveTo(wire.QpState_ERR)
 			failed.Sender.MoveTo(wire.QpState_ERR)
 			for _, qp := range []traffic.QP{healthy.Receiver, failed.Sender} {
-				lab.Require("events of other QPs", qp.Events(qp.Handle)).To(Not(ContainElement(wire.EventType_QP_LAST_WQE_REACHED)))
+				lab.Require("events of other QPs", qp.Events(qp.Handle)).
+					To(Not(ContainElement(wire.EventType_QP_LAST_WQE_REACHED)))
 			}
 		})
 	},
 }
 
 var teardown = harness.Rule{
-	ID:        "SRQ-15",
-	Statement: "A QP that is moved to ERR, awaited until its last-WQE event, drained and then destroyed loses none of the SRQ's receives.",
+	ID: "SRQ-15",
+	Statement: "A QP that is moved to ERR, awaited until its last-WQE event, drained and then destroyed loses none " +
+		"of the SRQ's receives.",
 	Source:    "InfiniBand Architecture 10.3.1, as quoted in __ib_drain_srq",
 	LendsSRQs: true,
 	Specs: func(lab *harness.Lab) {
@@ -82,8 +84,10 @@ var teardown = harness.Rule{
 			}
 			link.Landed(messages[:filled], taken[:filled], completions[:filled])
 			for i, flushed := range completions[filled:] {
-				lab.Require("the status of an unfilled receive", flushed.GetStatus()).To(Equal(wire.Status_WR_FLUSH_ERR))
-				lab.Require("the next receive is the one flushed", flushed.GetId() == taken[filled+i].GetId()).To(BeTrue())
+				lab.Require("the status of an unfilled receive", flushed.GetStatus()).
+					To(Equal(wire.Status_WR_FLUSH_ERR))
+				lab.Require("the next receive is the one flushed", flushed.GetId() == taken[filled+i].GetId()).
+					To(BeTrue())
 			}
 			srq.Connect(transport).Delivers(kept...)
 		})
@@ -144,7 +148,8 @@ func failsIn(link *traffic.Link, receive *wire.RecvRequest, want *wire.Statuses)
 	sent, received := link.Sender.Completions(1), link.Receiver.Completions(1)
 	lab.Require("a refused message ends in an error at the sender", traffic.Errors(sent)).To(Equal([]bool{true}))
 	lab.Require("a refused message ends in an error at the receiver", traffic.Errors(received)).To(Equal([]bool{true}))
-	lab.Require("the receives taken, by position", traffic.Positions(received, []*wire.RecvRequest{receive})).To(Equal([]int{0}))
+	lab.Require("the receives taken, by position", traffic.Positions(received, []*wire.RecvRequest{receive})).
+		To(Equal([]int{0}))
 	if want != nil {
 		lab.Vendor("the sender's error", traffic.Statuses(sent)).To(HaveExactElements(want.GetSender()))
 		lab.Vendor("the receiver's error", traffic.Statuses(received)).To(HaveExactElements(want.GetReceiver()))

@@ -14,7 +14,8 @@ import (
 
 var concurrency = harness.Rule{
 	ID: "POOL-9",
-	Statement: "Under concurrent get and put, borrowed plus free equals created. With QPs spread over one SRQ for each completion vector, " +
+	Statement: "Under concurrent get and put, borrowed plus free equals created. With QPs spread over one SRQ for " +
+		"each completion vector, " +
 		"each receive completes once, on the CQ of the QP that took it, and an empty SRQ does not hold up the others.",
 	Source: postings,
 	Specs: func(lab *harness.Lab) {
@@ -39,7 +40,8 @@ var concurrency = harness.Rule{
 				for round := range slices.Chunk(p.Finish(task), 4) {
 					got, state, returned := round[0], round[1].GetPool(), round[3]
 					p.Accepted("put from another thread", returned)
-					lab.Require("free and borrowed together", slices.Concat(state.GetFree(), state.GetBorrowed())).To(ConsistOf(srqs))
+					lab.Require("free and borrowed together", slices.Concat(state.GetFree(), state.GetBorrowed())).
+						To(ConsistOf(srqs))
 					if got.GetBorrowed() != 0 {
 						loans = append(loans, loan{got.GetBorrowed(), got.GetEndNs(), returned.GetStartNs()})
 					}
@@ -59,7 +61,8 @@ var concurrency = harness.Rule{
 			for i := range count {
 				srq := p.get()
 				connect := func() *traffic.Link {
-					return srq.LinkTo(srq.NewQP(srq.QPRequest(transport, srq.NewCQ(i%vectors), srq.Handle)), lab.Path(transport))
+					return srq.LinkTo(srq.NewQP(srq.QPRequest(transport, srq.NewCQ(i%vectors), srq.Handle)),
+						lab.Path(transport))
 				}
 				srqs, links = append(srqs, srq), append(links, [2]*traffic.Link{connect(), connect()})
 			}
@@ -86,12 +89,14 @@ var concurrency = harness.Rule{
 				unclaimed := posted[srq]
 				for _, link := range links[i] {
 					completions := link.Receiver.Completions(perQP)
-					lab.Require("the receiver's completions", traffic.Statuses(completions)).To(And(HaveLen(perQP), HaveEach(wire.Status_SUCCESS)))
+					lab.Require("the receiver's completions", traffic.Statuses(completions)).
+						To(And(HaveLen(perQP), HaveEach(wire.Status_SUCCESS)))
 					var taken []*wire.RecvRequest
 					for _, completion := range completions {
 						at := traffic.Positions([]*wire.Completion{completion}, unclaimed)[0]
 						lab.Require("a completion is for an untaken receive of the QP's own SRQ", at >= 0).To(BeTrue())
-						taken, unclaimed = append(taken, unclaimed[at]), slices.Delete(slices.Clone(unclaimed), at, at+1)
+						taken, unclaimed = append(taken, unclaimed[at]),
+							slices.Delete(slices.Clone(unclaimed), at, at+1)
 					}
 					link.Landed(sent[link], taken, completions)
 				}

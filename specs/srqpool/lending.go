@@ -12,9 +12,10 @@ import (
 )
 
 var get = harness.Rule{
-	ID:        "POOL-2",
-	Statement: "Get never creates or waits. An empty pool yields nothing; otherwise the caller becomes the only holder of an SRQ.",
-	Source:    postings,
+	ID: "POOL-2",
+	Statement: "Get never creates or waits. An empty pool yields nothing; otherwise the caller becomes the only " +
+		"holder of an SRQ.",
+	Source: postings,
 	Specs: func(lab *harness.Lab) {
 		It("yields nothing from a pool that was never filled", harness.ByReference, func() {
 			p := newPool(traffic.Open(lab))
@@ -55,9 +56,10 @@ var get = harness.Rule{
 }
 
 var order = harness.Rule{
-	ID:        "POOL-3",
-	Statement: "A fresh pool hands out its SRQs in the order of creation. Put inserts at the front, so the last one returned is the next one out.",
-	Source:    postings,
+	ID: "POOL-3",
+	Statement: "A fresh pool hands out its SRQs in the order of creation. Put inserts at the front, so the last one " +
+		"returned is the next one out.",
+	Source: postings,
 	Specs: func(lab *harness.Lab) {
 		It("hands out in the order of creation", harness.ByReference, func() {
 			p, srqs := openPool(lab, 3)
@@ -69,15 +71,17 @@ var order = harness.Rule{
 			first, second := p.tryGet(), p.tryGet()
 			p.put(first)
 			p.put(second)
-			lab.Require("the order handed out", []wire.Handle{p.tryGet(), p.tryGet(), p.tryGet()}).To(Equal([]wire.Handle{second, first, srqs[2]}))
+			lab.Require("the order handed out", []wire.Handle{p.tryGet(), p.tryGet(), p.tryGet()}).
+				To(Equal([]wire.Handle{second, first, srqs[2]}))
 		})
 	},
 }
 
 var put = harness.Rule{
-	ID:        "POOL-4",
-	Statement: "Put neither drains nor resets: posted receives and an armed limit serve the next holder. A second put, or one of a foreign SRQ, is refused.",
-	Source:    postings + ", which noticed neither mistake",
+	ID: "POOL-4",
+	Statement: "Put neither drains nor resets: posted receives and an armed limit serve the next holder. A second " +
+		"put, or one of a foreign SRQ, is refused.",
+	Source: postings + ", which noticed neither mistake",
 	Specs: func(lab *harness.Lab) {
 		var p pool
 		var srq *traffic.SRQ

@@ -10,9 +10,10 @@ import (
 )
 
 var initialise = harness.Rule{
-	ID:        "POOL-1",
-	Statement: "Init creates n SRQs on one PD from one set of attributes. A second init adds to them, and n = 0 adds none.",
-	Source:    postings,
+	ID: "POOL-1",
+	Statement: "Init creates n SRQs on one PD from one set of attributes. A second init adds to them, and n = 0 adds " +
+		"none.",
+	Source: postings,
 	Specs: func(lab *harness.Lab) {
 		It("creates n SRQs in the driver", harness.ByDriver, func() {
 			p := newPool(traffic.Open(lab))
@@ -63,7 +64,8 @@ var failedInit = harness.Rule{
 		failAfter := func(p pool, created uint32) {
 			GinkgoHelper()
 			shortage := &wire.Shortage{Of: &wire.Shortage_Objects{Objects: created}}
-			p.RefusedWith(wire.Errno_EAGAIN, "init beyond rdma.max", p.TryShortOf(shortage, p.handle, p.request(3, traffic.Attr(traffic.Depth))))
+			p.RefusedWith(wire.Errno_EAGAIN, "init beyond rdma.max",
+				p.TryShortOf(shortage, p.handle, p.request(3, traffic.Attr(traffic.Depth))))
 		}
 
 		It("undoes the creates before the failed one, whichever that is", harness.ByDriver, func() {
@@ -87,16 +89,18 @@ var failedInit = harness.Rule{
 
 		It("passes on the driver's refusal of the attributes", harness.ByDriver, func() {
 			p := newPool(traffic.Open(lab))
-			p.RefusedWithAny(lab.Profile().SrqAboveLimit, "init above max_srq_wr", p.Try(p.handle, p.request(2, traffic.Attr(lab.Device().GetMaxSrqWr()+1))))
+			p.RefusedWithAny(lab.Profile().SrqAboveLimit, "init above max_srq_wr",
+				p.Try(p.handle, p.request(2, traffic.Attr(lab.Device().GetMaxSrqWr()+1))))
 			p.holds(nil, nil)
 		})
 	},
 }
 
 var destroy = harness.Rule{
-	ID:        "POOL-6",
-	Statement: "Destroy frees only the free SRQs, and can be repeated. Borrowed SRQs keep working, and may be put back later.",
-	Source:    postings,
+	ID: "POOL-6",
+	Statement: "Destroy frees only the free SRQs, and can be repeated. Borrowed SRQs keep working, and may be put " +
+		"back later.",
+	Source: postings,
 	Specs: func(lab *harness.Lab) {
 		It("frees the free SRQs in the driver, and nothing the second time", harness.ByDriver, func() {
 			p, _ := openPool(lab, 3)

@@ -56,11 +56,13 @@ func srqCount(device *wire.Device) int {
 
 var nvmetSizing = harness.Rule{
 	ID: "POOL-10",
-	Statement: "With use_srq=1, which is off by default and fixed at load, nvmet-rdma makes min(completion vectors, max_srq) SRQs on a device, " +
+	Statement: "With use_srq=1, which is off by default and fixed at load, nvmet-rdma makes min(completion vectors, " +
+		"max_srq) SRQs on a device, " +
 		"each filled with min(srq_size, max_srq_wr) receives. srq_size is 1024 by default, and below 256 it is EINVAL.",
 	Source: "implementation: nvmet_rdma_init_srqs",
 	Specs: func(lab *harness.Lab) {
-		DescribeTable("makes an SRQ for each vector, and fills it to", harness.ByDriver, func(size int, parameters []harness.ModuleParameter) {
+		DescribeTable("makes an SRQ for each vector, and fills it to", harness.ByDriver, func(size int,
+			parameters []harness.ModuleParameter) {
 			connection := connected(lab, loadNvmet(lab, parameters...).ConnectTraced(0))
 			device := lab.Device()
 			lab.Vendor("the module's SRQs", len(connection.QPsPerSRQ)).To(Equal(srqCount(device)))
@@ -87,7 +89,8 @@ var nvmetSizing = harness.Rule{
 
 var nvmetSpread = harness.Rule{
 	ID: "POOL-11",
-	Statement: "nvmet-rdma puts admin queues on vector 0, and I/O queues on their index modulo the number of vectors. " +
+	Statement: "nvmet-rdma puts admin queues on vector 0, and I/O queues on their index modulo the number of " +
+		"vectors. " +
 		"A queue's SRQ is its vector modulo the number of SRQs. Queues share these SRQs, and never borrow them.",
 	Source: "implementation: nvmet_rdma_alloc_queue",
 	Specs: func(lab *harness.Lab) {
@@ -126,7 +129,8 @@ var nvmetFallback = harness.Rule{
 	ID: "POOL-12",
 	Statement: "On a device that advertises no SRQs, nvmet-rdma falls back to receives for each queue. " +
 		"If creating an SRQ fails midway, it destroys the earlier ones and fails the device's setup, with no fallback.",
-	Source: "implementation: nvmet_rdma_init_srqs. No spec tests the second half, which needs a failure injected into the kernel",
+	Source: "implementation: nvmet_rdma_init_srqs. No spec tests the second half, which needs a failure injected " +
+		"into the kernel",
 	Specs: func(lab *harness.Lab) {
 		It("carries data without SRQs on a device that has none", harness.ByDriver, func() {
 			if lab.Device().Advertises(wire.FeatureSRQ) {

@@ -65,7 +65,8 @@ func Open(device string) (*Tracker, error) {
 }
 
 func indexOf(conn *netlink.Conn, device string) (uint32, error) {
-	devices, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: client | cmdResGet, Flags: netlink.Request | netlink.Dump}})
+	devices, err := conn.Execute(
+		netlink.Message{Header: netlink.Header{Type: client | cmdResGet, Flags: netlink.Request | netlink.Dump}})
 	if err != nil {
 		return 0, err
 	}
@@ -137,10 +138,12 @@ func (t *Tracker) execute(command netlink.HeaderType, flags netlink.HeaderFlags)
 	if err != nil {
 		return nil, err
 	}
-	return t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command, Flags: netlink.Request | flags}, Data: request})
+	return t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command,
+		Flags: netlink.Request | flags}, Data: request})
 }
 
-func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags, table uint16) (entries []entry, err error) {
+func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags,
+	table uint16) (entries []entry, err error) {
 	replies, err := t.execute(command, flags)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,8 @@ const window = 4 << 20
 
 // ServerOptions are for a gRPC server at the far end of a tunnel.
 func ServerOptions() []grpc.ServerOption {
-	return []grpc.ServerOption{grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.NumStreamWorkers(2)}
+	return []grpc.ServerOption{grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
+		grpc.NumStreamWorkers(2)}
 }
 
 // DialOptions are for its client.

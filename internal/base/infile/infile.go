@@ -47,7 +47,8 @@ func read(source io.Reader, maxBytes int, watch *shape) ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot be read: %w", err)
 	case len(text) > maxBytes:
-		return nil, fmt.Errorf("is over the limit of %s", strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
+		return nil, fmt.Errorf("is over the limit of %s",
+			strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
 	case utf8.Valid(text) && bytes.IndexByte(text, 0) < 0:
 		return text, nil
 	case watch != nil && watch.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):

@@ -17,15 +17,18 @@ import (
 
 func TestTextIsTheSameInEachEncodingThatSaysWhatItIs(t *testing.T) {
 	const text = "größe: 𝄞\n"
-	for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)} {
+	for _, e := range []encoding.Encoding{unicode.UTF8, unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM)} {
 		saved, _ := e.NewEncoder().Bytes([]byte(text))
 		NewWithT(t).Expect(Text(bytes.NewReader(saved), len(text))).To(BeEquivalentTo(text), "%v", e)
 	}
 }
 
 func TestOtherTextIsRefusedWithItsLine(t *testing.T) {
-	for text, want := range map[string]string{"a\r\nb\r\ngr\xf6\xdfe\r\n\xff": "at line 3;", "\ufeffa\n\xe9": "at line 2;", "a\x00:\x00\n\x00": "at line 1;"} {
-		NewWithT(t).Expect(Text(strings.NewReader(text), 100)).Error().To(MatchError(ContainSubstring("is not text in UTF-8, " + want)))
+	for text, want := range map[string]string{"a\r\nb\r\ngr\xf6\xdfe\r\n\xff": "at line 3;",
+		"\ufeffa\n\xe9": "at line 2;", "a\x00:\x00\n\x00": "at line 1;"} {
+		NewWithT(t).Expect(Text(strings.NewReader(text), 100)).Error().
+			To(MatchError(ContainSubstring("is not text in UTF-8, " + want)))
 	}
 }
 
@@ -57,13 +60,15 @@ func TestCostlyJSONIsRefusedLongBeforeItsEnd(t *testing.T) {
 		{``, `[{"a":`, "nested more than 32 deep"},
 	} {
 		g, rest := NewWithT(t), &endless{text: c.repeated}
-		g.Expect(JSON(io.MultiReader(strings.NewReader(c.start), rest), 64<<20)).Error().To(MatchError(ContainSubstring(c.cause)))
+		g.Expect(JSON(io.MultiReader(strings.NewReader(c.start), rest), 64<<20)).Error().
+			To(MatchError(ContainSubstring(c.cause)))
 		g.Expect(rest.read).To(BeNumerically("<", 20<<20))
 	}
 }
 
 func TestTheLongestRealListIsRead(t *testing.T) {
-	text := "[" + strings.Repeat(`{"a":"[[[{{{:,\"","op":{"a":{"handle":1}},"process":"the second of its processes"},`, 320_000) + "{}]"
+	text := "[" + strings.Repeat(`{"a":"[[[{{{:,\"","op":{"a":{"handle":1}},"process":"the second of its processes"},`,
+		320_000) + "{}]"
 	NewWithT(t).Expect(JSON(strings.NewReader(text), len(text))).To(HaveLen(len(text)))
 }
 
@@ -72,7 +77,8 @@ func FuzzJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = JSON(strings.NewReader(text), 1<<20)
 		var value any
-		if json.Unmarshal([]byte(text), &value) != nil || strings.Count(text, "[")+strings.Count(text, "{") > maxDepth || strings.Count(text, ":") > maxKeys {
+		if json.Unmarshal([]byte(text), &value) != nil ||
+			strings.Count(text, "[")+strings.Count(text, "{") > maxDepth || strings.Count(text, ":") > maxKeys {
 			return
 		}
 		// Encoded anew, it has no repeated key.

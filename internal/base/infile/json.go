@@ -9,7 +9,8 @@ import (
 )
 
 // A decoder makes a struct of hundreds of bytes from an item of two, so a file's size does not bound its cost.
-// The largest real lists are 320,000 results and 200,000 steps, and real files of that size have over 30 bytes for an item.
+// The largest real lists are 320,000 results and 200,000 steps, and real files of that size have over 30 bytes for an
+// item.
 const (
 	maxDepth, maxKeys, maxListItems = 32, 128, 500_000
 	freeItems, bytesPerItem         = 250_000, 24

@@ -8,7 +8,8 @@ import (
 
 var (
 	// The parser says the first at the tab's line, and the second where the value before the tab starts.
-	tabSymptom  = regexp.MustCompile(`^yaml: (?:line (\d+): )?found (?:(character that cannot start any token)|a tab character)`)
+	tabSymptom = regexp.MustCompile(
+		`^yaml: (?:line (\d+): )?found (?:(character that cannot start any token)|a tab character)`)
 	tabIndented = regexp.MustCompile(`^[ -]*\t`)
 )
 

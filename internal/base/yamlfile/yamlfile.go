@@ -49,7 +49,8 @@ func more(mistakes int) string { return fmt.Sprintf("and %d more", mistakes-maxM
 
 // JoinFirst is [errors.Join] for the mistakes of a file, of which it only counts all but the first few.
 func JoinFirst(errs []error) error {
-	if errs = slices.DeleteFunc(slices.Clone(errs), func(err error) bool { return err == nil }); len(errs) > maxMistakes {
+	if errs = slices.DeleteFunc(slices.Clone(errs),
+		func(err error) bool { return err == nil }); len(errs) > maxMistakes {
 		errs = append(errs[:maxMistakes], errors.New(more(len(errs))))
 	}
 	return errors.Join(errs...)
@@ -75,9 +76,11 @@ func Decode[T any](f Format, source string, data []byte) (content T, version int
 		return content, f.Newest, nil
 	case outline.Version == nil:
 	case *outline.Version > f.Newest:
-		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s; it takes a newer rdmacheck", f.Name, source, *outline.Version, f.versions())
+		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s; it takes a newer rdmacheck",
+			f.Name, source, *outline.Version, f.versions())
 	case *outline.Version < f.Oldest:
-		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s", f.Name, source, *outline.Version, f.versions())
+		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s", f.Name, source,
+			*outline.Version, f.versions())
 	}
 	var file struct {
 		Version int
@@ -114,7 +117,8 @@ func (f Format) parse(source string, text []byte) (*yaml.Node, error) {
 		}
 	}
 	if line := tabBehind(err, text); line > 0 {
-		return nil, fmt.Errorf("%s %s: line %d is indented with a tab, and YAML takes only spaces there", f.Name, source, line)
+		return nil, fmt.Errorf("%s %s: line %d is indented with a tab, and YAML takes only spaces there",
+			f.Name, source, line)
 	}
 	if errors.Is(err, io.EOF) {
 		err = newBudget(f.MaxBytes).spend(&root, 0)

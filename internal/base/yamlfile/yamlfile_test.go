@@ -37,12 +37,13 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestAMistakeIsNamedWithoutGoTypes(t *testing.T) {
 	for text, want := range map[string]string{
-		clean + "  namme: b\n":                               "line 4: field namme not found\nthe keys are so",
-		"\ufeff# a\r\nversio: 1\r\n":                         "line 2: field versio not found\n",
-		clean + "  name: b\n":                                `line 4: mapping key "name" already defined`,
-		"version: 1\ninner: a\n":                             "line 2: cannot unmarshal !!str `a`\n",
-		"- a\n":                                              "line 1: cannot unmarshal !!seq\n",
-		"version: 3\nnew: a\n":                               "has version 3, and this rdmacheck reads versions 1 to 2; it takes a newer",
+		clean + "  namme: b\n":       "line 4: field namme not found\nthe keys are so",
+		"\ufeff# a\r\nversio: 1\r\n": "line 2: field versio not found\n",
+		clean + "  name: b\n":        `line 4: mapping key "name" already defined`,
+		"version: 1\ninner: a\n":     "line 2: cannot unmarshal !!str `a`\n",
+		"- a\n":                      "line 1: cannot unmarshal !!seq\n",
+		"version: 3\nnew: a\n": "has version 3, and this rdmacheck reads versions 1 to " +
+			"2; it takes a newer",
 		"version: 0\n":                                       "has version 0, and this rdmacheck reads versions 1 to 2",
 		"\tversion: 1\n":                                     "line 1 is indented with a tab",
 		"version: 1\n\n\tinner:\n":                           "line 3 is indented with a tab",
@@ -82,13 +83,16 @@ func TestACostlyFileIsRefusedCheaplyAndBriefly(t *testing.T) {
 	for want, text := range map[string]string{
 		`line 3: mapping key "a" already defined at line 2`: strings.Repeat("a: 1\n", 20_000),
 		"line 65: a mapping has more than 64 keys":          numbered("k%[1]d: 1\n", 100_000),
-		"line 2: the file has too many values":              "list: [&a {name: " + strings.Repeat("x", 500_000) + "}" + strings.Repeat(",*a", 1000) + "]",
-		"with its aliases written out":                      "list:\n- &a0 {}\n" + numbered("- &a%[2]d {<<: ["+strings.Repeat("*a%[1]d,", 9)+"]}\n", 9),
-		"line 2: it nests more than 32 deep":                "list: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000),
-		"line 3: it nests more than 32 deep":                "\ninner: &a {<<: *a}",
-		"a list has more than 50000 items":                  "list: [" + strings.Repeat("{},", 100_000) + "]",
-		"exceeded max depth":                                "list: " + strings.Repeat("[", 1_000_000),
-		"field a not found\n  and 19990 more\n":             "list:\n" + strings.Repeat("- a: 1\n", 20_000),
+		"line 2: the file has too many values": "list: [&a {name: " + strings.Repeat("x", 500_000) + "}" +
+			strings.Repeat(",*a", 1000) + "]",
+		"with its aliases written out": "list:\n- &a0 {}\n" +
+			numbered("- &a%[2]d {<<: ["+strings.Repeat("*a%[1]d,", 9)+"]}\n", 9),
+		"line 2: it nests more than 32 deep": "list: " + strings.Repeat("[", 9000) +
+			strings.Repeat("]", 9000),
+		"line 3: it nests more than 32 deep":    "\ninner: &a {<<: *a}",
+		"a list has more than 50000 items":      "list: [" + strings.Repeat("{},", 100_000) + "]",
+		"exceeded max depth":                    "list: " + strings.Repeat("[", 1_000_000),
+		"field a not found\n  and 19990 more\n": "list:\n" + strings.Repeat("- a: 1\n", 20_000),
 	} {
 		t.Run(want, func(t *testing.T) {
 			g := NewWithT(t)
@@ -122,7 +126,8 @@ func TestOnlyTheFirstMistakesAreListed(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(clean + "list: [&a {name: b}, *a]\n---\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, version, err := Decode[content](format, "f", []byte(text)); err == nil && (version < format.Oldest || version > format.Newest) {
+		if _, version, err := Decode[content](format, "f", []byte(text)); err == nil &&
+			(version < format.Oldest || version > format.Newest) {
 			t.Fatalf("version %d was accepted", version)
 		}
 	})

@@ -26,19 +26,25 @@ var verbsPart = part{
 	checks: slices.Concat(
 		[]check{{name: "service", basic: true, promise: "Plugin.Execute runs a batch.", run: checkVerbsService}},
 		batchChecks,
-		[]check{{name: "shortage", promise: "A shortage that the plugin cannot cause gets UNIMPLEMENTED.", run: checkShortage}},
+		[]check{{name: "shortage", promise: "A shortage that the plugin cannot cause gets UNIMPLEMENTED.",
+			run: checkShortage}},
 	),
 }
 
 // batchChecks hold for the real verbs and for the model, and need no device.
 var batchChecks = []check{
 	{name: "results", basic: true, promise: "There is one result for each op that was run.", run: checkResults},
-	{name: "timestamps", promise: "Ops run in order, and each result has the clock before and after its op.", run: checkTimestamps},
+	{name: "timestamps", promise: "Ops run in order, and each result has the clock before and after its op.",
+		run: checkTimestamps},
 	{name: "unknown op", promise: "An op that the plugin does not know gets UNIMPLEMENTED.", run: checkUnknownOp},
-	{name: "unknown field", promise: "A field that the plugin does not know gets UNIMPLEMENTED, however deep it lies.", run: checkUnknownField},
+	{name: "unknown field", promise: "A field that the plugin does not know gets UNIMPLEMENTED, however deep it lies.",
+		run: checkUnknownField},
 	{name: "handles", promise: "A batch that misuses a handle gets INVALID_ARGUMENT.", run: checkHandles},
-	{name: "task", promise: "A task runs its ops once. Await gives their results, and frees the handle.", run: checkTask},
-	{name: "repeating task", promise: "A repeating task runs beside later batches until it is stopped, and for at least one round.", run: checkRepeatingTask},
+	{name: "task", promise: "A task runs its ops once. Await gives their results, and frees the handle.",
+		run: checkTask},
+	{name: "repeating task",
+		promise: "A repeating task runs beside later batches until it is stopped, and for at least one round.",
+		run:     checkRepeatingTask},
 	{name: "large batch", promise: "A batch may be larger than gRPC's default limit of 4 MiB.", run: checkLargeBatch},
 }
 
@@ -52,7 +58,8 @@ func await(task wire.Handle, stop bool) *wire.Op {
 func checkVerbsService(s *subject) error {
 	_, err := s.must(wire.On(s.newHandle(), &wire.Destroy{IfPresent: true}))
 	if status.Code(err) == codes.Unimplemented {
-		return note("it runs on the model only, as a build without cgo does; for a real driver, build it with CGO_ENABLED=1")
+		return note(
+			"it runs on the model only, as a build without cgo does; for a real driver, build it with CGO_ENABLED=1")
 	}
 	return err
 }
@@ -81,7 +88,8 @@ func checkTimestamps(s *subject) error {
 
 // withFutureField adds a field that no version of the contract will have.
 func withFutureField[M proto.Message](m M) M {
-	m.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, protowire.MaxValidNumber, protowire.BytesType), nil))
+	m.ProtoReflect().
+		SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, protowire.MaxValidNumber, protowire.BytesType), nil))
 	return m
 }
 
@@ -93,7 +101,8 @@ func checkUnknownField(s *subject) error {
 	newer, task := wire.On(0, withFutureField(&wire.Sleep{})), s.newHandle()
 	return errors.Join(
 		s.refuses(codes.Unimplemented, "a sleep with a field of a newer contract", newer),
-		s.refuses(codes.Unimplemented, "a task with such a sleep", wire.On(task, &wire.Start{Ops: []*wire.Op{newer}}), await(task, false)),
+		s.refuses(codes.Unimplemented, "a task with such a sleep", wire.On(task, &wire.Start{Ops: []*wire.Op{newer}}),
+			await(task, false)),
 	)
 }
 
@@ -101,10 +110,12 @@ func checkHandles(s *subject) error {
 	start, twice := &wire.Start{Ops: []*wire.Op{sleep(0)}}, s.newHandle()
 	return errors.Join(
 		s.refuses(codes.InvalidArgument, "a destroy of no object", wire.On(s.newHandle(), &wire.Destroy{})),
-		s.refuses(codes.InvalidArgument, "a PD on no context", wire.On(s.newHandle(), &wire.AllocPd{Context: s.newHandle()})),
+		s.refuses(codes.InvalidArgument, "a PD on no context",
+			wire.On(s.newHandle(), &wire.AllocPd{Context: s.newHandle()})),
 		s.refuses(codes.InvalidArgument, "an await of no task", await(s.newHandle(), false)),
 		s.refuses(codes.InvalidArgument, "a task under handle 0", wire.On(0, start)),
-		s.refuses(codes.InvalidArgument, "a second task under one handle", wire.On(twice, start), wire.On(twice, start)),
+		s.refuses(codes.InvalidArgument, "a second task under one handle", wire.On(twice, start),
+			wire.On(twice, start)),
 	)
 }
 
@@ -114,7 +125,8 @@ func checkTask(s *subject) error {
 	if err != nil {
 		return err
 	}
-	if ended := results[1].GetTask(); !ended.GetDone() || ended.GetRounds() != 1 || len(ended.GetResults()) != len(ops) {
+	if ended := results[1].GetTask(); !ended.GetDone() || ended.GetRounds() != 1 ||
+		len(ended.GetResults()) != len(ops) {
 		return fmt.Errorf("a task of %d ops gave %s", len(ops), describeTask(ended))
 	}
 	return s.refuses(codes.InvalidArgument, "a second await of a task that has ended", await(task, false))

@@ -119,7 +119,8 @@ func (s *subject) try(ctx context.Context, p part, c check) (outcome Outcome, an
 		return outcome, false
 	case codes.Unavailable:
 		s.plugin.Close() // Then all that it printed has come.
-		outcome.Breach = fmt.Errorf("it hung up, as a process that dies does\n%.1000s", strings.TrimSpace(s.plugin.Stderr.Take()))
+		outcome.Breach = fmt.Errorf("it hung up, as a process that dies does\n%.1000s",
+			strings.TrimSpace(s.plugin.Stderr.Take()))
 	default:
 		outcome.Breach = err
 	}

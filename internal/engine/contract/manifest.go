@@ -17,14 +17,24 @@ import (
 
 var manifestPart = part{name: "manifest", checks: []check{
 	{name: "name", promise: "The name can serve as a label and a folder.", run: ofManifest(checkName)},
-	{name: "provider", promise: "The provider is the NAME of /etc/libibverbs.d/NAME.driver.", run: ofManifest(checkProvider)},
-	{name: "modules", promise: "Each module is given once, by the name that modprobe takes.", run: ofManifest(checkModules)},
-	{name: "source", promise: "A module source has folders and options of a kernel tree, and a required module to build.", run: ofManifest(checkSource)},
-	{name: "profile", promise: "The profile has only values that a conforming driver can show.", run: ofManifest(checkProfile)},
-	{name: "known list", promise: "The known list parses, and its rules are a prefix and a number, such as SRQ-7.", run: ofManifest(checkKnown)},
-	{name: "defects", promise: "Each defect has a name of its own, and the rule that it breaks.", run: ofManifest(checkDefects)},
-	{name: "device", promise: "A guest's device is a link type, as `rdma link add` takes it, or an emulated device that starts.", run: checkDevice},
-	{name: "libraries", promise: "A plugin starts on a machine with no RDMA stack, so it opens libibverbs at run time.", run: checkLibraries},
+	{name: "provider", promise: "The provider is the NAME of /etc/libibverbs.d/NAME.driver.",
+		run: ofManifest(checkProvider)},
+	{name: "modules", promise: "Each module is given once, by the name that modprobe takes.",
+		run: ofManifest(checkModules)},
+	{name: "source",
+		promise: "A module source has folders and options of a kernel tree, and a required module to build.",
+		run:     ofManifest(checkSource)},
+	{name: "profile", promise: "The profile has only values that a conforming driver can show.",
+		run: ofManifest(checkProfile)},
+	{name: "known list", promise: "The known list parses, and its rules are a prefix and a number, such as SRQ-7.",
+		run: ofManifest(checkKnown)},
+	{name: "defects", promise: "Each defect has a name of its own, and the rule that it breaks.",
+		run: ofManifest(checkDefects)},
+	{name: "device",
+		promise: "A guest's device is a link type, as `rdma link add` takes it, or an emulated device that starts.",
+		run:     checkDevice},
+	{name: "libraries", promise: "A plugin starts on a machine with no RDMA stack, so it opens libibverbs at run time.",
+		run: checkLibraries},
 }}
 
 var (
@@ -145,7 +155,9 @@ func checkLibraries(s *subject) error {
 	}
 	defer func() { _ = binary.Close() }()
 	libraries, err := binary.ImportedLibraries()
-	if i := slices.IndexFunc(libraries, func(name string) bool { return strings.HasPrefix(name, "libibverbs.") }); i >= 0 {
+	if i := slices.IndexFunc(libraries, func(name string) bool {
+		return strings.HasPrefix(name, "libibverbs.")
+	}); i >= 0 {
 		return fmt.Errorf("it is linked to %s; load functions through sdk.Plugin.Direct", libraries[i])
 	}
 	return err

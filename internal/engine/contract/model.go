@@ -20,17 +20,28 @@ var modelPart = part{
 		return s.boot()
 	},
 	checks: slices.Concat(
-		[]check{{name: "service", basic: true, promise: "The model boots, and a batch can open its device and use what it creates.", run: checkModelService}},
+		[]check{{name: "service", basic: true,
+			promise: "The model boots, and a batch can open its device and use what it creates.",
+			run:     checkModelService}},
 		batchChecks,
 		[]check{
-			{name: "failed verb", promise: "A verb that fails gives a result with its error, and the batch goes on.", run: checkFailedVerb},
-			{name: "stop on failure", promise: "If an op with stop_on_failure fails, the rest of its batch or task is not run.", run: checkStopOnFailure},
-			{name: "blocked batch", promise: "A batch that is still blocked at its limit gets ABORTED.", run: checkBlocked},
-			{name: "count", basic: true, promise: "Count gives the live objects and the pinned pages.", run: checkCount},
+			{name: "failed verb", promise: "A verb that fails gives a result with its error, and the batch goes on.",
+				run: checkFailedVerb},
+			{name: "stop on failure",
+				promise: "If an op with stop_on_failure fails, the rest of its batch or task is not run.",
+				run:     checkStopOnFailure},
+			{name: "blocked batch", promise: "A batch that is still blocked at its limit gets ABORTED.",
+				run: checkBlocked},
+			{name: "count", basic: true, promise: "Count gives the live objects and the pinned pages.",
+				run: checkCount},
 			{name: "kill", promise: "Kill frees all that a process holds.", run: checkKill},
-			{name: "boot", promise: "Boot replaces the machine, and the same seed gives the same results.", run: checkBoot},
-			{name: "defects", promise: "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.", run: checkPlanting},
-			{name: "device service", promise: "SoftDevice shows the objects of the model's device.", run: checkDeviceService},
+			{name: "boot", promise: "Boot replaces the machine, and the same seed gives the same results.",
+				run: checkBoot},
+			{name: "defects",
+				promise: "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.",
+				run:     checkPlanting},
+			{name: "device service", promise: "SoftDevice shows the objects of the model's device.",
+				run: checkDeviceService},
 		},
 	),
 }
@@ -123,8 +134,10 @@ func (s *subject) holds(when string, want int64) error {
 	if err != nil {
 		return err
 	}
-	if pds, mrs, pages := counts.GetObjects()["pd"], counts.GetObjects()["mr"], counts.GetPinnedPages(); pds != want || mrs != want || pages != want {
-		return fmt.Errorf("%s it counts %d pd, %d mr and %d pinned pages, and not %d of each", when, pds, mrs, pages, want)
+	if pds, mrs, pages := counts.GetObjects()["pd"], counts.GetObjects()["mr"], counts.GetPinnedPages(); pds != want ||
+		mrs != want || pages != want {
+		return fmt.Errorf("%s it counts %d pd, %d mr and %d pinned pages, and not %d of each", when, pds,
+			mrs, pages, want)
 	}
 	return nil
 }
@@ -184,7 +197,9 @@ func checkDeviceService(s *subject) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(state.GetObjects(), func(o *wire.DeviceObject) bool { return o.GetKind() == wire.DeviceObject_MR }) {
+	if !slices.ContainsFunc(state.GetObjects(), func(o *wire.DeviceObject) bool {
+		return o.GetKind() == wire.DeviceObject_MR
+	}) {
 		return errors.New("it shows no MR, though one is registered")
 	}
 	return nil

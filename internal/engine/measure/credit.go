@@ -26,19 +26,22 @@ func measureCredits(s *study) {
 	if !s.has(s.Lab.Device(), wire.FeaturePacketCredits) || !s.has(s.receivingDevice(), wire.FeaturePacketCredits) {
 		return
 	}
-	sizes, method := []int{4, 16, 64, 256, 1024}, fmt.Sprintf("%d connections each write one message at the same time, and wait for all to complete before the next.", flows)
+	sizes, method := []int{4, 16, 64, 256, 1024}, fmt.Sprintf(
+		"%d connections each write one message at the same time, and wait for all to complete before the next.", flows)
 	if s.Lab.SoftDevice() == nil {
 		measureGoodputAlone(s, sizes, method)
 		return
 	}
 	method += fmt.Sprintf(" They share a switch that is %d times slower than the port.", slowdown)
 	measureThroughSwitch(s, axis{
-		name: "size", against: "message KiB", at: sizes, method: fmt.Sprintf("%s It holds %d packets.", method, usualBuffer),
-		load: func(kib int) (int, int) { return kib, usualBuffer },
+		name: "size", against: "message KiB", at: sizes,
+		method: fmt.Sprintf("%s It holds %d packets.", method, usualBuffer),
+		load:   func(kib int) (int, int) { return kib, usualBuffer },
 	})
 	measureThroughSwitch(s, axis{
-		name: "buffer", against: "switch buffer, packets", at: []int{16, 32, 64, 128, 256, 512}, method: fmt.Sprintf("%s Each message has %d KiB.", method, usualKiB),
-		load: func(packets int) (int, int) { return usualKiB, packets },
+		name: "buffer", against: "switch buffer, packets", at: []int{16, 32, 64, 128, 256, 512},
+		method: fmt.Sprintf("%s Each message has %d KiB.", method, usualKiB),
+		load:   func(packets int) (int, int) { return usualKiB, packets },
 	})
 }
 
@@ -48,7 +51,8 @@ func measureGoodputAlone(s *study, sizes []int, method string) {
 	if s.FarDevice == nil {
 		notes = append(notes, "Both ends are on one port, so no switch is in the way. Give --peer to cross one.")
 	}
-	goodput := s.timing(report.Measurement{Name: "goodput-by-size", Title: "Goodput, by message size", Against: "message KiB", Unit: "Gb/s", Notes: notes})
+	goodput := s.timing(report.Measurement{Name: "goodput-by-size", Title: "Goodput, by message size",
+		Against: "message KiB", Unit: "Gb/s", Notes: notes})
 	for _, mode := range creditModes {
 		s.sweep(plan{name: mode.name, at: sizes, charts: []*report.Measurement{goodput}}, func(t *trial, kib int) {
 			// 67 ms, as applications usually have it.
@@ -68,14 +72,18 @@ type axis struct {
 func measureThroughSwitch(s *study, a axis) {
 	describe := func(name, title, unit string, notes ...string) report.Measurement {
 		return report.Measurement{
-			Name: name + "-by-" + a.name, Title: title + ", by " + a.name, Against: a.against, Unit: unit, Caveats: []string{report.Assumed}, Notes: notes,
+			Name: name + "-by-" + a.name, Title: title + ", by " + a.name, Against: a.against, Unit: unit,
+			Caveats: []string{report.Assumed}, Notes: notes,
 		}
 	}
 	drops := s.chart(describe("drops", "Packets that the switch drops", "per 100 delivered", a.method))
-	resent := s.chart(describe("retransmissions", "Packets that are sent again", "per 100 delivered", "The same trials. A loss costs all that was sent after it."))
-	goodput := s.timing(describe("goodput", "Goodput", "Gb/s", "The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
+	resent := s.chart(describe("retransmissions", "Packets that are sent again", "per 100 delivered",
+		"The same trials. A loss costs all that was sent after it."))
+	goodput := s.timing(describe("goodput", "Goodput", "Gb/s",
+		"The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
 	for _, mode := range creditModes {
-		s.sweep(plan{name: mode.name + " by " + a.name, at: a.at, charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {
+		s.sweep(plan{name: mode.name + " by " + a.name, at: a.at,
+			charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {
 			const ackTimeout, rounds = 10, 4
 			kib, buffer := a.load(x)
 			in := newIncast(t, mode, kib, ackTimeout)
@@ -85,7 +93,8 @@ func measureThroughSwitch(s *study, a axis) {
 			}
 			askDevice(t, wire.SoftDeviceClient.Impair, &wire.Impairment{Switch: bottleneck})
 			t.record(goodput, mode.name, in.carry(rounds))
-			log := askDevice(t, wire.SoftDeviceClient.Packets, &wire.PacketsRequest{SourceQps: bottleneck.GetSourceQps()})
+			log := askDevice(t, wire.SoftDeviceClient.Packets,
+				&wire.PacketsRequest{SourceQps: bottleneck.GetSourceQps()})
 			if log.GetForgotten() > 0 {
 				t.fail(noRoom{fmt.Errorf("the device's packet log lost %d entries", log.GetForgotten())})
 			}
@@ -136,7 +145,8 @@ func newIncast(t *trial, mode creditMode, kib int, ackTimeout uint32) incast {
 	source, _ := in.register(kib * kibibyte)
 	_, sink := to.register(kib * kibibyte)
 	in.write = &wire.SendRequest{
-		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: source, Length: uint32(kib * kibibyte)}},
+		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true,
+		Gather:  []*wire.Span{{Mr: source, Length: uint32(kib * kibibyte)}},
 		Foreign: &wire.ForeignMemory{Address: sink.GetAddress(), Key: sink.GetKey()},
 	}
 	return in

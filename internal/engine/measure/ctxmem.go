@@ -14,24 +14,30 @@ func measureContextMemory(s *study) {
 		return
 	}
 	var state *wire.DeviceState
-	s.sweep(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) { state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{}) })
+	s.sweep(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) {
+		state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{})
+	})
 	held := report.Measurement{Name: "held", Title: "Context memory that objects add", Against: "objects", Unit: "KiB"}
 	switch {
 	case state == nil:
 		return
 	case len(state.GetTables()) > 0:
-		held.Notes = []string{"The chunks of context tables (HEM, once ICM) that the driver has announced to the device. Roots, MTTs and the tables of outstanding reads are not counted."}
+		held.Notes = []string{"The chunks of context tables (HEM, once ICM) that the driver has announced to the " +
+			"device. Roots, MTTs and the tables of outstanding reads are not counted."}
 	case state.GetLentPages() > 0:
 		held.Caveats = []string{report.Assumed}
-		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is our own choice, and the driver decides only whether they come and go."}
+		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is " +
+			"our own choice, and the driver decides only whether they come and go."}
 	default:
 		s.giveUp(s.Lab.Device().GetName() + " is lent no memory for its contexts")
 		return
 	}
 	added := s.chart(held)
 	returned := s.chart(report.Measurement{
-		Name: "returned", Title: "Of that, what comes back when they are destroyed", Against: "objects", Unit: "KiB", Caveats: held.Caveats,
-		Notes: []string{"Each point has a driver that has just been loaded. One may rightly keep chunks for later objects (CTX-3)."},
+		Name: "returned", Title: "Of that, what comes back when they are destroyed", Against: "objects", Unit: "KiB",
+		Caveats: held.Caveats,
+		Notes: []string{"Each point has a driver that has just been loaded. One may rightly keep chunks for later " +
+			"objects (CTX-3)."},
 	})
 
 	counts := s.counts(10, 100, 1000, MostObjects)
@@ -43,7 +49,8 @@ func measureContextMemory(s *study) {
 		{"CQs", func(e end) wire.Verb { return &wire.CreateCq{Context: e.context, Entries: 1} }},
 		{"MRs", func(e end) wire.Verb { return &wire.RegMr{Pd: e.pd, Length: 1} }},
 	} {
-		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true, charts: []*report.Measurement{added, returned}}
+		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true,
+			charts: []*report.Measurement{added, returned}}
 		s.sweep(p, func(t *trial, count int) {
 			e := t.open(nil)
 			ops := t.creates(count, kind.request(e))

@@ -13,12 +13,15 @@ func measureDCA(s *study) {
 	if !s.has(s.Lab.Device(), wire.FeatureDCA) {
 		return
 	}
-	const method = "RC QPs on one context, each connected to itself, with 256 sends and no receive queue. The pool may shrink to nothing, and every QP is prime."
+	const method = "RC QPs on one context, each connected to itself, with 256 sends and no receive queue. The pool " +
+		"may shrink to nothing, and every QP is prime."
 	idle := s.chart(report.Measurement{
-		Name: "idle-memory", Title: "Memory that idle QPs pin", Against: "QPs", Unit: "KiB", Notes: []string{method, "Memory is the growth of the process's VmPin."},
+		Name: "idle-memory", Title: "Memory that idle QPs pin", Against: "QPs", Unit: "KiB",
+		Notes: []string{method, "Memory is the growth of the process's VmPin."},
 	})
 	used := s.chart(report.Measurement{
-		Name: "used-memory", Title: "Where the saving vanishes: memory pinned after each QP has carried a write", Against: "QPs", Unit: "KiB",
+		Name: "used-memory", Title: "Where the saving vanishes: memory pinned after each QP has carried a write",
+		Against: "QPs", Unit: "KiB",
 		Notes: []string{
 			"Quiet: the context then only polls, until the figure holds for two ageing periods.",
 			"One busy QP (DCA-17): one goes on writing four times a second, for three ageing periods.",
@@ -27,7 +30,8 @@ func measureDCA(s *study) {
 	})
 	postTime := s.timing(report.Measurement{
 		Name: "post-time", Title: "Time of a post", Against: "QPs", Unit: "µs",
-		Notes: []string{"The median over the QPs. Each posts twice before it is polled, so only the first post has to attach."},
+		Notes: []string{"The median over the QPs. Each posts twice before it is polled, so only the first post has " +
+			"to attach."},
 	})
 	isTimed := s.Evidence != report.ModelEvidence
 	if !isTimed {
@@ -35,7 +39,8 @@ func measureDCA(s *study) {
 	}
 	postCalls := s.chart(report.Measurement{
 		Name: "post-calls", Title: "System calls of a post", Against: "QPs", Unit: "ioctls",
-		Notes: []string{"The mean over the QPs. A first post attaches, and may have to grow the pool. A second finds the QP attached."},
+		Notes: []string{"The mean over the QPs. A first post attaches, and may have to grow the pool. A second finds " +
+			"the QP attached."},
 	})
 
 	counts := s.counts(10, 100, 1000, MostObjects)
@@ -100,7 +105,8 @@ func newCrowd(t *trial, count int, s shape) crowd {
 	const writeBytes = 64
 	mr, _ := c.register(2 * writeBytes)
 	c.oneWrite = &wire.PostSend{Requests: []*wire.SendRequest{{
-		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: writeBytes}}, Remote: &wire.Span{Mr: mr, Offset: writeBytes},
+		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: writeBytes}},
+		Remote: &wire.Span{Mr: mr, Offset: writeBytes},
 	}}}
 	// On hns both shapes take a buffer of 16 KiB.
 	request := c.rc(c.cq, 256)
@@ -131,7 +137,8 @@ func (c crowd) keepOneBusy() {
 	const writesInPeriod, periods = 4, 3
 	var ops []*wire.Op
 	for range writesInPeriod * periods {
-		ops = append(ops, wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime / writesInPeriod)}), wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
+		ops = append(ops, wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime / writesInPeriod)}),
+			wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
 	}
 	c.trial.delivered(c.run(ops...))
 }
@@ -141,7 +148,8 @@ func (c crowd) settledKiB() float64 {
 	grown := c.grownKiB()
 	for steady := 0; steady < 2 && c.trial.err == nil; {
 		// The pool shrinks only inside a verb, and an empty poll will do (DCA-21).
-		c.run(wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime + lab.DCAAgeingTime/4)}), wire.On(c.cq, &wire.Poll{Count: 1}))
+		c.run(wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime + lab.DCAAgeingTime/4)}),
+			wire.On(c.cq, &wire.Poll{Count: 1}))
 		if now := c.grownKiB(); now < grown {
 			grown, steady = now, 0
 		} else {

@@ -67,7 +67,8 @@ type qp struct {
 
 // rc asks for an RC QP with no receive queue.
 func (e end) rc(cq wire.Handle, sends int) *wire.CreateQp {
-	return &wire.CreateQp{Pd: e.pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: uint32(sends), MaxSendSge: 1}}
+	return &wire.CreateQp{Pd: e.pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+		Cap: &wire.QpCap{MaxSendWr: uint32(sends), MaxSendSge: 1}}
 }
 
 // newQPs makes so many alike.
@@ -81,7 +82,8 @@ func (e end) newQPs(count int, request *wire.CreateQp) []qp {
 
 // path leaves the address and the MTU to connect.
 func (t *trial) path() harness.Path {
-	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(lab.PSNs), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(lab.PSNs), RNRRetry: harness.RNRForever,
+		AckTimeout: lab.AmpleAckTimeout}
 }
 
 // connect takes each QP to RTS, with the peer of the same index at the other end.

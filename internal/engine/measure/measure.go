@@ -23,7 +23,8 @@ type Feature struct {
 
 // Features returns them all.
 func Features() []Feature {
-	return []Feature{{"dca", measureDCA}, {"credit", measureCredits}, {"srqpool", measureSRQs}, {"ctxmem", measureContextMemory}}
+	return []Feature{{"dca", measureDCA}, {"credit", measureCredits}, {"srqpool", measureSRQs},
+		{"ctxmem", measureContextMemory}}
 }
 
 // Names returns what the command line calls the features.
@@ -156,7 +157,8 @@ func (s *study) sweep(p plan, body func(t *trial, x int)) {
 		err := s.try(p, x, body)
 		if isOutOfRoom(err) {
 			for _, chart := range p.charts {
-				chart.Notes = append(chart.Notes, fmt.Sprintf("%q has no figure from %d on: %s", p.name, x, status.Convert(err).Message()))
+				chart.Notes = append(chart.Notes,
+					fmt.Sprintf("%q has no figure from %d on: %s", p.name, x, status.Convert(err).Message()))
 			}
 			return
 		} else if err != nil {

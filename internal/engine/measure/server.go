@@ -34,7 +34,8 @@ func (q *receiveQueue) post(count int) *wire.Op {
 	post := &wire.PostRecv{}
 	for range count {
 		buffer := &wire.Span{Mr: q.mr, Offset: uint64(q.first+q.next) * receiveBytes, Length: receiveBytes}
-		post.Requests, q.next = append(post.Requests, &wire.RecvRequest{Scatter: []*wire.Span{buffer}}), (q.next+1)%q.depth
+		post.Requests, q.next = append(post.Requests, &wire.RecvRequest{Scatter: []*wire.Span{buffer}}),
+			(q.next+1)%q.depth
 	}
 	return wire.On(q.handle, post)
 }
@@ -114,7 +115,8 @@ func (s *server) connectClients(path harness.Path) clients {
 
 	post := &wire.PostSend{}
 	for range burst {
-		post.Requests = append(post.Requests, &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: messageBytes}}})
+		post.Requests = append(post.Requests, &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
+			Gather: []*wire.Span{{Mr: mr, Length: messageBytes}}})
 	}
 	for _, each := range c.qps {
 		c.oneEach = append(c.oneEach, wire.On(each.handle, post))

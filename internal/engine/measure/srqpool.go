@@ -37,23 +37,28 @@ func measureSRQs(s *study) {
 	memory := s.chart(report.Measurement{
 		Name: "receive-memory", Title: "Memory that the receiving side pins", Against: "connections", Unit: "KiB",
 		Notes: []string{
-			fmt.Sprintf("An RQ has %d receives and an SRQ %d, of %d KiB each. Each of the %d completion vectors in use has a CQ and a thread.",
+			fmt.Sprintf("An RQ has %d receives and an SRQ %d, of %d KiB each. Each of the %d completion vectors in "+
+				"use has a CQ and a thread.",
 				rqDepth, srqDepth, receiveBytes/kibibyte, device.GetCompletionVectors()),
 			"Memory is the growth of VmPin: buffers, and the queues too unless the driver keeps them in the kernel.",
 		},
 	})
 	stalls := s.chart(report.Measurement{
-		Name: "rnr-stalls", Title: "Connections that stall on RNR in one burst", Against: "connections", Unit: "connections",
-		Notes: []string{fmt.Sprintf("Each connection sends %d messages before any receive is reposted. It has no RNR retries, so verbs show a stall as an error.", burst)},
+		Name: "rnr-stalls", Title: "Connections that stall on RNR in one burst", Against: "connections",
+		Unit: "connections",
+		Notes: []string{fmt.Sprintf("Each connection sends %d messages before any receive is reposted. It has no RNR "+
+			"retries, so verbs show a stall as an error.", burst)},
 	})
 	throughput := s.timing(report.Measurement{
 		Name: "throughput", Title: "Throughput", Against: "connections", Unit: "messages/s",
-		Notes: []string{fmt.Sprintf("%d sends of %d KiB, in such bursts, while the threads repost. A sender that meets RNR waits 1.28 ms, and retries.", messages, messageBytes/kibibyte)},
+		Notes: []string{fmt.Sprintf("%d sends of %d KiB, in such bursts, while the threads repost. A sender that "+
+			"meets RNR waits 1.28 ms, and retries.", messages, messageBytes/kibibyte)},
 	})
 	counts := s.counts(4, 16, 64, 256, 1024)
 	settings := s.roomFor(slices.Max(counts))
 	for _, l := range []layout{rqPerQP, oneSRQ, srqPerVector} {
-		s.sweep(plan{name: string(l), at: counts, settings: settings, charts: []*report.Measurement{memory, stalls, throughput}}, func(t *trial, connections int) {
+		s.sweep(plan{name: string(l), at: counts, settings: settings,
+			charts: []*report.Measurement{memory, stalls, throughput}}, func(t *trial, connections int) {
 			server := newServer(t, l, connections)
 			t.record(memory, string(l), server.pinnedKiB()-server.beforeKiB)
 			t.record(throughput, string(l), server.serve(server.connectClients(t.path())))

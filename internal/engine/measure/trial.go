@@ -172,7 +172,8 @@ func (t *trial) tearDown() lab.Leftovers {
 
 // askDevice makes one call of the device service.
 func askDevice[Request, Reply fmt.Stringer](
-	t *trial, method func(wire.SoftDeviceClient, context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
+	t *trial, method func(wire.SoftDeviceClient, context.Context, Request, ...grpc.CallOption) (Reply, error),
+	request Request,
 ) (reply Reply) {
 	if t.err == nil {
 		ctx, cancel := t.study.Lab.Deadline(0)

@@ -61,12 +61,14 @@ func Exchange(l *lab.Machines) ([]report.Finding, error) {
 	for _, machine := range machines {
 		ports = append(ports, machine.DescribePort())
 	}
-	return inspection.Findings, fmt.Errorf("the first exchange failed, so no spec was run: %w\n%s", err, strings.Join(ports, "\n"))
+	return inspection.Findings,
+		fmt.Errorf("the first exchange failed, so no spec was run: %w\n%s", err, strings.Join(ports, "\n"))
 }
 
 func exchange(ends []*end) error {
 	near, far := ends[0], ends[len(ends)-1]
-	if near.transport = wire.QpType_RC; !near.device.Advertises(wire.FeatureRC) || !far.device.Advertises(wire.FeatureRC) {
+	if near.transport = wire.QpType_RC; !near.device.Advertises(wire.FeatureRC) ||
+		!far.device.Advertises(wire.FeatureRC) {
 		near.transport = wire.QpType_UD
 	}
 	far.transport = near.transport
@@ -74,10 +76,12 @@ func exchange(ends []*end) error {
 		(*end).create,
 		(*end).connect,
 		func(from, to *end) error {
-			return from.send(to, 1, "Check the cable and the addresses, and for RoCE that no firewall drops UDP port 4791.")
+			return from.send(to,
+				1, "Check the cable and the addresses, and for RoCE that no firewall drops UDP port 4791.")
 		},
 		func(from, to *end) error {
-			return from.send(to, from.device.GetMtu(), "A short one passed, so check the MTU of each interface and switch, or lower --mtu.")
+			return from.send(to, from.device.GetMtu(),
+				"A short one passed, so check the MTU of each interface and switch, or lower --mtu.")
 		},
 		(*end).destroy,
 	}
@@ -108,22 +112,27 @@ func (e *end) do(ops ...*wire.Op) (*wire.Result, error) {
 
 func (e *end) create(*end) error {
 	created, err := e.do(
-		wire.On(context, &wire.Open{}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(cq, &wire.CreateCq{Context: context, Entries: 8}),
-		wire.On(mr, &wire.RegMr{Pd: pd, Length: uint64(datagramHeader + e.device.GetMtu()), Access: uint32(wire.Access_LOCAL_WRITE)}),
-		wire.On(qp, &wire.CreateQp{Pd: pd, Type: e.transport, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 2, MaxRecvWr: 2, MaxSendSge: 1, MaxRecvSge: 1}}))
+		wire.On(context, &wire.Open{}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(cq, &wire.CreateCq{Context: context, Entries: 8}),
+		wire.On(mr, &wire.RegMr{Pd: pd, Length: uint64(datagramHeader + e.device.GetMtu()),
+			Access: uint32(wire.Access_LOCAL_WRITE)}),
+		wire.On(qp, &wire.CreateQp{Pd: pd, Type: e.transport, SendCq: cq, RecvCq: cq,
+			Cap: &wire.QpCap{MaxSendWr: 2, MaxRecvWr: 2, MaxSendSge: 1, MaxRecvSge: 1}}))
 	e.number = created.GetQp().GetNumber()
 	return err
 }
 
 func (e *end) connect(to *end) error {
-	ops := harness.Path{Type: e.transport, Address: to.device.GetAddress(), MTU: e.device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}.Connect(qp, qp)
+	ops := harness.Path{Type: e.transport, Address: to.device.GetAddress(), MTU: e.device.GetMtu(),
+		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}.Connect(qp, qp)
 	if e.transport == wire.QpType_UD {
 		ops = append(ops, wire.On(ah, &wire.CreateAh{Pd: pd, Address: to.device.GetAddress()}))
 	} else {
 		ops[1].GetModifyQp().Peer = to.ref()
 	}
 	receive := &wire.RecvRequest{Scatter: []*wire.Span{{Mr: mr, Length: datagramHeader + e.device.GetMtu()}}}
-	if _, err := e.do(append(ops, wire.On(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{receive, receive}}))...); err != nil {
+	if _, err := e.do(append(ops,
+		wire.On(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{receive, receive}}))...); err != nil {
 		return fmt.Errorf("%w. Check that it has a route to the other port, and that its GID is on that route", err)
 	}
 	return nil
@@ -133,7 +142,8 @@ func (e *end) ref() *wire.QpRef { return &wire.QpRef{By: &wire.QpRef_Number{Numb
 
 // send waits for the completions at both ends, since a datagram that is lost succeeds at its sender.
 func (e *end) send(to *end, length uint32, advice string) error {
-	request := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: length}}}
+	request := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
+		Gather: []*wire.Span{{Mr: mr, Length: length}}}
 	if e.transport == wire.QpType_UD {
 		request.Datagram = &wire.Datagram{Ah: ah, Qp: to.ref(), Qkey: harness.QKey}
 	}

@@ -11,7 +11,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
-// Lacking lists the monitors, features and faults that the file may need to show its finding, and that a ready lab is without.
+// Lacking lists the monitors, features and faults that the file may need to show its finding, and that a ready lab is
+// without.
 func Lacking(f *replayfile.File, l lab.Lab) []string {
 	has := map[string]bool{}
 	for _, monitor := range monitors(f) {
@@ -48,7 +49,9 @@ func monitors(f *replayfile.File) []string {
 		if len(had) == 0 && f.GetStack().GetKernel() == "debug" {
 			had = []string{agentpb.KASAN, agentpb.Lockdep}
 		}
-		checkers := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep}, func(monitor string) bool { return !slices.Contains(had, monitor) })
+		checkers := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep}, func(monitor string) bool {
+			return !slices.Contains(had, monitor)
+		})
 		return append(checkers, agentpb.KernelLogMonitor)
 	}
 	return nil

@@ -42,7 +42,8 @@ func (r *Recorder) Kill(process string) (wait func()) {
 
 // KillByOOM is noted.
 func (r *Recorder) KillByOOM(process string) error {
-	r.Calls = append(r.Calls, &replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: true}}})
+	r.Calls = append(r.Calls,
+		&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: true}}})
 	return r.Lab.KillByOOM(process)
 }
 
@@ -81,12 +82,15 @@ type recordedDevice struct {
 	recorder *Recorder
 }
 
-func (d recordedDevice) Refuse(ctx context.Context, request *wire.RefuseRequest, options ...grpc.CallOption) (*wire.Armed, error) {
-	d.recorder.Calls = append(d.recorder.Calls, &replayfile.Step{Act: &replayfile.Step_Delay{Delay: request.GetRefusal()}})
+func (d recordedDevice) Refuse(ctx context.Context, request *wire.RefuseRequest,
+	options ...grpc.CallOption) (*wire.Armed, error) {
+	d.recorder.Calls = append(d.recorder.Calls,
+		&replayfile.Step{Act: &replayfile.Step_Delay{Delay: request.GetRefusal()}})
 	return d.SoftDeviceClient.Refuse(ctx, request, options...)
 }
 
-func (d recordedDevice) Impair(ctx context.Context, impairment *wire.Impairment, options ...grpc.CallOption) (*wire.Armed, error) {
+func (d recordedDevice) Impair(ctx context.Context, impairment *wire.Impairment,
+	options ...grpc.CallOption) (*wire.Armed, error) {
 	for _, mishap := range impairment.GetMishaps() {
 		d.recorder.Calls = append(d.recorder.Calls, &replayfile.Step{Act: &replayfile.Step_Mishap{Mishap: mishap}})
 	}

@@ -15,7 +15,8 @@ func TestShrinkingKeepsOnlyWhatTheFindingNeeds(t *testing.T) {
 	g := NewWithT(t)
 	file := &replayfile.File{}
 	for id := range uint64(100) {
-		post := wire.On(1, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: 3 * id}, {Id: 3*id + 1, Scatter: []*wire.Span{{Mr: 2}}}, {Id: 3*id + 2}}})
+		post := wire.On(1, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: 3 * id},
+			{Id: 3*id + 1, Scatter: []*wire.Span{{Mr: 2}}}, {Id: 3*id + 2}}})
 		file.Steps = append(file.Steps, &replayfile.Step{Thread: 2, Act: &replayfile.Step_Op{Op: post}})
 	}
 	idsOf := func(file *replayfile.File) (ids []uint64) {

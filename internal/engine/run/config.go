@@ -20,7 +20,8 @@ import (
 
 var configFormat = yamlfile.Format{
 	Name: "config", Oldest: 1, Newest: 1, MaxBytes: 64 << 10,
-	Keys: "the keys are version, target, peer, dedicated and ssh_config;\ntarget and peer have machine, device, port, gid_index and mtu",
+	Keys: "the keys are version, target, peer, dedicated and ssh_config;\ntarget and peer have machine, device, " +
+		"port, gid_index and mtu",
 }
 
 // config is what both --config and the flags can say of real machines.
@@ -100,7 +101,8 @@ func (c config) isAbout(machines ...string) bool {
 
 // over takes from below whatever c leaves open.
 func (c config) over(below config) config {
-	return config{c.Target.over(below.Target), c.Peer.over(below.Peer), cmp.Or(c.Dedicated, below.Dedicated), cmp.Or(c.SSHConfig, below.SSHConfig)}
+	return config{c.Target.over(below.Target), c.Peer.over(below.Peer), cmp.Or(c.Dedicated, below.Dedicated),
+		cmp.Or(c.SSHConfig, below.SSHConfig)}
 }
 
 func (e endpointConfig) over(below endpointConfig) endpointConfig {
@@ -112,18 +114,21 @@ func (e endpointConfig) over(below endpointConfig) endpointConfig {
 
 func (e endpointConfig) wish() fabric.Wish {
 	none := new(number)
-	return fabric.Wish{Device: e.Device, Port: uint32(*cmp.Or(e.Port, none)), GIDIndex: (*uint32)(e.GIDIndex), MTU: uint32(*cmp.Or(e.MTU, none))}
+	return fabric.Wish{Device: e.Device, Port: uint32(*cmp.Or(e.Port, none)), GIDIndex: (*uint32)(e.GIDIndex),
+		MTU: uint32(*cmp.Or(e.MTU, none))}
 }
 
 func (c *config) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Peer.Machine, "peer", "", "put the responder on this second `machine`: host or ssh://[USER@]HOST[:PORT]")
+	flags.StringVar(&c.Peer.Machine, "peer", "",
+		"put the responder on this second `machine`: host or ssh://[USER@]HOST[:PORT]")
 	c.Target.addFlags(flags, "", "target")
 	c.Peer.addFlags(flags, "peer-", "peer")
-	flags.BoolFunc("dedicated", "nobody else uses the machines, so the run may touch the whole of them", func(text string) error {
-		dedicated, err := strconv.ParseBool(text)
-		c.Dedicated = &dedicated
-		return err
-	})
+	flags.BoolFunc("dedicated", "nobody else uses the machines, so the run may touch the whole of them",
+		func(text string) error {
+			dedicated, err := strconv.ParseBool(text)
+			c.Dedicated = &dedicated
+			return err
+		})
 	flags.StringVar(&c.SSHConfig, "ssh-config", "", "give ssh this `file` in place of ~/.ssh/config")
 }
 
@@ -134,7 +139,8 @@ func (e *endpointConfig) addFlags(flags *pflag.FlagSet, prefix, whose string) {
 			return (*value).set(text)
 		})
 	}
-	flags.StringVar(&e.Device, prefix+"device", "", "the "+whose+"'s RDMA device, by `name` (default: one of the plugin's with an active port)")
+	flags.StringVar(&e.Device, prefix+"device", "",
+		"the "+whose+"'s RDMA device, by `name` (default: one of the plugin's with an active port)")
 	add("port", &e.Port, "port, by `number` (default: an active one)")
 	add("gid-index", &e.GIDIndex, "GID, by `index` (default: that of RoCE v2 on the route to the other end)")
 	add("mtu", &e.MTU, "path MTU in `bytes` (default: the port's)")

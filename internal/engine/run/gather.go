@@ -125,7 +125,9 @@ func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.
 	slices.SortFunc(gathered.Results, r.resultOrder())
 	r.reviewDeviations(gathered, s.knownFor(gathered.Stack), judged)
 	r.reviewFindings(gathered, s, func(entry known.Finding) (passed, partly bool) {
-		return !entry.InSweep() && slices.ContainsFunc(gathered.Results, func(result report.Result) bool { return slices.Contains(entry.Rule, result.Rule) }),
+		return !entry.InSweep() && slices.ContainsFunc(gathered.Results, func(result report.Result) bool {
+				return slices.Contains(entry.Rule, result.Rule)
+			}),
 			slices.ContainsFunc(entry.Rule, func(rule string) bool { return !judged[rule] })
 	})
 }

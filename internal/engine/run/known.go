@@ -16,14 +16,16 @@ func (p *Plan) judgeOf(s *subject) judge.Judge {
 	return judge.Judge{Known: s.knownFor(s.stack), Strict: p.Strict}
 }
 
-// reviewDeviations lists those that this run should have met and did not. judged says of each declared rule whether all its specs were.
+// reviewDeviations lists those that this run should have met and did not. judged says of each declared rule whether all
+// its specs were.
 func (r *Runner) reviewDeviations(gathered *report.Report, list known.List, judged map[string]bool) {
 	rules := r.ruleIDs()
 	for _, entry := range list.Deviations {
 		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed}
 		switch whole, declared := judged[entry.Rule]; {
 		case !slices.Contains(rules, entry.Rule):
-			gathered.StaleKnown = append(gathered.StaleKnown, fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
+			gathered.StaleKnown = append(gathered.StaleKnown,
+				fmt.Sprintf("%s: there is no rule %s", entry.Origin, entry.Rule))
 		case declared && !whole, entry.Intermittent:
 		case r.Shard != nil:
 			r.awaitedOf(gathered).Awaited = append(r.awaitedOf(gathered).Awaited, awaited)
@@ -57,7 +59,9 @@ func (r *Runner) reviewFindings(into *report.Report, s *subject, reached reach) 
 			into.StaleKnown = append(into.StaleKnown, entry.Origin+": "+mistake)
 		} else if !entry.Intermittent {
 			each := report.AwaitedFinding{Origin: entry.Origin, Absence: absence(entry), Met: s.met[entry.Origin]}
-			each.Passed = slices.ContainsFunc(into.Results, func(result report.Result) bool { return result.Verdict.Judged() })
+			each.Passed = slices.ContainsFunc(into.Results, func(result report.Result) bool {
+				return result.Verdict.Judged()
+			})
 			if entry.InSweep() || len(entry.Rule) > 0 {
 				each.Passed, each.Partly = reached(entry)
 			}

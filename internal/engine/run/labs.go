@@ -20,7 +20,8 @@ func (r *Runner) prepare() error {
 	}
 	for _, s := range r.subjects {
 		if s.target == VMTarget {
-			s.vm, s.unprepared = r.Prepare(r.ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest, MemoryMiB: r.guestMiB, Progress: r.Progress})
+			s.vm, s.unprepared = r.Prepare(r.ctx, target.Config{Agent: r.Agent, Plugin: s.Path, Manifest: s.Manifest,
+				MemoryMiB: r.guestMiB, Progress: r.Progress})
 		}
 		if errors.As(s.unprepared, new(UsageError)) {
 			return s.unprepared
@@ -57,7 +58,8 @@ func (s *subject) meet(origins []string) {
 
 // noteError is for what has ended a subject's turn, or a part of it.
 func (r *Runner) noteError(into *report.Report, err error) {
-	if err != nil && r.ctx.Err() == nil && !errors.Is(err, errDriverFailed) && !slices.Contains(into.Errors, err.Error()) {
+	if err != nil && r.ctx.Err() == nil && !errors.Is(err, errDriverFailed) &&
+		!slices.Contains(into.Errors, err.Error()) {
 		into.Errors = append(into.Errors, err.Error())
 	}
 }
@@ -148,12 +150,14 @@ func (r *Runner) findLeakedMemory() {
 				during = spec.Title()
 			}
 			leak.Detail = "allocated during " + during + "\n" + leak.Detail
-			entry.Findings = append(entry.Findings, r.rule(s, judge.Observation{Rule: spec.Rule, Findings: []report.Finding{leak.Finding}}).Findings...)
+			entry.Findings = append(entry.Findings,
+				r.rule(s, judge.Observation{Rule: spec.Rule, Findings: []report.Finding{leak.Finding}}).Findings...)
 		}
 		for _, unscanned := range scan.Unscanned {
 			if spec, ok := s.inspected[unscanned.Inspection]; ok {
 				gap := judge.Gap{Reason: lab.UnscannedReason, Cause: unscanned.Cause}
-				spec.Verdict, spec.Reason, spec.CutShort = r.rule(s, judge.Observation{Rule: s.inspected[unscanned.LostIn].Rule, Gaps: []judge.Gap{gap}}).Outcome()
+				spec.Verdict, spec.Reason, spec.CutShort = r.rule(s,
+					judge.Observation{Rule: s.inspected[unscanned.LostIn].Rule, Gaps: []judge.Gap{gap}}).Outcome()
 				entry.Unscanned = append(entry.Unscanned, spec)
 			}
 		}

@@ -14,7 +14,8 @@ import (
 
 // OpenMachines gives a lab of the real machines that has been ready and has carried a message, or else
 // the one error that says why not. The findings are what monitors saw meanwhile.
-func (w *Where) OpenMachines(ctx context.Context, agent string, plugin Plugin) (*lab.Machines, []report.Finding, error) {
+func (w *Where) OpenMachines(ctx context.Context, agent string, plugin Plugin) (*lab.Machines,
+	[]report.Finding, error) {
 	l, err := lab.OpenMachines(ctx, w.Endpoints(agent, plugin.Path), plugin.Manifest, w.Dedicated())
 	if err != nil {
 		return nil, nil, err
@@ -42,7 +43,9 @@ func (w *Where) Present(ctx context.Context, agent string, plugins []Plugin) ([]
 	var providers []string
 	present := slices.DeleteFunc(slices.Clone(plugins), func(p Plugin) bool {
 		providers = append(providers, p.Manifest.GetProvider())
-		return !slices.ContainsFunc(visit.Ports, func(port fabric.Port) bool { return port.Opened.GetProvider() == p.Manifest.GetProvider() })
+		return !slices.ContainsFunc(visit.Ports, func(port fabric.Port) bool {
+			return port.Opened.GetProvider() == p.Manifest.GetProvider()
+		})
 	})
 	if len(present) == 0 {
 		// No device has this for its provider, so the error lists them all.

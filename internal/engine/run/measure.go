@@ -29,7 +29,9 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 		return err
 	}
 	if len(options.Features) > 0 {
-		features = slices.DeleteFunc(features, func(f measure.Feature) bool { return !slices.Contains(options.Features, f.Name) })
+		features = slices.DeleteFunc(features, func(f measure.Feature) bool {
+			return !slices.Contains(options.Features, f.Name)
+		})
 	}
 	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
@@ -53,14 +55,16 @@ func (r *Runner) Measure(ctx context.Context, plugins []Plugin, options MeasureO
 	return nil
 }
 
-func (r *Runner) measureSubject(measured *report.Report, s *subject, features []measure.Feature, options MeasureOptions) {
+func (r *Runner) measureSubject(measured *report.Report, s *subject, features []measure.Feature,
+	options MeasureOptions) {
 	ready := func() error { return r.openFor(measured, s) }
 	if err := ready(); err != nil {
 		r.noteError(measured, err)
 		return
 	}
 	job := &measure.Job{
-		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Evidence: s.stack.Evidence, FarDevice: r.face(s, false), UpTo: options.UpTo,
+		Context: r.ctx, Lab: s.lab, Ready: ready, Seed: *r.Seed, Evidence: s.stack.Evidence,
+		FarDevice: r.face(s, false), UpTo: options.UpTo,
 		OnTrial: func(trial string) { options.OnStatus(s.stack.Name() + ", " + trial) },
 		OnFindings: func(findings []report.Finding) {
 			measured.AddFindings(r.rule(s, judge.Observation{Findings: findings}).Findings...)

@@ -20,7 +20,8 @@ type Plan struct {
 	Settings
 	// Command is how the user started us, for the command that reruns a failure.
 	Command []string
-	// Version, CommandName, and the values of that command's flags that are not in Settings, must agree between the parts of a run.
+	// Version, CommandName, and the values of that command's flags that are not in Settings, must agree between the
+	// parts of a run.
 	Version, CommandName string
 	OwnFlags             map[string]string
 	// Folder is Out in the process that writes it, and otherwise nil.
@@ -54,7 +55,8 @@ func NewPlan(settings Settings, suites []harness.Suite, faults []harness.Fault) 
 	}
 	if _, err := types.ParseLabelFilter(settings.LabelFilter); err != nil {
 		syntax, _ := errors.AsType[types.GinkgoError](err)
-		return nil, Usagef("--label-filter %q: %s", settings.LabelFilter, regexp.MustCompile(`\{\{.*?\}\}|(?s)^.*\n`).ReplaceAllString(syntax.Message, ""))
+		return nil, Usagef("--label-filter %q: %s", settings.LabelFilter,
+			regexp.MustCompile(`\{\{.*?\}\}|(?s)^.*\n`).ReplaceAllString(syntax.Message, ""))
 	}
 	for _, path := range settings.Known {
 		list, err := known.Load(path)
@@ -71,7 +73,8 @@ func (p *Plan) selectedSuites() []harness.Suite {
 	suites := slices.Clone(p.suites)
 	for i := range suites {
 		suites[i].Rules = slices.DeleteFunc(slices.Clone(suites[i].Rules), func(rule harness.Rule) bool {
-			return p.Repeat > 0 && (len(p.Rules) > 0 && !slices.Contains(p.Rules, rule.ID) || len(p.Suites) > 0 && !slices.Contains(p.Suites, suites[i].Name))
+			return p.Repeat > 0 && (len(p.Rules) > 0 && !slices.Contains(p.Rules, rule.ID) ||
+				len(p.Suites) > 0 && !slices.Contains(p.Suites, suites[i].Name))
 		})
 	}
 	return suites
@@ -109,7 +112,8 @@ func (p *Plan) narrow(config types.SuiteConfig) types.SuiteConfig {
 
 // rerun is the command that runs what the flags select again, as it ran here.
 func (p *Plan) rerun(s *subject, selection ...string) string {
-	words := slices.Concat(p.Command, []string{"--plugin", s.Flag, "--target", s.stack.Target}, selection, []string{"--seed", fmt.Sprint(*p.Seed)})
+	words := slices.Concat(p.Command, []string{"--plugin", s.Flag, "--target", s.stack.Target}, selection,
+		[]string{"--seed", fmt.Sprint(*p.Seed)})
 	if s.target == VMTarget {
 		words = append(words, p.guestFlags()...)
 	}

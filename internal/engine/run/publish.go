@@ -29,7 +29,9 @@ func (r *Runner) completed(run report.Run) (whole report.Run) {
 	for _, s := range r.subjects {
 		each := report.New(*r.Seed, r.Strict)
 		each.Stack = s.stack
-		if i := slices.IndexFunc(run, func(begun *report.Report) bool { return begun.Name() == s.stack.Name() }); i >= 0 {
+		if i := slices.IndexFunc(run, func(begun *report.Report) bool {
+			return begun.Name() == s.stack.Name()
+		}); i >= 0 {
 			each = run[i]
 		}
 		whole = append(whole, each)

@@ -43,7 +43,8 @@ type replayer struct {
 }
 
 // Replay reruns a finding, and returns the exit status.
-func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replayfile.File, options ReplayOptions) (status int, err error) {
+func (r *Runner) Replay(ctx context.Context, plugins []Plugin, file *replayfile.File,
+	options ReplayOptions) (status int, err error) {
 	if r.ctx = ctx; r.HasMachine() && file.GetTrial() != nil {
 		return 0, Usagef("a finding of a sweep is replayed only on --target model or vm")
 	}
@@ -126,7 +127,8 @@ func (p *replayer) judge(file *replayfile.File, outcome *replay.Outcome) judge.R
 	if steps := len(file.GetSteps()); steps == 0 {
 		o.Gaps = append(o.Gaps, judge.Gap{Reason: "the file has no step"})
 	} else if skipped := steps - len(outcome.Steps); skipped > 0 {
-		o.Gaps = append(o.Gaps, judge.Gap{Reason: fmt.Sprintf("%d of its %d steps could not be played", skipped, steps)})
+		o.Gaps = append(o.Gaps,
+			judge.Gap{Reason: fmt.Sprintf("%d of its %d steps could not be played", skipped, steps)})
 	}
 	return judge.Judge{}.Rule(o)
 }

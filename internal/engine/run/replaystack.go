@@ -12,9 +12,11 @@ import (
 
 // replayStack is where a finding was made, for [Settings.Like] to go there again.
 func (p *Plan) replayStack(s *subject) *replayfile.Stack {
-	stack := &replayfile.Stack{Plugin: s.stack.Plugin, Target: s.target, KernelRelease: s.stack.Kernel, RdmaCore: s.stack.RDMACore, Defect: p.Defect, Monitors: s.stack.Monitors}
+	stack := &replayfile.Stack{Plugin: s.stack.Plugin, Target: s.target, KernelRelease: s.stack.Kernel,
+		RdmaCore: s.stack.RDMACore, Defect: p.Defect, Monitors: s.stack.Monitors}
 	if s.target == VMTarget {
-		stack.Kernel, stack.Modules, stack.RdmaCoreDir = p.KernelName(), names(p.Modules, absolute), absolute(p.RDMACore)
+		stack.Kernel, stack.Modules, stack.RdmaCoreDir = p.KernelName(), names(p.Modules, absolute),
+			absolute(p.RDMACore)
 	}
 	return stack
 }
@@ -44,7 +46,8 @@ func (p *Plan) flagsForReplay(s *subject) (words []string) {
 	return words
 }
 
-// Like fills in, from where a finding was made, what the flags leave open. With --kernel, no module or library is the file's.
+// Like fills in, from where a finding was made, what the flags leave open. With --kernel, no module or library is the
+// file's.
 func (s *Settings) Like(stack *replayfile.Stack) error {
 	if len(s.Plugins) == 0 {
 		if strings.ContainsRune(stack.GetPlugin(), filepath.Separator) {
@@ -73,7 +76,8 @@ func (s *Settings) Like(stack *replayfile.Stack) error {
 		s.Defect = cmp.Or(s.Defect, stack.GetDefect())
 	case s.Kernel != "" || stack.GetKernel() == "":
 	case !slices.Contains(image.KernelNames(), stack.GetKernel()):
-		return Usagef("the finding was made on the kernel in %q; give --kernel, since a file may not choose what is built on this machine", stack.GetKernel())
+		return Usagef("the finding was made on the kernel in %q; give --kernel, since a file may not choose what is "+
+			"built on this machine", stack.GetKernel())
 	default:
 		if s.Kernel = stack.GetKernel(); len(s.Modules) == 0 && s.RDMACore == "" {
 			s.Modules, s.RDMACore = stack.GetModules(), stack.GetRdmaCoreDir()

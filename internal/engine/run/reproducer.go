@@ -23,12 +23,14 @@ func (p *replayer) emit(file *replayfile.File, dir string) error {
 	file = file.With(file.GetSteps())
 	finding, hit := p.last.Shows(file)
 	if hit {
-		file.Stack, file.Finding = p.replayStack(p.subject), replayfile.New(finding, p.last.KernelLog, nil, 0).GetFinding()
+		file.Stack, file.Finding = p.replayStack(p.subject), replayfile.New(finding, p.last.KernelLog, nil, 0).
+			GetFinding()
 	} else {
 		p.say("The finding has not shown, so the trace is the file's, and the program may not show it either.")
 	}
 	found := proto.CloneOf(file.GetFinding())
-	trace := found.GetTitle() + "\n\n" + found.GetDetail() + "\n\nThe last calls:\n" + strings.Join(p.last.Ops, "\n") + "\n\nThe kernel's log:\n" + found.GetKernelLog()
+	trace := found.GetTitle() + "\n\n" + found.GetDetail() + "\n\nThe last calls:\n" + strings.Join(p.last.Ops, "\n") +
+		"\n\nThe kernel's log:\n" + found.GetKernelLog()
 	// The log may start at the boot, and the detail has what matters of it.
 	file.Finding, found.KernelLog = found, ""
 	program, err := emitc.Emit(file, p.calls)
@@ -38,7 +40,8 @@ func (p *replayer) emit(file *replayfile.File, dir string) error {
 		return err
 	}
 	files := map[string][]byte{
-		"repro.c": program, "version.txt": fmt.Appendln(nil, p.subject.stack.Describe()), "trace.txt": []byte(report.Printable(trace) + "\n"),
+		"repro.c": program, "version.txt": fmt.Appendln(nil, p.subject.stack.Describe()),
+		"trace.txt": []byte(report.Printable(trace) + "\n"),
 	}
 	if vm := p.subject.vm; vm != nil {
 		if files["config"], err = vm.Kernel.Config(); err != nil {

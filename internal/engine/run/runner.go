@@ -47,7 +47,8 @@ const maxRuleRuns = 20_000
 
 // Run runs the specs for the plugins until they end or ctx does. An error means that
 // none was run and there is no report.
-func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTestingT, config types.SuiteConfig) (err error) {
+func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTestingT,
+	config types.SuiteConfig) (err error) {
 	r.ctx, config = ctx, r.narrow(config)
 	if r.subjects, err = r.pair(plugins); err != nil {
 		return err
@@ -55,7 +56,9 @@ func (r *Runner) Run(ctx context.Context, plugins []Plugin, t ginkgo.GinkgoTesti
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	format.UseStringerRepresentation = true
 	if specs := r.rounds() * len(r.subjects) * len(r.passes) * len(ruleIDsOf(r.selectedSuites())); specs > maxRuleRuns {
-		return Usagef("--repeat %d would run %d rules, and the limit is %d; choose fewer with --rule, --fault and --plugin", r.Repeat, specs, maxRuleRuns)
+		return Usagef(
+			"--repeat %d would run %d rules, and the limit is %d; choose fewer with --rule, --fault and --plugin",
+			r.Repeat, specs, maxRuleRuns)
 	}
 	r.declareSuite()
 	selected, err := r.preview(config)

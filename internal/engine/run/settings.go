@@ -39,7 +39,8 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.Rules, "rule", nil, "run only these `rules`, such as SRQ-7")
 	flags.StringVar(&s.Spec, "spec", "", "run only specs whose name contains this `text`")
 	flags.StringVar(&s.LabelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
-	flags.StringArrayVar(&s.Faults, "fault", nil, "one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
+	flags.StringArrayVar(&s.Faults, "fault", nil,
+		"one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
 	flags.StringSliceVar(&s.Require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
 }
 

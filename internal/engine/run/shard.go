@@ -39,7 +39,8 @@ func (r *Runner) split(selected types.SpecReports) deal {
 			if spec := specOf(node); s.has(node) {
 				// Rounds have no label, but their containers are declared in turn.
 				round := node.ContainerHierarchyLocations[1].LineNumber
-				pieces = append(pieces, piece{node.FullText(), report.Result{Fault: labelled(node, faultLabel)[0], Rule: spec.Rule, Name: spec.Name, Round: round}})
+				pieces = append(pieces, piece{node.FullText(), report.Result{Fault: labelled(node, faultLabel)[0],
+					Rule: spec.Rule, Name: spec.Name, Round: round}})
 			}
 		}
 		slices.SortFunc(pieces, func(a, b piece) int { return order(a.place, b.place) })
@@ -93,5 +94,6 @@ func knownEntries(list known.List) []string {
 }
 
 func digest(items []string) string {
-	return fmt.Sprintf("%d, digest %.8x", len(items), sha256.Sum256(fmt.Appendf(nil, "%q", slices.Sorted(slices.Values(items)))))
+	return fmt.Sprintf("%d, digest %.8x", len(items),
+		sha256.Sum256(fmt.Appendf(nil, "%q", slices.Sorted(slices.Values(items)))))
 }

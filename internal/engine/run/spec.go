@@ -43,7 +43,8 @@ func (r *Runner) begin(at place) {
 	spec := specOf(node)
 	s := r.slot.Begin(session.Config{
 		FarDevice: r.face(subject, at.suite.Responds), Responds: at.suite.Responds,
-		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack), Strict: r.Strict, Required: r.Require,
+		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack),
+		Strict: r.Strict, Required: r.Require,
 		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools, Rand: r.randFor(spec),
 	})
 	// Cleanups run last to first, so these come after the spec's own.
@@ -98,17 +99,20 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	ruling := r.rule(at.subject, observation)
 
 	result := report.Result{
-		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy, Round: at.pass.round,
+		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy,
+		Round:   at.pass.round,
 		Seconds: time.Since(began).Seconds(), OpsDigest: s.Digest(), Checks: outcome.Checks,
 		Findings: titles(ruling.Findings),
 	}
 	if result.Verdict, result.Reason, result.CutShort = ruling.Outcome(); result.Verdict.Bad() {
 		result.Failure = &report.Failure{
 			Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
-			KernelLog: inspection.KernelLog, Rerun: r.rerun(at.subject, "--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text),
+			KernelLog: inspection.KernelLog,
+			Rerun:     r.rerun(at.subject, "--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text),
 		}
 	}
-	at.subject.inspected[inspection.Number] = report.Result{Rule: result.Rule, Name: result.Name, Fault: result.Fault, Round: result.Round}
+	at.subject.inspected[inspection.Number] = report.Result{Rule: result.Rule, Name: result.Name, Fault: result.Fault,
+		Round: result.Round}
 	entry := record{Result: &result, Faults: outcome.Faults, Findings: ruling.Findings, Spared: outcome.Spared}
 	if result.Verdict == report.Fail && r.Out != "" {
 		entry.Capture = capture(s.Lab)
@@ -126,7 +130,8 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 }
 
 // observe adds how Ginkgo saw the spec end, and says where.
-func observe(node types.SpecReport, outcome session.Outcome, inspection lab.Inspection) (judge.Observation, types.CodeLocation) {
+func observe(node types.SpecReport, outcome session.Outcome, inspection lab.Inspection) (judge.Observation,
+	types.CodeLocation) {
 	o, failure := inspection.Observation(outcome.Broken), node.Failure
 	o.Checks = outcome.Checks
 	if node.State.Is(types.SpecStateSkipped) {

@@ -13,7 +13,8 @@ import (
 
 const (
 	stressRule      = stress.Rule
-	stressStatement = "Under random calls and faults, each accepted request completes once and in order or is accounted for, payloads are intact, " +
+	stressStatement = "Under random calls and faults, each accepted request completes once and in order or is " +
+		"accounted for, payloads are intact, " +
 		"events match what was armed, nothing hangs, and resources and capacity return to their baseline."
 )
 
@@ -48,7 +49,8 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		return err
 	}
 	share := options.Duration / time.Duration(len(r.subjects))
-	_, _ = fmt.Fprintf(r.Progress, "Stressing %d stacks for %s each, seed %d\n", len(r.subjects), share.Round(time.Second/10), *r.Seed)
+	_, _ = fmt.Fprintf(r.Progress, "Stressing %d stacks for %s each, seed %d\n", len(r.subjects),
+		share.Round(time.Second/10), *r.Seed)
 	began := time.Now()
 	var run report.Run
 	for _, s := range r.subjects {
@@ -58,7 +60,8 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		run = append(run, each)
 	}
 	for i, s := range r.subjects {
-		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(), steps: map[int]int{}}
+		w := &watch{Runner: r, StressOptions: options, subject: s, report: run[i], totals: stress.NewTotals(),
+			steps: map[int]int{}}
 		if r.Out != "" {
 			w.dir = run.Dir(r.Out, run[i])
 			w.save = func() error { return r.save(run, began, run[i]) }

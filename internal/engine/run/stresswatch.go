@@ -66,8 +66,9 @@ func (w *watch) run(share time.Duration) {
 	defer stop()
 	w.stop = stop
 	job := &stress.Stress{
-		Context: ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Shard: w.Shard, Options: w.Options, Totals: w.totals, OnProgress: w.progress,
-		OnEpisode: w.note, Rule: func(o judge.Observation) judge.Ruling { return w.rule(s, o) },
+		Context: ctx, Lab: s.lab, Ready: ready, Seed: *w.Seed, Shard: w.Shard, Options: w.Options, Totals: w.totals,
+		OnProgress: w.progress,
+		OnEpisode:  w.note, Rule: func(o judge.Observation) judge.Ruling { return w.rule(s, o) },
 	}
 	if !w.Strict {
 		job.Known = s.knownFor(s.stack)
@@ -79,7 +80,8 @@ func (w *watch) run(share time.Duration) {
 }
 
 func (w *watch) result(name string, verdict report.Verdict) report.Result {
-	return report.Result{Suite: report.StressSuite, Rule: stressRule, Name: name, Fault: report.StressSuite, DecidedBy: "driver", Verdict: verdict}
+	return report.Result{Suite: report.StressSuite, Rule: stressRule, Name: name, Fault: report.StressSuite,
+		DecidedBy: "driver", Verdict: verdict}
 }
 
 func (w *watch) judgeLoad() report.Result {
@@ -87,9 +89,12 @@ func (w *watch) judgeLoad() report.Result {
 	result.Seconds, result.CutShort = time.Since(w.began).Seconds(), t.CutShort+t.Unscanned
 	switch {
 	case t.Ops < leastOps || t.Completions < leastCompletions:
-		result.Verdict, result.Reason = report.Error, fmt.Sprintf("too little load: %d ops and %d completions, where %d and %d are the least", t.Ops, t.Completions, leastOps, leastCompletions)
+		result.Verdict, result.Reason = report.Error,
+			fmt.Sprintf("too little load: %d ops and %d completions, where %d and %d are the least", t.Ops,
+				t.Completions, leastOps, leastCompletions)
 	case 2*t.Abandoned > t.Episodes:
-		result.Verdict, result.Reason = report.Error, fmt.Sprintf("too little load: %d of %d episodes ended early for want of memory", t.Abandoned, t.Episodes)
+		result.Verdict, result.Reason = report.Error,
+			fmt.Sprintf("too little load: %d of %d episodes ended early for want of memory", t.Abandoned, t.Episodes)
 	case t.Abandoned+t.CutShort >= t.Episodes:
 		result.Verdict, result.Reason = report.Error, "known faults have kept every episode from its end"
 	}
@@ -106,7 +111,9 @@ func (w *watch) note(e *stress.Episode) {
 	}
 	isNew := func(result report.Result) bool {
 		return len(w.report.Results) < maxResults &&
-			!slices.ContainsFunc(w.report.Results, func(r report.Result) bool { return r.Name == result.Name && r.Verdict == result.Verdict })
+			!slices.ContainsFunc(w.report.Results, func(r report.Result) bool {
+				return r.Name == result.Name && r.Verdict == result.Verdict
+			})
 	}
 	add := func(result report.Result) {
 		w.report.Results, w.unsaved = append(w.report.Results, result), true
@@ -139,7 +146,8 @@ func (w *watch) note(e *stress.Episode) {
 				result.Failure.KernelLog = finding.Detail
 			}
 			if len(e.Steps) > 0 && w.dir != "" {
-				result.Failure.Rerun = shellquote.Join(slices.Concat([]string{w.Command[0], "replay", filepath.Join(w.dir, report.ReplayName(index))}, w.flagsForReplay(w.subject))...)
+				result.Failure.Rerun = shellquote.Join(slices.Concat([]string{w.Command[0], "replay",
+					filepath.Join(w.dir, report.ReplayName(index))}, w.flagsForReplay(w.subject))...)
 			}
 			if w.FailFast {
 				w.stop()
@@ -180,7 +188,8 @@ func clip(text string) string { return report.Clip(text, maxEvidenceBytes) }
 
 func (w *watch) update() {
 	elapsed := time.Since(w.began)
-	w.report.Seconds, w.report.Stress, w.report.Faults = elapsed.Seconds(), []report.Stressed{w.totals.After(elapsed)}, nil
+	w.report.Seconds, w.report.Stress, w.report.Faults = elapsed.Seconds(),
+		[]report.Stressed{w.totals.After(elapsed)}, nil
 	w.report.Spared = w.totals.Uninjected
 	for _, name := range slices.Sorted(maps.Keys(w.totals.Fired)) {
 		w.report.AddFault(report.Fault{Name: name, Fired: w.totals.Fired[name], Seconds: elapsed.Seconds()})
@@ -192,7 +201,8 @@ func (w *watch) progress() {
 	if elapsed := now.Sub(w.began); now.Sub(w.shown) > time.Second/4 {
 		w.shown = now
 		w.OnStatus(fmt.Sprintf("%s: %s of %s, %d episodes, %d ops (%.0f/s), %d completions, %d QPs, %d findings",
-			w.subject.stack.Name(), elapsed.Round(time.Second), w.share.Round(time.Second), t.Episodes, t.Ops, float64(t.Ops)/elapsed.Seconds(), t.Completions, t.QPs, len(w.report.Findings)))
+			w.subject.stack.Name(), elapsed.Round(time.Second), w.share.Round(time.Second), t.Episodes, t.Ops,
+			float64(t.Ops)/elapsed.Seconds(), t.Completions, t.QPs, len(w.report.Findings)))
 	}
 	if w.save == nil || (!w.unsaved && now.Sub(w.saved) < saveEvery) {
 		return

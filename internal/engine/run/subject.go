@@ -35,7 +35,8 @@ func (p Plugin) RunsOn(target string) bool {
 
 // NoDevice is the [UsageError] for a plugin that does not run on a target.
 func (p Plugin) NoDevice(target string) error {
-	return Usagef("%s has no device on the target %s; it runs on the model, and on real machines", p.Manifest.GetName(), target)
+	return Usagef("%s has no device on the target %s; it runs on the model, and on real machines",
+		p.Manifest.GetName(), target)
 }
 
 func (p Plugin) defects() []string { return names(p.Manifest.GetDefects(), (*wire.Defect).GetName) }
@@ -79,8 +80,11 @@ func (r *Runner) pair(plugins []Plugin) (subjects []*subject, err error) {
 		}
 		for _, plugin := range plugins {
 			switch {
-			case slices.ContainsFunc(subjects[before:], func(s *subject) bool { return s.stack.Plugin == plugin.Manifest.GetName() }):
-				return nil, Usagef("two plugins are called %s, and the report could not tell them apart", plugin.Manifest.GetName())
+			case slices.ContainsFunc(subjects[before:], func(s *subject) bool {
+				return s.stack.Plugin == plugin.Manifest.GetName()
+			}):
+				return nil, Usagef("two plugins are called %s, and the report could not tell them apart",
+					plugin.Manifest.GetName())
 			case plugin.RunsOn(target) && slices.Contains(present, plugin):
 				s, err := r.newSubject(plugin, target)
 				if err != nil {
@@ -90,7 +94,8 @@ func (r *Runner) pair(plugins []Plugin) (subjects []*subject, err error) {
 			case len(r.Plugins) > 0:
 				return nil, plugin.NoDevice(target)
 			case unreached == nil:
-				_, _ = fmt.Fprintf(r.Progress, "Leaving out %s on %s, where it has no device.\n", plugin.Manifest.GetName(), target)
+				_, _ = fmt.Fprintf(r.Progress, "Leaving out %s on %s, where it has no device.\n",
+					plugin.Manifest.GetName(), target)
 			}
 		}
 		if len(subjects) == before {
@@ -109,14 +114,17 @@ func (p *Plan) withDefect(plugins []Plugin) ([]Plugin, error) {
 	if len(having) == 0 || (len(p.Plugins) > 0 && len(having) < len(plugins)) {
 		lacking := slices.DeleteFunc(slices.Clone(plugins), func(plugin Plugin) bool { return !lacks(plugin) })
 		return nil, Usagef("unknown defect %q for %s; `rdmacheck list defects` has the choices",
-			p.Defect, strings.Join(names(lacking, func(plugin Plugin) string { return plugin.Manifest.GetName() }), ", "))
+			p.Defect, strings.Join(names(lacking, func(plugin Plugin) string {
+				return plugin.Manifest.GetName()
+			}), ", "))
 	}
 	return having, nil
 }
 
 func (p *Plan) newSubject(plugin Plugin, target string) (*subject, error) {
 	name := plugin.Manifest.GetName()
-	s := &subject{Plugin: plugin, known: p.userKnown, inspected: map[int]report.Result{}, met: map[string]bool{}, stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
+	s := &subject{Plugin: plugin, known: p.userKnown, inspected: map[int]report.Result{}, met: map[string]bool{},
+		stack: report.Stack{Plugin: name, Target: target, Monitors: []string{}}}
 	s.target = s.stack.Kind()
 	shipped, err := known.Parse(name+"/known.yaml", []byte(plugin.Manifest.GetKnown()))
 	if err != nil {

@@ -31,18 +31,23 @@ func ChooseVerbs(chosen []string) ([]sweep.Verb, error) {
 			continue
 		}
 		family, _, _ := strings.Cut(name, "/")
-		if kin := slices.DeleteFunc(slices.Clone(verbs), func(verb sweep.Verb) bool { return !verb.Matches(family) }); len(kin) > 0 {
+		if kin := slices.DeleteFunc(slices.Clone(verbs), func(verb sweep.Verb) bool {
+			return !verb.Matches(family)
+		}); len(kin) > 0 {
 			return nil, Unknown("verb", name, names(kin, func(verb sweep.Verb) string { return verb.Name }))
 		}
 		return nil, Unknown("verb", name, slices.Compact(names(verbs, sweep.Verb.Family)))
 	}
-	return slices.DeleteFunc(verbs, func(verb sweep.Verb) bool { return len(chosen) > 0 && !slices.ContainsFunc(chosen, verb.Matches) }), nil
+	return slices.DeleteFunc(verbs, func(verb sweep.Verb) bool {
+		return len(chosen) > 0 && !slices.ContainsFunc(chosen, verb.Matches)
+	}), nil
 }
 
 // Sweep sweeps the verbs of each plugin on each target. An error means that there is no report.
 func (r *Runner) Sweep(ctx context.Context, plugins []Plugin, verbs []sweep.Verb) (err error) {
 	if r.HasMachine() || r.Peer() != "" {
-		return Usagef("a sweep crashes kernels and reloads drivers, so it runs only on --target model or vm, with no peer")
+		return Usagef(
+			"a sweep crashes kernels and reloads drivers, so it runs only on --target model or vm, with no peer")
 	}
 	var own []sweep.Verb
 	for i, verb := range verbs {
@@ -120,7 +125,8 @@ func (w *sweeping) sweep(verbs []sweep.Verb, round int) error {
 	}).Run(verbs)
 	w.others.AddFindings(others...)
 	for _, verb := range w.verbs[first:] {
-		if result := w.result(verb); result.Verdict.Bad() && result.Verdict != verb.shown && (verb.shown != "" || result.Verdict == report.Fail) {
+		if result := w.result(verb); result.Verdict.Bad() && result.Verdict != verb.shown &&
+			(verb.shown != "" || result.Verdict == report.Fail) {
 			_, _ = fmt.Fprintf(w.Progress, "\n%s\n", result.Explain(report.Brief))
 		}
 	}
@@ -158,11 +164,13 @@ func (w *sweeping) report() *report.Report {
 func (w *sweeping) result(verb *sweptVerb) report.Result {
 	ruling, evidence := verb.Verdict(w.judgeOf(w.subject))
 	result := report.Result{
-		Suite: sweepName, Rule: sweepRule, Name: verb.Verb.Name, Fault: sweepName, DecidedBy: "driver", Round: verb.round, Seconds: verb.Seconds,
+		Suite: sweepName, Rule: sweepRule, Name: verb.Verb.Name, Fault: sweepName, DecidedBy: "driver",
+		Round: verb.round, Seconds: verb.Seconds,
 		Verdict: ruling.Verdict, Reason: ruling.Reason, CutShort: verb.CutShort, Findings: titles(ruling.Findings),
 	}
 	if result.Verdict.Bad() {
-		result.Failure = &report.Failure{Statement: sweepStatement, Ops: evidence.Ops, KernelLog: evidence.KernelLog, Rerun: w.rerun(w.subject, "--verb", verb.Verb.Name)}
+		result.Failure = &report.Failure{Statement: sweepStatement, Ops: evidence.Ops, KernelLog: evidence.KernelLog,
+			Rerun: w.rerun(w.subject, "--verb", verb.Verb.Name)}
 	}
 	return result
 }

@@ -74,8 +74,11 @@ func (w *Where) checkTargets() error {
 		return nil
 	case len(addresses) == 0 && len(flags.words()) > 0:
 		return fmt.Errorf("%s goes with --target host or ssh://", flags.words()[0])
-	case len(addresses) == 0 && (w.config.Target.Machine == "" || !isMachine(w.config.Target.Machine)) && len(w.config.words()) > 0:
-		return fmt.Errorf("config %s is about real machines; give its target such a machine, or give --target host or ssh://", w.configPath)
+	case len(addresses) == 0 && (w.config.Target.Machine == "" || !isMachine(w.config.Target.Machine)) &&
+		len(w.config.words()) > 0:
+		return fmt.Errorf(
+			"config %s is about real machines; give its target such a machine, or give --target host or ssh://",
+			w.configPath)
 	case len(addresses) == 0:
 		w.config = config{}
 		return nil

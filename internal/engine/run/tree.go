@@ -99,13 +99,15 @@ func labelled(node types.SpecReport, key string) []string {
 
 // has reports whether a spec is one of the subject's.
 func (s *subject) has(node types.SpecReport) bool {
-	return slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) && slices.Contains(labelled(node, targetLabel), s.target)
+	return slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) &&
+		slices.Contains(labelled(node, targetLabel), s.target)
 }
 
 func specOf(node types.SpecReport) Spec {
 	return Spec{
-		Rule:      strings.Join(labelled(node, ruleLabel), ","),
-		Name:      strings.Join(append(slices.Clone(node.ContainerHierarchyTexts[containersAboveSpecs:]), node.LeafNodeText), " "),
+		Rule: strings.Join(labelled(node, ruleLabel), ","),
+		Name: strings.Join(append(slices.Clone(node.ContainerHierarchyTexts[containersAboveSpecs:]),
+			node.LeafNodeText), " "),
 		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","),
 		Needs:     labelled(node, needsLabel),
 	}
@@ -114,7 +116,8 @@ func specOf(node types.SpecReport) Spec {
 // ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the
 // process can run none afterwards.
 func ListSpecs(suites []harness.Suite) (specs []Spec) {
-	declare([]*subject{{stack: report.Stack{Plugin: "any"}, target: ModelTarget}}, []pass{{}}, suites, &session.Slot{}, func(place) {})
+	declare([]*subject{{stack: report.Stack{Plugin: "any"}, target: ModelTarget}}, []pass{{}}, suites,
+		&session.Slot{}, func(place) {})
 	for _, node := range ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
 		specs = append(specs, specOf(node))
 	}
@@ -128,7 +131,9 @@ func (p *Plan) preview(config types.SuiteConfig) (selected types.SpecReports, er
 	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
 		spec := specOf(node)
 		if !slices.Contains([]string{report.ByDriver, report.ByDevice, report.ByReference}, spec.DecidedBy) {
-			return nil, fmt.Errorf("%s: a spec must carry one of harness.ByDriver, harness.ByDevice and harness.ByReference", node.LeafNodeLocation)
+			return nil,
+				fmt.Errorf("%s: a spec must carry one of harness.ByDriver, harness.ByDevice and harness.ByReference",
+					node.LeafNodeLocation)
 		}
 		features = append(features, spec.Needs...)
 		if node.State == types.SpecStatePassed {

@@ -40,18 +40,21 @@ type Where struct {
 
 // AddFlags declares the flags that set w.
 func (w *Where) AddFlags(flags *pflag.FlagSet) {
-	flags.Func("plugin", "plugins by `name`, or one by the path of its binary (default: all that can run)", func(text string) error {
-		if strings.ContainsRune(text, filepath.Separator) {
-			w.Plugins = append(w.Plugins, text)
-		} else {
-			w.Plugins = append(w.Plugins, strings.Split(text, ",")...)
-		}
-		return nil
-	})
+	flags.Func("plugin", "plugins by `name`, or one by the path of its binary (default: all that can run)",
+		func(text string) error {
+			if strings.ContainsRune(text, filepath.Separator) {
+				w.Plugins = append(w.Plugins, text)
+			} else {
+				w.Plugins = append(w.Plugins, strings.Split(text, ",")...)
+			}
+			return nil
+		})
 	flags.StringSliceVar(&w.Targets, "target", nil,
-		"`where` the plugins run: model, vm, host or ssh://[USER@]HOST[:PORT] (default: "+strings.Join(w.DefaultTargets, ",")+")")
+		"`where` the plugins run: model, vm, host or ssh://[USER@]HOST[:PORT] (default: "+
+			strings.Join(w.DefaultTargets, ",")+")")
 	flags.StringVar(&w.Kernel, "kernel", "",
-		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+", a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
+		"the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+
+			", a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
 	flags.StringArrayVar(&w.Modules, "module", nil, "load the module in this `file` in place of the kernel's own")
 	flags.StringVar(&w.RDMACore, "rdma-core", "", "use the build of rdma-core in this `folder`")
 }
@@ -59,7 +62,8 @@ func (w *Where) AddFlags(flags *pflag.FlagSet) {
 // AddMachineFlags declares those that are about real machines.
 func (w *Where) AddMachineFlags(flags *pflag.FlagSet) {
 	w.config.addFlags(flags)
-	flags.StringVar(&w.configPath, "config", "", "read the settings of real machines from this YAML `file`; flags win over it")
+	flags.StringVar(&w.configPath, "config", "",
+		"read the settings of real machines from this YAML `file`; flags win over it")
 }
 
 // KernelName is the kernel that a guest boots.
@@ -101,7 +105,8 @@ func (w *Where) Check() error {
 	switch {
 	case w.NeedsGuest():
 	case w.HasMachine() && (w.Kernel != "" || len(w.Modules) > 0 || w.RDMACore != ""):
-		return Usagef("--kernel, --module and --rdma-core go with --target vm: a real machine runs what it has, and its LD_LIBRARY_PATH counts")
+		return Usagef("--kernel, --module and --rdma-core go with --target vm: a real machine runs what it has, and " +
+			"its LD_LIBRARY_PATH counts")
 	case w.Kernel != "":
 		return Usagef("--kernel goes with --target vm: the model has no kernel")
 	case len(w.Modules) > 0, w.RDMACore != "":

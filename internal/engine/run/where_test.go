@@ -18,7 +18,8 @@ func whereOf(t *testing.T, settings string, words ...string) (*Where, error) {
 	dir := t.TempDir()
 	t.Chdir(dir)
 	t.Setenv("HOME", dir)
-	NewWithT(t).Expect(cmp.Or(os.Mkdir("etc", 0o700), os.WriteFile("etc/ssh", nil, 0o600), os.WriteFile("etc/lab.yaml", []byte("version: 1\n"+settings), 0o600))).To(Succeed())
+	NewWithT(t).Expect(cmp.Or(os.Mkdir("etc", 0o700), os.WriteFile("etc/ssh", nil, 0o600),
+		os.WriteFile("etc/lab.yaml", []byte("version: 1\n"+settings), 0o600))).To(Succeed())
 	w, flags := &Where{DefaultTargets: []string{ModelTarget}}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	w.AddFlags(flags)
 	w.AddMachineFlags(flags)
@@ -43,8 +44,10 @@ func TestFlagsWinOverTheConfigAndARerunNeedsNoFile(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	ends := w.Endpoints("agent", "plugin")
 	g.Expect(ends).To(HaveExactElements(
-		And(HaveField("Address.String()", "ssh://a"), HaveField("Wish", fabric.Wish{Device: "acme0", Port: 2, GIDIndex: new(uint32(0))})),
-		And(HaveField("Address.String()", "ssh://b"), HaveField("Wish", fabric.Wish{Device: "-x y", Port: 1, MTU: 2048}), HaveField("SSHConfig", "etc/ssh"))))
+		And(HaveField("Address.String()", "ssh://a"),
+			HaveField("Wish", fabric.Wish{Device: "acme0", Port: 2, GIDIndex: new(uint32(0))})),
+		And(HaveField("Address.String()", "ssh://b"),
+			HaveField("Wish", fabric.Wish{Device: "-x y", Port: 1, MTU: 2048}), HaveField("SSHConfig", "etc/ssh"))))
 
 	again, err := whereOf(t, "", append(w.config.words(), "--target", w.Targets[0])...)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -53,15 +56,17 @@ func TestFlagsWinOverTheConfigAndARerunNeedsNoFile(t *testing.T) {
 
 	g.Expect(whereOf(t, twoMachines, "--dedicated=false")).To(HaveField("Dedicated()", false))
 	g.Expect(whereOf(t, twoMachines, "--target", "host")).To(HaveField("Targets", []string{"host"}))
-	g.Expect(whereOf(t, twoMachines, "--target", "model")).To(And(HaveField("HasMachine()", false), HaveField("Peer()", "")))
+	g.Expect(whereOf(t, twoMachines, "--target", "model")).
+		To(And(HaveField("HasMachine()", false), HaveField("Peer()", "")))
 	g.Expect(whereOf(t, "", "--peer", "model")).To(HaveField("Peer()", "model"))
 	g.Expect(whereOf(t, "ssh_config: ~/etc/ssh", "--target", "ssh://a")).To(HaveField("HasMachine()", true))
 }
 
 func TestAConfigCallsDedicatedOnlyTheMachinesThatItNames(t *testing.T) {
 	for flags, want := range map[string]bool{
-		"": true, "--target ssh://a": true, "--target ssh://b --peer ssh://a": true, "--target ssh://c --dedicated": true,
-		"--target ssh://c": false, "--peer ssh://c": false,
+		"": true, "--target ssh://a": true, "--target ssh://b --peer ssh://a": true,
+		"--target ssh://c --dedicated": true,
+		"--target ssh://c":             false, "--peer ssh://c": false,
 	} {
 		NewWithT(t).Expect(whereOf(t, twoMachines, strings.Fields(flags)...)).To(HaveField("Dedicated()", want), flags)
 	}

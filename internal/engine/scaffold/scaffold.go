@@ -46,7 +46,8 @@ func (p Plugin) render(source *Source) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{"go.mod": goMod, "go.sum": source.sums, ".gitignore": fmt.Appendf(nil, "/%s\n/out/\n", p.Binary)}
+	files := map[string][]byte{"go.mod": goMod, "go.sum": source.sums,
+		".gitignore": fmt.Appendf(nil, "/%s\n/out/\n", p.Binary)}
 	for _, each := range template.Must(template.ParseFS(templates, "template/*")).Templates() {
 		var text bytes.Buffer
 		if err := each.Execute(&text, p); err != nil {

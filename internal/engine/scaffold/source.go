@@ -21,7 +21,8 @@ type Source struct {
 func FindSource(programDir string) (*Source, error) {
 	installed, checkout := filepath.Join(programDir, "src"), filepath.Dir(programDir)
 	for _, dir := range []string{installed, checkout} {
-		if text, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil && modfile.ModulePath(text) == harnessModule {
+		if text, err := os.ReadFile(filepath.Join(dir, "go.mod")); err == nil &&
+			modfile.ModulePath(text) == harnessModule {
 			return readSource(dir, text)
 		}
 	}
@@ -44,8 +45,9 @@ func readSource(dir string, goMod []byte) (s *Source, err error) {
 // goMod repeats all of the source's requirements, so that nothing is left for `go mod tidy` to add,
 // whichever of its packages the module comes to import.
 func (s *Source) goMod(modulePath string) ([]byte, error) {
-	file, err := modfile.Parse("go.mod", fmt.Appendf(nil, "module %s\n\ngo %s\n\nrequire %s v0.0.0\n\nreplace %[3]s => %s\n",
-		modulePath, s.module.Go.Version, harnessModule, modfile.AutoQuote(s.Dir)), nil)
+	file, err := modfile.Parse("go.mod",
+		fmt.Appendf(nil, "module %s\n\ngo %s\n\nrequire %s v0.0.0\n\nreplace %[3]s => %s\n",
+			modulePath, s.module.Go.Version, harnessModule, modfile.AutoQuote(s.Dir)), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,8 @@ func (s *Session) Violated(kind, name, expected, observed string) {
 	if !isKnown {
 		s.fail(kind, name, expected, observed)
 	}
-	s.record(report.Check{Name: name, Kind: kind, Verdict: report.Deviation, Expected: expected, Observed: observed, Known: cause.Explain()})
+	s.record(report.Check{Name: name, Kind: kind, Verdict: report.Deviation, Expected: expected, Observed: observed,
+		Known: cause.Explain()})
 }
 
 // fail is for a check that no list can excuse, because the spec could not go on.

@@ -93,8 +93,10 @@ func parentOf(op *wire.Op) wire.Handle {
 	if spans := op.GetCompare().GetSpans(); len(spans) > 0 {
 		compared = spans[0].GetMr()
 	}
-	return max(op.GetAllocPd().GetContext(), op.GetCreateCq().GetContext(), op.GetRegMr().GetPd(), op.GetCreateAh().GetPd(),
-		op.GetCreateSrq().GetPd(), op.GetCreateQp().GetPd(), op.GetFill().GetSpan().GetMr(), op.GetRead().GetSpan().GetMr(), compared)
+	return max(op.GetAllocPd().GetContext(), op.GetCreateCq().GetContext(), op.GetRegMr().GetPd(),
+		op.GetCreateAh().GetPd(),
+		op.GetCreateSrq().GetPd(), op.GetCreateQp().GetPd(), op.GetFill().GetSpan().GetMr(),
+		op.GetRead().GetSpan().GetMr(), compared)
 }
 
 // translate names the other end's objects as a peer must: by their numbers, keys and addresses.
@@ -124,7 +126,8 @@ func (e *ends) translate(p *Process, op *wire.Op) *wire.Op {
 		byNumber(request.GetDatagram().GetQp())
 		remote := request.GetRemote()
 		if made := foreign(remote.GetMr()); made != nil {
-			request.Remote, request.Foreign = nil, &wire.ForeignMemory{Address: made.GetAddress() + remote.GetOffset(), Key: made.GetKey() ^ remote.GetKeyFlip()}
+			request.Remote, request.Foreign = nil, &wire.ForeignMemory{Address: made.GetAddress() + remote.GetOffset(),
+				Key: made.GetKey() ^ remote.GetKeyFlip()}
 		}
 	}
 	return op

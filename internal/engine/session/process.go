@@ -99,7 +99,8 @@ func (p *Process) flush() {
 	for i, result := range run(ops) {
 		queue[i].result = result
 		if op := ops[i]; op.GetStopOnFailure() && result.Failed() {
-			p.session.fail(Required, op.Name()+" succeeds", "success", fmt.Sprintf("%s for #%d", result.Cause(), op.GetHandle()))
+			p.session.fail(Required, op.Name()+" succeeds", "success",
+				fmt.Sprintf("%s for #%d", result.Cause(), op.GetHandle()))
 		}
 	}
 }

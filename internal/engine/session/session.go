@@ -43,7 +43,8 @@ type Config struct {
 	// LendsSRQs and LendsDCAPools say which of the spec's objects a fault may use.
 	LendsSRQs, LendsDCAPools bool
 	Rand                     *rand.Rand
-	// FarDevice is nil unless a peer has one end of the connections. Responds says that the spec's own end is the responder.
+	// FarDevice is nil unless a peer has one end of the connections. Responds says that the spec's own end is the
+	// responder.
 	FarDevice *wire.Device
 	Responds  bool
 }
@@ -114,7 +115,8 @@ func (s *Session) needOf(name string, device *wire.Device, features []string) {
 	missing := slices.DeleteFunc(slices.Clone(features), device.Advertises)
 	for _, feature := range missing {
 		if slices.Contains(s.Required, feature) {
-			ginkgo.Fail(fmt.Sprintf("%s does not advertise %s, which --require demands%s", name, feature, lab.WhyLacking(device, feature)))
+			ginkgo.Fail(fmt.Sprintf("%s does not advertise %s, which --require demands%s", name, feature,
+				lab.WhyLacking(device, feature)))
 		}
 	}
 	if len(missing) > 0 {
@@ -196,7 +198,8 @@ func (s *Session) TearDown() {
 	s.paused = true
 	for _, fault := range slices.Backward(s.faults) {
 		fired, active := fault.Stop()
-		s.outcome.Faults = append(s.outcome.Faults, report.Fault{Name: fault.name, Fired: fired, Seconds: active.Seconds()})
+		s.outcome.Faults = append(s.outcome.Faults,
+			report.Fault{Name: fault.name, Fired: fired, Seconds: active.Seconds()})
 	}
 	for _, stop := range slices.Backward(s.fixtures) {
 		stop()

@@ -43,7 +43,8 @@ func (s *Session) Digest() string {
 	}
 	digest := fnv.New64a()
 	for _, step := range s.trace {
-		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(step.op) // It has been sent, so it can be encoded.
+		// It has been sent, so it can be encoded.
+		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(step.op)
 		_, _ = digest.Write(append(encoded, step.process...))
 	}
 	return hex.EncodeToString(digest.Sum(nil))
@@ -69,7 +70,8 @@ func Describe(op *wire.Op, result *wire.Result) string {
 	if result.Failed() {
 		outcome = fmt.Sprintf("%s (returned %d)", result.Cause(), result.GetReturned())
 	}
-	return strings.TrimSpace(fmt.Sprint(call, " -> ", outcome, " ", brief(&wire.Result{BadWr: result.BadWr, Value: result.GetValue()})))
+	return strings.TrimSpace(fmt.Sprint(call, " -> ", outcome, " ",
+		brief(&wire.Result{BadWr: result.BadWr, Value: result.GetValue()})))
 }
 
 // brief cuts a long chain, whose first requests say enough.

@@ -190,7 +190,8 @@ func (c *caller) try(op *wire.Op) *wire.Result {
 	if c.flush(); c.ended() {
 		return nil
 	}
-	c.require(!tried.result.Failed() || tried.result.Cause() != wire.Errno_OK, op.Name()+" fails and sets no error", "#%d", op.GetHandle())
+	c.require(!tried.result.Failed() || tried.result.Cause() != wire.Errno_OK, op.Name()+" fails and sets no error",
+		"#%d", op.GetHandle())
 	return tried.result
 }
 

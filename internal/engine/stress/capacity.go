@@ -13,7 +13,8 @@ type capacity struct {
 const mostToFill = 1024
 
 func (p *player) measureCapacity() bool {
-	if p.lab.SoftDevice() == nil || p.lab.Device().GetMaxQp() > mostToFill || p.settings.GetTableEntries() != 0 || len(p.made) > 0 || p.capacity.first != nil {
+	if p.lab.SoftDevice() == nil || p.lab.Device().GetMaxQp() > mostToFill || p.settings.GetTableEntries() != 0 ||
+		len(p.made) > 0 || p.capacity.first != nil {
 		return false
 	}
 	// The context stays open, since a driver may give each its own share of a table.
@@ -30,7 +31,8 @@ func (p *player) compareCapacity() {
 		p.process = c.process
 		now := p.fillTables()
 		for _, k := range []kind{qpKind, cqKind, srqKind} {
-			p.require(now[k] >= c.first[k], "the device has room for fewer "+string(k)+"s than before", "%d, and %d before", now[k], c.first[k])
+			p.require(now[k] >= c.first[k], "the device has room for fewer "+string(k)+"s than before",
+				"%d, and %d before", now[k], c.first[k])
 		}
 		p.must("", wire.On(c.context, &wire.Destroy{}), nil)
 	}
@@ -41,7 +43,8 @@ func (p *player) fillTables() map[kind]int {
 	p.must("", wire.On(pd, &wire.AllocPd{Context: x}), nil)
 	p.must("", wire.On(queue, &wire.CreateCq{Context: x, Entries: 1}), nil)
 	counts := map[kind]int{
-		qpKind: p.fill(&wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue, Cap: &wire.QpCap{MaxSendWr: 1, MaxSendSge: 1}}),
+		qpKind: p.fill(&wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue,
+			Cap: &wire.QpCap{MaxSendWr: 1, MaxSendSge: 1}}),
 		cqKind: p.fill(&wire.CreateCq{Context: x, Entries: 1}),
 	}
 	if p.lab.Device().Advertises(wire.FeatureSRQ) {
@@ -65,7 +68,8 @@ func (p *player) fill(create wire.Verb) int {
 				if full = result.Failed(); !full {
 					made = append(made, op.GetHandle())
 				}
-				p.require(!full || result.Cause() != wire.Errno_OK, op.Name()+" fails and sets no error", "with %d made", len(made))
+				p.require(!full || result.Cause() != wire.Errno_OK, op.Name()+" fails and sets no error",
+					"with %d made", len(made))
 			}})
 		}
 	}

@@ -38,7 +38,8 @@ func (p *player) poll(q *cq, count uint32, wait time.Duration) *call {
 	if wait > 0 {
 		verb = ""
 	}
-	return p.sure(q.process, verb, wire.On(q.handle, &wire.Poll{Count: count, TimeoutNs: int64(wait)}), func(result *wire.Result) {
+	return p.sure(q.process, verb, wire.On(q.handle,
+		&wire.Poll{Count: count, TimeoutNs: int64(wait)}), func(result *wire.Result) {
 		for _, completion := range result.GetCompletions().GetEntries() {
 			p.complete(q, completion)
 		}
@@ -79,7 +80,8 @@ func (p *player) awaitCompletions() {
 	patience := p.patience() + time.Duration(len(p.mishaps))*2*time.Second
 	for waited := time.Duration(0); !p.ended(); {
 		q, symptom, id := p.due()
-		if q == nil || !p.require(waited < patience, symptom, "request %d, after %s in which nothing completed", id, waited) {
+		if q == nil ||
+			!p.require(waited < patience, symptom, "request %d, after %s in which nothing completed", id, waited) {
 			return
 		}
 		// What is due of an SRQ may come to any of several CQs, so the wait on one is short.
@@ -96,7 +98,8 @@ func (p *player) awaitCompletions() {
 // due returns a CQ that must get a completion, and the symptom if it does not.
 func (p *player) due() (q *cq, symptom string, id uint64) {
 	p.busy = slices.DeleteFunc(p.busy, func(l *life) bool {
-		l.listed = !l.over && (len(l.sends)+len(l.inbound) > 0 || (l.flushing && l.qp.srq == nil && len(l.queue.posted) > 0))
+		l.listed = !l.over &&
+			(len(l.sends)+len(l.inbound) > 0 || (l.flushing && l.qp.srq == nil && len(l.queue.posted) > 0))
 		return !l.listed
 	})
 	// A message on a link that is not sound may or may not take a receive.
@@ -167,19 +170,23 @@ func (p *player) failure(what string, c *wire.Completion) {
 
 var sendCompletions = map[wire.Opcode]wire.WcOpcode{
 	wire.Opcode_SEND: wire.WcOpcode_WC_SEND, wire.Opcode_SEND_WITH_IMM: wire.WcOpcode_WC_SEND,
-	wire.Opcode_RDMA_WRITE: wire.WcOpcode_WC_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM: wire.WcOpcode_WC_RDMA_WRITE, wire.Opcode_RDMA_READ: wire.WcOpcode_WC_RDMA_READ,
-	wire.Opcode_ATOMIC_CMP_AND_SWP: wire.WcOpcode_WC_COMP_SWAP, wire.Opcode_ATOMIC_FETCH_AND_ADD: wire.WcOpcode_WC_FETCH_ADD,
+	wire.Opcode_RDMA_WRITE: wire.WcOpcode_WC_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM: wire.WcOpcode_WC_RDMA_WRITE,
+	wire.Opcode_RDMA_READ:            wire.WcOpcode_WC_RDMA_READ,
+	wire.Opcode_ATOMIC_CMP_AND_SWP:   wire.WcOpcode_WC_COMP_SWAP,
+	wire.Opcode_ATOMIC_FETCH_AND_ADD: wire.WcOpcode_WC_FETCH_ADD,
 }
 
 func (p *player) completeSend(q *cq, c *wire.Completion, s *send) {
 	l, succeeded := s.from, c.GetStatus() == wire.Status_SUCCESS
-	p.require(q == l.qp.sendCQ && c.GetQpNumber() == l.qp.number, "a send completes on another QP or CQ", "%v on #%d, from #%d", c, q.handle, l.qp.handle)
+	p.require(q == l.qp.sendCQ && c.GetQpNumber() == l.qp.number, "a send completes on another QP or CQ",
+		"%v on #%d, from #%d", c, q.handle, l.qp.handle)
 	switch {
 	case succeeded:
 		p.require(!s.doomed, "a send that cannot arrive succeeds", "%v", c)
 		p.require(!l.failed, "a send succeeds after one that failed", "%v", c)
 		p.require(s.GetSignaled(), "a send that is not signalled completes", "%v", c)
-		p.require(c.GetOpcode() == sendCompletions[s.GetOpcode()], "a send completes with another opcode", "%v, for %s", c, s.GetOpcode())
+		p.require(c.GetOpcode() == sendCompletions[s.GetOpcode()], "a send completes with another opcode", "%v, for %s",
+			c, s.GetOpcode())
 	case !l.spoilt:
 		p.failure("a send", c)
 	case s.flushed:
@@ -189,7 +196,8 @@ func (p *player) completeSend(q *cq, c *wire.Completion, s *send) {
 	through := slices.Index(l.sends, s) + 1
 	for _, each := range l.sends[:through] {
 		// The reset or destruction of a QP may have taken completions out of the CQ.
-		p.require(each == s || !each.GetSignaled() || l.over, "sends complete out of order", "%d before %d", s.GetId(), each.GetId())
+		p.require(each == s || !each.GetSignaled() || l.over, "sends complete out of order", "%d before %d",
+			s.GetId(), each.GetId())
 		if each.delivered = succeeded; succeeded && each.source() != nil {
 			switch each.GetOpcode() {
 			case wire.Opcode_RDMA_READ:
@@ -206,23 +214,30 @@ func (p *player) completeSend(q *cq, c *wire.Completion, s *send) {
 
 func (p *player) completeReceive(q *cq, c *wire.Completion, r *receive) {
 	queue, l, succeeded := r.queue, r.owner, c.GetStatus() == wire.Status_SUCCESS
-	queue.takers = slices.DeleteFunc(queue.takers, func(taker *life) bool { return len(taker.inbound) == 0 && (taker.over || !taker.flushing) })
+	queue.takers = slices.DeleteFunc(queue.takers, func(taker *life) bool {
+		return len(taker.inbound) == 0 && (taker.over || !taker.flushing)
+	})
 	if l == nil {
-		if i := slices.IndexFunc(queue.takers, func(taker *life) bool { return taker.qp.number == c.GetQpNumber() }); i >= 0 {
+		if i := slices.IndexFunc(queue.takers, func(taker *life) bool {
+			return taker.qp.number == c.GetQpNumber()
+		}); i >= 0 {
 			l = queue.takers[i]
 		}
 	}
-	if !p.require(l != nil && (len(l.inbound) > 0 || !succeeded), "a receive completes that no message has taken", "%v", c) {
+	if !p.require(l != nil && (len(l.inbound) > 0 || !succeeded),
+		"a receive completes that no message has taken", "%v", c) {
 		return
 	}
-	p.require(q == l.qp.recvCQ && c.GetQpNumber() == l.qp.number, "a receive completes on another QP or CQ", "%v on #%d, for #%d", c, q.handle, l.qp.handle)
+	p.require(q == l.qp.recvCQ && c.GetQpNumber() == l.qp.number, "a receive completes on another QP or CQ",
+		"%v on #%d, for #%d", c, q.handle, l.qp.handle)
 	if !succeeded && !l.spoilt {
 		p.failure("a receive", c)
 	}
 
 	// Older receives of an SRQ may have been taken for other QPs.
 	place, skippable := slices.Index(queue.posted, r), queue.inbound-len(l.inbound)
-	p.require(place <= skippable || l.over, "receives complete out of order", "%d before %d", r.GetId(), queue.posted[0].GetId())
+	p.require(place <= skippable || l.over, "receives complete out of order", "%d before %d", r.GetId(),
+		queue.posted[0].GetId())
 	queue.posted = slices.Delete(queue.posted, place, place+1)
 	delete(p.receives, r.GetId())
 	p.finished[r.GetId()] = true
@@ -262,9 +277,12 @@ func (p *player) checkMessage(c *wire.Completion, r *receive, s *send) {
 	} else if s.GetDatagram() != nil {
 		skip = grhBytes
 	}
-	p.require(c.GetOpcode() == opcode, "a receive completes with another opcode", "%v, for %s %d", c, s.GetOpcode(), s.GetId())
-	p.require(c.GetLength() == skip+s.length, "a receive has another length than its message", "%v, for %d bytes of %d", c, s.length, s.GetId())
-	p.require((c.Immediate != nil) == (s.GetOpcode() != wire.Opcode_SEND) && (c.Immediate == nil || c.GetImmediate() == s.GetImmediate()),
+	p.require(c.GetOpcode() == opcode, "a receive completes with another opcode", "%v, for %s %d", c,
+		s.GetOpcode(), s.GetId())
+	p.require(c.GetLength() == skip+s.length, "a receive has another length than its message", "%v, for %d bytes of %d",
+		c, s.length, s.GetId())
+	p.require((c.Immediate != nil) == (s.GetOpcode() != wire.Opcode_SEND) &&
+		(c.Immediate == nil || c.GetImmediate() == s.GetImmediate()),
 		"a receive has another immediate than its message", "%v, for %d of %d", c, s.GetImmediate(), s.GetId())
 	if !isSend(s.SendRequest) || s.length == 0 {
 		return
@@ -274,7 +292,8 @@ func (p *player) checkMessage(c *wire.Completion, r *receive, s *send) {
 	for _, span := range r.GetScatter() {
 		skipped := min(skip, span.GetLength())
 		if length := min(left, span.GetLength()-skipped); length > 0 {
-			spans, left = append(spans, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(skipped), Length: length}), left-length
+			spans, left = append(spans,
+				&wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(skipped), Length: length}), left-length
 		}
 		skip -= skipped
 	}
@@ -287,7 +306,9 @@ func (p *player) compare(what string, s *send, spans ...*wire.Span) {
 		return
 	}
 	p.totals.Compared += uint64(s.length)
-	p.followUps = append(p.followUps, p.sure(region.process, "", wire.On(0, &wire.Compare{Spans: spans, Seed: s.GetId()}), func(result *wire.Result) {
-		p.require(result.GetComparison().GetDifferingBytes() == 0, what+" carries wrong bytes", "request %d, of %d bytes: %v", s.GetId(), s.length, result.GetComparison())
+	p.followUps = append(p.followUps, p.sure(region.process, "", wire.On(0,
+		&wire.Compare{Spans: spans, Seed: s.GetId()}), func(result *wire.Result) {
+		p.require(result.GetComparison().GetDifferingBytes() == 0, what+" carries wrong bytes",
+			"request %d, of %d bytes: %v", s.GetId(), s.length, result.GetComparison())
 	}))
 }

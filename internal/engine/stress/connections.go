@@ -17,7 +17,8 @@ func (g *generator) qpRequest(transport wire.QpType) *wire.CreateQp {
 	entries := min(choose[uint32](g, 1, 1, 2, 4), device.GetMaxSge())
 	request := &wire.CreateQp{
 		Pd: g.pd, Type: transport, SendCq: g.someCQ(), Dca: device.Advertises(wire.FeatureDCA) && !g.oneIn(4),
-		Cap: &wire.QpCap{MaxSendWr: choose[uint32](g, 4, 16, 64, 200), MaxRecvWr: choose[uint32](g, 4, 16, 64), MaxSendSge: entries, MaxRecvSge: entries},
+		Cap: &wire.QpCap{MaxSendWr: choose[uint32](g, 4, 16, 64, 200), MaxRecvWr: choose[uint32](g, 4, 16, 64),
+			MaxSendSge: entries, MaxRecvSge: entries},
 	}
 	if request.RecvCq = request.GetSendCq(); g.oneIn(4) {
 		request.RecvCq = g.someCQ()
@@ -59,7 +60,8 @@ func (g *generator) path(transport wire.QpType) harness.Path {
 	g.lastPSN += psnRange * 2
 	device := g.x.device
 	return harness.Path{
-		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()), PSN: (g.lastPSN - g.upTo(40)) % lab.PSNs,
+		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()),
+		PSN:      (g.lastPSN - g.upTo(40)) % lab.PSNs,
 		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout,
 	}
 }
@@ -91,7 +93,8 @@ func (g *generator) siteOf(q *qp) *site {
 	return g.site
 }
 
-// connect makes a link, mostly of a QP to itself, since that keeps a replay short. A device without RC gets UD QPs, which form no link.
+// connect makes a link, mostly of a QP to itself, since that keeps a replay short. A device without RC gets UD QPs,
+// which form no link.
 func (g *generator) connect() *qp {
 	transport := wire.QpType_RC
 	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
@@ -182,7 +185,8 @@ func (g *generator) destroyAgainstTimer() {
 	path.AckTimeout = 6 + g.Uint32N(6)
 	g.bringUp(path, q, silent, 3)
 	g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: true}})
-	end := choose[wire.Verb](g, &wire.Destroy{}, &wire.Destroy{}, &wire.ModifyQp{State: wire.QpState_RESET}, &wire.ModifyQp{State: wire.QpState_ERR})
+	end := choose[wire.Verb](g, &wire.Destroy{}, &wire.Destroy{}, &wire.ModifyQp{State: wire.QpState_RESET},
+		&wire.ModifyQp{State: wire.QpState_ERR})
 	g.together(func() {
 		const tick, tries = 4096 * time.Nanosecond, 8
 		g.linger(tries * tick << path.AckTimeout)
@@ -225,9 +229,11 @@ func (g *generator) attachAgainstAgeing() {
 		g.exchangeOn(q)
 		return
 	}
-	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime-10*time.Millisecond)) + g.Int64N(int64(20*time.Millisecond))})
+	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime-10*time.Millisecond)) +
+		g.Int64N(int64(20*time.Millisecond))})
 	// With no receive for it, a request outlasts the timer.
-	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: true}, {Id: g.newID(), Opcode: choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE)}}))
+	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE,
+		Signaled: true}, {Id: g.newID(), Opcode: choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE)}}))
 	g.settle()
 	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime*5/4))})
 	g.settle()

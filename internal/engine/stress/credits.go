@@ -39,7 +39,8 @@ func (p *player) auditPackets() {
 	for _, mishap := range p.mishaps {
 		if slices.ContainsFunc(bySource[mishap.GetSourceQp()], func(flight *wire.Flight) bool {
 			arrivals := flight.GetArrivalsNs()
-			return len(arrivals) == len(mishap.GetLateNs()) && (len(arrivals) != 1 || arrivals[0]-flight.GetSentNs() >= mishap.GetLateNs()[0])
+			return len(arrivals) == len(mishap.GetLateNs()) &&
+				(len(arrivals) != 1 || arrivals[0]-flight.GetSentNs() >= mishap.GetLateNs()[0])
 		}) {
 			p.totals.Fired[packetMishap]++
 		}
@@ -51,11 +52,13 @@ func (p *player) auditPackets() {
 		flights := func(from, to *life, responses bool) []*wire.Flight {
 			return slices.DeleteFunc(slices.Clone(bySource[from.qp.number]), func(flight *wire.Flight) bool {
 				packet := flight.GetPacket()
-				return packet.IsResponse() != responses || packet.GetOpcode() >= wire.Packet_DATAGRAM || packet.GetDestinationQp() != to.qp.number || l.position(packet) >= psnRange
+				return packet.IsResponse() != responses || packet.GetOpcode() >= wire.Packet_DATAGRAM ||
+					packet.GetDestinationQp() != to.qp.number || l.position(packet) >= psnRange
 			})
 		}
 		acks := slices.DeleteFunc(flights(l.responder, l.requester, true), func(flight *wire.Flight) bool {
-			return !flight.GetPacket().HasAnswer() || flight.GetPacket().GetAnswer() != wire.Packet_ACK || len(flight.GetArrivalsNs()) == 0
+			return !flight.GetPacket().HasAnswer() || flight.GetPacket().GetAnswer() != wire.Packet_ACK ||
+				len(flight.GetArrivalsNs()) == 0
 		})
 		slices.SortStableFunc(acks, func(a, b *wire.Flight) int { return cmp.Compare(arrival(a), arrival(b)) })
 		if requests := flights(l.requester, l.responder, false); l.requester.qp.asked.GetPacketCredits() {
@@ -80,7 +83,8 @@ func (p *player) auditPacketCredits(l link, requests, acks []*wire.Flight) {
 			span = max((packet.GetLength()+mtu-1)/mtu, 1)
 		}
 		end := l.position(packet) + int64(span)
-		p.require(end <= limit, "a requester sends more packets than it was granted", "#%d reached packet %d, with a grant up to %d", l.requester.qp.handle, end, limit)
+		p.require(end <= limit, "a requester sends more packets than it was granted",
+			"#%d reached packet %d, with a grant up to %d", l.requester.qp.handle, end, limit)
 	}
 }
 
@@ -88,7 +92,8 @@ func (p *player) auditPacketCredits(l link, requests, acks []*wire.Flight) {
 func (p *player) auditMessageCredits(l link, requests, acks []*wire.Flight) {
 	for _, ack := range acks {
 		code, posted := ack.GetPacket().GetCode(), l.responder.queue.total
-		p.require(code == nic.NoLimit || nic.CreditsOf(code) <= int64(posted), "a responder advertises more receives than were posted",
+		p.require(code == nic.NoLimit || nic.CreditsOf(code) <= int64(posted),
+			"a responder advertises more receives than were posted",
 			"#%d advertised %d of %d", l.responder.qp.handle, nic.CreditsOf(code), posted)
 	}
 	var limit, sends int64
@@ -104,9 +109,11 @@ func (p *player) auditMessageCredits(l link, requests, acks []*wire.Flight) {
 		if l.position(packet) <= newest {
 			continue
 		}
-		if newest = l.position(packet); slices.Contains([]wire.Packet_Opcode{wire.Packet_SEND_FIRST, wire.Packet_SEND_ONLY, wire.Packet_SEND_ONLY_IMM}, packet.GetOpcode()) {
+		if newest = l.position(packet); slices.Contains([]wire.Packet_Opcode{wire.Packet_SEND_FIRST,
+			wire.Packet_SEND_ONLY, wire.Packet_SEND_ONLY_IMM}, packet.GetOpcode()) {
 			sends++
-			p.require(sends <= limit+1, "a requester sends more than one message past its credits", "#%d started send %d, with a limit of %d", l.requester.qp.handle, sends, limit)
+			p.require(sends <= limit+1, "a requester sends more than one message past its credits",
+				"#%d started send %d, with a limit of %d", l.requester.qp.handle, sends, limit)
 		}
 	}
 }

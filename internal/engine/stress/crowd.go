@@ -64,7 +64,8 @@ func (g *generator) joinCrowd() *qp {
 	}
 	queue := g.cqs[0].handle
 	request := &wire.CreateQp{
-		Pd: g.pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue, Cap: &wire.QpCap{MaxSendWr: 2, MaxSendSge: 1}, Srq: g.srqs[0].handle,
+		Pd: g.pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue, Cap: &wire.QpCap{MaxSendWr: 2, MaxSendSge: 1},
+		Srq: g.srqs[0].handle,
 		Dca: g.x.dca != nil, PacketCredits: g.x.device.Advertises(wire.FeaturePacketCredits) && g.oneIn(2),
 	}
 	q := g.newQP(request)
@@ -77,14 +78,16 @@ func (g *generator) joinCrowd() *qp {
 
 func (g *generator) greet(q *qp) {
 	g.stock(q, 1)
-	g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: true, Gather: g.memory(g.pd, g.longest, 1)}})
+	g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: true,
+		Gather: g.memory(g.pd, g.longest, 1)}})
 }
 
 // herd takes the table of CQs, SRQs or regions over the boundaries of its chunks and back, and again.
 func (g *generator) herd(count int) {
 	for range 2 {
 		var herd []thing
-		request := choose[wire.Verb](g, &wire.CreateCq{Context: g.x.handle, Entries: 16}, &wire.CreateSrq{Pd: g.pd, Attr: g.srqAttr()},
+		request := choose[wire.Verb](g, &wire.CreateCq{Context: g.x.handle, Entries: 16},
+			&wire.CreateSrq{Pd: g.pd, Attr: g.srqAttr()},
 			&wire.RegMr{Pd: g.pd, Length: 1 << 16, Access: harness.FullAccess})
 		for range count {
 			create(g, request, &herd)

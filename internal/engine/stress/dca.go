@@ -22,7 +22,8 @@ func (b *dcaBuffer) release() { b.wanted, b.idle = false, false }
 
 func (b *dcaBuffer) noteDrained(l *life) {
 	q := l.qp
-	b.idle = l == q.life && l.partner != nil && len(l.sends) == 0 && (q.srq != nil || q.asked.GetCap().GetMaxRecvWr() == 0)
+	b.idle = l == q.life && l.partner != nil && len(l.sends) == 0 &&
+		(q.srq != nil || q.asked.GetCap().GetMaxRecvWr() == 0)
 }
 
 func roundUp(n, unit uint64) uint64 { return (n + unit - 1) / unit * unit }
@@ -81,13 +82,15 @@ func (p *player) checkBuffers(x *deviceContext) (ageing []wire.Handle) {
 	for i, seen := range state.GetQps() {
 		q := x.watched[i]
 		b, has := &q.buffer, seen.GetBuffer() == wire.DcaQp_ATTACHED
-		p.require(b.pooled == (seen.GetBuffer() != wire.DcaQp_ORDINARY), "a QP uses the DCA pool against its request, or does not", "#%d is %s", q.handle, seen.GetBuffer())
+		p.require(b.pooled == (seen.GetBuffer() != wire.DcaQp_ORDINARY),
+			"a QP uses the DCA pool against its request, or does not", "#%d is %s", q.handle, seen.GetBuffer())
 		if b.bytes = seen.GetBytes(); !b.pooled {
 			continue
 		}
 		needs := !q.spoilt && (len(q.sends) > 0 || (q.srq == nil && q.queue.total > 0))
 		p.require(has || !needs || p.spares("DCA-16"), "a QP loses its DCA buffer while it needs it", "#%d", q.handle)
-		p.require(!has || b.wanted || (q.everSpoilt && p.spares("DCA-18")), "a QP that needs none has a DCA buffer", "#%d, in %s", q.handle, q.state)
+		p.require(!has || b.wanted || (q.everSpoilt && p.spares("DCA-18")), "a QP that needs none has a DCA buffer",
+			"#%d, in %s", q.handle, q.state)
 		if has {
 			attached += b.bytes
 		} else if b.idle {
@@ -99,8 +102,10 @@ func (p *player) checkBuffers(x *deviceContext) (ageing []wire.Handle) {
 	}
 	if usage := state.GetUsage(); usage != nil {
 		// A real driver's timer may run between our look at the QPs and that at the pool.
-		p.require(usage.GetTotalBytes()-usage.GetFreeBytes() == attached || unsteady || p.spares("DCA-18"), "the DCA pool's pages in use are not those of its QPs", "%v, with %d attached", usage, attached)
-		p.require(usage.GetTotalBytes()%x.unitBytes() == 0, "the DCA pool does not grow by its unit", "%v, with a unit of %d", usage, x.unitBytes())
+		p.require(usage.GetTotalBytes()-usage.GetFreeBytes() == attached || unsteady || p.spares("DCA-18"),
+			"the DCA pool's pages in use are not those of its QPs", "%v, with %d attached", usage, attached)
+		p.require(usage.GetTotalBytes()%x.unitBytes() == 0, "the DCA pool does not grow by its unit",
+			"%v, with a unit of %d", usage, x.unitBytes())
 	}
 	return ageing
 }
@@ -118,7 +123,8 @@ func (p *player) awaitReleases(handle wire.Handle) bool {
 		if len(ageing) == 0 {
 			break
 		}
-		p.require(waited < 3*lab.DCAAgeingTime+p.patience(), "an idle QP never gives its DCA buffer back", "%v, after %s", ageing, waited)
+		p.require(waited < 3*lab.DCAAgeingTime+p.patience(), "an idle QP never gives its DCA buffer back",
+			"%v, after %s", ageing, waited)
 		// The driver tells nobody of a release.
 		p.must("", wire.On(0, &wire.Sleep{Ns: int64(step)}), nil)
 	}

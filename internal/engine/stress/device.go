@@ -39,8 +39,10 @@ func (p *player) deviceState() (state *wire.DeviceState) {
 
 func (p *player) checkCapabilities(x *deviceContext) {
 	if state := p.deviceState(); state != nil {
-		p.require(slices.Contains(state.GetCapabilities(), wire.FeaturePacketCredits) == x.device.Advertises(wire.FeaturePacketCredits),
-			"the library does not report the device's packet credits as they are", "the device has %v, and the library reports %v", state.GetCapabilities(), x.device.GetFeatures())
+		p.require(slices.Contains(state.GetCapabilities(),
+			wire.FeaturePacketCredits) == x.device.Advertises(wire.FeaturePacketCredits),
+			"the library does not report the device's packet credits as they are",
+			"the device has %v, and the library reports %v", state.GetCapabilities(), x.device.GetFeatures())
 	}
 }
 
@@ -59,8 +61,10 @@ func (p *player) checkDeviceView() {
 		// A device may learn of a QP only when that leaves RESET.
 		if q, ok := made.(*qp); ok && !q.gone && views[q.number] != nil && q.state != wire.QpState_RESET {
 			view := views[q.number]
-			p.require(view.GetPacketCredits() == q.asked.GetPacketCredits(), "a QP has another credit mode than it was asked for", "#%d: %v", q.handle, view)
-			p.require(!q.buffer.pooled || view.GetDirectWqes() == 0, "a DCA QP writes requests straight to the device", "#%d: %v", q.handle, view)
+			p.require(view.GetPacketCredits() == q.asked.GetPacketCredits(),
+				"a QP has another credit mode than it was asked for", "#%d: %v", q.handle, view)
+			p.require(!q.buffer.pooled || view.GetDirectWqes() == 0, "a DCA QP writes requests straight to the device",
+				"#%d: %v", q.handle, view)
 		}
 	}
 }
@@ -84,13 +88,17 @@ func (p *player) delayCommand(delay *wire.Refusal) bool {
 func (p *player) impair(mishap *wire.Mishap) bool {
 	q := find[*qp](p, mishap.GetSourceQp())
 	const mostMishaps = 2
-	if q == nil || q.partner == nil || p.lab.SoftDevice() == nil || len(p.mishaps) >= mostMishaps || (mishap.GetMore() > 0 && len(mishap.GetLateNs()) == 0) ||
-		slices.ContainsFunc(mishap.GetLateNs(), func(late int64) bool { return late < 0 || late > int64(longestDelay) }) {
+	if q == nil || q.partner == nil || p.lab.SoftDevice() == nil || len(p.mishaps) >= mostMishaps ||
+		(mishap.GetMore() > 0 && len(mishap.GetLateNs()) == 0) ||
+		slices.ContainsFunc(mishap.GetLateNs(), func(late int64) bool {
+			return late < 0 || late > int64(longestDelay)
+		}) {
 		return false
 	}
 	p.catchUp()
 	// It replaces the last, whose count of packets would otherwise start again.
-	p.mishaps = append(p.mishaps, &wire.Mishap{SourceQp: q.number, After: mishap.GetAfter(), More: mishap.GetMore(), LateNs: mishap.GetLateNs()})
+	p.mishaps = append(p.mishaps,
+		&wire.Mishap{SourceQp: q.number, After: mishap.GetAfter(), More: mishap.GetMore(), LateNs: mishap.GetLateNs()})
 	return p.ask(func(ctx context.Context, device wire.SoftDeviceClient) error {
 		_, err := device.Impair(ctx, &wire.Impairment{Mishaps: p.mishaps[len(p.mishaps)-1:]})
 		return err

@@ -47,7 +47,8 @@ func Replay(ctx context.Context, l lab.Lab, file *replayfile.File) *Episode {
 func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed bool, steps func(*player)) {
 	l := c.lab
 	p := &player{
-		caller: c, ctx: ctx, settings: e.Settings, spared: spared, shared: isShared(l), objects: map[wire.Handle]thing{},
+		caller: c, ctx: ctx, settings: e.Settings, spared: spared, shared: isShared(l),
+		objects: map[wire.Handle]thing{},
 		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{}},
 	}
 	// Filling memory takes seconds, so it stays full from one such episode to the next.
@@ -56,7 +57,8 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 	}
 	steps(p)
 	inspection := l.Inspect(p.tearDown())
-	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number, inspection.Replaced
+	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number,
+		inspection.Replaced
 
 	if e.Abandoned = p.abandoned; errors.As(p.err, new(lab.RationError)) {
 		e.Abandoned, p.err = p.err.Error(), nil

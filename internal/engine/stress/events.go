@@ -131,7 +131,8 @@ func (p *player) destroyUnderEvents(o *object) {
 		early := p.try(wire.On(task, &wire.Await{TimeoutNs: int64(p.lab.Scale(time.Millisecond))})).GetTask()
 		if early.GetDone() {
 			destroy.judge(early.GetResults()[0])
-			p.require(false, verb+" returns before its events are acknowledged", "#%d had %d", o.handle, len(o.heldEvents))
+			p.require(false, verb+" returns before its events are acknowledged", "#%d had %d", o.handle,
+				len(o.heldEvents))
 		}
 		p.must("", wire.On(held, &wire.AckEvent{}), nil)
 	}

@@ -59,11 +59,13 @@ func (g *generator) memoryShortage() *wire.Shortage {
 func (g *generator) commandShortage() *wire.Shortage {
 	// A command that undoes something is left alone: what it was to free could not be held against the driver.
 	action := choose(g, wire.Command_CREATE, wire.Command_CREATE, wire.Command_LEND, wire.Command_REMAP)
-	return &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: action, After: g.Uint32N(2) * g.Uint32N(2)}}}
+	return &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: action,
+		After: g.Uint32N(2) * g.Uint32N(2)}}}
 }
 
 func (g *generator) delayCommand() {
-	delay := &wire.Refusal{After: g.Uint32N(4), DelayNs: int64(20*time.Millisecond) + g.Int64N(int64(60*time.Millisecond))}
+	delay := &wire.Refusal{After: g.Uint32N(4),
+		DelayNs: int64(20*time.Millisecond) + g.Int64N(int64(60*time.Millisecond))}
 	if g.step(&replayfile.Step{Act: &replayfile.Step_Delay{Delay: delay}}) {
 		g.race()
 	}

@@ -154,7 +154,8 @@ func (g *generator) moveOn() bool {
 func (g *generator) someCQ() wire.Handle {
 	q, ok := pick(g, &g.cqs)
 	if !ok || (len(g.cqs) < 3 && g.oneIn(4)) {
-		q, ok = create(g, &wire.CreateCq{Context: g.x.handle, Entries: choose[uint32](g, 16, 64, 256, 256), Vector: g.Uint32N(g.x.device.GetCompletionVectors())}, &g.cqs)
+		q, ok = create(g, &wire.CreateCq{Context: g.x.handle, Entries: choose[uint32](g, 16, 64, 256, 256),
+			Vector: g.Uint32N(g.x.device.GetCompletionVectors())}, &g.cqs)
 	}
 	if !ok {
 		return 0
@@ -169,13 +170,15 @@ func (g *generator) memory(pd wire.Handle, length, pieces uint32) (spans []*wire
 	}
 	spare := g.spare[pd]
 	if spare.GetLength() < length || g.p.objects[spare.GetMr()].base().gone || g.p.objects[spare.GetMr()].(*mr).stale {
-		// Translation tables gain a level at one page, and with pages of 4 KiB at 8 MiB. With larger ones that step is out of reach.
+		// Translation tables gain a level at one page, and with pages of 4 KiB at 8 MiB. With larger ones that step is
+		// out of reach.
 		page := g.x.device.GetPageBytes()
 		size := max(length, 32*g.longest, 8*page)/page*page + page
 		if !g.phase.crowded && g.p.live < fewObjects/2 && g.oneIn(3) {
 			size = max(length, choose(g, page, page, page, 2<<20, 8<<20)+8*g.Uint32N(page/8))
 		}
-		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: g.p.lab.Device().WidestAccess()}, &g.regions)
+		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: g.p.lab.Device().WidestAccess()},
+			&g.regions)
 		if !ok {
 			return nil
 		}

@@ -57,8 +57,10 @@ func (g *generator) requests(q *qp) (chain []*wire.SendRequest) {
 	for i := range count {
 		id := g.newID()
 		request := &wire.SendRequest{Id: id, Signaled: !g.oneIn(3) || (i == count-1 && !g.oneIn(4)), Opcode: choose(g,
-			wire.Opcode_SEND, wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM, wire.Opcode_SEND_WITH_IMM, wire.Opcode_RDMA_WRITE,
-			wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_FETCH_AND_ADD, wire.Opcode_ATOMIC_CMP_AND_SWP)}
+			wire.Opcode_SEND, wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM, wire.Opcode_SEND_WITH_IMM,
+			wire.Opcode_RDMA_WRITE,
+			wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_FETCH_AND_ADD,
+			wire.Opcode_ATOMIC_CMP_AND_SWP)}
 		length, entries := g.length(), q.asked.GetCap().GetMaxSendSge()
 		near := q.peer != nil && q.peer.process == q.process && !q.peer.gone
 		if request.GetOpcode() >= wire.Opcode_ATOMIC_CMP_AND_SWP {
@@ -131,7 +133,8 @@ func (g *generator) exchangeOn(q *qp) {
 // burst posts empty writes, as many as there is room for.
 func (g *generator) burst(q *qp) {
 	var chain []*wire.SendRequest
-	for room := min(int(q.asked.GetCap().GetMaxSendWr())-len(q.sends), int(q.sendCQ.entries)-int(q.sendCQ.load)); room > 0; room-- {
+	for room := min(int(q.asked.GetCap().GetMaxSendWr())-len(q.sends),
+		int(q.sendCQ.entries)-int(q.sendCQ.load)); room > 0; room-- {
 		chain = append(chain, &wire.SendRequest{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: room == 1})
 	}
 	g.send(q, chain)
@@ -157,7 +160,8 @@ func (g *generator) datagram() {
 	for range count {
 		id := g.newID()
 		g.send(q, []*wire.SendRequest{{
-			Id: id, Opcode: wire.Opcode_SEND_WITH_IMM, Immediate: uint32(id), Signaled: true, Gather: g.memory(q.pd.handle, min(g.length(), g.x.device.GetMtu()), 1),
+			Id: id, Opcode: wire.Opcode_SEND_WITH_IMM, Immediate: uint32(id), Signaled: true,
+			Gather:   g.memory(q.pd.handle, min(g.length(), g.x.device.GetMtu()), 1),
 			Datagram: &wire.Datagram{Ah: ah.handle, Qp: wire.QP(q.handle), Qkey: q.qkey},
 		}})
 	}
@@ -170,11 +174,13 @@ func (g *generator) staleKey() {
 		return
 	}
 	write := func(remote *wire.Span, gather []*wire.Span) {
-		g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: gather, Remote: remote}})
+		g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: gather,
+			Remote: remote}})
 		g.settle()
 	}
 	first, second := g.memory(q.pd.handle, 8, 1), g.memory(q.pd.handle, 8, 1)
-	if region, ok := create(g, &wire.RegMr{Pd: q.pd.handle, Length: 16, Access: uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE)}, &g.regions); ok {
+	if region, ok := create(g, &wire.RegMr{Pd: q.pd.handle, Length: 16,
+		Access: uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE)}, &g.regions); ok {
 		write(&wire.Span{Mr: region.handle}, first)
 		g.do(region.handle, &wire.DeregMr{})
 		write(&wire.Span{Mr: region.handle, Offset: 8}, second)

@@ -184,17 +184,20 @@ func (p *player) create(op *wire.Op) bool {
 		return x != nil && p.bring(new(p.newObject(pdKind, handle, x, nil)), op, nil)
 	case *wire.Op_OpenXrcd:
 		x := find[*deviceContext](p, verb.OpenXrcd.GetContext())
-		return x != nil && x.device.Advertises(wire.FeatureXRC) && p.bring(new(p.newObject(xrcdKind, handle, x, nil)), op, nil)
+		return x != nil && x.device.Advertises(wire.FeatureXRC) &&
+			p.bring(new(p.newObject(xrcdKind, handle, x, nil)), op, nil)
 	case *wire.Op_CreateCq:
 		x := find[*deviceContext](p, verb.CreateCq.GetContext())
 		return x != nil && verb.CreateCq.GetVector() < x.device.GetCompletionVectors() &&
 			p.bring(&cq{object: p.newObject(cqKind, handle, x, nil), entries: verb.CreateCq.GetEntries()}, op, nil)
 	case *wire.Op_CreateAh:
 		pd := p.findPlain(pdKind, verb.CreateAh.GetPd())
-		return pd != nil && p.bring(new(p.newObject(ahKind, handle, pd.context, pd)), wire.On(handle, &wire.CreateAh{Pd: pd.handle, Address: pd.context.device.GetAddress()}), nil)
+		return pd != nil && p.bring(new(p.newObject(ahKind, handle, pd.context, pd)),
+			wire.On(handle, &wire.CreateAh{Pd: pd.handle, Address: pd.context.device.GetAddress()}), nil)
 	case *wire.Op_RegMr:
 		pd := p.findPlain(pdKind, verb.RegMr.GetPd())
-		return pd != nil && p.bring(&mr{object: p.newObject(mrKind, handle, pd.context, pd), length: verb.RegMr.GetLength()}, op, nil)
+		return pd != nil &&
+			p.bring(&mr{object: p.newObject(mrKind, handle, pd.context, pd), length: verb.RegMr.GetLength()}, op, nil)
 	}
 	return false
 }
@@ -209,7 +212,9 @@ func (p *player) open(op *wire.Op) bool {
 		x.dca = asked
 	}
 	p.catchUp()
-	p.bring(x, wire.On(x.handle, &wire.Open{Device: p.lab.Device().GetName(), Dca: asked}), func(result *wire.Result) { x.device = result.GetDevice() })
+	p.bring(x, wire.On(x.handle, &wire.Open{Device: p.lab.Device().GetName(), Dca: asked}), func(result *wire.Result) {
+		x.device = result.GetDevice()
+	})
 	p.contexts = append(p.contexts, x)
 	p.flush()
 	p.checkCapabilities(x)

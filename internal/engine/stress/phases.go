@@ -32,19 +32,23 @@ func Phases() []string {
 	return []string{"calm", "churn", "pressure", "device", "kills", "capacity", "crowd"}
 }
 
-// schedule is one round of the chosen phases, or of all. A crowd and a reload take as long as all else, so they are rare.
+// schedule is one round of the chosen phases, or of all. A crowd and a reload take as long as all else, so they are
+// rare.
 func schedule(chosen []string) []*phase {
 	type moves = []func(*generator)
 	calm := &phase{name: "calm"}
-	churn := &phase{name: "churn", faults: []string{qpChurn}, extra: moves{(*generator).churn, (*generator).destroyAgainstTimer}}
-	short := &phase{name: "pressure", faults: []string{memoryPressure}, shortage: (*generator).memoryShortage, extra: moves{(*generator).newSRQ, (*generator).destroyPool}}
+	churn := &phase{name: "churn", faults: []string{qpChurn},
+		extra: moves{(*generator).churn, (*generator).destroyAgainstTimer}}
+	short := &phase{name: "pressure", faults: []string{memoryPressure}, shortage: (*generator).memoryShortage,
+		extra: moves{(*generator).newSRQ, (*generator).destroyPool}}
 	squeeze := &phase{name: "pressure", shortage: (*generator).memoryShortage, squeezed: true}
 	device := &phase{
 		name: "device", faults: []string{deviceRefusal, deviceDelay, packetMishap},
 		shortage: (*generator).commandShortage, extra: moves{(*generator).delayCommand, (*generator).mishap},
 	}
 	common := []*phase{
-		calm, churn, short, device, {name: "kills", faults: []string{kill}, kills: true}, {name: "kills", faults: []string{oomKill}, kills: true, oom: true},
+		calm, churn, short, device, {name: "kills", faults: []string{kill}, kills: true},
+		{name: "kills", faults: []string{oomKill}, kills: true, oom: true},
 		calm, squeeze, squeeze, device,
 	}
 	return slices.DeleteFunc(slices.Concat(
@@ -73,14 +77,21 @@ type move struct {
 
 func ordinaryMoves() []move {
 	return []move{
-		{8, (*generator).exchange}, {2, (*generator).poll}, {3, (*generator).settle}, {2, func(g *generator) { g.connect() }},
+		{8, (*generator).exchange}, {2, (*generator).poll}, {3, (*generator).settle},
+		{2, func(g *generator) { g.connect() }},
 		{2, (*generator).failQP}, {2, (*generator).reconnect}, {1, (*generator).destroyQP}, {1, (*generator).cycle},
-		{1, func(g *generator) { g.onQP(&wire.QueryQp{}) }}, {1, (*generator).misuseQP}, {1, (*generator).datagram}, {1, (*generator).staleKey},
-		{2, (*generator).newSRQ}, {3, (*generator).arm}, {2, (*generator).resizeSRQ}, {2, (*generator).querySRQ}, {2, (*generator).fillSRQ},
-		{1, (*generator).destroySRQ}, {1, (*generator).resizeCQ}, {2, (*generator).destroyOther}, {1, (*generator).readEvent}, {2, (*generator).holdEvents},
+		{1, func(g *generator) {
+			g.onQP(&wire.QueryQp{})
+		}}, {1, (*generator).misuseQP}, {1, (*generator).datagram}, {1, (*generator).staleKey},
+		{2, (*generator).newSRQ}, {3, (*generator).arm}, {2, (*generator).resizeSRQ}, {2, (*generator).querySRQ},
+		{2, (*generator).fillSRQ},
+		{1, (*generator).destroySRQ}, {1, (*generator).resizeCQ}, {2, (*generator).destroyOther},
+		{1, (*generator).readEvent}, {2, (*generator).holdEvents},
 		{1, (*generator).borrow}, {1, (*generator).putBack}, {1, (*generator).destroyPool},
-		{3, (*generator).race}, {1, (*generator).destroyAgainstTimer}, {1, (*generator).destroyAgainstEvent}, {1, (*generator).resizeAgainstTraffic},
-		{1, (*generator).stampede}, {1, (*generator).putAgainstGet}, {4, (*generator).attachAgainstAgeing}, {2, (*generator).crossLimit},
+		{3, (*generator).race}, {1, (*generator).destroyAgainstTimer}, {1, (*generator).destroyAgainstEvent},
+		{1, (*generator).resizeAgainstTraffic},
+		{1, (*generator).stampede}, {1, (*generator).putAgainstGet}, {4, (*generator).attachAgainstAgeing},
+		{2, (*generator).crossLimit},
 	}
 }
 
@@ -95,7 +106,8 @@ func (g *generator) race() {
 	lane := func() {
 		g.moveOn()
 		for range g.upTo(4) {
-			choose(g, g.exchange, g.exchange, g.poll, g.cycle, g.failQP, g.destroyQP, g.reconnect, g.arm, g.resizeSRQ, g.querySRQ, g.readEvent, g.resizeCQ)()
+			choose(g, g.exchange, g.exchange, g.poll, g.cycle, g.failQP, g.destroyQP, g.reconnect, g.arm, g.resizeSRQ,
+				g.querySRQ, g.readEvent, g.resizeCQ)()
 		}
 	}
 	g.together(slices.Repeat([]func(){lane}, 2+g.IntN(3))...)

@@ -153,7 +153,8 @@ func (p *player) sure(process, verb string, op *wire.Op, then func(*wire.Result)
 			// Another thread's call may have held the object, which is a fault of another kind than a lost reference.
 			symptom += " beside other threads"
 		}
-		switch runsOut := slices.Contains([]wire.Errno{wire.Errno_ENOMEM, wire.Errno_ENOSPC, wire.Errno_EAGAIN}, result.Cause()); {
+		switch runsOut := slices.Contains([]wire.Errno{wire.Errno_ENOMEM, wire.Errno_ENOSPC, wire.Errno_EAGAIN},
+			result.Cause()); {
 		case runsOut && (p.squeezed || (crowded && op.Creates())):
 			p.abandoned = symptom
 		case p.require(!result.Failed(), symptom, "#%d", op.GetHandle()) && then != nil:

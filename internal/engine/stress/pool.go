@@ -29,7 +29,8 @@ func (p *player) initPool(op *wire.Op) bool {
 	l, init := find[*pool](p, op.GetHandle()), op.GetPoolInit()
 	handles, attr := init.GetSrqs(), init.GetAttr()
 	if l == nil || attr.GetMaxWr() == 0 || attr.GetMaxSge() == 0 || attr.GetLimit() > 0 ||
-		slices.ContainsFunc(handles, func(h wire.Handle) bool { return !p.isFree(h) }) || len(slices.Compact(slices.Sorted(slices.Values(handles)))) < len(handles) {
+		slices.ContainsFunc(handles, func(h wire.Handle) bool { return !p.isFree(h) }) ||
+		len(slices.Compact(slices.Sorted(slices.Values(handles)))) < len(handles) {
 		return false
 	}
 	p.catchUp()
@@ -62,7 +63,8 @@ func (p *player) usePool(op *wire.Op) bool {
 			got := result.GetBorrowed()
 			i := slices.Index(l.free, got)
 			if got == 0 {
-				p.requireOfPool(racing || len(l.free) == 0, "a pool that has a free SRQ lends none", "#%d has %v", l.handle, l.free)
+				p.requireOfPool(racing || len(l.free) == 0, "a pool that has a free SRQ lends none", "#%d has %v",
+					l.handle, l.free)
 			} else if p.requireOfPool(i >= 0, "a pool lends an SRQ that is not free", "#%d, of %v", got, l.free) {
 				p.requireOfPool(i == 0 || l.shuffled, "a pool lends its SRQs out of turn", "#%d, of %v", got, l.free)
 				l.free, l.borrowed = slices.Delete(l.free, i, i+1), append(l.borrowed, got)
@@ -72,7 +74,8 @@ func (p *player) usePool(op *wire.Op) bool {
 			p.flush()
 		}
 	case slices.Contains(l.borrowed, put):
-		l.free, l.borrowed = slices.Insert(l.free, 0, put), slices.DeleteFunc(l.borrowed, func(h wire.Handle) bool { return h == put })
+		l.free, l.borrowed = slices.Insert(l.free, 0, put),
+			slices.DeleteFunc(l.borrowed, func(h wire.Handle) bool { return h == put })
 		p.must(op.Name(), op, nil)
 	case !racing && slices.Contains(l.free, put):
 		p.refuse("pool_put of a free SRQ", op)
@@ -113,7 +116,8 @@ func (p *player) checkPool(l *pool) {
 			return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 		}
 		state := result.GetPool()
-		p.requireOfPool(same(state.GetFree(), l.free) && same(state.GetBorrowed(), l.borrowed), "a pool has other SRQs than it was given",
+		p.requireOfPool(same(state.GetFree(), l.free) && same(state.GetBorrowed(), l.borrowed),
+			"a pool has other SRQs than it was given",
 			"#%d has %v, and not free %v and borrowed %v", l.handle, state, l.free, l.borrowed)
 		l.free, l.shuffled = slices.Clone(state.GetFree()), false
 	})

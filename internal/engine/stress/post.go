@@ -99,10 +99,12 @@ func (r *reservation) memory(pd *object, spans ...*wire.Span) (regions []*object
 	for _, span := range spans {
 		m := find[*mr](r.p, span.GetMr())
 		if m == nil || m.pd != pd || m.stale || span.GetKeyFlip() != 0 || span.GetLength() == 0 ||
-			span.GetOffset() < max(m.used, r.used[m]) || span.GetOffset() > m.length || uint64(span.GetLength()) > m.length-span.GetOffset() {
+			span.GetOffset() < max(m.used, r.used[m]) || span.GetOffset() > m.length ||
+			uint64(span.GetLength()) > m.length-span.GetOffset() {
 			return nil, false
 		}
-		r.used[m], regions, r.claims = span.GetOffset()+uint64(span.GetLength()), append(regions, &m.object), append(r.claims, on(&m.object, existence, uses))
+		r.used[m], regions, r.claims = span.GetOffset()+
+			uint64(span.GetLength()), append(regions, &m.object), append(r.claims, on(&m.object, existence, uses))
 	}
 	return regions, true
 }
@@ -138,7 +140,8 @@ func (p *player) postRecv(op *wire.Op) bool {
 		return false
 	case s != nil && !s.xrc && op.GetShortage() == nil:
 		queue, depth, entries = &s.queue, s.depth, s.entries
-		r.claims = []claim{on(&s.object, existence, uses), on(&s.object, receiving, changes), on(&s.object, condition, follows)}
+		r.claims = []claim{on(&s.object, existence, uses), on(&s.object, receiving, changes),
+			on(&s.object, condition, follows)}
 	// Some drivers flush what is posted in ERR only when they next look.
 	case q == nil || q.state == wire.QpState_RESET || q.spoilt:
 		return false
@@ -152,8 +155,10 @@ func (p *player) postRecv(op *wire.Op) bool {
 	case q.recvCQ.load+uint32(len(chain)) > q.recvCQ.entries:
 		return false
 	default:
-		queue, owner, depth, entries = q.queue, q.life, q.asked.GetCap().GetMaxRecvWr(), q.asked.GetCap().GetMaxRecvSge()
-		r.claims = []claim{on(&q.object, existence, uses), on(&q.object, receiving, changes), on(&q.object, condition, uses), on(&q.recvCQ.object, condition, follows)}
+		queue, owner, depth, entries = q.queue, q.life, q.asked.GetCap().
+			GetMaxRecvWr(), q.asked.GetCap().GetMaxRecvSge()
+		r.claims = []claim{on(&q.object, existence, uses), on(&q.object, receiving, changes),
+			on(&q.object, condition, uses), on(&q.recvCQ.object, condition, follows)}
 	}
 
 	var receives []*receive
@@ -210,7 +215,8 @@ func (p *player) postRecv(op *wire.Op) bool {
 }
 
 func (p *player) requireBadRequest(result *wire.Result, index int, spared bool) {
-	p.require(spared || (result != nil && result.BadWr != nil && int(result.GetBadWr()) == index), "bad_wr is not the request that was refused", "it is to be request %d of the chain", index)
+	p.require(spared || (result != nil && result.BadWr != nil && int(result.GetBadWr()) == index),
+		"bad_wr is not the request that was refused", "it is to be request %d of the chain", index)
 }
 
 func (p *player) postSend(op *wire.Op) bool {
@@ -224,19 +230,22 @@ func (p *player) postSend(op *wire.Op) bool {
 	}
 	// An orphan may only send to where nobody listens.
 	unheard := !q.isDatagram() && q.partner == nil
-	if (q.state != wire.QpState_RTS && (!q.flushing || q.toRTS == nil)) || (unheard && !q.flushing && (q.peer.listens() || (q.peer.gone && !q.spoilt))) ||
+	if (q.state != wire.QpState_RTS && (!q.flushing || q.toRTS == nil)) ||
+		(unheard && !q.flushing && (q.peer.listens() || (q.peer.gone && !q.spoilt))) ||
 		len(q.sends)+len(chain) > int(q.asked.GetCap().GetMaxSendWr()) {
 		return false
 	}
 	r := &reservation{p: p, used: map[*mr]uint64{}}
-	r.claims = []claim{on(&q.object, existence, uses), on(&q.object, sending, changes), on(&q.object, condition, follows)}
+	r.claims = []claim{on(&q.object, existence, uses), on(&q.object, sending, changes),
+		on(&q.object, condition, follows)}
 	if q.peer != nil {
 		r.claims = append(r.claims, on(&q.peer.object, condition, follows))
 	}
 	loads := map[*cq]uint32{q.sendCQ: uint32(len(chain))}
 	var sends []*send
 	for _, request := range chain {
-		s := &send{SendRequest: request, from: q.life, length: lengthOf(request.GetGather()), doomed: unheard || q.flushing, flushed: q.flushing}
+		s := &send{SendRequest: request, from: q.life, length: lengthOf(request.GetGather()), doomed: unheard ||
+			q.flushing, flushed: q.flushing}
 		if !r.id(request.GetId()) || !r.address(s) || (s.doomed && !unheard && !q.flushing && len(chain) > 1) {
 			return false
 		}
@@ -279,7 +288,8 @@ func (r *reservation) address(s *send) bool {
 	}
 	for i := 1; i < len(gather); i++ {
 		// One fill gives the whole message its pattern.
-		if gather[i].GetMr() != gather[0].GetMr() || gather[i].GetOffset() != gather[i-1].GetOffset()+uint64(gather[i-1].GetLength()) {
+		if gather[i].GetMr() != gather[0].GetMr() ||
+			gather[i].GetOffset() != gather[i-1].GetOffset()+uint64(gather[i-1].GetLength()) {
 			return false
 		}
 	}
@@ -290,8 +300,10 @@ func (r *reservation) address(s *send) bool {
 	case datagram != nil:
 		ah, target := r.p.findPlain(ahKind, datagram.GetAh()), find[*qp](r.p, datagram.GetQp().GetHandle())
 		// A datagram may be dropped, so its immediate has to tell which has arrived. A mishap could repeat it.
-		if len(r.p.mishaps) > 0 || ah == nil || ah.pd != q.pd || target == nil || !target.isDatagram() || target.state != wire.QpState_RTS || datagram.GetQkey() != target.qkey ||
-			s.GetOpcode() != wire.Opcode_SEND_WITH_IMM || s.GetImmediate() != uint32(s.GetId()) || s.length > q.context.device.GetMtu() {
+		if len(r.p.mishaps) > 0 || ah == nil || ah.pd != q.pd || target == nil || !target.isDatagram() ||
+			target.state != wire.QpState_RTS || datagram.GetQkey() != target.qkey ||
+			s.GetOpcode() != wire.Opcode_SEND_WITH_IMM || s.GetImmediate() != uint32(s.GetId()) ||
+			s.length > q.context.device.GetMtu() {
 			return false
 		}
 		r.claims = append(r.claims, on(ah, existence, uses), on(&target.object, existence, uses))
@@ -314,7 +326,8 @@ func (r *reservation) address(s *send) bool {
 
 func (r *reservation) remote(s *send) bool {
 	q, remote := s.from.qp, s.GetRemote()
-	if s.GetOpcode() >= wire.Opcode_ATOMIC_CMP_AND_SWP && (s.length != 8 || len(s.GetGather()) != 1 || remote.GetOffset()%8 != 0 || !q.context.device.Advertises(wire.FeatureAtomics)) {
+	if s.GetOpcode() >= wire.Opcode_ATOMIC_CMP_AND_SWP && (s.length != 8 || len(s.GetGather()) != 1 ||
+		remote.GetOffset()%8 != 0 || !q.context.device.Advertises(wire.FeatureAtomics)) {
 		return false
 	}
 	if s.length == 0 || remote == nil {
@@ -324,7 +337,8 @@ func (r *reservation) remote(s *send) bool {
 		// Its failure would take the requests before it along.
 		s.doomed, s.pins = true, append(s.pins, &m.object)
 		r.claims = append(r.claims, on(&m.object, existence, changes), claim{aspect{0, numbers}, changes})
-		return m.staleAt == r.p.registrations && q.partner != nil && m.pd == q.peer.pd && s.GetOpcode() == wire.Opcode_RDMA_WRITE && s.GetSignaled() &&
+		return m.staleAt == r.p.registrations && q.partner != nil && m.pd == q.peer.pd &&
+			s.GetOpcode() == wire.Opcode_RDMA_WRITE && s.GetSignaled() &&
 			len(q.sends)+len(q.partner.sends) == 0
 	}
 	pins, ok := r.memory(q.peer.pd, s.target())
@@ -333,7 +347,8 @@ func (r *reservation) remote(s *send) bool {
 }
 
 func (s *send) target() *wire.Span {
-	return &wire.Span{Mr: s.GetRemote().GetMr(), Offset: s.GetRemote().GetOffset(), Length: s.length, KeyFlip: s.GetRemote().GetKeyFlip()}
+	return &wire.Span{Mr: s.GetRemote().GetMr(), Offset: s.GetRemote().GetOffset(), Length: s.length,
+		KeyFlip: s.GetRemote().GetKeyFlip()}
 }
 
 // source is where the payload comes from, if there is one.

@@ -65,7 +65,8 @@ func (q *qp) listens() bool {
 func (p *player) createQP(op *wire.Op) bool {
 	create, full := op.GetCreateQp(), p.lab.Device()
 	flagged := create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE
-	if (flagged && !full.Advertises(wire.FeaturePacketCredits)) || (create.GetDca() && !full.Advertises(wire.FeatureDCA)) ||
+	if (flagged && !full.Advertises(wire.FeaturePacketCredits)) ||
+		(create.GetDca() && !full.Advertises(wire.FeatureDCA)) ||
 		(create.GetType() == wire.QpType_RC && !full.Advertises(wire.FeatureRC)) {
 		return false
 	}
@@ -76,16 +77,19 @@ func (p *player) createQP(op *wire.Op) bool {
 		p.refuse("create_qp with packet credits for XRC_RECV", op)
 		return true
 	}
-	q := &qp{asked: create, sendCQ: find[*cq](p, create.GetSendCq()), recvCQ: find[*cq](p, create.GetRecvCq()), srq: find[*srq](p, create.GetSrq())}
+	q := &qp{asked: create, sendCQ: find[*cq](p, create.GetSendCq()), recvCQ: find[*cq](p, create.GetRecvCq()),
+		srq: find[*srq](p, create.GetSrq())}
 	pd := p.findPlain(pdKind, create.GetPd())
-	if pd == nil || q.sendCQ == nil || q.recvCQ == nil || q.sendCQ.context != pd.context || q.recvCQ.context != pd.context ||
+	if pd == nil || q.sendCQ == nil || q.recvCQ == nil || q.sendCQ.context != pd.context ||
+		q.recvCQ.context != pd.context ||
 		(q.srq == nil) != (create.GetSrq() == 0) || (create.GetType() != wire.QpType_RC && !q.isDatagram()) {
 		return false
 	}
 	q.object = p.newObject(qpKind, op.GetHandle(), pd.context, pd, &q.sendCQ.object, &q.recvCQ.object)
 	if q.srq != nil {
 		oversized := create.GetCap().GetMaxRecvWr() > pd.context.device.GetMaxQpWr()
-		if q.srq.context != pd.context || q.srq.xrc || (q.srq.pd != pd && !p.mixesPDs()) || (oversized && p.spares("SRQ-20")) {
+		if q.srq.context != pd.context || q.srq.xrc || (q.srq.pd != pd && !p.mixesPDs()) ||
+			(oversized && p.spares("SRQ-20")) {
 			return false
 		}
 		q.holds = append(q.holds, &q.srq.object)
@@ -184,10 +188,13 @@ func (p *player) fail(q *qp) {
 // link makes a sound link of a QP that has reached RTS, if it and its peer agree and neither gives up.
 func (p *player) link(q *qp) {
 	agrees := func(a, b *qp) bool {
-		return a.peer == b && !a.spoilt && a.toRTS != nil && b.toRTR != nil && a.toRTS.GetSendPsn() == b.toRTR.GetRecvPsn() &&
-			a.toRTR.GetMtu() == b.toRTR.GetMtu() && a.toRTS.GetTimeout() >= lab.AmpleAckTimeout && a.toRTS.GetRnrRetry() == harness.RNRForever
+		return a.peer == b && !a.spoilt && a.toRTS != nil && b.toRTR != nil &&
+			a.toRTS.GetSendPsn() == b.toRTR.GetRecvPsn() &&
+			a.toRTR.GetMtu() == b.toRTR.GetMtu() && a.toRTS.GetTimeout() >= lab.AmpleAckTimeout &&
+			a.toRTS.GetRnrRetry() == harness.RNRForever
 	}
-	if peer := q.peer; peer != nil && agrees(q, peer) && agrees(peer, q) && q.asked.GetPacketCredits() == peer.asked.GetPacketCredits() {
+	if peer := q.peer; peer != nil && agrees(q, peer) && agrees(peer, q) &&
+		q.asked.GetPacketCredits() == peer.asked.GetPacketCredits() {
 		q.partner, peer.partner = peer.life, q.life
 		if len(p.mishaps) > 0 {
 			// A late answer to an earlier QP with its number may give it credits.
@@ -261,7 +268,8 @@ func (p *player) queryQP(op *wire.Op) bool {
 	state, l := q.state, q.life
 	p.must(op.Name(), op, func(result *wire.Result) {
 		seen := result.GetQp().GetState()
-		p.require(seen == state || (l.spoilt && seen == wire.QpState_ERR), "a QP is not in the state that it was given", "#%d is in %s, and not in %s", q.handle, seen, state)
+		p.require(seen == state || (l.spoilt && seen == wire.QpState_ERR), "a QP is not in the state that it was given",
+			"#%d is in %s, and not in %s", q.handle, seen, state)
 	})
 	return true
 }

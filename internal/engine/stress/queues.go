@@ -10,7 +10,8 @@ import (
 const fewQueues = 3
 
 func (g *generator) srqAttr() *wire.SrqAttr {
-	return &wire.SrqAttr{MaxWr: choose[uint32](g, 1, 3, 4, 5, 8, 20, 64), MaxSge: min(choose[uint32](g, 1, 1, 2, 3), g.x.device.GetMaxSrqSge())}
+	return &wire.SrqAttr{MaxWr: choose[uint32](g, 1, 3, 4, 5, 8, 20, 64),
+		MaxSge: min(choose[uint32](g, 1, 1, 2, 3), g.x.device.GetMaxSrqSge())}
 }
 
 func (g *generator) newSRQ() {
@@ -55,11 +56,13 @@ func (g *generator) onSRQ(body func(*srq)) {
 func (g *generator) arm() {
 	g.onSRQ(func(s *srq) {
 		posted := uint32(len(s.queue.posted))
-		g.do(s.handle, &wire.ModifySrq{Limit: new(min(s.depth, choose(g, posted, posted, g.upTo(posted), g.upTo(s.depth), 0)))})
+		g.do(s.handle,
+			&wire.ModifySrq{Limit: new(min(s.depth, choose(g, posted, posted, g.upTo(posted), g.upTo(s.depth), 0)))})
 	})
 }
 
-// crossLimit arms an SRQ at its level, does something else to it, and takes a receive. It may leave the events unacknowledged.
+// crossLimit arms an SRQ at its level, does something else to it, and takes a receive. It may leave the events
+// unacknowledged.
 func (g *generator) crossLimit() {
 	q := g.linked()
 	if q == nil || q.peer != q || q.srq == nil {
@@ -79,7 +82,8 @@ func (g *generator) crossLimit() {
 func (g *generator) resizeSRQ() {
 	g.onSRQ(func(s *srq) {
 		posted := uint32(len(s.queue.posted))
-		modify := &wire.ModifySrq{MaxWr: new(choose(g, posted+g.upTo(8), posted+g.upTo(64), max(posted, 1), max(posted/4, 1)))}
+		modify := &wire.ModifySrq{MaxWr: new(choose(g, posted+g.upTo(8), posted+g.upTo(64), max(posted, 1),
+			max(posted/4, 1)))}
 		if g.oneIn(2) {
 			modify.Limit = new(g.upTo(min(modify.GetMaxWr(), s.depth)))
 		}
@@ -101,7 +105,8 @@ func (g *generator) fillSRQ() {
 		case 0:
 			chain = append(chain, g.receives(&s.queue, 1, s.entries)...)
 		case 1:
-			chain = append(chain, &wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.pd.handle, g.longest+grhBytes, s.entries+1)})
+			chain = append(chain,
+				&wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.pd.handle, g.longest+grhBytes, s.entries+1)})
 		}
 		g.do(s.handle, &wire.PostRecv{Requests: chain})
 	})
@@ -140,7 +145,9 @@ func (g *generator) destroyOther() {
 }
 
 func (g *generator) resizeAgainstTraffic() {
-	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, choose(g, g.resizeSRQ, g.resizeCQ, g.arm)) }, g.poll)
+	g.together(func() {
+		g.repeat(3, g.exchange)
+	}, func() { g.repeat(3, choose(g, g.resizeSRQ, g.resizeCQ, g.arm)) }, g.poll)
 }
 
 // stampede has several QPs take the receives of one SRQ as fast as they can, while it may be resized or armed.
@@ -154,7 +161,8 @@ func (g *generator) stampede() {
 	var herd []*qp
 	var lanes []func()
 	for range qps {
-		q, ok := create(g, &wire.CreateQp{Pd: g.pd, Type: wire.QpType_RC, SendCq: queue.handle, RecvCq: queue.handle, Srq: s.handle, Cap: &wire.QpCap{MaxSendWr: chain, MaxSendSge: 1}}, &herd)
+		q, ok := create(g, &wire.CreateQp{Pd: g.pd, Type: wire.QpType_RC, SendCq: queue.handle, RecvCq: queue.handle,
+			Srq: s.handle, Cap: &wire.QpCap{MaxSendWr: chain, MaxSendSge: 1}}, &herd)
 		if !ok {
 			return
 		}
@@ -162,13 +170,15 @@ func (g *generator) stampede() {
 		lanes = append(lanes, func() {
 			var sends []*wire.SendRequest
 			for i := range chain {
-				sends = append(sends, &wire.SendRequest{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: i == chain-1})
+				sends = append(sends,
+					&wire.SendRequest{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: i == chain-1})
 			}
 			g.send(q, sends)
 		})
 	}
 	lanes = append(lanes, func() {
-		g.do(s.handle, choose(g, &wire.ModifySrq{MaxWr: new(qps*chain + g.Uint32N(4*chain))}, &wire.ModifySrq{Limit: new(g.upTo(qps * chain))}))
+		g.do(s.handle, choose(g, &wire.ModifySrq{MaxWr: new(qps*chain + g.Uint32N(4*chain))},
+			&wire.ModifySrq{Limit: new(g.upTo(qps * chain))}))
 		g.do(queue.handle, &wire.ResizeCq{Entries: 2*qps*chain + g.Uint32N(8*chain)})
 	})
 	for range g.upTo(rounds) {

@@ -94,7 +94,8 @@ func (c *caller) claim(claims ...claim) {
 		c.race.claims, c.race.posted = map[aspect][]laneClaim{}, map[*srq]int{}
 	}
 	for _, wanted := range claims {
-		if held := (laneClaim{c.process, c.thread, wanted.mode}); wanted.mode != follows && !slices.Contains(c.race.claims[wanted.aspect], held) {
+		if held := (laneClaim{c.process, c.thread, wanted.mode}); wanted.mode != follows &&
+			!slices.Contains(c.race.claims[wanted.aspect], held) {
 			c.race.claims[wanted.aspect] = append(c.race.claims[wanted.aspect], held)
 		}
 	}
@@ -122,8 +123,10 @@ func (c *caller) join(victim string) {
 		schedule = append(schedule, &call{process: l.process, op: wire.On(task, &wire.Start{Ops: opsOf(l.calls)})})
 		if l.process != victim {
 			limit := c.patience() + c.lab.Scale(time.Duration(len(l.calls))*100*time.Millisecond)
-			awaits = append(awaits, &call{process: l.process, op: wire.On(task, &wire.Await{TimeoutNs: int64(limit)}), judge: func(result *wire.Result) {
-				c.require(result.GetTask().GetDone(), "a verb on one of several threads does not return", "its thread was given %s", limit)
+			awaits = append(awaits, &call{process: l.process, op: wire.On(task,
+				&wire.Await{TimeoutNs: int64(limit)}), judge: func(result *wire.Result) {
+				c.require(result.GetTask().GetDone(), "a verb on one of several threads does not return",
+					"its thread was given %s", limit)
 				for i, result := range result.GetTask().GetResults() {
 					l.calls[i].result = result
 				}

@@ -109,8 +109,9 @@ func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
 	exposures := func(dedicated bool, episodes int) int {
 		machine := &watchedMachine{Lab: model, dedicated: dedicated}
 		s := &Stress{
-			Context: t.Context(), Lab: machine, Seed: 1, Options: Options{Episodes: episodes, QPs: 50}, Totals: NewTotals(),
-			Ready: func() error { return nil }, OnProgress: func() {}, Rule: judge.Judge{}.Rule,
+			Context: t.Context(), Lab: machine, Seed: 1, Options: Options{Episodes: episodes, QPs: 50},
+			Totals: NewTotals(),
+			Ready:  func() error { return nil }, OnProgress: func() {}, Rule: judge.Judge{}.Rule,
 			OnEpisode: func(e *Episode) {
 				g.Expect(e.Ruling.ExitStatus()).To(BeZero(), "%v", e.Observation)
 			},
@@ -119,5 +120,6 @@ func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
 		return machine.exposures
 	}
 	g.Expect(exposures(false, 40)).To(BeZero())
-	g.Expect(exposures(true, 10)).To(BeNumerically(">", 0), "with the device to itself, stress is to send to QPs that have gone")
+	g.Expect(exposures(true, 10)).
+		To(BeNumerically(">", 0), "with the device to itself, stress is to send to QPs that have gone")
 }

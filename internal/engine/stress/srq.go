@@ -25,13 +25,15 @@ type srq struct {
 }
 
 func (p *player) newSRQ(handle wire.Handle, pd *object, attr *wire.SrqAttr, others ...*object) *srq {
-	return &srq{object: p.newObject(srqKind, handle, pd.context, pd, others...), queue: receiveQueue{pd: pd}, depth: attr.GetMaxWr(), entries: attr.GetMaxSge()}
+	return &srq{object: p.newObject(srqKind, handle, pd.context, pd, others...), queue: receiveQueue{pd: pd},
+		depth: attr.GetMaxWr(), entries: attr.GetMaxSge()}
 }
 
 func (p *player) createSRQ(op *wire.Op) bool {
 	create := op.GetCreateSrq()
 	pd, attr := p.findPlain(pdKind, create.GetPd()), create.GetAttr()
-	if pd == nil || !pd.context.device.Advertises(wire.FeatureSRQ) || attr.GetMaxWr() == 0 || attr.GetMaxSge() == 0 || (attr.GetLimit() > 0 && p.spares("SRQ-3")) {
+	if pd == nil || !pd.context.device.Advertises(wire.FeatureSRQ) || attr.GetMaxWr() == 0 || attr.GetMaxSge() == 0 ||
+		(attr.GetLimit() > 0 && p.spares("SRQ-3")) {
 		return false
 	}
 	if attr.GetMaxWr() > pd.context.device.GetMaxSrqWr() {
@@ -50,7 +52,8 @@ func (p *player) createSRQ(op *wire.Op) bool {
 	}
 	p.bring(s, op, func(result *wire.Result) {
 		granted := result.GetSrq()
-		p.require(granted.GetMaxWr() >= attr.GetMaxWr() && granted.GetMaxSge() >= attr.GetMaxSge(), "create_srq grants less than was asked for", "%v for %v", granted, attr)
+		p.require(granted.GetMaxWr() >= attr.GetMaxWr() && granted.GetMaxSge() >= attr.GetMaxSge(),
+			"create_srq grants less than was asked for", "%v for %v", granted, attr)
 		if !s.resized {
 			s.depth, s.entries, s.exact = granted.GetMaxWr(), granted.GetMaxSge(), true
 		}
@@ -117,7 +120,8 @@ func (p *player) querySRQ(op *wire.Op) bool {
 	limit, armings := s.limit, s.armings
 	p.must(op.Name(), op, func(result *wire.Result) {
 		seen := result.GetSrq().GetLimit()
-		p.require(seen == limit || (seen == 0 && (s.crossed || s.armings != armings)), "an SRQ has another limit than it was given", "#%d has %d, and not %d", s.handle, seen, limit)
+		p.require(seen == limit || (seen == 0 && (s.crossed || s.armings != armings)),
+			"an SRQ has another limit than it was given", "#%d has %d, and not %d", s.handle, seen, limit)
 	})
 	return true
 }

@@ -58,7 +58,8 @@ type Stress struct {
 }
 
 // sparable are the rules for which the player has a way round.
-var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14",
+	"SRQ-19", "SRQ-20", "SRQ-23"}
 
 const (
 	// maxBreakdowns in a row end the run, since the lab will not mend.
@@ -82,7 +83,8 @@ func (s *Stress) Run(deadline time.Time) error {
 	}
 	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
 	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].name
-	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil && (s.Episodes == 0 || number < s.Episodes); number++ {
+	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil &&
+		(s.Episodes == 0 || number < s.Episodes); number++ {
 		if !s.Shard.Has(number) {
 			continue
 		}
@@ -138,7 +140,8 @@ func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
 		s.now()
 		s.OnProgress()
 	}
-	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals, onTrip: onTrip}, s.Totals.Spared, ph.squeezed, func(p *player) {
+	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals,
+		onTrip: onTrip}, s.Totals.Spared, ph.squeezed, func(p *player) {
 		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
 	})
 	return e

@@ -71,7 +71,8 @@ func (t *timeline) snapshot() []report.Interval {
 	intervals := append([]report.Interval{}, t.intervals...)
 	for i := range intervals {
 		interval := &intervals[i]
-		interval.Start, interval.Seconds, interval.Phases = round(interval.Start), round(interval.Seconds), maps.Clone(interval.Phases)
+		interval.Start, interval.Seconds, interval.Phases = round(interval.Start), round(interval.Seconds),
+			maps.Clone(interval.Phases)
 		for phase, seconds := range interval.Phases {
 			interval.Phases[phase] = round(seconds)
 		}

@@ -24,7 +24,8 @@ func TestTheTimelineOfANightIsSmallAndLosesNothing(t *testing.T) {
 	for _, interval := range line.snapshot() {
 		g.Expect(interval.Start).To(BeNumerically("~", end, 0.01))
 		g.Expect(float64(interval.Ops) / interval.Seconds).To(BeNumerically("~", 7/step.Seconds(), 0.5))
-		end, ops, findings, restarts = end+interval.Seconds, ops+int(interval.Ops), findings+interval.Findings, restarts+interval.Restarts
+		end, ops, findings, restarts = end+interval.Seconds, ops+int(interval.Ops), findings+
+			interval.Findings, restarts+interval.Restarts
 		for _, seconds := range interval.Phases {
 			inPhases += seconds
 		}

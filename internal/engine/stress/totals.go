@@ -46,7 +46,8 @@ func (t *Totals) After(elapsed time.Duration) report.Stressed {
 		h := t.latencies[verb]
 		at := func(percentile float64) float64 { return float64(h.ValueAtPercentile(percentile)) / 1e3 }
 		figures.Verbs = append(figures.Verbs, report.Latency{
-			Verb: verb, Calls: h.TotalCount(), PerSecond: float64(h.TotalCount()) / elapsed.Seconds(), P50: at(50), P90: at(90), P99: at(99), Max: at(100),
+			Verb: verb, Calls: h.TotalCount(), PerSecond: float64(h.TotalCount()) / elapsed.Seconds(), P50: at(50),
+			P90: at(90), P99: at(99), Max: at(100),
 		})
 	}
 	return figures

@@ -44,7 +44,8 @@ func (r route) sight(index int) (best sight) {
 	return best
 }
 
-// trySighted makes the call with the kernel confined to a sight. Where that cannot be done, it aims by the number alone.
+// trySighted makes the call with the kernel confined to a sight. Where that cannot be done, it aims by the number
+// alone.
 func (s *script) trySighted(op *wire.Op, kind wire.Point_Kind, at sight) (result *wire.Result) {
 	if s.flush(); s.troubled() {
 		return nil

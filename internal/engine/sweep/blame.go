@@ -12,11 +12,14 @@ import (
 func (o *outcome) observe(s *stage) {
 	inevitable := func(f report.Finding) bool {
 		// A failure in a close may have kept a last command from the device, which is as if we had refused it.
-		return (o.excused && f.Kind != report.KernelFinding && f.Kind != report.HangFinding) || (o.closes && o.point != nil && f.InDevice)
+		return (o.excused && f.Kind != report.KernelFinding && f.Kind != report.HangFinding) ||
+			(o.closes && o.point != nil && f.InDevice)
 	}
 	o.observed, o.endedEarly = o.inspection.Observation(s.err), s.troubled() || o.inspection.Broken != nil
 	o.observed.Findings = slices.DeleteFunc(slices.Clone(o.observed.Findings), inevitable)
-	o.observed.Gaps = slices.DeleteFunc(o.observed.Gaps, func(gap judge.Gap) bool { return gap.Cause != nil && inevitable(*gap.Cause) })
+	o.observed.Gaps = slices.DeleteFunc(o.observed.Gaps, func(gap judge.Gap) bool {
+		return gap.Cause != nil && inevitable(*gap.Cause)
+	})
 	switch {
 	case s.symptom == "", o.excused:
 	case o.verb.optional && o.isSurvey() && s.endedUnsupported():
@@ -45,7 +48,9 @@ func (o *outcome) cause() report.Cause {
 // blameAll gives each finding the trial's cause, unless the verb shows as much with no failure. control may be nil.
 func (o *outcome) blameAll(observed judge.Observation, control *outcome) judge.Observation {
 	blame := func(f report.Finding) report.Finding {
-		if control != nil && slices.ContainsFunc(control.observed.Findings, func(usual report.Finding) bool { return usual.Same(f) && usual.Leaked >= f.Leaked }) {
+		if control != nil && slices.ContainsFunc(control.observed.Findings, func(usual report.Finding) bool {
+			return usual.Same(f) && usual.Leaked >= f.Leaked
+		}) {
 			return f.During(control.cause())
 		}
 		return f.During(o.cause())
@@ -64,5 +69,7 @@ func (o *outcome) blameAll(observed judge.Observation, control *outcome) judge.O
 
 // costly reports whether the failure has brought about a report of the kernel's or a hang.
 func (o *outcome) costly() bool {
-	return slices.ContainsFunc(o.observed.Findings, func(f report.Finding) bool { return f.Located() && f.Causes[0].Failure != report.NoFailure })
+	return slices.ContainsFunc(o.observed.Findings, func(f report.Finding) bool {
+		return f.Located() && f.Causes[0].Failure != report.NoFailure
+	})
 }

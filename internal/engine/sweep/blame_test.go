@@ -26,10 +26,14 @@ func titlesOf(control *outcome, s *script, inspection lab.Inspection) (o *outcom
 }
 
 func TestNeitherAKernelReportNorABreakdownHidesTheRestOfATrial(t *testing.T) {
-	warning, violation := report.NewFinding(report.KernelFinding, "WARNING", "put", ""), report.NewFinding(report.DeviceFinding, "device: a stray write", "", "")
-	_, titles := titlesOf(&outcome{}, &script{symptom: "no error is set"}, lab.Inspection{Findings: []report.Finding{warning}})
-	NewWithT(t).Expect(titles).To(HaveExactElements("WARNING in put", "no error is set, after a failure in malloc during create-srq"))
-	_, titles = titlesOf(&outcome{}, &script{}, lab.Inspection{Findings: []report.Finding{violation}, Broken: errors.New("QEMU ended")})
+	warning, violation := report.NewFinding(report.KernelFinding, "WARNING", "put", ""),
+		report.NewFinding(report.DeviceFinding, "device: a stray write", "", "")
+	_, titles := titlesOf(&outcome{}, &script{symptom: "no error is set"},
+		lab.Inspection{Findings: []report.Finding{warning}})
+	NewWithT(t).Expect(titles).
+		To(HaveExactElements("WARNING in put", "no error is set, after a failure in malloc during create-srq"))
+	_, titles = titlesOf(&outcome{}, &script{},
+		lab.Inspection{Findings: []report.Finding{violation}, Broken: errors.New("QEMU ended")})
 	NewWithT(t).Expect(titles).To(HaveExactElements(HavePrefix("device: a stray write")))
 }
 
@@ -42,5 +46,6 @@ func TestAFailureIsBlamedOnlyForMoreThanTheVerbLeaksWithout(t *testing.T) {
 	control, _ := titlesOf(nil, &script{}, leaking(1))
 	_, usual := titlesOf(control, &script{}, leaking(1))
 	_, more := titlesOf(control, &script{}, leaking(2))
-	NewWithT(t).Expect(append(usual, more...)).To(HaveExactElements(HaveSuffix("with no failure"), HaveSuffix("in malloc during create-srq")))
+	NewWithT(t).Expect(append(usual, more...)).
+		To(HaveExactElements(HaveSuffix("with no failure"), HaveSuffix("in malloc during create-srq")))
 }

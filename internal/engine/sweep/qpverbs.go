@@ -18,7 +18,8 @@ var qpKinds = []Verb{
 	{Name: "xrc-send", shape: shape{transport: wire.QpType_XRC_SEND}, needs: needsXRC},
 	{Name: "xrc-recv", shape: shape{transport: wire.QpType_XRC_RECV}, needs: needsXRC},
 	{Name: "dca", shape: shape{transport: wire.QpType_RC, dca: true}, needs: []string{wire.FeatureDCA}},
-	{Name: "packet-credits", shape: shape{transport: wire.QpType_RC, credits: true}, needs: []string{wire.FeaturePacketCredits}},
+	{Name: "packet-credits", shape: shape{transport: wire.QpType_RC, credits: true},
+		needs: []string{wire.FeaturePacketCredits}},
 }
 
 func (s shape) isXRC() bool {
@@ -35,12 +36,16 @@ func forEachQP(family, suffix string, prepare func(*stage) call) []Verb {
 
 func qpCreates() []Verb {
 	return forEachQP("create-qp", "", func(s *stage) call {
-		c := call{op: s.creating(&s.qp, s.createQP()), use: func() { s.queryQP("the new QP is not in RESET"); s.carry() }}
+		c := call{op: s.creating(&s.qp, s.createQP()), use: func() {
+			s.queryQP("the new QP is not in RESET")
+			s.carry()
+		}}
 		if s.isXRC() {
 			return c
 		}
 		wrs, sges := s.lab.Device().GetMaxQpWr()+1, s.lab.Device().GetMaxSge()+1
-		// A limit holds for both queues of each kind of QP, so unless it is exact, some may rightly have a few times more.
+		// A limit holds for both queues of each kind of QP, so unless it is exact, some may rightly have a few times
+		// more.
 		const far = 64
 		exact := s.lab.Profile().GetLimitsAreExact()
 		c.misuses = []misuse{
@@ -51,8 +56,12 @@ func qpCreates() []Verb {
 		if !s.hasSRQ {
 			c.misuses = append(c.misuses,
 				misuse{"max_recv_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = wrs }, exact},
-				misuse{"max_recv_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvWr = far * wrs }, true},
-				misuse{"max_recv_sge past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxRecvSge = sges }, exact},
+				misuse{"max_recv_wr far past the limit", func(op *wire.Op) {
+					op.GetCreateQp().Cap.MaxRecvWr = far * wrs
+				}, true},
+				misuse{"max_recv_sge past the limit", func(op *wire.Op) {
+					op.GetCreateQp().Cap.MaxRecvSge = sges
+				}, exact},
 				misuse{"both max_sge far past the limit", func(op *wire.Op) {
 					op.GetCreateQp().Cap.MaxSendSge, op.GetCreateQp().Cap.MaxRecvSge = far*sges, far*sges
 				}, true})
@@ -111,11 +120,20 @@ func (s *stage) transition(from, to wire.QpState) call {
 	const most = 255
 	spoil("a state that is skipped", to != wire.QpState_RTS, true, func(m *wire.ModifyQp) { m.State++ })
 	spoil("no first PSN", modify.SendPsn != nil, true, func(m *wire.ModifyQp) { m.SendPsn = nil })
-	spoil("a P_Key index past the table", modify.PkeyIndex != nil, false, func(m *wire.ModifyQp) { m.PkeyIndex = new(uint32(0xfffe)) })
+	spoil("a P_Key index past the table", modify.PkeyIndex != nil, false, func(m *wire.ModifyQp) {
+		m.PkeyIndex = new(uint32(0xfffe))
+	})
 	spoil("an MTU past the port's", modify.Mtu != nil, false, func(m *wire.ModifyQp) { m.Mtu = new(uint32(8192)) })
-	spoil("an address that does not resolve", modify.Address != nil, false, func(m *wire.ModifyQp) { m.Address = nowhere() })
-	spoil("too many incoming reads", modify.MaxDestRdAtomic != nil, false, func(m *wire.ModifyQp) { m.MaxDestRdAtomic = new(uint32(most)) })
-	spoil("too many outgoing reads", modify.MaxRdAtomic != nil, false, func(m *wire.ModifyQp) { m.MaxRdAtomic = new(uint32(most)) })
-	spoil("a timeout past its field", modify.Timeout != nil, false, func(m *wire.ModifyQp) { m.Timeout = new(uint32(most)) })
+	spoil("an address that does not resolve", modify.Address != nil, false,
+		func(m *wire.ModifyQp) { m.Address = nowhere() })
+	spoil("too many incoming reads", modify.MaxDestRdAtomic != nil, false, func(m *wire.ModifyQp) {
+		m.MaxDestRdAtomic = new(uint32(most))
+	})
+	spoil("too many outgoing reads", modify.MaxRdAtomic != nil, false, func(m *wire.ModifyQp) {
+		m.MaxRdAtomic = new(uint32(most))
+	})
+	spoil("a timeout past its field", modify.Timeout != nil, false, func(m *wire.ModifyQp) {
+		m.Timeout = new(uint32(most))
+	})
 	return c
 }

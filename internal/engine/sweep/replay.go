@@ -25,11 +25,13 @@ func (o *outcome) recording(finding report.Finding) []byte {
 		step.Cause = step.GetCause() || (call.GetOp() != nil && call.GetOp() == o.call)
 		witnessed := call.GetOp() != nil && call.GetOp() == o.witness.op && finding.Kind == report.CheckFinding
 		if file.Steps = append(file.Steps, step); witnessed {
-			step.Symptom = &wire.Result{Returned: o.witness.result.GetReturned(), Errno: o.witness.result.GetErrno(), Value: o.witness.result.GetValue()}
+			step.Symptom = &wire.Result{Returned: o.witness.result.GetReturned(), Errno: o.witness.result.GetErrno(),
+				Value: o.witness.result.GetValue()}
 			break
 		}
 	}
-	for last := len(file.Steps) - 1; last >= 0 && file.Steps[last].GetOp().GetDestroy() != nil && !file.Steps[last].GetCause() && file.Steps[last].GetSymptom() == nil; last-- {
+	for last := len(file.Steps) - 1; last >= 0 && file.Steps[last].GetOp().GetDestroy() != nil &&
+		!file.Steps[last].GetCause() && file.Steps[last].GetSymptom() == nil; last-- {
 		file.Steps = file.Steps[:last]
 	}
 	encoded, _ := file.Encode() // Its ops have been sent, and its text is printable.
@@ -39,7 +41,9 @@ func (o *outcome) recording(finding report.Finding) []byte {
 // Replay plays the trial of a file. It aims anew, since the points of a verb shift from boot to boot.
 func Replay(l lab.Lab, ready func() error, file *replayfile.File) *replay.Outcome {
 	file = proto.CloneOf(file)
-	i := slices.IndexFunc(file.GetSteps(), func(step *replayfile.Step) bool { return step.GetCause() && step.GetOp().GetShortage() != nil })
+	i := slices.IndexFunc(file.GetSteps(), func(step *replayfile.Step) bool {
+		return step.GetCause() && step.GetOp().GetShortage() != nil
+	})
 	point := file.GetTrial().GetPoint()
 	if i < 0 || point == nil {
 		result, _ := playSteps(l, ready, file, trial{})
@@ -66,10 +70,12 @@ func Replay(l lab.Lab, ready func() error, file *replayfile.File) *replay.Outcom
 		for _, candidate := range candidates {
 			op.Shortage = shortage(uint32(candidate))
 			var played *outcome
-			if result, played = playSteps(l, ready, file, passage{survey.route, candidate, shortage}.trial(Verb{}, aims > 1)); result.Has(file) {
+			if result, played = playSteps(l, ready, file,
+				passage{survey.route, candidate, shortage}.trial(Verb{}, aims > 1)); result.Has(file) {
 				return result
 			}
-			struck, gaps = struck && siteOf(played.point) == siteOf(survey.route[candidate]), append(gaps, result.Gaps...)
+			struck, gaps = struck && siteOf(played.point) == siteOf(survey.route[candidate]),
+				append(gaps, result.Gaps...)
 		}
 		if !struck {
 			gaps = append(gaps, judge.Gap{Reason: "its point was not hit: " + points.Name(point)})
@@ -83,7 +89,9 @@ func Replay(l lab.Lab, ready func() error, file *replayfile.File) *replay.Outcom
 // Control returns the file without what its trial did to the call. That must not show the finding.
 func Control(file *replayfile.File) *replayfile.File {
 	file = proto.CloneOf(file)
-	file.Steps = slices.DeleteFunc(file.Steps, func(step *replayfile.Step) bool { return step.GetCause() && step.GetOp().GetShortage() == nil })
+	file.Steps = slices.DeleteFunc(file.Steps, func(step *replayfile.Step) bool {
+		return step.GetCause() && step.GetOp().GetShortage() == nil
+	})
 	for _, step := range file.GetSteps() {
 		if step.GetCause() {
 			step.GetOp().Shortage, step.Cause = nil, false
@@ -106,13 +114,15 @@ func playSteps(l lab.Lab, ready func() error, file *replayfile.File, t trial) (*
 	if err := ready(); err != nil {
 		return replay.Broken(err), &outcome{}
 	}
-	r := &replayer{script: &script{lab: l}, outcome: outcome{trial: trial{aim: t.aim, sight: t.sight}, mayHide: true}, title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
+	r := &replayer{script: &script{lab: l}, outcome: outcome{trial: trial{aim: t.aim, sight: t.sight}, mayHide: true},
+		title: file.GetTrial().GetTitle(), exist: map[wire.Handle]bool{}}
 	r.err = l.Begin(file.GetSeed(), nil)
 	for steps := file.GetSteps(); len(steps) > 0; {
 		steps = r.playSome(steps)
 	}
 	inspection := l.Inspect(r.tearDown(&stage{script: r.script}))
-	result := &replay.Outcome{Steps: r.played, Observation: inspection.Observation(r.err), KernelLog: inspection.KernelLog, Ops: r.trace()}
+	result := &replay.Outcome{Steps: r.played, Observation: inspection.Observation(r.err),
+		KernelLog: inspection.KernelLog, Ops: r.trace()}
 	if r.symptom != "" {
 		result.EndAt(r.symptom, "")
 	} else if r.script.heap > 0 && r.title == heapLeak {
@@ -163,7 +173,8 @@ func (r *replayer) playOp(step *replayfile.Step) {
 	switch {
 	case step.GetCause():
 		r.shortage = op.GetShortage()
-		if never := uint32(wire.Never); !slices.Contains([]uint32{r.shortage.GetKernelOperations(), r.shortage.GetMallocs(), r.shortage.GetCommand().GetAfter()}, never) {
+		if never := uint32(wire.Never); !slices.Contains([]uint32{r.shortage.GetKernelOperations(),
+			r.shortage.GetMallocs(), r.shortage.GetCommand().GetAfter()}, never) {
 			r.aim = cmp.Or(r.aim, &wire.Point{})
 		}
 		result = r.attempt(&stage{script: r.script}, op)
@@ -191,6 +202,7 @@ func gist(result *wire.Result) string {
 	}
 	slices.Sort(completions)
 	srq, pool := result.GetSrq(), result.GetPool()
-	return fmt.Sprint(result.Failed(), result.Cause(), completions, result.GetEvent() != nil, result.GetEvent().GetType(), result.GetBorrowed(), result.GetComparison().GetDifferingBytes() > 0, result.GetQp().GetState(),
+	return fmt.Sprint(result.Failed(), result.Cause(), completions, result.GetEvent() != nil, result.GetEvent().
+		GetType(), result.GetBorrowed(), result.GetComparison().GetDifferingBytes() > 0, result.GetQp().GetState(),
 		srq.GetMaxWr(), srq.GetLimit(), pool.GetFree(), pool.GetBorrowed())
 }

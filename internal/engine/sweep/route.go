@@ -76,7 +76,8 @@ func (r route) like(point *wire.Point, index int) (places []int) {
 	}
 	for _, alike := range []func(*wire.Point) string{points.Functions, points.Origin} {
 		for i, other := range r {
-			if _, distinct := r.spotAt(i); distinct && other.GetKind() == point.GetKind() && alike(other) == alike(point) && worthStriking(other) {
+			if _, distinct := r.spotAt(i); distinct && other.GetKind() == point.GetKind() &&
+				alike(other) == alike(point) && worthStriking(other) {
 				places = append(places, i)
 			}
 		}
@@ -88,7 +89,8 @@ func (r route) like(point *wire.Point, index int) (places []int) {
 }
 
 // The sanitizers and the slab allocator allocate for their own ends, at times of their own.
-var bookkeeping = regexp.MustCompile(`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|alloc_slab_obj_exts|memcg_alloc_slab)`)
+var bookkeeping = regexp.MustCompile(
+	`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|alloc_slab_obj_exts|memcg_alloc_slab)`)
 
 // worthStriking leaves out the points whose failure no driver or library can see or handle.
 func worthStriking(point *wire.Point) bool {
@@ -96,7 +98,8 @@ func worthStriking(point *wire.Point) bool {
 		return true
 	}
 	call := points.SystemCall(point)
-	return call != "" && call != "munmap" && call != "brk" && !slices.ContainsFunc(point.GetStack(), bookkeeping.MatchString)
+	return call != "" && call != "munmap" && call != "brk" &&
+		!slices.ContainsFunc(point.GetStack(), bookkeeping.MatchString)
 }
 
 func inModel(point *wire.Point) bool {
@@ -107,5 +110,6 @@ var pageTables = regexp.MustCompile(`^_*(pte|pmd|pud|p4d)_alloc`)
 
 // mayBeFirstUse leaves out what comes and goes with the process's address space.
 func mayBeFirstUse(point *wire.Point) bool {
-	return points.Origin(point) != points.SystemCall(point) && !slices.ContainsFunc(point.GetStack(), pageTables.MatchString)
+	return points.Origin(point) != points.SystemCall(point) &&
+		!slices.ContainsFunc(point.GetStack(), pageTables.MatchString)
 }

@@ -23,7 +23,8 @@ func wanted(t *Tally, r route) (indexes []int) {
 
 func TestALoopIsStruckInItsFirstSecondAndLastRound(t *testing.T) {
 	loop := at("loop+0x1")
-	NewWithT(t).Expect(wanted(newTally(Verb{}), route{at("a+0x1"), loop, loop, loop, at("a+0x2"), loop, loop})).To(Equal([]int{0, 1, 2, 4, 6}))
+	NewWithT(t).Expect(wanted(newTally(Verb{}), route{at("a+0x1"), loop, loop, loop, at("a+0x2"), loop, loop})).
+		To(Equal([]int{0, 1, 2, 4, 6}))
 }
 
 func TestAStrikeThatLandsElsewhereCountsWhereItLands(t *testing.T) {
@@ -43,7 +44,8 @@ func TestACallOnASocketIsOneLoopUnlessItEntersAModule(t *testing.T) {
 	sending := func(frame string) *wire.Point {
 		return &wire.Point{Kind: wire.Point_SLAB, Stack: []string{frame, "__x64_sys_sendmsg+0x1"}}
 	}
-	r := route{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"), sending("d+0x1"), sending("e+0x1")}
+	r := route{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"),
+		sending("d+0x1"), sending("e+0x1")}
 	NewWithT(t).Expect(wanted(newTally(Verb{}), r)).To(Equal([]int{0, 1, 3, 5}))
 }
 
@@ -56,7 +58,8 @@ func TestASightIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
 		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
 		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
 	}
-	NewWithT(t).Expect([]sight{r.sight(0), r.sight(3), r.sight(4)}).To(Equal([]sight{{}, {"create+0x20 [acme]", 0}, {"create+0x20 [acme]", 1}}))
+	NewWithT(t).Expect([]sight{r.sight(0), r.sight(3), r.sight(4)}).
+		To(Equal([]sight{{}, {"create+0x20 [acme]", 0}, {"create+0x20 [acme]", 1}}))
 
 	rebuilt := at(wire.Point_SLAB, "kmalloc+0x3", "get_chunk+0x4 [acme]", "create+0x14 [acme]", "__x64_sys_ioctl+0x1")
 	for _, point := range r {

@@ -59,7 +59,8 @@ func (s *script) must(ops ...*wire.Op) {
 }
 
 func (s *script) check(what string, op *wire.Op, verify verifier) {
-	s.queue = append(s.queue, step{&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}, what, verify})
+	s.queue = append(s.queue,
+		step{&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}, what, verify})
 	s.account(op)
 }
 

@@ -116,7 +116,8 @@ var upwards = []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState
 // entering returns the op that takes the QP from the state before this one in upwards.
 func (s *stage) entering(state wire.QpState) *wire.Op {
 	device := s.lab.Device()
-	path := harness.Path{Type: s.transport, Address: device.GetAddress(), MTU: device.GetMtu(), RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	path := harness.Path{Type: s.transport, Address: device.GetAddress(), MTU: device.GetMtu(),
+		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
 	return path.Connect(s.theQP(), s.theQP())[slices.Index(upwards, state)-1]
 }
 
@@ -155,7 +156,8 @@ func (s *stage) slot(n uint64, offset, length uint32) *wire.Span {
 
 // carriesTraffic is false for XRC, for which the contract has no path, and for UC on the software NIC.
 func (s *stage) carriesTraffic() bool {
-	return s.transport == wire.QpType_RC || s.transport == wire.QpType_UD || (s.transport == wire.QpType_UC && s.lab.SoftDevice() == nil)
+	return s.transport == wire.QpType_RC || s.transport == wire.QpType_UD ||
+		(s.transport == wire.QpType_UC && s.lab.SoftDevice() == nil)
 }
 
 // stock posts receives until so many are waiting.
@@ -165,7 +167,8 @@ func (s *stage) stock(waiting uint64) {
 		queue = s.theSRQ()
 	}
 	for ; s.posted < s.filled+waiting; s.posted++ {
-		post.Requests = append(post.Requests, &wire.RecvRequest{Id: s.posted, Scatter: []*wire.Span{s.slot(s.posted%slots, 0, slotBytes)}})
+		post.Requests = append(post.Requests,
+			&wire.RecvRequest{Id: s.posted, Scatter: []*wire.Span{s.slot(s.posted%slots, 0, slotBytes)}})
 	}
 	if len(post.Requests) > 0 {
 		s.must(wire.On(queue, post))
@@ -181,11 +184,13 @@ func (s *stage) carry() {
 	s.stock(1)
 	const sendID = 1 << 32
 	seed, receiveID, header := s.random.Uint64()|1, s.filled, uint32(0)
-	send := &wire.SendRequest{Id: sendID, Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{s.slot(slots, 0, payloadBytes)}}
+	send := &wire.SendRequest{Id: sendID, Opcode: wire.Opcode_SEND, Signaled: true,
+		Gather: []*wire.Span{s.slot(slots, 0, payloadBytes)}}
 	if s.transport == wire.QpType_UD {
 		send.Datagram, header = &wire.Datagram{Ah: s.theAH(), Qp: wire.QP(s.qp), Qkey: harness.QKey}, datagramHeader
 	}
-	s.must(wire.On(0, &wire.Fill{Span: send.Gather[0], Seed: seed}), wire.On(s.qp, &wire.PostSend{Requests: []*wire.SendRequest{send}}))
+	s.must(wire.On(0, &wire.Fill{Span: send.Gather[0], Seed: seed}),
+		wire.On(s.qp, &wire.PostSend{Requests: []*wire.SendRequest{send}}))
 	s.check("poll", wire.On(s.cq, &wire.Poll{Count: 2, TimeoutNs: s.patience()}), func(result *wire.Result) string {
 		var ids []uint64
 		for _, completion := range result.GetCompletions().GetEntries() {
@@ -194,16 +199,18 @@ func (s *stage) carry() {
 			}
 		}
 		slices.Sort(ids)
-		return cmp.Or(unless(len(ids) == 2, "a message is lost"), unless(slices.Equal(ids, []uint64{receiveID, sendID}), "a message takes the wrong receive"))
+		return cmp.Or(unless(len(ids) == 2, "a message is lost"),
+			unless(slices.Equal(ids, []uint64{receiveID, sendID}), "a message takes the wrong receive"))
 	})
 	s.compare(s.slot(receiveID%slots, header, payloadBytes), seed)
 	s.filled++
 }
 
 func (s *stage) compare(arrived *wire.Span, seed uint64) {
-	s.check("compare", wire.On(0, &wire.Compare{Spans: []*wire.Span{arrived}, Seed: seed}), func(result *wire.Result) string {
-		return unless(result.GetComparison().GetDifferingBytes() == 0, "a message is corrupted")
-	})
+	s.check("compare", wire.On(0, &wire.Compare{Spans: []*wire.Span{arrived}, Seed: seed}),
+		func(result *wire.Result) string {
+			return unless(result.GetComparison().GetDifferingBytes() == 0, "a message is corrupted")
+		})
 }
 
 func (s *stage) patience() int64 { return int64(s.lab.Scale(time.Second)) }

@@ -21,7 +21,8 @@ import (
 const Rule = "SWEEP"
 
 // ErrNoInjection is for a kernel that cannot be swept, on a device that cannot either.
-var ErrNoInjection = errors.New("the kernel has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
+var ErrNoInjection = errors.New(
+	"the kernel has no fault injection; a sweep needs debug, a source tree, or a kernel built like them")
 
 // A Sweep runs on one lab.
 type Sweep struct {
@@ -84,7 +85,8 @@ func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 		return nil, ErrNoInjection
 	}
 	if !s.Lab.FailsInKernel() {
-		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands are failed")
+		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands " +
+			"are failed")
 	}
 	s.trials, s.costly, s.failed = map[int]pastTrial{}, map[familySpot]bool{}, map[familyCall]bool{}
 	var tallies []*Tally
@@ -141,7 +143,8 @@ func (s *Sweep) sweepVerb(tally *Tally) error {
 		return err
 	}
 	for _, misuse := range control.misuses {
-		if err := s.recordEndings(tally, trial{verb: verb, misuse: misuse}, func(*outcome) { tally.Misuses++ }); err != nil {
+		if err := s.recordEndings(tally, trial{verb: verb, misuse: misuse},
+			func(*outcome) { tally.Misuses++ }); err != nil {
 			return err
 		}
 	}
@@ -173,7 +176,8 @@ func (s *Sweep) control(tally *Tally, t trial) (*outcome, error) {
 // sweepPoints surveys the call and strikes each new point, until a survey finds none.
 func (s *Sweep) sweepPoints(tally *Tally, shortage func(uint32) *wire.Shortage, fresh bool) error {
 	for pass := 0; pass < maxPasses && !tally.halted; pass++ {
-		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
+		survey, err := s.record(tally,
+			trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
 		if err != nil {
 			return err
 		}
@@ -185,7 +189,8 @@ func (s *Sweep) sweepPoints(tally *Tally, shortage func(uint32) *wire.Shortage, 
 }
 
 // strikeNewPoints is one pass.
-func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32) *wire.Shortage, fresh bool) (aimed bool, err error) {
+func (s *Sweep) strikeNewPoints(tally *Tally, route route, shortage func(uint32) *wire.Shortage,
+	fresh bool) (aimed bool, err error) {
 	tally.Passes++
 	for index := range route {
 		p := passage{route, index, shortage}
@@ -230,7 +235,8 @@ func (s *Sweep) record(tally *Tally, t trial) (*outcome, error) {
 		}
 		suspect := o.heap > 0 && !o.excused && !o.endedEarly
 		if suspect && trials == heapTrials {
-			leak := report.NewFinding(report.LeakFinding, heapLeak, "", fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))
+			leak := report.NewFinding(report.LeakFinding, heapLeak, "",
+				fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))
 			leak.Leaked = int64(o.heap)
 			o.observed.Findings = append(o.observed.Findings, leak)
 		}
@@ -255,7 +261,8 @@ func (s *Sweep) sweepFirstUse(tallies []*Tally, shortage func(uint32) *wire.Shor
 		if tally.halted || tally.Unsupported != "" {
 			continue
 		}
-		survey, err := s.record(tally, trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
+		survey, err := s.record(tally,
+			trial{verb: tally.Verb, shortage: shortage(wire.Never), abandon: true, fresh: fresh})
 		if err != nil {
 			return err
 		}
@@ -302,7 +309,8 @@ func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 		}
 		s.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", len(scan.Unscanned)))
 		for _, unscanned := range scan.Unscanned {
-			if past, ok := s.trials[unscanned.Inspection]; ok && (!past.isSurvey() || past.outcome == past.tally.control) {
+			if past, ok := s.trials[unscanned.Inspection]; ok &&
+				(!past.isSurvey() || past.outcome == past.tally.control) {
 				if _, err := s.record(past.tally, past.trial); err != nil {
 					return others, err
 				}

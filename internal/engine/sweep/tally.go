@@ -79,7 +79,8 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: b.reason})
 	}
 	if len(t.MissedInDriver) > 0 {
-		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: "a point in the driver was passed, and could not be hit\n" + strings.Join(t.MissedInDriver, "\n")})
+		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: "a point in the driver was passed, and could not be hit\n" +
+			strings.Join(t.MissedInDriver, "\n")})
 	}
 	// Any other trial that a known fault ends has shown where its failure leads.
 	if t.control != nil && t.control.ruling.Verdict == report.Skipped {
@@ -162,7 +163,8 @@ func (t *Tally) add(o *outcome) {
 	}
 }
 
-// addLeak is for what a scan has found of an earlier trial. They come oldest first, so the control's are there for the others.
+// addLeak is for what a scan has found of an earlier trial. They come oldest first, so the control's are there for the
+// others.
 func (t *Tally) addLeak(leaked judge.Observation, o *outcome, rule func(judge.Observation) judge.Ruling) {
 	leaked = o.blameAll(leaked, t.control)
 	o.observed.Findings = append(o.observed.Findings, leaked.Findings...)

@@ -16,7 +16,8 @@ func trafficVerbs() []Verb {
 		{Name: "traffic/send", shape: plain, request: new(wire.Opcode_SEND)},
 		{Name: "traffic/write", shape: plain, request: new(wire.Opcode_RDMA_WRITE)},
 		{Name: "traffic/read", shape: plain, request: new(wire.Opcode_RDMA_READ)},
-		{Name: "traffic/atomic", shape: plain, request: new(wire.Opcode_ATOMIC_FETCH_AND_ADD), needs: []string{wire.FeatureAtomics}},
+		{Name: "traffic/atomic", shape: plain, request: new(wire.Opcode_ATOMIC_FETCH_AND_ADD),
+			needs: []string{wire.FeatureAtomics}},
 	}
 }
 
@@ -70,7 +71,8 @@ func (o *outcome) playTraffic(s *stage) {
 		return
 	}
 	// Adding 1 shows an atomic that a retransmission runs twice.
-	request := &wire.SendRequest{Opcode: opcode, Signaled: true, Gather: []*wire.Span{local}, Remote: remote, CompareOrAdd: 1}
+	request := &wire.SendRequest{Opcode: opcode, Signaled: true, Gather: []*wire.Span{local}, Remote: remote,
+		CompareOrAdd: 1}
 	var polled *wire.Result
 	err := s.lab.Starve(o.afterBytes, func() {
 		s.must(wire.On(s.qp, &wire.PostSend{Requests: []*wire.SendRequest{request}}))
@@ -85,7 +87,9 @@ func (o *outcome) playTraffic(s *stage) {
 	}
 	entries := polled.GetCompletions().GetEntries()
 	o.returned = len(entries) == int(completions)
-	o.refused = slices.ContainsFunc(entries, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS })
+	o.refused = slices.ContainsFunc(entries, func(c *wire.Completion) bool {
+		return c.GetStatus() != wire.Status_SUCCESS
+	})
 	switch {
 	case !o.returned:
 		s.symptom = "a request never completes"

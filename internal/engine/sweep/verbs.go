@@ -80,33 +80,47 @@ func creates() []Verb {
 		return func(s *stage) call {
 			s.mrBytes = bytes
 			return call{op: s.creating(&s.mr, s.regMR()), misuses: []misuse{
-				{"remote write without local write", func(op *wire.Op) { op.GetRegMr().Access = uint32(wire.Access_REMOTE_WRITE) }, true},
+				{"remote write without local write", func(op *wire.Op) {
+					op.GetRegMr().Access = uint32(wire.Access_REMOTE_WRITE)
+				}, true},
 			}}
 		}
 	}
 	createCQ := func(entries uint32) func(*stage) call {
 		return func(s *stage) call {
-			return call{op: s.creating(&s.cq, &wire.CreateCq{Context: s.theContext(), Entries: entries}), misuses: append(
-				s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetCreateCq().Entries = entries }),
-				misuse{"a vector past the last", func(op *wire.Op) { op.GetCreateCq().Vector = s.lab.Device().GetCompletionVectors() }, true},
-			)}
+			return call{op: s.creating(&s.cq, &wire.CreateCq{Context: s.theContext(), Entries: entries}),
+				misuses: append(
+					s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetCreateCq().Entries = entries }),
+					misuse{"a vector past the last", func(op *wire.Op) {
+						op.GetCreateCq().Vector = s.lab.Device().GetCompletionVectors()
+					}, true},
+				)}
 		}
 	}
 	createSRQ := func(s *stage, create *wire.CreateSrq) call {
 		create.Pd, create.Attr = s.thePD(), srqAttr()
 		device := s.lab.Device()
 		return call{op: s.creating(&s.srq, create), use: func() { s.querySRQ(srqDepth); s.carry() }, misuses: []misuse{
-			{"max_wr past the limit", func(op *wire.Op) { op.GetCreateSrq().Attr.MaxWr = device.GetMaxSrqWr() + 1 }, true},
-			{"max_sge past the limit", func(op *wire.Op) { op.GetCreateSrq().Attr.MaxSge = device.GetMaxSrqSge() + 1 }, true},
+			{"max_wr past the limit", func(op *wire.Op) {
+				op.GetCreateSrq().Attr.MaxWr = device.GetMaxSrqWr() + 1
+			}, true},
+			{"max_sge past the limit", func(op *wire.Op) {
+				op.GetCreateSrq().Attr.MaxSge = device.GetMaxSrqSge() + 1
+			}, true},
 		}}
 	}
 	// Large ones span more than one page table, and more than one level of a driver's own.
 	const largeRegion, largeCQ = 2<<20 + 2*pageBytes, 1<<15 - 1
 	return []Verb{
 		{Name: "open/plain", shape: plain, prepare: open},
-		{Name: "open/dca", shape: shape{transport: wire.QpType_RC, dca: true}, needs: []string{wire.FeatureDCA}, prepare: open},
-		{Name: "alloc-pd", shape: plain, prepare: func(s *stage) call { return call{op: s.creating(&s.pd, s.allocPD())} }},
-		{Name: "open-xrcd", shape: plain, needs: needsXRC, prepare: func(s *stage) call { return call{op: s.creating(&s.xrcd, s.openXRCD())} }},
+		{Name: "open/dca", shape: shape{transport: wire.QpType_RC, dca: true},
+			needs: []string{wire.FeatureDCA}, prepare: open},
+		{Name: "alloc-pd", shape: plain, prepare: func(s *stage) call {
+			return call{op: s.creating(&s.pd, s.allocPD())}
+		}},
+		{Name: "open-xrcd", shape: plain, needs: needsXRC, prepare: func(s *stage) call {
+			return call{op: s.creating(&s.xrcd, s.openXRCD())}
+		}},
 		{Name: "reg-mr/small", shape: plain, prepare: regMR(pageBytes)},
 		{Name: "reg-mr/large", shape: plain, prepare: regMR(largeRegion)},
 		{Name: "create-cq/small", shape: plain, prepare: createCQ(cqDepth)},
@@ -116,10 +130,13 @@ func creates() []Verb {
 				{"an address that does not resolve", func(op *wire.Op) { op.GetCreateAh().Address = nowhere() }, false},
 			}}
 		}},
-		{Name: "create-srq/basic", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call { return createSRQ(s, &wire.CreateSrq{}) }},
-		{Name: "create-srq/xrc", shape: shape{transport: wire.QpType_XRC_RECV}, needs: needsXRC, prepare: func(s *stage) call {
-			return createSRQ(s, &wire.CreateSrq{Type: wire.SrqType_XRC.Enum(), Xrcd: s.theXRCD(), Cq: s.theCQ()})
+		{Name: "create-srq/basic", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call {
+			return createSRQ(s, &wire.CreateSrq{})
 		}},
+		{Name: "create-srq/xrc", shape: shape{transport: wire.QpType_XRC_RECV}, needs: needsXRC,
+			prepare: func(s *stage) call {
+				return createSRQ(s, &wire.CreateSrq{Type: wire.SrqType_XRC.Enum(), Xrcd: s.theXRCD(), Cq: s.theCQ()})
+			}},
 	}
 }
 
@@ -157,29 +174,40 @@ func queueVerbs() []Verb {
 				s.carry()
 			}
 			c.misuses = []misuse{
-				{"max_wr past the limit", func(op *wire.Op) { *op.GetModifySrq().MaxWr = s.lab.Device().GetMaxSrqWr() + 1 }, true},
+				{"max_wr past the limit", func(op *wire.Op) {
+					*op.GetModifySrq().MaxWr = s.lab.Device().GetMaxSrqWr() + 1
+				}, true},
 			}
 			if s.lab.Profile().SrqResizeTooSmall != nil {
-				c.misuses = append(c.misuses, misuse{"less room than is in use", func(op *wire.Op) { *op.GetModifySrq().MaxWr = 1 }, false})
+				c.misuses = append(c.misuses, misuse{"less room than is in use", func(op *wire.Op) {
+					*op.GetModifySrq().MaxWr = 1
+				}, false})
 			}
 			return c
 		}},
-		{Name: "resize-cq", shape: shape{transport: wire.QpType_RC, receives: slots}, optional: true, prepare: resizeCQ},
+		{Name: "resize-cq", shape: shape{transport: wire.QpType_RC, receives: slots}, optional: true,
+			prepare: resizeCQ},
 		{Name: "arm-srq", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call {
 			c := inService(s, &wire.ModifySrq{Limit: new(uint32(waiting - 1))})
 			c.use = func() {
 				s.carry()
 				s.carry()
-				s.check("get_event", wire.On(s.context, &wire.GetEvent{TimeoutNs: s.patience()}), func(result *wire.Result) string {
-					return unless(result.GetEvent().GetType() == wire.EventType_SRQ_LIMIT_REACHED, "the limit event is not raised")
-				})
+				s.check("get_event", wire.On(s.context, &wire.GetEvent{TimeoutNs: s.patience()}),
+					func(result *wire.Result) string {
+						return unless(result.GetEvent().GetType() == wire.EventType_SRQ_LIMIT_REACHED,
+							"the limit event is not raised")
+					})
 			}
 			c.misuses = []misuse{
-				{"a limit past the depth", func(op *wire.Op) { *op.GetModifySrq().Limit = s.lab.Device().GetMaxSrqWr() + 1 }, true},
+				{"a limit past the depth", func(op *wire.Op) {
+					*op.GetModifySrq().Limit = s.lab.Device().GetMaxSrqWr() + 1
+				}, true},
 			}
 			return c
 		}},
-		{Name: "query-srq", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call { return call{op: wire.On(s.theSRQ(), &wire.QuerySrq{})} }},
+		{Name: "query-srq", shape: withSRQ, needs: needsSRQ, prepare: func(s *stage) call {
+			return call{op: wire.On(s.theSRQ(), &wire.QuerySrq{})}
+		}},
 		{Name: "query-qp", shape: plain, prepare: func(s *stage) call {
 			s.bringTo(wire.QpState_RTS)
 			return call{op: wire.On(s.qp, &wire.QueryQp{})}
@@ -203,10 +231,12 @@ func resizeCQ(s *stage) call {
 	// The pause keeps the poll from making room as the flush goes.
 	return call{op: wire.On(s.cq, &wire.ResizeCq{Entries: 2 * slots}), intact: s.carry, use: func() {
 		s.stock(slots)
-		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_ERR}), wire.On(0, &wire.Sleep{Ns: int64(s.lab.Scale(time.Millisecond))}))
-		s.check("poll", wire.On(s.cq, &wire.Poll{Count: slots, TimeoutNs: s.patience()}), func(result *wire.Result) string {
-			return unless(len(result.GetCompletions().GetEntries()) == slots, "the CQ is too small")
-		})
+		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_ERR}),
+			wire.On(0, &wire.Sleep{Ns: int64(s.lab.Scale(time.Millisecond))}))
+		s.check("poll", wire.On(s.cq, &wire.Poll{Count: slots, TimeoutNs: s.patience()}),
+			func(result *wire.Result) string {
+				return unless(len(result.GetCompletions().GetEntries()) == slots, "the CQ is too small")
+			})
 	}, misuses: s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetResizeCq().Entries = entries })}
 }
 
@@ -214,7 +244,9 @@ func resizeCQ(s *stage) call {
 func (s *stage) oversizedCQs(set func(op *wire.Op, entries uint32)) []misuse {
 	misuses := []misuse{{"too many entries", func(op *wire.Op) { set(op, math.MaxInt32) }, true}}
 	if s.lab.Profile().GetLimitsAreExact() {
-		misuses = append(misuses, misuse{"entries past the limit", func(op *wire.Op) { set(op, s.lab.Device().GetMaxCqe()+1) }, true})
+		misuses = append(misuses, misuse{"entries past the limit", func(op *wire.Op) {
+			set(op, s.lab.Device().GetMaxCqe()+1)
+		}, true})
 	}
 	return misuses
 }

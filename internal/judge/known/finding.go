@@ -45,7 +45,8 @@ func (c Choice) admits(fits func(string) bool) bool {
 	return len(c) == 0 || slices.ContainsFunc(c, fits)
 }
 
-var circumstance = regexp.MustCompile(`, (?:after a failure in (.+) during|after (bad arguments) to) (\S+)$|, in (\S+) with no failure$`)
+var circumstance = regexp.MustCompile(
+	`, (?:after a failure in (.+) during|after (bad arguments) to) (\S+)$|, in (\S+) with no failure$`)
 
 // migrate gives the keys that version 1 has in After, or in the end of a title that was copied from a sweep.
 func (f *Finding) migrate() {
@@ -78,11 +79,14 @@ func (f Finding) HasFailure(failure string) bool {
 
 func (f Finding) excuses(finding report.Finding) bool {
 	// Without a verb or a failure, a title that locates nothing would excuse every error path of a sweep.
-	titled := slices.Contains(f.Title, report.OneLine(finding.Title)) || (f.InSweep() && slices.Contains(f.Title, report.OneLine(finding.Headline())))
+	titled := slices.Contains(f.Title, report.OneLine(finding.Title)) ||
+		(f.InSweep() && slices.Contains(f.Title, report.OneLine(finding.Headline())))
 	return titled &&
 		f.Caller.admits(func(function string) bool { return slices.Contains(finding.Frames, function) }) &&
 		f.Rule.admits(func(rule string) bool { return rule == finding.Rule }) &&
-		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool { return f.HasVerb(c.Verb) && f.HasFailure(c.Failure) }))
+		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool {
+			return f.HasVerb(c.Verb) && f.HasFailure(c.Failure)
+		}))
 }
 
 // Excusing returns the entries for one occurrence.
@@ -102,7 +106,9 @@ func (l List) Spares(op *wire.Op, shortage *wire.Shortage) (report.Sparing, bool
 	verb := strings.ReplaceAll(op.Name(), "_", "-")
 	for _, entry := range l.Findings {
 		if strikes && entry.InSweep() &&
-			entry.Verb.admits(func(name string) bool { return report.FamilyOf(name) == verb && !ofOtherTransport(name, op) }) &&
+			entry.Verb.admits(func(name string) bool {
+				return report.FamilyOf(name) == verb && !ofOtherTransport(name, op)
+			}) &&
 			entry.Failure.admits(func(origin string) bool {
 				return origin != report.NoFailure && origin != report.BadArguments && points.LayerOf(origin) == layer
 			}) {

@@ -12,13 +12,15 @@ import (
 
 func listOf(t *testing.T, version int, keys string) List {
 	t.Helper()
-	list, err := Parse("list", fmt.Appendf(nil, "version: %d\nfindings:\n  - {%s, function: f, reason: r}\n", version, keys))
+	list, err := Parse("list",
+		fmt.Appendf(nil, "version: %d\nfindings:\n  - {%s, function: f, reason: r}\n", version, keys))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return list
 }
 
 func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
-	warning, leak := report.NewFinding(report.KernelFinding, "WARNING", "put", ""), report.NewFinding(report.LeakFinding, "leak: pd", "", "")
+	warning, leak := report.NewFinding(report.KernelFinding, "WARNING", "put", ""),
+		report.NewFinding(report.LeakFinding, "leak: pd", "", "")
 	closing, ruled := warning, leak
 	closing.Frames, ruled.Rule = []string{"put", "close"}, "DCA-24"
 	findings := map[string]report.Finding{
@@ -46,9 +48,11 @@ func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 		{1, "title: 'leak: pd, after bad arguments to create-cq'", []string{"leak after misuse"}},
 		{2, "title: WARNING in put, caller: close", []string{"warning in close"}},
 		{2, "title: 'leak: pd', rule: DCA-24", []string{"leak in DCA-24"}},
-		{2, "title: 'leak: pd', verb: create-qp, failure: [malloc, mmap]", []string{"leak after malloc", "leak after mmap"}},
+		{2, "title: 'leak: pd', verb: create-qp, failure: [malloc, mmap]",
+			[]string{"leak after malloc", "leak after mmap"}},
 		{2, "title: 'leak: pd', verb: create-qp/rc", []string{"leak after malloc", "leak in control"}},
-		{2, "title: ['leak: pd', WARNING in put], failure: [cmd_exec, bad arguments]", []string{"warning after exec", "leak after misuse"}},
+		{2, "title: ['leak: pd', WARNING in put], failure: [cmd_exec, bad arguments]",
+			[]string{"warning after exec", "leak after misuse"}},
 		{2, "title: \"leak:\\n  pd\\n\", rule: \"DCA-24\\n\"", []string{"leak in DCA-24"}},
 	} {
 		list, excused := listOf(t, c.version, c.keys), []string{}
@@ -77,7 +81,8 @@ func TestAnEntrySparesOnlyItsVerbInItsLayer(t *testing.T) {
 	} {
 		spared := []string{}
 		for _, shortage := range shortages {
-			if sparing, is := listOf(t, 2, keys).Spares(wire.On(1, &wire.CreateQp{Type: wire.QpType_RC}), shortage); is {
+			if sparing, is := listOf(t, 2, keys).
+				Spares(wire.On(1, &wire.CreateQp{Type: wire.QpType_RC}), shortage); is {
 				spared = append(spared, sparing.Layer)
 			}
 		}
@@ -87,8 +92,10 @@ func TestAnEntrySparesOnlyItsVerbInItsLayer(t *testing.T) {
 
 func TestAKeyThatWouldExcuseTooMuchOrIsOfAnotherVersionIsRefused(t *testing.T) {
 	for text, cause := range map[string]string{
-		"version: 1\nfindings: [{title: T, rule: SRQ-1, function: f, reason: r}]":              `needs the line "version: 2"`,
-		"version: 2\nfindings: [{title: T, after: a during open, function: f, reason: r}]":     "version 2 has no after",
+		"version: 1\nfindings: [{title: T, rule: SRQ-1, function: f, reason: " +
+			"r}]": `needs the line "version: 2"`,
+		"version: 2\nfindings: [{title: T, after: a during open, function: f, reason: " +
+			"r}]": "version 2 has no after",
 		"version: 2\nfindings: [{title: T, caller: [], function: f, reason: r}]":               "has no caller",
 		"version: 2\nfindings: [{title: T, caller: , function: f, reason: r}]":                 "has no caller",
 		"version: 2\nfindings: [{title: T, verb: [open, 'create-*'], function: f, reason: r}]": "verb has a wildcard",
@@ -99,7 +106,8 @@ func TestAKeyThatWouldExcuseTooMuchOrIsOfAnotherVersionIsRefused(t *testing.T) {
 }
 
 func TestAFoldedValueMatches(t *testing.T) {
-	list, err := Parse("f", []byte("version: 1\ndeviations:\n  - rule: SRQ-3\n    check: >\n      events without\n      arming\n    observed: |\n      4\n    function: f\n    reason: r\n"))
+	list, err := Parse("f", []byte("version: 1\ndeviations:\n  - rule: SRQ-3\n    check: >\n      events without\n   "+
+		"   arming\n    observed: |\n      4\n    function: f\n    reason: r\n"))
 	_, matches := list.Deviation("SRQ-3", "events without arming", "4")
 	NewWithT(t).Expect(matches, err).To(BeTrue())
 }

@@ -72,7 +72,8 @@ func Parse(source string, data []byte) (List, error) {
 	}
 	// The nodes have the entries' lines.
 	var outline struct{ Deviations, Findings []yaml.Node }
-	if yaml.Unmarshal(data, &outline) != nil || len(file.Deviations) != len(outline.Deviations) || len(file.Findings) != len(outline.Findings) {
+	if yaml.Unmarshal(data, &outline) != nil || len(file.Deviations) != len(outline.Deviations) ||
+		len(file.Findings) != len(outline.Findings) {
 		return List{}, format.Malformed(source, errors.New("an entry is empty"))
 	}
 
@@ -80,7 +81,8 @@ func Parse(source string, data []byte) (List, error) {
 	for i := range file.Deviations {
 		d := &file.Deviations[i]
 		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
-		errs = append(errs, d.validate(field{"rule", &d.Rule}, field{"check", &d.Check}, field{"observed", &d.Observed}))
+		errs = append(errs,
+			d.validate(field{"rule", &d.Rule}, field{"check", &d.Check}, field{"observed", &d.Observed}))
 	}
 	for i := range file.Findings {
 		f := &file.Findings[i]
@@ -97,9 +99,11 @@ func Parse(source string, data []byte) (List, error) {
 func (f *Finding) check(fileVersion int, node *yaml.Node) error {
 	switch f.After = report.OneLine(f.After); {
 	case fileVersion == 1 && (len(f.Title) > 1 || f.Caller != nil || f.Rule != nil || f.InSweep() || f.Intermittent):
-		return fmt.Errorf("known list %s: a finding's caller, rule, verb, failure, intermittent or second title needs the line \"version: 2\"", f.Origin)
+		return fmt.Errorf("known list %s: a finding's caller, rule, verb, failure, intermittent or second title "+
+			"needs the line \"version: 2\"", f.Origin)
 	case fileVersion > 1 && f.After != "":
-		return fmt.Errorf("known list %s: version 2 has no after; for \"malloc during open\", write \"failure: malloc\" and \"verb: open\"", f.Origin)
+		return fmt.Errorf("known list %s: version 2 has no after; for \"malloc during open\", write \"failure: "+
+			"malloc\" and \"verb: open\"", f.Origin)
 	}
 	var written map[string]yaml.Node
 	_ = node.Decode(&written) // It has been decoded once.
@@ -139,7 +143,9 @@ func (c *Cause) validate(matched ...field) error {
 	for _, f := range []field{{"kernel", &c.Kernel}, {"rdma_core", &c.RDMACore}} {
 		*f.value = report.OneLine(*f.value)
 		if _, err := parseVersions(*f.value); err != nil {
-			return fmt.Errorf("known list %s: %s is %q; write a series such as \"6.1\", or a range such as \">= 6.1, < 6.5\"", c.Origin, f.key, *f.value)
+			return fmt.Errorf(
+				"known list %s: %s is %q; write a series such as \"6.1\", or a range such as \">= 6.1, < 6.5\"",
+				c.Origin, f.key, *f.value)
 		}
 	}
 	return nil

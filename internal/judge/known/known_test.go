@@ -36,8 +36,10 @@ func TestAnEntryMatchesOneValueInItsVersions(t *testing.T) {
 		_, ok := list.Deviation(other[0], other[1], other[2])
 		g.Expect(ok).To(BeFalse(), "%q", other)
 	}
-	g.Expect(list.For("6.12.122+deb12-amd64", "44.0")).To(And(HaveField("Deviations", BeEmpty()), HaveField("Findings", HaveLen(1))))
-	g.Expect(list.For("6.4.0-rc1", "45.0")).To(And(HaveField("Deviations", HaveLen(1)), HaveField("Findings", BeEmpty())))
+	g.Expect(list.For("6.12.122+deb12-amd64", "44.0")).
+		To(And(HaveField("Deviations", BeEmpty()), HaveField("Findings", HaveLen(1))))
+	g.Expect(list.For("6.4.0-rc1", "45.0")).
+		To(And(HaveField("Deviations", HaveLen(1)), HaveField("Findings", BeEmpty())))
 }
 
 func TestABareVersionMeansItsSeries(t *testing.T) {
@@ -57,7 +59,8 @@ func TestAFileAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune("\ufeff" + sample)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	for _, text := range []string{strings.ReplaceAll(sample, "\n", "\r\n"), "\ufeff" + sample, string(wide), sample + "\n\n---\n", strings.TrimSpace(sample)} {
+	for _, text := range []string{strings.ReplaceAll(sample, "\n", "\r\n"), "\ufeff" + sample, string(wide),
+		sample + "\n\n---\n", strings.TrimSpace(sample)} {
 		g.Expect(Parse("f", []byte(text))).To(Equal(clean), "%q", text)
 	}
 	for _, empty := range []string{"", "\n", "# nothing yet\n", "version: 1\ndeviations:\n"} {
@@ -83,7 +86,8 @@ func TestAMalformedListIsRefusedWithItsCause(t *testing.T) {
 		"just some words":                             "line 1",
 		"version: 1\n\tdeviations:":                   "line 2",
 	} {
-		g.Expect(Parse("f", []byte(text))).Error().To(MatchError(And(ContainSubstring("known list f"), ContainSubstring(cause))))
+		g.Expect(Parse("f", []byte(text))).Error().
+			To(MatchError(And(ContainSubstring("known list f"), ContainSubstring(cause))))
 	}
 }
 

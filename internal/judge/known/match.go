@@ -18,7 +18,9 @@ func (l List) Join(other List) List {
 func (l List) For(kernel, rdmaCore string, machines ...report.Machine) List {
 	machines = append(slices.Clip(machines), report.Machine{Kernel: kernel, RDMACore: rdmaCore})
 	other := func(c Cause) bool {
-		return !slices.ContainsFunc(machines, func(m report.Machine) bool { return admits(c.Kernel, m.Kernel) && admits(c.RDMACore, m.RDMACore) })
+		return !slices.ContainsFunc(machines, func(m report.Machine) bool {
+			return admits(c.Kernel, m.Kernel) && admits(c.RDMACore, m.RDMACore)
+		})
 	}
 	return List{
 		slices.DeleteFunc(slices.Clone(l.Deviations), func(d Deviation) bool { return other(d.Cause) }),

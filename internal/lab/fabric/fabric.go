@@ -54,7 +54,9 @@ func (c Choice) isRoCE() bool { return !c.GetInfiniband() && !c.Opened.GetIwarp(
 
 // hasOwnFabric is for a device such as EFA, whose GID belongs to no network interface.
 func (p Port) hasOwnFabric() bool {
-	return len(p.GetGids()) > 0 && !slices.ContainsFunc(p.GetGids(), func(gid *agentpb.Gid) bool { return gid.GetRoceV2() || gid.GetInterface() != "" })
+	return len(p.GetGids()) > 0 && !slices.ContainsFunc(p.GetGids(), func(gid *agentpb.Gid) bool {
+		return gid.GetRoceV2() || gid.GetInterface() != ""
+	})
 }
 
 // Address is how the port is named on its fabric.
@@ -116,7 +118,8 @@ func Choose(provider string, machines ...Machine) ([]Choice, error) {
 	if len(machines) > 1 {
 		chosen = bestPair(machines, options)
 		if chosen != nil && clash(machines, chosen[0], chosen[1]) {
-			return nil, fmt.Errorf("%s and %s both have the address %s, so neither can reach the other by it", machines[0].Name, machines[1].Name, chosen[0].GID.GetValue())
+			return nil, fmt.Errorf("%s and %s both have the address %s, so neither can reach the other by it",
+				machines[0].Name, machines[1].Name, chosen[0].GID.GetValue())
 		} else if chosen == nil {
 			return nil, fmt.Errorf("%s has %s, and %s has %s, which cannot talk to each other",
 				machines[0].Name, families(options[0]), machines[1].Name, families(options[1]))
@@ -193,7 +196,8 @@ func (m Machine) options(provider string) (options []Choice, err error) {
 
 // Allows reports whether the wish leaves a port to choose.
 func (w Wish) Allows(port *agentpb.Port) bool {
-	return cmp.Or(w.Device, port.GetDevice()) == port.GetDevice() && cmp.Or(w.Port, port.GetNumber()) == port.GetNumber()
+	return cmp.Or(w.Device, port.GetDevice()) == port.GetDevice() &&
+		cmp.Or(w.Port, port.GetNumber()) == port.GetNumber()
 }
 
 func (w Wish) optionsOn(port Port, provider string) (options []Choice, err error) {
@@ -232,7 +236,8 @@ func (w Wish) optionsOn(port Port, provider string) (options []Choice, err error
 	case !(Choice{Port: port}).isRoCE():
 		return nil, errors.New("has no GID at index 0")
 	case len(indexes) > 0:
-		return nil, fmt.Errorf("has no GID of RoCE v2, but RoCE v1 at %s, which only a GID index chooses", strings.Join(indexes, ", "))
+		return nil, fmt.Errorf("has no GID of RoCE v2, but RoCE v1 at %s, which only a GID index chooses",
+			strings.Join(indexes, ", "))
 	}
 	return nil, errors.New("has no GID of RoCE v2; give its interface an IP address")
 }

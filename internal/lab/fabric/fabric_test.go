@@ -13,9 +13,11 @@ import (
 
 // roce has each address twice, as the kernel does: for v1 at an even index, and for v2 at the next.
 func roce(number uint32, addresses ...string) Port {
-	port := Port{Port: &agentpb.Port{Device: "acme0", Number: number, State: "ACTIVE"}, Opened: &wire.Device{Provider: "acme", Mtu: 1024}}
+	port := Port{Port: &agentpb.Port{Device: "acme0", Number: number, State: "ACTIVE"},
+		Opened: &wire.Device{Provider: "acme", Mtu: 1024}}
 	for i := range 2 * len(addresses) {
-		port.Gids = append(port.Gids, &agentpb.Gid{Index: uint32(i), Value: addresses[i/2], RoceV2: i%2 == 1, Interface: "eth0"})
+		port.Gids = append(port.Gids,
+			&agentpb.Gid{Index: uint32(i), Value: addresses[i/2], RoceV2: i%2 == 1, Interface: "eth0"})
 	}
 	return port
 }
@@ -49,7 +51,8 @@ func choose(machines ...Machine) (string, error) {
 	chosen, err := Choose("acme", machines...)
 	var texts []string
 	for _, c := range chosen {
-		texts = append(texts, fmt.Sprintf("%d/%d/%d %s", c.GetNumber(), c.GID.GetIndex(), c.MTU, strings.TrimSuffix(c.Address(), " on eth0")))
+		texts = append(texts, fmt.Sprintf("%d/%d/%d %s", c.GetNumber(), c.GID.GetIndex(), c.MTU,
+			strings.TrimSuffix(c.Address(), " on eth0")))
 	}
 	return strings.Join(texts, " + "), err
 }
@@ -60,28 +63,37 @@ func TestThePortGIDAndMTUThatAreChosen(t *testing.T) {
 	twice := on(none, "10.0.0.1<10.0.0.1", roce(1, "10.0.0.1"))
 	twice.ID = "one"
 	for want, machines := range map[string][]Machine{
-		"1/0/4096 InfiniBand, LID 7":                {on(none, "", infiniband(7))},
-		"1/0/1024 iWARP":                            {on(none, "", with(roce(1, "200::"), func(p *Port) { p.Opened.Iwarp, p.Gids = true, p.Gids[:1] }))},
-		"1/0/1024 the vendor's own fabric, fe80::1": {on(none, "", with(roce(1), func(p *Port) { p.Gids = []*agentpb.Gid{{Value: "fe80::1"}} }))},
-		"1/5/1024 RoCE v2, 10.0.0.1":                {on(none, "", roce(1, "fe80::1", "fd00::1", "10.0.0.1"))},
-		"1/3/1024 RoCE v2, fd00::1":                 {on(none, "", roce(1, "fe80::1", "fd00::1"))},
-		"1/0/1024 RoCE v1, fe80::1":                 {on(first, "", roce(1, "fe80::1", "10.0.0.1"))},
-		"2/1/1024 RoCE v2, 10.0.1.1":                {on(none, "", down, roce(2, "10.0.1.1"))},
-		"2/1/512 RoCE v2, 10.0.1.1":                 {on(Wish{Device: "acme0", Port: 2, MTU: 512}, "", roce(1, "10.0.0.1"), roce(2, "10.0.1.1"))},
+		"1/0/4096 InfiniBand, LID 7": {on(none, "", infiniband(7))},
+		"1/0/1024 iWARP": {on(none, "", with(roce(1, "200::"), func(p *Port) {
+			p.Opened.Iwarp, p.Gids = true, p.Gids[:1]
+		}))},
+		"1/0/1024 the vendor's own fabric, fe80::1": {on(none, "", with(roce(1), func(p *Port) {
+			p.Gids = []*agentpb.Gid{{Value: "fe80::1"}}
+		}))},
+		"1/5/1024 RoCE v2, 10.0.0.1": {on(none, "", roce(1, "fe80::1", "fd00::1", "10.0.0.1"))},
+		"1/3/1024 RoCE v2, fd00::1":  {on(none, "", roce(1, "fe80::1", "fd00::1"))},
+		"1/0/1024 RoCE v1, fe80::1":  {on(first, "", roce(1, "fe80::1", "10.0.0.1"))},
+		"2/1/1024 RoCE v2, 10.0.1.1": {on(none, "", down, roce(2, "10.0.1.1"))},
+		"2/1/512 RoCE v2, 10.0.1.1": {on(Wish{Device: "acme0", Port: 2, MTU: 512}, "",
+			roce(1, "10.0.0.1"), roce(2, "10.0.1.1"))},
 
-		"1/0/2048 InfiniBand, LID 7 + 1/0/2048 InfiniBand, LID 8": {on(none, "", roce(2, "10.0.0.1"), infiniband(7)), on(Wish{MTU: 2048}, "", infiniband(8))},
+		"1/0/2048 InfiniBand, LID 7 + 1/0/2048 InfiniBand, LID 8": {on(none, "", roce(2, "10.0.0.1"), infiniband(7)),
+			on(Wish{MTU: 2048}, "", infiniband(8))},
 		"1/1/1024 RoCE v2, 10.0.0.1 + 1/1/1024 RoCE v2, 10.0.0.1": {twice, twice},
 		"2/1/1024 RoCE v2, 10.0.1.1 + 1/3/1024 RoCE v2, 10.0.1.2": {
-			on(none, "10.0.1.2<10.0.1.1", roce(1, "10.0.0.1"), roce(2, "10.0.1.1")), on(none, "10.0.1.1<10.0.1.2", roce(1, "10.9.9.9", "10.0.1.2")),
+			on(none, "10.0.1.2<10.0.1.1", roce(1, "10.0.0.1"), roce(2, "10.0.1.1")),
+			on(none, "10.0.1.1<10.0.1.2", roce(1, "10.9.9.9", "10.0.1.2")),
 		},
 		"1/3/1024 RoCE v2, fd00::1 + 1/3/1024 RoCE v2, fd00::2": {
-			on(none, "fd00::2<fd00::1", roce(1, "10.0.0.1", "fd00::1")), on(none, "fd00::1<fd00::2", roce(1, "10.9.9.9", "fd00::2")),
+			on(none, "fd00::2<fd00::1", roce(1, "10.0.0.1", "fd00::1")),
+			on(none, "fd00::1<fd00::2", roce(1, "10.9.9.9", "fd00::2")),
 		},
 		"1/3/1024 RoCE v2, 10.0.0.1 + 1/3/1024 RoCE v2, 10.0.0.2": {
 			on(none, "172.17.0.1<172.17.0.1 10.0.0.2<10.0.0.1", roce(1, "172.17.0.1", "10.0.0.1")),
 			on(none, "172.17.0.1<172.17.0.1 10.0.0.1<10.0.0.2", roce(1, "172.17.0.1", "10.0.0.2")),
 		},
-		"1/1/1024 RoCE v2, fe80::1 + 1/1/1024 RoCE v2, fe80::2": {on(none, "", roce(1, "fe80::1", "172.17.0.1")), on(none, "", roce(1, "fe80::2", "172.17.0.1"))},
+		"1/1/1024 RoCE v2, fe80::1 + 1/1/1024 RoCE v2, fe80::2": {on(none, "", roce(1, "fe80::1", "172.17.0.1")),
+			on(none, "", roce(1, "fe80::2", "172.17.0.1"))},
 	} {
 		t.Run(want, func(t *testing.T) { NewWithT(t).Expect(choose(machines...)).To(Equal(want)) })
 	}
@@ -91,23 +103,29 @@ func TestARefusalSaysWhatIsWrongWithThePorts(t *testing.T) {
 	none, port := Wish{}, roce(1, "10.0.0.1")
 	changed := func(port Port, change func(*Port)) []Machine { return []Machine{on(none, "", with(port, change))} }
 	for want, machines := range map[string][]Machine{
-		"b has no RDMA device":                         {on(none, "", port), on(none, "")},
-		`is not of the device "acme1"`:                 {on(Wish{Device: "acme1"}, "", port)},
-		"1 is not port 3; acme0 port 2 is not port 3":  {on(Wish{Port: 3}, "", port, roce(2))},
-		"has an MTU of 1024, and not 4096":             {on(Wish{MTU: 4096}, "", port)},
-		"has no GID at index 9, but only at 0, 1":      {on(Wish{GIDIndex: new(uint32(9))}, "", port)},
-		"give its interface an IP address":             {on(none, "", roce(1))},
-		"is driven by other":                           changed(roce(1), func(p *Port) { p.Opened.Provider = "other" }),
-		"is DOWN":                                      changed(roce(1), func(p *Port) { p.State = "DOWN" }),
-		"waits for a subnet manager":                   changed(infiniband(0), func(p *Port) { p.State = "INIT" }),
-		"cannot be opened: EACCES":                     changed(roce(1), func(p *Port) { p.Opened, p.Refusal = nil, "EACCES" }),
-		"has no GID at index 0":                        changed(infiniband(7), func(p *Port) { p.Gids = nil }),
-		"RoCE v1 at 0, which only a GID index chooses": changed(roce(1, "10.0.0.1"), func(p *Port) { p.Gids = p.Gids[:1] }),
+		"b has no RDMA device":                        {on(none, "", port), on(none, "")},
+		`is not of the device "acme1"`:                {on(Wish{Device: "acme1"}, "", port)},
+		"1 is not port 3; acme0 port 2 is not port 3": {on(Wish{Port: 3}, "", port, roce(2))},
+		"has an MTU of 1024, and not 4096":            {on(Wish{MTU: 4096}, "", port)},
+		"has no GID at index 9, but only at 0, 1":     {on(Wish{GIDIndex: new(uint32(9))}, "", port)},
+		"give its interface an IP address":            {on(none, "", roce(1))},
+		"is driven by other":                          changed(roce(1), func(p *Port) { p.Opened.Provider = "other" }),
+		"is DOWN":                                     changed(roce(1), func(p *Port) { p.State = "DOWN" }),
+		"waits for a subnet manager":                  changed(infiniband(0), func(p *Port) { p.State = "INIT" }),
+		"cannot be opened: EACCES": changed(roce(1), func(p *Port) {
+			p.Opened, p.Refusal = nil, "EACCES"
+		}),
+		"has no GID at index 0": changed(infiniband(7), func(p *Port) { p.Gids = nil }),
+		"RoCE v1 at 0, which only a GID index chooses": changed(roce(1, "10.0.0.1"),
+			func(p *Port) { p.Gids = p.Gids[:1] }),
 
-		"a has InfiniBand, and b has RoCE v2 over IPv4, which cannot": {on(none, "", infiniband(7)), on(none, "", port)},
-		"a has RoCE v1 over IPv4, and b has RoCE v2 over IPv4":        {on(Wish{GIDIndex: new(uint32(0))}, "", port), on(none, "", roce(1, "10.0.0.2"))},
-		"b has RoCE v2 over IPv6 and RoCE v2 over link-local IPv6":    {on(none, "", port), on(none, "", roce(1, "fe80::2", "fd00::2"))},
-		"a and b both have the address 10.0.0.1":                      {on(none, "", port), on(none, "", port)},
+		"a has InfiniBand, and b has RoCE v2 over IPv4, which cannot": {on(none, "", infiniband(7)),
+			on(none, "", port)},
+		"a has RoCE v1 over IPv4, and b has RoCE v2 over IPv4": {on(Wish{GIDIndex: new(uint32(0))}, "", port),
+			on(none, "", roce(1, "10.0.0.2"))},
+		"b has RoCE v2 over IPv6 and RoCE v2 over link-local IPv6": {on(none, "", port),
+			on(none, "", roce(1, "fe80::2", "fd00::2"))},
+		"a and b both have the address 10.0.0.1": {on(none, "", port), on(none, "", port)},
 	} {
 		t.Run(want, func(t *testing.T) {
 			NewWithT(t).Expect(choose(machines...)).Error().To(MatchError(ContainSubstring(want)))

@@ -44,7 +44,8 @@ func apt(ctx context.Context, dir, program string, arguments ...string) ([]byte,
 
 // mirrorOf is empty if apt has no list of the suite.
 func mirrorOf(ctx context.Context, suite string) string {
-	mirrors, _ := output(ctx, "", "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Codename: "+suite)
+	mirrors, _ := output(ctx, "", "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
+		"Codename: "+suite)
 	first, _, _ := strings.Cut(string(mirrors), "\n")
 	return strings.TrimSuffix(first, "/")
 }
@@ -53,11 +54,13 @@ func mirrorOf(ctx context.Context, suite string) string {
 func updateOwnLists(ctx context.Context, state, mirror string) (options []string, err error) {
 	sources := filepath.Join(state, "sources.list")
 	text := fmt.Sprintf("deb %s %s main\ndeb %[1]s-security %[3]s main\n", mirror, debianSuite, securitySuite)
-	if err := errors.Join(os.MkdirAll(filepath.Join(state, "lists/partial"), 0o755), os.WriteFile(sources, []byte(text), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Join(state, "lists/partial"), 0o755),
+		os.WriteFile(sources, []byte(text), 0o600)); err != nil {
 		return nil, err
 	}
 	options = []string{"-o", "Dir::Etc::SourceList=" + sources, "-o", "Dir::Etc::SourceParts=-",
-		"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state, "-o", "Acquire::Languages=none"}
+		"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state, "-o",
+		"Acquire::Languages=none"}
 	_, err = output(ctx, "", slices.Concat([]string{"apt-get"}, options, []string{"update", "--error-on=any"})...)
 	return options, err
 }

@@ -39,7 +39,8 @@ func locateBuilt(name string) (*Kernel, error) {
 	if !workshop.Built() || moduleDir == "" {
 		return nil, ErrNotFetched
 	}
-	return &Kernel{Release: filepath.Base(moduleDir), Image: workshop.Image(), BuildDir: workshop.Source(), moduleDir: moduleDir}, nil
+	return &Kernel{Release: filepath.Base(moduleDir), Image: workshop.Image(), BuildDir: workshop.Source(),
+		moduleDir: moduleDir}, nil
 }
 
 func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
@@ -80,7 +81,8 @@ func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer
 	}
 	_, _ = fmt.Fprintf(progress, "Building the kernel in %s\n", job.Source())
 	if _, err := os.Stat(job.Image()); err != nil {
-		_, _ = fmt.Fprintln(progress, "A first build compiles about 1,700 files. It can be interrupted, and will then resume.")
+		_, _ = fmt.Fprintln(progress,
+			"A first build compiles about 1,700 files. It can be interrupted, and will then resume.")
 	}
 	return job.Build(ctx)
 }

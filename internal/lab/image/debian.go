@@ -68,7 +68,8 @@ func debianRelease(ctx context.Context, series string) (string, error) {
 	if match := dependency.FindSubmatch(listing); match != nil {
 		return string(match[1]), nil
 	}
-	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update` with %s among its sources, and elsewhere use --kernel host", series, securitySuite)
+	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update` with %s among its "+
+		"sources, and elsewhere use --kernel host", series, securitySuite)
 	if err != nil {
 		advice += ": " + err.Error()
 	}

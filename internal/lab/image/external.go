@@ -28,7 +28,9 @@ func CheckSource(source *wire.ModuleSource) error {
 	}
 	for _, folder := range source.GetFolders() {
 		if !sourceFolder.MatchString(folder) {
-			return fmt.Errorf("its module source has %q, which is no folder of a kernel tree, such as drivers/infiniband/hw/hns", folder)
+			return fmt.Errorf(
+				"its module source has %q, which is no folder of a kernel tree, such as drivers/infiniband/hw/hns",
+				folder)
 		}
 	}
 	for _, option := range source.GetOptions() {
@@ -41,7 +43,8 @@ func CheckSource(source *wire.ModuleSource) error {
 
 // Supplement returns the modules that a manifest has compiled for a Debian kernel that lacks
 // one that it needs. They are compiled once, and kept in that kernel's folder.
-func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given []*Module, progress io.Writer) ([]*Module, error) {
+func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given []*Module,
+	progress io.Writer) ([]*Module, error) {
 	source := manifest.GetSource()
 	if source == nil || k.debianSeries == "" {
 		return nil, nil
@@ -56,7 +59,8 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 	lacking := func(wanted *wire.Module) bool {
 		name := ModuleName(wanted.GetName())
 		_, has := index[name]
-		return !has && !wanted.GetOptional() && !slices.ContainsFunc(given, func(m *Module) bool { return m.Name == name })
+		return !has && !wanted.GetOptional() &&
+			!slices.ContainsFunc(given, func(m *Module) bool { return m.Name == name })
 	}
 	if !slices.ContainsFunc(manifest.GetModules(), lacking) {
 		return nil, nil
@@ -66,9 +70,11 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 	if err != nil {
 		return nil, err
 	}
-	dir = filepath.Join(dir, fmt.Sprintf("compiled-%.6x", sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))))
+	dir = filepath.Join(dir,
+		fmt.Sprintf("compiled-%.6x", sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))))
 	err = makeOnce(ctx, dir, func(work string) (string, error) {
-		_, _ = fmt.Fprintf(progress, "Compiling the modules of %s, which Debian's Linux %s lacks, into %s\n", manifest.GetName(), k.Release, dir)
+		_, _ = fmt.Fprintf(progress, "Compiling the modules of %s, which Debian's Linux %s lacks, into %s\n",
+			manifest.GetName(), k.Release, dir)
 		return k.compile(ctx, work, source)
 	})
 	if err != nil {
@@ -101,17 +107,20 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 		extract, makefile = append(extract, name+"/"+folder), makefile+"obj-m += "+folder+"/\n"
 		// A driver's Makefile finds the headers of its neighbours below the top of the kernel's own.
 		link := filepath.Join(common, folder)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(filepath.Join(tree, folder), link)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755),
+			os.Symlink(filepath.Join(tree, folder), link)); err != nil {
 			return "", err
 		}
 	}
 	if _, err := output(ctx, work, extract...); err != nil {
 		return "", err
 	}
-	if err := errors.Join(os.WriteFile(filepath.Join(tree, "Kbuild"), []byte(makefile), 0o644), os.Mkdir(made, 0o755)); err != nil {
+	if err := errors.Join(os.WriteFile(filepath.Join(tree, "Kbuild"), []byte(makefile), 0o644),
+		os.Mkdir(made, 0o755)); err != nil {
 		return "", err
 	}
-	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/src/linux-headers-"+k.Release), common, tree, source.GetOptions()); err != nil {
+	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/src/linux-headers-"+k.Release), common, tree,
+		source.GetOptions()); err != nil {
 		return "", err
 	}
 	return made, filepath.WalkDir(tree, func(path string, _ fs.DirEntry, err error) error {
@@ -129,7 +138,8 @@ func (k *Kernel) unpackForModules(ctx context.Context, work string) (root string
 	version := regexp.MustCompile(`(?m)^Version: (\S+)`).FindSubmatch(control)
 	if err != nil || version == nil {
 		dir, _ := debianDir(k.debianSeries) // It has been found already.
-		return "", fmt.Errorf("apt has no %s; run `sudo apt-get update`, and remove %s to get Debian's newest kernel", headers, dir)
+		return "", fmt.Errorf("apt has no %s; run `sudo apt-get update`, and remove %s to get Debian's newest kernel",
+			headers, dir)
 	}
 	depends := regexp.MustCompile(`(?m)^Depends: .*`).Find(control)
 	packages := regexp.MustCompile(`linux-(headers-\S+-common|kbuild-[^\s,]+)`).FindAllString(string(depends), -1)

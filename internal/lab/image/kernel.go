@@ -69,7 +69,8 @@ func CheckKernelName(name string) error {
 		return nil
 	}
 	if _, err := findKernel(name, "*"); err != nil {
-		return fmt.Errorf("unknown kernel %q; choose from %s, or give a kernel source tree, or a folder with boot/vmlinuz-* and lib/modules/*",
+		return fmt.Errorf("unknown kernel %q; choose from %s, or give a kernel source tree, or a folder with "+
+			"boot/vmlinuz-* and lib/modules/*",
 			name, strings.Join(KernelNames(), ", "))
 	}
 	return nil
@@ -141,7 +142,8 @@ func findKernel(root, release string) (*Kernel, error) {
 		return nil, fmt.Errorf("there is no %s", filepath.Join(root, "lib/modules", release))
 	}
 	release = filepath.Base(moduleDir)
-	image := firstMatch(root, "boot/vmlinuz-"+release, "lib/modules/"+release+"/vmlinuz", "usr/lib/modules/"+release+"/vmlinuz")
+	image := firstMatch(root, "boot/vmlinuz-"+release, "lib/modules/"+release+"/vmlinuz",
+		"usr/lib/modules/"+release+"/vmlinuz")
 	if image == "" {
 		return nil, fmt.Errorf("there is no %s", filepath.Join(root, "boot/vmlinuz-"+release))
 	}

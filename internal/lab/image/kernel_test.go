@@ -29,7 +29,8 @@ func TestAKernelIsFoundWhereDistributionsPutIt(t *testing.T) {
 		{"boot/vmlinuz-6.9+", "usr/lib/modules/6.9+/modules.dep"},
 		{"usr/lib/modules/6.9+/vmlinuz", "usr/lib/modules/6.9+/modules.dep"},
 	} {
-		root := tree(t, map[string]string{layout[0]: "", layout[1]: "", "boot/vmlinuz-5.0": "", "lib/modules/5.0/modules.dep": ""})
+		root := tree(t,
+			map[string]string{layout[0]: "", layout[1]: "", "boot/vmlinuz-5.0": "", "lib/modules/5.0/modules.dep": ""})
 		g.Expect(findKernel(root, "6.9+")).To(And(HaveField("Release", "6.9+"), HaveField("Image", root+"/"+layout[0])))
 		g.Expect(findKernel(root, "7.0")).Error().To(MatchError(HaveSuffix("lib/modules/7.0")))
 	}
@@ -46,7 +47,8 @@ func TestModulesGoInAfterWhatTheyNeed(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	files, err := NewInitramfs()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(files.AddModules(t.Context(), kernel, []string{"top_one"}, []string{"absent", "inside"})).To(ConsistOf("inside"))
+	g.Expect(files.AddModules(t.Context(), kernel, []string{"top_one"}, []string{"absent", "inside"})).
+		To(ConsistOf("inside"))
 	file, err := files.Finish()
 	g.Expect(err).NotTo(HaveOccurred())
 	defer file.Close()

@@ -40,7 +40,8 @@ func findLibibverbsIn(dir string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", fmt.Errorf("%s has no %s; give a build folder of rdma-core, or the prefix of an install", dir, libibverbs)
+	return "", fmt.Errorf("%s has no %s; give a build folder of rdma-core, or the prefix of an install",
+		dir, libibverbs)
 }
 
 func findInstalledLibibverbs(ctx context.Context) (string, error) {

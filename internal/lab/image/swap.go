@@ -73,7 +73,8 @@ func (k *Kernel) Swap(modules []*Module) error {
 			if k.BuildDir != "" {
 				advice = "; build it with: make -C " + k.BuildDir + " M=$PWD"
 			}
-			return fmt.Errorf("%s is built for Linux %s, and the guest boots %s%s", module.Path, module.release, k.Release, advice)
+			return fmt.Errorf("%s is built for Linux %s, and the guest boots %s%s", module.Path, module.release,
+				k.Release, advice)
 		}
 		k.swapped[module.Name] = module
 	}
@@ -96,7 +97,8 @@ func (k *Kernel) applySwaps(index moduleIndex) error {
 	for _, module := range k.swapped {
 		for _, needed := range module.depends {
 			if _, has := original[ModuleName(needed)]; !has {
-				return fmt.Errorf("%s needs the module %s, which kernel %s lacks; give it with --module too", module.Path, needed, k.Release)
+				return fmt.Errorf("%s needs the module %s, which kernel %s lacks; give it with --module too",
+					module.Path, needed, k.Release)
 			}
 		}
 	}

@@ -22,7 +22,8 @@ func swapped(t *testing.T, paths ...string) (moduleIndex, error) {
 	t.Helper()
 	kernel, err := LocateKernel(tree(t, map[string]string{
 		"boot/vmlinuz-1": "", "lib/modules/1/modules.builtin": "kernel/inside.ko\n",
-		"lib/modules/1/modules.dep": "k/top.ko: k/middle.ko k/base.ko\nk/middle.ko: k/base.ko\nk/base.ko:\nk/extra.ko:\n",
+		"lib/modules/1/modules.dep": "k/top.ko: k/middle.ko k/base.ko\nk/middle.ko: " +
+			"k/base.ko\nk/base.ko:\nk/extra.ko:\n",
 	}))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	modules, err := ReadModules(t.Context(), paths)
@@ -36,8 +37,9 @@ func swapped(t *testing.T, paths ...string) (moduleIndex, error) {
 }
 
 func TestAUsersModuleBringsWhatItNeedsToAllThatNeedIt(t *testing.T) {
-	NewWithT(t).Expect(swapped(t, module(t, "name=middle", "vermagic=1 SMP", "depends=extra,base,inside"))).To(HaveKeyWithValue("top",
-		HaveExactElements(ContainSubstring("base"), ContainSubstring("extra"), "middle", ContainSubstring("top"))))
+	NewWithT(t).Expect(swapped(t, module(t, "name=middle", "vermagic=1 SMP", "depends=extra,base,inside"))).
+		To(HaveKeyWithValue("top",
+			HaveExactElements(ContainSubstring("base"), ContainSubstring("extra"), "middle", ContainSubstring("top"))))
 }
 
 func TestAModuleThatCannotLoadIsRefusedBeforeTheBoot(t *testing.T) {

@@ -146,13 +146,15 @@ func (j *Job) configure(ctx context.Context) error {
 	if j.stamped("configured", debugConfig+j.options) {
 		return nil
 	}
-	if err := errors.Join(os.RemoveAll(j.path("configured")), os.WriteFile(j.path("debug.config"), []byte(debugConfig), 0o644)); err != nil {
+	if err := errors.Join(os.RemoveAll(j.path("configured")),
+		os.WriteFile(j.path("debug.config"), []byte(debugConfig), 0o644)); err != nil {
 		return err
 	}
 	if err := j.make(ctx, failure, "tinyconfig"); err != nil {
 		return err
 	}
-	if err := j.run(ctx, failure, "sh", "scripts/kconfig/merge_config.sh", "-m", ".config", j.path("debug.config")); err != nil {
+	if err := j.run(ctx, failure, "sh", "scripts/kconfig/merge_config.sh", "-m", ".config",
+		j.path("debug.config")); err != nil {
 		return err
 	}
 	if err := j.make(ctx, failure, "olddefconfig"); err != nil {

@@ -104,7 +104,8 @@ func TestOnlyWhatDiffersIsCompiledAndTheTreeStaysAsItIs(t *testing.T) {
 
 func TestTheTreesOwnBuildsAreLeftOut(t *testing.T) {
 	b := newBench(t)
-	leftOut := []string{".git/HEAD", "include/config/auto.conf", "arch/x86/include/generated/x.h", "vmlinux", "out/.config", "out/source", "out/x.h"}
+	leftOut := []string{".git/HEAD", "include/config/auto.conf", "arch/x86/include/generated/x.h", "vmlinux",
+		"out/.config", "out/source", "out/x.h"}
 	for _, name := range append(leftOut, "a.o", ".a.o.cmd", ".config", "gone.h") {
 		b.write(name, "theirs")
 	}
@@ -123,7 +124,8 @@ func TestACompileErrorIsShownAndLeavesNoOldKernel(t *testing.T) {
 	b.Expect(b.build()).To(HaveLen(2))
 	b.write("b.c", "int b = undeclared;\n")
 	_, err := b.build()
-	b.Expect(err).To(MatchError(And(HavePrefix("the kernel does not compile"), ContainSubstring("b.c:1:9: error: 'undeclared'"))))
+	b.Expect(err).
+		To(MatchError(And(HavePrefix("the kernel does not compile"), ContainSubstring("b.c:1:9: error: 'undeclared'"))))
 	b.Expect(b.workshop.Built()).To(BeFalse())
 	b.Expect(b.workshop.Root()).NotTo(BeADirectory())
 
@@ -153,7 +155,8 @@ func TestASecondRunSaysThatItWaitsAndCanGiveUp(t *testing.T) {
 	b.Expect(err).NotTo(HaveOccurred())
 	interrupted, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	b.Expect(b.workshop.Enter(interrupted, onWrite(func(string) { interrupt() }))).Error().To(MatchError(context.Canceled))
+	b.Expect(b.workshop.Enter(interrupted, onWrite(func(string) { interrupt() }))).Error().
+		To(MatchError(context.Canceled))
 
 	var said string
 	second, err := b.workshop.Enter(t.Context(), onWrite(func(text string) { said = text; first.Close() }))
@@ -163,6 +166,8 @@ func TestASecondRunSaysThatItWaitsAndCanGiveUp(t *testing.T) {
 }
 
 func TestADiagnosisBeginsNearTheFirstError(t *testing.T) {
-	complaints := strings.Repeat("old.c:1: warning: unused\n", 100) + "a.c: In function 'f':\na.c:3:1: error: expected ';'\nmake[2]: *** [Makefile:9: a.o] Error 1\n"
-	NewWithT(t).Expect(diagnosis(complaints)).To(Equal("old.c:1: warning: unused\na.c: In function 'f':\na.c:3:1: error: expected ';'"))
+	complaints := strings.Repeat("old.c:1: warning: unused\n", 100) +
+		"a.c: In function 'f':\na.c:3:1: error: expected ';'\nmake[2]: *** [Makefile:9: a.o] Error 1\n"
+	NewWithT(t).Expect(diagnosis(complaints)).
+		To(Equal("old.c:1: warning: unused\na.c: In function 'f':\na.c:3:1: error: expected ';'"))
 }

@@ -26,7 +26,8 @@ func (j *Job) make(ctx context.Context, failure string, arguments ...string) err
 // These have two parts: those of one configuration, and the common ones with the top Makefile.
 func MakeModules(ctx context.Context, headers, common, dir string, options []string) error {
 	// Types and debug information would only take time, and pahole.
-	argv := append(MakeCommand(), "-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0", "modules")
+	argv := append(MakeCommand(), "-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=",
+		"KCFLAGS=-g0", "modules")
 	for _, option := range options {
 		argv = append(argv, option+"=m")
 	}
@@ -105,7 +106,8 @@ func (s step) follow(steps io.Reader) {
 		case compiled <= named:
 			_, _ = fmt.Fprintf(s.progress, "  compiling %s\n", words[len(words)-1])
 		case compiled%counted == 0:
-			_, _ = fmt.Fprintf(s.progress, "  %d files in %s, now in %s\n", compiled, time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
+			_, _ = fmt.Fprintf(s.progress, "  %d files in %s, now in %s\n", compiled,
+				time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
 		}
 	}
 }

@@ -37,7 +37,8 @@ func (j *Job) Mirror(ctx context.Context, tree string) error {
 		return err
 	}
 	var before sightings
-	if saved, err := os.ReadFile(j.path("mirrored")); err != nil || gob.NewDecoder(bytes.NewReader(saved)).Decode(&before) != nil {
+	if saved, err := os.ReadFile(j.path("mirrored")); err != nil ||
+		gob.NewDecoder(bytes.NewReader(saved)).Decode(&before) != nil {
 		_, _ = fmt.Fprintf(j.progress, "Copying %s into %s\n", tree, j.Source())
 	}
 	j.options = now.options()
@@ -67,7 +68,8 @@ func (j *Job) Mirror(ctx context.Context, tree string) error {
 	}
 	slices.Sort(changed)
 	for _, name := range changed {
-		if err := errors.Join(context.Cause(ctx), update(filepath.Join(j.Source(), name), filepath.Join(tree, name), now[name].Mode)); err != nil {
+		if err := errors.Join(context.Cause(ctx),
+			update(filepath.Join(j.Source(), name), filepath.Join(tree, name), now[name].Mode)); err != nil {
 			return err
 		}
 	}
@@ -83,7 +85,8 @@ func (j *Job) remember(files sightings) error {
 }
 
 // unrecorded matches the products of a build for which Kbuild keeps no record.
-var unrecorded = regexp.MustCompile(`^(include/config|(arch/[^/]+/)?include/generated|vmlinux[^/]*|System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
+var unrecorded = regexp.MustCompile(
+	`^(include/config|(arch/[^/]+/)?include/generated|vmlinux[^/]*|System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
 
 // gather leaves out hidden files, and whatever was built in the tree or in a folder of it.
 func (s sightings) gather(ctx context.Context, tree, dir string) error {
@@ -92,7 +95,9 @@ func (s sightings) gather(ctx context.Context, tree, dir string) error {
 		return err
 	}
 	has := func(name string) bool {
-		_, found := slices.BinarySearchFunc(entries, name, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+		_, found := slices.BinarySearchFunc(entries, name, func(e fs.DirEntry, name string) int {
+			return strings.Compare(e.Name(), name)
+		})
 		return found
 	}
 	if isOutput := dir != "." && has(".config") && has("source"); isOutput {

@@ -18,12 +18,13 @@ var addresses = map[string]Address{
 var badAddresses = map[string][]string{
 	"start with ssh://": {"", "lab", "http://lab"},
 	"password":          {"ssh://me:secret@lab"},
-	"a host is":         {"ssh://", "ssh:lab", "ssh://-oProxyCommand=id", "ssh://$(id)", "ssh://a;b", "ssh://a'b", "ssh://[fe80::1%25$(id)]"},
-	"a user is":         {"ssh://-l@lab", "ssh://$(id)@lab", "ssh://a%0Ab@lab", "ssh://a%20b@lab"},
-	"a port is":         {"ssh://lab:0", "ssh://lab:65536"},
-	"goes on":           {"ssh://lab/tmp", "ssh://lab?a", "ssh://lab#a"},
-	"brackets":          {"ssh://2001:db8::1:22", "ssh://2001:db8::1"},
-	"invalid":           {"ssh://a b", "ssh://`id`", "ssh://lab\n", "ssh://lab:x", "ssh://me:secret@lab:x"},
+	"a host is": {"ssh://", "ssh:lab", "ssh://-oProxyCommand=id", "ssh://$(id)", "ssh://a;b", "ssh://a'b",
+		"ssh://[fe80::1%25$(id)]"},
+	"a user is": {"ssh://-l@lab", "ssh://$(id)@lab", "ssh://a%0Ab@lab", "ssh://a%20b@lab"},
+	"a port is": {"ssh://lab:0", "ssh://lab:65536"},
+	"goes on":   {"ssh://lab/tmp", "ssh://lab?a", "ssh://lab#a"},
+	"brackets":  {"ssh://2001:db8::1:22", "ssh://2001:db8::1"},
+	"invalid":   {"ssh://a b", "ssh://`id`", "ssh://lab\n", "ssh://lab:x", "ssh://me:secret@lab:x"},
 }
 
 func TestAnAddressIsParsedOrRefusedWithItsReason(t *testing.T) {
@@ -33,7 +34,8 @@ func TestAnAddressIsParsedOrRefusedWithItsReason(t *testing.T) {
 	for reason, texts := range badAddresses {
 		for _, text := range texts {
 			t.Run(text, func(t *testing.T) {
-				NewWithT(t).Expect(ParseAddress(text)).Error().To(MatchError(And(ContainSubstring(reason), Not(ContainSubstring("secret")))))
+				NewWithT(t).Expect(ParseAddress(text)).Error().
+					To(MatchError(And(ContainSubstring(reason), Not(ContainSubstring("secret")))))
 			})
 		}
 	}

@@ -25,5 +25,7 @@ func BuildFor(uname, program string) (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("it is an %[1]s machine, and there is no build for %[1]s at %[2]s; `make arm64` and `make dist` build them", architecture.folder, foreign)
+	return "",
+		fmt.Errorf("it is an %[1]s machine, and there is no build for %[1]s at %[2]s; `make arm64` and `make dist` "+
+			"build them", architecture.folder, foreign)
 }

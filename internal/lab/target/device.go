@@ -36,7 +36,8 @@ func startDevice(ctx context.Context, plugin string) (d *Device, forQEMU []*os.F
 	reply, err := wire.NewEmulatorClient(d).Plug(ctx, &wire.PlugRequest{ProxyDescriptor: 3, QtestDescriptor: 4})
 	if err != nil {
 		d.Close()
-		return nil, forQEMU, fmt.Errorf("start the emulated device: %s\n%s", status.Convert(err).Message(), d.Stderr.Take())
+		return nil, forQEMU, fmt.Errorf("start the emulated device: %s\n%s", status.Convert(err).Message(),
+			d.Stderr.Take())
 	}
 	if reply.GetHasDeviceService() {
 		d.Service = wire.NewSoftDeviceClient(d)

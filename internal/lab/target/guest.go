@@ -21,7 +21,8 @@ func (vm *VM) boot(ctx context.Context) (*Node, error) {
 	// Idle threads that spin, and collections, would take half of an emulated guest's time.
 	// The executor uses all CPUs while it has tasks. The provider is named because a user's
 	// build of libibverbs looks for its list of them elsewhere.
-	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000", "RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
+	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000",
+		"RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
 	channel, err := n.startQEMU(ctx, vm)
 	if err != nil {
 		if n.Device != nil {

@@ -41,7 +41,8 @@ var pluginName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 // CheckPluginName refuses a name that could not be a label and a folder.
 func CheckPluginName(name string) error {
 	if !pluginName.MatchString(name) {
-		return fmt.Errorf("%q is no name for a plugin: use up to 64 lower-case letters, digits, - and _, and begin with a letter or digit", name)
+		return fmt.Errorf("%q is no name for a plugin: use up to 64 lower-case letters, digits, - and _, and begin "+
+			"with a letter or digit", name)
 	}
 	return nil
 }
@@ -60,7 +61,8 @@ func StartStranger(ctx context.Context, path string) (*LocalPlugin, error) {
 	return startWithin(ctx, strangerTimeout, path, nil)
 }
 
-func startWithin(ctx context.Context, timeout time.Duration, path string, files []*os.File) (p *LocalPlugin, err error) {
+func startWithin(ctx context.Context, timeout time.Duration, path string,
+	files []*os.File) (p *LocalPlugin, err error) {
 	p = &LocalPlugin{Stderr: &Tail{}}
 	p.process = newLocalRunner(ctx, path, files, p.Stderr)
 	timer := time.AfterFunc(timeout, p.process.kill)

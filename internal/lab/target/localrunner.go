@@ -94,7 +94,9 @@ func (r *localRunner) whyNoHandshake() error {
 	case handshake == nil:
 		return fmt.Errorf("it printed %.80q in place of the handshake", strings.TrimSpace(line))
 	case handshake[1] != strconv.Itoa(pluginrpc.Version):
-		return fmt.Errorf("it speaks version %s of the protocol, and this rdmacheck version %d; build both from the same source", handshake[1], pluginrpc.Version)
+		return fmt.Errorf(
+			"it speaks version %s of the protocol, and this rdmacheck version %d; build both from the same source",
+			handshake[1], pluginrpc.Version)
 	}
 	return nil
 }

@@ -63,8 +63,11 @@ func (n *Node) connect(channel net.Conn, link tunnel.Link) (err error) {
 		n.Close()
 		return context.Cause(n.alive)
 	}
-	conn, err := grpc.NewClient("passthrough:///agent", tunnel.DialOptions(grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return n.dial(n.alive, tunnel.Agent) }))...)
+	conn, err := grpc.NewClient("passthrough:///agent",
+		tunnel.DialOptions(grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+				return n.dial(n.alive, tunnel.Agent)
+			}))...)
 	if err != nil {
 		return err
 	}

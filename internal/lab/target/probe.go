@@ -27,7 +27,8 @@ type ProbeError struct {
 }
 
 // misfit is what the kernel says of a module that was not built or configured for it, whose code has never run.
-var misfit = regexp.MustCompile(`Unknown symbol|disagrees about version|version magic|invalid for parameter|no symbol version|Invalid module format|module verification failed.*rejected|section size must match`)
+var misfit = regexp.MustCompile(
+	`Unknown symbol|disagrees about version|version magic|invalid for parameter|no symbol version|Invalid module format|module verification failed.*rejected|section size must match`)
 
 // loadDriver returns a [ProbeError] only if the guest and our device are seen to be sound.
 func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest) (err error) {
@@ -59,5 +60,6 @@ func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest) (e
 	if !blamed || lost != nil || len(device.GetUnmodelled()) > 0 || misfit.MatchString(log) {
 		return err
 	}
-	return &ProbeError{error: fmt.Errorf("the driver gave the guest no device: %w", err), KernelLog: log, Device: device}
+	return &ProbeError{error: fmt.Errorf("the driver gave the guest no device: %w", err),
+		KernelLog: log, Device: device}
 }

@@ -78,7 +78,8 @@ func (p *Process) Feed(input io.Reader) {
 	defer p.send(&agentpb.Input{Input: &agentpb.Input_CloseStdin{CloseStdin: &emptypb.Empty{}}})
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := input.Read(buffer)
-		if sent := p.send(&agentpb.Input{Input: &agentpb.Input_Stdin{Stdin: slices.Clone(buffer[:n])}}); !sent || err != nil {
+		if sent := p.send(&agentpb.Input{Input: &agentpb.Input_Stdin{Stdin: slices.Clone(buffer[:n])}}); !sent ||
+			err != nil {
 			return
 		}
 	}

@@ -79,8 +79,10 @@ func memoryFor(kernel *image.Kernel, usableMiB int) string {
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
 // devices but a console on stdout. A panic or an oops ends QEMU.
-func MachineArguments(accelerator Accelerator, kernel *image.Kernel, memoryMiB int, imagePath, initramfs string) []string {
-	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
+func MachineArguments(accelerator Accelerator, kernel *image.Kernel, memoryMiB int,
+	imagePath, initramfs string) []string {
+	cmdline := "console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t log_buf_len=1M " +
+		"sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1"
 	accel, cpu := string(accelerator), "host"
@@ -125,7 +127,8 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 
 	memoryMiB := cmp.Or(vm.Config.MemoryMiB, DefaultMemoryMiB)
 	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, memoryMiB, "/dev/fd/5", "/dev/fd/3"),
-		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1")
+		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device",
+		"virtserialport,chardev=agent,nr=1")
 	if vm.Config.HostRoot {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
 			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)

@@ -37,7 +37,8 @@ var plainPath = regexp.MustCompile(`^( ?[\pL\pN_./][\pL\pM\pN_./@+,:=-]*)+$`)
 // CheckSSHConfig refuses a file that is missing, or whose path ssh could run as code.
 func CheckSSHConfig(path string) error {
 	if !plainPath.MatchString(path) {
-		return fmt.Errorf("for a jump host, ssh hands %q to a shell unquoted; use a path of letters, digits and _./@+,:=-", path)
+		return fmt.Errorf(
+			"for a jump host, ssh hands %q to a shell unquoted; use a path of letters, digits and _./@+,:=-", path)
 	}
 	_, err := os.Stat(path)
 	return err
@@ -49,11 +50,13 @@ func sshCommand(access Access) *exec.Cmd {
 	arguments := []string{"-T", "-a", "-x"}
 	for _, option := range []string{
 		"BatchMode=yes", "StrictHostKeyChecking=yes", "NoHostAuthenticationForLocalhost=no", "ConnectTimeout=30",
-		"ServerAliveInterval=5", "ServerAliveCountMax=4", "ClearAllForwardings=yes", "ControlMaster=no", "RemoteCommand=none",
+		"ServerAliveInterval=5", "ServerAliveCountMax=4", "ClearAllForwardings=yes", "ControlMaster=no",
+		"RemoteCommand=none",
 	} {
 		arguments = append(arguments, "-o", option)
 	}
-	arguments = slices.Concat(arguments, flagIfSet("-F", access.SSHConfig), flagIfSet("-l", access.Address.user), flagIfSet("-p", access.Address.port))
+	arguments = slices.Concat(arguments, flagIfSet("-F", access.SSHConfig), flagIfSet("-l", access.Address.user),
+		flagIfSet("-p", access.Address.port))
 	return exec.Command("ssh", append(arguments, "--", access.Address.host, bootstrap)...)
 }
 
@@ -86,7 +89,8 @@ func (n *Node) sendAgent(channel net.Conn, access Access) (plugin string, err er
 	if err != nil {
 		return "", err
 	}
-	if _, err := channel.Write(append(fmt.Appendf(nil, "%d %x\n", len(agent), sha256.Sum256(agent)), agent...)); err != nil {
+	if _, err := channel.Write(append(fmt.Appendf(nil, "%d %x\n", len(agent), sha256.Sum256(agent)),
+		agent...)); err != nil {
 		return "", n.refusal()
 	}
 	return plugin, nil
@@ -97,7 +101,9 @@ func (n *Node) refusal() error {
 	n.Close()
 	ended, _ := errors.AsType[linkError](context.Cause(n.alive))
 	if strings.Contains(ended.lastWords, "Host key verification failed") {
-		return fmt.Errorf("its host key is unknown or has changed. Check the key, and accept it once with ssh itself.\n%s", ended.lastWords)
+		return fmt.Errorf(
+			"its host key is unknown or has changed. Check the key, and accept it once with ssh itself.\n%s",
+			ended.lastWords)
 	}
 	return errors.New(cmp.Or(ended.lastWords, ended.exit))
 }
@@ -132,7 +138,8 @@ func (n *Node) upload(path string) error {
 func accessMend(access Access, err error) string {
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	login := slices.Concat(flagIfSet("-F", access.SSHConfig), flagIfSet("-p", access.Address.port))
-	destination := shellquote.Join(append(login, strings.TrimPrefix(access.Address.user+"@"+access.Address.host, "@"))...)
+	destination := shellquote.Join(append(login,
+		strings.TrimPrefix(access.Address.user+"@"+access.Address.host, "@"))...)
 	switch {
 	case access.Address.Kind() == Host:
 		return ""

@@ -22,7 +22,8 @@ func writeProgram(g Gomega, path string, content []byte) string {
 
 func elfHeader(g Gomega, machine elf.Machine) []byte {
 	var header bytes.Buffer
-	g.Expect(binary.Write(&header, binary.LittleEndian, elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Machine: uint16(machine), Version: 1})).To(Succeed())
+	g.Expect(binary.Write(&header, binary.LittleEndian, elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1},
+		Machine: uint16(machine), Version: 1})).To(Succeed())
 	return header.Bytes()
 }
 
@@ -90,7 +91,8 @@ func TestAMachineThatCannotBeReachedSaysWhy(t *testing.T) {
 func TestNamesGoToSSHAsArgumentsOfTheirOwn(t *testing.T) {
 	g := NewWithT(t)
 	words := sshCommand(Access{Address: Address{"me", "lab", "222"}, SSHConfig: "my config"}).Args
-	g.Expect(words[len(words)-9:]).To(Equal([]string{"-F", "my config", "-l", "me", "-p", "222", "--", "lab", bootstrap}))
+	g.Expect(words[len(words)-9:]).
+		To(Equal([]string{"-F", "my config", "-l", "me", "-p", "222", "--", "lab", bootstrap}))
 	g.Expect(words).To(ContainElements("BatchMode=yes", "StrictHostKeyChecking=yes"))
 	g.Expect(strings.TrimPrefix(bootstrap, "sh -c ")).To(MatchRegexp(`^'[^'!\n]* ` + agentpb.ServeArgument + `'$`))
 }

@@ -4,7 +4,8 @@ import "strings"
 
 // arm64 puts no marks around a trace or an interrupt's part of it, so frames stand in for them.
 var (
-	stackRoot      = opens(`\s*(?:el0t_(?:64|32)_(?:sync|irq|fiq|error)|el0_sync|ret_from_fork|__(?:primary|secondary)_switched)\+0x`)
+	stackRoot = opens(
+		`\s*(?:el0t_(?:64|32)_(?:sync|irq|fiq|error)|el0_sync|ret_from_fork|__(?:primary|secondary)_switched)\+0x`)
 	interruptEntry = opens(`\s*(?:el1h_64_(?:irq|fiq)|el1_irq)\+0x`)
 	interruptStack = opens(`\s*call_on_irq_stack\+0x`)
 
@@ -31,7 +32,8 @@ func arm64Frames(lines []line) []frame {
 			frames = append(frames, f)
 		}
 		// The task that a faulty interrupt handler happened to interrupt is innocent.
-		if interruptStack.MatchString(l.text) || interruptEntry.MatchString(l.text) || stackRoot.MatchString(l.text) || endsTrace(l) {
+		if interruptStack.MatchString(l.text) || interruptEntry.MatchString(l.text) ||
+			stackRoot.MatchString(l.text) || endsTrace(l) {
 			break
 		}
 	}

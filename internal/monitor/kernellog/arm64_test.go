@@ -24,8 +24,10 @@ Call trace:
 func TestARM64Headings(t *testing.T) {
 	const unable, oops = "Unable to handle kernel ", "\nInternal error: Oops: 96000004 [#1] SMP"
 	for _, c := range []struct{ heading, want string }{
-		{unable + "access to user memory outside uaccess routines at virtual address 0000000000000008" + oops, "NULL dereference"},
-		{unable + "access to user memory outside uaccess routines at virtual address 0000ffff9a2c7740" + oops, "page fault"},
+		{unable + "access to user memory outside uaccess routines at virtual address 0000000000000008" + oops,
+			"NULL dereference"},
+		{unable + "access to user memory outside uaccess routines at virtual address 0000ffff9a2c7740" + oops,
+			"page fault"},
 		{unable + "NULL pointer dereference at virtual address 0000000000002000" + oops, "page fault"},
 		{unable + "write to read-only memory at virtual address ffff800081000000" + oops, "page fault"},
 		{unable + "execute from non-executable memory at virtual address ffff000003c58100" + oops, "page fault"},
@@ -35,7 +37,8 @@ func TestARM64Headings(t *testing.T) {
 		{"Internal error: Oops - Undefined instruction: 0000000002000000 [#1] SMP", "invalid opcode"},
 		{"Internal error: Oops - CFI: 00000000f2008228 [#1] SMP", "CFI"},
 		{"Internal error: synchronous external abort: 0000000096000010 [#1] SMP", "synchronous external abort"},
-		{"rcu: INFO: rcu_sched detected stalls on CPUs/tasks:\nSending NMI from CPU 0 to CPUs 1:\nNMI backtrace for cpu 1", "RCU stall"},
+		{"rcu: INFO: rcu_sched detected stalls on CPUs/tasks:\nSending NMI from CPU 0 to CPUs 1:\nNMI backtrace for " +
+			"cpu 1", "RCU stall"},
 	} {
 		t.Run(c.want, func(t *testing.T) { expectTitles(t, c.heading+markedTrace, c.want+" in acme_arm") })
 	}
@@ -87,8 +90,10 @@ func TestARM64ReportDoesNotBorrowLaterTrace(t *testing.T) {
 func TestARM64Suspect(t *testing.T) {
 	for want, functions := range map[string]string{
 		"acme_wait": "__switch_to wait_for_completion acme_wait __arm64_sys_ioctl",
-		"acme_copy": "do_page_fault do_translation_fault do_mem_abort el1_abort el1h_64_sync __arch_copy_from_user acme_copy",
-		"":          "__switch_to futex_wait do_futex __arm64_sys_futex invoke_syscall.constprop.0 el0_svc_common do_el0_svc el0_svc el0t_64_sync",
+		"acme_copy": "do_page_fault do_translation_fault do_mem_abort el1_abort el1h_64_sync __arch_copy_from_user " +
+			"acme_copy",
+		"": "__switch_to futex_wait do_futex __arm64_sys_futex invoke_syscall.constprop.0 el0_svc_common " +
+			"do_el0_svc el0_svc el0t_64_sync",
 	} {
 		var stack strings.Builder
 		for function := range strings.FieldsSeq(functions) {

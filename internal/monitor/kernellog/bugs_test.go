@@ -18,10 +18,12 @@ const (
 	freedBy = "\nfreed by task 9 on cpu 0 at 1.5s:\n acme_free+0x1/0x9 [acme]\n" + task + "\n" + fence
 	racer   = "\nwrite to 0xffff888000817e68 of 4 bytes by interrupt on cpu 1:\n acme_tick+0x1/0x9 [acme]\n"
 	worker  = task + "\nCall Trace:\n <TASK>\n dump_stack_lvl+0x1/0x9\n process_one_work+0x1/0x9\n </TASK>\n"
-	spinner = task + "\nRIP: 0010:native_queued_spin_lock_slowpath+0x1/0x9\nCall Trace:\n <NMI>\n ? watchdog_overflow_callback+0x1/0x9\n </NMI>\n" +
+	spinner = task + "\nRIP: 0010:native_queued_spin_lock_slowpath+0x1/0x9\nCall Trace:\n <NMI>\n ? " +
+		"watchdog_overflow_callback+0x1/0x9\n </NMI>\n" +
 		" <TASK>\n _raw_spin_lock_irqsave+0x1/0x9\n acme_arm+0x1/0x9 [acme]\n </TASK>\n"
 	preemptible = "\ncaller is acme_arm+0x1/0x9 [acme]" + task +
-		"\nCall Trace:\n <TASK>\n dump_stack_lvl+0x1/0x9\n check_preemption_disabled+0x1/0x9\n acme_arm+0x1/0x9 [acme]\n </TASK>\n"
+		"\nCall Trace:\n <TASK>\n dump_stack_lvl+0x1/0x9\n check_preemption_disabled+0x1/0x9\n acme_arm+0x1/0x9 " +
+		"[acme]\n </TASK>\n"
 	warning = "WARNING: lib/a.c:1 at acme_arm+0x1/0x9 [acme], CPU#0: a/9\n"
 	modules = "Modules linked in: acme" + task + lockingTrace
 	trap    = "Oops: invalid opcode: 0000 [#1] SMP" + task + lockingTrace
@@ -29,27 +31,44 @@ const (
 
 // Each log is one whole report. The traits are those of its Fatal, Stalls and Blinds that are set.
 var bugForms = []struct{ log, title, traits string }{
-	{fence + "BUG: KFENCE: use-after-free read in memcpy+0x1/0x9\n\nUse-after-free read at 0x00000000c0ffee00 (in kfence-#7):" + listed + freedBy, "KFENCE: use-after-free in acme_arm", ""},
-	{fence + "BUG: KFENCE: out-of-bounds write in memcpy+0x1/0x9\n\nOut-of-bounds write at 0x00000000c0ffee00 (1B right of kfence-#7):" + listed + freedBy, "KFENCE: out-of-bounds in acme_arm", ""},
-	{fence + "BUG: KFENCE: memory corruption in acme_arm+0x1/0x9 [acme]\n" + listed + freedBy, "KFENCE: memory corruption in acme_arm", ""},
-	{fence + "BUG: KFENCE: invalid read in memcpy+0x1/0x9\n" + listed + freedBy, "KFENCE: invalid access in acme_arm", ""},
+	{fence + "BUG: KFENCE: use-after-free read in memcpy+0x1/0x9\n\nUse-after-free read at 0x00000000c0ffee00 (in " +
+		"kfence-#7):" + listed + freedBy, "KFENCE: use-after-free in acme_arm", ""},
+	{fence + "BUG: KFENCE: out-of-bounds write in memcpy+0x1/0x9\n\nOut-of-bounds write at 0x00000000c0ffee00 (1B " +
+		"right of kfence-#7):" + listed + freedBy, "KFENCE: out-of-bounds in acme_arm", ""},
+	{fence + "BUG: KFENCE: memory corruption in acme_arm+0x1/0x9 [acme]\n" + listed + freedBy,
+		"KFENCE: memory corruption in acme_arm", ""},
+	{fence + "BUG: KFENCE: invalid read in memcpy+0x1/0x9\n" + listed + freedBy,
+		"KFENCE: invalid access in acme_arm", ""},
 	{"BUG: KFENCE: invalid free in acme_arm+0x1/0x9 [acme]\n", "KFENCE: invalid free in acme_arm", ""},
-	{fence + "BUG: KFENCE: invalid free in acme_arm+0x1/0x9 [acme]\n" + listed + freedBy + "Kernel panic - not syncing: kfence.fault=panic set ...\n", "KFENCE: invalid free in acme_arm", "fatal"},
-	{fence + "BUG: KMSAN: uninit-value in memcpy+0x1/0x9" + listed + "\nUninit was created at:\n acme_alloc+0x1/0x9 [acme]\n" + task + "\n" + fence, "KMSAN: uninit-value in acme_arm", ""},
-	{fence + "BUG: KMSAN: kernel-infoleak in _copy_to_user+0x1/0x9\n _copy_to_user+0x1/0x9\n acme_query+0x1/0x9 [acme 0123abcd]\n" + fence, "KMSAN: kernel-infoleak in acme_query", ""},
-	{fence + "BUG: KCSAN: data-race in acme_tick [acme] / memcpy\n" + racer + "\nread by task 9:" + listed + fence, "KCSAN: data-race in acme_arm", ""},
-	{fence + "BUG: KCSAN: data-race in acme_tick [acme] / memcpy\n\nread by task 9:" + listed + racer + fence, "KCSAN: data-race in acme_arm", ""},
-	{fence + "BUG: KCSAN: assert: race in acme_tick+0x1/0x9 [acme]\n" + racer + fence, "KCSAN: assert: race in acme_tick", ""},
+	{fence + "BUG: KFENCE: invalid free in acme_arm+0x1/0x9 [acme]\n" + listed + freedBy +
+		"Kernel panic - not syncing: kfence.fault=panic set ...\n", "KFENCE: invalid free in acme_arm", "fatal"},
+	{fence + "BUG: KMSAN: uninit-value in memcpy+0x1/0x9" + listed +
+		"\nUninit was created at:\n acme_alloc+0x1/0x9 [acme]\n" + task + "\n" + fence,
+		"KMSAN: uninit-value in acme_arm", ""},
+	{fence + "BUG: KMSAN: kernel-infoleak in _copy_to_user+0x1/0x9\n _copy_to_user+0x1/0x9\n acme_query+0x1/0x9 " +
+		"[acme 0123abcd]\n" + fence, "KMSAN: kernel-infoleak in acme_query", ""},
+	{fence + "BUG: KCSAN: data-race in acme_tick [acme] / memcpy\n" + racer + "\nread by task 9:" + listed + fence,
+		"KCSAN: data-race in acme_arm", ""},
+	{fence + "BUG: KCSAN: data-race in acme_tick [acme] / memcpy\n\nread by task 9:" + listed + racer + fence,
+		"KCSAN: data-race in acme_arm", ""},
+	{fence + "BUG: KCSAN: assert: race in acme_tick+0x1/0x9 [acme]\n" + racer + fence,
+		"KCSAN: assert: race in acme_tick", ""},
 
-	{"BUG: workqueue leaked lock or atomic: kworker/0:1/0x00000001/9\n     last function: acme_work [acme]" + worker, "workqueue leaked a lock or atomic in acme_work", ""},
-	{"BUG: workqueue leaked atomic, lock or RCU: kworker/0:1[9]\n     preempt=0x00000000 lock=0->1 RCU=0->0 workfn=acme_work [acme]" + worker, "workqueue leaked a lock or atomic in acme_work", ""},
-	{"BUG: using smp_processor_id() in preemptible [00000000] code: a/9" + preemptible, "smp_processor_id() while preemptible in acme_arm", ""},
-	{"BUG: using __this_cpu_add() in preemptible [00000000] code: a/9" + preemptible, "__this_cpu_add() while preemptible in acme_arm", ""},
+	{"BUG: workqueue leaked lock or atomic: kworker/0:1/0x00000001/9\n     last function: acme_work [acme]" + worker,
+		"workqueue leaked a lock or atomic in acme_work", ""},
+	{"BUG: workqueue leaked atomic, lock or RCU: kworker/0:1[9]\n     preempt=0x00000000 lock=0->1 RCU=0->0 " +
+		"workfn=acme_work [acme]" + worker, "workqueue leaked a lock or atomic in acme_work", ""},
+	{"BUG: using smp_processor_id() in preemptible [00000000] code: a/9" + preemptible,
+		"smp_processor_id() while preemptible in acme_arm", ""},
+	{"BUG: using __this_cpu_add() in preemptible [00000000] code: a/9" + preemptible,
+		"__this_cpu_add() while preemptible in acme_arm", ""},
 	{"BUG: assuming atomic context at a.c:1" + lockingTrace, "assuming atomic context in acme_arm", ""},
 	{"BUG: assuming non migratable context at a.c:1" + lockingTrace, "assuming non migratable context in acme_arm", ""},
-	{"BUG: scheduling in a non-blocking section: a/9/1" + lockingTrace, "scheduling while non-blocking in acme_arm", ""},
+	{"BUG: scheduling in a non-blocking section: a/9/1" + lockingTrace,
+		"scheduling while non-blocking in acme_arm", ""},
 	{"BUG: rwlock wrong owner on CPU#0, a/9, ffff888000817e68" + lockingTrace, "rwlock wrong owner in acme_arm", ""},
-	{"softirq: huh, entered softirq 6 TASKLET 00000000c0ffee00 with preempt_count 00000100, exited with 00000101?\n", "TASKLET softirq leaked its preempt count", ""},
+	{"softirq: huh, entered softirq 6 TASKLET 00000000c0ffee00 with preempt_count 00000100, exited with " +
+		"00000101?\n", "TASKLET softirq leaked its preempt count", ""},
 	{`irq 11: nobody cared (try booting with the "irqpoll" option)` + lockingTrace, "unhandled interrupt", ""},
 	{"WARNING: Nested lock was not taken" + lockingTrace, "lockdep: nested lock not taken in acme_arm", ""},
 	{"WARNING: bad contention detected!" + lockingTrace, "lockdep: bad contention in acme_arm", ""},
@@ -64,27 +83,40 @@ var bugForms = []struct{ log, title, traits string }{
 	{"BUG: mempool element poison mismatch" + lockingTrace, "mempool poison overwritten", ""},
 	{"acme 0000:00:01.0: dma_pool_destroy acme_cmd busy\n", "DMA pool: busy", ""},
 	{"acme 0000:00:01.0: pool_block_err acme_cmd, dma 0x0000000001000000 already free\n", "DMA pool: already free", ""},
-	{"acme 0000:00:01.0: dma_pool_free acme_cmd, 00000000c0ffee00/0x0000000001000000 (bad dma)\n", "DMA pool: bad dma", ""},
+	{"acme 0000:00:01.0: dma_pool_free acme_cmd, 00000000c0ffee00/0x0000000001000000 (bad dma)\n",
+		"DMA pool: bad dma", ""},
 
 	{"NMI watchdog: Watchdog detected hard LOCKUP on cpu 1" + spinner, "hard lockup in acme_arm", "stalls"},
-	{"watchdog: CPU1: Watchdog detected hard LOCKUP on cpu 1" + spinner + "Kernel panic - not syncing: Hard LOCKUP\n", "hard lockup in acme_arm", "fatal stalls"},
-	{"rcu: INFO: rcu_preempt detected stall, but suppressed full report due to a stuck CSD-lock.\n", "RCU stall", "stalls"},
-	{"BUG: workqueue lockup - pool cpus=0 node=0 flags=0x0 nice=0 stuck for 35s!\nShowing busy workqueues and worker pools:\nworkqueue events: flags=0x0\n    pending: a\n", "workqueue lockup", "stalls"},
-	{"unregister_netdevice: waiting for eth0 to become free. Usage count = 2\n", "unregister_netdevice: waiting", "stalls"},
-	{"unregister_netdevice: waiting for eth0 to become free. Usage count = 2\nref_tracker: netdev@00000000c0ffee00 has 1/1 users at" + listed, "unregister_netdevice: waiting in acme_arm", "stalls"},
-	{"INFO: task a:9 blocked for more than 30 seconds." + lockingTrace + "INFO: task a:9 is blocked on a mutex likely owned by task b:8.\ntask:b state:S\nCall Trace:\n owner+0x1/0x9\n", "hung task in acme_arm", "stalls"},
+	{"watchdog: CPU1: Watchdog detected hard LOCKUP on cpu 1" + spinner + "Kernel panic - not syncing: Hard LOCKUP\n",
+		"hard lockup in acme_arm", "fatal stalls"},
+	{"rcu: INFO: rcu_preempt detected stall, but suppressed full report due to a stuck CSD-lock.\n",
+		"RCU stall", "stalls"},
+	{"BUG: workqueue lockup - pool cpus=0 node=0 flags=0x0 nice=0 stuck for 35s!\nShowing busy workqueues and worker " +
+		"pools:\nworkqueue events: flags=0x0\n    pending: a\n", "workqueue lockup", "stalls"},
+	{"unregister_netdevice: waiting for eth0 to become free. Usage count = 2\n",
+		"unregister_netdevice: waiting", "stalls"},
+	{"unregister_netdevice: waiting for eth0 to become free. Usage count = 2\nref_tracker: netdev@00000000c0ffee00 " +
+		"has 1/1 users at" + listed, "unregister_netdevice: waiting in acme_arm", "stalls"},
+	{"INFO: task a:9 blocked for more than 30 seconds." + lockingTrace + "INFO: task a:9 is blocked on a mutex " +
+		"likely owned by task b:8.\ntask:b state:S\nCall Trace:\n owner+0x1/0x9\n", "hung task in acme_arm", "stalls"},
 
-	{"BUG: MAX_LOCKDEP_CHAINS too low!\nturning off the locking correctness validator." + lockingTrace, "lockdep: MAX_LOCKDEP_CHAINS too low", "blinds"},
+	{"BUG: MAX_LOCKDEP_CHAINS too low!\nturning off the locking correctness validator." + lockingTrace,
+		"lockdep: MAX_LOCKDEP_CHAINS too low", "blinds"},
 	{"WARNING: chain_key collision" + lockingTrace, "lockdep: chain key collision", "blinds"},
 
 	// These come as a WARN, a BUG or a trap, and are titled as that.
-	{cut + "DMA-API: acme 0000:00:01.0: device driver tries to free DMA memory it has not allocated\n" + warning + modules, "WARNING in acme_arm", ""},
-	{cut + "memcpy: detected buffer overflow: 9 byte write of buffer size 8\n" + warning + modules, "WARNING in acme_arm", ""},
+	{cut + "DMA-API: acme 0000:00:01.0: device driver tries to free DMA memory it has not allocated\n" + warning +
+		modules, "WARNING in acme_arm", ""},
+	{cut + "memcpy: detected buffer overflow: 9 byte write of buffer size 8\n" + warning + modules,
+		"WARNING in acme_arm", ""},
 	{cut + "BUG: Dentry 00000000c0ffee00 still in use (1)\n" + warning + modules, "WARNING in acme_arm", ""},
 	{cut + warning + "BUG: Dentry 00000000c0ffee00 still in use (1)\n" + modules, "WARNING in acme_arm", ""},
-	{"BUG: key ffff888000817e68 has not been registered!\n" + cut + "DEBUG_LOCKS_WARN_ON(1)\n" + warning + modules, "WARNING in acme_arm", ""},
-	{"usercopy: Kernel memory exposure attempt detected from SLUB object 'a' (offset 0, size 9)!\n" + cut + "kernel BUG at mm/usercopy.c:1!\n" + trap, "kernel BUG in acme_arm", "fatal"},
-	{"detected buffer overflow in memcpy\n" + cut + "kernel BUG at lib/string_helpers.c:1!\n" + trap, "kernel BUG in acme_arm", "fatal"},
+	{"BUG: key ffff888000817e68 has not been registered!\n" + cut + "DEBUG_LOCKS_WARN_ON(1)\n" + warning + modules,
+		"WARNING in acme_arm", ""},
+	{"usercopy: Kernel memory exposure attempt detected from SLUB object 'a' (offset 0, size 9)!\n" + cut +
+		"kernel BUG at mm/usercopy.c:1!\n" + trap, "kernel BUG in acme_arm", "fatal"},
+	{"detected buffer overflow in memcpy\n" + cut + "kernel BUG at lib/string_helpers.c:1!\n" + trap,
+		"kernel BUG in acme_arm", "fatal"},
 	{"CFI failure at acme_arm+0x1/0x9 [acme] (no target information)\n" + trap, "invalid opcode in acme_arm", "fatal"},
 
 	// No kernel prints these, so far.
@@ -121,7 +153,8 @@ func TestEachFormOfBug(t *testing.T) {
 		t.Run(c.title, func(t *testing.T) {
 			expectTitles(t, c.log, c.title)
 			r := onlyReport(t, stamp(before+c.log+after))
-			if r.Title != c.title || traits(r) != c.traits || r.Text != stamp(c.log) || r.Function != "" && !slices.Contains(r.Frames, r.Function) {
+			if r.Title != c.title || traits(r) != c.traits || r.Text != stamp(c.log) ||
+				r.Function != "" && !slices.Contains(r.Frames, r.Function) {
 				t.Errorf("report = %+v, want %+v", r, c)
 			}
 		})
@@ -130,7 +163,8 @@ func TestEachFormOfBug(t *testing.T) {
 
 // If one report took in the next, a known entry for the first would excuse both.
 func TestNoBugHidesAnotherTasksNextOne(t *testing.T) {
-	for _, first := range []string{warning + modules, trap, "BUG: new\n", "BUG: MAX_LOCKDEP_KEYS too low!" + task + lockingTrace, "BUG: scheduling while atomic: a/9/0x2" + task + lockingTrace} {
+	for _, first := range []string{warning + modules, trap, "BUG: new\n", "BUG: MAX_LOCKDEP_KEYS too low!" + task +
+		lockingTrace, "BUG: scheduling while atomic: a/9/0x2" + task + lockingTrace} {
 		first = strings.ReplaceAll(first, "PID: 9", "PID: 8")
 		for _, c := range bugForms {
 			expectTitles(t, first+c.log+"WARNING: last\n", titles(first)[0], c.title, "WARNING: last")
@@ -141,9 +175,11 @@ func TestNoBugHidesAnotherTasksNextOne(t *testing.T) {
 func TestAWrongPreemptCountHidesNoDamage(t *testing.T) {
 	const first = "BUG: scheduling while atomic: a/9/0x2" + task + lockingTrace
 	for log, want := range map[string]string{
-		"BUG: KASAN: use-after-free in acme_arm+0x1/0x9 [acme]" + task + lockingTrace: "KASAN: use-after-free in acme_arm",
-		cut + "refcount_t: underflow; use-after-free.\n" + warning + modules:          "refcount: underflow in acme_arm",
-		"BUG: Bad rss-counter state mm:0 type:MM_ANONPAGES val:1\n":                   "bad RSS counter",
+		"BUG: KASAN: use-after-free in acme_arm+0x1/0x9 [acme]" + task +
+			lockingTrace: "KASAN: use-after-free in acme_arm",
+		cut + "refcount_t: underflow; use-after-free.\n" + warning +
+			modules: "refcount: underflow in acme_arm",
+		"BUG: Bad rss-counter state mm:0 type:MM_ANONPAGES val:1\n": "bad RSS counter",
 		"BUG: new\n": "BUG: new",
 	} {
 		expectTitles(t, first+log, "scheduling while atomic in acme_arm", want)
@@ -157,7 +193,8 @@ func TestAnUnknownBugKeepsItsTitleBetweenRuns(t *testing.T) {
 		{"in process sh val:-1 Comm:sh", "in process plugin val:2 Comm:plugin"},
 		{"sh[12] left eth0 at acme_arm.cold+0x1/0x9 [acme]", "plugin[345] left eth12 at acme_arm+0x2f/0x90 [acme]"},
 	} {
-		if a, b := onlyReport(t, "BUG: frob "+pair[0]+"\n").Title, onlyReport(t, "BUG: frob "+pair[1]+"\n").Title; a != b {
+		if a, b := onlyReport(t, "BUG: frob "+pair[0]+"\n").Title,
+			onlyReport(t, "BUG: frob "+pair[1]+"\n").Title; a != b {
 			t.Errorf("titles %q and %q differ", a, b)
 		}
 	}

@@ -34,7 +34,8 @@ func TestReportsAreData(t *testing.T) {
 	} {
 		t.Run(c.sample, func(t *testing.T) {
 			r := onlyReport(t, readSample(t, c.sample+".txt").text)
-			if r.Problem != c.problem || r.Function != c.function || r.Fatal != c.fatal || r.Stalls != c.stalls || r.Blinds ||
+			if r.Problem != c.problem || r.Function != c.function || r.Fatal != c.fatal ||
+				r.Stalls != c.stalls || r.Blinds ||
 				!strings.HasPrefix(strings.Join(r.Frames, " "), c.firstFrames) {
 				r.Text = ""
 				t.Errorf("report = %+v, want %+v", r, c)
@@ -46,18 +47,23 @@ func TestReportsAreData(t *testing.T) {
 func TestEveryTitleIsWrittenFromItsData(t *testing.T) {
 	for _, s := range readLogs(t) {
 		for _, r := range kernellog.Parse(s.text) {
-			if r.Title != kernellog.Title(r.Problem, r.Function) || r.Function != "" && !slices.Contains(r.Frames, r.Function) {
-				t.Errorf("%s: %q has problem %q, function %q and frames %q", s.name, r.Title, r.Problem, r.Function, r.Frames)
+			if r.Title != kernellog.Title(r.Problem, r.Function) ||
+				r.Function != "" && !slices.Contains(r.Frames, r.Function) {
+				t.Errorf("%s: %q has problem %q, function %q and frames %q", s.name, r.Title, r.Problem,
+					r.Function, r.Frames)
 			}
 		}
 	}
 }
 
 func TestFramesAreOfTheGuiltyStacksOnly(t *testing.T) {
-	const trace = "\nCall Trace:\n <TASK>\n dump_stack_lvl+0x1/0x9\n ? stale+0x1/0x9\n acme_arm.cold+0x1/0x9 [acme]\n acme_write+0x1/0x9 [acme]\n </TASK>\n"
+	const trace = "\nCall Trace:\n <TASK>\n dump_stack_lvl+0x1/0x9\n ? stale+0x1/0x9\n acme_arm.cold+0x1/0x9 " +
+		"[acme]\n acme_write+0x1/0x9 [acme]\n </TASK>\n"
 	for log, want := range map[string]string{
-		"BUG: KASAN: use-after-free in acme_arm+0x1/0x9 [acme]" + trace + "Freed by task 9:\n acme_free+0x1/0x9 [acme]":     "acme_arm acme_write",
-		"WARNING: possible circular locking dependency detected\n-> #1 (a){+.+.}-{3:3}:\n       acme_reset+0x1/0x9" + trace: "acme_arm acme_write acme_reset",
+		"BUG: KASAN: use-after-free in acme_arm+0x1/0x9 [acme]" + trace +
+			"Freed by task 9:\n acme_free+0x1/0x9 [acme]": "acme_arm acme_write",
+		"WARNING: possible circular locking dependency detected\n-> #1 (a){+.+.}-{3:3}:\n       " +
+			"acme_reset+0x1/0x9" + trace: "acme_arm acme_write acme_reset",
 	} {
 		if got := onlyReport(t, log).Frames; !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("Frames = %q, want %q", got, want)
@@ -67,9 +73,11 @@ func TestFramesAreOfTheGuiltyStacksOnly(t *testing.T) {
 
 func TestFramesOfABareStack(t *testing.T) {
 	for name, stack := range map[string]string{
-		"kmemleak of 6.1":  "  comm \"a\", pid 9\n  backtrace:\n    [<00000000c0ffee00>] kmalloc_trace+0x1/0x9\n    [<(____ptrval____)>] acme_create.isra.0+0x1/0x9 [acme]\n",
-		"kmemleak of 6.12": "  backtrace (crc 0):\n    kmemleak_alloc+0x1/0x9\n    kmalloc_trace_noprof+0x1/0x9\n    acme_create+0x1/0x9 [acme]\n",
-		"a point":          "kmalloc_trace+0x10\nacme_create.cold+0x10 [acme]",
+		"kmemleak of 6.1": "  comm \"a\", pid 9\n  backtrace:\n    [<00000000c0ffee00>] kmalloc_trace+0x1/0x9\n    " +
+			"[<(____ptrval____)>] acme_create.isra.0+0x1/0x9 [acme]\n",
+		"kmemleak of 6.12": "  backtrace (crc 0):\n    kmemleak_alloc+0x1/0x9\n    kmalloc_trace_noprof+0x1/0x9\n    " +
+			"acme_create+0x1/0x9 [acme]\n",
+		"a point": "kmalloc_trace+0x10\nacme_create.cold+0x10 [acme]",
 	} {
 		if got, want := kernellog.Frames(stack), []string{"kmalloc_trace", "acme_create"}; !slices.Equal(got, want) {
 			t.Errorf("%s: Frames = %q, want %q", name, got, want)

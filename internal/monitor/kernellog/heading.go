@@ -56,7 +56,8 @@ var headingForms = []struct {
 	{kindFault, opens(`BUG: unable to handle page fault`), pageFault},
 	{kindFault, opens(`BUG: \w+ stack guard page was hit`), "stack overflow"},
 	{kindFault, opens(`[kK]ernel BUG at `), "kernel BUG"},
-	{kindOops, opens(`(?:Oops: )?general protection fault(?:, (?:probably|maybe) for |` + oopsCounter + `)`), protectionFault},
+	{kindOops, opens(`(?:Oops: )?general protection fault(?:, (?:probably|maybe) for |` + oopsCounter + `)`),
+		protectionFault},
 	{kindOops, opens(`(?:Oops: )?Oops` + oopsCounter), "oops"},
 	{kindOops, opens(`(?:Oops: )?([a-zA-Z][\w -]*)` + oopsCounter), "$1"},
 	{kindPanic, opens(`Kernel panic - not syncing:(.*)`), "panic:$1"},
@@ -66,7 +67,8 @@ var headingForms = []struct {
 	{kindFault, opens(unableToHandle + `.+ at virtual address 0{13}[0-9a-f]{3}`), nullDereference},
 	{kindFault, opens(unableToHandle + `NULL pointer dereference at virtual address [0-9a-f]{16}`), pageFault},
 	{kindFault, opens(unableToHandle + `NULL pointer dereference`), nullDereference},
-	{kindFault, opens(unableToHandle + `(?:paging request|(?:write to|read from|execute from|execution of|access to) [\w-]+ memory)`), pageFault},
+	{kindFault, opens(unableToHandle +
+		`(?:paging request|(?:write to|read from|execute from|execution of|access to) [\w-]+ memory)`), pageFault},
 	{kindFault, opens(unableToHandle + `(.+) at virtual address `), "$1"},
 	{kindFault, opens(`Insufficient stack space to handle exception!`), "stack overflow"},
 	{kindOops, opens(`Internal error: Oops` + syndrome), "oops"},
@@ -99,7 +101,8 @@ var headingForms = []struct {
 	{kindLockdep, opens(`WARNING: possible circular locking dependency`), "lockdep: circular locking"},
 	{kindLockdep, opens(`WARNING: possible recursive locking`), "lockdep: recursive locking"},
 	{kindLockdep, opens(`WARNING: inconsistent lock state`), "lockdep: inconsistent lock state"},
-	{kindLockdep, opens(`WARNING: (?:possible irq lock inversion|\w+-safe -> \w+-unsafe lock order)`), "lockdep: irq lock inversion"},
+	{kindLockdep, opens(`WARNING: (?:possible irq lock inversion|\w+-safe -> \w+-unsafe lock order)`),
+		"lockdep: irq lock inversion"},
 	{kindLockdep, opens(`WARNING: bad unlock balance`), "lockdep: bad unlock"},
 	{kindLockdep, opens(`WARNING: held lock freed`), "lockdep: held lock freed"},
 	{kindLockdep, opens(`WARNING: suspicious RCU usage`), "lockdep: suspicious RCU usage"},
@@ -110,7 +113,8 @@ var headingForms = []struct {
 	{kindLockdep, opens(`BUG: looking up invalid subclass`), "lockdep: invalid subclass"},
 	{kindBlind, opens(`BUG: (MAX_\w+) too low`), "lockdep: $1 too low"},
 	{kindBlind, opens(`WARNING: chain_key collision`), "lockdep: chain key collision"},
-	{kindLockLeak, opens(`WARNING: lock held when returning to user space`), "lockdep: lock held on return to user space"},
+	{kindLockLeak, opens(`WARNING: lock held when returning to user space`),
+		"lockdep: lock held on return to user space"},
 	{kindLockLeak, opens(`WARNING: .+/\d+ still has locks held`), "lockdep: lock held at exit"},
 
 	{kindKASAN, opens(`BUG: KASAN: null-ptr-deref`), nullDereference},
@@ -133,7 +137,8 @@ var headingForms = []struct {
 	{kindNote, opens(`BUG: non-zero pgtables_bytes`), "leaked page tables"},
 	{kindAsynchronous, opens(`pagealloc: (?:memory corruption|single bit error)`), "page poison overwritten"},
 	{kindAsynchronous, opens(`BUG: mempool element poison mismatch`), "mempool poison overwritten"},
-	{kindNote, opens(`\S+ \S+: (?:dma_)?pool_\w+ .*[ (](busy|already free|bad dma|bad vaddr|corrupted)\)?$`), "DMA pool: $1"},
+	{kindNote, opens(`\S+ \S+: (?:dma_)?pool_\w+ .*[ (](busy|already free|bad dma|bad vaddr|corrupted)\)?$`),
+		"DMA pool: $1"},
 }
 
 const (

@@ -21,8 +21,9 @@ var (
 	// Without the top byte, which arm64 takes for a tag and may clear in a fault's address.
 	kasanAccess = regexp.MustCompile(` at addr [0-9a-f]{2}([0-9a-f]{14}) `)
 
-	panicOnReport = regexp.MustCompile(`Fatal exception|panic_on_(?:warn|taint)|(?:kasan|kfence)\.fault|kmsan\.panic|oops_limit|warn_limit|` +
-		`hung_task: |softlockup: |Hard LOCKUP|workqueue: .*stall|RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
+	panicOnReport = regexp.MustCompile(
+		`Fatal exception|panic_on_(?:warn|taint)|(?:kasan|kfence)\.fault|kmsan\.panic|oops_limit|warn_limit|` +
+			`hung_task: |softlockup: |Hard LOCKUP|workqueue: .*stall|RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
 	panicOnDeath = regexp.MustCompile(`Attempted to kill|Aiee, killing`)
 )
 
@@ -83,7 +84,8 @@ func (in *incident) explains(next section) bool {
 	sameTask := cutShort || pid != "" && pid == in.pid
 	if in.wrecked {
 		// A wrong preempt count damages no memory.
-		return sameTask && (in.fatal || !slices.Contains([]kind{kindKASAN, kindSampled, kindSlub, kindCorruption}, next.kind))
+		return sameTask &&
+			(in.fatal || !slices.Contains([]kind{kindKASAN, kindSampled, kindSlub, kindCorruption}, next.kind))
 	}
 	switch in.kind {
 	case kindKASAN:

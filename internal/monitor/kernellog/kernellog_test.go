@@ -106,7 +106,8 @@ func TestTruncatedLogs(t *testing.T) {
 			for end := 0; end < min(len(s.text), reach); end += step {
 				got := titles(s.text[:end])
 				// Half a panic message cannot show that it follows from the report before.
-				if lastLine := s.text[strings.LastIndex(s.text[:end], "\n")+1 : end]; strings.Contains(lastLine, "Kernel panic") {
+				if lastLine := s.text[strings.LastIndex(s.text[:end], "\n")+
+					1 : end]; strings.Contains(lastLine, "Kernel panic") {
 					continue
 				}
 				if len(got) > len(s.want) {
@@ -187,7 +188,8 @@ func TestSuspect(t *testing.T) {
 	samples := append(readSamples(t, "stacks"),
 		sample{"empty", []string{""}, ""},
 		sample{"idle worker", []string{""}, "[<0>] worker_thread+0x19b/0x390\n[<0>] kthread+0xd2/0x100\n"},
-		sample{"compiler suffix", []string{"acme_wait"}, "[<0>] msleep+0x2b/0x40\n[<0>] acme_wait.isra.0.cold+0x1/0x9 [acme]"},
+		sample{"compiler suffix", []string{"acme_wait"},
+			"[<0>] msleep+0x2b/0x40\n[<0>] acme_wait.isra.0.cold+0x1/0x9 [acme]"},
 		sample{"driver function with a core name", []string{"wait_for_reset"}, "[<0>] wait_for_reset+0x1/0x9 [acme]\n"},
 	)
 	for _, s := range samples {
@@ -208,7 +210,8 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, log string) {
 		for _, r := range kernellog.Parse(log) {
 			if r.Title == "" || strings.ContainsAny(r.Title, "\r\n") || r.Text == "" ||
-				r.Title != kernellog.Title(r.Problem, r.Function) || r.Blinds && (r.Fatal || r.Stalls || r.Function != "") {
+				r.Title != kernellog.Title(r.Problem, r.Function) ||
+				r.Blinds && (r.Fatal || r.Stalls || r.Function != "") {
 				t.Errorf("malformed report %+v", r)
 			}
 		}

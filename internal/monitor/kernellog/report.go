@@ -11,8 +11,9 @@ func (in *incident) report() Report {
 	function, stack := in.culprit()
 	return Report{
 		Title: Title(problem, function), Problem: problem, Function: function, Frames: functions(stack),
-		Fatal: in.fatal, Stalls: in.kind == kindStall || in.kind == kindHang || in.kind == kindStuck, Blinds: in.kind == kindBlind,
-		Text: joinLines(in.lines),
+		Fatal: in.fatal, Stalls: in.kind == kindStall || in.kind == kindHang || in.kind == kindStuck,
+		Blinds: in.kind == kindBlind,
+		Text:   joinLines(in.lines),
 	}
 }
 
@@ -77,7 +78,8 @@ func (in *incident) faultCulprit() (string, []frame) {
 		frames = slices.Insert(frames, 0, f)
 	}
 	// A whole trace of nothing but plumbing leaves the plumbing to blame.
-	if firstSuspect(frames) == "" && len(frames) > 0 && (slices.ContainsFunc(in.lines, endsTrace) || arm64TraceEnd(in.lines) >= 0) {
+	if firstSuspect(frames) == "" && len(frames) > 0 &&
+		(slices.ContainsFunc(in.lines, endsTrace) || arm64TraceEnd(in.lines) >= 0) {
 		return frames[0].function, frames
 	}
 	return blame(frames)

@@ -25,13 +25,15 @@ var (
 	heldLock = opens(` #\d+: `)
 
 	// leadIn matches a line that gives the reason for the WARN, BUG or oops after it.
-	leadIn = opens(`usercopy: Kernel memory |detected buffer overflow in |CFI failure at |BUG: key \w+ has not been registered`)
+	leadIn = opens(
+		`usercopy: Kernel memory |detected buffer overflow in |CFI failure at |BUG: key \w+ has not been registered`)
 
 	// noteDetail matches what may follow a heading that has no trace.
 	noteDetail = opens(`\s|$|ref_tracker: |leaked reference|Showing busy workqueues|workqueue \S+: flags=|pool \d+: `)
 
 	// harmlessTrace opens a trace that a report cut short must not take for its own.
-	harmlessTrace = regexp.MustCompile(`^FAULT_INJECTION: |: page allocation failure|: vmalloc error| invoked oom-killer|^sysrq: `)
+	harmlessTrace = regexp.MustCompile(
+		`^FAULT_INJECTION: |: page allocation failure|: vmalloc error| invoked oom-killer|^sysrq: `)
 
 	// trailer matches what may follow a report's first trace and still be part of it.
 	trailer = opens(strings.Join([]string{

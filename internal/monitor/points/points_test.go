@@ -13,7 +13,8 @@ import (
 // passing writes what trace_pipe has for one passage.
 func passing(thread int, flags string, functions ...string) string {
 	header := fmt.Sprintf("          plugin-%d      [001] %s    17.482913: ", thread, flags)
-	text := header + "point: (should_failslab+0xc2/0x120 <- should_fail_ex) failed=0 bytes=232\n" + header + "<stack trace>\n"
+	text := header + "point: (should_failslab+0xc2/0x120 <- should_fail_ex) failed=0 bytes=232\n" + header +
+		"<stack trace>\n"
 	for _, function := range functions {
 		name, module, _ := strings.Cut(function, " ")
 		text += strings.TrimRight(" => "+name+"+0x10/0x200 "+module, " ") + "\n"
@@ -24,18 +25,23 @@ func passing(thread int, flags string, functions ...string) string {
 const task, softIRQ = ".....", "..s1."
 
 var (
-	armingCopy  = []string{"should_fail_usercopy", "_copy_from_user", "kstrtouint_from_user", arming, "__x64_sys_pwrite64"}
+	armingCopy = []string{"should_fail_usercopy", "_copy_from_user", "kstrtouint_from_user", arming,
+		"__x64_sys_pwrite64"}
 	readingCopy = []string{"should_fail_usercopy", "_copy_to_user", reading, "__x64_sys_pread64"}
-	queueSlab   = []string{"should_failslab", "__kmalloc_cache_noprof", "rxe_queue_init [rdma_rxe]", "rxe_create_qp [rdma_rxe]", "__x64_sys_ioctl"}
-	mappingPage = []string{"should_fail_alloc_page", "__alloc_pages_noprof", "__pte_alloc", "mmap_region", "__x64_sys_mmap"}
-	refillPage  = []string{"should_fail_alloc_page", "__alloc_pages_noprof", "___slab_alloc", "rxe_queue_init [rdma_rxe]"}
+	queueSlab   = []string{"should_failslab", "__kmalloc_cache_noprof", "rxe_queue_init [rdma_rxe]",
+		"rxe_create_qp [rdma_rxe]", "__x64_sys_ioctl"}
+	mappingPage = []string{"should_fail_alloc_page", "__alloc_pages_noprof", "__pte_alloc", "mmap_region",
+		"__x64_sys_mmap"}
+	refillPage = []string{"should_fail_alloc_page", "__alloc_pages_noprof", "___slab_alloc",
+		"rxe_queue_init [rdma_rxe]"}
 )
 
 func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
 	g := NewWithT(t)
 	trace := passing(7, task, queueSlab...) +
 		passing(7, task, armingCopy...) +
-		passing(7, task, queueSlab...) + passing(8, task, mappingPage...) + passing(7, softIRQ, mappingPage...) + passing(7, task, refillPage...) +
+		passing(7, task, queueSlab...) + passing(8, task, mappingPage...) + passing(7, softIRQ, mappingPage...) +
+		passing(7, task, refillPage...) +
 		passing(7, task, readingCopy...) + passing(7, task, armingCopy...) +
 		passing(7, task, queueSlab...) +
 		passing(7, task, armingCopy...) + passing(7, task, mappingPage...)
@@ -51,12 +57,15 @@ func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
 func TestThePluginsOwnCopyIsNoStruckPoint(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(Struck(passing(7, task, readingCopy...))).To(BeNil())
-	g.Expect(Struck(passing(7, task, queueSlab...) + passing(7, task, armingCopy...))).To(HaveField("Stack", HaveLen(len(queueSlab)-1)))
+	g.Expect(Struck(passing(7, task, queueSlab...) + passing(7, task, armingCopy...))).
+		To(HaveField("Stack", HaveLen(len(queueSlab)-1)))
 }
 
 func TestTheStruckPointIsReadFromTheConsoleOfADeadGuest(t *testing.T) {
-	const console = "[   18.1] Dumping ftrace buffer:\r\n[   18.1]   plugin-61        1..... 17482913us : <stack trace>\r\n" +
-		"[   18.1]  => should_failslab+0xc2/0x120\r\n[   18.1]  => rxe_srq_from_attr.cold+0x1f/0x80 [rdma_rxe]\r\n[   18.2] Kernel panic - not syncing\r\n"
+	const console = "[   18.1] Dumping ftrace buffer:\r\n[   18.1]   plugin-61        1..... 17482913us : <stack " +
+		"trace>\r\n" +
+		"[   18.1]  => should_failslab+0xc2/0x120\r\n[   18.1]  => rxe_srq_from_attr.cold+0x1f/0x80 [rdma_rxe]\r\n[  " +
+		" 18.2] Kernel panic - not syncing\r\n"
 	NewWithT(t).Expect(Origin(Struck(console))).To(Equal("rxe_srq_from_attr"))
 }
 
@@ -65,7 +74,8 @@ func FuzzATraceGivesPointsThatHaveNames(f *testing.F) {
 	f.Add(passing(7, task, "should_failslab"))
 	f.Fuzz(func(t *testing.T, trace string) {
 		for _, point := range append(Surveyed(trace, nil), Struck(trace)) {
-			if point != nil && (point.GetKind() == wire.Point_MALLOC || !strings.HasPrefix(Name(point), KindName(point.GetKind()))) {
+			if point != nil &&
+				(point.GetKind() == wire.Point_MALLOC || !strings.HasPrefix(Name(point), KindName(point.GetKind()))) {
 				t.Errorf("%v is named %q", point, Name(point))
 			}
 		}

@@ -23,7 +23,8 @@ var (
 	sizeField   = regexp.MustCompile(` failed=\d+ bytes=(\d+)`)
 	stackFrame  = regexp.MustCompile(` => (\S+?\+0x[0-9a-f]+)/0x[0-9a-f]+( \[\w+\])?`)
 	injector    = regexp.MustCompile(`^_*should_fail(slab|_alloc_page|_usercopy)\b`)
-	kinds       = map[string]wire.Point_Kind{"slab": wire.Point_SLAB, "_alloc_page": wire.Point_PAGE, "_usercopy": wire.Point_USER_COPY}
+	kinds       = map[string]wire.Point_Kind{"slab": wire.Point_SLAB, "_alloc_page": wire.Point_PAGE,
+		"_usercopy": wire.Point_USER_COPY}
 )
 
 // parse takes ftrace's text, with stacks and symbol offsets. Each stack is cut to begin at the injector's caller.

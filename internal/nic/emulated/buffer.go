@@ -34,13 +34,17 @@ func (b *Buffer) Check(length uint64) error {
 }
 
 func (b *Buffer) move(offset uint64, data []byte, dma func(uint64, []byte) error) error {
-	return b.Each(offset, uint64(len(data)), func(address, done, part uint64) error { return dma(address, data[done:done+part]) })
+	return b.Each(offset, uint64(len(data)), func(address, done, part uint64) error {
+		return dma(address, data[done:done+part])
+	})
 }
 
 // Contiguous returns all of the guest's memory from an address on.
 func (d *Device) Contiguous(address uint64) Buffer {
 	const logBytes = 63
-	return Buffer{On: d, LogBytes: logBytes, Page: func(index uint64) (uint64, error) { return address + index<<logBytes, nil }}
+	return Buffer{On: d, LogBytes: logBytes, Page: func(index uint64) (uint64, error) {
+		return address + index<<logBytes, nil
+	}}
 }
 
 // ReadAt is for the NIC, which moves a request's data.

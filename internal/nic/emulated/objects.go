@@ -126,7 +126,8 @@ func Refer[T Resource](r *References, kind Kind, number uint32) T {
 // CheckUnused is for an object that is about to be destroyed.
 func (d *Device) CheckUnused(o *Object) error {
 	if o.users > 0 {
-		return Violationf("destroys what is in use", "%s %d has %d users", d.Name(o.View.GetKind()), o.Number(), o.users)
+		return Violationf("destroys what is in use", "%s %d has %d users", d.Name(o.View.GetKind()),
+			o.Number(), o.users)
 	}
 	return nil
 }

@@ -70,9 +70,11 @@ func TicketOf(id uint64) Ticket { return Ticket{uint32(id >> 32), uint8(id >> 16
 
 // Syndromes has the code of each failure in a CQE, on which both vendors agree.
 var Syndromes = map[wire.Status]uint32{
-	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04, wire.Status_WR_FLUSH_ERR: 0x05,
-	wire.Status_MW_BIND_ERR: 0x06, wire.Status_BAD_RESP_ERR: 0x10, wire.Status_REM_INV_REQ_ERR: 0x12, wire.Status_REM_ACCESS_ERR: 0x13,
-	wire.Status_REM_OP_ERR: 0x14, wire.Status_RETRY_EXC_ERR: 0x15, wire.Status_RNR_RETRY_EXC_ERR: 0x16,
+	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04,
+	wire.Status_WR_FLUSH_ERR: 0x05,
+	wire.Status_MW_BIND_ERR:  0x06, wire.Status_BAD_RESP_ERR: 0x10, wire.Status_REM_INV_REQ_ERR: 0x12,
+	wire.Status_REM_ACCESS_ERR: 0x13,
+	wire.Status_REM_OP_ERR:     0x14, wire.Status_RETRY_EXC_ERR: 0x15, wire.Status_RNR_RETRY_EXC_ERR: 0x16,
 }
 
 // A CQ is the ring of a completion queue.
@@ -119,7 +121,8 @@ func (q *EQ) Post(entry []byte) {
 	switch {
 	case q.Abandoned:
 	case (q.produced-q.consumed)&CounterMask >= q.Entries():
-		q.On.Books.Violate("an EQ is not drained, and overflows", fmt.Sprintf("EQ %d, with %d entries", q.Number(), q.Entries()))
+		q.On.Books.Violate("an EQ is not drained, and overflows",
+			fmt.Sprintf("EQ %d, with %d entries", q.Number(), q.Entries()))
 	default:
 		q.On.Note("an EQ", q.publish(q.produced, entry, q.Owner))
 		q.produced++

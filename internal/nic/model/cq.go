@@ -104,6 +104,8 @@ func (c *Call) pollOnce(cq *CQ, most int) (polled []*wire.Completion) {
 // clean drops the completions of a QP that is reset or destroyed.
 func (q *CQ) clean(qp *QP) {
 	if q != nil {
-		q.Completions = slices.DeleteFunc(q.Completions, func(c nic.Completion) bool { return c.GetQpNumber() == qp.Number })
+		q.Completions = slices.DeleteFunc(q.Completions, func(c nic.Completion) bool {
+			return c.GetQpNumber() == qp.Number
+		})
 	}
 }

@@ -85,7 +85,8 @@ func NewMachine(config Config) *Machine {
 	}
 	link := &nic.Link{Clock: m.World, Deliver: func(packet *wire.Packet) { m.Deliver(packet) }}
 	m.NIC = nic.New(nic.Config{
-		Clock: m.World, Transmit: func(packet *wire.Packet) { m.Transmit(packet) }, MTU: mtu, ReceiveFailure: personality.ReceiveFailure,
+		Clock: m.World, Transmit: func(packet *wire.Packet) { m.Transmit(packet) }, MTU: mtu,
+		ReceiveFailure: personality.ReceiveFailure,
 	})
 	m.Device = softdevice.New(link, slices.DeleteFunc(slices.Clone(personality.Features), func(feature string) bool {
 		return slices.Contains(config.Settings.GetWithout(), feature)
@@ -106,8 +107,9 @@ func NewMachine(config Config) *Machine {
 func (m *Machine) Describe() *wire.Device {
 	gid := netip.MustParseAddr("::ffff:192.0.2.1").As16()
 	return &wire.Device{
-		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())), Address: &wire.Address{Gid: gid[:]},
-		MaxQp: m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
+		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())),
+		Address: &wire.Address{Gid: gid[:]},
+		MaxQp:   m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
 		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries, MaxCqe: maxCQE,
 		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes,
 	}

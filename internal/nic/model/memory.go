@@ -34,7 +34,8 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 	if errno := c.admit(mr); errno != wire.Errno_OK {
 		return Null(errno)
 	}
-	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Address: c.nextAddress, Length: reg.GetLength(), Memory: mr}
+	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Address: c.nextAddress,
+		Length: reg.GetLength(), Memory: mr}
 	c.nextAddress += mr.Bytes + PageBytes
 	c.NIC.Register(mr.Key, mr.Region)
 	return &wire.Result{Address: mr.Region.Address, Value: &wire.Result_Key{Key: mr.Key}}
@@ -84,7 +85,8 @@ func (c *Call) entry(span *wire.Span) nic.Entry {
 	if mr == nil {
 		return nic.Entry{}
 	}
-	return nic.Entry{Address: mr.Region.Address + span.GetOffset(), Length: span.GetLength(), Key: mr.Key ^ span.GetKeyFlip()}
+	return nic.Entry{Address: mr.Region.Address + span.GetOffset(), Length: span.GetLength(),
+		Key: mr.Key ^ span.GetKeyFlip()}
 }
 
 func (c *Call) entries(spans []*wire.Span) []nic.Entry {

@@ -29,7 +29,8 @@ var (
 	Kinds = []Kind{KindContext, KindPD, KindXRCD, KindAH, KindCQ, KindMR, KindSRQ, KindQP}
 	// deviceKinds are those for which the device keeps a context.
 	deviceKinds = map[Kind]wire.DeviceObject_Kind{
-		KindCQ: wire.DeviceObject_CQ, KindMR: wire.DeviceObject_MR, KindSRQ: wire.DeviceObject_SRQ, KindQP: wire.DeviceObject_QP,
+		KindCQ: wire.DeviceObject_CQ, KindMR: wire.DeviceObject_MR, KindSRQ: wire.DeviceObject_SRQ,
+		KindQP: wire.DeviceObject_QP,
 	}
 )
 

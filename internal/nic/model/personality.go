@@ -58,7 +58,8 @@ type Defect struct {
 func Generic() *Personality {
 	return &Personality{
 		Features: []string{wire.FeatureAtomics, wire.FeatureSRQ}, TableEntries: 4096,
-		SRQ: SRQTraits{Depth: func(depth uint32) uint32 { return depth }, ResizeRefusal: wire.Errno_EOPNOTSUPP, PostToQP: wire.Errno_EINVAL},
+		SRQ: SRQTraits{Depth: func(depth uint32) uint32 { return depth }, ResizeRefusal: wire.Errno_EOPNOTSUPP,
+			PostToQP: wire.Errno_EINVAL},
 	}
 }
 

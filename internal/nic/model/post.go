@@ -108,7 +108,8 @@ func postToQP[T any](c *Call, qp *QP, sends bool, chain []T, post func(T) wire.E
 
 func (c *Call) buildSend(request *wire.SendRequest) nic.Send {
 	send := nic.Send{
-		ID: request.GetId(), Opcode: request.GetOpcode(), Local: c.entries(request.GetGather()), Signaled: request.GetSignaled(),
+		ID: request.GetId(), Opcode: request.GetOpcode(), Local: c.entries(request.GetGather()),
+		Signaled:  request.GetSignaled(),
 		Immediate: request.GetImmediate(), CompareOrAdd: request.GetCompareOrAdd(), Swap: request.GetSwap(),
 	}
 	if remote := request.GetRemote(); remote != nil {

@@ -35,7 +35,9 @@ func (m *Machine) Execute(process string, batch *wire.Batch, limit time.Duration
 	p := m.processes[process]
 	if p == nil {
 		p = &Process{Machine: m, objects: map[wire.Handle]object{}}
-		p.executor = executor.New(pool.Over(stack{p}, func(driver pool.SRQs) pool.Pool { return m.NewPool(driver) }), threads{p})
+		p.executor = executor.New(pool.Over(stack{p}, func(driver pool.SRQs) pool.Pool {
+			return m.NewPool(driver)
+		}), threads{p})
 		m.processes[process] = p
 	}
 	main := p.spawn(func() { results, err = p.executor.Execute(batch) })

@@ -30,12 +30,14 @@ const SendBytes = 64
 func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	c.needs(wire.FeatureDCA, create.GetDca())
 	c.needs(wire.FeaturePacketCredits, create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE)
-	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()), Buffer: &plainBuffer{}}
+	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()),
+		Buffer: &plainBuffer{}}
 	var domain *Domain
 	if qp.Type == wire.QpType_XRC_RECV {
 		domain = c.findDomain(KindXRCD, create.GetXrcd())
 	} else {
-		domain, qp.SendCQ, qp.RecvCQ = c.findDomain(KindPD, create.GetPd()), find[*CQ](c, create.GetSendCq()), find[*CQ](c, create.GetRecvCq())
+		domain, qp.SendCQ, qp.RecvCQ = c.findDomain(KindPD, create.GetPd()), find[*CQ](c, create.GetSendCq()),
+			find[*CQ](c, create.GetRecvCq())
 	}
 	if c.err != nil {
 		return nil
@@ -57,7 +59,8 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 		NewCredits: func() nic.Credits { return qp.Context.Process.NewCredits(qp) },
 	}
 	if qp.SendCQ != nil {
-		qp.Holds, config.SendCQ, config.RecvCQ = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object), &qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
+		qp.Holds, config.SendCQ, config.RecvCQ = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object),
+			&qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
 	}
 	if qp.SRQ != nil {
 		qp.Holds, config.SRQ = append(qp.Holds, &qp.SRQ.Object), &qp.SRQ.OnNIC

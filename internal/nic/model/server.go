@@ -27,7 +27,8 @@ type server struct {
 }
 
 // Register adds the model's service to a plugin's, and returns that of its device.
-func Register(registrar grpc.ServiceRegistrar, personality *Personality, newPool func(pool.SRQs) pool.Pool) wire.SoftDeviceServer {
+func Register(registrar grpc.ServiceRegistrar, personality *Personality,
+	newPool func(pool.SRQs) pool.Pool) wire.SoftDeviceServer {
 	s := &server{config: Config{Personality: personality, NewPool: newPool}}
 	wire.RegisterModelServer(registrar, s)
 	return softdevice.NewService(s)

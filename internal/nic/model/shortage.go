@@ -49,7 +49,8 @@ func callers() (stack []string) {
 	const ownFrames = 4
 	addresses := make([]uintptr, 32)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(ownFrames, addresses)])
-	for frame, more := frames.Next(); more && !strings.HasSuffix(frame.Function, ".dispatch"); frame, more = frames.Next() {
+	for frame, more := frames.Next(); more &&
+		!strings.HasSuffix(frame.Function, ".dispatch"); frame, more = frames.Next() {
 		stack = append(stack, fmt.Sprintf("%s+%d [model]", path.Ext(frame.Function)[1:], frame.Line))
 	}
 	return stack
@@ -70,7 +71,8 @@ func (p *Process) charge() bool {
 
 // Pin locks memory, unless that would pass RLIMIT_MEMLOCK.
 func (p *Process) Pin(bytes uint64) bool {
-	if limit, short := p.shortage.GetOf().(*wire.Shortage_LockableBytes); short && bytes > 0 && p.Pinned+bytes > limit.LockableBytes {
+	if limit, short := p.shortage.GetOf().(*wire.Shortage_LockableBytes); short && bytes > 0 &&
+		p.Pinned+bytes > limit.LockableBytes {
 		return false
 	}
 	p.Pinned, p.PinnedBytes = p.Pinned+bytes, p.PinnedBytes+int64(bytes)

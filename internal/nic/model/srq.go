@@ -57,7 +57,8 @@ func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
 }
 
 func (s *SRQ) attr(depth uint32) *wire.Result {
-	return &wire.Result{Value: &wire.Result_Srq{Srq: &wire.SrqAttr{MaxWr: depth, MaxSge: s.Entries, Limit: s.OnNIC.Limit}}}
+	return &wire.Result{Value: &wire.Result_Srq{Srq: &wire.SrqAttr{MaxWr: depth, MaxSge: s.Entries,
+		Limit: s.OnNIC.Limit}}}
 }
 
 func (c *Call) queriedDepth(srq *SRQ) uint32 {
@@ -96,7 +97,8 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 		if !c.Device.Can(wire.FeatureSRQResize) {
 			return Status(c.Personality.SRQ.ResizeRefusal)
 		}
-		if depth = c.Personality.SRQ.Depth(asked); asked == 0 || asked > MaxDepth || asked < limit || int(depth) < len(srq.Receives) {
+		if depth = c.Personality.SRQ.Depth(asked); asked == 0 || asked > MaxDepth || asked < limit ||
+			int(depth) < len(srq.Receives) {
 			return Status(wire.Errno_EINVAL)
 		}
 	}

@@ -121,7 +121,8 @@ func (s *server) mapFile(descriptor int) (file []byte, err error) {
 		return nil, err
 	}
 	if s.files[stat.Ino] == nil {
-		s.files[stat.Ino], err = unix.Mmap(descriptor, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		s.files[stat.Ino], err = unix.Mmap(descriptor, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE,
+			unix.MAP_SHARED)
 	}
 	return s.files[stat.Ino], err
 }

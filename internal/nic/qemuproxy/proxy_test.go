@@ -65,7 +65,8 @@ func TestOneReadMayBringSeveralMessages(t *testing.T) {
 
 func TestAnotherProtocolIsAnError(t *testing.T) {
 	for says, input := range map[string][]byte{
-		"unknown kind 9": message(9), "past the end of its file": memoryMap(3), "248 bytes": message(readBAR, make([]uint64, 31)...), "needs 2": message(setIRQFD),
+		"unknown kind 9": message(9), "past the end of its file": memoryMap(3),
+		"248 bytes": message(readBAR, make([]uint64, 31)...), "needs 2": message(setIRQFD),
 	} {
 		g := NewWithT(t)
 		_, _, err := converse(g, input)

@@ -87,7 +87,8 @@ func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) b
 func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
 	d.commands.add(command)
 	r := d.refusal
-	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind || cmp.Or(r.Name, command.Name) != command.Name {
+	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind ||
+		cmp.Or(r.Name, command.Name) != command.Name {
 		return 0
 	}
 	if r.After > 0 {
@@ -182,7 +183,9 @@ func (d *Device) violate(kind Kind, what string, number uint32) {
 // Violate notes what a correct driver never does. The title is the same from run to run.
 // What follows a request that is not modelled may be our own doing, and is left out.
 func (d *Device) Violate(title, detail string) {
-	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool { return v.GetTitle() == title }) {
+	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool {
+		return v.GetTitle() == title
+	}) {
 		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: detail})
 	}
 }

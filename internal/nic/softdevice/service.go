@@ -35,7 +35,8 @@ func (s service) Configure(_ context.Context, settings *wire.DeviceSettings) (*w
 	// A QP number has 24 bits.
 	const fewest, most = 64, 1 << 24
 	if entries := settings.GetTableEntries(); entries != 0 && (entries < fewest || entries > most) {
-		return nil, status.Errorf(codes.InvalidArgument, "a table has from %d to %d entries, and not %d", fewest, most, entries)
+		return nil, status.Errorf(codes.InvalidArgument, "a table has from %d to %d entries, and not %d",
+			fewest, most, entries)
 	}
 	return &wire.Armed{}, s.owner.Reconfigure(settings)
 }
@@ -51,7 +52,8 @@ func (s service) Inspect(_ context.Context, request *wire.InspectRequest) (state
 
 func (s service) Commands(context.Context, *wire.CommandsRequest) (taken *wire.CommandLog, err error) {
 	err = s.owner.WithDevice(func(d *Device) {
-		taken, d.commands = &wire.CommandLog{Commands: d.commands.records, Forgotten: d.commands.forgotten}, log[*wire.Command]{}
+		taken, d.commands = &wire.CommandLog{Commands: d.commands.records, Forgotten: d.commands.forgotten},
+			log[*wire.Command]{}
 	})
 	return taken, err
 }
@@ -83,7 +85,8 @@ func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
 // State returns a copy of the books.
 func (d *Device) State() *wire.DeviceState {
 	state := &wire.DeviceState{
-		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled), LentPages: uint32(d.LentPages),
+		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled),
+		LentPages: uint32(d.LentPages),
 	}
 	for _, object := range d.objects {
 		state.Objects = append(state.Objects, proto.CloneOf(object))
@@ -110,7 +113,8 @@ func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
 		const headerBytes = 128
 		if flight = proto.CloneOf(flight); request.GetCaptureBytes() == 0 {
 			flight.Packet.Payload = nil
-		} else if room -= headerBytes + int(flight.GetPayloadBytes()); room < 0 || len(flight.GetPacket().GetPayload()) < int(flight.GetPayloadBytes()) {
+		} else if room -= headerBytes + int(flight.GetPayloadBytes()); room < 0 ||
+			len(flight.GetPacket().GetPayload()) < int(flight.GetPayloadBytes()) {
 			packets.Forgotten++
 			continue
 		}

@@ -53,11 +53,13 @@ func TestThePacketLogDropsPayloadsFirstAndSaysWhatItLeftOut(t *testing.T) {
 	for psn := range uint32(sent) {
 		d.link.Send(&wire.Packet{Psn: psn, Payload: make([]byte, each)})
 	}
-	g.Expect(d.packets(&wire.PacketsRequest{}).GetFlights()).To(And(HaveLen(sent), HaveEach(HaveField("Packet.Payload", BeEmpty()))))
+	g.Expect(d.packets(&wire.PacketsRequest{}).GetFlights()).
+		To(And(HaveLen(sent), HaveEach(HaveField("Packet.Payload", BeEmpty()))))
 	for room, whole := range map[uint32]int{3 * each: 2, 2 * sent * each: logPayloadBytes / each} {
 		captured := d.packets(&wire.PacketsRequest{CaptureBytes: room})
 		g.Expect(captured.GetForgotten()).To(BeEquivalentTo(sent - whole))
-		g.Expect(captured.GetFlights()[whole-1].GetPacket()).To(And(HaveField("Psn", BeEquivalentTo(sent-1)), HaveField("Payload", HaveLen(each))))
+		g.Expect(captured.GetFlights()[whole-1].GetPacket()).
+			To(And(HaveField("Psn", BeEquivalentTo(sent-1)), HaveField("Payload", HaveLen(each))))
 	}
 	for range logRecords {
 		d.link.Record(&wire.Flight{})

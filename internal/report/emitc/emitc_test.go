@@ -40,9 +40,11 @@ func TestEveryVerbCompilesWithNoWarning(t *testing.T) {
 func TestOpsBecomeTheBindingsCalls(t *testing.T) {
 	source := strings.Join(strings.Fields(emit(t, steps(traffic()...))+emit(t, steps(oddities()...))), " ")
 	for _, call := range []string{
-		".qp_state = IBV_QPS_RTR, .ah_attr = own_address, .dest_qp_num = qp7->qp_num, .path_mtu = IBV_MTU_1024, .rq_psn = 7,",
+		".qp_state = IBV_QPS_RTR, .ah_attr = own_address, .dest_qp_num = qp7->qp_num, .path_mtu = IBV_MTU_1024, " +
+			".rq_psn = 7,",
 		"ibv_modify_qp(qp6, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)",
-		".sg_list = SGES({ mr4.addr + 1024, 33, mr4.lkey }, { mr4.addr + 2048, 67, mr4.lkey }), .num_sge = 2, .next = &wr[1] }",
+		".sg_list = SGES({ mr4.addr + 1024, 33, mr4.lkey }, { mr4.addr + 2048, 67, mr4.lkey }), .num_sge = 2, .next " +
+			"= &wr[1] }",
 		"ibv_post_srq_recv(srq5, wr, &bad)",
 		"ibv_post_recv(qp6, wr, &bad)",
 		".wr.atomic = { .remote_addr = mr4.addr + 520, .rkey = mr4.rkey, .compare_add = 1 }",

@@ -13,7 +13,8 @@ func heading(file *replayfile.File, p *program) string {
 	finding, point := file.GetFinding(), file.GetTrial().GetPoint()
 	paragraphs := []string{finding.GetTitle(), excerpt(finding.GetDetail(), ""), provenance(file.GetStack())}
 	if frames := point.GetStack(); len(frames) > 0 {
-		paragraphs = append(paragraphs, "The operation that was made to fail:\n"+excerpt(strings.Join(frames, "\n"), "  "))
+		paragraphs = append(paragraphs,
+			"The operation that was made to fail:\n"+excerpt(strings.Join(frames, "\n"), "  "))
 	}
 	if log := finding.GetKernelLog(); log != "" {
 		paragraphs = append(paragraphs, "The kernel's log:\n"+excerpt(log, "  "))

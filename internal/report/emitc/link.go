@@ -33,7 +33,8 @@ func (p *program) link() (string, error) {
 	}{
 		Source: p.source(), Rounds: p.rounds(), Neighbours: p.neighbours(), Seconds: int((grace + p.waits).Seconds()),
 		GIDIndex: gidIndex(p.opened), Port: port(p.opened),
-		Injects: p.lastNth > 0, Killed: p.killed, HasAddresses: p.hasAddresses, HasEvents: p.hasEvents, HasTasks: len(p.tasks) > 0,
+		Injects: p.lastNth > 0, Killed: p.killed, HasAddresses: p.hasAddresses, HasEvents: p.hasEvents,
+		HasTasks: len(p.tasks) > 0,
 	})
 	if err != nil {
 		return "", err

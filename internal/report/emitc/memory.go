@@ -34,7 +34,8 @@ func (s *statement) compare(compare *wire.Compare) string {
 // checkBounds is for the program's own accesses. A request may overstep, for the device to notice.
 func (s *statement) checkBounds(span *wire.Span) {
 	reg := s.objects.makers[span.GetMr()].GetRegMr()
-	if size := reg.GetLength(); reg != nil && (span.GetOffset() > size || uint64(span.GetLength()) > size-span.GetOffset()) {
+	if size := reg.GetLength(); reg != nil &&
+		(span.GetOffset() > size || uint64(span.GetLength()) > size-span.GetOffset()) {
 		s.refusal.add("a fill or compare outside its region")
 	}
 }
@@ -64,7 +65,8 @@ func (s *statement) key(span *wire.Span, which string) string {
 }
 
 func access(mask uint32) string {
-	flags := []wire.Access{wire.Access_LOCAL_WRITE, wire.Access_REMOTE_WRITE, wire.Access_REMOTE_READ, wire.Access_REMOTE_ATOMIC}
+	flags := []wire.Access{wire.Access_LOCAL_WRITE, wire.Access_REMOTE_WRITE, wire.Access_REMOTE_READ,
+		wire.Access_REMOTE_ATOMIC}
 	var names []string
 	for _, flag := range flags {
 		if mask&uint32(flag) != 0 {

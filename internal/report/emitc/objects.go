@@ -71,7 +71,8 @@ type objects struct {
 }
 
 func newObjects(calls []*replayfile.Step) *objects {
-	o := &objects{makers: map[wire.Handle]*wire.Op{}, live: map[wire.Handle]bool{}, tried: map[string]bool{}, variables: map[kind][]string{}}
+	o := &objects{makers: map[wire.Handle]*wire.Op{}, live: map[wire.Handle]bool{}, tried: map[string]bool{},
+		variables: map[kind][]string{}}
 	for _, step := range calls {
 		for _, op := range append([]*wire.Op{step.GetOp()}, step.GetOp().GetStart().GetOps()...) {
 			if _, handle := made(op); handle != 0 && o.makers[handle] == nil {

@@ -7,7 +7,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-var opcodes = prefixed("IBV_WR_", wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM,
+var opcodes = prefixed("IBV_WR_", wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND,
+	wire.Opcode_SEND_WITH_IMM,
 	wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_CMP_AND_SWP, wire.Opcode_ATOMIC_FETCH_AND_ADD)
 
 func (s *statement) postRecv(post *wire.PostRecv) string {
@@ -86,5 +87,6 @@ func (s *statement) chain(cType string, requests []fields) {
 		}
 		lines = append(lines, "{ "+strings.Join(flow(wr, ",", lineWidth), "\n  ")+" },")
 	}
-	s.locals = append(s.locals, fmt.Sprintf("%s *bad, wr[%d] = {\n%s\n};", cType, len(requests), strings.Join(indent(lines), "\n")))
+	s.locals = append(s.locals,
+		fmt.Sprintf("%s *bad, wr[%d] = {\n%s\n};", cType, len(requests), strings.Join(indent(lines), "\n")))
 }

@@ -137,8 +137,12 @@ func (m *modification) maskText() string {
 }
 
 var (
-	srqTypes = map[wire.SrqType]string{wire.SrqType_BASIC: "IBV_SRQT_BASIC", wire.SrqType_XRC: "IBV_SRQT_XRC", wire.SrqType_TAG_MATCHING: "IBV_SRQT_TM"}
-	qpTypes  = prefixed("IBV_QPT_", wire.QpType_RC, wire.QpType_UC, wire.QpType_UD, wire.QpType_XRC_SEND, wire.QpType_XRC_RECV)
-	qpStates = prefixed("IBV_QPS_", wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS, wire.QpState_SQD, wire.QpState_SQE, wire.QpState_ERR)
-	mtus     = map[int32]string{1: "IBV_MTU_256", 2: "IBV_MTU_512", 3: "IBV_MTU_1024", 4: "IBV_MTU_2048", 5: "IBV_MTU_4096"}
+	srqTypes = map[wire.SrqType]string{wire.SrqType_BASIC: "IBV_SRQT_BASIC", wire.SrqType_XRC: "IBV_SRQT_XRC",
+		wire.SrqType_TAG_MATCHING: "IBV_SRQT_TM"}
+	qpTypes = prefixed("IBV_QPT_", wire.QpType_RC, wire.QpType_UC, wire.QpType_UD, wire.QpType_XRC_SEND,
+		wire.QpType_XRC_RECV)
+	qpStates = prefixed("IBV_QPS_", wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS,
+		wire.QpState_SQD, wire.QpState_SQE, wire.QpState_ERR)
+	mtus = map[int32]string{1: "IBV_MTU_256", 2: "IBV_MTU_512", 3: "IBV_MTU_1024", 4: "IBV_MTU_2048",
+		5: "IBV_MTU_4096"}
 )

@@ -43,21 +43,27 @@ func TestAllCausesAreNamedOnce(t *testing.T) {
 		&replayfile.Step{Process: "other", Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: true}}},
 		kill, steps(allocPD)[0],
 	)
-	NewWithT(t).Expect(causes(t, &replayfile.File{Settings: &wire.DeviceSettings{TableEntries: 8}}, calls)).To(ConsistOf(
-		"device settings", "DCA (dca)", "packet credits (packet_credits)", "a vendor's create flag (other_flag)",
-		"a peer QP given by its number (number)", "SRQ pools (pool_get)", HaveSuffix("(mallocs)"), HaveSuffix("(command)"),
-		HaveSuffix("(squeeze)"), HaveSuffix("(delay)"), HaveSuffix("(mishap)"), HaveSuffix("(starve)"), HaveSuffix("(reload)"),
-		"the OOM killer (by_oom_killer)", "several processes", "calls after a kill", "several devices", "several ports or GIDs",
-		"a start or await within a task", "a fill or compare outside its region", "a post with no request",
-	))
+	NewWithT(t).Expect(causes(t, &replayfile.File{Settings: &wire.DeviceSettings{TableEntries: 8}}, calls)).
+		To(ConsistOf(
+			"device settings", "DCA (dca)", "packet credits (packet_credits)", "a vendor's create flag (other_flag)",
+			"a peer QP given by its number (number)", "SRQ pools (pool_get)", HaveSuffix("(mallocs)"),
+			HaveSuffix("(command)"),
+			HaveSuffix("(squeeze)"), HaveSuffix("(delay)"), HaveSuffix("(mishap)"), HaveSuffix("(starve)"),
+			HaveSuffix("(reload)"),
+			"the OOM killer (by_oom_killer)", "several processes", "calls after a kill", "several devices",
+			"several ports or GIDs",
+			"a start or await within a task", "a fill or compare outside its region", "a post with no request",
+		))
 }
 
 func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 	g := NewWithT(t)
 	newer := &wire.CreateCq{}
 	newer.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
-	calls := append(steps(open, on(cq, newer), &wire.Op{}), &replayfile.Step{Act: &replayfile.Step_Capacity{Capacity: &replayfile.Empty{}}})
-	g.Expect(causes(t, nil, calls)).To(ConsistOf("an unknown field of CreateCq", "an op with no known verb", "Step.capacity"))
+	calls := append(steps(open, on(cq, newer), &wire.Op{}),
+		&replayfile.Step{Act: &replayfile.Step_Capacity{Capacity: &replayfile.Empty{}}})
+	g.Expect(causes(t, nil, calls)).
+		To(ConsistOf("an unknown field of CreateCq", "an op with no known verb", "Step.capacity"))
 	g.Expect(causes(t, nil, nil)).To(ConsistOf("a trace that opens no device"))
 }
 

@@ -25,7 +25,8 @@ func run(t *testing.T, program string, arguments ...string) (lines []string, sta
 	command := exec.Command(program, arguments...)
 	output, err := command.CombinedOutput()
 	NewWithT(t).Expect(command.ProcessState).NotTo(BeNil(), "%v", err)
-	return strings.Split(strings.TrimSpace(place.ReplaceAllString(string(output), "")), "\n"), command.ProcessState.ExitCode()
+	return strings.Split(strings.TrimSpace(place.ReplaceAllString(string(output), "")), "\n"),
+		command.ProcessState.ExitCode()
 }
 
 func resize(entries uint32) *wire.Op { return on(cq, &wire.ResizeCq{Entries: entries}) }
@@ -33,11 +34,13 @@ func resize(entries uint32) *wire.Op { return on(cq, &wire.ResizeCq{Entries: ent
 func TestEachRoundSkipsWhatWasNotCreated(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	ops := slices.Concat([]*wire.Op{open, on(cq, &wire.CreateCq{Context: ctx, Entries: 13}), resize(8), createCQ, createCQ, resize(3)}, destroy(cq, cq, ctx))
+	ops := slices.Concat([]*wire.Op{open, on(cq, &wire.CreateCq{Context: ctx, Entries: 13}), resize(8), createCQ,
+		createCQ, resize(3)}, destroy(cq, cq, ctx))
 	program := compile(t, emit(t, append(steps(ops...), kill)), fakeVerbs)
 
 	lines, status := run(t, program, "2", "second")
-	round := []string{"open second", "create 13", "ibv_create_cq: Cannot allocate memory", "create 16", "resize 3", "ibv_resize_cq: Invalid argument", "destroy", "close"}
+	round := []string{"open second", "create 13", "ibv_create_cq: Cannot allocate memory", "create 16", "resize 3",
+		"ibv_resize_cq: Invalid argument", "destroy", "close"}
 	g.Expect(lines).To(Equal(slices.Concat([]string{"2 rounds on second"}, round, round)))
 	g.Expect(status).To(BeZero(), "its own kill is no crash")
 
@@ -73,7 +76,8 @@ func TestTasksStopOnFailureAndOutliveTheTrace(t *testing.T) {
 		on(thread, &wire.Start{Ops: []*wire.Op{on(0, &wire.Sleep{Ns: 150e6}), resize(5)}}),
 	)), fakeVerbs), "1")
 	g := NewWithT(t)
-	g.Expect(lines[3:]).To(ConsistOf("resize 3", "ibv_resize_cq: Invalid argument", "resize 2", "await: Connection timed out", "resize 5"))
+	g.Expect(lines[3:]).To(ConsistOf("resize 3", "ibv_resize_cq: Invalid argument", "resize 2",
+		"await: Connection timed out", "resize 5"))
 	g.Expect(status).To(BeZero())
 }
 
@@ -84,7 +88,8 @@ func TestACrashOrAHangFailsTheProgram(t *testing.T) {
 	g.Expect(lines).To(ContainElements("round 0: Terminated", "round 1: Terminated"))
 	g.Expect(status).To(Equal(1))
 
-	impatient := strings.Replace(emit(t, steps(open, createCQ, resize(2))), "SECONDS_PER_ROUND = 60", "SECONDS_PER_ROUND = 1", 1)
+	impatient := strings.Replace(emit(t, steps(open, createCQ, resize(2))), "SECONDS_PER_ROUND = 60",
+		"SECONDS_PER_ROUND = 1", 1)
 	lines, status = run(t, compile(t, impatient, fakeVerbs))
 	g.Expect(lines[len(lines)-1]).To(ContainSubstring("round 0 hangs"))
 	g.Expect(status).To(Equal(1))
@@ -96,13 +101,15 @@ func TestLaterRoundsFailTheNeighboursOfTheNumber(t *testing.T) {
 	file := filepath.Join(dir, "fail-nth")
 	g.Expect(os.WriteFile(file, []byte("0"), 0o600)).To(Succeed())
 	// The program must not reach this machine's own fault injection.
-	source := strings.NewReplacer("/proc/thread-self", dir, "/sys/kernel/debug", dir).Replace(emit(t, steps(open, createCQ, short(resize(8), inKernel(1)), on(cq, &wire.Destroy{}), on(ctx, &wire.Destroy{}))))
+	source := strings.NewReplacer("/proc/thread-self", dir, "/sys/kernel/debug", dir).Replace(emit(t,
+		steps(open, createCQ, short(resize(8), inKernel(1)), on(cq, &wire.Destroy{}), on(ctx, &wire.Destroy{}))))
 	lines, status := run(t, compile(t, source, fakeVerbs, fmt.Sprintf("-DFAIL_NTH=%q", file)), "5")
 	lines = slices.DeleteFunc(lines, func(line string) bool {
 		return !strings.HasPrefix(line, "armed") && !strings.HasPrefix(line, "operation")
 	})
 	g.Expect(lines).To(Equal([]string{
-		"armed with 2", "operation 2 was made to fail", "armed with 3", "armed with 1", "operation 1 was made to fail", "armed with 4", "armed with 0",
+		"armed with 2", "operation 2 was made to fail", "armed with 3", "armed with 1", "operation 1 was made to fail",
+		"armed with 4", "armed with 0",
 	}))
 	g.Expect(status).To(BeZero())
 }

@@ -35,7 +35,8 @@ func (p *program) lines(op *wire.Op, inTask bool) []string {
 		return nil
 	}
 	var body []string
-	if shortage, ok := op.GetShortage().GetOf().(*wire.Shortage_KernelOperations); ok && shortage.KernelOperations < wire.Never {
+	if shortage, ok := op.GetShortage().GetOf().(*wire.Shortage_KernelOperations); ok &&
+		shortage.KernelOperations < wire.Never {
 		nth := shortage.KernelOperations + 1
 		p.lastNth = max(p.lastNth, nth)
 		body = append(body, fmt.Sprintf("fail_nth(%d);", nth))

@@ -66,14 +66,17 @@ func connect(qp, peer wire.Handle) []*wire.Op {
 	zero, one, seven := new(uint32(0)), new(uint32(1)), new(uint32(7))
 	return []*wire.Op{
 		on(qp, &wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: zero, Access: new(uint32(15))}),
-		on(qp, &wire.ModifyQp{State: wire.QpState_RTR, Address: portAddress, Peer: wire.QP(peer), Mtu: new(uint32(1024)), RecvPsn: seven, MaxDestRdAtomic: one, MinRnrTimer: new(uint32(14))}),
-		on(qp, &wire.ModifyQp{State: wire.QpState_RTS, SendPsn: seven, MaxRdAtomic: one, Timeout: new(uint32(18)), RetryCount: seven, RnrRetry: seven}),
+		on(qp, &wire.ModifyQp{State: wire.QpState_RTR, Address: portAddress, Peer: wire.QP(peer),
+			Mtu: new(uint32(1024)), RecvPsn: seven, MaxDestRdAtomic: one, MinRnrTimer: new(uint32(14))}),
+		on(qp, &wire.ModifyQp{State: wire.QpState_RTS, SendPsn: seven, MaxRdAtomic: one, Timeout: new(uint32(18)),
+			RetryCount: seven, RnrRetry: seven}),
 	}
 }
 
 // traffic sends through an SRQ from a thread while another queries it, and holds its limit event.
 func traffic() []*wire.Op {
-	createQP := &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Srq: srq, Cap: &wire.QpCap{MaxSendWr: 4, MaxSendSge: 1}}
+	createQP := &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Srq: srq,
+		Cap: &wire.QpCap{MaxSendWr: 4, MaxSendSge: 1}}
 	return slices.Concat([]*wire.Op{
 		open, allocPD, createCQ,
 		on(mr, &wire.RegMr{Pd: pd, Length: 4096, Access: 15}),
@@ -81,13 +84,17 @@ func traffic() []*wire.Op {
 		on(sender, createQP), on(receiver, createQP),
 	}, connect(sender, receiver), connect(receiver, sender), []*wire.Op{
 		on(0, &wire.Fill{Span: span(0, 100), Seed: 9}),
-		on(srq, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: 1, Scatter: []*wire.Span{span(1024, 33), span(2048, 67)}}, {Id: 2}}}),
+		on(srq, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: 1,
+			Scatter: []*wire.Span{span(1024, 33), span(2048, 67)}}, {Id: 2}}}),
 		on(srq, &wire.ModifySrq{Limit: new(uint32(2))}),
 		on(thread, &wire.Start{Repeat: true, IntervalNs: 1000, Ops: wire.StopOnFailure(on(srq, &wire.QuerySrq{}))}),
 		on(otherThread, &wire.Start{Ops: []*wire.Op{on(sender, &wire.PostSend{Requests: []*wire.SendRequest{
-			{Id: 3, Opcode: wire.Opcode_SEND_WITH_IMM, Immediate: 5, Gather: []*wire.Span{span(0, 100)}, Signaled: true},
-			{Id: 4, Opcode: wire.Opcode_RDMA_WRITE, Gather: []*wire.Span{span(0, 100)}, Remote: span(3072, 0), Signaled: true},
-			{Id: 5, Opcode: wire.Opcode_ATOMIC_FETCH_AND_ADD, Gather: []*wire.Span{span(512, 8)}, Remote: span(520, 0), CompareOrAdd: 1, Signaled: true},
+			{Id: 3, Opcode: wire.Opcode_SEND_WITH_IMM, Immediate: 5, Gather: []*wire.Span{span(0, 100)},
+				Signaled: true},
+			{Id: 4, Opcode: wire.Opcode_RDMA_WRITE, Gather: []*wire.Span{span(0, 100)}, Remote: span(3072, 0),
+				Signaled: true},
+			{Id: 5, Opcode: wire.Opcode_ATOMIC_FETCH_AND_ADD, Gather: []*wire.Span{span(512, 8)}, Remote: span(520, 0),
+				CompareOrAdd: 1, Signaled: true},
 		}})}}),
 		on(cq, &wire.Poll{Count: 4, TimeoutNs: patience}),
 		on(otherThread, &wire.Await{TimeoutNs: patience}),
@@ -118,10 +125,12 @@ func oddities() []*wire.Op {
 		on(srq, &wire.ModifySrq{}),
 		on(sender, &wire.CreateQp{Pd: pd, Type: 77}),
 		on(receiver, &wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: xrcd}),
-		on(sender, &wire.ModifyQp{State: -1, PkeyIndex: most, Qkey: most, Mtu: new(uint32(0)), Timeout: most, Peer: &wire.QpRef{}}),
+		on(sender, &wire.ModifyQp{State: -1, PkeyIndex: most, Qkey: most, Mtu: new(uint32(0)), Timeout: most,
+			Peer: &wire.QpRef{}}),
 		on(sender, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: math.MaxUint64, Scatter: []*wire.Span{wild}}}}),
 		on(sender, &wire.PostSend{Requests: []*wire.SendRequest{
-			{Opcode: 99, Immediate: huge, Remote: wild, Datagram: &wire.Datagram{Ah: ah, Qp: wire.QP(sender), Qkey: huge}},
+			{Opcode: 99, Immediate: huge, Remote: wild,
+				Datagram: &wire.Datagram{Ah: ah, Qp: wire.QP(sender), Qkey: huge}},
 			{Opcode: wire.Opcode_ATOMIC_CMP_AND_SWP, Remote: wild, Swap: math.MaxUint64},
 		}}),
 		on(cq, &wire.Poll{Count: huge, TimeoutNs: math.MaxInt64}),

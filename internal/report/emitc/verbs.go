@@ -15,11 +15,13 @@ func (s *statement) call() string {
 	case *wire.Op_AllocPd:
 		return s.create("ibv_alloc_pd(%s)", s.need(kindContext, verb.AllocPd.GetContext()))
 	case *wire.Op_OpenXrcd:
-		s.local("struct ibv_xrcd_init_attr", "init", fields{".comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS", ".fd = -1", ".oflags = O_CREAT"})
+		s.local("struct ibv_xrcd_init_attr", "init",
+			fields{".comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS", ".fd = -1", ".oflags = O_CREAT"})
 		return s.create("ibv_open_xrcd(%s, &init)", s.need(kindContext, verb.OpenXrcd.GetContext()))
 	case *wire.Op_CreateCq:
 		create := verb.CreateCq
-		return s.create("ibv_create_cq(%s, %d, NULL, NULL, %d)", s.need(kindContext, create.GetContext()), int32(create.GetEntries()), int32(create.GetVector()))
+		return s.create("ibv_create_cq(%s, %d, NULL, NULL, %d)", s.need(kindContext, create.GetContext()),
+			int32(create.GetEntries()), int32(create.GetVector()))
 	case *wire.Op_ResizeCq:
 		return try("ibv_resize_cq(%s, %d)", s.own(kindCQ), int32(verb.ResizeCq.GetEntries()))
 	case *wire.Op_RegMr:

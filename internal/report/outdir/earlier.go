@@ -55,7 +55,9 @@ func (f *Folder) move(dir, name string, files []string) error {
 	if len(files) == 0 {
 		return nil
 	}
-	if name == "" || slices.ContainsFunc(files, func(file string) bool { return exists(filepath.Join(dir, earlier, name, file)) }) {
+	if name == "" || slices.ContainsFunc(files, func(file string) bool {
+		return exists(filepath.Join(dir, earlier, name, file))
+	}) {
 		name = freshName(dir)
 	}
 	aside := filepath.Join(dir, earlier, name)
@@ -83,13 +85,15 @@ func Find(path, name string) (string, error) {
 		return path, nil
 	}
 	dir, file := filepath.Split(path)
-	for _, moved := range []string{filepath.Join(dir, earlier, name, file), filepath.Join(dir, "..", earlier, name, filepath.Base(dir), file)} {
+	for _, moved := range []string{filepath.Join(dir, earlier, name, file),
+		filepath.Join(dir, "..", earlier, name, filepath.Base(dir), file)} {
 		if exists(moved) {
 			return moved, nil
 		}
 	}
 	if current, has := labelOf(dir); has && current.name != name {
-		return "", fmt.Errorf("%s is not of the run %s, and that run's is not in %s", path, name, filepath.Join(dir, earlier))
+		return "", fmt.Errorf("%s is not of the run %s, and that run's is not in %s", path, name,
+			filepath.Join(dir, earlier))
 	}
 	return path, nil
 }

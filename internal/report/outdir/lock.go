@@ -25,7 +25,8 @@ func (f *Folder) lock(path string) error {
 	held, _ := lock.Stat()
 	if named, _ := os.Stat(path); !lock.Locked() || !os.SameFile(held, named) {
 		lock.Close()
-		return fmt.Errorf("%s is in use by another rdmacheck; wait for that, or choose another folder", filepath.Dir(path))
+		return fmt.Errorf("%s is in use by another rdmacheck; wait for that, or choose another folder",
+			filepath.Dir(path))
 	}
 	f.locks[path] = lock
 	return nil

@@ -37,7 +37,8 @@ func kindOf(name, content string) kind {
 var kinds = []kind{
 	kindOf(`summary\.md`, `## (\S+ )?rdmacheck: `),
 	kindOf(`report\.html`, `<!doctype html>\n(<.*\n)+?<title>.* · rdmacheck</title>`),
-	kindOf(`junit\.xml`, `<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
+	kindOf(`junit\.xml`,
+		`<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
 	kindOf(`failure-\d+\.pcap`, failureStart),
 	kindOf(`failure-\d+\.txt`, failureStart),
 	kindOf(`.*\`+shrunkEnding, replayStart),
@@ -53,7 +54,8 @@ const (
 
 var (
 	// ofARun matches what a run may write, and ofAReplay what replay makes of that.
-	ofARun    = regexp.MustCompile(`^(summary\.md|report\.(html|json)|junit\.xml|failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
+	ofARun = regexp.MustCompile(
+		`^(summary\.md|report\.(html|json)|junit\.xml|failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
 	ofAReplay = regexp.MustCompile(`^replay-\d+(\` + shrunkEnding + `|` + reproducerEnding + `)$`)
 	stackName = regexp.MustCompile(`\n  "plugin": "(.*)",\n  "target": "(\w*)`)
 )
@@ -152,7 +154,8 @@ func isPart(dir string) bool {
 	}
 	report := head(filepath.Join(dir, Report))
 	stack := stackName.FindSubmatch(report)
-	return stack != nil && kinds[kindIndex(Report)].content.Match(report) && (name == string(stack[1]) || name == fmt.Sprintf("%s-%s", stack[1], stack[2]))
+	return stack != nil && kinds[kindIndex(Report)].content.Match(report) &&
+		(name == string(stack[1]) || name == fmt.Sprintf("%s-%s", stack[1], stack[2]))
 }
 
 func (c contents) refuseForeign(writes func(name string) bool) error {
@@ -164,7 +167,8 @@ func (c contents) refuseForeign(writes func(name string) bool) error {
 	if len(names) > most {
 		names = append(names[:most], "more")
 	}
-	return fmt.Errorf("%s has %s, which rdmacheck did not write and could overwrite; choose another folder", c.dir, strings.Join(names, ", "))
+	return fmt.Errorf("%s has %s, which rdmacheck did not write and could overwrite; choose another folder", c.dir,
+		strings.Join(names, ", "))
 }
 
 // source gives an input that leads to a report of this folder's run, or nothing.
@@ -174,7 +178,8 @@ func (c contents) source(inputs []string) string {
 			continue
 		}
 		for _, input := range inputs {
-			if sameFile(input, c.dir) || sameFile(input, folder.dir) || sameFile(input, filepath.Join(folder.dir, Report)) {
+			if sameFile(input, c.dir) || sameFile(input, folder.dir) ||
+				sameFile(input, filepath.Join(folder.dir, Report)) {
 				return input
 			}
 		}

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	report  = "{\n  \"schema\": 1,\n  \"version\": \"1\",\n  \"command\": \"run\",\n  \"plugin\": \"acme\",\n  \"target\": \"ssh://a\",\n"
+	report = "{\n  \"schema\": 1,\n  \"version\": \"1\",\n  \"command\": \"run\",\n  \"plugin\": \"acme\",\n  " +
+		"\"target\": \"ssh://a\",\n"
 	replay  = "{\n  \"format\": \"rdmacheck-replay\",\n"
 	summary = "## ✅ rdmacheck: Conforms\n"
 	program = "// a title\n//\n// Found by rdmacheck.\n"
@@ -61,11 +62,13 @@ func open(t *testing.T, dir string) *Folder {
 func TestOnlyWhatTheLastCommandLeftIsMoved(t *testing.T) {
 	g := NewWithT(t)
 	ours := tree{
-		"summary.md": summary, "report.json": report, "acme/report.json": report, "acme-ssh/report.json": report, "acme/replay-1.json": replay,
-		"replay-2.min.json": replay, "replay-2-repro/repro.c": program, "replay-2-repro/config": "y",
+		"summary.md": summary, "report.json": report, "acme/report.json": report, "acme-ssh/report.json": report,
+		"acme/replay-1.json": replay,
+		"replay-2.min.json":  replay, "replay-2-repro/repro.c": program, "replay-2-repro/config": "y",
 		"failure-001.txt": "FAIL SRQ-1 a [none] round 2\n  rule        b\n", "failure-001.pcap": "packets",
 	}
-	theirs := tree{"notes.txt": "a", "acme/notes.txt": "b", "kept/report.json": report, "bug.json": replay, "replay-2-repro/repro": "c", "replay-3.min.json": "d"}
+	theirs := tree{"notes.txt": "a", "acme/notes.txt": "b", "kept/report.json": report, "bug.json": replay,
+		"replay-2-repro/repro": "c", "replay-3.min.json": "d"}
 	dir := plant(t, plant(t, t.TempDir(), ours), theirs)
 	g.Expect(open(t, dir).Claim(nil)).To(Succeed())
 	g.Expect(visible(t, dir)).To(Equal(theirs))
@@ -74,8 +77,10 @@ func TestOnlyWhatTheLastCommandLeftIsMoved(t *testing.T) {
 
 func TestAFileThatIsNotOursRefusesTheFolder(t *testing.T) {
 	for name, text := range map[string]string{
-		"summary.md": "## My notes on rdmacheck: a", "report.json": `{"schema": 1}`, "report.html": "<!doctype html>\n<title>a</title>", "replay-7.json": "{}",
-		"junit.xml": "<?xml version=\"1.0\"?>\n<testsuites>\n<testsuite/>", "failure-2024.txt": "FAIL a [b]\n", "failure-001.pcap": "packets", "report.json/a": report,
+		"summary.md": "## My notes on rdmacheck: a", "report.json": `{"schema": 1}`,
+		"report.html": "<!doctype html>\n<title>a</title>", "replay-7.json": "{}",
+		"junit.xml": "<?xml version=\"1.0\"?>\n<testsuites>\n<testsuite/>", "failure-2024.txt": "FAIL a [b]\n",
+		"failure-001.pcap": "packets", "report.json/a": report,
 	} {
 		g, files := NewWithT(t), tree{name: text, "replay-1.json": replay}
 		dir := plant(t, t.TempDir(), files)
@@ -157,10 +162,12 @@ func TestAPageKeepsTheReportsThatItIsOfAndNoOthers(t *testing.T) {
 
 func TestAReplayMovesWhatItWouldOverwriteButNotItsInput(t *testing.T) {
 	g := NewWithT(t)
-	dir := plant(t, t.TempDir(), tree{"a.min.json": replay, "a-repro/repro.c": program, "b.min.json": replay, "c-repro/config": "mine"})
+	dir := plant(t, t.TempDir(),
+		tree{"a.min.json": replay, "a-repro/repro.c": program, "b.min.json": replay, "c-repro/config": "mine"})
 	g.Expect(open(t, dir).ClaimBeside(dir+"/a.json", "a", true, true)).To(Succeed())
 	g.Expect(open(t, dir).ClaimBeside(dir+"/b.min.json", "b", true, true)).To(Succeed())
-	g.Expect(open(t, dir).ClaimBeside(dir+"/c.json", "c", true, true)).To(MatchError(ContainSubstring("c-repro/config, which rdmacheck did not write")))
+	g.Expect(open(t, dir).ClaimBeside(dir+"/c.json", "c", true, true)).
+		To(MatchError(ContainSubstring("c-repro/config, which rdmacheck did not write")))
 	g.Expect(visible(t, dir)).To(Equal(tree{"b.min.json": replay, "c-repro/config": "mine"}))
 	g.Expect(aside(t, dir)).To(ConsistOf(tree{"a.min.json": replay, "a-repro/repro.c": program}))
 }
@@ -170,7 +177,8 @@ func TestAWriteIsWholeOrNothingAndSparesAFileThatCameMeanwhile(t *testing.T) {
 	folder := open(t, dir)
 	g.Expect(folder.Write(File{dir + "/a", []byte("old")})).To(Succeed())
 	plant(t, dir, tree{"b": "mine"})
-	g.Expect(folder.Write(File{dir + "/a", []byte("new")}, File{dir + "/b", []byte("new")})).To(MatchError(ContainSubstring("by another program")))
+	g.Expect(folder.Write(File{dir + "/a", []byte("new")}, File{dir + "/b", []byte("new")})).
+		To(MatchError(ContainSubstring("by another program")))
 	g.Expect(visible(t, dir)).To(Equal(tree{"a": "old", "b": "mine"}))
 	g.Expect(os.ReadDir(dir)).To(HaveLen(2))
 }

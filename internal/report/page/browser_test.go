@@ -35,7 +35,8 @@ func (p *tab) linked(selector string) (names []string) {
 }
 
 func TestAPassingRunOpensOnItsAnswerAndFiltersItsMatrix(t *testing.T) {
-	out, printed := rdmacheck(t, 0, "run --plugin rxe,hns --rule SRQ-3,SRQ-6,DCA-1 --fault none --fault memory-pressure --seed 1")
+	out, printed := rdmacheck(t,
+		0, "run --plugin rxe,hns --rule SRQ-3,SRQ-6,DCA-1 --fault none --fault memory-pressure --seed 1")
 	p, rxe, hns := open(t, out), load(t, out+"/rxe"), load(t, out+"/hns")
 	p.Expect(printed).To(HaveSuffix("The page is " + out + "/report.html\n"))
 	p.Expect(p.text("h1")).To(Equal("Conforms on the model"))
@@ -73,9 +74,11 @@ func TestAPassingRunOpensOnItsAnswerAndFiltersItsMatrix(t *testing.T) {
 	p.Expect(p.texts(rules)).To(HaveExactElements("DCA-1"))
 	p.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.ArrowRight + kb.Enter))
 	p.Expect(p.text("dialog[open] h2")).To(Equal("DCA-1, rxe on model, fault memory-pressure"))
-	p.Expect(p.texts("dialog .result")).To(And(HaveLen(rxe.Count(report.Unsupported)/2), HaveEach(ContainSubstring("does not advertise dca"))))
+	p.Expect(p.texts("dialog .result")).
+		To(And(HaveLen(rxe.Count(report.Unsupported)/2), HaveEach(ContainSubstring("does not advertise dca"))))
 	p.do(chromedp.KeyEvent(kb.Escape))
-	p.Expect(p.all(".cell:focus", "ariaLabel")).To(HaveExactElements(HavePrefix("DCA-1, rxe on model, fault memory-pressure")))
+	p.Expect(p.all(".cell:focus", "ariaLabel")).
+		To(HaveExactElements(HavePrefix("DCA-1, rxe on model, fault memory-pressure")))
 
 	p.Expect(open(t, out+"/hns").texts(".stack strong")).To(HaveExactElements("hns on model"))
 }
@@ -111,13 +114,15 @@ func TestAnEmulatedDeviceComesBeforeTheModelWithItsResultsApart(t *testing.T) {
 	}
 	p := open(t, pageOf(t, r))
 	p.Expect(p.text("h1")).To(Equal("Conforms on an emulated device"))
-	p.Expect(p.texts(".share")).To(HaveExactElements(HavePrefix("0 pass, 1 deviation, 0 fail: the real driver"), HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device")))
+	p.Expect(p.texts(".share")).To(HaveExactElements(HavePrefix("0 pass, 1 deviation, 0 fail: the real driver"),
+		HavePrefix("1 pass, 0 deviation, 0 fail: our emulated device")))
 	p.Expect(p.text("#new")).To(ContainSubstring("Nothing."))
 	p.Expect(p.text("#known")).To(ContainSubstring("SRQ-8: it rounds"))
 
 	both, _ := rdmacheck(t, 0, "report html", stored+"/run", r.Folder)
 	p = open(t, both)
-	p.Expect(p.texts(".stack .end")).To(HaveExactElements("Conforms on an emulated device", "Does not conform on the model"))
+	p.Expect(p.texts(".stack .end")).
+		To(HaveExactElements("Conforms on an emulated device", "Does not conform on the model"))
 	p.filter("decidedBy", "driver")
 	p.filter("evidence", "emulated")
 	p.Expect(p.texts("tbody .rule")).To(HaveExactElements("SRQ-8"))
@@ -127,14 +132,16 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
-	markup := `</pre></script></svg><script>window.ran = 1</script><img src="` + server.URL + `" onerror="window.ran = 1"><!-- &amp; '`
+	markup := `</pre></script></svg><script>window.ran = 1</script><img src="` + server.URL +
+		`" onerror="window.ran = 1"><!-- &amp; '`
 
 	// The model has no kernel, so the line goes into the report of a real run.
 	r := load(t, failingRun(t))
 	r.Plugin, r.Kernel, r.Defect, r.Errors, r.StaleKnown = markup, markup, markup, []string{markup}, []string{markup}
 	r.Findings = []report.Finding{{Title: markup, Detail: markup, Replay: "javascript:window.ran = 1"}}
 	r.Sweep = []report.Swept{{Verb: markup, Points: 1, Kinds: map[string]int{markup: 1}}}
-	r.Stress = []report.Stressed{{Verbs: []report.Latency{{Verb: markup}}, Timeline: []report.Interval{{Seconds: 1, Phases: map[string]float64{markup: 1}}}}}
+	r.Stress = []report.Stressed{{Verbs: []report.Latency{{Verb: markup}},
+		Timeline: []report.Interval{{Seconds: 1, Phases: map[string]float64{markup: 1}}}}}
 	r.Measurements = []report.Measurement{{
 		Title: markup, Against: markup, Unit: markup, Caveats: []string{markup}, Notes: []string{markup},
 		Series: []report.Series{{Name: markup, Points: []report.Point{{X: 1, Y: 1}}}},
@@ -142,13 +149,15 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 	for i := range r.Results {
 		if result := &r.Results[i]; result.Failure != nil {
 			result.Name, result.Reason, result.Findings = markup, markup, []string{markup}
-			result.Failure = &report.Failure{KernelLog: "[1.5] \x1b[31m" + markup + "\x1b[0m\x00", Ops: []string{markup}, Rerun: markup, Pcap: server.URL, File: "../" + markup}
+			result.Failure = &report.Failure{KernelLog: "[1.5] \x1b[31m" + markup + "\x1b[0m\x00",
+				Ops: []string{markup}, Rerun: markup, Pcap: server.URL, File: "../" + markup}
 		}
 	}
 	p := open(t, pageOf(t, r))
 	p.Expect(p.text("#failures .kernel-log")).To(Equal("[1.5] " + markup + "\ufffd"))
 	p.click(".cell.fail")
-	for _, selector := range []string{"dialog .kernel-log", "dialog .ops", "dialog .command", "#new", ".stack", ".stack-name", "#sweep", ".measurement h3", ".label", ".legend"} {
+	for _, selector := range []string{"dialog .kernel-log", "dialog .ops", "dialog .command", "#new", ".stack",
+		".stack-name", "#sweep", ".measurement h3", ".label", ".legend"} {
 		p.Expect(p.text(selector)).To(ContainSubstring(markup), selector)
 	}
 	p.Expect(p.all("#stress text", "textContent")).To(ContainElement(markup))
@@ -168,7 +177,8 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 
 func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 	swept, _ := rdmacheck(t, 0, "sweep --plugin hns --verb alloc-pd,create-cq --seed 1")
-	stressed, _ := rdmacheck(t, 1, "stress --plugin rxe --duration 20m --episodes 200 --qps 100 --fail-fast --seed 1 --defect srq-limit-event-lost")
+	stressed, _ := rdmacheck(t, 1, "stress --plugin rxe --duration 20m --episodes 200 --qps 100 --fail-fast --seed 1 "+
+		"--defect srq-limit-event-lost")
 	measured := report.New(1, false)
 	measured.Stack = load(t, swept).Stack
 	series := func(name string, ys ...float64) (s report.Series) {
@@ -179,8 +189,10 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 		return s
 	}
 	measured.Measurements = []report.Measurement{
-		{Evidence: "model", Caveats: []string{report.NotHardwareTiming}, Against: "QPs", Unit: "KiB", Series: []report.Series{series("whole", 1, 2, 9000), series("short", 1, 2)}},
-		{Evidence: "model", Against: "QPs", Unit: "NAKs", Series: []report.Series{series("zero", 0, 0, 0), series("none")}},
+		{Evidence: "model", Caveats: []string{report.NotHardwareTiming}, Against: "QPs", Unit: "KiB",
+			Series: []report.Series{series("whole", 1, 2, 9000), series("short", 1, 2)}},
+		{Evidence: "model", Against: "QPs", Unit: "NAKs",
+			Series: []report.Series{series("zero", 0, 0, 0), series("none")}},
 		{Evidence: "model", Against: "QPs", Unit: "KiB", Series: []report.Series{series("lone", 5)}},
 		{Evidence: "model", Notes: []string{"The device lacks it."}},
 	}
@@ -188,7 +200,8 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 	out, _ := rdmacheck(t, 0, "report html", swept, stressed+"/report.json", measured.Folder)
 
 	p := open(t, out)
-	p.Expect(p.texts(".stack .end")).To(HaveExactElements("Conforms on the model", "Does not conform on the model", "Measurements, with no verdict"))
+	p.Expect(p.texts(".stack .end")).
+		To(HaveExactElements("Conforms on the model", "Does not conform on the model", "Measurements, with no verdict"))
 	p.Expect(p.linked("#new a")).To(HaveExactElements("replay-1.json"))
 	p.click("#new button")
 	p.Expect(p.text("dialog[open] .command")).To(ContainSubstring(" replay "))
@@ -201,8 +214,10 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 	p.Expect(p.text(".label")).To(HavePrefix(measured.Measurements[0].Label()))
 	p.Expect(p.texts(".unit")).To(HaveExactElements("KiB (log scale)", "NAKs", "KiB"))
 	p.Expect(p.texts(".against")).To(HaveExactElements("QPs (log scale)", "QPs (log scale)", "QPs"))
-	p.Expect(p.all(".measurement [role=img]", "querySelectorAll('circle').length + ''")).To(HaveExactElements("5", "3", "1"))
-	p.Expect(p.all(".measurement [role=img] circle", `cy.baseVal.value > 0 && e.cy.baseVal.value < e.ownerSVGElement.viewBox.baseVal.height ? "inside" : "outside"`)).To(HaveEach("inside"))
+	p.Expect(p.all(".measurement [role=img]", "querySelectorAll('circle').length + ''")).
+		To(HaveExactElements("5", "3", "1"))
+	p.Expect(p.all(".measurement [role=img] circle",
+		`cy.baseVal.value > 0 && e.cy.baseVal.value < e.ownerSVGElement.viewBox.baseVal.height ? "inside" : "outside"`)).To(HaveEach("inside"))
 	p.Expect(p.texts(".measurement:first-child tr:last-child td")).To(HaveExactElements("1000", "9000", "-"))
 	p.Expect(p.text(".measurement:last-child")).To(ContainSubstring("The device lacks it."))
 

@@ -8,7 +8,8 @@ import (
 	"github.com/go-analyze/charts/chartdraw/drawing"
 )
 
-// classed leaves the look to the style sheet, which knows light from dark. The library draws no line that has no colour.
+// classed leaves the look to the style sheet, which knows light from dark. The library draws no line that has no
+// colour.
 func classed(class string) chartdraw.Style {
 	// The size is for the library's layout, and is the style sheet's 12px.
 	font := chartdraw.FontStyle{FontSize: 9.4}
@@ -18,8 +19,10 @@ func classed(class string) chartdraw.Style {
 func newChart(width, height int, x, y axis) chartdraw.Chart {
 	chart := chartdraw.Chart{
 		Width: width, Height: height, Background: classed("blank"), Canvas: classed("blank"),
-		XAxis:          chartdraw.XAxis{Style: classed("axis"), Ticks: x.ticks, GridMajorStyle: chartdraw.Hidden(), GridMinorStyle: chartdraw.Hidden()},
-		YAxis:          chartdraw.YAxis{Style: classed("axis"), Ticks: y.ticks, GridMajorStyle: chartdraw.Hidden(), GridMinorStyle: chartdraw.Hidden()},
+		XAxis: chartdraw.XAxis{Style: classed("axis"), Ticks: x.ticks, GridMajorStyle: chartdraw.Hidden(),
+			GridMinorStyle: chartdraw.Hidden()},
+		YAxis: chartdraw.YAxis{Style: classed("axis"), Ticks: y.ticks, GridMajorStyle: chartdraw.Hidden(),
+			GridMinorStyle: chartdraw.Hidden()},
 		YAxisSecondary: chartdraw.HideYAxis(),
 	}
 	// That is the one on the left.
@@ -29,7 +32,8 @@ func newChart(width, height int, x, y axis) chartdraw.Chart {
 	// The library's own grid takes no class.
 	ends := []float64{x.ticks[0].Value, x.ticks[len(x.ticks)-1].Value}
 	for _, tick := range y.ticks[1:] {
-		chart.Series = append(chart.Series, chartdraw.ContinuousSeries{Style: classed("grid"), XValues: ends, YValues: []float64{tick.Value, tick.Value}})
+		chart.Series = append(chart.Series, chartdraw.ContinuousSeries{Style: classed("grid"), XValues: ends,
+			YValues: []float64{tick.Value, tick.Value}})
 	}
 	return chart
 }

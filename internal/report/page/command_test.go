@@ -72,6 +72,8 @@ func TestPluginsAndTheAgentLinkNoChartsAndNoProgramLinksTheBrowser(t *testing.T)
 		list.Dir = root
 		return list.Output()
 	}
-	g.Expect(linkedBy("./plugins/...", "./harness/cmd/...")).To(And(ContainSubstring("harness/sdk"), Not(ContainSubstring("go-analyze/charts"))))
-	g.Expect(linkedBy("./harness/cli")).To(And(ContainSubstring("go-analyze/charts"), Not(ContainSubstring("chromedp"))))
+	g.Expect(linkedBy("./plugins/...", "./harness/cmd/...")).
+		To(And(ContainSubstring("harness/sdk"), Not(ContainSubstring("go-analyze/charts"))))
+	g.Expect(linkedBy("./harness/cli")).
+		To(And(ContainSubstring("go-analyze/charts"), Not(ContainSubstring("chromedp"))))
 }

@@ -41,7 +41,8 @@ func runTests(m *testing.M) (err error) {
 		return err
 	}
 	defer os.RemoveAll(bin)
-	for binary, source := range map[string]string{"rdmacheck": "./cmd/rdmacheck", "rdmacheck-plugin-rxe": "./plugins/rxe", "rdmacheck-plugin-hns": "./plugins/hns"} {
+	for binary, source := range map[string]string{"rdmacheck": "./cmd/rdmacheck",
+		"rdmacheck-plugin-rxe": "./plugins/rxe", "rdmacheck-plugin-hns": "./plugins/hns"} {
 		build := exec.Command("go", "build", "-ldflags=-s", "-o", filepath.Join(bin, binary), source)
 		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := build.CombinedOutput(); err != nil {
@@ -62,7 +63,8 @@ func rdmacheck(t *testing.T, status int, words string, paths ...string) (out, pr
 	t.Helper()
 	// A link has to survive such a name.
 	out = filepath.Join(t.TempDir(), "out #1?")
-	command := exec.CommandContext(t.Context(), bin+"/rdmacheck", append(strings.Fields(words), append([]string{"--out", out}, paths...)...)...)
+	command := exec.CommandContext(t.Context(), bin+"/rdmacheck",
+		append(strings.Fields(words), append([]string{"--out", out}, paths...)...)...)
 	output, _ := command.CombinedOutput()
 	NewWithT(t).Expect(command.ProcessState.ExitCode()).To(Equal(status), "%s", output)
 	return out, string(output)
@@ -70,7 +72,8 @@ func rdmacheck(t *testing.T, status int, words string, paths ...string) (out, pr
 
 func failingRun(t *testing.T) string {
 	t.Helper()
-	out, _ := rdmacheck(t, report.ExitFailed, "run --plugin rxe --rule SRQ-6,SRQ-8 --fault none --fault memory-pressure --seed 1 --defect srq-limit-event-lost")
+	out, _ := rdmacheck(t, report.ExitFailed, "run --plugin rxe --rule SRQ-6,SRQ-8 --fault none --fault "+
+		"memory-pressure --seed 1 --defect srq-limit-event-lost")
 	return out
 }
 

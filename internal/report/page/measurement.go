@@ -46,7 +46,8 @@ func newMeasurement(r *report.Report, m report.Measurement) measurement {
 		line := chartdraw.ContinuousSeries{Style: classed(entry.Class)}
 		line.Style.DotWidth, line.Style.DotColor = entry.Radius, drawing.ColorBlack
 		for _, point := range series.Points {
-			line.XValues, line.YValues = append(line.XValues, shown.X.place(point.X)), append(line.YValues, shown.Y.place(point.Y))
+			line.XValues, line.YValues = append(line.XValues, shown.X.place(point.X)),
+				append(line.YValues, shown.Y.place(point.Y))
 		}
 		chart.Series, shown.Legend = append(chart.Series, line), append(shown.Legend, entry)
 	}

@@ -109,15 +109,18 @@ func driversFirst(run report.Run) report.Run {
 
 func newView(at place, run report.Run) view {
 	v := view{
-		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'", digest(string(style)), digest(string(script))),
-		Style:  style, Script: script,
-		Answer: run.AnswerWithin(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run), HasResults: run.CountResults() > 0,
+		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'",
+			digest(string(style)), digest(string(script))),
+		Style: style, Script: script,
+		Answer: run.AnswerWithin(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run),
+		HasResults: run.CountResults() > 0,
 	}
 	folders, firstResult := map[*report.Report]folder{}, map[*report.Report]int{}
 	for _, r := range run {
 		folders[r], firstResult[r] = folderOf(r, at), len(v.Results.Results)
 		v.Results.add(r, folders[r])
-		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.AnswerWithin(at.whole), countsOf(r), folders[r].links("report.json", "junit.xml")})
+		v.Stacks = append(v.Stacks,
+			stack{r, report.Run{r}.AnswerWithin(at.whole), countsOf(r), folders[r].links("report.json", "junit.xml")})
 		if len(r.Sweep) > 0 {
 			v.Sweeps = append(v.Sweeps, newSweep(r))
 		}
@@ -190,7 +193,8 @@ func tally(run report.Run) string {
 		}
 	}
 	if len(counts) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s of %s: %s.", plural(run.CountResults(), "result"), plural(len(rules), "rule"), strings.Join(counts, ", ")))
+		sentences = append(sentences, fmt.Sprintf("%s of %s: %s.", plural(run.CountResults(), "result"),
+			plural(len(rules), "rule"), strings.Join(counts, ", ")))
 	}
 	if measurements > 0 {
 		sentences = append(sentences, plural(measurements, "measurement")+".")

@@ -111,7 +111,8 @@ func newResults(run report.Run) *results {
 
 func (all *results) add(r *report.Report, files folder) {
 	text := report.Printable
-	stack := all.Stacks.placeOf(header{text(r.Plugin), text(r.Name()), text(r.Evidence), r.Proves(), text(r.Defect), text(r.Kernel), r.Describe()})
+	stack := all.Stacks.placeOf(header{text(r.Plugin), text(r.Name()), text(r.Evidence), r.Proves(), text(r.Defect),
+		text(r.Kernel), r.Describe()})
 	replays := map[string]string{}
 	for _, finding := range r.Findings {
 		replays[finding.Title] = finding.Replay
@@ -142,12 +143,14 @@ func (all *results) detailsOf(r report.Result, files folder, replays map[string]
 	head := func(text string) string { return report.Printable(report.Clip(text, all.bytesPerText)) }
 	d := details{Reason: head(r.Reason)}
 	for _, check := range r.Checks {
-		check.Name, check.Expected, check.Observed, check.Known = head(check.Name), head(check.Expected), head(check.Observed), head(check.Known)
+		check.Name, check.Expected, check.Observed, check.Known = head(check.Name), head(check.Expected),
+			head(check.Observed), head(check.Known)
 		d.Checks = append(d.Checks, check)
 	}
 	if f := r.Failure; f != nil {
 		// A rerun command that was cut would run something else.
-		d.Location, d.Ops, d.KernelLog, d.Rerun = head(f.Location), all.lastOps(f.Ops), head(f.KernelLog), report.Printable(f.Rerun)
+		d.Location, d.Ops, d.KernelLog, d.Rerun = head(f.Location), all.lastOps(f.Ops), head(f.KernelLog),
+			report.Printable(f.Rerun)
 		d.Files = files.links(f.File, f.Pcap)
 	}
 	for _, title := range r.Findings {

@@ -34,7 +34,8 @@ type lane struct {
 }
 
 func newStress(r *report.Report, machine int) stress {
-	s := stress{Report: r, Stressed: r.Stress[machine], Title: r.Name(), Latencies: report.LatencyTable(r.Stress[machine])}
+	s := stress{Report: r, Stressed: r.Stress[machine], Title: r.Name(),
+		Latencies: report.LatencyTable(r.Stress[machine])}
 	if len(r.Stress) > 1 {
 		s.Title += fmt.Sprintf(", machine %d of %d", machine+1, len(r.Stress))
 	}
@@ -49,10 +50,12 @@ func newStress(r *report.Report, machine int) stress {
 	s.Intervals = report.Table{{"from, s", "ops per s", "findings", "guests replaced"}}
 	for _, i := range intervals {
 		perSecond := float64(i.Ops) / i.Seconds
-		s.Intervals = append(s.Intervals, []string{fmt.Sprintf("%.2f", i.Start), fmt.Sprintf("%.0f", perSecond), fmt.Sprint(i.Findings), fmt.Sprint(i.Restarts)})
+		s.Intervals = append(s.Intervals, []string{fmt.Sprintf("%.2f", i.Start), fmt.Sprintf("%.0f", perSecond),
+			fmt.Sprint(i.Findings), fmt.Sprint(i.Restarts)})
 		// A sliver at the end has too few ops for a rate.
 		if 4*i.Seconds >= intervals[0].Seconds {
-			rate.XValues, rate.YValues = append(rate.XValues, (i.Start+i.Seconds/2)/unit), append(rate.YValues, perSecond)
+			rate.XValues, rate.YValues = append(rate.XValues, (i.Start+i.Seconds/2)/unit),
+				append(rate.YValues, perSecond)
 		}
 	}
 	x, lanes := timeAxis((last.Start+last.Seconds)/unit), lanesOf(intervals)
@@ -68,7 +71,8 @@ func newStress(r *report.Report, machine int) stress {
 		for row, l := range lanes {
 			top := plot.Bottom + belowAxis + row*(laneHeight+laneGap)
 			box := func(from, to float64, class string) {
-				chartdraw.Draw.Box(renderer, chartdraw.Box{Top: top, Bottom: top + laneHeight, Left: pixel(from), Right: max(pixel(from)+2, pixel(to))}, classed(class))
+				chartdraw.Draw.Box(renderer, chartdraw.Box{Top: top, Bottom: top + laneHeight, Left: pixel(from),
+					Right: max(pixel(from)+2, pixel(to))}, classed(class))
 			}
 			label := classed("axis lane-name")
 			label.Font = chartdraw.GetDefaultFont()

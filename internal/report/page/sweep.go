@@ -35,7 +35,8 @@ func newSweep(r *report.Report) sweep {
 	}
 	end := func(points int) float64 { return float64(1000*points/widest) / 10 }
 	for _, f := range families {
-		s.Families = append(s.Families, family{f, end(f.Refused), end(f.Refused + f.Absorbed), end(f.Points), end(f.Points + f.Missed)})
+		s.Families = append(s.Families,
+			family{f, end(f.Refused), end(f.Refused + f.Absorbed), end(f.Points), end(f.Points + f.Missed)})
 	}
 	var kinds []string
 	for _, kind := range slices.Sorted(maps.Keys(s.All.Kinds)) {

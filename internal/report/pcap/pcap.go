@@ -25,7 +25,8 @@ func Encode(flights []*wire.Flight) ([]byte, error) {
 	err := writer.WriteFileHeader(longestFrame, layers.LinkTypeEthernet)
 	for _, flight := range flights {
 		frame, frameErr := encodeFrame(flight.GetPacket())
-		info := gopacket.CaptureInfo{Timestamp: time.Unix(0, flight.GetSentNs()), CaptureLength: len(frame), Length: len(frame)}
+		info := gopacket.CaptureInfo{Timestamp: time.Unix(0, flight.GetSentNs()), CaptureLength: len(frame),
+			Length: len(frame)}
 		err = errors.Join(err, frameErr, writer.WritePacket(info, frame))
 	}
 	return file.Bytes(), err
@@ -46,11 +47,14 @@ func encodeFrame(packet *wire.Packet) ([]byte, error) {
 	// RC headers do not name the sending QP, so the source port shows its low bits.
 	source := layers.UDPPort(0xc000 | packet.GetSourceQp()&0x3fff)
 	buffer := gopacket.NewSerializeBuffer()
-	ip := &layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: portIP, DstIP: portIP}
+	ip := &layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment, TTL: 64, Protocol: layers.IPProtocolUDP,
+		SrcIP: portIP, DstIP: portIP}
 	// RoCEv2 leaves the UDP checksum 0.
 	err := errors.Join(
-		gopacket.Payload(append(transportBytes(packet), make([]byte, icrcBytes)...)).SerializeTo(buffer, gopacket.SerializeOptions{}),
-		(&layers.UDP{SrcPort: source, DstPort: roceV2Port}).SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true}),
+		gopacket.Payload(append(transportBytes(packet), make([]byte, icrcBytes)...)).
+			SerializeTo(buffer, gopacket.SerializeOptions{}),
+		(&layers.UDP{SrcPort: source, DstPort: roceV2Port}).SerializeTo(buffer,
+			gopacket.SerializeOptions{FixLengths: true}),
 		ip.SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}),
 	)
 	if err != nil {
@@ -58,7 +62,8 @@ func encodeFrame(packet *wire.Packet) ([]byte, error) {
 	}
 	end := len(buffer.Bytes()) - icrcBytes
 	binary.LittleEndian.PutUint32(buffer.Bytes()[end:], invariantCRC(buffer.Bytes()[:end]))
-	err = (&layers.Ethernet{SrcMAC: portMAC, DstMAC: portMAC, EthernetType: layers.EthernetTypeIPv4}).SerializeTo(buffer, gopacket.SerializeOptions{})
+	err = (&layers.Ethernet{SrcMAC: portMAC, DstMAC: portMAC, EthernetType: layers.EthernetTypeIPv4}).SerializeTo(
+		buffer, gopacket.SerializeOptions{})
 	return buffer.Bytes(), err
 }
 
@@ -88,7 +93,8 @@ func transportBytes(p *wire.Packet) []byte {
 	case wire.Packet_WRITE_FIRST, wire.Packet_WRITE_ONLY, wire.Packet_WRITE_ONLY_IMM, wire.Packet_READ_REQUEST:
 		b = be.AppendUint32(be.AppendUint32(be.AppendUint64(b, p.GetAddress()), p.GetKey()), p.GetLength())
 	case wire.Packet_COMPARE_SWAP, wire.Packet_FETCH_ADD:
-		b = be.AppendUint64(be.AppendUint64(be.AppendUint32(be.AppendUint64(b, p.GetAddress()), p.GetKey()), p.GetSwapOrAdd()), p.GetCompare())
+		b = be.AppendUint64(be.AppendUint64(be.AppendUint32(be.AppendUint64(b, p.GetAddress()), p.GetKey()),
+			p.GetSwapOrAdd()), p.GetCompare())
 	case wire.Packet_DATAGRAM, wire.Packet_DATAGRAM_IMM:
 		b = be.AppendUint32(be.AppendUint32(b, p.GetQkey()), p.GetSourceQp())
 	}

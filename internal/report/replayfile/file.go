@@ -104,13 +104,15 @@ func read(source io.Reader) (*File, error) {
 	case outline.Format != format:
 		return nil, fmt.Errorf("is not a replay file: its format is not %q", format)
 	case outline.Version > version:
-		return nil, fmt.Errorf("is of version %d, from a newer rdmacheck; this one reads version %d", outline.Version, version)
+		return nil, fmt.Errorf("is of version %d, from a newer rdmacheck; this one reads version %d",
+			outline.Version, version)
 	}
 	file := &File{}
 	if err := protojson.Unmarshal(data, file); err != nil {
 		return nil, fmt.Errorf("is damaged: %w", err)
 	}
-	if file.GetVersion() == 0 || file.GetFinding().GetTitle() == "" || file.GetStack().GetPlugin() == "" || file.GetStack().GetTarget() == "" {
+	if file.GetVersion() == 0 || file.GetFinding().GetTitle() == "" || file.GetStack().GetPlugin() == "" ||
+		file.GetStack().GetTarget() == "" {
 		return nil, errors.New("is damaged: it lacks its version, its finding's title, its plugin or its target")
 	}
 	for i, step := range file.GetSteps() {
@@ -124,7 +126,8 @@ func read(source io.Reader) (*File, error) {
 
 // migrate fills in the fields that a file may lack, from what it has.
 func (f *File) migrate() {
-	if function, isScanned := strings.CutPrefix(f.GetFinding().GetTitle(), "leak: memory from "); isScanned && f.Finding.Function == "" {
+	if function, isScanned := strings.CutPrefix(f.GetFinding().GetTitle(), "leak: memory from "); isScanned &&
+		f.Finding.Function == "" {
 		f.Finding.Function, _, _ = strings.Cut(function, ",")
 	}
 }

@@ -20,9 +20,11 @@ func step(handle wire.Handle, verb wire.Verb) *replayfile.Step {
 
 func sample() (*replayfile.File, []byte) {
 	finding := report.Finding{Kind: "kernel", Title: "WARNING in \"f\"\n}", Detail: "not UTF-8: \xff"}
-	file := replayfile.New(finding, "\x1b[2J", &replayfile.Stack{Plugin: "acme", Target: "vm"}, 7).With([]*replayfile.Step{
-		step(1, &wire.Open{}), step(2, &wire.AllocPd{Context: 1}), {Act: &replayfile.Step_Settle{Settle: &replayfile.Empty{}}},
-	})
+	file := replayfile.New(finding, "\x1b[2J", &replayfile.Stack{Plugin: "acme", Target: "vm"}, 7).
+		With([]*replayfile.Step{
+			step(1, &wire.Open{}), step(2, &wire.AllocPd{Context: 1}),
+			{Act: &replayfile.Step_Settle{Settle: &replayfile.Empty{}}},
+		})
 	encoded, _ := file.Encode()
 	return file, encoded
 }
@@ -37,7 +39,8 @@ func load(t *testing.T, data []byte) (*replayfile.File, error) {
 func TestAFileReadsBackHoweverItWasSaved(t *testing.T) {
 	g := NewWithT(t)
 	file, encoded := sample()
-	for _, saved := range [][]byte{encoded, append([]byte("\ufeff"), bytes.ReplaceAll(encoded, []byte("\n"), []byte("\r\n"))...), bytes.TrimSpace(encoded)} {
+	for _, saved := range [][]byte{encoded, append([]byte("\ufeff"),
+		bytes.ReplaceAll(encoded, []byte("\n"), []byte("\r\n"))...), bytes.TrimSpace(encoded)} {
 		read, err := load(t, saved)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(proto.Equal(read, file)).To(BeTrue())

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 // Users have such files, so those in testdata are never edited. A new field needs a new one.
@@ -51,5 +53,6 @@ func TestAFileWithNoFunctionStillAsksForItsScan(t *testing.T) {
 	file.Finding.Function = ""
 	encoded, err := file.Encode()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(replayfile.Decode(encoded)).To(And(HaveField("NeedsScan()", true), HaveField("Finding.Function", "ib_alloc_xrcd_user")))
+	g.Expect(replayfile.Decode(encoded)).
+		To(And(HaveField("NeedsScan()", true), HaveField("Finding.Function", "ib_alloc_xrcd_user")))
 }

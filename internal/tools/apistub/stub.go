@@ -49,7 +49,9 @@ func stubOf(pkg *types.Package) ([]byte, error) {
 }
 
 func isSealed(contract *types.Interface) bool {
-	return slices.ContainsFunc(slices.Collect(contract.Methods()), func(method *types.Func) bool { return !method.Exported() })
+	return slices.ContainsFunc(slices.Collect(contract.Methods()), func(method *types.Func) bool {
+		return !method.Exported()
+	})
 }
 
 func (s *stub) qualify(pkg *types.Package) string {
@@ -88,9 +90,12 @@ func (s *stub) declare(object types.Object) string {
 
 func (s *stub) declareType(named *types.Named) string {
 	lines := []string{"", "type " + s.spell(named) + " " + s.underlying(named)}
-	for _, method := range slices.SortedFunc(named.Methods(), func(a, b *types.Func) int { return strings.Compare(a.Name(), b.Name()) }) {
+	for _, method := range slices.SortedFunc(named.Methods(), func(a, b *types.Func) int {
+		return strings.Compare(a.Name(), b.Name())
+	}) {
 		if method.Exported() || s.sealing[method.Name()] {
-			lines = append(lines, fmt.Sprintf("func (%s) %s", s.spell(method.Signature().Recv().Type()), s.signature(method)))
+			lines = append(lines,
+				fmt.Sprintf("func (%s) %s", s.spell(method.Signature().Recv().Type()), s.signature(method)))
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -59,7 +59,9 @@ type Verb interface {
 }
 
 func TestAnInternalTypeInTheAPIIsRefused(t *testing.T) {
-	for _, leak := range []string{"type T = hidden.Secret", "type T struct{ S []*hidden.Secret }", "func F(hidden.Secret) {}", "var V hidden.Secret"} {
-		NewWithT(t).Expect(stubOfSource(t, leak)).Error().To(MatchError("the API of acme/p names a type of acme/internal/hidden"), leak)
+	for _, leak := range []string{"type T = hidden.Secret", "type T struct{ S []*hidden.Secret }",
+		"func F(hidden.Secret) {}", "var V hidden.Secret"} {
+		NewWithT(t).Expect(stubOfSource(t, leak)).Error().
+			To(MatchError("the API of acme/p names a type of acme/internal/hidden"), leak)
 	}
 }

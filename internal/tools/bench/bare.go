@@ -75,7 +75,8 @@ func (b *bareGuest) boot(ctx context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	accelerator, _ := target.BestAccelerator()
-	command := exec.CommandContext(ctx, qemu, target.MachineArguments(accelerator, b.kernel, target.DefaultMemoryMiB, b.kernel.Image, "/dev/fd/3")...)
+	command := exec.CommandContext(ctx, qemu,
+		target.MachineArguments(accelerator, b.kernel, target.DefaultMemoryMiB, b.kernel.Image, "/dev/fd/3")...)
 	command.ExtraFiles = []*os.File{b.initramfs}
 	return timeToLine(command, regexp.MustCompile(`^the device works`))
 }

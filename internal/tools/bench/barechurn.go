@@ -30,7 +30,8 @@ type bareChurn struct {
 func startBareChurn(ctx context.Context, guest *target.Node, provider string) (*bareChurn, error) {
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
-	process, err := guest.Start(ctx, &agentpb.Command{Argv: []string{bareChurnPath}, Env: []string{"RDMAV_DRIVERS=" + provider}}, stdout, os.Stderr)
+	process, err := guest.Start(ctx,
+		&agentpb.Command{Argv: []string{bareChurnPath}, Env: []string{"RDMAV_DRIVERS=" + provider}}, stdout, os.Stderr)
 	if err != nil {
 		return nil, err
 	}

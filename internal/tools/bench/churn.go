@@ -71,7 +71,9 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 			return bare
 		},
 	}
-	rules := slices.DeleteFunc(srq.Suite().Rules, func(rule harness.Rule) bool { return !slices.Contains(besideRules, rule.ID) })
+	rules := slices.DeleteFunc(srq.Suite().Rules, func(rule harness.Rule) bool {
+		return !slices.Contains(besideRules, rule.ID)
+	})
 	c.add(1, idle) // This one starts the churn's process, and has QEMU translate its code.
 	alone, beside := c.add(aloneRounds, idle), c.add(besideRounds, rules...)
 	if err := c.run(ctx); err != nil {
@@ -81,8 +83,12 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 	printHeading(stack.Describe())
 	compareRounds("QPs a second, alone", "%10.0f", alone, tally.rate, fmt.Sprint(churnTarget))
 	compareRounds("QPs a second, beside the specs", "%10.0f", beside, tally.rate, fmt.Sprint(churnTarget))
-	compareRounds(fmt.Sprintf("time of those %d specs", beside[0].ours.specs), "%8.3f s", beside, func(t tally) float64 { return t.took.Seconds() }, "")
-	fmt.Printf("\nEach figure is the median of its rounds, and so is each ratio: %d alone, and %d beside the specs.\n", aloneRounds, besideRounds)
+	compareRounds(fmt.Sprintf("time of those %d specs", beside[0].ours.specs), "%8.3f s", beside,
+		func(t tally) float64 {
+			return t.took.Seconds()
+		}, "")
+	fmt.Printf("\nEach figure is the median of its rounds, and so is each ratio: %d alone, and %d beside the specs.\n",
+		aloneRounds, besideRounds)
 	return nil
 }
 
@@ -96,7 +102,8 @@ func prepareForChurn(ctx context.Context, s subject, scratch string) (*target.VM
 		return nil, err
 	}
 	agent := filepath.Join(filepath.Dir(s.rdmacheck), "rdmacheck-agent")
-	vm, err := target.Prepare(ctx, target.Config{Kernel: image.Stock, Agent: agent, Plugin: s.plugin, Manifest: manifest, Progress: os.Stderr})
+	vm, err := target.Prepare(ctx,
+		target.Config{Kernel: image.Stock, Agent: agent, Plugin: s.plugin, Manifest: manifest, Progress: os.Stderr})
 	if err != nil {
 		return nil, err
 	}

@@ -101,7 +101,8 @@ func (c *contest) begin(rule harness.Rule, start func(*harness.Lab) harness.Dist
 		s.BreakOn(inspection.Broken)
 		gomega.Expect(inspection.Findings).To(gomega.BeEmpty())
 		fault := s.Outcome().Faults[0]
-		*sum = tally{sum.specs + 1, sum.took + time.Since(began), sum.active + seconds(fault.Seconds), sum.fired + fault.Fired}
+		*sum = tally{sum.specs + 1, sum.took + time.Since(began), sum.active + seconds(fault.Seconds),
+			sum.fired + fault.Fired}
 	})
 	s.Start(nil)
 	s.Disturb("", start((*harness.Lab)(&c.slot)))

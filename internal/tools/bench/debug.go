@@ -50,7 +50,8 @@ func measureSweep(ctx context.Context, s subject, scratch string) error {
 	compare("time for each point", same.mean(), baseline.mean(), 3)
 	fmt.Printf("\nOf the same verbs, the sweep struck %d points in %.1f s, and the C loop %d in %.1f s.\n",
 		same.executed, same.took.Seconds(), baseline.executed, baseline.took.Seconds())
-	fmt.Printf("The whole sweep took %.0f s (target: about 300), for %d points and %d trials.\n", outcome.Seconds, points, trials)
+	fmt.Printf("The whole sweep took %.0f s (target: about 300), for %d points and %d trials.\n",
+		outcome.Seconds, points, trials)
 	return nil
 }
 
@@ -90,7 +91,8 @@ func measureEdit(ctx context.Context, s subject, scratch string) error {
 	}
 	printHeading("An edit of " + scratchtree.Edited)
 	compare("edit to first verdict", median(firstVerdicts), median(makes)+median(bareBoots), 1.5)
-	fmt.Printf("\nThe baseline is %.1f s of make and %.1f s of boot.\n", median(makes).Seconds(), median(bareBoots).Seconds())
+	fmt.Printf("\nThe baseline is %.1f s of make and %.1f s of boot.\n", median(makes).Seconds(),
+		median(bareBoots).Seconds())
 	return nil
 }
 
@@ -99,7 +101,8 @@ func measureEdit(ctx context.Context, s subject, scratch string) error {
 func editAndMake(ctx context.Context, dir string) (time.Duration, error) {
 	path := filepath.Join(dir, scratchtree.Edited)
 	text, err := os.ReadFile(path)
-	if err := errors.Join(err, os.WriteFile(path, append(text, "MODULE_INFO(baseline, \"\");\n"...), 0o644)); err != nil {
+	if err := errors.Join(err,
+		os.WriteFile(path, append(text, "MODULE_INFO(baseline, \"\");\n"...), 0o644)); err != nil {
 		return 0, err
 	}
 	argv := kbuild.MakeCommand()

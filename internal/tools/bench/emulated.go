@@ -51,7 +51,8 @@ func measureEmulated(ctx context.Context, software subject, scratch string, emul
 
 // cleanSRQSpecs gives the time of each spec that was executed, by its title.
 func (s subject) cleanSRQSpecs(ctx context.Context, out string) (map[string]time.Duration, report.Report, error) {
-	if output, err := s.command(ctx, "run", "--suite", "srq", "--fault", run.NoFault, "--seed", "1", "--out", out).CombinedOutput(); err != nil {
+	if output, err := s.command(ctx, "run", "--suite", "srq", "--fault", run.NoFault, "--seed", "1", "--out", out).
+		CombinedOutput(); err != nil {
 		return nil, report.Report{}, fmt.Errorf("the run did not pass: %w\n%s", err, output)
 	}
 	outcome, err := readReport(filepath.Join(out, "report.json"))

@@ -42,17 +42,20 @@ func measure(bin string, chosen []string) error {
 	parts := map[string]func() error{
 		"churn": func() error { return measureChurn(ctx, s, scratch) },
 		"emulated": func() error {
-			return measureEmulated(ctx, s, scratch, subject{s.rdmacheck, bin + "/rdmacheck-plugin-hns"}, subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"})
+			return measureEmulated(ctx, s, scratch, subject{s.rdmacheck, bin + "/rdmacheck-plugin-hns"},
+				subject{s.rdmacheck, bin + "/rdmacheck-plugin-mlx5"})
 		},
 		"guest": func() error { return measureGuest(ctx, s, scratch) },
 		"model": func() error {
 			return errors.Join(measureModelSpeed(ctx, scratch), measureModelScale(ctx, bin+"/rdmacheck-plugin-hns"))
 		},
 		"defects": func() error { return measureDefects(ctx, s, scratch) },
-		"stress":  func() error { return errors.Join(measureStressMemory(ctx, s, scratch), measureCrowd(ctx, s, scratch)) },
-		"page":    func() error { return measurePage(ctx, s, scratch) },
-		"sweep":   func() error { return measureSweep(ctx, s, scratch) },
-		"edit":    func() error { return measureEdit(ctx, s, scratch) },
+		"stress": func() error {
+			return errors.Join(measureStressMemory(ctx, s, scratch), measureCrowd(ctx, s, scratch))
+		},
+		"page":  func() error { return measurePage(ctx, s, scratch) },
+		"sweep": func() error { return measureSweep(ctx, s, scratch) },
+		"edit":  func() error { return measureEdit(ctx, s, scratch) },
 	}
 	if len(chosen) == 0 {
 		chosen = slices.Sorted(maps.Keys(parts))
@@ -106,7 +109,8 @@ func measureGuest(ctx context.Context, s subject, scratch string) error {
 	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
 	fmt.Printf("\nExecuted: %d clean SRQ and pool specs in %.1f s; %d Python tests in %.1f s.\n",
 		whole.clean.executed, whole.clean.took.Seconds(), python.executed, python.took.Seconds())
-	fmt.Printf("A whole run took %.0f s. The harness peaked at %d MiB, QEMU aside (target: 200).\n", whole.took.Seconds(), whole.peakKiB>>10)
+	fmt.Printf("A whole run took %.0f s. The harness peaked at %d MiB, QEMU aside (target: 200).\n",
+		whole.took.Seconds(), whole.peakKiB>>10)
 	return nil
 }
 
@@ -115,7 +119,8 @@ func printHeading(title string) {
 }
 
 func compare(what string, ours, baseline time.Duration, target float64) {
-	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours.Seconds(), baseline.Seconds(), ours.Seconds()/baseline.Seconds(), target)
+	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours.Seconds(), baseline.Seconds(),
+		ours.Seconds()/baseline.Seconds(), target)
 }
 
 // A suiteTime includes the time spent on tests that were then skipped.

@@ -28,9 +28,12 @@ func measureModelSpeed(ctx context.Context, scratch string) error {
 	}
 	model, guest := times[0], times[1]
 	fmt.Printf("\nUnder ginkgo -p, from command to exit, for each executed spec:\n")
-	fmt.Printf("  the model, all plugins  %6.1f ms  (%d in %.1f s)\n", 1000*model.mean().Seconds(), model.executed, model.took.Seconds())
-	fmt.Printf("  rxe in a guest          %6.1f ms  (%d in %.1f s)\n", 1000*guest.mean().Seconds(), guest.executed, guest.took.Seconds())
-	fmt.Printf("  The model is %.1f times faster (target: at least 10).\n", guest.mean().Seconds()/model.mean().Seconds())
+	fmt.Printf("  the model, all plugins  %6.1f ms  (%d in %.1f s)\n", 1000*model.mean().Seconds(), model.executed,
+		model.took.Seconds())
+	fmt.Printf("  rxe in a guest          %6.1f ms  (%d in %.1f s)\n", 1000*guest.mean().Seconds(), guest.executed,
+		guest.took.Seconds())
+	fmt.Printf("  The model is %.1f times faster (target: at least 10).\n",
+		guest.mean().Seconds()/model.mean().Seconds())
 	return nil
 }
 
@@ -117,10 +120,12 @@ func idleQPs(ctx context.Context, plugin string, qps int) (took time.Duration, g
 		}
 	}
 	path := harness.Path{Type: wire.QpType_RC, Address: model.Device().GetAddress(), MTU: model.Device().GetMtu()}
-	create := &wire.CreateQp{Pd: pd, Type: path.Type, SendCq: cq, RecvCq: cq, Dca: true, Cap: &wire.QpCap{MaxSendWr: 256, MaxSendSge: 1}}
+	create := &wire.CreateQp{Pd: pd, Type: path.Type, SendCq: cq, RecvCq: cq, Dca: true,
+		Cap: &wire.QpCap{MaxSendWr: 256, MaxSendSge: 1}}
 
 	before, began := peakKiB(model.Pid()), time.Now()
-	run(wire.On(context, &wire.Open{Dca: &wire.DcaPool{}}), wire.On(pd, &wire.AllocPd{Context: context}), wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}))
+	run(wire.On(context, &wire.Open{Dca: &wire.DcaPool{}}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}))
 	eachQP(func(qp wire.Handle) []*wire.Op {
 		return append([]*wire.Op{wire.On(qp, create)}, path.Connect(qp, qp)...)
 	})

@@ -23,10 +23,12 @@ const fewResults, manyResults, pageRuns = 5_000, 50_000, 5
 var pageSteps = []string{"write", "load", "filter by verdict", "filter by text"}
 
 func measurePage(ctx context.Context, s subject, scratch string) error {
-	log.Printf("The page of %d and of %d results, a tenth of them failures, %d times in turn", fewResults, manyResults, pageRuns)
+	log.Printf("The page of %d and of %d results, a tenth of them failures, %d times in turn", fewResults,
+		manyResults, pageRuns)
 	dir := filepath.Join(scratch, "page")
 	// It fails, as it should; Load says if it left no report.
-	_ = exec.CommandContext(ctx, s.rdmacheck, "run", "--plugin", s.plugin, "--suite", "srq", "--seed", "1", "--defect", "srq-limit-event-lost", "--out", dir).Run()
+	_ = exec.CommandContext(ctx, s.rdmacheck, "run", "--plugin", s.plugin, "--suite", "srq", "--seed", "1", "--defect",
+		"srq-limit-event-lost", "--out", dir).Run()
 	browser, stop, err := pagetest.StartChromium(ctx)
 	if err != nil {
 		return err
@@ -52,7 +54,8 @@ func measurePage(ctx context.Context, s subject, scratch string) error {
 	}
 	table := report.Table{{"results", fmt.Sprint(fewResults), fmt.Sprint(manyResults), "ratio"}}
 	row := func(what string, few, many float64) {
-		table = append(table, []string{what, fmt.Sprintf("%.3f", few), fmt.Sprintf("%.3f", many), fmt.Sprintf("%.1f", many/few)})
+		table = append(table,
+			[]string{what, fmt.Sprintf("%.3f", few), fmt.Sprintf("%.3f", many), fmt.Sprintf("%.1f", many/few)})
 	}
 	for _, step := range pageSteps {
 		row(step+", s", median(times[fewResults][step]).Seconds(), median(times[manyResults][step]).Seconds())

@@ -30,13 +30,15 @@ func measureDefects(ctx context.Context, s subject, scratch string) error {
 		return err
 	}
 	log.Print("The same hunt with no defect, which must find nothing")
-	if _, err := costOf(exec.CommandContext(ctx, s.rdmacheck, "stress", "--duration", (3 * huntTime).String(), "--seed", "1", "--out", "")); err != nil {
+	if _, err := costOf(exec.CommandContext(ctx, s.rdmacheck, "stress", "--duration", (3 * huntTime).String(), "--seed",
+		"1", "--out", "")); err != nil {
 		return err
 	}
 	var sizes []int
 	for _, defect := range defects {
 		out := filepath.Join(scratch, defect.Name)
-		hunt := exec.CommandContext(ctx, s.rdmacheck, "stress", "--defect", defect.Name, "--duration", huntTime.String(), "--fail-fast", "--seed", "1", "--out", out)
+		hunt := exec.CommandContext(ctx, s.rdmacheck, "stress", "--defect", defect.Name, "--duration",
+			huntTime.String(), "--fail-fast", "--seed", "1", "--out", out)
 		began := time.Now()
 		_ = hunt.Run() // Its report says how it went.
 		took := time.Since(began)
@@ -48,7 +50,8 @@ func measureDefects(ctx context.Context, s subject, scratch string) error {
 			fmt.Printf("%-36s not found\n", defect.Name)
 			continue
 		}
-		shrink := exec.CommandContext(ctx, s.rdmacheck, "replay", filepath.Join(out, outcome.Findings[0].Replay), "--repeat", "1", "--shrink", "--shrink-time", "1m")
+		shrink := exec.CommandContext(ctx, s.rdmacheck, "replay", filepath.Join(out, outcome.Findings[0].Replay),
+			"--repeat", "1", "--shrink", "--shrink-time", "1m")
 		if output, _ := shrink.CombinedOutput(); shrink.ProcessState.ExitCode() != report.ExitFailed {
 			return fmt.Errorf("the replay of %s does not show its finding:\n%s", defect.Name, output)
 		}
@@ -57,11 +60,14 @@ func measureDefects(ctx context.Context, s subject, scratch string) error {
 			return err
 		}
 		sizes = append(sizes, len(shrunk.GetSteps()))
-		fmt.Printf("%-36s %4.1f s %5d ops  %s\n", defect.Name, took.Seconds(), len(shrunk.GetSteps()), outcome.Findings[0].Title)
+		fmt.Printf("%-36s %4.1f s %5d ops  %s\n", defect.Name, took.Seconds(), len(shrunk.GetSteps()),
+			outcome.Findings[0].Title)
 	}
-	fmt.Printf("\nFound %d of %d defects within %s each: %.0f%% (target: 80%%).\n", len(sizes), len(defects), huntTime, 100*float64(len(sizes))/float64(len(defects)))
+	fmt.Printf("\nFound %d of %d defects within %s each: %.0f%% (target: 80%%).\n", len(sizes), len(defects), huntTime,
+		100*float64(len(sizes))/float64(len(defects)))
 	if len(sizes) > 0 {
-		fmt.Printf("Their replays shrink to a median of %d ops (target: 15), and at most %d.\n", median(sizes), slices.Max(sizes))
+		fmt.Printf("Their replays shrink to a median of %d ops (target: 15), and at most %d.\n", median(sizes),
+			slices.Max(sizes))
 	}
 	return nil
 }
@@ -78,16 +84,20 @@ func measureStressMemory(ctx context.Context, s subject, scratch string) error {
 	var own, largest [2]float64
 	for i, duration := range []time.Duration{short, 10 * short} {
 		log.Print("Stress on the model for ", duration)
-		command := exec.CommandContext(ctx, s.rdmacheck, "stress", "--plugin", s.plugin, "--duration", duration.String(), "--seed", "1", "--out", scratch)
+		command := exec.CommandContext(ctx, s.rdmacheck, "stress", "--plugin", s.plugin, "--duration",
+			duration.String(), "--seed", "1", "--out", scratch)
 		spent, err := costOf(command)
 		if err != nil {
 			return err
 		}
-		own[i], largest[i] = float64(spent.peakKiB)/1024, float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024
+		own[i], largest[i] = float64(spent.peakKiB)/1024,
+			float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024
 	}
 	fmt.Printf("\n%-36s %10s %10s %7s %7s\n", "Stress on the model", 10*short, short, "ratio", "target")
-	fmt.Printf("%-36s %6.1f MiB %6.1f MiB %7.2f %7.1f\n", "peak memory of the harness", own[1], own[0], own[1]/own[0], 1.2)
-	fmt.Printf("%-36s %6.1f MiB %6.1f MiB %7.2f %7.1f\n\n", "of it or the plugin, if that is more", largest[1], largest[0], largest[1]/largest[0], 1.2)
+	fmt.Printf("%-36s %6.1f MiB %6.1f MiB %7.2f %7.1f\n", "peak memory of the harness", own[1], own[0],
+		own[1]/own[0], 1.2)
+	fmt.Printf("%-36s %6.1f MiB %6.1f MiB %7.2f %7.1f\n\n", "of it or the plugin, if that is more", largest[1],
+		largest[0], largest[1]/largest[0], 1.2)
 	return nil
 }
 
@@ -97,7 +107,8 @@ func measureCrowd(ctx context.Context, s subject, scratch string) error {
 	var times [3]float64
 	for i, qps := range []int{100, 1_000, 10_000} {
 		log.Printf("A crowd of %d QPs on rxe", qps)
-		spent, err := costOf(s.command(ctx, "stress", "--phase", "crowd", "--episodes", "1", "--qps", fmt.Sprint(qps), "--duration", "1h", "--seed", "1", "--out", scratch))
+		spent, err := costOf(s.command(ctx, "stress", "--phase", "crowd", "--episodes", "1", "--qps", fmt.Sprint(qps),
+			"--duration", "1h", "--seed", "1", "--out", scratch))
 		if err != nil {
 			return err
 		}
@@ -110,10 +121,12 @@ func measureCrowd(ctx context.Context, s subject, scratch string) error {
 		}
 		costs[i], times[i] = spent, outcome.Stress[0].Seconds
 	}
-	fmt.Printf("\n%-36s %8s %8s %8s %7s %7s %7s\n", "Live QPs on rxe", "100", "1,000", "10,000", "ratio", "net", "target")
+	fmt.Printf("\n%-36s %8s %8s %8s %7s %7s %7s\n", "Live QPs on rxe", "100", "1,000", "10,000", "ratio",
+		"net", "target")
 	row := func(what string, of func(int) float64) {
 		// Net of the first, the two have 900 and 9,900 QPs more, so 11 is linear.
-		fmt.Printf("%-36s %8.2f %8.2f %8.2f %7.1f %7.1f %7d\n", what, of(0), of(1), of(2), of(2)/of(1), (of(2)-of(0))/(of(1)-of(0)), 12)
+		fmt.Printf("%-36s %8.2f %8.2f %8.2f %7.1f %7.1f %7d\n", what, of(0), of(1), of(2), of(2)/of(1),
+			(of(2)-of(0))/(of(1)-of(0)), 12)
 	}
 	row("CPU time of the harness, s", func(i int) float64 { return costs[i].cpu.Seconds() })
 	row("peak memory of the harness, MiB", func(i int) float64 { return float64(costs[i].peakKiB) / 1024 })

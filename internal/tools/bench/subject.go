@@ -19,7 +19,8 @@ import (
 )
 
 func (s subject) command(ctx context.Context, name string, arguments ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, s.rdmacheck, append([]string{name, "--plugin", s.plugin, "--target", "vm"}, arguments...)...)
+	return exec.CommandContext(ctx, s.rdmacheck,
+		append([]string{name, "--plugin", s.plugin, "--target", "vm"}, arguments...)...)
 }
 
 type wholeRun struct {
@@ -97,7 +98,8 @@ func peakKiB(pid int) int {
 }
 
 func (s subject) firstVerdict(ctx context.Context, out string, flags ...string) (time.Duration, error) {
-	return timeToLine(s.command(ctx, "run", append(flags, "--seed", "1", "--out", out)...), regexp.MustCompile(`^\[ *1/\d+\] pass`))
+	return timeToLine(s.command(ctx, "run", append(flags, "--seed", "1", "--out", out)...),
+		regexp.MustCompile(`^\[ *1/\d+\] pass`))
 }
 
 // timeToLine starts a command, and interrupts it once it has printed the line.

@@ -20,8 +20,9 @@ func TestATreeThatDoesNotCompileIsShownAndSkipped(t *testing.T) {
 	t.Parallel()
 	tree := t.TempDir()
 	for name, text := range map[string]string{
-		"Makefile": "tinyconfig olddefconfig modules: ;\nbzImage: ; gcc -c broken.c\n", "broken.c": "int b = undeclared;\n",
-		"Kconfig": "", "arch/x86/Kconfig": "", "scripts/kconfig/merge_config.sh": "",
+		"Makefile": "tinyconfig olddefconfig modules: ;\nbzImage: ; gcc -c broken.c\n",
+		"broken.c": "int b = undeclared;\n",
+		"Kconfig":  "", "arch/x86/Kconfig": "", "scripts/kconfig/merge_config.sh": "",
 	} {
 		writeFile(t, tree+"/"+name, text)
 	}
@@ -36,7 +37,10 @@ func TestATreeThatDoesNotCompileIsShownAndSkipped(t *testing.T) {
 
 func TestRepeatGivesTheHitRate(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "run", "--defect", "srq-armed-at-create", "--rule", "SRQ-3,SRQ-4", "--fault", "none", "--repeat", "4").exits(1).says("failed 4 of 4 times (100%)")
-	run.Expect(run.report().HitRates).To(HaveEach(And(HaveField("Rule", "SRQ-3"), HaveField("Failed", 4), HaveField("Runs", 4))))
-	rdmacheck(t, "sweep", "--defect", "pool-unwind-skips-first", "--verb", "pool-init", "--repeat", "3").exits(1).says("failed 3 of 3 times")
+	run := rdmacheck(t, "run", "--defect", "srq-armed-at-create", "--rule", "SRQ-3,SRQ-4", "--fault", "none",
+		"--repeat", "4").exits(1).says("failed 4 of 4 times (100%)")
+	run.Expect(run.report().HitRates).
+		To(HaveEach(And(HaveField("Rule", "SRQ-3"), HaveField("Failed", 4), HaveField("Runs", 4))))
+	rdmacheck(t, "sweep", "--defect", "pool-unwind-skips-first", "--verb", "pool-init", "--repeat", "3").exits(1).
+		says("failed 3 of 3 times")
 }

@@ -14,7 +14,8 @@ import (
 
 func hazards(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
-	return command(t, bin+"/hazards", append([]string{"run", "--target", "vm", "--plugin", helpers + "/saboteur"}, arguments...)...)
+	return command(t, bin+"/hazards",
+		append([]string{"run", "--target", "vm", "--plugin", helpers + "/saboteur"}, arguments...)...)
 }
 
 // hazardOf checks that the spec after a rule's hazard passed, and returns the hazard's result.
@@ -47,7 +48,8 @@ func TestABrokenPluginCostsOneSpecAndIsNoFailureOfTheDriver(t *testing.T) {
 
 func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T) {
 	t.Parallel()
-	run := command(t, bin+"/hazards", "run", "--plugin", helpers+"/saboteur", "--fault", "qp-churn", "--rule", "KILL,HANG,FUTURE,MISUSE").exits(1)
+	run := command(t, bin+"/hazards", "run", "--plugin", helpers+"/saboteur", "--fault", "qp-churn", "--rule",
+		"KILL,HANG,FUTURE,MISUSE").exits(1)
 
 	run.Expect(hazardOf(run, "KILL", "error").Reason).To(ContainSubstring("the plugin stopped answering"))
 	run.Expect(hazardOf(run, "HANG", "fail").Findings).To(ConsistOf("hang: a verb did not return"))
@@ -60,7 +62,8 @@ func TestDirectVerbsReachTheRealLibraryAndMissingOnesSkip(t *testing.T) {
 	run := hazards(t, "--fault", "none", "--rule", "EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(0)
 	hazardOf(run, "EXTENSIONS", "pass")
 	hazardOf(run, "FLAT-OUT", "pass")
-	run.Expect(hazardOf(run, "NO-EXTENSION", "skipped").Reason).To(ContainSubstring("dca is not supported by this plugin"))
+	run.Expect(hazardOf(run, "NO-EXTENSION", "skipped").Reason).
+		To(ContainSubstring("dca is not supported by this plugin"))
 }
 
 func TestACrashOrHangFailsOneSpec(t *testing.T) {
@@ -97,10 +100,12 @@ func TestMonitorsBlameTheSpecThatLeakedOrWarned(t *testing.T) {
 
 func TestAKnownFindingIsADeviation(t *testing.T) {
 	t.Parallel()
-	list := writeFile(t, t.TempDir()+"/known.yaml", "version: 1\nfindings:\n- {title: WARNING in acme_warn, function: acme_warn, reason: It warns.}\n")
+	list := writeFile(t, t.TempDir()+"/known.yaml",
+		"version: 1\nfindings:\n- {title: WARNING in acme_warn, function: acme_warn, reason: It warns.}\n")
 	run := hazards(t, "--fault", "none", "--rule", "WARN", "--spec", "hazard", "--known", list).exits(0)
 	run.Expect(run.report().verdicts()).To(Equal(map[string]string{"WARN hazard [none]": "deviation"}))
-	run.Expect(run.report().Findings).To(ConsistOf(finding{Kind: "kernel", Title: "WARNING in acme_warn", Count: 1, Known: true}))
+	run.Expect(run.report().Findings).
+		To(ConsistOf(finding{Kind: "kernel", Title: "WARNING in acme_warn", Count: 1, Known: true}))
 }
 
 func TestAFaultThatNeverFiresIsAnError(t *testing.T) {
@@ -147,7 +152,10 @@ func testSignals(t *testing.T, target string) {
 		run.exits(status)
 		run.Expect(children).To(HaveLen(1))
 		// An orphan that has been killed may stay a zombie, whose command line is empty.
-		run.Eventually(func() []byte { line, _ := os.ReadFile("/proc/" + children[0] + "/cmdline"); return line }).WithTimeout(10 * time.Second).Should(BeEmpty())
+		run.Eventually(func() []byte {
+			line, _ := os.ReadFile("/proc/" + children[0] + "/cmdline")
+			return line
+		}).WithTimeout(10 * time.Second).Should(BeEmpty())
 		run.Expect(os.ReadDir(temp)).To(BeEmpty())
 		return run
 	}

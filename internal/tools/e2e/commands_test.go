@@ -44,25 +44,28 @@ func TestBadUsageExits2AndNamesTheChoices(t *testing.T) {
 		"run --require wings":                                        {`unknown feature "wings"`, "srq-resize"},
 		"run --seed minus":                                           {"--seed", "whole number"},
 		"run --label-filter (":                                       {"--label-filter", "Mismatched"},
-		"run --fault flood":                                          {`unknown fault "flood"`, "none, memory-pressure, qp-churn"},
-		"run --fault qp-churn:speed=1":                               {`unknown qp-churn option "speed"`, "mix, rate, workers"},
-		"run --fault qp-churn:workers=0":                             {"workers", "from 1 to 64"},
-		"run --fault qp-churn:mix=odd":                               {"mix", "full, plain"},
-		"run --fault none+qp-churn":                                  {"combines with nothing"},
-		"run --known absent.yaml":                                    {"absent.yaml", "no such file"},
-		"run --known /dev/zero":                                      {"over the limit"},
-		"run --known " + misspelt:                                    {"line 3", "rool", "rule, check and observed"},
-		"run --out /dev/null/out":                                    {"--out", "not a directory"},
-		"run --repeat 0":                                             {"--repeat", "from 1 to 10000"},
-		"run --module a.ko":                                          {"go with --target vm"},
-		"run --target vm --module /bin/true":                         {"/bin/true is no kernel module"},
-		"run --target vm --rdma-core /bin":                           {"/bin has no libibverbs.so.1"},
-		"sweep --verb frob":                                          {`unknown verb "frob"`, "create-qp, modify-qp"},
-		"sweep --verb reg-mr/huge":                                   {"reg-mr/small, reg-mr/large"},
-		"exec":                                                       {"at least 1 arg"},
-		"exec --kernel 2.6 -- true":                                  {`unknown kernel "2.6"`},
-		"list things":                                                {`unknown list "things"`, "rules, faults, defects, plugins"},
-		"doctor --plugin acme":                                       {`unknown plugin "acme"`},
+		"run --fault flood": {`unknown fault "flood"`,
+			"none, memory-pressure, qp-churn"},
+		"run --fault qp-churn:speed=1": {`unknown qp-churn option "speed"`,
+			"mix, rate, workers"},
+		"run --fault qp-churn:workers=0":     {"workers", "from 1 to 64"},
+		"run --fault qp-churn:mix=odd":       {"mix", "full, plain"},
+		"run --fault none+qp-churn":          {"combines with nothing"},
+		"run --known absent.yaml":            {"absent.yaml", "no such file"},
+		"run --known /dev/zero":              {"over the limit"},
+		"run --known " + misspelt:            {"line 3", "rool", "rule, check and observed"},
+		"run --out /dev/null/out":            {"--out", "not a directory"},
+		"run --repeat 0":                     {"--repeat", "from 1 to 10000"},
+		"run --module a.ko":                  {"go with --target vm"},
+		"run --target vm --module /bin/true": {"/bin/true is no kernel module"},
+		"run --target vm --rdma-core /bin":   {"/bin has no libibverbs.so.1"},
+		"sweep --verb frob":                  {`unknown verb "frob"`, "create-qp, modify-qp"},
+		"sweep --verb reg-mr/huge":           {"reg-mr/small, reg-mr/large"},
+		"exec":                               {"at least 1 arg"},
+		"exec --kernel 2.6 -- true":          {`unknown kernel "2.6"`},
+		"list things": {`unknown list "things"`,
+			"rules, faults, defects, plugins"},
+		"doctor --plugin acme": {`unknown plugin "acme"`},
 	} {
 		run := rdmacheck(t, strings.Fields(arguments)...).exits(2).says(says...)
 		run.Expect(os.ReadDir(run.Dir)).To(BeEmpty(), arguments)
@@ -81,7 +84,8 @@ func TestExecRunsAProgramBesideTheDevice(t *testing.T) {
 
 func TestExecReportsAPanic(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "exec", "sh", "-c", "echo c > /proc/sysrq-trigger").exits(1).says("the kernel reported a bug: panic: sysrq triggered crash")
+	rdmacheck(t, "exec", "sh", "-c", "echo c > /proc/sysrq-trigger").exits(1).
+		says("the kernel reported a bug: panic: sysrq triggered crash")
 }
 
 func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
@@ -100,7 +104,8 @@ func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
 		for _, spec := range rule.Specs {
 			// A rerun selects by a part of the name, and must find one spec.
 			for name := range names {
-				list.Expect(strings.Contains(name, spec.Name) || strings.Contains(spec.Name, name)).To(BeFalse(), "%s and %s", name, spec.Name)
+				list.Expect(strings.Contains(name, spec.Name) || strings.Contains(spec.Name, name)).
+					To(BeFalse(), "%s and %s", name, spec.Name)
 			}
 			names[spec.Name] = true
 		}
@@ -115,7 +120,8 @@ func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
 
 	page, err := os.ReadFile(root + "/docs/rules.md")
 	list.Expect(err).NotTo(HaveOccurred())
-	list.Expect(rdmacheck(t, "list", "rules", "--markdown").exits(0).output).To(Equal(string(page)), "run `make generate`")
+	list.Expect(rdmacheck(t, "list", "rules", "--markdown").exits(0).output).
+		To(Equal(string(page)), "run `make generate`")
 }
 
 func TestListAndDoctorSeeWhatIsInstalled(t *testing.T) {

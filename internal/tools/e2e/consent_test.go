@@ -44,7 +44,8 @@ func aNewMachine(t *testing.T) newMachine {
 		writeFile(t, m.dir+"/sources/"+name, "#!/bin/sh\n"+script+"\n")
 	}
 	// Another process writes the programs, since a file that this one has open when it forks cannot be run.
-	command(t, "sh", "-c", `cd "$0" && cp -R "$1/Makefile" "$1/scripts" . && cp -R sources path && chmod +x path/*`, m.dir, checkout).exits(0)
+	command(t, "sh", "-c", `cd "$0" && cp -R "$1/Makefile" "$1/scripts" . && cp -R sources path && chmod +x path/*`,
+		m.dir, checkout).exits(0)
 	for _, name := range strings.Fields("make sh awk sed grep sort xargs echo env dirname mkdir mktemp mv rm") {
 		program, err := exec.LookPath(name)
 		g.Expect(err).NotTo(HaveOccurred())
@@ -76,7 +77,8 @@ func (m newMachine) changes() string {
 
 func TestConsentOnlyThreeTargetsInstall(t *testing.T) {
 	t.Parallel()
-	targets := regexp.MustCompile(`(?m)^  make (\S+)`).FindAllStringSubmatch(aNewMachine(t).make("help").exits(0).output, -1)
+	targets := regexp.MustCompile(`(?m)^  make (\S+)`).
+		FindAllStringSubmatch(aNewMachine(t).make("help").exits(0).output, -1)
 	NewWithT(t).Expect(len(targets)).To(BeNumerically(">", 10))
 	for _, match := range targets {
 		target := match[1]
@@ -131,7 +133,8 @@ func TestConsentIsAskedOnATerminal(t *testing.T) {
 		i := m.onTerminal(c.line, c.typed).exits(status).says("Missing packages: ", "qemu-system-x86", "[y/N]")
 		i.Expect(m.changes()).To(changes, "%+v", c)
 	}
-	i := aNewMachine(t).onTerminal("make setup RDMACHECK_INSTALL=yes", "").exits(0).says("Missing packages: ", "apt-get is installing")
+	i := aNewMachine(t).onTerminal("make setup RDMACHECK_INSTALL=yes", "").exits(0).
+		says("Missing packages: ", "apt-get is installing")
 	i.Expect(i.output).NotTo(ContainSubstring("[y/N]"))
 }
 
@@ -139,7 +142,8 @@ func TestConsentCanBeWithheld(t *testing.T) {
 	t.Parallel()
 	m := aNewMachine(t)
 	for _, target := range []string{"run", "test", "setup"} {
-		m.make(target, "RDMACHECK_INSTALL=no").exits(2).says("Nothing was installed", "apt-get install", "qemu-system-x86")
+		m.make(target, "RDMACHECK_INSTALL=no").exits(2).
+			says("Nothing was installed", "apt-get install", "qemu-system-x86")
 	}
 	m.onTerminal("RDMACHECK_INSTALL=no make setup", "y\n").exits(2).says("Nothing was installed")
 	m.make("setup", "RDMACHECK_INSTALL=false").exits(2).says("'false'; choose from ask, yes, no")

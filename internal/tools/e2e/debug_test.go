@@ -54,9 +54,11 @@ func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
 	t.Parallel()
 	sweep := sweepInGuest(t).exits(0)
 	report := sweep.report()
-	sweep.Expect(report).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", HaveEach(HaveField("Known", true)))))
-	sweep.Expect(report.Sweep).To(ContainElement(And(HaveField("Verb", "create-qp/rc"), HaveField("Points", BeNumerically(">", 25)),
-		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
+	sweep.Expect(report).
+		To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", HaveEach(HaveField("Known", true)))))
+	sweep.Expect(report.Sweep).
+		To(ContainElement(And(HaveField("Verb", "create-qp/rc"), HaveField("Points", BeNumerically(">", 25)),
+			HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
 }
 
 func TestDebugSweepOnEachEmulatedDeviceFindsOnlyWhatIsKnown(t *testing.T) {
@@ -74,7 +76,8 @@ func TestDebugSweepOnEachEmulatedDeviceFindsOnlyWhatIsKnown(t *testing.T) {
 func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {
 	t.Parallel()
 	run := inGuest(t, "--kernel", "debug").exits(0)
-	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors), HaveField("Findings", Not(ContainElement(HaveField("Known", false))))))
+	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors),
+		HaveField("Findings", Not(ContainElement(HaveField("Known", false))))))
 }
 
 func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
@@ -83,7 +86,8 @@ func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
 	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd,create-cq/small,dealloc-pd").exits(1)
 	sweep.Expect(sweep.report().Findings).To(HaveExactElements(And(
 		HaveField("Title", HavePrefix("leak: memory from rxe_create_mmap_info")),
-		HaveField("Points", HaveExactElements(And(HaveField("Verb", "create-cq/small"), HaveField("Point", HavePrefix("user-copy in do_mmap_info"))))))))
+		HaveField("Points", HaveExactElements(And(HaveField("Verb", "create-cq/small"),
+			HaveField("Point", HavePrefix("user-copy in do_mmap_info"))))))))
 }
 
 func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
@@ -92,7 +96,8 @@ func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
 	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
 	report := sweep.report()
 	sweep.Expect(report.Findings).To(HaveExactElements(And(
-		HaveField("Title", HaveSuffix(" in rxe_queue_init")), HaveField("Points", HaveExactElements(HaveField("Point", HavePrefix("slab in rxe_queue_init")))))))
+		HaveField("Title", HaveSuffix(" in rxe_queue_init")),
+		HaveField("Points", HaveExactElements(HaveField("Point", HavePrefix("slab in rxe_queue_init")))))))
 	swept := report.Sweep[0]
 	sweep.Expect(swept.Points).To(And(BeNumerically(">", 15), Equal(swept.Refused+swept.Absorbed+1)))
 }
@@ -102,25 +107,31 @@ func TestDebugSweepHitsALatePointWhoseNumberShifts(t *testing.T) {
 	t.Parallel()
 	dir := brokenDriver(t, "hw/hns", "hns_roce_qp.c", `ibdev_err\(ibdev, "copy qp resp failed!\\n"\);`,
 		`char *name = kstrdup(ibdev->name, GFP_KERNEL); kfree(name); ibdev_err(ibdev, "%c\n", READ_ONCE(*name));`)
-	sweep := rdmacheck(t, "sweep", "--plugin", "hns", "--target", "vm", "--module", dir+"/hns-roce-hw-v2.ko", "--verb", "create-qp/rc").exits(1)
-	sweep.Expect(newTitles(sweep.report())).To(HaveExactElements(HavePrefix("KASAN: use-after-free in hns_roce_create_qp")))
+	sweep := rdmacheck(t, "sweep", "--plugin", "hns", "--target", "vm", "--module", dir+"/hns-roce-hw-v2.ko", "--verb",
+		"create-qp/rc").exits(1)
+	sweep.Expect(newTitles(sweep.report())).
+		To(HaveExactElements(HavePrefix("KASAN: use-after-free in hns_roce_create_qp")))
 	sweep.Expect(sweep.output).NotTo(ContainSubstring("could not be hit"))
 }
 
 func TestDebugSweepIsAnErrorIfAPointInTheDriverCannotBeHit(t *testing.T) {
 	t.Parallel()
 	// Only a survey arms so large a count.
-	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`, "${1}if (current->fail_nth > 1000) kfree(kzalloc(8, GFP_KERNEL));\n")
+	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
+		"${1}if (current->fail_nth > 1000) kfree(kzalloc(8, GFP_KERNEL));\n")
 	sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(3).says("could not be hit", "slab in rxe_alloc_pd")
 }
 
 func TestDebugADriverThatCrashesInItsProbeOrRefusesToOpenHasFailed(t *testing.T) {
 	t.Parallel()
 	for title, module := range map[string]string{
-		"NULL dereference in rxe_add":                 brokenRxe(t, "rxe.c", `rxe_set_mtu\(rxe, mtu\);`, "rxe_set_mtu(rxe, READ_ONCE(rxe->ib_dev.port_data->cache.lmc));"),
-		"the device is unusable: open fails with EIO": brokenRxe(t, "rxe_verbs.c", `rxe_add_to_pool\(&rxe->uc_pool, uc\)`, "uc ? -EIO : 0"),
+		"NULL dereference in rxe_add": brokenRxe(t, "rxe.c", `rxe_set_mtu\(rxe, mtu\);`,
+			"rxe_set_mtu(rxe, READ_ONCE(rxe->ib_dev.port_data->cache.lmc));"),
+		"the device is unusable: open fails with EIO": brokenRxe(t, "rxe_verbs.c",
+			`rxe_add_to_pool\(&rxe->uc_pool, uc\)`, "uc ? -EIO : 0"),
 	} {
-		run := inGuest(t, "--kernel", "debug", "--module", module, "--rule", "SRQ-3", "--fault", "none", "--bisect").exits(1).says("the kernel's log ends")
+		run := inGuest(t, "--kernel", "debug", "--module", module, "--rule", "SRQ-3", "--fault", "none", "--bisect").
+			exits(1).says("the kernel's log ends")
 		run.Expect(newTitles(run.report())).To(ContainElement(title))
 	}
 }
@@ -131,15 +142,18 @@ func TestDebugASpecWhoseGuestDiedUnscannedIsNoPass(t *testing.T) {
 	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,FEIGNED-PANIC"}
 	run := hazards(t, arguments...).exits(1)
 	run.Expect(run.report().verdicts()).To(HaveKeyWithValue("NO-HARM hazard [none]", "error"))
-	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: feigned'"))...).exits(0).says("before kmemleak could scan it")
-	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"), HaveKeyWithValue("FEIGNED-PANIC recovery [none]", "pass")))
+	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: feigned'"))...).exits(0).
+		says("before kmemleak could scan it")
+	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"),
+		HaveKeyWithValue("FEIGNED-PANIC recovery [none]", "pass")))
 }
 
 func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
 	t.Parallel()
 	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
 		"${1}static int *once;\nif (udata && !once) { once = kmalloc(sizeof *once, GFP_KERNEL); WARN_ON(!once); }\n")
-	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(1).says("alloc-pd, at first use: slab in rxe_alloc_pd")
+	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(1).
+		says("alloc-pd, at first use: slab in rxe_alloc_pd")
 	sweep.Expect(sweep.report().Findings).To(ContainElement(HaveField("Title", "WARNING in rxe_alloc_pd")))
 }
 
@@ -150,12 +164,15 @@ func TestDebugStressGoesOnAfterACrashWhichItsProgramReproduces(t *testing.T) {
 	run := stress(t, 3, append(guest, "--plugin", "rxe", "--target", "vm", "--phase", "calm")...).exits(1)
 	report := run.report()
 	run.Expect(report.Findings).To(HaveExactElements(HaveField("Title", "NULL dereference in rxe_srq_from_attr")))
-	run.Expect(report.Stress).To(HaveExactElements(And(HaveField("Episodes", 3), HaveField("Restarts", report.Findings[0].Count))))
+	run.Expect(report.Stress).
+		To(HaveExactElements(And(HaveField("Episodes", 3), HaveField("Restarts", report.Findings[0].Count))))
 
-	rdmacheck(t, "replay", run.out()+"/replay-1.json", "--repeat", "1", "--shrink", "--emit-c").exits(1).says("Hit rate: 1 of 1")
+	rdmacheck(t, "replay", run.out()+"/replay-1.json", "--repeat", "1", "--shrink", "--emit-c").exits(1).
+		says("Hit rate: 1 of 1")
 	run.Expect(run.file("out/replay-1-repro/config")).To(ContainSubstring("CONFIG_KASAN=y"))
 	build := command(t, "cc", "-o", "repro", run.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").exits(0)
-	rdmacheck(t, append(append([]string{"exec"}, guest...), "--", build.Dir+"/repro")...).exits(1).says("NULL dereference in rxe_srq_from_attr")
+	rdmacheck(t, append(append([]string{"exec"}, guest...), "--", build.Dir+"/repro")...).exits(1).
+		says("NULL dereference in rxe_srq_from_attr")
 	rdmacheck(t, "exec", "--kernel", "debug", "--", build.Dir+"/repro").exits(0)
 }
 
@@ -165,7 +182,8 @@ func TestDebugReplayOfASweepAimsAtItsPoint(t *testing.T) {
 	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
 	rdmacheck(t, "replay", sweep.out()+"/replay-1.json", "--repeat", "2", "--emit-c").exits(1).says("Hit rate: 2 of 2")
 	build := command(t, "cc", "-o", "repro", sweep.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").exits(0)
-	rdmacheck(t, "exec", "--kernel", "debug", "--module", module, "--", build.Dir+"/repro").exits(1).says(" in rxe_queue_init")
+	rdmacheck(t, "exec", "--kernel", "debug", "--module", module, "--", build.Dir+"/repro").exits(1).
+		says(" in rxe_queue_init")
 }
 
 func TestDebugTreeFollowsEdits(t *testing.T) {
@@ -176,9 +194,12 @@ func TestDebugTreeFollowsEdits(t *testing.T) {
 	inGuest(t, "--kernel", tree.Dir, "--rule", "SRQ-8", "--fault", "none", "--bisect").exits(0)
 
 	g.Expect(tree.Append("#error a slip\n")).To(Succeed())
-	inGuest(t, "--kernel", tree.Dir, "--bisect").exits(125).says("the kernel does not compile", scratchtree.Edited, "#error a slip")
+	inGuest(t, "--kernel", tree.Dir, "--bisect").exits(125).
+		says("the kernel does not compile", scratchtree.Edited, "#error a slip")
 
 	g.Expect(tree.Append("static int edited = 42;\nmodule_param(edited, int, 0444);\n")).To(Succeed())
-	run := rdmacheck(t, "exec", "--kernel", tree.Dir, "--", "cat", "/sys/module/rdma_rxe/parameters/edited").exits(0).says("42\n")
-	g.Expect(regexp.MustCompile(`compiling drivers/\S+`).FindAllString(run.output, -1)).To(ConsistOf(HaveSuffix("/rxe_verbs.o")))
+	run := rdmacheck(t, "exec", "--kernel", tree.Dir, "--", "cat", "/sys/module/rdma_rxe/parameters/edited").exits(0).
+		says("42\n")
+	g.Expect(regexp.MustCompile(`compiling drivers/\S+`).FindAllString(run.output, -1)).
+		To(ConsistOf(HaveSuffix("/rxe_verbs.o")))
 }

@@ -14,19 +14,23 @@ import (
 // settings has all of b that a dedicated run changes.
 func (l twoGuests) settings(t *testing.T) string {
 	t.Helper()
-	return l.ssh(t, "root@b", `cut -d' ' -f1 /proc/modules | sort; cat /proc/mounts /sys/fs/cgroup/cgroup.subtree_control; cd /sys/kernel; `+
-		`ls config/nvmet/*/ tracing/instances /sys/class/nvme-fabrics/ctl 2>&1; cat tracing/current_tracer tracing/trace_options 2>&1; true`).exits(0).output + l.leftovers(t, "b")
+	return l.ssh(t, "root@b",
+		`cut -d' ' -f1 /proc/modules | sort; cat /proc/mounts /sys/fs/cgroup/cgroup.subtree_control; cd /sys/kernel; `+
+			`ls config/nvmet/*/ tracing/instances /sys/class/nvme-fabrics/ctl 2>&1; cat tracing/current_tracer tracing/trace_options 2>&1; true`).exits(0).output + l.leftovers(t, "b")
 }
 
 // holding has a dedicated run on b change all that it can, and then calls end, which has to end it.
 func (l twoGuests) holding(t *testing.T, end func(run *invocation)) {
 	t.Helper()
-	run := l.hazards(t, "--target", "ssh://root@b", "--device", "rxe1", "--dedicated", "--rule", "HOLD", "--spec", "hazard")
+	run := l.hazards(t, "--target", "ssh://root@b", "--device", "rxe1", "--dedicated", "--rule", "HOLD",
+		"--spec", "hazard")
 	ended := false
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "  ssh://root@b uses") && !ended {
 			ended = true
-			run.Eventually(func() string { return l.ssh(t, "root@b", "ls /sys/block").exits(0).output }, 5*time.Minute, time.Second).Should(ContainSubstring("nvme"))
+			run.Eventually(func() string {
+				return l.ssh(t, "root@b", "ls /sys/block").exits(0).output
+			}, 5*time.Minute, time.Second).Should(ContainSubstring("nvme"))
 			end(run)
 		}
 	}
@@ -53,7 +57,8 @@ func TestLabLeavesADedicatedMachineAsItWas(t *testing.T) {
 				lab.ssh(t, "root@b", "dmesg").exits(0).says("connect by host", "not allowed")
 			})
 			t.Run("another run", func(t *testing.T) {
-				lab.run(t, "--target", "ssh://user@b", "--rule", "SRQ-1", "--fault", "none").exits(3).says("another run of rdmacheck has this machine to itself")
+				lab.run(t, "--target", "ssh://user@b", "--rule", "SRQ-1", "--fault", "none").exits(3).
+					says("another run of rdmacheck has this machine to itself")
 			})
 			run.Expect(lab.settings(t)).To(And(ContainSubstring("nvmet_rdma"), ContainSubstring("memory")))
 			lab.ssh(t, "root@b", findAgent+`kill -9 "$agent"`).exits(0)
@@ -68,11 +73,13 @@ func TestLabLeavesADedicatedMachineAsItWas(t *testing.T) {
 
 	t.Run("the watcher is killed too, and the next run makes up for it", func(t *testing.T) {
 		lab.holding(t, func(*invocation) {
-			lab.ssh(t, "root@b", findAgent+`kill -9 $(grep -l "^PPid:.$agent$" /proc/[0-9]*/status | cut -d/ -f3) "$agent"`).exits(0)
+			lab.ssh(t, "root@b", findAgent+
+				`kill -9 $(grep -l "^PPid:.$agent$" /proc/[0-9]*/status | cut -d/ -f3) "$agent"`).exits(0)
 		})
 		NewWithT(t).Expect(lab.settings(t)).To(ContainSubstring("nvmet_rdma"))
 		// The two agents of one run do not keep each other out.
-		run := lab.hazards(t, "--target", "ssh://root@b", "--peer", "ssh://root@b", "--dedicated", "--rule", "ORPHAN").exits(0)
+		run := lab.hazards(t, "--target", "ssh://root@b", "--peer", "ssh://root@b", "--dedicated", "--rule", "ORPHAN").
+			exits(0)
 		hazardOf(run, "ORPHAN", "pass")
 		run.Expect(lab.settings(t)).To(Equal(before))
 	})

@@ -66,7 +66,8 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 	}
 	ops := new(wire.Op).ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()
 	for i := range ops.Len() {
-		list.Expect(planted).To(And(HaveKey("refuses:"+string(ops.Get(i).Name())), HaveKey("idles:"+string(ops.Get(i).Name()))))
+		list.Expect(planted).
+			To(And(HaveKey("refuses:"+string(ops.Get(i).Name())), HaveKey("idles:"+string(ops.Get(i).Name()))))
 	}
 	// It was the defect that made each fail.
 	for i := range catching {
@@ -77,9 +78,11 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 func TestAResizeThatIsAlwaysRefusedFailsEachCommand(t *testing.T) {
 	t.Parallel()
 	// The profile of rxe says that it can resize, and that of the other says nothing.
-	for _, planted := range [][]string{{"--defect", "cq-resize-always-refused"}, {"--plugin", helpers + "/dud", "--defect", "refuses:resize_cq"}} {
+	for _, planted := range [][]string{{"--defect", "cq-resize-always-refused"},
+		{"--plugin", helpers + "/dud", "--defect", "refuses:resize_cq"}} {
 		for _, command := range [][]string{
-			{"run", "--rule", "CTX-11", "--fault", "none"}, {"sweep", "--verb", "resize-cq"}, {"stress", "--duration", "1m", "--episodes", "60", "--fail-fast"},
+			{"run", "--rule", "CTX-11", "--fault", "none"}, {"sweep", "--verb", "resize-cq"},
+			{"stress", "--duration", "1m", "--episodes", "60", "--fail-fast"},
 		} {
 			rdmacheck(t, slices.Concat(command, planted, []string{"--seed", "1"})...).exits(1).says("resize", "EINVAL")
 		}
@@ -88,5 +91,6 @@ func TestAResizeThatIsAlwaysRefusedFailsEachCommand(t *testing.T) {
 
 func TestASweepFailsAQPThatIsGrantedOneAboveAnExactLimit(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "sweep", "--defect", "qp-one-above-the-limit", "--verb", "create-qp/rc").exits(1).says("max_send_wr past the limit is accepted")
+	rdmacheck(t, "sweep", "--defect", "qp-one-above-the-limit", "--verb", "create-qp/rc").exits(1).
+		says("max_send_wr past the limit is accepted")
 }

@@ -15,7 +15,8 @@ func TestOutsideProgramsRunOnEachEmulatedDevice(t *testing.T) {
 		t.Run(plugin, func(t *testing.T) {
 			t.Parallel()
 			rdmacheck(t, "exec", "--plugin", plugin, "--", script).exits(0).
-				says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong", "ok: ibv_ud_pingpong", "ok: ib_send_bw", "ok: ib_write_bw", "ok: ib_read_bw")
+				says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong", "ok: ibv_ud_pingpong", "ok: ib_send_bw",
+					"ok: ib_write_bw", "ok: ib_read_bw")
 		})
 	}
 }

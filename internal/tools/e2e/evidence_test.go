@@ -76,7 +76,8 @@ func TestTheNextCommandMovesAReplayAsideWhereItsRerunFindsIt(t *testing.T) {
 func TestAReproducerIsMovedAsideAndNotOverwritten(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	writeFile(t, dir+"/out/bug.json", `{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
+	writeFile(t, dir+"/out/bug.json",
+		`{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
 		"stack": {"plugin": "rxe", "target": "model"}, "steps": [{"process": "spec", "op": {"handle": 1, "open": {}}}]}`)
 	const emit = "replay out/bug.json --repeat 1 --emit-c"
 	edited := inFolder(t, dir, emit).exits(0).file("out/bug-repro/repro.c") + "// my change"
@@ -112,7 +113,8 @@ func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	for words, status := range map[string]int{
-		failingRun + " --plugin rxe": 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2, "report merge absent": 2,
+		failingRun + " --plugin rxe": 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2,
+		"report merge absent": 2,
 		// Only one of the two has this feature.
 		"run --plugin rxe,mlx5 --rule SRQ-3,CREDIT-3 --fault none --require packet-credits": 1,
 	} {
@@ -162,13 +164,15 @@ func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
 	t.Parallel()
 	const long = "run --plugin rxe"
 	// The tests may run under nohup themselves.
-	hungUp := command(t, "env", append([]string{"--default-signal=HUP", bin + "/rdmacheck"}, strings.Fields(long)...)...)
+	hungUp := command(t, "env",
+		append([]string{"--default-signal=HUP", bin + "/rdmacheck"}, strings.Fields(long)...)...)
 	hungUp.onLine = func(line string) {
 		if strings.Contains(line, " 1/") {
 			hungUp.Expect(hungUp.Process.Signal(syscall.SIGHUP)).To(Succeed())
 		}
 	}
-	piped := command(t, "bash", "-c", `"$0" `+long+` 2>&1 | grep -m1 -F ' 1/'; exit "${PIPESTATUS[0]}"`, bin+"/rdmacheck")
+	piped := command(t, "bash", "-c", `"$0" `+long+` 2>&1 | grep -m1 -F ' 1/'; exit "${PIPESTATUS[0]}"`,
+		bin+"/rdmacheck")
 	for _, cut := range []*invocation{hungUp, piped} {
 		cut.Expect(cut.exits(3).report()).To(And(HaveField("Interrupted", true), HaveField("Results", Not(BeEmpty()))))
 		cut.leavesNoConforms(t)
@@ -182,11 +186,13 @@ func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
 // A limit on the size of a file stands in for a full disk, and binds root too.
 func TestAnOutThatCannotBeWrittenGivesNoAnswer(t *testing.T) {
 	t.Parallel()
-	refused := command(t, "sh", "-c", `ulimit -f 0; exec "$0" `+passingRun, bin+"/rdmacheck").exits(2).says("--out: out cannot be written")
+	refused := command(t, "sh", "-c", `ulimit -f 0; exec "$0" `+passingRun, bin+"/rdmacheck").exits(2).
+		says("--out: out cannot be written")
 	refused.Expect(refused.output).NotTo(ContainSubstring("Running"))
 
 	// The summary would fit, and the page does not.
-	full := command(t, "bash", "-c", `ulimit -f 16; exec "$0" `+passingRun, bin+"/rdmacheck").exits(3).says("write the report")
+	full := command(t, "bash", "-c", `ulimit -f 16; exec "$0" `+passingRun, bin+"/rdmacheck").exits(3).
+		says("write the report")
 	full.leavesNoConforms(t)
 	full.Expect(full.file("out/summary.md")).To(ContainSubstring("No answer"))
 	full.Expect(full.report().Errors).To(HaveLen(1))

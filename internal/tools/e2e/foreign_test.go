@@ -10,7 +10,8 @@ import (
 // onForeign runs a command on a conforming device that differs from ours, and of which the profile states nothing.
 func onForeign(t *testing.T, device string, command ...string) *invocation {
 	t.Helper()
-	return rdmacheck(t, slices.Concat(command, []string{"--plugin", helpers + "/careless", "--defect", device, "--seed", "1"})...)
+	return rdmacheck(t,
+		slices.Concat(command, []string{"--plugin", helpers + "/careless", "--defect", device, "--seed", "1"})...)
 }
 
 func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
@@ -18,7 +19,8 @@ func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
 	const device = "promises-little"
 	run := onForeign(t, device, "run", "--fault", "none", "--suite", "srq,srqpool,ctxmem").exits(0)
 	run.Expect(len(run.report().with("pass"))).To(BeNumerically(">=", 150))
-	run.Expect(rulesOf(run.report().with("skipped"))).To(And(HaveKey("SRQ-4"), HaveKey("SRQ-6"), HaveKey("SRQ-11"), HaveKey("SRQ-19")))
+	run.Expect(rulesOf(run.report().with("skipped"))).
+		To(And(HaveKey("SRQ-4"), HaveKey("SRQ-6"), HaveKey("SRQ-11"), HaveKey("SRQ-19")))
 	onForeign(t, device, "stress", "--duration", "1m", "--episodes", "20", "--phase", "calm").exits(0)
 
 	// An EINVAL alone shows no lack, and an EOPNOTSUPP does.
@@ -30,7 +32,8 @@ func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
 func TestADeviceWithoutRCIsJudgedOnWhatItHas(t *testing.T) {
 	t.Parallel()
 	const device = "lacks-rc"
-	run := onForeign(t, device, "run", "--label-filter", "fault:none || rule:SRQ-7").exits(0).says("does not advertise rc: it refuses an RC QP with EOPNOTSUPP")
+	run := onForeign(t, device, "run", "--label-filter", "fault:none || rule:SRQ-7").exits(0).
+		says("does not advertise rc: it refuses an RC QP with EOPNOTSUPP")
 	run.Expect(run.report().with("pass")).To(ContainElement(HaveField("Name", HaveSuffix("over UD"))))
 	sweep := onForeign(t, device, "sweep", "--verb", "create-qp,alloc-pd").exits(0)
 	sweep.Expect(sweep.report().with("pass")).To(ContainElement(HaveField("Name", "create-qp/ud")))

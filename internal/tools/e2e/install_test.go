@@ -46,7 +46,8 @@ func TestAnInstalledCopyWorksFromAnyFolder(t *testing.T) {
 
 	sourcesIn := func(dir string) string {
 		const files = "{{.ImportPath}} {{.GoFiles}} {{.CgoFiles}} {{.CFiles}} {{.HFiles}} {{.EmbedFiles}}"
-		return command(t, "go", "-C", dir, "list", "-buildvcs=false", "-deps", "-f", files, "./cmd/...", "./plugins/...").exits(0).output
+		return command(t, "go", "-C", dir, "list", "-buildvcs=false", "-deps", "-f", files, "./cmd/...",
+			"./plugins/...").exits(0).output
 	}
 	g.Expect(sourcesIn(prefix + "/lib/rdmacheck/src")).To(Equal(sourcesIn(checkout)))
 

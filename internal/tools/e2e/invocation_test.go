@@ -26,7 +26,8 @@ type invocation struct {
 
 func command(t *testing.T, program string, arguments ...string) *invocation {
 	t.Helper()
-	i := &invocation{WithT: NewWithT(t), Cmd: exec.CommandContext(t.Context(), program, arguments...), onLine: func(string) {}}
+	i := &invocation{WithT: NewWithT(t), Cmd: exec.CommandContext(t.Context(), program, arguments...),
+		onLine: func(string) {}}
 	i.Dir, i.Env = t.TempDir(), os.Environ()
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -51,7 +52,8 @@ func inGuest(t *testing.T, arguments ...string) *invocation {
 func ginkgo(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
 	checkout, err := filepath.Abs(root)
-	i := command(t, "go", append([]string{"-C", checkout, "tool", "ginkgo", "--procs=2", "./specs/...", "--"}, arguments...)...)
+	i := command(t, "go",
+		append([]string{"-C", checkout, "tool", "ginkgo", "--procs=2", "./specs/...", "--"}, arguments...)...)
 	i.Expect(err).NotTo(HaveOccurred())
 	i.Args = append(i.Args, "--out="+i.Dir+"/out")
 	return i
@@ -96,7 +98,8 @@ func (i *invocation) children() (pids []string) {
 	statuses, err := filepath.Glob("/proc/[0-9]*/status")
 	i.Expect(err).NotTo(HaveOccurred())
 	for _, path := range statuses {
-		if status, _ := os.ReadFile(path); strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", i.Process.Pid)) {
+		if status, _ := os.ReadFile(path); strings.Contains(string(status),
+			fmt.Sprintf("\nPPid:\t%d\n", i.Process.Pid)) {
 			pids = append(pids, filepath.Base(filepath.Dir(path)))
 		}
 	}

@@ -50,7 +50,8 @@ func TestAKnownFindingHidesNothingElseOfAnEpisodeOrItsReplay(t *testing.T) {
 
 func TestAKnownFindingDoesNotKeepAVerbFromBeingSwept(t *testing.T) {
 	t.Parallel()
-	list := knownList(t, 1, "title: 'device: a harmless complaint, in create-cq with no failure'", "title: 'device: a harmless complaint, in alloc-pd with no failure'")
+	list := knownList(t, 1, "title: 'device: a harmless complaint, in create-cq with no failure'",
+		"title: 'device: a harmless complaint, in alloc-pd with no failure'")
 	arguments := []string{"sweep", "--verb", "create-cq/small", "--known", list}
 	sweep := rdmacheck(t, append(arguments, careless("noisy")...)...).exits(0)
 	sweep.Expect(sweep.report().Sweep).To(HaveExactElements(HaveField("Points", BeNumerically(">", 0))))
@@ -60,7 +61,8 @@ func TestAKnownFindingDoesNotKeepAVerbFromBeingSwept(t *testing.T) {
 
 func TestAnEntryCanBeKeptToARule(t *testing.T) {
 	t.Parallel()
-	arguments := []string{"run", "--defect", "ctx-full-table-keeps-pin", "--rule", "CTX-5", "--fault", "none", "--known"}
+	arguments := []string{"run", "--defect", "ctx-full-table-keeps-pin", "--rule", "CTX-5", "--fault",
+		"none", "--known"}
 	rdmacheck(t, append(arguments, knownList(t, 2, "title: 'leak: pinned pages', rule: DCA-24"))...).exits(1)
 	run := rdmacheck(t, append(arguments, knownList(t, 2, "title: 'leak: pinned pages', rule: CTX-5"))...).exits(0)
 	run.Expect(run.report().StaleKnown).To(BeEmpty())
@@ -86,8 +88,10 @@ func TestAReplayThatCannotPlayAllItsStepsShowsNothing(t *testing.T) {
 func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
 	t.Parallel()
 	list := knownList(t, 2,
-		"title: WARNNG in acme", "title: 'leak: srq, after a failure in malloc during create-srq'", "title: T, rule: SRQ-7", "title: T, verb: create-sqr",
-		"title: T, rule: SRQ-7, intermittent: true", "title: T, rule: SRQ-8", "title: T, verb: create-cq", "title: T, verb: create-srq, failure: acme_alloc")
+		"title: WARNNG in acme", "title: 'leak: srq, after a failure in malloc during create-srq'",
+		"title: T, rule: SRQ-7", "title: T, verb: create-sqr",
+		"title: T, rule: SRQ-7, intermittent: true", "title: T, rule: SRQ-8", "title: T, verb: create-cq",
+		"title: T, verb: create-srq, failure: acme_alloc")
 	stale := func(lines ...int) OmegaMatcher {
 		var notes []OmegaMatcher
 		for _, line := range lines {
@@ -95,28 +99,35 @@ func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
 		}
 		return HaveField("StaleKnown", ConsistOf(notes))
 	}
-	arguments := []string{"sweep", "--plugin", "rxe", "--verb", "create-srq,create-cq/small", "--known", list, "--seed", "1"}
+	arguments := []string{"sweep", "--plugin", "rxe", "--verb", "create-srq,create-cq/small", "--known",
+		list, "--seed", "1"}
 	sweep := rdmacheck(t, arguments...).exits(0).says("Known entries to review", "the sweep has no verb create-sqr")
 	sweep.Expect(sweep.report()).To(stale(3, 4, 6))
-	merged := mergeOf(t, rdmacheck(t, append(arguments, "--shard", "1/2")...).exits(0).out(), rdmacheck(t, append(arguments, "--shard", "2/2")...).exits(0).out())
+	merged := mergeOf(t, rdmacheck(t, append(arguments, "--shard", "1/2")...).exits(0).out(),
+		rdmacheck(t, append(arguments, "--shard", "2/2")...).exits(0).out())
 	merged.Expect(merged.exits(0).report()).To(stale(3, 4, 6))
 
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "memory-pressure", "--known", list).exits(0)
+	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "memory-pressure", "--known", list).
+		exits(0)
 	run.says("known.yaml:4: create-srq was spared a failure in the library").Expect(run.report()).To(stale(3, 5, 6))
-	stress(t, 22, "--plugin", "rxe", "--known", list).exits(0).says("known.yaml:4: create-srq was spared a failure in the library")
+	stress(t, 22, "--plugin", "rxe", "--known", list).exits(0).
+		says("known.yaml:4: create-srq was spared a failure in the library")
 }
 
 func TestNoFieldOfAListStartsALine(t *testing.T) {
 	t.Parallel()
-	list := writeFile(t, t.TempDir()+"/known.yaml", "version: 1\ndeviations:\n- {rule: \"x\\n::error::boom\", check: c, observed: o, function: f, reason: r}\n")
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-3", "--fault", "none", "--known", list).exits(0).says("boom")
+	list := writeFile(t, t.TempDir()+"/known.yaml",
+		"version: 1\ndeviations:\n- {rule: \"x\\n::error::boom\", check: c, observed: o, function: f, reason: r}\n")
+	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-3", "--fault", "none", "--known", list).exits(0).
+		says("boom")
 	run.Expect(run.output).NotTo(MatchRegexp(`(?m)^\s*::`))
 }
 
 func TestAKnownFindingExcusesOnlyTheBreakdownThatItCauses(t *testing.T) {
 	t.Parallel()
 	list := knownList(t, 1, "title: WARNING in acme_warn", "title: 'panic: sysrq triggered crash'")
-	run := hazards(t, "--fault", "none", "--rule", "PANIC,WARN-AND-DIE,FLOOD", "--known", list).exits(3).says("Known faults kept 1 ")
+	run := hazards(t, "--fault", "none", "--rule", "PANIC,WARN-AND-DIE,FLOOD", "--known", list).exits(3).
+		says("Known faults kept 1 ")
 	run.Expect(hazardOf(run, "WARN-AND-DIE", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
 	run.Expect(hazardOf(run, "PANIC", "skipped").Reason).To(HavePrefix("not judged"))
 	run.Expect(hazardOf(run, "FLOOD", "error").Reason).To(ContainSubstring("the kernel log overflowed"))
@@ -125,8 +136,11 @@ func TestAKnownFindingExcusesOnlyTheBreakdownThatItCauses(t *testing.T) {
 func TestExecPassesOnlyWhatItsMonitorsSaw(t *testing.T) {
 	t.Parallel()
 	const warn = `echo "WARNING: CPU: 0 PID: 1 at drivers/x.c:7 acme_new_bug+0x10/0x20 [rdma_rxe]" >/dev/kmsg`
-	rdmacheck(t, "exec", "--", "sh", "-c", warn+`; l=$(printf %0900d 0); for i in $(seq 1500); do echo "<7>$l" >/dev/kmsg; done`).exits(3).says("the kernel log overflowed")
-	rdmacheck(t, "exec", "--", "sh", "-c", "dmesg -n 1; "+warn+"; rdma link delete rxe0").exits(1).says("WARNING in acme_new_bug")
+	rdmacheck(t, "exec", "--", "sh", "-c",
+		warn+`; l=$(printf %0900d 0); for i in $(seq 1500); do echo "<7>$l" >/dev/kmsg; done`).exits(3).
+		says("the kernel log overflowed")
+	rdmacheck(t, "exec", "--", "sh", "-c", "dmesg -n 1; "+warn+"; rdma link delete rxe0").exits(1).
+		says("WARNING in acme_new_bug")
 }
 
 func TestADriverThatGivesNoWorkingDeviceHasFailed(t *testing.T) {
@@ -135,11 +149,13 @@ func TestADriverThatGivesNoWorkingDeviceHasFailed(t *testing.T) {
 	run := rdmacheck(t, "run", "--plugin", plugin, "--target", "vm", "--rule", "SRQ-3", "--fault", "none", "--bisect")
 	run.Expect(os.Link(helpers+"/saboteur", plugin)).To(Succeed())
 	run.exits(1).says("the kernel's log ends", "rdma_rxe")
-	run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings", HaveExactElements(HaveField("Title", "the driver does not probe")))))
+	run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()),
+		HaveField("Findings", HaveExactElements(HaveField("Title", "the driver does not probe")))))
 
 	for _, command := range [][]string{{"run", "--rule", "SRQ-3"}, {"sweep"}, {"stress", "--duration", "1m"}} {
 		run := rdmacheck(t, append(command, careless("open-refused")...)...).exits(1)
-		run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings", HaveExactElements(HaveField("Title", "the device is unusable: open fails with EIO")))))
+		run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings",
+			HaveExactElements(HaveField("Title", "the device is unusable: open fails with EIO")))))
 	}
 }
 

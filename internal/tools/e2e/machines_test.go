@@ -15,8 +15,10 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 	lab := startTwoGuests(t)
 
 	t.Run("the responder is on the peer, and the linked ports are chosen", func(t *testing.T) {
-		config := writeFile(t, t.TempDir()+"/lab.yaml", "\ufeff# Two guests\r\nversion: 1\r\ntarget: {machine: ssh://root@a, mtu: 512}\r\npeer:\r\n  machine: ssh://user@b\r\n")
-		run := lab.run(t, "--config", config, "--rule", "SRQ-18,POOL-5,POOL-11", "--fault", "memory-pressure").exits(0).says("needs root", "--dedicated and root")
+		config := writeFile(t, t.TempDir()+"/lab.yaml", "\ufeff# Two guests\r\nversion: 1\r\ntarget: {machine: "+
+			"ssh://root@a, mtu: 512}\r\npeer:\r\n  machine: ssh://user@b\r\n")
+		run := lab.run(t, "--config", config, "--rule", "SRQ-18,POOL-5,POOL-11", "--fault", "memory-pressure").exits(0).
+			says("needs root", "--dedicated and root")
 		report := run.report()
 		run.Expect(report).To(And(HaveField("Target", "ssh://root@a"), HaveField("Evidence", "software")))
 		run.Expect(report.Machines).To(HaveExactElements(
@@ -29,7 +31,8 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 
 	t.Run("nothing is sent to the number of a QP that has gone", func(t *testing.T) {
 		run := lab.hazards(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--rule", "ORPHAN").exits(0)
-		run.Expect(hazardOf(run, "ORPHAN", "skipped").Reason).To(Equal("sending to a QP that is not ours, or is no more, needs --dedicated"))
+		run.Expect(hazardOf(run, "ORPHAN", "skipped").Reason).
+			To(Equal("sending to a QP that is not ours, or is no more, needs --dedicated"))
 	})
 
 	t.Run("an unknown or changed host key is refused", func(t *testing.T) {
@@ -37,8 +40,10 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		for _, known := range []string{"", "guest " + string(otherKey)} {
 			hosts := writeFile(t, t.TempDir()+"/known_hosts", known)
-			lax := writeFile(t, t.TempDir()+"/config", "StrictHostKeyChecking no\nUserKnownHostsFile \""+hosts+"\"\nInclude "+lab.sshConfig+"\n")
-			run := rdmacheck(t, "run", "--target", "ssh://root@a", "--ssh-config", lax).exits(3).says("its host key is unknown or has changed")
+			lax := writeFile(t, t.TempDir()+"/config",
+				"StrictHostKeyChecking no\nUserKnownHostsFile \""+hosts+"\"\nInclude "+lab.sshConfig+"\n")
+			run := rdmacheck(t, "run", "--target", "ssh://root@a", "--ssh-config", lax).exits(3).
+				says("its host key is unknown or has changed")
 			run.Expect(run.report()).To(And(HaveField("Errors", HaveLen(1)), HaveField("Results", BeEmpty())))
 			run.Expect(os.ReadFile(hosts)).To(BeEquivalentTo(known))
 		}
@@ -50,18 +55,24 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 func TestSpecsWithTheirEndsInTwoProcessesGiveTheSameVerdicts(t *testing.T) {
 	t.Parallel()
 	for _, plugin := range []string{"hns", "mlx5"} {
-		arguments := []string{"run", "--plugin", plugin, "--fault", "none", "--suite", "srq,srqpool,dca,credit", "--seed", "1"}
-		together, apart := rdmacheck(t, arguments...).exits(0), rdmacheck(t, append(arguments, "--peer", "model")...).exits(0)
+		arguments := []string{"run", "--plugin", plugin, "--fault", "none", "--suite",
+			"srq,srqpool,dca,credit", "--seed", "1"}
+		together, apart := rdmacheck(t, arguments...).exits(0), rdmacheck(t, append(arguments, "--peer", "model")...).
+			exits(0)
 		apart.Expect(apart.report().verdicts()).To(Equal(together.report().verdicts()))
 	}
-	broken := rdmacheck(t, "run", "--defect", "srq-limit-event-lost", "--rule", "SRQ-8", "--fault", "none", "--peer", "model").exits(1)
-	broken.Expect(strings.Join(broken.report().Results[0].Failure.Ops, "\n")).To(MatchRegexp(`\(far end\) #\d+ post_send`))
+	broken := rdmacheck(t, "run", "--defect", "srq-limit-event-lost", "--rule", "SRQ-8", "--fault", "none", "--peer",
+		"model").exits(1)
+	broken.Expect(strings.Join(broken.report().Results[0].Failure.Ops, "\n")).
+		To(MatchRegexp(`\(far end\) #\d+ post_send`))
 }
 
 func TestAMachineWithoutTheDeviceGivesOneErrorAndACommand(t *testing.T) {
 	t.Parallel()
 	run := rdmacheck(t, "run", "--target", "host", "--device", "$(touch oops)").exits(3)
-	run.Expect(run.report()).To(And(HaveField("Errors", HaveExactElements(HavePrefix("host has no "))), HaveField("Results", BeEmpty())))
+	run.Expect(run.report()).
+		To(And(HaveField("Errors", HaveExactElements(HavePrefix("host has no "))), HaveField("Results", BeEmpty())))
 	run.Expect(run.Dir + "/oops").NotTo(BeAnExistingFile())
-	rdmacheck(t, "doctor", "--target", "host", "--plugin", "rxe", "--device", "absent").exits(3).says("MISSING  rxe on host", "mend: there: ", "rdma link")
+	rdmacheck(t, "doctor", "--target", "host", "--plugin", "rxe", "--device", "absent").exits(3).
+		says("MISSING  rxe on host", "mend: there: ", "rdma link")
 }

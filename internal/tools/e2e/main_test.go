@@ -12,7 +12,8 @@ import (
 
 const root = "../../.."
 
-// Churn keeps its rate by the clock, so at the default it crowds out the specs of a guest that shares its core. `make run` uses the default.
+// Churn keeps its rate by the clock, so at the default it crowds out the specs of a guest that shares its core. `make
+// run` uses the default.
 const gentleChurn = "qp-churn:rate=20"
 
 // bin holds rdmacheck, the agent and the plugins, and helpers holds the rest.
@@ -26,7 +27,8 @@ func TestMain(m *testing.M) {
 	}
 	status := 1
 	if err == nil {
-		// Many tests wait for a deadline to pass, which would leave a core idle. The command line can still change this.
+		// Many tests wait for a deadline to pass, which would leave a core idle. The command line can still change
+		// this.
 		err = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+1))
 	}
 	if err == nil {

@@ -52,7 +52,8 @@ func (m measurement) figures(series string) map[int]float64 {
 
 func TestMeasureShowsWhatDCASavesAndWhereThatVanishes(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "measure", "dca", "--plugin", "hns", "--up-to", "1000").exits(0).says("evidence: model", "16004", "say nothing of any driver")
+	run := rdmacheck(t, "measure", "dca", "--plugin", "hns", "--up-to", "1000").exits(0).
+		says("evidence: model", "16004", "say nothing of any driver")
 	run.Expect(run.output).NotTo(ContainSubstring("onform"))
 	run.Expect(run.report().Results).To(BeEmpty())
 	// The real stack pins these: 16 KiB for each QP, and a page of doorbell records.
@@ -75,7 +76,8 @@ func TestFiguresFollowTheDriver(t *testing.T) {
 			run.Expect(run.measured("idle-memory").figures("DCA on")).To(HaveKeyWithValue(10, BeNumerically(">", 160)))
 		},
 		"dca-empty-poll-returns-early": func(run *invocation) {
-			run.Expect(run.measured("used-memory").figures("on, quiet")).To(HaveKeyWithValue(10, BeNumerically(">", 160)))
+			run.Expect(run.measured("used-memory").figures("on, quiet")).
+				To(HaveKeyWithValue(10, BeNumerically(">", 160)))
 		},
 	} {
 		expect(rdmacheck(t, "measure", "dca", "--defect", defect, "--up-to", "10").exits(0))
@@ -85,15 +87,19 @@ func TestFiguresFollowTheDriver(t *testing.T) {
 func TestMeasureLabelsCreditsAsAssumed(t *testing.T) {
 	t.Parallel()
 	for _, peer := range [][]string{nil, {"--peer", "model"}} {
-		run := rdmacheck(t, append([]string{"measure", "credit", "--plugin", "mlx5"}, peer...)...).exits(0).says("assumed", "says nothing about hardware")
+		run := rdmacheck(t, append([]string{"measure", "credit", "--plugin", "mlx5"}, peer...)...).exits(0).
+			says("assumed", "says nothing about hardware")
 		drops, goodput := run.measured("drops-by-size"), run.measured("goodput-by-buffer")
 		run.Expect(drops.Caveats).To(ConsistOf("assumed"))
 		run.Expect(goodput.Caveats).To(ConsistOf("assumed", notHardwareTiming))
 		run.Expect(drops.figures("packet credits")).To(And(HaveLen(5), HaveEach(BeZero())))
-		run.Expect(drops.figures("message credits")).To(And(HaveKeyWithValue(4, BeZero()), HaveKeyWithValue(1024, BeNumerically(">", 0))))
-		run.Expect(run.measured("retransmissions-by-size").figures("message credits")[1024]).To(BeNumerically(">=", drops.figures("message credits")[1024]))
+		run.Expect(drops.figures("message credits")).
+			To(And(HaveKeyWithValue(4, BeZero()), HaveKeyWithValue(1024, BeNumerically(">", 0))))
+		run.Expect(run.measured("retransmissions-by-size").figures("message credits")[1024]).
+			To(BeNumerically(">=", drops.figures("message credits")[1024]))
 		// A buffer that is smaller than the grants overflows in either mode, and nothing passes faster than the switch.
-		run.Expect(run.measured("drops-by-buffer").figures("packet credits")).To(HaveKeyWithValue(16, BeNumerically(">", 0)))
+		run.Expect(run.measured("drops-by-buffer").figures("packet credits")).
+			To(HaveKeyWithValue(16, BeNumerically(">", 0)))
 		run.Expect(goodput.figures("packet credits")).To(HaveKeyWithValue(512, BeNumerically("~", 12, 0.5)))
 	}
 }
@@ -106,7 +112,8 @@ func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
 	run.Expect(memory.figures("one SRQ")[256]).To(BeNumerically("<", memory.figures("SRQ per vector")[256]))
 	run.Expect(memory.figures("SRQ per vector")[256]).To(BeNumerically("<", memory.figures("RQ per QP")[256]/2))
 	// 256 receives serve the whole bursts of 64 connections at the most.
-	run.Expect(stalls.figures("one SRQ")).To(And(HaveKeyWithValue(64, BeZero()), HaveKeyWithValue(256, BeNumerically(">=", 256-64))))
+	run.Expect(stalls.figures("one SRQ")).
+		To(And(HaveKeyWithValue(64, BeZero()), HaveKeyWithValue(256, BeNumerically(">=", 256-64))))
 	run.Expect(stalls.figures("RQ per QP")).To(And(HaveLen(4), HaveEach(BeZero())))
 	run.Expect(run.measured("throughput")).To(HaveField("Caveats", ConsistOf(notHardwareTiming)))
 }
@@ -124,13 +131,15 @@ func TestMeasureShowsWhatContextMemoryComesBack(t *testing.T) {
 func TestMeasureOnARealDriver(t *testing.T) {
 	t.Parallel()
 	run := onHns(t, "measure", "dca", "srqpool", "ctxmem", "--up-to", "10").exits(0).says("does not advertise dca")
-	run.Expect(run.measured("throughput")).To(And(HaveField("Evidence", "emulated"), HaveField("Caveats", ConsistOf(notHardwareTiming)), HaveField("Series", HaveLen(3))))
+	run.Expect(run.measured("throughput")).To(And(HaveField("Evidence", "emulated"),
+		HaveField("Caveats", ConsistOf(notHardwareTiming)), HaveField("Series", HaveLen(3))))
 	run.Expect(run.measured("held").figures("QPs")).To(HaveKeyWithValue(10, BeNumerically(">", 0)))
 }
 
 func TestMeasureSaysWhyItHasNoFigures(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "measure", "dca", "--plugin", "rxe").exits(3).says("does not advertise dca", "nothing could be measured")
+	rdmacheck(t, "measure", "dca", "--plugin", "rxe").exits(3).
+		says("does not advertise dca", "nothing could be measured")
 	rdmacheck(t, "measure", "icm").exits(2).says(`unknown feature "icm"; choose from dca, credit, srqpool, ctxmem`)
 	rdmacheck(t, "measure", "--up-to", "9").exits(2).says("--up-to takes a number from 10 to 10000")
 	rdmacheck(t, "measure", "--repeat", "2").exits(2).says("neither --repeat nor --shard")

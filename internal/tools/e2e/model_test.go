@@ -27,11 +27,14 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 	for _, defect := range defects {
 		list.Expect(names).NotTo(HaveKey(defect.Name))
 		names[defect.Name], guarded[defect.Rule] = true, true
-		report := rdmacheck(t, "run", "--defect", defect.Name, "--rule", defect.Rule, "--fault", "none", "--seed", "1").exits(1).report()
-		list.Expect(report).To(And(HaveField("Plugin", defect.Plugin), HaveField("Defect", defect.Name), HaveField("Errors", BeEmpty())))
+		report := rdmacheck(t, "run", "--defect", defect.Name, "--rule", defect.Rule, "--fault", "none", "--seed", "1").
+			exits(1).report()
+		list.Expect(report).To(And(HaveField("Plugin", defect.Plugin), HaveField("Defect", defect.Name),
+			HaveField("Errors", BeEmpty())))
 		list.Expect(report.with("error")).To(BeEmpty(), defect.Name)
 		list.Expect(report.with("fail")).NotTo(BeEmpty(), defect.Name)
-		fmt.Fprintf(&table, "\n%-9s %-4s %-36s fails %d of %d specs", defect.Rule, defect.Plugin, defect.Name, len(report.with("fail")), len(report.Results))
+		fmt.Fprintf(&table, "\n%-9s %-4s %-36s fails %d of %d specs", defect.Rule, defect.Plugin, defect.Name,
+			len(report.with("fail")), len(report.Results))
 	}
 
 	list = rdmacheck(t, "list", "rules", "--json").exits(0)
@@ -43,7 +46,8 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 			unguarded = append(unguarded, rule.ID)
 		}
 	}
-	t.Logf("%s\n\nAll %d defects were caught. Rules that no defect guards: %s", &table, len(defects), strings.Join(unguarded, ", "))
+	t.Logf("%s\n\nAll %d defects were caught. Rules that no defect guards: %s", &table, len(defects),
+		strings.Join(unguarded, ", "))
 	list.Expect(unguarded).To(Equal(kernelOnlyRules))
 }
 
@@ -53,7 +57,8 @@ var kernelOnlyRules = []string{"POOL-10", "POOL-11", "POOL-12"}
 func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	t.Parallel()
 	// ctxmem is not compared, and under the faults it would take a third of the time.
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter", "fault:none || !suite:ctxmem",
+	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
+		"fault:none || !suite:ctxmem",
 		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}
@@ -111,7 +116,8 @@ func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 	passed, lacking := map[string]int{}, map[string][]string{}
 	for _, plugin := range plugins {
 		report := run.reportIn(plugin)
-		run.Expect(report).To(And(HaveField("Plugin", plugin), HaveField("Target", "model"), HaveField("Evidence", "model")))
+		run.Expect(report).
+			To(And(HaveField("Plugin", plugin), HaveField("Target", "model"), HaveField("Evidence", "model")))
 		run.Expect(histories(parallel.reportIn(plugin))).To(Equal(histories(report)))
 		for _, result := range report.Results {
 			if key := plugin + " " + result.Suite; result.Verdict == "pass" && result.Fault == "none" {
@@ -138,16 +144,20 @@ func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 
 func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
 	t.Parallel()
-	run := rdmacheck(t, "run", "--defect", "credit-one-packet-over", "--rule", "CREDIT-18", "--spec", "PSN wrap", "--fault", "none").exits(1)
+	run := rdmacheck(t, "run", "--defect", "credit-one-packet-over", "--rule", "CREDIT-18", "--spec", "PSN wrap",
+		"--fault", "none").exits(1)
 	failed := run.says("with the defect credit-one-packet-over").report().with("fail")[0]
 	run.Expect(run.file("out/failure-001.txt")).To(ContainSubstring("failure-001.pcap"))
 
-	opcodes, err := exec.Command("tshark", "-r", filepath.Join(run.Dir, "out", failed.Failure.Pcap), "-T", "fields", "-e", "infiniband.bth.opcode").Output()
+	opcodes, err := exec.Command("tshark", "-r", filepath.Join(run.Dir, "out", failed.Failure.Pcap), "-T", "fields",
+		"-e", "infiniband.bth.opcode").Output()
 	run.Expect(err).NotTo(HaveOccurred())
 	// Each frame has one: SEND first, write last with immediate, read request, read response last, ACK and so on.
-	run.Expect(strings.Split(strings.TrimSpace(string(opcodes)), "\n")).To(And(HaveEach(MatchRegexp(`^\d+$`)), ContainElements("0", "9", "12", "15", "17")))
+	run.Expect(strings.Split(strings.TrimSpace(string(opcodes)), "\n")).
+		To(And(HaveEach(MatchRegexp(`^\d+$`)), ContainElements("0", "9", "12", "15", "17")))
 
-	run.Expect(rerunOf(t, failed).exits(1).report().Results).To(HaveExactElements(HaveField("Failure.Ops", failed.Failure.Ops)))
+	run.Expect(rerunOf(t, failed).exits(1).report().Results).
+		To(HaveExactElements(HaveField("Failure.Ops", failed.Failure.Ops)))
 }
 
 func TestAFeatureThatOnePluginLacksFailsOnlyARunThatNeedsIt(t *testing.T) {
@@ -155,5 +165,6 @@ func TestAFeatureThatOnePluginLacksFailsOnlyARunThatNeedsIt(t *testing.T) {
 	arguments := []string{"run", "--rule", "DCA-7", "--fault", "none"}
 	rdmacheck(t, arguments...).exits(0).says("rxe on model: DCA-7: the device does not advertise dca")
 	rdmacheck(t, append(arguments, "--plugin", "rxe")...).exits(3).says("no spec ran to a verdict")
-	rdmacheck(t, append(arguments, "--plugin", "hns,rxe", "--require", "dca")...).exits(1).says("rxe on model: DCA-7: the device does not advertise dca, which --require demands")
+	rdmacheck(t, append(arguments, "--plugin", "hns,rxe", "--require", "dca")...).exits(1).
+		says("rxe on model: DCA-7: the device does not advertise dca, which --require demands")
 }

@@ -19,6 +19,8 @@ func TestSpecsRaiseNoAlarmWithPagesOf64KiB(t *testing.T) {
 	run.Expect(large.with("pass")).To(HaveLen(len(large.Results)))
 
 	// The pages are larger indeed: this rule's ops name sizes in pages.
-	usual := rdmacheck(t, "run", "--plugin", "hns", "--rule", "DCA-4", "--fault", "none", "--seed", "1").exits(0).report().Results[0]
-	run.Expect(large.Results).To(ContainElement(And(HaveField("Name", usual.Name), HaveField("OpsDigest", Not(Equal(usual.OpsDigest))))))
+	usual := rdmacheck(t, "run", "--plugin", "hns", "--rule", "DCA-4", "--fault", "none", "--seed", "1").exits(0).
+		report().Results[0]
+	run.Expect(large.Results).
+		To(ContainElement(And(HaveField("Name", usual.Name), HaveField("OpsDigest", Not(Equal(usual.OpsDigest))))))
 }

@@ -47,31 +47,36 @@ func onBoth(checks ...string) (titles []string) {
 
 // breaches gives the checks that each mode of the breacher fails, and what they must say.
 var breaches = map[string]struct{ checks, says []string }{
-	"bad name":       {[]string{"manifest: name"}, []string{`"../Acme" is no name`}},
-	"no provider":    {[]string{"manifest: provider"}, []string{`the provider is ""`}},
-	"bad modules":    {[]string{"manifest: modules"}, []string{`called "a.ko"`, "a-b is given twice"}},
-	"bad source":     {[]string{"manifest: source"}, []string{`"../acme", which is no folder`}},
-	"idle source":    {[]string{"manifest: source"}, []string{"would never be compiled"}},
-	"bad profile":    {[]string{"manifest: profile"}, []string{"srq_depth is 9", "post_recv_with_srq gives a success", "short_receive gives"}},
-	"broken list":    {[]string{"manifest: known list"}, []string{`lacks the line "version: 2"`}},
-	"misspelt rule":  {[]string{"manifest: known list"}, []string{`known.yaml:3 has the rule "srq7"`}},
-	"bad link type":  {[]string{"manifest: device"}, []string{`the link type is "soft acme"`}},
-	"no emulator":    {[]string{"manifest: device"}, []string{"start the emulated device: unknown service"}},
-	"absent defects": {[]string{"manifest: defects", "model: defects"}, []string{`leak has the rule ""`, "empty or taken", "did not boot with leak"}},
+	"bad name":    {[]string{"manifest: name"}, []string{`"../Acme" is no name`}},
+	"no provider": {[]string{"manifest: provider"}, []string{`the provider is ""`}},
+	"bad modules": {[]string{"manifest: modules"}, []string{`called "a.ko"`, "a-b is given twice"}},
+	"bad source":  {[]string{"manifest: source"}, []string{`"../acme", which is no folder`}},
+	"idle source": {[]string{"manifest: source"}, []string{"would never be compiled"}},
+	"bad profile": {[]string{"manifest: profile"},
+		[]string{"srq_depth is 9", "post_recv_with_srq gives a success", "short_receive gives"}},
+	"broken list":   {[]string{"manifest: known list"}, []string{`lacks the line "version: 2"`}},
+	"misspelt rule": {[]string{"manifest: known list"}, []string{`known.yaml:3 has the rule "srq7"`}},
+	"bad link type": {[]string{"manifest: device"}, []string{`the link type is "soft acme"`}},
+	"no emulator":   {[]string{"manifest: device"}, []string{"start the emulated device: unknown service"}},
+	"absent defects": {[]string{"manifest: defects", "model: defects"},
+		[]string{`leak has the rule ""`, "empty or taken", "did not boot with leak"}},
 
-	"dies":                  {[]string{"verbs: service"}, []string{"it hung up", "panic: out of luck", "verbs: the rest: not checked"}},
-	"freezes":               {[]string{"verbs: service"}, []string{"no answer within 5s"}},
-	"no model":              {[]string{"model: service"}, []string{"the model did not boot"}},
-	"drops results":         {onBoth("results"), []string{"2 results for 3 ops"}},
-	"no clock":              {onBoth("timestamps"), []string{"a sleep of 3ms took 0s"}},
-	"clock restarts":        {onBoth("timestamps"), []string{"before the first ended"}},
-	"skips unknown ops":     {onBoth("unknown op"), []string{"gets UNIMPLEMENTED", "an op of a newer contract was accepted"}},
+	"dies": {[]string{"verbs: service"},
+		[]string{"it hung up", "panic: out of luck", "verbs: the rest: not checked"}},
+	"freezes":        {[]string{"verbs: service"}, []string{"no answer within 5s"}},
+	"no model":       {[]string{"model: service"}, []string{"the model did not boot"}},
+	"drops results":  {onBoth("results"), []string{"2 results for 3 ops"}},
+	"no clock":       {onBoth("timestamps"), []string{"a sleep of 3ms took 0s"}},
+	"clock restarts": {onBoth("timestamps"), []string{"before the first ended"}},
+	"skips unknown ops": {onBoth("unknown op"),
+		[]string{"gets UNIMPLEMENTED", "an op of a newer contract was accepted"}},
 	"looks only at the top": {onBoth("unknown field"), []string{"a task with such a sleep was accepted"}},
-	"forgives handles":      {onBoth("handles"), []string{"gets INVALID_ARGUMENT", "a destroy of no object was accepted"}},
-	"counts no rounds":      {onBoth("task", "repeating task"), []string{"rounds: 0"}},
-	"never repeats":         {onBoth("repeating task"), []string{"it ended before it was stopped"}},
-	"small batches":         {onBoth("large batch"), []string{"5 MiB was not read"}},
-	"ignores shortages":     {[]string{"verbs: shortage"}, []string{"command was accepted"}},
+	"forgives handles": {onBoth("handles"),
+		[]string{"gets INVALID_ARGUMENT", "a destroy of no object was accepted"}},
+	"counts no rounds":  {onBoth("task", "repeating task"), []string{"rounds: 0"}},
+	"never repeats":     {onBoth("repeating task"), []string{"it ended before it was stopped"}},
+	"small batches":     {onBoth("large batch"), []string{"5 MiB was not read"}},
+	"ignores shortages": {[]string{"verbs: shortage"}, []string{"command was accepted"}},
 
 	"always stops":     {[]string{"model: failed verb"}, []string{"one more op gave 1 results"}},
 	"never stops":      {[]string{"model: stop on failure"}, []string{"the batch gave 3 results"}},
@@ -89,7 +94,8 @@ var breaches = map[string]struct{ checks, says []string }{
 func linkedToLibibverbs(t *testing.T, plugin string) string {
 	t.Helper()
 	compile := command(t, "cc", "-x", "c", "-", "-o", "linked", "-Wl,--no-as-needed", "-libverbs")
-	compile.Stdin = strings.NewReader(fmt.Sprintf("#include <unistd.h>\nint main(int argc, char **argv) { return execv(%q, argv); }", plugin))
+	compile.Stdin = strings.NewReader(
+		fmt.Sprintf("#include <unistd.h>\nint main(int argc, char **argv) { return execv(%q, argv); }", plugin))
 	return compile.exits(0).Dir + "/linked"
 }
 
@@ -161,8 +167,9 @@ func TestEachCommandNamesAnotherProtocolVersion(t *testing.T) {
 	t.Parallel()
 	const says = "it speaks version 2 of the protocol, and this rdmacheck version 1"
 	for arguments, status := range map[string]int{
-		"plugin check PLUGIN": 2, "run --plugin PLUGIN": 2, "sweep --plugin PLUGIN": 2, "stress --duration 1s --plugin PLUGIN": 2,
-		"exec --plugin PLUGIN true": 2, "doctor --target model --plugin PLUGIN": 3,
+		"plugin check PLUGIN": 2, "run --plugin PLUGIN": 2, "sweep --plugin PLUGIN": 2,
+		"stress --duration 1s --plugin PLUGIN": 2,
+		"exec --plugin PLUGIN true":            2, "doctor --target model --plugin PLUGIN": 3,
 	} {
 		run := breaching(t, "newer version", arguments)
 		// A socket's path must be short, and an absolute one would have the test's name in it.

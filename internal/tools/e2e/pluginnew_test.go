@@ -67,9 +67,11 @@ func TestANewPluginBuildsAndPassesAsTheGuideSays(t *testing.T) {
 	run.Expect(len(run.report().with("pass"))).To(BeNumerically(">=", 40))
 	run.Expect(run.report().with("skipped")).NotTo(BeEmpty(), "the profile is empty")
 
-	writeFile(t, module+"/main.go", strings.Replace(written.file("rdmacheck-plugin-acme/main.go"), "Profile: &wire.Profile{", oddProfile, 1))
+	writeFile(t, module+"/main.go",
+		strings.Replace(written.file("rdmacheck-plugin-acme/main.go"), "Profile: &wire.Profile{", oddProfile, 1))
 	goIn(t, module, "0", "build", "-ldflags=-s").exits(0)
-	command(t, program, "plugin", "check", plugin).exits(0).says("note    verbs: service: it runs on the model only, as a build without cgo does")
+	command(t, program, "plugin", "check", plugin).exits(0).
+		says("note    verbs: service: it runs on the model only, as a build without cgo does")
 	run = command(t, program, "run", "--plugin", plugin, "--suite", "srq", "--fault", "none").exits(0)
 	run.Expect(run.report().with("skipped")).To(BeEmpty())
 }
@@ -78,13 +80,15 @@ func TestANewPluginFindsACheckoutWhosePathHasSpaces(t *testing.T) {
 	t.Parallel()
 	checkout, module := t.TempDir()+"/my checkout (old)", t.TempDir()+"/a plugin/of mine"
 	program := placeProgram(t, checkout+"/bin")
-	command(t, program, "plugin", "new", "acme", "--dir", module).exits(3).says("neither in " + checkout + "/bin/src nor in " + checkout)
+	command(t, program, "plugin", "new", "acme", "--dir", module).exits(3).
+		says("neither in " + checkout + "/bin/src nor in " + checkout)
 	for _, name := range []string{"go.mod", "go.sum", "harness", "internal", "specs", "faults"} {
 		linkToCheckout(t, checkout+"/"+name, name)
 	}
 	command(t, program, "plugin", "new", "acme", "--dir", module).exits(0)
 	// This resolves each import as a build does, which at a new path would have to compile everything.
-	goIn(t, module, "1", "list", "-deps", "-f", "{{.Dir}}", ".", "github.com/rdmacheck/rdmacheck/harness/cli").exits(0).says(checkout + "/harness/sdk\n")
+	goIn(t, module, "1", "list", "-deps", "-f", "{{.Dir}}", ".", "github.com/rdmacheck/rdmacheck/harness/cli").exits(0).
+		says(checkout + "/harness/sdk\n")
 }
 
 func TestPluginNewRefusesAndLosesNothing(t *testing.T) {
@@ -94,7 +98,8 @@ func TestPluginNewRefusesAndLosesNothing(t *testing.T) {
 		refused := command(t, program, "plugin", "new", name).exits(2).says("is no name for a plugin")
 		refused.Expect(os.ReadDir(refused.Dir)).To(BeEmpty())
 	}
-	for dir, says := range map[string]string{".": "is not empty", "main.go": "not a directory", "main.go/below": "not a directory"} {
+	for dir, says := range map[string]string{".": "is not empty", "main.go": "not a directory",
+		"main.go/below": "not a directory"} {
 		refused := command(t, program, "plugin", "new", "acme", "--dir", dir)
 		writeFile(t, refused.Dir+"/main.go", "mine")
 		refused.exits(2).says(says)

@@ -92,8 +92,10 @@ func flagValues(t *testing.T) (lines []string) {
 			lines = append(lines, "rdmacheck "+words+"="+value)
 		}
 	}
-	for _, words := range []string{"run --target", "run --kernel", "run --suite", "run --rule", "run --fault", "run --defect", "stress --phase", "measure"} {
-		completions, err := rdmacheck(t, slices.Concat([]string{"__complete"}, strings.Fields(words), []string{""})...).Output()
+	for _, words := range []string{"run --target", "run --kernel", "run --suite", "run --rule", "run --fault",
+		"run --defect", "stress --phase", "measure"} {
+		completions, err := rdmacheck(t, slices.Concat([]string{"__complete"}, strings.Fields(words), []string{""})...).
+			Output()
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		values, _, _ := strings.Cut(string(completions), "\n:")
 		add(words, strings.Fields(values))
@@ -156,9 +158,11 @@ func exitStatuses(t *testing.T) (lines []string) {
 		"runs nothing": {"--spec", "no spec is called this"},
 	} {
 		for _, words := range []string{"run", "run --bisect"} {
-			run := rdmacheck(t, slices.Concat(strings.Fields(words), []string{"--plugin", "rxe", "--fault", "none"}, flags)...)
+			run := rdmacheck(t,
+				slices.Concat(strings.Fields(words), []string{"--plugin", "rxe", "--fault", "none"}, flags)...)
 			_ = run.Run() // The status says it.
-			lines = append(lines, fmt.Sprintf("rdmacheck %s exits %d if it %s", words, run.ProcessState.ExitCode(), outcome))
+			lines = append(lines,
+				fmt.Sprintf("rdmacheck %s exits %d if it %s", words, run.ProcessState.ExitCode(), outcome))
 		}
 	}
 	return lines

@@ -25,8 +25,10 @@ func (r report) outcomes() (outcomes []string) {
 }
 
 func TestMergedShardsEqualTheWholeRun(t *testing.T) {
-	known := writeFile(t, t.TempDir()+"/mine.yaml", "version: 1\ndeviations:\n  - {rule: SRQ-8, check: gone, observed: 5, function: f, reason: r}\n")
-	arguments := []string{"run", "--plugin", "rxe,mlx5", "--rule", "SRQ-8", "--fault", "none", "--fault", "memory-pressure", "--repeat", "2", "--known", known, "--seed", "7"}
+	known := writeFile(t, t.TempDir()+"/mine.yaml",
+		"version: 1\ndeviations:\n  - {rule: SRQ-8, check: gone, observed: 5, function: f, reason: r}\n")
+	arguments := []string{"run", "--plugin", "rxe,mlx5", "--rule", "SRQ-8", "--fault", "none", "--fault",
+		"memory-pressure", "--repeat", "2", "--known", known, "--seed", "7"}
 	whole := rdmacheck(t, arguments...).exits(0)
 	var folders, dealt []string
 	for _, shard := range []string{"3/3", "1/3", "2/3"} {
@@ -46,13 +48,15 @@ func TestMergedShardsEqualTheWholeRun(t *testing.T) {
 		merged.Expect(got.StaleKnown).To(And(HaveLen(1), Equal(want.StaleKnown)))
 		merged.Expect(merged.file("out/" + plugin + "/junit.xml")).To(ContainSubstring("SRQ-8"))
 	}
-	mergeOf(t, folders[0]+"/rxe", folders[1]+"/rxe", folders[2]+"/rxe").exits(2).says("mlx5 on model: parts 1/3, 2/3, 3/3 are missing")
+	mergeOf(t, folders[0]+"/rxe", folders[1]+"/rxe", folders[2]+"/rxe").exits(2).
+		says("mlx5 on model: parts 1/3, 2/3, 3/3 are missing")
 }
 
 func TestShardsWithNothingToJudgePassButTheirMergeDoesNot(t *testing.T) {
 	var folders []string
 	for _, shard := range []string{"1/2", "2/2"} {
-		folders = append(folders, rdmacheck(t, "run", "--plugin", "rxe", "--rule", "DCA-1", "--fault", "none", "--seed", "7", "--shard", shard).exits(0).out())
+		folders = append(folders, rdmacheck(t, "run", "--plugin", "rxe", "--rule", "DCA-1", "--fault", "none", "--seed",
+			"7", "--shard", shard).exits(0).out())
 	}
 	mergeOf(t, folders...).exits(3).says("no part came to a verdict")
 
@@ -137,9 +141,11 @@ func TestMergeChecksTheReplaysOfAFinding(t *testing.T) {
 	const short = `{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"}, "stack": {"plugin": "rxe", "target": "model"}, "steps": [{"settle": {}}]}`
 	var folders []string
 	for i, replay := range []string{strings.Replace(short, "[", `[{"settle": {}}, `, 1), short} {
-		part := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "none", "--seed", "7", "--shard", fmt.Sprint(i+1, "/2")).exits(0)
+		part := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "none", "--seed", "7", "--shard",
+			fmt.Sprint(i+1, "/2")).exits(0)
 		found := `"findings": [{"kind": "leak", "title": "leak: qp", "count": 1, "replay": "kept.json"}]`
-		writeFile(t, part.out()+"/report.json", strings.Replace(part.file("out/report.json"), `"findings": []`, found, 1))
+		writeFile(t, part.out()+"/report.json",
+			strings.Replace(part.file("out/report.json"), `"findings": []`, found, 1))
 		writeFile(t, part.out()+"/kept.json", replay)
 		folders = append(folders, part.out())
 	}
@@ -154,10 +160,12 @@ func TestTheSlurmArrayRunsOnePartInEachTask(t *testing.T) {
 	script, err := filepath.Abs(root + "/scripts/slurm-array.sbatch")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	out := t.TempDir()
-	arguments := []string{"run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "none", "--defect", "srq-limit-event-lost"}
+	arguments := []string{"run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "none", "--defect",
+		"srq-limit-event-lost"}
 	task := func(id, last int) *invocation {
 		i := command(t, script, arguments...)
-		i.Env = append(i.Env, "RDMACHECK="+bin+"/rdmacheck", "RDMACHECK_OUT="+out, "SLURM_ARRAY_JOB_ID=4711", "SLURM_ARRAY_TASK_COUNT=3",
+		i.Env = append(i.Env, "RDMACHECK="+bin+"/rdmacheck", "RDMACHECK_OUT="+out, "SLURM_ARRAY_JOB_ID=4711",
+			"SLURM_ARRAY_TASK_COUNT=3",
 			"SLURM_ARRAY_TASK_MIN=0", fmt.Sprint("SLURM_ARRAY_TASK_MAX=", last), fmt.Sprint("SLURM_ARRAY_TASK_ID=", id))
 		return i
 	}
@@ -172,6 +180,7 @@ func TestTheSlurmArrayRunsOnePartInEachTask(t *testing.T) {
 	failures := merged.report().with("fail")
 	merged.Expect(len(failures)).To(BeNumerically(">", 1))
 	for i, failure := range failures {
-		merged.Expect(merged.file("out/" + failure.Failure.Pcap)).To(Equal(whole.file("out/" + whole.report().with("fail")[i].Failure.Pcap)))
+		merged.Expect(merged.file("out/" + failure.Failure.Pcap)).
+			To(Equal(whole.file("out/" + whole.report().with("fail")[i].Failure.Pcap)))
 	}
 }

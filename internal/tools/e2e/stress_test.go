@@ -16,7 +16,8 @@ import (
 // stress counts episodes and not time, so that a slow machine does the same work.
 func stress(t *testing.T, episodes int, arguments ...string) *invocation {
 	t.Helper()
-	return rdmacheck(t, append([]string{"stress", "--duration", "20m", "--episodes", fmt.Sprint(episodes), "--qps", "100", "--seed", "1"}, arguments...)...)
+	return rdmacheck(t, append([]string{"stress", "--duration", "20m", "--episodes", fmt.Sprint(episodes), "--qps",
+		"100", "--seed", "1"}, arguments...)...)
 }
 
 func stepsOf(i *invocation, path string) []json.RawMessage {
@@ -33,7 +34,8 @@ func TestStressRaisesNoAlarmOnTheModels(t *testing.T) {
 		report := run.reportIn(plugin)
 		run.Expect(report.Faults).To(And(HaveLen(6), HaveEach(HaveField("Fired", BeNumerically(">", 0)))))
 		run.Expect(report.Stress).To(HaveExactElements(And(
-			HaveField("Episodes", 22), HaveField("MostLiveQPs", BeNumerically(">=", 100)), HaveField("Races", BeNumerically(">", 20)), HaveField("Compared", BeNumerically(">", 0)))))
+			HaveField("Episodes", 22), HaveField("MostLiveQPs", BeNumerically(">=", 100)),
+			HaveField("Races", BeNumerically(">", 20)), HaveField("Compared", BeNumerically(">", 0)))))
 	}
 }
 
@@ -47,13 +49,17 @@ func TestStressFindsADefectWhoseReplayShrinksAndNeedsIt(t *testing.T) {
 	} {
 		run := stress(t, 200, "--defect", defect, "--fail-fast").exits(1)
 		report := run.report()
-		run.Expect(report.Findings).To(HaveExactElements(And(HaveField("Title", title), HaveField("Replay", "replay-1.json"))))
-		run.Expect(report.with("fail")[0].DecidedBy).To(Equal(map[bool]string{true: "reference", false: "driver"}[strings.HasPrefix(defect, "pool-")]))
+		run.Expect(report.Findings).
+			To(HaveExactElements(And(HaveField("Title", title), HaveField("Replay", "replay-1.json"))))
+		run.Expect(report.with("fail")[0].DecidedBy).
+			To(Equal(map[bool]string{true: "reference", false: "driver"}[strings.HasPrefix(defect, "pool-")]))
 		replay := rerunOf(t, report.with("fail")[0])
 		replay.Args, replay.Dir = append(replay.Args, "--repeat", "2", "--shrink"), run.Dir
 		replay.exits(1).says("Hit rate: 2 of 2", "Shrunk from")
-		run.Expect(len(stepsOf(run, "out/replay-1.min.json"))).To(BeNumerically("<", min(30, len(stepsOf(run, "out/replay-1.json")))), defect)
-		rdmacheck(t, "replay", run.out()+"/replay-1.min.json", "--defect", "none", "--repeat", "1").exits(0).says("Hit rate: 0 of 1")
+		run.Expect(len(stepsOf(run, "out/replay-1.min.json"))).
+			To(BeNumerically("<", min(30, len(stepsOf(run, "out/replay-1.json")))), defect)
+		rdmacheck(t, "replay", run.out()+"/replay-1.min.json", "--defect", "none", "--repeat", "1").exits(0).
+			says("Hit rate: 0 of 1")
 	}
 }
 
@@ -65,10 +71,13 @@ func TestNoSubsetOfAnEpisodeRaisesAnAlarm(t *testing.T) {
 	head, _, _ := strings.Cut(run.file("out/replay-1.json"), `"steps"`)
 	steps, random := stepsOf(run, "out/replay-1.json"), rand.New(rand.NewPCG(1, 0))
 	for range 8 {
-		subset, err := json.Marshal(slices.DeleteFunc(slices.Clone(steps), func(json.RawMessage) bool { return random.IntN(20) == 0 }))
+		subset, err := json.Marshal(slices.DeleteFunc(slices.Clone(steps), func(json.RawMessage) bool {
+			return random.IntN(20) == 0
+		}))
 		run.Expect(err).NotTo(HaveOccurred())
 		path := writeFile(t, t.TempDir()+"/subset.json", fmt.Sprintf(`%s"steps": %s}`, head, subset))
-		run.Expect(rdmacheck(t, "replay", path, "--defect", "none", "--repeat", "1").exits(0, 3).output).NotTo(ContainSubstring("Also seen"))
+		run.Expect(rdmacheck(t, "replay", path, "--defect", "none", "--repeat", "1").exits(0, 3).output).
+			NotTo(ContainSubstring("Also seen"))
 	}
 }
 
@@ -86,7 +95,8 @@ func TestStressMergesFindingsAndItsLastWholeReportOutlivesAFullDiskAndAKill(t *t
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "FAIL ") {
 			if findings++; findings == 2 {
-				run.Expect(unix.Prlimit(run.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100, Max: 100}, nil)).To(Succeed())
+				run.Expect(unix.Prlimit(run.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100, Max: 100}, nil)).
+					To(Succeed())
 			}
 		}
 		if strings.HasPrefix(line, "The report could not be rewritten") {
@@ -95,7 +105,8 @@ func TestStressMergesFindingsAndItsLastWholeReportOutlivesAFullDiskAndAKill(t *t
 	}
 	report := run.exits(-1).report()
 	run.Expect(report).To(And(HaveField("Interrupted", true), HaveField("Findings", Not(BeEmpty()))))
-	run.Expect(run.file("out/report.html")).To(And(ContainSubstring("The run was interrupted"), HaveSuffix("</html>\n")))
+	run.Expect(run.file("out/report.html")).
+		To(And(ContainSubstring("The run was interrupted"), HaveSuffix("</html>\n")))
 	rdmacheck(t, "replay", run.out()+"/"+report.Findings[0].Replay, "--repeat", "1").exits(1)
 
 	counted := stress(t, 6, "--defect", "credit-capability-not-reported").exits(1)
@@ -107,11 +118,13 @@ func TestShardsOfStressAndSweepAddUpToTheWhole(t *testing.T) {
 	var stressed, swept []string
 	sweep := []string{"sweep", "--plugin", "rxe", "--verb", "create-cq,alloc-pd", "--seed", "1"}
 	for _, shard := range []string{"1/2", "2/2"} {
-		stressed = append(stressed, stress(t, 7, "--defect", "credit-capability-not-reported", "--shard", shard).exits(1).out())
+		stressed = append(stressed,
+			stress(t, 7, "--defect", "credit-capability-not-reported", "--shard", shard).exits(1).out())
 		swept = append(swept, rdmacheck(t, append(sweep, "--shard", shard)...).exits(0).out())
 	}
 	merged := mergeOf(t, stressed...).exits(1)
-	merged.Expect(merged.report().Findings).To(HaveExactElements(And(HaveField("Count", 7), HaveField("Replay", "replay-1.json"))))
+	merged.Expect(merged.report().Findings).
+		To(HaveExactElements(And(HaveField("Count", 7), HaveField("Replay", "replay-1.json"))))
 	var timed struct {
 		Stress []struct {
 			Ops      int
@@ -129,26 +142,31 @@ func TestShardsOfStressAndSweepAddUpToTheWhole(t *testing.T) {
 	}
 	merged.Expect(findings).To(Equal(7))
 	rdmacheck(t, "replay", merged.out()+"/replay-1.json", "--repeat", "1").exits(1)
-	merged.Expect(mergeOf(t, swept...).exits(0).report().Sweep).To(Equal(rdmacheck(t, sweep...).exits(0).report().Sweep))
+	merged.Expect(mergeOf(t, swept...).exits(0).report().Sweep).
+		To(Equal(rdmacheck(t, sweep...).exits(0).report().Sweep))
 }
 
 func TestReplayWritesCOrSaysWhatItCannotHave(t *testing.T) {
 	t.Parallel()
 	run := stress(t, 200, "--defect", "srq-limit-event-lost", "--fail-fast").exits(1)
 	rdmacheck(t, "replay", run.out()+"/replay-1.json", "--repeat", "1", "--shrink", "--emit-c").exits(1).says("repro.c")
-	command(t, "cc", "-Wall", "-Wextra", "-Werror", run.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").exits(0)
+	command(t, "cc", "-Wall", "-Wextra", "-Werror", run.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").
+		exits(0)
 	run.Expect(run.file("out/replay-1-repro/trace.txt")).To(HavePrefix("an SRQ falls below its limit"))
 
 	pooled := stress(t, 200, "--defect", "pool-get-reads-head-unlocked", "--fail-fast").exits(1)
-	rdmacheck(t, "replay", pooled.out()+"/replay-1.json", "--repeat", "1", "--emit-c").exits(2).says("cannot have", "SRQ pools")
+	rdmacheck(t, "replay", pooled.out()+"/replay-1.json", "--repeat", "1", "--emit-c").exits(2).
+		says("cannot have", "SRQ pools")
 
 	rdmacheck(t, "replay", run.out()+"/report.json").exits(2).says("is not a replay file")
-	foreign := strings.NewReplacer(`"target": "model"`, `"target": "vm", "kernel": "`+os.TempDir()+`"`).Replace(run.file("out/replay-1.json"))
+	foreign := strings.NewReplacer(`"target": "model"`, `"target": "vm", "kernel": "`+os.TempDir()+`"`).
+		Replace(run.file("out/replay-1.json"))
 	rdmacheck(t, "replay", writeFile(t, t.TempDir()+"/foreign.json", foreign)).exits(2).says("give --kernel")
 }
 
 func TestStressRaisesNoAlarmOnARealDriver(t *testing.T) {
 	t.Parallel()
 	run := stress(t, 4, "--plugin", "rxe", "--target", "vm", "--phase", "calm,churn").exits(0)
-	run.Expect(run.report()).To(And(HaveField("Evidence", "software"), HaveField("Stress", HaveExactElements(HaveField("Races", BeNumerically(">", 0))))))
+	run.Expect(run.report()).To(And(HaveField("Evidence", "software"),
+		HaveField("Stress", HaveExactElements(HaveField("Races", BeNumerically(">", 0))))))
 }

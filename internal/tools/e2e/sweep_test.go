@@ -15,14 +15,16 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 		report, kinds := sweep.reportIn(plugin), map[string]int{}
 		sweep.Expect(report).To(And(HaveField("Evidence", "model"), HaveField("Findings", BeEmpty())))
 		sweep.Expect(report.Sweep).To(And(HaveEach(HaveField("Missed", 0)), ContainElements(
-			HaveField("Verb", "open/plain"), HaveField("Verb", "modify-qp/ud-srq/rtr"), HaveField("Verb", "pool-init"), HaveField("Verb", "dereg-mr"))))
+			HaveField("Verb", "open/plain"), HaveField("Verb", "modify-qp/ud-srq/rtr"), HaveField("Verb", "pool-init"),
+			HaveField("Verb", "dereg-mr"))))
 		for _, swept := range report.Sweep {
 			sweep.Expect(swept.Points).To(And(BeNumerically(">", 0), Equal(swept.Refused+swept.Absorbed)), swept.Verb)
 			for kind, points := range swept.Kinds {
 				kinds[kind] += points
 			}
 		}
-		sweep.Expect(kinds).To(And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"), HaveKey("command")))
+		sweep.Expect(kinds).
+			To(And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"), HaveKey("command")))
 	}
 	sweep.Expect(sweep.reportIn("hns").Sweep).To(ContainElement(HaveField("Verb", "create-qp/dca")))
 }
@@ -38,15 +40,20 @@ func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
 		"retry-refused":   {"create-qp/rc", "the retry fails with EBUSY, after a failure in"},
 		"destroy-refused": {"modify-qp/rc/rts", "destroy fails with EBUSY, after a failure in"},
 	} {
-		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/careless", "--defect", defect, "--verb", want.verb).exits(1)
+		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/careless", "--defect", defect, "--verb", want.verb).
+			exits(1)
 		sweep.Expect(sweep.report().Findings).To(ContainElement(And(
-			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))), defect)
+			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))),
+			defect)
 
 		findings := sweep.report().Findings
-		found := findings[slices.IndexFunc(findings, func(f finding) bool { return strings.HasPrefix(f.Title, want.title) })]
+		found := findings[slices.IndexFunc(findings, func(f finding) bool {
+			return strings.HasPrefix(f.Title, want.title)
+		})]
 		replay := []string{"replay", "--plugin", helpers + "/careless", "--repeat", "1"}
 		rdmacheck(t, append(replay, sweep.out()+"/"+found.Replay, "--shrink")...).exits(1).says("Shrunk from")
-		rdmacheck(t, append(replay, sweep.out()+"/"+strings.Replace(found.Replay, ".", ".min.", 1), "--defect", "none")...).exits(0)
+		rdmacheck(t, append(replay, sweep.out()+"/"+strings.Replace(found.Replay, ".", ".min.", 1), "--defect",
+			"none")...).exits(0)
 	}
 }
 
@@ -71,5 +78,6 @@ func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
 
 func TestASweepRefusesAKernelWithoutFaultInjection(t *testing.T) {
 	t.Parallel()
-	rdmacheck(t, "sweep", "--plugin", "rxe", "--target", "vm", "--kernel", "stock").exits(2).says("--kernel stock: the kernel has no fault injection")
+	rdmacheck(t, "sweep", "--plugin", "rxe", "--target", "vm", "--kernel", "stock").exits(2).
+		says("--kernel stock: the kernel has no fault injection")
 }

@@ -59,7 +59,8 @@ func (l twoGuests) run(t *testing.T, arguments ...string) *invocation {
 
 func (l twoGuests) hazards(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
-	return command(t, bin+"/hazards", append([]string{"run", "--plugin", bin + "/rdmacheck-plugin-rxe", "--ssh-config", l.sshConfig, "--fault", "none"}, arguments...)...)
+	return command(t, bin+"/hazards", append([]string{"run", "--plugin", bin + "/rdmacheck-plugin-rxe", "--ssh-config",
+		l.sshConfig, "--fault", "none"}, arguments...)...)
 }
 
 // onHost runs rdmacheck inside a, with Debian's limit on locked memory for a user, and fetches its report.
@@ -67,8 +68,9 @@ func (l twoGuests) onHost(t *testing.T, account, arguments string, status int) *
 	t.Helper()
 	l.ssh(t, "root@a", "chmod 755 "+filepath.Dir(bin)).exits(0)
 	const mark = "the report follows\n"
-	run := l.ssh(t, account+"@a", `ulimit -l 8192; out=$(mktemp -d); `+bin+"/rdmacheck "+arguments+` --target host --out "$out"; status=$?; `+
-		`echo `+mark+`cat "$out/report.json"; rm -r "$out"; exit $status`).exits(status)
+	run := l.ssh(t, account+"@a",
+		`ulimit -l 8192; out=$(mktemp -d); `+bin+"/rdmacheck "+arguments+` --target host --out "$out"; status=$?; `+
+			`echo `+mark+`cat "$out/report.json"; rm -r "$out"; exit $status`).exits(status)
 	_, report, _ := strings.Cut(run.output, mark)
 	writeFile(t, run.Dir+"/out/report.json", report)
 	return run
@@ -77,8 +79,10 @@ func (l twoGuests) onHost(t *testing.T, account, arguments string, status int) *
 // leftovers has a line for each process, file, cgroup and RDMA object of ours.
 func (l twoGuests) leftovers(t *testing.T, host string) string {
 	t.Helper()
-	return l.ssh(t, "root@"+host, `grep -h ^rdmacheck /proc/[0-9]*/comm 2>/dev/null; ls /run/scratch; ls /run /sys/fs/cgroup | grep rdmacheck; `+
-		`for kind in ctx pd cq mr srq qp; do rdma resource show $kind; done | grep -v '\[ib_core\]'; true`).exits(0).output
+	return l.ssh(t, "root@"+host,
+		`grep -h ^rdmacheck /proc/[0-9]*/comm 2>/dev/null; ls /run/scratch; ls /run /sys/fs/cgroup | grep rdmacheck; `+
+			`for kind in ctx pd cq mr srq qp; do rdma resource show $kind; done | grep -v '\[ib_core\]'; true`).
+		exits(0).output
 }
 
 // cutShort signals each ssh of a run that is under way, and checks that the machines are left clean.
@@ -93,7 +97,8 @@ func (l twoGuests) cutShort(t *testing.T, signal syscall.Signal, hosts ...string
 		if !strings.HasPrefix(line, "[  2/") {
 			return
 		}
-		run.Expect(l.leftovers(t, hosts[len(hosts)-1])).To(And(MatchRegexp(`rdmacheck-[A-Z2-7]{5}\n`), ContainSubstring("rdmacheck-agent")))
+		run.Expect(l.leftovers(t, hosts[len(hosts)-1])).
+			To(And(MatchRegexp(`rdmacheck-[A-Z2-7]{5}\n`), ContainSubstring("rdmacheck-agent")))
 		for _, child := range run.children() {
 			run.signalChild(child, signal)
 		}

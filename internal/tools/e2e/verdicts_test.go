@@ -30,7 +30,8 @@ func TestStrictTellsLinux61From612(t *testing.T) {
 func TestAFailureShowsItsEvidenceAndRerunsAlone(t *testing.T) {
 	t.Parallel()
 	run := inGuest(t, "--rule", "SRQ-23", "--fault", "none", "--strict").exits(1)
-	run.says("the SRQ's PD is the one that counts", "expected  to equal filled", "observed  refused", "create_srq:{", "kernel log", "rerun")
+	run.says("the SRQ's PD is the one that counts", "expected  to equal filled", "observed  refused", "create_srq:{",
+		"kernel log", "rerun")
 	run.Expect(run.file("out/failure-001.txt")).To(ContainSubstring("#1 open"))
 
 	failed := run.report().with("fail")[1]
@@ -51,7 +52,8 @@ func TestGinkgoInParallelGivesTheSameReport(t *testing.T) {
 	report := run.report()
 	run.Expect(report).To(And(
 		HaveField("Schema", 1), HaveField("Seed", 7), HaveField("Plugin", "rxe"), HaveField("Target", "vm"),
-		HaveField("Evidence", "software"), HaveField("Kernel", HavePrefix("6.12.")), HaveField("RDMACore", MatchRegexp(`^\d+\.\d+$`)),
+		HaveField("Evidence", "software"), HaveField("Kernel", HavePrefix("6.12.")),
+		HaveField("RDMACore", MatchRegexp(`^\d+\.\d+$`)),
 		HaveField("Monitors", ConsistOf("kernel-log", "resources")),
 		HaveField("Faults", And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 0))))),
 	))
@@ -62,7 +64,8 @@ func TestGinkgoInParallelGivesTheSameReport(t *testing.T) {
 
 func TestFaultsCombineAndTakeOptions(t *testing.T) {
 	t.Parallel()
-	run := inGuest(t, "--rule", "SRQ-12", "--fault", "memory-pressure+qp-churn:rate=0", "--fault", "qp-churn:mix=plain,workers=1").exits(0)
+	run := inGuest(t, "--rule", "SRQ-12", "--fault", "memory-pressure+qp-churn:rate=0", "--fault",
+		"qp-churn:mix=plain,workers=1").exits(0)
 	run.Expect(run.report().Results).To(HaveEach(And(
 		HaveField("Verdict", "pass"), HaveField("Fault", BeElementOf("memory-pressure+qp-churn", "qp-churn")))))
 }
@@ -70,7 +73,8 @@ func TestFaultsCombineAndTakeOptions(t *testing.T) {
 func TestLosingAFeatureCannotPassForGreen(t *testing.T) {
 	t.Parallel()
 	inGuest(t, "--rule", "SRQ-24", "--fault", "none").exits(3).says("no spec ran to a verdict")
-	inGuest(t, "--rule", "SRQ-24", "--fault", "none", "--require", "xrc").exits(1).says("does not advertise xrc, which --require demands")
+	inGuest(t, "--rule", "SRQ-24", "--fault", "none", "--require", "xrc").exits(1).
+		says("does not advertise xrc, which --require demands")
 }
 
 func TestKnownEntriesThatMatchNothingAreReported(t *testing.T) {

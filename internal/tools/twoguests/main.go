@@ -49,7 +49,8 @@ func (r *rig) run(ctx context.Context) (err error) {
 		return err
 	}
 	for _, key := range []string{"host_key", "user_key"} {
-		if output, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(r.dir, key)).CombinedOutput(); err != nil {
+		if output, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(r.dir, key)).
+			CombinedOutput(); err != nil {
 			return fmt.Errorf("ssh-keygen: %w\n%s", err, output)
 		}
 	}
@@ -67,7 +68,8 @@ func (r *rig) run(ctx context.Context) (err error) {
 		config += fmt.Sprintf("Host %s\n  Port %d\n", name, listener.Addr().(*net.TCPAddr).Port)
 		go func() { booted <- r.serve(ctx, i+1, listener) }()
 	}
-	config += fmt.Sprintf("Host *\n  HostName 127.0.0.1\n  HostKeyAlias guest\n  IdentityFile %q\n  IdentitiesOnly yes\n  UserKnownHostsFile %q\n",
+	config += fmt.Sprintf("Host *\n  HostName 127.0.0.1\n  HostKeyAlias guest\n  IdentityFile %q\n  IdentitiesOnly "+
+		"yes\n  UserKnownHostsFile %q\n",
 		filepath.Join(r.dir, "user_key"), filepath.Join(r.dir, "known_hosts"))
 	err = errors.Join(<-booted, <-booted,
 		os.WriteFile(filepath.Join(r.dir, "known_hosts"), append([]byte("guest "), hostKey...), 0o644),
@@ -89,8 +91,10 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 	vm, err := target.Prepare(ctx, target.Config{
 		Kernel: image.Stock, Agent: r.agent, Plugin: r.plugin, Manifest: manifest, HostRoot: true, Progress: os.Stderr,
 		QEMUArguments: []string{
-			"-netdev", fmt.Sprintf("dgram,id=link,local.type=unix,local.path=%s,remote.type=unix,remote.path=%s", socket(number), socket(3-number)),
-			"-device", fmt.Sprintf("virtio-net-pci,netdev=link,romfile=,speed=1000,duplex=full,mac=02:00:00:00:00:%02d", number),
+			"-netdev", fmt.Sprintf("dgram,id=link,local.type=unix,local.path=%s,remote.type=unix,remote.path=%s",
+				socket(number), socket(3-number)),
+			"-device", fmt.Sprintf("virtio-net-pci,netdev=link,romfile=,speed=1000,duplex=full,mac=02:00:00:00:00:%02d",
+				number),
 		},
 	})
 	if err != nil {
@@ -101,10 +105,12 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 		return err
 	}
 	shell := func(script string, arguments ...string) *agentpb.Command {
-		return &agentpb.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, arguments...), Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, HostDir: "/"}
+		return &agentpb.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, arguments...),
+			Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, HostDir: "/"}
 	}
 	var complaints bytes.Buffer
-	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir, vm.Kernel.ModuleDir()), &complaints, &complaints)
+	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir,
+		vm.Kernel.ModuleDir()), &complaints, &complaints)
 	if err != nil {
 		return err
 	}

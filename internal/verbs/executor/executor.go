@@ -42,7 +42,8 @@ type Executor struct {
 
 // New returns an executor with no tasks.
 func New(stack Stack, threads Threads) *Executor {
-	return &Executor{stack: stack, threads: threads, tasks: map[wire.Handle]*task{}, gate: loopGate{loops: map[Loop]chan struct{}{}}}
+	return &Executor{stack: stack, threads: threads, tasks: map[wire.Handle]*task{},
+		gate: loopGate{loops: map[Loop]chan struct{}{}}}
 }
 
 // Execute runs the batch, or none of it if it holds anything unknown.

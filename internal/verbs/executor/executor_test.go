@@ -73,7 +73,8 @@ func TestABatchStopsOnlyWhereItIsTold(t *testing.T) {
 
 func TestATaskBlocksItsOwnThreadOnly(t *testing.T) {
 	g, stack, execute := setUp(t)
-	results, err := execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{create(blocking)}}), create(1), await(time.Millisecond, false))
+	results, err := execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{create(blocking)}}), create(1),
+		await(time.Millisecond, false))
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(results[2].GetTask().GetDone()).To(BeFalse())
 
@@ -86,7 +87,8 @@ func TestATaskBlocksItsOwnThreadOnly(t *testing.T) {
 func TestAShortageSparesTheOpsOfATask(t *testing.T) {
 	starved := create(2)
 	starved.Shortage = &wire.Shortage{}
-	for _, verb := range []wire.Verb{&wire.AllocPd{}, &wire.PostSend{}, &wire.ResizeCq{}, &wire.ModifySrq{}, &wire.ModifyQp{}, &wire.PoolInit{}} {
+	for _, verb := range []wire.Verb{&wire.AllocPd{}, &wire.PostSend{}, &wire.ResizeCq{}, &wire.ModifySrq{},
+		&wire.ModifyQp{}, &wire.PoolInit{}} {
 		op := stopping(wire.On(1, verb))
 		t.Run(op.Name(), func(t *testing.T) {
 			g, _, execute := setUp(t)
@@ -107,7 +109,8 @@ func TestAShortageDoesNotWaitForATaskThatWaits(t *testing.T) {
 	starved.Shortage = &wire.Shortage{}
 	for _, verb := range []wire.Verb{&wire.Poll{}, &wire.GetEvent{}, &wire.Destroy{}} {
 		g, stack, execute := setUp(t)
-		g.Expect(execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{wire.On(blocking, verb)}}), await(time.Millisecond, false), starved)).To(HaveLen(3))
+		g.Expect(execute(wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{wire.On(blocking, verb)}}),
+			await(time.Millisecond, false), starved)).To(HaveLen(3))
 		close(stack.release)
 	}
 }
@@ -117,6 +120,7 @@ func TestAnUnknownFieldAnywhereRefusesTheWholeBatch(t *testing.T) {
 	span := &wire.Span{}
 	span.ProtoReflect().SetUnknown([]byte{0x78, 1})
 	nested := wire.On(2, &wire.PostRecv{Requests: []*wire.RecvRequest{{Scatter: []*wire.Span{span, {}}}}})
-	g.Expect(execute(create(1), wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{nested}}))).Error().To(MatchError(ErrUnsupported))
+	g.Expect(execute(create(1), wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{nested}}))).Error().
+		To(MatchError(ErrUnsupported))
 	g.Expect(stack.threads).To(BeEmpty())
 }

@@ -50,15 +50,19 @@ func setUpLooping(t *testing.T) (*WithT, *loopingStack, *fakeStack, func(...*wir
 	below, threads := &fakeStack{release: make(chan struct{})}, NewOSThreads()
 	stack := &loopingStack{Stack: below, stop: threads.NewLatch(), entered: make(chan bool, 2)}
 	e := New(stack, threads)
-	return NewWithT(t), stack, below, func(ops ...*wire.Op) ([]*wire.Result, error) { return e.Execute(&wire.Batch{Ops: ops}) }
+	return NewWithT(t), stack, below, func(ops ...*wire.Op) ([]*wire.Result, error) {
+		return e.Execute(&wire.Batch{Ops: ops})
+	}
 }
 
 func repeat(handle wire.Handle, interval time.Duration) *wire.Op {
-	return wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{stopping(create(handle))}, Repeat: true, IntervalNs: int64(interval)})
+	return wire.On(taskHandle,
+		&wire.Start{Ops: []*wire.Op{stopping(create(handle))}, Repeat: true, IntervalNs: int64(interval)})
 }
 
 func endAfterRounds(comparator string, rounds uint64) OmegaMatcher {
-	return HaveExactElements(HaveField("GetTask()", And(HaveField("GetDone()", true), HaveField("GetRounds()", BeNumerically(comparator, rounds)))))
+	return HaveExactElements(HaveField("GetTask()",
+		And(HaveField("GetDone()", true), HaveField("GetRounds()", BeNumerically(comparator, rounds)))))
 }
 
 func TestOnlyAFlatOutTaskIsALoop(t *testing.T) {

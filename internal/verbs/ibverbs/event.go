@@ -43,7 +43,8 @@ func (c *call) getEvent(get *wire.GetEvent) *wire.Result {
 			return &wire.Result{}
 		}
 		readable := []unix.PollFd{{Fd: int32(x.ptr.async_fd), Events: unix.POLLIN}}
-		if _, err := unix.Ppoll(readable, new(unix.NsecToTimespec(int64(left))), nil); err != nil && !errors.Is(err, unix.EINTR) {
+		if _, err := unix.Ppoll(readable, new(unix.NsecToTimespec(int64(left))), nil); err != nil &&
+			!errors.Is(err, unix.EINTR) {
 			return c.refuse(err)
 		}
 	}

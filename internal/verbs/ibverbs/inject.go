@@ -45,7 +45,8 @@ func mallocPoint(addresses []unsafe.Pointer) *wire.Point {
 func failInKernel(successes uint32) (executor.Restore, error) {
 	file, err := unix.Open("/proc/thread-self/fail-nth", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOENT) {
-		return nil, fmt.Errorf("on a kernel without fault injection, failing its operations is %w", executor.ErrUnsupported)
+		return nil, fmt.Errorf("on a kernel without fault injection, failing its operations is %w",
+			executor.ErrUnsupported)
 	} else if err != nil {
 		return nil, err
 	}

@@ -83,6 +83,7 @@ func resultOf(step *C.struct_step) *wire.Result {
 	if step.kind == C.STEP_CREATE && !result.Failed() {
 		result = qpResult(o.number, o.state, o.granted)
 	}
-	result.StartNs, result.EndNs, result.Ioctls, result.HeapBlocks = int64(o.start_ns), int64(o.end_ns), uint32(o.ioctls), int32(o.blocks)
+	result.StartNs, result.EndNs, result.Ioctls, result.HeapBlocks = int64(o.start_ns), int64(o.end_ns),
+		uint32(o.ioctls), int32(o.blocks)
 	return result
 }

@@ -56,7 +56,8 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 	if c.err != nil {
 		return nil
 	}
-	memory, err := unix.Mmap(-1, 0, int(reg.GetLength()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	memory, err := unix.Mmap(-1, 0, int(reg.GetLength()), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return c.refuse(fmt.Errorf("map %d bytes: %w", reg.GetLength(), err))
 	}

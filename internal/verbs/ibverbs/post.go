@@ -102,7 +102,8 @@ func (c *call) entries(spans []*wire.Span, pins *runtime.Pinner) (*C.struct_ibv_
 	return &list[0], C.int(len(list))
 }
 
-func withBadRequest[T C.struct_ibv_recv_wr | C.struct_ibv_send_wr](result *wire.Result, chain []T, bad *T) *wire.Result {
+func withBadRequest[T C.struct_ibv_recv_wr | C.struct_ibv_send_wr](result *wire.Result, chain []T,
+	bad *T) *wire.Result {
 	for i := range chain {
 		if &chain[i] == bad {
 			result.BadWr = new(uint32(i))

@@ -35,7 +35,8 @@ func limitLockedMemory(bytes uint64) (executor.Restore, error) {
 	var limit unix.Rlimit
 	var capabilities [2]unix.CapUserData
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	if err := errors.Join(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit), unix.Capget(header, &capabilities[0])); err != nil {
+	if err := errors.Join(unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit),
+		unix.Capget(header, &capabilities[0])); err != nil {
 		return nil, err
 	}
 	// We cannot drop it here: uverbs refuses a thread whose credentials have changed.
@@ -49,7 +50,8 @@ func limitLockedMemory(bytes uint64) (executor.Restore, error) {
 func limitObjects(device string, more uint32) (executor.Restore, error) {
 	cgroup := os.Getenv(wire.CgroupEnv)
 	if cgroup == "" {
-		return nil, fmt.Errorf("without an rdma cgroup, which needs root and cgroup v2, a limit on objects is %w", executor.ErrUnsupported)
+		return nil, fmt.Errorf("without an rdma cgroup, which needs root and cgroup v2, a limit on objects is %w",
+			executor.ErrUnsupported)
 	}
 	var inUse uint32
 	if more > 0 {

@@ -29,7 +29,8 @@ func Do(op *wire.Op, region func(wire.Handle) []byte) (result *wire.Result, err 
 			gathered = append(gathered, bytes(span)...)
 		}
 		differing, first := Compare(gathered, verb.Compare.GetSeed())
-		result.Value = &wire.Result_Comparison{Comparison: &wire.Comparison{DifferingBytes: differing, FirstDifference: first}}
+		result.Value = &wire.Result_Comparison{Comparison: &wire.Comparison{DifferingBytes: differing,
+			FirstDifference: first}}
 	case *wire.Op_Read:
 		result.Value = &wire.Result_Data{Data: slices.Clone(bytes(verb.Read.GetSpan()))}
 	default:

@@ -31,12 +31,14 @@ const (
 
 // Serve answers the harness until it hangs up. registerMore adds services beside Plugin.
 func Serve(manifest *wire.Manifest, stack executor.Stack, registerMore func(grpc.ServiceRegistrar)) {
-	served := &service{manifest: manifest, executor: executor.New(stack, executor.NewOSThreads()), registerMore: registerMore}
+	served := &service{manifest: manifest, executor: executor.New(stack, executor.NewOSThreads()),
+		registerMore: registerMore}
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: handshake,
 		Plugins:         plugin.PluginSet{serviceName: served},
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(slices.Concat(options, tunnel.ServerOptions()), grpc.MaxRecvMsgSize(maxBatchBytes))...)
+			return grpc.NewServer(append(slices.Concat(options, tunnel.ServerOptions()),
+				grpc.MaxRecvMsgSize(maxBatchBytes))...)
 		},
 		Logger: hclog.NewNullLogger(),
 	})

@@ -73,7 +73,8 @@ func TestTheReferencePoolAccountsForEverySRQ(t *testing.T) {
 			"": func(*rapid.T) {
 				state := pool.State()
 				g.Expect(state.GetBorrowed()).To(ConsistOf(slices.Collect(maps.Keys(held))))
-				g.Expect(slices.Concat(state.GetFree(), state.GetBorrowed())).To(ConsistOf(slices.Collect(maps.Keys(driver.busy))))
+				g.Expect(slices.Concat(state.GetFree(), state.GetBorrowed())).
+					To(ConsistOf(slices.Collect(maps.Keys(driver.busy))))
 			},
 		})
 	})

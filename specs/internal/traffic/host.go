@@ -134,7 +134,9 @@ func BadRequest(result *wire.Result) string {
 func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceObject {
 	ginkgo.GinkgoHelper()
 	objects := h.Lab.SoftDevice().State().GetObjects()
-	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool { return o.GetKind() == kind && o.GetNumber() == number })
+	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool {
+		return o.GetKind() == kind && o.GetNumber() == number
+	})
 	if !h.Lab.Require("the device knows the object", i >= 0).To(gomega.BeTrue()) {
 		return nil
 	}

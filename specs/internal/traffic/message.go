@@ -20,7 +20,8 @@ type Message struct {
 // Message makes a send without posting it. A spec may turn it into another opcode.
 func (l *Link) Message(length uint32) Message {
 	random := l.Lab.Rand()
-	m := Message{&wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true}, random.Uint64() | 1, length}
+	m := Message{&wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true},
+		random.Uint64() | 1, length}
 	if length > 0 {
 		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
@@ -105,8 +106,11 @@ func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire
 // Ended requires that the completions are those of the messages, in order, each with this status.
 func (l *Link) Ended(messages []Message, completions []*wire.Completion, status wire.Status) {
 	ginkgo.GinkgoHelper()
-	l.Lab.Require("the sender's completions", Statuses(completions)).To(gomega.Equal(slices.Repeat([]wire.Status{status}, len(messages))))
-	inOrder := slices.EqualFunc(messages, completions, func(m Message, c *wire.Completion) bool { return m.GetId() == c.GetId() })
+	l.Lab.Require("the sender's completions", Statuses(completions)).
+		To(gomega.Equal(slices.Repeat([]wire.Status{status}, len(messages))))
+	inOrder := slices.EqualFunc(messages, completions, func(m Message, c *wire.Completion) bool {
+		return m.GetId() == c.GetId()
+	})
 	l.Lab.Require("each request completes once, in order", inOrder).To(gomega.BeTrue())
 }
 
@@ -147,7 +151,8 @@ func (l *Link) queueVerification(messages []Message, receives []*wire.RecvReques
 		for i, completion := range completions {
 			l.Lab.Require("the completion's opcode", completion.GetOpcode()).To(gomega.Equal(wire.WcOpcode_WC_RECV))
 			l.Lab.Require("the completion's QP number", completion.GetQpNumber()).To(gomega.Equal(l.Receiver.Number()))
-			l.Lab.Require("the completion's length", completion.GetLength()).To(gomega.Equal(offset + messages[i].Length))
+			l.Lab.Require("the completion's length", completion.GetLength()).
+				To(gomega.Equal(offset + messages[i].Length))
 			l.Lab.Require("wrong bytes in the payload", payloads[i]()).To(gomega.BeZero())
 			l.Lab.Require("bytes written past the payload", remainders[i]()).To(gomega.BeZero())
 		}
@@ -158,7 +163,9 @@ func (l *Link) queueVerification(messages []Message, receives []*wire.RecvReques
 func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []int {
 	positions := make([]int, len(completions))
 	for i, completion := range completions {
-		positions[i] = slices.IndexFunc(receives, func(r *wire.RecvRequest) bool { return r.GetId() == completion.GetId() })
+		positions[i] = slices.IndexFunc(receives, func(r *wire.RecvRequest) bool {
+			return r.GetId() == completion.GetId()
+		})
 	}
 	return positions
 }
@@ -175,7 +182,8 @@ func split(spans []*wire.Span, length uint32) (head, tail []*wire.Span) {
 			head = append(head, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset(), Length: cut})
 		}
 		if cut < span.GetLength() {
-			tail = append(tail, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(cut), Length: span.GetLength() - cut})
+			tail = append(tail,
+				&wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(cut), Length: span.GetLength() - cut})
 		}
 	}
 	return head, tail

@@ -113,14 +113,16 @@ func (l *Link) Exchanged(messages []Message, receives []*wire.RecvRequest) {
 		if m.isSend() {
 			l.Landed([]Message{m}, receives[:1], completions[:1])
 		} else {
-			l.Lab.Require("the receives taken, by position", Positions(completions[:1], receives)).To(gomega.Equal([]int{0}))
+			l.Lab.Require("the receives taken, by position", Positions(completions[:1], receives)).
+				To(gomega.Equal([]int{0}))
 		}
 		if m.GetOpcode() != wire.Opcode_SEND {
 			l.Lab.Require("the immediate", completions[0].GetImmediate()).To(gomega.Equal(m.GetImmediate()))
 		}
 		receives, completions = receives[1:], completions[1:]
 	}
-	l.Lab.Require("completions beyond the messages", Statuses(append(l.Sender.Drain(), l.Receiver.Drain()...))).To(gomega.BeEmpty())
+	l.Lab.Require("completions beyond the messages", Statuses(append(l.Sender.Drain(), l.Receiver.Drain()...))).
+		To(gomega.BeEmpty())
 }
 
 // PostFor posts [Link.ReceivesFor] the messages to the receiver's own queue.

@@ -37,7 +37,8 @@ func (n *neighbour) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Resu
 	var register, free []*wire.Op
 	for range n.regions {
 		region := n.endpoint.NewHandle()
-		register = append(register, wire.On(region, &wire.RegMr{Pd: n.endpoint.PD, Length: 64, Access: uint32(wire.Access_LOCAL_WRITE)}))
+		register = append(register,
+			wire.On(region, &wire.RegMr{Pd: n.endpoint.PD, Length: 64, Access: uint32(wire.Access_LOCAL_WRITE)}))
 		free = append(free, wire.On(region, &wire.Destroy{}))
 	}
 	if len(register) == 0 {

@@ -8,7 +8,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-var suite = harness.Suite{Name: "siw", Summary: "What an iWARP application needs of a QP before it is connected.", Rules: []harness.Rule{earlyFlush}}
+var suite = harness.Suite{Name: "siw", Summary: "What an iWARP application needs of a QP before it is connected.",
+	Rules: []harness.Rule{earlyFlush}}
 
 // An iWARP application posts its receives before it connects, and needs them back if the connection is refused.
 var earlyFlush = harness.Rule{
@@ -24,16 +25,19 @@ var earlyFlush = harness.Rule{
 				Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
 				Cap: &wire.QpCap{MaxSendWr: 1, MaxSendSge: 1, MaxRecvWr: receives, MaxRecvSge: 1},
 			})
-			endpoint.Must(qp, &wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: new(uint32(0)), Access: new(uint32(0))})
+			endpoint.Must(qp,
+				&wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: new(uint32(0)), Access: new(uint32(0))})
 			for id := range uint64(receives) {
-				endpoint.Must(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: id + 1, Scatter: []*wire.Span{endpoint.Buffer(64)}}}})
+				endpoint.Must(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{{Id: id + 1,
+					Scatter: []*wire.Span{endpoint.Buffer(64)}}}})
 			}
 
 			endpoint.Must(qp, &wire.ModifyQp{State: wire.QpState_ERR})
 
 			var ids []uint64
 			// The second poll watches for a completion too many.
-			for _, poll := range []*wire.Poll{{Count: receives, TimeoutNs: int64(lab.Patience())}, {Count: 1, TimeoutNs: int64(lab.Quiet())}} {
+			for _, poll := range []*wire.Poll{{Count: receives, TimeoutNs: int64(lab.Patience())},
+				{Count: 1, TimeoutNs: int64(lab.Quiet())}} {
 				for _, completion := range endpoint.Must(cq, poll).Result().GetCompletions().GetEntries() {
 					lab.Require("the status of a receive", completion.GetStatus()).To(Equal(wire.Status_WR_FLUSH_ERR))
 					ids = append(ids, completion.GetId())

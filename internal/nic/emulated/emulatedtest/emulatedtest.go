@@ -61,7 +61,8 @@ func (m *Machine) State() *wire.DeviceState {
 
 // Refuse arms a refusal.
 func (m *Machine) Refuse(refusal *wire.Refusal) {
-	m.Expect(m.Service.Refuse(context.Background(), &wire.RefuseRequest{Refusal: refusal})).Error().NotTo(gomega.HaveOccurred())
+	m.Expect(m.Service.Refuse(context.Background(), &wire.RefuseRequest{Refusal: refusal})).Error().
+		NotTo(gomega.HaveOccurred())
 }
 
 // Peek copies memory that the device may be writing.
@@ -72,12 +73,14 @@ func (m *Machine) Peek(address uint64, length int) (data []byte) {
 
 // Sees requires that the device comes to have this violation, and no other.
 func (m *Machine) Sees(title string) {
-	m.Eventually(m.State).Should(gomega.HaveField("Violations", gomega.HaveExactElements(gomega.HaveField("Title", title))))
+	m.Eventually(m.State).
+		Should(gomega.HaveField("Violations", gomega.HaveExactElements(gomega.HaveField("Title", title))))
 }
 
 // ResetEmpties requires that a reset leaves the device with nothing of the driver's.
 func (m *Machine) ResetEmpties() {
 	m.Function.Reset()
 	m.Expect(m.State()).To(gomega.And(
-		gomega.HaveField("Objects", gomega.BeEmpty()), gomega.HaveField("Tables", gomega.BeEmpty()), gomega.HaveField("LentPages", gomega.BeZero())))
+		gomega.HaveField("Objects", gomega.BeEmpty()), gomega.HaveField("Tables", gomega.BeEmpty()),
+		gomega.HaveField("LentPages", gomega.BeZero())))
 }

@@ -21,10 +21,12 @@ func StartChromium(ctx context.Context) (context.Context, func(), error) {
 		}
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1366, 900), chromedp.StartTimeout(5 * time.Minute),
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1366, 900),
+		chromedp.StartTimeout(5 * time.Minute),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		// Left to itself, Chromium calls home.
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"),
 	})
 	allocator, release := chromedp.NewExecAllocator(ctx, options...)
 	browser, closeBrowser := chromedp.NewContext(allocator)

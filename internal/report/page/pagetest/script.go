@@ -8,7 +8,8 @@ import (
 // Address is that of a file with an absolute path.
 func Address(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }
 
-// SetFilter is a script that sets one of the page's filters, lays the page out, and gives the value that the filter took.
+// SetFilter is a script that sets one of the page's filters, lays the page out, and gives the value that the filter
+// took.
 func SetFilter(name, value string) string {
 	return fmt.Sprintf(`(field => {
 		field.value = %q;

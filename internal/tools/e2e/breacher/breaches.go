@@ -19,9 +19,11 @@ var breaches = map[string]func(*breacher){
 	"newer version": func(b *breacher) { b.version = 2 },
 	"no manifest":   fails[*wire.DescribeRequest](codes.Unimplemented),
 
-	"bad name":       func(b *breacher) { b.manifest.Name = "../Acme" },
-	"no provider":    func(b *breacher) { b.manifest.Provider = "" },
-	"bad modules":    func(b *breacher) { b.manifest.Modules = []*wire.Module{{Name: "a.ko"}, {Name: "a_b"}, {Name: "a-b"}} },
+	"bad name":    func(b *breacher) { b.manifest.Name = "../Acme" },
+	"no provider": func(b *breacher) { b.manifest.Provider = "" },
+	"bad modules": func(b *breacher) {
+		b.manifest.Modules = []*wire.Module{{Name: "a.ko"}, {Name: "a_b"}, {Name: "a-b"}}
+	},
 	"bad source":     func(b *breacher) { b.manifest.Source = &wire.ModuleSource{Folders: []string{"../acme"}} },
 	"idle source":    func(b *breacher) { b.manifest.Modules, b.manifest.Source = nil, &wire.ModuleSource{} },
 	"broken list":    func(b *breacher) { b.manifest.Known = "deviations: []" },
@@ -30,7 +32,8 @@ var breaches = map[string]func(*breacher){
 	"no emulator":    func(b *breacher) { b.manifest.Emulates = true },
 	"absent defects": func(b *breacher) { b.manifest.Defects = []*wire.Defect{{Name: "leak"}, {Name: "leak"}} },
 	"bad profile": func(b *breacher) {
-		b.manifest.Profile = &wire.Profile{SrqDepth: wire.Rounding(9).Enum(), PostRecvWithSrq: wire.Errno_OK.Enum(), ShortReceive: &wire.Statuses{}}
+		b.manifest.Profile = &wire.Profile{SrqDepth: wire.Rounding(9).Enum(), PostRecvWithSrq: wire.Errno_OK.Enum(),
+			ShortReceive: &wire.Statuses{}}
 	},
 
 	"dies":     on(func(*wire.Batch, func() (any, error)) (any, error) { panic("out of luck") }),

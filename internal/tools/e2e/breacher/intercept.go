@@ -13,7 +13,8 @@ import (
 // on stands between the harness and each call that has a request of this type.
 func on[Request any](serve func(request Request, soundly func() (any, error)) (any, error)) func(*breacher) {
 	return func(b *breacher) {
-		b.intercept = func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		b.intercept = func(ctx context.Context, request any, _ *grpc.UnaryServerInfo,
+			handler grpc.UnaryHandler) (any, error) {
 			if typed, ok := request.(Request); ok {
 				return serve(typed, func() (any, error) { return handler(ctx, request) })
 			}

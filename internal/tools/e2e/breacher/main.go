@@ -33,8 +33,10 @@ var _ plugin.GRPCPlugin = (*breacher)(nil)
 
 func main() {
 	b := &breacher{
-		version: 1, batchBytes: 64 << 20, newPool: pool.NewReference, executor: executor.New(noDevice{}, executor.NewOSThreads()),
-		manifest: &wire.Manifest{Name: "acme", Provider: "acme", LinkType: "acme", Modules: []*wire.Module{{Name: "acme_ib"}}},
+		version: 1, batchBytes: 64 << 20, newPool: pool.NewReference,
+		executor: executor.New(noDevice{}, executor.NewOSThreads()),
+		manifest: &wire.Manifest{Name: "acme", Provider: "acme", LinkType: "acme",
+			Modules: []*wire.Module{{Name: "acme_ib"}}},
 	}
 	breach := breaches[os.Getenv("BREACH")]
 	if breach == nil {
@@ -42,10 +44,12 @@ func main() {
 	}
 	breach(b)
 	plugin.Serve(&plugin.ServeConfig{
-		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: b.version, MagicCookieKey: "RDMACHECK_PLUGIN", MagicCookieValue: "verbs"},
-		Plugins:         plugin.PluginSet{"rdmacheck": b},
+		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: b.version, MagicCookieKey: "RDMACHECK_PLUGIN",
+			MagicCookieValue: "verbs"},
+		Plugins: plugin.PluginSet{"rdmacheck": b},
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
-			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(b.batchBytes), grpc.UnaryInterceptor(b.intercept))...)
+			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(b.batchBytes),
+				grpc.UnaryInterceptor(b.intercept))...)
 		},
 	})
 }

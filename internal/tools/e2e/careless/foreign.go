@@ -11,7 +11,8 @@ var foreign = []model.Defect{{Name: "lacks-rc", Plant: lackRC}, {Name: "promises
 // lackRC is like EFA, but for its SRQs.
 func lackRC(m *model.Machine) {
 	m.BeforeVerb(func(c *model.Call) *wire.Result {
-		if c.Op.GetCreateQp().GetType() == wire.QpType_RC || c.Op.GetRegMr().GetAccess()&uint32(wire.Access_REMOTE_ATOMIC) != 0 {
+		if c.Op.GetCreateQp().GetType() == wire.QpType_RC ||
+			c.Op.GetRegMr().GetAccess()&uint32(wire.Access_REMOTE_ATOMIC) != 0 {
 			return model.Null(wire.Errno_EOPNOTSUPP)
 		}
 		return nil

@@ -88,9 +88,14 @@ func main() {
 		{Name: "long-receives", Plant: longReceives},
 	}
 	for _, defect := range personality.Defects {
-		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" + defect.Name, Plant: func(m *model.Machine) { defect.Plant(m); noisy(m) }})
+		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" +
+			defect.Name, Plant: func(m *model.Machine) {
+			defect.Plant(m)
+			noisy(m)
+		}})
 	}
-	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy}, model.Defect{Name: "open-refused", Plant: refusesOpen})
+	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy},
+		model.Defect{Name: "open-refused", Plant: refusesOpen})
 	personality.Defects = append(personality.Defects, foreign...)
 	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "careless", Provider: "none"}, Model: personality})
 }

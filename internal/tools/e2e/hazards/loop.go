@@ -15,18 +15,21 @@ func flatOut(lab *harness.Lab) {
 	endpoint := lab.Open()
 	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
 	create := func(depth uint32) *wire.CreateQp {
-		return &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: depth}}
+		return &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+			Cap: &wire.QpCap{MaxSendWr: depth}}
 	}
 	qp := endpoint.NewHandle()
 	lifecycle := func(depth uint32, modifies []*wire.Op) []*wire.Op {
-		return wire.StopOnFailure(slices.Concat([]*wire.Op{wire.On(qp, create(depth))}, modifies, []*wire.Op{wire.On(qp, &wire.Destroy{})})...)
+		return wire.StopOnFailure(slices.Concat([]*wire.Op{wire.On(qp, create(depth))}, modifies,
+			[]*wire.Op{wire.On(qp, &wire.Destroy{})})...)
 	}
 	// outcome leaves out what differs from one QP to the next.
 	outcome := func(task wire.Handle) (results []string) {
 		ended := endpoint.Must(task, &wire.Await{Stop: true, TimeoutNs: int64(lab.Patience())})
 		previous := ended.Result().GetEndNs() - int64(lab.Patience())
 		for _, result := range ended.Result().GetTask().GetResults() {
-			Expect(slices.IsSorted([]int64{previous, result.GetStartNs(), result.GetEndNs(), ended.Result().GetEndNs()})).To(BeTrue())
+			Expect(slices.IsSorted([]int64{previous, result.GetStartNs(), result.GetEndNs(),
+				ended.Result().GetEndNs()})).To(BeTrue())
 			previous, result.StartNs, result.EndNs = result.GetEndNs(), 0, 0
 			if made := result.GetQp(); made != nil {
 				made.Number = min(made.GetNumber(), 1)

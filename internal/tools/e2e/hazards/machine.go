@@ -13,7 +13,8 @@ import (
 func orphan(lab *harness.Lab) {
 	newQP := func(endpoint *harness.Endpoint) wire.Handle {
 		cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
-		return endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1}})
+		return endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+			Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1}})
 	}
 	requester, responder, path := lab.Requester().Open(), lab.Responder().Open(), lab.Path(wire.QpType_RC)
 	sender, receiver := newQP(requester), newQP(responder)

@@ -36,7 +36,8 @@ func sabotage(how e2e.Sabotage) func(*harness.Lab) {
 	return func(lab *harness.Lab) {
 		endpoint := lab.Open()
 		createSRQ(endpoint)
-		endpoint.Must(endpoint.Create(&wire.CreatePool{Pd: endpoint.PD}), &wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(how)}})
+		endpoint.Must(endpoint.Create(&wire.CreatePool{Pd: endpoint.PD}),
+			&wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(how)}})
 	}
 }
 
@@ -45,7 +46,8 @@ func deadlock(lab *harness.Lab) {
 	endpoint := lab.Open()
 	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
 	qp := endpoint.Create(&wire.CreateQp{
-		Pd: endpoint.PD, Type: wire.QpType_UD, SendCq: cq, RecvCq: cq, Srq: createSRQ(endpoint), Cap: &wire.QpCap{MaxSendWr: 1},
+		Pd: endpoint.PD, Type: wire.QpType_UD, SendCq: cq, RecvCq: cq, Srq: createSRQ(endpoint),
+		Cap: &wire.QpCap{MaxSendWr: 1},
 	})
 	endpoint.MustAll(lab.Path(wire.QpType_UD).Connect(qp, 0)...)
 	endpoint.Must(qp, &wire.ModifyQp{State: wire.QpState_ERR})
@@ -67,10 +69,12 @@ func extensions(lab *harness.Lab) {
 	lab.Need(wire.FeaturePacketCredits)
 	endpoint := lab.Process().OpenWithPool(&wire.DcaPool{})
 	cq, qp := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1}), endpoint.NewHandle()
-	create := &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, PacketCredits: true, Cap: &wire.QpCap{MaxSendWr: math.MaxInt32}}
+	create := &wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, PacketCredits: true,
+		Cap: &wire.QpCap{MaxSendWr: math.MaxInt32}}
 	Expect(endpoint.Try(qp, create).Cause()).To(Equal(wire.Errno_EINVAL))
 	create.Cap.MaxSendWr = 1
-	Expect(endpoint.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Mallocs{}}, qp, create).Cause()).To(Equal(wire.Errno_ENOMEM))
+	Expect(endpoint.TryShortOf(&wire.Shortage{Of: &wire.Shortage_Mallocs{}}, qp, create).Cause()).
+		To(Equal(wire.Errno_ENOMEM))
 	Expect(endpoint.Must(qp, create).Result().GetIoctls()).To(BeNumerically(">", 0))
 	Expect(endpoint.Must(cq, &wire.Poll{Count: 1}).Result().GetIoctls()).To(BeZero())
 
@@ -94,7 +98,8 @@ func slowFirmware(lab *harness.Lab) {
 func unreliableSend(lab *harness.Lab) {
 	endpoint := lab.Open()
 	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
-	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_UC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_UC, SendCq: cq, RecvCq: cq,
+		Cap: &wire.QpCap{MaxSendWr: 1}})
 	endpoint.MustAll(lab.Path(wire.QpType_UC).Connect(qp, qp)...)
 	endpoint.Must(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: wire.Opcode_SEND, Signaled: true}}})
 	polled := endpoint.Must(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}).Result()
@@ -106,7 +111,8 @@ func manyQPs(lab *harness.Lab) {
 	endpoint := lab.Open()
 	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
 	for range 5000 {
-		endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq, Cap: &wire.QpCap{MaxSendWr: 1}})
+		endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+			Cap: &wire.QpCap{MaxSendWr: 1}})
 	}
 }
 

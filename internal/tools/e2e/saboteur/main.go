@@ -51,7 +51,8 @@ func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 	case e2e.PanicKernel:
 		err = os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)
 	case e2e.FeignPanic:
-		err = errors.Join(log("<0>Kernel panic - not syncing: feigned"), syscall.Reboot(syscall.LINUX_REBOOT_CMD_RESTART))
+		err = errors.Join(log("<0>Kernel panic - not syncing: feigned"),
+			syscall.Reboot(syscall.LINUX_REBOOT_CMD_RESTART))
 	case e2e.CrashInC:
 		C.crash()
 	case e2e.Warn:
@@ -83,7 +84,8 @@ func directVerbs(load direct.Loader) direct.Verbs {
 		},
 		CreateCreditQP: func(_ direct.Context, attr unsafe.Pointer, _ *wire.CreateQp) (unsafe.Pointer, error) {
 			// The plain attributes are the head of the extended ones.
-			return load("libibverbs.so.1", "ibv_create_qp").Pointer(unsafe.Pointer((*C.struct_ibv_qp_init_attr_ex)(attr).pd), attr)
+			return load("libibverbs.so.1", "ibv_create_qp").
+				Pointer(unsafe.Pointer((*C.struct_ibv_qp_init_attr_ex)(attr).pd), attr)
 		},
 	}
 }

@@ -36,7 +36,8 @@ func verbsOf(op string) (verbs []verb) {
 		add("max_wr", func(c *model.Call) bool { return c.Op.GetModifySrq().MaxWr != nil })
 		add("limit", func(c *model.Call) bool { return c.Op.GetModifySrq().Limit != nil })
 	case "modify_qp":
-		for _, state := range []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS, wire.QpState_SQD, wire.QpState_ERR} {
+		for _, state := range []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS,
+			wire.QpState_SQD, wire.QpState_ERR} {
 			add(state.String(), func(c *model.Call) bool { return c.Op.GetModifyQp().GetState() == state })
 		}
 	default:
@@ -74,16 +75,19 @@ func (v verb) idles(m *model.Machine) {
 
 func main() {
 	personality := model.Generic()
-	personality.Features = append(personality.Features, wire.FeatureContextChunks, wire.FeatureDCA, wire.FeatureSRQResize, wire.FeatureXRC)
+	personality.Features = append(personality.Features, wire.FeatureContextChunks, wire.FeatureDCA,
+		wire.FeatureSRQResize, wire.FeatureXRC)
 	personality.Transports, personality.Drains = []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV}, true
 	personality.TableEntries, personality.SRQ.Depth = 1024, model.PowerOfTwo
 	personality.NewDriver = func(m *model.Machine) model.Driver { return hip09.NewDriver(m) }
 	ops := new(wire.Op).ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()
 	for i := range ops.Len() {
 		for _, v := range verbsOf(string(ops.Get(i).Name())) {
-			personality.Defects = append(personality.Defects, model.Defect{Name: "refuses:" + v.name, Plant: v.refuses}, model.Defect{Name: "idles:" + v.name, Plant: v.idles})
+			personality.Defects = append(personality.Defects, model.Defect{Name: "refuses:" + v.name, Plant: v.refuses},
+				model.Defect{Name: "idles:" + v.name, Plant: v.idles})
 		}
 	}
 	has := wire.Errno_OK.Enum()
-	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "dud", Provider: "none", Profile: &wire.Profile{RcQp: has, SqDrain: has}}, Model: personality})
+	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "dud", Provider: "none",
+		Profile: &wire.Profile{RcQp: has, SqDrain: has}}, Model: personality})
 }

@@ -35,7 +35,8 @@ func newTables(m *model.Machine) map[model.Kind]*Table {
 			Users: map[uint32]int{}, Objects: map[uint32]*model.Object{}, device: m.Device,
 		}
 		for bank := range banks {
-			t.Banks = append(t.Banks, &model.Numbers{First: reserved + bank, Step: banks, Limit: m.TableEntries, Cyclic: isQP})
+			t.Banks = append(t.Banks,
+				&model.Numbers{First: reserved + bank, Step: banks, Limit: m.TableEntries, Cyclic: isQP})
 		}
 		m.Device.AddTable(kind, t.EntriesPerChunk, contextBytes, t.Retains)
 		return t
@@ -79,7 +80,8 @@ func (d *Driver) Reserve(c *model.Call, o *model.Object) wire.Errno {
 	}
 	t.Users[chunk]++
 	if o.Number, t.Objects[number] = number, o; o.Kind == model.KindMR {
-		o.Key, o.View.PageBytes, o.View.Hops = bits.RotateLeft32(number, 8), model.PageBytes, hopsFor(o.Bytes/model.PageBytes)
+		o.Key, o.View.PageBytes, o.View.Hops = bits.RotateLeft32(number, 8), model.PageBytes,
+			hopsFor(o.Bytes/model.PageBytes)
 	}
 	return wire.Errno_OK
 }

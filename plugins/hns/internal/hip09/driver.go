@@ -51,8 +51,9 @@ type Context struct {
 func NewDriver(m *model.Machine) *Driver {
 	d := &Driver{PlainDriver: model.NewPlainDriver(m), Contexts: map[*model.Context]*Context{}, Tables: newTables(m)}
 	d.Seams = Seams{
-		LayOut: layOut, Grow: grow, Take: (*Pool).take, Detach: (*Buffer).detach, Finished: (*Buffer).finished, Surplus: (*Pool).surplus,
-		Lend: (*Table).lend, Reclaim: (*Table).reclaim,
+		LayOut: layOut, Grow: grow, Take: (*Pool).take, Detach: (*Buffer).detach, Finished: (*Buffer).finished,
+		Surplus: (*Pool).surplus,
+		Lend:    (*Table).lend, Reclaim: (*Table).reclaim,
 	}
 	return d
 }
@@ -83,7 +84,8 @@ func (d *Driver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
 	if qp.Type == wire.QpType_XRC_SEND {
 		granted.MaxRecvWr = 0
 	} else if granted.MaxRecvWr > 0 {
-		granted.MaxRecvWr, granted.MaxRecvSge = model.PowerOfTwo(max(granted.MaxRecvWr, shortestQueue)), model.PowerOfTwo(granted.MaxRecvSge)
+		granted.MaxRecvWr, granted.MaxRecvSge = model.PowerOfTwo(max(granted.MaxRecvWr, shortestQueue)),
+			model.PowerOfTwo(granted.MaxRecvSge)
 	}
 	buffer := &Buffer{QP: qp, Layout: d.LayOut(granted)}
 	qp.Buffer, qp.Bytes, qp.View.PageBytes = buffer, model.WholePages(buffer.Bytes), PageBytes

@@ -39,10 +39,14 @@ func withChunks(all map[uint32]mailbox) map[uint32]mailbox {
 				return run(table, d, c)
 			}
 		}
-		all[t.opcode] = mailbox{name: "WRITE_" + t.name + "_BT0", action: wire.Command_LEND, run: on((*contextTable).announceRoot)}
-		all[t.opcode+1] = mailbox{name: "WRITE_" + t.name + "_BT1", action: wire.Command_LEND, kind: t.kind, run: on((*contextTable).announceChunk)}
-		all[t.opcode+withdraws] = mailbox{name: "DESTROY_" + t.name + "_BT0", action: wire.Command_RECLAIM, run: on((*contextTable).withdrawRoot)}
-		all[t.opcode+withdraws+1] = mailbox{name: "DESTROY_" + t.name + "_BT1", action: wire.Command_RECLAIM, kind: t.kind, run: on((*contextTable).withdrawChunk)}
+		all[t.opcode] = mailbox{name: "WRITE_" + t.name + "_BT0", action: wire.Command_LEND,
+			run: on((*contextTable).announceRoot)}
+		all[t.opcode+1] = mailbox{name: "WRITE_" + t.name + "_BT1", action: wire.Command_LEND, kind: t.kind,
+			run: on((*contextTable).announceChunk)}
+		all[t.opcode+withdraws] = mailbox{name: "DESTROY_" + t.name + "_BT0", action: wire.Command_RECLAIM,
+			run: on((*contextTable).withdrawRoot)}
+		all[t.opcode+withdraws+1] = mailbox{name: "DESTROY_" + t.name + "_BT1", action: wire.Command_RECLAIM,
+			kind: t.kind, run: on((*contextTable).withdrawChunk)}
 	}
 	return all
 }
@@ -55,14 +59,17 @@ func (d *device) describeTables(request []byte) result {
 		bits := word(each.word).get(request)
 		logRoot, logChunk, hops := bits&15, bits>>4&15, bits>>8&3
 		if hops != 1 {
-			d.Books.Violate("the context tables have other levels than the device has asked for", fmt.Sprintf("%d hops for %s", hops, each.name))
+			d.Books.Violate("the context tables have other levels than the device has asked for",
+				fmt.Sprintf("%d hops for %s", hops, each.name))
 			return badParameter
 		}
-		t := &contextTable{entries: 1 << d.logEntries(each.kind), entryBytes: contextBytes, roots: map[uint32]uint64{}, chunks: map[uint32]uint64{}}
+		t := &contextTable{entries: 1 << d.logEntries(each.kind), entryBytes: contextBytes, roots: map[uint32]uint64{},
+			chunks: map[uint32]uint64{}}
 		if each.kind == kindQP {
 			t.entryBytes = qpContextBytes
 		}
-		t.perChunk, t.chunksUnderRoot = emulated.PageBytes<<logChunk/t.entryBytes, emulated.PageBytes<<logRoot/addressBytes
+		t.perChunk, t.chunksUnderRoot = emulated.PageBytes<<logChunk/t.entryBytes,
+			emulated.PageBytes<<logRoot/addressBytes
 		d.tables[each.kind] = t
 		d.Books.AddTable(each.kind, t.perChunk, t.entryBytes, each.kind == kindQP)
 	}
@@ -139,7 +146,8 @@ func (d *device) place(c call) (uint64, error) {
 	}
 	found, err := d.addressAt(root, uint64(chunk%t.chunksUnderRoot))
 	if err == nil && found != announced {
-		err = emulated.Violationf("finds a root that does not lead to its chunk", "chunk %d is at %#x, and its root says %#x", chunk, announced, found)
+		err = emulated.Violationf("finds a root that does not lead to its chunk",
+			"chunk %d is at %#x, and its root says %#x", chunk, announced, found)
 	}
 	return announced + uint64(c.number%t.perChunk*t.entryBytes), err
 }
@@ -169,7 +177,8 @@ func (d *device) moveOut(c call) error {
 	}
 	found := make([]byte, len(markOf(c)))
 	if err = d.Fetch(address, found); err == nil && !bytes.Equal(found, markOf(c)) {
-		err = emulated.Violationf("finds its context memory overwritten", "%s %d, at %#x", d.Name(c.kind), c.number, address)
+		err = emulated.Violationf("finds its context memory overwritten", "%s %d, at %#x", d.Name(c.kind),
+			c.number, address)
 	}
 	return err
 }

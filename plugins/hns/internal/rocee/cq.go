@@ -11,7 +11,8 @@ import (
 var (
 	cqLogEntries, cqEQ, cqEntrySize = field{12, 8}, field{23, 15}, field{60, 59}
 	cqHasRecord, cqRecord           = field{320, 320}, recordAddress(10)
-	cqLayout                        = layout{root: tableAddress(8), first: pageAddress(2), second: pageAddress(4), hops: field{127, 126}, logTable: field{187, 184}, logPage: field{191, 188}}
+	cqLayout                        = layout{root: tableAddress(8), first: pageAddress(2), second: pageAddress(4),
+		hops: field{127, 126}, logTable: field{187, 184}, logPage: field{191, 188}}
 )
 
 // The fields of a CQE.
@@ -35,7 +36,8 @@ type cq struct {
 
 func (d *device) createCQ(c call) (err error) {
 	if cqLogEntries.get(c.in) > logMaxCQEs || cqEntrySize.get(c.in) != 1 {
-		return emulated.Malformed(fmt.Sprintf("it has 2^%d entries of the size %d", cqLogEntries.get(c.in), cqEntrySize.get(c.in)))
+		return emulated.Malformed(fmt.Sprintf("it has 2^%d entries of the size %d", cqLogEntries.get(c.in),
+			cqEntrySize.get(c.in)))
 	}
 	refs := d.References()
 	q := &cq{stored: stored{device: d, context: c.in}, eq: emulated.Refer[*emulated.EQ](refs, kindEQ, cqEQ.get(c.in))}
@@ -78,9 +80,11 @@ func (q *cq) Push(completion nic.Completion) bool {
 	}
 	t := emulated.TicketOf(completion.GetId())
 	q.Append(values{
-		cqeOpcode: opcodeOf(completion), cqeIsReceive: emulated.Bit(!completion.IsSend), cqeStatus: emulated.Syndromes[completion.GetStatus()],
-		cqeIndex: uint32(t.Index), cqeSRQ: t.SRQ, cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
-		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: emulated.Bit(completion.HasRouteHeader),
+		cqeOpcode: opcodeOf(completion), cqeIsReceive: emulated.Bit(!completion.IsSend),
+		cqeStatus: emulated.Syndromes[completion.GetStatus()],
+		cqeIndex:  uint32(t.Index), cqeSRQ: t.SRQ, cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(),
+		cqeImmediate: completion.GetImmediate(),
+		cqeSourceQP:  completion.GetSourceQpNumber(), cqeHasRouteHeader: emulated.Bit(completion.HasRouteHeader),
 	}.writeTo(make([]byte, entryBytes)), completion.Urgent())
 	return true
 }

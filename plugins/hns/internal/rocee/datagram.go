@@ -52,7 +52,8 @@ var (
 
 const datagramPeerGID = 48
 
-// decodeDatagram finds all gather entries among the extra ones. Up to 8 inline bytes take the places of fields that they leave unused.
+// decodeDatagram finds all gather entries among the extra ones. Up to 8 inline bytes take the places of fields that
+// they leave unused.
 func (q *qp) decodeDatagram(send *nic.Send, wqe []byte) error {
 	length, room := wqeLength.get(wqe), make([]byte, len(datagramInlineBytes))
 	for i, at := range datagramInlineBytes {
@@ -80,7 +81,8 @@ func routeHeader(source gid, wqe []byte, length uint32) []byte {
 		return slices.Concat(head, []byte{next, hops}, from[:], to)
 	}
 	const ipBytes, dontFragment, checksumAt = 20, 0x40, 10
-	header := slices.Concat(big.AppendUint16([]byte{0x45, byte(class)}, uint16(length+ipBytes)), []byte{0, 0, dontFragment, 0, hops, next, 0, 0}, from[12:], to[12:])
+	header := slices.Concat(big.AppendUint16([]byte{0x45, byte(class)}, uint16(length+ipBytes)),
+		[]byte{0, 0, dontFragment, 0, hops, next, 0, 0}, from[12:], to[12:])
 	var sum uint32
 	for pair := range slices.Chunk(header, 2) {
 		sum += uint32(big.Uint16(pair))

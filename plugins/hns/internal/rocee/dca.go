@@ -27,7 +27,8 @@ func (d *device) remapQP(c call) error {
 	if state == wire.QpState_RTS && outstanding > 0 {
 		// They are lost. The command succeeds, so that the spec sees what the driver goes on to do.
 		q.sends.Stopped = true
-		d.Note("a DCA buffer", emulated.Violationf("is moved while sends are outstanding", "QP %d has %d", q.Number(), outstanding))
+		d.Note("a DCA buffer",
+			emulated.Violationf("is moved while sends are outstanding", "QP %d has %d", q.Number(), outstanding))
 	}
 	q.giveUpPages()
 	merge(q.context, c.in)
@@ -49,7 +50,8 @@ func (q *qp) beginSends() error {
 	offset := q.sends.OffsetOf(uint32(q.sends.Taken))
 	page, err := q.sends.Page(offset >> q.sends.LogBytes)
 	if named := qpSends.first.get(q.context); err == nil && named != page {
-		return emulated.Violationf("goes on in another page than its DCA context names", "QP %d is at %#x, and its context says %#x", q.Number(), page, named)
+		return emulated.Violationf("goes on in another page than its DCA context names",
+			"QP %d is at %#x, and its context says %#x", q.Number(), page, named)
 	}
 	q.Note("a DCA buffer", q.claimPages())
 	return err
@@ -62,7 +64,8 @@ func (q *qp) claimPages() (err error) {
 		}
 		err = r.Each(0, r.Bytes(), func(page, _, _ uint64) error {
 			if owner := q.borrowers[page]; owner != nil {
-				return emulated.Violationf("has a page that is owned already", "QP %d has %#x, and so does QP %d", q.Number(), page, owner.Number())
+				return emulated.Violationf("has a page that is owned already", "QP %d has %#x, and so does QP %d",
+					q.Number(), page, owner.Number())
 			}
 			q.borrowers[page], q.borrowed = q, append(q.borrowed, page)
 			return nil

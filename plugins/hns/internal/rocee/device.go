@@ -81,7 +81,8 @@ type function struct {
 
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
-	fixed, switchable := []string{wire.FeatureContextChunks, wire.FeatureSRQ}, []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
+	fixed, switchable := []string{wire.FeatureContextChunks, wire.FeatureSRQ},
+		[]string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
 	engine := softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable)
 	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: map[emulated.Kind]string{kindMR: "MPT"}}}
 	d.Reset()
@@ -91,7 +92,8 @@ func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 // Reconfigure bounds the tables to the sizes that the driver has been run with.
 func (d *device) Reconfigure(settings *wire.DeviceSettings) error {
 	if entries := settings.GetTableEntries(); entries > mostEntries {
-		return status.Errorf(codes.InvalidArgument, "this device's tables have up to %d entries, and not %d", mostEntries, entries)
+		return status.Errorf(codes.InvalidArgument, "this device's tables have up to %d entries, and not %d",
+			mostEntries, entries)
 	}
 	return d.Engine.Reconfigure(settings)
 }

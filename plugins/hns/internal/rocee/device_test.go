@@ -17,7 +17,8 @@ var asDCA = values{qpIsDCA: 1}
 func TestACorrectDriverLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	received, first, second := r.Page(), r.Page(), r.Page()
-	r.must("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 2, r.table(r.table(second, first))), second), first))
+	r.must("CREATE_MPT", 2,
+		mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 2, r.table(r.table(second, first))), second), first))
 	r.postReceive(5, segment(rigKey, received, 5))
 	r.postSend(inline("hello"))
 	write := request(values{wqeOpcode: writeOpcode, wqeSegments: 1, wqeRemoteKey: 2 << 8}, segment(rigKey, received, 5))
@@ -28,47 +29,89 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 
 	r.must("DESTROY_MPT", 2, nil)
 	r.unload()
-	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
+	r.Expect(r.State()).
+		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
 }
 
 func TestEachMisdeedIsAViolation(t *testing.T) {
 	const outside, nextChunk = emulatedtest.Outside, emulated.PageBytes / contextBytes
 	for title, misdeed := range map[string]func(*rig){
-		"CREATE_CQC uses context memory that is not announced": func(r *rig) { r.fails("CREATE_CQC", nextChunk, r.cqContext()) },
+		"CREATE_CQC uses context memory that is not announced": func(r *rig) {
+			r.fails("CREATE_CQC", nextChunk, r.cqContext())
+		},
 		"CREATE_CQC finds a root that does not lead to its chunk": func(r *rig) {
 			r.mustAt("WRITE_CQC_BT1", nextChunk, r.Page())
 			r.fails("CREATE_CQC", nextChunk, r.cqContext())
 		},
-		"CREATE_CQC names a number outside its table":          func(r *rig) { r.fails("CREATE_CQC", 1<<20, r.cqContext()) },
-		"CREATE_SRQ takes a number that is in use":             func(r *rig) { r.fails("CREATE_SRQ", 0, r.srqContext()) },
-		"srq chunk is taken back while in use":                 func(r *rig) { r.must("DESTROY_SRQC_BT1", 0, nil) },
-		"cq chunk is lent twice":                               func(r *rig) { r.announce(kindCQ, "CQC", 0) },
-		"DESTROY_SRQC_BT0 withdraws a root that has chunks":    func(r *rig) { r.fails("DESTROY_SRQC_BT0", 0, nil) },
-		"WRITE_MPT_BT0 replaces a root that has chunks":        func(r *rig) { r.fails("WRITE_MPT_BT0", 0, nil) },
-		"DESTROY_MPT finds its context memory overwritten":     func(r *rig) { r.RAM[r.chunks[kindMR]+contextBytes]++; r.fails("DESTROY_MPT", 1, nil) },
-		"a chunk of SRQC is left behind at unload":             func(r *rig) { r.unload("DESTROY_SRQC_BT1") },
-		"DESTROY_SRQ destroys what is in use":                  func(r *rig) { r.fails("DESTROY_SRQ", 0, nil) },
-		"QUERY_SRQC names an unknown SRQ":                      func(r *rig) { r.fails("QUERY_SRQC", 1, nil) },
-		"MODIFY_QPC names an unknown CQ":                       func(r *rig) { r.fails("MODIFY_QPC", 9, r.startContext(9, values{qpSendCQ: 3})) },
-		"MODIFY_QPC asks for a transition that is not allowed": func(r *rig) { r.fails("MODIFY_QPC", rigQP, moveTo(wire.QpState_RTR)) },
+		"CREATE_CQC names a number outside its table": func(r *rig) {
+			r.fails("CREATE_CQC", 1<<20, r.cqContext())
+		},
+		"CREATE_SRQ takes a number that is in use": func(r *rig) {
+			r.fails("CREATE_SRQ", 0, r.srqContext())
+		},
+		"srq chunk is taken back while in use":              func(r *rig) { r.must("DESTROY_SRQC_BT1", 0, nil) },
+		"cq chunk is lent twice":                            func(r *rig) { r.announce(kindCQ, "CQC", 0) },
+		"DESTROY_SRQC_BT0 withdraws a root that has chunks": func(r *rig) { r.fails("DESTROY_SRQC_BT0", 0, nil) },
+		"WRITE_MPT_BT0 replaces a root that has chunks":     func(r *rig) { r.fails("WRITE_MPT_BT0", 0, nil) },
+		"DESTROY_MPT finds its context memory overwritten": func(r *rig) {
+			r.RAM[r.chunks[kindMR]+contextBytes]++
+			r.fails("DESTROY_MPT", 1, nil)
+		},
+		"a chunk of SRQC is left behind at unload": func(r *rig) { r.unload("DESTROY_SRQC_BT1") },
+		"DESTROY_SRQ destroys what is in use":      func(r *rig) { r.fails("DESTROY_SRQ", 0, nil) },
+		"QUERY_SRQC names an unknown SRQ":          func(r *rig) { r.fails("QUERY_SRQC", 1, nil) },
+		"MODIFY_QPC names an unknown CQ": func(r *rig) {
+			r.fails("MODIFY_QPC", 9, r.startContext(9, values{qpSendCQ: 3}))
+		},
+		"MODIFY_QPC asks for a transition that is not allowed": func(r *rig) {
+			r.fails("MODIFY_QPC", rigQP, moveTo(wire.QpState_RTR))
+		},
 
 		"CREATE_MPT names other pages than its table has": func(r *rig) {
 			page := r.Page()
-			r.fails("CREATE_MPT", 2, mptLayout.second.set(mptLayout.first.set(r.pagedContext(1, 2, r.table(page, r.Page())), page), page))
+			r.fails("CREATE_MPT", 2,
+				mptLayout.second.set(mptLayout.first.set(r.pagedContext(1, 2, r.table(page, r.Page())), page), page))
 		},
-		"CREATE_MPT has a bad address":                         func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(1, 2, r.table(r.Page()))) },
-		"CREATE_MPT has too few hops for its pages":            func(r *rig) { r.fails("CREATE_MPT", 2, r.pagedContext(0, 2, 0)) },
-		"CREATE_MPT has another number's key":                  func(r *rig) { r.fails("CREATE_MPT", 2, r.mptContext(3)) },
-		"CREATE_SRQ has a bad address":                         func(r *rig) { r.receives = outside; r.fails("CREATE_SRQ", 1, r.srqContext()) },
-		"a command ring has a bad index":                       func(r *rig) { r.write(roceRing+ringProduced, commandSlots) },
-		"an SRQ has an index outside its buffer":               func(r *rig) { r.postReceive(1<<rigEntries, nil); r.postSend(inline("")) },
-		"a send queue claims more requests than it holds":      func(r *rig) { r.ring(sendDoorbell, rigQP, 999) },
-		"a send request is malformed":                          func(r *rig) { r.postSend(request(values{wqeSegments: 3}, nil)) },
-		"a send request claims more inline data than it holds": func(r *rig) { r.postSend(request(values{wqeIsInline: 1, wqeLength: 33}, nil)) },
-		"a request has a bad address":                          func(r *rig) { r.postSend(request(values{wqeSegments: 1}, segment(rigKey, outside, 1))) },
+		"CREATE_MPT has a bad address": func(r *rig) {
+			r.fails("CREATE_MPT", 2, r.pagedContext(1, 2, r.table(r.Page())))
+		},
+		"CREATE_MPT has too few hops for its pages": func(r *rig) {
+			r.fails("CREATE_MPT", 2, r.pagedContext(0, 2, 0))
+		},
+		"CREATE_MPT has another number's key": func(r *rig) {
+			r.fails("CREATE_MPT", 2, r.mptContext(3))
+		},
+		"CREATE_SRQ has a bad address": func(r *rig) {
+			r.receives = outside
+			r.fails("CREATE_SRQ", 1, r.srqContext())
+		},
+		"a command ring has a bad index": func(r *rig) {
+			r.write(roceRing+ringProduced, commandSlots)
+		},
+		"an SRQ has an index outside its buffer": func(r *rig) {
+			r.postReceive(1<<rigEntries, nil)
+			r.postSend(inline(""))
+		},
+		"a send queue claims more requests than it holds": func(r *rig) { r.ring(sendDoorbell, rigQP, 999) },
+		"a send request is malformed": func(r *rig) {
+			r.postSend(request(values{wqeSegments: 3}, nil))
+		},
+		"a send request claims more inline data than it holds": func(r *rig) {
+			r.postSend(request(values{wqeIsInline: 1, wqeLength: 33}, nil))
+		},
+		"a request has a bad address": func(r *rig) {
+			r.postSend(request(values{wqeSegments: 1}, segment(rigKey, outside, 1)))
+		},
 
-		"a DCA buffer is moved while sends are outstanding": func(r *rig) { r.reconnect(asDCA); r.postSend(inline("")); r.remap(rigQP) },
-		"a send request of a DCA QP belongs to another":     func(r *rig) { r.reconnect(asDCA); r.postSend(request(values{wqeQPLow: 1}, nil)) },
+		"a DCA buffer is moved while sends are outstanding": func(r *rig) {
+			r.reconnect(asDCA)
+			r.postSend(inline(""))
+			r.remap(rigQP)
+		},
+		"a send request of a DCA QP belongs to another": func(r *rig) {
+			r.reconnect(asDCA)
+			r.postSend(request(values{wqeQPLow: 1}, nil))
+		},
 		"a DCA buffer has a page that is owned already": func(r *rig) {
 			r.reconnect(asDCA)
 			r.postSend(inline(""))
@@ -127,7 +170,8 @@ func TestADatagramComesWithItsIPHeader(t *testing.T) {
 	}
 	r.postSend(wqe)
 	r.Eventually(r.statuses).Should(Equal([]uint32{0, 0}))
-	r.Expect(r.Peek(received+20, 28)).To(BeEquivalentTo("\x45\x00\x00\x3c\x00\x00\x40\x00\x40\x11\xb6\xae\xc0\x00\x02\x01\xc0\x00\x02\x01datagram"))
+	r.Expect(r.Peek(received+20, 28)).
+		To(BeEquivalentTo("\x45\x00\x00\x3c\x00\x00\x40\x00\x40\x11\xb6\xae\xc0\x00\x02\x01\xc0\x00\x02\x01datagram"))
 }
 
 func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
@@ -138,7 +182,8 @@ func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r.postSend(request(values{wqeOpcode: 0xc}, nil))
 	r.Eventually(r.statuses).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
-		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa2"), HavePrefix("CREATE_MPT for a window"), "a send request with the opcode 0xc"))))
+		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa2"), HavePrefix("CREATE_MPT for a window"),
+		"a send request with the opcode 0xc"))))
 }
 
 func TestAQPWhoseResetWasRefusedGoesOnOrIsForgotten(t *testing.T) {
@@ -161,7 +206,8 @@ func TestADelayedMailboxHoldsUpNoOther(t *testing.T) {
 	r := newRig(t)
 	r.Refuse(&wire.Refusal{Name: "QUERY_QPC", DelayNs: int64(time.Hour)})
 	for token := range uint32(2) {
-		r.command(postMailbox, values{mailboxByEvent: 1, mailboxToken: token}.writeTo(r.request(opcodeNamed("QUERY_QPC"), rigQP, 0)))
+		r.command(postMailbox,
+			values{mailboxByEvent: 1, mailboxToken: token}.writeTo(r.request(opcodeNamed("QUERY_QPC"), rigQP, 0)))
 	}
 	r.Expect(r.entries(r.events, field{31, 31}, eventToken)).To(Equal([]uint32{1}))
 }

@@ -16,7 +16,8 @@ const asyncEQ = completionEQs
 var (
 	eqLogEntries = field{199, 192}
 	eqLayout     = layout{
-		root: tableAddress(4), first: wideField{field{223, 208}, word(7), 12}, hops: field{3, 2}, logTable: field{35, 32}, logPage: field{39, 36},
+		root: tableAddress(4), first: wideField{field{223, 208}, word(7), 12}, hops: field{3, 2},
+		logTable: field{35, 32}, logPage: field{39, 36},
 	}
 )
 
@@ -38,7 +39,8 @@ func (d *device) createEQ(c call) (err error) {
 	if c.number > asyncEQ || eqLogEntries.get(c.in) > logEQEs {
 		return emulated.Malformed(fmt.Sprintf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in)))
 	}
-	q := &emulated.EQ{Owner: emulated.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1}, Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
+	q := &emulated.EQ{Owner: emulated.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1},
+		Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
 	if q.Ring, err = d.newRing(eqLayout, c.in, 0, eqLogEntries.get(c.in), logEntryBytes); err != nil {
 		return err
 	}

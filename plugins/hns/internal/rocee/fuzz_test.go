@@ -45,7 +45,8 @@ func FuzzMailbox(f *testing.F) {
 			eqContext(r.Page()), r.cqContext(), r.pagedContext(1, 1, r.table(r.Page())), r.startContext(9, values{}),
 			moveTo(wire.QpState_RTS), r.srqContext(), change(nil), moveTo(wire.QpState_ERR),
 		}[shape%shapes]
-		r.command(map[bool]uint32{false: postMailbox, true: runMailbox}[synchronous], r.request(uint32(opcode), number, r.load(spoil(in, changes))))
+		r.command(map[bool]uint32{false: postMailbox, true: runMailbox}[synchronous],
+			r.request(uint32(opcode), number, r.load(spoil(in, changes))))
 		r.survives()
 	})
 }
@@ -59,7 +60,8 @@ func FuzzQP(f *testing.F) {
 	f.Fuzz(func(t *testing.T, service uint32, changes []byte) {
 		r := newRig(t)
 		r.must("MODIFY_QPC", rigQP, moveTo(wire.QpState_RESET))
-		for _, in := range [][]byte{spoil(r.startContext(rigQP, values{qpService: service}), changes), moveTo(wire.QpState_RTR), moveTo(wire.QpState_RTS)} {
+		for _, in := range [][]byte{spoil(r.startContext(rigQP, values{qpService: service}), changes),
+			moveTo(wire.QpState_RTR), moveTo(wire.QpState_RTS)} {
 			r.try("MODIFY_QPC", rigQP, in)
 		}
 		r.remap(rigQP)
@@ -70,9 +72,11 @@ func FuzzQP(f *testing.F) {
 
 // FuzzRegisters covers both command rings, the Ethernet queue and the doorbells.
 func FuzzRegisters(f *testing.F) {
-	for _, opcode := range []uint32{0x0001, 0x0025, 0x8400, queryCapabilities, describeTables, setGID, clearFunction, postMailbox} {
+	for _, opcode := range []uint32{0x0001, 0x0025, 0x8400, queryCapabilities, describeTables, setGID,
+		clearFunction, postMailbox} {
 		descriptor := values{descriptorOpcode: opcode}.writeTo(make([]byte, descriptorBytes))
-		for _, register := range []uint32{roceRing + ringProduced, ethernetRing + ringProduced, transmitRing + 0x18, queueDoorbell, eventDoorbell} {
+		for _, register := range []uint32{roceRing + ringProduced, ethernetRing + ringProduced, transmitRing + 0x18,
+			queueDoorbell, eventDoorbell} {
 			f.Add(register, uint64(1), descriptor)
 		}
 	}
@@ -97,7 +101,8 @@ func FuzzRequests(f *testing.F) {
 	for service := range services {
 		f.Add(service, inline("hello"), data)
 		for opcode := range opcodes {
-			f.Add(service, request(values{wqeOpcode: opcode, wqeSegments: 3, wqeRemoteKey: rigKey, word(6): 101 * emulated.PageBytes}, data), data)
+			f.Add(service, request(values{wqeOpcode: opcode, wqeSegments: 3, wqeRemoteKey: rigKey,
+				word(6): 101 * emulated.PageBytes}, data), data)
 		}
 		f.Add(service, request(values{wqeIsInline: 1, wqeIsInlineInExtras: 1, wqeLength: 100}, nil), data)
 	}

@@ -69,7 +69,8 @@ func (l layout) check(context []byte, b emulated.Buffer, length uint64) error {
 		}
 		// Check has walked to it already.
 		if page, _ := b.Page(uint64(index)); page != named.get(context) {
-			return emulated.Violationf("names other pages than its table has", "page %d is at %#x, and the context says %#x", index, page, named.get(context))
+			return emulated.Violationf("names other pages than its table has",
+				"page %d is at %#x, and the context says %#x", index, page, named.get(context))
 		}
 	}
 	return nil

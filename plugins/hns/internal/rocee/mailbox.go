@@ -90,7 +90,9 @@ func (d *device) post(request []byte, synchronous bool) result {
 	if synchronous && opcode == modifyQPC {
 		m = remapping
 	} else if !modelled {
-		m = mailbox{name: fmt.Sprintf("mailbox %#x", opcode), run: func(*device, call) error { return emulated.Unmodelled("of any form") }}
+		m = mailbox{name: fmt.Sprintf("mailbox %#x", opcode), run: func(*device, call) error {
+			return emulated.Unmodelled("of any form")
+		}}
 	}
 	c := call{m.kind, mailboxNumber.get(request), make([]byte, m.in), make([]byte, m.out), mailboxInput.get(request)}
 	entry := &wire.Command{Name: m.name, Action: m.action, Kind: m.kind, Number: c.number}

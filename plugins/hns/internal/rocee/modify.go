@@ -71,13 +71,15 @@ func (q *qp) move(change []byte) error {
 		}
 	case wire.QpState_ERR:
 		q.giveUpPages()
-		q.sendsPosted, q.receivesPosted = q.flushUpTo(qpSendsPosted, q.sends.Taken), q.flushUpTo(qpReceivesPosted, q.receives.Taken)
+		q.sendsPosted, q.receivesPosted = q.flushUpTo(qpSendsPosted, q.sends.Taken),
+			q.flushUpTo(qpReceivesPosted, q.receives.Taken)
 		if q.onNIC.SendCQ == nil {
 			q.sendsPosted = 0
 		}
 	}
 	if !q.onNIC.Modify(q.attributes(from, to)) {
-		return emulated.Violationf("asks for a transition that is not allowed", "QP %d, from %s to %s", q.Number(), from, to)
+		return emulated.Violationf("asks for a transition that is not allowed", "QP %d, from %s to %s",
+			q.Number(), from, to)
 	}
 	return nil
 }
@@ -94,7 +96,8 @@ func (q *qp) flushUpTo(posted field, taken uint16) uint16 {
 func (q *qp) attributes(from, to wire.QpState) *wire.ModifyQp {
 	const mtuUnit = 128
 	of := func(f field) *uint32 { return new(f.get(q.context)) }
-	access := *of(qpReadable)*uint32(wire.Access_REMOTE_READ) | *of(qpWritable)*uint32(wire.Access_REMOTE_WRITE) | *of(qpAtomics)*uint32(wire.Access_REMOTE_ATOMIC)
+	access := *of(qpReadable)*uint32(wire.Access_REMOTE_READ) | *of(qpWritable)*uint32(wire.Access_REMOTE_WRITE) |
+		*of(qpAtomics)*uint32(wire.Access_REMOTE_ATOMIC)
 	attributes := &wire.ModifyQp{
 		State: to, Access: &access, Qkey: of(qpQKey), Mtu: new(uint32(mtuUnit) << *of(qpMTU)), RecvPsn: of(qpRecvPSN),
 		Peer:        &wire.QpRef{By: &wire.QpRef_Number{Number: q.route(q.context[qpPeerGID:], *of(qpPeer))}},

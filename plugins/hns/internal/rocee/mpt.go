@@ -13,11 +13,13 @@ var (
 	mptIsPhysical                 = field{65, 65}
 	mptLength, mptStart, mptPages = words(4), words(7), word(9)
 	mptLayout                     = layout{
-		root: tableAddress(10), first: wideField{word(12), field{441, 416}, 6}, second: wideField{word(14), field{505, 480}, 6},
-		hops: field{3, 2}, logTable: field{7, 4}, logPage: field{511, 508},
+		root: tableAddress(10), first: wideField{word(12), field{441, 416}, 6},
+		second: wideField{word(14), field{505, 480}, 6},
+		hops:   field{3, 2}, logTable: field{7, 4}, logPage: field{511, 508},
 	}
 	mptRights = map[field]wire.Access{
-		{36, 36}: wire.Access_REMOTE_ATOMIC, {37, 37}: wire.Access_REMOTE_READ, {38, 38}: wire.Access_REMOTE_WRITE, {39, 39}: wire.Access_LOCAL_WRITE,
+		{36, 36}: wire.Access_REMOTE_ATOMIC, {37, 37}: wire.Access_REMOTE_READ, {38, 38}: wire.Access_REMOTE_WRITE,
+		{39, 39}: wire.Access_LOCAL_WRITE,
 	}
 )
 
@@ -63,9 +65,11 @@ func (m *mpt) region() (nic.Region, error) {
 	case pages > mostPages:
 		return region, emulated.Unmodelled("for a region of over 2^21 pages")
 	case region.Length > pages<<memory.LogBytes-min(memory.Start, pages<<memory.LogBytes):
-		return region, emulated.Violationf("has too few pages", "%d of %d bytes, for %d bytes", pages, m.View.GetPageBytes(), region.Length)
+		return region, emulated.Violationf("has too few pages", "%d of %d bytes, for %d bytes", pages,
+			m.View.GetPageBytes(), region.Length)
 	case pages > 1<<mptLayout.logReach(m.context, m.View.GetHops()):
-		return region, emulated.Violationf("has too few hops for its pages", "%d hops for %d pages", m.View.GetHops(), pages)
+		return region, emulated.Violationf("has too few hops for its pages", "%d hops for %d pages",
+			m.View.GetHops(), pages)
 	}
 	return region, mptLayout.check(m.context, memory, region.Length)
 }

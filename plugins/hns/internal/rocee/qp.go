@@ -22,10 +22,12 @@ var (
 )
 
 // A QP's buffer has its sends, their extra gather entries, and its receives. All three share a root, in that order.
-var qpSends, qpExtras, qpReceives = qpRegion(40, field{94, 93}), qpRegion(44, field{131, 130}), qpRegion(21, field{129, 128})
+var qpSends, qpExtras, qpReceives = qpRegion(40, field{94, 93}), qpRegion(44, field{131, 130}), qpRegion(21,
+	field{129, 128})
 
 func qpRegion(first uint, hops field) layout {
-	return layout{root: tableAddress(1), first: pageAddress(first), hops: hops, logTable: field{99, 96}, logPage: field{103, 100}}
+	return layout{root: tableAddress(1), first: pageAddress(first), hops: hops, logTable: field{99, 96},
+		logPage: field{103, 100}}
 }
 
 var services = map[uint32]wire.QpType{0: wire.QpType_RC, 3: wire.QpType_UD, 5: wire.QpType_XRC_SEND}
@@ -67,14 +69,16 @@ func (d *device) startQP(c call) (*qp, error) {
 
 // newQueue has no pages yet, and can only be flushed.
 func (q *qp) newQueue(name string, logEntries field, posted func() (uint16, error)) emulated.WorkQueue {
-	return emulated.WorkQueue{Ring: emulated.Ring{Buffer: q.Contiguous(0), LogEntries: logEntries.get(q.context)}, Name: name, Posted: posted}
+	return emulated.WorkQueue{Ring: emulated.Ring{Buffer: q.Contiguous(0), LogEntries: logEntries.get(q.context)},
+		Name: name, Posted: posted}
 }
 
 // connect finds the objects that the context names.
 func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 	refs := q.References()
 	config := nic.QPConfig{
-		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
+		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends,
+		Receives:   &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(false) },
 	}
 	cqOf := func(f field) *nic.CQ {
@@ -99,7 +103,8 @@ func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 }
 
 func (q *qp) findSRQ(number uint32) *nic.SRQ {
-	if s, ok := emulated.Lookup[*srq](q.Device, kindSRQ, number); ok && srqIsXRC.is(s.context) && srqDomain.get(s.context) == qpQKey.get(q.context) {
+	if s, ok := emulated.Lookup[*srq](q.Device, kindSRQ, number); ok && srqIsXRC.is(s.context) &&
+		srqDomain.get(s.context) == qpQKey.get(q.context) {
 		return &s.onNIC
 	}
 	return nil

@@ -36,12 +36,14 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{Machine: emulatedtest.New(t, Layout, New), roots: map[emulated.Kind]uint64{}, chunks: map[emulated.Kind]uint64{}}
+	r := &rig{Machine: emulatedtest.New(t, Layout, New), roots: map[emulated.Kind]uint64{},
+		chunks: map[emulated.Kind]uint64{}}
 	r.commands, r.mailbox = r.Page(), r.Page()
 	r.write(roceRing+ringBaseLow, r.commands)
 	r.write(roceRing+ringDepth, commandSlots/8)
 	const oneHop = 1 << 8
-	r.Expect(r.command(describeTables, body(values{word(0): oneHop, word(1): oneHop, word(2): oneHop, word(3): oneHop}))).To(gomega.Equal(succeeded))
+	r.Expect(r.command(describeTables,
+		body(values{word(0): oneHop, word(1): oneHop, word(2): oneHop, word(3): oneHop}))).To(gomega.Equal(succeeded))
 	r.command(setGID, append(ownGID[:], overIPv4), nil)
 
 	r.events, r.cqes, r.indices, r.receives, r.sends = r.Page(), r.Page(), r.Page(), r.Page(), r.Page()
@@ -102,7 +104,8 @@ func opcodeNamed(name string) uint32 {
 
 // request polls, and has its output replace its input.
 func (r *rig) request(opcode, number uint32, input uint64) []byte {
-	return mailboxOutput.set(mailboxInput.set(body(values{mailboxOpcode: opcode, mailboxNumber: number}), input), r.mailbox)
+	return mailboxOutput.set(mailboxInput.set(body(values{mailboxOpcode: opcode, mailboxNumber: number}), input),
+		r.mailbox)
 }
 
 func (r *rig) submit(opcode, number uint32, input uint64) (ok bool) {
@@ -171,7 +174,8 @@ func (r *rig) cqContext() []byte {
 }
 
 func (r *rig) srqContext() []byte {
-	return srqReceives.root.set(srqIndices.first.set(newContext(values{srqLogEntries: rigEntries}), r.indices), r.receives)
+	return srqReceives.root.set(srqIndices.first.set(newContext(values{srqLogEntries: rigEntries}), r.indices),
+		r.receives)
 }
 
 // change returns a context and its mask.
@@ -212,11 +216,13 @@ func (r *rig) remap(number uint32) result {
 }
 
 func (r *rig) ring(kind, number, posted uint32) {
-	r.write(queueDoorbell, little.Uint64(values{doorbellKind: kind, doorbellNumber: number, doorbellPosted: posted}.writeTo(make([]byte, 8))))
+	r.write(queueDoorbell, little.Uint64(
+		values{doorbellKind: kind, doorbellNumber: number, doorbellPosted: posted}.writeTo(make([]byte, 8))))
 }
 
 func segment(key uint32, address uint64, length uint32) []byte {
-	return segmentAddress.set(values{segmentKey: key, segmentLength: length}.writeTo(make([]byte, segmentBytes)), address)
+	return segmentAddress.set(values{segmentKey: key, segmentLength: length}.writeTo(make([]byte, segmentBytes)),
+		address)
 }
 
 func (r *rig) postReceive(index uint32, entry []byte) {
@@ -261,7 +267,8 @@ func (r *rig) eventKinds() []uint32 { return r.entries(r.events, field{31, 31}, 
 // unload takes away all that newRig made, but for what is named.
 func (r *rig) unload(but ...string) {
 	r.must("MODIFY_QPC", rigQP, moveTo(wire.QpState_RESET))
-	for _, name := range []string{"DESTROY_SRQ", "DESTROY_CQC", "DESTROY_MPT", "DESTROY_SRQC_BT1", "DESTROY_CQC_BT1", "DESTROY_MPT_BT1"} {
+	for _, name := range []string{"DESTROY_SRQ", "DESTROY_CQC", "DESTROY_MPT", "DESTROY_SRQC_BT1", "DESTROY_CQC_BT1",
+		"DESTROY_MPT_BT1"} {
 		if !slices.Contains(but, name) {
 			r.must(name, emulated.Bit(name == "DESTROY_MPT"), nil)
 		}

@@ -12,8 +12,10 @@ var (
 	srqLogEntries, srqLimit, srqLogSegments = field{7, 4}, field{47, 32}, field{219, 216}
 	srqPD, srqIsXRC, srqDomain, srqCQ       = field{215, 192}, field{191, 191}, field{87, 64}, field{439, 416}
 
-	srqReceives = layout{root: tableAddress(4), first: tableAddress(4), hops: field{3, 2}, logTable: field{443, 440}, logPage: field{447, 444}}
-	srqIndices  = layout{root: tableAddress(7), first: pageAddress(9), second: pageAddress(11), hops: field{343, 342}, logTable: field{347, 344}, logPage: field{351, 348}}
+	srqReceives = layout{root: tableAddress(4), first: tableAddress(4), hops: field{3, 2}, logTable: field{443, 440},
+		logPage: field{447, 444}}
+	srqIndices = layout{root: tableAddress(7), first: pageAddress(9), second: pageAddress(11), hops: field{343, 342},
+		logTable: field{347, 344}, logPage: field{351, 348}}
 )
 
 const logIndexBytes = 2

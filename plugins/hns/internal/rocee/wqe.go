@@ -66,7 +66,8 @@ type receiveQueue struct {
 
 func (r *receiveQueue) Pop() nic.Recv {
 	request, index := r.qp.next(&r.WorkQueue)
-	return nic.Recv{ID: emulated.Ticket{Index: index}.ID(), Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
+	return nic.Recv{ID: emulated.Ticket{Index: index}.ID(),
+		Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
 }
 
 type sendQueue struct {
@@ -83,7 +84,8 @@ func (s *sendQueue) Pop() nic.Send {
 	}
 	send := nic.Send{
 		ID:       emulated.Ticket{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID(),
-		Signaled: wqeSignaled.is(wqe) || !qpSignalsSome.is(s.qp.context), Solicited: wqeSolicited.is(wqe), Immediate: wqeImmediate.get(wqe),
+		Signaled: wqeSignaled.is(wqe) || !qpSignalsSome.is(s.qp.context), Solicited: wqeSolicited.is(wqe),
+		Immediate: wqeImmediate.get(wqe),
 	}
 	if s.qp.Note("a send request", cmp.Or(s.qp.checkOwner(wqe), s.qp.decode(&send, wqe))) {
 		send.Perform = fail
@@ -113,7 +115,8 @@ func (q *qp) decode(send *nic.Send, wqe []byte) (err error) {
 	return nil
 }
 
-// decodeData finds the data, or its gather entries. Either starts in the request's own room, or is all among the extra entries.
+// decodeData finds the data, or its gather entries. Either starts in the request's own room, or is all among the extra
+// entries.
 func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom uint32) (err error) {
 	switch count := wqeSegments.get(wqe); {
 	case !wqeIsInline.is(wqe):
@@ -125,7 +128,8 @@ func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom
 		send.Inline, err = q.readExtras(wqe, length)
 		return err
 	case length > uint32(len(room)):
-		return emulated.Violationf("claims more inline data than it holds", "%d bytes in %d, on QP %d", length, len(room), q.Number())
+		return emulated.Violationf("claims more inline data than it holds", "%d bytes in %d, on QP %d", length,
+			len(room), q.Number())
 	}
 	send.Inline = room[:length]
 	return nil
@@ -133,7 +137,8 @@ func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom
 
 func (q *qp) readExtras(wqe []byte, length uint32) (data []byte, _ error) {
 	if length > 0 && (q.extras.On == nil || uint64(length) > min(q.extras.Bytes(), 255*segmentBytes)) {
-		return nil, emulated.Malformed(fmt.Sprintf("it has %d bytes among extra entries that have no room for them", length))
+		return nil,
+			emulated.Malformed(fmt.Sprintf("it has %d bytes among extra entries that have no room for them", length))
 	}
 	for at := wqeFirstExtra.get(wqe); uint32(len(data)) < length; at++ {
 		entry, err := q.extras.Entry(at)

@@ -61,9 +61,11 @@ func (d *device) capabilities() map[uint16][]byte {
 		generalCapabilities: values{
 			capLogMaxQP: entries, capLogMaxCQ: entries, capLogMaxMkey: entries, capLogMaxSRQ: entries,
 			capLogMaxPD: logOtherEntries, capLogMaxXRCD: logOtherEntries, capLogMaxEQ: logEQs,
-			capLogMaxQPDepth: logMaxDepth, capLogMaxSRQDepth: logMaxDepth, capLogMaxCQEs: logMaxCQEs, capLogMaxEQEs: logMaxEQEs,
+			capLogMaxQPDepth: logMaxDepth, capLogMaxSRQDepth: logMaxDepth, capLogMaxCQEs: logMaxCQEs,
+			capLogMaxEQEs:     logMaxEQEs,
 			capLogMaxPageList: 16, capLogReadsOut: logMaxReads, capLogReadsIn: logMaxReads, capLogMaxMessage: 30,
-			capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1, capLogPageBytes: logPageBytes,
+			capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1,
+			capLogPageBytes: logPageBytes,
 			// The clock counts nanoseconds.
 			capClockMHz: 1e3, capClockKHz: 1e6,
 			// A virtual port is asked by commands, and needs no subnet management agent.
@@ -71,10 +73,12 @@ func (d *device) capabilities() map[uint16][]byte {
 			// There is no BlueFlame, but with a size of 0 the kernel misaligns its doorbells.
 			capLogDoorbellSize: 9,
 			capRC:              1, capUD: 1, capResizeCQ: 1,
-			capXRC: can(wire.FeatureXRC), capAtomics: can(wire.FeatureAtomics), capPacketCredits: can(wire.FeaturePacketCredits),
+			capXRC: can(wire.FeatureXRC), capAtomics: can(wire.FeatureAtomics),
+			capPacketCredits: can(wire.FeaturePacketCredits),
 		}.writeTo(make([]byte, capabilityBytes)),
 		atomicCapabilities: values{
-			capAtomicsInHostOrder: 1, capAtomicsCanBeInHostOrder: 1, capAtomicOperations: compareSwapAndFetchAdd, capAtomicSizes: eightBytes,
+			capAtomicsInHostOrder: 1, capAtomicsCanBeInHostOrder: 1, capAtomicOperations: compareSwapAndFetchAdd,
+			capAtomicSizes: eightBytes,
 		}.writeTo(make([]byte, capabilityBytes)),
 	}
 }

@@ -60,7 +60,8 @@ func (d *device) runSlot(index int) {
 func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time.Duration, err error) {
 	inBytes, outBytes := slotInputBytes.get(slot), slotOutputBytes.get(slot)
 	if min(inBytes, outBytes) < 8 || max(inBytes, outBytes) > maxCommandBytes {
-		return badLength, 0, badInputLength.because(emulated.Violationf("has a bad length", "%d bytes in, and %d out", inBytes, outBytes))
+		return badLength, 0, badInputLength.because(emulated.Violationf("has a bad length", "%d bytes in, and %d out",
+			inBytes, outBytes))
 	}
 	in, out := make([]byte, max(inBytes, inSlotBytes)), make([]byte, max(outBytes, inSlotBytes))
 	copy(in, slot[slotInput:][:min(inBytes, inSlotBytes)])
@@ -68,7 +69,8 @@ func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time
 		return badInputMailbox, 0, err
 	}
 	delay = d.execute(in, out)
-	if err := cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]), d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store)); err != nil {
+	if err := cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]),
+		d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store)); err != nil {
 		return badOutputMailbox, delay, err
 	}
 	return delivered, delay, nil
@@ -82,7 +84,8 @@ func (d *device) walkMailboxes(address uint64, data []byte, move func(uint64, []
 			return err
 		}
 		if found := mailboxIndex.get(mailbox); found != index {
-			return emulated.Violationf("has a broken chain of mailboxes", "link %d, at %#x, calls itself %d", index, address, found)
+			return emulated.Violationf("has a broken chain of mailboxes", "link %d, at %#x, calls itself %d",
+				index, address, found)
 		}
 		part := min(len(data), mailboxDataBytes)
 		if err := move(address, data[:part]); err != nil {

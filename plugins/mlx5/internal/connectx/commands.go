@@ -66,11 +66,15 @@ const managePages = 0x108
 func acknowledge(*device, call) error { return nil }
 
 func allocating(name string, kind softdevice.Kind) command {
-	return command{name, create, kind, bare, bare, func(d *device, c call) error { return d.add(c, kind, &emulated.Object{}) }}
+	return command{name, create, kind, bare, bare, func(d *device, c call) error {
+		return d.add(c, kind, &emulated.Object{})
+	}}
 }
 
 func destroying(name string, kind softdevice.Kind) command {
-	return command{name, destroy, kind, bare, bare, func(d *device, c call) error { return d.destroy(kind, c.number()) }}
+	return command{name, destroy, kind, bare, bare, func(d *device, c call) error {
+		return d.destroy(kind, c.number())
+	}}
 }
 
 var commands = map[uint32]command{
@@ -157,7 +161,8 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 	case len(in) < known.in:
 		err = badInputLength.because(emulated.Violationf("is too short", "%d bytes of %d", len(in), known.in))
 	case len(out) < known.out:
-		err = badOutputLength.because(emulated.Violationf("has no room for its answer", "%d bytes of %d", len(out), known.out))
+		err = badOutputLength.because(emulated.Violationf("has no room for its answer", "%d bytes of %d",
+			len(out), known.out))
 	default:
 		if err = known.run(d, c); known.action == create {
 			entry.Number = objectNumber.get(out)

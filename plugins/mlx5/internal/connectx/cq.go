@@ -47,7 +47,8 @@ func (d *device) newCQRing(c call) (emulated.Ring, error) {
 
 func (d *device) createCQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
-	q := &cq{device: d, eq: emulated.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context), overwrites: cqNoOverrun.is(context)}
+	q := &cq{device: d, eq: emulated.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context),
+		overwrites: cqNoOverrun.is(context)}
 	if q.Owner, q.OnNIC.Owner = eventOwner, q; refs.Err != nil {
 		return badResource.because(refs.Err)
 	}
@@ -101,12 +102,15 @@ func (q *cq) Push(completion nic.Completion) bool {
 	t := emulated.TicketOf(completion.GetId())
 	// A receive of an XRC SRQ has that SRQ's user index, and any other request its QP's.
 	userIndex := t.SRQ
-	if owner, ok := emulated.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok && owner.onNIC.Type != wire.QpType_XRC_RECV {
+	if owner, ok := emulated.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok &&
+		owner.onNIC.Type != wire.QpType_XRC_RECV {
 		userIndex = qpUserIndex.get(owner.context)
 	}
 	fields := values{
-		cqeKind: kindOf(completion), cqeUserIndex: userIndex, cqeRequestOpcode: uint32(t.Opcode), cqeRequestCounter: uint32(t.Index),
-		cqeQP: completion.GetQpNumber(), cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
+		cqeKind: kindOf(completion), cqeUserIndex: userIndex, cqeRequestOpcode: uint32(t.Opcode),
+		cqeRequestCounter: uint32(t.Index),
+		cqeQP:             completion.GetQpNumber(), cqeLength: completion.GetLength(),
+		cqeImmediate: completion.GetImmediate(),
 	}
 	if syndrome, failed := emulated.Syndromes[completion.GetStatus()]; failed {
 		fields[cqeSyndrome] = syndrome

@@ -70,7 +70,8 @@ type firmware struct {
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
-	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable), map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
+	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable),
+		map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
 	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: names}}
 	d.restart()
 	return d, softdevice.NewService(d)

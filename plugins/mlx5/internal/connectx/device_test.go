@@ -23,7 +23,8 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 
 	r.must("DESTROY_MKEY", about(key>>8, nil))
 	r.unload()
-	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
+	r.Expect(r.State()).
+		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
 }
 
 func TestEachMisdeedIsAViolation(t *testing.T) {
@@ -34,17 +35,22 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 		"DESTROY_RMP destroys what is in use": func(r *rig) { r.fails("DESTROY_RMP", about(r.srq, nil)) },
 		"DEALLOC_PD destroys what is in use":  func(r *rig) { r.fails("DEALLOC_PD", about(r.pd, nil)) },
 		"DESTROY_QP names an unknown QP":      func(r *rig) { r.fails("DESTROY_QP", about(r.qp+1, nil)) },
-		"CREATE_QP names an unknown SRQ":      func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpSRQ: emulated.CounterMask})) },
-		"CREATE_QP is too short":              func(r *rig) { r.fails("CREATE_QP", nil) },
-		"CREATE_CQ has a bad address":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest(outside)) },
-		"CREATE_CQ has too few pages":         func(r *rig) { r.fails("CREATE_CQ", r.cqRequest()) },
-		"CREATE_RMP has a bad address":        func(r *rig) { r.srqRecord = 0; r.fails("CREATE_RMP", r.srqRequest()) },
+		"CREATE_QP names an unknown SRQ": func(r *rig) {
+			r.fails("CREATE_QP", r.qpRequest(values{qpSRQ: emulated.CounterMask}))
+		},
+		"CREATE_QP is too short":       func(r *rig) { r.fails("CREATE_QP", nil) },
+		"CREATE_CQ has a bad address":  func(r *rig) { r.fails("CREATE_CQ", r.cqRequest(outside)) },
+		"CREATE_CQ has too few pages":  func(r *rig) { r.fails("CREATE_CQ", r.cqRequest()) },
+		"CREATE_RMP has a bad address": func(r *rig) { r.srqRecord = 0; r.fails("CREATE_RMP", r.srqRequest()) },
 		"CREATE_QP asks for packet credits where they are not offered": func(r *rig) {
 			r.must("CREATE_QP", r.qpRequest(values{qpService: 2, qpCreditMode: 1}))
 		},
 
-		"the command queue has a bad length":  func(r *rig) { r.prepare(named("NOP", nil), 1<<31); ring(r) },
-		"the command queue has a bad address": func(r *rig) { slotInputMailbox.set(r.prepare(make([]byte, full), bare), outside); ring(r) },
+		"the command queue has a bad length": func(r *rig) { r.prepare(named("NOP", nil), 1<<31); ring(r) },
+		"the command queue has a bad address": func(r *rig) {
+			slotInputMailbox.set(r.prepare(make([]byte, full), bare), outside)
+			ring(r)
+		},
 		"the command queue has a broken chain of mailboxes": func(r *rig) {
 			slotInputBytes.set(r.prepare(make([]byte, full), bare), maxCommandBytes)
 			mailboxNext.set(r.RAM[r.mailboxes:], r.mailboxes)
@@ -56,18 +62,24 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 		"a lent page is left behind at unload": func(r *rig) { r.lend(1); r.unload() },
 		"a lent page was written to":           func(r *rig) { r.RAM[r.pages[0]+99]++; r.unload() },
 		"MANAGE_PAGES lends a page twice, or part of one": func(r *rig) {
-			r.fails("MANAGE_PAGES", big.AppendUint64(values{commandModifier: givePages, pageCount: 1}.writeTo(make([]byte, bare)), r.pages[0]))
+			r.fails("MANAGE_PAGES", big.AppendUint64(
+				values{commandModifier: givePages, pageCount: 1}.writeTo(make([]byte, bare)), r.pages[0]))
 		},
 
-		"an SRQ has a broken chain of receives": func(r *rig) { r.postReceive(1<<rigEntries, nil); r.postSend(r.request(sendOpcode, 0)) },
+		"an SRQ has a broken chain of receives": func(r *rig) {
+			r.postReceive(1<<rigEntries, nil)
+			r.postSend(r.request(sendOpcode, 0))
+		},
 		"a send queue claims more requests than it holds": func(r *rig) {
 			big.PutUint32(r.RAM[r.qpRecord+4:], 999)
 			r.write(r.uar*pageBytes+sendDoorbells, 0, r.qp<<8)
 		},
 		"a send doorbell is rung on the wrong UAR": func(r *rig) { r.uar++; r.postSend(r.request(nopOpcode, 0)) },
 		"a send request is malformed":              func(r *rig) { r.postSend(r.request(writeOpcode, 0)) },
-		"a request has a bad address":              func(r *rig) { r.postSend(r.request(sendOpcode, 0, r.segment(r.key, outside, 1))) },
-		"a UMR request has a bad address":          func(r *rig) { r.postSend(r.umr(r.freeKey(), outside)) },
+		"a request has a bad address": func(r *rig) {
+			r.postSend(r.request(sendOpcode, 0, r.segment(r.key, outside, 1)))
+		},
+		"a UMR request has a bad address": func(r *rig) { r.postSend(r.umr(r.freeKey(), outside)) },
 	} {
 		t.Run(title, func(t *testing.T) {
 			r := newRig(t)

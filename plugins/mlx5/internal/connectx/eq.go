@@ -23,7 +23,8 @@ const (
 )
 
 var eventTypes = map[wire.EventType]eventType{
-	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10, wire.EventType_QP_ACCESS_ERR: 0x11,
+	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10,
+	wire.EventType_QP_ACCESS_ERR:       0x11,
 	wire.EventType_QP_LAST_WQE_REACHED: 0x13, wire.EventType_SRQ_LIMIT_REACHED: 0x14,
 }
 
@@ -43,7 +44,8 @@ type eq struct {
 
 func (d *device) createEQ(c call) (err error) {
 	context := c.in[contextOffset:]
-	q, refs := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}, d.References()
+	q, refs := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)},
+		d.References()
 	if emulated.Refer[*emulated.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
 		return badResource.because(refs.Err)
 	}

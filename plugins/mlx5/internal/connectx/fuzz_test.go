@@ -19,11 +19,13 @@ func FuzzCommand(f *testing.F) {
 	f.Add(uint16(0x705), uint8(4), []byte{0, 32, 0x3f}, uint16(bare)) // Pages of 2^75 bytes.
 	f.Fuzz(func(t *testing.T, opcode uint16, shape uint8, changes []byte, outBytes uint16) {
 		r := newRig(t)
-		xrc := withContext(contextOffset, values{xrcPD: r.pd, xrcCQ: r.cq, xrcDomain: r.must("ALLOC_XRCD", nil), xrcLogSegments: 1}, r.srqRing)
+		xrc := withContext(contextOffset,
+			values{xrcPD: r.pd, xrcCQ: r.cq, xrcDomain: r.must("ALLOC_XRCD", nil), xrcLogSegments: 1}, r.srqRing)
 		xrcRecord.set(xrc[contextOffset:], r.srqRecord)
 		shapes := [][]byte{
 			make([]byte, 600), r.cqRequest(r.cqRing), r.srqRequest(), r.qpRequest(values{}), xrc,
-			withContext(contextOffset, values{mkeyPD: r.pd, mkeyModeLow: paged, mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.Page()),
+			withContext(contextOffset,
+				values{mkeyPD: r.pd, mkeyModeLow: paged, mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.Page()),
 		}
 		in := about(r.qp, shapes[int(shape)%len(shapes)])
 		for ; len(changes) >= 3; changes = changes[3:] {

@@ -24,12 +24,14 @@ type placement struct {
 }
 
 // newRing checks all of a ring that starts so many bytes into the pages of a list.
-func (d *device) newRing(p placement, context, list []byte, after uint64, logEntries, logStride uint32) (emulated.Ring, error) {
+func (d *device) newRing(p placement, context, list []byte, after uint64,
+	logEntries, logStride uint32) (emulated.Ring, error) {
 	logBytes, pages := logPageBytes+p.logPages.get(context), pageList(addresses(list))
 	if logBytes >= 64 {
 		return emulated.Ring{}, emulated.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 	}
-	buffer := emulated.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes, Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
+	buffer := emulated.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes,
+		Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
 	r := emulated.Ring{Buffer: buffer, LogEntries: logEntries, LogStride: logStride}
 	return r, r.Check(r.Bytes())
 }

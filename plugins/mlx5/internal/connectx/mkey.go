@@ -77,7 +77,8 @@ func (m *mkey) plug() error {
 		if logBytes < logPageBytes && region.Length > 0 {
 			return emulated.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
 		}
-		memory := &emulated.Buffer{On: m.Device, Page: m.pages.page, LogBytes: logBytes, Start: region.Address % (1 << logBytes)}
+		memory := &emulated.Buffer{On: m.Device, Page: m.pages.page, LogBytes: logBytes,
+			Start: region.Address % (1 << logBytes)}
 		if err := memory.Check(region.Length); err != nil {
 			return err
 		}

@@ -18,14 +18,16 @@ var (
 
 	qpPKey, qpPeerLID, qpTimeout, qpPort = field{0xd0, 16}, field{0xf0, 16}, field{0x100, 5}, field{0x1e8, 8}
 	// qpPath is the peer's address: its LID, the route header's fields and GID, and the service level.
-	qpPath = []field{{0xe0, 32}, {0x108, 24}, {0x120, 32}, {0x140, 32}, {0x160, 32}, {0x180, 32}, {0x1a0, 32}, {0x1e4, 4}}
+	qpPath = []field{{0xe0, 32}, {0x108, 24}, {0x120, 32}, {0x140, 32}, {0x160, 32}, {0x180, 32},
+		{0x1a0, 32}, {0x1e4, 4}}
 
 	optionalMask = field{0x80, 32}
 )
 
 // optionalFields has those that each bit of a command's mask adds to its transition's own.
 var optionalFields = map[int][]field{
-	1: {qpReadable}, 2: {qpAtomics}, 3: {qpWritable}, 4: {qpPKey}, 5: {qpQKey}, 6: {qpRNRTimer}, 7: qpPath, 8: {qpLogReadsOut},
+	1: {qpReadable}, 2: {qpAtomics}, 3: {qpWritable}, 4: {qpPKey}, 5: {qpQKey}, 6: {qpRNRTimer}, 7: qpPath,
+	8: {qpLogReadsOut},
 	9: {qpLogReadsIn}, 10: {qpMigration}, 12: {qpRetries}, 13: {qpRNRRetries}, 14: {qpTimeout}, 16: {qpPort},
 }
 
@@ -36,9 +38,12 @@ type transition struct {
 }
 
 var (
-	resetToInit = transition{wire.QpState_RESET, wire.QpState_INIT, []field{qpPD, qpPKey, qpPort, qpQKey, qpReadable, qpWritable, qpAtomics}}
-	initToRTR   = transition{wire.QpState_INIT, wire.QpState_RTR, slices.Concat(qpPath, []field{qpMTU, qpPeer, qpRecvPSN, qpRNRTimer, qpLogReadsIn})}
-	rtrToRTS    = transition{wire.QpState_RTR, wire.QpState_RTS, []field{qpSendPSN, qpTimeout, qpRetries, qpRNRRetries, qpLogReadsOut}}
+	resetToInit = transition{wire.QpState_RESET, wire.QpState_INIT,
+		[]field{qpPD, qpPKey, qpPort, qpQKey, qpReadable, qpWritable, qpAtomics}}
+	initToRTR = transition{wire.QpState_INIT, wire.QpState_RTR,
+		slices.Concat(qpPath, []field{qpMTU, qpPeer, qpRecvPSN, qpRNRTimer, qpLogReadsIn})}
+	rtrToRTS = transition{wire.QpState_RTR, wire.QpState_RTS,
+		[]field{qpSendPSN, qpTimeout, qpRetries, qpRNRRetries, qpLogReadsOut}}
 )
 
 func moving(name string, t transition) command {
@@ -90,7 +95,9 @@ func (q *qp) move(t transition, c call) error {
 		return badParameter
 	}
 	q.context, q.onNIC.PD = context, pd.Number()
-	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *emulated.Object) bool { return held.View.GetKind() == kindPD })
+	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *emulated.Object) bool {
+		return held.View.GetKind() == kindPD
+	})
 	q.Hold(append(others, pd)...)
 	return nil
 }
@@ -98,10 +105,12 @@ func (q *qp) move(t transition, c call) error {
 func (q *qp) attributes(t transition, context []byte) *wire.ModifyQp {
 	const mtuUnit = 128
 	of := func(f field) *uint32 { return new(f.get(context)) }
-	access := qpReadable.get(context)*uint32(wire.Access_REMOTE_READ) | qpWritable.get(context)*uint32(wire.Access_REMOTE_WRITE) |
+	access := qpReadable.get(context)*uint32(wire.Access_REMOTE_READ) |
+		qpWritable.get(context)*uint32(wire.Access_REMOTE_WRITE) |
 		qpAtomics.get(context)*uint32(wire.Access_REMOTE_ATOMIC)
 	attributes := &wire.ModifyQp{
-		State: t.to, Access: &access, Qkey: of(qpQKey), Mtu: new(uint32(mtuUnit) << qpMTU.get(context)), RecvPsn: of(qpRecvPSN),
+		State: t.to, Access: &access, Qkey: of(qpQKey), Mtu: new(uint32(mtuUnit) << qpMTU.get(context)),
+		RecvPsn:     of(qpRecvPSN),
 		Peer:        &wire.QpRef{By: &wire.QpRef_Number{Number: q.route(qpPeerLID.get(context), qpPeer.get(context))}},
 		MaxRdAtomic: new(uint32(1) << qpLogReadsOut.get(context)), MinRnrTimer: of(qpRNRTimer),
 		Timeout: of(qpTimeout), RetryCount: of(qpRetries), RnrRetry: of(qpRNRRetries),

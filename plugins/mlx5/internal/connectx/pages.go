@@ -79,7 +79,8 @@ func (d *device) borrow(list []uint64) error {
 	// Without a bound, a guest could keep us looking for duplicates.
 	const most = 1 << 14
 	if len(list)+len(d.pages.lent) > most {
-		return badParameter.because(emulated.Violationf("lends far more pages than were asked for", "%d at once", len(list)))
+		return badParameter.because(emulated.Violationf("lends far more pages than were asked for",
+			"%d at once", len(list)))
 	}
 	for _, address := range list {
 		if address%pageBytes != 0 || slices.Contains(d.pages.lent, address) {

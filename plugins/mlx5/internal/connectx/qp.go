@@ -87,10 +87,12 @@ func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 		emulated.Refer[*emulated.Object](refs, kindPD, qpPD.get(q.context))
 	}
 	config := nic.QPConfig{
-		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends, Receives: &q.receives,
+		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)], Sends: &q.sends,
+		Receives:   &q.receives,
 		NewCredits: func() nic.Credits { return nic.NewCredits(q.View.GetPacketCredits()) }, OnError: q.watchReceives,
 	}
-	sendCQ, recvCQ := emulated.Refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)), emulated.Refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
+	sendCQ, recvCQ := emulated.Refer[*cq](refs, kindCQ, qpSendCQ.get(q.context)),
+		emulated.Refer[*cq](refs, kindCQ, qpRecvCQ.get(q.context))
 	if refs.Err != nil {
 		return config, refs
 	}
@@ -122,7 +124,8 @@ func (q *qp) placeQueues(list []byte) error {
 		return cmp.Or(err, q.Reach(record, 4))
 	}
 	if qpReceivesFrom.get(q.context) == ownQueue {
-		if err := place(&q.receives.WorkQueue, "a receive queue", 0, qpLogReceives.get(q.context), logSegmentBytes+qpLogSegments.get(q.context)); err != nil {
+		if err := place(&q.receives.WorkQueue, "a receive queue", 0, qpLogReceives.get(q.context),
+			logSegmentBytes+qpLogSegments.get(q.context)); err != nil {
 			return err
 		}
 	}
@@ -140,7 +143,8 @@ func (q *qp) Unplug() {
 
 func (q *qp) ring(uar uint32) {
 	if own := qpUAR.get(q.context); uar != own {
-		q.Books.Violate("a send doorbell is rung on the wrong UAR", fmt.Sprintf("on %d, and QP %d has %d", uar, q.Number(), own))
+		q.Books.Violate("a send doorbell is rung on the wrong UAR",
+			fmt.Sprintf("on %d, and QP %d has %d", uar, q.Number(), own))
 		return
 	}
 	q.onNIC.Ring()

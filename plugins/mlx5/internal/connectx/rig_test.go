@@ -43,7 +43,8 @@ func newRig(t *testing.T) *rig {
 	events := withContext(contextOffset, values{eventLogEntries: 6, eventUAR: r.uar}, r.eqRing)
 	eqEvents.set(events[contextOffset:], ^uint64(1<<commandEvent))
 	r.eq = r.must("CREATE_EQ", events)
-	r.key = r.must("CREATE_MKEY", withContext(contextOffset, values{mkeyPD: r.pd, mkeyUnbounded: 1, mkeyLocalWrite: 1, mkeyRemoteWrite: 1})) << 8
+	r.key = r.must("CREATE_MKEY",
+		withContext(contextOffset, values{mkeyPD: r.pd, mkeyUnbounded: 1, mkeyLocalWrite: 1, mkeyRemoteWrite: 1})) << 8
 	r.cq, r.srq = r.must("CREATE_CQ", r.cqRequest(r.cqRing)), r.must("CREATE_RMP", r.srqRequest())
 	r.qp = r.must("CREATE_QP", r.qpRequest(values{}))
 	r.connect()
@@ -58,7 +59,8 @@ func (r *rig) connect() {
 }
 
 func (r *rig) write(register, first, second uint32) {
-	r.Function.WriteBAR(emulatedtest.BAR(0)+uint64(register), 8, uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
+	r.Function.WriteBAR(emulatedtest.BAR(0)+uint64(register), 8,
+		uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
 }
 
 func withContext(offset int, context values, pages ...uint64) []byte {
@@ -88,7 +90,8 @@ func (r *rig) srqRequest() []byte {
 
 func (r *rig) qpRequest(changes values) []byte {
 	in := withContext(qpOffset, values{
-		qpPD: r.pd, qpSendCQ: r.cq, qpRecvCQ: r.cq, qpReceivesFrom: sharedQueue, qpSRQ: r.srq, qpLogSendBlocks: rigEntries, qpUAR: r.uar,
+		qpPD: r.pd, qpSendCQ: r.cq, qpRecvCQ: r.cq, qpReceivesFrom: sharedQueue, qpSRQ: r.srq,
+		qpLogSendBlocks: rigEntries, qpUAR: r.uar,
 	}, r.sendRing)
 	qpRecords.set(changes.writeTo(in[qpOffset:]), r.qpRecord)
 	return in
@@ -183,7 +186,8 @@ func (r *rig) request(opcode, immediate uint32, body ...[]byte) []byte {
 }
 
 func (r *rig) postSend(wqe []byte) {
-	r.sent += uint32(copy(r.RAM[r.sendRing+uint64(r.sent)*blockBytes:r.sendRing+blockBytes<<rigEntries], wqe)+blockBytes-1) / blockBytes
+	r.sent += uint32(copy(r.RAM[r.sendRing+uint64(r.sent)*blockBytes:r.sendRing+blockBytes<<rigEntries], wqe)+
+		blockBytes-1) / blockBytes
 	big.PutUint32(r.RAM[r.qpRecord+4:], r.sent)
 	r.write(r.uar*pageBytes+sendDoorbells, 0, r.qp<<8)
 }
@@ -220,13 +224,15 @@ func (r *rig) unload() {
 func (r *rig) umr(key uint32, page uint64) []byte {
 	control := values{umrInline: 1, umrPagePairs: 1}.writeTo(make([]byte, umrControlBytes))
 	umrMask.set(control, 1<<0|1<<1|1<<7|1<<20|1<<29)
-	context := values{mkeyPD: r.pd, mkeyRemoteWrite: 1, mkeyLogPageBytes: logPageBytes}.writeTo(make([]byte, mkeyContextBytes))
+	context := values{mkeyPD: r.pd, mkeyRemoteWrite: 1, mkeyLogPageBytes: logPageBytes}.writeTo(make([]byte,
+		mkeyContextBytes))
 	mkeyLength.set(context, pageBytes)
 	return r.request(umrOpcode, key, control, context, big.AppendUint64(big.AppendUint64(nil, page), 0))
 }
 
 func (r *rig) freeKey() uint32 {
-	return r.must("CREATE_MKEY", withContext(contextOffset, values{mkeyFree: 1, mkeyTakesUMR: 1, mkeyModeLow: paged, mkeyPagePairs: 1})) << 8
+	return r.must("CREATE_MKEY",
+		withContext(contextOffset, values{mkeyFree: 1, mkeyTakesUMR: 1, mkeyModeLow: paged, mkeyPagePairs: 1})) << 8
 }
 
 func inline(data string) []byte {

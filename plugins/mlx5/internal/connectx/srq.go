@@ -59,18 +59,22 @@ func (d *device) createRMP(c call) error {
 func (d *device) createXRCSRQ(c call) error {
 	context, refs := c.in[contextOffset:], d.References()
 	emulated.Refer[*emulated.Object](refs, kindPD, xrcPD.get(context))
-	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)}, userIndex: xrcUserIndex.get(context)}
-	s.record, s.domain = xrcRecord.get(context), emulated.Refer[*emulated.Object](refs, kindXRCD, xrcDomain.get(context))
+	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)},
+		userIndex: xrcUserIndex.get(context)}
+	s.record, s.domain = xrcRecord.get(context),
+		emulated.Refer[*emulated.Object](refs, kindXRCD, xrcDomain.get(context))
 	if q := emulated.Refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
 		s.onNIC.CQ = &q.OnNIC
 	}
 	if xrcSigned.is(context) {
 		return errSigned
 	}
-	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context), logSegmentBytes+xrcLogSegments.get(context))
+	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context),
+		logSegmentBytes+xrcLogSegments.get(context))
 }
 
-func (s *srq) create(c call, refs *emulated.References, p placement, context []byte, logEntries, logStride uint32) (err error) {
+func (s *srq) create(c call, refs *emulated.References, p placement, context []byte,
+	logEntries, logStride uint32) (err error) {
 	// The first segment is the link, so the largest receive takes twice its size.
 	if logEntries > logMaxDepth || logStride <= logSegmentBytes || 1<<logStride > 2*maxRecvBytes {
 		return badParameter
@@ -118,7 +122,8 @@ func (d *device) queryRMP(c call) error {
 	s, err := d.findSRQ(c, false)
 	if err == nil {
 		rmpState.set(c.out[rmpOffset:], rmpReady)
-		context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.LogEntries, rmpLogStride: s.LogStride}.writeTo(c.out[rmpQueueOffset:])
+		context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.LogEntries,
+			rmpLogStride: s.LogStride}.writeTo(c.out[rmpQueueOffset:])
 		rmpRecord.set(context, s.record)
 	}
 	return err
@@ -128,7 +133,8 @@ func (d *device) queryXRCSRQ(c call) error {
 	s, err := d.findSRQ(c, true)
 	if err == nil {
 		context := values{
-			xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.Number(), xrcLogEntries: s.LogEntries, xrcLogSegments: s.LogStride - logSegmentBytes,
+			xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.Number(), xrcLogEntries: s.LogEntries,
+			xrcLogSegments: s.LogStride - logSegmentBytes,
 		}.writeTo(c.out[contextOffset:])
 		xrcRecord.set(context, s.record)
 	}
@@ -139,9 +145,11 @@ func (s *srq) Pop() nic.Recv {
 	place := s.next
 	entry := s.Take(place)
 	if s.next = receiveNext.get(entry); s.next >= s.Entries() {
-		s.StopOn(emulated.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place, s.next, s.Entries()))
+		s.StopOn(emulated.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place,
+			s.next, s.Entries()))
 	}
-	return nic.Recv{ID: emulated.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(), Local: scatterList(entry[segmentBytes:])}
+	return nic.Recv{ID: emulated.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(),
+		Local: scatterList(entry[segmentBytes:])}
 }
 
 func (s *srq) Raise(event wire.EventType) {

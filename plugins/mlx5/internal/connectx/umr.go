@@ -19,13 +19,16 @@ var (
 
 // umrFields has the fields that each bit of the mask replaces.
 var umrFields = map[int][]field{
-	0: {{mkeyLength.bit, 32}, {mkeyLength.bit + 32, 32}}, 1: {mkeyLogPageBytes}, 6: {{mkeyStart.bit, 32}, {mkeyStart.bit + 32, 32}},
-	7: {mkeyPD}, 13: {mkeyVariant}, 18: {mkeyLocalWrite}, 19: {mkeyRemoteRead}, 20: {mkeyRemoteWrite}, 21: {mkeyAtomic}, 29: {mkeyFree},
+	0: {{mkeyLength.bit, 32}, {mkeyLength.bit + 32, 32}}, 1: {mkeyLogPageBytes},
+	6: {{mkeyStart.bit, 32}, {mkeyStart.bit + 32, 32}},
+	7: {mkeyPD}, 13: {mkeyVariant}, 18: {mkeyLocalWrite}, 19: {mkeyRemoteRead}, 20: {mkeyRemoteWrite},
+	21: {mkeyAtomic}, 29: {mkeyFree},
 }
 
 // performUMR changes an mkey. The body is all of the request after its first segment.
 func (q *qp) performUMR(key uint32, body []byte) wire.Status {
-	control, context, list := body[:umrControlBytes], body[umrControlBytes:][:mkeyContextBytes], body[umrControlBytes+mkeyContextBytes:]
+	control, context, list := body[:umrControlBytes], body[umrControlBytes:][:mkeyContextBytes], body[umrControlBytes+
+		mkeyContextBytes:]
 	m, ok := emulated.Lookup[*mkey](q.Device, kindMR, key>>8)
 	if !ok || m.Abandoned || !mkeyTakesUMR.is(m.context) || (umrMustBeFree.is(control) && !mkeyFree.is(m.context)) {
 		return wire.Status_MW_BIND_ERR

@@ -19,7 +19,8 @@ var segmentLength, segmentKey, segmentAddress = field{0x00, 32}, field{0x20, 32}
 const errSigned = emulated.Unmodelled("with signed requests")
 
 func entryOf(segment []byte) nic.Entry {
-	return nic.Entry{Address: segmentAddress.get(segment), Length: segmentLength.get(segment), Key: segmentKey.get(segment)}
+	return nic.Entry{Address: segmentAddress.get(segment), Length: segmentLength.get(segment),
+		Key: segmentKey.get(segment)}
 }
 
 func scatterList(segments []byte) (entries []nic.Entry) {

@@ -29,7 +29,8 @@ var (
 const nopOpcode, umrOpcode = 0x00, 0x25
 
 var opcodes = map[uint32]wire.Opcode{
-	0x08: wire.Opcode_RDMA_WRITE, 0x09: wire.Opcode_RDMA_WRITE_WITH_IMM, 0x0a: wire.Opcode_SEND, 0x0b: wire.Opcode_SEND_WITH_IMM,
+	0x08: wire.Opcode_RDMA_WRITE, 0x09: wire.Opcode_RDMA_WRITE_WITH_IMM, 0x0a: wire.Opcode_SEND,
+	0x0b: wire.Opcode_SEND_WITH_IMM,
 	0x10: wire.Opcode_RDMA_READ, 0x11: wire.Opcode_ATOMIC_CMP_AND_SWP, 0x12: wire.Opcode_ATOMIC_FETCH_AND_ADD,
 }
 
@@ -48,14 +49,16 @@ func (s *sendQueue) Pop() nic.Send {
 	}
 	send := nic.Send{
 		ID:       emulated.Ticket{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
-		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe), Immediate: controlImmediate.get(wqe),
+		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe),
+		Immediate: controlImmediate.get(wqe),
 	}
 	var err error
 	switch {
 	case size == 0 || size > len(wqe):
 		err = emulated.Malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
 	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.Number():
-		err = emulated.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(), controlCounter.get(wqe), controlQP.get(wqe)))
+		err = emulated.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(),
+			controlCounter.get(wqe), controlQP.get(wqe)))
 	default:
 		err = s.qp.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
 	}
