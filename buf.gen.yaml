@@ -6,3 +6,6 @@ plugins:
   - local: protoc-gen-go-grpc
     out: .
     opt: paths=source_relative
+  - local: [go, run, ./internal/tools/protoc-gen-verbs]
+    out: .
+    opt: paths=source_relative

@@ -5,6 +5,13 @@
 // this package implements the Client interfaces.
 package wire
 
+import (
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
 // A Handle names an object within one plugin process.
 type Handle = uint32
 
@@ -26,23 +33,41 @@ func StopOnFailure(ops ...*Op) []*Op {
 	return ops
 }
 
+func (op *Op) field() protoreflect.FieldDescriptor {
+	message := op.ProtoReflect()
+	return message.WhichOneof(message.Descriptor().Oneofs().ByName("verb"))
+}
+
 // Name returns the name of the op's verb, such as "create_srq".
 func (op *Op) Name() string {
-	message := op.ProtoReflect()
-	if field := message.WhichOneof(message.Descriptor().Oneofs().ByName("verb")); field != nil {
+	if field := op.field(); field != nil {
 		return string(field.Name())
 	}
 	return "unknown"
 }
 
-// Creates reports whether the op makes a verbs object under its handle.
-func (op *Op) Creates() bool {
-	switch op.GetVerb().(type) {
-	case *Op_Open, *Op_AllocPd, *Op_OpenXrcd, *Op_CreateCq, *Op_RegMr, *Op_CreateAh, *Op_CreateSrq, *Op_CreateQp:
-		return true
+// Declaration returns what is true of the op's verb. It is nil for an unknown one.
+func (op *Op) Declaration() *Declaration {
+	if field := op.field(); field != nil {
+		return proto.GetExtension(field.Message().Options(), E_Op).(*Declaration)
 	}
-	return false
+	return nil
 }
+
+// Creates reports whether the op makes a verbs object under its handle.
+func (op *Op) Creates() bool { return op.Declaration().GetMakes().OfVerbs() }
+
+// OfVerbs reports whether a verb creates objects of the kind. The others are the plugin's own.
+func (k Object_Kind) OfVerbs() bool {
+	switch k {
+	case Object_NONE, Object_EVENT, Object_TASK, Object_POOL, Object_MEMORY:
+		return false
+	}
+	return true
+}
+
+// Name is the kind as messages have it, such as "srq".
+func (k Object_Kind) Name() string { return strings.ToLower(k.String()) }
 
 // Failed reports whether the call failed.
 func (r *Result) Failed() bool { return r.GetReturned() != 0 }
@@ -63,38 +88,3 @@ func (r *Result) Cause() Errno {
 
 // QP refers to a QP of the same plugin process.
 func QP(handle Handle) *QpRef { return &QpRef{By: &QpRef_Handle{Handle: handle}} }
-
-func (v *Open) carried() isOp_Verb        { return &Op_Open{v} }
-func (v *AllocPd) carried() isOp_Verb     { return &Op_AllocPd{v} }
-func (v *OpenXrcd) carried() isOp_Verb    { return &Op_OpenXrcd{v} }
-func (v *CreateCq) carried() isOp_Verb    { return &Op_CreateCq{v} }
-func (v *RegMr) carried() isOp_Verb       { return &Op_RegMr{v} }
-func (v *CreateAh) carried() isOp_Verb    { return &Op_CreateAh{v} }
-func (v *CreateSrq) carried() isOp_Verb   { return &Op_CreateSrq{v} }
-func (v *CreateQp) carried() isOp_Verb    { return &Op_CreateQp{v} }
-func (v *Destroy) carried() isOp_Verb     { return &Op_Destroy{v} }
-func (v *ResizeCq) carried() isOp_Verb    { return &Op_ResizeCq{v} }
-func (v *ModifySrq) carried() isOp_Verb   { return &Op_ModifySrq{v} }
-func (v *QuerySrq) carried() isOp_Verb    { return &Op_QuerySrq{v} }
-func (v *ModifyQp) carried() isOp_Verb    { return &Op_ModifyQp{v} }
-func (v *QueryQp) carried() isOp_Verb     { return &Op_QueryQp{v} }
-func (v *PostRecv) carried() isOp_Verb    { return &Op_PostRecv{v} }
-func (v *PostSend) carried() isOp_Verb    { return &Op_PostSend{v} }
-func (v *Poll) carried() isOp_Verb        { return &Op_Poll{v} }
-func (v *GetEvent) carried() isOp_Verb    { return &Op_GetEvent{v} }
-func (v *AckEvent) carried() isOp_Verb    { return &Op_AckEvent{v} }
-func (v *Fill) carried() isOp_Verb        { return &Op_Fill{v} }
-func (v *Compare) carried() isOp_Verb     { return &Op_Compare{v} }
-func (v *Read) carried() isOp_Verb        { return &Op_Read{v} }
-func (v *Start) carried() isOp_Verb       { return &Op_Start{v} }
-func (v *Await) carried() isOp_Verb       { return &Op_Await{v} }
-func (v *CreatePool) carried() isOp_Verb  { return &Op_CreatePool{v} }
-func (v *PoolInit) carried() isOp_Verb    { return &Op_PoolInit{v} }
-func (v *PoolGet) carried() isOp_Verb     { return &Op_PoolGet{v} }
-func (v *PoolPut) carried() isOp_Verb     { return &Op_PoolPut{v} }
-func (v *PoolDestroy) carried() isOp_Verb { return &Op_PoolDestroy{v} }
-func (v *QueryPool) carried() isOp_Verb   { return &Op_QueryPool{v} }
-func (v *DeregMr) carried() isOp_Verb     { return &Op_DeregMr{v} }
-func (v *QueryPinned) carried() isOp_Verb { return &Op_QueryPinned{v} }
-func (v *QueryDca) carried() isOp_Verb    { return &Op_QueryDca{v} }
-func (v *Sleep) carried() isOp_Verb       { return &Op_Sleep{v} }

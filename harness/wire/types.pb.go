@@ -1639,7 +1639,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\"\xf3\x04\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\"\xf3\x04\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1680,14 +1680,14 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\fmax_send_sge\x18\x03 \x01(\rR\n" +
 	"maxSendSge\x12 \n" +
 	"\fmax_recv_sge\x18\x04 \x01(\rR\n" +
-	"maxRecvSge\"a\n" +
-	"\x04Span\x12\x0e\n" +
-	"\x02mr\x18\x01 \x01(\rR\x02mr\x12\x16\n" +
+	"maxRecvSge\"g\n" +
+	"\x04Span\x12\x14\n" +
+	"\x02mr\x18\x01 \x01(\rB\x04\xc8\xc1\x18\aR\x02mr\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\rR\x06length\x12\x19\n" +
-	"\bkey_flip\x18\x04 \x01(\rR\akeyFlip\"A\n" +
-	"\x05QpRef\x12\x18\n" +
-	"\x06handle\x18\x01 \x01(\rH\x00R\x06handle\x12\x18\n" +
+	"\bkey_flip\x18\x04 \x01(\rR\akeyFlip\"G\n" +
+	"\x05QpRef\x12\x1e\n" +
+	"\x06handle\x18\x01 \x01(\rB\x04\xc8\xc1\x18\x03H\x00R\x06handle\x12\x18\n" +
 	"\x06number\x18\x02 \x01(\rH\x00R\x06numberB\x04\n" +
 	"\x02by\"K\n" +
 	"\vRecvRequest\x12\x0e\n" +
@@ -1707,9 +1707,9 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	" \x01(\v2\x1b.rdmacheck.v1.ForeignMemoryR\aforeign\";\n" +
 	"\rForeignMemory\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\x04R\aaddress\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\rR\x03key\"S\n" +
-	"\bDatagram\x12\x0e\n" +
-	"\x02ah\x18\x01 \x01(\rR\x02ah\x12#\n" +
+	"\x03key\x18\x02 \x01(\rR\x03key\"Y\n" +
+	"\bDatagram\x12\x14\n" +
+	"\x02ah\x18\x01 \x01(\rB\x04\xc8\xc1\x18\x04R\x02ah\x12#\n" +
 	"\x02qp\x18\x02 \x01(\v2\x13.rdmacheck.v1.QpRefR\x02qp\x12\x12\n" +
 	"\x04qkey\x18\x03 \x01(\rR\x04qkey\"\xc6\x02\n" +
 	"\n" +
@@ -1913,6 +1913,7 @@ func file_harness_wire_types_proto_init() {
 	if File_harness_wire_types_proto != nil {
 		return
 	}
+	file_harness_wire_declaration_proto_init()
 	file_harness_wire_types_proto_msgTypes[5].OneofWrappers = []any{
 		(*QpRef_Handle)(nil),
 		(*QpRef_Number)(nil),

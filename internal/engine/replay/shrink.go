@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
@@ -124,7 +125,7 @@ func (s *shrinker) mergeObjects() {
 			return step.GetOp().Creates() && step.GetOp().GetHandle() == later.GetHandle()
 		})
 		for _, step := range candidate.GetSteps() {
-			Rename(step.GetOp(), func(handle wire.Handle) wire.Handle {
+			ops.Rename(step.GetOp(), func(handle wire.Handle) wire.Handle {
 				if handle == later.GetHandle() {
 					return creates[first].GetHandle()
 				}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A call is an op on its way to a process.
@@ -173,7 +173,7 @@ func (c *caller) remember(calls ...*call) {
 
 func (c *caller) trace() (lines []string) {
 	for _, each := range c.recent[max(0, len(c.recent)-keptCalls):] {
-		line := session.Describe(each.op, each.result)
+		line := ops.Describe(each.op, each.result)
 		if each.process != lab.Main {
 			line = "(" + each.process + ") " + line
 		}

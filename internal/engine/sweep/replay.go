@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -161,7 +162,7 @@ func (r *replayer) playSome(steps []*replayfile.Step) []*replayfile.Step {
 func (r *replayer) playOp(step *replayfile.Step) {
 	op, whole := step.GetOp(), true
 	makes := op.Creates() || op.GetCreatePool() != nil
-	replay.Rename(op, func(handle wire.Handle) wire.Handle {
+	ops.Rename(op, func(handle wire.Handle) wire.Handle {
 		whole = whole && r.exist[handle] != (makes && handle == op.GetHandle())
 		return handle
 	})

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A script queues the ops of one trial, since a round trip costs milliseconds. After
@@ -140,7 +140,7 @@ func unless(holds bool, symptom string) string {
 func (s *script) trace() []string {
 	lines := make([]string, len(s.history))
 	for i, exchange := range s.history {
-		lines[i] = session.Describe(exchange.op, exchange.result)
+		lines[i] = ops.Describe(exchange.op, exchange.result)
 	}
 	return lines
 }

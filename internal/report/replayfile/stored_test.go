@@ -34,7 +34,7 @@ func TestStoredFilesOpenWholeAndUseEveryField(t *testing.T) {
 	}
 
 	var unused []protoreflect.FullName
-	messages := replayfile.File_harness_internal_replay_replay_proto.Messages()
+	messages := replayfile.File_internal_report_replayfile_replay_proto.Messages()
 	for i := range messages.Len() {
 		fields := messages.Get(i).Fields()
 		for j := range fields.Len() {
