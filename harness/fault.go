@@ -49,9 +49,9 @@ func (l *Lab) Admits(op *wire.Op, shortage *wire.Shortage) bool {
 	possible := true
 	switch shortage.GetOf().(type) {
 	case *wire.Shortage_Objects:
-		possible = s.Lab.HasCgroups()
+		possible = s.Lab.Info().Cgroups
 	case *wire.Shortage_KernelOperations:
-		possible = s.Lab.FailsInKernel()
+		possible = s.Lab.Info().FailNth
 	case *wire.Shortage_Command:
 		// Beside another fault, the device would not know whose command it fails.
 		possible = l.HasSoftDevice() && s.Faults() == 1

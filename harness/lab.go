@@ -18,7 +18,7 @@ type Lab session.Slot
 func (l *Lab) session() *session.Session { return (*session.Slot)(l).Current() }
 
 // Device returns what the device under test reports about itself.
-func (l *Lab) Device() *wire.Device { return l.session().Lab.Device() }
+func (l *Lab) Device() *wire.Device { return l.session().Lab.Info().Device }
 
 // Profile returns the plugin's values for what differs between conforming stacks.
 func (l *Lab) Profile() *wire.Profile {
@@ -74,10 +74,10 @@ func (l *Lab) PinnedPages() int64 {
 	return census.GetPinnedPages()
 }
 
-func (l *Lab) census() *agentpb.Census {
+func (l *Lab) census() *agentpb.Counts {
 	s := l.session()
 	s.Flush()
-	census, err := s.Lab.Census()
+	census, err := s.Lab.Leaks().Count()
 	s.BreakOn(err)
 	return census
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
 )
 
 // Nvmet is the kernel's own NVMe target over RDMA, serving one namespace on the
@@ -37,10 +36,10 @@ type NvmetConnection struct {
 // It skips the spec if the kernel has no such module.
 func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 	s := l.session()
-	if s.Lab.Node() == nil {
+	if s.Lab.Info().Node == nil {
 		l.Skip("it tests the kernel's nvmet-rdma, and the model has no kernel")
 	}
-	n := &Nvmet{session: s, agent: s.Lab.Node().Agent}
+	n := &Nvmet{session: s, agent: s.Lab.Info().Node.Agent}
 	options := &agentpb.NvmetOptions{}
 	for _, parameter := range parameters {
 		options.Parameters = append(options.Parameters,
@@ -51,7 +50,7 @@ func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 }
 
 // MaxIOQueues is the most I/O queues that one controller gets: one for each CPU.
-func (n *Nvmet) MaxIOQueues() uint32 { return n.session.Lab.Node().Machine.GetCpus() }
+func (n *Nvmet) MaxIOQueues() uint32 { return n.session.Lab.Info().Node.Machine.GetCpus() }
 
 // Connect adds a controller. With no I/O queues it is a discovery controller.
 func (n *Nvmet) Connect(ioQueues uint32) NvmetConnection {
@@ -89,7 +88,7 @@ func (n *Nvmet) Transfer(length uint32) (errno wire.Errno, differingBytes uint64
 
 func (n *Nvmet) squeeze(on bool) {
 	n.session.Flush()
-	n.session.BreakOn(n.session.Lab.Squeeze(on))
+	n.session.BreakOn(n.session.Lab.Faults().Pressure.Set(on))
 }
 
 func callAgent[Request, Reply fmt.Stringer](
@@ -97,7 +96,7 @@ func callAgent[Request, Reply fmt.Stringer](
 ) Reply {
 	s := n.session
 	s.Flush()
-	ctx, cancel := lab.ChoreDeadline(s.Lab)
+	ctx, cancel := s.Lab.Info().ModuleDeadline()
 	defer cancel()
 	reply, err := method(ctx, request)
 	s.Note(fmt.Sprintf("nvmet %s {%s} -> {%s}", name, request, reply))

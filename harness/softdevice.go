@@ -19,14 +19,14 @@ type SoftDevice struct {
 }
 
 // HasSoftDevice reports whether the device is built on the software NIC.
-func (l *Lab) HasSoftDevice() bool { return l.session().Lab.SoftDevice() != nil }
+func (l *Lab) HasSoftDevice() bool { return l.session().Lab.Info().SoftDevice != nil }
 
 // SoftDevice skips the spec if the device is any other.
 func (l *Lab) SoftDevice() *SoftDevice {
 	if !l.HasSoftDevice() {
 		l.Skip("only a device on the software NIC shows what this spec needs")
 	}
-	return &SoftDevice{l.session(), l.session().Lab.SoftDevice()}
+	return &SoftDevice{l.session(), l.session().Lab.Info().SoftDevice}
 }
 
 // State returns the device's capabilities, objects and context memory, whoever owns them.
@@ -86,7 +86,7 @@ func callDevice[Request, Reply fmt.Stringer](
 	d *SoftDevice, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request,
 ) Reply {
 	d.session.Flush()
-	ctx, cancel := d.session.Lab.Deadline(0)
+	ctx, cancel := d.session.Lab.Info().Deadline(0)
 	defer cancel()
 	reply, err := method(ctx, request)
 	d.session.BreakOn(err)

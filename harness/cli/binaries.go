@@ -12,7 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 const (
@@ -84,7 +84,7 @@ func choosePlugins(flags []string, available map[string]string) (map[string]stri
 func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []run.Plugin, err error) {
 	chosen, err := choosePlugins(flags, available)
 	for _, flag := range slices.Sorted(maps.Keys(chosen)) {
-		manifest, err := target.ReadManifest(ctx, chosen[flag])
+		manifest, err := launch.ReadManifest(ctx, chosen[flag])
 		if err != nil {
 			return nil, run.Usagef("%w", err)
 		}

@@ -13,8 +13,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -23,7 +23,7 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 	usable := plugins
 	for _, endpoint := range where.Endpoints(agent, plugins[0].Path) {
 		name := endpoint.Address.String()
-		visit, lack := lab.Reach(ctx, endpoint)
+		visit, lack := target.Reach(ctx, endpoint)
 		if lack != nil {
 			needs, usable = append(needs, need{name: name, lack: lack}), nil
 			continue
@@ -62,9 +62,9 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 // portMend goes by the port that is nearest to being usable.
 func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
 	ports := slices.DeleteFunc(slices.Clone(machine.Ports), func(p fabric.Port) bool {
-		return !machine.Wish.Allows(p.Port) || (p.Opened != nil && p.Opened.GetProvider() != manifest.GetProvider())
+		return !machine.Settings.Allows(p.Port) || (p.Opened != nil && p.Opened.GetProvider() != manifest.GetProvider())
 	})
-	if len(ports) == 0 && (machine.Wish.Device != "" || machine.Wish.Port != 0) && len(machine.Ports) > 0 {
+	if len(ports) == 0 && (machine.Settings.Device != "" || machine.Settings.Port != 0) && len(machine.Ports) > 0 {
 		return "rdma link  # lists the choices for --device and --port"
 	}
 	if len(ports) == 0 {
@@ -93,10 +93,10 @@ func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
 		return shellquote.Join("sudo", "ip", "link", "set", link, "up")
 	case port.Opened == nil:
 		return "sudo apt-get install rdma-core ibverbs-providers && sudo modprobe ib_uverbs"
-	case machine.Wish.MTU > port.Opened.GetMtu():
+	case machine.Settings.MTU > port.Opened.GetMtu():
 		const headers = 104
-		return shellquote.Join("sudo", "ip", "link", "set", link, "mtu", fmt.Sprint(machine.Wish.MTU+headers))
-	case machine.Wish.GIDIndex != nil:
+		return shellquote.Join("sudo", "ip", "link", "set", link, "mtu", fmt.Sprint(machine.Settings.MTU+headers))
+	case machine.Settings.GIDIndex != nil:
 		return shellquote.Join("ibv_devinfo", "-v", "-d", port.GetDevice()) + "  # lists the GIDs"
 	}
 	return shellquote.Join("sudo", "ip", "address", "add", "ADDRESS/24", "dev", link)

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -71,13 +72,13 @@ func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
 }
 
 func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
-	l := lab.NewVM(ctx, vm)
-	defer l.Close()
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	if findings, err := l.Start(); errors.As(err, new(lab.DriverError)) {
+	l, findings, err := lab.Boot(ctx, vm)
+	defer l.Close()
+	if errors.As(err, new(lab.DriverError)) {
 		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
 	} else if err != nil {
 		return err
@@ -85,7 +86,7 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	if vm.Config.RDMACore != "" {
 		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
 	}
-	process, err := l.Node().
+	process, err := l.Info().Node.
 		Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
 	if err != nil {
 		return err
@@ -101,7 +102,7 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	exit := process.Exit()
 	if exit == nil {
 		lost = fmt.Errorf("the guest was lost while the program ran\n%s",
-			target.LastLines(inspection.KernelLog, report.Brief))
+			launch.LastLines(inspection.KernelLog, report.Brief))
 	}
 	ruling := tell(inspection.Observation(lost))
 	const signalled = 128 // As a shell counts.

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -162,7 +162,7 @@ func (p listedPlugin) cells() string {
 
 func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
 	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		manifest, err := target.ReadManifest(ctx, paths[name])
+		manifest, err := launch.ReadManifest(ctx, paths[name])
 		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{},
 			compiles: manifest.GetSource() != nil}
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 	"github.com/rdmacheck/rdmacheck/internal/engine/scaffold"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 func pluginNewCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func pluginNewCommand() *cobra.Command {
 }
 
 func writePlugin(plugin scaffold.Plugin, dir string) error {
-	if err := target.CheckPluginName(plugin.Name); err != nil {
+	if err := launch.CheckPluginName(plugin.Name); err != nil {
 		return run.Usagef("%w", err)
 	}
 	self, err := os.Executable()

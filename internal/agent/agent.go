@@ -28,7 +28,7 @@ type agent struct {
 	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
-	// driverCode is set by Starve, and symbols by Confine, until the driver is reloaded.
+	// driverCode is set by FailSlab, and symbols by FilterFailures, until the driver is reloaded.
 	driverCode codeRange
 	symbols    symbols
 	// layouts has one for each reload, if kmemleak runs.

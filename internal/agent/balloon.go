@@ -29,7 +29,7 @@ const (
 	balloonPeriod = 20 * time.Millisecond
 )
 
-func (a *agent) Squeeze(ctx context.Context, request *agentpb.SqueezeRequest) (*emptypb.Empty, error) {
+func (a *agent) SetPressure(ctx context.Context, request *agentpb.PressureRequest) (*emptypb.Empty, error) {
 	if a.machine != nil && !a.machine.dedicated {
 		return nil, errors.New("filling the machine's memory needs --dedicated")
 	}

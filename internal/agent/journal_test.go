@@ -122,7 +122,7 @@ func TestAMachineRefusesAFailureThatAnyThreadCouldMeet(t *testing.T) {
 		return status.Code(err)
 	}
 	g := NewWithT(t)
-	g.Expect(call(agentpb.Agent_Starve_FullMethodName)).To(Equal(codes.Unimplemented))
+	g.Expect(call(agentpb.Agent_FailSlab_FullMethodName)).To(Equal(codes.Unimplemented))
 	g.Expect(call(agentpb.Agent_Observe_FullMethodName)).To(Equal(codes.OK))
 }
 

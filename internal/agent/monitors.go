@@ -19,7 +19,7 @@ func (a *agent) workingMonitors() ([]string, error) {
 		return nil, errors.Join(errors.New("a line that was written to the kernel log cannot be read back"), err)
 	}
 	a.log.putBack(log)
-	if _, err := a.takeCensus(&agentpb.ObserveRequest{Thorough: true}); err != nil {
+	if _, err := a.count(&agentpb.ObserveRequest{Thorough: true}); err != nil {
 		return nil, err
 	}
 	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor},
@@ -50,15 +50,15 @@ var stillOn = map[string]func() bool{
 	agentpb.Kmemleak: func() bool { return held.write(kmemleakFile, "stack=on") == nil },
 }
 
-// silencedMonitors tells of each only once, since a real machine goes on without it.
-func (a *agent) silencedMonitors() (silenced []string) {
+// switchedOffMonitors tells of each only once, since a real machine goes on without it.
+func (a *agent) switchedOffMonitors() (off []string) {
 	a.monitors = slices.DeleteFunc(slices.Clone(a.monitors), func(name string) bool {
 		isOn := stillOn[name]
 		if isOn == nil || isOn() {
 			return false
 		}
-		silenced = append(silenced, name)
+		off = append(off, name)
 		return true
 	})
-	return silenced
+	return off
 }

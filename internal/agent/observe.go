@@ -16,27 +16,27 @@ import (
 )
 
 func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
-	var census *agentpb.Census
+	var census *agentpb.Counts
 	var err error
 	// Looking once more after the time is up spares a guest that stood still.
 	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
 	waited := until(ctx, func() bool {
 		expired := time.Now().After(deadline)
-		census, err = a.takeCensus(request)
+		census, err = a.count(request)
 		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
 	})
 	if waited != nil {
 		return nil, waited
 	}
-	observation := &agentpb.Observation{Census: census, Ticks: ticks()}
+	observation := &agentpb.Observation{Counts: census, Ticks: ticks()}
 	if err != nil {
 		// The log may well say why.
 		observation.Uncounted = err.Error()
 	}
 	if request.GetThorough() {
-		observation.Silenced = a.silencedMonitors()
+		observation.SwitchedOff = a.switchedOffMonitors()
 	}
-	if observation.Struck, err = a.struckPoint(); err != nil {
+	if observation.Injected, err = a.injectedPoint(); err != nil {
 		return nil, err
 	}
 	log, err := a.log.drain()
@@ -44,7 +44,7 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 	return observation, err
 }
 
-func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, error) {
+func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) {
 	if a.tracker == nil {
 		return nil, errors.New("there is no RDMA device")
 	}
@@ -53,9 +53,9 @@ func (a *agent) takeCensus(request *agentpb.ObserveRequest) (*agentpb.Census, er
 		return nil, fmt.Errorf("count RDMA objects: %w", err)
 	}
 	if !request.GetThorough() {
-		return &agentpb.Census{Objects: objects}, nil
+		return &agentpb.Counts{Objects: objects}, nil
 	}
-	census := &agentpb.Census{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
+	census := &agentpb.Counts{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
 	if census.PinnedPagesNeed = a.machine.lacks(); census.PinnedPagesNeed == "" {
 		if census.PinnedPages, err = pinnedPages(); err != nil {
 			return nil, err

@@ -19,13 +19,13 @@ import (
 // A probe sits on the return of the function that decides each injection. The kernel
 // could print the stack itself, but does not for __GFP_NOWARN, as with all of vmalloc's pages.
 type probe struct {
-	// failures and survey read two trace buffers.
-	failures, survey int
+	// failures and dryRun read two trace buffers.
+	failures, dryRun int
 }
 
 const (
 	probeEvent = "rdmacheck/point"
-	surveyDir  = tracing + "/instances/survey"
+	dryRunDir  = tracing + "/instances/dryRun"
 )
 
 func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
@@ -42,10 +42,10 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	p := &probe{}
 	var errs [2]error
 	// Failures go to the main buffer, which an oops prints.
-	err = errors.Join(os.Mkdir(surveyDir, 0o755), writeControl(surveyDir+"/tracing_on", "0"),
+	err = errors.Join(os.Mkdir(dryRunDir, 0o755), writeControl(dryRunDir+"/tracing_on", "0"),
 		writeControl("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
 	p.failures, errs[0] = openBuffer(tracing, "failed != 0")
-	p.survey, errs[1] = openBuffer(surveyDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
+	p.dryRun, errs[1] = openBuffer(dryRunDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
 	if err := errors.Join(err, errs[0], errs[1]); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func drainTrace(pipe int) (string, error) {
 	}
 }
 
-func (a *agent) struckPoint() (*wire.Point, error) {
+func (a *agent) injectedPoint() (*wire.Point, error) {
 	if a.probe == nil {
 		return nil, nil
 	}
@@ -98,17 +98,17 @@ func (a *agent) struckPoint() (*wire.Point, error) {
 	return points.Struck(trace), err
 }
 
-func (a *agent) StartSurvey(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+func (a *agent) StartDryRun(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
 	if _, err := a.TraceFailures(ctx, nil); err != nil {
 		return nil, err
 	}
-	return nil, writeControl(surveyDir+"/tracing_on", "1")
+	return nil, writeControl(dryRunDir+"/tracing_on", "1")
 }
 
-func (a *agent) EndSurvey(context.Context, *emptypb.Empty) (*agentpb.Survey, error) {
-	if err := writeControl(surveyDir+"/tracing_on", "0"); err != nil {
+func (a *agent) EndDryRun(context.Context, *emptypb.Empty) (*agentpb.Points, error) {
+	if err := writeControl(dryRunDir+"/tracing_on", "0"); err != nil {
 		return nil, err
 	}
-	trace, err := drainTrace(a.probe.survey)
-	return &agentpb.Survey{Points: points.Surveyed(trace, a.exempt)}, err
+	trace, err := drainTrace(a.probe.dryRun)
+	return &agentpb.Points{Points: points.Surveyed(trace, a.exempt)}, err
 }

@@ -46,9 +46,9 @@ func Serve() (err error) {
 // guestsOnly reload the driver, or aim failures and tracers at the whole kernel.
 var guestsOnly = []string{
 	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
-	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartSurvey_FullMethodName,
-	agentpb.Agent_EndSurvey_FullMethodName,
-	agentpb.Agent_Starve_FullMethodName, agentpb.Agent_Confine_FullMethodName,
+	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartDryRun_FullMethodName,
+	agentpb.Agent_EndDryRun_FullMethodName,
+	agentpb.Agent_FailSlab_FullMethodName, agentpb.Agent_FilterFailures_FullMethodName,
 }
 
 func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo,

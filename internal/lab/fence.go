@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 )
 
 // A fence keeps our packets from the number of a QP that has been destroyed, which another user of
@@ -46,7 +47,7 @@ type fencedQP struct {
 	stopped bool
 }
 
-const errStray = RationError("sending to a QP that is not ours, or is no more, needs --dedicated")
+const errStray = shared.LimitError("sending to a QP that is not ours, or is no more, needs --dedicated")
 
 func newFence(execute func(string, []*wire.Op) ([]*wire.Result, error), port func(string) *wire.Address) *fence {
 	return &fence{execute, port, map[owned]*fencedQP{}, map[qpAddress]*fencedQP{}, map[owned]wire.Handle{},

@@ -70,14 +70,14 @@ func (f *findings) first(kinds ...string) *report.Finding {
 
 func (f *findings) has(kinds ...string) bool { return f.first(kinds...) != nil }
 
-func (f *findings) noteLeaks(census, ceiling *agentpb.Census) {
+func (f *findings) noteLeaks(census, ceiling *agentpb.Counts) {
 	for _, excess := range census.Above(ceiling) {
 		f.note(leakOf(excess))
 	}
 }
 
-// noteDeviceLeaks takes a [deviceCensus].
-func (f *findings) noteDeviceLeaks(census, ceiling *agentpb.Census) {
+// noteDeviceLeaks takes a [deviceCounts].
+func (f *findings) noteDeviceLeaks(census, ceiling *agentpb.Counts) {
 	for _, excess := range census.Above(ceiling) {
 		leak := leakOf(excess)
 		leak.InDevice = true
@@ -93,8 +93,8 @@ func leakOf(excess agentpb.Excess) report.Finding {
 }
 
 // withOpenContexts is the ceiling for when all but the contexts has been destroyed.
-func withOpenContexts(baseline *agentpb.Census) *agentpb.Census {
-	ceiling := &agentpb.Census{Objects: map[string]int64{}, PinnedPages: math.MaxInt64}
+func withOpenContexts(baseline *agentpb.Counts) *agentpb.Counts {
+	ceiling := &agentpb.Counts{Objects: map[string]int64{}, PinnedPages: math.MaxInt64}
 	maps.Copy(ceiling.Objects, baseline.GetObjects())
 	ceiling.Objects["ctx"] = math.MaxInt64
 	return ceiling
@@ -106,8 +106,8 @@ func (f *findings) noteViolations(state *wire.DeviceState) {
 	}
 }
 
-// deviceCensus counts what a device holds, but for the chunks and spare objects that a driver rightly keeps.
-func deviceCensus(state *wire.DeviceState) *agentpb.Census {
+// deviceCounts counts what a device holds, but for the chunks and spare objects that a driver rightly keeps.
+func deviceCounts(state *wire.DeviceState) *agentpb.Counts {
 	counts := map[string]int64{"pages lent to the device": int64(state.GetLentPages())}
 	for _, object := range state.GetObjects() {
 		// A driver may make each vector's EQ at its first use, and keep it.
@@ -120,5 +120,5 @@ func deviceCensus(state *wire.DeviceState) *agentpb.Census {
 			counts[strings.ToLower(table.GetKind().String())+" context chunks"] = int64(len(table.GetChunks()))
 		}
 	}
-	return &agentpb.Census{Objects: counts}
+	return &agentpb.Counts{Objects: counts}
 }

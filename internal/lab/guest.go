@@ -8,8 +8,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// NewVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
-func NewVM(ctx context.Context, vm *target.VM) *Real {
+// newVM returns a lab that has not booted yet. It takes over vm, and its guests end with ctx.
+func newVM(ctx context.Context, vm *target.VM) *Real {
 	return &Real{ctx: ctx, site: guests{vm}, profile: vm.Config.Manifest.GetProfile()}
 }
 

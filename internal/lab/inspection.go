@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -45,8 +46,8 @@ func (i Inspection) Observation(failure error) judge.Observation {
 	return o
 }
 
-// Trouble is for work that has no verdict: it is why the monitors have not seen all, or nil.
-func (i Inspection) Trouble() error {
+// Err is for work that has no verdict: it is why the monitors have not seen all, or nil.
+func (i Inspection) Err() error {
 	if i.Broken == nil && len(i.Blind) > 0 {
 		return errors.New(i.Blind[0].Reason)
 	}
@@ -54,32 +55,5 @@ func (i Inspection) Trouble() error {
 }
 
 func gap(err error, cause *report.Finding) judge.Gap {
-	return judge.Gap{Reason: err.Error(), Cause: cause, Taints: errors.As(err, new(DeviceError))}
+	return judge.Gap{Reason: err.Error(), Cause: cause, Taints: errors.As(err, new(monitor.DeviceError))}
 }
-
-// A MemoryScan is what kmemleak has found in a lab's guests.
-type MemoryScan struct {
-	Leaks []Leak
-	// Unload is what was seen as the driver was unloaded for the scan, and whatever kept it from being made.
-	Unload judge.Observation
-	// Unscanned are the inspections whose guest was lost before it could be scanned.
-	Unscanned []Unscanned
-}
-
-// A Leak is one object.
-type Leak struct {
-	report.Finding
-	// Inspection is the number of the first one after the allocation, or 0 if there was none.
-	Inspection int
-}
-
-// Unscanned is an inspection that no scan has covered.
-type Unscanned struct {
-	Inspection int
-	// LostIn is the inspection that ended the guest, and Cause the finding of it that did, if any.
-	LostIn int
-	Cause  *report.Finding
-}
-
-// UnscannedReason is that of the gap which it leaves.
-const UnscannedReason = "the guest was lost before kmemleak could scan it"

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -42,67 +43,197 @@ type Lab interface {
 	// Ready starts whatever the last spec did not leave fit. It returns what monitors
 	// saw meanwhile, for which no spec is to blame. See [DriverError].
 	Ready() ([]report.Finding, error)
-	// Stack and Device say what is tested, once the lab has been ready.
-	Stack() report.Stack
-	Device() *wire.Device
-	// Profile is never nil.
-	Profile() *wire.Profile
-	// SoftDevice is nil unless the device is built on the software NIC.
-	SoftDevice() wire.SoftDeviceClient
-	// Node is nil unless a real kernel runs.
-	Node() *target.Node
-	// Scale turns a time that is ample on hardware into one that is ample here.
-	Scale(time.Duration) time.Duration
-	// Deadline bounds one call to the target, which may rightly wait for extra.
-	Deadline(extra time.Duration) (context.Context, context.CancelFunc)
-
+	// Info says what is tested. It is good from Ready until the next Inspect.
+	Info() Info
 	// Begin starts a spec. The seed decides whatever the target itself draws, and
 	// settings may be nil.
 	Begin(seed uint64, settings *wire.DeviceSettings) error
 	// Execute runs a batch in the named process, which is started if need be. If the
 	// driver or its library is to blame for an error, it leaves a finding for Inspect.
 	Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
-	// Kill sends a process SIGKILL, and returns a function that waits for its end.
-	Kill(process string) (wait func())
-	// HasCgroups reports whether KillByOOM works, and a shortage of objects can be caused.
-	HasCgroups() bool
-	// KillByOOM has the kernel's OOM killer end a process, which is started if need be, and
-	// returns when it is gone. It is an error if the process ended in any other way.
-	KillByOOM(process string) error
-	// Squeeze keeps the target's memory at the reclaim watermark, or lets go of it.
-	// On a machine that is shared, it does nothing.
-	Squeeze(on bool) error
-	// Census counts what is alive now.
-	Census() (*agentpb.Census, error)
-	// FindLeakedObjects is for when all but the contexts has been destroyed. Closing a
-	// context frees whatever it still owns, and so would hide a leak.
-	FindLeakedObjects() error
+	Faults() Faults
+	Leaks() Leaks
 	// Inspect ends a spec.
 	Inspect(Leftovers) Inspection
-	// FindLeakedMemory is for when all specs have ended, since a scan takes seconds.
-	FindLeakedMemory() MemoryScan
-
-	// FailsInKernel reports whether a shortage of kernel operations can be caused.
-	FailsInKernel() bool
-	// Survey returns the points in the kernel that the shortages of body's ops passed,
-	// unless their results have them. From then on Struck works.
-	Survey(body func()) ([]*wire.Point, error)
-	// Starve fails the slab allocation with which the driver, in any of its threads, passes
-	// so many bytes during body. From then on Struck works.
-	Starve(afterBytes uint32, body func()) error
-	// Confine has a shortage of kernel operations count, during body, only the points of a kind that have a frame of a
-	// module.
-	Confine(kind wire.Point_Kind, frame string, body func()) error
-	// Struck is the point in the kernel that a shortage has made fail since Begin, unless
-	// the op's result has it. It is known once leaks have been looked for.
-	Struck() *wire.Point
-	// Reload gives the next spec a driver that has just been loaded. What goes wrong
-	// is left for Inspect.
-	Reload() error
-
 	// Close ends the lab for good.
 	Close()
 }
+
+// Info is what a lab tests, and what its target has.
+type Info struct {
+	Stack report.Stack
+	// Device is as it was first opened, with nothing switched off.
+	Device *wire.Device
+	// Profile is the plugin's, and never nil.
+	Profile *wire.Profile
+	// SoftDevice is nil unless the device is built on the software NIC.
+	SoftDevice wire.SoftDeviceClient
+	// Node is nil unless a real kernel runs.
+	Node *target.Node
+	// Cgroups says that OOM kills and shortages of objects can be caused, and
+	// FailNth that shortages of kernel operations can.
+	Cgroups, FailNth bool
+	// Slowdown is how many times longer than on hardware things may take.
+	Slowdown int
+
+	ctx context.Context
+}
+
+// Scale turns a time that is ample on hardware into one that is ample here.
+func (i Info) Scale(d time.Duration) time.Duration { return d * time.Duration(i.Slowdown) }
+
+// Deadline bounds one call to the target, which may rightly wait for extra.
+func (i Info) Deadline(extra time.Duration) (context.Context, context.CancelFunc) {
+	if i.Node == nil {
+		return context.WithTimeout(i.ctx, modelCallTimeout)
+	}
+	return context.WithTimeout(i.ctx, i.Scale(callTimeout)+extra)
+}
+
+// ModuleDeadline bounds a call that loads modules.
+func (i Info) ModuleDeadline() (context.Context, context.CancelFunc) {
+	return i.Deadline(i.Scale(choreTime))
+}
+
+// CanCause reports whether the target has what a shortage needs.
+func (i Info) CanCause(shortage *wire.Shortage) bool {
+	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Objects:
+		return i.Cgroups
+	case *wire.Shortage_KernelOperations:
+		return i.FailNth
+	case *wire.Shortage_Command:
+		return i.SoftDevice != nil
+	}
+	return true
+}
+
+// Faults are what can be done to a target, beyond the shortages that an op carries.
+type Faults struct {
+	// Kill sends a process SIGKILL, and returns a function that waits for its end.
+	Kill func(process string) (wait func())
+	// OOMKill has the kernel's OOM killer end a process, which is started if need be, and returns
+	// when it is gone. It is an error if the process ended in any other way. It needs [Info.Cgroups].
+	OOMKill func(process string) error
+	// Pressure is nil on the model, and on a machine that is shared.
+	Pressure Pressure
+	// Kernel is nil on the model, whose results have all of its failure points.
+	Kernel KernelFaults
+}
+
+// Pressure keeps the target's memory at the reclaim watermark, or lets go of it.
+type Pressure func(on bool) error
+
+// Set does nothing where there is no pressure to be had.
+func (p Pressure) Set(on bool) error {
+	if p == nil {
+		return nil
+	}
+	return p(on)
+}
+
+// Injected is [KernelFaults.Injected], or nil where there is no kernel.
+func (f Faults) Injected() *wire.Point {
+	if f.Kernel == nil {
+		return nil
+	}
+	return f.Kernel.Injected()
+}
+
+// KernelFaults are those of a real kernel. All but Reload need [Info.FailNth].
+type KernelFaults interface {
+	// DryRun returns the failure points that the shortages of body's ops passed. From then on Injected works.
+	DryRun(body func()) ([]*wire.Point, error)
+	// FailSlab fails the slab allocation with which the driver, in any of its threads, passes
+	// so many bytes during body. From then on Injected works.
+	FailSlab(afterBytes uint32, body func()) error
+	// Filter has a shortage of kernel operations count, during body, only the points
+	// of one kind that have a given frame of a module.
+	Filter(kind wire.Point_Kind, frame string, body func()) error
+	// Injected is the point that has been made to fail since Begin. It is known once leaks have been looked for.
+	Injected() *wire.Point
+	// Reload gives the next spec a driver that has just been loaded. What goes wrong is left for Inspect.
+	Reload() error
+}
+
+// Leaks are the checks that cannot wait for Inspect, or take too long for it.
+type Leaks interface {
+	// Count says what is alive now.
+	Count() (*agentpb.Counts, error)
+	// CheckObjects is for when all but the contexts has been destroyed. Closing a context frees
+	// whatever it still owns, and so would hide a leak. What it finds is left for Inspect.
+	CheckObjects() error
+	// ScanMemory is for when all specs have ended, since a scan takes seconds.
+	ScanMemory() monitor.MemoryScan
+}
+
+type oldLab interface {
+	Device() *wire.Device
+	Profile() *wire.Profile
+	SoftDevice() wire.SoftDeviceClient
+	Scale(time.Duration) time.Duration
+	Deadline(extra time.Duration) (context.Context, context.CancelFunc)
+	Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
+}
+
+// New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.
+func New(ctx context.Context, t target.Target) Lab {
+	if vm, ok := t.(*target.VM); ok {
+		return newVM(ctx, vm)
+	}
+	return &Model{ctx: ctx, target: t.(*target.Model)}
+}
+
+// Boot returns a lab whose guest runs, with no plugin in it, for a program of the user's. It
+// is to be closed whatever the error. The findings are those of a [DriverError].
+func Boot(ctx context.Context, vm *target.VM) (Lab, []report.Finding, error) {
+	l := newVM(ctx, vm)
+	findings, err := l.Start()
+	return l, findings, err
+}
+
+// Info implements [Lab].
+func (m *Model) Info() Info {
+	return Info{Stack: m.Stack(), Device: m.device, Profile: m.Profile(), SoftDevice: m.soft, Cgroups: true,
+		FailNth: true, Slowdown: 1, ctx: m.ctx}
+}
+
+// Faults implements [Lab].
+func (m *Model) Faults() Faults { return Faults{Kill: m.Kill, OOMKill: m.KillByOOM} }
+
+// Leaks implements [Lab].
+func (m *Model) Leaks() Leaks { return m }
+
+// Info implements [Lab].
+func (l *Real) Info() Info {
+	info := Info{Device: l.device, Profile: l.Profile(), SoftDevice: l.SoftDevice(), Node: l.node, ctx: l.ctx}
+	if l.node != nil {
+		info.Stack, info.Slowdown = l.Stack(), int(l.node.Scale(1))
+		info.Cgroups, info.FailNth = l.HasCgroups(), l.FailsInKernel()
+	}
+	return info
+}
+
+// Faults implements [Lab].
+func (l *Real) Faults() Faults { return Faults{l.Kill, l.KillByOOM, l.Squeeze, l} }
+
+// Leaks implements [Lab].
+func (l *Real) Leaks() Leaks { return l }
+
+// Info implements [Lab].
+func (l *Pair) Info() Info {
+	info := l.Real.Info()
+	if l.all[0].lab.node != nil && l.all[len(l.all)-1].lab.node != nil {
+		info.Stack = l.Stack()
+	}
+	return info
+}
+
+// Faults implements [Lab].
+func (l *Pair) Faults() Faults { return Faults{l.Kill, l.KillByOOM, l.Squeeze, l.Real} }
+
+// Leaks implements [Lab].
+func (l *Pair) Leaks() Leaks { return l }
 
 // Leftovers says what a spec did not clean up.
 type Leftovers int
@@ -118,22 +249,13 @@ const (
 
 // allowance is what a batch may take beyond one call: its own waits, and a little
 // for each op, since some batches have thousands.
-func allowance(l Lab, ops []*wire.Op) time.Duration {
+func allowance(l oldLab, ops []*wire.Op) time.Duration {
 	var waits int64
 	for _, op := range ops {
 		waits += op.GetPoll().GetTimeoutNs() + op.GetGetEvent().GetTimeoutNs() + op.GetAwait().GetTimeoutNs() +
 			op.GetSleep().GetNs()
 	}
 	return time.Duration(waits) + l.Scale(time.Duration(len(ops))*opTime)
-}
-
-// resultsOf checks that a reply accounts for the batch.
-func resultsOf(ops []*wire.Op, reply *wire.Results) ([]*wire.Result, error) {
-	results := reply.GetResults()
-	if n := len(results); n == 0 || n > len(ops) || (n < len(ops) && !results[n-1].Failed()) {
-		return nil, fmt.Errorf("the plugin gave %d results for %d ops", n, len(ops))
-	}
-	return results, nil
 }
 
 func refusedBatch(failure error) error {

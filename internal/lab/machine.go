@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -46,7 +49,7 @@ func (m *machine) release(node *target.Node) {
 	}
 	l := m.lab
 	l.killPlugins()
-	ctx, cancel := ChoreDeadline(l)
+	ctx, cancel := choreDeadline(l)
 	defer cancel()
 	_, err := node.Agent.NvmetStop(ctx, &emptypb.Empty{})
 	if err != nil || l.Squeeze(false) != nil {
@@ -163,4 +166,37 @@ func (m *machine) limits() (limits []string) {
 		limits = append(limits, "rdma.max and the OOM killer are not used, which need root and cgroup v2")
 	}
 	return limits
+}
+
+// leastLockable is what an ordinary spec takes, with room to spare.
+const leastLockable = 4 << 20
+
+// attach makes a lab of the visit.
+func attach(ctx context.Context, v *target.RealMachine, port fabric.Choice, manifest *wire.Manifest,
+	dedicated, besideOurOwn bool) (*machine, error) {
+	attaching, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	request := &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(), Dedicated: dedicated,
+		LockableBytes: sharedLockable, BesideOurOwn: besideOurOwn}
+	if err := v.Node.Attach(attaching, request); err != nil {
+		return nil, fmt.Errorf("%s: %w", v.Name, err)
+	}
+	m := &machine{node: v.Node, host: v.Host, port: port, manifest: manifest, dedicated: dedicated}
+	m.lab = &Real{ctx: ctx, site: m, profile: manifest.GetProfile()}
+	m.ration = ration{lockable: v.Node.Machine.GetLockableBytes(), lift: "root, or a higher `ulimit -l`",
+		device: port.Opened, held: map[owned]holding{}}
+	if !dedicated {
+		m.ration.mostQPs = min(shared.MaxQPs, int(port.Opened.GetMaxQp()/2))
+	}
+	switch lockable := m.ration.lockable; {
+	case lockable == sharedLockable && !dedicated:
+		m.ration.lift = "--dedicated"
+	case lockable > 0 && lockable < leastLockable:
+		return nil,
+			fix.By(`there: echo "$USER - memlock unlimited" | sudo tee /etc/security/limits.d/rdmacheck.conf  # and log in again`,
+				fmt.Errorf("the user of %s may pin only %d KiB (ulimit -l), and the specs need %d",
+					v.Name, lockable>>10,
+					leastLockable>>10))
+	}
+	return m, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -22,11 +23,8 @@ const modelCallTimeout = time.Minute
 // Model is the [Lab] of a plugin's model. Each spec gets a new machine, so its
 // result does not depend on the specs before it.
 type Model struct {
-	ctx          context.Context
-	path, defect string
-
-	// plugin is nil until Ready, and after it broke.
-	plugin    *target.LocalPlugin
+	ctx       context.Context
+	target    *target.Model
 	model     wire.ModelClient
 	soft      wire.SoftDeviceClient
 	device    *wire.Device
@@ -35,27 +33,22 @@ type Model struct {
 	findings  findings
 }
 
-// NewModel returns a lab that has not started its plugin yet. The defect may be empty.
-func NewModel(ctx context.Context, plugin, defect string) *Model {
-	return &Model{ctx: ctx, path: plugin, defect: defect}
-}
-
 // Ready starts the plugin, unless it runs.
 func (m *Model) Ready() (_ []report.Finding, err error) {
-	if m.plugin != nil && !m.plugin.Exited() {
+	if m.target.Runs() {
 		return nil, nil
 	}
-	m.Close()
-	if m.plugin, err = target.StartLocal(m.ctx, m.path); err != nil {
+	conn, manifest, err := m.target.Start(m.ctx)
+	if err != nil {
 		return nil, err
 	}
-	m.model, m.soft = wire.NewModelClient(m.plugin), wire.NewSoftDeviceClient(m.plugin)
+	m.model, m.soft = wire.NewModelClient(conn), wire.NewSoftDeviceClient(conn)
 	if err = m.Begin(0, nil); err == nil {
-		m.device, err = probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) {
+		m.device, err = target.Probe(&wire.Open{}, func(ops []*wire.Op) ([]*wire.Result, error) {
 			return m.Execute(Main, ops)
 		})
 	}
-	if m.profile = m.plugin.Manifest.GetProfile(); err == nil {
+	if m.profile = manifest.GetProfile(); err == nil {
 		err = findRC(m)
 	}
 	if err = m.findings.blameRefusal(err, ""); m.findings.ended != nil {
@@ -68,8 +61,8 @@ func (m *Model) Ready() (_ []report.Finding, err error) {
 
 // Stack says that no driver is tested.
 func (m *Model) Stack() report.Stack {
-	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.defect,
-		Monitors: []string{agentpb.ResourceMonitor, DeviceMonitor}}
+	return report.Stack{Evidence: report.ModelEvidence, Device: m.device.GetName(), Defect: m.target.Defect,
+		Monitors: []string{agentpb.ResourceMonitor, agentpb.DeviceMonitor}}
 }
 
 // Device is the model's with nothing switched off.
@@ -92,15 +85,12 @@ func (m *Model) Deadline(time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(m.ctx, modelCallTimeout)
 }
 
-// Pid is that of the plugin's process.
-func (m *Model) Pid() int { return m.plugin.Pid() }
-
 // Begin boots a new machine.
 func (m *Model) Begin(seed uint64, settings *wire.DeviceSettings) error {
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
 	m.processes = nil
-	_, err := m.model.Boot(ctx, &wire.BootRequest{Seed: seed, Defect: m.defect})
+	_, err := m.model.Boot(ctx, &wire.BootRequest{Seed: seed, Defect: m.target.Defect})
 	if err == nil && settings != nil {
 		_, err = m.soft.Configure(ctx, settings)
 	}
@@ -124,7 +114,7 @@ func (m *Model) execute(process string, ops []*wire.Op) ([]*wire.Result, error) 
 	if err != nil {
 		return nil, m.diagnose(err)
 	}
-	return resultsOf(ops, reply)
+	return target.Results(ops, reply)
 }
 
 // diagnose blames the model's driver for a hang in virtual time, and the lab for all else.
@@ -139,10 +129,9 @@ func (m *Model) diagnose(failure error) error {
 	case codes.InvalidArgument:
 		return refusedBatch(failure)
 	}
-	if plugin := m.plugin; plugin != nil {
-		m.Close()
+	if m.target.Started() {
 		return fmt.Errorf("the plugin stopped answering (%s)\n%s", status.Convert(failure).Message(),
-			plugin.Stderr.Take())
+			m.target.Stop())
 	}
 	return failure
 }
@@ -166,19 +155,19 @@ func (m *Model) kill(process string) error {
 // Squeeze does nothing, since the model has no reclaim. Its refusals are the ops' shortages.
 func (*Model) Squeeze(bool) error { return nil }
 
-// Census counts what is alive now.
-func (m *Model) Census() (*agentpb.Census, error) {
+// Counts counts what is alive now.
+func (m *Model) Count() (*agentpb.Counts, error) {
 	ctx, cancel := m.Deadline(0)
 	defer cancel()
 	counts, err := m.model.Count(ctx, &wire.CountRequest{})
-	return &agentpb.Census{Objects: counts.GetObjects(), PinnedPages: counts.GetPinnedPages()}, m.diagnose(err)
+	return &agentpb.Counts{Objects: counts.GetObjects(), PinnedPages: counts.GetPinnedPages()}, m.diagnose(err)
 }
 
-// FindLeakedObjects compares with a new machine, which has none.
-func (m *Model) FindLeakedObjects() error { return m.findLeaks(withOpenContexts(nil)) }
+// CheckObjects compares with a new machine, which has none.
+func (m *Model) CheckObjects() error { return m.findLeaks(withOpenContexts(nil)) }
 
-func (m *Model) findLeaks(ceiling *agentpb.Census) error {
-	census, err := m.Census()
+func (m *Model) findLeaks(ceiling *agentpb.Counts) error {
+	census, err := m.Count()
 	m.findings.noteLeaks(census, ceiling)
 	return err
 }
@@ -186,7 +175,7 @@ func (m *Model) findLeaks(ceiling *agentpb.Census) error {
 // Inspect ends the spec's processes, and looks at what the driver and the device still hold.
 func (m *Model) Inspect(left Leftovers) Inspection {
 	var broken error
-	if m.plugin != nil {
+	if m.target.Started() {
 		broken = m.inspect(left)
 	}
 	inspection := m.findings.take(false)
@@ -207,43 +196,13 @@ func (m *Model) inspect(left Leftovers) error {
 	if m.findings.noteViolations(state); err != nil || hangs {
 		return m.diagnose(err)
 	}
-	err = m.findLeaks(&agentpb.Census{})
-	m.findings.noteDeviceLeaks(deviceCensus(state), &agentpb.Census{})
+	err = m.findLeaks(&agentpb.Counts{})
+	m.findings.noteDeviceLeaks(deviceCounts(state), &agentpb.Counts{})
 	return err
 }
 
-// FindLeakedMemory has nothing to add: Inspect sees all that the model holds.
-func (*Model) FindLeakedMemory() MemoryScan { return MemoryScan{} }
-
-// FailsInKernel is true of the model's kernel.
-func (*Model) FailsInKernel() bool { return true }
-
-// Survey returns nothing, since the model's results have all points.
-func (*Model) Survey(body func()) ([]*wire.Point, error) {
-	body()
-	return nil, nil
-}
-
-// Starve cannot be done.
-func (*Model) Starve(uint32, func()) error {
-	return status.Error(codes.Unimplemented, "the model allocates nothing for traffic")
-}
-
-// Confine is not needed, since the model's points do not shift.
-func (*Model) Confine(wire.Point_Kind, string, func()) error {
-	return status.Error(codes.Unimplemented, "the model has no frames to confine a shortage to")
-}
-
-// Struck is nil, since the model's results have all points.
-func (*Model) Struck() *wire.Point { return nil }
-
-// Reload is not needed, since each spec gets a new machine.
-func (*Model) Reload() error { return errors.ErrUnsupported }
+// ScanMemory has nothing to add: Inspect sees all that the model holds.
+func (*Model) ScanMemory() monitor.MemoryScan { return monitor.MemoryScan{} }
 
 // Close ends the plugin's process.
-func (m *Model) Close() {
-	if m.plugin != nil {
-		m.plugin.Close()
-		m.plugin = nil
-	}
-}
+func (m *Model) Close() { m.target.Stop() }

@@ -2,10 +2,10 @@ package lab
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -15,39 +15,13 @@ type DriverError struct{ error }
 
 func (e DriverError) Unwrap() error { return e.error }
 
-// A refusal is the first op that failed among those that any device must take.
-type refusal struct {
-	verb  string
-	cause wire.Errno
-}
-
-func (r refusal) Error() string { return fmt.Sprintf("%s fails with %s", r.verb, r.cause) }
-
-// mustAll returns a [refusal] unless all ops succeed.
-func mustAll(execute runner, ops ...*wire.Op) ([]*wire.Result, error) {
-	results, err := execute(wire.StopOnFailure(ops...))
-	if last := len(results) - 1; err == nil && results[last].Failed() {
-		err = refusal{ops[last].Name(), results[last].Cause()}
-	}
-	return results, err
-}
-
-// probe opens and closes a device, and returns what it reports.
-func probe(open *wire.Open, execute runner) (*wire.Device, error) {
-	results, err := mustAll(execute, wire.On(1, open), wire.On(1, &wire.Destroy{}))
-	if err != nil {
-		return nil, err
-	}
-	return results[0].GetDevice(), nil
-}
-
 // settingsOfMachine are the errors that a real machine's permissions and limits can be behind.
 var settingsOfMachine = []wire.Errno{wire.Errno_EPERM, wire.Errno_EACCES, wire.Errno_ENOENT, wire.Errno_ENODEV,
 	wire.Errno_ENOMEM, wire.Errno_EAGAIN}
 
 // blameRefusal leaves a finding if err is one.
 func (f *findings) blameRefusal(err error, detail string) error {
-	refused, isRefusal := errors.AsType[refusal](err)
+	refused, isRefusal := errors.AsType[target.Refusal](err)
 	if !isRefusal {
 		return err
 	}
@@ -58,8 +32,8 @@ func (f *findings) blameRefusal(err error, detail string) error {
 // blameOpen is for a device that could not be opened, or take a first page.
 func (l *Real) blameOpen(err error, stderr string) error {
 	_, inGuest := l.site.(guests)
-	if refused, isRefusal := errors.AsType[refusal](err); !isRefusal ||
-		(!inGuest && slices.Contains(settingsOfMachine, refused.cause)) {
+	if refused, isRefusal := errors.AsType[target.Refusal](err); !isRefusal ||
+		(!inGuest && slices.Contains(settingsOfMachine, refused.Cause)) {
 		return err
 	}
 	_, _ = l.observe(nil, false) // Inspect tells if the log cannot be read.
@@ -86,5 +60,5 @@ func (l *Real) noteNoDevice(why string) {
 
 func withLog(log string) string {
 	const lines = 60
-	return "\nthe kernel's log ends:\n" + target.LastLines(log, lines)
+	return "\nthe kernel's log ends:\n" + launch.LastLines(log, lines)
 }

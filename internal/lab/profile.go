@@ -13,7 +13,7 @@ func (m *Model) Profile() *wire.Profile { return cmp.Or(m.profile, &wire.Profile
 func (l *Real) Profile() *wire.Profile { return cmp.Or(l.profile, &wire.Profile{}) }
 
 // findRC notes in the lab's device if that lacks RC, which only the profile or an attempt can tell.
-func findRC(l Lab) error {
+func findRC(l oldLab) error {
 	device, stated := l.Device(), l.Profile().RcQp
 	refusal := l.Profile().GetRcQp()
 	if stated == nil {

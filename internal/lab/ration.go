@@ -4,16 +4,12 @@ import (
 	"fmt"
 	"maps"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 )
 
 // The caps on a machine that is shared.
 const (
-	// SharedQPs is for all processes together.
-	SharedQPs = 4096
 	// sharedLockable is for each process, and the kernel enforces it.
 	sharedLockable = 256 << 20
 )
@@ -28,14 +24,6 @@ type ration struct {
 	device   *wire.Device
 	held     map[owned]holding
 }
-
-// A RationError says that a batch has met a limit of ours, or of the user's.
-type RationError string
-
-func (e RationError) Error() string { return string(e) }
-
-// GRPCStatus has a spec be skipped.
-func (e RationError) GRPCStatus() *status.Status { return status.New(codes.Unimplemented, string(e)) }
 
 type owned struct {
 	process string
@@ -60,7 +48,7 @@ func (r *ration) admit(ops []*wire.Op) error {
 		qps += h.qps
 	}
 	if qps > r.mostQPs {
-		return RationError(fmt.Sprintf("more than %d QPs need --dedicated", r.mostQPs))
+		return shared.LimitError(fmt.Sprintf("more than %d QPs need --dedicated", r.mostQPs))
 	}
 	return nil
 }
@@ -89,7 +77,7 @@ func (r *ration) account(process string, ops []*wire.Op, results []*wire.Result)
 		switch {
 		case result.Failed():
 			if result.Cause() == wire.Errno_ENOMEM && op.GetShortage() == nil && r.mayOverrun(process, op) {
-				return RationError(fmt.Sprintf("pinning more than %d MiB needs %s", r.lockable>>20, r.lift))
+				return shared.LimitError(fmt.Sprintf("pinning more than %d MiB needs %s", r.lockable>>20, r.lift))
 			}
 		case op.GetDestroy() != nil, op.GetDeregMr() != nil, op.GetPoolDestroy() != nil:
 			delete(r.held, key)

@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -50,7 +51,7 @@ type Real struct {
 	plugins  map[string]*target.Plugin
 	squeezed bool
 	// baseline is the census with no spec running.
-	baseline *agentpb.Census
+	baseline *agentpb.Counts
 	// log is the kernel's, since the last Inspect.
 	log      strings.Builder
 	findings findings
@@ -79,7 +80,7 @@ func (l *Real) Stack() report.Stack {
 		stack.Evidence = report.EmulatedEvidence
 	}
 	if l.SoftDevice() != nil {
-		stack.Monitors = append(slices.Clip(stack.Monitors), DeviceMonitor)
+		stack.Monitors = append(slices.Clip(stack.Monitors), agentpb.DeviceMonitor)
 	}
 	return stack
 }
@@ -124,7 +125,7 @@ func (l *Real) Ready() (findings []report.Finding, err error) {
 		}
 		if _, err := l.plugin(Main); err != nil {
 			inspection := l.Inspect(InKernel)
-			if errors.As(inspection.Broken, new(DeviceError)) {
+			if errors.As(inspection.Broken, new(monitor.DeviceError)) {
 				return findings, inspection.Broken
 			}
 			if inspection.ended != nil {
@@ -170,7 +171,8 @@ func (l *Real) plugin(name string) (*target.Plugin, error) {
 	}
 	l.plugins[name] = plugin
 	// This also has the library make its once-only allocations before the baseline.
-	device, err := probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result, error) {
+	device, err := target.Probe(&wire.Open{Device: l.node.Machine.GetDevice()}, func(ops []*wire.Op) ([]*wire.Result,
+		error) {
 		return l.Execute(name, ops)
 	})
 	if err != nil {
@@ -182,7 +184,7 @@ func (l *Real) plugin(name string) (*target.Plugin, error) {
 		l.device = device
 		return plugin, l.takeBaseline()
 	}
-	census, err := l.Census()
+	census, err := l.Count()
 	l.baseline.Processes[plugin.Pid] = census.GetProcesses()[plugin.Pid]
 	return plugin, err
 }
@@ -196,18 +198,18 @@ func (l *Real) takeBaseline() (err error) {
 	}
 	if l.SoftDevice() != nil {
 		state, err := l.deviceState(false)
-		if l.emulation.baseline = deviceCensus(state); err != nil {
+		if l.emulation.baseline = deviceCounts(state); err != nil {
 			return err
 		}
 	}
-	l.baseline, err = l.Census()
+	l.baseline, err = l.Count()
 	return err
 }
 
 // warmUp registers a page. At a first registration, a driver may make queues of its own for good.
 func (l *Real) warmUp() error {
 	const context, pd, mr = 1, 2, 3
-	_, err := mustAll(func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(Main, ops) },
+	_, err := target.MustAll(func(ops []*wire.Op) ([]*wire.Result, error) { return l.Execute(Main, ops) },
 		wire.On(context, &wire.Open{Device: l.device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
 		wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
 		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{}))
@@ -242,7 +244,7 @@ func (l *Real) execute(plugin *target.Plugin, ops []*wire.Op) ([]*wire.Result, e
 	if err != nil {
 		return nil, err
 	}
-	return resultsOf(ops, reply)
+	return target.Results(ops, reply)
 }
 
 // Kill sends SIGKILL through the agent.
@@ -258,8 +260,8 @@ func (l *Real) Deadline(extra time.Duration) (context.Context, context.CancelFun
 	return context.WithTimeout(l.ctx, l.node.Scale(callTimeout)+extra)
 }
 
-// ChoreDeadline bounds a call that loads modules.
-func ChoreDeadline(l Lab) (context.Context, context.CancelFunc) {
+// choreDeadline bounds a call that loads modules.
+func choreDeadline(l oldLab) (context.Context, context.CancelFunc) {
 	return l.Deadline(l.Scale(choreTime))
 }
 
@@ -274,7 +276,7 @@ func (l *Real) Squeeze(on bool) error {
 	const gibibyte = 1 << 30
 	ctx, cancel := l.Deadline(l.Scale(choreTime + time.Duration(l.node.Machine.GetMemoryBytes()/gibibyte)*time.Second))
 	defer cancel()
-	_, err := l.node.Agent.Squeeze(ctx, &agentpb.SqueezeRequest{On: on})
+	_, err := l.node.Agent.SetPressure(ctx, &agentpb.PressureRequest{On: on})
 	l.squeezed = on
 	return err
 }

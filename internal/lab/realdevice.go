@@ -12,10 +12,8 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 )
-
-// DeviceMonitor is the name of what an emulated device sees.
-const DeviceMonitor = "device"
 
 // mostSpares is how many unused objects a driver may keep in the device before it is
 // reloaded. After a spec has filled a table, they would leave the next one no room.
@@ -26,14 +24,10 @@ type emulation struct {
 	// settings are those that the driver has seen, and stale says that it is to be reloaded anyway.
 	settings *wire.DeviceSettings
 	stale    bool
-	baseline *agentpb.Census
+	baseline *agentpb.Counts
 	// lacked is what the device refused as unmodelled while the driver loaded.
 	lacked []string
 }
-
-// A DeviceError says that our emulated device broke or lacked something, so that
-// only the violations from before that can be held against the driver.
-type DeviceError struct{ error }
 
 // SoftDevice is nil unless the guest has an emulated device with that service.
 func (l *Real) SoftDevice() wire.SoftDeviceClient {
@@ -73,7 +67,8 @@ func (l *Real) deviceState(take bool) (*wire.DeviceState, error) {
 	defer cancel()
 	state, err := l.SoftDevice().Inspect(ctx, &wire.InspectRequest{Take: take})
 	if err != nil {
-		err = DeviceError{fmt.Errorf("the emulated device stopped answering (%s)\n%s", status.Convert(err).Message(),
+		err = monitor.DeviceError{Cause: fmt.Errorf("the emulated device stopped answering (%s)\n%s",
+			status.Convert(err).Message(),
 			l.node.Device.Stderr.Take())}
 	}
 	return state, err
@@ -92,7 +87,7 @@ func (l *Real) noteLoad() error {
 }
 
 // inspectDevice looks for violations, and for leaks if it is given a ceiling.
-func (l *Real) inspectDevice(ceiling *agentpb.Census) error {
+func (l *Real) inspectDevice(ceiling *agentpb.Counts) error {
 	if l.SoftDevice() == nil {
 		return nil
 	}
@@ -103,9 +98,10 @@ func (l *Real) inspectDevice(ceiling *agentpb.Census) error {
 		state, err := l.deviceState(true)
 		l.findings.noteViolations(state)
 		if lacked := state.GetUnmodelled(); len(lacked) > 0 {
-			err = DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
+			err = monitor.DeviceError{Cause: fmt.Errorf("the emulated device does not model %s",
+				strings.Join(lacked, ", nor "))}
 		}
-		if census := deviceCensus(state); err != nil || len(census.Above(ceiling)) == 0 || time.Now().After(deadline) {
+		if census := deviceCounts(state); err != nil || len(census.Above(ceiling)) == 0 || time.Now().After(deadline) {
 			if err == nil {
 				l.findings.noteDeviceLeaks(census, ceiling)
 			}

@@ -17,38 +17,38 @@ import (
 // FailsInKernel is true of a kernel with fault injection.
 func (l *Real) FailsInKernel() bool { return l.node.Machine.GetFailNth() }
 
-// Struck is what the agent, or else the console of a dead guest, has told.
-func (l *Real) Struck() *wire.Point { return l.struck }
+// Injected is what the agent, or else the console of a dead guest, has told.
+func (l *Real) Injected() *wire.Point { return l.struck }
 
 func (l *Real) traceFailures() error {
-	ctx, cancel := ChoreDeadline(l)
+	ctx, cancel := choreDeadline(l)
 	defer cancel()
 	_, err := l.node.Agent.TraceFailures(ctx, &emptypb.Empty{})
 	return err
 }
 
-// Survey has the agent trace the plugin's passages.
-func (l *Real) Survey(body func()) ([]*wire.Point, error) {
+// DryRun has the agent trace the plugin's passages.
+func (l *Real) DryRun(body func()) ([]*wire.Point, error) {
 	l.tracing = true
-	ctx, cancel := ChoreDeadline(l)
+	ctx, cancel := choreDeadline(l)
 	defer cancel()
-	if _, err := l.node.Agent.StartSurvey(ctx, &emptypb.Empty{}); err != nil {
+	if _, err := l.node.Agent.StartDryRun(ctx, &emptypb.Empty{}); err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
 	body()
-	ctx, cancel = ChoreDeadline(l)
+	ctx, cancel = choreDeadline(l)
 	defer cancel()
-	survey, err := l.node.Agent.EndSurvey(ctx, &emptypb.Empty{})
+	survey, err := l.node.Agent.EndDryRun(ctx, &emptypb.Empty{})
 	return survey.GetPoints(), err
 }
 
-// Starve has the agent set up failslab.
-func (l *Real) Starve(afterBytes uint32, body func()) error {
+// FailSlab has the agent set up failslab.
+func (l *Real) FailSlab(afterBytes uint32, body func()) error {
 	l.tracing = true
 	set := func(on bool) error {
-		ctx, cancel := ChoreDeadline(l)
+		ctx, cancel := choreDeadline(l)
 		defer cancel()
-		_, err := l.node.Agent.Starve(ctx, &agentpb.StarveRequest{On: on, AfterBytes: afterBytes})
+		_, err := l.node.Agent.FailSlab(ctx, &agentpb.FailSlabRequest{On: on, AfterBytes: afterBytes})
 		return err
 	}
 	if err := set(true); err != nil {
@@ -58,20 +58,20 @@ func (l *Real) Starve(afterBytes uint32, body func()) error {
 	return set(false)
 }
 
-// Confine has the agent set the injectors' filters.
-func (l *Real) Confine(kind wire.Point_Kind, frame string, body func()) error {
-	set := func(request *agentpb.ConfineRequest) error {
-		ctx, cancel := ChoreDeadline(l)
+// Filter has the agent set the injectors' filters.
+func (l *Real) Filter(kind wire.Point_Kind, frame string, body func()) error {
+	set := func(request *agentpb.FilterRequest) error {
+		ctx, cancel := choreDeadline(l)
 		defer cancel()
-		_, err := l.node.Agent.Confine(ctx, request)
+		_, err := l.node.Agent.FilterFailures(ctx, request)
 		return err
 	}
 	module, function, offset := points.SplitFrame(frame)
-	if err := set(&agentpb.ConfineRequest{Kind: kind, Module: module, Function: function, Offset: offset}); err != nil {
+	if err := set(&agentpb.FilterRequest{Kind: kind, Module: module, Function: function, Offset: offset}); err != nil {
 		return err
 	}
 	body()
-	return set(&agentpb.ConfineRequest{})
+	return set(&agentpb.FilterRequest{})
 }
 
 // Reload leaves the modules below the RDMA driver, which would double its time.
@@ -89,7 +89,7 @@ func (l *Real) restartDevice() error {
 // reload needs every context to be closed.
 func (l *Real) reload(request *agentpb.ReloadRequest) error {
 	const agent = 1
-	ctx, cancel := ChoreDeadline(l)
+	ctx, cancel := choreDeadline(l)
 	defer cancel()
 	outcome, err := l.node.Agent.Reload(ctx, request)
 	switch {

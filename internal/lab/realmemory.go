@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -22,7 +23,7 @@ type memoryMonitor struct {
 	inspections int
 	// pending are this guest's inspections that a scan has yet to cover.
 	pending []moment
-	found   MemoryScan
+	found   monitor.MemoryScan
 }
 
 type moment struct {
@@ -40,7 +41,7 @@ func (m *memoryMonitor) inspected(ticks int64, scannable bool) (number int) {
 func (m *memoryMonitor) loseGuest(cause *report.Finding) {
 	for _, moment := range m.pending {
 		m.found.Unscanned = append(m.found.Unscanned,
-			Unscanned{Inspection: moment.inspection, LostIn: m.inspections, Cause: cause})
+			monitor.Unscanned{Inspection: moment.inspection, LostIn: m.inspections, Cause: cause})
 	}
 	m.pending = nil
 }
@@ -48,7 +49,7 @@ func (m *memoryMonitor) loseGuest(cause *report.Finding) {
 // note takes what was allocated after the last pending inspection only if trustLatest is set.
 func (m *memoryMonitor) note(objects []*agentpb.Unreferenced, trustLatest bool) {
 	for _, object := range objects {
-		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory",
+		leak := monitor.Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory",
 			cmp.Or(kernellog.Suspect(object.GetReport()), "the kernel"), object.GetReport())}
 		leak.Frames, leak.Leaked = kernellog.Frames(object.GetReport()), 1
 		if i := slices.IndexFunc(m.pending, func(moment moment) bool {
@@ -81,9 +82,9 @@ func (l *Real) salvageLeaks() {
 	}
 }
 
-// FindLeakedMemory reloads the driver first, which lets go of whatever only its own lists held,
+// ScanMemory reloads the driver first, which lets go of whatever only its own lists held,
 // and shows what it leaves in an emulated device. It ends the guest, whose leaks a later scan would report again.
-func (l *Real) FindLeakedMemory() (found MemoryScan) {
+func (l *Real) ScanMemory() (found monitor.MemoryScan) {
 	var unload judge.Observation
 	if l.node != nil && (l.node.Has(agentpb.Kmemleak) || l.SoftDevice() != nil) {
 		l.killPlugins()
@@ -95,7 +96,7 @@ func (l *Real) FindLeakedMemory() (found MemoryScan) {
 		}
 		l.endNode()
 	}
-	found, l.memory.found = l.memory.found, MemoryScan{}
+	found, l.memory.found = l.memory.found, monitor.MemoryScan{}
 	found.Unload = unload
 	return found
 }

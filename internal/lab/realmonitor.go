@@ -28,7 +28,7 @@ func (l *Real) Inspect(left Leftovers) Inspection {
 		ceiling, deviceCeiling = nil, nil
 	}
 	observation, broken := l.observe(ceiling, true)
-	l.findings.noteLeaks(observation.GetCensus(), ceiling)
+	l.findings.noteLeaks(observation.GetCounts(), ceiling)
 	console := l.node.Console
 	if broken != nil {
 		broken, deviceCeiling = l.loseNode(broken), nil
@@ -39,7 +39,7 @@ func (l *Real) Inspect(left Leftovers) Inspection {
 	console.Take()
 	deviceError := l.inspectDevice(deviceCeiling)
 	l.readLog()
-	l.explainSilence(observation.GetSilenced())
+	l.explainSilence(observation.GetSwitchedOff())
 	if uncounted := observation.GetUncounted(); hang != nil {
 		l.findings.noteBlind("leaks cannot be counted while a call hangs", hang)
 	} else if uncounted != "" && countable {
@@ -95,18 +95,18 @@ func (l *Real) loseNode(silence error) error {
 	return cause
 }
 
-// FindLeakedObjects compares with the census from before the first spec.
-func (l *Real) FindLeakedObjects() error {
+// CheckObjects compares with the census from before the first spec.
+func (l *Real) CheckObjects() error {
 	ceiling := withOpenContexts(l.baseline)
 	observation, err := l.observe(ceiling, false)
-	l.findings.noteLeaks(observation.GetCensus(), ceiling)
+	l.findings.noteLeaks(observation.GetCounts(), ceiling)
 	return cmp.Or(err, uncounted(observation))
 }
 
-// Census counts what is alive now.
-func (l *Real) Census() (*agentpb.Census, error) {
+// Counts counts what is alive now.
+func (l *Real) Count() (*agentpb.Counts, error) {
 	observation, err := l.observe(nil, true)
-	return observation.GetCensus(), cmp.Or(err, uncounted(observation))
+	return observation.GetCounts(), cmp.Or(err, uncounted(observation))
 }
 
 func uncounted(observation *agentpb.Observation) error {
@@ -116,7 +116,7 @@ func uncounted(observation *agentpb.Observation) error {
 	return nil
 }
 
-func (l *Real) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observation, error) {
+func (l *Real) observe(ceiling *agentpb.Counts, thorough bool) (*agentpb.Observation, error) {
 	settle := l.node.Scale(settleTimeout)
 	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(settle), Thorough: thorough}
 	for _, plugin := range l.plugins {
@@ -128,7 +128,7 @@ func (l *Real) observe(ceiling *agentpb.Census, thorough bool) (*agentpb.Observa
 	if l.log.WriteString(observation.GetKernelLog()); observation.GetLogOverflowed() {
 		l.findings.noteBlind("the kernel log overflowed, so a report may have been lost", nil)
 	}
-	l.struck = cmp.Or(observation.GetStruck(), l.struck)
+	l.struck = cmp.Or(observation.GetInjected(), l.struck)
 	return observation, err
 }
 

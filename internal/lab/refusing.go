@@ -13,7 +13,7 @@ import (
 type runner = func([]*wire.Op) ([]*wire.Result, error)
 
 // executeRefusing runs each op that is short of a command by itself, with the device armed.
-func executeRefusing(l Lab, ops []*wire.Op, run runner) (all []*wire.Result, err error) {
+func executeRefusing(l oldLab, ops []*wire.Op, run runner) (all []*wire.Result, err error) {
 	for len(ops) > 0 {
 		var results []*wire.Result
 		part := ops
@@ -35,7 +35,7 @@ func executeRefusing(l Lab, ops []*wire.Op, run runner) (all []*wire.Result, err
 	return all, err
 }
 
-func refuseDuring(l Lab, op *wire.Op, run runner) ([]*wire.Result, error) {
+func refuseDuring(l oldLab, op *wire.Op, run runner) ([]*wire.Result, error) {
 	device := l.SoftDevice()
 	if device == nil {
 		return nil, status.Error(codes.Unimplemented, "only a device on the software NIC can refuse a command")

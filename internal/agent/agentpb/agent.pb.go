@@ -1102,7 +1102,7 @@ type ObserveRequest struct {
 	Pids  []int32                `protobuf:"varint,1,rep,packed,name=pids,proto3" json:"pids,omitempty"`
 	// The kernel frees some things late: wait up to settle_ns for no count to be
 	// above the one given here.
-	Ceiling  *Census `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	Ceiling  *Counts `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
 	SettleNs int64   `protobuf:"varint,3,opt,name=settle_ns,json=settleNs,proto3" json:"settle_ns,omitempty"`
 	// Without this, only RDMA objects are counted, and the monitors are not checked.
 	Thorough      bool `protobuf:"varint,4,opt,name=thorough,proto3" json:"thorough,omitempty"`
@@ -1147,7 +1147,7 @@ func (x *ObserveRequest) GetPids() []int32 {
 	return nil
 }
 
-func (x *ObserveRequest) GetCeiling() *Census {
+func (x *ObserveRequest) GetCeiling() *Counts {
 	if x != nil {
 		return x.Ceiling
 	}
@@ -1170,13 +1170,13 @@ func (x *ObserveRequest) GetThorough() bool {
 
 type Observation struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
-	Census    *Census                `protobuf:"bytes,1,opt,name=census,proto3" json:"census,omitempty"`
+	Counts    *Counts                `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
 	KernelLog string                 `protobuf:"bytes,2,opt,name=kernel_log,json=kernelLog,proto3" json:"kernel_log,omitempty"`
 	// The kernel's own clock, as times(2) gives it.
 	Ticks int64 `protobuf:"varint,3,opt,name=ticks,proto3" json:"ticks,omitempty"`
 	// If they were checked: the monitors that have switched themselves off.
-	Silenced []string    `protobuf:"bytes,4,rep,name=silenced,proto3" json:"silenced,omitempty"`
-	Struck   *wire.Point `protobuf:"bytes,5,opt,name=struck,proto3" json:"struck,omitempty"`
+	SwitchedOff []string    `protobuf:"bytes,4,rep,name=switched_off,json=switchedOff,proto3" json:"switched_off,omitempty"`
+	Injected    *wire.Point `protobuf:"bytes,5,opt,name=injected,proto3" json:"injected,omitempty"`
 	// The kernel overwrote records of its log before they were read.
 	LogOverflowed bool `protobuf:"varint,6,opt,name=log_overflowed,json=logOverflowed,proto3" json:"log_overflowed,omitempty"`
 	// Why there is no census, if there is none.
@@ -1215,9 +1215,9 @@ func (*Observation) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *Observation) GetCensus() *Census {
+func (x *Observation) GetCounts() *Counts {
 	if x != nil {
-		return x.Census
+		return x.Counts
 	}
 	return nil
 }
@@ -1236,16 +1236,16 @@ func (x *Observation) GetTicks() int64 {
 	return 0
 }
 
-func (x *Observation) GetSilenced() []string {
+func (x *Observation) GetSwitchedOff() []string {
 	if x != nil {
-		return x.Silenced
+		return x.SwitchedOff
 	}
 	return nil
 }
 
-func (x *Observation) GetStruck() *wire.Point {
+func (x *Observation) GetInjected() *wire.Point {
 	if x != nil {
-		return x.Struck
+		return x.Injected
 	}
 	return nil
 }
@@ -1264,7 +1264,7 @@ func (x *Observation) GetUncounted() string {
 	return ""
 }
 
-type StarveRequest struct {
+type FailSlabRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	On    bool                   `protobuf:"varint,1,opt,name=on,proto3" json:"on,omitempty"`
 	// The allocation fails that reaches this many bytes in all.
@@ -1273,20 +1273,20 @@ type StarveRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *StarveRequest) Reset() {
-	*x = StarveRequest{}
+func (x *FailSlabRequest) Reset() {
+	*x = FailSlabRequest{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *StarveRequest) String() string {
+func (x *FailSlabRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*StarveRequest) ProtoMessage() {}
+func (*FailSlabRequest) ProtoMessage() {}
 
-func (x *StarveRequest) ProtoReflect() protoreflect.Message {
+func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1298,26 +1298,26 @@ func (x *StarveRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use StarveRequest.ProtoReflect.Descriptor instead.
-func (*StarveRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use FailSlabRequest.ProtoReflect.Descriptor instead.
+func (*FailSlabRequest) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
-func (x *StarveRequest) GetOn() bool {
+func (x *FailSlabRequest) GetOn() bool {
 	if x != nil {
 		return x.On
 	}
 	return false
 }
 
-func (x *StarveRequest) GetAfterBytes() uint32 {
+func (x *FailSlabRequest) GetAfterBytes() uint32 {
 	if x != nil {
 		return x.AfterBytes
 	}
 	return 0
 }
 
-type ConfineRequest struct {
+type FilterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Kind          wire.Point_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Point_Kind" json:"kind,omitempty"`
 	Module        string                 `protobuf:"bytes,2,opt,name=module,proto3" json:"module,omitempty"`
@@ -1327,20 +1327,20 @@ type ConfineRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ConfineRequest) Reset() {
-	*x = ConfineRequest{}
+func (x *FilterRequest) Reset() {
+	*x = FilterRequest{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ConfineRequest) String() string {
+func (x *FilterRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ConfineRequest) ProtoMessage() {}
+func (*FilterRequest) ProtoMessage() {}
 
-func (x *ConfineRequest) ProtoReflect() protoreflect.Message {
+func (x *FilterRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1352,33 +1352,33 @@ func (x *ConfineRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ConfineRequest.ProtoReflect.Descriptor instead.
-func (*ConfineRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
+func (*FilterRequest) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *ConfineRequest) GetKind() wire.Point_Kind {
+func (x *FilterRequest) GetKind() wire.Point_Kind {
 	if x != nil {
 		return x.Kind
 	}
 	return wire.Point_Kind(0)
 }
 
-func (x *ConfineRequest) GetModule() string {
+func (x *FilterRequest) GetModule() string {
 	if x != nil {
 		return x.Module
 	}
 	return ""
 }
 
-func (x *ConfineRequest) GetFunction() string {
+func (x *FilterRequest) GetFunction() string {
 	if x != nil {
 		return x.Function
 	}
 	return ""
 }
 
-func (x *ConfineRequest) GetOffset() uint64 {
+func (x *FilterRequest) GetOffset() uint64 {
 	if x != nil {
 		return x.Offset
 	}
@@ -1483,27 +1483,27 @@ func (x *Unreferenced) GetTicks() int64 {
 	return 0
 }
 
-type Survey struct {
+type Points struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Points        []*wire.Point          `protobuf:"bytes,1,rep,name=points,proto3" json:"points,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Survey) Reset() {
-	*x = Survey{}
+func (x *Points) Reset() {
+	*x = Points{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Survey) String() string {
+func (x *Points) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Survey) ProtoMessage() {}
+func (*Points) ProtoMessage() {}
 
-func (x *Survey) ProtoReflect() protoreflect.Message {
+func (x *Points) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1515,19 +1515,19 @@ func (x *Survey) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Survey.ProtoReflect.Descriptor instead.
-func (*Survey) Descriptor() ([]byte, []int) {
+// Deprecated: Use Points.ProtoReflect.Descriptor instead.
+func (*Points) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
-func (x *Survey) GetPoints() []*wire.Point {
+func (x *Points) GetPoints() []*wire.Point {
 	if x != nil {
 		return x.Points
 	}
 	return nil
 }
 
-type Census struct {
+type Counts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// RDMA netlink's counts of live objects, by kind: "pd", "srq" and so on.
 	Objects   map[string]int64 `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
@@ -1540,20 +1540,20 @@ type Census struct {
 	sizeCache       protoimpl.SizeCache
 }
 
-func (x *Census) Reset() {
-	*x = Census{}
+func (x *Counts) Reset() {
+	*x = Counts{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Census) String() string {
+func (x *Counts) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Census) ProtoMessage() {}
+func (*Counts) ProtoMessage() {}
 
-func (x *Census) ProtoReflect() protoreflect.Message {
+func (x *Counts) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1565,33 +1565,33 @@ func (x *Census) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Census.ProtoReflect.Descriptor instead.
-func (*Census) Descriptor() ([]byte, []int) {
+// Deprecated: Use Counts.ProtoReflect.Descriptor instead.
+func (*Counts) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
-func (x *Census) GetObjects() map[string]int64 {
+func (x *Counts) GetObjects() map[string]int64 {
 	if x != nil {
 		return x.Objects
 	}
 	return nil
 }
 
-func (x *Census) GetProcesses() map[int32]*Usage {
+func (x *Counts) GetProcesses() map[int32]*Usage {
 	if x != nil {
 		return x.Processes
 	}
 	return nil
 }
 
-func (x *Census) GetPinnedPages() int64 {
+func (x *Counts) GetPinnedPages() int64 {
 	if x != nil {
 		return x.PinnedPages
 	}
 	return 0
 }
 
-func (x *Census) GetPinnedPagesNeed() string {
+func (x *Counts) GetPinnedPagesNeed() string {
 	if x != nil {
 		return x.PinnedPagesNeed
 	}
@@ -1747,27 +1747,27 @@ func (x *Thread) GetKernelStack() string {
 	return ""
 }
 
-type SqueezeRequest struct {
+type PressureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	On            bool                   `protobuf:"varint,1,opt,name=on,proto3" json:"on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SqueezeRequest) Reset() {
-	*x = SqueezeRequest{}
+func (x *PressureRequest) Reset() {
+	*x = PressureRequest{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SqueezeRequest) String() string {
+func (x *PressureRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SqueezeRequest) ProtoMessage() {}
+func (*PressureRequest) ProtoMessage() {}
 
-func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
+func (x *PressureRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1779,12 +1779,12 @@ func (x *SqueezeRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SqueezeRequest.ProtoReflect.Descriptor instead.
-func (*SqueezeRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use PressureRequest.ProtoReflect.Descriptor instead.
+func (*PressureRequest) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
-func (x *SqueezeRequest) GetOn() bool {
+func (x *PressureRequest) GetOn() bool {
 	if x != nil {
 		return x.On
 	}
@@ -2238,23 +2238,23 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"oom_killed\x18\x03 \x01(\bR\toomKilled\"\x90\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
-	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CensusR\aceiling\x12\x1b\n" +
+	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CountsR\aceiling\x12\x1b\n" +
 	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
-	"\bthorough\x18\x04 \x01(\bR\bthorough\"\x81\x02\n" +
+	"\bthorough\x18\x04 \x01(\bR\bthorough\"\x8c\x02\n" +
 	"\vObservation\x12/\n" +
-	"\x06census\x18\x01 \x01(\v2\x17.rdmacheck.agent.CensusR\x06census\x12\x1d\n" +
+	"\x06counts\x18\x01 \x01(\v2\x17.rdmacheck.agent.CountsR\x06counts\x12\x1d\n" +
 	"\n" +
 	"kernel_log\x18\x02 \x01(\tR\tkernelLog\x12\x14\n" +
-	"\x05ticks\x18\x03 \x01(\x03R\x05ticks\x12\x1a\n" +
-	"\bsilenced\x18\x04 \x03(\tR\bsilenced\x12+\n" +
-	"\x06struck\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\x06struck\x12%\n" +
+	"\x05ticks\x18\x03 \x01(\x03R\x05ticks\x12!\n" +
+	"\fswitched_off\x18\x04 \x03(\tR\vswitchedOff\x12/\n" +
+	"\binjected\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\binjected\x12%\n" +
 	"\x0elog_overflowed\x18\x06 \x01(\bR\rlogOverflowed\x12\x1c\n" +
-	"\tuncounted\x18\a \x01(\tR\tuncounted\"@\n" +
-	"\rStarveRequest\x12\x0e\n" +
+	"\tuncounted\x18\a \x01(\tR\tuncounted\"B\n" +
+	"\x0fFailSlabRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\x12\x1f\n" +
 	"\vafter_bytes\x18\x02 \x01(\rR\n" +
-	"afterBytes\"\x8a\x01\n" +
-	"\x0eConfineRequest\x12,\n" +
+	"afterBytes\"\x89\x01\n" +
+	"\rFilterRequest\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x16\n" +
 	"\x06module\x18\x02 \x01(\tR\x06module\x12\x1a\n" +
 	"\bfunction\x18\x03 \x01(\tR\bfunction\x12\x16\n" +
@@ -2265,11 +2265,11 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\fUnreferenced\x12\x16\n" +
 	"\x06report\x18\x01 \x01(\tR\x06report\x12\x14\n" +
 	"\x05ticks\x18\x02 \x01(\x03R\x05ticks\"5\n" +
-	"\x06Survey\x12+\n" +
+	"\x06Points\x12+\n" +
 	"\x06points\x18\x01 \x03(\v2\x13.rdmacheck.v1.PointR\x06points\"\xef\x02\n" +
-	"\x06Census\x12>\n" +
-	"\aobjects\x18\x01 \x03(\v2$.rdmacheck.agent.Census.ObjectsEntryR\aobjects\x12D\n" +
-	"\tprocesses\x18\x02 \x03(\v2&.rdmacheck.agent.Census.ProcessesEntryR\tprocesses\x12!\n" +
+	"\x06Counts\x12>\n" +
+	"\aobjects\x18\x01 \x03(\v2$.rdmacheck.agent.Counts.ObjectsEntryR\aobjects\x12D\n" +
+	"\tprocesses\x18\x02 \x03(\v2&.rdmacheck.agent.Counts.ProcessesEntryR\tprocesses\x12!\n" +
 	"\fpinned_pages\x18\x03 \x01(\x03R\vpinnedPages\x12*\n" +
 	"\x11pinned_pages_need\x18\x04 \x01(\tR\x0fpinnedPagesNeed\x1a:\n" +
 	"\fObjectsEntry\x12\x10\n" +
@@ -2287,8 +2287,8 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\athreads\x18\x01 \x03(\v2\x17.rdmacheck.agent.ThreadR\athreads\"A\n" +
 	"\x06Thread\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12!\n" +
-	"\fkernel_stack\x18\x02 \x01(\tR\vkernelStack\" \n" +
-	"\x0eSqueezeRequest\x12\x0e\n" +
+	"\fkernel_stack\x18\x02 \x01(\tR\vkernelStack\"!\n" +
+	"\x0fPressureRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\"5\n" +
 	"\tParameter\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -2312,7 +2312,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xca\v\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xd9\v\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
@@ -2322,17 +2322,17 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
-	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12B\n" +
-	"\aSqueeze\x12\x1f.rdmacheck.agent.SqueezeRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
+	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12G\n" +
+	"\vSetPressure\x12 .rdmacheck.agent.PressureRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
 	"\n" +
 	"DenyMemory\x12\x18.rdmacheck.agent.Process\x1a\x16.google.protobuf.Empty\x12A\n" +
 	"\n" +
 	"ScanMemory\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
 	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
-	"\vStartSurvey\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
-	"\tEndSurvey\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Survey\x12@\n" +
-	"\x06Starve\x12\x1e.rdmacheck.agent.StarveRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
-	"\aConfine\x12\x1f.rdmacheck.agent.ConfineRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\vStartDryRun\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
+	"\tEndDryRun\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Points\x12D\n" +
+	"\bFailSlab\x12 .rdmacheck.agent.FailSlabRequest\x1a\x16.google.protobuf.Empty\x12H\n" +
+	"\x0eFilterFailures\x12\x1e.rdmacheck.agent.FilterRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
 	"\n" +
 	"NvmetStart\x12\x1d.rdmacheck.agent.NvmetOptions\x1a\x18.rdmacheck.agent.Outcome\x12M\n" +
 	"\fNvmetConnect\x12 .rdmacheck.agent.NvmetController\x1a\x1b.rdmacheck.agent.NvmetState\x12Y\n" +
@@ -2371,16 +2371,16 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*Exit)(nil),                 // 14: rdmacheck.agent.Exit
 	(*ObserveRequest)(nil),       // 15: rdmacheck.agent.ObserveRequest
 	(*Observation)(nil),          // 16: rdmacheck.agent.Observation
-	(*StarveRequest)(nil),        // 17: rdmacheck.agent.StarveRequest
-	(*ConfineRequest)(nil),       // 18: rdmacheck.agent.ConfineRequest
+	(*FailSlabRequest)(nil),      // 17: rdmacheck.agent.FailSlabRequest
+	(*FilterRequest)(nil),        // 18: rdmacheck.agent.FilterRequest
 	(*MemoryScan)(nil),           // 19: rdmacheck.agent.MemoryScan
 	(*Unreferenced)(nil),         // 20: rdmacheck.agent.Unreferenced
-	(*Survey)(nil),               // 21: rdmacheck.agent.Survey
-	(*Census)(nil),               // 22: rdmacheck.agent.Census
+	(*Points)(nil),               // 21: rdmacheck.agent.Points
+	(*Counts)(nil),               // 22: rdmacheck.agent.Counts
 	(*Usage)(nil),                // 23: rdmacheck.agent.Usage
 	(*ThreadList)(nil),           // 24: rdmacheck.agent.ThreadList
 	(*Thread)(nil),               // 25: rdmacheck.agent.Thread
-	(*SqueezeRequest)(nil),       // 26: rdmacheck.agent.SqueezeRequest
+	(*PressureRequest)(nil),      // 26: rdmacheck.agent.PressureRequest
 	(*Parameter)(nil),            // 27: rdmacheck.agent.Parameter
 	(*Outcome)(nil),              // 28: rdmacheck.agent.Outcome
 	(*NvmetOptions)(nil),         // 29: rdmacheck.agent.NvmetOptions
@@ -2389,8 +2389,8 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*NvmetTransferRequest)(nil), // 32: rdmacheck.agent.NvmetTransferRequest
 	(*NvmetTransferred)(nil),     // 33: rdmacheck.agent.NvmetTransferred
 	nil,                          // 34: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 35: rdmacheck.agent.Census.ObjectsEntry
-	nil,                          // 36: rdmacheck.agent.Census.ProcessesEntry
+	nil,                          // 35: rdmacheck.agent.Counts.ObjectsEntry
+	nil,                          // 36: rdmacheck.agent.Counts.ProcessesEntry
 	(*emptypb.Empty)(nil),        // 37: google.protobuf.Empty
 	(*wire.Point)(nil),           // 38: rdmacheck.v1.Point
 	(wire.Point_Kind)(0),         // 39: rdmacheck.v1.Point.Kind
@@ -2404,17 +2404,17 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	37, // 5: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
 	13, // 6: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
 	14, // 7: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	22, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Census
-	22, // 9: rdmacheck.agent.Observation.census:type_name -> rdmacheck.agent.Census
-	38, // 10: rdmacheck.agent.Observation.struck:type_name -> rdmacheck.v1.Point
-	39, // 11: rdmacheck.agent.ConfineRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	22, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	22, // 9: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	38, // 10: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	39, // 11: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
 	20, // 12: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	38, // 13: rdmacheck.agent.Survey.points:type_name -> rdmacheck.v1.Point
-	35, // 14: rdmacheck.agent.Census.objects:type_name -> rdmacheck.agent.Census.ObjectsEntry
-	36, // 15: rdmacheck.agent.Census.processes:type_name -> rdmacheck.agent.Census.ProcessesEntry
+	38, // 13: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	35, // 14: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	36, // 15: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
 	25, // 16: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
 	27, // 17: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	23, // 18: rdmacheck.agent.Census.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	23, // 18: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
 	0,  // 19: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
 	37, // 20: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
 	6,  // 21: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
@@ -2424,14 +2424,14 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	11, // 25: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
 	15, // 26: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
 	13, // 27: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	26, // 28: rdmacheck.agent.Agent.Squeeze:input_type -> rdmacheck.agent.SqueezeRequest
+	26, // 28: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
 	13, // 29: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
 	37, // 30: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
 	37, // 31: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	37, // 32: rdmacheck.agent.Agent.StartSurvey:input_type -> google.protobuf.Empty
-	37, // 33: rdmacheck.agent.Agent.EndSurvey:input_type -> google.protobuf.Empty
-	17, // 34: rdmacheck.agent.Agent.Starve:input_type -> rdmacheck.agent.StarveRequest
-	18, // 35: rdmacheck.agent.Agent.Confine:input_type -> rdmacheck.agent.ConfineRequest
+	37, // 32: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	37, // 33: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	17, // 34: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	18, // 35: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
 	29, // 36: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
 	30, // 37: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
 	32, // 38: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
@@ -2446,14 +2446,14 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	12, // 47: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
 	16, // 48: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
 	24, // 49: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	37, // 50: rdmacheck.agent.Agent.Squeeze:output_type -> google.protobuf.Empty
+	37, // 50: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
 	37, // 51: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
 	19, // 52: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
 	37, // 53: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	37, // 54: rdmacheck.agent.Agent.StartSurvey:output_type -> google.protobuf.Empty
-	21, // 55: rdmacheck.agent.Agent.EndSurvey:output_type -> rdmacheck.agent.Survey
-	37, // 56: rdmacheck.agent.Agent.Starve:output_type -> google.protobuf.Empty
-	37, // 57: rdmacheck.agent.Agent.Confine:output_type -> google.protobuf.Empty
+	37, // 54: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	21, // 55: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	37, // 56: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	37, // 57: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
 	28, // 58: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
 	31, // 59: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
 	33, // 60: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred

@@ -31,14 +31,14 @@ const (
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
-	Agent_Squeeze_FullMethodName           = "/rdmacheck.agent.Agent/Squeeze"
+	Agent_SetPressure_FullMethodName       = "/rdmacheck.agent.Agent/SetPressure"
 	Agent_DenyMemory_FullMethodName        = "/rdmacheck.agent.Agent/DenyMemory"
 	Agent_ScanMemory_FullMethodName        = "/rdmacheck.agent.Agent/ScanMemory"
 	Agent_TraceFailures_FullMethodName     = "/rdmacheck.agent.Agent/TraceFailures"
-	Agent_StartSurvey_FullMethodName       = "/rdmacheck.agent.Agent/StartSurvey"
-	Agent_EndSurvey_FullMethodName         = "/rdmacheck.agent.Agent/EndSurvey"
-	Agent_Starve_FullMethodName            = "/rdmacheck.agent.Agent/Starve"
-	Agent_Confine_FullMethodName           = "/rdmacheck.agent.Agent/Confine"
+	Agent_StartDryRun_FullMethodName       = "/rdmacheck.agent.Agent/StartDryRun"
+	Agent_EndDryRun_FullMethodName         = "/rdmacheck.agent.Agent/EndDryRun"
+	Agent_FailSlab_FullMethodName          = "/rdmacheck.agent.Agent/FailSlab"
+	Agent_FilterFailures_FullMethodName    = "/rdmacheck.agent.Agent/FilterFailures"
 	Agent_NvmetStart_FullMethodName        = "/rdmacheck.agent.Agent/NvmetStart"
 	Agent_NvmetConnect_FullMethodName      = "/rdmacheck.agent.Agent/NvmetConnect"
 	Agent_NvmetTransfer_FullMethodName     = "/rdmacheck.agent.Agent/NvmetTransfer"
@@ -68,8 +68,8 @@ type AgentClient interface {
 	// Observe takes a census, and the kernel log since the last Observe.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*Observation, error)
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
-	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
-	Squeeze(ctx context.Context, in *SqueezeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
+	SetPressure(ctx context.Context, in *PressureRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
 	// if it is charged for any, or else at its next allocation.
 	DenyMemory(ctx context.Context, in *Process, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -77,13 +77,13 @@ type AgentClient interface {
 	ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that fail-nth struck.
 	TraceFailures(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
-	StartSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error)
-	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
-	Starve(ctx context.Context, in *StarveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Confine has fail-nth count only the points of one kind that have one frame, or with no function all again.
-	Confine(ctx context.Context, in *ConfineRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
+	StartDryRun(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	EndDryRun(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Points, error)
+	// FailSlab fails one slab allocation that the driver makes, in whichever thread or interrupt.
+	FailSlab(ctx context.Context, in *FailSlabRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// FilterFailures has fail-nth count only the points of one kind that have one frame, or with no function all again.
+	FilterFailures(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error)
 	NvmetConnect(ctx context.Context, in *NvmetController, opts ...grpc.CallOption) (*NvmetState, error)
 	NvmetTransfer(ctx context.Context, in *NvmetTransferRequest, opts ...grpc.CallOption) (*NvmetTransferred, error)
@@ -195,10 +195,10 @@ func (c *agentClient) Threads(ctx context.Context, in *Process, opts ...grpc.Cal
 	return out, nil
 }
 
-func (c *agentClient) Squeeze(ctx context.Context, in *SqueezeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *agentClient) SetPressure(ctx context.Context, in *PressureRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
-	err := c.cc.Invoke(ctx, Agent_Squeeze_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_SetPressure_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -235,40 +235,40 @@ func (c *agentClient) TraceFailures(ctx context.Context, in *emptypb.Empty, opts
 	return out, nil
 }
 
-func (c *agentClient) StartSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *agentClient) StartDryRun(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
-	err := c.cc.Invoke(ctx, Agent_StartSurvey_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_StartDryRun_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *agentClient) EndSurvey(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Survey, error) {
+func (c *agentClient) EndDryRun(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*Points, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Survey)
-	err := c.cc.Invoke(ctx, Agent_EndSurvey_FullMethodName, in, out, cOpts...)
+	out := new(Points)
+	err := c.cc.Invoke(ctx, Agent_EndDryRun_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *agentClient) Starve(ctx context.Context, in *StarveRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *agentClient) FailSlab(ctx context.Context, in *FailSlabRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
-	err := c.cc.Invoke(ctx, Agent_Starve_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_FailSlab_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
 	return out, nil
 }
 
-func (c *agentClient) Confine(ctx context.Context, in *ConfineRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *agentClient) FilterFailures(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
-	err := c.cc.Invoke(ctx, Agent_Confine_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_FilterFailures_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -347,8 +347,8 @@ type AgentServer interface {
 	// Observe takes a census, and the kernel log since the last Observe.
 	Observe(context.Context, *ObserveRequest) (*Observation, error)
 	Threads(context.Context, *Process) (*ThreadList, error)
-	// Squeeze holds the machine's free memory at the reclaim watermark, or lets go.
-	Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error)
+	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
+	SetPressure(context.Context, *PressureRequest) (*emptypb.Empty, error)
 	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
 	// if it is charged for any, or else at its next allocation.
 	DenyMemory(context.Context, *Process) (*emptypb.Empty, error)
@@ -356,13 +356,13 @@ type AgentServer interface {
 	ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that fail-nth struck.
 	TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
-	// StartSurvey notes each point that a plugin passes while its fail-nth is armed, until EndSurvey.
-	StartSurvey(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
-	EndSurvey(context.Context, *emptypb.Empty) (*Survey, error)
-	// Starve fails one slab allocation that the driver makes, in whichever thread or interrupt.
-	Starve(context.Context, *StarveRequest) (*emptypb.Empty, error)
-	// Confine has fail-nth count only the points of one kind that have one frame, or with no function all again.
-	Confine(context.Context, *ConfineRequest) (*emptypb.Empty, error)
+	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
+	StartDryRun(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	EndDryRun(context.Context, *emptypb.Empty) (*Points, error)
+	// FailSlab fails one slab allocation that the driver makes, in whichever thread or interrupt.
+	FailSlab(context.Context, *FailSlabRequest) (*emptypb.Empty, error)
+	// FilterFailures has fail-nth count only the points of one kind that have one frame, or with no function all again.
+	FilterFailures(context.Context, *FilterRequest) (*emptypb.Empty, error)
 	NvmetStart(context.Context, *NvmetOptions) (*Outcome, error)
 	NvmetConnect(context.Context, *NvmetController) (*NvmetState, error)
 	NvmetTransfer(context.Context, *NvmetTransferRequest) (*NvmetTransferred, error)
@@ -405,8 +405,8 @@ func (UnimplementedAgentServer) Observe(context.Context, *ObserveRequest) (*Obse
 func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Threads not implemented")
 }
-func (UnimplementedAgentServer) Squeeze(context.Context, *SqueezeRequest) (*emptypb.Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method Squeeze not implemented")
+func (UnimplementedAgentServer) SetPressure(context.Context, *PressureRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetPressure not implemented")
 }
 func (UnimplementedAgentServer) DenyMemory(context.Context, *Process) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DenyMemory not implemented")
@@ -417,17 +417,17 @@ func (UnimplementedAgentServer) ScanMemory(context.Context, *emptypb.Empty) (*Me
 func (UnimplementedAgentServer) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method TraceFailures not implemented")
 }
-func (UnimplementedAgentServer) StartSurvey(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method StartSurvey not implemented")
+func (UnimplementedAgentServer) StartDryRun(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartDryRun not implemented")
 }
-func (UnimplementedAgentServer) EndSurvey(context.Context, *emptypb.Empty) (*Survey, error) {
-	return nil, status.Error(codes.Unimplemented, "method EndSurvey not implemented")
+func (UnimplementedAgentServer) EndDryRun(context.Context, *emptypb.Empty) (*Points, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndDryRun not implemented")
 }
-func (UnimplementedAgentServer) Starve(context.Context, *StarveRequest) (*emptypb.Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method Starve not implemented")
+func (UnimplementedAgentServer) FailSlab(context.Context, *FailSlabRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method FailSlab not implemented")
 }
-func (UnimplementedAgentServer) Confine(context.Context, *ConfineRequest) (*emptypb.Empty, error) {
-	return nil, status.Error(codes.Unimplemented, "method Confine not implemented")
+func (UnimplementedAgentServer) FilterFailures(context.Context, *FilterRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method FilterFailures not implemented")
 }
 func (UnimplementedAgentServer) NvmetStart(context.Context, *NvmetOptions) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method NvmetStart not implemented")
@@ -605,20 +605,20 @@ func _Agent_Threads_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_Squeeze_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(SqueezeRequest)
+func _Agent_SetPressure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PressureRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).Squeeze(ctx, in)
+		return srv.(AgentServer).SetPressure(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_Squeeze_FullMethodName,
+		FullMethod: Agent_SetPressure_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).Squeeze(ctx, req.(*SqueezeRequest))
+		return srv.(AgentServer).SetPressure(ctx, req.(*PressureRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -677,74 +677,74 @@ func _Agent_TraceFailures_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_StartSurvey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+func _Agent_StartDryRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).StartSurvey(ctx, in)
+		return srv.(AgentServer).StartDryRun(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_StartSurvey_FullMethodName,
+		FullMethod: Agent_StartDryRun_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).StartSurvey(ctx, req.(*emptypb.Empty))
+		return srv.(AgentServer).StartDryRun(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_EndSurvey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+func _Agent_EndDryRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(emptypb.Empty)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).EndSurvey(ctx, in)
+		return srv.(AgentServer).EndDryRun(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_EndSurvey_FullMethodName,
+		FullMethod: Agent_EndDryRun_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).EndSurvey(ctx, req.(*emptypb.Empty))
+		return srv.(AgentServer).EndDryRun(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_Starve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(StarveRequest)
+func _Agent_FailSlab_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FailSlabRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).Starve(ctx, in)
+		return srv.(AgentServer).FailSlab(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_Starve_FullMethodName,
+		FullMethod: Agent_FailSlab_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).Starve(ctx, req.(*StarveRequest))
+		return srv.(AgentServer).FailSlab(ctx, req.(*FailSlabRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_Confine_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ConfineRequest)
+func _Agent_FilterFailures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FilterRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).Confine(ctx, in)
+		return srv.(AgentServer).FilterFailures(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_Confine_FullMethodName,
+		FullMethod: Agent_FilterFailures_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).Confine(ctx, req.(*ConfineRequest))
+		return srv.(AgentServer).FilterFailures(ctx, req.(*FilterRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -875,8 +875,8 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Threads_Handler,
 		},
 		{
-			MethodName: "Squeeze",
-			Handler:    _Agent_Squeeze_Handler,
+			MethodName: "SetPressure",
+			Handler:    _Agent_SetPressure_Handler,
 		},
 		{
 			MethodName: "DenyMemory",
@@ -891,20 +891,20 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_TraceFailures_Handler,
 		},
 		{
-			MethodName: "StartSurvey",
-			Handler:    _Agent_StartSurvey_Handler,
+			MethodName: "StartDryRun",
+			Handler:    _Agent_StartDryRun_Handler,
 		},
 		{
-			MethodName: "EndSurvey",
-			Handler:    _Agent_EndSurvey_Handler,
+			MethodName: "EndDryRun",
+			Handler:    _Agent_EndDryRun_Handler,
 		},
 		{
-			MethodName: "Starve",
-			Handler:    _Agent_Starve_Handler,
+			MethodName: "FailSlab",
+			Handler:    _Agent_FailSlab_Handler,
 		},
 		{
-			MethodName: "Confine",
-			Handler:    _Agent_Confine_Handler,
+			MethodName: "FilterFailures",
+			Handler:    _Agent_FilterFailures_Handler,
 		},
 		{
 			MethodName: "NvmetStart",

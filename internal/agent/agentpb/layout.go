@@ -32,8 +32,9 @@ var (
 	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
 )
 
-// The monitors of a real kernel.
+// The names of the monitors, as reports have them.
 const (
+	DeviceMonitor    = "device"
 	KernelLogMonitor = "kernel-log"
 	ResourceMonitor  = "resources"
 	KASAN            = "kasan"
@@ -41,5 +42,5 @@ const (
 	Kmemleak         = "kmemleak"
 )
 
-// ConfineDepth is how many frames the kernel searches for the one that Confine names.
-const ConfineDepth = 32
+// FilterDepth is how many frames the kernel searches for the one that FilterFailures names.
+const FilterDepth = 32

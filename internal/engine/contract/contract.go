@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 // An Outcome is how one check ended. It held unless it has a breach or a note.
@@ -49,7 +49,7 @@ func (n note) Error() string { return string(n) }
 type subject struct {
 	ctx     context.Context
 	path    string
-	plugin  *target.LocalPlugin
+	plugin  *launch.Plugin
 	execute func(*wire.Batch) (*wire.Results, error)
 	// lastHandle only grows, since the plugin's process outlives a check.
 	lastHandle wire.Handle
@@ -60,7 +60,7 @@ const checkTimeout = 5 * time.Second
 
 // Check tells of each outcome as it comes. An error means that path is no plugin, or that ctx has ended.
 func Check(ctx context.Context, path string, tell func(Outcome)) error {
-	first, err := target.StartStranger(ctx, path)
+	first, err := launch.StartUnknown(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func Check(ctx context.Context, path string, tell func(Outcome)) error {
 }
 
 func (s *subject) restart(ctx context.Context) error {
-	fresh, err := target.StartLocal(ctx, s.path)
+	fresh, err := launch.Start(ctx, s.path)
 	if err == nil {
 		s.plugin.Close()
 		s.plugin = fresh

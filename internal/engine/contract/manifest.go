@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
@@ -46,7 +47,7 @@ func ofManifest(run func(*wire.Manifest) error) func(*subject) error {
 	return func(s *subject) error { return run(s.plugin.Manifest) }
 }
 
-func checkName(m *wire.Manifest) error { return target.CheckPluginName(m.GetName()) }
+func checkName(m *wire.Manifest) error { return launch.CheckPluginName(m.GetName()) }
 
 func checkProvider(m *wire.Manifest) error {
 	if !word.MatchString(m.GetProvider()) {

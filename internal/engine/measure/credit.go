@@ -23,12 +23,13 @@ type creditMode struct {
 var creditModes = []creditMode{{"message credits", false}, {"packet credits", true}}
 
 func measureCredits(s *study) {
-	if !s.has(s.Lab.Device(), wire.FeaturePacketCredits) || !s.has(s.receivingDevice(), wire.FeaturePacketCredits) {
+	if !s.has(s.Lab.Info().Device, wire.FeaturePacketCredits) ||
+		!s.has(s.receivingDevice(), wire.FeaturePacketCredits) {
 		return
 	}
 	sizes, method := []int{4, 16, 64, 256, 1024}, fmt.Sprintf(
 		"%d connections each write one message at the same time, and wait for all to complete before the next.", flows)
-	if s.Lab.SoftDevice() == nil {
+	if s.Lab.Info().SoftDevice == nil {
 		measureGoodputAlone(s, sizes, method)
 		return
 	}

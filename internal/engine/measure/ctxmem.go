@@ -9,7 +9,7 @@ import (
 )
 
 func measureContextMemory(s *study) {
-	if s.Lab.SoftDevice() == nil {
+	if s.Lab.Info().SoftDevice == nil {
 		s.giveUp("only a device on the software NIC shows the memory that it is lent, and no verb or counter does")
 		return
 	}
@@ -29,7 +29,7 @@ func measureContextMemory(s *study) {
 		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is " +
 			"our own choice, and the driver decides only whether they come and go."}
 	default:
-		s.giveUp(s.Lab.Device().GetName() + " is lent no memory for its contexts")
+		s.giveUp(s.Lab.Info().Device.GetName() + " is lent no memory for its contexts")
 		return
 	}
 	added := s.chart(held)
@@ -67,7 +67,7 @@ func measureContextMemory(s *study) {
 // lentKiB waits until the figure holds, since a driver lends and takes back pages some time after it is asked to.
 func (e end) lentKiB() float64 {
 	const lentPageBytes = 4 * kibibyte
-	pause := wire.On(0, &wire.Sleep{Ns: int64(e.trial.study.Lab.Scale(40 * time.Millisecond))})
+	pause := wire.On(0, &wire.Sleep{Ns: int64(e.trial.study.Lab.Info().Scale(40 * time.Millisecond))})
 	for last := -1; ; e.run(pause) {
 		state := askDevice(e.trial, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{})
 		bytes := int(state.GetLentPages()) * lentPageBytes

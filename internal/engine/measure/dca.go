@@ -10,7 +10,7 @@ import (
 )
 
 func measureDCA(s *study) {
-	if !s.has(s.Lab.Device(), wire.FeatureDCA) {
+	if !s.has(s.Lab.Info().Device, wire.FeatureDCA) {
 		return
 	}
 	const method = "RC QPs on one context, each connected to itself, with 256 sends and no receive queue. The pool " +

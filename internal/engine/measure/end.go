@@ -17,7 +17,9 @@ type end struct {
 }
 
 // open opens an end on the target. The pool may be nil.
-func (t *trial) open(pool *wire.DcaPool) end { return t.openIn(lab.Main, t.study.Lab.Device(), pool) }
+func (t *trial) open(pool *wire.DcaPool) end {
+	return t.openIn(lab.Main, t.study.Lab.Info().Device, pool)
+}
 
 // openReceiving opens one on the peer, if there is a peer.
 func (t *trial) openReceiving() end {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -67,7 +68,7 @@ func (j *Job) Run(feature Feature) (measurements []report.Measurement, err error
 		return nil, err
 	}
 	s := &study{Job: j, feature: feature.Name}
-	if s.has(j.Lab.Device(), wire.FeatureRC) && s.has(s.receivingDevice(), wire.FeatureRC) {
+	if s.has(j.Lab.Info().Device, wire.FeatureRC) && s.has(s.receivingDevice(), wire.FeatureRC) {
 		feature.measure(s)
 	}
 	for _, chart := range s.charts {
@@ -119,7 +120,7 @@ func (s *study) receivingDevice() *wire.Device {
 	if s.FarDevice != nil {
 		return s.FarDevice
 	}
-	return s.Lab.Device()
+	return s.Lab.Info().Device
 }
 
 func (s *study) counts(all ...int) []int {
@@ -130,7 +131,7 @@ func (s *study) counts(all ...int) []int {
 func (s *study) roomFor(objects int) *wire.DeviceSettings {
 	// A driver may give one context only a quarter of a table, and reserve a few entries.
 	entries := uint32(1) << bits.Len(uint(4*(objects+8)))
-	if s.Lab.SoftDevice() == nil || s.Lab.Device().GetMaxQp() >= entries {
+	if s.Lab.Info().SoftDevice == nil || s.Lab.Info().Device.GetMaxQp() >= entries {
 		return nil
 	}
 	return &wire.DeviceSettings{TableEntries: entries}
@@ -177,17 +178,17 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 	}
 	left := t.tearDown()
 	// The model starts each trial on a new machine.
-	if p.fresh && left == lab.Nothing && s.Lab.Node() != nil {
-		t.fail(s.Lab.Reload())
+	if p.fresh && left == lab.Nothing && s.Lab.Info().Node != nil {
+		t.fail(s.Lab.Faults().Kernel.Reload())
 	}
 	if err := s.Context.Err(); err != nil {
 		return err
 	}
 	inspection := s.Lab.Inspect(left)
-	if !errors.As(inspection.Broken, new(lab.DeviceError)) {
+	if !errors.As(inspection.Broken, new(monitor.DeviceError)) {
 		s.OnFindings(inspection.Findings)
 	}
-	if err := inspection.Trouble(); err != nil {
+	if err := inspection.Err(); err != nil {
 		return err
 	}
 	if t.err == nil {

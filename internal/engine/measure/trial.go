@@ -78,7 +78,7 @@ func (t *trial) creates(count int, request wire.Verb) []*wire.Op {
 }
 
 // patience is how long traffic may take. It is only a bound, and no figure depends on it.
-func (t *trial) patience() int64 { return int64(t.study.Lab.Scale(30 * time.Second)) }
+func (t *trial) patience() int64 { return int64(t.study.Lab.Info().Scale(30 * time.Second)) }
 
 // run has ops succeed in a process, and returns a result for each.
 func (t *trial) run(process string, ops ...*wire.Op) (results []*wire.Result) {
@@ -176,9 +176,9 @@ func askDevice[Request, Reply fmt.Stringer](
 	request Request,
 ) (reply Reply) {
 	if t.err == nil {
-		ctx, cancel := t.study.Lab.Deadline(0)
+		ctx, cancel := t.study.Lab.Info().Deadline(0)
 		defer cancel()
-		reply, t.err = method(t.study.Lab.SoftDevice(), ctx, request)
+		reply, t.err = method(t.study.Lab.Info().SoftDevice, ctx, request)
 	}
 	return reply
 }

@@ -40,12 +40,12 @@ type end struct {
 
 // Exchange sends a message each way, first of one byte and then of a whole packet. It returns
 // what monitors saw.
-func Exchange(l *lab.Machines) ([]report.Finding, error) {
-	if l.Device().GetIwarp() {
+func Exchange(l *lab.Pair) ([]report.Finding, error) {
+	if l.Info().Device.GetIwarp() {
 		return nil, nil // No op connects one.
 	}
-	machines := l.Stack().Machines
-	ends := []*end{{lab: l, process: lab.Main, machine: machines[0].Target, device: l.Device()}}
+	machines := l.Info().Stack.Machines
+	ends := []*end{{lab: l, process: lab.Main, machine: machines[0].Target, device: l.Info().Device}}
 	if len(machines) > 1 {
 		ends = append(ends, &end{lab: l, process: lab.Far, machine: machines[1].Target, device: l.FarDevice()})
 	}
@@ -55,7 +55,7 @@ func Exchange(l *lab.Machines) ([]report.Finding, error) {
 	}
 	inspection := l.Inspect(left)
 	if err == nil || inspection.Broken != nil {
-		return inspection.Findings, inspection.Trouble()
+		return inspection.Findings, inspection.Err()
 	}
 	var ports []string
 	for _, machine := range machines {
@@ -151,7 +151,7 @@ func (e *end) send(to *end, length uint32, advice string) error {
 		return err
 	}
 	for _, at := range []*end{e, to} {
-		polled, err := at.do(wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(at.lab.Scale(time.Second))}))
+		polled, err := at.do(wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(at.lab.Info().Scale(time.Second))}))
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ type onModel struct {
 	machine *model.Machine
 }
 
-func (onModel) Scale(d time.Duration) time.Duration { return d }
+func (onModel) Info() lab.Info { return lab.Info{Slowdown: 1} }
 
 func (m onModel) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	return m.machine.Execute(process, &wire.Batch{Ops: ops}, time.Minute)

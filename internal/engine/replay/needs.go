@@ -16,7 +16,7 @@ import (
 func Lacking(f *replayfile.File, l lab.Lab) []string {
 	has := map[string]bool{}
 	for _, monitor := range monitors(f) {
-		has["the monitor "+monitor] = slices.Contains(l.Stack().Monitors, monitor)
+		has["the monitor "+monitor] = slices.Contains(l.Info().Stack.Monitors, monitor)
 	}
 	for _, step := range f.GetSteps() {
 		op := step.GetOp()
@@ -27,11 +27,11 @@ func Lacking(f *replayfile.File, l lab.Lab) []string {
 			wire.FeatureXRC:           op.GetOpenXrcd() != nil,
 		} {
 			if needed && !slices.Contains(f.GetSettings().GetWithout(), feature) {
-				has[feature] = l.Device().Advertises(feature)
+				has[feature] = l.Info().Device.Advertises(feature)
 			}
 		}
 		if _, inKernel := op.GetShortage().GetOf().(*wire.Shortage_KernelOperations); inKernel || step.GetStarve() > 0 {
-			has["fault injection in the kernel"] = l.FailsInKernel()
+			has["fault injection in the kernel"] = l.Info().FailNth
 		}
 	}
 	maps.DeleteFunc(has, func(_ string, has bool) bool { return has })
@@ -43,7 +43,7 @@ func monitors(f *replayfile.File) []string {
 	case f.NeedsScan():
 		return []string{agentpb.Kmemleak}
 	case kind == report.DeviceFinding:
-		return []string{lab.DeviceMonitor}
+		return []string{agentpb.DeviceMonitor}
 	case kind == report.KernelFinding:
 		had := f.GetStack().GetMonitors()
 		if len(had) == 0 && f.GetStack().GetKernel() == "debug" {

@@ -34,47 +34,58 @@ func (r *Recorder) Execute(process string, ops []*wire.Op) ([]*wire.Result, erro
 	return results, err
 }
 
-// Kill is noted.
-func (r *Recorder) Kill(process string) (wait func()) {
-	r.Calls = append(r.Calls, &replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{}}})
-	return r.Lab.Kill(process)
-}
-
-// KillByOOM is noted.
-func (r *Recorder) KillByOOM(process string) error {
-	r.Calls = append(r.Calls,
-		&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: true}}})
-	return r.Lab.KillByOOM(process)
-}
-
-// Squeeze is noted when it begins.
-func (r *Recorder) Squeeze(on bool) error {
-	if on {
-		r.Calls = append(r.Calls, &replayfile.Step{Act: &replayfile.Step_Squeeze{Squeeze: true}})
+// Faults are noted too. Memory pressure is noted when it begins, even where the target has none.
+func (r *Recorder) Faults() lab.Faults {
+	inner := r.Lab.Faults()
+	noted := lab.Faults{
+		Kill: func(process string) (wait func()) {
+			r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{}}})
+			return inner.Kill(process)
+		},
+		OOMKill: func(process string) error {
+			kill := &replayfile.Kill{ByOomKiller: true}
+			r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: kill}})
+			return inner.OOMKill(process)
+		},
+		Pressure: func(on bool) error {
+			if on {
+				r.note(&replayfile.Step{Act: &replayfile.Step_Squeeze{Squeeze: true}})
+			}
+			return inner.Pressure.Set(on)
+		},
 	}
-	return r.Lab.Squeeze(on)
-}
-
-// Starve is noted before and after its body.
-func (r *Recorder) Starve(afterBytes uint32, body func()) error {
-	r.Calls = append(r.Calls, &replayfile.Step{Act: &replayfile.Step_Starve{Starve: afterBytes}, Cause: true})
-	err := r.Lab.Starve(afterBytes, body)
-	r.Calls = append(r.Calls, &replayfile.Step{Act: &replayfile.Step_Starve{}})
-	return err
-}
-
-// Reload is noted.
-func (r *Recorder) Reload() error {
-	r.Calls = append(r.Calls, &replayfile.Step{Act: &replayfile.Step_Reload{Reload: &replayfile.Empty{}}})
-	return r.Lab.Reload()
-}
-
-// SoftDevice notes the calls that make the device misbehave.
-func (r *Recorder) SoftDevice() wire.SoftDeviceClient {
-	if device := r.Lab.SoftDevice(); device != nil {
-		return recordedDevice{device, r}
+	if inner.Kernel != nil {
+		noted.Kernel = recordedKernel{inner.Kernel, r}
 	}
-	return nil
+	return noted
+}
+
+func (r *Recorder) note(step *replayfile.Step) { r.Calls = append(r.Calls, step) }
+
+type recordedKernel struct {
+	lab.KernelFaults
+	recorder *Recorder
+}
+
+// FailSlab is noted before and after its body.
+func (k recordedKernel) FailSlab(afterBytes uint32, body func()) error {
+	k.recorder.note(&replayfile.Step{Act: &replayfile.Step_Starve{Starve: afterBytes}, Cause: true})
+	defer k.recorder.note(&replayfile.Step{Act: &replayfile.Step_Starve{}})
+	return k.KernelFaults.FailSlab(afterBytes, body)
+}
+
+func (k recordedKernel) Reload() error {
+	k.recorder.note(&replayfile.Step{Act: &replayfile.Step_Reload{Reload: &replayfile.Empty{}}})
+	return k.KernelFaults.Reload()
+}
+
+// Info has a device that notes the calls that make it misbehave.
+func (r *Recorder) Info() lab.Info {
+	info := r.Lab.Info()
+	if info.SoftDevice != nil {
+		info.SoftDevice = recordedDevice{info.SoftDevice, r}
+	}
+	return info
 }
 
 type recordedDevice struct {

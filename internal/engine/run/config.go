@@ -112,9 +112,9 @@ func (e endpointConfig) over(below endpointConfig) endpointConfig {
 	}
 }
 
-func (e endpointConfig) wish() fabric.Wish {
+func (e endpointConfig) wish() fabric.Settings {
 	none := new(number)
-	return fabric.Wish{Device: e.Device, Port: uint32(*cmp.Or(e.Port, none)), GIDIndex: (*uint32)(e.GIDIndex),
+	return fabric.Settings{Device: e.Device, Port: uint32(*cmp.Or(e.Port, none)), GIDIndex: (*uint32)(e.GIDIndex),
 		MTU: uint32(*cmp.Or(e.MTU, none))}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -74,7 +75,7 @@ func (r *Runner) start(s *subject) ([]report.Finding, error) {
 		return nil, s.unprepared
 	case s.target == ModelTarget:
 		r.closeLabs()
-		s.lab = lab.NewModel(r.ctx, s.Path, r.Defect)
+		s.lab = lab.New(r.ctx, target.NewModel(s.Path, r.Defect))
 	case isMachine(s.target):
 		r.closeLabs()
 		machines, seen, err := r.OpenMachines(r.ctx, r.Agent, s.Plugin)
@@ -85,12 +86,12 @@ func (r *Runner) start(s *subject) ([]report.Finding, error) {
 	default:
 		r.closeLabs()
 		_, _ = fmt.Fprintln(r.Progress, "Booting Linux", s.vm.Kernel.Release)
-		s.lab = lab.NewVM(r.ctx, s.vm)
+		s.lab = lab.New(r.ctx, s.vm)
 	}
 	more, err := s.lab.Ready()
 	if findings = append(findings, more...); opening && err == nil {
 		named := s.stack
-		s.stack = s.lab.Stack()
+		s.stack = s.lab.Info().Stack
 		s.stack.Plugin, s.stack.Target = named.Plugin, named.Target
 		_, _ = fmt.Fprintln(r.Progress, s.stack.Describe())
 	}
@@ -138,7 +139,7 @@ func (r *Runner) findLeakedMemory() {
 		if slices.Contains(s.stack.Monitors, agentpb.Kmemleak) {
 			_, _ = fmt.Fprintln(r.Progress, "Scanning for leaked memory")
 		}
-		scan := s.lab.FindLeakedMemory()
+		scan := s.lab.Leaks().ScanMemory()
 		unload := r.rule(s, scan.Unload)
 		entry := record{Subject: s.stack.Name(), Findings: unload.Findings}
 		if unload.Verdict == report.Error && r.ctx.Err() == nil {
@@ -155,7 +156,7 @@ func (r *Runner) findLeakedMemory() {
 		}
 		for _, unscanned := range scan.Unscanned {
 			if spec, ok := s.inspected[unscanned.Inspection]; ok {
-				gap := judge.Gap{Reason: lab.UnscannedReason, Cause: unscanned.Cause}
+				gap := judge.Gap{Reason: monitor.UnscannedReason, Cause: unscanned.Cause}
 				spec.Verdict, spec.Reason, spec.CutShort = r.rule(s,
 					judge.Observation{Rule: s.inspected[unscanned.LostIn].Rule, Gaps: []judge.Gap{gap}}).Outcome()
 				entry.Unscanned = append(entry.Unscanned, spec)

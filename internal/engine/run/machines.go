@@ -9,14 +9,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/preflight"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // OpenMachines gives a lab of the real machines that has been ready and has carried a message, or else
 // the one error that says why not. The findings are what monitors saw meanwhile.
-func (w *Where) OpenMachines(ctx context.Context, agent string, plugin Plugin) (*lab.Machines,
+func (w *Where) OpenMachines(ctx context.Context, agent string, plugin Plugin) (*lab.Pair,
 	[]report.Finding, error) {
-	l, err := lab.OpenMachines(ctx, w.Endpoints(agent, plugin.Path), plugin.Manifest, w.Dedicated())
+	l, err := lab.OpenPair(ctx, w.Endpoints(agent, plugin.Path), plugin.Manifest, w.Dedicated())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -35,7 +36,7 @@ func (w *Where) OpenMachines(ctx context.Context, agent string, plugin Plugin) (
 
 // Present keeps the plugins that drive a port of the real target. Any plugin can tell which those are.
 func (w *Where) Present(ctx context.Context, agent string, plugins []Plugin) ([]Plugin, error) {
-	visit, err := lab.Reach(ctx, w.Endpoints(agent, plugins[0].Path)[0])
+	visit, err := target.Reach(ctx, w.Endpoints(agent, plugins[0].Path)[0])
 	if err != nil {
 		return nil, err
 	}
@@ -56,12 +57,12 @@ func (w *Where) Present(ctx context.Context, agent string, plugins []Plugin) ([]
 
 // face turns the lab to a suite's side of the connections, and returns the device at the other, if a peer has it.
 func (p *Plan) face(s *subject, responding bool) *wire.Device {
-	machines, isReal := s.lab.(*lab.Machines)
+	machines, isReal := s.lab.(*lab.Pair)
 	switch {
 	case p.Peer() == "":
 		return nil
 	case !isReal:
-		return s.lab.Device()
+		return s.lab.Info().Device
 	}
 	machines.Face(responding)
 	return machines.FarDevice()

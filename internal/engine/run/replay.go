@@ -16,7 +16,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -103,12 +103,12 @@ func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome, calls [
 		outcome = &stress.Replay(p.ctx, recorder, file).Outcome
 	}
 	if file.NeedsScan() {
-		scan := recorder.FindLeakedMemory()
+		scan := recorder.Leaks().ScanMemory()
 		for _, leak := range scan.Leaks {
 			outcome.Findings = append(outcome.Findings, leak.Finding)
 		}
 		if outcome.Gaps = append(outcome.Gaps, scan.Unload.Gaps...); len(scan.Unscanned) > 0 {
-			outcome.Gaps = append(outcome.Gaps, judge.Gap{Reason: lab.UnscannedReason})
+			outcome.Gaps = append(outcome.Gaps, judge.Gap{Reason: monitor.UnscannedReason})
 		}
 	}
 	return outcome, recorder.Calls

@@ -64,7 +64,7 @@ func (r *Runner) begin(at place) {
 	for _, fault := range at.pass.faults {
 		s.Disturb(fault.name, fault.start((*harness.Lab)(&r.slot)))
 	}
-	s.BreakOn(s.Lab.Squeeze(s.Squeezed))
+	s.BreakOn(s.Lab.Faults().Pressure.Set(s.Squeezed))
 }
 
 // settingsOf is nil for a spec that takes the device as it comes.
@@ -163,13 +163,13 @@ func titles(findings []report.Finding) (all []string) {
 // capture returns the spec's last packets as a pcap file, or nil if the device shows none.
 func capture(l lab.Lab) []byte {
 	const captureBytes = 4 << 20
-	if l.SoftDevice() == nil {
+	if l.Info().SoftDevice == nil {
 		return nil
 	}
-	ctx, cancel := l.Deadline(0)
+	ctx, cancel := l.Info().Deadline(0)
 	defer cancel()
 	// The spec has failed already, and a lab that is broken too shows at the next one.
-	log, _ := l.SoftDevice().Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
+	log, _ := l.Info().SoftDevice.Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
 	if len(log.GetFlights()) == 0 {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -38,7 +38,7 @@ func (r *Runner) Stress(ctx context.Context, plugins []Plugin, options StressOpt
 		return err
 	}
 	// A crowd has others beside it.
-	if most := lab.SharedQPs * 3 / 4; r.HasMachine() && !r.Dedicated() && options.QPs > most {
+	if most := shared.MaxQPs * 3 / 4; r.HasMachine() && !r.Dedicated() && options.QPs > most {
 		return Usagef("on a real machine, --qps above %d needs --dedicated", most)
 	}
 	if r.subjects, err = r.pair(plugins); err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
@@ -23,11 +22,11 @@ func (w *Where) Peer() string { return w.config.Peer.Machine }
 func (w *Where) Dedicated() bool { return w.config.dedicated() }
 
 // Endpoints gives the real target, and then any peer, for these programs of this machine.
-func (w *Where) Endpoints(agent, plugin string) (endpoints []lab.Endpoint) {
+func (w *Where) Endpoints(agent, plugin string) (endpoints []target.Endpoint) {
 	for i, address := range w.machines {
-		endpoints = append(endpoints, lab.Endpoint{
-			Access: target.Access{Address: address, SSHConfig: w.config.SSHConfig, Agent: agent, Plugin: plugin},
-			Wish:   []endpointConfig{w.config.Target, w.config.Peer}[i].wish(),
+		endpoints = append(endpoints, target.Endpoint{
+			Access:   target.Access{Address: address, SSHConfig: w.config.SSHConfig, Agent: agent, Plugin: plugin},
+			Settings: []endpointConfig{w.config.Target, w.config.Peer}[i].wish(),
 		})
 	}
 	return endpoints

@@ -45,9 +45,10 @@ func TestFlagsWinOverTheConfigAndARerunNeedsNoFile(t *testing.T) {
 	ends := w.Endpoints("agent", "plugin")
 	g.Expect(ends).To(HaveExactElements(
 		And(HaveField("Address.String()", "ssh://a"),
-			HaveField("Wish", fabric.Wish{Device: "acme0", Port: 2, GIDIndex: new(uint32(0))})),
+			HaveField("Settings", fabric.Settings{Device: "acme0", Port: 2, GIDIndex: new(uint32(0))})),
 		And(HaveField("Address.String()", "ssh://b"),
-			HaveField("Wish", fabric.Wish{Device: "-x y", Port: 1, MTU: 2048}), HaveField("SSHConfig", "etc/ssh"))))
+			HaveField("Settings", fabric.Settings{Device: "-x y", Port: 1, MTU: 2048}),
+			HaveField("SSHConfig", "etc/ssh"))))
 
 	again, err := whereOf(t, "", append(w.config.words(), "--target", w.Targets[0])...)
 	g.Expect(err).NotTo(HaveOccurred())

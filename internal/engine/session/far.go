@@ -33,7 +33,7 @@ func (p *Process) Device() *wire.Device {
 	if p.name == lab.Far {
 		return p.session.FarDevice
 	}
-	return p.session.Lab.Device()
+	return p.session.Lab.Info().Device
 }
 
 // Need is [Session.Need] for the process's machine.

@@ -127,13 +127,13 @@ func (p *Process) execute(ops []*wire.Op) []*wire.Result {
 // Kill sends the process SIGKILL, and returns a function that waits for its end.
 func (p *Process) Kill() (wait func()) {
 	p.forget("SIGKILL")
-	return p.session.Lab.Kill(p.name)
+	return p.session.Lab.Faults().Kill(p.name)
 }
 
 // KillByOOM has the OOM killer end the process, and waits for that.
 func (p *Process) KillByOOM() {
 	p.forget("OOM kill")
-	p.session.BreakOn(p.session.Lab.KillByOOM(p.name))
+	p.session.BreakOn(p.session.Lab.Faults().OOMKill(p.name))
 }
 
 // forget leaves the process's objects to the kernel.

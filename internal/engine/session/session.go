@@ -109,7 +109,7 @@ func (s *Session) Start(settings *wire.DeviceSettings) {
 }
 
 // Need ends the spec unless the device advertises the features.
-func (s *Session) Need(features ...string) { s.needOf("the device", s.Lab.Device(), features) }
+func (s *Session) Need(features ...string) { s.needOf("the device", s.Lab.Info().Device, features) }
 
 func (s *Session) needOf(name string, device *wire.Device, features []string) {
 	missing := slices.DeleteFunc(slices.Clone(features), device.Advertises)
@@ -136,10 +136,10 @@ func (s *Session) Inspect() lab.Inspection {
 func (s *Session) Outcome() Outcome { return s.outcome }
 
 // Patience is how long to wait for what must happen.
-func (s *Session) Patience() time.Duration { return s.Lab.Scale(time.Second) }
+func (s *Session) Patience() time.Duration { return s.Lab.Info().Scale(time.Second) }
 
 // Quiet is how long to watch for what must not happen.
-func (s *Session) Quiet() time.Duration { return s.Lab.Scale(5 * time.Millisecond) }
+func (s *Session) Quiet() time.Duration { return s.Lab.Info().Scale(5 * time.Millisecond) }
 
 // Disturb puts a fault to work until TearDown.
 func (s *Session) Disturb(name string, disturbance Disturbance) {
@@ -207,7 +207,7 @@ func (s *Session) TearDown() {
 	for _, process := range s.processes {
 		process.destroyObjects()
 	}
-	s.BreakOn(s.Lab.FindLeakedObjects())
+	s.BreakOn(s.Lab.Leaks().CheckObjects())
 	for _, process := range s.processes {
 		process.closeContexts()
 	}

@@ -73,7 +73,7 @@ func (c *caller) newHandle() wire.Handle {
 }
 
 // patience is how long nothing may happen before that is a symptom.
-func (c *caller) patience() time.Duration { return c.lab.Scale(3 * time.Second) }
+func (c *caller) patience() time.Duration { return c.lab.Info().Scale(3 * time.Second) }
 
 // add puts a call on the step's thread.
 func (c *caller) add(next *call) {

@@ -13,7 +13,8 @@ type capacity struct {
 const mostToFill = 1024
 
 func (p *player) measureCapacity() bool {
-	if p.lab.SoftDevice() == nil || p.lab.Device().GetMaxQp() > mostToFill || p.settings.GetTableEntries() != 0 ||
+	if p.lab.Info().SoftDevice == nil || p.lab.Info().Device.GetMaxQp() > mostToFill ||
+		p.settings.GetTableEntries() != 0 ||
 		len(p.made) > 0 || p.capacity.first != nil {
 		return false
 	}
@@ -21,7 +22,7 @@ func (p *player) measureCapacity() bool {
 	c := &p.capacity
 	c.process, c.context = p.process, p.newHandle()
 	p.catchUp()
-	p.must("", wire.On(c.context, &wire.Open{Device: p.lab.Device().GetName()}), nil)
+	p.must("", wire.On(c.context, &wire.Open{Device: p.lab.Info().Device.GetName()}), nil)
 	c.first = p.fillTables()
 	return true
 }
@@ -47,7 +48,7 @@ func (p *player) fillTables() map[kind]int {
 			Cap: &wire.QpCap{MaxSendWr: 1, MaxSendSge: 1}}),
 		cqKind: p.fill(&wire.CreateCq{Context: x, Entries: 1}),
 	}
-	if p.lab.Device().Advertises(wire.FeatureSRQ) {
+	if p.lab.Info().Device.Advertises(wire.FeatureSRQ) {
 		counts[srqKind] = p.fill(&wire.CreateSrq{Pd: pd, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}})
 	}
 	p.must("", wire.On(queue, &wire.Destroy{}), nil)

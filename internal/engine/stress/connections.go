@@ -13,7 +13,7 @@ import (
 const fewQPs = 24
 
 func (g *generator) qpRequest(transport wire.QpType) *wire.CreateQp {
-	device := g.p.lab.Device()
+	device := g.p.lab.Info().Device
 	entries := min(choose[uint32](g, 1, 1, 2, 4), device.GetMaxSge())
 	request := &wire.CreateQp{
 		Pd: g.pd, Type: transport, SendCq: g.someCQ(), Dca: device.Advertises(wire.FeatureDCA) && !g.oneIn(4),
@@ -97,7 +97,7 @@ func (g *generator) siteOf(q *qp) *site {
 // which form no link.
 func (g *generator) connect() *qp {
 	transport := wire.QpType_RC
-	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+	if !g.p.lab.Info().Device.Advertises(wire.FeatureRC) {
 		transport = wire.QpType_UD
 	}
 	request, path := g.qpRequest(transport), g.path(transport)

@@ -7,7 +7,7 @@ import (
 
 // gather connects so many QPs, or as many as the device holds, and has each carry a message.
 func (g *generator) gather(count int) {
-	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+	if !g.p.lab.Info().Device.Advertises(wire.FeatureRC) {
 		return
 	}
 	g.longest = min(g.longest, 64)

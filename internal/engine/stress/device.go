@@ -13,14 +13,14 @@ import (
 
 // ask calls the device service, and reports whether that has the call.
 func (p *player) ask(request func(context.Context, wire.SoftDeviceClient) error) bool {
-	device := p.lab.SoftDevice()
+	device := p.lab.Info().SoftDevice
 	if device == nil {
 		return false
 	}
 	if p.catchUp(); p.ended() {
 		return false
 	}
-	ctx, cancel := p.lab.Deadline(0)
+	ctx, cancel := p.lab.Info().Deadline(0)
 	defer cancel()
 	err := request(ctx, device)
 	if status.Code(err) != codes.Unimplemented {
@@ -88,7 +88,7 @@ func (p *player) delayCommand(delay *wire.Refusal) bool {
 func (p *player) impair(mishap *wire.Mishap) bool {
 	q := find[*qp](p, mishap.GetSourceQp())
 	const mostMishaps = 2
-	if q == nil || q.partner == nil || p.lab.SoftDevice() == nil || len(p.mishaps) >= mostMishaps ||
+	if q == nil || q.partner == nil || p.lab.Info().SoftDevice == nil || len(p.mishaps) >= mostMishaps ||
 		(mishap.GetMore() > 0 && len(mishap.GetLateNs()) == 0) ||
 		slices.ContainsFunc(mishap.GetLateNs(), func(late int64) bool {
 			return late < 0 || late > int64(longestDelay)

@@ -9,6 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
@@ -53,14 +54,14 @@ func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed b
 	}
 	// Filling memory takes seconds, so it stays full from one such episode to the next.
 	if p.err = l.Begin(e.Seed, e.Settings); p.err == nil && !squeezed {
-		p.err = l.Squeeze(false)
+		p.err = l.Faults().Pressure.Set(false)
 	}
 	steps(p)
 	inspection := l.Inspect(p.tearDown())
 	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number,
 		inspection.Replaced
 
-	if e.Abandoned = p.abandoned; errors.As(p.err, new(lab.RationError)) {
+	if e.Abandoned = p.abandoned; errors.As(p.err, new(shared.LimitError)) {
 		e.Abandoned, p.err = p.err.Error(), nil
 	}
 	if e.Observation = inspection.Observation(p.err); p.symptom != "" {

@@ -128,7 +128,7 @@ func (p *player) destroyUnderEvents(o *object) {
 	destroy := p.sure(o.process, verb, wire.On(o.handle, &wire.Destroy{}), nil)
 	p.must("", wire.On(task, &wire.Start{Ops: []*wire.Op{destroy.op}}), nil)
 	for _, held := range o.heldEvents {
-		early := p.try(wire.On(task, &wire.Await{TimeoutNs: int64(p.lab.Scale(time.Millisecond))})).GetTask()
+		early := p.try(wire.On(task, &wire.Await{TimeoutNs: int64(p.lab.Info().Scale(time.Millisecond))})).GetTask()
 		if early.GetDone() {
 			destroy.judge(early.GetResults()[0])
 			p.require(false, verb+" returns before its events are acknowledged", "#%d had %d", o.handle,

@@ -23,13 +23,13 @@ const (
 func canFire(l lab.Lab, fault string) bool {
 	switch fault {
 	case deviceRefusal:
-		return l.SoftDevice() != nil
+		return l.Info().SoftDevice != nil
 	case packetMishap:
-		return l.SoftDevice() != nil && l.Device().Advertises(wire.FeatureRC)
+		return l.Info().SoftDevice != nil && l.Info().Device.Advertises(wire.FeatureRC)
 	case deviceDelay:
-		return l.SoftDevice() != nil && l.Node() != nil
+		return l.Info().SoftDevice != nil && l.Info().Node != nil
 	case oomKill:
-		return l.HasCgroups()
+		return l.Info().Cgroups
 	}
 	return true
 }

@@ -108,7 +108,7 @@ func create[T thing](g *generator, verb wire.Verb, into *[]T) (made T, ok bool) 
 // open makes a site in a process, and moves there.
 func (g *generator) open(process string) bool {
 	context, open := g.newHandle(), &wire.Open{}
-	if g.p.lab.Device().Advertises(wire.FeatureDCA) && !g.oneIn(6) {
+	if g.p.lab.Info().Device.Advertises(wire.FeatureDCA) && !g.oneIn(6) {
 		open.Dca = g.dcaPool()
 	}
 	g.step(&replayfile.Step{Process: process, Act: &replayfile.Step_Op{Op: wire.On(context, open)}})
@@ -126,7 +126,7 @@ func (g *generator) open(process string) bool {
 }
 
 func (g *generator) dcaPool() *wire.DcaPool {
-	pool, page := &wire.DcaPool{}, g.p.lab.Device().GetPageBytes()
+	pool, page := &wire.DcaPool{}, g.p.lab.Info().Device.GetPageBytes()
 	if g.oneIn(2) {
 		pool.PrimeQps = new(g.Uint32N(4))
 	}
@@ -177,7 +177,7 @@ func (g *generator) memory(pd wire.Handle, length, pieces uint32) (spans []*wire
 		if !g.phase.crowded && g.p.live < fewObjects/2 && g.oneIn(3) {
 			size = max(length, choose(g, page, page, page, 2<<20, 8<<20)+8*g.Uint32N(page/8))
 		}
-		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: g.p.lab.Device().WidestAccess()},
+		region, ok := create(g, &wire.RegMr{Pd: pd, Length: uint64(size), Access: g.p.lab.Info().Device.WidestAccess()},
 			&g.regions)
 		if !ok {
 			return nil

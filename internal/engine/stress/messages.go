@@ -93,7 +93,7 @@ func (g *generator) requests(q *qp) (chain []*wire.SendRequest) {
 }
 
 func (g *generator) exchange() {
-	if !g.p.lab.Device().Advertises(wire.FeatureRC) {
+	if !g.p.lab.Info().Device.Advertises(wire.FeatureRC) {
 		g.datagram()
 	} else if q := g.linked(); q != nil {
 		g.exchangeOn(q)

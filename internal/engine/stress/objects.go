@@ -204,7 +204,7 @@ func (p *player) create(op *wire.Op) bool {
 
 func (p *player) open(op *wire.Op) bool {
 	asked := op.GetOpen().GetDca()
-	if op.GetShortage() != nil || (asked != nil && !p.lab.Device().Advertises(wire.FeatureDCA)) {
+	if op.GetShortage() != nil || (asked != nil && !p.lab.Info().Device.Advertises(wire.FeatureDCA)) {
 		return false
 	}
 	x := &deviceContext{object: p.newObject(contextKind, op.GetHandle(), nil, nil)}
@@ -212,7 +212,8 @@ func (p *player) open(op *wire.Op) bool {
 		x.dca = asked
 	}
 	p.catchUp()
-	p.bring(x, wire.On(x.handle, &wire.Open{Device: p.lab.Device().GetName(), Dca: asked}), func(result *wire.Result) {
+	p.bring(x, wire.On(x.handle,
+		&wire.Open{Device: p.lab.Info().Device.GetName(), Dca: asked}), func(result *wire.Result) {
 		x.device = result.GetDevice()
 	})
 	p.contexts = append(p.contexts, x)
@@ -284,7 +285,7 @@ func (p *player) resizeCQ(op *wire.Op) bool {
 	})
 	demand := resize.judge
 	resize.op.StopOnFailure, resize.judge = false, func(result *wire.Result) {
-		if !result.ShowsLack(p.lab.Profile().CqResize) {
+		if !result.ShowsLack(p.lab.Info().Profile.CqResize) {
 			demand(result)
 		}
 	}

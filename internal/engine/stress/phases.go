@@ -60,8 +60,8 @@ func schedule(chosen []string) []*phase {
 
 func (ph *phase) settings(l lab.Lab) *wire.DeviceSettings {
 	const crowdTables = 4096
-	switch device := l.Device(); {
-	case l.SoftDevice() == nil:
+	switch device := l.Info().Device; {
+	case l.Info().SoftDevice == nil:
 	case ph.crowded && device.GetMaxQp() < crowdTables:
 		return &wire.DeviceSettings{TableEntries: crowdTables}
 	case ph.lacks && device.Advertises(wire.FeaturePacketCredits):

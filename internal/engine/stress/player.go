@@ -42,7 +42,7 @@ type player struct {
 }
 
 func isShared(l lab.Lab) bool {
-	return slices.ContainsFunc(l.Stack().Machines, func(m report.Machine) bool { return !m.Dedicated })
+	return slices.ContainsFunc(l.Info().Stack.Machines, func(m report.Machine) bool { return !m.Dedicated })
 }
 
 func (p *player) spares(rule string) bool { return slices.Contains(p.spared, rule) }
@@ -64,7 +64,7 @@ func (p *player) play(step *replayfile.Step) bool {
 	case *replayfile.Step_Squeeze:
 		p.catchUp()
 		p.squeezed = p.squeezed || act.Squeeze
-		p.err = cmp.Or(p.err, p.lab.Squeeze(act.Squeeze))
+		p.err = cmp.Or(p.err, p.lab.Faults().Pressure.Set(act.Squeeze))
 	case *replayfile.Step_Delay:
 		admitted = p.delayCommand(act.Delay)
 	case *replayfile.Step_Mishap:
@@ -130,11 +130,11 @@ func (p *player) playOp(op *wire.Op) bool {
 func (p *player) canCause(shortage *wire.Shortage) bool {
 	switch shortage.GetOf().(type) {
 	case *wire.Shortage_Objects:
-		return p.lab.HasCgroups()
+		return p.lab.Info().Cgroups
 	case *wire.Shortage_KernelOperations:
-		return p.lab.FailsInKernel()
+		return p.lab.Info().FailNth
 	case *wire.Shortage_Command:
-		return p.lab.SoftDevice() != nil
+		return p.lab.Info().SoftDevice != nil
 	}
 	return shortage.GetOf() != nil
 }
@@ -211,11 +211,11 @@ func (p *player) kill(byOOMKiller bool) bool {
 	if p.join(victim); p.ended() {
 		return true
 	}
-	if byOOMKiller && p.lab.HasCgroups() {
-		p.err = p.lab.KillByOOM(victim)
+	if byOOMKiller && p.lab.Info().Cgroups {
+		p.err = p.lab.Faults().OOMKill(victim)
 		p.totals.Fired[oomKill]++
 	} else {
-		p.lab.Kill(victim)()
+		p.lab.Faults().Kill(victim)()
 		p.totals.Fired[kill]++
 	}
 	return true
@@ -241,7 +241,7 @@ func (p *player) tearDown() lab.Leftovers {
 	destroyAll(func(t thing) bool { return t.base().kind != contextKind })
 	p.compareCapacity()
 	if p.flush(); !p.ended() {
-		p.err = p.lab.FindLeakedObjects()
+		p.err = p.lab.Leaks().CheckObjects()
 	}
 	destroyAll(func(thing) bool { return true })
 	if p.flush(); p.ended() {

@@ -146,7 +146,7 @@ func (p *player) postRecv(op *wire.Op) bool {
 	case q == nil || q.state == wire.QpState_RESET || q.spoilt:
 		return false
 	case q.srq != nil:
-		if len(chain[0].GetScatter()) > 0 || p.lab.Profile().PostRecvWithSrq == nil {
+		if len(chain[0].GetScatter()) > 0 || p.lab.Info().Profile.PostRecvWithSrq == nil {
 			return false
 		}
 		result := p.refuse("post_recv to a QP that has an SRQ", wire.On(q.handle, &wire.PostRecv{Requests: chain[:1]}))
@@ -170,11 +170,11 @@ func (p *player) postRecv(op *wire.Op) bool {
 		case !ok || !r.id(request.GetId()) || lengthOf(request.GetScatter()) < queue.longest:
 			return false
 		case refusal != "":
-		case exact && len(request.GetScatter()) > int(entries) && p.lab.Profile().SrqTooManyEntries != nil:
+		case exact && len(request.GetScatter()) > int(entries) && p.lab.Info().Profile.SrqTooManyEntries != nil:
 			refusal = "a receive with too many entries"
 		case len(request.GetScatter()) > int(entries):
 			return false
-		case exact && full && queue.inbound == 0 && p.lab.Profile().SrqFull != nil && !p.spares("SRQ-1"):
+		case exact && full && queue.inbound == 0 && p.lab.Info().Profile.SrqFull != nil && !p.spares("SRQ-1"):
 			refusal = "a receive for a full SRQ"
 		case full:
 			return false

@@ -63,7 +63,7 @@ func (q *qp) listens() bool {
 }
 
 func (p *player) createQP(op *wire.Op) bool {
-	create, full := op.GetCreateQp(), p.lab.Device()
+	create, full := op.GetCreateQp(), p.lab.Info().Device
 	flagged := create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE
 	if (flagged && !full.Advertises(wire.FeaturePacketCredits)) ||
 		(create.GetDca() && !full.Advertises(wire.FeatureDCA)) ||
@@ -115,7 +115,7 @@ func (p *player) createQP(op *wire.Op) bool {
 }
 
 // mixesPDs reports whether a QP may be in another PD than its SRQ.
-func (p *player) mixesPDs() bool { return p.lab.Profile().GetSrqHasOwnPd() && !p.spares("SRQ-23") }
+func (p *player) mixesPDs() bool { return p.lab.Info().Profile.GetSrqHasOwnPd() && !p.spares("SRQ-23") }
 
 func (p *player) modifyQP(handle wire.Handle, modify *wire.ModifyQp) bool {
 	q := find[*qp](p, handle)

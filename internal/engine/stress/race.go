@@ -122,7 +122,7 @@ func (c *caller) join(victim string) {
 		task := c.newHandle()
 		schedule = append(schedule, &call{process: l.process, op: wire.On(task, &wire.Start{Ops: opsOf(l.calls)})})
 		if l.process != victim {
-			limit := c.patience() + c.lab.Scale(time.Duration(len(l.calls))*100*time.Millisecond)
+			limit := c.patience() + c.lab.Info().Scale(time.Duration(len(l.calls))*100*time.Millisecond)
 			awaits = append(awaits, &call{process: l.process, op: wire.On(task,
 				&wire.Await{TimeoutNs: int64(limit)}), judge: func(result *wire.Result) {
 				c.require(result.GetTask().GetDone(), "a verb on one of several threads does not return",

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -31,8 +32,10 @@ type watchedQP struct {
 	gone    bool
 }
 
-func (w *watchedMachine) Stack() report.Stack {
-	return report.Stack{Machines: []report.Machine{{Dedicated: w.dedicated}}}
+func (w *watchedMachine) Info() lab.Info {
+	info := w.Lab.Info()
+	info.Stack = report.Stack{Machines: []report.Machine{{Dedicated: w.dedicated}}}
+	return info
 }
 
 func (w *watchedMachine) Begin(seed uint64, settings *wire.DeviceSettings) error {
@@ -86,14 +89,17 @@ func (w *watchedMachine) end(chosen func(*watchedQP) bool) {
 	}
 }
 
-func (w *watchedMachine) Kill(process string) func() {
-	w.end(func(q *watchedQP) bool { return q.process == process })
-	return w.Lab.Kill(process)
-}
-
-func (w *watchedMachine) KillByOOM(process string) error {
-	w.end(func(q *watchedQP) bool { return q.process == process })
-	return w.Lab.KillByOOM(process)
+func (w *watchedMachine) Faults() lab.Faults {
+	faults := w.Lab.Faults()
+	faults.Kill = func(process string) func() {
+		w.end(func(q *watchedQP) bool { return q.process == process })
+		return w.Lab.Faults().Kill(process)
+	}
+	faults.OOMKill = func(process string) error {
+		w.end(func(q *watchedQP) bool { return q.process == process })
+		return w.Lab.Faults().OOMKill(process)
+	}
+	return faults
 }
 
 func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
@@ -102,7 +108,7 @@ func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
-	model := lab.NewModel(t.Context(), plugin, "")
+	model := lab.New(t.Context(), target.NewModel(plugin, ""))
 	defer model.Close()
 	g.Expect(model.Ready()).To(BeEmpty())
 

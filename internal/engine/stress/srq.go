@@ -74,7 +74,7 @@ func (p *player) modifySRQ(op *wire.Op) bool {
 		case !s.context.device.Advertises(wire.FeatureSRQResize) || size < max(1, modify.GetLimit(), s.limit):
 			return false
 		// No driver rounds a size up to more than twice itself.
-		case int(2*size+1) < s.queue.floor() && p.lab.Profile().SrqResizeTooSmall != nil:
+		case int(2*size+1) < s.queue.floor() && p.lab.Info().Profile.SrqResizeTooSmall != nil:
 			p.refuse("a resize below the posted receives", op)
 			return true
 		case int(size) < len(s.queue.posted):
@@ -89,7 +89,7 @@ func (p *player) modifySRQ(op *wire.Op) bool {
 		s.limit, s.crossed, s.heard = modify.GetLimit(), false, false
 		s.armings++
 		p.noteLevel(s)
-		s.mayKeepSilent = s.crossed && !p.lab.Profile().GetSrqLimitFiresFromBelow()
+		s.mayKeepSilent = s.crossed && !p.lab.Info().Profile.GetSrqLimitFiresFromBelow()
 	}
 	p.must(op.Name(), op, nil)
 	return true

@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -81,7 +82,7 @@ func (s *Stress) Run(deadline time.Time) error {
 			}
 		}
 	}
-	scans := slices.Contains(s.Lab.Stack().Monitors, agentpb.Kmemleak)
+	scans := slices.Contains(s.Lab.Info().Stack.Monitors, agentpb.Kmemleak)
 	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].name
 	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil &&
 		(s.Episodes == 0 || number < s.Episodes); number++ {
@@ -161,7 +162,7 @@ func (s *Stress) tell(e *Episode) {
 
 // scan also unloads the driver, which shows what it leaves in an emulated device.
 func (s *Stress) scan() {
-	scan := s.Lab.FindLeakedMemory()
+	scan := s.Lab.Leaks().ScanMemory()
 	s.tell(&Episode{Outcome: replay.Outcome{Observation: scan.Unload}})
 	for _, leak := range scan.Leaks {
 		var leaky Episode
@@ -173,7 +174,7 @@ func (s *Stress) scan() {
 	}
 	for _, unscanned := range scan.Unscanned {
 		lost := &Episode{}
-		lost.Gaps = []judge.Gap{{Reason: lab.UnscannedReason, Cause: unscanned.Cause}}
+		lost.Gaps = []judge.Gap{{Reason: monitor.UnscannedReason, Cause: unscanned.Cause}}
 		if s.tell(lost); lost.Ruling.CutShort {
 			s.Totals.Unscanned++
 		}

@@ -25,7 +25,7 @@ type sight struct {
 // sight is zero for a point with no frame in a module that the kernel would look at.
 func (r route) sight(index int) (best sight) {
 	// The injector has frames of its own, which count too.
-	const reach = agentpb.ConfineDepth - 6
+	const reach = agentpb.FilterDepth - 6
 	point := r[index]
 	for _, frame := range point.GetStack()[:min(reach, len(point.GetStack()))] {
 		if !points.InModule(frame) {
@@ -50,9 +50,13 @@ func (s *script) trySighted(op *wire.Op, kind wire.Point_Kind, at sight) (result
 	if s.flush(); s.troubled() {
 		return nil
 	}
+	kernel := s.lab.Faults().Kernel
+	if kernel == nil {
+		return s.try(op)
+	}
 	// A replay file and its program have the plain number.
 	plain := op.GetShortage()
-	err := s.lab.Confine(kind, at.frame, func() {
+	err := kernel.Filter(kind, at.frame, func() {
 		op.Shortage = inKernel(at.before)
 		result = s.try(op)
 		op.Shortage = plain
@@ -104,7 +108,7 @@ func (s *Sweep) insist(tally *Tally) error {
 		}
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
 			t := p.trial(tally.Verb, try%plainEvery != 1)
-			t.fresh = try == 0 && s.Lab.Node() != nil
+			t.fresh = try == 0 && s.Lab.Info().Node != nil
 			if err := s.strike(tally, p, t); err != nil {
 				return err
 			}

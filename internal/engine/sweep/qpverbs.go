@@ -43,11 +43,11 @@ func qpCreates() []Verb {
 		if s.isXRC() {
 			return c
 		}
-		wrs, sges := s.lab.Device().GetMaxQpWr()+1, s.lab.Device().GetMaxSge()+1
+		wrs, sges := s.lab.Info().Device.GetMaxQpWr()+1, s.lab.Info().Device.GetMaxSge()+1
 		// A limit holds for both queues of each kind of QP, so unless it is exact, some may rightly have a few times
 		// more.
 		const far = 64
-		exact := s.lab.Profile().GetLimitsAreExact()
+		exact := s.lab.Info().Profile.GetLimitsAreExact()
 		c.misuses = []misuse{
 			{"max_send_wr past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = wrs }, exact},
 			{"max_send_wr far past the limit", func(op *wire.Op) { op.GetCreateQp().Cap.MaxSendWr = far * wrs }, true},

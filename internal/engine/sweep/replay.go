@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -129,7 +132,7 @@ func playSteps(l lab.Lab, ready func() error, file *replayfile.File, t trial) (*
 	} else if r.script.heap > 0 && r.title == heapLeak {
 		result.Findings = append(result.Findings, report.NewFinding(report.LeakFinding, heapLeak, "", ""))
 	}
-	r.identify(l.Struck())
+	r.identify(l.Faults().Injected())
 	return result, &r.outcome
 }
 
@@ -144,11 +147,14 @@ func (r *replayer) playSome(steps []*replayfile.Step) []*replayfile.Step {
 		return nil
 	}
 	r.played = append(r.played, step)
+	reloads := step.GetReload() != nil && len(r.exist) == 0
 	switch {
-	case step.GetReload() != nil && len(r.exist) == 0:
-		r.err = r.lab.Reload()
+	case r.lab.Faults().Kernel == nil && (reloads || step.GetStarve() > 0):
+		r.err = status.Error(codes.Unimplemented, "the model has no kernel")
+	case reloads:
+		r.err = r.lab.Faults().Kernel.Reload()
 	case step.GetStarve() > 0:
-		err := r.lab.Starve(step.GetStarve(), func() {
+		err := r.lab.Faults().Kernel.FailSlab(step.GetStarve(), func() {
 			for ; len(rest) > 0 && rest[0].GetOp() != nil; rest = rest[1:] {
 				r.playOp(rest[0])
 			}

@@ -68,7 +68,7 @@ func (s *stage) theSRQ() wire.Handle     { return s.need(&s.srq, s.createSRQ) }
 func (s *stage) theQP() wire.Handle      { return s.need(&s.qp, s.createQP) }
 
 func (s *stage) open() wire.Verb {
-	open := &wire.Open{Device: s.lab.Device().GetName()}
+	open := &wire.Open{Device: s.lab.Info().Device.GetName()}
 	if s.dca {
 		open.Dca = &wire.DcaPool{}
 	}
@@ -83,11 +83,11 @@ func (s *stage) createCQ() wire.Verb {
 
 func (s *stage) regMR() wire.Verb {
 	s.mrBytes = cmp.Or(s.mrBytes, pageBytes)
-	return &wire.RegMr{Pd: s.thePD(), Length: s.mrBytes, Access: s.lab.Device().WidestAccess()}
+	return &wire.RegMr{Pd: s.thePD(), Length: s.mrBytes, Access: s.lab.Info().Device.WidestAccess()}
 }
 
 func (s *stage) createAH() wire.Verb {
-	return &wire.CreateAh{Pd: s.thePD(), Address: s.lab.Device().GetAddress()}
+	return &wire.CreateAh{Pd: s.thePD(), Address: s.lab.Info().Device.GetAddress()}
 }
 
 func srqAttr() *wire.SrqAttr { return &wire.SrqAttr{MaxWr: srqDepth, MaxSge: 1} }
@@ -115,7 +115,7 @@ var upwards = []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState
 
 // entering returns the op that takes the QP from the state before this one in upwards.
 func (s *stage) entering(state wire.QpState) *wire.Op {
-	device := s.lab.Device()
+	device := s.lab.Info().Device
 	path := harness.Path{Type: s.transport, Address: device.GetAddress(), MTU: device.GetMtu(),
 		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout}
 	return path.Connect(s.theQP(), s.theQP())[slices.Index(upwards, state)-1]
@@ -157,7 +157,7 @@ func (s *stage) slot(n uint64, offset, length uint32) *wire.Span {
 // carriesTraffic is false for XRC, for which the contract has no path, and for UC on the software NIC.
 func (s *stage) carriesTraffic() bool {
 	return s.transport == wire.QpType_RC || s.transport == wire.QpType_UD ||
-		(s.transport == wire.QpType_UC && s.lab.SoftDevice() == nil)
+		(s.transport == wire.QpType_UC && s.lab.Info().SoftDevice == nil)
 }
 
 // stock posts receives until so many are waiting.
@@ -213,7 +213,7 @@ func (s *stage) compare(arrived *wire.Span, seed uint64) {
 		})
 }
 
-func (s *stage) patience() int64 { return int64(s.lab.Scale(time.Second)) }
+func (s *stage) patience() int64 { return int64(s.lab.Info().Scale(time.Second)) }
 
 // endedUnsupported reports whether the last op was refused because the driver lacks UC, a CQ's resize or SQD.
 func (s *stage) endedUnsupported() bool {
@@ -233,7 +233,7 @@ func (s *stage) endedInDoubt() bool {
 
 // statedOf returns the profile's word on an op that a driver may lack.
 func (s *stage) statedOf(op *wire.Op) (stated *wire.Errno, optional bool) {
-	switch profile := s.lab.Profile(); {
+	switch profile := s.lab.Info().Profile; {
 	case op.GetCreateQp().GetType() == wire.QpType_UC:
 		return profile.UcQp, true
 	case op.GetResizeCq() != nil:

@@ -75,16 +75,16 @@ const (
 
 // Run returns the findings of no verb.
 func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
-	if s.Lab.FailsInKernel() {
+	if s.Lab.Info().FailNth {
 		s.belowLibrary = append(s.belowLibrary, inKernel)
 	}
-	if s.Lab.SoftDevice() != nil {
+	if s.Lab.Info().SoftDevice != nil {
 		s.belowLibrary = append(s.belowLibrary, inDevice)
 	}
 	if len(s.belowLibrary) == 0 {
 		return nil, ErrNoInjection
 	}
-	if !s.Lab.FailsInKernel() {
+	if !s.Lab.Info().FailNth {
 		s.OnStep("This kernel has no fault injection, so only the library's allocations and the device's commands " +
 			"are failed")
 	}
@@ -130,7 +130,7 @@ func inLibrary(successes uint32) *wire.Shortage {
 func (s *Sweep) sweepVerb(tally *Tally) error {
 	verb := tally.Verb
 	for _, feature := range verb.needs {
-		if !s.Lab.Device().Advertises(feature) {
+		if !s.Lab.Info().Device.Advertises(feature) {
 			tally.Unsupported = "the device does not advertise " + feature
 			return nil
 		}
@@ -288,7 +288,7 @@ func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 		if slices.Contains(s.Stack.Monitors, agentpb.Kmemleak) {
 			s.OnStep("Scanning for leaked memory")
 		}
-		scan := s.Lab.FindLeakedMemory()
+		scan := s.Lab.Leaks().ScanMemory()
 		unload := s.Rule(scan.Unload)
 		others = append(others, unload.Findings...)
 		for _, leak := range scan.Leaks {

@@ -29,7 +29,7 @@ const (
 
 // sweepTraffic lets one more allocation through each time, until the request needs no more.
 func (s *Sweep) sweepTraffic(tally *Tally) error {
-	if !s.Lab.FailsInKernel() || s.Lab.SoftDevice() != nil {
+	if !s.Lab.Info().FailNth || s.Lab.Info().SoftDevice != nil {
 		tally.Unsupported = "only a software driver allocates for traffic, and only a debug kernel can fail that"
 		return nil
 	}
@@ -74,7 +74,7 @@ func (o *outcome) playTraffic(s *stage) {
 	request := &wire.SendRequest{Opcode: opcode, Signaled: true, Gather: []*wire.Span{local}, Remote: remote,
 		CompareOrAdd: 1}
 	var polled *wire.Result
-	err := s.lab.Starve(o.afterBytes, func() {
+	err := s.lab.Faults().Kernel.FailSlab(o.afterBytes, func() {
 		s.must(wire.On(s.qp, &wire.PostSend{Requests: []*wire.SendRequest{request}}))
 		polled = s.try(wire.On(s.cq, &wire.Poll{Count: completions, TimeoutNs: s.patience()}))
 	})

@@ -90,7 +90,7 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 	}
 	st := s.newStage(recorder, t)
 	if st.err = begun; st.err == nil && t.fresh {
-		st.err = recorder.Reload()
+		st.err = recorder.Faults().Kernel.Reload()
 	}
 	o := &outcome{trial: t, ops: st.trace, origin: &replayfile.File{Stack: s.Origin, Seed: s.Seed}}
 	if t.verb.request != nil {
@@ -103,7 +103,7 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 	if o.heap, o.calls, o.witness = st.heap, recorder.Calls, st.witness; o.witness.op == nil && len(st.history) > 0 {
 		o.witness = st.history[len(st.history)-1]
 	}
-	o.identify(s.Lab.Struck())
+	o.identify(s.Lab.Faults().Injected())
 	o.observe(st)
 	return o, s.Context.Err()
 }
@@ -162,11 +162,12 @@ func (o *outcome) play(s *stage) {
 
 // attempt makes the call, and notes the points that it passed or struck.
 func (o *outcome) attempt(s *stage, op *wire.Op) (result *wire.Result) {
-	if _, inKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations); inKernel && o.isSurvey() {
+	if _, inKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations); inKernel && o.isSurvey() &&
+		s.lab.Faults().Kernel != nil {
 		if s.flush(); s.troubled() {
 			return nil
 		}
-		route, err := s.lab.Survey(func() { result = s.try(op) })
+		route, err := s.lab.Faults().Kernel.DryRun(func() { result = s.try(op) })
 		o.route, s.err = route, cmp.Or(s.err, err)
 	} else if o.sight.frame != "" {
 		result = s.trySighted(op, o.aim.GetKind(), o.sight)
@@ -197,9 +198,9 @@ func (o *outcome) tearDown(s *stage) lab.Leftovers {
 	if o.mayHide {
 		s.destroyDownTo(1)
 		if s.flush(); !s.troubled() {
-			s.err = s.lab.FindLeakedObjects()
+			s.err = s.lab.Leaks().CheckObjects()
 		}
-		if o.identify(s.lab.Struck()); points.SystemCall(o.point) == "munmap" {
+		if o.identify(s.lab.Faults().Injected()); points.SystemCall(o.point) == "munmap" {
 			return lab.InProcesses
 		}
 	}

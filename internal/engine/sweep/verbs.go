@@ -92,14 +92,14 @@ func creates() []Verb {
 				misuses: append(
 					s.oversizedCQs(func(op *wire.Op, entries uint32) { op.GetCreateCq().Entries = entries }),
 					misuse{"a vector past the last", func(op *wire.Op) {
-						op.GetCreateCq().Vector = s.lab.Device().GetCompletionVectors()
+						op.GetCreateCq().Vector = s.lab.Info().Device.GetCompletionVectors()
 					}, true},
 				)}
 		}
 	}
 	createSRQ := func(s *stage, create *wire.CreateSrq) call {
 		create.Pd, create.Attr = s.thePD(), srqAttr()
-		device := s.lab.Device()
+		device := s.lab.Info().Device
 		return call{op: s.creating(&s.srq, create), use: func() { s.querySRQ(srqDepth); s.carry() }, misuses: []misuse{
 			{"max_wr past the limit", func(op *wire.Op) {
 				op.GetCreateSrq().Attr.MaxWr = device.GetMaxSrqWr() + 1
@@ -175,10 +175,10 @@ func queueVerbs() []Verb {
 			}
 			c.misuses = []misuse{
 				{"max_wr past the limit", func(op *wire.Op) {
-					*op.GetModifySrq().MaxWr = s.lab.Device().GetMaxSrqWr() + 1
+					*op.GetModifySrq().MaxWr = s.lab.Info().Device.GetMaxSrqWr() + 1
 				}, true},
 			}
-			if s.lab.Profile().SrqResizeTooSmall != nil {
+			if s.lab.Info().Profile.SrqResizeTooSmall != nil {
 				c.misuses = append(c.misuses, misuse{"less room than is in use", func(op *wire.Op) {
 					*op.GetModifySrq().MaxWr = 1
 				}, false})
@@ -200,7 +200,7 @@ func queueVerbs() []Verb {
 			}
 			c.misuses = []misuse{
 				{"a limit past the depth", func(op *wire.Op) {
-					*op.GetModifySrq().Limit = s.lab.Device().GetMaxSrqWr() + 1
+					*op.GetModifySrq().Limit = s.lab.Info().Device.GetMaxSrqWr() + 1
 				}, true},
 			}
 			return c
@@ -232,7 +232,7 @@ func resizeCQ(s *stage) call {
 	return call{op: wire.On(s.cq, &wire.ResizeCq{Entries: 2 * slots}), intact: s.carry, use: func() {
 		s.stock(slots)
 		s.must(wire.On(s.qp, &wire.ModifyQp{State: wire.QpState_ERR}),
-			wire.On(0, &wire.Sleep{Ns: int64(s.lab.Scale(time.Millisecond))}))
+			wire.On(0, &wire.Sleep{Ns: int64(s.lab.Info().Scale(time.Millisecond))}))
 		s.check("poll", wire.On(s.cq, &wire.Poll{Count: slots, TimeoutNs: s.patience()}),
 			func(result *wire.Result) string {
 				return unless(len(result.GetCompletions().GetEntries()) == slots, "the CQ is too small")
@@ -243,9 +243,9 @@ func resizeCQ(s *stage) call {
 // oversizedCQs goes just past the limit only if that is exact, since a provider may else allocate all of such a CQ.
 func (s *stage) oversizedCQs(set func(op *wire.Op, entries uint32)) []misuse {
 	misuses := []misuse{{"too many entries", func(op *wire.Op) { set(op, math.MaxInt32) }, true}}
-	if s.lab.Profile().GetLimitsAreExact() {
+	if s.lab.Info().Profile.GetLimitsAreExact() {
 		misuses = append(misuses, misuse{"entries past the limit", func(op *wire.Op) {
-			set(op, s.lab.Device().GetMaxCqe()+1)
+			set(op, s.lab.Info().Device.GetMaxCqe()+1)
 		}, true})
 	}
 	return misuses

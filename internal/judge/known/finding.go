@@ -102,7 +102,7 @@ func (l List) Excusing(finding report.Finding) (entries []Finding) {
 // Spares reports whether an entry keeps an op from a shortage, and says so for the report. Only a sweep
 // knows which point it has struck, so anywhere else a known error path would pass for a new fault.
 func (l List) Spares(op *wire.Op, shortage *wire.Shortage) (report.Sparing, bool) {
-	layer, strikes := points.LayerStruckBy(shortage)
+	layer, strikes := points.LayerFailedBy(shortage)
 	verb := strings.ReplaceAll(op.Name(), "_", "-")
 	for _, entry := range l.Findings {
 		if strikes && entry.InSweep() &&

@@ -14,8 +14,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
-// A Wish is what the user has set for one machine. The rest is chosen.
-type Wish struct {
+// A Settings is what the user has set for one machine. The rest is chosen.
+type Settings struct {
 	Device   string
 	Port     uint32
 	GIDIndex *uint32
@@ -36,9 +36,9 @@ func (p Port) name() string { return fmt.Sprintf("%s port %d", p.GetDevice(), p.
 type Machine struct {
 	Name string
 	// ID is the same for two ends on one machine.
-	ID    string
-	Wish  Wish
-	Ports []Port
+	ID       string
+	Settings Settings
+	Ports    []Port
 	// Source gives the address from which it reaches another, or "".
 	Source func(to string) string
 }
@@ -179,7 +179,7 @@ func bestPair(machines []Machine, options [][]Choice) (best []Choice) {
 func (m Machine) options(provider string) (options []Choice, err error) {
 	var reasons []string
 	for _, port := range m.Ports {
-		more, err := m.Wish.optionsOn(port, provider)
+		more, err := m.Settings.optionsOn(port, provider)
 		if options = append(options, more...); err != nil {
 			reasons = append(reasons, port.name()+" "+err.Error())
 		}
@@ -195,12 +195,12 @@ func (m Machine) options(provider string) (options []Choice, err error) {
 }
 
 // Allows reports whether the wish leaves a port to choose.
-func (w Wish) Allows(port *agentpb.Port) bool {
+func (w Settings) Allows(port *agentpb.Port) bool {
 	return cmp.Or(w.Device, port.GetDevice()) == port.GetDevice() &&
 		cmp.Or(w.Port, port.GetNumber()) == port.GetNumber()
 }
 
-func (w Wish) optionsOn(port Port, provider string) (options []Choice, err error) {
+func (w Settings) optionsOn(port Port, provider string) (options []Choice, err error) {
 	switch {
 	case cmp.Or(w.Device, port.GetDevice()) != port.GetDevice():
 		return nil, fmt.Errorf("is not of the device %q", w.Device)

@@ -34,8 +34,8 @@ func with(port Port, change func(*Port)) Port {
 }
 
 // on takes a machine's routes as "DESTINATION<SOURCE ...".
-func on(wish Wish, routes string, ports ...Port) Machine {
-	return Machine{Wish: wish, Ports: ports, Source: func(to string) string {
+func on(wish Settings, routes string, ports ...Port) Machine {
+	return Machine{Settings: wish, Ports: ports, Source: func(to string) string {
 		_, rest, _ := strings.Cut(routes, to+"<")
 		source, _, _ := strings.Cut(rest, " ")
 		return source
@@ -58,7 +58,7 @@ func choose(machines ...Machine) (string, error) {
 }
 
 func TestThePortGIDAndMTUThatAreChosen(t *testing.T) {
-	none, first := Wish{}, Wish{GIDIndex: new(uint32(0))}
+	none, first := Settings{}, Settings{GIDIndex: new(uint32(0))}
 	down := with(roce(1, "10.0.0.1"), func(p *Port) { p.State = "DOWN" })
 	twice := on(none, "10.0.0.1<10.0.0.1", roce(1, "10.0.0.1"))
 	twice.ID = "one"
@@ -74,11 +74,11 @@ func TestThePortGIDAndMTUThatAreChosen(t *testing.T) {
 		"1/3/1024 RoCE v2, fd00::1":  {on(none, "", roce(1, "fe80::1", "fd00::1"))},
 		"1/0/1024 RoCE v1, fe80::1":  {on(first, "", roce(1, "fe80::1", "10.0.0.1"))},
 		"2/1/1024 RoCE v2, 10.0.1.1": {on(none, "", down, roce(2, "10.0.1.1"))},
-		"2/1/512 RoCE v2, 10.0.1.1": {on(Wish{Device: "acme0", Port: 2, MTU: 512}, "",
+		"2/1/512 RoCE v2, 10.0.1.1": {on(Settings{Device: "acme0", Port: 2, MTU: 512}, "",
 			roce(1, "10.0.0.1"), roce(2, "10.0.1.1"))},
 
 		"1/0/2048 InfiniBand, LID 7 + 1/0/2048 InfiniBand, LID 8": {on(none, "", roce(2, "10.0.0.1"), infiniband(7)),
-			on(Wish{MTU: 2048}, "", infiniband(8))},
+			on(Settings{MTU: 2048}, "", infiniband(8))},
 		"1/1/1024 RoCE v2, 10.0.0.1 + 1/1/1024 RoCE v2, 10.0.0.1": {twice, twice},
 		"2/1/1024 RoCE v2, 10.0.1.1 + 1/3/1024 RoCE v2, 10.0.1.2": {
 			on(none, "10.0.1.2<10.0.1.1", roce(1, "10.0.0.1"), roce(2, "10.0.1.1")),
@@ -100,14 +100,14 @@ func TestThePortGIDAndMTUThatAreChosen(t *testing.T) {
 }
 
 func TestARefusalSaysWhatIsWrongWithThePorts(t *testing.T) {
-	none, port := Wish{}, roce(1, "10.0.0.1")
+	none, port := Settings{}, roce(1, "10.0.0.1")
 	changed := func(port Port, change func(*Port)) []Machine { return []Machine{on(none, "", with(port, change))} }
 	for want, machines := range map[string][]Machine{
 		"b has no RDMA device":                        {on(none, "", port), on(none, "")},
-		`is not of the device "acme1"`:                {on(Wish{Device: "acme1"}, "", port)},
-		"1 is not port 3; acme0 port 2 is not port 3": {on(Wish{Port: 3}, "", port, roce(2))},
-		"has an MTU of 1024, and not 4096":            {on(Wish{MTU: 4096}, "", port)},
-		"has no GID at index 9, but only at 0, 1":     {on(Wish{GIDIndex: new(uint32(9))}, "", port)},
+		`is not of the device "acme1"`:                {on(Settings{Device: "acme1"}, "", port)},
+		"1 is not port 3; acme0 port 2 is not port 3": {on(Settings{Port: 3}, "", port, roce(2))},
+		"has an MTU of 1024, and not 4096":            {on(Settings{MTU: 4096}, "", port)},
+		"has no GID at index 9, but only at 0, 1":     {on(Settings{GIDIndex: new(uint32(9))}, "", port)},
 		"give its interface an IP address":            {on(none, "", roce(1))},
 		"is driven by other":                          changed(roce(1), func(p *Port) { p.Opened.Provider = "other" }),
 		"is DOWN":                                     changed(roce(1), func(p *Port) { p.State = "DOWN" }),
@@ -121,7 +121,7 @@ func TestARefusalSaysWhatIsWrongWithThePorts(t *testing.T) {
 
 		"a has InfiniBand, and b has RoCE v2 over IPv4, which cannot": {on(none, "", infiniband(7)),
 			on(none, "", port)},
-		"a has RoCE v1 over IPv4, and b has RoCE v2 over IPv4": {on(Wish{GIDIndex: new(uint32(0))}, "", port),
+		"a has RoCE v1 over IPv4, and b has RoCE v2 over IPv4": {on(Settings{GIDIndex: new(uint32(0))}, "", port),
 			on(none, "", roce(1, "10.0.0.2"))},
 		"b has RoCE v2 over IPv6 and RoCE v2 over link-local IPv6": {on(none, "", port),
 			on(none, "", roce(1, "fe80::2", "fd00::2"))},

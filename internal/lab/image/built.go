@@ -16,39 +16,39 @@ func isBuiltHere(name string) bool {
 	return name == Debug || debianSeries[name] == "" && name != host && kbuild.IsTree(name)
 }
 
-// workshopFor gives each tree one workshop, by whatever path it is reached.
-func workshopFor(name string) (kbuild.Workshop, error) {
+// buildDirFor gives each tree one buildDir, by whatever path it is reached.
+func buildDirFor(name string) (kbuild.Dir, error) {
 	builds, err := CacheDir("builds")
 	if err != nil || name == Debug {
-		return kbuild.Workshop(filepath.Join(builds, Debug)), err
+		return kbuild.Dir(filepath.Join(builds, Debug)), err
 	}
 	tree, err := filepath.Abs(name)
 	if err == nil {
 		tree, err = filepath.EvalSymlinks(tree)
 	}
-	return kbuild.Workshop(filepath.Join(builds, fmt.Sprintf("tree-%.6x", sha256.Sum256([]byte(tree))))), err
+	return kbuild.Dir(filepath.Join(builds, fmt.Sprintf("tree-%.6x", sha256.Sum256([]byte(tree))))), err
 }
 
 // locateBuilt returns the last build, which for a tree may be out of date.
 func locateBuilt(name string) (*Kernel, error) {
-	workshop, err := workshopFor(name)
+	buildDir, err := buildDirFor(name)
 	if err != nil {
 		return nil, err
 	}
-	moduleDir := firstMatch(workshop.Root(), "lib/modules/*")
-	if !workshop.Built() || moduleDir == "" {
+	moduleDir := firstMatch(buildDir.Root(), "lib/modules/*")
+	if !buildDir.Built() || moduleDir == "" {
 		return nil, ErrNotFetched
 	}
-	return &Kernel{Release: filepath.Base(moduleDir), Image: workshop.Image(), BuildDir: workshop.Source(),
+	return &Kernel{Release: filepath.Base(moduleDir), Image: buildDir.Image(), BuildDir: buildDir.Source(),
 		moduleDir: moduleDir}, nil
 }
 
 func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
-	workshop, err := workshopFor(name)
+	buildDir, err := buildDirFor(name)
 	if err != nil {
 		return nil, err
 	}
-	job, err := workshop.Enter(ctx, progress)
+	job, err := buildDir.Enter(ctx, progress)
 	if err != nil {
 		return nil, err
 	}

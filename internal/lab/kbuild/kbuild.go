@@ -50,37 +50,37 @@ func CheckTools(ctx context.Context) error {
 	return nil
 }
 
-// A Workshop is the folder in which one kernel is built.
-type Workshop string
+// A Dir is the folder in which one kernel is built.
+type Dir string
 
 // Source holds the source and the objects. It is what `make -C` takes for an external module.
-func (w Workshop) Source() string { return w.path("linux") }
+func (w Dir) Source() string { return w.path("linux") }
 
 // Image is the kernel itself.
-func (w Workshop) Image() string { return w.path("linux/arch/x86/boot/bzImage") }
+func (w Dir) Image() string { return w.path("linux/arch/x86/boot/bzImage") }
 
 // Root holds lib/modules.
-func (w Workshop) Root() string { return w.path("root") }
+func (w Dir) Root() string { return w.path("root") }
 
-func (w Workshop) path(name string) string { return filepath.Join(string(w), name) }
+func (w Dir) path(name string) string { return filepath.Join(string(w), name) }
 
 // Built reports whether a build with today's configuration has ended, and none has begun since.
-func (w Workshop) Built() bool { return w.stamped("built", debugConfig) }
+func (w Dir) Built() bool { return w.stamped("built", debugConfig) }
 
-func (w Workshop) stamped(name, with string) bool {
+func (w Dir) stamped(name, with string) bool {
 	stamp, _ := os.ReadFile(w.path(name)) // No stamp is no match.
 	return string(stamp) == digest(with)
 }
 
-func (w Workshop) stamp(name, with string) error {
+func (w Dir) stamp(name, with string) error {
 	return os.WriteFile(w.path(name), []byte(digest(with)), 0o644)
 }
 
 func digest(text string) string { return fmt.Sprintf("%x\n", sha256.Sum256([]byte(text))) }
 
-// A Job has a workshop to itself until it is closed.
+// A Job has a buildDir to itself until it is closed.
 type Job struct {
-	Workshop
+	Dir
 	progress io.Writer
 	// lock is lent to make too, so that no other job starts while a compiler still runs.
 	lock *os.File
@@ -88,8 +88,8 @@ type Job struct {
 	options string
 }
 
-// Enter waits until no other run uses the workshop.
-func (w Workshop) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
+// Enter waits until no other run uses the buildDir.
+func (w Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 	if err := os.MkdirAll(string(w), 0o755); err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (w Workshop) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 	for tries, tick := 0, time.Tick(retry); ; tries++ {
 		switch err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 		case err == nil:
-			return &Job{Workshop: w, progress: progress, lock: lock}, nil
+			return &Job{Dir: w, progress: progress, lock: lock}, nil
 		case !errors.Is(err, unix.EWOULDBLOCK), ctx.Err() != nil:
 			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %w", w, err), lock.Close())
 		case tries == noticed:

@@ -33,7 +33,7 @@ type bench struct {
 	*WithT
 	t        *testing.T
 	tree     string
-	workshop Workshop
+	buildDir Dir
 }
 
 func newBench(t *testing.T) bench {
@@ -43,7 +43,7 @@ func newBench(t *testing.T) bench {
 	for name, text := range toy {
 		files[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	b := bench{NewWithT(t), t, t.TempDir() + "/my tree", Workshop(t.TempDir())}
+	b := bench{NewWithT(t), t, t.TempDir() + "/my tree", Dir(t.TempDir())}
 	b.Expect(os.CopyFS(b.tree, files)).To(Succeed())
 	b.Expect(IsTree(b.tree)).To(BeTrue())
 	return b
@@ -57,7 +57,7 @@ func (b bench) write(name, text string) {
 // build returns the files that were compiled.
 func (b bench) build() (compiled []string, err error) {
 	var progress strings.Builder
-	job, err := b.workshop.Enter(b.t.Context(), &progress)
+	job, err := b.buildDir.Enter(b.t.Context(), &progress)
 	b.Expect(err).NotTo(HaveOccurred())
 	defer job.Close()
 	b.Expect(job.Mirror(b.t.Context(), b.tree)).To(Succeed())
@@ -84,8 +84,8 @@ func TestOnlyWhatDiffersIsCompiledAndTheTreeStaysAsItIs(t *testing.T) {
 	before := b.stateOfTree()
 	b.Expect(b.build()).To(ConsistOf("a.o", "b.o"))
 	b.Expect(b.stateOfTree()).To(Equal(before))
-	b.Expect(b.workshop.Built()).To(BeTrue())
-	b.Expect(os.ReadFile(b.workshop.Source() + "/.config")).To(ContainSubstring("CONFIG_KASAN=y"))
+	b.Expect(b.buildDir.Built()).To(BeTrue())
+	b.Expect(os.ReadFile(b.buildDir.Source() + "/.config")).To(ContainSubstring("CONFIG_KASAN=y"))
 
 	b.write("a.c", toy["a.c"])
 	b.Expect(b.build()).To(BeEmpty())
@@ -95,11 +95,11 @@ func TestOnlyWhatDiffersIsCompiledAndTheTreeStaysAsItIs(t *testing.T) {
 	b.write("b.c", "int c;\n")
 	b.Expect(os.Chtimes(path, before[path], before[path])).To(Succeed())
 	b.Expect(b.build()).To(ConsistOf("b.o"))
-	b.Expect(os.ReadFile(b.workshop.Source() + "/configured")).To(BeEquivalentTo("once\n"))
+	b.Expect(os.ReadFile(b.buildDir.Source() + "/configured")).To(BeEquivalentTo("once\n"))
 
 	b.write("arch/x86/Kconfig", "config NEW\n")
 	b.Expect(b.build()).To(BeEmpty())
-	b.Expect(os.ReadFile(b.workshop.Source() + "/configured")).To(BeEquivalentTo("once\nonce\n"))
+	b.Expect(os.ReadFile(b.buildDir.Source() + "/configured")).To(BeEquivalentTo("once\nonce\n"))
 }
 
 func TestTheTreesOwnBuildsAreLeftOut(t *testing.T) {
@@ -111,12 +111,12 @@ func TestTheTreesOwnBuildsAreLeftOut(t *testing.T) {
 	}
 	b.Expect(b.build()).To(ConsistOf("a.o", "b.o"))
 	for _, name := range leftOut {
-		b.Expect(filepath.Join(b.workshop.Source(), name)).NotTo(BeAnExistingFile())
+		b.Expect(filepath.Join(b.buildDir.Source(), name)).NotTo(BeAnExistingFile())
 	}
-	b.Expect(b.workshop.Source() + "/gone.h").To(BeARegularFile())
+	b.Expect(b.buildDir.Source() + "/gone.h").To(BeARegularFile())
 	b.Expect(os.Remove(b.tree + "/gone.h")).To(Succeed())
 	b.Expect(b.build()).To(BeEmpty())
-	b.Expect(b.workshop.Source() + "/gone.h").NotTo(BeAnExistingFile())
+	b.Expect(b.buildDir.Source() + "/gone.h").NotTo(BeAnExistingFile())
 }
 
 func TestACompileErrorIsShownAndLeavesNoOldKernel(t *testing.T) {
@@ -126,8 +126,8 @@ func TestACompileErrorIsShownAndLeavesNoOldKernel(t *testing.T) {
 	_, err := b.build()
 	b.Expect(err).
 		To(MatchError(And(HavePrefix("the kernel does not compile"), ContainSubstring("b.c:1:9: error: 'undeclared'"))))
-	b.Expect(b.workshop.Built()).To(BeFalse())
-	b.Expect(b.workshop.Root()).NotTo(BeADirectory())
+	b.Expect(b.buildDir.Built()).To(BeFalse())
+	b.Expect(b.buildDir.Root()).NotTo(BeADirectory())
 
 	b.write("b.c", toy["b.c"])
 	b.Expect(b.build()).To(ConsistOf("b.o"))
@@ -136,12 +136,12 @@ func TestACompileErrorIsShownAndLeavesNoOldKernel(t *testing.T) {
 func TestABuildThatWasKilledRedoesOnlyWhatItHadHalfWritten(t *testing.T) {
 	b := newBench(t)
 	b.Expect(b.build()).To(HaveLen(2))
-	object, later := b.workshop.Source()+"/b.o", time.Now().Add(time.Minute)
+	object, later := b.buildDir.Source()+"/b.o", time.Now().Add(time.Minute)
 	b.Expect(errors.Join(os.Truncate(object, 10), os.Chtimes(object, later, later))).To(Succeed())
-	b.Expect(forgetHalfMade(b.workshop.Source())).To(Succeed())
+	b.Expect(forgetHalfMade(b.buildDir.Source())).To(Succeed())
 	// Kbuild remakes a product that has no record.
 	b.Expect(recordOf(object)).NotTo(BeAnExistingFile())
-	b.Expect(recordOf(b.workshop.Source() + "/a.o")).To(BeARegularFile())
+	b.Expect(recordOf(b.buildDir.Source() + "/a.o")).To(BeARegularFile())
 }
 
 // onWrite calls itself whenever there is progress.
@@ -151,15 +151,15 @@ func (f onWrite) Write(text []byte) (int, error) { f(string(text)); return len(t
 
 func TestASecondRunSaysThatItWaitsAndCanGiveUp(t *testing.T) {
 	b := newBench(t)
-	first, err := b.workshop.Enter(t.Context(), io.Discard)
+	first, err := b.buildDir.Enter(t.Context(), io.Discard)
 	b.Expect(err).NotTo(HaveOccurred())
 	interrupted, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	b.Expect(b.workshop.Enter(interrupted, onWrite(func(string) { interrupt() }))).Error().
+	b.Expect(b.buildDir.Enter(interrupted, onWrite(func(string) { interrupt() }))).Error().
 		To(MatchError(context.Canceled))
 
 	var said string
-	second, err := b.workshop.Enter(t.Context(), onWrite(func(text string) { said = text; first.Close() }))
+	second, err := b.buildDir.Enter(t.Context(), onWrite(func(text string) { said = text; first.Close() }))
 	b.Expect(err).NotTo(HaveOccurred())
 	b.Expect(said).To(HavePrefix("Waiting for another run"))
 	second.Close()

@@ -29,7 +29,7 @@ type sighting struct {
 // sightings are keyed by the path within the tree.
 type sightings map[string]sighting
 
-// Mirror makes the workshop's source equal to a tree. A file is written only if its
+// Mirror makes the buildDir's source equal to a tree. A file is written only if its
 // contents differ, so that make rebuilds just what an edit or a checkout has changed.
 func (j *Job) Mirror(ctx context.Context, tree string) error {
 	now := sightings{}

@@ -9,11 +9,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 // A Device is the plugin process that serves a guest's emulated PCI function.
 type Device struct {
-	*LocalPlugin
+	*launch.Plugin
 	// Service is nil if the device has none.
 	Service wire.SoftDeviceClient
 }
@@ -28,10 +29,10 @@ func startDevice(ctx context.Context, plugin string) (d *Device, forQEMU []*os.F
 	if err := errors.Join(err, other); err != nil {
 		return nil, forQEMU, err
 	}
-	if d.LocalPlugin, err = StartLocal(ctx, plugin, proxy, qtest); err != nil {
+	if d.Plugin, err = launch.Start(ctx, plugin, proxy, qtest); err != nil {
 		return nil, forQEMU, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
 	defer cancel()
 	reply, err := wire.NewEmulatorClient(d).Plug(ctx, &wire.PlugRequest{ProxyDescriptor: 3, QtestDescriptor: 4})
 	if err != nil {
@@ -64,7 +65,7 @@ func (d *Device) state(ctx context.Context) (*wire.DeviceState, error) {
 	case d.Service == nil:
 		return &wire.DeviceState{}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
 	defer cancel()
 	return d.Service.Inspect(ctx, &wire.InspectRequest{})
 }

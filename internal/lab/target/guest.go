@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
@@ -17,7 +18,8 @@ import (
 const bootTimeout = 20 * time.Second
 
 func (vm *VM) boot(ctx context.Context) (*Node, error) {
-	n := &Node{Name: "the guest", Console: &Tail{}, slowdown: vm.Accelerator.slowdown(), pluginPath: agentpb.PluginPath}
+	n := &Node{Name: "the guest", Console: &launch.Tail{}, slowdown: vm.Accelerator.slowdown(),
+		pluginPath: agentpb.PluginPath}
 	// Idle threads that spin, and collections, would take half of an emulated guest's time.
 	// The executor uses all CPUs while it has tasks. The provider is named because a user's
 	// build of libibverbs looks for its list of them elsewhere.
@@ -73,5 +75,5 @@ func lastWords(console string) string {
 	if reports := kernellog.Parse(console); len(reports) > 0 && !strings.HasPrefix(reports[0].Title, "panic") {
 		return reports[0].Title + "\n" + reports[0].Text
 	}
-	return LastLines(console, 25)
+	return launch.LastLines(console, 25)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 // Access says how to get our programs running on a real machine.
@@ -33,9 +34,10 @@ const (
 	cleanUpTimeout = 25 * time.Second
 )
 
-// Reach starts the agent on a real machine, and puts the plugin there. The node ends with ctx.
-func Reach(ctx context.Context, access Access) (*Node, error) {
-	n := &Node{Name: access.Address.String(), Console: &Tail{}, slowdown: machineSlowdown, pluginPath: access.Plugin}
+// reach starts the agent on a real machine, and puts the plugin there. The node ends with ctx.
+func reach(ctx context.Context, access Access) (*Node, error) {
+	n := &Node{Name: access.Address.String(), Console: &launch.Tail{}, slowdown: machineSlowdown,
+		pluginPath: access.Plugin}
 	remote, command := access.Address.Kind() == SSH, exec.Command(access.Agent, agentpb.ServeArgument)
 	if remote {
 		command = sshCommand(access)
@@ -78,7 +80,7 @@ func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	stderr := &Tail{}
+	stderr := &launch.Tail{}
 	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = theirs, theirs, stderr, time.Second
 	// Its own group keeps Ctrl-C from it until we have written the report.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -94,7 +96,7 @@ func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 	n.alive, exited = context.WithCancelCause(context.Background())
 	go func() {
 		_ = command.Wait() // ProcessState says how it ended.
-		lastWords := strings.TrimSpace(LastLines(stderr.Take(), 25))
+		lastWords := strings.TrimSpace(launch.LastLines(stderr.Take(), 25))
 		if _, left, found := strings.Cut(lastWords, agentpb.UncleanMark); found {
 			// This comes after the report has been written.
 			fmt.Fprintf(os.Stderr, "On %s, %s%q\n", n.Name, agentpb.UncleanMark, left)

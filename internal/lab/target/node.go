@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
 // A Node is a running kernel with our agent on it: a guest, or a real machine.
@@ -22,7 +23,7 @@ type Node struct {
 	Agent   agentpb.AgentClient
 	Machine *agentpb.Machine
 	// Console has what a guest's kernel and QEMU printed. It outlives the guest.
-	Console *Tail
+	Console *launch.Tail
 	// Device is nil unless the plugin emulates one. It lasts until Release.
 	Device *Device
 

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pluginrpc"
 )
 
@@ -27,7 +28,7 @@ type Plugin struct {
 	wire.PluginClient
 	*Process
 	// Stderr has what the process printed, such as a crash.
-	Stderr *Tail
+	Stderr *launch.Tail
 
 	abandon context.CancelFunc
 	client  *plugin.Client
@@ -38,14 +39,14 @@ func (n *Node) StartPlugin() (p *Plugin, err error) {
 	life, abandon := context.WithCancel(n.alive)
 	// go-plugin's own timeout covers the handshake only.
 	defer time.AfterFunc(n.Scale(pluginStartTimeout), abandon).Stop()
-	p = &Plugin{Stderr: &Tail{}, abandon: abandon}
+	p = &Plugin{Stderr: &launch.Tail{}, abandon: abandon}
 	r := &agentRunner{node: n, plugin: p, life: life}
 	var conn *grpc.ClientConn
 	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
 		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
 			// The socket will be on the node, so the host's folder for it has no use.
-			r.env, err = declineSocketDir(command, socketDir)
+			r.env, err = launch.DeclineSocketDir(command, socketDir)
 			return r, err
 		},
 		GRPCDialOptions: tunnel.DialOptions(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
@@ -69,7 +70,7 @@ func (p *Plugin) Close() {
 
 // agentRunner is how go-plugin starts a process through the agent.
 type agentRunner struct {
-	baseRunner
+	launch.Runner
 	node   *Node
 	plugin *Plugin
 	life   context.Context
@@ -79,7 +80,7 @@ type agentRunner struct {
 
 func (r *agentRunner) Start(context.Context) (err error) {
 	var stdout *io.PipeWriter
-	r.stdout, stdout = io.Pipe()
+	r.Output, stdout = io.Pipe()
 	command := &agentpb.Command{Argv: []string{r.node.pluginPath}, Env: slices.Concat(r.env, r.node.pluginEnv)}
 	if r.plugin.Process, err = r.node.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
 		return err

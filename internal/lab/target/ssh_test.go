@@ -83,7 +83,7 @@ func TestAMachineThatCannotBeReachedSaysWhy(t *testing.T) {
 		"ended (exit status 9": "exit 9",
 	} {
 		t.Run(want, func(t *testing.T) {
-			NewWithT(t).Expect(Reach(t.Context(), fakeSSH(t, login))).Error().To(MatchError(ContainSubstring(want)))
+			NewWithT(t).Expect(reach(t.Context(), fakeSSH(t, login))).Error().To(MatchError(ContainSubstring(want)))
 		})
 	}
 }

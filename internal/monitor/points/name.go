@@ -93,8 +93,8 @@ const (
 	Device  Layer = "device"
 )
 
-// LayerStruckBy returns false for a limit, which makes no point fail.
-func LayerStruckBy(shortage *wire.Shortage) (Layer, bool) {
+// LayerFailedBy returns false for a limit, which makes no point fail.
+func LayerFailedBy(shortage *wire.Shortage) (Layer, bool) {
 	switch shortage.GetOf().(type) {
 	case *wire.Shortage_Mallocs:
 		return Library, true

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
@@ -41,7 +42,7 @@ echo the device works
 `
 
 func prepareBareGuest(ctx context.Context, plugin, kernelName string) (*bareGuest, error) {
-	manifest, err := target.ReadManifest(ctx, plugin)
+	manifest, err := launch.ReadManifest(ctx, plugin)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/specs/srq"
 )
@@ -43,12 +44,12 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 	if err != nil {
 		return err
 	}
-	l, manifest := lab.NewVM(ctx, vm), vm.Config.Manifest
+	l, manifest := lab.New(ctx, vm), vm.Config.Manifest
 	defer l.Close()
 	if _, err := l.Ready(); err != nil {
 		return err
 	}
-	stack := l.Stack()
+	stack := l.Info().Stack
 	stack.Plugin, stack.Target = manifest.GetName(), "vm"
 	list, err := known.Parse("known.yaml", []byte(manifest.GetKnown()))
 	if err != nil {
@@ -58,7 +59,7 @@ func measureChurn(ctx context.Context, s subject, scratch string) error {
 	if err != nil {
 		return err
 	}
-	bare, err := startBareChurn(ctx, l.Node(), manifest.GetProvider())
+	bare, err := startBareChurn(ctx, l.Info().Node, manifest.GetProvider())
 	if err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func prepareForChurn(ctx context.Context, s subject, scratch string) (*target.VM
 	if err != nil {
 		return nil, err
 	}
-	manifest, err := target.ReadManifest(ctx, s.plugin)
+	manifest, err := launch.ReadManifest(ctx, s.plugin)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
 func measureModelSpeed(ctx context.Context, scratch string) error {
@@ -86,7 +87,8 @@ func measureModelScale(ctx context.Context, plugin string) error {
 // idleQPs has a new plugin process create and connect so many DCA QPs, leave them
 // idle for a virtual minute, and destroy them.
 func idleQPs(ctx context.Context, plugin string, qps int) (took time.Duration, grownKiB int, err error) {
-	model := lab.NewModel(ctx, plugin, "")
+	process := target.NewModel(plugin, "")
+	model := lab.New(ctx, process)
 	defer model.Close()
 	if _, err := model.Ready(); err != nil {
 		return 0, 0, err
@@ -119,11 +121,12 @@ func idleQPs(ctx context.Context, plugin string, qps int) (took time.Duration, g
 			run(ops...)
 		}
 	}
-	path := harness.Path{Type: wire.QpType_RC, Address: model.Device().GetAddress(), MTU: model.Device().GetMtu()}
+	path := harness.Path{Type: wire.QpType_RC, Address: model.Info().Device.GetAddress(),
+		MTU: model.Info().Device.GetMtu()}
 	create := &wire.CreateQp{Pd: pd, Type: path.Type, SendCq: cq, RecvCq: cq, Dca: true,
 		Cap: &wire.QpCap{MaxSendWr: 256, MaxSendSge: 1}}
 
-	before, began := peakKiB(model.Pid()), time.Now()
+	before, began := peakKiB(process.Pid()), time.Now()
 	run(wire.On(context, &wire.Open{Dca: &wire.DcaPool{}}), wire.On(pd, &wire.AllocPd{Context: context}),
 		wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}))
 	eachQP(func(qp wire.Handle) []*wire.Op {
@@ -134,5 +137,5 @@ func idleQPs(ctx context.Context, plugin string, qps int) (took time.Duration, g
 	if err != nil {
 		return 0, 0, err
 	}
-	return time.Since(began), peakKiB(model.Pid()) - before, nil
+	return time.Since(began), peakKiB(process.Pid()) - before, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
@@ -45,7 +46,7 @@ func main() {
 }
 
 func (r *rig) run(ctx context.Context) (err error) {
-	if r.manifest, err = target.ReadManifest(ctx, r.plugin); err != nil {
+	if r.manifest, err = launch.ReadManifest(ctx, r.plugin); err != nil {
 		return err
 	}
 	for _, key := range []string{"host_key", "user_key"} {

@@ -1,4 +1,5 @@
-package target
+// Package launch starts a plugin as a process of this machine, and keeps what a process prints.
+package launch
 
 import (
 	"context"
@@ -21,14 +22,14 @@ import (
 )
 
 const (
-	// strangerTimeout is for a program that may be no plugin at all, and may never answer.
-	strangerTimeout = 5 * time.Second
-	// describeTimeout allows for a plugin on a slow disk, or on a machine that is busy.
-	describeTimeout = time.Minute
+	// unknownTimeout is for a program that may be no plugin at all, and may never answer.
+	unknownTimeout = 5 * time.Second
+	// DescribeTimeout allows for a plugin on a slow disk, or on a machine that is busy.
+	DescribeTimeout = time.Minute
 )
 
-// A LocalPlugin is a plugin process on this machine.
-type LocalPlugin struct {
+// A Plugin is a plugin process on this machine.
+type Plugin struct {
 	*grpc.ClientConn
 	Manifest *wire.Manifest
 	Stderr   *Tail
@@ -47,23 +48,23 @@ func CheckPluginName(name string) error {
 	return nil
 }
 
-// StartLocal runs a plugin until ctx ends or it is closed. It inherits the files, from descriptor 3 on.
-func StartLocal(ctx context.Context, path string, files ...*os.File) (*LocalPlugin, error) {
-	return startWithin(ctx, describeTimeout, path, files)
+// Start runs a plugin until ctx ends or it is closed. It inherits the files, from descriptor 3 on.
+func Start(ctx context.Context, path string, files ...*os.File) (*Plugin, error) {
+	return startWithin(ctx, DescribeTimeout, path, files)
 }
 
-// StartStranger is [StartLocal] for a program that has not yet shown itself to be a plugin.
-func StartStranger(ctx context.Context, path string) (*LocalPlugin, error) {
+// StartUnknown is [Start] for a program that has not yet shown itself to be a plugin.
+func StartUnknown(ctx context.Context, path string) (*Plugin, error) {
 	isGoPlugin := func(module *debug.Module) bool { return module.Path == "github.com/hashicorp/go-plugin" }
 	if build, err := buildinfo.ReadFile(path); err == nil && slices.ContainsFunc(build.Deps, isGoPlugin) {
-		return StartLocal(ctx, path)
+		return Start(ctx, path)
 	}
-	return startWithin(ctx, strangerTimeout, path, nil)
+	return startWithin(ctx, unknownTimeout, path, nil)
 }
 
 func startWithin(ctx context.Context, timeout time.Duration, path string,
-	files []*os.File) (p *LocalPlugin, err error) {
-	p = &LocalPlugin{Stderr: &Tail{}}
+	files []*os.File) (p *Plugin, err error) {
+	p = &Plugin{Stderr: &Tail{}}
 	p.process = newLocalRunner(ctx, path, files, p.Stderr)
 	timer := time.AfterFunc(timeout, p.process.kill)
 	p.client, p.ClientConn, err = pluginrpc.Connect(&plugin.ClientConfig{RunnerFunc: p.process.configure})
@@ -94,20 +95,20 @@ func startWithin(ctx context.Context, timeout time.Duration, path string,
 }
 
 // Pid is that of the process.
-func (p *LocalPlugin) Pid() int { return p.process.command.Process.Pid }
+func (p *Plugin) Pid() int { return p.process.command.Process.Pid }
 
 // Exited reports whether the process has ended.
-func (p *LocalPlugin) Exited() bool { return p.client.Exited() }
+func (p *Plugin) Exited() bool { return p.client.Exited() }
 
 // Close kills first, because go-plugin would wait for ever on a frozen plugin.
-func (p *LocalPlugin) Close() {
+func (p *Plugin) Close() {
 	p.process.kill()
 	p.client.Kill()
 }
 
 // ReadManifest runs a plugin on this machine, just long enough to describe itself.
 func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
-	p, err := StartStranger(ctx, path)
+	p, err := StartUnknown(ctx, path)
 	if err != nil {
 		return nil, err
 	}

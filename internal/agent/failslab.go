@@ -21,8 +21,8 @@ type codeRange struct{ start, end string }
 
 var anywhere = codeRange{"0", "ffffffffffffffff"}
 
-// Starve counts in bytes, because failslab's count of calls can be neither read nor reset.
-func (a *agent) Starve(ctx context.Context, request *agentpb.StarveRequest) (_ *emptypb.Empty, err error) {
+// FailSlab counts in bytes, because failslab's count of calls can be neither read nor reset.
+func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) (_ *emptypb.Empty, err error) {
 	set := func(name, value string) error { return held.write(debugfs+"/failslab/"+name, value) }
 	confine := func(code codeRange) error {
 		return errors.Join(set("require-start", "0x"+code.start), set("require-end", "0x"+code.end))

@@ -14,7 +14,7 @@ type Excess struct {
 
 // Above lists the counts that exceed those of ceiling, in a stable order.
 // Processes that either census lacks are left out.
-func (c *Census) Above(ceiling *Census) (excesses []Excess) {
+func (c *Counts) Above(ceiling *Counts) (excesses []Excess) {
 	if ceiling == nil {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package target
+package launch
 
 import (
 	"context"
@@ -25,7 +25,7 @@ import (
 // localRunner is how go-plugin starts a process here. Its own runner would share our
 // stdin, and wait for ever on a child of the program that holds the output open.
 type localRunner struct {
-	baseRunner
+	Runner
 	command *exec.Cmd
 	life    context.Context
 	kill    context.CancelFunc
@@ -50,13 +50,13 @@ func newLocalRunner(ctx context.Context, path string, files []*os.File, stderr i
 
 // configure declines the folder for the socket, which would leave less room for TMPDIR in the socket's path.
 func (r *localRunner) configure(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
-	r.command.Env, err = declineSocketDir(wanted, socketDir)
+	r.command.Env, err = DeclineSocketDir(wanted, socketDir)
 	return r, err
 }
 
 func (r *localRunner) Start(context.Context) error {
 	reader, writer := io.Pipe()
-	r.stdout, r.command.Stdout = reader, io.MultiWriter(&r.greeting, writer)
+	r.Output, r.command.Stdout = reader, io.MultiWriter(&r.greeting, writer)
 	if r.startErr = r.command.Start(); r.startErr != nil {
 		return r.startErr
 	}

@@ -18,8 +18,8 @@ import (
 // nowhere has no code.
 var nowhere = codeRange{"1", "2"}
 
-// Confine uses the injectors' own filter on return addresses.
-func (a *agent) Confine(_ context.Context, request *agentpb.ConfineRequest) (_ *emptypb.Empty, err error) {
+// FilterFailures uses the injectors' own filter on return addresses.
+func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest) (_ *emptypb.Empty, err error) {
 	chosen, others, depth := anywhere, anywhere, usualDepth
 	if request.GetFunction() != "" {
 		address, err := a.addressIn(request.GetModule(), request.GetFunction())
@@ -28,7 +28,7 @@ func (a *agent) Confine(_ context.Context, request *agentpb.ConfineRequest) (_ *
 		}
 		address += request.GetOffset()
 		chosen, others, depth = codeRange{fmt.Sprintf("%x", address), fmt.Sprintf("%x", address+1)}, nowhere,
-			fmt.Sprint(agentpb.ConfineDepth)
+			fmt.Sprint(agentpb.FilterDepth)
 	}
 	for _, i := range injectors {
 		code, dir := others, debugfs+"/"+i.dir

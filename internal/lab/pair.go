@@ -8,12 +8,13 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// Machines is the [Lab] of a real machine, and of its peer if it has one. A spec's own
+// A Pair is the [Lab] of a real machine, and of its peer if it has one. A spec's own
 // processes run on the near one, and [Far] on the other.
-type Machines struct {
+type Pair struct {
 	// Real is the near machine's.
 	*Real
 	// all has the target, and then any peer.
@@ -23,10 +24,10 @@ type Machines struct {
 	fence *fence
 }
 
-// OpenMachines reaches a target and any peer, and chooses their ports. The links end with ctx.
-func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Manifest,
-	dedicated bool) (l *Machines, err error) {
-	visits, errs := make([]*Visit, len(endpoints)), make([]error, len(endpoints))
+// OpenPair reaches a target and any peer, and chooses their ports. The links end with ctx.
+func OpenPair(ctx context.Context, endpoints []target.Endpoint, manifest *wire.Manifest,
+	dedicated bool) (l *Pair, err error) {
+	visits, errs := make([]*target.RealMachine, len(endpoints)), make([]error, len(endpoints))
 	defer func() {
 		for _, visit := range visits {
 			if err != nil && visit != nil {
@@ -36,7 +37,7 @@ func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Mani
 	}()
 	var uploads sync.WaitGroup
 	for i, endpoint := range endpoints {
-		uploads.Go(func() { visits[i], errs[i] = Reach(ctx, endpoint) })
+		uploads.Go(func() { visits[i], errs[i] = target.Reach(ctx, endpoint) })
 	}
 	uploads.Wait()
 	var ends []fabric.Machine
@@ -50,11 +51,11 @@ func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Mani
 	if err != nil {
 		return nil, err
 	}
-	if l = (&Machines{}); !dedicated {
+	if l = (&Pair{}); !dedicated {
 		l.fence = newFence(l.execute, l.addressOf)
 	}
 	for i, visit := range visits {
-		m, err := visit.attach(ctx, ports[i], manifest, dedicated, i > 0 && visit.ID == visits[0].ID)
+		m, err := attach(ctx, visit, ports[i], manifest, dedicated, i > 0 && visit.ID == visits[0].ID)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +66,7 @@ func OpenMachines(ctx context.Context, endpoints []Endpoint, manifest *wire.Mani
 }
 
 // Face makes the peer the near machine for the specs that respond, and the target for the rest.
-func (l *Machines) Face(responding bool) {
+func (l *Pair) Face(responding bool) {
 	if l.near, l.far = l.all[0], l.all[len(l.all)-1]; responding {
 		l.near, l.far = l.far, l.near
 	}
@@ -73,10 +74,10 @@ func (l *Machines) Face(responding bool) {
 }
 
 // FarDevice is [Lab.Device] of the other machine.
-func (l *Machines) FarDevice() *wire.Device { return l.far.lab.Device() }
+func (l *Pair) FarDevice() *wire.Device { return l.far.lab.Device() }
 
 // Ready readies both.
-func (l *Machines) Ready() (findings []report.Finding, err error) {
+func (l *Pair) Ready() (findings []report.Finding, err error) {
 	for _, m := range l.all {
 		more, err := m.lab.Ready()
 		if findings = append(findings, l.locate(m, more)...); err != nil {
@@ -87,7 +88,7 @@ func (l *Machines) Ready() (findings []report.Finding, err error) {
 }
 
 // Stack is the target's, with both machines in it.
-func (l *Machines) Stack() report.Stack {
+func (l *Pair) Stack() report.Stack {
 	stack := l.all[0].lab.Stack()
 	for _, peer := range l.all[1:] {
 		stack.Machines = append(stack.Machines, peer.lab.Stack().Machines...)
@@ -96,7 +97,7 @@ func (l *Machines) Stack() report.Stack {
 }
 
 // find has the other machine's main process stand in for [Far].
-func (l *Machines) find(process string) (*machine, string) {
+func (l *Pair) find(process string) (*machine, string) {
 	if process == Far {
 		return l.far, Main
 	}
@@ -104,25 +105,25 @@ func (l *Machines) find(process string) (*machine, string) {
 }
 
 // Execute runs a batch on the process's machine.
-func (l *Machines) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+func (l *Pair) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	if l.fence != nil {
 		return l.fence.run(process, ops)
 	}
 	return l.execute(process, ops)
 }
 
-func (l *Machines) addressOf(process string) *wire.Address {
+func (l *Pair) addressOf(process string) *wire.Address {
 	m, _ := l.find(process)
 	return m.lab.Device().GetAddress()
 }
 
-func (l *Machines) execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
+func (l *Pair) execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
 	m, process := l.find(process)
 	return m.lab.Execute(process, ops)
 }
 
 // Kill frees the process's ration too.
-func (l *Machines) Kill(process string) (wait func()) {
+func (l *Pair) Kill(process string) (wait func()) {
 	_ = l.fence.beforeKill(process) // A process that is in trouble shows it at its next batch.
 	m, process := l.find(process)
 	m.ration.forget(process)
@@ -130,7 +131,7 @@ func (l *Machines) Kill(process string) (wait func()) {
 }
 
 // KillByOOM frees the process's ration too.
-func (l *Machines) KillByOOM(process string) error {
+func (l *Pair) KillByOOM(process string) error {
 	if err := l.fence.beforeKill(process); err != nil {
 		return err
 	}
@@ -140,16 +141,16 @@ func (l *Machines) KillByOOM(process string) error {
 }
 
 // Squeeze leaves a shared machine alone.
-func (l *Machines) Squeeze(on bool) error {
+func (l *Pair) Squeeze(on bool) error {
 	return l.each(func(m *machine) error { return m.lab.Squeeze(on && m.dedicated) })
 }
 
-// FindLeakedObjects looks on both.
-func (l *Machines) FindLeakedObjects() error {
-	return l.each(func(m *machine) error { return m.lab.FindLeakedObjects() })
+// CheckObjects looks on both.
+func (l *Pair) CheckObjects() error {
+	return l.each(func(m *machine) error { return m.lab.CheckObjects() })
 }
 
-func (l *Machines) each(do func(*machine) error) (err error) {
+func (l *Pair) each(do func(*machine) error) (err error) {
 	for _, m := range l.all {
 		err = cmp.Or(err, do(m))
 	}
@@ -157,7 +158,7 @@ func (l *Machines) each(do func(*machine) error) (err error) {
 }
 
 // Inspect joins what was seen on both.
-func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
+func (l *Pair) Inspect(left Leftovers) (joined Inspection) {
 	if l.fence.clear(); left == InProcesses {
 		// All at once, or one would go on sending to the numbers that another has given up.
 		for _, m := range l.all {
@@ -189,7 +190,7 @@ func (l *Machines) Inspect(left Leftovers) (joined Inspection) {
 }
 
 // locate says on which of two machines the findings were made.
-func (l *Machines) locate(m *machine, findings []report.Finding) []report.Finding {
+func (l *Pair) locate(m *machine, findings []report.Finding) []report.Finding {
 	for i := range findings {
 		if len(l.all) > 1 {
 			findings[i].Detail = "on " + m.node.Name + ": " + findings[i].Detail
@@ -199,7 +200,7 @@ func (l *Machines) locate(m *machine, findings []report.Finding) []report.Findin
 }
 
 // Close has both agents leave. If they are on one machine, the first has claimed it, and so goes last.
-func (l *Machines) Close() {
+func (l *Pair) Close() {
 	for _, m := range slices.Backward(l.all) {
 		m.node.Close()
 		m.lab.Close()
