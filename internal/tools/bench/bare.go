@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -41,43 +40,30 @@ echo the device works
 /busybox sleep 60
 `
 
-func prepareBareGuest(ctx context.Context, plugin, kernelName string) (*bareGuest, error) {
-	manifest, err := launch.ReadManifest(ctx, plugin)
-	if err != nil {
-		return nil, err
-	}
-	kernel, err := image.FetchKernel(ctx, kernelName, os.Stderr)
-	if err != nil {
-		return nil, err
-	}
+func (b bench) bareGuest(kernelName string) bareGuest {
+	manifest := must(launch.ReadManifest(b.ctx, b.plugin("rxe")))
+	kernel := must(image.FetchKernel(b.ctx, kernelName, os.Stderr))
 	defer kernel.Unlock()
-	files, err := image.NewInitramfs()
-	if err != nil {
-		return nil, err
-	}
+	files := must(image.NewInitramfs())
 	modules := slices.Concat(agentpb.VerbsModules, agentpb.SoftLinkModules)
 	for _, module := range manifest.GetModules() {
 		modules = append(modules, module.GetName())
 	}
-	modules = files.AddModules(ctx, kernel, nil, modules)
+	modules = files.AddModules(b.ctx, kernel, nil, modules)
 	files.AddDir("/sys")
 	files.AddFile("/busybox", "/bin/busybox")
-	files.AddProgram(ctx, "/rdma", "/usr/bin/rdma")
+	files.AddProgram(b.ctx, "/rdma", "/usr/bin/rdma")
 	files.AddText("/init", fmt.Sprintf(bareInit, strings.Join(modules, " "), manifest.GetLinkType()))
-	initramfs, err := files.Finish()
-	return &bareGuest{kernel, initramfs}, err
+	return bareGuest{kernel, must(files.Finish())}
 }
 
-func (b *bareGuest) boot(ctx context.Context) (time.Duration, error) {
-	qemu, err := target.FindQEMU()
-	if err != nil {
-		return 0, err
-	}
+// boot returns the seconds until the device works.
+func (b bareGuest) boot(ctx context.Context) float64 {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	accelerator, _ := target.BestAccelerator()
-	command := exec.CommandContext(ctx, qemu,
+	command := exec.CommandContext(ctx, must(target.FindQEMU()),
 		target.MachineArguments(accelerator, b.kernel, target.DefaultMemoryMiB, b.kernel.Image, "/dev/fd/3")...)
 	command.ExtraFiles = []*os.File{b.initramfs}
-	return timeToLine(command, regexp.MustCompile(`^the device works`))
+	return secondsToLine(command, `^the device works`)
 }

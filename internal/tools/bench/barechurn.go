@@ -27,20 +27,17 @@ type bareChurn struct {
 	active time.Duration
 }
 
-func startBareChurn(ctx context.Context, guest *target.Node, provider string) (*bareChurn, error) {
+func startBareChurn(ctx context.Context, guest *target.Node, provider string) *bareChurn {
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
-	process, err := guest.Start(ctx,
-		&agentpb.Command{Argv: []string{bareChurnPath}, Env: []string{"RDMAV_DRIVERS=" + provider}}, stdout, os.Stderr)
-	if err != nil {
-		return nil, err
-	}
+	command := &agentpb.Command{Argv: []string{bareChurnPath}, Env: []string{"RDMAV_DRIVERS=" + provider}}
+	process := must(guest.Start(ctx, command, stdout, os.Stderr))
 	go process.Feed(stdin)
 	go func() {
 		<-process.Done()
 		_, _ = stdin.Close(), stdout.Close()
 	}()
-	return &bareChurn{input: input, output: bufio.NewReader(output)}, nil
+	return &bareChurn{input: input, output: bufio.NewReader(output)}
 }
 
 // toggle starts or stops the loop, and returns its answer.

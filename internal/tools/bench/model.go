@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"log"
-	"os/exec"
-	"path/filepath"
+	"os"
 	"slices"
 	"time"
 
@@ -13,129 +11,94 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-func measureModelSpeed(ctx context.Context, scratch string) error {
-	var times [2]suiteTime
-	for i, flags := range [][]string{nil, {"--plugin=rxe", "--target=vm"}} {
+func (b bench) modelSpeed() {
+	warmThenTime := func(flags ...string) suiteTime {
 		log.Print("ginkgo -p ", flags)
-		if _, err := timeGinkgo(ctx, scratch+"/warm-up", append(flags, "--rule=SRQ-6", "--fault=none")); err != nil {
-			return err
-		}
-		timed, err := timeGinkgo(ctx, fmt.Sprint(scratch, "/ginkgo", i), flags)
-		if times[i] = timed; err != nil {
-			return err
-		}
+		b.ginkgo(append(flags, "--rule=SRQ-6", "--fault=none"))
+		return b.ginkgo(flags)
 	}
-	model, guest := times[0], times[1]
+	model, guest := warmThenTime(), warmThenTime("--plugin=rxe", "--target=vm")
+	row := func(what string, s suiteTime) {
+		fmt.Printf("  %-23s %6.1f ms  (%d in %.1f s)\n", what, 1000*s.mean(), s.executed, s.seconds)
+	}
 	fmt.Printf("\nUnder ginkgo -p, from command to exit, for each executed spec:\n")
-	fmt.Printf("  the model, all plugins  %6.1f ms  (%d in %.1f s)\n", 1000*model.mean().Seconds(), model.executed,
-		model.took.Seconds())
-	fmt.Printf("  rxe in a guest          %6.1f ms  (%d in %.1f s)\n", 1000*guest.mean().Seconds(), guest.executed,
-		guest.took.Seconds())
-	fmt.Printf("  The model is %.1f times faster (target: at least 10).\n",
-		guest.mean().Seconds()/model.mean().Seconds())
-	return nil
+	row("the model, all plugins", model)
+	row("rxe in a guest", guest)
+	fmt.Printf("  The model is %.1f times faster (target: at least 10).\n", guest.mean()/model.mean())
 }
 
-func timeGinkgo(ctx context.Context, out string, flags []string) (timed suiteTime, err error) {
-	began := time.Now()
+func (b bench) ginkgo(flags []string) (timed suiteTime) {
+	out := must(os.MkdirTemp(b.scratch, ""))
 	arguments := append([]string{"tool", "ginkgo", "-p", "./specs/...", "--", "--seed=1", "--out=" + out}, flags...)
-	if output, err := exec.CommandContext(ctx, "go", arguments...).CombinedOutput(); err != nil {
-		return timed, fmt.Errorf("ginkgo did not pass: %w\n%s", err, output)
-	}
-	timed.took = time.Since(began)
-	several, _ := filepath.Glob(out + "/*/report.json")
-	if len(several) == 0 {
-		several = []string{out + "/report.json"}
-	}
-	for _, path := range several {
-		outcome, err := readReport(path)
-		if err != nil {
-			return timed, err
-		}
+	timed.seconds = secondsOf(func() { output(b.command("go", arguments...)) })
+	for _, outcome := range must(report.Load(out)) {
 		for _, result := range outcome.Results {
 			if result.Verdict.Judged() {
 				timed.executed++
 			}
 		}
 	}
-	return timed, nil
+	return timed
 }
 
-const fewQPs, manyQPs, scaleRuns = 10_000, 100_000, 5
-
-func measureModelScale(ctx context.Context, plugin string) error {
-	log.Printf("%d and %d idle DCA QPs on the model, %d times in turn", fewQPs, manyQPs, scaleRuns)
-	times, grown := map[int][]time.Duration{}, map[int][]int{}
-	for _, qps := range slices.Repeat([]int{fewQPs, manyQPs}, scaleRuns) {
-		took, kib, err := idleQPs(ctx, plugin, qps)
-		if err != nil {
-			return fmt.Errorf("%d idle QPs: %w", qps, err)
-		}
-		times[qps], grown[qps] = append(times[qps], took), append(grown[qps], kib)
+func (b bench) modelScale() {
+	const few, many, runs = 10_000, 100_000, 5
+	log.Printf("%d and %d idle DCA QPs on the model, %d times in turn", few, many, runs)
+	times, grown := map[int][]float64{}, map[int][]float64{}
+	for _, qps := range slices.Repeat([]int{few, many}, runs) {
+		seconds, mib := b.idleQPs(wire.Handle(qps))
+		times[qps], grown[qps] = append(times[qps], seconds), append(grown[qps], mib)
 	}
-	row := func(what, unit string, few, many float64) {
-		fmt.Printf("  %-22s %8.2f %-3s %8.2f %-3s %7.2f %7d\n", what, few, unit, many, unit, many/few, 12)
+	row := func(what, unit string, figures map[int][]float64) {
+		small, large := median(figures[few]), median(figures[many])
+		fmt.Printf("  %-22s %8.2f %-3s %8.2f %-3s %7.2f %7d\n", what, small, unit, large, unit, large/small, 12)
 	}
-	fmt.Printf("\n%-24s %12d %12d %7s %7s\n", "Idle DCA QPs, model", fewQPs, manyQPs, "ratio", "target")
-	row("time", "s", median(times[fewQPs]).Seconds(), median(times[manyQPs]).Seconds())
-	row("growth of peak memory", "MiB", float64(median(grown[fewQPs]))/1024, float64(median(grown[manyQPs]))/1024)
-	return nil
+	fmt.Printf("\n%-24s %12d %12d %7s %7s\n", "Idle DCA QPs, model", few, many, "ratio", "target")
+	row("time", "s", times)
+	row("growth of peak memory", "MiB", grown)
 }
 
 // idleQPs has a new plugin process create and connect so many DCA QPs, leave them
 // idle for a virtual minute, and destroy them.
-func idleQPs(ctx context.Context, plugin string, qps int) (took time.Duration, grownKiB int, err error) {
-	process := target.NewModel(plugin, "")
-	model := lab.New(ctx, process)
+func (b bench) idleQPs(qps wire.Handle) (seconds, grownMiB float64) {
+	process := target.NewModel(b.plugin("hns"), "")
+	model := lab.New(b.ctx, process)
 	defer model.Close()
-	if _, err := model.Ready(); err != nil {
-		return 0, 0, err
-	}
+	must(model.Ready())
 	// One context gets a quarter of the table.
-	if err := model.Begin(1, &wire.DeviceSettings{TableEntries: 1 << 20}); err != nil {
-		return 0, 0, err
-	}
-	run := func(ops ...*wire.Op) *wire.Result {
-		var results []*wire.Result
-		if err == nil {
-			results, err = model.Execute(lab.Main, wire.StopOnFailure(ops...))
+	check(model.Begin(1, &wire.DeviceSettings{TableEntries: 1 << 20}))
+	batcher := ops.Batcher{Execute: model.Execute, Limit: 1000, Record: func(call *ops.Call) {
+		if call.Result != nil && call.Result.Failed() {
+			failf("%d idle QPs: %s failed with %s", qps, call.Op.Name(), call.Result.Cause())
 		}
-		if err != nil {
-			return nil
-		}
-		last := results[len(results)-1]
-		if last.Failed() {
-			err = fmt.Errorf("%s failed with %s", ops[len(results)-1].Name(), last.Cause())
-		}
-		return last
-	}
-	const context, pd, cq, firstQP, perBatch = 1, 2, 3, 4, 250
-	eachQP := func(opsOf func(wire.Handle) []*wire.Op) {
-		for first := 0; first < qps; first += perBatch {
-			var ops []*wire.Op
-			for i := first; i < min(first+perBatch, qps); i++ {
-				ops = append(ops, opsOf(wire.Handle(firstQP+i))...)
-			}
-			run(ops...)
+	}}
+	add := func(batch ...*wire.Op) {
+		for _, op := range wire.StopOnFailure(batch...) {
+			batcher.Add(&ops.Call{Process: lab.Main, Op: op})
 		}
 	}
-	path := harness.Path{Type: wire.QpType_RC, Address: model.Info().Device.GetAddress(),
-		MTU: model.Info().Device.GetMtu()}
+	const context, pd, cq, firstQP = 1, 2, 3, 4
+	device := model.Info().Device
+	path := harness.Path{Type: wire.QpType_RC, Address: device.GetAddress(), MTU: device.GetMtu()}
 	create := &wire.CreateQp{Pd: pd, Type: path.Type, SendCq: cq, RecvCq: cq, Dca: true,
 		Cap: &wire.QpCap{MaxSendWr: 256, MaxSendSge: 1}}
 
-	before, began := peakKiB(process.Pid()), time.Now()
-	run(wire.On(context, &wire.Open{Dca: &wire.DcaPool{}}), wire.On(pd, &wire.AllocPd{Context: context}),
+	before, began := costSoFar(process.Pid()), time.Now()
+	add(wire.On(context, &wire.Open{Dca: &wire.DcaPool{}}), wire.On(pd, &wire.AllocPd{Context: context}),
 		wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}))
-	eachQP(func(qp wire.Handle) []*wire.Op {
-		return append([]*wire.Op{wire.On(qp, create)}, path.Connect(qp, qp)...)
-	})
-	run(wire.On(0, &wire.Sleep{Ns: int64(time.Minute)}))
-	eachQP(func(qp wire.Handle) []*wire.Op { return []*wire.Op{wire.On(qp, &wire.Destroy{})} })
-	if err != nil {
-		return 0, 0, err
+	for i := range qps {
+		add(wire.On(firstQP+i, create))
+		add(path.Connect(firstQP+i, firstQP+i)...)
 	}
-	return time.Since(began), peakKiB(process.Pid()) - before, nil
+	add(wire.On(0, &wire.Sleep{Ns: int64(time.Minute)}))
+	for i := range qps {
+		add(wire.On(firstQP+i, &wire.Destroy{}))
+	}
+	batcher.Flush()
+	check(batcher.Err)
+	return time.Since(began).Seconds(), costSoFar(process.Pid()).peakMiB - before.peakMiB
 }

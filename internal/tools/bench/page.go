@@ -6,9 +6,8 @@ import (
 	"io"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"time"
+	"slices"
 
 	"github.com/chromedp/chromedp"
 
@@ -18,86 +17,50 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report/page/pagetest"
 )
 
-const fewResults, manyResults, pageRuns = 5_000, 50_000, 5
+var pageFigures = [...]string{"write, s", "load, s", "filter by verdict, s", "filter by text, s", "size, MiB"}
 
-var pageSteps = []string{"write", "load", "filter by verdict", "filter by text"}
-
-func measurePage(ctx context.Context, s subject, scratch string) error {
-	log.Printf("The page of %d and of %d results, a tenth of them failures, %d times in turn", fewResults,
-		manyResults, pageRuns)
-	dir := filepath.Join(scratch, "page")
-	// It fails, as it should; Load says if it left no report.
-	_ = exec.CommandContext(ctx, s.rdmacheck, "run", "--plugin", s.plugin, "--suite", "srq", "--seed", "1", "--defect",
-		"srq-limit-event-lost", "--out", dir).Run()
-	browser, stop, err := pagetest.StartChromium(ctx)
-	if err != nil {
-		return err
-	}
+func (b bench) page() {
+	const few, many, runs = 5_000, 50_000, 5
+	log.Printf("The page of %d and of %d results, a tenth of them failures, %d times in turn", few, many, runs)
+	failing, dir := b.reporting("run --plugin rxe --suite srq --defect srq-limit-event-lost")
+	_ = failing.Run() // Load says if it left no report.
+	browser, stop, err := pagetest.StartChromium(b.ctx)
+	check(err)
 	defer stop()
-	times, mib := map[int]map[string][]time.Duration{fewResults: {}, manyResults: {}}, map[int]float64{}
-	for range pageRuns {
-		for _, results := range []int{fewResults, manyResults} {
-			run, err := report.Load(dir)
-			if err != nil {
-				return err
-			}
-			pagetest.Inflate(run[0], results)
-			if err := timePage(browser, run, dir, times[results]); err != nil {
-				return err
-			}
-			file, err := os.Stat(filepath.Join(dir, page.File))
-			if err != nil {
-				return err
-			}
-			mib[results] = float64(file.Size()) / (1 << 20)
+	figures := map[int]*[len(pageFigures)][]float64{few: {}, many: {}}
+	for _, results := range slices.Repeat([]int{few, many}, runs) {
+		run := must(report.Load(dir))
+		pagetest.Inflate(run[0], results)
+		for i, figure := range measurePage(browser, run, dir) {
+			figures[results][i] = append(figures[results][i], figure)
 		}
 	}
-	table := report.Table{{"results", fmt.Sprint(fewResults), fmt.Sprint(manyResults), "ratio"}}
-	row := func(what string, few, many float64) {
-		table = append(table,
-			[]string{what, fmt.Sprintf("%.3f", few), fmt.Sprintf("%.3f", many), fmt.Sprintf("%.1f", many/few)})
+	fmt.Printf("\n%-20s %7d %7d %6s\n", "results", few, many, "ratio")
+	for i, what := range pageFigures {
+		small, large := median(figures[few][i]), median(figures[many][i])
+		fmt.Printf("%-20s %7.3f %7.3f %6.1f\n", what, small, large, large/small)
 	}
-	for _, step := range pageSteps {
-		row(step+", s", median(times[fewResults][step]).Seconds(), median(times[manyResults][step]).Seconds())
-	}
-	row("size, MiB", mib[fewResults], mib[manyResults])
-	fmt.Printf("\n%s\n", table)
-	return nil
 }
 
-// timePage adds a time for each of pageSteps. Those in the browser end when the page is laid out.
-func timePage(browser context.Context, run report.Run, dir string, times map[string][]time.Duration) error {
+// measurePage gives each of pageFigures. The times in the browser end when the page is laid out.
+func measurePage(browser context.Context, run report.Run, dir string) [len(pageFigures)]float64 {
 	tab, closeTab := chromedp.NewContext(browser)
 	defer closeTab()
-	if err := chromedp.Do(tab); err != nil {
-		return err
-	}
-	filter := func(name, value string) error {
-		_, err := chromedp.Run(tab, chromedp.Evaluate[string](pagetest.SetFilter(name, value)))
-		return err
-	}
-	out := outdir.New(dir, io.Discard)
+	check(chromedp.Do(tab))
+	out, file := outdir.New(dir, io.Discard), filepath.Join(dir, page.File)
 	defer out.Release()
-	if err := out.ClaimPage([]string{dir}); err != nil {
-		return err
+	check(out.ClaimPage([]string{dir}))
+	filter := func(name, value string) {
+		must(chromedp.Run(tab, chromedp.Evaluate[string](pagetest.SetFilter(name, value))))
 	}
-	for i, step := range []func() error{
-		func() error { return page.Write(out, run) },
-		func() error {
-			if err := chromedp.Do(tab, chromedp.Navigate(pagetest.Address(filepath.Join(dir, page.File)))); err != nil {
-				return err
-			}
-			_, err := chromedp.Run(tab, chromedp.Evaluate[int](`document.querySelector(".cell").offsetHeight`))
-			return err
-		},
-		func() error { return filter("verdict", "fail") },
-		func() error { return filter("text", "the log of result 4") },
-	} {
-		began := time.Now()
-		if err := step(); err != nil {
-			return fmt.Errorf("%s: %w", pageSteps[i], err)
-		}
-		times[pageSteps[i]] = append(times[pageSteps[i]], time.Since(began))
+	return [...]float64{
+		secondsOf(func() { check(page.Write(out, run)) }),
+		secondsOf(func() {
+			check(chromedp.Do(tab, chromedp.Navigate(pagetest.Address(file))))
+			must(chromedp.Run(tab, chromedp.Evaluate[int](`document.querySelector(".cell").offsetHeight`)))
+		}),
+		secondsOf(func() { filter("verdict", "fail") }),
+		secondsOf(func() { filter("text", "the log of result 4") }),
+		float64(must(os.Stat(file)).Size()) / (1 << 20),
 	}
-	return nil
 }

@@ -48,9 +48,11 @@ static void *churn(void *argument)
 	long began = now();
 	struct ibv_qp_attr attr = {
 		.port_num = PORT, .path_mtu = port.active_mtu, .dest_qp_num = w->sink->qp_num, .rq_psn = PSN, .sq_psn = PSN,
-		.qp_access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+		.qp_access_flags = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+				   IBV_ACCESS_REMOTE_ATOMIC,
 		.max_dest_rd_atomic = 1, .max_rd_atomic = 1, .min_rnr_timer = 14, .timeout = 18, .retry_cnt = 7, .rnr_retry = 7,
-		.ah_attr = { .is_global = 1, .port_num = PORT, .grh = { .dgid = gid.gid, .sgid_index = gid.gid_index, .hop_limit = 64 } },
+		.ah_attr = { .is_global = 1, .port_num = PORT,
+			     .grh = { .dgid = gid.gid, .sgid_index = gid.gid_index, .hop_limit = 64 } },
 	};
 
 	do {
@@ -62,8 +64,8 @@ static void *churn(void *argument)
 		MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 						       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
 		attr.qp_state = IBV_QPS_RTS;
-		MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-						       IBV_QP_MAX_QP_RD_ATOMIC));
+		MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+						       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
 		MUST(!ibv_destroy_qp(qp));
 		w->qps++;
 	} while (!stopped);

@@ -33,18 +33,18 @@ static void arm(int nth)
 static bool disarm(void)
 {
 	char left[16] = "";
-	bool struck = pread(fail_nth, left, sizeof left - 1, 0) > 0 && atoi(left) == 0;
+	bool injected = pread(fail_nth, left, sizeof left - 1, 0) > 0 && atoi(left) == 0;
 
-	if (!struck)
+	if (!injected)
 		arm(0);
-	return struck;
+	return injected;
 }
 
 #define CREATE(verb, object, call)          \
 	if (verb == swept) {                \
 		arm(nth);                   \
 		object = call;              \
-		struck = disarm();          \
+		injected = disarm();        \
 	}                                   \
 	if (!object)                        \
 		MUST(object = call)
@@ -54,7 +54,8 @@ static void connect_to_itself(struct ibv_qp *qp)
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT, .port_num = 1, .path_mtu = IBV_MTU_1024, .dest_qp_num = qp->qp_num,
 		.max_dest_rd_atomic = 1, .max_rd_atomic = 1, .min_rnr_timer = 1, .timeout = 18, .retry_cnt = 7, .rnr_retry = 7,
-		.ah_attr = { .is_global = 1, .port_num = 1, .grh = { .dgid = gid.gid, .sgid_index = gid.gid_index, .hop_limit = 64 } },
+		.ah_attr = { .is_global = 1, .port_num = 1,
+			     .grh = { .dgid = gid.gid, .sgid_index = gid.gid_index, .hop_limit = 64 } },
 	};
 
 	MUST(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
@@ -70,7 +71,8 @@ static void carry(struct ibv_qp *qp, struct ibv_mr *mr, int pattern)
 {
 	struct ibv_sge from = { (uintptr_t)page, PAYLOAD, mr->lkey }, to = { (uintptr_t)page + PAYLOAD, PAYLOAD, mr->lkey };
 	struct ibv_recv_wr receive = { .sg_list = &to, .num_sge = 1 }, *bad_receive;
-	struct ibv_send_wr send = { .sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED }, *bad_send;
+	struct ibv_send_wr send = { .sg_list = &from, .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_send_wr *bad_send;
 
 	memset(page, pattern, PAYLOAD);
 	MUST(!(qp->srq ? ibv_post_srq_recv(qp->srq, &receive, &bad_receive) : ibv_post_recv(qp, &receive, &bad_receive)));
@@ -97,7 +99,7 @@ static bool trial(enum verb swept, int nth)
 	struct ibv_cq *cq = NULL;
 	struct ibv_srq *srq = NULL;
 	struct ibv_qp *qp = NULL;
-	bool struck = false;
+	bool injected = false;
 
 	MUST(context = ibv_open_device(device));
 	CREATE(ALLOC_PD, pd, ibv_alloc_pd(context));
@@ -106,7 +108,8 @@ static bool trial(enum verb swept, int nth)
 	if (swept == CREATE_SRQ) {
 		CREATE(CREATE_SRQ, srq, ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 4, 1 } }));
 	}
-	struct ibv_qp_init_attr attr = { .send_cq = cq, .recv_cq = cq, .srq = srq, .cap = { 4, 4, 1, 1 }, .qp_type = IBV_QPT_RC };
+	struct ibv_qp_init_attr attr = { .send_cq = cq, .recv_cq = cq, .srq = srq, .cap = { 4, 4, 1, 1 },
+					 .qp_type = IBV_QPT_RC };
 	CREATE(CREATE_QP, qp, ibv_create_qp(pd, &attr));
 
 	connect_to_itself(qp);
@@ -114,7 +117,7 @@ static bool trial(enum verb swept, int nth)
 
 	MUST(!ibv_destroy_qp(qp) && !(srq && ibv_destroy_srq(srq)) && !ibv_destroy_cq(cq));
 	MUST(!ibv_dereg_mr(mr) && !ibv_dealloc_pd(pd) && !ibv_close_device(context));
-	return struck;
+	return injected;
 }
 
 static void find_ipv4_gid(void)

@@ -18,9 +18,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 )
 
-// A contest runs each spec twice in a row in one guest: beside our fault, and beside the
+// A pairedRun runs each spec twice in a row in one guest: beside our fault, and beside the
 // baseline. Both then meet the same load on the host, which whole passes would not.
-type contest struct {
+type pairedRun struct {
 	config         session.Config
 	ours, baseline func(*harness.Lab) harness.Disturbance
 
@@ -31,30 +31,30 @@ type contest struct {
 // A round is one pass through some rules.
 type round struct {
 	rules          []harness.Rule
-	ours, baseline tally
+	ours, baseline totals
 }
 
-type tally struct {
+type totals struct {
 	specs int
-	// took includes starting and stopping the fault, teardown and monitors.
-	took, active time.Duration
+	// These are seconds. took includes starting and stopping the fault, teardown and monitors.
+	took, active float64
 	fired        uint64
 }
 
-func (t tally) rate() float64 { return float64(t.fired) / t.active.Seconds() }
+func (t totals) rate() float64 { return float64(t.fired) / t.active }
 
 // add returns rounds that are filled in by run.
-func (c *contest) add(count int, rules ...harness.Rule) []*round {
+func (p *pairedRun) add(count int, rules ...harness.Rule) []*round {
 	for range count {
-		c.rounds = append(c.rounds, &round{rules: rules})
+		p.rounds = append(p.rounds, &round{rules: rules})
 	}
-	return c.rounds[len(c.rounds)-count:]
+	return p.rounds[len(p.rounds)-count:]
 }
 
 // run uses up Ginkgo's one tree.
-func (c *contest) run(ctx context.Context) (err error) {
+func (p *pairedRun) run(ctx context.Context) (err error) {
 	ginkgo.Describe("", ginkgo.MustPassRepeatedly(2), func() {
-		for i, r := range c.rounds {
+		for i, r := range p.rounds {
 			for _, rule := range r.rules {
 				// Ginkgo orders containers by their place in the source, so each round gets a made-up one.
 				ginkgo.Describe(rule.ID, types.CodeLocation{FileName: "round", LineNumber: i + 1}, func() {
@@ -63,12 +63,12 @@ func (c *contest) run(ctx context.Context) (err error) {
 						// The second of a pair finds caches warm, so the two take turns at going first.
 						pair := min(r.ours.specs, r.baseline.specs)
 						if (i+pair+ginkgo.CurrentSpecReport().NumAttempts)%2 == 0 {
-							c.begin(rule, c.ours, &r.ours)
+							p.begin(rule, p.ours, &r.ours)
 						} else {
-							c.begin(rule, c.baseline, &r.baseline)
+							p.begin(rule, p.baseline, &r.baseline)
 						}
 					})
-					rule.Specs((*harness.Lab)(&c.slot))
+					rule.Specs((*harness.Lab)(&p.slot))
 				})
 			}
 		}
@@ -88,10 +88,10 @@ func (c *contest) run(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *contest) begin(rule harness.Rule, start func(*harness.Lab) harness.Disturbance, sum *tally) {
-	config := c.config
+func (p *pairedRun) begin(rule harness.Rule, start func(*harness.Lab) harness.Disturbance, sum *totals) {
+	config := p.config
 	config.Rule, config.Rand = rule.ID, rand.New(rand.NewPCG(1, 1))
-	began, s := time.Now(), c.slot.Begin(config)
+	began, s := time.Now(), p.slot.Begin(config)
 	ginkgo.DeferCleanup(func() {
 		if ginkgo.CurrentSpecReport().State != types.SpecStatePassed {
 			return
@@ -101,11 +101,11 @@ func (c *contest) begin(rule harness.Rule, start func(*harness.Lab) harness.Dist
 		s.BreakOn(inspection.Broken)
 		gomega.Expect(inspection.Findings).To(gomega.BeEmpty())
 		fault := s.Outcome().Faults[0]
-		*sum = tally{sum.specs + 1, sum.took + time.Since(began), sum.active + seconds(fault.Seconds),
+		*sum = totals{sum.specs + 1, sum.took + time.Since(began).Seconds(), sum.active + fault.Seconds,
 			sum.fired + fault.Fired}
 	})
 	s.Start(nil)
-	s.Disturb("", start((*harness.Lab)(&c.slot)))
+	s.Disturb("", start((*harness.Lab)(&p.slot)))
 }
 
 // noTest stands in for the *testing.T that Ginkgo fails.

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+)
+
+const onRxe = " --plugin rxe --target vm "
+
+func (b bench) guest() {
+	const boots = 5
+	log.Print("A whole run, which also warms the cache")
+	whole, spent := b.reportOf("run" + onRxe)
+	var clean suiteTime
+	for _, result := range whole.Results {
+		if result.Fault == "none" && strings.HasPrefix(result.Suite, "srq") {
+			clean.seconds += result.Seconds
+			if result.Verdict.Judged() {
+				clean.executed++
+			}
+		}
+	}
+	log.Print("rdma-core's Python suite, in the same guest")
+	python := b.pythonSuite()
+	log.Printf("%d bare boots and %d starts, in turn", boots, boots)
+	bare := b.bareGuest(image.Stock)
+	var bareBoots, firstVerdicts []float64
+	for range boots {
+		bareBoots, firstVerdicts = append(bareBoots, bare.boot(b.ctx)), append(firstVerdicts, b.firstVerdict())
+	}
+
+	printHeading(whole.Describe())
+	compare("mean per executed spec or test", clean.mean(), python.mean(), 1)
+	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
+	fmt.Printf("\nExecuted: %d clean SRQ and pool specs in %.1f s; %d Python tests in %.1f s.\n",
+		clean.executed, clean.seconds, python.executed, python.seconds)
+	fmt.Printf("A whole run took %.0f s. The harness peaked at %.0f MiB, QEMU aside (target: 200).\n",
+		whole.Seconds, spent.peakMiB)
+}
+
+func (b bench) firstVerdict(flags ...string) float64 {
+	command, _ := b.reporting("run"+onRxe, flags...)
+	return secondsToLine(command, `^\[ *1/\d+\] pass`)
+}
+
+func (b bench) pythonSuite() suiteTime {
+	// Debian ships the suite as documentation, with its larger files compressed.
+	dir := filepath.Join(b.scratch, "tests")
+	check(os.CopyFS(dir, os.DirFS("/usr/share/doc/rdma-core/tests")))
+	output(b.command("gunzip", "--recursive", dir))
+	// One of its tests fails now and then, which does not change its time.
+	text, _ := b.rdmacheck("exec"+onRxe+"-- /usr/bin/python3", dir+"/run_tests.py").CombinedOutput()
+	executed := number(`Ran (\d+) tests`, text) - number(`skipped=(\d+)`, text)
+	if executed == 0 {
+		failf("the Python suite executed no test:\n%s", text)
+	}
+	return suiteTime{number(`Ran \d+ tests in ([\d.]+)s`, text), int(executed)}
+}
+
+// emulated compares, for each emulated device, the clean SRQ specs that it and rxe both execute.
+func (b bench) emulated() {
+	const rounds = 3
+	log.Printf("The clean SRQ specs, %d times on each driver, in turn", rounds)
+	devices := []struct {
+		plugin, stack  string
+		shared         int
+		ours, baseline [rounds]float64
+	}{{plugin: "hns"}, {plugin: "mlx5"}}
+	for round := range rounds {
+		rxe, _ := b.cleanSRQSpecs("rxe")
+		for i := range devices {
+			d := &devices[i]
+			own, stack := b.cleanSRQSpecs(d.plugin)
+			d.stack, d.shared = stack, 0
+			for title, seconds := range own {
+				if other, both := rxe[title]; both {
+					d.ours[round] += seconds
+					d.baseline[round] += other
+					d.shared++
+				}
+			}
+		}
+	}
+	for _, d := range devices {
+		printHeading(d.stack)
+		compare(fmt.Sprintf("%d clean SRQ specs, against rxe", d.shared), median(d.ours[:]), median(d.baseline[:]), 2)
+	}
+}
+
+// cleanSRQSpecs gives the time of each spec that was executed, by its title.
+func (b bench) cleanSRQSpecs(plugin string) (seconds map[string]float64, stack string) {
+	outcome, _ := b.reportOf("run --target vm --suite srq --fault none --plugin " + plugin)
+	seconds = map[string]float64{}
+	for _, result := range outcome.Results {
+		if result.Verdict.Judged() {
+			seconds[result.Title()] = result.Seconds
+		}
+	}
+	return seconds, outcome.Describe()
+}
