@@ -12,7 +12,8 @@ RUN apt-get update \
 	&& apt-get clean && rm /tmp/rdmacheck_*.deb
 # One spec fills the cache with the stock kernel and the modules that it lacks. CI may run the image as any user.
 ENV XDG_CACHE_HOME=/var/cache/rdmacheck
-RUN rdmacheck run --target vm --rule SRQ-7 --fault none --out /tmp/out && rm -r /tmp/out && chmod -R a+rwX "$XDG_CACHE_HOME"
+RUN rdmacheck run --target vm --rule SRQ-7 --fault none --out /tmp/out \
+	&& rm -r /tmp/out && chmod -R a+rwX "$XDG_CACHE_HOME"
 WORKDIR /work
 RUN chmod a+rwx .
 CMD ["rdmacheck", "--help"]

@@ -1,5 +1,6 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup can-build build arm64 install uninstall dist run test test-debug test-lab test-arm64 lint lint-api api bench generate
+.PHONY: help setup can-build build arm64 install uninstall dist run test test-short test-debug
+.PHONY: test-lab test-arm64 lint lint-api api bench generate
 
 # Tools are built once for each version, outside the checkout.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rdmacheck/tools
@@ -19,7 +20,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 # Only setup, run and test install packages. The other targets say what they lack.
-setup: ## Install what a run lacks, or FOR=build, test, bench, arm64, test-arm64 or dist. RDMACHECK_INSTALL=no only lists it
+setup: ## Install what a run lacks, or FOR=build, test, bench, arm64, test-arm64 or dist. RDMACHECK_INSTALL=no lists it
 	@scripts/setup $(FOR)
 
 can-build:
@@ -49,24 +50,28 @@ dist: ## Write tarballs for amd64 and arm64, and a .deb, to dist/
 	scripts/dist dist
 
 # All passes of all suites would take 20 minutes on 2 cores, so the default is two shorter runs side by side.
-run: ## Run every spec on the three real drivers, and srq under the faults too; with ARGS, all passes of what they choose
+run: ## Run every spec on the three real drivers, and srq under the faults too; or all passes of what ARGS choose
 	@scripts/setup run
 	@$(MAKE) --no-print-directory build
 ifdef ARGS
 	bin/rdmacheck run --target model,vm $(ARGS)
 else
 	@mkdir -p out
-	bin/rdmacheck run --target model,vm --fault memory-pressure --fault qp-churn --label-filter 'target:model || suite:srq' \
-		--out out/faults >out/faults.log 2>&1 & \
+	bin/rdmacheck run --target model,vm --fault memory-pressure --fault qp-churn \
+		--label-filter 'target:model || suite:srq' --out out/faults >out/faults.log 2>&1 & \
 	bin/rdmacheck run --target model,vm --fault none --out out/clean; clean=$$?; \
-	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; exit $$((clean ? clean : faults))
+	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; \
+	exit $$((clean ? clean : faults))
 endif
 
-# The last test is apart so that its table is printed when it passes. One in internal/tools/e2e runs TestSpecs, through ginkgo.
+# Run in its folder, the end-to-end package prints its table of defects. It runs TestSpecs too, through ginkgo.
 test: ## Run the tests that need no kernel build, those that boot guests too
 	@scripts/setup test
-	go test -count=1 -timeout 40m -skip '^(TestEachDefect|TestSpecs$$)' ./...
-	go test -count=1 -v -run '^TestEachDefect' ./internal/tools/e2e
+	go test -count=1 -skip '^TestSpecs$$' $$(go list ./... | grep -v '/tools/e2e$$')
+	go test -C internal/tools/e2e -timeout 40m
+
+test-short: can-build ## Run the unit tests, which need no guest and no browser
+	go test -short ./...
 
 test-debug: ## Run the tests that need a debug kernel, and build it if need be
 	@scripts/need run
@@ -81,7 +86,8 @@ test-arm64: ## Run every spec on the models of the arm64 plugins, under qemu-use
 	@$(MAKE) --no-print-directory build arm64
 	scripts/run-arm64 "$(BIN)" --out out/arm64 $(ARGS)
 
-lint: can-build lint-api $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT)) ## Type-check and lint all code, tests and workflows too
+LINT_TOOLS := $(call tool,$(GOLANGCI_LINT)) $(call tool,$(ACTIONLINT))
+lint: can-build lint-api $(LINT_TOOLS) ## Type-check and lint all code, tests and workflows too
 	go build ./...
 	CGO_ENABLED=0 go build ./...
 	go vet -tags debugkernel,lab ./...
@@ -105,7 +111,8 @@ bench: ## Measure speed and memory beside their baselines; ARGS chooses parts
 	@$(MAKE) --no-print-directory build
 	go run ./internal/tools/bench bin $(ARGS)
 
-generate: can-build $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC)) ## Rewrite the protobuf code and docs/rules.md
+PROTO_TOOLS := $(call tool,$(BUF)) $(call tool,$(PROTOC_GEN_GO)) $(call tool,$(PROTOC_GEN_GO_GRPC))
+generate: can-build $(PROTO_TOOLS) ## Rewrite the protobuf code and docs/rules.md
 	PATH="$(TOOLS)/$(PROTOC_GEN_GO):$(TOOLS)/$(PROTOC_GEN_GO_GRPC):$$PATH" $(call tool,$(BUF)) generate
 	go run ./cmd/rdmacheck list rules --markdown > docs/rules.md
 

@@ -24,7 +24,8 @@ refuse() {
 [ -n "${SLURM_ARRAY_TASK_ID:-}" ] || refuse "this is no task of a job array; submit it with sbatch --array=1-N"
 parts=$SLURM_ARRAY_TASK_COUNT
 # shellcheck disable=SC2153 # Slurm sets it.
-[ $((SLURM_ARRAY_TASK_MAX - SLURM_ARRAY_TASK_MIN + 1)) -eq "$parts" ] || refuse "the array must have no gaps, as in --array=1-$parts"
+[ $((SLURM_ARRAY_TASK_MAX - SLURM_ARRAY_TASK_MIN + 1)) -eq "$parts" ] ||
+	refuse "the array must have no gaps, as in --array=1-$parts"
 part=$((SLURM_ARRAY_TASK_ID - SLURM_ARRAY_TASK_MIN + 1))
 
 command=$1

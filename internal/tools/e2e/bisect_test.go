@@ -7,7 +7,7 @@ import (
 )
 
 func TestBisectGetsTheStatusesThatGitTakes(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	quick := []string{"run", "--bisect", "--plugin", "rxe", "--fault", "none", "--rule"}
 	rdmacheck(t, append(quick, "SRQ-3")...).exits(0)
 	rdmacheck(t, append(quick, "SRQ-3", "--defect", "srq-armed-at-create")...).exits(1)
@@ -17,7 +17,7 @@ func TestBisectGetsTheStatusesThatGitTakes(t *testing.T) {
 }
 
 func TestATreeThatDoesNotCompileIsShownAndSkipped(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	tree := t.TempDir()
 	for name, text := range map[string]string{
 		"Makefile": "tinyconfig olddefconfig modules: ;\nbzImage: ; gcc -c broken.c\n",
@@ -36,7 +36,7 @@ func TestATreeThatDoesNotCompileIsShownAndSkipped(t *testing.T) {
 }
 
 func TestRepeatGivesTheHitRate(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "run", "--defect", "srq-armed-at-create", "--rule", "SRQ-3,SRQ-4", "--fault", "none",
 		"--repeat", "4").exits(1).says("failed 4 of 4 times (100%)")
 	run.Expect(run.report().HitRates).

@@ -12,14 +12,14 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func hazards(t *testing.T, arguments ...string) *invocation {
+func selftest(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
-	return command(t, bin+"/hazards",
-		append([]string{"run", "--target", "vm", "--plugin", helpers + "/saboteur"}, arguments...)...)
+	return command(t, bin+"/selftest",
+		append([]string{"run", "--target", "vm", "--plugin", helpers + "/crashplugin"}, arguments...)...)
 }
 
-// hazardOf checks that the spec after a rule's hazard passed, and returns the hazard's result.
-func hazardOf(run *invocation, rule, verdict string) result {
+// triggerOf checks that the spec after a rule's trigger passed, and returns the trigger's result.
+func triggerOf(run *invocation, rule, verdict string) result {
 	run.THelper()
 	var own []result
 	for _, result := range run.report().Results {
@@ -28,53 +28,51 @@ func hazardOf(run *invocation, rule, verdict string) result {
 		}
 	}
 	run.Expect(own).To(HaveExactElements(
-		And(HaveField("Name", "hazard"), HaveField("Verdict", verdict)),
+		And(HaveField("Name", "trigger"), HaveField("Verdict", verdict)),
 		And(HaveField("Name", "recovery"), HaveField("Verdict", "pass")),
 	))
 	return own[0]
 }
 
 func TestABrokenPluginCostsOneSpecAndIsNoFailureOfTheDriver(t *testing.T) {
-	t.Parallel()
-	run := hazards(t, "--fault", "none", "--rule", "KILL,FREEZE,FUTURE,MISUSE,BUGGY-SPEC").exits(3)
+	parallel(t)
+	run := selftest(t, "--fault", "none", "--rule",
+		"KILL,FREEZE,FUTURE,MISUSE,BUGGY-SPEC,EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(3)
 
-	run.Expect(hazardOf(run, "KILL", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
-	run.Expect(hazardOf(run, "FREEZE", "error").Reason).To(ContainSubstring("the plugin is frozen"))
-	run.Expect(hazardOf(run, "FUTURE", "skipped").Reason).To(ContainSubstring("not supported by this plugin"))
-	run.Expect(hazardOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
-	run.Expect(hazardOf(run, "BUGGY-SPEC", "error").Reason).To(ContainSubstring("a bug in the spec"))
+	run.Expect(triggerOf(run, "KILL", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
+	run.Expect(triggerOf(run, "FREEZE", "error").Reason).To(ContainSubstring("the plugin is frozen"))
+	run.Expect(triggerOf(run, "FUTURE", "skipped").Reason).To(ContainSubstring("not supported by this plugin"))
+	run.Expect(triggerOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
+	run.Expect(triggerOf(run, "BUGGY-SPEC", "error").Reason).To(ContainSubstring("a bug in the spec"))
 	run.Expect(run.report().Findings).To(BeEmpty())
-}
 
-func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T) {
-	t.Parallel()
-	run := command(t, bin+"/hazards", "run", "--plugin", helpers+"/saboteur", "--fault", "qp-churn", "--rule",
-		"KILL,HANG,FUTURE,MISUSE").exits(1)
-
-	run.Expect(hazardOf(run, "KILL", "error").Reason).To(ContainSubstring("the plugin stopped answering"))
-	run.Expect(hazardOf(run, "HANG", "fail").Findings).To(ConsistOf("hang: a verb did not return"))
-	hazardOf(run, "FUTURE", "skipped")
-	run.Expect(hazardOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
-}
-
-func TestDirectVerbsReachTheRealLibraryAndMissingOnesSkip(t *testing.T) {
-	t.Parallel()
-	run := hazards(t, "--fault", "none", "--rule", "EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(0)
-	hazardOf(run, "EXTENSIONS", "pass")
-	hazardOf(run, "FLAT-OUT", "pass")
-	run.Expect(hazardOf(run, "NO-EXTENSION", "skipped").Reason).
+	// These share the guest: direct verbs reach the real library, and one that is missing skips its spec.
+	triggerOf(run, "EXTENSIONS", "pass")
+	triggerOf(run, "FLAT-OUT", "pass")
+	run.Expect(triggerOf(run, "NO-EXTENSION", "skipped").Reason).
 		To(ContainSubstring("dca is not supported by this plugin"))
 }
 
-func TestACrashOrHangFailsOneSpec(t *testing.T) {
-	t.Parallel()
-	run := hazards(t, "--fault", "qp-churn", "--rule", "PANIC,CRASH,HANG").exits(1)
+func TestTheModelRecoversFromABrokenPluginAndSeesAHangInVirtualTime(t *testing.T) {
+	parallel(t)
+	run := command(t, bin+"/selftest", "run", "--plugin", helpers+"/crashplugin", "--fault", "qp-churn", "--rule",
+		"KILL,HANG,FUTURE,MISUSE").exits(1)
 
-	panicked := hazardOf(run, "PANIC", "fail")
+	run.Expect(triggerOf(run, "KILL", "error").Reason).To(ContainSubstring("the plugin stopped answering"))
+	run.Expect(triggerOf(run, "HANG", "fail").Findings).To(ConsistOf("hang: a verb did not return"))
+	triggerOf(run, "FUTURE", "skipped")
+	run.Expect(triggerOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
+}
+
+func TestACrashOrHangFailsOneSpec(t *testing.T) {
+	parallel(t)
+	run := selftest(t, "--fault", gentleChurn, "--rule", "PANIC,CRASH,HANG").exits(1)
+
+	panicked := triggerOf(run, "PANIC", "fail")
 	run.Expect(panicked.Failure.KernelLog).To(ContainSubstring("Kernel panic - not syncing"))
 	run.Expect(panicked.Failure.Ops).To(ContainElement(And(ContainSubstring("pool_init"), HaveSuffix("no answer"))))
-	hazardOf(run, "CRASH", "fail")
-	hazardOf(run, "HANG", "fail")
+	triggerOf(run, "CRASH", "fail")
+	triggerOf(run, "HANG", "fail")
 	run.Expect(run.report().Findings).To(ConsistOf(
 		finding{Kind: "kernel", Title: "panic: sysrq triggered crash", Count: 1},
 		finding{Kind: "provider", Title: "provider crash: SIGSEGV", Count: 1},
@@ -83,12 +81,12 @@ func TestACrashOrHangFailsOneSpec(t *testing.T) {
 }
 
 func TestMonitorsBlameTheSpecThatLeakedOrWarned(t *testing.T) {
-	t.Parallel()
-	run := hazards(t, "--fault", "none", "--rule", "WARN,LEAK-FD,LEAK-OBJECTS").exits(1)
+	parallel(t)
+	run := selftest(t, "--fault", "none", "--rule", "WARN,LEAK-FD,LEAK-OBJECTS").exits(1)
 
-	run.Expect(hazardOf(run, "WARN", "fail").Findings).To(ConsistOf("WARNING in acme_warn"))
-	run.Expect(hazardOf(run, "LEAK-FD", "fail").Findings).To(ConsistOf("leak: descriptors"))
-	run.Expect(hazardOf(run, "LEAK-OBJECTS", "fail").Findings).To(ConsistOf(
+	run.Expect(triggerOf(run, "WARN", "fail").Findings).To(ConsistOf("WARNING in acme_warn"))
+	run.Expect(triggerOf(run, "LEAK-FD", "fail").Findings).To(ConsistOf("leak: descriptors"))
+	run.Expect(triggerOf(run, "LEAK-OBJECTS", "fail").Findings).To(ConsistOf(
 		"leak: ctx", "leak: pd", "leak: mr", "leak: pinned pages", "leak: pinned KiB", "leak: descriptors"))
 
 	var junit struct {
@@ -98,23 +96,14 @@ func TestMonitorsBlameTheSpecThatLeakedOrWarned(t *testing.T) {
 	run.Expect(junit.Failures).To(And(HaveLen(3), ContainElement(ContainSubstring("<script>&acme.c"))))
 }
 
-func TestAKnownFindingIsADeviation(t *testing.T) {
-	t.Parallel()
-	list := writeFile(t, t.TempDir()+"/known.yaml",
-		"version: 1\nfindings:\n- {title: WARNING in acme_warn, function: acme_warn, reason: It warns.}\n")
-	run := hazards(t, "--fault", "none", "--rule", "WARN", "--spec", "hazard", "--known", list).exits(0)
-	run.Expect(run.report().verdicts()).To(Equal(map[string]string{"WARN hazard [none]": "deviation"}))
-	run.Expect(run.report().Findings).
-		To(ConsistOf(finding{Kind: "kernel", Title: "WARNING in acme_warn", Count: 1, Known: true}))
-}
-
 func TestAFaultThatNeverFiresIsAnError(t *testing.T) {
-	t.Parallel()
-	hazards(t, "--fault", "dud", "--rule", "KILL", "--spec", "recovery").exits(3).says("the fault dud never fired")
+	parallel(t)
+	command(t, bin+"/selftest", "run", "--plugin", "rxe", "--fault", "no-op", "--rule", "NO-HARM").exits(3).
+		says("the fault no-op never fired")
 }
 
 func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const specsOfSRQ8 = 4
 	run := inGuest(t, "--rule", "SRQ-8", "--fault", "memory-pressure")
 	run.onLine = func(line string) {
@@ -129,15 +118,11 @@ func TestAKilledQEMUCostsAtMostOneSpec(t *testing.T) {
 	run.Expect(report.with("pass")).To(HaveLen(specsOfSRQ8 - len(lost)))
 }
 
-func TestASignalLeavesNoProcessBehind(t *testing.T) {
-	t.Parallel()
-	for _, target := range []string{"model", "vm"} {
-		t.Run(target, func(t *testing.T) { testSignals(t, target) })
-	}
-}
+func TestASignalLeavesNoPluginBehind(t *testing.T) { testSignals(t, "model") }
+func TestASignalLeavesNoGuestBehind(t *testing.T)  { testSignals(t, "vm") }
 
 func testSignals(t *testing.T, target string) {
-	t.Parallel()
+	parallel(t)
 	signalled := func(signal os.Signal, status int) *invocation {
 		run := rdmacheck(t, "run", "--plugin", "rxe", "--target", target)
 		temp := t.TempDir()
@@ -170,7 +155,7 @@ func testSignals(t *testing.T, target string) {
 }
 
 func TestALabThatCannotStartExits3(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := inGuest(t)
 	run.Env = append(run.Env, "PATH="+t.TempDir())
 	run.exits(3).says("qemu-system-x86_64 is not on PATH")
@@ -180,7 +165,7 @@ func TestALabThatCannotStartExits3(t *testing.T) {
 	doctor.exits(3).says("MISSING  QEMU", "mend: sudo apt-get install qemu-system-x86")
 
 	inGuest(t, "--spec", "no spec is called this").exits(3).says("no spec matches")
-	inGuest(t, "--suite", "srq", "--rule", "POOL-1").exits(3).says("no spec matches")
+	rdmacheck(t, "run", "--suite", "srq", "--rule", "POOL-1").exits(3).says("no spec matches")
 
 	kernel := t.TempDir()
 	writeFile(t, filepath.Join(kernel, "boot/vmlinuz-1.0"), "no kernel")

@@ -18,7 +18,7 @@ type newMachine struct {
 	dir string
 }
 
-var pretenders = map[string]string{
+var stubs = map[string]string{
 	"dpkg-query": `grep -qx -- "$4" "$HOME/installed" && echo installed`,
 	"apt-cache":  `[ -e "$HOME/lists" ] && echo "  Depends: libwrap0"`,
 	"apt-get": `case $1 in
@@ -30,7 +30,11 @@ var pretenders = map[string]string{
 	"id":       `echo 1000`,
 	"sudo":     `exec "$@"`,
 	"gcc":      `grep -qx libibverbs-dev "$HOME/installed"`,
-	"go":       `case $* in "env CC") echo gcc ;; "env GOHOSTARCH") echo amd64 ;; build*|test*) echo "go $1 ran" ;; esac`,
+	"go": `case $* in
+		"env CC") echo gcc ;;
+		"env GOHOSTARCH") echo amd64 ;;
+		build* | test*) echo "go $1 ran" ;;
+		esac`,
 }
 
 func aNewMachine(t *testing.T) newMachine {
@@ -40,7 +44,7 @@ func aNewMachine(t *testing.T) newMachine {
 	g.Expect(err).NotTo(HaveOccurred())
 	writeFile(t, m.dir+"/installed", "")
 	writeFile(t, m.dir+"/lists", "")
-	for name, script := range pretenders {
+	for name, script := range stubs {
 		writeFile(t, m.dir+"/sources/"+name, "#!/bin/sh\n"+script+"\n")
 	}
 	// Another process writes the programs, since a file that this one has open when it forks cannot be run.
@@ -76,7 +80,7 @@ func (m newMachine) changes() string {
 }
 
 func TestConsentOnlyThreeTargetsInstall(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	targets := regexp.MustCompile(`(?m)^  make (\S+)`).
 		FindAllStringSubmatch(aNewMachine(t).make("help").exits(0).output, -1)
 	NewWithT(t).Expect(len(targets)).To(BeNumerically(">", 10))
@@ -103,7 +107,7 @@ func TestConsentOnlyThreeTargetsInstall(t *testing.T) {
 }
 
 func TestConsentABuildNeedsOnlyACompilerAndHeaders(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	m := aNewMachine(t)
 	i := m.make("build").exits(2).says("Missing packages: gcc libc6-dev libibverbs-dev\n")
 	i.Expect(i.output).NotTo(ContainSubstring("go build ran"))
@@ -114,7 +118,7 @@ func TestConsentABuildNeedsOnlyACompilerAndHeaders(t *testing.T) {
 }
 
 func TestConsentIsAskedOnATerminal(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for _, c := range []struct {
 		line, typed string
 		installs    bool
@@ -139,7 +143,7 @@ func TestConsentIsAskedOnATerminal(t *testing.T) {
 }
 
 func TestConsentCanBeWithheld(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	m := aNewMachine(t)
 	for _, target := range []string{"run", "test", "setup"} {
 		m.make(target, "RDMACHECK_INSTALL=no").exits(2).
@@ -160,7 +164,7 @@ func TestConsentCanBeWithheld(t *testing.T) {
 }
 
 func TestConsentOneSetupIsEnoughWhereAptHasNoLists(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	m := aNewMachine(t)
 	NewWithT(t).Expect(os.Remove(m.dir + "/lists")).To(Succeed())
 	i := m.make("setup", "FOR=test").exits(0)
@@ -169,7 +173,7 @@ func TestConsentOneSetupIsEnoughWhereAptHasNoLists(t *testing.T) {
 }
 
 func TestConsentElsewhereThanDebianPackagesAreOnlyNamed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	m := aNewMachine(t)
 	NewWithT(t).Expect(os.Remove(m.dir + "/path/dpkg-query")).To(Succeed())
 	i := m.make("run").exits(2).says("not Debian", "libibverbs-dev qemu-system-x86 xz-utils")

@@ -51,7 +51,7 @@ func brokenDriver(t *testing.T, driver, file, pattern, replacement string) (dir 
 }
 
 func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	sweep := sweepInGuest(t).exits(0)
 	report := sweep.report()
 	sweep.Expect(report).
@@ -61,27 +61,25 @@ func TestDebugSweepOfTheUnchangedDriverFindsOnlyWhatIsKnown(t *testing.T) {
 			HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("page"), HaveKey("user-copy"))))))
 }
 
-func TestDebugSweepOnEachEmulatedDeviceFindsOnlyWhatIsKnown(t *testing.T) {
-	t.Parallel()
-	for _, plugin := range []string{"hns", "mlx5"} {
-		t.Run(plugin, func(t *testing.T) {
-			t.Parallel()
-			sweep := rdmacheck(t, "sweep", "--plugin", plugin, "--target", "vm").exits(0)
-			sweep.Expect(sweep.report().Sweep).To(ContainElement(And(HaveField("Verb", "create-srq/basic"),
-				HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command"))))))
-		})
-	}
+func TestDebugSweepOnHnsFindsOnlyWhatIsKnown(t *testing.T)  { testDebugSweepOnAdapter(t, "hns") }
+func TestDebugSweepOnMlx5FindsOnlyWhatIsKnown(t *testing.T) { testDebugSweepOnAdapter(t, "mlx5") }
+
+func testDebugSweepOnAdapter(t *testing.T, plugin string) {
+	parallel(t)
+	sweep := onAdapter(t, plugin, "sweep").exits(0)
+	sweep.Expect(sweep.report().Sweep).To(ContainElement(And(HaveField("Verb", "create-srq/basic"),
+		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command"))))))
 }
 
 func TestDebugRunOfTheUnchangedDriverConforms(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := inGuest(t, "--kernel", "debug").exits(0)
 	run.Expect(run.report()).To(And(HaveField("Monitors", debugMonitors),
 		HaveField("Findings", Not(ContainElement(HaveField("Known", false))))))
 }
 
 func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	module := brokenRxe(t, "rxe_queue.c", `\tkfree\(ip\);`, "")
 	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd,create-cq/small,dealloc-pd").exits(1)
 	sweep.Expect(sweep.report().Findings).To(HaveExactElements(And(
@@ -91,7 +89,7 @@ func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
 }
 
 func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	module := brokenRxe(t, "rxe_queue.c", `if \(!q\)`, "if (false)")
 	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
 	report := sweep.report()
@@ -104,7 +102,7 @@ func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
 
 // The points before this one differ from call to call, with the QP's number.
 func TestDebugSweepHitsALatePointWhoseNumberShifts(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := brokenDriver(t, "hw/hns", "hns_roce_qp.c", `ibdev_err\(ibdev, "copy qp resp failed!\\n"\);`,
 		`char *name = kstrdup(ibdev->name, GFP_KERNEL); kfree(name); ibdev_err(ibdev, "%c\n", READ_ONCE(*name));`)
 	sweep := rdmacheck(t, "sweep", "--plugin", "hns", "--target", "vm", "--module", dir+"/hns-roce-hw-v2.ko", "--verb",
@@ -115,15 +113,15 @@ func TestDebugSweepHitsALatePointWhoseNumberShifts(t *testing.T) {
 }
 
 func TestDebugSweepIsAnErrorIfAPointInTheDriverCannotBeHit(t *testing.T) {
-	t.Parallel()
-	// Only a survey arms so large a count.
+	parallel(t)
+	// Only a dry run arms so large a count.
 	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
 		"${1}if (current->fail_nth > 1000) kfree(kzalloc(8, GFP_KERNEL));\n")
 	sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(3).says("could not be hit", "slab in rxe_alloc_pd")
 }
 
 func TestDebugADriverThatCrashesInItsProbeOrRefusesToOpenHasFailed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for title, module := range map[string]string{
 		"NULL dereference in rxe_add": brokenRxe(t, "rxe.c", `rxe_set_mtu\(rxe, mtu\);`,
 			"rxe_set_mtu(rxe, READ_ONCE(rxe->ib_dev.port_data->cache.lmc));"),
@@ -137,19 +135,19 @@ func TestDebugADriverThatCrashesInItsProbeOrRefusesToOpenHasFailed(t *testing.T)
 }
 
 func TestDebugASpecWhoseGuestDiedUnscannedIsNoPass(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	debugSource(t)
-	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,FEIGNED-PANIC"}
-	run := hazards(t, arguments...).exits(1)
-	run.Expect(run.report().verdicts()).To(HaveKeyWithValue("NO-HARM hazard [none]", "error"))
-	run = hazards(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: feigned'"))...).exits(0).
+	arguments := []string{"--kernel", "debug", "--fault", "none", "--rule", "NO-HARM,FAKE-PANIC"}
+	run := selftest(t, arguments...).exits(1)
+	run.Expect(run.report().verdicts()).To(HaveKeyWithValue("NO-HARM trigger [none]", "error"))
+	run = selftest(t, append(arguments, "--known", knownList(t, 1, "title: 'panic: fake'"))...).exits(0).
 		says("before kmemleak could scan it")
-	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM hazard [none]", "skipped"),
-		HaveKeyWithValue("FEIGNED-PANIC recovery [none]", "pass")))
+	run.Expect(run.report().verdicts()).To(And(HaveKeyWithValue("NO-HARM trigger [none]", "skipped"),
+		HaveKeyWithValue("FAKE-PANIC recovery [none]", "pass")))
 }
 
 func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_alloc_pd\(.*?;\n\n)`,
 		"${1}static int *once;\nif (udata && !once) { once = kmalloc(sizeof *once, GFP_KERNEL); WARN_ON(!once); }\n")
 	sweep := sweepInGuest(t, "--module", module, "--verb", "alloc-pd").exits(1).
@@ -158,7 +156,7 @@ func TestDebugSweepReachesWhatOnlyFirstUseAllocates(t *testing.T) {
 }
 
 func TestDebugStressGoesOnAfterACrashWhichItsProgramReproduces(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	module := brokenRxe(t, "rxe_srq.c", `srq->limit = attr->srq_limit;`, "srq->ibsrq.ext.cq->cqe = attr->srq_limit;")
 	guest := []string{"--kernel", "debug", "--module", module}
 	run := stress(t, 3, append(guest, "--plugin", "rxe", "--target", "vm", "--phase", "calm")...).exits(1)
@@ -177,7 +175,7 @@ func TestDebugStressGoesOnAfterACrashWhichItsProgramReproduces(t *testing.T) {
 }
 
 func TestDebugReplayOfASweepAimsAtItsPoint(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	module := brokenRxe(t, "rxe_queue.c", `if \(!q\)`, "if (false)")
 	sweep := sweepInGuest(t, "--module", module, "--verb", "create-cq/small").exits(1)
 	rdmacheck(t, "replay", sweep.out()+"/replay-1.json", "--repeat", "2", "--emit-c").exits(1).says("Hit rate: 2 of 2")

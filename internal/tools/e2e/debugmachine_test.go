@@ -10,7 +10,8 @@ settings() { grep -r . /sys/kernel/debug/fail*; }
 run() { "$0" run --target host --dedicated --plugin rxe --fault memory-pressure --out "$(mktemp -d)" "$@"; }
 # The guest's own agent has set them as a run would.
 for dir in /sys/kernel/debug/fail*; do
-	for setting in verbose=2 times=1 ignore-gfp-wait=Y ignore-gfp-highmem=Y min-order=1 stacktrace-depth=32 reject-start=0 reject-end=0; do
+	for setting in verbose=2 times=1 ignore-gfp-wait=Y ignore-gfp-highmem=Y min-order=1 \
+		stacktrace-depth=32 reject-start=0 reject-end=0; do
 		[ ! -e "$dir/${setting%=*}" ] || echo "${setting#*=}" >"$dir/${setting%=*}"
 	done
 done
@@ -28,7 +29,7 @@ flock -w 60 /sys/kernel true
 `
 
 func TestDebugSettingsForFaultInjectionAreRestoredOnADedicatedMachine(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "exec", "--kernel", "debug", "--", "sh", "-c", dedicatedOnDebugKernel, bin+"/rdmacheck").exits(0).
 		says("restored after a run", "restored after a kill")
 }

@@ -1,13 +1,20 @@
-// Package e2e tests the built programs as their users run them, on real guests and on the model.
+// Package e2e tests the built programs as their users run them, on real guests and on the model. With -short it does
+// nothing, and with -v it shows what each command cost.
+//
+// Its folders hold the programs that only these tests need:
+//
+//   - selftest: rdmacheck with specs that try the lab itself
+//   - crashplugin: a plugin for rxe that crashes, warns or leaks on request
+//   - testmodel: a plugin whose model has wrong error paths, or does no more than it must
+//   - badplugin: a plugin that breaks the contract
 package e2e
 
-// A Sabotage is a way for the saboteur plugin to misbehave. A spec asks for one
-// by giving it as the max_wr of a pool's init.
-type Sabotage uint32
+// A CrashType is a way for crashplugin to misbehave. A spec asks for one by giving it as the max_wr of a pool's init.
+type CrashType uint32
 
-// The sabotages.
+// The crash types.
 const (
-	Kill Sabotage = iota + 1
+	Kill CrashType = iota + 1
 	Freeze
 	PanicKernel
 	CrashInC
@@ -16,6 +23,6 @@ const (
 	LeakObjects
 	WarnAndDie
 	WarnAndFlood
-	// FeignPanic is for a debug kernel, which has no SysRq.
-	FeignPanic
+	// FakePanic is for a debug kernel, which has no SysRq.
+	FakePanic
 )

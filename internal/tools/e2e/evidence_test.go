@@ -58,7 +58,7 @@ func (i *invocation) leavesNoConforms(t *testing.T) {
 }
 
 func TestTheNextCommandMovesAReplayAsideWhereItsRerunFindsIt(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := t.TempDir()
 	first := inFolder(t, dir, findingStress+" --fail-fast").exits(1)
 	rerun := rerunOf(t, first.report().with("fail")[0])
@@ -74,11 +74,12 @@ func TestTheNextCommandMovesAReplayAsideWhereItsRerunFindsIt(t *testing.T) {
 }
 
 func TestAReproducerIsMovedAsideAndNotOverwritten(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := t.TempDir()
 	writeFile(t, dir+"/out/bug.json",
 		`{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
-		"stack": {"plugin": "rxe", "target": "model"}, "steps": [{"process": "spec", "op": {"handle": 1, "open": {}}}]}`)
+		"stack": {"plugin": "rxe", "target": "model"},
+		"steps": [{"process": "spec", "op": {"handle": 1, "open": {}}}]}`)
 	const emit = "replay out/bug.json --repeat 1 --emit-c"
 	edited := inFolder(t, dir, emit).exits(0).file("out/bug-repro/repro.c") + "// my change"
 	writeFile(t, dir+"/out/bug-repro/repro.c", edited)
@@ -87,7 +88,7 @@ func TestAReproducerIsMovedAsideAndNotOverwritten(t *testing.T) {
 }
 
 func TestARerunKeepsTheEvidenceThatPrintedIt(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	first := inFolder(t, t.TempDir(), failingRun+" --plugin rxe").exits(1)
 	before := filesIn(t, first.out())
 	first.Expect(before).To(HaveKey("failure-002.pcap"))
@@ -97,7 +98,7 @@ func TestARerunKeepsTheEvidenceThatPrintedIt(t *testing.T) {
 }
 
 func TestAUsersOwnFilesAreNeverTouched(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir, part := t.TempDir(), inFolder(t, t.TempDir(), passingRun+" --seed 1 --shard 1/1").exits(0).out()
 	for _, name := range []string{"summary.md", "report.json", "junit.xml", "failure-2024.txt", "replay-7.json"} {
 		writeFile(t, dir+"/"+name, "mine")
@@ -110,7 +111,7 @@ func TestAUsersOwnFilesAreNeverTouched(t *testing.T) {
 }
 
 func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := t.TempDir()
 	for words, status := range map[string]int{
 		failingRun + " --plugin rxe": 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2,
@@ -129,7 +130,7 @@ func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
 }
 
 func TestAFolderWithNoHiddenFilesIsStillKnownAsOurs(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	files, dir := filesIn(t, inFolder(t, t.TempDir(), passingRun+" --plugin hns").exits(0).out()), t.TempDir()
 	for name, text := range files {
 		writeFile(t, dir+"/out/"+name, text)
@@ -141,7 +142,7 @@ func TestAFolderWithNoHiddenFilesIsStillKnownAsOurs(t *testing.T) {
 }
 
 func TestARunningStressKeepsItsFolderAndADeadOneDoesNot(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	dir := t.TempDir()
 	running := inFolder(t, dir, findingStress)
 	running.onLine = func(line string) {
@@ -161,7 +162,7 @@ func TestARunningStressKeepsItsFolderAndADeadOneDoesNot(t *testing.T) {
 }
 
 func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const long = "run --plugin rxe"
 	// The tests may run under nohup themselves.
 	hungUp := command(t, "env",
@@ -185,7 +186,7 @@ func TestAClosedPipeOrAHangupLeavesTheResultsSoFar(t *testing.T) {
 
 // A limit on the size of a file stands in for a full disk, and binds root too.
 func TestAnOutThatCannotBeWrittenGivesNoAnswer(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	refused := command(t, "sh", "-c", `ulimit -f 0; exec "$0" `+passingRun, bin+"/rdmacheck").exits(2).
 		says("--out: out cannot be written")
 	refused.Expect(refused.output).NotTo(ContainSubstring("Running"))

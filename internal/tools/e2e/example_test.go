@@ -8,7 +8,7 @@ import (
 
 // If go asks for `go mod tidy` here, run that in the example: rdmacheck's requirements have changed.
 func TestTheExampleRunsItsOwnSpecAndFaultOnTheModel(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const example = root + "/examples/siw"
 	built := t.TempDir()
 	goIn(t, example, "1", "build", "-ldflags=-s", "-o", built, ".").exits(0)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestACostlyFileIsRefusedWithinItsMemory(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	var keys strings.Builder
 	for n := range 100_000 {
 		fmt.Fprintf(&keys, "k%d: 1\n", n)
@@ -31,7 +31,7 @@ func TestACostlyFileIsRefusedWithinItsMemory(t *testing.T) {
 }
 
 func TestAReportOpensInEachEncodingThatSaysWhatItIs(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, strings.Fields(passingRun)...).exits(0)
 	for _, e := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
 		saved, err := e.NewEncoder().String(run.file("out/report.json"))

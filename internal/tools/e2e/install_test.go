@@ -12,7 +12,7 @@ import (
 )
 
 func TestAnInstalledCopyWorksFromAnyFolder(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	g := NewWithT(t)
 	checkout, err := filepath.Abs(root)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -64,7 +64,7 @@ func TestAnInstalledCopyWorksFromAnyFolder(t *testing.T) {
 }
 
 func TestTheShellCompletesValues(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for typed, offered := range map[string][]string{
 		"list p":                  {"plugins"},
 		"exec --plugin hns,m":     {"hns,mlx5"},

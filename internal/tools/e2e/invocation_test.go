@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kballard/go-shellquote"
 	. "github.com/onsi/gomega"
@@ -19,6 +20,7 @@ import (
 type invocation struct {
 	*WithT
 	*exec.Cmd
+	t *testing.T
 	// onLine is called with each line of output, as it comes.
 	onLine func(line string)
 	output string
@@ -26,8 +28,8 @@ type invocation struct {
 
 func command(t *testing.T, program string, arguments ...string) *invocation {
 	t.Helper()
-	i := &invocation{WithT: NewWithT(t), Cmd: exec.CommandContext(t.Context(), program, arguments...),
-		onLine: func(string) {}}
+	i := &invocation{WithT: NewWithT(t), Cmd: exec.CommandContext(t.Context(), program, arguments...), t: t}
+	i.onLine = func(string) {}
 	i.Dir, i.Env = t.TempDir(), os.Environ()
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -65,12 +67,15 @@ func (i *invocation) exits(allowed ...int) *invocation {
 	output, err := i.StdoutPipe()
 	i.Expect(err).NotTo(HaveOccurred())
 	i.Stderr = i.Stdout
+	began := time.Now()
 	i.Expect(i.Start()).To(Succeed())
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		i.output += lines.Text() + "\n"
 		i.onLine(lines.Text())
 	}
 	_ = i.Wait()
+	i.t.Logf("%5.1f s, %5.1f s of CPU: %s %s", time.Since(began).Seconds(),
+		(i.ProcessState.UserTime() + i.ProcessState.SystemTime()).Seconds(), filepath.Base(i.Path), i.Args[1:])
 	i.Expect(i.ProcessState.ExitCode()).To(BeElementOf(allowed))
 	return i
 }

@@ -22,8 +22,8 @@ func knownList(t *testing.T, version int, entries ...string) string {
 
 const complaint = "title: 'device: a harmless complaint'"
 
-func careless(defect string) []string {
-	return []string{"--plugin", helpers + "/careless", "--defect", defect}
+func testModel(defect string) []string {
+	return []string{"--plugin", helpers + "/testmodel", "--defect", defect}
 }
 
 func newTitles(r report) (titles []string) {
@@ -36,31 +36,39 @@ func newTitles(r report) (titles []string) {
 }
 
 func TestAKnownFindingHidesNothingElseOfAnEpisodeOrItsReplay(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	list := knownList(t, 1, complaint)
-	stress(t, 22, append(careless("noisy"), "--known", list)...).exits(0)
-	run := stress(t, 22, append(careless("noisy+long-receives"), "--known", list, "--fail-fast")...).exits(1)
+	stress(t, 22, append(testModel("noisy"), "--known", list)...).exits(0)
+	run := stress(t, 22, append(testModel("noisy+long-receives"), "--known", list, "--fail-fast")...).exits(1)
 	run.Expect(newTitles(run.report())).NotTo(BeEmpty())
 
-	quiet := stress(t, 22, append(careless("long-receives"), "--fail-fast")...).exits(1)
+	quiet := stress(t, 22, append(testModel("long-receives"), "--fail-fast")...).exits(1)
 	replay := []string{"replay", quiet.out() + "/replay-1.json", "--repeat", "1"}
-	rdmacheck(t, append(replay, careless("noisy+long-receives")...)...).exits(1).says("Hit rate: 1 of 1", "Also seen")
-	rdmacheck(t, append(replay, careless("noisy")...)...).exits(0).says("Hit rate: 0 of 1", "Also seen")
+	rdmacheck(t, append(replay, testModel("noisy+long-receives")...)...).exits(1).says("Hit rate: 1 of 1", "Also seen")
+	rdmacheck(t, append(replay, testModel("noisy")...)...).exits(0).says("Hit rate: 0 of 1", "Also seen")
 }
 
 func TestAKnownFindingDoesNotKeepAVerbFromBeingSwept(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	list := knownList(t, 1, "title: 'device: a harmless complaint, in create-cq with no failure'",
 		"title: 'device: a harmless complaint, in alloc-pd with no failure'")
 	arguments := []string{"sweep", "--verb", "create-cq/small", "--known", list}
-	sweep := rdmacheck(t, append(arguments, careless("noisy")...)...).exits(0)
+	sweep := rdmacheck(t, append(arguments, testModel("noisy")...)...).exits(0)
 	sweep.Expect(sweep.report().Sweep).To(HaveExactElements(HaveField("Points", BeNumerically(">", 0))))
-	sweep = rdmacheck(t, append(arguments, careless("noisy+no-errno")...)...).exits(1)
+	sweep = rdmacheck(t, append(arguments, testModel("noisy+no-errno")...)...).exits(1)
 	sweep.Expect(newTitles(sweep.report())).To(ContainElement(HavePrefix("no error is set")))
 }
 
+func TestAKnownFindingIsADeviation(t *testing.T) {
+	parallel(t)
+	arguments := []string{"run", "--rule", "SRQ-7", "--fault", "none", "--known", knownList(t, 1, complaint)}
+	run := rdmacheck(t, append(arguments, testModel("noisy")...)...).exits(0)
+	run.Expect(run.report().verdicts()).To(HaveEach("deviation"))
+	run.Expect(run.report().Findings).To(ConsistOf(And(HaveField("Kind", "device"), HaveField("Known", true))))
+}
+
 func TestAnEntryCanBeKeptToARule(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	arguments := []string{"run", "--defect", "ctx-full-table-keeps-pin", "--rule", "CTX-5", "--fault",
 		"none", "--known"}
 	rdmacheck(t, append(arguments, knownList(t, 2, "title: 'leak: pinned pages', rule: DCA-24"))...).exits(1)
@@ -69,7 +77,7 @@ func TestAnEntryCanBeKeptToARule(t *testing.T) {
 }
 
 func TestAReplayThatCannotPlayAllItsStepsShowsNothing(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := stress(t, 200, "--defect", "dca-span-marks-one-chunk", "--fail-fast").exits(1)
 	head, _, _ := strings.Cut(run.file("out/replay-1.json"), `"steps"`)
 	with := func(steps []json.RawMessage) string {
@@ -86,7 +94,7 @@ func TestAReplayThatCannotPlayAllItsStepsShowsNothing(t *testing.T) {
 }
 
 func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	list := knownList(t, 2,
 		"title: WARNNG in acme", "title: 'leak: srq, after a failure in malloc during create-srq'",
 		"title: T, rule: SRQ-7", "title: T, verb: create-sqr",
@@ -115,7 +123,7 @@ func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
 }
 
 func TestNoFieldOfAListStartsALine(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	list := writeFile(t, t.TempDir()+"/known.yaml",
 		"version: 1\ndeviations:\n- {rule: \"x\\n::error::boom\", check: c, observed: o, function: f, reason: r}\n")
 	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-3", "--fault", "none", "--known", list).exits(0).
@@ -124,17 +132,19 @@ func TestNoFieldOfAListStartsALine(t *testing.T) {
 }
 
 func TestAKnownFindingExcusesOnlyTheBreakdownThatItCauses(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	list := knownList(t, 1, "title: WARNING in acme_warn", "title: 'panic: sysrq triggered crash'")
-	run := hazards(t, "--fault", "none", "--rule", "PANIC,WARN-AND-DIE,FLOOD", "--known", list).exits(3).
+	run := selftest(t, "--fault", "none", "--rule", "PANIC,WARN-AND-DIE,FLOOD", "--known", list).exits(3).
 		says("Known faults kept 1 ")
-	run.Expect(hazardOf(run, "WARN-AND-DIE", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
-	run.Expect(hazardOf(run, "PANIC", "skipped").Reason).To(HavePrefix("not judged"))
-	run.Expect(hazardOf(run, "FLOOD", "error").Reason).To(ContainSubstring("the kernel log overflowed"))
+	run.Expect(triggerOf(run, "WARN-AND-DIE", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
+	run.Expect(triggerOf(run, "PANIC", "skipped").Reason).To(HavePrefix("not judged"))
+	run.Expect(triggerOf(run, "FLOOD", "error").Reason).To(ContainSubstring("the kernel log overflowed"))
+	run.Expect(run.report().Findings).To(And(HaveEach(HaveField("Known", true)),
+		ContainElement(And(HaveField("Kind", "kernel"), HaveField("Title", "WARNING in acme_warn")))))
 }
 
 func TestExecPassesOnlyWhatItsMonitorsSaw(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const warn = `echo "WARNING: CPU: 0 PID: 1 at drivers/x.c:7 acme_new_bug+0x10/0x20 [rdma_rxe]" >/dev/kmsg`
 	rdmacheck(t, "exec", "--", "sh", "-c",
 		warn+`; l=$(printf %0900d 0); for i in $(seq 1500); do echo "<7>$l" >/dev/kmsg; done`).exits(3).
@@ -144,23 +154,23 @@ func TestExecPassesOnlyWhatItsMonitorsSaw(t *testing.T) {
 }
 
 func TestADriverThatGivesNoWorkingDeviceHasFailed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	plugin := t.TempDir() + "/no-probe"
 	run := rdmacheck(t, "run", "--plugin", plugin, "--target", "vm", "--rule", "SRQ-3", "--fault", "none", "--bisect")
-	run.Expect(os.Link(helpers+"/saboteur", plugin)).To(Succeed())
+	run.Expect(os.Link(helpers+"/crashplugin", plugin)).To(Succeed())
 	run.exits(1).says("the kernel's log ends", "rdma_rxe")
 	run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()),
 		HaveField("Findings", HaveExactElements(HaveField("Title", "the driver does not probe")))))
 
 	for _, command := range [][]string{{"run", "--rule", "SRQ-3"}, {"sweep"}, {"stress", "--duration", "1m"}} {
-		run := rdmacheck(t, append(command, careless("open-refused")...)...).exits(1)
+		run := rdmacheck(t, append(command, testModel("open-refused")...)...).exits(1)
 		run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings",
 			HaveExactElements(HaveField("Title", "the device is unusable: open fails with EIO")))))
 	}
 }
 
 func TestRunAndSweepLeaveTheResultsSoFarToAKill(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for _, name := range []string{"run", "sweep"} {
 		run := rdmacheck(t, name, "--defect", "srq-limit-event-lost", "--repeat", "2")
 		run.onLine = func(line string) {

@@ -22,7 +22,7 @@ func conformsWith(t *testing.T, run *invocation, skipped ...string) {
 }
 
 func TestLabPassesTheSRQSuitesOverSSH(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	lab := startTwoGuests(t)
 	conformsWith(t, lab.run(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--suite", "srq,srqpool").exits(0),
 		"POOL-10", "POOL-11", "POOL-12")
@@ -42,19 +42,19 @@ func TestLabPassesTheSRQSuitesOverSSH(t *testing.T) {
 	})
 
 	t.Run("a shared machine has caps, and our own leaks still show", func(t *testing.T) {
-		run := command(t, bin+"/hazards", "run", "--plugin", helpers+"/saboteur", "--target", "ssh://root@a",
+		run := command(t, bin+"/selftest", "run", "--plugin", helpers+"/crashplugin", "--target", "ssh://root@a",
 			"--ssh-config", lab.sshConfig,
 			"--fault", "none", "--rule", "LEAK-OBJECTS,MANY-QPS,MUCH-MEMORY,KILL,CRASH,HANG,WARN").exits(1)
-		run.Expect(hazardOf(run, "LEAK-OBJECTS", "fail").Findings).
+		run.Expect(triggerOf(run, "LEAK-OBJECTS", "fail").Findings).
 			To(ContainElements("leak: ctx", "leak: pd", "leak: mr", "leak: pinned KiB"))
-		run.Expect(hazardOf(run, "MANY-QPS", "skipped").Reason).To(Equal("more than 4096 QPs need --dedicated"))
-		run.Expect(hazardOf(run, "MUCH-MEMORY", "skipped").Reason).
+		run.Expect(triggerOf(run, "MANY-QPS", "skipped").Reason).To(Equal("more than 4096 QPs need --dedicated"))
+		run.Expect(triggerOf(run, "MUCH-MEMORY", "skipped").Reason).
 			To(Equal("pinning more than 256 MiB needs --dedicated"))
-		hazardOf(run, "KILL", "error")
-		hazardOf(run, "CRASH", "fail")
-		hazardOf(run, "HANG", "fail")
+		triggerOf(run, "KILL", "error")
+		triggerOf(run, "CRASH", "fail")
+		triggerOf(run, "HANG", "fail")
 		// Its made-up warning names neither our process nor the driver.
-		hazardOf(run, "WARN", "pass")
+		triggerOf(run, "WARN", "pass")
 		run.Expect(lab.leftovers(t, "a")).To(BeEmpty())
 	})
 
@@ -73,7 +73,7 @@ func TestLabPassesTheSRQSuitesOverSSH(t *testing.T) {
 }
 
 func TestLabPassesTheSRQSuitesOnTheHost(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	lab := startTwoGuests(t)
 	// Another user's objects come and go meanwhile.
 	lab.ssh(t, "root@a",

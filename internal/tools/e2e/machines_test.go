@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -11,7 +12,7 @@ import (
 
 // `make test-lab` goes further, and takes too long for every push.
 func TestTwoMachinesOverSSH(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	lab := startTwoGuests(t)
 
 	t.Run("the responder is on the peer, and the linked ports are chosen", func(t *testing.T) {
@@ -24,14 +25,14 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		run.Expect(report.Machines).To(HaveExactElements(
 			machine{"ssh://root@a", "rxe1", 1, 1, "RoCE v2, 198.51.100.1 on eth0", 512, true},
 			machine{"ssh://user@b", "rxe1", 1, 1, "RoCE v2, 198.51.100.2 on eth0", 512, false}))
-		run.Expect(rulesOf(report.with("pass"))).To(HaveKey("SRQ-18"))
-		run.Expect(rulesOf(report.with("skipped"))).To(And(HaveLen(2), Not(HaveKey("SRQ-18"))))
+		run.Expect(rulesOf(report.with("pass"))).To(ContainElement("SRQ-18"))
+		run.Expect(rulesOf(report.with("skipped"))).To(And(HaveLen(2), Not(ContainElement("SRQ-18"))))
 		lab.ssh(t, "root@b", "test $(cat /sys/class/net/eth0/statistics/rx_packets) -gt 30").exits(0)
 	})
 
 	t.Run("nothing is sent to the number of a QP that has gone", func(t *testing.T) {
-		run := lab.hazards(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--rule", "ORPHAN").exits(0)
-		run.Expect(hazardOf(run, "ORPHAN", "skipped").Reason).
+		run := lab.selftest(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--rule", "ORPHAN").exits(0)
+		run.Expect(triggerOf(run, "ORPHAN", "skipped").Reason).
 			To(Equal("sending to a QP that is not ours, or is no more, needs --dedicated"))
 	})
 
@@ -49,30 +50,39 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		}
 	})
 
+	// The host target is tried only in a guest, so that no test can touch a device of the machine that runs it.
+	t.Run("a machine without the device gives one error and a command", func(t *testing.T) {
+		run := lab.onHost(t, "root", "run --plugin rxe --device '$(touch /run/scratch/oops)'", 3)
+		run.Expect(run.report().Errors).To(HaveExactElements(HavePrefix("host has no ")))
+		run.Expect(run.report().Results).To(BeEmpty())
+		lab.ssh(t, "root@a", "test ! -e /run/scratch/oops && "+
+			bin+"/rdmacheck doctor --target host --plugin rxe --device absent").exits(3).
+			says("MISSING  rxe on host", "mend: there: ", "rdma link")
+	})
+
+	t.Run("bad usage of a machine exits 2", func(t *testing.T) {
+		var script []string
+		for arguments, says := range map[string]string{
+			"run --target 'ssh://a;b'":                       "a host is",
+			"run --target host --kernel stock":               "go with --target vm",
+			"sweep --target host":                            "runs only on --target model or vm",
+			"stress --target host --peer host --duration 1s": "takes no peer",
+			"stress --target host --qps 4000 --duration 1s":  "needs --dedicated",
+		} {
+			script = append(script, fmt.Sprintf(
+				`said=$(%s/rdmacheck %s 2>&1); case "$? $said" in "2 "*%q*) ;; *) echo "$said"; exit 1 ;; esac`,
+				bin, arguments, says))
+		}
+		lab.ssh(t, "root@a", strings.Join(script, "\n")).exits(0)
+	})
+
 	t.Run("a cut link leaves nothing behind", func(t *testing.T) { lab.cutShort(t, syscall.SIGKILL, "b") })
 }
 
-func TestSpecsWithTheirEndsInTwoProcessesGiveTheSameVerdicts(t *testing.T) {
-	t.Parallel()
-	for _, plugin := range []string{"hns", "mlx5"} {
-		arguments := []string{"run", "--plugin", plugin, "--fault", "none", "--suite",
-			"srq,srqpool,dca,credit", "--seed", "1"}
-		together, apart := rdmacheck(t, arguments...).exits(0), rdmacheck(t, append(arguments, "--peer", "model")...).
-			exits(0)
-		apart.Expect(apart.report().verdicts()).To(Equal(together.report().verdicts()))
-	}
+func TestAFailureShowsTheOpsOfTheFarEnd(t *testing.T) {
+	parallel(t)
 	broken := rdmacheck(t, "run", "--defect", "srq-limit-event-lost", "--rule", "SRQ-8", "--fault", "none", "--peer",
 		"model").exits(1)
 	broken.Expect(strings.Join(broken.report().Results[0].Failure.Ops, "\n")).
 		To(MatchRegexp(`\(far end\) #\d+ post_send`))
-}
-
-func TestAMachineWithoutTheDeviceGivesOneErrorAndACommand(t *testing.T) {
-	t.Parallel()
-	run := rdmacheck(t, "run", "--target", "host", "--device", "$(touch oops)").exits(3)
-	run.Expect(run.report()).
-		To(And(HaveField("Errors", HaveExactElements(HavePrefix("host has no "))), HaveField("Results", BeEmpty())))
-	run.Expect(run.Dir + "/oops").NotTo(BeAnExistingFile())
-	rdmacheck(t, "doctor", "--target", "host", "--plugin", "rxe", "--device", "absent").exits(3).
-		says("MISSING  rxe on host", "mend: there: ", "rdma link")
 }

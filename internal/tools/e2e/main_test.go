@@ -1,63 +1,89 @@
 package e2e_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"testing"
 )
 
 const root = "../../.."
 
-// Churn keeps its rate by the clock, so at the default it crowds out the specs of a guest that shares its core. `make
-// run` uses the default.
+// Churn keeps its rate by the clock, so at the default it crowds out the specs of a guest that shares its core.
+// `make run` uses the default.
 const gentleChurn = "qp-churn:rate=20"
 
-// bin holds rdmacheck, the agent and the plugins, and helpers holds the rest.
+// Many tests wait for a deadline to pass, which would leave a core idle.
+var atOnce = flag.Int("at-once", runtime.GOMAXPROCS(0)+1, "run this many tests at a time")
+
+// bin holds rdmacheck, selftest, the agent and the plugins, and helpers holds the rest.
 var bin, helpers string
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if testing.Short() {
+		return
+	}
+	if err := runTests(m); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func runTests(m *testing.M) error {
 	dir, err := os.MkdirTemp("", "rdmacheck-e2e-")
-	if err == nil {
-		bin, helpers = filepath.Join(dir, "bin"), filepath.Join(dir, "helpers")
-		err = buildAll()
+	if err != nil {
+		return err
 	}
-	status := 1
-	if err == nil {
-		// Many tests wait for a deadline to pass, which would leave a core idle. The command line can still change
-		// this.
-		err = flag.Set("test.parallel", fmt.Sprint(runtime.GOMAXPROCS(0)+1))
+	defer os.RemoveAll(dir)
+	bin, helpers = dir+"/bin", dir+"/helpers"
+	if err := errors.Join(buildAll(), flag.Set("test.parallel", "1000")); err != nil {
+		return err
 	}
-	if err == nil {
-		status = m.Run()
-	} else {
-		fmt.Println(err)
-	}
-	_ = os.RemoveAll(dir)
-	os.Exit(status)
+	running = make(chan struct{}, max(*atOnce, 1))
+	close(lastStarted)
+	m.Run()
+	return nil
 }
 
 func buildAll() error {
-	for _, program := range []struct{ binary, source, cgo string }{
-		{bin + "/rdmacheck", "./cmd/rdmacheck", "0"},
-		{bin + "/rdmacheck-agent", "./harness/cmd/rdmacheck-agent", "0"},
-		{bin + "/rdmacheck-plugin-hns", "./plugins/hns", "1"},
-		{bin + "/rdmacheck-plugin-mlx5", "./plugins/mlx5", "1"},
-		{bin + "/rdmacheck-plugin-rxe", "./plugins/rxe", "1"},
-		{bin + "/hazards", "./internal/tools/e2e/hazards", "0"},
-		{helpers + "/saboteur", "./internal/tools/e2e/saboteur", "1"},
-		{helpers + "/twoguests", "./internal/tools/twoguests", "0"},
-		{helpers + "/careless", "./internal/tools/e2e/careless", "1"},
-		{helpers + "/dud", "./plugins/hns/internal/dud", "1"},
-	} {
-		build := exec.Command("go", "build", "-ldflags=-s", "-o", program.binary, program.source)
-		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED="+program.cgo)
-		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", program.source, err, output)
+	build := func(cgo string, argv ...string) error {
+		command := exec.Command(argv[0], argv[1:]...)
+		command.Dir, command.Env = root, append(os.Environ(), "CGO_ENABLED="+cgo)
+		if output, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", argv, err, output)
 		}
+		return nil
 	}
-	return nil
+	goBuild := func(cgo, dir string, packages ...string) error {
+		return build(cgo, append([]string{"go", "build", "-ldflags=-s", "-o", dir + "/"}, packages...)...)
+	}
+	const here = "./internal/tools/e2e/"
+	product := make(chan error)
+	go func() { product <- build("", "scripts/build", bin, "./cmd/rdmacheck") }()
+	return errors.Join(
+		goBuild("0", bin, here+"selftest"),
+		goBuild("0", helpers, here+"testmodel", here+"badplugin", here+"../twoguests", "./plugins/hns/internal/dud"),
+		goBuild("1", helpers, here+"crashplugin"),
+		<-product)
+}
+
+var (
+	running     chan struct{}
+	lastStarted = make(chan struct{})
+)
+
+// parallel is t.Parallel for tests at the top level. It starts them in the order of their files, which Go does not: the
+// longest are in the first files, so that none is left to run alone at the end.
+func parallel(t *testing.T) {
+	previous, started := lastStarted, make(chan struct{})
+	lastStarted = started
+	t.Parallel()
+	<-previous
+	running <- struct{}{}
+	close(started)
+	t.Cleanup(func() { <-running })
 }

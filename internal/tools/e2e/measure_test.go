@@ -51,7 +51,7 @@ func (m measurement) figures(series string) map[int]float64 {
 }
 
 func TestMeasureShowsWhatDCASavesAndWhereThatVanishes(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "measure", "dca", "--plugin", "hns", "--up-to", "1000").exits(0).
 		says("evidence: model", "16004", "say nothing of any driver")
 	run.Expect(run.output).NotTo(ContainSubstring("onform"))
@@ -70,7 +70,7 @@ func TestMeasureShowsWhatDCASavesAndWhereThatVanishes(t *testing.T) {
 }
 
 func TestFiguresFollowTheDriver(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for defect, expect := range map[string]func(*invocation){
 		"dca-attaches-at-rts": func(run *invocation) {
 			run.Expect(run.measured("idle-memory").figures("DCA on")).To(HaveKeyWithValue(10, BeNumerically(">", 160)))
@@ -85,7 +85,7 @@ func TestFiguresFollowTheDriver(t *testing.T) {
 }
 
 func TestMeasureLabelsCreditsAsAssumed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for _, peer := range [][]string{nil, {"--peer", "model"}} {
 		run := rdmacheck(t, append([]string{"measure", "credit", "--plugin", "mlx5"}, peer...)...).exits(0).
 			says("assumed", "says nothing about hardware")
@@ -105,7 +105,7 @@ func TestMeasureLabelsCreditsAsAssumed(t *testing.T) {
 }
 
 func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "measure", "srqpool", "--plugin", "rxe", "--up-to", "256").exits(0)
 	memory, stalls := run.measured("receive-memory"), run.measured("rnr-stalls")
 	run.Expect(memory.figures("RQ per QP")[256]).To(BeNumerically(">=", 256*16*4))
@@ -119,7 +119,7 @@ func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
 }
 
 func TestMeasureShowsWhatContextMemoryComesBack(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "measure", "ctxmem", "--plugin", "hns", "--up-to", "1000").exits(0)
 	held, returned := run.measured("held"), run.measured("returned")
 	run.Expect(held.figures("MRs")).To(HaveKeyWithValue(1000, BeNumerically("~", 1000*64/1024, 4)))
@@ -129,15 +129,16 @@ func TestMeasureShowsWhatContextMemoryComesBack(t *testing.T) {
 }
 
 func TestMeasureOnARealDriver(t *testing.T) {
-	t.Parallel()
-	run := onHns(t, "measure", "dca", "srqpool", "ctxmem", "--up-to", "10").exits(0).says("does not advertise dca")
+	parallel(t)
+	run := onAdapter(t, "hns", "measure", "dca", "srqpool", "ctxmem", "--up-to", "10").exits(0).
+		says("does not advertise dca")
 	run.Expect(run.measured("throughput")).To(And(HaveField("Evidence", "emulated"),
 		HaveField("Caveats", ConsistOf(notHardwareTiming)), HaveField("Series", HaveLen(3))))
 	run.Expect(run.measured("held").figures("QPs")).To(HaveKeyWithValue(10, BeNumerically(">", 0)))
 }
 
 func TestMeasureSaysWhyItHasNoFigures(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "measure", "dca", "--plugin", "rxe").exits(3).
 		says("does not advertise dca", "nothing could be measured")
 	rdmacheck(t, "measure", "icm").exits(2).says(`unknown feature "icm"; choose from dca, credit, srqpool, ctxmem`)

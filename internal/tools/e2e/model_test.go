@@ -3,11 +3,8 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +14,7 @@ import (
 var plugins = []string{"hns", "mlx5", "rxe"}
 
 func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
+	parallel(t)
 	list := rdmacheck(t, "list", "defects", "--json").exits(0)
 	var defects []struct{ Name, Plugin, Rule string }
 	list.Expect(json.Unmarshal([]byte(list.output), &defects)).To(Succeed())
@@ -46,7 +44,8 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 			unguarded = append(unguarded, rule.ID)
 		}
 	}
-	t.Logf("%s\n\nAll %d defects were caught. Rules that no defect guards: %s", &table, len(defects),
+	// `make test` shows this table, which it would not if it were logged.
+	fmt.Printf("%s\n\nAll %d defects were caught. Rules that no defect guards: %s\n", &table, len(defects),
 		strings.Join(unguarded, ", "))
 	list.Expect(unguarded).To(Equal(kernelOnlyRules))
 }
@@ -54,96 +53,8 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 // kernelOnlyRules judge the kernel's nvmet-rdma, which the model does not have.
 var kernelOnlyRules = []string{"POOL-10", "POOL-11", "POOL-12"}
 
-func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
-	t.Parallel()
-	// ctxmem is not compared, and under the faults it would take a third of the time.
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
-		"fault:none || !suite:ctxmem",
-		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
-		says("rxe     model   model     srq", "rxe     vm      software  srq")
-	driver, model := run.reportIn("rxe-vm"), map[string]result{}
-	for _, result := range run.reportIn("rxe-model").Results {
-		model[result.title()] = result
-	}
-	run.Expect(driver.StaleKnown).To(BeEmpty())
-	run.Expect(driver.Results).To(HaveLen(len(model)))
-
-	checksOf := func(r result) (names []string) {
-		for _, check := range r.Checks {
-			names = append(names, check.Kind+": "+check.Name)
-		}
-		return slices.Compact(slices.Sorted(slices.Values(names)))
-	}
-	compared := 0
-	for _, real := range driver.Results {
-		modelled := model[real.title()]
-		switch {
-		case !strings.HasPrefix(real.Suite, "srq"), slices.Contains(kernelOnlyRules, real.Rule):
-		case real.Verdict == "deviation":
-			// After a deviation a spec may take another turn, with other checks.
-			run.Expect(modelled.Verdict).To(Equal("pass"), real.title())
-		default:
-			run.Expect(modelled.Verdict).To(Equal(real.Verdict), real.title())
-			// Memory pressure has checks for each verb that it got refused, and the two allocate differently.
-			if real.Fault != "memory-pressure" {
-				run.Expect(checksOf(modelled)).To(Equal(checksOf(real)), real.title())
-				compared += len(real.Checks)
-			}
-		}
-	}
-	run.Expect(compared).To(BeNumerically(">", 1000))
-}
-
-func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
-	t.Parallel()
-	run, parallel := rdmacheck(t, "run", "--seed=7"), ginkgo(t, "--seed=7")
-	// No QEMU, and no C compiler with which to reach an RDMA library.
-	onlyGo := t.TempDir()
-	goTool, err := exec.LookPath("go")
-	run.Expect(err).NotTo(HaveOccurred())
-	run.Expect(os.Symlink(goTool, filepath.Join(onlyGo, "go"))).To(Succeed())
-	parallel.Env = append(parallel.Env, "PATH="+onlyGo)
-	run.exits(0).says("All results are the model's, and say nothing of any driver.")
-	parallel.exits(0)
-
-	histories := func(r report) map[string]string {
-		all := map[string]string{}
-		for _, result := range r.Results {
-			all[result.title()] = result.Verdict + " " + result.OpsDigest
-		}
-		return all
-	}
-	passed, lacking := map[string]int{}, map[string][]string{}
-	for _, plugin := range plugins {
-		report := run.reportIn(plugin)
-		run.Expect(report).
-			To(And(HaveField("Plugin", plugin), HaveField("Target", "model"), HaveField("Evidence", "model")))
-		run.Expect(histories(parallel.reportIn(plugin))).To(Equal(histories(report)))
-		for _, result := range report.Results {
-			if key := plugin + " " + result.Suite; result.Verdict == "pass" && result.Fault == "none" {
-				passed[key]++
-			} else if !slices.Contains(lacking[key], result.Verdict) {
-				lacking[key] = append(lacking[key], result.Verdict)
-			}
-		}
-	}
-	for key, least := range map[string]int{"hns dca": 40, "mlx5 credit": 25, "hns ctxmem": 10, "rxe srqpool": 15} {
-		run.Expect(passed[key]).To(BeNumerically(">=", least), key)
-	}
-	for _, key := range []string{"rxe dca", "mlx5 dca", "rxe credit", "hns credit"} {
-		run.Expect(passed).NotTo(HaveKey(key))
-		run.Expect(lacking[key]).To(ConsistOf("unsupported"), key)
-	}
-
-	other := histories(rdmacheck(t, "run", "--seed=8", "--plugin=rxe", "--rule=SRQ-21").exits(0).report())
-	for title, history := range other {
-		run.Expect(history).NotTo(Equal(histories(run.reportIn("rxe"))[title]), "another seed gives other ops")
-	}
-	run.Expect(slices.Collect(maps.Values(other))).To(ContainElement(HavePrefix("pass ")))
-}
-
 func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "run", "--defect", "credit-one-packet-over", "--rule", "CREDIT-18", "--spec", "PSN wrap",
 		"--fault", "none").exits(1)
 	failed := run.says("with the defect credit-one-packet-over").report().with("fail")[0]
@@ -161,7 +72,7 @@ func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
 }
 
 func TestAFeatureThatOnePluginLacksFailsOnlyARunThatNeedsIt(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	arguments := []string{"run", "--rule", "DCA-7", "--fault", "none"}
 	rdmacheck(t, arguments...).exits(0).says("rxe on model: DCA-7: the device does not advertise dca")
 	rdmacheck(t, append(arguments, "--plugin", "rxe")...).exits(3).says("no spec ran to a verdict")

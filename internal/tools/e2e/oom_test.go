@@ -9,9 +9,9 @@ import (
 const oomFault = "memory-pressure:mode=oom"
 
 func TestTheRealOOMKillerHidesNoOtherComplaintOrDeath(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// The warning costs the guest, so it comes last.
-	run := hazards(t, "--fault", oomFault, "--rule", "KILL,WARN", "--spec", "hazard").exits(1)
+	run := selftest(t, "--fault", oomFault, "--rule", "KILL,WARN", "--spec", "trigger").exits(1)
 	results := run.report().Results
 	run.Expect(results).To(HaveExactElements(
 		And(HaveField("Verdict", "error"), HaveField("Reason", "the plugin was killed by SIGKILL"),
@@ -27,7 +27,7 @@ func TestTheRealOOMKillerHidesNoOtherComplaintOrDeath(t *testing.T) {
 }
 
 func TestAnOOMKillShowsALeakThatTheSpecAloneDoesNot(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := rdmacheck(t, "run", "--defect", "dca-close-unpins-by-unit", "--rule", "SRQ-8", "--fault", "none", "--fault",
 		oomFault).exits(1)
 	run.Expect(run.report().with("pass")).To(HaveEach(HaveField("Fault", "none")))
@@ -36,7 +36,7 @@ func TestAnOOMKillShowsALeakThatTheSpecAloneDoesNot(t *testing.T) {
 }
 
 func TestOneOOMKillBesideEachSpecRaisesNoAlarm(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// These switch features off, start threads, pause the faults and kill processes of their own.
 	run := rdmacheck(t, "run", "--plugin", "hns", "--rule", "SRQ-8,SRQ-13,DCA-3,DCA-24,CTX-5", "--fault", oomFault).
 		exits(0)
@@ -46,7 +46,7 @@ func TestOneOOMKillBesideEachSpecRaisesNoAlarm(t *testing.T) {
 }
 
 func TestABadModeOfMemoryPressureIsRefused(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "run", "--fault", "memory-pressure:mode=OOM").exits(2).
 		says(`memory-pressure option mode="OOM": choose from refuse, oom`)
 	rdmacheck(t, "run", "--fault", "memory-pressure:oom").exits(2).says("memory-pressure option", "mode")

@@ -9,7 +9,7 @@ import (
 
 // The hns model is the one that sizes anything by pages. The pass with no fault keeps the test short.
 func TestSpecsRaiseNoAlarmWithPagesOf64KiB(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	plugin := filepath.Join(t.TempDir(), "plugin")
 	build := command(t, "go", "build", "-ldflags=-s", "-tags", "pages64k", "-o", plugin, "./plugins/hns")
 	build.Dir = root

@@ -3,29 +3,21 @@ package e2e_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
 )
 
-var buildBreacher = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-ldflags=-s", "-o", helpers+"/breacher", "./breacher").CombinedOutput()
-})
-
-// breaching runs rdmacheck with the breacher in place of the word PLUGIN.
-func breaching(t *testing.T, breach, arguments string) *invocation {
+// withBadPlugin runs rdmacheck with badplugin in place of the word PLUGIN.
+func withBadPlugin(t *testing.T, breach, arguments string) *invocation {
 	t.Helper()
 	run := rdmacheck(t, strings.Fields(arguments)...)
-	run.Args[slices.Index(run.Args, "PLUGIN")] = helpers + "/breacher"
-	output, err := buildBreacher()
-	run.Expect(err).NotTo(HaveOccurred(), "%s", output)
+	run.Args[slices.Index(run.Args, "PLUGIN")] = helpers + "/badplugin"
 	run.Env = append(run.Env, "BREACH="+breach)
 	return run
 }
@@ -45,7 +37,7 @@ func onBoth(checks ...string) (titles []string) {
 	return titles
 }
 
-// breaches gives the checks that each mode of the breacher fails, and what they must say.
+// breaches gives the checks that each mode of badplugin fails, and what they must say.
 var breaches = map[string]struct{ checks, says []string }{
 	"bad name":    {[]string{"manifest: name"}, []string{`"../Acme" is no name`}},
 	"no provider": {[]string{"manifest: provider"}, []string{`the provider is ""`}},
@@ -100,25 +92,24 @@ func linkedToLibibverbs(t *testing.T, plugin string) string {
 }
 
 func TestPluginCheckExplainsEachBreach(t *testing.T) {
-	t.Parallel()
-	linked := breaching(t, "none", "plugin check PLUGIN")
-	linked.Args[len(linked.Args)-1] = linkedToLibibverbs(t, helpers+"/breacher")
+	parallel(t)
+	linked := withBadPlugin(t, "none", "plugin check PLUGIN")
+	linked.Args[len(linked.Args)-1] = linkedToLibibverbs(t, helpers+"/badplugin")
 	failed := linked.exits(1).says("linked to libibverbs.so.1").checksThat("BREACH")
 	for mode, want := range breaches {
 		failed = append(failed, want.checks...)
 		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			check := breaching(t, mode, "plugin check PLUGIN").exits(1).says(want.says...)
+			check := withBadPlugin(t, mode, "plugin check PLUGIN").exits(1).says(want.says...)
 			check.Expect(check.checksThat("BREACH")).To(ConsistOf(want.checks))
 		})
 	}
-	sound := breaching(t, "none", "plugin check PLUGIN").exits(0)
+	sound := withBadPlugin(t, "none", "plugin check PLUGIN").exits(0)
 	sound.Expect(sound.checksThat("note")).To(BeEmpty())
 	sound.Expect(sound.checksThat("ok")).To(HaveEach(BeElementOf(failed)), "each check needs a mode that fails it")
 }
 
 func TestPluginCheckPassesTheShippedPlugins(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for _, plugin := range []string{"rxe", "hns", bin + "/rdmacheck-plugin-mlx5"} {
 		check := rdmacheck(t, "plugin", "check", plugin).exits(0).says("ok      pool: rules", "keeps the contract")
 		check.Expect(check.checksThat("note")).To(BeEmpty())
@@ -133,7 +124,7 @@ func writeProgram(t *testing.T, path, text string) string {
 }
 
 func TestAProgramThatIsNoPluginIsRefusedQuickly(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for name, program := range map[string]struct{ text, says string }{
 		"mute":         {"#!/bin/sh\n", "it ended before the handshake (exit status 0)"},
 		"crashing":     {"#!/bin/sh\necho no luck >&2; exit 7", "(exit status 7)\nno luck"},
@@ -147,13 +138,13 @@ func TestAProgramThatIsNoPluginIsRefusedQuickly(t *testing.T) {
 	}
 	rdmacheck(t, "plugin", "check", "absent").exits(2).says("absent is no plugin's binary", "no such file")
 	rdmacheck(t, "plugin", "check", ".").exits(2).says("is a directory")
-	breaching(t, "no manifest", "plugin check PLUGIN").exits(2).says("it gave no manifest: not today")
-	breaching(t, "bad name", "run --plugin PLUGIN").exits(2).says(`"../Acme" is no name`)
-	breaching(t, "no provider", "run --plugin PLUGIN").exits(2).says("it names no provider")
+	withBadPlugin(t, "no manifest", "plugin check PLUGIN").exits(2).says("it gave no manifest: not today")
+	withBadPlugin(t, "bad name", "run --plugin PLUGIN").exits(2).says(`"../Acme" is no name`)
+	withBadPlugin(t, "no provider", "run --plugin PLUGIN").exits(2).says("it names no provider")
 }
 
 func TestAProgramThatNeverAnswersIsEndedWithItsChildren(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	path := writeProgram(t, filepath.Join(t.TempDir(), "stuck"), "#!/bin/sh\nsleep 600 &\necho $! >child\nwait")
 	run := rdmacheck(t, "run", "--plugin", path).exits(2).says("did not answer within 5s")
 	// An orphan may stay a zombie, which has no command line.
@@ -164,14 +155,13 @@ func TestAProgramThatNeverAnswersIsEndedWithItsChildren(t *testing.T) {
 }
 
 func TestEachCommandNamesAnotherProtocolVersion(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const says = "it speaks version 2 of the protocol, and this rdmacheck version 1"
 	for arguments, status := range map[string]int{
-		"plugin check PLUGIN": 2, "run --plugin PLUGIN": 2, "sweep --plugin PLUGIN": 2,
-		"stress --duration 1s --plugin PLUGIN": 2,
-		"exec --plugin PLUGIN true":            2, "doctor --target model --plugin PLUGIN": 3,
+		"plugin check PLUGIN": 2, "run --plugin PLUGIN": 2, "sweep --plugin PLUGIN": 2, "exec --plugin PLUGIN true": 2,
+		"stress --duration 1s --plugin PLUGIN": 2, "doctor --target model --plugin PLUGIN": 3,
 	} {
-		run := breaching(t, "newer version", arguments)
+		run := withBadPlugin(t, "newer version", arguments)
 		// A socket's path must be short, and an absolute one would have the test's name in it.
 		run.Env = append(run.Env, "TMPDIR=.")
 		run.exits(status).says(says)

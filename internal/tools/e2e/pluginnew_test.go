@@ -47,15 +47,16 @@ func installedCopy(t *testing.T) string {
 // oddProfile differs from the generic model in each value.
 const oddProfile = `Profile: &wire.Profile{
 	SrqDepth: wire.Rounding_POWER_OF_TWO_LESS_ONE.Enum(), SrqQueryIsExact: new(true),
-	SrqZeroMaxWr: wire.Errno_EINVAL.Enum(), SrqZeroMaxSge: wire.Errno_EINVAL.Enum(), SrqFullAndMalformed: wire.Errno_ENOMEM.Enum(),
-	SrqFull: wire.Errno_ENOSPC.Enum(), SrqTooManyEntries: wire.Errno_ENOMEM.Enum(), SrqAboveLimit: wire.Errno_ENOMEM.Enum(),
+	SrqZeroMaxWr: wire.Errno_EINVAL.Enum(), SrqZeroMaxSge: wire.Errno_EINVAL.Enum(),
+	SrqFullAndMalformed: wire.Errno_ENOMEM.Enum(), SrqFull: wire.Errno_ENOSPC.Enum(),
+	SrqTooManyEntries: wire.Errno_ENOMEM.Enum(), SrqAboveLimit: wire.Errno_ENOMEM.Enum(),
 	SrqLimitFiresFromBelow: true, SrqHasOwnPd: true,
 	SrqResizeRefusal: wire.Errno_ENOSYS.Enum(), PostRecvWithSrq: wire.Errno_ENOMEM.Enum(),
 	BadReceiveKey: &wire.Statuses{Receiver: wire.Status_LOC_QP_OP_ERR, Sender: wire.Status_REM_ACCESS_ERR},
 	ShortReceive: &wire.Statuses{Receiver: wire.Status_GENERAL_ERR, Sender: wire.Status_REM_OP_ERR},`
 
 func TestANewPluginBuildsAndPassesAsTheGuideSays(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	program := installedCopy(t)
 	written := command(t, program, "plugin", "new", "acme").exits(0).says("cd rdmacheck-plugin-acme")
 	module := written.Dir + "/rdmacheck-plugin-acme"
@@ -77,7 +78,7 @@ func TestANewPluginBuildsAndPassesAsTheGuideSays(t *testing.T) {
 }
 
 func TestANewPluginFindsACheckoutWhosePathHasSpaces(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	checkout, module := t.TempDir()+"/my checkout (old)", t.TempDir()+"/a plugin/of mine"
 	program := placeProgram(t, checkout+"/bin")
 	command(t, program, "plugin", "new", "acme", "--dir", module).exits(3).
@@ -92,7 +93,7 @@ func TestANewPluginFindsACheckoutWhosePathHasSpaces(t *testing.T) {
 }
 
 func TestPluginNewRefusesAndLosesNothing(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	program := installedCopy(t)
 	for _, name := range []string{"", "Acme", "../acme", "a b", `a"b`, "_acme", strings.Repeat("a", 65)} {
 		refused := command(t, program, "plugin", "new", name).exits(2).says("is no name for a plugin")

@@ -21,11 +21,11 @@ const promisesPath = root + "/api/commands.txt"
 var promise = flag.Bool("promise", false, "add all that the command line now has to api/commands.txt")
 
 func TestTheCommandLineKeepsItsPromises(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	g := NewWithT(t)
-	// In a test of its own, or a broken promise would be buried under all that the commands printed.
+	// In a test of its own, or a broken promise would be lost among all that the commands printed.
 	var offered []string
-	if !t.Run("survey", func(t *testing.T) {
+	if !t.Run("collect", func(t *testing.T) {
 		offered = slices.Concat(commandsBelow(t), flagValues(t), listed(t), exitStatuses(t))
 	}) {
 		return
@@ -44,13 +44,13 @@ func TestTheCommandLineKeepsItsPromises(t *testing.T) {
 }
 
 func TestStoredReplayFilesStillShowTheirFindings(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// The first has steps that no model can play, so it cannot show that its bug is gone.
-	for name, mended := range map[string]int{"stress-1.json": 3, "sweep-1.json": 0} {
+	for name, fixed := range map[string]int{"stress-1.json": 3, "sweep-1.json": 0} {
 		path, err := filepath.Abs(root + "/internal/report/replayfile/testdata/" + name)
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		rdmacheck(t, "replay", path, "--repeat", "1").exits(1).says("Hit rate: 1 of 1")
-		rdmacheck(t, "replay", path, "--repeat", "1", "--defect", "none").exits(mended)
+		rdmacheck(t, "replay", path, "--repeat", "1", "--defect", "none").exits(fixed)
 	}
 }
 

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	. "github.com/onsi/gomega"
 )
@@ -110,19 +111,37 @@ func (r report) verdicts() map[string]string {
 	return verdicts
 }
 
-func (r report) with(verdict string) (results []result) {
-	for _, result := range r.Results {
-		if result.Verdict == verdict {
-			results = append(results, result)
-		}
-	}
-	return results
+// only keeps some of the results.
+func (r report) only(wanted func(result) bool) report {
+	r.Results = slices.DeleteFunc(slices.Clone(r.Results), func(each result) bool { return !wanted(each) })
+	return r
 }
 
-func rulesOf(results []result) map[string]bool {
-	rules := map[string]bool{}
+func (r report) under(fault string) report {
+	return r.only(func(each result) bool { return each.Fault == fault })
+}
+
+func (r report) with(verdict string) []result {
+	return r.only(func(each result) bool { return each.Verdict == verdict }).Results
+}
+
+func (r report) passesIn(suite string) int {
+	return len(r.only(func(each result) bool { return each.Suite == suite }).with("pass"))
+}
+
+// rulesOf names each rule once.
+func rulesOf(results []result) (rules []string) {
 	for _, result := range results {
-		rules[result.Rule] = true
+		if !slices.Contains(rules, result.Rule) {
+			rules = append(rules, result.Rule)
+		}
+	}
+	return rules
+}
+
+func firstRules(prefix string, count int) (rules []string) {
+	for n := range count {
+		rules = append(rules, fmt.Sprint(prefix, "-", n+1))
 	}
 	return rules
 }

@@ -25,6 +25,7 @@ func (r report) outcomes() (outcomes []string) {
 }
 
 func TestMergedShardsEqualTheWholeRun(t *testing.T) {
+	parallel(t)
 	known := writeFile(t, t.TempDir()+"/mine.yaml",
 		"version: 1\ndeviations:\n  - {rule: SRQ-8, check: gone, observed: 5, function: f, reason: r}\n")
 	arguments := []string{"run", "--plugin", "rxe,mlx5", "--rule", "SRQ-8", "--fault", "none", "--fault",
@@ -53,6 +54,7 @@ func TestMergedShardsEqualTheWholeRun(t *testing.T) {
 }
 
 func TestShardsWithNothingToJudgePassButTheirMergeDoesNot(t *testing.T) {
+	parallel(t)
 	var folders []string
 	for _, shard := range []string{"1/2", "2/2"} {
 		folders = append(folders, rdmacheck(t, "run", "--plugin", "rxe", "--rule", "DCA-1", "--fault", "none", "--seed",
@@ -65,6 +67,7 @@ func TestShardsWithNothingToJudgePassButTheirMergeDoesNot(t *testing.T) {
 }
 
 func TestAnInterruptedShardDoesNotPassAsWhole(t *testing.T) {
+	parallel(t)
 	part := rdmacheck(t, "run", "--plugin", "rxe", "--seed", "7", "--shard", "1/1")
 	part.onLine = func(line string) {
 		if strings.Contains(line, " 1/") {
@@ -76,6 +79,7 @@ func TestAnInterruptedShardDoesNotPassAsWhole(t *testing.T) {
 }
 
 func TestBadShardsExit2(t *testing.T) {
+	parallel(t)
 	for arguments, says := range map[string]string{
 		"run --shard 1/2":                "--shard needs --seed",
 		"sweep --shard 1/2":              "--shard needs --seed",
@@ -95,6 +99,7 @@ func TestBadShardsExit2(t *testing.T) {
 }
 
 func TestMergeRefusesWhatIsNotOneWholeRun(t *testing.T) {
+	parallel(t)
 	run := func(flags string) *invocation {
 		return rdmacheck(t, strings.Fields("run --plugin rxe --rule SRQ-7 --fault none --seed 7 "+flags)...).exits(0)
 	}
@@ -138,7 +143,9 @@ func TestMergeRefusesWhatIsNotOneWholeRun(t *testing.T) {
 }
 
 func TestMergeChecksTheReplaysOfAFinding(t *testing.T) {
-	const short = `{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"}, "stack": {"plugin": "rxe", "target": "model"}, "steps": [{"settle": {}}]}`
+	parallel(t)
+	const short = `{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
+		"stack": {"plugin": "rxe", "target": "model"}, "steps": [{"settle": {}}]}`
 	var folders []string
 	for i, replay := range []string{strings.Replace(short, "[", `[{"settle": {}}, `, 1), short} {
 		part := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "none", "--seed", "7", "--shard",
@@ -157,6 +164,7 @@ func TestMergeChecksTheReplaysOfAFinding(t *testing.T) {
 }
 
 func TestTheSlurmArrayRunsOnePartInEachTask(t *testing.T) {
+	parallel(t)
 	script, err := filepath.Abs(root + "/scripts/slurm-array.sbatch")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	out := t.TempDir()

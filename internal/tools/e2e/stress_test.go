@@ -28,7 +28,7 @@ func stepsOf(i *invocation, path string) []json.RawMessage {
 }
 
 func TestStressRaisesNoAlarmOnTheModels(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := stress(t, 22).exits(0).says("p99 µs", "modify_qp_rtr", "say nothing of any driver")
 	for _, plugin := range plugins {
 		report := run.reportIn(plugin)
@@ -40,7 +40,7 @@ func TestStressRaisesNoAlarmOnTheModels(t *testing.T) {
 }
 
 func TestStressFindsADefectWhoseReplayShrinksAndNeedsIt(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for defect, title := range map[string]string{
 		"srq-limit-event-lost":         "an SRQ falls below its limit and raises no event",
 		"pool-get-reads-head-unlocked": "a pool lends an SRQ that is not free",
@@ -65,7 +65,7 @@ func TestStressFindsADefectWhoseReplayShrinksAndNeedsIt(t *testing.T) {
 
 // Shrinking relies on this.
 func TestNoSubsetOfAnEpisodeRaisesAnAlarm(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// This leak shows only once all steps have been played.
 	run := stress(t, 200, "--defect", "dca-close-unpins-by-unit", "--fail-fast").exits(1)
 	head, _, _ := strings.Cut(run.file("out/replay-1.json"), `"steps"`)
@@ -82,7 +82,7 @@ func TestNoSubsetOfAnEpisodeRaisesAnAlarm(t *testing.T) {
 }
 
 func TestStressThatShowsTooLittleIsAnError(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "stress", "--plugin", "rxe", "--duration", "1ns").exits(3).says("too little load")
 	stress(t, 5, "--plugin", "rxe").exits(3).says("the fault oom-kill never fired")
 	rdmacheck(t, "stress").exits(2).says("give --duration")
@@ -90,11 +90,12 @@ func TestStressThatShowsTooLittleIsAnError(t *testing.T) {
 }
 
 func TestStressMergesFindingsAndItsLastWholeReportOutlivesAFullDiskAndAKill(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run, findings := stress(t, 0, "--defect", "srq-error-flushes-all"), 0
 	run.onLine = func(line string) {
 		if strings.HasPrefix(line, "FAIL ") {
-			if findings++; findings == 2 {
+			findings++
+			if findings == 2 {
 				run.Expect(unix.Prlimit(run.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100, Max: 100}, nil)).
 					To(Succeed())
 			}
@@ -114,7 +115,7 @@ func TestStressMergesFindingsAndItsLastWholeReportOutlivesAFullDiskAndAKill(t *t
 }
 
 func TestShardsOfStressAndSweepAddUpToTheWhole(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	var stressed, swept []string
 	sweep := []string{"sweep", "--plugin", "rxe", "--verb", "create-cq,alloc-pd", "--seed", "1"}
 	for _, shard := range []string{"1/2", "2/2"} {
@@ -147,7 +148,7 @@ func TestShardsOfStressAndSweepAddUpToTheWhole(t *testing.T) {
 }
 
 func TestReplayWritesCOrSaysWhatItCannotHave(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := stress(t, 200, "--defect", "srq-limit-event-lost", "--fail-fast").exits(1)
 	rdmacheck(t, "replay", run.out()+"/replay-1.json", "--repeat", "1", "--shrink", "--emit-c").exits(1).says("repro.c")
 	command(t, "cc", "-Wall", "-Wextra", "-Werror", run.out()+"/replay-1-repro/repro.c", "-libverbs", "-lpthread").
@@ -165,7 +166,7 @@ func TestReplayWritesCOrSaysWhatItCannotHave(t *testing.T) {
 }
 
 func TestStressRaisesNoAlarmOnARealDriver(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	run := stress(t, 4, "--plugin", "rxe", "--target", "vm", "--phase", "calm,churn").exits(0)
 	run.Expect(run.report()).To(And(HaveField("Evidence", "software"),
 		HaveField("Stress", HaveExactElements(HaveField("Races", BeNumerically(">", 0))))))

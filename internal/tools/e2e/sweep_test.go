@@ -9,7 +9,7 @@ import (
 )
 
 func TestEachModelSurvivesTheSweep(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	sweep := rdmacheck(t, "sweep").exits(0).says("say nothing of any driver")
 	for _, plugin := range plugins {
 		report, kinds := sweep.reportIn(plugin), map[string]int{}
@@ -30,7 +30,7 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 }
 
 func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	for defect, want := range map[string]struct{ verb, title string }{
 		"no-errno":        {"create-cq/small", "no error is set, after a failure in malloc during create-cq"},
 		"heap-leak":       {"alloc-pd", "leak: library heap, after a failure in malloc during alloc-pd"},
@@ -40,7 +40,7 @@ func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
 		"retry-refused":   {"create-qp/rc", "the retry fails with EBUSY, after a failure in"},
 		"destroy-refused": {"modify-qp/rc/rts", "destroy fails with EBUSY, after a failure in"},
 	} {
-		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/careless", "--defect", defect, "--verb", want.verb).
+		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/testmodel", "--defect", defect, "--verb", want.verb).
 			exits(1)
 		sweep.Expect(sweep.report().Findings).To(ContainElement(And(
 			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))),
@@ -50,7 +50,7 @@ func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
 		found := findings[slices.IndexFunc(findings, func(f finding) bool {
 			return strings.HasPrefix(f.Title, want.title)
 		})]
-		replay := []string{"replay", "--plugin", helpers + "/careless", "--repeat", "1"}
+		replay := []string{"replay", "--plugin", helpers + "/testmodel", "--repeat", "1"}
 		rdmacheck(t, append(replay, sweep.out()+"/"+found.Replay, "--shrink")...).exits(1).says("Shrunk from")
 		rdmacheck(t, append(replay, sweep.out()+"/"+strings.Replace(found.Replay, ".", ".min.", 1), "--defect",
 			"none")...).exits(0)
@@ -58,7 +58,7 @@ func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
 }
 
 func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	arguments := []string{"sweep", "--defect", "pool-unwind-skips-first", "--verb", "pool-init,create-srq"}
 	sweep := rdmacheck(t, arguments...).exits(1)
 	report := sweep.report()
@@ -77,7 +77,7 @@ func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
 }
 
 func TestASweepRefusesAKernelWithoutFaultInjection(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "sweep", "--plugin", "rxe", "--target", "vm", "--kernel", "stock").exits(2).
 		says("--kernel stock: the kernel has no fault injection")
 }

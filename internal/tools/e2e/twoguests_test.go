@@ -57,9 +57,9 @@ func (l twoGuests) run(t *testing.T, arguments ...string) *invocation {
 	return rdmacheck(t, append([]string{"run", "--plugin", "rxe", "--ssh-config", l.sshConfig}, arguments...)...)
 }
 
-func (l twoGuests) hazards(t *testing.T, arguments ...string) *invocation {
+func (l twoGuests) selftest(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
-	return command(t, bin+"/hazards", append([]string{"run", "--plugin", bin + "/rdmacheck-plugin-rxe", "--ssh-config",
+	return command(t, bin+"/selftest", append([]string{"run", "--plugin", bin + "/rdmacheck-plugin-rxe", "--ssh-config",
 		l.sshConfig, "--fault", "none"}, arguments...)...)
 }
 

@@ -32,8 +32,8 @@ func Open(ctx context.Context) (Tree, error) {
 	tree := Tree{filepath.Join(source, "../../../scratch-tree"), source}
 	if _, err := os.Stat(tree.Dir); err != nil {
 		partial := tree.Dir + ".partial"
-		if output, err := exec.CommandContext(ctx, "cp", "--archive", "--no-target-directory", source, partial).
-			CombinedOutput(); err != nil {
+		cp := exec.CommandContext(ctx, "cp", "--archive", "--no-target-directory", source, partial)
+		if output, err := cp.CombinedOutput(); err != nil {
 			return tree, fmt.Errorf("copy the debug kernel: %w\n%s", err, output)
 		}
 		if err := os.Rename(partial, tree.Dir); err != nil {

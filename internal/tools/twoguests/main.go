@@ -30,6 +30,14 @@ import (
 //go:embed setup.sh
 var setup string
 
+const commonConfig = `Host *
+  HostName 127.0.0.1
+  HostKeyAlias guest
+  IdentityFile %q
+  IdentitiesOnly yes
+  UserKnownHostsFile %q
+`
+
 type rig struct {
 	agent, plugin, sshd, dir string
 	manifest                 *wire.Manifest
@@ -46,12 +54,13 @@ func main() {
 }
 
 func (r *rig) run(ctx context.Context) (err error) {
-	if r.manifest, err = launch.ReadManifest(ctx, r.plugin); err != nil {
+	r.manifest, err = launch.ReadManifest(ctx, r.plugin)
+	if err != nil {
 		return err
 	}
 	for _, key := range []string{"host_key", "user_key"} {
-		if output, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(r.dir, key)).
-			CombinedOutput(); err != nil {
+		keygen := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(r.dir, key))
+		if output, err := keygen.CombinedOutput(); err != nil {
 			return fmt.Errorf("ssh-keygen: %w\n%s", err, output)
 		}
 	}
@@ -69,9 +78,7 @@ func (r *rig) run(ctx context.Context) (err error) {
 		config += fmt.Sprintf("Host %s\n  Port %d\n", name, listener.Addr().(*net.TCPAddr).Port)
 		go func() { booted <- r.serve(ctx, i+1, listener) }()
 	}
-	config += fmt.Sprintf("Host *\n  HostName 127.0.0.1\n  HostKeyAlias guest\n  IdentityFile %q\n  IdentitiesOnly "+
-		"yes\n  UserKnownHostsFile %q\n",
-		filepath.Join(r.dir, "user_key"), filepath.Join(r.dir, "known_hosts"))
+	config += fmt.Sprintf(commonConfig, filepath.Join(r.dir, "user_key"), filepath.Join(r.dir, "known_hosts"))
 	err = errors.Join(<-booted, <-booted,
 		os.WriteFile(filepath.Join(r.dir, "known_hosts"), append([]byte("guest "), hostKey...), 0o644),
 		os.WriteFile(filepath.Join(r.dir, "ssh_config"), []byte(config), 0o644))
@@ -115,7 +122,8 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 	if err != nil {
 		return err
 	}
-	if <-process.Done(); !proto.Equal(process.Exit(), &agentpb.Exit{}) {
+	<-process.Done()
+	if !proto.Equal(process.Exit(), &agentpb.Exit{}) {
 		return fmt.Errorf("set up guest %d: %s\n%s", number, process.Exit(), &complaints)
 	}
 	// The agent would kill all that is left in sshd's cgroup, and so hide what a real machine is left with.

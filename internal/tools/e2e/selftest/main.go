@@ -1,5 +1,5 @@
-// Command hazards is rdmacheck with specs that break the lab, each followed by one
-// that shows whether the run has recovered. Most need the saboteur plugin.
+// Command selftest is rdmacheck with specs that break the lab, each followed by one
+// that shows whether the run has recovered. Most need crashplugin.
 package main
 
 import (
@@ -22,9 +22,9 @@ func createSRQ(endpoint *harness.Endpoint) wire.Handle {
 	return endpoint.Create(&wire.CreateSrq{Pd: endpoint.PD, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}})
 }
 
-func rule(id string, hazard func(*harness.Lab)) harness.Rule {
+func rule(id string, trigger func(*harness.Lab)) harness.Rule {
 	return harness.Rule{ID: id, Statement: "The lab survives " + id + ".", Specs: func(lab *harness.Lab) {
-		It("hazard", harness.ByDriver, func() { hazard(lab) })
+		It("trigger", harness.ByDriver, func() { trigger(lab) })
 		It("recovery", harness.ByDriver, func() {
 			endpoint := lab.Open()
 			Expect(endpoint.Try(createSRQ(endpoint), &wire.QuerySrq{}).GetSrq().GetMaxWr()).To(BeNumerically(">=", 1))
@@ -32,7 +32,7 @@ func rule(id string, hazard func(*harness.Lab)) harness.Rule {
 	}}
 }
 
-func sabotage(how e2e.Sabotage) func(*harness.Lab) {
+func crash(how e2e.CrashType) func(*harness.Lab) {
 	return func(lab *harness.Lab) {
 		endpoint := lab.Open()
 		createSRQ(endpoint)
@@ -116,36 +116,36 @@ func manyQPs(lab *harness.Lab) {
 	}
 }
 
-// dud is a fault that never fires.
-type dud struct{}
+// noOp is a fault that never fires.
+type noOp struct{}
 
-func (dud) Name() string    { return "dud" }
-func (dud) Summary() string { return "does nothing" }
-func (dud) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
-	return func(*harness.Lab) harness.Disturbance { return dud{} }
+func (noOp) Name() string    { return "no-op" }
+func (noOp) Summary() string { return "does nothing" }
+func (noOp) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
+	return func(*harness.Lab) harness.Disturbance { return noOp{} }
 }
-func (dud) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
+func (noOp) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
 	return next(ops)
 }
-func (dud) Pause()                        {}
-func (dud) Resume()                       {}
-func (dud) Stop() (uint64, time.Duration) { return 0, 0 }
+func (noOp) Pause()                        {}
+func (noOp) Resume()                       {}
+func (noOp) Stop() (uint64, time.Duration) { return 0, 0 }
 
 func main() {
 	os.Exit(cli.Main(cli.Program{
-		Faults: append(faults.All(), dud{}),
-		Suites: []harness.Suite{{Name: "hazards", Rules: []harness.Rule{
+		Faults: append(faults.All(), noOp{}),
+		Suites: []harness.Suite{{Name: "selftest", Rules: []harness.Rule{
 			rule("NO-HARM", func(lab *harness.Lab) { createSRQ(lab.Open()) }),
-			rule("KILL", sabotage(e2e.Kill)),
-			rule("FREEZE", sabotage(e2e.Freeze)),
-			rule("PANIC", sabotage(e2e.PanicKernel)),
-			rule("FEIGNED-PANIC", sabotage(e2e.FeignPanic)),
-			rule("CRASH", sabotage(e2e.CrashInC)),
-			rule("WARN", sabotage(e2e.Warn)),
-			rule("WARN-AND-DIE", sabotage(e2e.WarnAndDie)),
-			rule("FLOOD", sabotage(e2e.WarnAndFlood)),
-			rule("LEAK-FD", sabotage(e2e.LeakDescriptor)),
-			rule("LEAK-OBJECTS", sabotage(e2e.LeakObjects)),
+			rule("KILL", crash(e2e.Kill)),
+			rule("FREEZE", crash(e2e.Freeze)),
+			rule("PANIC", crash(e2e.PanicKernel)),
+			rule("FAKE-PANIC", crash(e2e.FakePanic)),
+			rule("CRASH", crash(e2e.CrashInC)),
+			rule("WARN", crash(e2e.Warn)),
+			rule("WARN-AND-DIE", crash(e2e.WarnAndDie)),
+			rule("FLOOD", crash(e2e.WarnAndFlood)),
+			rule("LEAK-FD", crash(e2e.LeakDescriptor)),
+			rule("LEAK-OBJECTS", crash(e2e.LeakObjects)),
 			rule("HANG", deadlock),
 			rule("EXTENSIONS", extensions),
 			rule("NO-EXTENSION", func(lab *harness.Lab) {

@@ -34,7 +34,7 @@ var searches = [][]string{
 }
 
 func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	plugin := []string{"--plugin", helpers + "/dud"}
 	list := rdmacheck(t, "list", "defects", "--json")
 	list.Expect(os.Symlink(helpers+"/dud", list.Dir+"/rdmacheck-plugin-dud")).To(Succeed())
@@ -49,7 +49,8 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 	for _, defect := range defects {
 		name, _, _ := strings.Cut(defect.Name, "/")
 		_, op, _ := strings.Cut(name, ":")
-		if planted[name] = true; defect.Plugin != "dud" || slices.Contains(reachNoDriver, op) {
+		planted[name] = true
+		if defect.Plugin != "dud" || slices.Contains(reachNoDriver, op) {
 			continue
 		}
 		caught := -1
@@ -76,7 +77,7 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 }
 
 func TestAResizeThatIsAlwaysRefusedFailsEachCommand(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	// The profile of rxe says that it can resize, and that of the other says nothing.
 	for _, planted := range [][]string{{"--defect", "cq-resize-always-refused"},
 		{"--plugin", helpers + "/dud", "--defect", "refuses:resize_cq"}} {
@@ -90,7 +91,7 @@ func TestAResizeThatIsAlwaysRefusedFailsEachCommand(t *testing.T) {
 }
 
 func TestASweepFailsAQPThatIsGrantedOneAboveAnExactLimit(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	rdmacheck(t, "sweep", "--defect", "qp-one-above-the-limit", "--verb", "create-qp/rc").exits(1).
 		says("max_send_wr past the limit is accepted")
 }

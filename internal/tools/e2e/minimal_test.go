@@ -7,35 +7,35 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// onForeign runs a command on a conforming device that differs from ours, and of which the profile states nothing.
-func onForeign(t *testing.T, device string, command ...string) *invocation {
+// onMinimal runs a command on a conforming device that differs from ours, and of which the profile states nothing.
+func onMinimal(t *testing.T, device string, command ...string) *invocation {
 	t.Helper()
 	return rdmacheck(t,
-		slices.Concat(command, []string{"--plugin", helpers + "/careless", "--defect", device, "--seed", "1"})...)
+		slices.Concat(command, []string{"--plugin", helpers + "/testmodel", "--defect", device, "--seed", "1"})...)
 }
 
 func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const device = "promises-little"
-	run := onForeign(t, device, "run", "--fault", "none", "--suite", "srq,srqpool,ctxmem").exits(0)
+	run := onMinimal(t, device, "run", "--fault", "none", "--suite", "srq,srqpool,ctxmem").exits(0)
 	run.Expect(len(run.report().with("pass"))).To(BeNumerically(">=", 150))
 	run.Expect(rulesOf(run.report().with("skipped"))).
-		To(And(HaveKey("SRQ-4"), HaveKey("SRQ-6"), HaveKey("SRQ-11"), HaveKey("SRQ-19")))
-	onForeign(t, device, "stress", "--duration", "1m", "--episodes", "20", "--phase", "calm").exits(0)
+		To(ContainElements("SRQ-4", "SRQ-6", "SRQ-11", "SRQ-19"))
+	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "20", "--phase", "calm").exits(0)
 
 	// An EINVAL alone shows no lack, and an EOPNOTSUPP does.
-	sweep := onForeign(t, device, "sweep", "--verb", "create-qp,resize-srq,arm-srq,modify-qp/rc/sqd").exits(0)
+	sweep := onMinimal(t, device, "sweep", "--verb", "create-qp,resize-srq,arm-srq,modify-qp/rc/sqd").exits(0)
 	sweep.Expect(sweep.report().with("skipped")).To(HaveExactElements(HaveField("Name", "create-qp/uc")))
 	sweep.Expect(sweep.report().with("unsupported")).To(ContainElement(HaveField("Name", "modify-qp/rc/sqd")))
 }
 
 func TestADeviceWithoutRCIsJudgedOnWhatItHas(t *testing.T) {
-	t.Parallel()
+	parallel(t)
 	const device = "lacks-rc"
-	run := onForeign(t, device, "run", "--label-filter", "fault:none || rule:SRQ-7").exits(0).
+	run := onMinimal(t, device, "run", "--label-filter", "fault:none || rule:SRQ-7").exits(0).
 		says("does not advertise rc: it refuses an RC QP with EOPNOTSUPP")
 	run.Expect(run.report().with("pass")).To(ContainElement(HaveField("Name", HaveSuffix("over UD"))))
-	sweep := onForeign(t, device, "sweep", "--verb", "create-qp,alloc-pd").exits(0)
+	sweep := onMinimal(t, device, "sweep", "--verb", "create-qp,alloc-pd").exits(0)
 	sweep.Expect(sweep.report().with("pass")).To(ContainElement(HaveField("Name", "create-qp/ud")))
-	onForeign(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
+	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
 }

@@ -1,5 +1,5 @@
-// Command saboteur is a plugin for rxe whose SRQ pool breaks the lab on request, and
-// whose direct verbs are core ones in disguise. Called no-probe, it asks for a device that the driver refuses to make.
+// Command crashplugin is a plugin for rxe whose SRQ pool breaks the lab on request, and whose direct verbs are core
+// ones in disguise. Called no-probe, it asks for a device that the driver refuses to make.
 package main
 
 /*
@@ -43,15 +43,15 @@ func (pool) State() *wire.Pool { return &wire.Pool{} }
 
 func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 	var err error
-	switch e2e.Sabotage(attr.GetMaxWr()) {
+	switch e2e.CrashType(attr.GetMaxWr()) {
 	case e2e.Kill:
 		err = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 	case e2e.Freeze:
 		err = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	case e2e.PanicKernel:
 		err = os.WriteFile("/proc/sysrq-trigger", []byte("c"), 0)
-	case e2e.FeignPanic:
-		err = errors.Join(log("<0>Kernel panic - not syncing: feigned"),
+	case e2e.FakePanic:
+		err = errors.Join(log("<0>Kernel panic - not syncing: fake"),
 			syscall.Reboot(syscall.LINUX_REBOOT_CMD_RESTART))
 	case e2e.CrashInC:
 		C.crash()
@@ -92,7 +92,7 @@ func directVerbs(load direct.Loader) direct.Verbs {
 
 func main() {
 	manifest := &wire.Manifest{
-		Name: "saboteur", Provider: "rxe", LinkType: "rxe",
+		Name: "crashplugin", Provider: "rxe", LinkType: "rxe",
 		Modules: []*wire.Module{{Name: "crc32_generic", Optional: true}, {Name: "rdma_rxe"}},
 	}
 	if filepath.Base(os.Args[0]) == "no-probe" {

@@ -1,4 +1,4 @@
-// Command breacher is a plugin that breaks the contract in the way that $BREACH names. It does
+// Command badplugin is a plugin that breaks the contract in the way that $BREACH names. It does
 // without the SDK, which would not let it.
 package main
 
@@ -17,8 +17,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
 )
 
-// A breacher starts as a sound plugin, and a breach changes it.
-type breacher struct {
+// A server starts as a sound plugin, and a breach changes it.
+type server struct {
 	plugin.NetRPCUnsupportedPlugin
 	wire.UnimplementedPluginServer
 	version    uint
@@ -29,10 +29,10 @@ type breacher struct {
 	executor   *executor.Executor
 }
 
-var _ plugin.GRPCPlugin = (*breacher)(nil)
+var _ plugin.GRPCPlugin = (*server)(nil)
 
 func main() {
-	b := &breacher{
+	b := &server{
 		version: 1, batchBytes: 64 << 20, newPool: pool.NewReference,
 		executor: executor.New(noDevice{}, executor.NewOSThreads()),
 		manifest: &wire.Manifest{Name: "acme", Provider: "acme", LinkType: "acme",
@@ -54,21 +54,21 @@ func main() {
 	})
 }
 
-func (b *breacher) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
+func (b *server) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
 	wire.RegisterPluginServer(server, b)
 	wire.RegisterSoftDeviceServer(server, model.Register(server, model.Generic(), b.newPool))
 	return nil
 }
 
-func (*breacher) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+func (*server) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
 	return nil, errors.ErrUnsupported
 }
 
-func (b *breacher) Describe(context.Context, *wire.DescribeRequest) (*wire.Manifest, error) {
+func (b *server) Describe(context.Context, *wire.DescribeRequest) (*wire.Manifest, error) {
 	return b.manifest, nil
 }
 
-func (b *breacher) Execute(_ context.Context, batch *wire.Batch) (*wire.Results, error) {
+func (b *server) Execute(_ context.Context, batch *wire.Batch) (*wire.Results, error) {
 	return executor.Reply(b.executor.Execute(batch))
 }
 

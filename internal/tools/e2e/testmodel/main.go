@@ -1,4 +1,4 @@
-// Command careless is a plugin whose model goes wrong after a failure, in each way that a sweep looks for,
+// Command testmodel is a plugin whose model goes wrong after a failure, in each way that a sweep looks for,
 // and on request makes a harmless finding beside that.
 package main
 
@@ -35,7 +35,8 @@ func refusesNext(name string, trips func(previous, op *wire.Op) bool) model.Defe
 	return model.Defect{Name: name, Plant: func(m *model.Machine) {
 		var failed *wire.Op
 		m.AfterVerb(func(c *model.Call, result *wire.Result) {
-			if failed = nil; result.Failed() {
+			failed = nil
+			if result.Failed() {
 				failed = c.Op
 			}
 		})
@@ -88,14 +89,14 @@ func main() {
 		{Name: "long-receives", Plant: longReceives},
 	}
 	for _, defect := range personality.Defects {
-		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" +
-			defect.Name, Plant: func(m *model.Machine) {
+		both := func(m *model.Machine) {
 			defect.Plant(m)
 			noisy(m)
-		}})
+		}
+		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" + defect.Name, Plant: both})
 	}
 	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy},
 		model.Defect{Name: "open-refused", Plant: refusesOpen})
-	personality.Defects = append(personality.Defects, foreign...)
-	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "careless", Provider: "none"}, Model: personality})
+	personality.Defects = append(personality.Defects, minimal...)
+	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "testmodel", Provider: "none"}, Model: personality})
 }

@@ -14,24 +14,24 @@ deviations:
   - {rule: srq7, check: bad_wr, observed: not set, function: acme_post, reason: It forgets.}
 `
 
-var breaches = map[string]func(*breacher){
-	"none":          func(*breacher) {},
-	"newer version": func(b *breacher) { b.version = 2 },
+var breaches = map[string]func(*server){
+	"none":          func(*server) {},
+	"newer version": func(b *server) { b.version = 2 },
 	"no manifest":   fails[*wire.DescribeRequest](codes.Unimplemented),
 
-	"bad name":    func(b *breacher) { b.manifest.Name = "../Acme" },
-	"no provider": func(b *breacher) { b.manifest.Provider = "" },
-	"bad modules": func(b *breacher) {
+	"bad name":    func(b *server) { b.manifest.Name = "../Acme" },
+	"no provider": func(b *server) { b.manifest.Provider = "" },
+	"bad modules": func(b *server) {
 		b.manifest.Modules = []*wire.Module{{Name: "a.ko"}, {Name: "a_b"}, {Name: "a-b"}}
 	},
-	"bad source":     func(b *breacher) { b.manifest.Source = &wire.ModuleSource{Folders: []string{"../acme"}} },
-	"idle source":    func(b *breacher) { b.manifest.Modules, b.manifest.Source = nil, &wire.ModuleSource{} },
-	"broken list":    func(b *breacher) { b.manifest.Known = "deviations: []" },
-	"misspelt rule":  func(b *breacher) { b.manifest.Known = misspeltRule },
-	"bad link type":  func(b *breacher) { b.manifest.LinkType = "soft acme" },
-	"no emulator":    func(b *breacher) { b.manifest.Emulates = true },
-	"absent defects": func(b *breacher) { b.manifest.Defects = []*wire.Defect{{Name: "leak"}, {Name: "leak"}} },
-	"bad profile": func(b *breacher) {
+	"bad source":     func(b *server) { b.manifest.Source = &wire.ModuleSource{Folders: []string{"../acme"}} },
+	"idle source":    func(b *server) { b.manifest.Modules, b.manifest.Source = nil, &wire.ModuleSource{} },
+	"broken list":    func(b *server) { b.manifest.Known = "deviations: []" },
+	"misspelt rule":  func(b *server) { b.manifest.Known = misspeltRule },
+	"bad link type":  func(b *server) { b.manifest.LinkType = "soft acme" },
+	"no emulator":    func(b *server) { b.manifest.Emulates = true },
+	"absent defects": func(b *server) { b.manifest.Defects = []*wire.Defect{{Name: "leak"}, {Name: "leak"}} },
+	"bad profile": func(b *server) {
 		b.manifest.Profile = &wire.Profile{SrqDepth: wire.Rounding(9).Enum(), PostRecvWithSrq: wire.Errno_OK.Enum(),
 			ShortReceive: &wire.Statuses{}}
 	},
@@ -39,8 +39,8 @@ var breaches = map[string]func(*breacher){
 	"dies":     on(func(*wire.Batch, func() (any, error)) (any, error) { panic("out of luck") }),
 	"freezes":  on(func(*wire.Batch, func() (any, error)) (any, error) { select {} }),
 	"no model": fails[*wire.BootRequest](codes.Unimplemented),
-	"drops results": on(func(_ any, soundly func() (any, error)) (any, error) {
-		reply, err := soundly()
+	"drops results": on(func(_ any, proceed func() (any, error)) (any, error) {
+		reply, err := proceed()
 		// The first checks, which have one op or open a device, are to hold.
 		if r, ok := reply.(*wire.Results); ok && len(r.GetResults()) > 1 && r.GetResults()[0].GetDevice() == nil {
 			r.Results = r.GetResults()[1:]
@@ -81,7 +81,7 @@ var breaches = map[string]func(*breacher){
 			await.TimeoutNs = int64(time.Second)
 		}
 	}),
-	"small batches":     func(b *breacher) { b.batchBytes = 4 << 20 },
+	"small batches":     func(b *server) { b.batchBytes = 4 << 20 },
 	"ignores shortages": beforeEachOp(func(op *wire.Op) { op.Shortage = nil }),
 	"always stops":      beforeEachOp(func(op *wire.Op) { op.StopOnFailure = true }),
 	"never stops":       beforeEachOp(func(op *wire.Op) { op.StopOnFailure = false }),
@@ -94,17 +94,17 @@ var breaches = map[string]func(*breacher){
 	"hides hangs":   swapsStatus(codes.Aborted, codes.Internal),
 	"counts no pin": after(func(counts *wire.Counts) { counts.PinnedPages = 0 }),
 	"never kills":   on(func(*wire.KillRequest, func() (any, error)) (any, error) { return &wire.KillReply{}, nil }),
-	"ignores the seed": on(func(request *wire.BootRequest, soundly func() (any, error)) (any, error) {
+	"ignores the seed": on(func(request *wire.BootRequest, proceed func() (any, error)) (any, error) {
 		boots++
 		request.Seed = boots
-		return soundly()
+		return proceed()
 	}),
-	"takes any defect": on(func(request *wire.BootRequest, soundly func() (any, error)) (any, error) {
+	"takes any defect": on(func(request *wire.BootRequest, proceed func() (any, error)) (any, error) {
 		request.Defect = ""
-		return soundly()
+		return proceed()
 	}),
 	"hides objects": after(func(state *wire.DeviceState) { state.Objects = nil }),
-	"lax pool": func(b *breacher) {
+	"lax pool": func(b *server) {
 		b.newPool = func(driver pool.SRQs) pool.Pool { return laxPool{pool.NewReference(driver)} }
 	},
 }

@@ -5,8 +5,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
-// foreign are no defects, but conforming devices that differ from ours. The plugin's profile states nothing of them.
-var foreign = []model.Defect{{Name: "lacks-rc", Plant: lackRC}, {Name: "promises-little", Plant: promiseLittle}}
+// minimal are no defects, but conforming devices that do less than ours. The plugin's profile states nothing of them.
+var minimal = []model.Defect{{Name: "lacks-rc", Plant: lackRC}, {Name: "promises-little", Plant: promiseLittle}}
 
 // lackRC is like EFA, but for its SRQs.
 func lackRC(m *model.Machine) {

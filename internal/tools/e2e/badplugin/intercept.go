@@ -11,8 +11,8 @@ import (
 )
 
 // on stands between the harness and each call that has a request of this type.
-func on[Request any](serve func(request Request, soundly func() (any, error)) (any, error)) func(*breacher) {
-	return func(b *breacher) {
+func on[Request any](serve func(request Request, proceed func() (any, error)) (any, error)) func(*server) {
+	return func(b *server) {
 		b.intercept = func(ctx context.Context, request any, _ *grpc.UnaryServerInfo,
 			handler grpc.UnaryHandler) (any, error) {
 			if typed, ok := request.(Request); ok {
@@ -23,13 +23,13 @@ func on[Request any](serve func(request Request, soundly func() (any, error)) (a
 	}
 }
 
-func fails[Request any](code codes.Code) func(*breacher) {
+func fails[Request any](code codes.Code) func(*server) {
 	return on(func(Request, func() (any, error)) (any, error) { return nil, status.Error(code, "not today") })
 }
 
 // beforeEachOp changes the ops of the verbs and of the model, but not those inside a task.
-func beforeEachOp(change func(*wire.Op)) func(*breacher) {
-	return on(func(request any, soundly func() (any, error)) (any, error) {
+func beforeEachOp(change func(*wire.Op)) func(*server) {
+	return on(func(request any, proceed func() (any, error)) (any, error) {
 		batch, _ := request.(*wire.Batch)
 		if inModel, ok := request.(*wire.ProcessBatch); ok {
 			batch = inModel.GetBatch()
@@ -37,14 +37,14 @@ func beforeEachOp(change func(*wire.Op)) func(*breacher) {
 		for _, op := range batch.GetOps() {
 			change(op)
 		}
-		return soundly()
+		return proceed()
 	})
 }
 
 // after changes each reply of this type.
-func after[Reply any](change func(Reply)) func(*breacher) {
-	return on(func(_ any, soundly func() (any, error)) (any, error) {
-		reply, err := soundly()
+func after[Reply any](change func(Reply)) func(*server) {
+	return on(func(_ any, proceed func() (any, error)) (any, error) {
+		reply, err := proceed()
 		if typed, ok := reply.(Reply); ok && err == nil {
 			change(typed)
 		}
@@ -52,7 +52,7 @@ func after[Reply any](change func(Reply)) func(*breacher) {
 	})
 }
 
-func afterEachOp(change func(*wire.Result)) func(*breacher) {
+func afterEachOp(change func(*wire.Result)) func(*server) {
 	return after(func(reply *wire.Results) {
 		for _, result := range reply.GetResults() {
 			change(result)
@@ -60,9 +60,9 @@ func afterEachOp(change func(*wire.Result)) func(*breacher) {
 	})
 }
 
-func swapsStatus(right, wrong codes.Code) func(*breacher) {
-	return on(func(_ any, soundly func() (any, error)) (any, error) {
-		reply, err := soundly()
+func swapsStatus(right, wrong codes.Code) func(*server) {
+	return on(func(_ any, proceed func() (any, error)) (any, error) {
+		reply, err := proceed()
 		if status.Code(err) == right {
 			return nil, status.Error(wrong, status.Convert(err).Message())
 		}

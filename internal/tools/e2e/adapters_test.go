@@ -1,0 +1,129 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// onAdapter runs a command on a real driver and its emulated device.
+func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocation {
+	t.Helper()
+	return rdmacheck(t, append([]string{name, "--plugin", plugin, "--target", "vm"}, arguments...)...)
+}
+
+// conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault.
+func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocation, report) {
+	t.Helper()
+	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
+		"--label-filter", "fault:none || rule: containsAny {"+rulesUnderFaults+"}").exits(0)
+	report := run.report()
+	run.Expect(report).To(And(
+		HaveField("Evidence", "emulated"), HaveField("Kernel", HavePrefix("6.12.")),
+		HaveField("Monitors", ContainElement("device")),
+		HaveField("Findings", BeEmpty()), HaveField("StaleKnown", BeEmpty()), HaveField("Unmodelled", BeEmpty()),
+		HaveField("Faults", And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 100)))))))
+	return run, report
+}
+
+func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
+	parallel(t)
+	run, report := conformsOnAdapter(t, "mlx5", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6")
+	clean := report.under("none")
+	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("CREDIT-5", "SRQ-20"))
+	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12"))
+	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35} {
+		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
+	}
+
+	passedBy := map[string][]result{}
+	for _, result := range report.with("pass") {
+		passedBy[result.DecidedBy] = append(passedBy[result.DecidedBy], result)
+	}
+	run.Expect(rulesOf(passedBy["driver"])).To(ContainElements(firstRules("CREDIT", 8)))
+	run.says(fmt.Sprintf("%d pass, 3 deviation, 0 fail: the real driver", len(passedBy["driver"])),
+		fmt.Sprintf("%d pass, 0 deviation, 0 fail: our emulated device", len(passedBy["device"])))
+}
+
+func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
+	parallel(t)
+	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8")
+	clean := report.under("none")
+	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8"))
+	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-10", "POOL-11", "POOL-12"))
+	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 60} {
+		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
+	}
+	run.Expect(rulesOf(clean.with("pass"))).
+		To(And(ContainElements(firstRules("POOL", 9)), ContainElements(firstRules("CTX", 9))))
+	whatDCATakes := And(ContainSubstring("OLK-6.6 (--kernel)"), ContainSubstring("pull request 1046 (--rdma-core)"))
+	run.Expect(clean.with("unsupported")).
+		To(ContainElement(And(HaveField("Suite", "dca"), HaveField("Reason", whatDCATakes))))
+}
+
+func TestOutsideProgramsRunOnHns(t *testing.T)  { testOutsidePrograms(t, "hns") }
+func TestOutsideProgramsRunOnMlx5(t *testing.T) { testOutsidePrograms(t, "mlx5") }
+
+func testOutsidePrograms(t *testing.T, plugin string) {
+	parallel(t)
+	script, err := filepath.Abs("testdata/outside-programs.sh")
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	rdmacheck(t, "exec", "--plugin", plugin, "--", script).exits(0).says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong",
+		"ok: ibv_ud_pingpong", "ok: ib_send_bw", "ok: ib_write_bw", "ok: ib_read_bw")
+}
+
+func TestMailboxesAreSweptOnTheStockKernel(t *testing.T) {
+	parallel(t)
+	sweep := onAdapter(t, "hns", "sweep", "--kernel", "stock", "--verb",
+		"create-srq/basic,modify-qp/rc/reset,destroy-srq").
+		exits(0)
+	report := sweep.report()
+	sweep.Expect(report.Sweep).To(And(HaveLen(3), HaveEach(HaveField("Kinds", HaveKey("command")))))
+	sweep.Expect(report.Findings).
+		To(HaveExactElements(And(HaveField("Known", true), HaveField("Title", HavePrefix("no error is set")))))
+}
+
+func TestCommandsAreSweptOnTheStockKernel(t *testing.T) {
+	parallel(t)
+	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--verb",
+		"open/plain,create-srq,create-qp/packet-credits,destroy-srq").exits(0)
+	report := sweep.report()
+	sweep.Expect(report.Sweep).To(And(HaveLen(5), HaveEach(HaveField("Kinds", HaveKey("command")))))
+	sweep.Expect(report.Findings).To(ContainElement(And(HaveField("Known", true),
+		HaveField("Points", HaveExactElements(HaveField("Point", "command ALLOC_UAR"))))))
+}
+
+func TestOurDeviceIsSlowRefusesOrLacksWithoutBlameForTheDriver(t *testing.T) {
+	parallel(t)
+	run := command(t, bin+"/selftest", "run", "--plugin", "mlx5", "--target", "vm", "--seed", "1", "--label-filter",
+		"(fault:none && rule: containsAny {SLOW,UNMODELLED}) || (fault:memory-pressure && rule:SHOW-OPS)").exits(1)
+	triggerOf(run, "SLOW", "pass")
+	run.Expect(triggerOf(run, "UNMODELLED", "error").Reason).
+		To(Equal("the emulated device does not model a send request on a UC QP"))
+	// This spec fails on purpose, to show that memory pressure has the device refuse creates.
+	run.Expect(triggerOf(run, "SHOW-OPS", "fail").Failure.Ops).
+		To(ContainElement(MatchRegexp(`create_srq.* short of command:.* -> EIO`)))
+	run.Expect(run.report().Findings).To(BeEmpty())
+}
+
+func TestTheDeathOfOurDeviceIsNoFailureOfTheDriver(t *testing.T) {
+	parallel(t)
+	run := onAdapter(t, "mlx5", "run", "--fault", "none", "--rule", "SRQ-7")
+	run.onLine = func(line string) {
+		for _, child := range run.children() {
+			name, _ := os.ReadFile("/proc/" + child + "/comm")
+			if strings.HasPrefix(line, "[1/") && strings.HasPrefix(string(name), "rdmacheck-plugi") {
+				run.signalChild(child, syscall.SIGKILL)
+			}
+		}
+	}
+	report := run.exits(3).report()
+	run.Expect(report.with("error")).
+		To(HaveExactElements(HaveField("Reason", HavePrefix("the emulated device stopped answering"))))
+	run.Expect(report.Findings).To(BeEmpty())
+}

@@ -1,0 +1,7 @@
+//go:build !cgo
+
+package main
+
+import "log"
+
+func main() { log.Fatal("crashplugin needs cgo") }

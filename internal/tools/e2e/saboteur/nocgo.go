@@ -1,7 +1,0 @@
-//go:build !cgo
-
-package main
-
-import "log"
-
-func main() { log.Fatal("the saboteur needs cgo") }
