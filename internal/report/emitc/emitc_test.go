@@ -52,7 +52,7 @@ func TestOpsBecomeTheBindingsCalls(t *testing.T) {
 		"mr4.lkey ^ 0xffffffff",
 		"attr = nowhere(); CREATE(ah8,",
 		".timeout = 255",
-		"fail_nth(4); CREATE(cq3, ibv_create_cq(ctx1, -1,",
+		"fail_nth(4); CREATE(cq3, ibv_create_cq(context1, -1,",
 	} {
 		NewWithT(t).Expect(source).To(ContainSubstring(call))
 	}

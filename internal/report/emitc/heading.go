@@ -2,6 +2,7 @@ package emitc
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -23,13 +24,7 @@ func heading(file *replayfile.File, p *program) string {
 	if p.lastNth > 0 {
 		paragraphs = append(paragraphs, injectionUsage)
 	}
-	var text []string
-	for _, paragraph := range paragraphs {
-		if paragraph != "" {
-			text = append(text, comment(paragraph))
-		}
-	}
-	return strings.Join(text, "//\n")
+	return comment(strings.Join(slices.DeleteFunc(paragraphs, func(text string) bool { return text == "" }), "\n\n"))
 }
 
 const usage = `  cc -o repro repro.c -libverbs -lpthread

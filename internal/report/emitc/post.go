@@ -5,34 +5,33 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-var opcodes = prefixed("IBV_WR_", wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_SEND,
-	wire.Opcode_SEND_WITH_IMM,
-	wire.Opcode_RDMA_READ, wire.Opcode_ATOMIC_CMP_AND_SWP, wire.Opcode_ATOMIC_FETCH_AND_ADD)
+var postCases = []opCase{
+	claim("requests RecvRequest.id RecvRequest.scatter"+spanFields, (*statement).postRecv),
+	claim(`requests SendRequest.id SendRequest.opcode SendRequest.gather SendRequest.signaled SendRequest.immediate
+		SendRequest.remote SendRequest.compare_or_add SendRequest.swap
+		SendRequest.datagram Datagram.ah Datagram.qp Datagram.qkey QpRef.handle`+spanFields, (*statement).postSend),
+}
 
-func (s *statement) postRecv(post *wire.PostRecv) string {
-	verb, k := "ibv_post_recv", kindQP
-	if s.objects.kindOf(s.op.GetHandle()) == kindSRQ {
-		verb, k = "ibv_post_srq_recv", kindSRQ
-	}
-	queue := s.own(k)
+func (s *statement) postRecv(post *wire.PostRecv) []string {
 	var chain []fields
 	for _, request := range post.GetRequests() {
 		chain = append(chain, s.request(request.GetId(), request.GetScatter()))
 	}
-	s.chain("struct ibv_recv_wr", chain)
-	return try("%s(%s, wr, &bad)", verb, queue)
+	if s.ownKind() == wire.Object_SRQ {
+		return s.post("ibv_post_srq_recv", "struct ibv_recv_wr", chain)
+	}
+	return s.post("ibv_post_recv", "struct ibv_recv_wr", chain)
 }
 
-func (s *statement) postSend(post *wire.PostSend) string {
-	qp := s.own(kindQP)
+func (s *statement) postSend(post *wire.PostSend) []string {
 	var chain []fields
 	for _, request := range post.GetRequests() {
 		chain = append(chain, s.sendRequest(request))
 	}
-	s.chain("struct ibv_send_wr", chain)
-	return try("ibv_post_send(%s, wr, &bad)", qp)
+	return s.post("ibv_post_send", "struct ibv_send_wr", chain)
 }
 
 func (s *statement) request(id uint64, spans []*wire.Span) (wr fields) {
@@ -46,7 +45,7 @@ func (s *statement) request(id uint64, spans []*wire.Span) (wr fields) {
 
 func (s *statement) sendRequest(request *wire.SendRequest) fields {
 	wr, opcode := s.request(request.GetId(), request.GetGather()), request.GetOpcode()
-	wr.set("opcode", constant(opcodes, opcode))
+	wr.set("opcode", constant("IBV_WR_", opcode))
 	if request.GetSignaled() {
 		wr.set("send_flags", "IBV_SEND_SIGNALED")
 	}
@@ -57,7 +56,7 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 	// These share a union, in which the binding writes a datagram's last.
 	var target fields
 	if to := request.GetDatagram(); to != nil {
-		target.set("ah", s.need(kindAH, to.GetAh()))
+		target.set("ah", s.need(wire.Object_AH, to.GetAh()))
 		target.set("remote_qpn", s.qpNumber(to.GetQp()))
 		target.number("remote_qkey", uint64(to.GetQkey()))
 		wr.nest("wr.ud", target)
@@ -65,7 +64,7 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 		target.set("remote_addr", s.spanAddress(remote))
 		target.set("rkey", s.key(remote, "rkey"))
 		member := "wr.rdma"
-		if opcode == wire.Opcode_ATOMIC_CMP_AND_SWP || opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD {
+		if ops.OpcodeOf(opcode).Atomic {
 			member = "wr.atomic"
 			target.number("compare_add", request.GetCompareOrAdd())
 			target.number("swap", request.GetSwap())
@@ -75,8 +74,7 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 	return wr
 }
 
-// chain declares wr and bad.
-func (s *statement) chain(cType string, requests []fields) {
+func (s *statement) post(verb, cType string, requests []fields) []string {
 	if len(requests) == 0 {
 		s.refusal.add("a post with no request")
 	}
@@ -89,4 +87,5 @@ func (s *statement) chain(cType string, requests []fields) {
 	}
 	s.locals = append(s.locals,
 		fmt.Sprintf("%s *bad, wr[%d] = {\n%s\n};", cType, len(requests), strings.Join(indent(lines), "\n")))
+	return s.try("%s(%s, wr, &bad)", verb, s.own())
 }

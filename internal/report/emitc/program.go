@@ -2,18 +2,29 @@ package emitc
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 // A program is the part of the C file that comes from the trace.
 type program struct {
+	cases   ops.Table[*statement, []string]
 	refusal *RefusalError
-	objects *objects
-	tasks   []*task
+	// live has the objects that are there if every call succeeds.
+	live ops.Objects
+	// made has the latest object of each handle, destroyed or not. Before there is one it has the first to come,
+	// since a thread can use an object that is made further down. The State of an MR or of memory is its length.
+	made      ops.Tracker[uint64]
+	variables map[wire.Object_Kind][]string
+	// tried has the variables that may hold an object, since a destroy can fail.
+	tried map[string]bool
+	tasks []*task
 	// run has the lines of the main thread.
 	run []string
 	// opened is the first Open. The others must agree with it.
@@ -22,24 +33,37 @@ type program struct {
 	waits time.Duration
 	// lastNth is the highest number given to fail-nth, or 0.
 	lastNth uint32
-
-	killed, hasAddresses, hasEvents bool
 }
 
 func translate(calls []*replayfile.Step, refusal *RefusalError) *program {
-	p := &program{refusal: refusal, objects: newObjects(calls)}
+	p := &program{cases: cases, refusal: refusal, variables: map[wire.Object_Kind][]string{}, tried: map[string]bool{}}
+	for _, step := range slices.Backward(calls) {
+		for _, op := range slices.Backward(ops.WithTask(step.GetOp())) {
+			p.noteMade(op)
+		}
+	}
 	for _, step := range calls {
 		p.run = append(p.run, remarks(step)...)
 		if op := step.GetOp(); op != nil {
 			p.run = append(p.run, p.lines(op, false)...)
 		}
-		p.killed = p.killed || step.GetKill() != nil
 	}
-	p.run = append(p.run, p.ending()...)
+	killed := slices.ContainsFunc(calls, func(step *replayfile.Step) bool { return step.GetKill() != nil })
+	p.run = append(p.run, p.ending(killed)...)
 	if p.opened == nil && len(refusal.Causes) == 0 {
 		refusal.add("a trace that opens no device")
 	}
 	return p
+}
+
+func (p *program) noteMade(op *wire.Op) {
+	if ops.Of(op).GetDestroys() != wire.Object_NONE {
+		return
+	}
+	p.made.Enter(op, nil)
+	if ops.Of(op).GetMakes() != wire.Object_NONE {
+		p.made.Get(op.GetHandle()).State = op.GetRegMr().GetLength() + op.GetMapMemory().GetLength()
+	}
 }
 
 func remarks(step *replayfile.Step) (lines []string) {
@@ -55,14 +79,14 @@ func remarks(step *replayfile.Step) (lines []string) {
 }
 
 // ending keeps an exit from cutting short what was under way when the trace ended.
-func (p *program) ending() []string {
-	unfinished := p.unfinishedTasks()
+func (p *program) ending(killed bool) []string {
+	unfinished := slices.DeleteFunc(slices.Clone(p.tasks), func(t *task) bool { return t.awaited })
 	switch {
-	case p.killed && len(unfinished) > 0:
+	case killed && len(unfinished) > 0:
 		return []string{"jitter();", "raise(SIGKILL);"}
-	case p.killed:
+	case killed:
 		return []string{"raise(SIGKILL);"}
-	case len(unfinished) == 0 && len(p.objects.live) == 0:
+	case len(unfinished) == 0 && len(slices.Collect(p.live.All())) == 0:
 		return nil
 	}
 	const linger, patience = 100 * time.Millisecond, 5 * time.Second
@@ -102,23 +126,32 @@ func (p *program) rounds() int {
 	return few
 }
 
-func (p *program) source() string {
-	var text strings.Builder
-	text.WriteString(p.objects.declarations())
-	for _, t := range p.tasks {
-		text.WriteString(function(t.function(), t.lines))
+// variable declares one, if it is new.
+func (p *program) variable(kind wire.Object_Kind, number uint32) string {
+	name := fmt.Sprint(kind.Name(), number)
+	if !slices.Contains(p.variables[kind], name) {
+		p.variables[kind] = append(p.variables[kind], name)
 	}
-	text.WriteString(function("run", p.run))
-	return text.String()
+	return name
+}
+
+func (p *program) source() (text string) {
+	const perLine = 8
+	for _, kind := range slices.Backward(slices.Sorted(maps.Keys(p.variables))) {
+		cType, star := formOf(kind).cType, ""
+		if strings.HasSuffix(cType, "*") {
+			star = "*"
+		}
+		for names := range slices.Chunk(p.variables[kind], perLine) {
+			text += "static " + cType + strings.Join(names, ", "+star) + ";\n"
+		}
+	}
+	for _, t := range p.tasks {
+		text += function(fmt.Sprint("thread", t.number), t.lines)
+	}
+	return text + function("run", p.run)
 }
 
 func function(name string, lines []string) string {
 	return fmt.Sprintf("\nstatic void %s(void)\n{\n%s\n}\n", name, strings.Join(indent(lines), "\n"))
-}
-
-func indent(lines []string) (indented []string) {
-	for _, line := range lines {
-		indented = append(indented, "\t"+strings.ReplaceAll(line, "\n", "\n\t"))
-	}
-	return indented
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops/opstest"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
@@ -33,6 +34,7 @@ func TestAllCausesAreNamedOnce(t *testing.T) {
 		short(allocPD, &wire.Shortage{Of: &wire.Shortage_Mallocs{}}),
 		short(allocPD, &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{}}}),
 		on(mr, &wire.RegMr{Length: 8}), on(0, &wire.Fill{Span: span(4, 5)}),
+		on(memory, &wire.MapMemory{Length: 8}), on(mr, &wire.RegMr{Memory: memory, Offset: 4, Length: 5}),
 		on(sender, &wire.PostSend{}),
 	),
 		&replayfile.Step{Act: &replayfile.Step_Squeeze{Squeeze: true}},
@@ -45,13 +47,12 @@ func TestAllCausesAreNamedOnce(t *testing.T) {
 	)
 	NewWithT(t).Expect(causes(t, &replayfile.File{Settings: &wire.DeviceSettings{TableEntries: 8}}, calls)).
 		To(ConsistOf(
-			"device settings", "DCA (dca)", "packet credits (packet_credits)", "a vendor's create flag (other_flag)",
-			"a peer QP given by its number (number)", "SRQ pools (pool_get)", HaveSuffix("(mallocs)"),
-			HaveSuffix("(command)"),
+			"device settings", "the feature dca (dca)", "the feature packet-credits (packet_credits)",
+			"the feature packet-credits (other_flag)", "a peer QP given by its number (number)",
+			"a loan from an SRQ pool (pool_get)", HaveSuffix("(mallocs)"), HaveSuffix("(command)"),
 			HaveSuffix("(squeeze)"), HaveSuffix("(delay)"), HaveSuffix("(mishap)"), HaveSuffix("(starve)"),
-			HaveSuffix("(reload)"),
-			"the OOM killer (by_oom_killer)", "several processes", "calls after a kill", "several devices",
-			"several ports or GIDs",
+			HaveSuffix("(reload)"), "the OOM killer (by_oom_killer)", "several processes", "calls after a kill",
+			"several devices", "several ports or GIDs", "a region outside its memory",
 			"a start or await within a task", "a fill or compare outside its region", "a post with no request",
 		))
 }
@@ -60,31 +61,38 @@ func TestWhatIsNotUnderstoodIsRefused(t *testing.T) {
 	g := NewWithT(t)
 	newer := &wire.CreateCq{}
 	newer.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
-	calls := append(steps(open, on(cq, newer), &wire.Op{}),
+	foreign := &wire.PostSend{Requests: []*wire.SendRequest{{Foreign: &wire.ForeignMemory{}}}}
+	calls := append(steps(open, on(cq, newer), &wire.Op{},
+		on(thread, &wire.Start{Ops: []*wire.Op{on(sender, foreign)}})),
 		&replayfile.Step{Act: &replayfile.Step_Capacity{Capacity: &replayfile.Empty{}}})
 	g.Expect(causes(t, nil, calls)).
-		To(ConsistOf("an unknown field of CreateCq", "an op with no known verb", "Step.capacity"))
+		To(ConsistOf("an unknown field of CreateCq", "an op with no known verb", "Step.capacity",
+			"SendRequest.foreign"))
 	g.Expect(causes(t, nil, nil)).To(ConsistOf("a trace that opens no device"))
 }
 
-func TestNoVerbOfTheWireIsDroppedSilently(t *testing.T) {
-	g := NewWithT(t)
+func TestEachOpHasCTextOrIsRefused(t *testing.T) {
 	before := []*wire.Op{open, on(cq, &wire.Start{}), createCQ}
 	without := emit(t, steps(before...))
-	var dropped []string
-	verbs := open.ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()
-	for i := range verbs.Len() {
-		op := &wire.Op{Handle: cq}
-		op.ProtoReflect().Mutable(verbs.Get(i))
-		if compare := op.GetCompare(); compare != nil {
-			compare.Spans = []*wire.Span{span(0, 1)}
-		}
-		source, err := Emit(nil, append(steps(before...), steps(op)...))
-		if err != nil {
-			g.Expect(err).To(MatchError(Or(ContainSubstring(op.Name()), ContainSubstring("no request"))))
-		} else if string(source) == without {
-			dropped = append(dropped, op.Name())
-		}
+	const pools, observes = "SRQ pools are Go code of the plugin's", "it only tells the harness something"
+	exempt := opstest.Exempt{
+		"create_pool": pools, "pool_init": pools, "pool_get": pools, "pool_put": pools, "pool_destroy": pools,
+		"read": observes, "query_pinned": observes, "query_dca": observes, "query_pool": observes,
 	}
-	g.Expect(dropped).To(ConsistOf("read", "query_pinned", "query_dca", "query_pool"))
+	opstest.Cover(t, "C text", func(op *wire.Op) bool {
+		op.Handle = cq
+		switch verb := op.GetVerb().(type) {
+		case *wire.Op_Compare:
+			verb.Compare.Spans = []*wire.Span{span(0, 1)}
+		case *wire.Op_PostRecv:
+			verb.PostRecv.Requests = []*wire.RecvRequest{{}}
+		case *wire.Op_PostSend:
+			verb.PostSend.Requests = []*wire.SendRequest{{}}
+		}
+		source, err := Emit(nil, steps(append(before, op)...))
+		if exempt[op.Name()] == pools {
+			NewWithT(t).Expect(err).To(MatchError(ContainSubstring(op.Name())), "it must not be dropped silently")
+		}
+		return err == nil && string(source) != without
+	}, exempt)
 }

@@ -66,6 +66,22 @@ func TestThePayloadIsTheHarnesses(t *testing.T) {
 	NewWithT(t).Expect(lines[2:]).To(Equal([]string{"4 bytes differ from the payload", fmt.Sprintf("dereg %x", want)}))
 }
 
+func TestMemoryIsSharedByItsRegionsAndOutlastsItsHandle(t *testing.T) {
+	t.Parallel()
+	want := make([]byte, 8)
+	pattern.Fill(want[5:7], 9)
+	lines, status := run(t, compile(t, emit(t, steps(slices.Concat([]*wire.Op{
+		open, allocPD, on(memory, &wire.MapMemory{Length: 4096}),
+		on(mr, &wire.RegMr{Pd: pd, Memory: memory, Offset: 104, Length: 4}),
+		on(spare, &wire.RegMr{Pd: pd, Memory: memory, Offset: 100, Length: 8}),
+		on(memory, &wire.Destroy{}), on(0, &wire.Fill{Span: span(1, 2), Seed: 9}),
+	}, destroy(mr, spare))...)), fakeVerbs, "-Dmunmap=noisy_munmap"), "1")
+	g := NewWithT(t)
+	g.Expect(lines[2:]).
+		To(Equal([]string{fmt.Sprintf("dereg %x", want[4:]), fmt.Sprintf("dereg %x", want), "unmap 4096"}))
+	g.Expect(status).To(BeZero())
+}
+
 func TestTasksStopOnFailureAndOutliveTheTrace(t *testing.T) {
 	t.Parallel()
 	lines, status := run(t, compile(t, emit(t, steps(open, createCQ,

@@ -1,18 +1,34 @@
 package emitc
 
 import (
+	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+// An opCase gives the lines of C for one op.
+type opCase = ops.Case[*statement, []string]
+
+// claim makes the case of an op. It names the fields that it understands, as MESSAGE.FIELD if they are of a nested
+// message. Any other is refused, so that what the wire gains later cannot go missing from a program.
+func claim[V wire.Verb](claims string, lines func(*statement, V) []string) opCase {
+	return ops.On(func(s *statement, verb V) []string {
+		s.claimed = append(qualified(reflect.TypeFor[V]().Elem().Name(), claims), "Op."+s.op.Name())
+		return lines(s, verb)
+	})
+}
 
 // A statement is one op on its way to C.
 type statement struct {
 	*program
-	op     *wire.Op
-	inTask bool
+	op      *wire.Op
+	inTask  bool
+	claimed []string
 	// guards must all hold, or the op is skipped.
 	guards []string
 	// locals are declared before the call.
@@ -20,28 +36,40 @@ type statement struct {
 }
 
 // lines translates an op.
-func (p *program) lines(op *wire.Op, inTask bool) []string {
-	s := &statement{program: p, op: op, inTask: inTask}
-	switch verb := op.GetVerb().(type) {
-	case *wire.Op_Start, *wire.Op_Await:
-		return s.schedule()
-	case *wire.Op_Sleep:
-		return []string{"nap(" + p.wait(verb.Sleep.GetNs()) + ");"}
-	case *wire.Op_Fill:
-		return s.guarded(s.fill(verb.Fill) + ";")
-	}
-	call := s.call()
-	if call == "" {
+func (p *program) lines(op *wire.Op, inTask bool) (lines []string) {
+	if ops.Of(op).GetObserves() {
 		return nil
 	}
+	p.noteMade(op)
+	p.live.Enter(op, nil)
+	s := &statement{program: p, op: op, inTask: inTask}
+	if translate := p.cases.For(op); translate != nil {
+		lines = translate(s, op)
+	}
+	p.refusal.vetOp(op, s.claimed)
+	return lines
+}
+
+// try gives the lines for a call that returns 0 on success.
+func (s *statement) try(format string, arguments ...any) []string {
+	return s.call("TRY(" + fmt.Sprintf(format, arguments...) + ")")
+}
+
+// create gives the lines for a call that returns the op's new object.
+func (s *statement) create(format string, arguments ...any) []string {
+	object := s.fresh(ops.Of(s.op).GetMakes(), s.op.GetHandle())
+	return s.call(fmt.Sprintf("CREATE(%s, %s)", object, fmt.Sprintf(format, arguments...)))
+}
+
+func (s *statement) call(call string) []string {
 	var body []string
-	if shortage, ok := op.GetShortage().GetOf().(*wire.Shortage_KernelOperations); ok &&
-		shortage.KernelOperations < wire.Never {
+	shortage, inKernel := s.op.GetShortage().GetOf().(*wire.Shortage_KernelOperations)
+	if inKernel && shortage.KernelOperations < wire.Never {
 		nth := shortage.KernelOperations + 1
-		p.lastNth = max(p.lastNth, nth)
+		s.lastNth = max(s.lastNth, nth)
 		body = append(body, fmt.Sprintf("fail_nth(%d);", nth))
 	}
-	if inTask && op.GetStopOnFailure() {
+	if s.inTask && s.op.GetStopOnFailure() {
 		return s.guarded(append(body, "if ("+call+")", "\treturn;")...)
 	}
 	return s.guarded(append(body, call+";")...)
@@ -65,52 +93,53 @@ func (s *statement) guard(condition string) {
 	}
 }
 
-// need returns an object's variable, and has the op skipped if there is no such object.
-func (s *statement) need(k kind, handle wire.Handle) string {
-	name := s.objects.variable(k, handle)
-	s.guard(exists(k, name))
-	return name
-}
-
-// optional takes handle 0 for no object.
-func (s *statement) optional(k kind, handle wire.Handle) string {
-	if handle == 0 {
-		return ""
-	}
-	return s.need(k, handle)
-}
-
-// own is need for the object that the op acts on.
-func (s *statement) own(k kind) string { return s.need(k, s.op.GetHandle()) }
-
-// fresh returns the variable of the object that the op makes. A retry is skipped if the
-// first try has succeeded, as it may where the recording's did not.
-func (s *statement) fresh() string {
-	k, handle := made(s.op)
-	name := s.objects.variable(k, handle)
-	if s.objects.tried[name] || s.inTask {
-		s.guard("!" + exists(k, name))
-	}
-	s.objects.makers[handle], s.objects.live[handle], s.objects.tried[name] = s.op, true, true
-	return name
-}
-
-func exists(k kind, name string) string {
-	if k == kindMR {
-		return name + ".addr"
-	}
-	return name
-}
-
 // local declares a variable. Each op that has one has a guard too, and so a block.
 func (s *statement) local(cType, name string, value fields) {
 	s.locals = append(s.locals, fmt.Sprintf("%s %s = %s;", cType, name, value.wrapped()))
 }
 
-func try(format string, arguments ...any) string {
-	return "TRY(" + fmt.Sprintf(format, arguments...) + ")"
+// need returns an object's variable, and has the op skipped if there is no such object.
+func (s *statement) need(kind wire.Object_Kind, handle wire.Handle) string {
+	name := s.variable(kind, handle)
+	s.guard(name + formOf(kind).exists)
+	return name
 }
 
-func (s *statement) create(format string, arguments ...any) string {
-	return fmt.Sprintf("CREATE(%s, %s)", s.fresh(), fmt.Sprintf(format, arguments...))
+// own is need for the object that the op acts on.
+func (s *statement) own() string { return s.need(s.ownKind(), s.op.GetHandle()) }
+
+func (s *statement) ownKind() wire.Object_Kind {
+	if object := s.made.Get(s.op.GetHandle()); object != nil && ops.Of(s.op).Takes(object.Kind) {
+		return object.Kind
+	}
+	return ops.Of(s.op).Subject()
+}
+
+// fresh returns the variable of an object that the op makes. A retry is skipped if the
+// first try has succeeded, as it may where the recording's did not.
+func (s *statement) fresh(kind wire.Object_Kind, handle wire.Handle) string {
+	name := s.variable(kind, handle)
+	if s.tried[name] || s.inTask {
+		s.guard("!" + name + formOf(kind).exists)
+	}
+	s.tried[name] = true
+	return name
+}
+
+// A form is how C has a kind of object. exists is the member that says so, if the variable is no pointer.
+type form struct{ cType, destructor, exists string }
+
+var irregularForms = map[wire.Object_Kind]form{
+	wire.Object_CONTEXT: {destructor: "ibv_close_device"},
+	wire.Object_PD:      {destructor: "ibv_dealloc_pd"},
+	wire.Object_XRCD:    {destructor: "ibv_close_xrcd"},
+	wire.Object_MEMORY:  {cType: "struct memory *", destructor: "put_memory"},
+	wire.Object_MR:      {cType: "struct region ", destructor: "free_region", exists: ".addr"},
+	wire.Object_EVENT:   {cType: "struct ibv_async_event *", destructor: "ack_event"},
+	wire.Object_TASK:    {cType: "struct task "},
+}
+
+func formOf(kind wire.Object_Kind) form {
+	f, name := irregularForms[kind], kind.Name()
+	return form{cmp.Or(f.cType, "struct ibv_"+name+" *"), cmp.Or(f.destructor, "ibv_destroy_"+name), f.exists}
 }

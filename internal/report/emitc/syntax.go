@@ -1,8 +1,11 @@
 package emitc
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // lineWidth leaves room for indentation.
@@ -11,12 +14,7 @@ const lineWidth = 76
 // fields are the members of a designated initializer.
 type fields []string
 
-// set leaves out an empty value.
-func (f *fields) set(name, value string) {
-	if value != "" {
-		*f = append(*f, "."+name+" = "+value)
-	}
-}
+func (f *fields) set(name, value string) { *f = append(*f, "."+name+" = "+value) }
 
 // number leaves out 0.
 func (f *fields) number(name string, value uint64) {
@@ -65,19 +63,47 @@ func literal(value uint64) string {
 	return fmt.Sprint(value)
 }
 
-// constant gives the number of a value that has no name, since the wire's enums are open.
-func constant[E ~int32](names map[E]string, value E) string {
-	if name, ok := names[value]; ok {
-		return name
+func indent(lines []string) (indented []string) {
+	for _, line := range lines {
+		indented = append(indented, "\t"+strings.ReplaceAll(line, "\n", "\n\t"))
 	}
-	return fmt.Sprint(int32(value))
+	return indented
 }
 
-// prefixed names values whose names in libibverbs are the wire's with a prefix.
-func prefixed[E ~int32](prefix string, values ...E) map[E]string {
-	names := map[E]string{}
-	for _, value := range values {
-		names[value] = fmt.Sprintf("%s%v", prefix, value)
+// constant gives libibverbs' name for a value, or the number of one that has none, since the wire's enums are open.
+func constant(prefix string, value protoreflect.Enum) string {
+	named := value.Descriptor().Values().ByNumber(value.Number())
+	if named == nil {
+		return fmt.Sprint(value.Number())
 	}
-	return names
+	name := prefix + string(named.Name())
+	return cmp.Or(irregularNames[name], name)
+}
+
+var irregularNames = map[string]string{"IBV_QPT_QP_TYPE_UNSET": "0", "IBV_SRQT_TAG_MATCHING": "IBV_SRQT_TM"}
+
+// A modification is a set of attributes, and the mask that selects them.
+type modification struct {
+	attr fields
+	mask []string
+}
+
+func (m *modification) set(field, value, bit string) {
+	m.attr.set(field, value)
+	m.mask = append(m.mask, bit)
+}
+
+// setPresent cuts the value to the width of the field, as the binding does.
+func setPresent[Width uint8 | uint16 | uint32](m *modification, field string, value *uint32, bit string) {
+	if value != nil {
+		m.set(field, literal(uint64(Width(*value))), bit)
+	}
+}
+
+func (m *modification) maskText() string {
+	if len(m.mask) == 0 {
+		return "0"
+	}
+	const width = 64
+	return strings.Join(flow(m.mask, " |", width), "\n\t")
 }

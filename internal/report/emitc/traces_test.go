@@ -22,6 +22,7 @@ const (
 	event
 	thread
 	otherThread
+	memory
 	spare
 )
 
@@ -139,5 +140,23 @@ func oddities() []*wire.Op {
 		on(thread, &wire.Start{Repeat: true, Ops: []*wire.Op{on(0, &wire.Read{})}}),
 		on(thread, &wire.Start{}),
 		on(spare, &wire.Await{}),
-	}, destroy(ah, xrcd, spare))
+		on(memory, &wire.MapMemory{Length: math.MaxUint64}),
+	}, namedValues(), destroy(ah, xrcd, spare))
+}
+
+// namedValues has each value that the wire names, since C must know that name.
+func namedValues() (ops []*wire.Op) {
+	for value := range wire.QpType_name {
+		ops = append(ops, on(sender, &wire.CreateQp{Type: wire.QpType(value)}))
+	}
+	for value := range wire.QpState_name {
+		ops = append(ops, on(sender, &wire.ModifyQp{State: wire.QpState(value), Mtu: new(uint32(128) << value)}))
+	}
+	for value := range wire.SrqType_name {
+		ops = append(ops, on(srq, &wire.CreateSrq{Type: new(wire.SrqType(value))}))
+	}
+	for value := range wire.Opcode_name {
+		ops = append(ops, on(sender, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: wire.Opcode(value)}}}))
+	}
+	return ops
 }

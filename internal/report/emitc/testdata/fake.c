@@ -50,6 +50,8 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	return puts("") < 0;
 }
 
+int noisy_munmap(UNUSED void *start, size_t length) { return printf("unmap %zu\n", length) < 0; }
+
 struct ibv_cq *ibv_create_cq(UNUSED struct ibv_context *context, int entries, UNUSED void *user,
 			     UNUSED struct ibv_comp_channel *channel, UNUSED int vector)
 {
