@@ -2,145 +2,105 @@ package sweep
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-// A script queues the ops of one trial, since a round trip costs milliseconds. After
-// its first trouble it runs nothing more.
+// A script runs and checks the ops of one trial. After a symptom, or an error of the lab's, it runs no more.
 type script struct {
-	lab     lab.Lab
-	handles wire.Handle
-	queue   []step
-	// undo has the ops that destroy what is alive, the oldest object's first.
-	undo []*wire.Op
-
-	history []exchange
+	ops.Batcher
+	lab lab.Lab
+	// objects takes an op that must succeed for done as soon as it is queued.
+	objects ops.Objects
+	history []*ops.Call
 	// heap is the blocks that the library has taken and not freed.
 	heap int32
 	// symptom is the check that failed, in words that are the same from run to run.
 	symptom string
-	// witness is the op that showed it, unless that is the last.
-	witness exchange
-	// err is the lab's.
-	err error
+	// last is the call that showed it, or else the last one.
+	last *ops.Call
 }
 
-// A verifier returns the symptom that a successful op's result shows, if any.
-type verifier func(*wire.Result) string
+type object = ops.Object[struct{}]
 
-type step struct {
-	op *wire.Op
-	// what the op is, for the symptom "WHAT fails". It is empty for an op that may.
-	what   string
-	verify verifier
-}
-
-type exchange struct {
-	op     *wire.Op
-	result *wire.Result
-}
-
-func (s *script) troubled() bool { return s.symptom != "" || s.err != nil }
-
-func (s *script) newHandle() wire.Handle {
-	s.handles++
-	return s.handles
-}
-
-// must queues ops that have to succeed.
-func (s *script) must(ops ...*wire.Op) {
-	for _, op := range ops {
-		s.check(op.Name(), op, nil)
+func newScript(l lab.Lab) *script {
+	s := &script{lab: l, last: &ops.Call{}}
+	s.Execute = func(process string, batch []*wire.Op) ([]*wire.Result, error) {
+		if s.symptom != "" {
+			return nil, nil
+		}
+		return l.Execute(process, batch)
 	}
+	s.Record = func(call *ops.Call) {
+		s.history, s.last = append(s.history, call), call
+		s.heap += call.Result.GetHeapBlocks()
+	}
+	return s
 }
 
-func (s *script) check(what string, op *wire.Op, verify verifier) {
-	s.queue = append(s.queue,
-		step{&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}, what, verify})
-	s.account(op)
+func (s *script) ended() bool { return s.symptom != "" || s.Err != nil }
+
+// must queues an op that has to succeed.
+func (s *script) must(op *wire.Op) { s.check(op.Name(), op, nil) }
+
+// expect queues an op whose result has the symptom unless it is right.
+func (s *script) expect(op *wire.Op, symptom string, right func(*wire.Result) bool) {
+	s.check(op.Name(), op, func(result *wire.Result) string {
+		if right(result) {
+			return ""
+		}
+		return symptom
+	})
 }
 
-// try runs the queue and then an op that may fail. It returns nil after a trouble.
-func (s *script) try(op *wire.Op) *wire.Result {
-	s.queue = append(s.queue, step{op: op})
-	if s.flush(); s.troubled() {
+// check queues an op that has to succeed. If there is a verify, it gives the symptom that the result shows.
+func (s *script) check(what string, op *wire.Op, verify func(*wire.Result) string) {
+	call := s.Add(&ops.Call{Process: lab.Main, Op: &wire.Op{Handle: op.Handle, Verb: op.Verb, StopOnFailure: true}})
+	call.Check = func(result *wire.Result) error {
+		switch {
+		case s.symptom != "":
+		case result.Failed():
+			s.symptom, s.last = failure(what, result), call
+		case verify != nil && verify(result) != "":
+			s.symptom, s.last = verify(result), call
+		}
 		return nil
 	}
-	result := s.history[len(s.history)-1].result
-	if !result.Failed() {
-		s.account(op)
-	}
-	return result
+	s.objects.Enter(op, nil)
 }
 
-// account follows what an op makes or destroys.
-func (s *script) account(op *wire.Op) {
-	handle := op.GetHandle()
-	switch {
-	case op.Creates():
-		s.undo = append(s.undo, wire.On(handle, &wire.Destroy{}))
-	case op.GetCreatePool() != nil:
-		s.undo = append(s.undo, wire.On(handle, &wire.Destroy{}), wire.On(handle, &wire.PoolDestroy{}))
-	case op.GetDestroy() != nil:
-		s.undo = slices.DeleteFunc(s.undo, func(undo *wire.Op) bool { return undo.GetHandle() == handle })
-	}
+func failure(what string, result *wire.Result) string {
+	return fmt.Sprintf("%s fails with %s", what, result.Cause())
 }
 
-// destroyDownTo queues the destruction of all but the oldest objects.
-func (s *script) destroyDownTo(keep int) {
-	for len(s.undo) > keep {
-		last := s.undo[len(s.undo)-1]
-		s.undo = s.undo[:len(s.undo)-1]
-		s.must(last)
+// try runs the queue and then an op that may fail. It returns nil if the script has ended.
+func (s *script) try(op *wire.Op) *wire.Result {
+	call := s.Add(&ops.Call{Process: lab.Main, Op: op})
+	s.Flush()
+	if s.ended() {
+		return nil
 	}
+	s.objects.Enter(op, call.Result)
+	return call.Result
 }
 
-func (s *script) flush() {
-	queue := s.queue
-	if s.queue = nil; len(queue) == 0 || s.troubled() {
-		return
-	}
-	ops := make([]*wire.Op, len(queue))
-	for i, step := range queue {
-		ops[i] = step.op
-	}
-	var results []*wire.Result
-	if results, s.err = s.lab.Execute(lab.Main, ops); s.err != nil {
-		for _, op := range ops {
-			s.history = append(s.history, exchange{op: op})
+// destroy queues the end of some objects. Those that an op on a pool has made go with the pool.
+func (s *script) destroy(which func(*object) bool) {
+	for _, o := range s.objects.Live(which) {
+		if o.Kind == wire.Object_POOL {
+			s.must(wire.On(o.Handle, &wire.PoolDestroy{}))
 		}
-	}
-	for i, result := range results {
-		s.history, s.heap = append(s.history, exchange{ops[i], result}), s.heap+result.GetHeapBlocks()
-		switch step := queue[i]; {
-		case s.symptom != "", step.what == "":
-		case result.Failed():
-			s.symptom = fmt.Sprintf("%s fails with %s", step.what, result.Cause())
-		case step.verify != nil:
-			s.symptom = step.verify(result)
-		}
-		if s.symptom != "" && s.witness.op == nil {
-			s.witness = exchange{ops[i], result}
+		if o.Handle == o.Op.GetHandle() {
+			s.must(wire.On(o.Handle, &wire.Destroy{}))
 		}
 	}
 }
 
-// unless gives the symptom unless the condition holds.
-func unless(holds bool, symptom string) string {
-	if holds {
-		return ""
-	}
-	return symptom
-}
-
-func (s *script) trace() []string {
-	lines := make([]string, len(s.history))
-	for i, exchange := range s.history {
-		lines[i] = ops.Describe(exchange.op, exchange.result)
+func (s *script) trace() (lines []string) {
+	for _, call := range s.history {
+		lines = append(lines, ops.Describe(call.Op, call.Result))
 	}
 	return lines
 }

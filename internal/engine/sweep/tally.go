@@ -10,6 +10,13 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
+const (
+	// A point that comes and goes is tried so often, and then counts as missed.
+	maxAttempts = 4
+	// maxBreakdowns ends the sweep of a verb during which the lab keeps breaking.
+	maxBreakdowns = 3
+)
+
 // A Tally is what has come of one verb.
 type Tally struct {
 	Verb Verb
@@ -19,18 +26,27 @@ type Tally struct {
 	// CutShort counts the trials that a known fault has ended.
 	CutShort int
 
+	family *family
 	// control is the trial with no failure.
-	control    *outcome
-	findings   []finding
-	breakdowns []breakdown
+	control  *outcome
+	findings []finding
+	// breakdowns are the trials that were lost, and that no known fault explains.
+	breakdowns []*outcome
 	// tried has the failure of each trial, as a [report.Cause] names it.
 	tried map[string]bool
-	// passed has each call out of a module that a survey has seen, by [callOf].
-	passed map[string]passage
-	// aims counts the attempts at each point that a survey has seen.
-	aims   map[spot]int
-	struck map[spot]bool
-	halted bool
+	// passed has each [moduleCall] that a dry run has seen.
+	passed   map[string]injection
+	attempts map[pointID]int
+	injected map[pointID]bool
+	halted   bool
+}
+
+// A family is what the variants of a verb share. One pays for all.
+type family struct {
+	// costly has the points that have cost a reboot or a reload.
+	costly map[pointID]bool
+	// failed has each [moduleCall] that a trial has made fail.
+	failed map[string]bool
 }
 
 // Evidence is that of one trial.
@@ -39,23 +55,25 @@ type Evidence struct {
 	KernelLog string
 }
 
-// A finding has the evidence of its first occurrence.
+// A finding has the trial of its first occurrence.
 type finding struct {
 	first, merged report.Finding
-	Evidence
+	in            *outcome
 }
 
-// A breakdown has cost a trial, and no known fault explains it.
-type breakdown struct {
-	reason string
-	Evidence
-}
-
-func newTally(verb Verb) *Tally {
-	return &Tally{
-		Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}},
-		tried: map[string]bool{}, passed: map[string]passage{}, aims: map[spot]int{}, struck: map[spot]bool{},
+func newTallies(verbs []Verb) (tallies []*Tally) {
+	families := map[string]*family{}
+	for _, verb := range verbs {
+		if families[verb.Family()] == nil {
+			families[verb.Family()] = &family{map[pointID]bool{}, map[string]bool{}}
+		}
+		tallies = append(tallies, &Tally{
+			Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}}, family: families[verb.Family()],
+			tried: map[string]bool{}, passed: map[string]injection{},
+			attempts: map[pointID]int{}, injected: map[pointID]bool{},
+		})
 	}
+	return tallies
 }
 
 // Findings are those of all trials.
@@ -75,8 +93,8 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 	for _, f := range t.findings {
 		whole.Findings = append(whole.Findings, f.first)
 	}
-	for _, b := range t.breakdowns {
-		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: b.reason})
+	for _, o := range t.breakdowns {
+		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: o.ruling.Reason})
 	}
 	if len(t.MissedInDriver) > 0 {
 		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: "a point in the driver was passed, and could not be hit\n" +
@@ -88,15 +106,15 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 	}
 	if t.Unsupported != "" {
 		whole.NotRun, whole.Why = report.Unsupported, t.Unsupported
-		if t.control != nil && t.control.inDoubt {
-			whole.NotRun = report.Skipped
-		}
+	}
+	if t.control != nil && t.control.inDoubt {
+		whole.NotRun = report.Skipped
 	}
 	switch ruling := j.Rule(whole); {
 	case ruling.Verdict == report.Fail && len(t.findings) > 0:
-		return ruling, t.findings[max(ruling.Culprit, 0)].Evidence
+		return ruling, t.findings[max(ruling.Culprit, 0)].in.evidence()
 	case len(t.breakdowns) > 0:
-		return ruling, t.breakdowns[0].Evidence
+		return ruling, t.breakdowns[0].evidence()
 	default:
 		return ruling, Evidence{}
 	}
@@ -105,38 +123,45 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 // Counts gives the figures for the report.
 func (t *Tally) Counts() report.Swept {
 	counts := t.Swept
-	for at := range t.aims {
-		if !t.struck[at] {
+	for id := range t.attempts {
+		if !t.injected[id] {
 			counts.Missed++
 		}
 	}
 	return counts
 }
 
-func (t *Tally) notePassage(p passage) {
-	if call := callOf(p.route[p.index]); call != "" && t.passed[call].route == nil {
-		t.passed[call] = p
+func (t *Tally) notePath(p path, in layer) {
+	for index, point := range p {
+		if call := moduleCall(point); call != "" && t.passed[call].path == nil {
+			t.passed[call] = injection{p, index, in}
+		}
 	}
 }
 
-// wants reports whether a point of a route is still to be aimed at.
-func (t *Tally) wants(r route, index int, fresh bool) (spot, bool) {
-	at, distinct := r.spotAt(index)
+// wants reports whether a point of a path is still to be tried.
+func (t *Tally) wants(p path, index int, fresh bool) (pointID, bool) {
+	id, distinct := p.idAt(index)
 	if fresh {
-		// Each aim costs a reload, and what only first use passes is passed every time.
-		distinct = distinct && mayBeFirstUse(r[index]) && t.aims[at] < maxAims/2
+		// Each attempt costs a reload, and what only first use passes is passed every time.
+		distinct = distinct && mayBeFirstUse(p[index]) && t.attempts[id] < maxAttempts/2
 	}
-	return at, distinct && !t.struck[at] && t.aims[at] < maxAims && worthStriking(r[index])
+	return id, distinct && !t.injected[id] && t.attempts[id] < maxAttempts && worthFailing(p[index])
 }
 
-// count notes the point that a trial struck, when it aimed at a route's index.
-func (t *Tally) count(r route, index int, o *outcome) {
+// count notes the point that has really failed in a trial, which need not be the injection's.
+func (t *Tally) count(i injection, o *outcome) {
+	id, distinct := pointID{callSite: callSite(o.point)}, true
+	if index, ok := i.path.nearest(o.point, i.index); ok {
+		id, distinct = i.path.idAt(index)
+	}
 	t.Failures++
-	at, distinct := r.locate(o.point, index)
-	if !distinct || t.struck[at] || (o.verb.request == nil && !worthStriking(o.point)) {
+	t.family.failed[moduleCall(o.point)] = true
+	t.family.costly[id] = t.family.costly[id] || o.costly()
+	if !distinct || t.injected[id] || (t.Verb.request == nil && !worthFailing(o.point)) {
 		return
 	}
-	t.struck[at] = true
+	t.injected[id] = true
 	t.Points++
 	t.Kinds[points.KindName(o.point.GetKind())]++
 	if o.fresh {
@@ -153,22 +178,13 @@ func (t *Tally) count(r route, index int, o *outcome) {
 func (t *Tally) add(o *outcome) {
 	t.Trials++
 	t.tried[o.cause().Failure] = true
-	t.addFindings(o.ruling.Findings, o)
 	if o.ruling.CutShort {
 		t.CutShort++
 	}
 	if o.ruling.Verdict == report.Error {
-		t.breakdowns = append(t.breakdowns, breakdown{o.ruling.Reason, o.evidence()})
+		t.breakdowns = append(t.breakdowns, o)
 		t.halted = t.halted || len(t.breakdowns) >= maxBreakdowns
 	}
-}
-
-// addLeak is for what a scan has found of an earlier trial. They come oldest first, so the control's are there for the
-// others.
-func (t *Tally) addLeak(leaked judge.Observation, o *outcome, rule func(judge.Observation) judge.Ruling) {
-	leaked = o.blameAll(leaked, t.control)
-	o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
-	t.addFindings(rule(leaked).Findings, o)
 }
 
 func (t *Tally) addFindings(judged []report.Finding, o *outcome) {
@@ -177,9 +193,7 @@ func (t *Tally) addFindings(judged []report.Finding, o *outcome) {
 			t.findings[i].merged.Merge(each)
 		} else {
 			each.Recording = o.recording(each)
-			t.findings = append(t.findings, finding{each, each, o.evidence()})
+			t.findings = append(t.findings, finding{each, each, o})
 		}
 	}
 }
-
-func (o *outcome) evidence() Evidence { return Evidence{o.ops(), o.inspection.KernelLog} }

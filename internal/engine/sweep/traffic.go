@@ -7,98 +7,157 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A software driver allocates for each packet, in threads of its own, which fail-nth does not reach.
-func trafficVerbs() []Verb {
-	return []Verb{
-		{Name: "traffic/send", shape: plain, request: new(wire.Opcode_SEND)},
-		{Name: "traffic/write", shape: plain, request: new(wire.Opcode_RDMA_WRITE)},
-		{Name: "traffic/read", shape: plain, request: new(wire.Opcode_RDMA_READ)},
-		{Name: "traffic/atomic", shape: plain, request: new(wire.Opcode_ATOMIC_FETCH_AND_ADD),
-			needs: []string{wire.FeatureAtomics}},
+var trafficVerbs = subject{uses: []Verb{
+	{Name: "traffic/send", request: new(wire.Opcode_SEND)},
+	{Name: "traffic/write", request: new(wire.Opcode_RDMA_WRITE)},
+	{Name: "traffic/read", request: new(wire.Opcode_RDMA_READ)},
+	{Name: "traffic/atomic", request: new(wire.Opcode_ATOMIC_FETCH_AND_ADD), needs: wire.FeatureAtomics},
+}}
+
+// The region's last page has a slot for each receive, and then one to send from.
+const slotBytes, slots, payloadBytes = 128, 31, 64
+
+func (f *fixture) slot(n uint64, offset, length uint32) *wire.Span {
+	return &wire.Span{Mr: f.mr(), Offset: f.mrBytes - pageBytes + n*slotBytes + uint64(offset), Length: length}
+}
+
+// postReceives posts until so many are waiting.
+func (f *fixture) postReceives(count uint64) {
+	post := &wire.PostRecv{}
+	for ; f.posted < f.filled+count; f.posted++ {
+		post.Requests = append(post.Requests,
+			&wire.RecvRequest{Id: f.posted, Scatter: []*wire.Span{f.slot(f.posted%slots, 0, slotBytes)}})
+	}
+	if len(post.Requests) > 0 {
+		f.must(wire.On(cmp.Or(f.handles[wire.Object_SRQ], f.handles[wire.Object_QP]), post))
 	}
 }
 
-const (
-	// usualBytes is for a kernel that does not tell an allocation's size. It is less than a socket buffer's head.
-	usualBytes = 192
-	maxStarved = 64
-)
+// sendMessage sends one to the oldest receive, and checks all that arrives. The contract has no path for XRC, and the
+// software NIC carries no UC.
+func (f *fixture) sendMessage() {
+	if f.isXRC() || (f.transport == wire.QpType_UC && f.SoftDevice != nil) {
+		return
+	}
+	f.bringTo(wire.QpState_RTS)
+	f.postReceives(1)
+	const sendID, datagramHeader = 1 << 32, 40
+	receiveID, header, payload := f.filled, uint32(0), f.slot(slots, 0, payloadBytes)
+	send := &wire.SendRequest{Id: sendID, Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{payload}}
+	if f.transport == wire.QpType_UD {
+		send.Datagram, header = &wire.Datagram{Ah: f.ah(), Qp: wire.QP(f.qp()), Qkey: harness.QKey}, datagramHeader
+	}
+	seed := f.fill(payload)
+	f.must(wire.On(f.qp(), &wire.PostSend{Requests: []*wire.SendRequest{send}}))
+	f.check("poll", f.polling(2), func(result *wire.Result) string {
+		var ids []uint64
+		for _, completion := range result.GetCompletions().GetEntries() {
+			if completion.GetStatus() != wire.Status_SUCCESS {
+				return "a message ends with " + completion.GetStatus().String()
+			}
+			ids = append(ids, completion.GetId())
+		}
+		switch {
+		case len(ids) != 2:
+			return "a message is lost"
+		case slices.Min(ids) != receiveID || slices.Max(ids) != sendID:
+			return "a message takes the wrong receive"
+		}
+		return ""
+	})
+	f.compare(f.slot(receiveID%slots, header, payloadBytes), seed)
+	f.filled++
+}
+
+func (f *fixture) fill(span *wire.Span) (seed uint64) {
+	seed = f.random.Uint64() | 1
+	f.must(wire.On(0, &wire.Fill{Span: span, Seed: seed}))
+	return seed
+}
+
+func (f *fixture) compare(arrived *wire.Span, seed uint64) {
+	f.expect(wire.On(0, &wire.Compare{Spans: []*wire.Span{arrived}, Seed: seed}), "a message is corrupted",
+		func(r *wire.Result) bool { return r.GetComparison().GetDifferingBytes() == 0 })
+}
 
 // sweepTraffic lets one more allocation through each time, until the request needs no more.
-func (s *Sweep) sweepTraffic(tally *Tally) error {
-	if !s.Lab.Info().FailNth || s.Lab.Info().SoftDevice != nil {
+func (s *Sweep) sweepTraffic(tally *Tally) {
+	if !s.info.FailNth || s.info.SoftDevice != nil {
 		tally.Unsupported = "only a software driver allocates for traffic, and only a debug kernel can fail that"
-		return nil
+		return
 	}
-	// There is no survey to repeat at first use.
-	defer func() { tally.halted = true }()
-	if _, err := s.control(tally, trial{verb: tally.Verb, afterBytes: wire.Never}); tally.halted {
-		return err
+	s.runControl(tally, trial{afterBytes: wire.Never})
+	if tally.halted {
+		return
 	}
 	tally.Passes++
-	for bytes := uint32(1); tally.Trials <= maxStarved && !tally.halted; {
-		o, err := s.record(tally, trial{verb: tally.Verb, afterBytes: bytes})
-		if err != nil || o.point == nil {
-			return err
+	// usualBytes is for a kernel that does not tell an allocation's size. It is less than a socket buffer's head.
+	const usualBytes, maxTrials = 192, 64
+	for bytes := uint32(1); tally.Trials <= maxTrials && !tally.halted; {
+		o := s.record(tally, trial{afterBytes: bytes})
+		if o.point == nil {
+			break
 		}
-		tally.count(nil, 0, o)
+		tally.count(injection{}, o)
 		bytes += cmp.Or(o.point.GetBytes(), usualBytes)
 	}
-	return nil
+	tally.halted = true // There is no dry run to repeat at first use.
 }
 
 // playTraffic takes an error completion for a refusal, after which the QP must work once it is reset.
-func (o *outcome) playTraffic(s *stage) {
-	s.carry()
-	opcode, completions, seed := *o.verb.request, uint32(1), s.random.Uint64()|1
-	local, remote := s.slot(slots, 0, payloadBytes), s.slot(s.filled%slots, 0, payloadBytes)
-	from, to := local, remote
-	switch opcode {
-	case wire.Opcode_SEND:
-		s.stock(1)
-		s.filled, completions = s.filled+1, 2
-	case wire.Opcode_ATOMIC_FETCH_AND_ADD:
+func (o *outcome) playTraffic(f *fixture, opcode wire.Opcode) {
+	f.sendMessage()
+	local, remote := f.slot(slots, 0, payloadBytes), f.slot(f.filled%slots, 0, payloadBytes)
+	does, from, to, completions := ops.OpcodeOf(opcode), local, remote, uint32(1)
+	if does.TakesReceive() {
+		f.postReceives(1)
+		f.filled, completions = f.filled+1, 2
+	}
+	if does.Atomic {
 		local.Length, remote.Length = 8, 8
-		fallthrough
-	case wire.Opcode_RDMA_READ:
+	}
+	if does.Fetches() {
 		from, to = remote, local
 	}
-	s.must(wire.On(0, &wire.Fill{Span: from, Seed: seed}))
-	if s.flush(); s.troubled() {
+	seed := f.fill(from)
+	f.Flush()
+	if f.ended() {
 		return
 	}
 	// Adding 1 shows an atomic that a retransmission runs twice.
-	request := &wire.SendRequest{Opcode: opcode, Signaled: true, Gather: []*wire.Span{local}, Remote: remote,
+	send := &wire.SendRequest{Opcode: opcode, Signaled: true, Gather: []*wire.Span{local}, Remote: remote,
 		CompareOrAdd: 1}
 	var polled *wire.Result
-	err := s.lab.Faults().Kernel.FailSlab(o.afterBytes, func() {
-		s.must(wire.On(s.qp, &wire.PostSend{Requests: []*wire.SendRequest{request}}))
-		polled = s.try(wire.On(s.cq, &wire.Poll{Count: completions, TimeoutNs: s.patience()}))
+	err := f.lab.Faults().Kernel.FailSlab(o.afterBytes, func() {
+		f.must(wire.On(f.qp(), &wire.PostSend{Requests: []*wire.SendRequest{send}}))
+		polled = f.try(f.polling(completions))
 	})
 	if status.Code(err) == codes.Unimplemented {
 		o.lacking = status.Convert(err).Message()
 		return
 	}
-	if s.err = cmp.Or(s.err, err); s.troubled() {
+	f.Err = cmp.Or(f.Err, err)
+	if f.ended() {
 		return
 	}
 	entries := polled.GetCompletions().GetEntries()
 	o.returned = len(entries) == int(completions)
-	o.refused = slices.ContainsFunc(entries, func(c *wire.Completion) bool {
-		return c.GetStatus() != wire.Status_SUCCESS
-	})
+	o.refused = slices.ContainsFunc(entries, func(c *wire.Completion) bool { return c.Status != wire.Status_SUCCESS })
 	switch {
 	case !o.returned:
-		s.symptom = "a request never completes"
+		f.symptom = "a request never completes"
 	case o.refused && o.afterBytes == wire.Never:
-		s.symptom = "a request fails"
+		f.symptom = "a request fails"
 	case o.refused:
-		s.state = wire.QpState_ERR
+		f.state = wire.QpState_ERR
 	default:
-		s.compare(to, seed)
+		f.compare(to, seed)
 	}
-	s.carry()
+	f.sendMessage()
 }

@@ -2,9 +2,10 @@ package sweep
 
 import (
 	"cmp"
-	"fmt"
-	"math/rand/v2"
+	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -12,23 +13,22 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
-// A trial takes a new context through one call of a verb, and back to nothing.
+// A trial takes a new context through one call of a tally's verb, and back to nothing.
 type trial struct {
-	verb Verb
-	// The call meets a shortage, or has its arguments spoilt by the named misuse.
-	shortage *wire.Shortage
-	misuse   string
+	tally *Tally
+	// The call meets a shortage, or has the bad argument of this name.
+	shortage    *wire.Shortage
+	badArgument string
 	// afterBytes stands in for the shortage if the verb is a work request.
 	afterBytes uint32
-	// aim is the point that the shortage is expected to strike. A survey has none.
-	aim *wire.Point
-	// sight, unless it is zero, narrows the aim.
-	sight sight
-	// abandon goes from the call straight to the teardown. A retry may repair what
-	// a destroy would trip over.
+	// expected is the point that the shortage is meant to fail. A dry run has none.
+	expected *wire.Point
+	filter   stackFilter
+	// abandon goes from the call straight to the teardown. A retry may repair what a destroy would trip over.
 	abandon bool
 	// fresh reloads the driver first.
 	fresh bool
@@ -36,44 +36,43 @@ type trial struct {
 	warm bool
 }
 
-func (t trial) isSurvey() bool { return t.shortage != nil && t.aim == nil }
+func (t trial) isDryRun() bool { return t.shortage != nil && t.expected == nil }
 
 // An outcome is how a trial went.
 type outcome struct {
 	trial
-	// route is what a survey passed, and point what a shortage struck.
-	route []*wire.Point
+	*script
+	// call is the op under test, and badArguments names those that it can have.
+	call         *wire.Op
+	badArguments []string
+	// path is what a dry run passed, and point what has failed.
+	path  path
 	point *wire.Point
 	// returned says that the call came back at all.
 	returned, refused bool
-	// lacking is set if the driver refused an optional verb that met no failure.
+	// lacking is set if the driver lacks the verb, and inDoubt if its refusal may as well be a bug.
 	lacking string
-	// inDoubt says that this refusal may as well be a bug.
 	inDoubt bool
 	// changes says that the call works on an object that outlives a refusal.
 	changes bool
-	// mayHide says that closing the context could hide what the call has left. An object
-	// that belongs to a PD cannot hide, since the PD would not go.
+	// mayHide says that closing the context could hide what the call has left.
 	mayHide bool
-	misuses []string
 	// excused says that we made a destroy fail, of which only a bug in the kernel is a finding.
 	excused bool
 	// closes says that the call is a context's close, which has nobody to tell of a failure.
 	closes bool
-	heap   int32
-	// endedEarly says that a check or the lab has ended the trial early.
-	endedEarly bool
 
+	inspection lab.Inspection
 	observed   judge.Observation
 	ruling     judge.Ruling
-	inspection lab.Inspection
-	ops        func() []string
-	// origin, calls and the rest are for a replay file. call is the op that was tried.
-	origin  *replayfile.File
-	calls   []*replayfile.Step
-	call    *wire.Op
-	witness exchange
+	// recorded has the stack, the seed and all steps, for a replay file.
+	recorded *replayfile.File
 }
+
+// endedEarly reports whether a check or the lab has cut the trial short.
+func (o *outcome) endedEarly() bool { return o.ended() || o.inspection.Broken != nil }
+
+func (o *outcome) evidence() Evidence { return Evidence{o.trace(), o.inspection.KernelLog} }
 
 // run returns an error only if the lab cannot go on.
 func (s *Sweep) run(t trial) (*outcome, error) {
@@ -81,131 +80,146 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 		return nil, err
 	}
 	recorder := &replay.Recorder{Lab: s.Lab}
-	begun := s.Lab.Begin(s.Seed, nil)
-	if begun == nil && t.warm && t.verb.request == nil {
-		st, o := s.newStage(s.Lab, t), &outcome{trial: trial{verb: t.verb, shortage: inLibrary(wire.Never)}}
-		o.play(st)
-		o.tearDown(st)
-		begun = st.err
+	o := &outcome{trial: t, script: newScript(recorder)}
+	o.Err = s.Lab.Begin(s.Seed, nil)
+	if o.Err == nil && t.warm && t.tally.Verb.request == nil {
+		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(s.Lab)}
+		warmUp.play(s.Seed)
+		o.Err = warmUp.Err
 	}
-	st := s.newStage(recorder, t)
-	if st.err = begun; st.err == nil && t.fresh {
-		st.err = recorder.Faults().Kernel.Reload()
+	if o.Err == nil && t.fresh {
+		o.Err = recorder.Faults().Kernel.Reload()
 	}
-	o := &outcome{trial: t, ops: st.trace, origin: &replayfile.File{Stack: s.Origin, Seed: s.Seed}}
-	if t.verb.request != nil {
-		o.playTraffic(st)
-	} else {
-		o.play(st)
-	}
-	left := o.tearDown(st)
-	o.inspection = s.Lab.Inspect(left)
-	if o.heap, o.calls, o.witness = st.heap, recorder.Calls, st.witness; o.witness.op == nil && len(st.history) > 0 {
-		o.witness = st.history[len(st.history)-1]
-	}
-	o.identify(s.Lab.Faults().Injected())
-	o.observe(st)
+	o.inspection = s.Lab.Inspect(o.play(s.Seed))
+	o.recorded = &replayfile.File{Stack: s.Origin, Seed: s.Seed, Steps: recorder.Calls}
+	o.identifyPoint()
+	o.observe(s.info.Profile)
 	return o, s.Context.Err()
 }
 
-// newStage draws the same for each trial, so that one can be rerun alone.
-func (s *Sweep) newStage(l lab.Lab, t trial) *stage {
-	return &stage{script: &script{lab: l}, shape: t.verb.shape, random: rand.New(rand.NewPCG(s.Seed, 0))}
+func (o *outcome) play(seed uint64) lab.Leftovers {
+	verb := o.tally.Verb
+	f := newFixture(o.script, verb.qp, seed)
+	if verb.request != nil {
+		o.playTraffic(f, *verb.request)
+		return o.tearDown()
+	}
+	c := verb.prepare(f)
+	changed := ops.Of(c.op).GetChanges()
+	o.changes, o.closes = changed.OfVerbs(), verb.destroys && c.op.GetHandle() == f.context()
+	// A new object of a PD's cannot hide, since the PD would not go.
+	ofContext := slices.ContainsFunc(ops.Refs(c.op), func(ref ops.Ref) bool { return ref.Kind == wire.Object_CONTEXT })
+	o.mayHide = ofContext || f.isXRC() || verb.destroys || (o.changes && changed != wire.Object_QP)
+	o.playCall(f, c, verb.destroys)
+	return o.tearDown()
 }
 
-func (o *outcome) play(s *stage) {
-	c := o.verb.prepare(s)
-	destroys := c.op.GetDestroy() != nil || c.op.GetPoolDestroy() != nil
-	o.closes = destroys && c.op.GetHandle() == s.context
-	o.changes = c.op.GetModifyQp() != nil || c.op.GetModifySrq() != nil || c.op.GetResizeCq() != nil
-	o.mayHide = destroys || c.op.GetModifySrq() != nil || c.op.GetAllocPd() != nil || c.op.GetCreateCq() != nil ||
-		c.op.GetResizeCq() != nil || c.op.GetOpenXrcd() != nil || s.isXRC()
-	op, forbidden := proto.CloneOf(c.op), false
-	for _, misuse := range c.misuses {
-		if o.misuses = append(o.misuses, misuse.name); misuse.name == o.misuse {
-			misuse.spoil(op)
-			forbidden = misuse.forbidden
+func (o *outcome) playCall(f *fixture, c call, destroys bool) {
+	retry, forbidden := proto.CloneOf(c.op), false
+	for _, bad := range c.bad {
+		o.badArguments = append(o.badArguments, bad.name)
+		if bad.name == o.badArgument {
+			bad.apply()
+			forbidden = bad.forbidden
 		}
 	}
-	op.Shortage, o.call = o.shortage, op
-	result := o.attempt(s, op)
-	if result == nil {
+	c.op.Shortage = o.shortage
+	result := o.attempt(c.op)
+	o.returned, o.refused = result != nil, result.Failed()
+	switch {
+	case !o.returned:
 		o.excused = destroys && o.point != nil
-		return
-	}
-
-	switch o.returned, o.refused = true, result.Failed(); {
 	case !o.refused && forbidden:
-		s.symptom = o.misuse + " is accepted"
-	case !o.refused && o.misuse != "":
+		o.symptom = o.badArgument + " is accepted"
+	case !o.refused && o.badArgument != "":
 		return // We cannot tell what the driver has made of it.
 	case !o.refused:
-	case o.misuse == "" && !result.GetStruck():
-		s.symptom = fmt.Sprintf("%s fails with %s", op.Name(), result.Cause())
+	case o.badArgument == "" && !result.GetStruck():
+		o.symptom = failure(c.op.Name(), result)
 	case result.Cause() == wire.Errno_OK:
-		s.symptom = "no error is set"
-	case o.abandon:
-	default:
-		if o.excused = destroys; c.intact != nil {
-			c.intact()
+		o.symptom = "no error is set"
+	case !o.abandon:
+		o.excused = destroys
+		if c.intact != nil {
+			c.intact(retry)
 		}
-		s.check("the retry", c.op, nil)
+		o.check("the retry", retry, nil)
 	}
 	switch {
-	case o.abandon:
+	case o.abandon, destroys:
 	case c.use != nil:
 		c.use()
 	default:
-		s.carry()
+		f.sendMessage()
 	}
 }
 
-// attempt makes the call, and notes the points that it passed or struck.
-func (o *outcome) attempt(s *stage, op *wire.Op) (result *wire.Result) {
-	if _, inKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations); inKernel && o.isSurvey() &&
-		s.lab.Faults().Kernel != nil {
-		if s.flush(); s.troubled() {
-			return nil
-		}
-		route, err := s.lab.Faults().Kernel.DryRun(func() { result = s.try(op) })
-		o.route, s.err = route, cmp.Or(s.err, err)
-	} else if o.sight.frame != "" {
-		result = s.trySighted(op, o.aim.GetKind(), o.sight)
+// attempt makes the call, and notes the points that it passed or the one that failed.
+func (o *outcome) attempt(op *wire.Op) (result *wire.Result) {
+	o.call = op
+	_, ofKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations)
+	if kernel := o.lab.Faults().Kernel; kernel != nil && ofKernel && (o.isDryRun() || o.filter.frame != "") {
+		result = o.tryInKernel(kernel, op)
 	} else {
-		result = s.try(op)
+		result = o.try(op)
 	}
-	passed := result.GetPoints()
-	switch {
-	case o.isSurvey():
-		o.route = append(o.route, passed...)
+	switch passed := result.GetPoints(); {
+	case o.isDryRun():
+		o.path = append(o.path, passed...)
 	case result.GetStruck() && len(passed) > 0:
 		o.point = passed[len(passed)-1]
-	case result.GetStruck(), s.err != nil:
-		// Unless the lab knows better.
-		o.point = o.aim
+	case result.GetStruck(), o.Err != nil:
+		o.point = o.expected // Unless the lab knows better.
 	}
 	return result
 }
 
-func (o *outcome) identify(struck *wire.Point) {
-	o.point = cmp.Or(struck, o.point)
-	// Nothing can be done about an munmap that fails, and its mapping keeps the context open.
-	o.excused = o.excused || points.SystemCall(o.point) == "munmap"
+// tryInKernel has the kernel trace or filter the call, and nothing that was queued before it.
+func (o *outcome) tryInKernel(kernel lab.KernelFaults, op *wire.Op) (result *wire.Result) {
+	o.Flush()
+	var err error
+	switch {
+	case o.ended():
+	case o.isDryRun():
+		o.path, err = kernel.DryRun(func() { result = o.try(op) })
+	default:
+		err = kernel.Filter(o.expected.GetKind(), o.filter.frame, func() {
+			op.Shortage = inKernel(o.filter.before)
+			result = o.try(op)
+			op.Shortage = o.shortage // A replay file and its program have the plain number.
+		})
+		if status.Code(err) == codes.Unimplemented {
+			return o.try(op)
+		}
+	}
+	o.Err = cmp.Or(o.Err, err)
+	return result
+}
+
+// identifyPoint reports whether the point is in an munmap. Nothing can be done about one that fails,
+// and its mapping keeps the context open.
+func (o *outcome) identifyPoint() (inMunmap bool) {
+	o.point = cmp.Or(o.lab.Faults().Injected(), o.point)
+	inMunmap = points.SystemCall(o.point) == "munmap"
+	o.excused = o.excused || inMunmap
+	return inMunmap
 }
 
 // tearDown counts objects before it closes the context, if that could hide a leak.
-func (o *outcome) tearDown(s *stage) lab.Leftovers {
+func (o *outcome) tearDown() lab.Leftovers {
 	if o.mayHide {
-		s.destroyDownTo(1)
-		if s.flush(); !s.troubled() {
-			s.err = s.lab.Leaks().CheckObjects()
+		o.destroy(func(each *object) bool { return each.Kind != wire.Object_CONTEXT })
+		o.Flush()
+		if !o.ended() {
+			o.Err = o.lab.Leaks().CheckObjects()
 		}
-		if o.identify(s.lab.Faults().Injected()); points.SystemCall(o.point) == "munmap" {
+		if inMunmap := o.identifyPoint(); inMunmap {
 			return lab.InProcesses
 		}
 	}
-	s.destroyDownTo(0)
-	if s.flush(); s.troubled() {
+	o.destroy(func(*object) bool { return true })
+	o.Flush()
+	if o.ended() {
 		return lab.InProcesses
 	}
 	return lab.Nothing

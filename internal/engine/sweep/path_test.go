@@ -12,29 +12,31 @@ func at(stack ...string) *wire.Point {
 	return &wire.Point{Kind: wire.Point_SLAB, Stack: append(stack, "__x64_sys_ioctl+0x1")}
 }
 
-func wanted(t *Tally, r route) (indexes []int) {
-	for index := range r {
-		if _, wants := t.wants(r, index, false); wants {
+func newTally() *Tally { return newTallies([]Verb{{Name: "create-srq/basic"}})[0] }
+
+func wanted(t *Tally, p path) (indexes []int) {
+	for index := range p {
+		if _, wants := t.wants(p, index, false); wants {
 			indexes = append(indexes, index)
 		}
 	}
 	return indexes
 }
 
-func TestALoopIsStruckInItsFirstSecondAndLastRound(t *testing.T) {
+func TestALoopIsFailedInItsFirstSecondAndLastRound(t *testing.T) {
 	loop := at("loop+0x1")
-	NewWithT(t).Expect(wanted(newTally(Verb{}), route{at("a+0x1"), loop, loop, loop, at("a+0x2"), loop, loop})).
+	NewWithT(t).Expect(wanted(newTally(), path{at("a+0x1"), loop, loop, loop, at("a+0x2"), loop, loop})).
 		To(Equal([]int{0, 1, 2, 4, 6}))
 }
 
-func TestAStrikeThatLandsElsewhereCountsWhereItLands(t *testing.T) {
+func TestAnInjectionThatLandsElsewhereCountsWhereItLands(t *testing.T) {
 	g := NewWithT(t)
-	tally, r := newTally(Verb{}), route{at("a+0x1"), at("b+0x1"), at("stack_depot_save_flags+0x1")}
-	aim, _ := r.spotAt(0)
-	for range maxAims {
+	tally, r := newTally(), path{at("a+0x1"), at("b+0x1"), at("stack_depot_save_flags+0x1")}
+	id, _ := r.idAt(0)
+	for range maxAttempts {
 		g.Expect(wanted(tally, r)).To(ContainElement(0))
-		tally.aims[aim]++
-		tally.count(r, 0, &outcome{point: at("b+0x1"), refused: true})
+		tally.attempts[id]++
+		tally.count(injection{path: r}, &outcome{point: at("b+0x1"), refused: true})
 	}
 	g.Expect(wanted(tally, r)).To(BeEmpty())
 	g.Expect(tally.Counts()).To(And(HaveField("Points", 1), HaveField("Refused", 1), HaveField("Missed", 1)))
@@ -44,22 +46,22 @@ func TestACallOnASocketIsOneLoopUnlessItEntersAModule(t *testing.T) {
 	sending := func(frame string) *wire.Point {
 		return &wire.Point{Kind: wire.Point_SLAB, Stack: []string{frame, "__x64_sys_sendmsg+0x1"}}
 	}
-	r := route{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"),
+	r := path{sending("a+0x1"), sending("b+0x1"), sending("c+0x1"), sending("nldev_get+0x1 [ib_core]"),
 		sending("d+0x1"), sending("e+0x1")}
-	NewWithT(t).Expect(wanted(newTally(Verb{}), r)).To(Equal([]int{0, 1, 3, 5}))
+	NewWithT(t).Expect(wanted(newTally(), r)).To(Equal([]int{0, 1, 3, 5}))
 }
 
-func TestASightIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
+func TestAFilterIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
 	at := func(kind wire.Point_Kind, stack ...string) *wire.Point { return &wire.Point{Kind: kind, Stack: stack} }
-	r := route{
+	r := path{
 		at(wire.Point_PAGE, "fault+0x1"),
 		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x10 [acme]"),
 		at(wire.Point_PAGE, "pages+0x1", "get_chunk+0x8 [acme]", "create+0x20 [acme]"),
 		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
 		at(wire.Point_SLAB, "kmalloc+0x1", "get_chunk+0x2 [acme]", "create+0x20 [acme]"),
 	}
-	NewWithT(t).Expect([]sight{r.sight(0), r.sight(3), r.sight(4)}).
-		To(Equal([]sight{{}, {"create+0x20 [acme]", 0}, {"create+0x20 [acme]", 1}}))
+	NewWithT(t).Expect([]stackFilter{r.filterFor(0), r.filterFor(3), r.filterFor(4)}).
+		To(Equal([]stackFilter{{}, {"create+0x20 [acme]", 0}, {"create+0x20 [acme]", 1}}))
 
 	rebuilt := at(wire.Point_SLAB, "kmalloc+0x3", "get_chunk+0x4 [acme]", "create+0x14 [acme]", "__x64_sys_ioctl+0x1")
 	for _, point := range r {
