@@ -23,7 +23,8 @@ func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.Plu
 	signal := qemuproxy.Interrupts(int(request.GetQtestDescriptor()))
 	function, err := pci.NewFunction(e.Layout, signal, func(bus pci.Bus) pci.Device {
 		device, service := e.New(bus)
-		if reply.HasDeviceService = service != nil; reply.HasDeviceService {
+		reply.HasDeviceService = service != nil
+		if reply.HasDeviceService {
 			e.service.SoftDeviceServer = service
 		}
 		return device

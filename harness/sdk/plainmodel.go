@@ -24,7 +24,8 @@ func plainModel(profile *wire.Profile) *model.Personality {
 	plain.SRQ.Full, plain.SRQ.Malformed = profile.GetSrqFull(), profile.GetSrqTooManyEntries()
 	plain.SRQ.AboveLimit = profile.GetSrqAboveLimit()
 	has := func(stated *wire.Errno) bool { return stated != nil && *stated == wire.Errno_OK }
-	if plain.Drains = has(profile.SqDrain); has(profile.UcQp) {
+	plain.Drains = has(profile.SqDrain)
+	if has(profile.UcQp) {
 		plain.Transports = []wire.QpType{wire.QpType_UC}
 	}
 	plain.SRQ.ResizeRefusal = cmp.Or(profile.GetSrqResizeRefusal(), plain.SRQ.ResizeRefusal)

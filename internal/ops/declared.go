@@ -25,6 +25,16 @@ type Declared struct {
 // All lists the ops in the protocol's order.
 var All = declareAll()
 
+// Kinds lists the kinds of object that verbs create.
+var Kinds = func() (kinds []wire.Object_Kind) {
+	for _, d := range All {
+		if d.GetMakes().OfVerbs() && !slices.Contains(kinds, d.GetMakes()) {
+			kinds = append(kinds, d.GetMakes())
+		}
+	}
+	return kinds
+}()
+
 var byType = func() map[reflect.Type]Declared {
 	index := map[reflect.Type]Declared{}
 	for _, d := range All {

@@ -7,6 +7,14 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
+// Verb returns the message that an op carries, or nil.
+func Verb(op *wire.Op) wire.Verb {
+	if op.GetVerb() == nil {
+		return nil
+	}
+	return reflect.ValueOf(op.GetVerb()).Elem().Field(0).Interface().(wire.Verb)
+}
+
 // A Case is what one layer does for one op, given its context C.
 type Case[C, R any] struct {
 	verb reflect.Type
@@ -17,7 +25,7 @@ type Case[C, R any] struct {
 func On[C any, V wire.Verb, R any](do func(C, V) R) Case[C, R] {
 	var none V
 	return Case[C, R]{reflect.TypeOf(wire.On(0, none).GetVerb()), func(context C, op *wire.Op) R {
-		return do(context, reflect.ValueOf(op.GetVerb()).Elem().Field(0).Interface().(V))
+		return do(context, Verb(op).(V))
 	}}
 }
 

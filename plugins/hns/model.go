@@ -20,6 +20,6 @@ func personality() *model.Personality {
 			PostToQP: wire.Errno_EOPNOTSUPP,
 		},
 		NewDriver: func(m *model.Machine) model.Driver { return hip09.NewDriver(m) },
-		Defects:   slices.Concat(blindDefects, sightedDefects),
+		Defects:   slices.Concat(dcaDefects, contextDefects),
 	}
 }

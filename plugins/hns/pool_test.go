@@ -104,7 +104,8 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 	var all, free uint64
 	for _, chunk := range dca.Chunks {
 		for _, page := range chunk.Pages {
-			if all += hip09.PageBytes; page.Owner == nil {
+			all += hip09.PageBytes
+			if page.Owner == nil {
 				free += hip09.PageBytes
 				p.Expect(holders[page]).To(BeEmpty(), "the QPs that have a free page")
 			} else {

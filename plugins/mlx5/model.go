@@ -21,7 +21,7 @@ func personality() *model.Personality {
 			PostToQP:       wire.Errno_ENOMEM,
 		},
 		NewDriver: func(m *model.Machine) model.Driver { return driver{model.NewPlainDriver(m)} },
-		Defects:   slices.Concat(blindDefects, sightedDefects),
+		Defects:   slices.Concat(srqDefects, creditDefects, contextDefects),
 	}
 }
 

@@ -31,13 +31,15 @@ type alteredSRQs struct {
 func (s *alteredSRQs) Create(srq wire.Handle, a *wire.SrqAttr) wire.Errno { return s.create(srq, a) }
 func (s *alteredSRQs) Destroy(srq wire.Handle) wire.Errno                 { return s.destroy(srq) }
 
-func alterEachPool(m *model.Machine, alter func(*alteredPool)) {
-	newPool := m.NewPool
-	m.NewPool = func(srqs pool.SRQs) pool.Pool {
-		driver := &alteredSRQs{srqs, srqs.Create, srqs.Destroy}
-		correct := newPool(driver)
-		p := &alteredPool{correct, driver, correct.Init, correct.Get, correct.Put, correct.Destroy}
-		alter(p)
-		return p
+func inEachPool(alter func(*alteredPool)) func(*model.Machine) {
+	return func(m *model.Machine) {
+		newPool := m.NewPool
+		m.NewPool = func(srqs pool.SRQs) pool.Pool {
+			driver := &alteredSRQs{srqs, srqs.Create, srqs.Destroy}
+			correct := newPool(driver)
+			p := &alteredPool{correct, driver, correct.Init, correct.Get, correct.Put, correct.Destroy}
+			alter(p)
+			return p
+		}
 	}
 }

@@ -1,13 +1,24 @@
 package model
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var contextVerbs = cases{
+	ops.On((*Call).open),
+	ops.On((*Call).allocPD),
+	ops.On((*Call).openXRCD),
+	ops.On((*Call).createAH),
+	ops.On((*Call).getEvent),
+	ops.On((*Call).ackEvent),
+	ops.On((*Call).queryDCA),
+}
 
 // A Context is an open device.
 type Context struct {
@@ -27,14 +38,12 @@ type Event struct {
 
 func (c *Call) open(open *wire.Open) *wire.Result {
 	device := c.Describe()
-	if c.needs(wire.FeatureDCA, open.GetDca() != nil); open.GetDevice() != "" && open.GetDevice() != device.GetName() {
-		c.refuse(fmt.Errorf("the model has no device %q", open.GetDevice()))
-	}
-	if c.err != nil {
-		return nil
+	c.needs(wire.FeatureDCA, open.GetDca() != nil)
+	if open.GetDevice() != "" && open.GetDevice() != device.GetName() {
+		executor.Refuse(fmt.Errorf("the model has no device %q", open.GetDevice()))
 	}
 	x := &Context{Process: c.Process}
-	x.Object = c.newObject(KindContext, x)
+	x.Object = c.newObject(wire.Object_CONTEXT, x)
 	if errno := c.admit(x); errno != wire.Errno_OK {
 		return Null(errno)
 	}
@@ -53,23 +62,28 @@ func (x *Context) unplug(c *Call) {
 // A Domain is a PD or an XRC domain.
 type Domain struct{ Object }
 
-func (c *Call) allocDomain(kind Kind, context wire.Handle) *wire.Result {
-	x := find[*Context](c, context)
-	switch {
-	case c.err != nil:
-		return nil
-	case kind == KindXRCD && !c.Device.Can(wire.FeatureXRC):
+func (c *Call) allocPD(alloc *wire.AllocPd) *wire.Result {
+	return c.newDomain(wire.Object_PD, find[*Context](c, alloc.GetContext()))
+}
+
+func (c *Call) openXRCD(open *wire.OpenXrcd) *wire.Result {
+	x := find[*Context](c, open.GetContext())
+	if !c.Device.Can(wire.FeatureXRC) {
 		return Null(wire.Errno_EOPNOTSUPP)
 	}
+	return c.newDomain(wire.Object_XRCD, x)
+}
+
+func (c *Call) newDomain(kind wire.Object_Kind, x *Context) *wire.Result {
 	domain := &Domain{c.newObject(kind, x)}
 	domain.Number = uint32(c.created)
 	return c.create(domain)
 }
 
-func (c *Call) findDomain(kind Kind, handle wire.Handle) *Domain {
+func (c *Call) findDomain(kind wire.Object_Kind, handle wire.Handle) *Domain {
 	domain := find[*Domain](c, handle)
-	if domain != nil && domain.Kind != kind {
-		c.refuse(fmt.Errorf("#%d is no %s", handle, kind))
+	if domain.Kind != kind {
+		executor.Refuse(fmt.Errorf("#%d is no %s", handle, kind))
 	}
 	return domain
 }
@@ -78,11 +92,8 @@ func (c *Call) findDomain(kind Kind, handle wire.Handle) *Domain {
 type addressHandle struct{ Object }
 
 func (c *Call) createAH(create *wire.CreateAh) *wire.Result {
-	pd := c.findDomain(KindPD, create.GetPd())
-	if c.err != nil {
-		return nil
-	}
-	return c.create(&addressHandle{c.newObject(KindAH, pd.Context, &pd.Object)})
+	pd := c.findDomain(wire.Object_PD, create.GetPd())
+	return c.create(&addressHandle{c.newObject(wire.Object_AH, pd.Context, &pd.Object)})
 }
 
 func (o *Object) queueEvent(event wire.EventType) {
@@ -98,12 +109,6 @@ type heldEvent struct {
 
 func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
 	x := find[*Context](c, c.Op.GetHandle())
-	if c.objects[get.GetHoldAs()] != nil {
-		c.refuse(errors.New("the handle in hold_as is not free"))
-	}
-	if c.err != nil {
-		return nil
-	}
 	if !c.World.Await(&x.changed, time.Duration(get.GetTimeoutNs()), func() bool { return len(x.Events) > 0 }) {
 		return &wire.Result{}
 	}
@@ -111,16 +116,13 @@ func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
 	x.Events = x.Events[1:]
 	if get.GetHoldAs() != 0 {
 		event.Object.Unacknowledged++
-		c.objects[get.GetHoldAs()] = &heldEvent{about: event.Object}
+		c.objects[get.GetHoldAs()] = &heldEvent{Object{Kind: wire.Object_EVENT}, event.Object}
 	}
 	return &wire.Result{Value: &wire.Result_Event{Event: &wire.Event{Type: event.Type, Object: event.Object.Handle}}}
 }
 
-func (c *Call) ackEvent() *wire.Result {
+func (c *Call) ackEvent(*wire.AckEvent) *wire.Result {
 	event := find[*heldEvent](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
 	delete(c.objects, c.Op.GetHandle())
 	event.about.Unacknowledged--
 	event.about.Context.changed.Broadcast()
@@ -132,10 +134,7 @@ func (c *Call) queryDCA(query *wire.QueryDca) *wire.Result {
 	for i, handle := range query.GetQps() {
 		qps[i] = find[*QP](c, handle)
 	}
-	if c.err != nil {
-		return nil
-	}
 	state, err := c.Driver.QueryDCA(x, qps)
-	c.refuse(err)
+	executor.Refuse(err)
 	return &wire.Result{Value: &wire.Result_Dca{Dca: state}}
 }

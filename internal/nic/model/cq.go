@@ -8,7 +8,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var cqVerbs = cases{ops.On((*Call).createCQ), ops.On((*Call).resizeCQ), ops.On((*Call).poll)}
 
 // A CQ is a completion queue.
 type CQ struct {
@@ -25,13 +29,10 @@ const cqeBytes = 64
 
 func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
 	x := find[*Context](c, create.GetContext())
-	switch {
-	case c.err != nil:
-		return nil
-	case create.GetEntries() == 0, create.GetEntries() > maxCQE, create.GetVector() >= vectors:
+	if create.GetEntries() == 0 || create.GetEntries() > maxCQE || create.GetVector() >= vectors {
 		return Null(wire.Errno_EINVAL)
 	}
-	cq := &CQ{Object: c.newObject(KindCQ, x), Depth: create.GetEntries()}
+	cq := &CQ{Object: c.newObject(wire.Object_CQ, x), Depth: create.GetEntries()}
 	cq.Bytes, cq.onNIC.Owner = WholePages(uint64(cq.Depth)*cqeBytes), cq
 	return c.create(cq)
 }
@@ -40,8 +41,6 @@ func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
 func (c *Call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
 	cq := find[*CQ](c, c.Op.GetHandle())
 	switch entries := resize.GetEntries(); {
-	case c.err != nil:
-		return nil
 	case entries == 0, entries > maxCQE, int(entries) < len(cq.Completions):
 		return Status(wire.Errno_EINVAL)
 	case !c.command(wire.Command_MODIFY, &cq.Object):
@@ -70,14 +69,10 @@ func (q *CQ) Notify() { q.filled.Broadcast() }
 // poll sleeps between notifications, where a real one would spin.
 func (c *Call) poll(poll *wire.Poll) *wire.Result {
 	cq := find[*CQ](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
 	polled := &wire.Completions{}
 	c.World.Await(&cq.filled, time.Duration(poll.GetTimeoutNs()), func() bool {
 		if cq.removed {
-			c.refuse(errors.New("the CQ was destroyed during the poll"))
-			return true
+			executor.Refuse(errors.New("the CQ was destroyed during the poll"))
 		}
 		polled.Entries = append(polled.Entries, c.pollOnce(cq, int(poll.GetCount())-len(polled.Entries))...)
 		cq.onNIC.Armed = true
@@ -91,7 +86,8 @@ func (c *Call) pollOnce(cq *CQ, most int) (polled []*wire.Completion) {
 	for _, completion := range cq.Completions[:min(most, len(cq.Completions))] {
 		polled = append(polled, completion.Completion)
 		if qp := c.QPs[completion.GetQpNumber()]; qp != nil {
-			if qps = append(qps, qp); completion.IsSend {
+			qps = append(qps, qp)
+			if completion.IsSend {
 				qp.SQ.Freed = completion.Retired
 			}
 		}

@@ -34,13 +34,13 @@ type Driver interface {
 // PlainDriver adds nothing to the core verbs. A vendor's driver embeds it.
 type PlainDriver struct {
 	*Machine
-	numbers    map[Kind]*Numbers
+	numbers    map[wire.Object_Kind]*Numbers
 	keyVariant uint8
 }
 
 // NewPlainDriver returns a driver that hands out the lowest free numbers.
 func NewPlainDriver(m *Machine) *PlainDriver {
-	d := &PlainDriver{Machine: m, numbers: map[Kind]*Numbers{}}
+	d := &PlainDriver{Machine: m, numbers: map[wire.Object_Kind]*Numbers{}}
 	for kind := range deviceKinds {
 		d.numbers[kind] = &Numbers{First: ReservedNumbers, Step: 1, Limit: m.TableEntries}
 	}
@@ -59,7 +59,8 @@ func (d *PlainDriver) Reserve(_ *Call, o *Object) wire.Errno {
 	if !ok {
 		return wire.Errno_ENOMEM
 	}
-	if o.Number = number; o.Kind == KindMR {
+	o.Number = number
+	if o.Kind == wire.Object_MR {
 		d.keyVariant++
 		o.Key = number<<8 | uint32(d.keyVariant)
 	}

@@ -5,11 +5,13 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
 )
 
@@ -20,8 +22,8 @@ const (
 	maxEntries = 32
 	maxCQE     = 1 << 22
 	vectors    = 4
-	// maxRegion keeps a mistaken length from taking this machine's memory.
-	maxRegion = 1 << 30
+	// maxMapping keeps a mistaken length from taking this machine's memory.
+	maxMapping = 1 << 30
 )
 
 // A Machine is one device with its driver and the processes that use it.
@@ -35,7 +37,7 @@ type Machine struct {
 	Seams
 
 	// Tracked counts the live objects of each kind, as the kernel would.
-	Tracked     map[Kind]int64
+	Tracked     map[wire.Object_Kind]int64
 	PinnedBytes int64
 	// QPs has the live ones, by number.
 	QPs map[uint32]*QP
@@ -80,7 +82,7 @@ func NewMachine(config Config) *Machine {
 	personality := config.Personality
 	m := &Machine{
 		Personality: personality, TableEntries: cmp.Or(config.Settings.GetTableEntries(), personality.TableEntries),
-		World: &sim.World{}, Tracked: map[Kind]int64{}, QPs: map[uint32]*QP{},
+		World: &sim.World{}, Tracked: map[wire.Object_Kind]int64{}, QPs: map[uint32]*QP{},
 		random: rand.New(rand.NewPCG(config.Seed, 0)), processes: map[string]*Process{}, nextAddress: 1 << 32,
 	}
 	link := &nic.Link{Clock: m.World, Deliver: func(packet *wire.Packet) { m.Deliver(packet) }}
@@ -118,8 +120,9 @@ func (m *Machine) Describe() *wire.Device {
 // Counts returns what is alive.
 func (m *Machine) Counts() *wire.Counts {
 	counts := &wire.Counts{Objects: map[string]int64{}, PinnedPages: m.PinnedBytes / PageBytes}
-	for _, kind := range Kinds {
-		counts.Objects[string(kind)] = m.Tracked[kind]
+	for _, kind := range ops.Kinds {
+		// The kernel's resource tracker has a shorter name for one.
+		counts.Objects[strings.Replace(kind.Name(), "context", "ctx", 1)] = m.Tracked[kind]
 	}
 	return counts
 }

@@ -6,59 +6,94 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pattern"
 )
+
+var memoryVerbs = append(pattern.Cases(func(c *Call, handle wire.Handle) []byte {
+	return find[*MR](c, handle).bytes()
+}),
+	ops.On((*Call).mapMemory), ops.On((*Call).regMR), ops.On((*Call).deregMR), ops.On((*Call).queryPinned))
+
+// A memory is a mapping, whose contents are allocated when they are first touched.
+type memory struct {
+	Object
+	address, length uint64
+	contents        []byte
+}
+
+func (c *Call) newMemory(length uint64) *memory {
+	if length == 0 || length > maxMapping {
+		executor.Refuse(fmt.Errorf("the model maps from 1 byte to %d MiB, and not %d bytes", maxMapping>>20, length))
+	}
+	m := &memory{Object: Object{Kind: wire.Object_MEMORY}, address: c.nextAddress, length: length}
+	c.nextAddress += WholePages(length) + PageBytes
+	return m
+}
+
+func (c *Call) mapMemory(request *wire.MapMemory) *wire.Result {
+	c.objects[c.Op.GetHandle()] = c.newMemory(request.GetLength())
+	return &wire.Result{}
+}
 
 // An MR is a memory region.
 type MR struct {
 	Object
 	// Region is what the NIC was given under the MR's key.
 	Region nic.Region
-	memory []byte
+	memory *memory
+}
+
+// place has the region be of some memory. Handle 0 is for new memory.
+func (c *Call) place(mr *MR, handle wire.Handle, offset, length uint64) {
+	if handle == 0 {
+		mr.memory, offset = c.newMemory(length), 0
+	} else {
+		mr.memory = find[*memory](c, handle)
+		pattern.CheckBounds(offset, length, mr.memory.length)
+	}
+	mr.Region.Address, mr.Region.Length = mr.memory.address+offset, length
+	mr.Bytes = WholePages(offset%PageBytes + length)
+}
+
+func validAccess(access uint32) bool {
+	const writes = uint32(wire.Access_REMOTE_WRITE | wire.Access_REMOTE_ATOMIC)
+	return access&writes == 0 || access&uint32(wire.Access_LOCAL_WRITE) != 0
 }
 
 func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
-	pd := c.findDomain(KindPD, reg.GetPd())
-	if reg.GetLength() == 0 || reg.GetLength() > maxRegion {
-		c.refuse(fmt.Errorf("the model maps from 1 byte to %d MiB, and not %d bytes", maxRegion>>20, reg.GetLength()))
-	}
-	if c.err != nil {
-		return nil
-	}
-	const writes = uint32(wire.Access_REMOTE_WRITE | wire.Access_REMOTE_ATOMIC)
-	if reg.GetAccess()&writes != 0 && reg.GetAccess()&uint32(wire.Access_LOCAL_WRITE) == 0 {
+	pd := c.findDomain(wire.Object_PD, reg.GetPd())
+	mr := &MR{Object: c.newObject(wire.Object_MR, pd.Context, &pd.Object)}
+	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Memory: mr}
+	c.place(mr, reg.GetMemory(), reg.GetOffset(), reg.GetLength())
+	if !validAccess(reg.GetAccess()) {
 		return Null(wire.Errno_EINVAL)
 	}
-	mr := &MR{Object: c.newObject(KindMR, pd.Context, &pd.Object)}
-	mr.Bytes = WholePages(reg.GetLength())
 	if errno := c.admit(mr); errno != wire.Errno_OK {
 		return Null(errno)
 	}
-	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Address: c.nextAddress,
-		Length: reg.GetLength(), Memory: mr}
-	c.nextAddress += mr.Bytes + PageBytes
+	return c.register(mr)
+}
+
+func (c *Call) register(mr *MR) *wire.Result {
 	c.NIC.Register(mr.Key, mr.Region)
 	return &wire.Result{Address: mr.Region.Address, Value: &wire.Result_Key{Key: mr.Key}}
 }
 
 func (m *MR) unplug(c *Call) { c.NIC.Deregister(m.Key) }
 
-func (c *Call) deregMR() *wire.Result {
-	mr := find[*MR](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
+func (c *Call) deregMR(*wire.DeregMr) *wire.Result {
 	c.Ioctls++
-	c.remove(mr)
+	c.remove(find[*MR](c, c.Op.GetHandle()))
 	return &wire.Result{}
 }
 
-// contents are allocated when they are first touched.
-func (m *MR) contents() []byte {
-	if m.memory == nil {
-		m.memory = make([]byte, m.Region.Length)
+func (m *MR) bytes() []byte {
+	if m.memory.contents == nil {
+		m.memory.contents = make([]byte, m.memory.length)
 	}
-	return m.memory
+	return m.memory.contents[m.Region.Address-m.memory.address:][:m.Region.Length]
 }
 
 var errLost = errors.New("the region's context has gone")
@@ -68,7 +103,7 @@ func (m *MR) ReadAt(data []byte, offset int64) (int, error) {
 	if m.Lost {
 		return 0, errLost
 	}
-	return copy(data, m.contents()[offset:]), nil
+	return copy(data, m.bytes()[offset:]), nil
 }
 
 // WriteAt is the device writing the region.
@@ -76,15 +111,12 @@ func (m *MR) WriteAt(data []byte, offset int64) (int, error) {
 	if m.Lost {
 		return 0, errLost
 	}
-	return copy(m.contents()[offset:], data), nil
+	return copy(m.bytes()[offset:], data), nil
 }
 
 // entry does not check the span's bounds, since a spec may want the device to.
 func (c *Call) entry(span *wire.Span) nic.Entry {
 	mr := find[*MR](c, span.GetMr())
-	if mr == nil {
-		return nic.Entry{}
-	}
 	return nic.Entry{Address: mr.Region.Address + span.GetOffset(), Length: span.GetLength(),
 		Key: mr.Key ^ span.GetKeyFlip()}
 }
@@ -97,11 +129,6 @@ func (c *Call) entries(spans []*wire.Span) []nic.Entry {
 	return entries
 }
 
-func (c *Call) onMemory() (*wire.Result, error) {
-	return pattern.Do(c.Op, func(handle wire.Handle) []byte {
-		if mr := find[*MR](c, handle); mr != nil {
-			return mr.contents()
-		}
-		return nil
-	})
+func (c *Call) queryPinned(*wire.QueryPinned) *wire.Result {
+	return &wire.Result{Value: &wire.Result_PinnedBytes{PinnedBytes: c.Pinned}}
 }

@@ -7,36 +7,18 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
-// Kind is a kind of object, under the name that the kernel's resource tracker has for it.
-type Kind string
-
-// The kinds.
-const (
-	KindContext Kind = "ctx"
-	KindPD      Kind = "pd"
-	KindXRCD    Kind = "xrcd"
-	KindAH      Kind = "ah"
-	KindCQ      Kind = "cq"
-	KindMR      Kind = "mr"
-	KindSRQ     Kind = "srq"
-	KindQP      Kind = "qp"
-)
-
-var (
-	// Kinds lists them all.
-	Kinds = []Kind{KindContext, KindPD, KindXRCD, KindAH, KindCQ, KindMR, KindSRQ, KindQP}
-	// deviceKinds are those for which the device keeps a context.
-	deviceKinds = map[Kind]wire.DeviceObject_Kind{
-		KindCQ: wire.DeviceObject_CQ, KindMR: wire.DeviceObject_MR, KindSRQ: wire.DeviceObject_SRQ,
-		KindQP: wire.DeviceObject_QP,
-	}
-)
+// deviceKinds are those for which the device keeps a context.
+var deviceKinds = map[wire.Object_Kind]wire.DeviceObject_Kind{
+	wire.Object_CQ: wire.DeviceObject_CQ, wire.Object_MR: wire.DeviceObject_MR,
+	wire.Object_SRQ: wire.DeviceObject_SRQ, wire.Object_QP: wire.DeviceObject_QP,
+}
 
 // An Object is what all kinds have in common.
 type Object struct {
-	Kind    Kind
+	Kind    wire.Object_Kind
 	Handle  wire.Handle
 	Context *Context
 	// Number is the driver's choice, and so is the Key of an MR.
@@ -70,7 +52,7 @@ func (*Object) unplug(*Call)      {}
 // Raise is how the NIC reports an event.
 func (o *Object) Raise(event wire.EventType) { o.Context.Process.Raise(o, event) }
 
-func (c *Call) newObject(kind Kind, x *Context, holds ...*Object) Object {
+func (c *Call) newObject(kind wire.Object_Kind, x *Context, holds ...*Object) Object {
 	o := Object{Kind: kind, Handle: c.Op.GetHandle(), Context: x, Holds: holds}
 	if onDevice, ok := deviceKinds[kind]; ok {
 		o.View = &wire.DeviceObject{Kind: onDevice}
@@ -87,7 +69,7 @@ func (c *Call) admit(made object) wire.Errno {
 	if !c.enterKernel() {
 		return wire.Errno_EFAULT
 	}
-	if o.Kind != KindContext && !c.charge() {
+	if o.Kind != wire.Object_CONTEXT && !c.charge() {
 		return wire.Errno_EAGAIN
 	}
 	if !c.InKernel(wire.Point_SLAB) {
@@ -122,7 +104,8 @@ func (c *Call) tellDevice(o *Object) wire.Errno {
 	if errno := c.Driver.Reserve(c, o); errno != wire.Errno_OK {
 		return errno
 	}
-	if o.View.Number = o.Number; !c.Device.Create(o.View) {
+	o.View.Number = o.Number
+	if !c.Device.Create(o.View) {
 		c.Driver.Release(o)
 		return wire.Errno_EIO
 	}
@@ -139,14 +122,17 @@ func (c *Call) create(made object) *wire.Result {
 
 func (c *Call) destroy(destroy *wire.Destroy) *wire.Result {
 	found := c.objects[c.Op.GetHandle()]
-	switch {
-	case found == nil && destroy.GetIfPresent():
+	if found == nil && destroy.GetIfPresent() {
 		return &wire.Result{}
-	case found == nil:
-		return c.refuse(errors.New("no such object"))
 	}
-	if _, isEvent := found.(*heldEvent); isEvent {
-		return c.ackEvent()
+	switch found.(type) {
+	case nil:
+		executor.Refuse(errors.New("no such object"))
+	case *heldEvent:
+		return c.ackEvent(nil)
+	case *memory:
+		delete(c.objects, c.Op.GetHandle())
+		return &wire.Result{}
 	}
 	o := found.common()
 	if !c.enterKernel() {

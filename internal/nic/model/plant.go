@@ -3,7 +3,10 @@ package model
 import (
 	"errors"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
@@ -18,15 +21,12 @@ func (m *Machine) BeforeVerb(first func(*Call) *wire.Result) {
 	}
 }
 
-// AfterVerb lets a defect act after each verb, and change its result. It leaves out
-// ops that misuse the model.
+// AfterVerb lets a defect act after each verb, and change its result.
 func (m *Machine) AfterVerb(then func(*Call, *wire.Result)) {
 	verb := m.Verb
 	m.Verb = func(c *Call) *wire.Result {
 		result := verb(c)
-		if c.err == nil {
-			then(c, result)
-		}
+		then(c, result)
 		return result
 	}
 }
@@ -40,23 +40,47 @@ func AfterVerbOn[T object](m *Machine, then func(*Call, T, *wire.Result)) {
 	})
 }
 
+// After makes a defect of what happens after each op V that leaves its handle naming a T.
+func After[T object, V wire.Verb](then func(c *Call, o T, verb V, result *wire.Result)) func(*Machine) {
+	return func(m *Machine) {
+		AfterVerbOn(m, func(c *Call, o T, result *wire.Result) {
+			if verb, ok := ops.Verb(c.Op).(V); ok {
+				then(c, o, verb, result)
+			}
+		})
+	}
+}
+
+// Rewriting makes a defect of a change to the arguments of each op V.
+func Rewriting[V wire.Verb](change func(V)) func(*Machine) {
+	return func(m *Machine) {
+		m.BeforeVerb(func(c *Call) *wire.Result {
+			if _, isV := ops.Verb(c.Op).(V); isV {
+				c.Op = proto.CloneOf(c.Op)
+				change(ops.Verb(c.Op).(V))
+			}
+			return nil
+		})
+	}
+}
+
 // FailMisuses has an op that names no object fail with EINVAL, as in a kernel, for a defect
 // under which the caller cannot know which objects exist.
 func (m *Machine) FailMisuses() {
 	verb := m.Verb
 	m.Verb = func(c *Call) *wire.Result {
-		result := verb(c)
-		if c.err != nil && !errors.Is(c.err, executor.ErrUnsupported) {
-			c.err, result = nil, Status(wire.Errno_EINVAL)
+		result := Status(wire.Errno_EINVAL)
+		if err := executor.Catch(func() { result = verb(c) }); errors.Is(err, executor.ErrUnsupported) {
+			executor.Refuse(err)
 		}
 		return result
 	}
 }
 
 // KindOf returns the kind of the object that a handle names, if it names one.
-func (c *Call) KindOf(handle wire.Handle) Kind {
+func (c *Call) KindOf(handle wire.Handle) wire.Object_Kind {
 	if found := c.objects[handle]; found != nil {
 		return found.common().Kind
 	}
-	return ""
+	return wire.Object_NONE
 }

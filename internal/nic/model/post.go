@@ -2,12 +2,14 @@ package model
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var postVerbs = cases{ops.On((*Call).postRecv), ops.On((*Call).postSend)}
 
 var errEmptyChain = errors.New("the chain has no request")
 
@@ -32,17 +34,14 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 		chain[i] = nic.Recv{ID: request.GetId(), Local: c.entries(request.GetScatter())}
 	}
 	if len(chain) == 0 {
-		c.refuse(errEmptyChain)
+		executor.Refuse(errEmptyChain)
 	}
-	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && !srq.removed && c.err == nil {
+	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && !srq.removed {
 		result, _ := postChain(chain, func(receive nic.Recv) wire.Errno { return c.postToSRQ(srq, receive) })
 		return result
 	}
 	qp := c.findPostable()
-	switch {
-	case c.err != nil:
-		return nil
-	case qp.OnNIC.State() == wire.QpState_RESET:
+	if qp.OnNIC.State() == wire.QpState_RESET {
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
 	return postToQP(c, qp, false, chain, func(receive nic.Recv) wire.Errno {
@@ -66,13 +65,10 @@ func (c *Call) postSend(post *wire.PostSend) *wire.Result {
 		chain[i] = c.buildSend(request)
 	}
 	if len(chain) == 0 {
-		c.refuse(errEmptyChain)
+		executor.Refuse(errEmptyChain)
 	}
 	qp := c.findPostable()
-	switch {
-	case c.err != nil:
-		return nil
-	case qp.OnNIC.State() < wire.QpState_RTS:
+	if qp.OnNIC.State() < wire.QpState_RTS {
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
 	return postToQP(c, qp, true, chain, func(send nic.Send) wire.Errno {
@@ -90,8 +86,8 @@ func (c *Call) postSend(post *wire.PostSend) *wire.Result {
 
 func (c *Call) findPostable() *QP {
 	qp := find[*QP](c, c.Op.GetHandle())
-	if qp != nil && !qp.carriesTraffic() {
-		c.refuse(fmt.Errorf("on the model, traffic over %s is %w", qp.Type, executor.ErrUnsupported))
+	if !qp.carriesTraffic() {
+		executor.Lacks("on the model, traffic over " + qp.Type.String())
 	}
 	return qp
 }

@@ -22,9 +22,9 @@ type Process struct {
 	objects  map[wire.Handle]object
 	// shortage holds for the op in progress, and is used up as that allocates.
 	shortage *wire.Shortage
-	// struck and points say what the shortage has done.
-	struck bool
-	points []*wire.Point
+	// injected and points say what the shortage has done.
+	injected bool
+	points   []*wire.Point
 }
 
 // errBlocked is for a batch that had not ended when its time was up.
@@ -55,7 +55,7 @@ func (m *Machine) Kill(process string) {
 		return
 	}
 	p.stopThreads()
-	for _, o := range p.newestFirst(func(o *Object) bool { return o.Kind == KindContext }) {
+	for _, o := range p.newestFirst(func(o *Object) bool { return o.Kind == wire.Object_CONTEXT }) {
 		(&Call{Process: p}).remove(o)
 	}
 	delete(m.processes, process)

@@ -7,7 +7,10 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+var qpVerbs = cases{ops.On((*Call).createQP), ops.On((*Call).modifyQP), ops.On((*Call).queryQP)}
 
 // A QP is a queue pair.
 type QP struct {
@@ -34,16 +37,14 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 		Buffer: &plainBuffer{}}
 	var domain *Domain
 	if qp.Type == wire.QpType_XRC_RECV {
-		domain = c.findDomain(KindXRCD, create.GetXrcd())
+		domain = c.findDomain(wire.Object_XRCD, create.GetXrcd())
 	} else {
-		domain, qp.SendCQ, qp.RecvCQ = c.findDomain(KindPD, create.GetPd()), find[*CQ](c, create.GetSendCq()),
-			find[*CQ](c, create.GetRecvCq())
+		domain = c.findDomain(wire.Object_PD, create.GetPd())
+		qp.SendCQ, qp.RecvCQ = find[*CQ](c, create.GetSendCq()), find[*CQ](c, create.GetRecvCq())
 	}
-	if c.err != nil {
-		return nil
-	}
-	qp.Object = c.newObject(KindQP, domain.Context, &domain.Object)
-	if proto.Merge(qp.Cap, create.GetCap()); qp.SRQ != nil {
+	qp.Object = c.newObject(wire.Object_QP, domain.Context, &domain.Object)
+	proto.Merge(qp.Cap, create.GetCap())
+	if qp.SRQ != nil {
 		qp.Cap.MaxRecvWr, qp.Cap.MaxRecvSge = 0, 0
 	}
 	if errno := c.checkQP(qp); errno != wire.Errno_OK {
@@ -59,8 +60,8 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 		NewCredits: func() nic.Credits { return qp.Context.Process.NewCredits(qp) },
 	}
 	if qp.SendCQ != nil {
-		qp.Holds, config.SendCQ, config.RecvCQ = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object),
-			&qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
+		qp.Holds = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object)
+		config.SendCQ, config.RecvCQ = &qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
 	}
 	if qp.SRQ != nil {
 		qp.Holds, config.SRQ = append(qp.Holds, &qp.SRQ.Object), &qp.SRQ.OnNIC
@@ -93,11 +94,8 @@ func (q *QP) describe() *wire.Result {
 	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{Number: q.Number, State: q.OnNIC.State(), Cap: q.Cap}}}
 }
 
-func (c *Call) queryQP() *wire.Result {
+func (c *Call) queryQP(*wire.QueryQp) *wire.Result {
 	qp := find[*QP](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
 	if !c.command(wire.Command_QUERY, &qp.Object) {
 		return Status(wire.Errno_EIO)
 	}
@@ -111,8 +109,6 @@ func (c *Call) modifyQP(modify *wire.ModifyQp) *wire.Result {
 		modify.Peer.By = &wire.QpRef_Number{Number: c.qpNumber(modify.GetPeer())}
 	}
 	switch {
-	case c.err != nil:
-		return nil
 	case modify.GetState() == wire.QpState_SQD && !c.Personality.Drains:
 		return Status(wire.Errno_EOPNOTSUPP)
 	case !c.command(wire.Command_MODIFY, &qp.Object):

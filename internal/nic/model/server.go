@@ -60,7 +60,8 @@ func (s *server) replaceMachine() {
 	if s.machine != nil {
 		s.machine.Halt()
 	}
-	if s.machine = NewMachine(s.config); s.defect != nil {
+	s.machine = NewMachine(s.config)
+	if s.defect != nil {
 		s.defect.Plant(s.machine)
 	}
 }

@@ -13,9 +13,9 @@ import (
 )
 
 func (s stack) Withhold(shortage *wire.Shortage) (executor.Restore, error) {
-	s.shortage, s.struck, s.points = proto.CloneOf(shortage), false, nil
+	s.shortage, s.injected, s.points = proto.CloneOf(shortage), false, nil
 	return func(result *wire.Result) error {
-		result.Struck, result.Points, s.shortage = s.struck, s.points, nil
+		result.Struck, result.Points, s.shortage = s.injected, s.points, nil
 		return nil
 	}, nil
 }
@@ -37,7 +37,7 @@ func (p *Process) pass(kind wire.Point_Kind, left *uint32) bool {
 		p.points = append(p.points, &wire.Point{Kind: kind, Stack: callers()})
 	}
 	if *left == 0 {
-		p.shortage, p.struck = nil, true // Only one fails.
+		p.shortage, p.injected = nil, true // Only one fails.
 		return false
 	}
 	*left--
@@ -50,7 +50,7 @@ func callers() (stack []string) {
 	addresses := make([]uintptr, 32)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(ownFrames, addresses)])
 	for frame, more := frames.Next(); more &&
-		!strings.HasSuffix(frame.Function, ".dispatch"); frame, more = frames.Next() {
+		!strings.HasSuffix(frame.File, "/ops/table.go"); frame, more = frames.Next() {
 		stack = append(stack, fmt.Sprintf("%s+%d [model]", path.Ext(frame.Function)[1:], frame.Line))
 	}
 	return stack

@@ -5,7 +5,10 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+var srqVerbs = cases{ops.On((*Call).createSRQ), ops.On((*Call).modifySRQ), ops.On((*Call).querySRQ)}
 
 // An SRQ is a shared receive queue.
 type SRQ struct {
@@ -22,16 +25,13 @@ type SRQ struct {
 const EntryBytes = 16
 
 func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
-	pd := c.findDomain(KindPD, create.GetPd())
+	pd := c.findDomain(wire.Object_PD, create.GetPd())
 	cq := findOptional[*CQ](c, create.GetCq())
 	var xrcd *Domain
 	if create.GetXrcd() != 0 {
-		xrcd = c.findDomain(KindXRCD, create.GetXrcd())
+		xrcd = c.findDomain(wire.Object_XRCD, create.GetXrcd())
 	}
-	if c.err != nil {
-		return nil
-	}
-	srq := &SRQ{Object: c.newObject(KindSRQ, pd.Context, &pd.Object), Type: create.GetType()}
+	srq := &SRQ{Object: c.newObject(wire.Object_SRQ, pd.Context, &pd.Object), Type: create.GetType()}
 	traits, depth, entries := c.Personality.SRQ, create.GetAttr().GetMaxWr(), create.GetAttr().GetMaxSge()
 	switch xrc := srq.Type == wire.SrqType_XRC; {
 	case !c.Device.Can(wire.FeatureSRQ), srq.Type == wire.SrqType_TAG_MATCHING, xrc && !c.Device.Can(wire.FeatureXRC):
@@ -68,11 +68,8 @@ func (c *Call) queriedDepth(srq *SRQ) uint32 {
 	return srq.Depth
 }
 
-func (c *Call) querySRQ() *wire.Result {
+func (c *Call) querySRQ(*wire.QuerySrq) *wire.Result {
 	srq := find[*SRQ](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
 	if !c.command(wire.Command_QUERY, &srq.Object) {
 		return Status(wire.Errno_EIO)
 	}
@@ -86,9 +83,6 @@ func (c *Call) command(action wire.Command_Action, o *Object) bool {
 
 func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 	srq := find[*SRQ](c, c.Op.GetHandle())
-	if c.err != nil {
-		return nil
-	}
 	depth, limit := srq.Depth, srq.OnNIC.Limit
 	if modify.Limit != nil {
 		limit = modify.GetLimit()
@@ -97,8 +91,8 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 		if !c.Device.Can(wire.FeatureSRQResize) {
 			return Status(c.Personality.SRQ.ResizeRefusal)
 		}
-		if depth = c.Personality.SRQ.Depth(asked); asked == 0 || asked > MaxDepth || asked < limit ||
-			int(depth) < len(srq.Receives) {
+		depth = c.Personality.SRQ.Depth(asked)
+		if asked == 0 || asked > MaxDepth || asked < limit || int(depth) < len(srq.Receives) {
 			return Status(wire.Errno_EINVAL)
 		}
 	}

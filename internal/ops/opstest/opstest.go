@@ -41,3 +41,15 @@ func Gaps(what string, has func(*wire.Op) bool, exempt Exempt) (gaps []string) {
 	}
 	return gaps
 }
+
+// AboveTheStack is what neither libibverbs nor the model has to carry out.
+var AboveTheStack = Exempt{
+	"start": byExecutor, "await": byExecutor, "sleep": byExecutor,
+	"create_pool": byPool, "pool_init": byPool, "pool_get": byPool, "pool_put": byPool, "pool_destroy": byPool,
+	"query_pool": byPool,
+}
+
+const (
+	byExecutor = "the executor has the threads and the clock"
+	byPool     = "package pool serves it on any stack"
+)

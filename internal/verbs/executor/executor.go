@@ -13,11 +13,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // ErrUnsupported marks what this plugin cannot do. Any other error from a batch
 // is the caller's mistake; a failed verb is a result, not an error.
 var ErrUnsupported = errors.New("not supported by this plugin")
+
+var errTaken = errors.New("the handle is not free")
 
 // A Stack carries out single ops, from several threads at once.
 type Stack interface {
@@ -35,9 +38,9 @@ type Executor struct {
 	threads Threads
 	// tasks is used on the main thread only.
 	tasks map[wire.Handle]*task
-	// plenty keeps the ops of tasks out of a shortage meant for another op.
-	plenty sync.RWMutex
-	gate   loopGate
+	// shortage keeps the ops of tasks out of a shortage meant for another op.
+	shortage sync.RWMutex
+	gate     loopGate
 }
 
 // New returns an executor with no tasks.
@@ -67,9 +70,9 @@ func Reply(results []*wire.Result, err error) (*wire.Results, error) {
 }
 
 // run stamps the time on each result, and says whether the ops ran to their end.
-func (e *Executor) run(ops []*wire.Op, do func(*wire.Op) (*wire.Result, error)) ([]*wire.Result, bool, error) {
-	results := make([]*wire.Result, 0, len(ops))
-	for _, op := range ops {
+func (e *Executor) run(batch []*wire.Op, do func(*wire.Op) (*wire.Result, error)) ([]*wire.Result, bool, error) {
+	results := make([]*wire.Result, 0, len(batch))
+	for _, op := range batch {
 		e.threads.BeforeOp()
 		start := e.threads.Now()
 		result, err := do(op)
@@ -105,22 +108,17 @@ func (e *Executor) do(op *wire.Op) (*wire.Result, error) {
 	if op.GetShortage() != nil {
 		return e.doInShortage(op)
 	}
-	if !mayWait(op) {
-		e.plenty.RLock()
-		defer e.plenty.RUnlock()
+	// An op that can wait for another thread must not keep that from its shortage.
+	if !ops.Of(op).GetBlocks() {
+		e.shortage.RLock()
+		defer e.shortage.RUnlock()
 	}
 	return e.stack.Do(op)
 }
 
-// mayWait is true of the ops that can wait for another thread, and so must not keep it from its shortage.
-// They pin no memory and create no object, which is all that a process can be short of as a whole.
-func mayWait(op *wire.Op) bool {
-	return op.GetPoll() != nil || op.GetGetEvent() != nil || op.GetDestroy() != nil || op.GetPoolDestroy() != nil
-}
-
 func (e *Executor) doInShortage(op *wire.Op) (*wire.Result, error) {
-	e.plenty.Lock()
-	defer e.plenty.Unlock()
+	e.shortage.Lock()
+	defer e.shortage.Unlock()
 	restore, err := e.stack.Withhold(op.GetShortage())
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ type task struct {
 
 func (e *Executor) start(handle wire.Handle, start *wire.Start) (*wire.Result, error) {
 	if handle == 0 || e.tasks[handle] != nil {
-		return nil, errors.New("the handle is not free")
+		return nil, errTaken
 	}
 	if start.GetRepeat() && len(start.GetOps()) == 0 {
 		return nil, errors.New("there are no ops to repeat")
@@ -48,7 +48,8 @@ func (e *Executor) runRounds(t *task, start *wire.Start) {
 	for {
 		next := e.threads.Now() + time.Duration(start.GetIntervalNs())
 		var whole bool
-		if t.outcome.Results, whole, t.err = e.run(start.GetOps(), e.do); !whole {
+		t.outcome.Results, whole, t.err = e.run(start.GetOps(), e.do)
+		if !whole {
 			return
 		}
 		t.outcome.Rounds++

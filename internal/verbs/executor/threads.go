@@ -61,14 +61,16 @@ func (t *osThreads) OnMain(body func()) {
 func (t *osThreads) Go(body func()) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if t.running++; t.running == 1 {
+	t.running++
+	if t.running == 1 {
 		t.procs = runtime.GOMAXPROCS(runtime.NumCPU())
 	}
 	goLocked(func() {
 		body()
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
-		if t.running--; t.running == 0 {
+		t.running--
+		if t.running == 0 {
 			runtime.GOMAXPROCS(t.procs)
 		}
 	})

@@ -1,6 +1,23 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+// No shortage reaches the search for a device or a GID, which would only pick another.
+FORWARD(, struct ibv_device **, NULL, ibv_get_device_list, (int *count), (count))
+FORWARD(, void, , ibv_free_device_list, (struct ibv_device **list), (list))
+FORWARD(, int, EOPNOTSUPP, _ibv_query_gid_ex,
+	(struct ibv_context *context, uint32_t port, uint32_t index, struct ibv_gid_entry *entry, uint32_t flags,
+	size_t size),
+	(context, port, index, entry, flags, size))
+POINTER(struct ibv_context, ibv_open_device, (struct ibv_device *device), (device))
+STATUS(ibv_close_device, (struct ibv_context *context), (context))
+STATUS(ibv_query_device, (struct ibv_context *context, struct ibv_device_attr *attr), (context, attr))
+STATUS(ibv_query_port, (struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr),
+	(context, port, attr))
+INLINE_VERB(int, query_port, (struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr),
+	(context, port, attr))
+*/
 import "C"
 
 import (
@@ -17,7 +34,11 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var contextVerbs = cases{ops.On((*call).open)}
 
 type context struct {
 	// Context is what the plugin's direct verbs are given.
@@ -35,9 +56,7 @@ func (x *context) destroy() *wire.Result {
 }
 
 func (c *call) open(open *wire.Open) *wire.Result {
-	if err := load(); err != nil {
-		return c.refuse(err)
-	}
+	executor.Refuse(load())
 	var count C.int
 	list, err := C.ibv_get_device_list(&count)
 	if list == nil {
@@ -49,7 +68,7 @@ func (c *call) open(open *wire.Open) *wire.Result {
 		return open.GetDevice() == "" || open.GetDevice() == C.GoString(&device.name[0])
 	})
 	if index < 0 {
-		return c.refuse(fmt.Errorf("libibverbs lists %d devices, and none is %q", count, open.GetDevice()))
+		executor.Refuse(fmt.Errorf("libibverbs lists %d devices, and none is %q", count, open.GetDevice()))
 	}
 
 	x := &context{port: C.uint8_t(max(open.GetPort(), 1))}
@@ -60,29 +79,29 @@ func (c *call) open(open *wire.Open) *wire.Result {
 		x.ptr, err = C.ibv_open_device(devices[index])
 	}
 	if x.ptr == nil {
-		return c.nullFromVendor(err)
+		return nullFromVendor(err)
 	}
 	x.Pointer, x.Device = unsafe.Pointer(x.ptr), C.GoString(&x.ptr.device.name[0])
 	result := x.describe(open.GidIndex)
-	if device := result.GetDevice(); device != nil {
-		if c.direct.Features != nil {
-			device.Features = append(device.Features, c.direct.Features(x.Context)...)
-		}
-		if c.direct.Lacks != nil {
-			device.Lacks = c.direct.Lacks(x.Context)
-		}
-		slices.Sort(device.Features)
-		// An event that poll announced is withdrawn if its object is destroyed.
-		c.refuse(unix.SetNonblock(int(x.ptr.async_fd), true))
-	}
-	if result.Failed() || c.err != nil {
+	// An event that poll announced is withdrawn if its object is destroyed.
+	err = unix.SetNonblock(int(x.ptr.async_fd), true)
+	if result.Failed() || err != nil {
 		x.destroy()
+		executor.Refuse(err)
 		return result
 	}
+	device := result.GetDevice()
+	if c.direct.Features != nil {
+		device.Features = append(device.Features, c.direct.Features(x.Context)...)
+	}
+	if c.direct.Lacks != nil {
+		device.Lacks = c.direct.Lacks(x.Context)
+	}
+	slices.Sort(device.Features)
 	c.keep(c.handle, x)
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.device = result.GetDevice().GetName()
+	c.device = device.GetName()
 	return result
 }
 

@@ -1,6 +1,15 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+POINTER(struct ibv_cq, ibv_create_cq,
+	(struct ibv_context *context, int entries, void *user, struct ibv_comp_channel *channel, int vector),
+	(context, entries, user, channel, vector))
+STATUS(ibv_resize_cq, (struct ibv_cq *cq, int entries), (cq, entries))
+STATUS(ibv_destroy_cq, (struct ibv_cq *cq), (cq))
+INLINE_VERB(int, poll_cq, (struct ibv_cq *cq, int count, struct ibv_wc *wc), (cq, count, wc))
+*/
 import "C"
 
 import (
@@ -9,7 +18,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+var cqVerbs = cases{ops.On((*call).createCQ), ops.On((*call).resizeCQ), ops.On((*call).poll)}
 
 type cq struct{ ptr *C.struct_ibv_cq }
 
@@ -20,9 +32,6 @@ func (q cq) destroy() *wire.Result {
 
 func (c *call) createCQ(create *wire.CreateCq) *wire.Result {
 	x := find[*context](c, create.GetContext())
-	if c.err != nil {
-		return nil
-	}
 	ptr, err := C.ibv_create_cq(x.ptr, C.int(create.GetEntries()), nil, nil, C.int(create.GetVector()))
 	if ptr == nil {
 		return null(err)
@@ -34,9 +43,6 @@ func (c *call) createCQ(create *wire.CreateCq) *wire.Result {
 
 func (c *call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
 	q := find[cq](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	returned, err := C.ibv_resize_cq(q.ptr, C.int(resize.GetEntries()))
 	return status(returned, err)
 }
@@ -46,9 +52,6 @@ var pollPause = unix.NsecToTimespec(int64(200 * time.Microsecond))
 
 func (c *call) poll(poll *wire.Poll) *wire.Result {
 	q := find[cq](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	deadline := time.Now().Add(time.Duration(poll.GetTimeoutNs()))
 	completions := &wire.Completions{}
 	var batch [16]C.struct_ibv_wc

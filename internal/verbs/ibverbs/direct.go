@@ -6,7 +6,6 @@ import "C"
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 	"unsafe"
 
@@ -49,14 +48,10 @@ func (f function) Int(arguments ...unsafe.Pointer) int {
 	return int(C.call_for_int(f.address, all[0], all[1], all[2]))
 }
 
-func missing(feature string) error {
-	return fmt.Errorf("%s is %w", feature, executor.ErrUnsupported)
-}
-
 // nullFromVendor tells a failed call from a function that could not be called.
-func (c *call) nullFromVendor(err error) *wire.Result {
-	if _, isErrno := errors.AsType[unix.Errno](err); err != nil && !isErrno {
-		return c.refuse(err)
+func nullFromVendor(err error) *wire.Result {
+	if _, isErrno := errors.AsType[unix.Errno](err); !isErrno {
+		executor.Refuse(err)
 	}
 	return null(err)
 }
@@ -65,7 +60,7 @@ func (c *call) nullFromVendor(err error) *wire.Result {
 // under the thread that opened it, and drop that with any context of the thread's.
 func (s *stack) openDCA(device *C.struct_ibv_device, pool *wire.DcaPool) (x direct.Context, err error) {
 	if s.direct.OpenDCA == nil {
-		return x, missing(wire.FeatureDCA)
+		executor.Lacks(wire.FeatureDCA)
 	}
 	done := make(chan struct{})
 	go func() {
@@ -86,11 +81,11 @@ func wantsCreditVerb(create *wire.CreateQp) bool {
 func (s *stack) makeQP(x *context, init *C.struct_ibv_qp_init_attr_ex, create *wire.CreateQp) (unsafe.Pointer, error) {
 	switch credits := wantsCreditVerb(create); {
 	case credits && (s.direct.CreateCreditQP == nil || create.GetDca()):
-		return nil, missing(wire.FeaturePacketCredits)
+		executor.Lacks(wire.FeaturePacketCredits)
 	case credits:
 		return s.direct.CreateCreditQP(x.Context, unsafe.Pointer(init), create)
 	case create.GetDca() && s.direct.CreateDCAQP == nil:
-		return nil, missing(wire.FeatureDCA)
+		executor.Lacks(wire.FeatureDCA)
 	case create.GetDca():
 		return s.direct.CreateDCAQP(x.Context, unsafe.Pointer(init))
 	}
@@ -105,12 +100,9 @@ func (c *call) queryDCA(query *wire.QueryDca) *wire.Result {
 		numbers[i] = uint32(c.qpNumber(wire.QP(handle)))
 	}
 	if c.direct.QueryDCA == nil {
-		c.refuse(missing(wire.FeatureDCA))
-	}
-	if c.err != nil {
-		return nil
+		executor.Lacks(wire.FeatureDCA)
 	}
 	state, err := c.direct.QueryDCA(x.Context, numbers)
-	c.refuse(err)
+	executor.Refuse(err)
 	return &wire.Result{Value: &wire.Result_Dca{Dca: state}}
 }

@@ -1,13 +1,26 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+POINTER(struct ibv_pd, ibv_alloc_pd, (struct ibv_context *context), (context))
+STATUS(ibv_dealloc_pd, (struct ibv_pd *pd), (pd))
+POINTER(struct ibv_ah, ibv_create_ah, (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
+STATUS(ibv_destroy_ah, (struct ibv_ah *ah), (ah))
+INLINE_VERB(struct ibv_xrcd *, open_xrcd, (struct ibv_context *context, struct ibv_xrcd_init_attr *attr),
+	(context, attr))
+INLINE_VERB(int, close_xrcd, (struct ibv_xrcd *xrcd), (xrcd))
+*/
 import "C"
 
 import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+var domainVerbs = cases{ops.On((*call).allocPD), ops.On((*call).openXRCD), ops.On((*call).createAH)}
 
 type pd struct {
 	ptr     *C.struct_ibv_pd
@@ -21,9 +34,6 @@ func (p pd) destroy() *wire.Result {
 
 func (c *call) allocPD(alloc *wire.AllocPd) *wire.Result {
 	x := find[*context](c, alloc.GetContext())
-	if c.err != nil {
-		return nil
-	}
 	ptr, err := C.ibv_alloc_pd(x.ptr)
 	if ptr == nil {
 		return null(err)
@@ -44,9 +54,6 @@ func (d xrcd) destroy() *wire.Result {
 
 func (c *call) openXRCD(open *wire.OpenXrcd) *wire.Result {
 	x := find[*context](c, open.GetContext())
-	if c.err != nil {
-		return nil
-	}
 	ptr, err := C.open_xrcd(x.ptr, &C.struct_ibv_xrcd_init_attr{
 		comp_mask: C.IBV_XRCD_INIT_ATTR_FD | C.IBV_XRCD_INIT_ATTR_OFLAGS,
 		fd:        -1,
@@ -68,9 +75,6 @@ func (a ah) destroy() *wire.Result {
 
 func (c *call) createAH(create *wire.CreateAh) *wire.Result {
 	p := find[pd](c, create.GetPd())
-	if c.err != nil {
-		return nil
-	}
 	attr := p.context.addressVector(create.GetAddress())
 	ptr, err := C.ibv_create_ah(p.ptr, &attr)
 	if ptr == nil {

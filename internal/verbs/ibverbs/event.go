@@ -1,6 +1,11 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+STATUS(ibv_get_async_event, (struct ibv_context *context, struct ibv_async_event *event), (context, event))
+VOID(ibv_ack_async_event, (struct ibv_async_event *event), (event))
+*/
 import "C"
 
 import (
@@ -10,7 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var eventVerbs = cases{ops.On((*call).getEvent), ops.On((*call).ackEvent)}
 
 // A heldEvent has been read, and is acknowledged when its handle ends.
 type heldEvent struct{ ptr *C.struct_ibv_async_event }
@@ -22,12 +31,6 @@ func (e heldEvent) destroy() *wire.Result {
 
 func (c *call) getEvent(get *wire.GetEvent) *wire.Result {
 	x := find[*context](c, c.handle)
-	if c.lookup(get.GetHoldAs()) != nil {
-		c.refuse(errors.New("the handle in hold_as is not free"))
-	}
-	if c.err != nil {
-		return nil
-	}
 	deadline := time.Now().Add(time.Duration(get.GetTimeoutNs()))
 	event := heldEvent{new(C.struct_ibv_async_event)}
 	for {
@@ -43,9 +46,9 @@ func (c *call) getEvent(get *wire.GetEvent) *wire.Result {
 			return &wire.Result{}
 		}
 		readable := []unix.PollFd{{Fd: int32(x.ptr.async_fd), Events: unix.POLLIN}}
-		if _, err := unix.Ppoll(readable, new(unix.NsecToTimespec(int64(left))), nil); err != nil &&
-			!errors.Is(err, unix.EINTR) {
-			return c.refuse(err)
+		_, err = unix.Ppoll(readable, new(unix.NsecToTimespec(int64(left))), nil)
+		if !errors.Is(err, unix.EINTR) {
+			executor.Refuse(err)
 		}
 	}
 
@@ -61,9 +64,7 @@ func (c *call) getEvent(get *wire.GetEvent) *wire.Result {
 	return result
 }
 
-func (c *call) ackEvent() *wire.Result {
-	if find[heldEvent](c, c.handle); c.err != nil {
-		return nil
-	}
+func (c *call) ackEvent(*wire.AckEvent) *wire.Result {
+	find[heldEvent](c, c.handle)
 	return c.destroy(&wire.Destroy{})
 }

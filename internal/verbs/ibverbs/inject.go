@@ -17,7 +17,8 @@ import (
 
 func failMalloc(successes uint32, traced bool) executor.Restore {
 	watch := C.watch()
-	if watch.nth_malloc = C.ulong(successes) + 1; traced {
+	watch.nth_malloc = C.ulong(successes) + 1
+	if traced {
 		watch.trace = (*C.struct_malloc_trace)(C.calloc(1, C.sizeof_struct_malloc_trace))
 	}
 	return func(result *wire.Result) error {

@@ -23,7 +23,12 @@ type loop struct {
 }
 
 // Loop declines any misuse too, and so leaves it for Do to report.
-func (s *stack) Loop(round []*wire.Op) executor.Loop {
+func (s *stack) Loop(round []*wire.Op) (planned executor.Loop) {
+	_ = executor.Catch(func() { planned = s.planLoop(round) })
+	return planned
+}
+
+func (s *stack) planLoop(round []*wire.Op) executor.Loop {
 	l, c := &loop{stack: s, stop: new(uint32)}, &call{stack: s}
 	// c.handle and owner are those of the QP that is alive at this step, if any.
 	var owner *context
@@ -32,11 +37,10 @@ func (s *stack) Loop(round []*wire.Op) executor.Loop {
 		switch create, own := op.GetCreateQp(), owner != nil && op.GetHandle() == c.handle; {
 		case !op.GetStopOnFailure(), op.GetShortage() != nil:
 			return nil
-		case create != nil && owner == nil && ordinary(create) && s.free(op.GetHandle()):
+		case create != nil && owner == nil && ordinary(create):
+			executor.RequireFree(op, s.inUse)
 			c.handle, step.kind = op.GetHandle(), C.STEP_CREATE
-			if owner, step.init = c.qpInit(create); c.err != nil {
-				return nil
-			}
+			owner, step.init = c.qpInit(create)
 			step.context = owner.ptr
 		case op.GetModifyQp() != nil && own:
 			step.kind = C.STEP_MODIFY
@@ -51,7 +55,7 @@ func (s *stack) Loop(round []*wire.Op) executor.Loop {
 			owner = nil
 		}
 	}
-	if c.err != nil || owner != nil {
+	if owner != nil {
 		return nil
 	}
 	return l

@@ -1,25 +1,103 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+POINTER(struct ibv_mr, ibv_reg_mr, (struct ibv_pd *pd, void *address, size_t length, int access),
+	(pd, address, length, access))
+STATUS(ibv_dereg_mr, (struct ibv_mr *mr), (mr))
+
+static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
+{
+	return (ibv_reg_mr)(pd, address, length, access);
+}
+*/
 import "C"
 
 import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pattern"
 )
+
+var memoryVerbs = append(pattern.Cases(func(c *call, handle wire.Handle) []byte { return find[mr](c, handle).bytes }),
+	ops.On((*call).mapMemory), ops.On((*call).regMR), ops.On((*call).deregMR), ops.On((*call).queryPinned))
+
+// A memory is unmapped when the last of its handle and its regions goes.
+type memory struct {
+	bytes []byte
+	users atomic.Int32
+}
+
+func newMemory(length uint64) *memory {
+	bytes, err := unix.Mmap(-1, 0, int(length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		executor.Refuse(fmt.Errorf("map %d bytes: %w", length, err))
+	}
+	m := &memory{bytes: bytes}
+	m.users.Add(1)
+	return m
+}
+
+func (m *memory) destroy() *wire.Result {
+	if m.users.Add(-1) == 0 {
+		_ = unix.Munmap(m.bytes) // It fails only for memory that we did not map.
+	}
+	return &wire.Result{}
+}
+
+func (c *call) mapMemory(request *wire.MapMemory) *wire.Result {
+	c.keep(c.handle, newMemory(request.GetLength()))
+	return &wire.Result{}
+}
 
 type mr struct {
 	// ptr is nil once the region has been deregistered.
 	ptr        *C.struct_ibv_mr
 	lkey, rkey C.uint32_t
-	memory     []byte
+	// bytes is its part of the memory.
+	memory *memory
+	bytes  []byte
+}
+
+// over returns a region that is not registered yet, as one more user of the memory. Handle 0 is for new memory.
+func (c *call) over(handle wire.Handle, offset, length uint64) mr {
+	if handle == 0 {
+		own := newMemory(length)
+		return mr{memory: own, bytes: own.bytes}
+	}
+	m := find[*memory](c, handle)
+	pattern.CheckBounds(offset, length, uint64(len(m.bytes)))
+	m.users.Add(1)
+	return mr{memory: m, bytes: m.bytes[offset:][:length]}
+}
+
+func (m mr) start() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(m.bytes)) }
+
+func (c *call) regMR(reg *wire.RegMr) *wire.Result {
+	p := find[pd](c, reg.GetPd())
+	m := c.over(reg.GetMemory(), reg.GetOffset(), reg.GetLength())
+	ptr, err := C.reg_mr(p.ptr, m.start(), C.size_t(len(m.bytes)), C.int(reg.GetAccess()))
+	if ptr == nil {
+		m.memory.destroy()
+		return null(err)
+	}
+	return c.registered(m, ptr)
+}
+
+func (c *call) registered(m mr, ptr *C.struct_ibv_mr) *wire.Result {
+	m.ptr, m.lkey, m.rkey = ptr, ptr.lkey, ptr.rkey
+	c.keep(c.handle, m)
+	return &wire.Result{Address: uint64(m.address(nil)), Value: &wire.Result_Key{Key: uint32(ptr.rkey)}}
 }
 
 func (m mr) deregister() *wire.Result {
@@ -33,16 +111,13 @@ func (m mr) deregister() *wire.Result {
 func (m mr) destroy() *wire.Result {
 	result := m.deregister()
 	if !result.Failed() {
-		_ = unix.Munmap(m.memory) // It fails only for memory that we did not map.
+		m.memory.destroy()
 	}
 	return result
 }
 
-func (c *call) deregMR() *wire.Result {
+func (c *call) deregMR(*wire.DeregMr) *wire.Result {
 	m := find[mr](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	result := m.deregister()
 	if !result.Failed() {
 		m.ptr = nil
@@ -51,32 +126,9 @@ func (c *call) deregMR() *wire.Result {
 	return result
 }
 
-func (c *call) regMR(reg *wire.RegMr) *wire.Result {
-	p := find[pd](c, reg.GetPd())
-	if c.err != nil {
-		return nil
-	}
-	memory, err := unix.Mmap(-1, 0, int(reg.GetLength()), unix.PROT_READ|unix.PROT_WRITE,
-		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return c.refuse(fmt.Errorf("map %d bytes: %w", reg.GetLength(), err))
-	}
-	ptr, err := C.reg_mr(p.ptr, unsafe.Pointer(&memory[0]), C.size_t(len(memory)), C.int(reg.GetAccess()))
-	if ptr == nil {
-		c.refuse(unix.Munmap(memory))
-		return null(err)
-	}
-	m := mr{ptr, ptr.lkey, ptr.rkey, memory}
-	c.keep(c.handle, m)
-	return &wire.Result{Address: uint64(m.address(nil)), Value: &wire.Result_Key{Key: uint32(ptr.rkey)}}
-}
-
 // entry does not check the span's bounds, since a spec may want the device to.
 func (c *call) entry(span *wire.Span) C.struct_ibv_sge {
 	m := find[mr](c, span.GetMr())
-	if c.err != nil {
-		return C.struct_ibv_sge{}
-	}
 	return C.struct_ibv_sge{
 		addr:   m.address(span),
 		length: C.uint32_t(span.GetLength()),
@@ -85,24 +137,16 @@ func (c *call) entry(span *wire.Span) C.struct_ibv_sge {
 }
 
 func (m mr) address(span *wire.Span) C.uint64_t {
-	return C.uint64_t(uintptr(unsafe.Pointer(unsafe.SliceData(m.memory)))) + C.uint64_t(span.GetOffset())
+	return C.uint64_t(uintptr(m.start())) + C.uint64_t(span.GetOffset())
 }
 
-func (c *call) onMemory(op *wire.Op) *wire.Result {
-	result, err := pattern.Do(op, func(handle wire.Handle) []byte { return find[mr](c, handle).memory })
-	c.refuse(err)
-	return result
-}
-
-func (c *call) queryPinned() *wire.Result {
+func (c *call) queryPinned(*wire.QueryPinned) *wire.Result {
 	status, err := os.ReadFile("/proc/self/status")
-	if err != nil {
-		return c.refuse(err)
-	}
+	executor.Refuse(err)
 	var kib uint64
 	_, line, _ := strings.Cut(string(status), "\nVmPin:")
 	if _, err := fmt.Sscan(line, &kib); err != nil {
-		return c.refuse(fmt.Errorf("read VmPin: %w", err))
+		executor.Refuse(fmt.Errorf("read VmPin: %w", err))
 	}
 	return &wire.Result{Value: &wire.Result_PinnedBytes{PinnedBytes: kib << 10}}
 }

@@ -1,6 +1,12 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+INLINE_VERB(int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))
+INLINE_VERB(int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))
+INLINE_VERB(int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))
+*/
 import "C"
 
 import (
@@ -8,13 +14,17 @@ import (
 	"runtime"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
+
+var postVerbs = cases{ops.On((*call).postRecv), ops.On((*call).postSend)}
 
 var errEmptyChain = errors.New("the chain has no request")
 
 func (c *call) postRecv(post *wire.PostRecv) *wire.Result {
 	if len(post.GetRequests()) == 0 {
-		return c.refuse(errEmptyChain)
+		executor.Refuse(errEmptyChain)
 	}
 	var pins runtime.Pinner
 	defer pins.Unpin()
@@ -27,27 +37,21 @@ func (c *call) postRecv(post *wire.PostRecv) *wire.Result {
 			chain[i-1].next = &chain[i]
 		}
 	}
-	if c.err != nil {
-		return nil
-	}
 
 	var bad *C.struct_ibv_recv_wr
 	var returned C.int
 	var err error
-	switch queue := c.lookup(c.handle).(type) {
-	case srq:
-		returned, err = C.post_srq_recv(queue.ptr, &chain[0], &bad)
-	case qp:
-		returned, err = C.post_recv(queue.ptr, &chain[0], &bad)
-	default:
-		return c.refuse(errors.New("the handle names no SRQ or QP"))
+	if shared, isSRQ := c.lookup(c.handle).(srq); isSRQ {
+		returned, err = C.post_srq_recv(shared.ptr, &chain[0], &bad)
+	} else {
+		returned, err = C.post_recv(find[qp](c, c.handle).ptr, &chain[0], &bad)
 	}
 	return withBadRequest(status(returned, err), chain, bad)
 }
 
 func (c *call) postSend(post *wire.PostSend) *wire.Result {
 	if len(post.GetRequests()) == 0 {
-		return c.refuse(errEmptyChain)
+		executor.Refuse(errEmptyChain)
 	}
 	q := find[qp](c, c.handle)
 	var pins runtime.Pinner
@@ -59,9 +63,6 @@ func (c *call) postSend(post *wire.PostSend) *wire.Result {
 		if i > 0 {
 			chain[i-1].next = &chain[i]
 		}
-	}
-	if c.err != nil {
-		return nil
 	}
 	var bad *C.struct_ibv_send_wr
 	returned, err := C.post_send(q.ptr, &chain[0], &bad)
@@ -76,14 +77,14 @@ func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pi
 		wr.send_flags = C.IBV_SEND_SIGNALED
 	}
 	C.set_immediate(wr, C.uint32_t(request.GetImmediate()))
-	aimAt := func(address C.uint64_t, key C.uint32_t) {
+	setRemote := func(address C.uint64_t, key C.uint32_t) {
 		C.set_remote(wr, address, key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
 	}
 	if remote := request.GetRemote(); remote != nil {
 		m := find[mr](c, remote.GetMr())
-		aimAt(m.address(remote), m.rkey^C.uint32_t(remote.GetKeyFlip()))
+		setRemote(m.address(remote), m.rkey^C.uint32_t(remote.GetKeyFlip()))
 	} else if foreign := request.GetForeign(); foreign != nil {
-		aimAt(C.uint64_t(foreign.GetAddress()), C.uint32_t(foreign.GetKey()))
+		setRemote(C.uint64_t(foreign.GetAddress()), C.uint32_t(foreign.GetKey()))
 	}
 	if to := request.GetDatagram(); to != nil {
 		C.set_datagram(wr, find[ah](c, to.GetAh()).ptr, c.qpNumber(to.GetQp()), C.uint32_t(to.GetQkey()))

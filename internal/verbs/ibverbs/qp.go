@@ -1,13 +1,24 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+POINTER(struct ibv_qp, ibv_create_qp, (struct ibv_pd *pd, struct ibv_qp_init_attr *attr), (pd, attr))
+STATUS(ibv_modify_qp, (struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask), (qp, attr, mask))
+STATUS(ibv_query_qp, (struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init),
+	(qp, attr, mask, init))
+STATUS(ibv_destroy_qp, (struct ibv_qp *qp), (qp))
+*/
 import "C"
 
 import (
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+var qpVerbs = cases{ops.On((*call).createQP), ops.On((*call).modifyQP), ops.On((*call).queryQP)}
 
 type qp struct {
 	ptr     *C.struct_ibv_qp
@@ -21,12 +32,9 @@ func (q qp) destroy() *wire.Result {
 
 func (c *call) createQP(create *wire.CreateQp) *wire.Result {
 	x, init := c.qpInit(create)
-	if c.err != nil {
-		return nil
-	}
 	made, err := c.makeQP(x, &init, create)
 	if made == nil {
-		return c.nullFromVendor(err)
+		return nullFromVendor(err)
 	}
 	ptr := (*C.struct_ibv_qp)(made)
 	C.tag_qp(ptr, C.uintptr_t(c.handle))
@@ -59,13 +67,7 @@ func (c *call) qpInit(create *wire.CreateQp) (*context, C.struct_ibv_qp_init_att
 
 func (c *call) modifyQP(modify *wire.ModifyQp) *wire.Result {
 	q := find[qp](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	attr, mask := c.qpAttr(q.context, modify)
-	if c.err != nil {
-		return nil
-	}
 	returned, err := C.ibv_modify_qp(q.ptr, &attr, mask)
 	return status(returned, err)
 }
@@ -99,11 +101,8 @@ func (c *call) qpAttr(x *context, modify *wire.ModifyQp) (C.struct_ibv_qp_attr, 
 	return attr, mask
 }
 
-func (c *call) queryQP() *wire.Result {
+func (c *call) queryQP(*wire.QueryQp) *wire.Result {
 	q := find[qp](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	var attr C.struct_ibv_qp_attr
 	var init C.struct_ibv_qp_init_attr
 	if returned, err := C.ibv_query_qp(q.ptr, &attr, C.IBV_QP_STATE|C.IBV_QP_CAP, &init); returned != 0 {

@@ -1,5 +1,6 @@
 // What Go cannot do itself: open the library, reach into unions and macros, and
 // stand in for malloc and ioctl.
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdint.h>
 
@@ -31,27 +32,37 @@ static inline int call_for_int(void *function, void *a, void *b, void *c)
 	return ((int (*)(void *, void *, void *))function)(a, b, c);
 }
 
-// These verbs are inline, and may go straight to the provider.
+void *unwatched_dlsym(const char *name);
+
+// Each Go file defines the libibverbs functions that it calls, as jumps into the library that is opened
+// at run time. The header's inline functions then work as written.
+// The definitions are hidden, or providers would bind to them. A symbol that the
+// library lacks fails as a missing feature does.
+#define FORWARD(watched, type, missing, name, parameters, arguments) \
+	__asm__(".hidden " #name);                                   \
+	type(name) parameters                                        \
+	{                                                            \
+		static _Atomic(type(*) parameters) real;             \
+		if (!real && !(real = unwatched_dlsym(#name))) {     \
+			errno = EOPNOTSUPP;                          \
+			return missing;                              \
+		}                                                    \
+		watched;                                             \
+		return real arguments;                               \
+	}
+#define POINTER(type, ...) FORWARD(WATCHED, type *, NULL, __VA_ARGS__)
+#define STATUS(...) FORWARD(WATCHED, int, EOPNOTSUPP, __VA_ARGS__)
+#define VOID(...) FORWARD(WATCHED, void, , __VA_ARGS__)
+
+// This is for a verb that is inline, and may go straight to the provider.
 #define INLINE_VERB(type, name, parameters, arguments) \
 	static inline type name parameters             \
 	{                                              \
 		WATCHED;                               \
 		return ibv_##name arguments;           \
 	}
-INLINE_VERB(int, query_port, (struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr), (context, port, attr))
-INLINE_VERB(struct ibv_xrcd *, open_xrcd, (struct ibv_context *context, struct ibv_xrcd_init_attr *attr), (context, attr))
-INLINE_VERB(int, close_xrcd, (struct ibv_xrcd *xrcd), (xrcd))
-INLINE_VERB(struct ibv_srq *, create_srq_ex, (struct ibv_context *context, struct ibv_srq_init_attr_ex *attr), (context, attr))
-INLINE_VERB(struct ibv_qp *, create_qp_ex, (struct ibv_context *context, struct ibv_qp_init_attr_ex *attr), (context, attr))
-INLINE_VERB(int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))
-INLINE_VERB(int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))
-INLINE_VERB(int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))
-INLINE_VERB(int, poll_cq, (struct ibv_cq *cq, int count, struct ibv_wc *wc), (cq, count, wc))
-
-static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
-{
-	return (ibv_reg_mr)(pd, address, length, access);
-}
+INLINE_VERB(struct ibv_qp *, create_qp_ex, (struct ibv_context *context, struct ibv_qp_init_attr_ex *attr),
+	(context, attr))
 
 // An object carries its handle in its user context, for events to be named by.
 static inline void tag_cq(struct ibv_cq *cq, uintptr_t handle) { cq->cq_context = (void *)handle; }

@@ -1,9 +1,23 @@
 package ibverbs
 
-// #include "shim.h"
+/*
+#include "shim.h"
+
+POINTER(struct ibv_srq, ibv_create_srq, (struct ibv_pd *pd, struct ibv_srq_init_attr *attr), (pd, attr))
+STATUS(ibv_modify_srq, (struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask), (srq, attr, mask))
+STATUS(ibv_query_srq, (struct ibv_srq *srq, struct ibv_srq_attr *attr), (srq, attr))
+STATUS(ibv_destroy_srq, (struct ibv_srq *srq), (srq))
+INLINE_VERB(struct ibv_srq *, create_srq_ex, (struct ibv_context *context, struct ibv_srq_init_attr_ex *attr),
+	(context, attr))
+*/
 import "C"
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+)
+
+var srqVerbs = cases{ops.On((*call).createSRQ), ops.On((*call).modifySRQ), ops.On((*call).querySRQ)}
 
 type srq struct{ ptr *C.struct_ibv_srq }
 
@@ -15,9 +29,6 @@ func (s srq) destroy() *wire.Result {
 func (c *call) createSRQ(create *wire.CreateSrq) *wire.Result {
 	p := find[pd](c, create.GetPd())
 	domain, queue := findOptional[xrcd](c, create.GetXrcd()), findOptional[cq](c, create.GetCq())
-	if c.err != nil {
-		return nil
-	}
 	attr := C.struct_ibv_srq_attr{
 		max_wr:    C.uint32_t(create.GetAttr().GetMaxWr()),
 		max_sge:   C.uint32_t(create.GetAttr().GetMaxSge()),
@@ -61,9 +72,6 @@ func (c *call) createSRQ(create *wire.CreateSrq) *wire.Result {
 
 func (c *call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 	s := find[srq](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	var attr C.struct_ibv_srq_attr
 	mask := set(&attr.max_wr, modify.MaxWr, C.IBV_SRQ_MAX_WR) | set(&attr.srq_limit, modify.Limit, C.IBV_SRQ_LIMIT)
 	if returned, err := C.ibv_modify_srq(s.ptr, &attr, mask); returned != 0 {
@@ -72,11 +80,8 @@ func (c *call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
 	return srqResult(attr)
 }
 
-func (c *call) querySRQ() *wire.Result {
+func (c *call) querySRQ(*wire.QuerySrq) *wire.Result {
 	s := find[srq](c, c.handle)
-	if c.err != nil {
-		return nil
-	}
 	var attr C.struct_ibv_srq_attr
 	if returned, err := C.ibv_query_srq(s.ptr, &attr); returned != 0 {
 		return status(returned, err)

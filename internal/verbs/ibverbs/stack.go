@@ -7,11 +7,13 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"syscall"
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
@@ -40,83 +42,25 @@ func New(verbs direct.Verbs) executor.Stack {
 	return &stack{direct: verbs, objects: map[wire.Handle]object{}}
 }
 
-// A call is one op in progress. It keeps the first misuse of a handle, so that
-// a verb can look up all that it needs and then check once.
+// A call is one op in progress.
 type call struct {
 	*stack
 	handle wire.Handle
-	err    error
 }
 
-func (s *stack) Do(op *wire.Op) (*wire.Result, error) {
-	c := &call{stack: s, handle: op.GetHandle()}
-	if op.Creates() && !s.free(c.handle) {
-		return nil, errors.New("the handle is not free")
-	}
-	ioctls, blocks := C.ioctls_so_far(), C.watch().blocks
-	result := c.dispatch(op)
-	if c.err != nil {
-		return nil, c.err
-	}
-	result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(C.watch().blocks-blocks)
-	return result, nil
-}
+type cases = []ops.Case[*call, *wire.Result]
 
-func (c *call) dispatch(op *wire.Op) *wire.Result {
-	switch verb := op.GetVerb().(type) {
-	case *wire.Op_Open:
-		return c.open(verb.Open)
-	case *wire.Op_AllocPd:
-		return c.allocPD(verb.AllocPd)
-	case *wire.Op_OpenXrcd:
-		return c.openXRCD(verb.OpenXrcd)
-	case *wire.Op_CreateCq:
-		return c.createCQ(verb.CreateCq)
-	case *wire.Op_ResizeCq:
-		return c.resizeCQ(verb.ResizeCq)
-	case *wire.Op_RegMr:
-		return c.regMR(verb.RegMr)
-	case *wire.Op_CreateAh:
-		return c.createAH(verb.CreateAh)
-	case *wire.Op_CreateSrq:
-		return c.createSRQ(verb.CreateSrq)
-	case *wire.Op_CreateQp:
-		return c.createQP(verb.CreateQp)
-	case *wire.Op_Destroy:
-		return c.destroy(verb.Destroy)
-	case *wire.Op_ModifySrq:
-		return c.modifySRQ(verb.ModifySrq)
-	case *wire.Op_QuerySrq:
-		return c.querySRQ()
-	case *wire.Op_ModifyQp:
-		return c.modifyQP(verb.ModifyQp)
-	case *wire.Op_QueryQp:
-		return c.queryQP()
-	case *wire.Op_PostRecv:
-		return c.postRecv(verb.PostRecv)
-	case *wire.Op_PostSend:
-		return c.postSend(verb.PostSend)
-	case *wire.Op_Poll:
-		return c.poll(verb.Poll)
-	case *wire.Op_GetEvent:
-		return c.getEvent(verb.GetEvent)
-	case *wire.Op_AckEvent:
-		return c.ackEvent()
-	case *wire.Op_DeregMr:
-		return c.deregMR()
-	case *wire.Op_QueryPinned:
-		return c.queryPinned()
-	case *wire.Op_QueryDca:
-		return c.queryDCA(verb.QueryDca)
-	}
-	return c.onMemory(op)
-}
+var verbs = ops.NewTable(contextVerbs, domainVerbs, memoryVerbs, cqVerbs, srqVerbs, qpVerbs, postVerbs, eventVerbs,
+	cases{ops.On((*call).destroy), ops.On((*call).queryDCA)})
 
-func (c *call) refuse(err error) *wire.Result {
-	if c.err == nil {
-		c.err = err
-	}
-	return nil
+func (s *stack) Do(op *wire.Op) (result *wire.Result, err error) {
+	err = executor.Catch(func() {
+		executor.RequireFree(op, s.inUse)
+		ioctls, blocks := C.ioctls_so_far(), C.watch().blocks
+		result = executor.Dispatch(verbs, &call{s, op.GetHandle()}, op)
+		result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(C.watch().blocks-blocks)
+	})
+	return result, err
 }
 
 func (s *stack) lookup(handle wire.Handle) object {
@@ -125,7 +69,7 @@ func (s *stack) lookup(handle wire.Handle) object {
 	return s.objects[handle]
 }
 
-func (s *stack) free(handle wire.Handle) bool { return handle != 0 && s.lookup(handle) == nil }
+func (s *stack) inUse(handle wire.Handle) bool { return s.lookup(handle) != nil }
 
 func (s *stack) keep(handle wire.Handle, o object) {
 	s.mutex.Lock()
@@ -139,11 +83,11 @@ func (s *stack) forget(handle wire.Handle) {
 	delete(s.objects, handle)
 }
 
-// find returns the object of kind T that handle names, or else sets c.err.
+// find returns the object of kind T that handle must name.
 func find[T object](c *call, handle wire.Handle) T {
 	found, ok := c.lookup(handle).(T)
 	if !ok {
-		c.refuse(fmt.Errorf("#%d is no %T", handle, found))
+		executor.Refuse(fmt.Errorf("#%d is no %s", handle, reflect.TypeFor[T]()))
 	}
 	return found
 }
@@ -157,14 +101,10 @@ func findOptional[T object](c *call, handle wire.Handle) (found T) {
 }
 
 func (c *call) destroy(destroy *wire.Destroy) *wire.Result {
-	o := c.lookup(c.handle)
-	if o == nil {
-		if destroy.GetIfPresent() {
-			return &wire.Result{}
-		}
-		return c.refuse(errors.New("no such object"))
+	if destroy.GetIfPresent() && !c.inUse(c.handle) {
+		return &wire.Result{}
 	}
-	result := o.destroy()
+	result := find[object](c, c.handle).destroy()
 	if !result.Failed() {
 		c.forget(c.handle)
 	}

@@ -5,36 +5,40 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
-// Do carries out a Fill, Compare or Read on the memory of the regions, and refuses any other op.
-func Do(op *wire.Op, region func(wire.Handle) []byte) (result *wire.Result, err error) {
-	bytes := func(span *wire.Span) []byte {
-		memory := region(span.GetMr())
-		size, offset, length := uint64(len(memory)), span.GetOffset(), uint64(span.GetLength())
-		if offset > size || length > size-offset {
-			err = fmt.Errorf("%d bytes at %d are outside the %d of #%d", length, offset, size, span.GetMr())
-			return nil
-		}
-		return memory[offset:][:length]
+// Cases gives a stack Fill, Compare and Read, on the memory of its regions.
+func Cases[C any](region func(C, wire.Handle) []byte) []ops.Case[C, *wire.Result] {
+	bytes := func(c C, span *wire.Span) []byte {
+		memory := region(c, span.GetMr())
+		CheckBounds(span.GetOffset(), uint64(span.GetLength()), uint64(len(memory)))
+		return memory[span.GetOffset():][:span.GetLength()]
 	}
-	result = &wire.Result{}
-	switch verb := op.GetVerb().(type) {
-	case *wire.Op_Fill:
-		Fill(bytes(verb.Fill.GetSpan()), verb.Fill.GetSeed())
-	case *wire.Op_Compare:
-		var gathered []byte
-		for _, span := range verb.Compare.GetSpans() {
-			gathered = append(gathered, bytes(span)...)
-		}
-		differing, first := Compare(gathered, verb.Compare.GetSeed())
-		result.Value = &wire.Result_Comparison{Comparison: &wire.Comparison{DifferingBytes: differing,
-			FirstDifference: first}}
-	case *wire.Op_Read:
-		result.Value = &wire.Result_Data{Data: slices.Clone(bytes(verb.Read.GetSpan()))}
-	default:
-		err = executor.ErrUnsupported
+	return []ops.Case[C, *wire.Result]{
+		ops.On(func(c C, fill *wire.Fill) *wire.Result {
+			Fill(bytes(c, fill.GetSpan()), fill.GetSeed())
+			return &wire.Result{}
+		}),
+		ops.On(func(c C, compare *wire.Compare) *wire.Result {
+			var gathered []byte
+			for _, span := range compare.GetSpans() {
+				gathered = append(gathered, bytes(c, span)...)
+			}
+			comparison := &wire.Comparison{}
+			comparison.DifferingBytes, comparison.FirstDifference = Compare(gathered, compare.GetSeed())
+			return &wire.Result{Value: &wire.Result_Comparison{Comparison: comparison}}
+		}),
+		ops.On(func(c C, read *wire.Read) *wire.Result {
+			return &wire.Result{Value: &wire.Result_Data{Data: slices.Clone(bytes(c, read.GetSpan()))}}
+		}),
 	}
-	return result, err
+}
+
+// CheckBounds refuses an op that names bytes outside memory of a size.
+func CheckBounds(offset, length, size uint64) {
+	if offset > size || length > size-offset {
+		executor.Refuse(fmt.Errorf("%d bytes at %d are outside the %d that there are", length, offset, size))
+	}
 }

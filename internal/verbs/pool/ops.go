@@ -87,7 +87,8 @@ func (s *poolStack) doOnPool(p *served, op *wire.Op) *wire.Result {
 	case *wire.Op_PoolPut:
 		srq := verb.PoolPut.GetSrq()
 		if loan := verb.PoolPut.GetLoan(); loan != 0 {
-			if srq = s.endLoan(p, loan); srq == 0 {
+			srq = s.endLoan(p, loan)
+			if srq == 0 {
 				return &wire.Result{}
 			}
 		}

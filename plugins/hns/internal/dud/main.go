@@ -8,6 +8,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 
@@ -22,16 +23,16 @@ func verbsOf(op string) (verbs []verb) {
 		name := strings.TrimSuffix(op+"/"+strings.ToLower(variant), "/")
 		verbs = append(verbs, verb{name, func(c *model.Call) bool { return c.Op.Name() == op && means(c) }})
 	}
-	on := func(kinds ...model.Kind) {
+	on := func(kinds ...wire.Object_Kind) {
 		for _, kind := range kinds {
-			add(string(kind), func(c *model.Call) bool { return c.KindOf(c.Op.GetHandle()) == kind })
+			add(kind.Name(), func(c *model.Call) bool { return c.KindOf(c.Op.GetHandle()) == kind })
 		}
 	}
 	switch op {
 	case "destroy":
-		on(model.Kinds...)
+		on(ops.Kinds...)
 	case "post_recv":
-		on(model.KindQP, model.KindSRQ)
+		on(wire.Object_QP, wire.Object_SRQ)
 	case "modify_srq":
 		add("max_wr", func(c *model.Call) bool { return c.Op.GetModifySrq().MaxWr != nil })
 		add("limit", func(c *model.Call) bool { return c.Op.GetModifySrq().Limit != nil })
@@ -66,7 +67,7 @@ func (v verb) idles(m *model.Machine) {
 		case v.means(c) && c.Op.GetOpen() != nil:
 			// A query of the device, and not the open, gives this.
 			return &wire.Result{Value: &wire.Result_Device{Device: m.Describe()}}
-		case v.means(c), c.Op.GetDestroy() != nil && c.KindOf(c.Op.GetHandle()) == "":
+		case v.means(c), c.Op.GetDestroy() != nil && c.KindOf(c.Op.GetHandle()) == wire.Object_NONE:
 			return &wire.Result{}
 		}
 		return nil
@@ -80,9 +81,8 @@ func main() {
 	personality.Transports, personality.Drains = []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV}, true
 	personality.TableEntries, personality.SRQ.Depth = 1024, model.PowerOfTwo
 	personality.NewDriver = func(m *model.Machine) model.Driver { return hip09.NewDriver(m) }
-	ops := new(wire.Op).ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()
-	for i := range ops.Len() {
-		for _, v := range verbsOf(string(ops.Get(i).Name())) {
+	for _, op := range ops.All {
+		for _, v := range verbsOf(op.Name) {
 			personality.Defects = append(personality.Defects, model.Defect{Name: "refuses:" + v.name, Plant: v.refuses},
 				model.Defect{Name: "idles:" + v.name, Plant: v.idles})
 		}

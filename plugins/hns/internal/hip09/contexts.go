@@ -27,7 +27,7 @@ type Table struct {
 	device *softdevice.Device
 }
 
-func newTables(m *model.Machine) map[model.Kind]*Table {
+func newTables(m *model.Machine) map[wire.Object_Kind]*Table {
 	table := func(kind softdevice.Kind, contextBytes, banks, reserved uint32) *Table {
 		isQP := kind == wire.DeviceObject_QP
 		t := &Table{
@@ -41,11 +41,11 @@ func newTables(m *model.Machine) map[model.Kind]*Table {
 		m.Device.AddTable(kind, t.EntriesPerChunk, contextBytes, t.Retains)
 		return t
 	}
-	return map[model.Kind]*Table{
-		model.KindQP:  table(wire.DeviceObject_QP, 512, qpBanks, qpBanks),
-		model.KindCQ:  table(wire.DeviceObject_CQ, 64, cqBanks, 0),
-		model.KindMR:  table(wire.DeviceObject_MR, 64, 1, model.ReservedNumbers),
-		model.KindSRQ: table(wire.DeviceObject_SRQ, 64, 1, 0),
+	return map[wire.Object_Kind]*Table{
+		wire.Object_QP:  table(wire.DeviceObject_QP, 512, qpBanks, qpBanks),
+		wire.Object_CQ:  table(wire.DeviceObject_CQ, 64, cqBanks, 0),
+		wire.Object_MR:  table(wire.DeviceObject_MR, 64, 1, model.ReservedNumbers),
+		wire.Object_SRQ: table(wire.DeviceObject_SRQ, 64, 1, 0),
 	}
 }
 
@@ -60,11 +60,11 @@ func (t *Table) bankFor(x *Context) *model.Numbers {
 
 // Reserve takes a number, and lends its chunk if it is the first there.
 func (d *Driver) Reserve(c *model.Call, o *model.Object) wire.Errno {
-	t, x, isQP := d.Tables[o.Kind], d.Contexts[o.Context], o.Kind == model.KindQP
+	t, x, isQP := d.Tables[o.Kind], d.Contexts[o.Context], o.Kind == wire.Object_QP
 	bank := t.bankFor(x)
 	number, ok := bank.Take()
 	switch {
-	case !ok && o.Kind == model.KindMR:
+	case !ok && o.Kind == wire.Object_MR:
 		return wire.Errno_ENOMEM
 	case !ok:
 		return wire.Errno_ENOSPC
@@ -79,7 +79,8 @@ func (d *Driver) Reserve(c *model.Call, o *model.Object) wire.Errno {
 		return wire.Errno_ENOMEM
 	}
 	t.Users[chunk]++
-	if o.Number, t.Objects[number] = number, o; o.Kind == model.KindMR {
+	o.Number, t.Objects[number] = number, o
+	if o.Kind == wire.Object_MR {
 		o.Key, o.View.PageBytes, o.View.Hops = bits.RotateLeft32(number, 8), model.PageBytes,
 			hopsFor(o.Bytes/model.PageBytes)
 	}
@@ -92,10 +93,11 @@ func (d *Driver) Release(o *model.Object) {
 	delete(t.Objects, o.Number)
 	t.Banks[int(o.Number)%len(t.Banks)].Free(o.Number)
 	chunk := o.Number / t.EntriesPerChunk
-	if t.Users[chunk]--; t.Users[chunk] == 0 && !t.Retains {
+	t.Users[chunk]--
+	if t.Users[chunk] == 0 && !t.Retains {
 		d.Reclaim(t, chunk)
 	}
-	if o.Kind == model.KindQP {
+	if o.Kind == wire.Object_QP {
 		d.Contexts[o.Context].dropDoorbell(o.Context.Process)
 	}
 }
@@ -137,7 +139,8 @@ func (x *Context) takeDoorbell(process *model.Process) bool {
 }
 
 func (x *Context) dropDoorbell(process *model.Process) {
-	if x.QPs--; x.QPs == 0 {
+	x.QPs--
+	if x.QPs == 0 {
 		process.Unpin(model.PageBytes)
 	}
 }

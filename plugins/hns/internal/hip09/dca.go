@@ -26,10 +26,12 @@ func (d *Driver) Posting(c *model.Call, qp *model.QP, sends bool) int32 {
 
 func (d *Driver) attach(c *model.Call, b *Buffer) bool {
 	c.Ioctls++
-	if b.stopAgeing(); b.Pages != nil {
+	b.stopAgeing()
+	if b.Pages != nil {
 		return true
 	}
-	if b.Pages = d.Take(b.Pool, b); b.Pages == nil && d.Grow(c, b.Pool, b.Bytes) {
+	b.Pages = d.Take(b.Pool, b)
+	if b.Pages == nil && d.Grow(c, b.Pool, b.Bytes) {
 		b.Pages = d.Take(b.Pool, b)
 	}
 	if b.Pages != nil && !d.Device.Command(wire.Command_REMAP, wire.DeviceObject_QP, b.QP.Number) {

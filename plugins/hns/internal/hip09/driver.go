@@ -13,7 +13,7 @@ import (
 type Driver struct {
 	*model.PlainDriver
 	Seams
-	Tables   map[model.Kind]*Table
+	Tables   map[wire.Object_Kind]*Table
 	Contexts map[*model.Context]*Context
 }
 

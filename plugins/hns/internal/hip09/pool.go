@@ -52,7 +52,8 @@ func (d *Driver) newPool(x *model.Context, asked *wire.DcaPool) *Pool {
 	p := &Pool{Driver: d, Process: x.Process, Unit: defaultUnit, Max: Unlimited, Min: Unlimited}
 	p.Timer = sim.Alarm{Clock: d.World, Ring: p.age}
 	if asked.UnitBytes != nil {
-		if p.Unit = model.WholePages(uint64(asked.GetUnitBytes())); p.Unit == 0 {
+		p.Unit = model.WholePages(uint64(asked.GetUnitBytes()))
+		if p.Unit == 0 {
 			return nil
 		}
 	}
@@ -63,7 +64,8 @@ func (d *Driver) newPool(x *model.Context, asked *wire.DcaPool) *Pool {
 		p.Min = roundUp(asked.GetMinBytes(), p.Unit)
 	}
 	if asked.PrimeQps != nil {
-		if p.PrimeSlots = uint32(roundUp(uint64(asked.GetPrimeQps()), slotsPerPage)); p.PrimeSlots == 0 {
+		p.PrimeSlots = uint32(roundUp(uint64(asked.GetPrimeQps()), slotsPerPage))
+		if p.PrimeSlots == 0 {
 			p.PrimeSlots = d.TableEntries
 		}
 	}
@@ -79,7 +81,8 @@ func (p *Pool) Add(c *model.Call, bytes uint64) bool {
 	if !c.Malloc() {
 		return false
 	}
-	if c.Ioctls++; !c.Pin(bytes) {
+	c.Ioctls++
+	if !c.Pin(bytes) {
 		return false
 	}
 	p.Chunks, p.Bytes, p.Free = append(p.Chunks, &Chunk{newPages(bytes)}), p.Bytes+bytes, p.Free+bytes

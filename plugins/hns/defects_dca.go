@@ -10,8 +10,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
 )
 
-// blindDefects were chosen by a language model that saw the rules and the model, and not the specs.
-var blindDefects = []model.Defect{
+var dcaDefects = []model.Defect{
 	{
 		Name: "dca-opt-in-sticks", Rule: "DCA-1",
 		Summary: "A QP's request for DCA is kept in its context, so every later QP there uses the pool too.",
@@ -26,6 +25,38 @@ var blindDefects = []model.Defect{
 		},
 	},
 	{
+		Name: "dca-datagram-qp-borrows", Rule: "DCA-2",
+		Summary: "The check of the QP's type lets UD through.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			d.shapeQP = func(qp *model.QP, create *wire.CreateQp) wire.Errno {
+				if qp.Type == wire.QpType_UD {
+					qp.Type = wire.QpType_RC
+					defer func() { qp.Type = wire.QpType_UD }()
+				}
+				return d.Driver.ShapeQP(qp, create)
+			}
+		},
+	},
+	{
+		Name: "dca-zero-unit-means-default", Rule: "DCA-3",
+		Summary: "A unit of 0 is taken for one that was not given.",
+		Plant: model.Rewriting(func(open *wire.Open) {
+			if open.GetDca() != nil && open.GetDca().GetUnitBytes() == 0 {
+				open.Dca.UnitBytes = nil
+			}
+		}),
+	},
+	{
+		Name: "dca-unit-rounds-down", Rule: "DCA-4",
+		Summary: "A unit of more than a page is rounded down to whole pages.",
+		Plant: model.Rewriting(func(open *wire.Open) {
+			if unit := open.GetDca().GetUnitBytes(); unit > model.PageBytes {
+				open.Dca.UnitBytes = new(unit / model.PageBytes * model.PageBytes)
+			}
+		}),
+	},
+	{
 		Name: "dca-max-rounds-down", Rule: "DCA-5",
 		Summary: "The pool's max is rounded down to a multiple of the unit, and not up.",
 		Plant: func(m *model.Machine) {
@@ -37,6 +68,41 @@ var blindDefects = []model.Defect{
 				}
 			}
 		},
+	},
+	{
+		Name: "dca-reset-leaks-prime-slot", Rule: "DCA-6",
+		Summary: "A QP that is reset forgets its prime slot without freeing it, so in time all QPs take the slow path.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			d.modified = func(c *model.Call, qp *model.QP) {
+				if qp.OnNIC.State() == wire.QpState_RESET {
+					hip09.BufferOf(qp).Prime = false
+				}
+				d.Driver.Modified(c, qp)
+			}
+		},
+	},
+	{
+		Name: "dca-attaches-at-rts", Rule: "DCA-7",
+		Summary: "A QP is given its buffer on the way to RTS, so idle connections save nothing.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			d.modified = func(c *model.Call, qp *model.QP) {
+				d.Driver.Modified(c, qp)
+				if qp.OnNIC.State() == wire.QpState_RTS {
+					d.Driver.Posting(c, qp, true)
+				}
+			}
+		},
+	},
+	{
+		Name: "dca-attaches-before-state-check", Rule: "DCA-8",
+		Summary: "A send attaches a buffer before the QP's state is checked.",
+		Plant: model.After(func(c *model.Call, qp *model.QP, _ *wire.PostSend, _ *wire.Result) {
+			if qp.OnNIC.State() < wire.QpState_RTS {
+				c.Driver.Posting(c, qp, true)
+			}
+		}),
 	},
 	{
 		Name: "dca-span-marks-one-chunk", Rule: "DCA-9",
@@ -103,6 +169,31 @@ var blindDefects = []model.Defect{
 		},
 	},
 	{
+		Name: "dca-wrapped-index-never-drains", Rule: "DCA-13",
+		Summary: "The worker compares the device's whole count with an index into the ring, so a QP that has wrapped " +
+			"keeps its buffer for good.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			finished := d.Finished
+			d.Finished = func(b *hip09.Buffer) bool { return finished(b) && b.Drained < b.QP.Cap.GetMaxSendWr() }
+		},
+	},
+	{
+		Name: "dca-detaches-with-receives", Rule: "DCA-14",
+		Summary: "A QP with an RQ detaches when its SQ is empty, and its posted receives go with the pages.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
+				d.Driver.Polled(c, x, qps)
+				for _, qp := range qps {
+					if b := hip09.BufferOf(qp); b.Pool != nil && qp.SQ.Posted == qp.SQ.Freed {
+						b.StartAgeing()
+					}
+				}
+			}
+		},
+	},
+	{
 		Name: "dca-detach-by-device-index", Rule: "DCA-15",
 		Summary: "Poll judges the SQ empty by the device's index, so it asks for a detach despite unpolled " +
 			"completions or trailing unsignalled requests.",
@@ -133,6 +224,40 @@ var blindDefects = []model.Defect{
 					m.World.After(0, b.Pool.Timer.Stop)
 				}
 				return done
+			}
+		},
+	},
+	{
+		Name: "dca-release-ignores-new-post", Rule: "DCA-16",
+		Summary: "The worker looks only at what the device has completed, so a prime QP whose next send is stalled " +
+			"loses its buffer.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			finished := d.Finished
+			d.Finished = func(b *hip09.Buffer) bool {
+				return finished(b) || b.QP.OnNIC.Retired() == b.Drained && b.QP.SQ.Posted != b.Drained
+			}
+		},
+	},
+	{
+		Name: "dca-one-timer-for-the-device", Rule: "DCA-17",
+		Summary: "All contexts share one timer, so a busy process keeps every other from releasing its buffers.",
+		Plant: func(m *model.Machine) {
+			var pools []*hip09.Pool
+			d := alterDriver(m)
+			d.opened = func(x *model.Context, open *wire.Open) {
+				d.Driver.Opened(x, open)
+				if d.Contexts[x].Pool != nil {
+					pools = append(pools, d.Contexts[x].Pool)
+				}
+			}
+			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
+				d.Driver.Polled(c, x, qps)
+				for _, p := range pools {
+					if len(qps) > 0 && d.Contexts[x].Pool != nil && p.Timer.IsSet() {
+						p.Timer.Set(hip09.AgeingTime)
+					}
+				}
 			}
 		},
 	},
@@ -200,6 +325,26 @@ var blindDefects = []model.Defect{
 		},
 	},
 	{
+		Name: "dca-srq-qp-attaches-to-refuse", Rule: "DCA-22",
+		Summary: "ibv_post_recv attaches a buffer before it finds that the QP has an SRQ.",
+		Plant: func(m *model.Machine) {
+			d := alterDriver(m)
+			d.posting = func(c *model.Call, qp *model.QP, sends bool) int32 {
+				d.Driver.Posting(c, qp, true)
+				return d.Driver.Posting(c, qp, sends)
+			}
+		},
+	},
+	{
+		Name: "dca-keeps-direct-wqe", Rule: "DCA-23",
+		Summary: "A DCA QP keeps the direct WQE flag, and writes lone requests straight to the device.",
+		Plant: model.After(func(_ *model.Call, qp *model.QP, post *wire.PostSend, result *wire.Result) {
+			if len(post.GetRequests()) == 1 && qp.View.GetDca() && !result.Failed() {
+				qp.View.DirectWqes++
+			}
+		}),
+	},
+	{
 		Name: "dca-close-unpins-by-unit", Rule: "DCA-24",
 		Summary: "Closing unpins one unit for each chunk, so the rest of a larger chunk stays pinned.",
 		Plant: func(m *model.Machine) {
@@ -209,122 +354,6 @@ var blindDefects = []model.Defect{
 					p.Bytes = uint64(len(p.Chunks)) * p.Unit
 				}
 				d.Driver.Closing(x)
-			}
-		},
-	},
-
-	{
-		Name: "ctx-relent-chunk-unannounced", Rule: "CTX-1",
-		Summary: "A chunk's announced flag outlives it, so when it is allocated again the device is not told, and " +
-			"its objects do not work.",
-		Plant: func(m *model.Machine) {
-			type place struct {
-				table *hip09.Table
-				chunk uint32
-			}
-			d, stale := alterDriver(m), map[place]bool{}
-			lend, reclaim := d.Lend, d.Reclaim
-			d.Reclaim = func(t *hip09.Table, chunk uint32) {
-				stale[place{t, chunk}] = true
-				reclaim(t, chunk)
-			}
-			d.Lend = func(t *hip09.Table, chunk uint32) bool { return stale[place{t, chunk}] || lend(t, chunk) }
-			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
-				errno, t := d.Driver.Reserve(c, o), d.Tables[o.Kind]
-				o.Lost = stale[place{t, o.Number / t.EntriesPerChunk}]
-				return errno
-			}
-		},
-	},
-	{
-		Name: "ctx-reclaim-clears-neighbour", Rule: "CTX-2",
-		Summary: "Taking a chunk back invalidates one entry too many, which is the first object of the next chunk.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
-			reclaim := d.Reclaim
-			d.Reclaim = func(t *hip09.Table, chunk uint32) {
-				reclaim(t, chunk)
-				if neighbour := t.Objects[(chunk+1)*t.EntriesPerChunk]; neighbour != nil {
-					neighbour.Lost = true
-				}
-			}
-		},
-	},
-	{
-		Name: "ctx-qpn-never-wraps", Rule: "CTX-3",
-		Summary: "The search for a QPN does not start again at the bottom of its bank, so a loop of create and " +
-			"destroy ends in ENOSPC.",
-		Plant: func(m *model.Machine) {
-			d, last := alterDriver(m), map[int]uint32{}
-			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
-				if errno := d.Driver.Reserve(c, o); errno != wire.Errno_OK || o.Kind != model.KindQP {
-					return errno
-				}
-				bank := int(o.Number) % len(d.Tables[o.Kind].Banks)
-				if o.Number <= last[bank] {
-					d.Release(o)
-					return wire.Errno_ENOSPC
-				}
-				last[bank] = o.Number
-				return wire.Errno_OK
-			}
-		},
-	},
-	{
-		Name: "ctx-failed-mailbox-holds-chunk", Rule: "CTX-4",
-		Summary: "A create whose mailbox fails frees its number but keeps its reference on the chunk, which is then " +
-			"never taken back.",
-		Plant: func(m *model.Machine) {
-			var reserved *model.Object
-			d, verb := alterDriver(m), m.Verb
-			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
-				errno := d.Driver.Reserve(c, o)
-				if t := d.Tables[o.Kind]; errno == wire.Errno_OK {
-					reserved = o
-					t.Users[o.Number/t.EntriesPerChunk]++
-				}
-				return errno
-			}
-			// Each create takes a second reference, which only one that succeeds gives back.
-			m.Verb = func(c *model.Call) *wire.Result {
-				result := verb(c)
-				if reserved != nil && !result.Failed() {
-					t := d.Tables[reserved.Kind]
-					t.Users[reserved.Number/t.EntriesPerChunk]--
-				}
-				reserved = nil
-				return result
-			}
-		},
-	},
-	{
-		Name: "ctx-hops-ignore-partial-page", Rule: "CTX-7",
-		Summary: "An MR's hop count comes from its whole pages, so a last partial page that needs one hop more is " +
-			"out of reach.",
-		Plant: func(m *model.Machine) {
-			model.AfterVerbOn(m, func(c *model.Call, mr *model.MR, _ *wire.Result) {
-				const oneHop = 2048
-				length := c.Op.GetRegMr().GetLength()
-				if whole := length / model.PageBytes; (whole == 1 || whole == oneHop) && length%model.PageBytes != 0 {
-					reached := mr.Region
-					reached.Length = whole * model.PageBytes
-					m.NIC.Register(mr.Key, reached)
-					mr.View.Hops--
-				}
-			})
-		},
-	},
-	{
-		Name: "ctx-rq-overlaps-long-sge-region", Rule: "CTX-8",
-		Summary: "The SGE region counts for one entry of the root table whatever its size, so the RQ lies over its " +
-			"later pages.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
-			layOut := d.LayOut
-			d.LayOut = func(granted *wire.QpCap) hip09.Layout {
-				l := layOut(granted)
-				l.Receives = min(l.Receives, l.ExtraEntries+hip09.PageBytes)
-				return l
 			}
 		},
 	},

@@ -1,0 +1,42 @@
+// Opens libibverbs and the vendors' libraries at run time.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+
+#include "shim.h"
+
+static void *library;
+
+const char *load_libibverbs(void)
+{
+	library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL);
+	return library ? NULL : dlerror();
+}
+
+void *find_function(const char *name, const char *symbol)
+{
+	void *vendor = dlopen(name, RTLD_NOW);
+
+	return vendor ? dlsym(vendor, symbol) : NULL;
+}
+
+static const char *file_of(void *code)
+{
+	Dl_info info;
+
+	return dladdr(code, &info) ? info.dli_fname : "";
+}
+
+const char *library_file(void) { return file_of(dlsym(library, "ibv_open_device")); }
+
+const char *provider_file(struct ibv_context *context) { return file_of(context->ops.poll_cq); }
+
+// An inline verb comes here while it is watched.
+void *unwatched_dlsym(const char *name)
+{
+	int depth = watch()->depth;
+
+	watch()->depth = 0;
+	void *function = dlsym(library, name);
+	watch()->depth = depth;
+	return function;
+}
