@@ -84,7 +84,8 @@ func (e *Endpoint) AwaitEvent(object wire.Handle, kind wire.EventType) bool {
 		i := slices.IndexFunc(*e.events, func(event *wire.Event) bool {
 			return event.GetObject() == object && event.GetType() == kind
 		})
-		if taken = i >= 0; taken {
+		taken = i >= 0
+		if taken {
 			*e.events = slices.Delete(*e.events, i, i+1)
 		}
 		return taken
@@ -137,7 +138,8 @@ func (e *Endpoint) readEvents(timeout time.Duration, enough func() bool) {
 		if deadline == 0 {
 			deadline = result.GetStartNs() + left
 		}
-		if left = max(0, deadline-result.GetEndNs()); left == 0 {
+		left = max(0, deadline-result.GetEndNs())
+		if left == 0 {
 			late++
 		}
 	}

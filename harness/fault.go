@@ -46,17 +46,9 @@ func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
 // The report counts each time that a list is why not.
 func (l *Lab) Admits(op *wire.Op, shortage *wire.Shortage) bool {
 	s := l.session()
-	possible := true
-	switch shortage.GetOf().(type) {
-	case *wire.Shortage_Objects:
-		possible = s.Lab.Info().Cgroups
-	case *wire.Shortage_KernelOperations:
-		possible = s.Lab.Info().FailNth
-	case *wire.Shortage_Command:
-		// Beside another fault, the device would not know whose command it fails.
-		possible = l.HasSoftDevice() && s.Faults() == 1
-	}
-	return possible && !s.Spares(op, shortage)
+	// Beside another fault, the device would not know whose command it fails.
+	crowded := shortage.GetCommand() != nil && s.Faults() != 1
+	return s.Lab.Info().CanCause(shortage) && !crowded && !s.Spares(op, shortage)
 }
 
 // LendsSRQs reports whether the running spec's rule lets a fault use its SRQs.

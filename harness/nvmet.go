@@ -66,7 +66,7 @@ func (n *Nvmet) ConnectTraced(ioQueues uint32) NvmetConnection {
 func (n *Nvmet) connect(controller *agentpb.NvmetController) NvmetConnection {
 	// A connection takes large runs of contiguous memory, which a kernel that is
 	// close to reclaim may rightly refuse.
-	n.squeeze(false)
+	n.setPressure(false)
 	state := callAgent(n, "connect", n.agent.NvmetConnect, controller)
 	return NvmetConnection{Errno: wire.Errno(state.GetErrno()), QPsPerSRQ: state.GetQpsPerSrq(),
 		Receives: state.GetReceives()}
@@ -80,13 +80,13 @@ func (n *Nvmet) Set(parameter ModuleParameter) wire.Errno {
 
 // Transfer writes whole pages to the namespace and reads them back, from each CPU.
 func (n *Nvmet) Transfer(length uint32) (errno wire.Errno, differingBytes uint64) {
-	n.squeeze(n.session.Squeezed)
+	n.setPressure(n.session.Squeezed)
 	request := &agentpb.NvmetTransferRequest{Seed: uint64(n.session.Rand.Uint32()) + 1, Length: length}
 	transferred := callAgent(n, "transfer", n.agent.NvmetTransfer, request)
 	return wire.Errno(transferred.GetErrno()), transferred.GetDifferingBytes()
 }
 
-func (n *Nvmet) squeeze(on bool) {
+func (n *Nvmet) setPressure(on bool) {
 	n.session.Flush()
 	n.session.BreakOn(n.session.Lab.Faults().Pressure.Set(on))
 }

@@ -2,7 +2,7 @@ package harness
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -10,7 +10,7 @@ import (
 const QKey = 0x11111111
 
 // RNRForever is the retry count that never gives up on a receiver that is not ready.
-const RNRForever = 7
+const RNRForever = ops.RNRForever
 
 // A Path has what it takes to bring up a QP. Both ends of a connection use the same.
 type Path struct {
@@ -33,8 +33,8 @@ func (l *Lab) Path(transport wire.QpType) Path {
 	if device.GetIwarp() {
 		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
 	}
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(lab.PSNs),
-		RNRRetry: RNRForever, AckTimeout: lab.AmpleAckTimeout}
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(ops.PSNs),
+		RNRRetry: RNRForever, AckTimeout: ops.AmpleAckTimeout}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -16,7 +17,7 @@ type ends struct {
 	session *Session
 	handles wire.Handle
 	owners  map[wire.Handle]*Process
-	// made has the ops that made QPs and regions, by whose results the other end names them.
+	// made has the op that made each object or last changed a region, by whose result the other end names it.
 	made map[wire.Handle]*Pending
 }
 
@@ -38,7 +39,8 @@ func (p *Process) Device() *wire.Device {
 
 // Need is [Session.Need] for the process's machine.
 func (p *Process) Need(features ...string) {
-	if p.session.Need(features...); p.name == lab.Far {
+	p.session.Need(features...)
+	if p.name == lab.Far {
 		p.session.needOf("the device at the other end", p.Device(), features)
 	}
 }
@@ -62,7 +64,7 @@ func (e *ends) queue(asked *Process, op *wire.Op) *Pending {
 		}
 	}
 	pending := p.enqueue(e.translate(p, op))
-	if op.GetCreateQp() != nil || op.GetRegMr() != nil {
+	if d := ops.Of(op); d.GetMakes() != wire.Object_NONE || d.GetChanges() == wire.Object_MR {
 		e.made[op.GetHandle()] = pending
 	}
 	return pending
@@ -76,7 +78,8 @@ func (e *ends) place(asked *Process, op *wire.Op) *Process {
 			places = append(places, e.place(asked, inner))
 		}
 	}
-	if places = slices.Compact(places); len(places) > 1 {
+	places = slices.Compact(places)
+	if len(places) > 1 {
 		e.session.NotRun(report.Skipped, "one thread of this spec drives both ends, which --peer keeps apart")
 	}
 	places = append(places, e.owners[parentOf(op)], e.owners[op.GetHandle()], asked)
@@ -89,21 +92,18 @@ func (e *ends) place(asked *Process, op *wire.Op) *Process {
 
 // parentOf is the object in which an op creates, or the region on which it acts, or else 0.
 func parentOf(op *wire.Op) wire.Handle {
-	var compared wire.Handle
-	if spans := op.GetCompare().GetSpans(); len(spans) > 0 {
-		compared = spans[0].GetMr()
+	d := ops.Of(op)
+	if refs := ops.Refs(op); len(refs) > 0 && d.Subject() == d.GetMakes() {
+		return refs[0].Handle
 	}
-	return max(op.GetAllocPd().GetContext(), op.GetCreateCq().GetContext(), op.GetRegMr().GetPd(),
-		op.GetCreateAh().GetPd(),
-		op.GetCreateSrq().GetPd(), op.GetCreateQp().GetPd(), op.GetFill().GetSpan().GetMr(),
-		op.GetRead().GetSpan().GetMr(), compared)
+	return 0
 }
 
 // translate names the other end's objects as a peer must: by their numbers, keys and addresses.
 func (e *ends) translate(p *Process, op *wire.Op) *wire.Op {
 	foreign := func(handle wire.Handle) *wire.Result {
 		if made := e.made[handle]; made != nil && made.process != p {
-			return made.result
+			return made.call.Result
 		}
 		return nil
 	}

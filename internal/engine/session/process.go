@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A Process is one plugin process, as a spec or a fault uses it. A round trip
@@ -18,15 +20,14 @@ type Process struct {
 	session *Session
 	name    string
 	handles wire.Handle
-	queue   []*Pending
-	live    ledger
+	batcher ops.Batcher
+	objects ops.Objects
 }
 
 // Pending is an op whose result may not have come yet.
 type Pending struct {
 	process *Process
-	op      *wire.Op
-	result  *wire.Result
+	call    *ops.Call
 }
 
 // Process returns the named process, which starts with its first batch.
@@ -34,7 +35,8 @@ func (s *Session) Process(name string) *Process {
 	if i := slices.IndexFunc(s.processes, func(p *Process) bool { return p.name == name }); i >= 0 {
 		return s.processes[i]
 	}
-	process := &Process{session: s, name: name, live: newLedger()}
+	process := &Process{session: s, name: name}
+	process.batcher.Execute = process.intercept
 	s.processes = append(s.processes, process)
 	return process
 }
@@ -64,62 +66,65 @@ func (p *Process) enqueue(op *wire.Op) *Pending {
 	if op.GetCreateQp().GetType() == wire.QpType_RC {
 		p.Need(wire.FeatureRC)
 	}
-	pending := &Pending{process: p, op: op}
-	p.queue = append(p.queue, pending)
-	return pending
+	return &Pending{p, p.batcher.Add(&ops.Call{Op: op, Check: func(result *wire.Result) error {
+		if op.GetStopOnFailure() && result.Failed() {
+			return failedOp{op, result.Cause()}
+		}
+		return nil
+	}})}
 }
+
+type failedOp struct {
+	op    *wire.Op
+	cause wire.Errno
+}
+
+func (f failedOp) Error() string { return fmt.Sprintf("%s for #%d", f.cause, f.op.GetHandle()) }
 
 // Result runs the queue, if the op is still in it.
 func (p *Pending) Result() *wire.Result {
 	ginkgo.GinkgoHelper()
-	if p.result == nil {
+	if p.call.Result == nil {
 		p.process.flush()
 	}
-	return p.result
+	return p.call.Result
 }
 
+// flush fails the spec from here and not from a check, so that Ginkgo shows the spec's own line.
 func (p *Process) flush() {
 	ginkgo.GinkgoHelper()
-	if len(p.queue) == 0 {
-		return
+	p.batcher.Flush()
+	if failed, ok := errors.AsType[failedOp](p.batcher.Err); ok {
+		p.batcher.Err = nil
+		p.session.fail(Required, failed.op.Name()+" succeeds", "success", failed.Error())
 	}
-	queue := p.queue
-	p.queue = nil
-	ops := make([]*wire.Op, len(queue))
-	for i, pending := range queue {
-		ops[i] = pending.op
-	}
+}
+
+// intercept runs a batch through the faults. An error of the lab's ends the spec.
+func (p *Process) intercept(_ string, batch []*wire.Op) ([]*wire.Result, error) {
 	run := p.execute
 	if p.name == lab.Main && !p.session.paused {
 		for _, fault := range p.session.faults {
 			next := run
-			run = func(ops []*wire.Op) []*wire.Result { return fault.Intercept(ops, next) }
+			run = func(batch []*wire.Op) []*wire.Result { return fault.Intercept(batch, next) }
 		}
 	}
-	for i, result := range run(ops) {
-		queue[i].result = result
-		if op := ops[i]; op.GetStopOnFailure() && result.Failed() {
-			p.session.fail(Required, op.Name()+" succeeds", "success",
-				fmt.Sprintf("%s for #%d", result.Cause(), op.GetHandle()))
-		}
-	}
+	return run(batch), nil
 }
 
-func (p *Process) execute(ops []*wire.Op) []*wire.Result {
+func (p *Process) execute(batch []*wire.Op) []*wire.Result {
 	s := p.session
-	results, err := s.Lab.Execute(p.name, ops)
-	for i, op := range ops {
+	results, err := s.Lab.Execute(p.name, batch)
+	for i, op := range batch {
 		if i < len(results) {
-			p.live.update(op, results[i])
+			p.objects.Record(op, results[i])
 			s.trace = append(s.trace, step{process: p.name, op: op, result: results[i]})
 		} else if err != nil {
 			s.trace = append(s.trace, step{process: p.name, op: op})
 		}
 	}
-	if status.Code(err) == codes.Unimplemented {
-		// We cannot tell how much of the batch was run, and so what to destroy.
-		s.unsure = true
-	}
+	// We cannot tell how much of a batch that was refused has run, and so what to destroy.
+	s.unsure = s.unsure || status.Code(err) == codes.Unimplemented
 	s.BreakOn(err)
 	return results
 }
@@ -144,24 +149,24 @@ func (p *Process) forget(note string) {
 }
 
 func (p *Process) destroyObjects() {
-	p.destroy(kindEvent, kindEvent)
+	p.destroy(func(o *object) bool { return o.Kind == wire.Object_EVENT })
 	// What a task created or destroyed is known only once it has ended.
-	for _, task := range p.live.between(kindTask, kindTask) {
-		await := wire.On(task, &wire.Await{Stop: true, TimeoutNs: int64(p.session.Patience())})
+	for _, task := range p.objects.Live(func(o *object) bool { return o.Kind == wire.Object_TASK }) {
+		await := wire.On(task.Handle, &wire.Await{Stop: true, TimeoutNs: int64(p.session.Patience())})
 		if !p.Queue(await).Result().GetTask().GetDone() {
-			p.session.fail(Required, "a task ends", "its end", fmt.Sprintf("#%d still running", task))
+			p.session.fail(Required, "a task ends", "its end", fmt.Sprintf("#%d still running", task.Handle))
 		}
 	}
-	p.destroy(kindQP, kindPD)
+	p.destroy(func(o *object) bool { return o.Kind != wire.Object_CONTEXT })
 }
 
-func (p *Process) closeContexts() { p.destroy(kindContext, kindContext) }
+func (p *Process) closeContexts() { p.destroy(func(*object) bool { return true }) }
 
-func (p *Process) destroy(first, last kind) {
-	for _, handle := range p.live.between(first, last) {
-		op := wire.On(handle, &wire.Destroy{})
-		op.StopOnFailure = true
-		p.Queue(op)
+type object = ops.Object[struct{}]
+
+func (p *Process) destroy(wanted func(*object) bool) {
+	for _, o := range p.objects.Live(wanted) {
+		p.Queue(wire.StopOnFailure(wire.On(o.Handle, &wire.Destroy{}))[0])
 	}
 	p.flush()
 }

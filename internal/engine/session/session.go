@@ -74,7 +74,7 @@ type Session struct {
 	paused    bool
 	// begun says that the lab has started the spec.
 	begun bool
-	// unsure says that the ledgers may be wrong.
+	// unsure says that the trackers may be wrong.
 	unsure   bool
 	fixtures []func()
 	trace    []step
@@ -149,10 +149,11 @@ func (s *Session) Disturb(name string, disturbance Disturbance) {
 // Spares reports whether a known list keeps an op from a shortage, and counts that.
 func (s *Session) Spares(op *wire.Op, shortage *wire.Shortage) bool {
 	sparing, spared := s.Known.Spares(op, shortage)
-	if spared = spared && !s.Strict; spared {
-		s.outcome.Spared = report.AddSparings(s.outcome.Spared, sparing)
+	if !spared || s.Strict {
+		return false
 	}
-	return spared
+	s.outcome.Spared = report.AddSparings(s.outcome.Spared, sparing)
+	return true
 }
 
 // Faults counts those that are at work.
