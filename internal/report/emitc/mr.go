@@ -51,6 +51,9 @@ func (s *statement) checkSpan(span *wire.Span) {
 	s.checkBounds(span.GetMr(), span.GetOffset(), uint64(span.GetLength()), "a fill or compare outside its region")
 }
 
+// lengthOf is that of the memory or the region that an op makes.
+func lengthOf(op *wire.Op) uint64 { return op.GetMapMemory().GetLength() + op.GetRegMr().GetLength() }
+
 func (s *statement) checkBounds(within wire.Handle, offset, length uint64, cause string) {
 	if object := s.made.Get(within); object != nil && (offset > object.State || length > object.State-offset) {
 		s.refusal.add(cause)

@@ -62,7 +62,7 @@ func (p *program) noteMade(op *wire.Op) {
 	}
 	p.made.Enter(op, nil)
 	if ops.Of(op).GetMakes() != wire.Object_NONE {
-		p.made.Get(op.GetHandle()).State = op.GetRegMr().GetLength() + op.GetMapMemory().GetLength()
+		p.made.Get(op.GetHandle()).State = lengthOf(op)
 	}
 }
 
