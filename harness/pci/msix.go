@@ -63,7 +63,8 @@ func (f *Function) readMSIX(bar int, offset uint32, size int) (value uint64, own
 
 // writeMSIX drops a write to the pending bits.
 func (f *Function) writeMSIX(bar int, offset uint32, size int, value uint64) (own bool) {
-	if _, own = f.readMSIX(bar, offset, size); own {
+	_, own = f.readMSIX(bar, offset, size)
+	if own {
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
 		store(f.table, offset-f.layout.MSIX.Table, size, value)

@@ -1,6 +1,7 @@
 package nic
 
 import (
+	"cmp"
 	"encoding/binary"
 	"time"
 
@@ -14,14 +15,13 @@ func (q *QP) onResponse(packet *wire.Packet) {
 		return
 	}
 	defer q.nic.wake(q)
-	isACK := packet.HasAnswer() && packet.GetAnswer() == wire.Packet_ACK
-	if isACK {
+	if packet.IsACK() {
 		q.credits.Credit(Grant{Packets: at + 1, MSN: packet.GetMsn(), Code: packet.GetCode()})
 	}
 	// Any response acknowledges all that came before its PSN.
 	switch bare := packet.GetOpcode() == wire.Packet_ACKNOWLEDGE; {
 	case at < q.unacked:
-	case bare && isACK:
+	case bare && packet.IsACK():
 		q.acknowledge(at + 1)
 	case !q.acknowledge(at):
 	case !bare:
@@ -37,7 +37,7 @@ func (q *QP) onResponse(packet *wire.Packet) {
 // them, its response was lost, and it is asked for again.
 func (q *QP) acknowledge(position int64) bool {
 	for q.unacked < position {
-		if q.requests[0].awaitsResponse() {
+		if q.requests[0].kind.Fetches() {
 			q.onGap()
 			return false
 		}
@@ -60,12 +60,12 @@ func (q *QP) advance(position int64) {
 
 func (q *QP) onData(packet *wire.Packet) {
 	r, data := &q.requests[0], packet.GetPayload()
-	atomic := packet.GetOpcode() == wire.Packet_ATOMIC_ACKNOWLEDGE
+	atomic := packet.Kind().Atomic
 	if atomic {
 		data = binary.NativeEndian.AppendUint64(nil, packet.GetOriginal())
 	}
 	switch offset, size := q.packetSpan(r.length, q.unacked-r.first); {
-	case !r.awaitsResponse(), atomic != r.isAtomic(), uint64(len(data)) != size:
+	case !r.kind.Fetches(), atomic != r.kind.Atomic, uint64(len(data)) != size:
 		q.failRequest(wire.Status_BAD_RESP_ERR)
 	case !q.nic.scatter(q.PD, r.Local, wire.Access_LOCAL_WRITE, offset, data):
 		q.failRequest(wire.Status_LOC_PROT_ERR)
@@ -87,16 +87,15 @@ func (q *QP) onRNR(timer uint32) {
 	}
 }
 
+var nakStatuses = map[uint32]wire.Status{
+	nakInvalidRequest: wire.Status_REM_INV_REQ_ERR, nakAccess: wire.Status_REM_ACCESS_ERR,
+}
+
 func (q *QP) onNAK(cause uint32) {
-	switch cause {
-	case nakSequence:
+	if cause == nakSequence {
 		q.onGap()
-	case nakInvalidRequest:
-		q.failRequest(wire.Status_REM_INV_REQ_ERR)
-	case nakAccess:
-		q.failRequest(wire.Status_REM_ACCESS_ERR)
-	default:
-		q.failRequest(wire.Status_REM_OP_ERR)
+	} else {
+		q.failRequest(cmp.Or(nakStatuses[cause], wire.Status_REM_OP_ERR))
 	}
 }
 

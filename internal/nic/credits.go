@@ -1,6 +1,10 @@
 package nic
 
-import "math"
+import (
+	"math"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
 
 // Credits is one QP's end-to-end flow control on one connection, for both of its roles.
 type Credits interface {
@@ -32,20 +36,9 @@ type Grant struct {
 	MSN, Code uint32
 }
 
-// NoLimit is the credit code that gives no information, and so sets no limit.
-const NoLimit = 31
-
-// CreditsOf decodes a credit code below [NoLimit]: 0, 1, 2, 3, 4, 6, 8, 12 and so on.
-func CreditsOf(code uint32) int64 {
-	if code < 2 {
-		return int64(code)
-	}
-	return int64(2+code%2) << (code/2 - 1)
-}
-
 // codeFor rounds a count down to a credit code.
 func codeFor(credits int) (code uint32) {
-	for code+1 < NoLimit && CreditsOf(code+1) <= int64(credits) {
+	for code+1 < wire.NoCreditLimit && wire.CreditsOf(code+1) <= int64(credits) {
 		code++
 	}
 	return code
@@ -53,7 +46,7 @@ func codeFor(credits int) (code uint32) {
 
 // MessageCredits is the standard mode: one credit for each posted receive.
 type MessageCredits struct {
-	// Silent makes the responder advertise [NoLimit] always, as it does with an SRQ.
+	// Silent makes the responder advertise [wire.NoCreditLimit] always, as it does with an SRQ.
 	Silent bool
 	// Started and Limit count messages: the SSN and the LSN.
 	Started, Limit int64
@@ -80,15 +73,16 @@ func (c *MessageCredits) Spend(next Next) {
 
 // Credit never lowers the limit.
 func (c *MessageCredits) Credit(grant Grant) {
-	if c.Unlimited = grant.Code == NoLimit; !c.Unlimited {
-		c.Limit = max(c.Limit, fromWire(grant.MSN, 0, c.Started)+CreditsOf(grant.Code))
+	c.Unlimited = grant.Code == wire.NoCreditLimit
+	if !c.Unlimited {
+		c.Limit = max(c.Limit, fromWire(grant.MSN, 0, c.Started)+wire.CreditsOf(grant.Code))
 	}
 }
 
 // Code counts the receives, unless other QPs may take them.
 func (c *MessageCredits) Code(receives int, shared bool) uint32 {
 	if shared || c.Silent {
-		return NoLimit
+		return wire.NoCreditLimit
 	}
 	return codeFor(receives)
 }
@@ -123,8 +117,14 @@ func (*PacketCredits) Spend(Next) {}
 // Credit takes a grant of nothing for one packet. Only a peer in the other mode
 // sends that, and no later ACK would come to raise it.
 func (c *PacketCredits) Credit(grant Grant) {
-	c.Limit = max(c.Limit, grant.Packets+max(CreditsOf(grant.Code), 1))
+	c.Limit = max(c.Limit, grant.Packets+max(wire.CreditsOf(grant.Code), 1))
 }
 
 // Code grants the window, whatever is posted.
 func (c *PacketCredits) Code(int, bool) uint32 { return codeFor(c.Window) }
+
+// NoLimit is [wire.NoCreditLimit].
+const NoLimit = wire.NoCreditLimit
+
+// CreditsOf is [wire.CreditsOf].
+func CreditsOf(code uint32) int64 { return wire.CreditsOf(code) }

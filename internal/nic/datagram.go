@@ -16,16 +16,13 @@ func (q *QP) nextDatagram() *wire.Packet {
 	}
 	r := &q.requests[0]
 	packet := &wire.Packet{
-		Opcode: wire.Packet_DATAGRAM, DestinationQp: r.DestinationQP,
-		Psn:  onWire(q.attr.GetSendPsn(), int64(q.retired)),
+		Opcode:        wire.PacketKind{Datagram: true, First: true, Last: true, Immediate: r.kind.Immediate}.Opcode(),
+		DestinationQp: r.DestinationQP, Psn: onWire(q.attr.GetSendPsn(), int64(q.retired)),
 		Qkey: r.QKey, RouteHeader: r.RouteHeader, Solicited: r.Solicited, Immediate: r.Immediate,
 		Payload: make([]byte, min(r.length, uint64(q.nic.config.MTU))),
 	}
-	if r.Opcode == wire.Opcode_SEND_WITH_IMM {
-		packet.Opcode = wire.Packet_DATAGRAM_IMM
-	}
 	switch {
-	case !r.isSend():
+	case !r.kind.Sends:
 		q.failRequest(wire.Status_LOC_QP_OP_ERR)
 	case r.length > uint64(q.nic.config.MTU):
 		q.failRequest(wire.Status_LOC_LEN_ERR)
@@ -43,10 +40,9 @@ func (q *QP) onDatagram(packet *wire.Packet) {
 		return
 	}
 	header := packet.GetRouteHeader()
-	if q.received = grhBytes - uint64(len(header)); q.fillReceive(slices.Concat(header,
-		packet.GetPayload())) == wire.Status_SUCCESS {
+	q.received = grhBytes - uint64(len(header))
+	if q.fillReceive(slices.Concat(header, packet.GetPayload())) == wire.Status_SUCCESS {
 		q.received = grhBytes + uint64(len(packet.GetPayload()))
-		q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited(),
-			HasRouteHeader: len(header) > 0})
+		q.deliver(packet)
 	}
 }

@@ -1,6 +1,3 @@
-// Package nic is the software NIC: one port with RC, XRC and UD transports, as a state
-// machine on an injected clock. It knows no queue format. Its owner supplies
-// queues and memory, calls it from the clock's own thread, and chooses all numbers.
 package nic
 
 import (
@@ -45,14 +42,14 @@ type Owner interface{ Raise(wire.EventType) }
 // Deliver takes a packet from the link.
 func (n *NIC) Deliver(packet *wire.Packet) {
 	qp := n.qps[packet.GetDestinationQp()]
-	if qp == nil || (qp.state != wire.QpState_RTR && qp.state != wire.QpState_RTS) {
+	if qp == nil || !qp.listens() {
 		return
 	}
-	switch datagram := packet.GetOpcode() >= wire.Packet_DATAGRAM; {
-	case datagram != (qp.Type == wire.QpType_UD):
-	case datagram:
+	switch kind := packet.Kind(); {
+	case kind.Datagram != (qp.Type == wire.QpType_UD):
+	case kind.Datagram:
 		qp.onDatagram(packet)
-	case packet.IsResponse():
+	case kind.Response:
 		qp.onResponse(packet)
 	default:
 		qp.onRequest(packet)
@@ -90,4 +87,50 @@ const headerBytes = 80
 // wireTime is how long a packet holds a port of 100 Gb/s.
 func wireTime(packet *wire.Packet) time.Duration {
 	return time.Duration(headerBytes+len(packet.GetPayload())) * 8 / 100
+}
+
+// Each end counts its packets from 0, in 64 bits. A PSN is that count plus the
+// connection's first PSN, in the 24 bits that the wire has.
+const sequenceMask = 1<<24 - 1
+
+func onWire(first uint32, count int64) uint32 { return (first + uint32(count)) & sequenceMask }
+
+// fromWire returns the count that a 24-bit number stands for: the one nearest to near.
+func fromWire(number, first uint32, near int64) int64 {
+	return near + int64(int32((number-onWire(first, near))<<8)>>8)
+}
+
+// maxMessage keeps the packets of one message well inside half of the PSN space.
+const maxMessage = 1 << 30
+
+func (q *QP) packetsFor(length uint64) int64 {
+	mtu := uint64(max(q.attr.GetMtu(), 1))
+	return int64(max((length+mtu-1)/mtu, 1))
+}
+
+// packetSpan gives the bytes of a message that its packet of this index carries.
+func (q *QP) packetSpan(length uint64, index int64) (offset, size uint64) {
+	mtu := uint64(q.attr.GetMtu())
+	offset = uint64(index) * mtu
+	return offset, min(mtu, length-offset)
+}
+
+// The causes of a NAK.
+const (
+	nakSequence = iota
+	nakInvalidRequest
+	nakAccess
+	nakOperation
+)
+
+// unlimitedRNRRetries is the retry count that never gives up.
+const unlimitedRNRRetries = 7
+
+// rnrDelay decodes the timer of an RNR NAK. Its steps are those of the credit
+// codes, in units of 10 µs, and 0 is the longest.
+func rnrDelay(code uint32) time.Duration {
+	if code == 0 {
+		code = 32
+	}
+	return time.Duration(wire.CreditsOf(code)) * 10 * time.Microsecond
 }

@@ -23,7 +23,8 @@ func drawWeather(t *rapid.T, r *rig) {
 		}))
 	fates, next := rapid.SliceOfN(rapid.SliceOfN(late, 0, 3), 1, 40).Draw(t, "fates"), 0
 	r.link.Fate = func(*wire.Packet) []time.Duration {
-		if next++; r.world.Now()%(5*rigTimeout) >= 3*rigTimeout {
+		next++
+		if r.world.Now()%(5*rigTimeout) >= 3*rigTimeout {
 			return OnTime
 		}
 		return fates[next%len(fates)]

@@ -133,6 +133,14 @@ func (q *QP) reset() {
 	q.state, q.attr, q.requester, q.responder = wire.QpState_RESET, &wire.ModifyQp{}, requester{}, responder{}
 }
 
+func (q *QP) listens() bool { return q.state == wire.QpState_RTR || q.state == wire.QpState_RTS }
+
+// fail is for an error that no completion tells of.
+func (q *QP) fail(event wire.EventType) {
+	q.Owner.Raise(event)
+	q.enterError()
+}
+
 func (q *QP) enterError() {
 	entering := q.state != wire.QpState_ERR
 	q.draining = false
@@ -164,9 +172,8 @@ func (q *QP) complete(cq *CQ, completion Completion) {
 	}
 	// Later, because the caller is in the middle of a packet or a flush.
 	q.nic.config.Clock.After(0, func() {
-		if q.state == wire.QpState_RTR || q.state == wire.QpState_RTS {
-			q.Owner.Raise(wire.EventType_QP_FATAL)
-			q.enterError()
+		if q.listens() {
+			q.fail(wire.EventType_QP_FATAL)
 		}
 	})
 }

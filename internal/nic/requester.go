@@ -5,6 +5,7 @@ import (
 	"sort"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // requester is the sending half of a QP. Its positions count packets, and a read
@@ -25,18 +26,9 @@ type requester struct {
 
 type request struct {
 	Send
+	kind       ops.Opcode
 	length     uint64
 	first, end int64
-}
-
-func (r *request) isAtomic() bool {
-	return r.Opcode == wire.Opcode_ATOMIC_CMP_AND_SWP || r.Opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD
-}
-
-func (r *request) awaitsResponse() bool { return r.Opcode == wire.Opcode_RDMA_READ || r.isAtomic() }
-
-func (r *request) isSend() bool {
-	return r.Opcode == wire.Opcode_SEND || r.Opcode == wire.Opcode_SEND_WITH_IMM
 }
 
 // window keeps what is unacknowledged within half of the PSN space.
@@ -48,9 +40,9 @@ func (q *QP) fetch() bool {
 	if q.Sends.Len() == 0 || q.draining {
 		return false
 	}
-	r := request{Send: q.Sends.Pop(), first: q.unassigned}
-	r.length = totalLength(r.Local) + uint64(len(r.Inline))
-	if r.end = r.first; r.Perform == nil {
+	r := request{Send: q.Sends.Pop(), first: q.unassigned, end: q.unassigned}
+	r.kind, r.length = ops.OpcodeOf(r.Opcode), totalLength(r.Local)+uint64(len(r.Inline))
+	if r.Perform == nil {
 		r.end += q.packetsFor(r.length)
 	}
 	q.requests, q.unassigned = append(q.requests, r), r.end
@@ -96,8 +88,7 @@ func (q *QP) nextRequest() *wire.Packet {
 	}
 	index := sort.Search(len(q.requests), func(i int) bool { return q.requests[i].end > q.next })
 	r, fresh := &q.requests[index], q.next == q.unsent
-	next := Next{Packet: q.next, Starts: q.next == r.first, TakesReceive: r.isSend() ||
-		r.Opcode == wire.Opcode_RDMA_WRITE_WITH_IMM}
+	next := Next{Packet: q.next, Starts: q.next == r.first, TakesReceive: r.kind.TakesReceive()}
 	end := q.endOfRetransmission(r)
 	if fresh {
 		end = q.endOfFreshPacket(r, next)
@@ -114,10 +105,11 @@ func (q *QP) nextRequest() *wire.Packet {
 		}
 		return nil
 	}
-	if q.next = end; fresh {
+	q.next = end
+	if fresh {
 		q.unsent = end
 		q.credits.Spend(next)
-		if r.awaitsResponse() {
+		if r.kind.Fetches() {
 			q.awaited = append(q.awaited, end)
 		}
 	}
@@ -131,19 +123,19 @@ func (q *QP) nextRequest() *wire.Packet {
 // that must wait. A read is asked for in pieces that fit the credits.
 func (q *QP) endOfFreshPacket(r *request, next Next) int64 {
 	packets := int64(1)
-	if r.Fenced && next.Starts && len(q.awaited) > 0 {
+	switch {
+	case r.Fenced && next.Starts && len(q.awaited) > 0,
+		r.kind.Fetches() && len(q.awaited) >= max(int(q.attr.GetMaxRdAtomic()), 1):
 		packets = 0
-	} else if r.awaitsResponse() {
-		if packets = r.end - q.next; len(q.awaited) >= max(int(q.attr.GetMaxRdAtomic()), 1) {
-			packets = 0
-		}
+	case r.kind.Fetches():
+		packets = r.end - q.next
 	}
 	return q.next + min(packets, q.credits.Room(next))
 }
 
 // endOfRetransmission keeps a read to the piece that the responder has seen.
 func (q *QP) endOfRetransmission(r *request) int64 {
-	if piece, _ := slices.BinarySearch(q.awaited, q.next+1); r.awaitsResponse() && piece < len(q.awaited) {
+	if piece, _ := slices.BinarySearch(q.awaited, q.next+1); r.kind.Fetches() && piece < len(q.awaited) {
 		return q.awaited[piece]
 	}
 	return q.next + 1
@@ -153,20 +145,22 @@ func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
 	offset, size := q.packetSpan(r.length, q.next-r.first)
 	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address,
 		Key: r.Remote.Key, Srq: r.SRQ}
-	switch family, carriesData := families[r.Opcode]; {
-	case r.length > maxMessage, r.isAtomic() && r.length != atomicBytes:
+	switch {
+	case r.length > maxMessage, r.kind.Atomic && r.length != atomicBytes:
 		return nil, wire.Status_LOC_LEN_ERR
-	case carriesData:
-		packet.Opcode, packet.Length, packet.Immediate = family.opcode(q.next == r.first, end == r.end),
-			uint32(r.length), r.Immediate
-		packet.Solicited = r.Solicited && end == r.end
-		if packet.Payload = make([]byte, size); !q.read(r, offset, packet.Payload) {
+	case r.kind.Sends, r.kind.Writes:
+		last := end == r.end
+		packet.Opcode = wire.PacketKind{Send: r.kind.Sends, Write: r.kind.Writes,
+			First: q.next == r.first, Last: last, Immediate: r.kind.Immediate && last}.Opcode()
+		packet.Length, packet.Payload = uint32(r.length), make([]byte, size)
+		packet.Immediate, packet.Solicited = r.Immediate, r.Solicited && last
+		if !q.read(r, offset, packet.Payload) {
 			return nil, wire.Status_LOC_PROT_ERR
 		}
-	case r.Opcode == wire.Opcode_RDMA_READ:
+	case r.kind.Reads:
 		lastOffset, lastSize := q.packetSpan(r.length, end-1-r.first)
-		packet.Opcode, packet.Address, packet.Length = wire.Packet_READ_REQUEST, r.Remote.Address+
-			offset, uint32(lastOffset+lastSize-offset)
+		packet.Opcode, packet.Length = wire.Packet_READ_REQUEST, uint32(lastOffset+lastSize-offset)
+		packet.Address += offset
 	case r.Opcode == wire.Opcode_ATOMIC_CMP_AND_SWP:
 		packet.Opcode, packet.Compare, packet.SwapOrAdd = wire.Packet_COMPARE_SWAP, r.CompareOrAdd, r.Swap
 	case r.Opcode == wire.Opcode_ATOMIC_FETCH_AND_ADD:
@@ -175,16 +169,6 @@ func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
 		return nil, wire.Status_LOC_QP_OP_ERR
 	}
 	return packet, wire.Status_SUCCESS
-}
-
-var completionOpcodes = map[wire.Opcode]wire.WcOpcode{
-	wire.Opcode_SEND:                 wire.WcOpcode_WC_SEND,
-	wire.Opcode_SEND_WITH_IMM:        wire.WcOpcode_WC_SEND,
-	wire.Opcode_RDMA_WRITE:           wire.WcOpcode_WC_RDMA_WRITE,
-	wire.Opcode_RDMA_WRITE_WITH_IMM:  wire.WcOpcode_WC_RDMA_WRITE,
-	wire.Opcode_RDMA_READ:            wire.WcOpcode_WC_RDMA_READ,
-	wire.Opcode_ATOMIC_CMP_AND_SWP:   wire.WcOpcode_WC_COMP_SWAP,
-	wire.Opcode_ATOMIC_FETCH_AND_ADD: wire.WcOpcode_WC_FETCH_ADD,
 }
 
 // retire ends the oldest request. A failure completes even if it is not signalled.
@@ -197,7 +181,7 @@ func (q *QP) retire(status wire.Status) {
 		if !r.Signaled {
 			return
 		}
-		completion.Opcode, completion.Length = completionOpcodes[r.Opcode], uint32(r.length)
+		completion.Opcode, completion.Length = r.kind.Completion, uint32(r.length)
 	}
 	q.complete(q.SendCQ, Completion{Completion: completion, IsSend: true, Retired: q.retired})
 }

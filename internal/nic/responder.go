@@ -42,28 +42,28 @@ func (q *QP) onRequest(packet *wire.Packet) {
 }
 
 func (q *QP) execute(packet *wire.Packet) {
-	opcode, size := packet.GetOpcode(), uint32(len(packet.GetPayload()))
-	starts, ends := place(opcode)
-	writes := opcode >= wire.Packet_WRITE_FIRST && opcode <= wire.Packet_WRITE_ONLY_IMM
-	if starts == q.inside || (!starts && writes != q.writing) || size > q.attr.GetMtu() ||
-		(!ends && size != q.attr.GetMtu()) {
-		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+	kind, size, mtu := packet.Kind(), uint32(len(packet.GetPayload())), q.attr.GetMtu()
+	inSequence := kind.First != q.inside && (kind.First || kind.Write == q.writing)
+	if !inSequence || size > mtu || (!kind.Last && size != mtu) {
+		q.reject(nakInvalidRequest)
 		return
 	}
-	if starts {
-		q.writing, q.received, q.target = writes, 0, targetOf(packet)
+	if kind.First {
+		q.writing, q.received, q.target = kind.Write, 0, targetOf(packet)
 	}
 	switch {
-	case starts && q.Type == wire.QpType_XRC_RECV && !q.turnTo(packet.GetSrq()):
-		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
-	case opcode == wire.Packet_READ_REQUEST:
+	case kind.First && q.Type == wire.QpType_XRC_RECV && !q.turnTo(packet.GetSrq()):
+		q.reject(nakInvalidRequest)
+	case kind.Read:
 		q.executeRead()
-	case opcode == wire.Packet_COMPARE_SWAP, opcode == wire.Packet_FETCH_ADD:
+	case kind.Atomic:
 		q.executeAtomic(packet)
-	case q.receive == nil && (!writes || packet.HasImmediate()) && !q.takeReceive():
+	case q.receive == nil && (!kind.Write || kind.Immediate) && !q.takeReceive():
 		q.refuse(wire.Packet_RNR_NAK, q.attr.GetMinRnrTimer())
-	case writes && q.placeWrite(packet, ends), !writes && q.placeSend(packet):
-		q.accept(packet, ends)
+	case kind.Write:
+		q.executeWrite(packet)
+	default:
+		q.executeSend(packet)
 	}
 }
 
@@ -80,12 +80,13 @@ func targetOf(packet *wire.Packet) Entry {
 	return Entry{Address: packet.GetAddress(), Length: packet.GetLength(), Key: packet.GetKey()}
 }
 
-func (q *QP) accept(packet *wire.Packet, ends bool) {
+func (q *QP) accept(packet *wire.Packet) {
 	q.received += uint64(len(packet.GetPayload()))
-	if q.inside = !ends; ends {
+	q.inside = !packet.Kind().Last
+	if !q.inside {
 		q.msn++
 		if q.receive != nil {
-			q.completeReceive(Completion{Completion: q.arrival(packet), Solicited: packet.GetSolicited()})
+			q.deliver(packet)
 		}
 	}
 	q.expected++
@@ -98,32 +99,32 @@ func (q *QP) permits(target Entry, access wire.Access) bool {
 	return q.attr.GetAccess()&uint32(access) != 0 && (target.Length == 0 || memory != nil)
 }
 
-func (q *QP) placeWrite(packet *wire.Packet, ends bool) bool {
+func (q *QP) executeWrite(packet *wire.Packet) {
 	switch total := q.received + uint64(len(packet.GetPayload())); {
-	case total > uint64(q.target.Length), ends && total != uint64(q.target.Length):
-		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+	case total > uint64(q.target.Length), packet.Kind().Last && total != uint64(q.target.Length):
+		q.reject(nakInvalidRequest)
 	case !q.permits(q.target, wire.Access_REMOTE_WRITE),
 		!q.nic.scatter(q.PD, []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload()):
-		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+		q.reject(nakAccess)
 	default:
-		return true
+		q.accept(packet)
 	}
-	return false
 }
 
-func (q *QP) placeSend(packet *wire.Packet) bool {
-	status := q.fillReceive(packet.GetPayload())
-	if status == wire.Status_LOC_LEN_ERR {
+func (q *QP) executeSend(packet *wire.Packet) {
+	switch q.fillReceive(packet.GetPayload()) {
+	case wire.Status_SUCCESS:
+		q.accept(packet)
+	case wire.Status_LOC_LEN_ERR:
 		q.refuse(wire.Packet_NAK, nakInvalidRequest)
-	} else if status != wire.Status_SUCCESS {
+	default:
 		q.refuse(wire.Packet_NAK, nakOperation)
 	}
-	return status == wire.Status_SUCCESS
 }
 
 func (q *QP) executeRead() {
 	if !q.permits(q.target, wire.Access_REMOTE_READ) {
-		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+		q.reject(nakAccess)
 		return
 	}
 	q.msn++
@@ -139,7 +140,7 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 	q.target.Length = atomicBytes
 	target, word := []Entry{q.target}, make([]byte, atomicBytes)
 	if q.target.Address%atomicBytes != 0 {
-		q.reject(nakInvalidRequest, wire.EventType_QP_REQ_ERR)
+		q.reject(nakInvalidRequest)
 		return
 	}
 	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) &&
@@ -151,7 +152,7 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 		binary.NativeEndian.PutUint64(word, packet.GetSwapOrAdd())
 	}
 	if !readable || !q.nic.scatter(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word) {
-		q.reject(nakAccess, wire.EventType_QP_ACCESS_ERR)
+		q.reject(nakAccess)
 		return
 	}
 	q.msn++
@@ -162,10 +163,13 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 }
 
 // reject ends the connection over a request that no completion would tell of.
-func (q *QP) reject(cause uint32, event wire.EventType) {
+func (q *QP) reject(cause uint32) {
 	q.refuse(wire.Packet_NAK, cause)
-	q.Owner.Raise(event)
-	q.enterError()
+	if cause == nakAccess {
+		q.fail(wire.EventType_QP_ACCESS_ERR)
+	} else {
+		q.fail(wire.EventType_QP_REQ_ERR)
+	}
 }
 
 func (q *QP) receives() Queue[Recv] {
@@ -207,8 +211,8 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 	return status
 }
 
-// arrival is the completion of the message that this packet ends.
-func (q *QP) arrival(last *wire.Packet) *wire.Completion {
+// deliver completes the receive of the message that this packet ends.
+func (q *QP) deliver(last *wire.Packet) {
 	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received),
 		SourceQpNumber: last.GetSourceQp()}
 	if q.writing {
@@ -217,7 +221,8 @@ func (q *QP) arrival(last *wire.Packet) *wire.Completion {
 	if last.HasImmediate() {
 		completion.Immediate = new(last.GetImmediate())
 	}
-	return completion
+	q.completeReceive(Completion{Completion: completion, Solicited: last.GetSolicited(),
+		HasRouteHeader: len(last.GetRouteHeader()) > 0})
 }
 
 func (q *QP) completeReceive(completion Completion) {

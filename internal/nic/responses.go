@@ -61,13 +61,13 @@ func (q *QP) refuse(answer wire.Packet_Answer, code uint32) {
 
 // answerAgain is for a packet that was executed before. Only a read is executed again.
 func (q *QP) answerAgain(at int64, packet *wire.Packet) {
-	switch packet.GetOpcode() {
-	case wire.Packet_READ_REQUEST:
-		if read := q.readResponse(at, targetOf(packet)); read.end <= q.expected &&
-			q.permits(read.source, wire.Access_REMOTE_READ) {
+	switch kind := packet.Kind(); {
+	case kind.Read:
+		read := q.readResponse(at, targetOf(packet))
+		if read.end <= q.expected && q.permits(read.source, wire.Access_REMOTE_READ) {
 			q.respond(read)
 		}
-	case wire.Packet_COMPARE_SWAP, wire.Packet_FETCH_ADD:
+	case kind.Atomic:
 		if i := slices.IndexFunc(q.atomics, func(r response) bool { return r.at == at }); i >= 0 {
 			q.respond(q.atomics[i])
 		}
@@ -87,17 +87,19 @@ func (q *QP) nextResponse() *wire.Packet {
 	}
 	if r.isRead() {
 		offset, size := q.packetSpan(uint64(r.source.Length), r.at-r.first)
-		packet.Opcode, packet.Payload = readResponses.opcode(r.at == r.first, r.at+1 == r.end), make([]byte, size)
+		packet.Opcode = wire.PacketKind{Read: true, Response: true, First: r.at == r.first,
+			Last: r.at+1 == r.end}.Opcode()
+		packet.Payload = make([]byte, size)
 		if !q.nic.gather(q.PD, []Entry{r.source}, wire.Access_REMOTE_READ, offset, packet.Payload) {
 			// The region went while it was being read.
 			q.responses = nil
-			q.Owner.Raise(wire.EventType_QP_ACCESS_ERR)
-			q.enterError()
+			q.fail(wire.EventType_QP_ACCESS_ERR)
 			return &wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, Psn: packet.GetPsn(), Answer: wire.Packet_NAK,
 				Code: nakAccess, Msn: packet.GetMsn()}
 		}
 	}
-	if r.at++; !r.isRead() || r.at == r.end {
+	r.at++
+	if !r.isRead() || r.at == r.end {
 		q.responses = q.responses[1:]
 	}
 	return packet

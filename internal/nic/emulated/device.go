@@ -3,9 +3,12 @@
 package emulated
 
 import (
+	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
@@ -19,10 +22,12 @@ const (
 type Device struct {
 	*softdevice.Engine
 	Bus pci.Bus
+	// Order is that of the bytes in the vendor's structures.
+	Order binary.ByteOrder
 	// Names has the vendor's word for each kind whose own name is another.
 	Names map[Kind]string
 
-	tables map[Kind]*table
+	tables [wire.DeviceObject_DOORBELLS + 1]table
 }
 
 // Reach checks a range of the guest's memory. It also refuses the first page, which
@@ -41,10 +46,17 @@ func (d *Device) Store(address uint64, data []byte) error {
 	return checked(address, func() error { return d.Bus.Write(address, data) })
 }
 
+// CounterAt reads a doorbell record.
+func (d *Device) CounterAt(address uint64) (uint32, error) {
+	var record [4]byte
+	err := d.Fetch(address, record[:])
+	return d.Order.Uint32(record[:]), err
+}
+
 func checked(address uint64, access func() error) error {
 	const what = "has a bad address"
 	if address < PageBytes {
-		return Violation{what, fmt.Sprintf("%#x is in the first page", address)}
+		return Violationf(what, "%#x is in the first page", address)
 	}
 	if err := access(); err != nil {
 		return Violation{what, err.Error()}
@@ -58,4 +70,48 @@ func Bit(set bool) uint32 {
 		return 1
 	}
 	return 0
+}
+
+// A Violation is what a correct driver or library never does.
+type Violation struct {
+	// What ends a title that starts with the command or the queue.
+	What, Detail string
+}
+
+func (v Violation) Error() string { return v.What }
+
+// Violationf formats the detail.
+func Violationf(what, format string, arguments ...any) error {
+	return Violation{what, fmt.Sprintf(format, arguments...)}
+}
+
+// Malformedf is for what cannot be decoded.
+func Malformedf(format string, arguments ...any) error {
+	return Violationf("is malformed", format, arguments...)
+}
+
+// Unmodelled names what a real device has, and this one lacks.
+type Unmodelled string
+
+func (u Unmodelled) Error() string { return string(u) }
+
+// Unmodelledf formats one.
+func Unmodelledf(format string, arguments ...any) error {
+	return Unmodelled(fmt.Sprintf(format, arguments...))
+}
+
+// Violatef records a violation that fails nothing.
+func (d *Device) Violatef(title, format string, arguments ...any) {
+	d.Violate(title, fmt.Sprintf(format, arguments...))
+}
+
+// Note records an error under the name of what met it, and reports whether
+// there was one. Any other error blames nobody, since a driver leaves some checks to the device.
+func (d *Device) Note(subject string, err error) bool {
+	if v, ok := errors.AsType[Violation](err); ok {
+		d.Violate(subject+" "+v.What, v.Detail)
+	} else if u, ok := errors.AsType[Unmodelled](err); ok {
+		d.Lack(subject + " " + string(u))
+	}
+	return err != nil
 }

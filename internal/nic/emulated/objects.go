@@ -2,9 +2,6 @@ package emulated
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
@@ -16,7 +13,7 @@ type Kind = softdevice.Kind
 // An Object is the head of a [Resource], or all of one that has only a number.
 type Object struct {
 	View wire.DeviceObject
-	// Abandoned is set once it is off the books, as when we have refused to destroy it.
+	// Abandoned is set once it no longer counts as live, as when we have refused to destroy it.
 	// The driver may try again, or forget it.
 	Abandoned bool
 	Holds     []*Object
@@ -44,10 +41,11 @@ func (o *Object) Hold(others ...*Object) {
 	for _, held := range o.Holds {
 		held.users--
 	}
-	if o.Holds = others; o.Abandoned {
-		o.Holds = nil
+	if o.Abandoned {
+		others = nil
 	}
-	for _, held := range o.Holds {
+	o.Holds = others
+	for _, held := range others {
 		held.users++
 	}
 }
@@ -57,51 +55,66 @@ type table struct {
 	live  int
 }
 
-func (d *Device) table(kind Kind) *table {
-	if d.tables == nil {
-		d.tables = map[Kind]*table{}
-	}
-	if d.tables[kind] == nil {
-		d.tables[kind] = &table{}
-	}
-	return d.tables[kind]
-}
-
 // Name is the vendor's word for a kind.
 func (d *Device) Name(kind Kind) string { return cmp.Or(d.Names[kind], kind.String()) }
 
 // Slots has the resources of a kind by number, and nil where there is none.
-func (d *Device) Slots(kind Kind) []Resource { return d.table(kind).slots }
+func (d *Device) Slots(kind Kind) []Resource { return d.tables[kind].slots }
 
 // Live counts the objects of a kind that are not abandoned.
-func (d *Device) Live(kind Kind) int { return d.table(kind).live }
+func (d *Device) Live(kind Kind) int { return d.tables[kind].live }
 
 // Add enters a resource under a number that is free.
 func (d *Device) Add(kind Kind, number uint32, r Resource, holds ...*Object) {
-	t, o := d.table(kind), r.Head()
+	t, o := &d.tables[kind], r.Head()
 	t.slots = append(t.slots, make([]Resource, max(0, int(number)+1-len(t.slots)))...)
 	t.slots[number] = r
 	t.live++
 	o.View.Kind, o.View.Number = kind, number
 	o.Hold(holds...)
-	d.Books.Enter(&o.View)
+	d.Enter(&o.View)
 }
 
-// Lookup finds abandoned resources too.
-func Lookup[T Resource](d *Device, kind Kind, number uint32) (found T, ok bool) {
+// Lookup finds abandoned resources too. It returns nil if there is none.
+func (d *Device) Lookup(kind Kind, number uint32) Resource {
 	if slots := d.Slots(kind); int(number) < len(slots) {
-		found, ok = slots[number].(T)
+		return slots[number]
 	}
-	return found, ok
+	return nil
 }
 
-// Find is [Lookup] for a number that a correct driver is sure of.
-func Find[T Resource](d *Device, kind Kind, number uint32) (found T, err error) {
-	found, ok := Lookup[T](d, kind, number)
-	if !ok {
-		err = Violationf("names an unknown "+d.Name(kind), "number %d", number)
+// Find is Lookup for a number that a correct driver is sure of.
+func (d *Device) Find(kind Kind, number uint32) (Resource, error) {
+	if found := d.Lookup(kind, number); found != nil {
+		return found, nil
 	}
-	return found, err
+	return nil, Violationf("names an unknown "+d.Name(kind), "number %d", number)
+}
+
+// A Table is a kind whose resources are of the type *T.
+type Table[T any] Kind
+
+// Lookup is [Device.Lookup].
+func (t Table[T]) Lookup(d *Device, number uint32) *T {
+	found, _ := any(d.Lookup(Kind(t), number)).(*T)
+	return found
+}
+
+// Find is [Device.Find].
+func (t Table[T]) Find(d *Device, number uint32) (*T, error) {
+	_, err := d.Find(Kind(t), number)
+	return t.Lookup(d, number), err
+}
+
+// Refer adds to the references. For an unknown number it gives a blank, so that the caller checks Err only once.
+func (t Table[T]) Refer(r *References, number uint32) *T {
+	found, err := r.on.Find(Kind(t), number)
+	if err != nil {
+		r.Err = cmp.Or(r.Err, err)
+		return new(T)
+	}
+	r.Held = append(r.Held, found.Head())
+	return any(found).(*T)
 }
 
 // References gathers the objects that a context names, and the first error.
@@ -114,20 +127,10 @@ type References struct {
 // References starts with none.
 func (d *Device) References() *References { return &References{on: d} }
 
-// Refer is [Find] that adds to the references.
-func Refer[T Resource](r *References, kind Kind, number uint32) T {
-	found, err := Find[T](r.on, kind, number)
-	if r.Err = cmp.Or(r.Err, err); err == nil {
-		r.Held = append(r.Held, found.Head())
-	}
-	return found
-}
-
 // CheckUnused is for an object that is about to be destroyed.
 func (d *Device) CheckUnused(o *Object) error {
 	if o.users > 0 {
-		return Violationf("destroys what is in use", "%s %d has %d users", d.Name(o.View.GetKind()),
-			o.Number(), o.users)
+		return Violationf("destroys what is in use", "%s %d has %d users", d.Name(o.View.Kind), o.Number(), o.users)
 	}
 	return nil
 }
@@ -137,7 +140,7 @@ func (d *Device) Drop(r Resource) {
 	o := r.Head()
 	r.Unplug()
 	d.Disown(o)
-	d.table(o.View.GetKind()).slots[o.Number()] = nil
+	d.tables[o.View.GetKind()].slots[o.Number()] = nil
 }
 
 // DropAll empties the tables.
@@ -153,27 +156,27 @@ func (d *Device) DropAll() {
 
 // Abandon unplugs and disowns a resource, which keeps its number.
 func (d *Device) Abandon(kind Kind, number uint32) {
-	if r, ok := Lookup[Resource](d, kind, number); ok {
+	if r := d.Lookup(kind, number); r != nil {
 		r.Unplug()
 		d.Disown(r.Head())
 	}
 }
 
-// Disown takes an object off the books, since what follows from our own refusal is no fault of the driver's.
+// Disown stops counting an object, since what follows from our own refusal is no fault of the driver's.
 func (d *Device) Disown(o *Object) {
 	if !o.Abandoned {
 		o.Abandoned = true
 		o.Hold()
-		d.table(o.View.GetKind()).live--
-		d.Books.Strike(o.View.GetKind(), o.Number())
+		d.tables[o.View.GetKind()].live--
+		d.Remove(o.View.GetKind(), o.Number())
 	}
 }
 
 // NoteLeftovers is for when the driver has destroyed all that it made.
 func (d *Device) NoteLeftovers() {
-	for _, kind := range slices.Sorted(maps.Keys(d.tables)) {
-		if live := d.Live(kind); live > 0 {
-			d.Books.Violate(d.Name(kind)+" is left behind at unload", fmt.Sprint(live, " of them"))
+	for kind, t := range d.tables {
+		if t.live > 0 {
+			d.Violatef(d.Name(Kind(kind))+" is left behind at unload", "%d of them", t.live)
 		}
 	}
 }

@@ -1,8 +1,6 @@
 package emulated
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
@@ -39,7 +37,8 @@ func (w *WorkQueue) Len() int {
 	if err == nil && waiting > w.Entries() {
 		err = Violationf("claims more requests than it holds", "%d in %d entries", waiting, w.Entries())
 	}
-	if w.StopOn(err); w.Stopped {
+	w.StopOn(err)
+	if w.Stopped {
 		return 0
 	}
 	return int(waiting)
@@ -53,28 +52,23 @@ func (w *WorkQueue) Take(place uint32) []byte {
 	return entry
 }
 
-// A Ticket is what a CQE repeats of its request. It travels through the NIC as the request's ID.
-type Ticket struct {
-	// SRQ is how the vendor's CQE names the SRQ of a receive, if it does.
-	SRQ    uint32
-	Opcode uint8
-	// Index is the request's in its queue.
-	Index uint16
+// Decoding gives the NIC the requests of a work queue, as pop takes and decodes them.
+func Decoding[T nic.Send | nic.Recv](w *WorkQueue, pop func() T) nic.Queue[T] {
+	return decoding[T]{w, pop}
 }
 
-// ID packs the ticket.
-func (t Ticket) ID() uint64 { return uint64(t.SRQ)<<32 | uint64(t.Opcode)<<16 | uint64(t.Index) }
+type decoding[T any] struct {
+	*WorkQueue
+	pop func() T
+}
 
-// TicketOf unpacks one.
-func TicketOf(id uint64) Ticket { return Ticket{uint32(id >> 32), uint8(id >> 16), uint16(id)} }
+func (d decoding[T]) Pop() T { return d.pop() }
 
-// Syndromes has the code of each failure in a CQE, on which both vendors agree.
-var Syndromes = map[wire.Status]uint32{
-	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04,
-	wire.Status_WR_FLUSH_ERR: 0x05,
-	wire.Status_MW_BIND_ERR:  0x06, wire.Status_BAD_RESP_ERR: 0x10, wire.Status_REM_INV_REQ_ERR: 0x12,
-	wire.Status_REM_ACCESS_ERR: 0x13,
-	wire.Status_REM_OP_ERR:     0x14, wire.Status_RETRY_EXC_ERR: 0x15, wire.Status_RNR_RETRY_EXC_ERR: 0x16,
+// FailOn turns a request that cannot be decoded into one that fails in its turn.
+func (d *Device) FailOn(err error, send *nic.Send) {
+	if d.Note("a send request", err) {
+		send.Perform = func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
+	}
 }
 
 // A CQ is the ring of a completion queue.
@@ -90,7 +84,8 @@ type CQ struct {
 // Append writes the next entry.
 func (q *CQ) Append(entry []byte, urgent bool) {
 	q.On.Note("a CQ", q.publish(q.Produced, entry, q.Owner))
-	if q.Produced++; urgent {
+	q.Produced++
+	if urgent {
 		q.lastUrgent = q.Produced
 	}
 }
@@ -121,8 +116,7 @@ func (q *EQ) Post(entry []byte) {
 	switch {
 	case q.Abandoned:
 	case (q.produced-q.consumed)&CounterMask >= q.Entries():
-		q.On.Books.Violate("an EQ is not drained, and overflows",
-			fmt.Sprintf("EQ %d, with %d entries", q.Number(), q.Entries()))
+		q.On.Violatef("an EQ is not drained, and overflows", "EQ %d, with %d entries", q.Number(), q.Entries())
 	default:
 		q.On.Note("an EQ", q.publish(q.produced, entry, q.Owner))
 		q.produced++

@@ -35,7 +35,8 @@ func (a *Alarm) schedule() {
 		if a.wake != wake {
 			return
 		}
-		switch a.wake = 0; {
+		a.wake = 0
+		switch {
 		case !a.set:
 		case a.Clock.Now() < a.due:
 			a.schedule()

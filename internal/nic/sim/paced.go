@@ -27,7 +27,8 @@ func (p *Paced) CatchUp() (wait time.Duration, again bool) {
 			p.step()
 			continue
 		}
-		if p.now = max(p.now, elapsed); len(p.events) == 0 {
+		p.now = max(p.now, elapsed)
+		if len(p.events) == 0 {
 			return 0, false
 		}
 		return p.events[0].due - elapsed - lead, true

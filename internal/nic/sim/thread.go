@@ -16,10 +16,10 @@ type Thread struct {
 	next  func() (struct{}, bool)
 	stop  func()
 	yield func(struct{}) bool
-	// naps counts the times that it was woken, so that a second reason to end one
-	// nap does not end the next.
-	naps  uint64
-	ended bool
+	// wakeups counts the times that it was woken, so that a second reason to end one
+	// sleep does not end the next.
+	wakeups uint64
+	ended   bool
 }
 
 // killed unwinds a thread.
@@ -52,10 +52,10 @@ func (t *Thread) Kill() {
 }
 
 func (t *Thread) wakeAfter(delay time.Duration) {
-	nap := t.naps
+	asleepAt := t.wakeups
 	t.world.After(delay, func() {
-		if t.naps == nap {
-			t.naps++
+		if t.wakeups == asleepAt {
+			t.wakeups++
 			t.world.running = t
 			t.next()
 			t.world.running = nil

@@ -13,13 +13,13 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 )
 
-// An Engine runs the software NIC in real time, behind an emulated device's front.
-// It is the [Owner] of its books. The front uses its parts only inside Do.
+// An Engine runs the software NIC in real time for an emulated device, which uses its parts only inside Do.
+// It is the [Owner] of its [Device].
 type Engine struct {
+	*Device
 	Clock *sim.Paced
 	NIC   *nic.NIC
-	Books *Device
-	// Settings are for the front to apply when the driver next starts the device.
+	// Settings are to be applied when the driver next starts the device.
 	Settings *wire.DeviceSettings
 
 	fixed, switchable []string
@@ -34,8 +34,8 @@ func NewEngine(config nic.Config, fixed, switchable []string) *Engine {
 	link := &nic.Link{Clock: e.Clock}
 	config.Clock, config.Transmit = e.Clock, link.Send
 	e.NIC = nic.New(config)
-	link.Deliver, e.Books = e.NIC.Deliver, New(link, slices.Concat(fixed, switchable))
-	e.Books.canDelay = true
+	link.Deliver, e.Device = e.NIC.Deliver, New(link, slices.Concat(fixed, switchable))
+	e.canDelay = true
 	return e
 }
 
@@ -57,7 +57,7 @@ func (e *Engine) Do(work func()) {
 
 // WithDevice is Do for the device service.
 func (e *Engine) WithDevice(use func(*Device)) error {
-	e.Do(func() { use(e.Books) })
+	e.Do(func() { use(e.Device) })
 	return nil
 }
 

@@ -19,7 +19,8 @@ type log[T any] struct {
 }
 
 func (l *log[T]) add(record T) {
-	if l.records = append(l.records, record); len(l.records) > logRecords {
+	l.records = append(l.records, record)
+	if len(l.records) > logRecords {
 		clear(l.records[:1])
 		l.records = l.records[1:]
 		l.forgotten++
@@ -34,7 +35,8 @@ type flightLog struct {
 }
 
 func (l *flightLog) add(flight *wire.Flight) {
-	if l.log.add(flight); flight.GetPayloadBytes() == 0 {
+	l.log.add(flight)
+	if flight.GetPayloadBytes() == 0 {
 		return
 	}
 	l.whole, l.payloadBytes = append(l.whole, flight), l.payloadBytes+int(flight.GetPayloadBytes())

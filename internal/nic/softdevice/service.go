@@ -43,7 +43,8 @@ func (s service) Configure(_ context.Context, settings *wire.DeviceSettings) (*w
 
 func (s service) Inspect(_ context.Context, request *wire.InspectRequest) (state *wire.DeviceState, err error) {
 	err = s.owner.WithDevice(func(d *Device) {
-		if state = d.State(); request.GetTake() {
+		state = d.State()
+		if request.GetTake() {
 			d.violations, d.unmodelled = nil, nil
 		}
 	})
@@ -52,8 +53,8 @@ func (s service) Inspect(_ context.Context, request *wire.InspectRequest) (state
 
 func (s service) Commands(context.Context, *wire.CommandsRequest) (taken *wire.CommandLog, err error) {
 	err = s.owner.WithDevice(func(d *Device) {
-		taken, d.commands = &wire.CommandLog{Commands: d.commands.records, Forgotten: d.commands.forgotten},
-			log[*wire.Command]{}
+		taken = &wire.CommandLog{Commands: d.commands.records, Forgotten: d.commands.forgotten}
+		d.commands = log[*wire.Command]{}
 	})
 	return taken, err
 }
@@ -82,7 +83,7 @@ func (s service) Impair(_ context.Context, impairment *wire.Impairment) (*wire.A
 // Refuse arms a refusal, or with nil disarms it.
 func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
 
-// State returns a copy of the books.
+// State returns a copy of what the device has recorded.
 func (d *Device) State() *wire.DeviceState {
 	state := &wire.DeviceState{
 		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled),
@@ -111,10 +112,12 @@ func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
 		}
 		// What a packet's headers count for in a capture.
 		const headerBytes = 128
-		if flight = proto.CloneOf(flight); request.GetCaptureBytes() == 0 {
+		flight = proto.CloneOf(flight)
+		payloadBytes := int(flight.GetPayloadBytes())
+		room -= headerBytes + payloadBytes
+		if request.GetCaptureBytes() == 0 {
 			flight.Packet.Payload = nil
-		} else if room -= headerBytes + int(flight.GetPayloadBytes()); room < 0 ||
-			len(flight.GetPacket().GetPayload()) < int(flight.GetPayloadBytes()) {
+		} else if room < 0 || len(flight.GetPacket().GetPayload()) < payloadBytes {
 			packets.Forgotten++
 			continue
 		}
@@ -132,7 +135,8 @@ func (d *Device) Impair(impairment *wire.Impairment) {
 		i := slices.IndexFunc(impairment.GetMishaps(), func(m *wire.Mishap) bool {
 			return m.GetSourceQp() == qp && sent[qp] >= m.GetAfter() && sent[qp]-m.GetAfter() <= m.GetMore()
 		})
-		if sent[qp]++; i < 0 {
+		sent[qp]++
+		if i < 0 {
 			return nic.OnTime
 		}
 		for _, late := range impairment.GetMishaps()[i].GetLateNs() {

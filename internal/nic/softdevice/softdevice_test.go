@@ -18,7 +18,7 @@ func newDevice() *Device {
 	return d
 }
 
-func TestTheBooksNoticeWhatACorrectDriverNeverDoes(t *testing.T) {
+func TestTheDeviceNoticesWhatACorrectDriverNeverDoes(t *testing.T) {
 	create := func(d *Device, number uint32) { d.Create(&wire.DeviceObject{Kind: mr, Number: number}) }
 	for want, act := range map[string]func(*Device){
 		"mr number is given out twice":               func(d *Device) { create(d, 3) },

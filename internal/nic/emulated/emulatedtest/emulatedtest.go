@@ -52,7 +52,7 @@ func (m *Machine) Page() uint64 {
 	return m.used - emulated.PageBytes
 }
 
-// State returns the device's books.
+// State returns what the device has recorded.
 func (m *Machine) State() *wire.DeviceState {
 	state, err := m.Service.Inspect(context.Background(), &wire.InspectRequest{})
 	m.Expect(err).NotTo(gomega.HaveOccurred())

@@ -41,7 +41,7 @@ func (d *device) capabilities() []values {
 		firstExtended = 12
 		alwaysArmed   = 3
 	)
-	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Books.Can(feature)) << bit }
+	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Can(feature)) << bit }
 	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca)
 	return []values{{
 		{7, 0}: 1, {15, 8}: 15, // Ports, and the ACK delay.
@@ -68,8 +68,8 @@ func (d *device) capabilities() []values {
 		// The hops of an RQ, extra entries and an SQ; DCQCN.
 		{19, 0}: d.logEntries(kindSRQ), {21, 20}: 2, {23, 22}: 1, {25, 24}: 2, {29, 26}: 1,
 		{47, 32}: logMaxDepth, {63, 48}: flags >> firstExtended,
-		{85, 64}: logEQEs, {95, 86}: completionEQs, {117, 96}: logEQEs, {119, 118}: alwaysArmed,
-		{121, 120}: alwaysArmed,
+		{85, 64}: logEQEs, {95, 86}: completionEQs, {117, 96}: logEQEs,
+		{119, 118}: alwaysArmed, {121, 120}: alwaysArmed,
 		{155, 148}: 8, {179, 160}: 8, // UARs, and reserved QPs.
 	}, {
 		{19, 0}: 1, {31, 20}: 15, // Reserved MPTs, and chunks of 32 KiB for outstanding reads.

@@ -29,24 +29,22 @@ var chunked = []struct {
 func withChunks(all map[uint32]mailbox) map[uint32]mailbox {
 	const withdraws = 8
 	for _, t := range chunked {
-		on := func(run func(*contextTable, *device, call) error) func(*device, call) error {
-			return func(d *device, c call) error {
-				c.kind = t.kind
-				table, err := d.tableFor(c)
-				if err != nil {
-					return err
-				}
-				return run(table, d, c)
-			}
+		add := func(opcode uint32, name string, action wire.Command_Action, logged emulated.Kind,
+			run func(*contextTable, *device, call) error) {
+			all[t.opcode+opcode] = mailbox{fmt.Sprintf(name, t.name), action, logged, 0,
+				0, func(d *device, c call) error {
+					c.kind = t.kind
+					table, err := d.tableFor(c)
+					if err != nil {
+						return err
+					}
+					return run(table, d, c)
+				}}
 		}
-		all[t.opcode] = mailbox{name: "WRITE_" + t.name + "_BT0", action: wire.Command_LEND,
-			run: on((*contextTable).announceRoot)}
-		all[t.opcode+1] = mailbox{name: "WRITE_" + t.name + "_BT1", action: wire.Command_LEND, kind: t.kind,
-			run: on((*contextTable).announceChunk)}
-		all[t.opcode+withdraws] = mailbox{name: "DESTROY_" + t.name + "_BT0", action: wire.Command_RECLAIM,
-			run: on((*contextTable).withdrawRoot)}
-		all[t.opcode+withdraws+1] = mailbox{name: "DESTROY_" + t.name + "_BT1", action: wire.Command_RECLAIM,
-			kind: t.kind, run: on((*contextTable).withdrawChunk)}
+		add(0, "WRITE_%s_BT0", wire.Command_LEND, 0, (*contextTable).announceRoot)
+		add(1, "WRITE_%s_BT1", wire.Command_LEND, t.kind, (*contextTable).announceChunk)
+		add(withdraws, "DESTROY_%s_BT0", wire.Command_RECLAIM, 0, (*contextTable).withdrawRoot)
+		add(withdraws+1, "DESTROY_%s_BT1", wire.Command_RECLAIM, t.kind, (*contextTable).withdrawChunk)
 	}
 	return all
 }
@@ -59,8 +57,8 @@ func (d *device) describeTables(request []byte) result {
 		bits := word(each.word).get(request)
 		logRoot, logChunk, hops := bits&15, bits>>4&15, bits>>8&3
 		if hops != 1 {
-			d.Books.Violate("the context tables have other levels than the device has asked for",
-				fmt.Sprintf("%d hops for %s", hops, each.name))
+			d.Violatef("the context tables have other levels than the device has asked for", "%d hops for %s",
+				hops, each.name)
 			return badParameter
 		}
 		t := &contextTable{entries: 1 << d.logEntries(each.kind), entryBytes: contextBytes, roots: map[uint32]uint64{},
@@ -68,10 +66,10 @@ func (d *device) describeTables(request []byte) result {
 		if each.kind == kindQP {
 			t.entryBytes = qpContextBytes
 		}
-		t.perChunk, t.chunksUnderRoot = emulated.PageBytes<<logChunk/t.entryBytes,
-			emulated.PageBytes<<logRoot/addressBytes
+		t.perChunk = emulated.PageBytes << logChunk / t.entryBytes
+		t.chunksUnderRoot = emulated.PageBytes << logRoot / addressBytes
 		d.tables[each.kind] = t
-		d.Books.AddTable(each.kind, t.perChunk, t.entryBytes, each.kind == kindQP)
+		d.AddTable(each.kind, t.perChunk, t.entryBytes, each.kind == kindQP)
 	}
 	return succeeded
 }
@@ -122,13 +120,13 @@ func (t *contextTable) announceChunk(d *device, c call) error {
 		return err
 	}
 	t.chunks[c.number/t.perChunk] = c.address
-	d.Books.EnterChunk(c.kind, c.number/t.perChunk)
+	d.EnterChunk(c.kind, c.number/t.perChunk)
 	return nil
 }
 
 func (t *contextTable) withdrawChunk(d *device, c call) error {
 	delete(t.chunks, c.number/t.perChunk)
-	d.Books.StrikeChunk(c.kind, c.number/t.perChunk)
+	d.RemoveChunk(c.kind, c.number/t.perChunk)
 	return nil
 }
 
@@ -152,10 +150,8 @@ func (d *device) place(c call) (uint64, error) {
 	return announced + uint64(c.number%t.perChunk*t.entryBytes), err
 }
 
-func markOf(c call) []byte { return fmt.Appendf(nil, "the context of %s %d", c.kind, c.number) }
-
-// moveIn marks a new object's place. An EQ has none.
-func (d *device) moveIn(c call) error {
+// atContext calls use with the place of an object's context. An EQ has none.
+func (d *device) atContext(c call, use func(address uint64, mark []byte) error) error {
 	if c.kind == kindEQ {
 		return nil
 	}
@@ -163,22 +159,15 @@ func (d *device) moveIn(c call) error {
 	if err != nil {
 		return err
 	}
-	return d.Store(address, markOf(c))
+	return use(address, fmt.Appendf(nil, "the context of %s %d", c.kind, c.number))
 }
 
-// moveOut finds a chunk that was freed and used for something else, with no word to the device.
-func (d *device) moveOut(c call) error {
-	if c.kind == kindEQ {
-		return nil
-	}
-	address, err := d.place(c)
-	if err != nil {
-		return err
-	}
-	found := make([]byte, len(markOf(c)))
-	if err = d.Fetch(address, found); err == nil && !bytes.Equal(found, markOf(c)) {
-		err = emulated.Violationf("finds its context memory overwritten", "%s %d, at %#x", d.Name(c.kind),
-			c.number, address)
+// checkMark finds a chunk that was freed and used for something else, with no word to the device.
+func (d *device) checkMark(address uint64, mark []byte) error {
+	found := make([]byte, len(mark))
+	err := d.Fetch(address, found)
+	if err == nil && !bytes.Equal(found, mark) {
+		err = emulated.Violationf("finds its context memory overwritten", "%s, at %#x", mark, address)
 	}
 	return err
 }
@@ -186,7 +175,7 @@ func (d *device) moveOut(c call) error {
 func (d *device) noteKeptChunks() {
 	for _, each := range chunked {
 		if t := d.tables[each.kind]; t != nil && each.kind != kindQP && len(t.chunks) > 0 {
-			d.Books.Violate("a chunk of "+each.name+" is left behind at unload", fmt.Sprint(len(t.chunks), " of them"))
+			d.Violatef("a chunk of "+each.name+" is left behind at unload", "%d of them", len(t.chunks))
 		}
 	}
 }

@@ -73,7 +73,8 @@ func routeHeader(source gid, wqe []byte, length uint32) []byte {
 	const transportBytes, udpBytes, udp, baseTransport = 24, 8, 17, 0x1b
 	big, from, to := binary.BigEndian, source.address.As16(), wqe[datagramPeerGID:]
 	class, hops, next := datagramClass.get(wqe), byte(datagramHopLimit.get(wqe)), byte(baseTransport)
-	if length = (length+3)&^3 + transportBytes; source.version != roceV1 {
+	length = (length+3)&^3 + transportBytes
+	if source.version != roceV1 {
 		length, next = length+udpBytes, udp
 	}
 	if source.version != overIPv4 {

@@ -16,12 +16,12 @@ var (
 
 // remapQP says that a DCA QP's tables lead to other pages: those of its pool, or one that all idle QPs share.
 func (d *device) remapQP(c call) error {
-	q, ok := emulated.Lookup[*qp](d.Device, kindQP, c.number)
-	if !ok {
+	q := qps.Lookup(d.Device, c.number)
+	if q == nil {
 		return nil // A release may come due after a reset.
 	}
 	if _, given := target(c.in); given {
-		return emulated.Malformed("it gives a state")
+		return emulated.Malformedf("it gives a state")
 	}
 	state, outstanding := q.onNIC.State(), q.sendsPosted-uint16(q.onNIC.Retired())
 	if state == wire.QpState_RTS && outstanding > 0 {

@@ -1,4 +1,4 @@
-// Package rocee is an emulated HIP09 function with one RoCE port: a front that decodes
+// Package rocee is an emulated HIP09 function with one RoCE port: it decodes
 // the commands and queues of hns for the software NIC. Its only specification is what
 // the drivers and their library do, so it is no model of silicon.
 package rocee
@@ -62,6 +62,13 @@ const (
 	kindEQ  = wire.DeviceObject_EQ
 )
 
+const (
+	qps  = emulated.Table[qp](kindQP)
+	cqs  = emulated.Table[cq](kindCQ)
+	srqs = emulated.Table[srq](kindSRQ)
+	eqs  = emulated.Table[emulated.EQ](kindEQ)
+)
+
 type device struct {
 	*emulated.Device
 	rings    map[uint32]*commandRing
@@ -81,10 +88,12 @@ type function struct {
 
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
-	fixed, switchable := []string{wire.FeatureContextChunks, wire.FeatureSRQ},
-		[]string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
-	engine := softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable)
-	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: map[emulated.Kind]string{kindMR: "MPT"}}}
+	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
+	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
+	d := &device{Device: &emulated.Device{
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable),
+		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
+	}}
 	d.Reset()
 	return d, softdevice.NewService(d)
 }
@@ -108,7 +117,7 @@ func (d *device) Reset() {
 
 func (d *device) clear() {
 	d.DropAll()
-	d.Books.DropTables()
+	d.DropTables()
 	d.function = function{gids: map[uint32]gid{}, borrowers: map[uint64]*qp{}}
 }
 
@@ -142,16 +151,17 @@ func (d *device) ring(doorbell []byte) {
 	number, posted := doorbellNumber.get(doorbell), uint16(doorbellPosted.get(doorbell))
 	switch kind := doorbellKind.get(doorbell); kind {
 	case sendDoorbell, receiveDoorbell:
-		if q, ok := emulated.Lookup[*qp](d.Device, kindQP, number); ok {
+		if q := qps.Lookup(d.Device, number); q != nil {
 			q.ring(kind == sendDoorbell, posted)
 		}
 	case srqDoorbell:
-		if s, ok := emulated.Lookup[*srq](d.Device, kindSRQ, number); ok {
+		if s := srqs.Lookup(d.Device, number); s != nil {
 			s.posted = posted
 		}
 	case pollDoorbell, armDoorbell:
-		if q, ok := emulated.Lookup[*cq](d.Device, kindCQ, number); ok {
-			if q.consumed = doorbellConsumed.get(doorbell); kind == armDoorbell {
+		if q := cqs.Lookup(d.Device, number); q != nil {
+			q.consumed = doorbellConsumed.get(doorbell)
+			if kind == armDoorbell {
 				q.Arm(q.after(q.consumed), doorbellOnlyUrgent.is(doorbell))
 			}
 		}

@@ -33,9 +33,9 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
 }
 
-func TestEachMisdeedIsAViolation(t *testing.T) {
+func TestEachMistakeIsAViolation(t *testing.T) {
 	const outside, nextChunk = emulatedtest.Outside, emulated.PageBytes / contextBytes
-	for title, misdeed := range map[string]func(*rig){
+	for title, mistake := range map[string]func(*rig){
 		"CREATE_CQC uses context memory that is not announced": func(r *rig) {
 			r.fails("CREATE_CQC", nextChunk, r.cqContext())
 		},
@@ -126,7 +126,7 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 	} {
 		t.Run(title, func(t *testing.T) {
 			r := newRig(t)
-			misdeed(r)
+			mistake(r)
 			r.Sees(title)
 		})
 	}

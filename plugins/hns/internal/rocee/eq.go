@@ -1,8 +1,6 @@
 package rocee
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -37,7 +35,7 @@ var eventKinds = map[wire.EventType]uint32{
 
 func (d *device) createEQ(c call) (err error) {
 	if c.number > asyncEQ || eqLogEntries.get(c.in) > logEQEs {
-		return emulated.Malformed(fmt.Sprintf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in)))
+		return emulated.Malformedf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in))
 	}
 	q := &emulated.EQ{Owner: emulated.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1},
 		Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
@@ -54,13 +52,13 @@ func (d *device) updateEQ(doorbell []byte) {
 	if doorbellIsForCEQ.is(doorbell) {
 		number = doorbellEQ.get(doorbell)
 	}
-	if q, ok := emulated.Lookup[*emulated.EQ](d.Device, kindEQ, number); ok {
+	if q := eqs.Lookup(d.Device, number); q != nil {
 		q.Update(doorbellConsumed.get(doorbell), true)
 	}
 }
 
 func (d *device) raise(kind uint32, fields values) {
-	if q, ok := emulated.Lookup[*emulated.EQ](d.Device, kindEQ, asyncEQ); ok {
+	if q := eqs.Lookup(d.Device, asyncEQ); q != nil {
 		fields[eventKind] = kind
 		q.Post(fields.writeTo(make([]byte, entryBytes)))
 	}

@@ -112,7 +112,8 @@ func FuzzRequests(f *testing.F) {
 		copy(r.RAM[extras:][:emulated.PageBytes], entry)
 		r.sendTable = r.table(r.sends, extras)
 		if services[service] != 0 {
-			r.reconnect(values{qpService: service, qpExtras.hops: 1, qpLogExtras: 8, qpReadable: 1, qpAtomics: 1})
+			r.reconnect(values{qpService: service, qpExtras.hops: 1, qpLogExtras: 8, qpAttr.Readable: 1,
+				qpAttr.Atomics: 1})
 		}
 		r.postReceive(0, entry)
 		r.postSend(wqe)

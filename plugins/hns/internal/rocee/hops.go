@@ -81,10 +81,3 @@ func (d *device) addressAt(table, index uint64) (uint64, error) {
 	err := d.Fetch(table+index*addressBytes, entry[:])
 	return little.Uint64(entry[:]), err
 }
-
-// counterAt reads a doorbell record.
-func (d *device) counterAt(address uint64) (uint32, error) {
-	var record [4]byte
-	err := d.Fetch(address, record[:])
-	return little.Uint32(record[:]), err
-}

@@ -1,6 +1,7 @@
 package rocee
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -60,12 +61,13 @@ var mailboxes = withChunks(map[uint32]mailbox{
 	0x0f: destroying("DESTROY_MPT", kindMR),
 
 	0x16: {"CREATE_CQC", create, kindCQ, contextBytes, 0, (*device).createCQ},
-	0x52: {"MODIFY_CQC", modify, kindCQ, 2 * contextBytes, 0, (*device).modifyCQ},
+	// It sets a moderation. That only allows events to be late, and ours never are.
+	0x52: {"MODIFY_CQC", modify, kindCQ, 2 * contextBytes, 0, (*device).modify},
 	0x53: querying("QUERY_CQC", kindCQ),
 	0x17: destroying("DESTROY_CQC", kindCQ),
 
 	0x70: {"CREATE_SRQ", create, kindSRQ, contextBytes, 0, (*device).createSRQ},
-	0x72: {"MODIFY_SRQC", modify, kindSRQ, 2 * contextBytes, 0, (*device).modifySRQ},
+	0x72: {"MODIFY_SRQC", modify, kindSRQ, 2 * contextBytes, 0, (*device).modify},
 	0x73: querying("QUERY_SRQC", kindSRQ),
 	0x74: destroying("DESTROY_SRQ", kindSRQ),
 
@@ -99,7 +101,7 @@ func (d *device) post(request []byte, synchronous bool) result {
 	if m.action == wire.Command_LEND || m.action == wire.Command_RECLAIM {
 		entry.Number = d.chunkOf(c)
 	}
-	delay := d.Books.Admit(entry)
+	delay := d.Admit(entry)
 	failed := d.Note(m.name, d.execute(m, c, mailboxOutput.get(request), entry.GetRefused())) || entry.GetRefused()
 
 	status := uint32(mailboxSucceeded)
@@ -127,7 +129,7 @@ func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
 		}
 	}
 	if refused {
-		d.excuse(m, c)
+		d.onRefusal(m, c)
 		return nil
 	}
 	if err := m.run(d, c); err != nil || m.out == 0 {
@@ -136,18 +138,79 @@ func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
 	return d.Store(output, c.out)
 }
 
-// excuse forgets what a refused mailbox was to take away, since the driver frees that all the same.
-func (d *device) excuse(m mailbox, c call) {
+// onRefusal forgets what a refused mailbox was to take away, since the driver frees that all the same.
+func (d *device) onRefusal(m mailbox, c call) {
 	switch {
 	case m.action == destroy:
 		d.Abandon(c.kind, c.number)
 	case m.action == modify && m.kind == kindQP && resets(c.in):
 		// It goes on working, since we cannot tell a reset from a destroy.
-		if q, ok := emulated.Lookup[*qp](d.Device, kindQP, c.number); ok {
+		if q := qps.Lookup(d.Device, c.number); q != nil {
 			q.giveUpPages()
 			d.Disown(q.Head())
 		}
 	case m.action == wire.Command_RECLAIM:
 		d.Note(m.name, m.run(d, c))
 	}
+}
+
+// A stored object has a context, which the driver numbers.
+type stored struct {
+	emulated.Object
+	*device
+	context []byte
+}
+
+// A resource is any object but an EQ.
+type resource interface {
+	emulated.Resource
+	// current returns the context as it is now.
+	current() []byte
+	change(masked []byte)
+}
+
+func (s *stored) current() []byte      { return s.context }
+func (s *stored) change(masked []byte) { merge(s.context, masked) }
+
+// add takes the place of one that we refused to destroy.
+func (d *device) add(c call, r emulated.Resource, refs *emulated.References) error {
+	if old := d.Lookup(c.kind, c.number); old != nil && !old.Head().Abandoned {
+		return emulated.Violationf("takes a number that is in use", "%s %d", d.Name(c.kind), c.number)
+	} else if old != nil {
+		d.Drop(old)
+	}
+	if err := cmp.Or(refs.Err, d.atContext(c, d.Store)); err != nil {
+		return err
+	}
+	d.Add(c.kind, c.number, r, refs.Held...)
+	return nil
+}
+
+func (d *device) query(c call) error {
+	r, err := d.Find(c.kind, c.number)
+	if err == nil {
+		copy(c.out, r.(resource).current())
+	}
+	return err
+}
+
+func (d *device) modify(c call) error {
+	r, err := d.Find(c.kind, c.number)
+	if err == nil {
+		r.(resource).change(c.in)
+	}
+	return err
+}
+
+// destroy goes ahead whatever it has found wrong, since the driver would too.
+func (d *device) destroy(c call) error {
+	r, err := d.Find(c.kind, c.number)
+	if err != nil {
+		return err
+	}
+	if !r.Head().Abandoned {
+		err = cmp.Or(d.CheckUnused(r.Head()), d.atContext(c, d.checkMark))
+	}
+	d.Drop(r)
+	return err
 }

@@ -3,7 +3,6 @@ package rocee
 import (
 	"math"
 
-	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -17,10 +16,7 @@ var (
 		second: wideField{word(14), field{505, 480}, 6},
 		hops:   field{3, 2}, logTable: field{7, 4}, logPage: field{511, 508},
 	}
-	mptRights = map[field]wire.Access{
-		{36, 36}: wire.Access_REMOTE_ATOMIC, {37, 37}: wire.Access_REMOTE_READ, {38, 38}: wire.Access_REMOTE_WRITE,
-		{39, 39}: wire.Access_LOCAL_WRITE,
-	}
+	mptLocalWrite, mptRemoteWrite, mptRemoteRead, mptAtomic = field{39, 39}, field{38, 38}, field{37, 37}, field{36, 36}
 )
 
 const mptValid = 1
@@ -48,9 +44,8 @@ func (d *device) createMPT(c call) error {
 
 func (m *mpt) region() (nic.Region, error) {
 	region := nic.Region{PD: mptPD.get(m.context), Length: math.MaxUint64, Memory: new(m.Contiguous(0))}
-	for right, access := range mptRights {
-		region.Access |= right.get(m.context) * uint32(access)
-	}
+	region.Access = emulated.Access(mptLocalWrite.get(m.context), mptRemoteWrite.get(m.context),
+		mptRemoteRead.get(m.context), mptAtomic.get(m.context))
 	if mptIsPhysical.is(m.context) {
 		return region, nil
 	}

@@ -193,7 +193,7 @@ func moveTo(state wire.QpState) []byte { return change(values{qpState: uint32(st
 func (r *rig) startContext(number uint32, changes values) []byte {
 	in := values{
 		qpState: uint32(wire.QpState_INIT), qpLogSends: rigEntries, qpSends.hops: 1, qpHasSRQ: 1, qpSignalsSome: 1,
-		qpWritable: 1, qpMTU: 3, qpPeer: number, qpRNRTimer: 31, qpRNRRetries: 7,
+		qpAttr.Writable: 1, qpAttr.MTU: 3, qpPeer: number, qpAttr.RNRTimer: 31, qpAttr.RNRRetries: 7,
 	}.writeTo(make([]byte, 2*qpContextBytes))
 	copy(in[qpPeerGID:], ownGID[:])
 	return changes.writeTo(qpSends.first.set(qpSends.root.set(in, r.sendTable), r.sends))

@@ -2,7 +2,6 @@ package rocee
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
@@ -33,15 +32,13 @@ type srq struct {
 func (d *device) createSRQ(c call) error {
 	logEntries, logSegments := srqLogEntries.get(c.in), srqLogSegments.get(c.in)
 	if 1<<logSegments > maxSegments {
-		return emulated.Malformed(fmt.Sprintf("each receive has 2^%d entries", logSegments))
+		return emulated.Malformedf("each receive has 2^%d entries", logSegments)
 	}
 	s, refs := &srq{stored: stored{device: d, context: c.in}}, d.References()
 	s.Name, s.Posted = "an SRQ", func() (uint16, error) { return s.posted, nil }
 	s.onNIC = nic.SRQ{Owner: s, PD: srqPD.get(c.in), Receives: s, Limit: srqLimit.get(c.in)}
 	if srqIsXRC.is(c.in) {
-		if q := emulated.Refer[*cq](refs, kindCQ, srqCQ.get(c.in)); q != nil {
-			s.onNIC.CQ = &q.OnNIC
-		}
+		s.onNIC.CQ = &cqs.Refer(refs, srqCQ.get(c.in)).OnNIC
 	}
 	var indices, receives error
 	s.Ring, indices = d.newRing(srqIndices, c.in, 0, logEntries, logIndexBytes)
@@ -59,13 +56,9 @@ func (s *srq) current() []byte {
 	return s.context
 }
 
-func (d *device) modifySRQ(c call) error {
-	s, err := emulated.Find[*srq](d.Device, kindSRQ, c.number)
-	if err == nil {
-		merge(s.current(), c.in)
-		s.onNIC.Limit = srqLimit.get(s.context)
-	}
-	return err
+func (s *srq) change(masked []byte) {
+	merge(s.current(), masked)
+	s.onNIC.Limit = srqLimit.get(s.context)
 }
 
 func (s *srq) Pop() nic.Recv {
@@ -75,5 +68,5 @@ func (s *srq) Pop() nic.Recv {
 		err = emulated.Violationf("has an index outside its buffer", "%d, of %d", index, s.Entries())
 	}
 	s.StopOn(err)
-	return nic.Recv{ID: emulated.Ticket{SRQ: s.Number(), Index: uint16(index)}.ID(), Local: scatterList(entry)}
+	return nic.Recv{ID: emulated.Tag{SRQ: s.Number(), Index: uint16(index)}.ID(), Local: scatterList(entry)}
 }

@@ -2,12 +2,12 @@ package rocee
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 const (
@@ -52,71 +52,54 @@ func scatterList(segments []byte) (entries []nic.Entry) {
 
 // next returns a request and its index. One that is flushed is not read: its buffer may be unknown, or gone.
 func (q *qp) next(w *emulated.WorkQueue) (request []byte, index uint16) {
-	if index = w.Taken; q.onNIC.State() == wire.QpState_ERR {
+	index = w.Taken
+	if q.onNIC.State() == wire.QpState_ERR {
 		w.Taken++
 		return nil, index
 	}
 	return w.Take(uint32(index)), index
 }
 
-type receiveQueue struct {
-	emulated.WorkQueue
-	qp *qp
+func (q *qp) popReceive() nic.Recv {
+	request, index := q.next(&q.receives)
+	whole := request[:len(request)/segmentBytes*segmentBytes]
+	return nic.Recv{ID: emulated.Tag{Index: index}.ID(), Local: scatterList(whole)}
 }
 
-func (r *receiveQueue) Pop() nic.Recv {
-	request, index := r.qp.next(&r.WorkQueue)
-	return nic.Recv{ID: emulated.Ticket{Index: index}.ID(),
-		Local: scatterList(request[:len(request)/segmentBytes*segmentBytes])}
-}
-
-type sendQueue struct {
-	emulated.WorkQueue
-	qp *qp
-}
-
-// Pop turns a request that cannot be decoded into one that fails in its turn.
-func (s *sendQueue) Pop() nic.Send {
-	wqe, index := s.qp.next(&s.WorkQueue)
-	fail := func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
+func (q *qp) popSend() nic.Send {
+	wqe, index := q.next(&q.sends)
+	send := nic.Send{ID: emulated.Tag{Index: index}.ID()}
 	if len(wqe) < wqeBytes {
-		return nic.Send{ID: emulated.Ticket{Index: index}.ID(), Perform: fail}
+		q.FailOn(errWrongState, &send)
+		return send
 	}
-	send := nic.Send{
-		ID:       emulated.Ticket{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID(),
-		Signaled: wqeSignaled.is(wqe) || !qpSignalsSome.is(s.qp.context), Solicited: wqeSolicited.is(wqe),
-		Immediate: wqeImmediate.get(wqe),
-	}
-	if s.qp.Note("a send request", cmp.Or(s.qp.checkOwner(wqe), s.qp.decode(&send, wqe))) {
-		send.Perform = fail
-	}
+	send.ID = emulated.Tag{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID()
+	send.Signaled = wqeSignaled.is(wqe) || !qpSignalsSome.is(q.context)
+	send.Solicited, send.Immediate = wqeSolicited.is(wqe), wqeImmediate.get(wqe)
+	q.FailOn(cmp.Or(q.checkOwner(wqe), q.decode(&send, wqe)), &send)
 	return send
 }
 
-func (q *qp) decode(send *nic.Send, wqe []byte) (err error) {
-	var modelled bool
-	if send.Opcode, modelled = opcodes[wqeOpcode.get(wqe)]; !modelled {
-		return emulated.Unmodelled(fmt.Sprintf("with the opcode %#x", wqeOpcode.get(wqe)))
+func (q *qp) decode(send *nic.Send, wqe []byte) error {
+	opcode, modelled := opcodes[wqeOpcode.get(wqe)]
+	if !modelled {
+		return emulated.Unmodelledf("with the opcode %#x", wqeOpcode.get(wqe))
 	}
+	send.Opcode = opcode
 	if q.onNIC.Type == wire.QpType_UD {
 		return q.decodeDatagram(send, wqe)
 	}
 	send.Fenced, send.SRQ = wqeFences.is(wqe), wqeSRQ.get(wqe)
 	send.Remote = nic.Entry{Address: wqeRemoteAddress.get(wqe), Key: wqeRemoteKey.get(wqe)}
-	switch send.Opcode {
-	case wire.Opcode_ATOMIC_CMP_AND_SWP:
-		send.Swap, send.CompareOrAdd = wqeOperand.get(wqe), wqeCompare.get(wqe)
-	case wire.Opcode_ATOMIC_FETCH_AND_ADD:
-		send.CompareOrAdd = wqeOperand.get(wqe)
-	default:
+	if !ops.OpcodeOf(opcode).Atomic {
 		return q.decodeData(send, wqe, wqe[wqeBody:], wqeLength.get(wqe), segmentsInWQE)
 	}
+	emulated.SetOperands(send, wqeOperand.get(wqe), wqeCompare.get(wqe))
 	send.Local = scatterList(wqe[wqeBody:][:segmentBytes])
 	return nil
 }
 
-// decodeData finds the data, or its gather entries. Either starts in the request's own room, or is all among the extra
-// entries.
+// decodeData finds the data or its gather entries, which start in the request's own room or are all among the extras.
 func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom uint32) (err error) {
 	switch count := wqeSegments.get(wqe); {
 	case !wqeIsInline.is(wqe):
@@ -137,8 +120,7 @@ func (q *qp) decodeData(send *nic.Send, wqe, room []byte, length, segmentsInRoom
 
 func (q *qp) readExtras(wqe []byte, length uint32) (data []byte, _ error) {
 	if length > 0 && (q.extras.On == nil || uint64(length) > min(q.extras.Bytes(), 255*segmentBytes)) {
-		return nil,
-			emulated.Malformed(fmt.Sprintf("it has %d bytes among extra entries that have no room for them", length))
+		return nil, emulated.Malformedf("it has %d bytes among extra entries that have no room for them", length)
 	}
 	for at := wqeFirstExtra.get(wqe); uint32(len(data)) < length; at++ {
 		entry, err := q.extras.Entry(at)

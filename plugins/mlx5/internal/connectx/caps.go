@@ -2,7 +2,6 @@ package connectx
 
 import (
 	"cmp"
-	"fmt"
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -56,15 +55,14 @@ var (
 // capabilities leaves at 0 all that the device lacks.
 func (d *device) capabilities() map[uint16][]byte {
 	const compareSwapAndFetchAdd, eightBytes = 3, 1 << 3
-	entries, can := d.logEntries(), func(feature string) uint32 { return emulated.Bit(d.Books.Can(feature)) }
+	entries, can := d.logEntries(), func(feature string) uint32 { return emulated.Bit(d.Can(feature)) }
 	return map[uint16][]byte{
 		generalCapabilities: values{
 			capLogMaxQP: entries, capLogMaxCQ: entries, capLogMaxMkey: entries, capLogMaxSRQ: entries,
 			capLogMaxPD: logOtherEntries, capLogMaxXRCD: logOtherEntries, capLogMaxEQ: logEQs,
 			capLogMaxQPDepth: logMaxDepth, capLogMaxSRQDepth: logMaxDepth, capLogMaxCQEs: logMaxCQEs,
-			capLogMaxEQEs:     logMaxEQEs,
-			capLogMaxPageList: 16, capLogReadsOut: logMaxReads, capLogReadsIn: logMaxReads, capLogMaxMessage: 30,
-			capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1,
+			capLogMaxEQEs: logMaxEQEs, capLogMaxPageList: 16, capLogReadsOut: logMaxReads, capLogReadsIn: logMaxReads,
+			capLogMaxMessage: 30, capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1,
 			capLogPageBytes: logPageBytes,
 			// The clock counts nanoseconds.
 			capClockMHz: 1e3, capClockKHz: 1e6,
@@ -83,21 +81,19 @@ func (d *device) capabilities() map[uint16][]byte {
 	}
 }
 
-func (d *device) offers(capability field) bool { return capability.is(d.offered[generalCapabilities]) }
-
 func (d *device) capabilityKind(c call) (uint16, error) {
 	kind := uint16(c.modifier() >> 1)
 	if d.offered[kind] == nil {
-		return 0, emulated.Unmodelled(fmt.Sprintf("of the kind %#x", kind))
+		return kind, emulated.Unmodelledf("of the kind %#x", kind)
 	}
 	return kind, nil
 }
 
 func (d *device) queryCapabilities(c call) error {
 	kind, err := d.capabilityKind(c)
-	if current := c.modifier()&1 != 0; err == nil && current {
+	if current := c.modifier()&1 != 0; current {
 		copy(c.out[bare:], d.chosen[kind])
-	} else if err == nil {
+	} else {
 		copy(c.out[bare:], d.offered[kind])
 	}
 	return err
@@ -135,7 +131,7 @@ func (d *device) enable(call) error {
 
 func (d *device) disable(call) error {
 	if lent := len(d.pages.lent); lent > 0 {
-		d.Books.Violate("a lent page is left behind at unload", fmt.Sprint(lent, " of them"))
+		d.Violatef("a lent page is left behind at unload", "%d of them", lent)
 	}
 	d.restart()
 	return nil

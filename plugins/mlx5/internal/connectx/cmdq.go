@@ -60,8 +60,7 @@ func (d *device) runSlot(index int) {
 func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time.Duration, err error) {
 	inBytes, outBytes := slotInputBytes.get(slot), slotOutputBytes.get(slot)
 	if min(inBytes, outBytes) < 8 || max(inBytes, outBytes) > maxCommandBytes {
-		return badLength, 0, badInputLength.because(emulated.Violationf("has a bad length", "%d bytes in, and %d out",
-			inBytes, outBytes))
+		return badLength, 0, emulated.Violationf("has a bad length", "%d bytes in, and %d out", inBytes, outBytes)
 	}
 	in, out := make([]byte, max(inBytes, inSlotBytes)), make([]byte, max(outBytes, inSlotBytes))
 	copy(in, slot[slotInput:][:min(inBytes, inSlotBytes)])
@@ -69,8 +68,9 @@ func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time
 		return badInputMailbox, 0, err
 	}
 	delay = d.execute(in, out)
-	if err := cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]),
-		d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store)); err != nil {
+	err = cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]),
+		d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store))
+	if err != nil {
 		return badOutputMailbox, delay, err
 	}
 	return delivered, delay, nil

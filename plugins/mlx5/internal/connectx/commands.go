@@ -1,12 +1,13 @@
 package connectx
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
-	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
 )
 
 // What most commands and answers have.
@@ -36,7 +37,7 @@ func (c call) modifier() uint32 { return commandModifier.get(c.in) }
 type command struct {
 	name   string
 	action wire.Command_Action
-	kind   softdevice.Kind
+	kind   emulated.Kind
 	// The least sizes, on which run relies.
 	in, out int
 	run     func(*device, call) error
@@ -60,20 +61,50 @@ const (
 	kindUAR  = wire.DeviceObject_DOORBELLS
 )
 
+const (
+	qps   = emulated.Table[qp](kindQP)
+	cqs   = emulated.Table[cq](kindCQ)
+	mkeys = emulated.Table[mkey](kindMR)
+	srqs  = emulated.Table[srq](kindSRQ)
+	eqs   = emulated.Table[eq](kindEQ)
+	pds   = emulated.Table[emulated.Object](kindPD)
+	xrcds = emulated.Table[emulated.Object](kindXRCD)
+	uars  = emulated.Table[emulated.Object](kindUAR)
+)
+
 const managePages = 0x108
 
 // acknowledge is for a command that has no effect on this device, and no answer but its status.
 func acknowledge(*device, call) error { return nil }
 
-func allocating(name string, kind softdevice.Kind) command {
+// on is for a command about an object that exists.
+func on[T any](table emulated.Table[T], run func(*T, call) error) func(*device, call) error {
+	return func(d *device, c call) error {
+		found, err := table.Find(d.Device, c.number())
+		if err != nil {
+			return badResource.because(err)
+		}
+		return run(found, c)
+	}
+}
+
+func allocating(name string, kind emulated.Kind) command {
 	return command{name, create, kind, bare, bare, func(d *device, c call) error {
 		return d.add(c, kind, &emulated.Object{})
 	}}
 }
 
-func destroying(name string, kind softdevice.Kind) command {
+func destroying(name string, kind emulated.Kind) command {
 	return command{name, destroy, kind, bare, bare, func(d *device, c call) error {
-		return d.destroy(kind, c.number())
+		r, err := d.Find(kind, c.number())
+		if err != nil {
+			return badResource.because(err)
+		}
+		if err := d.CheckUnused(r.Head()); err != nil {
+			return badState.because(err)
+		}
+		d.Drop(r)
+		return nil
 	}}
 }
 
@@ -111,7 +142,7 @@ var commands = map[uint32]command{
 	0x302: destroying("DESTROY_EQ", kindEQ),
 	0x400: {"CREATE_CQ", create, kindCQ, full, bare, (*device).createCQ},
 	0x401: destroying("DESTROY_CQ", kindCQ),
-	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, (*device).resizeCQ},
+	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, on(cqs, (*cq).resize)},
 
 	0x500: {"CREATE_QP", create, kindQP, full, bare, (*device).createQP},
 	0x501: destroying("DESTROY_QP", kindQP),
@@ -122,16 +153,16 @@ var commands = map[uint32]command{
 	0x50e: moving("INIT2INIT_QP", transition{from: wire.QpState_INIT, to: wire.QpState_INIT}),
 	0x507: forcing("2ERR_QP", wire.QpState_ERR),
 	0x50a: forcing("2RST_QP", wire.QpState_RESET),
-	0x50b: {"QUERY_QP", query, kindQP, bare, full, (*device).queryQP},
+	0x50b: {"QUERY_QP", query, kindQP, bare, full, on(qps, (*qp).query)},
 
 	0x705: {"CREATE_XRC_SRQ", create, kindSRQ, full, bare, (*device).createXRCSRQ},
 	0x706: destroying("DESTROY_XRC_SRQ", kindSRQ),
-	0x707: {"QUERY_XRC_SRQ", query, kindSRQ, bare, full, (*device).queryXRCSRQ},
-	0x708: {"ARM_XRC_SRQ", modify, kindSRQ, bare, bare, (*device).armXRCSRQ},
+	0x707: {"QUERY_XRC_SRQ", query, kindSRQ, bare, full, onSRQ(true, (*srq).queryXRC)},
+	0x708: {"ARM_XRC_SRQ", modify, kindSRQ, bare, bare, onSRQ(true, (*srq).armXRC)},
 	0x90c: {"CREATE_RMP", create, kindSRQ, full, bare, (*device).createRMP},
-	0x90d: {"MODIFY_RMP", modify, kindSRQ, full, bare, (*device).modifyRMP},
+	0x90d: {"MODIFY_RMP", modify, kindSRQ, full, bare, onSRQ(false, (*srq).modifyRMP)},
 	0x90e: destroying("DESTROY_RMP", kindSRQ),
-	0x90f: {"QUERY_RMP", query, kindSRQ, bare, full, (*device).queryRMP},
+	0x90f: {"QUERY_RMP", query, kindSRQ, bare, full, onSRQ(false, (*srq).queryRMP)},
 }
 
 // execute carries out a command at once, and says how late to answer. Both slices have at least the bare size.
@@ -149,7 +180,8 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 	}
 
 	var err error
-	switch delay = d.Books.Admit(entry); {
+	delay = d.Admit(entry)
+	switch {
 	case entry.GetRefused():
 		err = internalError
 		answerSyndrome.set(out, injectedSyndrome)
@@ -164,7 +196,8 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 		err = badOutputLength.because(emulated.Violationf("has no room for its answer", "%d bytes of %d",
 			len(out), known.out))
 	default:
-		if err = known.run(d, c); known.action == create {
+		err = known.run(d, c)
+		if known.action == create {
 			entry.Number = objectNumber.get(out)
 		}
 	}
@@ -176,4 +209,77 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 		d.askForPages()
 	}
 	return delay
+}
+
+// A status is the firmware's answer to a command. As an error it blames nobody.
+type status uint8
+
+const (
+	internalError   status = 0x01
+	badOpcode       status = 0x02
+	badParameter    status = 0x03
+	badResource     status = 0x05
+	badState        status = 0x09
+	noResources     status = 0x0f
+	badQPState      status = 0x10
+	tooManyCQEs     status = 0x40
+	badInputLength  status = 0x50
+	badOutputLength status = 0x51
+)
+
+func (s status) Error() string { return fmt.Sprintf("status %#x", uint8(s)) }
+
+// because has a command that met an error end with this status.
+func (s status) because(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.Join(s, err)
+}
+
+func statusOf(err error) status {
+	if given, ok := errors.AsType[status](err); ok {
+		return given
+	}
+	if errors.As(err, new(emulated.Unmodelled)) {
+		return badOpcode
+	}
+	return badParameter
+}
+
+// logOtherEntries sizes the tables that the settings do not.
+const logOtherEntries, logEQs = 10, 6
+
+// numbers gives the range that a kind's objects have.
+func (d *device) numbers(kind emulated.Kind) (first, limit int) {
+	// QP0, QP1 and the key that ends a scatter list are why. Drivers take an SRQ number of 0 for none.
+	const reserved = 2
+	switch kind {
+	case kindUAR:
+		return firstUAR, barPages
+	case kindEQ:
+		return reserved, 1 << logEQs
+	case kindPD, kindXRCD:
+		return reserved, 1 << logOtherEntries
+	}
+	return reserved, d.tableEntries
+}
+
+// add gives a new object the lowest free number, and answers with that.
+func (d *device) add(c call, kind emulated.Kind, r emulated.Resource, holds ...*emulated.Object) error {
+	number, limit := d.numbers(kind)
+	if slots := d.Slots(kind); number < len(slots) {
+		number += slices.Index(append(slots[number:], nil), nil)
+	}
+	if number >= limit {
+		return noResources
+	}
+	d.Add(kind, uint32(number), r, holds...)
+	objectNumber.set(c.out, uint32(number))
+	return nil
+}
+
+func (d *device) tearDown(call) error {
+	d.NoteLeftovers()
+	return nil
 }

@@ -22,11 +22,8 @@ var (
 	cqeRequestCounter, cqeKind = field{0x1e0, 16}, field{0x1f8, 4}
 )
 
-// The kinds of CQE.
-const (
-	sendDone, writeArrived, sendArrived, sendWithImmediateArrived = 0, 1, 2, 3
-	resized, sendFailed, receiveFailed                            = 5, 13, 14
-)
+// The kinds of CQE. The others that end a receive follow writeArrived.
+const sendDone, writeArrived, resized, sendFailed, receiveFailed = 0, 1, 5, 13, 14
 
 type cq struct {
 	emulated.Object
@@ -47,9 +44,10 @@ func (d *device) newCQRing(c call) (emulated.Ring, error) {
 
 func (d *device) createCQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
-	q := &cq{device: d, eq: emulated.Refer[*eq](refs, kindEQ, cqEQ.get(context)), record: cqRecord.get(context),
+	q := &cq{device: d, eq: eqs.Refer(refs, cqEQ.get(context)), record: cqRecord.get(context),
 		overwrites: cqNoOverrun.is(context)}
-	if q.Owner, q.OnNIC.Owner = eventOwner, q; refs.Err != nil {
+	q.Owner, q.OnNIC.Owner = eventOwner, q
+	if refs.Err != nil {
 		return badResource.because(refs.Err)
 	}
 	if cqCollapsed.is(context) || cqCompression.is(context) {
@@ -64,17 +62,13 @@ func (d *device) createCQ(c call) (err error) {
 	return d.add(c, kindCQ, q, refs.Held...)
 }
 
-// resizeCQ ends the old ring with a mark. The driver copies what is before that.
-func (d *device) resizeCQ(c call) error {
+// resize ends the old ring with a mark. The driver copies what is before that.
+func (q *cq) resize(c call) error {
 	const resize = 1
-	q, err := find[*cq](d, kindCQ, c.number())
-	if err != nil {
-		return err
-	}
 	if c.modifier() != resize {
 		return emulated.Unmodelled("for moderation")
 	}
-	next, err := d.newCQRing(c)
+	next, err := q.newCQRing(c)
 	if err != nil {
 		return err
 	}
@@ -87,7 +81,7 @@ func (d *device) resizeCQ(c call) error {
 }
 
 func (q *cq) unpolled() uint32 {
-	consumed, err := q.counterAt(q.record)
+	consumed, err := q.CounterAt(q.record)
 	q.Note("a CQ", err)
 	return (q.Produced - consumed) & emulated.CounterMask
 }
@@ -99,18 +93,17 @@ func (q *cq) Push(completion nic.Completion) bool {
 	if !q.overwrites && q.unpolled() >= q.Entries() {
 		return false
 	}
-	t := emulated.TicketOf(completion.GetId())
+	t := emulated.TagOf(completion.GetId())
 	// A receive of an XRC SRQ has that SRQ's user index, and any other request its QP's.
 	userIndex := t.SRQ
-	if owner, ok := emulated.Lookup[*qp](q.Device, kindQP, completion.GetQpNumber()); ok &&
+	if owner := qps.Lookup(q.Device, completion.GetQpNumber()); owner != nil &&
 		owner.onNIC.Type != wire.QpType_XRC_RECV {
 		userIndex = qpUserIndex.get(owner.context)
 	}
 	fields := values{
 		cqeKind: kindOf(completion), cqeUserIndex: userIndex, cqeRequestOpcode: uint32(t.Opcode),
-		cqeRequestCounter: uint32(t.Index),
-		cqeQP:             completion.GetQpNumber(), cqeLength: completion.GetLength(),
-		cqeImmediate: completion.GetImmediate(),
+		cqeRequestCounter: uint32(t.Index), cqeQP: completion.GetQpNumber(),
+		cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
 	}
 	if syndrome, failed := emulated.Syndromes[completion.GetStatus()]; failed {
 		fields[cqeSyndrome] = syndrome
@@ -132,12 +125,8 @@ func kindOf(completion nic.Completion) uint32 {
 		return receiveFailed
 	case completion.IsSend:
 		return sendDone
-	case completion.GetOpcode() == wire.WcOpcode_WC_RECV_RDMA_WITH_IMM:
-		return writeArrived
-	case completion.Immediate != nil:
-		return sendWithImmediateArrived
 	}
-	return sendArrived
+	return writeArrived + emulated.Arrival(completion)
 }
 
 func (q *cq) Notify() { q.eq.post(completionEvent, values{eventObject: q.Number()}) }

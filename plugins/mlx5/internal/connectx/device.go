@@ -1,5 +1,5 @@
-// Package connectx is an emulated ConnectX-5 function with one InfiniBand port: a
-// front that decodes mlx5's commands and queues for the software NIC. Its only
+// Package connectx is an emulated ConnectX-5 function with one InfiniBand port: it
+// decodes mlx5's commands and queues for the software NIC. Its only
 // specification is what the driver and its library do, so it is no model of firmware.
 package connectx
 
@@ -70,9 +70,10 @@ type firmware struct {
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
-	engine, names := softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable),
-		map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"}
-	d := &device{Device: &emulated.Device{Engine: engine, Bus: bus, Names: names}}
+	d := &device{Device: &emulated.Device{
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable),
+		Bus:    bus, Order: big, Names: map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"},
+	}}
 	d.restart()
 	return d, softdevice.NewService(d)
 }
@@ -88,7 +89,7 @@ func (d *device) Reset() {
 func (d *device) restart() {
 	d.DropAll()
 	d.firmware = firmware{tableEntries: 1 << d.logEntries(), offered: d.capabilities(), chosen: d.capabilities()}
-	d.Books.LentPages = 0
+	d.LentPages = 0
 }
 
 // Read and Write swap bytes, since the registers are big-endian.
@@ -128,16 +129,16 @@ func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 			}
 		case uar < firstUAR:
 		case register == armEQ, register == updateEQ:
-			if q, ok := emulated.Lookup[*eq](d.Device, wire.DeviceObject_EQ, first>>24); ok {
+			if q := eqs.Lookup(d.Device, first>>24); q != nil {
 				q.Update(first&emulated.CounterMask, register == armEQ)
 			}
 		case register == armCQ:
-			if q, ok := emulated.Lookup[*cq](d.Device, wire.DeviceObject_CQ, second&emulated.CounterMask); ok {
+			if q := cqs.Lookup(d.Device, second&emulated.CounterMask); q != nil {
 				const solicitedOnly = 1 << 24
 				q.Arm((q.Produced-first)&emulated.CounterMask, first&solicitedOnly != 0)
 			}
 		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
-			if q, ok := emulated.Lookup[*qp](d.Device, wire.DeviceObject_QP, second>>8); ok {
+			if q := qps.Lookup(d.Device, second>>8); q != nil {
 				q.ring(uar)
 			}
 		}

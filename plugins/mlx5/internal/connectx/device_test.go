@@ -27,10 +27,10 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
 }
 
-func TestEachMisdeedIsAViolation(t *testing.T) {
+func TestEachMistakeIsAViolation(t *testing.T) {
 	const outside = emulatedtest.Outside
 	ring := func(r *rig) { r.write(commandDoorbell, 1, 0) }
-	for title, misdeed := range map[string]func(*rig){
+	for title, mistake := range map[string]func(*rig){
 		"DESTROY_CQ destroys what is in use":  func(r *rig) { r.fails("DESTROY_CQ", about(r.cq, nil)) },
 		"DESTROY_RMP destroys what is in use": func(r *rig) { r.fails("DESTROY_RMP", about(r.srq, nil)) },
 		"DEALLOC_PD destroys what is in use":  func(r *rig) { r.fails("DEALLOC_PD", about(r.pd, nil)) },
@@ -83,7 +83,7 @@ func TestEachMisdeedIsAViolation(t *testing.T) {
 	} {
 		t.Run(title, func(t *testing.T) {
 			r := newRig(t)
-			misdeed(r)
+			mistake(r)
 			r.Sees(title)
 		})
 	}

@@ -24,8 +24,8 @@ const (
 
 var eventTypes = map[wire.EventType]eventType{
 	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10,
-	wire.EventType_QP_ACCESS_ERR:       0x11,
-	wire.EventType_QP_LAST_WQE_REACHED: 0x13, wire.EventType_SRQ_LIMIT_REACHED: 0x14,
+	wire.EventType_QP_ACCESS_ERR: 0x11, wire.EventType_QP_LAST_WQE_REACHED: 0x13,
+	wire.EventType_SRQ_LIMIT_REACHED: 0x14,
 }
 
 // The fields of an EQE, by its type.
@@ -43,10 +43,10 @@ type eq struct {
 }
 
 func (d *device) createEQ(c call) (err error) {
-	context := c.in[contextOffset:]
-	q, refs := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)},
-		d.References()
-	if emulated.Refer[*emulated.Object](refs, kindUAR, eventUAR.get(context)); refs.Err != nil {
+	context, refs := c.in[contextOffset:], d.References()
+	q := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}
+	uars.Refer(refs, eventUAR.get(context))
+	if refs.Err != nil {
 		return badResource.because(refs.Err)
 	}
 	if eventLogEntries.get(context) > logMaxEQEs || q.Vector >= vectors {

@@ -25,7 +25,20 @@ func (f field) set(structure []byte, value uint32) {
 	big.PutUint32(structure[offset:], big.Uint32(structure[offset:])&^mask|value<<shift&mask)
 }
 
-func (f field) carry(to, from []byte) { f.set(to, f.get(from)) }
+// copyMasked copies the fields that each set bit of a mask stands for.
+func copyMasked(to, from []byte, mask uint64, byBit map[int][]field) {
+	for bit, fields := range byBit {
+		if mask>>bit&1 != 0 {
+			copyFields(to, from, fields)
+		}
+	}
+}
+
+func copyFields(to, from []byte, fields []field) {
+	for _, f := range fields {
+		f.set(to, f.get(from))
+	}
+}
 
 // values are for the fields of one structure.
 type values map[field]uint32

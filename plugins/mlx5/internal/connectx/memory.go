@@ -1,8 +1,6 @@
 package connectx
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
@@ -28,7 +26,7 @@ func (d *device) newRing(p placement, context, list []byte, after uint64,
 	logEntries, logStride uint32) (emulated.Ring, error) {
 	logBytes, pages := logPageBytes+p.logPages.get(context), pageList(addresses(list))
 	if logBytes >= 64 {
-		return emulated.Ring{}, emulated.Malformed(fmt.Sprintf("its pages have 2^%d bytes", logBytes))
+		return emulated.Ring{}, emulated.Malformedf("its pages have 2^%d bytes", logBytes)
 	}
 	buffer := emulated.Buffer{On: d.Device, Page: pages.page, LogBytes: logBytes,
 		Start: uint64(p.offset.get(context))<<(logBytes-6) + after}
@@ -41,17 +39,10 @@ const eventBytes = 64
 
 var eventOwner = emulated.OwnerBit{Byte: eventBytes - 1}
 
-// counterAt reads a doorbell record.
-func (d *device) counterAt(address uint64) (uint32, error) {
-	var record [4]byte
-	err := d.Fetch(address, record[:])
-	return big.Uint32(record[:]), err
-}
-
 // postedAt is for a work queue with this doorbell record.
 func (d *device) postedAt(record uint64) func() (uint16, error) {
 	return func() (uint16, error) {
-		posted, err := d.counterAt(record)
+		posted, err := d.CounterAt(record)
 		return uint16(posted), err
 	}
 }

@@ -2,7 +2,6 @@ package connectx
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
@@ -59,14 +58,14 @@ func (d *device) askForPages() {
 }
 
 func (d *device) managePages(c call) error {
-	defer func() { d.Books.LentPages = len(d.pages.lent) }()
+	defer func() { d.LentPages = len(d.pages.lent) }()
 	switch count := int(pageCount.get(c.in)); c.modifier() {
 	case cannotGivePages:
 		return nil
 	case givePages:
 		list := addresses(c.in[bare:])
 		if count > len(list) {
-			return emulated.Malformed(fmt.Sprintf("it lists %d pages of %d", len(list), count))
+			return emulated.Malformedf("it lists %d pages of %d", len(list), count)
 		}
 		return d.borrow(list[:count])
 	case takePages:
@@ -79,8 +78,7 @@ func (d *device) borrow(list []uint64) error {
 	// Without a bound, a guest could keep us looking for duplicates.
 	const most = 1 << 14
 	if len(list)+len(d.pages.lent) > most {
-		return badParameter.because(emulated.Violationf("lends far more pages than were asked for",
-			"%d at once", len(list)))
+		return emulated.Violationf("lends far more pages than were asked for", "%d at once", len(list))
 	}
 	for _, address := range list {
 		if address%pageBytes != 0 || slices.Contains(d.pages.lent, address) {
@@ -102,7 +100,7 @@ func (d *device) giveBack(count int, answer []byte) error {
 			return err
 		}
 		if !bytes.Equal(contents, mark) {
-			d.Books.Violate("a lent page was written to", fmt.Sprintf("at %#x", address))
+			d.Violatef("a lent page was written to", "at %#x", address)
 		}
 	}
 	d.pages.lent = d.pages.lent[:kept]

@@ -1,8 +1,6 @@
 package connectx
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
@@ -49,7 +47,8 @@ func (d *device) modifyPort(c call) error {
 // queryGID and queryPKey have tables whose entries past the first are empty.
 func (*device) queryGID(c call) error {
 	const linkLocal = 0xfe80 << 48
-	if gidCount.set(c.out, 1); tableIndex.get(c.in) == 0 {
+	gidCount.set(c.out, 1)
+	if tableIndex.get(c.in) == 0 {
 		big.PutUint64(c.out[bare:], linkLocal)
 		big.PutUint64(c.out[bare+8:], guid)
 	}
@@ -74,7 +73,7 @@ func (*device) answerMAD(c call) error {
 	case extendedPortInfo:
 		answer[outcome] = unsupportedAttribute
 	default:
-		return emulated.Unmodelled(fmt.Sprintf("for the attribute %#x", id))
+		return emulated.Unmodelledf("for the attribute %#x", id)
 	}
 	copy(c.out[bare:], c.in[bare:])
 	answer.writeTo(c.out[bare:])
@@ -101,7 +100,7 @@ func (*device) accessRegister(c call) error {
 	case registers[id] != nil && reads:
 		registers[id].writeTo(contents)
 	default:
-		return emulated.Unmodelled(fmt.Sprintf("for the register %#x", id))
+		return emulated.Unmodelledf("for the register %#x", id)
 	}
 	copy(c.out[bare:], contents)
 	return nil

@@ -53,7 +53,8 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) connect() {
 	for _, step := range []string{"RST2INIT_QP", "INIT2RTR_QP", "RTR2RTS_QP"} {
-		context := values{qpPD: r.pd, qpWritable: 1, qpMTU: 3, qpPeer: r.qp, qpPeerLID: lid, qpRNRTimer: 14}
+		context := values{qpPD: r.pd, qpAttr.Writable: 1, qpAttr.MTU: 3, qpPeer: r.qp, qpPeerLID: lid,
+			qpAttr.RNRTimer: 14}
 		r.must(step, about(r.qp, withContext(qpOffset, context)))
 	}
 }

@@ -47,30 +47,24 @@ type srq struct {
 
 func (d *device) createRMP(c call) error {
 	context, refs := c.in[rmpQueueOffset:], d.References()
-	emulated.Refer[*emulated.Object](refs, kindPD, rmpPD.get(context))
-	s := &srq{device: d, onNIC: nic.SRQ{PD: rmpPD.get(context), Limit: rmpLimit.get(context)}}
-	s.record = rmpRecord.get(context)
 	if rmpSigned.is(context) {
 		return errSigned
 	}
+	s := &srq{device: d, record: rmpRecord.get(context)}
+	s.onNIC = nic.SRQ{PD: pds.Refer(refs, rmpPD.get(context)).Number(), Limit: rmpLimit.get(context)}
 	return s.create(c, refs, rmpPlacement, context, rmpLogEntries.get(context), rmpLogStride.get(context))
 }
 
 func (d *device) createXRCSRQ(c call) error {
 	context, refs := c.in[contextOffset:], d.References()
-	emulated.Refer[*emulated.Object](refs, kindPD, xrcPD.get(context))
-	s := &srq{device: d, onNIC: nic.SRQ{PD: xrcPD.get(context), Limit: xrcLimit.get(context)},
-		userIndex: xrcUserIndex.get(context)}
-	s.record, s.domain = xrcRecord.get(context),
-		emulated.Refer[*emulated.Object](refs, kindXRCD, xrcDomain.get(context))
-	if q := emulated.Refer[*cq](refs, kindCQ, xrcCQ.get(context)); q != nil {
-		s.onNIC.CQ = &q.OnNIC
-	}
 	if xrcSigned.is(context) {
 		return errSigned
 	}
-	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context),
-		logSegmentBytes+xrcLogSegments.get(context))
+	s := &srq{device: d, record: xrcRecord.get(context), userIndex: xrcUserIndex.get(context)}
+	s.onNIC = nic.SRQ{PD: pds.Refer(refs, xrcPD.get(context)).Number(), Limit: xrcLimit.get(context)}
+	s.domain, s.onNIC.CQ = xrcds.Refer(refs, xrcDomain.get(context)), &cqs.Refer(refs, xrcCQ.get(context)).OnNIC
+	logStride := logSegmentBytes + xrcLogSegments.get(context)
+	return s.create(c, refs, xrcPlacement, context, xrcLogEntries.get(context), logStride)
 }
 
 func (s *srq) create(c call, refs *emulated.References, p placement, context []byte,
@@ -89,66 +83,54 @@ func (s *srq) create(c call, refs *emulated.References, p placement, context []b
 
 func (s *srq) Unplug() { s.Stopped = true }
 
-func (d *device) findSRQ(c call, xrc bool) (*srq, error) {
-	s, err := find[*srq](d, kindSRQ, c.number())
-	if err == nil && xrc != (s.domain != nil) {
-		err = badResource.because(emulated.Violationf("names an SRQ of the other kind", "number %d", c.number()))
-	}
-	return s, err
+func onSRQ(xrc bool, run func(*srq, call) error) func(*device, call) error {
+	return on(srqs, func(s *srq, c call) error {
+		if xrc != (s.domain != nil) {
+			return badResource.because(emulated.Violationf("names an SRQ of the other kind", "number %d", c.number()))
+		}
+		return run(s, c)
+	})
 }
 
-func (d *device) modifyRMP(c call) error {
-	s, err := d.findSRQ(c, false)
-	switch {
-	case err != nil:
-		return err
-	case rmpState.get(c.in[rmpOffset:]) != rmpReady:
+func (s *srq) modifyRMP(c call) error {
+	if rmpState.get(c.in[rmpOffset:]) != rmpReady {
 		return emulated.Unmodelled("to the error state")
-	case rmpChangesLimit.is(c.in):
+	}
+	if rmpChangesLimit.is(c.in) {
 		s.onNIC.Limit = rmpLimit.get(c.in[rmpQueueOffset:])
 	}
 	return nil
 }
 
-func (d *device) armXRCSRQ(c call) error {
-	s, err := d.findSRQ(c, true)
-	if err == nil {
-		s.onNIC.Limit = xrcNewLimit.get(c.in)
-	}
-	return err
+func (s *srq) armXRC(c call) error {
+	s.onNIC.Limit = xrcNewLimit.get(c.in)
+	return nil
 }
 
-func (d *device) queryRMP(c call) error {
-	s, err := d.findSRQ(c, false)
-	if err == nil {
-		rmpState.set(c.out[rmpOffset:], rmpReady)
-		context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.LogEntries,
-			rmpLogStride: s.LogStride}.writeTo(c.out[rmpQueueOffset:])
-		rmpRecord.set(context, s.record)
-	}
-	return err
+func (s *srq) queryRMP(c call) error {
+	rmpState.set(c.out[rmpOffset:], rmpReady)
+	context := values{rmpLimit: s.onNIC.Limit, rmpPD: s.onNIC.PD, rmpLogEntries: s.LogEntries,
+		rmpLogStride: s.LogStride}
+	rmpRecord.set(context.writeTo(c.out[rmpQueueOffset:]), s.record)
+	return nil
 }
 
-func (d *device) queryXRCSRQ(c call) error {
-	s, err := d.findSRQ(c, true)
-	if err == nil {
-		context := values{
-			xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.Number(), xrcLogEntries: s.LogEntries,
-			xrcLogSegments: s.LogStride - logSegmentBytes,
-		}.writeTo(c.out[contextOffset:])
-		xrcRecord.set(context, s.record)
-	}
-	return err
+func (s *srq) queryXRC(c call) error {
+	context := values{xrcLimit: s.onNIC.Limit, xrcPD: s.onNIC.PD, xrcDomain: s.domain.Number(),
+		xrcLogEntries: s.LogEntries, xrcLogSegments: s.LogStride - logSegmentBytes}
+	xrcRecord.set(context.writeTo(c.out[contextOffset:]), s.record)
+	return nil
 }
 
 func (s *srq) Pop() nic.Recv {
 	place := s.next
 	entry := s.Take(place)
-	if s.next = receiveNext.get(entry); s.next >= s.Entries() {
+	s.next = receiveNext.get(entry)
+	if s.next >= s.Entries() {
 		s.StopOn(emulated.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place,
 			s.next, s.Entries()))
 	}
-	return nic.Recv{ID: emulated.Ticket{SRQ: s.userIndex, Index: uint16(place)}.ID(),
+	return nic.Recv{ID: emulated.Tag{SRQ: s.userIndex, Index: uint16(place)}.ID(),
 		Local: scatterList(entry[segmentBytes:])}
 }
 

@@ -1,12 +1,44 @@
 package connectx
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
+
+const (
+	logSegmentBytes = 4
+	segmentBytes    = 1 << logSegmentBytes
+	// endOfList is the key that ends a scatter list before its room does.
+	endOfList = 0x100
+)
+
+var segmentLength, segmentKey, segmentAddress = field{0x00, 32}, field{0x20, 32}, wideField{0x40}
+
+const errSigned = emulated.Unmodelled("with signed requests")
+
+func entryOf(segment []byte) nic.Entry {
+	return nic.Entry{Address: segmentAddress.get(segment), Length: segmentLength.get(segment),
+		Key: segmentKey.get(segment)}
+}
+
+func scatterList(segments []byte) (entries []nic.Entry) {
+	for segment := range slices.Chunk(segments, segmentBytes) {
+		if segmentKey.get(segment) == endOfList && !segmentLength.is(segment) {
+			break
+		}
+		entries = append(entries, entryOf(segment))
+	}
+	return entries
+}
+
+func (q *qp) popReceive() nic.Recv {
+	counter := q.receives.Taken
+	return nic.Recv{ID: emulated.Tag{Index: counter}.ID(), Local: scatterList(q.receives.Take(uint32(counter)))}
+}
 
 // A send request fills whole blocks, and starts with a control segment.
 const logBlockBytes, blockBytes = 6, 1 << 6
@@ -30,17 +62,12 @@ const nopOpcode, umrOpcode = 0x00, 0x25
 
 var opcodes = map[uint32]wire.Opcode{
 	0x08: wire.Opcode_RDMA_WRITE, 0x09: wire.Opcode_RDMA_WRITE_WITH_IMM, 0x0a: wire.Opcode_SEND,
-	0x0b: wire.Opcode_SEND_WITH_IMM,
-	0x10: wire.Opcode_RDMA_READ, 0x11: wire.Opcode_ATOMIC_CMP_AND_SWP, 0x12: wire.Opcode_ATOMIC_FETCH_AND_ADD,
+	0x0b: wire.Opcode_SEND_WITH_IMM, 0x10: wire.Opcode_RDMA_READ,
+	0x11: wire.Opcode_ATOMIC_CMP_AND_SWP, 0x12: wire.Opcode_ATOMIC_FETCH_AND_ADD,
 }
 
-type sendQueue struct {
-	emulated.WorkQueue
-	qp *qp
-}
-
-// Pop turns a request that cannot be decoded into one that fails in its turn.
-func (s *sendQueue) Pop() nic.Send {
+func (q *qp) popSend() nic.Send {
+	s := &q.sends
 	counter, waiting := s.Taken, s.Len()
 	wqe := s.Take(uint32(counter))
 	size := int(controlSegments.get(wqe)) * segmentBytes
@@ -48,23 +75,21 @@ func (s *sendQueue) Pop() nic.Send {
 		wqe = append(wqe, s.Take(uint32(s.Taken))...)
 	}
 	send := nic.Send{
-		ID:       emulated.Ticket{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
+		ID:       emulated.Tag{Opcode: uint8(controlOpcode.get(wqe)), Index: counter}.ID(),
 		Signaled: controlSignaled.is(wqe), Solicited: controlSolicited.is(wqe), Fenced: controlFenced.is(wqe),
 		Immediate: controlImmediate.get(wqe),
 	}
 	var err error
 	switch {
 	case size == 0 || size > len(wqe):
-		err = emulated.Malformed(fmt.Sprintf("it claims %d bytes, and %d are posted", size, len(wqe)))
-	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != s.qp.Number():
-		err = emulated.Malformed(fmt.Sprintf("block %d of QP %d says block %d of QP %d", counter, s.qp.Number(),
-			controlCounter.get(wqe), controlQP.get(wqe)))
+		err = emulated.Malformedf("it claims %d bytes, and %d are posted", size, len(wqe))
+	case controlCounter.get(wqe) != uint32(counter) || controlQP.get(wqe) != q.Number():
+		err = emulated.Malformedf("block %d of QP %d says block %d of QP %d", counter, q.Number(),
+			controlCounter.get(wqe), controlQP.get(wqe))
 	default:
-		err = s.qp.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
+		err = q.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
 	}
-	if s.qp.Note("a send request", err) {
-		send.Perform = func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
-	}
+	q.FailOn(err, &send)
 	return send
 }
 
@@ -76,7 +101,7 @@ type segments struct {
 
 func (s *segments) next(bytes int) (taken []byte) {
 	if bytes > len(s.rest) {
-		s.rest, s.err = nil, emulated.Malformed("it ends inside a segment that its opcode needs")
+		s.rest, s.err = nil, emulated.Malformedf("it ends inside a segment that its opcode needs")
 		return make([]byte, bytes)
 	}
 	taken, s.rest = s.rest[:bytes], s.rest[bytes:]
@@ -84,8 +109,9 @@ func (s *segments) next(bytes int) (taken []byte) {
 }
 
 func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
-	var carriesData bool
-	switch send.Opcode, carriesData = opcodes[opcode]; {
+	generic, carriesData := opcodes[opcode]
+	send.Opcode = generic
+	switch {
 	case opcode == nopOpcode:
 		send.Perform = func() wire.Status { return wire.Status_SUCCESS }
 		return nil
@@ -95,7 +121,7 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 		body.next(umrControlBytes + mkeyContextBytes)
 		return body.err
 	case !carriesData:
-		return emulated.Unmodelled(fmt.Sprintf("with the opcode %#x", opcode))
+		return emulated.Unmodelledf("with the opcode %#x", opcode)
 	case q.onNIC.Type == wire.QpType_UC:
 		return emulated.Unmodelled("on a UC QP")
 	case q.onNIC.Type == wire.QpType_UD:
@@ -109,7 +135,7 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 	}
 	data, length := body.rest[4:], int(inlineLength.get(body.rest))
 	if length > len(data) {
-		return emulated.Malformed(fmt.Sprintf("it has %d inline bytes of %d", len(data), length))
+		return emulated.Malformedf("it has %d inline bytes of %d", len(data), length)
 	}
 	send.Inline = data[:length]
 	return body.err
@@ -122,8 +148,9 @@ func (q *qp) decodeDatagram(send *nic.Send, body *segments) {
 		body.next(2 * segmentBytes)
 	}
 	send.DestinationQP = q.route(datagramLID.get(address), datagramQP.get(address))
-	if send.QKey = datagramQKey.get(address); send.QKey&useOwnQKey != 0 {
-		send.QKey = qpQKey.get(q.context)
+	send.QKey = datagramQKey.get(address)
+	if send.QKey&useOwnQKey != 0 {
+		send.QKey = qpAttr.QKey.get(q.context)
 	}
 }
 
@@ -131,16 +158,13 @@ func (q *qp) decodeConnected(send *nic.Send, body *segments) {
 	if q.onNIC.Type == wire.QpType_XRC_SEND {
 		send.SRQ = xrcTarget.get(body.next(segmentBytes))
 	}
-	if send.Opcode == wire.Opcode_SEND || send.Opcode == wire.Opcode_SEND_WITH_IMM {
-		return
+	kind := ops.OpcodeOf(send.Opcode)
+	if kind.Remote() {
+		remote := body.next(segmentBytes)
+		send.Remote = nic.Entry{Address: remoteAddress.get(remote), Key: remoteKey.get(remote)}
 	}
-	remote := body.next(segmentBytes)
-	send.Remote = nic.Entry{Address: remoteAddress.get(remote), Key: remoteKey.get(remote)}
-	switch send.Opcode {
-	case wire.Opcode_ATOMIC_CMP_AND_SWP:
+	if kind.Atomic {
 		operands := body.next(segmentBytes)
-		send.Swap, send.CompareOrAdd = atomicOperand.get(operands), atomicCompare.get(operands)
-	case wire.Opcode_ATOMIC_FETCH_AND_ADD:
-		send.CompareOrAdd = atomicOperand.get(body.next(segmentBytes))
+		emulated.SetOperands(send, atomicOperand.get(operands), atomicCompare.get(operands))
 	}
 }

@@ -1,5 +1,5 @@
 // Package softdevice is what every device on the software NIC has besides its data
-// path: books on the driver's commands, a log of packets, and failures on demand.
+// path: a record of the driver's objects and commands, a log of packets, and failures on demand.
 // It serves them to specs as the device service.
 package softdevice
 
@@ -95,7 +95,8 @@ func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
 		r.After--
 		return 0
 	}
-	if d.refusal, command.Refused = nil, r.DelayNs == 0; command.Refused {
+	d.refusal, command.Refused = nil, r.DelayNs == 0
+	if command.Refused {
 		d.refused++
 	}
 	return time.Duration(r.DelayNs)
@@ -106,8 +107,7 @@ func (d *Device) Refused() int { return d.refused }
 
 // Create enters an object, unless the command is refused. The caller may go on updating it.
 func (d *Device) Create(object *wire.DeviceObject) bool {
-	kind, number := object.GetKind(), object.GetNumber()
-	if !d.Command(wire.Command_CREATE, kind, number) {
+	if !d.Command(wire.Command_CREATE, object.GetKind(), object.GetNumber()) {
 		return false
 	}
 	d.Enter(object)
@@ -129,15 +129,15 @@ func (d *Device) Enter(object *wire.DeviceObject) {
 	}
 }
 
-// Destroy strikes an object off even if the command is refused, since what follows
+// Destroy removes an object even if the command is refused, since what follows
 // from our own refusal is no fault of the driver's.
 func (d *Device) Destroy(kind Kind, number uint32) bool {
-	d.Strike(kind, number)
+	d.Remove(kind, number)
 	return d.Command(wire.Command_DESTROY, kind, number)
 }
 
-// Strike is Destroy for a command that has been logged.
-func (d *Device) Strike(kind Kind, number uint32) {
+// Remove is Destroy for a command that has been logged.
+func (d *Device) Remove(kind Kind, number uint32) {
 	delete(d.objects, objectKey{kind, number})
 	if t := d.table(kind); t != nil && t.users[number/t.entriesPerChunk] > 0 {
 		t.users[number/t.entriesPerChunk]--
@@ -162,14 +162,14 @@ func (d *Device) EnterChunk(kind Kind, chunk uint32) {
 	}
 }
 
-// Reclaim strikes a chunk off, as Destroy does an object.
+// Reclaim removes a chunk, as Destroy does an object.
 func (d *Device) Reclaim(kind Kind, chunk uint32) bool {
-	d.StrikeChunk(kind, chunk)
+	d.RemoveChunk(kind, chunk)
 	return d.Command(wire.Command_RECLAIM, kind, chunk)
 }
 
-// StrikeChunk is Reclaim for a command that has been logged.
-func (d *Device) StrikeChunk(kind Kind, chunk uint32) {
+// RemoveChunk is Reclaim for a command that has been logged.
+func (d *Device) RemoveChunk(kind Kind, chunk uint32) {
 	if d.table(kind).users[chunk] > 0 {
 		d.violate(kind, "chunk is taken back while in use", chunk)
 	}
@@ -183,9 +183,8 @@ func (d *Device) violate(kind Kind, what string, number uint32) {
 // Violate notes what a correct driver never does. The title is the same from run to run.
 // What follows a request that is not modelled may be our own doing, and is left out.
 func (d *Device) Violate(title, detail string) {
-	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, func(v *wire.Violation) bool {
-		return v.GetTitle() == title
-	}) {
+	same := func(v *wire.Violation) bool { return v.GetTitle() == title }
+	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, same) {
 		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: detail})
 	}
 }
