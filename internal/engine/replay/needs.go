@@ -7,6 +7,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -20,13 +21,8 @@ func Lacking(f *replayfile.File, l lab.Lab) []string {
 	}
 	for _, step := range f.GetSteps() {
 		op := step.GetOp()
-		for feature, needed := range map[string]bool{
-			wire.FeatureDCA:           op.GetOpen().GetDca() != nil || op.GetCreateQp().GetDca(),
-			wire.FeaturePacketCredits: op.GetCreateQp().GetPacketCredits(),
-			wire.FeatureSRQ:           op.GetCreateSrq() != nil || op.GetCreatePool() != nil,
-			wire.FeatureXRC:           op.GetOpenXrcd() != nil,
-		} {
-			if needed && !slices.Contains(f.GetSettings().GetWithout(), feature) {
+		for _, feature := range ops.Features(op) {
+			if !slices.Contains(f.GetSettings().GetWithout(), feature) {
 				has[feature] = l.Info().Device.Advertises(feature)
 			}
 		}

@@ -43,7 +43,8 @@ func (s *shrinker) try(candidate *replayfile.File) bool {
 	}
 	played, hit := s.test(candidate)
 	// A step that is skipped may be kept for its side effects, so the same may come back.
-	if candidate = candidate.With(played); !hit || proto.Equal(candidate, s.best) {
+	candidate = candidate.With(played)
+	if !hit || proto.Equal(candidate, s.best) {
 		return false
 	}
 	s.best = candidate
@@ -70,7 +71,8 @@ func (s *shrinker) edit(change func(*replayfile.Step)) {
 	s.try(candidate)
 }
 
-// flatten does without threads, processes, payloads, vendors' features and the device's settings, where it can.
+// flatten does without threads, processes, payloads, vendors' features, mapped memory and the device's settings,
+// where it can.
 func (s *shrinker) flatten() {
 	s.edit(func(step *replayfile.Step) { step.Thread = 0 })
 	s.edit(func(step *replayfile.Step) { step.Process = lab.Main })
@@ -86,7 +88,8 @@ func (s *shrinker) flatten() {
 	})
 	s.edit(func(step *replayfile.Step) {
 		for _, request := range step.GetOp().GetPostSend().GetRequests() {
-			if request.Gather, request.Remote = nil, nil; request.GetOpcode() >= wire.Opcode_RDMA_READ {
+			request.Gather, request.Remote = nil, nil
+			if ops.OpcodeOf(request.GetOpcode()).Fetches() {
 				request.Opcode = wire.Opcode_RDMA_WRITE
 			}
 		}
@@ -100,6 +103,11 @@ func (s *shrinker) flatten() {
 		}
 		if create := step.GetOp().GetCreateQp(); create != nil {
 			create.Dca, create.PacketCredits, create.OtherFlag = false, false, wire.CreateQp_NONE
+		}
+	})
+	s.edit(func(step *replayfile.Step) {
+		if register := step.GetOp().GetRegMr(); register != nil {
+			register.Memory, register.Offset = 0, 0
 		}
 	})
 	plain := s.best.With(s.best.GetSteps())
@@ -116,7 +124,9 @@ func (s *shrinker) mergeObjects() {
 		}
 	}
 	for i, later := range slices.Backward(creates) {
-		first := slices.IndexFunc(creates[:i], func(op *wire.Op) bool { return op.Name() == later.Name() })
+		first := slices.IndexFunc(creates[:i], func(op *wire.Op) bool {
+			return ops.Of(op).GetMakes() == ops.Of(later).GetMakes()
+		})
 		if first < 0 {
 			continue
 		}

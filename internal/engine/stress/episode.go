@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/runner"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
@@ -32,43 +37,53 @@ type Episode struct {
 
 // Replay plays a file's steps on a lab that is ready.
 func Replay(ctx context.Context, l lab.Lab, file *replayfile.File) *Episode {
-	e := &Episode{Seed: file.GetSeed(), Settings: file.GetSettings()}
-	squeezed := slices.ContainsFunc(file.GetSteps(), (*replayfile.Step).GetSqueeze)
-	e.run(ctx, caller{lab: l, totals: NewTotals(), onTrip: func() {}}, file.GetSpared(), squeezed, func(p *player) {
-		for _, step := range file.GetSteps() {
-			p.play(step)
-		}
-	})
+	e, totals := &Episode{Seed: file.GetSeed(), Settings: file.GetSettings()}, NewTotals()
+	totals.Spared = file.GetSpared()
+	p := e.begin(ctx, l, totals, slices.ContainsFunc(file.GetSteps(), (*replayfile.Step).GetSqueeze), func() {})
+	for _, step := range file.GetSteps() {
+		p.play(step)
+	}
+	e.end(p)
 	if e.Abandoned != "" {
 		e.Gaps = append(e.Gaps, judge.Gap{Reason: "it ended early: " + e.Abandoned})
 	}
 	return e
 }
 
-func (e *Episode) run(ctx context.Context, c caller, spared []string, squeezed bool, steps func(*player)) {
-	l := c.lab
-	p := &player{
-		caller: c, ctx: ctx, settings: e.Settings, spared: spared, shared: isShared(l),
-		objects: map[wire.Handle]thing{},
-		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{}},
-	}
+func (e *Episode) begin(ctx context.Context, l lab.Lab, totals *Totals, lowMemory bool, onTrip func()) *player {
+	err := l.Begin(e.Seed, e.Settings)
 	// Filling memory takes seconds, so it stays full from one such episode to the next.
-	if p.err = l.Begin(e.Seed, e.Settings); p.err == nil && !squeezed {
-		p.err = l.Faults().Pressure.Set(false)
+	if err == nil && !lowMemory {
+		err = l.Faults().Pressure.Set(false)
 	}
-	steps(p)
-	inspection := l.Inspect(p.tearDown())
-	e.Steps, e.KernelLog, e.inspection, e.replaced = p.played, inspection.KernelLog, inspection.Number,
-		inspection.Replaced
+	info := l.Info()
+	p := &player{ctx: ctx, target: target{info, l, onTrip}, tally: tally{Totals: totals}}
+	p.State = checker.New(&history.Setup{
+		Device: info.Device, Profile: info.Profile, Settings: e.Settings, Spared: totals.Spared,
+		Shared:     slices.ContainsFunc(info.Stack.Machines, func(m report.Machine) bool { return !m.Dedicated }),
+		PatienceNs: int64(info.Scale(3 * time.Second)),
+	})
+	p.runner = runner.New(p.target, p.record)
+	p.runner.Err = err
+	return p
+}
 
-	if e.Abandoned = p.abandoned; errors.As(p.err, new(shared.LimitError)) {
-		e.Abandoned, p.err = p.err.Error(), nil
+func (e *Episode) end(p *player) {
+	inspection := p.target.lab.Inspect(p.tearDown())
+	err := p.runner.Err
+	e.Steps, e.KernelLog, e.Abandoned, e.ByReference = p.played, inspection.KernelLog, p.Abandoned, p.ByReference
+	e.inspection, e.replaced = inspection.Number, inspection.Replaced
+	if errors.As(err, new(shared.LimitError)) {
+		e.Abandoned = err.Error()
 	}
-	if e.Observation = inspection.Observation(p.err); p.symptom != "" {
-		e.EndAt(p.symptom, p.detail)
-		e.ByReference = p.byReference
+	if e.Abandoned != "" || p.Ended() {
+		err = nil
+	}
+	e.Observation = inspection.Observation(err)
+	if p.Symptom != "" {
+		e.EndAt(p.Symptom, p.Detail)
 	}
 	if len(e.Findings)+len(e.Gaps) > 0 {
-		e.Ops = p.trace()
+		e.Ops = p.tally.trace()
 	}
 }

@@ -3,249 +3,323 @@ package stress
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/runner"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
-// A player plays the steps of one episode, and judges what comes of them. It knows nothing of who
-// made them, and skips one whose outcome it could not judge. So any subset of the steps can be played.
+// A player gives the runner each step that the checker admits, with the probes that the checker's state calls for,
+// and gives the checker what the runner records. It knows nothing of who made the steps, and judges nothing.
 type player struct {
-	caller
-	ctx      context.Context
-	settings *wire.DeviceSettings
-	// spared are the rules that are not checked.
-	spared []string
-	// shared says that the device has other users.
-	shared bool
+	*checker.State
+	runner *runner.Runner
+	target target
+	ctx    context.Context
+	tally  tally
 	// played has each step that had any effect.
 	played []*replayfile.Step
-
-	objects map[wire.Handle]thing
-	// made has the objects in the order of their creation, those that are gone too.
-	made          []thing
-	live, liveQPs int
-	contexts      []*deviceContext
-	cqs           []*cq
-	traffic
-	squeezed bool
-	// byReference says that the symptom is the pool's.
-	byReference bool
-	// mishaps are armed in the device, and add to the time that a request may take.
-	mishaps  []*wire.Mishap
-	capacity capacity
+	// records counts those of the history, and handles those that probes have taken.
+	records int
+	handles wire.Handle
+	// measured is the context in which capacity was measured, if it was.
+	measured *history.Record
 }
 
-func isShared(l lab.Lab) bool {
-	return slices.ContainsFunc(l.Info().Stack.Machines, func(m report.Machine) bool { return !m.Dedicated })
+// errVerdict stops the runner.
+var errVerdict = errors.New("the checker has a verdict")
+
+func (p *player) record(r *history.Record) error {
+	p.records++
+	p.tally.count(p.State, r, p.Add(r))
+	if p.Ended() {
+		return errVerdict
+	}
+	return nil
 }
 
-func (p *player) spares(rule string) bool { return slices.Contains(p.spared, rule) }
+func (p *player) stopped() bool { return p.runner.Err != nil }
 
 // play reports whether the step was admitted.
 func (p *player) play(step *replayfile.Step) bool {
-	if p.err = cmp.Or(p.err, p.ctx.Err()); p.ended() {
+	p.runner.Err = cmp.Or(p.runner.Err, p.ctx.Err())
+	if p.stopped() {
 		return false
 	}
-	p.process, p.thread = cmp.Or(step.GetProcess(), lab.Main), step.GetThread()
-	trips, admitted := p.trips, true
+	process, records, admitted := cmp.Or(step.GetProcess(), lab.Main), p.records, true
 	switch act := step.GetAct().(type) {
 	case *replayfile.Step_Op:
-		admitted = p.playOp(act.Op)
+		admitted = p.playOp(process, step.GetThread(), act.Op)
 	case *replayfile.Step_Settle:
 		p.settle(false)
 	case *replayfile.Step_Kill:
-		admitted = p.kill(act.Kill.GetByOomKiller())
+		admitted = p.kill(process, act.Kill.GetByOomKiller())
 	case *replayfile.Step_Squeeze:
 		p.catchUp()
-		p.squeezed = p.squeezed || act.Squeeze
-		p.err = cmp.Or(p.err, p.lab.Faults().Pressure.Set(act.Squeeze))
+		p.runner.Do(&history.Record{MemoryPressure: &act.Squeeze})
 	case *replayfile.Step_Delay:
-		admitted = p.delayCommand(act.Delay)
+		late := time.Duration(act.Delay.GetDelayNs())
+		admitted = late > 0 && late <= longestDelay && p.askDevice(&history.Record{Delay: act.Delay})
 	case *replayfile.Step_Mishap:
-		admitted = p.impair(act.Mishap)
+		admitted = p.impair(process, act.Mishap)
 	case *replayfile.Step_Capacity:
-		admitted = p.measureCapacity()
+		admitted = p.measureCapacity(process)
 	default:
 		admitted = false
 	}
-	if admitted || p.trips != trips {
+	if admitted || p.records != records {
 		p.played = append(p.played, step)
 	}
 	return admitted
 }
 
-func (p *player) playOp(op *wire.Op) bool {
-	short := op.GetShortage() != nil
-	switch {
-	case short && !p.canCause(op.GetShortage()):
-		return false
-	case op.Creates(), op.GetCreatePool() != nil:
-		return p.isFree(op.GetHandle()) && p.create(op)
-	case op.GetPoolInit() != nil:
-		return p.initPool(op)
-	case op.GetPostSend() != nil:
-		return p.postSend(op)
-	case op.GetPostRecv() != nil:
-		return p.postRecv(op)
-	case short:
-		// What a refused modify or destroy leaves is for a sweep to say.
+// playOp fits an op to this target, on which a replay may meet another device, and takes out its waits.
+func (p *player) playOp(process string, thread uint32, op *wire.Op) bool {
+	shortage, x := op.GetShortage(), checker.Find[*checker.Context](p.State, process, op.GetHandle())
+	if shortage != nil && (shortage.GetOf() == nil || !p.target.CanCause(shortage)) {
 		return false
 	}
 	switch verb := op.GetVerb().(type) {
-	case *wire.Op_Destroy:
-		return p.destroy(op.GetHandle())
-	case *wire.Op_DeregMr:
-		return p.deregister(op)
+	case *wire.Op_Open:
+		op = wire.On(op.GetHandle(), &wire.Open{Device: p.Device.GetName(), Dca: verb.Open.GetDca()})
+	case *wire.Op_CreateAh:
+		// Stored files have shortages for it that were never caused, and steps that need it to succeed.
+		op, shortage = wire.On(op.GetHandle(), &wire.CreateAh{Pd: verb.CreateAh.GetPd(), Address: p.Address}), nil
 	case *wire.Op_ModifyQp:
-		return p.modifyQP(op.GetHandle(), verb.ModifyQp)
-	case *wire.Op_QueryQp:
-		return p.queryQP(op)
-	case *wire.Op_ModifySrq:
-		return p.modifySRQ(op)
-	case *wire.Op_QuerySrq:
-		return p.querySRQ(op)
-	case *wire.Op_ResizeCq:
-		return p.resizeCQ(op)
+		op = wire.On(op.GetHandle(), p.address(process, verb.ModifyQp))
 	case *wire.Op_Poll:
-		return p.pollStep(op)
-	case *wire.Op_GetEvent:
-		return p.getEventStep(op)
-	case *wire.Op_QueryDca:
-		return p.awaitReleases(op.GetHandle())
-	case *wire.Op_PoolGet, *wire.Op_PoolPut, *wire.Op_PoolDestroy:
-		return p.usePool(op)
+		op = wire.On(op.GetHandle(), &wire.Poll{Count: verb.Poll.GetCount()})
 	case *wire.Op_Sleep:
-		p.must("", wire.On(0, &wire.Sleep{Ns: min(verb.Sleep.GetNs(), int64(2*time.Second))}), nil)
-		return true
-	}
-	return false
-}
-
-func (p *player) canCause(shortage *wire.Shortage) bool {
-	switch shortage.GetOf().(type) {
-	case *wire.Shortage_Objects:
-		return p.lab.Info().Cgroups
-	case *wire.Shortage_KernelOperations:
-		return p.lab.Info().FailNth
-	case *wire.Shortage_Command:
-		return p.lab.Info().SoftDevice != nil
-	}
-	return shortage.GetOf() != nil
-}
-
-// must queues a call that has to succeed. What it changes can thus be entered at once, and then may be nil.
-func (p *player) must(verb string, op *wire.Op, then func(*wire.Result)) {
-	p.add(p.sure(p.process, verb, op, then))
-}
-
-func (p *player) sure(process, verb string, op *wire.Op, then func(*wire.Result)) *call {
-	crowded, racing := p.live > fewObjects, p.thread != 0
-	op = &wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), StopOnFailure: true}
-	return &call{process: process, op: op, verb: verb, judge: func(result *wire.Result) {
-		symptom := fmt.Sprintf("%s fails with %s", cmp.Or(verb, op.Name()), result.Cause())
-		if racing && result.Cause() == wire.Errno_EBUSY {
-			// Another thread's call may have held the object, which is a fault of another kind than a lost reference.
-			symptom += " beside other threads"
+		op = wire.On(0, &wire.Sleep{Ns: min(verb.Sleep.GetNs(), int64(2*time.Second))})
+	case *wire.Op_GetEvent:
+		// With hold_as, it settles and acknowledges nothing.
+		if x != nil && verb.GetEvent.GetHoldAs() != 0 {
+			p.settle(true)
+			return true
 		}
-		switch runsOut := slices.Contains([]wire.Errno{wire.Errno_ENOMEM, wire.Errno_ENOSPC, wire.Errno_EAGAIN},
-			result.Cause()); {
-		case runsOut && (p.squeezed || (crowded && op.Creates())):
-			p.abandoned = symptom
-		case p.require(!result.Failed(), symptom, "#%d", op.GetHandle()) && then != nil:
-			then(result)
-		}
-	}}
-}
-
-// fewObjects is what any device has room for.
-const fewObjects = 128
-
-// attempt is must for an op that may meet a shortage. enter is called only if it succeeds.
-func (p *player) attempt(op *wire.Op, enter func(), then func(*wire.Result)) {
-	if op.GetShortage() == nil {
-		enter()
-		p.must(op.Name(), op, then)
-	} else if result := p.tryShort(op); result != nil && !result.Failed() {
-		if enter(); then != nil {
-			then(result)
+		op = wire.On(op.GetHandle(), &wire.GetEvent{})
+	case *wire.Op_QueryDca:
+		if x != nil && x.DCA != nil {
+			p.awaitReleases(x)
+			return true
 		}
 	}
+	return p.call(process, thread, &wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), Shortage: shortage})
 }
 
-func (p *player) tryShort(op *wire.Op) *wire.Result {
-	result := p.try(&wire.Op{Handle: op.GetHandle(), Verb: op.GetVerb(), Shortage: op.GetShortage()})
-	switch {
-	case op.GetShortage().GetCommand() != nil:
-		if p.delay = 0; result.GetStruck() {
-			p.totals.Fired[deviceRefusal]++
-		}
-	case op.GetShortage() != nil && result.Failed():
-		p.totals.Fired[memoryPressure]++
+// address names a peer in another process by its number.
+func (p *player) address(process string, modify *wire.ModifyQp) *wire.ModifyQp {
+	peer, isQP := p.Get(modify.GetPeer().GetHandle()).(*checker.QP)
+	if !isQP || peer.Gone {
+		return modify
 	}
-	return result
+	modify = proto.CloneOf(modify)
+	modify.Address = p.Address
+	if peer.Process != process {
+		p.catchUp()
+		modify.Peer.By = &wire.QpRef_Number{Number: peer.Number}
+	}
+	return modify
 }
 
-// kill ends the step's process, in the middle of its part of a race.
-func (p *player) kill(byOOMKiller bool) bool {
-	victim := p.process
-	if !slices.ContainsFunc(p.contexts, func(x *deviceContext) bool { return x.process == victim }) {
+// call makes a call if the checker admits it, after whatever has to come first.
+func (p *player) call(process string, thread uint32, op *wire.Op) bool {
+	record := &history.Record{Process: process, Thread: thread, Op: op}
+	c := p.Admit(record)
+	if c == nil {
 		return false
 	}
-	for _, made := range p.made {
-		if q, isQP := made.(*qp); isQP && q.process == victim && !q.gone {
-			p.quietSenders(q, victim)
+	alone, returns := c.Alone, p.tally.returns
+	for _, q := range c.Stop {
+		// A thread has the calls of one process only, and only a destroy's has claimed anything of the QP.
+		if q.Process == process && op.GetDestroy() != nil {
+			p.stop(q, thread)
+		} else {
+			p.stop(q, 0)
 		}
 	}
-	p.flush()
-	for _, made := range slices.Backward(p.made) {
-		if o := made.base(); o.process == victim && !o.gone {
-			p.remove(made)
-		}
+	if c.Drain {
+		p.drain()
 	}
-	if p.join(victim); p.ended() {
-		return true
+	if c.Conflicts() {
+		p.join()
 	}
-	if byOOMKiller && p.lab.Info().Cgroups {
-		p.err = p.lab.Faults().OOMKill(victim)
-		p.totals.Fired[oomKill]++
+	for _, probe := range c.Before {
+		p.do(probe)
+	}
+	if c.Alone && (len(c.Before) > 0 || c.Optional) {
+		p.catchUp()
+	}
+	// Results may have changed what must come of it.
+	if p.tally.returns != returns {
+		c = p.Admit(record)
+	}
+	if c == nil || p.stopped() {
+		return false
+	}
+	if alone || c.Alone {
+		record.Thread = 0
+	}
+	op.StopOnFailure = c.Certain()
+	if len(c.HeldEvents) > 0 {
+		p.destroyUnderEvents(c)
 	} else {
-		p.lab.Faults().Kill(victim)()
-		p.totals.Fired[kill]++
+		p.do(record)
 	}
+	p.follow(c)
 	return true
 }
 
-// tearDown settles, and then destroys what is left, the newest first.
+// follow does what has to come after a call.
+func (p *player) follow(c *checker.Call) {
+	switch {
+	case c.Optional && c.Alone:
+		p.flush()
+		p.ignoreUnimplemented()
+	case c.Optional:
+		p.catchUp()
+	case c.After.GetOp() != nil:
+		p.do(c.After)
+		p.flush()
+	case c.Await && c.Thread == 0:
+		p.flush()
+	}
+	if c.After.GetView() != nil {
+		p.askDevice(c.After)
+	}
+}
+
+func (p *player) stop(q *checker.QP, thread uint32) {
+	p.call(q.Process, thread, wire.On(q.Handle, &wire.ModifyQp{State: wire.QpState_ERR}))
+}
+
+func (p *player) do(call *history.Record) {
+	if call.GetThread() == 0 {
+		p.join()
+	}
+	p.runner.Do(call)
+}
+
+func (p *player) join() {
+	if p.runner.Racing() {
+		p.runner.Join()
+		p.flush()
+	}
+}
+
+// flush runs the calls outside the race, and the probes that their results call for.
+func (p *player) flush() {
+	p.runner.Flush()
+	for _, probe := range p.Wanted() {
+		p.runner.Do(probe)
+	}
+	p.runner.Flush()
+}
+
+// catchUp has all calls so far made and judged.
+func (p *player) catchUp() {
+	p.runner.Join()
+	p.flush()
+}
+
+// ignoreUnimplemented goes on if a plugin does not know what it was asked. It reports whether it did know.
+func (p *player) ignoreUnimplemented() bool {
+	if status.Code(p.runner.Err) != codes.Unimplemented {
+		return !p.stopped()
+	}
+	p.runner.Err = nil
+	return false
+}
+
+// askDevice reports whether the device service has done what the record says.
+func (p *player) askDevice(r *history.Record) bool {
+	if p.target.SoftDevice == nil {
+		return false
+	}
+	p.catchUp()
+	if p.stopped() {
+		return false
+	}
+	p.runner.Do(r)
+	return p.ignoreUnimplemented()
+}
+
+// longestDelay is far below any driver's timeout for a command, and any QP's for an answer.
+const longestDelay = 200 * time.Millisecond
+
+// impair keeps to what a sound link must survive: few losses, and packets that are late by less than a timeout.
+func (p *player) impair(process string, mishap *wire.Mishap) bool {
+	const mostMishaps = 2
+	q, late := checker.Find[*checker.QP](p.State, process, mishap.GetSourceQp()), mishap.GetLateNs()
+	if q == nil || q.Partner == nil || p.target.SoftDevice == nil || len(p.Mishaps) >= mostMishaps ||
+		(mishap.GetMore() > 0 && len(late) == 0) ||
+		slices.ContainsFunc(late, func(ns int64) bool { return ns < 0 || ns > int64(longestDelay) }) {
+		return false
+	}
+	p.catchUp()
+	mishap = proto.CloneOf(mishap)
+	mishap.SourceQp = q.Number
+	return p.askDevice(&history.Record{Mishap: mishap})
+}
+
+// kill ends a process, in the middle of its part of a race.
+func (p *player) kill(victim string, byOOMKiller bool) bool {
+	if !slices.ContainsFunc(p.Contexts, func(x *checker.Context) bool { return x.Process == victim }) {
+		return false
+	}
+	for _, q := range p.SendersTo(victim) {
+		p.stop(q, 0)
+	}
+	kill := history.Kill_SIGKILL
+	if byOOMKiller && p.target.Cgroups {
+		kill = history.Kill_OOM
+	}
+	p.runner.Do(&history.Record{Process: victim, Kill: kill})
+	p.flush()
+	return true
+}
+
+// tearDown settles, and then destroys what is left.
 func (p *player) tearDown() lab.Leftovers {
 	p.settle(false)
-	p.auditPackets()
-	destroyAll := func(wanted func(thing) bool) {
-		for _, made := range slices.Backward(p.made) {
-			if o := made.base(); !o.gone && wanted(made) && !p.ended() {
-				if p.process = o.process; o.kind == poolKind {
-					p.emptyPool(made.(*pool))
-				}
-				p.destroy(o.handle)
-			}
-		}
+	if p.WantsPackets() {
+		p.askDevice(&history.Record{Packets: &wire.PacketLog{}})
 	}
-	destroyAll(func(t thing) bool { return t.base().kind == qpKind })
-	p.bury()
-	destroyAll(func(t thing) bool { return t.base().kind == srqKind || t.base().kind == poolKind })
-	destroyAll(func(t thing) bool { return t.base().kind != contextKind })
+	p.destroyAll(func(o *checker.Object) bool { return o.Kind == wire.Object_QP })
+	p.drain()
+	p.destroyAll(func(o *checker.Object) bool { return o.Kind != wire.Object_CONTEXT })
 	p.compareCapacity()
-	if p.flush(); !p.ended() {
-		p.err = p.lab.Leaks().CheckObjects()
+	p.flush()
+	if !p.stopped() {
+		p.runner.Err = p.target.lab.Leaks().CheckObjects()
 	}
-	destroyAll(func(thing) bool { return true })
-	if p.flush(); p.ended() {
+	p.destroyAll(func(*checker.Object) bool { return true })
+	p.flush()
+	if p.stopped() {
 		return lab.InProcesses
 	}
 	return lab.Nothing
+}
+
+func (p *player) destroyAll(wanted func(*checker.Object) bool) {
+	for _, live := range p.Live(wanted) {
+		o := live.Base()
+		if pool, isPool := live.(*checker.Pool); isPool {
+			for _, srq := range slices.Clone(pool.Borrowed) {
+				p.call(o.Process, 0, wire.On(o.Handle, &wire.PoolPut{What: &wire.PoolPut_Srq{Srq: srq}}))
+			}
+			p.call(o.Process, 0, wire.On(o.Handle, &wire.PoolDestroy{}))
+		}
+		p.call(o.Process, 0, wire.On(o.Handle, &wire.Destroy{}))
+	}
 }

@@ -1,8 +1,6 @@
 package stress
 
 import (
-	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -11,7 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -103,15 +101,7 @@ func (w *watchedMachine) Faults() lab.Faults {
 }
 
 func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
-	g, plugin := NewWithT(t), t.TempDir()+"/plugin"
-	build := exec.Command("go", "build", "-ldflags=-s", "-o", plugin, "../../../plugins/rxe")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	output, err := build.CombinedOutput()
-	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
-	model := lab.New(t.Context(), target.NewModel(plugin, ""))
-	defer model.Close()
-	g.Expect(model.Ready()).To(BeEmpty())
-
+	g, model := NewWithT(t), labtest.New(t, labtest.Config{})
 	exposures := func(dedicated bool, episodes int) int {
 		machine := &watchedMachine{Lab: model, dedicated: dedicated}
 		s := &Stress{

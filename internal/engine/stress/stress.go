@@ -1,5 +1,6 @@
-// Package stress makes seeded random calls from several threads and processes, while faults come and
-// go, and judges every result. A generator proposes steps, and a player that knows nothing of it judges them.
+// Package stress makes seeded random calls from several threads and processes, while faults come and go, and judges
+// every result. It joins three parts: a generator proposes steps, a runner carries them out and records a history,
+// and a checker judges that.
 package stress
 
 import (
@@ -10,17 +11,25 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/generator"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 // Rule is the one that all results of stress have.
 const Rule = "STRESS"
+
+// Phases are the names that can be chosen.
+func Phases() []string {
+	return []string{"calm", "churn", "pressure", "device", "kills", "capacity", "crowd"}
+}
 
 // Options are the user's.
 type Options struct {
@@ -58,12 +67,12 @@ type Stress struct {
 	phase string
 }
 
-// sparable are the rules for which the player has a way round.
+// sparable are the rules for which the checker has a way round.
 var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14",
 	"SRQ-19", "SRQ-20", "SRQ-23"}
 
 const (
-	// maxBreakdowns in a row end the run, since the lab will not mend.
+	// maxBreakdowns in a row end the run, since the lab will not recover.
 	maxBreakdowns = 10
 	// scanEvery bounds the episodes that are kept for a scan for leaked memory.
 	scanEvery = 100
@@ -74,16 +83,16 @@ func (s *Stress) Run(deadline time.Time) error {
 	s.Totals.Spared = slices.DeleteFunc(slices.Clone(sparable), func(rule string) bool {
 		return !slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
 	})
-	phases, breakdowns := schedule(s.Phases), 0
+	phases, breakdowns := generator.Schedule(s.Phases), 0
 	for _, ph := range phases {
-		for _, fault := range ph.faults {
-			if canFire(s.Lab, fault) {
+		for _, fault := range ph.Faults {
+			if canFire(s.Lab.Info(), fault) {
 				s.Totals.Fired[fault] = 0
 			}
 		}
 	}
 	scans := slices.Contains(s.Lab.Info().Stack.Monitors, agentpb.Kmemleak)
-	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].name
+	s.unscanned, s.began, s.phase = map[int]*Episode{}, time.Now(), phases[0].Name
 	for number := 0; time.Now().Before(deadline) && s.Context.Err() == nil &&
 		(s.Episodes == 0 || number < s.Episodes); number++ {
 		if !s.Shard.Has(number) {
@@ -91,7 +100,7 @@ func (s *Stress) Run(deadline time.Time) error {
 		}
 		// Each shard goes through all phases.
 		ph := phases[s.Totals.Episodes%len(phases)]
-		s.phase = ph.name
+		s.phase = ph.Name
 		e := &Episode{}
 		if err := s.Ready(); errors.As(err, new(lab.DriverError)) {
 			return err
@@ -103,7 +112,8 @@ func (s *Stress) Run(deadline time.Time) error {
 		if s.Context.Err() != nil {
 			break
 		}
-		if s.Totals.Episodes++; e.Abandoned != "" {
+		s.Totals.Episodes++
+		if e.Abandoned != "" {
 			s.Totals.Abandoned++
 		}
 		if e.replaced {
@@ -111,7 +121,8 @@ func (s *Stress) Run(deadline time.Time) error {
 			s.now().Restarts++
 		}
 		s.tell(e)
-		if breakdowns++; e.Ruling.Verdict != report.Error {
+		breakdowns++
+		if e.Ruling.Verdict != report.Error {
 			breakdowns = 0
 		} else if breakdowns == maxBreakdowns {
 			return fmt.Errorf("the lab broke in %d episodes in a row: %s", breakdowns, e.Ruling.Reason)
@@ -133,19 +144,36 @@ func (s *Stress) Run(deadline time.Time) error {
 	return nil
 }
 
-func (s *Stress) episode(number int, ph *phase, deadline time.Time) *Episode {
+func (s *Stress) episode(number int, phase *generator.Phase, deadline time.Time) *Episode {
 	random := rand.New(rand.NewPCG(s.Seed, uint64(number)))
 	e := &Episode{Seed: uint64(random.Uint32())}
-	e.Settings = ph.settings(s.Lab)
-	onTrip := func() {
+	if info := s.Lab.Info(); info.SoftDevice != nil {
+		e.Settings = phase.Settings(info.Device)
+	}
+	p := e.begin(s.Context, s.Lab, s.Totals, phase.LowMemory, func() {
 		s.now()
 		s.OnProgress()
-	}
-	e.run(s.Context, caller{lab: s.Lab, totals: s.Totals,
-		onTrip: onTrip}, s.Totals.Spared, ph.squeezed, func(p *player) {
-		(&generator{Rand: random, p: p, phase: ph, faulty: s.Known, deadline: deadline}).episode(s.QPs)
 	})
+	g := generator.Generator{
+		Rand: random, State: p.State, Phase: phase, Fired: s.Totals.Fired,
+		Play:  func(step *replayfile.Step) bool { return !s.spares(p, step.GetOp()) && p.play(step) },
+		Going: func() bool { return !p.stopped() && time.Now().Before(deadline) },
+	}
+	g.Episode(s.QPs)
+	e.end(p)
 	return e
+}
+
+// spares keeps an op from its shortage if a sweep has shown that error path to be faulty.
+func (s *Stress) spares(p *player, op *wire.Op) bool {
+	if op.GetShortage() == nil || !p.target.CanCause(op.GetShortage()) {
+		return false
+	}
+	sparing, spared := s.Known.Spares(op, op.GetShortage())
+	if spared {
+		s.Totals.Uninjected = report.AddSparings(s.Totals.Uninjected, sparing)
+	}
+	return spared
 }
 
 // now brings the timeline up to date, and returns its last interval.
@@ -175,7 +203,8 @@ func (s *Stress) scan() {
 	for _, unscanned := range scan.Unscanned {
 		lost := &Episode{}
 		lost.Gaps = []judge.Gap{{Reason: monitor.UnscannedReason, Cause: unscanned.Cause}}
-		if s.tell(lost); lost.Ruling.CutShort {
+		s.tell(lost)
+		if lost.Ruling.CutShort {
 			s.Totals.Unscanned++
 		}
 	}

@@ -1,4 +1,4 @@
-package stress
+package generator
 
 import (
 	"math"
@@ -6,49 +6,53 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-// fewQPs leaves an ordinary episode within [fewObjects].
+// fewQPs leaves an ordinary episode within [checker.FewObjects].
 const fewQPs = 24
 
-func (g *generator) qpRequest(transport wire.QpType) *wire.CreateQp {
-	device := g.p.lab.Info().Device
+func (g *Generator) qpRequest(transport wire.QpType) *wire.CreateQp {
+	device := g.Device
 	entries := min(choose[uint32](g, 1, 1, 2, 4), device.GetMaxSge())
 	request := &wire.CreateQp{
 		Pd: g.pd, Type: transport, SendCq: g.someCQ(), Dca: device.Advertises(wire.FeatureDCA) && !g.oneIn(4),
 		Cap: &wire.QpCap{MaxSendWr: choose[uint32](g, 4, 16, 64, 200), MaxRecvWr: choose[uint32](g, 4, 16, 64),
 			MaxSendSge: entries, MaxRecvSge: entries},
 	}
-	if request.RecvCq = request.GetSendCq(); g.oneIn(4) {
+	request.RecvCq = request.GetSendCq()
+	if g.oneIn(4) {
 		request.RecvCq = g.someCQ()
 	}
 	switch s, ok := pick(g, &g.srqs); {
 	case ok && !g.oneIn(4):
-		if request.Srq = s.handle; g.oneIn(8) && !g.p.spares("SRQ-20") {
+		request.Srq = s.Handle
+		if g.oneIn(8) && !g.Spares("SRQ-20") {
 			request.Cap.MaxRecvWr = math.MaxInt32
 		}
-		if g.oneIn(8) && g.p.mixesPDs() {
-			if pd, ok := create(g, &wire.AllocPd{Context: g.x.handle}, &g.others); ok {
-				request.Pd = pd.handle
+		if g.oneIn(8) && g.MixesPDs() {
+			if pd, ok := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); ok {
+				request.Pd = pd.Handle
 			}
 		}
 	case transport == wire.QpType_RC && g.oneIn(4):
 		request.Cap.MaxRecvWr, request.Cap.MaxRecvSge = 0, 0
 	}
-	if g.p.spares("DCA-19") && request.GetSrq() == 0 && request.GetCap().GetMaxRecvWr() > 0 {
+	if g.Spares("DCA-19") && request.GetSrq() == 0 && request.GetCap().GetMaxRecvWr() > 0 {
 		request.Dca = false
 	}
-	if transport == wire.QpType_RC && g.x.device.Advertises(wire.FeaturePacketCredits) {
-		if request.PacketCredits = g.oneIn(2); g.oneIn(6) {
+	if transport == wire.QpType_RC && g.x.Device.Advertises(wire.FeaturePacketCredits) {
+		request.PacketCredits = g.oneIn(2)
+		if g.oneIn(6) {
 			request.OtherFlag = wire.CreateQp_VALID
 		}
 	}
 	return request
 }
 
-func (g *generator) newQP(request *wire.CreateQp) *qp {
-	if g.p.liveQPs >= fewQPs && !g.phase.crowded {
+func (g *Generator) newQP(request *wire.CreateQp) *checker.QP {
+	if g.LiveQPs >= fewQPs && !g.Phase.crowded {
 		g.destroyQP()
 	}
 	q, _ := create(g, request, &g.qps)
@@ -56,22 +60,20 @@ func (g *generator) newQP(request *wire.CreateQp) *qp {
 }
 
 // path has PSNs of its own, which start just before a multiple of their range. One in each round wraps.
-func (g *generator) path(transport wire.QpType) harness.Path {
-	g.lastPSN += psnRange * 2
-	device := g.x.device
+func (g *Generator) path(transport wire.QpType) harness.Path {
+	g.lastPSN += checker.PSNRange * 2
+	device := g.x.Device
 	return harness.Path{
 		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()),
-		PSN:      (g.lastPSN - g.upTo(40)) % lab.PSNs,
-		RNRRetry: harness.RNRForever, AckTimeout: lab.AmpleAckTimeout,
+		PSN:      (g.lastPSN - g.upTo(40)) % ops.PSNs,
+		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout,
 	}
 }
 
 // bringUp takes a QP through so many of the three steps to RTS.
-func (g *generator) bringUp(path harness.Path, q, peer *qp, steps int) {
-	at := g.site
-	defer func() { g.site = at }()
-	g.site = g.siteOf(q)
-	for _, op := range path.Connect(q.handle, peer.handle)[:steps] {
+func (g *Generator) bringUp(path harness.Path, q, peer *checker.QP, steps int) {
+	defer g.visit(q)()
+	for _, op := range path.Connect(q.Handle, peer.Handle)[:steps] {
 		switch modify := op.GetModifyQp(); {
 		case modify.Qkey != nil:
 			// A datagram that is late must not reach the next QP with this number.
@@ -84,20 +86,22 @@ func (g *generator) bringUp(path harness.Path, q, peer *qp, steps int) {
 	}
 }
 
-func (g *generator) siteOf(q *qp) *site {
-	for _, s := range g.sites {
-		if s.x == q.context {
-			return s
+// visit moves to the client that has a QP, and returns the way back.
+func (g *Generator) visit(q *checker.QP) (back func()) {
+	at := g.client
+	for _, c := range g.clients {
+		if c.x == q.Context {
+			g.client = c
 		}
 	}
-	return g.site
+	return func() { g.client = at }
 }
 
 // connect makes a link, mostly of a QP to itself, since that keeps a replay short. A device without RC gets UD QPs,
 // which form no link.
-func (g *generator) connect() *qp {
+func (g *Generator) connect() *checker.QP {
 	transport := wire.QpType_RC
-	if !g.p.lab.Info().Device.Advertises(wire.FeatureRC) {
+	if !g.Device.Advertises(wire.FeatureRC) {
 		transport = wire.QpType_UD
 	}
 	request, path := g.qpRequest(transport), g.path(transport)
@@ -105,58 +109,60 @@ func (g *generator) connect() *qp {
 	if q == nil {
 		return nil
 	}
-	peer, at := q, g.site
+	peer, at := q, g.client
 	if g.oneIn(3) && g.moveOn() {
 		other := g.qpRequest(transport)
 		other.PacketCredits = request.GetPacketCredits()
-		if peer = g.newQP(other); peer != nil {
+		peer = g.newQP(other)
+		if peer != nil {
 			g.bringUp(path, peer, q, 3)
 		}
 	}
-	if g.site = at; peer == nil {
+	g.client = at
+	if peer == nil {
 		return nil
 	}
 	g.bringUp(path, q, peer, 3)
 	return q
 }
 
-// linked returns a QP of the site that has a sound link, and makes one if need be.
-func (g *generator) linked() *qp {
+// linked returns a QP of the client that has a sound link, and makes one if need be.
+func (g *Generator) linked() *checker.QP {
 	for range 3 {
-		if q, ok := pick(g, &g.qps); ok && q.partner != nil {
+		if q, ok := pick(g, &g.qps); ok && q.Partner != nil {
 			return q
 		}
 	}
-	if q := g.connect(); q != nil && q.partner != nil {
+	if q := g.connect(); q != nil && q.Partner != nil {
 		return q
 	}
 	return nil
 }
 
-func (g *generator) onQP(verb wire.Verb) *qp {
+func (g *Generator) onQP(verb wire.Verb) *checker.QP {
 	q, ok := pick(g, &g.qps)
 	if ok {
-		g.do(q.handle, verb)
+		g.do(q.Handle, verb)
 	}
 	return q
 }
 
-func (g *generator) destroyQP() { g.onQP(&wire.Destroy{}) }
+func (g *Generator) destroyQP() { g.onQP(&wire.Destroy{}) }
 
-func (g *generator) failQP() {
-	if q := g.onQP(&wire.ModifyQp{State: wire.QpState_ERR}); q != nil && !q.isDatagram() && g.oneIn(3) {
-		g.send(q, g.requests(q))
+func (g *Generator) failQP() {
+	if q := g.onQP(&wire.ModifyQp{State: wire.QpState_ERR}); q != nil && !q.IsDatagram() && g.oneIn(3) {
+		g.send(q, g.requests(q)...)
 	}
 }
 
-func (g *generator) reconnect() {
+func (g *Generator) reconnect() {
 	if q := g.onQP(&wire.ModifyQp{State: wire.QpState_RESET}); q != nil && !g.oneIn(4) {
-		g.bringUp(g.path(q.asked.GetType()), q, q, 3)
+		g.bringUp(g.path(q.Asked.GetType()), q, q, 3)
 	}
 }
 
 // cycle is one QP's life, with some work in flight at its end.
-func (g *generator) cycle() {
+func (g *Generator) cycle() {
 	q := g.connect()
 	if q == nil {
 		return
@@ -165,18 +171,19 @@ func (g *generator) cycle() {
 		g.exchangeOn(q)
 	}
 	if g.oneIn(3) {
-		g.do(q.handle, &wire.ModifyQp{State: wire.QpState_ERR})
+		g.do(q.Handle, &wire.ModifyQp{State: wire.QpState_ERR})
 	}
-	if peer := q.peer; g.do(q.handle, &wire.Destroy{}) {
-		g.p.totals.Fired[qpChurn]++
-		if peer != nil && peer.process == q.process {
-			g.do(peer.handle, &wire.Destroy{})
+	peer := q.Peer
+	if g.do(q.Handle, &wire.Destroy{}) {
+		g.Fired[qpChurn]++
+		if peer != nil && peer.Process == q.Process {
+			g.do(peer.Handle, &wire.Destroy{})
 		}
 	}
 }
 
 // destroyAgainstTimer sends to a QP that answers nothing, and ends the sender about when its timer runs out.
-func (g *generator) destroyAgainstTimer() {
+func (g *Generator) destroyAgainstTimer() {
 	q, silent := g.newQP(g.qpRequest(wire.QpType_RC)), g.newQP(g.qpRequest(wire.QpType_RC))
 	if q == nil || silent == nil {
 		return
@@ -184,35 +191,35 @@ func (g *generator) destroyAgainstTimer() {
 	path := g.path(wire.QpType_RC)
 	path.AckTimeout = 6 + g.Uint32N(6)
 	g.bringUp(path, q, silent, 3)
-	g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND, Signaled: true}})
+	g.send(q, g.request(wire.Opcode_SEND, true))
 	end := choose[wire.Verb](g, &wire.Destroy{}, &wire.Destroy{}, &wire.ModifyQp{State: wire.QpState_RESET},
 		&wire.ModifyQp{State: wire.QpState_ERR})
 	g.together(func() {
 		const tick, tries = 4096 * time.Nanosecond, 8
-		g.linger(tries * tick << path.AckTimeout)
-		g.do(q.handle, end)
+		g.sleepUpTo(tries * tick << path.AckTimeout)
+		g.do(q.Handle, end)
 	}, g.poll)
-	g.do(silent.handle, &wire.Destroy{})
+	g.do(silent.Handle, &wire.Destroy{})
 }
 
 // destroyAgainstEvent has one thread read events while another raises one and destroys its QP.
-func (g *generator) destroyAgainstEvent() {
+func (g *Generator) destroyAgainstEvent() {
 	if q := g.linked(); q != nil {
 		g.exchangeOn(q)
 		g.together(func() { g.repeat(4, g.readEvent) }, func() {
-			g.do(q.handle, &wire.ModifyQp{State: wire.QpState_ERR})
-			g.do(q.handle, &wire.Destroy{})
+			g.do(q.Handle, &wire.ModifyQp{State: wire.QpState_ERR})
+			g.do(q.Handle, &wire.Destroy{})
 		})
 	}
 }
 
 // attachAgainstAgeing posts about when the pool's timer takes an idle buffer away, or after it has.
-func (g *generator) attachAgainstAgeing() {
-	if g.x.dca == nil {
+func (g *Generator) attachAgainstAgeing() {
+	if g.x.DCA == nil {
 		return
 	}
 	q := g.linked()
-	if q == nil || !q.buffer.pooled {
+	if q == nil || !q.Buffer.Pooled {
 		return
 	}
 	// At times the ring wraps.
@@ -222,25 +229,25 @@ func (g *generator) attachAgainstAgeing() {
 		g.settle()
 	}
 	if g.oneIn(2) {
-		g.do(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime * 5 / 4)})
-		g.do(g.x.handle, &wire.QueryDca{})
+		g.do(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime * 5 / 4)})
+		g.do(g.x.Handle, &wire.QueryDca{})
 		// Another QP may now get its pages.
 		g.exchange()
 		g.exchangeOn(q)
 		return
 	}
-	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime-10*time.Millisecond)) +
+	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ops.DCAAgeingTime-10*time.Millisecond)) +
 		g.Int64N(int64(20*time.Millisecond))})
 	// With no receive for it, a request outlasts the timer.
-	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_RDMA_WRITE,
-		Signaled: true}, {Id: g.newID(), Opcode: choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE)}}))
+	g.send(q, choose(g, g.requests(q), []*wire.SendRequest{g.request(wire.Opcode_RDMA_WRITE, true),
+		g.request(choose(g, wire.Opcode_SEND, wire.Opcode_RDMA_WRITE), false)})...)
 	g.settle()
-	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, lab.DCAAgeingTime*5/4))})
+	g.do(0, &wire.Sleep{Ns: int64(choose(g, 0, ops.DCAAgeingTime*5/4))})
 	g.settle()
 }
 
 // misuseQP makes a call that has to be refused.
-func (g *generator) misuseQP() {
+func (g *Generator) misuseQP() {
 	switch request := g.qpRequest(wire.QpType_RC); g.IntN(6) {
 	case 0:
 		request.OtherFlag = wire.CreateQp_UNDEFINED
@@ -249,13 +256,13 @@ func (g *generator) misuseQP() {
 		request.Type, request.PacketCredits = choose(g, wire.QpType_RC, wire.QpType_UD), true
 		g.newQP(request)
 	case 2:
-		if domain, ok := create(g, &wire.OpenXrcd{Context: g.x.handle}, &g.others); ok {
-			g.do(g.newHandle(), &wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: domain.handle, PacketCredits: true})
+		if domain, ok := create(g, &wire.OpenXrcd{Context: g.x.Handle}, &g.others); ok {
+			g.do(g.newHandle(), &wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: domain.Handle, PacketCredits: true})
 		}
 	case 3:
 		if q := g.newQP(request); q != nil {
 			g.bringUp(g.path(wire.QpType_RC), q, q, 1)
-			g.send(q, []*wire.SendRequest{{Id: g.newID(), Opcode: wire.Opcode_SEND}})
+			g.send(q, g.request(wire.Opcode_SEND, false))
 		}
 	default:
 		g.onQP(&wire.PostRecv{Requests: []*wire.RecvRequest{{Id: g.newID()}}})

@@ -1,53 +1,33 @@
-package stress
+package generator
 
 import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 // The faults, as the report names them.
 const (
-	memoryPressure = "memory-pressure"
+	MemoryPressure = "memory-pressure"
 	qpChurn        = "qp-churn"
-	deviceRefusal  = "device-refusal"
-	deviceDelay    = "device-delay"
-	packetMishap   = "packet-mishap"
-	kill           = "kill"
-	oomKill        = "oom-kill"
+	DeviceRefusal  = "device-refusal"
+	DeviceDelay    = "device-delay"
+	PacketMishap   = "packet-mishap"
+	Kill           = "kill"
+	OOMKill        = "oom-kill"
 )
 
-func canFire(l lab.Lab, fault string) bool {
-	switch fault {
-	case deviceRefusal:
-		return l.Info().SoftDevice != nil
-	case packetMishap:
-		return l.Info().SoftDevice != nil && l.Info().Device.Advertises(wire.FeatureRC)
-	case deviceDelay:
-		return l.Info().SoftDevice != nil && l.Info().Node != nil
-	case oomKill:
-		return l.Info().Cgroups
-	}
-	return true
-}
-
-// tryShort makes an op during one of the phase's shortages, unless a sweep has shown that error path to be faulty.
-func (g *generator) tryShort(op *wire.Op) {
-	if g.phase.shortage == nil || g.thread != 0 || !g.oneIn(2) {
-		return
-	}
-	op.Shortage = g.phase.shortage(g)
-	if sparing, spared := g.faulty.Spares(op, op.GetShortage()); !spared {
+// tryShort may make an op during one of the phase's shortages.
+func (g *Generator) tryShort(handle wire.Handle, verb wire.Verb) {
+	if g.Phase.shortage != nil && g.thread == 0 && g.oneIn(2) {
+		op := wire.On(handle, verb)
+		op.Shortage = g.Phase.shortage(g)
 		g.op(op)
-	} else if g.p.canCause(op.GetShortage()) {
-		g.p.totals.Uninjected = report.AddSparings(g.p.totals.Uninjected, sparing)
 	}
 }
 
-func (g *generator) memoryShortage() *wire.Shortage {
+func (g *Generator) memoryShortage() *wire.Shortage {
 	return choose(g,
 		&wire.Shortage{Of: &wire.Shortage_Objects{Objects: choose[uint32](g, 0, 0, 1)}},
 		&wire.Shortage{Of: &wire.Shortage_LockableBytes{LockableBytes: 1}},
@@ -56,14 +36,14 @@ func (g *generator) memoryShortage() *wire.Shortage {
 	)
 }
 
-func (g *generator) commandShortage() *wire.Shortage {
+func (g *Generator) commandShortage() *wire.Shortage {
 	// A command that undoes something is left alone: what it was to free could not be held against the driver.
 	action := choose(g, wire.Command_CREATE, wire.Command_CREATE, wire.Command_LEND, wire.Command_REMAP)
 	return &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{Action: action,
 		After: g.Uint32N(2) * g.Uint32N(2)}}}
 }
 
-func (g *generator) delayCommand() {
+func (g *Generator) delayCommand() {
 	delay := &wire.Refusal{After: g.Uint32N(4),
 		DelayNs: int64(20*time.Millisecond) + g.Int64N(int64(60*time.Millisecond))}
 	if g.step(&replayfile.Step{Act: &replayfile.Step_Delay{Delay: delay}}) {
@@ -71,8 +51,8 @@ func (g *generator) delayCommand() {
 	}
 }
 
-// mishap loses, repeats or delays packets of a link, and has it carry some.
-func (g *generator) mishap() {
+// impairLink loses, repeats or delays packets of a link, and has it carry some.
+func (g *Generator) impairLink() {
 	q := g.linked()
 	if q == nil {
 		return
@@ -85,7 +65,7 @@ func (g *generator) mishap() {
 		&wire.Mishap{LateNs: []int64{late}, More: all},
 		&wire.Mishap{After: g.Uint32N(8)},
 	)
-	mishap.SourceQp = choose(g, q, q.peer).handle
+	mishap.SourceQp = choose(g, q, q.Peer).Handle
 	if g.step(&replayfile.Step{Act: &replayfile.Step_Mishap{Mishap: mishap}}) {
 		g.exchangeOn(q)
 		g.exchangeOn(q)
@@ -94,7 +74,7 @@ func (g *generator) mishap() {
 }
 
 // killInFlight ends a process while its threads work.
-func (g *generator) killInFlight() {
+func (g *Generator) killInFlight() {
 	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, g.cycle) })
-	g.step(&replayfile.Step{Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: g.phase.oom}}})
+	g.step(&replayfile.Step{Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: g.Phase.oom}}})
 }
