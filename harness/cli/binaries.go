@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -11,7 +12,8 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
@@ -41,6 +43,15 @@ func installed(prefix string) map[string]string {
 	return programs
 }
 
+// findPrograms gives a set the installed ones that its settings call for.
+func findPrograms(set *labs.Set) (err error) {
+	set.Binaries, err = loadPlugins(set.Context, set.Plugins, installed(pluginPrefix))
+	if err == nil && set.NeedsAgent() {
+		set.Agent, err = findAgent()
+	}
+	return err
+}
+
 func findAgent() (string, error) {
 	if path := installed(agentName)[""]; path != "" {
 		return path, nil
@@ -53,42 +64,44 @@ func incomplete(symptom string) error {
 		fmt.Errorf("%s; `make build` builds it, and an installed copy has it", symptom))
 }
 
-// choosePlugins maps each name or path that --plugin gave to its binary. If it gave
-// none, all that are available are chosen.
-func choosePlugins(flags []string, available map[string]string) (map[string]string, error) {
-	if len(flags) == 0 && len(available) == 0 {
-		return nil, incomplete("no " + pluginPrefix + "NAME is beside this program or on PATH")
-	}
-	if len(flags) == 0 {
-		return available, nil
-	}
-	chosen := map[string]string{}
-	for _, flag := range flags {
-		path, err := available[flag], error(nil)
-		if strings.ContainsRune(flag, filepath.Separator) {
-			if path, err = exec.LookPath(flag); err == nil {
-				path, err = filepath.Abs(path)
-			}
-		} else if path == "" {
-			return nil, run.Unknown("plugin", flag, slices.Sorted(maps.Keys(available)))
-		}
-		if err != nil {
-			return nil, run.Usagef("--plugin: %w", err)
-		}
-		chosen[flag] = path
-	}
-	return chosen, nil
+// A candidate is a plugin, or has the error that says why not.
+type candidate struct {
+	labs.Plugin
+	err error
 }
 
-// loadPlugins is choosePlugins, with each one's manifest.
-func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []run.Plugin, err error) {
-	chosen, err := choosePlugins(flags, available)
-	for _, flag := range slices.Sorted(maps.Keys(chosen)) {
-		manifest, err := launch.ReadManifest(ctx, chosen[flag])
-		if err != nil {
-			return nil, run.Usagef("%w", err)
+// askPlugins reads the manifest of each name or path that --plugin gave. If it gave none, all that are available are
+// asked.
+func askPlugins(ctx context.Context, flags []string, available map[string]string) (asked []candidate, err error) {
+	if len(flags) == 0 {
+		flags = slices.Collect(maps.Keys(available))
+	}
+	if len(flags) == 0 {
+		return nil, incomplete("no " + pluginPrefix + "NAME is beside this program or on PATH")
+	}
+	for _, flag := range slices.Compact(slices.Sorted(slices.Values(flags))) {
+		path := available[flag]
+		if strings.ContainsRune(flag, filepath.Separator) {
+			if _, err = exec.LookPath(flag); err == nil {
+				path, err = filepath.Abs(flag)
+			}
+		} else if path == "" {
+			return nil, usage.Unknown("plugin", flag, slices.Sorted(maps.Keys(available)))
 		}
-		plugins = append(plugins, run.Plugin{Flag: flag, Path: chosen[flag], Manifest: manifest})
+		if err != nil {
+			return nil, usage.Wrap("--plugin: ", err)
+		}
+		manifest, unfit := launch.ReadManifest(ctx, path)
+		asked = append(asked, candidate{labs.Plugin{Flag: flag, Path: path, Manifest: manifest}, unfit})
+	}
+	return asked, nil
+}
+
+// loadPlugins is askPlugins for a command that needs each to be a plugin.
+func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []labs.Plugin, err error) {
+	asked, err := askPlugins(ctx, flags, available)
+	for _, c := range asked {
+		plugins, err = append(plugins, c.Plugin), cmp.Or(err, usage.Wrap("", c.err))
 	}
 	return plugins, err
 }

@@ -3,15 +3,19 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -22,6 +26,8 @@ type Program struct {
 	// Faults each get a pass by default, after the clean one.
 	Faults []harness.Fault
 }
+
+func (p Program) options() *run.Options { return &run.Options{Suites: p.Suites, Faults: p.Faults} }
 
 // exitStatus ends a command that has said all there is to say.
 type exitStatus int
@@ -34,14 +40,14 @@ func Main(program Program) int {
 	defer stop()
 	started := false
 	root := &cobra.Command{
-		Use:   "rdmacheck",
-		Short: "Check a Linux RDMA driver's conformance, under memory pressure and QP churn",
+		Use: "rdmacheck",
 		Long: "rdmacheck checks a Linux RDMA driver's conformance, under memory pressure and QP churn.\n\n" +
-			"Exit status: 0 conforms, 1 a failure or a new finding, 2 bad usage or input, 3 the lab broke or nothing " +
-			"ran.",
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		Version:          describeBuild(),
+			"Exit status: 0 conforms, 1 a failure or a new finding, 2 bad usage or input, " +
+			"3 the lab broke or nothing ran.",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Version: fmt.Sprintf("%s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS,
+			runtime.GOARCH),
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(),
@@ -49,26 +55,48 @@ func Main(program Program) int {
 	addCompletion(root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
-		err = run.Usagef("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))
+		err = usage.Errorf("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))
 	}
+	status := finish(err)
 	// Where the flag was not parsed, it may be what follows a mistake.
 	if bisect, _ := command.Flags().GetBool("bisect"); bisect || (!started && slices.Contains(os.Args, "--bisect")) {
-		return forBisect(finish(err), ctx.Err() != nil)
+		return forBisect(status, ctx.Err() != nil)
 	}
-	return finish(err)
+	return status
 }
 
 // finish prints an error, and returns the exit status that it calls for.
 func finish(err error) int {
-	if err == nil {
-		return report.ExitConforms
-	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "rdmacheck:", report.Printable(err.Error()))
-	if errors.As(err, new(run.UsageError)) {
+	if usage.Is(err) {
 		return report.ExitUsage
 	}
 	return report.ExitLabBroken
+}
+
+func addBisectFlag(command *cobra.Command) {
+	command.Flags().Bool("bisect", false, "for git bisect run: exit 125 in place of 3, and 128 in place of 2")
+}
+
+// forBisect gives what `git bisect run` takes. It also gives up after Ctrl-C, which says nothing of the commit.
+func forBisect(status int, interrupted bool) int {
+	const skipCommit, giveUp = 125, 128
+	switch {
+	case status == report.ExitUsage, interrupted:
+		return giveUp
+	case status == report.ExitLabBroken:
+		return skipCommit
+	}
+	return status
+}
+
+// version is set by the linker, in a build by make.
+var version string
+
+func buildVersion() string {
+	build, _ := debug.ReadBuildInfo()
+	return cmp.Or(version, cmp.Or(build, &debug.BuildInfo{}).Main.Version, "unknown")
 }

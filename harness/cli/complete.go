@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 )
@@ -32,7 +34,7 @@ func addCompletion(root *cobra.Command, program Program) {
 	if command, _, err := root.Find([]string{"completion"}); err == nil {
 		// Left to itself, cobra would answer an unknown shell with its help and exit 0.
 		command.RunE = func(*cobra.Command, []string) error {
-			return run.Usagef("completion needs a shell: bash, zsh, fish or powershell")
+			return usage.Errorf("completion needs a shell: bash, zsh, fish or powershell")
 		}
 	}
 	flags := flagChoices(program)
@@ -41,8 +43,8 @@ func addCompletion(root *cobra.Command, program Program) {
 		for name, offered := range flags {
 			_ = command.RegisterFlagCompletionFunc(name, offered.complete) // It fails where there is no such flag.
 		}
-		if usage := topicsInUsage.FindStringSubmatch(command.Use); usage != nil && command.ValidArgsFunction == nil {
-			command.ValidArgs = strings.Split(usage[1], "|")
+		if topics := topicsInUsage.FindStringSubmatch(command.Use); topics != nil && command.ValidArgsFunction == nil {
+			command.ValidArgs = strings.Split(topics[1], "|")
 		}
 		for _, below := range command.Commands() {
 			visit(below)
@@ -52,27 +54,17 @@ func addCompletion(root *cobra.Command, program Program) {
 }
 
 func flagChoices(program Program) map[string]choices {
-	var suites, rules []string
-	for _, suite := range program.Suites {
-		suites = append(suites, suite.Name)
-		for _, rule := range suite.Rules {
-			rules = append(rules, rule.ID)
-		}
-	}
-	faults := []string{run.NoFault}
-	for _, fault := range program.Faults {
-		faults = append(faults, fault.Name())
-	}
+	options := program.options()
 	among := func(values ...string) func(context.Context) []string {
 		return func(context.Context) []string { return values }
 	}
 	return map[string]choices{
 		"plugin": {list: pluginNames, joiner: ",", orPath: true},
-		"target": {list: among(run.ModelTarget, run.VMTarget, "host", "ssh://"), joiner: ","},
+		"target": {list: among(settings.Model, settings.VM, "host", "ssh://"), joiner: ","},
 		"kernel": {list: among(image.KernelNames()...), orPath: true},
-		"suite":  {list: among(suites...), joiner: ","},
-		"rule":   {list: among(rules...), joiner: ","},
-		"fault":  {list: among(faults...), joiner: "+"},
+		"suite":  {list: among(options.SuiteNames()...), joiner: ","},
+		"rule":   {list: among(options.RuleIDs()...), joiner: ","},
+		"fault":  {list: among(options.FaultNames()...), joiner: "+"},
 		"phase":  {list: among(stress.Phases()...), joiner: ","},
 		"defect": {list: defectNames},
 	}
@@ -80,16 +72,13 @@ func flagChoices(program Program) map[string]choices {
 
 func pluginNames(context.Context) []string { return slices.Sorted(maps.Keys(installed(pluginPrefix))) }
 
-func defectNames(ctx context.Context) (names []string) {
-	plugins, _ := loadPlugins(ctx, nil, installed(pluginPrefix)) // The command itself will say what is wrong.
-	for _, defect := range listDefects(plugins) {
-		names = append(names, defect.Name)
-	}
-	return names
+func defectNames(ctx context.Context) []string {
+	defects, _ := listDefects(ctx) // The command itself will say what is wrong.
+	return lists.Map(defects, func(d listedDefect) string { return d.Name })
 }
 
-func (c choices) complete(command *cobra.Command, _ []string, typed string) (matches []string,
-	directive cobra.ShellCompDirective) {
+func (c choices) complete(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var matches []string
 	earlier := ""
 	if c.joiner != "" {
 		earlier = typed[:strings.LastIndex(typed, c.joiner)+1]

@@ -11,7 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
@@ -19,26 +21,23 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	where := run.Where{DefaultTargets: []string{run.ModelTarget, run.VMTarget}}
+	where := settings.Where{DefaultTargets: []string{settings.Model, settings.VM}}
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check that each target has what a run needs, and say how to mend each gap",
+		Short: "Check that each target has what a run needs, and say how to fix what is missing",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := where.Check(); err != nil {
 				return err
 			}
-			needs, err := examine(command.Context(), where)
-			if err != nil {
-				return err
+			needs, err := examine(&labs.Set{Settings: &settings.Settings{Where: where}, Context: command.Context()})
+			if err == nil {
+				err = show(needs, false)
 			}
-			if err := show(needs, false); err != nil {
-				return err
-			}
-			if slices.ContainsFunc(needs, func(n need) bool { return n.lack != nil && !n.optional }) {
+			if err == nil && slices.ContainsFunc(needs, func(n need) bool { return n.lack != nil && !n.optional }) {
 				return exitStatus(report.ExitLabBroken)
 			}
-			return nil
+			return err
 		},
 	}
 	where.AddFlags(command.Flags())
@@ -58,70 +57,76 @@ func (n need) cells() string {
 	if n.lack == nil {
 		return "ok\t" + n.name + "\t" + n.detail
 	}
-	lines := []string{n.lack.Error()}
-	if command := fix.Command(n.lack); command != "" {
-		lines = append(lines, "mend: "+command)
+	state, text := "MISSING", n.lack.Error()
+	if n.optional {
+		state = "limited"
 	}
-	return map[bool]string{false: "MISSING", true: "limited"}[n.optional] + "\t" + n.name + "\t" +
-		strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n\t\t")
+	if command := fix.Command(n.lack); command != "" {
+		text += "\nfix: " + command
+	}
+	return state + "\t" + n.name + "\t" + strings.ReplaceAll(text, "\n", "\n\t\t")
 }
 
-func examine(ctx context.Context, where run.Where) (needs []need, err error) {
-	paths, lack := choosePlugins(where.Plugins, installed(pluginPrefix))
-	if errors.As(lack, new(run.UsageError)) {
+func examine(set *labs.Set) (needs []need, err error) {
+	asked, lack := askPlugins(set.Context, set.Plugins, installed(pluginPrefix))
+	if usage.Is(lack) {
 		return nil, lack
 	}
-	if where.NeedsGuest() {
-		needs = examineGuest(ctx, where.KernelName())
+	if set.NeedsGuest() {
+		needs = examineGuest(set.Context, set.KernelName())
 	}
-	agent, noAgent := findAgent()
-	if where.NeedsAgent() {
-		needs = append(needs, need{name: "agent", detail: agent, lack: noAgent})
+	set.Agent, err = findAgent()
+	if set.NeedsAgent() {
+		needs = append(needs, need{name: "agent", detail: set.Agent, lack: err})
 	}
 	if lack != nil {
 		needs = append(needs, need{name: "plugins", lack: lack})
 	}
-	for _, plugin := range describePlugins(ctx, paths) {
-		n := need{name: "plugin " + plugin.Name, detail: plugin.Path}
-		if plugin.Error != "" {
-			n.lack = fix.By(shellquote.Join("rdmacheck", "plugin", "check", plugin.Path), errors.New(plugin.Error))
-		} else if where.NeedsGuest() && slices.Contains(plugin.Targets, run.VMTarget) {
-			var core *image.RDMACore
-			if core, n.lack = image.FindRDMACore(ctx, where.RDMACore, plugin.Provider); n.lack == nil &&
-				core.Version != "" {
-				n.detail += ", with rdma-core " + core.Version
-			}
-			if n.lack == nil && plugin.compiles {
-				n.lack = kbuild.CheckTools(ctx)
-			}
-		}
-		needs = append(needs, n)
+	usable := err == nil && lack == nil
+	for _, c := range asked {
+		needs, set.Binaries = append(needs, examinePlugin(set, c)), append(set.Binaries, c.Plugin)
+		usable = usable && c.err == nil
 	}
 	// What is wrong with the programs has been said above.
-	if plugins, unfit := loadPlugins(ctx, where.Plugins, installed(pluginPrefix)); where.HasMachine() &&
-		errors.Join(unfit, noAgent) == nil {
-		needs = append(needs, examineMachines(ctx, where, agent, plugins)...)
+	if usable && set.HasMachine() {
+		needs = append(needs, examineMachines(set)...)
 	}
 	return needs, nil
 }
 
-func examineGuest(ctx context.Context, kernel string) (needs []need) {
-	add := func(name, detail string, lack error) {
-		needs = append(needs, need{name: name, detail: detail, lack: lack})
+func examinePlugin(set *labs.Set, c candidate) need {
+	n := need{name: "plugin " + c.Flag, detail: c.Path}
+	if c.err != nil {
+		n.lack = fix.By(shellquote.Join("rdmacheck", "plugin", "check", c.Path), errors.New(describePlugin(c).Error))
 	}
+	if c.err != nil || !set.NeedsGuest() || !c.RunsOn(settings.VM) {
+		return n
+	}
+	core, lack := image.FindRDMACore(set.Context, set.RDMACore, c.Manifest.GetProvider())
+	if lack == nil && core.Version != "" {
+		n.detail += ", with rdma-core " + core.Version
+	}
+	// A guest may need modules that are built from source.
+	if lack == nil && c.Manifest.GetSource() != nil {
+		lack = kbuild.CheckTools(set.Context)
+	}
+	n.lack = lack
+	return n
+}
 
-	qemu, lack := target.FindQEMU()
-	add("QEMU", qemu, lack)
+func examineGuest(ctx context.Context, kernel string) []need {
+	qemu, noQEMU := target.FindQEMU()
+	accelerator := "KVM"
 	if _, why := target.BestAccelerator(); why != nil {
-		add("accelerator", "software emulation, since KVM is not usable: "+why.Error(), nil)
-	} else {
-		add("accelerator", "KVM", nil)
+		accelerator = "software emulation, since KVM is not usable: " + why.Error()
 	}
-	cache, lack := image.CacheDir("")
-	add("cache", cache, fix.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", lack))
-	needs = append(needs, examineKernel(ctx, kernel))
+	cache, noCache := image.CacheDir("")
+	noCache = fix.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", noCache)
+	needs := []need{{name: "QEMU", detail: qemu, lack: noQEMU}, {name: "accelerator", detail: accelerator},
+		{name: "cache", detail: cache, lack: noCache}, examineKernel(ctx, kernel)}
 	if _, lack := exec.LookPath("xz"); lack != nil {
-		add("xz", "", fix.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils"))
+		lack = fix.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils")
+		needs = append(needs, need{name: "xz", lack: lack})
 	}
 	return needs
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,18 +11,19 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // examineMachines does all that a run does before its first spec.
-func examineMachines(ctx context.Context, where run.Where, agent string, plugins []run.Plugin) (needs []need) {
-	usable := plugins
-	for _, endpoint := range where.Endpoints(agent, plugins[0].Path) {
+func examineMachines(set *labs.Set) (needs []need) {
+	usable := set.Binaries
+	for _, endpoint := range set.Endpoints(set.Agent, usable[0].Path) {
 		name := endpoint.Address.String()
-		visit, lack := target.Reach(ctx, endpoint)
+		visit, lack := target.Reach(set.Context, endpoint)
 		if lack != nil {
 			needs, usable = append(needs, need{name: name, lack: lack}), nil
 			continue
@@ -31,38 +31,40 @@ func examineMachines(ctx context.Context, where run.Where, agent string, plugins
 		visit.Close()
 		needs = append(needs, need{name: name, detail: visit.Host.GetName() + ", Linux " + visit.Host.GetKernel()})
 		var lacking []need
-		usable = slices.DeleteFunc(slices.Clone(usable), func(plugin run.Plugin) bool {
+		usable = lists.Keep(usable, func(plugin labs.Plugin) bool {
 			_, lack := fabric.Choose(plugin.Manifest.GetProvider(), visit.Machine)
 			if lack != nil {
 				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name,
-					lack: fix.By("there: "+portMend(visit.Machine, plugin.Manifest), lack)})
+					lack: fix.By("there: "+portFix(visit.Machine, plugin.Manifest), lack)})
 			}
-			return lack != nil
+			return lack == nil
 		})
 		// Unless they were named, one plugin with a device is enough.
-		if len(usable) == 0 || len(where.Plugins) > 0 {
+		if len(usable) == 0 || len(set.Plugins) > 0 {
 			needs = append(needs, lacking...)
 		}
 	}
 	for _, plugin := range usable {
-		machines, _, lack := where.OpenMachines(ctx, agent, plugin)
+		machines, _, lack := set.OpenMachines(plugin)
 		if lack != nil {
 			needs = append(needs, need{name: plugin.Manifest.GetName(), lack: lack})
 			continue
 		}
-		for _, machine := range machines.Stack().Machines {
-			needs = append(append(needs, need{name: plugin.Manifest.GetName(), detail: machine.DescribePort()}),
-				privileges(machine)...)
+		for _, machine := range machines.Info().Stack.Machines {
+			needs = append(needs, need{name: plugin.Manifest.GetName(), detail: machine.DescribePort()})
+			if !machine.Root {
+				needs = append(needs, withoutRoot(machine))
+			}
 		}
 		machines.Close()
 	}
 	return needs
 }
 
-// portMend goes by the port that is nearest to being usable.
-func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
-	ports := slices.DeleteFunc(slices.Clone(machine.Ports), func(p fabric.Port) bool {
-		return !machine.Settings.Allows(p.Port) || (p.Opened != nil && p.Opened.GetProvider() != manifest.GetProvider())
+// portFix goes by the port that is nearest to being usable.
+func portFix(machine fabric.Machine, manifest *wire.Manifest) string {
+	ports := lists.Keep(machine.Ports, func(p fabric.Port) bool {
+		return machine.Settings.Allows(p.Port) && (p.Opened == nil || p.Opened.GetProvider() == manifest.GetProvider())
 	})
 	if len(ports) == 0 && (machine.Settings.Device != "" || machine.Settings.Port != 0) && len(machine.Ports) > 0 {
 		return "rdma link  # lists the choices for --device and --port"
@@ -80,16 +82,15 @@ func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
 		}
 		return shellquote.Join(load...)
 	}
-	port, link := ports[max(0, slices.IndexFunc(ports, func(p fabric.Port) bool {
-		return p.GetState() == "ACTIVE"
-	}))], "INTERFACE"
+	active := slices.IndexFunc(ports, func(p fabric.Port) bool { return p.GetState() == "ACTIVE" })
+	port, link := ports[max(0, active)], "INTERFACE"
 	if gids := port.GetGids(); len(gids) > 0 && gids[0].GetInterface() != "" {
 		link = gids[0].GetInterface()
 	}
 	switch {
-	case port.GetState() != "ACTIVE" && port.GetInfiniband():
+	case active < 0 && port.GetInfiniband():
 		return "sudo opensm -B  # once the cable is in"
-	case port.GetState() != "ACTIVE":
+	case active < 0:
 		return shellquote.Join("sudo", "ip", "link", "set", link, "up")
 	case port.Opened == nil:
 		return "sudo apt-get install rdma-core ibverbs-providers && sudo modprobe ib_uverbs"
@@ -102,11 +103,8 @@ func portMend(machine fabric.Machine, manifest *wire.Manifest) string {
 	return shellquote.Join("sudo", "ip", "address", "add", "ADDRESS/24", "dev", link)
 }
 
-// privileges are the gaps with which a run goes on, and does less.
-func privileges(machine report.Machine) (needs []need) {
-	if machine.Root {
-		return nil
-	}
+// withoutRoot is a need without which a run goes on, and does less.
+func withoutRoot(machine report.Machine) need {
 	lost := []string{"rdma.max", "the OOM killer", "kernel fixtures"}
 	if !slices.Contains(machine.Monitors, agentpb.KernelLogMonitor) {
 		lost = append(lost, "the kernel's log")
@@ -115,6 +113,6 @@ func privileges(machine report.Machine) (needs []need) {
 	if _, host, isRemote := strings.Cut(machine.Target, "://"); isRemote {
 		command = "rdmacheck run --target ssh://root@" + host[strings.LastIndex(host, "@")+1:]
 	}
-	return []need{{name: "root on " + machine.Target, optional: true,
-		lack: fix.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}}
+	return need{name: "root on " + machine.Target, optional: true,
+		lack: fix.By(command, errors.New("a run does without "+strings.Join(lost, ", ")))}
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
@@ -19,14 +22,14 @@ import (
 )
 
 func execCommand() *cobra.Command {
-	where := run.Where{DefaultTargets: []string{run.VMTarget}}
+	where := settings.Where{DefaultTargets: []string{settings.VM}}
 	command := &cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
 			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
-			"The exit status is the program's, unless that is 0: then it is 1 if the kernel or the device reported a " +
-			"bug,\nand 3 if a monitor could not look.",
+			"The exit status is the program's, unless that is 0: " +
+			"then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, argv []string) error {
 			vm, err := prepareForExec(command.Context(), where)
@@ -41,34 +44,28 @@ func execCommand() *cobra.Command {
 	return command
 }
 
-func prepareForExec(ctx context.Context, where run.Where) (*target.VM, error) {
+func prepareForExec(ctx context.Context, where settings.Where) (*target.VM, error) {
 	if err := where.Check(); err != nil {
 		return nil, err
 	}
-	if !slices.Equal(where.Targets, []string{run.VMTarget}) {
-		return nil, run.Usagef("exec needs --target vm: the model runs no programs, and a real machine has a shell")
+	if !slices.Equal(where.Targets, []string{settings.VM}) {
+		return nil, usage.Errorf("exec needs --target vm: the model runs no programs, and a real machine has a shell")
 	}
-	plugins, err := loadPlugins(ctx, where.Plugins, installed(pluginPrefix))
-	if err != nil {
+	set := &labs.Set{Settings: &settings.Settings{Where: where}, Context: ctx, Progress: os.Stderr}
+	if err := findPrograms(set); err != nil {
 		return nil, err
 	}
 	// Unless a plugin is named, the device is that of a software driver.
-	unfit := func(p run.Plugin) bool {
-		return !p.RunsOn(run.VMTarget) || (len(where.Plugins) == 0 && p.Manifest.GetEmulates())
-	}
-	switch usable := slices.DeleteFunc(slices.Clone(plugins), unfit); {
-	case len(usable) == 0 && !plugins[0].RunsOn(run.VMTarget):
-		return nil, plugins[0].NoDevice(run.VMTarget)
+	usable := lists.Keep(set.Binaries, func(p labs.Plugin) bool {
+		return p.RunsOn(settings.VM) && (len(where.Plugins) > 0 || !p.Manifest.GetEmulates())
+	})
+	switch {
+	case len(usable) == 0 && !set.Binaries[0].RunsOn(settings.VM):
+		return nil, set.Binaries[0].NoDevice(settings.VM)
 	case len(usable) != 1, len(where.Plugins) > 1:
-		return nil, run.Usagef("exec boots one guest, and needs --plugin with one plugin")
-	default:
-		plugins = usable
+		return nil, usage.Errorf("exec boots one guest, and needs --plugin with one plugin")
 	}
-	config := target.Config{Plugin: plugins[0].Path, Manifest: plugins[0].Manifest, HostRoot: true, Progress: os.Stderr}
-	if config.Agent, err = findAgent(); err != nil {
-		return nil, err
-	}
-	return where.Prepare(ctx, config)
+	return set.PrepareGuest(usable[0], true)
 }
 
 func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
@@ -86,8 +83,8 @@ func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
 	if vm.Config.RDMACore != "" {
 		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
 	}
-	process, err := l.Info().Node.
-		Start(ctx, &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}, os.Stdout, os.Stderr)
+	program := &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}
+	process, err := l.Info().Node.Start(ctx, program, os.Stdout, os.Stderr)
 	if err != nil {
 		return err
 	}

@@ -15,10 +15,13 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/spf13/pflag"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/report"
-	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
 const agentPackage = "github.com/rdmacheck/rdmacheck/harness/cmd/" + agentName
@@ -34,66 +37,66 @@ type T interface {
 // that name; the test builds the chosen ones, and for a real kernel the agent. The
 // test's file must import Ginkgo, for the ginkgo CLI to take it for a suite.
 func ForGinkgo(program Program, pluginsDir string) func(T) {
-	var settings run.Settings
+	s, options := &settings.Settings{}, program.options()
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	settings.AddFlags(flags)
+	s.AddFlags(flags)
+	options.AddFlags(flags)
 	flags.CopyToGoFlagSet(flag.CommandLine)
 	return func(t T) {
-		if err := runUnderGinkgo(t, program, pluginsDir, settings); err != nil {
+		if err := runUnderGinkgo(t, s, *options, pluginsDir); err != nil {
 			t.Fatal(report.Printable(err.Error()))
 		}
 	}
 }
 
-func runUnderGinkgo(t T, program Program, pluginsDir string, settings run.Settings) error {
+func runUnderGinkgo(t T, s *settings.Settings, options run.Options, pluginsDir string) error {
 	ctx, stop := interruptible()
 	defer stop()
-	config, _ := ginkgo.GinkgoConfiguration()
 	outliveReaders()
-	var out *outdir.Folder
-	// The first process gathers the report.
-	if settings.Out != "" && config.ParallelProcess == 1 && !config.DryRun {
-		out = outdir.New(settings.Out, os.Stdout)
-		defer out.Release()
-		if err := out.Clear(); err != nil {
-			return run.OutError(err)
-		}
-	}
-	// The others wait for this node, and so run nothing if the first was refused.
-	ginkgo.ReportBeforeSuite(func(ginkgo.Report) {})
-	settings.DefaultSeed(uint64(config.RandomSeed))
-	plan, err := run.NewPlan(settings, program.Suites, program.Faults)
-	if err != nil {
-		return err
-	}
-	if plan.Dedicated() && config.ParallelTotal > 1 {
-		return run.Usagef("--dedicated takes one Ginkgo process: each would take the objects of the others for leaks")
-	}
 	suiteDir, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	plan.Version, plan.CommandName, plan.Command = buildVersion(), runName,
-		[]string{"go", "tool", "ginkgo", suiteDir, "--"}
-	plan.Folder = out
-	runner := &run.Runner{Plan: plan, Progress: ginkgo.GinkgoWriter, OnReport: func(r report.Run) {
-		showUnderGinkgo(r, plan.Out)
-	}}
-	available, err := buildSources(ctx, runner, suiteDir, pluginsDir)
+	j := &job.Job{
+		Set:     labs.Set{Settings: s, Context: ctx, Progress: ginkgo.GinkgoWriter},
+		Version: buildVersion(), Name: job.RunName, Command: []string{"go", "tool", "ginkgo", suiteDir, "--"},
+		OnReport: func(r report.Run) {
+			ginkgo.AddReportEntry("summary", "\n"+summarize(r, s.Out))
+			if r.ExitStatus() != report.ExitConforms {
+				ginkgo.Fail("the run did not pass; the summary says why")
+			}
+		},
+	}
+	defer j.Close()
+	config, _ := ginkgo.GinkgoConfiguration()
+	// The first process gathers the report.
+	if config.ParallelProcess == 1 && !config.DryRun {
+		if err := j.TakeOut(os.Stdout); err != nil {
+			return err
+		}
+	}
+	// The others wait for this node, and so run nothing if the first was refused.
+	ginkgo.ReportBeforeSuite(func(ginkgo.Report) {})
+	if err := s.Check(uint64(config.RandomSeed)); err != nil {
+		return err
+	}
+	if s.Dedicated() && config.ParallelTotal > 1 {
+		return usage.Errorf("--dedicated takes one Ginkgo process: each would take the objects of the others for leaks")
+	}
+	available, err := buildSources(&j.Set, suiteDir, pluginsDir)
 	if err != nil {
 		return err
 	}
-	plugins, err := loadPlugins(ctx, plan.Plugins, available)
-	if err != nil {
+	if j.Binaries, err = loadPlugins(ctx, s.Plugins, available); err != nil {
 		return err
 	}
-	return runner.Run(ctx, plugins, t, config)
+	return run.UnderGinkgo(j, options, t, config)
 }
 
 // buildSources builds what the run needs, and returns the plugins that it may choose
 // from. The model needs no cgo, and so no C compiler or RDMA headers.
-func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir string) (map[string]string, error) {
-	cgo := map[bool]string{false: "0", true: "1"}[runner.NeedsAgent()]
+func buildSources(set *labs.Set, suiteDir, pluginsDir string) (map[string]string, error) {
+	cgo := map[bool]string{false: "0", true: "1"}[set.NeedsAgent()]
 	// A folder for each checkout lets go build skip what is up to date.
 	bin, err := image.CacheDir(fmt.Sprintf("bin/%.8x/cgo%s", sha256.Sum256([]byte(suiteDir)), cgo))
 	if err != nil {
@@ -104,14 +107,14 @@ func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir 
 		return nil, err
 	}
 	available := map[string]string{}
-	if len(runner.Plugins) > 0 {
+	if len(set.Plugins) > 0 {
 		available = installed(pluginPrefix)
 	}
 	var packages []string
 	for _, source := range sources {
 		if name := source.Name(); source.IsDir() {
 			available[name] = filepath.Join(bin, name)
-			if len(runner.Plugins) == 0 || slices.Contains(runner.Plugins, name) {
+			if len(set.Plugins) == 0 || slices.Contains(set.Plugins, name) {
 				packages = append(packages, "./"+name)
 			}
 		}
@@ -124,10 +127,10 @@ func buildSources(ctx context.Context, runner *run.Runner, suiteDir, pluginsDir 
 	}
 	defer lock.Close()
 	if len(packages) > 0 {
-		err = goBuild(ctx, bin, pluginsDir, cgo, packages...)
+		err = goBuild(set.Context, bin, pluginsDir, cgo, packages...)
 	}
-	if err == nil && runner.NeedsAgent() {
-		runner.Agent, err = filepath.Join(bin, agentName), goBuild(ctx, bin, suiteDir, "0", agentPackage)
+	if err == nil && set.NeedsAgent() {
+		set.Agent, err = filepath.Join(bin, agentName), goBuild(set.Context, bin, suiteDir, "0", agentPackage)
 	}
 	return available, err
 }
@@ -142,11 +145,4 @@ func goBuild(ctx context.Context, bin, dir, cgo string, packages ...string) erro
 			strings.Join(packages, " "), err, output)
 	}
 	return nil
-}
-
-func showUnderGinkgo(r report.Run, out string) {
-	ginkgo.AddReportEntry("summary", "\n"+r.Summary()+whereReports(r, out))
-	if r.ExitStatus() != report.ExitConforms {
-		ginkgo.Fail("the run did not pass; the summary says why")
-	}
 }

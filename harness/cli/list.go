@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -13,8 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -28,23 +30,24 @@ func listCommand(program Program) *cobra.Command {
 		RunE: func(command *cobra.Command, arguments []string) error {
 			switch topic := arguments[0]; {
 			case !slices.Contains(topics, topic):
-				return run.Unknown("list", topic, topics)
+				return usage.Unknown("list", topic, topics)
 			case asMarkdown && (asJSON || topic != "rules"):
-				return run.Usagef("--markdown goes with `list rules` alone")
+				return usage.Errorf("--markdown goes with `list rules` alone")
 			case asMarkdown:
-				return writeReference(os.Stdout, program.Suites, listRules(program))
+				return writeReference(program)
 			case topic == "rules":
 				return show(listRules(program), asJSON)
 			case topic == "faults":
 				return show(listFaults(program), asJSON)
 			case topic == "defects":
-				plugins, err := loadPlugins(command.Context(), nil, installed(pluginPrefix))
+				defects, err := listDefects(command.Context())
 				if err != nil {
 					return err
 				}
-				return show(listDefects(plugins), asJSON)
+				return show(defects, asJSON)
 			}
-			return show(describePlugins(command.Context(), installed(pluginPrefix)), asJSON)
+			asked, _ := askPlugins(command.Context(), nil, installed(pluginPrefix)) // To have none is no error here.
+			return show(lists.Map(asked, describePlugin), asJSON)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -82,7 +85,7 @@ func listRules(program Program) (rules []listedRule) {
 	specs := run.ListSpecs(program.Suites)
 	for _, suite := range program.Suites {
 		for _, rule := range suite.Rules {
-			own := slices.DeleteFunc(slices.Clone(specs), func(spec run.Spec) bool { return spec.Rule != rule.ID })
+			own := lists.Keep(specs, func(spec run.Spec) bool { return spec.Rule == rule.ID })
 			rules = append(rules, listedRule{rule.ID, suite.Name, rule.Statement, rule.Source, own})
 		}
 	}
@@ -134,22 +137,20 @@ func (d listedDefect) cells() string {
 	return strings.Join([]string{d.Name, d.Plugin, d.Rule, d.Summary}, "\t")
 }
 
-func listDefects(plugins []run.Plugin) (defects []listedDefect) {
+func listDefects(ctx context.Context) (defects []listedDefect, err error) {
+	plugins, err := loadPlugins(ctx, nil, installed(pluginPrefix))
 	for _, plugin := range plugins {
-		for _, defect := range plugin.Manifest.GetDefects() {
-			defects = append(defects,
-				listedDefect{defect.GetName(), plugin.Flag, defect.GetRule(), defect.GetSummary()})
+		for _, d := range plugin.Manifest.GetDefects() {
+			defects = append(defects, listedDefect{d.GetName(), plugin.Flag, d.GetRule(), d.GetSummary()})
 		}
 	}
-	return defects
+	return defects, err
 }
 
 type listedPlugin struct {
 	Name     string `json:"name"`
 	Path     string `json:"path"`
 	Provider string `json:"provider"`
-	// compiles says that a guest may need modules that are built from source.
-	compiles bool
 	// Targets are those on which it may have a device.
 	Targets []string `json:"targets"`
 	// Error says why the plugin cannot be used.
@@ -160,17 +161,10 @@ func (p listedPlugin) cells() string {
 	return strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + strings.Join(p.Targets, ", ") + p.Error)
 }
 
-func describePlugins(ctx context.Context, paths map[string]string) (plugins []listedPlugin) {
-	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		manifest, err := launch.ReadManifest(ctx, paths[name])
-		listed := listedPlugin{Name: name, Path: paths[name], Provider: manifest.GetProvider(), Targets: []string{},
-			compiles: manifest.GetSource() != nil}
-		if err != nil {
-			listed.Error, _, _ = strings.Cut(err.Error(), "\n")
-		} else {
-			listed.Targets = run.Plugin{Manifest: manifest}.Targets()
-		}
-		plugins = append(plugins, listed)
+func describePlugin(c candidate) listedPlugin {
+	if c.err != nil {
+		return listedPlugin{Name: c.Flag, Path: c.Path, Targets: []string{}, Error: report.FirstLine(c.err.Error())}
 	}
-	return plugins
+	return listedPlugin{Name: c.Flag, Path: c.Path, Provider: c.Manifest.GetProvider(),
+		Targets: lists.Keep([]string{settings.Model, settings.VM, target.Host, target.SSH}, c.RunsOn)}
 }

@@ -1,19 +1,19 @@
 package cli
 
 import (
-	"io"
+	"os"
 	"strings"
 	"text/template"
-
-	"github.com/rdmacheck/rdmacheck/harness"
 )
 
 const referenceText = `# Rule reference
 
 <!-- Generated from the specs by "make generate". Edit the specs, not this page. -->
 
-Each spec says who decides its outcome: the driver with its library, the device, or the reference, which is Go code in the plugin
-and says nothing of the driver. A spec that needs a value of the plugin's [profile](plugins.md#the-profile) is skipped without it.
+Each spec says who decides its outcome: the driver with its library, the device, or the reference, ` +
+	`which is Go code in the plugin
+and says nothing of the driver. ` +
+	`A spec that needs a value of the plugin's [profile](plugins.md#the-profile) is skipped without it.
 {{range $suite := .Suites}}
 ## Suite {{.Name}}
 
@@ -30,10 +30,10 @@ Source: {{.Source}}.
 {{range .Specs}}| {{.Name}} | {{.DecidedBy}} | {{join .Needs ", "}} |
 {{end}}{{end}}{{end}}{{end}}`
 
-func writeReference(out io.Writer, suites []harness.Suite, rules []listedRule) error {
+func writeReference(program Program) error {
 	page := template.Must(template.New("").Funcs(template.FuncMap{"join": strings.Join}).Parse(referenceText))
-	return page.Execute(out, struct {
-		Suites []harness.Suite
-		Rules  []listedRule
-	}{suites, rules})
+	return page.Execute(os.Stdout, struct {
+		Program
+		Rules []listedRule
+	}{program, listRules(program)})
 }

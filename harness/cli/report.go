@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 	"github.com/rdmacheck/rdmacheck/internal/report/page"
@@ -19,7 +20,7 @@ func reportCommand() *cobra.Command {
 		Short: "Work on the reports of earlier runs",
 		Args:  cobra.NoArgs,
 		// Left to itself, cobra would answer a misspelt merge with its help and exit 0.
-		RunE: func(*cobra.Command, []string) error { return run.Usagef("report needs a command: merge or html") },
+		RunE: func(*cobra.Command, []string) error { return usage.Errorf("report needs a command: merge or html") },
 	}
 	command.AddCommand(mergeCommand(), htmlCommand())
 	return command
@@ -35,8 +36,7 @@ func mergeCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error { return merge(paths, out) },
 	}
-	command.Flags().StringVar(&out, "out", "out",
-		"the `folder` for the reports, their page and the evidence of failures")
+	command.Flags().StringVar(&out, "out", "out", settings.OutUsage)
 	return command
 }
 
@@ -45,24 +45,23 @@ func merge(paths []string, out string) error {
 	folder := outdir.New(out, os.Stdout)
 	defer folder.Release()
 	if err := folder.Clear(paths...); err != nil {
-		return run.OutError(err)
+		return usage.Wrap("--out: ", err)
 	}
 	parts, err := report.LoadParts(paths, countSteps)
 	if err != nil {
-		return run.Usagef("%w", err)
+		return usage.Wrap("", err)
 	}
 	whole, err := report.Merge(parts)
 	if err != nil {
-		return run.Usagef("%w", err)
+		return usage.Wrap("", err)
 	}
 	if out != "" {
 		if err := folder.Claim(whole.Dirs(out), paths...); err != nil {
-			return run.OutError(err)
+			return usage.Wrap("--out: ", err)
 		}
 		page.Publish(folder, whole)
 	}
-	fmt.Print(whole.Summary())
-	fmt.Print(whereReports(whole, out))
+	fmt.Print(summarize(whole, out))
 	return exitStatus(whole.ExitStatus())
 }
 
@@ -76,23 +75,24 @@ func htmlCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "html REPORT...",
 		Short: "Write one page, and one Markdown summary, for the reports of any runs",
-		Long: "Write one report.html and one summary.md for the reports of any runs, such as a run, a sweep and a " +
-			"stress.\n" +
+		Long: "Write one report.html and one summary.md for the reports of any runs, " +
+			"such as a run, a sweep and a stress.\n" +
 			"A REPORT is a report.json, or the folder that a run had as --out. It exits 0 whatever their verdicts.",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error {
 			reports, err := report.Load(paths...)
 			if err != nil {
-				return run.Usagef("%w", err)
+				return usage.Wrap("", err)
 			}
 			outliveReaders()
 			folder := outdir.New(out, os.Stdout)
 			defer folder.Release()
-			if err = folder.ClaimPage(paths); err == nil {
+			err = folder.ClaimPage(paths)
+			if err == nil {
 				err = page.Write(folder, reports)
 			}
 			if err != nil {
-				return run.OutError(err)
+				return usage.Wrap("--out: ", err)
 			}
 			fmt.Print(wherePage(out))
 			return nil

@@ -17,8 +17,7 @@ func interruptible() (context.Context, context.CancelFunc) {
 		signals = append(signals, syscall.SIGHUP)
 	}
 	parent, cancel := context.WithCancel(context.Background())
-	ctx, stop := signal.NotifyContext(context.WithValue(parent, interruptKey{}, cancel), signals...)
-	return ctx, stop
+	return signal.NotifyContext(context.WithValue(parent, interruptKey{}, cancel), signals...)
 }
 
 // interrupt does to a command what Ctrl-C does.

@@ -1,5 +1,3 @@
-// Package judge turns what was observed of one spec, trial, episode or program into a verdict.
-// It is pure, and no command has a rule of its own beside it.
 package judge
 
 import (
@@ -7,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -62,12 +61,13 @@ type Ruling struct {
 	Culprit int
 }
 
-// Outcome gives the fields of a result.
-func (r Ruling) Outcome() (verdict report.Verdict, reason string, cutShort int) {
+// Result adds the ruling to a result that names what was judged.
+func (r Ruling) Result(named report.Result) report.Result {
+	named.Verdict, named.Reason, named.Findings = r.Verdict, r.Reason, report.Titles(r.Findings)
 	if r.CutShort {
-		cutShort = 1
+		named.CutShort = 1
 	}
-	return r.Verdict, r.Reason, cutShort
+	return named
 }
 
 // ExitStatus is that of a command that has nothing else to judge. What was not judged is no pass.
@@ -91,19 +91,15 @@ func (j Judge) Rule(o Observation) Ruling {
 	tainted := slices.IndexFunc(o.Gaps, func(gap Gap) bool { return gap.Taints })
 	r := Ruling{Culprit: -1}
 	var excuses []string
-	excuse := func(why string) {
-		if !slices.Contains(excuses, why) {
-			excuses = append(excuses, why)
-		}
-	}
 	for _, finding := range o.Findings {
 		if tainted >= 0 && finding.Kind != report.DeviceFinding {
 			continue
 		}
 		finding.Rule = cmp.Or(finding.Rule, o.Rule)
 		entries := j.Known.Excusing(finding)
-		if finding.Known = len(entries) > 0; finding.Known {
-			excuse(entries[0].Explain())
+		finding.Known = len(entries) > 0
+		if finding.Known {
+			excuses = lists.Union(excuses, entries[0].Explain())
 		} else if r.Culprit < 0 {
 			r.Culprit = len(r.Findings)
 		}
@@ -116,16 +112,16 @@ func (j Judge) Rule(o Observation) Ruling {
 	for _, check := range o.Checks {
 		switch check.Verdict {
 		case report.Deviation:
-			excuse(check.Known)
+			excuses = lists.Union(excuses, check.Known)
 		case report.Fail:
 			failure = cmp.Or(failure, check.Complaint())
 		}
 	}
 	var unexplained, unjudged []string
 	for _, gap := range o.Gaps {
-		if cause, isKnown := j.explain(gap, o.Rule); isKnown {
+		if entries := j.excusing(gap, o.Rule); len(entries) > 0 {
 			unjudged, r.CutShort = append(unjudged, gap.Reason), true
-			excuse(cause.Explain())
+			excuses = lists.Union(excuses, entries[0].Explain())
 		} else {
 			unexplained = append(unexplained, gap.Reason)
 		}
@@ -155,15 +151,12 @@ func (j Judge) Rule(o Observation) Ruling {
 	return r
 }
 
-// explain finds the entry for the finding that caused a gap.
-func (j Judge) explain(gap Gap, rule string) (known.Cause, bool) {
+// excusing gives the entries for the finding that caused a gap.
+func (j Judge) excusing(gap Gap, rule string) []known.Finding {
 	if gap.Cause == nil || gap.Taints {
-		return known.Cause{}, false
+		return nil
 	}
 	finding := *gap.Cause
 	finding.Rule = cmp.Or(finding.Rule, rule)
-	if entries := j.Known.Excusing(finding); len(entries) > 0 {
-		return entries[0].Cause, true
-	}
-	return known.Cause{}, false
+	return j.Known.Excusing(finding)
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // An Answer says whether the drivers conform, and no more than the reports show.
@@ -22,9 +24,10 @@ type Answer struct {
 // Headline is the answer with its scope.
 func (a Answer) Headline() string { return strings.TrimSpace(a.Word + " " + a.Scope) }
 
-// Answer is that of all the reports together. Those of measure have no say in it.
-func (run Run) Answer() Answer {
-	tested := run.where(func(r *Report) bool { return !r.onlyMeasures() })
+// Answer is that of all the reports together. Those of measure have no say in it. If they are some of a whole run,
+// they do not say "Conforms" unless that does; whole is nil for reports that stand alone.
+func (run Run) Answer(whole Run) Answer {
+	tested := lists.Keep(run, func(r *Report) bool { return !r.onlyMeasures() })
 	answer := Answer{Verdict: Skipped, Limits: run.limits()}
 	switch status := tested.ExitStatus(); {
 	case len(tested) == 0 && run.ExitStatus() != ExitConforms:
@@ -33,25 +36,25 @@ func (run Run) Answer() Answer {
 		answer.Word = "Measurements, with no verdict"
 	case status == ExitFailed:
 		answer.Verdict, answer.Word = Fail, "Does not conform"
-		answer.Scope = tested.where(func(r *Report) bool { return r.ExitStatus() == ExitFailed }).scope()
+		answer.Scope = lists.Keep(tested, func(r *Report) bool { return r.ExitStatus() == ExitFailed }).scope()
 	case status == ExitLabBroken:
 		answer.Verdict, answer.Word = Error, "No answer"
 	case slices.ContainsFunc(tested, func(r *Report) bool { return r.Shard != nil }):
 		answer.Word = "No whole answer"
-	case !slices.ContainsFunc(tested, (*Report).judged):
+	case !slices.ContainsFunc(tested, (*Report).Judged):
 		answer.Word = "Nothing was judged"
+	case whole.ExitStatus() != ExitConforms:
+		answer.Word, answer.Scope = "No failure", lists.Keep(tested, (*Report).Judged).scope()
+		answer.Limits = append(answer.Limits,
+			"This is one stack of a run that did not pass. The page in the folder above has that run's answer.")
 	default:
-		answer.Verdict, answer.Word, answer.Scope = Pass, "Conforms", tested.where((*Report).judged).scope()
+		answer.Verdict, answer.Word, answer.Scope = Pass, "Conforms", lists.Keep(tested, (*Report).Judged).scope()
 	}
 	return answer
 }
 
-func (run Run) where(keep func(*Report) bool) Run {
-	return slices.DeleteFunc(slices.Clone(run), func(r *Report) bool { return !keep(r) })
-}
-
 func (run Run) scope() string {
-	drivers := run.where(func(r *Report) bool { return r.Evidence != ModelEvidence })
+	drivers := lists.Keep(run, func(r *Report) bool { return r.Evidence != ModelEvidence })
 	switch {
 	case len(drivers) == 0:
 		return "on the model"
@@ -64,19 +67,18 @@ func (run Run) scope() string {
 }
 
 func (run Run) limits() (limits []string) {
-	results, byReference := map[string]int{}, 0
+	results, byReference, cutShort := map[string]int{}, 0, 0
 	var parts []string
-	cutShort := 0
 	for _, r := range run {
+		results[r.Evidence] += len(r.Results)
 		if r.Evidence != ModelEvidence {
-			counts := r.decidedBy(ByReference)
-			byReference += counts[Pass] + counts[Deviation] + counts[Fail]
+			byReference += r.share("", ByReference).total()
 		}
 		for _, result := range r.Results {
 			cutShort += result.CutShort
 		}
-		if results[r.Evidence] += len(r.Results); r.Shard != nil {
-			parts = union(parts, []string{r.Shard.String()})
+		if r.Shard != nil {
+			parts = lists.Union(parts, r.Shard.String())
 		}
 	}
 	share := func(n int, what string) {
@@ -96,14 +98,12 @@ func (run Run) limits() (limits []string) {
 		limits = append(limits, "The run was interrupted, or has not ended.")
 	}
 	if cutShort > 0 {
-		limits = append(limits,
-			fmt.Sprintf("Known faults kept %s specs, trials or episodes from being judged to their end.",
-				humanize.Comma(int64(cutShort))))
+		limits = append(limits, "Known faults kept "+humanize.Comma(int64(cutShort))+
+			" specs, trials or episodes from being judged to their end.")
 	}
 	if len(parts) > 0 {
-		limits = append(limits,
-			fmt.Sprintf("This is part %s alone: rdmacheck report merge gives the answer of the whole run.",
-				strings.Join(parts, " and part ")))
+		limits = append(limits, "This is part "+strings.Join(parts, " and part ")+
+			" alone: rdmacheck report merge gives the answer of the whole run.")
 	}
 	return limits
 }
@@ -114,4 +114,57 @@ func (run Run) CountResults() (n int) {
 		n += len(r.Results)
 	}
 	return n
+}
+
+// Who may decide a result.
+const (
+	ByDriver    = "driver"
+	ByDevice    = "device"
+	ByReference = "reference"
+)
+
+const referenceCode = "reference code in the plugin, which says nothing of the driver"
+
+// A Share is the verdicts that one party gave.
+type Share struct {
+	who    string
+	counts map[Verdict]int
+}
+
+func (s Share) total() int { return s.counts[Pass] + s.counts[Deviation] + s.counts[Fail] }
+
+func (s Share) String() string {
+	return fmt.Sprintf("%d pass, %d deviation, %d fail: %s", s.counts[Pass], s.counts[Deviation], s.counts[Fail], s.who)
+}
+
+// Shares keeps what our own code did from passing for the vendor's work. It is empty if there is nothing to keep apart.
+func (r *Report) Shares() (shares []Share) {
+	reference := r.share(referenceCode, ByReference)
+	switch {
+	case len(r.Stress) > 0:
+	case r.Evidence == EmulatedEvidence:
+		shares = []Share{r.share("the real driver and library", ByDriver),
+			r.share("our emulated device, which says nothing of firmware or silicon", ByDevice)}
+	case reference.total() == 0:
+	case r.Evidence == ModelEvidence:
+		shares = []Share{r.share("the model", ByDriver, ByDevice)}
+	default:
+		shares = []Share{r.share("the real driver, library and device", ByDriver, ByDevice)}
+	}
+	return lists.Keep(append(shares, reference), func(s Share) bool { return s.total() > 0 })
+}
+
+func (r *Report) share(who string, deciders ...string) Share {
+	s := Share{who, map[Verdict]int{}}
+	for _, result := range r.Results {
+		if slices.Contains(deciders, result.DecidedBy) {
+			s.counts[result.Verdict]++
+		}
+	}
+	return s
+}
+
+// onlyReference reports whether the reference gave all the verdicts, and no monitor found anything.
+func (r *Report) onlyReference() bool {
+	return len(r.Findings) == 0 && r.share("", ByReference).total() > 0 && r.share("", ByDriver, ByDevice).total() == 0
 }

@@ -36,7 +36,7 @@ func TestTheAnswerClaimsNoMoreThanItsEvidence(t *testing.T) {
 		{Run{failedPart}, "Does not conform", "part 2/2 alone"},
 		{Run{measured}, "Measurements, with no verdict", "figures say nothing of any driver"},
 	} {
-		answer := c.run.Answer()
+		answer := c.run.Answer(nil)
 		g.Expect(answer.Headline()).To(Equal(c.headline), "case %d", i)
 		if c.limit == "" {
 			g.Expect(answer.Limits).To(BeEmpty(), "case %d", i)
@@ -65,7 +65,7 @@ func TestWhatTheReferenceDecidesIsNeverShownAsTheDrivers(t *testing.T) {
 		for i, decider := range []string{ByReference, ByReference, ByDriver} {
 			r.Results[i].Suite, r.Results[i].DecidedBy = "srqpool", decider
 		}
-		for _, text := range []string{Run{r}.Summary(), string(Run{r}.Markdown())} {
+		for _, text := range []string{Run{r}.Summary(), string(Run{r}.Markdown(nil))} {
 			g.Expect(text).To(And(
 				ContainSubstring("1 pass, 0 deviation, 0 fail: the real driver"),
 				ContainSubstring("2 pass, 0 deviation, 0 fail: reference code"),
@@ -73,7 +73,7 @@ func TestWhatTheReferenceDecidesIsNeverShownAsTheDrivers(t *testing.T) {
 				ContainSubstring("2 results are decided by reference code")), evidence)
 		}
 		r.Results = r.Results[:2]
-		g.Expect(Run{r}.Answer().Headline()).To(Equal("Conforms in the reference code"))
+		g.Expect(Run{r}.Answer(nil).Headline()).To(Equal("Conforms in the reference code"))
 	}
 }
 

@@ -37,7 +37,8 @@ func (f Finding) Explain() string {
 func (r Result) Explain(lines int) string {
 	var text strings.Builder
 	section := func(heading, body string) {
-		if body = strings.TrimRight(body, "\n"); body != "" {
+		body = strings.TrimRight(body, "\n")
+		if body != "" {
 			fmt.Fprintf(&text, "  %-11s %s\n", heading, strings.ReplaceAll(body, "\n", "\n"+strings.Repeat(" ", 14)))
 		}
 	}

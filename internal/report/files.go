@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
@@ -24,11 +25,8 @@ func (run Run) Dir(out string, r *Report) string {
 }
 
 // Dirs gives the folder of each report.
-func (run Run) Dirs(out string) (dirs []string) {
-	for _, r := range run {
-		dirs = append(dirs, run.Dir(out, r))
-	}
-	return dirs
+func (run Run) Dirs(out string) []string {
+	return lists.Map(run, func(r *Report) string { return run.Dir(out, r) })
 }
 
 // ReplayName is the file of the finding at an index.
@@ -48,7 +46,8 @@ func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 		return name
 	}
 	for i := range r.Findings {
-		if finding := &r.Findings[i]; finding.Recording != nil && write(ReplayName(i), finding.Recording) != "" {
+		finding := &r.Findings[i]
+		if finding.Recording != nil && write(ReplayName(i), finding.Recording) != "" {
 			finding.Replay, finding.Recording = ReplayName(i), nil
 		}
 	}
@@ -62,9 +61,9 @@ func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 		if failure.Capture != nil {
 			failure.Pcap = fmt.Sprintf("failure-%03d.pcap", n)
 		}
+		failure.File = write(fmt.Sprintf("failure-%03d.txt", n), []byte(result.Explain(everything)))
 		// A capture is known as ours by the text beside it, so it is never written alone.
-		if failure.File = write(fmt.Sprintf("failure-%03d.txt", n),
-			[]byte(result.Explain(everything))); failure.File == "" {
+		if failure.File == "" {
 			failure.Pcap = ""
 		} else if failure.Capture != nil {
 			failure.Pcap = write(failure.Pcap, failure.Capture)

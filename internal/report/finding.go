@@ -3,6 +3,8 @@ package report
 import (
 	"slices"
 	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // The kinds of finding, by what saw it.
@@ -40,7 +42,7 @@ type Finding struct {
 	Replay    string `json:"replay,omitempty"`
 	Recording []byte `json:"-"`
 
-	// Leaked is how many things a leak has, and InDevice says that the device holds them.
+	// Leaked is how many objects or pages a leak has, and InDevice says that the device holds them.
 	Leaked   int64 `json:"-"`
 	InDevice bool  `json:"-"`
 }
@@ -71,7 +73,8 @@ func (f Finding) Located() bool {
 // During returns the occurrence as one of a sweep's trial. A title that does not locate
 // the fault gets the verb and the failure, so that each error path has its own.
 func (f Finding) During(cause Cause) Finding {
-	if f.Causes, f.Title = []Cause{cause}, f.Headline(); !f.Located() {
+	f.Causes, f.Title = []Cause{cause}, f.Headline()
+	if !f.Located() {
 		f.Title += ", " + cause.circumstance()
 	}
 	return f
@@ -80,6 +83,11 @@ func (f Finding) During(cause Cause) Finding {
 // Same reports whether two occurrences are of one problem on one stack.
 func (f Finding) Same(other Finding) bool {
 	return f.Headline() == other.Headline() && slices.Equal(f.Frames, other.Frames)
+}
+
+// Titles gives each title once.
+func Titles(findings []Finding) []string {
+	return lists.Union(nil, lists.Map(findings, func(f Finding) string { return f.Title })...)
 }
 
 // Joins reports whether a report has the two as one.

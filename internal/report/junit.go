@@ -4,11 +4,13 @@ import (
 	"encoding/xml"
 	"fmt"
 	"slices"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 type junitSuites struct {
-	XMLName xml.Name      `xml:"testsuites"`
-	Suites  []*junitSuite `xml:"testsuite"`
+	XMLName xml.Name     `xml:"testsuites"`
+	Suites  []junitSuite `xml:"testsuite"`
 }
 
 type junitSuite struct {
@@ -44,16 +46,13 @@ type junitMessage struct {
 
 func (r *Report) junit() ([]byte, error) {
 	var file junitSuites
+	properties := []junitProperty{
+		{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
+		{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
+	}
 	for _, result := range slices.Concat(r.Results, r.runTroubles()) {
-		i := slices.IndexFunc(file.Suites, func(s *junitSuite) bool { return s.Name == result.Suite })
-		if i < 0 {
-			i, file.Suites = len(file.Suites),
-				append(file.Suites, &junitSuite{Name: result.Suite, Properties: []junitProperty{
-					{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
-					{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
-				}})
-		}
-		file.Suites[i].add(result)
+		fresh := junitSuite{Name: result.Suite, Properties: properties}
+		lists.FindOrAdd(&file.Suites, fresh, func(s junitSuite) bool { return s.Name == fresh.Name }).add(result)
 	}
 	encoded, err := xml.MarshalIndent(file, "", "  ")
 	return append([]byte(xml.Header), encoded...), err
@@ -67,13 +66,14 @@ func (r *Report) runTroubles() (troubles []Result) {
 			Result{Suite: "run", Rule: string(verdict), Name: name, Fault: "none", Verdict: verdict, Reason: reason})
 	}
 	for _, trouble := range r.Errors {
-		add(Error, firstLine(trouble), trouble)
+		add(Error, FirstLine(trouble), trouble)
 	}
 	if r.Interrupted {
 		add(Error, "interrupted", "the run was interrupted")
 	}
 	for _, finding := range r.Findings {
-		if !r.blames(finding) && r.failsOn(finding) {
+		blames := func(result Result) bool { return slices.Contains(result.Findings, finding.Title) }
+		if r.failsOn(finding) && !slices.ContainsFunc(r.Results, blames) {
 			add(Fail, finding.Title, finding.Detail)
 		}
 	}
@@ -83,22 +83,19 @@ func (r *Report) runTroubles() (troubles []Result) {
 func (s *junitSuite) add(result Result) {
 	test := junitCase{Class: Printable(result.Suite + "." + result.Rule), Name: Printable(result.Title()),
 		Time: result.Seconds}
-	var message *junitMessage
-	if result.Verdict != Pass {
-		message = &junitMessage{Message: Printable(firstLine(result.Reason)), Text: result.Explain(Brief)}
-	}
+	explain := func() *junitMessage { return &junitMessage{Printable(FirstLine(result.Reason)), result.Explain(Brief)} }
 	switch result.Verdict {
 	case Fail:
-		test.Failure = message
+		test.Failure = explain()
 		s.Failures++
 	case Error:
-		test.Error = message
+		test.Error = explain()
 		s.Errors++
 	case Skipped, Unsupported:
 		test.Skipped = &junitMessage{Message: Printable(string(result.Verdict) + ": " + result.Reason)}
 		s.Skipped++
 	case Deviation:
-		test.Output = message.Text
+		test.Output = result.Explain(Brief)
 	}
 	s.Tests++
 	s.Time += result.Seconds

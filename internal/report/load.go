@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -77,7 +76,7 @@ func visitFile(path string, visit visitor) error {
 	}
 	defer func() { _ = root.Close() }()
 	beside := &folder{root: root, left: maxBytes}
-	data, err := beside.readJSON(filepath.Base(path))
+	data, err := beside.read(filepath.Base(path), true)
 	if err != nil {
 		return err
 	}
@@ -95,29 +94,7 @@ type folder struct {
 	left int64
 }
 
-func (f *folder) read(name string) ([]byte, error) {
-	file, err := f.open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(file)
-}
-
-func (f *folder) readJSON(name string) ([]byte, error) {
-	file, err := f.open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := infile.JSON(file, maxBytes)
-	if err != nil {
-		return nil, fmt.Errorf("it %w", err)
-	}
-	return text, nil
-}
-
-func (f *folder) open(name string) (*os.File, error) {
+func (f *folder) read(name string, isJSON bool) ([]byte, error) {
 	if name != filepath.Base(name) {
 		return nil, fmt.Errorf("%q is not the name of a file beside the report", name)
 	}
@@ -128,10 +105,23 @@ func (f *folder) open(name string) (*os.File, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	}
-	if f.left -= info.Size(); f.left < 0 {
+	f.left -= info.Size()
+	if f.left < 0 {
 		return nil, fmt.Errorf("%s is too large: a report and its files may have %d MiB", name, maxBytes>>20)
 	}
-	return f.root.Open(name)
+	if !isJSON {
+		return f.root.ReadFile(name)
+	}
+	file, err := f.root.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := infile.JSON(file, maxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("it %w", err)
+	}
+	return text, nil
 }
 
 func decode(data []byte) (*Report, error) {

@@ -3,7 +3,10 @@ package report
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // What summary.md shows. GitHub takes 1 MiB from a step, which may add the summaries of a few runs.
@@ -13,13 +16,10 @@ const (
 	maxNotes, maxTableRows, maxFailuresWithDetails = 20, 200, 5
 )
 
-// Markdown is summary.md, for the page of a CI job.
-func (run Run) Markdown() []byte { return run.MarkdownWithin(nil) }
-
-// MarkdownWithin gives the answers of [Run.AnswerWithin].
-func (run Run) MarkdownWithin(whole Run) []byte {
+// Markdown is summary.md, for the page of a CI job. whole is as for [Run.Answer].
+func (run Run) Markdown(whole Run) []byte {
 	var m markdown
-	answer := run.AnswerWithin(whole)
+	answer := run.Answer(whole)
 	mark := map[Verdict]string{Pass: "✅ ", Fail: "❌ ", Error: "⚠️ "}[answer.Verdict]
 	m.add("## " + mark + "rdmacheck: " + answer.Headline())
 	for _, limit := range answer.Limits {
@@ -28,7 +28,7 @@ func (run Run) MarkdownWithin(whole Run) []byte {
 	m.table(run.table(func(r *Report) Table {
 		return Table{
 			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
-			{r.Command, Run{r}.AnswerWithin(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed),
+			{r.Command, Run{r}.Answer(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed),
 				fmt.Sprintf("%.1f", r.Seconds)},
 		}
 	}))
@@ -37,7 +37,7 @@ func (run Run) MarkdownWithin(whole Run) []byte {
 	m.topics(run.Known())
 	m.titledTable("Verdicts", run.suiteTable())
 	m.topics(run.Background())
-	m.titledTable("Sweep", run.table((*Report).SweepTable))
+	m.titledTable("Sweep", run.table((*Report).sweepTable))
 	for _, r := range run {
 		for _, measurement := range r.Measurements {
 			m.measurement(r, measurement)
@@ -56,7 +56,8 @@ type markdown struct {
 }
 
 func (m *markdown) add(block string) {
-	if m.full = m.full || len(m.text)+len(block) > maxMarkdownBytes; !m.full {
+	m.full = m.full || len(m.text)+len(block) > maxMarkdownBytes
+	if !m.full {
 		m.text = append(m.text, block+"\n\n"...)
 	}
 }
@@ -69,10 +70,9 @@ func (m *markdown) more(n int) {
 
 func (m *markdown) topics(topics []Topic) {
 	for _, topic := range topics {
-		var items []string
-		for _, note := range topic.Notes[:min(len(topic.Notes), maxNotes)] {
-			items = append(items, fmt.Sprintf("- **%s**: %s", escape(note.Report.Name()), escape(note.Text)))
-		}
+		items := lists.Map(topic.Notes[:min(len(topic.Notes), maxNotes)], func(note Note) string {
+			return fmt.Sprintf("- **%s**: %s", escape(note.Report.Name()), escape(note.Text))
+		})
 		m.add("### " + topic.Heading + "\n\n" + strings.Join(items, "\n"))
 		m.more(len(topic.Notes) - maxNotes)
 	}
@@ -81,11 +81,9 @@ func (m *markdown) topics(topics []Topic) {
 func (m *markdown) failures(run Run) {
 	failures := 0
 	for _, r := range run {
-		for _, result := range r.Results {
-			if !result.Verdict.Bad() {
-				continue
-			}
-			if failures++; failures <= maxFailuresWithDetails {
+		for _, result := range lists.Keep(r.Results, func(result Result) bool { return result.Verdict.Bad() }) {
+			failures++
+			if failures <= maxFailuresWithDetails {
 				m.add(fmt.Sprintf("<details><summary>Evidence of failure %d</summary>\n\n%s\n\n</details>", failures,
 					fenced(r.Name()+"\n"+result.Explain(Brief))))
 			}
@@ -116,19 +114,14 @@ func (m *markdown) titledTable(heading string, t Table) {
 }
 
 func (m *markdown) table(t Table) {
-	var lines []string
-	for i, row := range t[:min(len(t), 1+maxTableRows)] {
-		line, rule := "|", "|"
-		for column, cell := range row {
-			if line += " " + escape(cell) + " |"; i == 0 {
-				rule += map[bool]string{true: "--:|", false: "---|"}[t.Numeric(column)]
-			}
-		}
-		if lines = append(lines, line); i == 0 {
-			lines = append(lines, rule)
-		}
+	lines := lists.Map(t[:min(len(t), 1+maxTableRows)], func(row []string) string {
+		return "| " + strings.Join(lists.Map(row, escape), " | ") + " |"
+	})
+	rule := "|"
+	for column := range t[0] {
+		rule += map[bool]string{true: "--:|", false: "---|"}[t.Numeric(column)]
 	}
-	m.add(strings.Join(lines, "\n"))
+	m.add(strings.Join(slices.Insert(lines, 1, rule), "\n"))
 	m.more(len(t) - 1 - maxTableRows)
 }
 
@@ -137,7 +130,7 @@ var syntax = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#$@]|^[-+=]|^\\d+[.)](?: |$)
 
 // escape gives one line of Markdown that shows the text as it is.
 func escape(text string) string {
-	line := strings.Join(strings.Fields(Printable(Clip(text, maxCellBytes))), " ")
+	line := OneLine(Printable(Clip(text, maxCellBytes)))
 	return syntax.ReplaceAllStringFunc(line, func(match string) string {
 		return punctuation.ReplaceAllString(match, `\$0`)
 	})

@@ -1,9 +1,12 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // The caveats that a measurement can carry.
@@ -45,22 +48,19 @@ type Point struct {
 
 // Label says in words how far the figures can be trusted. Every table and chart shows it.
 func (m Measurement) Label() string {
+	words := map[string]string{
+		NotHardwareTiming: "this timing says nothing about hardware",
+		Assumed:           "assumed: our own reading of what is not public",
+	}
 	label := "evidence: " + m.Evidence
 	for _, caveat := range m.Caveats {
-		switch caveat {
-		case NotHardwareTiming:
-			label += "; this timing says nothing about hardware"
-		case Assumed:
-			label += "; assumed: our own reading of what is not public"
-		default:
-			label += "; " + caveat
-		}
+		label += "; " + cmp.Or(words[caveat], caveat)
 	}
 	return label
 }
 
 // Table has a heading, and then a row for each X. A series that lacks one has a dash there.
-func (m Measurement) Table() [][]string {
+func (m Measurement) Table() Table {
 	heading := []string{m.Against}
 	var xs []float64
 	for _, series := range m.Series {
@@ -70,7 +70,7 @@ func (m Measurement) Table() [][]string {
 		}
 	}
 	slices.Sort(xs)
-	rows := [][]string{heading}
+	rows := Table{heading}
 	for _, x := range slices.Compact(xs) {
 		row := []string{figure(x)}
 		for _, series := range m.Series {
@@ -95,9 +95,6 @@ func figure(value float64) string {
 
 // Add appends a point to a series, which it starts if need be.
 func (m *Measurement) Add(series string, point Point) {
-	i := slices.IndexFunc(m.Series, func(s Series) bool { return s.Name == series })
-	if i < 0 {
-		i, m.Series = len(m.Series), append(m.Series, Series{Name: series})
-	}
-	m.Series[i].Points = append(m.Series[i].Points, point)
+	s := lists.FindOrAdd(&m.Series, Series{Name: series}, func(s Series) bool { return s.Name == series })
+	s.Points = append(s.Points, point)
 }

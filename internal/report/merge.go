@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // Merge joins all the parts of one run, and refuses any other set.
@@ -28,23 +30,21 @@ func Merge(parts []Part) (run Run, err error) {
 
 func mergeStack(parts []Part) *Report {
 	merged := New(parts[0].Seed, parts[0].Strict)
-	merged.Version, merged.Command, merged.MergedParts, merged.Stack = parts[0].Version, parts[0].Command,
-		len(parts), stackOf(parts)
+	merged.Version, merged.Command = parts[0].Version, parts[0].Command
+	merged.MergedParts, merged.Stack = len(parts), stackOf(parts)
 	merged.Started = slices.MinFunc(parts, func(a, b Part) int { return a.Started.Compare(b.Started) }).Started
 	var rules []Rule
 	var awaited []AwaitedFinding
 	for _, part := range parts {
-		rules = union(rules, part.Rules)
+		rules = append(rules, part.Rules...)
 		merged.Measurements = append(merged.Measurements, part.Measurements...)
 		// The parts ran side by side.
 		merged.Seconds = max(merged.Seconds, part.Seconds)
 		merged.Stress = append(merged.Stress, part.Stress...)
-		merged.StaleKnown = union(merged.StaleKnown, part.StaleKnown)
-		merged.Spared, awaited = AddSparings(merged.Spared, part.Spared...),
-			append(awaited, part.Shard.AwaitedFindings...)
-		for _, fault := range part.Faults {
-			merged.AddFault(fault)
-		}
+		merged.StaleKnown = lists.Union(merged.StaleKnown, part.StaleKnown...)
+		merged.Spared = AddSparings(merged.Spared, part.Spared...)
+		awaited = append(awaited, part.Shard.AwaitedFindings...)
+		merged.AddFaults(part.Faults...)
 		for _, trouble := range part.Errors {
 			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s: %s", part.Shard, trouble))
 		}
@@ -70,11 +70,9 @@ func mergeStack(parts []Part) *Report {
 func stackOf(parts []Part) Stack {
 	stack := parts[max(0, slices.IndexFunc(parts, Part.opened))].Stack
 	var accelerators []string
-	for _, part := range parts {
-		if part.opened() {
-			accelerators = union(accelerators, []string{part.Accelerator})
-			stack.Unmodelled = union(stack.Unmodelled, part.Unmodelled)
-		}
+	for _, part := range lists.Keep(parts, Part.opened) {
+		accelerators = lists.Union(accelerators, part.Accelerator)
+		stack.Unmodelled = lists.Union(stack.Unmodelled, part.Unmodelled...)
 	}
 	stack.Accelerator = strings.Join(accelerators, ", ")
 	return stack
@@ -106,8 +104,8 @@ func foldStress(results []Result) (folded []Result) {
 			continue
 		}
 		kept := &folded[place]
-		seconds, findings, cutShort := kept.Seconds+
-			result.Seconds, union(kept.Findings, result.Findings), kept.CutShort+result.CutShort
+		seconds, cutShort := kept.Seconds+result.Seconds, kept.CutShort+result.CutShort
+		findings := lists.Union(kept.Findings, result.Findings...)
 		if severity(result) > severity(*kept) {
 			*kept = result
 		}
@@ -127,8 +125,8 @@ func mergeFindings(parts []Part) (findings []Finding) {
 				continue
 			}
 			kept := &findings[place]
-			if kept.Merge(finding); finding.Recording != nil &&
-				(kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
+			kept.Merge(finding)
+			if finding.Recording != nil && (kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
 				kept.Recording, fewestSteps[place] = finding.Recording, part.steps[i]
 			}
 		}
@@ -137,30 +135,18 @@ func mergeFindings(parts []Part) (findings []Finding) {
 }
 
 // awaitedByAll leaves out the entries of a rule that any part judged only partly.
-func awaitedByAll(parts []Part) []Awaited {
-	busy := slices.DeleteFunc(slices.Clone(parts), func(p Part) bool {
-		return !p.opened() && len(p.Errors) == 0 && !p.Interrupted
-	})
-	if len(busy) == 0 {
-		return nil
-	}
-	awaited := slices.Clone(busy[0].Shard.Awaited)
-	for _, part := range busy[1:] {
-		awaited = slices.DeleteFunc(awaited, func(entry Awaited) bool {
-			return !slices.ContainsFunc(part.Shard.Awaited, func(other Awaited) bool {
+func awaitedByAll(parts []Part) (awaited []Awaited) {
+	busy := lists.Keep(parts, func(p Part) bool { return p.opened() || len(p.Errors) > 0 || p.Interrupted })
+	for i, part := range busy {
+		if i == 0 {
+			awaited = part.Shard.Awaited
+		}
+		awaited = lists.Keep(awaited, func(entry Awaited) bool {
+			return slices.ContainsFunc(part.Shard.Awaited, func(other Awaited) bool {
 				other.Origin = entry.Origin
 				return other == entry
 			})
 		})
 	}
 	return awaited
-}
-
-func union[T comparable](all, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(all, item) {
-			all = append(slices.Clip(all), item)
-		}
-	}
-	return all
 }

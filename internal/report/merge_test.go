@@ -139,3 +139,12 @@ func TestAPartNamesNoFileOutsideItsFolder(t *testing.T) {
 	part.Plugin = "../acme"
 	g.Expect(reload(t, part, nil)).Error().To(MatchError(ContainSubstring("is no name for a plugin")))
 }
+
+func TestMergeRefusesPartsOfAnotherVersionAndIsNotWholeWithOneThatWasInterrupted(t *testing.T) {
+	g, parts := NewWithT(t), partsOf(reportOf(Pass), reportOf(Pass))
+	parts[1].Interrupted = true
+	g.Expect(mustMerge(g, parts)).To(And(HaveField("Interrupted", true), HaveField("ExitStatus()", ExitLabBroken),
+		HaveField("Errors", ConsistOf("part 2/2 was interrupted"))))
+	parts[1].Version = "other"
+	g.Expect(Merge(parts)).Error().To(MatchError(ContainSubstring("differ in their version")))
+}

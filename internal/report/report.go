@@ -1,60 +1,18 @@
-// Package report holds the outcome of a run, and writes it for people and for CI.
 package report
 
 import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // Schema is the version of report.json.
 const Schema = 1
 
-// The exit statuses.
-const (
-	ExitConforms  = 0
-	ExitFailed    = 1
-	ExitUsage     = 2
-	ExitLabBroken = 3
-)
-
-// A Verdict is how one spec ended under one fault.
-type Verdict string
-
-// The verdicts.
-const (
-	Pass        Verdict = "pass"
-	Deviation   Verdict = "deviation"
-	Fail        Verdict = "fail"
-	Unsupported Verdict = "unsupported"
-	Skipped     Verdict = "skipped"
-	Error       Verdict = "error"
-)
-
-// Verdicts has them all, in the order of a table's columns.
-var Verdicts = []Verdict{Pass, Deviation, Fail, Unsupported, Skipped, Error}
-
-// Judged reports whether the spec ran and said something of the driver.
-func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail }
-
-// Bad reports whether the verdict keeps a run from passing.
-func (v Verdict) Bad() bool { return v == Fail || v == Error }
-
-// ExitStatus is what the verdict adds to that of a run.
-func (v Verdict) ExitStatus() int { return map[Verdict]int{Fail: ExitFailed, Error: ExitLabBroken}[v] }
-
 // A Run has a report for each plugin on each target.
 type Run []*Report
-
-// ExitStatus puts a failure before a trouble of the lab, as that of one report does.
-func (run Run) ExitStatus() (status int) {
-	for _, r := range run {
-		if status != ExitFailed && r.ExitStatus() != ExitConforms {
-			status = r.ExitStatus()
-		}
-	}
-	return status
-}
 
 // Report is report.json.
 type Report struct {
@@ -159,6 +117,10 @@ type Fault struct {
 	Seconds float64 `json:"seconds"`
 }
 
+func (f Fault) String() string {
+	return fmt.Sprintf("%s fired %d times in %.1f s", f.Name, f.Fired, f.Seconds)
+}
+
 // New returns a report with no results.
 func New(seed uint64, strict bool) *Report {
 	// Empty lists, so that readers of the JSON never meet null.
@@ -184,13 +146,12 @@ func (r *Report) CiteRules(rules []Rule) {
 	}
 }
 
-// AddFault adds to the totals of a fault.
-func (r *Report) AddFault(fault Fault) {
-	if i := slices.IndexFunc(r.Faults, func(f Fault) bool { return f.Name == fault.Name }); i >= 0 {
-		r.Faults[i].Fired += fault.Fired
-		r.Faults[i].Seconds += fault.Seconds
-	} else {
-		r.Faults = append(r.Faults, fault)
+// AddFaults adds to the totals of each.
+func (r *Report) AddFaults(faults ...Fault) {
+	for _, fault := range faults {
+		total := lists.FindOrAdd(&r.Faults, Fault{Name: fault.Name}, func(f Fault) bool { return f.Name == fault.Name })
+		total.Fired += fault.Fired
+		total.Seconds += fault.Seconds
 	}
 }
 
@@ -204,7 +165,8 @@ func (r *Report) Count(verdict Verdict) (n int) {
 	return n
 }
 
-func (r *Report) judged() bool {
+// Judged reports whether any spec ran and said something of the driver.
+func (r *Report) Judged() bool {
 	return slices.ContainsFunc(r.Results, func(result Result) bool { return result.Verdict.Judged() })
 }
 
@@ -214,20 +176,3 @@ func (r *Report) onlyMeasures() bool {
 }
 
 func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }
-
-func (r *Report) blames(finding Finding) bool {
-	return slices.ContainsFunc(r.Results, func(result Result) bool {
-		return slices.Contains(result.Findings, finding.Title)
-	})
-}
-
-// ExitStatus puts a failure of the driver before a trouble of the lab.
-func (r *Report) ExitStatus() int {
-	switch {
-	case r.Count(Fail) > 0, slices.ContainsFunc(r.Findings, r.failsOn):
-		return ExitFailed
-	case r.Count(Error) > 0, len(r.Errors) > 0, r.Interrupted:
-		return ExitLabBroken
-	}
-	return ExitConforms
-}

@@ -1,5 +1,10 @@
 package report
 
+import (
+	"fmt"
+	"strings"
+)
+
 // StressSuite has results that each part gives under the same names.
 const StressSuite = "stress"
 
@@ -26,6 +31,17 @@ type Stressed struct {
 	Timeline []Interval `json:"timeline"`
 }
 
+func (s Stressed) String() string {
+	text := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n"+
+		"  %d ops (%.0f/s), %d races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
+		s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs,
+		s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
+	if len(s.Spared) > 0 {
+		text += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
+	}
+	return text
+}
+
 // An Interval is what happened in one stretch of a stress run.
 type Interval struct {
 	// Start is in seconds from the start of the run.
@@ -48,4 +64,19 @@ type Latency struct {
 	P90       float64 `json:"p90_us"`
 	P99       float64 `json:"p99_us"`
 	Max       float64 `json:"max_us"`
+}
+
+// LatencyTable has a row for each verb on each machine. Percentiles of several cannot be joined.
+func LatencyTable(machines ...Stressed) Table {
+	table := Table{{"verb", "calls", "per s", "p50 µs", "p90 µs", "p99 µs", "max µs"}}
+	for _, machine := range machines {
+		for _, l := range machine.Verbs {
+			row := []string{l.Verb, fmt.Sprint(l.Calls), fmt.Sprintf("%.1f", l.PerSecond)}
+			for _, micros := range []float64{l.P50, l.P90, l.P99, l.Max} {
+				row = append(row, fmt.Sprintf("%.0f", micros))
+			}
+			table = append(table, row)
+		}
+	}
+	return table
 }

@@ -1,10 +1,10 @@
 package report
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A Table has its header row first.
@@ -32,8 +32,8 @@ func (run Run) table(tableOf func(*Report) Table) (joined Table) {
 	return joined
 }
 
-// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its faults
-// too.
+// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its
+// faults too.
 func (run Run) suiteTable() Table {
 	return run.table(func(r *Report) Table { return r.suiteTable(len(run) == 1) })
 }
@@ -51,8 +51,8 @@ func (r *Report) suiteTable(byFault bool) Table {
 			g.fault = result.Fault
 		}
 		if counts[g] == nil {
-			counts[g], suites, faults = map[Verdict]int{}, union(suites, []string{g.suite}),
-				union(faults, []string{g.fault})
+			counts[g] = map[Verdict]int{}
+			suites, faults = lists.Union(suites, g.suite), lists.Union(faults, g.fault)
 		}
 		counts[g][result.Verdict]++
 	}
@@ -61,10 +61,7 @@ func (r *Report) suiteTable(byFault bool) Table {
 		if byFault {
 			cells = append(cells, g.fault)
 		}
-		for _, verdict := range Verdicts {
-			cells = append(cells, cell(verdict))
-		}
-		return cells
+		return append(cells, lists.Map(Verdicts, cell)...)
 	}
 	table := Table{row(group{"suite", "fault"}, func(v Verdict) string { return string(v) })}
 	for _, suite := range suites {
@@ -75,71 +72,4 @@ func (r *Report) suiteTable(byFault bool) Table {
 		}
 	}
 	return table
-}
-
-// A Family is the sum of the variants of one verb in a sweep.
-type Family struct {
-	Swept
-	Variants int
-}
-
-// Families has each family of verbs, and then "all". It is empty but for a sweep.
-func (r *Report) Families() (families []Family) {
-	all := Family{Swept: Swept{Verb: "all", Kinds: map[string]int{}}}
-	for _, swept := range r.Sweep {
-		name, _, _ := strings.Cut(swept.Verb, "/")
-		i := slices.IndexFunc(families, func(f Family) bool { return f.Verb == name })
-		if i < 0 {
-			i, families = len(families), append(families, Family{Swept: Swept{Verb: name, Kinds: map[string]int{}}})
-		}
-		families[i].add(swept)
-		all.add(swept)
-	}
-	if len(families) == 0 {
-		return nil
-	}
-	return append(families, all)
-}
-
-func (f *Family) add(s Swept) {
-	f.Variants++
-	f.Points, f.Refused, f.Absorbed = f.Points+s.Points, f.Refused+s.Refused, f.Absorbed+s.Absorbed
-	f.FirstUse, f.Missed, f.Misuses, f.Seconds = f.FirstUse+s.FirstUse, f.Missed+s.Missed, f.Misuses+
-		s.Misuses, f.Seconds+s.Seconds
-	for kind, points := range s.Kinds {
-		f.Kinds[kind] += points
-	}
-}
-
-// SweepTable has a row for each of [Report.Families].
-func (r *Report) SweepTable() Table {
-	table := Table{{"verb", "variants", "points", "refused", "absorbed", "first use", "missed",
-		"bad arguments", "seconds"}}
-	for _, f := range r.Families() {
-		row := []string{f.Verb}
-		for _, count := range []int{f.Variants, f.Points, f.Refused, f.Absorbed, f.FirstUse, f.Missed, f.Misuses} {
-			row = append(row, strconv.Itoa(count))
-		}
-		table = append(table, append(row, fmt.Sprintf("%.1f", f.Seconds)))
-	}
-	return table
-}
-
-// LatencyTable has a row for each verb on each machine. Percentiles of several cannot be joined.
-func LatencyTable(machines ...Stressed) Table {
-	table := Table{{"verb", "calls", "per s", "p50 µs", "p90 µs", "p99 µs", "max µs"}}
-	for _, machine := range machines {
-		for _, l := range machine.Verbs {
-			row := []string{l.Verb, fmt.Sprint(l.Calls), fmt.Sprintf("%.1f", l.PerSecond)}
-			for _, micros := range []float64{l.P50, l.P90, l.P99, l.Max} {
-				row = append(row, fmt.Sprintf("%.0f", micros))
-			}
-			table = append(table, row)
-		}
-	}
-	return table
-}
-
-func (run Run) latencyTable() Table {
-	return run.table(func(r *Report) Table { return LatencyTable(r.Stress...) })
 }

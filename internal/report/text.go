@@ -41,7 +41,8 @@ func Clip(text string, bytes int) string {
 	return strings.ToValidUTF8(text[:bytes], "") + "… (cut)"
 }
 
-func firstLine(text string) string {
+// FirstLine has no line break.
+func FirstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
 	return line
 }

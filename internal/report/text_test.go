@@ -58,7 +58,7 @@ func TestMarkdownKeepsTextAsText(t *testing.T) {
 		goldmark.WithRendererOptions(goldmarkhtml.WithUnsafe()))
 	render := func(text string) (tags []string, read string) {
 		var out bytes.Buffer
-		g.Expect(renderer.Convert(Run{quoting(text)}.Markdown(), &out)).To(Succeed())
+		g.Expect(renderer.Convert(Run{quoting(text)}.Markdown(nil), &out)).To(Succeed())
 		tag := regexp.MustCompile(`<[^>]*>`)
 		return tag.FindAllString(out.String(), -1), html.UnescapeString(tag.ReplaceAllString(out.String(), ""))
 	}
@@ -81,7 +81,7 @@ func TestMarkdownKeepsTextAsText(t *testing.T) {
 func TestMarkdownFitsAJobSummary(t *testing.T) {
 	g, r := NewWithT(t), quoting(strings.Repeat("<", 100_000))
 	r.Measurements = slices.Repeat(r.Measurements, 1000)
-	summary := Run{r}.Markdown()
+	summary := Run{r}.Markdown(nil)
 	g.Expect(len(summary)).To(BeNumerically("<", (1<<20)/3))
 	g.Expect(string(summary)).
 		To(And(HavePrefix("## ❌ rdmacheck: Does not conform\n"), HaveSuffix("It is in `report.html`.\n")))

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // KnownButStrict starts the reason of a spec that fails only because of --strict.
@@ -32,7 +34,7 @@ func (run Run) News() []Topic {
 	return run.topics([]topicSource{
 		{"New failures", Fail, func(r *Report) []Note { return r.failureNotes(false) }},
 		{"New findings", Fail, func(r *Report) []Note { return r.findingNotes(false) }},
-		{"Hit rates", "", (*Report).hitRateNotes},
+		{"Hit rates", "", func(r *Report) []Note { return plainNotes(r.HitRates) }},
 		{"Errors of the lab", Error, func(r *Report) []Note {
 			return append(r.verdictNotes(Error), plainNotes(r.Errors)...)
 		}},
@@ -58,9 +60,9 @@ func (run Run) Background() []Topic {
 		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note {
 			return plainNotes(r.Unmodelled)
 		}},
-		{"Faults", "", (*Report).faultNotes},
+		{"Faults", "", func(r *Report) []Note { return plainNotes(r.Faults) }},
 		{"Not injected, because of a known entry", "", func(r *Report) []Note { return plainNotes(r.Spared) }},
-		{"Load", "", (*Report).loadNotes},
+		{"Load", "", func(r *Report) []Note { return plainNotes(r.Stress) }},
 		{"Who decided", "", func(r *Report) []Note { return plainNotes(r.Shares()) }},
 	})
 }
@@ -88,11 +90,8 @@ func (run Run) topics(sources []topicSource) (topics []Topic) {
 	return topics
 }
 
-func plainNotes[T string | Share | Sparing](items []T) (notes []Note) {
-	for _, item := range items {
-		notes = append(notes, Note{Text: fmt.Sprint(item)})
-	}
-	return notes
+func plainNotes[T string | Share | Sparing | HitRate | Fault | Stressed](items []T) []Note {
+	return lists.Map(items, func(item T) Note { return Note{Text: fmt.Sprint(item)} })
 }
 
 func (r *Report) verdictNotes(verdicts ...Verdict) []Note {
@@ -109,7 +108,7 @@ func (r *Report) failureNotes(known bool) []Note {
 // failsOnlyByStrict takes either reason that a stored report may give: the entry's, or the known finding.
 func (r *Report) failsOnlyByStrict(result Result) bool {
 	gives := func(known bool) bool {
-		return slices.ContainsFunc(r.Findings, Finding{Title: firstLine(result.Reason), Known: known}.Joins)
+		return slices.ContainsFunc(r.Findings, Finding{Title: FirstLine(result.Reason), Known: known}.Joins)
 	}
 	return r.Strict && (strings.HasPrefix(result.Reason, KnownButStrict) || (gives(true) && !gives(false)))
 }
@@ -130,7 +129,7 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 				places[reason], notes = len(notes), append(notes, Note{Text: reason})
 			}
 			note := &notes[places[reason]]
-			note.Results, subjects[reason] = append(note.Results, i), union(subjects[reason], []string{subject})
+			note.Results, subjects[reason] = append(note.Results, i), lists.Union(subjects[reason], subject)
 		}
 	}
 	for i, note := range notes {
@@ -153,7 +152,7 @@ func (r Result) reasons() []string {
 	case strings.HasPrefix(r.Reason, KnownButStrict):
 		return strings.Split(strings.ReplaceAll(r.Reason, "\n", "\n"+KnownButStrict), "\n")
 	}
-	return []string{firstLine(r.Reason)}
+	return []string{FirstLine(r.Reason)}
 }
 
 func (r *Report) findingNotes(known bool) (notes []Note) {
@@ -163,10 +162,7 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 			blamed[title] = append(blamed[title], i)
 		}
 	}
-	for _, finding := range r.Findings {
-		if finding.Known != known {
-			continue
-		}
+	for _, finding := range lists.Keep(r.Findings, func(f Finding) bool { return f.Known == known }) {
 		age := map[bool]string{true: "known", false: "new"}[known]
 		text := fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count)
 		const named = 3
@@ -178,37 +174,6 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 		}
 		notes = append(notes, Note{Text: text, Results: blamed[finding.Title],
 			Detail: Printable(strings.TrimSpace(finding.Detail)), Replay: finding.Replay})
-	}
-	return notes
-}
-
-func (r *Report) hitRateNotes() (notes []Note) {
-	for _, rate := range r.HitRates {
-		title := Result{Rule: rate.Rule, Name: rate.Name, Fault: rate.Fault}.Title()
-		notes = append(notes, Note{Text: fmt.Sprintf("%s failed %d of %d times (%.0f%%)", title, rate.Failed, rate.Runs,
-			100*float64(rate.Failed)/float64(rate.Runs))})
-	}
-	return notes
-}
-
-func (r *Report) faultNotes() (notes []Note) {
-	for _, fault := range r.Faults {
-		notes = append(notes,
-			Note{Text: fmt.Sprintf("%s fired %d times in %.1f s", fault.Name, fault.Fired, fault.Seconds)})
-	}
-	return notes
-}
-
-func (r *Report) loadNotes() (notes []Note) {
-	for _, s := range r.Stress {
-		text := fmt.Sprintf("%d episodes in %.0f s, %d of them abandoned; %d guests replaced\n  %d ops (%.0f/s), %d "+
-			"races, %d QPs (%d at once), %d completions, %d events, %.1f MiB compared",
-			s.Episodes, s.Seconds, s.Abandoned, s.Restarts, s.Ops, float64(s.Ops)/s.Seconds, s.Races, s.QPs,
-			s.MostLiveQPs, s.Completions, s.Events, float64(s.Compared)/(1<<20))
-		if len(s.Spared) > 0 {
-			text += "\n  kept clear of the known deviations from " + strings.Join(s.Spared, ", ")
-		}
-		notes = append(notes, Note{Text: text})
 	}
 	return notes
 }

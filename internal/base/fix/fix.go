@@ -12,7 +12,7 @@ type fixable struct {
 	command string
 }
 
-func (m fixable) Unwrap() error { return m.error }
+func (f fixable) Unwrap() error { return f.error }
 
 // By adds a command to an error that is not nil.
 func By(command string, err error) error {
@@ -30,6 +30,6 @@ func ByInstalling(err error, packages ...string) error {
 
 // Command is empty if the error carries none.
 func Command(err error) string {
-	m, _ := errors.AsType[fixable](err)
-	return m.command
+	f, _ := errors.AsType[fixable](err)
+	return f.command
 }

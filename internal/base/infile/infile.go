@@ -49,17 +49,20 @@ func read(source io.Reader, maxBytes int, watch *shape) ([]byte, error) {
 	case len(text) > maxBytes:
 		return nil, fmt.Errorf("is over the limit of %s",
 			strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
-	case utf8.Valid(text) && bytes.IndexByte(text, 0) < 0:
+	case isText(text):
 		return text, nil
 	case watch != nil && watch.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):
 		// It was cut inside a character, and the decoder will say that it is truncated.
 		return text, nil
 	}
-	number := 0
+	number := 1
 	for line := range bytes.Lines(text) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		if !isText(line) {
 			break
 		}
+		number++
 	}
 	return nil, fmt.Errorf("is not text in UTF-8, at line %d; save it as UTF-8", number)
 }
+
+func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }

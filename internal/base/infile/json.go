@@ -21,9 +21,9 @@ type shape struct {
 	// open has the containers around this place, from 1 to depth.
 	open  [maxDepth + 1]container
 	depth int
-	// debt grows with each object and each value in a list, and each byte that is not space pays some off.
-	// Bytes earn no credit, so padding lets nothing in after it.
-	debt, line int
+	// excess is a leaky bucket: each object and each value in a list fills it, and each byte that is not space
+	// drains it. It never goes below empty, so padding lets nothing in after it.
+	excess, line int
 
 	inString, escaped bool
 	// digest is that of the last string, by FNV-1a.
@@ -59,13 +59,13 @@ func (s *shape) Write(text []byte) (int, error) {
 	for i, c := range text {
 		switch {
 		case s.inString:
-			s.debt--
+			s.excess--
 			s.digest = (s.digest ^ uint64(c)) * prime
 			s.inString, s.escaped = s.escaped || c != '"', !s.escaped && c == '\\'
 		case c == '\n':
 			s.line++
 		case c > ' ':
-			s.debt--
+			s.excess--
 			if cause := s.follow(c); cause != "" {
 				return i, shapeError{s.line + 1, cause}
 			}
@@ -80,10 +80,12 @@ func (s *shape) follow(c byte) (cause string) {
 	inner := &s.open[s.depth]
 	if inner.awaits && c != ']' || c == '{' {
 		inner.awaits = false
-		if inner.items++; inner.items > maxListItems {
+		inner.items++
+		s.excess = max(s.excess, 0) + bytesPerItem
+		if inner.items > maxListItems {
 			return fmt.Sprintf("a list of more than %d items", maxListItems)
 		}
-		if s.debt = max(s.debt, 0) + bytesPerItem; s.debt > freeItems*bytesPerItem {
+		if s.excess > freeItems*bytesPerItem {
 			return fmt.Sprintf("more than %d items that are all but empty", freeItems)
 		}
 	}
@@ -99,7 +101,8 @@ func (s *shape) follow(c byte) (cause string) {
 		if slices.Contains(inner.keys, s.digest) {
 			return "a key that its object has already"
 		}
-		if inner.keys = append(inner.keys, s.digest); len(inner.keys) > maxKeys {
+		inner.keys = append(inner.keys, s.digest)
+		if len(inner.keys) > maxKeys {
 			return fmt.Sprintf("an object with more than %d keys", maxKeys)
 		}
 	case '{', '[':

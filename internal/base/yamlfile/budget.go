@@ -14,13 +14,12 @@ const (
 )
 
 // A budget is the bytes that a file may yet grow to in memory.
-type budget struct{ left int }
-
-func newBudget(fileBytes int) *budget { return &budget{left: 8 * fileBytes} }
+type budget int
 
 func (b *budget) spend(node *yaml.Node, depth int) error {
-	switch b.left -= nodeBytes + len(node.Value); {
-	case b.left < 0:
+	*b -= budget(nodeBytes + len(node.Value))
+	switch {
+	case *b < 0:
 		return fmt.Errorf("line %d: the file has too many values, with its aliases written out", node.Line)
 	case depth > maxDepth:
 		return fmt.Errorf("line %d: it nests more than %d deep", node.Line, maxDepth)
@@ -48,7 +47,8 @@ func checkKeys(mapping *yaml.Node) error {
 		if first, repeated := lines[key.Value]; repeated {
 			return fmt.Errorf("line %d: mapping key %.80q already defined at line %d", key.Line, key.Value, first)
 		}
-		if lines[key.Value] = key.Line; len(lines) > maxKeys {
+		lines[key.Value] = key.Line
+		if len(lines) > maxKeys {
 			return fmt.Errorf("line %d: a mapping has more than %d keys", key.Line, maxKeys)
 		}
 	}

@@ -23,7 +23,8 @@ func tabBehind(err error, text []byte) int {
 	from, _ := strconv.Atoi(symptom[1])
 	number := 0
 	for line := range bytes.Lines(text) {
-		switch number++; {
+		number++
+		switch {
 		case number < from:
 		case tabIndented.Match(line):
 			return number

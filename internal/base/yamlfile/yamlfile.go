@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/infile"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A Format is one kind of file.
@@ -49,8 +49,8 @@ func more(mistakes int) string { return fmt.Sprintf("and %d more", mistakes-maxM
 
 // JoinFirst is [errors.Join] for the mistakes of a file, of which it only counts all but the first few.
 func JoinFirst(errs []error) error {
-	if errs = slices.DeleteFunc(slices.Clone(errs),
-		func(err error) bool { return err == nil }); len(errs) > maxMistakes {
+	errs = lists.Keep(errs, func(err error) bool { return err != nil })
+	if len(errs) > maxMistakes {
 		errs = append(errs[:maxMistakes], errors.New(more(len(errs))))
 	}
 	return errors.Join(errs...)
@@ -112,7 +112,8 @@ func (f Format) parse(source string, text []byte) (*yaml.Node, error) {
 	err := decoder.Decode(&root)
 	for err == nil {
 		var rest yaml.Node
-		if err = decoder.Decode(&rest); err == nil && rest.Content[0].ShortTag() != "!!null" {
+		err = decoder.Decode(&rest)
+		if err == nil && rest.Content[0].ShortTag() != "!!null" {
 			return nil, fmt.Errorf("%[1]s %[2]s goes on after a \"---\"; a file holds one %[1]s", f.Name, source)
 		}
 	}
@@ -121,7 +122,7 @@ func (f Format) parse(source string, text []byte) (*yaml.Node, error) {
 			f.Name, source, line)
 	}
 	if errors.Is(err, io.EOF) {
-		err = newBudget(f.MaxBytes).spend(&root, 0)
+		err = new(budget(8*f.MaxBytes)).spend(&root, 0)
 	}
 	if err != nil {
 		return nil, f.Malformed(source, err)

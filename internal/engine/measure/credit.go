@@ -2,8 +2,10 @@ package measure
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -11,7 +13,7 @@ const (
 	flows = 4
 	// slowdown is that of the switch, against the port.
 	slowdown = 8
-	// Each sweep holds the other's quantity at these. The buffer just holds the grants of the flows.
+	// Each series holds the other's quantity at these. The buffer just holds the grants of the flows.
 	usualKiB, usualBuffer = 256, 64
 )
 
@@ -23,13 +25,12 @@ type creditMode struct {
 var creditModes = []creditMode{{"message credits", false}, {"packet credits", true}}
 
 func measureCredits(s *study) {
-	if !s.has(s.Lab.Info().Device, wire.FeaturePacketCredits) ||
-		!s.has(s.receivingDevice(), wire.FeaturePacketCredits) {
+	if !s.has(s.device, wire.FeaturePacketCredits) || !s.has(s.receiving, wire.FeaturePacketCredits) {
 		return
 	}
 	sizes, method := []int{4, 16, 64, 256, 1024}, fmt.Sprintf(
 		"%d connections each write one message at the same time, and wait for all to complete before the next.", flows)
-	if s.Lab.Info().SoftDevice == nil {
+	if !s.soft {
 		measureGoodputAlone(s, sizes, method)
 		return
 	}
@@ -49,13 +50,13 @@ func measureCredits(s *study) {
 // measureGoodputAlone is for an adapter, whose packets verbs cannot see.
 func measureGoodputAlone(s *study, sizes []int, method string) {
 	notes := []string{method, "Verbs show neither drops nor retransmissions, and the switch is whatever the lab has."}
-	if s.FarDevice == nil {
+	if !s.hasPeer {
 		notes = append(notes, "Both ends are on one port, so no switch is in the way. Give --peer to cross one.")
 	}
 	goodput := s.timing(report.Measurement{Name: "goodput-by-size", Title: "Goodput, by message size",
 		Against: "message KiB", Unit: "Gb/s", Notes: notes})
 	for _, mode := range creditModes {
-		s.sweep(plan{name: mode.name, at: sizes, charts: []*report.Measurement{goodput}}, func(t *trial, kib int) {
+		s.series(plan{name: mode.name, at: sizes, charts: []*report.Measurement{goodput}}, func(t *trial, kib int) {
 			// 67 ms, as applications usually have it.
 			const ackTimeout, rounds = 14, 500
 			t.record(goodput, mode.name, newIncast(t, mode, kib, ackTimeout).carry(rounds))
@@ -63,7 +64,7 @@ func measureGoodputAlone(s *study, sizes []int, method string) {
 	}
 }
 
-// An axis is the quantity that a sweep through the switch varies.
+// An axis is the quantity that a series through the switch varies.
 type axis struct {
 	name, against, method string
 	at                    []int
@@ -83,19 +84,16 @@ func measureThroughSwitch(s *study, a axis) {
 	goodput := s.timing(describe("goodput", "Goodput", "Gb/s",
 		"The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
 	for _, mode := range creditModes {
-		s.sweep(plan{name: mode.name + " by " + a.name, at: a.at,
+		s.series(plan{name: mode.name + " by " + a.name, at: a.at,
 			charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {
 			const ackTimeout, rounds = 10, 4
 			kib, buffer := a.load(x)
 			in := newIncast(t, mode, kib, ackTimeout)
-			bottleneck := &wire.Switch{BufferPackets: uint32(buffer), Slowdown: slowdown}
-			for _, sender := range in.senders {
-				bottleneck.SourceQps = append(bottleneck.SourceQps, sender.number)
-			}
+			senders := lists.Map(in.senders, func(q qp) uint32 { return q.number })
+			bottleneck := &wire.Switch{BufferPackets: uint32(buffer), Slowdown: slowdown, SourceQps: senders}
 			askDevice(t, wire.SoftDeviceClient.Impair, &wire.Impairment{Switch: bottleneck})
 			t.record(goodput, mode.name, in.carry(rounds))
-			log := askDevice(t, wire.SoftDeviceClient.Packets,
-				&wire.PacketsRequest{SourceQps: bottleneck.GetSourceQps()})
+			log := askDevice(t, wire.SoftDeviceClient.Packets, &wire.PacketsRequest{SourceQps: senders})
 			if log.GetForgotten() > 0 {
 				t.fail(noRoom{fmt.Errorf("the device's packet log lost %d entries", log.GetForgotten())})
 			}
@@ -155,14 +153,11 @@ func newIncast(t *trial, mode creditMode, kib int, ackTimeout uint32) incast {
 
 // carry returns the goodput in Gb/s.
 func (in incast) carry(rounds int) float64 {
-	var ops []*wire.Op
-	for range rounds {
-		for _, sender := range in.senders {
-			ops = append(ops, wire.On(sender.handle, &wire.PostSend{Requests: []*wire.SendRequest{in.write}}))
-		}
-		ops = append(ops, in.poll(in.cq, flows))
-	}
+	post := &wire.PostSend{Requests: []*wire.SendRequest{in.write}}
+	round := append(lists.Map(in.senders, func(q qp) *wire.Op {
+		return wire.On(q.handle, post)
+	}), in.poll(in.cq, flows))
 	// One task, so that no round trip to the target falls within the time.
-	took := span(in.trial.delivered(in.trial.start(in.process, ops)()))
+	took := span(in.trial.delivered(in.trial.start(in.process, slices.Repeat(round, rounds))()))
 	return 8 * float64(rounds*flows) * float64(in.write.GetGather()[0].GetLength()) / float64(took.Nanoseconds())
 }

@@ -9,12 +9,12 @@ import (
 )
 
 func measureContextMemory(s *study) {
-	if s.Lab.Info().SoftDevice == nil {
+	if !s.soft {
 		s.giveUp("only a device on the software NIC shows the memory that it is lent, and no verb or counter does")
 		return
 	}
 	var state *wire.DeviceState
-	s.sweep(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) {
+	s.series(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) {
 		state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{})
 	})
 	held := report.Measurement{Name: "held", Title: "Context memory that objects add", Against: "objects", Unit: "KiB"}
@@ -29,7 +29,7 @@ func measureContextMemory(s *study) {
 		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is " +
 			"our own choice, and the driver decides only whether they come and go."}
 	default:
-		s.giveUp(s.Lab.Info().Device.GetName() + " is lent no memory for its contexts")
+		s.giveUp(s.device.GetName() + " is lent no memory for its contexts")
 		return
 	}
 	added := s.chart(held)
@@ -51,13 +51,13 @@ func measureContextMemory(s *study) {
 	} {
 		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true,
 			charts: []*report.Measurement{added, returned}}
-		s.sweep(p, func(t *trial, count int) {
+		s.series(p, func(t *trial, count int) {
 			e := t.open(nil)
 			ops := t.creates(count, kind.request(e))
-			before, others := e.lentKiB(), len(t.made)
+			before, others := e.lentKiB(), t.made[e.process].Made
 			e.run(ops...)
 			peak := e.lentKiB()
-			t.destroyNewest(others)
+			t.destroyFrom(others)
 			t.record(added, kind.name, peak-before)
 			t.record(returned, kind.name, peak-e.lentKiB())
 		})

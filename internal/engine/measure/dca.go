@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 func measureDCA(s *study) {
-	if !s.has(s.Lab.Info().Device, wire.FeatureDCA) {
+	if !s.has(s.device, wire.FeatureDCA) {
 		return
 	}
 	const method = "RC QPs on one context, each connected to itself, with 256 sends and no receive queue. The pool " +
@@ -33,7 +34,7 @@ func measureDCA(s *study) {
 		Notes: []string{"The median over the QPs. Each posts twice before it is polled, so only the first post has " +
 			"to attach."},
 	})
-	isTimed := s.Evidence != report.ModelEvidence
+	isTimed := s.Report.Evidence != report.ModelEvidence
 	if !isTimed {
 		postTime.Notes = []string{"no figures, since a verb of the model takes no time"}
 	}
@@ -44,24 +45,24 @@ func measureDCA(s *study) {
 	})
 
 	counts := s.counts(10, 100, 1000, MostObjects)
-	sweep := func(name string, charts []*report.Measurement, body func(*trial, int)) {
-		s.sweep(plan{name: name, at: counts, settings: s.roomFor(slices.Max(counts)), charts: charts}, body)
+	series := func(name string, charts []*report.Measurement, body func(*trial, int)) {
+		s.series(plan{name: name, at: counts, settings: s.roomFor(slices.Max(counts)), charts: charts}, body)
 	}
-	recordPosts := func(t *trial, series string, posts []*wire.Result) {
+	recordPosts := func(t *trial, name string, posts []*wire.Result) {
 		if isTimed {
-			t.record(postTime, series, medianMicroseconds(posts))
+			t.record(postTime, name, medianMicroseconds(posts))
 		}
-		t.record(postCalls, series, meanIoctls(posts))
+		t.record(postCalls, name, meanIoctls(posts))
 	}
 	all := []*report.Measurement{idle, used, postTime, postCalls}
-	sweep("DCA off", all, func(t *trial, count int) {
+	series("DCA off", all, func(t *trial, count int) {
 		c := newCrowd(t, count, shape{})
 		t.record(idle, "DCA off", c.grownKiB())
 		first, _ := c.write()
 		recordPosts(t, "DCA off, first", first)
 		t.record(used, "DCA off", c.grownKiB())
 	})
-	sweep("DCA on", all, func(t *trial, count int) {
+	series("DCA on", all, func(t *trial, count int) {
 		c := newCrowd(t, count, shape{dca: true})
 		t.record(idle, "DCA on", c.grownKiB())
 		first, second := c.write()
@@ -71,14 +72,12 @@ func measureDCA(s *study) {
 		t.record(used, "on, one busy QP", c.grownKiB())
 		t.record(used, "on, quiet", c.settledKiB())
 	})
-	for _, each := range []struct {
-		name string
-		dca  bool
-	}{{"off, own RQ", false}, {"on, own RQ", true}} {
-		sweep(each.name, []*report.Measurement{used}, func(t *trial, count int) {
-			c := newCrowd(t, count, shape{dca: each.dca, ownRQ: true})
+	for _, ownRQ := range []shape{{ownRQ: true}, {ownRQ: true, dca: true}} {
+		name := map[bool]string{false: "off", true: "on"}[ownRQ.dca] + ", own RQ"
+		series(name, []*report.Measurement{used}, func(t *trial, count int) {
+			c := newCrowd(t, count, ownRQ)
 			c.write()
-			t.record(used, each.name, c.settledKiB())
+			t.record(used, name, c.settledKiB())
 		})
 	}
 }
@@ -110,7 +109,8 @@ func newCrowd(t *trial, count int, s shape) crowd {
 	}}}
 	// On hns both shapes take a buffer of 16 KiB.
 	request := c.rc(c.cq, 256)
-	if request.Dca = s.dca; s.ownRQ {
+	request.Dca = s.dca
+	if s.ownRQ {
 		request.Cap = &wire.QpCap{MaxSendWr: 128, MaxSendSge: 1, MaxRecvWr: 512, MaxRecvSge: 1}
 	}
 	c.beforeKiB = c.pinnedKiB()
@@ -123,11 +123,11 @@ func (c crowd) grownKiB() float64 { return c.pinnedKiB() - c.beforeKiB }
 
 // write has each QP in turn post twice and be polled, and returns the results of the posts.
 func (c crowd) write() (first, second []*wire.Result) {
-	var ops []*wire.Op
+	var batch []*wire.Op
 	for _, each := range c.qps {
-		ops = append(ops, wire.On(each.handle, c.oneWrite), wire.On(each.handle, c.oneWrite), c.poll(c.cq, 2))
+		batch = append(batch, wire.On(each.handle, c.oneWrite), wire.On(each.handle, c.oneWrite), c.poll(c.cq, 2))
 	}
-	for turn := range slices.Chunk(c.trial.delivered(c.run(ops...)), 3) {
+	for turn := range slices.Chunk(c.trial.delivered(c.run(batch...)), 3) {
 		first, second = append(first, turn[0]), append(second, turn[1])
 	}
 	return first, second
@@ -135,20 +135,20 @@ func (c crowd) write() (first, second []*wire.Result) {
 
 func (c crowd) keepOneBusy() {
 	const writesInPeriod, periods = 4, 3
-	var ops []*wire.Op
+	var batch []*wire.Op
 	for range writesInPeriod * periods {
-		ops = append(ops, wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime / writesInPeriod)}),
+		batch = append(batch, wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime / writesInPeriod)}),
 			wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
 	}
-	c.trial.delivered(c.run(ops...))
+	c.trial.delivered(c.run(batch...))
 }
 
 // settledKiB goes by VmPin alone, so that it needs no root. No event tells of a release.
 func (c crowd) settledKiB() float64 {
 	grown := c.grownKiB()
-	for steady := 0; steady < 2 && c.trial.err == nil; {
+	for steady := 0; steady < 2 && c.trial.Err == nil; {
 		// The pool shrinks only inside a verb, and an empty poll will do (DCA-21).
-		c.run(wire.On(0, &wire.Sleep{Ns: int64(lab.DCAAgeingTime + lab.DCAAgeingTime/4)}),
+		c.run(wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime + ops.DCAAgeingTime/4)}),
 			wire.On(c.cq, &wire.Poll{Count: 1}))
 		if now := c.grownKiB(); now < grown {
 			grown, steady = now, 0
@@ -160,10 +160,7 @@ func (c crowd) settledKiB() float64 {
 }
 
 func medianMicroseconds(results []*wire.Result) float64 {
-	times := make([]int64, len(results))
-	for i, result := range results {
-		times[i] = result.GetEndNs() - result.GetStartNs()
-	}
+	times := lists.Map(results, func(r *wire.Result) int64 { return r.GetEndNs() - r.GetStartNs() })
 	slices.Sort(times)
 	return float64(times[len(times)/2]) / float64(time.Microsecond)
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 const kibibyte = 1 << 10
@@ -17,16 +18,14 @@ type end struct {
 }
 
 // open opens an end on the target. The pool may be nil.
-func (t *trial) open(pool *wire.DcaPool) end {
-	return t.openIn(lab.Main, t.study.Lab.Info().Device, pool)
-}
+func (t *trial) open(pool *wire.DcaPool) end { return t.openIn(lab.Main, t.study.device, pool) }
 
 // openReceiving opens one on the peer, if there is a peer.
 func (t *trial) openReceiving() end {
-	if t.study.FarDevice == nil {
+	if !t.study.hasPeer {
 		return t.open(nil)
 	}
-	return t.openIn(lab.Far, t.study.FarDevice, nil)
+	return t.openIn(lab.Far, t.study.receiving, nil)
 }
 
 func (t *trial) openIn(process string, device *wire.Device, pool *wire.DcaPool) end {
@@ -36,7 +35,7 @@ func (t *trial) openIn(process string, device *wire.Device, pool *wire.DcaPool) 
 	return e
 }
 
-func (e end) run(ops ...*wire.Op) []*wire.Result { return e.trial.run(e.process, ops...) }
+func (e end) run(batch ...*wire.Op) []*wire.Result { return e.trial.run(e.process, batch...) }
 
 func (e end) create(verb wire.Verb) (wire.Handle, *wire.Result) {
 	handle := e.trial.newHandle()
@@ -75,30 +74,30 @@ func (e end) rc(cq wire.Handle, sends int) *wire.CreateQp {
 
 // newQPs makes so many alike.
 func (e end) newQPs(count int, request *wire.CreateQp) []qp {
-	ops, qps := e.trial.creates(count, request), make([]qp, count)
-	for i, result := range e.run(ops...) {
-		qps[i] = qp{ops[i].GetHandle(), result.GetQp().GetNumber()}
+	batch, qps := e.trial.creates(count, request), make([]qp, count)
+	for i, result := range e.run(batch...) {
+		qps[i] = qp{batch[i].GetHandle(), result.GetQp().GetNumber()}
 	}
 	return qps
 }
 
 // path leaves the address and the MTU to connect.
 func (t *trial) path() harness.Path {
-	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(lab.PSNs), RNRRetry: harness.RNRForever,
-		AckTimeout: lab.AmpleAckTimeout}
+	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(ops.PSNs), RNRRetry: ops.RNRForever,
+		AckTimeout: ops.AmpleAckTimeout}
 }
 
 // connect takes each QP to RTS, with the peer of the same index at the other end.
 func (e end) connect(qps []qp, other end, peers []qp, path harness.Path) {
 	path.Address, path.MTU = other.device.GetAddress(), min(e.device.GetMtu(), other.device.GetMtu())
-	var ops []*wire.Op
+	var batch []*wire.Op
 	for i, each := range qps {
 		for _, op := range path.Connect(each.handle, 0) {
 			if modify := op.GetModifyQp(); modify.GetPeer() != nil {
 				modify.Peer = &wire.QpRef{By: &wire.QpRef_Number{Number: peers[i].number}}
 			}
-			ops = append(ops, op)
+			batch = append(batch, op)
 		}
 	}
-	e.run(ops...)
+	e.run(batch...)
 }

@@ -1,93 +1,114 @@
-// Package measure shows what each feature saves and costs. It gives figures, and judges nothing.
+// Package measure is `rdmacheck measure`: it shows what each feature saves and costs, and judges nothing.
 package measure
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// A Feature is one thing that can be measured.
-type Feature struct {
-	Name    string
+type feature struct {
+	name    string
 	measure func(*study)
 }
 
-// Features returns them all.
-func Features() []Feature {
-	return []Feature{{"dca", measureDCA}, {"credit", measureCredits}, {"srqpool", measureSRQs},
-		{"ctxmem", measureContextMemory}}
+var features = []feature{
+	{"dca", measureDCA}, {"credit", measureCredits}, {"srqpool", measureSRQs}, {"ctxmem", measureContextMemory},
 }
 
-// Names returns what the command line calls the features.
-func Names(features []Feature) (names []string) {
-	for _, feature := range features {
-		names = append(names, feature.Name)
+func namesOf(features []feature) []string {
+	return lists.Map(features, func(f feature) string { return f.name })
+}
+
+// Features names all that can be measured.
+func Features() []string { return namesOf(features) }
+
+const (
+	// FewestObjects is the least bound that leaves each series a point, and MostObjects is where the longest end.
+	FewestObjects, MostObjects = 10, 10_000
+	// guestMiB holds so many QPs, with their buffers and the driver's tables.
+	guestMiB = 1536
+)
+
+// Run measures the named features, or all for none. It leaves out the points with more than upTo QPs, connections or
+// other objects. An error means that there is no report.
+func Run(j *job.Job, names []string, upTo int) error {
+	if err := usage.Among("feature", Features(), names...); err != nil {
+		return err
 	}
-	return names
-}
-
-// FewestObjects is the least UpTo that leaves each series a point.
-const FewestObjects = 10
-
-// MostObjects is where the longest series end.
-const MostObjects = 10_000
-
-// GuestMiB holds so many QPs, with their buffers and the driver's tables.
-const GuestMiB = 1536
-
-// A Job measures on one lab.
-type Job struct {
-	Context context.Context
-	Lab     lab.Lab
-	// Ready makes the lab fit for the next trial.
-	Ready    func() error
-	Seed     uint64
-	Evidence string
-	// FarDevice is nil unless a peer has the receiving ends.
-	FarDevice *wire.Device
-	// UpTo leaves out the points with more QPs, connections or other objects.
-	UpTo int
-	// OnTrial is told what is measured next, and OnFindings what the monitors see meanwhile.
-	OnTrial    func(string)
-	OnFindings func([]report.Finding)
-}
-
-// Run returns what it has measured, also beside an error.
-func (j *Job) Run(feature Feature) (measurements []report.Measurement, err error) {
-	if err := j.Ready(); err != nil {
-		return nil, err
+	chosen := lists.Keep(features, func(f feature) bool { return len(names) == 0 || slices.Contains(names, f.name) })
+	j.GuestMiB = guestMiB
+	if err := j.Start(); err != nil {
+		return err
 	}
-	s := &study{Job: j, feature: feature.Name}
-	if s.has(j.Lab.Info().Device, wire.FeatureRC) && s.has(s.receivingDevice(), wire.FeatureRC) {
-		feature.measure(s)
+	j.Say("Measuring %s, seed %d", strings.Join(namesOf(chosen), ", "), *j.Seed)
+	for _, subject := range j.Subjects {
+		for i := 0; i < len(chosen) && j.Context.Err() == nil; i++ {
+			s := &study{job: j, Subject: subject, feature: chosen[i], upTo: upTo}
+			subject.NoteError(s.run())
+			if i == 0 && s.device == nil {
+				break // The lab has never been ready.
+			}
+		}
+		subject.Report.Interrupted = j.Context.Err() != nil
+	}
+	j.Publish("nothing could be measured")
+	return nil
+}
+
+// A study is the trials of one feature on one subject. After an error it makes no more.
+type study struct {
+	*labs.Subject
+	job     *job.Job
+	feature feature
+	upTo    int
+	// receiving is the peer's device, or without a peer the target's too. soft says that they are the software NIC.
+	device, receiving *wire.Device
+	hasPeer, soft     bool
+	charts            []*report.Measurement
+	err               error
+}
+
+func (s *study) ready() error {
+	findings, err := s.Ready()
+	s.Report.AddFindings(findings...)
+	return err
+}
+
+// run reports what it has measured, also beside an error.
+func (s *study) run() error {
+	if err := s.ready(); err != nil {
+		return err
+	}
+	far, info := s.Face(false), s.Lab.Info()
+	s.device, s.receiving, s.hasPeer, s.soft = info.Device, cmp.Or(far, info.Device), far != nil, info.SoftDevice != nil
+	if s.has(s.device, wire.FeatureRC) && s.has(s.receiving, wire.FeatureRC) {
+		s.feature.measure(s)
 	}
 	for _, chart := range s.charts {
-		measurements = append(measurements, *chart)
+		s.Report.Measurements = append(s.Report.Measurements, *chart)
 	}
-	return measurements, s.err
-}
-
-// A study is the trials of one feature. After an error it makes no more.
-type study struct {
-	*Job
-	feature string
-	charts  []*report.Measurement
-	err     error
+	return s.err
 }
 
 // chart starts a measurement that trials fill.
 func (s *study) chart(m report.Measurement) *report.Measurement {
-	m.Feature, m.Evidence, m.Series = s.feature, s.Evidence, []report.Series{}
+	m.Feature, m.Evidence, m.Series = s.feature.name, s.Report.Evidence, []report.Series{}
 	m.Caveats, m.Notes = append([]string{}, m.Caveats...), append([]string{}, m.Notes...)
 	s.charts = append(s.charts, &m)
 	return &m
@@ -95,7 +116,7 @@ func (s *study) chart(m report.Measurement) *report.Measurement {
 
 // timing is chart for a time or a rate.
 func (s *study) timing(m report.Measurement) *report.Measurement {
-	if s.Evidence != report.HardwareEvidence {
+	if s.Report.Evidence != report.HardwareEvidence {
 		m.Caveats = append(slices.Clip(m.Caveats), report.NotHardwareTiming)
 	}
 	return s.chart(m)
@@ -115,23 +136,15 @@ func (s *study) has(device *wire.Device, feature string) bool {
 	return false
 }
 
-// receivingDevice is the peer's, if there is one.
-func (s *study) receivingDevice() *wire.Device {
-	if s.FarDevice != nil {
-		return s.FarDevice
-	}
-	return s.Lab.Info().Device
-}
-
 func (s *study) counts(all ...int) []int {
-	return slices.DeleteFunc(all, func(count int) bool { return count > s.UpTo })
+	return slices.DeleteFunc(all, func(count int) bool { return count > s.upTo })
 }
 
 // roomFor gives the settings with which one context can have so many objects of a kind.
 func (s *study) roomFor(objects int) *wire.DeviceSettings {
 	// A driver may give one context only a quarter of a table, and reserve a few entries.
 	entries := uint32(1) << bits.Len(uint(4*(objects+8)))
-	if s.Lab.Info().SoftDevice == nil || s.Lab.Info().Device.GetMaxQp() >= entries {
+	if !s.soft || s.device.GetMaxQp() >= entries {
 		return nil
 	}
 	return &wire.DeviceSettings{TableEntries: entries}
@@ -148,13 +161,13 @@ type plan struct {
 	charts []*report.Measurement
 }
 
-// sweep makes a trial for each value, until the target has no room for one.
-func (s *study) sweep(p plan, body func(t *trial, x int)) {
+// series makes a trial for each value, until the target has no room for one.
+func (s *study) series(p plan, body func(t *trial, x int)) {
 	for _, x := range p.at {
-		if s.err != nil || s.Context.Err() != nil {
+		if s.err != nil || s.job.Context.Err() != nil {
 			return
 		}
-		s.OnTrial(fmt.Sprintf("%s: %s, at %d", s.feature, p.name, x))
+		s.job.OnStatus(fmt.Sprintf("%s, %s: %s, at %d", s.Report.Name(), s.feature.name, p.name, x))
 		err := s.try(p, x, body)
 		if isOutOfRoom(err) {
 			for _, chart := range p.charts {
@@ -163,17 +176,18 @@ func (s *study) sweep(p plan, body func(t *trial, x int)) {
 			}
 			return
 		} else if err != nil {
-			s.err = fmt.Errorf("measure %s, %q at %d: %w", s.feature, p.name, x, err)
+			s.err = fmt.Errorf("measure %s, %q at %d: %w", s.feature.name, p.name, x, err)
 		}
 	}
 }
 
 func (s *study) try(p plan, x int, body func(*trial, int)) error {
-	if err := s.Ready(); err != nil {
+	if err := s.ready(); err != nil {
 		return err
 	}
 	t := newTrial(s)
-	if t.err = s.Lab.Begin(s.Seed, p.settings); t.err == nil {
+	t.fail(s.Lab.Begin(*s.job.Seed, p.settings))
+	if t.Err == nil {
 		body(t, x)
 	}
 	left := t.tearDown()
@@ -181,20 +195,18 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 	if p.fresh && left == lab.Nothing && s.Lab.Info().Node != nil {
 		t.fail(s.Lab.Faults().Kernel.Reload())
 	}
-	if err := s.Context.Err(); err != nil {
+	if err := s.job.Context.Err(); err != nil {
 		return err
 	}
 	inspection := s.Lab.Inspect(left)
 	if !errors.As(inspection.Broken, new(monitor.DeviceError)) {
-		s.OnFindings(inspection.Findings)
+		s.Report.AddFindings(s.Rule(judge.Observation{Findings: inspection.Findings}).Findings...)
 	}
-	if err := inspection.Err(); err != nil {
+	if err := cmp.Or(inspection.Err(), t.Err); err != nil {
 		return err
 	}
-	if t.err == nil {
-		for _, reading := range t.readings {
-			reading.chart.Add(reading.series, report.Point{X: float64(x), Y: reading.value})
-		}
+	for _, reading := range t.readings {
+		reading.chart.Add(reading.series, report.Point{X: float64(x), Y: reading.value})
 	}
-	return t.err
+	return nil
 }

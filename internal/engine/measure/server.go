@@ -2,6 +2,7 @@ package measure
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -34,8 +35,8 @@ func (q *receiveQueue) post(count int) *wire.Op {
 	post := &wire.PostRecv{}
 	for range count {
 		buffer := &wire.Span{Mr: q.mr, Offset: uint64(q.first+q.next) * receiveBytes, Length: receiveBytes}
-		post.Requests, q.next = append(post.Requests, &wire.RecvRequest{Scatter: []*wire.Span{buffer}}),
-			(q.next+1)%q.depth
+		post.Requests = append(post.Requests, &wire.RecvRequest{Scatter: []*wire.Span{buffer}})
+		q.next = (q.next + 1) % q.depth
 	}
 	return wire.On(q.handle, post)
 }
@@ -113,11 +114,9 @@ func (s *server) connectClients(path harness.Path) clients {
 	s.run(fills...)
 	c.connect(c.qps, s.end, s.qps, path)
 
-	post := &wire.PostSend{}
-	for range burst {
-		post.Requests = append(post.Requests, &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
-			Gather: []*wire.Span{{Mr: mr, Length: messageBytes}}})
-	}
+	send := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
+		Gather: []*wire.Span{{Mr: mr, Length: messageBytes}}}
+	post := &wire.PostSend{Requests: slices.Repeat([]*wire.SendRequest{send}, burst)}
 	for _, each := range c.qps {
 		c.oneEach = append(c.oneEach, wire.On(each.handle, post))
 	}
@@ -132,11 +131,7 @@ func (s *server) serve(c clients) float64 {
 	for _, w := range s.workers {
 		awaits = append(awaits, s.trial.start(s.process, s.work(w, rounds)))
 	}
-	var ops []*wire.Op
-	for range rounds {
-		ops = append(ops, c.oneEach...)
-	}
-	took := span(s.trial.delivered(s.trial.start(c.process, ops)()))
+	took := span(s.trial.delivered(s.trial.start(c.process, slices.Repeat(c.oneEach, rounds))()))
 	for _, await := range awaits {
 		s.trial.delivered(await())
 	}

@@ -26,7 +26,7 @@ const (
 )
 
 func measureSRQs(s *study) {
-	device := s.receivingDevice()
+	device := s.receiving
 	if !s.has(device, wire.FeatureSRQ) {
 		return
 	}
@@ -57,14 +57,14 @@ func measureSRQs(s *study) {
 	counts := s.counts(4, 16, 64, 256, 1024)
 	settings := s.roomFor(slices.Max(counts))
 	for _, l := range []layout{rqPerQP, oneSRQ, srqPerVector} {
-		s.sweep(plan{name: string(l), at: counts, settings: settings,
+		s.series(plan{name: string(l), at: counts, settings: settings,
 			charts: []*report.Measurement{memory, stalls, throughput}}, func(t *trial, connections int) {
 			server := newServer(t, l, connections)
 			t.record(memory, string(l), server.pinnedKiB()-server.beforeKiB)
 			t.record(throughput, string(l), server.serve(server.connectClients(t.path())))
 
 			// Only a new connection can have another retry count, and only new queues are full again.
-			t.destroyNewest(0)
+			t.destroyFrom(0)
 			server = newServer(t, l, connections)
 			impatient := t.path()
 			impatient.RNRRetry = 0

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -14,7 +13,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -24,20 +25,13 @@ const batchOps = 1024
 // A trial gives the figures of one point, and leaves nothing behind. After its first error, its
 // ops do nothing and give empty results, so that a body need not check each.
 type trial struct {
+	ops.Batcher
 	study   *study
 	rand    *rand.Rand
 	handles wire.Handle
-	// made is in the order of creation, the reverse of one in which it can all be destroyed.
-	made     []object
+	// made has what is alive in each process.
+	made     map[string]*ops.Objects
 	readings []reading
-	// running counts the tasks that have not been seen to end.
-	running int
-	err     error
-}
-
-type object struct {
-	process string
-	handle  wire.Handle
 }
 
 type reading struct {
@@ -54,14 +48,23 @@ func isOutOfRoom(err error) bool {
 	return errors.As(err, new(noRoom)) || status.Code(err) == codes.Unimplemented
 }
 
-func newTrial(s *study) *trial { return &trial{study: s, rand: rand.New(rand.NewPCG(s.Seed, 0))} }
+func newTrial(s *study) *trial {
+	t := &trial{study: s, rand: rand.New(rand.NewPCG(*s.job.Seed, 0)),
+		made: map[string]*ops.Objects{lab.Main: {}, lab.Far: {}}}
+	t.Batcher = ops.Batcher{Execute: s.Lab.Execute, Limit: batchOps, Record: func(call *ops.Call) {
+		if call.Result != nil {
+			t.made[call.Process].Record(call.Op, call.Result)
+		}
+	}}
+	return t
+}
 
 // record keeps a figure, which counts only if the whole trial succeeds.
 func (t *trial) record(chart *report.Measurement, series string, value float64) {
 	t.readings = append(t.readings, reading{chart, series, value})
 }
 
-func (t *trial) fail(err error) { t.err = cmp.Or(t.err, err) }
+func (t *trial) fail(err error) { t.Err = cmp.Or(t.Err, err) }
 
 func (t *trial) newHandle() wire.Handle {
 	t.handles++
@@ -69,64 +72,49 @@ func (t *trial) newHandle() wire.Handle {
 }
 
 // creates returns the ops that make so many objects alike.
-func (t *trial) creates(count int, request wire.Verb) []*wire.Op {
-	ops := make([]*wire.Op, count)
-	for i := range ops {
-		ops[i] = wire.On(t.newHandle(), request)
+func (t *trial) creates(count int, request wire.Verb) (batch []*wire.Op) {
+	for range count {
+		batch = append(batch, wire.On(t.newHandle(), request))
 	}
-	return ops
+	return batch
 }
 
 // patience is how long traffic may take. It is only a bound, and no figure depends on it.
 func (t *trial) patience() int64 { return int64(t.study.Lab.Info().Scale(30 * time.Second)) }
 
 // run has ops succeed in a process, and returns a result for each.
-func (t *trial) run(process string, ops ...*wire.Op) (results []*wire.Result) {
-	for batch := range slices.Chunk(wire.StopOnFailure(ops...), batchOps) {
-		if t.err != nil {
-			break
-		}
-		done, err := t.study.Lab.Execute(process, batch)
-		t.fail(err)
-		t.enter(process, batch, done)
-		results = append(results, done...)
-	}
-	return append(results, make([]*wire.Result, len(ops)-len(results))...)
+func (t *trial) run(process string, batch ...*wire.Op) []*wire.Result {
+	calls := lists.Map(wire.StopOnFailure(batch...), func(op *wire.Op) *ops.Call {
+		return t.Add(&ops.Call{Process: process, Op: op, Check: func(r *wire.Result) error { return check(op, r) }})
+	})
+	t.Flush()
+	return lists.Map(calls, func(call *ops.Call) *wire.Result { return call.Result })
 }
 
-func (t *trial) enter(process string, ops []*wire.Op, results []*wire.Result) {
-	for i, result := range results {
-		op, cause := ops[i], result.Cause()
-		switch polled := len(result.GetCompletions().GetEntries()); {
-		case result.Failed():
-			err := fmt.Errorf("%s failed with %s", op.Name(), cause)
-			if cause == wire.Errno_ENOMEM || cause == wire.Errno_ENOSPC {
-				err = noRoom{err}
-			}
-			t.fail(err)
-		case op.Creates():
-			t.made = append(t.made, object{process, op.GetHandle()})
-		case op.GetPoll().GetTimeoutNs() > 0 && polled < int(op.GetPoll().GetCount()):
-			t.fail(fmt.Errorf("only %d of %d completions came", polled, op.GetPoll().GetCount()))
-		}
+func check(op *wire.Op, result *wire.Result) error {
+	switch polled, cause := len(result.GetCompletions().GetEntries()), result.Cause(); {
+	case cause == wire.Errno_ENOMEM || cause == wire.Errno_ENOSPC:
+		return noRoom{fmt.Errorf("%s failed with %s", op.Name(), cause)}
+	case result.Failed():
+		return fmt.Errorf("%s failed with %s", op.Name(), cause)
+	case op.GetPoll().GetTimeoutNs() > 0 && polled < int(op.GetPoll().GetCount()):
+		return fmt.Errorf("only %d of %d completions came", polled, op.GetPoll().GetCount())
 	}
+	return nil
 }
 
 // start runs ops on a thread of their own, and returns a function that waits for their results.
-func (t *trial) start(process string, ops []*wire.Op) (await func() []*wire.Result) {
+func (t *trial) start(process string, batch []*wire.Op) (await func() []*wire.Result) {
 	task := t.newHandle()
-	t.run(process, wire.On(task, &wire.Start{Ops: wire.StopOnFailure(ops...)}))
-	if t.err == nil {
-		t.running++
-	}
+	t.run(process, wire.On(task, &wire.Start{Ops: wire.StopOnFailure(batch...)}))
 	return func() []*wire.Result {
 		outcome := t.run(process, wire.On(task, &wire.Await{TimeoutNs: t.patience()}))[0].GetTask()
-		if outcome.GetDone() {
-			t.running--
-		} else {
+		if !outcome.GetDone() {
 			t.fail(fmt.Errorf("the traffic did not end within %s", time.Duration(t.patience())))
 		}
-		t.enter(process, ops, outcome.GetResults())
+		for i, result := range outcome.GetResults() {
+			t.fail(check(batch[i], result))
+		}
 		return outcome.GetResults()
 	}
 }
@@ -143,30 +131,30 @@ func (t *trial) delivered(results []*wire.Result) []*wire.Result {
 	return results
 }
 
-// destroyNewest destroys all objects but the oldest few.
-func (t *trial) destroyNewest(kept int) {
-	for len(t.made) > kept && t.err == nil {
-		var ops []*wire.Op
-		process := t.made[len(t.made)-1].process
-		for ; len(t.made) > kept && t.made[len(t.made)-1].process == process; t.made = t.made[:len(t.made)-1] {
-			ops = append(ops, wire.On(t.made[len(t.made)-1].handle, &wire.Destroy{}))
-		}
-		t.run(process, ops...)
+type object = ops.Object[struct{}]
+
+// destroyFrom destroys the objects of each process from this serial number on.
+func (t *trial) destroyFrom(serial int) {
+	for _, process := range []string{lab.Main, lab.Far} {
+		live := t.made[process].Live(func(o *object) bool { return o.Serial >= serial })
+		t.run(process, lists.Map(live, func(o *object) *wire.Op { return wire.On(o.Handle, &wire.Destroy{}) })...)
 	}
 }
 
 // tearDown destroys objects one by one where it can: a process that is killed with
 // thousands of them takes so long to end that it would pass for hung.
 func (t *trial) tearDown() lab.Leftovers {
-	ended := t.err
-	if t.running > 0 || (ended != nil && !isOutOfRoom(ended)) {
+	ended, isTask := t.Err, func(o *object) bool { return o.Kind == wire.Object_TASK }
+	if len(t.made[lab.Main].Live(isTask))+len(t.made[lab.Far].Live(isTask)) > 0 ||
+		(ended != nil && !isOutOfRoom(ended)) {
 		return lab.InProcesses
 	}
-	t.err = nil
-	if t.destroyNewest(0); t.err != nil {
+	t.Err = nil
+	t.destroyFrom(0)
+	if t.Err != nil {
 		return lab.InProcesses
 	}
-	t.err = ended
+	t.Err = ended
 	return lab.Nothing
 }
 
@@ -175,10 +163,10 @@ func askDevice[Request, Reply fmt.Stringer](
 	t *trial, method func(wire.SoftDeviceClient, context.Context, Request, ...grpc.CallOption) (Reply, error),
 	request Request,
 ) (reply Reply) {
-	if t.err == nil {
+	if t.Err == nil {
 		ctx, cancel := t.study.Lab.Info().Deadline(0)
 		defer cancel()
-		reply, t.err = method(t.study.Lab.Info().SoftDevice, ctx, request)
+		reply, t.Err = method(t.study.Lab.Info().SoftDevice, ctx, request)
 	}
 	return reply
 }

@@ -1,21 +1,21 @@
 package run
 
 import (
-	"cmp"
 	"encoding/json"
-	"maps"
+	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// A record travels in Ginkgo's report, from whichever process ran a spec to the
-// one that gathers.
+// A record travels in Ginkgo's report, from whichever process ran a spec to the one that gathers.
 type record struct {
 	// Subject names the stack of a record that no spec of that stack carries.
 	Subject string
@@ -36,112 +36,92 @@ type record struct {
 const recordEntry = "rdmacheck"
 
 // note attaches a record to the running node, and saves the results so far if that is due.
-func (r *Runner) note(s *subject, entry record) {
-	entry.Met = slices.Collect(maps.Keys(s.met))
+func (r *runner) note(s *subject, entry record) {
+	entry.Met = s.Met
 	encoded, err := json.Marshal(entry)
 	failOn(err)
 	ginkgo.AddReportEntry(recordEntry, string(encoded), ginkgo.ReportEntryVisibilityNever)
 	// One of several processes has only its own.
 	if config, _ := ginkgo.GinkgoConfiguration(); config.ParallelTotal == 1 {
-		entry.addTo(r.soFar(s))
-		r.saveSoFar(s)
+		s.add(entry)
+		if len(s.Report.Results) > 0 && r.SaveDue(time.Second) {
+			r.Save()
+		}
 	}
 }
 
-func (entry record) addTo(gathered *report.Report) {
-	gathered.Errors = append(gathered.Errors, entry.Errors...)
-	if entry.Stack != nil {
-		gathered.Stack = *entry.Stack
+func (s *subject) add(entry record) {
+	into := s.Report
+	// Of several processes, one may have opened no lab.
+	if entry.Stack != nil && entry.Stack.Evidence != "" {
+		s.SetStack(*entry.Stack)
 	}
 	if entry.Capture != nil {
 		entry.Result.Failure.Capture = entry.Capture
 	}
 	if entry.Result != nil {
-		gathered.Results = append(gathered.Results, *entry.Result)
+		into.Results = append(into.Results, *entry.Result)
 	}
-	for _, fault := range entry.Faults {
-		gathered.AddFault(fault)
-	}
-	gathered.AddFindings(entry.Findings...)
-	gathered.Spared = report.AddSparings(gathered.Spared, entry.Spared...)
+	into.Errors, s.Met = append(into.Errors, entry.Errors...), lists.Union(s.Met, entry.Met...)
+	into.AddFaults(entry.Faults...)
+	into.AddFindings(entry.Findings...)
+	into.Spared = report.AddSparings(into.Spared, entry.Spared...)
 	unscanned := map[string]report.Result{}
 	for _, spec := range entry.Unscanned {
 		unscanned[spec.Title()] = spec
 	}
-	for i := 0; len(unscanned) > 0 && i < len(gathered.Results); i++ {
-		result := &gathered.Results[i]
+	for i := 0; len(unscanned) > 0 && i < len(into.Results); i++ {
+		result := &into.Results[i]
 		if spec, ok := unscanned[result.Title()]; ok && result.Verdict.Judged() && !result.Verdict.Bad() {
 			result.Verdict, result.Reason, result.CutShort = spec.Verdict, spec.Reason, spec.CutShort
 		}
 	}
 }
 
-func (r *Runner) gather(suite ginkgo.Report) (run report.Run) {
-	interrupted := r.ctx.Err() != nil || suite.SpecReports.CountWithState(types.SpecStateInterrupted) > 0
-	for _, s := range r.subjects {
-		gathered := report.New(*r.Seed, r.Strict)
-		gathered.Stack, gathered.Interrupted = s.stack, interrupted
-		r.gatherSubject(gathered, s, suite.SpecReports)
-		run = append(run, gathered)
-	}
-	return run
-}
-
-func (r *Runner) gatherSubject(gathered *report.Report, s *subject, nodes types.SpecReports) {
-	// judged says of each declared rule whether all its specs were.
-	judged := map[string]bool{}
+// gather makes a subject's report anew, from the records of all processes.
+func (r *runner) gather(s *subject, nodes types.SpecReports) {
+	gathered := s.NewReport()
+	gathered.Interrupted = r.Context.Err() != nil || nodes.CountWithState(types.SpecStateInterrupted) > 0
+	// partly says of each declared rule whether any of its specs went without a verdict, or failed.
+	partly := map[string]bool{}
 	// A scan's record may come from any node, and changes the results before it.
 	var scans []record
 	for _, node := range nodes {
 		isSpec := node.LeafNodeType.Is(types.NodeTypeIt)
 		own, hasResult := !isSpec || s.has(node) && !r.deal.elsewhere(node), false
 		for _, entry := range recordsOf(node) {
-			switch {
-			case entry.Subject == gathered.Name():
+			if entry.Subject == gathered.Name() {
 				scans = append(scans, entry)
-			case entry.Subject == "" && own:
-				entry.addTo(gathered)
+			} else if entry.Subject == "" && own {
+				s.add(entry)
 				hasResult = hasResult || entry.Result != nil
-			default:
-				continue
 			}
-			s.meet(entry.Met)
 		}
 		if isSpec && s.has(node) {
-			whole, declared := judged[specOf(node).Rule]
-			judged[specOf(node).Rule] = (whole || !declared) && (hasResult || !own)
+			rule := specOf(node).Rule
+			partly[rule] = partly[rule] || own && !hasResult
 		}
-		trouble := strings.TrimSpace(node.Failure.Message + "\n" + node.Failure.ForwardedPanic)
-		if own && !hasResult && node.Failed() && !gathered.Interrupted && !slices.Contains(gathered.Errors, trouble) {
-			gathered.Errors = append(gathered.Errors, trouble)
+		if own && !hasResult && node.Failed() && !gathered.Interrupted {
+			s.NoteError(errors.New(strings.TrimSpace(node.Failure.Message + "\n" + node.Failure.ForwardedPanic)))
 		}
 	}
 	for _, entry := range scans {
-		entry.addTo(gathered)
+		s.add(entry)
 	}
+	ran := map[string]bool{}
 	for _, result := range gathered.Results {
-		judged[result.Rule] = judged[result.Rule] && result.Verdict.Judged() && !result.Verdict.Bad()
+		ran[result.Rule] = true
+		partly[result.Rule] = partly[result.Rule] || !result.Verdict.Judged() || result.Verdict.Bad()
 	}
 	slices.SortFunc(gathered.Results, r.resultOrder())
-	r.reviewDeviations(gathered, s.knownFor(gathered.Stack), judged)
-	r.reviewFindings(gathered, s, func(entry known.Finding) (passed, partly bool) {
-		return !entry.InSweep() && slices.ContainsFunc(gathered.Results, func(result report.Result) bool {
-				return slices.Contains(entry.Rule, result.Rule)
-			}),
-			slices.ContainsFunc(entry.Rule, func(rule string) bool { return !judged[rule] })
+	r.reviewDeviations(s, partly)
+	r.End(s.Subject, func(entry known.Finding) (passed, leftOut bool) {
+		for _, rule := range entry.Rule {
+			some, declared := partly[rule]
+			passed, leftOut = passed || ran[rule], leftOut || some || !declared
+		}
+		return passed && !entry.InSweep(), leftOut
 	})
-}
-
-func (p *Plan) resultOrder() func(a, b report.Result) int {
-	passes, rules := names(p.passes, pass.name), p.ruleIDs()
-	return func(a, b report.Result) int {
-		return cmp.Or(
-			slices.Index(passes, a.Fault)-slices.Index(passes, b.Fault),
-			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule),
-			strings.Compare(a.Name, b.Name),
-			a.Round-b.Round,
-		)
-	}
 }
 
 func recordsOf(node types.SpecReport) (records []record) {
@@ -152,4 +132,20 @@ func recordsOf(node types.SpecReport) (records []record) {
 		}
 	}
 	return records
+}
+
+// reviewDeviations lists those that this run should have met and did not. A part leaves that to the merge.
+func (r *runner) reviewDeviations(s *subject, partly map[string]bool) {
+	for _, entry := range s.Judge.Known.Deviations {
+		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed}
+		switch {
+		case !r.HasRule(entry.Rule):
+			s.Report.StaleKnown = append(s.Report.StaleKnown, entry.Origin+": there is no rule "+entry.Rule)
+		case partly[entry.Rule], entry.Intermittent:
+		case r.Shard != nil:
+			s.Report.Shard.Awaited = append(s.Report.Shard.Awaited, awaited)
+		default:
+			s.Report.NoteIfStale(awaited)
+		}
+	}
 }

@@ -1,11 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"flag"
 	"slices"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 )
 
 // NoFault names the clean pass.
@@ -15,26 +18,20 @@ const NoFault = "none"
 type pass struct {
 	// text is as --fault gave it, with options.
 	text   string
-	faults []configuredFault
-	// round is 0 unless there is a --repeat.
-	round int
-}
-
-type configuredFault struct {
-	name  string
-	start func(*harness.Lab) harness.Disturbance
+	names  []string
+	starts []func(*harness.Lab) harness.Disturbance
 }
 
 // name leaves out the options.
-func (p pass) name() string {
-	if len(p.faults) == 0 {
-		return NoFault
-	}
-	return strings.Join(names(p.faults, func(f configuredFault) string { return f.name }), "+")
+func (p pass) name() string { return cmp.Or(strings.Join(p.names, "+"), NoFault) }
+
+// FaultNames are the choices of --fault, and the passes of a run without it.
+func (o Options) FaultNames() []string {
+	return append([]string{NoFault}, lists.Map(o.Faults, harness.Fault.Name)...)
 }
 
-func parsePasses(texts []string, faults []harness.Fault) (passes []pass, err error) {
-	choices := append([]string{NoFault}, names(faults, harness.Fault.Name)...)
+func (o Options) parsePasses() (passes []pass, err error) {
+	choices, texts := o.FaultNames(), o.faults
 	if len(texts) == 0 {
 		texts = choices
 	}
@@ -44,48 +41,39 @@ func parsePasses(texts []string, faults []harness.Fault) (passes []pass, err err
 			name, options, _ := strings.Cut(part, ":")
 			switch i := slices.Index(choices, name); {
 			case i < 0:
-				return nil, Unknown("fault", name, choices)
+				return nil, usage.Unknown("fault", name, choices)
 			case i == 0 && text != NoFault:
-				return nil, Usagef("--fault %s: %s takes no options, and combines with nothing", text, NoFault)
-			case slices.ContainsFunc(p.faults, func(f configuredFault) bool { return f.name == name }):
-				return nil, Usagef("--fault %s names %s twice", text, name)
+				return nil, usage.Errorf("--fault %s: %s takes no options, and combines with nothing", text, NoFault)
+			case slices.Contains(p.names, name):
+				return nil, usage.Errorf("--fault %s names %s twice", text, name)
 			case i > 0:
-				fault, err := configure(faults[i-1], options)
-				if err != nil {
+				if err := p.add(o.Faults[i-1], options); err != nil {
 					return nil, err
 				}
-				p.faults = append(p.faults, fault)
 			}
 		}
-		if slices.ContainsFunc(passes, func(other pass) bool { return other.name() == p.name() }) {
-			return nil, Usagef("--fault %s is given twice, and the report could not tell the passes apart", p.name())
+		if slices.Contains(lists.Map(passes, pass.name), p.name()) {
+			return nil, usage.Errorf("--fault %s is given twice, and the report could not tell the passes apart",
+				p.name())
 		}
 		passes = append(passes, p)
 	}
 	return passes, nil
 }
 
-func configure(fault harness.Fault, text string) (configuredFault, error) {
+func (p *pass) add(fault harness.Fault, text string) error {
 	options := flag.NewFlagSet(fault.Name(), flag.ContinueOnError)
-	configured := configuredFault{fault.Name(), fault.Configure(options)}
+	p.names, p.starts = append(p.names, fault.Name()), append(p.starts, fault.Configure(options))
+	var keys []string
+	options.VisitAll(func(f *flag.Flag) { keys = append(keys, f.Name) })
 	for option := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
 		key, value, _ := strings.Cut(option, "=")
-		if options.Lookup(key) == nil {
-			var keys []string
-			options.VisitAll(func(f *flag.Flag) { keys = append(keys, f.Name) })
-			return configured, Unknown(fault.Name()+" option", key, keys)
+		if !slices.Contains(keys, key) {
+			return usage.Unknown(fault.Name()+" option", key, keys)
 		}
 		if err := options.Set(key, value); err != nil {
-			return configured, Usagef("%s option %s=%q: %w", fault.Name(), key, value, err)
+			return usage.Errorf("%s option %s=%q: %w", fault.Name(), key, value, err)
 		}
 	}
-	return configured, nil
-}
-
-func names[T any](items []T, name func(T) string) []string {
-	all := make([]string, len(items))
-	for i, item := range items {
-		all[i] = name(item)
-	}
-	return all
+	return nil
 }

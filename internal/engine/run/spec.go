@@ -14,38 +14,36 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/pcap"
 )
 
 // begin runs before each spec.
-func (r *Runner) begin(at place) {
-	if r.deal.elsewhere(ginkgo.CurrentSpecReport()) {
+func (r *runner) begin(at place) {
+	subject, node := at.subject, ginkgo.CurrentSpecReport()
+	switch {
+	case r.deal.elsewhere(node):
 		ginkgo.Skip("another part runs it")
-	}
-	if r.interrupted() {
+	case r.interrupted():
 		ginkgo.Skip("interrupted")
-	}
-	subject := at.subject
-	if subject.broken {
+	case subject.broken:
 		ginkgo.Skip("the lab is broken")
 	}
-	if err := r.ready(subject); err != nil {
-		if subject.broken = true; errors.Is(err, errDriverFailed) {
-			ginkgo.Skip(err.Error())
-		}
-		ginkgo.Fail(err.Error())
-	}
-	began, node := time.Now(), ginkgo.CurrentSpecReport()
-	spec := specOf(node)
+	r.ready(subject)
+	began, spec, identity := time.Now(), specOf(node), fnv.New64a()
+	_, _ = fmt.Fprint(identity, spec.Rule, " ", spec.Name)
 	s := r.slot.Begin(session.Config{
-		FarDevice: r.face(subject, at.suite.Responds), Responds: at.suite.Responds,
-		Lab: subject.lab, Profile: subject.Manifest.GetProfile(), Known: subject.knownFor(subject.stack),
-		Strict: r.Strict, Required: r.Require,
-		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools, Rand: r.randFor(spec),
+		FarDevice: subject.Face(at.suite.Responds), Responds: at.suite.Responds,
+		Lab: subject.Lab, Profile: subject.Manifest.GetProfile(), Known: subject.Judge.Known,
+		Strict: r.Strict, Required: r.require, Rand: rand.New(rand.NewPCG(*r.Seed, identity.Sum64())),
+		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools,
 	})
 	// Cleanups run last to first, so these come after the spec's own.
 	ginkgo.DeferCleanup(func() {
@@ -61,10 +59,27 @@ func (r *Runner) begin(at place) {
 
 	s.Need(spec.Needs...)
 	s.Start(settingsOf(node))
-	for _, fault := range at.pass.faults {
-		s.Disturb(fault.name, fault.start((*harness.Lab)(&r.slot)))
+	for i, start := range at.pass.starts {
+		s.Disturb(at.pass.names[i], start((*harness.Lab)(&r.slot)))
 	}
 	s.BreakOn(s.Lab.Faults().Pressure.Set(s.Squeezed))
+}
+
+// ready ends the spec, and the subject's turn, unless its lab is fit.
+func (r *runner) ready(s *subject) {
+	opening := s.Lab == nil
+	if opening {
+		r.findLeakedMemory()
+	}
+	findings, err := s.Ready()
+	if opening || len(findings) > 0 {
+		r.note(s, record{Findings: findings, Stack: &s.Report.Stack})
+	}
+	s.broken = err != nil
+	if errors.Is(err, labs.ErrDriverFailed) {
+		ginkgo.Skip(err.Error())
+	}
+	failOn(err)
 }
 
 // settingsOf is nil for a spec that takes the device as it comes.
@@ -73,22 +88,16 @@ func settingsOf(node types.SpecReport) *wire.DeviceSettings {
 	if len(without)+len(tables) == 0 {
 		return nil
 	}
-	settings := &wire.DeviceSettings{Without: without}
+	device := &wire.DeviceSettings{Without: without}
 	for _, entries := range tables {
-		_, err := fmt.Sscan(entries, &settings.TableEntries)
+		_, err := fmt.Sscan(entries, &device.TableEntries)
 		failOn(err)
 	}
-	return settings
-}
-
-func (r *Runner) randFor(spec Spec) *rand.Rand {
-	identity := fnv.New64a()
-	_, _ = fmt.Fprint(identity, spec.Rule, " ", spec.Name)
-	return rand.New(rand.NewPCG(*r.Seed, identity.Sum64()))
+	return device
 }
 
 // conclude runs after each spec, and gives its verdict.
-func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
+func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
 	outcome, inspection := s.Outcome(), s.Inspect()
 	if r.interrupted() {
 		return
@@ -96,30 +105,27 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	node := ginkgo.CurrentSpecReport()
 	observation, location := observe(node, outcome, inspection)
 	observation.Rule = spec.Rule
-	ruling := r.rule(at.subject, observation)
+	ruling := at.subject.Rule(observation)
 
-	result := report.Result{
-		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), DecidedBy: spec.DecidedBy,
-		Round:   at.pass.round,
-		Seconds: time.Since(began).Seconds(), OpsDigest: s.Digest(), Checks: outcome.Checks,
-		Findings: titles(ruling.Findings),
+	named := report.Result{
+		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), Round: at.round}
+	at.subject.inspected[inspection.Number] = named
+	result := ruling.Result(named)
+	result.DecidedBy, result.Checks = spec.DecidedBy, outcome.Checks
+	result.Seconds, result.OpsDigest = time.Since(began).Seconds(), s.Digest()
+	if result.Verdict.Bad() {
+		flags := append(settings.Flag("--require", r.require...),
+			"--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text)
+		result.Failure = &report.Failure{Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
+			KernelLog: inspection.KernelLog, Rerun: r.Rerun(at.subject.Subject, flags...)}
 	}
-	if result.Verdict, result.Reason, result.CutShort = ruling.Outcome(); result.Verdict.Bad() {
-		result.Failure = &report.Failure{
-			Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
-			KernelLog: inspection.KernelLog,
-			Rerun:     r.rerun(at.subject, "--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text),
-		}
-	}
-	at.subject.inspected[inspection.Number] = report.Result{Rule: result.Rule, Name: result.Name, Fault: result.Fault,
-		Round: result.Round}
 	entry := record{Result: &result, Faults: outcome.Faults, Findings: ruling.Findings, Spared: outcome.Spared}
 	if result.Verdict == report.Fail && r.Out != "" {
-		entry.Capture = capture(s.Lab)
+		entry.Capture = capture(s.Lab.Info())
 	}
 	r.note(at.subject, entry)
 	if r.OnResult != nil {
-		r.OnResult(at.subject.stack, result, r.total)
+		r.OnResult(at.stack, result, r.total)
 	}
 	if result.Verdict.Bad() {
 		ginkgo.AddReportEntry("evidence", result.Explain(report.Brief), ginkgo.ReportEntryVisibilityFailureOrVerbose)
@@ -130,9 +136,8 @@ func (r *Runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 }
 
 // observe adds how Ginkgo saw the spec end, and says where.
-func observe(node types.SpecReport, outcome session.Outcome, inspection lab.Inspection) (judge.Observation,
-	types.CodeLocation) {
-	o, failure := inspection.Observation(outcome.Broken), node.Failure
+func observe(node types.SpecReport, outcome session.Outcome, seen lab.Inspection) (judge.Observation, fmt.Stringer) {
+	o, failure := seen.Observation(outcome.Broken), node.Failure
 	o.Checks = outcome.Checks
 	if node.State.Is(types.SpecStateSkipped) {
 		o.NotRun, o.Why = cmp.Or(outcome.NotRun, report.Skipped), node.Failure.Message
@@ -151,29 +156,55 @@ func observe(node types.SpecReport, outcome session.Outcome, inspection lab.Insp
 	return o, failure.Location
 }
 
-func titles(findings []report.Finding) (all []string) {
-	for _, finding := range findings {
-		if !slices.Contains(all, finding.Title) {
-			all = append(all, finding.Title)
-		}
-	}
-	return all
-}
-
 // capture returns the spec's last packets as a pcap file, or nil if the device shows none.
-func capture(l lab.Lab) []byte {
+func capture(info lab.Info) []byte {
 	const captureBytes = 4 << 20
-	if l.Info().SoftDevice == nil {
+	if info.SoftDevice == nil {
 		return nil
 	}
-	ctx, cancel := l.Info().Deadline(0)
+	ctx, cancel := info.Deadline(0)
 	defer cancel()
 	// The spec has failed already, and a lab that is broken too shows at the next one.
-	log, _ := l.Info().SoftDevice.Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
+	log, _ := info.SoftDevice.Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
 	if len(log.GetFlights()) == 0 {
 		return nil
 	}
 	file, err := pcap.Encode(log.GetFlights())
 	failOn(err)
 	return file
+}
+
+// findLeakedMemory scans the lab that is open, whose specs have all ended.
+func (r *runner) findLeakedMemory() {
+	i := slices.IndexFunc(r.subjects, func(s *subject) bool { return s.Lab != nil })
+	if i < 0 || r.Context.Err() != nil {
+		return
+	}
+	s := r.subjects[i]
+	if slices.Contains(s.Report.Monitors, agentpb.Kmemleak) {
+		r.Say("Scanning for leaked memory")
+	}
+	scan := s.Lab.Leaks().ScanMemory()
+	unload := s.Rule(scan.Unload)
+	entry := record{Subject: s.Report.Name(), Findings: unload.Findings}
+	if unload.Verdict == report.Error && r.Context.Err() == nil {
+		entry.Errors = []string{unload.Reason}
+	}
+	for _, leak := range scan.Leaks {
+		spec, during := s.inspected[leak.Inspection], "no spec"
+		if spec.Rule != "" {
+			during = spec.Title()
+		}
+		leak.Detail = "allocated during " + during + "\n" + leak.Detail
+		ruling := s.Rule(judge.Observation{Rule: spec.Rule, Findings: []report.Finding{leak.Finding}})
+		entry.Findings = append(entry.Findings, ruling.Findings...)
+	}
+	for _, unscanned := range scan.Unscanned {
+		if spec, ok := s.inspected[unscanned.Inspection]; ok {
+			gap := judge.Gap{Reason: monitor.UnscannedReason, Cause: unscanned.Cause}
+			ruling := s.Rule(judge.Observation{Rule: s.inspected[unscanned.LostIn].Rule, Gaps: []judge.Gap{gap}})
+			entry.Unscanned = append(entry.Unscanned, ruling.Result(spec))
+		}
+	}
+	r.note(s, entry)
 }

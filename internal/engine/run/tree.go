@@ -10,6 +10,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -32,50 +33,51 @@ const description = "rdmacheck"
 // A place is where in the tree a spec stands.
 type place struct {
 	subject *subject
-	pass    pass
-	suite   harness.Suite
-	rule    harness.Rule
+	// stack has only the subject's name.
+	stack report.Stack
+	round int
+	pass  pass
+	suite harness.Suite
+	rule  harness.Rule
 }
 
-// declare builds the tree: each subject, pass, suite and rule, and its specs. One
-// outer container keeps Ginkgo from shuffling the passes into each other.
-func declare(subjects []*subject, passes []pass, suites []harness.Suite, slot *session.Slot, begin func(place)) {
-	label := func(key, value string) ginkgo.Labels { return ginkgo.Label(key + ":" + value) }
+// declareTree puts each suite, its rules and their specs at each place. One outer container keeps Ginkgo from shuffling
+// the passes into each other.
+func declareTree(places []place, suites []harness.Suite, slot *session.Slot, begin func(place)) {
 	// Ginkgo orders containers by their place in the source, so each gets a made-up one.
 	line := 0
 	next := func() types.CodeLocation {
 		line++
 		return types.CodeLocation{FileName: description, LineNumber: line}
 	}
-	declareSuite := func(s *subject, pass pass, suite harness.Suite) {
-		labels := slices.Concat(label(pluginLabel, s.stack.Plugin), label(targetLabel, s.target),
-			label(faultLabel, pass.name()), label(suiteLabel, suite.Name), harness.Needs(suite.Needs...))
-		text := s.stack.Name() + ", " + pass.name()
-		if pass.round > 0 {
-			text += fmt.Sprint(", round ", pass.round)
-		}
-		ginkgo.Describe("["+text+"]", next(), labels, func() {
-			for _, rule := range suite.Rules {
-				ginkgo.Describe(rule.ID, next(), label(ruleLabel, rule.ID), harness.Needs(rule.Needs...), func() {
-					// Ginkgo waits for a node that takes a context, also after an interrupt.
-					ginkgo.BeforeEach(func(context.Context) { begin(place{s, pass, suite, rule}) })
-					rule.Specs((*harness.Lab)(slot))
-				})
-			}
+	declareRule := func(at place) {
+		ginkgo.Describe(at.rule.ID, next(), ginkgo.Label(ruleLabel+":"+
+			at.rule.ID), harness.Needs(at.rule.Needs...), func() {
+			// Ginkgo waits for a node that takes a context, also after an interrupt.
+			ginkgo.BeforeEach(func(context.Context) { begin(at) })
+			at.rule.Specs((*harness.Lab)(slot))
 		})
 	}
 	ginkgo.Describe("", func() {
-		for _, s := range subjects {
-			for _, pass := range passes {
-				for _, suite := range suites {
-					declareSuite(s, pass, suite)
-				}
+		for _, at := range places {
+			text := at.stack.Name() + ", " + at.pass.name()
+			if at.round > 0 {
+				text += fmt.Sprint(", round ", at.round)
+			}
+			for _, at.suite = range suites {
+				labels := ginkgo.Label(pluginLabel+":"+at.stack.Plugin, targetLabel+":"+at.stack.Kind(),
+					faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name)
+				ginkgo.Describe("["+text+"]", next(), labels, harness.Needs(at.suite.Needs...), func() {
+					for _, at.rule = range at.suite.Rules {
+						declareRule(at)
+					}
+				})
 			}
 		}
 	})
 }
 
-// containersAboveSpecs is how deep declare nests.
+// containersAboveSpecs is how deep declareTree nests.
 const containersAboveSpecs = 3
 
 // A Spec is one declared spec.
@@ -99,47 +101,18 @@ func labelled(node types.SpecReport, key string) []string {
 
 // has reports whether a spec is one of the subject's.
 func (s *subject) has(node types.SpecReport) bool {
-	return slices.Contains(labelled(node, pluginLabel), s.stack.Plugin) &&
-		slices.Contains(labelled(node, targetLabel), s.target)
+	return slices.Contains(labelled(node, pluginLabel), s.Report.Plugin) &&
+		slices.Contains(labelled(node, targetLabel), s.Report.Kind())
 }
 
 func specOf(node types.SpecReport) Spec {
-	return Spec{
-		Rule: strings.Join(labelled(node, ruleLabel), ","),
-		Name: strings.Join(append(slices.Clone(node.ContainerHierarchyTexts[containersAboveSpecs:]),
-			node.LeafNodeText), " "),
-		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","),
-		Needs:     labelled(node, needsLabel),
-	}
+	words := slices.Concat(node.ContainerHierarchyTexts[containersAboveSpecs:], []string{node.LeafNodeText})
+	return Spec{Rule: strings.Join(labelled(node, ruleLabel), ","), Name: strings.Join(words, " "),
+		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","), Needs: labelled(node, needsLabel)}
 }
 
-// ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the
-// process can run none afterwards.
-func ListSpecs(suites []harness.Suite) (specs []Spec) {
-	declare([]*subject{{stack: report.Stack{Plugin: "any"}, target: ModelTarget}}, []pass{{}}, suites,
-		&session.Slot{}, func(place) {})
-	for _, node := range ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
-		specs = append(specs, specOf(node))
-	}
-	return specs
-}
-
-// preview checks the tree and the plan against each other, and returns the specs
-// that the filters select.
-func (p *Plan) preview(config types.SuiteConfig) (selected types.SpecReports, err error) {
-	var features []string
-	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
-		spec := specOf(node)
-		if !slices.Contains([]string{report.ByDriver, report.ByDevice, report.ByReference}, spec.DecidedBy) {
-			return nil,
-				fmt.Errorf("%s: a spec must carry one of harness.ByDriver, harness.ByDevice and harness.ByReference",
-					node.LeafNodeLocation)
-		}
-		features = append(features, spec.Needs...)
-		if node.State == types.SpecStatePassed {
-			selected = append(selected, node)
-		}
-	}
-	slices.Sort(features)
-	return selected, allAmong("feature", p.Require, slices.Compact(features))
+// ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the process can run none afterwards.
+func ListSpecs(suites []harness.Suite) []Spec {
+	declareTree([]place{{stack: report.Stack{Plugin: "any", Target: "any"}}}, suites, &session.Slot{}, nil)
+	return lists.Map(ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt), specOf)
 }

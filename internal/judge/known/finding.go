@@ -1,6 +1,7 @@
 package known
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -67,6 +68,34 @@ func (f *Finding) migrate() {
 // InSweep reports whether the entry is kept to some trials of a sweep.
 func (f Finding) InSweep() bool { return len(f.Verb)+len(f.Failure) > 0 }
 
+// HasTrigger reports whether the entry says when it is due.
+func (f Finding) HasTrigger() bool { return f.InSweep() || len(f.Rule) > 0 }
+
+// A key narrows an entry. In a sentence, its values follow the word.
+type key struct {
+	name, word string
+	values     Choice
+}
+
+func (f Finding) keys() []key {
+	return []key{{"caller", "below", f.Caller}, {"rule", "under", f.Rule}, {"verb", "in", f.Verb},
+		{"failure", "with the failure", f.Failure}}
+}
+
+// Absence is what to say if the entry is stale.
+func (f Finding) Absence() string {
+	text := fmt.Sprintf("%q did not occur", f.Title[0])
+	for _, key := range f.keys() {
+		if len(key.values) > 0 {
+			text += " " + key.word + " " + strings.Join(key.values, " or ")
+		}
+	}
+	if !f.HasTrigger() {
+		text += "; give the rule or verb that it needs, or mark it intermittent"
+	}
+	return text
+}
+
 // HasVerb reports whether the entry holds for a verb of the sweep.
 func (f Finding) HasVerb(verb string) bool {
 	return f.Verb.admits(func(name string) bool { return report.Covers(name, verb) })
@@ -90,32 +119,51 @@ func (f Finding) excuses(finding report.Finding) bool {
 }
 
 // Excusing returns the entries for one occurrence.
-func (l List) Excusing(finding report.Finding) (entries []Finding) {
-	for _, entry := range l.Findings {
-		if entry.excuses(finding) {
-			entries = append(entries, entry)
-		}
-	}
-	return entries
+func (l List) Excusing(finding report.Finding) []Finding {
+	return lists.Keep(l.Findings, func(entry Finding) bool { return entry.excuses(finding) })
 }
 
-// Spares reports whether an entry keeps an op from a shortage, and says so for the report. Only a sweep
-// knows which point it has struck, so anywhere else a known error path would pass for a new fault.
+// Spares reports whether an entry keeps a failure from being injected into an op, and says so for the report. Only
+// a sweep knows at which point it has injected one, so anywhere else a known error path would pass for a new fault.
 func (l List) Spares(op *wire.Op, shortage *wire.Shortage) (report.Sparing, bool) {
-	layer, strikes := points.LayerFailedBy(shortage)
-	verb := strings.ReplaceAll(op.Name(), "_", "-")
+	layer, verb := layerFailedBy(shortage), strings.ReplaceAll(op.Name(), "_", "-")
+	fitsVerb := func(name string) bool { return report.FamilyOf(name) == verb && !ofOtherTransport(name, op) }
+	fitsFailure := func(origin string) bool { return layerOf(origin) == layer }
 	for _, entry := range l.Findings {
-		if strikes && entry.InSweep() &&
-			entry.Verb.admits(func(name string) bool {
-				return report.FamilyOf(name) == verb && !ofOtherTransport(name, op)
-			}) &&
-			entry.Failure.admits(func(origin string) bool {
-				return origin != report.NoFailure && origin != report.BadArguments && points.LayerOf(origin) == layer
-			}) {
-			return report.Sparing{Entry: entry.Origin, Verb: verb, Layer: string(layer), Count: 1}, true
+		if layer != "" && entry.InSweep() && entry.Verb.admits(fitsVerb) && entry.Failure.admits(fitsFailure) {
+			return report.Sparing{Entry: entry.Origin, Verb: verb, Layer: layer, Count: 1}, true
 		}
 	}
 	return report.Sparing{}, false
+}
+
+// The parts of the stack that a failure may be in.
+const library, kernel, device = "library", "kernel", "device"
+
+// layerFailedBy is empty for a limit, which makes no point fail.
+func layerFailedBy(shortage *wire.Shortage) string {
+	switch shortage.GetOf().(type) {
+	case *wire.Shortage_Mallocs:
+		return library
+	case *wire.Shortage_KernelOperations:
+		return kernel
+	case *wire.Shortage_Command:
+		return device
+	}
+	return ""
+}
+
+// layerOf is empty for a trial that injects nothing.
+func layerOf(origin string) string {
+	switch origin {
+	case report.NoFailure, report.BadArguments:
+		return ""
+	case "malloc":
+		return library
+	case strings.ToUpper(origin): // Commands are named in capitals.
+		return device
+	}
+	return kernel
 }
 
 // ofOtherTransport is true of "create-qp/xrc-recv" for the create of an RC QP.

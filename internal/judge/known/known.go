@@ -15,7 +15,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-var format = yamlfile.Format{
+// Format reads the file for [Parse].
+var Format = yamlfile.Format{
 	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
 a deviation has rule, check and observed, and a finding has title and may have caller, rule, verb and failure;
@@ -54,19 +55,10 @@ func (c Cause) Explain() string {
 	return report.OneLine(c.Function + ": " + c.Reason)
 }
 
-// Load reads a list from a file.
-func Load(path string) (List, error) {
-	data, err := format.Read(path)
-	if err != nil {
-		return List{}, err
-	}
-	return Parse(path, data)
-}
-
 // Parse reads a list, and names it source in errors. A file with no content is
 // an empty list.
 func Parse(source string, data []byte) (List, error) {
-	file, fileVersion, err := yamlfile.Decode[List](format, source, data)
+	file, fileVersion, err := yamlfile.Decode[List](Format, source, data)
 	if err != nil {
 		return List{}, err
 	}
@@ -74,15 +66,15 @@ func Parse(source string, data []byte) (List, error) {
 	var outline struct{ Deviations, Findings []yaml.Node }
 	if yaml.Unmarshal(data, &outline) != nil || len(file.Deviations) != len(outline.Deviations) ||
 		len(file.Findings) != len(outline.Findings) {
-		return List{}, format.Malformed(source, errors.New("an entry is empty"))
+		return List{}, Format.Malformed(source, errors.New("an entry is empty"))
 	}
 
 	var errs []error
 	for i := range file.Deviations {
 		d := &file.Deviations[i]
 		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
-		errs = append(errs,
-			d.validate(field{"rule", &d.Rule}, field{"check", &d.Check}, field{"observed", &d.Observed}))
+		matched := []field{{"rule", &d.Rule}, {"check", &d.Check}, {"observed", &d.Observed}}
+		errs = append(errs, d.validate(matched...))
 	}
 	for i := range file.Findings {
 		f := &file.Findings[i]
@@ -97,7 +89,8 @@ func Parse(source string, data []byte) (List, error) {
 }
 
 func (f *Finding) check(fileVersion int, node *yaml.Node) error {
-	switch f.After = report.OneLine(f.After); {
+	f.After = report.OneLine(f.After)
+	switch {
 	case fileVersion == 1 && (len(f.Title) > 1 || f.Caller != nil || f.Rule != nil || f.InSweep() || f.Intermittent):
 		return fmt.Errorf("known list %s: a finding's caller, rule, verb, failure, intermittent or second title "+
 			"needs the line \"version: 2\"", f.Origin)
@@ -108,10 +101,7 @@ func (f *Finding) check(fileVersion int, node *yaml.Node) error {
 	var written map[string]yaml.Node
 	_ = node.Decode(&written) // It has been decoded once.
 	var matched []field
-	for _, key := range []struct {
-		name   string
-		values Choice
-	}{{"title", f.Title}, {"caller", f.Caller}, {"rule", f.Rule}, {"verb", f.Verb}, {"failure", f.Failure}} {
+	for _, key := range append([]key{{name: "title", values: f.Title}}, f.keys()...) {
 		// A key that is left empty would otherwise stand for any value.
 		if _, isWritten := written[key.name]; len(key.values) == 0 && (isWritten || key.name == "title") {
 			key.values = Choice{""}
@@ -136,7 +126,8 @@ func (c *Cause) validate(matched ...field) error {
 		}
 	}
 	for _, f := range append(matched, field{"function", &c.Function}, field{"reason", &c.Reason}) {
-		if *f.value = report.OneLine(*f.value); *f.value == "" {
+		*f.value = report.OneLine(*f.value)
+		if *f.value == "" {
 			return fmt.Errorf("known list %s: the entry has no %s", c.Origin, f.key)
 		}
 	}

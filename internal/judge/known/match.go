@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/go-version"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -17,14 +18,14 @@ func (l List) Join(other List) List {
 // For keeps the entries that hold for these versions, or for those of one of the machines.
 func (l List) For(kernel, rdmaCore string, machines ...report.Machine) List {
 	machines = append(slices.Clip(machines), report.Machine{Kernel: kernel, RDMACore: rdmaCore})
-	other := func(c Cause) bool {
-		return !slices.ContainsFunc(machines, func(m report.Machine) bool {
+	holds := func(c Cause) bool {
+		return slices.ContainsFunc(machines, func(m report.Machine) bool {
 			return admits(c.Kernel, m.Kernel) && admits(c.RDMACore, m.RDMACore)
 		})
 	}
 	return List{
-		slices.DeleteFunc(slices.Clone(l.Deviations), func(d Deviation) bool { return other(d.Cause) }),
-		slices.DeleteFunc(slices.Clone(l.Findings), func(f Finding) bool { return other(f.Cause) }),
+		lists.Keep(l.Deviations, func(d Deviation) bool { return holds(d.Cause) }),
+		lists.Keep(l.Findings, func(f Finding) bool { return holds(f.Cause) }),
 	}
 }
 

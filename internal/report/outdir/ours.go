@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // The files that hold a run's answer.
@@ -20,8 +22,8 @@ const (
 
 // The endings of what replay makes of a file.
 const (
-	shrunkEnding     = ".min.json"
-	reproducerEnding = "-repro"
+	ShrunkEnding     = ".min.json"
+	ReproducerEnding = "-repro"
 )
 
 func isPage(name string) bool { return name == Page || name == Summary }
@@ -37,13 +39,13 @@ func kindOf(name, content string) kind {
 var kinds = []kind{
 	kindOf(`summary\.md`, `## (\S+ )?rdmacheck: `),
 	kindOf(`report\.html`, `<!doctype html>\n(<.*\n)+?<title>.* · rdmacheck</title>`),
-	kindOf(`junit\.xml`,
-		`<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
+	kindOf(`junit\.xml`, `<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n`+
+		` +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
 	kindOf(`failure-\d+\.pcap`, failureStart),
 	kindOf(`failure-\d+\.txt`, failureStart),
-	kindOf(`.*\`+shrunkEnding, replayStart),
+	kindOf(`.*\`+ShrunkEnding, replayStart),
 	kindOf(`replay-\d+\.json`, replayStart),
-	kindOf(`.*`+reproducerEnding, `(//.*\n)+// Found by rdmacheck\.`),
+	kindOf(`.*`+ReproducerEnding, `(//.*\n)+// Found by rdmacheck\.`),
 	kindOf(`report\.json`, `\{\n  "schema": \d+,\n  "version": ".*",\n  "command": "`),
 }
 
@@ -56,7 +58,7 @@ var (
 	// ofARun matches what a run may write, and ofAReplay what replay makes of that.
 	ofARun = regexp.MustCompile(
 		`^(summary\.md|report\.(html|json)|junit\.xml|failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
-	ofAReplay = regexp.MustCompile(`^replay-\d+(\` + shrunkEnding + `|` + reproducerEnding + `)$`)
+	ofAReplay = regexp.MustCompile(`^replay-\d+(\` + ShrunkEnding + `|` + ReproducerEnding + `)$`)
 	stackName = regexp.MustCompile(`\n  "plugin": "(.*)",\n  "target": "(\w*)`)
 )
 
@@ -131,7 +133,7 @@ func (c *contents) add(name string) {
 	witness, files := name, []string{name}
 	if stem, ok := strings.CutSuffix(name, ".pcap"); ok {
 		witness = stem + ".txt"
-	} else if strings.HasSuffix(name, reproducerEnding) {
+	} else if strings.HasSuffix(name, ReproducerEnding) {
 		witness, files = filepath.Join(name, "repro.c"), nil
 		for _, file := range []string{"config", "trace.txt", "version.txt", "repro.c"} {
 			if exists(filepath.Join(c.dir, name, file)) {
@@ -159,7 +161,7 @@ func isPart(dir string) bool {
 }
 
 func (c contents) refuseForeign(writes func(name string) bool) error {
-	names := slices.DeleteFunc(slices.Clone(c.foreign), func(name string) bool { return !writes(name) })
+	names := lists.Keep(c.foreign, writes)
 	if len(names) == 0 {
 		return nil
 	}
@@ -177,9 +179,9 @@ func (c contents) source(inputs []string) string {
 		if !slices.Contains(slices.Concat(folder.ours, folder.foreign), Report) {
 			continue
 		}
+		own := filepath.Join(folder.dir, Report)
 		for _, input := range inputs {
-			if sameFile(input, c.dir) || sameFile(input, folder.dir) ||
-				sameFile(input, filepath.Join(folder.dir, Report)) {
+			if sameFile(input, c.dir) || sameFile(input, folder.dir) || sameFile(input, own) {
 				return input
 			}
 		}

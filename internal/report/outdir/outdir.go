@@ -8,9 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gofrs/flock"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A Folder is one command's --out.
@@ -79,7 +80,7 @@ func (f *Folder) ClaimPage(inputs []string) error {
 	case found.source(inputs) == "":
 		err = f.moveRun(found)
 	default:
-		err = f.move(f.Path, "", slices.DeleteFunc(found.ours, func(name string) bool { return !isPage(name) }))
+		err = f.move(f.Path, "", lists.Keep(found.ours, isPage))
 	}
 	if err != nil {
 		return err
@@ -100,11 +101,11 @@ func (f *Folder) ClaimBeside(input, stem string, shrunk, reproducer bool) error 
 		return err
 	}
 	found := contents{dir: f.Path}
-	if name := stem + shrunkEnding; shrunk && !sameFile(input, filepath.Join(f.Path, name)) {
+	if name := stem + ShrunkEnding; shrunk && !sameFile(input, filepath.Join(f.Path, name)) {
 		found.add(name)
 	}
 	if reproducer {
-		found.add(stem + reproducerEnding)
+		found.add(stem + ReproducerEnding)
 	}
 	if err := found.refuseForeign(func(string) bool { return true }); err != nil {
 		return err

@@ -66,7 +66,8 @@ func draft(file File) (string, error) {
 	written, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err == nil {
 		_, err = written.Write(file.Data)
-		if err = cmp.Or(err, written.Sync(), written.Close()); err != nil {
+		err = cmp.Or(err, written.Sync(), written.Close())
+		if err != nil {
 			os.Remove(path)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-analyze/charts/chartdraw"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 const (
@@ -26,7 +28,7 @@ type axis struct {
 
 // horizontalAxis is logarithmic even with a 0, which then stands one tick left of the rest.
 func horizontalAxis(values []float64) axis {
-	positive := slices.DeleteFunc(slices.Clone(values), func(v float64) bool { return v == 0 })
+	positive := lists.Keep(values, func(v float64) bool { return v != 0 })
 	if len(positive) > 0 && spansWide(positive) {
 		return logarithmicAxis(positive, len(positive) < len(values))
 	}
@@ -59,7 +61,8 @@ func linearAxis(least, most float64) axis {
 	a := axis{place: func(value float64) float64 { return value }}
 	for i := range 2 * aboutTicks {
 		value := (math.Floor(least/step) + float64(i)) * step
-		if a.ticks = append(a.ticks, chartdraw.Tick{Value: value, Label: decimalLabel(value)}); value >= most {
+		a.ticks = append(a.ticks, chartdraw.Tick{Value: value, Label: decimalLabel(value)})
+		if value >= most {
 			break
 		}
 	}

@@ -2,7 +2,6 @@ package page_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -17,8 +16,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/internal/report"
-	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
-	"github.com/rdmacheck/rdmacheck/internal/report/page"
 	"github.com/rdmacheck/rdmacheck/internal/report/page/pagetest"
 )
 
@@ -35,10 +32,11 @@ func (p *tab) linked(selector string) (names []string) {
 }
 
 func TestAPassingRunOpensOnItsAnswerAndFiltersItsMatrix(t *testing.T) {
-	out, printed := rdmacheck(t,
-		0, "run --plugin rxe,hns --rule SRQ-3,SRQ-6,DCA-1 --fault none --fault memory-pressure --seed 1")
-	p, rxe, hns := open(t, out), load(t, out+"/rxe"), load(t, out+"/hns")
-	p.Expect(printed).To(HaveSuffix("The page is " + out + "/report.html\n"))
+	ids := []string{"SRQ-3", "SRQ-6", "DCA-1"}
+	rxe := onModel("rxe", ids, "DCA-1", report.Unsupported, "the device does not advertise dca")
+	hns := onModel("hns", ids, "", "", "")
+	out := saved(t, rxe, hns)
+	p := open(t, out)
 	p.Expect(p.text("h1")).To(Equal("Conforms on the model"))
 	p.Expect(p.text("#answer")).To(ContainSubstring("say nothing of any driver"))
 	p.Expect(p.text("#new")).To(ContainSubstring("Nothing."))
@@ -84,8 +82,8 @@ func TestAPassingRunOpensOnItsAnswerAndFiltersItsMatrix(t *testing.T) {
 }
 
 func TestAFailingRunShowsWhatIsNewAndEachFailuresEvidence(t *testing.T) {
-	out := failingRun(t)
-	p, r := open(t, out), load(t, out)
+	r := failingRun()
+	p := open(t, saved(t, r))
 	p.Expect(p.text("h1")).To(Equal("Does not conform on the model"))
 	p.Expect(p.text("#new")).To(And(ContainSubstring("New failures"), ContainSubstring("SRQ-8: the event is raised")))
 	p.Expect(p.texts(".cell.fail")).To(HaveLen(2))
@@ -106,7 +104,7 @@ func TestAFailingRunShowsWhatIsNewAndEachFailuresEvidence(t *testing.T) {
 }
 
 func TestAnEmulatedDeviceComesBeforeTheModelWithItsResultsApart(t *testing.T) {
-	r := load(t, failingRun(t))
+	r := failingRun()
 	r.Target, r.Evidence = "vm", report.EmulatedEvidence
 	r.Results = []report.Result{
 		{Rule: "SRQ-6", DecidedBy: "device", Verdict: report.Pass},
@@ -119,8 +117,7 @@ func TestAnEmulatedDeviceComesBeforeTheModelWithItsResultsApart(t *testing.T) {
 	p.Expect(p.text("#new")).To(ContainSubstring("Nothing."))
 	p.Expect(p.text("#known")).To(ContainSubstring("SRQ-8: it rounds"))
 
-	both, _ := rdmacheck(t, 0, "report html", stored+"/run", r.Folder)
-	p = open(t, both)
+	p = open(t, pageOf(t, load(t, "run"), r))
 	p.Expect(p.texts(".stack .end")).
 		To(HaveExactElements("Conforms on an emulated device", "Does not conform on the model"))
 	p.filter("decidedBy", "driver")
@@ -135,8 +132,8 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 	markup := `</pre></script></svg><script>window.ran = 1</script><img src="` + server.URL +
 		`" onerror="window.ran = 1"><!-- &amp; '`
 
-	// The model has no kernel, so the line goes into the report of a real run.
-	r := load(t, failingRun(t))
+	r := failingRun()
+	saved(t, r)
 	r.Plugin, r.Kernel, r.Defect, r.Errors, r.StaleKnown = markup, markup, markup, []string{markup}, []string{markup}
 	r.Findings = []report.Finding{{Title: markup, Detail: markup, Replay: "javascript:window.ran = 1"}}
 	r.Sweep = []report.Swept{{Verb: markup, Points: 1, Kinds: map[string]int{markup: 1}}}
@@ -168,7 +165,8 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 	// Markup that did get in could neither run nor reach a server.
 	evaluate[bool](p, fmt.Sprintf(`new Promise(done => {
 		document.body.insertAdjacentHTML("beforeend", '<img src=%q onerror="window.ran = 1">');
-		document.querySelector("img").addEventListener("error", () => fetch(%[1]q).catch(() => {}).then(() => done(true)));
+		document.querySelector("img").addEventListener("error",
+			() => fetch(%[1]q).catch(() => {}).then(() => done(true)));
 	})`, server.URL))
 	p.Expect(p.takeTroubles()).To(ContainElement(ContainSubstring("Content Security Policy")))
 	p.Expect(evaluate[bool](p, `"ran" in window`)).To(BeFalse())
@@ -176,11 +174,9 @@ func TestMarkupFromAKernelOrPluginStaysText(t *testing.T) {
 }
 
 func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
-	swept, _ := rdmacheck(t, 0, "sweep --plugin hns --verb alloc-pd,create-cq --seed 1")
-	stressed, _ := rdmacheck(t, 1, "stress --plugin rxe --duration 20m --episodes 200 --qps 100 --fail-fast --seed 1 "+
-		"--defect srq-limit-event-lost")
-	measured := report.New(1, false)
-	measured.Stack = load(t, swept).Stack
+	swept, stressed, measured := load(t, "sweep"), load(t, "stress"), report.New(1, false)
+	stressed.Findings[0].Recording, measured.Stack = []byte("{}"), swept.Stack
+	saved(t, stressed)
 	series := func(name string, ys ...float64) (s report.Series) {
 		for i, y := range ys {
 			s.Points = append(s.Points, report.Point{X: []float64{0, 1, 1000}[i], Y: y})
@@ -196,19 +192,16 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 		{Evidence: "model", Against: "QPs", Unit: "KiB", Series: []report.Series{series("lone", 5)}},
 		{Evidence: "model", Notes: []string{"The device lacks it."}},
 	}
-	NewWithT(t).Expect(page.Save(outdir.New(t.TempDir(), io.Discard), report.Run{measured}, measured)).To(Succeed())
-	out, _ := rdmacheck(t, 0, "report html", swept, stressed+"/report.json", measured.Folder)
-
-	p := open(t, out)
+	p := open(t, pageOf(t, swept, stressed, measured))
 	p.Expect(p.texts(".stack .end")).
 		To(HaveExactElements("Conforms on the model", "Does not conform on the model", "Measurements, with no verdict"))
 	p.Expect(p.linked("#new a")).To(HaveExactElements("replay-1.json"))
 	p.click("#new button")
 	p.Expect(p.text("dialog[open] .command")).To(ContainSubstring(" replay "))
 
-	p.Expect(p.texts("#sweep td:first-child")).To(HaveExactElements("alloc-pd", "create-cq"))
-	p.Expect(p.text("#sweep td:nth-child(4)")).To(HavePrefix(fmt.Sprintln(load(t, swept).Sweep[0].Points)))
-	p.Expect(p.all("#stress text", "textContent")).To(ContainElements("calm", "findings", "guest replaced"))
+	p.Expect(p.texts("#sweep td:first-child")).To(HaveExactElements("alloc-pd", "destroy-cq"))
+	p.Expect(p.text("#sweep td:nth-child(4)")).To(HavePrefix(fmt.Sprintln(swept.Sweep[0].Points)))
+	p.Expect(p.all("#stress text", "textContent")).To(ContainElements("churn", "findings", "guest replaced"))
 	p.Expect(p.all("#stress .finding", "tagName")).To(HaveLen(1))
 
 	p.Expect(p.text(".label")).To(HavePrefix(measured.Measurements[0].Label()))
@@ -216,17 +209,20 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 	p.Expect(p.texts(".against")).To(HaveExactElements("QPs (log scale)", "QPs (log scale)", "QPs"))
 	p.Expect(p.all(".measurement [role=img]", "querySelectorAll('circle').length + ''")).
 		To(HaveExactElements("5", "3", "1"))
-	p.Expect(p.all(".measurement [role=img] circle",
-		`cy.baseVal.value > 0 && e.cy.baseVal.value < e.ownerSVGElement.viewBox.baseVal.height ? "inside" : "outside"`)).To(HaveEach("inside"))
+	p.Expect(p.all(".measurement [role=img] circle", `cy.baseVal.value > 0 &&
+		e.cy.baseVal.value < e.ownerSVGElement.viewBox.baseVal.height ? "inside" : "outside"`)).To(HaveEach("inside"))
 	p.Expect(p.texts(".measurement:first-child tr:last-child td")).To(HaveExactElements("1000", "9000", "-"))
 	p.Expect(p.text(".measurement:last-child")).To(ContainSubstring("The device lacks it."))
 
-	alone, _ := rdmacheck(t, 0, "report html", measured.Folder)
+	alone := pageOf(t, measured)
 	p.Expect(open(t, alone).text("body")).To(And(ContainSubstring("with no verdict"), Not(ContainSubstring("onform"))))
 }
 
 func TestFiftyThousandResultsKeepTheDocumentSmall(t *testing.T) {
-	r := load(t, failingRun(t))
+	if testing.Short() {
+		t.Skip("it needs a browser")
+	}
+	r := failingRun()
 	pagetest.Inflate(r, 50_000)
 	out := pageOf(t, r)
 	p := open(t, out)
@@ -251,4 +247,16 @@ func TestFiftyThousandResultsKeepTheDocumentSmall(t *testing.T) {
 
 	p.Expect(os.Stat(out + "/report.html")).To(HaveField("Size()", BeNumerically("<", 32<<20)))
 	p.Expect(os.Stat(out + "/summary.md")).To(HaveField("Size()", BeNumerically("<", 64<<10)))
+}
+
+func TestAPartIsNoWholeAnswerAndItsMergeIs(t *testing.T) {
+	p := open(t, pageOf(t, load(t, "part-1")))
+	p.Expect(p.text("#answer")).To(And(HavePrefix("No whole answer"), ContainSubstring("part 1/2 alone")))
+	parts, err := report.LoadParts([]string{stored + "part-1", stored + "part-2"}, nil)
+	p.Expect(err).NotTo(HaveOccurred())
+	whole, err := report.Merge(parts)
+	p.Expect(err).NotTo(HaveOccurred())
+	merged := saved(t, whole...)
+	p.Expect(open(t, merged).text("h1")).To(Equal("Conforms on the model"))
+	p.Expect(os.ReadFile(merged + "/summary.md")).To(ContainSubstring("Conforms on the model"))
 }

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"cmp"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -21,8 +22,10 @@ type folder map[string]string
 func folderOf(r *report.Report, at place) folder {
 	// A report that has moved, or is not yet written, has no links.
 	entries, _ := os.ReadDir(r.Folder)
-	way, err := filepath.Rel(absolute(at.dir), absolute(r.Folder))
-	if err != nil {
+	from, fromErr := filepath.Abs(at.dir)
+	to, toErr := filepath.Abs(r.Folder)
+	way, err := filepath.Rel(from, to)
+	if cmp.Or(fromErr, toErr, err) != nil {
 		return nil
 	}
 	files := folder{}
@@ -36,14 +39,6 @@ func folderOf(r *report.Report, at place) folder {
 		}
 	}
 	return files
-}
-
-func absolute(path string) string {
-	// Without a working folder the path stays relative, and Rel says whether that will do.
-	if whole, err := filepath.Abs(path); err == nil {
-		return whole
-	}
-	return path
 }
 
 func (f folder) links(names ...string) (links []link) {

@@ -2,10 +2,10 @@ package page_test
 
 import (
 	"context"
-	"encoding/json"
+	"flag"
 	"fmt"
+	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,81 +18,86 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 	"github.com/rdmacheck/rdmacheck/internal/report/page"
 	"github.com/rdmacheck/rdmacheck/internal/report/page/pagetest"
 )
 
-const root = "../../.."
+const stored = "../testdata/schema-1/"
 
-var (
-	bin     string
-	browser context.Context
-)
+// browser is nil under -short.
+var browser context.Context
 
 func TestMain(m *testing.M) {
-	if err := runTests(m); err != nil {
-		fmt.Println(err)
-		os.Exit(1)
-	}
-}
-
-func runTests(m *testing.M) (err error) {
-	if bin, err = os.MkdirTemp("", "rdmacheck-page-"); err != nil {
-		return err
-	}
-	defer os.RemoveAll(bin)
-	for binary, source := range map[string]string{"rdmacheck": "./cmd/rdmacheck",
-		"rdmacheck-plugin-rxe": "./plugins/rxe", "rdmacheck-plugin-hns": "./plugins/hns"} {
-		build := exec.Command("go", "build", "-ldflags=-s", "-o", filepath.Join(bin, binary), source)
-		build.Dir, build.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-		if output, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build %s: %w\n%s", source, err, output)
+	flag.Parse()
+	if !testing.Short() {
+		started, stop, err := pagetest.StartChromium(context.Background())
+		if err != nil {
+			fmt.Println(err)
+			os.Exit(1)
 		}
+		defer stop()
+		browser = started
 	}
-	var stop func()
-	if browser, stop, err = pagetest.StartChromium(context.Background()); err != nil {
-		return err
-	}
-	defer stop()
 	m.Run()
-	return nil
 }
 
-// rdmacheck runs a command with a new --out, checks its exit status, and returns that folder and what it printed.
-func rdmacheck(t *testing.T, status int, words string, paths ...string) (out, printed string) {
+func load(t *testing.T, name string) *report.Report {
 	t.Helper()
-	// A link has to survive such a name.
-	out = filepath.Join(t.TempDir(), "out #1?")
-	command := exec.CommandContext(t.Context(), bin+"/rdmacheck",
-		append(strings.Fields(words), append([]string{"--out", out}, paths...)...)...)
-	output, _ := command.CombinedOutput()
-	NewWithT(t).Expect(command.ProcessState.ExitCode()).To(Equal(status), "%s", output)
-	return out, string(output)
-}
-
-func failingRun(t *testing.T) string {
-	t.Helper()
-	out, _ := rdmacheck(t, report.ExitFailed, "run --plugin rxe --rule SRQ-6,SRQ-8 --fault none --fault "+
-		"memory-pressure --seed 1 --defect srq-limit-event-lost")
-	return out
-}
-
-func load(t *testing.T, path string) *report.Report {
-	t.Helper()
-	run, err := report.Load(path)
+	run, err := report.Load(stored + name)
 	NewWithT(t).Expect(run, err).To(HaveLen(1))
 	return run[0]
 }
 
-// pageOf has `report html` make the page of a report that a test has changed.
-func pageOf(t *testing.T, r *report.Report) string {
+// newOut has a name that a link has to survive.
+func newOut(t *testing.T) *outdir.Folder {
+	return outdir.New(filepath.Join(t.TempDir(), "out #1?"), io.Discard)
+}
+
+// saved writes the files of one run, and returns their folder.
+func saved(t *testing.T, run ...*report.Report) string {
 	t.Helper()
-	g := NewWithT(t)
-	encoded, err := json.Marshal(r)
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(filepath.Join(r.Folder, "report.json"), encoded, 0o644)).To(Succeed())
-	out, _ := rdmacheck(t, 0, "report html", r.Folder)
-	return out
+	out := newOut(t)
+	NewWithT(t).Expect(page.Save(out, run)).To(Succeed())
+	return out.Path
+}
+
+// pageOf is the folder that `report html` makes of reports.
+func pageOf(t *testing.T, reports ...*report.Report) string {
+	t.Helper()
+	out := newOut(t)
+	NewWithT(t).Expect(page.Write(out, reports)).To(Succeed())
+	return out.Path
+}
+
+// onModel has two specs of each rule under two faults. Each passes unless the rule is the odd one.
+func onModel(plugin string, rules []string, odd string, verdict report.Verdict, reason string) *report.Report {
+	r := report.New(1, false)
+	r.Command, r.Plugin, r.Target, r.Evidence = "run", plugin, "model", report.ModelEvidence
+	for _, id := range rules {
+		r.Rules = append(r.Rules, report.Rule{ID: id, Statement: "The statement of " + id + "."})
+	}
+	for _, fault := range []string{"none", "memory-pressure"} {
+		for i := range 2 * len(rules) {
+			rule := rules[i/2]
+			result := report.Result{Suite: strings.ToLower(rule[:3]), Rule: rule, Name: fmt.Sprint("spec ", i),
+				Fault: fault, DecidedBy: report.ByDriver, Verdict: report.Pass}
+			if rule == odd {
+				result.Verdict, result.Reason = verdict, reason
+			}
+			if result.Verdict.Bad() {
+				ops := []string{"#1 open:{} -> ok", fmt.Sprint("#2 get_event:{} -> ", strings.Repeat("long ", 40), i)}
+				result.Failure = &report.Failure{Ops: ops, Rerun: "rdmacheck run --fault " + fault,
+					Capture: []byte("packets")}
+			}
+			r.Results = append(r.Results, result)
+		}
+	}
+	return r
+}
+
+func failingRun() *report.Report {
+	return onModel("rxe", []string{"SRQ-6", "SRQ-8"}, "SRQ-8", report.Fail, "the event is raised: expected true")
 }
 
 // A tab shows one page. The test fails if that requests anything, throws, or breaks its own policy.
@@ -106,6 +111,9 @@ type tab struct {
 
 func open(t *testing.T, dir string) *tab {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs a browser")
+	}
 	ctx, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 	p := &tab{WithT: NewWithT(t), ctx: ctx}

@@ -46,24 +46,11 @@ func newMeasurement(r *report.Report, m report.Measurement) measurement {
 		line := chartdraw.ContinuousSeries{Style: classed(entry.Class)}
 		line.Style.DotWidth, line.Style.DotColor = entry.Radius, drawing.ColorBlack
 		for _, point := range series.Points {
-			line.XValues, line.YValues = append(line.XValues, shown.X.place(point.X)),
-				append(line.YValues, shown.Y.place(point.Y))
+			line.XValues = append(line.XValues, shown.X.place(point.X))
+			line.YValues = append(line.YValues, shown.Y.place(point.Y))
 		}
 		chart.Series, shown.Legend = append(chart.Series, line), append(shown.Legend, entry)
 	}
 	shown.Chart = svg(chart)
 	return shown
-}
-
-// figuresFirst keeps those that have only a note from leaving holes among the charts.
-func figuresFirst(all []measurement) []measurement {
-	var figures, notes []measurement
-	for _, m := range all {
-		if m.Figures != nil {
-			figures = append(figures, m)
-		} else {
-			notes = append(notes, m)
-		}
-	}
-	return append(figures, notes...)
 }

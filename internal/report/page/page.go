@@ -3,19 +3,21 @@
 package page
 
 import (
-	"bytes"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"html/template"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
 var (
@@ -63,6 +65,8 @@ type count struct {
 	N       int
 }
 
+func (c count) String() string { return number(c.N) + " " + string(c.Verdict) }
+
 type topic struct {
 	report.Topic
 	Open, Folded []note
@@ -78,49 +82,33 @@ type note struct {
 	Files  []link
 }
 
-func render(at place, run report.Run) ([]byte, error) {
-	page, err := template.New(File).Funcs(template.FuncMap{
-		"text":     report.Printable,
-		"join":     strings.Join,
-		"number":   func(n int) string { return humanize.Comma(int64(n)) },
-		"plural":   plural,
-		"duration": duration,
-	}).Parse(layout)
-	if err != nil {
-		return nil, err
-	}
-	var html bytes.Buffer
-	err = page.Execute(&html, newView(at, driversFirst(run)))
-	return html.Bytes(), err
-}
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New(outdir.Page).Funcs(template.FuncMap{
+		"text": report.Printable, "number": number, "plural": plural, "duration": duration,
+	}).Parse(layout))
+})
 
-// driversFirst leaves the model for the end, since a reader has come for a driver.
-func driversFirst(run report.Run) report.Run {
-	var drivers, models report.Run
-	for _, r := range run {
-		if r.Evidence == report.ModelEvidence {
-			models = append(models, r)
-		} else {
-			drivers = append(drivers, r)
-		}
-	}
-	return append(drivers, models...)
+// first puts some items before the others, and keeps the order among each.
+func first[T any](items []T, wanted func(T) bool) []T {
+	return append(lists.Keep(items, wanted), lists.Keep(items, func(item T) bool { return !wanted(item) })...)
 }
 
 func newView(at place, run report.Run) view {
+	// A reader has come for a driver.
+	run = first(run, func(r *report.Report) bool { return r.Evidence != report.ModelEvidence })
 	v := view{
 		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'",
 			digest(string(style)), digest(string(script))),
 		Style: style, Script: script,
-		Answer: run.AnswerWithin(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run),
+		Answer: run.Answer(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run),
 		HasResults: run.CountResults() > 0,
 	}
 	folders, firstResult := map[*report.Report]folder{}, map[*report.Report]int{}
 	for _, r := range run {
 		folders[r], firstResult[r] = folderOf(r, at), len(v.Results.Results)
 		v.Results.add(r, folders[r])
-		v.Stacks = append(v.Stacks,
-			stack{r, report.Run{r}.AnswerWithin(at.whole), countsOf(r), folders[r].links("report.json", "junit.xml")})
+		files := folders[r].links(outdir.Report, outdir.JUnit)
+		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.Answer(at.whole), countsOf(r), files})
 		if len(r.Sweep) > 0 {
 			v.Sweeps = append(v.Sweeps, newSweep(r))
 		}
@@ -131,19 +119,17 @@ func newView(at place, run report.Run) view {
 			v.Measurements = append(v.Measurements, newMeasurement(r, m))
 		}
 	}
-	v.Measurements = figuresFirst(v.Measurements)
-	show := func(topics []report.Topic) (shown []topic) {
-		for _, t := range topics {
-			var notes []note
-			for _, n := range t.Notes[:min(len(t.Notes), maxNotes)] {
-				notes = append(notes, newNote(n, len(run) > 1, firstResult[n.Report], folders[n.Report]))
-			}
-			open := min(len(notes), openNotes)
-			shown = append(shown, topic{t, notes[:open], notes[open:], len(t.Notes) - len(notes)})
-		}
-		return shown
+	// Those that have only a note would leave holes among the charts.
+	v.Measurements = first(v.Measurements, func(m measurement) bool { return m.Figures != nil })
+	show := func(t report.Topic) topic {
+		notes := lists.Map(t.Notes[:min(len(t.Notes), maxNotes)], func(n report.Note) note {
+			return newNote(n, len(run) > 1, firstResult[n.Report], folders[n.Report])
+		})
+		open := min(len(notes), openNotes)
+		return topic{t, notes[:open], notes[open:], len(t.Notes) - len(notes)}
 	}
-	v.News, v.Known, v.Background = show(run.News()), show(run.Known()), show(run.Background())
+	v.News, v.Known = lists.Map(run.News(), show), lists.Map(run.Known(), show)
+	v.Background = lists.Map(run.Background(), show)
 	return v
 }
 
@@ -153,11 +139,7 @@ func newNote(n report.Note, nameStack bool, firstResult int, files folder) note 
 	if nameStack {
 		shown.Stack = n.Report.Name()
 	}
-	var places []byte
-	for _, place := range n.Results {
-		places = fmt.Append(places, firstResult+place, " ")
-	}
-	shown.Places = strings.TrimSpace(string(places))
+	shown.Places = strings.Join(lists.Map(n.Results, func(i int) string { return fmt.Sprint(firstResult + i) }), " ")
 	return shown
 }
 
@@ -167,9 +149,13 @@ func digest(text string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-func countsOf(r *report.Report) (counts []count) {
+func countsOf(run ...*report.Report) (counts []count) {
 	for _, verdict := range report.Verdicts {
-		if n := r.Count(verdict); n > 0 {
+		n := 0
+		for _, r := range run {
+			n += r.Count(verdict)
+		}
+		if n > 0 {
 			counts = append(counts, count{verdict, n})
 		}
 	}
@@ -177,34 +163,27 @@ func countsOf(r *report.Report) (counts []count) {
 }
 
 // tally says how much stands behind the answer, so that a run of one rule does not pass for a run of all.
-func tally(run report.Run) string {
-	rules, totals, measurements := map[string]bool{}, map[report.Verdict]int{}, 0
+func tally(run report.Run) (text string) {
+	rules, measurements := map[string]bool{}, 0
 	for _, r := range run {
 		measurements += len(r.Measurements)
 		for _, result := range r.Results {
 			rules[result.Rule] = true
-			totals[result.Verdict]++
 		}
 	}
-	var counts, sentences []string
-	for _, verdict := range report.Verdicts {
-		if totals[verdict] > 0 {
-			counts = append(counts, humanize.Comma(int64(totals[verdict]))+" "+string(verdict))
-		}
-	}
-	if len(counts) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s of %s: %s.", plural(run.CountResults(), "result"),
-			plural(len(rules), "rule"), strings.Join(counts, ", ")))
+	if counts := lists.Map(countsOf(run...), count.String); len(counts) > 0 {
+		text = fmt.Sprintf("%s of %s: %s. ", plural(run.CountResults(), "result"), plural(len(rules), "rule"),
+			strings.Join(counts, ", "))
 	}
 	if measurements > 0 {
-		sentences = append(sentences, plural(measurements, "measurement")+".")
+		text += plural(measurements, "measurement") + "."
 	}
-	return strings.Join(sentences, " ")
+	return strings.TrimSpace(text)
 }
 
-func plural(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
-}
+func number(n int) string { return humanize.Comma(int64(n)) }
+
+func plural(n int, noun string) string { return number(n) + " " + english.PluralWord(n, noun, "") }
 
 func duration(seconds float64) string {
 	if seconds < 120 {

@@ -13,7 +13,7 @@ for (const column of columns) column.stack = stacks[column.stack];
 for (const result of data.results) {
   result.spec = specs[result.spec];
   result.column = columns[result.column];
-  result.details = data.details[result.details];
+  result.details = data.details.items[result.details];
 }
 
 const isBad = result => result.verdict === "fail" || result.verdict === "error";

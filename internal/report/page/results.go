@@ -17,14 +17,13 @@ const (
 // results are what the script reads. Much repeats from one result to the next, so a result has only
 // its places in the other lists.
 type results struct {
-	Results []result     `json:"results"`
-	Rules   list[rule]   `json:"rules"`
-	Specs   list[spec]   `json:"specs"`
-	Stacks  list[header] `json:"stacks"`
-	Columns list[column] `json:"columns"`
-	Details []details    `json:"details"`
+	Results []result      `json:"results"`
+	Rules   list[rule]    `json:"rules"`
+	Specs   list[spec]    `json:"specs"`
+	Stacks  list[header]  `json:"stacks"`
+	Columns list[column]  `json:"columns"`
+	Details list[encoded] `json:"details"`
 
-	detailPlaces map[string]int
 	bytesPerText int
 	statements   map[string]report.Rule
 }
@@ -79,6 +78,11 @@ type details struct {
 	Files     []link         `json:"files,omitempty"`
 }
 
+// encoded is JSON, which can be compared where its value cannot.
+type encoded string
+
+func (e encoded) MarshalJSON() ([]byte, error) { return []byte(e), nil }
+
 // A list holds each item once.
 type list[T comparable] struct {
 	Items  []T `json:"items,omitempty"`
@@ -96,7 +100,7 @@ func (l *list[T]) placeOf(item T) int {
 }
 
 func newResults(run report.Run) *results {
-	all := &results{detailPlaces: map[string]int{}, statements: map[string]report.Rule{}}
+	all := &results{statements: map[string]report.Rule{}}
 	// Each failure has two long texts: its ops and its kernel log.
 	texts := 1
 	for _, r := range run {
@@ -123,23 +127,13 @@ func (all *results) add(r *report.Report, files folder) {
 		all.Results = append(all.Results, result{
 			Spec:    all.Specs.placeOf(spec{ruled, text(each.Name), each.DecidedBy}),
 			Column:  all.Columns.placeOf(column{stack, text(each.Fault)}),
-			Details: all.placeOfDetails(all.detailsOf(each, files, replays)),
+			Details: all.Details.placeOf(all.detailsOf(each, files, replays)),
 			Verdict: each.Verdict, Millis: int(each.Seconds * 1000), Round: each.Round,
 		})
 	}
 }
 
-func (all *results) placeOfDetails(d details) int {
-	key, _ := json.Marshal(d) // It has only strings.
-	place, seen := all.detailPlaces[string(key)]
-	if !seen {
-		place, all.Details = len(all.Details), append(all.Details, d)
-		all.detailPlaces[string(key)] = place
-	}
-	return place
-}
-
-func (all *results) detailsOf(r report.Result, files folder, replays map[string]string) details {
+func (all *results) detailsOf(r report.Result, files folder, replays map[string]string) encoded {
 	head := func(text string) string { return report.Printable(report.Clip(text, all.bytesPerText)) }
 	d := details{Reason: head(r.Reason)}
 	for _, check := range r.Checks {
@@ -156,7 +150,8 @@ func (all *results) detailsOf(r report.Result, files folder, replays map[string]
 	for _, title := range r.Findings {
 		d.Findings, d.Files = append(d.Findings, head(title)), append(d.Files, files.links(replays[title])...)
 	}
-	return d
+	text, _ := json.Marshal(d) // It has only strings.
+	return encoded(text)
 }
 
 // lastOps keeps the end, which is where the spec failed.

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"bytes"
 	"cmp"
 	"path/filepath"
 
@@ -11,14 +12,16 @@ import (
 // File is the name of the page.
 const File = outdir.Page
 
-// Save fills a run's --out: all the files of each report that has changed and, if each has a folder of its own,
-// one page for the whole run above them. The files that give an answer are replaced all together or not at all.
-func Save(out *outdir.Folder, run report.Run, changed ...*report.Report) error {
-	unwritten := writeEvidence(out, run, changed)
+// Save fills a run's --out: all the files of each report and, if each has a folder of its own, one page for the
+// whole run above them. The files that give an answer are replaced all together or not at all.
+func Save(out *outdir.Folder, run report.Run) (unwritten error) {
+	for _, r := range run {
+		unwritten = cmp.Or(unwritten, r.WriteEvidence(out, run.Dir(out.Path, r)))
+	}
 	if unwritten != nil && run.ExitStatus() == report.ExitConforms {
 		return unwritten
 	}
-	files, err := answers(out.Path, run, changed)
+	files, err := answers(out.Path, run)
 	if err == nil {
 		err = out.Write(files...)
 	}
@@ -27,14 +30,14 @@ func Save(out *outdir.Folder, run report.Run, changed ...*report.Report) error {
 
 // Publish is the last Save. If that fails, the run has an error, and each file that fits says so.
 func Publish(out *outdir.Folder, run report.Run) {
-	err := Save(out, run, run...)
+	err := Save(out, run)
 	if err == nil {
 		return
 	}
 	for _, r := range run {
 		r.Errors = append(r.Errors, "write the report: "+err.Error())
 	}
-	files, _ := answers(out.Path, run, run)
+	files, _ := answers(out.Path, run)
 	for _, file := range files {
 		_ = out.Write(file)
 	}
@@ -49,16 +52,9 @@ func Write(out *outdir.Folder, reports report.Run) error {
 	return out.Write(files...)
 }
 
-func writeEvidence(out *outdir.Folder, run, changed report.Run) (err error) {
-	for _, r := range changed {
-		err = cmp.Or(err, r.WriteEvidence(out, run.Dir(out.Path, r)))
-	}
-	return err
-}
-
 // answers has the pages last, since they can be made anew from the rest.
-func answers(out string, run, changed report.Run) (files []outdir.File, err error) {
-	for _, r := range changed {
+func answers(out string, run report.Run) (files []outdir.File, err error) {
+	for _, r := range run {
 		own, err := r.Files()
 		if err != nil {
 			return nil, err
@@ -67,11 +63,12 @@ func answers(out string, run, changed report.Run) (files []outdir.File, err erro
 	}
 	coming := files
 	add := func(dir string, shown report.Run) {
-		more, cause := pages(place{dir: dir, whole: run, coming: coming}, shown)
+		more, cause := pages(place{dir, run, coming}, shown)
 		files, err = append(files, more...), cmp.Or(err, cause)
 	}
-	if add(out, run); len(run) > 1 {
-		for _, r := range changed {
+	add(out, run)
+	for _, r := range run {
+		if len(run) > 1 {
 			add(r.Folder, report.Run{r})
 		}
 	}
@@ -87,12 +84,12 @@ type place struct {
 }
 
 func pages(at place, shown report.Run) ([]outdir.File, error) {
-	html, err := render(at, shown)
-	if err != nil {
+	var html bytes.Buffer
+	if err := pageTemplate().Execute(&html, newView(at, shown)); err != nil {
 		return nil, err
 	}
 	return []outdir.File{
-		{Path: filepath.Join(at.dir, outdir.Summary), Data: shown.MarkdownWithin(at.whole)},
-		{Path: filepath.Join(at.dir, File), Data: html},
+		{Path: filepath.Join(at.dir, outdir.Summary), Data: shown.Markdown(at.whole)},
+		{Path: filepath.Join(at.dir, File), Data: html.Bytes()},
 	}, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-analyze/charts/chartdraw"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -39,7 +40,7 @@ func newStress(r *report.Report, machine int) stress {
 	if len(r.Stress) > 1 {
 		s.Title += fmt.Sprintf(", machine %d of %d", machine+1, len(r.Stress))
 	}
-	intervals := slices.DeleteFunc(slices.Clone(s.Timeline), func(i report.Interval) bool { return i.Seconds <= 0 })
+	intervals := lists.Keep(s.Timeline, func(i report.Interval) bool { return i.Seconds > 0 })
 	if len(intervals) == 0 {
 		return s
 	}
@@ -54,8 +55,8 @@ func newStress(r *report.Report, machine int) stress {
 			fmt.Sprint(i.Findings), fmt.Sprint(i.Restarts)})
 		// A sliver at the end has too few ops for a rate.
 		if 4*i.Seconds >= intervals[0].Seconds {
-			rate.XValues, rate.YValues = append(rate.XValues, (i.Start+i.Seconds/2)/unit),
-				append(rate.YValues, perSecond)
+			rate.XValues = append(rate.XValues, (i.Start+i.Seconds/2)/unit)
+			rate.YValues = append(rate.YValues, perSecond)
 		}
 	}
 	x, lanes := timeAxis((last.Start+last.Seconds)/unit), lanesOf(intervals)

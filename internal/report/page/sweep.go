@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -26,22 +27,17 @@ type family struct {
 }
 
 func newSweep(r *report.Report) sweep {
-	families := r.Families()
-	s := sweep{Report: r, All: families[len(families)-1], NotRun: r.Count(report.Unsupported) + r.Count(report.Skipped)}
-	families = families[:len(families)-1]
+	families, all := r.Families()
+	s := sweep{Report: r, All: all, NotRun: r.Count(report.Unsupported) + r.Count(report.Skipped)}
 	widest := 1
 	for _, f := range families {
 		widest = max(widest, f.Points+f.Missed)
 	}
 	end := func(points int) float64 { return float64(1000*points/widest) / 10 }
-	for _, f := range families {
-		s.Families = append(s.Families,
-			family{f, end(f.Refused), end(f.Refused + f.Absorbed), end(f.Points), end(f.Points + f.Missed)})
-	}
-	var kinds []string
-	for _, kind := range slices.Sorted(maps.Keys(s.All.Kinds)) {
-		kinds = append(kinds, fmt.Sprint(s.All.Kinds[kind], " ", kind))
-	}
-	s.Kinds = strings.Join(kinds, ", ")
+	s.Families = lists.Map(families, func(f report.Family) family {
+		return family{f, end(f.Refused), end(f.Refused + f.Absorbed), end(f.Points), end(f.Points + f.Missed)}
+	})
+	count := func(kind string) string { return fmt.Sprint(all.Kinds[kind], " ", kind) }
+	s.Kinds = strings.Join(lists.Map(slices.Sorted(maps.Keys(all.Kinds)), count), ", ")
 	return s
 }

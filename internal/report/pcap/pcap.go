@@ -83,25 +83,26 @@ func invariantCRC(datagram []byte) uint32 {
 func transportBytes(p *wire.Packet) []byte {
 	const defaultPKey, ackRequest = 0xffff, 1 << 31
 	be, padding, psn := binary.BigEndian, -len(p.GetPayload())&3, p.GetPsn()
-	if !p.IsResponse() && p.GetOpcode() < wire.Packet_DATAGRAM {
+	kind := p.Kind()
+	if !kind.Response && !kind.Datagram {
 		psn |= ackRequest
 	}
 	b := be.AppendUint16([]byte{byte(p.GetOpcode()), byte(padding << 4)}, defaultPKey)
 	b = be.AppendUint32(be.AppendUint32(b, p.GetDestinationQp()), psn)
 
-	switch p.GetOpcode() {
-	case wire.Packet_WRITE_FIRST, wire.Packet_WRITE_ONLY, wire.Packet_WRITE_ONLY_IMM, wire.Packet_READ_REQUEST:
+	switch {
+	case kind.Write && kind.First, kind.Read && !kind.Response:
 		b = be.AppendUint32(be.AppendUint32(be.AppendUint64(b, p.GetAddress()), p.GetKey()), p.GetLength())
-	case wire.Packet_COMPARE_SWAP, wire.Packet_FETCH_ADD:
+	case kind.Atomic && !kind.Response:
 		b = be.AppendUint64(be.AppendUint64(be.AppendUint32(be.AppendUint64(b, p.GetAddress()), p.GetKey()),
 			p.GetSwapOrAdd()), p.GetCompare())
-	case wire.Packet_DATAGRAM, wire.Packet_DATAGRAM_IMM:
+	case kind.Datagram:
 		b = be.AppendUint32(be.AppendUint32(b, p.GetQkey()), p.GetSourceQp())
 	}
 	if p.HasAnswer() {
 		b = be.AppendUint32(b, uint32(p.GetAnswer())<<29|p.GetCode()<<24|p.GetMsn())
 	}
-	if p.GetOpcode() == wire.Packet_ATOMIC_ACKNOWLEDGE {
+	if kind.Atomic && kind.Response {
 		b = be.AppendUint64(b, p.GetOriginal())
 	}
 	if p.HasImmediate() {

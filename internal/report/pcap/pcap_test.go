@@ -15,6 +15,9 @@ import (
 )
 
 func TestTsharkFindsEachHeaderOfEachOpcode(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs tshark")
+	}
 	g := NewWithT(t)
 	var flights []*wire.Flight
 	for _, opcode := range slices.Sorted(maps.Keys(wire.Packet_Opcode_name)) {

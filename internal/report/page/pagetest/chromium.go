@@ -16,7 +16,8 @@ import (
 func StartChromium(ctx context.Context) (context.Context, func(), error) {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
-		if path, _ = exec.LookPath("chromium-browser"); path == "" {
+		path, _ = exec.LookPath("chromium-browser")
+		if path == "" {
 			return nil, nil, errors.New("there is no chromium on PATH; on Debian, `make setup FOR=test` installs it")
 		}
 	}

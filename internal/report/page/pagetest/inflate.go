@@ -2,20 +2,16 @@ package pagetest
 
 import (
 	"fmt"
-	"slices"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // Inflate repeats the results of a real run with failures until there are so many, of which every tenth fails.
 // Each hundred has a rule of its own, and no two failures have the same evidence, so the page cannot fold them.
 func Inflate(r *report.Report, results int) {
-	failed := slices.DeleteFunc(slices.Clone(r.Results), func(result report.Result) bool {
-		return result.Verdict != report.Fail
-	})
-	passed := slices.DeleteFunc(slices.Clone(r.Results), func(result report.Result) bool {
-		return result.Verdict != report.Pass
-	})
+	failed := lists.Keep(r.Results, func(result report.Result) bool { return result.Verdict == report.Fail })
+	passed := lists.Keep(r.Results, func(result report.Result) bool { return result.Verdict == report.Pass })
 	statement := r.Rules[0].Statement
 	r.Results, r.Rules = nil, nil
 	for i := range results {

@@ -1,0 +1,191 @@
+package plugincheck
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+)
+
+// modelPart has the checks that need a device. Each gets a new machine.
+var modelPart = part{
+	name: "model",
+	connect: func(s *subject) error {
+		s.execute = func(ops ...*wire.Op) (*wire.Results, error) { return s.executeWithin(time.Minute, ops...) }
+		return s.boot()
+	},
+	checks: slices.Concat(
+		[]check{{"service", "The model boots, and a batch can open its device and use what it creates.",
+			checkModelService}},
+		batchChecks,
+		[]check{
+			{"failed verb", "A verb that fails gives a result with its error, and the batch goes on.",
+				populated(checkFailedVerb)},
+			{"stop on failure", "If an op with stop_on_failure fails, the rest of its batch or task is not run.",
+				populated(checkStopOnFailure)},
+			{"blocked batch", "A batch that is still blocked at its limit gets ABORTED.", checkBlocked},
+			{"count", "Count gives the live objects and the pinned pages.", populated(checkCount)},
+			{"kill", "Kill frees all that a process holds.", populated(checkKill)},
+			{"boot", "Boot replaces the machine, and the same seed gives the same results.", checkBoot},
+			{"defects", "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.",
+				checkPlanting},
+			{"device service", "SoftDevice shows the objects of the model's device.", populated(checkDeviceService)},
+		},
+	),
+}
+
+const (
+	process = "contract"
+	// These are the handles of populate, on a machine that has no others.
+	contextHandle, pdHandle, mrHandle wire.Handle = 1, 2, 3
+)
+
+func (s *subject) model() wire.ModelClient { return wire.NewModelClient(s.plugin) }
+
+func (s *subject) boot() error {
+	if _, err := s.model().Boot(s.ctx, &wire.BootRequest{Seed: 1}); err != nil {
+		return fmt.Errorf("the model did not boot: %w", err)
+	}
+	return nil
+}
+
+func (s *subject) executeWithin(limit time.Duration, ops ...*wire.Op) (*wire.Results, error) {
+	batch := &wire.Batch{Ops: ops}
+	return s.model().Execute(s.ctx, &wire.ProcessBatch{Process: process, Batch: batch, LimitNs: int64(limit)})
+}
+
+// populate leaves a PD that cannot be freed, since it has a memory region.
+func (s *subject) populate() ([]*wire.Result, error) {
+	s.lastHandle = max(s.lastHandle, mrHandle)
+	return s.must(
+		wire.On(contextHandle, &wire.Open{}),
+		wire.On(pdHandle, &wire.AllocPd{Context: contextHandle}),
+		wire.On(mrHandle, &wire.RegMr{Pd: pdHandle, Length: 1}),
+	)
+}
+
+func populated(run func(*subject) error) func(*subject) error {
+	return func(s *subject) error {
+		if _, err := s.populate(); err != nil {
+			return err
+		}
+		return run(s)
+	}
+}
+
+func freeBusyPD() *wire.Op { return wire.On(pdHandle, &wire.Destroy{}) }
+
+func checkModelService(s *subject) error {
+	results, err := s.populate()
+	if err == nil && results[0].GetDevice().GetName() == "" {
+		return errors.New("open gave no device with a name")
+	}
+	return err
+}
+
+func checkFailedVerb(s *subject) error {
+	reply, err := s.execute(freeBusyPD(), sleep(0))
+	switch results := reply.GetResults(); {
+	case err != nil:
+		return fmt.Errorf("the destroy of a busy PD failed the whole batch: %w", err)
+	case len(results) != 2:
+		return fmt.Errorf("the destroy of a busy PD and one more op gave %d results", len(results))
+	case results[0].Cause() == wire.Errno_OK:
+		return errors.New("the destroy of a busy PD gave no error")
+	}
+	return nil
+}
+
+func checkStopOnFailure(s *subject) error {
+	ops, task := wire.StopOnFailure(sleep(0), freeBusyPD(), sleep(0)), s.newHandle()
+	reply, err := s.execute(ops...)
+	if err != nil {
+		return err
+	}
+	if ran := len(reply.GetResults()); ran != 2 {
+		return fmt.Errorf("the second of 3 ops failed, and the batch gave %d results", ran)
+	}
+	results, err := s.must(wire.On(task, &wire.Start{Ops: ops}), await(task, false))
+	if err != nil {
+		return err
+	}
+	if ran := len(results[1].GetTask().GetResults()); ran != 2 {
+		return fmt.Errorf("the second of 3 ops failed, and the task gave %d results", ran)
+	}
+	return nil
+}
+
+func checkBlocked(s *subject) error {
+	_, err := s.executeWithin(time.Millisecond, sleep(time.Second))
+	return wantStatus(codes.Aborted, "a sleep of 1s under a limit of 1ms", err)
+}
+
+// holds requires so many PDs and regions, each of which pins a page.
+func (s *subject) holds(when string, want int64) error {
+	counts, err := s.model().Count(s.ctx, &wire.CountRequest{})
+	if err != nil {
+		return err
+	}
+	pds, mrs, pages := counts.GetObjects()["pd"], counts.GetObjects()["mr"], counts.GetPinnedPages()
+	if pds != want || mrs != want || pages != want {
+		return fmt.Errorf("%s it counts %d pd, %d mr and %d pinned pages, and not %d of each", when, pds,
+			mrs, pages, want)
+	}
+	return nil
+}
+
+func checkCount(s *subject) error { return s.holds("with one region in one PD,", 1) }
+
+func checkKill(s *subject) error {
+	if _, err := s.model().Kill(s.ctx, &wire.KillRequest{Process: process}); err != nil {
+		return err
+	}
+	return s.holds("after the kill", 0)
+}
+
+func checkBoot(s *subject) error {
+	first, err := s.populate()
+	if err != nil {
+		return err
+	}
+	if err := s.boot(); err != nil {
+		return err
+	}
+	if err := s.holds("after a second boot", 0); err != nil {
+		return err
+	}
+	second, err := s.populate()
+	for i := range second {
+		if !proto.Equal(first[i], second[i]) {
+			return fmt.Errorf("with one seed, an op gave {%v} and then {%v}", first[i], second[i])
+		}
+	}
+	return err
+}
+
+func checkPlanting(s *subject) error {
+	for _, defect := range s.plugin.Manifest.GetDefects() {
+		if _, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: defect.GetName()}); err != nil {
+			return fmt.Errorf("it did not boot with %s: %w", defect.GetName(), err)
+		}
+	}
+	_, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: "no such defect"})
+	return wantStatus(codes.InvalidArgument, "a defect that the manifest lacks", err)
+}
+
+func checkDeviceService(s *subject) error {
+	state, err := wire.NewSoftDeviceClient(s.plugin).Inspect(s.ctx, &wire.InspectRequest{})
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(lists.Map(state.GetObjects(), (*wire.DeviceObject).GetKind), wire.DeviceObject_MR) {
+		return errors.New("it shows no MR, though one is registered")
+	}
+	return nil
+}

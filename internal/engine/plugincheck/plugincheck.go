@@ -1,0 +1,172 @@
+// Package plugincheck is `rdmacheck plugin check`: it tests a plugin against what the .proto files promise. It opens no
+// real device, and asks for no op that the last release lacks.
+package plugincheck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+type check struct {
+	name, promise string
+	run           func(*subject) error
+}
+
+// basic names the checks without which the later ones of their part mean nothing.
+var basic = []string{"service", "results", "count"}
+
+type part struct {
+	name   string
+	checks []check
+	// connect, if set, comes before each check, and sets the subject's execute.
+	connect func(*subject) error
+}
+
+// A note is a check's error for something that is no breach.
+type note string
+
+func (n note) Error() string { return string(n) }
+
+// A subject is the plugin, during one check.
+type subject struct {
+	ctx     context.Context
+	path    string
+	plugin  *launch.Plugin
+	execute func(...*wire.Op) (*wire.Results, error)
+	// lastHandle only grows, since the plugin's process outlives a check.
+	lastHandle wire.Handle
+}
+
+// checkTimeout is for one check, none of which takes a tenth of a second.
+const checkTimeout = 5 * time.Second
+
+// Check writes each outcome as it comes, and counts the breaches. The suite has the specs of an SRQ pool. An error
+// means that path is no plugin, or that ctx has ended.
+func Check(ctx context.Context, path string, pool harness.Suite, out io.Writer) (breaches int, err error) {
+	s := &subject{path: path}
+	if s.plugin, err = launch.StartUnknown(ctx, path); err != nil {
+		return 0, err
+	}
+	defer func() { s.plugin.Close() }()
+	tell := func(title, promise string, outcome error) (breached bool) {
+		text := "ok      " + title
+		if errors.As(outcome, new(note)) {
+			text = fmt.Sprintf("note    %s: %s", title, outcome)
+		} else if outcome != nil {
+			breaches, breached = breaches+1, true
+			observed := strings.ReplaceAll(strings.TrimSpace(outcome.Error()), "\n", "\n            ")
+			text = fmt.Sprintf("BREACH  %s\n  expected  %s\n  observed  %s", title, promise, observed)
+		}
+		// What an interrupt has cut short is no breach.
+		if ctx.Err() == nil {
+			_, _ = fmt.Fprintln(out, report.Printable(text))
+		}
+		return breached
+	}
+	for _, p := range []part{manifestPart, verbsPart, modelPart} {
+		for _, c := range p.checks {
+			outcome := s.try(ctx, p, c)
+			// A breach may have left anything behind, and must not fail the next check too.
+			if tell(p.name+": "+c.name, c.promise, outcome) && p.connect != nil {
+				err = s.restart(ctx)
+			}
+			if err := cmp.Or(ctx.Err(), err); err != nil {
+				return 0, err
+			}
+			if errors.Is(outcome, errSilent) || outcome != nil && slices.Contains(basic, c.name) {
+				tell(p.name+": the rest", "", note("not checked"))
+				break
+			}
+		}
+	}
+	var outcome error = note("not checked until the breaches are fixed")
+	if breaches == 0 {
+		outcome = s.checkPool(ctx, pool)
+	}
+	tell("pool: rules", "The plugin's SRQ pool passes `rdmacheck run --suite srqpool` on the model.", outcome)
+	return breaches, ctx.Err()
+}
+
+func (s *subject) restart(ctx context.Context) error {
+	fresh, err := launch.Start(ctx, s.path)
+	if err == nil {
+		s.plugin.Close()
+		s.plugin = fresh
+	}
+	return err
+}
+
+var errSilent = fmt.Errorf("it gave no answer within %s", checkTimeout)
+
+// try returns nil, a note or a breach.
+func (s *subject) try(ctx context.Context, p part, c check) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	s.ctx = ctx
+	if p.connect != nil {
+		err = p.connect(s)
+	}
+	if err == nil {
+		err = c.run(s)
+	}
+	switch status.Code(err) {
+	case codes.DeadlineExceeded:
+		return errSilent
+	case codes.Unavailable:
+		s.plugin.Close() // Then all that it printed has come.
+		return fmt.Errorf("it hung up, as a process that dies does\n%.1000s", strings.TrimSpace(s.plugin.Stderr.Take()))
+	}
+	return err
+}
+
+func (s *subject) newHandle() wire.Handle {
+	s.lastHandle++
+	return s.lastHandle
+}
+
+// must runs ops that all have to succeed.
+func (s *subject) must(ops ...*wire.Op) ([]*wire.Result, error) {
+	reply, err := s.execute(ops...)
+	if err != nil {
+		return nil, fmt.Errorf("a sound batch was refused: %w", err)
+	}
+	if len(reply.GetResults()) != len(ops) {
+		return nil, fmt.Errorf("it gave %d results for %d ops", len(reply.GetResults()), len(ops))
+	}
+	for i, result := range reply.GetResults() {
+		if result.Failed() {
+			return nil, fmt.Errorf("%s failed with %s", ops[i].Name(), result.Cause())
+		}
+	}
+	return reply.GetResults(), nil
+}
+
+// refuses runs ops that have to be refused as a batch.
+func (s *subject) refuses(want codes.Code, what string, ops ...*wire.Op) error {
+	_, err := s.execute(ops...)
+	return wantStatus(want, what, err)
+}
+
+func wantStatus(want codes.Code, what string, got error) error {
+	switch {
+	case status.Code(got) == want:
+		return nil
+	case got == nil:
+		return fmt.Errorf("%s was accepted", what)
+	}
+	return fmt.Errorf("%s got another status: %w", what, got)
+}

@@ -1,0 +1,126 @@
+// Package run turns suites and faults into a Ginkgo tree, runs it on each subject, and gathers the reports. The
+// command line and plain ginkgo both come here.
+package run
+
+import (
+	"io"
+	"math"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/formatter"
+	"github.com/onsi/ginkgo/v2/types"
+	"github.com/onsi/gomega"
+	"github.com/onsi/gomega/format"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+type runner struct {
+	*job.Job
+	Options
+	passes   []pass
+	subjects []*subject
+	slot     session.Slot
+	// total counts the specs that this part runs.
+	total int
+	deal  deal
+}
+
+// A subject has what the process that runs its specs keeps of it.
+type subject struct {
+	*labs.Subject
+	broken bool
+	// inspected has the spec that each of the lab's inspections ended.
+	inspected map[int]report.Result
+}
+
+// maxRuleRuns bounds the memory of Ginkgo's tree, which has every round in it.
+const maxRuleRuns = 20_000
+
+// Run runs the specs until they end or the job does. It uses up Ginkgo's one tree. An error means that there is no
+// report.
+func Run(j *job.Job, options Options) error {
+	formatter.ColorableStdOut = io.Discard // Ginkgo's own reporter would say it all again.
+	config, _ := ginkgo.GinkgoConfiguration()
+	config.RandomSeed = int64(*j.Seed)
+	config.Timeout = math.MaxInt64 // Each call has a deadline of its own.
+	return UnderGinkgo(j, options, noTest{}, config)
+}
+
+// noTest stands in for the *testing.T that Ginkgo fails. The report decides instead.
+type noTest struct{}
+
+func (noTest) Fail() {}
+
+// UnderGinkgo is [Run] in a test binary.
+func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config types.SuiteConfig) error {
+	r := &runner{Job: j, Options: options}
+	if err := r.check(); err != nil {
+		return err
+	}
+	if err := j.Choose(); err != nil {
+		return err
+	}
+	r.subjects = lists.Map(j.Subjects, func(s *labs.Subject) *subject {
+		return &subject{Subject: s, inspected: map[int]report.Result{}}
+	})
+	suites := r.declaredSuites()
+	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * len(RulesOf(suites)); runs > maxRuleRuns {
+		return usage.Errorf("--repeat %d would run %d rules, and the limit is %d; "+
+			"choose fewer with --rule, --fault and --plugin", r.Repeat, runs, maxRuleRuns)
+	}
+	r.declare(suites)
+	config = r.narrow(config)
+	if err := r.preview(config); err != nil {
+		return err
+	}
+	if err := j.Start(); err != nil {
+		return err
+	}
+	j.Say("Running %d specs, seed %d", r.total, *r.Seed)
+	ginkgo.RunSpecs(t, description, config)
+	return nil
+}
+
+func (r *runner) declare(suites []harness.Suite) {
+	gomega.RegisterFailHandler(ginkgo.Fail)
+	format.UseStringerRepresentation = true
+	ginkgo.AfterSuite(func() {
+		defer r.Set.Close()
+		r.findLeakedMemory()
+	})
+	var places []place
+	for _, s := range r.subjects {
+		for _, round := range r.Rounds() {
+			for _, pass := range r.passes {
+				places = append(places, place{subject: s, stack: s.Report.Stack, round: round, pass: pass})
+			}
+		}
+	}
+	declareTree(places, suites, &r.slot, r.begin)
+	ginkgo.ReportAfterSuite("report", func(suite ginkgo.Report) {
+		if suite.SuiteConfig.DryRun {
+			return
+		}
+		for _, s := range r.subjects {
+			r.gather(s, suite.SpecReports)
+		}
+		r.Publish("no spec ran to a verdict")
+	})
+}
+
+func failOn(err error) {
+	if err != nil {
+		ginkgo.Fail(err.Error(), 1)
+	}
+}
+
+func (r *runner) interrupted() bool {
+	return r.Context.Err() != nil || ginkgo.CurrentSpecReport().State.Is(types.SpecStateInterrupted)
+}

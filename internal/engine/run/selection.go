@@ -1,0 +1,179 @@
+package run
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
+	"github.com/spf13/pflag"
+
+	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// Options are what a program can run, and the flags that select from it.
+type Options struct {
+	Suites []harness.Suite
+	Faults []harness.Fault
+
+	suites, rules, faults, require []string
+	spec, labelFilter              string
+}
+
+// AddFlags declares the flags that only run has.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.suites, "suite", nil, "run only these `suites`")
+	flags.StringSliceVar(&o.rules, "rule", nil, "run only these `rules`, such as SRQ-7")
+	flags.StringVar(&o.spec, "spec", "", "run only specs whose name contains this `text`")
+	flags.StringVar(&o.labelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
+	flags.StringArrayVar(&o.faults, "fault", nil,
+		"one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
+	flags.StringSliceVar(&o.require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
+}
+
+// RulesOf lists the rules of suites.
+func RulesOf(suites []harness.Suite) (rules []report.Rule) {
+	for _, suite := range suites {
+		for _, rule := range suite.Rules {
+			rules = append(rules, report.Rule{ID: rule.ID, Statement: rule.Statement, Source: rule.Source})
+		}
+	}
+	return rules
+}
+
+// SuiteNames are the choices of --suite.
+func (o Options) SuiteNames() []string {
+	return lists.Map(o.Suites, func(s harness.Suite) string { return s.Name })
+}
+
+// RuleIDs are the choices of --rule.
+func (o Options) RuleIDs() []string {
+	return lists.Map(RulesOf(o.Suites), func(r report.Rule) string { return r.ID })
+}
+
+// check finds the mistakes that show without a tree.
+func (r *runner) check() (err error) {
+	r.Rules, r.rules = RulesOf(r.Suites), lists.Map(r.rules, strings.ToUpper)
+	if _, err := types.ParseLabelFilter(r.labelFilter); err != nil {
+		syntax, _ := errors.AsType[types.GinkgoError](err)
+		return usage.Errorf("--label-filter %q: %s", r.labelFilter,
+			regexp.MustCompile(`\{\{.*?\}\}|(?s)^.*\n`).ReplaceAllString(syntax.Message, ""))
+	}
+	r.passes, err = r.parsePasses()
+	return errors.Join(err, usage.Among("suite", r.SuiteNames(), r.suites...),
+		usage.Among("rule", r.RuleIDs(), r.rules...))
+}
+
+// declaredSuites keeps a run that repeats a few rules from declaring all others as often.
+func (r *runner) declaredSuites() []harness.Suite {
+	admits := func(chosen []string, name string) bool { return len(chosen) == 0 || slices.Contains(chosen, name) }
+	return lists.Map(r.Suites, func(suite harness.Suite) harness.Suite {
+		suite.Rules = lists.Keep(suite.Rules, func(rule harness.Rule) bool {
+			return r.Repeat == 0 || admits(r.rules, rule.ID) && admits(r.suites, suite.Name)
+		})
+		return suite
+	})
+}
+
+// narrow adds the flags' filters to Ginkgo's own.
+func (o Options) narrow(config types.SuiteConfig) types.SuiteConfig {
+	var terms []string
+	for _, query := range []string{config.LabelFilter, o.labelFilter} {
+		if strings.TrimSpace(query) != "" {
+			terms = append(terms, "("+query+")")
+		}
+	}
+	for key, values := range map[string][]string{suiteLabel: o.suites, ruleLabel: o.rules} {
+		if len(values) > 0 {
+			terms = append(terms, key+": containsAny {"+strings.Join(values, ",")+"}")
+		}
+	}
+	config.LabelFilter = strings.Join(terms, " && ")
+	if o.spec != "" {
+		config.FocusStrings = []string{regexp.QuoteMeta(o.spec)}
+	}
+	return config
+}
+
+// preview checks the tree and the flags against each other, and deals out the specs that the filters select.
+func (r *runner) preview(config types.SuiteConfig) error {
+	var features []string
+	var selected types.SpecReports
+	for _, node := range ginkgo.PreviewSpecs(description, config).SpecReports.WithLeafNodeType(types.NodeTypeIt) {
+		spec := specOf(node)
+		if !slices.Contains([]string{report.ByDriver, report.ByDevice, report.ByReference}, spec.DecidedBy) {
+			return fmt.Errorf("%s: a spec must carry one of harness.ByDriver, harness.ByDevice and harness.ByReference",
+				node.LeafNodeLocation)
+		}
+		features = lists.Union(features, spec.Needs...)
+		if node.State == types.SpecStatePassed {
+			selected = append(selected, node)
+		}
+	}
+	if err := usage.Among("feature", slices.Sorted(slices.Values(features)), r.require...); err != nil {
+		return err
+	}
+	if len(selected) == 0 {
+		return errors.New("no spec matches the filters")
+	}
+	if r.Shard != nil {
+		r.split(selected)
+	}
+	r.total = len(slices.DeleteFunc(selected, r.deal.elsewhere))
+	return nil
+}
+
+// A deal says of each selected spec, by its full text, whether it is this part's. It is nil for a whole run.
+type deal map[string]bool
+
+// elsewhere reports whether another part runs the spec.
+func (d deal) elsewhere(node types.SpecReport) bool {
+	own, selected := d[node.FullText()]
+	return selected && !own
+}
+
+// split deals out each subject's specs in the order of its report. That spreads slow
+// neighbours over the parts, and lets a merge restore the order.
+func (r *runner) split(selected types.SpecReports) {
+	type piece struct {
+		text  string
+		place report.Result
+	}
+	r.deal = deal{}
+	order := r.resultOrder()
+	for _, s := range r.subjects {
+		pieces := lists.Map(lists.Keep(selected, s.has), func(node types.SpecReport) piece {
+			// Rounds have no label, but their containers are declared in turn.
+			spec, round := specOf(node), node.ContainerHierarchyLocations[1].LineNumber
+			return piece{node.FullText(),
+				report.Result{Fault: labelled(node, faultLabel)[0], Rule: spec.Rule, Name: spec.Name, Round: round}}
+		})
+		slices.SortFunc(pieces, func(a, b piece) int { return order(a.place, b.place) })
+		for i, piece := range pieces {
+			r.deal[piece.text] = r.Shard.Has(i)
+		}
+	}
+	r.Selection = map[string]string{
+		"--fault":   strings.Join(lists.Map(r.passes, func(p pass) string { return p.text }), " "),
+		"--require": strings.Join(slices.Sorted(slices.Values(r.require)), ","),
+		// Ginkgo has filters of its own, so it is the outcome of all that counts.
+		"specs": job.Digest(slices.Collect(maps.Keys(r.deal))),
+	}
+}
+
+func (r *runner) resultOrder() func(a, b report.Result) int {
+	passes, rules := lists.Map(r.passes, pass.name), r.RuleIDs()
+	return func(a, b report.Result) int {
+		return cmp.Or(slices.Index(passes, a.Fault)-slices.Index(passes, b.Fault),
+			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule), strings.Compare(a.Name, b.Name), a.Round-b.Round)
+	}
+}

@@ -1,0 +1,131 @@
+// Package settings holds the flags that the commands share, and the --config file.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/judge/known"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// Settings are the flags of a command that judges.
+type Settings struct {
+	Where
+	// KnownFiles are the user's lists, which Check reads into Known.
+	KnownFiles []string
+	Known      known.List
+	Strict     bool
+	Defect     string
+	// Repeat is 0 unless it is given.
+	Repeat int
+	// Seed is nil until one is given or drawn.
+	Seed *uint64
+	// Shard is nil for the whole run.
+	Shard *report.Shard
+	// Out is empty for no report files.
+	Out string
+}
+
+const maxRepeat = 10_000
+
+// OutUsage is the help of --out.
+const OutUsage = "the `folder` for the reports, their page and the evidence of failures"
+
+// AddFlags declares the flags that set s. The value of s.Out is that flag's default.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
+	s.DefaultTargets = []string{Model}
+	s.Where.AddFlags(flags)
+	s.AddMachineFlags(flags)
+	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
+	flags.Func("repeat", "run everything so many `times`, and give each failure's hit rate", s.setRepeat)
+	flags.StringArrayVar(&s.KnownFiles, "known", nil, "add a known list from this `file`")
+	flags.BoolVar(&s.Strict, "strict", false, "fail known deviations and findings too")
+	flags.Func("seed", "the `number` from which all randomness follows (default: a new one)", s.setSeed)
+	flags.Func("shard", "do only the part `I/N` of the work, for report merge to join; needs --seed",
+		func(text string) (err error) {
+			s.Shard, err = report.ParseShard(text)
+			return err
+		})
+	flags.StringVar(&s.Out, "out", s.Out, OutUsage)
+}
+
+func (s *Settings) setRepeat(text string) (err error) {
+	s.Repeat, err = strconv.Atoi(text)
+	if err != nil || s.Repeat < 1 || s.Repeat > maxRepeat {
+		return fmt.Errorf("it takes a whole number from 1 to %d", maxRepeat)
+	}
+	return nil
+}
+
+func (s *Settings) setSeed(text string) error {
+	// Readers of JSON keep 53 bits.
+	seed, err := strconv.ParseUint(text, 10, 53)
+	if err != nil {
+		return errors.New("a seed is a whole number from 0 to 2^53-1")
+	}
+	s.Seed = &seed
+	return nil
+}
+
+// Check gives a usage error for any mistake that shows without a plugin, and takes the seed if none was given.
+func (s *Settings) Check(defaultSeed uint64) error {
+	switch err := s.Where.Check(); {
+	case err != nil:
+		return err
+	case s.Shard != nil && s.Seed == nil:
+		return usage.Errorf("--shard needs --seed, with the same number for every part")
+	case s.Defect != "" && s.NeedsAgent():
+		return usage.Errorf("--defect goes with --target model alone: a real driver has only its own")
+	}
+	s.Seed = cmp.Or(s.Seed, &defaultSeed)
+	for _, path := range s.KnownFiles {
+		data, unread := known.Format.Read(path)
+		list, err := known.Parse(path, data)
+		if err := cmp.Or(unread, err); err != nil {
+			return usage.Wrap("", err)
+		}
+		s.Known = s.Known.Join(list)
+	}
+	return nil
+}
+
+// Rounds gives the number that the results of each round carry. Without --repeat there is one, numbered 0.
+func (s *Settings) Rounds() (numbers []int) {
+	for i := range max(s.Repeat, 1) {
+		numbers = append(numbers, min(i+1, s.Repeat))
+	}
+	return numbers
+}
+
+// Words gives the flags that judge the same again on one of the targets.
+func (s *Settings) Words(target string) []string {
+	words := slices.Concat(Flag("--seed", fmt.Sprint(*s.Seed)), Flag("--defect", s.Defect),
+		Flag("--known", s.KnownFiles...))
+	if target == VM {
+		words = append(words, s.GuestWords()...)
+	}
+	if IsMachine(target) || s.Peer() != "" {
+		words = append(words, s.MachineWords()...)
+	}
+	if s.Strict {
+		words = append(words, "--strict")
+	}
+	return words
+}
+
+// Flag gives the words that set a flag to each of the values that are not empty.
+func Flag(name string, values ...string) (words []string) {
+	for _, value := range values {
+		if value != "" {
+			words = append(words, name, value)
+		}
+	}
+	return words
+}

@@ -1,0 +1,91 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jedib0t/go-pretty/v6/table"
+	"github.com/jedib0t/go-pretty/v6/text"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+)
+
+// Summary is the closing text of a run: one table, what is worth a look, and the answer.
+func (run Run) Summary() string {
+	var out strings.Builder
+	for _, r := range lists.Keep(run, func(r *Report) bool { return len(r.Results) > 0 }) {
+		fmt.Fprintln(&out, r.Describe())
+	}
+	latencies := run.table(func(r *Report) Table { return LatencyTable(r.Stress...) })
+	for _, t := range []Table{run.table((*Report).sweepTable), latencies, run.suiteTable()} {
+		if t != nil {
+			fmt.Fprintf(&out, "\n%s\n\n", t)
+			break
+		}
+	}
+	for _, r := range lists.Keep(run, func(r *Report) bool { return len(r.Measurements) > 0 }) {
+		fmt.Fprint(&out, r.Describe(), "\n\n", strings.Join(lists.Map(r.Measurements, Measurement.text), ""))
+	}
+	for _, topic := range slices.Concat(run.Background(), run.Known(), run.News()) {
+		fmt.Fprintf(&out, "%s:\n", topic.Heading)
+		for _, note := range topic.Notes {
+			fmt.Fprintf(&out, "  %s\n", strings.ReplaceAll(run.line(note, topic), "\n", "\n  "))
+		}
+		out.WriteString("\n")
+	}
+	answer := run.Answer(nil)
+	out.WriteString(answer.Word)
+	if run[0].Interrupted {
+		out.WriteString(" (interrupted)")
+	}
+	if run[0].onlyMeasures() {
+		fmt.Fprintf(&out, ": %.1f s, seed %d.\n", run[0].Seconds, run[0].Seed)
+	} else {
+		fmt.Fprintf(&out, ": %d results in %.1f s, seed %d.\n", run.CountResults(), run[0].Seconds, run[0].Seed)
+	}
+	for _, limit := range answer.Limits {
+		fmt.Fprintln(&out, limit)
+	}
+	return Printable(out.String())
+}
+
+func (m Measurement) text() string {
+	if len(m.Series) == 0 {
+		return fmt.Sprintf("%s: %s: %s\n\n", m.Feature, m.Title, strings.Join(m.Notes, " "))
+	}
+	return fmt.Sprintf("%s: %s (%s)\n%s\n%s\n  %s\n\n", m.Feature, m.Title, m.Unit, m.Label(), m.Table(),
+		strings.Join(m.Notes, "\n  "))
+}
+
+func (run Run) line(note Note, topic Topic) string {
+	line := note.Text
+	if note.Replay != "" {
+		title := FirstLine(line)
+		line = title + ": " + note.Replay + line[len(title):]
+	}
+	if len(run) > 1 {
+		line = note.Report.Name() + ": " + line
+	}
+	// No failure has shown its evidence.
+	if note.Detail != "" && len(note.Results) == 0 && (topic.Verdict == Fail || note.Report.Strict) {
+		line += "\n  " + strings.ReplaceAll(note.Detail, "\n", "\n  ")
+	}
+	return line
+}
+
+// String lays the table out for a terminal.
+func (t Table) String() string {
+	writer := table.NewWriter()
+	writer.SetStyle(table.Style{Box: table.BoxStyle{PaddingRight: "  "}})
+	writer.SuppressTrailingSpaces()
+	var columns []table.ColumnConfig
+	for i := range t[0] {
+		if t.Numeric(i) {
+			columns = append(columns, table.ColumnConfig{Number: i + 1, Align: text.AlignRight})
+		}
+	}
+	writer.SetColumnConfigs(columns)
+	writer.ImportGrid([][]string(t))
+	return writer.Render()
+}

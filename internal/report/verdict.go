@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+)
+
+// The exit statuses.
+const (
+	ExitConforms  = 0
+	ExitFailed    = 1
+	ExitUsage     = 2
+	ExitLabBroken = 3
+)
+
+// A Verdict is how one spec ended under one fault.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass        Verdict = "pass"
+	Deviation   Verdict = "deviation"
+	Fail        Verdict = "fail"
+	Unsupported Verdict = "unsupported"
+	Skipped     Verdict = "skipped"
+	Error       Verdict = "error"
+)
+
+// Verdicts has them all, in the order of a table's columns.
+var Verdicts = []Verdict{Pass, Deviation, Fail, Unsupported, Skipped, Error}
+
+// Judged reports whether the spec ran and said something of the driver.
+func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail }
+
+// Bad reports whether the verdict keeps a run from passing.
+func (v Verdict) Bad() bool { return v == Fail || v == Error }
+
+// ExitStatus is what the verdict adds to that of a run.
+func (v Verdict) ExitStatus() int { return exitStatuses[v] }
+
+var exitStatuses = map[Verdict]int{Fail: ExitFailed, Error: ExitLabBroken}
+
+// worse puts a failure of the driver before a trouble of the lab, and that before a pass.
+func worse(a, b int) int {
+	if a == ExitFailed || b == ExitConforms {
+		return a
+	}
+	return b
+}
+
+// ExitStatus is the worst that a result, a finding or a trouble calls for.
+func (r *Report) ExitStatus() (status int) {
+	if slices.ContainsFunc(r.Findings, r.failsOn) {
+		status = ExitFailed
+	} else if len(r.Errors) > 0 || r.Interrupted {
+		status = ExitLabBroken
+	}
+	for _, result := range r.Results {
+		status = worse(status, result.Verdict.ExitStatus())
+	}
+	return status
+}
+
+// ExitStatus is the worst of the reports'.
+func (run Run) ExitStatus() (status int) {
+	for _, r := range run {
+		status = worse(status, r.ExitStatus())
+	}
+	return status
+}
+
+// DemandProof adds an error to each report that proves less than it seems to. nothing is that
+// for a run with no verdict and no figure.
+func (run Run) DemandProof(nothing string) {
+	judged := slices.ContainsFunc(run, func(r *Report) bool {
+		return r.Judged() || slices.ContainsFunc(r.Measurements, func(m Measurement) bool { return len(m.Series) > 0 })
+	})
+	for _, r := range run {
+		switch {
+		case r.Interrupted, len(r.Errors) > 0, len(r.Results) == 0 && r.ExitStatus() == ExitFailed:
+		case !judged:
+			// A plugin that lacks every feature is no trouble, as long as another was judged.
+			r.Errors = []string{nothing}
+		case r.Count(Pass)+r.Count(Deviation) > 0:
+			for _, fault := range r.Faults {
+				if fault.Fired == 0 {
+					r.Errors = append(r.Errors, fmt.Sprintf("the fault %s never fired", fault.Name))
+				}
+			}
+		}
+	}
+}
