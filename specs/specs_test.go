@@ -12,4 +12,9 @@ import (
 
 var runSpecs = cli.ForGinkgo(cli.Program{Suites: specs.All(), Faults: faults.All()}, "../plugins")
 
-func TestSpecs(t *testing.T) { runSpecs(t) }
+func TestSpecs(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is a whole run")
+	}
+	runSpecs(t)
+}

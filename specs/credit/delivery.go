@@ -1,7 +1,6 @@
 package credit
 
 import (
-	"cmp"
 	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -12,147 +11,134 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-var delivery = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "CREDIT-9",
 	Statement: "Between two QPs in one mode, a send, a write, a write with immediate and a read arrive whole, once " +
-		"and in order: " +
-		"at 0 bytes, 1, each side of the MTU and many MiB, and across a PSN wrap.",
+		"and in order: at 0 bytes, 1, each side of the MTU and many MiB, and across a PSN wrap.",
 	Source: transport,
-	Specs: func(lab *harness.Lab) {
+}, func(lab *harness.Lab) {
+	for _, opcode := range dataOpcodes {
+		inEachMode("carries "+opcode.String()+" at each size around the MTU", func(m mode) {
+			link, mtu := open(lab).link(m), lab.Device().GetMtu()
+			lengths := []uint32{0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0, 17*mtu - 1}
+			link.Exchanges(traffic.Map(lengths, func(n uint32) traffic.Message {
+				return link.Request(opcode, n)
+			})...)
+		})
+	}
+
+	inEachMode("carries messages of many MiB", func(m mode) {
+		link := open(lab).link(m)
+		link.Exchanges(link.Requests(3<<20+1, dataOpcodes...)...)
+	})
+
+	inEachMode("carries each kind of message across a PSN wrap", func(m mode) {
+		h := open(lab)
 		for _, opcode := range dataOpcodes {
-			inEachMode("carries "+opcode.String()+" at each size around the MTU", func(m mode) {
-				link, mtu := open(lab).link(m), lab.Device().GetMtu()
-				var messages []traffic.Message
-				for _, length := range []uint32{0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0, 17*mtu - 1} {
-					messages = append(messages, link.Request(opcode, length))
-				}
-				link.Exchanges(messages...)
-			})
+			link := h.linkOver(nearWrap(lab, 1+lab.Rand().Uint32N(30)), m)
+			link.Exchanges(link.Request(opcode, packets(lab, 32)), link.Request(opcode, 1))
 		}
+	})
 
-		inEachMode("carries messages of many MiB", func(m mode) {
-			link := open(lab).link(m)
-			link.Exchanges(oneOfEach(link, 3<<20+1)...)
-		})
+	inEachMode("keeps the order of a long mixed chain at the smallest MTU", func(m mode) {
+		path := lab.Path(rc)
+		path.MTU = 256
+		link := open(lab).linkOver(path, m)
+		link.Exchanges(traffic.Times(48, func() traffic.Message {
+			return link.Request(dataOpcodes[lab.Rand().IntN(len(dataOpcodes))], lab.Rand().Uint32N(6*path.MTU))
+		})...)
+	})
 
-		inEachMode("carries each kind of message across a PSN wrap", func(m mode) {
-			h := open(lab)
-			for _, opcode := range dataOpcodes {
-				link := h.linkOver(nearWrap(lab, 1+lab.Rand().Uint32N(30)), m)
-				link.Exchanges(link.Request(opcode, packets(lab, 32)), link.Request(opcode, 1))
-			}
-		})
+	inEachMode("carries large messages both ways at once", func(m mode) {
+		forth := open(lab).link(m)
+		back := forth.Reversed()
+		there, here := longWrite(forth, 64), longWrite(back, 64)
+		forth.Send(there)
+		back.Transfers(here)
+		forth.Transferred(there)
+	})
+})
 
-		inEachMode("keeps the order of a long mixed chain at the smallest MTU", func(m mode) {
-			path := lab.Path(rc)
-			path.MTU = 256
-			link := open(lab).linkOver(path, m)
-			messages := make([]traffic.Message, 48)
-			for i := range messages {
-				messages[i] = link.Request(dataOpcodes[lab.Rand().IntN(len(dataOpcodes))],
-					lab.Rand().Uint32N(6*path.MTU))
-			}
-			link.Exchanges(messages...)
-		})
-
-		inEachMode("carries large messages both ways at once", func(m mode) {
-			forth := open(lab).link(m)
-			back := forth.Reversed()
-			there, here := forth.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64)),
-				back.Request(wire.Opcode_RDMA_WRITE, packets(lab, 64))
-			forth.Send(there)
-			back.Transferred(back.Send(here)...)
-			forth.Transferred(there)
-		})
-	},
-}
-
-var independence = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID:        "CREDIT-10",
 	Statement: "Connections in both modes share a device and a CQ. One that is starved does not hold up another.",
 	Source:    transport,
-	Specs: func(lab *harness.Lab) {
-		// onOneCQ makes a link in each of the modes, whose senders share a CQ.
-		onOneCQ := func(modes ...mode) (links []*traffic.Link) {
-			h := open(lab)
-			cq := h.NewCQ(0)
-			for _, m := range modes {
-				create := h.request(m)
-				create.SendCq, create.RecvCq = cq, cq
-				links = append(links, h.Join(h.NewQP(create), h.NewQP(h.request(m)), lab.Path(rc)))
-			}
-			return links
+}, func(lab *harness.Lab) {
+	// onOneCQ makes a link in each of the modes, whose senders share a CQ.
+	onOneCQ := func(modes ...mode) (links []*traffic.Link) {
+		h := open(lab)
+		cq := h.NewCQ(0)
+		for _, m := range modes {
+			create := h.request(m)
+			create.SendCq, create.RecvCq = cq, cq
+			links = append(links, h.Join(h.NewQP(create), h.qp(m), lab.Path(rc)))
 		}
+		return links
+	}
 
-		inEachMode("serves connections of both modes beside a starved one", func(m mode) {
-			links := onOneCQ(m, byMessage, byPacket)
-			starved := links[0]
-			waiting := stall(starved, starved.Message(packets(lab, 40)), starved.Message(1), starved.Message(1))
-			for _, link := range links[1:] {
-				link.Exchanges(oneOfEach(link, packets(lab, 40))...)
-			}
-			starved.Exchanged(waiting, starved.PostFor(waiting))
+	inEachMode("serves connections of both modes beside a starved one", func(m mode) {
+		links := onOneCQ(m, byMessage, byPacket)
+		first := links[0]
+		waiting := stall(first, first.Message(packets(lab, 40)), first.Message(1), first.Message(1))
+		for _, link := range links[1:] {
+			link.Exchanges(oneOfEach(link, 40)...)
+		}
+		first.Resumes(waiting...)
+	})
+
+	It("completes each connection's requests in order when all send at once", harness.ByDevice, func() {
+		const each = 8
+		links := onOneCQ(byPacket, byMessage, byPacket, byMessage)
+		writes := traffic.Map(links, func(link *traffic.Link) []traffic.Message {
+			return traffic.Times(each, func() traffic.Message { return longWrite(link, 6) })
 		})
+		for i, link := range links {
+			link.Send(writes[i]...)
+		}
+		all := links[0].Sender.Completions(each * len(links))
+		for i, link := range links {
+			own := slices.DeleteFunc(slices.Clone(all), func(c *wire.Completion) bool {
+				return c.GetQpNumber() != link.Sender.Number()
+			})
+			link.Ended(writes[i], own, wire.Status_SUCCESS)
+			link.Moved(writes[i]...)
+		}
+	})
+})
 
-		It("completes each connection's requests in order when all send at once", harness.ByDevice, func() {
-			const each = 8
-			links := onOneCQ(byPacket, byMessage, byPacket, byMessage)
-			writes := make([][]traffic.Message, len(links))
-			for i, link := range links {
-				for range each {
-					writes[i] = append(writes[i], link.Request(wire.Opcode_RDMA_WRITE, packets(lab, 6)))
-				}
-			}
-			for i, link := range links {
-				link.Send(writes[i]...)
-			}
-			all := links[0].Sender.Completions(each * len(links))
-			for i, link := range links {
-				own := slices.DeleteFunc(slices.Clone(all), func(c *wire.Completion) bool {
-					return c.GetQpNumber() != link.Sender.Number()
-				})
-				link.Ended(writes[i], own, wire.Status_SUCCESS)
-				link.Moved(writes[i]...)
-			}
-		})
-	},
-}
-
-var mismatch = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "CREDIT-13",
 	Statement: "Peers in different modes are the application's mistake. Each request still ends, in success with the " +
 		"right data or in an error.",
 	Source: ourReading,
-	Specs: func(lab *harness.Lab) {
-		DescribeTable("ends each request of a sender that counts", harness.ByDevice, func(sender, receiver mode,
-			shared bool) {
-			h := open(lab)
-			create := h.request(receiver)
-			if shared {
-				create.Srq = h.NewSRQ().Handle
-			}
-			link := h.Join(h.NewQP(h.request(sender)), h.NewQP(create), impatient(lab))
-			// The first is answered while the peer has no receives to speak of.
-			for _, messages := range [][]traffic.Message{{link.Request(wire.Opcode_RDMA_WRITE, packets(lab, 40))},
-				oneOfEach(link, packets(lab, 40))} {
-				receives := link.ReceivesFor(messages)
-				if len(receives) > 0 {
-					h.Must(cmp.Or(create.GetSrq(), link.Receiver.Handle), &wire.PostRecv{Requests: receives})
-				}
-				completions := link.Sender.Completions(len(link.Send(messages...)))
-				lab.Assumed("requests that ended", len(completions)).To(Equal(len(messages)))
-				for i, completion := range completions {
-					if completion.GetStatus() == wire.Status_SUCCESS && messages[i].GetOpcode() == wire.Opcode_SEND {
-						link.Landed(messages[i:i+1], receives[:1], link.Receiver.Completions(1))
-					} else if completion.GetStatus() == wire.Status_SUCCESS {
-						link.Moved(messages[i])
-					}
+}, func(lab *harness.Lab) {
+	endsEach := func(sender, receiver mode, shared bool) {
+		h := open(lab)
+		create := h.request(receiver)
+		if shared {
+			create.Srq = h.NewSRQ().Handle
+		}
+		link := h.Join(h.qp(sender), h.NewQP(create), impatient(lab))
+		// The first is answered while the peer has no receives to speak of.
+		for _, messages := range [][]traffic.Message{{longWrite(link, 40)}, oneOfEach(link, 40)} {
+			receives := link.PostFor(messages)
+			completions := link.Sender.Completions(len(link.Send(messages...)))
+			lab.Assumed("requests that ended", len(completions)).To(Equal(len(messages)))
+			for i, completion := range completions {
+				switch {
+				case completion.GetStatus() != wire.Status_SUCCESS:
+				case messages[i].GetOpcode() == send:
+					link.Landed(messages[i:i+1], receives[:1], link.Receiver.Completions(1))
+				default:
+					link.Moved(messages[i])
 				}
 			}
-		},
-			Entry("packets, to a peer that counts messages", byPacket, byMessage, false),
-			Entry("packets, to an SRQ that sets no limit", harness.Needs(wire.FeatureSRQ), byPacket, byMessage, true),
-			Entry("messages, to a peer that counts packets", byMessage, byPacket, false),
-		)
-	},
-}
+		}
+	}
+
+	DescribeTable("ends each request of a sender that counts", harness.ByDevice, endsEach,
+		Entry("packets, to a peer that counts messages", byPacket, byMessage, false),
+		Entry("packets, to an SRQ that sets no limit", traffic.NeedsSRQ, byPacket, byMessage, true),
+		Entry("messages, to a peer that counts packets", byMessage, byPacket, false),
+	)
+})

@@ -1,6 +1,8 @@
 package credit
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -18,195 +20,191 @@ func keepsToGrants(link *traffic.Link, path harness.Path, body func()) {
 // hasWholeGrant requires that an idle connection can send exactly what its peer grants.
 func hasWholeGrant(link *traffic.Link, grant int) {
 	GinkgoHelper()
-	sent := burst(link, link.Request(wire.Opcode_RDMA_WRITE, packets(link.Lab, uint32(4*grant))))
-	link.Lab.Assumed("packets sent before any answer, less the grant", len(sent)-grant).To(BeZero())
+	sent := burst(link, nil, longWrite(link, uint32(4*grant)))
+	link.Lab.Assumed("packets sent before any answer, less the grant", sent-grant).To(BeZero())
 }
 
-// grantOf returns what a responder in packet mode grants.
-func grantOf(h host) int {
+// grant returns what a responder in packet mode grants.
+func (h host) grant() int {
 	GinkgoHelper()
 	grant := creditsOf(freshACK(h.link(byPacket)))
 	h.Lab.Assumed("the grant, in packets", grant).To(And(BeNumerically(">", 0), BeNumerically("<=", 256)))
 	return grant
 }
 
-var packetGrant = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "CREDIT-18",
 	Statement: "In packet mode the responder grants credits, one for each packet, and the packets in flight never " +
 		"exceed the grant.",
 	Source: ourReading +
 		". We take an ACK's credit code for the number of packets that may follow the one that it acknowledges",
-	Specs: func(lab *harness.Lab) {
-		var h host
-		BeforeEach(func() { h = open(lab) })
+}, func(lab *harness.Lab) {
+	h := freshHost(lab)
 
-		for _, opcode := range dataOpcodes {
-			It("keeps a long "+opcode.String()+" message within the grant", harness.ByDevice, func() {
-				path := lab.Path(rc)
-				link := h.linkOver(path, byPacket)
-				keepsToGrants(link, path, func() { link.Exchanges(link.Request(opcode, packets(lab, 100)+1)) })
-			})
-		}
-
-		It("counts a small or empty message as one packet", harness.ByDevice, func() {
+	for _, opcode := range dataOpcodes {
+		It("keeps a long "+opcode.String()+" message within the grant", harness.ByDevice, func() {
 			path := lab.Path(rc)
 			link := h.linkOver(path, byPacket)
-			var messages []traffic.Message
-			for i := range uint32(60) {
-				messages = append(messages, link.Request(dataOpcodes[i%3], i%2))
-			}
-			keepsToGrants(link, path, func() { burst(link, messages...) })
+			keepsToGrants(link, path, func() { link.Exchanges(link.Request(opcode, packets(lab, 100)+1)) })
 		})
+	}
 
-		It("uses the whole grant, again and again, whatever receives are posted", harness.ByDevice, func() {
-			grant, link := grantOf(h), h.link(byPacket)
-			link.Works()
-			hasWholeGrant(link, grant)
-			link.Receiver.Post(traffic.QueueDepth)
-			link.Works()
-			hasWholeGrant(link, grant)
-		})
+	It("counts a small or empty message as one packet", harness.ByDevice, func() {
+		path := lab.Path(rc)
+		link := h.linkOver(path, byPacket)
+		var messages []traffic.Message
+		for i := range uint32(60) {
+			messages = append(messages, link.Request(dataOpcodes[i%3], i%2))
+		}
+		keepsToGrants(link, path, func() { burst(link, nil, messages...) })
+	})
 
-		It("grants packets on an SRQ too", harness.ByDevice, harness.Needs(wire.FeatureSRQ), func() {
-			grant, link := grantOf(h), h.linkTo(h.NewSRQ(), byPacket)
-			link.Works()
-			hasWholeGrant(link, grant)
-		})
+	It("uses the whole grant, again and again, whatever receives are posted", harness.ByDevice, func() {
+		grant, link := h.grant(), h.link(byPacket)
+		link.Works()
+		hasWholeGrant(link, grant)
+		link.Receiver.Post(traffic.QueueDepth)
+		link.Works()
+		hasWholeGrant(link, grant)
+	})
 
-		It("keeps within the grant across a PSN wrap", harness.ByDevice, func() {
-			path := nearWrap(lab, 40)
-			link := h.linkOver(path, byPacket)
-			keepsToGrants(link, path, func() { burst(link, oneOfEach(link, packets(lab, 30))...) })
-		})
+	It("grants packets on an SRQ too", harness.ByDevice, traffic.NeedsSRQ, func() {
+		grant, link := h.grant(), h.linkTo(h.NewSRQ(), byPacket)
+		link.Works()
+		hasWholeGrant(link, grant)
+	})
 
-		It("keeps no grant from before a reset", harness.ByDevice, func() {
-			link, path := h.link(byPacket), lab.Path(rc)
-			link.Exchanges(oneOfEach(link, packets(lab, 30))...)
-			link.Reconnect(path)
-			keepsToGrants(link, path, func() { burst(link, oneOfEach(link, packets(lab, 30))...) })
-		})
-	},
-}
+	It("keeps within the grant across a PSN wrap", harness.ByDevice, func() {
+		path := nearWrap(lab, 40)
+		link := h.linkOver(path, byPacket)
+		keepsToGrants(link, path, func() { burst(link, nil, oneOfEach(link, 30)...) })
+	})
 
-var lossAndRepeats = harness.Rule{
+	It("keeps no grant from before a reset", harness.ByDevice, func() {
+		link, path := h.link(byPacket), lab.Path(rc)
+		link.Exchanges(oneOfEach(link, 30)...)
+		link.Reconnect(path)
+		keepsToGrants(link, path, func() { burst(link, nil, oneOfEach(link, 30)...) })
+	})
+})
+
+var _ = rules.Add(harness.Rule{
 	ID: "CREDIT-19",
 	Statement: "A retransmission takes no second credit. A lost, late or repeated ACK neither stalls the requester " +
 		"for good nor inflates the grant.",
 	Source: ourReading,
-	Specs: func(lab *harness.Lab) {
-		// survives requires that each kind of message gets through the mishaps, within the
-		// grant, and that the whole grant and no more is there afterwards.
-		survives := func(mishaps func(link *traffic.Link, grant, at uint32) []*wire.Mishap) {
-			GinkgoHelper()
-			h := open(lab)
-			grant := grantOf(h)
-			for _, opcode := range dataOpcodes {
-				path := impatient(lab)
-				link := h.linkOver(path, byPacket)
-				keepsToGrants(link, path, func() {
-					message, at := link.Request(opcode, packets(lab, uint32(6*grant))), 1+lab.Rand().Uint32N(3)
-					impaired(link, func() { link.Exchanges(message) }, mishaps(link, uint32(grant), at)...)
-				})
-				hasWholeGrant(link, grant)
-			}
-		}
-
-		DescribeTable("delivers, and has its grant back, after", harness.ByDevice, survives,
-			Entry("a lost request, and its lost retransmission",
-				func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
-					return []*wire.Mishap{befall(l.Sender, at, 1), befall(l.Sender, at+grant, 1)}
-				}),
-			Entry("the loss of the very first packet", func(l *traffic.Link, _, _ uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Sender, 0, 2)}
-			}),
-			Entry("the loss of the very first grant", func(l *traffic.Link, _, _ uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Receiver, 0, 1)}
-			}),
-			Entry("the loss of single answers", func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Receiver, at, 1), befall(l.Receiver, at+2*grant, 1)}
-			}),
-			Entry("the loss of every answer to a whole grant", func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Receiver, at, grant+1)}
-			}),
-			Entry("answers that are overtaken by later ones", func(l *traffic.Link, grant, at uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Receiver, at, 2, lateness), befall(l.Receiver, at+grant, 1, 2*lateness)}
-			}),
-			Entry("answers that each come three times", func(l *traffic.Link, _, _ uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Receiver, 0, everyPacket, 0, 0, lateness)}
-			}),
-			Entry("requests that each come twice", func(l *traffic.Link, _, _ uint32) []*wire.Mishap {
-				return []*wire.Mishap{befall(l.Sender, 0, everyPacket, 0, lateness/100)}
-			}),
-		)
-
-		It("spends nothing on the retries of a long stall", harness.ByDevice, func() {
-			h, path := open(lab), lab.Path(rc)
-			grant, link := grantOf(h), h.linkOver(path, byPacket)
+}, func(lab *harness.Lab) {
+	var link *traffic.Link
+	var grant, at uint32
+	var chosen []*wire.Mishap
+	affect := func(qp traffic.QP, after, count uint32, copies ...time.Duration) {
+		chosen = append(chosen, impair(qp, after, count, copies...))
+	}
+	// survives requires that each kind of message gets through, within the
+	// grant, and that the whole grant and no more is there afterwards.
+	survives := func(choose func()) {
+		GinkgoHelper()
+		h := open(lab)
+		grant = uint32(h.grant())
+		for _, opcode := range dataOpcodes {
+			path := impatient(lab)
+			link = h.linkOver(path, byPacket)
 			keepsToGrants(link, path, func() {
-				link.Works()
-				waiting := stall(link, link.Message(packets(lab, uint32(2*grant))))
-				link.Sleep(4 * lab.Quiet())
-				link.Exchanged(waiting, link.PostFor(waiting))
+				message := link.Request(opcode, packets(lab, 6*grant))
+				at, chosen = 1+lab.Rand().Uint32N(3), nil
+				choose()
+				impaired(link, func() { link.Exchanges(message) }, chosen...)
 			})
-			hasWholeGrant(link, grant)
-		})
-	},
-}
+			hasWholeGrant(link, int(grant))
+		}
+	}
 
-var smallSwitch = harness.Rule{
+	DescribeTable("delivers, and has its grant back, after", harness.ByDevice, survives,
+		Entry("a lost request, and its lost retransmission", func() {
+			affect(link.Sender, at, 1)
+			affect(link.Sender, at+grant, 1)
+		}),
+		Entry("the loss of the very first packet", func() { affect(link.Sender, 0, 2) }),
+		Entry("the loss of the very first grant", func() { affect(link.Receiver, 0, 1) }),
+		Entry("the loss of single answers", func() {
+			affect(link.Receiver, at, 1)
+			affect(link.Receiver, at+2*grant, 1)
+		}),
+		Entry("the loss of every answer to a whole grant", func() { affect(link.Receiver, at, grant+1) }),
+		Entry("answers that are overtaken by later ones", func() {
+			affect(link.Receiver, at, 2, lateness)
+			affect(link.Receiver, at+grant, 1, 2*lateness)
+		}),
+		Entry("answers that each come three times", func() { affect(link.Receiver, 0, everyPacket, 0, 0, lateness) }),
+		Entry("requests that each come twice", func() { affect(link.Sender, 0, everyPacket, 0, lateness/100) }),
+	)
+
+	It("spends nothing on the retries of a long stall", harness.ByDevice, func() {
+		h, path := open(lab), lab.Path(rc)
+		grant, link := h.grant(), h.linkOver(path, byPacket)
+		keepsToGrants(link, path, func() {
+			link.Works()
+			waiting := stall(link, link.Message(packets(lab, uint32(2*grant))))
+			link.Sleep(4 * lab.Quiet())
+			link.Resumes(waiting...)
+		})
+		hasWholeGrant(link, grant)
+	})
+})
+
+var _ = rules.Add(harness.Rule{
 	ID: "CREDIT-20",
 	Statement: "Through a switch whose buffer holds the grants of its flows, no packet is dropped at any message " +
 		"size. In message mode, one large message can overflow it.",
 	Source: "assumed, from the claim in " + coverLetter,
-	Specs: func(lab *harness.Lab) {
-		// drops sends one message on each of the flows at once, through a slow switch that
-		// holds their grants and no more, and counts the packets that it drops.
-		drops := func(m mode, flows int, opcode wire.Opcode, lengths ...uint32) (dropped int) {
-			GinkgoHelper()
-			h := open(lab)
-			bottleneck := &wire.Switch{BufferPackets: uint32(flows * grantOf(h)), Slowdown: 8}
-			links := make([]*traffic.Link, flows)
-			for i := range links {
-				links[i] = h.linkOver(impatient(lab), m)
-				source := links[i].Sender
-				if opcode == wire.Opcode_RDMA_READ {
-					source = links[i].Receiver
-				}
-				bottleneck.SourceQps = append(bottleneck.SourceQps, source.Number())
+}, func(lab *harness.Lab) {
+	// drops sends one message on each of the flows at once, through a slow switch that
+	// holds their grants and no more, and counts the packets that it drops.
+	drops := func(m mode, flows int, opcode wire.Opcode, lengths ...uint32) (dropped int) {
+		GinkgoHelper()
+		h := open(lab)
+		bottleneck := &wire.Switch{BufferPackets: uint32(flows * h.grant()), Slowdown: 8}
+		links := traffic.Times(flows, func() *traffic.Link {
+			link := h.linkOver(impatient(lab), m)
+			source := link.Sender
+			if opcode == read {
+				source = link.Receiver
 			}
-			lab.SoftDevice().Impair(&wire.Impairment{Switch: bottleneck})
-			for _, length := range lengths {
-				messages, receives := make([][]traffic.Message, flows), make([][]*wire.RecvRequest, flows)
-				for i, link := range links {
-					messages[i] = []traffic.Message{link.Request(opcode, length)}
-					receives[i] = link.PostFor(messages[i])
-				}
-				for i, link := range links {
-					link.Send(messages[i]...)
-				}
-				for i, link := range links {
-					link.Exchanged(messages[i], receives[i])
-				}
-			}
-			for _, flight := range lab.SoftDevice().Packets(bottleneck.GetSourceQps()...) {
-				if flight.GetDroppedBySwitch() {
-					dropped++
-				}
-			}
-			return dropped
-		}
-
-		DescribeTable("drops nothing in packet mode, of", harness.ByDevice, func(flows int, opcode wire.Opcode) {
-			lab.Assumed("packets dropped by the switch",
-				drops(byPacket, flows, opcode, 1, packets(lab, 17), 1<<20/uint32(flows))).To(BeZero())
-		},
-			Entry("one flow of sends", 1, wire.Opcode_SEND), Entry("one flow of reads", 1, wire.Opcode_RDMA_READ),
-			Entry("four flows of writes at once", 4, wire.Opcode_RDMA_WRITE),
-		)
-
-		It("overflows in message mode, and the message still arrives", harness.ByDevice, func() {
-			lab.Assumed("packets dropped by the switch", drops(byMessage, 1, wire.Opcode_SEND, packets(lab, 128))).
-				To(BeNumerically(">", 0))
+			bottleneck.SourceQps = append(bottleneck.SourceQps, source.Number())
+			return link
 		})
+		lab.SoftDevice().Impair(&wire.Impairment{Switch: bottleneck})
+		for _, length := range lengths {
+			messages, receives := make([][]traffic.Message, flows), make([][]*wire.RecvRequest, flows)
+			for i, link := range links {
+				messages[i] = link.Requests(length, opcode)
+				receives[i] = link.PostFor(messages[i])
+			}
+			for i, link := range links {
+				link.Send(messages[i]...)
+			}
+			for i, link := range links {
+				link.Exchanged(messages[i], receives[i])
+			}
+		}
+		for _, flight := range lab.SoftDevice().Packets(bottleneck.GetSourceQps()...) {
+			if flight.GetDroppedBySwitch() {
+				dropped++
+			}
+		}
+		return dropped
+	}
+
+	DescribeTable("drops nothing in packet mode, of", harness.ByDevice, func(flows int, opcode wire.Opcode) {
+		lab.Assumed("packets dropped by the switch",
+			drops(byPacket, flows, opcode, 1, packets(lab, 17), 1<<20/uint32(flows))).To(BeZero())
 	},
-}
+		Entry("one flow of sends", 1, send), Entry("one flow of reads", 1, read),
+		Entry("four flows of writes at once", 4, write),
+	)
+
+	It("overflows in message mode, and the message still arrives", harness.ByDevice, func() {
+		lab.Assumed("packets dropped by the switch", drops(byMessage, 1, send, packets(lab, 128))).
+			To(BeNumerically(">", 0))
+	})
+})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -27,10 +28,6 @@ func creditsOf(ack *wire.Packet) int {
 		return math.MaxInt32
 	}
 	return creditTable[ack.GetCode()]
-}
-
-func isACK(flight *wire.Flight) bool {
-	return flight.GetPacket().HasAnswer() && flight.GetPacket().GetAnswer() == wire.Packet_ACK
 }
 
 // A trace is the packets of one link, in the order in which they were sent.
@@ -54,7 +51,7 @@ func record(link *traffic.Link, body func()) (t trace) {
 
 func (t trace) acks() (acks []*wire.Packet) {
 	for _, flight := range t.responses {
-		if isACK(flight) {
+		if flight.GetPacket().IsACK() {
 			acks = append(acks, flight.GetPacket())
 		}
 	}
@@ -72,52 +69,40 @@ func freshACK(link *traffic.Link) *wire.Packet {
 // lateness is far longer than a burst takes, and shorter than any timeout.
 const lateness = time.Millisecond
 
-// befall makes mishaps for a run of a QP's packets. Each copy arrives that much late.
-func befall(qp traffic.QP, after, count uint32, copies ...time.Duration) *wire.Mishap {
-	mishap := &wire.Mishap{SourceQp: qp.Number(), After: after, More: count - 1}
-	for _, late := range copies {
-		mishap.LateNs = append(mishap.LateNs, int64(late))
-	}
-	return mishap
+// impair replaces a run of a QP's packets with copies, each of which arrives that much late. With none, they are lost.
+func impair(qp traffic.QP, after, count uint32, copies ...time.Duration) *wire.Mishap {
+	lateNs := traffic.Map(copies, time.Duration.Nanoseconds)
+	return &wire.Mishap{SourceQp: qp.Number(), After: after, More: count - 1, LateNs: lateNs}
 }
 
 // everyPacket is a count that no spec reaches.
 const everyPacket = math.MaxUint32
 
-// impaired runs body with mishaps on the link, and then lets all late packets arrive.
-func impaired(link *traffic.Link, body func(), mishaps ...*wire.Mishap) {
+// impaired runs body with impairments on the link, and then lets all late packets arrive.
+func impaired(link *traffic.Link, body func(), impairments ...*wire.Mishap) {
 	GinkgoHelper()
 	device := link.Lab.SoftDevice()
-	device.Impair(&wire.Impairment{Mishaps: mishaps})
+	device.Impair(&wire.Impairment{Mishaps: impairments})
 	body()
 	link.Sleep(4 * lateness)
 	device.Impair(&wire.Impairment{})
 }
 
-// burst has the link exchange messages while its answers are late, and returns the
+// burst has the link exchange messages while its answers are late, and counts the
 // packets that went before the first answer came: those that its credits allowed.
 // It posts the receives that the messages still need, which the sender cannot yet know of.
-func burst(link *traffic.Link, messages ...traffic.Message) []*wire.Packet {
+func burst(link *traffic.Link, posted []*wire.RecvRequest, messages ...traffic.Message) int {
 	GinkgoHelper()
-	return burstWith(link, nil, messages...)
-}
-
-// burstWith is burst for a link on which some of the receives are posted already.
-func burstWith(link *traffic.Link, posted []*wire.RecvRequest, messages ...traffic.Message) []*wire.Packet {
-	GinkgoHelper()
-	receives := append(slices.Clone(posted), link.ReceivesFor(messages)[len(posted):]...)
-	if more := receives[len(posted):]; len(more) > 0 {
-		link.Receiver.PostThese(more...)
-	}
+	receives := slices.Concat(posted, link.Receiver.PostThese(link.ReceivesFor(messages)[len(posted):]...))
 	return unanswered(link, func() { link.Exchanged(link.Send(messages...), receives) })
 }
 
-func unanswered(link *traffic.Link, exchange func()) (sent []*wire.Packet) {
+func unanswered(link *traffic.Link, exchange func()) (sent int) {
 	GinkgoHelper()
-	t := record(link, func() { impaired(link, exchange, befall(link.Receiver, 0, everyPacket, lateness)) })
+	t := record(link, func() { impaired(link, exchange, impair(link.Receiver, 0, everyPacket, lateness)) })
 	for _, request := range t.requests {
 		if request.GetSentNs() < t.responses[0].GetArrivalsNs()[0] {
-			sent = append(sent, request.GetPacket())
+			sent++
 		}
 	}
 	return sent
@@ -126,14 +111,14 @@ func unanswered(link *traffic.Link, exchange func()) (sent []*wire.Packet) {
 // excess returns by how many packets the requester ever ran ahead of the grants that
 // had reached it. The trace must start with the connection, which allows one packet.
 func (t trace) excess(path harness.Path) (most int) {
-	position := func(packet *wire.Packet) int { return int((packet.GetPsn() - path.PSN) % psnSpace) }
+	position := func(packet *wire.Packet) int { return int((packet.GetPsn() - path.PSN) % ops.PSNs) }
 	type grant struct {
 		arrival int64
 		limit   int
 	}
 	var grants []grant
 	for _, flight := range t.responses {
-		if isACK(flight) && len(flight.GetArrivalsNs()) > 0 {
+		if flight.GetPacket().IsACK() && len(flight.GetArrivalsNs()) > 0 {
 			grants = append(grants, grant{slices.Min(flight.GetArrivalsNs()),
 				position(flight.GetPacket()) + 1 + creditsOf(flight.GetPacket())})
 		}

@@ -33,20 +33,13 @@ func drain(link *traffic.Link) int64 {
 }
 
 func senders(links ...*traffic.Link) []traffic.QP {
-	qps := make([]traffic.QP, len(links))
-	for i, link := range links {
-		qps[i] = link.Sender
-	}
-	return qps
+	return traffic.Map(links, func(link *traffic.Link) traffic.QP { return link.Sender })
 }
 
 func (p pool) observe(qps []traffic.QP) *wire.Result {
 	GinkgoHelper()
-	query := &wire.QueryDca{}
-	for _, qp := range qps {
-		query.Qps = append(query.Qps, qp.Handle)
-	}
-	return p.Must(p.Context, query).Result()
+	handles := traffic.Map(qps, func(qp traffic.QP) wire.Handle { return qp.Handle })
+	return p.Must(p.Context, &wire.QueryDca{Qps: handles}).Result()
 }
 
 func (p pool) query(qps ...traffic.QP) *wire.DcaState {
@@ -54,11 +47,8 @@ func (p pool) query(qps ...traffic.QP) *wire.DcaState {
 	return p.observe(qps).GetDca()
 }
 
-func buffersIn(observation *wire.Result) (buffers []wire.DcaQp_Buffer) {
-	for _, qp := range observation.GetDca().GetQps() {
-		buffers = append(buffers, qp.GetBuffer())
-	}
-	return buffers
+func buffersIn(observation *wire.Result) []wire.DcaQp_Buffer {
+	return traffic.Map(observation.GetDca().GetQps(), (*wire.DcaQp).GetBuffer)
 }
 
 func (p pool) buffers(qps ...traffic.QP) []wire.DcaQp_Buffer {
@@ -85,28 +75,22 @@ func (p pool) watch() (grown func() int64) {
 	return func() int64 { return p.Pinned() - before }
 }
 
-// settle makes no verbs call until the QPs have all detached or it is long overdue,
-// and returns its last observation.
-func (p pool) settle(qps ...traffic.QP) (last *wire.Result) {
+// released requires that the links' senders give their buffers back, and returns when that was seen.
+// It makes no verbs call until they have, or it is long overdue.
+func (p pool) released(links ...*traffic.Link) (when int64) {
 	GinkgoHelper()
-	const step = ageingTime / 8
+	var seen *wire.Result
 	// Churn on the pool would keep restarting its timer.
 	p.Lab.Quietly(func() {
-		last = p.observe(qps)
-		for deadline := last.GetEndNs() + int64(3*ageingTime+p.Lab.Patience()); slices.Contains(buffersIn(last),
-			attached) && last.GetStartNs() < deadline; {
-			p.Sleep(step)
-			last = p.observe(qps)
+		seen = p.observe(senders(links...))
+		deadline := seen.GetEndNs() + int64(3*ageingTime+p.Lab.Patience())
+		for slices.Contains(buffersIn(seen), attached) && seen.GetStartNs() < deadline {
+			p.Sleep(ageingTime / 8)
+			seen = p.observe(senders(links...))
 		}
 	})
-	return last
-}
-
-// released requires that the links' senders give their buffers back.
-func (p pool) released(links ...*traffic.Link) {
-	GinkgoHelper()
-	p.Lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(p.settle(senders(links...)...)))).
-		To(only(detached))
+	p.Lab.Require("the buffers of idle QPs, in the end", distinct(buffersIn(seen))).To(only(detached))
+	return seen.GetEndNs()
 }
 
 // outlast waits for so many runs of the timer, and a little more.

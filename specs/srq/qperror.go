@@ -9,70 +9,75 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-var lastWQE = harness.Rule{
+// tookLastWQE requires the receiver's last-WQE event.
+func tookLastWQE(link *traffic.Link) {
+	GinkgoHelper()
+	link.Receiver.Raises("the last-WQE event is raised", wire.EventType_QP_LAST_WQE_REACHED)
+}
+
+var _ = rules.Add(harness.Rule{
 	ID:        "SRQ-14",
 	Statement: "An RC or UD QP that has an SRQ raises QP_LAST_WQE_REACHED when it enters ERR.",
 	Source:    "InfiniBand Architecture o11-5.2.5, as quoted in the rxe patch of June 2023 that added the event",
 	LendsSRQs: true,
-	Specs: func(lab *harness.Lab) {
-		var srq *traffic.SRQ
-		BeforeEach(func() { srq = traffic.Open(lab).NewSRQ() })
+}, func(lab *harness.Lab) {
+	srq := freshSRQ(lab)
 
-		traffic.OverEach("raises the event when it is moved to ERR", harness.ByDevice, func(transport wire.QpType) {
-			link := srq.Connect(transport)
-			link.Delivers(srq.Post(2)[0])
+	traffic.OverEach("raises the event when it is moved to ERR", harness.ByDevice, func(transport wire.QpType) {
+		link := srq.Connect(transport)
+		link.Delivers(srq.Post(2)[0])
+		link.Receiver.MoveTo(wire.QpState_ERR)
+		tookLastWQE(link)
+	})
+
+	It("raises the event when a bad message puts it in ERR", harness.ByDevice, func() {
+		link := srq.Connect(rc)
+		srq.PostOne(traffic.Payload / 2)
+		link.SendN(1)
+		tookLastWQE(link)
+		lab.Require("the receiver's state", link.Receiver.State()).To(Equal(wire.QpState_ERR))
+	})
+
+	It("raises the event again after it was reset and connected anew", harness.ByDevice, func() {
+		link := srq.Connect(rc)
+		for range 2 {
 			link.Receiver.MoveTo(wire.QpState_ERR)
-			lab.Require("the last-WQE event is raised", link.Receiver.LastWQEReached()).To(BeTrue())
-		})
+			tookLastWQE(link)
+			// A driver that repeats the event must not pass on the strength of the first ERR.
+			link.Reconnect(lab.Path(rc))
+			link.Events(link.Receiver.Handle)
+		}
+	})
 
-		It("raises the event when a bad message puts it in ERR", harness.ByDevice, func() {
-			link := srq.Connect(rc)
-			srq.PostThese(srq.Receive(traffic.Payload / 2))
-			link.Send(link.Message(traffic.Payload))
-			lab.Require("the last-WQE event is raised", link.Receiver.LastWQEReached()).To(BeTrue())
-			lab.Require("the receiver's state", link.Receiver.State()).To(Equal(wire.QpState_ERR))
-		})
+	It("raises none for a healthy QP on the SRQ, or for a QP without one", harness.ByDevice, func() {
+		failed, healthy := srq.Connect(rc), srq.Connect(rc)
+		failed.Receiver.MoveTo(wire.QpState_ERR)
+		failed.Sender.MoveTo(wire.QpState_ERR)
+		for _, qp := range []traffic.QP{healthy.Receiver, failed.Sender} {
+			lab.Require("events of other QPs", qp.Events(qp.Handle)).
+				To(Not(ContainElement(wire.EventType_QP_LAST_WQE_REACHED)))
+		}
+	})
+})
 
-		It("raises the event again after it was reset and connected anew", harness.ByDevice, func() {
-			link := srq.Connect(rc)
-			for range 2 {
-				link.Receiver.MoveTo(wire.QpState_ERR)
-				lab.Require("the last-WQE event is raised", link.Receiver.LastWQEReached()).To(BeTrue())
-				// A driver that repeats the event must not pass on the strength of the first ERR.
-				link.Reconnect(lab.Path(rc))
-				link.Events(link.Receiver.Handle)
-			}
-		})
-
-		It("raises none for a healthy QP on the SRQ, or for a QP without one", harness.ByDevice, func() {
-			failed, healthy := srq.Connect(rc), srq.Connect(rc)
-			failed.Receiver.MoveTo(wire.QpState_ERR)
-			failed.Sender.MoveTo(wire.QpState_ERR)
-			for _, qp := range []traffic.QP{healthy.Receiver, failed.Sender} {
-				lab.Require("events of other QPs", qp.Events(qp.Handle)).
-					To(Not(ContainElement(wire.EventType_QP_LAST_WQE_REACHED)))
-			}
-		})
-	},
-}
-
-var teardown = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "SRQ-15",
 	Statement: "A QP that is moved to ERR, awaited until its last-WQE event, drained and then destroyed loses none " +
 		"of the SRQ's receives.",
 	Source:    "InfiniBand Architecture 10.3.1, as quoted in __ib_drain_srq",
 	LendsSRQs: true,
-	Specs: func(lab *harness.Lab) {
-		traffic.OverEach("completes or keeps each receive, with messages in flight", harness.ByDevice, func(transport wire.QpType) {
-			srq := traffic.Open(lab).NewSRQ()
-			link := srq.Connect(transport)
-			posted := srq.Post(12)
+}, func(lab *harness.Lab) {
+	srq := freshSRQ(lab)
+
+	traffic.OverEach("completes or keeps each receive, with messages in flight",
+		harness.ByDevice, func(transport wire.QpType) {
+			link, posted := srq.Connect(transport), srq.Post(12)
 			link.Delivers(posted[0])
 			// Messages of one packet: a receive that is half filled may be lost.
-			messages := link.Send(link.Messages(8)...)
+			messages := link.SendN(8)
 
 			link.Receiver.MoveTo(wire.QpState_ERR)
-			lab.Require("the last-WQE event is raised", link.Receiver.LastWQEReached()).To(BeTrue())
+			tookLastWQE(link)
 			completions := link.Receiver.Drain()
 			link.Close()
 
@@ -91,65 +96,60 @@ var teardown = harness.Rule{
 			}
 			srq.Connect(transport).Delivers(kept...)
 		})
-	},
-}
+})
 
-var errorIsolation = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID:        "SRQ-16",
 	Statement: "One QP entering ERR does not flush the SRQ. The other QPs go on using its receives.",
 	Source:    "the transport, as flush_recv_queue in rxe has it",
 	LendsSRQs: true,
-	Specs: func(lab *harness.Lab) {
-		var srq *traffic.SRQ
-		BeforeEach(func() { srq = traffic.Open(lab).NewSRQ() })
+}, func(lab *harness.Lab) {
+	srq := freshSRQ(lab)
 
-		traffic.OverEach("flushes nothing when a QP is moved to ERR", harness.ByDevice, func(transport wire.QpType) {
-			failed, healthy := srq.Connect(transport), srq.Connect(transport)
-			posted := srq.Post(4)
-			failed.Delivers(posted[0])
-			failed.Receiver.MoveTo(wire.QpState_ERR)
-			lab.Require("completions of the QP in ERR", traffic.Statuses(failed.Receiver.Drain())).To(BeEmpty())
-			healthy.Delivers(posted[1:]...)
-		})
+	traffic.OverEach("flushes nothing when a QP is moved to ERR", harness.ByDevice, func(transport wire.QpType) {
+		failed, healthy := srq.Connect(transport), srq.Connect(transport)
+		posted := srq.Post(4)
+		failed.Delivers(posted[0])
+		failed.Receiver.MoveTo(wire.QpState_ERR)
+		failed.Receiver.CompletesNothing("completions of the QP in ERR")
+		healthy.Delivers(posted[1:]...)
+	})
 
-		It("keeps its receives when a QP is destroyed", harness.ByDevice, func() {
-			gone, healthy := srq.Connect(rc), srq.Connect(rc)
-			posted := srq.Post(4)
-			gone.Delivers(posted[0])
-			gone.Close()
-			healthy.Delivers(posted[1:]...)
-		})
+	It("keeps its receives when a QP is destroyed", harness.ByDevice, func() {
+		gone, healthy := srq.Connect(rc), srq.Connect(rc)
+		posted := srq.Post(4)
+		gone.Delivers(posted[0])
+		gone.Close()
+		healthy.Delivers(posted[1:]...)
+	})
 
-		It("keeps its receives for a QP that is reset and connected again", harness.ByDevice, func() {
-			link := srq.Connect(rc)
-			posted := srq.Post(4)
-			link.Delivers(posted[0])
-			link.Receiver.MoveTo(wire.QpState_RESET)
-			srq.LinkTo(link.Receiver, lab.Path(rc)).Delivers(posted[1:]...)
-		})
+	It("keeps its receives for a QP that is reset and connected again", harness.ByDevice, func() {
+		link, posted := srq.Connect(rc), srq.Post(4)
+		link.Delivers(posted[0])
+		link.Receiver.MoveTo(wire.QpState_RESET)
+		srq.LinkTo(link.Receiver, lab.Path(rc)).Delivers(posted[1:]...)
+	})
 
-		It("loses only the one receive that was too short for its message", harness.ByDevice, func() {
-			failed, healthy := srq.Connect(rc), srq.Connect(rc)
-			short := srq.PostThese(srq.Receive(traffic.Payload / 2))[0]
-			neighbour, rest := srq.Buffer(traffic.Payload), srq.Post(3)
-			failsIn(failed, short, lab.Profile().GetShortReceive())
-			lab.Require("bytes written past the buffer", srq.Differences(0, neighbour)()).To(BeZero())
-			healthy.Delivers(rest...)
-		})
-	},
-}
+	It("loses only the one receive that was too short for its message", harness.ByDevice, func() {
+		failed, healthy := srq.Connect(rc), srq.Connect(rc)
+		short := srq.PostOne(traffic.Payload / 2)
+		neighbour, rest := srq.Buffer(traffic.Payload), srq.Post(3)
+		failsIn(failed, short, lab.Profile().GetShortReceive())
+		srq.Contains("bytes written past the buffer", 0, neighbour)
+		healthy.Delivers(rest...)
+	})
+})
 
 // failsIn sends a message that the receive cannot take, and requires an error at
 // both ends. The profile may say which errors.
 func failsIn(link *traffic.Link, receive *wire.RecvRequest, want *wire.Statuses) {
 	GinkgoHelper()
 	lab := link.Lab
-	link.Send(link.Message(traffic.Payload))
+	link.SendN(1)
 	sent, received := link.Sender.Completions(1), link.Receiver.Completions(1)
-	lab.Require("a refused message ends in an error at the sender", traffic.Errors(sent)).To(Equal([]bool{true}))
-	lab.Require("a refused message ends in an error at the receiver", traffic.Errors(received)).To(Equal([]bool{true}))
-	lab.Require("the receives taken, by position", traffic.Positions(received, []*wire.RecvRequest{receive})).
-		To(Equal([]int{0}))
+	link.Failed("a refused message ends in an error at the sender", sent)
+	link.Failed("a refused message ends in an error at the receiver", received)
+	link.Took(received, receive)
 	if want != nil {
 		lab.Vendor("the sender's error", traffic.Statuses(sent)).To(HaveExactElements(want.GetSender()))
 		lab.Vendor("the receiver's error", traffic.Statuses(received)).To(HaveExactElements(want.GetReceiver()))

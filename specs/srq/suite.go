@@ -2,27 +2,38 @@
 package srq
 
 import (
+	. "github.com/onsi/ginkgo/v2"
+
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// Suite returns the rules SRQ-1 to SRQ-25.
+var rules traffic.Rules
+
+// Suite returns the SRQ rules.
 func Suite() harness.Suite {
 	return harness.Suite{
 		Name:     "srq",
 		Summary:  "Shared receive queues, as the verbs API and the InfiniBand transport define them.",
 		Needs:    []string{wire.FeatureSRQ},
 		Responds: true,
-		Rules: []harness.Rule{
-			grantedSizes, deviceLimits, limitAtCreate, fullQueue, chains, scatterEntries,
-			limitEvent, limitFiresOnce, atomicModify, resize, resizeKeepsReceives,
-			busyDestroy, destroyAwaitsAcks, lastWQE, teardown, errorIsolation, emptyQueue, consumers,
-			postRecvOnAttached, attachedQPs, datagramOffset, busyPD, separatePDs, xrc, failedCreate,
-		},
+		Rules:    rules.Sorted(),
 	}
 }
 
 const (
 	rc = wire.QpType_RC
 	ud = wire.QpType_UD
+
+	limitReached = wire.EventType_SRQ_LIMIT_REACHED
 )
+
+var resizable = harness.Needs(wire.FeatureSRQResize)
+
+// freshSRQ returns an SRQ of the usual size that is made anew before each of a rule's specs.
+func freshSRQ(lab *harness.Lab) *traffic.SRQ {
+	srq := &traffic.SRQ{}
+	BeforeEach(func() { *srq = *traffic.Open(lab).NewSRQ() })
+	return srq
+}

@@ -13,12 +13,12 @@ import (
 
 var useSRQ = harness.ModuleParameter{Name: "use_srq", Value: "1"}
 
-func srqSize(receives int) harness.ModuleParameter {
+func srqSize(receives uint32) harness.ModuleParameter {
 	return harness.ModuleParameter{Name: "srq_size", Value: fmt.Sprint(receives)}
 }
 
 // smallestSRQ is the least srq_size, and the quickest to fill.
-const smallestSRQ = 256
+const smallestSRQ, defaultSRQ uint32 = 256, 1024
 
 func loadNvmet(lab *harness.Lab, parameters ...harness.ModuleParameter) *harness.Nvmet {
 	GinkgoHelper()
@@ -54,91 +54,90 @@ func srqCount(device *wire.Device) int {
 	return int(min(device.GetCompletionVectors(), device.GetMaxSrq()))
 }
 
-var nvmetSizing = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "POOL-10",
 	Statement: "With use_srq=1, which is off by default and fixed at load, nvmet-rdma makes min(completion vectors, " +
-		"max_srq) SRQs on a device, " +
-		"each filled with min(srq_size, max_srq_wr) receives. srq_size is 1024 by default, and below 256 it is EINVAL.",
+		"max_srq) SRQs on a device, each filled with min(srq_size, max_srq_wr) receives. srq_size is 1024 by " +
+		"default, and below 256 it is EINVAL.",
 	Source: "implementation: nvmet_rdma_init_srqs",
-	Specs: func(lab *harness.Lab) {
-		DescribeTable("makes an SRQ for each vector, and fills it to", harness.ByDriver, func(size int,
-			parameters []harness.ModuleParameter) {
-			connection := connected(lab, loadNvmet(lab, parameters...).ConnectTraced(0))
-			device := lab.Device()
-			lab.Vendor("the module's SRQs", len(connection.QPsPerSRQ)).To(Equal(srqCount(device)))
-			lab.Vendor("the receives posted to each", connection.Receives).
-				To(Equal(slices.Repeat([]uint32{min(uint32(size), device.GetMaxSrqWr())}, srqCount(device))))
-		},
-			Entry("1024 by default", 1024, []harness.ModuleParameter{useSRQ}),
-			Entry("the srq_size given", 300, []harness.ModuleParameter{useSRQ, srqSize(300)}),
-		)
-
-		It("makes none by default, and cannot be switched on once loaded", harness.ByDriver, func() {
-			nvmet := loadNvmet(lab)
-			lab.Vendor("setting use_srq after the load", nvmet.Set(useSRQ)).To(Equal(wire.Errno_EACCES))
-			lab.Vendor("the module's SRQs", len(connected(lab, nvmet.Connect(0)).QPsPerSRQ)).To(BeZero())
-		})
-
-		It("refuses an srq_size below 256", harness.ByDriver, func() {
-			nvmet := loadNvmet(lab, useSRQ)
-			lab.Vendor("setting srq_size to 255", nvmet.Set(srqSize(smallestSRQ-1))).To(Equal(wire.Errno_EINVAL))
-			lab.Vendor("setting srq_size to 256", nvmet.Set(srqSize(smallestSRQ))).To(Equal(wire.Errno_OK))
-		})
+}, func(lab *harness.Lab) {
+	DescribeTable("makes an SRQ for each vector, and fills it to", harness.ByDriver, func(size uint32) {
+		parameters := []harness.ModuleParameter{useSRQ}
+		if size != defaultSRQ {
+			parameters = append(parameters, srqSize(size))
+		}
+		connection := connected(lab, loadNvmet(lab, parameters...).ConnectTraced(0))
+		device := lab.Device()
+		lab.Vendor("the module's SRQs", len(connection.QPsPerSRQ)).To(Equal(srqCount(device)))
+		lab.Vendor("the receives posted to each", connection.Receives).
+			To(Equal(slices.Repeat([]uint32{min(size, device.GetMaxSrqWr())}, srqCount(device))))
 	},
-}
+		Entry("1024 by default", defaultSRQ), Entry("the srq_size given", uint32(300)),
+	)
 
-var nvmetSpread = harness.Rule{
+	It("makes none by default, and cannot be switched on once loaded", harness.ByDriver, func() {
+		nvmet := loadNvmet(lab)
+		lab.Vendor("setting use_srq after the load", nvmet.Set(useSRQ)).To(Equal(wire.Errno_EACCES))
+		lab.Vendor("the module's SRQs", len(connected(lab, nvmet.Connect(0)).QPsPerSRQ)).To(BeZero())
+	})
+
+	It("refuses an srq_size below 256", harness.ByDriver, func() {
+		nvmet := loadNvmet(lab, useSRQ)
+		lab.Vendor("setting srq_size to 255", nvmet.Set(srqSize(smallestSRQ-1))).To(Equal(wire.Errno_EINVAL))
+		lab.Vendor("setting srq_size to 256", nvmet.Set(srqSize(smallestSRQ))).To(Equal(wire.Errno_OK))
+	})
+})
+
+var _ = rules.Add(harness.Rule{
 	ID: "POOL-11",
 	Statement: "nvmet-rdma puts admin queues on vector 0, and I/O queues on their index modulo the number of " +
-		"vectors. " +
-		"A queue's SRQ is its vector modulo the number of SRQs. Queues share these SRQs, and never borrow them.",
+		"vectors. A queue's SRQ is its vector modulo the number of SRQs. Queues share these SRQs, and never borrow " +
+		"them.",
 	Source: "implementation: nvmet_rdma_alloc_queue",
-	Specs: func(lab *harness.Lab) {
-		// connectAll connects a controller with each number of I/O queues, and checks
-		// the spread after each. Queues are numbered in the order of their connection.
-		connectAll := func(nvmet *harness.Nvmet, ioQueues ...uint32) {
-			GinkgoHelper()
-			device := lab.Device()
-			want, index := make([]uint32, srqCount(device)), 0
-			for _, queues := range ioQueues {
-				for queue := range queues + 1 {
-					vector := 0
-					if queue > 0 {
-						vector = index % int(device.GetCompletionVectors())
-					}
-					want[vector%len(want)]++
-					index++
+}, func(lab *harness.Lab) {
+	// connectAll connects a controller with each number of I/O queues, and checks
+	// the spread after each. Queues are numbered in the order of their connection.
+	connectAll := func(nvmet *harness.Nvmet, ioQueues ...uint32) {
+		GinkgoHelper()
+		device := lab.Device()
+		want, index := make([]uint32, srqCount(device)), 0
+		for _, queues := range ioQueues {
+			for queue := range queues + 1 {
+				vector := 0
+				if queue > 0 {
+					vector = index % int(device.GetCompletionVectors())
 				}
-				lab.Vendor("the QPs on each SRQ", connected(lab, nvmet.Connect(queues)).QPsPerSRQ).To(Equal(want))
+				want[vector%len(want)]++
+				index++
 			}
+			lab.Vendor("the QPs on each SRQ", connected(lab, nvmet.Connect(queues)).QPsPerSRQ).To(Equal(want))
 		}
+	}
 
-		It("puts every admin queue on the first SRQ", harness.ByDriver, func() {
-			connectAll(loadNvmet(lab, useSRQ, srqSize(smallestSRQ)), 0, 0)
-		})
+	It("puts every admin queue on the first SRQ", harness.ByDriver, func() {
+		connectAll(loadNvmet(lab, useSRQ, srqSize(smallestSRQ)), 0, 0)
+	})
 
-		It("spreads I/O queues by their index, and carries data through the shared SRQs", harness.ByDriver, func() {
-			nvmet := loadNvmet(lab, useSRQ, srqSize(smallestSRQ))
-			connectAll(nvmet, min(nvmet.MaxIOQueues(), lab.Device().GetCompletionVectors()), 1)
-			carriesData(lab, nvmet)
-		})
-	},
-}
+	It("spreads I/O queues by their index, and carries data through the shared SRQs", harness.ByDriver, func() {
+		nvmet := loadNvmet(lab, useSRQ, srqSize(smallestSRQ))
+		connectAll(nvmet, min(nvmet.MaxIOQueues(), lab.Device().GetCompletionVectors()), 1)
+		carriesData(lab, nvmet)
+	})
+})
 
-var nvmetFallback = harness.Rule{
+var _ = rules.Add(harness.Rule{
 	ID: "POOL-12",
-	Statement: "On a device that advertises no SRQs, nvmet-rdma falls back to receives for each queue. " +
-		"If creating an SRQ fails midway, it destroys the earlier ones and fails the device's setup, with no fallback.",
+	Statement: "On a device that advertises no SRQs, nvmet-rdma falls back to receives for each queue. If creating " +
+		"an SRQ fails midway, it destroys the earlier ones and fails the device's setup, with no fallback.",
 	Source: "implementation: nvmet_rdma_init_srqs. No spec tests the second half, which needs a failure injected " +
 		"into the kernel",
-	Specs: func(lab *harness.Lab) {
-		It("carries data without SRQs on a device that has none", harness.ByDriver, func() {
-			if lab.Device().Advertises(wire.FeatureSRQ) {
-				lab.Skip("it needs a device without SRQs, and this one cannot hide them")
-			}
-			nvmet := loadNvmet(lab, useSRQ)
-			lab.Vendor("the module's SRQs", len(connected(lab, nvmet.Connect(1)).QPsPerSRQ)).To(BeZero())
-			carriesData(lab, nvmet)
-		})
-	},
-}
+}, func(lab *harness.Lab) {
+	It("carries data without SRQs on a device that has none", harness.ByDriver, func() {
+		if lab.Device().Advertises(wire.FeatureSRQ) {
+			lab.Skip("it needs a device without SRQs, and this one cannot hide them")
+		}
+		nvmet := loadNvmet(lab, useSRQ)
+		lab.Vendor("the module's SRQs", len(connected(lab, nvmet.Connect(1)).QPsPerSRQ)).To(BeZero())
+		carriesData(lab, nvmet)
+	})
+})

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/onsi/ginkgo/v2"
-	"github.com/onsi/gomega"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -55,34 +55,54 @@ func (h Host) NewCQ(vector uint32) wire.Handle {
 	return h.Create(&wire.CreateCq{Context: h.Context, Entries: 2 * QueueDepth, Vector: vector})
 }
 
-// Refused requires that a call failed and said why, and returns whether it did.
-func (h Host) Refused(call string, result *wire.Result) bool {
-	ginkgo.GinkgoHelper()
-	return h.Lab.Require(call, refusal(result)).To(gomega.Equal("refused"))
+// TryCreate makes an object, and leaves the outcome to the spec.
+func (h Host) TryCreate(verb wire.Verb) *wire.Result {
+	GinkgoHelper()
+	return h.Try(h.NewHandle(), verb)
 }
 
-func refusal(result *wire.Result) string {
-	if !result.Failed() {
-		return "accepted"
-	} else if result.Cause() == wire.Errno_OK {
-		return "refused with no error set"
-	}
-	return "refused"
+// ObjectsLeft is a shortage in which the rdma cgroup grants so many more objects.
+func ObjectsLeft(n uint32) *wire.Shortage {
+	return &wire.Shortage{Of: &wire.Shortage_Objects{Objects: n}}
 }
 
-// RefusedAsStated is for a refusal that only the profile promises. The errno comes from
+// Busy requires that the kernel's RDMA core refuses to destroy an object.
+func (h Host) Busy(call string, object wire.Handle) {
+	GinkgoHelper()
+	h.RefusedWith(wire.Errno_EBUSY.Enum(), call, h.Try(object, &wire.Destroy{}))
+}
+
+// Refused requires that a call failed and said why.
+func (h Host) Refused(call string, result *wire.Result) {
+	GinkgoHelper()
+	h.RefusedWith(nil, call, result)
+}
+
+// RefusedWith is [Host.Refused], with the errno, unless nil, as a vendor check. That is for one which
+// the profile states, comes from the kernel's RDMA core, or belongs to a vendor's own feature.
+func (h Host) RefusedWith(errno *wire.Errno, call string, result *wire.Result) {
+	GinkgoHelper()
+	h.refused(h.Lab.Require, errno, call, result)
+}
+
+// RefusedAsStated is for a refusal that only the profile promises. The errno, unless nil, comes from
 // [harness.Stated], before the call is made.
-func (h Host) RefusedAsStated(errno wire.Errno, call string, result *wire.Result) {
-	ginkgo.GinkgoHelper()
-	if h.StatedRefusal(call, result) {
-		h.Lab.Vendor(call+": errno", result.Cause()).To(gomega.Equal(errno))
-	}
+func (h Host) RefusedAsStated(errno *wire.Errno, call string, result *wire.Result) {
+	GinkgoHelper()
+	h.refused(h.Lab.Vendor, errno, call, result)
 }
 
-// StatedRefusal is [Host.RefusedAsStated] with no check of the errno.
-func (h Host) StatedRefusal(call string, result *wire.Result) bool {
-	ginkgo.GinkgoHelper()
-	return h.Lab.Vendor(call, refusal(result)).To(gomega.Equal("refused"))
+func (h Host) refused(check func(string, any) harness.Check, errno *wire.Errno, call string, result *wire.Result) {
+	GinkgoHelper()
+	outcome := "refused"
+	if !result.Failed() {
+		outcome = "accepted"
+	} else if result.Cause() == wire.Errno_OK {
+		outcome = "refused with no error set"
+	}
+	if check(call, outcome).To(Equal("refused")) && errno != nil {
+		h.Lab.Vendor(call+": errno", result.Cause()).To(Equal(*errno))
+	}
 }
 
 // OnlyIfStated is [harness.Stated] for a flag of the profile.
@@ -92,33 +112,14 @@ func OnlyIfStated(lab *harness.Lab, flag bool) {
 	}
 }
 
-// RefusedWithAny is [Host.Refused], with the errno as a vendor check if the profile states one.
-func (h Host) RefusedWithAny(stated *wire.Errno, call string, result *wire.Result) {
-	ginkgo.GinkgoHelper()
-	if stated == nil {
-		h.Refused(call, result)
-	} else {
-		h.RefusedWith(*stated, call, result)
-	}
-}
-
-// RefusedWith is [Host.Refused], with the errno as a vendor check. That is for an errno which comes
-// from the kernel's RDMA core, or belongs to a vendor's own feature.
-func (h Host) RefusedWith(errno wire.Errno, call string, result *wire.Result) {
-	ginkgo.GinkgoHelper()
-	if h.Refused(call, result) {
-		h.Lab.Vendor(call+": errno", result.Cause()).To(gomega.Equal(errno))
-	}
-}
-
 // Accepted requires that a call succeeded, and returns whether it did.
 func (h Host) Accepted(call string, result *wire.Result) bool {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	outcome := "accepted"
 	if result.Failed() {
 		outcome = result.Cause().String()
 	}
-	return h.Lab.Require(call, outcome).To(gomega.Equal("accepted"))
+	return h.Lab.Require(call, outcome).To(Equal("accepted"))
 }
 
 // BadRequest says which request of a chain bad_wr names.
@@ -132,12 +133,12 @@ func BadRequest(result *wire.Result) string {
 // OnDevice returns the device's view of a live object. It skips the spec unless the
 // device is built on the software NIC.
 func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceObject {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	objects := h.Lab.SoftDevice().State().GetObjects()
 	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool {
 		return o.GetKind() == kind && o.GetNumber() == number
 	})
-	if !h.Lab.Require("the device knows the object", i >= 0).To(gomega.BeTrue()) {
+	if !h.Lab.Require("the device knows the object", i >= 0).To(BeTrue()) {
 		return nil
 	}
 	return objects[i]
@@ -145,18 +146,12 @@ func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceO
 
 // Destroys requires that the objects can be destroyed now, in this order.
 func (h Host) Destroys(objects ...wire.Handle) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	var last *harness.Pending
 	for _, object := range objects {
 		last = h.Must(object, &wire.Destroy{})
 	}
 	last.Result()
-}
-
-// Bytes returns the contents of a buffer.
-func (h Host) Bytes(buffer *wire.Span) []byte {
-	ginkgo.GinkgoHelper()
-	return h.Must(0, &wire.Read{Span: buffer}).Result().GetData()
 }
 
 // Differences queues a comparison of buffers with the pattern of a seed, and
@@ -166,18 +161,43 @@ func (h Host) Differences(seed uint64, buffers ...*wire.Span) func() uint64 {
 	return func() uint64 { return comparison.Result().GetComparison().GetDifferingBytes() }
 }
 
+// Contains requires that buffers hold the pattern of a seed, which for 0 is all zeros.
+func (h Host) Contains(check string, seed uint64, buffers ...*wire.Span) {
+	GinkgoHelper()
+	h.Lab.Require(check, h.Differences(seed, buffers...)()).To(BeZero())
+}
+
 // Finish requires that a task ends, and returns its results.
 func (h Host) Finish(task wire.Handle) []*wire.Result {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	outcome := h.Await(task, h.Lab.Patience())
-	h.Lab.Require("the calls on another thread return", outcome.GetDone()).To(gomega.BeTrue())
+	h.Lab.Require("the calls on another thread return", outcome.GetDone()).To(BeTrue())
 	return outcome.GetResults()
 }
 
+// The labels of specs that need a feature.
+var (
+	NeedsSRQ     = harness.Needs(wire.FeatureSRQ)
+	NeedsXRC     = harness.Needs(wire.FeatureXRC)
+	NeedsAtomics = harness.Needs(wire.FeatureAtomics)
+)
+
+// Times calls a function n times, and returns the results.
+func Times[T any](n int, next func() T) []T { return Map(make([]T, n), func(T) T { return next() }) }
+
+// Map calls a function for each item in turn, and returns the results.
+func Map[T, U any](items []T, convert func(T) U) []U {
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = convert(item)
+	}
+	return results
+}
+
 // OverEach declares a spec once for RC and once for UD.
-func OverEach(text string, labels ginkgo.Labels, body func(wire.QpType)) {
-	ginkgo.GinkgoHelper()
+func OverEach(text string, labels Labels, body func(wire.QpType)) {
+	GinkgoHelper()
 	for _, transport := range []wire.QpType{wire.QpType_RC, wire.QpType_UD} {
-		ginkgo.It(text+", over "+transport.String(), labels, func() { body(transport) })
+		It(text+", over "+transport.String(), labels, func() { body(transport) })
 	}
 }

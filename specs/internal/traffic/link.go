@@ -1,19 +1,63 @@
 package traffic
 
 import (
+	"cmp"
 	"time"
 
-	"github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
+// A RecvQueue is a QP or an SRQ.
+type RecvQueue struct {
+	Host
+	Handle wire.Handle
+}
+
+// Post posts n new receives as one chain, and returns them.
+func (q RecvQueue) Post(n uint32) []*wire.RecvRequest { return q.PostThese(q.Receives(n)...) }
+
+// PostThese posts the receives as one chain, if there are any, and returns them.
+func (q RecvQueue) PostThese(receives ...*wire.RecvRequest) []*wire.RecvRequest {
+	if len(receives) > 0 {
+		q.Must(q.Handle, &wire.PostRecv{Requests: receives})
+	}
+	return receives
+}
+
+// PostOne posts a receive with a buffer of each length, and returns it.
+func (q RecvQueue) PostOne(lengths ...uint32) *wire.RecvRequest {
+	return q.PostThese(q.Receive(lengths...))[0]
+}
+
+// TryPost posts a chain, and leaves the outcome to the spec.
+func (q RecvQueue) TryPost(receives ...*wire.RecvRequest) *wire.Result {
+	GinkgoHelper()
+	return q.Try(q.Handle, &wire.PostRecv{Requests: receives})
+}
+
+// Raises requires that an event about the queue comes.
+func (q RecvQueue) Raises(check string, event wire.EventType) {
+	GinkgoHelper()
+	q.Lab.Require(check, q.AwaitEvent(q.Handle, event)).To(BeTrue())
+}
+
+// RaisesNothing requires that none comes in a quiet moment.
+func (q RecvQueue) RaisesNothing(check string) {
+	GinkgoHelper()
+	q.Lab.Require(check, q.Events(q.Handle)).To(BeEmpty())
+}
+
 // A QP has a CQ of its own, for both its sends and its receives.
 type QP struct {
-	Host
-	Handle, CQ wire.Handle
-	created    *harness.Pending
+	RecvQueue
+	CQ wire.Handle
+	// Inbox is its SRQ if it has one, and else the QP itself.
+	Inbox   RecvQueue
+	created *harness.Pending
 }
 
 // QPRequest asks for a QP with small queues. srq may be 0.
@@ -32,35 +76,45 @@ func (h Host) QPRequest(transport wire.QpType, cq, srq wire.Handle) *wire.Create
 	return create
 }
 
+// PlainQP asks for a QP with small queues of its own, and a new CQ.
+func (h Host) PlainQP(transport wire.QpType) *wire.CreateQp {
+	return h.QPRequest(transport, h.NewCQ(0), 0)
+}
+
 // NewQP makes a QP in RESET.
-func (h Host) NewQP(create *wire.CreateQp) QP {
-	qp := QP{Host: h, Handle: h.NewHandle(), CQ: create.GetRecvCq()}
-	qp.created = h.Must(qp.Handle, create)
-	return qp
+func (h Host) NewQP(create *wire.CreateQp) QP { return h.queueQP(create, true) }
+
+func (h Host) queueQP(create *wire.CreateQp, must bool) QP {
+	op := wire.On(h.NewHandle(), create)
+	op.StopOnFailure = must
+	return QP{RecvQueue{h, op.Handle}, create.GetRecvCq(),
+		RecvQueue{h, cmp.Or(create.GetSrq(), op.Handle)}, h.Queue(op)}
 }
 
 // TryQP is NewQP for a create that may fail.
 func (h Host) TryQP(create *wire.CreateQp) (QP, *wire.Result) {
-	ginkgo.GinkgoHelper()
-	qp := QP{Host: h, Handle: h.NewHandle(), CQ: create.GetRecvCq()}
-	qp.created = h.Queue(wire.On(qp.Handle, create))
+	GinkgoHelper()
+	qp := h.queueQP(create, false)
 	return qp, qp.created.Result()
 }
 
 // Attach makes a QP in RESET that receives through the SRQ.
-func (s *SRQ) Attach(transport wire.QpType) QP {
-	return s.NewQP(s.QPRequest(transport, s.NewCQ(0), s.Handle))
+func (s *SRQ) Attach(transport wire.QpType) QP { return s.NewQP(s.AttachedQP(transport)) }
+
+// AttachedQP asks for such a QP.
+func (s *SRQ) AttachedQP(transport wire.QpType) *wire.CreateQp {
+	return s.QPRequest(transport, s.NewCQ(0), s.Handle)
 }
 
 // Number returns the QP's number.
 func (q QP) Number() uint32 {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	return q.created.Result().GetQp().GetNumber()
 }
 
 // Granted returns the sizes that create wrote back.
 func (q QP) Granted() *wire.QpCap {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	return q.created.Result().GetQp().GetCap()
 }
 
@@ -69,38 +123,32 @@ func (q QP) MoveTo(state wire.QpState) { q.Must(q.Handle, &wire.ModifyQp{State: 
 
 // State queries the QP's state.
 func (q QP) State() wire.QpState {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	return q.Must(q.Handle, &wire.QueryQp{}).Result().GetQp().GetState()
 }
 
-// LastWQEReached waits for the QP's last-WQE event, and reports whether it came.
-func (q QP) LastWQEReached() bool {
-	ginkgo.GinkgoHelper()
-	return q.AwaitEvent(q.Handle, wire.EventType_QP_LAST_WQE_REACHED)
-}
-
-// poll queues a poll, and returns a function that gives its completions.
-func (q QP) poll(count int, timeout time.Duration) func() []*wire.Completion {
+// Poll queues a poll, and returns a function that gives its completions.
+func (q QP) Poll(count int, timeout time.Duration) func() []*wire.Completion {
 	polled := q.Must(q.CQ, &wire.Poll{Count: uint32(count), TimeoutNs: int64(timeout)})
 	return func() []*wire.Completion { return polled.Result().GetCompletions().GetEntries() }
 }
 
 // Completions waits for count completions, and returns those that came.
 func (q QP) Completions(count int) []*wire.Completion {
-	ginkgo.GinkgoHelper()
-	return q.poll(count, q.Lab.Patience())()
+	GinkgoHelper()
+	return q.Poll(count, q.Lab.Patience())()
 }
 
 // Drain returns the completions that are there after a quiet moment.
 func (q QP) Drain() []*wire.Completion {
-	ginkgo.GinkgoHelper()
-	return q.DrainAfter(q.Lab.Quiet())
+	GinkgoHelper()
+	return q.Poll(2*QueueDepth, q.Lab.Quiet())()
 }
 
-// DrainAfter returns the completions that come within a time.
-func (q QP) DrainAfter(wait time.Duration) []*wire.Completion {
-	ginkgo.GinkgoHelper()
-	return q.poll(2*QueueDepth, wait)()
+// CompletesNothing requires that [QP.Drain] finds none.
+func (q QP) CompletesNothing(check string) {
+	GinkgoHelper()
+	q.Lab.Require(check, Statuses(q.Drain())).To(BeEmpty())
 }
 
 // A Link is a QP that sends to another.
@@ -119,7 +167,7 @@ func (s *SRQ) Connect(transport wire.QpType) *Link {
 // LinkTo makes a sender for a QP in RESET, and brings up both.
 func (h Host) LinkTo(receiver QP, path harness.Path) *Link {
 	from := h.Requester()
-	return h.Join(from.NewQP(from.QPRequest(path.Type, from.NewCQ(0), 0)), receiver, path)
+	return h.Join(from.NewQP(from.PlainQP(path.Type)), receiver, path)
 }
 
 // Join brings up two QPs that are in RESET. They may be one and the same.
@@ -133,6 +181,11 @@ func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
 		link.ah = sender.Create(&wire.CreateAh{Pd: sender.PD, Address: receiver.Device().GetAddress()})
 	}
 	return link
+}
+
+// To is the link from an RC QP to another, for a spec that brings them up itself.
+func (q QP) To(receiver QP) *Link {
+	return &Link{Host: q.Host, Sender: q, Receiver: receiver, Transport: wire.QpType_RC}
 }
 
 // Loop connects an RC QP in RESET to itself, which is enough for writes and reads.
@@ -150,35 +203,20 @@ func (l *Link) Reversed() *Link {
 	return &Link{Host: l.Host, Sender: l.Receiver, Receiver: l.Sender, Transport: l.Transport, ah: l.ah}
 }
 
-// Post posts n new receives to the QP's own queue, and returns them.
-func (q QP) Post(n uint32) []*wire.RecvRequest { return q.PostThese(q.Receives(n)...) }
-
-// PostThese posts the receives to the QP's own queue, and returns them.
-func (q QP) PostThese(receives ...*wire.RecvRequest) []*wire.RecvRequest {
-	q.Must(q.Handle, &wire.PostRecv{Requests: receives})
-	return receives
-}
-
 // Close destroys both QPs.
 func (l *Link) Close() {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	l.Destroys(l.Sender.Handle, l.Receiver.Handle)
 }
 
 // Statuses lists how the requests ended.
 func Statuses(completions []*wire.Completion) []wire.Status {
-	statuses := make([]wire.Status, len(completions))
-	for i, completion := range completions {
-		statuses[i] = completion.GetStatus()
-	}
-	return statuses
+	return Map(completions, (*wire.Completion).GetStatus)
 }
 
-// Errors says of each request whether it ended in an error, of whatever kind.
-func Errors(completions []*wire.Completion) []bool {
-	failed := make([]bool, len(completions))
-	for i, completion := range completions {
-		failed[i] = completion.GetStatus() != wire.Status_SUCCESS
-	}
-	return failed
+// Failed requires that there is one completion, and that it is an error of whatever kind.
+func (h Host) Failed(check string, completions []*wire.Completion) {
+	GinkgoHelper()
+	failed := Map(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS })
+	h.Lab.Require(check, failed).To(Equal([]bool{true}))
 }

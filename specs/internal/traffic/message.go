@@ -3,8 +3,8 @@ package traffic
 import (
 	"slices"
 
-	"github.com/onsi/ginkgo/v2"
-	"github.com/onsi/gomega"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -20,8 +20,8 @@ type Message struct {
 // Message makes a send without posting it. A spec may turn it into another opcode.
 func (l *Link) Message(length uint32) Message {
 	random := l.Lab.Rand()
-	m := Message{&wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true},
-		random.Uint64() | 1, length}
+	request := &wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true}
+	m := Message{request, random.Uint64() | 1, length}
 	if length > 0 {
 		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
@@ -34,20 +34,12 @@ func (l *Link) Message(length uint32) Message {
 
 // Messages makes n sends of the usual [Payload].
 func (l *Link) Messages(n int) []Message {
-	messages := make([]Message, n)
-	for i := range messages {
-		messages[i] = l.Message(Payload)
-	}
-	return messages
+	return Times(n, func() Message { return l.Message(Payload) })
 }
 
 // Chain is the verb that posts the messages.
 func Chain(messages ...Message) *wire.PostSend {
-	post := &wire.PostSend{}
-	for _, message := range messages {
-		post.Requests = append(post.Requests, message.SendRequest)
-	}
-	return post
+	return &wire.PostSend{Requests: Map(messages, func(m Message) *wire.SendRequest { return m.SendRequest })}
 }
 
 // Send posts the messages as one chain, and returns them.
@@ -55,6 +47,9 @@ func (l *Link) Send(messages ...Message) []Message {
 	l.Must(l.Sender.Handle, Chain(messages...))
 	return messages
 }
+
+// SendN posts n new [Link.Messages], and returns them.
+func (l *Link) SendN(n int) []Message { return l.Send(l.Messages(n)...) }
 
 // Split spreads the message's buffer over so many gather entries.
 func (m Message) Split(entries uint32) Message {
@@ -71,22 +66,28 @@ func (m Message) Split(entries uint32) Message {
 
 // Completes posts a request and requires that it succeeds at the sender.
 func (l *Link) Completes(message Message) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	l.Send(message)
-	l.Lab.Require("the sender's completions", Statuses(l.Sender.Completions(1))).To(gomega.Equal(Successes(1)))
+	l.Succeeded("the sender's completions", 1, l.Sender.Completions(1))
 }
 
 // Delivers sends a message for each receive, and requires that it [Link.Arrives].
 func (l *Link) Delivers(receives ...*wire.RecvRequest) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	for chunk := range slices.Chunk(receives, QueueDepth) {
-		l.Arrives(l.Send(l.Messages(len(chunk))...), chunk)
+		l.Arrives(l.SendN(len(chunk)), chunk)
 	}
+}
+
+// DeliversN posts n new receives for the receiver, and [Link.Delivers] them.
+func (l *Link) DeliversN(n uint32) {
+	GinkgoHelper()
+	l.Delivers(l.Receiver.Inbox.Post(n)...)
 }
 
 // Carries sends one message and requires that it [Link.Arrives] in the receive.
 func (l *Link) Carries(message Message, receive *wire.RecvRequest) *wire.Completion {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	return l.Arrives(l.Send(message), []*wire.RecvRequest{receive})[0]
 }
 
@@ -94,30 +95,36 @@ func (l *Link) Carries(message Message, receive *wire.RecvRequest) *wire.Complet
 // they take these receives in this order, and that each receive holds its message
 // and nothing more. It returns the receiver's completions.
 func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire.Completion {
-	ginkgo.GinkgoHelper()
-	sent, received := l.Sender.poll(len(messages), l.Lab.Patience()), l.Receiver.poll(len(messages), l.Lab.Patience())
+	GinkgoHelper()
+	sent, received := l.Sender.Poll(len(messages), l.Lab.Patience()), l.Receiver.Poll(len(messages), l.Lab.Patience())
 	verify := l.queueVerification(messages, receives)
 	l.Ended(messages, sent(), wire.Status_SUCCESS)
-	l.Lab.Require("the receiver's completions", Statuses(received())).To(gomega.Equal(Successes(len(messages))))
+	l.Succeeded("the receiver's completions", len(messages), received())
 	verify(received())
 	return received()
 }
 
+// EndsWith requires that the sender's next completions are those of the messages, as in [Link.Ended].
+func (l *Link) EndsWith(status wire.Status, messages ...Message) {
+	GinkgoHelper()
+	l.Ended(messages, l.Sender.Completions(len(messages)), status)
+}
+
 // Ended requires that the completions are those of the messages, in order, each with this status.
 func (l *Link) Ended(messages []Message, completions []*wire.Completion, status wire.Status) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	l.Lab.Require("the sender's completions", Statuses(completions)).
-		To(gomega.Equal(slices.Repeat([]wire.Status{status}, len(messages))))
+		To(Equal(slices.Repeat([]wire.Status{status}, len(messages))))
 	inOrder := slices.EqualFunc(messages, completions, func(m Message, c *wire.Completion) bool {
 		return m.GetId() == c.GetId()
 	})
-	l.Lab.Require("each request completes once, in order", inOrder).To(gomega.BeTrue())
+	l.Lab.Require("each request completes once, in order", inOrder).To(BeTrue())
 }
 
 // Feeds posts receives to the receiver's own queue for messages that have been sent,
 // a few at a time, and requires that each [Link.Arrives].
 func (l *Link) Feeds(messages []Message) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	for chunk := range slices.Chunk(messages, QueueDepth) {
 		l.Arrives(chunk, l.Receiver.Post(uint32(len(chunk))))
 	}
@@ -126,7 +133,7 @@ func (l *Link) Feeds(messages []Message) {
 // Landed requires that successful completions, already polled, show each message
 // whole in its receive.
 func (l *Link) Landed(messages []Message, receives []*wire.RecvRequest, completions []*wire.Completion) {
-	ginkgo.GinkgoHelper()
+	GinkgoHelper()
 	l.queueVerification(messages, receives)(completions)
 }
 
@@ -142,36 +149,42 @@ func (l *Link) queueVerification(messages []Message, receives []*wire.RecvReques
 		payloads[i], remainders[i] = l.Differences(message.Seed, payload...), l.Differences(0, remainder...)
 	}
 	return func(completions []*wire.Completion) {
-		ginkgo.GinkgoHelper()
+		GinkgoHelper()
 		taken, inOrder := Positions(completions, receives), make([]int, len(messages))
 		for i := range inOrder {
 			inOrder[i] = i
 		}
-		l.Lab.Require("the receives taken, by position", taken).To(gomega.Equal(inOrder))
+		l.Lab.Require(receivesTaken, taken).To(Equal(inOrder))
 		for i, completion := range completions {
-			l.Lab.Require("the completion's opcode", completion.GetOpcode()).To(gomega.Equal(wire.WcOpcode_WC_RECV))
-			l.Lab.Require("the completion's QP number", completion.GetQpNumber()).To(gomega.Equal(l.Receiver.Number()))
-			l.Lab.Require("the completion's length", completion.GetLength()).
-				To(gomega.Equal(offset + messages[i].Length))
-			l.Lab.Require("wrong bytes in the payload", payloads[i]()).To(gomega.BeZero())
-			l.Lab.Require("bytes written past the payload", remainders[i]()).To(gomega.BeZero())
+			l.Lab.Require("the completion's opcode", completion.GetOpcode()).To(Equal(wire.WcOpcode_WC_RECV))
+			l.Lab.Require("the completion's QP number", completion.GetQpNumber()).To(Equal(l.Receiver.Number()))
+			l.Lab.Require("the completion's length", completion.GetLength()).To(Equal(offset + messages[i].Length))
+			l.Lab.Require("wrong bytes in the payload", payloads[i]()).To(BeZero())
+			l.Lab.Require("bytes written past the payload", remainders[i]()).To(BeZero())
 		}
 	}
 }
 
-// Positions says which of the receives each completion is for, or -1 for none.
-func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []int {
-	positions := make([]int, len(completions))
-	for i, completion := range completions {
-		positions[i] = slices.IndexFunc(receives, func(r *wire.RecvRequest) bool {
-			return r.GetId() == completion.GetId()
-		})
-	}
-	return positions
+const receivesTaken = "the receives taken, by position"
+
+// Took requires that there is one completion, and that it is for the first of the receives.
+func (h Host) Took(completions []*wire.Completion, receives ...*wire.RecvRequest) {
+	GinkgoHelper()
+	h.Lab.Require(receivesTaken, Positions(completions, receives)).To(Equal([]int{0}))
 }
 
-// Successes is the statuses of n requests that succeeded.
-func Successes(n int) []wire.Status { return slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n) }
+// Positions says which of the receives each completion is for, or -1 for none.
+func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []int {
+	return Map(completions, func(c *wire.Completion) int {
+		return slices.IndexFunc(receives, func(r *wire.RecvRequest) bool { return r.GetId() == c.GetId() })
+	})
+}
+
+// Succeeded requires that there are n completions, and all of them successes.
+func (h Host) Succeeded(check string, n int, completions []*wire.Completion) {
+	GinkgoHelper()
+	h.Lab.Require(check, Statuses(completions)).To(Equal(slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n)))
+}
 
 // split cuts a scatter list after length bytes.
 func split(spans []*wire.Span, length uint32) (head, tail []*wire.Span) {
@@ -181,9 +194,8 @@ func split(spans []*wire.Span, length uint32) (head, tail []*wire.Span) {
 		if cut > 0 {
 			head = append(head, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset(), Length: cut})
 		}
-		if cut < span.GetLength() {
-			tail = append(tail,
-				&wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(cut), Length: span.GetLength() - cut})
+		if left := span.GetLength() - cut; left > 0 {
+			tail = append(tail, &wire.Span{Mr: span.GetMr(), Offset: span.GetOffset() + uint64(cut), Length: left})
 		}
 	}
 	return head, tail
