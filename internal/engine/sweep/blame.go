@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -56,17 +57,14 @@ func (o *outcome) cause() report.Cause {
 // blame gives each finding the trial's cause, unless the verb shows as much with no failure.
 func (o *outcome) blame(observed judge.Observation) judge.Observation {
 	withCause := func(f report.Finding) report.Finding {
-		control := o.tally.control
 		asBad := func(usual report.Finding) bool { return usual.Same(f) && usual.Leaked >= f.Leaked }
-		if control != nil && slices.ContainsFunc(control.observed.Findings, asBad) {
-			return f.During(control.cause())
+		if slices.ContainsFunc(o.tally.control.observed.Findings, asBad) {
+			return f.During(o.tally.control.cause())
 		}
 		return f.During(o.cause())
 	}
-	observed.Rule, observed.Findings, observed.Gaps = Rule, slices.Clone(observed.Findings), slices.Clone(observed.Gaps)
-	for i, finding := range observed.Findings {
-		observed.Findings[i] = withCause(finding)
-	}
+	observed.Rule, observed.Gaps = Rule, slices.Clone(observed.Gaps)
+	observed.Findings = lists.Map(observed.Findings, withCause)
 	for i, gap := range observed.Gaps {
 		if gap.Cause != nil {
 			observed.Gaps[i].Cause = new(withCause(*gap.Cause))

@@ -14,9 +14,8 @@ import (
 // titlesOf gives those of a trial of create-srq, in which a malloc has failed unless it is the control.
 func titlesOf(control *outcome, s *script, inspection lab.Inspection) (o *outcome, titles []string) {
 	o = &outcome{trial: trial{tally: newTally()}, script: s, inspection: inspection}
-	o.tally.control = control
 	if control != nil {
-		o.point = &wire.Point{Kind: wire.Point_MALLOC}
+		o.tally.control, o.point = control, &wire.Point{Kind: wire.Point_MALLOC}
 	}
 	o.observe(nil)
 	o.observed = o.blame(o.observed)

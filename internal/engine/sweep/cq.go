@@ -38,7 +38,7 @@ func resizeCQ(f *fixture) call {
 	f.sendMessage()
 	resize := &wire.ResizeCq{Entries: 2 * slots}
 	return call{
-		op:     wire.On(f.cq(), resize),
+		op: wire.On(f.cq(), resize), bad: f.oversizedCQs(&resize.Entries),
 		intact: func(*wire.Op) { f.sendMessage() },
 		use: func() {
 			f.postReceives(slots)
@@ -48,7 +48,6 @@ func resizeCQ(f *fixture) call {
 			f.expect(f.polling(slots), "the CQ is too small",
 				func(r *wire.Result) bool { return len(r.GetCompletions().GetEntries()) == slots })
 		},
-		bad: f.oversizedCQs(&resize.Entries),
 	}
 }
 

@@ -75,7 +75,7 @@ func (s *Sweep) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (had
 	tally.notePath(p, in)
 	for index := range p {
 		id, wanted := tally.wants(p, index, fresh)
-		if !wanted || tally.halted || tally.family.costly[id] {
+		if !wanted || tally.halted || tally.costly[id] {
 			continue
 		}
 		// Either way may miss where the other does not. A filter takes seconds after a reload.
@@ -114,7 +114,7 @@ func (s *Sweep) retryMissed(tally *Tally) {
 	for _, call := range slices.Sorted(maps.Keys(tally.passed)) {
 		i := tally.passed[call]
 		missed := func() bool {
-			return !tally.family.failed[call] && len(tally.breakdowns) < maxBreakdowns && s.err == nil
+			return !tally.failed[call] && len(tally.breakdowns) < maxBreakdowns && s.err == nil
 		}
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
 			s.inject(tally, i, try%unfilteredEvery != 1, try == 0 && s.info.Node != nil)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
 )
 
@@ -49,11 +50,7 @@ func moduleCall(point *wire.Point) string {
 func (p path) idAt(index int) (id pointID, distinct bool) {
 	id.callSite = callSite(p[index])
 	same := func(point *wire.Point) bool { return callSite(point) == id.callSite }
-	for _, earlier := range p[:index] {
-		if same(earlier) {
-			id.round++
-		}
-	}
+	id.round = len(lists.Keep(p[:index], same))
 	if id.round > 1 && !slices.ContainsFunc(p[index+1:], same) {
 		id.round = lastRound
 	}
@@ -107,14 +104,11 @@ func (p path) filterFor(index int) (best stackFilter) {
 	const reach = agentpb.FilterDepth - 6
 	point := p[index]
 	for _, frame := range point.GetStack()[:min(reach, len(point.GetStack()))] {
-		candidate := stackFilter{frame: frame}
-		for _, earlier := range p[:index] {
-			if earlier.GetKind() == point.GetKind() && slices.Contains(earlier.GetStack(), frame) {
-				candidate.before++
-			}
-		}
-		if points.InModule(frame) && (best.frame == "" || candidate.before < best.before) {
-			best = candidate
+		before := uint32(len(lists.Keep(p[:index], func(earlier *wire.Point) bool {
+			return earlier.GetKind() == point.GetKind() && slices.Contains(earlier.GetStack(), frame)
+		})))
+		if points.InModule(frame) && (best.frame == "" || before < best.before) {
+			best = stackFilter{frame, before}
 		}
 	}
 	return best

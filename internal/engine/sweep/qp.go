@@ -6,6 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -52,11 +53,10 @@ var qpVerbs = subject{
 	destroys: forEachQP("destroy-qp/", "", destroying((*fixture).qp)),
 }
 
-func forEachQP(prefix, suffix string, prepare func(*fixture) call) (verbs []Verb) {
-	for _, v := range qpVariants {
-		verbs = append(verbs, Verb{Name: prefix + v.Name + suffix, qp: v.qp, lacks: lacksUCOrSQD, prepare: prepare})
-	}
-	return verbs
+func forEachQP(prefix, suffix string, prepare func(*fixture) call) []Verb {
+	return lists.Map(qpVariants, func(v Verb) Verb {
+		return Verb{Name: prefix + v.Name + suffix, qp: v.qp, lacks: lacksUCOrSQD, prepare: prepare}
+	})
 }
 
 // lacksUCOrSQD is in doubt after an EINVAL, with which several drivers say that they lack these.
@@ -123,8 +123,9 @@ func createQP(f *fixture) call {
 func transition(suffix string, from, to wire.QpState) []Verb {
 	return slices.DeleteFunc(forEachQP("modify-qp/", suffix, func(f *fixture) call {
 		f.bringTo(from)
-		c := call{
-			op: f.entering(to),
+		op := f.entering(to)
+		return call{
+			op: op, bad: badAttributes(op.GetModifyQp()),
 			intact: func(*wire.Op) {
 				f.expectState(from, "the QP has changed its state")
 				if from == wire.QpState_RTS {
@@ -137,8 +138,6 @@ func transition(suffix string, from, to wire.QpState) []Verb {
 				f.sendMessage()
 			},
 		}
-		c.bad = badAttributes(c.op.GetModifyQp())
-		return c
 	}), func(v Verb) bool { return v.qp.isXRC() })
 }
 

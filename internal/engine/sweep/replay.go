@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -86,16 +87,16 @@ func Replay(l lab.Lab, ready func() error, file *replayfile.File) *replay.Outcom
 
 // Control returns the file without what its trial did to the call. That must not show the finding.
 func Control(file *replayfile.File) *replayfile.File {
-	file = proto.CloneOf(file)
-	file.Steps = slices.DeleteFunc(file.Steps, func(step *replayfile.Step) bool {
-		return step.GetCause() && step.GetOp().GetShortage() == nil
-	})
-	for _, step := range file.GetSteps() {
-		if step.GetCause() {
+	var steps []*replayfile.Step
+	for _, step := range proto.CloneOf(file).GetSteps() {
+		if step.GetCause() && step.GetOp().GetShortage() != nil {
 			step.GetOp().Shortage, step.Cause = nil, false
 		}
+		if !step.GetCause() {
+			steps = append(steps, step)
+		}
 	}
-	return file
+	return file.With(steps)
 }
 
 // A replayer skips each op that names what is not there, so that any subset of the steps can be played.
@@ -186,10 +187,8 @@ func (r *replayer) playOp(step *replayfile.Step) {
 
 // gist leaves out of a result what differs from run to run.
 func gist(result *wire.Result) string {
-	var completions []string
-	for _, c := range result.GetCompletions().GetEntries() {
-		completions = append(completions, fmt.Sprint(c.GetId(), c.GetStatus(), c.GetLength()))
-	}
+	completions := lists.Map(result.GetCompletions().GetEntries(),
+		func(c *wire.Completion) string { return fmt.Sprint(c.GetId(), c.GetStatus(), c.GetLength()) })
 	slices.Sort(completions)
 	event, srq, pool := result.GetEvent(), result.GetSrq(), result.GetPool()
 	return fmt.Sprint(result.Failed(), result.Cause(), completions, event != nil, event.GetType(),

@@ -1,9 +1,8 @@
 package sweep
 
 import (
-	"fmt"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -72,7 +71,7 @@ func (s *script) check(what string, op *wire.Op, verify func(*wire.Result) strin
 }
 
 func failure(what string, result *wire.Result) string {
-	return fmt.Sprintf("%s fails with %s", what, result.Cause())
+	return what + " fails with " + result.Cause().String()
 }
 
 // try runs the queue and then an op that may fail. It returns nil if the script has ended.
@@ -98,9 +97,6 @@ func (s *script) destroy(which func(*object) bool) {
 	}
 }
 
-func (s *script) trace() (lines []string) {
-	for _, call := range s.history {
-		lines = append(lines, ops.Describe(call.Op, call.Result))
-	}
-	return lines
+func (s *script) trace() []string {
+	return lists.Map(s.history, func(call *ops.Call) string { return ops.Describe(call.Op, call.Result) })
 }

@@ -142,8 +142,9 @@ func (s *Sweep) record(tally *Tally, t trial) *outcome {
 	const heapTrials = 3
 	t.tally = tally
 	for trials := 1; s.err == nil; trials++ {
-		var o *outcome
-		if o, s.err = s.run(t); s.err != nil {
+		o, err := s.run(t)
+		if err != nil {
+			s.err = err
 			break
 		}
 		suspect := o.heap > 0 && !o.excused && !o.endedEarly()

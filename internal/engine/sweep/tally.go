@@ -1,10 +1,10 @@
 package sweep
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -26,26 +26,20 @@ type Tally struct {
 	// CutShort counts the trials that a known fault has ended.
 	CutShort int
 
-	family *family
-	// control is the trial with no failure.
+	// control is the trial with no failure, and empty until that has run.
 	control  *outcome
 	findings []finding
 	// breakdowns are the trials that were lost, and that no known fault explains.
 	breakdowns []*outcome
-	// tried has the failure of each trial, as a [report.Cause] names it.
-	tried map[string]bool
+	tried      []string
 	// passed has each [moduleCall] that a dry run has seen.
 	passed   map[string]injection
 	attempts map[pointID]int
 	injected map[pointID]bool
 	halted   bool
-}
-
-// A family is what the variants of a verb share. One pays for all.
-type family struct {
-	// costly has the points that have cost a reboot or a reload.
+	// The variants of a verb share these, and one pays for all: the points that have cost a reboot
+	// or a reload, and each [moduleCall] that a trial has made fail.
 	costly map[pointID]bool
-	// failed has each [moduleCall] that a trial has made fail.
 	failed map[string]bool
 }
 
@@ -62,53 +56,47 @@ type finding struct {
 }
 
 func newTallies(verbs []Verb) (tallies []*Tally) {
-	families := map[string]*family{}
 	for _, verb := range verbs {
-		if families[verb.Family()] == nil {
-			families[verb.Family()] = &family{map[pointID]bool{}, map[string]bool{}}
+		t := &Tally{
+			Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}}, control: &outcome{},
+			passed: map[string]injection{}, attempts: map[pointID]int{}, injected: map[pointID]bool{},
+			costly: map[pointID]bool{}, failed: map[string]bool{},
 		}
-		tallies = append(tallies, &Tally{
-			Verb: verb, Swept: report.Swept{Verb: verb.Name, Kinds: map[string]int{}}, family: families[verb.Family()],
-			tried: map[string]bool{}, passed: map[string]injection{},
-			attempts: map[pointID]int{}, injected: map[pointID]bool{},
-		})
+		if i := slices.IndexFunc(tallies, func(kin *Tally) bool { return kin.Verb.Family() == verb.Family() }); i >= 0 {
+			t.costly, t.failed = tallies[i].costly, tallies[i].failed
+		}
+		tallies = append(tallies, t)
 	}
 	return tallies
 }
 
 // Findings are those of all trials.
-func (t *Tally) Findings() (all []report.Finding) {
-	for _, f := range t.findings {
-		all = append(all, f.merged)
-	}
-	return all
+func (t *Tally) Findings() []report.Finding {
+	return lists.Map(t.findings, func(f finding) report.Finding { return f.merged })
 }
 
-// Tried lists the failures that its trials have had.
-func (t *Tally) Tried() []string { return slices.Collect(maps.Keys(t.tried)) }
+// Tried lists the failures that its trials have had, as a [report.Cause] names them.
+func (t *Tally) Tried() []string { return t.tried }
 
 // Verdict has the verb judged as a whole. The evidence is that of a bad one.
 func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
-	whole := judge.Observation{Rule: Rule}
-	for _, f := range t.findings {
-		whole.Findings = append(whole.Findings, f.first)
-	}
-	for _, o := range t.breakdowns {
-		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: o.ruling.Reason})
+	whole := judge.Observation{
+		Rule:     Rule,
+		Findings: lists.Map(t.findings, func(f finding) report.Finding { return f.first }),
+		Gaps:     lists.Map(t.breakdowns, func(o *outcome) judge.Gap { return judge.Gap{Reason: o.ruling.Reason} }),
 	}
 	if len(t.MissedInDriver) > 0 {
 		whole.Gaps = append(whole.Gaps, judge.Gap{Reason: "a point in the driver was passed, and could not be hit\n" +
 			strings.Join(t.MissedInDriver, "\n")})
 	}
 	// Any other trial that a known fault ends has shown where its failure leads.
-	if t.control != nil && t.control.ruling.Verdict == report.Skipped {
+	if t.control.ruling.Verdict == report.Skipped {
 		whole.Gaps = append(whole.Gaps, t.control.observed.Gaps...)
 	}
-	if t.Unsupported != "" {
+	if t.control.inDoubt {
+		whole.NotRun, whole.Why = report.Skipped, t.Unsupported
+	} else if t.Unsupported != "" {
 		whole.NotRun, whole.Why = report.Unsupported, t.Unsupported
-	}
-	if t.control != nil && t.control.inDoubt {
-		whole.NotRun = report.Skipped
 	}
 	switch ruling := j.Rule(whole); {
 	case ruling.Verdict == report.Fail && len(t.findings) > 0:
@@ -156,8 +144,8 @@ func (t *Tally) count(i injection, o *outcome) {
 		id, distinct = i.path.idAt(index)
 	}
 	t.Failures++
-	t.family.failed[moduleCall(o.point)] = true
-	t.family.costly[id] = t.family.costly[id] || o.costly()
+	t.failed[moduleCall(o.point)] = true
+	t.costly[id] = t.costly[id] || o.costly()
 	if !distinct || t.injected[id] || (t.Verb.request == nil && !worthFailing(o.point)) {
 		return
 	}
@@ -177,7 +165,7 @@ func (t *Tally) count(i injection, o *outcome) {
 
 func (t *Tally) add(o *outcome) {
 	t.Trials++
-	t.tried[o.cause().Failure] = true
+	t.tried = lists.Union(t.tried, o.cause().Failure)
 	if o.ruling.CutShort {
 		t.CutShort++
 	}

@@ -102,19 +102,19 @@ func (o *outcome) play(seed uint64) lab.Leftovers {
 	f := newFixture(o.script, verb.qp, seed)
 	if verb.request != nil {
 		o.playTraffic(f, *verb.request)
-		return o.tearDown()
+	} else {
+		o.playCall(f, verb.prepare(f), verb.destroys)
 	}
-	c := verb.prepare(f)
-	changed := ops.Of(c.op).GetChanges()
-	o.changes, o.closes = changed.OfVerbs(), verb.destroys && c.op.GetHandle() == f.context()
-	// A new object of a PD's cannot hide, since the PD would not go.
-	ofContext := slices.ContainsFunc(ops.Refs(c.op), func(ref ops.Ref) bool { return ref.Kind == wire.Object_CONTEXT })
-	o.mayHide = ofContext || f.isXRC() || verb.destroys || (o.changes && changed != wire.Object_QP)
-	o.playCall(f, c, verb.destroys)
 	return o.tearDown()
 }
 
 func (o *outcome) playCall(f *fixture, c call, destroys bool) {
+	changed := ops.Of(c.op).GetChanges()
+	o.changes, o.closes = changed.OfVerbs(), destroys && c.op.GetHandle() == f.context()
+	// A new object of a PD's cannot hide, since the PD would not go.
+	ofContext := slices.ContainsFunc(ops.Refs(c.op), func(ref ops.Ref) bool { return ref.Kind == wire.Object_CONTEXT })
+	o.mayHide = ofContext || f.isXRC() || destroys || (o.changes && changed != wire.Object_QP)
+
 	retry, forbidden := proto.CloneOf(c.op), false
 	for _, bad := range c.bad {
 		o.badArguments = append(o.badArguments, bad.name)
@@ -196,14 +196,13 @@ func (o *outcome) tryInKernel(kernel lab.KernelFaults, op *wire.Op) (result *wir
 	return result
 }
 
-// identifyPoint reports whether the point is in an munmap. Nothing can be done about one that fails,
-// and its mapping keeps the context open.
-func (o *outcome) identifyPoint() (inMunmap bool) {
+func (o *outcome) identifyPoint() {
 	o.point = cmp.Or(o.lab.Faults().Injected(), o.point)
-	inMunmap = points.SystemCall(o.point) == "munmap"
-	o.excused = o.excused || inMunmap
-	return inMunmap
+	o.excused = o.excused || o.inMunmap()
 }
+
+// inMunmap is of a failure about which nothing can be done, and whose mapping keeps the context open.
+func (o *outcome) inMunmap() bool { return points.SystemCall(o.point) == "munmap" }
 
 // tearDown counts objects before it closes the context, if that could hide a leak.
 func (o *outcome) tearDown() lab.Leftovers {
@@ -213,7 +212,8 @@ func (o *outcome) tearDown() lab.Leftovers {
 		if !o.ended() {
 			o.Err = o.lab.Leaks().CheckObjects()
 		}
-		if inMunmap := o.identifyPoint(); inMunmap {
+		o.identifyPoint()
+		if o.inMunmap() {
 			return lab.InProcesses
 		}
 	}

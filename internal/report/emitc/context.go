@@ -57,7 +57,7 @@ func gidIndex(open *wire.Open) int {
 	return int(uint8(open.GetGidIndex()))
 }
 
-const addressFields = " Address.gid Address.lid"
+const addressFields = " Address.gid lid"
 
 // address takes any but the null one for the port's own: both ends of a connection
 // are on one device, whose address is another where the program runs.

@@ -10,6 +10,9 @@ import (
 	"text/template"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -34,10 +37,16 @@ var (
 // A trace has no batches, so stop_on_failure counts only within a task: calls must
 // leave out the ops that a batch never reached.
 func Emit(file *replayfile.File, calls []*replayfile.Step) ([]byte, error) {
-	p := translate(calls, vet(file, calls))
-	if len(p.refusal.Causes) > 0 {
-		return nil, p.refusal
+	p := &program{cases: cases, variables: map[wire.Object_Kind][]string{}, tried: map[string]bool{}}
+	if proto.Size(file.GetSettings()) > 0 {
+		p.refusal.add("device settings")
 	}
+	p.translate(calls)
+	if len(p.refusal.Causes) > 0 {
+		return nil, &p.refusal
+	}
+	// grace is for the calls themselves, on a slow kernel.
+	const grace = time.Minute
 	var text strings.Builder
 	err := runtimeTemplate.Execute(&text, runtimeData{
 		Source: p.source(), Rounds: p.rounds(), Neighbours: p.neighbours(), Seconds: int((grace + p.waits).Seconds()),
@@ -45,9 +54,6 @@ func Emit(file *replayfile.File, calls []*replayfile.Step) ([]byte, error) {
 	})
 	return []byte(heading(file, p) + usedParts(text.String())), err
 }
-
-// grace is for the calls themselves, on a slow kernel.
-const grace = time.Minute
 
 type runtimeData struct {
 	Source                                      string

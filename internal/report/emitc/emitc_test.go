@@ -47,7 +47,7 @@ func TestOpsBecomeTheBindingsCalls(t *testing.T) {
 			"= &wr[1] }",
 		"ibv_post_srq_recv(srq5, wr, &bad)",
 		"ibv_post_recv(qp6, wr, &bad)",
-		".wr.atomic = { .remote_addr = mr4.addr + 520, .rkey = mr4.rkey, .compare_add = 1 }",
+		".wr.atomic = { .remote_addr = mr4.addr + 520, .rkey = mr4.rkey, .compare_add = 1, .swap = 0 }",
 		".wr.ud = { .ah = ah8, .remote_qpn = qp6->qp_num, .remote_qkey = 0xffffffff }",
 		"mr4.lkey ^ 0xffffffff",
 		"attr = nowhere(); CREATE(ah8,",
@@ -61,7 +61,7 @@ func TestOpsBecomeTheBindingsCalls(t *testing.T) {
 func TestOnlyWhatIsUsedIsEmitted(t *testing.T) {
 	g := NewWithT(t)
 	plain := emit(t, steps(open, allocPD))
-	g.Expect(plain).NotTo(MatchRegexp(`pthread_|fail.nth|struct region|own_address|poll|payload|DESTROY`))
+	g.Expect(plain).NotTo(MatchRegexp(`pthread_|fail.nth|struct region|own_address|poll_cq|payload|DESTROY`))
 
 	tracing := &wire.Shortage{Of: &wire.Shortage_Mallocs{Mallocs: wire.Never}, Trace: true}
 	observed := steps(short(open, tracing), on(0, &wire.Read{Span: span(0, 1)}), short(allocPD, inKernel(wire.Never)),

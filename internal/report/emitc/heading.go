@@ -77,7 +77,8 @@ func comment(text string) string {
 		for strings.Contains(line, "??") {
 			line = strings.ReplaceAll(line, "??", "? ?")
 		}
-		if line = strings.TrimRight("// "+line, " "); strings.HasSuffix(line, `\`) {
+		line = strings.TrimRight("// "+line, " ")
+		if strings.HasSuffix(line, `\`) {
 			line += "."
 		}
 		lines.WriteString(line + "\n")

@@ -5,40 +5,34 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 var postCases = []opCase{
-	claim("requests RecvRequest.id RecvRequest.scatter"+spanFields, (*statement).postRecv),
-	claim(`requests SendRequest.id SendRequest.opcode SendRequest.gather SendRequest.signaled SendRequest.immediate
-		SendRequest.remote SendRequest.compare_or_add SendRequest.swap
-		SendRequest.datagram Datagram.ah Datagram.qp Datagram.qkey QpRef.handle`+spanFields, (*statement).postSend),
+	claim("requests RecvRequest.id scatter"+spanFields, (*statement).postRecv),
+	claim(`requests SendRequest.id opcode gather signaled immediate remote compare_or_add swap datagram
+		Datagram.ah qp qkey QpRef.handle`+spanFields, (*statement).postSend),
 }
 
 func (s *statement) postRecv(post *wire.PostRecv) []string {
-	var chain []fields
-	for _, request := range post.GetRequests() {
-		chain = append(chain, s.request(request.GetId(), request.GetScatter()))
-	}
+	verb := "ibv_post_recv"
 	if s.ownKind() == wire.Object_SRQ {
-		return s.post("ibv_post_srq_recv", "struct ibv_recv_wr", chain)
+		verb = "ibv_post_srq_recv"
 	}
-	return s.post("ibv_post_recv", "struct ibv_recv_wr", chain)
+	return s.post(verb, "struct ibv_recv_wr",
+		lists.Map(post.GetRequests(), func(r *wire.RecvRequest) fields { return s.request(r.GetId(), r.GetScatter()) }))
 }
 
 func (s *statement) postSend(post *wire.PostSend) []string {
-	var chain []fields
-	for _, request := range post.GetRequests() {
-		chain = append(chain, s.sendRequest(request))
-	}
-	return s.post("ibv_post_send", "struct ibv_send_wr", chain)
+	return s.post("ibv_post_send", "struct ibv_send_wr", lists.Map(post.GetRequests(), s.sendRequest))
 }
 
 func (s *statement) request(id uint64, spans []*wire.Span) (wr fields) {
 	wr.set("wr_id", literal(id))
 	if len(spans) > 0 {
 		wr.set("sg_list", s.entries(spans))
-		wr.number("num_sge", uint64(len(spans)))
+		wr.number("num_sge", uint32(len(spans)))
 	}
 	return wr
 }
@@ -50,7 +44,7 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 		wr.set("send_flags", "IBV_SEND_SIGNALED")
 	}
 	if request.GetImmediate() != 0 {
-		wr.set("imm_data", "htobe32("+literal(uint64(request.GetImmediate()))+")")
+		wr.set("imm_data", "htobe32("+literal(request.GetImmediate())+")")
 	}
 
 	// These share a union, in which the binding writes a datagram's last.
@@ -58,7 +52,7 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 	if to := request.GetDatagram(); to != nil {
 		target.set("ah", s.need(wire.Object_AH, to.GetAh()))
 		target.set("remote_qpn", s.qpNumber(to.GetQp()))
-		target.number("remote_qkey", uint64(to.GetQkey()))
+		target.number("remote_qkey", to.GetQkey())
 		wr.nest("wr.ud", target)
 	} else if remote := request.GetRemote(); remote != nil {
 		target.set("remote_addr", s.spanAddress(remote))
@@ -66,8 +60,8 @@ func (s *statement) sendRequest(request *wire.SendRequest) fields {
 		member := "wr.rdma"
 		if ops.OpcodeOf(opcode).Atomic {
 			member = "wr.atomic"
-			target.number("compare_add", request.GetCompareOrAdd())
-			target.number("swap", request.GetSwap())
+			target.set("compare_add", literal(request.GetCompareOrAdd()))
+			target.set("swap", literal(request.GetSwap()))
 		}
 		wr.nest(member, target)
 	}

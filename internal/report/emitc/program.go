@@ -15,14 +15,14 @@ import (
 // A program is the part of the C file that comes from the trace.
 type program struct {
 	cases   ops.Table[*statement, []string]
-	refusal *RefusalError
+	refusal RefusalError
 	// live has the objects that are there if every call succeeds.
 	live ops.Objects
 	// made has the latest object of each handle, destroyed or not. Before there is one it has the first to come,
 	// since a thread can use an object that is made further down. The State of an MR or of memory is its length.
 	made      ops.Tracker[uint64]
 	variables map[wire.Object_Kind][]string
-	// tried has the variables that may hold an object, since a destroy can fail.
+	// tried says of each variable whether it may hold an object, as it does after a destroy that fails.
 	tried map[string]bool
 	tasks []*task
 	// run has the lines of the main thread.
@@ -35,25 +35,36 @@ type program struct {
 	lastNth uint32
 }
 
-func translate(calls []*replayfile.Step, refusal *RefusalError) *program {
-	p := &program{cases: cases, refusal: refusal, variables: map[wire.Object_Kind][]string{}, tried: map[string]bool{}}
+func (p *program) translate(calls []*replayfile.Step) {
 	for _, step := range slices.Backward(calls) {
 		for _, op := range slices.Backward(ops.WithTask(step.GetOp())) {
 			p.noteMade(op)
 		}
 	}
+	killed, process := map[string]bool{}, ""
 	for _, step := range calls {
+		op := step.GetOp()
+		p.refusal.vetFields(step.ProtoReflect(), qualified("Step", "process thread op kill cause symptom"))
 		p.run = append(p.run, remarks(step)...)
-		if op := step.GetOp(); op != nil {
+		if (op == nil && step.GetKill() == nil) || ops.Of(op).GetObserves() {
+			continue
+		}
+		process = step.GetProcess()
+		if killed[process] {
+			p.refusal.add("calls after a kill")
+		}
+		killed[process] = op == nil
+		if op != nil {
 			p.run = append(p.run, p.lines(op, false)...)
 		}
 	}
-	killed := slices.ContainsFunc(calls, func(step *replayfile.Step) bool { return step.GetKill() != nil })
-	p.run = append(p.run, p.ending(killed)...)
-	if p.opened == nil && len(refusal.Causes) == 0 {
-		refusal.add("a trace that opens no device")
+	p.run = append(p.run, p.ending(killed[process])...)
+	if len(killed) > 1 {
+		p.refusal.add("several processes")
 	}
-	return p
+	if p.opened == nil && len(p.refusal.Causes) == 0 {
+		p.refusal.add("a trace that opens no device")
+	}
 }
 
 func (p *program) noteMade(op *wire.Op) {
@@ -129,8 +140,8 @@ func (p *program) rounds() int {
 // variable declares one, if it is new.
 func (p *program) variable(kind wire.Object_Kind, number uint32) string {
 	name := fmt.Sprint(kind.Name(), number)
-	if !slices.Contains(p.variables[kind], name) {
-		p.variables[kind] = append(p.variables[kind], name)
+	if _, declared := p.tried[name]; !declared {
+		p.variables[kind], p.tried[name] = append(p.variables[kind], name), false
 	}
 	return name
 }
@@ -138,12 +149,12 @@ func (p *program) variable(kind wire.Object_Kind, number uint32) string {
 func (p *program) source() (text string) {
 	const perLine = 8
 	for _, kind := range slices.Backward(slices.Sorted(maps.Keys(p.variables))) {
-		cType, star := formOf(kind).cType, ""
-		if strings.HasSuffix(cType, "*") {
-			star = "*"
+		f, star := formOf(kind), "*"
+		if f.exists != "" {
+			star = ""
 		}
 		for names := range slices.Chunk(p.variables[kind], perLine) {
-			text += "static " + cType + strings.Join(names, ", "+star) + ";\n"
+			text += fmt.Sprintf("static struct %s %s%s;\n", f.structure, star, strings.Join(names, ", "+star))
 		}
 	}
 	for _, t := range p.tasks {

@@ -8,20 +8,20 @@ import (
 )
 
 var qpCases = []opCase{
-	claim(`pd type send_cq recv_cq srq xrcd
-		cap QpCap.max_send_wr QpCap.max_recv_wr QpCap.max_send_sge QpCap.max_recv_sge`, (*statement).createQP),
-	claim(`state pkey_index access qkey address peer QpRef.handle mtu recv_psn send_psn max_dest_rd_atomic max_rd_atomic
-		min_rnr_timer timeout retry_count rnr_retry`+addressFields, (*statement).modifyQP),
+	claim("pd type send_cq recv_cq srq xrcd cap QpCap.max_send_wr max_recv_wr max_send_sge max_recv_sge",
+		(*statement).createQP),
+	claim(`state pkey_index access qkey address peer mtu recv_psn send_psn max_dest_rd_atomic max_rd_atomic
+		min_rnr_timer timeout retry_count rnr_retry QpRef.handle`+addressFields, (*statement).modifyQP),
 	claim("", func(s *statement, _ *wire.QueryQp) []string { return s.try("query_qp(%s)", s.own()) }),
 }
 
 func (s *statement) createQP(create *wire.CreateQp) []string {
 	var init, capacity fields
 	init.set("qp_type", constant("IBV_QPT_", create.GetType()))
-	capacity.number("max_send_wr", uint64(create.GetCap().GetMaxSendWr()))
-	capacity.number("max_recv_wr", uint64(create.GetCap().GetMaxRecvWr()))
-	capacity.number("max_send_sge", uint64(create.GetCap().GetMaxSendSge()))
-	capacity.number("max_recv_sge", uint64(create.GetCap().GetMaxRecvSge()))
+	capacity.number("max_send_wr", create.GetCap().GetMaxSendWr())
+	capacity.number("max_recv_wr", create.GetCap().GetMaxRecvWr())
+	capacity.number("max_send_sge", create.GetCap().GetMaxSendSge())
+	capacity.number("max_recv_sge", create.GetCap().GetMaxRecvSge())
 	init.nest("cap", capacity)
 	if create.GetSrq() != 0 {
 		init.set("srq", s.need(wire.Object_SRQ, create.GetSrq()))
@@ -41,7 +41,7 @@ func (s *statement) createQP(create *wire.CreateQp) []string {
 
 func (s *statement) modifyQP(modify *wire.ModifyQp) []string {
 	qp := s.own()
-	var m modification
+	var m masked
 	m.set("qp_state", constant("IBV_QPS_", modify.GetState()), "IBV_QP_STATE")
 	setPresent[uint16](&m, "pkey_index", modify.PkeyIndex, "IBV_QP_PKEY_INDEX")
 	if modify.PkeyIndex != nil {

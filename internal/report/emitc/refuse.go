@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
-	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 // A RefusalError names all that a trace needs and a C program cannot do.
@@ -23,11 +23,7 @@ func (e *RefusalError) Error() string {
 	return "a C reproducer cannot have " + strings.Join(e.Causes, "; ")
 }
 
-func (e *RefusalError) add(cause string) {
-	if !slices.Contains(e.Causes, cause) {
-		e.Causes = append(e.Causes, cause)
-	}
-}
+func (e *RefusalError) add(cause string) { e.Causes = lists.Union(e.Causes, cause) }
 
 // meanings says what a refused field stands for, where no declaration does. Any other goes by its name alone.
 var meanings = map[string]string{
@@ -44,29 +40,6 @@ var meanings = map[string]string{
 	"Kill.by_oom_killer":      "the OOM killer",
 }
 
-// vet finds the causes that are not in an op.
-func vet(file *replayfile.File, calls []*replayfile.Step) *RefusalError {
-	e := &RefusalError{}
-	if proto.Size(file.GetSettings()) > 0 {
-		e.add("device settings")
-	}
-	killed := map[string]bool{}
-	for _, step := range calls {
-		e.vetFields(step.ProtoReflect(), qualified("Step", "process thread op kill cause symptom"))
-		if (step.GetOp() == nil || ops.Of(step.GetOp()).GetObserves()) && step.GetKill() == nil {
-			continue
-		}
-		if killed[step.GetProcess()] {
-			e.add("calls after a kill")
-		}
-		killed[step.GetProcess()] = step.GetKill() != nil
-	}
-	if len(killed) > 1 {
-		e.add("several processes")
-	}
-	return e
-}
-
 // vetOp takes the fields that the op's case has claimed.
 func (e *RefusalError) vetOp(op *wire.Op, claimed []string) {
 	if op.GetVerb() == nil {
@@ -75,16 +48,16 @@ func (e *RefusalError) vetOp(op *wire.Op, claimed []string) {
 	if op.GetShortage().GetMallocs() >= wire.Never {
 		claimed = append(claimed, "Shortage.mallocs") // It only traces.
 	}
-	const ofAnyOp = "handle stop_on_failure shortage Shortage.kernel_operations Shortage.trace"
-	e.vetFields(op.ProtoReflect(), append(claimed, qualified("Op", ofAnyOp)...))
+	ofAnyOp := qualified("Op", "handle stop_on_failure shortage Shortage.kernel_operations trace")
+	e.vetFields(op.ProtoReflect(), append(claimed, ofAnyOp...))
 }
 
 func qualified(message, fields string) (paths []string) {
 	for field := range strings.FieldsSeq(fields) {
-		if !strings.Contains(field, ".") {
-			field = message + "." + field
+		if nested, first, ok := strings.Cut(field, "."); ok {
+			message, field = nested, first
 		}
-		paths = append(paths, field)
+		paths = append(paths, message+"."+field)
 	}
 	return paths
 }

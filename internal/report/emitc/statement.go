@@ -8,14 +8,15 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // An opCase gives the lines of C for one op.
 type opCase = ops.Case[*statement, []string]
 
-// claim makes the case of an op. It names the fields that it understands, as MESSAGE.FIELD if they are of a nested
-// message. Any other is refused, so that what the wire gains later cannot go missing from a program.
+// claim makes the case of an op from the fields that it understands: its own, and then MESSAGE.FIELD FIELD... for
+// each nested message. Any other is refused, so that what the wire gains later cannot go missing from a program.
 func claim[V wire.Verb](claims string, lines func(*statement, V) []string) opCase {
 	return ops.On(func(s *statement, verb V) []string {
 		s.claimed = append(qualified(reflect.TypeFor[V]().Elem().Name(), claims), "Op."+s.op.Name())
@@ -87,11 +88,7 @@ func (s *statement) guarded(body ...string) []string {
 	return slices.Concat([]string{condition + " {"}, indent(body), []string{"}"})
 }
 
-func (s *statement) guard(condition string) {
-	if !slices.Contains(s.guards, condition) {
-		s.guards = append(s.guards, condition)
-	}
-}
+func (s *statement) guard(condition string) { s.guards = lists.Union(s.guards, condition) }
 
 // local declares a variable. Each op that has one has a guard too, and so a block.
 func (s *statement) local(cType, name string, value fields) {
@@ -127,19 +124,19 @@ func (s *statement) fresh(kind wire.Object_Kind, handle wire.Handle) string {
 }
 
 // A form is how C has a kind of object. exists is the member that says so, if the variable is no pointer.
-type form struct{ cType, destructor, exists string }
+type form struct{ structure, destructor, exists string }
 
 var irregularForms = map[wire.Object_Kind]form{
 	wire.Object_CONTEXT: {destructor: "ibv_close_device"},
 	wire.Object_PD:      {destructor: "ibv_dealloc_pd"},
 	wire.Object_XRCD:    {destructor: "ibv_close_xrcd"},
-	wire.Object_MEMORY:  {cType: "struct memory *", destructor: "put_memory"},
-	wire.Object_MR:      {cType: "struct region ", destructor: "free_region", exists: ".addr"},
-	wire.Object_EVENT:   {cType: "struct ibv_async_event *", destructor: "ack_event"},
-	wire.Object_TASK:    {cType: "struct task "},
+	wire.Object_MEMORY:  {"memory", "put_memory", ""},
+	wire.Object_MR:      {"region", "free_region", ".addr"},
+	wire.Object_EVENT:   {"ibv_async_event", "ack_event", ""},
+	wire.Object_TASK:    {"task", "", ".running"},
 }
 
 func formOf(kind wire.Object_Kind) form {
 	f, name := irregularForms[kind], kind.Name()
-	return form{cmp.Or(f.cType, "struct ibv_"+name+" *"), cmp.Or(f.destructor, "ibv_destroy_"+name), f.exists}
+	return form{cmp.Or(f.structure, "ibv_"+name), cmp.Or(f.destructor, "ibv_destroy_"+name), f.exists}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // lineWidth leaves room for indentation.
@@ -17,7 +19,7 @@ type fields []string
 func (f *fields) set(name, value string) { *f = append(*f, "."+name+" = "+value) }
 
 // number leaves out 0.
-func (f *fields) number(name string, value uint64) {
+func (f *fields) number(name string, value uint32) {
 	if value != 0 {
 		f.set(name, literal(value))
 	}
@@ -56,18 +58,15 @@ func flow(items []string, separator string, width int) (lines []string) {
 }
 
 // literal is hexadecimal for large numbers, which in decimal might fit no signed type.
-func literal(value uint64) string {
-	if value >= 1<<24 {
+func literal[N uint8 | uint16 | uint32 | uint64](value N) string {
+	if uint64(value) >= 1<<24 {
 		return fmt.Sprintf("%#x", value)
 	}
 	return fmt.Sprint(value)
 }
 
-func indent(lines []string) (indented []string) {
-	for _, line := range lines {
-		indented = append(indented, "\t"+strings.ReplaceAll(line, "\n", "\n\t"))
-	}
-	return indented
+func indent(lines []string) []string {
+	return lists.Map(lines, func(line string) string { return "\t" + strings.ReplaceAll(line, "\n", "\n\t") })
 }
 
 // constant gives libibverbs' name for a value, or the number of one that has none, since the wire's enums are open.
@@ -82,28 +81,25 @@ func constant(prefix string, value protoreflect.Enum) string {
 
 var irregularNames = map[string]string{"IBV_QPT_QP_TYPE_UNSET": "0", "IBV_SRQT_TAG_MATCHING": "IBV_SRQT_TM"}
 
-// A modification is a set of attributes, and the mask that selects them.
-type modification struct {
+// A masked has attributes, and the mask that selects them.
+type masked struct {
 	attr fields
 	mask []string
 }
 
-func (m *modification) set(field, value, bit string) {
+func (m *masked) set(field, value, bit string) {
 	m.attr.set(field, value)
 	m.mask = append(m.mask, bit)
 }
 
 // setPresent cuts the value to the width of the field, as the binding does.
-func setPresent[Width uint8 | uint16 | uint32](m *modification, field string, value *uint32, bit string) {
+func setPresent[Width uint8 | uint16 | uint32](m *masked, field string, value *uint32, bit string) {
 	if value != nil {
-		m.set(field, literal(uint64(Width(*value))), bit)
+		m.set(field, literal(Width(*value)), bit)
 	}
 }
 
-func (m *modification) maskText() string {
-	if len(m.mask) == 0 {
-		return "0"
-	}
+func (m *masked) maskText() string {
 	const width = 64
-	return strings.Join(flow(m.mask, " |", width), "\n\t")
+	return cmp.Or(strings.Join(flow(m.mask, " |", width), "\n\t"), "0")
 }

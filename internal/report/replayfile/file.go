@@ -3,6 +3,7 @@ package replayfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,27 +37,24 @@ func New(finding report.Finding, kernelLog string, stack *Stack, seed uint64) *F
 
 // Encode gives each step a line of its own, so that people can read and edit the file.
 func (f *File) Encode() ([]byte, error) {
-	head := f.With(nil)
-	encoded, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(head)
 	var text bytes.Buffer
-	err = errors.Join(err, json.Indent(&text, encoded, "", "  "))
+	marshal := protojson.MarshalOptions{UseProtoNames: true}.Marshal
+	head, err := marshal(f.With(nil))
 	if err != nil {
 		return nil, err
 	}
+	err = json.Indent(&text, head, "", "  ")
 	text.Truncate(text.Len() - len("\n}"))
 	text.WriteString(",\n  \"steps\": [")
-	for i, step := range f.GetSteps() {
-		if i > 0 {
-			text.WriteByte(',')
-		}
-		text.WriteString("\n    ")
-		encoded, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(step)
-		if err = errors.Join(err, json.Compact(&text, encoded)); err != nil {
-			return nil, err
-		}
+	separator := "\n    "
+	for _, step := range f.GetSteps() {
+		text.WriteString(separator)
+		separator = ",\n    "
+		line, failure := marshal(step)
+		err = cmp.Or(err, failure, json.Compact(&text, line))
 	}
 	text.WriteString("\n  ]\n}\n")
-	return text.Bytes(), nil
+	return text.Bytes(), err
 }
 
 // With returns the file with other steps.
@@ -120,16 +118,12 @@ func read(source io.Reader) (*File, error) {
 			return nil, fmt.Errorf("is damaged: step %d does nothing", i+1)
 		}
 	}
-	file.migrate()
-	return file, nil
-}
-
-// migrate fills in the fields that a file may lack, from what it has.
-func (f *File) migrate() {
-	if function, isScanned := strings.CutPrefix(f.GetFinding().GetTitle(), "leak: memory from "); isScanned &&
-		f.Finding.Function == "" {
-		f.Finding.Function, _, _ = strings.Cut(function, ",")
+	// A file may name a leak's function only in its title.
+	function, isScanned := strings.CutPrefix(file.Finding.Title, "leak: memory from ")
+	if isScanned && file.Finding.Function == "" {
+		file.Finding.Function, _, _ = strings.Cut(function, ",")
 	}
+	return file, nil
 }
 
 // NeedsScan reports whether only kmemleak can show the finding.
