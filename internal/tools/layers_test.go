@@ -37,8 +37,15 @@ const (
 	report  = "internal/report"
 	verbs   = "internal/verbs"
 
+	stress    = engine + "/stress"
+	history   = stress + "/history"
+	checker   = stress + "/checker"
+	generator = stress + "/generator"
+	runner    = stress + "/runner"
+
 	// The host shares these with the other end of a link.
 	agentRPC  = agent + "/agentpb"
+	ftrace    = agent + "/ftrace"
 	tunnel    = agent + "/tunnel"
 	pluginRPC = verbs + "/pluginrpc"
 )
@@ -52,9 +59,9 @@ var mayImport = map[string][]string{
 	specs:   {harness, ops, wire},
 	faults:  {harness, ops, wire},
 	harness: {engine + "/session", lab, monitor, report, agentRPC, ops, wire},
-	engine:  {harness, lab, monitor, judge, report, agentRPC, ops, wire, base},
+	engine:  {history, checker, generator, runner, harness, lab, monitor, judge, report, agentRPC, ops, wire, base},
 	lab:     {monitor, judge, report, agentRPC, tunnel, pluginRPC, verbs + "/executor", ops, wire, base},
-	monitor: {judge, report, agentRPC, ops, wire, base},
+	monitor: {judge, report, agentRPC, ftrace, ops, wire, base},
 	report:  {ops, wire, base},
 
 	// On the target, or in a plugin.
@@ -66,9 +73,15 @@ var mayImport = map[string][]string{
 	nic:           {verbs, pci, ops, wire, base},
 	verbs:         {sdk + "/direct", tunnel, ops, wire, base},
 
+	// Stress. The runner only records, and knows nothing of what is right.
+	generator: {checker, history, harness, lab, report, ops, wire},
+	runner:    {history, ops, wire},
+
 	// Pure. The judge takes types from report, and the decoder of known lists from yamlfile.
-	judge: {report, base + "/yamlfile", ops, wire},
-	ops:   {wire},
+	judge:   {report, base + "/yamlfile", ops, wire},
+	checker: {history, ops, wire},
+	history: {wire},
+	ops:     {wire},
 
 	wire: {},
 	pci:  {},
@@ -80,7 +93,7 @@ var (
 	forTests = regexp.MustCompile(`^internal/tools(/|$)|test$`)
 	// notSource has dist, which may hold a copy of it.
 	notSource = regexp.MustCompile(`^(\.git|dist|out)$|/testdata$`)
-	pure      = []string{judge, ops}
+	pure      = []string{judge, checker, history, ops}
 	doesIO    = regexp.MustCompile(`^(os|net|log|syscall|io/fs|golang.org/x/sys|google.golang.org/grpc)(/|$)`)
 	vendors   = []string{plugins, "examples"}
 	// vendorName is a string that code could compare with. Prose may name vendors.

@@ -21,17 +21,13 @@ func selftest(t *testing.T, arguments ...string) *invocation {
 // triggerOf checks that the spec after a rule's trigger passed, and returns the trigger's result.
 func triggerOf(run *invocation, rule, verdict string) result {
 	run.THelper()
-	var own []result
-	for _, result := range run.report().Results {
-		if result.Rule == rule {
-			own = append(own, result)
-		}
-	}
-	run.Expect(own).To(HaveExactElements(
+	own := run.report().only(func(r result) bool { return r.Rule == rule })
+	run.Expect(own.Results).To(ConsistOf(
 		And(HaveField("Name", "trigger"), HaveField("Verdict", verdict)),
 		And(HaveField("Name", "recovery"), HaveField("Verdict", "pass")),
 	))
-	return own[0]
+	run.Expect(run.output).To(MatchRegexp(`(?s): %s trigger \[.*: %[1]s recovery \[`, rule))
+	return own.only(func(r result) bool { return r.Name == "trigger" }).Results[0]
 }
 
 func TestABrokenPluginCostsOneSpecAndIsNoFailureOfTheDriver(t *testing.T) {

@@ -9,13 +9,13 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // reachNoDriver are the ops that a plugin carries out by itself.
 var reachNoDriver = []string{
 	// They touch the plugin's own memory.
-	"fill", "compare", "read",
+	"map_memory", "fill", "compare", "read",
 	// They run and pause its threads.
 	"start", "await", "sleep",
 	// A pool is Go code, which reaches the driver only through create_srq and destroy.
@@ -65,10 +65,8 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 			t.Logf("%-28s %s", defect.Name, strings.Join(searches[caught], " "))
 		}
 	}
-	ops := new(wire.Op).ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()
-	for i := range ops.Len() {
-		list.Expect(planted).
-			To(And(HaveKey("refuses:"+string(ops.Get(i).Name())), HaveKey("idles:"+string(ops.Get(i).Name()))))
+	for _, op := range ops.All {
+		list.Expect(planted).To(And(HaveKey("refuses:"+op.Name), HaveKey("idles:"+op.Name)))
 	}
 	// It was the defect that made each fail.
 	for i := range catching {

@@ -5,7 +5,7 @@
 //
 //   - selftest: rdmacheck with specs that try the lab itself
 //   - crashplugin: a plugin for rxe that crashes, warns or leaks on request
-//   - testmodel: a plugin whose model has wrong error paths, or does no more than it must
+//   - testmodel: a plugin whose model has a few more defects, or does no more than it must
 //   - badplugin: a plugin that breaks the contract
 package e2e
 

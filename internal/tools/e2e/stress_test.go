@@ -157,7 +157,7 @@ func TestReplayWritesCOrSaysWhatItCannotHave(t *testing.T) {
 
 	pooled := stress(t, 200, "--defect", "pool-get-reads-head-unlocked", "--fail-fast").exits(1)
 	rdmacheck(t, "replay", pooled.out()+"/replay-1.json", "--repeat", "1", "--emit-c").exits(2).
-		says("cannot have", "SRQ pools")
+		says("cannot have", "SRQ pool")
 
 	rdmacheck(t, "replay", run.out()+"/report.json").exits(2).says("is not a replay file")
 	foreign := strings.NewReplacer(`"target": "model"`, `"target": "vm", "kernel": "`+os.TempDir()+`"`).

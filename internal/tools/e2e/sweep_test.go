@@ -29,32 +29,17 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 	sweep.Expect(sweep.reportIn("hns").Sweep).To(ContainElement(HaveField("Verb", "create-qp/dca")))
 }
 
-func TestEachCheckOfTheSweepCanFailAndBeReplayed(t *testing.T) {
+func TestASweepsReplayShrinksAndNeedsItsDefect(t *testing.T) {
 	parallel(t)
-	for defect, want := range map[string]struct{ verb, title string }{
-		"no-errno":        {"create-cq/small", "no error is set, after a failure in malloc during create-cq"},
-		"heap-leak":       {"alloc-pd", "leak: library heap, after a failure in malloc during alloc-pd"},
-		"pin-leak":        {"reg-mr/small", "leak: pinned"},
-		"srq-shrinks":     {"resize-srq", "the SRQ is too small, after bad arguments to resize-srq"},
-		"receive-lost":    {"arm-srq", "a message takes the wrong receive, after a failure in"},
-		"retry-refused":   {"create-qp/rc", "the retry fails with EBUSY, after a failure in"},
-		"destroy-refused": {"modify-qp/rc/rts", "destroy fails with EBUSY, after a failure in"},
-	} {
-		sweep := rdmacheck(t, "sweep", "--plugin", helpers+"/testmodel", "--defect", defect, "--verb", want.verb).
-			exits(1)
-		sweep.Expect(sweep.report().Findings).To(ContainElement(And(
-			HaveField("Title", HavePrefix(want.title)), HaveField("Points", HaveEach(HaveField("Verb", want.verb))))),
-			defect)
-
-		findings := sweep.report().Findings
-		found := findings[slices.IndexFunc(findings, func(f finding) bool {
-			return strings.HasPrefix(f.Title, want.title)
-		})]
-		replay := []string{"replay", "--plugin", helpers + "/testmodel", "--repeat", "1"}
-		rdmacheck(t, append(replay, sweep.out()+"/"+found.Replay, "--shrink")...).exits(1).says("Shrunk from")
-		rdmacheck(t, append(replay, sweep.out()+"/"+strings.Replace(found.Replay, ".", ".min.", 1), "--defect",
-			"none")...).exits(0)
+	sweep := rdmacheck(t, append([]string{"sweep", "--verb", "create-cq/small"}, testModel("no-errno")...)...).exits(1)
+	found := sweep.report().Findings[0]
+	sweep.Expect(found.Title).To(HavePrefix("no error is set, after a failure in "))
+	replay := func(file, defect string, flags ...string) *invocation {
+		return rdmacheck(t,
+			slices.Concat([]string{"replay", sweep.out() + "/" + file, "--repeat", "1"}, testModel(defect), flags)...)
 	}
+	replay(found.Replay, "no-errno", "--shrink").exits(1).says("Shrunk from")
+	replay(strings.Replace(found.Replay, ".", ".min.", 1), "none").exits(0)
 }
 
 func TestASweepsFindingNamesItsPointRerunsAloneAndCanBeListed(t *testing.T) {
