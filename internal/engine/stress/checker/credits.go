@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -39,13 +38,12 @@ func (s *State) checkPackets(log *wire.PacketLog) {
 		flights := func(from, to *Life, responses bool) []*wire.Flight {
 			return slices.DeleteFunc(slices.Clone(bySource[from.qp.Number]), func(flight *wire.Flight) bool {
 				packet := flight.GetPacket()
-				return packet.IsResponse() != responses || packet.GetOpcode() >= wire.Packet_DATAGRAM ||
+				return packet.IsResponse() != responses || packet.Kind().Datagram ||
 					packet.GetDestinationQp() != to.qp.Number || l.position(packet) >= PSNRange
 			})
 		}
 		acks := slices.DeleteFunc(flights(l.responder, l.requester, true), func(flight *wire.Flight) bool {
-			return !flight.GetPacket().HasAnswer() || flight.GetPacket().GetAnswer() != wire.Packet_ACK ||
-				len(flight.GetArrivalsNs()) == 0
+			return !flight.GetPacket().IsACK() || len(flight.GetArrivalsNs()) == 0
 		})
 		slices.SortStableFunc(acks, func(a, b *wire.Flight) int { return cmp.Compare(arrival(a), arrival(b)) })
 		if requests := flights(l.requester, l.responder, false); l.requester.qp.Asked.GetPacketCredits() {
@@ -63,10 +61,10 @@ func (s *State) checkPacketCredits(l link, requests, acks []*wire.Flight) {
 	limit, mtu := int64(1), l.requester.toRTR.GetMtu()
 	for _, request := range requests {
 		for ; len(acks) > 0 && arrival(acks[0]) <= request.GetSentNs(); acks = acks[1:] {
-			limit = max(limit, l.position(acks[0].GetPacket())+1+nic.CreditsOf(acks[0].GetPacket().GetCode()))
+			limit = max(limit, l.position(acks[0].GetPacket())+1+wire.CreditsOf(acks[0].GetPacket().GetCode()))
 		}
 		packet, span := request.GetPacket(), uint32(1)
-		if packet.GetOpcode() == wire.Packet_READ_REQUEST {
+		if packet.Kind().Read {
 			span = max((packet.GetLength()+mtu-1)/mtu, 1)
 		}
 		end := l.position(packet) + int64(span)
@@ -79,26 +77,25 @@ func (s *State) checkPacketCredits(l link, requests, acks []*wire.Flight) {
 func (s *State) checkMessageCredits(l link, requests, acks []*wire.Flight) {
 	for _, ack := range acks {
 		code, posted := ack.GetPacket().GetCode(), l.responder.Queue.total
-		s.require(code == nic.NoLimit || nic.CreditsOf(code) <= int64(posted),
+		s.require(code == wire.NoCreditLimit || wire.CreditsOf(code) <= int64(posted),
 			"a responder advertises more receives than were posted",
-			"#%d advertised %d of %d", l.responder.qp.Handle, nic.CreditsOf(code), posted)
+			"#%d advertised %d of %d", l.responder.qp.Handle, wire.CreditsOf(code), posted)
 	}
 	var limit, sends int64
 	newest := int64(-1)
 	for _, request := range requests {
 		for ; len(acks) > 0 && arrival(acks[0]) <= request.GetSentNs(); acks = acks[1:] {
-			if acks[0].GetPacket().GetCode() == nic.NoLimit {
+			if acks[0].GetPacket().GetCode() == wire.NoCreditLimit {
 				return
 			}
-			limit = max(limit, int64(acks[0].GetPacket().GetMsn())+nic.CreditsOf(acks[0].GetPacket().GetCode()))
+			limit = max(limit, int64(acks[0].GetPacket().GetMsn())+wire.CreditsOf(acks[0].GetPacket().GetCode()))
 		}
 		packet := request.GetPacket()
 		if l.position(packet) <= newest {
 			continue
 		}
 		newest = l.position(packet)
-		switch packet.GetOpcode() {
-		case wire.Packet_SEND_FIRST, wire.Packet_SEND_ONLY, wire.Packet_SEND_ONLY_IMM:
+		if packet.Kind().Send && packet.Kind().First {
 			sends++
 			s.require(sends <= limit+1, "a requester sends more than one message past its credits",
 				"#%d started send %d, with a limit of %d", l.requester.qp.Handle, sends, limit)
