@@ -29,10 +29,10 @@ type player struct {
 	tally  tally
 	// played has each step that had any effect.
 	played []*replayfile.Step
-	// records counts those of the history, and handles those that probes have taken.
-	records int
-	handles wire.Handle
-	// measured is the context in which capacity was measured, if it was.
+	// These count the history's records, those of them that have results, and the handles that probes have taken.
+	records, returns int
+	handles          wire.Handle
+	// measured opened the context in which capacity is measured, if it is.
 	measured *history.Record
 }
 
@@ -41,7 +41,11 @@ var errVerdict = errors.New("the checker has a verdict")
 
 func (p *player) record(r *history.Record) error {
 	p.records++
-	p.tally.count(p.State, r, p.Add(r))
+	if r.Returns != nil {
+		p.returns++
+	}
+	ended := p.Add(r)
+	p.tally.count(p.State, r, ended)
 	if p.Ended() {
 		return errVerdict
 	}
@@ -139,9 +143,9 @@ func (p *player) call(process string, thread uint32, op *wire.Op) bool {
 	if c == nil {
 		return false
 	}
-	alone, returns := c.Alone, p.tally.returns
+	alone, returns := c.Alone, p.returns
 	for _, q := range c.Stop {
-		// A thread has the calls of one process only, and only a destroy's has claimed anything of the QP.
+		// A destroy's own thread can stop a sender of its process. Orphans are stopped outside the race.
 		if q.Process == process && op.GetDestroy() != nil {
 			p.stop(q, thread)
 		} else {
@@ -161,7 +165,7 @@ func (p *player) call(process string, thread uint32, op *wire.Op) bool {
 		p.catchUp()
 	}
 	// Results may have changed what must come of it.
-	if p.tally.returns != returns {
+	if p.returns != returns {
 		c = p.Admit(record)
 	}
 	if c == nil || p.stopped() {
@@ -191,11 +195,10 @@ func (p *player) follow(c *checker.Call) {
 	case c.After.GetOp() != nil:
 		p.do(c.After)
 		p.flush()
+	case c.After != nil:
+		p.askDevice(c.After)
 	case c.Await && c.Thread == 0:
 		p.flush()
-	}
-	if c.After.GetView() != nil {
-		p.askDevice(c.After)
 	}
 }
 
@@ -243,11 +246,8 @@ func (p *player) ignoreUnimplemented() bool {
 
 // askDevice reports whether the device service has done what the record says.
 func (p *player) askDevice(r *history.Record) bool {
-	if p.target.SoftDevice == nil {
-		return false
-	}
 	p.catchUp()
-	if p.stopped() {
+	if p.target.SoftDevice == nil || p.stopped() {
 		return false
 	}
 	p.runner.Do(r)

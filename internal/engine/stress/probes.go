@@ -138,12 +138,13 @@ func (p *player) fillTables(process string, context wire.Handle) {
 func (p *player) fill(process string, create wire.Verb) {
 	const batch = 64
 	var asked []wire.Handle
-	for p.flush(); p.Filled == len(asked) && p.Filled <= mostToFill && !p.stopped(); p.flush() {
+	for p.Filled == len(asked) && p.Filled <= mostToFill && !p.stopped() {
 		for range batch {
 			next := checker.Probe(process, p.newHandle(), create)
 			next.Purpose, asked = history.Purpose_FILL, append(asked, next.GetOp().GetHandle())
 			p.do(next)
 		}
+		p.flush()
 	}
 	for _, handle := range asked[:min(p.Filled, len(asked))] {
 		p.probe(process, handle, &wire.Destroy{})

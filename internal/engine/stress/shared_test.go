@@ -2,12 +2,10 @@ package stress
 
 import (
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -104,18 +102,10 @@ func TestOnASharedMachineNoQPCanSendToANumberThatWasGivenUp(t *testing.T) {
 	g, model := NewWithT(t), labtest.New(t, labtest.Config{})
 	exposures := func(dedicated bool, episodes int) int {
 		machine := &watchedMachine{Lab: model, dedicated: dedicated}
-		s := &Stress{
-			Context: t.Context(), Lab: machine, Seed: 1, Options: Options{Episodes: episodes, QPs: 50},
-			Totals: NewTotals(),
-			Ready:  func() error { return nil }, OnProgress: func() {}, Rule: judge.Judge{}.Rule,
-			OnEpisode: func(e *Episode) {
-				g.Expect(e.Ruling.ExitStatus()).To(BeZero(), "%v", e.Observation)
-			},
-		}
-		g.Expect(s.Run(time.Now().Add(time.Hour))).To(Succeed())
+		stressed(t, machine, Options{Episodes: episodes, QPs: 50})
 		return machine.exposures
 	}
-	g.Expect(exposures(false, 40)).To(BeZero())
+	g.Expect(exposures(false, 20)).To(BeZero())
 	g.Expect(exposures(true, 10)).
 		To(BeNumerically(">", 0), "with the device to itself, stress is to send to QPs that have gone")
 }

@@ -65,8 +65,7 @@ const keptCalls = 80
 // A tally adds an episode's history to the totals, and keeps only the end of it.
 type tally struct {
 	*Totals
-	returns int
-	recent  []*checker.Call
+	recent []*checker.Call
 	// delay is what the device is armed to add to a command.
 	delay time.Duration
 }
@@ -86,11 +85,8 @@ func (t *tally) count(s *checker.State, r *history.Record, ended []*checker.Call
 				t.Fired[generator.PacketMishap]++
 			}
 		}
-	case r.Returns != nil:
-		t.returns++
-		if r.GetReturns().GetThreads() > 1 {
-			t.Races++
-		}
+	case r.GetReturns().GetThreads() > 1:
+		t.Races++
 	}
 	for _, c := range ended {
 		t.countCall(c)

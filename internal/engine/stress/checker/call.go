@@ -17,6 +17,11 @@ const (
 	FewObjects = 128
 )
 
+type rule = ops.Case[*Call, bool]
+
+// rules has no entry for an op that [Call.byDeclaration] can judge.
+var rules = ops.NewTable(objectRules, qpRules, srqRules, poolRules, trafficRules, eventRules)
+
 // A Call is a recorded op, with what its rule says of it. A rule fills it in and changes nothing else,
 // and reports whether the outcome could be judged. Unless it says otherwise, the call has to succeed.
 type Call struct {
@@ -64,18 +69,18 @@ func (s *State) Admit(r *history.Record) *Call {
 	if r.GetPurpose() != history.Purpose_PROBE {
 		c.Verb = c.declared.Name
 	}
-	rule := rules.For(op)
+	admits := rules.For(op)
 	switch own := op.GetHandle() >= OwnHandles; {
 	case c.declared.Declaration == nil, step && (own || c.declared.GetObserves()), c.mayFail && !takesShortage(op):
 		return nil
 	case own && (op.Creates() || op.GetDestroy() != nil):
-		rule = (*Call).fillTable
+		admits = (*Call).fillTable
 	case !own && !c.findSubject():
 		return nil
-	case rule == nil:
-		rule = (*Call).byDeclaration
+	case admits == nil:
+		admits = (*Call).byDeclaration
 	}
-	if !rule(c, op) {
+	if !admits(c, op) {
 		return nil
 	}
 	if step && (c.mayFail || c.Refusal != "") {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
-	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A Verdict is the first thing that went wrong, after which the state of the target is unknown. Zero is a pass.
@@ -115,14 +114,16 @@ func (s *State) begin(r *history.Record) {
 
 func (s *State) end(returns *history.Returns) []*Call {
 	calls := s.pending[:min(len(returns.GetCalls()), len(s.pending))]
-	if s.pending = s.pending[len(calls):]; len(s.pending) == 0 {
+	s.pending = s.pending[len(calls):]
+	if len(s.pending) == 0 {
 		s.race = race{}
 	}
 	for i, c := range calls {
 		c.Result = returns.GetCalls()[i].GetResult()
 	}
-	if returns.GetBroken() || !s.require(returns.GetStuckNs() == 0, "a verb on one of several threads does not return",
-		"its thread was given %s", time.Duration(returns.GetStuckNs())) {
+	s.require(returns.GetBroken() || returns.GetStuckNs() == 0, "a verb on one of several threads does not return",
+		"its thread was given %s", time.Duration(returns.GetStuckNs()))
+	if returns.GetBroken() || s.Ended() {
 		return calls
 	}
 	// In a race, a poll may see what a call did that was recorded after it.
@@ -135,7 +136,8 @@ func (s *State) end(returns *history.Returns) []*Call {
 	slices.SortStableFunc(calls, func(a, b *Call) int { return cmp.Compare(late(a), late(b)) })
 	calls = slices.DeleteFunc(calls, func(c *Call) bool { return c.Result == nil })
 	for i, c := range calls {
-		if c.judge(c.Result); s.Ended() {
+		c.judge(c.Result)
+		if s.Ended() {
 			return calls[:i+1]
 		}
 	}
@@ -173,7 +175,3 @@ func (s *State) require(holds bool, symptom, format string, arguments ...any) bo
 	}
 	return holds
 }
-
-var rules = ops.NewTable(objectRules, qpRules, srqRules, poolRules, trafficRules, eventRules)
-
-type rule = ops.Case[*Call, bool]

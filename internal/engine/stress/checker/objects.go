@@ -158,7 +158,7 @@ func (c *Call) open(open *wire.Open) bool {
 	if asked := open.GetDca(); asked != nil && (asked.UnitBytes == nil || asked.GetUnitBytes() > 0) {
 		x.DCA = asked
 	}
-	c.context, c.Alone, c.Await, c.After = x, true, true, &history.Record{View: &wire.DeviceState{}}
+	c.context, c.Alone, c.After = x, true, &history.Record{View: &wire.DeviceState{}}
 	c.enter = func() { c.Contexts = append(c.Contexts, x) }
 	c.check = func(result *wire.Result) { x.Device, c.Address = result.GetDevice(), result.GetDevice().GetAddress() }
 	return c.create(x)
