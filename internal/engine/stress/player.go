@@ -196,6 +196,7 @@ func (p *player) follow(c *checker.Call) {
 		p.do(c.After)
 		p.flush()
 	case c.After != nil:
+		p.flush()
 		p.askDevice(c.After)
 	case c.Await && c.Thread == 0:
 		p.flush()
@@ -246,8 +247,11 @@ func (p *player) ignoreUnimplemented() bool {
 
 // askDevice reports whether the device service has done what the record says.
 func (p *player) askDevice(r *history.Record) bool {
+	if p.target.SoftDevice == nil {
+		return false
+	}
 	p.catchUp()
-	if p.target.SoftDevice == nil || p.stopped() {
+	if p.stopped() {
 		return false
 	}
 	p.runner.Do(r)

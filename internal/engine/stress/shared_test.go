@@ -61,7 +61,8 @@ func (w *watchedMachine) follow(process string, op *wire.Op, result *wire.Result
 	case op.GetDestroy() != nil:
 		w.end(func(other *watchedQP) bool { return other == q })
 	case modify != nil:
-		if q.state = modify.GetState(); q.state == wire.QpState_RTR {
+		q.state = modify.GetState()
+		if q.state == wire.QpState_RTR {
 			q.peer = w.qps[modify.GetPeer().GetHandle()]
 			for _, other := range w.qps {
 				if number := modify.GetPeer().GetNumber(); number != 0 && number == other.number && !other.gone {

@@ -43,7 +43,8 @@ func (t *timeline) advance(now time.Duration, phase string, ops uint64) *report.
 		interval.Seconds = (until - start).Seconds()
 		interval.Phases[phase] += (until - t.now).Seconds()
 		interval.Ops += share
-		if t.now, t.ops = until, t.ops+share; until == now {
+		t.now, t.ops = until, t.ops+share
+		if until == now {
 			return interval
 		}
 	}
