@@ -111,7 +111,7 @@ var creditDefects = []model.Defect{
 			inEachAccount(func(qp *model.QP, correct *nic.PacketCredits, a *alteredCredits) {
 				psn := func(packet int64) int64 { return (first[qp] + packet) % (1 << 24) }
 				a.credit = func(grant nic.Grant) {
-					if psn(grant.Packets+nic.CreditsOf(grant.Code)) >= psn(correct.Limit) {
+					if psn(grant.Packets+wire.CreditsOf(grant.Code)) >= psn(correct.Limit) {
 						correct.Credit(grant)
 					}
 				}
@@ -194,7 +194,7 @@ var creditDefects = []model.Defect{
 		Plant: inEachAccount(func(_ *model.QP, correct *nic.MessageCredits, a *alteredCredits) {
 			a.code = func(receives int, shared bool) uint32 {
 				code := correct.Code(receives, shared)
-				if code < nic.NoLimit && nic.CreditsOf(code) < int64(receives) {
+				if code < wire.NoCreditLimit && wire.CreditsOf(code) < int64(receives) {
 					code++
 				}
 				return code
@@ -206,7 +206,7 @@ var creditDefects = []model.Defect{
 		Summary: "The requester's table has 0 for code 31, so it sends to a QP on an SRQ one message at a time.",
 		Plant: inEachAccount(func(_ *model.QP, correct *nic.MessageCredits, a *alteredCredits) {
 			a.credit = func(grant nic.Grant) {
-				if grant.Code == nic.NoLimit {
+				if grant.Code == wire.NoCreditLimit {
 					grant.Code = 0
 				}
 				correct.Credit(grant)
@@ -218,7 +218,7 @@ var creditDefects = []model.Defect{
 		Summary: "Each ACK overwrites the message limit, so a late one lowers it and can stall the requester for good.",
 		Plant: inEachAccount(func(_ *model.QP, correct *nic.MessageCredits, a *alteredCredits) {
 			a.credit = func(grant nic.Grant) {
-				if grant.Code != nic.NoLimit {
+				if grant.Code != wire.NoCreditLimit {
 					correct.Limit = 0
 				}
 				correct.Credit(grant)
@@ -241,8 +241,8 @@ var creditDefects = []model.Defect{
 			a.credit = func(grant nic.Grant) {
 				before := correct.Limit
 				correct.Credit(grant)
-				if grant.Code != nic.NoLimit {
-					correct.Limit = max(correct.Limit, before+nic.CreditsOf(grant.Code))
+				if grant.Code != wire.NoCreditLimit {
+					correct.Limit = max(correct.Limit, before+wire.CreditsOf(grant.Code))
 				}
 			}
 		}),
