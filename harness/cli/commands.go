@@ -81,7 +81,8 @@ func stressCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.DurationVar(&o.Duration, "duration", 0, "the `time` of the whole run, which its plugins and targets share")
-	flags.IntVar(&o.QPs, "qps", 2000, "the `number` of QPs in a crowd, if the device holds as many")
+	flags.IntVar(&o.QPs, "qps", 2000,
+		"the `number` of QPs that the largest episodes keep alive, if the device holds as many")
 	flags.StringSliceVar(&o.Phases, "phase", nil, "only these `phases`: "+strings.Join(stress.Phases(), ", "))
 	flags.IntVar(&o.Episodes, "episodes", 0, "leave a stack after this `number` of episodes, if that is sooner")
 	flags.BoolVar(&o.FailFast, "fail-fast", false, "leave a stack at its first new finding")

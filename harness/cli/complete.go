@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,9 +24,6 @@ type choices struct {
 	orPath bool
 }
 
-// A usage such as "list rules|faults" names the choices of the argument.
-var topicsInUsage = regexp.MustCompile(`^\S+ ([a-z]+(?:\|[a-z]+)+)`)
-
 // addCompletion adds the command that writes a shell's script, and the values for the commands that root has so far.
 func addCompletion(root *cobra.Command, program Program) {
 	root.InitDefaultCompletionCmd()
@@ -37,20 +33,11 @@ func addCompletion(root *cobra.Command, program Program) {
 			return usage.Errorf("completion needs a shell: bash, zsh, fish or powershell")
 		}
 	}
-	flags := flagChoices(program)
-	var visit func(*cobra.Command)
-	visit = func(command *cobra.Command) {
-		for name, offered := range flags {
+	for name, offered := range flagChoices(program) {
+		for _, command := range root.Commands() {
 			_ = command.RegisterFlagCompletionFunc(name, offered.complete) // It fails where there is no such flag.
 		}
-		if topics := topicsInUsage.FindStringSubmatch(command.Use); topics != nil && command.ValidArgsFunction == nil {
-			command.ValidArgs = strings.Split(topics[1], "|")
-		}
-		for _, below := range command.Commands() {
-			visit(below)
-		}
 	}
-	visit(root)
 }
 
 func flagChoices(program Program) map[string]choices {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,13 +32,7 @@ func execCommand() *cobra.Command {
 			"The exit status is the program's, unless that is 0: " +
 			"then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look.",
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(command *cobra.Command, argv []string) error {
-			vm, err := prepareForExec(command.Context(), where)
-			if err != nil {
-				return err
-			}
-			return execInGuest(command.Context(), vm, argv)
-		},
+		RunE: func(command *cobra.Command, argv []string) error { return execInGuest(command.Context(), where, argv) },
 	}
 	command.Flags().SetInterspersed(false)
 	where.AddFlags(command.Flags())
@@ -68,9 +63,10 @@ func prepareForExec(ctx context.Context, where settings.Where) (*target.VM, erro
 	return set.PrepareGuest(usable[0], true)
 }
 
-func execInGuest(ctx context.Context, vm *target.VM, argv []string) error {
-	dir, err := os.Getwd()
-	if err != nil {
+func execInGuest(ctx context.Context, where settings.Where, argv []string) error {
+	vm, err := prepareForExec(ctx, where)
+	dir, noDir := os.Getwd()
+	if err := cmp.Or(err, noDir); err != nil {
 		return err
 	}
 	l, findings, err := lab.Boot(ctx, vm)

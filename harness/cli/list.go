@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"text/template"
 
 	"github.com/spf13/cobra"
 
@@ -26,7 +27,7 @@ func listCommand(program Program) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list " + strings.Join(topics, "|"),
 		Short: "List the rules, faults, defects or plugins",
-		Args:  cobra.ExactArgs(1),
+		Args:  cobra.ExactArgs(1), ValidArgs: topics,
 		RunE: func(command *cobra.Command, arguments []string) error {
 			switch topic := arguments[0]; {
 			case !slices.Contains(topics, topic):
@@ -167,4 +168,36 @@ func describePlugin(c candidate) listedPlugin {
 	}
 	return listedPlugin{Name: c.Flag, Path: c.Path, Provider: c.Manifest.GetProvider(),
 		Targets: lists.Keep([]string{settings.Model, settings.VM, target.Host, target.SSH}, c.RunsOn)}
+}
+
+const referenceText = `# Rule reference
+
+<!-- Generated from the specs by "make generate". Edit the specs, not this page. -->
+
+Each spec says who decides its outcome: the driver with its library, the device, or the reference, ` +
+	`which is Go code in the plugin
+and says nothing of the driver. ` +
+	`A spec that needs a value of the plugin's [profile](plugins.md#the-profile) is skipped without it.
+{{range $suite := .Suites}}
+## Suite {{.Name}}
+
+{{.Summary}}
+{{range $.Rules}}{{if eq .Suite $suite.Name}}
+### {{.ID}}
+
+{{.Statement}}
+
+Source: {{.Source}}.
+
+| Spec | Decided by | Needs |
+|---|---|---|
+{{range .Specs}}| {{.Name}} | {{.DecidedBy}} | {{join .Needs ", "}} |
+{{end}}{{end}}{{end}}{{end}}`
+
+func writeReference(program Program) error {
+	page := template.Must(template.New("").Funcs(template.FuncMap{"join": strings.Join}).Parse(referenceText))
+	return page.Execute(os.Stdout, struct {
+		Program
+		Rules []listedRule
+	}{program, listRules(program)})
 }

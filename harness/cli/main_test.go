@@ -196,6 +196,14 @@ func (f *folder) files(below string) map[string]string {
 	return files
 }
 
+// slow is for a test that starts dozens of processes.
+func slow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a second or more")
+	}
+	t.Parallel()
+}
+
 // outcomes has what must not depend on how a run was split.
 func outcomes(r *report.Report) []string {
 	return lists.Map(r.Results, func(result report.Result) string {

@@ -64,7 +64,7 @@ func TestAUsersOwnFilesAreNeverTouched(t *testing.T) {
 }
 
 func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	f := newFolder(t)
 	for words, status := range map[string]int{
 		failingRun: 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2,

@@ -22,13 +22,8 @@ func reportCommand() *cobra.Command {
 		// Left to itself, cobra would answer a misspelt merge with its help and exit 0.
 		RunE: func(*cobra.Command, []string) error { return usage.Errorf("report needs a command: merge or html") },
 	}
-	command.AddCommand(mergeCommand(), htmlCommand())
-	return command
-}
-
-func mergeCommand() *cobra.Command {
 	var out string
-	command := &cobra.Command{
+	join := &cobra.Command{
 		Use:   "merge PART...",
 		Short: "Join the parts of a run that --shard split, and exit as the whole run would",
 		Long: "Join the parts of a run that --shard split, and exit as the whole run would.\n" +
@@ -36,7 +31,18 @@ func mergeCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error { return merge(paths, out) },
 	}
-	command.Flags().StringVar(&out, "out", "out", settings.OutUsage)
+	join.Flags().StringVar(&out, "out", "out", settings.OutUsage)
+	html := &cobra.Command{
+		Use:   "html REPORT...",
+		Short: "Write one page, and one Markdown summary, for the reports of any runs",
+		Long: "Write one report.html and one summary.md for the reports of any runs, " +
+			"such as a run, a sweep and a stress.\n" +
+			"A REPORT is a report.json, or the folder that a run had as --out. It exits 0 whatever their verdicts.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, paths []string) error { return writePage(paths, out) },
+	}
+	html.Flags().StringVar(&out, "out", "out", "the `folder` for report.html and summary.md")
+	command.AddCommand(join, html)
 	return command
 }
 
@@ -70,34 +76,19 @@ func countSteps(recording []byte) (int, error) {
 	return len(file.GetSteps()), err
 }
 
-func htmlCommand() *cobra.Command {
-	var out string
-	command := &cobra.Command{
-		Use:   "html REPORT...",
-		Short: "Write one page, and one Markdown summary, for the reports of any runs",
-		Long: "Write one report.html and one summary.md for the reports of any runs, " +
-			"such as a run, a sweep and a stress.\n" +
-			"A REPORT is a report.json, or the folder that a run had as --out. It exits 0 whatever their verdicts.",
-		Args: cobra.MinimumNArgs(1),
-		RunE: func(_ *cobra.Command, paths []string) error {
-			reports, err := report.Load(paths...)
-			if err != nil {
-				return usage.Wrap("", err)
-			}
-			outliveReaders()
-			folder := outdir.New(out, os.Stdout)
-			defer folder.Release()
-			err = folder.ClaimPage(paths)
-			if err == nil {
-				err = page.Write(folder, reports)
-			}
-			if err != nil {
-				return usage.Wrap("--out: ", err)
-			}
-			fmt.Print(wherePage(out))
-			return nil
-		},
+func writePage(paths []string, out string) error {
+	reports, err := report.Load(paths...)
+	if err != nil {
+		return usage.Wrap("", err)
 	}
-	command.Flags().StringVar(&out, "out", "out", "the `folder` for report.html and summary.md")
-	return command
+	outliveReaders()
+	folder := outdir.New(out, os.Stdout)
+	defer folder.Release()
+	if err = folder.ClaimPage(paths); err == nil {
+		err = page.Write(folder, reports)
+	}
+	if err == nil {
+		fmt.Print(wherePage(out))
+	}
+	return usage.Wrap("--out: ", err)
 }

@@ -64,7 +64,7 @@ deviations:
 }
 
 func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	text := "version: 2\nfindings:\n"
 	for _, keys := range []string{
 		"title: WARNNG in acme", "title: 'leak: srq, after a failure in malloc during create-srq'",

@@ -12,7 +12,7 @@ import (
 )
 
 func TestMergedShardsEqualTheWholeRun(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	f := newFolder(t)
 	f.write("mine.yaml",
 		"version: 1\ndeviations:\n  - {rule: LIMIT-1, check: gone, observed: 5, function: f, reason: r}\n")
@@ -49,7 +49,7 @@ func TestShardsWithNothingToJudgePassButTheirMergeDoesNot(t *testing.T) {
 }
 
 func TestMergeRefusesWhatIsNotOneWholeRun(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	f := newFolder(t)
 	made := 0
 	part := func(words string) string {

@@ -85,6 +85,7 @@ func TestListAndDoctorSeeWhatIsInstalled(t *testing.T) {
 	rdmacheck(t, 0, "list rules", "LIMIT-1  basic  3 specs")
 	rdmacheck(t, 0, "list plugins", bin+"/rdmacheck-plugin-beta  model, host, ssh")
 	rdmacheck(t, 0, "__complete run --fault qp-churn+m", "qp-churn+memory-pressure\n")
+	rdmacheck(t, 0, "__complete list d", "defects\n")
 	rdmacheck(t, 3, "doctor --target model --plugin acme --plugin /bin/true", "ok       plugin acme",
 		"MISSING  plugin /bin/true", "fix: rdmacheck plugin check /bin/true")
 }

@@ -38,9 +38,11 @@ type Finding struct {
 	Detail string `json:"detail"`
 	// Causes are the points at which a sweep met it.
 	Causes []Cause `json:"points,omitempty"`
-	// Replay names the file beside the report that reruns it. Recording is its content, until that is written.
+	// Replay names the file beside the report that reruns it. Recording is its content, until that is written,
+	// and Steps its length.
 	Replay    string `json:"replay,omitempty"`
 	Recording []byte `json:"-"`
+	Steps     int    `json:"-"`
 
 	// Leaked is how many objects or pages a leak has, and InDevice says that the device holds them.
 	Leaked   int64 `json:"-"`
@@ -93,9 +95,17 @@ func Titles(findings []Finding) []string {
 // Joins reports whether a report has the two as one.
 func (f Finding) Joins(other Finding) bool { return f.Title == other.Title && f.Known == other.Known }
 
-// Merge adds more occurrences to a finding.
+// Wants reports whether a replay of so many steps would be the finding's first, or its shortest.
+func (f Finding) Wants(steps int) bool {
+	return f.Recording == nil && f.Replay == "" || steps < f.Steps
+}
+
+// Merge adds more occurrences to a finding, which keeps the shortest replay.
 func (f *Finding) Merge(more Finding) {
 	f.Count += more.Count
+	if more.Recording != nil && f.Wants(more.Steps) {
+		f.Recording, f.Steps = more.Recording, more.Steps
+	}
 	for _, cause := range more.Causes {
 		if !slices.ContainsFunc(f.Causes, func(other Cause) bool { return other.String() == cause.String() }) {
 			f.Causes = append(slices.Clip(f.Causes), cause)

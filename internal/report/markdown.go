@@ -25,7 +25,7 @@ func (run Run) Markdown(whole Run) []byte {
 	for _, limit := range answer.Limits {
 		m.add("**" + escape(limit) + "**")
 	}
-	m.table(run.table(func(r *Report) Table {
+	m.table("", run.table(func(r *Report) Table {
 		return Table{
 			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
 			{r.Command, Run{r}.Answer(whole).Headline(), r.Kernel, r.RDMACore, r.Defect, fmt.Sprint(r.Seed),
@@ -35,9 +35,9 @@ func (run Run) Markdown(whole Run) []byte {
 	m.topics(run.News())
 	m.failures(run)
 	m.topics(run.Known())
-	m.titledTable("Verdicts", run.suiteTable())
+	m.table("Verdicts", run.suiteTable())
 	m.topics(run.Background())
-	m.titledTable("Sweep", run.table((*Report).sweepTable))
+	m.table("Sweep", run.table((*Report).sweepTable))
 	for _, r := range run {
 		for _, measurement := range r.Measurements {
 			m.measurement(r, measurement)
@@ -99,21 +99,20 @@ func (m *markdown) measurement(r *Report, measurement Measurement) {
 	m.add(fmt.Sprintf("### %s: %s\n\n**%s**", escape(r.Name()), escape(measurement.Title), escape(measurement.Label())))
 	if len(measurement.Series) > 0 {
 		m.add("Unit: " + escape(measurement.Unit))
-		m.table(measurement.Table())
+		m.table("", measurement.Table())
 	}
 	for _, note := range measurement.Notes {
 		m.add(escape(note))
 	}
 }
 
-func (m *markdown) titledTable(heading string, t Table) {
-	if t != nil {
-		m.add("### " + heading)
-		m.table(t)
+func (m *markdown) table(heading string, t Table) {
+	if t == nil {
+		return
 	}
-}
-
-func (m *markdown) table(t Table) {
+	if heading != "" {
+		m.add("### " + heading)
+	}
 	lines := lists.Map(t[:min(len(t), 1+maxTableRows)], func(row []string) string {
 		return "| " + strings.Join(lists.Map(row, escape), " | ") + " |"
 	})

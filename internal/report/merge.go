@@ -3,6 +3,8 @@ package report
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -18,11 +20,9 @@ func Merge(parts []Part) (run Run, err error) {
 	if err != nil {
 		return nil, err
 	}
-	interrupted := slices.ContainsFunc(parts, func(p Part) bool { return p.Interrupted })
-	for _, own := range stacks {
-		merged := mergeStack(own)
-		merged.Interrupted = interrupted
-		run = append(run, merged)
+	run = lists.Map(stacks, mergeStack)
+	for _, merged := range run {
+		merged.Interrupted = slices.ContainsFunc(parts, func(p Part) bool { return p.Interrupted })
 	}
 	run.DemandProof("no part came to a verdict")
 	return run, nil
@@ -45,6 +45,7 @@ func mergeStack(parts []Part) *Report {
 		merged.Spared = AddSparings(merged.Spared, part.Spared...)
 		awaited = append(awaited, part.Shard.AwaitedFindings...)
 		merged.AddFaults(part.Faults...)
+		merged.AddFindings(part.Findings...)
 		for _, trouble := range part.Errors {
 			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s: %s", part.Shard, trouble))
 		}
@@ -52,10 +53,8 @@ func mergeStack(parts []Part) *Report {
 			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s was interrupted", part.Shard))
 		}
 	}
-	merged.Results = append(merged.Results,
-		foldStress(interleave(parts, func(p Part) []Result { return p.Results }))...)
+	merged.Results = foldStress(interleave(parts, func(p Part) []Result { return p.Results }))
 	merged.Sweep = interleave(parts, func(p Part) []Swept { return p.Sweep })
-	merged.Findings = append(merged.Findings, mergeFindings(parts)...)
 	merged.CiteRules(rules)
 	merged.RateHits()
 	for _, entry := range awaitedByAll(parts) {
@@ -92,11 +91,11 @@ func interleave[T any](parts []Part, itemsOf func(Part) []T) (all []T) {
 }
 
 // foldStress keeps, of the results of one name, the one with the worst verdict.
-func foldStress(results []Result) (folded []Result) {
+func foldStress(results []Result) []Result {
 	severity := func(r Result) int {
 		return slices.Index([]Verdict{Unsupported, Skipped, Pass, Deviation, Error, Fail}, r.Verdict)
 	}
-	places := map[string]int{}
+	folded, places := []Result{}, map[string]int{}
 	for _, result := range results {
 		place, seen := places[result.Title()]
 		if !seen || result.Suite != StressSuite {
@@ -114,26 +113,6 @@ func foldStress(results []Result) (folded []Result) {
 	return folded
 }
 
-// mergeFindings keeps, of each finding, the replay with the fewest steps.
-func mergeFindings(parts []Part) (findings []Finding) {
-	var fewestSteps []int
-	for _, part := range parts {
-		for i, finding := range part.Findings {
-			place := slices.IndexFunc(findings, finding.Joins)
-			if place < 0 {
-				findings, fewestSteps = append(findings, finding), append(fewestSteps, part.steps[i])
-				continue
-			}
-			kept := &findings[place]
-			kept.Merge(finding)
-			if finding.Recording != nil && (kept.Recording == nil || part.steps[i] < fewestSteps[place]) {
-				kept.Recording, fewestSteps[place] = finding.Recording, part.steps[i]
-			}
-		}
-	}
-	return findings
-}
-
 // awaitedByAll leaves out the entries of a rule that any part judged only partly.
 func awaitedByAll(parts []Part) (awaited []Awaited) {
 	busy := lists.Keep(parts, func(p Part) bool { return p.opened() || len(p.Errors) > 0 || p.Interrupted })
@@ -149,4 +128,116 @@ func awaitedByAll(parts []Part) (awaited []Awaited) {
 		})
 	}
 	return awaited
+}
+
+// A trait is something that the parts of one run share.
+type trait struct{ name, value string }
+
+// runTraits has a place for each of keys, so that two parts' traits can be compared in turn.
+func (p Part) runTraits(keys []string) []trait {
+	traits := []trait{
+		{"command", p.Command}, {"version of rdmacheck", p.Version}, {"seed", fmt.Sprint(p.Seed)},
+		{"number of parts", fmt.Sprint(p.Shard.Count)},
+		{"plugins and targets", strings.Join(slices.Sorted(slices.Values(p.Shard.Stacks)), ", ")},
+		{"--strict", fmt.Sprint(p.Strict)},
+	}
+	for _, key := range keys {
+		traits = append(traits, trait{key, p.Shard.Selection[key]})
+	}
+	return traits
+}
+
+// stackTraits leaves out the accelerator: one pool of machines may have KVM on only some.
+func (p Part) stackTraits() []trait {
+	return []trait{
+		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device},
+		{"defect", p.Defect},
+		{"monitors", strings.Join(p.Monitors, ", ")}, {"modules", strings.Join(p.Modules, ", ")},
+		{"folder of rdma-core", p.RDMACoreDir},
+	}
+}
+
+// opened is false for a part that had no work, or whose lab never came up. It does not know its stack.
+func (p Part) opened() bool { return p.Evidence != "" }
+
+func agree(parts []Part, traitsOf func(Part) []trait) error {
+	for _, part := range parts {
+		first := traitsOf(parts[0])
+		for i, trait := range traitsOf(part) {
+			if trait != first[i] {
+				return fmt.Errorf("the parts differ in their %s: %s has %q, and %s has %q", trait.name, parts[0].Path,
+					first[i].value, part.Path, trait.value)
+			}
+		}
+	}
+	return nil
+}
+
+// match returns each stack's parts in order, if they are all the parts of one run.
+func match(parts []Part) (stacks [][]Part, err error) {
+	selection := map[string]string{}
+	for _, part := range parts {
+		maps.Copy(selection, part.Shard.Selection)
+	}
+	keys := slices.Sorted(maps.Keys(selection))
+	if err := agree(parts, func(p Part) []trait { return p.runTraits(keys) }); err != nil {
+		return nil, err
+	}
+	shard := parts[0].Shard
+	for _, name := range shard.Stacks {
+		own := lists.Keep(parts, func(p Part) bool { return p.Name() == name })
+		slices.SortStableFunc(own, func(a, b Part) int { return a.Shard.Index - b.Shard.Index })
+		if err := complete(own, shard.Count); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		if err := agree(lists.Keep(own, Part.opened), Part.stackTraits); err != nil {
+			return nil, err
+		}
+		stacks = append(stacks, own)
+	}
+	return stacks, nil
+}
+
+func complete(parts []Part, count int) error {
+	paths := map[int]string{}
+	for _, part := range parts {
+		if earlier, repeated := paths[part.Shard.Index]; repeated {
+			return fmt.Errorf("part %s is given twice, as %s and %s", part.Shard, earlier, part.Path)
+		}
+		paths[part.Shard.Index] = part.Path
+	}
+	var missing []string
+	for index := 1; index <= count; index++ {
+		if paths[index] == "" {
+			missing = append(missing, fmt.Sprint(index, "/", count))
+		}
+	}
+	switch len(missing) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("part %s is missing", missing[0])
+	}
+	return fmt.Errorf("parts %s are missing", someOf(missing, 8))
+}
+
+func (r *Report) checkPart() error {
+	// These two name the merged report's folder.
+	for _, name := range []string{r.Plugin, r.Kind()} {
+		if !filepath.IsLocal(name) || name == "." || strings.ContainsRune(name, filepath.Separator) {
+			return fmt.Errorf("it is not a report of rdmacheck: %q is no name for a plugin or target", name)
+		}
+	}
+	switch {
+	case r.MergedParts > 0:
+		return errors.New("it is no shard, but has been merged already")
+	case r.Shard == nil:
+		return errors.New("it is no shard: its run had no --shard")
+	case !slices.Contains(r.Shard.Stacks, r.Name()):
+		return fmt.Errorf("it is of %s, which its shard does not list", r.Name())
+	}
+	if err := r.Shard.check(); err != nil {
+		return fmt.Errorf("it is part %s, but %w", r.Shard, err)
+	}
+	return nil
 }

@@ -68,3 +68,17 @@ func TestEvidenceThatIsNumberedAnewLeavesNoStaleFile(t *testing.T) {
 		HaveField("Name()", "failure-001.txt"), HaveField("Name()", "failure-002.pcap"),
 		HaveField("Name()", "failure-002.txt")))
 }
+
+func TestADeviationIsStaleOnlyWhereARealDriverNoLongerGivesIt(t *testing.T) {
+	g := NewWithT(t)
+	stale := func(evidence string, check Check) []string {
+		r := on(evidence, Pass)
+		r.Results[0].Checks = []Check{check}
+		r.NoteIfStale(Awaited{Origin: "list:3", Rule: "SRQ-1", Check: "the limit", Observed: "5"})
+		return r.StaleKnown
+	}
+	held := Check{Name: "the limit", Verdict: Pass}
+	g.Expect(stale(SoftwareEvidence, held)).To(ConsistOf(`list:3: SRQ-1 "the limit" no longer gives "5"`))
+	g.Expect(stale(ModelEvidence, held)).To(BeEmpty())
+	g.Expect(stale(SoftwareEvidence, Check{Name: "the limit", Verdict: Deviation, Observed: "5"})).To(BeEmpty())
+}

@@ -1,15 +1,15 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
 
-// ModelEvidence marks results that say nothing of a driver.
-const ModelEvidence = "model"
-
-// The evidence of a real driver: one in software, one on a device of ours, and one on an adapter.
+// The evidence of the model, which says nothing of a driver, and that of a real driver: one in software, one on a
+// device of ours, and one on an adapter.
 const (
+	ModelEvidence    = "model"
 	SoftwareEvidence = "software"
 	EmulatedEvidence = "emulated"
 	HardwareEvidence = "hardware"
@@ -69,17 +69,12 @@ func (s Stack) Describe() string {
 
 // Proves says what a result on the stack shows, and what it does not.
 func (s Stack) Proves() string {
-	switch s.Evidence {
-	case ModelEvidence:
-		return "The specs and the harness on the software NIC. It says nothing of any driver."
-	case SoftwareEvidence:
-		return "A real software driver, whole. It says nothing of any adapter."
-	case EmulatedEvidence:
-		return "The real driver and library on our emulated device. It says nothing of firmware or silicon."
-	case HardwareEvidence:
-		return "The whole stack, on an adapter of a real machine."
-	}
-	return "Nothing is known of this stack."
+	return cmp.Or(map[string]string{
+		ModelEvidence:    "The specs and the harness on the software NIC. It says nothing of any driver.",
+		SoftwareEvidence: "A real software driver, whole. It says nothing of any adapter.",
+		EmulatedEvidence: "The real driver and library on our emulated device. It says nothing of firmware or silicon.",
+		HardwareEvidence: "The whole stack, on an adapter of a real machine.",
+	}[s.Evidence], "Nothing is known of this stack.")
 }
 
 // A Machine is a real one, with the port that was chosen on it.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -39,6 +40,14 @@ func Clip(text string, bytes int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:bytes], "") + "… (cut)"
+}
+
+// someOf lists the first items, and counts the rest.
+func someOf(items []string, named int) string {
+	if len(items) > named+1 {
+		return fmt.Sprintf("%s, %d more", strings.Join(items[:named], ", "), len(items)-named)
+	}
+	return strings.Join(items, ", ")
 }
 
 // FirstLine has no line break.

@@ -133,12 +133,7 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 		}
 	}
 	for i, note := range notes {
-		const named = 4
-		which := subjects[note.Text]
-		if len(which) > named+1 {
-			which = append(which[:named], fmt.Sprintf("%d more", len(which)-named))
-		}
-		notes[i].Text = strings.Join(which, ", ") + ": " + note.Text
+		notes[i].Text = someOf(subjects[note.Text], 4) + ": " + note.Text
 	}
 	return notes
 }

@@ -90,3 +90,38 @@ func (run Run) DemandProof(nothing string) {
 		}
 	}
 }
+
+// A HitRate says how often a spec that was repeated failed.
+type HitRate struct {
+	Rule   string `json:"rule"`
+	Name   string `json:"name"`
+	Fault  string `json:"fault"`
+	Failed int    `json:"failed"`
+	// Runs leaves out those that came to no verdict on the driver.
+	Runs int `json:"runs"`
+}
+
+func (h HitRate) String() string {
+	return fmt.Sprintf("%s failed %d of %d times (%.0f%%)", Result{Rule: h.Rule, Name: h.Name, Fault: h.Fault}.Title(),
+		h.Failed, h.Runs, 100*float64(h.Failed)/float64(h.Runs))
+}
+
+// RateHits sets the hit rates from the results.
+func (r *Report) RateHits() {
+	places := map[HitRate]int{}
+	r.HitRates = nil
+	for _, result := range r.Results {
+		if result.Round == 0 || !result.Verdict.Judged() {
+			continue
+		}
+		spec := HitRate{Rule: result.Rule, Name: result.Name, Fault: result.Fault}
+		if _, seen := places[spec]; !seen {
+			places[spec], r.HitRates = len(r.HitRates), append(r.HitRates, spec)
+		}
+		r.HitRates[places[spec]].Runs++
+		if result.Verdict == Fail {
+			r.HitRates[places[spec]].Failed++
+		}
+	}
+	r.HitRates = slices.DeleteFunc(r.HitRates, func(rate HitRate) bool { return rate.Failed == 0 })
+}

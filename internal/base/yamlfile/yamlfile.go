@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 
 	"go.yaml.in/yaml/v3"
@@ -74,13 +73,8 @@ func Decode[T any](f Format, source string, data []byte) (content T, version int
 		return content, 0, f.Malformed(source, err)
 	case outline == nil:
 		return content, f.Newest, nil
-	case outline.Version == nil:
-	case *outline.Version > f.Newest:
-		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s; it takes a newer rdmacheck",
-			f.Name, source, *outline.Version, f.versions())
-	case *outline.Version < f.Oldest:
-		return content, 0, fmt.Errorf("%s %s has version %d, and this rdmacheck reads %s", f.Name, source,
-			*outline.Version, f.versions())
+	case outline.Version != nil && (*outline.Version < f.Oldest || *outline.Version > f.Newest):
+		return content, 0, fmt.Errorf("%s %s %s", f.Name, source, f.refusal(*outline.Version))
 	}
 	var file struct {
 		Version int
@@ -98,34 +92,13 @@ func Decode[T any](f Format, source string, data []byte) (content T, version int
 	return file.Content, file.Version, nil
 }
 
-func (f Format) versions() string {
+func (f Format) refusal(version int) string {
+	read := fmt.Sprintf("versions %d to %d", f.Oldest, f.Newest)
 	if f.Oldest == f.Newest {
-		return fmt.Sprint("version ", f.Newest)
+		read = fmt.Sprint("version ", f.Newest)
 	}
-	return fmt.Sprintf("versions %d to %d", f.Oldest, f.Newest)
-}
-
-// parse gives the file's one document, if that is cheap to decode.
-func (f Format) parse(source string, text []byte) (*yaml.Node, error) {
-	var root yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	err := decoder.Decode(&root)
-	for err == nil {
-		var rest yaml.Node
-		err = decoder.Decode(&rest)
-		if err == nil && rest.Content[0].ShortTag() != "!!null" {
-			return nil, fmt.Errorf("%[1]s %[2]s goes on after a \"---\"; a file holds one %[1]s", f.Name, source)
-		}
+	if version > f.Newest {
+		read += "; it takes a newer rdmacheck"
 	}
-	if line := tabBehind(err, text); line > 0 {
-		return nil, fmt.Errorf("%s %s: line %d is indented with a tab, and YAML takes only spaces there",
-			f.Name, source, line)
-	}
-	if errors.Is(err, io.EOF) {
-		err = new(budget(8*f.MaxBytes)).spend(&root, 0)
-	}
-	if err != nil {
-		return nil, f.Malformed(source, err)
-	}
-	return &root, nil
+	return fmt.Sprintf("has version %d, and this rdmacheck reads %s", version, read)
 }

@@ -1,7 +1,6 @@
 package measure
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -40,7 +39,6 @@ func measureContextMemory(s *study) {
 			"objects (CTX-3)."},
 	})
 
-	counts := s.counts(10, 100, 1000, MostObjects)
 	for _, kind := range []struct {
 		name    string
 		request func(end) wire.Verb
@@ -49,8 +47,8 @@ func measureContextMemory(s *study) {
 		{"CQs", func(e end) wire.Verb { return &wire.CreateCq{Context: e.context, Entries: 1} }},
 		{"MRs", func(e end) wire.Verb { return &wire.RegMr{Pd: e.pd, Length: 1} }},
 	} {
-		p := plan{name: kind.name, at: counts, settings: s.roomFor(slices.Max(counts)), fresh: true,
-			charts: []*report.Measurement{added, returned}}
+		p := s.counting(kind.name, decades, added, returned)
+		p.fresh = true
 		s.series(p, func(t *trial, count int) {
 			e := t.open(nil)
 			ops := t.creates(count, kind.request(e))

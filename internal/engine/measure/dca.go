@@ -44,48 +44,43 @@ func measureDCA(s *study) {
 			"the QP attached."},
 	})
 
-	counts := s.counts(10, 100, 1000, MostObjects)
-	series := func(name string, charts []*report.Measurement, body func(*trial, int)) {
-		s.series(plan{name: name, at: counts, settings: s.roomFor(slices.Max(counts)), charts: charts}, body)
-	}
 	recordPosts := func(t *trial, name string, posts []*wire.Result) {
 		if isTimed {
 			t.record(postTime, name, medianMicroseconds(posts))
 		}
 		t.record(postCalls, name, meanIoctls(posts))
 	}
-	all := []*report.Measurement{idle, used, postTime, postCalls}
-	series("DCA off", all, func(t *trial, count int) {
-		c := newCrowd(t, count, shape{})
-		t.record(idle, "DCA off", c.grownKiB())
-		first, _ := c.write()
+	s.series(s.counting("DCA off", decades, idle, used, postTime, postCalls), func(t *trial, count int) {
+		g := newGroup(t, count, shape{})
+		t.record(idle, "DCA off", g.grownKiB())
+		first, _ := g.write()
 		recordPosts(t, "DCA off, first", first)
-		t.record(used, "DCA off", c.grownKiB())
+		t.record(used, "DCA off", g.grownKiB())
 	})
-	series("DCA on", all, func(t *trial, count int) {
-		c := newCrowd(t, count, shape{dca: true})
-		t.record(idle, "DCA on", c.grownKiB())
-		first, second := c.write()
+	s.series(s.counting("DCA on", decades, idle, used, postTime, postCalls), func(t *trial, count int) {
+		g := newGroup(t, count, shape{dca: true})
+		t.record(idle, "DCA on", g.grownKiB())
+		first, second := g.write()
 		recordPosts(t, "DCA on, first", first)
 		recordPosts(t, "DCA on, second", second)
-		c.keepOneBusy()
-		t.record(used, "on, one busy QP", c.grownKiB())
-		t.record(used, "on, quiet", c.settledKiB())
+		g.keepOneBusy()
+		t.record(used, "on, one busy QP", g.grownKiB())
+		t.record(used, "on, quiet", g.settledKiB())
 	})
 	for _, ownRQ := range []shape{{ownRQ: true}, {ownRQ: true, dca: true}} {
 		name := map[bool]string{false: "off", true: "on"}[ownRQ.dca] + ", own RQ"
-		series(name, []*report.Measurement{used}, func(t *trial, count int) {
-			c := newCrowd(t, count, ownRQ)
-			c.write()
-			t.record(used, name, c.settledKiB())
+		s.series(s.counting(name, decades, used), func(t *trial, count int) {
+			g := newGroup(t, count, ownRQ)
+			g.write()
+			t.record(used, name, g.settledKiB())
 		})
 	}
 }
 
 type shape struct{ dca, ownRQ bool }
 
-// A crowd is QPs that share a context and a CQ, each connected to itself.
-type crowd struct {
+// A qpGroup is QPs that share a context and a CQ, each connected to itself.
+type qpGroup struct {
 	end
 	cq        wire.Handle
 	qps       []qp
@@ -93,64 +88,64 @@ type crowd struct {
 	beforeKiB float64
 }
 
-func newCrowd(t *trial, count int, s shape) crowd {
+func newGroup(t *trial, count int, s shape) qpGroup {
 	var pool *wire.DcaPool
 	if s.dca {
 		// An explicit 0 makes every QP prime (DCA-6), and lets the pool shrink (DCA-20).
 		pool = &wire.DcaPool{PrimeQps: new(uint32(0)), MinBytes: new(uint64(0))}
 	}
-	c := crowd{end: t.open(pool)}
-	c.cq = c.newCQ(16, 0)
+	g := qpGroup{end: t.open(pool)}
+	g.cq = g.newCQ(16, 0)
 	const writeBytes = 64
-	mr, _ := c.register(2 * writeBytes)
-	c.oneWrite = &wire.PostSend{Requests: []*wire.SendRequest{{
+	mr, _ := g.register(2 * writeBytes)
+	g.oneWrite = &wire.PostSend{Requests: []*wire.SendRequest{{
 		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: writeBytes}},
 		Remote: &wire.Span{Mr: mr, Offset: writeBytes},
 	}}}
 	// On hns both shapes take a buffer of 16 KiB.
-	request := c.rc(c.cq, 256)
+	request := g.rc(g.cq, 256)
 	request.Dca = s.dca
 	if s.ownRQ {
 		request.Cap = &wire.QpCap{MaxSendWr: 128, MaxSendSge: 1, MaxRecvWr: 512, MaxRecvSge: 1}
 	}
-	c.beforeKiB = c.pinnedKiB()
-	c.qps = c.newQPs(count, request)
-	c.connect(c.qps, c.end, c.qps, t.path())
-	return c
+	g.beforeKiB = g.pinnedKiB()
+	g.qps = g.newQPs(count, request)
+	g.connect(g.qps, g.end, g.qps, t.path())
+	return g
 }
 
-func (c crowd) grownKiB() float64 { return c.pinnedKiB() - c.beforeKiB }
+func (g qpGroup) grownKiB() float64 { return g.pinnedKiB() - g.beforeKiB }
 
 // write has each QP in turn post twice and be polled, and returns the results of the posts.
-func (c crowd) write() (first, second []*wire.Result) {
+func (g qpGroup) write() (first, second []*wire.Result) {
 	var batch []*wire.Op
-	for _, each := range c.qps {
-		batch = append(batch, wire.On(each.handle, c.oneWrite), wire.On(each.handle, c.oneWrite), c.poll(c.cq, 2))
+	for _, each := range g.qps {
+		batch = append(batch, wire.On(each.handle, g.oneWrite), wire.On(each.handle, g.oneWrite), g.poll(g.cq, 2))
 	}
-	for turn := range slices.Chunk(c.trial.delivered(c.run(batch...)), 3) {
+	for turn := range slices.Chunk(g.trial.delivered(g.run(batch...)), 3) {
 		first, second = append(first, turn[0]), append(second, turn[1])
 	}
 	return first, second
 }
 
-func (c crowd) keepOneBusy() {
+func (g qpGroup) keepOneBusy() {
 	const writesInPeriod, periods = 4, 3
 	var batch []*wire.Op
 	for range writesInPeriod * periods {
 		batch = append(batch, wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime / writesInPeriod)}),
-			wire.On(c.qps[0].handle, c.oneWrite), c.poll(c.cq, 1))
+			wire.On(g.qps[0].handle, g.oneWrite), g.poll(g.cq, 1))
 	}
-	c.trial.delivered(c.run(batch...))
+	g.trial.delivered(g.run(batch...))
 }
 
 // settledKiB goes by VmPin alone, so that it needs no root. No event tells of a release.
-func (c crowd) settledKiB() float64 {
-	grown := c.grownKiB()
-	for steady := 0; steady < 2 && c.trial.Err == nil; {
+func (g qpGroup) settledKiB() float64 {
+	grown := g.grownKiB()
+	for steady := 0; steady < 2 && g.trial.Err == nil; {
 		// The pool shrinks only inside a verb, and an empty poll will do (DCA-21).
-		c.run(wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime + ops.DCAAgeingTime/4)}),
-			wire.On(c.cq, &wire.Poll{Count: 1}))
-		if now := c.grownKiB(); now < grown {
+		g.run(wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime + ops.DCAAgeingTime/4)}),
+			wire.On(g.cq, &wire.Poll{Count: 1}))
+		if now := g.grownKiB(); now < grown {
 			grown, steady = now, 0
 		} else {
 			steady++

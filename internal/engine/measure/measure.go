@@ -136,20 +136,6 @@ func (s *study) has(device *wire.Device, feature string) bool {
 	return false
 }
 
-func (s *study) counts(all ...int) []int {
-	return slices.DeleteFunc(all, func(count int) bool { return count > s.upTo })
-}
-
-// roomFor gives the settings with which one context can have so many objects of a kind.
-func (s *study) roomFor(objects int) *wire.DeviceSettings {
-	// A driver may give one context only a quarter of a table, and reserve a few entries.
-	entries := uint32(1) << bits.Len(uint(4*(objects+8)))
-	if !s.soft || s.device.GetMaxQp() >= entries {
-		return nil
-	}
-	return &wire.DeviceSettings{TableEntries: entries}
-}
-
 // A plan is one configuration at each of several values.
 type plan struct {
 	name     string
@@ -160,6 +146,19 @@ type plan struct {
 	// charts are told if the series ends early.
 	charts []*report.Measurement
 }
+
+// counting is the plan for those of the counts that are within the bound, on a device that has room for them.
+func (s *study) counting(name string, counts []int, charts ...*report.Measurement) plan {
+	p := plan{name: name, at: lists.Keep(counts, func(count int) bool { return count <= s.upTo }), charts: charts}
+	// A driver may give one context only a quarter of a table, and reserve a few entries.
+	if entries := uint32(1) << bits.Len(uint(4*(slices.Max(p.at)+8))); s.soft && s.device.GetMaxQp() < entries {
+		p.settings = &wire.DeviceSettings{TableEntries: entries}
+	}
+	return p
+}
+
+// decades are the usual counts.
+var decades = []int{10, 100, 1000, MostObjects}
 
 // series makes a trial for each value, until the target has no room for one.
 func (s *study) series(p plan, body func(t *trial, x int)) {

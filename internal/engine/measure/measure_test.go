@@ -48,6 +48,9 @@ func figures(m report.Measurement, name string) map[int]float64 {
 }
 
 func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes seconds")
+	}
 	g, r := NewWithT(t), measured(t, labtest.Config{}, feature{"srqpool", measureSRQs}, 256)
 	g.Expect(r.ExitStatus()).To(BeZero())
 	memory, stalls := chartOf(r, "receive-memory"), chartOf(r, "rnr-stalls")
@@ -64,8 +67,7 @@ func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
 // countingCQs makes so many at each point, and records their number.
 var countingCQs = feature{"cqs", func(s *study) {
 	chart := s.chart(report.Measurement{Name: "cqs"})
-	s.series(plan{name: "cqs", at: []int{2, 1500, 3000, 3},
-		charts: []*report.Measurement{chart}}, func(t *trial, x int) {
+	s.series(s.counting("cqs", []int{2, 1500, 3000, 3}, chart), func(t *trial, x int) {
 		e := t.open(nil)
 		t.record(chart, "cqs", float64(len(e.run(t.creates(x, &wire.CreateCq{Context: e.context, Entries: 1})...))))
 	})
@@ -87,14 +89,14 @@ func refusingCQs(after int, errno wire.Errno) labtest.Config {
 }
 
 func TestASeriesEndsWhereThereIsNoRoomAndLeavesNothingBehind(t *testing.T) {
-	g, r := NewWithT(t), measured(t, refusingCQs(2000, wire.Errno_ENOMEM), countingCQs, 0)
+	g, r := NewWithT(t), measured(t, refusingCQs(2000, wire.Errno_ENOMEM), countingCQs, MostObjects)
 	g.Expect(r).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings", BeEmpty())))
 	g.Expect(figures(r.Measurements[0], "cqs")).To(Equal(map[int]float64{2: 2, 1500: 1500}))
 	g.Expect(r.Measurements[0].Notes).To(ConsistOf(`"cqs" has no figure from 3000 on: create_cq failed with ENOMEM`))
 }
 
 func TestAnyOtherFailureIsAnErrorAndGivesNoFigure(t *testing.T) {
-	g, r := NewWithT(t), measured(t, refusingCQs(10, wire.Errno_EIO), countingCQs, 0)
+	g, r := NewWithT(t), measured(t, refusingCQs(10, wire.Errno_EIO), countingCQs, MostObjects)
 	g.Expect(r.Errors).To(ConsistOf(`measure cqs, "cqs" at 1500: create_cq failed with EIO`))
 	g.Expect(figures(r.Measurements[0], "cqs")).To(Equal(map[int]float64{2: 2}))
 }
@@ -107,8 +109,14 @@ func TestAMonitorsFindingIsReported(t *testing.T) {
 			}
 		})
 	}}
-	NewWithT(t).Expect(measured(t, complains, feature{"srqpool", measureSRQs}, 4).Findings).
+	NewWithT(t).Expect(measured(t, complains, countingCQs, 2).Findings).
 		To(HaveExactElements(HaveField("Title", "device: a complaint")))
+}
+
+func TestEachLayoutCarriesItsMessages(t *testing.T) {
+	r := measured(t, labtest.Config{}, feature{"srqpool", measureSRQs}, 4)
+	NewWithT(t).Expect(chartOf(r, "throughput").Series).
+		To(And(HaveLen(3), HaveEach(HaveField("Points", HaveExactElements(HaveField("Y", BeNumerically(">", 0)))))))
 }
 
 func TestLossesAreCountedAgainstDistinctPackets(t *testing.T) {

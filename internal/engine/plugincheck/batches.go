@@ -15,20 +15,11 @@ import (
 )
 
 // verbsPart is the service that a target's real driver is reached through.
-var verbsPart = part{
-	name: "verbs",
-	connect: func(s *subject) error {
-		s.execute = func(ops ...*wire.Op) (*wire.Results, error) {
-			return wire.NewPluginClient(s.plugin).Execute(s.ctx, &wire.Batch{Ops: ops})
-		}
-		return nil
-	},
-	checks: slices.Concat(
-		[]check{{"service", "Plugin.Execute runs a batch.", checkVerbsService}},
-		batchChecks,
-		[]check{{"shortage", "A shortage that the plugin cannot cause gets UNIMPLEMENTED.", checkShortage}},
-	),
-}
+var verbsPart = part{"verbs", slices.Concat(
+	[]check{{"service", "Plugin.Execute runs a batch.", checkVerbsService}},
+	batchChecks,
+	[]check{{"shortage", "A shortage that the plugin cannot cause gets UNIMPLEMENTED.", checkShortage}},
+)}
 
 // batchChecks hold for the real verbs and for the model, and need no device.
 var batchChecks = []check{

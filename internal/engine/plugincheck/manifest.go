@@ -15,16 +15,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 )
 
-var manifestPart = part{name: "manifest", checks: []check{
-	{"name", "The name can serve as a label and a folder.", ofManifest(checkName)},
-	{"provider", "The provider is the NAME of /etc/libibverbs.d/NAME.driver.", ofManifest(checkProvider)},
-	{"modules", "Each module is given once, by the name that modprobe takes.", ofManifest(checkModules)},
+var manifestPart = part{"manifest", []check{
+	{"name", "The name can serve as a label and a folder.", checkName},
+	{"provider", "The provider is the NAME of /etc/libibverbs.d/NAME.driver.", checkProvider},
+	{"modules", "Each module is given once, by the name that modprobe takes.", checkModules},
 	{"source", "A module source has folders and options of a kernel tree, and a required module to build.",
-		ofManifest(checkSource)},
-	{"profile", "The profile has only values that a conforming driver can show.", ofManifest(checkProfile)},
-	{"known list", "The known list parses, and its rules are a prefix and a number, such as SRQ-7.",
-		ofManifest(checkKnown)},
-	{"defects", "Each defect has a name of its own, and the rule that it breaks.", ofManifest(checkDefects)},
+		checkSource},
+	{"profile", "The profile has only values that a conforming driver can show.", checkProfile},
+	{"known list", "The known list parses, and its rules are a prefix and a number, such as SRQ-7.", checkKnown},
+	{"defects", "Each defect has a name of its own, and the rule that it breaks.", checkDefects},
 	{"device", "A guest's device is a link type, as `rdma link add` takes it, or an emulated device that starts.",
 		checkDevice},
 	{"libraries", "A plugin starts on a machine with no RDMA stack, so it opens libibverbs at run time.",
@@ -36,22 +35,18 @@ var (
 	ruleID = regexp.MustCompile(`^[A-Z][A-Z0-9]*(-[A-Z][A-Z0-9]*)*-[1-9]\d*$`)
 )
 
-func ofManifest(run func(*wire.Manifest) error) func(*subject) error {
-	return func(s *subject) error { return run(s.plugin.Manifest) }
-}
+func checkName(s *subject) error { return launch.CheckPluginName(s.GetName()) }
 
-func checkName(m *wire.Manifest) error { return launch.CheckPluginName(m.GetName()) }
-
-func checkProvider(m *wire.Manifest) error {
-	if !word.MatchString(m.GetProvider()) {
-		return fmt.Errorf("the provider is %q", m.GetProvider())
+func checkProvider(s *subject) error {
+	if !word.MatchString(s.GetProvider()) {
+		return fmt.Errorf("the provider is %q", s.GetProvider())
 	}
 	return nil
 }
 
-func checkModules(m *wire.Manifest) (err error) {
+func checkModules(s *subject) (err error) {
 	seen := map[string]bool{}
-	for _, module := range m.GetModules() {
+	for _, module := range s.GetModules() {
 		// The kernel takes both for the same.
 		name := strings.ReplaceAll(module.GetName(), "-", "_")
 		if !word.MatchString(name) {
@@ -64,18 +59,18 @@ func checkModules(m *wire.Manifest) (err error) {
 	return err
 }
 
-func checkSource(m *wire.Manifest) error {
-	if m.GetSource() == nil {
+func checkSource(s *subject) error {
+	if s.GetSource() == nil {
 		return nil
 	}
-	if !slices.ContainsFunc(m.GetModules(), func(module *wire.Module) bool { return !module.GetOptional() }) {
+	if !slices.ContainsFunc(s.GetModules(), func(module *wire.Module) bool { return !module.GetOptional() }) {
 		return errors.New("no module is required, so the source would never be compiled")
 	}
-	return image.CheckSource(m.GetSource())
+	return image.CheckSource(s.GetSource())
 }
 
-func checkProfile(m *wire.Manifest) (err error) {
-	profile := m.GetProfile()
+func checkProfile(s *subject) (err error) {
+	profile := s.GetProfile()
 	if profile == nil {
 		return nil
 	}
@@ -94,16 +89,16 @@ func checkProfile(m *wire.Manifest) (err error) {
 		errno := fields.Descriptor().Fields().ByTextName(name)
 		mustFail(name, fields.Has(errno) && fields.Get(errno).Enum() == wire.Errno_OK.Number())
 	}
-	hasSuccess := func(s *wire.Statuses) bool {
-		return s != nil && (s.GetReceiver() == wire.Status_SUCCESS || s.GetSender() == wire.Status_SUCCESS)
+	hasSuccess := func(ends *wire.Statuses) bool {
+		return ends != nil && (ends.GetReceiver() == wire.Status_SUCCESS || ends.GetSender() == wire.Status_SUCCESS)
 	}
 	mustFail("bad_receive_key", hasSuccess(profile.GetBadReceiveKey()))
 	mustFail("short_receive", hasSuccess(profile.GetShortReceive()))
 	return err
 }
 
-func checkKnown(m *wire.Manifest) error {
-	list, err := known.Parse("known.yaml", []byte(m.GetKnown()))
+func checkKnown(s *subject) error {
+	list, err := known.Parse("known.yaml", []byte(s.GetKnown()))
 	for _, deviation := range list.Deviations {
 		if !ruleID.MatchString(deviation.Rule) {
 			err = errors.Join(err, fmt.Errorf("%s has the rule %q", deviation.Origin, deviation.Rule))
@@ -112,9 +107,9 @@ func checkKnown(m *wire.Manifest) error {
 	return err
 }
 
-func checkDefects(m *wire.Manifest) (err error) {
+func checkDefects(s *subject) (err error) {
 	seen := map[string]bool{}
-	for _, defect := range m.GetDefects() {
+	for _, defect := range s.GetDefects() {
 		if name := defect.GetName(); name == "" || seen[name] {
 			err = errors.Join(err, fmt.Errorf("the name %q is empty or taken", name))
 		} else if !ruleID.MatchString(defect.GetRule()) {
@@ -126,12 +121,12 @@ func checkDefects(m *wire.Manifest) (err error) {
 }
 
 func checkDevice(s *subject) error {
-	switch m := s.plugin.Manifest; {
-	case m.GetLinkType() != "" && !word.MatchString(m.GetLinkType()):
-		return fmt.Errorf("the link type is %q", m.GetLinkType())
-	case m.GetEmulates():
+	switch {
+	case s.GetLinkType() != "" && !word.MatchString(s.GetLinkType()):
+		return fmt.Errorf("the link type is %q", s.GetLinkType())
+	case s.GetEmulates():
 		return target.TryDevice(s.ctx, s.path)
-	case m.GetLinkType() == "":
+	case s.GetLinkType() == "":
 		return note("it has no link type and emulates no device, so it cannot run on --target vm")
 	}
 	return nil

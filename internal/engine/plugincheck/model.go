@@ -1,44 +1,46 @@
 package plugincheck
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/run"
+	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // modelPart has the checks that need a device. Each gets a new machine.
-var modelPart = part{
-	name: "model",
-	connect: func(s *subject) error {
-		s.execute = func(ops ...*wire.Op) (*wire.Results, error) { return s.executeWithin(time.Minute, ops...) }
-		return s.boot()
+var modelPart = part{"model", slices.Concat(
+	[]check{{"service", "The model boots, and a batch can open its device and use what it creates.",
+		checkModelService}},
+	batchChecks,
+	[]check{
+		{"failed verb", "A verb that fails gives a result with its error, and the batch goes on.",
+			populated(checkFailedVerb)},
+		{"stop on failure", "If an op with stop_on_failure fails, the rest of its batch or task is not run.",
+			populated(checkStopOnFailure)},
+		{"blocked batch", "A batch that is still blocked at its limit gets ABORTED.", checkBlocked},
+		{"count", "Count gives the live objects and the pinned pages.", populated(checkCount)},
+		{"kill", "Kill frees all that a process holds.", populated(checkKill)},
+		{"boot", "Boot replaces the machine, and the same seed gives the same results.", checkBoot},
+		{"defects", "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.",
+			checkPlanting},
+		{"device service", "SoftDevice shows the objects of the model's device.", populated(checkDeviceService)},
 	},
-	checks: slices.Concat(
-		[]check{{"service", "The model boots, and a batch can open its device and use what it creates.",
-			checkModelService}},
-		batchChecks,
-		[]check{
-			{"failed verb", "A verb that fails gives a result with its error, and the batch goes on.",
-				populated(checkFailedVerb)},
-			{"stop on failure", "If an op with stop_on_failure fails, the rest of its batch or task is not run.",
-				populated(checkStopOnFailure)},
-			{"blocked batch", "A batch that is still blocked at its limit gets ABORTED.", checkBlocked},
-			{"count", "Count gives the live objects and the pinned pages.", populated(checkCount)},
-			{"kill", "Kill frees all that a process holds.", populated(checkKill)},
-			{"boot", "Boot replaces the machine, and the same seed gives the same results.", checkBoot},
-			{"defects", "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.",
-				checkPlanting},
-			{"device service", "SoftDevice shows the objects of the model's device.", populated(checkDeviceService)},
-		},
-	),
-}
+)}
 
 const (
 	process = "contract"
@@ -170,7 +172,7 @@ func checkBoot(s *subject) error {
 }
 
 func checkPlanting(s *subject) error {
-	for _, defect := range s.plugin.Manifest.GetDefects() {
+	for _, defect := range s.GetDefects() {
 		if _, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: defect.GetName()}); err != nil {
 			return fmt.Errorf("it did not boot with %s: %w", defect.GetName(), err)
 		}
@@ -188,4 +190,38 @@ func checkDeviceService(s *subject) error {
 		return errors.New("it shows no MR, though one is registered")
 	}
 	return nil
+}
+
+// poolTimeout is for specs that take well under a second, unless the pool deadlocks.
+const poolTimeout = 20 * time.Second
+
+// checkPool runs the pool's specs on the model, where only the plugin's own pool can fail them.
+func (s *subject) checkPool(ctx context.Context, suite harness.Suite) (breach error) {
+	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
+	defer cancel()
+	var r *report.Report
+	j := &job.Job{OnReport: func(reports report.Run) { r = reports[0] }, Set: labs.Set{
+		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1))},
+		Context:  ctx, Progress: io.Discard, Binaries: []labs.Plugin{{Path: s.path, Manifest: s.Manifest}},
+	}}
+	if err := run.Run(j, run.Options{Suites: []harness.Suite{suite}}); err != nil {
+		return err
+	}
+	// One failure for each rule says enough.
+	told := map[string]bool{}
+	for _, result := range r.Results {
+		if result.Verdict.Bad() && !told[result.Rule] {
+			told[result.Rule] = true
+			// After a panic, the stack follows an empty line.
+			reason, _, _ := strings.Cut(result.Reason, "\n\n")
+			breach = errors.Join(breach, fmt.Errorf("%s %s: %.300s", result.Rule, result.Name, reason))
+		}
+	}
+	if ctx.Err() != nil {
+		return errors.Join(breach,
+			fmt.Errorf("the specs had not ended after %s, as if the pool were deadlocked", poolTimeout))
+	} else if breach == nil && !r.Judged() {
+		return note("not checked, since the model has no SRQs")
+	}
+	return breach
 }

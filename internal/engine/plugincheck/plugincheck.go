@@ -32,8 +32,6 @@ var basic = []string{"service", "results", "count"}
 type part struct {
 	name   string
 	checks []check
-	// connect, if set, comes before each check, and sets the subject's execute.
-	connect func(*subject) error
 }
 
 // A note is a check's error for something that is no breach.
@@ -43,10 +41,12 @@ func (n note) Error() string { return string(n) }
 
 // A subject is the plugin, during one check.
 type subject struct {
-	ctx     context.Context
-	path    string
-	plugin  *launch.Plugin
-	execute func(...*wire.Op) (*wire.Results, error)
+	*wire.Manifest
+	ctx    context.Context
+	path   string
+	plugin *launch.Plugin
+	// onModel says that batches go to the model, and not to the real verbs.
+	onModel bool
 	// lastHandle only grows, since the plugin's process outlives a check.
 	lastHandle wire.Handle
 }
@@ -57,10 +57,11 @@ const checkTimeout = 5 * time.Second
 // Check writes each outcome as it comes, and counts the breaches. The suite has the specs of an SRQ pool. An error
 // means that path is no plugin, or that ctx has ended.
 func Check(ctx context.Context, path string, pool harness.Suite, out io.Writer) (breaches int, err error) {
-	s := &subject{path: path}
-	if s.plugin, err = launch.StartUnknown(ctx, path); err != nil {
+	first, err := launch.StartUnknown(ctx, path)
+	if err != nil {
 		return 0, err
 	}
+	s := &subject{Manifest: first.Manifest, path: path, plugin: first}
 	defer func() { s.plugin.Close() }()
 	tell := func(title, promise string, outcome error) (breached bool) {
 		text := "ok      " + title
@@ -81,7 +82,7 @@ func Check(ctx context.Context, path string, pool harness.Suite, out io.Writer) 
 		for _, c := range p.checks {
 			outcome := s.try(ctx, p, c)
 			// A breach may have left anything behind, and must not fail the next check too.
-			if tell(p.name+": "+c.name, c.promise, outcome) && p.connect != nil {
+			if tell(p.name+": "+c.name, c.promise, outcome) && p.name != manifestPart.name {
 				err = s.restart(ctx)
 			}
 			if err := cmp.Or(ctx.Err(), err); err != nil {
@@ -116,9 +117,9 @@ var errSilent = fmt.Errorf("it gave no answer within %s", checkTimeout)
 func (s *subject) try(ctx context.Context, p part, c check) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	s.ctx = ctx
-	if p.connect != nil {
-		err = p.connect(s)
+	s.ctx, s.onModel = ctx, p.name == modelPart.name
+	if s.onModel {
+		err = s.boot()
 	}
 	if err == nil {
 		err = c.run(s)
@@ -136,6 +137,13 @@ func (s *subject) try(ctx context.Context, p part, c check) (err error) {
 func (s *subject) newHandle() wire.Handle {
 	s.lastHandle++
 	return s.lastHandle
+}
+
+func (s *subject) execute(ops ...*wire.Op) (*wire.Results, error) {
+	if s.onModel {
+		return s.executeWithin(time.Minute, ops...)
+	}
+	return wire.NewPluginClient(s.plugin).Execute(s.ctx, &wire.Batch{Ops: ops})
 }
 
 // must runs ops that all have to succeed.

@@ -52,7 +52,7 @@ func Run(j *job.Job, options Options) error {
 	if err := cmp.Or(usage.Among("phase", stress.Phases(), options.Phases...), j.RefusePeer("stress")); err != nil {
 		return err
 	}
-	// A crowd has other QPs beside it.
+	// An episode has other QPs beside those of --qps.
 	if most := shared.MaxQPs * 3 / 4; j.HasMachine() && !j.Dedicated() && options.QPs > most {
 		return usage.Errorf("on a real machine, --qps above %d needs --dedicated", most)
 	}
@@ -64,7 +64,7 @@ func Run(j *job.Job, options Options) error {
 	j.Say("Stressing %d stacks for %s each, seed %d", len(j.Subjects), options.Duration.Round(time.Second/10), *j.Seed)
 	for _, s := range j.Subjects {
 		if j.Context.Err() == nil {
-			t := &turn{Job: j, Options: options, subject: s, totals: stress.NewTotals(), steps: map[int]int{}}
+			t := &turn{Job: j, Options: options, subject: s, totals: stress.NewTotals()}
 			s.NoteError(t.run())
 		}
 		// What is random passes no trigger for certain.
@@ -78,10 +78,8 @@ func Run(j *job.Job, options Options) error {
 type turn struct {
 	*job.Job
 	Options
-	subject *labs.Subject
-	totals  *stress.Totals
-	// steps has the length of each finding's replay, by its place in the report.
-	steps        map[int]int
+	subject      *labs.Subject
+	totals       *stress.Totals
 	began, shown time.Time
 	stop         context.CancelFunc
 }
@@ -220,11 +218,11 @@ func (t *turn) keep(finding report.Finding, e *stress.Episode) int {
 	}
 	r.AddFindings(finding)
 	index := slices.IndexFunc(r.Findings, finding.Joins)
-	if shortest, has := t.steps[index]; len(steps) > 0 && (!has || len(steps) < shortest) {
+	if kept := &r.Findings[index]; len(steps) > 0 && kept.Wants(len(steps)) {
 		file := replayfile.New(finding, clip(e.KernelLog), t.ReplayStack(r.Stack), e.Seed)
 		file.Settings, file.Spared, file.Steps = e.Settings, t.totals.Spared, steps
-		r.Findings[index].Recording, _ = file.Encode() // Its ops have been sent, and its text is printable.
-		t.steps[index] = len(steps)
+		kept.Recording, _ = file.Encode() // Its ops have been sent, and its text is printable.
+		kept.Steps = len(steps)
 	}
 	return index
 }

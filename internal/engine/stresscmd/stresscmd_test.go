@@ -25,7 +25,7 @@ func newTurn(t *testing.T) *turn {
 		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1))},
 	}}
 	NewWithT(t).Expect(j.Start()).To(Succeed())
-	return &turn{Job: j, subject: j.Subjects[0], totals: stress.NewTotals(), steps: map[int]int{}}
+	return &turn{Job: j, subject: j.Subjects[0], totals: stress.NewTotals()}
 }
 
 func finding(title string, steps int) *stress.Episode {

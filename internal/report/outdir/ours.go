@@ -1,6 +1,7 @@
 package outdir
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -95,34 +96,23 @@ type contents struct {
 	parts []contents
 }
 
-func list(dir string) (contents, error) {
-	found, folders, err := listFlat(dir)
-	for _, folder := range folders {
-		if err == nil && isPart(folder) {
-			var part contents
-			part, _, err = listFlat(folder)
-			found.parts = append(found.parts, part)
-		}
-	}
-	return found, err
-}
-
-func listFlat(dir string) (found contents, folders []string, err error) {
-	found.dir = dir
+// list looks into the folders of the run's plugins too, unless dir is one.
+func list(dir string, ofPlugin bool) (contents, error) {
+	found, names := contents{dir: dir}, make([][]string, len(kinds))
 	entries, err := os.ReadDir(dir)
-	names := make([][]string, len(kinds))
 	for _, entry := range entries {
-		if name := entry.Name(); ofARun.MatchString(name) || ofAReplay.MatchString(name) {
-			kind := kindIndex(name)
-			names[kind] = append(names[kind], name)
-		} else if entry.IsDir() {
-			folders = append(folders, filepath.Join(dir, name))
+		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		if ofARun.MatchString(name) || ofAReplay.MatchString(name) {
+			names[kindIndex(name)] = append(names[kindIndex(name)], name)
+		} else if !ofPlugin && entry.IsDir() && isPart(path) {
+			part, unread := list(path, true)
+			found.parts, err = append(found.parts, part), cmp.Or(err, unread)
 		}
 	}
 	for _, name := range slices.Concat(names...) {
 		found.add(name)
 	}
-	return found, folders, err
+	return found, err
 }
 
 func (c *contents) add(name string) {

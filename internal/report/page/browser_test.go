@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	. "github.com/onsi/gomega"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/page/pagetest"
 )
@@ -202,7 +203,8 @@ func TestOnePageHasASweepAStressAndMeasurements(t *testing.T) {
 	p.Expect(p.texts("#sweep td:first-child")).To(HaveExactElements("alloc-pd", "destroy-cq"))
 	p.Expect(p.text("#sweep td:nth-child(4)")).To(HavePrefix(fmt.Sprintln(swept.Sweep[0].Points)))
 	p.Expect(p.all("#stress text", "textContent")).To(ContainElements("churn", "findings", "guest replaced"))
-	p.Expect(p.all("#stress .finding", "tagName")).To(HaveLen(1))
+	found := lists.Keep(stressed.Stress[0].Timeline, func(i report.Interval) bool { return i.Findings > 0 })
+	p.Expect(p.all("#stress .finding", "tagName")).To(And(Not(BeEmpty()), HaveLen(len(found))))
 
 	p.Expect(p.text(".label")).To(HavePrefix(measured.Measurements[0].Label()))
 	p.Expect(p.texts(".unit")).To(HaveExactElements("KiB (log scale)", "NAKs", "KiB"))

@@ -8,6 +8,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"html/template"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -46,17 +48,14 @@ type view struct {
 	News, Known, Background []topic
 	Verdicts                []report.Verdict
 	Results                 *results
-	// HasResults is false for a page of measurements alone.
-	HasResults   bool
-	Sweeps       []sweep
-	Stresses     []stress
-	Measurements []measurement
+	Sweeps                  []sweep
+	Stresses                []stress
+	Measurements            []measurement
 }
 
 type stack struct {
 	*report.Report
 	Answer report.Answer
-	Counts []count
 	Files  []link
 }
 
@@ -84,7 +83,7 @@ type note struct {
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New(outdir.Page).Funcs(template.FuncMap{
-		"text": report.Printable, "number": number, "plural": plural, "duration": duration,
+		"text": report.Printable, "number": number, "plural": plural, "duration": duration, "counts": countsOf,
 	}).Parse(layout))
 })
 
@@ -101,14 +100,13 @@ func newView(at place, run report.Run) view {
 			digest(string(style)), digest(string(script))),
 		Style: style, Script: script,
 		Answer: run.Answer(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run),
-		HasResults: run.CountResults() > 0,
 	}
 	folders, firstResult := map[*report.Report]folder{}, map[*report.Report]int{}
 	for _, r := range run {
 		folders[r], firstResult[r] = folderOf(r, at), len(v.Results.Results)
 		v.Results.add(r, folders[r])
 		files := folders[r].links(outdir.Report, outdir.JUnit)
-		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.Answer(at.whole), countsOf(r), files})
+		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.Answer(at.whole), files})
 		if len(r.Sweep) > 0 {
 			v.Sweeps = append(v.Sweeps, newSweep(r))
 		}
@@ -190,4 +188,36 @@ func duration(seconds float64) string {
 		return fmt.Sprintf("%.1f s", seconds)
 	}
 	return (time.Duration(seconds) * time.Second).String()
+}
+
+// A sweep is the coverage of one report.
+type sweep struct {
+	*report.Report
+	All   report.Family
+	Kinds string
+	// NotRun counts the variants that the stack lacks.
+	NotRun   int
+	Families []family
+}
+
+type family struct {
+	report.Family
+	// The bar's segments end at these percentages of the widest bar.
+	RefusedEnd, AbsorbedEnd, PointsEnd, MissedEnd float64
+}
+
+func newSweep(r *report.Report) sweep {
+	families, all := r.Families()
+	s := sweep{Report: r, All: all, NotRun: r.Count(report.Unsupported) + r.Count(report.Skipped)}
+	widest := 1
+	for _, f := range families {
+		widest = max(widest, f.Points+f.Missed)
+	}
+	end := func(points int) float64 { return float64(1000*points/widest) / 10 }
+	s.Families = lists.Map(families, func(f report.Family) family {
+		return family{f, end(f.Refused), end(f.Refused + f.Absorbed), end(f.Points), end(f.Points + f.Missed)}
+	})
+	count := func(kind string) string { return fmt.Sprint(all.Kinds[kind], " ", kind) }
+	s.Kinds = strings.Join(lists.Map(slices.Sorted(maps.Keys(all.Kinds)), count), ", ")
+	return s
 }

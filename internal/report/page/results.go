@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -135,20 +136,18 @@ func (all *results) add(r *report.Report, files folder) {
 
 func (all *results) detailsOf(r report.Result, files folder, replays map[string]string) encoded {
 	head := func(text string) string { return report.Printable(report.Clip(text, all.bytesPerText)) }
-	d := details{Reason: head(r.Reason)}
-	for _, check := range r.Checks {
-		check.Name, check.Expected, check.Observed, check.Known = head(check.Name), head(check.Expected),
-			head(check.Observed), head(check.Known)
-		d.Checks = append(d.Checks, check)
+	d := details{Reason: head(r.Reason), Findings: lists.Map(r.Findings, head)}
+	for _, c := range r.Checks {
+		c.Name, c.Expected, c.Observed, c.Known = head(c.Name), head(c.Expected), head(c.Observed), head(c.Known)
+		d.Checks = append(d.Checks, c)
 	}
 	if f := r.Failure; f != nil {
+		d.Location, d.Ops, d.KernelLog = head(f.Location), all.lastOps(f.Ops), head(f.KernelLog)
 		// A rerun command that was cut would run something else.
-		d.Location, d.Ops, d.KernelLog, d.Rerun = head(f.Location), all.lastOps(f.Ops), head(f.KernelLog),
-			report.Printable(f.Rerun)
-		d.Files = files.links(f.File, f.Pcap)
+		d.Rerun, d.Files = report.Printable(f.Rerun), files.links(f.File, f.Pcap)
 	}
 	for _, title := range r.Findings {
-		d.Findings, d.Files = append(d.Findings, head(title)), append(d.Files, files.links(replays[title])...)
+		d.Files = append(d.Files, files.links(replays[title])...)
 	}
 	text, _ := json.Marshal(d) // It has only strings.
 	return encoded(text)
