@@ -37,6 +37,7 @@ const (
 	report  = "internal/report"
 	verbs   = "internal/verbs"
 
+	lists     = base + "/lists"
 	stress    = engine + "/stress"
 	history   = stress + "/history"
 	checker   = stress + "/checker"
@@ -56,8 +57,8 @@ var mayImport = map[string][]string{
 	// On the host, from the top down.
 	"cmd":   {cli, specs, faults},
 	cli:     {specs, harness, engine, lab, monitor, judge, report, agentRPC, ops, wire, base},
-	specs:   {harness, ops, wire},
-	faults:  {harness, ops, wire},
+	specs:   {harness, ops, wire, base},
+	faults:  {harness, ops, wire, base},
 	harness: {engine + "/session", lab, monitor, report, agentRPC, ops, wire},
 	engine:  {history, checker, generator, runner, harness, lab, monitor, judge, report, agentRPC, ops, wire, base},
 	lab:     {monitor, judge, report, agentRPC, tunnel, pluginRPC, verbs + "/executor", ops, wire, base},
@@ -78,8 +79,8 @@ var mayImport = map[string][]string{
 	runner:    {history, ops, wire},
 
 	// Pure. The judge takes types from report, and the decoder of known lists from yamlfile.
-	judge:   {report, base + "/yamlfile", ops, wire},
-	checker: {history, ops, wire},
+	judge:   {report, base + "/yamlfile", lists, ops, wire},
+	checker: {history, ops, wire, lists},
 	history: {wire},
 	ops:     {wire},
 

@@ -158,7 +158,7 @@ func TestALabThatCannotStartExits3(t *testing.T) {
 	run.Expect(run.report()).To(And(HaveField("Errors", HaveLen(1)), HaveField("StaleKnown", BeEmpty())))
 	doctor := rdmacheck(t, "doctor")
 	doctor.Env = run.Env
-	doctor.exits(3).says("MISSING  QEMU", "mend: sudo apt-get install qemu-system-x86")
+	doctor.exits(3).says("MISSING  QEMU", "fix: sudo apt-get install qemu-system-x86")
 
 	inGuest(t, "--spec", "no spec is called this").exits(3).says("no spec matches")
 	rdmacheck(t, "run", "--suite", "srq", "--rule", "POOL-1").exits(3).says("no spec matches")

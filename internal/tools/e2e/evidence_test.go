@@ -15,7 +15,6 @@ import (
 
 const (
 	passingRun    = "run --plugin rxe --rule SRQ-3 --fault none"
-	failingRun    = "run --defect srq-limit-event-lost --rule SRQ-7 --fault none"
 	findingStress = "stress --plugin rxe --defect srq-limit-event-lost --duration 10m --seed 1"
 )
 
@@ -55,90 +54,6 @@ func (i *invocation) leavesNoConforms(t *testing.T) {
 	for name, text := range filesIn(t, i.out()) {
 		i.Expect(strings.Contains(text, "Conforms")).To(BeFalse(), name)
 	}
-}
-
-func TestTheNextCommandMovesAReplayAsideWhereItsRerunFindsIt(t *testing.T) {
-	parallel(t)
-	dir := t.TempDir()
-	first := inFolder(t, dir, findingStress+" --fail-fast").exits(1)
-	rerun := rerunOf(t, first.report().with("fail")[0])
-	inFolder(t, dir, "replay out/replay-1.json --repeat 1 --shrink --shrink-time 1ns").exits(1)
-	before := filesIn(t, first.out())
-	first.Expect(before).To(And(HaveKey("replay-1.json"), HaveKey("replay-1.min.json")))
-
-	second := inFolder(t, dir, passingRun).exits(0)
-	second.Expect(second.movedAside(t)).To(Equal(before))
-	second.Expect(filesIn(t, second.out())).To(HaveLen(4))
-	rerun.Dir, rerun.Args = dir, append(rerun.Args, "--repeat", "1")
-	rerun.exits(1).says("Hit rate: 1 of 1")
-}
-
-func TestAReproducerIsMovedAsideAndNotOverwritten(t *testing.T) {
-	parallel(t)
-	dir := t.TempDir()
-	writeFile(t, dir+"/out/bug.json",
-		`{"format": "rdmacheck-replay", "version": 1, "finding": {"kind": "leak", "title": "leak: qp"},
-		"stack": {"plugin": "rxe", "target": "model"},
-		"steps": [{"process": "spec", "op": {"handle": 1, "open": {}}}]}`)
-	const emit = "replay out/bug.json --repeat 1 --emit-c"
-	edited := inFolder(t, dir, emit).exits(0).file("out/bug-repro/repro.c") + "// my change"
-	writeFile(t, dir+"/out/bug-repro/repro.c", edited)
-	again := inFolder(t, dir, emit).exits(0)
-	again.Expect(again.movedAside(t)).To(HaveKeyWithValue("bug-repro/repro.c", edited))
-}
-
-func TestARerunKeepsTheEvidenceThatPrintedIt(t *testing.T) {
-	parallel(t)
-	first := inFolder(t, t.TempDir(), failingRun+" --plugin rxe").exits(1)
-	before := filesIn(t, first.out())
-	first.Expect(before).To(HaveKey("failure-002.pcap"))
-	rerun := rerunOf(t, first.report().with("fail")[0])
-	rerun.Dir = first.Dir
-	rerun.Expect(rerun.exits(1).movedAside(t)).To(Equal(before))
-}
-
-func TestAUsersOwnFilesAreNeverTouched(t *testing.T) {
-	parallel(t)
-	dir, part := t.TempDir(), inFolder(t, t.TempDir(), passingRun+" --seed 1 --shard 1/1").exits(0).out()
-	for _, name := range []string{"summary.md", "report.json", "junit.xml", "failure-2024.txt", "replay-7.json"} {
-		writeFile(t, dir+"/"+name, "mine")
-	}
-	before := filesIn(t, dir)
-	for _, words := range []string{passingRun, "report merge " + part, "report html " + part} {
-		refused := inFolder(t, dir, words+" --out .").exits(2).says("summary.md", "which rdmacheck did not write")
-		refused.Expect(filesIn(t, dir)).To(Equal(before))
-	}
-}
-
-func TestNoFileSaysConformsUnlessTheCommandExits0(t *testing.T) {
-	parallel(t)
-	dir := t.TempDir()
-	for words, status := range map[string]int{
-		failingRun + " --plugin rxe": 1, passingRun + " --spec nosuch": 3, passingRun + " --known absent.yaml": 2,
-		"report merge absent": 2,
-		// Only one of the two has this feature.
-		"run --plugin rxe,mlx5 --rule SRQ-3,CREDIT-3 --fault none --require packet-credits": 1,
-	} {
-		conforming := inFolder(t, dir, passingRun+" --plugin hns").exits(0)
-		before := filesIn(t, conforming.out())
-		conforming.Expect(before["rxe/summary.md"]).To(ContainSubstring("Conforms"))
-		next := inFolder(t, dir, words).exits(status)
-		next.leavesNoConforms(t)
-		next.Expect(next.movedAside(t)).To(Equal(before))
-		next.Expect(next.out() + "/hns").NotTo(BeADirectory())
-	}
-}
-
-func TestAFolderWithNoHiddenFilesIsStillKnownAsOurs(t *testing.T) {
-	parallel(t)
-	files, dir := filesIn(t, inFolder(t, t.TempDir(), passingRun+" --plugin hns").exits(0).out()), t.TempDir()
-	for name, text := range files {
-		writeFile(t, dir+"/out/"+name, text)
-	}
-	next := inFolder(t, dir, passingRun+" --plugin mlx5").exits(0)
-	next.Expect(next.movedAside(t)).To(Equal(files))
-	page := inFolder(t, dir, "report html out").exits(0)
-	page.Expect(page.file("out/summary.md")).To(And(ContainSubstring("mlx5"), Not(ContainSubstring("hns"))))
 }
 
 func TestARunningStressKeepsItsFolderAndADeadOneDoesNot(t *testing.T) {

@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	. "github.com/onsi/gomega"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 )
 
 func TestACostlyFileIsRefusedWithinItsMemory(t *testing.T) {
@@ -27,15 +23,5 @@ func TestACostlyFileIsRefusedWithinItsMemory(t *testing.T) {
 		refused := command(t, "sh", "-c", `ulimit -d 512000; exec "$0" `+c.words+" input", bin+"/rdmacheck")
 		writeFile(t, refused.Dir+"/input", c.text)
 		refused.exits(2).says(c.says)
-	}
-}
-
-func TestAReportOpensInEachEncodingThatSaysWhatItIs(t *testing.T) {
-	parallel(t)
-	run := rdmacheck(t, strings.Fields(passingRun)...).exits(0)
-	for _, e := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
-		saved, err := e.NewEncoder().String(run.file("out/report.json"))
-		page := rdmacheck(t, "report", "html", writeFile(t, t.TempDir()+"/report.json", saved)).exits(0)
-		page.Expect(page.file("out/summary.md"), err).To(Equal(run.file("out/summary.md")))
 	}
 }

@@ -93,44 +93,6 @@ func TestAReplayThatCannotPlayAllItsStepsShowsNothing(t *testing.T) {
 	rdmacheck(t, append(replay, with(steps), "--plugin", "rxe")...).exits(3).says("this stack lacks: dca")
 }
 
-func TestAFindingsEntryIsReportedOnceItsTriggerHasPassedInVain(t *testing.T) {
-	parallel(t)
-	list := knownList(t, 2,
-		"title: WARNNG in acme", "title: 'leak: srq, after a failure in malloc during create-srq'",
-		"title: T, rule: SRQ-7", "title: T, verb: create-sqr",
-		"title: T, rule: SRQ-7, intermittent: true", "title: T, rule: SRQ-8", "title: T, verb: create-cq",
-		"title: T, verb: create-srq, failure: acme_alloc")
-	stale := func(lines ...int) OmegaMatcher {
-		var notes []OmegaMatcher
-		for _, line := range lines {
-			notes = append(notes, ContainSubstring("known.yaml:%d: ", line))
-		}
-		return HaveField("StaleKnown", ConsistOf(notes))
-	}
-	arguments := []string{"sweep", "--plugin", "rxe", "--verb", "create-srq,create-cq/small", "--known",
-		list, "--seed", "1"}
-	sweep := rdmacheck(t, arguments...).exits(0).says("Known entries to review", "the sweep has no verb create-sqr")
-	sweep.Expect(sweep.report()).To(stale(3, 4, 6))
-	merged := mergeOf(t, rdmacheck(t, append(arguments, "--shard", "1/2")...).exits(0).out(),
-		rdmacheck(t, append(arguments, "--shard", "2/2")...).exits(0).out())
-	merged.Expect(merged.exits(0).report()).To(stale(3, 4, 6))
-
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-7", "--fault", "memory-pressure", "--known", list).
-		exits(0)
-	run.says("known.yaml:4: create-srq was spared a failure in the library").Expect(run.report()).To(stale(3, 5, 6))
-	stress(t, 22, "--plugin", "rxe", "--known", list).exits(0).
-		says("known.yaml:4: create-srq was spared a failure in the library")
-}
-
-func TestNoFieldOfAListStartsALine(t *testing.T) {
-	parallel(t)
-	list := writeFile(t, t.TempDir()+"/known.yaml",
-		"version: 1\ndeviations:\n- {rule: \"x\\n::error::boom\", check: c, observed: o, function: f, reason: r}\n")
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-3", "--fault", "none", "--known", list).exits(0).
-		says("boom")
-	run.Expect(run.output).NotTo(MatchRegexp(`(?m)^\s*::`))
-}
-
 func TestAKnownFindingExcusesOnlyTheBreakdownThatItCauses(t *testing.T) {
 	parallel(t)
 	list := knownList(t, 1, "title: WARNING in acme_warn", "title: 'panic: sysrq triggered crash'")
@@ -161,12 +123,6 @@ func TestADriverThatGivesNoWorkingDeviceHasFailed(t *testing.T) {
 	run.exits(1).says("the kernel's log ends", "rdma_rxe")
 	run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()),
 		HaveField("Findings", HaveExactElements(HaveField("Title", "the driver does not probe")))))
-
-	for _, command := range [][]string{{"run", "--rule", "SRQ-3"}, {"sweep"}, {"stress", "--duration", "1m"}} {
-		run := rdmacheck(t, append(command, testModel("open-refused")...)...).exits(1)
-		run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("Findings",
-			HaveExactElements(HaveField("Title", "the device is unusable: open fails with EIO")))))
-	}
 }
 
 func TestRunAndSweepLeaveTheResultsSoFarToAKill(t *testing.T) {

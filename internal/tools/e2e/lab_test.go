@@ -89,7 +89,7 @@ func TestLabPassesTheSRQSuitesOnTheHost(t *testing.T) {
 	t.Run("stress", func(t *testing.T) { lab.onHost(t, "user", "stress --duration 60s --qps 200", 0) })
 	t.Run("doctor", func(t *testing.T) {
 		lab.ssh(t, "user@a", bin+"/rdmacheck doctor --target host").exits(0).
-			says("uses rxe0 port 1", "limited", "mend: sudo rdmacheck run")
+			says("uses rxe0 port 1", "limited", "fix: sudo rdmacheck run")
 		lab.ssh(t, "user@a", "ulimit -l 64; "+bin+"/rdmacheck doctor --target host").exits(3).
 			says("may pin only 64 KiB", "memlock unlimited")
 	})

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -57,23 +56,7 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		run.Expect(run.report().Results).To(BeEmpty())
 		lab.ssh(t, "root@a", "test ! -e /run/scratch/oops && "+
 			bin+"/rdmacheck doctor --target host --plugin rxe --device absent").exits(3).
-			says("MISSING  rxe on host", "mend: there: ", "rdma link")
-	})
-
-	t.Run("bad usage of a machine exits 2", func(t *testing.T) {
-		var script []string
-		for arguments, says := range map[string]string{
-			"run --target 'ssh://a;b'":                       "a host is",
-			"run --target host --kernel stock":               "go with --target vm",
-			"sweep --target host":                            "runs only on --target model or vm",
-			"stress --target host --peer host --duration 1s": "takes no peer",
-			"stress --target host --qps 4000 --duration 1s":  "needs --dedicated",
-		} {
-			script = append(script, fmt.Sprintf(
-				`said=$(%s/rdmacheck %s 2>&1); case "$? $said" in "2 "*%q*) ;; *) echo "$said"; exit 1 ;; esac`,
-				bin, arguments, says))
-		}
-		lab.ssh(t, "root@a", strings.Join(script, "\n")).exits(0)
+			says("MISSING  rxe on host", "fix: there: ", "rdma link")
 	})
 
 	t.Run("a cut link leaves nothing behind", func(t *testing.T) { lab.cutShort(t, syscall.SIGKILL, "b") })

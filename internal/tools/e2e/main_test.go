@@ -17,34 +17,35 @@ const root = "../../.."
 // `make run` uses the default.
 const gentleChurn = "qp-churn:rate=20"
 
-// Many tests wait for a deadline to pass, which would leave a core idle.
-var atOnce = flag.Int("at-once", runtime.GOMAXPROCS(0)+1, "run this many tests at a time")
-
 // bin holds rdmacheck, selftest, the agent and the plugins, and helpers holds the rest.
 var bin, helpers string
 
 func TestMain(m *testing.M) {
-	flag.Parse()
-	if testing.Short() {
-		return
-	}
 	if err := runTests(m); err != nil {
 		log.Fatal(err)
 	}
 }
 
 func runTests(m *testing.M) error {
+	// Many tests wait for a deadline to pass, which would leave a core idle. The command line can still change this.
+	atOnce := flag.Lookup("test.parallel").Value.(flag.Getter)
+	err := atOnce.Set(fmt.Sprint(runtime.GOMAXPROCS(0) + 1))
+	flag.Parse()
+	if err != nil || testing.Short() {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "rdmacheck-e2e-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
 	bin, helpers = dir+"/bin", dir+"/helpers"
-	if err := errors.Join(buildAll(), flag.Set("test.parallel", "1000")); err != nil {
+	// From here on, [parallel] keeps the limit.
+	running = make(chan struct{}, max(atOnce.Get().(int), 1))
+	close(lastStarted)
+	if err := errors.Join(atOnce.Set("1000"), buildAll()); err != nil {
 		return err
 	}
-	running = make(chan struct{}, max(*atOnce, 1))
-	close(lastStarted)
 	m.Run()
 	return nil
 }

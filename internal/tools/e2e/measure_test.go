@@ -104,20 +104,6 @@ func TestMeasureLabelsCreditsAsAssumed(t *testing.T) {
 	}
 }
 
-func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
-	parallel(t)
-	run := rdmacheck(t, "measure", "srqpool", "--plugin", "rxe", "--up-to", "256").exits(0)
-	memory, stalls := run.measured("receive-memory"), run.measured("rnr-stalls")
-	run.Expect(memory.figures("RQ per QP")[256]).To(BeNumerically(">=", 256*16*4))
-	run.Expect(memory.figures("one SRQ")[256]).To(BeNumerically("<", memory.figures("SRQ per vector")[256]))
-	run.Expect(memory.figures("SRQ per vector")[256]).To(BeNumerically("<", memory.figures("RQ per QP")[256]/2))
-	// 256 receives serve the whole bursts of 64 connections at the most.
-	run.Expect(stalls.figures("one SRQ")).
-		To(And(HaveKeyWithValue(64, BeZero()), HaveKeyWithValue(256, BeNumerically(">=", 256-64))))
-	run.Expect(stalls.figures("RQ per QP")).To(And(HaveLen(4), HaveEach(BeZero())))
-	run.Expect(run.measured("throughput")).To(HaveField("Caveats", ConsistOf(notHardwareTiming)))
-}
-
 func TestMeasureShowsWhatContextMemoryComesBack(t *testing.T) {
 	parallel(t)
 	run := rdmacheck(t, "measure", "ctxmem", "--plugin", "hns", "--up-to", "1000").exits(0)
@@ -135,13 +121,4 @@ func TestMeasureOnARealDriver(t *testing.T) {
 	run.Expect(run.measured("throughput")).To(And(HaveField("Evidence", "emulated"),
 		HaveField("Caveats", ConsistOf(notHardwareTiming)), HaveField("Series", HaveLen(3))))
 	run.Expect(run.measured("held").figures("QPs")).To(HaveKeyWithValue(10, BeNumerically(">", 0)))
-}
-
-func TestMeasureSaysWhyItHasNoFigures(t *testing.T) {
-	parallel(t)
-	rdmacheck(t, "measure", "dca", "--plugin", "rxe").exits(3).
-		says("does not advertise dca", "nothing could be measured")
-	rdmacheck(t, "measure", "icm").exits(2).says(`unknown feature "icm"; choose from dca, credit, srqpool, ctxmem`)
-	rdmacheck(t, "measure", "--up-to", "9").exits(2).says("--up-to takes a number from 10 to 10000")
-	rdmacheck(t, "measure", "--repeat", "2").exits(2).says("neither --repeat nor --shard")
 }

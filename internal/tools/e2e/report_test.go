@@ -30,11 +30,7 @@ type report struct {
 		Fired int    `json:"fired"`
 	} `json:"faults"`
 	Findings []finding `json:"findings"`
-	HitRates []struct {
-		Rule         string
-		Failed, Runs int
-	} `json:"hit_rates"`
-	Sweep []struct {
+	Sweep    []struct {
 		Verb                              string
 		Points, Refused, Absorbed, Missed int
 		FirstUse                          int `json:"first_use"`

@@ -34,15 +34,6 @@ func longReceives(m *model.Machine) {
 	})
 }
 
-func refusesOpen(m *model.Machine) {
-	m.BeforeVerb(func(c *model.Call) *wire.Result {
-		if c.Op.GetOpen() != nil {
-			return model.Status(wire.Errno_EIO)
-		}
-		return nil
-	})
-}
-
 func main() {
 	personality := model.Generic()
 	personality.Features = append(personality.Features, wire.FeatureSRQResize)
@@ -57,8 +48,7 @@ func main() {
 		}
 		personality.Defects = append(personality.Defects, model.Defect{Name: "noisy+" + defect.Name, Plant: both})
 	}
-	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy},
-		model.Defect{Name: "open-refused", Plant: refusesOpen})
+	personality.Defects = append(personality.Defects, model.Defect{Name: "noisy", Plant: noisy})
 	personality.Defects = append(personality.Defects, minimal...)
 	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "testmodel", Provider: "none"}, Model: personality})
 }
