@@ -3,9 +3,12 @@
 package emulated
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -62,6 +65,20 @@ func checked(address uint64, access func() error) error {
 		return Violation{what, err.Error()}
 	}
 	return nil
+}
+
+// LogTableEntries sizes a table by the settings, if they give a size.
+func (d *Device) LogTableEntries(usual uint32) uint32 {
+	return uint32(bits.Len32(cmp.Or(d.Settings.GetTableEntries(), usual)) - 1)
+}
+
+// Answer calls a function at once, or after a delay.
+func (d *Device) Answer(delay time.Duration, answer func()) {
+	if delay == 0 {
+		answer()
+	} else {
+		d.Clock.After(delay, answer)
+	}
 }
 
 // Bit is the value of a field of one bit.

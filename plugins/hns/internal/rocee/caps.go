@@ -1,9 +1,6 @@
 package rocee
 
 import (
-	"cmp"
-	"math/bits"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -24,11 +21,10 @@ const (
 )
 
 func (d *device) logEntries(kind emulated.Kind) uint32 {
-	entries := uint32(defaultEntries)
 	if kind == kindQP || kind == kindCQ {
-		entries *= banks
+		return d.LogTableEntries(banks * defaultEntries)
 	}
-	return uint32(bits.Len32(cmp.Or(d.Settings.GetTableEntries(), entries)) - 1)
+	return d.LogTableEntries(defaultEntries)
 }
 
 // capabilities has the first five descriptors of the answer. It leaves at 0 all that the device lacks.

@@ -108,16 +108,15 @@ func (d *device) post(request []byte, synchronous bool) result {
 	if failed {
 		status = mailboxFailed
 	}
-	switch event := (values{eventToken: mailboxToken.get(request), eventStatus: status}); {
+	switch {
 	case synchronous && failed:
 		return notExecuted
 	case synchronous:
 	case !mailboxByEvent.is(request):
 		d.mailboxStatus = status
-	case delay == 0:
-		d.raise(mailboxEvent, event)
 	default:
-		d.Clock.After(delay, func() { d.raise(mailboxEvent, event) })
+		event := values{eventToken: mailboxToken.get(request), eventStatus: status}
+		d.Answer(delay, func() { d.raise(mailboxEvent, event) })
 	}
 	return succeeded
 }

@@ -1,9 +1,6 @@
 package connectx
 
 import (
-	"cmp"
-	"math/bits"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -26,10 +23,6 @@ const (
 
 	capabilityBytes = 256
 )
-
-func (d *device) logEntries() uint32 {
-	return uint32(bits.Len32(cmp.Or(d.Settings.GetTableEntries(), defaultEntries)) - 1)
-}
 
 var (
 	capLogMaxSRQDepth, capLogMaxQPDepth = field{0x80, 8}, field{0x88, 8}
@@ -55,7 +48,8 @@ var (
 // capabilities leaves at 0 all that the device lacks.
 func (d *device) capabilities() map[uint16][]byte {
 	const compareSwapAndFetchAdd, eightBytes = 3, 1 << 3
-	entries, can := d.logEntries(), func(feature string) uint32 { return emulated.Bit(d.Can(feature)) }
+	entries := d.LogTableEntries(defaultEntries)
+	can := func(feature string) uint32 { return emulated.Bit(d.Can(feature)) }
 	return map[uint16][]byte{
 		generalCapabilities: values{
 			capLogMaxQP: entries, capLogMaxCQ: entries, capLogMaxMkey: entries, capLogMaxSRQ: entries,

@@ -44,17 +44,12 @@ func (d *device) runSlot(index int) {
 	events := d.eqFor(commandEvent)
 	delivery, delay, err := d.deliver(slot, address)
 	d.Note(subject, err)
-	answer := func() {
+	d.Answer(delay, func() {
 		// The low bit is clear, which gives the slot back.
 		if !d.Note(subject, d.Store(address+slotStatus, []byte{delivery << 1})) && events != nil {
 			events.post(commandEvent, values{eventSlots: 1 << index})
 		}
-	}
-	if delay == 0 {
-		answer()
-	} else {
-		d.Clock.After(delay, answer)
-	}
+	})
 }
 
 func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time.Duration, err error) {

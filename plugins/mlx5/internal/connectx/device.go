@@ -88,7 +88,8 @@ func (d *device) Reset() {
 // restart forgets all objects and pages, and takes up the latest settings.
 func (d *device) restart() {
 	d.DropAll()
-	d.firmware = firmware{tableEntries: 1 << d.logEntries(), offered: d.capabilities(), chosen: d.capabilities()}
+	d.firmware = firmware{offered: d.capabilities(), chosen: d.capabilities()}
+	d.tableEntries = 1 << d.LogTableEntries(defaultEntries)
 	d.LentPages = 0
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
@@ -251,9 +252,7 @@ func (t transition) apply(q *qp, c call) error {
 		return badParameter
 	}
 	q.context, q.onNIC.PD = context, pd.Number()
-	others := slices.DeleteFunc(slices.Clone(q.Holds), func(held *emulated.Object) bool {
-		return held.View.GetKind() == kindPD
-	})
+	others := lists.Keep(q.Holds, func(held *emulated.Object) bool { return held.View.GetKind() != kindPD })
 	q.Hold(append(others, pd)...)
 	return nil
 }
