@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -75,7 +76,7 @@ var _ = rules.Add(harness.Rule{
 
 	It("keeps each QP's mode when the two alternate on one CQ", harness.ByDriver, func() {
 		modes, cq := []mode{byMessage, byPacket, byMessage, byMessage, byPacket, byPacket, byMessage}, h.NewCQ(0)
-		qps := traffic.Map(modes, func(m mode) traffic.QP {
+		qps := lists.Map(modes, func(m mode) traffic.QP {
 			create := h.QPRequest(rc, cq, 0)
 			create.PacketCredits = m == byPacket
 			return h.NewQP(create).Loop().Sender

@@ -1,13 +1,12 @@
 package credit
 
 import (
-	"slices"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -21,7 +20,7 @@ var _ = rules.Add(harness.Rule{
 		inEachMode("carries "+opcode.String()+" at each size around the MTU", func(m mode) {
 			link, mtu := open(lab).link(m), lab.Device().GetMtu()
 			lengths := []uint32{0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0, 17*mtu - 1}
-			link.Exchanges(traffic.Map(lengths, func(n uint32) traffic.Message {
+			link.Exchanges(lists.Map(lengths, func(n uint32) traffic.Message {
 				return link.Request(opcode, n)
 			})...)
 		})
@@ -89,7 +88,7 @@ var _ = rules.Add(harness.Rule{
 	It("completes each connection's requests in order when all send at once", harness.ByDevice, func() {
 		const each = 8
 		links := onOneCQ(byPacket, byMessage, byPacket, byMessage)
-		writes := traffic.Map(links, func(link *traffic.Link) []traffic.Message {
+		writes := lists.Map(links, func(link *traffic.Link) []traffic.Message {
 			return traffic.Times(each, func() traffic.Message { return longWrite(link, 6) })
 		})
 		for i, link := range links {
@@ -97,9 +96,7 @@ var _ = rules.Add(harness.Rule{
 		}
 		all := links[0].Sender.Completions(each * len(links))
 		for i, link := range links {
-			own := slices.DeleteFunc(slices.Clone(all), func(c *wire.Completion) bool {
-				return c.GetQpNumber() != link.Sender.Number()
-			})
+			own := lists.Keep(all, func(c *wire.Completion) bool { return c.GetQpNumber() == link.Sender.Number() })
 			link.Ended(writes[i], own, wire.Status_SUCCESS)
 			link.Moved(writes[i]...)
 		}

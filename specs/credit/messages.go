@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -78,7 +79,7 @@ var _ = rules.Add(harness.Rule{
 			link.Transfers(link.Request(read, traffic.Payload))
 			link.Delivers(posted...)
 		}).acks()
-		codes := traffic.Map(acks, (*wire.Packet).GetCode)
+		codes := lists.Map(acks, (*wire.Packet).GetCode)
 		lab.Require("the credit codes", slices.Compact(codes)).To(Equal([]uint32{noLimitCode}))
 	})
 

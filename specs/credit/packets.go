@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -160,7 +161,7 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	// drops sends one message on each of the flows at once, through a slow switch that
 	// holds their grants and no more, and counts the packets that it drops.
-	drops := func(m mode, flows int, opcode wire.Opcode, lengths ...uint32) (dropped int) {
+	drops := func(m mode, flows int, opcode wire.Opcode, lengths ...uint32) int {
 		GinkgoHelper()
 		h := open(lab)
 		bottleneck := &wire.Switch{BufferPackets: uint32(flows * h.grant()), Slowdown: 8}
@@ -187,12 +188,8 @@ var _ = rules.Add(harness.Rule{
 				link.Exchanged(messages[i], receives[i])
 			}
 		}
-		for _, flight := range lab.SoftDevice().Packets(bottleneck.GetSourceQps()...) {
-			if flight.GetDroppedBySwitch() {
-				dropped++
-			}
-		}
-		return dropped
+		flights := lab.SoftDevice().Packets(bottleneck.GetSourceQps()...)
+		return len(lists.Keep(flights, (*wire.Flight).GetDroppedBySwitch))
 	}
 
 	DescribeTable("drops nothing in packet mode, of", harness.ByDevice, func(flows int, opcode wire.Opcode) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
@@ -49,13 +50,8 @@ func record(link *traffic.Link, body func()) (t trace) {
 	return t
 }
 
-func (t trace) acks() (acks []*wire.Packet) {
-	for _, flight := range t.responses {
-		if flight.GetPacket().IsACK() {
-			acks = append(acks, flight.GetPacket())
-		}
-	}
-	return acks
+func (t trace) acks() []*wire.Packet {
+	return lists.Keep(lists.Map(t.responses, (*wire.Flight).GetPacket), (*wire.Packet).IsACK)
 }
 
 // freshACK has the link carry a write, and returns its ACK. Receives that were posted are then known to the sender.
@@ -71,7 +67,7 @@ const lateness = time.Millisecond
 
 // impair replaces a run of a QP's packets with copies, each of which arrives that much late. With none, they are lost.
 func impair(qp traffic.QP, after, count uint32, copies ...time.Duration) *wire.Mishap {
-	lateNs := traffic.Map(copies, time.Duration.Nanoseconds)
+	lateNs := lists.Map(copies, time.Duration.Nanoseconds)
 	return &wire.Mishap{SourceQp: qp.Number(), After: after, More: count - 1, LateNs: lateNs}
 }
 
@@ -97,15 +93,11 @@ func burst(link *traffic.Link, posted []*wire.RecvRequest, messages ...traffic.M
 	return unanswered(link, func() { link.Exchanged(link.Send(messages...), receives) })
 }
 
-func unanswered(link *traffic.Link, exchange func()) (sent int) {
+func unanswered(link *traffic.Link, exchange func()) int {
 	GinkgoHelper()
 	t := record(link, func() { impaired(link, exchange, impair(link.Receiver, 0, everyPacket, lateness)) })
-	for _, request := range t.requests {
-		if request.GetSentNs() < t.responses[0].GetArrivalsNs()[0] {
-			sent++
-		}
-	}
-	return sent
+	answered := t.responses[0].GetArrivalsNs()[0]
+	return len(lists.Keep(t.requests, func(request *wire.Flight) bool { return request.GetSentNs() < answered }))
 }
 
 // excess returns by how many packets the requester ever ran ahead of the grants that

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -86,7 +87,7 @@ var _ = rules.Add(harness.Rule{
 			f.Must(qp, &wire.Destroy{})
 			return create
 		})
-		return traffic.Map(created, func(p *harness.Pending) uint32 { return p.Result().GetQp().GetNumber() })
+		return lists.Map(created, func(p *harness.Pending) uint32 { return p.Result().GetQp().GetNumber() })
 	}
 	each := forEach(lab, chunked, qps)
 
@@ -125,7 +126,7 @@ var _ = rules.Add(harness.Rule{
 
 	each("frees %ss that the device will not destroy, and makes others in their place", func(f factory) {
 		lab.Quietly(func() {
-			before := f.census()
+			before := f.held()
 			// Enough for a chunk to lose its last object this way.
 			for _, object := range f.make(severalChunks) {
 				var result *wire.Result
@@ -134,7 +135,7 @@ var _ = rules.Add(harness.Rule{
 				lab.Require("the device is told of a destroy", refused != nil).To(BeTrue())
 				lab.Vendor("the destroy's error", result.Cause()).To(Equal(wire.Errno_OK))
 			}
-			lab.Vendor("what is held after the destroys is as before", f.census() == before).To(BeTrue())
+			lab.Vendor("what is held after the destroys is as before", f.held() == before).To(BeTrue())
 		})
 		f.work(f.make(2)...)
 	})

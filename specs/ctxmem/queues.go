@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -41,7 +42,7 @@ var _ = rules.Add(harness.Rule{
 			peer.Cap.MaxRecvWr = traffic.QueueDepth
 			link := host.Join(host.NewQP(mixed), host.NewQP(peer), lab.Path(rc))
 
-			messages := traffic.Map(link.Messages(int(sends)),
+			messages := lists.Map(link.Messages(int(sends)),
 				func(m traffic.Message) traffic.Message { return m.Split(gather) })
 			lengths := slices.Repeat([]uint32{traffic.Payload/scatter + 1}, int(scatter))
 			receives := traffic.Times(traffic.QueueDepth, func() *wire.RecvRequest {

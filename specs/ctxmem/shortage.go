@@ -18,15 +18,15 @@ var _ = rules.Add(harness.Rule{
 	Source: "implementation: alloc_qpc, alloc_cqc, alloc_mr_key",
 }, func(lab *harness.Lab) {
 	each := forEach(lab, nil, allKinds...)
-	unchanged := func(f factory, before census) {
+	unchanged := func(f factory, before counts) {
 		GinkgoHelper()
-		lab.Require("what is held after a failed create", fmt.Sprintf("%+v", f.census())).
+		lab.Require("what is held after a failed create", fmt.Sprintf("%+v", f.held())).
 			To(Equal(fmt.Sprintf("%+v", before)))
 	}
 	// refusing tries a create with a refusal armed. It returns the object, or 0 if the create failed.
 	refusing := func(f factory, refusal *wire.Refusal) (object wire.Handle, fired bool) {
 		GinkgoHelper()
-		before, object := f.census(), f.NewHandle()
+		before, object := f.held(), f.NewHandle()
 		var result *wire.Result
 		fired = lab.SoftDevice().Refusing(refusal, func() { result = f.Try(object, f.request()) }) != nil
 		if !fired {
@@ -54,7 +54,7 @@ var _ = rules.Add(harness.Rule{
 
 	each("leaves nothing of %ss that rdma.max refuses", func(f factory) {
 		lab.Quietly(func() {
-			before := f.census()
+			before := f.held()
 			f.RefusedWith(wire.Errno_EAGAIN.Enum(), "create beyond rdma.max",
 				f.TryShortOf(traffic.ObjectsLeft(0), f.NewHandle(), f.request()))
 			unchanged(f, before)
@@ -64,7 +64,7 @@ var _ = rules.Add(harness.Rule{
 
 	each.quietly("undoes the create of %ss whichever command fails", func(f factory) {
 		// A create that takes a spare object needs no command.
-		f.make(f.onDevice(lab.SoftDevice().State(), true))
+		f.make(len(f.onDevice(lab.SoftDevice().State(), true)))
 		for after := uint32(0); ; after++ {
 			// A driver may absorb a failure, and the object must then work.
 			object, fired := refusing(f, &wire.Refusal{After: after})
@@ -92,10 +92,10 @@ var _ = rules.Add(harness.Rule{
 
 	// Counting QPs would have the driver keep all their chunks, and none could be refused.
 	forEach(lab, chunked, cqs, mrs, srqs).quietly("loses no number of its %ss to creates that failed", func(f factory) {
-		before := f.capacity() + f.census().Tracked
+		before := f.capacity() + f.held().Tracked
 		atBoundary(f)
 		refusing(f, &wire.Refusal{Action: wire.Command_CREATE, Kind: f.kind})
-		lab.Require("the change in capacity after failed creates", f.capacity()+f.census().Tracked-before).To(BeZero())
+		lab.Require("the change in capacity after failed creates", f.capacity()+f.held().Tracked-before).To(BeZero())
 	})
 })
 

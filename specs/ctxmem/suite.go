@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -142,21 +143,21 @@ func (f factory) work(objects ...wire.Handle) {
 // severalChunks is more objects than one chunk holds on the known devices.
 const severalChunks = 70
 
-// A census is what a failed create must leave as it was.
-type census struct {
+// counts are what a failed create must leave as it was.
+type counts struct {
 	Tracked int
 	Pinned  int64
 	// OnDevice and Chunks stay 0 where the device cannot be seen.
 	OnDevice, Chunks int
 }
 
-// census is taken with the faults paused.
-func (f factory) census() census {
+// held is called with the faults paused.
+func (f factory) held() counts {
 	GinkgoHelper()
-	c := census{Tracked: f.Lab.Tracked(strings.ToLower(f.kind.String())), Pinned: f.Pinned()}
+	c := counts{Tracked: f.Lab.Tracked(strings.ToLower(f.kind.String())), Pinned: f.Pinned()}
 	if f.Lab.HasSoftDevice() {
 		state := f.Lab.SoftDevice().State()
-		c.OnDevice = f.onDevice(state, false)
+		c.OnDevice = len(f.onDevice(state, false))
 		for _, table := range state.GetTables() {
 			if !table.GetRetains() {
 				c.Chunks += len(table.GetChunks())
@@ -166,14 +167,11 @@ func (f factory) census() census {
 	return c
 }
 
-// onDevice counts the objects of the factory's kind that are in use, or those that the driver keeps spare.
-func (f factory) onDevice(state *wire.DeviceState, spare bool) (count int) {
-	for _, object := range state.GetObjects() {
-		if object.GetKind() == f.kind && object.GetSpare() == spare {
-			count++
-		}
-	}
-	return count
+// onDevice lists the objects of the factory's kind that are in use, or those that the driver keeps spare.
+func (f factory) onDevice(state *wire.DeviceState, spare bool) []*wire.DeviceObject {
+	return lists.Keep(state.GetObjects(), func(o *wire.DeviceObject) bool {
+		return o.Kind == f.kind && o.Spare == spare
+	})
 }
 
 // table returns the kind's table, and the chunks that have a live object.

@@ -8,11 +8,12 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// ageingTime is how long the driver waits before it releases an idle buffer.
-const ageingTime = time.Second
+const ageingTime = ops.DCAAgeingTime
 
 // earliestRelease allows for the coarse clock of the driver's timer.
 const earliestRelease = ageingTime * 9 / 10
@@ -33,12 +34,12 @@ func drain(link *traffic.Link) int64 {
 }
 
 func senders(links ...*traffic.Link) []traffic.QP {
-	return traffic.Map(links, func(link *traffic.Link) traffic.QP { return link.Sender })
+	return lists.Map(links, func(link *traffic.Link) traffic.QP { return link.Sender })
 }
 
 func (p pool) observe(qps []traffic.QP) *wire.Result {
 	GinkgoHelper()
-	handles := traffic.Map(qps, func(qp traffic.QP) wire.Handle { return qp.Handle })
+	handles := lists.Map(qps, func(qp traffic.QP) wire.Handle { return qp.Handle })
 	return p.Must(p.Context, &wire.QueryDca{Qps: handles}).Result()
 }
 
@@ -48,7 +49,7 @@ func (p pool) query(qps ...traffic.QP) *wire.DcaState {
 }
 
 func buffersIn(observation *wire.Result) []wire.DcaQp_Buffer {
-	return traffic.Map(observation.GetDca().GetQps(), (*wire.DcaQp).GetBuffer)
+	return lists.Map(observation.GetDca().GetQps(), (*wire.DcaQp).GetBuffer)
 }
 
 func (p pool) buffers(qps ...traffic.QP) []wire.DcaQp_Buffer {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -21,7 +22,7 @@ var _ = rules.Add(harness.Rule{
 	// owners holds the wrong requests for one of them.
 	coexist := func(links ...*traffic.Link) {
 		GinkgoHelper()
-		stalled := traffic.Map(links, func(link *traffic.Link) []traffic.Message { return link.SendN(depth(link)) })
+		stalled := lists.Map(links, func(link *traffic.Link) []traffic.Message { return link.SendN(depth(link)) })
 		for i, link := range links {
 			link.Feeds(stalled[i])
 		}
@@ -186,16 +187,16 @@ var _ = rules.Add(harness.Rule{
 		reset(earlier)
 		// These would fit in the request, so a stale inline flag spoils them with no error.
 		const length = 16
-		var spoilt bool
+		var corrupt bool
 		for range depth(link) / traffic.QueueDepth {
 			writes := link.Requests(length, slices.Repeat([]wire.Opcode{wire.Opcode_RDMA_WRITE}, traffic.QueueDepth)...)
 			link.EndsWith(wire.Status_SUCCESS, link.Send(writes...)...)
-			counts := traffic.Map(writes, func(w traffic.Message) func() uint64 {
+			counts := lists.Map(writes, func(w traffic.Message) func() uint64 {
 				return p.Differences(w.Seed, w.Remote)
 			})
-			spoilt = spoilt || slices.ContainsFunc(counts, func(count func() uint64) bool { return count() > 0 })
+			corrupt = corrupt || slices.ContainsFunc(counts, func(count func() uint64) bool { return count() > 0 })
 		}
-		lab.Require("writes from such pages carry wrong bytes", spoilt).To(BeFalse())
+		lab.Require("writes from such pages carry wrong bytes", corrupt).To(BeFalse())
 	})
 
 	It("goes on in a new chunk after the old one was given up", harness.ByDriver, func() {

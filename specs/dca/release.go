@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -37,7 +38,7 @@ var _ = rules.Add(harness.Rule{
 	It("gives it back after a request of any kind", harness.ByDriver, func() {
 		p := open(lab)
 		opcodes := []wire.Opcode{wire.Opcode_SEND, wire.Opcode_RDMA_WRITE_WITH_IMM, wire.Opcode_RDMA_READ}
-		p.released(traffic.Map(opcodes, func(opcode wire.Opcode) *traffic.Link {
+		p.released(lists.Map(opcodes, func(opcode wire.Opcode) *traffic.Link {
 			link := p.link()
 			link.Exchanges(link.Request(opcode, 3*lab.Device().GetMtu()))
 			return link

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -98,11 +99,10 @@ var _ = rules.Add(harness.Rule{
 	It("adds one chunk when, and only when, the free pages run out", harness.ByDriver, func() {
 		p := openSized(lab, 2*b, unset, unset)
 		links, grown := p.loops(5), p.watch()
-		var sizes []int64
-		for _, link := range links {
+		sizes := lists.Map(links, func(link *traffic.Link) int64 {
 			hold(link)
-			sizes = append(sizes, grown()/b)
-		}
+			return grown() / b
+		})
 		lab.Vendor("the pool's size after each post, in buffers", sizes).To(Equal([]int64{2, 2, 4, 4, 6}))
 	})
 
@@ -180,7 +180,7 @@ var _ = rules.Add(harness.Rule{
 		const threads, each, room = 4, 4, 6
 		p := openSized(lab, b, (room+1)*b, unset)
 		links := p.loops(threads * each)
-		writes := traffic.Map(links, (*traffic.Link).Write)
+		writes := lists.Map(links, (*traffic.Link).Write)
 		posts := make([]*wire.Op, len(links))
 		for i, link := range links {
 			posts[i] = wire.On(link.Sender.Handle, traffic.Chain(writes[i]))
@@ -255,7 +255,7 @@ var _ = rules.Add(harness.Rule{
 		p := openSized(lab, 3*b, unset, 0)
 		links := []*traffic.Link{p.link(), p.link(), p.link()}
 		grown := p.watch()
-		stalled := traffic.Map(links, func(link *traffic.Link) []traffic.Message { return link.SendN(6) })
+		stalled := lists.Map(links, func(link *traffic.Link) []traffic.Message { return link.SendN(6) })
 		reset(slices.Delete(slices.Clone(links), user, user+1)...)
 		lab.Require("the pool's size", grown()).To(Equal(3 * b))
 		links[user].Feeds(stalled[user])

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -187,7 +188,7 @@ func depth(link *traffic.Link) int { return int(link.Sender.Granted().GetMaxSend
 
 // hold attaches the links' senders with a write each, which it leaves unpolled so that they stay attached.
 func hold(links ...*traffic.Link) []traffic.Message {
-	return traffic.Map(links, func(link *traffic.Link) traffic.Message { return link.Send(link.Write())[0] })
+	return lists.Map(links, func(link *traffic.Link) traffic.Message { return link.Send(link.Write())[0] })
 }
 
 // finish polls the writes of hold.
@@ -233,14 +234,9 @@ func (p pool) carries(link *traffic.Link, others ...traffic.QP) {
 }
 
 // admitted tries to hold each link in turn, and counts those that get a buffer.
-func admitted(links []*traffic.Link) (count int) {
+func admitted(links []*traffic.Link) int {
 	GinkgoHelper()
-	for _, link := range links {
-		if !tryPost(link, link.Write()).Failed() {
-			count++
-		}
-	}
-	return count
+	return len(lists.Keep(links, func(link *traffic.Link) bool { return !tryPost(link, link.Write()).Failed() }))
 }
 
 // restart takes a link's sender through RESET. It gets a new receiver, since CTX-8 judges what an ordinary QP keeps.

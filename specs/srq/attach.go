@@ -88,8 +88,8 @@ var _ = rules.Add(harness.Rule{
 		ends("a receive with a key of the QP's PD", elsewhere.Receive(traffic.Payload), "refused")
 	})
 
-	DescribeTable("writes nothing to a receive whose key", harness.ByDevice, func(spoilt func() *wire.RecvRequest) {
-		receive := srq.PostThese(spoilt())[0]
+	DescribeTable("writes nothing to a receive whose key", harness.ByDevice, func(bad func() *wire.RecvRequest) {
+		receive := srq.PostThese(bad())[0]
 		failsIn(srq.Connect(rc), receive, lab.Profile().GetBadReceiveKey())
 		srq.Contains("bytes written under a refused key", 0, receive.GetScatter()...)
 	},

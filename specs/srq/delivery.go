@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -218,7 +219,7 @@ var _ = rules.Add(harness.Rule{
 		srq := traffic.Open(lab).NewSRQOf(traffic.Depth, 2)
 		const whole = traffic.GRH + traffic.Payload
 		cutAt := func(first uint32) *wire.RecvRequest { return srq.Receive(first, whole-first) }
-		receives := traffic.Map([]uint32{traffic.GRH - 16, traffic.GRH, traffic.GRH + 16}, cutAt)
+		receives := lists.Map([]uint32{traffic.GRH - 16, traffic.GRH, traffic.GRH + 16}, cutAt)
 		srq.Connect(ud).Delivers(srq.PostThese(receives...)...)
 	})
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -111,9 +112,7 @@ var _ = rules.Add(harness.Rule{
 		link.SendN(len(all))
 		taken := traffic.Positions(link.Receiver.Completions(len(all)), all)
 		for thread := range threads {
-			own := slices.DeleteFunc(slices.Clone(taken), func(position int) bool {
-				return position < 0 || position/length != thread
-			})
+			own := lists.Keep(taken, func(position int) bool { return position >= 0 && position/length == thread })
 			lab.Require("receives taken from one thread's chain", len(own)).To(Equal(length))
 			lab.Require("they are taken once each, in order",
 				slices.IsSorted(own) && len(slices.Compact(own)) == length).To(BeTrue())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
@@ -36,7 +37,7 @@ var _ = rules.Add(harness.Rule{
 		tasks := traffic.Times(threads, func() wire.Handle { return p.Start(gets...) })
 		var yielded []wire.Handle
 		for _, task := range tasks {
-			yielded = append(yielded, traffic.Map(p.Finish(task), (*wire.Result).GetBorrowed)...)
+			yielded = append(yielded, lists.Map(p.Finish(task), (*wire.Result).GetBorrowed)...)
 		}
 		lab.Require("the SRQs handed out", slices.Sorted(slices.Values(yielded))).To(Equal(srqs))
 	})

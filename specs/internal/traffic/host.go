@@ -11,6 +11,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A Host is an endpoint on which both ends of each link live, unless a peer has one of them.
@@ -183,15 +184,8 @@ var (
 )
 
 // Times calls a function n times, and returns the results.
-func Times[T any](n int, next func() T) []T { return Map(make([]T, n), func(T) T { return next() }) }
-
-// Map calls a function for each item in turn, and returns the results.
-func Map[T, U any](items []T, convert func(T) U) []U {
-	results := make([]U, len(items))
-	for i, item := range items {
-		results[i] = convert(item)
-	}
-	return results
+func Times[T any](n int, next func() T) []T {
+	return lists.Map(make([]T, n), func(T) T { return next() })
 }
 
 // OverEach declares a spec once for RC and once for UD.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A RecvQueue is a QP or an SRQ.
@@ -211,12 +212,12 @@ func (l *Link) Close() {
 
 // Statuses lists how the requests ended.
 func Statuses(completions []*wire.Completion) []wire.Status {
-	return Map(completions, (*wire.Completion).GetStatus)
+	return lists.Map(completions, (*wire.Completion).GetStatus)
 }
 
 // Failed requires that there is one completion, and that it is an error of whatever kind.
 func (h Host) Failed(check string, completions []*wire.Completion) {
 	GinkgoHelper()
-	failed := Map(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS })
+	failed := lists.Map(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS })
 	h.Lab.Require(check, failed).To(Equal([]bool{true}))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A Message is a signalled request whose buffer holds the pattern of a seed.
@@ -39,7 +40,7 @@ func (l *Link) Messages(n int) []Message {
 
 // Chain is the verb that posts the messages.
 func Chain(messages ...Message) *wire.PostSend {
-	return &wire.PostSend{Requests: Map(messages, func(m Message) *wire.SendRequest { return m.SendRequest })}
+	return &wire.PostSend{Requests: lists.Map(messages, func(m Message) *wire.SendRequest { return m.SendRequest })}
 }
 
 // Send posts the messages as one chain, and returns them.
@@ -175,7 +176,7 @@ func (h Host) Took(completions []*wire.Completion, receives ...*wire.RecvRequest
 
 // Positions says which of the receives each completion is for, or -1 for none.
 func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []int {
-	return Map(completions, func(c *wire.Completion) int {
+	return lists.Map(completions, func(c *wire.Completion) int {
 		return slices.IndexFunc(receives, func(r *wire.RecvRequest) bool { return r.GetId() == c.GetId() })
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // Rules are those of one suite. Each adds itself, in any file: var _ = rules.Add(harness.Rule{...}, specs).
@@ -26,7 +27,7 @@ func (r Rules) Sorted() []harness.Rule {
 
 // AllNeed is Sorted, with a feature that each rule but one needs before its own.
 func (r Rules) AllNeed(feature, but string) []harness.Rule {
-	return Map(r.Sorted(), func(rule harness.Rule) harness.Rule {
+	return lists.Map(r.Sorted(), func(rule harness.Rule) harness.Rule {
 		if rule.ID != but {
 			rule.Needs = append([]string{feature}, rule.Needs...)
 		}

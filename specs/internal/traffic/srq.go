@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 const (
@@ -61,7 +62,7 @@ func (h Host) SRQ(handle wire.Handle) *SRQ { return &SRQ{RecvQueue: RecvQueue{h,
 
 // Receive makes a request with a zeroed buffer of each length, without posting it.
 func (h Host) Receive(lengths ...uint32) *wire.RecvRequest {
-	return &wire.RecvRequest{Id: h.Lab.Rand().Uint64(), Scatter: Map(lengths, h.Buffer)}
+	return &wire.RecvRequest{Id: h.Lab.Rand().Uint64(), Scatter: lists.Map(lengths, h.Buffer)}
 }
 
 // Receives makes n requests, each with room for a [Payload] on any transport.
@@ -76,13 +77,8 @@ func (s *SRQ) Room(most uint32) uint32 {
 	harness.Stated(s.Lab, s.Lab.Profile().SrqFull)
 	// One post for each, so that the count does not rest on bad_wr.
 	post := wire.On(s.Handle, &wire.PostRecv{Requests: s.Receives(1)})
-	var accepted uint32
-	for _, result := range s.Finish(s.Start(slices.Repeat(wire.StopOnFailure(post), int(most))...)) {
-		if !result.Failed() {
-			accepted++
-		}
-	}
-	return accepted
+	results := s.Finish(s.Start(slices.Repeat(wire.StopOnFailure(post), int(most))...))
+	return uint32(len(slices.DeleteFunc(results, (*wire.Result).Failed)))
 }
 
 // Query returns the SRQ's attributes.

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -27,7 +28,7 @@ func (l *Link) Request(opcode wire.Opcode, length uint32) Message {
 
 // Requests makes one of each opcode.
 func (l *Link) Requests(length uint32, opcodes ...wire.Opcode) []Message {
-	return Map(opcodes, func(opcode wire.Opcode) Message { return l.Request(opcode, length) })
+	return lists.Map(opcodes, func(opcode wire.Opcode) Message { return l.Request(opcode, length) })
 }
 
 // Write makes a write of the usual [Payload].
