@@ -13,7 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/agent/ftrace"
 )
 
 // A probe sits on the return of the function that decides each injection. The kernel
@@ -25,7 +25,7 @@ type probe struct {
 
 const (
 	probeEvent = "rdmacheck/point"
-	dryRunDir  = tracing + "/instances/dryRun"
+	dryRunDir  = tracing + "/instances/dry-run"
 )
 
 func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
@@ -95,7 +95,7 @@ func (a *agent) injectedPoint() (*wire.Point, error) {
 		return nil, nil
 	}
 	trace, err := drainTrace(a.probe.failures)
-	return points.Struck(trace), err
+	return ftrace.Injected(trace), err
 }
 
 func (a *agent) StartDryRun(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
@@ -110,5 +110,5 @@ func (a *agent) EndDryRun(context.Context, *emptypb.Empty) (*agentpb.Points, err
 		return nil, err
 	}
 	trace, err := drainTrace(a.probe.dryRun)
-	return &agentpb.Points{Points: points.Surveyed(trace, a.exempt)}, err
+	return &agentpb.Points{Points: ftrace.Counted(trace, a.exempt)}, err
 }

@@ -1,25 +1,14 @@
-// Package lab keeps a target and its plugin processes fit for the next spec, and
-// says what went wrong with them during the last one.
 package lab
 
 import (
 	"context"
-	"fmt"
 	"time"
-
-	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
-)
-
-// These are ample on hardware, and [Lab.Scale] stretches them.
-const (
-	callTimeout = 4 * time.Second
-	opTime      = 10 * time.Millisecond
 )
 
 // AmpleAckTimeout is 1.07 s for each try, so that a slow target loses no connection.
@@ -75,24 +64,16 @@ type Info struct {
 	Cgroups, FailNth bool
 	// Slowdown is how many times longer than on hardware things may take.
 	Slowdown int
-
-	ctx context.Context
+	// Deadline bounds one call to the target, which may rightly wait for extra.
+	Deadline func(extra time.Duration) (context.Context, context.CancelFunc)
 }
 
 // Scale turns a time that is ample on hardware into one that is ample here.
 func (i Info) Scale(d time.Duration) time.Duration { return d * time.Duration(i.Slowdown) }
 
-// Deadline bounds one call to the target, which may rightly wait for extra.
-func (i Info) Deadline(extra time.Duration) (context.Context, context.CancelFunc) {
-	if i.Node == nil {
-		return context.WithTimeout(i.ctx, modelCallTimeout)
-	}
-	return context.WithTimeout(i.ctx, i.Scale(callTimeout)+extra)
-}
-
 // ModuleDeadline bounds a call that loads modules.
 func (i Info) ModuleDeadline() (context.Context, context.CancelFunc) {
-	return i.Deadline(i.Scale(choreTime))
+	return i.Deadline(i.Scale(target.ModuleTime))
 }
 
 // CanCause reports whether the target has what a shortage needs.
@@ -167,73 +148,11 @@ type Leaks interface {
 	ScanMemory() monitor.MemoryScan
 }
 
-type oldLab interface {
-	Device() *wire.Device
-	Profile() *wire.Profile
-	SoftDevice() wire.SoftDeviceClient
-	Scale(time.Duration) time.Duration
-	Deadline(extra time.Duration) (context.Context, context.CancelFunc)
-	Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
-}
+// An Inspection is what the monitors saw during a spec.
+type Inspection = monitor.Inspection
 
-// New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.
-func New(ctx context.Context, t target.Target) Lab {
-	if vm, ok := t.(*target.VM); ok {
-		return newVM(ctx, vm)
-	}
-	return &Model{ctx: ctx, target: t.(*target.Model)}
-}
-
-// Boot returns a lab whose guest runs, with no plugin in it, for a program of the user's. It
-// is to be closed whatever the error. The findings are those of a [DriverError].
-func Boot(ctx context.Context, vm *target.VM) (Lab, []report.Finding, error) {
-	l := newVM(ctx, vm)
-	findings, err := l.Start()
-	return l, findings, err
-}
-
-// Info implements [Lab].
-func (m *Model) Info() Info {
-	return Info{Stack: m.Stack(), Device: m.device, Profile: m.Profile(), SoftDevice: m.soft, Cgroups: true,
-		FailNth: true, Slowdown: 1, ctx: m.ctx}
-}
-
-// Faults implements [Lab].
-func (m *Model) Faults() Faults { return Faults{Kill: m.Kill, OOMKill: m.KillByOOM} }
-
-// Leaks implements [Lab].
-func (m *Model) Leaks() Leaks { return m }
-
-// Info implements [Lab].
-func (l *Real) Info() Info {
-	info := Info{Device: l.device, Profile: l.Profile(), SoftDevice: l.SoftDevice(), Node: l.node, ctx: l.ctx}
-	if l.node != nil {
-		info.Stack, info.Slowdown = l.Stack(), int(l.node.Scale(1))
-		info.Cgroups, info.FailNth = l.HasCgroups(), l.FailsInKernel()
-	}
-	return info
-}
-
-// Faults implements [Lab].
-func (l *Real) Faults() Faults { return Faults{l.Kill, l.KillByOOM, l.Squeeze, l} }
-
-// Leaks implements [Lab].
-func (l *Real) Leaks() Leaks { return l }
-
-// Info implements [Lab].
-func (l *Pair) Info() Info {
-	info := l.Real.Info()
-	if l.all[0].lab.node != nil && l.all[len(l.all)-1].lab.node != nil {
-		info.Stack = l.Stack()
-	}
-	return info
-}
-
-// Faults implements [Lab].
-func (l *Pair) Faults() Faults { return Faults{l.Kill, l.KillByOOM, l.Squeeze, l.Real} }
-
-// Leaks implements [Lab].
-func (l *Pair) Leaks() Leaks { return l }
+// A DriverError says that the lab works, and the driver gives it no device that does.
+type DriverError = target.DriverError
 
 // Leftovers says what a spec did not clean up.
 type Leftovers int
@@ -246,21 +165,6 @@ const (
 	// InKernel go only with the guest, or when a machine's agent removes them.
 	InKernel
 )
-
-// allowance is what a batch may take beyond one call: its own waits, and a little
-// for each op, since some batches have thousands.
-func allowance(l oldLab, ops []*wire.Op) time.Duration {
-	var waits int64
-	for _, op := range ops {
-		waits += op.GetPoll().GetTimeoutNs() + op.GetGetEvent().GetTimeoutNs() + op.GetAwait().GetTimeoutNs() +
-			op.GetSleep().GetNs()
-	}
-	return time.Duration(waits) + l.Scale(time.Duration(len(ops))*opTime)
-}
-
-func refusedBatch(failure error) error {
-	return fmt.Errorf("the plugin refused a batch: %s", status.Convert(failure).Message())
-}
 
 // WhyLacking returns a colon and the plugin's reason why a device lacks a feature, if it gives one.
 func WhyLacking(device *wire.Device, feature string) string {

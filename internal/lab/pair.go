@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
+	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -15,194 +16,211 @@ import (
 // A Pair is the [Lab] of a real machine, and of its peer if it has one. A spec's own
 // processes run on the near one, and [Far] on the other.
 type Pair struct {
-	// Real is the near machine's.
-	*Real
+	// The near one serves whatever is not for both.
+	*side
+	far *side
 	// all has the target, and then any peer.
-	all       []*machine
-	near, far *machine
+	all []*side
 	// fence is nil if the machines are dedicated.
-	fence *fence
+	fence *shared.Fence
+}
+
+type side struct {
+	*single
+	real *target.RealMachine
 }
 
 // OpenPair reaches a target and any peer, and chooses their ports. The links end with ctx.
 func OpenPair(ctx context.Context, endpoints []target.Endpoint, manifest *wire.Manifest,
-	dedicated bool) (l *Pair, err error) {
-	visits, errs := make([]*target.RealMachine, len(endpoints)), make([]error, len(endpoints))
+	dedicated bool) (_ *Pair, err error) {
+	machines, errs := make([]*target.RealMachine, len(endpoints)), make([]error, len(endpoints))
 	defer func() {
-		for _, visit := range visits {
-			if err != nil && visit != nil {
-				visit.Close()
+		for _, m := range machines {
+			if err != nil && m != nil {
+				m.Close()
 			}
 		}
 	}()
 	var uploads sync.WaitGroup
 	for i, endpoint := range endpoints {
-		uploads.Go(func() { visits[i], errs[i] = target.Reach(ctx, endpoint) })
+		uploads.Go(func() { machines[i], errs[i] = target.Reach(ctx, endpoint) })
 	}
 	uploads.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
 	var ends []fabric.Machine
-	for i, visit := range visits {
-		if errs[i] != nil {
-			return nil, errs[i]
-		}
-		ends = append(ends, visit.Machine)
+	for _, m := range machines {
+		ends = append(ends, m.Machine)
 	}
 	ports, err := fabric.Choose(manifest.GetProvider(), ends...)
 	if err != nil {
 		return nil, err
 	}
-	if l = (&Pair{}); !dedicated {
-		l.fence = newFence(l.execute, l.addressOf)
-	}
-	for i, visit := range visits {
-		m, err := attach(ctx, visit, ports[i], manifest, dedicated, i > 0 && visit.ID == visits[0].ID)
-		if err != nil {
+	p := &Pair{}
+	for i, m := range machines {
+		if err := m.Attach(ports[i], manifest, dedicated, i > 0 && m.ID == machines[0].ID); err != nil {
 			return nil, err
 		}
-		l.all = append(l.all, m)
+		p.all = append(p.all, &side{newSingle(ctx, m), m})
 	}
-	l.Face(false)
-	return l, nil
+	if !dedicated {
+		p.fence = shared.NewFence(p.execute, p.addressOf)
+	}
+	p.Face(false)
+	return p, nil
 }
 
 // Face makes the peer the near machine for the specs that respond, and the target for the rest.
-func (l *Pair) Face(responding bool) {
-	if l.near, l.far = l.all[0], l.all[len(l.all)-1]; responding {
-		l.near, l.far = l.far, l.near
+func (p *Pair) Face(responding bool) {
+	p.side, p.far = p.all[0], p.all[len(p.all)-1]
+	if responding {
+		p.side, p.far = p.far, p.side
 	}
-	l.Real = l.near.lab
 }
 
-// FarDevice is [Lab.Device] of the other machine.
-func (l *Pair) FarDevice() *wire.Device { return l.far.lab.Device() }
+// FarDevice is that of the other machine.
+func (p *Pair) FarDevice() *wire.Device { return p.far.info.Device }
 
 // Ready readies both.
-func (l *Pair) Ready() (findings []report.Finding, err error) {
-	for _, m := range l.all {
-		more, err := m.lab.Ready()
-		if findings = append(findings, l.locate(m, more)...); err != nil {
+func (p *Pair) Ready() (findings []report.Finding, err error) {
+	for _, s := range p.all {
+		more, err := s.Ready()
+		findings = append(findings, p.locate(s, more)...)
+		if err != nil {
 			return findings, err
 		}
 	}
 	return findings, nil
 }
 
-// Stack is the target's, with both machines in it.
-func (l *Pair) Stack() report.Stack {
-	stack := l.all[0].lab.Stack()
-	for _, peer := range l.all[1:] {
-		stack.Machines = append(stack.Machines, peer.lab.Stack().Machines...)
+// Info is the near machine's. Its stack is the target's, with both machines in it.
+func (p *Pair) Info() Info {
+	info := p.info
+	info.Stack = p.all[0].info.Stack
+	for _, peer := range p.all[1:] {
+		info.Stack.Machines = slices.Concat(info.Stack.Machines, peer.info.Stack.Machines)
 	}
-	return stack
+	return info
 }
 
 // find has the other machine's main process stand in for [Far].
-func (l *Pair) find(process string) (*machine, string) {
+func (p *Pair) find(process string) (*side, string) {
 	if process == Far {
-		return l.far, Main
+		return p.far, Main
 	}
-	return l.near, process
+	return p.side, process
 }
 
-// Execute runs a batch on the process's machine.
-func (l *Pair) Execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
-	if l.fence != nil {
-		return l.fence.run(process, ops)
+func (p *Pair) addressOf(process string) *wire.Address {
+	s, _ := p.find(process)
+	return s.info.Device.GetAddress()
+}
+
+// Execute runs a batch on the process's machine, within its limits.
+func (p *Pair) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	if p.fence != nil {
+		return p.fence.Execute(process, batch)
 	}
-	return l.execute(process, ops)
+	return p.execute(process, batch)
 }
 
-func (l *Pair) addressOf(process string) *wire.Address {
-	m, _ := l.find(process)
-	return m.lab.Device().GetAddress()
-}
-
-func (l *Pair) execute(process string, ops []*wire.Op) ([]*wire.Result, error) {
-	m, process := l.find(process)
-	return m.lab.Execute(process, ops)
-}
-
-// Kill frees the process's ration too.
-func (l *Pair) Kill(process string) (wait func()) {
-	_ = l.fence.beforeKill(process) // A process that is in trouble shows it at its next batch.
-	m, process := l.find(process)
-	m.ration.forget(process)
-	return m.lab.Kill(process)
-}
-
-// KillByOOM frees the process's ration too.
-func (l *Pair) KillByOOM(process string) error {
-	if err := l.fence.beforeKill(process); err != nil {
-		return err
+func (p *Pair) execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	s, process := p.find(process)
+	if err := s.real.Limits.Admit(batch); err != nil {
+		return nil, err
 	}
-	m, process := l.find(process)
-	m.ration.forget(process)
-	return m.lab.KillByOOM(process)
+	results, err := s.Execute(process, batch)
+	if err == nil {
+		err = s.real.Limits.Record(process, batch, results)
+	}
+	return results, err
 }
 
-// Squeeze leaves a shared machine alone.
-func (l *Pair) Squeeze(on bool) error {
-	return l.each(func(m *machine) error { return m.lab.Squeeze(on && m.dedicated) })
+// Faults leave the memory of a shared machine alone.
+func (p *Pair) Faults() Faults {
+	faults := Faults{Kernel: kernelFaults{p.single}}
+	faults.Kill = func(process string) (wait func()) {
+		_ = p.fence.BeforeKill(process) // A process that is in trouble shows it at its next batch.
+		s, process := p.find(process)
+		s.real.Limits.Forget(process)
+		return s.kill(process)
+	}
+	faults.OOMKill = func(process string) error {
+		if err := p.fence.BeforeKill(process); err != nil {
+			return err
+		}
+		s, process := p.find(process)
+		s.real.Limits.Forget(process)
+		return s.oomKill(process)
+	}
+	if p.fence == nil {
+		faults.Pressure = func(on bool) error {
+			return p.each(func(s *side) error { return s.Faults().Pressure.Set(on) })
+		}
+	}
+	return faults
 }
 
-// CheckObjects looks on both.
-func (l *Pair) CheckObjects() error {
-	return l.each(func(m *machine) error { return m.lab.CheckObjects() })
+// Leaks looks for objects on both.
+func (p *Pair) Leaks() Leaks { return pairLeaks{p.side.Leaks(), p} }
+
+type pairLeaks struct {
+	Leaks
+	pair *Pair
 }
 
-func (l *Pair) each(do func(*machine) error) (err error) {
-	for _, m := range l.all {
-		err = cmp.Or(err, do(m))
+func (l pairLeaks) CheckObjects() error {
+	return l.pair.each(func(s *side) error { return s.watch.CheckObjects() })
+}
+
+func (p *Pair) each(do func(*side) error) (err error) {
+	for _, s := range p.all {
+		err = cmp.Or(err, do(s))
 	}
 	return err
 }
 
 // Inspect joins what was seen on both.
-func (l *Pair) Inspect(left Leftovers) (joined Inspection) {
-	if l.fence.clear(); left == InProcesses {
+func (p *Pair) Inspect(left Leftovers) (joined Inspection) {
+	p.fence.Clear()
+	if left == InProcesses {
 		// All at once, or one would go on sending to the numbers that another has given up.
-		for _, m := range l.all {
-			for process := range m.lab.plugins {
-				m.lab.Kill(process)
+		for _, s := range p.all {
+			for _, plugin := range s.plugins {
+				plugin.Kill()
 			}
 		}
-	}
-	// Both may be one machine, where each would take what the other holds for a leak.
-	if left == InProcesses && l.far != l.near && l.far.node.Alive().Err() == nil {
-		l.far.lab.killPlugins()
-	}
-	for _, m := range slices.Compact([]*machine{l.near, l.far}) {
-		seen := m.lab.Inspect(left)
-		clear(m.ration.held)
-		if seen.KernelLog != "" && l.far != l.near {
-			seen.KernelLog = "on " + m.node.Name + ":\n" + seen.KernelLog
+		// Both may be one machine, where each would take what the other holds for a leak.
+		if p.far != p.side {
+			p.far.killPlugins()
 		}
-		joined.Findings, joined.KernelLog = append(joined.Findings, l.locate(m, seen.Findings)...), joined.KernelLog+
-			seen.KernelLog
-		if joined.Broken == nil {
-			joined.Broken, joined.lost = seen.Broken, seen.lost
+	}
+	for _, s := range slices.Compact([]*side{p.side, p.far}) {
+		seen := s.Inspect(left)
+		s.real.Limits.Clear()
+		p.locate(s, seen.Findings)
+		if seen.KernelLog != "" && len(p.all) > 1 {
+			seen.KernelLog = "on " + s.real.Name + ":\n" + seen.KernelLog
 		}
-		joined.stall = cmp.Or(joined.stall, seen.stall)
-		joined.Blind, joined.ended, joined.Number = append(joined.Blind, seen.Blind...),
-			cmp.Or(joined.ended, seen.ended), seen.Number
+		joined.Join(seen)
 	}
 	return joined
 }
 
 // locate says on which of two machines the findings were made.
-func (l *Pair) locate(m *machine, findings []report.Finding) []report.Finding {
+func (p *Pair) locate(s *side, findings []report.Finding) []report.Finding {
 	for i := range findings {
-		if len(l.all) > 1 {
-			findings[i].Detail = "on " + m.node.Name + ": " + findings[i].Detail
+		if len(p.all) > 1 {
+			findings[i].Detail = "on " + s.real.Name + ": " + findings[i].Detail
 		}
 	}
 	return findings
 }
 
 // Close has both agents leave. If they are on one machine, the first has claimed it, and so goes last.
-func (l *Pair) Close() {
-	for _, m := range slices.Backward(l.all) {
-		m.node.Close()
-		m.lab.Close()
+func (p *Pair) Close() {
+	for _, s := range slices.Backward(p.all) {
+		s.real.Close()
 	}
 }

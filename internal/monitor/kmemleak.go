@@ -1,7 +1,16 @@
 package monitor
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -31,3 +40,66 @@ type Unscanned struct {
 
 // UnscannedReason is that of the gap which it leaves.
 const UnscannedReason = "the guest was lost before kmemleak could scan it"
+
+// Kmemleak keeps the time of each inspection. The kernel knows when each object
+// was allocated, so one scan at the end tells which spec leaked it.
+type Kmemleak struct {
+	// pending are this guest's inspections that a scan has yet to cover.
+	pending []moment
+	found   MemoryScan
+}
+
+type moment struct {
+	inspection int
+	ticks      int64
+}
+
+// Check notes the time, if the spec has left nothing at work.
+func (k *Kmemleak) Check(w *Watch, end *End) error {
+	if end.Idle && cmp.Or(end.Lost, end.Broken) == nil && slices.Contains(w.Monitors, agentpb.Kmemleak) {
+		k.pending = append(k.pending, moment{end.Number, end.GetTicks()})
+	}
+	return nil
+}
+
+// Stop scans a guest that is about to be replaced, for the sake of its earlier specs.
+func (k *Kmemleak) Stop(w *Watch, mayAsk bool) {
+	if mayAsk && len(k.pending) > 0 {
+		_ = k.Scan(w, false) // The specs then count as unscanned.
+	}
+	cause := cmp.Or(w.fatal, w.first(report.HangFinding), w.stall)
+	for _, m := range k.pending {
+		k.found.Unscanned = append(k.found.Unscanned, Unscanned{m.inspection, w.inspections, cause})
+	}
+	k.pending = nil
+}
+
+// Scan takes what was allocated after the last pending inspection only if trustLatest is set.
+func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
+	ctx, cancel := w.Deadline(w.Scale(15 * time.Second))
+	defer cancel()
+	scan, err := w.Agent.ScanMemory(ctx, &emptypb.Empty{})
+	if err != nil {
+		return fmt.Errorf("scan for leaked memory: %w", err)
+	}
+	for _, object := range scan.GetObjects() {
+		text := object.GetReport()
+		suspect := cmp.Or(kernellog.Suspect(text), "the kernel")
+		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory", suspect, text)}
+		leak.Frames, leak.Leaked = kernellog.Frames(text), 1
+		if i := slices.IndexFunc(k.pending, func(m moment) bool { return m.ticks > object.GetTicks() }); i >= 0 {
+			leak.Inspection = k.pending[i].inspection
+		} else if !trustLatest {
+			continue
+		}
+		k.found.Leaks = append(k.found.Leaks, leak)
+	}
+	k.pending = nil
+	return nil
+}
+
+// Take returns what all scans so far have found.
+func (k *Kmemleak) Take() (found MemoryScan) {
+	found, k.found = k.found, MemoryScan{}
+	return found
+}

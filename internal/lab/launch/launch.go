@@ -97,7 +97,10 @@ func startWithin(ctx context.Context, timeout time.Duration, path string,
 // Pid is that of the process.
 func (p *Plugin) Pid() int { return p.process.command.Process.Pid }
 
-// Exited reports whether the process has ended.
+// Done is closed when the process has ended.
+func (p *Plugin) Done() <-chan struct{} { return p.process.ended }
+
+// Exited reports whether it has.
 func (p *Plugin) Exited() bool { return p.client.Exited() }
 
 // Close kills first, because go-plugin would wait for ever on a frozen plugin.

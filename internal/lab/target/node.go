@@ -3,17 +3,23 @@ package target
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"net"
+	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // A Node is a running kernel with our agent on it: a guest, or a real machine.
@@ -22,46 +28,110 @@ type Node struct {
 	Name    string
 	Agent   agentpb.AgentClient
 	Machine *agentpb.Machine
-	// Console has what a guest's kernel and QEMU printed. It outlives the guest.
-	Console *launch.Tail
-	// Device is nil unless the plugin emulates one. It lasts until Release.
-	Device *Device
 
+	ctx   context.Context
+	watch *monitor.Watch
+	// console has what a guest's kernel and QEMU printed. It outlives the guest.
+	console launch.Tail
+	// device is nil unless the plugin emulates one.
+	device     *device
 	slowdown   int
 	pluginPath string
 	pluginEnv  []string
+	plugins    map[int32]*nodePlugin
+	// pressed says that memory is held near reclaim, and stuck that a process has not ended when it was killed.
+	pressed, stuck bool
 	// alive ends when the process that leads to the agent has exited, with the cause.
 	alive  context.Context
 	kill   context.CancelFunc
 	tunnel *tunnel.Client
 }
 
-// Scale turns a time that is ample on hardware into one that is ample here.
-func (n *Node) Scale(d time.Duration) time.Duration { return d * time.Duration(n.slowdown) }
+func newNode(ctx context.Context, name, pluginPath string, slowdown int) *Node {
+	return &Node{Name: name, ctx: ctx, pluginPath: pluginPath, slowdown: slowdown, plugins: map[int32]*nodePlugin{}}
+}
 
-// Alive ends when the agent is out of reach for good, and a guest's output is in Console.
-func (n *Node) Alive() context.Context { return n.alive }
+// instance has what guests and real machines have in common.
+func (n *Node) instance(watch *monitor.Watch, manifest *wire.Manifest) *Instance {
+	n.watch = watch
+	return &Instance{
+		Name: n.Name, Node: n, Done: n.alive.Done(), Profile: manifest.GetProfile(),
+		Stack: report.Stack{Evidence: report.SoftwareEvidence, Kernel: n.Machine.GetKernel(),
+			Device: n.Machine.GetDevice()},
+		Cgroups: n.Machine.GetCgroups(), FailNth: n.Machine.GetFailNth(),
+		Source: monitor.Source{Observe: n.observe, Console: &n.console, Agent: n.Agent,
+			Monitors: n.Machine.GetMonitors(), Slowdown: n.slowdown, Deadline: n.deadline},
+	}
+}
 
-// Close ends a guest from outside, since a broken kernel can hang at power-off. The agent
+func (n *Node) scale(d time.Duration) time.Duration { return d * time.Duration(n.slowdown) }
+
+func (n *Node) deadline(extra time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(n.ctx, n.scale(callTimeout)+extra)
+}
+
+// Call makes one call to the agent, which on hardware may rightly take extra.
+func Call[Request, Reply any](n *Node, extra time.Duration,
+	method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
+	ctx, cancel := n.deadline(n.scale(extra))
+	defer cancel()
+	return method(ctx, request)
+}
+
+func (n *Node) observe(request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
+	request.Pids = slices.Collect(maps.Keys(n.plugins))
+	ctx, cancel := n.deadline(time.Duration(request.GetSettleNs()))
+	defer cancel()
+	return n.Agent.Observe(ctx, request)
+}
+
+// SetPressure keeps the node's memory at the reclaim watermark, or lets go of it.
+func (n *Node) SetPressure(on bool) error {
+	if on == n.pressed {
+		return nil
+	}
+	n.pressed = on
+	gibibytes := time.Duration(n.Machine.GetMemoryBytes() >> 30)
+	_, err := Call(n, ModuleTime+gibibytes*time.Second, n.Agent.SetPressure, &agentpb.PressureRequest{On: on})
+	return err
+}
+
+// diagnose gives a dying kernel time to finish its report.
+func (n *Node) diagnose(silence error) error {
+	ctx, cancel := context.WithTimeout(n.alive, n.scale(probeTimeout))
+	defer cancel()
+	<-ctx.Done()
+	cause := context.Cause(n.alive)
+	if cause == nil {
+		n.watch.Silent = true
+		cause = fmt.Errorf("the agent in %s does not answer: %w", n.Name, silence)
+	}
+	n.disconnect()
+	return cause
+}
+
+// disconnect ends a guest from outside, since a broken kernel can hang at power-off. The agent
 // of a real machine cleans up first.
-func (n *Node) Close() {
+func (n *Node) disconnect() {
 	n.kill()
 	<-n.alive.Done()
 }
 
-// Release is Close, and ends the device too.
-func (n *Node) Release() {
-	if n.Close(); n.Device != nil {
-		n.Device.Close()
+// Close ends the node, its plugin processes and its device.
+func (n *Node) Close() {
+	n.disconnect()
+	n.device.close()
+	for _, plugin := range n.plugins {
+		plugin.close()
 	}
 }
 
-// Has reports whether a monitor worked at the start.
-func (n *Node) Has(monitor string) bool { return slices.Contains(n.Machine.GetMonitors(), monitor) }
+// has reports whether a monitor worked at the start.
+func (n *Node) has(name string) bool { return slices.Contains(n.Machine.GetMonitors(), name) }
 
 func (n *Node) connect(channel net.Conn, link tunnel.Link) (err error) {
 	if n.tunnel, err = tunnel.Connect(channel, link); err != nil {
-		n.Close()
+		n.disconnect()
 		return context.Cause(n.alive)
 	}
 	conn, err := grpc.NewClient("passthrough:///agent",
@@ -90,10 +160,24 @@ func (n *Node) dial(life context.Context, destination string) (net.Conn, error) 
 	return conn, err
 }
 
-// withoutStatus leaves gRPC's wording out of an error.
-func withoutStatus(err error) error {
-	if err == nil {
-		return nil
+// socketPair returns two blocking stream sockets.
+func socketPair() (ours, theirs *os.File, err error) {
+	sockets, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
 	}
-	return errors.New(status.Convert(err).Message())
+	return os.NewFile(uintptr(sockets[0]), "socket"), os.NewFile(uintptr(sockets[1]), "socket"), nil
+}
+
+// agentChannel returns our connection to an agent, and the end to give to the process that leads to it.
+func agentChannel() (channel net.Conn, theirs *os.File, err error) {
+	ours, theirs, err := socketPair()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer ours.Close()
+	if channel, err = net.FileConn(ours); err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return channel, theirs, nil
 }

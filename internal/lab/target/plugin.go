@@ -2,8 +2,11 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"net"
 	"os/exec"
 	"slices"
@@ -13,6 +16,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -23,24 +28,23 @@ import (
 
 const pluginStartTimeout = 10 * time.Second
 
-// A Plugin is one plugin process on a node.
-type Plugin struct {
-	wire.PluginClient
+// A nodePlugin is the [Plugin] of a real kernel.
+type nodePlugin struct {
 	*Process
-	// Stderr has what the process printed, such as a crash.
-	Stderr *launch.Tail
-
+	node    *Node
+	service wire.PluginClient
+	// stderr has what the process printed, such as a crash.
+	stderr  launch.Tail
 	abandon context.CancelFunc
 	client  *plugin.Client
 }
 
-// StartPlugin starts the node's plugin and connects to it.
-func (n *Node) StartPlugin() (p *Plugin, err error) {
+func (n *Node) startPlugin() (p *nodePlugin, err error) {
 	life, abandon := context.WithCancel(n.alive)
 	// go-plugin's own timeout covers the handshake only.
-	defer time.AfterFunc(n.Scale(pluginStartTimeout), abandon).Stop()
-	p = &Plugin{Stderr: &launch.Tail{}, abandon: abandon}
-	r := &agentRunner{node: n, plugin: p, life: life}
+	defer time.AfterFunc(n.scale(pluginStartTimeout), abandon).Stop()
+	p = &nodePlugin{node: n, abandon: abandon}
+	r := &agentRunner{plugin: p, life: life}
 	var conn *grpc.ClientConn
 	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
 		SkipHostEnv: true,
@@ -54,35 +58,122 @@ func (n *Node) StartPlugin() (p *Plugin, err error) {
 		})),
 	})
 	if err != nil {
-		p.Close()
-		return nil, fmt.Errorf("start the plugin in %s: %w\n%s", n.Name, err, p.Stderr.Take())
+		p.close()
+		return nil, fmt.Errorf("start the plugin in %s: %w\n%s", n.Name, err, p.Stderr())
 	}
-	p.PluginClient = wire.NewPluginClient(conn)
+	p.service, n.plugins[p.Pid] = wire.NewPluginClient(conn), p
 	return p, nil
 }
 
-// Close kills the process without waiting for it. It cuts the connection first,
+// close kills the process without waiting for it. It cuts the connection first,
 // because go-plugin would wait for ever on a frozen plugin.
-func (p *Plugin) Close() {
+func (p *nodePlugin) close() {
 	p.abandon()
 	p.client.Kill()
+	maps.DeleteFunc(p.node.plugins, func(_ int32, other *nodePlugin) bool { return other == p })
+}
+
+func (p *nodePlugin) Stderr() string { return p.stderr.Take() }
+
+func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
+	ctx, cancel := p.node.deadline(allowance(batch, p.node.slowdown))
+	defer cancel()
+	results, err := p.run(ctx, batch)
+	switch status.Code(err) {
+	case codes.OK, codes.Unimplemented:
+		return results, err
+	case codes.DeadlineExceeded:
+		return nil, p.diagnoseSilence()
+	case codes.Unavailable, codes.Canceled:
+		return nil, p.diagnoseDeath(err)
+	}
+	return nil, refusedBatch(err)
+}
+
+// run does not ask why a batch has failed.
+func (p *nodePlugin) run(ctx context.Context, batch []*wire.Op) ([]*wire.Result, error) {
+	reply, err := p.service.Execute(ctx, &wire.Batch{Ops: batch})
+	if err != nil {
+		return nil, err
+	}
+	return resultsOf(batch, reply)
+}
+
+// OOMKill takes the kernel's word for who ended the process.
+func (p *nodePlugin) OOMKill() error {
+	var denied error
+	if p.Exit() == nil {
+		denied = p.denyMemory()
+		if status.Code(denied) == codes.Unimplemented {
+			return denied
+		}
+		p.awaitEnd()
+		if p.Exit().GetOomKilled() {
+			// The denial may have failed only because the process had gone before it returned.
+			return nil
+		}
+	}
+	switch {
+	case p.Exit() != nil:
+		return fmt.Errorf("before its OOM kill, %w", p.diagnoseDeath(nil))
+	case denied != nil:
+		return fmt.Errorf("deny the plugin memory: %w", withoutStatus(denied))
+	}
+	return errors.New("the plugin did not end when it was denied memory")
+}
+
+func (p *nodePlugin) denyMemory() error {
+	ctx, cancel := p.node.deadline(0)
+	defer cancel()
+	if _, err := p.node.Agent.DenyMemory(ctx, &agentpb.Process{Pid: p.Pid}); err != nil {
+		return err
+	}
+	// A process that is older than the guest's accounting may be charged for nothing yet.
+	// It cannot register memory without new pages, so this call is meant to fail.
+	const context, pd, mr = math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 2
+	_, _ = p.run(ctx, wire.StopOnFailure(wire.On(context, &wire.Open{Device: p.node.Machine.GetDevice()}),
+		wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20})))
+	return nil
+}
+
+func (p *nodePlugin) Wait() {
+	defer p.close()
+	if p.awaitEnd() {
+		return
+	}
+	if threads, err := p.node.threads(p.Pid); err == nil {
+		p.node.stuck = true
+		p.node.watch.Note(hangOf(threads, "a killed plugin process did not end"))
+	}
+}
+
+// awaitEnd reports whether the process ended within the time of one call.
+func (p *nodePlugin) awaitEnd() bool {
+	ctx, cancel := p.node.deadline(0)
+	defer cancel()
+	select {
+	case <-p.Done():
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // agentRunner is how go-plugin starts a process through the agent.
 type agentRunner struct {
 	launch.Runner
-	node   *Node
-	plugin *Plugin
+	plugin *nodePlugin
 	life   context.Context
 	env    []string
 	socket string
 }
 
 func (r *agentRunner) Start(context.Context) (err error) {
+	n := r.plugin.node
 	var stdout *io.PipeWriter
 	r.Output, stdout = io.Pipe()
-	command := &agentpb.Command{Argv: []string{r.node.pluginPath}, Env: slices.Concat(r.env, r.node.pluginEnv)}
-	if r.plugin.Process, err = r.node.Start(r.life, command, stdout, r.plugin.Stderr); err != nil {
+	command := &agentpb.Command{Argv: []string{n.pluginPath}, Env: slices.Concat(r.env, n.pluginEnv)}
+	if r.plugin.Process, err = n.Start(r.life, command, stdout, &r.plugin.stderr); err != nil {
 		return err
 	}
 	go func() {

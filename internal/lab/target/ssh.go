@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,9 +28,12 @@ const architectureMark = "rdmacheck-architecture "
 // bootstrap is all that the other machine's shell is ever given, so no name or path can become code.
 // It has no quote, newline or ! that a login shell other than sh would read differently.
 const bootstrap = `sh -c '` +
-	`dir=$(mktemp -d "${TMPDIR:-/tmp}/rdmacheck-XXXXXXXX") || exit; trap "rm -rf \"\$dir\"" EXIT; trap "exit 1" HUP INT PIPE TERM; ` +
-	`echo "rdmacheck-architecture" "$(uname -m)"; read -r size sum || exit; head -c "$size" >"$dir/rdmacheck-agent" || exit; ` +
-	`[ "$(sha256sum <"$dir/rdmacheck-agent")" = "$sum  -" ] || { echo "the agent arrived with a wrong SHA-256" >&2; exit 1; }; ` +
+	`dir=$(mktemp -d "${TMPDIR:-/tmp}/rdmacheck-XXXXXXXX") || exit; ` +
+	`trap "rm -rf \"\$dir\"" EXIT; trap "exit 1" HUP INT PIPE TERM; ` +
+	`echo "rdmacheck-architecture" "$(uname -m)"; read -r size sum || exit; ` +
+	`head -c "$size" >"$dir/rdmacheck-agent" || exit; ` +
+	`[ "$(sha256sum <"$dir/rdmacheck-agent")" = "$sum  -" ] || ` +
+	`{ echo "the agent arrived with a wrong SHA-256" >&2; exit 1; }; ` +
 	`chmod 700 "$dir/rdmacheck-agent" && TMPDIR=$dir "$dir/rdmacheck-agent" ` + agentpb.ServeArgument + `'`
 
 // plainPath has no word that a shell would expand, or that ssh would take for an option.
@@ -98,7 +103,7 @@ func (n *Node) sendAgent(channel net.Conn, access Access) (plugin string, err er
 
 // refusal gives ssh's own words for why it has ended.
 func (n *Node) refusal() error {
-	n.Close()
+	n.disconnect()
 	ended, _ := errors.AsType[linkError](context.Cause(n.alive))
 	if strings.Contains(ended.lastWords, "Host key verification failed") {
 		return fmt.Errorf(
@@ -134,8 +139,8 @@ func (n *Node) upload(path string) error {
 	return nil
 }
 
-// accessMend goes by the words of ssh, which has one exit status for all its troubles.
-func accessMend(access Access, err error) string {
+// accessFix goes by the words of ssh, which has one exit status for all its failures.
+func accessFix(access Access, err error) string {
 	says := func(words string) bool { return strings.Contains(err.Error(), words) }
 	login := slices.Concat(flagIfSet("-F", access.SSHConfig), flagIfSet("-p", access.Address.port))
 	destination := shellquote.Join(append(login,
@@ -149,4 +154,28 @@ func accessMend(access Access, err error) string {
 		return "ssh-copy-id " + destination
 	}
 	return "ssh " + destination + " true"
+}
+
+// architectures are by the name that uname gives.
+var architectures = map[string]struct {
+	folder  string
+	machine elf.Machine
+}{"x86_64": {"amd64", elf.EM_X86_64}, "aarch64": {"arm64", elf.EM_AARCH64}}
+
+// BuildFor returns the program if it runs on the architecture, or else its namesake in that
+// architecture's folder beside it.
+func BuildFor(uname, program string) (string, error) {
+	architecture, ok := architectures[uname]
+	if !ok {
+		return "", fmt.Errorf("it is a machine of the kind %q, and only x86_64 and aarch64 are served", uname)
+	}
+	foreign := filepath.Join(filepath.Dir(program), architecture.folder, filepath.Base(program))
+	for _, path := range []string{program, foreign} {
+		if file, err := elf.Open(path); err == nil && file.Close() == nil && file.Machine == architecture.machine {
+			return path, nil
+		}
+	}
+	return "",
+		fmt.Errorf("it is an %[1]s machine, and there is no build for %[1]s at %[2]s; `make arm64` and `make dist` "+
+			"build them", architecture.folder, foreign)
 }

@@ -59,7 +59,7 @@ func TestTheBootstrapRunsTheAgentThatItIsSent(t *testing.T) {
 		"a login that logs a command": `echo "running $command"`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, access, n := NewWithT(t), fakeSSH(t, login), &Node{}
+			g, access, n := NewWithT(t), fakeSSH(t, login), newNode(t.Context(), "", "", 1)
 			channel, err := n.spawn(t.Context(), sshCommand(access))
 			g.Expect(err).NotTo(HaveOccurred())
 			defer n.Close()

@@ -1,5 +1,3 @@
-// Package target provides the machine on which a plugin runs: a QEMU guest with
-// the agent as PID 1, this machine, or one that ssh reaches.
 package target
 
 import (
@@ -13,6 +11,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // Config says what goes into a guest.
@@ -35,7 +35,7 @@ type Config struct {
 	Progress io.Writer
 }
 
-// A VM is a prepared guest, which can be booted any number of times.
+// A VM is the [Target] of QEMU guests, with the agent as PID 1. It is prepared once, and booted any number of times.
 type VM struct {
 	Kernel      *image.Kernel
 	RDMACore    *image.RDMACore
@@ -46,6 +46,7 @@ type VM struct {
 	image, initramfs *os.File
 	setup            *agentpb.SetupRequest
 	booted           bool
+	guest            *Node
 }
 
 // A MismatchError says that a build of the user's does not fit the kernel or the plugin.
@@ -138,18 +139,36 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	return err
 }
 
-// Boot starts a guest and returns when its device works. The guest ends with ctx.
-// If KVM cannot boot the first guest, this and all later ones are emulated.
-func (vm *VM) Boot(ctx context.Context) (*Node, error) {
-	guest, err := vm.boot(ctx)
-	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(*ProbeError)) {
-		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
-		vm.Accelerator = Emulation
-		guest, err = vm.boot(ctx)
+// Start boots a guest.
+func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error) {
+	guest, err := vm.Boot(ctx)
+	if failed, isDrivers := errors.AsType[*probeError](err); isDrivers {
+		watch.NoteFailedBoot(failed.Error(), failed.log, failed.device)
+		return nil, DriverError{err}
+	} else if err != nil {
+		return nil, err
 	}
-	vm.booted = vm.booted || err == nil
-	return guest, err
+	vm.guest = guest
+	i := guest.instance(watch, vm.Config.Manifest)
+	i.Stack.RDMACore, i.Stack.Accelerator = vm.RDMACore.Version, string(vm.Accelerator)
+	i.Stack.Modules, i.Stack.RDMACoreDir = vm.Config.Modules, vm.Config.RDMACore
+	if guest.device != nil {
+		i.Stack.Evidence = report.EmulatedEvidence
+		if guest.device.service != nil {
+			i.SoftDevice, i.DeviceState = guest.device.service, guest.deviceState
+		}
+	}
+	return i, nil
 }
+
+// StartPlugin starts a plugin process in the guest.
+func (vm *VM) StartPlugin(string) (Plugin, error) { return vm.guest.startPlugin() }
+
+// Diagnose ends the guest.
+func (vm *VM) Diagnose(silence error) error { return vm.guest.diagnose(silence) }
+
+// Stop ends the guest, its plugin processes and its device.
+func (vm *VM) Stop() { vm.guest.Close() }
 
 // Close releases the guest's files.
 func (vm *VM) Close() {

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/ftrace"
 )
 
 // passing writes what trace_pipe has for one passage.
@@ -21,6 +22,8 @@ func passing(thread int, flags string, functions ...string) string {
 	}
 	return text
 }
+
+const arming, reading = "proc_fail_nth_write", "proc_fail_nth_read"
 
 const task, softIRQ = ".....", "..s1."
 
@@ -36,7 +39,7 @@ var (
 		"rxe_queue_init [rdma_rxe]"}
 )
 
-func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
+func TestADryRunHasJustWhatFailNthCounted(t *testing.T) {
 	g := NewWithT(t)
 	trace := passing(7, task, queueSlab...) +
 		passing(7, task, armingCopy...) +
@@ -45,7 +48,7 @@ func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
 		passing(7, task, readingCopy...) + passing(7, task, armingCopy...) +
 		passing(7, task, queueSlab...) +
 		passing(7, task, armingCopy...) + passing(7, task, mappingPage...)
-	counted := Surveyed(trace, map[wire.Point_Kind]string{wire.Point_PAGE: "___slab_alloc"})
+	counted := ftrace.Counted(trace, map[wire.Point_Kind]string{wire.Point_PAGE: "___slab_alloc"})
 	g.Expect(counted).To(HaveExactElements(HaveField("Kind", wire.Point_SLAB), HaveField("Kind", wire.Point_PAGE)))
 	g.Expect(Name(counted[0])).To(Equal("slab in rxe_queue_init+0x10 [rdma_rxe]"))
 	g.Expect(counted[0].GetBytes()).To(BeEquivalentTo(232))
@@ -54,26 +57,26 @@ func TestASurveyHasJustWhatFailNthCounted(t *testing.T) {
 	g.Expect(Origin(counted[1])).To(Equal("mmap"))
 }
 
-func TestThePluginsOwnCopyIsNoStruckPoint(t *testing.T) {
+func TestThePluginsOwnCopyIsNoInjectedPoint(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(Struck(passing(7, task, readingCopy...))).To(BeNil())
-	g.Expect(Struck(passing(7, task, queueSlab...) + passing(7, task, armingCopy...))).
+	g.Expect(ftrace.Injected(passing(7, task, readingCopy...))).To(BeNil())
+	g.Expect(ftrace.Injected(passing(7, task, queueSlab...) + passing(7, task, armingCopy...))).
 		To(HaveField("Stack", HaveLen(len(queueSlab)-1)))
 }
 
-func TestTheStruckPointIsReadFromTheConsoleOfADeadGuest(t *testing.T) {
+func TestTheInjectedPointIsReadFromTheConsoleOfADeadGuest(t *testing.T) {
 	const console = "[   18.1] Dumping ftrace buffer:\r\n[   18.1]   plugin-61        1..... 17482913us : <stack " +
 		"trace>\r\n" +
 		"[   18.1]  => should_failslab+0xc2/0x120\r\n[   18.1]  => rxe_srq_from_attr.cold+0x1f/0x80 [rdma_rxe]\r\n[  " +
 		" 18.2] Kernel panic - not syncing\r\n"
-	NewWithT(t).Expect(Origin(Struck(console))).To(Equal("rxe_srq_from_attr"))
+	NewWithT(t).Expect(Origin(ftrace.Injected(console))).To(Equal("rxe_srq_from_attr"))
 }
 
 func FuzzATraceGivesPointsThatHaveNames(f *testing.F) {
 	f.Add(passing(7, task, armingCopy...) + passing(7, task, queueSlab...))
 	f.Add(passing(7, task, "should_failslab"))
 	f.Fuzz(func(t *testing.T, trace string) {
-		for _, point := range append(Surveyed(trace, nil), Struck(trace)) {
+		for _, point := range append(ftrace.Counted(trace, nil), ftrace.Injected(trace)) {
 			if point != nil &&
 				(point.GetKind() == wire.Point_MALLOC || !strings.HasPrefix(Name(point), KindName(point.GetKind()))) {
 				t.Errorf("%v is named %q", point, Name(point))

@@ -36,8 +36,7 @@ const (
 
 // reach starts the agent on a real machine, and puts the plugin there. The node ends with ctx.
 func reach(ctx context.Context, access Access) (*Node, error) {
-	n := &Node{Name: access.Address.String(), Console: &launch.Tail{}, slowdown: machineSlowdown,
-		pluginPath: access.Plugin}
+	n := newNode(ctx, access.Address.String(), access.Plugin, machineSlowdown)
 	remote, command := access.Address.Kind() == SSH, exec.Command(access.Agent, agentpb.ServeArgument)
 	if remote {
 		command = sshCommand(access)
@@ -64,7 +63,7 @@ func reach(ctx context.Context, access Access) (*Node, error) {
 	}
 	if err != nil {
 		n.Close()
-		return nil, fix.By(accessMend(access, err), fmt.Errorf("reach %s: %w", n.Name, err))
+		return nil, fix.By(accessFix(access, err), fmt.Errorf("reach %s: %w", n.Name, err))
 	}
 	go func() {
 		<-n.tunnel.Closed()
@@ -112,12 +111,4 @@ type linkError struct{ machine, exit, lastWords string }
 
 func (e linkError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("the link to %s dropped: %s\n%s", e.machine, e.exit, e.lastWords))
-}
-
-// Attach tells the agent which device to watch, and how much of the machine is ours.
-func (n *Node) Attach(ctx context.Context, request *agentpb.AttachRequest) (err error) {
-	if n.Machine, err = n.Agent.Attach(ctx, request); n.Has(agentpb.KASAN) {
-		n.slowdown *= 2
-	}
-	return withoutStatus(err)
 }

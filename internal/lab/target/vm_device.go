@@ -6,26 +6,25 @@ import (
 	"fmt"
 	"os"
 
-	"google.golang.org/grpc/status"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 )
 
-// A Device is the plugin process that serves a guest's emulated PCI function.
-type Device struct {
+// A device is the plugin process that serves a guest's emulated PCI function.
+type device struct {
 	*launch.Plugin
-	// Service is nil if the device has none.
-	Service wire.SoftDeviceClient
+	// service is nil if the device has none.
+	service wire.SoftDeviceClient
 }
 
 // startDevice returns QEMU's ends of the proxy's socket and of qtest's, for the caller to close.
-func startDevice(ctx context.Context, plugin string) (d *Device, forQEMU []*os.File, err error) {
+func startDevice(ctx context.Context, plugin string) (d *device, forQEMU []*os.File, err error) {
 	proxy, proxyPeer, err := socketPair()
 	qtest, qtestPeer, other := socketPair()
 	defer proxy.Close()
 	defer qtest.Close()
-	d, forQEMU = &Device{}, []*os.File{proxyPeer, qtestPeer}
+	d, forQEMU = &device{}, []*os.File{proxyPeer, qtestPeer}
 	if err := errors.Join(err, other); err != nil {
 		return nil, forQEMU, err
 	}
@@ -37,11 +36,10 @@ func startDevice(ctx context.Context, plugin string) (d *Device, forQEMU []*os.F
 	reply, err := wire.NewEmulatorClient(d).Plug(ctx, &wire.PlugRequest{ProxyDescriptor: 3, QtestDescriptor: 4})
 	if err != nil {
 		d.Close()
-		return nil, forQEMU, fmt.Errorf("start the emulated device: %s\n%s", status.Convert(err).Message(),
-			d.Stderr.Take())
+		return nil, forQEMU, fmt.Errorf("start the emulated device: %w\n%s", withoutStatus(err), d.Stderr.Take())
 	}
 	if reply.GetHasDeviceService() {
-		d.Service = wire.NewSoftDeviceClient(d)
+		d.service = wire.NewSoftDeviceClient(d)
 	}
 	return d, forQEMU, nil
 }
@@ -55,23 +53,39 @@ func deviceArguments(memory string) []string {
 	}
 }
 
+// close does nothing for a nil device.
+func (d *device) close() {
+	if d != nil {
+		d.Close()
+	}
+}
+
+func (n *Node) deviceState(take bool) (*wire.DeviceState, error) {
+	state, err := Call(n, 0, n.device.service.Inspect, &wire.InspectRequest{Take: take})
+	if err != nil {
+		err = fmt.Errorf("the emulated device stopped answering (%w)\n%s", withoutStatus(err), n.device.Stderr.Take())
+		return nil, monitor.DeviceError{Cause: err}
+	}
+	return state, nil
+}
+
 // state is empty for a nil device, and for one with no service. One that has died has printed why.
-func (d *Device) state(ctx context.Context) (*wire.DeviceState, error) {
+func (d *device) state(ctx context.Context) (*wire.DeviceState, error) {
 	switch {
 	case d == nil:
 		return &wire.DeviceState{}, nil
 	case d.Exited():
 		return nil, errors.New("the emulated device has ended")
-	case d.Service == nil:
+	case d.service == nil:
 		return &wire.DeviceState{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
 	defer cancel()
-	return d.Service.Inspect(ctx, &wire.InspectRequest{})
+	return d.service.Inspect(ctx, &wire.InspectRequest{})
 }
 
 // complaints is what the device has to say of a boot that failed. A nil device has nothing.
-func (d *Device) complaints(ctx context.Context) (text string) {
+func (d *device) complaints(ctx context.Context) (text string) {
 	if d == nil {
 		return ""
 	}
@@ -87,9 +101,9 @@ func (d *Device) complaints(ctx context.Context) (text string) {
 
 // TryDevice starts a plugin's emulated device with no guest, and ends it again.
 func TryDevice(ctx context.Context, path string) error {
-	device, forQEMU, err := startDevice(ctx, path)
+	d, forQEMU, err := startDevice(ctx, path)
 	if err == nil {
-		device.Close()
+		d.Close()
 	}
 	for _, socket := range forQEMU {
 		socket.Close()

@@ -1,3 +1,4 @@
+// Package points names the places at which an operation can be made to fail.
 package points
 
 import (
@@ -51,11 +52,6 @@ func ModuleCall(point *wire.Point) string {
 		return strings.Join(point.GetStack()[i:], "\n")
 	}
 	return ""
-}
-
-// Passes reports whether a function is on the point's stack.
-func Passes(point *wire.Point, name string) bool {
-	return slices.ContainsFunc(point.GetStack(), func(frame string) bool { return function(frame) == name })
 }
 
 var systemCall = regexp.MustCompile(`^__x64_sys_(\w+)`)
@@ -144,11 +140,12 @@ func Name(point *wire.Point) string {
 	if point.GetKind() == wire.Point_COMMAND {
 		return name + " " + Key(point)
 	}
-	site := stack[max(0, slices.IndexFunc(stack, func(frame string) bool {
+	place := stack[max(0, slices.IndexFunc(stack, func(frame string) bool {
 		return !kernellog.IsPlumbing(function(frame), InModule(frame))
 	}))]
-	switch name += " in " + site; {
-	case caller(point) == site:
+	name += " in " + place
+	switch {
+	case caller(point) == place:
 	case caller(point) != "":
 		name += ", from " + caller(point)
 	case SystemCall(point) != "":

@@ -1,4 +1,4 @@
-package lab
+package shared
 
 import (
 	"fmt"
@@ -12,7 +12,7 @@ import (
 // A fenced pair of machines grants everything. Each has a process, and gives a QP its handle for its number.
 type fenced struct {
 	*WithT
-	*fence
+	*Fence
 	// ends lists the destroys and the moves to ERR, in order.
 	ends []string
 	// status is that of the one completion that each poll finds.
@@ -28,14 +28,15 @@ func portOf(process string) *wire.Address { return &wire.Address{Gid: []byte(pro
 
 func newFenced(t *testing.T) *fenced {
 	f := &fenced{WithT: NewWithT(t)}
-	f.fence = newFence(func(process string, ops []*wire.Op) (results []*wire.Result, _ error) {
+	f.Fence = NewFence(func(process string, ops []*wire.Op) (results []*wire.Result, _ error) {
 		for _, op := range ops {
 			result := &wire.Result{}
 			switch {
 			case op.GetCreateQp() != nil:
 				result.Value = &wire.Result_Qp{Qp: &wire.Qp{Number: op.GetHandle()}}
 			case op.GetPoll() != nil:
-				result.Value = &wire.Result_Completions{Completions: &wire.Completions{Entries: []*wire.Completion{{QpNumber: sender, Status: f.status}}}}
+				entries := []*wire.Completion{{QpNumber: sender, Status: f.status}}
+				result.Value = &wire.Result_Completions{Completions: &wire.Completions{Entries: entries}}
 			case op.GetDestroy() != nil:
 				f.ends = append(f.ends, fmt.Sprint(process, " destroys ", op.GetHandle()))
 			case op.GetModifyQp().GetState() == wire.QpState_ERR:
@@ -49,11 +50,11 @@ func newFenced(t *testing.T) *fenced {
 }
 
 func (f *fenced) must(process string, ops ...*wire.Op) {
-	f.Expect(f.run(process, ops)).To(HaveLen(len(ops)))
+	f.Expect(f.Execute(process, ops)).To(HaveLen(len(ops)))
 }
 
 func (f *fenced) refuses(ops ...*wire.Op) {
-	_, err := f.run(here, ops)
+	_, err := f.Execute(here, ops)
 	f.Expect(err).To(MatchError(errStray))
 }
 
@@ -105,7 +106,7 @@ func TestASenderOnAnotherMachineIsStoppedHoweverItsPeerEnds(t *testing.T) {
 	for name, end := range map[string]func(*fenced){
 		"destroyed":          func(f *fenced) { f.must(there, destroyOf(receiver)) },
 		"its context closed": func(f *fenced) { f.must(there, destroyOf(openedContext)) },
-		"its process killed": func(f *fenced) { f.Expect(f.beforeKill(there)).To(Succeed()) },
+		"its process killed": func(f *fenced) { f.Expect(f.BeforeKill(there)).To(Succeed()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFenced(t)
@@ -128,7 +129,7 @@ func TestASenderThatDoesNotOutlastItsPeerKeepsItsWorkInFlight(t *testing.T) {
 		wire.On(sender, inPD), wire.On(receiver, inPD), aim(here, wire.QP(receiver)), signalled,
 		destroyOf(openedContext))
 	f.must(here, newQP(sender), newQP(receiver), aim(here, wire.QP(receiver)), signalled)
-	f.Expect(f.beforeKill(here)).To(Succeed())
+	f.Expect(f.BeforeKill(here)).To(Succeed())
 	f.Expect(f.ends).To(HaveExactElements("here destroys 1", "here destroys 1", "here destroys 2", "here destroys 10"))
 }
 

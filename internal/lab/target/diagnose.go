@@ -1,4 +1,4 @@
-package lab
+package target
 
 import (
 	"context"
@@ -10,53 +10,44 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// diagnose says why a call to a plugin failed. If the driver or its library is to
-// blame, it also leaves a finding for Inspect.
-func (l *Real) diagnose(plugin *target.Plugin, failure error) error {
-	switch status.Code(failure) {
-	case codes.DeadlineExceeded:
-		return l.diagnoseSilence(plugin)
-	case codes.Unavailable, codes.Canceled:
-		return l.diagnoseDeath(plugin, failure)
-	}
-	return refusedBatch(failure)
-}
-
-func (l *Real) diagnoseSilence(plugin *target.Plugin) error {
-	threads, err := l.threads(plugin.Pid)
+func (p *nodePlugin) diagnoseSilence() error {
+	n := p.node
+	threads, err := n.threads(p.Pid)
 	if err != nil {
-		l.silent = l.silent || l.node.Alive().Err() == nil
-		l.node.Close()
-		return fmt.Errorf("%s stopped answering", l.node.Name)
+		n.watch.Silent = n.watch.Silent || n.alive.Err() == nil
+		n.disconnect()
+		return fmt.Errorf("%s stopped answering", n.Name)
 	}
-	answers := func(call func(context.Context) error) bool {
-		ctx, cancel := context.WithTimeout(l.ctx, l.node.Scale(probeTimeout))
-		defer cancel()
-		return call(ctx) == nil
-	}
-	describe := func(ctx context.Context) error { _, err := plugin.Describe(ctx, &wire.DescribeRequest{}); return err }
-	execute := func(ctx context.Context) error { _, err := plugin.Execute(ctx, &wire.Batch{}); return err }
 	switch {
 	case slices.ContainsFunc(threads, func(t *agentpb.Thread) bool { return t.GetState() == "T" }):
 		return errors.New("the plugin is frozen: a signal stopped it")
-	case !answers(describe):
+	case !answers(n, p.service.Describe, &wire.DescribeRequest{}):
 		return errors.New("the plugin is frozen: it answers no call")
-	case answers(execute):
+	case answers(n, p.service.Execute, &wire.Batch{}):
 		// Batches run in turn, so the late one has ended.
 		return errors.New("a batch ended after its deadline: the machine is too slow")
 	}
-	l.findings.noteEnding(hangOf(threads, hangSymptom))
+	p.node.watch.NoteEnding(hangOf(threads, hangSymptom))
 	return errors.New(hangSymptom)
+}
+
+func answers[Request, Reply any](n *Node, method func(context.Context, Request, ...grpc.CallOption) (Reply, error),
+	request Request) bool {
+	ctx, cancel := context.WithTimeout(n.ctx, n.scale(probeTimeout))
+	defer cancel()
+	_, err := method(ctx, request)
+	return err == nil
 }
 
 func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
@@ -78,15 +69,15 @@ func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
 var crashInC = regexp.MustCompile(
 	`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
 
-func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
-	l.awaitEnd(plugin)
-	exit := plugin.Exit()
+func (p *nodePlugin) diagnoseDeath(failure error) error {
+	p.awaitEnd()
+	exit := p.Exit()
 	if exit == nil {
-		return fmt.Errorf("the connection to the plugin broke: %s", status.Convert(failure).Message())
+		return fmt.Errorf("the connection to the plugin broke: %w", withoutStatus(failure))
 	}
-	stderr := plugin.Stderr.Take()
+	stderr := p.Stderr()
 	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		l.findings.noteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "",
+		p.node.watch.NoteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "",
 			stderr[:strings.Index(stderr, crash[0])]+crash[0]))
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
@@ -96,9 +87,30 @@ func (l *Real) diagnoseDeath(plugin *target.Plugin, failure error) error {
 	return fmt.Errorf("the plugin exited with status %d\n%s", exit.GetCode(), stderr)
 }
 
-func (l *Real) threads(pid int32) ([]*agentpb.Thread, error) {
-	ctx, cancel := context.WithTimeout(l.ctx, 2*l.node.Scale(probeTimeout))
+func (n *Node) threads(pid int32) ([]*agentpb.Thread, error) {
+	ctx, cancel := context.WithTimeout(n.ctx, 2*n.scale(probeTimeout))
 	defer cancel()
-	list, err := l.node.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
+	list, err := n.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
 	return list.GetThreads(), err
+}
+
+// Reload unloads the driver and loads it again, for which every context must be closed.
+func (n *Node) Reload(request *agentpb.ReloadRequest) error {
+	const agentPid = 1
+	outcome, err := Call(n, ModuleTime, n.Agent.Reload, request)
+	switch {
+	case status.Code(err) == codes.DeadlineExceeded:
+		if threads, err := n.threads(agentPid); err == nil {
+			n.watch.NoteEnding(hangOf(threads, "the driver did not reload"))
+		}
+	case status.Code(err) == codes.FailedPrecondition:
+		n.watch.NoteUnusable(monitor.NoProbe, status.Convert(err).Message())
+	case outcome.GetErrno() != 0:
+		n.watch.Note(report.NewFinding(report.LeakFinding, "leak: module reference", "",
+			"the driver's module stays in use after its device has gone"))
+	}
+	if err != nil {
+		return fmt.Errorf("reload the driver: %w", withoutStatus(err))
+	}
+	return nil
 }

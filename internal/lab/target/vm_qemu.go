@@ -92,7 +92,8 @@ func MachineArguments(accelerator Accelerator, kernel *image.Kernel, memoryMiB i
 		accel += ",thread=single"
 		// AVX and five-level paging are slow to emulate, but only of Debian do we
 		// know that it runs without the first.
-		if cpu = "max,la57=off"; kernel.FromDebian() {
+		cpu = "max,la57=off"
+		if kernel.FromDebian() {
 			cpu = "Nehalem"
 		}
 		// Go's runtime naps for 20 µs at a time while a thread is in a system call. With
@@ -135,7 +136,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	}
 	var deviceSockets []*os.File
 	if vm.Config.Manifest.GetEmulates() {
-		n.Device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
+		n.device, deviceSockets, err = startDevice(ctx, vm.Config.Plugin)
 		for _, socket := range deviceSockets {
 			defer socket.Close()
 		}
@@ -147,7 +148,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	ctx, n.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.qemu, append(arguments, vm.Config.QEMUArguments...)...)
 	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
-	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = n.Console, n.Console, time.Second
+	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = &n.console, &n.console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
 	// the death signal ends it even if we are killed.
 	qemu.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}

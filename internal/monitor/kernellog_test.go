@@ -1,4 +1,4 @@
-package lab
+package monitor
 
 import (
 	"errors"
@@ -8,11 +8,20 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
+func checkLog(log string, switchedOff ...string) *Watch {
+	w := NewWatch()
+	w.log.WriteString(log)
+	_ = kernelLog{}.Check(w, &End{Observation: &agentpb.Observation{SwitchedOff: switchedOff}})
+	return w
+}
+
 func TestOnlyAFindingThatCanBringABreakdownAboutIsItsCause(t *testing.T) {
-	const warning, crash, stall = "WARNING: CPU: 0 PID: 1 at a.c:1 put+0x1/0x2\n", "Kernel panic - not syncing: lost\n", "INFO: task a:1 blocked for more than 30 seconds.\n"
+	const warning, crash = "WARNING: CPU: 0 PID: 1 at a.c:1 put+0x1/0x2\n", "Kernel panic - not syncing: lost\n"
+	const stall = "INFO: task a:1 blocked for more than 30 seconds.\n"
 	killed, late := errors.New("the plugin was killed"), status.Error(codes.DeadlineExceeded, "late")
 	for _, c := range []struct {
 		log       string
@@ -23,10 +32,9 @@ func TestOnlyAFindingThatCanBringABreakdownAboutIsItsCause(t *testing.T) {
 		{warning, false, killed, false}, {warning, true, late, false}, {crash, false, killed, true},
 		{stall, false, killed, false}, {stall, false, late, true}, {stall, true, killed, true},
 	} {
-		l := &Real{site: guests{}, silent: c.silent}
-		l.log.WriteString(c.log)
-		l.readLog()
-		o := l.takeEvidence().Observation(c.failure)
+		w := checkLog(c.log)
+		w.Silent = c.silent
+		o := w.Take().Observation(c.failure)
 		g := NewWithT(t)
 		g.Expect(o.Findings).To(HaveExactElements(HaveField("Kind", report.KernelFinding)))
 		g.Expect(o.Gaps[0].Cause != nil).To(Equal(c.explained), "%+v", c)
@@ -34,19 +42,13 @@ func TestOnlyAFindingThatCanBringABreakdownAboutIsItsCause(t *testing.T) {
 }
 
 func TestACheckerThatRunsOutOfRoomLeavesAGapAndNoFinding(t *testing.T) {
-	l := &Real{site: guests{}}
-	l.log.WriteString("[    1.000000] BUG: MAX_LOCKDEP_CHAINS too low!\n")
-	l.readLog()
-	l.explainSilence([]string{"lockdep"})
-	NewWithT(t).Expect(l.takeEvidence().Observation(nil)).
+	w := checkLog("[    1.000000] BUG: MAX_LOCKDEP_CHAINS too low!\n", "lockdep")
+	NewWithT(t).Expect(w.Take().Observation(nil)).
 		To(And(HaveField("Findings", BeEmpty()), HaveField("Gaps", HaveLen(1))))
 }
 
 func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
-	l := &Real{site: guests{}}
-	l.log.WriteString("[    1.000000] WARNING: possible circular locking dependency detected\n")
-	l.readLog()
-	l.explainSilence([]string{"lockdep"})
-	NewWithT(t).Expect(l.takeEvidence().Observation(nil).Gaps).
+	w := checkLog("[    1.000000] WARNING: possible circular locking dependency detected\n", "lockdep")
+	NewWithT(t).Expect(w.Take().Observation(nil).Gaps).
 		To(HaveExactElements(HaveField("Cause.Title", HavePrefix("lockdep: circular locking"))))
 }

@@ -1,14 +1,11 @@
-package lab
+package shared
 
 import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 )
 
 func TestOnASharedMachineOnlyOurOwnIncidentsCount(t *testing.T) {
@@ -37,22 +34,7 @@ func TestOnASharedMachineOnlyOurOwnIncidentsCount(t *testing.T) {
 	} {
 		t.Run(incident, func(t *testing.T) {
 			g := NewWithT(t)
-			g.Expect(isOurs(incident, "rdmacheck-AAAAA", manifest)).To(Equal(want))
-			g.Expect((&machine{dedicated: true}).owns(incident)).To(BeTrue())
+			g.Expect(IsOurs(incident, "rdmacheck-AAAAA", manifest)).To(Equal(want))
 		})
 	}
-}
-
-func TestEachContextIsOpenedOnTheChosenPort(t *testing.T) {
-	batch := func(open *wire.Open) *wire.Batch {
-		return &wire.Batch{Ops: []*wire.Op{wire.On(1, open), wire.On(2, &wire.AllocPd{Context: 1}),
-			task(3, wire.On(4, open))}}
-	}
-	m := &machine{port: fabric.Choice{Port: fabric.Port{Port: &agentpb.Port{Device: "acme1", Number: 2}},
-		GID: &agentpb.Gid{}}}
-	g, given := NewWithT(t), batch(&wire.Open{Dca: &wire.DcaPool{}})
-	want := batch(&wire.Open{Device: "acme1", Port: 2, GidIndex: new(uint32(0)), Dca: &wire.DcaPool{}})
-	g.Expect(proto.Equal(&wire.Batch{Ops: m.onPort(given.GetOps())}, want)).To(BeTrue())
-	g.Expect(given.GetOps()[0].GetOpen().GetDevice() + given.GetOps()[2].GetStart().GetOps()[0].GetOpen().GetDevice()).
-		To(BeEmpty())
 }

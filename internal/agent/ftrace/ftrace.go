@@ -1,5 +1,6 @@
-// Package points reads and names the places at which an operation can be made to fail.
-package points
+// Package ftrace reads failure points out of the kernel's trace. The agent does so, and the
+// host for the console of a guest that has died.
+package ftrace
 
 import (
 	"regexp"
@@ -47,35 +48,42 @@ func parse(trace string) (passages []passage) {
 	return slices.DeleteFunc(passages, func(p passage) bool { return p.GetKind() == wire.Point_MALLOC })
 }
 
+// passes reports whether a function is on the stack, with or without what the compiler adds after a dot.
+func (p passage) passes(function string) bool {
+	return slices.ContainsFunc(p.GetStack(), func(frame string) bool {
+		return strings.HasPrefix(frame, function+"+") || strings.HasPrefix(frame, function+".")
+	})
+}
+
 // The plugin's own use of /proc/thread-self/fail-nth passes a point too.
 const arming, reading = "proc_fail_nth_write", "proc_fail_nth_read"
 
-// Struck takes a trace of the failures that were injected, and returns the last one's point or nil.
-func Struck(trace string) *wire.Point {
+// Injected takes a trace of the failures that were injected, and returns the last one's point or nil.
+func Injected(trace string) *wire.Point {
 	for _, p := range slices.Backward(parse(trace)) {
-		if !Passes(p.Point, arming) && !Passes(p.Point, reading) {
+		if !p.passes(arming) && !p.passes(reading) {
 			return p.Point
 		}
 	}
 	return nil
 }
 
-// Surveyed takes a trace of every passage, and returns those that fail-nth counted. It
+// Counted takes a trace of every passage, and returns those that fail-nth counted. It
 // did not count a point of a kind whose stack has the function that exempt gives for it.
-func Surveyed(trace string, exempt map[wire.Point_Kind]string) (counted []*wire.Point) {
+func Counted(trace string, exempt map[wire.Point_Kind]string) (counted []*wire.Point) {
 	// Around each call a plugin writes the count, reads what is left, and writes 0.
 	const idle, armed, read = 0, 1, 2
 	states := map[string]int{}
 	for _, p := range parse(trace) {
 		switch state := states[p.thread]; {
 		case p.inInterrupt:
-		case Passes(p.Point, reading):
+		case p.passes(reading):
 			states[p.thread] = read
-		case Passes(p.Point, arming) && state == read:
+		case p.passes(arming) && state == read:
 			states[p.thread] = idle
-		case Passes(p.Point, arming):
+		case p.passes(arming):
 			states[p.thread] = armed
-		case state == armed && !Passes(p.Point, exempt[p.GetKind()]):
+		case state == armed && !p.passes(exempt[p.GetKind()]):
 			counted = append(counted, p.Point)
 		}
 	}

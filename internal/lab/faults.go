@@ -1,0 +1,144 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+)
+
+func (l *single) Faults() Faults {
+	faults := Faults{Kill: l.kill, OOMKill: l.oomKill}
+	if l.machine.Node != nil {
+		faults.Pressure, faults.Kernel = l.machine.Node.SetPressure, kernelFaults{l}
+	}
+	return faults
+}
+
+func (l *single) kill(process string) (wait func()) {
+	if plugin := l.plugins[process]; plugin != nil {
+		plugin.Kill()
+	}
+	return func() {
+		if plugin := l.plugins[process]; plugin != nil {
+			plugin.Wait()
+			delete(l.plugins, process)
+		}
+	}
+}
+
+func (l *single) oomKill(process string) error {
+	plugin, err := l.plugin(process)
+	if err != nil {
+		return err
+	}
+	// Whatever happens, the process goes.
+	defer func() { l.kill(process)() }()
+	return plugin.OOMKill()
+}
+
+type kernelFaults struct{ *single }
+
+func (k kernelFaults) Injected() *wire.Point { return k.watch.Injected }
+
+// Reload leaves the modules below the RDMA driver, which would double its time.
+func (k kernelFaults) Reload() error { return k.reload(&agentpb.ReloadRequest{OnlyLast: true}) }
+
+func (k kernelFaults) DryRun(body func()) ([]*wire.Point, error) {
+	k.tracing = true
+	n := k.machine.Node
+	if _, err := target.Call(n, target.ModuleTime, n.Agent.StartDryRun, &emptypb.Empty{}); err != nil {
+		return nil, errors.New(status.Convert(err).Message())
+	}
+	body()
+	passed, err := target.Call(n, target.ModuleTime, n.Agent.EndDryRun, &emptypb.Empty{})
+	return passed.GetPoints(), err
+}
+
+func (k kernelFaults) FailSlab(afterBytes uint32, body func()) error {
+	k.tracing = true
+	n := k.machine.Node
+	return during(n, n.Agent.FailSlab, &agentpb.FailSlabRequest{On: true, AfterBytes: afterBytes}, body)
+}
+
+func (k kernelFaults) Filter(kind wire.Point_Kind, frame string, body func()) error {
+	n, request := k.machine.Node, &agentpb.FilterRequest{Kind: kind}
+	request.Module, request.Function, request.Offset = points.SplitFrame(frame)
+	return during(n, n.Agent.FilterFailures, request, body)
+}
+
+// during has a setting of the agent's hold while body runs. An empty request takes it back.
+func during[Request any](n *target.Node,
+	set func(context.Context, *Request, ...grpc.CallOption) (*emptypb.Empty, error), on *Request, body func()) error {
+	if _, err := target.Call(n, target.ModuleTime, set, on); err != nil {
+		return err
+	}
+	body()
+	_, err := target.Call(n, target.ModuleTime, set, new(Request))
+	return err
+}
+
+// executeRefusing runs each op that is short of a command by itself, with the device armed.
+func (l *single) executeRefusing(batch []*wire.Op, run target.Runner) (all []*wire.Result, err error) {
+	isRefused := func(op *wire.Op) bool { return op.GetShortage().GetCommand() != nil }
+	for len(batch) > 0 {
+		var results []*wire.Result
+		part := batch
+		if next := slices.IndexFunc(batch, isRefused); next >= 0 {
+			part = batch[:max(next, 1)]
+		}
+		if isRefused(part[0]) {
+			results, err = l.refuseDuring(part[0], run)
+		} else {
+			results, err = run(part)
+		}
+		all, batch = append(all, results...), batch[len(part):]
+		if last := len(results) - 1; err != nil || (part[last].GetStopOnFailure() && results[last].Failed()) {
+			break
+		}
+	}
+	return all, err
+}
+
+func (l *single) refuseDuring(op *wire.Op, run target.Runner) ([]*wire.Result, error) {
+	device := l.machine.SoftDevice
+	if device == nil {
+		return nil, status.Error(codes.Unimplemented, "only a device on the software NIC can refuse a command")
+	}
+	// arm returns the commands since it was last called.
+	arm := func(refusal *wire.Refusal) ([]*wire.Command, error) {
+		ctx, cancel := l.machine.Deadline(0)
+		defer cancel()
+		if _, err := device.Refuse(ctx, &wire.RefuseRequest{Refusal: refusal}); err != nil {
+			return nil, err
+		}
+		log, err := device.Commands(ctx, &wire.CommandsRequest{})
+		return log.GetCommands(), err
+	}
+	if _, err := arm(op.GetShortage().GetCommand()); err != nil {
+		return nil, err
+	}
+	results, err := run([]*wire.Op{{Handle: op.GetHandle(), Verb: op.GetVerb()}})
+	commands, disarmed := arm(nil)
+	if err != nil || disarmed != nil {
+		return nil, cmp.Or(err, disarmed)
+	}
+	for _, command := range commands {
+		if op.GetShortage().GetTrace() && !results[0].GetStruck() {
+			results[0].Points = append(results[0].Points,
+				&wire.Point{Kind: wire.Point_COMMAND, Stack: []string{command.GetName()}})
+		}
+		results[0].Struck = results[0].GetStruck() || command.GetRefused()
+	}
+	return results, nil
+}

@@ -1,0 +1,167 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// single is the [Lab] of one target.
+type single struct {
+	ctx    context.Context
+	target target.Target
+	watch  *monitor.Watch
+	info   Info
+	// machine is the one that runs, or else the last that did.
+	machine target.Instance
+	// plugins is nil while no machine runs.
+	plugins map[string]target.Plugin
+	// watched says that the monitors have started on this machine.
+	watched bool
+	// settings are those of the device that the driver has seen.
+	settings *wire.DeviceSettings
+	// tracing says that each guest is to note the points that are made to fail.
+	tracing bool
+}
+
+// New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.
+func New(ctx context.Context, t target.Target) Lab { return newSingle(ctx, t) }
+
+func newSingle(ctx context.Context, t target.Target) *single {
+	return &single{ctx: ctx, target: t, watch: monitor.NewWatch()}
+}
+
+// Boot returns a lab whose machine runs, with no plugin on it, for a program of the user's. It
+// is to be closed whatever the error. The findings are those of a [DriverError].
+func Boot(ctx context.Context, t target.Target) (Lab, []report.Finding, error) {
+	l := newSingle(ctx, t)
+	if err := l.start(); err != nil {
+		return l, l.watch.Take().Findings, err
+	}
+	return l, nil, nil
+}
+
+func (l *single) Info() Info { return l.info }
+
+func (l *single) Leaks() Leaks { return leaks{l.watch, l.scanMemory} }
+
+type leaks struct {
+	*monitor.Watch
+	scan func() monitor.MemoryScan
+}
+
+func (l leaks) ScanMemory() monitor.MemoryScan { return l.scan() }
+
+func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	plugin, err := l.plugin(process)
+	if err != nil {
+		return nil, err
+	}
+	return l.executeRefusing(batch, plugin.Execute)
+}
+
+// plugin returns the named process, starting it if it does not run. A process serves
+// later specs too, since starting one takes as long as a spec.
+func (l *single) plugin(name string) (target.Plugin, error) {
+	if plugin := l.plugins[name]; plugin != nil {
+		return plugin, nil
+	}
+	plugin, err := l.target.StartPlugin(name)
+	if err != nil {
+		return nil, err
+	}
+	l.plugins[name] = plugin
+	if l.watched && l.machine.Simulated {
+		return plugin, nil
+	}
+	// This also has the library make its once-only allocations before the baseline.
+	wanted := l.machine.Stack.Device
+	device, err := target.Probe(&wire.Open{Device: wanted}, plugin.Execute)
+	if err != nil {
+		stderr := plugin.Stderr()
+		return nil, fmt.Errorf("open %s in %s: %w\n%s", cmp.Or(wanted, "the device"), l.machine.Name,
+			l.blameRefusal(err, stderr), stderr)
+	}
+	if l.watched {
+		return plugin, l.watch.AddProcess()
+	}
+	l.info.Device, l.info.Stack.Device, l.watched = device, cmp.Or(wanted, device.GetName()), true
+	if err := l.warmUp(); err != nil {
+		return nil, err
+	}
+	if err := l.findRC(); err != nil {
+		return nil, err
+	}
+	return plugin, l.watch.Start()
+}
+
+func (l *single) inMain(batch []*wire.Op) ([]*wire.Result, error) { return l.Execute(Main, batch) }
+
+// warmUp registers a page. At a first registration, a real driver may make queues of its own for good.
+func (l *single) warmUp() error {
+	const context, pd, mr = 1, 2, 3
+	if l.machine.Simulated {
+		return nil
+	}
+	_, err := target.MustAll(l.inMain, wire.On(context, &wire.Open{Device: l.info.Device.GetName()}),
+		wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1}),
+		wire.On(mr, &wire.Destroy{}), wire.On(pd, &wire.Destroy{}), wire.On(context, &wire.Destroy{}))
+	if err != nil {
+		return fmt.Errorf("register a first page: %w", l.blameRefusal(err, ""))
+	}
+	return nil
+}
+
+// settingsOfMachine are the errors that a real machine's permissions and limits can be behind.
+var settingsOfMachine = []wire.Errno{wire.Errno_EPERM, wire.Errno_EACCES, wire.Errno_ENOENT, wire.Errno_ENODEV,
+	wire.Errno_ENOMEM, wire.Errno_EAGAIN}
+
+// blameRefusal leaves a finding for a device that refused to be opened, or to take a first page.
+func (l *single) blameRefusal(err error, stderr string) error {
+	refused, isRefusal := errors.AsType[target.Refusal](err)
+	if !isRefusal || (l.machine.Real && slices.Contains(settingsOfMachine, refused.Cause)) {
+		return err
+	}
+	l.watch.NoteUnusable("the device is unusable: "+refused.Error(), stderr)
+	return DriverError{Err: err}
+}
+
+// findRC notes in the lab's device if that lacks RC, which only the profile or an attempt can tell.
+func (l *single) findRC() error {
+	device, refusal := l.info.Device, l.info.Profile.GetRcQp()
+	if l.info.Profile.RcQp == nil {
+		const context, pd, cq, qp = 1, 2, 3, 4
+		batch := wire.StopOnFailure(
+			wire.On(context, &wire.Open{Device: device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+			wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}),
+			wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
+				Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}}))
+		results, err := l.inMain(batch)
+		if err != nil {
+			return err
+		}
+		// Any other failure is for a spec to report.
+		if len(results) == len(batch) && results[len(batch)-1].ShowsLack(nil) {
+			refusal = results[len(batch)-1].Cause()
+		}
+		gone := &wire.Destroy{IfPresent: true}
+		batch = []*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)}
+		if _, err := l.inMain(batch); err != nil {
+			return err
+		}
+	}
+	if refusal != wire.Errno_OK {
+		if device.Lacks == nil {
+			device.Lacks = map[string]string{}
+		}
+		device.Lacks[wire.FeatureRC] = "it refuses an RC QP with " + refusal.String()
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package target
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
+	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
+)
+
+const bootTimeout = 20 * time.Second
+
+// Boot starts a guest and returns when its device works. The guest ends with ctx.
+// If KVM cannot boot the first guest, this and all later ones are emulated.
+func (vm *VM) Boot(ctx context.Context) (*Node, error) {
+	guest, err := vm.boot(ctx)
+	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(*probeError)) {
+		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
+		vm.Accelerator = Emulation
+		guest, err = vm.boot(ctx)
+	}
+	vm.booted = vm.booted || err == nil
+	return guest, err
+}
+
+func (vm *VM) boot(ctx context.Context) (*Node, error) {
+	n := newNode(ctx, "the guest", agentpb.PluginPath, vm.Accelerator.slowdown())
+	// Idle threads that spin, and collections, would take half of an emulated guest's time.
+	// The executor uses all CPUs while it has tasks. The provider is named because a user's
+	// build of libibverbs looks for its list of them elsewhere.
+	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000",
+		"RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
+	channel, err := n.startQEMU(ctx, vm)
+	if err != nil {
+		n.device.close()
+		return nil, err
+	}
+	late := time.AfterFunc(n.scale(bootTimeout), n.kill)
+	err = n.connect(channel, tunnel.Reliable)
+	if !late.Stop() {
+		err = fmt.Errorf("its agent had not started after %s", n.scale(bootTimeout))
+	}
+	if err == nil {
+		err = n.loadDriver(ctx, vm.setup)
+	}
+	if err == nil && vm.Kernel.BuildDir != "" {
+		err = n.checkDebugging()
+	}
+	if errors.As(err, new(*probeError)) {
+		n.Close()
+		return nil, err
+	} else if err != nil {
+		n.disconnect()
+		complaints := n.device.complaints(ctx)
+		n.Close()
+		return nil, fmt.Errorf("the guest did not boot: %w\n%s%s", err, complaints, bootFailure(n.console.Take()))
+	}
+	if n.has(agentpb.KASAN) {
+		n.slowdown *= 2
+	}
+	return n, nil
+}
+
+// checkDebugging keeps a kernel that we built from passing for more than it is.
+func (n *Node) checkDebugging() error {
+	missing := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep, agentpb.Kmemleak}, n.has)
+	if !n.Machine.GetFailNth() {
+		missing = append(missing, "fault injection")
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("the debug kernel has these off: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// bootFailure is the kernel's first report of a bug, or else the end of the console.
+func bootFailure(console string) string {
+	if reports := kernellog.Parse(console); len(reports) > 0 && !strings.HasPrefix(reports[0].Title, "panic") {
+		return reports[0].Title + "\n" + reports[0].Text
+	}
+	return launch.LastLines(console, 25)
+}
+
+// A probeError says that a guest has booted, and its driver has then made no working device.
+type probeError struct {
+	error
+	// log is the kernel's, and begins as the driver is loaded.
+	log string
+	// device is what an emulated one has seen.
+	device *wire.DeviceState
+}
+
+// misfit is what the kernel says of a module that was not built or configured for it, whose code has never run.
+var misfit = regexp.MustCompile(
+	`Unknown symbol|disagrees about version|version magic|invalid for parameter|no symbol version|` +
+		`Invalid module format|module verification failed.*rejected|section size must match`)
+
+// loadDriver returns a [probeError] only if the guest and our device are seen to be sound.
+func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest) (err error) {
+	setup, cancel := context.WithTimeout(n.alive, n.scale(bootTimeout))
+	defer cancel()
+	n.Machine, err = n.Agent.Setup(setup, request)
+	if err == nil || ctx.Err() != nil {
+		return withoutStatus(err)
+	}
+	code, late := status.Code(err), errors.Is(setup.Err(), context.DeadlineExceeded)
+	err = withoutStatus(err)
+	if late {
+		err = fmt.Errorf("it had no working device after %s", n.scale(bootTimeout))
+	}
+	asking, cancel := context.WithTimeout(n.alive, n.scale(time.Second))
+	defer cancel()
+	seen, silence := n.Agent.Observe(asking, &agentpb.ObserveRequest{})
+	log, blamed := seen.GetKernelLog(), (code == codes.FailedPrecondition || late) && seen.GetUncounted() != ""
+	if silence != nil {
+		// A dying kernel needs the time to finish its report.
+		<-asking.Done()
+		n.disconnect()
+		log, err = n.console.Take(), errors.New("the guest was lost as the driver loaded")
+		_, _ = n.console.Write([]byte(log))
+		blamed = slices.ContainsFunc(kernellog.Parse(log), func(r kernellog.Report) bool {
+			// A bare panic is of an agent that has ended, or of a guest with too little memory.
+			return (r.Fatal || r.Stalls) && !strings.HasPrefix(r.Problem, "panic")
+		})
+	}
+	state, lost := n.device.state(ctx)
+	if !blamed || lost != nil || len(state.GetUnmodelled()) > 0 || misfit.MatchString(log) {
+		return err
+	}
+	return &probeError{error: fmt.Errorf("the driver gave the guest no device: %w", err),
+		log: log, device: state}
+}
