@@ -1,5 +1,3 @@
-// Package agent owns a target from the inside: it loads the driver, starts
-// programs, and reads what no return code shows.
 package agent
 
 import (
@@ -28,9 +26,8 @@ type agent struct {
 	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
-	// driverCode is set by FailSlab, and symbols by FilterFailures, until the driver is reloaded.
-	driverCode codeRange
-	symbols    symbols
+	// symbols is set by moduleSymbols.
+	symbols symbols
 	// layouts has one for each reload, if kmemleak runs.
 	layouts []pastLayout
 

@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -18,28 +18,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
 )
 
-func (a *agent) Upload(stream agentpb.Agent_UploadServer) error {
-	var program []byte
-	for {
-		chunk, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		program = append(program, chunk.GetData()...)
-	}
+func (a *agent) Upload(_ context.Context, program *agentpb.Program) (*agentpb.Uploaded, error) {
 	defer a.machine.change()()
 	path := filepath.Join(a.machine.dir, "rdmacheck-plugin")
-	if err := os.WriteFile(path, program, 0o700); err != nil {
-		return err
+	if err := os.WriteFile(path, program.GetData(), 0o700); err != nil {
+		return nil, err
 	}
 	stored, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
 	sum := sha256.Sum256(stored)
-	return stream.SendAndClose(&agentpb.Uploaded{Path: path, Sha256: sum[:]})
+	return &agentpb.Uploaded{Path: path, Sha256: sum[:]}, err
 }
 
 func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *agentpb.Machine, err error) {
@@ -79,4 +66,34 @@ func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *
 	m.LockableBytes, errs[1] = a.limitLockedMemory(request.GetLockableBytes())
 	m.Kernel, errs[2] = release.Kernel()
 	return m, errors.Join(err, errors.Join(errs[:]...))
+}
+
+var unlimited = unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+
+// bindToMemlock takes CAP_IPC_LOCK from our children, since with it no limit would bind them.
+func bindToMemlock() error {
+	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK,
+		0); errno != 0 {
+		return os.NewSyscallError("prctl", errno)
+	}
+	return nil
+}
+
+// limitLockedMemory gives our children all that they may have, and returns how much that is, or 0 for no limit.
+func (a *agent) limitLockedMemory(mostIfShared uint64) (uint64, error) {
+	// Only root may do these, and only root has the need.
+	_, _ = bindToMemlock(), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited)
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return 0, err
+	}
+	if !a.machine.dedicated {
+		limit.Max = min(limit.Max, mostIfShared)
+	}
+	limit.Cur = limit.Max
+	err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)
+	if limit.Max == unix.RLIM_INFINITY {
+		return 0, err
+	}
+	return max(limit.Max, 1), err
 }

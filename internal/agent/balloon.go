@@ -73,7 +73,8 @@ func (b *balloon) inflate(ctx context.Context) (err error) {
 		for range 32 {
 			err = errors.Join(err, b.step())
 		}
-		if err = errors.Join(err, ctx.Err()); err == nil {
+		err = errors.Join(err, ctx.Err())
+		if err == nil {
 			now, err = reclaimedPages()
 		}
 	}

@@ -1,12 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"slices"
+	"math"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -15,48 +15,80 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
-// nowhere has no code.
-var nowhere = codeRange{"1", "2"}
+// A codeRange is where an injector requires a return address to be.
+type codeRange struct{ start, end uint64 }
+
+var anywhere, nowhere = codeRange{0, math.MaxUint64}, codeRange{1, 2}
+
+func setInjector(injector, name, value string) error {
+	return held.write(debugfs+"/"+injector+"/"+name, value)
+}
+
+func (c codeRange) require(injector string) error {
+	return errors.Join(setInjector(injector, "require-start", fmt.Sprintf("%#x", c.start)),
+		setInjector(injector, "require-end", fmt.Sprintf("%#x", c.end)))
+}
+
+// symbolsWhere lists the modules' symbols that are wanted, by address.
+func (a *agent) symbolsWhere(wanted func(symbol) bool) (found symbols, err error) {
+	table, err := a.moduleSymbols()
+	for _, s := range table {
+		if wanted(s) {
+			found = append(found, s)
+		}
+	}
+	return found, err
+}
+
+// FailSlab counts in bytes, because failslab's count of calls can be neither read nor reset.
+func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) (*emptypb.Empty, error) {
+	const slab = "failslab"
+	if !request.GetOn() {
+		return nil, errors.Join(setInjector(slab, "probability", "0"), anywhere.require(slab))
+	}
+	if _, err := a.TraceFailures(ctx, nil); err != nil {
+		return nil, err
+	}
+	modules := a.driver.GetModules()
+	code, err := a.symbolsWhere(func(s symbol) bool {
+		return s.isCode && len(modules) > 0 && s.module == modules[len(modules)-1]
+	})
+	if len(code) == 0 {
+		return nil, cmp.Or(err, status.Error(codes.Unimplemented, "the driver is no module"))
+	}
+	// This ends at the start of the driver's last function, which is its exit code.
+	driver := codeRange{code[0].address, code[len(code)-1].address}
+	if err := driver.require(slab); errors.Is(err, fs.ErrNotExist) {
+		return nil, status.Error(codes.Unimplemented, "this kernel cannot confine fault injection to the driver")
+	} else if err != nil {
+		return nil, err
+	}
+	return nil, errors.Join(setInjector(slab, "space", fmt.Sprint(request.GetAfterBytes())),
+		setInjector(slab, "times", "1"),
+		setInjector(slab, "probability", "100"))
+}
 
 // FilterFailures uses the injectors' own filter on return addresses.
 func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest) (_ *emptypb.Empty, err error) {
 	chosen, others, depth := anywhere, anywhere, usualDepth
-	if request.GetFunction() != "" {
-		address, err := a.addressIn(request.GetModule(), request.GetFunction())
-		if err != nil {
-			return nil, err
+	if module, function := request.GetModule(), request.GetFunction(); function != "" {
+		named, err := a.symbolsWhere(func(s symbol) bool { return s.name == function && s.module == module })
+		if len(named) != 1 {
+			return nil, cmp.Or(err,
+				status.Errorf(codes.Unimplemented, "%s has %d functions called %s", module, len(named), function))
 		}
-		address += request.GetOffset()
-		chosen, others, depth = codeRange{fmt.Sprintf("%x", address), fmt.Sprintf("%x", address+1)}, nowhere,
-			fmt.Sprint(agentpb.FilterDepth)
+		address := named[0].address + request.GetOffset()
+		chosen, others, depth = codeRange{address, address + 1}, nowhere, fmt.Sprint(agentpb.FilterDepth)
 	}
 	for _, i := range injectors {
-		code, dir := others, debugfs+"/"+i.dir
+		code := others
 		if i.kind == request.GetKind() {
 			code = chosen
 		}
-		err = errors.Join(err, held.write(dir+"/stacktrace-depth", depth),
-			held.write(dir+"/require-start", "0x"+code.start), held.write(dir+"/require-end", "0x"+code.end))
+		err = errors.Join(err, setInjector(i.dir, "stacktrace-depth", depth), code.require(i.dir))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, status.Error(codes.Unimplemented, "this kernel cannot confine fault injection to a call")
 	}
 	return nil, err
-}
-
-func (a *agent) addressIn(module, function string) (uint64, error) {
-	if a.symbols == nil {
-		kallsyms, err := os.ReadFile("/proc/kallsyms")
-		if err != nil {
-			return 0, err
-		}
-		a.symbols = parseSymbols(string(kallsyms))
-	}
-	named := slices.DeleteFunc(slices.Clone(a.symbols), func(s symbol) bool {
-		return s.name != function || s.module != module
-	})
-	if len(named) != 1 {
-		return 0, status.Errorf(codes.Unimplemented, "%s has %d functions called %s", module, len(named), function)
-	}
-	return named[0].address, nil
 }

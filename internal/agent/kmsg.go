@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const overflowMark = "(the kernel overwrote some records before they were read)\n"
+
 type kernelLog struct {
 	mutex sync.Mutex
 	// fd is no os.File, whose Read would wait for the next record.
@@ -17,8 +19,6 @@ type kernelLog struct {
 	// boot is what came before the agent. Monitors judge the driver, and not that.
 	boot   string
 	unread string
-	// overflowed says that records were lost since takeOverflow.
-	overflowed bool
 }
 
 func openKernelLog() (*kernelLog, error) {
@@ -28,18 +28,7 @@ func openKernelLog() (*kernelLog, error) {
 	}
 	log := &kernelLog{fd: fd}
 	log.boot, err = log.drain()
-	log.overflowed = false
 	return log, err
-}
-
-func (k *kernelLog) takeOverflow() (overflowed bool) {
-	if k == nil {
-		return false
-	}
-	k.mutex.Lock()
-	defer k.mutex.Unlock()
-	overflowed, k.overflowed = k.overflowed, false
-	return overflowed
 }
 
 // putBack has the next drain begin with text.
@@ -64,8 +53,7 @@ func (k *kernelLog) drain() (string, error) {
 		case err == nil:
 			text.WriteString(renderRecord(string(record[:n])))
 		case errors.Is(err, unix.EPIPE):
-			k.overflowed = true
-			text.WriteString("(the kernel overwrote some records before they were read)\n")
+			text.WriteString(overflowMark)
 		case errors.Is(err, unix.EAGAIN):
 			return text.String(), nil
 		default:

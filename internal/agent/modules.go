@@ -101,7 +101,8 @@ func (a *agent) runModprobe(arguments ...string) (output string, ok bool) {
 	// With the lifeline, it keeps the watcher from unloading before it has loaded.
 	files := []uintptr{reader.Fd(), writer.Fd(), writer.Fd(), a.machine.lifeline.Fd()}
 	_, exit, err := a.children.start(append([]string{"/sbin/modprobe"}, arguments...), &syscall.ProcAttr{Files: files})
-	if closeAll(writer); err != nil {
+	closeAll(writer)
+	if err != nil {
 		return "", false
 	}
 	text, err := io.ReadAll(reader)

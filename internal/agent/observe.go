@@ -16,19 +16,19 @@ import (
 )
 
 func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
-	var census *agentpb.Counts
+	var counts *agentpb.Counts
 	var err error
 	// Looking once more after the time is up spares a guest that stood still.
 	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
 	waited := until(ctx, func() bool {
 		expired := time.Now().After(deadline)
-		census, err = a.count(request)
-		return err != nil || expired || len(census.Above(request.GetCeiling())) == 0
+		counts, err = a.count(request)
+		return err != nil || expired || len(counts.Above(request.GetCeiling())) == 0
 	})
 	if waited != nil {
 		return nil, waited
 	}
-	observation := &agentpb.Observation{Counts: census, Ticks: ticks()}
+	observation := &agentpb.Observation{Counts: counts, Ticks: ticks()}
 	if err != nil {
 		// The log may well say why.
 		observation.Uncounted = err.Error()
@@ -40,7 +40,8 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		return nil, err
 	}
 	log, err := a.log.drain()
-	observation.KernelLog, observation.LogOverflowed = strings.ToValidUTF8(log, "?"), a.log.takeOverflow()
+	observation.KernelLog, observation.LogOverflowed = strings.ToValidUTF8(log, "?"),
+		strings.Contains(log, overflowMark)
 	return observation, err
 }
 
@@ -55,9 +56,10 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 	if !request.GetThorough() {
 		return &agentpb.Counts{Objects: objects}, nil
 	}
-	census := &agentpb.Counts{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
-	if census.PinnedPagesNeed = a.machine.lacks(); census.PinnedPagesNeed == "" {
-		if census.PinnedPages, err = pinnedPages(); err != nil {
+	counts := &agentpb.Counts{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
+	counts.PinnedPagesNeed = a.machine.lacks()
+	if counts.PinnedPagesNeed == "" {
+		if counts.PinnedPages, err = pinnedPages(); err != nil {
 			return nil, err
 		}
 	}
@@ -68,9 +70,9 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 		} else if err != nil {
 			return nil, err
 		}
-		census.Processes[pid] = usage
+		counts.Processes[pid] = usage
 	}
-	return census, nil
+	return counts, nil
 }
 
 // countObjects counts only those of our own processes, where others may have some too.

@@ -20,7 +20,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 )
 
-const leaveTimeout = 10 * time.Second
+const leaveTimeout, mostUploadBytes = 10 * time.Second, 1 << 30
 
 // Serve answers the harness on a real machine. However the link ends, it leaves nothing behind.
 func Serve() (err error) {
@@ -38,7 +38,9 @@ func Serve() (err error) {
 		return err
 	}
 	// It fails only once the link has been closed.
-	go func() { _ = a.serve(listener, grpc.UnaryInterceptor(refuseGuestsOnly)) }()
+	go func() {
+		_ = a.serve(listener, grpc.UnaryInterceptor(refuseGuestsOnly), grpc.MaxRecvMsgSize(mostUploadBytes))
+	}()
 	<-ctx.Done()
 	return nil
 }

@@ -67,7 +67,7 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 		}
 	}
 	a.tracker.Close()
-	a.tracker, a.driverCode, a.symbols = nil, codeRange{}, nil
+	a.tracker, a.symbols = nil, nil
 	loaded, err := readLayout()
 	if err != nil {
 		return nil, err
@@ -77,16 +77,8 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 		modules = modules[max(len(modules)-1, 0):]
 	}
 	for _, module := range slices.Backward(modules) {
-		// The last reference may go a moment after its owner.
-		settled, cancel := context.WithTimeout(ctx, 10*time.Second)
-		var err error
-		_ = until(settled, func() bool {
-			err = unix.DeleteModule(module, unix.O_NONBLOCK)
-			return !errors.Is(err, unix.EWOULDBLOCK)
-		})
-		cancel()
 		// One that is built in, or that cannot be unloaded, stays as it is.
-		if errors.Is(err, unix.EWOULDBLOCK) {
+		if errors.Is(unloadModule(ctx, module, 10*time.Second), unix.EWOULDBLOCK) {
 			outcome.Errno = int32(unix.EWOULDBLOCK)
 			break
 		}

@@ -59,6 +59,7 @@ func (l layout) moduleAt(address uint64) (found string) {
 type symbol struct {
 	address      uint64
 	name, module string
+	isCode       bool
 }
 
 // symbols are those of the modules, by address.
@@ -68,11 +69,24 @@ func parseSymbols(kallsyms string) (table symbols) {
 	for line := range strings.Lines(kallsyms) {
 		if fields := strings.Fields(line); len(fields) == 4 {
 			address, _ := strconv.ParseUint(fields[0], 16, 64)
-			table = append(table, symbol{address, fields[2], strings.Trim(fields[3], "[]")})
+			isCode := strings.EqualFold(fields[1], "t")
+			table = append(table, symbol{address, fields[2], strings.Trim(fields[3], "[]"), isCode})
 		}
 	}
 	slices.SortFunc(table, func(a, b symbol) int { return cmp.Compare(a.address, b.address) })
 	return table
+}
+
+// moduleSymbols reads the table once for each load of the driver.
+func (a *agent) moduleSymbols() (symbols, error) {
+	if a.symbols != nil {
+		return a.symbols, nil
+	}
+	kallsyms, err := os.ReadFile("/proc/kallsyms")
+	if err == nil {
+		a.symbols = parseSymbols(string(kallsyms))
+	}
+	return a.symbols, err
 }
 
 // above is the index of the first symbol past an address.
@@ -122,24 +136,21 @@ func (table symbols) rename(report string, then, now layout) string {
 	})
 }
 
-// renameFrames mends the objects that were allocated before a reload which moved a module.
+// renameFrames fixes the objects that were allocated before a reload which moved a module.
 func (a *agent) renameFrames(objects []*agentpb.Unreferenced) error {
 	now, err := readLayout()
 	if err != nil {
 		return err
 	}
-	var table symbols
+	a.symbols = nil // A fixture may have loaded modules since.
 	for _, object := range objects {
 		i := slices.IndexFunc(a.layouts, func(past pastLayout) bool { return object.GetTicks() <= past.untilTicks })
 		if i < 0 || maps.Equal(a.layouts[i].layout, now) {
 			continue
 		}
-		if table == nil {
-			kallsyms, err := os.ReadFile("/proc/kallsyms")
-			if err != nil {
-				return err
-			}
-			table = parseSymbols(string(kallsyms))
+		table, err := a.moduleSymbols()
+		if err != nil {
+			return err
 		}
 		object.Report = table.rename(object.GetReport(), a.layouts[i].layout, now)
 	}

@@ -54,7 +54,7 @@ func (u undo) run(ctx context.Context) error {
 		}
 		return nil
 	case unload:
-		return unloadModule(ctx, u.Of)
+		return unloadModule(ctx, u.Of, 3*time.Second)
 	case disconnect:
 		return disconnectHost(u.Of)
 	}
@@ -62,8 +62,8 @@ func (u undo) run(ctx context.Context) error {
 }
 
 // unloadModule waits a little, since the last reference may go a moment after its owner.
-func unloadModule(ctx context.Context, module string) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+func unloadModule(ctx context.Context, module string, patience time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_ = until(ctx, func() bool {
 		err = unix.DeleteModule(module, unix.O_NONBLOCK)

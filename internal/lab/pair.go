@@ -141,7 +141,7 @@ func (p *Pair) execute(process string, batch []*wire.Op) ([]*wire.Result, error)
 func (p *Pair) Faults() Faults {
 	faults := Faults{Kernel: kernelFaults{p.single}}
 	faults.Kill = func(process string) (wait func()) {
-		_ = p.fence.BeforeKill(process) // A process that is in trouble shows it at its next batch.
+		_ = p.fence.BeforeKill(process) // A process that has broken shows it at its next batch.
 		s, process := p.find(process)
 		s.real.Limits.Forget(process)
 		return s.kill(process)

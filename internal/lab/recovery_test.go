@@ -17,7 +17,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -30,7 +30,7 @@ type fake struct {
 	lab     Lab
 	machine target.Instance
 	watch   *monitor.Watch
-	console launch.Tail
+	console tail.Buffer
 	done    chan struct{}
 	asked   []string
 

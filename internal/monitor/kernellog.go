@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -79,8 +80,8 @@ func (w *Watch) NoteFailedBoot(why, log string, device *wire.DeviceState) {
 
 func (w *Watch) noteWithLog(title, detail string) {
 	const most = 60
-	if lines := strings.Split(strings.TrimRight(w.log.String(), "\r\n"), "\n"); w.log.Len() > 0 {
-		detail += "\nthe kernel's log ends:\n" + strings.Join(lines[max(0, len(lines)-most):], "\n")
+	if w.log.Len() > 0 {
+		detail += "\nthe kernel's log ends:\n" + tail.Lines(w.log.String(), most)
 	}
 	w.NoteEnding(report.NewFinding(report.ProbeFinding, title, "", detail))
 }

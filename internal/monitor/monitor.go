@@ -8,6 +8,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/ftrace"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -30,8 +31,8 @@ type Source struct {
 	Observe func(*agentpb.ObserveRequest) (*agentpb.Observation, error)
 	// DeviceState is nil unless the device is built on the software NIC. What is taken is not told again.
 	DeviceState func(take bool) (*wire.DeviceState, error)
-	// Console takes what has been printed since it was last called.
-	Console interface{ Take() string }
+	// Console has what the kernel and QEMU have printed.
+	Console *tail.Buffer
 	// Agent is nil on the model.
 	Agent agentpb.AgentClient
 	// Monitors are the names of those that were found to work.

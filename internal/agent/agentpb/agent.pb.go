@@ -526,27 +526,27 @@ func (x *IP) GetAddress() string {
 	return ""
 }
 
-type Chunk struct {
+type Program struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Chunk) Reset() {
-	*x = Chunk{}
+func (x *Program) Reset() {
+	*x = Program{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Chunk) String() string {
+func (x *Program) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Chunk) ProtoMessage() {}
+func (*Program) ProtoMessage() {}
 
-func (x *Chunk) ProtoReflect() protoreflect.Message {
+func (x *Program) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -558,12 +558,12 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
-func (*Chunk) Descriptor() ([]byte, []int) {
+// Deprecated: Use Program.ProtoReflect.Descriptor instead.
+func (*Program) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Chunk) GetData() []byte {
+func (x *Program) GetData() []byte {
 	if x != nil {
 		return x.Data
 	}
@@ -1179,7 +1179,7 @@ type Observation struct {
 	Injected    *wire.Point `protobuf:"bytes,5,opt,name=injected,proto3" json:"injected,omitempty"`
 	// The kernel overwrote records of its log before they were read.
 	LogOverflowed bool `protobuf:"varint,6,opt,name=log_overflowed,json=logOverflowed,proto3" json:"log_overflowed,omitempty"`
-	// Why there is no census, if there is none.
+	// Why there are no counts, if there are none.
 	Uncounted     string `protobuf:"bytes,7,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2200,8 +2200,8 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\aroce_v2\x18\x03 \x01(\bR\x06roceV2\x12\x1c\n" +
 	"\tinterface\x18\x04 \x01(\tR\tinterface\"\x1e\n" +
 	"\x02IP\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\"\x1b\n" +
-	"\x05Chunk\x12\x12\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"\x1d\n" +
+	"\aProgram\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"6\n" +
 	"\bUploaded\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
@@ -2317,7 +2317,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
 	"\x05Route\x12\x13.rdmacheck.agent.IP\x1a\x13.rdmacheck.agent.IP\x12=\n" +
-	"\x06Upload\x12\x16.rdmacheck.agent.Chunk\x1a\x19.rdmacheck.agent.Uploaded(\x01\x12B\n" +
+	"\x06Upload\x12\x18.rdmacheck.agent.Program\x1a\x19.rdmacheck.agent.Uploaded\x12B\n" +
 	"\x06Attach\x12\x1e.rdmacheck.agent.AttachRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
@@ -2361,7 +2361,7 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*Port)(nil),                 // 4: rdmacheck.agent.Port
 	(*Gid)(nil),                  // 5: rdmacheck.agent.Gid
 	(*IP)(nil),                   // 6: rdmacheck.agent.IP
-	(*Chunk)(nil),                // 7: rdmacheck.agent.Chunk
+	(*Program)(nil),              // 7: rdmacheck.agent.Program
 	(*Uploaded)(nil),             // 8: rdmacheck.agent.Uploaded
 	(*AttachRequest)(nil),        // 9: rdmacheck.agent.AttachRequest
 	(*Command)(nil),              // 10: rdmacheck.agent.Command
@@ -2418,7 +2418,7 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	0,  // 19: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
 	37, // 20: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
 	6,  // 21: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	7,  // 22: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Chunk
+	7,  // 22: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
 	9,  // 23: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
 	1,  // 24: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
 	11, // 25: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input

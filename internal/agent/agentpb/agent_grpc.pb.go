@@ -57,7 +57,7 @@ type AgentClient interface {
 	// Route gives the address from which the machine would reach another, or none.
 	Route(ctx context.Context, in *IP, opts ...grpc.CallOption) (*IP, error)
 	// Upload stores a program until the agent ends.
-	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Uploaded], error)
+	Upload(ctx context.Context, in *Program, opts ...grpc.CallOption) (*Uploaded, error)
 	// Attach is Setup for a real machine, whose device is there already.
 	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
@@ -65,7 +65,7 @@ type AgentClient interface {
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error)
-	// Observe takes a census, and the kernel log since the last Observe.
+	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*Observation, error)
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
@@ -75,7 +75,7 @@ type AgentClient interface {
 	DenyMemory(ctx context.Context, in *Process, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
 	ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error)
-	// TraceFailures has each later Observe give the point that fail-nth struck.
+	// TraceFailures has each later Observe give the point that was made to fail.
 	TraceFailures(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
 	StartDryRun(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
@@ -129,18 +129,15 @@ func (c *agentClient) Route(ctx context.Context, in *IP, opts ...grpc.CallOption
 	return out, nil
 }
 
-func (c *agentClient) Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[Chunk, Uploaded], error) {
+func (c *agentClient) Upload(ctx context.Context, in *Program, opts ...grpc.CallOption) (*Uploaded, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[0], Agent_Upload_FullMethodName, cOpts...)
+	out := new(Uploaded)
+	err := c.cc.Invoke(ctx, Agent_Upload_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[Chunk, Uploaded]{ClientStream: stream}
-	return x, nil
+	return out, nil
 }
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Agent_UploadClient = grpc.ClientStreamingClient[Chunk, Uploaded]
 
 func (c *agentClient) Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*Machine, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -164,7 +161,7 @@ func (c *agentClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grp
 
 func (c *agentClient) Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[1], Agent_Run_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &Agent_ServiceDesc.Streams[0], Agent_Run_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -336,7 +333,7 @@ type AgentServer interface {
 	// Route gives the address from which the machine would reach another, or none.
 	Route(context.Context, *IP) (*IP, error)
 	// Upload stores a program until the agent ends.
-	Upload(grpc.ClientStreamingServer[Chunk, Uploaded]) error
+	Upload(context.Context, *Program) (*Uploaded, error)
 	// Attach is Setup for a real machine, whose device is there already.
 	Attach(context.Context, *AttachRequest) (*Machine, error)
 	// Reload unloads the driver, and sets it up again.
@@ -344,7 +341,7 @@ type AgentServer interface {
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(grpc.BidiStreamingServer[Input, Output]) error
-	// Observe takes a census, and the kernel log since the last Observe.
+	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(context.Context, *ObserveRequest) (*Observation, error)
 	Threads(context.Context, *Process) (*ThreadList, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
@@ -354,7 +351,7 @@ type AgentServer interface {
 	DenyMemory(context.Context, *Process) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
 	ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error)
-	// TraceFailures has each later Observe give the point that fail-nth struck.
+	// TraceFailures has each later Observe give the point that was made to fail.
 	TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
 	StartDryRun(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
@@ -387,8 +384,8 @@ func (UnimplementedAgentServer) Describe(context.Context, *emptypb.Empty) (*Host
 func (UnimplementedAgentServer) Route(context.Context, *IP) (*IP, error) {
 	return nil, status.Error(codes.Unimplemented, "method Route not implemented")
 }
-func (UnimplementedAgentServer) Upload(grpc.ClientStreamingServer[Chunk, Uploaded]) error {
-	return status.Error(codes.Unimplemented, "method Upload not implemented")
+func (UnimplementedAgentServer) Upload(context.Context, *Program) (*Uploaded, error) {
+	return nil, status.Error(codes.Unimplemented, "method Upload not implemented")
 }
 func (UnimplementedAgentServer) Attach(context.Context, *AttachRequest) (*Machine, error) {
 	return nil, status.Error(codes.Unimplemented, "method Attach not implemented")
@@ -519,12 +516,23 @@ func _Agent_Route_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_Upload_Handler(srv interface{}, stream grpc.ServerStream) error {
-	return srv.(AgentServer).Upload(&grpc.GenericServerStream[Chunk, Uploaded]{ServerStream: stream})
+func _Agent_Upload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Program)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Upload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Upload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Upload(ctx, req.(*Program))
+	}
+	return interceptor(ctx, in, info, handler)
 }
-
-// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type Agent_UploadServer = grpc.ClientStreamingServer[Chunk, Uploaded]
 
 func _Agent_Attach_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AttachRequest)
@@ -859,6 +867,10 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Route_Handler,
 		},
 		{
+			MethodName: "Upload",
+			Handler:    _Agent_Upload_Handler,
+		},
+		{
 			MethodName: "Attach",
 			Handler:    _Agent_Attach_Handler,
 		},
@@ -928,11 +940,6 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
-		{
-			StreamName:    "Upload",
-			Handler:       _Agent_Upload_Handler,
-			ClientStreams: true,
-		},
 		{
 			StreamName:    "Run",
 			Handler:       _Agent_Run_Handler,

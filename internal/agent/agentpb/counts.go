@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// An Excess is one count of a census that is above its ceiling.
+// An Excess is one count that is above its ceiling.
 type Excess struct {
 	// What is a kind of RDMA object, "pinned pages", "pinned KiB" or "descriptors".
 	What          string
@@ -13,7 +13,7 @@ type Excess struct {
 }
 
 // Above lists the counts that exceed those of ceiling, in a stable order.
-// Processes that either census lacks are left out.
+// Processes that either side lacks are left out.
 func (c *Counts) Above(ceiling *Counts) (excesses []Excess) {
 	if ceiling == nil {
 		return nil

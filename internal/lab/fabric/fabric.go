@@ -14,7 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
-// A Settings is what the user has set for one machine. The rest is chosen.
+// Settings are what the user has set for one machine. The rest is chosen.
 type Settings struct {
 	Device   string
 	Port     uint32
@@ -180,7 +180,8 @@ func (m Machine) options(provider string) (options []Choice, err error) {
 	var reasons []string
 	for _, port := range m.Ports {
 		more, err := m.Settings.optionsOn(port, provider)
-		if options = append(options, more...); err != nil {
+		options = append(options, more...)
+		if err != nil {
 			reasons = append(reasons, port.name()+" "+err.Error())
 		}
 	}
@@ -194,18 +195,18 @@ func (m Machine) options(provider string) (options []Choice, err error) {
 	return options, nil
 }
 
-// Allows reports whether the wish leaves a port to choose.
-func (w Settings) Allows(port *agentpb.Port) bool {
-	return cmp.Or(w.Device, port.GetDevice()) == port.GetDevice() &&
-		cmp.Or(w.Port, port.GetNumber()) == port.GetNumber()
+// Allows reports whether the settings leave a port to choose.
+func (s Settings) Allows(port *agentpb.Port) bool {
+	return cmp.Or(s.Device, port.GetDevice()) == port.GetDevice() &&
+		cmp.Or(s.Port, port.GetNumber()) == port.GetNumber()
 }
 
-func (w Settings) optionsOn(port Port, provider string) (options []Choice, err error) {
+func (s Settings) optionsOn(port Port, provider string) (options []Choice, err error) {
 	switch {
-	case cmp.Or(w.Device, port.GetDevice()) != port.GetDevice():
-		return nil, fmt.Errorf("is not of the device %q", w.Device)
-	case !w.Allows(port.Port):
-		return nil, fmt.Errorf("is not port %d", w.Port)
+	case cmp.Or(s.Device, port.GetDevice()) != port.GetDevice():
+		return nil, fmt.Errorf("is not of the device %q", s.Device)
+	case !s.Allows(port.Port):
+		return nil, fmt.Errorf("is not port %d", s.Port)
 	case port.Opened != nil && port.Opened.GetProvider() != provider:
 		return nil, fmt.Errorf("is driven by %s", port.Opened.GetProvider())
 	case port.GetState() == "INIT" && port.GetInfiniband():
@@ -214,25 +215,26 @@ func (w Settings) optionsOn(port Port, provider string) (options []Choice, err e
 		return nil, fmt.Errorf("is %s", port.GetState())
 	case port.Opened == nil:
 		return nil, fmt.Errorf("cannot be opened: %s", port.Refusal)
-	case w.MTU > port.Opened.GetMtu():
-		return nil, fmt.Errorf("has an MTU of %d, and not %d", port.Opened.GetMtu(), w.MTU)
+	case s.MTU > port.Opened.GetMtu():
+		return nil, fmt.Errorf("has an MTU of %d, and not %d", port.Opened.GetMtu(), s.MTU)
 	}
 	var indexes []string
 	for _, gid := range port.GetGids() {
-		option := Choice{Port: port, GID: gid, MTU: cmp.Or(w.MTU, port.Opened.GetMtu())}
+		option := Choice{Port: port, GID: gid, MTU: cmp.Or(s.MTU, port.Opened.GetMtu())}
 		wanted := gid.GetRoceV2() || (!option.isRoCE() && gid.GetIndex() == 0)
-		if w.GIDIndex != nil {
-			wanted = gid.GetIndex() == *w.GIDIndex
+		if s.GIDIndex != nil {
+			wanted = gid.GetIndex() == *s.GIDIndex
 		}
-		if indexes = append(indexes, fmt.Sprint(gid.GetIndex())); wanted {
+		indexes = append(indexes, fmt.Sprint(gid.GetIndex()))
+		if wanted {
 			options = append(options, option)
 		}
 	}
 	switch {
 	case len(options) > 0:
 		return options, nil
-	case w.GIDIndex != nil && len(indexes) > 0:
-		return nil, fmt.Errorf("has no GID at index %d, but only at %s", *w.GIDIndex, strings.Join(indexes, ", "))
+	case s.GIDIndex != nil && len(indexes) > 0:
+		return nil, fmt.Errorf("has no GID at index %d, but only at %s", *s.GIDIndex, strings.Join(indexes, ", "))
 	case !(Choice{Port: port}).isRoCE():
 		return nil, errors.New("has no GID at index 0")
 	case len(indexes) > 0:

@@ -34,8 +34,8 @@ func with(port Port, change func(*Port)) Port {
 }
 
 // on takes a machine's routes as "DESTINATION<SOURCE ...".
-func on(wish Settings, routes string, ports ...Port) Machine {
-	return Machine{Settings: wish, Ports: ports, Source: func(to string) string {
+func on(settings Settings, routes string, ports ...Port) Machine {
+	return Machine{Settings: settings, Ports: ports, Source: func(to string) string {
 		_, rest, _ := strings.Cut(routes, to+"<")
 		source, _, _ := strings.Cut(rest, " ")
 		return source
@@ -44,7 +44,8 @@ func on(wish Settings, routes string, ports ...Port) Machine {
 
 func choose(machines ...Machine) (string, error) {
 	for i := range machines {
-		if machines[i].Name = string(rune('a' + i)); machines[i].ID == "" {
+		machines[i].Name = string(rune('a' + i))
+		if machines[i].ID == "" {
 			machines[i].ID = machines[i].Name
 		}
 	}

@@ -16,7 +16,7 @@ func isBuiltHere(name string) bool {
 	return name == Debug || debianSeries[name] == "" && name != host && kbuild.IsTree(name)
 }
 
-// buildDirFor gives each tree one buildDir, by whatever path it is reached.
+// buildDirFor gives each tree one build folder, by whatever path it is reached.
 func buildDirFor(name string) (kbuild.Dir, error) {
 	builds, err := CacheDir("builds")
 	if err != nil || name == Debug {

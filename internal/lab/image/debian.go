@@ -18,13 +18,13 @@ func debianDir(series string) (string, error) {
 
 const depmod = "/sbin/depmod" // It is not on a user's PATH.
 
-// fetchDebian unpacks Debian's newest kernel of a series, without root.
-func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
-	dir, err := debianDir(debianSeries[name])
-	if err != nil {
-		return err
+// fetchDebian unpacks Debian's newest kernel of a series, without root, unless the name means one that is here.
+func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
+	if kernel, err := LocateKernel(name); !errors.Is(err, ErrNotFetched) {
+		return kernel, err
 	}
-	return makeOnce(ctx, dir, func(work string) (string, error) {
+	dir, _ := debianDir(debianSeries[name]) // It has just been looked in.
+	err := makeOnce(ctx, dir, func(work string) (string, error) {
 		if _, err := CanFetch(ctx, name); err != nil {
 			return "", err
 		}
@@ -45,6 +45,10 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) error {
 		_, err = output(ctx, work, depmod, "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release)
 		return root, err
 	})
+	if err != nil {
+		return nil, err
+	}
+	return LocateKernel(name)
 }
 
 // fetchDebianSource unpacks the source of the stock kernel as dir.

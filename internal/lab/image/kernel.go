@@ -121,13 +121,11 @@ func LocateKernel(name string) (*Kernel, error) {
 // FetchKernel finds a kernel, downloading or building it into the cache if need be.
 // The caller must [Kernel.Unlock] it.
 func FetchKernel(ctx context.Context, name string, progress io.Writer) (kernel *Kernel, err error) {
+	fetch := fetchDebian
 	if isBuiltHere(name) {
-		kernel, err = buildKernel(ctx, name, progress)
-	} else if kernel, err = LocateKernel(name); errors.Is(err, ErrNotFetched) {
-		if err = fetchDebian(ctx, name, progress); err == nil {
-			kernel, err = LocateKernel(name)
-		}
+		fetch = buildKernel
 	}
+	kernel, err = fetch(ctx, name, progress)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", name, err)
 	}

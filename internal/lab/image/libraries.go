@@ -70,7 +70,8 @@ func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, er
 	core.Version = release.RDMACore(core.library)
 
 	name := "lib" + provider + "-rdmav*.so"
-	if core.provider = firstMatch(filepath.Dir(core.library), "libibverbs/"+name, name); core.provider == "" {
+	core.provider = firstMatch(filepath.Dir(core.library), "libibverbs/"+name, name)
+	if core.provider == "" {
 		return nil, fix.ByInstalling(fmt.Errorf("%s has no %s provider", core.library, provider), "ibverbs-providers")
 	}
 	return core, nil

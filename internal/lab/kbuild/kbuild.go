@@ -54,31 +54,31 @@ func CheckTools(ctx context.Context) error {
 type Dir string
 
 // Source holds the source and the objects. It is what `make -C` takes for an external module.
-func (w Dir) Source() string { return w.path("linux") }
+func (d Dir) Source() string { return d.path("linux") }
 
 // Image is the kernel itself.
-func (w Dir) Image() string { return w.path("linux/arch/x86/boot/bzImage") }
+func (d Dir) Image() string { return d.path("linux/arch/x86/boot/bzImage") }
 
 // Root holds lib/modules.
-func (w Dir) Root() string { return w.path("root") }
+func (d Dir) Root() string { return d.path("root") }
 
-func (w Dir) path(name string) string { return filepath.Join(string(w), name) }
+func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 // Built reports whether a build with today's configuration has ended, and none has begun since.
-func (w Dir) Built() bool { return w.stamped("built", debugConfig) }
+func (d Dir) Built() bool { return d.stamped("built", debugConfig) }
 
-func (w Dir) stamped(name, with string) bool {
-	stamp, _ := os.ReadFile(w.path(name)) // No stamp is no match.
+func (d Dir) stamped(name, with string) bool {
+	stamp, _ := os.ReadFile(d.path(name)) // No stamp is no match.
 	return string(stamp) == digest(with)
 }
 
-func (w Dir) stamp(name, with string) error {
-	return os.WriteFile(w.path(name), []byte(digest(with)), 0o644)
+func (d Dir) stamp(name, with string) error {
+	return os.WriteFile(d.path(name), []byte(digest(with)), 0o644)
 }
 
 func digest(text string) string { return fmt.Sprintf("%x\n", sha256.Sum256([]byte(text))) }
 
-// A Job has a buildDir to itself until it is closed.
+// A Job has a build folder to itself until it is closed.
 type Job struct {
 	Dir
 	progress io.Writer
@@ -88,12 +88,12 @@ type Job struct {
 	options string
 }
 
-// Enter waits until no other run uses the buildDir.
-func (w Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
-	if err := os.MkdirAll(string(w), 0o755); err != nil {
+// Enter waits until no other run uses the build folder.
+func (d Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
+	if err := os.MkdirAll(string(d), 0o755); err != nil {
 		return nil, err
 	}
-	lock, err := os.Create(w.path("lock"))
+	lock, err := os.Create(d.path("lock"))
 	if err != nil {
 		return nil, err
 	}
@@ -101,11 +101,11 @@ func (w Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 	for tries, tick := 0, time.Tick(retry); ; tries++ {
 		switch err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 		case err == nil:
-			return &Job{Dir: w, progress: progress, lock: lock}, nil
+			return &Job{Dir: d, progress: progress, lock: lock}, nil
 		case !errors.Is(err, unix.EWOULDBLOCK), ctx.Err() != nil:
-			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %w", w, err), lock.Close())
+			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %d", d, err), lock.Close())
 		case tries == noticed:
-			_, _ = fmt.Fprintf(progress, "Waiting for another run, which is building in %s\n", w)
+			_, _ = fmt.Fprintf(progress, "Waiting for another run, which is building in %s\n", d)
 		}
 		<-tick
 	}

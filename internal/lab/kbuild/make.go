@@ -102,7 +102,8 @@ func (s step) follow(steps io.Reader) {
 		if len(words) < 2 || words[0] != "CC" {
 			continue
 		}
-		switch compiled++; {
+		compiled++
+		switch {
 		case compiled <= named:
 			_, _ = fmt.Fprintf(s.progress, "  compiling %s\n", words[len(words)-1])
 		case compiled%counted == 0:

@@ -19,24 +19,24 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// A sighting changes whenever its file does. It has the inode's change time, because
+// A fileState changes whenever its file does. It has the inode's change time, because
 // a file that is restored from a backup gets its old modification time back.
-type sighting struct {
+type fileState struct {
 	Size, Changed int64
 	Mode          fs.FileMode
 }
 
-// sightings are keyed by the path within the tree.
-type sightings map[string]sighting
+// fileStates are keyed by the path within the tree.
+type fileStates map[string]fileState
 
-// Mirror makes the buildDir's source equal to a tree. A file is written only if its
+// Mirror makes the build folder's source equal to a tree. A file is written only if its
 // contents differ, so that make rebuilds just what an edit or a checkout has changed.
 func (j *Job) Mirror(ctx context.Context, tree string) error {
-	now := sightings{}
+	now := fileStates{}
 	if err := now.gather(ctx, tree, "."); err != nil {
 		return err
 	}
-	var before sightings
+	var before fileStates
 	if saved, err := os.ReadFile(j.path("mirrored")); err != nil ||
 		gob.NewDecoder(bytes.NewReader(saved)).Decode(&before) != nil {
 		_, _ = fmt.Fprintf(j.progress, "Copying %s into %s\n", tree, j.Source())
@@ -47,17 +47,17 @@ func (j *Job) Mirror(ctx context.Context, tree string) error {
 	}
 
 	// Until the end nothing is known of the files that change, should we be interrupted.
-	unsure := sightings{}
+	unsure := fileStates{}
 	maps.Copy(unsure, before)
 	var changed, removed []string
 	for name := range before {
 		if _, stays := now[name]; !stays {
-			removed, unsure[name] = append(removed, name), sighting{}
+			removed, unsure[name] = append(removed, name), fileState{}
 		}
 	}
 	for name, seen := range now {
 		if before[name] != seen {
-			changed, unsure[name] = append(changed, name), sighting{}
+			changed, unsure[name] = append(changed, name), fileState{}
 		}
 	}
 	if err := j.remember(unsure); err != nil {
@@ -76,7 +76,7 @@ func (j *Job) Mirror(ctx context.Context, tree string) error {
 	return j.remember(now)
 }
 
-func (j *Job) remember(files sightings) error {
+func (j *Job) remember(files fileStates) error {
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(files); err != nil {
 		return err
@@ -85,11 +85,11 @@ func (j *Job) remember(files sightings) error {
 }
 
 // unrecorded matches the products of a build for which Kbuild keeps no record.
-var unrecorded = regexp.MustCompile(
-	`^(include/config|(arch/[^/]+/)?include/generated|vmlinux[^/]*|System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
+var unrecorded = regexp.MustCompile(`^(include/config|(arch/[^/]+/)?include/generated|vmlinux[^/]*|` +
+	`System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
 
 // gather leaves out hidden files, and whatever was built in the tree or in a folder of it.
-func (s sightings) gather(ctx context.Context, tree, dir string) error {
+func (s fileStates) gather(ctx context.Context, tree, dir string) error {
 	entries, err := os.ReadDir(filepath.Join(tree, dir))
 	if err := errors.Join(err, context.Cause(ctx)); err != nil {
 		return err
@@ -116,13 +116,13 @@ func (s sightings) gather(ctx context.Context, tree, dir string) error {
 			if err != nil {
 				return err
 			}
-			s[name] = sighting{info.Size(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), info.Mode()}
+			s[name] = fileState{info.Size(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), info.Mode()}
 		}
 	}
 	return nil
 }
 
-func (s sightings) options() string {
+func (s fileStates) options() string {
 	var lines []string
 	for name, seen := range s {
 		if strings.HasPrefix(path.Base(name), "Kconfig") {

@@ -1,4 +1,4 @@
-// Package launch starts a plugin as a process of this machine, and keeps what a process prints.
+// Package launch starts a plugin as a process of this machine.
 package launch
 
 import (
@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pluginrpc"
 )
 
@@ -32,7 +33,7 @@ const (
 type Plugin struct {
 	*grpc.ClientConn
 	Manifest *wire.Manifest
-	Stderr   *Tail
+	Stderr   *tail.Buffer
 	process  *localRunner
 	client   *plugin.Client
 }
@@ -64,7 +65,7 @@ func StartUnknown(ctx context.Context, path string) (*Plugin, error) {
 
 func startWithin(ctx context.Context, timeout time.Duration, path string,
 	files []*os.File) (p *Plugin, err error) {
-	p = &Plugin{Stderr: &Tail{}}
+	p = &Plugin{Stderr: &tail.Buffer{}}
 	p.process = newLocalRunner(ctx, path, files, p.Stderr)
 	timer := time.AfterFunc(timeout, p.process.kill)
 	p.client, p.ClientConn, err = pluginrpc.Connect(&plugin.ClientConfig{RunnerFunc: p.process.configure})
@@ -88,7 +89,7 @@ func startWithin(ctx context.Context, timeout time.Duration, path string,
 	} else if cause := p.process.whyNoHandshake(); cause != nil {
 		err = cause
 	}
-	if said := strings.TrimSpace(LastLines(p.Stderr.Take(), 20)); said != "" {
+	if said := strings.TrimSpace(tail.Lines(p.Stderr.Take(), 20)); said != "" {
 		err = fmt.Errorf("%w\n%.2000s", err, said)
 	}
 	return nil, fmt.Errorf("%s is no plugin for this rdmacheck: %w", path, err)
@@ -116,7 +117,8 @@ func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
 		return nil, err
 	}
 	p.Close()
-	if err = CheckPluginName(p.Manifest.GetName()); err == nil && p.Manifest.GetProvider() == "" {
+	err = CheckPluginName(p.Manifest.GetName())
+	if err == nil && p.Manifest.GetProvider() == "" {
 		err = errors.New("it names no provider")
 	}
 	if err != nil {
@@ -124,3 +126,6 @@ func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
 	}
 	return p.Manifest, nil
 }
+
+// LastLines is [tail.Lines].
+var LastLines = tail.Lines

@@ -14,7 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 )
 
 // Access says how to get our programs running on a real machine.
@@ -79,7 +79,7 @@ func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	stderr := &launch.Tail{}
+	stderr := &tail.Buffer{}
 	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = theirs, theirs, stderr, time.Second
 	// Its own group keeps Ctrl-C from it until we have written the report.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -95,7 +95,7 @@ func (n *Node) spawn(ctx context.Context, command *exec.Cmd) (net.Conn, error) {
 	n.alive, exited = context.WithCancelCause(context.Background())
 	go func() {
 		_ = command.Wait() // ProcessState says how it ended.
-		lastWords := strings.TrimSpace(launch.LastLines(stderr.Take(), 25))
+		lastWords := strings.TrimSpace(tail.Lines(stderr.Take(), 25))
 		if _, left, found := strings.Cut(lastWords, agentpb.UncleanMark); found {
 			// This comes after the report has been written.
 			fmt.Fprintf(os.Stderr, "On %s, %s%q\n", n.Name, agentpb.UncleanMark, left)

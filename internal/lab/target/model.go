@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -48,7 +49,7 @@ func (m *Model) Start(ctx context.Context, watch *monitor.Watch) (*Instance, err
 	instance := &Instance{
 		Name: "the model", Stack: report.Stack{Evidence: report.ModelEvidence, Defect: m.Defect},
 		Cgroups: true, FailNth: true, Reset: m.reset,
-		Source: monitor.Source{Observe: m.observe, DeviceState: m.deviceState, Console: &launch.Tail{},
+		Source: monitor.Source{Observe: m.observe, DeviceState: m.deviceState, Console: &tail.Buffer{},
 			Monitors: []string{agentpb.ResourceMonitor}, Simulated: true, Slowdown: 1, Deadline: m.deadline},
 	}
 	conn := m.Served

@@ -17,7 +17,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -32,7 +32,7 @@ type Node struct {
 	ctx   context.Context
 	watch *monitor.Watch
 	// console has what a guest's kernel and QEMU printed. It outlives the guest.
-	console launch.Tail
+	console tail.Buffer
 	// device is nil unless the plugin emulates one.
 	device     *device
 	slowdown   int

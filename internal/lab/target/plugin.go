@@ -22,6 +22,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pluginrpc"
 )
@@ -34,7 +35,7 @@ type nodePlugin struct {
 	node    *Node
 	service wire.PluginClient
 	// stderr has what the process printed, such as a crash.
-	stderr  launch.Tail
+	stderr  tail.Buffer
 	abandon context.CancelFunc
 	client  *plugin.Client
 }

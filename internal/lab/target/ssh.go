@@ -114,21 +114,11 @@ func (n *Node) refusal() error {
 }
 
 func (n *Node) upload(path string) error {
-	const chunkBytes = 1 << 20
 	program, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	stream, err := n.Agent.Upload(n.alive)
-	if err != nil {
-		return withoutStatus(err)
-	}
-	for chunk := range slices.Chunk(program, chunkBytes) {
-		if stream.Send(&agentpb.Chunk{Data: chunk}) != nil {
-			break // The reply has the cause.
-		}
-	}
-	uploaded, err := stream.CloseAndRecv()
+	uploaded, err := n.Agent.Upload(n.alive, &agentpb.Program{Data: program})
 	if err != nil {
 		return fmt.Errorf("upload %s: %w", path, withoutStatus(err))
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
@@ -90,7 +90,7 @@ func bootFailure(console string) string {
 	if reports := kernellog.Parse(console); len(reports) > 0 && !strings.HasPrefix(reports[0].Title, "panic") {
 		return reports[0].Title + "\n" + reports[0].Text
 	}
-	return launch.LastLines(console, 25)
+	return tail.Lines(console, 25)
 }
 
 // A probeError says that a guest has booted, and its driver has then made no working device.

@@ -9,11 +9,11 @@ import (
 // An incident is the section that names a bug and those that follow from it.
 type incident struct {
 	heading
-	lines   []line
-	traced  bool   // has its call trace
-	pid     string // of the task that printed that trace
-	wrecked bool   // that task is dying, or its preempt count is wrong
-	fatal   bool
+	lines  []line
+	traced bool   // has its call trace
+	pid    string // of the task that printed that trace
+	broken bool   // that task is dying, or its preempt count is wrong
+	fatal  bool
 }
 
 var (
@@ -23,7 +23,8 @@ var (
 
 	panicOnReport = regexp.MustCompile(
 		`Fatal exception|panic_on_(?:warn|taint)|(?:kasan|kfence)\.fault|kmsan\.panic|oops_limit|warn_limit|` +
-			`hung_task: |softlockup: |Hard LOCKUP|workqueue: .*stall|RCU Stall|scheduling while atomic|Asynchronous SError|kernel stack overflow`)
+			`hung_task: |softlockup: |Hard LOCKUP|workqueue: .*stall|RCU Stall|scheduling while atomic|` +
+			`Asynchronous SError|kernel stack overflow`)
 	panicOnDeath = regexp.MustCompile(`Attempted to kill|Aiee, killing`)
 )
 
@@ -36,7 +37,7 @@ func groupIncidents(sections []section) []*incident {
 		in := latest[stream]
 		if in == nil || !in.explains(s) {
 			// A wrong preempt count makes a task print as if it were an interrupt.
-			if n := len(incidents); n > 0 && incidents[n-1].wrecked && incidents[n-1].explains(s) {
+			if n := len(incidents); n > 0 && incidents[n-1].broken && incidents[n-1].explains(s) {
 				in = incidents[n-1]
 			} else {
 				in = &incident{heading: s.heading}
@@ -56,7 +57,7 @@ func (in *incident) add(s section) {
 	if !in.traced {
 		in.traced, in.pid = slices.ContainsFunc(s.lines, opensCallTrace), taskPID(s.lines)
 	}
-	in.wrecked = in.wrecked || s.kind == kindOops || s.kind == kindAtomicSchedule
+	in.broken = in.broken || s.kind == kindOops || s.kind == kindAtomicSchedule
 	in.fatal = in.fatal || s.kind == kindFault || s.kind == kindOops || s.kind == kindPanic
 	in.lines = append(in.lines, s.lines...)
 }
@@ -72,7 +73,7 @@ func (in *incident) explains(next section) bool {
 		return true
 	}
 	if next.kind == kindPanic {
-		return panicOnReport.MatchString(next.text) || in.wrecked && panicOnDeath.MatchString(next.text)
+		return panicOnReport.MatchString(next.text) || in.broken && panicOnDeath.MatchString(next.text)
 	}
 	if !in.traced && in.awaits(next) {
 		return true
@@ -82,7 +83,7 @@ func (in *incident) explains(next section) bool {
 	pid := taskPID(next.lines)
 	cutShort := pid == "" && next.last && !slices.Contains([]kind{kindNote, kindStuck, kindUnknown}, next.kind)
 	sameTask := cutShort || pid != "" && pid == in.pid
-	if in.wrecked {
+	if in.broken {
 		// A wrong preempt count damages no memory.
 		return sameTask &&
 			(in.fatal || !slices.Contains([]kind{kindKASAN, kindSampled, kindSlub, kindCorruption}, next.kind))

@@ -39,7 +39,7 @@ func (in *incident) culprit() (string, []frame) {
 	case kindPanic:
 		return "", firstTrace(in.lines)
 	case kindLockLeak:
-		return blame(lockSites(in.lines))
+		return blame(lockPlaces(in.lines))
 	case kindWorkLeak:
 		return in.workCulprit()
 	case kindStuck:
@@ -118,7 +118,7 @@ var workFunction = regexp.MustCompile(`^\s.*(?:last function: |workfn=)([A-Za-z_
 func (in *incident) workCulprit() (string, []frame) {
 	for _, l := range in.lines {
 		if m := workFunction.FindStringSubmatch(l.text); m != nil {
-			return m[1], append(lockSites(in.lines), frame{function: m[1], inModule: true})
+			return m[1], append(lockPlaces(in.lines), frame{function: m[1], inModule: true})
 		}
 	}
 	return "", nil

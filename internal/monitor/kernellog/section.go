@@ -38,7 +38,8 @@ var (
 	// trailer matches what may follow a report's first trace and still be part of it.
 	trailer = opens(strings.Join([]string{
 		`\s|$|---\[ end |=+$`,
-		`(?:RIP|Code|R[A-Z0-9]{2}|[FC]S|[CD]R\d|PKRU|CPU|Tainted|Hardware name|Workqueue|Modules linked in|Call Trace):`,
+		`(?:RIP|Code|R[A-Z0-9]{2}|[FC]S|[CD]R\d|PKRU|CPU|Tainted):`,
+		`(?:Hardware name|Workqueue|Modules linked in|Call Trace):`,
 		`note: .* exited with|Kernel Offset:|Disabling lock debugging|Shutting down cpus`,
 		`FIX |Object |Allocated in |Freed in `,
 		`INFO: task .+ blocked on an? |Future hung task|Showing all locks|\d+ locks? held by `,

@@ -142,8 +142,8 @@ func allocationTrace(lines []line) []frame {
 	return frames
 }
 
-// lockSites returns where each of the locks that a task holds was taken.
-func lockSites(lines []line) []frame {
+// lockPlaces returns where each of the locks that a task holds was taken.
+func lockPlaces(lines []line) []frame {
 	var frames []frame
 	for _, l := range lines {
 		if f, ok := findSymbol(l.text); ok && heldLock.MatchString(l.text) {

@@ -24,7 +24,8 @@ func (a *agent) mountTracefs() error {
 func (a *agent) traceCalls(ctx context.Context, work func() error, patterns ...string) (calls []string, err error) {
 	dir := tracing + "/instances/rdmacheck-" + rand.Text()
 	defer func() { err = cmp.Or(err, a.changes.undo(ctx, forTrace)) }()
-	if err = a.mountTracefs(); err == nil && unix.Access(tracing+"/set_ftrace_filter", unix.F_OK) != nil {
+	err = a.mountTracefs()
+	if err == nil && unix.Access(tracing+"/set_ftrace_filter", unix.F_OK) != nil {
 		err = errors.New("it has no function tracer")
 	} else if err == nil {
 		err = errors.Join(
