@@ -94,14 +94,20 @@ func (p *Pair) Ready() (findings []report.Finding, err error) {
 	return findings, nil
 }
 
-// Info is the near machine's. Its stack is the target's, with both machines in it.
+// Info is the near machine's, but for its stack.
 func (p *Pair) Info() Info {
 	info := p.info
-	info.Stack = p.all[0].info.Stack
-	for _, peer := range p.all[1:] {
-		info.Stack.Machines = slices.Concat(info.Stack.Machines, peer.info.Stack.Machines)
-	}
+	info.Stack = p.Stack()
 	return info
+}
+
+// Stack is the target's, with both machines in it.
+func (p *Pair) Stack() report.Stack {
+	stack := p.all[0].info.Stack
+	for _, peer := range p.all[1:] {
+		stack.Machines = slices.Concat(stack.Machines, peer.info.Stack.Machines)
+	}
+	return stack
 }
 
 // find has the other machine's main process stand in for [Far].
