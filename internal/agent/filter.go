@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // A codeRange is where an injector requires a return address to be.
@@ -29,17 +30,6 @@ func (c codeRange) require(injector string) error {
 		setInjector(injector, "require-end", fmt.Sprintf("%#x", c.end)))
 }
 
-// symbolsWhere lists the modules' symbols that are wanted, by address.
-func (a *agent) symbolsWhere(wanted func(symbol) bool) (found symbols, err error) {
-	table, err := a.moduleSymbols()
-	for _, s := range table {
-		if wanted(s) {
-			found = append(found, s)
-		}
-	}
-	return found, err
-}
-
 // FailSlab counts in bytes, because failslab's count of calls can be neither read nor reset.
 func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) (*emptypb.Empty, error) {
 	const slab = "failslab"
@@ -50,7 +40,8 @@ func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) 
 		return nil, err
 	}
 	modules := a.driver.GetModules()
-	code, err := a.symbolsWhere(func(s symbol) bool {
+	table, err := a.moduleSymbols()
+	code := lists.Keep(table, func(s symbol) bool {
 		return s.isCode && len(modules) > 0 && s.module == modules[len(modules)-1]
 	})
 	if len(code) == 0 {
@@ -72,7 +63,8 @@ func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) 
 func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest) (_ *emptypb.Empty, err error) {
 	chosen, others, depth := anywhere, anywhere, usualDepth
 	if module, function := request.GetModule(), request.GetFunction(); function != "" {
-		named, err := a.symbolsWhere(func(s symbol) bool { return s.name == function && s.module == module })
+		table, err := a.moduleSymbols()
+		named := lists.Keep(table, func(s symbol) bool { return s.name == function && s.module == module })
 		if len(named) != 1 {
 			return nil, cmp.Or(err,
 				status.Errorf(codes.Unimplemented, "%s has %d functions called %s", module, len(named), function))

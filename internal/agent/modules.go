@@ -8,13 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 var errNoModule = errors.New("this kernel has no module")
@@ -84,9 +84,7 @@ var insmod = regexp.MustCompile(`(?m)^insmod \S*/([\w-]+)\.ko\b`)
 // modulesIn names the modules that modprobe would load, in order.
 func modulesIn(plan string) (modules []string) {
 	for _, line := range insmod.FindAllStringSubmatch(plan, -1) {
-		if name := strings.ReplaceAll(line[1], "-", "_"); !slices.Contains(modules, name) {
-			modules = append(modules, name)
-		}
+		modules = lists.Union(modules, strings.ReplaceAll(line[1], "-", "_"))
 	}
 	return modules
 }

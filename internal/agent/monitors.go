@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 const debugfs = "/sys/kernel/debug"
@@ -31,12 +32,7 @@ func (a *agent) sanitizers(others ...string) (monitors []string) {
 	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
 		monitors = append(monitors, agentpb.KASAN)
 	}
-	for _, name := range others {
-		if stillOn[name]() {
-			monitors = append(monitors, name)
-		}
-	}
-	return monitors
+	return append(monitors, lists.Keep(others, func(name string) bool { return stillOn[name]() })...)
 }
 
 // stillOn has the monitors that can switch themselves off.
@@ -52,13 +48,7 @@ var stillOn = map[string]func() bool{
 
 // switchedOffMonitors tells of each only once, since a real machine goes on without it.
 func (a *agent) switchedOffMonitors() (off []string) {
-	a.monitors = slices.DeleteFunc(slices.Clone(a.monitors), func(name string) bool {
-		isOn := stillOn[name]
-		if isOn == nil || isOn() {
-			return false
-		}
-		off = append(off, name)
-		return true
-	})
+	off = lists.Keep(a.monitors, func(name string) bool { return stillOn[name] != nil && !stillOn[name]() })
+	a.monitors = lists.Keep(a.monitors, func(name string) bool { return !slices.Contains(off, name) })
 	return off
 }

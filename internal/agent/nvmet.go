@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // The fixture is one NVMe subsystem with a namespace in memory, served over RDMA
@@ -83,10 +84,9 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 	} else if why != "" {
 		return nil, status.Error(codes.Unimplemented, why)
 	}
-	var parameters []string
-	for _, parameter := range options.GetParameters() {
-		parameters = append(parameters, parameter.GetName()+"="+parameter.GetValue())
-	}
+	parameters := lists.Map(options.GetParameters(), func(p *agentpb.Parameter) string {
+		return p.GetName() + "=" + p.GetValue()
+	})
 	n := &a.nvmet
 	err := a.changes.change(forFixture, undo{Step: unload, Of: nvmetModule}, func() error {
 		return n.load(nvmetModule, strings.Join(parameters, " "))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
@@ -83,9 +84,7 @@ func (a *agent) countObjects() (map[string]int64, error) {
 	var threads []string
 	for _, pid := range a.children.pids() {
 		entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)) // It may have ended.
-		for _, entry := range entries {
-			threads = append(threads, entry.Name())
-		}
+		threads = append(threads, lists.Map(entries, fs.DirEntry.Name)...)
 	}
 	return a.tracker.CountsOf(func(thread uint32) bool { return slices.Contains(threads, fmt.Sprint(thread)) })
 }

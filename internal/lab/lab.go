@@ -11,15 +11,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// AmpleAckTimeout is 1.07 s for each try, so that a slow target loses no connection.
-const AmpleAckTimeout = 18
-
-// PSNs is how many packet sequence numbers there are.
-const PSNs = 1 << 24
-
-// DCAAgeingTime is how long a driver waits before it releases an idle buffer (DCA-16).
-const DCAAgeingTime = time.Second
-
 // Main names the plugin process in which a spec's own ops run.
 const Main = "spec"
 

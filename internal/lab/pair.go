@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
@@ -49,10 +50,7 @@ func OpenPair(ctx context.Context, endpoints []target.Endpoint, manifest *wire.M
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	var ends []fabric.Machine
-	for _, m := range machines {
-		ends = append(ends, m.Machine)
-	}
+	ends := lists.Map(machines, func(m *target.RealMachine) fabric.Machine { return m.Machine })
 	ports, err := fabric.Choose(manifest.GetProvider(), ends...)
 	if err != nil {
 		return nil, err

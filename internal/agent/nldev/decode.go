@@ -1,8 +1,10 @@
 package nldev
 
-import "github.com/mdlayher/netlink"
+import (
+	"github.com/mdlayher/netlink"
+)
 
-// An entry is one row of a summary or of a dump.
+// An entry is a device, or one row of a summary or of a dump.
 type entry struct {
 	name  string
 	count int64
@@ -13,30 +15,18 @@ type entry struct {
 	thread uint32
 	// pd and context are the object's own number, or its parent's.
 	pd, context *uint32
-}
-
-type device struct {
+	// index and capabilities are a device's.
 	index        uint32
-	name         string
 	capabilities uint64
 }
 
-func decodeDevice(data []byte) (d device, err error) {
+func decodeDevice(data []byte) (entry, error) {
 	message, err := netlink.NewAttributeDecoder(data)
 	if err != nil {
-		return d, err
+		return entry{}, err
 	}
-	for message.Next() {
-		switch message.Type() {
-		case attrDevIndex:
-			d.index = message.Uint32()
-		case attrDevName:
-			d.name = message.String()
-		case attrCapabilities:
-			d.capabilities = message.Uint64()
-		}
-	}
-	return d, message.Err()
+	device := decodeEntry(message)
+	return device, message.Err()
 }
 
 func decodeTable(data []byte, table uint16) (entries []entry, err error) {
@@ -67,7 +57,11 @@ func eachRow(table *netlink.AttributeDecoder, visit func(*netlink.AttributeDecod
 func decodeEntry(row *netlink.AttributeDecoder) (e entry) {
 	for row.Next() {
 		switch row.Type() {
-		case attrSummaryName:
+		case attrDevIndex:
+			e.index = row.Uint32()
+		case attrCapabilities:
+			e.capabilities = row.Uint64()
+		case attrDevName, attrSummaryName:
 			e.name = row.String()
 		case attrSummaryCount:
 			e.count = int64(row.Uint64())

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // Settings are what the user has set for one machine. The rest is chosen.
@@ -133,10 +134,7 @@ func Choose(provider string, machines ...Machine) ([]Choice, error) {
 }
 
 func families(options []Choice) string {
-	var names []string
-	for _, option := range options {
-		names = append(names, option.family())
-	}
+	names := lists.Map(options, Choice.family)
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), " and ")
 }
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
@@ -84,11 +85,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 	if err != nil {
 		return nil, err
 	}
-	var paths []string
-	for _, entry := range entries {
-		paths = append(paths, filepath.Join(dir, entry.Name()))
-	}
-	return ReadModules(ctx, paths)
+	return ReadModules(ctx, lists.Map(entries, func(e fs.DirEntry) string { return filepath.Join(dir, e.Name()) }))
 }
 
 // compile returns a folder in work that has the modules.

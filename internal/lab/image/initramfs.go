@@ -12,6 +12,7 @@ import (
 	"github.com/cavaliergopher/cpio"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // An Initramfs is a guest's file system, being written. Its methods keep the
@@ -119,12 +120,7 @@ func (i *Initramfs) AddModules(ctx context.Context, kernel *Kernel, required, op
 			i.failed(fmt.Errorf("kernel %s has no module %s", kernel.Release, name))
 		}
 	}
-	for _, name := range optional {
-		if add(name) {
-			present = append(present, name)
-		}
-	}
-	return present
+	return lists.Keep(optional, add)
 }
 
 // HasModule reports whether a module has been added.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -164,10 +165,8 @@ func (f *Fence) stopSenders(ending map[*object]int) error {
 		if len(senders) == 0 {
 			continue
 		}
-		var stops []*wire.Op
-		for _, qp := range senders {
-			stops = append(stops, wire.On(qp.Handle, &wire.ModifyQp{State: wire.QpState_ERR}))
-		}
+		toERR := &wire.ModifyQp{State: wire.QpState_ERR}
+		stops := lists.Map(senders, func(qp *object) *wire.Op { return wire.On(qp.Handle, toERR) })
 		results, err := f.execute(process, stops)
 		f.record(process, stops, results)
 		if err != nil {

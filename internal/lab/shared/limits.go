@@ -172,8 +172,7 @@ func memoryOf(objects *ops.Tracker[uint64], op *wire.Op) (length uint64, registe
 	if d := ops.Of(op); cmp.Or(d.GetMakes(), d.GetChanges()) == wire.Object_NONE {
 		return 0, false
 	}
-	whole := op.ProtoReflect()
-	verb := whole.Get(whole.WhichOneof(whole.Descriptor().Oneofs().ByName("verb"))).Message()
+	verb := ops.Verb(op).(proto.Message).ProtoReflect()
 	fields := verb.Descriptor().Fields()
 	for i := range fields.Len() {
 		if proto.GetExtension(fields.Get(i).Options(), wire.E_Holds) != wire.Object_MEMORY {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 )
 
@@ -26,10 +27,7 @@ func IsOurs(incident, ours string, manifest *wire.Manifest) bool {
 		}
 		others = others || !kernelThread.MatchString(name)
 	}
-	var modules []string
-	for _, module := range manifest.GetModules() {
-		modules = append(modules, image.ModuleName(module.GetName()))
-	}
+	modules := lists.Map(manifest.GetModules(), func(m *wire.Module) string { return image.ModuleName(m.GetName()) })
 	// The driver is loaded last. Those before it may carry the machine's Ethernet too.
 	driver, inDriver := slices.Concat(modules[max(0, len(modules)-1):], []string{"ib_core", "ib_uverbs"}), false
 	for _, frame := range moduleFrame.FindAllStringSubmatch(incident, -1) {

@@ -11,12 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -92,25 +89,4 @@ func (n *Node) threads(pid int32) ([]*agentpb.Thread, error) {
 	defer cancel()
 	list, err := n.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
 	return list.GetThreads(), err
-}
-
-// Reload unloads the driver and loads it again, for which every context must be closed.
-func (n *Node) Reload(request *agentpb.ReloadRequest) error {
-	const agentPid = 1
-	outcome, err := Call(n, ModuleTime, n.Agent.Reload, request)
-	switch {
-	case status.Code(err) == codes.DeadlineExceeded:
-		if threads, err := n.threads(agentPid); err == nil {
-			n.watch.NoteEnding(hangOf(threads, "the driver did not reload"))
-		}
-	case status.Code(err) == codes.FailedPrecondition:
-		n.watch.NoteUnusable(monitor.NoProbe, status.Convert(err).Message())
-	case outcome.GetErrno() != 0:
-		n.watch.Note(report.NewFinding(report.LeakFinding, "leak: module reference", "",
-			"the driver's module stays in use after its device has gone"))
-	}
-	if err != nil {
-		return fmt.Errorf("reload the driver: %w", withoutStatus(err))
-	}
-	return nil
 }

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -94,6 +96,27 @@ func (n *Node) SetPressure(on bool) error {
 	gibibytes := time.Duration(n.Machine.GetMemoryBytes() >> 30)
 	_, err := Call(n, ModuleTime+gibibytes*time.Second, n.Agent.SetPressure, &agentpb.PressureRequest{On: on})
 	return err
+}
+
+// Reload unloads the driver and loads it again, for which every context must be closed.
+func (n *Node) Reload(request *agentpb.ReloadRequest) error {
+	const agentPid = 1
+	outcome, err := Call(n, ModuleTime, n.Agent.Reload, request)
+	switch {
+	case status.Code(err) == codes.DeadlineExceeded:
+		if threads, err := n.threads(agentPid); err == nil {
+			n.watch.NoteEnding(hangOf(threads, "the driver did not reload"))
+		}
+	case status.Code(err) == codes.FailedPrecondition:
+		n.watch.NoteUnusable(monitor.NoProbe, status.Convert(err).Message())
+	case outcome.GetErrno() != 0:
+		n.watch.Note(report.NewFinding(report.LeakFinding, "leak: module reference", "",
+			"the driver's module stays in use after its device has gone"))
+	}
+	if err != nil {
+		return fmt.Errorf("reload the driver: %w", withoutStatus(err))
+	}
+	return nil
 }
 
 // diagnose gives a dying kernel time to finish its report.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 )
 
@@ -16,11 +17,7 @@ func Key(point *wire.Point) string { return strings.Join(point.GetStack(), "\n")
 
 // Functions is equal for points whose stacks differ only in their offsets.
 func Functions(point *wire.Point) string {
-	var names []string
-	for _, frame := range point.GetStack() {
-		names = append(names, function(frame))
-	}
-	return strings.Join(names, "\n")
+	return strings.Join(lists.Map(point.GetStack(), function), "\n")
 }
 
 // KindName is a kind as reports spell it, such as "user-copy".
@@ -76,48 +73,11 @@ func caller(point *wire.Point) string {
 	return ""
 }
 
-// Malloc is the origin of every point in the library.
-const Malloc = "malloc"
-
-// A Layer is the part of the stack that a failure is in.
-type Layer string
-
-// The layers.
-const (
-	Library Layer = "library"
-	Kernel  Layer = "kernel"
-	Device  Layer = "device"
-)
-
-// LayerFailedBy returns false for a limit, which makes no point fail.
-func LayerFailedBy(shortage *wire.Shortage) (Layer, bool) {
-	switch shortage.GetOf().(type) {
-	case *wire.Shortage_Mallocs:
-		return Library, true
-	case *wire.Shortage_KernelOperations:
-		return Kernel, true
-	case *wire.Shortage_Command:
-		return Device, true
-	}
-	return "", false
-}
-
-// LayerOf tells it from an [Origin].
-func LayerOf(origin string) Layer {
-	switch origin {
-	case Malloc:
-		return Library
-	case strings.ToUpper(origin): // Commands are named in capitals.
-		return Device
-	}
-	return Kernel
-}
-
 // Origin says where a failure came from, in words that an edit elsewhere does not change.
 func Origin(point *wire.Point) string {
 	switch frame := caller(point); {
 	case point.GetKind() == wire.Point_MALLOC:
-		return Malloc
+		return "malloc"
 	case point.GetKind() == wire.Point_COMMAND:
 		return Key(point)
 	case SystemCall(point) == "mmap":
