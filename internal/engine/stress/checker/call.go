@@ -46,10 +46,11 @@ type Call struct {
 	// Optional says that the driver may lack it, and the plugin may not know it. The next step needs its result.
 	Optional bool
 
-	declared ops.Declared
-	subject  Any
-	context  *Context
-	claims   []claim
+	declared   ops.Declared
+	admittedOn uint32
+	subject    Any
+	context    *Context
+	claims     []claim
 	// ids and used are the requests and the memory that it takes.
 	ids  []uint64
 	used map[*Object]uint64
@@ -65,7 +66,7 @@ type Call struct {
 // Admit returns nil for a call whose outcome could not be judged now. So any subset of some steps can be played.
 func (s *State) Admit(r *history.Record) *Call {
 	op, step := r.GetOp(), r.GetPurpose() == history.Purpose_STEP
-	c := &Call{State: s, Record: r, declared: ops.Of(op), mayFail: op.GetShortage() != nil}
+	c := &Call{State: s, Record: r, declared: ops.Of(op), admittedOn: r.Thread, mayFail: op.GetShortage() != nil}
 	if r.GetPurpose() != history.Purpose_PROBE {
 		c.Verb = c.declared.Name
 	}
@@ -86,6 +87,7 @@ func (s *State) Admit(r *history.Record) *Call {
 	if step && (c.mayFail || c.Refusal != "") {
 		c.Verb, c.Alone, c.Await = "", true, true
 	}
+	s.admitted = c
 	return c
 }
 

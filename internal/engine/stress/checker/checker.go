@@ -41,6 +41,8 @@ type State struct {
 	pending []*Call
 	wanted  []*history.Record
 	race    race
+	// admitted saves asking a rule again, if its call is the next record.
+	admitted *Call
 	// destroying is the destroy that waits for its object's events to be acknowledged.
 	destroying *Call
 	// slept is how long no call has been made but sleeps and looks at a DCA pool.
@@ -69,10 +71,15 @@ func New(setup *history.Setup) *State {
 
 // Add takes the next record, and returns the calls that it ends.
 func (s *State) Add(r *history.Record) []*Call {
+	c := s.admitted
+	if r.Op != nil && (c == nil || c.Record != r || c.admittedOn != r.Thread) {
+		c = s.Admit(r)
+	}
+	s.admitted = nil
 	switch {
 	case s.Ended():
 	case r.Op != nil:
-		s.begin(r)
+		s.begin(r, c)
 	case r.Returns != nil:
 		return s.end(r.GetReturns())
 	case r.GetKill() != history.Kill_NONE:
@@ -93,8 +100,7 @@ func (s *State) Add(r *history.Record) []*Call {
 	return nil
 }
 
-func (s *State) begin(r *history.Record) {
-	c := s.Admit(r)
+func (s *State) begin(r *history.Record, c *Call) {
 	if c == nil || len(c.Stop) > 0 || (c.Drain && len(s.ended) > 0) || c.Conflicts() || (c.Alone && r.Thread != 0) {
 		s.Abandoned = "a call cannot be judged: " + r.GetOp().Name()
 		return

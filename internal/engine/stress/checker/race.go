@@ -9,7 +9,7 @@ import (
 // A race is calls on several threads, whose order does not matter to what must come of them.
 type race struct {
 	// claims are what its calls rely on, or change.
-	claims map[aspect][]claim
+	claims map[aspect][]holder
 	// posted counts the receives that it gives each SRQ.
 	posted map[*SRQ]int
 }
@@ -47,6 +47,11 @@ const (
 
 type claim struct {
 	aspect
+	mode mode
+}
+
+// A holder is a thread that has a claim.
+type holder struct {
 	mode    mode
 	process string
 	thread  uint32
@@ -54,7 +59,7 @@ type claim struct {
 
 func (c *Call) claim(handle wire.Handle, part part, mode mode) {
 	if c.Thread != 0 {
-		c.claims = append(c.claims, claim{aspect{handle, part}, mode, c.Process, c.Thread})
+		c.claims = append(c.claims, claim{aspect{handle, part}, mode})
 	}
 }
 
@@ -70,8 +75,8 @@ func (c *Call) claimWhole(o *Object) {
 // the call's.
 func (c *Call) Conflicts() bool {
 	return slices.ContainsFunc(c.claims, func(wanted claim) bool {
-		return slices.ContainsFunc(c.race.claims[wanted.aspect], func(held claim) bool {
-			elsewhere := held.process != wanted.process || held.thread != wanted.thread
+		return slices.ContainsFunc(c.race.claims[wanted.aspect], func(held holder) bool {
+			elsewhere := held.process != c.Process || held.thread != c.Thread
 			return elsewhere && (held.mode == changes || (wanted.mode != follows && wanted.mode != held.mode))
 		})
 	})
@@ -79,11 +84,12 @@ func (c *Call) Conflicts() bool {
 
 func (c *Call) holdClaims() {
 	if c.Thread != 0 && c.race.claims == nil {
-		c.race = race{map[aspect][]claim{}, map[*SRQ]int{}}
+		c.race = race{map[aspect][]holder{}, map[*SRQ]int{}}
 	}
 	for _, wanted := range c.claims {
-		if held := c.race.claims[wanted.aspect]; wanted.mode != follows && !slices.Contains(held, wanted) {
-			c.race.claims[wanted.aspect] = append(held, wanted)
+		held, ours := c.race.claims[wanted.aspect], holder{wanted.mode, c.Process, c.Thread}
+		if wanted.mode != follows && !slices.Contains(held, ours) {
+			c.race.claims[wanted.aspect] = append(held, ours)
 		}
 	}
 }
