@@ -70,7 +70,7 @@ func execInGuest(ctx context.Context, where settings.Where, argv []string) error
 		return err
 	}
 	l, findings, err := lab.Boot(ctx, vm)
-	defer l.Close()
+	defer l.Close() //nolint:staticcheck // Boot gives a lab beside any error.
 	if errors.As(err, new(lab.DriverError)) {
 		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
 	} else if err != nil {

@@ -39,8 +39,10 @@ func namesOf(features []feature) []string {
 func Features() []string { return namesOf(features) }
 
 const (
-	// FewestObjects is the least bound that leaves each series a point, and MostObjects is where the longest end.
-	FewestObjects, MostObjects = 10, 10_000
+	// FewestObjects is the least bound that leaves each series a point.
+	FewestObjects = 10
+	// MostObjects is where the longest series end.
+	MostObjects = 10_000
 	// guestMiB holds so many QPs, with their buffers and the driver's tables.
 	guestMiB = 1536
 )

@@ -79,6 +79,6 @@ func TestARunThatShowedNothingIsAnError(t *testing.T) {
 		change(totals)
 		result := judgeLoad(totals, time.Second)
 		g.Expect(result.Reason).To(ContainSubstring(says))
-		g.Expect(result.Verdict == report.Pass).To(Equal(says == ""))
+		g.Expect(result.Verdict.Bad()).To(Equal(says != ""))
 	}
 }
