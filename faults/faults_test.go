@@ -30,8 +30,8 @@ type rig struct {
 	spoil func(*wire.Op, *wire.Result)
 }
 
-func newRig(t *testing.T, model labtest.Config) *rig {
-	return &rig{WithT: NewWithT(t), Lab: labtest.New(t, model)}
+func newRig(t *testing.T) *rig {
+	return &rig{WithT: NewWithT(t), Lab: labtest.New(t, labtest.Config{})}
 }
 
 func configure(fault harness.Fault, options ...string) (func(*harness.Lab) harness.Disturbance, error) {
@@ -117,7 +117,7 @@ func TestABadOptionIsRefusedWithWhatItTakes(t *testing.T) {
 }
 
 func TestEachFaultFiresOnTheSmallestSpecAndLeavesNothing(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	var names []string
 	for _, fault := range All() {
 		r.Expect(slices.Contains(names, fault.Name()) || fault.Summary() == "").To(BeFalse())

@@ -8,7 +8,6 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 )
 
 // shortages counts those that the spec's process was sent, by their kind.
@@ -31,7 +30,7 @@ func (r *rig) registerSome() {
 }
 
 func TestPressureTriesEachCreateInAShortageFirst(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, memoryPressure{})
 	r.registerSome()
 	r.Expect(r.shortages()).To(HaveLen(5), "kinds of shortage")
@@ -39,7 +38,7 @@ func TestPressureTriesEachCreateInAShortageFirst(t *testing.T) {
 }
 
 func TestPressureLeavesAPausedSpecAlone(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, memoryPressure{})
 	r.spec.Quietly(r.registerSome)
 	r.Expect(r.shortages()).To(BeEmpty())
@@ -48,7 +47,7 @@ func TestPressureLeavesAPausedSpecAlone(t *testing.T) {
 }
 
 func TestPressureFailsNoCommandOnceTheSpecHasThreads(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, memoryPressure{})
 	r.spec.Process().Start(wire.On(0, &wire.QueryPinned{}))
 	r.registerSome()
@@ -67,7 +66,7 @@ func TestPressureJudgesItsAttempts(t *testing.T) {
 			}
 		},
 	} {
-		r := newRig(t, labtest.Config{})
+		r := newRig(t)
 		r.begin(1, false, memoryPressure{})
 		r.spoil = spoil
 		r.failsCheck(check, r.registerSome)
@@ -86,7 +85,7 @@ func TestOOMKillsOneBusyProcessOnce(t *testing.T) {
 			r.spec.Process().Must(1, &wire.Start{Ops: []*wire.Op{wire.On(0, &wire.QueryPinned{})}}).Result()
 		},
 	} {
-		r := newRig(t, labtest.Config{})
+		r := newRig(t)
 		for seed := range uint64(4) {
 			r.begin(seed, false, memoryPressure{}, "-mode=oom")
 			r.Expect(r.tasks("helper oom")).To(HaveExactElements(HaveField("Repeat", true)))

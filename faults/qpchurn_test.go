@@ -8,13 +8,12 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 )
 
 const churnProcess = "helper churn"
 
 func TestChurnKeepsItsRateOverAllWorkers(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, qpChurn{}, "-mix=plain", "-workers=4", "-rate=200")
 	r.Expect(r.tasks(churnProcess)).To(HaveLen(4))
 	r.spec.Process().Sleep(time.Second)
@@ -25,7 +24,7 @@ func TestChurnKeepsItsRateOverAllWorkers(t *testing.T) {
 }
 
 func TestChurnStandsStillInAPauseAndThenGoesOn(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, qpChurn{})
 	wait := func() { r.spec.Process().Sleep(time.Second) }
 	r.Expect(r.spec.SoftDevice().Commands(wait)).To(BeEmpty())
@@ -34,14 +33,14 @@ func TestChurnStandsStillInAPauseAndThenGoesOn(t *testing.T) {
 }
 
 func TestChurnCanStopDuringAPause(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	r.begin(1, false, qpChurn{})
 	r.Expect(func() { r.spec.Quietly(func() { r.spec.Skip("for the test") }) }).To(Panic())
 	r.Expect(r.end()).NotTo(BeZero())
 }
 
 func TestChurnSharesOnlyWhatIsLentAndLeavesBeforeItsDestroy(t *testing.T) {
-	r := newRig(t, labtest.Config{})
+	r := newRig(t)
 	for _, c := range []struct {
 		lends   bool
 		mix     string
@@ -66,12 +65,12 @@ func TestChurnSharesOnlyWhatIsLentAndLeavesBeforeItsDestroy(t *testing.T) {
 
 func TestChurnKillsAProcessBesideSomeSpecs(t *testing.T) {
 	const specs = 24
-	r, kills := newRig(t, labtest.Config{}), 0
+	r, kills := newRig(t), 0
 	for seed := range uint64(specs) {
 		r.begin(seed, false, qpChurn{})
 		r.spec.Process().Pinned()
 		r.end()
-		r.Expect(len(r.killed)).To(Equal(min(len(r.sent["helper victim"]), 1)), "each victim is killed, once")
+		r.Expect(r.killed).To(HaveLen(min(len(r.sent["helper victim"]), 1)), "each victim is killed, once")
 		kills += len(r.killed)
 	}
 	r.Expect(kills).To(And(BeNumerically(">", 0), BeNumerically("<", specs/2)))
@@ -82,7 +81,7 @@ func TestChurnJudgesItsWorkers(t *testing.T) {
 		"a round of churn ends":          func(task *wire.Task) { task.Done = false },
 		"verbs of the churn that failed": func(task *wire.Task) { task.Results[1].Returned = 1 },
 	} {
-		r := newRig(t, labtest.Config{})
+		r := newRig(t)
 		r.begin(1, false, qpChurn{})
 		r.spoil = func(_ *wire.Op, result *wire.Result) {
 			if result.GetTask() != nil {

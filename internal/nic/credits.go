@@ -122,9 +122,3 @@ func (c *PacketCredits) Credit(grant Grant) {
 
 // Code grants the window, whatever is posted.
 func (c *PacketCredits) Code(int, bool) uint32 { return codeFor(c.Window) }
-
-// NoLimit is [wire.NoCreditLimit].
-const NoLimit = wire.NoCreditLimit
-
-// CreditsOf is [wire.CreditsOf].
-func CreditsOf(code uint32) int64 { return wire.CreditsOf(code) }
