@@ -12,12 +12,12 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -95,7 +95,7 @@ func execInGuest(ctx context.Context, where settings.Where, argv []string) error
 	exit := process.Exit()
 	if exit == nil {
 		lost = fmt.Errorf("the guest was lost while the program ran\n%s",
-			launch.LastLines(inspection.KernelLog, report.Brief))
+			tail.Lines(inspection.KernelLog, report.Brief))
 	}
 	ruling := tell(inspection.Observation(lost))
 	const signalled = 128 // As a shell counts.
