@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -169,9 +170,10 @@ func (s *Sweep) record(tally *Tally, t trial) *outcome {
 	return &outcome{}
 }
 
-// findLeakedMemory scans once, and again after it has rerun the trials of guests that died unscanned.
+// findLeakedMemory reruns the trials of guests that died unscanned, for as long as that leaves fewer. In a
+// new guest a trial may hit its neighbour's point, and so a crash.
 func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
-	for rerun := false; s.err == nil; rerun = true {
+	for left := math.MaxInt; s.err == nil; {
 		if slices.Contains(s.Stack.Monitors, agentpb.Kmemleak) {
 			s.OnStep("Scanning for leaked memory")
 		}
@@ -194,10 +196,11 @@ func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 			return others, errors.New(unload.Reason)
 		case len(scan.Unscanned) == 0:
 			return others, nil
-		case rerun:
+		case len(scan.Unscanned) >= left:
 			return others, errors.New("guests kept dying before they could be scanned for leaks")
 		}
-		s.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", len(scan.Unscanned)))
+		left = len(scan.Unscanned)
+		s.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", left))
 		for _, unscanned := range scan.Unscanned {
 			if o := s.trials[unscanned.Inspection]; o != nil && (!o.isDryRun() || o == o.tally.control) {
 				s.record(o.tally, o.trial)

@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
@@ -240,4 +241,31 @@ func TestTheModelSurvivesEachFailureOfAPoolsVerbs(t *testing.T) {
 		NewWithT(t).Expect(ruling.Verdict).To(Equal(report.Pass), ruling.Reason)
 		NewWithT(t).Expect(tally.Refused).To(BeNumerically(">", 0))
 	}
+}
+
+// A dyingLab leaves so many trials unscanned at each scan in turn.
+type dyingLab struct {
+	lab.Lab
+	unscanned *[]int
+}
+
+type dyingLeaks struct {
+	lab.Leaks
+	unscanned *[]int
+}
+
+func (l dyingLab) Leaks() lab.Leaks { return dyingLeaks{l.Lab.Leaks(), l.unscanned} }
+
+func (l dyingLeaks) ScanMemory() monitor.MemoryScan {
+	count := (*l.unscanned)[0]
+	*l.unscanned = (*l.unscanned)[1:]
+	return monitor.MemoryScan{Unscanned: make([]monitor.Unscanned, count)}
+}
+
+func TestUnscannedTrialsAreRerunForAsLongAsTheyGetFewer(t *testing.T) {
+	run := func(unscanned ...int) ([]report.Finding, error) {
+		return newSweep(t, dyingLab{newLab(t, nil), &unscanned}, judge.Judge{}).Run(named("alloc-pd"))
+	}
+	NewWithT(t).Expect(run(5, 2, 0)).To(BeEmpty())
+	NewWithT(t).Expect(run(5, 2, 2)).Error().To(MatchError(ContainSubstring("guests kept dying")))
 }
