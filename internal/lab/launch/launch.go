@@ -126,6 +126,3 @@ func ReadManifest(ctx context.Context, path string) (*wire.Manifest, error) {
 	}
 	return p.Manifest, nil
 }
-
-// LastLines is [tail.Lines].
-var LastLines = tail.Lines
