@@ -218,7 +218,7 @@ func TestADeviceThatCannotBeOpenedIsTheDriversFaultUnlessTheMachinesSettingsMayB
 		findings, err := f.lab.Ready()
 		f.Expect(err).To(MatchError(ContainSubstring("open fails with " + c.refusal.String())))
 		f.Expect(errors.As(err, new(DriverError))).To(Equal(c.blamed), "%+v", c)
-		f.Expect(len(findings) == 1).To(Equal(c.blamed), "%+v", c)
+		f.Expect(findings).To(HaveLen(map[bool]int{true: 1}[c.blamed]), "%+v", c)
 	}
 }
 

@@ -103,7 +103,7 @@ func (d Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 		case err == nil:
 			return &Job{Dir: d, progress: progress, lock: lock}, nil
 		case !errors.Is(err, unix.EWOULDBLOCK), ctx.Err() != nil:
-			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %d", d, err), lock.Close())
+			return nil, errors.Join(context.Cause(ctx), fmt.Errorf("lock %s: %w", d, err), lock.Close())
 		case tries == noticed:
 			_, _ = fmt.Fprintf(progress, "Waiting for another run, which is building in %s\n", d)
 		}

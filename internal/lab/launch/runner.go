@@ -30,13 +30,16 @@ type Runner struct {
 	Output io.ReadCloser
 }
 
+// Stdout has the handshake.
 func (r *Runner) Stdout() io.ReadCloser { return r.Output }
 
 // Stderr is empty, since that goes to a [tail.Buffer] of ours.
 func (*Runner) Stderr() io.ReadCloser { return io.NopCloser(strings.NewReader("")) }
 
+// Diagnose adds nothing to our own errors.
 func (*Runner) Diagnose(context.Context) string { return "" }
 
+// HostToPlugin changes no address.
 func (*Runner) HostToPlugin(network, address string) (string, string, error) {
 	return network, address, nil
 }
