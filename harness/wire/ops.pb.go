@@ -128,7 +128,7 @@ func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
 func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type DcaQp_Buffer int32
@@ -178,7 +178,7 @@ func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DcaQp_Buffer.Descriptor instead.
 func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21, 0}
 }
 
 type Op struct {
@@ -210,6 +210,7 @@ type Op struct {
 	//	*Op_QueryPinned
 	//	*Op_QueryDca
 	//	*Op_ResizeCq
+	//	*Op_ReregMr
 	//	*Op_PostRecv
 	//	*Op_PostSend
 	//	*Op_Poll
@@ -452,6 +453,15 @@ func (x *Op) GetResizeCq() *ResizeCq {
 	return nil
 }
 
+func (x *Op) GetReregMr() *ReregMr {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_ReregMr); ok {
+			return x.ReregMr
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetPostRecv() *PostRecv {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_PostRecv); ok {
@@ -681,6 +691,10 @@ type Op_ResizeCq struct {
 	ResizeCq *ResizeCq `protobuf:"bytes,36,opt,name=resize_cq,json=resizeCq,proto3,oneof"`
 }
 
+type Op_ReregMr struct {
+	ReregMr *ReregMr `protobuf:"bytes,37,opt,name=rereg_mr,json=reregMr,proto3,oneof"`
+}
+
 type Op_PostRecv struct {
 	PostRecv *PostRecv `protobuf:"bytes,40,opt,name=post_recv,json=postRecv,proto3,oneof"`
 }
@@ -784,6 +798,8 @@ func (*Op_QueryPinned) isOp_Verb() {}
 func (*Op_QueryDca) isOp_Verb() {}
 
 func (*Op_ResizeCq) isOp_Verb() {}
+
+func (*Op_ReregMr) isOp_Verb() {}
 
 func (*Op_PostRecv) isOp_Verb() {}
 
@@ -1836,6 +1852,85 @@ func (x *RegMr) GetOffset() uint64 {
 	return 0
 }
 
+// ReregMr changes what is present, and yields the region's key and address as RegMr does. For
+// each of the verb's own failure codes it returns -1. The region is then only fit to be destroyed.
+type ReregMr struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pd     uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
+	Access *uint32                `protobuf:"varint,2,opt,name=access,proto3,oneof" json:"access,omitempty"`
+	// With this, the region is of so many bytes at the offset, and lets go of its old memory.
+	Memory        uint32 `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length        uint64 `protobuf:"varint,5,opt,name=length,proto3" json:"length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReregMr) Reset() {
+	*x = ReregMr{}
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReregMr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReregMr) ProtoMessage() {}
+
+func (x *ReregMr) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReregMr.ProtoReflect.Descriptor instead.
+func (*ReregMr) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReregMr) GetPd() uint32 {
+	if x != nil {
+		return x.Pd
+	}
+	return 0
+}
+
+func (x *ReregMr) GetAccess() uint32 {
+	if x != nil && x.Access != nil {
+		return *x.Access
+	}
+	return 0
+}
+
+func (x *ReregMr) GetMemory() uint32 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *ReregMr) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *ReregMr) GetLength() uint64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
 type CreateAh struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Pd            uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
@@ -1846,7 +1941,7 @@ type CreateAh struct {
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +1953,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +1966,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -1903,7 +1998,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2010,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2023,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -1988,7 +2083,7 @@ type CreateQp struct {
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2000,7 +2095,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2013,7 +2108,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -2097,7 +2192,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2204,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2217,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -2142,7 +2237,7 @@ type DeregMr struct {
 
 func (x *DeregMr) Reset() {
 	*x = DeregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2154,7 +2249,7 @@ func (x *DeregMr) String() string {
 func (*DeregMr) ProtoMessage() {}
 
 func (x *DeregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2167,7 +2262,7 @@ func (x *DeregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
 func (*DeregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
 }
 
 // QueryPinned yields the memory that the process has pinned: its VmPin.
@@ -2179,7 +2274,7 @@ type QueryPinned struct {
 
 func (x *QueryPinned) Reset() {
 	*x = QueryPinned{}
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2191,7 +2286,7 @@ func (x *QueryPinned) String() string {
 func (*QueryPinned) ProtoMessage() {}
 
 func (x *QueryPinned) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2204,7 +2299,7 @@ func (x *QueryPinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
 func (*QueryPinned) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
 }
 
 // QueryDca yields the driver's view of a context's pool. It makes no verbs call,
@@ -2218,7 +2313,7 @@ type QueryDca struct {
 
 func (x *QueryDca) Reset() {
 	*x = QueryDca{}
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +2325,7 @@ func (x *QueryDca) String() string {
 func (*QueryDca) ProtoMessage() {}
 
 func (x *QueryDca) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +2338,7 @@ func (x *QueryDca) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
 func (*QueryDca) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *QueryDca) GetQps() []uint32 {
@@ -2266,7 +2361,7 @@ type DcaState struct {
 
 func (x *DcaState) Reset() {
 	*x = DcaState{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2373,7 @@ func (x *DcaState) String() string {
 func (*DcaState) ProtoMessage() {}
 
 func (x *DcaState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2386,7 @@ func (x *DcaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
 func (*DcaState) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DcaState) GetQps() []*DcaQp {
@@ -2319,7 +2414,7 @@ type DcaQp struct {
 
 func (x *DcaQp) Reset() {
 	*x = DcaQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2426,7 @@ func (x *DcaQp) String() string {
 func (*DcaQp) ProtoMessage() {}
 
 func (x *DcaQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2439,7 @@ func (x *DcaQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
 func (*DcaQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DcaQp) GetBuffer() DcaQp_Buffer {
@@ -2371,7 +2466,7 @@ type DcaUsage struct {
 
 func (x *DcaUsage) Reset() {
 	*x = DcaUsage{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2383,7 +2478,7 @@ func (x *DcaUsage) String() string {
 func (*DcaUsage) ProtoMessage() {}
 
 func (x *DcaUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2396,7 +2491,7 @@ func (x *DcaUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
 func (*DcaUsage) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DcaUsage) GetTotalBytes() uint64 {
@@ -2424,7 +2519,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2531,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2544,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -2474,7 +2569,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2581,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2499,7 +2594,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -2528,7 +2623,7 @@ type ModifyQp struct {
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2635,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2648,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -2669,7 +2764,7 @@ type QueryQp struct {
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +2776,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +2789,7 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
 }
 
 type Qp struct {
@@ -2708,7 +2803,7 @@ type Qp struct {
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +2815,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +2828,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -2767,7 +2862,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2779,7 +2874,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2792,7 +2887,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -2812,7 +2907,7 @@ type PostSend struct {
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +2919,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +2932,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -2858,7 +2953,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2870,7 +2965,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2883,7 +2978,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -2909,7 +3004,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2921,7 +3016,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2934,7 +3029,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -2958,7 +3053,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2970,7 +3065,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2983,7 +3078,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -3009,7 +3104,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3021,7 +3116,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3034,7 +3129,7 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
@@ -3048,7 +3143,7 @@ type Fill struct {
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3060,7 +3155,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3073,7 +3168,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -3102,7 +3197,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3114,7 +3209,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3127,7 +3222,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -3154,7 +3249,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3166,7 +3261,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3179,7 +3274,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -3206,7 +3301,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3218,7 +3313,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3231,7 +3326,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -3255,7 +3350,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3267,7 +3362,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3280,7 +3375,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -3316,7 +3411,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3328,7 +3423,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3341,7 +3436,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -3368,7 +3463,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3380,7 +3475,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3393,7 +3488,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Sleep) GetNs() int64 {
@@ -3417,7 +3512,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3429,7 +3524,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3442,7 +3537,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Task) GetDone() bool {
@@ -3484,7 +3579,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3496,7 +3591,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3509,7 +3604,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -3530,7 +3625,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3542,7 +3637,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3555,7 +3650,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -3583,7 +3678,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3595,7 +3690,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3608,7 +3703,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -3631,7 +3726,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3643,7 +3738,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3656,7 +3751,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -3710,7 +3805,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3722,7 +3817,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3735,7 +3830,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
 }
 
 type QueryPool struct {
@@ -3746,7 +3841,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3758,7 +3853,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3771,7 +3866,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
 }
 
 type Pool struct {
@@ -3785,7 +3880,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3797,7 +3892,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3810,7 +3905,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -3831,7 +3926,7 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\xb7\x0f\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\xeb\x0f\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
@@ -3857,7 +3952,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\bquery_qp\x18! \x01(\v2\x15.rdmacheck.v1.QueryQpH\x00R\aqueryQp\x12>\n" +
 	"\fquery_pinned\x18\" \x01(\v2\x19.rdmacheck.v1.QueryPinnedH\x00R\vqueryPinned\x125\n" +
 	"\tquery_dca\x18# \x01(\v2\x16.rdmacheck.v1.QueryDcaH\x00R\bqueryDca\x125\n" +
-	"\tresize_cq\x18$ \x01(\v2\x16.rdmacheck.v1.ResizeCqH\x00R\bresizeCq\x125\n" +
+	"\tresize_cq\x18$ \x01(\v2\x16.rdmacheck.v1.ResizeCqH\x00R\bresizeCq\x122\n" +
+	"\brereg_mr\x18% \x01(\v2\x15.rdmacheck.v1.ReregMrH\x00R\areregMr\x125\n" +
 	"\tpost_recv\x18( \x01(\v2\x16.rdmacheck.v1.PostRecvH\x00R\bpostRecv\x125\n" +
 	"\tpost_send\x18) \x01(\v2\x16.rdmacheck.v1.PostSendH\x00R\bpostSend\x12(\n" +
 	"\x04poll\x18* \x01(\v2\x12.rdmacheck.v1.PollH\x00R\x04poll\x125\n" +
@@ -3974,7 +4070,15 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x06memory\x18\x04 \x01(\rB\x04\xc0\xc1\x18\bR\x06memory\x12\x16\n" +
 	"\x06offset\x18\x05 \x01(\x04R\x06offset:\x12\xc2\xc1\x18\x0e\n" +
 	"\n" +
-	"ibv_reg_mr\x10\a\"h\n" +
+	"ibv_reg_mr\x10\a\"\xab\x01\n" +
+	"\aReregMr\x12\x14\n" +
+	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12\x1b\n" +
+	"\x06access\x18\x02 \x01(\rH\x00R\x06access\x88\x01\x01\x12\x1c\n" +
+	"\x06memory\x18\x03 \x01(\rB\x04\xc0\xc1\x18\bR\x06memory\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x16\n" +
+	"\x06length\x18\x05 \x01(\x04R\x06length:\x14\xc2\xc1\x18\x10\n" +
+	"\fibv_rereg_mr \aB\t\n" +
+	"\a_access\"h\n" +
 	"\bCreateAh\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12/\n" +
 	"\aaddress\x18\x02 \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress:\x15\xc2\xc1\x18\x11\n" +
@@ -4174,7 +4278,7 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_harness_wire_ops_proto_goTypes = []any{
 	(Point_Kind)(0),         // 0: rdmacheck.v1.Point.Kind
 	(CreateQp_OtherFlag)(0), // 1: rdmacheck.v1.CreateQp.OtherFlag
@@ -4191,57 +4295,58 @@ var file_harness_wire_ops_proto_goTypes = []any{
 	(*ResizeCq)(nil),        // 12: rdmacheck.v1.ResizeCq
 	(*MapMemory)(nil),       // 13: rdmacheck.v1.MapMemory
 	(*RegMr)(nil),           // 14: rdmacheck.v1.RegMr
-	(*CreateAh)(nil),        // 15: rdmacheck.v1.CreateAh
-	(*CreateSrq)(nil),       // 16: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),        // 17: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),         // 18: rdmacheck.v1.Destroy
-	(*DeregMr)(nil),         // 19: rdmacheck.v1.DeregMr
-	(*QueryPinned)(nil),     // 20: rdmacheck.v1.QueryPinned
-	(*QueryDca)(nil),        // 21: rdmacheck.v1.QueryDca
-	(*DcaState)(nil),        // 22: rdmacheck.v1.DcaState
-	(*DcaQp)(nil),           // 23: rdmacheck.v1.DcaQp
-	(*DcaUsage)(nil),        // 24: rdmacheck.v1.DcaUsage
-	(*ModifySrq)(nil),       // 25: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),        // 26: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),        // 27: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),         // 28: rdmacheck.v1.QueryQp
-	(*Qp)(nil),              // 29: rdmacheck.v1.Qp
-	(*PostRecv)(nil),        // 30: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),        // 31: rdmacheck.v1.PostSend
-	(*Poll)(nil),            // 32: rdmacheck.v1.Poll
-	(*Completions)(nil),     // 33: rdmacheck.v1.Completions
-	(*GetEvent)(nil),        // 34: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),        // 35: rdmacheck.v1.AckEvent
-	(*Fill)(nil),            // 36: rdmacheck.v1.Fill
-	(*Compare)(nil),         // 37: rdmacheck.v1.Compare
-	(*Comparison)(nil),      // 38: rdmacheck.v1.Comparison
-	(*Read)(nil),            // 39: rdmacheck.v1.Read
-	(*Start)(nil),           // 40: rdmacheck.v1.Start
-	(*Await)(nil),           // 41: rdmacheck.v1.Await
-	(*Sleep)(nil),           // 42: rdmacheck.v1.Sleep
-	(*Task)(nil),            // 43: rdmacheck.v1.Task
-	(*CreatePool)(nil),      // 44: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),        // 45: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),         // 46: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),         // 47: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil),     // 48: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),       // 49: rdmacheck.v1.QueryPool
-	(*Pool)(nil),            // 50: rdmacheck.v1.Pool
-	(Errno)(0),              // 51: rdmacheck.v1.Errno
-	(*Device)(nil),          // 52: rdmacheck.v1.Device
-	(*SrqAttr)(nil),         // 53: rdmacheck.v1.SrqAttr
-	(*Event)(nil),           // 54: rdmacheck.v1.Event
-	(*Refusal)(nil),         // 55: rdmacheck.v1.Refusal
-	(*Address)(nil),         // 56: rdmacheck.v1.Address
-	(SrqType)(0),            // 57: rdmacheck.v1.SrqType
-	(QpType)(0),             // 58: rdmacheck.v1.QpType
-	(*QpCap)(nil),           // 59: rdmacheck.v1.QpCap
-	(QpState)(0),            // 60: rdmacheck.v1.QpState
-	(*QpRef)(nil),           // 61: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),     // 62: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),     // 63: rdmacheck.v1.SendRequest
-	(*Completion)(nil),      // 64: rdmacheck.v1.Completion
-	(*Span)(nil),            // 65: rdmacheck.v1.Span
+	(*ReregMr)(nil),         // 15: rdmacheck.v1.ReregMr
+	(*CreateAh)(nil),        // 16: rdmacheck.v1.CreateAh
+	(*CreateSrq)(nil),       // 17: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),        // 18: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),         // 19: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),         // 20: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),     // 21: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),        // 22: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),        // 23: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),           // 24: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),        // 25: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),       // 26: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),        // 27: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),        // 28: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),         // 29: rdmacheck.v1.QueryQp
+	(*Qp)(nil),              // 30: rdmacheck.v1.Qp
+	(*PostRecv)(nil),        // 31: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),        // 32: rdmacheck.v1.PostSend
+	(*Poll)(nil),            // 33: rdmacheck.v1.Poll
+	(*Completions)(nil),     // 34: rdmacheck.v1.Completions
+	(*GetEvent)(nil),        // 35: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),        // 36: rdmacheck.v1.AckEvent
+	(*Fill)(nil),            // 37: rdmacheck.v1.Fill
+	(*Compare)(nil),         // 38: rdmacheck.v1.Compare
+	(*Comparison)(nil),      // 39: rdmacheck.v1.Comparison
+	(*Read)(nil),            // 40: rdmacheck.v1.Read
+	(*Start)(nil),           // 41: rdmacheck.v1.Start
+	(*Await)(nil),           // 42: rdmacheck.v1.Await
+	(*Sleep)(nil),           // 43: rdmacheck.v1.Sleep
+	(*Task)(nil),            // 44: rdmacheck.v1.Task
+	(*CreatePool)(nil),      // 45: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),        // 46: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),         // 47: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),         // 48: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),     // 49: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),       // 50: rdmacheck.v1.QueryPool
+	(*Pool)(nil),            // 51: rdmacheck.v1.Pool
+	(Errno)(0),              // 52: rdmacheck.v1.Errno
+	(*Device)(nil),          // 53: rdmacheck.v1.Device
+	(*SrqAttr)(nil),         // 54: rdmacheck.v1.SrqAttr
+	(*Event)(nil),           // 55: rdmacheck.v1.Event
+	(*Refusal)(nil),         // 56: rdmacheck.v1.Refusal
+	(*Address)(nil),         // 57: rdmacheck.v1.Address
+	(SrqType)(0),            // 58: rdmacheck.v1.SrqType
+	(QpType)(0),             // 59: rdmacheck.v1.QpType
+	(*QpCap)(nil),           // 60: rdmacheck.v1.QpCap
+	(QpState)(0),            // 61: rdmacheck.v1.QpState
+	(*QpRef)(nil),           // 62: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),     // 63: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),     // 64: rdmacheck.v1.SendRequest
+	(*Completion)(nil),      // 65: rdmacheck.v1.Completion
+	(*Span)(nil),            // 66: rdmacheck.v1.Span
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
 	5,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
@@ -4250,78 +4355,79 @@ var file_harness_wire_ops_proto_depIdxs = []int32{
 	10, // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
 	11, // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
 	14, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	15, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	16, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	17, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	18, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	19, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	16, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	17, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	18, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	19, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	20, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
 	13, // 11: rdmacheck.v1.Op.map_memory:type_name -> rdmacheck.v1.MapMemory
-	25, // 12: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	26, // 13: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	27, // 14: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	28, // 15: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	20, // 16: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
-	21, // 17: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	26, // 12: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	27, // 13: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	28, // 14: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	29, // 15: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	21, // 16: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	22, // 17: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
 	12, // 18: rdmacheck.v1.Op.resize_cq:type_name -> rdmacheck.v1.ResizeCq
-	30, // 19: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	31, // 20: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	32, // 21: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	34, // 22: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	35, // 23: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	36, // 24: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	37, // 25: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	39, // 26: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
-	40, // 27: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	41, // 28: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	42, // 29: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
-	44, // 30: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	45, // 31: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	46, // 32: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	47, // 33: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	48, // 34: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	49, // 35: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	51, // 36: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	6,  // 37: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
-	52, // 38: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	53, // 39: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	29, // 40: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	33, // 41: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	54, // 42: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	38, // 43: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	43, // 44: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	50, // 45: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	22, // 46: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	55, // 47: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
-	0,  // 48: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
-	8,  // 49: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	56, // 50: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	53, // 51: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	57, // 52: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	58, // 53: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	59, // 54: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	1,  // 55: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	23, // 56: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	24, // 57: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	2,  // 58: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	60, // 59: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	56, // 60: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	61, // 61: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	60, // 62: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	59, // 63: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	62, // 64: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	63, // 65: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	64, // 66: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	65, // 67: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	65, // 68: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	65, // 69: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	3,  // 70: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	4,  // 71: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	53, // 72: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	73, // [73:73] is the sub-list for method output_type
-	73, // [73:73] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	15, // 19: rdmacheck.v1.Op.rereg_mr:type_name -> rdmacheck.v1.ReregMr
+	31, // 20: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	32, // 21: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	33, // 22: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	35, // 23: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	36, // 24: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	37, // 25: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	38, // 26: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	40, // 27: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	41, // 28: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	42, // 29: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	43, // 30: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	45, // 31: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	46, // 32: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	47, // 33: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	48, // 34: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	49, // 35: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	50, // 36: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	52, // 37: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	6,  // 38: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
+	53, // 39: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	54, // 40: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	30, // 41: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	34, // 42: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	55, // 43: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	39, // 44: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	44, // 45: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	51, // 46: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	23, // 47: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	56, // 48: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
+	0,  // 49: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,  // 50: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	57, // 51: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	54, // 52: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	58, // 53: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	59, // 54: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	60, // 55: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,  // 56: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	24, // 57: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	25, // 58: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,  // 59: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	61, // 60: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	57, // 61: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	62, // 62: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	61, // 63: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	60, // 64: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	63, // 65: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	64, // 66: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	65, // 67: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	66, // 68: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	66, // 69: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	66, // 70: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,  // 71: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,  // 72: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	54, // 73: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	74, // [74:74] is the sub-list for method output_type
+	74, // [74:74] is the sub-list for method input_type
+	74, // [74:74] is the sub-list for extension type_name
+	74, // [74:74] is the sub-list for extension extendee
+	0,  // [0:74] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -4351,6 +4457,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_QueryPinned)(nil),
 		(*Op_QueryDca)(nil),
 		(*Op_ResizeCq)(nil),
+		(*Op_ReregMr)(nil),
 		(*Op_PostRecv)(nil),
 		(*Op_PostSend)(nil),
 		(*Op_Poll)(nil),
@@ -4393,10 +4500,11 @@ func file_harness_wire_ops_proto_init() {
 	}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[13].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[22].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[24].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[44].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[12].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[14].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[23].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[25].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[45].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -4406,7 +4514,7 @@ func file_harness_wire_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   48,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

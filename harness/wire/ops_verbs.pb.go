@@ -20,6 +20,7 @@ func (v *QueryQp) carried() isOp_Verb     { return &Op_QueryQp{v} }
 func (v *QueryPinned) carried() isOp_Verb { return &Op_QueryPinned{v} }
 func (v *QueryDca) carried() isOp_Verb    { return &Op_QueryDca{v} }
 func (v *ResizeCq) carried() isOp_Verb    { return &Op_ResizeCq{v} }
+func (v *ReregMr) carried() isOp_Verb     { return &Op_ReregMr{v} }
 func (v *PostRecv) carried() isOp_Verb    { return &Op_PostRecv{v} }
 func (v *PostSend) carried() isOp_Verb    { return &Op_PostSend{v} }
 func (v *Poll) carried() isOp_Verb        { return &Op_Poll{v} }

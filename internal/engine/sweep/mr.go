@@ -1,6 +1,9 @@
 package sweep
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+)
 
 // A large region spans more than one page table, and more than one level of a driver's own.
 const pageBytes, largeRegion = 4096, 2<<20 + 2*4096
@@ -9,6 +12,23 @@ var mrVerbs = subject{
 	creates: []Verb{
 		{Name: "reg-mr/small", prepare: regMR(pageBytes)},
 		{Name: "reg-mr/large", prepare: regMR(largeRegion)},
+	},
+	uses: []Verb{
+		{Name: "rereg-mr/access", lacks: lacksReregMR, prepare: reregMR(func(*fixture) *wire.ReregMr {
+			return &wire.ReregMr{Access: new(uint32(wire.Access_LOCAL_WRITE))}
+		})},
+		{Name: "rereg-mr/pd", lacks: lacksReregMR, prepare: reregMR(func(f *fixture) *wire.ReregMr {
+			f.must(f.making(f.allocPD()))
+			return &wire.ReregMr{Pd: f.pd()}
+		})},
+		{Name: "rereg-mr/memory", lacks: lacksReregMR, prepare: reregMR(func(f *fixture) *wire.ReregMr {
+			f.mrBytes *= 2
+			// Another region faults the pages in, since reg-mr has those points.
+			reg := f.newMR()
+			reg.Memory = f.the(&wire.MapMemory{Length: f.mrBytes})
+			f.must(wire.On(f.newHandle(), reg))
+			return &wire.ReregMr{Memory: reg.GetMemory(), Length: f.mrBytes}
+		})},
 	},
 	destroys: []Verb{{Name: "dereg-mr", prepare: destroying((*fixture).mr)}},
 }
@@ -27,4 +47,30 @@ func regMR(bytes uint64) func(*fixture) call {
 			{"remote write without local write", true, func() { reg.Access = uint32(wire.Access_REMOTE_WRITE) }},
 		}}
 	}
+}
+
+// reregMR starts from a region that no huge page holds, so that its tables are alike in each trial.
+func reregMR(change func(*fixture) *wire.ReregMr) func(*fixture) call {
+	return func(f *fixture) call {
+		f.mrBytes = largeRegion
+		mr, reg := f.mr(), f.newMR()
+		rereg := change(f)
+		return call{
+			op: wire.On(mr, rereg),
+			// After a refusal the region is only fit to be destroyed.
+			intact: func(*wire.Op) {
+				f.must(wire.On(mr, &wire.Destroy{}))
+				f.must(wire.On(mr, reg))
+			},
+			bad: []badArgument{
+				{"remote write without local write", true, func() {
+					rereg.Access = new(uint32(wire.Access_REMOTE_WRITE))
+				}},
+			},
+		}
+	}
+}
+
+func lacksReregMR(_ *wire.Profile, last *ops.Call) (lacks, inDoubt bool) {
+	return last.Op.GetReregMr() != nil && last.Result.ShowsLack(nil), false
 }

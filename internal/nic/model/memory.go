@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
@@ -14,7 +16,8 @@ import (
 var memoryVerbs = append(pattern.Cases(func(c *Call, handle wire.Handle) []byte {
 	return find[*MR](c, handle).bytes()
 }),
-	ops.On((*Call).mapMemory), ops.On((*Call).regMR), ops.On((*Call).deregMR), ops.On((*Call).queryPinned))
+	ops.On((*Call).mapMemory), ops.On((*Call).regMR), ops.On((*Call).reregMR), ops.On((*Call).deregMR),
+	ops.On((*Call).queryPinned))
 
 // A memory is a mapping, whose contents are allocated when they are first touched.
 type memory struct {
@@ -73,6 +76,41 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 	if errno := c.admit(mr); errno != wire.Errno_OK {
 		return Null(errno)
 	}
+	return c.register(mr)
+}
+
+// reregMR keeps the key, and pins new memory before it lets go of the old.
+func (c *Call) reregMR(rereg *wire.ReregMr) *wire.Result {
+	mr := find[*MR](c, c.Op.GetHandle())
+	if mr.removed {
+		executor.Refuse(errors.New("the region has been deregistered"))
+	}
+	next := *mr
+	if rereg.GetPd() != 0 {
+		pd := c.findDomain(wire.Object_PD, rereg.GetPd())
+		next.Holds, next.Region.PD = []*Object{&pd.Object}, pd.Number
+	}
+	if rereg.Access != nil {
+		next.Region.Access = rereg.GetAccess()
+	}
+	var pinned, unpinned uint64
+	if rereg.GetMemory() != 0 {
+		c.place(&next, rereg.GetMemory(), rereg.GetOffset(), rereg.GetLength())
+		pinned, unpinned = next.Bytes, mr.Bytes
+	}
+	switch {
+	case proto.Size(rereg) == 0, !validAccess(next.Region.Access):
+		return Null(wire.Errno_EINVAL)
+	case !c.Pin(pinned):
+		return Null(wire.Errno_ENOMEM)
+	case !c.command(wire.Command_MODIFY, &mr.Object):
+		c.Unpin(pinned)
+		return Null(wire.Errno_EIO)
+	}
+	c.Unpin(unpinned)
+	mr.Holds[0].Users--
+	next.Holds[0].Users++
+	*mr = next
 	return c.register(mr)
 }
 

@@ -12,6 +12,7 @@ var mrCases = []opCase{
 		return s.create("map_memory(%s)", literal(mapping.GetLength()))
 	}),
 	claim("pd length access memory offset", (*statement).regMR),
+	claim("pd access memory offset length", (*statement).reregMR),
 	claim("", func(s *statement, _ *wire.DeregMr) []string { return s.try("dereg_mr(&%s)", s.own()) }),
 	claim("span seed"+spanFields, func(s *statement, fill *wire.Fill) []string {
 		span := fill.GetSpan()
@@ -33,6 +34,27 @@ func (s *statement) regMR(reg *wire.RegMr) []string {
 	s.guard("(" + region + ".memory = " + memory + ")")
 	return s.try("reg_mr(&%s, %s, %s, %s, %s)",
 		region, pd, literal(offset), literal(reg.GetLength()), access(reg.GetAccess()))
+}
+
+func (s *statement) reregMR(rereg *wire.ReregMr) []string {
+	region, pd, memory, rights := s.own(), "NULL", "NULL", "-1"
+	if rereg.GetPd() != 0 {
+		pd = s.need(wire.Object_PD, rereg.GetPd())
+	}
+	if rereg.Access != nil {
+		rights = access(rereg.GetAccess())
+	}
+	if rereg.GetMemory() != 0 {
+		s.checkBounds(rereg.GetMemory(), rereg.GetOffset(), rereg.GetLength(), "a region outside its memory")
+		memory = s.need(wire.Object_MEMORY, rereg.GetMemory())
+	}
+	// The trace does not say whether the driver took the new length.
+	if made := s.made.Get(s.op.GetHandle()); made != nil {
+		made.State = max(made.State, rereg.GetLength())
+	}
+	s.guard(region + ".mr")
+	return s.try("rereg_mr(&%s, %s, %s, %s, %s, %s)",
+		region, pd, memory, literal(rereg.GetOffset()), literal(rereg.GetLength()), rights)
 }
 
 func (s *statement) compare(compare *wire.Compare) []string {
@@ -156,7 +178,7 @@ struct region {
 	uintptr_t addr;
 	uint32_t lkey, rkey;
 };
-//@ reg_mr\(
+//@ \breg_mr\(
 
 static int reg_mr(struct region *region, struct ibv_pd *pd, size_t offset, size_t length, unsigned int access)
 {
@@ -168,6 +190,27 @@ static int reg_mr(struct region *region, struct ibv_pd *pd, size_t offset, size_
 	region->lkey = region->mr->lkey;
 	region->rkey = region->mr->rkey;
 	region->addr = (uintptr_t)region->memory->start + offset;
+	return 0;
+}
+//@ rereg_mr\(
+
+// A NULL pd or memory, or an access of -1, stays as it is.
+static int rereg_mr(struct region *region, struct ibv_pd *pd, struct memory *memory, size_t offset, size_t length,
+		    int access)
+{
+	int flags = (pd ? IBV_REREG_MR_CHANGE_PD : 0) | (memory ? IBV_REREG_MR_CHANGE_TRANSLATION : 0) |
+		    (access == -1 ? 0 : IBV_REREG_MR_CHANGE_ACCESS);
+
+	if (ibv_rereg_mr(region->mr, flags, pd, memory ? memory->start + offset : NULL, length, access == -1 ? 0 : access))
+		return -1;
+	if (memory) {
+		memory->users++;
+		put_memory(region->memory);
+		region->memory = memory;
+		region->addr = (uintptr_t)memory->start + offset;
+	}
+	region->lkey = region->mr->lkey;
+	region->rkey = region->mr->rkey;
 	return 0;
 }
 //@ dereg_mr\(

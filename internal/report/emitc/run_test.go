@@ -82,6 +82,21 @@ func TestMemoryIsSharedByItsRegionsAndOutlastsItsHandle(t *testing.T) {
 	g.Expect(status).To(BeZero())
 }
 
+func TestARegionThatMovesLetsGoOfItsOldMemory(t *testing.T) {
+	t.Parallel()
+	want := make([]byte, 8)
+	pattern.Fill(want[6:], 9)
+	lines, status := run(t, compile(t, emit(t, steps(open, allocPD, on(mr, &wire.RegMr{Pd: pd, Length: 4}),
+		on(mr, &wire.ReregMr{Pd: pd, Access: new(uint32(wire.Access_LOCAL_WRITE))}),
+		on(memory, &wire.MapMemory{Length: 4096}), on(mr, &wire.ReregMr{Memory: memory, Offset: 100, Length: 8}),
+		on(memory, &wire.Destroy{}), on(0, &wire.Fill{Span: span(6, 2), Seed: 9}), on(mr, &wire.Destroy{}),
+	)), fakeVerbs, "-Dmunmap=noisy_munmap"), "1")
+	g := NewWithT(t)
+	g.Expect(lines[2:]).
+		To(Equal([]string{"rereg 6 1", "rereg 1 0", "unmap 4", fmt.Sprintf("dereg %x", want), "unmap 4096"}))
+	g.Expect(status).To(BeZero())
+}
+
 func TestTasksStopOnFailureAndOutliveTheTrace(t *testing.T) {
 	t.Parallel()
 	lines, status := run(t, compile(t, emit(t, steps(open, createCQ,

@@ -5,6 +5,8 @@ package ibverbs
 
 POINTER(struct ibv_mr, ibv_reg_mr, (struct ibv_pd *pd, void *address, size_t length, int access),
 	(pd, address, length, access))
+STATUS(ibv_rereg_mr, (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length, int access),
+	(mr, flags, pd, address, length, access))
 STATUS(ibv_dereg_mr, (struct ibv_mr *mr), (mr))
 
 static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
@@ -15,6 +17,7 @@ static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t len
 import "C"
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -30,7 +33,8 @@ import (
 )
 
 var memoryVerbs = append(pattern.Cases(func(c *call, handle wire.Handle) []byte { return find[mr](c, handle).bytes }),
-	ops.On((*call).mapMemory), ops.On((*call).regMR), ops.On((*call).deregMR), ops.On((*call).queryPinned))
+	ops.On((*call).mapMemory), ops.On((*call).regMR), ops.On((*call).reregMR), ops.On((*call).deregMR),
+	ops.On((*call).queryPinned))
 
 // A memory is unmapped when the last of its handle and its regions goes.
 type memory struct {
@@ -92,6 +96,34 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 		return null(err)
 	}
 	return c.registered(m, ptr)
+}
+
+func (c *call) reregMR(rereg *wire.ReregMr) *wire.Result {
+	old, p := find[mr](c, c.handle), findOptional[pd](c, rereg.GetPd())
+	if old.ptr == nil {
+		executor.Refuse(errors.New("the region has been deregistered"))
+	}
+	var access C.uint
+	flags := set(&access, rereg.Access, C.IBV_REREG_MR_CHANGE_ACCESS)
+	if p.ptr != nil {
+		flags |= C.IBV_REREG_MR_CHANGE_PD
+	}
+	var moved mr
+	if rereg.GetMemory() != 0 {
+		flags |= C.IBV_REREG_MR_CHANGE_TRANSLATION
+		moved = c.over(rereg.GetMemory(), rereg.GetOffset(), rereg.GetLength())
+		// The side that the region is not on afterwards loses a user.
+		defer func() { moved.memory.destroy() }()
+	}
+	returned, err := C.ibv_rereg_mr(old.ptr, flags, p.ptr, moved.start(), C.size_t(len(moved.bytes)), C.int(access))
+	if returned != 0 {
+		return null(err)
+	}
+	now := old
+	if moved.memory != nil {
+		now, moved = moved, old
+	}
+	return c.registered(now, old.ptr)
 }
 
 func (c *call) registered(m mr, ptr *C.struct_ibv_mr) *wire.Result {

@@ -89,3 +89,33 @@ func (g *Generator) staleKey() {
 		write(&wire.Span{Mr: region.Handle, Offset: 8}, second)
 	}
 }
+
+func init() { moves = append(moves, move{1, (*Generator).reregister}) }
+
+// reregister takes a region through another PD or other rights, or onto new memory, and has traffic use it next.
+func (g *Generator) reregister() {
+	m, ok := pick(g, &g.regions)
+	if !ok || m.Retired {
+		return
+	}
+	g.settle()
+	home := &wire.ReregMr{Pd: m.PD(), Access: new(g.Device.WidestAccess())}
+	away := &wire.ReregMr{Access: new(uint32(wire.Access_LOCAL_WRITE))}
+	if g.oneIn(2) {
+		if pd, made := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); made {
+			away = &wire.ReregMr{Pd: pd.Handle}
+		}
+	}
+	if g.oneIn(2) && !g.Spares("CTX-12") {
+		length := uint64(g.upTo(16 * g.x.Device.GetPageBytes()))
+		if memory, offset := g.mapMemory(length); memory != 0 {
+			home.Memory, home.Offset, home.Length = memory, offset, length
+		}
+	}
+	g.do(m.Handle, away)
+	g.do(m.Handle, home)
+	if memory := m.Held(wire.Object_MEMORY); memory != nil && memory.Handle == home.GetMemory() {
+		g.spare[m.PD()] = &wire.Span{Mr: m.Handle, Length: uint32(m.Length)}
+	}
+	g.exchange()
+}

@@ -42,6 +42,13 @@ struct ibv_mr *ibv_reg_mr(UNUSED struct ibv_pd *pd, void *addr, size_t length, U
 	return mr;
 }
 
+int ibv_rereg_mr(struct ibv_mr *mr, int flags, UNUSED struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		mr->addr = addr, mr->length = length;
+	return printf("rereg %d %d\n", flags, access) < 0;
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
 	printf("dereg ");
