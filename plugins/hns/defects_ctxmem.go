@@ -156,4 +156,19 @@ var contextDefects = []model.Defect{
 			}
 		},
 	},
+	{
+		Name: "ctx-rereg-keeps-cached-rights", Rule: "CTX-12",
+		Summary: "A re-registration adds the new rights to those that the device has, and takes none away.",
+		Plant: func(m *model.Machine) {
+			rights := map[*model.MR]uint32{}
+			model.AfterVerbOn(m, func(c *model.Call, mr *model.MR, _ *wire.Result) {
+				rights[mr] |= mr.Region.Access
+				if c.Op.GetReregMr() != nil {
+					cached := mr.Region
+					cached.Access = rights[mr]
+					m.NIC.Register(mr.Key, cached)
+				}
+			})
+		},
+	},
 }

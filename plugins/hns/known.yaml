@@ -40,6 +40,11 @@ deviations:
     observed: "3"
     function: hns_roce_init_qp_indices
     reason: *records
+  - rule: CTX-12
+    check: rereg with new memory
+    observed: EIO
+    function: hns_roce_v2_rereg_write_mtpt
+    reason: &hops It keeps the region's old number of table levels, though the new memory may have another.
 
   - rule: DCA-16
     check: a prime QP has lost its buffer with sends outstanding
@@ -74,6 +79,11 @@ deviations:
     reason: It never clears a request's inline flag, which a page that last held receives may have set.
 
 findings:
+  - title: ["device: CREATE_MPT has too few hops for its pages", "device: CREATE_MPT has a bad address"]
+    rule: CTX-12
+    function: hns_roce_v2_rereg_write_mtpt
+    reason: *hops
+
   - title: "device: a DCA buffer is moved while sends are outstanding"
     rule: DCA-16
     kernel: "6.6"
@@ -136,6 +146,13 @@ findings:
     failure: hns_roce_create_srq
     function: hns_roce_create_srq
     reason: *too-late
+
+  - title: NULL dereference in ib_umem_release
+    caller: hns_roce_dereg_mr
+    verb: rereg-mr/memory
+    failure: ib_umem_get
+    function: mtr_alloc_bufs
+    reason: It leaves an error pointer in place of the memory that it could not pin, and the deregistration releases that.
 
   # Any shortage of memory may bring these about, but only when the XArray needs a new node.
   - title: sleeping while atomic in hns_roce_create_cq
