@@ -24,6 +24,8 @@ func admit(t *testing.T, text string) *Call {
 	return s.Admit(last)
 }
 
+func admits(t *testing.T, text string) bool { return admit(t, text) != nil }
+
 // overMemory has regions 11 and 12, whose memory overlaps from byte 100 of the first.
 var overMemory = linked + `
 	#10 map_memory{length:200}
@@ -67,8 +69,8 @@ func TestAStepIsAdmittedOnlyIfItCanBeJudged(t *testing.T) {
 			"\n#11 reg_mr{pd:2 memory:10 length:8}"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			NewWithT(t).Expect(admit(t, c.start+c.good) != nil).To(BeTrue(), c.good)
-			NewWithT(t).Expect(admit(t, c.start+c.bad) == nil).To(BeTrue(), c.bad)
+			NewWithT(t).Expect(admits(t, c.start+c.good)).To(BeTrue(), c.good)
+			NewWithT(t).Expect(admits(t, c.start+c.bad)).To(BeFalse(), c.bad)
 		})
 	}
 }
@@ -102,20 +104,19 @@ func TestAnOpWithNoRuleIsJudgedByItsDeclaration(t *testing.T) {
 		forget(t, verb)
 	}
 	const resize = "\n#3 resize_cq{entries:32}"
-	admitted := func(text string) bool { return admit(t, text) != nil }
 
-	g.Expect(admitted(linked + resize)).To(BeTrue())
-	g.Expect(admitted(written+resize)).To(BeFalse(), "a request depends on the CQ")
-	g.Expect(admitted(sent+"\n#4 dereg_mr{}")).To(BeFalse(), "a request depends on the region")
-	g.Expect(admitted(srqLinked+recv(6, 1, 0)+"\n#6 query_srq{}")).To(BeTrue(), "it changes nothing")
-	g.Expect(admitted(opened+"\n#2 resize_cq{}")).To(BeFalse(), "it is no CQ")
+	g.Expect(admits(t, linked+resize)).To(BeTrue())
+	g.Expect(admits(t, written+resize)).To(BeFalse(), "a request depends on the CQ")
+	g.Expect(admits(t, sent+"\n#4 dereg_mr{}")).To(BeFalse(), "a request depends on the region")
+	g.Expect(admits(t, srqLinked+recv(6, 1, 0)+"\n#6 query_srq{}")).To(BeTrue(), "it changes nothing")
+	g.Expect(admits(t, opened+"\n#2 resize_cq{}")).To(BeFalse(), "it is no CQ")
 
 	g.Expect(Check(write(t, linked+resize+" -> EOPNOTSUPP"))).To(BeZero())
 	g.Expect(Check(write(t, linked+resize+" -> EINVAL"))).To(HaveField("Symptom", "resize_cq fails with EINVAL"))
 
-	g.Expect(admitted(linked + recv(5, 1, 8))).To(BeTrue())
-	g.Expect(admitted(linked+"\n#4 dereg_mr{}"+recv(5, 1, 8))).To(BeFalse(), "the tracker has entered it")
-	g.Expect(admitted(linked+"\n#4 dereg_mr{} -> EOPNOTSUPP"+recv(5, 1, 8))).To(BeTrue(), "a lack changes nothing")
+	g.Expect(admits(t, linked+recv(5, 1, 8))).To(BeTrue())
+	g.Expect(admits(t, linked+"\n#4 dereg_mr{}"+recv(5, 1, 8))).To(BeFalse(), "the tracker has entered it")
+	g.Expect(admits(t, linked+"\n#4 dereg_mr{} -> EOPNOTSUPP"+recv(5, 1, 8))).To(BeTrue(), "a lack changes nothing")
 
 	g.Expect(admit(t, linked+resize).Alone).To(BeTrue(), "the plugin may not know it")
 	racing := linked + resize + "\nt1 #3 poll{count:1}\n"

@@ -224,6 +224,8 @@ func TestCleanHistoriesPass(t *testing.T) {
 			#3 destroy{}
 			#2 destroy{}
 			#1 destroy{}`,
+		"the end of a peer leaves a send open": opened + qp(5, "") + qp(8, "") + connect(5, 8) + connect(8, 5) +
+			post(2, "") + line("#8 destroy{}") + noCompletion + polled(2, "status:RETRY_EXC_ERR"),
 		"a wait that is too short to tell": written + line("probe #3 poll{count:1 timeout_ns:99}") +
 			line("probe #3 poll{count:1 timeout_ns:1}"),
 		"a completion starts the wait again": written + post(3, "") + line("probe #3 poll{count:1 timeout_ns:100}") +
