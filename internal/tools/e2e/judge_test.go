@@ -61,7 +61,7 @@ func TestAKnownFindingDoesNotKeepAVerbFromBeingSwept(t *testing.T) {
 
 func TestAKnownFindingIsADeviation(t *testing.T) {
 	parallel(t)
-	arguments := []string{"run", "--rule", "SRQ-7", "--fault", "none", "--known", knownList(t, 1, complaint)}
+	arguments := []string{"run", "--spec", "at it, over RC", "--fault", "none", "--known", knownList(t, 1, complaint)}
 	run := rdmacheck(t, append(arguments, testModel("noisy")...)...).exits(0)
 	run.Expect(run.report().verdicts()).To(HaveEach("deviation"))
 	run.Expect(run.report().Findings).To(ConsistOf(And(HaveField("Kind", "device"), HaveField("Known", true))))
@@ -78,7 +78,7 @@ func TestAnEntryCanBeKeptToARule(t *testing.T) {
 
 func TestAReplayThatCannotPlayAllItsStepsShowsNothing(t *testing.T) {
 	parallel(t)
-	run := stress(t, 200, "--defect", "dca-span-marks-one-chunk", "--fail-fast").exits(1)
+	run := stress(t, 200, "--defect", "dca-attaches-at-rts", "--fail-fast").exits(1)
 	head, _, _ := strings.Cut(run.file("out/replay-1.json"), `"steps"`)
 	with := func(steps []json.RawMessage) string {
 		encoded, err := json.Marshal(steps)

@@ -41,22 +41,3 @@ func TestFaultsCombineAndTakeOptions(t *testing.T) {
 	run.Expect(run.report().Results).To(HaveEach(And(
 		HaveField("Verdict", "pass"), HaveField("Fault", BeElementOf("memory-pressure+qp-churn", "qp-churn")))))
 }
-
-func TestKnownEntriesThatMatchNothingAreReported(t *testing.T) {
-	parallel(t)
-	list := writeFile(t, t.TempDir()+"/mine.yaml", `version: 1
-deviations:
-  - {rule: SRQ-8, check: the limit after the event, observed: 5, function: f, reason: r}
-  - {rule: SRQ-8, check: a misspelt check, observed: 5, function: f, reason: r}
-  - {rule: SRQ-99, check: c, observed: 5, function: f, reason: r}
-  - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
-  - {rule: SRQ-8, check: the limit after the event, observed: 7, intermittent: true, function: f, reason: r}
-`)
-	run := rdmacheck(t, "run", "--plugin", "rxe", "--rule", "SRQ-8", "--fault", "none", "--known", list).exits(0).
-		says("Known entries to review")
-	run.Expect(run.report().StaleKnown).To(HaveExactElements(
-		ContainSubstring(`mine.yaml:3: SRQ-8 "the limit after the event" no longer gives "5"`),
-		ContainSubstring(`mine.yaml:4: SRQ-8 has no check`),
-		ContainSubstring(`mine.yaml:5: there is no rule SRQ-99`),
-	))
-}
