@@ -27,7 +27,7 @@ var searches = [][]string{
 	{"run", "--fault", "none", "--rule", "SRQ-3,CTX-11"},
 	{"sweep", "--verb", "modify-qp/ud/sqd,resize-srq,close-xrcd"},
 	{"run", "--fault", "none", "--rule", "SRQ-13,CTX-6,DCA-7"},
-	{"run", "--fault", "none", "--rule", "SRQ-14,SRQ-24"},
+	{"run", "--fault", "none", "--rule", "SRQ-14,SRQ-24,CTX-12"},
 	{"run", "--fault", "none"},
 	{"sweep"},
 	{"stress", "--duration", "1m", "--episodes", "60", "--fail-fast"},

@@ -49,7 +49,7 @@ func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
 		}
 		clear(names)
 	}
-	for prefix, count := range map[string]int{"SRQ": 25, "POOL": 12, "DCA": 24, "CREDIT": 20, "CTX": 11} {
+	for prefix, count := range map[string]int{"SRQ": 25, "POOL": 12, "DCA": 24, "CREDIT": 20, "CTX": 12} {
 		want = append(want, firstRules(prefix, count)...)
 	}
 	list.Expect(ids).To(ConsistOf(want))
