@@ -402,7 +402,7 @@ var (
 	//
 	// optional string feature = 50203;
 	E_Feature = &file_harness_wire_declaration_proto_extTypes[4]
-	// The field is the nanoseconds that the op may wait.
+	// The field is the nanoseconds that an op which blocks may wait.
 	//
 	// optional bool waits = 50204;
 	E_Waits = &file_harness_wire_declaration_proto_extTypes[5]

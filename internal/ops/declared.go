@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
-	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -16,10 +14,9 @@ import (
 type Declared struct {
 	*wire.Declaration
 	// Name is as in [wire.Op.Name].
-	Name  string
-	field protoreflect.FieldDescriptor
-	// waits is the field that says how long the op may wait, if it has one.
-	waits protoreflect.FieldDescriptor
+	Name   string
+	field  protoreflect.FieldDescriptor
+	fields []marked
 }
 
 // All lists the ops in the protocol's order.
@@ -45,13 +42,8 @@ var byType = func() map[reflect.Type]Declared {
 
 func declareAll() (all []Declared) {
 	for field := range each((*wire.Op)(nil).ProtoReflect().Descriptor().Oneofs().ByName("verb").Fields()) {
-		d := Declared{Name: string(field.Name()), field: field}
+		d := Declared{Name: string(field.Name()), field: field, fields: markedFields(field.Message())}
 		d.Declaration = d.Empty().Declaration()
-		for inner := range each(field.Message().Fields()) {
-			if proto.GetExtension(inner.Options(), wire.E_Waits).(bool) {
-				d.waits = inner
-			}
-		}
 		all = append(all, d)
 	}
 	return all
@@ -75,25 +67,6 @@ func (d Declared) Subject() wire.Object_Kind {
 // Takes reports whether the op's handle may name an object of a kind.
 func (d Declared) Takes(kind wire.Object_Kind) bool {
 	return kind == d.Subject() || kind == d.GetOr() || d.Subject() == wire.Object_ANY
-}
-
-// Wait is the longest that an op asks to wait.
-func Wait(op *wire.Op) time.Duration {
-	d := Of(op)
-	if d.waits == nil {
-		return 0
-	}
-	return time.Duration(op.ProtoReflect().Get(d.field).Message().Get(d.waits).Int())
-}
-
-// Features lists what a device must advertise for an op, and for those of a task that it starts.
-func Features(op *wire.Op) (features []string) {
-	Walk(op, func(_ protoreflect.Message, field protoreflect.FieldDescriptor) bool {
-		features = append(features, optionsOf[field].feature)
-		return true
-	})
-	slices.Sort(features)
-	return slices.DeleteFunc(slices.Compact(features), func(feature string) bool { return feature == "" })
 }
 
 // WithTask returns an op, and after it those of the task that it starts, if any.

@@ -1,8 +1,9 @@
 package ops
 
 import (
-	"cmp"
 	"iter"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -27,42 +28,64 @@ type Ref struct {
 	Role   Role
 }
 
-type fieldOptions struct {
+// A marked field is one with an option, or one that leads to such a field.
+type marked struct {
+	protoreflect.FieldDescriptor
 	kind    wire.Object_Kind
 	role    Role
 	feature string
+	waits   bool
+	inner   []marked
 }
 
-var (
-	opMessage   = (*wire.Op)(nil).ProtoReflect().Descriptor()
-	handleField = opMessage.Fields().ByName("handle")
-	// optionsOf has each field that an op can have, at any depth.
-	optionsOf = readOptions(opMessage, map[protoreflect.FieldDescriptor]fieldOptions{})
-)
-
-func readOptions(message protoreflect.MessageDescriptor,
-	read map[protoreflect.FieldDescriptor]fieldOptions) map[protoreflect.FieldDescriptor]fieldOptions {
+// markedFields leaves out a task's ops, which are declared by themselves.
+func markedFields(message protoreflect.MessageDescriptor) (fields []marked) {
 	for field := range each(message.Fields()) {
-		if _, seen := read[field]; seen {
-			continue
-		}
-		options := fieldOptions{feature: proto.GetExtension(field.Options(), wire.E_Feature).(string)}
+		m := marked{FieldDescriptor: field, feature: proto.GetExtension(field.Options(), wire.E_Feature).(string),
+			waits: proto.GetExtension(field.Options(), wire.E_Waits).(bool)}
 		for i, role := range []protoreflect.ExtensionType{wire.E_Holds, wire.E_Names, wire.E_Makes} {
 			if kind := proto.GetExtension(field.Options(), role).(wire.Object_Kind); kind != wire.Object_NONE {
-				options.kind, options.role = kind, Holds+Role(i)
+				m.kind, m.role = kind, Holds+Role(i)
 			}
 		}
-		inner := field.Message()
-		if inner != nil {
-			declared := proto.GetExtension(inner.Options(), wire.E_Op).(*wire.Declaration)
-			options.feature = cmp.Or(options.feature, declared.GetFeature())
+		if field.Message() != nil && field.Message().Name() != "Op" {
+			m.inner = markedFields(field.Message())
 		}
-		read[field] = options
-		if inner != nil {
-			readOptions(inner, read)
+		if m.role != 0 || m.feature != "" || m.waits || m.inner != nil {
+			fields = append(fields, m)
 		}
 	}
-	return read
+	return fields
+}
+
+// visitMarked visits those of an op's marked fields that are set, in the order of the protocol.
+func visitMarked(op *wire.Op, visit func(protoreflect.Message, *marked)) {
+	var walk func(protoreflect.Message, []marked)
+	walk = func(message protoreflect.Message, fields []marked) {
+		for i := range fields {
+			if field := &fields[i]; message.Has(field.FieldDescriptor) {
+				visit(message, field)
+				eachMessage(message, field.FieldDescriptor, func(inner protoreflect.Message) {
+					walk(inner, field.inner)
+				})
+			}
+		}
+	}
+	if fields := Of(op).fields; fields != nil {
+		walk(Verb(op).(proto.Message).ProtoReflect(), fields)
+	}
+}
+
+func eachMessage(message protoreflect.Message, field protoreflect.FieldDescriptor, visit func(protoreflect.Message)) {
+	switch {
+	case field.Message() == nil:
+	case field.IsList():
+		for list, i := message.Get(field).List(), 0; i < list.Len(); i++ {
+			visit(list.Get(i).Message())
+		}
+	default:
+		visit(message.Get(field).Message())
+	}
 }
 
 func each(fields protoreflect.FieldDescriptors) iter.Seq[protoreflect.FieldDescriptor] {
@@ -77,59 +100,75 @@ func each(fields protoreflect.FieldDescriptors) iter.Seq[protoreflect.FieldDescr
 func Walk(m proto.Message, visit func(protoreflect.Message, protoreflect.FieldDescriptor) bool) {
 	message := m.ProtoReflect()
 	for field := range each(message.Descriptor().Fields()) {
-		switch {
-		case !message.Has(field) || !visit(message, field) || field.Message() == nil || field.IsMap():
-		case field.IsList():
-			for list, i := message.Get(field).List(), 0; i < list.Len(); i++ {
-				Walk(list.Get(i).Message().Interface(), visit)
-			}
-		default:
-			Walk(message.Get(field).Message().Interface(), visit)
+		if message.Has(field) && visit(message, field) {
+			eachMessage(message, field, func(inner protoreflect.Message) { Walk(inner.Interface(), visit) })
 		}
 	}
+}
+
+// Wait is the longest that an op asks to wait.
+func Wait(op *wire.Op) (wait time.Duration) {
+	if Of(op).GetBlocks() {
+		visitMarked(op, func(message protoreflect.Message, field *marked) {
+			if field.waits {
+				wait += time.Duration(message.Get(field.FieldDescriptor).Int())
+			}
+		})
+	}
+	return wait
+}
+
+// Features lists what a device must advertise for an op, and for those of a task that it starts.
+func Features(op *wire.Op) (features []string) {
+	add := func(feature string) {
+		if feature != "" && !slices.Contains(features, feature) {
+			features = append(features, feature)
+		}
+	}
+	for _, op := range WithTask(op) {
+		add(Of(op).GetFeature())
+		visitMarked(op, func(_ protoreflect.Message, field *marked) { add(field.feature) })
+	}
+	return features
 }
 
 // Refs lists the handles in an op's fields. Its own is not among them, nor any of a task's ops.
 func Refs(op *wire.Op) (refs []Ref) {
-	d := Of(op)
-	if d.field == nil || d.GetMakes() == wire.Object_TASK {
-		return nil
-	}
-	verb := op.ProtoReflect().Get(d.field).Message().Interface()
-	Walk(verb, func(message protoreflect.Message, field protoreflect.FieldDescriptor) bool {
-		if options := optionsOf[field]; options.role != 0 {
-			for _, handle := range handlesIn(message, field) {
-				refs = append(refs, Ref{handle, options.kind, options.role})
-			}
+	visitMarked(op, func(message protoreflect.Message, field *marked) {
+		for _, handle := range field.handles(message) {
+			refs = append(refs, Ref{handle, field.kind, field.role})
 		}
-		return true
 	})
 	return refs
 }
 
-func handlesIn(message protoreflect.Message, field protoreflect.FieldDescriptor) (handles []wire.Handle) {
-	if !field.IsList() {
-		return []wire.Handle{wire.Handle(message.Get(field).Uint())}
-	}
-	for list, i := message.Get(field).List(), 0; i < list.Len(); i++ {
-		handles = append(handles, wire.Handle(list.Get(i).Uint()))
+func (field *marked) handles(message protoreflect.Message) (handles []wire.Handle) {
+	switch {
+	case field.role == 0:
+	case field.IsList():
+		for list, i := message.Get(field.FieldDescriptor).List(), 0; i < list.Len(); i++ {
+			handles = append(handles, wire.Handle(list.Get(i).Uint()))
+		}
+	default:
+		return []wire.Handle{wire.Handle(message.Get(field.FieldDescriptor).Uint())}
 	}
 	return handles
 }
 
 // Rename replaces each handle that an op has, its own and those of a task's ops too. The op may be nil.
 func Rename(op *wire.Op, to func(wire.Handle) wire.Handle) {
-	Walk(op, func(message protoreflect.Message, field protoreflect.FieldDescriptor) bool {
-		if optionsOf[field].role == 0 && field != handleField {
-			return true
+	for _, op := range WithTask(op) {
+		if op.GetHandle() != 0 {
+			op.Handle = to(op.GetHandle())
 		}
-		for i, handle := range handlesIn(message, field) {
-			if renamed := protoreflect.ValueOfUint32(to(handle)); field.IsList() {
-				message.Mutable(field).List().Set(i, renamed)
-			} else {
-				message.Set(field, renamed)
+		visitMarked(op, func(message protoreflect.Message, field *marked) {
+			for i, handle := range field.handles(message) {
+				if renamed := protoreflect.ValueOfUint32(to(handle)); field.IsList() {
+					message.Mutable(field.FieldDescriptor).List().Set(i, renamed)
+				} else {
+					message.Set(field.FieldDescriptor, renamed)
+				}
 			}
-		}
-		return true
-	})
+		})
+	}
 }

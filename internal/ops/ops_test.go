@@ -31,6 +31,17 @@ func TestAFieldNamedForAKindIsDeclaredAsAHandle(t *testing.T) {
 	}
 }
 
+func TestAnOpThatWaitsIsDeclaredToBlock(t *testing.T) {
+	for _, d := range ops.All {
+		op := d.Empty()
+		verb := ops.Verb(op).(protoreflect.ProtoMessage).ProtoReflect()
+		if field := verb.Descriptor().Fields().ByName("timeout_ns"); field != nil {
+			verb.Set(field, protoreflect.ValueOfInt64(7))
+			NewWithT(t).Expect(ops.Wait(op)).To(BeEquivalentTo(7), d.Name)
+		}
+	}
+}
+
 func TestAGapIsNamedUnlessItHasAReason(t *testing.T) {
 	has := func(op *wire.Op) bool { return op.GetPoll() == nil && op.GetSleep() == nil && op.GetFill() == nil }
 	exempt := opstest.Exempt{"sleep": "no verb", "fill": "", "open": "stale", "slep": "mistyped"}
@@ -56,7 +67,7 @@ func TestWaitsAndFeaturesComeFromTheFields(t *testing.T) {
 	g.Expect(ops.Features(wire.On(1, &wire.CreateQp{}))).To(BeEmpty())
 	g.Expect(ops.Features(wire.On(1, &wire.Start{Ops: []*wire.Op{
 		wire.On(2, &wire.CreateSrq{}), wire.On(3, &wire.CreateQp{Dca: true}), wire.On(4, &wire.CreateSrq{}),
-	}}))).To(Equal([]string{wire.FeatureDCA, wire.FeatureSRQ}))
+	}}))).To(ConsistOf(wire.FeatureDCA, wire.FeatureSRQ))
 }
 
 func TestRenameReachesEachHandleAndNothingElse(t *testing.T) {

@@ -56,6 +56,14 @@ func TestObjectsHoldWhatTheyAreMadeOfUntilTheyGo(t *testing.T) {
 	g.Expect([]int{tracker.Get(cq).Users, tracker.Get(pd).Users, tracker.Get(memory).Users}).To(HaveEach(0))
 }
 
+func TestAChangeReplacesWhatIsHeldOfItsKindAlone(t *testing.T) {
+	g, tracker := NewWithT(t), populated()
+	tracker.Record(wire.On(other, &wire.AllocPd{Context: context}), nil)
+	tracker.Record(wire.On(mr, &wire.ReregMr{Pd: other}), nil)
+	g.Expect(tracker.Get(mr).Holds).To(ConsistOf(tracker.Get(memory), tracker.Get(other)))
+	g.Expect([]int{tracker.Get(pd).Users, tracker.Get(other).Users}).To(HaveEach(1))
+}
+
 func TestAContextTakesItsObjectsAlongButNotMemory(t *testing.T) {
 	tracker := populated()
 	tracker.Record(wire.On(context, &wire.Destroy{}), nil)
