@@ -25,14 +25,10 @@ type Episode struct {
 	replay.Outcome
 	// Ruling is set by a run, and not by a replay.
 	Ruling judge.Ruling
-	// ByReference says that its check which has failed is of the plugin's pool, and not of the driver.
-	ByReference bool
-	// Abandoned says why the episode ended early, and shows nothing.
-	Abandoned string
+	// Verdict is the checker's. An episode is also abandoned at a limit of a shared machine.
+	checker.Verdict
 
-	inspection int
-	// replaced says that it cost the guest.
-	replaced bool
+	inspection lab.Inspection
 }
 
 // Replay plays a file's steps on a lab that is ready.
@@ -69,17 +65,16 @@ func (e *Episode) begin(ctx context.Context, l lab.Lab, totals *Totals, lowMemor
 }
 
 func (e *Episode) end(p *player) {
-	inspection := p.target.lab.Inspect(p.tearDown())
+	e.inspection = p.target.lab.Inspect(p.tearDown())
+	e.Steps, e.KernelLog, e.Verdict = p.played, e.inspection.KernelLog, p.Verdict
 	err := p.runner.Err
-	e.Steps, e.KernelLog, e.Abandoned, e.ByReference = p.played, inspection.KernelLog, p.Abandoned, p.ByReference
-	e.inspection, e.replaced = inspection.Number, inspection.Replaced
 	if errors.As(err, new(shared.LimitError)) {
 		e.Abandoned = err.Error()
 	}
 	if e.Abandoned != "" || p.Ended() {
 		err = nil
 	}
-	e.Observation = inspection.Observation(err)
+	e.Observation = e.inspection.Observation(err)
 	if p.Symptom != "" {
 		e.EndAt(p.Symptom, p.Detail)
 	}

@@ -216,8 +216,7 @@ func (p *player) do(call *history.Record) {
 
 func (p *player) join() {
 	if p.runner.Racing() {
-		p.runner.Join()
-		p.flush()
+		p.catchUp()
 	}
 }
 

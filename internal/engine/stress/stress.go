@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/generator"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
@@ -80,8 +81,8 @@ const (
 
 // Run plays episodes until the deadline. An error means that the lab cannot go on.
 func (s *Stress) Run(deadline time.Time) error {
-	s.Totals.Spared = slices.DeleteFunc(slices.Clone(sparable), func(rule string) bool {
-		return !slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
+	s.Totals.Spared = lists.Keep(sparable, func(rule string) bool {
+		return slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
 	})
 	phases, breakdowns := generator.Schedule(s.Phases), 0
 	for _, ph := range phases {
@@ -116,7 +117,7 @@ func (s *Stress) Run(deadline time.Time) error {
 		if e.Abandoned != "" {
 			s.Totals.Abandoned++
 		}
-		if e.replaced {
+		if e.inspection.Replaced {
 			s.Totals.Restarts++
 			s.now().Restarts++
 		}
@@ -131,7 +132,7 @@ func (s *Stress) Run(deadline time.Time) error {
 			s.Totals.CutShort++
 		}
 		if scans {
-			s.unscanned[e.inspection] = e
+			s.unscanned[e.inspection.Number] = e
 		}
 		if s.Totals.Episodes%scanEvery == 0 {
 			s.scan()

@@ -1,7 +1,6 @@
 package stress
 
 import (
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -70,12 +69,11 @@ func (t *timeline) widen() {
 func (t *timeline) snapshot() []report.Interval {
 	round := func(seconds float64) float64 { return math.Round(seconds*1e4) / 1e4 }
 	intervals := append([]report.Interval{}, t.intervals...)
-	for i := range intervals {
-		interval := &intervals[i]
-		interval.Start, interval.Seconds, interval.Phases = round(interval.Start), round(interval.Seconds),
-			maps.Clone(interval.Phases)
-		for phase, seconds := range interval.Phases {
-			interval.Phases[phase] = round(seconds)
+	for i, exact := range t.intervals {
+		intervals[i].Start, intervals[i].Seconds = round(exact.Start), round(exact.Seconds)
+		intervals[i].Phases = map[string]float64{}
+		for phase, seconds := range exact.Phases {
+			intervals[i].Phases[phase] = round(seconds)
 		}
 	}
 	return intervals

@@ -35,15 +35,6 @@ func NewTotals() *Totals {
 	return &Totals{Fired: map[string]uint64{}, latencies: map[string]*hdrhistogram.Histogram{}}
 }
 
-func (t *Totals) time(verb string, took time.Duration) {
-	const longest, digits = time.Hour, 2
-	if t.latencies[verb] == nil {
-		t.latencies[verb] = hdrhistogram.New(1, int64(longest), digits)
-	}
-	t.Ops++
-	_ = t.latencies[verb].RecordValue(int64(min(max(took, 0), longest))) // It is within the range.
-}
-
 // After gives the figures for the report.
 func (t *Totals) After(elapsed time.Duration) report.Stressed {
 	figures := t.Stressed
@@ -106,8 +97,14 @@ func (t *tally) countCall(c *checker.Call) {
 	if result == nil {
 		return
 	}
-	if took := time.Duration(result.GetEndNs() - result.GetStartNs()); c.Verb != "" {
-		t.time(c.Verb, took)
+	if c.Verb != "" {
+		const longest, digits = time.Hour, 2
+		if t.latencies[c.Verb] == nil {
+			t.latencies[c.Verb] = hdrhistogram.New(1, int64(longest), digits)
+		}
+		took := time.Duration(result.GetEndNs() - result.GetStartNs())
+		_ = t.latencies[c.Verb].RecordValue(int64(min(max(took, 0), longest))) // It is within the range.
+		t.Ops++
 		if t.delay > 0 && took >= t.delay {
 			t.Fired[generator.DeviceDelay]++
 			t.delay = 0

@@ -26,9 +26,8 @@ import (
 )
 
 const (
-	statement = "Under random calls and faults, each accepted request completes once and in order or is accounted " +
-		"for, " +
-		"payloads are intact, events match what was armed, nothing hangs, " +
+	statement = "Under random calls and faults, each accepted request completes once and in order " +
+		"or is accounted for, payloads are intact, events match what was armed, nothing hangs, " +
 		"and resources and capacity return to their baseline."
 	// A run with less than this has shown nothing.
 	leastOps, leastCompletions = 1000, 100

@@ -67,6 +67,7 @@ type Call struct {
 func (s *State) Admit(r *history.Record) *Call {
 	op, step := r.GetOp(), r.GetPurpose() == history.Purpose_STEP
 	c := &Call{State: s, Record: r, declared: ops.Of(op), admittedOn: r.Thread, mayFail: op.GetShortage() != nil}
+	c.used = map[*Object]uint64{}
 	if r.GetPurpose() != history.Purpose_PROBE {
 		c.Verb = c.declared.Name
 	}

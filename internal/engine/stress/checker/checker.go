@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 )
 
@@ -40,7 +41,9 @@ type State struct {
 	// pending are the calls that have not returned, and wanted those that should be made next.
 	pending []*Call
 	wanted  []*history.Record
-	race    race
+	// These have the claims of the present race, and count the receives that it gives each SRQ.
+	raceClaims   map[aspect][]claim
+	raceReceives map[*SRQ]int
 	// admitted saves asking a rule again, if its call is the next record.
 	admitted *Call
 	// destroying is the destroy that waits for its object's events to be acknowledged.
@@ -62,8 +65,8 @@ func Check(h *history.History) Verdict {
 // New returns the state before the first record.
 func New(setup *history.Setup) *State {
 	return &State{
-		Setup: setup, room: map[wire.Object_Kind]int{},
-		objects: objects{gone: map[wire.Handle]Any{}, numbered: map[uint32]*QP{}},
+		Setup: setup, room: map[wire.Object_Kind]int{}, raceClaims: map[aspect][]claim{}, raceReceives: map[*SRQ]int{},
+		objects: objects{byHandle: map[wire.Handle]Any{}, numbered: map[uint32]*QP{}},
 		traffic: traffic{sends: map[uint64]*send{}, receives: map[uint64]*receive{}, finished: map[uint64]bool{},
 			comparing: map[uint64]string{}},
 	}
@@ -122,7 +125,8 @@ func (s *State) end(returns *history.Returns) []*Call {
 	calls := s.pending[:min(len(returns.GetCalls()), len(s.pending))]
 	s.pending = s.pending[len(calls):]
 	if len(s.pending) == 0 {
-		s.race = race{}
+		clear(s.raceClaims)
+		clear(s.raceReceives)
 	}
 	for i, c := range calls {
 		c.Result = returns.GetCalls()[i].GetResult()
@@ -132,15 +136,11 @@ func (s *State) end(returns *history.Returns) []*Call {
 	if returns.GetBroken() || s.Ended() {
 		return calls
 	}
-	// In a race, a poll may see what a call did that was recorded after it.
-	late := func(c *Call) int {
-		if c.Thread != 0 && (c.Op.GetPoll() != nil || c.Op.GetGetEvent() != nil) {
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(calls, func(a, b *Call) int { return cmp.Compare(late(a), late(b)) })
 	calls = slices.DeleteFunc(calls, func(c *Call) bool { return c.Result == nil })
+	// In a race, a poll may see what a call did that was recorded after it.
+	observes := func(c *Call) bool { return c.Thread != 0 && (c.Op.GetPoll() != nil || c.Op.GetGetEvent() != nil) }
+	late := lists.Keep(calls, observes)
+	calls = append(slices.DeleteFunc(calls, observes), late...)
 	for i, c := range calls {
 		c.judge(c.Result)
 		if s.Ended() {

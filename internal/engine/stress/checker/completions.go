@@ -75,18 +75,16 @@ func (s *State) Due() (q *CQ, symptom string, id uint64) {
 			continue
 		}
 		for _, w := range l.Sends {
-			switch {
-			case l.flushing && w.GetSignaled():
+			if l.flushing && w.GetSignaled() {
 				return l.qp.SendCQ, "a send is not flushed", w.GetId()
-			case l.flushing, l.qp.IsDatagram() && !w.GetSignaled():
-				continue
-			case !l.qp.IsDatagram() && (l.Partner == nil || (w.to != nil && !w.received)):
-			case w.GetSignaled():
-				return l.qp.SendCQ, "a send never completes", w.GetId()
-			default:
-				continue
 			}
-			break
+			// It may wait for ever, and all behind it too.
+			if !l.flushing && !l.qp.IsDatagram() && (l.Partner == nil || (w.to != nil && !w.received)) {
+				break
+			}
+			if w.GetSignaled() {
+				return l.qp.SendCQ, "a send never completes", w.GetId()
+			}
 		}
 		switch {
 		case l.flushing && l.hasOwnReceives():
@@ -167,7 +165,7 @@ func (s *State) completeSend(q *CQ, c *wire.Completion, w *send) {
 }
 
 func (s *State) completeReceive(q *CQ, c *wire.Completion, r *receive) {
-	queue, l, succeeded := r.queue, r.owner, c.GetStatus() == wire.Status_SUCCESS
+	queue, l, succeeded := r.queue, r.queue.life, c.GetStatus() == wire.Status_SUCCESS
 	queue.takers = slices.DeleteFunc(queue.takers, func(taker *Life) bool {
 		return len(taker.inbound) == 0 && (taker.over || !taker.flushing)
 	})
@@ -194,7 +192,7 @@ func (s *State) completeReceive(q *CQ, c *wire.Completion, r *receive) {
 	delete(s.receives, r.GetId())
 	s.finished[r.GetId()] = true
 	pin(r.pins, -1)
-	if r.owner != nil || len(l.inbound) > 0 {
+	if queue.life != nil || len(l.inbound) > 0 {
 		l.qp.recvCQ.Load--
 	}
 	if len(l.inbound) == 0 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -36,10 +37,10 @@ func (s *State) checkPackets(log *wire.PacketLog) {
 	}
 	for _, l := range s.links {
 		flights := func(from, to *Life, responses bool) []*wire.Flight {
-			return slices.DeleteFunc(slices.Clone(bySource[from.qp.Number]), func(flight *wire.Flight) bool {
+			return lists.Keep(bySource[from.qp.Number], func(flight *wire.Flight) bool {
 				packet := flight.GetPacket()
-				return packet.IsResponse() != responses || packet.Kind().Datagram ||
-					packet.GetDestinationQp() != to.qp.Number || l.position(packet) >= PSNRange
+				return packet.IsResponse() == responses && !packet.Kind().Datagram &&
+					packet.GetDestinationQp() == to.qp.Number && l.position(packet) < PSNRange
 			})
 		}
 		acks := slices.DeleteFunc(flights(l.responder, l.requester, true), func(flight *wire.Flight) bool {
@@ -91,14 +92,11 @@ func (s *State) checkMessageCredits(l link, requests, acks []*wire.Flight) {
 			limit = max(limit, int64(acks[0].GetPacket().GetMsn())+wire.CreditsOf(acks[0].GetPacket().GetCode()))
 		}
 		packet := request.GetPacket()
-		if l.position(packet) <= newest {
-			continue
-		}
-		newest = l.position(packet)
-		if packet.Kind().Send && packet.Kind().First {
+		if l.position(packet) > newest && packet.Kind().Send && packet.Kind().First {
 			sends++
 			s.require(sends <= limit+1, "a requester sends more than one message past its credits",
 				"#%d started send %d, with a limit of %d", l.requester.qp.Handle, sends, limit)
 		}
+		newest = max(newest, l.position(packet))
 	}
 }

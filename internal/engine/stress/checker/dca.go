@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -36,26 +37,20 @@ func (x *Context) unitBytes() uint64 {
 
 // PoolQuery is the probe that asks about the buffers of the context's QPs. It is nil if there is none to ask about.
 func (x *Context) PoolQuery() *history.Record {
-	query := &wire.QueryDca{}
-	for _, q := range x.watched {
-		if !q.Gone {
-			query.Qps = append(query.Qps, q.Handle)
-		}
-	}
-	if len(query.Qps) == 0 {
+	qps := x.watchedQPs(func(q *QP) bool { return !q.Gone })
+	if len(qps) == 0 {
 		return nil
 	}
-	return Probe(x.Process, x.Handle, query)
+	return Probe(x.Process, x.Handle, &wire.QueryDca{Qps: qps})
 }
 
 // Ageing lists the QPs whose release is outstanding.
-func (x *Context) Ageing() (ageing []wire.Handle) {
-	for _, q := range x.watched {
-		if q.Buffer.Pooled && q.Buffer.idle && !q.broken {
-			ageing = append(ageing, q.Handle)
-		}
-	}
-	return ageing
+func (x *Context) Ageing() []wire.Handle {
+	return x.watchedQPs(func(q *QP) bool { return q.Buffer.Pooled && q.Buffer.idle && !q.broken })
+}
+
+func (x *Context) watchedQPs(wanted func(*QP) bool) []wire.Handle {
+	return lists.Map(lists.Keep(x.watched, wanted), func(q *QP) wire.Handle { return q.Handle })
 }
 
 // attach lets a post fail as a whole, if it needs a buffer that the pool may be unable to give.

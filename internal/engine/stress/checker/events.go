@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -13,11 +14,7 @@ var eventRules = []rule{
 	ops.On((*Call).getEvent), ops.On((*Call).ackEvent), ops.On((*Call).startDestroy), ops.On((*Call).awaitDestroy),
 }
 
-func (o *Object) oweEvent() {
-	if !slices.Contains(o.Context.Owing, o) {
-		o.Context.Owing = append(o.Context.Owing, o)
-	}
-}
+func (o *Object) oweEvent() { o.Context.Owing = lists.Union(o.Context.Owing, o) }
 
 func (o *Object) oweNothing() {
 	o.Context.Owing = slices.DeleteFunc(o.Context.Owing, func(other *Object) bool { return other == o })
@@ -26,17 +23,15 @@ func (o *Object) oweNothing() {
 func (c *Call) getEvent(get *wire.GetEvent) bool {
 	x, wait := c.context, time.Duration(get.GetTimeoutNs())
 	c.Await, c.check = true, func(result *wire.Result) {
-		switch {
+		switch owing := x.Owing; {
 		case result.GetEvent() != nil:
 			c.hear(result.GetEvent())
 			c.hold(result.GetEvent(), get.GetHoldAs())
-		case len(x.Owing) == 0 || wait < c.Patience():
-		case x.Owing[0].Kind == wire.Object_SRQ:
-			c.require(false, "an SRQ falls below its limit and raises no event", "#%d, after %s",
-				x.Owing[0].Handle, wait)
+		case len(owing) == 0 || wait < c.Patience():
+		case owing[0].Kind == wire.Object_SRQ:
+			c.require(false, "an SRQ falls below its limit and raises no event", "#%d, after %s", owing[0].Handle, wait)
 		default:
-			c.require(false, "a QP with an SRQ enters ERR and raises no event", "#%d, after %s",
-				x.Owing[0].Handle, wait)
+			c.require(false, "a QP with an SRQ enters ERR and raises no event", "#%d, after %s", owing[0].Handle, wait)
 		}
 	}
 	return true

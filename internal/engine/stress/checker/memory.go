@@ -82,9 +82,6 @@ func (c *Call) takeMemory(pd wire.Handle, access wire.Access, spans ...*wire.Spa
 		if start < max(memory.used, c.used[memory]) {
 			return nil, false
 		}
-		if c.used == nil {
-			c.used = map[*Object]uint64{}
-		}
 		c.used[memory], regions = start+uint64(span.GetLength()), append(regions, &m.Object)
 		c.claim(m.Handle, existence, uses)
 	}

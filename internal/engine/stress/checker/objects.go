@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -17,8 +18,8 @@ var objectRules = []rule{
 // objects are those of all processes, since no handle is used twice.
 type objects struct {
 	tracker ops.Tracker[Any]
-	// gone are kept, since a result may be of an object whose destroy has been recorded.
-	gone                 map[wire.Handle]Any
+	// byHandle keeps those that are gone, since a result may be of an object whose destroy has been recorded.
+	byHandle             map[wire.Handle]Any
 	numbered             map[uint32]*QP
 	LiveObjects, LiveQPs int
 	Contexts             []*Context
@@ -90,12 +91,7 @@ func (q *CQ) inFlight() bool { return q.Load > 0 }
 func (q *CQ) expect() { q.Load, q.everLoaded = q.Load+1, true }
 
 // Get returns the object that has or had a handle, or nil.
-func (s *State) Get(handle wire.Handle) Any {
-	if o := s.tracker.Get(handle); o != nil {
-		return o.State
-	}
-	return s.gone[handle]
-}
+func (s *State) Get(handle wire.Handle) Any { return s.byHandle[handle] }
 
 // Find returns nil unless the handle names a live T of the process.
 func Find[T Any](s *State, process string, handle wire.Handle) (none T) {
@@ -106,11 +102,9 @@ func Find[T Any](s *State, process string, handle wire.Handle) (none T) {
 }
 
 // Live lists the objects that are wanted, in an order in which they can be destroyed.
-func (s *State) Live(wanted func(*Object) bool) (live []Any) {
-	for _, o := range s.tracker.Live(func(o *ops.Object[Any]) bool { return wanted(o.State.Base()) }) {
-		live = append(live, o.State)
-	}
-	return live
+func (s *State) Live(wanted func(*Object) bool) []Any {
+	live := s.tracker.Live(func(o *ops.Object[Any]) bool { return wanted(o.State.Base()) })
+	return lists.Map(live, func(o *ops.Object[Any]) Any { return o.State })
 }
 
 func (s *State) isFree(handle wire.Handle) bool {
@@ -121,14 +115,13 @@ func (s *State) add(made Any, process string, x *Context, op *wire.Op) {
 	s.tracker.Enter(op, nil)
 	o := made.Base()
 	o.Object, o.Process, o.Context = s.tracker.Get(op.GetHandle()), process, x
-	o.State = made
+	o.State, s.byHandle[o.Handle] = made, made
 	s.LiveObjects++
 }
 
 func (s *State) remove(gone Any) {
 	o := gone.Base()
 	s.tracker.Enter(wire.On(o.Handle, &wire.Destroy{}), nil)
-	s.gone[o.Handle] = gone
 	s.LiveObjects--
 	switch gone := gone.(type) {
 	case *Context:
@@ -137,7 +130,7 @@ func (s *State) remove(gone Any) {
 		s.LiveQPs--
 		s.endLife(gone)
 	case *SRQ:
-		s.dropReceives(&gone.Queue)
+		s.dropReceives(&gone.ReceiveQueue)
 		gone.oweNothing()
 	case *Pool:
 		s.Get(gone.PD()).Base().pools--

@@ -29,7 +29,7 @@ func (c *Call) initPool(init *wire.PoolInit) bool {
 	c.Alone, c.After = true, Probe(c.Process, l.Handle, &wire.QueryPool{})
 	c.enter = func() {
 		for _, handle := range handles {
-			member := newSRQ(l.PD(), attr)
+			member := newSRQ(attr)
 			c.add(member, l.Process, l.Context, wire.On(handle, &wire.CreateSrq{Pd: l.PD()}))
 			pin([]*Object{&member.Object, &l.Object}, 1)
 		}

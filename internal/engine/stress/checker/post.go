@@ -1,10 +1,10 @@
 package checker
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -49,15 +49,16 @@ type send struct {
 type receive struct {
 	*wire.RecvRequest
 	queue *ReceiveQueue
-	// owner is nil for one of an SRQ.
-	owner *Life
 	pins  []*Object
 }
 
 // A ReceiveQueue is that of an SRQ, or of one life of a QP.
 type ReceiveQueue struct {
-	PD     wire.Handle
-	Posted []*receive
+	// Owner takes the posts: Depth of them, of so many Entries. life is nil if that is an SRQ.
+	Owner          *Object
+	life           *Life
+	Depth, Entries uint32
+	Posted         []*receive
 	// total counts all that were ever posted.
 	total int
 	// inbound counts the messages that may have taken one of the posted, those of lives that are over too.
@@ -73,14 +74,6 @@ func (q *ReceiveQueue) Floor() int { return len(q.Posted) - q.inbound }
 // GRHBytes is what a datagram's receiver gets before the payload.
 const GRHBytes = 40
 
-// ReceiveLimits returns the handle that takes its receives, how many that holds, and with how many entries.
-func (q *QP) ReceiveLimits() (handle wire.Handle, depth, entries uint32) {
-	if q.SRQ != nil {
-		return q.SRQ.Handle, q.SRQ.Depth, q.SRQ.Entries
-	}
-	return q.Handle, q.Asked.GetCap().GetMaxRecvWr(), q.Asked.GetCap().GetMaxRecvSge()
-}
-
 // SendRoom is how many more sends it takes.
 func (q *QP) SendRoom() int { return int(q.Asked.GetCap().GetMaxSendWr()) - len(q.Sends) }
 
@@ -95,7 +88,7 @@ func (c *Call) postRecv(post *wire.PostRecv) bool {
 	c.claim(c.Op.GetHandle(), receiving, changes)
 	if shared, isSRQ := c.subject.(*SRQ); isSRQ {
 		c.claim(shared.Handle, condition, follows)
-		return !shared.xrc && !c.mayFail && c.takeReceives(chain, &shared.Queue, nil, shared.Depth, shared.Entries)
+		return !shared.xrc && !c.mayFail && c.takeReceives(chain, &shared.ReceiveQueue)
 	}
 	q := c.subject.(*QP)
 	switch {
@@ -111,19 +104,17 @@ func (c *Call) postRecv(post *wire.PostRecv) bool {
 	}
 	c.claim(q.Handle, condition, uses)
 	c.claim(q.recvCQ.Handle, condition, follows)
-	_, depth, entries := q.ReceiveLimits()
-	return q.recvCQ.Load+uint32(len(chain)) <= q.recvCQ.Entries &&
-		c.takeReceives(chain, q.Queue, q.Life, depth, entries) && c.attach(q)
+	return q.recvCQ.Load+uint32(len(chain)) <= q.recvCQ.Entries && c.takeReceives(chain, q.Queue) && c.attach(q)
 }
 
 // takeReceives admits a chain that fits its queue, or that an SRQ has to refuse from some request on.
-func (c *Call) takeReceives(chain []*wire.RecvRequest, queue *ReceiveQueue, owner *Life, depth, entries uint32) bool {
+func (c *Call) takeReceives(chain []*wire.RecvRequest, queue *ReceiveQueue) bool {
 	shared, _ := c.subject.(*SRQ)
 	exact := shared != nil && shared.exact
 	var taken []*receive
 	for _, request := range chain {
-		pins, ok := c.takeMemory(queue.PD, wire.Access_LOCAL_WRITE, request.GetScatter()...)
-		wide, full := len(request.GetScatter()) > int(entries), len(queue.Posted)+len(taken) >= int(depth)
+		pins, ok := c.takeMemory(queue.Owner.PD(), wire.Access_LOCAL_WRITE, request.GetScatter()...)
+		wide, full := len(request.GetScatter()) > int(queue.Entries), len(queue.Posted)+len(taken) >= int(queue.Depth)
 		switch {
 		case !ok || !c.takeID(request.GetId()) || LengthOf(request.GetScatter()) < queue.longest:
 			return false
@@ -135,7 +126,7 @@ func (c *Call) takeReceives(chain []*wire.RecvRequest, queue *ReceiveQueue, owne
 		case wide || full:
 			return false
 		default:
-			taken = append(taken, &receive{request, queue, owner, pins})
+			taken = append(taken, &receive{request, queue, pins})
 		}
 	}
 	c.refused = func(result *wire.Result) { c.requireBadRequest(result, len(taken)) }
@@ -144,7 +135,7 @@ func (c *Call) takeReceives(chain []*wire.RecvRequest, queue *ReceiveQueue, owne
 			c.enterReceive(r)
 		}
 		if shared != nil && c.Thread != 0 {
-			c.race.posted[shared] += len(taken)
+			c.raceReceives[shared] += len(taken)
 		}
 	}
 	return len(chain) > 0
@@ -158,8 +149,8 @@ func (s *State) enterReceive(r *receive) {
 	pin(r.pins, 1)
 	s.receives[r.GetId()], queue.Posted = r, append(queue.Posted, r)
 	queue.total++
-	if r.owner != nil {
-		r.owner.qp.recvCQ.expect()
+	if queue.life != nil {
+		queue.life.qp.recvCQ.expect()
 	}
 }
 
@@ -334,8 +325,8 @@ func (c *Call) enterSend(s *send) {
 	if to == nil {
 		return
 	}
-	if len(to.inbound) == 0 && !slices.Contains(to.Queue.takers, to) {
-		to.Queue.takers = append(to.Queue.takers, to)
+	if len(to.inbound) == 0 {
+		to.Queue.takers = lists.Union(to.Queue.takers, to)
 	}
 	to.inbound = append(to.inbound, s)
 	to.Queue.inbound++
@@ -352,8 +343,8 @@ func (s *State) dropReceives(queue *ReceiveQueue) {
 	for _, r := range queue.Posted {
 		pin(r.pins, -1)
 		delete(s.receives, r.GetId())
-		if r.owner != nil {
-			r.owner.qp.recvCQ.Load--
+		if queue.life != nil {
+			queue.life.qp.recvCQ.Load--
 		}
 	}
 	queue.Posted = nil

@@ -1,9 +1,11 @@
 package checker
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -47,9 +49,11 @@ type Life struct {
 }
 
 func (q *QP) newLife() {
-	q.Life = &Life{qp: q, Queue: &ReceiveQueue{PD: q.Asked.GetPd()}}
+	q.Life = &Life{qp: q}
+	size := q.Asked.GetCap()
+	q.Queue = &ReceiveQueue{Owner: &q.Object, life: q.Life, Depth: size.GetMaxRecvWr(), Entries: size.GetMaxRecvSge()}
 	if q.SRQ != nil {
-		q.Queue = &q.SRQ.Queue
+		q.Queue = &q.SRQ.ReceiveQueue
 	}
 }
 
@@ -64,7 +68,10 @@ func (q *QP) inFlight() bool { return len(q.Sends)+len(q.inbound) > 0 || q.hasOw
 
 func (l *Life) hasOwnReceives() bool { return l.qp.SRQ == nil && len(l.Queue.Posted) > 0 }
 
-func (l *Life) maySend() bool { return !l.over && l.qp.Given == wire.QpState_RTS }
+func stillSending(lives []*Life) []*QP {
+	lives = lists.Keep(lives, func(l *Life) bool { return !l.over && l.qp.Given == wire.QpState_RTS })
+	return lists.Map(lives, func(l *Life) *QP { return l.qp })
+}
 
 // MixesPDs reports whether a QP may be in another PD than its SRQ.
 func (s *State) MixesPDs() bool { return s.Profile.GetSrqHasOwnPd() && !s.Spares("SRQ-23") }
@@ -164,11 +171,7 @@ func (c *Call) findPeer(ref *wire.QpRef) *QP {
 	if peer == nil || peer.Gone || peer.IsDatagram() {
 		return nil
 	}
-	for _, l := range c.orphans {
-		if l.maySend() {
-			c.Stop = append(c.Stop, l.qp)
-		}
-	}
+	c.Stop = stillSending(c.orphans)
 	c.claim(peer.Handle, existence, uses)
 	c.claim(0, numbers, uses)
 	return peer
@@ -179,22 +182,16 @@ func (c *Call) stopSenders(q *QP) {
 	for _, l := range q.senders {
 		// Another thread may have yet to stop it.
 		c.claim(l.qp.Handle, condition, follows)
-		if l.maySend() {
-			c.Stop = append(c.Stop, l.qp)
-		}
 	}
+	c.Stop = stillSending(q.senders)
 }
 
 // SendersTo lists the QPs of other processes that have to be moved to ERR before one is killed.
 func (s *State) SendersTo(victim string) (senders []*QP) {
 	for _, o := range s.Live(func(o *Object) bool { return o.Kind == wire.Object_QP && o.Process == victim }) {
-		for _, l := range o.(*QP).senders {
-			if l.maySend() && l.qp.Process != victim {
-				senders = append(senders, l.qp)
-			}
-		}
+		senders = append(senders, stillSending(o.(*QP).senders)...)
 	}
-	return senders
+	return slices.DeleteFunc(senders, func(q *QP) bool { return q.Process == victim })
 }
 
 func (s *State) fail(q *QP) {

@@ -4,15 +4,8 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
-
-// A race is calls on several threads, whose order does not matter to what must come of them.
-type race struct {
-	// claims are what its calls rely on, or change.
-	claims map[aspect][]holder
-	// posted counts the receives that it gives each SRQ.
-	posted map[*SRQ]int
-}
 
 // An aspect is a part of an object that calls can contend for.
 type aspect struct {
@@ -45,13 +38,10 @@ const (
 	follows
 )
 
+// A claim is what a call relies on, or changes. By these, calls on several threads race only where their order does
+// not matter to what must come of them.
 type claim struct {
 	aspect
-	mode mode
-}
-
-// A holder is a thread that has a claim.
-type holder struct {
 	mode    mode
 	process string
 	thread  uint32
@@ -59,7 +49,7 @@ type holder struct {
 
 func (c *Call) claim(handle wire.Handle, part part, mode mode) {
 	if c.Thread != 0 {
-		c.claims = append(c.claims, claim{aspect{handle, part}, mode})
+		c.claims = append(c.claims, claim{aspect{handle, part}, mode, c.Process, c.Thread})
 	}
 }
 
@@ -75,7 +65,7 @@ func (c *Call) claimWhole(o *Object) {
 // the call's.
 func (c *Call) Conflicts() bool {
 	return slices.ContainsFunc(c.claims, func(wanted claim) bool {
-		return slices.ContainsFunc(c.race.claims[wanted.aspect], func(held holder) bool {
+		return slices.ContainsFunc(c.raceClaims[wanted.aspect], func(held claim) bool {
 			elsewhere := held.process != c.Process || held.thread != c.Thread
 			return elsewhere && (held.mode == changes || (wanted.mode != follows && wanted.mode != held.mode))
 		})
@@ -83,13 +73,9 @@ func (c *Call) Conflicts() bool {
 }
 
 func (c *Call) holdClaims() {
-	if c.Thread != 0 && c.race.claims == nil {
-		c.race = race{map[aspect][]holder{}, map[*SRQ]int{}}
-	}
-	for _, wanted := range c.claims {
-		held, ours := c.race.claims[wanted.aspect], holder{wanted.mode, c.Process, c.Thread}
-		if wanted.mode != follows && !slices.Contains(held, ours) {
-			c.race.claims[wanted.aspect] = append(held, ours)
+	for _, ours := range c.claims {
+		if ours.mode != follows {
+			c.raceClaims[ours.aspect] = lists.Union(c.raceClaims[ours.aspect], ours)
 		}
 	}
 }

@@ -10,8 +10,7 @@ var srqRules = []rule{ops.On((*Call).createSRQ), ops.On((*Call).modifySRQ), ops.
 // An SRQ holds at least Depth receives of so many Entries, and no more if it is exact.
 type SRQ struct {
 	Object
-	Queue               ReceiveQueue
-	Depth, Entries      uint32
+	ReceiveQueue
 	exact, xrc, resized bool
 
 	// limit is the last that was set, and armings counts how often one was.
@@ -25,15 +24,17 @@ type SRQ struct {
 	allowed int
 }
 
-func (q *SRQ) inFlight() bool { return len(q.Queue.Posted) > 0 }
+func (q *SRQ) inFlight() bool { return len(q.Posted) > 0 }
 
-func newSRQ(pd wire.Handle, attr *wire.SrqAttr) *SRQ {
-	return &SRQ{Queue: ReceiveQueue{PD: pd}, Depth: attr.GetMaxWr(), Entries: attr.GetMaxSge()}
+func newSRQ(attr *wire.SrqAttr) *SRQ {
+	q := &SRQ{}
+	q.Owner, q.Depth, q.Entries = &q.Object, attr.GetMaxWr(), attr.GetMaxSge()
+	return q
 }
 
 func (c *Call) createSRQ(create *wire.CreateSrq) bool {
 	attr := create.GetAttr()
-	q := newSRQ(create.GetPd(), attr)
+	q := newSRQ(attr)
 	q.xrc = create.GetType() == wire.SrqType_XRC
 	switch {
 	case !c.create(q), create.GetPd() == 0, q.xrc != (create.GetXrcd() != 0), q.xrc != (create.GetCq() != 0),
@@ -62,9 +63,9 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) bool {
 	case c.lacks(wire.FeatureSRQResize) || size < max(1, modify.GetLimit(), q.limit):
 		return false
 	// No driver rounds a size up to more than twice itself.
-	case int(2*size+1) < q.Queue.Floor() && c.Profile.SrqResizeTooSmall != nil:
+	case int(2*size+1) < q.Floor() && c.Profile.SrqResizeTooSmall != nil:
 		return c.refuse("a resize below the posted receives")
-	case int(size) < len(q.Queue.Posted):
+	case int(size) < len(q.Posted):
 		return false
 	}
 	c.enter = func() {
@@ -84,7 +85,7 @@ func (c *Call) modifySRQ(modify *wire.ModifySrq) bool {
 // noteLevel allows one event for an arming, once enough messages may have taken receives.
 func (s *State) noteLevel(q *SRQ) {
 	// A receive that is posted in this race may come after any message of it.
-	if q.limit > 0 && !q.crossed && q.Queue.Floor()-s.race.posted[q] < int(q.limit) {
+	if q.limit > 0 && !q.crossed && q.Floor()-s.raceReceives[q] < int(q.limit) {
 		q.crossed = true
 		q.allowed++
 	}
@@ -92,7 +93,7 @@ func (s *State) noteLevel(q *SRQ) {
 
 // noteTaken requires the event, if a message that was sent after the arming has surely left too few.
 func (q *SRQ) noteTaken(by *send) {
-	if by.arming == q.armings && len(q.Queue.Posted) < int(q.limit) && !q.heard && !q.mayKeepSilent {
+	if by.arming == q.armings && len(q.Posted) < int(q.limit) && !q.heard && !q.mayKeepSilent {
 		q.oweEvent()
 	}
 }

@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -14,10 +15,9 @@ import (
 const fewQPs = 24
 
 func (g *Generator) qpRequest(transport wire.QpType) *wire.CreateQp {
-	device := g.Device
-	entries := min(choose[uint32](g, 1, 1, 2, 4), device.GetMaxSge())
+	entries := min(choose[uint32](g, 1, 1, 2, 4), g.Device.GetMaxSge())
 	request := &wire.CreateQp{
-		Pd: g.pd, Type: transport, SendCq: g.someCQ(), Dca: device.Advertises(wire.FeatureDCA) && !g.oneIn(4),
+		Pd: g.pd, Type: transport, SendCq: g.someCQ(), Dca: g.Device.Advertises(wire.FeatureDCA) && !g.oneIn(4),
 		Cap: &wire.QpCap{MaxSendWr: choose[uint32](g, 4, 16, 64, 200), MaxRecvWr: choose[uint32](g, 4, 16, 64),
 			MaxSendSge: entries, MaxRecvSge: entries},
 	}
@@ -32,9 +32,7 @@ func (g *Generator) qpRequest(transport wire.QpType) *wire.CreateQp {
 			request.Cap.MaxRecvWr = math.MaxInt32
 		}
 		if g.oneIn(8) && g.MixesPDs() {
-			if pd, ok := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); ok {
-				request.Pd = pd.Handle
-			}
+			request.Pd = cmp.Or(g.newPD(), g.pd)
 		}
 	case transport == wire.QpType_RC && g.oneIn(4):
 		request.Cap.MaxRecvWr, request.Cap.MaxRecvSge = 0, 0
@@ -85,6 +83,9 @@ func (g *Generator) bringUp(path harness.Path, q, peer *checker.QP, steps int) {
 		g.op(op)
 	}
 }
+
+// loopBack connects a QP to itself.
+func (g *Generator) loopBack(q *checker.QP) { g.bringUp(g.path(q.Asked.GetType()), q, q, 3) }
 
 // visit moves to the client that has a QP, and returns the way back.
 func (g *Generator) visit(q *checker.QP) (back func()) {
@@ -157,7 +158,7 @@ func (g *Generator) failQP() {
 
 func (g *Generator) reconnect() {
 	if q := g.onQP(&wire.ModifyQp{State: wire.QpState_RESET}); q != nil && !g.oneIn(4) {
-		g.bringUp(g.path(q.Asked.GetType()), q, q, 3)
+		g.loopBack(q)
 	}
 }
 
@@ -174,10 +175,10 @@ func (g *Generator) cycle() {
 		g.do(q.Handle, &wire.ModifyQp{State: wire.QpState_ERR})
 	}
 	peer := q.Peer
-	if g.do(q.Handle, &wire.Destroy{}) {
+	if g.destroy(q.Handle) {
 		g.Fired[qpChurn]++
 		if peer != nil && peer.Process == q.Process {
-			g.do(peer.Handle, &wire.Destroy{})
+			g.destroy(peer.Handle)
 		}
 	}
 }
@@ -199,7 +200,7 @@ func (g *Generator) destroyAgainstTimer() {
 		g.sleepUpTo(tries * tick << path.AckTimeout)
 		g.do(q.Handle, end)
 	}, g.poll)
-	g.do(silent.Handle, &wire.Destroy{})
+	g.destroy(silent.Handle)
 }
 
 // destroyAgainstEvent has one thread read events while another raises one and destroys its QP.
@@ -208,7 +209,7 @@ func (g *Generator) destroyAgainstEvent() {
 		g.exchangeOn(q)
 		g.together(func() { g.repeat(4, g.readEvent) }, func() {
 			g.do(q.Handle, &wire.ModifyQp{State: wire.QpState_ERR})
-			g.do(q.Handle, &wire.Destroy{})
+			g.destroy(q.Handle)
 		})
 	}
 }
@@ -225,7 +226,7 @@ func (g *Generator) attachAgainstAgeing() {
 	// At times the ring wraps.
 	for range choose(g, 1, 1, 4) {
 		g.exchangeOn(q)
-		g.burst(q)
+		g.burst(q, wire.Opcode_RDMA_WRITE, min(q.SendRoom(), int(q.SendCQ.Entries)-int(q.SendCQ.Load)))
 		g.settle()
 	}
 	if g.oneIn(2) {

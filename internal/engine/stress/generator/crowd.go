@@ -44,7 +44,7 @@ func (g *Generator) crowd(count int) {
 	for i, q := range crowd {
 		g.visit(q)
 		if i/batch%3 == 1 && g.Going() {
-			g.do(q.Handle, &wire.Destroy{})
+			g.destroy(q.Handle)
 		}
 	}
 	for i := 0; i < len(crowd) && g.Going(); i += 1 + g.IntN(8) {
@@ -63,14 +63,13 @@ func (g *Generator) joinCrowd() *checker.QP {
 		return nil
 	}
 	queue := g.cqs[0].Handle
-	request := &wire.CreateQp{
-		Pd: g.pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue, Cap: &wire.QpCap{MaxSendWr: 2, MaxSendSge: 1},
-		Srq: g.srqs[0].Handle,
-		Dca: g.x.DCA != nil, PacketCredits: g.x.Device.Advertises(wire.FeaturePacketCredits) && g.oneIn(2),
-	}
-	q := g.newQP(request)
+	q := g.newQP(&wire.CreateQp{
+		Pd: g.pd, Type: wire.QpType_RC, SendCq: queue, RecvCq: queue, Srq: g.srqs[0].Handle, Dca: g.x.DCA != nil,
+		Cap:           &wire.QpCap{MaxSendWr: 2, MaxSendSge: 1},
+		PacketCredits: g.x.Device.Advertises(wire.FeaturePacketCredits) && g.oneIn(2),
+	})
 	if q != nil {
-		g.bringUp(g.path(wire.QpType_RC), q, q, 3)
+		g.loopBack(q)
 		g.sendOne(q)
 	}
 	return q
@@ -96,7 +95,7 @@ func (g *Generator) growTable(count int) {
 		// The newest stay, for the moves that follow.
 		kept := max(0, len(made)-fewQueues)
 		for _, t := range made[:kept] {
-			g.do(t.Base().Handle, &wire.Destroy{})
+			g.destroy(t.Base().Handle)
 		}
 		for _, t := range made[kept:] {
 			switch t := t.(type) {

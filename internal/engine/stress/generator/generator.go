@@ -63,6 +63,8 @@ func (g *Generator) op(op *wire.Op) bool {
 
 func (g *Generator) do(handle wire.Handle, verb wire.Verb) bool { return g.op(wire.On(handle, verb)) }
 
+func (g *Generator) destroy(handle wire.Handle) bool { return g.do(handle, &wire.Destroy{}) }
+
 func (g *Generator) settle() {
 	g.step(&replayfile.Step{Act: &replayfile.Step_Settle{Settle: &replayfile.Empty{}}})
 }
@@ -84,16 +86,14 @@ func (g *Generator) upTo(n uint32) uint32 { return 1 + g.Uint32N(max(n, 1)) }
 func choose[T any](g *Generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
 // pick returns one of the objects that are not gone, and forgets those that it finds to be.
-func pick[T checker.Any](g *Generator, objects *[]T) (picked T, ok bool) {
+func pick[T checker.Any](g *Generator, objects *[]T) (none T, ok bool) {
 	for len(*objects) > 0 {
 		i, last := g.IntN(len(*objects)), len(*objects)-1
-		picked = (*objects)[i]
-		if !picked.Base().Gone {
+		if picked := (*objects)[i]; !picked.Base().Gone {
 			return picked, true
 		}
 		(*objects)[i], *objects = (*objects)[last], (*objects)[:last]
 	}
-	var none T
 	return none, false
 }
 
@@ -111,6 +111,18 @@ func create[T checker.Any](g *Generator, verb wire.Verb, into *[]T) (made T, ok 
 	return made, ok
 }
 
+// handleOf takes what pick or create returns, and gives 0 for nothing.
+func handleOf[T checker.Any](object T, ok bool) wire.Handle {
+	if !ok {
+		return 0
+	}
+	return object.Base().Handle
+}
+
+func (g *Generator) newPD() wire.Handle {
+	return handleOf(create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others))
+}
+
 // open makes a client in a process, and moves there.
 func (g *Generator) open(process string) bool {
 	context, open := g.newHandle(), &wire.Open{}
@@ -124,11 +136,8 @@ func (g *Generator) open(process string) bool {
 	}
 	g.client = &client{x: x, spare: map[wire.Handle]*wire.Span{}}
 	g.clients = append(g.clients, g.client)
-	pd, ok := create(g, &wire.AllocPd{Context: context}, new([]*checker.Object))
-	if ok {
-		g.pd = pd.Handle
-	}
-	return ok
+	g.pd = handleOf(create(g, &wire.AllocPd{Context: context}, new([]*checker.Object)))
+	return g.pd != 0
 }
 
 func (g *Generator) dcaPool() *wire.DcaPool {
@@ -159,15 +168,11 @@ func (g *Generator) moveOn() bool {
 }
 
 func (g *Generator) someCQ() wire.Handle {
-	q, ok := pick(g, &g.cqs)
-	if !ok || (len(g.cqs) < 3 && g.oneIn(4)) {
-		q, ok = create(g, &wire.CreateCq{Context: g.x.Handle, Entries: choose[uint32](g, 16, 64, 256, 256),
-			Vector: g.Uint32N(g.x.Device.GetCompletionVectors())}, &g.cqs)
+	if q, ok := pick(g, &g.cqs); ok && (len(g.cqs) >= 3 || !g.oneIn(4)) {
+		return q.Handle
 	}
-	if !ok {
-		return 0
-	}
-	return q.Handle
+	return handleOf(create(g, &wire.CreateCq{Context: g.x.Handle, Entries: choose[uint32](g, 16, 64, 256, 256),
+		Vector: g.Uint32N(g.x.Device.GetCompletionVectors())}, &g.cqs))
 }
 
 // together has each body make its steps on a thread of its own.
@@ -184,6 +189,4 @@ func (g *Generator) together(bodies ...func()) {
 }
 
 // sleepUpTo delays a thread, so that its next call meets another's at a new point each time.
-func (g *Generator) sleepUpTo(most time.Duration) {
-	g.do(0, &wire.Sleep{Ns: g.Int64N(int64(most))})
-}
+func (g *Generator) sleepUpTo(most time.Duration) { g.do(0, &wire.Sleep{Ns: g.Int64N(int64(most))}) }

@@ -8,11 +8,12 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-func (g *Generator) receives(queue *checker.ReceiveQueue, count int, entries uint32) (chain []*wire.RecvRequest) {
+func (g *Generator) receives(queue *checker.ReceiveQueue, count int) (chain []*wire.RecvRequest) {
 	for range count {
 		request := &wire.RecvRequest{Id: g.newID()}
 		if g.longest > 0 {
-			request.Scatter = g.memory(queue.PD, g.longest+checker.GRHBytes, choose(g, 1, g.upTo(entries), entries))
+			entries := choose(g, 1, g.upTo(queue.Entries), queue.Entries)
+			request.Scatter = g.memory(queue.Owner.PD(), g.longest+checker.GRHBytes, entries)
 		}
 		chain = append(chain, request)
 	}
@@ -22,10 +23,9 @@ func (g *Generator) receives(queue *checker.ReceiveQueue, count int, entries uin
 // postReceives posts receives for a QP, as far as they fit.
 func (g *Generator) postReceives(q *checker.QP, count int) {
 	defer g.visit(q)()
-	handle, depth, entries := q.ReceiveLimits()
-	count = min(count, int(depth)-len(q.Queue.Posted))
+	count = min(count, int(q.Queue.Depth)-len(q.Queue.Posted))
 	if count > 0 {
-		g.post(q, handle, &wire.PostRecv{Requests: g.receives(q.Queue, count, entries)})
+		g.post(q, q.Queue.Owner.Handle, &wire.PostRecv{Requests: g.receives(q.Queue, count)})
 	}
 }
 
@@ -134,11 +134,11 @@ func (g *Generator) exchangeOn(q *checker.QP) {
 	g.send(q, chain...)
 }
 
-// burst posts empty writes, as many as there is room for.
-func (g *Generator) burst(q *checker.QP) {
+// burst posts so many empty requests, and signals the last.
+func (g *Generator) burst(q *checker.QP, opcode wire.Opcode, count int) {
 	var chain []*wire.SendRequest
-	for room := min(q.SendRoom(), int(q.SendCQ.Entries)-int(q.SendCQ.Load)); room > 0; room-- {
-		chain = append(chain, g.request(wire.Opcode_RDMA_WRITE, room == 1))
+	for i := range count {
+		chain = append(chain, g.request(opcode, i == count-1))
 	}
 	g.send(q, chain...)
 }
@@ -153,7 +153,7 @@ func (g *Generator) datagram() {
 		if q == nil {
 			return
 		}
-		g.bringUp(g.path(wire.QpType_UD), q, q, 3)
+		g.loopBack(q)
 	}
 	ah, ok := create(g, &wire.CreateAh{Pd: q.PD()}, &g.others)
 	if !ok {

@@ -145,13 +145,12 @@ func (g *Generator) Episode(crowd int) {
 		if !g.Going() || !g.moveOn() {
 			return
 		}
-		if g.Phase.kills && i == fatal {
+		switch {
+		case g.Phase.kills && i == fatal:
 			g.killInFlight()
-			continue
-		}
-		if len(g.Phase.extra) > 0 && g.oneIn(4) {
+		case len(g.Phase.extra) > 0 && g.oneIn(4):
 			choose(g, g.Phase.extra...)(g)
-		} else {
+		default:
 			choose(g, deck...)(g)
 		}
 	}

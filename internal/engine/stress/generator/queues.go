@@ -1,7 +1,9 @@
 package generator
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
@@ -28,15 +30,13 @@ func (g *Generator) newSRQ() {
 		request.Attr.Limit = g.upTo(request.GetAttr().GetMaxWr())
 	case 2:
 		// Nothing else holds this PD.
-		if pd, ok := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); ok {
-			request.Pd = pd.Handle
-		}
+		request.Pd = cmp.Or(g.newPD(), g.pd)
 	case 3:
 		if domain, ok := create(g, &wire.OpenXrcd{Context: g.x.Handle}, &g.others); ok {
 			request.Type, request.Xrcd, request.Cq = wire.SrqType_XRC.Enum(), domain.Handle, g.someCQ()
 			if s, ok := create(g, request, new([]*checker.SRQ)); ok {
-				g.do(choose(g, request.GetCq(), domain.Handle), &wire.Destroy{})
-				g.do(s.Handle, &wire.Destroy{})
+				g.destroy(choose(g, request.GetCq(), domain.Handle))
+				g.destroy(s.Handle)
 			}
 			return
 		}
@@ -56,9 +56,9 @@ func (g *Generator) onSRQ(body func(*checker.SRQ)) {
 
 func (g *Generator) arm() {
 	g.onSRQ(func(s *checker.SRQ) {
-		posted := uint32(len(s.Queue.Posted))
-		g.do(s.Handle,
-			&wire.ModifySrq{Limit: new(min(s.Depth, choose(g, posted, posted, g.upTo(posted), g.upTo(s.Depth), 0)))})
+		posted := uint32(len(s.Posted))
+		limit := min(s.Depth, choose(g, posted, posted, g.upTo(posted), g.upTo(s.Depth), 0))
+		g.do(s.Handle, &wire.ModifySrq{Limit: &limit})
 	})
 }
 
@@ -73,7 +73,7 @@ func (g *Generator) crossLimit() {
 	s := q.SRQ
 	for range g.upTo(2) {
 		g.postReceives(q, int(g.upTo(3)))
-		g.do(s.Handle, &wire.ModifySrq{Limit: new(min(uint32(len(s.Queue.Posted)), s.Depth))})
+		g.do(s.Handle, &wire.ModifySrq{Limit: new(min(uint32(len(s.Posted)), s.Depth))})
 		choose(g, func() {}, g.resizeSRQ, g.querySRQ, func() { g.borrow(); g.putBack() })()
 		g.send(q, g.request(wire.Opcode_SEND, true))
 		choose(g, g.settle, g.holdEvents, g.holdEvents)()
@@ -82,11 +82,11 @@ func (g *Generator) crossLimit() {
 
 func (g *Generator) resizeSRQ() {
 	g.onSRQ(func(s *checker.SRQ) {
-		posted := uint32(len(s.Queue.Posted))
-		modify := &wire.ModifySrq{MaxWr: new(choose(g, posted+g.upTo(8), posted+g.upTo(64), max(posted, 1),
-			max(posted/4, 1)))}
+		posted := uint32(len(s.Posted))
+		size := choose(g, posted+g.upTo(8), posted+g.upTo(64), max(posted, 1), max(posted/4, 1))
+		modify := &wire.ModifySrq{MaxWr: &size}
 		if g.oneIn(2) {
-			modify.Limit = new(g.upTo(min(modify.GetMaxWr(), s.Depth)))
+			modify.Limit = new(g.upTo(min(size, s.Depth)))
 		}
 		g.do(s.Handle, modify)
 	})
@@ -97,17 +97,17 @@ func (g *Generator) querySRQ() { g.onSRQ(func(s *checker.SRQ) { g.do(s.Handle, &
 // fillSRQ may go one past the end, or put a request with too many entries into the chain.
 func (g *Generator) fillSRQ() {
 	g.onSRQ(func(s *checker.SRQ) {
-		room := int(s.Depth) - len(s.Queue.Posted)
+		room := int(s.Depth) - len(s.Posted)
 		if g.longest > 4096 {
 			room = min(room, 4)
 		}
-		chain := g.receives(&s.Queue, choose(g, room, room, room/2, min(room, 2)), s.Entries)
+		chain := g.receives(&s.ReceiveQueue, choose(g, room, room, room/2, min(room, 2)))
 		switch g.IntN(4) {
 		case 0:
-			chain = append(chain, g.receives(&s.Queue, 1, s.Entries)...)
+			chain = append(chain, g.receives(&s.ReceiveQueue, 1)...)
 		case 1:
-			chain = append(chain,
-				&wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.PD(), g.longest+checker.GRHBytes, s.Entries+1)})
+			wide := &wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.PD(), g.longest+checker.GRHBytes, s.Entries+1)}
+			chain = append(chain, wide)
 		}
 		g.do(s.Handle, &wire.PostRecv{Requests: chain})
 	})
@@ -116,13 +116,13 @@ func (g *Generator) fillSRQ() {
 // destroySRQ tries first whether one that is in use would go.
 func (g *Generator) destroySRQ() {
 	g.onSRQ(func(s *checker.SRQ) {
-		g.do(s.Handle, &wire.Destroy{})
+		g.destroy(s.Handle)
 		for i := 0; i < len(g.qps) && !s.Gone; i++ {
 			if q := g.qps[i]; q.SRQ == s {
-				g.do(q.Handle, &wire.Destroy{})
+				g.destroy(q.Handle)
 			}
 		}
-		g.do(s.Handle, &wire.Destroy{})
+		g.destroy(s.Handle)
 	})
 }
 
@@ -130,25 +130,16 @@ func (g *Generator) holdEvents() { g.do(g.x.Handle, &wire.GetEvent{HoldAs: g.new
 
 // destroyOther takes a PD, CQ, region or address handle, whether it is in use or not.
 func (g *Generator) destroyOther() {
-	var candidates []wire.Handle
-	if q, ok := pick(g, &g.cqs); ok {
-		candidates = append(candidates, q.Handle)
-	}
-	if m, ok := pick(g, &g.regions); ok {
-		candidates = append(candidates, m.Handle)
-	}
-	if o, ok := pick(g, &g.others); ok {
-		candidates = append(candidates, o.Handle)
-	}
+	candidates := []wire.Handle{handleOf(pick(g, &g.cqs)), handleOf(pick(g, &g.regions)), handleOf(pick(g, &g.others))}
+	candidates = slices.DeleteFunc(candidates, func(handle wire.Handle) bool { return handle == 0 })
 	if len(candidates) > 0 {
-		g.do(choose(g, candidates...), &wire.Destroy{})
+		g.destroy(choose(g, candidates...))
 	}
 }
 
 func (g *Generator) resizeAgainstTraffic() {
-	g.together(func() {
-		g.repeat(3, g.exchange)
-	}, func() { g.repeat(3, choose(g, g.resizeSRQ, g.resizeCQ, g.arm)) }, g.poll)
+	resize := func() { g.repeat(3, choose(g, g.resizeSRQ, g.resizeCQ, g.arm)) }
+	g.together(func() { g.repeat(3, g.exchange) }, resize, g.poll)
 }
 
 // contendForSRQ has several QPs take the receives of one SRQ as fast as they can, while it may be resized or armed.
@@ -168,14 +159,8 @@ func (g *Generator) contendForSRQ() {
 		if !ok {
 			return
 		}
-		g.bringUp(g.path(wire.QpType_RC), q, q, 3)
-		lanes = append(lanes, func() {
-			var sends []*wire.SendRequest
-			for i := range chain {
-				sends = append(sends, g.request(wire.Opcode_SEND, i == chain-1))
-			}
-			g.send(q, sends...)
-		})
+		g.loopBack(q)
+		lanes = append(lanes, func() { g.burst(q, wire.Opcode_SEND, chain) })
 	}
 	lanes = append(lanes, func() {
 		g.do(s.Handle, choose(g, &wire.ModifySrq{MaxWr: new(qps*chain + g.Uint32N(4*chain))},
@@ -184,7 +169,7 @@ func (g *Generator) contendForSRQ() {
 	})
 	for range g.upTo(rounds) {
 		var receives []*wire.RecvRequest
-		for range qps*chain - len(s.Queue.Posted) {
+		for range qps*chain - len(s.Posted) {
 			receives = append(receives, &wire.RecvRequest{Id: g.newID()})
 		}
 		g.do(s.Handle, &wire.PostRecv{Requests: receives})
@@ -192,10 +177,10 @@ func (g *Generator) contendForSRQ() {
 		g.settle()
 	}
 	for _, q := range takers {
-		g.do(q.Handle, &wire.Destroy{})
+		g.destroy(q.Handle)
 	}
-	g.do(s.Handle, &wire.Destroy{})
-	g.do(queue.Handle, &wire.Destroy{})
+	g.destroy(s.Handle)
+	g.destroy(queue.Handle)
 }
 
 // onPool makes one if the client has none.
@@ -203,8 +188,8 @@ func (g *Generator) onPool(body func(*checker.Pool)) {
 	l, ok := pick(g, &g.pools)
 	if !ok {
 		pd := g.pd
-		if own, made := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); made && g.oneIn(3) {
-			pd = own.Handle
+		if own := g.newPD(); own != 0 && g.oneIn(3) {
+			pd = own
 		}
 		l, ok = create(g, &wire.CreatePool{Pd: pd}, &g.pools)
 	}
@@ -249,7 +234,7 @@ func (g *Generator) destroyPool() {
 	g.onPool(func(l *checker.Pool) {
 		g.do(l.Handle, &wire.PoolDestroy{})
 		if l.PD() != g.pd {
-			g.do(l.PD(), &wire.Destroy{})
+			g.destroy(l.PD())
 		}
 	})
 }

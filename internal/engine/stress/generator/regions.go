@@ -102,8 +102,8 @@ func (g *Generator) reregister() {
 	home := &wire.ReregMr{Pd: m.PD(), Access: new(g.Device.WidestAccess())}
 	away := &wire.ReregMr{Access: new(uint32(wire.Access_LOCAL_WRITE))}
 	if g.oneIn(2) {
-		if pd, made := create(g, &wire.AllocPd{Context: g.x.Handle}, &g.others); made {
-			away = &wire.ReregMr{Pd: pd.Handle}
+		if pd := g.newPD(); pd != 0 {
+			away = &wire.ReregMr{Pd: pd}
 		}
 	}
 	if g.oneIn(2) && !g.Spares("CTX-12") {
