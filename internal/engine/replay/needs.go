@@ -6,6 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -41,13 +42,10 @@ func monitors(f *replayfile.File) []string {
 	case kind == report.DeviceFinding:
 		return []string{agentpb.DeviceMonitor}
 	case kind == report.KernelFinding:
-		had := f.GetStack().GetMonitors()
-		if len(had) == 0 && f.GetStack().GetKernel() == "debug" {
-			had = []string{agentpb.KASAN, agentpb.Lockdep}
+		checkers, had := []string{agentpb.KASAN, agentpb.Lockdep}, f.GetStack().GetMonitors()
+		if len(had) > 0 || f.GetStack().GetKernel() != "debug" {
+			checkers = lists.Keep(checkers, func(monitor string) bool { return slices.Contains(had, monitor) })
 		}
-		checkers := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep}, func(monitor string) bool {
-			return !slices.Contains(had, monitor)
-		})
 		return append(checkers, agentpb.KernelLogMonitor)
 	}
 	return nil

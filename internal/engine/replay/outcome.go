@@ -11,8 +11,8 @@ import (
 
 // An Outcome is how one playing of some steps went.
 type Outcome struct {
-	// Steps are those that were played.
-	Steps []*replayfile.Step
+	// Steps are those that were played, and Calls what a [Recorder] saw of that.
+	Steps, Calls []*replayfile.Step
 	judge.Observation
 	KernelLog string
 	// Ops are the last calls, for people to read.

@@ -29,7 +29,7 @@ func (r *Recorder) Execute(process string, ops []*wire.Op) ([]*wire.Result, erro
 		ops = ops[:len(results)]
 	}
 	for _, op := range ops {
-		r.Calls = append(r.Calls, &replayfile.Step{Process: process, Act: &replayfile.Step_Op{Op: op}})
+		r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Op{Op: op}})
 	}
 	return results, err
 }
@@ -95,15 +95,14 @@ type recordedDevice struct {
 
 func (d recordedDevice) Refuse(ctx context.Context, request *wire.RefuseRequest,
 	options ...grpc.CallOption) (*wire.Armed, error) {
-	d.recorder.Calls = append(d.recorder.Calls,
-		&replayfile.Step{Act: &replayfile.Step_Delay{Delay: request.GetRefusal()}})
+	d.recorder.note(&replayfile.Step{Act: &replayfile.Step_Delay{Delay: request.GetRefusal()}})
 	return d.SoftDeviceClient.Refuse(ctx, request, options...)
 }
 
 func (d recordedDevice) Impair(ctx context.Context, impairment *wire.Impairment,
 	options ...grpc.CallOption) (*wire.Armed, error) {
 	for _, mishap := range impairment.GetMishaps() {
-		d.recorder.Calls = append(d.recorder.Calls, &replayfile.Step{Act: &replayfile.Step_Mishap{Mishap: mishap}})
+		d.recorder.note(&replayfile.Step{Act: &replayfile.Step_Mishap{Mishap: mishap}})
 	}
 	return d.SoftDeviceClient.Impair(ctx, impairment, options...)
 }

@@ -19,8 +19,9 @@ type Test func(*replayfile.File) (played []*replayfile.Step, hit bool)
 // It tells better of each improvement.
 func Shrink(ctx context.Context, file *replayfile.File, test Test, better func(*replayfile.File)) *replayfile.File {
 	s := &shrinker{ctx: ctx, best: file, test: test, better: better}
-	for before := -1; before != s.gains && ctx.Err() == nil; {
-		before = s.gains
+	var before *replayfile.File
+	for before != s.best && ctx.Err() == nil {
+		before = s.best
 		s.cut()
 		s.flatten()
 		s.mergeObjects()
@@ -34,7 +35,6 @@ type shrinker struct {
 	best   *replayfile.File
 	test   Test
 	better func(*replayfile.File)
-	gains  int
 }
 
 func (s *shrinker) try(candidate *replayfile.File) bool {
@@ -48,7 +48,6 @@ func (s *shrinker) try(candidate *replayfile.File) bool {
 		return false
 	}
 	s.best = candidate
-	s.gains++
 	s.better(s.best)
 	return true
 }
@@ -124,9 +123,8 @@ func (s *shrinker) mergeObjects() {
 		}
 	}
 	for i, later := range slices.Backward(creates) {
-		first := slices.IndexFunc(creates[:i], func(op *wire.Op) bool {
-			return ops.Of(op).GetMakes() == ops.Of(later).GetMakes()
-		})
+		kind := ops.Of(later).GetMakes()
+		first := slices.IndexFunc(creates[:i], func(op *wire.Op) bool { return ops.Of(op).GetMakes() == kind })
 		if first < 0 {
 			continue
 		}
@@ -149,14 +147,14 @@ func (s *shrinker) mergeObjects() {
 // trimChains halves each chain of requests for as long as it can.
 func (s *shrinker) trimChains() {
 	for i := 0; i < len(s.best.GetSteps()); i++ {
-		for keepsFirst := range 2 {
+		for _, keepsFirst := range []bool{false, true} {
 			for trimmed := true; trimmed && i < len(s.best.GetSteps()); {
 				candidate := proto.CloneOf(s.best)
 				if post := candidate.GetSteps()[i].GetOp().GetPostSend(); post != nil {
-					post.Requests = half(post.GetRequests(), keepsFirst == 1)
+					post.Requests = half(post.GetRequests(), keepsFirst)
 				}
 				if post := candidate.GetSteps()[i].GetOp().GetPostRecv(); post != nil {
-					post.Requests = half(post.GetRequests(), keepsFirst == 1)
+					post.Requests = half(post.GetRequests(), keepsFirst)
 				}
 				trimmed = s.try(candidate)
 			}

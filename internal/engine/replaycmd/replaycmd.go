@@ -45,8 +45,7 @@ type replayer struct {
 	*job.Job
 	Options
 	subject *labs.Subject
-	// calls and last are those of the latest playing, or of the latest that showed the finding.
-	calls  []*replayfile.Step
+	// last is the latest playing, or the latest that showed the finding.
 	last   *replay.Outcome
 	hasHit bool
 	// lacking is what the file needs, and the stack is without.
@@ -89,9 +88,9 @@ func (p *replayer) ready() error {
 	return err
 }
 
-func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome, calls []*replayfile.Step) {
+func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome) {
 	if err := p.ready(); err != nil {
-		return replay.Broken(err), nil
+		return replay.Broken(err)
 	}
 	recorder := &replay.Recorder{Lab: p.subject.Lab}
 	if file.GetTrial() != nil {
@@ -109,7 +108,8 @@ func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome, calls [
 			outcome.Gaps = append(outcome.Gaps, judge.Gap{Reason: monitor.UnscannedReason})
 		}
 	}
-	return outcome, recorder.Calls
+	outcome.Calls = recorder.Calls
+	return outcome
 }
 
 // judge answers only for the finding that is sought. No known list has a say in whether that has shown.
@@ -136,14 +136,14 @@ func (p *replayer) judge(file *replayfile.File, outcome *replay.Outcome) judge.R
 func (p *replayer) measure(file *replayfile.File) (rate float64, verdict report.Verdict, err error) {
 	reasons, others := map[report.Verdict][]string{}, map[string]int{}
 	for range p.Repeat {
-		outcome, calls := p.play(file)
+		outcome := p.play(file)
 		if err := p.Context.Err(); err != nil {
 			return 0, "", err
 		}
 		ruling := p.judge(file, outcome)
 		reasons[ruling.Verdict] = append(reasons[ruling.Verdict], ruling.Reason)
 		if hit := ruling.Verdict == report.Fail; hit || !p.hasHit {
-			p.calls, p.last, p.hasHit = calls, outcome, hit
+			p.last, p.hasHit = outcome, hit
 		}
 		shown, _ := outcome.Shows(file)
 		for _, title := range report.Titles(outcome.Findings) {
@@ -188,17 +188,15 @@ func (p *replayer) shrink(file *replayfile.File, rate float64) (*replayfile.File
 	before, reported := len(file.GetSteps()), time.Now()
 	best := replay.Shrink(ctx, file, func(candidate *replayfile.File) ([]*replayfile.Step, bool) {
 		for range tries {
-			outcome, calls := p.play(candidate)
+			outcome := p.play(candidate)
 			if !outcome.Has(file) {
 				continue
 			}
-			if hasCause {
-				// Steps that are missing may give the same symptom on any driver.
-				if control, _ := p.play(sweep.Control(candidate)); control.Has(file) {
-					return nil, false
-				}
+			// Steps that are missing may give the same symptom on any driver.
+			if hasCause && p.play(sweep.Control(candidate)).Has(file) {
+				return nil, false
 			}
-			p.calls, p.last = calls, outcome
+			p.last = outcome
 			return outcome.Steps, true
 		}
 		return nil, false
@@ -241,7 +239,7 @@ func (p *replayer) emit(file *replayfile.File) error {
 		found.GetDetail(), strings.Join(p.last.Ops, "\n"), found.GetKernelLog())
 	// The log may start at the boot, and the detail has what matters of it.
 	file.Finding, found.KernelLog = found, ""
-	program, err := emitc.Emit(file, p.calls)
+	program, err := emitc.Emit(file, p.last.Calls)
 	if errors.As(err, new(*emitc.RefusalError)) {
 		return usage.Errorf("--emit-c: %w\n--shrink takes out what the finding does not need", err)
 	} else if err != nil {

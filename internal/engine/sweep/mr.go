@@ -43,10 +43,12 @@ func regMR(bytes uint64) func(*fixture) call {
 	return func(f *fixture) call {
 		f.mrBytes = bytes
 		reg := f.newMR()
-		return call{op: f.making(reg), bad: []badArgument{
-			{"remote write without local write", true, func() { reg.Access = uint32(wire.Access_REMOTE_WRITE) }},
-		}}
+		return call{op: f.making(reg), bad: remoteWriteAlone(func(access uint32) { reg.Access = access })}
 	}
+}
+
+func remoteWriteAlone(set func(access uint32)) []badArgument {
+	return []badArgument{{"remote write without local write", true, func() { set(uint32(wire.Access_REMOTE_WRITE)) }}}
 }
 
 // reregMR starts from a region that no huge page holds, so that its tables are alike in each trial.
@@ -62,11 +64,7 @@ func reregMR(change func(*fixture) *wire.ReregMr) func(*fixture) call {
 				f.must(wire.On(mr, &wire.Destroy{}))
 				f.must(wire.On(mr, reg))
 			},
-			bad: []badArgument{
-				{"remote write without local write", true, func() {
-					rereg.Access = new(uint32(wire.Access_REMOTE_WRITE))
-				}},
-			},
+			bad: remoteWriteAlone(func(access uint32) { rereg.Access = &access }),
 		}
 	}
 }

@@ -59,10 +59,10 @@ func (p path) idAt(index int) (id pointID, distinct bool) {
 
 // nearest finds a point that was expected at index, since the numbers shift from call to call.
 func (p path) nearest(point *wire.Point, index int) (int, bool) {
-	site := callSite(point)
+	wanted := callSite(point)
 	for distance := range max(len(p), index+1) {
 		for _, i := range []int{index - distance, index + distance} {
-			if i >= 0 && i < len(p) && callSite(p[i]) == site {
+			if i >= 0 && i < len(p) && callSite(p[i]) == wanted {
 				return i, true
 			}
 		}

@@ -194,7 +194,6 @@ func (f *fixture) bringTo(state wire.QpState) {
 }
 
 func (f *fixture) expectState(state wire.QpState, symptom string) {
-	f.expect(wire.On(f.qp(), &wire.QueryQp{}), symptom, func(r *wire.Result) bool {
-		return r.GetQp().GetState() == state
-	})
+	inState := func(r *wire.Result) bool { return r.GetQp().GetState() == state }
+	f.expect(wire.On(f.qp(), &wire.QueryQp{}), symptom, inState)
 }

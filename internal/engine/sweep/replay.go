@@ -31,9 +31,8 @@ func (o *outcome) recording(finding report.Finding) []byte {
 		if showsIt || step.GetCause() || op.GetDestroy() == nil {
 			needed = len(file.Steps)
 		}
-		if result := o.last.Result; showsIt {
-			step.Symptom = &wire.Result{Returned: result.GetReturned(), Errno: result.GetErrno(),
-				Value: result.GetValue()}
+		if last := o.last.Result; showsIt {
+			step.Symptom = &wire.Result{Returned: last.GetReturned(), Errno: last.GetErrno(), Value: last.GetValue()}
 			break
 		}
 	}

@@ -31,7 +31,6 @@ var ErrNoInjection = errors.New(
 type Sweep struct {
 	Context context.Context
 	Lab     lab.Lab
-	Stack   report.Stack
 	// Origin is the stack as a replay file names it.
 	Origin *replayfile.Stack
 	// Ready makes the lab fit for a trial.
@@ -78,7 +77,7 @@ func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 		}
 		s.OnVerb()
 	}
-	if s.Stack.Evidence != report.ModelEvidence {
+	if s.info.Stack.Evidence != report.ModelEvidence {
 		s.OnStep("Sweeping first use, on a driver that has just been loaded")
 		for _, in := range s.belowLibrary {
 			s.sweepFirstUse(tallies, in)
@@ -174,7 +173,7 @@ func (s *Sweep) record(tally *Tally, t trial) *outcome {
 // new guest a trial may hit its neighbour's point, and so a crash.
 func (s *Sweep) findLeakedMemory() (others []report.Finding, err error) {
 	for left := math.MaxInt; s.err == nil; {
-		if slices.Contains(s.Stack.Monitors, agentpb.Kmemleak) {
+		if slices.Contains(s.info.Stack.Monitors, agentpb.Kmemleak) {
 			s.OnStep("Scanning for leaked memory")
 		}
 		scan := s.Lab.Leaks().ScanMemory()

@@ -31,7 +31,7 @@ func ready() error { return nil }
 
 func newSweep(t *testing.T, l lab.Lab, j judge.Judge) *Sweep {
 	return &Sweep{
-		Context: t.Context(), Lab: l, Stack: l.Info().Stack, Ready: ready, Seed: 1, Rule: j.Rule,
+		Context: t.Context(), Lab: l, Ready: ready, Seed: 1, Rule: j.Rule,
 		Origin:  &replayfile.Stack{Plugin: "acme", Target: "model"},
 		OnBegin: func(*Tally) {}, OnTrial: func() {}, OnVerb: func() {}, OnStep: func(string) {},
 	}

@@ -25,13 +25,14 @@ type Tally struct {
 	Unsupported string
 	// CutShort counts the trials that a known fault has ended.
 	CutShort int
+	// Tried lists the failures that its trials have had, as a [report.Cause] names them.
+	Tried []string
 
 	// control is the trial with no failure, and empty until that has run.
 	control  *outcome
 	findings []finding
 	// breakdowns are the trials that were lost, and that no known fault explains.
 	breakdowns []*outcome
-	tried      []string
 	// passed has each [moduleCall] that a dry run has seen.
 	passed   map[string]injection
 	attempts map[pointID]int
@@ -41,12 +42,6 @@ type Tally struct {
 	// or a reload, and each [moduleCall] that a trial has made fail.
 	costly map[pointID]bool
 	failed map[string]bool
-}
-
-// Evidence is that of one trial.
-type Evidence struct {
-	Ops       []string
-	KernelLog string
 }
 
 // A finding has the trial of its first occurrence.
@@ -75,11 +70,8 @@ func (t *Tally) Findings() []report.Finding {
 	return lists.Map(t.findings, func(f finding) report.Finding { return f.merged })
 }
 
-// Tried lists the failures that its trials have had, as a [report.Cause] names them.
-func (t *Tally) Tried() []string { return t.tried }
-
 // Verdict has the verb judged as a whole. The evidence is that of a bad one.
-func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
+func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, *report.Failure) {
 	whole := judge.Observation{
 		Rule:     Rule,
 		Findings: lists.Map(t.findings, func(f finding) report.Finding { return f.first }),
@@ -104,7 +96,7 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, Evidence) {
 	case len(t.breakdowns) > 0:
 		return ruling, t.breakdowns[0].evidence()
 	default:
-		return ruling, Evidence{}
+		return ruling, &report.Failure{}
 	}
 }
 
@@ -165,7 +157,7 @@ func (t *Tally) count(i injection, o *outcome) {
 
 func (t *Tally) add(o *outcome) {
 	t.Trials++
-	t.tried = lists.Union(t.tried, o.cause().Failure)
+	t.Tried = lists.Union(t.Tried, o.cause().Failure)
 	if o.ruling.CutShort {
 		t.CutShort++
 	}

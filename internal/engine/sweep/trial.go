@@ -14,6 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
@@ -72,7 +73,9 @@ type outcome struct {
 // endedEarly reports whether a check or the lab has cut the trial short.
 func (o *outcome) endedEarly() bool { return o.ended() || o.inspection.Broken != nil }
 
-func (o *outcome) evidence() Evidence { return Evidence{o.trace(), o.inspection.KernelLog} }
+func (o *outcome) evidence() *report.Failure {
+	return &report.Failure{Ops: o.trace(), KernelLog: o.inspection.KernelLog}
+}
 
 // run returns an error only if the lab cannot go on.
 func (s *Sweep) run(t trial) (*outcome, error) {

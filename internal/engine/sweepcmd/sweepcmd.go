@@ -112,7 +112,7 @@ func (t *turn) sweep(round int) error {
 	}
 	others, err := (&sweep.Sweep{
 		Context: t.Context, Lab: s.Lab, Ready: t.ready, Seed: *t.Seed, Rule: s.Rule,
-		Stack: s.Report.Stack, Origin: t.ReplayStack(s.Report.Stack),
+		Origin:  t.ReplayStack(s.Report.Stack),
 		OnStep:  func(step string) { t.Say("%s", step) },
 		OnBegin: func(tally *sweep.Tally) { t.begun = append(t.begun, &sweptVerb{Tally: tally, round: round}) },
 		OnTrial: t.saveIfDue,
@@ -165,8 +165,8 @@ func (t *turn) result(verb *sweptVerb) report.Result {
 		DecidedBy: report.ByDriver, Round: verb.round, Seconds: verb.Seconds})
 	result.CutShort = verb.CutShort
 	if result.Verdict.Bad() {
-		result.Failure = &report.Failure{Statement: statement, Ops: evidence.Ops, KernelLog: evidence.KernelLog,
-			Rerun: t.Rerun(t.subject, "--verb", verb.Verb.Name)}
+		evidence.Statement, evidence.Rerun = statement, t.Rerun(t.subject, "--verb", verb.Verb.Name)
+		result.Failure = evidence
 	}
 	return result
 }
@@ -178,7 +178,7 @@ func (t *turn) reach(entry known.Finding) (passed, partly bool) {
 	var swept []string
 	for _, verb := range t.begun {
 		if entry.HasVerb(verb.Verb.Name) && verb.shown != "" && !t.result(verb).Verdict.Bad() {
-			swept, passed = append(swept, verb.Verb.Name), passed || slices.ContainsFunc(verb.Tried(), entry.HasFailure)
+			swept, passed = append(swept, verb.Verb.Name), passed || slices.ContainsFunc(verb.Tried, entry.HasFailure)
 		}
 	}
 	chosen, own := namesOf(t.chosen), namesOf(t.own)
