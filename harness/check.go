@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega/format"
 	"github.com/onsi/gomega/types"
 
@@ -41,7 +40,6 @@ func (l *Lab) Assumed(name string, observed any) Check {
 // To fails the spec unless the value matches. If a known list excuses the value,
 // it returns false and the spec goes on.
 func (c Check) To(matcher types.GomegaMatcher) bool {
-	ginkgo.GinkgoHelper()
 	held, err := matcher.Match(c.observed)
 	if err != nil {
 		c.session.BreakOn(fmt.Errorf("check %q is wrongly written: %w", c.name, err))

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onsi/ginkgo/v2"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
@@ -37,7 +35,6 @@ func (p *Process) OpenWithPool(pool *wire.DcaPool) *Endpoint {
 // Advertises reports whether this context has a feature. Unlike [Lab.Device], it
 // shows the effect of [Without].
 func (e *Endpoint) Advertises(feature string) bool {
-	ginkgo.GinkgoHelper()
 	return e.opened.Result().GetDevice().Advertises(feature)
 }
 
@@ -78,7 +75,6 @@ const eventFlood = 1000
 // AwaitEvent waits for an event about an object, acknowledges it, and reports
 // whether it came.
 func (e *Endpoint) AwaitEvent(object wire.Handle, kind wire.EventType) bool {
-	ginkgo.GinkgoHelper()
 	taken := false
 	e.readEvents(e.inner().Session().Patience(), func() bool {
 		i := slices.IndexFunc(*e.events, func(event *wire.Event) bool {
@@ -96,7 +92,6 @@ func (e *Endpoint) AwaitEvent(object wire.Handle, kind wire.EventType) bool {
 // HoldEvent waits for the next event about an object, and leaves it unacknowledged
 // under the handle that it returns. Events about other objects are acknowledged.
 func (e *Endpoint) HoldEvent(object wire.Handle) (held wire.Handle, raised bool) {
-	ginkgo.GinkgoHelper()
 	held = e.NewHandle()
 	for range eventFlood {
 		event := e.Must(e.Context, &wire.GetEvent{TimeoutNs: int64(e.inner().Session().Patience()), HoldAs: held}).
@@ -113,7 +108,6 @@ func (e *Endpoint) HoldEvent(object wire.Handle) (held wire.Handle, raised bool)
 // Events watches for a quiet moment, and returns the events about an object that
 // no call has returned yet.
 func (e *Endpoint) Events(object wire.Handle) (kinds []wire.EventType) {
-	ginkgo.GinkgoHelper()
 	e.readEvents(e.inner().Session().Quiet(), func() bool { return false })
 	*e.events = slices.DeleteFunc(*e.events, func(event *wire.Event) bool {
 		if event.GetObject() == object {
@@ -127,7 +121,6 @@ func (e *Endpoint) Events(object wire.Handle) (kinds []wire.EventType) {
 // readEvents goes by the target's clock. Once the time is up, it still takes
 // whatever has arrived.
 func (e *Endpoint) readEvents(timeout time.Duration, enough func() bool) {
-	ginkgo.GinkgoHelper()
 	var deadline int64
 	for left, late := int64(timeout), 0; !enough() && late < eventFlood; {
 		result := e.Must(e.Context, &wire.GetEvent{TimeoutNs: left}).Result()

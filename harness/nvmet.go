@@ -41,9 +41,8 @@ func (l *Lab) LoadNvmet(parameters ...ModuleParameter) (*Nvmet, wire.Errno) {
 	}
 	n := &Nvmet{session: s, agent: s.Lab.Info().Node.Agent}
 	options := &agentpb.NvmetOptions{}
-	for _, parameter := range parameters {
-		options.Parameters = append(options.Parameters,
-			&agentpb.Parameter{Name: parameter.Name, Value: parameter.Value})
+	for _, p := range parameters {
+		options.Parameters = append(options.Parameters, &agentpb.Parameter{Name: p.Name, Value: p.Value})
 	}
 	s.AddFixture(func() { callAgent(n, "unload", n.agent.NvmetStop, &emptypb.Empty{}) })
 	return n, wire.Errno(callAgent(n, "load", n.agent.NvmetStart, options).GetErrno())

@@ -3,8 +3,6 @@ package harness
 import (
 	"time"
 
-	"github.com/onsi/ginkgo/v2"
-
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -18,10 +16,7 @@ type Process session.Process
 type Pending session.Pending
 
 // Result waits for the op's result.
-func (p *Pending) Result() *wire.Result {
-	ginkgo.GinkgoHelper()
-	return (*session.Pending)(p).Result()
-}
+func (p *Pending) Result() *wire.Result { return (*session.Pending)(p).Result() }
 
 // Process returns the spec's own process, whose ops the faults intercept.
 func (l *Lab) Process() *Process { return (*Process)(l.session().Process(lab.Main)) }
@@ -58,7 +53,7 @@ func (p *Process) Must(handle wire.Handle, verb wire.Verb) *Pending {
 // MustAll queues ops that must all succeed, and returns the last.
 func (p *Process) MustAll(ops ...*wire.Op) (last *Pending) {
 	for _, op := range wire.StopOnFailure(ops...) {
-		last = (*Pending)(p.inner().Queue(op))
+		last = p.Queue(op)
 	}
 	return last
 }
@@ -72,16 +67,14 @@ func (p *Process) Create(verb wire.Verb) wire.Handle {
 
 // Try runs an op now, and leaves its result for the spec to judge.
 func (p *Process) Try(handle wire.Handle, verb wire.Verb) *wire.Result {
-	ginkgo.GinkgoHelper()
 	return p.TryShortOf(nil, handle, verb)
 }
 
 // TryShortOf is [Process.Try] during a shortage.
 func (p *Process) TryShortOf(shortage *wire.Shortage, handle wire.Handle, verb wire.Verb) *wire.Result {
-	ginkgo.GinkgoHelper()
 	op := wire.On(handle, verb)
 	op.Shortage = shortage
-	return p.inner().Queue(op).Result()
+	return p.Queue(op).Result()
 }
 
 // Start queues the start of a task that runs ops once, on a thread of its own.
@@ -89,7 +82,6 @@ func (p *Process) Start(ops ...*wire.Op) (task wire.Handle) { return p.Create(&w
 
 // Await waits up to timeout for a task to end.
 func (p *Process) Await(task wire.Handle, timeout time.Duration) *wire.Task {
-	ginkgo.GinkgoHelper()
 	return p.Must(task, &wire.Await{TimeoutNs: int64(timeout)}).Result().GetTask()
 }
 
@@ -98,7 +90,6 @@ func (p *Process) Sleep(d time.Duration) *Pending { return p.Must(0, &wire.Sleep
 
 // Pinned returns the bytes that the process has pinned.
 func (p *Process) Pinned() int64 {
-	ginkgo.GinkgoHelper()
 	return int64(p.Must(0, &wire.QueryPinned{}).Result().GetPinnedBytes())
 }
 

@@ -40,8 +40,7 @@ var _ = rules.Add(harness.Rule{
 	Source: "mlx5dv_create_qp(3)",
 }, func(lab *harness.Lab) {
 	It("creates RC QPs with the flag, which carry a message", harness.ByDriver, func() {
-		link := open(lab).link(byPacket)
-		link.DeliversN(1)
+		open(lab).link(byPacket).DeliversN(1)
 	})
 
 	It("tells the device before any modify, for a QP with or without an RQ", harness.ByDriver, func() {
@@ -72,7 +71,7 @@ var _ = rules.Add(harness.Rule{
 		"number was.",
 	Source: "mlx5dv_create_qp(3)",
 }, func(lab *harness.Lab) {
-	h := freshHost(lab)
+	h := traffic.Fresh(lab, open)
 
 	It("keeps each QP's mode when the two alternate on one CQ", harness.ByDriver, func() {
 		modes, cq := []mode{byMessage, byPacket, byMessage, byMessage, byPacket, byPacket, byMessage}, h.NewCQ(0)
@@ -181,7 +180,6 @@ var _ = rules.Add(harness.Rule{
 
 // refusedCleanly requires EINVAL for a create, and that nothing of it stays.
 func (h host) refusedCleanly(call string, create *wire.CreateQp) {
-	GinkgoHelper()
 	h.Lab.Quietly(func() {
 		qps, pinned := h.Lab.Tracked("qp"), h.Pinned()
 		qp, result := h.TryQP(create)
@@ -209,8 +207,7 @@ var _ = rules.Add(harness.Rule{
 	It("refuses it beside a valid flag too, and still makes other QPs", harness.ByDriver, capabilityOff, func() {
 		h := open(lab)
 		h.refusedCleanly("create with the flag", h.flagged(byPacket, wire.CreateQp_VALID))
-		link := h.link(byMessage)
-		link.DeliversN(1)
+		h.link(byMessage).DeliversN(1)
 	})
 })
 
@@ -247,7 +244,7 @@ var _ = rules.Add(harness.Rule{
 	Statement: "The flag combines with other valid create flags. With an undefined flag, the create fails.",
 	Source:    "implementation: create_qp in libmlx5",
 }, func(lab *harness.Lab) {
-	h := freshHost(lab)
+	h := traffic.Fresh(lab, open)
 	withBoth := func() traffic.QP { return h.NewQP(h.flagged(byPacket, wire.CreateQp_VALID)) }
 
 	It("carries messages with a valid flag beside it", harness.ByDriver, func() {

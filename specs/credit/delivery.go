@@ -20,9 +20,7 @@ var _ = rules.Add(harness.Rule{
 		inEachMode("carries "+opcode.String()+" at each size around the MTU", func(m mode) {
 			link, mtu := open(lab).link(m), lab.Device().GetMtu()
 			lengths := []uint32{0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0, 17*mtu - 1}
-			link.Exchanges(lists.Map(lengths, func(n uint32) traffic.Message {
-				return link.Request(opcode, n)
-			})...)
+			link.Exchanges(lists.Map(lengths, func(n uint32) traffic.Message { return link.Request(opcode, n) })...)
 		})
 	}
 

@@ -94,7 +94,6 @@ var _ = rules.Add(harness.Rule{
 
 // granted returns a link in message mode whose sender knows of so many posted receives, and those.
 func granted(lab *harness.Lab, receives uint32) (*traffic.Link, []*wire.RecvRequest) {
-	GinkgoHelper()
 	link := open(lab).link(byMessage)
 	posted := link.Receiver.Post(receives)
 	link.Works()
@@ -108,7 +107,6 @@ const beforeAnswer = "messages sent before any answer"
 
 // firstBurst starts a check of a burst of messages of one packet.
 func firstBurst(link *traffic.Link, posted []*wire.RecvRequest, messages ...traffic.Message) harness.Check {
-	GinkgoHelper()
 	return link.Lab.Require(beforeAnswer, burst(link, posted, messages...))
 }
 

@@ -12,22 +12,19 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// keepsToGrants requires that a new connection over the path never runs ahead of its grants during body.
-func keepsToGrants(link *traffic.Link, path harness.Path, body func()) {
-	GinkgoHelper()
-	link.Lab.Assumed("packets sent beyond the grant", record(link, body).excess(path)).To(BeZero())
+// keepsToGrants requires that a new connection never runs ahead of its grants during body.
+func keepsToGrants(link *traffic.Link, body func()) {
+	link.Lab.Assumed("packets sent beyond the grant", record(link, body).excess(link.Path)).To(BeZero())
 }
 
 // hasWholeGrant requires that an idle connection can send exactly what its peer grants.
 func hasWholeGrant(link *traffic.Link, grant int) {
-	GinkgoHelper()
 	sent := burst(link, nil, longWrite(link, uint32(4*grant)))
 	link.Lab.Assumed("packets sent before any answer, less the grant", sent-grant).To(BeZero())
 }
 
 // grant returns what a responder in packet mode grants.
 func (h host) grant() int {
-	GinkgoHelper()
 	grant := creditsOf(freshACK(h.link(byPacket)))
 	h.Lab.Assumed("the grant, in packets", grant).To(And(BeNumerically(">", 0), BeNumerically("<=", 256)))
 	return grant
@@ -40,24 +37,22 @@ var _ = rules.Add(harness.Rule{
 	Source: ourReading +
 		". We take an ACK's credit code for the number of packets that may follow the one that it acknowledges",
 }, func(lab *harness.Lab) {
-	h := freshHost(lab)
+	h := traffic.Fresh(lab, open)
 
 	for _, opcode := range dataOpcodes {
 		It("keeps a long "+opcode.String()+" message within the grant", harness.ByDevice, func() {
-			path := lab.Path(rc)
-			link := h.linkOver(path, byPacket)
-			keepsToGrants(link, path, func() { link.Exchanges(link.Request(opcode, packets(lab, 100)+1)) })
+			link := h.link(byPacket)
+			keepsToGrants(link, func() { link.Exchanges(link.Request(opcode, packets(lab, 100)+1)) })
 		})
 	}
 
 	It("counts a small or empty message as one packet", harness.ByDevice, func() {
-		path := lab.Path(rc)
-		link := h.linkOver(path, byPacket)
+		link := h.link(byPacket)
 		var messages []traffic.Message
 		for i := range uint32(60) {
 			messages = append(messages, link.Request(dataOpcodes[i%3], i%2))
 		}
-		keepsToGrants(link, path, func() { burst(link, nil, messages...) })
+		keepsToGrants(link, func() { burst(link, nil, messages...) })
 	})
 
 	It("uses the whole grant, again and again, whatever receives are posted", harness.ByDevice, func() {
@@ -76,16 +71,15 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	It("keeps within the grant across a PSN wrap", harness.ByDevice, func() {
-		path := nearWrap(lab, 40)
-		link := h.linkOver(path, byPacket)
-		keepsToGrants(link, path, func() { burst(link, nil, oneOfEach(link, 30)...) })
+		link := h.linkOver(nearWrap(lab, 40), byPacket)
+		keepsToGrants(link, func() { burst(link, nil, oneOfEach(link, 30)...) })
 	})
 
 	It("keeps no grant from before a reset", harness.ByDevice, func() {
 		link, path := h.link(byPacket), lab.Path(rc)
 		link.Exchanges(oneOfEach(link, 30)...)
 		link.Reconnect(path)
-		keepsToGrants(link, path, func() { burst(link, nil, oneOfEach(link, 30)...) })
+		keepsToGrants(link, func() { burst(link, nil, oneOfEach(link, 30)...) })
 	})
 })
 
@@ -104,13 +98,11 @@ var _ = rules.Add(harness.Rule{
 	// survives requires that each kind of message gets through, within the
 	// grant, and that the whole grant and no more is there afterwards.
 	survives := func(choose func()) {
-		GinkgoHelper()
 		h := open(lab)
 		grant = uint32(h.grant())
 		for _, opcode := range dataOpcodes {
-			path := impatient(lab)
-			link = h.linkOver(path, byPacket)
-			keepsToGrants(link, path, func() {
+			link = h.linkOver(impatient(lab), byPacket)
+			keepsToGrants(link, func() {
 				message := link.Request(opcode, packets(lab, 6*grant))
 				at, chosen = 1+lab.Rand().Uint32N(3), nil
 				choose()
@@ -143,7 +135,7 @@ var _ = rules.Add(harness.Rule{
 	It("spends nothing on the retries of a long stall", harness.ByDevice, func() {
 		h, path := open(lab), lab.Path(rc)
 		grant, link := h.grant(), h.linkOver(path, byPacket)
-		keepsToGrants(link, path, func() {
+		keepsToGrants(link, func() {
 			link.Works()
 			waiting := stall(link, link.Message(packets(lab, uint32(2*grant))))
 			link.Sleep(4 * lab.Quiet())
@@ -162,7 +154,6 @@ var _ = rules.Add(harness.Rule{
 	// drops sends one message on each of the flows at once, through a slow switch that
 	// holds their grants and no more, and counts the packets that it drops.
 	drops := func(m mode, flows int, opcode wire.Opcode, lengths ...uint32) int {
-		GinkgoHelper()
 		h := open(lab)
 		bottleneck := &wire.Switch{BufferPackets: uint32(flows * h.grant()), Slowdown: 8}
 		links := traffic.Times(flows, func() *traffic.Link {

@@ -3,9 +3,6 @@ package credit
 import (
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
-	. "github.com/onsi/gomega"
-
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
@@ -19,8 +16,7 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	inEachMode("goes on when all the receives come at once", func(m mode) {
 		link := open(lab).link(m)
-		waiting := stall(link, append(oneOfEach(link, 20), link.Messages(20)...)...)
-		link.Resumes(waiting...)
+		link.Resumes(stall(link, append(oneOfEach(link, 20), link.Messages(20)...)...)...)
 	})
 
 	inEachMode("moves on by one message for each receive", func(m mode) {
@@ -33,8 +29,7 @@ var _ = rules.Add(harness.Rule{
 
 	inEachMode("goes on from the last packet of a write with immediate", func(m mode) {
 		link := open(lab).link(m)
-		waiting := stall(link, link.Request(writeWithImm, packets(lab, 20)+1), link.Write())
-		link.Resumes(waiting...)
+		link.Resumes(stall(link, link.Request(writeWithImm, packets(lab, 20)+1), link.Write())...)
 	})
 
 	inEachMode("goes on each time that it has used up its receives", func(m mode) {
@@ -62,7 +57,6 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	// stalled has some requests on the wire, and some that wait for credits.
 	stalled := func(h host, m mode) (*traffic.Link, []traffic.Message) {
-		GinkgoHelper()
 		link := h.link(m)
 		link.DeliversN(2)
 		return link, stall(link, append(oneOfEach(link, 20), link.Messages(6)...)...)
@@ -74,8 +68,7 @@ var _ = rules.Add(harness.Rule{
 		link.EndsWith(wire.Status_WR_FLUSH_ERR, waiting...)
 		link.EndsWith(wire.Status_WR_FLUSH_ERR, link.SendN(2)...)
 		link.Receiver.Post(4)
-		lab.Require("completions after the flush",
-			traffic.Statuses(append(link.Sender.Drain(), link.Receiver.Drain()...))).To(BeEmpty())
+		link.CompletesNothing("completions after the flush")
 	})
 
 	inEachMode("forgets its requests and its credits in RESET", func(m mode) {

@@ -60,17 +60,10 @@ type host struct{ traffic.Host }
 
 func open(lab *harness.Lab) host { return host{traffic.Open(lab)} }
 
-// freshHost returns a host that is opened anew before each of a rule's specs.
-func freshHost(lab *harness.Lab) *host {
-	h := &host{}
-	BeforeEach(func() { *h = open(lab) })
-	return h
-}
-
 // request asks for an RC QP with an RQ and a CQ of its own.
 func (h host) request(m mode) *wire.CreateQp {
-	create := h.PlainQP(rc)
-	create.Cap.MaxRecvWr, create.PacketCredits = traffic.QueueDepth, m == byPacket
+	create := h.DeepQP()
+	create.PacketCredits = m == byPacket
 	return create
 }
 
@@ -101,14 +94,10 @@ func (h host) linkTo(srq *traffic.SRQ, m mode) *traffic.Link {
 const toldMode = "the mode that the device was told"
 
 // told requires that the device was told this mode.
-func (h host) told(m mode, qp traffic.QP) {
-	GinkgoHelper()
-	h.Lab.Require(toldMode, h.modeOf(qp)).To(Equal(m))
-}
+func (h host) told(m mode, qp traffic.QP) { h.Lab.Require(toldMode, h.modeOf(qp)).To(Equal(m)) }
 
 // modeOf returns the mode that the device was told.
 func (h host) modeOf(qp traffic.QP) mode {
-	GinkgoHelper()
 	if h.OnDevice(wire.DeviceObject_QP, qp.Number()).GetPacketCredits() {
 		return byPacket
 	}
@@ -154,7 +143,6 @@ func longWrite(link *traffic.Link, n uint32) traffic.Message {
 
 // stall sends messages for which there is no receive, and requires that none completes.
 func stall(link *traffic.Link, messages ...traffic.Message) []traffic.Message {
-	GinkgoHelper()
 	link.Send(messages...)
 	link.Sender.CompletesNothing("completions of a stalled QP")
 	return messages

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -36,7 +35,6 @@ type trace struct{ requests, responses []*wire.Flight }
 
 // record returns what a link sends during body. Its QPs may have earlier ones' numbers, or connections.
 func record(link *traffic.Link, body func()) (t trace) {
-	GinkgoHelper()
 	device, qps := link.Lab.SoftDevice(), []uint32{link.Sender.Number(), link.Receiver.Number()}
 	earlier := len(device.Packets(qps...))
 	body()
@@ -56,7 +54,6 @@ func (t trace) acks() []*wire.Packet {
 
 // freshACK has the link carry a write, and returns its ACK. Receives that were posted are then known to the sender.
 func freshACK(link *traffic.Link) *wire.Packet {
-	GinkgoHelper()
 	acks := record(link, link.Works).acks()
 	link.Lab.Require("ACKs of a write", len(acks)).To(BeNumerically(">", 0))
 	return acks[len(acks)-1]
@@ -76,7 +73,6 @@ const everyPacket = math.MaxUint32
 
 // impaired runs body with impairments on the link, and then lets all late packets arrive.
 func impaired(link *traffic.Link, body func(), impairments ...*wire.Mishap) {
-	GinkgoHelper()
 	device := link.Lab.SoftDevice()
 	device.Impair(&wire.Impairment{Mishaps: impairments})
 	body()
@@ -88,13 +84,11 @@ func impaired(link *traffic.Link, body func(), impairments ...*wire.Mishap) {
 // packets that went before the first answer came: those that its credits allowed.
 // It posts the receives that the messages still need, which the sender cannot yet know of.
 func burst(link *traffic.Link, posted []*wire.RecvRequest, messages ...traffic.Message) int {
-	GinkgoHelper()
 	receives := slices.Concat(posted, link.Receiver.PostThese(link.ReceivesFor(messages)[len(posted):]...))
 	return unanswered(link, func() { link.Exchanged(link.Send(messages...), receives) })
 }
 
 func unanswered(link *traffic.Link, exchange func()) int {
-	GinkgoHelper()
 	t := record(link, func() { impaired(link, exchange, impair(link.Receiver, 0, everyPacket, lateness)) })
 	answered := t.responses[0].GetArrivalsNs()[0]
 	return len(lists.Keep(t.requests, func(request *wire.Flight) bool { return request.GetSentNs() < answered }))

@@ -3,7 +3,6 @@ package ctxmem
 import (
 	"slices"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -80,7 +79,6 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	// cycle creates and destroys QPs one at a time, and returns their numbers.
 	cycle := func(f factory, count int) []uint32 {
-		GinkgoHelper()
 		created := traffic.Times(count, func() *harness.Pending {
 			qp := f.NewHandle()
 			create := f.Must(qp, f.request())

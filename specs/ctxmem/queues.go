@@ -36,18 +36,14 @@ var _ = rules.Add(harness.Rule{
 				lab.Skip("the device takes too few entries in a request")
 			}
 			host := traffic.Open(lab)
-			mixed, peer := host.PlainQP(rc), host.PlainQP(rc)
-			mixed.Cap = &wire.QpCap{MaxSendWr: sends, MaxSendSge: gather, MaxRecvWr: traffic.QueueDepth,
-				MaxRecvSge: scatter}
-			peer.Cap.MaxRecvWr = traffic.QueueDepth
+			mixed, peer := host.DeepQP(), host.DeepQP()
+			mixed.Cap.MaxSendWr, mixed.Cap.MaxSendSge, mixed.Cap.MaxRecvSge = sends, gather, scatter
 			link := host.Join(host.NewQP(mixed), host.NewQP(peer), lab.Path(rc))
 
 			messages := lists.Map(link.Messages(int(sends)),
 				func(m traffic.Message) traffic.Message { return m.Split(gather) })
 			lengths := slices.Repeat([]uint32{traffic.Payload/scatter + 1}, int(scatter))
-			receives := traffic.Times(traffic.QueueDepth, func() *wire.RecvRequest {
-				return host.Receive(lengths...)
-			})
+			receives := traffic.Times(traffic.QueueDepth, func() *wire.RecvRequest { return host.Receive(lengths...) })
 			// The sends stall, since the peer has no receives yet.
 			link.Sender.PostThese(receives[:len(receives)/2]...)
 			link.Send(messages...)
@@ -59,11 +55,8 @@ var _ = rules.Add(harness.Rule{
 
 	// reconnected has carried three messages before both of its QPs were reset.
 	reconnected := func(path harness.Path) *traffic.Link {
-		GinkgoHelper()
 		host := traffic.Open(lab)
-		create := host.PlainQP(rc)
-		create.Cap.MaxRecvWr = traffic.QueueDepth
-		link := host.LinkTo(host.NewQP(create), lab.Path(rc))
+		link := host.LinkTo(host.NewQP(host.DeepQP()), lab.Path(rc))
 		link.DeliversN(3)
 		link.Reconnect(path)
 		return link

@@ -18,7 +18,6 @@ type region struct {
 }
 
 func register(host traffic.Host, length uint64) region {
-	GinkgoHelper()
 	handle := host.NewHandle()
 	registered := host.Must(handle, &wire.RegMr{Pd: host.PD, Length: length, Access: harness.FullAccess})
 	return region{handle, registered.Result().GetKey()}
@@ -40,7 +39,6 @@ func pair(host traffic.Host) *traffic.Link {
 
 // fails requires that a request ends in an error.
 func fails(link *traffic.Link, request traffic.Message) {
-	GinkgoHelper()
 	link.Send(request)
 	link.Failed("a forbidden access ends in an error", link.Sender.Completions(1))
 }
@@ -72,7 +70,6 @@ var _ = rules.Add(harness.Rule{
 
 	// failsOnceStale deregisters a region, and requires that a write which names it moves nothing.
 	failsOnceStale := func(stale region, write traffic.Message, check string) {
-		GinkgoHelper()
 		lab.Quietly(func() {
 			link.Must(stale.handle, &wire.DeregMr{})
 			fails(link, write)

@@ -33,7 +33,6 @@ var _ = rules.Add(harness.Rule{
 	})
 	// After a failure that is known, the region is only fit to be destroyed.
 	reregister := func(what string, rereg *wire.ReregMr) bool {
-		GinkgoHelper()
 		result := link.Try(r.handle, rereg)
 		if result.ShowsLack(nil) {
 			lab.Need("ibv_rereg_mr")
@@ -41,7 +40,6 @@ var _ = rules.Add(harness.Rule{
 		return link.Accepted("rereg with "+what, result)
 	}
 	refusesWrites := func() {
-		GinkgoHelper()
 		write := r.writeAt(link, traffic.Payload)
 		fails(link, write)
 		link.Contains("bytes written without the right", 0, write.Remote)

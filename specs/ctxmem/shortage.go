@@ -19,13 +19,11 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	each := forEach(lab, nil, allKinds...)
 	unchanged := func(f factory, before counts) {
-		GinkgoHelper()
 		lab.Require("what is held after a failed create", fmt.Sprintf("%+v", f.held())).
 			To(Equal(fmt.Sprintf("%+v", before)))
 	}
 	// refusing tries a create with a refusal armed. It returns the object, or 0 if the create failed.
 	refusing := func(f factory, refusal *wire.Refusal) (object wire.Handle, fired bool) {
-		GinkgoHelper()
 		before, object := f.held(), f.NewHandle()
 		var result *wire.Result
 		fired = lab.SoftDevice().Refusing(refusal, func() { result = f.Try(object, f.request()) }) != nil
@@ -40,7 +38,6 @@ var _ = rules.Add(harness.Rule{
 	}
 	// atBoundary creates objects until the next needs a chunk, which it has the device refuse.
 	atBoundary := func(f factory) {
-		GinkgoHelper()
 		table, _ := f.table()
 		// Other contexts may have had the next chunks of QPs lent already.
 		for range max(table.GetEntriesPerChunk()+1, 2*severalChunks) {

@@ -116,7 +116,6 @@ func (f factory) reveal(objects ...wire.Handle) {
 
 // work requires that the device can use each object.
 func (f factory) work(objects ...wire.Handle) {
-	GinkgoHelper()
 	for _, object := range objects {
 		switch f.kind {
 		case qps:
@@ -128,9 +127,7 @@ func (f factory) work(objects ...wire.Handle) {
 			qp.Loop().Works()
 			f.Must(qp.Handle, &wire.Destroy{})
 		case mrs:
-			write := f.link.Write()
-			write.Remote = &wire.Span{Mr: object, Length: write.Length}
-			f.link.Transfers(write)
+			f.link.Transfers(region{handle: object}.writeAt(f.link, 0))
 		case srqs:
 			f.link.Sender.MoveTo(wire.QpState_RESET)
 			receiver := f.NewQP(f.QPRequest(rc, f.cq, object))
@@ -153,7 +150,6 @@ type counts struct {
 
 // held is called with the faults paused.
 func (f factory) held() counts {
-	GinkgoHelper()
 	c := counts{Tracked: f.Lab.Tracked(strings.ToLower(f.kind.String())), Pinned: f.Pinned()}
 	if f.Lab.HasSoftDevice() {
 		state := f.Lab.SoftDevice().State()
@@ -176,7 +172,6 @@ func (f factory) onDevice(state *wire.DeviceState, spare bool) []*wire.DeviceObj
 
 // table returns the kind's table, and the chunks that have a live object.
 func (f factory) table() (table *wire.ContextTable, occupied []uint32) {
-	GinkgoHelper()
 	state := f.Lab.SoftDevice().State()
 	i := slices.IndexFunc(state.GetTables(), func(t *wire.ContextTable) bool { return t.GetKind() == f.kind })
 	if i < 0 {
@@ -193,7 +188,6 @@ func (f factory) table() (table *wire.ContextTable, occupied []uint32) {
 
 // hasChunksInUse is table, and requires that the device has each chunk with a live object.
 func (f factory) hasChunksInUse() (chunks, occupied []uint32) {
-	GinkgoHelper()
 	table, occupied := f.table()
 	f.Lab.Require("the chunks that the device has", table.GetChunks()).To(ContainElements(occupied))
 	return table.GetChunks(), occupied
@@ -224,7 +218,6 @@ func (f factory) limit() int {
 // fill creates objects until one is refused, and returns them with that refusal.
 // The faults must be paused, or they would run out too.
 func (f factory) fill() (objects []wire.Handle, refusal *wire.Result) {
-	GinkgoHelper()
 	const perBatch = 64
 	// What newFactory has made counts too.
 	own := map[kind]int{qps: 1, cqs: 2, mrs: 1}[f.kind]
@@ -248,7 +241,6 @@ func (f factory) fill() (objects []wire.Handle, refusal *wire.Result) {
 
 // capacity counts the objects that can be created now, and destroys them again.
 func (f factory) capacity() int {
-	GinkgoHelper()
 	objects, _ := f.fill()
 	f.Lab.Require("objects that can be created", len(objects)).To(BeNumerically(">", 0))
 	f.Destroys(objects...)

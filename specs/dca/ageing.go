@@ -12,29 +12,10 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// eachKindOfQP runs a spec for both ways in which a post meets a pending release:
-// a prime QP's post does not go through the driver.
-func eachKindOfQP(text string, lab *harness.Lab, body func(pool)) {
-	GinkgoHelper()
-	declare := func(kind string, primeQPs *uint32) {
-		It(text+", on "+kind, harness.ByDriver, func() {
-			p := openWith(lab, &wire.DcaPool{PrimeQps: primeQPs})
-			p.kind = kind
-			body(p)
-		})
-	}
-	declare("a prime QP", new(uint32(1)))
-	declare("any other QP", nil)
-}
-
 // keeps requires that each sender still has its buffer. One that has not has lost its sends, and the spec ends there.
-func (p pool) keeps(links ...*traffic.Link) bool {
-	GinkgoHelper()
-	return p.losesNone("with sends outstanding", links)
-}
+func (p pool) keeps(links ...*traffic.Link) bool { return p.losesNone("with sends outstanding", links) }
 
 func (p pool) losesNone(how string, links []*traffic.Link) bool {
-	GinkgoHelper()
 	return p.Lab.Require(p.kind+" has lost its buffer "+how,
 		slices.Contains(p.buffers(senders(links...)...), detached)).To(BeFalse())
 }

@@ -14,7 +14,7 @@ var _ = rules.Add(harness.Rule{
 	Statement: "Creating and connecting a DCA QP allocates no buffer. The first send or receive that is posted does.",
 	Source:    "hns_dca(7)",
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 
 	It("pins less for many connected QPs than for one ordinary QP", harness.ByDriver, func() {
 		cq := p.NewCQ(0)
@@ -73,7 +73,7 @@ var _ = rules.Add(harness.Rule{
 		"checked last, so a malformed one does attach, and no timer releases that buffer.",
 	Source: "implementation: check_qp_send, check_qp_recv",
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 
 	It("attaches nothing for a send in RESET, INIT or RTR", harness.ByDriver, func() {
 		qp := p.qp()
@@ -114,7 +114,6 @@ var _ = rules.Add(harness.Rule{
 	withSlots := func(qps uint32) pool { return openWith(lab, &wire.DcaPool{PrimeQps: &qps}) }
 	// laterCalls counts the system calls of a post to a QP that is attached.
 	laterCalls := func(link *traffic.Link) uint32 {
-		GinkgoHelper()
 		first, second := link.Write(), link.Write()
 		lab.Require("calls in the first post",
 			link.Must(link.Sender.Handle, traffic.Chain(first)).Result().GetIoctls()).To(BeNumerically(">", 0))

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -19,14 +18,10 @@ const ageingTime = ops.DCAAgeingTime
 const earliestRelease = ageingTime * 9 / 10
 
 // now reads the target's clock, once the queued ops have run.
-func (p pool) now() int64 {
-	GinkgoHelper()
-	return p.Sleep(0).Result().GetEndNs()
-}
+func (p pool) now() int64 { return p.Sleep(0).Result().GetEndNs() }
 
 // drain has a link carry a write, and returns a time just before its release was asked for.
 func drain(link *traffic.Link) int64 {
-	GinkgoHelper()
 	write := hold(link)
 	before := link.Sleep(0)
 	link.Transferred(write...)
@@ -38,29 +33,19 @@ func senders(links ...*traffic.Link) []traffic.QP {
 }
 
 func (p pool) observe(qps []traffic.QP) *wire.Result {
-	GinkgoHelper()
 	handles := lists.Map(qps, func(qp traffic.QP) wire.Handle { return qp.Handle })
 	return p.Must(p.Context, &wire.QueryDca{Qps: handles}).Result()
 }
 
-func (p pool) query(qps ...traffic.QP) *wire.DcaState {
-	GinkgoHelper()
-	return p.observe(qps).GetDca()
-}
+func (p pool) query(qps ...traffic.QP) *wire.DcaState { return p.observe(qps).GetDca() }
 
 func buffersIn(observation *wire.Result) []wire.DcaQp_Buffer {
 	return lists.Map(observation.GetDca().GetQps(), (*wire.DcaQp).GetBuffer)
 }
 
-func (p pool) buffers(qps ...traffic.QP) []wire.DcaQp_Buffer {
-	GinkgoHelper()
-	return buffersIn(p.observe(qps))
-}
+func (p pool) buffers(qps ...traffic.QP) []wire.DcaQp_Buffer { return buffersIn(p.observe(qps)) }
 
-func (p pool) buffer(qp traffic.QP) wire.DcaQp_Buffer {
-	GinkgoHelper()
-	return p.buffers(qp)[0]
-}
+func (p pool) buffer(qp traffic.QP) wire.DcaQp_Buffer { return p.buffers(qp)[0] }
 
 // distinct leaves out the counts, so that a known list can give the value.
 func distinct(buffers []wire.DcaQp_Buffer) []wire.DcaQp_Buffer {
@@ -71,7 +56,6 @@ func only(buffer wire.DcaQp_Buffer) OmegaMatcher { return Equal([]wire.DcaQp_Buf
 
 // watch returns a function that gives the bytes pinned since. Make all other objects first.
 func (p pool) watch() (grown func() int64) {
-	GinkgoHelper()
 	before := p.Pinned()
 	return func() int64 { return p.Pinned() - before }
 }
@@ -79,7 +63,6 @@ func (p pool) watch() (grown func() int64) {
 // released requires that the links' senders give their buffers back, and returns when that was seen.
 // It makes no verbs call until they have, or it is long overdue.
 func (p pool) released(links ...*traffic.Link) (when int64) {
-	GinkgoHelper()
 	var seen *wire.Result
 	// Churn on the pool would keep restarting its timer.
 	p.Lab.Quietly(func() {
@@ -100,7 +83,6 @@ func (p pool) outlast(runs int) { p.Sleep(time.Duration(runs)*ageingTime + agein
 // balances requires that the pages in use are those of the attached QPs. It must be
 // given all the pool's QPs, and one that is attached.
 func (p pool) balances(qps ...traffic.QP) {
-	GinkgoHelper()
 	var state *wire.DcaState
 	p.Lab.Quietly(func() { state = p.query(qps...) })
 	var owned int64
@@ -118,7 +100,4 @@ func (p pool) balances(qps ...traffic.QP) {
 }
 
 // pollOnce polls a CQ that has nothing.
-func (p pool) pollOnce() *wire.Result {
-	GinkgoHelper()
-	return p.Must(p.bystander.CQ, &wire.Poll{Count: 1}).Result()
-}
+func (p pool) pollOnce() *wire.Result { return p.Must(p.bystander.CQ, &wire.Poll{Count: 1}).Result() }

@@ -15,7 +15,6 @@ var _ = rules.Add(harness.Rule{
 	Source:    "hns_dca(7)",
 }, func(lab *harness.Lab) {
 	staysOut := func(p pool, changes ...change) {
-		GinkgoHelper()
 		link := p.loop(changes...)
 		grown := p.watch()
 		link.Works()
@@ -71,7 +70,7 @@ var _ = rules.Add(harness.Rule{
 		"check_qp_support_dca",
 	LendsDCAPools: true,
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 
 	It("carries sends between two RC QPs that both borrow", harness.ByDriver, func() {
 		link := p.Join(p.qp(withRQ), p.qp(withRQ), lab.Path(rc))
@@ -167,7 +166,7 @@ var _ = rules.Add(harness.Rule{
 	Source:        "implementation: alloc_wqe_buf",
 	LendsDCAPools: true,
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 
 	It("writes no request straight to the device", harness.ByDriver, func() {
 		link := p.loop()

@@ -21,7 +21,6 @@ var _ = rules.Add(harness.Rule{
 	// coexist fills every send queue while none can drain, so that a page with two
 	// owners holds the wrong requests for one of them.
 	coexist := func(links ...*traffic.Link) {
-		GinkgoHelper()
 		stalled := lists.Map(links, func(link *traffic.Link) []traffic.Message { return link.SendN(depth(link)) })
 		for i, link := range links {
 			link.Feeds(stalled[i])
@@ -121,7 +120,6 @@ func (p pool) churn() (stop func()) {
 	life(p.requestOn(cq, short), wire.QpState_ERR)
 	task := p.Create(&wire.Start{Ops: wire.StopOnFailure(round...), Repeat: true})
 	return func() {
-		GinkgoHelper()
 		outcome := p.Must(task, &wire.Await{Stop: true, TimeoutNs: int64(4 * p.Lab.Patience())}).Result().GetTask()
 		p.Lab.Require("the calls on another thread return", outcome.GetDone()).To(BeTrue())
 		p.Accepted("the last call on another thread", outcome.GetResults()[len(outcome.GetResults())-1])
@@ -138,7 +136,6 @@ var _ = rules.Add(harness.Rule{
 	// moves detaches QPs at several positions, and attaches them in reverse, so that
 	// they swap pages. Each then sends past the end of a page or of its ring.
 	moves := func(p pool, entries uint32) {
-		GinkgoHelper()
 		var links []*traffic.Link
 		for i := range 4 {
 			link := p.link(func(create *wire.CreateQp) {

@@ -18,7 +18,6 @@ var _ = rules.Add(harness.Rule{
 	Source: "implementation: hns_roce_attach_dca_mem; bad_wr is from ibv_post_send(3)",
 }, func(lab *harness.Lab) {
 	harmless := func(p pool, qp traffic.QP, result *wire.Result) {
-		GinkgoHelper()
 		p.RefusedWith(wire.Errno_ENOMEM.Enum(), "a post that cannot attach", result)
 		lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
 		lab.Require("the QP's state", qp.State()).To(Equal(wire.QpState_RTS))
@@ -26,7 +25,6 @@ var _ = rules.Add(harness.Rule{
 	}
 	// recovers requires that the next post works, and is all that the QP ever sends.
 	recovers := func(p pool, link *traffic.Link, refused []traffic.Message) {
-		GinkgoHelper()
 		p.carries(link)
 		link.Sender.CompletesNothing("completions of refused requests")
 		for _, message := range refused {

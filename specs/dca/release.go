@@ -67,7 +67,6 @@ var _ = rules.Add(harness.Rule{
 
 // advance moves the send queue on by so many writes.
 func advance(link *traffic.Link, requests int) {
-	GinkgoHelper()
 	for chunk := range slices.Chunk(link.Writes(requests), traffic.QueueDepth) {
 		link.Transfers(chunk...)
 	}
@@ -79,7 +78,7 @@ var _ = rules.Add(harness.Rule{
 		"with an RQ of its own keeps its buffer.",
 	Source: "implementation: hns_roce_enable_dca",
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 
 	It("detaches a QP that has no receives at all", harness.ByDriver, func() {
 		link := p.loop()
@@ -121,11 +120,10 @@ var _ = rules.Add(harness.Rule{
 		"and unsignalled requests at the end, keep it attached.",
 	Source: "implementation: dca_detach_qp_buf",
 }, func(lab *harness.Lab) {
-	p := freshPool(lab)
+	p := traffic.Fresh(lab, open)
 	var link *traffic.Link
 	BeforeEach(func() { link = p.loop() })
 	staysAttached := func() {
-		GinkgoHelper()
 		p.outlast(1)
 		lab.Vendor("the QP's buffer", p.buffer(link.Sender)).To(Equal(attached))
 	}

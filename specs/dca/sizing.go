@@ -15,7 +15,6 @@ import (
 
 // firstGrowth returns how much a new pool pins for its first buffer.
 func firstGrowth(lab *harness.Lab, unit int64) int64 {
-	GinkgoHelper()
 	p := openSized(lab, unit, unset, unset)
 	link, grown := p.loop(), p.watch()
 	link.Works()
@@ -208,7 +207,6 @@ var _ = rules.Add(harness.Rule{
 
 // keptOf returns what is still pinned after so many QPs have had buffers and gone idle.
 func (p pool) keptOf(qps int) int64 {
-	GinkgoHelper()
 	links, grown := p.loops(qps), p.watch()
 	work(links...)
 	p.released(links...)

@@ -45,30 +45,17 @@ type pool struct {
 }
 
 // open leaves all settings to the library.
-func open(lab *harness.Lab) pool {
-	GinkgoHelper()
-	return openWith(lab, &wire.DcaPool{})
-}
-
-// freshPool returns such a pool that is opened anew before each of a rule's specs.
-func freshPool(lab *harness.Lab) *pool {
-	p := &pool{}
-	BeforeEach(func() { *p = open(lab) })
-	return p
-}
+func open(lab *harness.Lab) pool { return openWith(lab, &wire.DcaPool{}) }
 
 func openSized(lab *harness.Lab, unit, most, least int64) pool {
-	GinkgoHelper()
 	return openWith(lab, settings(unit, most, least))
 }
 
 func openWith(lab *harness.Lab, settings *wire.DcaPool) pool {
-	GinkgoHelper()
 	return openIn(lab, lab.Process(), settings)
 }
 
 func openIn(lab *harness.Lab, process *harness.Process, settings *wire.DcaPool) pool {
-	GinkgoHelper()
 	p := pool{Host: traffic.On(lab, process.OpenWithPool(settings))}
 	// A registration in mid-spec would look like growth of the pool.
 	p.Reserve(256 << 10)
@@ -77,6 +64,19 @@ func openIn(lab *harness.Lab, process *harness.Process, settings *wire.DcaPool) 
 	// shows whether a QP uses the pool at all.
 	p.query()
 	return p
+}
+
+// eachKindOfQP runs a spec for both ways in which a post meets a pending release:
+// a prime QP's post does not go through the driver.
+func eachKindOfQP(text string, lab *harness.Lab, body func(pool)) {
+	GinkgoHelper()
+	for i, kind := range []string{"a prime QP", "any other QP"} {
+		It(text+", on "+kind, harness.ByDriver, func() {
+			p := openWith(lab, []*wire.DcaPool{{PrimeQps: new(uint32(1))}, {}}[i])
+			p.kind = kind
+			body(p)
+		})
+	}
 }
 
 // pages returns the size of so many of the target's pages.
@@ -134,7 +134,6 @@ func on(srq *traffic.SRQ) change { return func(create *wire.CreateQp) { create.S
 
 // bufferBytes returns B for the usual request, and skips the spec unless that is the four pages it plans with.
 func bufferBytes(lab *harness.Lab) int64 {
-	GinkgoHelper()
 	p := openSized(lab, unset, 0, unset)
 	qp := p.qp()
 	seen := p.query(qp).GetQps()[0]
@@ -147,16 +146,12 @@ func bufferBytes(lab *harness.Lab) int64 {
 
 // roomFor returns the settings of a pool in which just so many of the usual buffers fit.
 func roomFor(lab *harness.Lab, buffers int64) *wire.DcaPool {
-	GinkgoHelper()
 	// One chunk with a page to spare, so that it does not matter whether max itself may be reached.
 	size := buffers*bufferBytes(lab) + pages(lab, 1)
 	return settings(size, size, unset)
 }
 
-func holding(lab *harness.Lab, buffers int64) pool {
-	GinkgoHelper()
-	return openWith(lab, roomFor(lab, buffers))
-}
+func holding(lab *harness.Lab, buffers int64) pool { return openWith(lab, roomFor(lab, buffers)) }
 
 func (p pool) qp(changes ...change) traffic.QP { return p.NewQP(p.request(changes...)) }
 
@@ -173,9 +168,7 @@ func (p pool) link(changes ...change) *traffic.Link { return p.connect(p.qp(chan
 
 func (p pool) connect(sender traffic.QP) *traffic.Link {
 	to := p.Responder()
-	create := to.PlainQP(rc)
-	withRQ(create)
-	return p.Join(sender, to.NewQP(create), p.Lab.Path(rc))
+	return p.Join(sender, to.NewQP(to.DeepQP()), p.Lab.Path(rc))
 }
 
 // receiving connects an ordinary QP to a DCA one.
@@ -193,17 +186,13 @@ func hold(links ...*traffic.Link) []traffic.Message {
 
 // finish polls the writes of hold.
 func finish(links []*traffic.Link, writes []traffic.Message) {
-	GinkgoHelper()
 	for i, link := range links {
 		link.Transferred(writes[i])
 	}
 }
 
 // work has each link carry a write and poll it, which asks for the buffer's release.
-func work(links ...*traffic.Link) {
-	GinkgoHelper()
-	finish(links, hold(links...))
-}
+func work(links ...*traffic.Link) { finish(links, hold(links...)) }
 
 // reset frees the buffers at once.
 func reset(links ...*traffic.Link) {
@@ -213,13 +202,11 @@ func reset(links ...*traffic.Link) {
 }
 
 func tryPost(link *traffic.Link, messages ...traffic.Message) *wire.Result {
-	GinkgoHelper()
 	return link.Try(link.Sender.Handle, traffic.Chain(messages...))
 }
 
 // findsPoolFull requires that a post is refused.
 func findsPoolFull(link *traffic.Link, write traffic.Message) *wire.Result {
-	GinkgoHelper()
 	result := tryPost(link, write)
 	link.Refused("a post to a full pool", result)
 	return result
@@ -227,7 +214,6 @@ func findsPoolFull(link *traffic.Link, write traffic.Message) *wire.Result {
 
 // carries requires that a write works, and that the pool balances meanwhile. It must be given the pool's other QPs.
 func (p pool) carries(link *traffic.Link, others ...traffic.QP) {
-	GinkgoHelper()
 	write := hold(link)
 	p.balances(append(others, link.Sender)...)
 	link.Transferred(write...)
@@ -235,13 +221,11 @@ func (p pool) carries(link *traffic.Link, others ...traffic.QP) {
 
 // admitted tries to hold each link in turn, and counts those that get a buffer.
 func admitted(links []*traffic.Link) int {
-	GinkgoHelper()
 	return len(lists.Keep(links, func(link *traffic.Link) bool { return !tryPost(link, link.Write()).Failed() }))
 }
 
 // restart takes a link's sender through RESET. It gets a new receiver, since CTX-8 judges what an ordinary QP keeps.
 func (p pool) restart(link *traffic.Link) {
-	GinkgoHelper()
 	link.Sender.MoveTo(wire.QpState_RESET)
 	p.Destroys(link.Receiver.Handle, link.Receiver.CQ)
 	*link = *p.connect(link.Sender)

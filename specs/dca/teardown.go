@@ -24,7 +24,6 @@ var _ = rules.Add(harness.Rule{
 	}
 	// isFree requires that a pool for one buffer has room for one.
 	isFree := func(p pool) {
-		GinkgoHelper()
 		heir := p.loop()
 		write := heir.Write()
 		p.Accepted("a post that needs the pages", tryPost(heir, write))
@@ -128,7 +127,6 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	// busyPool has chunks of one unit and of several, which are in use, ageing and free.
 	busyPool := func(process *harness.Process) pool {
-		GinkgoHelper()
 		p := openIn(lab, process, settings(pages(lab, 1), unset, unset))
 		links := append(p.loops(5), p.loop(short))
 		writes := hold(links...)

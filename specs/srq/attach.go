@@ -20,7 +20,6 @@ var _ = rules.Add(harness.Rule{
 	srq := freshSRQ(lab)
 
 	ignores := func(call string, transport wire.QpType, depth, entries uint32) {
-		GinkgoHelper()
 		create := srq.AttachedQP(transport)
 		create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = depth, entries
 		probe := srq.NewHandle()
@@ -65,7 +64,6 @@ var _ = rules.Add(harness.Rule{
 
 	// ends sends one message to a QP in the other PD, and checks how the receive ends.
 	ends := func(check string, receive *wire.RecvRequest, want string) {
-		GinkgoHelper()
 		traffic.OnlyIfStated(lab, lab.Profile().GetSrqHasOwnPd())
 		posted := srq.PostThese(receive)
 		link := elsewhere.SRQ(srq.Handle).Connect(rc)

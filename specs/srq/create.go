@@ -78,7 +78,6 @@ var _ = rules.Add(harness.Rule{
 
 // scattersOverEveryEntry uses odd lengths, so that no entry starts where the last ended.
 func scattersOverEveryEntry(srq *traffic.SRQ) {
-	GinkgoHelper()
 	const entryLength = 13
 	entries := srq.Granted.GetMaxSge()
 	receive := srq.PostOne(slices.Repeat([]uint32{entryLength}, int(entries))...)
@@ -93,7 +92,6 @@ var _ = rules.Add(harness.Rule{
 	LendsSRQs: true,
 }, func(lab *harness.Lab) {
 	refusesAbove := func(call string, limit uint32, attr func(uint32) *wire.SrqAttr) {
-		GinkgoHelper()
 		host := traffic.Open(lab)
 		for _, size := range []uint32{limit + 1, math.MaxInt32 + 1, math.MaxUint32} {
 			host.RefusedWith(lab.Profile().SrqAboveLimit, call, host.TrySRQ(attr(size)))
@@ -114,7 +112,6 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	endsAsStated := func(call string, stated *wire.Errno, attr *wire.SrqAttr) {
-		GinkgoHelper()
 		want := *harness.Stated(lab, stated)
 		lab.Vendor(call, traffic.Open(lab).TrySRQ(attr).Cause()).To(Equal(want))
 	}
@@ -155,16 +152,13 @@ var _ = rules.Add(harness.Rule{
 	Statement: "A failed create holds on to no PD, CQ or XRC domain, and leaves no entry in the resource tracker.",
 	Source:    "implementation: ib_create_srq_user",
 }, func(lab *harness.Lab) {
-	var host traffic.Host
-	BeforeEach(func() { host = traffic.Open(lab) })
+	host := traffic.Fresh(lab, traffic.Open)
 
 	refusedAsTooDeep := func(create *wire.CreateSrq) {
-		GinkgoHelper()
 		create.Pd, create.Attr = host.PD, traffic.Attr(lab.Device().GetMaxSrqWr()+1)
 		host.Refused("create above max_srq_wr", host.TryCreate(create))
 	}
 	tryShortOf := func(shortage *wire.Shortage) (pd, srq wire.Handle, result *wire.Result) {
-		GinkgoHelper()
 		pd, srq = host.WithNewPD().PD, host.NewHandle()
 		return pd, srq, host.TryShortOf(shortage, srq, &wire.CreateSrq{Pd: pd, Attr: traffic.Attr(traffic.Depth)})
 	}
@@ -181,7 +175,7 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	It("lets go of the XRC domain", harness.ByDriver, traffic.NeedsXRC, func() {
-		create := xrcRequest(host)
+		create := xrcRequest(*host)
 		refusedAsTooDeep(create)
 		host.Destroys(create.GetXrcd(), create.GetCq(), host.PD)
 	})

@@ -22,7 +22,6 @@ var _ = rules.Add(harness.Rule{
 	srq := freshSRQ(lab)
 
 	givesUp := func(retries uint32) *traffic.Link {
-		GinkgoHelper()
 		path := lab.Path(rc)
 		path.RNRRetry = retries
 		link := srq.LinkTo(srq.Attach(rc), path)
@@ -95,7 +94,6 @@ var _ = rules.Add(harness.Rule{
 	// oneSided runs a request on remote memory, and requires that the SRQ's first
 	// receive is still there for the send that follows.
 	oneSided := func(opcode wire.Opcode, length uint32, prepare func(traffic.Message)) traffic.Message {
-		GinkgoHelper()
 		link, posted := srq.Connect(rc), srq.Post(1)
 		request := link.Message(length)
 		request.Opcode, request.Remote = opcode, srq.Buffer(length)

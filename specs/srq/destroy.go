@@ -64,21 +64,18 @@ var _ = rules.Add(harness.Rule{
 	srq := freshSRQ(lab)
 
 	raiseEvent := func() {
-		GinkgoHelper()
 		link, posted := srq.Connect(rc), srq.Post(1)
 		srq.Arm(1)
 		link.Delivers(posted...)
 		link.Close()
 	}
 	holdEvent := func() wire.Handle {
-		GinkgoHelper()
 		raiseEvent()
 		held, raised := srq.HoldEvent(srq.Handle)
 		lab.Require("the event is raised below the limit", raised).To(BeTrue())
 		return held
 	}
 	waitsFor := func(events ...wire.Handle) {
-		GinkgoHelper()
 		destroy := srq.Start(wire.On(srq.Handle, &wire.Destroy{}))
 		for _, event := range events {
 			lab.Require("destroy returns before the acknowledgement", srq.Await(destroy, lab.Quiet()).GetDone()).

@@ -10,14 +10,10 @@ import (
 )
 
 // passedLimit requires the limit event.
-func passedLimit(srq *traffic.SRQ) {
-	GinkgoHelper()
-	srq.Raises("the event is raised below the limit", limitReached)
-}
+func passedLimit(srq *traffic.SRQ) { srq.Raises("the event is raised below the limit", limitReached) }
 
 // showsLimit requires that a query gives this limit.
 func showsLimit(srq *traffic.SRQ, check string, limit uint32) {
-	GinkgoHelper()
 	srq.Lab.Require(check, srq.Query().GetLimit()).To(Equal(limit))
 }
 
@@ -37,7 +33,6 @@ var _ = rules.Add(harness.Rule{
 
 	// reachedAfter requires that so many messages bring the SRQ to its limit, and one more below it.
 	reachedAfter := func(messages int, transport wire.QpType) {
-		GinkgoHelper()
 		link := srq.Connect(transport)
 		link.Delivers(posted[:messages]...)
 		srq.RaisesNothing("events at the limit")

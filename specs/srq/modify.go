@@ -27,7 +27,6 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	changesNothing := func(modify *wire.ModifySrq) {
-		GinkgoHelper()
 		srq.Refused("modify with an invalid attribute", srq.Try(srq.Handle, modify))
 		after := srq.Query()
 		lab.Require("the max_wr after the refusal", after.GetMaxWr()).To(Equal(before.GetMaxWr()))

@@ -29,15 +29,14 @@ var _ = rules.Add(harness.Rule{
 		srq.Connect(rc).Delivers(posted...)
 	})
 
-	traffic.OverEach("has room for one more for each receive that is taken",
-		harness.ByDevice, func(transport wire.QpType) {
-			srq.Connect(transport).Delivers(posted[:3]...)
-			if lab.Profile().SrqFull == nil {
-				srq.Accepted("post after three messages", srq.TryPost(srq.Receives(3)...))
-				return
-			}
-			lab.Vendor("the room after three messages", srq.Room(8)).To(BeEquivalentTo(3))
-		})
+	traffic.OverEach("has room for one more for each receive that is taken", harness.ByDevice, func(kind wire.QpType) {
+		srq.Connect(kind).Delivers(posted[:3]...)
+		if lab.Profile().SrqFull == nil {
+			srq.Accepted("post after three messages", srq.TryPost(srq.Receives(3)...))
+			return
+		}
+		lab.Vendor("the room after three messages", srq.Room(8)).To(BeEquivalentTo(3))
+	})
 
 	It("keeps its order as it is refilled round and round", harness.ByDevice, func() {
 		link := srq.Connect(rc)
@@ -71,7 +70,6 @@ var _ = rules.Add(harness.Rule{
 
 	// stopsAt needs the profile's word that the request at the index is refused.
 	stopsAt := func(stated *wire.Errno, index uint32, chain ...*wire.RecvRequest) {
-		GinkgoHelper()
 		harness.Stated(lab, stated)
 		result := srq.TryPost(chain...)
 		srq.RefusedAsStated(nil, "post a chain with a bad request", result)
@@ -153,7 +151,6 @@ var _ = rules.Add(harness.Rule{
 	BeforeEach(func() { want = harness.Stated(lab, lab.Profile().PostRecvWithSrq) })
 
 	refused := func(transport wire.QpType, errno *wire.Errno) *wire.Result {
-		GinkgoHelper()
 		link = traffic.Open(lab).NewSRQ().Connect(transport)
 		result := link.Receiver.TryPost(link.Receives(2)...)
 		link.RefusedAsStated(errno, "ibv_post_recv on an attached QP", result)

@@ -11,7 +11,6 @@ import (
 
 // tookLastWQE requires the receiver's last-WQE event.
 func tookLastWQE(link *traffic.Link) {
-	GinkgoHelper()
 	link.Receiver.Raises("the last-WQE event is raised", wire.EventType_QP_LAST_WQE_REACHED)
 }
 
@@ -143,7 +142,6 @@ var _ = rules.Add(harness.Rule{
 // failsIn sends a message that the receive cannot take, and requires an error at
 // both ends. The profile may say which errors.
 func failsIn(link *traffic.Link, receive *wire.RecvRequest, want *wire.Statuses) {
-	GinkgoHelper()
 	lab := link.Lab
 	link.SendN(1)
 	sent, received := link.Sender.Completions(1), link.Receiver.Completions(1)

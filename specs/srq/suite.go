@@ -2,8 +2,6 @@
 package srq
 
 import (
-	. "github.com/onsi/ginkgo/v2"
-
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
@@ -33,7 +31,5 @@ var resizable = harness.Needs(wire.FeatureSRQResize)
 
 // freshSRQ returns an SRQ of the usual size that is made anew before each of a rule's specs.
 func freshSRQ(lab *harness.Lab) *traffic.SRQ {
-	srq := &traffic.SRQ{}
-	BeforeEach(func() { *srq = *traffic.Open(lab).NewSRQ() })
-	return srq
+	return traffic.Fresh(lab, func(*harness.Lab) traffic.SRQ { return *traffic.Open(lab).NewSRQ() })
 }

@@ -61,7 +61,6 @@ var _ = rules.Add(harness.Rule{
 	Source:    postings + ", which also destroyed the SRQs of an earlier init",
 }, func(lab *harness.Lab) {
 	failAfter := func(p pool, created uint32) {
-		GinkgoHelper()
 		result := p.TryShortOf(traffic.ObjectsLeft(created), p.handle, p.request(3, traffic.Attr(traffic.Depth)))
 		p.RefusedWith(wire.Errno_EAGAIN.Enum(), "init beyond rdma.max", result)
 	}

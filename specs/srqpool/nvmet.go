@@ -21,7 +21,6 @@ func srqSize(receives uint32) harness.ModuleParameter {
 const smallestSRQ, defaultSRQ uint32 = 256, 1024
 
 func loadNvmet(lab *harness.Lab, parameters ...harness.ModuleParameter) *harness.Nvmet {
-	GinkgoHelper()
 	lab.Need(wire.FeatureRC)
 	// A user's SRQ beside the module's must not be counted with them. It also gives
 	// the faults something of the spec's to act on.
@@ -35,14 +34,12 @@ func loadNvmet(lab *harness.Lab, parameters ...harness.ModuleParameter) *harness
 }
 
 func connected(lab *harness.Lab, connection harness.NvmetConnection) harness.NvmetConnection {
-	GinkgoHelper()
 	lab.Require("connecting a controller", connection.Errno).To(Equal(wire.Errno_OK))
 	return connection
 }
 
 // carriesData tries a write that fits in a receive, and one that the target must fetch.
 func carriesData(lab *harness.Lab, nvmet *harness.Nvmet) {
-	GinkgoHelper()
 	for _, length := range []uint32{4 << 10, 64 << 10} {
 		errno, differing := nvmet.Transfer(length)
 		lab.Require("I/O to the namespace", errno).To(Equal(wire.Errno_OK))
@@ -98,7 +95,6 @@ var _ = rules.Add(harness.Rule{
 	// connectAll connects a controller with each number of I/O queues, and checks
 	// the spread after each. Queues are numbered in the order of their connection.
 	connectAll := func(nvmet *harness.Nvmet, ioQueues ...uint32) {
-		GinkgoHelper()
 		device := lab.Device()
 		want, index := make([]uint32, srqCount(device)), 0
 		for _, queues := range ioQueues {

@@ -2,7 +2,6 @@
 package srqpool
 
 import (
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -53,13 +52,9 @@ func (p pool) init(n int) []wire.Handle {
 }
 
 // tryGet returns 0 if the pool is empty.
-func (p pool) tryGet() wire.Handle {
-	GinkgoHelper()
-	return p.Must(p.handle, &wire.PoolGet{}).Result().GetBorrowed()
-}
+func (p pool) tryGet() wire.Handle { return p.Must(p.handle, &wire.PoolGet{}).Result().GetBorrowed() }
 
 func (p pool) get() *traffic.SRQ {
-	GinkgoHelper()
 	srq := p.tryGet()
 	p.Lab.Require("get yields an SRQ", srq != 0).To(BeTrue())
 	return p.SRQ(srq)
@@ -73,7 +68,6 @@ func (p pool) destroy() { p.Must(p.handle, &wire.PoolDestroy{}) }
 
 // holds requires that the pool has exactly these SRQs, in any order.
 func (p pool) holds(free, borrowed []wire.Handle) {
-	GinkgoHelper()
 	state := p.Must(p.handle, &wire.QueryPool{}).Result().GetPool()
 	p.Lab.Require("the free SRQs", state.GetFree()).To(ConsistOf(free))
 	p.Lab.Require("the borrowed SRQs", state.GetBorrowed()).To(ConsistOf(borrowed))
@@ -81,7 +75,6 @@ func (p pool) holds(free, borrowed []wire.Handle) {
 
 // driverGains requires that action changes the kernel's count of SRQs by so many.
 func (p pool) driverGains(srqs int, action func()) {
-	GinkgoHelper()
 	p.Lab.Quietly(func() {
 		before := p.Lab.Tracked("srq")
 		action()

@@ -18,7 +18,6 @@ func (s *Session) Held(kind, name string) {
 
 // Violated ends the spec, unless a known list gives this very value for the check.
 func (s *Session) Violated(kind, name, expected, observed string) {
-	ginkgo.GinkgoHelper()
 	cause, isKnown := s.Known.Deviation(s.Rule, name, observed)
 	if !isKnown {
 		s.fail(kind, name, expected, observed)
@@ -29,10 +28,9 @@ func (s *Session) Violated(kind, name, expected, observed string) {
 
 // fail is for a check that no list can excuse, because the spec could not go on.
 func (s *Session) fail(kind, name, expected, observed string) {
-	ginkgo.GinkgoHelper()
 	check := report.Check{Name: name, Kind: kind, Verdict: report.Fail, Expected: expected, Observed: observed}
 	s.record(check)
-	ginkgo.Fail(check.Complaint())
+	ginkgo.Fail(check.Complaint(), framesToSpec())
 }
 
 func (s *Session) record(check report.Check) {

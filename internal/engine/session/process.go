@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/onsi/ginkgo/v2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -83,16 +82,13 @@ func (f failedOp) Error() string { return fmt.Sprintf("%s for #%d", f.cause, f.o
 
 // Result runs the queue, if the op is still in it.
 func (p *Pending) Result() *wire.Result {
-	ginkgo.GinkgoHelper()
 	if p.call.Result == nil {
 		p.process.flush()
 	}
 	return p.call.Result
 }
 
-// flush fails the spec from here and not from a check, so that Ginkgo shows the spec's own line.
 func (p *Process) flush() {
-	ginkgo.GinkgoHelper()
 	p.batcher.Flush()
 	if failed, ok := errors.AsType[failedOp](p.batcher.Err); ok {
 		p.batcher.Err = nil

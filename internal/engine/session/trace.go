@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -23,16 +24,7 @@ type step struct {
 func (s *Session) Note(note string) { s.trace = append(s.trace, step{process: lab.Main, note: note}) }
 
 // Trace lists the ops that were run, a line each.
-func (s *Session) Trace() []string {
-	lines := make([]string, len(s.trace))
-	for i, step := range s.trace {
-		lines[i] = step.String()
-		if step.process != lab.Main {
-			lines[i] = "(" + step.process + ") " + lines[i]
-		}
-	}
-	return lines
-}
+func (s *Session) Trace() []string { return lists.Map(s.trace, step.String) }
 
 // Digest is the same for two runs of a spec that asked for the same ops.
 func (s *Session) Digest() string {
@@ -49,8 +41,12 @@ func (s *Session) Digest() string {
 }
 
 func (s step) String() string {
-	if s.op == nil {
-		return s.note
+	line := s.note
+	if s.op != nil {
+		line = ops.Describe(s.op, s.result)
 	}
-	return ops.Describe(s.op, s.result)
+	if s.process != lab.Main {
+		return "(" + s.process + ") " + line
+	}
+	return line
 }

@@ -57,10 +57,7 @@ func (h Host) NewCQ(vector uint32) wire.Handle {
 }
 
 // TryCreate makes an object, and leaves the outcome to the spec.
-func (h Host) TryCreate(verb wire.Verb) *wire.Result {
-	GinkgoHelper()
-	return h.Try(h.NewHandle(), verb)
-}
+func (h Host) TryCreate(verb wire.Verb) *wire.Result { return h.Try(h.NewHandle(), verb) }
 
 // ObjectsLeft is a shortage in which the rdma cgroup grants so many more objects.
 func ObjectsLeft(n uint32) *wire.Shortage {
@@ -69,32 +66,25 @@ func ObjectsLeft(n uint32) *wire.Shortage {
 
 // Busy requires that the kernel's RDMA core refuses to destroy an object.
 func (h Host) Busy(call string, object wire.Handle) {
-	GinkgoHelper()
 	h.RefusedWith(wire.Errno_EBUSY.Enum(), call, h.Try(object, &wire.Destroy{}))
 }
 
 // Refused requires that a call failed and said why.
-func (h Host) Refused(call string, result *wire.Result) {
-	GinkgoHelper()
-	h.RefusedWith(nil, call, result)
-}
+func (h Host) Refused(call string, result *wire.Result) { h.RefusedWith(nil, call, result) }
 
 // RefusedWith is [Host.Refused], with the errno, unless nil, as a vendor check. That is for one which
 // the profile states, comes from the kernel's RDMA core, or belongs to a vendor's own feature.
 func (h Host) RefusedWith(errno *wire.Errno, call string, result *wire.Result) {
-	GinkgoHelper()
 	h.refused(h.Lab.Require, errno, call, result)
 }
 
 // RefusedAsStated is for a refusal that only the profile promises. The errno, unless nil, comes from
 // [harness.Stated], before the call is made.
 func (h Host) RefusedAsStated(errno *wire.Errno, call string, result *wire.Result) {
-	GinkgoHelper()
 	h.refused(h.Lab.Vendor, errno, call, result)
 }
 
 func (h Host) refused(check func(string, any) harness.Check, errno *wire.Errno, call string, result *wire.Result) {
-	GinkgoHelper()
 	outcome := "refused"
 	if !result.Failed() {
 		outcome = "accepted"
@@ -115,7 +105,6 @@ func OnlyIfStated(lab *harness.Lab, flag bool) {
 
 // Accepted requires that a call succeeded, and returns whether it did.
 func (h Host) Accepted(call string, result *wire.Result) bool {
-	GinkgoHelper()
 	outcome := "accepted"
 	if result.Failed() {
 		outcome = result.Cause().String()
@@ -134,7 +123,6 @@ func BadRequest(result *wire.Result) string {
 // OnDevice returns the device's view of a live object. It skips the spec unless the
 // device is built on the software NIC.
 func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceObject {
-	GinkgoHelper()
 	objects := h.Lab.SoftDevice().State().GetObjects()
 	i := slices.IndexFunc(objects, func(o *wire.DeviceObject) bool {
 		return o.GetKind() == kind && o.GetNumber() == number
@@ -147,7 +135,6 @@ func (h Host) OnDevice(kind wire.DeviceObject_Kind, number uint32) *wire.DeviceO
 
 // Destroys requires that the objects can be destroyed now, in this order.
 func (h Host) Destroys(objects ...wire.Handle) {
-	GinkgoHelper()
 	var last *harness.Pending
 	for _, object := range objects {
 		last = h.Must(object, &wire.Destroy{})
@@ -164,13 +151,11 @@ func (h Host) Differences(seed uint64, buffers ...*wire.Span) func() uint64 {
 
 // Contains requires that buffers hold the pattern of a seed, which for 0 is all zeros.
 func (h Host) Contains(check string, seed uint64, buffers ...*wire.Span) {
-	GinkgoHelper()
 	h.Lab.Require(check, h.Differences(seed, buffers...)()).To(BeZero())
 }
 
 // Finish requires that a task ends, and returns its results.
 func (h Host) Finish(task wire.Handle) []*wire.Result {
-	GinkgoHelper()
 	outcome := h.Await(task, h.Lab.Patience())
 	h.Lab.Require("the calls on another thread return", outcome.GetDone()).To(BeTrue())
 	return outcome.GetResults()
@@ -186,6 +171,13 @@ var (
 // Times calls a function n times, and returns the results.
 func Times[T any](n int, next func() T) []T {
 	return lists.Map(make([]T, n), func(T) T { return next() })
+}
+
+// Fresh returns a value that is made anew before each of a rule's specs.
+func Fresh[T any](lab *harness.Lab, open func(*harness.Lab) T) *T {
+	fresh := new(T)
+	BeforeEach(func() { *fresh = open(lab) })
+	return fresh
 }
 
 // OverEach declares a spec once for RC and once for UD.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -36,19 +35,16 @@ func (q RecvQueue) PostOne(lengths ...uint32) *wire.RecvRequest {
 
 // TryPost posts a chain, and leaves the outcome to the spec.
 func (q RecvQueue) TryPost(receives ...*wire.RecvRequest) *wire.Result {
-	GinkgoHelper()
 	return q.Try(q.Handle, &wire.PostRecv{Requests: receives})
 }
 
 // Raises requires that an event about the queue comes.
 func (q RecvQueue) Raises(check string, event wire.EventType) {
-	GinkgoHelper()
 	q.Lab.Require(check, q.AwaitEvent(q.Handle, event)).To(BeTrue())
 }
 
 // RaisesNothing requires that none comes in a quiet moment.
 func (q RecvQueue) RaisesNothing(check string) {
-	GinkgoHelper()
 	q.Lab.Require(check, q.Events(q.Handle)).To(BeEmpty())
 }
 
@@ -82,19 +78,25 @@ func (h Host) PlainQP(transport wire.QpType) *wire.CreateQp {
 	return h.QPRequest(transport, h.NewCQ(0), 0)
 }
 
+// DeepQP is an RC [Host.PlainQP] whose RQ is as deep as its SQ.
+func (h Host) DeepQP() *wire.CreateQp {
+	create := h.PlainQP(wire.QpType_RC)
+	create.Cap.MaxRecvWr = QueueDepth
+	return create
+}
+
 // NewQP makes a QP in RESET.
 func (h Host) NewQP(create *wire.CreateQp) QP { return h.queueQP(create, true) }
 
 func (h Host) queueQP(create *wire.CreateQp, must bool) QP {
 	op := wire.On(h.NewHandle(), create)
 	op.StopOnFailure = must
-	return QP{RecvQueue{h, op.Handle}, create.GetRecvCq(),
-		RecvQueue{h, cmp.Or(create.GetSrq(), op.Handle)}, h.Queue(op)}
+	inbox := RecvQueue{h, cmp.Or(create.GetSrq(), op.Handle)}
+	return QP{RecvQueue{h, op.Handle}, create.GetRecvCq(), inbox, h.Queue(op)}
 }
 
 // TryQP is NewQP for a create that may fail.
 func (h Host) TryQP(create *wire.CreateQp) (QP, *wire.Result) {
-	GinkgoHelper()
 	qp := h.queueQP(create, false)
 	return qp, qp.created.Result()
 }
@@ -108,23 +110,16 @@ func (s *SRQ) AttachedQP(transport wire.QpType) *wire.CreateQp {
 }
 
 // Number returns the QP's number.
-func (q QP) Number() uint32 {
-	GinkgoHelper()
-	return q.created.Result().GetQp().GetNumber()
-}
+func (q QP) Number() uint32 { return q.created.Result().GetQp().GetNumber() }
 
 // Granted returns the sizes that create wrote back.
-func (q QP) Granted() *wire.QpCap {
-	GinkgoHelper()
-	return q.created.Result().GetQp().GetCap()
-}
+func (q QP) Granted() *wire.QpCap { return q.created.Result().GetQp().GetCap() }
 
 // MoveTo changes the QP's state to ERR or RESET.
 func (q QP) MoveTo(state wire.QpState) { q.Must(q.Handle, &wire.ModifyQp{State: state}) }
 
 // State queries the QP's state.
 func (q QP) State() wire.QpState {
-	GinkgoHelper()
 	return q.Must(q.Handle, &wire.QueryQp{}).Result().GetQp().GetState()
 }
 
@@ -135,28 +130,19 @@ func (q QP) Poll(count int, timeout time.Duration) func() []*wire.Completion {
 }
 
 // Completions waits for count completions, and returns those that came.
-func (q QP) Completions(count int) []*wire.Completion {
-	GinkgoHelper()
-	return q.Poll(count, q.Lab.Patience())()
-}
+func (q QP) Completions(count int) []*wire.Completion { return q.Poll(count, q.Lab.Patience())() }
 
 // Drain returns the completions that are there after a quiet moment.
-func (q QP) Drain() []*wire.Completion {
-	GinkgoHelper()
-	return q.Poll(2*QueueDepth, q.Lab.Quiet())()
-}
+func (q QP) Drain() []*wire.Completion { return q.Poll(2*QueueDepth, q.Lab.Quiet())() }
 
 // CompletesNothing requires that [QP.Drain] finds none.
-func (q QP) CompletesNothing(check string) {
-	GinkgoHelper()
-	q.Lab.Require(check, Statuses(q.Drain())).To(BeEmpty())
-}
+func (q QP) CompletesNothing(check string) { q.Lab.Require(check, Statuses(q.Drain())).To(BeEmpty()) }
 
 // A Link is a QP that sends to another.
 type Link struct {
 	Host
 	Sender, Receiver QP
-	Transport        wire.QpType
+	Path             harness.Path
 	ah               wire.Handle
 }
 
@@ -173,7 +159,7 @@ func (h Host) LinkTo(receiver QP, path harness.Path) *Link {
 
 // Join brings up two QPs that are in RESET. They may be one and the same.
 func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
-	link := &Link{Host: h, Sender: sender, Receiver: receiver, Transport: path.Type}
+	link := &Link{Host: h, Sender: sender, Receiver: receiver, Path: path}
 	if receiver.Handle != sender.Handle {
 		h.MustAll(path.Connect(receiver.Handle, sender.Handle)...)
 	}
@@ -185,9 +171,7 @@ func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
 }
 
 // To is the link from an RC QP to another, for a spec that brings them up itself.
-func (q QP) To(receiver QP) *Link {
-	return &Link{Host: q.Host, Sender: q, Receiver: receiver, Transport: wire.QpType_RC}
-}
+func (q QP) To(receiver QP) *Link { return &Link{Host: q.Host, Sender: q, Receiver: receiver} }
 
 // Loop connects an RC QP in RESET to itself, which is enough for writes and reads.
 func (q QP) Loop() *Link { return q.Join(q, q, q.Lab.Path(wire.QpType_RC)) }
@@ -196,19 +180,19 @@ func (q QP) Loop() *Link { return q.Join(q, q, q.Lab.Path(wire.QpType_RC)) }
 func (l *Link) Reconnect(path harness.Path) {
 	l.Sender.MoveTo(wire.QpState_RESET)
 	l.Receiver.MoveTo(wire.QpState_RESET)
-	l.Join(l.Sender, l.Receiver, path)
+	*l = *l.Join(l.Sender, l.Receiver, path)
 }
 
 // Reversed is the same connection, used from the other end.
-func (l *Link) Reversed() *Link {
-	return &Link{Host: l.Host, Sender: l.Receiver, Receiver: l.Sender, Transport: l.Transport, ah: l.ah}
+func (l *Link) Reversed() *Link { return &Link{l.Host, l.Receiver, l.Sender, l.Path, l.ah} }
+
+// CompletesNothing is [QP.CompletesNothing] for both ends.
+func (l *Link) CompletesNothing(check string) {
+	l.Lab.Require(check, Statuses(append(l.Sender.Drain(), l.Receiver.Drain()...))).To(BeEmpty())
 }
 
 // Close destroys both QPs.
-func (l *Link) Close() {
-	GinkgoHelper()
-	l.Destroys(l.Sender.Handle, l.Receiver.Handle)
-}
+func (l *Link) Close() { l.Destroys(l.Sender.Handle, l.Receiver.Handle) }
 
 // Statuses lists how the requests ended.
 func Statuses(completions []*wire.Completion) []wire.Status {
@@ -217,7 +201,6 @@ func Statuses(completions []*wire.Completion) []wire.Status {
 
 // Failed requires that there is one completion, and that it is an error of whatever kind.
 func (h Host) Failed(check string, completions []*wire.Completion) {
-	GinkgoHelper()
 	failed := lists.Map(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS })
 	h.Lab.Require(check, failed).To(Equal([]bool{true}))
 }

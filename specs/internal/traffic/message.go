@@ -3,7 +3,6 @@ package traffic
 import (
 	"slices"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -27,7 +26,7 @@ func (l *Link) Message(length uint32) Message {
 		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
 	}
-	if l.Transport == wire.QpType_UD {
+	if l.Path.Type == wire.QpType_UD {
 		m.Datagram = &wire.Datagram{Ah: l.ah, Qp: wire.QP(l.Receiver.Handle), Qkey: harness.QKey}
 	}
 	return m
@@ -67,28 +66,22 @@ func (m Message) Split(entries uint32) Message {
 
 // Completes posts a request and requires that it succeeds at the sender.
 func (l *Link) Completes(message Message) {
-	GinkgoHelper()
 	l.Send(message)
 	l.Succeeded("the sender's completions", 1, l.Sender.Completions(1))
 }
 
 // Delivers sends a message for each receive, and requires that it [Link.Arrives].
 func (l *Link) Delivers(receives ...*wire.RecvRequest) {
-	GinkgoHelper()
 	for chunk := range slices.Chunk(receives, QueueDepth) {
 		l.Arrives(l.SendN(len(chunk)), chunk)
 	}
 }
 
 // DeliversN posts n new receives for the receiver, and [Link.Delivers] them.
-func (l *Link) DeliversN(n uint32) {
-	GinkgoHelper()
-	l.Delivers(l.Receiver.Inbox.Post(n)...)
-}
+func (l *Link) DeliversN(n uint32) { l.Delivers(l.Receiver.Inbox.Post(n)...) }
 
 // Carries sends one message and requires that it [Link.Arrives] in the receive.
 func (l *Link) Carries(message Message, receive *wire.RecvRequest) *wire.Completion {
-	GinkgoHelper()
 	return l.Arrives(l.Send(message), []*wire.RecvRequest{receive})[0]
 }
 
@@ -96,7 +89,6 @@ func (l *Link) Carries(message Message, receive *wire.RecvRequest) *wire.Complet
 // they take these receives in this order, and that each receive holds its message
 // and nothing more. It returns the receiver's completions.
 func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire.Completion {
-	GinkgoHelper()
 	sent, received := l.Sender.Poll(len(messages), l.Lab.Patience()), l.Receiver.Poll(len(messages), l.Lab.Patience())
 	verify := l.queueVerification(messages, receives)
 	l.Ended(messages, sent(), wire.Status_SUCCESS)
@@ -107,13 +99,11 @@ func (l *Link) Arrives(messages []Message, receives []*wire.RecvRequest) []*wire
 
 // EndsWith requires that the sender's next completions are those of the messages, as in [Link.Ended].
 func (l *Link) EndsWith(status wire.Status, messages ...Message) {
-	GinkgoHelper()
 	l.Ended(messages, l.Sender.Completions(len(messages)), status)
 }
 
 // Ended requires that the completions are those of the messages, in order, each with this status.
 func (l *Link) Ended(messages []Message, completions []*wire.Completion, status wire.Status) {
-	GinkgoHelper()
 	l.Lab.Require("the sender's completions", Statuses(completions)).
 		To(Equal(slices.Repeat([]wire.Status{status}, len(messages))))
 	inOrder := slices.EqualFunc(messages, completions, func(m Message, c *wire.Completion) bool {
@@ -125,7 +115,6 @@ func (l *Link) Ended(messages []Message, completions []*wire.Completion, status 
 // Feeds posts receives to the receiver's own queue for messages that have been sent,
 // a few at a time, and requires that each [Link.Arrives].
 func (l *Link) Feeds(messages []Message) {
-	GinkgoHelper()
 	for chunk := range slices.Chunk(messages, QueueDepth) {
 		l.Arrives(chunk, l.Receiver.Post(uint32(len(chunk))))
 	}
@@ -134,13 +123,12 @@ func (l *Link) Feeds(messages []Message) {
 // Landed requires that successful completions, already polled, show each message
 // whole in its receive.
 func (l *Link) Landed(messages []Message, receives []*wire.RecvRequest, completions []*wire.Completion) {
-	GinkgoHelper()
 	l.queueVerification(messages, receives)(completions)
 }
 
 func (l *Link) queueVerification(messages []Message, receives []*wire.RecvRequest) func([]*wire.Completion) {
 	var offset uint32
-	if l.Transport == wire.QpType_UD {
+	if l.Path.Type == wire.QpType_UD {
 		offset = GRH
 	}
 	payloads, remainders := make([]func() uint64, len(messages)), make([]func() uint64, len(messages))
@@ -150,7 +138,6 @@ func (l *Link) queueVerification(messages []Message, receives []*wire.RecvReques
 		payloads[i], remainders[i] = l.Differences(message.Seed, payload...), l.Differences(0, remainder...)
 	}
 	return func(completions []*wire.Completion) {
-		GinkgoHelper()
 		taken, inOrder := Positions(completions, receives), make([]int, len(messages))
 		for i := range inOrder {
 			inOrder[i] = i
@@ -170,7 +157,6 @@ const receivesTaken = "the receives taken, by position"
 
 // Took requires that there is one completion, and that it is for the first of the receives.
 func (h Host) Took(completions []*wire.Completion, receives ...*wire.RecvRequest) {
-	GinkgoHelper()
 	h.Lab.Require(receivesTaken, Positions(completions, receives)).To(Equal([]int{0}))
 }
 
@@ -183,7 +169,6 @@ func Positions(completions []*wire.Completion, receives []*wire.RecvRequest) []i
 
 // Succeeded requires that there are n completions, and all of them successes.
 func (h Host) Succeeded(check string, n int, completions []*wire.Completion) {
-	GinkgoHelper()
 	h.Lab.Require(check, Statuses(completions)).To(Equal(slices.Repeat([]wire.Status{wire.Status_SUCCESS}, n)))
 }
 

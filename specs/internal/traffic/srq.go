@@ -3,8 +3,6 @@ package traffic
 import (
 	"slices"
 
-	. "github.com/onsi/ginkgo/v2"
-
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -31,20 +29,15 @@ type SRQ struct {
 func Attr(depth uint32) *wire.SrqAttr { return &wire.SrqAttr{MaxWr: depth, MaxSge: 1} }
 
 // NewSRQ makes an SRQ of the usual [Depth].
-func (h Host) NewSRQ() *SRQ {
-	GinkgoHelper()
-	return h.NewSRQOf(Depth, 1)
-}
+func (h Host) NewSRQ() *SRQ { return h.NewSRQOf(Depth, 1) }
 
 // NewSRQOf makes an SRQ for so many receives, each of so many scatter entries.
 func (h Host) NewSRQOf(depth, entries uint32) *SRQ {
-	GinkgoHelper()
 	return h.NewSRQWith(&wire.CreateSrq{Attr: &wire.SrqAttr{MaxWr: depth, MaxSge: entries}})
 }
 
 // NewSRQWith makes an SRQ in the host's PD.
 func (h Host) NewSRQWith(create *wire.CreateSrq) *SRQ {
-	GinkgoHelper()
 	create.Pd = h.PD
 	srq := h.SRQ(h.NewHandle())
 	srq.Granted = h.Must(srq.Handle, create).Result().GetSrq()
@@ -53,7 +46,6 @@ func (h Host) NewSRQWith(create *wire.CreateSrq) *SRQ {
 
 // TrySRQ asks for a plain SRQ in the host's PD, and leaves the outcome to the spec.
 func (h Host) TrySRQ(attr *wire.SrqAttr) *wire.Result {
-	GinkgoHelper()
 	return h.TryCreate(&wire.CreateSrq{Pd: h.PD, Attr: attr})
 }
 
@@ -73,7 +65,6 @@ func (h Host) Receives(n uint32) []*wire.RecvRequest {
 // Room fills the SRQ, and returns how many receives that took, up to most. It skips the spec
 // unless the profile states that a full SRQ refuses one more.
 func (s *SRQ) Room(most uint32) uint32 {
-	GinkgoHelper()
 	harness.Stated(s.Lab, s.Lab.Profile().SrqFull)
 	// One post for each, so that the count does not rest on bad_wr.
 	post := wire.On(s.Handle, &wire.PostRecv{Requests: s.Receives(1)})
@@ -82,10 +73,7 @@ func (s *SRQ) Room(most uint32) uint32 {
 }
 
 // Query returns the SRQ's attributes.
-func (s *SRQ) Query() *wire.SrqAttr {
-	GinkgoHelper()
-	return s.Must(s.Handle, &wire.QuerySrq{}).Result().GetSrq()
-}
+func (s *SRQ) Query() *wire.SrqAttr { return s.Must(s.Handle, &wire.QuerySrq{}).Result().GetSrq() }
 
 // Arm sets the limit.
 func (s *SRQ) Arm(limit uint32) { s.Must(s.Handle, &wire.ModifySrq{Limit: &limit}) }
@@ -95,13 +83,11 @@ func (s *SRQ) Resize(depth uint32) { s.Must(s.Handle, &wire.ModifySrq{MaxWr: &de
 
 // TryResize sets the depth, and leaves the outcome to the spec.
 func (s *SRQ) TryResize(depth uint32) *wire.Result {
-	GinkgoHelper()
 	return s.Try(s.Handle, &wire.ModifySrq{MaxWr: &depth})
 }
 
 // Works requires that an empty SRQ takes a receive and fills it.
 func (s *SRQ) Works() {
-	GinkgoHelper()
 	link := s.Connect(wire.QpType_RC)
 	link.DeliversN(1)
 	link.Close()

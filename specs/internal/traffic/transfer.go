@@ -3,7 +3,6 @@ package traffic
 import (
 	"time"
 
-	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -38,16 +37,10 @@ func (l *Link) Write() Message { return l.Request(wire.Opcode_RDMA_WRITE, Payloa
 func (l *Link) Writes(n int) []Message { return Times(n, l.Write) }
 
 // Works requires that the link carries a write.
-func (l *Link) Works() {
-	GinkgoHelper()
-	l.Transfers(l.Write())
-}
+func (l *Link) Works() { l.Transfers(l.Write()) }
 
 // Transfers sends the messages, and requires that they are [Link.Transferred].
-func (l *Link) Transfers(messages ...Message) {
-	GinkgoHelper()
-	l.Transferred(l.Send(messages...)...)
-}
+func (l *Link) Transfers(messages ...Message) { l.Transferred(l.Send(messages...)...) }
 
 func (m Message) kind() ops.Opcode { return ops.OpcodeOf(m.GetOpcode()) }
 
@@ -66,7 +59,6 @@ func (l *Link) ReceivesFor(messages []Message) (receives []*wire.RecvRequest) {
 // Transferred requires that requests which have been sent succeed in order, and
 // that each write and read has moved its data.
 func (l *Link) Transferred(messages ...Message) {
-	GinkgoHelper()
 	sent := l.Sender.Poll(len(messages), l.patienceFor(messages))
 	moved := l.queueComparisons(messages)
 	l.Ended(messages, sent(), wire.Status_SUCCESS)
@@ -74,10 +66,7 @@ func (l *Link) Transferred(messages ...Message) {
 }
 
 // Moved requires that writes and reads which have ended have moved their data.
-func (l *Link) Moved(messages ...Message) {
-	GinkgoHelper()
-	l.queueComparisons(messages)()
-}
+func (l *Link) Moved(messages ...Message) { l.queueComparisons(messages)() }
 
 func (l *Link) queueComparisons(messages []Message) func() {
 	var differences []func() uint64
@@ -89,7 +78,6 @@ func (l *Link) queueComparisons(messages []Message) func() {
 		}
 	}
 	return func() {
-		GinkgoHelper()
 		for _, differing := range differences {
 			l.Lab.Require("wrong bytes after a write or a read", differing()).To(BeZero())
 		}
@@ -99,7 +87,6 @@ func (l *Link) queueComparisons(messages []Message) func() {
 // Exchanged is [Link.Transferred] for requests of any opcodes, whose receives came
 // from [Link.ReceivesFor] and have been posted. Each must be filled once, in order.
 func (l *Link) Exchanged(messages []Message, receives []*wire.RecvRequest) {
-	GinkgoHelper()
 	l.Transferred(messages...)
 	completions := l.Receiver.Completions(len(receives))
 	l.Succeeded("the receiver's completions", len(receives), completions)
@@ -117,8 +104,7 @@ func (l *Link) Exchanged(messages []Message, receives []*wire.RecvRequest) {
 		}
 		receives, completions = receives[1:], completions[1:]
 	}
-	l.Lab.Require("completions beyond the messages", Statuses(append(l.Sender.Drain(), l.Receiver.Drain()...))).
-		To(BeEmpty())
+	l.CompletesNothing("completions beyond the messages")
 }
 
 // PostFor posts [Link.ReceivesFor] the messages.
@@ -127,14 +113,10 @@ func (l *Link) PostFor(messages []Message) []*wire.RecvRequest {
 }
 
 // Resumes posts receives for messages that have been sent, and requires that they are [Link.Exchanged].
-func (l *Link) Resumes(messages ...Message) {
-	GinkgoHelper()
-	l.Exchanged(messages, l.PostFor(messages))
-}
+func (l *Link) Resumes(messages ...Message) { l.Exchanged(messages, l.PostFor(messages)) }
 
 // Exchanges posts receives, sends the messages, and requires that they are [Link.Exchanged].
 func (l *Link) Exchanges(messages ...Message) {
-	GinkgoHelper()
 	receives := l.PostFor(messages)
 	l.Exchanged(l.Send(messages...), receives)
 }
