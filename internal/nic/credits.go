@@ -46,8 +46,6 @@ func codeFor(credits int) (code uint32) {
 
 // MessageCredits is the standard mode: one credit for each posted receive.
 type MessageCredits struct {
-	// Silent makes the responder advertise [wire.NoCreditLimit] always, as it does with an SRQ.
-	Silent bool
 	// Started and Limit count messages: the SSN and the LSN.
 	Started, Limit int64
 	Unlimited      bool
@@ -81,7 +79,7 @@ func (c *MessageCredits) Credit(grant Grant) {
 
 // Code counts the receives, unless other QPs may take them.
 func (c *MessageCredits) Code(receives int, shared bool) uint32 {
-	if shared || c.Silent {
+	if shared {
 		return wire.NoCreditLimit
 	}
 	return codeFor(receives)

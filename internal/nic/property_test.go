@@ -145,7 +145,10 @@ func TestEachMessageArrivesOnceWholeAndInOrder(t *testing.T) {
 			if window := rapid.SampledFrom([]int{0, 0, 1, 3, 16}).Draw(t, "window"); window > 0 {
 				return &PacketCredits{Window: window}
 			}
-			return &MessageCredits{Silent: rapid.Bool().Draw(t, "silent")}
+			if rapid.Bool().Draw(t, "silent") {
+				return &silent{}
+			}
+			return &MessageCredits{}
 		}, func(*rig) {})
 		for _, f := range flows {
 			f.verify(g, r)
@@ -215,3 +218,8 @@ func startedOpcodes(e *end, count int64) (opcodes []wire.Opcode) {
 	}
 	return opcodes
 }
+
+// A silent responder advertises no limit, as one with an SRQ does.
+type silent struct{ MessageCredits }
+
+func (*silent) Code(int, bool) uint32 { return wire.NoCreditLimit }

@@ -19,11 +19,14 @@ type alteredDriver struct {
 	modified func(*model.Call, *model.QP)
 }
 
-func alterDriver(m *model.Machine) *alteredDriver {
-	d := m.Driver.(*hip09.Driver)
-	altered := &alteredDriver{d, d.Opened, d.Closing, d.Reserve, d.ShapeQP, d.Posting, d.Posted, d.Polled, d.Modified}
-	m.Driver = altered
-	return altered
+func inDriver(alter func(*alteredDriver)) func(*model.Machine) {
+	return func(m *model.Machine) {
+		d := m.Driver.(*hip09.Driver)
+		altered := &alteredDriver{d, d.Opened, d.Closing, d.Reserve, d.ShapeQP, d.Posting, d.Posted,
+			d.Polled, d.Modified}
+		m.Driver = altered
+		alter(altered)
+	}
 }
 
 func (d *alteredDriver) Opened(x *model.Context, open *wire.Open)  { d.opened(x, open) }

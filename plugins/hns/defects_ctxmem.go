@@ -11,12 +11,12 @@ var contextDefects = []model.Defect{
 		Name: "ctx-relent-chunk-unannounced", Rule: "CTX-1",
 		Summary: "A chunk's announced flag outlives it, so when it is allocated again the device is not told, and " +
 			"its objects do not work.",
-		Plant: func(m *model.Machine) {
+		Plant: inDriver(func(d *alteredDriver) {
 			type place struct {
 				table *hip09.Table
 				chunk uint32
 			}
-			d, stale := alterDriver(m), map[place]bool{}
+			stale := map[place]bool{}
 			lend, reclaim := d.Lend, d.Reclaim
 			d.Reclaim = func(t *hip09.Table, chunk uint32) {
 				stale[place{t, chunk}] = true
@@ -28,13 +28,12 @@ var contextDefects = []model.Defect{
 				o.Lost = stale[place{t, o.Number / t.EntriesPerChunk}]
 				return errno
 			}
-		},
+		}),
 	},
 	{
 		Name: "ctx-reclaim-clears-neighbour", Rule: "CTX-2",
 		Summary: "Taking a chunk back invalidates one entry too many, which is the first object of the next chunk.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			reclaim := d.Reclaim
 			d.Reclaim = func(t *hip09.Table, chunk uint32) {
 				reclaim(t, chunk)
@@ -42,14 +41,14 @@ var contextDefects = []model.Defect{
 					neighbour.Lost = true
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "ctx-qpn-never-wraps", Rule: "CTX-3",
 		Summary: "The search for a QPN does not start again at the bottom of its bank, so a loop of create and " +
 			"destroy ends in ENOSPC.",
-		Plant: func(m *model.Machine) {
-			d, last := alterDriver(m), map[int]uint32{}
+		Plant: inDriver(func(d *alteredDriver) {
+			last := map[int]uint32{}
 			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
 				if errno := d.Driver.Reserve(c, o); errno != wire.Errno_OK || o.Kind != wire.Object_QP {
 					return errno
@@ -62,15 +61,14 @@ var contextDefects = []model.Defect{
 				last[bank] = o.Number
 				return wire.Errno_OK
 			}
-		},
+		}),
 	},
 	{
 		Name: "ctx-failed-mailbox-holds-chunk", Rule: "CTX-4",
 		Summary: "A create whose mailbox fails frees its number but keeps its reference on the chunk, which is then " +
 			"never taken back.",
-		Plant: func(m *model.Machine) {
+		Plant: inDriver(func(d *alteredDriver) {
 			var reserved *model.Object
-			d, verb := alterDriver(m), m.Verb
 			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
 				errno := d.Driver.Reserve(c, o)
 				if t := d.Tables[o.Kind]; errno == wire.Errno_OK {
@@ -80,22 +78,19 @@ var contextDefects = []model.Defect{
 				return errno
 			}
 			// Each create takes a second reference, which only one that succeeds gives back.
-			m.Verb = func(c *model.Call) *wire.Result {
-				result := verb(c)
+			d.AfterVerb(func(_ *model.Call, result *wire.Result) {
 				if reserved != nil && !result.Failed() {
 					t := d.Tables[reserved.Kind]
 					t.Users[reserved.Number/t.EntriesPerChunk]--
 				}
 				reserved = nil
-				return result
-			}
-		},
+			})
+		}),
 	},
 	{
 		Name: "ctx-full-table-keeps-pin", Rule: "CTX-5",
 		Summary: "A create that finds its table full returns without unpinning the object's memory.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
 				errno := d.Driver.Reserve(c, o)
 				if errno == wire.Errno_ENOSPC {
@@ -103,7 +98,7 @@ var contextDefects = []model.Defect{
 				}
 				return errno
 			}
-		},
+		}),
 	},
 	{
 		Name: "ctx-stale-key-stays-cached", Rule: "CTX-6",
@@ -131,15 +126,14 @@ var contextDefects = []model.Defect{
 		Name: "ctx-rq-overlaps-long-sge-region", Rule: "CTX-8",
 		Summary: "The SGE region counts for one entry of the root table whatever its size, so the RQ lies over its " +
 			"later pages.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			layOut := d.LayOut
 			d.LayOut = func(granted *wire.QpCap) hip09.Layout {
 				l := layOut(granted)
 				l.Receives = min(l.Receives, l.ExtraEntries+hip09.PageBytes)
 				return l
 			}
-		},
+		}),
 	},
 	{
 		Name: "ctx-refused-destroy-keeps-pin", Rule: "CTX-9",

@@ -14,21 +14,20 @@ var dcaDefects = []model.Defect{
 	{
 		Name: "dca-opt-in-sticks", Rule: "DCA-1",
 		Summary: "A QP's request for DCA is kept in its context, so every later QP there uses the pool too.",
-		Plant: func(m *model.Machine) {
-			d, asked := alterDriver(m), map[*model.Context]bool{}
+		Plant: inDriver(func(d *alteredDriver) {
+			asked := map[*model.Context]bool{}
 			d.shapeQP = func(qp *model.QP, create *wire.CreateQp) wire.Errno {
 				asked[qp.Context] = asked[qp.Context] || create.GetDca()
 				create = proto.CloneOf(create)
 				create.Dca = asked[qp.Context]
 				return d.Driver.ShapeQP(qp, create)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-datagram-qp-borrows", Rule: "DCA-2",
 		Summary: "The check of the QP's type lets UD through.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.shapeQP = func(qp *model.QP, create *wire.CreateQp) wire.Errno {
 				if qp.Type == wire.QpType_UD {
 					qp.Type = wire.QpType_RC
@@ -36,7 +35,7 @@ var dcaDefects = []model.Defect{
 				}
 				return d.Driver.ShapeQP(qp, create)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-zero-unit-means-default", Rule: "DCA-3",
@@ -59,41 +58,38 @@ var dcaDefects = []model.Defect{
 	{
 		Name: "dca-max-rounds-down", Rule: "DCA-5",
 		Summary: "The pool's max is rounded down to a multiple of the unit, and not up.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.opened = func(x *model.Context, open *wire.Open) {
 				d.Driver.Opened(x, open)
 				if p := d.Contexts[x].Pool; p != nil && open.GetDca().MaxBytes != nil {
 					p.Max = open.GetDca().GetMaxBytes() / p.Unit * p.Unit
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-reset-leaks-prime-slot", Rule: "DCA-6",
 		Summary: "A QP that is reset forgets its prime slot without freeing it, so in time all QPs take the slow path.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.modified = func(c *model.Call, qp *model.QP) {
 				if qp.OnNIC.State() == wire.QpState_RESET {
 					hip09.BufferOf(qp).Prime = false
 				}
 				d.Driver.Modified(c, qp)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-attaches-at-rts", Rule: "DCA-7",
 		Summary: "A QP is given its buffer on the way to RTS, so idle connections save nothing.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.modified = func(c *model.Call, qp *model.QP) {
 				d.Driver.Modified(c, qp)
 				if qp.OnNIC.State() == wire.QpState_RTS {
 					d.Driver.Posting(c, qp, true)
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-attaches-before-state-check", Rule: "DCA-8",
@@ -108,8 +104,7 @@ var dcaDefects = []model.Defect{
 		Name: "dca-span-marks-one-chunk", Rule: "DCA-9",
 		Summary: "A buffer that spans chunks is marked as owner in the first of them only, so its other pages are " +
 			"given out again.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			take := d.Take
 			d.Take = func(p *hip09.Pool, b *hip09.Buffer) []*hip09.Page {
 				pages := take(p, b)
@@ -125,14 +120,14 @@ var dcaDefects = []model.Defect{
 				}
 				return pages
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-shrunk-bytes-still-count", Rule: "DCA-10",
 		Summary: "Shrinking does not lower the size that growth is checked against, so a pool that grows and shrinks " +
 			"stops growing below max.",
-		Plant: func(m *model.Machine) {
-			d, added := alterDriver(m), map[*hip09.Pool]uint64{}
+		Plant: inDriver(func(d *alteredDriver) {
+			added := map[*hip09.Pool]uint64{}
 			grow := d.Grow
 			d.Grow = func(c *model.Call, p *hip09.Pool, bytes uint64) bool {
 				before := p.Bytes
@@ -140,25 +135,22 @@ var dcaDefects = []model.Defect{
 				added[p] += p.Bytes - before
 				return grown
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-receive-failure-no-bad-wr", Rule: "DCA-11",
 		Summary: "A receive post whose attach fails returns without setting bad_wr.",
-		Plant: func(m *model.Machine) {
-			m.AfterVerb(func(c *model.Call, result *wire.Result) {
-				if c.Op.GetPostRecv() != nil && result.GetReturned() == -int32(wire.Errno_ENOMEM) {
-					result.BadWr = nil
-				}
-			})
-		},
+		Plant: model.After(func(_ *model.Call, _ *model.QP, _ *wire.PostRecv, result *wire.Result) {
+			if result.GetReturned() == -int32(wire.Errno_ENOMEM) {
+				result.BadWr = nil
+			}
+		}),
 	},
 	{
 		Name: "dca-failed-attach-looks-attached", Rule: "DCA-12",
 		Summary: "A failed attach leaves a prime QP's shared state saying attached, so the repeated post goes ahead " +
 			"with no buffer.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.posting = func(c *model.Call, qp *model.QP, sends bool) int32 {
 				returned := d.Driver.Posting(c, qp, sends)
 				if b := hip09.BufferOf(qp); returned == -int32(wire.Errno_ENOMEM) {
@@ -166,23 +158,21 @@ var dcaDefects = []model.Defect{
 				}
 				return returned
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-wrapped-index-never-drains", Rule: "DCA-13",
 		Summary: "The worker compares the device's whole count with an index into the ring, so a QP that has wrapped " +
 			"keeps its buffer for good.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
 			d.Finished = func(b *hip09.Buffer) bool { return finished(b) && b.Drained < b.QP.Cap.GetMaxSendWr() }
-		},
+		}),
 	},
 	{
 		Name: "dca-detaches-with-receives", Rule: "DCA-14",
 		Summary: "A QP with an RQ detaches when its SQ is empty, and its posted receives go with the pages.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				d.Driver.Polled(c, x, qps)
 				for _, qp := range qps {
@@ -191,14 +181,13 @@ var dcaDefects = []model.Defect{
 					}
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-detach-by-device-index", Rule: "DCA-15",
 		Summary: "Poll judges the SQ empty by the device's index, so it asks for a detach despite unpolled " +
 			"completions or trailing unsignalled requests.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				for _, qp := range qps {
 					if b := hip09.BufferOf(qp); b.Pool != nil && qp.Cap.GetMaxRecvWr() == 0 &&
@@ -208,43 +197,40 @@ var dcaDefects = []model.Defect{
 				}
 				d.Driver.Polled(c, x, qps)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-worker-never-retries", Rule: "DCA-16",
 		Summary: "The worker does not queue itself again for a buffer that it could not free, which then stays " +
 			"attached.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
 			d.Finished = func(b *hip09.Buffer) bool {
 				done := finished(b)
 				if !done {
 					// Later, because the worker sets its timer as it ends.
-					m.World.After(0, b.Pool.Timer.Stop)
+					d.World.After(0, b.Pool.Timer.Stop)
 				}
 				return done
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-release-ignores-new-post", Rule: "DCA-16",
 		Summary: "The worker looks only at what the device has completed, so a prime QP whose next send is stalled " +
 			"loses its buffer.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
 			d.Finished = func(b *hip09.Buffer) bool {
 				return finished(b) || b.QP.OnNIC.Retired() == b.Drained && b.QP.SQ.Posted != b.Drained
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-one-timer-for-the-device", Rule: "DCA-17",
 		Summary: "All contexts share one timer, so a busy process keeps every other from releasing its buffers.",
-		Plant: func(m *model.Machine) {
+		Plant: inDriver(func(d *alteredDriver) {
 			var pools []*hip09.Pool
-			d := alterDriver(m)
 			d.opened = func(x *model.Context, open *wire.Open) {
 				d.Driver.Opened(x, open)
 				if d.Contexts[x].Pool != nil {
@@ -259,14 +245,14 @@ var dcaDefects = []model.Defect{
 					}
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-err-to-err-keeps-pages", Rule: "DCA-18",
 		Summary: "A modify from ERR to ERR counts as no change, so the buffer that a post in ERR attached is not " +
 			"freed.",
-		Plant: func(m *model.Machine) {
-			d, wasInError := alterDriver(m), map[*model.QP]bool{}
+		Plant: inDriver(func(d *alteredDriver) {
+			wasInError := map[*model.QP]bool{}
 			d.modified = func(c *model.Call, qp *model.QP) {
 				inError := qp.OnNIC.State() == wire.QpState_ERR
 				if !inError || !wasInError[qp] {
@@ -274,14 +260,14 @@ var dcaDefects = []model.Defect{
 				}
 				wasInError[qp] = inError
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-sge-address-stale", Rule: "DCA-19",
 		Summary: "A later attach tells the device of the new SQ pages but not of the new extended SGE pages, so it " +
 			"gathers by what the first ones hold.",
-		Plant: func(m *model.Machine) {
-			d, first := alterDriver(m), map[*hip09.Buffer][]*hip09.Page{}
+		Plant: inDriver(func(d *alteredDriver) {
+			first := map[*hip09.Buffer][]*hip09.Page{}
 			d.posted = func(c *model.Call, qp *model.QP, requests int) {
 				if b := hip09.BufferOf(qp); b.Pool != nil && b.Pages != nil {
 					if first[b] == nil {
@@ -297,43 +283,41 @@ var dcaDefects = []model.Defect{
 				}
 				d.Driver.Posted(c, qp, requests)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-shrink-checks-first-page", Rule: "DCA-20",
 		Summary: "Shrinking takes a chunk for wholly free if its first page is, and unpins pages that a QP still has.",
-		Plant: func(m *model.Machine) {
-			alterDriver(m).Surplus = func(p *hip09.Pool) *hip09.Chunk {
+		Plant: inDriver(func(d *alteredDriver) {
+			d.Surplus = func(p *hip09.Pool) *hip09.Chunk {
 				i := slices.IndexFunc(p.Chunks, func(chunk *hip09.Chunk) bool { return chunk.Pages[0].Owner == nil })
 				if p.Free <= p.Min || i < 0 {
 					return nil
 				}
 				return p.Chunks[i]
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-empty-poll-returns-early", Rule: "DCA-21",
 		Summary: "A poll that finds nothing returns before it shrinks the pool.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				if len(qps) > 0 {
 					d.Driver.Polled(c, x, qps)
 				}
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-srq-qp-attaches-to-refuse", Rule: "DCA-22",
 		Summary: "ibv_post_recv attaches a buffer before it finds that the QP has an SRQ.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.posting = func(c *model.Call, qp *model.QP, sends bool) int32 {
 				d.Driver.Posting(c, qp, true)
 				return d.Driver.Posting(c, qp, sends)
 			}
-		},
+		}),
 	},
 	{
 		Name: "dca-keeps-direct-wqe", Rule: "DCA-23",
@@ -347,14 +331,13 @@ var dcaDefects = []model.Defect{
 	{
 		Name: "dca-close-unpins-by-unit", Rule: "DCA-24",
 		Summary: "Closing unpins one unit for each chunk, so the rest of a larger chunk stays pinned.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
+		Plant: inDriver(func(d *alteredDriver) {
 			d.closing = func(x *model.Context) {
 				if p := d.Contexts[x].Pool; p != nil {
 					p.Bytes = uint64(len(p.Chunks)) * p.Unit
 				}
 				d.Driver.Closing(x)
 			}
-		},
+		}),
 	},
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
@@ -31,23 +30,4 @@ func inEachAccount[T nic.Credits](alter func(qp *model.QP, correct T, altered *a
 			return altered
 		}
 	}
-}
-
-// alteredDriver is the same for the driver.
-type alteredDriver struct {
-	model.Driver
-	features func() []string
-	shapeQP  func(*model.QP, *wire.CreateQp) wire.Errno
-}
-
-func (d *alteredDriver) Features() []string { return d.features() }
-
-func (d *alteredDriver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
-	return d.shapeQP(qp, create)
-}
-
-func alterDriver(m *model.Machine) *alteredDriver {
-	altered := &alteredDriver{m.Driver, m.Driver.Features, m.Driver.ShapeQP}
-	m.Driver = altered
-	return altered
 }

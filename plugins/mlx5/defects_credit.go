@@ -2,9 +2,9 @@ package main
 
 import (
 	"math"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
@@ -13,14 +13,10 @@ var creditDefects = []model.Defect{
 	{
 		Name: "credit-capability-not-reported", Rule: "CREDIT-1",
 		Summary: "The library does not copy the capability into the context's flags.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
-			d.features = func() []string {
-				return slices.DeleteFunc(slices.Clone(d.Driver.Features()), func(f string) bool {
-					return f == wire.FeaturePacketCredits
-				})
-			}
-		},
+		Plant: model.After(func(_ *model.Call, _ *model.Context, _ *wire.Open, result *wire.Result) {
+			device := result.GetDevice()
+			device.Features = lists.Keep(device.Features, func(f string) bool { return f != wire.FeaturePacketCredits })
+		}),
 	},
 	{
 		Name: "credit-mode-set-with-the-rq", Rule: "CREDIT-2",
@@ -46,28 +42,22 @@ var creditDefects = []model.Defect{
 		Name: "credit-refusal-holds-cq", Rule: "CREDIT-4",
 		Summary: "A create that is refused for want of the capability keeps its reference on the send CQ.",
 		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
-			d.shapeQP = func(qp *model.QP, create *wire.CreateQp) wire.Errno {
-				errno := d.Driver.ShapeQP(qp, create)
-				if errno != wire.Errno_OK && qp.SendCQ != nil && !m.Device.Can(wire.FeaturePacketCredits) {
-					qp.SendCQ.Users++
+			m.AfterVerb(func(c *model.Call, _ *wire.Result) {
+				create := c.Op.GetCreateQp()
+				if create.GetPacketCredits() && create.GetSendCq() != 0 && !m.Device.Can(wire.FeaturePacketCredits) {
+					model.Lookup[*model.CQ](c, create.GetSendCq()).Users++
 				}
-				return errno
-			}
+			})
 		},
 	},
 	{
 		Name: "credit-xrc-target-drops-flag", Rule: "CREDIT-5",
 		Summary: "An XRC_RECV QP is created without the driver's data, so the flag is neither refused nor honoured.",
-		Plant: func(m *model.Machine) {
-			d := alterDriver(m)
-			d.shapeQP = func(qp *model.QP, create *wire.CreateQp) wire.Errno {
-				if qp.Type == wire.QpType_XRC_RECV {
-					return wire.Errno_OK
-				}
-				return d.Driver.ShapeQP(qp, create)
+		Plant: model.Rewriting(func(create *wire.CreateQp) {
+			if create.GetType() == wire.QpType_XRC_RECV {
+				create.PacketCredits, create.OtherFlag = false, wire.CreateQp_NONE
 			}
-		},
+		}),
 	},
 	{
 		Name: "credit-flag-overwritten", Rule: "CREDIT-6",

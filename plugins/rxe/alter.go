@@ -21,21 +21,19 @@ func (p *alteredPool) Get() (wire.Handle, bool)                            { ret
 func (p *alteredPool) Put(srq wire.Handle) wire.Errno                      { return p.put(srq) }
 func (p *alteredPool) Destroy() wire.Errno                                 { return p.destroy() }
 
-// alteredSRQs does the same for the calls that a pool makes.
+// alteredSRQs does the same for the destroys that a pool makes.
 type alteredSRQs struct {
 	pool.SRQs
-	create  func(wire.Handle, *wire.SrqAttr) wire.Errno
 	destroy func(wire.Handle) wire.Errno
 }
 
-func (s *alteredSRQs) Create(srq wire.Handle, a *wire.SrqAttr) wire.Errno { return s.create(srq, a) }
-func (s *alteredSRQs) Destroy(srq wire.Handle) wire.Errno                 { return s.destroy(srq) }
+func (s *alteredSRQs) Destroy(srq wire.Handle) wire.Errno { return s.destroy(srq) }
 
 func inEachPool(alter func(*alteredPool)) func(*model.Machine) {
 	return func(m *model.Machine) {
 		newPool := m.NewPool
 		m.NewPool = func(srqs pool.SRQs) pool.Pool {
-			driver := &alteredSRQs{srqs, srqs.Create, srqs.Destroy}
+			driver := &alteredSRQs{srqs, srqs.Destroy}
 			correct := newPool(driver)
 			p := &alteredPool{correct, driver, correct.Init, correct.Get, correct.Put, correct.Destroy}
 			alter(p)

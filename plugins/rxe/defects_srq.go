@@ -73,12 +73,7 @@ var srqDefects = []model.Defect{
 		Name: "srq-limit-event-lost", Rule: "SRQ-7",
 		Summary: "The limit is cleared when it is crossed, but its event never reaches the application.",
 		Plant: func(m *model.Machine) {
-			raise := m.Raise
-			m.Raise = func(o *model.Object, event wire.EventType) {
-				if event != wire.EventType_SRQ_LIMIT_REACHED {
-					raise(o, event)
-				}
-			}
+			filterEvents(m, wire.EventType_SRQ_LIMIT_REACHED, func(*model.Object) bool { return false })
 		},
 	},
 	{
@@ -166,41 +161,32 @@ var srqDefects = []model.Defect{
 		Summary: "The flag that keeps QP_LAST_WQE_REACHED from repeating survives RESET, so a reused QP never raises " +
 			"it again.",
 		Plant: func(m *model.Machine) {
-			raised, raise := map[*model.Object]bool{}, m.Raise
-			m.Raise = func(o *model.Object, event wire.EventType) {
-				if event == wire.EventType_QP_LAST_WQE_REACHED {
-					if raised[o] {
-						return
-					}
-					raised[o] = true
-				}
-				raise(o, event)
-			}
+			times := map[*model.Object]int{}
+			filterEvents(m, wire.EventType_QP_LAST_WQE_REACHED, func(o *model.Object) bool {
+				times[o]++
+				return times[o] == 1
+			})
 		},
 	},
 	{
 		Name: "srq-error-drops-prefetched", Rule: "SRQ-15",
 		Summary: "A QP that enters ERR has fetched a receive ahead, and neither completes it nor gives it back.",
-		Plant: func(m *model.Machine) {
-			onLastWQE(m, func(qp *model.QP) {
-				if len(qp.SRQ.Receives) > 0 {
-					m.TakeReceive(qp.SRQ)
-				}
-			})
-		},
+		Plant: onLastWQE(func(m *model.Machine, qp *model.QP) {
+			if len(qp.SRQ.Receives) > 0 {
+				m.TakeReceive(qp.SRQ)
+			}
+		}),
 	},
 	{
 		Name: "srq-error-flushes-all", Rule: "SRQ-16",
 		Summary: "A QP that enters ERR flushes its SRQ as if that were its own receive queue.",
-		Plant: func(m *model.Machine) {
-			onLastWQE(m, func(qp *model.QP) {
-				for len(qp.SRQ.Receives) > 0 {
-					flushed := &wire.Completion{Id: m.TakeReceive(qp.SRQ).ID, Status: wire.Status_WR_FLUSH_ERR,
-						QpNumber: qp.Number}
-					m.Complete(qp.RecvCQ, nic.Completion{Completion: flushed})
-				}
-			})
-		},
+		Plant: onLastWQE(func(m *model.Machine, qp *model.QP) {
+			for len(qp.SRQ.Receives) > 0 {
+				id := m.TakeReceive(qp.SRQ).ID
+				flushed := &wire.Completion{Id: id, Status: wire.Status_WR_FLUSH_ERR, QpNumber: qp.Number}
+				m.Complete(qp.RecvCQ, nic.Completion{Completion: flushed})
+			}
+		}),
 	},
 	{
 		Name: "srq-rnr-forever-counts-down", Rule: "SRQ-17",
@@ -301,12 +287,21 @@ var srqDefects = []model.Defect{
 	},
 }
 
-func onLastWQE(m *model.Machine, first func(*model.QP)) {
+// filterEvents drops those events of a type that do not pass.
+func filterEvents(m *model.Machine, filtered wire.EventType, passes func(*model.Object) bool) {
 	raise := m.Raise
 	m.Raise = func(o *model.Object, event wire.EventType) {
-		if event == wire.EventType_QP_LAST_WQE_REACHED {
-			first(m.QPs[o.Number])
+		if event != filtered || passes(o) {
+			raise(o, event)
 		}
-		raise(o, event)
+	}
+}
+
+func onLastWQE(first func(*model.Machine, *model.QP)) func(*model.Machine) {
+	return func(m *model.Machine) {
+		filterEvents(m, wire.EventType_QP_LAST_WQE_REACHED, func(o *model.Object) bool {
+			first(m, m.QPs[o.Number])
+			return true
+		})
 	}
 }

@@ -68,14 +68,8 @@ var poolDefects = []model.Defect{
 		Name: "pool-put-disarms", Rule: "POOL-4",
 		Summary: "Put clears the SRQ's limit, so the next holder gets no event.",
 		Plant: func(m *model.Machine) {
-			var newest *model.SRQ
-			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { newest = srq })
+			members := srqsByHandle(m)
 			inEachPool(func(p *alteredPool) {
-				members := map[wire.Handle]*model.SRQ{}
-				p.driver.create = func(srq wire.Handle, attr *wire.SrqAttr) wire.Errno {
-					defer func() { members[srq] = newest }()
-					return p.driver.SRQs.Create(srq, attr)
-				}
 				p.put = func(srq wire.Handle) wire.Errno {
 					errno := p.Pool.Put(srq)
 					if errno == wire.Errno_OK {
@@ -139,8 +133,7 @@ var poolDefects = []model.Defect{
 		Summary: "The pool holds one reference on the PD for all its SRQs, and drops that at destroy though some are " +
 			"borrowed.",
 		Plant: func(m *model.Machine) {
-			members := map[wire.Handle]*model.SRQ{}
-			model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { members[srq.Handle] = srq })
+			members := srqsByHandle(m)
 			inEachPool(func(p *alteredPool) {
 				p.destroy = func() wire.Errno {
 					for _, borrowed := range p.State().GetBorrowed() {
@@ -168,4 +161,10 @@ var poolDefects = []model.Defect{
 			}
 		},
 	},
+}
+
+func srqsByHandle(m *model.Machine) map[wire.Handle]*model.SRQ {
+	srqs := map[wire.Handle]*model.SRQ{}
+	model.AfterVerbOn(m, func(_ *model.Call, srq *model.SRQ, _ *wire.Result) { srqs[srq.Handle] = srq })
+	return srqs
 }

@@ -44,25 +44,16 @@ func (q receiveQueue) Pop() nic.Recv {
 
 // A plainBuffer has no layout that could go wrong.
 type plainBuffer struct {
-	sends    slots[nic.Send]
-	receives slots[nic.Recv]
+	sends    map[uint32]nic.Send
+	receives map[uint32]nic.Recv
 }
 
-func (b *plainBuffer) PutSend(index uint32, send nic.Send)       { b.sends.put(index, send) }
-func (b *plainBuffer) Send(index uint32) nic.Send                { return b.sends.take(index) }
-func (b *plainBuffer) PutReceive(index uint32, receive nic.Recv) { b.receives.put(index, receive) }
-func (b *plainBuffer) Receive(index uint32) nic.Recv             { return b.receives.take(index) }
+func (b plainBuffer) PutSend(index uint32, send nic.Send)       { b.sends[index] = send }
+func (b plainBuffer) Send(index uint32) nic.Send                { return take(b.sends, index) }
+func (b plainBuffer) PutReceive(index uint32, receive nic.Recv) { b.receives[index] = receive }
+func (b plainBuffer) Receive(index uint32) nic.Recv             { return take(b.receives, index) }
 
-type slots[T any] map[uint32]T
-
-func (s *slots[T]) put(index uint32, request T) {
-	if *s == nil {
-		*s = slots[T]{}
-	}
-	(*s)[index] = request
-}
-
-func (s *slots[T]) take(index uint32) T {
-	defer delete(*s, index)
-	return (*s)[index]
+func take[T any](requests map[uint32]T, index uint32) T {
+	defer delete(requests, index)
+	return requests[index]
 }

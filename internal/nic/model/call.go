@@ -64,6 +64,9 @@ func find[T object](c *Call, handle wire.Handle) T {
 	return found
 }
 
+// subject is the object that the op acts on.
+func subject[T object](c *Call) T { return find[T](c, c.Op.GetHandle()) }
+
 // findOptional takes handle 0 for no object.
 func findOptional[T object](c *Call, handle wire.Handle) (found T) {
 	if handle == 0 {

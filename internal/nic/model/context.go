@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
@@ -108,7 +109,7 @@ type heldEvent struct {
 }
 
 func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
-	x := find[*Context](c, c.Op.GetHandle())
+	x := subject[*Context](c)
 	if !c.World.Await(&x.changed, time.Duration(get.GetTimeoutNs()), func() bool { return len(x.Events) > 0 }) {
 		return &wire.Result{}
 	}
@@ -122,7 +123,7 @@ func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
 }
 
 func (c *Call) ackEvent(*wire.AckEvent) *wire.Result {
-	event := find[*heldEvent](c, c.Op.GetHandle())
+	event := subject[*heldEvent](c)
 	delete(c.objects, c.Op.GetHandle())
 	event.about.Unacknowledged--
 	event.about.Context.changed.Broadcast()
@@ -130,10 +131,8 @@ func (c *Call) ackEvent(*wire.AckEvent) *wire.Result {
 }
 
 func (c *Call) queryDCA(query *wire.QueryDca) *wire.Result {
-	x, qps := find[*Context](c, c.Op.GetHandle()), make([]*QP, len(query.GetQps()))
-	for i, handle := range query.GetQps() {
-		qps[i] = find[*QP](c, handle)
-	}
+	x := subject[*Context](c)
+	qps := lists.Map(query.GetQps(), func(handle wire.Handle) *QP { return find[*QP](c, handle) })
 	state, err := c.Driver.QueryDCA(x, qps)
 	executor.Refuse(err)
 	return &wire.Result{Value: &wire.Result_Dca{Dca: state}}

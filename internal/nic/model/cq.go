@@ -39,7 +39,7 @@ func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
 
 // resizeCQ keeps the CQ's memory as it is.
 func (c *Call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
-	cq := find[*CQ](c, c.Op.GetHandle())
+	cq := subject[*CQ](c)
 	switch entries := resize.GetEntries(); {
 	case entries == 0, entries > maxCQE, int(entries) < len(cq.Completions):
 		return Status(wire.Errno_EINVAL)
@@ -68,7 +68,7 @@ func (q *CQ) Notify() { q.filled.Broadcast() }
 
 // poll sleeps between notifications, where a real one would spin.
 func (c *Call) poll(poll *wire.Poll) *wire.Result {
-	cq := find[*CQ](c, c.Op.GetHandle())
+	cq := subject[*CQ](c)
 	polled := &wire.Completions{}
 	c.World.Await(&cq.filled, time.Duration(poll.GetTimeoutNs()), func() bool {
 		if cq.removed {

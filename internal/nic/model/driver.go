@@ -34,6 +34,7 @@ type Driver interface {
 // PlainDriver adds nothing to the core verbs. A vendor's driver embeds it.
 type PlainDriver struct {
 	*Machine
+	noHooks
 	numbers    map[wire.Object_Kind]*Numbers
 	keyVariant uint8
 }
@@ -75,26 +76,14 @@ func (*PlainDriver) QueryDCA(*Context, []*QP) (*wire.DcaState, error) {
 	return nil, executor.ErrUnsupported
 }
 
-// Opened does nothing.
-func (*PlainDriver) Opened(*Context, *wire.Open) {}
+// noHooks changes nothing, and lets each verb go on.
+type noHooks struct{}
 
-// Closing does nothing.
-func (*PlainDriver) Closing(*Context) {}
-
-// ShapeQP changes nothing.
-func (*PlainDriver) ShapeQP(*QP, *wire.CreateQp) wire.Errno { return wire.Errno_OK }
-
-// Posting lets the post go on.
-func (*PlainDriver) Posting(*Call, *QP, bool) int32 { return 0 }
-
-// Posted does nothing.
-func (*PlainDriver) Posted(*Call, *QP, int) {}
-
-// Polled does nothing.
-func (*PlainDriver) Polled(*Call, *Context, []*QP) {}
-
-// Modified does nothing.
-func (*PlainDriver) Modified(*Call, *QP) {}
-
-// Destroyed does nothing.
-func (*PlainDriver) Destroyed(*Call, *QP) {}
+func (noHooks) Opened(*Context, *wire.Open)            {}
+func (noHooks) Closing(*Context)                       {}
+func (noHooks) ShapeQP(*QP, *wire.CreateQp) wire.Errno { return wire.Errno_OK }
+func (noHooks) Posting(*Call, *QP, bool) int32         { return 0 }
+func (noHooks) Posted(*Call, *QP, int)                 {}
+func (noHooks) Polled(*Call, *Context, []*QP)          {}
+func (noHooks) Modified(*Call, *QP)                    {}
+func (noHooks) Destroyed(*Call, *QP)                   {}

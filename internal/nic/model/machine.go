@@ -60,9 +60,8 @@ type Seams struct {
 	Complete func(*CQ, nic.Completion) bool
 	// TakeReceive is the device taking the oldest receive of an SRQ.
 	TakeReceive func(*SRQ) nic.Recv
-	// Transmit puts a packet on the link, and Deliver hands one to the NIC. A packet
-	// is in the log once it is on the link, so Deliver must copy one to change it.
-	Transmit, Deliver func(*wire.Packet)
+	// Deliver hands a packet to the NIC. It is in the log already, so a defect must copy one to change it.
+	Deliver func(*wire.Packet)
 	// NewCredits starts the credit account of a connection.
 	NewCredits func(*QP) nic.Credits
 	NewPool    func(pool.SRQs) pool.Pool
@@ -86,16 +85,14 @@ func NewMachine(config Config) *Machine {
 		random: rand.New(rand.NewPCG(config.Seed, 0)), processes: map[string]*Process{}, nextAddress: 1 << 32,
 	}
 	link := &nic.Link{Clock: m.World, Deliver: func(packet *wire.Packet) { m.Deliver(packet) }}
-	m.NIC = nic.New(nic.Config{
-		Clock: m.World, Transmit: func(packet *wire.Packet) { m.Transmit(packet) }, MTU: mtu,
-		ReceiveFailure: personality.ReceiveFailure,
-	})
+	port := nic.Config{Clock: m.World, Transmit: link.Send, MTU: mtu, ReceiveFailure: personality.ReceiveFailure}
+	m.NIC = nic.New(port)
 	m.Device = softdevice.New(link, slices.DeleteFunc(slices.Clone(personality.Features), func(feature string) bool {
 		return slices.Contains(config.Settings.GetWithout(), feature)
 	}))
 	m.Seams = Seams{
 		Verb: (*Call).dispatch, Raise: (*Object).queueEvent, Complete: (*CQ).store, TakeReceive: (*SRQ).takeOldest,
-		Transmit: link.Send, Deliver: m.NIC.Deliver, NewCredits: (*QP).newCredits, NewPool: config.NewPool,
+		Deliver: m.NIC.Deliver, NewCredits: (*QP).newCredits, NewPool: config.NewPool,
 	}
 	if personality.NewDriver != nil {
 		m.Driver = personality.NewDriver(m)

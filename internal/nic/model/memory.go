@@ -81,7 +81,7 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 
 // reregMR keeps the key, and pins new memory before it lets go of the old.
 func (c *Call) reregMR(rereg *wire.ReregMr) *wire.Result {
-	mr := find[*MR](c, c.Op.GetHandle())
+	mr := subject[*MR](c)
 	if mr.removed {
 		executor.Refuse(errors.New("the region has been deregistered"))
 	}
@@ -123,7 +123,7 @@ func (m *MR) unplug(c *Call) { c.NIC.Deregister(m.Key) }
 
 func (c *Call) deregMR(*wire.DeregMr) *wire.Result {
 	c.Ioctls++
-	c.remove(find[*MR](c, c.Op.GetHandle()))
+	c.remove(subject[*MR](c))
 	return &wire.Result{}
 }
 
@@ -157,14 +157,6 @@ func (c *Call) entry(span *wire.Span) nic.Entry {
 	mr := find[*MR](c, span.GetMr())
 	return nic.Entry{Address: mr.Region.Address + span.GetOffset(), Length: span.GetLength(),
 		Key: mr.Key ^ span.GetKeyFlip()}
-}
-
-func (c *Call) entries(spans []*wire.Span) []nic.Entry {
-	entries := make([]nic.Entry, len(spans))
-	for i, span := range spans {
-		entries[i] = c.entry(span)
-	}
-	return entries
 }
 
 func (c *Call) queryPinned(*wire.QueryPinned) *wire.Result {

@@ -105,10 +105,11 @@ func (c *Call) tellDevice(o *Object) wire.Errno {
 		return errno
 	}
 	o.View.Number = o.Number
-	if !c.Device.Create(o.View) {
+	if !c.Device.Command(wire.Command_CREATE, o.View.GetKind(), o.Number) {
 		c.Driver.Release(o)
 		return wire.Errno_EIO
 	}
+	c.Device.Enter(o.View)
 	return wire.Errno_OK
 }
 
@@ -157,7 +158,8 @@ func (c *Call) remove(gone object) {
 	o.removed = true
 	gone.unplug(c)
 	if o.View != nil {
-		c.Device.Destroy(o.View.GetKind(), o.Number)
+		c.Device.Remove(o.View.GetKind(), o.Number)
+		c.Device.Command(wire.Command_DESTROY, o.View.GetKind(), o.Number)
 		c.Driver.Release(o)
 	}
 	c.Unpin(o.Bytes)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
@@ -11,7 +12,12 @@ import (
 
 var postVerbs = cases{ops.On((*Call).postRecv), ops.On((*Call).postSend)}
 
-var errEmptyChain = errors.New("the chain has no request")
+func chainOf[R, T any](requests []R, build func(R) T) []T {
+	if len(requests) == 0 {
+		executor.Refuse(errors.New("the chain has no request"))
+	}
+	return lists.Map(requests, build)
+}
 
 // badRequest is the result of a post that stopped at a request.
 func badRequest(index int, returned int32) *wire.Result {
@@ -29,13 +35,9 @@ func postChain[T any](chain []T, post func(T) wire.Errno) (*wire.Result, int) {
 }
 
 func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
-	chain := make([]nic.Recv, len(post.GetRequests()))
-	for i, request := range post.GetRequests() {
-		chain[i] = nic.Recv{ID: request.GetId(), Local: c.entries(request.GetScatter())}
-	}
-	if len(chain) == 0 {
-		executor.Refuse(errEmptyChain)
-	}
+	chain := chainOf(post.GetRequests(), func(request *wire.RecvRequest) nic.Recv {
+		return nic.Recv{ID: request.GetId(), Local: lists.Map(request.GetScatter(), c.entry)}
+	})
 	if srq := Lookup[*SRQ](c, c.Op.GetHandle()); srq != nil && !srq.removed {
 		result, _ := postChain(chain, func(receive nic.Recv) wire.Errno { return c.postToSRQ(srq, receive) })
 		return result
@@ -60,13 +62,7 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 }
 
 func (c *Call) postSend(post *wire.PostSend) *wire.Result {
-	chain := make([]nic.Send, len(post.GetRequests()))
-	for i, request := range post.GetRequests() {
-		chain[i] = c.buildSend(request)
-	}
-	if len(chain) == 0 {
-		executor.Refuse(errEmptyChain)
-	}
+	chain := chainOf(post.GetRequests(), c.buildSend)
 	qp := c.findPostable()
 	if qp.OnNIC.State() < wire.QpState_RTS {
 		return badRequest(0, int32(wire.Errno_EINVAL))
@@ -85,7 +81,7 @@ func (c *Call) postSend(post *wire.PostSend) *wire.Result {
 }
 
 func (c *Call) findPostable() *QP {
-	qp := find[*QP](c, c.Op.GetHandle())
+	qp := subject[*QP](c)
 	if !qp.carriesTraffic() {
 		executor.Lacks("on the model, traffic over " + qp.Type.String())
 	}
@@ -104,9 +100,9 @@ func postToQP[T any](c *Call, qp *QP, sends bool, chain []T, post func(T) wire.E
 
 func (c *Call) buildSend(request *wire.SendRequest) nic.Send {
 	send := nic.Send{
-		ID: request.GetId(), Opcode: request.GetOpcode(), Local: c.entries(request.GetGather()),
-		Signaled:  request.GetSignaled(),
-		Immediate: request.GetImmediate(), CompareOrAdd: request.GetCompareOrAdd(), Swap: request.GetSwap(),
+		ID: request.GetId(), Opcode: request.GetOpcode(), Local: lists.Map(request.GetGather(), c.entry),
+		Signaled: request.GetSignaled(), Immediate: request.GetImmediate(),
+		CompareOrAdd: request.GetCompareOrAdd(), Swap: request.GetSwap(),
 	}
 	if remote := request.GetRemote(); remote != nil {
 		send.Remote = c.entry(remote)

@@ -34,7 +34,7 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	c.needs(wire.FeatureDCA, create.GetDca())
 	c.needs(wire.FeaturePacketCredits, create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE)
 	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()),
-		Buffer: &plainBuffer{}}
+		Buffer: plainBuffer{map[uint32]nic.Send{}, map[uint32]nic.Recv{}}}
 	var domain *Domain
 	if qp.Type == wire.QpType_XRC_RECV {
 		domain = c.findDomain(wire.Object_XRCD, create.GetXrcd())
@@ -95,7 +95,7 @@ func (q *QP) describe() *wire.Result {
 }
 
 func (c *Call) queryQP(*wire.QueryQp) *wire.Result {
-	qp := find[*QP](c, c.Op.GetHandle())
+	qp := subject[*QP](c)
 	if !c.command(wire.Command_QUERY, &qp.Object) {
 		return Status(wire.Errno_EIO)
 	}
@@ -103,7 +103,7 @@ func (c *Call) queryQP(*wire.QueryQp) *wire.Result {
 }
 
 func (c *Call) modifyQP(modify *wire.ModifyQp) *wire.Result {
-	qp := find[*QP](c, c.Op.GetHandle())
+	qp := subject[*QP](c)
 	if modify.GetPeer() != nil {
 		modify = proto.CloneOf(modify)
 		modify.Peer.By = &wire.QpRef_Number{Number: c.qpNumber(modify.GetPeer())}

@@ -46,11 +46,10 @@ func (p *Process) pass(kind wire.Point_Kind, left *uint32) bool {
 
 // callers gives the stack from the caller of Malloc or InKernel to the verb's dispatch.
 func callers() (stack []string) {
-	const ownFrames = 4
+	const ownFrames, dispatch = 4, "/ops/table.go"
 	addresses := make([]uintptr, 32)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(ownFrames, addresses)])
-	for frame, more := frames.Next(); more &&
-		!strings.HasSuffix(frame.File, "/ops/table.go"); frame, more = frames.Next() {
+	for frame, more := frames.Next(); more && !strings.HasSuffix(frame.File, dispatch); frame, more = frames.Next() {
 		stack = append(stack, fmt.Sprintf("%s+%d [model]", path.Ext(frame.Function)[1:], frame.Line))
 	}
 	return stack

@@ -69,7 +69,7 @@ func (c *Call) queriedDepth(srq *SRQ) uint32 {
 }
 
 func (c *Call) querySRQ(*wire.QuerySrq) *wire.Result {
-	srq := find[*SRQ](c, c.Op.GetHandle())
+	srq := subject[*SRQ](c)
 	if !c.command(wire.Command_QUERY, &srq.Object) {
 		return Status(wire.Errno_EIO)
 	}
@@ -82,7 +82,7 @@ func (c *Call) command(action wire.Command_Action, o *Object) bool {
 }
 
 func (c *Call) modifySRQ(modify *wire.ModifySrq) *wire.Result {
-	srq := find[*SRQ](c, c.Op.GetHandle())
+	srq := subject[*SRQ](c)
 	depth, limit := srq.Depth, srq.OnNIC.Limit
 	if modify.Limit != nil {
 		limit = modify.GetLimit()

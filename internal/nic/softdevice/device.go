@@ -105,16 +105,7 @@ func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
 // Refused counts the commands that were.
 func (d *Device) Refused() int { return d.refused }
 
-// Create enters an object, unless the command is refused. The caller may go on updating it.
-func (d *Device) Create(object *wire.DeviceObject) bool {
-	if !d.Command(wire.Command_CREATE, object.GetKind(), object.GetNumber()) {
-		return false
-	}
-	d.Enter(object)
-	return true
-}
-
-// Enter is Create for a command that has been admitted.
+// Enter records a new object. The caller may go on updating it.
 func (d *Device) Enter(object *wire.DeviceObject) {
 	kind, number := object.GetKind(), object.GetNumber()
 	if d.objects[objectKey{kind, number}] != nil {
@@ -129,14 +120,7 @@ func (d *Device) Enter(object *wire.DeviceObject) {
 	}
 }
 
-// Destroy removes an object even if the command is refused, since what follows
-// from our own refusal is no fault of the driver's.
-func (d *Device) Destroy(kind Kind, number uint32) bool {
-	d.Remove(kind, number)
-	return d.Command(wire.Command_DESTROY, kind, number)
-}
-
-// Remove is Destroy for a command that has been logged.
+// Remove is also for a destroy that is refused, since what follows from our own refusal is no fault of the driver's.
 func (d *Device) Remove(kind Kind, number uint32) {
 	delete(d.objects, objectKey{kind, number})
 	if t := d.table(kind); t != nil && t.users[number/t.entriesPerChunk] > 0 {
@@ -144,16 +128,7 @@ func (d *Device) Remove(kind Kind, number uint32) {
 	}
 }
 
-// Lend enters a chunk of a kind that has a table, unless the command is refused.
-func (d *Device) Lend(kind Kind, chunk uint32) bool {
-	if !d.Command(wire.Command_LEND, kind, chunk) {
-		return false
-	}
-	d.EnterChunk(kind, chunk)
-	return true
-}
-
-// EnterChunk is Lend for a command that has been admitted.
+// EnterChunk records a chunk that is lent, of a kind that has a table.
 func (d *Device) EnterChunk(kind Kind, chunk uint32) {
 	if _, lent := d.table(kind).users[chunk]; lent {
 		d.violate(kind, "chunk is lent twice", chunk)
@@ -162,13 +137,7 @@ func (d *Device) EnterChunk(kind Kind, chunk uint32) {
 	}
 }
 
-// Reclaim removes a chunk, as Destroy does an object.
-func (d *Device) Reclaim(kind Kind, chunk uint32) bool {
-	d.RemoveChunk(kind, chunk)
-	return d.Command(wire.Command_RECLAIM, kind, chunk)
-}
-
-// RemoveChunk is Reclaim for a command that has been logged.
+// RemoveChunk is as Remove, for a chunk.
 func (d *Device) RemoveChunk(kind Kind, chunk uint32) {
 	if d.table(kind).users[chunk] > 0 {
 		d.violate(kind, "chunk is taken back while in use", chunk)

@@ -19,15 +19,15 @@ func newDevice() *Device {
 }
 
 func TestTheDeviceNoticesWhatACorrectDriverNeverDoes(t *testing.T) {
-	create := func(d *Device, number uint32) { d.Create(&wire.DeviceObject{Kind: mr, Number: number}) }
+	create := func(d *Device, number uint32) { d.Enter(&wire.DeviceObject{Kind: mr, Number: number}) }
 	for want, act := range map[string]func(*Device){
 		"mr number is given out twice":               func(d *Device) { create(d, 3) },
 		"mr is created in a chunk that was not lent": func(d *Device) { create(d, 4) },
-		"mr chunk is lent twice":                     func(d *Device) { d.Lend(mr, 0) },
-		"mr chunk is taken back while in use":        func(d *Device) { d.Reclaim(mr, 0) },
+		"mr chunk is lent twice":                     func(d *Device) { d.EnterChunk(mr, 0) },
+		"mr chunk is taken back while in use":        func(d *Device) { d.RemoveChunk(mr, 0) },
 	} {
 		g, d := NewWithT(t), newDevice()
-		d.Lend(mr, 0)
+		d.EnterChunk(mr, 0)
 		create(d, 3)
 		g.Expect(d.State().GetViolations()).To(BeEmpty())
 		act(d)
@@ -35,16 +35,24 @@ func TestTheDeviceNoticesWhatACorrectDriverNeverDoes(t *testing.T) {
 	}
 }
 
-func TestARefusalFailsOneMatchingCommandAndIsNoViolation(t *testing.T) {
-	g, d := NewWithT(t), newDevice()
-	d.Refuse(&wire.Refusal{Action: wire.Command_DESTROY, Kind: mr, After: 1})
-	accepted := []bool{d.Lend(mr, 0), d.Destroy(wire.DeviceObject_CQ, 0)}
+func TestARefusalFailsOneMatchingCommand(t *testing.T) {
+	const destroy = wire.Command_DESTROY
+	d := newDevice()
+	d.Refuse(&wire.Refusal{Action: destroy, Kind: mr, After: 1})
+	accepted := []bool{d.Command(wire.Command_LEND, mr, 0), d.Command(destroy, wire.DeviceObject_CQ, 0)}
 	for number := range uint32(3) {
-		accepted = append(accepted, d.Create(&wire.DeviceObject{Kind: mr, Number: number}), d.Destroy(mr, number))
+		accepted = append(accepted, d.Command(wire.Command_CREATE, mr, number), d.Command(destroy, mr, number))
 	}
-	g.Expect(accepted).To(Equal([]bool{true, true, true, true, true, false, true, true}))
-	d.Reclaim(mr, 0)
-	g.Expect(d.State()).To(And(HaveField("Objects", BeEmpty()), HaveField("Violations", BeEmpty())))
+	NewWithT(t).Expect(accepted).To(Equal([]bool{true, true, true, true, true, false, true, true}))
+}
+
+func TestAChunkMayGoOnceItsObjectsHave(t *testing.T) {
+	d := newDevice()
+	d.EnterChunk(mr, 0)
+	d.Enter(&wire.DeviceObject{Kind: mr, Number: 1})
+	d.Remove(mr, 1)
+	d.RemoveChunk(mr, 0)
+	NewWithT(t).Expect(d.State()).To(And(HaveField("Objects", BeEmpty()), HaveField("Violations", BeEmpty())))
 }
 
 func TestThePacketLogDropsPayloadsFirstAndSaysWhatItLeftOut(t *testing.T) {

@@ -30,8 +30,8 @@ type Buffer struct {
 	Drained uint32
 }
 
-// A Layout gives the place of each region in a buffer, in bytes.
-type Layout struct{ Sends, ExtraEntries, Receives, Bytes uint64 }
+// A Layout gives the place of the regions that follow the SQ in a buffer, in bytes.
+type Layout struct{ ExtraEntries, Receives, Bytes uint64 }
 
 // entriesInRequest is how many gather entries a send holds itself.
 const entriesInRequest = 2
@@ -108,12 +108,12 @@ func (b *Buffer) PutSend(index uint32, send nic.Send) {
 	for i, entry := range extra {
 		b.write(b.extraOffset(index, i), cell{entry: entry})
 	}
-	b.write(b.Sends+b.sendSlot(index)*model.SendBytes, cell{send: &send, extra: len(extra)})
+	b.write(b.sendSlot(index)*model.SendBytes, cell{send: &send, extra: len(extra)})
 }
 
 // Send is the device reading a request.
 func (b *Buffer) Send(index uint32) nic.Send {
-	found := b.read(b.Sends + b.sendSlot(index)*model.SendBytes)
+	found := b.read(b.sendSlot(index) * model.SendBytes)
 	if found.send == nil {
 		const noOpcode = -1
 		return nic.Send{Opcode: noOpcode}

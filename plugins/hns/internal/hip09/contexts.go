@@ -81,8 +81,8 @@ func (d *Driver) Reserve(c *model.Call, o *model.Object) wire.Errno {
 	t.Users[chunk]++
 	o.Number, t.Objects[number] = number, o
 	if o.Kind == wire.Object_MR {
-		o.Key, o.View.PageBytes, o.View.Hops = bits.RotateLeft32(number, 8), model.PageBytes,
-			hopsFor(o.Bytes/model.PageBytes)
+		o.Key = bits.RotateLeft32(number, 8)
+		o.View.PageBytes, o.View.Hops = model.PageBytes, hopsFor(o.Bytes/model.PageBytes)
 	}
 	return wire.Errno_OK
 }
@@ -103,16 +103,18 @@ func (d *Driver) Release(o *model.Object) {
 }
 
 func (t *Table) lend(chunk uint32) bool {
-	if !t.device.Lend(t.Kind, chunk) {
+	if !t.device.Command(wire.Command_LEND, t.Kind, chunk) {
 		return false
 	}
+	t.device.EnterChunk(t.Kind, chunk)
 	t.Users[chunk] = 0
 	return true
 }
 
 // reclaim frees the chunk whatever the device says, and with it any context inside.
 func (t *Table) reclaim(chunk uint32) {
-	t.device.Reclaim(t.Kind, chunk)
+	t.device.RemoveChunk(t.Kind, chunk)
+	t.device.Command(wire.Command_RECLAIM, t.Kind, chunk)
 	delete(t.Users, chunk)
 	for i := range t.EntriesPerChunk {
 		if o := t.Objects[chunk*t.EntriesPerChunk+i]; o != nil {

@@ -35,7 +35,7 @@ func (d *Driver) attach(c *model.Call, b *Buffer) bool {
 		b.Pages = d.Take(b.Pool, b)
 	}
 	if b.Pages != nil && !d.Device.Command(wire.Command_REMAP, wire.DeviceObject_QP, b.QP.Number) {
-		d.Detach(b)
+		b.detach()
 	}
 	b.Known = b.Prime && b.Pages != nil
 	return b.Pages != nil
@@ -78,7 +78,7 @@ func (p *Pool) age() {
 	p.Ageing = slices.DeleteFunc(p.Ageing, func(b *Buffer) bool {
 		finished := p.Driver.Finished(b)
 		if finished {
-			p.Driver.Detach(b)
+			b.detach()
 		}
 		return finished
 	})
@@ -101,7 +101,7 @@ func (d *Driver) Modified(c *model.Call, qp *model.QP) {
 		b.Pool.PrimeSlots--
 		b.Prime = true
 	case state == wire.QpState_RESET, state == wire.QpState_ERR:
-		d.release(b)
+		b.release()
 	}
 	d.Contexts[qp.Context].Pool.Shrink(c)
 }
@@ -109,14 +109,14 @@ func (d *Driver) Modified(c *model.Call, qp *model.QP) {
 // Destroyed releases the buffer.
 func (d *Driver) Destroyed(c *model.Call, qp *model.QP) {
 	if b := BufferOf(qp); b.Pool != nil {
-		d.release(b)
+		b.release()
 	}
 	d.Contexts[qp.Context].Pool.Shrink(c)
 }
 
-func (d *Driver) release(b *Buffer) {
+func (b *Buffer) release() {
 	b.stopAgeing()
-	d.Detach(b)
+	b.detach()
 	b.Pool.Timer.Set(AgeingTime)
 	if b.Prime {
 		b.Pool.PrimeSlots++

@@ -25,8 +25,6 @@ type Seams struct {
 	Grow func(c *model.Call, p *Pool, bytes uint64) bool
 	// Take marks free pages as the buffer's: all that it needs, or none.
 	Take func(*Pool, *Buffer) []*Page
-	// Detach returns a buffer's pages to the pool.
-	Detach func(*Buffer)
 	// Finished reports whether the device has done with a buffer whose release is due.
 	Finished func(*Buffer) bool
 	// Surplus picks the next chunk for the pool to give up, or nil.
@@ -51,9 +49,8 @@ type Context struct {
 func NewDriver(m *model.Machine) *Driver {
 	d := &Driver{PlainDriver: model.NewPlainDriver(m), Contexts: map[*model.Context]*Context{}, Tables: newTables(m)}
 	d.Seams = Seams{
-		LayOut: layOut, Grow: grow, Take: (*Pool).take, Detach: (*Buffer).detach, Finished: (*Buffer).finished,
-		Surplus: (*Pool).surplus,
-		Lend:    (*Table).lend, Reclaim: (*Table).reclaim,
+		LayOut: layOut, Grow: grow, Take: (*Pool).take, Finished: (*Buffer).finished, Surplus: (*Pool).surplus,
+		Lend: (*Table).lend, Reclaim: (*Table).reclaim,
 	}
 	return d
 }
@@ -84,8 +81,8 @@ func (d *Driver) ShapeQP(qp *model.QP, create *wire.CreateQp) wire.Errno {
 	if qp.Type == wire.QpType_XRC_SEND {
 		granted.MaxRecvWr = 0
 	} else if granted.MaxRecvWr > 0 {
-		granted.MaxRecvWr, granted.MaxRecvSge = model.PowerOfTwo(max(granted.MaxRecvWr, shortestQueue)),
-			model.PowerOfTwo(granted.MaxRecvSge)
+		granted.MaxRecvWr = model.PowerOfTwo(max(granted.MaxRecvWr, shortestQueue))
+		granted.MaxRecvSge = model.PowerOfTwo(granted.MaxRecvSge)
 	}
 	buffer := &Buffer{QP: qp, Layout: d.LayOut(granted)}
 	qp.Buffer, qp.Bytes, qp.View.PageBytes = buffer, model.WholePages(buffer.Bytes), PageBytes

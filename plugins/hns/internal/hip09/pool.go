@@ -73,14 +73,10 @@ func (d *Driver) newPool(x *model.Context, asked *wire.DcaPool) *Pool {
 }
 
 func grow(c *model.Call, p *Pool, bytes uint64) bool {
-	return p.Bytes+bytes < p.Max && p.Add(c, roundUp(bytes, p.Unit))
-}
-
-// Add pins and adds a chunk, unless memory is short.
-func (p *Pool) Add(c *model.Call, bytes uint64) bool {
-	if !c.Malloc() {
+	if p.Bytes+bytes >= p.Max || !c.Malloc() {
 		return false
 	}
+	bytes = roundUp(bytes, p.Unit)
 	c.Ioctls++
 	if !c.Pin(bytes) {
 		return false

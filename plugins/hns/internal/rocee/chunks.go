@@ -31,15 +31,15 @@ func withChunks(all map[uint32]mailbox) map[uint32]mailbox {
 	for _, t := range chunked {
 		add := func(opcode uint32, name string, action wire.Command_Action, logged emulated.Kind,
 			run func(*contextTable, *device, call) error) {
-			all[t.opcode+opcode] = mailbox{fmt.Sprintf(name, t.name), action, logged, 0,
-				0, func(d *device, c call) error {
-					c.kind = t.kind
-					table, err := d.tableFor(c)
-					if err != nil {
-						return err
-					}
-					return run(table, d, c)
-				}}
+			name = fmt.Sprintf(name, t.name)
+			all[t.opcode+opcode] = mailbox{name, action, logged, 0, 0, func(d *device, c call) error {
+				c.kind = t.kind
+				table, err := d.tableFor(c)
+				if err != nil {
+					return err
+				}
+				return run(table, d, c)
+			}}
 		}
 		add(0, "WRITE_%s_BT0", wire.Command_LEND, 0, (*contextTable).announceRoot)
 		add(1, "WRITE_%s_BT1", wire.Command_LEND, t.kind, (*contextTable).announceChunk)
