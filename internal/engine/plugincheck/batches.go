@@ -1,7 +1,6 @@
 package plugincheck
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -41,36 +40,32 @@ func await(task wire.Handle, stop bool) *wire.Op {
 	return wire.On(task, &wire.Await{TimeoutNs: int64(checkTimeout / 2), Stop: stop})
 }
 
-// checkVerbsService takes the one op that reaches the libibverbs binding, and no device.
-func checkVerbsService(s *subject) error {
-	_, err := s.must(wire.On(s.newHandle(), &wire.Destroy{IfPresent: true}))
-	if status.Code(err) == codes.Unimplemented {
-		return note("it runs on the model only, as a build without cgo does; " +
-			"for a real driver, build it with CGO_ENABLED=1")
-	}
-	return err
+// destroyNothing is the one op that reaches the libibverbs binding, and no device.
+func destroyNothing(s *subject) *wire.Op {
+	return wire.On(s.newHandle(), &wire.Destroy{IfPresent: true})
 }
 
-func checkResults(s *subject) error {
-	_, err := s.must(sleep(0), wire.On(s.newHandle(), &wire.Destroy{IfPresent: true}), sleep(0))
-	return err
-}
-
-func checkTimestamps(s *subject) error {
-	naps := []time.Duration{3 * time.Millisecond, time.Millisecond}
-	results, err := s.must(sleep(naps[0]), sleep(naps[1]))
-	if err != nil {
-		return err
-	}
-	for i, result := range results {
-		if took := time.Duration(result.GetEndNs() - result.GetStartNs()); took < naps[i] {
-			return fmt.Errorf("a sleep of %s took %s", naps[i], took)
+func checkVerbsService(s *subject) {
+	defer func() {
+		if status.Code(s.outcome) == codes.Unimplemented {
+			s.outcome = note("it runs on the model only, as a build without cgo does; " +
+				"for a real driver, build it with CGO_ENABLED=1")
 		}
+	}()
+	s.must(destroyNothing(s))
+}
+
+func checkResults(s *subject) { s.must(sleep(0), destroyNothing(s), sleep(0)) }
+
+func checkTimestamps(s *subject) {
+	naps := []time.Duration{3 * time.Millisecond, time.Millisecond}
+	results := s.must(sleep(naps[0]), sleep(naps[1]))
+	for i, result := range results {
+		took := time.Duration(result.GetEndNs() - result.GetStartNs())
+		s.require(took >= naps[i], "a sleep of %s took %s", naps[i], took)
 	}
-	if overlap := time.Duration(results[0].GetEndNs() - results[1].GetStartNs()); overlap > 0 {
-		return fmt.Errorf("the second op began %s before the first ended", overlap)
-	}
-	return nil
+	overlap := time.Duration(results[0].GetEndNs() - results[1].GetStartNs())
+	s.require(overlap <= 0, "the second op began %s before the first ended", overlap)
 }
 
 // withFutureField adds a field that no version of the contract will have.
@@ -80,61 +75,41 @@ func withFutureField[M proto.Message](m M) M {
 	return m
 }
 
-func checkUnknownOp(s *subject) error {
-	return s.refuses(codes.Unimplemented, "an op of a newer contract", withFutureField(&wire.Op{Handle: s.newHandle()}))
+func checkUnknownOp(s *subject) {
+	s.refuses(codes.Unimplemented, "an op of a newer contract", withFutureField(&wire.Op{Handle: s.newHandle()}))
 }
 
-func checkUnknownField(s *subject) error {
+func checkUnknownField(s *subject) {
 	newer, task := wire.On(0, withFutureField(&wire.Sleep{})), s.newHandle()
-	return errors.Join(
-		s.refuses(codes.Unimplemented, "a sleep with a field of a newer contract", newer),
-		s.refuses(codes.Unimplemented, "a task with such a sleep", wire.On(task, &wire.Start{Ops: []*wire.Op{newer}}),
-			await(task, false)),
-	)
+	s.refuses(codes.Unimplemented, "a sleep with a field of a newer contract", newer)
+	start := wire.On(task, &wire.Start{Ops: []*wire.Op{newer}})
+	s.refuses(codes.Unimplemented, "a task with such a sleep", start, await(task, false))
 }
 
-func checkHandles(s *subject) error {
+func checkHandles(s *subject) {
 	start, free, twice := &wire.Start{Ops: []*wire.Op{sleep(0)}}, s.newHandle, s.newHandle()
-	refuses := func(what string, ops ...*wire.Op) error { return s.refuses(codes.InvalidArgument, what, ops...) }
-	return errors.Join(
-		refuses("a destroy of no object", wire.On(free(), &wire.Destroy{})),
-		refuses("a PD on no context", wire.On(free(), &wire.AllocPd{Context: free()})),
-		refuses("an await of no task", await(free(), false)),
-		refuses("a task under handle 0", wire.On(0, start)),
-		refuses("a second task under one handle", wire.On(twice, start), wire.On(twice, start)),
-	)
+	s.refuses(codes.InvalidArgument, "a destroy of no object", wire.On(free(), &wire.Destroy{}))
+	s.refuses(codes.InvalidArgument, "a PD on no context", wire.On(free(), &wire.AllocPd{Context: free()}))
+	s.refuses(codes.InvalidArgument, "an await of no task", await(free(), false))
+	s.refuses(codes.InvalidArgument, "a task under handle 0", wire.On(0, start))
+	s.refuses(codes.InvalidArgument, "a second task under one handle", wire.On(twice, start), wire.On(twice, start))
 }
 
-func checkTask(s *subject) error {
+func checkTask(s *subject) {
 	task, ops := s.newHandle(), []*wire.Op{sleep(0), sleep(0)}
-	results, err := s.must(wire.On(task, &wire.Start{Ops: ops}), await(task, false))
-	if err != nil {
-		return err
-	}
-	ended := results[1].GetTask()
-	if !ended.GetDone() || ended.GetRounds() != 1 || len(ended.GetResults()) != len(ops) {
-		return fmt.Errorf("a task of %d ops gave %s", len(ops), describeTask(ended))
-	}
-	return s.refuses(codes.InvalidArgument, "a second await of a task that has ended", await(task, false))
+	ended := s.must(wire.On(task, &wire.Start{Ops: ops}), await(task, false))[1].GetTask()
+	s.require(ended.GetDone() && ended.GetRounds() == 1 && len(ended.GetResults()) == len(ops),
+		"a task of %d ops gave %s", len(ops), describeTask(ended))
+	s.refuses(codes.InvalidArgument, "a second await of a task that has ended", await(task, false))
 }
 
-func checkRepeatingTask(s *subject) error {
+func checkRepeatingTask(s *subject) {
 	task := s.newHandle()
 	start := &wire.Start{Ops: []*wire.Op{sleep(0)}, Repeat: true, IntervalNs: int64(time.Millisecond)}
-	results, err := s.must(wire.On(task, start), wire.On(task, &wire.Await{TimeoutNs: int64(5 * time.Millisecond)}))
-	if err != nil {
-		return err
-	}
-	if results[1].GetTask().GetDone() {
-		return errors.New("it ended before it was stopped")
-	}
-	if results, err = s.must(await(task, true)); err != nil {
-		return err
-	}
-	if ended := results[0].GetTask(); !ended.GetDone() || ended.GetRounds() == 0 {
-		return fmt.Errorf("after a stop it gave %s", describeTask(ended))
-	}
-	return nil
+	results := s.must(wire.On(task, start), wire.On(task, &wire.Await{TimeoutNs: int64(5 * time.Millisecond)}))
+	s.require(!results[1].GetTask().GetDone(), "it ended before it was stopped")
+	ended := s.must(await(task, true))[0].GetTask()
+	s.require(ended.GetDone() && ended.GetRounds() > 0, "after a stop it gave %s", describeTask(ended))
 }
 
 func describeTask(t *wire.Task) string {
@@ -142,18 +117,15 @@ func describeTask(t *wire.Task) string {
 }
 
 // checkLargeBatch leaves to another check what becomes of the handle, which names no QP.
-func checkLargeBatch(s *subject) error {
+func checkLargeBatch(s *subject) {
 	large := &wire.ModifyQp{Address: &wire.Address{Gid: make([]byte, 5<<20)}}
 	_, err := s.execute(wire.On(s.newHandle(), large))
-	if err != nil && status.Code(err) != codes.InvalidArgument {
-		return fmt.Errorf("a batch of 5 MiB was not read: %w", err)
-	}
-	return nil
+	s.require(err == nil || status.Code(err) == codes.InvalidArgument, "a batch of 5 MiB was not read: %w", err)
 }
 
 // checkShortage takes the one that only the device service can cause.
-func checkShortage(s *subject) error {
-	op := wire.On(s.newHandle(), &wire.Destroy{IfPresent: true})
+func checkShortage(s *subject) {
+	op := destroyNothing(s)
 	op.Shortage = &wire.Shortage{Of: &wire.Shortage_Command{Command: &wire.Refusal{}}}
-	return s.refuses(codes.Unimplemented, "a shortage of a device's command", op)
+	s.refuses(codes.Unimplemented, "a shortage of a device's command", op)
 }

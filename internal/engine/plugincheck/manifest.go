@@ -2,8 +2,6 @@ package plugincheck
 
 import (
 	"debug/elf"
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,52 +33,41 @@ var (
 	ruleID = regexp.MustCompile(`^[A-Z][A-Z0-9]*(-[A-Z][A-Z0-9]*)*-[1-9]\d*$`)
 )
 
-func checkName(s *subject) error { return launch.CheckPluginName(s.GetName()) }
+func checkName(s *subject) { s.endOn(launch.CheckPluginName(s.GetName())) }
 
-func checkProvider(s *subject) error {
-	if !word.MatchString(s.GetProvider()) {
-		return fmt.Errorf("the provider is %q", s.GetProvider())
-	}
-	return nil
+func checkProvider(s *subject) {
+	s.expect(word.MatchString(s.GetProvider()), "the provider is %q", s.GetProvider())
 }
 
-func checkModules(s *subject) (err error) {
+func checkModules(s *subject) {
 	seen := map[string]bool{}
 	for _, module := range s.GetModules() {
 		// The kernel takes both for the same.
 		name := strings.ReplaceAll(module.GetName(), "-", "_")
-		if !word.MatchString(name) {
-			err = errors.Join(err, fmt.Errorf("a module is called %q", module.GetName()))
-		} else if seen[name] {
-			err = errors.Join(err, fmt.Errorf("%s is given twice", module.GetName()))
-		}
-		seen[name] = true
+		s.expect(word.MatchString(name), "a module is called %q", module.GetName())
+		s.expect(!seen[name], "%s is given twice", module.GetName())
+		seen[name] = word.MatchString(name)
 	}
-	return err
 }
 
-func checkSource(s *subject) error {
+func checkSource(s *subject) {
 	if s.GetSource() == nil {
-		return nil
+		return
 	}
-	if !slices.ContainsFunc(s.GetModules(), func(module *wire.Module) bool { return !module.GetOptional() }) {
-		return errors.New("no module is required, so the source would never be compiled")
-	}
-	return image.CheckSource(s.GetSource())
+	s.require(slices.ContainsFunc(s.GetModules(), func(module *wire.Module) bool { return !module.GetOptional() }),
+		"no module is required, so the source would never be compiled")
+	s.endOn(image.CheckSource(s.GetSource()))
 }
 
-func checkProfile(s *subject) (err error) {
+func checkProfile(s *subject) {
 	profile := s.GetProfile()
 	if profile == nil {
-		return nil
+		return
 	}
-	if _, defined := wire.Rounding_name[int32(profile.GetSrqDepth())]; !defined {
-		err = fmt.Errorf("srq_depth is %s, which is no rounding", profile.GetSrqDepth())
-	}
+	_, defined := wire.Rounding_name[int32(profile.GetSrqDepth())]
+	s.expect(defined, "srq_depth is %s, which is no rounding", profile.GetSrqDepth())
 	mustFail := func(field string, succeeds bool) {
-		if succeeds {
-			err = errors.Join(err, fmt.Errorf("%s gives a success for what must fail", field))
-		}
+		s.expect(!succeeds, "%s gives a success for what must fail", field)
 	}
 	fields := profile.ProtoReflect()
 	for _, name := range []string{"post_recv_with_srq", "qp_with_xrc_srq", "srq_above_limit", "srq_full",
@@ -94,55 +81,46 @@ func checkProfile(s *subject) (err error) {
 	}
 	mustFail("bad_receive_key", hasSuccess(profile.GetBadReceiveKey()))
 	mustFail("short_receive", hasSuccess(profile.GetShortReceive()))
-	return err
 }
 
-func checkKnown(s *subject) error {
+func checkKnown(s *subject) {
 	list, err := known.Parse("known.yaml", []byte(s.GetKnown()))
+	s.endOn(err)
 	for _, deviation := range list.Deviations {
-		if !ruleID.MatchString(deviation.Rule) {
-			err = errors.Join(err, fmt.Errorf("%s has the rule %q", deviation.Origin, deviation.Rule))
-		}
+		s.expect(ruleID.MatchString(deviation.Rule), "%s has the rule %q", deviation.Origin, deviation.Rule)
 	}
-	return err
 }
 
-func checkDefects(s *subject) (err error) {
-	seen := map[string]bool{}
+func checkDefects(s *subject) {
+	taken := map[string]bool{"": true}
 	for _, defect := range s.GetDefects() {
-		if name := defect.GetName(); name == "" || seen[name] {
-			err = errors.Join(err, fmt.Errorf("the name %q is empty or taken", name))
-		} else if !ruleID.MatchString(defect.GetRule()) {
-			err = errors.Join(err, fmt.Errorf("%s has the rule %q", name, defect.GetRule()))
-		}
-		seen[defect.GetName()] = true
+		name := defect.GetName()
+		s.expect(!taken[name], "the name %q is empty or taken", name)
+		s.expect(taken[name] || ruleID.MatchString(defect.GetRule()), "%s has the rule %q", name, defect.GetRule())
+		taken[name] = true
 	}
-	return err
 }
 
-func checkDevice(s *subject) error {
-	switch {
-	case s.GetLinkType() != "" && !word.MatchString(s.GetLinkType()):
-		return fmt.Errorf("the link type is %q", s.GetLinkType())
-	case s.GetEmulates():
-		return target.TryDevice(s.ctx, s.path)
-	case s.GetLinkType() == "":
-		return note("it has no link type and emulates no device, so it cannot run on --target vm")
+func checkDevice(s *subject) {
+	link := s.GetLinkType()
+	s.require(link == "" || word.MatchString(link), "the link type is %q", link)
+	if s.GetEmulates() {
+		s.endOn(target.TryDevice(s.ctx, s.path))
+	} else if link == "" {
+		s.endOn(note("it has no link type and emulates no device, so it cannot run on --target vm"))
 	}
-	return nil
 }
 
-func checkLibraries(s *subject) error {
+func checkLibraries(s *subject) {
 	binary, err := elf.Open(s.path)
 	if err != nil {
-		return note("not checked, since it is no ELF file")
+		s.endOn(note("not checked, since it is no ELF file"))
 	}
 	defer func() { _ = binary.Close() }()
 	libraries, err := binary.ImportedLibraries()
+	s.endOn(err)
 	for _, name := range libraries {
-		if strings.HasPrefix(name, "libibverbs.") {
-			return fmt.Errorf("it is linked to %s; load functions through sdk.Plugin.Direct", name)
-		}
+		s.require(!strings.HasPrefix(name, "libibverbs."),
+			"it is linked to %s; load functions through sdk.Plugin.Direct", name)
 	}
-	return err
 }

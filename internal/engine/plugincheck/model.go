@@ -28,17 +28,16 @@ var modelPart = part{"model", slices.Concat(
 		checkModelService}},
 	batchChecks,
 	[]check{
-		{"failed verb", "A verb that fails gives a result with its error, and the batch goes on.",
-			populated(checkFailedVerb)},
+		{"failed verb", "A verb that fails gives a result with its error, and the batch goes on.", checkFailedVerb},
 		{"stop on failure", "If an op with stop_on_failure fails, the rest of its batch or task is not run.",
-			populated(checkStopOnFailure)},
+			checkStopOnFailure},
 		{"blocked batch", "A batch that is still blocked at its limit gets ABORTED.", checkBlocked},
-		{"count", "Count gives the live objects and the pinned pages.", populated(checkCount)},
-		{"kill", "Kill frees all that a process holds.", populated(checkKill)},
+		{"count", "Count gives the live objects and the pinned pages.", checkCount},
+		{"kill", "Kill frees all that a process holds.", checkKill},
 		{"boot", "Boot replaces the machine, and the same seed gives the same results.", checkBoot},
 		{"defects", "Boot takes each of the manifest's defects, and refuses any other with INVALID_ARGUMENT.",
 			checkPlanting},
-		{"device service", "SoftDevice shows the objects of the model's device.", populated(checkDeviceService)},
+		{"device service", "SoftDevice shows the objects of the model's device.", checkDeviceService},
 	},
 )}
 
@@ -50,11 +49,9 @@ const (
 
 func (s *subject) model() wire.ModelClient { return wire.NewModelClient(s.plugin) }
 
-func (s *subject) boot() error {
-	if _, err := s.model().Boot(s.ctx, &wire.BootRequest{Seed: 1}); err != nil {
-		return fmt.Errorf("the model did not boot: %w", err)
-	}
-	return nil
+func (s *subject) boot() {
+	_, err := s.model().Boot(s.ctx, &wire.BootRequest{Seed: 1})
+	s.require(err == nil, "the model did not boot: %w", err)
 }
 
 func (s *subject) executeWithin(limit time.Duration, ops ...*wire.Op) (*wire.Results, error) {
@@ -63,7 +60,7 @@ func (s *subject) executeWithin(limit time.Duration, ops ...*wire.Op) (*wire.Res
 }
 
 // populate leaves a PD that cannot be freed, since it has a memory region.
-func (s *subject) populate() ([]*wire.Result, error) {
+func (s *subject) populate() []*wire.Result {
 	s.lastHandle = max(s.lastHandle, mrHandle)
 	return s.must(
 		wire.On(contextHandle, &wire.Open{}),
@@ -72,124 +69,82 @@ func (s *subject) populate() ([]*wire.Result, error) {
 	)
 }
 
-func populated(run func(*subject) error) func(*subject) error {
-	return func(s *subject) error {
-		if _, err := s.populate(); err != nil {
-			return err
-		}
-		return run(s)
-	}
-}
-
 func freeBusyPD() *wire.Op { return wire.On(pdHandle, &wire.Destroy{}) }
 
-func checkModelService(s *subject) error {
-	results, err := s.populate()
-	if err == nil && results[0].GetDevice().GetName() == "" {
-		return errors.New("open gave no device with a name")
-	}
-	return err
+func checkModelService(s *subject) {
+	s.require(s.populate()[0].GetDevice().GetName() != "", "open gave no device with a name")
 }
 
-func checkFailedVerb(s *subject) error {
+func checkFailedVerb(s *subject) {
+	s.populate()
 	reply, err := s.execute(freeBusyPD(), sleep(0))
-	switch results := reply.GetResults(); {
-	case err != nil:
-		return fmt.Errorf("the destroy of a busy PD failed the whole batch: %w", err)
-	case len(results) != 2:
-		return fmt.Errorf("the destroy of a busy PD and one more op gave %d results", len(results))
-	case results[0].Cause() == wire.Errno_OK:
-		return errors.New("the destroy of a busy PD gave no error")
-	}
-	return nil
+	s.require(err == nil, "the destroy of a busy PD failed the whole batch: %w", err)
+	results := reply.GetResults()
+	s.require(len(results) == 2, "the destroy of a busy PD and one more op gave %d results", len(results))
+	s.require(results[0].Cause() != wire.Errno_OK, "the destroy of a busy PD gave no error")
 }
 
-func checkStopOnFailure(s *subject) error {
+func checkStopOnFailure(s *subject) {
+	s.populate()
 	ops, task := wire.StopOnFailure(sleep(0), freeBusyPD(), sleep(0)), s.newHandle()
 	reply, err := s.execute(ops...)
-	if err != nil {
-		return err
-	}
-	if ran := len(reply.GetResults()); ran != 2 {
-		return fmt.Errorf("the second of 3 ops failed, and the batch gave %d results", ran)
-	}
-	results, err := s.must(wire.On(task, &wire.Start{Ops: ops}), await(task, false))
-	if err != nil {
-		return err
-	}
-	if ran := len(results[1].GetTask().GetResults()); ran != 2 {
-		return fmt.Errorf("the second of 3 ops failed, and the task gave %d results", ran)
-	}
-	return nil
+	s.endOn(err)
+	ran := len(reply.GetResults())
+	s.require(ran == 2, "the second of 3 ops failed, and the batch gave %d results", ran)
+	ran = len(s.must(wire.On(task, &wire.Start{Ops: ops}), await(task, false))[1].GetTask().GetResults())
+	s.require(ran == 2, "the second of 3 ops failed, and the task gave %d results", ran)
 }
 
-func checkBlocked(s *subject) error {
+func checkBlocked(s *subject) {
 	_, err := s.executeWithin(time.Millisecond, sleep(time.Second))
-	return wantStatus(codes.Aborted, "a sleep of 1s under a limit of 1ms", err)
+	s.expectStatus(codes.Aborted, "a sleep of 1s under a limit of 1ms", err)
 }
 
 // holds requires so many PDs and regions, each of which pins a page.
-func (s *subject) holds(when string, want int64) error {
+func (s *subject) holds(when string, want int64) {
 	counts, err := s.model().Count(s.ctx, &wire.CountRequest{})
-	if err != nil {
-		return err
-	}
+	s.endOn(err)
 	pds, mrs, pages := counts.GetObjects()["pd"], counts.GetObjects()["mr"], counts.GetPinnedPages()
-	if pds != want || mrs != want || pages != want {
-		return fmt.Errorf("%s it counts %d pd, %d mr and %d pinned pages, and not %d of each", when, pds,
-			mrs, pages, want)
-	}
-	return nil
+	s.require(pds == want && mrs == want && pages == want,
+		"%s it counts %d pd, %d mr and %d pinned pages, and not %d of each", when, pds, mrs, pages, want)
 }
 
-func checkCount(s *subject) error { return s.holds("with one region in one PD,", 1) }
-
-func checkKill(s *subject) error {
-	if _, err := s.model().Kill(s.ctx, &wire.KillRequest{Process: process}); err != nil {
-		return err
-	}
-	return s.holds("after the kill", 0)
+func checkCount(s *subject) {
+	s.populate()
+	s.holds("with one region in one PD,", 1)
 }
 
-func checkBoot(s *subject) error {
-	first, err := s.populate()
-	if err != nil {
-		return err
-	}
-	if err := s.boot(); err != nil {
-		return err
-	}
-	if err := s.holds("after a second boot", 0); err != nil {
-		return err
-	}
-	second, err := s.populate()
-	for i := range second {
-		if !proto.Equal(first[i], second[i]) {
-			return fmt.Errorf("with one seed, an op gave {%v} and then {%v}", first[i], second[i])
-		}
-	}
-	return err
+func checkKill(s *subject) {
+	s.populate()
+	_, err := s.model().Kill(s.ctx, &wire.KillRequest{Process: process})
+	s.endOn(err)
+	s.holds("after the kill", 0)
 }
 
-func checkPlanting(s *subject) error {
+func checkBoot(s *subject) {
+	first := s.populate()
+	s.boot()
+	s.holds("after a second boot", 0)
+	for i, second := range s.populate() {
+		s.require(proto.Equal(first[i], second), "with one seed, an op gave {%v} and then {%v}", first[i], second)
+	}
+}
+
+func checkPlanting(s *subject) {
 	for _, defect := range s.GetDefects() {
-		if _, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: defect.GetName()}); err != nil {
-			return fmt.Errorf("it did not boot with %s: %w", defect.GetName(), err)
-		}
+		_, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: defect.GetName()})
+		s.require(err == nil, "it did not boot with %s: %w", defect.GetName(), err)
 	}
 	_, err := s.model().Boot(s.ctx, &wire.BootRequest{Defect: "no such defect"})
-	return wantStatus(codes.InvalidArgument, "a defect that the manifest lacks", err)
+	s.expectStatus(codes.InvalidArgument, "a defect that the manifest lacks", err)
 }
 
-func checkDeviceService(s *subject) error {
+func checkDeviceService(s *subject) {
+	s.populate()
 	state, err := wire.NewSoftDeviceClient(s.plugin).Inspect(s.ctx, &wire.InspectRequest{})
-	if err != nil {
-		return err
-	}
-	if !slices.Contains(lists.Map(state.GetObjects(), (*wire.DeviceObject).GetKind), wire.DeviceObject_MR) {
-		return errors.New("it shows no MR, though one is registered")
-	}
-	return nil
+	s.endOn(err)
+	kinds := lists.Map(state.GetObjects(), (*wire.DeviceObject).GetKind)
+	s.require(slices.Contains(kinds, wire.DeviceObject_MR), "it shows no MR, though one is registered")
 }
 
 // poolTimeout is for specs that take well under a second, unless the pool deadlocks.

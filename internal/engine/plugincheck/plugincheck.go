@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,7 +25,7 @@ import (
 
 type check struct {
 	name, promise string
-	run           func(*subject) error
+	run           func(*subject)
 }
 
 // basic names the checks without which the later ones of their part mean nothing.
@@ -49,6 +51,8 @@ type subject struct {
 	onModel bool
 	// lastHandle only grows, since the plugin's process outlives a check.
 	lastHandle wire.Handle
+	// outcome is nil, a note or a breach.
+	outcome error
 }
 
 // checkTimeout is for one check, none of which takes a tenth of a second.
@@ -113,25 +117,49 @@ func (s *subject) restart(ctx context.Context) error {
 
 var errSilent = fmt.Errorf("it gave no answer within %s", checkTimeout)
 
-// try returns nil, a note or a breach.
-func (s *subject) try(ctx context.Context, p part, c check) (err error) {
+// try runs a check on a goroutine of its own, so that it can end itself as a Go test does.
+func (s *subject) try(ctx context.Context, p part, c check) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	s.ctx, s.onModel = ctx, p.name == modelPart.name
-	if s.onModel {
-		err = s.boot()
-	}
-	if err == nil {
-		err = c.run(s)
-	}
-	switch status.Code(err) {
+	s.ctx, s.onModel, s.outcome = ctx, p.name == modelPart.name, nil
+	var running sync.WaitGroup
+	running.Go(func() {
+		if s.onModel {
+			s.boot()
+		}
+		c.run(s)
+	})
+	running.Wait()
+	switch status.Code(s.outcome) {
 	case codes.DeadlineExceeded:
 		return errSilent
 	case codes.Unavailable:
 		s.plugin.Close() // Then all that it printed has come.
 		return fmt.Errorf("it hung up, as a process that dies does\n%.1000s", strings.TrimSpace(s.plugin.Stderr.Take()))
 	}
-	return err
+	return s.outcome
+}
+
+// endOn ends the check at an error that is not nil.
+func (s *subject) endOn(err error) {
+	if err != nil {
+		s.outcome = errors.Join(s.outcome, err)
+		runtime.Goexit()
+	}
+}
+
+// require ends the check with a breach unless ok.
+func (s *subject) require(ok bool, format string, arguments ...any) {
+	if !ok {
+		s.endOn(fmt.Errorf(format, arguments...))
+	}
+}
+
+// expect is require for a breach after which the check goes on.
+func (s *subject) expect(ok bool, format string, arguments ...any) {
+	if !ok {
+		s.outcome = errors.Join(s.outcome, fmt.Errorf(format, arguments...))
+	}
 }
 
 func (s *subject) newHandle() wire.Handle {
@@ -147,34 +175,24 @@ func (s *subject) execute(ops ...*wire.Op) (*wire.Results, error) {
 }
 
 // must runs ops that all have to succeed.
-func (s *subject) must(ops ...*wire.Op) ([]*wire.Result, error) {
+func (s *subject) must(ops ...*wire.Op) []*wire.Result {
 	reply, err := s.execute(ops...)
-	if err != nil {
-		return nil, fmt.Errorf("a sound batch was refused: %w", err)
+	s.require(err == nil, "a sound batch was refused: %w", err)
+	results := reply.GetResults()
+	s.require(len(results) == len(ops), "it gave %d results for %d ops", len(results), len(ops))
+	for i, result := range results {
+		s.require(!result.Failed(), "%s failed with %s", ops[i].Name(), result.Cause())
 	}
-	if len(reply.GetResults()) != len(ops) {
-		return nil, fmt.Errorf("it gave %d results for %d ops", len(reply.GetResults()), len(ops))
-	}
-	for i, result := range reply.GetResults() {
-		if result.Failed() {
-			return nil, fmt.Errorf("%s failed with %s", ops[i].Name(), result.Cause())
-		}
-	}
-	return reply.GetResults(), nil
+	return results
 }
 
 // refuses runs ops that have to be refused as a batch.
-func (s *subject) refuses(want codes.Code, what string, ops ...*wire.Op) error {
+func (s *subject) refuses(want codes.Code, what string, ops ...*wire.Op) {
 	_, err := s.execute(ops...)
-	return wantStatus(want, what, err)
+	s.expectStatus(want, what, err)
 }
 
-func wantStatus(want codes.Code, what string, got error) error {
-	switch {
-	case status.Code(got) == want:
-		return nil
-	case got == nil:
-		return fmt.Errorf("%s was accepted", what)
-	}
-	return fmt.Errorf("%s got another status: %w", what, got)
+func (s *subject) expectStatus(want codes.Code, what string, got error) {
+	s.expect(got != nil, "%s was accepted", what)
+	s.expect(got == nil || status.Code(got) == want, "%s got another status: %w", what, got)
 }
