@@ -17,12 +17,10 @@ const (
 	usualKiB, usualBuffer = 256, 64
 )
 
-type creditMode struct {
+var creditModes = []struct {
 	name    string
 	packets bool
-}
-
-var creditModes = []creditMode{{"message credits", false}, {"packet credits", true}}
+}{{"message credits", false}, {"packet credits", true}}
 
 func measureCredits(s *study) {
 	if !s.has(s.device, wire.FeaturePacketCredits) || !s.has(s.receiving, wire.FeaturePacketCredits) {
@@ -53,13 +51,12 @@ func measureGoodputAlone(s *study, sizes []int, method string) {
 	if !s.hasPeer {
 		notes = append(notes, "Both ends are on one port, so no switch is in the way. Give --peer to cross one.")
 	}
-	goodput := s.timing(report.Measurement{Name: "goodput-by-size", Title: "Goodput, by message size",
-		Against: "message KiB", Unit: "Gb/s", Notes: notes})
+	goodput := s.timing("goodput-by-size", "Goodput, by message size", "message KiB", "Gb/s", notes...)
 	for _, mode := range creditModes {
 		s.series(plan{name: mode.name, at: sizes, charts: []*report.Measurement{goodput}}, func(t *trial, kib int) {
 			// 67 ms, as applications usually have it.
 			const ackTimeout, rounds = 14, 500
-			t.record(goodput, mode.name, newIncast(t, mode, kib, ackTimeout).carry(rounds))
+			t.record(goodput, mode.name, newIncast(t, mode.packets, kib, ackTimeout).carry(rounds))
 		})
 	}
 }
@@ -72,23 +69,21 @@ type axis struct {
 }
 
 func measureThroughSwitch(s *study, a axis) {
-	describe := func(name, title, unit string, notes ...string) report.Measurement {
-		return report.Measurement{
-			Name: name + "-by-" + a.name, Title: title + ", by " + a.name, Against: a.against, Unit: unit,
-			Caveats: []string{report.Assumed}, Notes: notes,
-		}
+	const share = "per 100 delivered"
+	drops := s.chart("drops-by-"+a.name, "Packets that the switch drops, by "+a.name, a.against, share, a.method)
+	resent := s.chart("retransmissions-by-"+a.name, "Packets that are sent again, by "+a.name, a.against, share,
+		"The same trials. A loss costs all that was sent after it.")
+	goodput := s.timing("goodput-by-"+a.name, "Goodput, by "+a.name, a.against, "Gb/s",
+		"The same trials. A loss that no later packet reveals costs a timeout of 4 ms.")
+	charts := []*report.Measurement{drops, resent, goodput}
+	for _, chart := range charts {
+		chart.Caveats = slices.Insert(chart.Caveats, 0, report.Assumed)
 	}
-	drops := s.chart(describe("drops", "Packets that the switch drops", "per 100 delivered", a.method))
-	resent := s.chart(describe("retransmissions", "Packets that are sent again", "per 100 delivered",
-		"The same trials. A loss costs all that was sent after it."))
-	goodput := s.timing(describe("goodput", "Goodput", "Gb/s",
-		"The same trials. A loss that no later packet reveals costs a timeout of 4 ms."))
 	for _, mode := range creditModes {
-		s.series(plan{name: mode.name + " by " + a.name, at: a.at,
-			charts: []*report.Measurement{drops, resent, goodput}}, func(t *trial, x int) {
+		s.series(plan{name: mode.name + " by " + a.name, at: a.at, charts: charts}, func(t *trial, x int) {
 			const ackTimeout, rounds = 10, 4
 			kib, buffer := a.load(x)
-			in := newIncast(t, mode, kib, ackTimeout)
+			in := newIncast(t, mode.packets, kib, ackTimeout)
 			senders := lists.Map(in.senders, func(q qp) uint32 { return q.number })
 			bottleneck := &wire.Switch{BufferPackets: uint32(buffer), Slowdown: slowdown, SourceQps: senders}
 			askDevice(t, wire.SoftDeviceClient.Impair, &wire.Impairment{Switch: bottleneck})
@@ -126,23 +121,23 @@ type incast struct {
 	write   *wire.SendRequest
 }
 
-func newIncast(t *trial, mode creditMode, kib int, ackTimeout uint32) incast {
+func newIncast(t *trial, packetCredits bool, kib int, ackTimeout uint32) incast {
 	in, to := incast{end: t.open(nil)}, t.openReceiving()
 	in.cq = in.newCQ(flows, 0)
-	request := func(e end, cq wire.Handle) *wire.CreateQp {
-		create := e.rc(cq, 1)
-		create.PacketCredits = mode.packets
-		return create
+	newFlows := func(e end, cq wire.Handle) []qp {
+		request := e.rc(cq, 1)
+		request.PacketCredits = packetCredits
+		return e.newQPs(flows, request)
 	}
-	in.senders = in.newQPs(flows, request(in.end, in.cq))
-	receivers := to.newQPs(flows, request(to, to.newCQ(flows, 0)))
+	in.senders = newFlows(in.end, in.cq)
+	receivers := newFlows(to, to.newCQ(flows, 0))
 	path := t.path()
 	path.AckTimeout = ackTimeout
 	to.connect(receivers, in.end, in.senders, path)
 	in.connect(in.senders, to, receivers, path)
 
-	source, _ := in.register(kib * kibibyte)
-	_, sink := to.register(kib * kibibyte)
+	source := in.create(in.region(kib * kibibyte))
+	sink := to.run(t.creates(1, to.region(kib*kibibyte))...)[0]
 	in.write = &wire.SendRequest{
 		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true,
 		Gather:  []*wire.Span{{Mr: source, Length: uint32(kib * kibibyte)}},
@@ -154,10 +149,7 @@ func newIncast(t *trial, mode creditMode, kib int, ackTimeout uint32) incast {
 // carry returns the goodput in Gb/s.
 func (in incast) carry(rounds int) float64 {
 	post := &wire.PostSend{Requests: []*wire.SendRequest{in.write}}
-	round := append(lists.Map(in.senders, func(q qp) *wire.Op {
-		return wire.On(q.handle, post)
-	}), in.poll(in.cq, flows))
-	// One task, so that no round trip to the target falls within the time.
-	took := span(in.trial.delivered(in.trial.start(in.process, slices.Repeat(round, rounds))()))
+	posts := lists.Map(in.senders, func(q qp) *wire.Op { return wire.On(q.handle, post) })
+	took := in.timed(slices.Repeat(append(posts, in.poll(in.cq, flows)), rounds))
 	return 8 * float64(rounds*flows) * float64(in.write.GetGather()[0].GetLength()) / float64(took.Nanoseconds())
 }

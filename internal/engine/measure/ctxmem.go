@@ -16,28 +16,25 @@ func measureContextMemory(s *study) {
 	s.series(plan{name: "at rest", at: []int{0}, fresh: true}, func(t *trial, _ int) {
 		state = askDevice(t, wire.SoftDeviceClient.Inspect, &wire.InspectRequest{})
 	})
-	held := report.Measurement{Name: "held", Title: "Context memory that objects add", Against: "objects", Unit: "KiB"}
+	method, caveats := "", []string{}
 	switch {
 	case state == nil:
 		return
 	case len(state.GetTables()) > 0:
-		held.Notes = []string{"The chunks of context tables (HEM, once ICM) that the driver has announced to the " +
-			"device. Roots, MTTs and the tables of outstanding reads are not counted."}
+		method = "The chunks of context tables (HEM, once ICM) that the driver has announced to the " +
+			"device. Roots, MTTs and the tables of outstanding reads are not counted."
 	case state.GetLentPages() > 0:
-		held.Caveats = []string{report.Assumed}
-		held.Notes = []string{"The pages that the driver has lent to the firmware. How many the firmware asks for is " +
-			"our own choice, and the driver decides only whether they come and go."}
+		caveats = append(caveats, report.Assumed)
+		method = "The pages that the driver has lent to the firmware. How many the firmware asks for is " +
+			"our own choice, and the driver decides only whether they come and go."
 	default:
 		s.giveUp(s.device.GetName() + " is lent no memory for its contexts")
 		return
 	}
-	added := s.chart(held)
-	returned := s.chart(report.Measurement{
-		Name: "returned", Title: "Of that, what comes back when they are destroyed", Against: "objects", Unit: "KiB",
-		Caveats: held.Caveats,
-		Notes: []string{"Each point has a driver that has just been loaded. One may rightly keep chunks for later " +
-			"objects (CTX-3)."},
-	})
+	added := s.chart("held", "Context memory that objects add", "objects", "KiB", method)
+	returned := s.chart("returned", "Of that, what comes back when they are destroyed", "objects", "KiB",
+		"Each point has a driver that has just been loaded. One may rightly keep chunks for later objects (CTX-3).")
+	added.Caveats, returned.Caveats = caveats, caveats
 
 	for _, kind := range []struct {
 		name    string

@@ -14,35 +14,23 @@ func measureDCA(s *study) {
 	if !s.has(s.device, wire.FeatureDCA) {
 		return
 	}
-	const method = "RC QPs on one context, each connected to itself, with 256 sends and no receive queue. The pool " +
-		"may shrink to nothing, and every QP is prime."
-	idle := s.chart(report.Measurement{
-		Name: "idle-memory", Title: "Memory that idle QPs pin", Against: "QPs", Unit: "KiB",
-		Notes: []string{method, "Memory is the growth of the process's VmPin."},
-	})
-	used := s.chart(report.Measurement{
-		Name: "used-memory", Title: "Where the saving vanishes: memory pinned after each QP has carried a write",
-		Against: "QPs", Unit: "KiB",
-		Notes: []string{
-			"Quiet: the context then only polls, until the figure holds for two ageing periods.",
-			"One busy QP (DCA-17): one goes on writing four times a second, for three ageing periods.",
-			"Own RQ (DCA-14): each QP has 128 sends and 512 receives, and the context is quiet.",
-		},
-	})
-	postTime := s.timing(report.Measurement{
-		Name: "post-time", Title: "Time of a post", Against: "QPs", Unit: "µs",
-		Notes: []string{"The median over the QPs. Each posts twice before it is polled, so only the first post has " +
-			"to attach."},
-	})
+	idle := s.chart("idle-memory", "Memory that idle QPs pin", "QPs", "KiB",
+		"RC QPs on one context, each connected to itself, with 256 sends and no receive queue. "+
+			"The pool may shrink to nothing, and every QP is prime.",
+		"Memory is the growth of the process's VmPin.")
+	used := s.chart("used-memory",
+		"Where the saving vanishes: memory pinned after each QP has carried a write", "QPs", "KiB",
+		"Quiet: the context then only polls, until the figure holds for two ageing periods.",
+		"One busy QP (DCA-17): one goes on writing four times a second, for three ageing periods.",
+		"Own RQ (DCA-14): each QP has 128 sends and 512 receives, and the context is quiet.")
+	postTime := s.timing("post-time", "Time of a post", "QPs", "µs",
+		"The median over the QPs. Each posts twice before it is polled, so only the first post has to attach.")
 	isTimed := s.Report.Evidence != report.ModelEvidence
 	if !isTimed {
 		postTime.Notes = []string{"no figures, since a verb of the model takes no time"}
 	}
-	postCalls := s.chart(report.Measurement{
-		Name: "post-calls", Title: "System calls of a post", Against: "QPs", Unit: "ioctls",
-		Notes: []string{"The mean over the QPs. A first post attaches, and may have to grow the pool. A second finds " +
-			"the QP attached."},
-	})
+	postCalls := s.chart("post-calls", "System calls of a post", "QPs", "ioctls",
+		"The mean over the QPs. A first post attaches, and may have to grow the pool. A second finds the QP attached.")
 
 	recordPosts := func(t *trial, name string, posts []*wire.Result) {
 		if isTimed {
@@ -97,7 +85,7 @@ func newGroup(t *trial, count int, s shape) qpGroup {
 	g := qpGroup{end: t.open(pool)}
 	g.cq = g.newCQ(16, 0)
 	const writeBytes = 64
-	mr, _ := g.register(2 * writeBytes)
+	mr := g.create(g.region(2 * writeBytes))
 	g.oneWrite = &wire.PostSend{Requests: []*wire.SendRequest{{
 		Opcode: wire.Opcode_RDMA_WRITE, Signaled: true, Gather: []*wire.Span{{Mr: mr, Length: writeBytes}},
 		Remote: &wire.Span{Mr: mr, Offset: writeBytes},
@@ -130,12 +118,9 @@ func (g qpGroup) write() (first, second []*wire.Result) {
 
 func (g qpGroup) keepOneBusy() {
 	const writesInPeriod, periods = 4, 3
-	var batch []*wire.Op
-	for range writesInPeriod * periods {
-		batch = append(batch, wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime / writesInPeriod)}),
-			wire.On(g.qps[0].handle, g.oneWrite), g.poll(g.cq, 1))
-	}
-	g.trial.delivered(g.run(batch...))
+	pause := wire.On(0, &wire.Sleep{Ns: int64(ops.DCAAgeingTime / writesInPeriod)})
+	turn := []*wire.Op{pause, wire.On(g.qps[0].handle, g.oneWrite), g.poll(g.cq, 1)}
+	g.trial.delivered(g.run(slices.Repeat(turn, writesInPeriod*periods)...))
 }
 
 // settledKiB goes by VmPin alone, so that it needs no root. No event tells of a release.

@@ -109,25 +109,24 @@ func (s *study) run() error {
 }
 
 // chart starts a measurement that trials fill.
-func (s *study) chart(m report.Measurement) *report.Measurement {
-	m.Feature, m.Evidence, m.Series = s.feature.name, s.Report.Evidence, []report.Series{}
-	m.Caveats, m.Notes = append([]string{}, m.Caveats...), append([]string{}, m.Notes...)
-	s.charts = append(s.charts, &m)
-	return &m
+func (s *study) chart(name, title, against, unit string, notes ...string) *report.Measurement {
+	m := &report.Measurement{Feature: s.feature.name, Name: name, Title: title, Against: against, Unit: unit,
+		Evidence: s.Report.Evidence, Caveats: []string{}, Series: []report.Series{}, Notes: notes}
+	s.charts = append(s.charts, m)
+	return m
 }
 
 // timing is chart for a time or a rate.
-func (s *study) timing(m report.Measurement) *report.Measurement {
+func (s *study) timing(name, title, against, unit string, notes ...string) *report.Measurement {
+	m := s.chart(name, title, against, unit, notes...)
 	if s.Report.Evidence != report.HardwareEvidence {
-		m.Caveats = append(slices.Clip(m.Caveats), report.NotHardwareTiming)
+		m.Caveats = []string{report.NotHardwareTiming}
 	}
-	return s.chart(m)
+	return m
 }
 
 // giveUp leaves a measurement with no figures, so that the report says why.
-func (s *study) giveUp(why string) {
-	s.chart(report.Measurement{Name: "none", Title: "Not measured", Notes: []string{why}})
-}
+func (s *study) giveUp(why string) { s.chart("none", "Not measured", "", "", why) }
 
 // has gives up unless the device advertises a feature.
 func (s *study) has(device *wire.Device, feature string) bool {
@@ -206,8 +205,8 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 	if err := cmp.Or(inspection.Err(), t.Err); err != nil {
 		return err
 	}
-	for _, reading := range t.readings {
-		reading.chart.Add(reading.series, report.Point{X: float64(x), Y: reading.value})
+	for _, add := range t.figures {
+		add(float64(x))
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func TestMeasureShowsWhatSRQsSaveAndWhenTheyStall(t *testing.T) {
 
 // countingCQs makes so many at each point, and records their number.
 var countingCQs = feature{"cqs", func(s *study) {
-	chart := s.chart(report.Measurement{Name: "cqs"})
+	chart := s.chart("cqs", "CQs", "CQs", "CQs")
 	s.series(s.counting("cqs", []int{2, 1500, 3000, 3}, chart), func(t *trial, x int) {
 		e := t.open(nil)
 		t.record(chart, "cqs", float64(len(e.run(t.creates(x, &wire.CreateCq{Context: e.context, Entries: 1})...))))

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 const (
@@ -35,26 +35,16 @@ func measureSRQs(s *study) {
 		s.giveUp("an iWARP device connects only through rdma_cm, which no op does")
 		return
 	}
-	memory := s.chart(report.Measurement{
-		Name: "receive-memory", Title: "Memory that the receiving side pins", Against: "connections", Unit: "KiB",
-		Notes: []string{
-			fmt.Sprintf("An RQ has %d receives and an SRQ %d, of %d KiB each. Each of the %d completion vectors in "+
-				"use has a CQ and a thread.",
-				rqDepth, srqDepth, receiveBytes/kibibyte, device.GetCompletionVectors()),
-			"Memory is the growth of VmPin: buffers, and the queues too unless the driver keeps them in the kernel.",
-		},
-	})
-	stalls := s.chart(report.Measurement{
-		Name: "rnr-stalls", Title: "Connections that stall on RNR in one burst", Against: "connections",
-		Unit: "connections",
-		Notes: []string{fmt.Sprintf("Each connection sends %d messages before any receive is reposted. It has no RNR "+
-			"retries, so verbs show a stall as an error.", burst)},
-	})
-	throughput := s.timing(report.Measurement{
-		Name: "throughput", Title: "Throughput", Against: "connections", Unit: "messages/s",
-		Notes: []string{fmt.Sprintf("%d sends of %d KiB, in such bursts, while the threads repost. A sender that "+
-			"meets RNR waits 1.28 ms, and retries.", messages, messageBytes/kibibyte)},
-	})
+	memory := s.chart("receive-memory", "Memory that the receiving side pins", "connections", "KiB",
+		fmt.Sprintf("An RQ has %d receives and an SRQ %d, of %d KiB each. Each of the %d completion vectors in "+
+			"use has a CQ and a thread.", rqDepth, srqDepth, receiveBytes/kibibyte, device.GetCompletionVectors()),
+		"Memory is the growth of VmPin: buffers, and the queues too unless the driver keeps them in the kernel.")
+	stalls := s.chart("rnr-stalls", "Connections that stall on RNR in one burst", "connections", "connections",
+		fmt.Sprintf("Each connection sends %d messages before any receive is reposted. "+
+			"It has no RNR retries, so verbs show a stall as an error.", burst))
+	throughput := s.timing("throughput", "Throughput", "connections", "messages/s",
+		fmt.Sprintf("%d sends of %d KiB, in such bursts, while the threads repost. "+
+			"A sender that meets RNR waits 1.28 ms, and retries.", messages, messageBytes/kibibyte))
 	counts := []int{4, 16, 64, 256, 1024}
 	for _, l := range []layout{rqPerQP, oneSRQ, srqPerVector} {
 		s.series(s.counting(string(l), counts, memory, stalls, throughput), func(t *trial, connections int) {
@@ -137,7 +127,7 @@ func newServer(t *trial, l layout, connections int) *server {
 		}
 		qps := s.newQPs(w.connections, request)
 		if w.srq == nil {
-			mr, _ := s.register(len(qps) * rqDepth * receiveBytes)
+			mr := s.create(s.region(len(qps) * rqDepth * receiveBytes))
 			for i, each := range qps {
 				w.rqs = append(w.rqs, &receiveQueue{handle: each.handle, mr: mr, first: i * rqDepth, depth: rqDepth})
 			}
@@ -149,8 +139,8 @@ func newServer(t *trial, l layout, connections int) *server {
 }
 
 func (s *server) newSRQ() *receiveQueue {
-	mr, _ := s.register(srqDepth * receiveBytes)
-	srq, _ := s.create(&wire.CreateSrq{Pd: s.pd, Attr: &wire.SrqAttr{MaxWr: srqDepth, MaxSge: 1}})
+	mr := s.create(s.region(srqDepth * receiveBytes))
+	srq := s.create(&wire.CreateSrq{Pd: s.pd, Attr: &wire.SrqAttr{MaxWr: srqDepth, MaxSge: 1}})
 	return &receiveQueue{handle: srq, mr: mr, depth: srqDepth}
 }
 
@@ -165,7 +155,7 @@ type clients struct {
 func (s *server) connectClients(path harness.Path) clients {
 	c := clients{end: s.trial.open(nil)}
 	c.cq = c.newCQ(len(s.qps)*burst, 0)
-	mr, _ := c.register(messageBytes)
+	mr := c.create(c.region(messageBytes))
 	c.qps = c.newQPs(len(s.qps), c.rc(c.cq, burst))
 	s.connect(s.qps, c.end, c.qps, path)
 	// An RQ takes receives only once it has left RESET.
@@ -181,10 +171,8 @@ func (s *server) connectClients(path harness.Path) clients {
 	send := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
 		Gather: []*wire.Span{{Mr: mr, Length: messageBytes}}}
 	post := &wire.PostSend{Requests: slices.Repeat([]*wire.SendRequest{send}, burst)}
-	for _, each := range c.qps {
-		c.oneEach = append(c.oneEach, wire.On(each.handle, post))
-	}
-	c.oneEach = append(c.oneEach, c.poll(c.cq, len(c.qps)*burst))
+	posts := lists.Map(c.qps, func(q qp) *wire.Op { return wire.On(q.handle, post) })
+	c.oneEach = append(posts, c.poll(c.cq, len(c.qps)*burst))
 	return c
 }
 
@@ -195,7 +183,7 @@ func (s *server) serve(c clients) float64 {
 	for _, w := range s.workers {
 		awaits = append(awaits, s.trial.start(s.process, s.work(w, rounds)))
 	}
-	took := span(s.trial.delivered(s.trial.start(c.process, slices.Repeat(c.oneEach, rounds))()))
+	took := c.timed(slices.Repeat(c.oneEach, rounds))
 	for _, await := range awaits {
 		s.trial.delivered(await())
 	}

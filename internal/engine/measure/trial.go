@@ -31,14 +31,9 @@ type trial struct {
 	rand    *rand.Rand
 	handles wire.Handle
 	// made has what is alive in each process.
-	made     map[string]*ops.Objects
-	readings []reading
-}
-
-type reading struct {
-	chart  *report.Measurement
-	series string
-	value  float64
+	made map[string]*ops.Objects
+	// figures each add one to a chart, given the X of the point.
+	figures []func(x float64)
 }
 
 // noRoom says that the target cannot hold what a point needs, which ends a series and is no error.
@@ -62,7 +57,7 @@ func newTrial(s *study) *trial {
 
 // record keeps a figure, which counts only if the whole trial succeeds.
 func (t *trial) record(chart *report.Measurement, series string, value float64) {
-	t.readings = append(t.readings, reading{chart, series, value})
+	t.figures = append(t.figures, func(x float64) { chart.Add(series, report.Point{X: x, Y: value}) })
 }
 
 func (t *trial) fail(err error) { t.Err = cmp.Or(t.Err, err) }
@@ -120,6 +115,15 @@ func (t *trial) start(process string, batch []*wire.Op) (await func() []*wire.Re
 	}
 }
 
+// timed gives how long traffic takes. It is one task, so that no round trip to the target falls within the time.
+func (e end) timed(batch []*wire.Op) time.Duration {
+	results := e.trial.delivered(e.trial.start(e.process, batch)())
+	if len(results) == 0 {
+		return 0
+	}
+	return time.Duration(results[len(results)-1].GetEndNs() - results[0].GetStartNs())
+}
+
 // delivered requires that each completion among the results is a success, and returns the results.
 func (t *trial) delivered(results []*wire.Result) []*wire.Result {
 	for _, result := range results {
@@ -172,14 +176,6 @@ func askDevice[Request, Reply fmt.Stringer](
 	return reply
 }
 
-// span is the time from the start of the first result to the end of the last.
-func span(results []*wire.Result) time.Duration {
-	if len(results) == 0 {
-		return 0
-	}
-	return time.Duration(results[len(results)-1].GetEndNs() - results[0].GetStartNs())
-}
-
 const kibibyte = 1 << 10
 
 // An end is a device context with a PD, on one side of a trial's connections.
@@ -203,25 +199,25 @@ func (t *trial) openReceiving() end {
 
 func (t *trial) openIn(process string, device *wire.Device, pool *wire.DcaPool) end {
 	e := end{trial: t, process: process, device: device}
-	e.context, _ = e.create(&wire.Open{Device: device.GetName(), Dca: pool})
-	e.pd, _ = e.create(&wire.AllocPd{Context: e.context})
+	e.context = e.create(&wire.Open{Device: device.GetName(), Dca: pool})
+	e.pd = e.create(&wire.AllocPd{Context: e.context})
 	return e
 }
 
 func (e end) run(batch ...*wire.Op) []*wire.Result { return e.trial.run(e.process, batch...) }
 
-func (e end) create(verb wire.Verb) (wire.Handle, *wire.Result) {
+func (e end) create(verb wire.Verb) wire.Handle {
 	handle := e.trial.newHandle()
-	return handle, e.run(wire.On(handle, verb))[0]
+	e.run(wire.On(handle, verb))
+	return handle
 }
 
 func (e end) newCQ(entries, vector int) wire.Handle {
-	cq, _ := e.create(&wire.CreateCq{Context: e.context, Entries: uint32(entries), Vector: uint32(vector)})
-	return cq
+	return e.create(&wire.CreateCq{Context: e.context, Entries: uint32(entries), Vector: uint32(vector)})
 }
 
-func (e end) register(bytes int) (wire.Handle, *wire.Result) {
-	return e.create(&wire.RegMr{Pd: e.pd, Length: uint64(bytes), Access: harness.FullAccess})
+func (e end) region(bytes int) *wire.RegMr {
+	return &wire.RegMr{Pd: e.pd, Length: uint64(bytes), Access: harness.FullAccess}
 }
 
 // pinnedKiB is the VmPin of the end's process.
@@ -265,12 +261,9 @@ func (e end) connect(qps []qp, other end, peers []qp, path harness.Path) {
 	path.Address, path.MTU = other.device.GetAddress(), min(e.device.GetMtu(), other.device.GetMtu())
 	var batch []*wire.Op
 	for i, each := range qps {
-		for _, op := range path.Connect(each.handle, 0) {
-			if modify := op.GetModifyQp(); modify.GetPeer() != nil {
-				modify.Peer = &wire.QpRef{By: &wire.QpRef_Number{Number: peers[i].number}}
-			}
-			batch = append(batch, op)
-		}
+		steps := path.Connect(each.handle, 0)
+		steps[1].GetModifyQp().Peer = &wire.QpRef{By: &wire.QpRef_Number{Number: peers[i].number}}
+		batch = append(batch, steps...)
 	}
 	e.run(batch...)
 }
