@@ -22,8 +22,7 @@ const (
 	pluginPrefix = "rdmacheck-plugin-"
 )
 
-// installed maps the names that follow prefix to the programs that have them:
-// those beside this program, and then those on PATH.
+// installed maps the names that follow prefix to their programs: those beside this one, and then those on PATH.
 func installed(prefix string) map[string]string {
 	dirs := filepath.SplitList(os.Getenv("PATH"))
 	if self, err := os.Executable(); err == nil {
@@ -70,8 +69,7 @@ type candidate struct {
 	err error
 }
 
-// askPlugins reads the manifest of each name or path that --plugin gave. If it gave none, all that are available are
-// asked.
+// askPlugins reads the manifest of each name or path that --plugin gave, or else of all that are available.
 func askPlugins(ctx context.Context, flags []string, available map[string]string) (asked []candidate, err error) {
 	if len(flags) == 0 {
 		flags = slices.Collect(maps.Keys(available))

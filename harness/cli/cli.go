@@ -52,7 +52,7 @@ func Main(program Program) int {
 	}
 	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(),
 		execCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
-	addCompletion(root, program)
+	addCompletion(ctx, root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
 		err = usage.Errorf("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,7 +16,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
-	"github.com/rdmacheck/rdmacheck/internal/report/page"
 )
 
 // jobCommand gives a command the shared flags, and has it do its work as a job. The flags that it has so far are its
@@ -37,8 +38,9 @@ func jobCommand(command *cobra.Command, s *settings.Settings, work func(*job.Job
 }
 
 // runJob has work done by a job that prints its progress and summary, and returns the exit status.
-func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) error) (err error) {
-	progress, status := newProgress(command.Context()), exitStatus(report.ExitLabBroken)
+func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) error) error {
+	outliveReaders()
+	progress, status := &progress{ctx: command.Context(), logged: time.Now()}, exitStatus(report.ExitLabBroken)
 	j := &job.Job{
 		Set:     labs.Set{Settings: s, Context: command.Context(), Progress: progress},
 		Version: buildVersion(), Name: command.Name(), Command: []string{os.Args[0], command.Name()},
@@ -58,10 +60,8 @@ func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) er
 	if err := findPrograms(&j.Set); err != nil {
 		return err
 	}
-	if err := work(j); err != nil {
-		return err
-	}
-	return status
+	err := work(j) // It sets the status.
+	return cmp.Or(err, error(status))
 }
 
 // summarize also says where the files are that could be written.
@@ -76,10 +76,12 @@ func summarize(r report.Run, out string) string {
 			text += report.Printable(fmt.Sprintf("The report of %s is in %s\n", each.Name(), dir))
 		}
 	}
-	if isWritten(out, page.File) {
+	if isWritten(out, outdir.Page) {
 		text += wherePage(out)
 	}
 	return text
 }
 
-func wherePage(dir string) string { return fmt.Sprintln("The page is", filepath.Join(dir, page.File)) }
+func wherePage(dir string) string {
+	return fmt.Sprintln("The page is", filepath.Join(dir, outdir.Page))
+}

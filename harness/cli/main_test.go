@@ -179,6 +179,7 @@ func (f *folder) report(plugin ...string) *report.Report {
 	f.t.Helper()
 	run, err := report.Load(filepath.Join(f.out(), strings.Join(plugin, "")))
 	f.Expect(run, err).To(HaveLen(1))
+	f.Expect(os.ReadFile(run[0].Folder+"/report.json")).NotTo(MatchRegexp(`(?m)": null,?$`), "an empty list is []")
 	return run[0]
 }
 

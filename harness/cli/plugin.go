@@ -67,13 +67,13 @@ func writePlugin(name, dir string) error {
 		return err
 	}
 	if err := plugin.Write(dir, source); err != nil {
-		return usage.Wrap("", err)
+		return err
 	}
 	// The commands below run in another folder.
 	if filepath.Base(os.Args[0]) == os.Args[0] {
 		self = os.Args[0]
 	}
-	fmt.Printf("Wrote %s, which builds against %s. Describe your driver in main.go, and then:\n\n", dir, source.Dir)
+	fmt.Printf("Wrote %s, which builds against %s. Describe your driver in main.go, and then:\n\n", dir, source)
 	fmt.Printf("  cd %s\n  go build\n  %s plugin check ./%s\n  %[2]s run --plugin ./%[3]s\n", shellquote.Join(dir),
 		shellquote.Join(self), plugin.Binary)
 	return nil

@@ -14,19 +14,13 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// progress prints a line for each result. On a terminal each line replaces the
-// last, and only failures stay.
+// progress prints a line for each result. On a terminal each line replaces the last, and only failures stay.
 type progress struct {
 	// ctx is interrupted when nobody reads any more.
 	ctx  context.Context
 	done int
 	// logged is when a status last went into a log.
 	logged time.Time
-}
-
-func newProgress(ctx context.Context) *progress {
-	outliveReaders()
-	return &progress{ctx: ctx, logged: time.Now()}
 }
 
 func (p *progress) show(stack report.Stack, result report.Result, total int) {

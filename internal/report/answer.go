@@ -82,7 +82,7 @@ func (run Run) limits() (limits []string) {
 		}
 	}
 	share := func(n int, what string) {
-		if n > 0 && n == run.CountResults() {
+		if n > 0 && n == run.Count(Verdicts...) {
 			limits = append(limits, "All results are "+what)
 		} else if n > 0 {
 			limits = append(limits, humanize.Comma(int64(n))+" results are "+what)
@@ -108,10 +108,10 @@ func (run Run) limits() (limits []string) {
 	return limits
 }
 
-// CountResults gives the number of results in all the reports.
-func (run Run) CountResults() (n int) {
+// Count is [Report.Count] for all the reports.
+func (run Run) Count(verdicts ...Verdict) (n int) {
 	for _, r := range run {
-		n += len(r.Results)
+		n += r.Count(verdicts...)
 	}
 	return n
 }

@@ -81,6 +81,15 @@ func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 
 // Files gives report.json and junit.xml, for the folder that has the evidence.
 func (r *Report) Files() ([]outdir.File, error) {
+	// As in [New], an empty list is never null.
+	for _, result := range r.Results {
+		if result.Failure != nil && result.Failure.Ops == nil {
+			result.Failure.Ops = []string{}
+		}
+	}
+	for i, machine := range r.Stress {
+		r.Stress[i].Spared = append([]string{}, machine.Spared...)
+	}
 	encoded, err := json.MarshalIndent(r, "", "  ")
 	files := []outdir.File{{Path: filepath.Join(r.Folder, outdir.Report), Data: append(encoded, '\n')}}
 	if err == nil && !r.onlyMeasures() {
@@ -132,7 +141,8 @@ func LoadParts(paths []string, countSteps func(recording []byte) (int, error)) (
 				}
 			}
 		}
-		for i, f := range p.Findings {
+		for i := range p.Findings {
+			f := &p.Findings[i]
 			if f.Replay == "" {
 				continue
 			}
@@ -143,7 +153,6 @@ func LoadParts(paths []string, countSteps func(recording []byte) (int, error)) (
 				return fmt.Errorf("the replay of %q: %s %w", f.Title, f.Replay, err)
 			}
 			f.Replay = ""
-			p.Findings[i] = f
 		}
 		return nil
 	})
@@ -170,18 +179,14 @@ func load(paths []string, then func(*Part) error) (parts []Part, err error) {
 }
 
 // reportsAt prefers a folder's own report: those in its folders are then other commands'.
-func reportsAt(path string) (files []string, err error) {
+func reportsAt(path string) ([]string, error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, err
 	}
 	for _, pattern := range []string{outdir.Report, "*/" + outdir.Report} {
 		// The patterns are sound, and Glob has no other error.
-		names, _ := fs.Glob(os.DirFS(path), pattern)
-		for _, name := range names {
-			files = append(files, filepath.Join(path, name))
-		}
-		if len(files) > 0 {
-			return files, nil
+		if names, _ := fs.Glob(os.DirFS(path), pattern); len(names) > 0 {
+			return lists.Map(names, func(name string) string { return filepath.Join(path, name) }), nil
 		}
 	}
 	return nil, fmt.Errorf("%s has no %s; did that run end?", path, outdir.Report)

@@ -50,7 +50,7 @@ func (r *Report) junit() ([]byte, error) {
 		{"plugin", Printable(r.Plugin)}, {"target", r.Target}, {"evidence", r.Evidence},
 		{"kernel", Printable(r.Kernel)}, {"rdma_core", Printable(r.RDMACore)}, {"seed", fmt.Sprint(r.Seed)},
 	}
-	for _, result := range slices.Concat(r.Results, r.runTroubles()) {
+	for _, result := range slices.Concat(r.Results, r.ownResults()) {
 		fresh := junitSuite{Name: result.Suite, Properties: properties}
 		lists.FindOrAdd(&file.Suites, fresh, func(s junitSuite) bool { return s.Name == fresh.Name }).add(result)
 	}
@@ -58,15 +58,14 @@ func (r *Report) junit() ([]byte, error) {
 	return append([]byte(xml.Header), encoded...), err
 }
 
-// runTroubles gives what belongs to no spec as results, so that a CI system that
-// reads only JUnit does not show such a run as green.
-func (r *Report) runTroubles() (troubles []Result) {
+// ownResults are for what belongs to no spec, or a CI system that reads only JUnit would show such a run as green.
+func (r *Report) ownResults() (results []Result) {
 	add := func(verdict Verdict, name, reason string) {
-		troubles = append(troubles,
+		results = append(results,
 			Result{Suite: "run", Rule: string(verdict), Name: name, Fault: "none", Verdict: verdict, Reason: reason})
 	}
-	for _, trouble := range r.Errors {
-		add(Error, FirstLine(trouble), trouble)
+	for _, message := range r.Errors {
+		add(Error, FirstLine(message), message)
 	}
 	if r.Interrupted {
 		add(Error, "interrupted", "the run was interrupted")
@@ -77,7 +76,7 @@ func (r *Report) runTroubles() (troubles []Result) {
 			add(Fail, finding.Title, finding.Detail)
 		}
 	}
-	return troubles
+	return results
 }
 
 func (s *junitSuite) add(result Result) {

@@ -59,18 +59,21 @@ func (m Measurement) Label() string {
 	return label
 }
 
-// Table has a heading, and then a row for each X. A series that lacks one has a dash there.
-func (m Measurement) Table() Table {
-	heading := []string{m.Against}
-	var xs []float64
+// Values gives the X and the Y of each point of each series.
+func (m Measurement) Values() (xs, ys []float64) {
 	for _, series := range m.Series {
-		heading = append(heading, series.Name)
 		for _, point := range series.Points {
-			xs = append(xs, point.X)
+			xs, ys = append(xs, point.X), append(ys, point.Y)
 		}
 	}
+	return xs, ys
+}
+
+// Table has a heading, and then a row for each X. A series that lacks one has a dash there.
+func (m Measurement) Table() Table {
+	rows := Table{append([]string{m.Against}, lists.Map(m.Series, func(s Series) string { return s.Name })...)}
+	xs, _ := m.Values()
 	slices.Sort(xs)
-	rows := Table{heading}
 	for _, x := range slices.Compact(xs) {
 		row := []string{figure(x)}
 		for _, series := range m.Series {

@@ -46,8 +46,8 @@ func mergeStack(parts []Part) *Report {
 		awaited = append(awaited, part.Shard.AwaitedFindings...)
 		merged.AddFaults(part.Faults...)
 		merged.AddFindings(part.Findings...)
-		for _, trouble := range part.Errors {
-			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s: %s", part.Shard, trouble))
+		for _, message := range part.Errors {
+			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s: %s", part.Shard, message))
 		}
 		if part.Interrupted {
 			merged.Errors = append(merged.Errors, fmt.Sprintf("part %s was interrupted", part.Shard))
@@ -151,9 +151,8 @@ func (p Part) runTraits(keys []string) []trait {
 func (p Part) stackTraits() []trait {
 	return []trait{
 		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device},
-		{"defect", p.Defect},
-		{"monitors", strings.Join(p.Monitors, ", ")}, {"modules", strings.Join(p.Modules, ", ")},
-		{"folder of rdma-core", p.RDMACoreDir},
+		{"defect", p.Defect}, {"monitors", strings.Join(p.Monitors, ", ")},
+		{"modules", strings.Join(p.Modules, ", ")}, {"folder of rdma-core", p.RDMACoreDir},
 	}
 }
 

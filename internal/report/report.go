@@ -40,7 +40,7 @@ type Report struct {
 	Stress []Stressed `json:"stress,omitempty"`
 	// Measurements are set by measure, which has no results.
 	Measurements []Measurement `json:"measurements,omitempty"`
-	// Errors are troubles of the run as a whole.
+	// Errors are those of the run as a whole.
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
 	StaleKnown []string `json:"stale_known"`
@@ -155,10 +155,10 @@ func (r *Report) AddFaults(faults ...Fault) {
 	}
 }
 
-// Count gives the number of results with a verdict.
-func (r *Report) Count(verdict Verdict) (n int) {
+// Count gives the number of results with one of the verdicts.
+func (r *Report) Count(verdicts ...Verdict) (n int) {
 	for _, result := range r.Results {
-		if result.Verdict == verdict {
+		if slices.Contains(verdicts, result.Verdict) {
 			n++
 		}
 	}

@@ -32,8 +32,7 @@ func (run Run) table(tableOf func(*Report) Table) (joined Table) {
 	return joined
 }
 
-// suiteTable counts the verdicts of each suite, with those of the reference apart. A lone stack has room for its
-// faults too.
+// suiteTable counts the verdicts of each suite, with the reference's apart. A lone stack has room for its faults too.
 func (run Run) suiteTable() Table {
 	return run.table(func(r *Report) Table { return r.suiteTable(len(run) == 1) })
 }

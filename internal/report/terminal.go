@@ -36,15 +36,14 @@ func (run Run) Summary() string {
 		out.WriteString("\n")
 	}
 	answer := run.Answer(nil)
-	out.WriteString(answer.Word)
 	if run[0].Interrupted {
-		out.WriteString(" (interrupted)")
+		answer.Word += " (interrupted)"
 	}
-	if run[0].onlyMeasures() {
-		fmt.Fprintf(&out, ": %.1f s, seed %d.\n", run[0].Seconds, run[0].Seed)
-	} else {
-		fmt.Fprintf(&out, ": %d results in %.1f s, seed %d.\n", run.CountResults(), run[0].Seconds, run[0].Seed)
+	took := fmt.Sprintf("%.1f s", run[0].Seconds)
+	if !run[0].onlyMeasures() {
+		took = fmt.Sprintf("%d results in %s", run.Count(Verdicts...), took)
 	}
+	fmt.Fprintf(&out, "%s: %s, seed %d.\n", answer.Word, took, run[0].Seed)
 	for _, limit := range answer.Limits {
 		fmt.Fprintln(&out, limit)
 	}

@@ -31,63 +31,54 @@ type Note struct {
 
 // News is what no known list has, what kept the run from an answer, and where the lists are out of date.
 func (run Run) News() []Topic {
-	return run.topics([]topicSource{
-		{"New failures", Fail, func(r *Report) []Note { return r.failureNotes(false) }},
-		{"New findings", Fail, func(r *Report) []Note { return r.findingNotes(false) }},
-		{"Hit rates", "", func(r *Report) []Note { return plainNotes(r.HitRates) }},
-		{"Errors of the lab", Error, func(r *Report) []Note {
-			return append(r.verdictNotes(Error), plainNotes(r.Errors)...)
-		}},
-		{"Known entries to review", "", func(r *Report) []Note { return plainNotes(r.StaleKnown) }},
+	return run.topics(func(r *Report) []Topic {
+		return []Topic{
+			{"New failures", Fail, r.failureNotes(false)},
+			{"New findings", Fail, r.findingNotes(false)},
+			{"Hit rates", "", plainNotes(r.HitRates)},
+			{"Errors of the lab", Error, append(r.verdictNotes(Error), plainNotes(r.Errors)...)},
+			{"Known entries to review", "", plainNotes(r.StaleKnown)},
+		}
 	})
 }
 
 // Known is what the run met of the known lists.
 func (run Run) Known() []Topic {
-	return run.topics([]topicSource{
-		{"Known, and failed by --strict", Fail, func(r *Report) []Note { return r.failureNotes(true) }},
-		{"Known deviations (--strict fails them)", Deviation, func(r *Report) []Note {
-			return r.verdictNotes(Deviation)
-		}},
-		{"Known findings", Deviation, func(r *Report) []Note { return r.findingNotes(true) }},
+	return run.topics(func(r *Report) []Topic {
+		return []Topic{
+			{"Known, and failed by --strict", Fail, r.failureNotes(true)},
+			{"Known deviations (--strict fails them)", Deviation, r.verdictNotes(Deviation)},
+			{"Known findings", Deviation, r.findingNotes(true)},
+		}
 	})
 }
 
 // Background is how the run went.
 func (run Run) Background() []Topic {
-	return run.topics([]topicSource{
-		{"Not run", Skipped, func(r *Report) []Note { return r.verdictNotes(Unsupported, Skipped) }},
-		{"Refused as the driver loaded, since the device does not model it", "", func(r *Report) []Note {
-			return plainNotes(r.Unmodelled)
-		}},
-		{"Faults", "", func(r *Report) []Note { return plainNotes(r.Faults) }},
-		{"Not injected, because of a known entry", "", func(r *Report) []Note { return plainNotes(r.Spared) }},
-		{"Load", "", func(r *Report) []Note { return plainNotes(r.Stress) }},
-		{"Who decided", "", func(r *Report) []Note { return plainNotes(r.Shares()) }},
+	return run.topics(func(r *Report) []Topic {
+		return []Topic{
+			{"Not run", Skipped, r.verdictNotes(Unsupported, Skipped)},
+			{"Refused as the driver loaded, since the device does not model it", "", plainNotes(r.Unmodelled)},
+			{"Faults", "", plainNotes(r.Faults)},
+			{"Not injected, because of a known entry", "", plainNotes(r.Spared)},
+			{"Load", "", plainNotes(r.Stress)},
+			{"Who decided", "", plainNotes(r.Shares())},
+		}
 	})
 }
 
-type topicSource struct {
-	heading string
-	verdict Verdict
-	notesOf func(*Report) []Note
-}
-
-// topics leaves out those with no notes.
-func (run Run) topics(sources []topicSource) (topics []Topic) {
-	for _, source := range sources {
-		topic := Topic{Heading: source.heading, Verdict: source.verdict}
-		for _, r := range run {
-			for _, note := range source.notesOf(r) {
+// topics joins those of all reports, and leaves out those with no notes.
+func (run Run) topics(topicsOf func(*Report) []Topic) []Topic {
+	joined := topicsOf(&Report{})
+	for _, r := range run {
+		for i, topic := range topicsOf(r) {
+			for _, note := range topic.Notes {
 				note.Report, note.Text = r, Printable(note.Text)
-				topic.Notes = append(topic.Notes, note)
+				joined[i].Notes = append(joined[i].Notes, note)
 			}
 		}
-		if len(topic.Notes) > 0 {
-			topics = append(topics, topic)
-		}
 	}
-	return topics
+	return lists.Keep(joined, func(topic Topic) bool { return len(topic.Notes) > 0 })
 }
 
 func plainNotes[T string | Share | Sparing | HitRate | Fault | Stressed](items []T) []Note {
@@ -138,8 +129,7 @@ func (r *Report) reasonNotes(chosen func(Result) bool) (notes []Note) {
 	return notes
 }
 
-// reasons are a line for each known cause that the result met. Of any other reason, the lines after the first are
-// detail.
+// reasons are a line for each known cause that the result met. Of any other reason, later lines are detail.
 func (r Result) reasons() []string {
 	switch {
 	case r.Verdict == Deviation:

@@ -36,11 +36,9 @@ func (v Verdict) Judged() bool { return v == Pass || v == Deviation || v == Fail
 func (v Verdict) Bad() bool { return v == Fail || v == Error }
 
 // ExitStatus is what the verdict adds to that of a run.
-func (v Verdict) ExitStatus() int { return exitStatuses[v] }
+func (v Verdict) ExitStatus() int { return map[Verdict]int{Fail: ExitFailed, Error: ExitLabBroken}[v] }
 
-var exitStatuses = map[Verdict]int{Fail: ExitFailed, Error: ExitLabBroken}
-
-// worse puts a failure of the driver before a trouble of the lab, and that before a pass.
+// worse puts a failure of the driver before an error of the lab, and that before a pass.
 func worse(a, b int) int {
 	if a == ExitFailed || b == ExitConforms {
 		return a
@@ -48,7 +46,7 @@ func worse(a, b int) int {
 	return b
 }
 
-// ExitStatus is the worst that a result, a finding or a trouble calls for.
+// ExitStatus is the worst that a result, a finding or an error calls for.
 func (r *Report) ExitStatus() (status int) {
 	if slices.ContainsFunc(r.Findings, r.failsOn) {
 		status = ExitFailed
@@ -79,9 +77,9 @@ func (run Run) DemandProof(nothing string) {
 		switch {
 		case r.Interrupted, len(r.Errors) > 0, len(r.Results) == 0 && r.ExitStatus() == ExitFailed:
 		case !judged:
-			// A plugin that lacks every feature is no trouble, as long as another was judged.
+			// A plugin that lacks every feature is no error, as long as another was judged.
 			r.Errors = []string{nothing}
-		case r.Count(Pass)+r.Count(Deviation) > 0:
+		case r.Count(Pass, Deviation) > 0:
 			for _, fault := range r.Faults {
 				if fault.Fired == 0 {
 					r.Errors = append(r.Errors, fmt.Sprintf("the fault %s never fired", fault.Name))

@@ -15,28 +15,27 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Read gives a file's text as [Text] does, and names the file in its errors.
-func Read(path string, maxBytes int) ([]byte, error) {
+// Read gives a file to decode, whose error reads on from the file's name, as that of [Text] does.
+func Read[T any](path string, decode func(io.Reader) (T, error)) (content T, err error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return content, err
 	}
 	defer file.Close()
-	text, err := Text(file, maxBytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
+	if content, err = decode(file); err != nil {
+		err = fmt.Errorf("%s %w", path, err)
 	}
-	return text, nil
+	return content, err
 }
 
 // Text gives UTF-8 with no byte-order mark, and stops reading at the limit. Its error reads on from the file's name.
-func Text(source io.Reader, maxBytes int) ([]byte, error) { return read(source, maxBytes, nil) }
+func Text(source io.Reader, limit int) ([]byte, error) { return read(source, limit, nil) }
 
 // JSON is [Text], and also stops at a shape that would be costly to decode, and at a repeated key.
-func JSON(source io.Reader, maxBytes int) ([]byte, error) { return read(source, maxBytes, new(shape)) }
+func JSON(source io.Reader, limit int) ([]byte, error) { return read(source, limit, new(shape)) }
 
-func read(source io.Reader, maxBytes int, watch *shape) ([]byte, error) {
-	source = io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(maxBytes)+1)
+func read(source io.Reader, limit int, watch *shape) ([]byte, error) {
+	source = io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), int64(limit)+1)
 	if watch != nil {
 		source = io.TeeReader(source, watch)
 	}
@@ -46,9 +45,8 @@ func read(source io.Reader, maxBytes int, watch *shape) ([]byte, error) {
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("cannot be read: %w", err)
-	case len(text) > maxBytes:
-		return nil, fmt.Errorf("is over the limit of %s",
-			strings.Replace(humanize.IBytes(uint64(maxBytes)), ".0", "", 1))
+	case len(text) > limit:
+		return nil, fmt.Errorf("is over the limit of %s", strings.Replace(humanize.IBytes(uint64(limit)), ".0", "", 1))
 	case isText(text):
 		return text, nil
 	case watch != nil && watch.inString && utf8.Valid(bytes.TrimRight(text, string(utf8.RuneError))):

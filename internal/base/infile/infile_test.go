@@ -89,9 +89,10 @@ func FuzzJSON(f *testing.F) {
 
 func TestAFileOverTheLimitIsNotReadToItsEnd(t *testing.T) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), "f")
-	g.Expect(Read(path, 1<<10)).Error().To(MatchError(os.ErrNotExist))
+	text := func(file io.Reader) ([]byte, error) { return Text(file, 1<<10) }
+	g.Expect(Read(path, text)).Error().To(MatchError(os.ErrNotExist))
 	g.Expect(os.WriteFile(path, bytes.Repeat([]byte("a"), 1<<10), 0o600)).To(Succeed())
-	g.Expect(Read(path, 1<<10)).To(HaveLen(1 << 10))
+	g.Expect(Read(path, text)).To(HaveLen(1 << 10))
 	g.Expect(os.Truncate(path, 1<<36)).To(Succeed())
-	g.Expect(Read(path, 1<<10)).Error().To(MatchError(path + " is over the limit of 1 KiB"))
+	g.Expect(Read(path, text)).Error().To(MatchError(path + " is over the limit of 1 KiB"))
 }

@@ -9,8 +9,7 @@ import (
 )
 
 // A decoder makes a struct of hundreds of bytes from an item of two, so a file's size does not bound its cost.
-// The largest real lists are 320,000 results and 200,000 steps, and real files of that size have over 30 bytes for an
-// item.
+// The largest real lists are 320,000 results and 200,000 steps, and such files have over 30 bytes for an item.
 const (
 	maxDepth, maxKeys, maxListItems = 32, 128, 500_000
 	freeItems, bytesPerItem         = 250_000, 24
@@ -47,12 +46,7 @@ func WithLine(text []byte, err error) error {
 }
 
 // A shapeError reads on from the file's name.
-type shapeError struct {
-	line  int
-	cause string
-}
-
-func (e shapeError) Error() string { return fmt.Sprintf("has, at line %d, %s", e.line, e.cause) }
+type shapeError struct{ error }
 
 func (s *shape) Write(text []byte) (int, error) {
 	const prime = 1099511628211
@@ -67,7 +61,7 @@ func (s *shape) Write(text []byte) (int, error) {
 		case c > ' ':
 			s.excess--
 			if cause := s.follow(c); cause != "" {
-				return i, shapeError{s.line + 1, cause}
+				return i, shapeError{fmt.Errorf("has, at line %d, %s", s.line+1, cause)}
 			}
 		}
 	}

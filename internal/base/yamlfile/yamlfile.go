@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 
 	"go.yaml.in/yaml/v3"
@@ -24,7 +25,7 @@ type Format struct {
 
 // Read refuses a file that is over the limit, without reading on.
 func (f Format) Read(path string) ([]byte, error) {
-	text, err := infile.Read(path, f.MaxBytes)
+	text, err := infile.Read(path, func(file io.Reader) ([]byte, error) { return infile.Text(file, f.MaxBytes) })
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Name, err)
 	}

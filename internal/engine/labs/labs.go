@@ -64,31 +64,27 @@ func (set *Set) Say(format string, arguments ...any) {
 // Choose gives each target the plugins that can run on it with the defect. It leaves out no plugin that was asked for
 // by name, and no target.
 func (set *Set) Choose() error {
-	plugins, err := set.withDefect()
+	plugins := lists.Keep(set.Binaries, set.hasDefect)
+	lacking := slices.DeleteFunc(slices.Clone(set.Binaries), set.hasDefect)
+	if len(plugins) == 0 || (len(set.Plugins) > 0 && len(lacking) > 0) {
+		return usage.Errorf("unknown defect %q for %s; `rdmacheck list defects` has the choices",
+			set.Defect, strings.Join(lists.Map(lacking, Plugin.name), ", "))
+	}
 	for i, plugin := range plugins {
 		if slices.Contains(lists.Map(plugins[:i], Plugin.name), plugin.name()) {
 			return usage.Errorf("two plugins are called %s, and the report could not tell them apart", plugin.name())
 		}
 	}
 	for _, target := range set.Targets {
-		if err == nil {
-			err = set.chooseFor(target, plugins)
+		if err := set.chooseFor(target, plugins); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (set *Set) withDefect() ([]Plugin, error) {
-	has := func(p Plugin) bool {
-		return set.Defect == "" ||
-			slices.Contains(lists.Map(p.Manifest.GetDefects(), (*wire.Defect).GetName), set.Defect)
-	}
-	having, lacking := lists.Keep(set.Binaries, has), slices.DeleteFunc(slices.Clone(set.Binaries), has)
-	if len(having) == 0 || (len(set.Plugins) > 0 && len(lacking) > 0) {
-		return nil, usage.Errorf("unknown defect %q for %s; `rdmacheck list defects` has the choices",
-			set.Defect, strings.Join(lists.Map(lacking, Plugin.name), ", "))
-	}
-	return having, nil
+func (set *Set) hasDefect(p Plugin) bool {
+	return set.Defect == "" || slices.Contains(lists.Map(p.Manifest.GetDefects(), (*wire.Defect).GetName), set.Defect)
 }
 
 func (set *Set) chooseFor(target string, plugins []Plugin) error {

@@ -88,7 +88,7 @@ func (r *runner) gather(s *subject, nodes types.SpecReports) {
 	var scans []record
 	for _, node := range nodes {
 		isSpec := node.LeafNodeType.Is(types.NodeTypeIt)
-		own, hasResult := !isSpec || s.has(node) && !r.deal.elsewhere(node), false
+		own, hasResult := !isSpec || s.has(node) && !r.elsewhere[node.FullText()], false
 		for _, entry := range recordsOf(node) {
 			if entry.Subject == gathered.Name() {
 				scans = append(scans, entry)

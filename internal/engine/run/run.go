@@ -29,7 +29,8 @@ type runner struct {
 	slot     session.Slot
 	// total counts the specs that this part runs.
 	total int
-	deal  deal
+	// elsewhere says of each selected spec, by its full text, whether another part runs it. It is nil for a whole run.
+	elsewhere map[string]bool
 }
 
 // A subject has what the process that runs its specs keeps of it.
@@ -43,8 +44,7 @@ type subject struct {
 // maxRuleRuns bounds the memory of Ginkgo's tree, which has every round in it.
 const maxRuleRuns = 20_000
 
-// Run runs the specs until they end or the job does. It uses up Ginkgo's one tree. An error means that there is no
-// report.
+// Run runs the specs until they end or the job does. It uses up Ginkgo's one tree. After an error there is no report.
 func Run(j *job.Job, options Options) error {
 	formatter.ColorableStdOut = io.Discard // Ginkgo's own reporter would say it all again.
 	config, _ := ginkgo.GinkgoConfiguration()
@@ -71,7 +71,7 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 		return &subject{Subject: s, inspected: map[int]report.Result{}}
 	})
 	suites := r.declaredSuites()
-	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * len(RulesOf(suites)); runs > maxRuleRuns {
+	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * len(rulesOf(suites)); runs > maxRuleRuns {
 		return usage.Errorf("--repeat %d would run %d rules, and the limit is %d; "+
 			"choose fewer with --rule, --fault and --plugin", r.Repeat, runs, maxRuleRuns)
 	}

@@ -41,8 +41,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
 }
 
-// RulesOf lists the rules of suites.
-func RulesOf(suites []harness.Suite) (rules []report.Rule) {
+func rulesOf(suites []harness.Suite) (rules []report.Rule) {
 	for _, suite := range suites {
 		for _, rule := range suite.Rules {
 			rules = append(rules, report.Rule{ID: rule.ID, Statement: rule.Statement, Source: rule.Source})
@@ -58,12 +57,12 @@ func (o Options) SuiteNames() []string {
 
 // RuleIDs are the choices of --rule.
 func (o Options) RuleIDs() []string {
-	return lists.Map(RulesOf(o.Suites), func(r report.Rule) string { return r.ID })
+	return lists.Map(rulesOf(o.Suites), func(r report.Rule) string { return r.ID })
 }
 
 // check finds the mistakes that show without a tree.
 func (r *runner) check() (err error) {
-	r.Rules, r.rules = RulesOf(r.Suites), lists.Map(r.rules, strings.ToUpper)
+	r.Rules, r.rules = rulesOf(r.Suites), lists.Map(r.rules, strings.ToUpper)
 	if _, err := types.ParseLabelFilter(r.labelFilter); err != nil {
 		syntax, _ := errors.AsType[types.GinkgoError](err)
 		return usage.Errorf("--label-filter %q: %s", r.labelFilter,
@@ -129,17 +128,8 @@ func (r *runner) preview(config types.SuiteConfig) error {
 	if r.Shard != nil {
 		r.split(selected)
 	}
-	r.total = len(slices.DeleteFunc(selected, r.deal.elsewhere))
+	r.total = len(lists.Keep(selected, func(node types.SpecReport) bool { return !r.elsewhere[node.FullText()] }))
 	return nil
-}
-
-// A deal says of each selected spec, by its full text, whether it is this part's. It is nil for a whole run.
-type deal map[string]bool
-
-// elsewhere reports whether another part runs the spec.
-func (d deal) elsewhere(node types.SpecReport) bool {
-	own, selected := d[node.FullText()]
-	return selected && !own
 }
 
 // split deals out each subject's specs in the order of its report. That spreads slow
@@ -149,7 +139,7 @@ func (r *runner) split(selected types.SpecReports) {
 		text  string
 		place report.Result
 	}
-	r.deal = deal{}
+	r.elsewhere = map[string]bool{}
 	order := r.resultOrder()
 	for _, s := range r.subjects {
 		pieces := lists.Map(lists.Keep(selected, s.has), func(node types.SpecReport) piece {
@@ -160,14 +150,14 @@ func (r *runner) split(selected types.SpecReports) {
 		})
 		slices.SortFunc(pieces, func(a, b piece) int { return order(a.place, b.place) })
 		for i, piece := range pieces {
-			r.deal[piece.text] = r.Shard.Has(i)
+			r.elsewhere[piece.text] = !r.Shard.Has(i)
 		}
 	}
 	r.Selection = map[string]string{
 		"--fault":   strings.Join(lists.Map(r.passes, func(p pass) string { return p.text }), " "),
 		"--require": strings.Join(slices.Sorted(slices.Values(r.require)), ","),
 		// Ginkgo has filters of its own, so it is the outcome of all that counts.
-		"specs": job.Digest(slices.Collect(maps.Keys(r.deal))),
+		"specs": job.Digest(slices.Collect(maps.Keys(r.elsewhere))),
 	}
 }
 

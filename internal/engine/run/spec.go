@@ -29,7 +29,7 @@ import (
 func (r *runner) begin(at place) {
 	subject, node := at.subject, ginkgo.CurrentSpecReport()
 	switch {
-	case r.deal.elsewhere(node):
+	case r.elsewhere[node.FullText()]:
 		ginkgo.Skip("another part runs it")
 	case r.interrupted():
 		ginkgo.Skip("interrupted")

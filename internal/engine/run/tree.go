@@ -51,8 +51,8 @@ func declareTree(places []place, suites []harness.Suite, slot *session.Slot, beg
 		return types.CodeLocation{FileName: description, LineNumber: line}
 	}
 	declareRule := func(at place) {
-		ginkgo.Describe(at.rule.ID, next(), ginkgo.Label(ruleLabel+":"+
-			at.rule.ID), harness.Needs(at.rule.Needs...), func() {
+		label := ginkgo.Label(ruleLabel + ":" + at.rule.ID)
+		ginkgo.Describe(at.rule.ID, next(), label, harness.Needs(at.rule.Needs...), func() {
 			// Ginkgo waits for a node that takes a context, also after an interrupt.
 			ginkgo.BeforeEach(func(context.Context) { begin(at) })
 			at.rule.Specs((*harness.Lab)(slot))

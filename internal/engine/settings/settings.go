@@ -135,8 +135,7 @@ func Flag(name string, values ...string) (words []string) {
 	return words
 }
 
-// Like fills in, from where a finding was made, what the flags leave open. With --kernel, no module or library is the
-// file's.
+// Like takes what the flags leave open from where a finding was made. With --kernel, it takes no module or library.
 func (s *Settings) Like(stack *replayfile.Stack) error {
 	if len(s.Plugins) == 0 {
 		if strings.ContainsRune(stack.GetPlugin(), filepath.Separator) {

@@ -1,5 +1,4 @@
-// Package known reads lists of the deviations and findings that a driver is
-// known to have.
+// Package known reads lists of the deviations and findings that a driver is known to have.
 package known
 
 import (
@@ -57,8 +56,7 @@ func (c Cause) Explain() string {
 	return report.OneLine(c.Function + ": " + c.Reason)
 }
 
-// Parse reads a list, and names it source in errors. A file with no content is
-// an empty list.
+// Parse reads a list, and names it source in errors. A file with no content is an empty list.
 func Parse(source string, data []byte) (List, error) {
 	file, fileVersion, err := yamlfile.Decode[List](Format, source, data)
 	if err != nil {
@@ -75,8 +73,7 @@ func Parse(source string, data []byte) (List, error) {
 	for i := range file.Deviations {
 		d := &file.Deviations[i]
 		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
-		matched := []field{{"rule", &d.Rule}, {"check", &d.Check}, {"observed", &d.Observed}}
-		errs = append(errs, d.validate(matched...))
+		errs = append(errs, d.validate([]field{{"rule", &d.Rule}, {"check", &d.Check}, {"observed", &d.Observed}}))
 	}
 	for i := range file.Findings {
 		f := &file.Findings[i]
@@ -112,7 +109,7 @@ func (f *Finding) check(fileVersion int, node *yaml.Node) error {
 			matched = append(matched, field{key.name, &key.values[i]})
 		}
 	}
-	return f.validate(matched...)
+	return f.validate(matched)
 }
 
 type field struct {
@@ -121,7 +118,7 @@ type field struct {
 }
 
 // validate also puts each value on one line, however the file has folded it.
-func (c *Cause) validate(matched ...field) error {
+func (c *Cause) validate(matched []field) error {
 	for _, f := range matched {
 		if strings.Contains(*f.value, "*") {
 			return fmt.Errorf("known list %s: %s has a wildcard; an entry matches exact values", c.Origin, f.key)
@@ -174,8 +171,7 @@ func (l List) For(kernel, rdmaCore string, machines ...report.Machine) List {
 	}
 }
 
-// admits looks at a release's leading numbers only: "6.1.0-59-amd64" is 6.1.0,
-// and not a pre-release of it.
+// admits looks at a release's leading numbers only: "6.1.0-59-amd64" is 6.1.0, and not a pre-release of it.
 func admits(versions, release string) bool {
 	constraints, _ := parseVersions(versions) // Parse has checked it.
 	if constraints == nil {

@@ -17,8 +17,8 @@ var mrCases = []opCase{
 	claim("span seed"+spanFields, func(s *statement, fill *wire.Fill) []string {
 		span := fill.GetSpan()
 		s.checkSpan(span)
-		return s.guarded(fmt.Sprintf("fill(%s, %d, %s);", s.spanAddress(span), span.GetLength(),
-			literal(fill.GetSeed())))
+		call := fmt.Sprintf("fill(%s, %d, %s);", s.spanAddress(span), span.GetLength(), literal(fill.GetSeed()))
+		return s.guarded(call)
 	}),
 	claim("spans seed"+spanFields, (*statement).compare),
 }
@@ -73,16 +73,13 @@ func (s *statement) checkSpan(span *wire.Span) {
 	s.checkBounds(span.GetMr(), span.GetOffset(), uint64(span.GetLength()), "a fill or compare outside its region")
 }
 
-// lengthOf is that of the memory or the region that an op makes.
-func lengthOf(op *wire.Op) uint64 { return op.GetMapMemory().GetLength() + op.GetRegMr().GetLength() }
-
 func (s *statement) checkBounds(within wire.Handle, offset, length uint64, cause string) {
 	if object := s.made.Get(within); object != nil && (offset > object.State || length > object.State-offset) {
 		s.refusal.add(cause)
 	}
 }
 
-const spanFields = " Span.mr Span.offset Span.length Span.key_flip"
+const spanFields = " Span.mr offset length key_flip"
 
 func (s *statement) entries(spans []*wire.Span) string {
 	var list []string

@@ -73,7 +73,7 @@ func (p *program) noteMade(op *wire.Op) {
 	}
 	p.made.Enter(op, nil)
 	if ops.Of(op).GetMakes() != wire.Object_NONE {
-		p.made.Get(op.GetHandle()).State = lengthOf(op)
+		p.made.Get(op.GetHandle()).State = op.GetMapMemory().GetLength() + op.GetRegMr().GetLength()
 	}
 }
 

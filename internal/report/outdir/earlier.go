@@ -19,9 +19,8 @@ func exists(path string) bool {
 // freshName is the time in UTC, made unique in dir.
 func freshName(dir string) string {
 	now := time.Now().UTC().Format("20060102-150405")
-	current, _ := labelOf(dir)
 	name := now
-	for n := 2; name == current.name || exists(filepath.Join(dir, earlier, name)); n++ {
+	for n := 2; name == labelOf(dir).name || exists(filepath.Join(dir, earlier, name)); n++ {
 		name = fmt.Sprint(now, "-", n)
 	}
 	return name
@@ -38,8 +37,7 @@ func (f *Folder) moveRun(found contents) error {
 			names = append(names, filepath.Join(filepath.Base(part.dir), name))
 		}
 	}
-	last, _ := labelOf(found.dir)
-	if err := f.move(found.dir, last.name, names); err != nil {
+	if err := f.move(found.dir, labelOf(found.dir).name, names); err != nil {
 		return err
 	}
 	for _, part := range found.parts {
@@ -91,7 +89,7 @@ func Find(path, name string) (string, error) {
 			return moved, nil
 		}
 	}
-	if current, has := labelOf(dir); has && current.name != name {
+	if current := labelOf(dir).name; current != "" && current != name {
 		return "", fmt.Errorf("%s is not of the run %s, and that run's is not in %s", path, name,
 			filepath.Join(dir, earlier))
 	}

@@ -82,20 +82,20 @@ func (l label) write(dir string) error {
 
 var labelForm = regexp.MustCompile(`^([0-9-]+) (.*)\n$`)
 
-// labelOf gives none for a folder that was copied without its hidden files, or is from before there were labels.
-func labelOf(dir string) (label, bool) {
-	words := labelForm.FindSubmatch(head(lockPath(dir)))
+// labelOf has no name for a folder that was copied without its hidden files, or is from before there were labels.
+func labelOf(dir string) label {
+	words := labelForm.FindStringSubmatch(string(head(lockPath(dir))))
 	if words == nil {
-		return label{}, false
+		return label{}
 	}
-	return label{string(words[1]), string(words[2])}, true
+	return label{words[1], words[2]}
 }
 
 // probe fails where a report could not be written.
 func probe(dir string) error {
-	path, err := draft(File{Path: filepath.Join(dir, "probe"), Data: []byte("probe")})
-	if err != nil {
+	file := File{Path: filepath.Join(dir, "probe"), Data: []byte("probe")}
+	if err := file.writeDraft(); err != nil {
 		return fmt.Errorf("%s cannot be written: %w", dir, errors.Unwrap(err))
 	}
-	return os.Remove(path)
+	return os.Remove(file.draft())
 }

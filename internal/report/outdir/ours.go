@@ -141,7 +141,7 @@ func (c *contents) add(name string) {
 // isPart tells a plugin's folder from the --out of another command, and from a copy that a user keeps.
 func isPart(dir string) bool {
 	name := filepath.Base(dir)
-	if label, has := labelOf(dir); has {
+	if label := labelOf(dir); label.name != "" {
 		return label.part == name
 	}
 	report := head(filepath.Join(dir, Report))

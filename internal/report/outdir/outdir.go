@@ -141,63 +141,55 @@ type File struct {
 
 const draftPrefix = ".rdmacheck-draft-"
 
+// draft is where the file is written before it takes its place.
+func (f File) draft() string {
+	return filepath.Join(filepath.Dir(f.Path), fmt.Sprint(draftPrefix, os.Getpid(), "-", filepath.Base(f.Path)))
+}
+
 var digestSeed = maphash.MakeSeed()
 
 // Write puts all the files in place or, if one does not fit, none. It skips those that are unchanged.
 func (f *Folder) Write(files ...File) error {
-	type change struct {
-		draft, path string
-		digest      uint64
-	}
-	var changes []change
-	defer func() {
-		for _, c := range changes {
-			os.Remove(c.draft)
-		}
-	}()
+	var changed []File
 	for _, file := range files {
-		digest := maphash.Bytes(digestSeed, file.Data)
 		switch last, ours := f.written[file.Path]; {
 		case !exists(file.Path):
 		case !ours:
 			return fmt.Errorf("%s was put there by another program, and is left as it is", file.Path)
-		case last == digest:
+		case last == maphash.Bytes(digestSeed, file.Data):
 			continue
 		}
-		path, err := draft(file)
-		if err != nil {
+		if err := file.writeDraft(); err != nil {
 			return err
 		}
-		changes = append(changes, change{path, file.Path, digest})
+		defer os.Remove(file.draft())
+		changed = append(changed, file)
 	}
-	for ; len(changes) > 0; changes = changes[1:] {
-		c := changes[0]
-		if err := os.Rename(c.draft, c.path); err != nil {
+	for _, file := range changed {
+		if err := os.Rename(file.draft(), file.Path); err != nil {
 			return err
 		}
-		f.written[c.path] = c.digest
+		f.written[file.Path] = maphash.Bytes(digestSeed, file.Data)
 	}
 	return nil
 }
 
-// draft writes a file beside its place, and gives that path. Its error names the place.
-func draft(file File) (string, error) {
-	dir := filepath.Dir(file.Path)
+// writeDraft names the file's own path in its error.
+func (f File) writeDraft() error {
 	// A night's run outlives a user's rm -r.
-	_ = os.MkdirAll(dir, 0o755)
-	path := filepath.Join(dir, fmt.Sprint(draftPrefix, os.Getpid(), "-", filepath.Base(file.Path)))
-	written, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	_ = os.MkdirAll(filepath.Dir(f.Path), 0o755)
+	written, err := os.OpenFile(f.draft(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err == nil {
-		_, err = written.Write(file.Data)
+		_, err = written.Write(f.Data)
 		err = cmp.Or(err, written.Sync(), written.Close())
 		if err != nil {
-			os.Remove(path)
+			os.Remove(f.draft())
 		}
 	}
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		cause.Path = file.Path
+		cause.Path = f.Path
 	}
-	return path, err
+	return err
 }
 
 // Prune removes the files in dir that this command wrote and no longer needs.

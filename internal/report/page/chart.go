@@ -16,8 +16,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
-// classed leaves the look to the style sheet, which knows light from dark. The library draws no line that has no
-// colour.
+// classed leaves the look to the style sheet, which knows light from dark. The library draws no line without colour.
 func classed(class string) chartdraw.Style {
 	// The size is for the library's layout, and is the style sheet's 12px.
 	font := chartdraw.FontStyle{FontSize: 9.4}
@@ -25,17 +24,15 @@ func classed(class string) chartdraw.Style {
 }
 
 func newChart(width, height int, x, y axis) chartdraw.Chart {
+	hidden := chartdraw.Hidden()
 	chart := chartdraw.Chart{
 		Width: width, Height: height, Background: classed("blank"), Canvas: classed("blank"),
-		XAxis: chartdraw.XAxis{Style: classed("axis"), Ticks: x.ticks, GridMajorStyle: chartdraw.Hidden(),
-			GridMinorStyle: chartdraw.Hidden()},
-		YAxis: chartdraw.YAxis{Style: classed("axis"), Ticks: y.ticks, GridMajorStyle: chartdraw.Hidden(),
-			GridMinorStyle: chartdraw.Hidden()},
-		YAxisSecondary: chartdraw.HideYAxis(),
+		XAxis: chartdraw.XAxis{Style: classed("axis"), Ticks: x.ticks, GridMajorStyle: hidden, GridMinorStyle: hidden},
+		YAxis: chartdraw.YAxis{Style: classed("axis"), Ticks: y.ticks, GridMajorStyle: hidden, GridMinorStyle: hidden},
 	}
+	chart.YAxisSecondary, chart.YAxis.Zero.Style = chartdraw.HideYAxis(), hidden
 	// That is the one on the left.
 	chart.YAxis.AxisType = chartdraw.YAxisSecondary
-	chart.YAxis.Zero.Style = chartdraw.Hidden()
 	chart.Background.Padding = chartdraw.Box{Top: 10, Left: 8, Right: 14, Bottom: 6}
 	// The library's own grid takes no class.
 	ends := []float64{x.ticks[0].Value, x.ticks[len(x.ticks)-1].Value}
@@ -175,12 +172,7 @@ type legendEntry struct {
 
 func newMeasurement(r *report.Report, m report.Measurement) measurement {
 	shown := measurement{Measurement: m, Stack: r.Name()}
-	var xs, ys []float64
-	for _, series := range m.Series {
-		for _, point := range series.Points {
-			xs, ys = append(xs, point.X), append(ys, point.Y)
-		}
-	}
+	xs, ys := m.Values()
 	if len(xs) == 0 {
 		return shown
 	}

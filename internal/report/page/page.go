@@ -119,26 +119,23 @@ func newView(at place, run report.Run) view {
 	}
 	// Those that have only a note would leave holes among the charts.
 	v.Measurements = first(v.Measurements, func(m measurement) bool { return m.Figures != nil })
+	newNote := func(n report.Note) note {
+		n.Text, n.Detail = report.Clip(n.Text, maxNoteBytes), report.Clip(n.Detail, maxNoteBytes)
+		places := lists.Map(n.Results, func(i int) string { return fmt.Sprint(firstResult[n.Report] + i) })
+		shown := note{Note: n, Places: strings.Join(places, " "), Files: folders[n.Report].links(n.Replay)}
+		if len(run) > 1 {
+			shown.Stack = n.Report.Name()
+		}
+		return shown
+	}
 	show := func(t report.Topic) topic {
-		notes := lists.Map(t.Notes[:min(len(t.Notes), maxNotes)], func(n report.Note) note {
-			return newNote(n, len(run) > 1, firstResult[n.Report], folders[n.Report])
-		})
+		notes := lists.Map(t.Notes[:min(len(t.Notes), maxNotes)], newNote)
 		open := min(len(notes), openNotes)
 		return topic{t, notes[:open], notes[open:], len(t.Notes) - len(notes)}
 	}
 	v.News, v.Known = lists.Map(run.News(), show), lists.Map(run.Known(), show)
 	v.Background = lists.Map(run.Background(), show)
 	return v
-}
-
-func newNote(n report.Note, nameStack bool, firstResult int, files folder) note {
-	n.Text, n.Detail = report.Clip(n.Text, maxNoteBytes), report.Clip(n.Detail, maxNoteBytes)
-	shown := note{Note: n, Files: files.links(n.Replay)}
-	if nameStack {
-		shown.Stack = n.Report.Name()
-	}
-	shown.Places = strings.Join(lists.Map(n.Results, func(i int) string { return fmt.Sprint(firstResult + i) }), " ")
-	return shown
 }
 
 // digest lets the browser run exactly this style or script.
@@ -149,11 +146,7 @@ func digest(text string) string {
 
 func countsOf(run ...*report.Report) (counts []count) {
 	for _, verdict := range report.Verdicts {
-		n := 0
-		for _, r := range run {
-			n += r.Count(verdict)
-		}
-		if n > 0 {
+		if n := report.Run(run).Count(verdict); n > 0 {
 			counts = append(counts, count{verdict, n})
 		}
 	}
@@ -170,8 +163,8 @@ func tally(run report.Run) (text string) {
 		}
 	}
 	if counts := lists.Map(countsOf(run...), count.String); len(counts) > 0 {
-		text = fmt.Sprintf("%s of %s: %s. ", plural(run.CountResults(), "result"), plural(len(rules), "rule"),
-			strings.Join(counts, ", "))
+		text = fmt.Sprintf("%s of %s: %s. ", plural(run.Count(report.Verdicts...), "result"),
+			plural(len(rules), "rule"), strings.Join(counts, ", "))
 	}
 	if measurements > 0 {
 		text += plural(measurements, "measurement") + "."
@@ -208,7 +201,7 @@ type family struct {
 
 func newSweep(r *report.Report) sweep {
 	families, all := r.Families()
-	s := sweep{Report: r, All: all, NotRun: r.Count(report.Unsupported) + r.Count(report.Skipped)}
+	s := sweep{Report: r, All: all, NotRun: r.Count(report.Unsupported, report.Skipped)}
 	widest := 1
 	for _, f := range families {
 		widest = max(widest, f.Points+f.Missed)

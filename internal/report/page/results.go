@@ -102,14 +102,13 @@ func (l *list[T]) placeOf(item T) int {
 
 func newResults(run report.Run) *results {
 	all := &results{statements: map[string]report.Rule{}}
-	// Each failure has two long texts: its ops and its kernel log.
-	texts := 1
 	for _, r := range run {
-		texts += 2 * (r.Count(report.Fail) + r.Count(report.Error))
 		for _, cited := range r.Rules {
 			all.statements[cited.ID] = cited
 		}
 	}
+	// Each failure has two long texts: its ops and its kernel log.
+	texts := 1 + 2*run.Count(report.Fail, report.Error)
 	all.bytesPerText = min(max(evidenceBytes/texts, leastBytesPerText), mostBytesPerText)
 	return all
 }

@@ -49,21 +49,18 @@ func encodeFrame(packet *wire.Packet) ([]byte, error) {
 	buffer := gopacket.NewSerializeBuffer()
 	ip := &layers.IPv4{Version: 4, Flags: layers.IPv4DontFragment, TTL: 64, Protocol: layers.IPProtocolUDP,
 		SrcIP: portIP, DstIP: portIP}
+	payload := gopacket.Payload(append(transportBytes(packet), make([]byte, icrcBytes)...))
+	udp := &layers.UDP{SrcPort: source, DstPort: roceV2Port}
 	// RoCEv2 leaves the UDP checksum 0.
-	err := errors.Join(
-		gopacket.Payload(append(transportBytes(packet), make([]byte, icrcBytes)...)).
-			SerializeTo(buffer, gopacket.SerializeOptions{}),
-		(&layers.UDP{SrcPort: source, DstPort: roceV2Port}).SerializeTo(buffer,
-			gopacket.SerializeOptions{FixLengths: true}),
-		ip.SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}),
-	)
+	err := errors.Join(gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, udp, payload),
+		ip.SerializeTo(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}))
 	if err != nil {
 		return nil, err
 	}
 	end := len(buffer.Bytes()) - icrcBytes
 	binary.LittleEndian.PutUint32(buffer.Bytes()[end:], invariantCRC(buffer.Bytes()[:end]))
-	err = (&layers.Ethernet{SrcMAC: portMAC, DstMAC: portMAC, EthernetType: layers.EthernetTypeIPv4}).SerializeTo(
-		buffer, gopacket.SerializeOptions{})
+	ethernet := &layers.Ethernet{SrcMAC: portMAC, DstMAC: portMAC, EthernetType: layers.EthernetTypeIPv4}
+	err = ethernet.SerializeTo(buffer, gopacket.SerializeOptions{})
 	return buffer.Bytes(), err
 }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -66,18 +65,7 @@ func (f *File) With(steps []*Step) *File {
 }
 
 // Load reads a replay file.
-func Load(path string) (*File, error) {
-	source, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer source.Close()
-	file, err := read(source)
-	if err != nil {
-		return nil, fmt.Errorf("%s %w", path, err)
-	}
-	return file, nil
-}
+func Load(path string) (*File, error) { return infile.Read(path, read) }
 
 // Decode returns an error that reads on from the file's name.
 func Decode(data []byte) (*File, error) { return read(bytes.NewReader(data)) }

@@ -38,14 +38,14 @@ type end struct {
 	// machine is what an error calls it.
 	machine string
 	device  *wire.Device
+	peer    *end
 	// transport is RC, or UD if either end lacks that.
 	transport wire.QpType
 	number    uint32
 	objects   ops.Objects
 }
 
-// Exchange sends a message each way, first of one byte and then of a whole packet. It returns
-// what monitors saw.
+// Exchange sends a message each way, first of one byte and then of a whole packet. It returns what monitors saw.
 func Exchange(l *lab.Pair) ([]report.Finding, error) {
 	if l.Info().Device.GetIwarp() {
 		return nil, nil // No op connects one.
@@ -72,25 +72,21 @@ func exchange(l lab.Lab, ends []*end) error {
 	if slices.ContainsFunc(ends, func(e *end) bool { return !e.device.Advertises(wire.FeatureRC) }) {
 		transport = wire.QpType_UD
 	}
-	for _, e := range ends {
-		e.Batcher, e.transport = batcher, transport
+	for i, e := range ends {
+		e.Batcher, e.transport, e.peer = batcher, transport, ends[len(ends)-1-i]
 		e.create()
 	}
-	bothWays := func(step func(from, to *end)) {
-		for i, e := range ends {
-			step(e, ends[len(ends)-1-i])
-		}
+	for _, e := range ends {
+		e.connect()
 	}
 	timeout := l.Info().Scale(time.Second)
-	bothWays((*end).connect)
-	bothWays(func(from, to *end) {
-		from.send(to, 1, timeout,
-			"Check the cable and the addresses, and for RoCE that no firewall drops UDP port 4791.")
-	})
-	bothWays(func(from, to *end) {
-		from.send(to, from.device.GetMtu(), timeout,
+	for _, e := range ends {
+		e.send(1, timeout, "Check the cable and the addresses, and for RoCE that no firewall drops UDP port 4791.")
+	}
+	for _, e := range ends {
+		e.send(e.device.GetMtu(), timeout,
 			"A short one passed, so check the MTU of each interface and switch, or lower --mtu.")
-	})
+	}
 	for _, e := range ends {
 		live := e.objects.Live(func(*ops.Object[struct{}]) bool { return true })
 		e.do("", lists.Map(live, func(o *ops.Object[struct{}]) *wire.Op {
@@ -128,13 +124,13 @@ func (e *end) create() {
 	).GetQp().GetNumber()
 }
 
-func (e *end) connect(to *end) {
-	batch := harness.Path{Type: e.transport, Address: to.device.GetAddress(), MTU: e.device.GetMtu(),
+func (e *end) connect() {
+	batch := harness.Path{Type: e.transport, Address: e.peer.device.GetAddress(), MTU: e.device.GetMtu(),
 		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout}.Connect(qp, qp)
 	if e.transport == wire.QpType_UD {
-		batch = append(batch, wire.On(ah, &wire.CreateAh{Pd: pd, Address: to.device.GetAddress()}))
+		batch = append(batch, wire.On(ah, &wire.CreateAh{Pd: pd, Address: e.peer.device.GetAddress()}))
 	} else {
-		batch[1].GetModifyQp().Peer = to.ref()
+		batch[1].GetModifyQp().Peer = e.peer.ref()
 	}
 	receive := &wire.RecvRequest{Scatter: []*wire.Span{{Mr: mr, Length: e.buffer()}}}
 	batch = append(batch, wire.On(qp, &wire.PostRecv{Requests: []*wire.RecvRequest{receive, receive}}))
@@ -144,14 +140,14 @@ func (e *end) connect(to *end) {
 func (e *end) ref() *wire.QpRef { return &wire.QpRef{By: &wire.QpRef_Number{Number: e.number}} }
 
 // send waits for the completions at both ends, since a datagram that is lost succeeds at its sender.
-func (e *end) send(to *end, length uint32, timeout time.Duration, advice string) {
+func (e *end) send(length uint32, timeout time.Duration, advice string) {
 	request := &wire.SendRequest{Opcode: wire.Opcode_SEND, Signaled: true,
 		Gather: []*wire.Span{{Mr: mr, Length: length}}}
 	if e.transport == wire.QpType_UD {
-		request.Datagram = &wire.Datagram{Ah: ah, Qp: to.ref(), Qkey: harness.QKey}
+		request.Datagram = &wire.Datagram{Ah: ah, Qp: e.peer.ref(), Qkey: harness.QKey}
 	}
 	e.do("", wire.On(qp, &wire.PostSend{Requests: []*wire.SendRequest{request}}))
-	for _, at := range []*end{e, to} {
+	for _, at := range []*end{e, e.peer} {
 		polled, outcome := at.do("", wire.On(cq, &wire.Poll{Count: 1, TimeoutNs: int64(timeout)})), "got no answer"
 		if entries := polled.GetCompletions().GetEntries(); len(entries) > 0 {
 			if entries[0].GetStatus() == wire.Status_SUCCESS {
@@ -159,7 +155,7 @@ func (e *end) send(to *end, length uint32, timeout time.Duration, advice string)
 			}
 			outcome = "ended with " + entries[0].GetStatus().String()
 		}
-		e.Err = cmp.Or(e.Err,
-			fmt.Errorf("a message of %d bytes from %s to %s %s. %s", length, e.machine, to.machine, outcome, advice))
+		e.Err = cmp.Or(e.Err, fmt.Errorf("a message of %d bytes from %s to %s %s. %s",
+			length, e.machine, e.peer.machine, outcome, advice))
 	}
 }
