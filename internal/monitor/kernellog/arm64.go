@@ -19,8 +19,7 @@ func startsARM64Stack(l line) bool { return opensARM64Trace(l) || kernelPC.Match
 
 // arm64Frames reads a stack from its first line on. The pc and lr come first:
 // a leaf such as memcpy has no frame record, so the trace may lack its caller.
-func arm64Frames(lines []line) []frame {
-	var frames []frame
+func arm64Frames(lines []line) (frames []frame) {
 	opened := false
 	for _, l := range lines {
 		// The unwinder can give up before the root.
@@ -28,9 +27,7 @@ func arm64Frames(lines []line) []frame {
 			break
 		}
 		opened = opened || opensARM64Trace(l)
-		if f, ok := parseFrame(l.text); ok {
-			frames = append(frames, f)
-		}
+		frames = append(frames, match(frameLine, l.text)...)
 		// The task that a faulty interrupt handler happened to interrupt is innocent.
 		if interruptStack.MatchString(l.text) || interruptEntry.MatchString(l.text) ||
 			stackRoot.MatchString(l.text) || endsTrace(l) {
@@ -42,12 +39,9 @@ func arm64Frames(lines []line) []frame {
 
 // arm64TraceEnd returns the index of the first trace's outermost frame, or -1.
 func arm64TraceEnd(lines []line) int {
-	opened := false
-	for i, l := range lines {
-		if opened && stackRoot.MatchString(l.text) {
-			return i
-		}
-		opened = opened || opensARM64Trace(l)
+	trace := from(lines, opensARM64Trace)
+	if root := from(trace, func(l line) bool { return stackRoot.MatchString(l.text) }); root != nil {
+		return len(lines) - len(root)
 	}
 	return -1
 }

@@ -29,8 +29,7 @@ var (
 )
 
 // groupIncidents takes sections in order of appearance, and keeps that order.
-func groupIncidents(sections []section) []*incident {
-	var incidents []*incident
+func groupIncidents(sections []section) (incidents []*incident) {
 	latest := map[string]*incident{} // by stream
 	for _, s := range sections {
 		stream := s.lines[0].stream
@@ -55,7 +54,7 @@ func (in *incident) add(s section) {
 		in.heading = s.heading
 	}
 	if !in.traced {
-		in.traced, in.pid = slices.ContainsFunc(s.lines, opensCallTrace), taskPID(s.lines)
+		in.traced, in.pid = slices.ContainsFunc(s.lines, opensCallTrace), firstGroup(taskLine, s.lines)
 	}
 	in.broken = in.broken || s.kind == kindOops || s.kind == kindAtomicSchedule
 	in.fatal = in.fatal || s.kind == kindFault || s.kind == kindOops || s.kind == kindPanic
@@ -80,7 +79,7 @@ func (in *incident) explains(next section) bool {
 	}
 
 	// What is cut off before it names its task is most likely a consequence.
-	pid := taskPID(next.lines)
+	pid := firstGroup(taskLine, next.lines)
 	cutShort := pid == "" && next.last && !slices.Contains([]kind{kindNote, kindStuck, kindUnknown}, next.kind)
 	sameTask := cutShort || pid != "" && pid == in.pid
 	if in.broken {
@@ -125,9 +124,10 @@ func (in *incident) accessed(fault string) bool {
 	})
 }
 
-func taskPID(lines []line) string {
+// firstGroup is that of the first line that a pattern matches, or empty.
+func firstGroup(pattern *regexp.Regexp, lines []line) string {
 	for _, l := range lines {
-		if m := taskLine.FindStringSubmatch(l.text); m != nil {
+		if m := pattern.FindStringSubmatch(l.text); m != nil {
 			return m[1]
 		}
 	}

@@ -4,7 +4,6 @@
 package kernellog
 
 import (
-	"cmp"
 	"slices"
 )
 
@@ -39,17 +38,13 @@ func Title(problem, function string) string {
 
 // Parse returns the reports in log in order of appearance, or nil if there are
 // none. The log may begin or end anywhere, even within a line.
-func Parse(log string) []Report {
+func Parse(log string) (reports []Report) {
 	var sections []section
 	stamped := timePrefix.MatchString(log)
 	for _, stream := range splitStreams(splitLines(log)) {
 		sections = append(sections, findSections(stream, stamped)...)
 	}
-	slices.SortFunc(sections, func(a, b section) int {
-		return cmp.Compare(a.lines[0].number, b.lines[0].number)
-	})
-
-	var reports []Report
+	slices.SortFunc(sections, func(a, b section) int { return a.lines[0].number - b.lines[0].number })
 	for _, in := range groupIncidents(sections) {
 		reports = append(reports, in.report())
 	}

@@ -31,8 +31,7 @@ var (
 )
 
 // splitLines gives a line without a prefix the time and stream of the one before.
-func splitLines(log string) []line {
-	var lines []line
+func splitLines(log string) (lines []line) {
 	var l line
 	for text := range strings.Lines(unescape.Replace(log)) {
 		l.number++

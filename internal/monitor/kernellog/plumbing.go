@@ -21,8 +21,7 @@ var (
 		raw_readb raw_readw raw_readl raw_readq raw_writeb raw_writew raw_writel raw_writeq`)
 
 	// Drivers have functions with names like these too, so they count only in the core kernel.
-	corePlumbing = anyName(
-		reporting, scheduling, locking, waiting, allocating, library, dispatching, arm64Plumbing)
+	corePlumbing = anyName(reporting, scheduling, locking, waiting, allocating, library, dispatching, arm64Plumbing)
 
 	reporter = anyName(reporting)
 )
@@ -123,8 +122,7 @@ func firstSuspect(frames []frame) string {
 
 // functions names a stack's frames, but for those that make the report. A heading,
 // the registers and the trace may each name the innermost one, which counts once.
-func functions(frames []frame) []string {
-	var names []string
+func functions(frames []frame) (names []string) {
 	for _, f := range frames {
 		if f.inModule || !reporter.MatchString(f.function) {
 			names = append(names, f.function)

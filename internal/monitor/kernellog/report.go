@@ -19,16 +19,14 @@ func (in *incident) report() Report {
 
 // name refines the heading's problem by what the later lines show.
 func (in *incident) name() string {
-	problem := in.problem
-	wild := in.kind == kindFault && problem == pageFault && slices.ContainsFunc(in.lines, isWildAccess)
-	if wild {
-		problem = protectionFault
-	}
+	wild := in.kind == kindFault && in.problem == pageFault && slices.ContainsFunc(in.lines, isWildAccess)
 	// Inline KASAN faults on the shadow of a NULL pointer before the pointer itself.
 	if (wild || in.kind == kindOops) && slices.ContainsFunc(in.lines, startsWith("KASAN: null-ptr-deref")) {
-		problem = nullDereference
+		return nullDereference
+	} else if wild {
+		return protectionFault
 	}
-	return problem
+	return in.problem
 }
 
 // culprit names the function at fault, or "" if the report does not show it, and gives the guilty stack.
@@ -73,10 +71,7 @@ func blame(stack []frame) (string, []frame) { return firstSuspect(stack), stack 
 
 // faultCulprit serves the reports whose first frame is the offending instruction.
 func (in *incident) faultCulprit() (string, []frame) {
-	frames := firstTrace(in.lines)
-	if f, ok := findSymbol(in.text); ok {
-		frames = slices.Insert(frames, 0, f)
-	}
+	frames := append(match(symbol, in.text), firstTrace(in.lines)...)
 	// A whole trace of nothing but plumbing leaves the plumbing to blame.
 	if firstSuspect(frames) == "" && len(frames) > 0 &&
 		(slices.ContainsFunc(in.lines, endsTrace) || arm64TraceEnd(in.lines) >= 0) {
@@ -101,8 +96,8 @@ func (in *incident) slubCulprit() (string, []frame) {
 // is printed first is chance, so the alphabet chooses between them.
 func (in *incident) listedCulprit(n int) (culprit string, frames []frame) {
 	stacks := listedStacks(in.lines)
-	if f, ok := findSymbol(in.text); ok && len(stacks) == 0 {
-		return blame([]frame{f})
+	if len(stacks) == 0 {
+		return blame(match(symbol, in.text))
 	}
 	for _, stack := range stacks[:min(n, len(stacks))] {
 		if suspect := firstSuspect(stack); suspect != "" && (culprit == "" || suspect < culprit) {
@@ -116,10 +111,8 @@ func (in *incident) listedCulprit(n int) (culprit string, frames []frame) {
 var workFunction = regexp.MustCompile(`^\s.*(?:last function: |workfn=)([A-Za-z_]\w*)`)
 
 func (in *incident) workCulprit() (string, []frame) {
-	for _, l := range in.lines {
-		if m := workFunction.FindStringSubmatch(l.text); m != nil {
-			return m[1], append(lockPlaces(in.lines), frame{function: m[1], inModule: true})
-		}
+	if work := firstGroup(workFunction, in.lines); work != "" {
+		return work, append(lockPlaces(in.lines), frame{function: work, inModule: true})
 	}
 	return "", nil
 }

@@ -50,7 +50,7 @@ var (
 )
 
 // findSections is told whether the kernel stamps its lines with the time, which no program on its console does.
-func findSections(lines []line, stamped bool) []section {
+func findSections(lines []line, stamped bool) (sections []section) {
 	type opening struct {
 		heading
 		start, at int
@@ -72,7 +72,6 @@ func findSections(lines []line, stamped bool) []section {
 		}
 	}
 
-	var sections []section
 	for i, o := range openings {
 		limit := len(lines)
 		if i+1 < len(openings) {

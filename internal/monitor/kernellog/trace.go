@@ -33,25 +33,19 @@ func opensCallTrace(l line) bool { return opensX86Trace(l) || opensARM64Trace(l)
 
 func endsTrace(l line) bool { return traceEnd.MatchString(l.text) }
 
-func parseFrame(text string) (frame, bool) { return matchFrame(frameLine, text) }
-
-func findSymbol(text string) (frame, bool) { return matchFrame(symbol, text) }
-
-func matchFrame(pattern *regexp.Regexp, text string) (frame, bool) {
+// match gives the one frame that a pattern finds in a text, or none.
+func match(pattern *regexp.Regexp, text string) []frame {
 	m := pattern.FindStringSubmatch(text)
 	if m == nil {
-		return frame{}, false
+		return nil
 	}
 	// Allocation profiling renamed the allocators in 6.10.
-	return frame{function: strings.TrimSuffix(m[1], "_noprof"), inModule: m[2] != ""}, true
+	return []frame{{function: strings.TrimSuffix(m[1], "_noprof"), inModule: m[2] != ""}}
 }
 
-func bareFrames(stack string) []frame {
-	var frames []frame
+func bareFrames(stack string) (frames []frame) {
 	for text := range strings.Lines(stack) {
-		if f, ok := matchFrame(bareFrame, text); ok {
-			frames = append(frames, f)
-		}
+		frames = append(frames, match(bareFrame, text)...)
 	}
 	return frames
 }
@@ -65,33 +59,27 @@ func recordedTraces(lines []line) []frame {
 }
 
 // listedStacks returns each unbroken run of frames.
-func listedStacks(lines []line) [][]frame {
-	var stacks [][]frame
+func listedStacks(lines []line) (stacks [][]frame) {
 	within := false
 	for _, l := range lines {
-		f, ok := parseFrame(l.text)
-		if ok && within {
-			stacks[len(stacks)-1] = append(stacks[len(stacks)-1], f)
-		} else if ok {
-			stacks = append(stacks, []frame{f})
+		found := match(frameLine, l.text)
+		if found != nil && within {
+			stacks[len(stacks)-1] = append(stacks[len(stacks)-1], found...)
+		} else if found != nil {
+			stacks = append(stacks, found)
 		}
-		within = ok
+		within = found != nil
 	}
 	return stacks
 }
 
 // firstTrace returns the stack on which the report was made, innermost first.
-func firstTrace(lines []line) []frame {
-	if start := slices.IndexFunc(lines, startsARM64Stack); start >= 0 {
-		return arm64Frames(lines[start:])
+func firstTrace(lines []line) (frames []frame) {
+	if stack := from(lines, startsARM64Stack); stack != nil {
+		return arm64Frames(stack)
 	}
-	start := slices.IndexFunc(lines, func(l line) bool { return isKernelAddress(l) || opensX86Trace(l) })
-	if start < 0 {
-		return nil
-	}
-	var frames []frame
 	beforeInterrupt := 0
-	for _, l := range lines[start:] {
+	for _, l := range from(lines, func(l line) bool { return isKernelAddress(l) || opensX86Trace(l) }) {
 		text := strings.TrimSpace(l.text)
 		if text == "<IRQ>" {
 			beforeInterrupt = len(frames)
@@ -100,9 +88,7 @@ func firstTrace(lines []line) []frame {
 		if endsTrace(l) || text == "</IRQ>" && len(frames) > beforeInterrupt {
 			break
 		}
-		if f, ok := parseFrame(text); ok {
-			frames = append(frames, f)
-		}
+		frames = append(frames, match(frameLine, text)...)
 	}
 	return frames
 }
@@ -126,28 +112,30 @@ func interruptedTrace(lines []line) []frame {
 }
 
 // allocationTrace returns the stack that slub_debug recorded for an object.
-func allocationTrace(lines []line) []frame {
-	start := slices.IndexFunc(lines, startsWith("Allocated in "))
-	if start < 0 {
-		return nil
-	}
-	var frames []frame
-	for _, l := range lines[start:] {
-		f, ok := parseFrame(strings.TrimPrefix(l.text, "Allocated in "))
-		if !ok {
+func allocationTrace(lines []line) (frames []frame) {
+	for _, l := range from(lines, startsWith("Allocated in ")) {
+		found := match(frameLine, strings.TrimPrefix(l.text, "Allocated in "))
+		if found == nil {
 			break
 		}
-		frames = append(frames, f)
+		frames = append(frames, found...)
 	}
 	return frames
 }
 
+// from returns the lines from the first that matches on, or nil if none does.
+func from(lines []line, matches func(line) bool) []line {
+	if start := slices.IndexFunc(lines, matches); start >= 0 {
+		return lines[start:]
+	}
+	return nil
+}
+
 // lockPlaces returns where each of the locks that a task holds was taken.
-func lockPlaces(lines []line) []frame {
-	var frames []frame
+func lockPlaces(lines []line) (frames []frame) {
 	for _, l := range lines {
-		if f, ok := findSymbol(l.text); ok && heldLock.MatchString(l.text) {
-			frames = append(frames, f)
+		if heldLock.MatchString(l.text) {
+			frames = append(frames, match(symbol, l.text)...)
 		}
 	}
 	return frames
