@@ -6,12 +6,17 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/nldev"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 )
+
+type empty = emptypb.Empty
 
 type agent struct {
 	agentpb.UnimplementedAgentServer
@@ -22,7 +27,8 @@ type agent struct {
 	// machine is nil in a guest.
 	machine *machine
 	changes *journal
-	cgroups cgroups
+	// cgroups is the folder in which each program gets a cgroup of its own, or empty if there is none.
+	cgroups string
 	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
@@ -57,4 +63,9 @@ func until(ctx context.Context, reached func() bool) error {
 		}
 	}
 	return nil
+}
+
+// unsupported says that this target cannot do what was asked.
+func unsupported(format string, arguments ...any) error {
+	return status.Errorf(codes.Unimplemented, format, arguments...)
 }

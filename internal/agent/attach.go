@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -41,48 +40,42 @@ func (a *agent) Attach(ctx context.Context, request *agentpb.AttachRequest) (m *
 	if err := closeAbandoned(ctx, journalPrefix()); err != nil {
 		return nil, fmt.Errorf("undo what a killed run has left: %w", err)
 	}
-	a.nvmet.address, a.nvmet.backing, a.nvmet.load = request.GetAddress(),
-		filepath.Join(a.machine.dir, "nvmet.img"), a.modprobe
+	a.nvmet = nvmet{address: request.GetAddress(), backing: a.machine.dir + "/nvmet.img", load: a.modprobe}
 	if a.tracker, err = nldev.Open(request.GetDevice()); err != nil {
 		return nil, fmt.Errorf("read the kernel's RDMA resources: %w", err)
 	}
-	m = &agentpb.Machine{Device: request.GetDevice(), Cpus: uint32(runtime.NumCPU()), TaskName: a.machine.taskName}
-	m.Cgroups = a.cgroups.create(a.changes) == nil
-	a.monitors = []string{agentpb.ResourceMonitor}
+	a.cgroups, a.monitors = createCgroups(a.changes), []string{agentpb.ResourceMonitor}
 	if log, denied := openKernelLog(); denied == nil {
-		a.log, a.monitors = log, slices.Insert(a.monitors, 0, agentpb.KernelLogMonitor)
+		a.log = log
+		a.monitors = a.monitorsWith()
 	}
+	m = &agentpb.Machine{Device: request.GetDevice(), Kernel: release.Kernel(), Cpus: uint32(runtime.NumCPU()),
+		MemoryBytes: totalMemory(), Cgroups: a.cgroups != "", TaskName: a.machine.taskName}
 	// On a shared machine, anyone could switch lockdep off.
 	if a.log != nil && a.machine.lacks() == "" {
-		a.monitors = append(a.monitors, a.sanitizers(agentpb.Lockdep)...)
-		m.FailNth, err = a.prepareInjection()
-	} else if a.log != nil {
-		a.monitors = append(a.monitors, a.sanitizers()...)
+		a.monitors = a.monitorsWith(agentpb.Lockdep)
+		if m.FailNth, err = a.prepareInjection(); err != nil {
+			return nil, err
+		}
 	}
-	var system unix.Sysinfo_t
-	var errs [3]error
-	errs[0] = unix.Sysinfo(&system)
-	m.Monitors, m.MemoryBytes = a.monitors, system.Totalram*uint64(system.Unit)
-	m.LockableBytes, errs[1] = a.limitLockedMemory(request.GetLockableBytes())
-	m.Kernel, errs[2] = release.Kernel()
-	return m, errors.Join(err, errors.Join(errs[:]...))
+	m.Monitors = a.monitors
+	m.LockableBytes, err = a.limitLockedMemory(request.GetLockableBytes())
+	return m, err
 }
 
-var unlimited = unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
-
-// bindToMemlock takes CAP_IPC_LOCK from our children, since with it no limit would bind them.
-func bindToMemlock() error {
-	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK,
-		0); errno != 0 {
-		return os.NewSyscallError("prctl", errno)
+// liftMemlock lifts the limit, and takes CAP_IPC_LOCK from our children, since with it no limit would bind them.
+func liftMemlock() (err error) {
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, unix.CAP_IPC_LOCK, 0)
+	if errno != 0 {
+		err = os.NewSyscallError("prctl", errno)
 	}
-	return nil
+	unlimited := unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}
+	return errors.Join(err, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited))
 }
 
 // limitLockedMemory gives our children all that they may have, and returns how much that is, or 0 for no limit.
 func (a *agent) limitLockedMemory(mostIfShared uint64) (uint64, error) {
-	// Only root may do these, and only root has the need.
-	_, _ = bindToMemlock(), unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited)
+	_ = liftMemlock() // Only root may, and only root has the need.
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
 		return 0, err

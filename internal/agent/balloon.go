@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
@@ -29,7 +28,7 @@ const (
 	balloonPeriod = 20 * time.Millisecond
 )
 
-func (a *agent) SetPressure(ctx context.Context, request *agentpb.PressureRequest) (*emptypb.Empty, error) {
+func (a *agent) SetPressure(ctx context.Context, request *agentpb.PressureRequest) (*empty, error) {
 	if a.machine != nil && !a.machine.dedicated {
 		return nil, errors.New("filling the machine's memory needs --dedicated")
 	}
@@ -55,13 +54,9 @@ func (b *balloon) release() error {
 
 // inflate returns once the kernel has had to reclaim.
 func (b *balloon) inflate(ctx context.Context) (err error) {
-	var system unix.Sysinfo_t
-	if err := unix.Sysinfo(&system); err != nil {
-		return err
-	}
-	size := int(system.Totalram) * int(system.Unit) / balloonStep * balloonStep
-	if b.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE,
-		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE); err != nil {
+	size := int(totalMemory()) / balloonStep * balloonStep
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+	if b.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags); err != nil {
 		return err
 	}
 	var running context.Context
@@ -99,4 +94,10 @@ func (b *balloon) step() error {
 func reclaimedPages() (int64, error) {
 	vmstat, err := os.ReadFile("/proc/vmstat")
 	return counterIn(string(vmstat), "pgsteal_kswapd") + counterIn(string(vmstat), "pgsteal_direct"), err
+}
+
+func totalMemory() uint64 {
+	var system unix.Sysinfo_t
+	_ = unix.Sysinfo(&system) // It fails only for a bad pointer.
+	return system.Totalram * uint64(system.Unit)
 }

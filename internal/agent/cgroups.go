@@ -11,9 +11,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
@@ -24,41 +21,31 @@ const (
 	handedDown   = "/cgroup.subtree_control"
 )
 
-// cgroups is where each program gets a cgroup of its own.
-type cgroups struct {
-	// dir is empty if there is no such place.
-	dir string
+// createCgroups makes our folder on a real machine. It gives "" if it cannot.
+func createCgroups(changes *journal) string {
+	if !hasController("rdma") || unix.Access(cgroupRoot, unix.W_OK) != nil {
+		return ""
+	}
+	dir := filepath.Join(cgroupRoot, cgroupPrefix+rand.Text())
+	err := changes.change(forRun, undo{Step: removeCgroups, Of: dir}, func() error { return os.Mkdir(dir, 0o700) })
+	if err == nil {
+		err = enableController(changes, dir, "rdma")
+	}
+	if err != nil {
+		return ""
+	}
+	return dir
 }
 
-// create makes the place on a real machine.
-func (c *cgroups) create(changes *journal) error {
-	if !fileLists(cgroupRoot+"/cgroup.controllers", "rdma") {
-		return errors.New("there is no rdma controller")
-	}
-	if err := unix.Access(cgroupRoot, unix.W_OK); err != nil {
-		return err
-	}
-	made := cgroups{filepath.Join(cgroupRoot, cgroupPrefix+rand.Text())}
-	err := changes.change(forRun, undo{Step: removeCgroups, Of: made.dir}, func() error {
-		return os.Mkdir(made.dir, 0o700)
-	})
-	if err == nil {
-		err = made.enable(changes, "rdma")
-	}
-	if err == nil {
-		*c = made
-	}
-	return err
-}
+func hasController(name string) bool { return fileLists(cgroupRoot+"/cgroup.controllers", name) }
 
-func (c *cgroups) enable(changes *journal, controller string) error {
-	for _, dir := range []string{cgroupRoot, c.dir} {
+func enableController(changes *journal, ours, controller string) error {
+	for _, dir := range []string{cgroupRoot, ours} {
 		if fileLists(dir+handedDown, controller) {
 			continue
 		}
-		if err := changes.change(forRun, undo{withdraw, dir, controller}, func() error {
-			return writeControl(dir+handedDown, "+"+controller)
-		}); err != nil {
+		enable := func() error { return writeControl(dir+handedDown, "+"+controller) }
+		if err := changes.change(forRun, undo{withdraw, dir, controller}, enable); err != nil {
 			return err
 		}
 	}
@@ -91,9 +78,18 @@ func removeCgroupTree(ctx context.Context, dir string) error {
 }
 
 // DenyMemory limits the program's own cgroup, so the OOM killer has no other to choose.
-func (a *agent) DenyMemory(_ context.Context, process *agentpb.Process) (*emptypb.Empty, error) {
+func (a *agent) DenyMemory(_ context.Context, process *agentpb.Process) (*empty, error) {
 	defer a.machine.change()()
-	if err := a.accountMemory(); err != nil {
+	switch {
+	case a.cgroups == "":
+		return nil, unsupported("aiming the OOM killer needs root and cgroup v2")
+	case !hasController("memory"):
+		return nil, unsupported("this kernel has no memory cgroups, with which to aim the OOM killer")
+	case readAttribute("/proc/sys/vm/panic_on_oom") == "2":
+		return nil, unsupported("with vm.panic_on_oom=2, the OOM killer would end the whole machine")
+	}
+	// Not at boot, since the allocations for accounting would be points of the sweep, and cost every other run time.
+	if err := enableController(a.changes, a.cgroups, "memory"); err != nil {
 		return nil, err
 	}
 	membership, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", process.GetPid()))
@@ -104,24 +100,5 @@ func (a *agent) DenyMemory(_ context.Context, process *agentpb.Process) (*emptyp
 	if !found {
 		return nil, errors.New("the process has no cgroup")
 	}
-	return nil, writeControl(filepath.Join(a.cgroups.dir, filepath.Base(cgroup), "memory.max"), "0")
-}
-
-// accountMemory is not done at boot, since the kernel's allocations for accounting
-// would be points of the sweep, and cost every other run time.
-func (a *agent) accountMemory() error {
-	switch {
-	case a.cgroups.dir == "":
-		return status.Error(codes.Unimplemented, "aiming the OOM killer needs root and cgroup v2")
-	case !fileLists(cgroupRoot+"/cgroup.controllers", "memory"):
-		return status.Error(codes.Unimplemented, "this kernel has no memory cgroups, with which to aim the OOM killer")
-	case readAttribute("/proc/sys/vm/panic_on_oom") == "2":
-		return status.Error(codes.Unimplemented, "with vm.panic_on_oom=2, the OOM killer would end the whole machine")
-	}
-	return a.cgroups.enable(a.changes, "memory")
-}
-
-func sawOOMKill(cgroup string) bool {
-	events, _ := os.ReadFile(cgroup + "/memory.events") // There is none before accountMemory.
-	return counterIn(string(events), "oom_kill ") > 0
+	return nil, writeControl(filepath.Join(a.cgroups, filepath.Base(cgroup), "memory.max"), "0")
 }

@@ -2,11 +2,14 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // readAttribute is empty for one that cannot be read, as those of an unused GID cannot.
@@ -41,6 +44,24 @@ func writeExisting(path, text string, flag int) error {
 	defer file.Close()
 	_, err = file.WriteString(text)
 	return err
+}
+
+// drainFile reads all that a non-blocking file of the kernel's has, and joins what render makes of each read.
+func drainFile(fd int, render func(string) string) (string, error) {
+	var text strings.Builder
+	for buffer := make([]byte, 8192); ; {
+		switch n, err := unix.Read(fd, buffer); {
+		case errors.Is(err, unix.EINTR):
+		case errors.Is(err, unix.EPIPE):
+			text.WriteString(overflowMark)
+		case errors.Is(err, unix.EAGAIN), n == 0:
+			return text.String(), nil
+		case err != nil:
+			return text.String(), err
+		default:
+			text.WriteString(render(string(buffer[:n])))
+		}
+	}
 }
 
 func awaitFile(ctx context.Context, pattern string) (string, error) {

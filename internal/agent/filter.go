@@ -8,10 +8,6 @@ import (
 	"io/fs"
 	"math"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
@@ -31,7 +27,7 @@ func (c codeRange) require(injector string) error {
 }
 
 // FailSlab counts in bytes, because failslab's count of calls can be neither read nor reset.
-func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) (*emptypb.Empty, error) {
+func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) (*empty, error) {
 	const slab = "failslab"
 	if !request.GetOn() {
 		return nil, errors.Join(setInjector(slab, "probability", "0"), anywhere.require(slab))
@@ -45,12 +41,12 @@ func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) 
 		return s.isCode && len(modules) > 0 && s.module == modules[len(modules)-1]
 	})
 	if len(code) == 0 {
-		return nil, cmp.Or(err, status.Error(codes.Unimplemented, "the driver is no module"))
+		return nil, cmp.Or(err, unsupported("the driver is no module"))
 	}
 	// This ends at the start of the driver's last function, which is its exit code.
 	driver := codeRange{code[0].address, code[len(code)-1].address}
 	if err := driver.require(slab); errors.Is(err, fs.ErrNotExist) {
-		return nil, status.Error(codes.Unimplemented, "this kernel cannot confine fault injection to the driver")
+		return nil, unsupported("this kernel cannot confine fault injection to the driver")
 	} else if err != nil {
 		return nil, err
 	}
@@ -60,14 +56,13 @@ func (a *agent) FailSlab(ctx context.Context, request *agentpb.FailSlabRequest) 
 }
 
 // FilterFailures uses the injectors' own filter on return addresses.
-func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest) (_ *emptypb.Empty, err error) {
+func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest) (_ *empty, err error) {
 	chosen, others, depth := anywhere, anywhere, usualDepth
 	if module, function := request.GetModule(), request.GetFunction(); function != "" {
 		table, err := a.moduleSymbols()
 		named := lists.Keep(table, func(s symbol) bool { return s.name == function && s.module == module })
 		if len(named) != 1 {
-			return nil, cmp.Or(err,
-				status.Errorf(codes.Unimplemented, "%s has %d functions called %s", module, len(named), function))
+			return nil, cmp.Or(err, unsupported("%s has %d functions called %s", module, len(named), function))
 		}
 		address := named[0].address + request.GetOffset()
 		chosen, others, depth = codeRange{address, address + 1}, nowhere, fmt.Sprint(agentpb.FilterDepth)
@@ -80,7 +75,7 @@ func (a *agent) FilterFailures(_ context.Context, request *agentpb.FilterRequest
 		err = errors.Join(err, setInjector(i.dir, "stacktrace-depth", depth), code.require(i.dir))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, status.Error(codes.Unimplemented, "this kernel cannot confine fault injection to a call")
+		return nil, unsupported("this kernel cannot confine fault injection to a call")
 	}
 	return nil, err
 }

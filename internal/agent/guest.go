@@ -8,8 +8,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 )
@@ -29,10 +27,9 @@ func Init() error {
 		mount("proc", "/proc", ""),
 		mount("sysfs", "/sys", ""),
 		mount("cgroup2", cgroupRoot, ""),
-		write(cgroupRoot+"/cgroup.subtree_control", "+rdma"),
+		write(cgroupRoot+handedDown, "+rdma"),
 		os.Mkdir(guestJournal, 0o700),
-		bindToMemlock(),
-		unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unlimited),
+		liftMemlock(),
 		loadModules(agentpb.ChannelModules...),
 	)
 	if err != nil {
@@ -43,7 +40,13 @@ func Init() error {
 	if err != nil {
 		return err
 	}
-	channel, err := openChannel()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	port, err := awaitFile(ctx, "/dev/vport*p1")
+	if err != nil {
+		return err
+	}
+	channel, err := os.OpenFile(port, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
@@ -52,18 +55,8 @@ func Init() error {
 		return err
 	}
 	a := &agent{
-		children: adoptChildren(), log: log, changes: &journal{dir: guestJournal}, cgroups: cgroups{dir: cgroupRoot},
+		children: adoptChildren(), log: log, changes: &journal{dir: guestJournal}, cgroups: cgroupRoot,
 		nvmet: nvmet{address: guestAddress, backing: "/nvmet.img", load: loadModule},
 	}
 	return a.serve(listener)
-}
-
-func openChannel() (port *os.File, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	path, err := awaitFile(ctx, "/dev/vport*p1")
-	if err != nil {
-		return nil, err
-	}
-	return os.OpenFile(path, os.O_RDWR, 0)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
@@ -30,11 +29,10 @@ func ticks() int64 {
 
 // ScanMemory needs two scans, since kmemleak reports only what has not changed since
 // the last. A third drops whatever was unreferenced only in passing.
-func (a *agent) ScanMemory(ctx context.Context, _ *emptypb.Empty) (*agentpb.MemoryScan, error) {
+func (a *agent) ScanMemory(ctx context.Context, _ *empty) (*agentpb.MemoryScan, error) {
 	oldEnough := ticks() + int64(kmemleakAge/tick)
-	if err := errors.Join(writeControl(kmemleakFile, "scan"), until(ctx, func() bool {
-		return ticks() > oldEnough
-	})); err != nil {
+	aged := func() bool { return ticks() > oldEnough }
+	if err := errors.Join(writeControl(kmemleakFile, "scan"), until(ctx, aged)); err != nil {
 		return nil, err
 	}
 	suspects, err := a.scan()

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -45,21 +44,9 @@ func (k *kernelLog) drain() (string, error) {
 	}
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
-	var text strings.Builder
-	text.WriteString(k.unread)
-	k.unread = ""
-	for record := make([]byte, 8192); ; {
-		switch n, err := unix.Read(k.fd, record); {
-		case err == nil:
-			text.WriteString(renderRecord(string(record[:n])))
-		case errors.Is(err, unix.EPIPE):
-			text.WriteString(overflowMark)
-		case errors.Is(err, unix.EAGAIN):
-			return text.String(), nil
-		default:
-			return text.String(), err
-		}
-	}
+	text, err := drainFile(k.fd, renderRecord)
+	text, k.unread = k.unread+text, ""
+	return text, err
 }
 
 // renderRecord takes "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE\n", with
@@ -72,8 +59,6 @@ func renderRecord(record string) string {
 		microseconds, _ = strconv.ParseUint(fields[2], 10, 64)
 	}
 	prefix := fmt.Sprintf("[%5d.%06d] ", microseconds/1e6, microseconds%1e6)
-	if !strings.Contains(message, `\x`) {
-		return prefix + message + "\n"
-	}
-	return prefix + strings.NewReplacer(`\x0a`, "\n"+prefix, `\x09`, "\t").Replace(message) + "\n"
+	message = strings.ReplaceAll(message, `\x0a`, "\n"+prefix)
+	return prefix + strings.ReplaceAll(message, `\x09`, "\t") + "\n"
 }

@@ -37,9 +37,7 @@ type machine struct {
 const claimPath = "/sys/kernel"
 
 // journalPrefix starts the path of each of root's journals. A reboot undoes all that is in them.
-func journalPrefix() string {
-	return "/run/rdmacheck-" + readAttribute("/proc/sys/kernel/random/boot_id") + "-"
-}
+func journalPrefix() string { return "/run/rdmacheck-" + bootID() + "-" }
 
 // enter makes our folder and journal, and starts the watcher.
 func enter() (m *machine, changes *journal, err error) {
@@ -82,15 +80,14 @@ func (m *machine) startWatcher(changes *journal) error {
 		return err
 	}
 	defer program.Close()
-	watcher := exec.Command("/bin/sh", "-c", watcherScript)
 	var input *os.File
 	if input, m.lifeline, err = os.Pipe(); err != nil {
 		return err
 	}
 	defer input.Close()
-	watcher.Stdin, watcher.ExtraFiles, watcher.Env = input, []*os.File{program, changes.lock, m.claim},
-		[]string{journalEnv + "=" + changes.dir}
-	watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	watcher := exec.Command("/bin/sh", "-c", watcherScript)
+	watcher.Stdin, watcher.ExtraFiles = input, []*os.File{program, changes.lock, m.claim}
+	watcher.Env, watcher.SysProcAttr = []string{journalEnv + "=" + changes.dir}, &syscall.SysProcAttr{Setsid: true}
 	return watcher.Start()
 }
 

@@ -23,12 +23,12 @@ func (a *agent) workingMonitors() ([]string, error) {
 	if _, err := a.count(&agentpb.ObserveRequest{Thorough: true}); err != nil {
 		return nil, err
 	}
-	return append([]string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor},
-		a.sanitizers(agentpb.Lockdep, agentpb.Kmemleak)...), nil
+	return a.monitorsWith(agentpb.Lockdep, agentpb.Kmemleak), nil
 }
 
-// sanitizers gives KASAN if the kernel has it, and those of the others that are on.
-func (a *agent) sanitizers(others ...string) (monitors []string) {
+// monitorsWith gives those of every kernel whose log is read, KASAN if it has that, and the others that are on.
+func (a *agent) monitorsWith(others ...string) []string {
+	monitors := []string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}
 	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
 		monitors = append(monitors, agentpb.KASAN)
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,9 +12,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -50,26 +48,23 @@ func newHostID() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }
 
-// unfitForNvmet says why the fixture cannot run here.
-func (a *agent) unfitForNvmet() (why string, err error) {
-	if lacks := a.machine.lacks(); lacks != "" {
-		return "loading nvmet-rdma needs " + lacks, nil
-	}
-	if a.machine != nil && servesNVMe() {
-		return "the machine has an NVMe target of its own", nil
-	}
-	if paths, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer"); a.machine == nil && len(paths) > 0 {
-		if readAttribute(paths[0]) == "InfiniBand" {
-			return "on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none", nil
-		}
-	}
-	if a.nvmet.address == "" {
-		return "nvmet-rdma needs a port whose GID is an IPv4 address", nil
+// checkNvmet says why the fixture cannot run here.
+func (a *agent) checkNvmet() error {
+	layers, _ := filepath.Glob("/sys/class/infiniband/*/ports/1/link_layer")
+	switch lacks := a.machine.lacks(); {
+	case lacks != "":
+		return unsupported("loading nvmet-rdma needs %s", lacks)
+	case a.machine != nil && servesNVMe():
+		return unsupported("the machine has an NVMe target of its own")
+	case a.machine == nil && len(layers) > 0 && readAttribute(layers[0]) == "InfiniBand":
+		return unsupported("on an InfiniBand port, nvmet-rdma needs a subnet manager, and the guest has none")
+	case a.nvmet.address == "":
+		return unsupported("nvmet-rdma needs a port whose GID is an IPv4 address")
 	}
 	if can, err := a.tracker.RegistersFast(); !can {
-		return "NVMe over RDMA needs fast registration, which the device does not offer", err
+		return cmp.Or(err, unsupported("NVMe over RDMA needs fast registration, which the device does not offer"))
 	}
-	return "", nil
+	return nil
 }
 
 func servesNVMe() bool {
@@ -79,10 +74,8 @@ func servesNVMe() bool {
 
 func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*agentpb.Outcome, error) {
 	defer a.machine.change()()
-	if why, err := a.unfitForNvmet(); err != nil {
+	if err := a.checkNvmet(); err != nil {
 		return nil, err
-	} else if why != "" {
-		return nil, status.Error(codes.Unimplemented, why)
 	}
 	parameters := lists.Map(options.GetParameters(), func(p *agentpb.Parameter) string {
 		return p.GetName() + "=" + p.GetValue()
@@ -95,7 +88,7 @@ func (a *agent) NvmetStart(_ context.Context, options *agentpb.NvmetOptions) (*a
 		err = n.load("nvme_rdma", "")
 	}
 	if errors.Is(err, errNoModule) {
-		return nil, status.Error(codes.Unimplemented, err.Error())
+		return nil, unsupported("%v", err)
 	} else if err != nil {
 		errno, err := asErrno(err)
 		return &agentpb.Outcome{Errno: errno}, err
@@ -132,22 +125,21 @@ func (n *nvmet) configure(changes *journal) error {
 		changes.note(forFixture, undo{Step: disconnect, Of: n.host()}))
 }
 
-func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetController) (state *agentpb.NvmetState,
-	err error) {
+func (a *agent) NvmetConnect(ctx context.Context, controller *agentpb.NvmetController) (*agentpb.NvmetState, error) {
 	defer a.machine.change()()
-	subsystem := "nqn=nqn.2014-08.org.nvmexpress.discovery"
+	subsystem := "nqn.2014-08.org.nvmexpress.discovery"
 	if queues := controller.GetIoQueues(); queues > 0 {
-		subsystem = fmt.Sprintf("nqn=%s,nr_io_queues=%d,queue_size=16", nvmetName, queues)
+		subsystem = fmt.Sprintf("%s,nr_io_queues=%d,queue_size=16", nvmetName, queues)
 	}
-	state = &agentpb.NvmetState{}
+	// A long keep-alive, so that a slow guest is not taken for a lost host.
+	options := fmt.Sprintf("transport=rdma,traddr=%s,trsvcid=%s,duplicate_connect,keep_alive_tmo=600,"+
+		"hostnqn=%s,hostid=%s,nqn=%s", a.nvmet.address, nvmetService, a.nvmet.host(), a.nvmet.hostID, subsystem)
+	state := &agentpb.NvmetState{}
 	connect := func() (err error) {
-		// A long keep-alive, so that a slow guest is not taken for a lost host.
-		options := "transport=rdma,traddr=" + a.nvmet.address + ",trsvcid=" + nvmetService +
-			",duplicate_connect,keep_alive_tmo=600," +
-			"hostnqn=" + a.nvmet.host() + ",hostid=" + a.nvmet.hostID + ","
-		state.Errno, err = asErrno(write("/dev/nvme-fabrics", options+subsystem))
+		state.Errno, err = asErrno(write("/dev/nvme-fabrics", options))
 		return err
 	}
+	var err error
 	if controller.GetCountReceives() {
 		state.Receives, err = a.countReceives(ctx, connect)
 	} else {
@@ -179,12 +171,12 @@ func (a *agent) countReceives(ctx context.Context, connect func() error) (receiv
 }
 
 func (a *agent) NvmetSetParameter(_ context.Context, parameter *agentpb.Parameter) (*agentpb.Outcome, error) {
-	errno, err := asErrno(write(filepath.Join("/sys/module", nvmetModule, "parameters", parameter.GetName()),
-		parameter.GetValue()))
+	path := filepath.Join("/sys/module", nvmetModule, "parameters", parameter.GetName())
+	errno, err := asErrno(write(path, parameter.GetValue()))
 	return &agentpb.Outcome{Errno: errno}, err
 }
 
-func (a *agent) NvmetStop(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+func (a *agent) NvmetStop(ctx context.Context, _ *empty) (*empty, error) {
 	defer a.machine.change()()
 	return nil, a.changes.undo(ctx, forFixture)
 }

@@ -41,8 +41,8 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		return nil, err
 	}
 	log, err := a.log.drain()
-	observation.KernelLog, observation.LogOverflowed = strings.ToValidUTF8(log, "?"),
-		strings.Contains(log, overflowMark)
+	observation.KernelLog = strings.ToValidUTF8(log, "?")
+	observation.LogOverflowed = strings.Contains(log, overflowMark)
 	return observation, err
 }
 
@@ -54,10 +54,10 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)
 	}
-	if !request.GetThorough() {
-		return &agentpb.Counts{Objects: objects}, nil
-	}
 	counts := &agentpb.Counts{Objects: objects, Processes: map[int32]*agentpb.Usage{}}
+	if !request.GetThorough() {
+		return counts, nil
+	}
 	counts.PinnedPagesNeed = a.machine.lacks()
 	if counts.PinnedPagesNeed == "" {
 		if counts.PinnedPages, err = pinnedPages(); err != nil {
@@ -113,9 +113,8 @@ func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.T
 	list := &agentpb.ThreadList{}
 	for _, dir := range dirs {
 		// A thread that ends meanwhile has no state to report.
-		status, _ := os.ReadFile(dir + "/status")
-		stack, _ := os.ReadFile(dir + "/stack")
-		if _, state, ok := strings.Cut(string(status), "State:\t"); ok {
+		if _, state, ok := strings.Cut(readAttribute(dir, "status"), "State:\t"); ok {
+			stack, _ := os.ReadFile(dir + "/stack")
 			list.Threads = append(list.Threads, &agentpb.Thread{State: state[:1], KernelStack: string(stack)})
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -28,7 +27,7 @@ const (
 	dryRunDir  = tracing + "/instances/dry-run"
 )
 
-func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+func (a *agent) TraceFailures(context.Context, *empty) (*empty, error) {
 	if a.probe != nil {
 		return nil, nil
 	}
@@ -39,17 +38,15 @@ func (a *agent) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, 
 	if err != nil {
 		return nil, fmt.Errorf("telling points apart takes a kernel with CONFIG_KPROBE_EVENTS: %w", err)
 	}
-	p := &probe{}
-	var errs [2]error
 	// Failures go to the main buffer, which an oops prints.
 	err = errors.Join(os.Mkdir(dryRunDir, 0o755), writeControl(dryRunDir+"/tracing_on", "0"),
 		writeControl("/proc/sys/kernel/ftrace_dump_on_oops", "1"))
-	p.failures, errs[0] = openBuffer(tracing, "failed != 0")
-	p.dryRun, errs[1] = openBuffer(dryRunDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
-	if err := errors.Join(err, errs[0], errs[1]); err != nil {
+	failures, failuresErr := openBuffer(tracing, "failed != 0")
+	dryRun, dryRunErr := openBuffer(dryRunDir, fmt.Sprintf("comm == %q", path.Base(agentpb.PluginPath)))
+	if err := errors.Join(err, failuresErr, dryRunErr); err != nil {
 		return nil, err
 	}
-	a.probe = p
+	a.probe = &probe{failures, dryRun}
 	return nil, nil
 }
 
@@ -75,40 +72,25 @@ func openBuffer(dir, filter string) (pipe int, err error) {
 	)
 }
 
-func drainTrace(pipe int) (string, error) {
-	var text strings.Builder
-	for buffer := make([]byte, 8192); ; {
-		switch n, err := unix.Read(pipe, buffer); {
-		case errors.Is(err, unix.EINTR):
-		case errors.Is(err, unix.EAGAIN), n == 0:
-			return text.String(), nil
-		case err != nil:
-			return "", err
-		default:
-			text.Write(buffer[:n])
-		}
-	}
-}
-
 func (a *agent) injectedPoint() (*wire.Point, error) {
 	if a.probe == nil {
 		return nil, nil
 	}
-	trace, err := drainTrace(a.probe.failures)
+	trace, err := drainFile(a.probe.failures, strings.Clone)
 	return ftrace.Injected(trace), err
 }
 
-func (a *agent) StartDryRun(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+func (a *agent) StartDryRun(ctx context.Context, _ *empty) (*empty, error) {
 	if _, err := a.TraceFailures(ctx, nil); err != nil {
 		return nil, err
 	}
 	return nil, writeControl(dryRunDir+"/tracing_on", "1")
 }
 
-func (a *agent) EndDryRun(context.Context, *emptypb.Empty) (*agentpb.Points, error) {
+func (a *agent) EndDryRun(context.Context, *empty) (*agentpb.Points, error) {
 	if err := writeControl(dryRunDir+"/tracing_on", "0"); err != nil {
 		return nil, err
 	}
-	trace, err := drainTrace(a.probe.dryRun)
+	trace, err := drainFile(a.probe.dryRun, strings.Clone)
 	return &agentpb.Points{Points: ftrace.Counted(trace, a.exempt)}, err
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -11,21 +10,17 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
 )
 
-func (*agent) Describe(context.Context, *emptypb.Empty) (*agentpb.Host, error) {
-	host := &agentpb.Host{Root: os.Geteuid() == 0, Guest: fileLists("/proc/cmdline", agentpb.GuestMark),
-		Ports: portsIn("/sys/class/infiniband")}
-	host.BootId = readAttribute("/proc/sys/kernel/random/boot_id")
-	var errs [2]error
-	host.Name, errs[0] = os.Hostname()
-	host.Kernel, errs[1] = release.Kernel()
-	return host, errors.Join(errs[:]...)
+func (*agent) Describe(context.Context, *empty) (*agentpb.Host, error) {
+	name, err := os.Hostname()
+	return &agentpb.Host{Name: name, Kernel: release.Kernel(), Root: os.Geteuid() == 0, BootId: bootID(),
+		Guest: fileLists("/proc/cmdline", agentpb.GuestMark), Ports: portsIn("/sys/class/infiniband")}, err
 }
+
+func bootID() string { return readAttribute("/proc/sys/kernel/random/boot_id") }
 
 func portsIn(class string) (ports []*agentpb.Port) {
 	dirs, _ := filepath.Glob(class + "/*/ports/*")
@@ -49,8 +44,8 @@ func gidsOf(port string) (gids []*agentpb.Gid) {
 	entries, _ := os.ReadDir(port + "/gids")
 	for index := range min(len(entries), most) {
 		name := fmt.Sprint(index)
-		if value, err := netip.ParseAddr(readAttribute(port, "gids", name)); err == nil && !value.IsUnspecified() &&
-			value != unused {
+		value, err := netip.ParseAddr(readAttribute(port, "gids", name))
+		if err == nil && !value.IsUnspecified() && value != unused {
 			gids = append(gids, &agentpb.Gid{
 				Index: uint32(index), Value: value.Unmap().String(),
 				RoceV2:    readAttribute(port, "gid_attrs/types", name) == "RoCE v2",

@@ -18,8 +18,8 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 		return err
 	}
 	var cgroup string
-	if a.cgroups.dir != "" {
-		if cgroup, err = os.MkdirTemp(a.cgroups.dir, ""); err != nil {
+	if a.cgroups != "" {
+		if cgroup, err = os.MkdirTemp(a.cgroups, ""); err != nil {
 			return err
 		}
 		defer os.Remove(cgroup)
@@ -37,18 +37,10 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 		return stream.Send(output)
 	}
 	// If this fails the stream has ended, and obey kills the process.
-	_ = send(&agentpb.Output{Output: &agentpb.Output_Started{Started: &agentpb.Process{Pid: int32(p.pid)}}})
+	_ = send(&agentpb.Output{Started: &agentpb.Process{Pid: int32(p.pid)}})
 	var pumps sync.WaitGroup
-	pumps.Go(func() {
-		pump(p.stdout, func(data []byte) error {
-			return send(&agentpb.Output{Output: &agentpb.Output_Stdout{Stdout: data}})
-		})
-	})
-	pumps.Go(func() {
-		pump(p.stderr, func(data []byte) error {
-			return send(&agentpb.Output{Output: &agentpb.Output_Stderr{Stderr: data}})
-		})
-	})
+	pumps.Go(func() { pump(p.stdout, func(data []byte) error { return send(&agentpb.Output{Stdout: data}) }) })
+	pumps.Go(func() { pump(p.stderr, func(data []byte) error { return send(&agentpb.Output{Stderr: data}) }) })
 
 	status := <-p.exit
 	held.release(p.pid)
@@ -59,9 +51,10 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	pumps.Wait()
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
-		exit = &agentpb.Exit{Signal: int32(status.Signal()), OomKilled: sawOOMKill(cgroup)}
+		events := readAttribute(cgroup + "/memory.events") // There are none before DenyMemory.
+		exit = &agentpb.Exit{Signal: int32(status.Signal()), OomKilled: counterIn(events, "oom_kill ") > 0}
 	}
-	return send(&agentpb.Output{Output: &agentpb.Output_Exit{Exit: exit}})
+	return send(&agentpb.Output{Exit: exit})
 }
 
 type process struct {
@@ -130,9 +123,9 @@ func (a *agent) obey(stream agentpb.Agent_RunServer, p *process) {
 	for {
 		input, err := stream.Recv()
 		switch {
-		case err != nil, input.GetKill() != nil:
+		case err != nil, input.GetKill():
 			return
-		case input.GetCloseStdin() != nil:
+		case input.GetCloseStdin():
 			_ = p.stdin.Close()
 		default:
 			_, _ = p.stdin.Write(input.GetStdin()) // A program need not read its input.

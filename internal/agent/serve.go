@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
@@ -56,8 +54,8 @@ var guestsOnly = []string{
 func refuseGuestsOnly(ctx context.Context, request any, call *grpc.UnaryServerInfo,
 	handle grpc.UnaryHandler) (any, error) {
 	if slices.Contains(guestsOnly, call.FullMethod) {
-		return nil, status.Errorf(codes.Unimplemented,
-			"%s would reach all users of a real machine, and is for guests only", path.Base(call.FullMethod))
+		return nil, unsupported("%s would reach all users of a real machine, and is for guests only",
+			path.Base(call.FullMethod))
 	}
 	return handle(ctx, request)
 }

@@ -23,18 +23,15 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	if err := addInterfaces(request.GetLinkType() != ""); err != nil {
 		return nil, fmt.Errorf("add a network interface: %w", err)
 	}
-	machine = &agentpb.Machine{Cpus: uint32(runtime.NumCPU()), Cgroups: true}
+	machine = &agentpb.Machine{Kernel: release.Kernel(), Cpus: uint32(runtime.NumCPU()), Cgroups: true}
 	if machine.Device, err = a.loadDriver(ctx); err != nil {
 		return nil, err
 	}
 	if a.monitors, err = a.workingMonitors(); err != nil {
 		return nil, err
 	}
-	if machine.FailNth, err = a.prepareInjection(); err != nil {
-		return nil, err
-	}
 	machine.Monitors = a.monitors
-	machine.Kernel, err = release.Kernel()
+	machine.FailNth, err = a.prepareInjection()
 	return machine, err
 }
 

@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 )
 
 const tracing = "/sys/kernel/tracing"
@@ -39,8 +37,7 @@ func (a *agent) traceCalls(ctx context.Context, work func() error, patterns ...s
 		err = write(dir+"/current_tracer", "function")
 	}
 	if err != nil {
-		return nil, status.Errorf(codes.Unimplemented, "this kernel cannot trace %s: %v",
-			strings.Join(patterns, ", "), err)
+		return nil, unsupported("this kernel cannot trace %s: %v", strings.Join(patterns, ", "), err)
 	}
 	if err := work(); err != nil {
 		return nil, err

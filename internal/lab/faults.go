@@ -57,11 +57,11 @@ func (k kernelFaults) Reload() error { return k.reload(&agentpb.ReloadRequest{On
 func (k kernelFaults) DryRun(body func()) ([]*wire.Point, error) {
 	k.tracing = true
 	n := k.machine.Node
-	if _, err := target.Call(n, target.ModuleTime, n.Agent.StartDryRun, &emptypb.Empty{}); err != nil {
+	if _, err := target.Call(n, target.ModuleTime, n.Agent.StartDryRun, nil); err != nil {
 		return nil, errors.New(status.Convert(err).Message())
 	}
 	body()
-	passed, err := target.Call(n, target.ModuleTime, n.Agent.EndDryRun, &emptypb.Empty{})
+	passed, err := target.Call(n, target.ModuleTime, n.Agent.EndDryRun, nil)
 	return passed.GetPoints(), err
 }
 
@@ -88,28 +88,17 @@ func during[Request any](n *target.Node,
 	return err
 }
 
-// executeRefusing runs each op that is short of a command by itself, with the device armed.
-func (l *single) executeRefusing(batch []*wire.Op, run target.Runner) (all []*wire.Result, err error) {
-	isRefused := func(op *wire.Op) bool { return op.GetShortage().GetCommand() != nil }
-	for len(batch) > 0 {
-		var results []*wire.Result
-		part := batch
-		if next := slices.IndexFunc(batch, isRefused); next >= 0 {
-			part = batch[:max(next, 1)]
-		}
-		if isRefused(part[0]) {
-			results, err = l.refuseDuring(part[0], run)
-		} else {
-			results, err = run(part)
-		}
-		all, batch = append(all, results...), batch[len(part):]
-		if last := len(results) - 1; err != nil || (part[last].GetStopOnFailure() && results[last].Failed()) {
-			break
-		}
+func isRefused(op *wire.Op) bool { return op.GetShortage().GetCommand() != nil }
+
+// refusedApart has each op that is short of a command run by itself.
+func refusedApart(batch []*wire.Op) []*wire.Op {
+	if next := slices.IndexFunc(batch, isRefused); next >= 0 {
+		return batch[:max(next, 1)]
 	}
-	return all, err
+	return batch
 }
 
+// refuseDuring runs one with the device armed.
 func (l *single) refuseDuring(op *wire.Op, run target.Runner) ([]*wire.Result, error) {
 	device := l.machine.SoftDevice
 	if device == nil {

@@ -92,20 +92,14 @@ func (p *Pair) Ready() (findings []report.Finding, err error) {
 	return findings, nil
 }
 
-// Info is the near machine's, but for its stack.
+// Info is the near machine's, but its stack is the target's, with both machines in it.
 func (p *Pair) Info() Info {
 	info := p.info
-	info.Stack = p.Stack()
-	return info
-}
-
-// Stack is the target's, with both machines in it.
-func (p *Pair) Stack() report.Stack {
-	stack := p.all[0].info.Stack
+	info.Stack = p.all[0].info.Stack
 	for _, peer := range p.all[1:] {
-		stack.Machines = slices.Concat(stack.Machines, peer.info.Stack.Machines)
+		info.Stack.Machines = slices.Concat(info.Stack.Machines, peer.info.Stack.Machines)
 	}
-	return stack
+	return info
 }
 
 // find has the other machine's main process stand in for [Far].
@@ -166,17 +160,11 @@ func (p *Pair) Faults() Faults {
 	return faults
 }
 
-// Leaks looks for objects on both.
-func (p *Pair) Leaks() Leaks { return pairLeaks{p.side.Leaks(), p} }
+// Leaks are the near machine's, but for CheckObjects.
+func (p *Pair) Leaks() Leaks { return p }
 
-type pairLeaks struct {
-	Leaks
-	pair *Pair
-}
-
-func (l pairLeaks) CheckObjects() error {
-	return l.pair.each(func(s *side) error { return s.watch.CheckObjects() })
-}
+// CheckObjects looks on both.
+func (p *Pair) CheckObjects() error { return p.each((*side).CheckObjects) }
 
 func (p *Pair) each(do func(*side) error) (err error) {
 	for _, s := range p.all {

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -93,7 +92,7 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	if (left == InProcesses || w.Has(report.ProviderFinding)) && !w.Has(report.HangFinding) {
 		l.killPlugins()
 	}
-	end := w.Check(left != InKernel, l.target.Diagnose)
+	end := w.Check(left != InKernel)
 	broken := cmp.Or(end.Broken, end.Lost)
 	damaged := !end.Idle || w.HasGaps() ||
 		w.Has(report.KernelFinding, report.LeakFinding, report.DeviceFinding, report.ProbeFinding)
@@ -106,9 +105,9 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	return inspection
 }
 
-// scanMemory reloads the driver first, which lets go of whatever only its own lists held, and shows
+// ScanMemory reloads the driver first, which lets go of whatever only its own lists held, and shows
 // what it leaves in an emulated device. It ends the guest, whose leaks a later scan would report again.
-func (l *single) scanMemory() monitor.MemoryScan {
+func (l *single) ScanMemory() monitor.MemoryScan {
 	var unload judge.Observation
 	scans := slices.Contains(l.machine.Monitors, agentpb.Kmemleak)
 	if l.info.Node != nil && (scans || l.machine.SoftDevice != nil) {
@@ -150,7 +149,7 @@ func (l *single) start() error {
 	}
 	l.info.Stack.Unmodelled, err = l.watch.NoteLoad()
 	if err == nil && l.tracing {
-		_, err = target.Call(m.Node, target.ModuleTime, m.Agent.TraceFailures, &emptypb.Empty{})
+		_, err = target.Call(m.Node, target.ModuleTime, m.Agent.TraceFailures, nil)
 	}
 	return err
 }

@@ -64,6 +64,7 @@ func (f *fake) Start(ctx context.Context, watch *monitor.Watch) (*target.Instanc
 	i := f.machine
 	i.Done, i.Console, i.Agent = f.done, &f.console, f
 	i.Deadline = func(time.Duration) (context.Context, context.CancelFunc) { return context.WithCancel(ctx) }
+	i.Diagnose = func(silence error) error { return fmt.Errorf("lost: %w", silence) }
 	i.Observe = func(*agentpb.ObserveRequest) (*agentpb.Observation, error) {
 		seen := cmp.Or(f.next, &agentpb.Observation{})
 		f.next, f.ticks = nil, f.ticks+10
@@ -82,9 +83,8 @@ func (f *fake) StartPlugin(name string) (target.Plugin, error) {
 	return fakePlugin{f, name}, nil
 }
 
-func (f *fake) Diagnose(silence error) error { return fmt.Errorf("lost: %w", silence) }
-func (f *fake) Stop()                        { f.asked = append(f.asked, "stop") }
-func (f *fake) Close()                       { f.asked = append(f.asked, "close") }
+func (f *fake) Stop()  { f.asked = append(f.asked, "stop") }
+func (f *fake) Close() { f.asked = append(f.asked, "close") }
 
 func (f *fake) ScanMemory(context.Context, *emptypb.Empty, ...grpc.CallOption) (*agentpb.MemoryScan, error) {
 	f.asked = append(f.asked, "scan")

@@ -8,8 +8,10 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -48,23 +50,22 @@ func Boot(ctx context.Context, t target.Target) (Lab, []report.Finding, error) {
 	return l, nil, nil
 }
 
-func (l *single) Info() Info { return l.info }
-
-func (l *single) Leaks() Leaks { return leaks{l.watch, l.scanMemory} }
-
-type leaks struct {
-	*monitor.Watch
-	scan func() monitor.MemoryScan
-}
-
-func (l leaks) ScanMemory() monitor.MemoryScan { return l.scan() }
+func (l *single) Info() Info                      { return l.info }
+func (l *single) Leaks() Leaks                    { return l }
+func (l *single) Count() (*agentpb.Counts, error) { return l.watch.Count() }
+func (l *single) CheckObjects() error             { return l.watch.CheckObjects() }
 
 func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
 	plugin, err := l.plugin(process)
 	if err != nil {
 		return nil, err
 	}
-	return l.executeRefusing(batch, plugin.Execute)
+	return ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {
+		if isRefused(part[0]) {
+			return l.refuseDuring(part[0], plugin.Execute)
+		}
+		return plugin.Execute(part)
+	})
 }
 
 // plugin returns the named process, starting it if it does not run. A process serves

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
@@ -78,7 +76,7 @@ func (k *Kmemleak) Stop(w *Watch, mayAsk bool) {
 func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 	ctx, cancel := w.Deadline(w.Scale(15 * time.Second))
 	defer cancel()
-	scan, err := w.Agent.ScanMemory(ctx, &emptypb.Empty{})
+	scan, err := w.Agent.ScanMemory(ctx, nil)
 	if err != nil {
 		return fmt.Errorf("scan for leaked memory: %w", err)
 	}

@@ -29,6 +29,8 @@ type (
 type Source struct {
 	// Observe counts what is alive, and takes the kernel's log since it was last called.
 	Observe func(*agentpb.ObserveRequest) (*agentpb.Observation, error)
+	// Diagnose gives up on a machine that has not answered, and says what happened.
+	Diagnose func(silence error) error
 	// DeviceState is nil unless the device is built on the software NIC. What is taken is not told again.
 	DeviceState func(take bool) (*wire.DeviceState, error)
 	// Console has what the kernel and QEMU have printed.
@@ -117,13 +119,13 @@ type End struct {
 	Lost, Broken error
 }
 
-// Check ends a spec, with one round trip for all monitors. If that fails, diagnose says why.
-func (w *Watch) Check(idle bool, diagnose func(error) error) *End {
+// Check ends a spec, with one round trip for all monitors.
+func (w *Watch) Check(idle bool) *End {
 	w.inspections++
 	end := &End{Number: w.inspections, Idle: idle && !w.Has(report.HangFinding)}
 	end.Observation, end.Lost = w.observe(end.ceiling(w.Leaks.baseline), true)
 	if end.Lost != nil {
-		end.Lost = diagnose(end.Lost)
+		end.Lost = w.Diagnose(end.Lost)
 		// The console has the last words that the agent could not pass on.
 		w.log.WriteString(w.Console.Take())
 		w.Injected = cmp.Or(w.Injected, ftrace.Injected(w.log.String()))

@@ -764,15 +764,13 @@ func (x *Command) GetHostDir() string {
 	return ""
 }
 
+// An Input has one of its fields, and so has an Output.
 type Input struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Input:
-	//
-	//	*Input_Command
-	//	*Input_Stdin
-	//	*Input_CloseStdin
-	//	*Input_Kill
-	Input         isInput_Input `protobuf_oneof:"input"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Command       *Command               `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Stdin         []byte                 `protobuf:"bytes,2,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	CloseStdin    bool                   `protobuf:"varint,3,opt,name=close_stdin,json=closeStdin,proto3" json:"close_stdin,omitempty"`
+	Kill          bool                   `protobuf:"varint,4,opt,name=kill,proto3" json:"kill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -807,86 +805,40 @@ func (*Input) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Input) GetInput() isInput_Input {
-	if x != nil {
-		return x.Input
-	}
-	return nil
-}
-
 func (x *Input) GetCommand() *Command {
 	if x != nil {
-		if x, ok := x.Input.(*Input_Command); ok {
-			return x.Command
-		}
+		return x.Command
 	}
 	return nil
 }
 
 func (x *Input) GetStdin() []byte {
 	if x != nil {
-		if x, ok := x.Input.(*Input_Stdin); ok {
-			return x.Stdin
-		}
+		return x.Stdin
 	}
 	return nil
 }
 
-func (x *Input) GetCloseStdin() *emptypb.Empty {
+func (x *Input) GetCloseStdin() bool {
 	if x != nil {
-		if x, ok := x.Input.(*Input_CloseStdin); ok {
-			return x.CloseStdin
-		}
+		return x.CloseStdin
 	}
-	return nil
+	return false
 }
 
-func (x *Input) GetKill() *emptypb.Empty {
+func (x *Input) GetKill() bool {
 	if x != nil {
-		if x, ok := x.Input.(*Input_Kill); ok {
-			return x.Kill
-		}
+		return x.Kill
 	}
-	return nil
+	return false
 }
-
-type isInput_Input interface {
-	isInput_Input()
-}
-
-type Input_Command struct {
-	Command *Command `protobuf:"bytes,1,opt,name=command,proto3,oneof"`
-}
-
-type Input_Stdin struct {
-	Stdin []byte `protobuf:"bytes,2,opt,name=stdin,proto3,oneof"`
-}
-
-type Input_CloseStdin struct {
-	CloseStdin *emptypb.Empty `protobuf:"bytes,3,opt,name=close_stdin,json=closeStdin,proto3,oneof"`
-}
-
-type Input_Kill struct {
-	Kill *emptypb.Empty `protobuf:"bytes,4,opt,name=kill,proto3,oneof"`
-}
-
-func (*Input_Command) isInput_Input() {}
-
-func (*Input_Stdin) isInput_Input() {}
-
-func (*Input_CloseStdin) isInput_Input() {}
-
-func (*Input_Kill) isInput_Input() {}
 
 type Output struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Types that are valid to be assigned to Output:
-	//
-	//	*Output_Started
-	//	*Output_Stdout
-	//	*Output_Stderr
-	//	*Output_Exit
-	Output        isOutput_Output `protobuf_oneof:"output"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Started       *Process               `protobuf:"bytes,1,opt,name=started,proto3" json:"started,omitempty"`
+	Stdout        []byte                 `protobuf:"bytes,2,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte                 `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Exit          *Exit                  `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -921,76 +873,33 @@ func (*Output) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *Output) GetOutput() isOutput_Output {
-	if x != nil {
-		return x.Output
-	}
-	return nil
-}
-
 func (x *Output) GetStarted() *Process {
 	if x != nil {
-		if x, ok := x.Output.(*Output_Started); ok {
-			return x.Started
-		}
+		return x.Started
 	}
 	return nil
 }
 
 func (x *Output) GetStdout() []byte {
 	if x != nil {
-		if x, ok := x.Output.(*Output_Stdout); ok {
-			return x.Stdout
-		}
+		return x.Stdout
 	}
 	return nil
 }
 
 func (x *Output) GetStderr() []byte {
 	if x != nil {
-		if x, ok := x.Output.(*Output_Stderr); ok {
-			return x.Stderr
-		}
+		return x.Stderr
 	}
 	return nil
 }
 
 func (x *Output) GetExit() *Exit {
 	if x != nil {
-		if x, ok := x.Output.(*Output_Exit); ok {
-			return x.Exit
-		}
+		return x.Exit
 	}
 	return nil
 }
-
-type isOutput_Output interface {
-	isOutput_Output()
-}
-
-type Output_Started struct {
-	Started *Process `protobuf:"bytes,1,opt,name=started,proto3,oneof"`
-}
-
-type Output_Stdout struct {
-	Stdout []byte `protobuf:"bytes,2,opt,name=stdout,proto3,oneof"`
-}
-
-type Output_Stderr struct {
-	Stderr []byte `protobuf:"bytes,3,opt,name=stderr,proto3,oneof"`
-}
-
-type Output_Exit struct {
-	Exit *Exit `protobuf:"bytes,4,opt,name=exit,proto3,oneof"`
-}
-
-func (*Output_Started) isOutput_Output() {}
-
-func (*Output_Stdout) isOutput_Output() {}
-
-func (*Output_Stderr) isOutput_Output() {}
-
-func (*Output_Exit) isOutput_Output() {}
 
 type Process struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2215,20 +2124,18 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +
-	"\bhost_dir\x18\x03 \x01(\tR\ahostDir\"\xc7\x01\n" +
-	"\x05Input\x124\n" +
-	"\acommand\x18\x01 \x01(\v2\x18.rdmacheck.agent.CommandH\x00R\acommand\x12\x16\n" +
-	"\x05stdin\x18\x02 \x01(\fH\x00R\x05stdin\x129\n" +
-	"\vclose_stdin\x18\x03 \x01(\v2\x16.google.protobuf.EmptyH\x00R\n" +
-	"closeStdin\x12,\n" +
-	"\x04kill\x18\x04 \x01(\v2\x16.google.protobuf.EmptyH\x00R\x04killB\a\n" +
-	"\x05input\"\xa9\x01\n" +
-	"\x06Output\x124\n" +
-	"\astarted\x18\x01 \x01(\v2\x18.rdmacheck.agent.ProcessH\x00R\astarted\x12\x18\n" +
-	"\x06stdout\x18\x02 \x01(\fH\x00R\x06stdout\x12\x18\n" +
-	"\x06stderr\x18\x03 \x01(\fH\x00R\x06stderr\x12+\n" +
-	"\x04exit\x18\x04 \x01(\v2\x15.rdmacheck.agent.ExitH\x00R\x04exitB\b\n" +
-	"\x06output\"\x1b\n" +
+	"\bhost_dir\x18\x03 \x01(\tR\ahostDir\"\x86\x01\n" +
+	"\x05Input\x122\n" +
+	"\acommand\x18\x01 \x01(\v2\x18.rdmacheck.agent.CommandR\acommand\x12\x14\n" +
+	"\x05stdin\x18\x02 \x01(\fR\x05stdin\x12\x1f\n" +
+	"\vclose_stdin\x18\x03 \x01(\bR\n" +
+	"closeStdin\x12\x12\n" +
+	"\x04kill\x18\x04 \x01(\bR\x04kill\"\x97\x01\n" +
+	"\x06Output\x122\n" +
+	"\astarted\x18\x01 \x01(\v2\x18.rdmacheck.agent.ProcessR\astarted\x12\x16\n" +
+	"\x06stdout\x18\x02 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\x03 \x01(\fR\x06stderr\x12)\n" +
+	"\x04exit\x18\x04 \x01(\v2\x15.rdmacheck.agent.ExitR\x04exit\"\x1b\n" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\"Q\n" +
 	"\x04Exit\x12\x12\n" +
@@ -2391,97 +2298,83 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	nil,                          // 34: rdmacheck.agent.SetupRequest.ParametersEntry
 	nil,                          // 35: rdmacheck.agent.Counts.ObjectsEntry
 	nil,                          // 36: rdmacheck.agent.Counts.ProcessesEntry
-	(*emptypb.Empty)(nil),        // 37: google.protobuf.Empty
-	(*wire.Point)(nil),           // 38: rdmacheck.v1.Point
-	(wire.Point_Kind)(0),         // 39: rdmacheck.v1.Point.Kind
+	(*wire.Point)(nil),           // 37: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),         // 38: rdmacheck.v1.Point.Kind
+	(*emptypb.Empty)(nil),        // 39: google.protobuf.Empty
 }
 var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	34, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
 	4,  // 1: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
 	5,  // 2: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
 	10, // 3: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	37, // 4: rdmacheck.agent.Input.close_stdin:type_name -> google.protobuf.Empty
-	37, // 5: rdmacheck.agent.Input.kill:type_name -> google.protobuf.Empty
-	13, // 6: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	14, // 7: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	22, // 8: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
-	22, // 9: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
-	38, // 10: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
-	39, // 11: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
-	20, // 12: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	38, // 13: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
-	35, // 14: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
-	36, // 15: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
-	25, // 16: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	27, // 17: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	23, // 18: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 19: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	37, // 20: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	6,  // 21: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	7,  // 22: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
-	9,  // 23: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	1,  // 24: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	11, // 25: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	15, // 26: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	13, // 27: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	26, // 28: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
-	13, // 29: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	37, // 30: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	37, // 31: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	37, // 32: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
-	37, // 33: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
-	17, // 34: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
-	18, // 35: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
-	29, // 36: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	30, // 37: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	32, // 38: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	27, // 39: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	37, // 40: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	2,  // 41: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	3,  // 42: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	6,  // 43: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	8,  // 44: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	2,  // 45: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	28, // 46: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	12, // 47: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	16, // 48: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	24, // 49: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	37, // 50: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
-	37, // 51: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	19, // 52: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	37, // 53: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	37, // 54: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
-	21, // 55: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
-	37, // 56: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
-	37, // 57: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
-	28, // 58: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	31, // 59: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	33, // 60: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	28, // 61: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	37, // 62: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	41, // [41:63] is the sub-list for method output_type
-	19, // [19:41] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	14, // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	22, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	22, // 7: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	37, // 8: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	38, // 9: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	20, // 10: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	37, // 11: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	35, // 12: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	36, // 13: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
+	25, // 14: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	27, // 15: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	23, // 16: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 17: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	39, // 18: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	6,  // 19: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	7,  // 20: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
+	9,  // 21: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	1,  // 22: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	11, // 23: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	15, // 24: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	13, // 25: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	26, // 26: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
+	13, // 27: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	39, // 28: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	39, // 29: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	39, // 30: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	39, // 31: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	17, // 32: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	18, // 33: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
+	29, // 34: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	30, // 35: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	32, // 36: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	27, // 37: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	39, // 38: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	2,  // 39: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	3,  // 40: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	6,  // 41: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	8,  // 42: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	2,  // 43: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	28, // 44: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	12, // 45: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	16, // 46: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	24, // 47: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	39, // 48: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
+	39, // 49: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	19, // 50: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	39, // 51: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	39, // 52: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	21, // 53: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	39, // 54: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	39, // 55: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
+	28, // 56: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	31, // 57: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	33, // 58: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	28, // 59: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	39, // 60: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	39, // [39:61] is the sub-list for method output_type
+	17, // [17:39] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_internal_agent_agentpb_agent_proto_init() }
 func file_internal_agent_agentpb_agent_proto_init() {
 	if File_internal_agent_agentpb_agent_proto != nil {
 		return
-	}
-	file_internal_agent_agentpb_agent_proto_msgTypes[11].OneofWrappers = []any{
-		(*Input_Command)(nil),
-		(*Input_Stdin)(nil),
-		(*Input_CloseStdin)(nil),
-		(*Input_Kill)(nil),
-	}
-	file_internal_agent_agentpb_agent_proto_msgTypes[12].OneofWrappers = []any{
-		(*Output_Started)(nil),
-		(*Output_Stdout)(nil),
-		(*Output_Stderr)(nil),
-		(*Output_Exit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,16 +1,13 @@
 package nldev
 
-import (
-	"github.com/mdlayher/netlink"
-)
+import "github.com/mdlayher/netlink"
 
-// An entry is a device, or one row of a summary or of a dump.
+// An entry is a message about a device, or one row of a table in that.
 type entry struct {
 	name  string
 	count int64
 	// module is empty for an object that a process owns.
-	module      string
-	attachedQPs uint32
+	module string
 	// thread made the object, and is 0 once it has ended.
 	thread uint32
 	// pd and context are the object's own number, or its parent's.
@@ -18,43 +15,17 @@ type entry struct {
 	// index and capabilities are a device's.
 	index        uint32
 	capabilities uint64
+	// rows are those of its table. Each of an SRQ's has one QP, or a range of consecutive numbers.
+	rows            []entry
+	isQP            bool
+	firstQP, lastQP uint32
 }
 
-func decodeDevice(data []byte) (entry, error) {
-	message, err := netlink.NewAttributeDecoder(data)
+func decode(data []byte) (e entry, err error) {
+	row, err := netlink.NewAttributeDecoder(data)
 	if err != nil {
-		return entry{}, err
+		return e, err
 	}
-	device := decodeEntry(message)
-	return device, message.Err()
-}
-
-func decodeTable(data []byte, table uint16) (entries []entry, err error) {
-	message, err := netlink.NewAttributeDecoder(data)
-	if err != nil {
-		return nil, err
-	}
-	for message.Next() {
-		if message.Type() == table {
-			eachRow(message, func(row *netlink.AttributeDecoder) { entries = append(entries, decodeEntry(row)) })
-		}
-	}
-	return entries, message.Err()
-}
-
-func eachRow(table *netlink.AttributeDecoder, visit func(*netlink.AttributeDecoder)) {
-	table.Nested(func(rows *netlink.AttributeDecoder) error {
-		for rows.Next() {
-			rows.Nested(func(row *netlink.AttributeDecoder) error {
-				visit(row)
-				return nil
-			})
-		}
-		return nil
-	})
-}
-
-func decodeEntry(row *netlink.AttributeDecoder) (e entry) {
 	for row.Next() {
 		switch row.Type() {
 		case attrDevIndex:
@@ -73,28 +44,37 @@ func decodeEntry(row *netlink.AttributeDecoder) (e entry) {
 			e.pd = new(row.Uint32())
 		case attrContext:
 			e.context = new(row.Uint32())
-		case attrQPs:
-			eachRow(row, func(run *netlink.AttributeDecoder) { e.attachedQPs += decodeQPRun(run) })
+		case attrQPNumber:
+			e.isQP = true
+		case attrMinRange:
+			e.firstQP = row.Uint32()
+		case attrMaxRange:
+			e.lastQP = row.Uint32()
+		case attrSummary, attrContexts, attrPDs, attrCQs, attrMRs, attrSRQs, attrQPs:
+			row.Nested(e.decodeRows)
 		}
 	}
-	return e
+	return e, row.Err()
 }
 
-// decodeQPRun counts one QP, or a range of consecutive numbers.
-func decodeQPRun(run *netlink.AttributeDecoder) uint32 {
-	var first, last uint32
-	for run.Next() {
-		switch run.Type() {
-		case attrQPNumber:
-			return 1
-		case attrMinRange:
-			first = run.Uint32()
-		case attrMaxRange:
-			last = run.Uint32()
+func (e *entry) decodeRows(table *netlink.AttributeDecoder) error {
+	for table.Next() {
+		row, err := decode(table.Bytes())
+		if err != nil {
+			return err
+		}
+		e.rows = append(e.rows, row)
+	}
+	return nil
+}
+
+func (e entry) attachedQPs() (count uint32) {
+	for _, run := range e.rows {
+		if run.isQP {
+			count++
+		} else if run.firstQP != 0 {
+			count += run.lastQP - run.firstQP + 1
 		}
 	}
-	if first == 0 {
-		return 0
-	}
-	return last - first + 1
+	return count
 }

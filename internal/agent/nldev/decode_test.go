@@ -5,6 +5,8 @@ import (
 
 	"github.com/mdlayher/netlink"
 	. "github.com/onsi/gomega"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 // srqDump has an SRQ with QPs 7 and 10 to 12, and one with none, as the kernel words them.
@@ -34,17 +36,22 @@ func srqDump(t testing.TB) []byte {
 }
 
 func TestAttachedQPsAreCountedThroughRanges(t *testing.T) {
-	NewWithT(t).Expect(decodeTable(srqDump(t), attrSRQs)).To(Equal([]entry{{module: "nvmet_rdma", attachedQPs: 4}, {}}))
+	g := NewWithT(t)
+	message, err := decode(srqDump(t))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(lists.Map(message.rows, entry.attachedQPs)).To(Equal([]uint32{4, 0}))
+	g.Expect(lists.Map(message.rows, func(e entry) string { return e.module })).To(Equal([]string{"nvmet_rdma", ""}))
 }
 
 func FuzzDecode(f *testing.F) {
 	f.Add(srqDump(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const smallestAttribute = 4
-		if entries, _ := decodeTable(data, attrSRQs); len(entries) > len(data)/smallestAttribute {
-			t.Fatalf("%d entries from %d bytes", len(entries), len(data))
+		found, _ := decode(data)
+		if len(found.rows) > len(data)/smallestAttribute {
+			t.Fatalf("%d entries from %d bytes", len(found.rows), len(data))
 		}
-		if found, _ := decodeDevice(data); len(found.name) > len(data) {
+		if len(found.name) > len(data) {
 			t.Fatalf("a name of %d bytes from %d", len(found.name), len(data))
 		}
 	})

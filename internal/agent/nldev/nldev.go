@@ -2,8 +2,10 @@
 package nldev
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -45,8 +47,9 @@ const (
 
 // A Tracker asks about the objects of one device.
 type Tracker struct {
-	conn  *netlink.Conn
-	index uint32
+	conn *netlink.Conn
+	// device is the attribute that names it in a request. Without that, one is about all devices.
+	device []byte
 	// coreCQs is how many of the CQs were the core's when they were last listed.
 	coreCQs int64
 }
@@ -57,25 +60,16 @@ func Open(device string) (*Tracker, error) {
 	if err != nil {
 		return nil, err
 	}
-	index, err := indexOf(conn, device)
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
+	t := &Tracker{conn: conn}
+	devices, err := t.execute(cmdResGet, netlink.Dump)
+	i := slices.IndexFunc(devices, func(e entry) bool { return e.name == device })
+	if i < 0 {
+		return nil, errors.Join(cmp.Or(err, fmt.Errorf("RDMA netlink does not list %s", device)), conn.Close())
 	}
-	return &Tracker{conn: conn, index: index}, nil
-}
-
-func indexOf(conn *netlink.Conn, device string) (uint32, error) {
-	devices, err := conn.Execute(
-		netlink.Message{Header: netlink.Header{Type: client | cmdResGet, Flags: netlink.Request | netlink.Dump}})
-	if err != nil {
-		return 0, err
-	}
-	for _, message := range devices {
-		if found, err := decodeDevice(message.Data); err != nil || found.name == device {
-			return found.index, err
-		}
-	}
-	return 0, fmt.Errorf("RDMA netlink does not list %s", device)
+	encoder := netlink.NewAttributeEncoder()
+	encoder.Uint32(attrDevIndex, devices[i].index)
+	t.device, err = encoder.Encode()
+	return t, err
 }
 
 // Close ends the connection.
@@ -84,7 +78,7 @@ func (t *Tracker) Close() { _ = t.conn.Close() }
 // Counts gives the number of live objects of each kind. It leaves out the CQs of
 // the core's own pool, which stay for reuse until the device goes.
 func (t *Tracker) Counts() (map[string]int64, error) {
-	summary, err := t.ask(cmdResGet, 0, attrSummary)
+	summary, err := t.rows(cmdResGet, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +90,7 @@ func (t *Tracker) Counts() (map[string]int64, error) {
 		counts["cq"] = 0
 		return counts, nil
 	}
-	cqs, err := t.ask(cmdResCQGet, netlink.Dump, attrCQs)
+	cqs, err := t.rows(cmdResCQGet, netlink.Dump)
 	counts["cq"], t.coreCQs = 0, 0
 	for _, entry := range cqs {
 		if entry.module == "ib_core" {
@@ -111,10 +105,10 @@ func (t *Tracker) Counts() (map[string]int64, error) {
 // QPsPerSRQ counts the QPs attached to each SRQ that a kernel module owns, in the
 // order of creation.
 func (t *Tracker) QPsPerSRQ(module string) (counts []uint32, err error) {
-	srqs, err := t.ask(cmdResSRQGet, netlink.Dump, attrSRQs)
+	srqs, err := t.rows(cmdResSRQGet, netlink.Dump)
 	for _, entry := range srqs {
 		if entry.module == module {
-			counts = append(counts, entry.attachedQPs)
+			counts = append(counts, entry.attachedQPs())
 		}
 	}
 	return counts, err
@@ -124,48 +118,40 @@ func (t *Tracker) QPsPerSRQ(module string) (counts []uint32, err error) {
 func (t *Tracker) RegistersFast() (bool, error) {
 	const memoryManagementExtensions = 1 << 21
 	replies, err := t.execute(cmdGet, 0)
-	if err != nil || len(replies) == 0 {
-		return false, err
-	}
-	found, err := decodeDevice(replies[0].Data)
-	return found.capabilities&memoryManagementExtensions != 0, err
+	return len(replies) > 0 && replies[0].capabilities&memoryManagementExtensions != 0, err
 }
 
-func (t *Tracker) execute(command netlink.HeaderType, flags netlink.HeaderFlags) ([]netlink.Message, error) {
-	encoder := netlink.NewAttributeEncoder()
-	encoder.Uint32(attrDevIndex, t.index)
-	request, err := encoder.Encode()
+func (t *Tracker) execute(command netlink.HeaderType, flags netlink.HeaderFlags) ([]entry, error) {
+	header := netlink.Header{Type: client | command, Flags: netlink.Request | flags}
+	replies, err := t.conn.Execute(netlink.Message{Header: header, Data: t.device})
 	if err != nil {
 		return nil, err
 	}
-	return t.conn.Execute(netlink.Message{Header: netlink.Header{Type: client | command,
-		Flags: netlink.Request | flags}, Data: request})
-}
-
-func (t *Tracker) ask(command netlink.HeaderType, flags netlink.HeaderFlags,
-	table uint16) (entries []entry, err error) {
-	replies, err := t.execute(command, flags)
-	if err != nil {
-		return nil, err
-	}
-	for _, reply := range replies {
-		more, err := decodeTable(reply.Data, table)
-		if err != nil {
+	entries := make([]entry, len(replies))
+	for i, reply := range replies {
+		if entries[i], err = decode(reply.Data); err != nil {
 			return nil, err
 		}
-		entries = append(entries, more...)
 	}
 	return entries, nil
+}
+
+// rows joins the parts of a table, which may take several replies.
+func (t *Tracker) rows(command netlink.HeaderType, flags netlink.HeaderFlags) (rows []entry, err error) {
+	replies, err := t.execute(command, flags)
+	for _, reply := range replies {
+		rows = append(rows, reply.rows...)
+	}
+	return rows, err
 }
 
 // dumps has parents before their children.
 var dumps = []struct {
 	kind    string
 	command netlink.HeaderType
-	table   uint16
 }{
-	{"ctx", cmdResContextGet, attrContexts}, {"pd", cmdResPDGet, attrPDs}, {"cq", cmdResCQGet, attrCQs},
-	{"mr", cmdResMRGet, attrMRs}, {"srq", cmdResSRQGet, attrSRQs}, {"qp", cmdResQPGet, attrQPs},
+	{"ctx", cmdResContextGet}, {"pd", cmdResPDGet}, {"cq", cmdResCQGet},
+	{"mr", cmdResMRGet}, {"srq", cmdResSRQGet}, {"qp", cmdResQPGet},
 }
 
 // CountsOf is Counts for the objects of some threads. The kernel forgets a thread that has
@@ -173,7 +159,7 @@ var dumps = []struct {
 func (t *Tracker) CountsOf(chosen func(thread uint32) bool) (map[string]int64, error) {
 	counts, contexts, pds := map[string]int64{}, map[uint32]bool{}, map[uint32]bool{}
 	for _, dump := range dumps {
-		entries, err := t.ask(dump.command, netlink.Dump, dump.table)
+		entries, err := t.rows(dump.command, netlink.Dump)
 		if errors.Is(err, unix.EINVAL) {
 			continue // Before Linux 5.14, contexts and SRQs cannot be listed.
 		} else if err != nil {

@@ -20,32 +20,25 @@ const Agent = ""
 // The agent speaks first, because a virtio port drops what arrives before it is open.
 const greeting = "rdmacheck-agent"
 
-// A Link is what a tunnel runs over.
-type Link int
+// A Link is what a tunnel runs over, by how long that may leave a ping unanswered.
+type Link time.Duration
 
 const (
 	// Reliable is a guest's. Every call has a deadline of its own, which knows how slow the guest is.
-	Reliable Link = iota
+	Reliable Link = math.MaxInt64
 	// Fallible can drop without a word, so each end closes it after a long silence.
-	Fallible
+	Fallible = Link(20 * time.Second)
 )
-
-// maxSilence is how long a fallible link may leave a ping unanswered.
-const maxSilence = 20 * time.Second
 
 func (link Link) config() *yamux.Config {
 	config := yamux.DefaultConfig()
-	config.EnableKeepAlive, config.KeepAliveInterval, config.ConnectionWriteTimeout = true, time.Second, maxSilence
-	if link == Reliable {
-		config.EnableKeepAlive, config.ConnectionWriteTimeout = false, math.MaxInt64
-	}
-	config.StreamOpenTimeout = 0
-	config.LogOutput = io.Discard
+	config.EnableKeepAlive, config.KeepAliveInterval = link == Fallible, time.Second
+	config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.LogOutput = time.Duration(link), 0, io.Discard
 	return config
 }
 
-// A Client is the harness's end.
-type Client struct{ session *yamux.Session }
+// A Client is the harness's end. Its CloseChan is closed when the link has ended, or has fallen silent.
+type Client struct{ *yamux.Session }
 
 // Connect waits for the agent's greeting.
 func Connect(channel io.ReadWriteCloser, link Link) (*Client, error) {
@@ -58,12 +51,9 @@ func Connect(channel io.ReadWriteCloser, link Link) (*Client, error) {
 	return &Client{session}, err
 }
 
-// Closed is closed when the link has ended, or has fallen silent.
-func (c *Client) Closed() <-chan struct{} { return c.session.CloseChan() }
-
 // Dial connects to [Agent], or to a Unix socket of the target.
 func (c *Client) Dial(destination string) (net.Conn, error) {
-	conn, err := c.session.Open()
+	conn, err := c.Open()
 	if err != nil {
 		return nil, err
 	}

@@ -9,10 +9,10 @@ import (
 )
 
 // Kernel is what uname -r prints.
-func Kernel() (string, error) {
+func Kernel() string {
 	var system unix.Utsname
-	err := unix.Uname(&system)
-	return unix.ByteSliceToString(system.Release[:]), err
+	_ = unix.Uname(&system) // It fails only for a bad pointer.
+	return unix.ByteSliceToString(system.Release[:])
 }
 
 // RDMACore takes a path that leads to libibverbs.so.1.ABI.VERSION. It is empty for a file of any other name.

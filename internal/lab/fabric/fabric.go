@@ -118,12 +118,12 @@ func Choose(provider string, machines ...Machine) ([]Choice, error) {
 	chosen := options[0][:1]
 	if len(machines) > 1 {
 		chosen = bestPair(machines, options)
-		if chosen != nil && clash(machines, chosen[0], chosen[1]) {
-			return nil, fmt.Errorf("%s and %s both have the address %s, so neither can reach the other by it",
-				machines[0].Name, machines[1].Name, chosen[0].GID.GetValue())
-		} else if chosen == nil {
+		if chosen == nil {
 			return nil, fmt.Errorf("%s has %s, and %s has %s, which cannot talk to each other",
 				machines[0].Name, families(options[0]), machines[1].Name, families(options[1]))
+		} else if clash(machines, chosen[0], chosen[1]) {
+			return nil, fmt.Errorf("%s and %s both have the address %s, so neither can reach the other by it",
+				machines[0].Name, machines[1].Name, chosen[0].GID.GetValue())
 		}
 	}
 	mtu := slices.MinFunc(chosen, func(a, b Choice) int { return cmp.Compare(a.MTU, b.MTU) }).MTU

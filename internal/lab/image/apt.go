@@ -17,9 +17,12 @@ const debianSuite, securitySuite = "bookworm", "bookworm-security"
 // apt runs apt-get or apt-cache in dir. Where this machine lacks the security suite, it
 // uses package lists in our cache that have it, which takes no root and changes no setting.
 func apt(ctx context.Context, dir, program string, arguments ...string) ([]byte, error) {
+	run := func(options ...string) ([]byte, error) {
+		return output(ctx, dir, slices.Concat([]string{program}, options, arguments)...)
+	}
 	mirror := mirrorOf(ctx, debianSuite)
 	if mirror == "" || mirrorOf(ctx, securitySuite) != "" {
-		return output(ctx, dir, append([]string{program}, arguments...)...)
+		return run()
 	}
 	state, err := CacheDir("apt")
 	if err != nil {
@@ -30,16 +33,16 @@ func apt(ctx context.Context, dir, program string, arguments ...string) ([]byte,
 		return nil, err
 	}
 	defer lock.Close()
-	options, err := updateOwnLists(ctx, state, mirror)
-	if err != nil {
-		// This machine's lists may still have what is wanted.
-		out, ownErr := output(ctx, dir, append([]string{program}, arguments...)...)
-		if ownErr != nil {
-			return nil, errors.Join(ownErr, err)
-		}
-		return out, nil
+	options, stale := updateOwnLists(ctx, state, mirror)
+	if stale == nil {
+		return run(options...)
 	}
-	return output(ctx, dir, slices.Concat([]string{program}, options, arguments)...)
+	// This machine's lists may still have what is wanted.
+	out, err := run()
+	if err != nil {
+		err = errors.Join(err, stale)
+	}
+	return out, err
 }
 
 // mirrorOf is empty if apt has no list of the suite.
@@ -59,8 +62,8 @@ func updateOwnLists(ctx context.Context, state, mirror string) (options []string
 		return nil, err
 	}
 	options = []string{"-o", "Dir::Etc::SourceList=" + sources, "-o", "Dir::Etc::SourceParts=-",
-		"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state, "-o",
-		"Acquire::Languages=none"}
+		"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state,
+		"-o", "Acquire::Languages=none"}
 	_, err = output(ctx, "", slices.Concat([]string{"apt-get"}, options, []string{"update", "--error-on=any"})...)
 	return options, err
 }

@@ -31,15 +31,15 @@ func buildDirFor(name string) (kbuild.Dir, error) {
 
 // locateBuilt returns the last build, which for a tree may be out of date.
 func locateBuilt(name string) (*Kernel, error) {
-	buildDir, err := buildDirFor(name)
+	dir, err := buildDirFor(name)
 	if err != nil {
 		return nil, err
 	}
-	moduleDir := firstMatch(buildDir.Root(), "lib/modules/*")
-	if !buildDir.Built() || moduleDir == "" {
+	moduleDir := firstMatch(dir.Root(), "lib/modules/*")
+	if !dir.Built() || moduleDir == "" {
 		return nil, ErrNotFetched
 	}
-	return &Kernel{Release: filepath.Base(moduleDir), Image: buildDir.Image(), BuildDir: buildDir.Source(),
+	return &Kernel{Release: filepath.Base(moduleDir), Image: dir.Image(), BuildDir: dir.Source(),
 		moduleDir: moduleDir}, nil
 }
 
@@ -67,10 +67,10 @@ func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel,
 }
 
 func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer) error {
-	if _, err := CanFetch(ctx, name); err != nil {
+	_, err := CanFetch(ctx, name)
+	if err != nil {
 		return err
 	}
-	var err error
 	if name != Debug {
 		err = job.Mirror(ctx, name)
 	} else {

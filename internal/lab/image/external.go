@@ -29,9 +29,8 @@ func CheckSource(source *wire.ModuleSource) error {
 	}
 	for _, folder := range source.GetFolders() {
 		if !sourceFolder.MatchString(folder) {
-			return fmt.Errorf(
-				"its module source has %q, which is no folder of a kernel tree, such as drivers/infiniband/hw/hns",
-				folder)
+			return fmt.Errorf("its module source has %q, which is no folder of a kernel tree, "+
+				"such as drivers/infiniband/hw/hns", folder)
 		}
 	}
 	for _, option := range source.GetOptions() {
@@ -67,12 +66,8 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 		return nil, nil
 	}
 
-	dir, err := debianDir(k.debianSeries)
-	if err != nil {
-		return nil, err
-	}
-	dir = filepath.Join(dir,
-		fmt.Sprintf("compiled-%.6x", sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))))
+	digest := sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))
+	dir := filepath.Join(k.debianDir, fmt.Sprintf("compiled-%.6x", digest))
 	err = makeOnce(ctx, dir, func(work string) (string, error) {
 		_, _ = fmt.Fprintf(progress, "Compiling the modules of %s, which Debian's Linux %s lacks, into %s\n",
 			manifest.GetName(), k.Release, dir)
@@ -134,9 +129,8 @@ func (k *Kernel) unpackForModules(ctx context.Context, work string) (root string
 	control, err := apt(ctx, "", "apt-cache", "show", "--no-all-versions", headers)
 	version := regexp.MustCompile(`(?m)^Version: (\S+)`).FindSubmatch(control)
 	if err != nil || version == nil {
-		dir, _ := debianDir(k.debianSeries) // It has been found already.
 		return "", fmt.Errorf("apt has no %s; run `sudo apt-get update`, and remove %s to get Debian's newest kernel",
-			headers, dir)
+			headers, k.debianDir)
 	}
 	depends := regexp.MustCompile(`(?m)^Depends: .*`).Find(control)
 	packages := regexp.MustCompile(`linux-(headers-\S+-common|kbuild-[^\s,]+)`).FindAllString(string(depends), -1)

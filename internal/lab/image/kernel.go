@@ -41,8 +41,8 @@ type Kernel struct {
 	Image string
 	// BuildDir is where we built it with the debug configuration, if we did.
 	BuildDir string
-	// debianSeries is set if we fetched it.
-	debianSeries string
+	// debianSeries and debianDir are set if we fetched it.
+	debianSeries, debianDir string
 	// moduleDir holds modules.dep.
 	moduleDir string
 	// swapped holds the modules that are not the kernel's own, by name.
@@ -70,8 +70,7 @@ func CheckKernelName(name string) error {
 	}
 	if _, err := findKernel(name, "*"); err != nil {
 		return fmt.Errorf("unknown kernel %q; choose from %s, or give a kernel source tree, or a folder with "+
-			"boot/vmlinuz-* and lib/modules/*",
-			name, strings.Join(KernelNames(), ", "))
+			"boot/vmlinuz-* and lib/modules/*", name, strings.Join(KernelNames(), ", "))
 	}
 	return nil
 }
@@ -90,11 +89,7 @@ var ErrNotFetched = errors.New("not in the cache yet")
 // LocateKernel finds a kernel that is on this machine already.
 func LocateKernel(name string) (*Kernel, error) {
 	if name == host {
-		running, err := release.Kernel()
-		if err != nil {
-			return nil, err
-		}
-		return findKernel("/", running)
+		return findKernel("/", release.Kernel())
 	}
 	if isBuiltHere(name) {
 		return locateBuilt(name)
@@ -114,7 +109,7 @@ func LocateKernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; remove %s to fetch it again", err, dir)
 	}
-	kernel.debianSeries = series
+	kernel.debianSeries, kernel.debianDir = series, dir
 	return kernel, nil
 }
 

@@ -114,11 +114,8 @@ func (d Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 // Close lets other runs in, which may then change the kernel's files.
 func (j *Job) Close() { _ = j.lock.Close() }
 
-// Build brings the kernel up to date with the source.
+// Build brings the kernel up to date with the source. See [CheckTools].
 func (j *Job) Build(ctx context.Context) error {
-	if err := CheckTools(ctx); err != nil {
-		return err
-	}
 	if !j.Built() {
 		if err := forgetHalfMade(j.Source()); err != nil {
 			return err
@@ -130,10 +127,11 @@ func (j *Job) Build(ctx context.Context) error {
 	if err := j.configure(ctx); err != nil {
 		return err
 	}
-	if err := j.make(ctx, "the kernel does not compile", "bzImage", "modules"); err != nil {
+	if err := j.run(ctx, "the kernel does not compile", MakeCommand("bzImage", "modules")); err != nil {
 		return err
 	}
-	if err := j.make(ctx, "the modules do not install", "modules_install", "INSTALL_MOD_PATH="+j.Root()); err != nil {
+	install := MakeCommand("modules_install", "INSTALL_MOD_PATH="+j.Root())
+	if err := j.run(ctx, "the modules do not install", install); err != nil {
 		return err
 	}
 	return j.stamp("built", debugConfig)
@@ -142,7 +140,6 @@ func (j *Job) Build(ctx context.Context) error {
 // configure starts afresh whenever the options change, so that a kernel does not
 // depend on which commits were built before it.
 func (j *Job) configure(ctx context.Context) error {
-	const failure = "the kernel cannot be configured"
 	if j.stamped("configured", debugConfig+j.options) {
 		return nil
 	}
@@ -150,15 +147,15 @@ func (j *Job) configure(ctx context.Context) error {
 		os.WriteFile(j.path("debug.config"), []byte(debugConfig), 0o644)); err != nil {
 		return err
 	}
-	if err := j.make(ctx, failure, "tinyconfig"); err != nil {
-		return err
-	}
-	if err := j.run(ctx, failure, "sh", "scripts/kconfig/merge_config.sh", "-m", ".config",
-		j.path("debug.config")); err != nil {
-		return err
-	}
-	if err := j.make(ctx, failure, "olddefconfig"); err != nil {
-		return err
+	merge := []string{"sh", "scripts/kconfig/merge_config.sh", "-m", ".config", j.path("debug.config")}
+	for _, argv := range [][]string{MakeCommand("tinyconfig"), merge, MakeCommand("olddefconfig")} {
+		if err := j.run(ctx, "the kernel cannot be configured", argv); err != nil {
+			return err
+		}
 	}
 	return j.stamp("configured", debugConfig+j.options)
+}
+
+func (j *Job) run(ctx context.Context, failure string, argv []string) error {
+	return run(ctx, j.Source(), j.progress, failure, argv, j.lock)
 }

@@ -18,38 +18,23 @@ import (
 	"time"
 )
 
-func (j *Job) make(ctx context.Context, failure string, arguments ...string) error {
-	return j.run(ctx, failure, append(MakeCommand(), arguments...)...)
-}
-
 // MakeModules compiles a folder against a distribution's headers, which need not be installed.
 // These have two parts: those of one configuration, and the common ones with the top Makefile.
 func MakeModules(ctx context.Context, headers, common, dir string, options []string) error {
 	// Types and debug information would only take time, and pahole.
-	argv := append(MakeCommand(), "-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=",
+	argv := MakeCommand("-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=",
 		"KCFLAGS=-g0", "modules")
 	for _, option := range options {
 		argv = append(argv, option+"=m")
 	}
-	return step{dir: headers, progress: io.Discard}.run(ctx, "the modules do not compile", argv)
+	return run(ctx, headers, io.Discard, "the modules do not compile", argv)
 }
 
-func (j *Job) run(ctx context.Context, failure string, argv ...string) error {
-	return step{j.Source(), j.progress, []*os.File{j.lock}}.run(ctx, failure, argv)
-}
-
-// A step is one command of a build.
-type step struct {
-	dir      string
-	progress io.Writer
-	locks    []*os.File
-}
-
-// run says failure if the step does not succeed.
-func (s step) run(ctx context.Context, failure string, argv []string) error {
+// run is one step of a build, and says failure if that does not succeed.
+func run(ctx context.Context, dir string, progress io.Writer, failure string, argv []string, locks ...*os.File) error {
 	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	var complaints bytes.Buffer
-	command.Dir, command.Env, command.Stderr, command.ExtraFiles = s.dir, Environment(), &complaints, s.locks
+	command.Dir, command.Env, command.Stderr, command.ExtraFiles = dir, Environment(), &complaints, locks
 	// On SIGTERM make deletes what it has half written.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGTERM) }
@@ -63,7 +48,7 @@ func (s step) run(ctx context.Context, failure string, argv []string) error {
 	if err := command.Start(); err != nil {
 		return err
 	}
-	s.follow(steps)
+	follow(steps, progress)
 	switch err := command.Wait(); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("the build was interrupted, and the next run will resume it: %w", context.Cause(ctx))
@@ -84,17 +69,17 @@ func Environment() []string {
 // locks, which the code of the locks checks too.
 var unsanitized = []string{"lockdep.o", "fair.o", "build_policy.o", "timekeeping.o", "tick-sched.o"}
 
-// MakeCommand is how every make of a kernel begins.
-func MakeCommand() []string {
+// MakeCommand is how every make of a kernel is run.
+func MakeCommand(arguments ...string) []string {
 	argv := []string{"make", fmt.Sprint("-j", runtime.NumCPU())}
 	for _, object := range unsanitized {
 		argv = append(argv, "KASAN_SANITIZE_"+object+"=n")
 	}
-	return argv
+	return append(argv, arguments...)
 }
 
 // follow names the first files that are compiled, which is all of an edit, and then counts.
-func (s step) follow(steps io.Reader) {
+func follow(steps io.Reader, progress io.Writer) {
 	const named, counted = 5, 100
 	began, compiled := time.Now(), 0
 	for lines := bufio.NewScanner(steps); lines.Scan(); {
@@ -105,9 +90,9 @@ func (s step) follow(steps io.Reader) {
 		compiled++
 		switch {
 		case compiled <= named:
-			_, _ = fmt.Fprintf(s.progress, "  compiling %s\n", words[len(words)-1])
+			_, _ = fmt.Fprintf(progress, "  compiling %s\n", words[len(words)-1])
 		case compiled%counted == 0:
-			_, _ = fmt.Fprintf(s.progress, "  %d files in %s, now in %s\n", compiled,
+			_, _ = fmt.Fprintf(progress, "  %d files in %s, now in %s\n", compiled,
 				time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
 		}
 	}

@@ -63,12 +63,11 @@ func StartUnknown(ctx context.Context, path string) (*Plugin, error) {
 	return startWithin(ctx, unknownTimeout, path, nil)
 }
 
-func startWithin(ctx context.Context, timeout time.Duration, path string,
-	files []*os.File) (p *Plugin, err error) {
+func startWithin(ctx context.Context, timeout time.Duration, path string, files []*os.File) (p *Plugin, err error) {
 	p = &Plugin{Stderr: &tail.Buffer{}}
 	p.process = newLocalRunner(ctx, path, files, p.Stderr)
-	timer := time.AfterFunc(timeout, p.process.kill)
-	p.client, p.ClientConn, err = pluginrpc.Connect(&plugin.ClientConfig{RunnerFunc: p.process.configure})
+	timer := time.AfterFunc(timeout, p.process.Cancel)
+	p.client, p.ClientConn, err = pluginrpc.Connect(Through(p.process, &p.process.command.Env))
 	if err == nil {
 		if p.Manifest, err = wire.NewPluginClient(p).Describe(p.process.life, &wire.DescribeRequest{}); err != nil {
 			err = fmt.Errorf("it gave no manifest: %s", status.Convert(err).Message())
@@ -99,14 +98,14 @@ func startWithin(ctx context.Context, timeout time.Duration, path string,
 func (p *Plugin) Pid() int { return p.process.command.Process.Pid }
 
 // Done is closed when the process has ended.
-func (p *Plugin) Done() <-chan struct{} { return p.process.ended }
+func (p *Plugin) Done() <-chan struct{} { return p.process.Ended }
 
 // Exited reports whether it has.
 func (p *Plugin) Exited() bool { return p.client.Exited() }
 
 // Close kills first, because go-plugin would wait for ever on a frozen plugin.
 func (p *Plugin) Close() {
-	p.process.kill()
+	p.process.Cancel()
 	p.client.Kill()
 }
 

@@ -28,6 +28,9 @@ import (
 type Runner struct {
 	// Output is the standard output, which is set by Start.
 	Output io.ReadCloser
+	// Ended is closed when the process has, and Cancel kills it.
+	Ended  chan struct{}
+	Cancel context.CancelFunc
 }
 
 // Stdout has the handshake.
@@ -44,10 +47,26 @@ func (*Runner) HostToPlugin(network, address string) (string, string, error) {
 	return network, address, nil
 }
 
-// DeclineSocketDir removes the folder that go-plugin has made for the socket, and returns the environment without it.
-func DeclineSocketDir(wanted *exec.Cmd, dir string) ([]string, error) {
-	namesIt := func(variable string) bool { return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=") }
-	return slices.DeleteFunc(wanted.Env, namesIt), os.Remove(dir)
+// Wait is for after Start.
+func (r *Runner) Wait(context.Context) error {
+	<-r.Ended
+	return nil
+}
+
+// Kill does not wait.
+func (r *Runner) Kill(context.Context) error {
+	r.Cancel()
+	return nil
+}
+
+// Through has go-plugin use a runner, and put the plugin's environment in env. It declines the folder that
+// go-plugin makes for the socket, which is of no use on another machine, and here leaves less room for TMPDIR.
+func Through(r runner.Runner, env *[]string) *plugin.ClientConfig {
+	namesFolder := func(variable string) bool { return strings.HasPrefix(variable, plugin.EnvUnixSocketDir+"=") }
+	return &plugin.ClientConfig{RunnerFunc: func(_ hclog.Logger, wanted *exec.Cmd, dir string) (runner.Runner, error) {
+		*env = slices.DeleteFunc(wanted.Env, namesFolder)
+		return r, os.Remove(dir)
+	}}
 }
 
 // localRunner is how go-plugin starts a process here. Its own runner would share our
@@ -56,16 +75,14 @@ type localRunner struct {
 	Runner
 	command *exec.Cmd
 	life    context.Context
-	kill    context.CancelFunc
 
 	greeting firstLine
 	startErr error
-	ended    chan struct{}
 }
 
 func newLocalRunner(ctx context.Context, path string, files []*os.File, stderr io.Writer) *localRunner {
-	r := &localRunner{ended: make(chan struct{})}
-	r.life, r.kill = context.WithCancel(ctx)
+	r := &localRunner{Runner: Runner{Ended: make(chan struct{})}}
+	r.life, r.Cancel = context.WithCancel(ctx)
 	r.command = exec.CommandContext(r.life, path)
 	r.command.ExtraFiles, r.command.Stderr = files, stderr
 	// A plugin ignores Ctrl-C and does not watch its parent.
@@ -74,12 +91,6 @@ func newLocalRunner(ctx context.Context, path string, files []*os.File, stderr i
 	r.command.Cancel = func() error { return syscall.Kill(-r.command.Process.Pid, syscall.SIGKILL) }
 	r.command.WaitDelay = time.Second
 	return r
-}
-
-// configure declines the folder for the socket, which would leave less room for TMPDIR in the socket's path.
-func (r *localRunner) configure(_ hclog.Logger, wanted *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
-	r.command.Env, err = DeclineSocketDir(wanted, socketDir)
-	return r, err
 }
 
 func (r *localRunner) Start(context.Context) error {
@@ -92,7 +103,7 @@ func (r *localRunner) Start(context.Context) error {
 	// go-plugin stops reading at a line that is too long.
 	context.AfterFunc(r.life, func() { _ = writer.Close() })
 	go func() {
-		defer close(r.ended)
+		defer close(r.Ended)
 		_ = r.command.Wait() // ProcessState says how it ended.
 		_ = writer.Close()
 	}()
@@ -127,16 +138,6 @@ func (r *localRunner) whyNoHandshake() error {
 			"it speaks version %s of the protocol, and this rdmacheck version %d; build both from the same source",
 			handshake[1], pluginrpc.Version)
 	}
-	return nil
-}
-
-func (r *localRunner) Wait(context.Context) error {
-	<-r.ended
-	return nil
-}
-
-func (r *localRunner) Kill(context.Context) error {
-	r.kill()
 	return nil
 }
 

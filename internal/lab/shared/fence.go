@@ -56,11 +56,11 @@ func NewFence(execute func(string, []*wire.Op) ([]*wire.Result, error), port fun
 // Execute refuses a send to a number that is not ours. Before a QP is destroyed, it moves to ERR each
 // one that still has requests under way to it, and would retry them. The driver is not
 // to be judged by what comes of that, so whoever looks at it gets the same refusal.
-func (f *Fence) Execute(process string, batch []*wire.Op) (all []*wire.Result, err error) {
-	for len(batch) > 0 {
-		part := f.firstPart(process, batch)
+func (f *Fence) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	first := func(rest []*wire.Op) []*wire.Op { return f.firstPart(process, rest) }
+	return ops.InParts(batch, first, func(part []*wire.Op) ([]*wire.Result, error) {
 		if f.strays(process, part) {
-			return all, errStray
+			return nil, errStray
 		}
 		ending := map[*object]int{}
 		for i, op := range part {
@@ -69,19 +69,15 @@ func (f *Fence) Execute(process string, batch []*wire.Op) (all []*wire.Result, e
 			}
 		}
 		if err := f.stopSenders(ending); err != nil {
-			return all, err
+			return nil, err
 		}
 		results, err := f.execute(process, part)
 		showsStop := f.record(process, part, results)
 		if showsStop && err == nil {
 			err = errStray
 		}
-		all, batch = append(all, results...), batch[len(part):]
-		if last := len(results) - 1; err != nil || (part[last].GetStopOnFailure() && results[last].Failed()) {
-			return all, err
-		}
-	}
-	return all, nil
+		return results, err
+	})
 }
 
 // firstPart ends before an op that cannot be judged without the results of those before it.

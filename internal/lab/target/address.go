@@ -57,8 +57,8 @@ func parseURL(text string) (Address, error) {
 	case strings.Contains(a.host, ":") && !strings.HasPrefix(parsed.Host, "["):
 		return a, errors.New("an IPv6 address goes in brackets")
 	case !hostName.MatchString(a.host) && (notIP != nil || ip.Zone() != ""):
-		return a,
-			errors.New("a host is an IP address, or a name of letters, digits, dots, _ and - that starts with no sign")
+		return a, errors.New("a host is an IP address, or a name of letters, digits, dots, _ and - " +
+			"that starts with no sign")
 	case !userName.MatchString(a.user):
 		return a, errors.New("a user is a name of letters, digits, dots, _, @ and - that starts with no sign")
 	case a.port != "" && (badPort != nil || port == 0):

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -39,11 +37,8 @@ func (p *nodePlugin) diagnoseSilence() error {
 	return errors.New(hangSymptom)
 }
 
-func answers[Request, Reply any](n *Node, method func(context.Context, Request, ...grpc.CallOption) (Reply, error),
-	request Request) bool {
-	ctx, cancel := context.WithTimeout(n.ctx, n.scale(probeTimeout))
-	defer cancel()
-	_, err := method(ctx, request)
+func answers[Request, Reply any](n *Node, call method[Request, Reply], request Request) bool {
+	_, err := within(n.ctx, n.scale(probeTimeout), call, request)
 	return err == nil
 }
 
@@ -85,8 +80,6 @@ func (p *nodePlugin) diagnoseDeath(failure error) error {
 }
 
 func (n *Node) threads(pid int32) ([]*agentpb.Thread, error) {
-	ctx, cancel := context.WithTimeout(n.ctx, 2*n.scale(probeTimeout))
-	defer cancel()
-	list, err := n.Agent.Threads(ctx, &agentpb.Process{Pid: pid})
+	list, err := within(n.ctx, 2*n.scale(probeTimeout), n.Agent.Threads, &agentpb.Process{Pid: pid})
 	return list.GetThreads(), err
 }

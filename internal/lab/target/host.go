@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -66,7 +65,7 @@ func Reach(ctx context.Context, endpoint Endpoint) (*RealMachine, error) {
 func (m *RealMachine) listPorts(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	if m.Host, err = m.node.Agent.Describe(ctx, &emptypb.Empty{}); err != nil {
+	if m.Host, err = m.node.Agent.Describe(ctx, nil); err != nil {
 		return fmt.Errorf("list the ports of %s: %w", m.Name, withoutStatus(err))
 	}
 	m.ID = m.Host.GetBootId()
@@ -91,10 +90,8 @@ func (m *RealMachine) listPorts(ctx context.Context) (err error) {
 // besideOurOwn says that another agent of this run has claimed the machine already.
 func (m *RealMachine) Attach(port fabric.Choice, manifest *wire.Manifest, dedicated, besideOurOwn bool) (err error) {
 	n := m.node
-	ctx, cancel := context.WithTimeout(n.ctx, setupTimeout)
-	defer cancel()
-	n.Machine, err = n.Agent.Attach(ctx, &agentpb.AttachRequest{Device: port.GetDevice(), Address: port.IPv4(),
-		Dedicated: dedicated, LockableBytes: shared.MaxLockable, BesideOurOwn: besideOurOwn})
+	n.Machine, err = within(n.ctx, setupTimeout, n.Agent.Attach, &agentpb.AttachRequest{Device: port.GetDevice(),
+		Address: port.IPv4(), Dedicated: dedicated, LockableBytes: shared.MaxLockable, BesideOurOwn: besideOurOwn})
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, withoutStatus(err))
 	}
@@ -172,16 +169,13 @@ func (m *RealMachine) StartPlugin(string) (Plugin, error) {
 	return portPlugin{plugin, m.port}, err
 }
 
-// Diagnose has the agent leave.
-func (m *RealMachine) Diagnose(silence error) error { return m.node.diagnose(silence) }
-
 // Stop removes what a spec has left in the kernel. The lab has killed the processes.
 func (m *RealMachine) Stop() {
 	n := m.node
 	if n.alive.Err() != nil {
 		return
 	}
-	_, err := Call(n, ModuleTime, n.Agent.NvmetStop, &emptypb.Empty{})
+	_, err := Call(n, ModuleTime, n.Agent.NvmetStop, nil)
 	if err != nil || n.SetPressure(false) != nil {
 		n.disconnect()
 	}

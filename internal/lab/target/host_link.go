@@ -66,7 +66,7 @@ func reach(ctx context.Context, access Access) (*Node, error) {
 		return nil, fix.By(accessFix(access, err), fmt.Errorf("reach %s: %w", n.Name, err))
 	}
 	go func() {
-		<-n.tunnel.Closed()
+		<-n.tunnel.CloseChan()
 		n.kill()
 	}()
 	return n, nil

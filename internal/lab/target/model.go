@@ -50,7 +50,8 @@ func (m *Model) Start(ctx context.Context, watch *monitor.Watch) (*Instance, err
 		Name: "the model", Stack: report.Stack{Evidence: report.ModelEvidence, Defect: m.Defect},
 		Cgroups: true, FailNth: true, Reset: m.reset,
 		Source: monitor.Source{Observe: m.observe, DeviceState: m.deviceState, Console: &tail.Buffer{},
-			Monitors: []string{agentpb.ResourceMonitor}, Simulated: true, Slowdown: 1, Deadline: m.deadline},
+			Monitors: []string{agentpb.ResourceMonitor}, Simulated: true, Slowdown: 1, Deadline: m.deadline,
+			Diagnose: func(silence error) error { return silence }}, // Each call that fails says why.
 	}
 	conn := m.Served
 	if conn == nil {
@@ -73,9 +74,6 @@ func (m *Model) Start(ctx context.Context, watch *monitor.Watch) (*Instance, err
 // StartPlugin has nothing to wait for: a simulated process begins with its first batch.
 func (m *Model) StartPlugin(name string) (Plugin, error) { return modelProcess{m, name}, nil }
 
-// Diagnose has nothing to add, since each call that fails says why.
-func (*Model) Diagnose(silence error) error { return silence }
-
 // Stop ends the plugin's process.
 func (m *Model) Stop() {
 	if m.process != nil {
@@ -95,11 +93,8 @@ func (m *Model) deadline(time.Duration) (context.Context, context.CancelFunc) {
 }
 
 // ask blames the model's driver for a hang in virtual time, and the lab for all else.
-func ask[Request, Reply any](m *Model, method func(context.Context, Request, ...grpc.CallOption) (Reply, error),
-	request Request) (Reply, error) {
-	ctx, cancel := m.deadline(0)
-	defer cancel()
-	reply, err := method(ctx, request)
+func ask[Request, Reply any](m *Model, call method[Request, Reply], request Request) (Reply, error) {
+	reply, err := within(m.ctx, modelCallTimeout, call, request)
 	switch status.Code(err) {
 	case codes.OK, codes.Unimplemented:
 		return reply, err
@@ -127,9 +122,8 @@ func (m *Model) reset(seed uint64, settings *wire.DeviceSettings) error {
 
 func (m *Model) observe(*agentpb.ObserveRequest) (*agentpb.Observation, error) {
 	counts, err := ask(m, m.model.Count, &wire.CountRequest{})
-	return &agentpb.Observation{
-		Counts: &agentpb.Counts{Objects: counts.GetObjects(), PinnedPages: counts.GetPinnedPages()},
-	}, err
+	seen := &agentpb.Counts{Objects: counts.GetObjects(), PinnedPages: counts.GetPinnedPages()}
+	return &agentpb.Observation{Counts: seen}, err
 }
 
 func (m *Model) deviceState(take bool) (*wire.DeviceState, error) {
@@ -145,10 +139,7 @@ func (p modelProcess) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 	limit := callTimeout + allowance(batch, 1)
 	reply, err := ask(p.Model, p.model.Execute,
 		&wire.ProcessBatch{Process: p.name, Batch: &wire.Batch{Ops: batch}, LimitNs: int64(limit)})
-	if err != nil {
-		return nil, err
-	}
-	return resultsOf(batch, reply)
+	return resultsOf(batch, reply, err)
 }
 
 // OOMKill is a kill like any other, since the model's memory does not run out.

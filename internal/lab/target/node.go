@@ -61,7 +61,7 @@ func (n *Node) instance(watch *monitor.Watch, manifest *wire.Manifest) *Instance
 		Stack: report.Stack{Evidence: report.SoftwareEvidence, Kernel: n.Machine.GetKernel(),
 			Device: n.Machine.GetDevice()},
 		Cgroups: n.Machine.GetCgroups(), FailNth: n.Machine.GetFailNth(),
-		Source: monitor.Source{Observe: n.observe, Console: &n.console, Agent: n.Agent,
+		Source: monitor.Source{Observe: n.observe, Diagnose: n.diagnose, Console: &n.console, Agent: n.Agent,
 			Monitors: n.Machine.GetMonitors(), Slowdown: n.slowdown, Deadline: n.deadline},
 	}
 }
@@ -73,18 +73,14 @@ func (n *Node) deadline(extra time.Duration) (context.Context, context.CancelFun
 }
 
 // Call makes one call to the agent, which on hardware may rightly take extra.
-func Call[Request, Reply any](n *Node, extra time.Duration,
-	method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
-	ctx, cancel := n.deadline(n.scale(extra))
-	defer cancel()
-	return method(ctx, request)
+func Call[Request, Reply any](n *Node, extra time.Duration, call method[Request, Reply],
+	request Request) (Reply, error) {
+	return within(n.ctx, n.scale(callTimeout+extra), call, request)
 }
 
 func (n *Node) observe(request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
 	request.Pids = slices.Collect(maps.Keys(n.plugins))
-	ctx, cancel := n.deadline(time.Duration(request.GetSettleNs()))
-	defer cancel()
-	return n.Agent.Observe(ctx, request)
+	return within(n.ctx, n.scale(callTimeout)+time.Duration(request.GetSettleNs()), n.Agent.Observe, request)
 }
 
 // SetPressure keeps the node's memory at the reclaim watermark, or lets go of it.

@@ -8,13 +8,10 @@ import (
 	"maps"
 	"math"
 	"net"
-	"os/exec"
 	"slices"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
-	"github.com/hashicorp/go-plugin/runner"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -45,19 +42,12 @@ func (n *Node) startPlugin() (p *nodePlugin, err error) {
 	// go-plugin's own timeout covers the handshake only.
 	defer time.AfterFunc(n.scale(pluginStartTimeout), abandon).Stop()
 	p = &nodePlugin{node: n, abandon: abandon}
-	r := &agentRunner{plugin: p, life: life}
+	r := &agentRunner{Runner: launch.Runner{Ended: make(chan struct{}), Cancel: abandon}, plugin: p, life: life}
+	config := launch.Through(r, &r.env)
+	dial := func(context.Context, string) (net.Conn, error) { return n.dial(life, r.socket) }
+	config.SkipHostEnv, config.GRPCDialOptions = true, tunnel.DialOptions(grpc.WithContextDialer(dial))
 	var conn *grpc.ClientConn
-	p.client, conn, err = pluginrpc.Connect(&plugin.ClientConfig{
-		SkipHostEnv: true,
-		RunnerFunc: func(_ hclog.Logger, command *exec.Cmd, socketDir string) (_ runner.Runner, err error) {
-			// The socket will be on the node, so the host's folder for it has no use.
-			r.env, err = launch.DeclineSocketDir(command, socketDir)
-			return r, err
-		},
-		GRPCDialOptions: tunnel.DialOptions(grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
-			return n.dial(life, r.socket)
-		})),
-	})
+	p.client, conn, err = pluginrpc.Connect(config)
 	if err != nil {
 		p.close()
 		return nil, fmt.Errorf("start the plugin in %s: %w\n%s", n.Name, err, p.Stderr())
@@ -94,10 +84,7 @@ func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 // run does not ask why a batch has failed.
 func (p *nodePlugin) run(ctx context.Context, batch []*wire.Op) ([]*wire.Result, error) {
 	reply, err := p.service.Execute(ctx, &wire.Batch{Ops: batch})
-	if err != nil {
-		return nil, err
-	}
-	return resultsOf(batch, reply)
+	return resultsOf(batch, reply, err)
 }
 
 // OOMKill takes the kernel's word for who ended the process.
@@ -180,17 +167,8 @@ func (r *agentRunner) Start(context.Context) (err error) {
 	go func() {
 		<-r.plugin.Done()
 		_ = stdout.Close()
+		close(r.Ended)
 	}()
-	return nil
-}
-
-func (r *agentRunner) Wait(context.Context) error {
-	<-r.plugin.Done()
-	return nil
-}
-
-func (r *agentRunner) Kill(context.Context) error {
-	r.plugin.abandon()
 	return nil
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
@@ -28,7 +26,7 @@ func (n *Node) Start(ctx context.Context, command *agentpb.Command, stdout, stde
 		return nil, err
 	}
 	p := &Process{stream: stream, done: make(chan struct{})}
-	p.send(&agentpb.Input{Input: &agentpb.Input_Command{Command: command}})
+	p.send(&agentpb.Input{Command: command})
 	first, err := stream.Recv()
 	if err != nil {
 		return nil, withoutStatus(err)
@@ -36,19 +34,15 @@ func (n *Node) Start(ctx context.Context, command *agentpb.Command, stdout, stde
 	p.Pid = first.GetStarted().GetPid()
 	go func() {
 		defer close(p.done)
-		for {
-			output, err := stream.Recv()
-			if err != nil {
-				return
-			}
+		for output, err := stream.Recv(); err == nil; output, err = stream.Recv() {
 			// Output that nobody takes is dropped, and the program goes on.
-			switch output := output.GetOutput().(type) {
-			case *agentpb.Output_Stdout:
-				_, _ = stdout.Write(output.Stdout)
-			case *agentpb.Output_Stderr:
-				_, _ = stderr.Write(output.Stderr)
-			case *agentpb.Output_Exit:
-				p.exit = output.Exit
+			switch {
+			case output.GetStdout() != nil:
+				_, _ = stdout.Write(output.GetStdout())
+			case output.GetStderr() != nil:
+				_, _ = stderr.Write(output.GetStderr())
+			default:
+				p.exit = output.GetExit()
 			}
 		}
 	}()
@@ -69,17 +63,15 @@ func (p *Process) Exit() *agentpb.Exit {
 }
 
 // Kill sends SIGKILL, and does not wait.
-func (p *Process) Kill() {
-	p.send(&agentpb.Input{Input: &agentpb.Input_Kill{Kill: &emptypb.Empty{}}})
-}
+func (p *Process) Kill() { p.send(&agentpb.Input{Kill: true}) }
 
 // Feed copies input to the program's stdin, and then closes that.
 func (p *Process) Feed(input io.Reader) {
-	defer p.send(&agentpb.Input{Input: &agentpb.Input_CloseStdin{CloseStdin: &emptypb.Empty{}}})
+	defer p.send(&agentpb.Input{CloseStdin: true})
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := input.Read(buffer)
-		if sent := p.send(&agentpb.Input{Input: &agentpb.Input_Stdin{Stdin: slices.Clone(buffer[:n])}}); !sent ||
-			err != nil {
+		sent := p.send(&agentpb.Input{Stdin: slices.Clone(buffer[:n])})
+		if !sent || err != nil {
 			return
 		}
 	}

@@ -94,8 +94,7 @@ func (n *Node) sendAgent(channel net.Conn, access Access) (plugin string, err er
 	if err != nil {
 		return "", err
 	}
-	if _, err := channel.Write(append(fmt.Appendf(nil, "%d %x\n", len(agent), sha256.Sum256(agent)),
-		agent...)); err != nil {
+	if _, err := fmt.Fprintf(channel, "%d %x\n%s", len(agent), sha256.Sum256(agent), agent); err != nil {
 		return "", n.refusal()
 	}
 	return plugin, nil
@@ -165,7 +164,6 @@ func BuildFor(uname, program string) (string, error) {
 			return path, nil
 		}
 	}
-	return "",
-		fmt.Errorf("it is an %[1]s machine, and there is no build for %[1]s at %[2]s; `make arm64` and `make dist` "+
-			"build them", architecture.folder, foreign)
+	return "", fmt.Errorf("it is an %[1]s machine, and there is no build for %[1]s at %[2]s; "+
+		"`make arm64` and `make dist` build them", architecture.folder, foreign)
 }

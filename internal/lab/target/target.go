@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -33,8 +34,6 @@ type Target interface {
 	Start(context.Context, *monitor.Watch) (*Instance, error)
 	// StartPlugin starts a plugin process on it.
 	StartPlugin(name string) (Plugin, error)
-	// Diagnose gives up on a machine that has not answered, and says what happened.
-	Diagnose(silence error) error
 	// Stop ends the machine and its processes. One that outlives us is cleaned instead.
 	Stop()
 	// Close ends the target for good.
@@ -111,8 +110,11 @@ func withoutStatus(err error) error {
 // A Runner runs one batch.
 type Runner = func([]*wire.Op) ([]*wire.Result, error)
 
-// resultsOf checks that a reply accounts for the batch.
-func resultsOf(batch []*wire.Op, reply *wire.Results) ([]*wire.Result, error) {
+// resultsOf checks that a reply accounts for the batch, unless the call has failed.
+func resultsOf(batch []*wire.Op, reply *wire.Results, failure error) ([]*wire.Result, error) {
+	if failure != nil {
+		return nil, failure
+	}
 	results := reply.GetResults()
 	if n := len(results); n == 0 || n > len(batch) || (n < len(batch) && !results[n-1].Failed()) {
 		return nil, fmt.Errorf("the plugin gave %d results for %d ops", n, len(batch))
@@ -144,4 +146,15 @@ func Probe(open *wire.Open, run Runner) (*wire.Device, error) {
 		return nil, err
 	}
 	return results[0].GetDevice(), nil
+}
+
+// A method is one of a gRPC client's.
+type method[Request, Reply any] = func(context.Context, Request, ...grpc.CallOption) (Reply, error)
+
+// within makes one call, which may take so long.
+func within[Request, Reply any](ctx context.Context, timeout time.Duration, call method[Request, Reply],
+	request Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return call(ctx, request)
 }

@@ -2,7 +2,6 @@ package target
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -141,11 +140,8 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 
 // Start boots a guest.
 func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error) {
-	guest, err := vm.Boot(ctx)
-	if failed, isDrivers := errors.AsType[*probeError](err); isDrivers {
-		watch.NoteFailedBoot(failed.Error(), failed.log, failed.device)
-		return nil, DriverError{err}
-	} else if err != nil {
+	guest, err := vm.bootFor(ctx, watch)
+	if err != nil {
 		return nil, err
 	}
 	vm.guest = guest
@@ -163,9 +159,6 @@ func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error
 
 // StartPlugin starts a plugin process in the guest.
 func (vm *VM) StartPlugin(string) (Plugin, error) { return vm.guest.startPlugin() }
-
-// Diagnose ends the guest.
-func (vm *VM) Diagnose(silence error) error { return vm.guest.diagnose(silence) }
 
 // Stop ends the guest, its plugin processes and its device.
 func (vm *VM) Stop() { vm.guest.Close() }

@@ -12,10 +12,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
@@ -23,19 +23,21 @@ import (
 const bootTimeout = 20 * time.Second
 
 // Boot starts a guest and returns when its device works. The guest ends with ctx.
-// If KVM cannot boot the first guest, this and all later ones are emulated.
-func (vm *VM) Boot(ctx context.Context) (*Node, error) {
-	guest, err := vm.boot(ctx)
-	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(*probeError)) {
+func (vm *VM) Boot(ctx context.Context) (*Node, error) { return vm.bootFor(ctx, monitor.NewWatch()) }
+
+// bootFor has this guest and all later ones emulated, if KVM cannot boot the first.
+func (vm *VM) bootFor(ctx context.Context, watch *monitor.Watch) (*Node, error) {
+	guest, err := vm.boot(ctx, watch)
+	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(DriverError)) {
 		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
 		vm.Accelerator = Emulation
-		guest, err = vm.boot(ctx)
+		guest, err = vm.boot(ctx, watch)
 	}
 	vm.booted = vm.booted || err == nil
 	return guest, err
 }
 
-func (vm *VM) boot(ctx context.Context) (*Node, error) {
+func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 	n := newNode(ctx, "the guest", agentpb.PluginPath, vm.Accelerator.slowdown())
 	// Idle threads that spin, and collections, would take half of an emulated guest's time.
 	// The executor uses all CPUs while it has tasks. The provider is named because a user's
@@ -53,12 +55,12 @@ func (vm *VM) boot(ctx context.Context) (*Node, error) {
 		err = fmt.Errorf("its agent had not started after %s", n.scale(bootTimeout))
 	}
 	if err == nil {
-		err = n.loadDriver(ctx, vm.setup)
+		err = n.loadDriver(ctx, vm.setup, watch)
 	}
 	if err == nil && vm.Kernel.BuildDir != "" {
 		err = n.checkDebugging()
 	}
-	if errors.As(err, new(*probeError)) {
+	if errors.As(err, new(DriverError)) {
 		n.Close()
 		return nil, err
 	} else if err != nil {
@@ -93,22 +95,13 @@ func bootFailure(console string) string {
 	return tail.Lines(console, 25)
 }
 
-// A probeError says that a guest has booted, and its driver has then made no working device.
-type probeError struct {
-	error
-	// log is the kernel's, and begins as the driver is loaded.
-	log string
-	// device is what an emulated one has seen.
-	device *wire.DeviceState
-}
-
 // misfit is what the kernel says of a module that was not built or configured for it, whose code has never run.
 var misfit = regexp.MustCompile(
 	`Unknown symbol|disagrees about version|version magic|invalid for parameter|no symbol version|` +
 		`Invalid module format|module verification failed.*rejected|section size must match`)
 
-// loadDriver returns a [probeError] only if the guest and our device are seen to be sound.
-func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest) (err error) {
+// loadDriver returns a [DriverError] only if the guest and our device are seen to be sound.
+func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest, watch *monitor.Watch) (err error) {
 	setup, cancel := context.WithTimeout(n.alive, n.scale(bootTimeout))
 	defer cancel()
 	n.Machine, err = n.Agent.Setup(setup, request)
@@ -139,6 +132,7 @@ func (n *Node) loadDriver(ctx context.Context, request *agentpb.SetupRequest) (e
 	if !blamed || lost != nil || len(state.GetUnmodelled()) > 0 || misfit.MatchString(log) {
 		return err
 	}
-	return &probeError{error: fmt.Errorf("the driver gave the guest no device: %w", err),
-		log: log, device: state}
+	err = fmt.Errorf("the driver gave the guest no device: %w", err)
+	watch.NoteFailedBoot(err.Error(), log, state)
+	return DriverError{err}
 }

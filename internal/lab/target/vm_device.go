@@ -31,9 +31,8 @@ func startDevice(ctx context.Context, plugin string) (d *device, forQEMU []*os.F
 	if d.Plugin, err = launch.Start(ctx, plugin, proxy, qtest); err != nil {
 		return nil, forQEMU, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
-	defer cancel()
-	reply, err := wire.NewEmulatorClient(d).Plug(ctx, &wire.PlugRequest{ProxyDescriptor: 3, QtestDescriptor: 4})
+	request := &wire.PlugRequest{ProxyDescriptor: 3, QtestDescriptor: 4}
+	reply, err := within(ctx, launch.DescribeTimeout, wire.NewEmulatorClient(d).Plug, request)
 	if err != nil {
 		d.Close()
 		return nil, forQEMU, fmt.Errorf("start the emulated device: %w\n%s", withoutStatus(err), d.Stderr.Take())
@@ -72,16 +71,12 @@ func (n *Node) deviceState(take bool) (*wire.DeviceState, error) {
 // state is empty for a nil device, and for one with no service. One that has died has printed why.
 func (d *device) state(ctx context.Context) (*wire.DeviceState, error) {
 	switch {
-	case d == nil:
-		return &wire.DeviceState{}, nil
-	case d.Exited():
+	case d != nil && d.Exited():
 		return nil, errors.New("the emulated device has ended")
-	case d.service == nil:
+	case d == nil || d.service == nil:
 		return &wire.DeviceState{}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
-	defer cancel()
-	return d.service.Inspect(ctx, &wire.InspectRequest{})
+	return within(ctx, launch.DescribeTimeout, d.service.Inspect, &wire.InspectRequest{})
 }
 
 // complaints is what the device has to say of a boot that failed. A nil device has nothing.

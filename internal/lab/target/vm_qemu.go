@@ -128,8 +128,8 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 
 	memoryMiB := cmp.Or(vm.Config.MemoryMiB, DefaultMemoryMiB)
 	arguments := append(MachineArguments(vm.Accelerator, vm.Kernel, memoryMiB, "/dev/fd/5", "/dev/fd/3"),
-		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device",
-		"virtserialport,chardev=agent,nr=1")
+		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2",
+		"-device", "virtserialport,chardev=agent,nr=1")
 	if vm.Config.HostRoot {
 		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
 			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
