@@ -26,7 +26,7 @@ func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocati
 	run.Expect(report).To(And(
 		HaveField("Evidence", "emulated"), HaveField("Kernel", HavePrefix("6.12.")),
 		HaveField("Monitors", ContainElement("device")),
-		HaveField("Findings", BeEmpty()), HaveField("StaleKnown", BeEmpty()), HaveField("Unmodelled", BeEmpty()),
+		HaveField("StaleKnown", BeEmpty()), HaveField("Unmodelled", BeEmpty()),
 		HaveField("Faults", And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 100)))))))
 	return run, report
 }
@@ -35,6 +35,7 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "mlx5", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6")
 	clean := report.under("none")
+	run.Expect(report.Findings).To(BeEmpty())
 	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("CREDIT-5", "SRQ-20"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35} {
@@ -54,7 +55,8 @@ func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8")
 	clean := report.under("none")
-	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8"))
+	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: CREATE_MPT has "))), "of CTX-12")
+	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8", "CTX-12"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-10", "POOL-11", "POOL-12"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 60} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
