@@ -37,7 +37,7 @@ type Disturbance interface {
 // KeepNearReclaim holds the target's free memory at the point where the kernel
 // must reclaim, for the whole of this spec. A fault calls it as it starts.
 // A real machine is left alone unless it is dedicated.
-func (l *Lab) KeepNearReclaim() { l.session().Squeezed = true }
+func (l *Lab) KeepNearReclaim() { l.session().NearReclaim = true }
 
 // Admits reports whether a fault may run an op during a shortage of this kind, whatever its amount.
 //

@@ -79,7 +79,7 @@ func (n *Nvmet) Set(parameter ModuleParameter) wire.Errno {
 
 // Transfer writes whole pages to the namespace and reads them back, from each CPU.
 func (n *Nvmet) Transfer(length uint32) (errno wire.Errno, differingBytes uint64) {
-	n.setPressure(n.session.Squeezed)
+	n.setPressure(n.session.NearReclaim)
 	request := &agentpb.NvmetTransferRequest{Seed: uint64(n.session.Rand.Uint32()) + 1, Length: length}
 	transferred := callAgent(n, "transfer", n.agent.NvmetTransfer, request)
 	return wire.Errno(transferred.GetErrno()), transferred.GetDifferingBytes()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 )
 
@@ -43,7 +43,7 @@ func installed(prefix string) map[string]string {
 }
 
 // findPrograms gives a set the installed ones that its settings call for.
-func findPrograms(set *labs.Set) (err error) {
+func findPrograms(set *subjects.Set) (err error) {
 	set.Binaries, err = loadPlugins(set.Context, set.Plugins, installed(pluginPrefix))
 	if err == nil && set.NeedsAgent() {
 		set.Agent, err = findAgent()
@@ -65,7 +65,7 @@ func incomplete(symptom string) error {
 
 // A candidate is a plugin, or has the error that says why not.
 type candidate struct {
-	labs.Plugin
+	subjects.Plugin
 	err error
 }
 
@@ -90,13 +90,14 @@ func askPlugins(ctx context.Context, flags []string, available map[string]string
 			return nil, usage.Wrap("--plugin: ", err)
 		}
 		manifest, unfit := launch.ReadManifest(ctx, path)
-		asked = append(asked, candidate{labs.Plugin{Flag: flag, Path: path, Manifest: manifest}, unfit})
+		asked = append(asked, candidate{subjects.Plugin{Flag: flag, Path: path, Manifest: manifest}, unfit})
 	}
 	return asked, nil
 }
 
 // loadPlugins is askPlugins for a command that needs each to be a plugin.
-func loadPlugins(ctx context.Context, flags []string, available map[string]string) (plugins []labs.Plugin, err error) {
+func loadPlugins(ctx context.Context, flags []string,
+	available map[string]string) (plugins []subjects.Plugin, err error) {
 	asked, err := askPlugins(ctx, flags, available)
 	for _, c := range asked {
 		plugins, err = append(plugins, c.Plugin), cmp.Or(err, usage.Wrap("", c.err))

@@ -16,8 +16,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
@@ -35,7 +35,7 @@ func doctorCommand() *cobra.Command {
 			if err := where.Check(); err != nil {
 				return err
 			}
-			needs, err := examine(&labs.Set{Settings: &settings.Settings{Where: where}, Context: command.Context()})
+			needs, err := examine(&subjects.Set{Settings: &settings.Settings{Where: where}, Context: command.Context()})
 			if err == nil {
 				err = show(needs, false)
 			}
@@ -72,7 +72,7 @@ func (n need) cells() string {
 	return state + "\t" + n.name + "\t" + strings.ReplaceAll(text, "\n", "\n\t\t")
 }
 
-func examine(set *labs.Set) (needs []need, err error) {
+func examine(set *subjects.Set) (needs []need, err error) {
 	asked, lack := askPlugins(set.Context, set.Plugins, installed(pluginPrefix))
 	if usage.Is(lack) {
 		return nil, lack
@@ -99,7 +99,7 @@ func examine(set *labs.Set) (needs []need, err error) {
 	return needs, nil
 }
 
-func examinePlugin(set *labs.Set, c candidate) need {
+func examinePlugin(set *subjects.Set, c candidate) need {
 	n := need{name: "plugin " + c.Flag, detail: c.Path}
 	if c.err != nil {
 		n.lack = fix.By(shellquote.Join("rdmacheck", "plugin", "check", c.Path), errors.New(describePlugin(c).Error))
@@ -153,7 +153,7 @@ func examineKernel(ctx context.Context, name string) need {
 }
 
 // examineMachines does all that a run does before its first spec.
-func examineMachines(set *labs.Set) (needs []need) {
+func examineMachines(set *subjects.Set) (needs []need) {
 	usable := set.Binaries
 	for _, endpoint := range set.Endpoints(set.Agent, usable[0].Path) {
 		name := endpoint.Address.String()
@@ -165,7 +165,7 @@ func examineMachines(set *labs.Set) (needs []need) {
 		visit.Close()
 		needs = append(needs, need{name: name, detail: visit.Host.GetName() + ", Linux " + visit.Host.GetKernel()})
 		var lacking []need
-		usable = lists.Keep(usable, func(plugin labs.Plugin) bool {
+		usable = lists.Keep(usable, func(plugin subjects.Plugin) bool {
 			_, lack := fabric.Choose(plugin.Manifest.GetProvider(), visit.Machine)
 			if lack != nil {
 				lacking = append(lacking, need{name: plugin.Manifest.GetName() + " on " + name,

@@ -14,8 +14,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
@@ -46,12 +46,12 @@ func prepareForExec(ctx context.Context, where settings.Where) (*target.VM, erro
 	if !slices.Equal(where.Targets, []string{settings.VM}) {
 		return nil, usage.Errorf("exec needs --target vm: the model runs no programs, and a real machine has a shell")
 	}
-	set := &labs.Set{Settings: &settings.Settings{Where: where}, Context: ctx, Progress: os.Stderr}
+	set := &subjects.Set{Settings: &settings.Settings{Where: where}, Context: ctx, Progress: os.Stderr}
 	if err := findPrograms(set); err != nil {
 		return nil, err
 	}
 	// Unless a plugin is named, the device is that of a software driver.
-	usable := lists.Keep(set.Binaries, func(p labs.Plugin) bool {
+	usable := lists.Keep(set.Binaries, func(p subjects.Plugin) bool {
 		return p.RunsOn(settings.VM) && (len(where.Plugins) > 0 || !p.Manifest.GetEmulates())
 	})
 	switch {

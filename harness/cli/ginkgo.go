@@ -17,9 +17,9 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -58,7 +58,7 @@ func runUnderGinkgo(t T, s *settings.Settings, options run.Options, pluginsDir s
 		return err
 	}
 	j := &job.Job{
-		Set:     labs.Set{Settings: s, Context: ctx, Progress: ginkgo.GinkgoWriter},
+		Set:     subjects.Set{Settings: s, Context: ctx, Progress: ginkgo.GinkgoWriter},
 		Version: buildVersion(), Name: job.RunName, Command: []string{"go", "tool", "ginkgo", suiteDir, "--"},
 		OnReport: func(r report.Run) {
 			ginkgo.AddReportEntry("summary", "\n"+summarize(r, s.Out))
@@ -95,7 +95,7 @@ func runUnderGinkgo(t T, s *settings.Settings, options run.Options, pluginsDir s
 
 // buildSources builds what the run needs, and returns the plugins that it may choose
 // from. The model needs no cgo, and so no C compiler or RDMA headers.
-func buildSources(set *labs.Set, suiteDir, pluginsDir string) (map[string]string, error) {
+func buildSources(set *subjects.Set, suiteDir, pluginsDir string) (map[string]string, error) {
 	cgo := map[bool]string{false: "0", true: "1"}[set.NeedsAgent()]
 	// A folder for each checkout lets go build skip what is up to date.
 	bin, err := image.CacheDir(fmt.Sprintf("bin/%.8x/cgo%s", sha256.Sum256([]byte(suiteDir)), cgo))

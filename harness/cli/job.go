@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
@@ -42,7 +42,7 @@ func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) er
 	outliveReaders()
 	progress, status := &progress{ctx: command.Context(), logged: time.Now()}, exitStatus(report.ExitLabBroken)
 	j := &job.Job{
-		Set:     labs.Set{Settings: s, Context: command.Context(), Progress: progress},
+		Set:     subjects.Set{Settings: s, Context: command.Context(), Progress: progress},
 		Version: buildVersion(), Name: command.Name(), Command: []string{os.Args[0], command.Name()},
 		OnResult: progress.show, OnStatus: progress.status,
 		OnReport: func(r report.Run) {

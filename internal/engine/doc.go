@@ -10,9 +10,9 @@
 // The commands share three packages, each of which builds on the one before:
 //
 //	settings   flags and --config
-//	labs       which plugin runs on which target, and the opening of each one's lab
+//	subjects   which plugin runs on which target, and the opening of each one's lab
 //	job        the saving and publishing of the reports
 //
 // A new target is written in internal/lab/target, gets its name in settings/targets.go, and is opened in
-// labs/subject.go.
+// subjects/subject.go.
 package engine

@@ -3,5 +3,5 @@
 //
 // lab.go is what the engines see, and recovery.go says what is replaced after what. The
 // targets are in target, and the monitors in internal/monitor. image and kbuild make what a
-// guest boots, fabric and shared serve real machines, and launch starts a plugin on this one.
+// guest boots, fabric and sharedhost serve real machines, and launch starts a plugin on this one.
 package lab

@@ -14,7 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 )
 
 func (l *single) Faults() Faults {
@@ -73,7 +73,7 @@ func (k kernelFaults) FailSlab(afterBytes uint32, body func()) error {
 
 func (k kernelFaults) Filter(kind wire.Point_Kind, frame string, body func()) error {
 	n, request := k.machine.Node, &agentpb.FilterRequest{Kind: kind}
-	request.Module, request.Function, request.Offset = points.SplitFrame(frame)
+	request.Module, request.Function, request.Offset = failpoints.SplitFrame(frame)
 	return during(n, n.Agent.FilterFailures, request, body)
 }
 

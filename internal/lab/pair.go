@@ -9,7 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
-	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
+	"github.com/rdmacheck/rdmacheck/internal/lab/sharedhost"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -22,8 +22,8 @@ type Pair struct {
 	far *side
 	// all has the target, and then any peer.
 	all []*side
-	// fence is nil if the machines are dedicated.
-	fence *shared.Fence
+	// guard is nil if the machines are dedicated.
+	guard *sharedhost.QPNGuard
 }
 
 type side struct {
@@ -63,7 +63,7 @@ func OpenPair(ctx context.Context, endpoints []target.Endpoint, manifest *wire.M
 		p.all = append(p.all, &side{newSingle(ctx, m), m})
 	}
 	if !dedicated {
-		p.fence = shared.NewFence(p.execute, p.addressOf)
+		p.guard = sharedhost.NewQPNGuard(p.execute, p.addressOf)
 	}
 	p.Face(false)
 	return p, nil
@@ -117,8 +117,8 @@ func (p *Pair) addressOf(process string) *wire.Address {
 
 // Execute runs a batch on the process's machine, within its limits.
 func (p *Pair) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
-	if p.fence != nil {
-		return p.fence.Execute(process, batch)
+	if p.guard != nil {
+		return p.guard.Execute(process, batch)
 	}
 	return p.execute(process, batch)
 }
@@ -139,20 +139,20 @@ func (p *Pair) execute(process string, batch []*wire.Op) ([]*wire.Result, error)
 func (p *Pair) Faults() Faults {
 	faults := Faults{Kernel: kernelFaults{p.single}}
 	faults.Kill = func(process string) (wait func()) {
-		_ = p.fence.BeforeKill(process) // A process that has broken shows it at its next batch.
+		_ = p.guard.BeforeKill(process) // A process that has broken shows it at its next batch.
 		s, process := p.find(process)
 		s.real.Limits.Forget(process)
 		return s.kill(process)
 	}
 	faults.OOMKill = func(process string) error {
-		if err := p.fence.BeforeKill(process); err != nil {
+		if err := p.guard.BeforeKill(process); err != nil {
 			return err
 		}
 		s, process := p.find(process)
 		s.real.Limits.Forget(process)
 		return s.oomKill(process)
 	}
-	if p.fence == nil {
+	if p.guard == nil {
 		faults.Pressure = func(on bool) error {
 			return p.each(func(s *side) error { return s.Faults().Pressure.Set(on) })
 		}
@@ -175,7 +175,7 @@ func (p *Pair) each(do func(*side) error) (err error) {
 
 // Inspect joins what was seen on both.
 func (p *Pair) Inspect(left Leftovers) (joined Inspection) {
-	p.fence.Clear()
+	p.guard.Clear()
 	if left == InProcesses {
 		// All at once, or one would go on sending to the numbers that another has given up.
 		for _, s := range p.all {

@@ -1,4 +1,4 @@
 // Package monitor runs on the host, and gathers what a spec did to a target beyond its results.
 // Each monitor has a file here, and an entry in [NewWatch]. kernellog parses the kernel's
-// reports, and points names the places at which a failure can be injected.
+// reports, and failpoints names the places at which a failure can be injected.
 package monitor

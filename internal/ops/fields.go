@@ -90,7 +90,10 @@ func eachMessage(message protoreflect.Message, field protoreflect.FieldDescripto
 
 func each(fields protoreflect.FieldDescriptors) iter.Seq[protoreflect.FieldDescriptor] {
 	return func(yield func(protoreflect.FieldDescriptor) bool) {
-		for i := 0; i < fields.Len() && yield(fields.Get(i)); i++ {
+		for i := range fields.Len() {
+			if !yield(fields.Get(i)) {
+				return
+			}
 		}
 	}
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
-	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/modeldriver"
 )
 
 var contextDefects = []model.Defect{
@@ -13,16 +13,16 @@ var contextDefects = []model.Defect{
 			"its objects do not work.",
 		Plant: inDriver(func(d *alteredDriver) {
 			type place struct {
-				table *hip09.Table
+				table *modeldriver.Table
 				chunk uint32
 			}
 			stale := map[place]bool{}
 			lend, reclaim := d.Lend, d.Reclaim
-			d.Reclaim = func(t *hip09.Table, chunk uint32) {
+			d.Reclaim = func(t *modeldriver.Table, chunk uint32) {
 				stale[place{t, chunk}] = true
 				reclaim(t, chunk)
 			}
-			d.Lend = func(t *hip09.Table, chunk uint32) bool { return stale[place{t, chunk}] || lend(t, chunk) }
+			d.Lend = func(t *modeldriver.Table, chunk uint32) bool { return stale[place{t, chunk}] || lend(t, chunk) }
 			d.reserve = func(c *model.Call, o *model.Object) wire.Errno {
 				errno, t := d.Driver.Reserve(c, o), d.Tables[o.Kind]
 				o.Lost = stale[place{t, o.Number / t.EntriesPerChunk}]
@@ -35,7 +35,7 @@ var contextDefects = []model.Defect{
 		Summary: "Taking a chunk back invalidates one entry too many, which is the first object of the next chunk.",
 		Plant: inDriver(func(d *alteredDriver) {
 			reclaim := d.Reclaim
-			d.Reclaim = func(t *hip09.Table, chunk uint32) {
+			d.Reclaim = func(t *modeldriver.Table, chunk uint32) {
 				reclaim(t, chunk)
 				if neighbour := t.Objects[(chunk+1)*t.EntriesPerChunk]; neighbour != nil {
 					neighbour.Lost = true
@@ -128,9 +128,9 @@ var contextDefects = []model.Defect{
 			"later pages.",
 		Plant: inDriver(func(d *alteredDriver) {
 			layOut := d.LayOut
-			d.LayOut = func(granted *wire.QpCap) hip09.Layout {
+			d.LayOut = func(granted *wire.QpCap) modeldriver.Layout {
 				l := layOut(granted)
-				l.Receives = min(l.Receives, l.ExtraEntries+hip09.PageBytes)
+				l.Receives = min(l.Receives, l.ExtraEntries+modeldriver.PageBytes)
 				return l
 			}
 		}),

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
-	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/modeldriver"
 )
 
 var dcaDefects = []model.Defect{
@@ -73,7 +73,7 @@ var dcaDefects = []model.Defect{
 		Plant: inDriver(func(d *alteredDriver) {
 			d.modified = func(c *model.Call, qp *model.QP) {
 				if qp.OnNIC.State() == wire.QpState_RESET {
-					hip09.BufferOf(qp).Prime = false
+					modeldriver.BufferOf(qp).Prime = false
 				}
 				d.Driver.Modified(c, qp)
 			}
@@ -106,7 +106,7 @@ var dcaDefects = []model.Defect{
 			"given out again.",
 		Plant: inDriver(func(d *alteredDriver) {
 			take := d.Take
-			d.Take = func(p *hip09.Pool, b *hip09.Buffer) []*hip09.Page {
+			d.Take = func(p *modeldriver.Pool, b *modeldriver.Buffer) []*modeldriver.Page {
 				pages := take(p, b)
 				for _, chunk := range p.Chunks {
 					if len(pages) == 0 || slices.Contains(chunk.Pages, pages[0]) {
@@ -127,9 +127,9 @@ var dcaDefects = []model.Defect{
 		Summary: "Shrinking does not lower the size that growth is checked against, so a pool that grows and shrinks " +
 			"stops growing below max.",
 		Plant: inDriver(func(d *alteredDriver) {
-			added := map[*hip09.Pool]uint64{}
+			added := map[*modeldriver.Pool]uint64{}
 			grow := d.Grow
-			d.Grow = func(c *model.Call, p *hip09.Pool, bytes uint64) bool {
+			d.Grow = func(c *model.Call, p *modeldriver.Pool, bytes uint64) bool {
 				before := p.Bytes
 				grown := added[p]+bytes < p.Max && grow(c, p, bytes)
 				added[p] += p.Bytes - before
@@ -153,7 +153,7 @@ var dcaDefects = []model.Defect{
 		Plant: inDriver(func(d *alteredDriver) {
 			d.posting = func(c *model.Call, qp *model.QP, sends bool) int32 {
 				returned := d.Driver.Posting(c, qp, sends)
-				if b := hip09.BufferOf(qp); returned == -int32(wire.Errno_ENOMEM) {
+				if b := modeldriver.BufferOf(qp); returned == -int32(wire.Errno_ENOMEM) {
 					b.Known = b.Prime
 				}
 				return returned
@@ -166,7 +166,7 @@ var dcaDefects = []model.Defect{
 			"keeps its buffer for good.",
 		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
-			d.Finished = func(b *hip09.Buffer) bool { return finished(b) && b.Drained < b.QP.Cap.GetMaxSendWr() }
+			d.Finished = func(b *modeldriver.Buffer) bool { return finished(b) && b.Drained < b.QP.Cap.GetMaxSendWr() }
 		}),
 	},
 	{
@@ -176,7 +176,7 @@ var dcaDefects = []model.Defect{
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				d.Driver.Polled(c, x, qps)
 				for _, qp := range qps {
-					if b := hip09.BufferOf(qp); b.Pool != nil && qp.SQ.Posted == qp.SQ.Freed {
+					if b := modeldriver.BufferOf(qp); b.Pool != nil && qp.SQ.Posted == qp.SQ.Freed {
 						b.StartAgeing()
 					}
 				}
@@ -190,7 +190,7 @@ var dcaDefects = []model.Defect{
 		Plant: inDriver(func(d *alteredDriver) {
 			d.polled = func(c *model.Call, x *model.Context, qps []*model.QP) {
 				for _, qp := range qps {
-					if b := hip09.BufferOf(qp); b.Pool != nil && qp.Cap.GetMaxRecvWr() == 0 &&
+					if b := modeldriver.BufferOf(qp); b.Pool != nil && qp.Cap.GetMaxRecvWr() == 0 &&
 						qp.OnNIC.Retired() == qp.SQ.Posted {
 						b.StartAgeing()
 					}
@@ -205,7 +205,7 @@ var dcaDefects = []model.Defect{
 			"attached.",
 		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
-			d.Finished = func(b *hip09.Buffer) bool {
+			d.Finished = func(b *modeldriver.Buffer) bool {
 				done := finished(b)
 				if !done {
 					// Later, because the worker sets its timer as it ends.
@@ -221,7 +221,7 @@ var dcaDefects = []model.Defect{
 			"loses its buffer.",
 		Plant: inDriver(func(d *alteredDriver) {
 			finished := d.Finished
-			d.Finished = func(b *hip09.Buffer) bool {
+			d.Finished = func(b *modeldriver.Buffer) bool {
 				return finished(b) || b.QP.OnNIC.Retired() == b.Drained && b.QP.SQ.Posted != b.Drained
 			}
 		}),
@@ -230,7 +230,7 @@ var dcaDefects = []model.Defect{
 		Name: "dca-one-timer-for-the-device", Rule: "DCA-17",
 		Summary: "All contexts share one timer, so a busy process keeps every other from releasing its buffers.",
 		Plant: inDriver(func(d *alteredDriver) {
-			var pools []*hip09.Pool
+			var pools []*modeldriver.Pool
 			d.opened = func(x *model.Context, open *wire.Open) {
 				d.Driver.Opened(x, open)
 				if d.Contexts[x].Pool != nil {
@@ -241,7 +241,7 @@ var dcaDefects = []model.Defect{
 				d.Driver.Polled(c, x, qps)
 				for _, p := range pools {
 					if len(qps) > 0 && d.Contexts[x].Pool != nil && p.Timer.IsSet() {
-						p.Timer.Set(hip09.AgeingTime)
+						p.Timer.Set(modeldriver.AgeingTime)
 					}
 				}
 			}
@@ -267,14 +267,14 @@ var dcaDefects = []model.Defect{
 		Summary: "A later attach tells the device of the new SQ pages but not of the new extended SGE pages, so it " +
 			"gathers by what the first ones hold.",
 		Plant: inDriver(func(d *alteredDriver) {
-			first := map[*hip09.Buffer][]*hip09.Page{}
+			first := map[*modeldriver.Buffer][]*modeldriver.Page{}
 			d.posted = func(c *model.Call, qp *model.QP, requests int) {
-				if b := hip09.BufferOf(qp); b.Pool != nil && b.Pages != nil {
+				if b := modeldriver.BufferOf(qp); b.Pool != nil && b.Pages != nil {
 					if first[b] == nil {
 						first[b] = b.Pages
 					}
 					// The device has no view of its own, so the requests are rewritten as it would read them.
-					seen, split := *b, b.ExtraEntries/hip09.PageBytes
+					seen, split := *b, b.ExtraEntries/modeldriver.PageBytes
 					seen.Pages = slices.Concat(b.Pages[:split], first[b][split:])
 					for back := range min(uint32(requests), qp.SQ.Posted-qp.SQ.Fetched) {
 						index := qp.SQ.Posted - 1 - back
@@ -289,8 +289,10 @@ var dcaDefects = []model.Defect{
 		Name: "dca-shrink-checks-first-page", Rule: "DCA-20",
 		Summary: "Shrinking takes a chunk for wholly free if its first page is, and unpins pages that a QP still has.",
 		Plant: inDriver(func(d *alteredDriver) {
-			d.Surplus = func(p *hip09.Pool) *hip09.Chunk {
-				i := slices.IndexFunc(p.Chunks, func(chunk *hip09.Chunk) bool { return chunk.Pages[0].Owner == nil })
+			d.Surplus = func(p *modeldriver.Pool) *modeldriver.Chunk {
+				i := slices.IndexFunc(p.Chunks, func(chunk *modeldriver.Chunk) bool {
+					return chunk.Pages[0].Owner == nil
+				})
 				if p.Free <= p.Min || i < 0 {
 					return nil
 				}

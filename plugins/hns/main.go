@@ -6,14 +6,14 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/rocee"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/emudevice"
 )
 
 //go:embed known.yaml
 var known string
 
 func main() {
-	emulated := &sdk.Emulated{Layout: rocee.Layout, New: rocee.New}
+	emulated := &sdk.Emulated{Layout: emudevice.Layout, New: emudevice.New}
 	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
 		Name:    "hns",
 		Modules: []*wire.Module{{Name: "hns3"}, {Name: "hclge"}, {Name: "hns_roce_hw_v2"}},

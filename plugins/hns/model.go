@@ -5,7 +5,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
-	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/modeldriver"
 )
 
 func personality() *model.Personality {
@@ -19,7 +19,7 @@ func personality() *model.Personality {
 			Depth: model.PowerOfTwo, ZeroEntries: wire.Errno_EINVAL, ResizeRefusal: wire.Errno_EOPNOTSUPP,
 			PostToQP: wire.Errno_EOPNOTSUPP,
 		},
-		NewDriver: func(m *model.Machine) model.Driver { return hip09.NewDriver(m) },
+		NewDriver: func(m *model.Machine) model.Driver { return modeldriver.NewDriver(m) },
 		Defects:   slices.Concat(dcaDefects, contextDefects),
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/internal/tools/property"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pool"
-	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/hip09"
+	"github.com/rdmacheck/rdmacheck/plugins/hns/internal/modeldriver"
 )
 
 const contextHandle, pdHandle, cqHandle, firstQP = 1, 2, 3, 10
@@ -90,11 +90,11 @@ func (p *player) poll(t *rapid.T) {
 }
 
 // audit requires that each page of the pool is free or in exactly one buffer.
-func (p *player) audit(dca *hip09.Pool, others uint64) {
-	holders := map[*hip09.Page][]uint32{}
+func (p *player) audit(dca *modeldriver.Pool, others uint64) {
+	holders := map[*modeldriver.Page][]uint32{}
 	for _, qp := range p.machine.QPs {
-		buffer := hip09.BufferOf(qp)
-		p.Expect(uint64(len(buffer.Pages)) * hip09.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
+		buffer := modeldriver.BufferOf(qp)
+		p.Expect(uint64(len(buffer.Pages)) * modeldriver.PageBytes).To(BeElementOf(uint64(0), buffer.Bytes))
 		p.Expect(buffer.Pages != nil || qp.SQ.Fetched == qp.SQ.Posted).
 			To(BeTrue(), "a QP with requests to read has its buffer")
 		for _, page := range buffer.Pages {
@@ -104,9 +104,9 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 	var all, free uint64
 	for _, chunk := range dca.Chunks {
 		for _, page := range chunk.Pages {
-			all += hip09.PageBytes
+			all += modeldriver.PageBytes
 			if page.Owner == nil {
-				free += hip09.PageBytes
+				free += modeldriver.PageBytes
 				p.Expect(holders[page]).To(BeEmpty(), "the QPs that have a free page")
 			} else {
 				p.Expect(holders[page]).To(Equal([]uint32{page.Owner.QP.Number}), "the QPs that have a page")
@@ -114,7 +114,7 @@ func (p *player) audit(dca *hip09.Pool, others uint64) {
 		}
 	}
 	p.Expect([]uint64{dca.Bytes, dca.Free, all - free}).
-		To(Equal([]uint64{all, free, uint64(len(holders)) * hip09.PageBytes}))
+		To(Equal([]uint64{all, free, uint64(len(holders)) * modeldriver.PageBytes}))
 	p.Expect(all).To(BeNumerically("<=", dca.Max))
 	doorbells := uint64(min(len(p.machine.QPs), 1)) * model.PageBytes
 	p.Expect(p.machine.PinnedBytes).To(BeEquivalentTo(all + others + doorbells))
@@ -136,7 +136,8 @@ func TestDCAPagesAreConserved(t *testing.T) {
 			wire.On(pdHandle, &wire.AllocPd{Context: contextHandle}),
 			wire.On(cqHandle, &wire.CreateCq{Context: contextHandle, Entries: 1024}),
 		)
-		dca, others := slices.Collect(maps.Values(m.Driver.(*hip09.Driver).Contexts))[0].Pool, uint64(m.PinnedBytes)
+		dca, others := slices.Collect(maps.Values(m.Driver.(*modeldriver.Driver).Contexts))[0].Pool,
+			uint64(m.PinnedBytes)
 		for range 4 {
 			p.create(t)
 		}

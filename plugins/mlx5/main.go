@@ -6,14 +6,14 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/plugins/mlx5/internal/connectx"
+	"github.com/rdmacheck/rdmacheck/plugins/mlx5/internal/emudevice"
 )
 
 //go:embed known.yaml
 var known string
 
 func main() {
-	emulated := &sdk.Emulated{Layout: connectx.Layout, New: connectx.New}
+	emulated := &sdk.Emulated{Layout: emudevice.Layout, New: emudevice.New}
 	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
 		Name: "mlx5",
 		// The default profile fills the mkey cache with some 6,000 commands after each load.

@@ -72,8 +72,7 @@ var _ = rules.Add(harness.Rule{
 
 	It("holds its new PD, and lets go of the old", harness.ByDriver, func() {
 		first, second := link.WithNewPD().PD, link.WithNewPD().PD
-		if reregister("another PD", &wire.ReregMr{Pd: first}) &&
-			reregister("another PD", &wire.ReregMr{Pd: second}) {
+		if reregister("another PD", &wire.ReregMr{Pd: first}) && reregister("another PD", &wire.ReregMr{Pd: second}) {
 			link.Accepted("free the old PD", link.Try(first, &wire.Destroy{}))
 			link.Busy("free the new PD", second)
 		}

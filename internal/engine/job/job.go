@@ -16,7 +16,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 	"github.com/rdmacheck/rdmacheck/internal/report/page"
@@ -24,7 +24,7 @@ import (
 
 // A Job is one command's labs, and what becomes of their reports.
 type Job struct {
-	labs.Set
+	subjects.Set
 	// Version is that of rdmacheck, and Name that of the command. Command is how the user started it.
 	Version, Name string
 	Command       []string
@@ -78,7 +78,7 @@ func (j *Job) Start() (err error) {
 }
 
 func (j *Job) reports() report.Run {
-	return lists.Map(j.Subjects, func(s *labs.Subject) *report.Report { return s.Report })
+	return lists.Map(j.Subjects, func(s *subjects.Subject) *report.Report { return s.Report })
 }
 
 // SaveDue reports whether the interval has passed since the last save. It keeps saving to a twentieth of the time.
@@ -161,14 +161,14 @@ func Digest(items []string) string {
 }
 
 // Rerun is the command that runs what the flags select again, as it ran here.
-func (j *Job) Rerun(s *labs.Subject, flags ...string) string {
+func (j *Job) Rerun(s *subjects.Subject, flags ...string) string {
 	where := []string{"--plugin", s.Flag, "--target", s.Report.Target}
 	return shellquote.Join(slices.Concat(j.Command, where, flags, j.Words(s.Report.Target))...)
 }
 
 // ReplayCommand reruns the finding at an index of the report, also once a later command has moved its file. It is
 // empty if no file is written.
-func (j *Job) ReplayCommand(s *labs.Subject, index int) string {
+func (j *Job) ReplayCommand(s *subjects.Subject, index int) string {
 	if j.folder == nil {
 		return ""
 	}

@@ -9,8 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -20,11 +20,11 @@ func started(t *testing.T, knownList string) *Job {
 	g := NewWithT(t)
 	list, err := known.Parse("list", []byte(knownList))
 	g.Expect(err).NotTo(HaveOccurred())
-	j := &Job{Name: RunName, Rules: []report.Rule{{ID: "A-1"}}, OnReport: func(report.Run) {}, Set: labs.Set{
+	j := &Job{Name: RunName, Rules: []report.Rule{{ID: "A-1"}}, OnReport: func(report.Run) {}, Set: subjects.Set{
 		Context: t.Context(), Progress: io.Discard,
 		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1)),
 			Known: list, Out: t.TempDir()},
-		Binaries: []labs.Plugin{{Manifest: &wire.Manifest{Name: "a"}}, {Manifest: &wire.Manifest{Name: "b"}}},
+		Binaries: []subjects.Plugin{{Manifest: &wire.Manifest{Name: "a"}}, {Manifest: &wire.Manifest{Name: "b"}}},
 	}}
 	t.Cleanup(j.Close)
 	g.Expect(j.TakeOut(io.Discard)).To(Succeed())
@@ -56,15 +56,15 @@ func TestSavingTakesATwentiethOfTheTimeAtMost(t *testing.T) {
 func TestAnEntryIsStaleOnlyIfNothingCanHaveKeptItAway(t *testing.T) {
 	const list = "version: 2\nfindings: [{title: T, rule: A-1, function: f, reason: r}]"
 	for name, c := range map[string]struct {
-		change func(*Job, *labs.Subject)
+		change func(*Job, *subjects.Subject)
 		stale  int
 	}{
-		"whole":           {func(*Job, *labs.Subject) {}, 1},
-		"met":             {func(_ *Job, s *labs.Subject) { s.Met = []string{"list:2"} }, 0},
-		"interrupted":     {func(_ *Job, s *labs.Subject) { s.Report.Interrupted = true }, 0},
-		"broken":          {func(_ *Job, s *labs.Subject) { s.NoteError(errors.New("no boot")) }, 0},
-		"beside a driver": {func(j *Job, _ *labs.Subject) { j.Targets = append(j.Targets, settings.VM) }, 0},
-		"a part":          {func(_ *Job, s *labs.Subject) { s.Report.Shard = &report.Shard{} }, 0},
+		"whole":           {func(*Job, *subjects.Subject) {}, 1},
+		"met":             {func(_ *Job, s *subjects.Subject) { s.Met = []string{"list:2"} }, 0},
+		"interrupted":     {func(_ *Job, s *subjects.Subject) { s.Report.Interrupted = true }, 0},
+		"broken":          {func(_ *Job, s *subjects.Subject) { s.NoteError(errors.New("no boot")) }, 0},
+		"beside a driver": {func(j *Job, _ *subjects.Subject) { j.Targets = append(j.Targets, settings.VM) }, 0},
+		"a part":          {func(_ *Job, s *subjects.Subject) { s.Report.Shard = &report.Shard{} }, 0},
 	} {
 		j := started(t, list)
 		s := j.Subjects[0]

@@ -3,9 +3,9 @@ package job
 import (
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -16,7 +16,7 @@ type Reach func(known.Finding) (passed, partly bool)
 
 // End ends a subject's turn, and lists the entries of findings that should have been met and were not. A part leaves
 // that to the merge.
-func (j *Job) End(s *labs.Subject, reach Reach) {
+func (j *Job) End(s *subjects.Subject, reach Reach) {
 	r := s.Report
 	r.Interrupted = r.Interrupted || j.Context.Err() != nil
 	// Beside a real driver, the list is about that.

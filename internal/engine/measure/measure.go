@@ -15,7 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
@@ -75,7 +75,7 @@ func Run(j *job.Job, names []string, upTo int) error {
 
 // A study is the trials of one feature on one subject. After an error it makes no more.
 type study struct {
-	*labs.Subject
+	*subjects.Subject
 	job     *job.Job
 	feature feature
 	upTo    int

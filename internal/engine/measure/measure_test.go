@@ -10,8 +10,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -20,8 +20,9 @@ import (
 // measured runs one feature on a model, and returns the report with any error noted.
 func measured(t *testing.T, config labtest.Config, f feature, upTo int) *report.Report {
 	t.Helper()
-	j := &job.Job{OnStatus: func(string) {}, Set: labs.Set{
-		Context: t.Context(), Progress: io.Discard, Binaries: []labs.Plugin{{Manifest: &wire.Manifest{Name: "acme"}}},
+	j := &job.Job{OnStatus: func(string) {}, Set: subjects.Set{
+		Context: t.Context(), Progress: io.Discard,
+		Binaries: []subjects.Plugin{{Manifest: &wire.Manifest{Name: "acme"}}},
 		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1))},
 	}}
 	NewWithT(t).Expect(j.Start()).To(Succeed())

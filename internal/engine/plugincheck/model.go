@@ -16,9 +16,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -155,9 +155,9 @@ func (s *subject) checkPool(ctx context.Context, suite harness.Suite) (breach er
 	ctx, cancel := context.WithTimeout(ctx, poolTimeout)
 	defer cancel()
 	var r *report.Report
-	j := &job.Job{OnReport: func(reports report.Run) { r = reports[0] }, Set: labs.Set{
+	j := &job.Job{OnReport: func(reports report.Run) { r = reports[0] }, Set: subjects.Set{
 		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1))},
-		Context:  ctx, Progress: io.Discard, Binaries: []labs.Plugin{{Path: s.path, Manifest: s.Manifest}},
+		Context:  ctx, Progress: io.Discard, Binaries: []subjects.Plugin{{Path: s.path, Manifest: s.Manifest}},
 	}}
 	if err := run.Run(j, run.Options{Suites: []harness.Suite{suite}}); err != nil {
 		return err

@@ -19,9 +19,9 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
@@ -44,7 +44,7 @@ type Options struct {
 type replayer struct {
 	*job.Job
 	Options
-	subject *labs.Subject
+	subject *subjects.Subject
 	// last is the latest playing, or the latest that showed the finding.
 	last   *replay.Outcome
 	hasHit bool

@@ -16,8 +16,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -35,7 +35,7 @@ type runner struct {
 
 // A subject has what the process that runs its specs keeps of it.
 type subject struct {
-	*labs.Subject
+	*subjects.Subject
 	broken bool
 	// inspected has the spec that each of the lab's inspections ended.
 	inspected map[int]report.Result
@@ -67,7 +67,7 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 	if err := j.Choose(); err != nil {
 		return err
 	}
-	r.subjects = lists.Map(j.Subjects, func(s *labs.Subject) *subject {
+	r.subjects = lists.Map(j.Subjects, func(s *subjects.Subject) *subject {
 		return &subject{Subject: s, inspected: map[int]report.Result{}}
 	})
 	suites := r.declaredSuites()

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/faults"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -26,7 +26,7 @@ func TestPassesAreNamedWithoutTheirOptions(t *testing.T) {
 }
 
 func TestAScanThatWasNotMadeTakesBackOnlyAPass(t *testing.T) {
-	s := &subject{Subject: &labs.Subject{Report: report.New(1, false)}}
+	s := &subject{Subject: &subjects.Subject{Report: report.New(1, false)}}
 	var unscanned []report.Result
 	for _, verdict := range []report.Verdict{report.Pass, report.Deviation, report.Fail, report.Unsupported} {
 		s.add(record{Result: &report.Result{Name: string(verdict), Verdict: verdict}})

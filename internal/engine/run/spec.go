@@ -15,9 +15,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
@@ -62,7 +62,7 @@ func (r *runner) begin(at place) {
 	for i, start := range at.pass.starts {
 		s.Disturb(at.pass.names[i], start((*harness.Lab)(&r.slot)))
 	}
-	s.BreakOn(s.Lab.Faults().Pressure.Set(s.Squeezed))
+	s.BreakOn(s.Lab.Faults().Pressure.Set(s.NearReclaim))
 }
 
 // ready ends the spec, and the subject's turn, unless its lab is fit.
@@ -76,7 +76,7 @@ func (r *runner) ready(s *subject) {
 		r.note(s, record{Findings: findings, Stack: &s.Report.Stack})
 	}
 	s.broken = err != nil
-	if errors.Is(err, labs.ErrDriverFailed) {
+	if errors.Is(err, subjects.ErrDriverFailed) {
 		ginkgo.Skip(err.Error())
 	}
 	failOn(err)

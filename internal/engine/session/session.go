@@ -65,8 +65,8 @@ type activeFault struct {
 // Session is one spec under one fault.
 type Session struct {
 	Config
-	// Squeezed says that a fault wants the target kept close to reclaim.
-	Squeezed bool
+	// NearReclaim says that a fault wants the target kept close to reclaim.
+	NearReclaim bool
 
 	processes []*Process
 	ends      ends

@@ -13,7 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/runner"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
+	"github.com/rdmacheck/rdmacheck/internal/lab/sharedhost"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -68,7 +68,7 @@ func (e *Episode) end(p *player) {
 	e.inspection = p.target.lab.Inspect(p.tearDown())
 	e.Steps, e.KernelLog, e.Verdict = p.played, e.inspection.KernelLog, p.Verdict
 	err := p.runner.Err
-	if errors.As(err, new(shared.LimitError)) {
+	if errors.As(err, new(sharedhost.LimitError)) {
 		e.Abandoned = err.Error()
 	}
 	if e.Abandoned != "" || p.Ended() {

@@ -15,12 +15,12 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
-	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
+	"github.com/rdmacheck/rdmacheck/internal/lab/sharedhost"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -52,7 +52,7 @@ func Run(j *job.Job, options Options) error {
 		return err
 	}
 	// An episode has other QPs beside those of --qps.
-	if most := shared.MaxQPs * 3 / 4; j.HasMachine() && !j.Dedicated() && options.QPs > most {
+	if most := sharedhost.MaxQPs * 3 / 4; j.HasMachine() && !j.Dedicated() && options.QPs > most {
 		return usage.Errorf("on a real machine, --qps above %d needs --dedicated", most)
 	}
 	j.Rules = []report.Rule{{ID: stress.Rule, Statement: statement}}
@@ -77,7 +77,7 @@ func Run(j *job.Job, options Options) error {
 type turn struct {
 	*job.Job
 	Options
-	subject      *labs.Subject
+	subject      *subjects.Subject
 	totals       *stress.Totals
 	began, shown time.Time
 	stop         context.CancelFunc

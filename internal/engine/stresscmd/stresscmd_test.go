@@ -11,17 +11,18 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
 func newTurn(t *testing.T) *turn {
-	j := &job.Job{OnStatus: func(string) {}, Set: labs.Set{
-		Context: t.Context(), Progress: io.Discard, Binaries: []labs.Plugin{{Manifest: &wire.Manifest{Name: "acme"}}},
+	j := &job.Job{OnStatus: func(string) {}, Set: subjects.Set{
+		Context: t.Context(), Progress: io.Discard,
+		Binaries: []subjects.Plugin{{Manifest: &wire.Manifest{Name: "acme"}}},
 		Settings: &settings.Settings{Where: settings.Where{Targets: []string{settings.Model}}, Seed: new(uint64(1))},
 	}}
 	NewWithT(t).Expect(j.Start()).To(Succeed())

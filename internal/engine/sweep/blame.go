@@ -6,7 +6,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -47,7 +47,7 @@ func (o *outcome) cause() report.Cause {
 	case o.badArgument != "":
 		cause = report.NewCause(verb, report.BadArguments, o.badArgument)
 	case o.point != nil:
-		cause = report.NewCause(verb, points.Origin(o.point), points.Name(o.point))
+		cause = report.NewCause(verb, failpoints.Origin(o.point), failpoints.Name(o.point))
 		cause.Stack = o.point.GetStack()
 	}
 	cause.FirstUse = o.fresh

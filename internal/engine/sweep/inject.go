@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 )
 
 // A layer gives the shortage that fails one of its operations, after so many successes.
@@ -120,7 +120,7 @@ func (s *Sweep) retryMissed(tally *Tally) {
 			s.inject(tally, i, try%unfilteredEvery != 1, try == 0 && s.info.Node != nil)
 		}
 		if missed() {
-			tally.MissedInDriver = append(tally.MissedInDriver, points.Name(i.path[i.index]))
+			tally.MissedInDriver = append(tally.MissedInDriver, failpoints.Name(i.path[i.index]))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 )
 
 // A path is the points that one call passed, in order.
@@ -28,10 +28,10 @@ var onSocket = regexp.MustCompile(`^(socket|bind|connect|[gs]etsock(opt|name)|se
 // callSite is equal for points whose failures are alike. A provider that asks netlink for a neighbour passes
 // hundreds in the network stack, and can tell only which of its calls has failed.
 func callSite(point *wire.Point) string {
-	if call := points.SystemCall(point); points.Origin(point) == call && onSocket.MatchString(call) {
+	if call := failpoints.SystemCall(point); failpoints.Origin(point) == call && onSocket.MatchString(call) {
 		return call
 	}
-	return points.Key(point)
+	return failpoints.Key(point)
 }
 
 // moduleCall is equal for the points that the driver sees as one failure, such as each page of one
@@ -39,9 +39,9 @@ func callSite(point *wire.Point) string {
 func moduleCall(point *wire.Point) string {
 	switch {
 	case point.GetKind() == wire.Point_COMMAND:
-		return points.Key(point)
+		return failpoints.Key(point)
 	case worthFailing(point):
-		return points.ModuleCall(point)
+		return failpoints.ModuleCall(point)
 	}
 	return ""
 }
@@ -76,7 +76,7 @@ func (p path) like(point *wire.Point, index int) (places []int) {
 	if i, ok := p.nearest(point, index); ok {
 		return []int{i}
 	}
-	for _, alike := range []func(*wire.Point) string{points.Functions, points.Origin} {
+	for _, alike := range []func(*wire.Point) string{failpoints.Functions, failpoints.Origin} {
 		for i, other := range p {
 			_, distinct := p.idAt(i)
 			if distinct && other.GetKind() == point.GetKind() && alike(other) == alike(point) && worthFailing(other) {
@@ -107,7 +107,7 @@ func (p path) filterFor(index int) (best stackFilter) {
 		before := uint32(len(lists.Keep(p[:index], func(earlier *wire.Point) bool {
 			return earlier.GetKind() == point.GetKind() && slices.Contains(earlier.GetStack(), frame)
 		})))
-		if points.InModule(frame) && (best.frame == "" || before < best.before) {
+		if failpoints.InModule(frame) && (best.frame == "" || before < best.before) {
 			best = stackFilter{frame, before}
 		}
 	}
@@ -125,7 +125,7 @@ func worthFailing(point *wire.Point) bool {
 	if point.GetKind() == wire.Point_MALLOC || point.GetKind() == wire.Point_COMMAND || inModel {
 		return true
 	}
-	call := points.SystemCall(point)
+	call := failpoints.SystemCall(point)
 	return call != "" && call != "munmap" && call != "brk" && !slices.ContainsFunc(stack, bookkeeping.MatchString)
 }
 
@@ -133,6 +133,6 @@ var pageTables = regexp.MustCompile(`^_*(pte|pmd|pud|p4d)_alloc`)
 
 // mayBeFirstUse leaves out what comes and goes with the process's address space.
 func mayBeFirstUse(point *wire.Point) bool {
-	return points.Origin(point) != points.SystemCall(point) &&
+	return failpoints.Origin(point) != failpoints.SystemCall(point) &&
 		!slices.ContainsFunc(point.GetStack(), pageTables.MatchString)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -75,7 +75,7 @@ func Replay(l lab.Lab, ready func() error, file *replayfile.File) *replay.Outcom
 			gaps = append(gaps, result.Gaps...)
 		}
 		if !hit {
-			gaps = append(gaps, judge.Gap{Reason: "its point was not hit: " + points.Name(point)})
+			gaps = append(gaps, judge.Gap{Reason: "its point was not hit: " + failpoints.Name(point)})
 		}
 		result.Gaps = gaps
 		if hit || attempts == maxAttempts || result.Has(file) {

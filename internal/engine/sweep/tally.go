@@ -6,7 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -143,7 +143,7 @@ func (t *Tally) count(i injection, o *outcome) {
 	}
 	t.injected[id] = true
 	t.Points++
-	t.Kinds[points.KindName(o.point.GetKind())]++
+	t.Kinds[failpoints.KindName(o.point.GetKind())]++
 	if o.fresh {
 		t.FirstUse++
 	}

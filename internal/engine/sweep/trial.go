@@ -12,7 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/monitor/points"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
@@ -205,7 +205,7 @@ func (o *outcome) identifyPoint() {
 }
 
 // inMunmap is of a failure about which nothing can be done, and whose mapping keeps the context open.
-func (o *outcome) inMunmap() bool { return points.SystemCall(o.point) == "munmap" }
+func (o *outcome) inMunmap() bool { return failpoints.SystemCall(o.point) == "munmap" }
 
 // tearDown counts objects before it closes the context, if that could hide a leak.
 func (o *outcome) tearDown() lab.Leftovers {

@@ -9,7 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
-	"github.com/rdmacheck/rdmacheck/internal/engine/labs"
+	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -83,7 +83,7 @@ func Run(j *job.Job, chosen []sweep.Verb) error {
 // A turn is one subject's.
 type turn struct {
 	*job.Job
-	subject *labs.Subject
+	subject *subjects.Subject
 	// own are those of the chosen verbs that are this part's.
 	chosen, own []sweep.Verb
 	begun       []*sweptVerb

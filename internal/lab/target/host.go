@@ -13,7 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
-	"github.com/rdmacheck/rdmacheck/internal/lab/shared"
+	"github.com/rdmacheck/rdmacheck/internal/lab/sharedhost"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -30,7 +30,7 @@ type RealMachine struct {
 	fabric.Machine
 	Host *agentpb.Host
 	// Limits and the rest are set by Attach.
-	Limits    shared.Limits
+	Limits    sharedhost.Limits
 	node      *Node
 	port      fabric.Choice
 	manifest  *wire.Manifest
@@ -91,7 +91,7 @@ func (m *RealMachine) listPorts(ctx context.Context) (err error) {
 func (m *RealMachine) Attach(port fabric.Choice, manifest *wire.Manifest, dedicated, besideOurOwn bool) (err error) {
 	n := m.node
 	n.Machine, err = within(n.ctx, setupTimeout, n.Agent.Attach, &agentpb.AttachRequest{Device: port.GetDevice(),
-		Address: port.IPv4(), Dedicated: dedicated, LockableBytes: shared.MaxLockable, BesideOurOwn: besideOurOwn})
+		Address: port.IPv4(), Dedicated: dedicated, LockableBytes: sharedhost.MaxLockable, BesideOurOwn: besideOurOwn})
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, withoutStatus(err))
 	}
@@ -100,12 +100,12 @@ func (m *RealMachine) Attach(port fabric.Choice, manifest *wire.Manifest, dedica
 	}
 	lockable := n.Machine.GetLockableBytes()
 	m.port, m.manifest, m.dedicated = port, manifest, dedicated
-	m.Limits = shared.Limits{Lockable: lockable, Lift: "root, or a higher `ulimit -l`", Device: port.Opened}
+	m.Limits = sharedhost.Limits{Lockable: lockable, Lift: "root, or a higher `ulimit -l`", Device: port.Opened}
 	if !dedicated {
-		m.Limits.QPs = min(shared.MaxQPs, int(port.Opened.GetMaxQp()/2))
+		m.Limits.QPs = min(sharedhost.MaxQPs, int(port.Opened.GetMaxQp()/2))
 	}
 	switch {
-	case lockable == shared.MaxLockable && !dedicated:
+	case lockable == sharedhost.MaxLockable && !dedicated:
 		m.Limits.Lift = "--dedicated"
 	case lockable > 0 && lockable < leastLockable:
 		const raise = `there: echo "$USER - memlock unlimited" | sudo tee /etc/security/limits.d/rdmacheck.conf` +
@@ -127,7 +127,7 @@ func (m *RealMachine) Start(_ context.Context, watch *monitor.Watch) (*Instance,
 	i := m.node.instance(watch, m.manifest)
 	i.Real, i.Stack.RDMACore = true, m.port.Opened.GetRdmaCore()
 	if !m.dedicated {
-		i.Owns = func(text string) bool { return shared.IsOurs(text, m.node.Machine.GetTaskName(), m.manifest) }
+		i.Owns = func(text string) bool { return sharedhost.IsOurs(text, m.node.Machine.GetTaskName(), m.manifest) }
 	}
 	switch {
 	case m.manifest.GetLinkType() != "":

@@ -46,7 +46,7 @@ func (p *Process) pass(kind wire.Point_Kind, left *uint32) bool {
 
 // callers gives the stack from the caller of Malloc or InKernel to the verb's dispatch.
 func callers() (stack []string) {
-	const ownFrames, dispatch = 4, "/ops/table.go"
+	const ownFrames, dispatch = 4, "/ops/dispatch.go"
 	addresses := make([]uintptr, 32)
 	frames := runtime.CallersFrames(addresses[:runtime.Callers(ownFrames, addresses)])
 	for frame, more := frames.Next(); more && !strings.HasSuffix(frame.File, dispatch); frame, more = frames.Next() {

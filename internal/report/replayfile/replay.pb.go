@@ -328,7 +328,7 @@ type Trial struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The finding's title as the monitors give it, without the sweep's circumstances.
 	Title string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
-	// What the shortage struck. Its number may differ in another boot.
+	// Where the failure was injected. Its number may differ in another boot.
 	Point         *wire.Point `protobuf:"bytes,2,opt,name=point,proto3" json:"point,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -35,9 +35,9 @@ var searches = [][]string{
 
 func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 	parallel(t)
-	plugin := []string{"--plugin", helpers + "/dud"}
+	plugin := []string{"--plugin", helpers + "/brokenverbs"}
 	list := rdmacheck(t, "list", "defects", "--json")
-	list.Expect(os.Symlink(helpers+"/dud", list.Dir+"/rdmacheck-plugin-dud")).To(Succeed())
+	list.Expect(os.Symlink(helpers+"/brokenverbs", list.Dir+"/rdmacheck-plugin-brokenverbs")).To(Succeed())
 	list.Env = append(list.Env, "PATH="+list.Dir)
 	var defects []struct{ Name, Plugin string }
 	list.Expect(json.Unmarshal([]byte(list.exits(0).output), &defects)).To(Succeed())
@@ -50,7 +50,7 @@ func TestNoVerbCanAlwaysRefuseOrDoNothing(t *testing.T) {
 		name, _, _ := strings.Cut(defect.Name, "/")
 		_, op, _ := strings.Cut(name, ":")
 		planted[name] = true
-		if defect.Plugin != "dud" || slices.Contains(reachNoDriver, op) {
+		if defect.Plugin != "brokenverbs" || slices.Contains(reachNoDriver, op) {
 			continue
 		}
 		caught := -1
@@ -78,7 +78,7 @@ func TestAResizeThatIsAlwaysRefusedFailsEachCommand(t *testing.T) {
 	parallel(t)
 	// The profile of rxe says that it can resize, and that of the other says nothing.
 	for _, planted := range [][]string{{"--defect", "cq-resize-always-refused"},
-		{"--plugin", helpers + "/dud", "--defect", "refuses:resize_cq"}} {
+		{"--plugin", helpers + "/brokenverbs", "--defect", "refuses:resize_cq"}} {
 		for _, command := range [][]string{
 			{"run", "--rule", "CTX-11", "--fault", "none"}, {"sweep", "--verb", "resize-cq"},
 			{"stress", "--duration", "1m", "--episodes", "60", "--fail-fast"},

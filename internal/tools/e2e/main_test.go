@@ -67,7 +67,8 @@ func buildAll() error {
 	go func() { product <- build("", "scripts/build", bin, "./cmd/rdmacheck") }()
 	return errors.Join(
 		goBuild("0", bin, here+"selftest"),
-		goBuild("0", helpers, here+"testmodel", here+"badplugin", here+"../twoguests", "./plugins/hns/internal/dud"),
+		goBuild("0", helpers, here+"testmodel", here+"badplugin", here+"../twoguests",
+			"./plugins/hns/internal/brokenverbs"),
 		goBuild("1", helpers, here+"crashplugin"),
 		<-product)
 }

@@ -137,8 +137,7 @@ func (s *State) completeSend(q *CQ, c *wire.Completion, w *send) {
 		s.require(!w.mustFail, "a send that cannot arrive succeeds", "%v", c)
 		s.require(!l.failed, "a send succeeds after one that failed", "%v", c)
 		s.require(w.GetSignaled(), "a send that is not signalled completes", "%v", c)
-		s.require(c.GetOpcode() == w.Completion, "a send completes with another opcode", "%v, for %s",
-			c, w.GetOpcode())
+		s.require(c.GetOpcode() == w.Completion, "a send completes with another opcode", "%v, for %s", c, w.GetOpcode())
 	case !l.broken:
 		s.failure("a send", c)
 	case w.flushed:

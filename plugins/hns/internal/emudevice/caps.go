@@ -1,0 +1,73 @@
+package emudevice
+
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+)
+
+const (
+	// defaultEntries is what one context can have of each kind. It is small, so that a spec can fill a table.
+	defaultEntries = 256
+	// The driver keeps a context to one bank of the QPs and the CQs.
+	banks       = 4
+	mostEntries = 1 << 16
+
+	mtu, mtuCode   = 4096, 5
+	maxInlineBytes = 1024
+
+	logMaxDepth, logMaxCQEs, logEQEs = 15, 16, 10
+	maxSegments                      = 32
+	roots                            = 8
+)
+
+func (d *device) logEntries(kind emulated.Kind) uint32 {
+	if kind == kindQP || kind == kindCQ {
+		return d.LogTableEntries(banks * defaultEntries)
+	}
+	return d.LogTableEntries(defaultEntries)
+}
+
+// capabilities has the first five descriptors of the answer. It leaves at 0 all that the device lacks.
+func (d *device) capabilities() []values {
+	const (
+		// Re-registration, both versions of RoCE, record doorbells for CQs and QPs, and SRQs.
+		always            = 1<<0 | 1<<1 | 1<<3 | 1<<4 | 1<<5
+		xrc, atomics, dca = 6, 10, 15
+		// The flags from this one on are in another descriptor.
+		firstExtended = 12
+		alwaysArmed   = 3
+	)
+	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Can(feature)) << bit }
+	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca)
+	return []values{{
+		{7, 0}: 1, {15, 8}: 15, // Ports, and the ACK delay.
+		// Gather entries, inline bytes and scatter entries.
+		{31, 16}: maxSegments, {47, 32}: maxInlineBytes, {63, 48}: maxSegments,
+		{111, 96}: 1, {127, 112}: 1, {143, 128}: maxSegments, // Timers, and an SRQ's scatter entries.
+		{151, 144}: 1, {159, 152}: 1, // Vectors for events and for errors.
+		{167, 160}: wqeBytes, {175, 168}: segmentBytes, {191, 184}: entryBytes,
+	}, {
+		// An MPT, an outstanding read of each side, and a CQ.
+		{7, 0}: contextBytes, {15, 8}: 64, {23, 16}: 48, {31, 24}: contextBytes,
+		// An SRQ, its indices, and congestion state.
+		{39, 32}: contextBytes, {47, 40}: 1 << logIndexBytes, {55, 48}: 64, {63, 56}: mtuCode,
+		{79, 64}: qpContextBytes, {95, 80}: emulated.PageBytes, {111, 96}: emulated.PageBytes, // A QP, and the timers.
+		{119, 112}: 64, {127, 120}: 8, word(4): 0xffff000, // The shortest CQ and work queue, and the sizes of pages.
+		// P_Keys, UARs, and the hops of contexts and of buffers.
+		{167, 160}: 1, {175, 168}: 1, {183, 176}: 1, {191, 184}: 1,
+	}, {
+		{19, 0}: 12, {31, 20}: flags, // PDs.
+		{51, 32}: d.logEntries(kindCQ), {60, 52}: 16, {86, 64}: logMaxCQEs, {91, 87}: 8, // GIDs, and XRC domains.
+		{115, 96}: d.logEntries(kindMR), {147, 128}: d.logEntries(kindQP), {155, 148}: 16, // Outstanding reads.
+		{175, 160}: logMaxDepth, {191, 176}: logMaxDepth,
+	}, {
+		// The hops of an RQ, extra entries and an SQ; DCQCN.
+		{19, 0}: d.logEntries(kindSRQ), {21, 20}: 2, {23, 22}: 1, {25, 24}: 2, {29, 26}: 1,
+		{47, 32}: logMaxDepth, {63, 48}: flags >> firstExtended,
+		{85, 64}: logEQEs, {95, 86}: completionEQs, {117, 96}: logEQEs,
+		{119, 118}: alwaysArmed, {121, 120}: alwaysArmed,
+		{155, 148}: 8, {179, 160}: 8, // UARs, and reserved QPs.
+	}, {
+		{19, 0}: 1, {31, 20}: 15, // Reserved MPTs, and chunks of 32 KiB for outstanding reads.
+	}}
+}

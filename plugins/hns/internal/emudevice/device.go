@@ -1,0 +1,169 @@
+// Package emudevice is an emulated HIP09 function with one RoCE port: it decodes
+// the commands and queues of hns for the software NIC. Its only specification is what
+// the drivers and their library do, so it is no model of silicon.
+package emudevice
+
+import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
+)
+
+const (
+	registerBAR, windowBAR = 2, 4
+	// The kernel's own QPs ring their doorbells in a window for their number. A 32-bit BAR has no room
+	// for all numbers, but those QPs are made as the driver loads, and so have the first.
+	windows, windowBytes = 4096, 64 << 10
+)
+
+// The vectors. The Ethernet half has one for errors and one for its queue, and the RoCE half one for errors first.
+const (
+	transmitVector, ethernetVectors = 1, 2
+	asyncVector                     = ethernetVectors + 1
+	completionEQs                   = 2
+	vectors                         = asyncVector + 1 + completionEQs
+)
+
+// Layout gives the MSI-X table a BAR of its own.
+var Layout = pci.Layout{
+	Vendor: 0x19e5, Device: 0xa228, Class: 0x020000, Revision: 0x30,
+	BARBytes: [6]uint32{emulated.PageBytes, registerBAR: 1 << 20, windowBAR: windows * windowBytes},
+	MSIX:     pci.MSIX{Vectors: vectors, Pending: 0x800},
+}
+
+// The registers.
+const (
+	queueDoorbell, eventDoorbell = 0x230, 0x238
+	roceRing, ethernetRing       = 0x7000, 0x27000
+	transmitRing                 = 0x80040
+)
+
+var (
+	doorbellNumber, doorbellKind = field{23, 0}, field{27, 24}
+	doorbellPosted               = field{47, 32}
+	doorbellConsumed             = field{55, 32}
+	doorbellOnlyUrgent           = field{56, 56}
+	doorbellEQ, doorbellIsForCEQ = field{7, 0}, field{17, 17}
+)
+
+// The kinds of doorbell.
+const sendDoorbell, receiveDoorbell, srqDoorbell, pollDoorbell, armDoorbell = 0, 1, 2, 3, 4
+
+const (
+	kindQP  = wire.DeviceObject_QP
+	kindCQ  = wire.DeviceObject_CQ
+	kindMR  = wire.DeviceObject_MR
+	kindSRQ = wire.DeviceObject_SRQ
+	kindEQ  = wire.DeviceObject_EQ
+)
+
+const (
+	qps  = emulated.Table[qp](kindQP)
+	cqs  = emulated.Table[cq](kindCQ)
+	srqs = emulated.Table[srq](kindSRQ)
+	eqs  = emulated.Table[emulated.EQ](kindEQ)
+)
+
+type device struct {
+	*emulated.Device
+	rings    map[uint32]*commandRing
+	transmit transmitQueue
+	function
+}
+
+// function is all that the RoCE driver sets up, and that it clears when it unloads.
+type function struct {
+	tables map[emulated.Kind]*contextTable
+	gids   map[uint32]gid
+	// mailboxStatus is that of the latest one.
+	mailboxStatus uint32
+	// borrowers has the DCA QP that works in each page.
+	borrowers map[uint64]*qp
+}
+
+// New returns the device at power-on, and its device service.
+func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
+	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
+	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
+	d := &device{Device: &emulated.Device{
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable),
+		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
+	}}
+	d.Reset()
+	return d, softdevice.NewService(d)
+}
+
+// Reconfigure bounds the tables to the sizes that the driver has been run with.
+func (d *device) Reconfigure(settings *wire.DeviceSettings) error {
+	if entries := settings.GetTableEntries(); entries > mostEntries {
+		return status.Errorf(codes.InvalidArgument, "this device's tables have up to %d entries, and not %d",
+			mostEntries, entries)
+	}
+	return d.Engine.Reconfigure(settings)
+}
+
+func (d *device) Reset() {
+	d.Do(func() {
+		d.rings = map[uint32]*commandRing{roceRing: {run: d.runRoCE}, ethernetRing: {run: runEthernet}}
+		d.transmit = transmitQueue{}
+		d.clear()
+	})
+}
+
+func (d *device) clear() {
+	d.DropAll()
+	d.DropTables()
+	d.function = function{gids: map[uint32]gid{}, borrowers: map[uint64]*qp{}}
+}
+
+// Read gives 0 for all but the command rings, and so says that no reset or error is pending.
+func (d *device) Read(bar int, offset uint32, _ int) (value uint64) {
+	if base := offset &^ ringRegisters; bar == registerBAR && (base == roceRing || base == ethernetRing) {
+		d.Do(func() { value = uint64(d.rings[base].read(offset - base)) })
+	}
+	return value
+}
+
+func (d *device) Write(bar int, offset uint32, _ int, value uint64) {
+	doorbell := little.AppendUint64(nil, value)
+	d.Do(func() {
+		switch ring := d.rings[offset&^ringRegisters]; {
+		case bar == windowBAR && offset%windowBytes == 0, bar == registerBAR && offset == queueDoorbell:
+			d.ring(doorbell)
+		case bar != registerBAR:
+		case offset == eventDoorbell:
+			d.updateEQ(doorbell)
+		case ring != nil:
+			d.writeRing(ring, offset&ringRegisters, uint32(value))
+		case offset&^ringRegisters == transmitRing:
+			d.writeTransmit(offset-transmitRing, uint32(value))
+		}
+	})
+}
+
+// ring ignores a doorbell for nothing. A QP in RESET is nothing to this device.
+func (d *device) ring(doorbell []byte) {
+	number, posted := doorbellNumber.get(doorbell), uint16(doorbellPosted.get(doorbell))
+	switch kind := doorbellKind.get(doorbell); kind {
+	case sendDoorbell, receiveDoorbell:
+		if q := qps.Lookup(d.Device, number); q != nil {
+			q.ring(kind == sendDoorbell, posted)
+		}
+	case srqDoorbell:
+		if s := srqs.Lookup(d.Device, number); s != nil {
+			s.posted = posted
+		}
+	case pollDoorbell, armDoorbell:
+		if q := cqs.Lookup(d.Device, number); q != nil {
+			q.consumed = doorbellConsumed.get(doorbell)
+			if kind == armDoorbell {
+				q.Arm(q.after(q.consumed), doorbellOnlyUrgent.is(doorbell))
+			}
+		}
+	}
+}

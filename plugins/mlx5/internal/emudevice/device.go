@@ -1,0 +1,147 @@
+// Package emudevice is an emulated ConnectX-5 function with one InfiniBand port: it
+// decodes mlx5's commands and queues for the software NIC. Its only
+// specification is what the driver and its library do, so it is no model of firmware.
+package emudevice
+
+import (
+	"math/bits"
+
+	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+	"github.com/rdmacheck/rdmacheck/internal/nic/softdevice"
+)
+
+const (
+	logPageBytes = emulated.LogPageBytes
+	pageBytes    = emulated.PageBytes
+	barPages     = 1024
+	// firstUAR is the first page of the BAR that has doorbells.
+	firstUAR = 16
+	vectors  = 16
+)
+
+// Layout puts the MSI-X table between the init segment and the doorbells.
+var Layout = pci.Layout{
+	Vendor: 0x15b3, Device: 0x1017, Class: 0x020700, BARBytes: [6]uint32{barPages * pageBytes},
+	MSIX: pci.MSIX{Vectors: vectors, Table: 0x3000, Pending: 0x3800},
+}
+
+// The registers of the init segment.
+const (
+	firmwareVersion   = 0x00
+	interfaceRevision = 0x04
+	commandQueueHigh  = 0x10
+	commandQueueLow   = 0x14
+	commandDoorbell   = 0x18
+	clockHigh         = 0x1000
+	clockLow          = 0x1004
+	healthCounter     = 0x1010
+)
+
+// The registers of each UAR.
+const (
+	armCQ    = 0x20
+	armEQ    = 0x40
+	updateEQ = 0x48
+	// A send doorbell is the first 8 bytes of each slot from here on. The rest would be a copy of the WQE.
+	sendDoorbells, sendDoorbellBytes = 0x800, 0x100
+)
+
+type device struct {
+	*emulated.Device
+	commandQueue uint64
+	heartbeat    uint32
+	firmware
+}
+
+// firmware is all that the driver sets up between ENABLE_HCA and DISABLE_HCA.
+type firmware struct {
+	// These have a block of capabilities of each kind.
+	offered, chosen map[uint16][]byte
+	tableEntries    int
+	pages           pages
+	portFlags       uint32
+	// gsi stands for QP1.
+	gsi *qp
+}
+
+// New returns the device at power-on, and its device service.
+func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
+	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
+	d := &device{Device: &emulated.Device{
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable),
+		Bus:    bus, Order: big, Names: map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"},
+	}}
+	d.restart()
+	return d, softdevice.NewService(d)
+}
+
+func (d *device) Reset() {
+	d.Do(func() {
+		d.commandQueue = 0
+		d.restart()
+	})
+}
+
+// restart forgets all objects and pages, and takes up the latest settings.
+func (d *device) restart() {
+	d.DropAll()
+	d.firmware = firmware{offered: d.capabilities(), chosen: d.capabilities()}
+	d.tableEntries = 1 << d.LogTableEntries(defaultEntries)
+	d.LentPages = 0
+}
+
+// Read and Write swap bytes, since the registers are big-endian.
+func (d *device) Read(_ int, offset uint32, _ int) uint64 {
+	var value uint32
+	d.Do(func() {
+		switch offset {
+		case firmwareVersion:
+			value = 35<<16 | 16
+		case interfaceRevision:
+			value = 5 << 16
+		case commandQueueLow:
+			value = uint32(d.commandQueue) | logSlots<<4 | logSlotBytes
+		case clockHigh:
+			value = uint32(d.Clock.Now() >> 32)
+		case clockLow:
+			value = uint32(d.Clock.Now())
+		case healthCounter:
+			d.heartbeat++
+			value = d.heartbeat
+		}
+	})
+	return uint64(bits.ReverseBytes32(value))
+}
+
+func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
+	first, second := bits.ReverseBytes32(uint32(value)), bits.ReverseBytes32(uint32(value>>32))
+	d.Do(func() {
+		switch uar, register := offset/pageBytes, offset%pageBytes; {
+		case offset == commandQueueHigh:
+			d.commandQueue = uint64(first) << 32
+		case offset == commandQueueLow:
+			d.commandQueue = d.commandQueue>>32<<32 | uint64(first&^(pageBytes-1))
+		case offset == commandDoorbell:
+			for slots := first; slots != 0; slots &= slots - 1 {
+				d.runSlot(bits.TrailingZeros32(slots))
+			}
+		case uar < firstUAR:
+		case register == armEQ, register == updateEQ:
+			if q := eqs.Lookup(d.Device, first>>24); q != nil {
+				q.Update(first&emulated.CounterMask, register == armEQ)
+			}
+		case register == armCQ:
+			if q := cqs.Lookup(d.Device, second&emulated.CounterMask); q != nil {
+				const solicitedOnly = 1 << 24
+				q.Arm((q.Produced-first)&emulated.CounterMask, first&solicitedOnly != 0)
+			}
+		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
+			if q := qps.Lookup(d.Device, second>>8); q != nil {
+				q.ring(uar)
+			}
+		}
+	})
+}

@@ -1,0 +1,80 @@
+package emudevice
+
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+)
+
+// What the contexts of EQs and CQs share.
+var (
+	eventPlacement            = placement{logPages: field{0xc3, 5}, offset: field{0x54, 6}}
+	eventLogEntries, eventUAR = field{0x63, 5}, field{0x68, 24}
+)
+
+var eqVector, eqEvents = field{0xb4, 12}, wideField{0x2c0 - 8*contextOffset}
+
+// An eventType is that of an EQE.
+type eventType uint32
+
+const (
+	completionEvent eventType = 0x00
+	commandEvent    eventType = 0x0a
+	pageEvent       eventType = 0x0b
+)
+
+var eventTypes = map[wire.EventType]eventType{
+	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10,
+	wire.EventType_QP_ACCESS_ERR: 0x11, wire.EventType_QP_LAST_WQE_REACHED: 0x13,
+	wire.EventType_SRQ_LIMIT_REACHED: 0x14,
+}
+
+// The fields of an EQE, by its type.
+var (
+	eventKind                      = field{0x08, 8}
+	eventSlots, eventPages         = field{0x100, 32}, field{0x120, 32}
+	eventFailedCQ, eventCQSyndrome = field{0x100, 32}, field{0x158, 8}
+	eventObject                    = field{0x1c0, 32}
+)
+
+type eq struct {
+	emulated.EQ
+	// events has a bit for each type that it takes, but for completions.
+	events uint64
+}
+
+func (d *device) createEQ(c call) (err error) {
+	context, refs := c.in[contextOffset:], d.References()
+	q := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}
+	uars.Refer(refs, eventUAR.get(context))
+	if refs.Err != nil {
+		return badResource.because(refs.Err)
+	}
+	if eventLogEntries.get(context) > logMaxEQEs || q.Vector >= vectors {
+		return badParameter
+	}
+	if q.Ring, err = d.newRing(eventPlacement, context, c.in[full:], 0, eventLogEntries.get(context), 6); err != nil {
+		return err
+	}
+	return d.add(c, kindEQ, q, refs.Held...)
+}
+
+func (d *device) eqFor(kind eventType) *eq {
+	for _, r := range d.Slots(kindEQ) {
+		if q, ok := r.(*eq); ok && !q.Abandoned && q.events>>kind&1 != 0 {
+			return q
+		}
+	}
+	return nil
+}
+
+// raise drops an event that no EQ has asked for.
+func (d *device) raise(kind eventType, fields values) {
+	if q := d.eqFor(kind); q != nil {
+		q.post(kind, fields)
+	}
+}
+
+func (q *eq) post(kind eventType, fields values) {
+	fields[eventKind] = uint32(kind)
+	q.Post(fields.writeTo(make([]byte, eventBytes)))
+}

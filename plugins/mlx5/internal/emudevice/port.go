@@ -1,0 +1,107 @@
+package emudevice
+
+import (
+	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+)
+
+// The port is up, and alone in its subnet.
+const (
+	mtu  = 4096
+	lid  = 1
+	guid = 0x0200_00ff_fe00_0001
+
+	portContextBytes, gidBytes, pkeyBytes = 512, 16, 4
+)
+
+var (
+	portPhysicalState, portState, portVirtualState = field{0x110, 4}, field{0x118, 4}, field{0x11c, 4}
+	portSystemGUID, portGUID, portNodeGUID         = wideField{0x140}, wideField{0x180}, wideField{0x1c0}
+	portFlags, portFlagsChosen                     = field{0x200, 32}, field{0x220, 32}
+	portLID, portManagerLID                        = field{0x300, 16}, field{0x320, 16}
+
+	tableIndex, gidCount = field{0x70, 16}, field{0x60, 16}
+)
+
+// hasConnectionManager is the one flag of the port that a driver may set.
+const hasConnectionManager = 1 << 16
+
+func (d *device) queryPort(c call) error {
+	const linkUp, active = 5, 4
+	context := values{
+		portPhysicalState: linkUp, portState: active, portVirtualState: active, portLID: lid, portManagerLID: lid,
+		portFlags: d.portFlags, portFlagsChosen: hasConnectionManager,
+	}.writeTo(c.out[bare:])
+	for _, f := range []wideField{portSystemGUID, portGUID, portNodeGUID} {
+		f.set(context, guid)
+	}
+	return nil
+}
+
+func (d *device) modifyPort(c call) error {
+	context := c.in[bare:]
+	chosen := portFlagsChosen.get(context) & hasConnectionManager
+	d.portFlags = d.portFlags&^chosen | portFlags.get(context)&chosen
+	return nil
+}
+
+// queryGID and queryPKey have tables whose entries past the first are empty.
+func (*device) queryGID(c call) error {
+	const linkLocal = 0xfe80 << 48
+	gidCount.set(c.out, 1)
+	if tableIndex.get(c.in) == 0 {
+		big.PutUint64(c.out[bare:], linkLocal)
+		big.PutUint64(c.out[bare+8:], guid)
+	}
+	return nil
+}
+
+func (*device) queryPKey(c call) error {
+	const defaultPartition = 0xffff
+	if tableIndex.get(c.in) == 0 {
+		big.PutUint32(c.out[bare:], defaultPartition)
+	}
+	return nil
+}
+
+// answerMAD knows the two that the driver sends as it loads. The port has no counters.
+func (*device) answerMAD(c call) error {
+	const classPortInfo, extendedPortInfo, response, unsupportedAttribute = 0x0001, 0xff90, 0x81, 0x0c
+	method, outcome, attribute := field{0x18, 8}, field{0x20, 16}, field{0x80, 16}
+	answer := values{method: response}
+	switch id := attribute.get(c.in[bare:]); id {
+	case classPortInfo: // No optional capability is set.
+	case extendedPortInfo:
+		answer[outcome] = unsupportedAttribute
+	default:
+		return emulated.Unmodelledf("for the attribute %#x", id)
+	}
+	copy(c.out[bare:], c.in[bare:])
+	answer.writeTo(c.out[bare:])
+	return nil
+}
+
+const hostEndianness, nodeDescription = 0x7004, 0x6001
+
+// registers has what each of the others reads as.
+var registers = map[uint32]values{
+	0x5003: {{0x20, 16}: mtu, {0x60, 16}: mtu},         // The largest MTU, and the one in use.
+	0x5004: {{0x140, 16}: 1 << 2, {0x150, 16}: 1 << 5}, // Four lanes of EDR.
+	0x500f: {{0x3c, 4}: 1},                             // One virtual lane.
+}
+
+func (*device) accessRegister(c call) error {
+	const longest = 64
+	id, reads := field{0x50, 16}.get(c.in), c.modifier() == 1
+	contents := make([]byte, longest)
+	switch {
+	case id == hostEndianness && !reads:
+	case id == nodeDescription && reads:
+		copy(contents, "rdmacheck's emulated ConnectX")
+	case registers[id] != nil && reads:
+		registers[id].writeTo(contents)
+	default:
+		return emulated.Unmodelledf("for the register %#x", id)
+	}
+	copy(c.out[bare:], contents)
+	return nil
+}
