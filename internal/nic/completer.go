@@ -11,7 +11,8 @@ import (
 // onResponse is the requester's side of ACKs, NAKs and returned data.
 func (q *QP) onResponse(packet *wire.Packet) {
 	at := fromWire(packet.GetPsn(), q.attr.GetSendPsn(), q.unacked)
-	if q.state != wire.QpState_RTS || at >= q.unsent {
+	// What is from before the connection was meant for an earlier QP of this number.
+	if q.state != wire.QpState_RTS || at < -1 || at >= q.unsent {
 		return
 	}
 	defer q.nic.wake(q)

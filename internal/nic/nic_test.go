@@ -54,6 +54,19 @@ func TestASilentPeerCostsEightTriesAndThenTheConnection(t *testing.T) {
 	g.Expect(time.Duration(r.flights[7].GetSentNs())).To(Equal(7 * rigTimeout))
 }
 
+func TestAnACKFromBeforeTheConnectionGivesNoCredit(t *testing.T) {
+	for back, sent := range map[int64]int{1: 3, 2: 1} {
+		r, sender, _ := rcRig()
+		r.link.Fate = func(*wire.Packet) []time.Duration { return nil }
+		r.nic.Deliver(&wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, DestinationQp: sender.qp.Number,
+			Psn: onWire(sender.qp.attr.GetSendPsn(), -back), Code: wire.NoCreditLimit})
+		send := Send{Opcode: wire.Opcode_SEND}
+		sender.post(send, send, send)
+		r.world.Run(rigTimeout/10, func() bool { return false })
+		NewWithT(t).Expect(r.flights).To(HaveLen(sent), "%d before the first PSN", back)
+	}
+}
+
 func TestANAKRepairsALossLongBeforeTheTimeout(t *testing.T) {
 	g := NewWithT(t)
 	r, sender, _ := rcRig()
