@@ -91,7 +91,8 @@ func (set *Set) chooseFor(target string, plugins []Plugin) error {
 	present := lists.Keep(plugins, func(p Plugin) bool { return p.RunsOn(target) })
 	var unreached error
 	if settings.IsMachine(target) && len(set.Plugins) == 0 && len(plugins) > 1 {
-		if present, unreached = set.present(plugins); unreached != nil {
+		present, unreached = set.present(plugins)
+		if unreached != nil {
 			present = plugins[:1] // One report carries the error.
 		}
 	}
