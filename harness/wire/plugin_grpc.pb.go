@@ -34,7 +34,8 @@ type PluginClient interface {
 	// Execute runs a batch in order, on one locked thread of the target. A batch
 	// with an op or field that the plugin does not know, or a shortage that it
 	// cannot cause, gets the status UNIMPLEMENTED. One that misuses a handle gets
-	// INVALID_ARGUMENT.
+	// INVALID_ARGUMENT. An empty one is answered once the op in progress has
+	// returned, which tells a slow machine from a hang.
 	Execute(ctx context.Context, in *Batch, opts ...grpc.CallOption) (*Results, error)
 }
 
@@ -77,7 +78,8 @@ type PluginServer interface {
 	// Execute runs a batch in order, on one locked thread of the target. A batch
 	// with an op or field that the plugin does not know, or a shortage that it
 	// cannot cause, gets the status UNIMPLEMENTED. One that misuses a handle gets
-	// INVALID_ARGUMENT.
+	// INVALID_ARGUMENT. An empty one is answered once the op in progress has
+	// returned, which tells a slow machine from a hang.
 	Execute(context.Context, *Batch) (*Results, error)
 	mustEmbedUnimplementedPluginServer()
 }

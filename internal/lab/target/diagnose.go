@@ -30,8 +30,7 @@ func (p *nodePlugin) diagnoseSilence() error {
 	case !answers(n, p.service.Describe, &wire.DescribeRequest{}):
 		return errors.New("the plugin is frozen: it answers no call")
 	case answers(n, p.service.Execute, &wire.Batch{}):
-		// Batches run in turn, so the late one has ended.
-		return errors.New("a batch ended after its deadline: the machine is too slow")
+		return errors.New("a batch missed its deadline, though its verbs return: the machine is too slow")
 	}
 	p.node.watch.NoteEnding(hangOf(threads, hangSymptom))
 	return errors.New(hangSymptom)

@@ -33,10 +33,11 @@ func triggerOf(run *invocation, rule, verdict string) result {
 func TestABrokenPluginCostsOneSpecAndIsNoFailureOfTheDriver(t *testing.T) {
 	parallel(t)
 	run := selftest(t, "--fault", "none", "--rule",
-		"KILL,FREEZE,FUTURE,MISUSE,BUGGY-SPEC,EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(3)
+		"KILL,FREEZE,SLOW-VERBS,FUTURE,MISUSE,BUGGY-SPEC,EXTENSIONS,NO-EXTENSION,FLAT-OUT").exits(3)
 
 	run.Expect(triggerOf(run, "KILL", "error").Reason).To(Equal("the plugin was killed by SIGKILL"))
 	run.Expect(triggerOf(run, "FREEZE", "error").Reason).To(ContainSubstring("the plugin is frozen"))
+	run.Expect(triggerOf(run, "SLOW-VERBS", "error").Reason).To(ContainSubstring("the machine is too slow"))
 	run.Expect(triggerOf(run, "FUTURE", "skipped").Reason).To(ContainSubstring("not supported by this plugin"))
 	run.Expect(triggerOf(run, "MISUSE", "error").Reason).To(ContainSubstring("#999"))
 	run.Expect(triggerOf(run, "BUGGY-SPEC", "error").Reason).To(ContainSubstring("a bug in the spec"))

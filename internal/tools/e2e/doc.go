@@ -23,6 +23,7 @@ const (
 	LeakObjects
 	WarnAndDie
 	WarnAndFlood
+	TakeASecond
 	// FakePanic is for a debug kernel, which has no SysRq.
 	FakePanic
 )

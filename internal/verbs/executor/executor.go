@@ -41,6 +41,8 @@ type Executor struct {
 	// shortage keeps the ops of tasks out of a shortage meant for another op.
 	shortage sync.RWMutex
 	gate     loopGate
+	// inOp is held for each op of the main thread.
+	inOp sync.Mutex
 }
 
 // New returns an executor with no tasks.
@@ -49,10 +51,15 @@ func New(stack Stack, threads Threads) *Executor {
 		gate: loopGate{loops: map[Loop]chan struct{}{}}}
 }
 
-// Execute runs the batch, or none of it if it holds anything unknown.
+// Execute runs the batch, or none of it if it holds anything unknown. An empty one waits only for the op in progress.
 func (e *Executor) Execute(batch *wire.Batch) (results []*wire.Result, err error) {
 	if err := refuseUnknown(batch); err != nil {
 		return nil, err
+	}
+	if len(batch.GetOps()) == 0 {
+		e.inOp.Lock()
+		defer e.inOp.Unlock()
+		return nil, nil
 	}
 	e.threads.OnMain(func() { results, _, err = e.run(batch.GetOps(), e.doOrSchedule) })
 	return results, err
@@ -89,6 +96,8 @@ func (e *Executor) run(batch []*wire.Op, do func(*wire.Op) (*wire.Result, error)
 }
 
 func (e *Executor) doOrSchedule(op *wire.Op) (*wire.Result, error) {
+	e.inOp.Lock()
+	defer e.inOp.Unlock()
 	switch verb := op.GetVerb().(type) {
 	case *wire.Op_Start:
 		return e.start(op.GetHandle(), verb.Start)

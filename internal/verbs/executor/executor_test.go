@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -123,4 +124,22 @@ func TestAnUnknownFieldAnywhereRefusesTheWholeBatch(t *testing.T) {
 	g.Expect(execute(create(1), wire.On(taskHandle, &wire.Start{Ops: []*wire.Op{nested}}))).Error().
 		To(MatchError(ErrUnsupported))
 	g.Expect(stack.threads).To(BeEmpty())
+}
+
+func TestAnEmptyBatchWaitsForTheOpInProgressAlone(t *testing.T) {
+	g, stack, execute := setUp(t)
+	defer close(stack.release)
+	go func() { _, _ = execute(slices.Repeat([]*wire.Op{create(blocking)}, 1<<16)...) }()
+	stack.release <- struct{}{}
+
+	answered := make(chan error, 1)
+	go func() {
+		_, err := execute()
+		answered <- err
+	}()
+	// The batch is far from its end when this runs out.
+	g.Eventually(func() chan error {
+		stack.release <- struct{}{}
+		return answered
+	}).WithTimeout(time.Minute).Should(Receive(BeNil()))
 }

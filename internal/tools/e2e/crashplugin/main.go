@@ -24,6 +24,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk"
@@ -64,6 +65,8 @@ func (pool) Init(_ []wire.Handle, attr *wire.SrqAttr) wire.Errno {
 		for range 1500 {
 			err = errors.Join(err, log("<7>"+strings.Repeat(".", 900)))
 		}
+	case e2e.TakeASecond:
+		time.Sleep(time.Second)
 	case e2e.LeakDescriptor:
 		_, err = syscall.Dup(0)
 	case e2e.LeakObjects:

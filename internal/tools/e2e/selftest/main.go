@@ -6,6 +6,7 @@ import (
 	"flag"
 	"math"
 	"os"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -39,6 +40,14 @@ func crash(how e2e.CrashType) func(*harness.Lab) {
 		endpoint.Must(endpoint.Create(&wire.CreatePool{Pd: endpoint.PD}),
 			&wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(how)}})
 	}
+}
+
+// slowVerbs is one batch that takes far longer than its deadline, though each of its verbs returns.
+func slowVerbs(lab *harness.Lab) {
+	endpoint := lab.Open()
+	pool := endpoint.Create(&wire.CreatePool{Pd: endpoint.PD})
+	slow := wire.On(pool, &wire.PoolInit{Attr: &wire.SrqAttr{MaxWr: uint32(e2e.TakeASecond)}})
+	endpoint.MustAll(slices.Repeat([]*wire.Op{slow}, 100)...)
 }
 
 // deadlock destroys a QP on the very thread that would have to acknowledge its event.
@@ -147,6 +156,7 @@ func main() {
 			rule("LEAK-FD", crash(e2e.LeakDescriptor)),
 			rule("LEAK-OBJECTS", crash(e2e.LeakObjects)),
 			rule("HANG", deadlock),
+			rule("SLOW-VERBS", slowVerbs),
 			rule("EXTENSIONS", extensions),
 			rule("NO-EXTENSION", func(lab *harness.Lab) {
 				endpoint := lab.Open()
