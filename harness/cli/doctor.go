@@ -120,14 +120,14 @@ func examinePlugin(set *subjects.Set, c candidate) need {
 }
 
 func examineGuest(ctx context.Context, kernel string) []need {
-	qemu, noQEMU := target.FindQEMU()
+	qemu, noQEMU := target.FindQEMU(ctx)
 	accelerator := "KVM"
 	if _, why := target.BestAccelerator(); why != nil {
 		accelerator = "software emulation, since KVM is not usable: " + why.Error()
 	}
 	cache, noCache := image.CacheDir("")
 	noCache = fix.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", noCache)
-	needs := []need{{name: "QEMU", detail: qemu, lack: noQEMU}, {name: "accelerator", detail: accelerator},
+	needs := []need{{name: "QEMU", detail: qemu.Path, lack: noQEMU}, {name: "accelerator", detail: accelerator},
 		{name: "cache", detail: cache, lack: noCache}, examineKernel(ctx, kernel)}
 	if _, lack := exec.LookPath("xz"); lack != nil {
 		lack = fix.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils")

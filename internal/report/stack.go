@@ -25,6 +25,15 @@ type Stack struct {
 	Device      string   `json:"device"`
 	Accelerator string   `json:"accelerator"`
 	Monitors    []string `json:"monitors"`
+	// QEMU is its version. CPUThreads is how many of a guest's CPUs run at the same time.
+	QEMU       string `json:"qemu,omitempty"`
+	CPUs       int    `json:"cpus,omitempty"`
+	CPUThreads int    `json:"cpu_threads,omitempty"`
+	// Transport is how QEMU reaches an emulated device: vfio-user or proxy.
+	Transport string `json:"transport,omitempty"`
+	// MemoryMiB and Append are what the user chose of a guest.
+	MemoryMiB int    `json:"memory_mib,omitempty"`
+	Append    string `json:"append,omitempty"`
 	// Modules and RDMACoreDir are the user's own builds.
 	Modules     []string `json:"modules,omitempty"`
 	RDMACoreDir string   `json:"rdma_core_dir,omitempty"`

@@ -26,8 +26,10 @@ type Where struct {
 	// Kernel is empty for the command's default, which is DefaultKernel or else the stock one.
 	Kernel, DefaultKernel string
 	// Modules and RDMACore are the user's own builds.
-	Modules  []string
-	RDMACore string
+	Modules      []string
+	RDMACore     string
+	CPUs         target.CPUs
+	GuestOptions target.Options
 
 	configPath string
 	config     config
@@ -54,6 +56,8 @@ func (w *Where) AddFlags(flags *pflag.FlagSet) {
 		", a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
 	flags.StringArrayVar(&w.Modules, "module", nil, "load the module in this `file` in place of the kernel's own")
 	flags.StringVar(&w.RDMACore, "rdma-core", "", "use the build of rdma-core in this `folder`")
+	w.addCPUFlags(flags)
+	w.addOptionFlags(flags)
 }
 
 // KernelName is the kernel that a guest boots.
@@ -62,12 +66,15 @@ func (w *Where) KernelName() string { return cmp.Or(w.Kernel, w.DefaultKernel, i
 // GuestWords gives the flags that choose the same guest again.
 func (w *Where) GuestWords() []string {
 	return slices.Concat(Flag("--kernel", w.KernelName()), Flag("--module", w.Modules...),
-		Flag("--rdma-core", w.RDMACore))
+		Flag("--rdma-core", w.RDMACore), w.cpuWords(), w.optionWords())
 }
 
 // Check refuses a target or kernel that does not exist, or would not be used.
 func (w *Where) Check() error {
 	if err := cmp.Or(w.checkTargets(), image.CheckKernelName(w.KernelName())); err != nil {
+		return usage.Wrap("", err)
+	}
+	if err := cmp.Or(w.checkCPUs(), w.checkOptions()); err != nil {
 		return usage.Wrap("", err)
 	}
 	switch ownBuilds := len(w.Modules) > 0 || w.RDMACore != ""; {

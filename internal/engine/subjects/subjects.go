@@ -149,6 +149,7 @@ func (set *Set) Prepare() error {
 func (set *Set) PrepareGuest(plugin Plugin, hostRoot bool) (*target.VM, error) {
 	vm, err := target.Prepare(set.Context, target.Config{
 		Kernel: set.KernelName(), Modules: set.Modules, RDMACore: set.RDMACore, MemoryMiB: set.GuestMiB,
+		CPUs: set.CPUs, Options: set.GuestOptions,
 		Agent: set.Agent, Plugin: plugin.Path, Manifest: plugin.Manifest, HostRoot: hostRoot, Progress: set.Progress,
 	})
 	if errors.As(err, new(target.MismatchError)) {

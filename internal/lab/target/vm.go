@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -24,6 +23,8 @@ type Config struct {
 	// Agent and Plugin are paths of binaries.
 	Agent, Plugin string
 	Manifest      *wire.Manifest
+	CPUs          CPUs
+	Options       Options
 	// HostRoot gives the guest this machine's files, read-only, in place of the plugin's binary.
 	HostRoot bool
 	// MemoryMiB is 0 for [DefaultMemoryMiB].
@@ -38,10 +39,10 @@ type Config struct {
 type VM struct {
 	Kernel      *image.Kernel
 	RDMACore    *image.RDMACore
+	QEMU        QEMU
 	Accelerator Accelerator
 	Config      Config
 
-	qemu             string
 	image, initramfs *os.File
 	setup            *agentpb.SetupRequest
 	booted           bool
@@ -54,8 +55,10 @@ type MismatchError struct{ error }
 // Prepare fetches the kernel if need be, and builds the initramfs.
 func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	vm = &VM{Config: config}
-	vm.Accelerator, _ = BestAccelerator()
-	if vm.qemu, err = FindQEMU(); err != nil {
+	if vm.QEMU, err = FindQEMU(ctx); err != nil {
+		return nil, err
+	}
+	if err = vm.chooseCPUs(); err != nil {
 		return nil, err
 	}
 	if vm.RDMACore, err = image.FindRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider()); err != nil {
@@ -89,55 +92,6 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	return vm, nil
 }
 
-func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error {
-	files, err := image.NewInitramfs()
-	if err != nil {
-		return err
-	}
-	manifest := vm.Config.Manifest
-	files.AddFile("/init", vm.Config.Agent)
-	files.AddDir("/tmp")
-
-	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules)
-	if manifest.GetLinkType() != "" {
-		required = append(required, agentpb.SoftLinkModules...)
-	}
-	wanted := manifest.GetModules()
-	var optional []string
-	if vm.Config.HostRoot {
-		required = append(required, agentpb.HostRootModules...)
-		// Many RDMA programs connect through librdmacm.
-		wanted = append(slices.Clip(wanted), &wire.Module{Name: "rdma_ucm", Optional: true})
-	} else {
-		optional = slices.Clone(agentpb.NvmetModules)
-		files.AddPlugin(ctx, vm.Config.Plugin, vm.RDMACore)
-	}
-	for _, module := range wanted {
-		if name := image.ModuleName(module.GetName()); module.GetOptional() {
-			optional = append(optional, name)
-		} else {
-			required = append(required, name)
-		}
-	}
-	present := files.AddModules(ctx, vm.Kernel, required, optional)
-
-	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}}
-	// A module of the user's that nothing needs is loaded for its own sake.
-	for _, module := range swapped {
-		if !files.HasModule(module.Name) {
-			vm.setup.Modules = append(vm.setup.Modules, files.AddModules(ctx, vm.Kernel, nil, []string{module.Name})...)
-		}
-	}
-	for _, module := range wanted {
-		if name := image.ModuleName(module.GetName()); !module.GetOptional() || slices.Contains(present, name) {
-			vm.setup.Modules = append(vm.setup.Modules, name)
-			vm.setup.Parameters[name] = module.GetParameters()
-		}
-	}
-	vm.initramfs, err = files.Finish()
-	return err
-}
-
 // Start boots a guest.
 func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error) {
 	guest, err := vm.bootFor(ctx, watch)
@@ -146,7 +100,10 @@ func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error
 	}
 	vm.guest = guest
 	i := guest.instance(watch, vm.Config.Manifest)
-	i.Stack.RDMACore, i.Stack.Accelerator = vm.RDMACore.Version, string(vm.Accelerator)
+	i.Stack.RDMACore = vm.RDMACore.Version
+	i.Stack.QEMU = vm.QEMU.Version
+	vm.describeCPUs(&i.Stack)
+	vm.describeOptions(&i.Stack)
 	i.Stack.Modules, i.Stack.RDMACoreDir = vm.Config.Modules, vm.Config.RDMACore
 	if guest.device != nil {
 		i.Stack.Evidence = report.EmulatedEvidence
@@ -167,24 +124,4 @@ func (vm *VM) Stop() { vm.guest.Close() }
 func (vm *VM) Close() {
 	_ = vm.image.Close()
 	_ = vm.initramfs.Close()
-}
-
-// AddProgram gives the guests that boot from now on a program of this machine, under name.
-func (vm *VM) AddProgram(ctx context.Context, name, source string) error {
-	files, err := image.NewInitramfs()
-	if err != nil {
-		return err
-	}
-	files.AddProgram(ctx, name, source)
-	archive, err := files.Finish()
-	if err != nil {
-		return err
-	}
-	defer archive.Close()
-	if _, err := archive.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	// The kernel unpacks one archive after another.
-	_, err = io.Copy(vm.initramfs, archive)
-	return err
 }

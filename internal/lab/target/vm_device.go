@@ -43,6 +43,15 @@ func startDevice(ctx context.Context, plugin string) (d *device, forQEMU []*os.F
 	return d, forQEMU, nil
 }
 
+// plugDevice starts the guest's emulated device, if it has one. QEMU takes the arguments and the sockets.
+func (n *Node) plugDevice(ctx context.Context, vm *VM) (arguments []string, sockets []*os.File, err error) {
+	if !vm.Config.Manifest.GetEmulates() {
+		return nil, nil, nil
+	}
+	n.device, sockets, err = startDevice(ctx, vm.Config.Plugin)
+	return deviceArguments(vm.memory()), sockets, err
+}
+
 // deviceArguments share the guest's memory with the device. The sockets follow descriptor 5.
 func deviceArguments(memory string) []string {
 	return []string{

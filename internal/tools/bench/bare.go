@@ -61,9 +61,9 @@ func (b bench) bareGuest(kernelName string) bareGuest {
 func (b bareGuest) boot(ctx context.Context) float64 {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	accelerator, _ := target.BestAccelerator()
-	command := exec.CommandContext(ctx, must(target.FindQEMU()),
-		target.MachineArguments(accelerator, b.kernel, target.DefaultMemoryMiB, b.kernel.Image, "/dev/fd/3")...)
+	vm := &target.VM{Kernel: b.kernel, QEMU: must(target.FindQEMU(ctx))}
+	vm.Accelerator, _ = target.BestAccelerator()
+	command := exec.CommandContext(ctx, vm.QEMU.Path, vm.MachineArguments(b.kernel.Image, "/dev/fd/3")...)
 	command.ExtraFiles = []*os.File{b.initramfs}
 	return secondsToLine(command, `^the device works`)
 }

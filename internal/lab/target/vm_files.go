@@ -1,0 +1,80 @@
+package target
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+)
+
+func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error {
+	files, err := image.NewInitramfs()
+	if err != nil {
+		return err
+	}
+	manifest := vm.Config.Manifest
+	files.AddFile("/init", vm.Config.Agent)
+	files.AddDir("/tmp")
+
+	required := slices.Concat(agentpb.ChannelModules, agentpb.VerbsModules)
+	if manifest.GetLinkType() != "" {
+		required = append(required, agentpb.SoftLinkModules...)
+	}
+	wanted := manifest.GetModules()
+	var optional []string
+	if vm.Config.HostRoot {
+		required = append(required, agentpb.HostRootModules...)
+		// Many RDMA programs connect through librdmacm.
+		wanted = append(slices.Clip(wanted), &wire.Module{Name: "rdma_ucm", Optional: true})
+	} else {
+		optional = slices.Clone(agentpb.NvmetModules)
+		files.AddPlugin(ctx, vm.Config.Plugin, vm.RDMACore)
+	}
+	for _, module := range wanted {
+		if name := image.ModuleName(module.GetName()); module.GetOptional() {
+			optional = append(optional, name)
+		} else {
+			required = append(required, name)
+		}
+	}
+	present := files.AddModules(ctx, vm.Kernel, required, optional)
+
+	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}}
+	// A module of the user's that nothing needs is loaded for its own sake.
+	for _, module := range swapped {
+		if !files.HasModule(module.Name) {
+			vm.setup.Modules = append(vm.setup.Modules, files.AddModules(ctx, vm.Kernel, nil, []string{module.Name})...)
+		}
+	}
+	for _, module := range wanted {
+		if name := image.ModuleName(module.GetName()); !module.GetOptional() || slices.Contains(present, name) {
+			vm.setup.Modules = append(vm.setup.Modules, name)
+			vm.setup.Parameters[name] = module.GetParameters()
+		}
+	}
+	vm.initramfs, err = files.Finish()
+	return err
+}
+
+// AddProgram gives the guests that boot from now on a program of this machine, under name.
+func (vm *VM) AddProgram(ctx context.Context, name, source string) error {
+	files, err := image.NewInitramfs()
+	if err != nil {
+		return err
+	}
+	files.AddProgram(ctx, name, source)
+	archive, err := files.Finish()
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	if _, err := archive.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	// The kernel unpacks one archive after another.
+	_, err = io.Copy(vm.initramfs, archive)
+	return err
+}
