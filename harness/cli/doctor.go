@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -107,15 +106,18 @@ func examinePlugin(set *subjects.Set, c candidate) need {
 	if c.err != nil || !set.NeedsGuest() || !c.RunsOn(settings.VM) {
 		return n
 	}
-	core, lack := image.FindRDMACore(set.Context, set.RDMACore, c.Manifest.GetProvider())
-	if lack == nil && core.Version != "" {
-		n.detail += ", with rdma-core " + core.Version
+	switch {
+	case kbuild.IsRDMACoreTree(set.RDMACore):
+		n.detail, n.lack = n.detail+", with rdma-core built from "+set.RDMACore, kbuild.CheckRDMACoreTools(set.Context)
+	case image.IsNamedRDMACore(set.RDMACore):
+		n.detail += ", with rdma-core " + set.RDMACore
+	default:
+		var core *image.RDMACore
+		core, n.lack = image.FindRDMACore(set.Context, set.RDMACore, c.Manifest.GetProvider())
+		if n.lack == nil && core.Version != "" {
+			n.detail += ", with rdma-core " + core.Version
+		}
 	}
-	// A guest may need modules that are built from source.
-	if lack == nil && c.Manifest.GetSource() != nil {
-		lack = kbuild.CheckTools(set.Context)
-	}
-	n.lack = lack
 	return n
 }
 
@@ -127,13 +129,12 @@ func examineGuest(ctx context.Context, kernel string) []need {
 	}
 	cache, noCache := image.CacheDir("")
 	noCache = fix.By("export XDG_CACHE_HOME=DIR  # a folder that you may write to", noCache)
-	needs := []need{{name: "QEMU", detail: qemu.Path, lack: noQEMU}, {name: "accelerator", detail: accelerator},
-		{name: "cache", detail: cache, lack: noCache}, examineKernel(ctx, kernel)}
-	if _, lack := exec.LookPath("xz"); lack != nil {
-		lack = fix.ByInstalling(errors.New("it unpacks kernel modules"), "xz-utils")
-		needs = append(needs, need{name: "xz", lack: lack})
+	needs := []need{{name: "QEMU", detail: qemu.Path + ", version " + qemu.Version, lack: noQEMU},
+		{name: "accelerator", detail: accelerator}, {name: "cache", detail: cache, lack: noCache}}
+	if lack := image.CanUnpack(); lack != nil {
+		return append(needs, need{name: "tools", lack: lack})
 	}
-	return needs
+	return append(needs, examineKernel(ctx, kernel))
 }
 
 func examineKernel(ctx context.Context, name string) need {
@@ -227,7 +228,7 @@ func portFix(machine fabric.Machine, manifest *wire.Manifest) string {
 	case active < 0:
 		return shellquote.Join("sudo", "ip", "link", "set", link, "up")
 	case port.Opened == nil:
-		return "sudo apt-get install rdma-core ibverbs-providers && sudo modprobe ib_uverbs"
+		return fix.Install("libibverbs1", "ibverbs-providers") + " && sudo modprobe ib_uverbs"
 	case machine.Settings.MTU > port.Opened.GetMtu():
 		const headers = 104
 		return shellquote.Join("sudo", "ip", "link", "set", link, "mtu", fmt.Sprint(machine.Settings.MTU+headers))

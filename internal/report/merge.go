@@ -68,12 +68,15 @@ func mergeStack(parts []Part) *Report {
 
 func stackOf(parts []Part) Stack {
 	stack := parts[max(0, slices.IndexFunc(parts, Part.opened))].Stack
-	var accelerators []string
+	var accelerators, versions, transports []string
 	for _, part := range lists.Keep(parts, Part.opened) {
-		accelerators = lists.Union(accelerators, part.Accelerator)
+		accelerators, versions = lists.Union(accelerators, part.Accelerator), lists.Union(versions, part.QEMU)
+		transports = lists.Union(transports, part.Transport)
+		stack.CPUs, stack.CPUThreads = min(stack.CPUs, part.CPUs), min(stack.CPUThreads, part.CPUThreads)
 		stack.Unmodelled = lists.Union(stack.Unmodelled, part.Unmodelled...)
 	}
-	stack.Accelerator = strings.Join(accelerators, ", ")
+	stack.Accelerator, stack.QEMU = strings.Join(accelerators, ", "), strings.Join(versions, ", ")
+	stack.Transport = strings.Join(transports, ", ")
 	return stack
 }
 
@@ -147,12 +150,14 @@ func (p Part) runTraits(keys []string) []trait {
 	return traits
 }
 
-// stackTraits leaves out the accelerator: one pool of machines may have KVM on only some.
+// stackTraits leaves out QEMU and what a compiler decides: the machines of one pool may differ in those.
 func (p Part) stackTraits() []trait {
 	return []trait{
 		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device},
 		{"defect", p.Defect}, {"monitors", strings.Join(p.Monitors, ", ")},
 		{"modules", strings.Join(p.Modules, ", ")}, {"folder of rdma-core", p.RDMACoreDir},
+		{"kernel's commit", p.KernelCommit}, {"commit of rdma-core", p.RDMACoreCommit},
+		{"kernel's command line", p.Append}, {"memory", fmt.Sprint(p.MemoryMiB)},
 	}
 }
 

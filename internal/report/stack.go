@@ -43,6 +43,25 @@ type Stack struct {
 	Defect string `json:"defect,omitempty"`
 	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.
 	Unmodelled []string `json:"unmodelled,omitempty"`
+	Origins
+}
+
+// Origins say what a guest's code was built from.
+type Origins struct {
+	// A commit is that of a source tree, and ends in -dirty if the tree had changes.
+	KernelCommit   string `json:"kernel_commit,omitempty"`
+	RDMACoreCommit string `json:"rdma_core_commit,omitempty"`
+	// Swapped has the modules that were not the kernel's own.
+	Swapped []SwappedModule `json:"swapped_modules,omitempty"`
+	// KernelConfig is the whole .config.
+	KernelConfig string `json:"kernel_config,omitempty"`
+}
+
+// A SwappedModule was built by the user, unless we compiled it from Debian's source.
+type SwappedModule struct {
+	Name     string `json:"name"`
+	SHA256   string `json:"sha256"`
+	Compiled bool   `json:"compiled,omitempty"`
 }
 
 // Kind is the target without a machine's address.
@@ -56,9 +75,13 @@ func (s Stack) Name() string { return s.Plugin + " on " + s.Target }
 
 // Describe says in one line what was tested.
 func (s Stack) Describe() string {
-	what := fmt.Sprintf(": Linux %s, rdma-core %s, device %s", s.Kernel, s.RDMACore, s.Device)
+	what := fmt.Sprintf(": Linux %s, rdma-core %s, device %s", withCommit(s.Kernel, s.KernelCommit),
+		withCommit(s.RDMACore, s.RDMACoreCommit), s.Device)
 	if s.Accelerator != "" {
-		what = " (" + s.Accelerator + ")" + what
+		what = " (" + s.describeQEMU() + ")" + what
+	}
+	if s.Append != "" {
+		what += fmt.Sprintf(", booted with %q", s.Append)
 	}
 	if s.Evidence == ModelEvidence {
 		what = ": the software NIC, and no real driver"
@@ -74,6 +97,36 @@ func (s Stack) Describe() string {
 	}
 	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence +
 		s.describeMachines())
+}
+
+// withCommit abbreviates as the kernel's developers do.
+func withCommit(version, commit string) string {
+	if commit == "" {
+		return version
+	}
+	hash, _ := strings.CutSuffix(commit, "-dirty")
+	return fmt.Sprintf("%s at %.12s%s", version, hash, commit[len(hash):])
+}
+
+func (s Stack) describeQEMU() string {
+	parts := []string{s.Accelerator}
+	if s.QEMU != "" {
+		parts = append(parts, "QEMU "+s.QEMU)
+	}
+	if s.CPUs > 1 && s.CPUThreads == 1 {
+		parts = append(parts, fmt.Sprint(s.CPUs, " CPUs in turn"))
+	} else if s.CPUs > 1 {
+		parts = append(parts, fmt.Sprint(s.CPUs, " CPUs at once"))
+	} else if s.CPUs == 1 {
+		parts = append(parts, "1 CPU")
+	}
+	if s.MemoryMiB > 0 {
+		parts = append(parts, fmt.Sprint(s.MemoryMiB, " MiB"))
+	}
+	if s.Transport != "" {
+		parts = append(parts, s.Transport)
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Proves says what a result on the stack shows, and what it does not.

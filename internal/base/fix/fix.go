@@ -1,11 +1,7 @@
 // Package fix lets an error carry the command that fixes its cause.
 package fix
 
-import (
-	"errors"
-	"fmt"
-	"strings"
-)
+import "errors"
 
 type fixable struct {
 	error
@@ -20,12 +16,6 @@ func By(command string, err error) error {
 		return nil
 	}
 	return fixable{err, command}
-}
-
-// ByInstalling names the Debian packages in the error's text too.
-func ByInstalling(err error, packages ...string) error {
-	names := strings.Join(packages, " ")
-	return By("sudo apt-get install "+names, fmt.Errorf("%w (Debian: %s)", err, names))
 }
 
 // Command is empty if the error carries none.

@@ -16,6 +16,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -160,9 +161,12 @@ func (s *Settings) Like(stack *replayfile.Stack) error {
 	case !s.NeedsGuest():
 		s.Defect = cmp.Or(s.Defect, stack.GetDefect())
 	case s.Kernel != "" || stack.GetKernel() == "":
-	case !slices.Contains(image.KernelNames(), stack.GetKernel()):
+	case !image.IsNamed(stack.GetKernel()):
 		return fmt.Errorf("the finding was made on the kernel in %q; "+
 			"give --kernel, since a file may not choose what is built on this machine", stack.GetKernel())
+	case len(s.Modules) == 0 && s.RDMACore == "" && kbuild.IsRDMACoreTree(stack.GetRdmaCoreDir()):
+		return fmt.Errorf("the finding was made with the rdma-core in %q; "+
+			"give --rdma-core, since a file may not choose what is built on this machine", stack.GetRdmaCoreDir())
 	case len(s.Modules) == 0 && s.RDMACore == "":
 		s.Kernel, s.Modules, s.RDMACore = stack.GetKernel(), stack.GetModules(), stack.GetRdmaCoreDir()
 	default:
@@ -177,7 +181,10 @@ func (s *Settings) ReplayStack(tested report.Stack) *replayfile.Stack {
 		RdmaCore: tested.RDMACore, Defect: s.Defect, Monitors: tested.Monitors}
 	if tested.Target == VM {
 		stack.Kernel = s.KernelName()
-		stack.Modules, stack.RdmaCoreDir = lists.Map(s.Modules, absolute), absolute(s.RDMACore)
+		stack.Modules, stack.RdmaCoreDir = lists.Map(s.Modules, absolute), s.RDMACore
+		if !image.IsNamedRDMACore(s.RDMACore) {
+			stack.RdmaCoreDir = absolute(s.RDMACore)
+		}
 	}
 	return stack
 }
@@ -194,7 +201,7 @@ func (s *Settings) ReplayWords(target string) []string {
 	switch {
 	case IsMachine(target):
 		return append(Flag("--target", target), s.MachineWords()...)
-	case target == VM && !slices.Contains(image.KernelNames(), s.KernelName()):
+	case target == VM && (!image.IsNamed(s.KernelName()) || kbuild.IsRDMACoreTree(s.RDMACore)):
 		return s.GuestWords()
 	}
 	return nil

@@ -7,26 +7,52 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/tool"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
 // isBuiltHere reports whether a name means a kernel that we build with the debug configuration.
 func isBuiltHere(name string) bool {
-	return name == Debug || debianSeries[name] == "" && name != host && kbuild.IsTree(name)
+	return IsNamed(name) && strings.HasPrefix(name, Debug) || !IsNamed(name) && kbuild.IsTree(name)
 }
 
-// buildDirFor gives each tree one build folder, by whatever path it is reached.
 func buildDirFor(name string) (kbuild.Dir, error) {
-	builds, err := CacheDir("builds")
-	if err != nil || name == Debug {
-		return kbuild.Dir(filepath.Join(builds, Debug)), err
+	if !IsNamed(name) {
+		return buildDirOfTree(name)
 	}
-	tree, err := filepath.Abs(name)
+	builds, err := CacheDir("builds")
+	return kbuild.Dir(filepath.Join(builds, strings.TrimSuffix(Debug+"-"+seriesOf(name), "-"+stockSeries))), err
+}
+
+// buildDirOfTree gives each tree one build folder, by whatever path it is reached.
+func buildDirOfTree(tree string) (kbuild.Dir, error) {
+	builds, err := CacheDir("builds")
+	if err == nil {
+		tree, err = filepath.Abs(tree)
+	}
 	if err == nil {
 		tree, err = filepath.EvalSymlinks(tree)
 	}
 	return kbuild.Dir(filepath.Join(builds, fmt.Sprintf("tree-%.6x", sha256.Sum256([]byte(tree))))), err
+}
+
+// commitOf is empty unless git knows the tree. It ends in -dirty if a file that git tracks has changed.
+func commitOf(ctx context.Context, tree string) string {
+	git := func(arguments ...string) ([]byte, error) {
+		// A tree may lie inside another repository, and git must write nothing.
+		return tool.Output(ctx, tree, append([]string{"git", "--git-dir=.git", "--no-optional-locks"}, arguments...)...)
+	}
+	head, err := git("rev-parse", "HEAD")
+	if err != nil {
+		return ""
+	}
+	commit := strings.TrimSpace(string(head))
+	if changes, err := git("status", "--porcelain", "--untracked-files=no"); err != nil || len(changes) > 0 {
+		commit += "-dirty"
+	}
+	return commit
 }
 
 // locateBuilt returns the last build, which for a tree may be out of date.
@@ -52,8 +78,12 @@ func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel,
 	if err != nil {
 		return nil, err
 	}
+	var commit string
+	if !IsNamed(name) {
+		commit = commitOf(ctx, name)
+	}
 	kernel, err := locateBuilt(name)
-	if name != Debug || err != nil {
+	if !IsNamed(name) || err != nil {
 		if err = build(ctx, job, name, progress); err == nil {
 			kernel, err = locateBuilt(name)
 		}
@@ -62,19 +92,19 @@ func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel,
 		job.Close()
 		return nil, err
 	}
-	kernel.job = job
+	kernel.job, kernel.Commit = job, commit
 	return kernel, nil
 }
 
 func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer) error {
-	_, err := CanFetch(ctx, name)
+	err := kbuild.CheckTools(ctx)
 	if err != nil {
 		return err
 	}
-	if name != Debug {
+	if !IsNamed(name) {
 		err = job.Mirror(ctx, name)
 	} else {
-		err = fetchDebianSource(ctx, job.Source(), progress)
+		err = fetchDebianSource(ctx, seriesOf(name), job.Source(), progress)
 	}
 	if err != nil {
 		return err

@@ -7,8 +7,10 @@ import (
 	"io"
 	"path/filepath"
 	"regexp"
+	"strings"
 
-	"github.com/rdmacheck/rdmacheck/internal/base/fix"
+	"github.com/rdmacheck/rdmacheck/internal/base/tool"
+	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
 )
 
 func debianDir(series string) (string, error) {
@@ -18,31 +20,50 @@ func debianDir(series string) (string, error) {
 
 const depmod = "/sbin/depmod" // It is not on a user's PATH.
 
+// findInArchive is [debian.Archive.Find], in the archive that the environment names.
+func findInArchive(ctx context.Context, what string, names *regexp.Regexp, series string) (*debian.Package, error) {
+	if err := CanUnpack(); err != nil {
+		return nil, err
+	}
+	archive, err := debian.Open()
+	if err != nil {
+		return nil, err
+	}
+	return archive.Find(ctx, what, names, series)
+}
+
+var (
+	// kernelPackage leaves out flavours such as cloud and rt.
+	kernelPackage = regexp.MustCompile(`^linux-image-\d[^-]*(-(rc)?\d+)?-amd64$`)
+	kernelPart    = regexp.MustCompile(`^linux-(image|binary|modules|base)-\d`)
+)
+
 // fetchDebian unpacks Debian's newest kernel of a series, without root, unless the name means one that is here.
 func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
 	if kernel, err := LocateKernel(name); !errors.Is(err, ErrNotFetched) {
 		return kernel, err
 	}
-	dir, _ := debianDir(debianSeries[name]) // It has just been looked in.
+	series := seriesOf(name)
+	dir, _ := debianDir(series) // It has just been looked in.
 	err := makeOnce(ctx, dir, func(work string) (string, error) {
-		if _, err := CanFetch(ctx, name); err != nil {
-			return "", err
-		}
-		release, err := debianRelease(ctx, debianSeries[name])
+		found, err := findInArchive(ctx, "Linux", kernelPackage, series)
 		if err != nil {
 			return "", err
 		}
-		_, _ = fmt.Fprintf(progress, "Fetching Debian's Linux %s into %s\n", release, dir)
-		root, err := unpackPackages(ctx, work, "linux-image-"+release)
+		// Newer kernels come in several packages, and a metapackage leads to those of older ones.
+		parts, err := found.Release.Resolve(found.Exactly(), kernelPart.MatchString)
 		if err != nil {
 			return "", err
 		}
-		kernel, err := findKernel(root, release)
-		if err != nil {
+		_, _ = fmt.Fprintf(progress, "Fetching Debian's Linux %s into %s\n", found.Version, dir)
+		root := filepath.Join(work, "root")
+		if err := debian.Unpack(ctx, root, parts...); err != nil {
 			return "", err
 		}
-		// depmod wants the folder that holds lib/modules.
-		_, err = output(ctx, work, depmod, "--basedir", filepath.Join(kernel.moduleDir, "../../.."), release)
+		kernel, err := findKernel(root, "*")
+		if err == nil {
+			_, err = tool.Output(ctx, work, depmod, "--basedir", root, kernel.Release)
+		}
 		return root, err
 	})
 	if err != nil {
@@ -51,31 +72,30 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel,
 	return LocateKernel(name)
 }
 
-// fetchDebianSource unpacks the source of the stock kernel as dir.
-func fetchDebianSource(ctx context.Context, dir string, progress io.Writer) error {
-	name := "linux-source-" + debianSeries[Stock]
+// fetchDebianSource unpacks the source of Debian's newest kernel of a series as dir.
+func fetchDebianSource(ctx context.Context, series, dir string, progress io.Writer) error {
 	return makeOnce(ctx, dir, func(work string) (string, error) {
-		_, _ = fmt.Fprintf(progress, "Fetching Debian's %s into %s\n", name, dir)
-		root, err := unpackPackages(ctx, work, name)
+		source, err := findInArchive(ctx, "source of Linux", regexp.MustCompile(`^linux-source-\d`), series)
 		if err != nil {
-			return "", fmt.Errorf("%w\nwhere apt has no %s, give --kernel a source tree", err, name)
+			return "", err
 		}
-		_, err = output(ctx, work, "tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*"))
-		return filepath.Join(work, name), err
+		_, _ = fmt.Fprintf(progress, "Fetching the source of Debian's Linux %s into %s\n", source.Version, dir)
+		root := filepath.Join(work, "root")
+		if err := debian.Unpack(ctx, root, source); err != nil {
+			return "", err
+		}
+		return extractSource(ctx, root, work)
 	})
 }
 
-// debianRelease asks the metapackages which kernel of the series is current.
-func debianRelease(ctx context.Context, series string) (string, error) {
-	dependency := regexp.MustCompile(`Depends: linux-image-(` + regexp.QuoteMeta(series) + `\.\S+-amd64)`)
-	listing, err := apt(ctx, "", "apt-cache", "depends", "linux-image-"+series+"-amd64", "linux-image-amd64")
-	if match := dependency.FindSubmatch(listing); match != nil {
-		return string(match[1]), nil
+// extractSource takes the kernel's tree, or only some folders of it, from the package in root, and puts it in work.
+func extractSource(ctx context.Context, root, work string, folders ...string) (tree string, err error) {
+	archive := firstMatch(root, "usr/src/linux-source-*.tar.*")
+	name, _, _ := strings.Cut(filepath.Base(archive), ".tar.")
+	argv := []string{"tar", "--extract", "--no-same-owner", "--file", archive}
+	for _, folder := range folders {
+		argv = append(argv, name+"/"+folder)
 	}
-	advice := fmt.Sprintf("apt knows no Linux %s for amd64; on Debian 12 run `sudo apt-get update` with %s among its "+
-		"sources, and elsewhere use --kernel host", series, securitySuite)
-	if err != nil {
-		advice += ": " + err.Error()
-	}
-	return "", fix.By("sudo apt-get update", errors.New(advice))
+	_, err = tool.Output(ctx, work, argv...)
+	return filepath.Join(work, name), err
 }

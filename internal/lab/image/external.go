@@ -14,6 +14,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
@@ -46,7 +47,7 @@ func CheckSource(source *wire.ModuleSource) error {
 func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given []*Module,
 	progress io.Writer) ([]*Module, error) {
 	source := manifest.GetSource()
-	if source == nil || k.debianSeries == "" {
+	if source == nil || !k.FromDebian() {
 		return nil, nil
 	}
 	if err := CheckSource(source); err != nil {
@@ -85,18 +86,18 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 
 // compile returns a folder in work that has the modules.
 func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSource) (string, error) {
-	if err := kbuild.CheckTools(ctx); err != nil {
+	root := filepath.Join(work, "root")
+	if err := k.unpackForModules(ctx, root); err != nil {
 		return "", err
 	}
-	root, err := k.unpackForModules(ctx, work)
+	tree, err := extractSource(ctx, root, work, source.GetFolders()...)
 	if err != nil {
 		return "", err
 	}
-	name, common := "linux-source-"+k.debianSeries, firstMatch(root, "usr/src/linux-headers-*-common")
-	tree, made := filepath.Join(work, name), filepath.Join(work, "modules")
-	extract, makefile := []string{"tar", "--extract", "--file", firstMatch(root, "usr/src/"+name+".tar.*")}, ""
+	common, made := firstMatch(root, "usr/src/linux-headers-*-common"), filepath.Join(work, "modules")
+	var makefile string
 	for _, folder := range source.GetFolders() {
-		extract, makefile = append(extract, name+"/"+folder), makefile+"obj-m += "+folder+"/\n"
+		makefile += "obj-m += " + folder + "/\n"
 		// A driver's Makefile finds the headers of its neighbours below the top of the kernel's own.
 		link := filepath.Join(common, folder)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(link), 0o755),
@@ -104,15 +105,12 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 			return "", err
 		}
 	}
-	if _, err := output(ctx, work, extract...); err != nil {
-		return "", err
-	}
 	if err := errors.Join(os.WriteFile(filepath.Join(tree, "Kbuild"), []byte(makefile), 0o644),
 		os.Mkdir(made, 0o755)); err != nil {
 		return "", err
 	}
-	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/src/linux-headers-"+k.Release), common, tree,
-		source.GetOptions()); err != nil {
+	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/bin"), filepath.Join(root, "usr/src/linux-headers-"+k.Release),
+		common, tree, source.GetOptions()); err != nil {
 		return "", err
 	}
 	return made, filepath.WalkDir(tree, func(path string, _ fs.DirEntry, err error) error {
@@ -123,20 +121,26 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 	})
 }
 
-// unpackForModules gets the headers and the tools of this very kernel, and the source that it was built from.
-func (k *Kernel) unpackForModules(ctx context.Context, work string) (root string, err error) {
-	headers := "linux-headers-" + k.Release
-	control, err := apt(ctx, "", "apt-cache", "show", "--no-all-versions", headers)
-	version := regexp.MustCompile(`(?m)^Version: (\S+)`).FindSubmatch(control)
-	if err != nil || version == nil {
-		return "", fmt.Errorf("apt has no %s; run `sudo apt-get update`, and remove %s to get Debian's newest kernel",
-			headers, k.debianDir)
+// needless is what the headers' package brings along, and a compile of modules does without.
+var needless = regexp.MustCompile(`^(linux-(base|image|binary)|pahole|libc6-dev|libc-gconv)`)
+
+// unpackForModules gets the headers of this very kernel, and the source and the compiler that it was built from.
+func (k *Kernel) unpackForModules(ctx context.Context, root string) error {
+	name := "linux-headers-" + k.Release
+	series := regexp.MustCompile(`^\d+\.\d+`).FindString(k.Release)
+	headers, err := findInArchive(ctx, name+" for Linux", regexp.MustCompile("^"+regexp.QuoteMeta(name)+"$"), series)
+	var packages []*debian.Package
+	if err == nil {
+		wanted := fmt.Sprintf("%s, linux-source-%s (= %s), make", headers.Exactly(), series, headers.Version)
+		packages, err = headers.Release.Resolve(wanted, func(name string) bool { return !needless.MatchString(name) })
 	}
-	depends := regexp.MustCompile(`(?m)^Depends: .*`).Find(control)
-	packages := regexp.MustCompile(`linux-(headers-\S+-common|kbuild-[^\s,]+)`).FindAllString(string(depends), -1)
-	packages = append(packages, headers, "linux-source-"+k.debianSeries)
-	for i := range packages {
-		packages[i] += "=" + string(version[1])
+	if _, gone := errors.AsType[*debian.AbsentError](err); gone {
+		return fmt.Errorf("%w; if it has moved on, remove %s to get its newest kernel", err, k.debianDir)
+	} else if err != nil {
+		return err
 	}
-	return unpackPackages(ctx, work, packages...)
+	if err := debian.Unpack(ctx, root, packages...); err != nil {
+		return err
+	}
+	return debian.Relocate(root)
 }

@@ -12,7 +12,7 @@ import (
 func TestOnlyADebianKernelThatLacksAModuleGetsItCompiled(t *testing.T) {
 	g := NewWithT(t)
 	kernel := &Kernel{moduleDir: tree(t,
-		map[string]string{"modules.builtin": "inside.ko", "modules.dep": "beside.ko:\n"}), debianSeries: "6.12"}
+		map[string]string{"modules.builtin": "inside.ko", "modules.dep": "beside.ko:\n"}), debianDir: t.TempDir()}
 	supplement := func(source *wire.ModuleSource, wanted ...*wire.Module) ([]*Module, error) {
 		return kernel.Supplement(t.Context(), &wire.Manifest{Name: "acme", Modules: wanted, Source: source},
 			[]*Module{{Name: "own"}}, io.Discard)
@@ -31,6 +31,6 @@ func TestOnlyADebianKernelThatLacksAModuleGetsItCompiled(t *testing.T) {
 			To(MatchError(And(ContainSubstring("the manifest of acme"), ContainSubstring(says))))
 	}
 
-	kernel.debianSeries = ""
+	kernel.debianDir = ""
 	g.Expect(supplement(sound, absent)).To(BeEmpty())
 }

@@ -66,12 +66,12 @@ func (i *Initramfs) AddFile(name, source string) {
 
 // AddProgram adds a program, and the libraries that it links to.
 func (i *Initramfs) AddProgram(ctx context.Context, name, source string) {
-	i.addProgram(ctx, nil, name, source)
+	i.addProgram(ctx, linker{}, name, source)
 }
 
 // addProgram also adds the libraries that the program opens at run time, with theirs.
-func (i *Initramfs) addProgram(ctx context.Context, environment []string, name, source string, opens ...string) {
-	libraries, err := neededLibraries(ctx, environment, append([]string{source}, opens...)...)
+func (i *Initramfs) addProgram(ctx context.Context, with linker, name, source string, opens ...string) {
+	libraries, err := with.needed(ctx, append([]string{source}, opens...)...)
 	if i.failed(err) {
 		return
 	}
@@ -86,7 +86,7 @@ func (i *Initramfs) addProgram(ctx context.Context, environment []string, name, 
 
 // AddPlugin adds a plugin with libibverbs and its provider.
 func (i *Initramfs) AddPlugin(ctx context.Context, plugin string, core *RDMACore) {
-	i.addProgram(ctx, []string{core.searchPath()}, agentpb.PluginPath, plugin, core.library, core.provider)
+	i.addProgram(ctx, core.linker, agentpb.PluginPath, plugin, core.library, core.provider)
 	// Without this folder libibverbs would complain.
 	i.AddDir("/etc/libibverbs.d")
 }

@@ -3,19 +3,21 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
+	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
@@ -27,11 +29,27 @@ const Debug = "debug"
 
 const host = "host"
 
-// debianSeries maps the names of Debian's kernels to their versions.
-var debianSeries = map[string]string{Stock: "6.12", "debian:6.1": "6.1"}
+const stockSeries = "6.12"
 
-// KernelNames lists the kernels that are known by name.
-func KernelNames() []string { return []string{Stock, "debian:6.1", Debug, host} }
+// KernelNames lists the kernels that are known by name. Any other series may stand after the colon too.
+func KernelNames() []string {
+	return []string{Stock, "debian:6.1", "debian:" + debian.Latest, Debug, "debug:" + debian.Latest, host}
+}
+
+var seriesName = regexp.MustCompile(`^(?:debian|debug):(\d+\.\d+|` + debian.Latest + `)$`)
+
+// seriesOf is empty for a kernel that does not come from Debian's archive.
+func seriesOf(name string) string {
+	if match := seriesName.FindStringSubmatch(name); match != nil {
+		return match[1]
+	} else if name == Stock || name == Debug {
+		return stockSeries
+	}
+	return ""
+}
+
+// IsNamed reports whether --kernel gives a name, and no folder.
+func IsNamed(kernel string) bool { return seriesOf(kernel) != "" || kernel == host }
 
 // A Kernel is ready to boot.
 type Kernel struct {
@@ -41,8 +59,10 @@ type Kernel struct {
 	Image string
 	// BuildDir is where we built it with the debug configuration, if we did.
 	BuildDir string
-	// debianSeries and debianDir are set if we fetched it.
-	debianSeries, debianDir string
+	// Commit is that of a source tree, if git knows it.
+	Commit string
+	// debianDir is set if we fetched it.
+	debianDir string
 	// moduleDir holds modules.dep.
 	moduleDir string
 	// swapped holds the modules that are not the kernel's own, by name.
@@ -54,7 +74,7 @@ type Kernel struct {
 func (k *Kernel) ModuleDir() string { return k.moduleDir }
 
 // FromDebian says that we fetched it.
-func (k *Kernel) FromDebian() bool { return k.debianSeries != "" }
+func (k *Kernel) FromDebian() bool { return k.debianDir != "" }
 
 // Unlock lets other runs rebuild the kernel, so call it when its files have been read.
 func (k *Kernel) Unlock() {
@@ -65,12 +85,12 @@ func (k *Kernel) Unlock() {
 
 // CheckKernelName says whether name could mean a kernel.
 func CheckKernelName(name string) error {
-	if debianSeries[name] != "" || name == host || isBuiltHere(name) {
+	if IsNamed(name) || isBuiltHere(name) {
 		return nil
 	}
 	if _, err := findKernel(name, "*"); err != nil {
-		return fmt.Errorf("unknown kernel %q; choose from %s, or give a kernel source tree, or a folder with "+
-			"boot/vmlinuz-* and lib/modules/*", name, strings.Join(KernelNames(), ", "))
+		return fmt.Errorf("unknown kernel %q; choose from %s, or a series as in debian:7.1, "+
+			"or give a kernel source tree, or a folder with boot/vmlinuz-* and lib/modules/*", name, strings.Join(KernelNames(), ", "))
 	}
 	return nil
 }
@@ -80,7 +100,8 @@ func (k *Kernel) Config() ([]byte, error) {
 	if k.BuildDir != "" {
 		return os.ReadFile(filepath.Join(k.BuildDir, ".config"))
 	}
-	return os.ReadFile(filepath.Join(filepath.Dir(k.Image), "config-"+k.Release))
+	return os.ReadFile(cmp.Or(firstMatch(k.moduleDir, "config"),
+		filepath.Join(filepath.Dir(k.Image), "config-"+k.Release)))
 }
 
 // ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download or build.
@@ -94,7 +115,7 @@ func LocateKernel(name string) (*Kernel, error) {
 	if isBuiltHere(name) {
 		return locateBuilt(name)
 	}
-	series := debianSeries[name]
+	series := seriesOf(name)
 	if series == "" {
 		return findKernel(name, "*")
 	}
@@ -109,7 +130,7 @@ func LocateKernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; remove %s to fetch it again", err, dir)
 	}
-	kernel.debianSeries, kernel.debianDir = series, dir
+	kernel.debianDir = dir
 	return kernel, nil
 }
 
@@ -146,14 +167,19 @@ func findKernel(root, release string) (*Kernel, error) {
 	return &Kernel{Release: release, Image: image, moduleDir: moduleDir}, nil
 }
 
+// CanUnpack names the programs that Debian's packages take, and this machine lacks.
+func CanUnpack() error {
+	return fix.NeedPrograms("unpacking Debian's packages", "tar", "xz", depmod)
+}
+
 // CanFetch says what [FetchKernel] would do for a name.
 func CanFetch(ctx context.Context, name string) (plan string, err error) {
-	if _, err := exec.LookPath(depmod); err != nil {
-		return "", fix.ByInstalling(err, "kmod")
-	}
 	if isBuiltHere(name) {
 		return "build it", kbuild.CheckTools(ctx)
 	}
-	release, err := debianRelease(ctx, debianSeries[name])
-	return "download Linux " + release, err
+	found, err := findInArchive(ctx, "Linux", kernelPackage, seriesOf(name))
+	if err != nil {
+		return "", err
+	}
+	return "download Linux " + found.Version.String(), nil
 }

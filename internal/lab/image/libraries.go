@@ -7,12 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
+	"github.com/rdmacheck/rdmacheck/internal/base/tool"
+	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
+	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
 const libibverbs = "libibverbs.so.1"
@@ -20,17 +21,25 @@ const libibverbs = "libibverbs.so.1"
 // RDMACore is a libibverbs, with one provider.
 type RDMACore struct {
 	// Version is rdma-core's, such as "44.0", or empty if the name of the library's file does not show it.
-	Version           string
+	Version string
+	// Commit is that of a source tree, if git knows it.
+	Commit string
+
 	library, provider string
+	linker
+	job *kbuild.Job
 }
 
-// libraryDirs are where a source tree, a build folder or an install prefix has its libraries.
-var libraryDirs = []string{".", "lib", "build/lib", "lib64", "lib/x86_64-linux-gnu",
-	"usr/lib", "usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/local/lib", "usr/local/lib64"}
+// libraryDirs are where a build folder, the folder above it, or an install prefix has its libraries.
+var libraryDirs = []string{".", "lib", "build/lib", "lib64", "usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu",
+	"usr/lib", "usr/lib64", "usr/local/lib", "usr/local/lib64"}
 
-// CheckRDMACore says whether a folder holds a build of rdma-core.
-func CheckRDMACore(dir string) error {
-	_, err := findLibibverbsIn(dir)
+// CheckRDMACore says whether --rdma-core could mean something.
+func CheckRDMACore(name string) error {
+	if rdmaCoreSeries(name) != "" || kbuild.IsRDMACoreTree(name) {
+		return nil
+	}
+	_, err := findLibibverbsIn(name)
 	return err
 }
 
@@ -40,12 +49,12 @@ func findLibibverbsIn(dir string) (string, error) {
 			return filepath.Abs(path)
 		}
 	}
-	return "", fmt.Errorf("%s has no %s; give a build folder of rdma-core, or the prefix of an install",
-		dir, libibverbs)
+	return "", fmt.Errorf("%s has no %s; give rdma-core's source tree, a build folder or the prefix of an install, "+
+		"or a version of Debian's, as in debian:latest or debian:56", dir, libibverbs)
 }
 
 func findInstalledLibibverbs(ctx context.Context) (string, error) {
-	installed, err := output(ctx, "", "/sbin/ldconfig", "--print-cache")
+	installed, err := tool.Output(ctx, "", "/sbin/ldconfig", "--print-cache")
 	if err != nil {
 		return "", err
 	}
@@ -55,6 +64,9 @@ func findInstalledLibibverbs(ctx context.Context) (string, error) {
 	}
 	return string(match[1]), nil
 }
+
+// ErrNoProvider is in the error of a libibverbs that lacks the one that is wanted.
+var ErrNoProvider = errors.New("provider")
 
 // FindRDMACore locates libibverbs and the named provider in dir, or if that is empty on this machine.
 func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, err error) {
@@ -72,40 +84,37 @@ func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, er
 	name := "lib" + provider + "-rdmav*.so"
 	core.provider = firstMatch(filepath.Dir(core.library), "libibverbs/"+name, name)
 	if core.provider == "" {
-		return nil, fix.ByInstalling(fmt.Errorf("%s has no %s provider", core.library, provider), "ibverbs-providers")
+		err = fmt.Errorf("%s has no %s %w", core.library, provider, ErrNoProvider)
+		if dir == "" {
+			err = fix.ByInstalling(err, "ibverbs-providers")
+		}
+		return nil, err
 	}
+	core.dirs = []string{filepath.Dir(core.library), filepath.Dir(core.provider)}
 	return core, nil
 }
 
-// Environment has a program of this machine use these libraries.
+// Environment has a program of this machine use these libraries, and find their own tools first.
 func (c *RDMACore) Environment() []string {
 	// libibverbs adds the end of the name itself.
-	return []string{c.searchPath(), "RDMAV_DRIVERS=" + c.provider[:strings.LastIndex(c.provider, "-rdmav")]}
+	variables := []string{c.searchPath(), "RDMAV_DRIVERS=" + c.provider[:strings.LastIndex(c.provider, "-rdmav")]}
+	if tools := firstMatch(strings.TrimSuffix(filepath.Dir(c.library), "/x86_64-linux-gnu")+"/..", "bin"); tools != "" {
+		variables = append(variables, "PATH="+tools+":"+os.Getenv("PATH"))
+	}
+	return variables
 }
 
-func (c *RDMACore) searchPath() string {
-	return strings.TrimSuffix("LD_LIBRARY_PATH="+filepath.Dir(c.library)+":"+os.Getenv("LD_LIBRARY_PATH"), ":")
+// Glibc is the folder of a C library that must stand in for this machine's, and empty unless these need a newer one.
+func (c *RDMACore) Glibc() string {
+	if c.glibc == "" {
+		return ""
+	}
+	return filepath.Join(c.glibc, debian.LibraryDir)
 }
 
-// ldd prints "SONAME => PATH (ADDRESS)", or "PATH (ADDRESS)" for the loader.
-var lddLine = regexp.MustCompile(`(?m)^\t(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$`)
-
-// neededLibraries maps paths in the guest to the files that the binaries link to.
-func neededLibraries(ctx context.Context, environment []string, binaries ...string) (map[string]string, error) {
-	listing, err := output(ctx, "", slices.Concat([]string{"env"}, environment, []string{"ldd", "--"}, binaries)...)
-	if err != nil {
-		return nil, fmt.Errorf("list the libraries of %s, which must be linked dynamically: %w", binaries[0], err)
+// Unlock lets other runs rebuild the libraries, so call it when their files have been read.
+func (c *RDMACore) Unlock() {
+	if c.job != nil {
+		c.job.Close()
 	}
-	files := map[string]string{}
-	for _, match := range lddLine.FindAllStringSubmatch(string(listing), -1) {
-		switch name, path := match[1], match[2]; {
-		case name == "":
-			files[path] = path
-		case filepath.IsAbs(name):
-			files[name] = path
-		default:
-			files[filepath.Join(agentpb.LibraryDir, name)] = path
-		}
-	}
-	return files, nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/tool"
 )
 
 // moduleIndex gives, for each module, the files to load in order. A module that
@@ -73,7 +75,7 @@ func decompressed(ctx context.Context, path string) (string, error) {
 	if _, err := os.Stat(plain); err == nil {
 		return plain, nil
 	}
-	module, err := output(ctx, "", decompressor, "--decompress", "--stdout", "--", path)
+	module, err := tool.Output(ctx, "", decompressor, "--decompress", "--stdout", "--", path)
 	if err != nil {
 		return "", err
 	}

@@ -2,10 +2,12 @@ package image
 
 import (
 	"context"
+	"crypto/sha256"
 	"debug/elf"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 )
@@ -15,6 +17,8 @@ type Module struct {
 	Name string
 	// Path is as the user gave it.
 	Path string
+	// SHA256 is that of the module when it is not compressed.
+	SHA256 string
 
 	plain, release string
 	depends        []string
@@ -61,7 +65,9 @@ func readModule(ctx context.Context, path string) (*Module, error) {
 		return nil, errors.New("it has no name and vermagic in a .modinfo section")
 	}
 	depends := strings.FieldsFunc(info["depends"], func(r rune) bool { return r == ',' })
-	return &Module{Name: ModuleName(info["name"]), Path: path, plain: plain, release: release, depends: depends}, nil
+	contents, err := os.ReadFile(plain)
+	return &Module{Name: ModuleName(info["name"]), Path: path, SHA256: fmt.Sprintf("%x", sha256.Sum256(contents)),
+		plain: plain, release: release, depends: depends}, err
 }
 
 // Swap puts modules in place of the kernel's own, or beside them. Of two with one name, the later counts.

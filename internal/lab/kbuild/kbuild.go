@@ -1,4 +1,4 @@
-// Package kbuild builds a kernel source tree with the debug configuration. It works
+// Package kbuild builds a kernel source tree with the debug configuration, or one of rdma-core. It works
 // on a copy in the cache, so that it writes nothing in the tree and does not care
 // whether that has a build of its own.
 package kbuild
@@ -24,8 +24,10 @@ import (
 var debugConfig string
 
 // IsTree reports whether a folder holds the source of a kernel.
-func IsTree(dir string) bool {
-	for _, name := range []string{"Makefile", "Kconfig", "arch/x86"} {
+func IsTree(dir string) bool { return hasAll(dir, "Makefile", "Kconfig", "arch/x86") }
+
+func hasAll(dir string, names ...string) bool {
+	for _, name := range names {
 		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
 			return false
 		}
@@ -35,22 +37,14 @@ func IsTree(dir string) bool {
 
 // CheckTools names what a build needs and this machine lacks.
 func CheckTools(ctx context.Context) error {
-	var missing []string
-	for _, program := range []string{"make", "gcc", "flex", "bison", "bc"} {
-		if _, err := exec.LookPath(program); err != nil {
-			missing = append(missing, program)
-		}
-	}
+	lack := fix.NeedPrograms("building a kernel", "make", "gcc", "flex", "bison", "bc", "/sbin/depmod")
 	if exec.CommandContext(ctx, "gcc", "-E", "-include", "gelf.h", "-xc", os.DevNull).Run() != nil {
-		missing = append(missing, "libelf-dev")
+		lack = errors.Join(lack, fix.ByInstalling(errors.New("gcc does not find gelf.h"), "libelf-dev"))
 	}
-	if len(missing) > 0 {
-		return fix.ByInstalling(errors.New("tools for building kernel code are missing"), missing...)
-	}
-	return nil
+	return lack
 }
 
-// A Dir is the folder in which one kernel is built.
+// A Dir is the folder in which one tree is built.
 type Dir string
 
 // Source holds the source and the objects. It is what `make -C` takes for an external module.

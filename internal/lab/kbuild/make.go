@@ -18,15 +18,17 @@ import (
 	"time"
 )
 
-// MakeModules compiles a folder against a distribution's headers, which need not be installed.
-// These have two parts: those of one configuration, and the common ones with the top Makefile.
-func MakeModules(ctx context.Context, headers, common, dir string, options []string) error {
+// MakeModules compiles a folder against a distribution's headers, with the programs in tools. Neither need be
+// installed. Headers have two parts: those of one configuration, and the common ones with the top Makefile.
+func MakeModules(ctx context.Context, tools, headers, common, dir string, options []string) error {
 	// Types and debug information would only take time, and pahole.
 	argv := MakeCommand("-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=",
 		"KCFLAGS=-g0", "modules")
 	for _, option := range options {
 		argv = append(argv, option+"=m")
 	}
+	// The user's choice of LLVM is for a tree.
+	argv = append([]string{"env", "-u", "LLVM", "PATH=" + tools + ":" + os.Getenv("PATH")}, argv...)
 	return run(ctx, headers, io.Discard, "the modules do not compile", argv)
 }
 
@@ -48,12 +50,12 @@ func run(ctx context.Context, dir string, progress io.Writer, failure string, ar
 	if err := command.Start(); err != nil {
 		return err
 	}
-	follow(steps, progress)
+	said := follow(steps, progress)
 	switch err := command.Wait(); {
 	case ctx.Err() != nil:
 		return fmt.Errorf("the build was interrupted, and the next run will resume it: %w", context.Cause(ctx))
 	case err != nil:
-		return fmt.Errorf("%s (%s: %w)\n%s", failure, argv[0], err, diagnosis(complaints.String()))
+		return fmt.Errorf("%s (%s: %w)\n%s", failure, argv[0], err, diagnosis(said+complaints.String()))
 	}
 	return nil
 }
@@ -78,24 +80,32 @@ func MakeCommand(arguments ...string) []string {
 	return append(argv, arguments...)
 }
 
+// compiling matches the line with which Kbuild, or ninja, says that it compiles a file.
+var compiling = regexp.MustCompile(`^(?:\s*CC|\[\d+/\d+\] Building C object)\s.*?(\S+)$`)
+
 // follow names the first files that are compiled, which is all of an edit, and then counts.
-func follow(steps io.Reader, progress io.Writer) {
+// It returns what follows a failure of ninja's, which prints the compiler's words among its steps.
+func follow(steps io.Reader, progress io.Writer) (failure string) {
 	const named, counted = 5, 100
 	began, compiled := time.Now(), 0
 	for lines := bufio.NewScanner(steps); lines.Scan(); {
-		words := strings.Fields(lines.Text())
-		if len(words) < 2 || words[0] != "CC" {
+		if failure != "" || strings.HasPrefix(lines.Text(), "FAILED: ") {
+			failure += lines.Text() + "\n"
+		}
+		match := compiling.FindStringSubmatch(lines.Text())
+		if match == nil {
 			continue
 		}
 		compiled++
 		switch {
 		case compiled <= named:
-			_, _ = fmt.Fprintf(progress, "  compiling %s\n", words[len(words)-1])
+			_, _ = fmt.Fprintf(progress, "  compiling %s\n", match[1])
 		case compiled%counted == 0:
 			_, _ = fmt.Fprintf(progress, "  %d files in %s, now in %s\n", compiled,
-				time.Since(began).Round(time.Second), filepath.Dir(words[len(words)-1]))
+				time.Since(began).Round(time.Second), filepath.Dir(match[1]))
 		}
 	}
+	return failure
 }
 
 var (

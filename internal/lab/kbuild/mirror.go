@@ -100,7 +100,7 @@ func (s fileStates) gather(ctx context.Context, tree, dir string) error {
 		})
 		return found
 	}
-	if isOutput := dir != "." && has(".config") && has("source"); isOutput {
+	if isOutput := dir != "." && (has(".config") && has("source") || has("CMakeCache.txt")); isOutput {
 		return nil
 	}
 	for _, entry := range entries {

@@ -2,9 +2,11 @@ package target
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -17,7 +19,7 @@ import (
 type Config struct {
 	// Kernel is a name or folder, as --kernel takes it.
 	Kernel string
-	// Modules are paths of the user's own builds, and so is RDMACore unless it is empty.
+	// Modules are paths of the user's own builds. RDMACore is as --rdma-core takes it.
 	Modules  []string
 	RDMACore string
 	// Agent and Plugin are paths of binaries.
@@ -45,6 +47,7 @@ type VM struct {
 
 	image, initramfs *os.File
 	setup            *agentpb.SetupRequest
+	origins          report.Origins
 	booted           bool
 	guest            *Node
 }
@@ -61,12 +64,13 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err = vm.chooseCPUs(); err != nil {
 		return nil, err
 	}
-	if vm.RDMACore, err = image.FindRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider()); err != nil {
-		if config.RDMACore != "" {
-			err = MismatchError{err}
-		}
+	vm.RDMACore, err = image.FetchRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider(), config.Progress)
+	if config.RDMACore != "" && errors.Is(err, image.ErrNoProvider) {
+		return nil, MismatchError{err}
+	} else if err != nil {
 		return nil, err
 	}
+	defer vm.RDMACore.Unlock()
 	modules, err := image.ReadModules(ctx, config.Modules)
 	if err != nil {
 		return nil, MismatchError{err}
@@ -85,11 +89,25 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err = vm.buildInitramfs(ctx, modules); err != nil {
 		return nil, fmt.Errorf("build the guest's file system: %w", err)
 	}
+	vm.noteOrigins(modules, compiled)
 	if vm.image, err = vm.Kernel.Snapshot(); err != nil {
 		vm.Close()
 		return nil, err
 	}
 	return vm, nil
+}
+
+// noteOrigins comes while no other run can rebuild anything.
+func (vm *VM) noteOrigins(given, compiled []*image.Module) {
+	config, _ := vm.Kernel.Config() // A kernel from elsewhere may come without.
+	vm.origins = report.Origins{KernelCommit: vm.Kernel.Commit, RDMACoreCommit: vm.RDMACore.Commit,
+		KernelConfig: string(config)}
+	for _, module := range slices.Concat(compiled, given) {
+		swapped := report.SwappedModule{Name: module.Name, SHA256: module.SHA256, Compiled: !slices.Contains(given, module)}
+		vm.origins.Swapped = append(slices.DeleteFunc(vm.origins.Swapped, func(other report.SwappedModule) bool {
+			return other.Name == module.Name
+		}), swapped)
+	}
 }
 
 // Start boots a guest.
@@ -101,7 +119,7 @@ func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error
 	vm.guest = guest
 	i := guest.instance(watch, vm.Config.Manifest)
 	i.Stack.RDMACore = vm.RDMACore.Version
-	i.Stack.QEMU = vm.QEMU.Version
+	i.Stack.QEMU, i.Stack.Origins = vm.QEMU.Version, vm.origins
 	vm.describeCPUs(&i.Stack)
 	vm.describeOptions(&i.Stack)
 	i.Stack.Modules, i.Stack.RDMACoreDir = vm.Config.Modules, vm.Config.RDMACore

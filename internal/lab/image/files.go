@@ -1,26 +1,10 @@
 package image
 
 import (
-	"bytes"
-	"context"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 )
-
-// output runs a program in dir, and puts its complaints in the error.
-func output(ctx context.Context, dir string, argv ...string) ([]byte, error) {
-	command := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	var complaints bytes.Buffer
-	command.Dir, command.Stderr, command.Env = dir, &complaints, append(os.Environ(), "LC_ALL=C")
-	out, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", argv[0], err, bytes.TrimSpace(complaints.Bytes()))
-	}
-	return out, nil
-}
 
 // firstMatch returns the first path under root that matches any of the patterns.
 func firstMatch(root string, patterns ...string) string {
