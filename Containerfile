@@ -6,10 +6,9 @@ RUN make setup FOR=dist RDMACHECK_INSTALL=yes && make dist
 
 FROM debian:12
 COPY --from=build /src/dist/*.deb /tmp/
-# apt's lists stay, since rdmacheck downloads kernels with them.
 RUN apt-get update \
 	&& DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /tmp/rdmacheck_*.deb openssh-client \
-	&& apt-get clean && rm /tmp/rdmacheck_*.deb
+	&& apt-get clean && rm -r /var/lib/apt/lists/* /tmp/rdmacheck_*.deb
 # One spec fills the cache with the stock kernel and the modules that it lacks. CI may run the image as any user.
 ENV XDG_CACHE_HOME=/var/cache/rdmacheck
 RUN rdmacheck run --target vm --rule SRQ-7 --fault none --out /tmp/out \

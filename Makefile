@@ -78,7 +78,7 @@ test-debug: ## Run the tests that need a debug kernel, and build it if need be
 	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/tools/e2e
 
 test-lab: ## Run the whole SRQ suites over ssh between two guests, and on the host target in one
-	@scripts/need test && scripts/unpack-sshd
+	@scripts/need test
 	go test -count=1 -timeout 1h -v -tags lab -run '^TestLab' ./internal/tools/e2e
 
 test-arm64: ## Run every spec on the models of the arm64 plugins, under qemu-user; ARGS chooses

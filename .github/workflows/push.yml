@@ -19,7 +19,7 @@ jobs:
       matrix:
         target: [lint, test, run]
     runs-on: ubuntu-24.04
-    # The guests boot Debian 12's kernels, which come through its apt.
+    # Ubuntu has Chromium only as a snap.
     container:
       image: golang:1.26-bookworm
       options: --init

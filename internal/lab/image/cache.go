@@ -20,9 +20,9 @@ func CacheDir(name string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o755)
 }
 
-// makeOnce has dir appear whole or not at all, and runs that race share the work.
+// MakeOnce has dir appear whole or not at all, and runs that race share the work.
 // fill is given an empty folder, and returns the one in it that is to become dir.
-func makeOnce(ctx context.Context, dir string, fill func(work string) (string, error)) error {
+func MakeOnce(ctx context.Context, dir string, fill func(work string) (string, error)) error {
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}

@@ -45,7 +45,7 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel,
 	}
 	series := seriesOf(name)
 	dir, _ := debianDir(series) // It has just been looked in.
-	err := makeOnce(ctx, dir, func(work string) (string, error) {
+	err := MakeOnce(ctx, dir, func(work string) (string, error) {
 		found, err := findInArchive(ctx, "Linux", kernelPackage, series)
 		if err != nil {
 			return "", err
@@ -74,7 +74,7 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel,
 
 // fetchDebianSource unpacks the source of Debian's newest kernel of a series as dir.
 func fetchDebianSource(ctx context.Context, series, dir string, progress io.Writer) error {
-	return makeOnce(ctx, dir, func(work string) (string, error) {
+	return MakeOnce(ctx, dir, func(work string) (string, error) {
 		source, err := findInArchive(ctx, "source of Linux", regexp.MustCompile(`^linux-source-\d`), series)
 		if err != nil {
 			return "", err

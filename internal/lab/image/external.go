@@ -69,7 +69,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 
 	digest := sha256.Sum256(fmt.Append(nil, source.GetFolders(), source.GetOptions()))
 	dir := filepath.Join(k.debianDir, fmt.Sprintf("compiled-%.6x", digest))
-	err = makeOnce(ctx, dir, func(work string) (string, error) {
+	err = MakeOnce(ctx, dir, func(work string) (string, error) {
 		_, _ = fmt.Fprintf(progress, "Compiling the modules of %s, which Debian's Linux %s lacks, into %s\n",
 			manifest.GetName(), k.Release, dir)
 		return k.compile(ctx, work, source)

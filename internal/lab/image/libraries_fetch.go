@@ -75,7 +75,7 @@ func fetchDebianRDMACore(ctx context.Context, series, provider string, progress 
 		return nil, err
 	}
 	dir := filepath.Join(cache, "debian-"+series)
-	err = makeOnce(ctx, dir, func(work string) (string, error) {
+	err = MakeOnce(ctx, dir, func(work string) (string, error) {
 		made := filepath.Join(work, "made")
 		return made, unpackRDMACore(ctx, series, made, func(p *debian.Package) {
 			_, _ = fmt.Fprintf(progress, "Fetching Debian's rdma-core %s into %s\n", p.Version, dir)

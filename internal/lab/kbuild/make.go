@@ -22,8 +22,8 @@ import (
 // installed. Headers have two parts: those of one configuration, and the common ones with the top Makefile.
 func MakeModules(ctx context.Context, tools, headers, common, dir string, options []string) error {
 	// Types and debug information would only take time, and pahole.
-	argv := MakeCommand("-f", filepath.Join(common, "Makefile"), "M="+dir, "CONFIG_DEBUG_INFO_BTF_MODULES=",
-		"KCFLAGS=-g0", "modules")
+	argv := MakeCommand("-f", filepath.Join(common, "Makefile"), "KBUILD_OUTPUT="+headers, "M="+dir,
+		"CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0", "modules")
 	for _, option := range options {
 		argv = append(argv, option+"=m")
 	}

@@ -20,16 +20,13 @@ type newMachine struct {
 
 var stubs = map[string]string{
 	"dpkg-query": `grep -qx -- "$4" "$HOME/installed" && echo installed`,
-	"apt-cache":  `[ -e "$HOME/lists" ] && echo "  Depends: libwrap0"`,
 	"apt-get": `case $1 in
-		indextargets) [ ! -e "$HOME/lists" ] || echo Packages ;;
-		update) echo update >>"$HOME/changes"; : >"$HOME/lists" ;;
+		update) echo update >>"$HOME/changes" ;;
 		install) echo "apt-get is installing"; echo "$*" >>"$HOME/changes"; printf '%s\n' "$@" >>"$HOME/installed" ;;
 		esac`,
-	"dpkg-deb": `mkdir "$3"`,
-	"id":       `echo 1000`,
-	"sudo":     `exec "$@"`,
-	"gcc":      `grep -qx libibverbs-dev "$HOME/installed"`,
+	"id":   `echo 1000`,
+	"sudo": `exec "$@"`,
+	"gcc":  `grep -qx libibverbs-dev "$HOME/installed"`,
 	"go": `case $* in
 		"env CC") echo gcc ;;
 		"env GOHOSTARCH") echo amd64 ;;
@@ -43,13 +40,12 @@ func aNewMachine(t *testing.T) newMachine {
 	checkout, err := filepath.Abs(root)
 	g.Expect(err).NotTo(HaveOccurred())
 	writeFile(t, m.dir+"/installed", "")
-	writeFile(t, m.dir+"/lists", "")
 	for name, script := range stubs {
 		writeFile(t, m.dir+"/sources/"+name, "#!/bin/sh\n"+script+"\n")
 	}
 	// Another process writes the programs, since a file that this one has open when it forks cannot be run.
-	command(t, "sh", "-c", `cd "$0" && cp -R "$1/Makefile" "$1/scripts" . && cp -R sources path && chmod +x path/*`,
-		m.dir, checkout).exits(0)
+	command(t, "sh", "-c", `cd "$1" && cp -R --parents Makefile scripts internal/base/fix/packages.txt "$0" && `+
+		`cd "$0" && cp -R sources path && chmod +x path/*`, m.dir, checkout).exits(0)
 	for _, name := range strings.Fields("make sh awk sed grep sort xargs echo env dirname mkdir mktemp mv rm") {
 		program, err := exec.LookPath(name)
 		g.Expect(err).NotTo(HaveOccurred())
@@ -154,29 +150,20 @@ func TestConsentCanBeWithheld(t *testing.T) {
 	i := m.make("setup", "FOR=tset run").exits(2).says("no job 'tset'")
 	i.Expect(m.changes()).To(BeEmpty())
 
-	// It stops nothing where nothing is missing, but fetching the lists is a change too.
+	// It stops nothing where nothing is missing.
 	m.make("setup", "FOR=test").exits(0)
 	changes := m.changes()
 	m.make("test", "RDMACHECK_INSTALL=no").exits(0).says("go test ran")
-	i.Expect(os.Remove(m.dir + "/lists")).To(Succeed())
-	m.make("test", "RDMACHECK_INSTALL=no").exits(2).says("no package lists")
 	i.Expect(m.changes()).To(Equal(changes))
-}
-
-func TestConsentOneSetupIsEnoughWhereAptHasNoLists(t *testing.T) {
-	parallel(t)
-	m := aNewMachine(t)
-	NewWithT(t).Expect(os.Remove(m.dir + "/lists")).To(Succeed())
-	i := m.make("setup", "FOR=test").exits(0)
-	i.Expect(m.changes()).NotTo(ContainSubstring("openssh-server"))
-	m.make("test", "RDMACHECK_INSTALL=no").exits(0)
 }
 
 func TestConsentElsewhereThanDebianPackagesAreOnlyNamed(t *testing.T) {
 	parallel(t)
 	m := aNewMachine(t)
 	NewWithT(t).Expect(os.Remove(m.dir + "/path/dpkg-query")).To(Succeed())
-	i := m.make("run").exits(2).says("not Debian", "libibverbs-dev qemu-system-x86 xz-utils")
+	NewWithT(t).Expect(os.Symlink("id", m.dir+"/path/dnf")).To(Succeed())
+	i := m.make("run").exits(2).says("Debian's names: ", "libibverbs-dev", "sudo dnf install ", " qemu-system-x86-core ",
+		" rdma-core-devel ")
 	writeFile(t, m.dir+"/installed", "libibverbs-dev\n")
 	m.make("build").exits(0)
 	i.Expect(m.changes()).To(BeEmpty())

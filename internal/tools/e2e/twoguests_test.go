@@ -20,16 +20,10 @@ type twoGuests struct{ dir, sshConfig string }
 func startTwoGuests(t *testing.T) twoGuests {
 	t.Helper()
 	g := NewWithT(t)
-	sshd := "/usr/sbin/sshd"
-	if _, err := os.Stat(sshd); err != nil {
-		cache, err := os.UserCacheDir()
-		g.Expect(err).NotTo(HaveOccurred())
-		sshd = cache + "/rdmacheck/tools/sshd" + sshd
-	}
 	// A test's own folder has too long a name for a socket.
 	dir, err := os.MkdirTemp("", "rdmacheck-lab-")
 	g.Expect(err).NotTo(HaveOccurred())
-	rig := exec.Command(helpers+"/twoguests", bin+"/rdmacheck-agent", bin+"/rdmacheck-plugin-rxe", sshd, dir)
+	rig := exec.Command(helpers+"/twoguests", bin+"/rdmacheck-agent", bin+"/rdmacheck-plugin-rxe", dir)
 	input, err := rig.StdinPipe()
 	g.Expect(err).NotTo(HaveOccurred())
 	output, err := rig.StdoutPipe()

@@ -2,7 +2,7 @@
 // are linked only to each other. It writes DIR/ssh_config for the hosts a and b, prints a line,
 // and runs until its input ends.
 //
-//	twoguests AGENT PLUGIN SSHD DIR
+//	twoguests AGENT PLUGIN DIR
 package main
 
 import (
@@ -25,6 +25,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/tools/borrowed"
 )
 
 //go:embed setup.sh
@@ -44,10 +45,10 @@ type rig struct {
 }
 
 func main() {
-	if len(os.Args) != 5 {
-		log.Fatal("usage: twoguests AGENT PLUGIN SSHD DIR")
+	if len(os.Args) != 4 {
+		log.Fatal("usage: twoguests AGENT PLUGIN DIR")
 	}
-	r := &rig{agent: os.Args[1], plugin: os.Args[2], sshd: os.Args[3], dir: os.Args[4]}
+	r := &rig{agent: os.Args[1], plugin: os.Args[2], dir: os.Args[3]}
 	if err := r.run(context.Background()); err != nil {
 		log.Fatal(err)
 	}
@@ -56,6 +57,9 @@ func main() {
 func (r *rig) run(ctx context.Context) (err error) {
 	r.manifest, err = launch.ReadManifest(ctx, r.plugin)
 	if err != nil {
+		return err
+	}
+	if r.sshd, err = borrowed.SSHD(ctx); err != nil {
 		return err
 	}
 	for _, key := range []string{"host_key", "user_key"} {
