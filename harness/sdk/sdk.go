@@ -60,6 +60,7 @@ func Serve(plugin Plugin) {
 		verbs = plugin.Direct(ibverbs.Load)
 	}
 	plugin.Manifest.Defects, plugin.Manifest.Emulates = personality.Catalogue(), plugin.Emulated != nil
+	plugin.Manifest.ServesVfioUser = plugin.Manifest.Emulates
 	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), newPool), func(server grpc.ServiceRegistrar) {
 		device := &deviceService{model.Register(server, personality, newPool)}
 		wire.RegisterSoftDeviceServer(server, device)

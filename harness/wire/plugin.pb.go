@@ -214,9 +214,11 @@ type Manifest struct {
 	// The plugin serves Emulator, and so gives a guest its device.
 	Emulates bool `protobuf:"varint,8,opt,name=emulates,proto3" json:"emulates,omitempty"`
 	// What to compile for a kernel of Debian's that lacks one of the modules.
-	Source        *ModuleSource `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Source *ModuleSource `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
+	// The emulated device is also served over vfio-user. Otherwise it knows only QEMU's proxy.
+	ServesVfioUser bool `protobuf:"varint,10,opt,name=serves_vfio_user,json=servesVfioUser,proto3" json:"serves_vfio_user,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -310,6 +312,13 @@ func (x *Manifest) GetSource() *ModuleSource {
 		return x.Source
 	}
 	return nil
+}
+
+func (x *Manifest) GetServesVfioUser() bool {
+	if x != nil {
+		return x.ServesVfioUser
+	}
+	return false
 }
 
 // ModuleSource is a part of Debian's kernel source, which is compiled against that kernel's headers.
@@ -784,7 +793,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05Batch\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.rdmacheck.v1.OpR\x03ops\"9\n" +
 	"\aResults\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xce\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xf8\x02\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\amodules\x18\x02 \x03(\v2\x14.rdmacheck.v1.ModuleR\amodules\x12\x1a\n" +
@@ -794,7 +803,9 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05known\x18\x06 \x01(\tR\x05known\x12.\n" +
 	"\adefects\x18\a \x03(\v2\x14.rdmacheck.v1.DefectR\adefects\x12\x1a\n" +
 	"\bemulates\x18\b \x01(\bR\bemulates\x122\n" +
-	"\x06source\x18\t \x01(\v2\x1a.rdmacheck.v1.ModuleSourceR\x06source\"B\n" +
+	"\x06source\x18\t \x01(\v2\x1a.rdmacheck.v1.ModuleSourceR\x06source\x12(\n" +
+	"\x10serves_vfio_user\x18\n" +
+	" \x01(\bR\x0eservesVfioUser\"B\n" +
 	"\fModuleSource\x12\x18\n" +
 	"\afolders\x18\x01 \x03(\tR\afolders\x12\x18\n" +
 	"\aoptions\x18\x02 \x03(\tR\aoptions\"J\n" +
