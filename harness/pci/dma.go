@@ -10,43 +10,40 @@ type RAM struct {
 }
 
 // MapRAM replaces the memory that DMA reaches. One access stays within one run.
+// Once it has returned, nothing touches the runs that it has replaced.
 func (f *Function) MapRAM(ram ...RAM) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.ram = ram
 }
 
-func (f *Function) reach(address, length uint64) ([]byte, error) {
+func (f *Function) reach(address, length uint64, use func(memory []byte)) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if f.config[commandRegister]&busMaster == 0 {
-		return nil, ErrNoBusMaster
+		return ErrNoBusMaster
 	}
 	for _, run := range f.ram {
 		// An address below the run wraps past its end.
 		if offset, size := address-run.Address, uint64(len(run.Bytes)); offset <= size && length <= size-offset {
-			return run.Bytes[offset : offset+length], nil
+			use(run.Bytes[offset : offset+length])
+			return nil
 		}
 	}
-	return nil, fmt.Errorf("%d bytes at %#x are %w", length, address, ErrOutsideRAM)
+	return fmt.Errorf("%d bytes at %#x are %w", length, address, ErrOutsideRAM)
 }
 
 // Check implements [Bus].
 func (f *Function) Check(address, length uint64) error {
-	_, err := f.reach(address, length)
-	return err
+	return f.reach(address, length, func([]byte) {})
 }
 
 // Read implements [Bus].
 func (f *Function) Read(address uint64, data []byte) error {
-	memory, err := f.reach(address, uint64(len(data)))
-	copy(data, memory)
-	return err
+	return f.reach(address, uint64(len(data)), func(memory []byte) { copy(data, memory) })
 }
 
 // Write implements [Bus].
 func (f *Function) Write(address uint64, data []byte) error {
-	memory, err := f.reach(address, uint64(len(data)))
-	copy(memory, data)
-	return err
+	return f.reach(address, uint64(len(data)), func(memory []byte) { copy(memory, data) })
 }

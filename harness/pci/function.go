@@ -37,12 +37,19 @@ type Function struct {
 	layout Layout
 	device Device
 	signal func(address uint64, data uint32)
+	// halves has the lower half of each wide register whose upper half is still to come.
+	halves map[register]uint32
 
 	// mutex is never held during a call to the device.
 	mutex            sync.Mutex
 	config, writable [configBytes]byte
 	table, pending   []byte
 	ram              []RAM
+}
+
+type register struct {
+	bar    int
+	offset uint32
 }
 
 // NewFunction returns a function as at power-on. signal writes an MSI-X message, and must not block.
@@ -75,6 +82,7 @@ func (f *Function) powerOn() {
 	little.PutUint32(f.config[revisionAndClass:], l.Class<<8|uint32(l.Revision))
 	little.PutUint16(f.config[subsystemVendorID:], l.Vendor)
 	f.resetMSIX()
+	f.halves = map[register]uint32{}
 }
 
 // Reset resets config space, and then the device.
@@ -101,8 +109,19 @@ func (f *Function) WriteConfig(offset uint32, size int, value uint32) {
 
 // ReadBAR reads at a guest's address. Where no BAR answers, all bits are set.
 func (f *Function) ReadBAR(address uint64, size int) uint64 {
-	bar, offset, decoded := f.decode(address)
-	if !decoded {
+	bar, offset := f.decode(address)
+	return f.ReadRegister(bar, offset, size)
+}
+
+// WriteBAR writes at a guest's address.
+func (f *Function) WriteBAR(address uint64, size int, value uint64) {
+	bar, offset := f.decode(address)
+	f.WriteRegister(bar, offset, size, value)
+}
+
+// ReadRegister is ReadBAR for a machine that decodes addresses itself.
+func (f *Function) ReadRegister(bar int, offset uint32, size int) uint64 {
+	if !f.answers(bar, offset) {
 		return ^uint64(0)
 	}
 	if value, own := f.readMSIX(bar, offset, size); own {
@@ -111,23 +130,41 @@ func (f *Function) ReadBAR(address uint64, size int) uint64 {
 	return f.device.Read(bar, offset, size)
 }
 
-// WriteBAR writes at a guest's address.
-func (f *Function) WriteBAR(address uint64, size int, value uint64) {
-	if bar, offset, decoded := f.decode(address); decoded && !f.writeMSIX(bar, offset, size, value) {
+// WriteRegister is WriteBAR for a machine that decodes addresses itself.
+func (f *Function) WriteRegister(bar int, offset uint32, size int, value uint64) {
+	if !f.answers(bar, offset) || f.writeMSIX(bar, offset, size, value) {
+		return
+	}
+	whole := register{bar, offset &^ 7}
+	switch wide, _ := f.device.(Wide); {
+	case size != 4 || offset%4 != 0 || wide == nil || !wide.IsWide(bar, whole.offset):
 		f.device.Write(bar, offset, size, value)
+	case offset == whole.offset:
+		f.halves[whole] = uint32(value)
+	default:
+		if lower, waiting := f.halves[whole]; waiting {
+			delete(f.halves, whole)
+			f.device.Write(bar, whole.offset, 8, value<<32|uint64(lower))
+		}
 	}
 }
 
-func (f *Function) decode(address uint64) (bar int, offset uint32, decoded bool) {
+// decode gives -1 for an address that is in no BAR.
+func (f *Function) decode(address uint64) (bar int, offset uint32) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	for bar, size := range f.layout.BARBytes {
 		// An address below the BAR wraps past its end.
 		if offset := address - uint64(little.Uint32(f.config[firstBAR+4*bar:])); offset < uint64(size) {
-			return bar, uint32(offset), f.config[commandRegister]&decodesMemory != 0
+			return bar, uint32(offset)
 		}
 	}
-	return 0, 0, false
+	return -1, 0
+}
+
+func (f *Function) answers(bar int, offset uint32) bool {
+	return bar >= 0 && bar < len(f.layout.BARBytes) && offset < f.layout.BARBytes[bar] &&
+		f.ReadConfig(commandRegister, 2)&decodesMemory != 0
 }
 
 // span is as much of an access as lies in the registers.

@@ -35,6 +35,18 @@ func (f *Function) Interrupt(vector int) {
 	}
 }
 
+// Route is for a machine that keeps the MSI-X table itself. It gives a vector that
+// the function has its own number as its message's data, and unmasks or masks it.
+func (f *Function) Route(vector int, unmasked bool) {
+	dataAndMask := uint64(vector)
+	if !unmasked {
+		dataAndMask |= 1 << 32
+	}
+	if m := f.layout.MSIX; vector >= 0 && vector < m.Vectors {
+		f.writeMSIX(m.BAR, m.Table+uint32(vector*entryBytes+entryData), 8, dataAndMask)
+	}
+}
+
 func (f *Function) signalPending() {
 	if little.Uint16(f.config[msixControl:])&(msixEnabled|msixMasked) != msixEnabled {
 		return

@@ -37,6 +37,13 @@ type Device interface {
 	Reset()
 }
 
+// Wide is for a [Device] with registers that take 8 bytes at once. Under KVM, QEMU's proxy
+// writes those as two halves, the lower first. The [Function] then joins them again.
+type Wide interface {
+	// IsWide reports whether such a register starts at an offset, which is a multiple of 8.
+	IsWide(bar int, offset uint32) bool
+}
+
 // A Bus is a device's way into the guest. Any goroutine may use it. The guest can
 // change its memory at any time, so a device copies what it reads, and checks the copy.
 type Bus interface {

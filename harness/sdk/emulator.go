@@ -2,11 +2,12 @@ package sdk
 
 import (
 	"context"
-	"fmt"
+	"log"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/qemuproxy"
+	"github.com/rdmacheck/rdmacheck/internal/nic/vfiouser"
 )
 
 // deviceService is the model's, until an emulated device takes it over.
@@ -20,8 +21,7 @@ type emulator struct {
 
 func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
 	reply := &wire.PlugReply{}
-	signal := qemuproxy.Interrupts(int(request.GetQtestDescriptor()))
-	function, err := pci.NewFunction(e.Layout, signal, func(bus pci.Bus) pci.Device {
+	serve, err := e.link(request, func(bus pci.Bus) pci.Device {
 		device, service := e.New(bus)
 		reply.HasDeviceService = service != nil
 		if reply.HasDeviceService {
@@ -34,9 +34,19 @@ func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.Plu
 	}
 	go func() {
 		// The harness takes the end of this process for a broken device.
-		if err := qemuproxy.Serve(int(request.GetProxyDescriptor()), function); err != nil {
-			panic(fmt.Errorf("serve the PCI function: %w", err))
+		if err := serve(); err != nil {
+			log.Fatal("serve the PCI function: ", err)
 		}
 	}()
 	return reply, nil
+}
+
+// link makes the function, for the transport that the request names.
+func (e *emulator) link(request *wire.PlugRequest, newDevice func(pci.Bus) pci.Device) (serve func() error, err error) {
+	if descriptor := int(request.GetVfioUserDescriptor()); descriptor != 0 {
+		server, err := vfiouser.NewServer(e.Layout, newDevice)
+		return func() error { return server.Serve(descriptor) }, err
+	}
+	function, err := pci.NewFunction(e.Layout, qemuproxy.Interrupts(int(request.GetQtestDescriptor())), newDevice)
+	return func() error { return qemuproxy.Serve(int(request.GetProxyDescriptor()), function) }, err
 }

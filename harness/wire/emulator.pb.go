@@ -21,15 +21,18 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// PlugRequest names two stream sockets that the process has inherited.
+// PlugRequest names stream sockets that the process has inherited: the first two, or else the third.
 type PlugRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// To QEMU's x-pci-proxy-dev.
 	ProxyDescriptor int32 `protobuf:"varint,1,opt,name=proxy_descriptor,json=proxyDescriptor,proto3" json:"proxy_descriptor,omitempty"`
 	// To QEMU's qtest object, which carries the interrupts.
 	QtestDescriptor int32 `protobuf:"varint,2,opt,name=qtest_descriptor,json=qtestDescriptor,proto3" json:"qtest_descriptor,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// To QEMU's vfio-user-pci, for a plugin whose manifest offers that. If the socket
+	// listens, the first to connect is served.
+	VfioUserDescriptor int32 `protobuf:"varint,3,opt,name=vfio_user_descriptor,json=vfioUserDescriptor,proto3" json:"vfio_user_descriptor,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *PlugRequest) Reset() {
@@ -72,6 +75,13 @@ func (x *PlugRequest) GetProxyDescriptor() int32 {
 func (x *PlugRequest) GetQtestDescriptor() int32 {
 	if x != nil {
 		return x.QtestDescriptor
+	}
+	return 0
+}
+
+func (x *PlugRequest) GetVfioUserDescriptor() int32 {
+	if x != nil {
+		return x.VfioUserDescriptor
 	}
 	return 0
 }
@@ -124,10 +134,11 @@ var File_harness_wire_emulator_proto protoreflect.FileDescriptor
 
 const file_harness_wire_emulator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"c\n" +
+	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"\x95\x01\n" +
 	"\vPlugRequest\x12)\n" +
 	"\x10proxy_descriptor\x18\x01 \x01(\x05R\x0fproxyDescriptor\x12)\n" +
-	"\x10qtest_descriptor\x18\x02 \x01(\x05R\x0fqtestDescriptor\"9\n" +
+	"\x10qtest_descriptor\x18\x02 \x01(\x05R\x0fqtestDescriptor\x120\n" +
+	"\x14vfio_user_descriptor\x18\x03 \x01(\x05R\x12vfioUserDescriptor\"9\n" +
 	"\tPlugReply\x12,\n" +
 	"\x12has_device_service\x18\x01 \x01(\bR\x10hasDeviceService2F\n" +
 	"\bEmulator\x12:\n" +

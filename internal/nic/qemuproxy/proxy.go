@@ -1,18 +1,19 @@
 // Package qemuproxy is the device's end of QEMU's x-pci-proxy-dev. Its protocol is
-// private to QEMU, and the same in 7.2 and 10.0.
+// private to QEMU, and the same from 7.2 to 11.1.
+//
+// It is sound with only one CPU thread. QEMU gives up its big lock while it waits for a reply, and keeps the
+// proxy's own. A second thread's access is then dropped as re-entrant, or deadlocks on those two locks.
 package qemuproxy
 
 import (
 	"bufio"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/internal/nic/qemulink"
 )
 
 // The kinds of message.
@@ -37,23 +38,19 @@ const (
 var little = binary.LittleEndian
 
 type server struct {
-	*socket
+	qemulink.Socket
 	function *pci.Function
-	// files has each file of RAM, by inode, since QEMU sends the map again and again.
-	files map[uint64][]byte
+	memory   qemulink.Memory
 }
 
 // Serve answers QEMU on a blocking stream socket, and returns nil once that has hung up.
-func Serve(descriptor int, function *pci.Function) error {
-	s := &server{socket: &socket{descriptor: descriptor}, function: function, files: map[uint64][]byte{}}
-	var err error
-	for input := bufio.NewReader(s.socket); err == nil; {
+func Serve(descriptor int, function *pci.Function) (err error) {
+	s := &server{Socket: qemulink.Socket{Descriptor: descriptor}, function: function}
+	defer s.DropFiles()
+	for input := bufio.NewReader(s); err == nil; {
 		err = s.serveOne(input)
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) {
-		return nil
-	}
-	return err
+	return qemulink.UnlessHungUp(err)
 }
 
 func (s *server) serveOne(input io.Reader) error {
@@ -76,7 +73,7 @@ func (s *server) serveOne(input io.Reader) error {
 		return s.mapMemory(body)
 	case setIRQFD:
 		// These two are of use only with KVM's own interrupt controller.
-		return s.takeFiles(2, func(int, int) error { return nil })
+		return s.TakeFiles(2, func(int, int) error { return nil })
 	case writeConfig:
 		s.function.WriteConfig(little.Uint32(body), int(little.Uint32(body[8:])), little.Uint32(body[4:]))
 	case readConfig:
@@ -90,7 +87,7 @@ func (s *server) serveOne(input io.Reader) error {
 	default:
 		return fmt.Errorf("QEMU sent a message of the unknown kind %d", kind)
 	}
-	return s.send(little.AppendUint64([]byte{reply, 8: 8, headerBytes - 1: 0}, value))
+	return s.Send(little.AppendUint64([]byte{reply, 8: 8, headerBytes - 1: 0}, value))
 }
 
 func (s *server) mapMemory(body []byte) error {
@@ -99,74 +96,11 @@ func (s *server) mapMemory(body []byte) error {
 		return err
 	}
 	var ram []pci.RAM
-	err := s.takeFiles(slices.Index(append(runs.Sizes[:], 0), 0), func(i, descriptor int) error {
-		file, err := s.mapFile(descriptor)
-		if err != nil {
-			return fmt.Errorf("map the guest's RAM: %w", err)
-		}
-		offset, size := runs.Offsets[i], runs.Sizes[i]
-		if offset > uint64(len(file)) || size > uint64(len(file))-offset {
-			return errors.New("QEMU named RAM past the end of its file")
-		}
-		ram = append(ram, pci.RAM{Address: runs.Addresses[i], Bytes: file[offset : offset+size]})
-		return nil
+	err := s.TakeFiles(slices.Index(append(runs.Sizes[:], 0), 0), func(i, descriptor int) error {
+		run, err := s.memory.Map(descriptor, runs.Offsets[i], runs.Sizes[i])
+		ram = append(ram, pci.RAM{Address: runs.Addresses[i], Bytes: run})
+		return err
 	})
 	s.function.MapRAM(ram...)
-	return err
-}
-
-func (s *server) mapFile(descriptor int) (file []byte, err error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(descriptor, &stat); err != nil {
-		return nil, err
-	}
-	if s.files[stat.Ino] == nil {
-		s.files[stat.Ino], err = unix.Mmap(descriptor, 0, int(stat.Size), unix.PROT_READ|unix.PROT_WRITE,
-			unix.MAP_SHARED)
-	}
-	return s.files[stat.Ino], err
-}
-
-// A socket blocks its thread, since the guest's CPU would wait for Go's poller too.
-// It queues the descriptors that come with the bytes.
-type socket struct {
-	descriptor int
-	files      []int
-	control    [128]byte
-}
-
-func (s *socket) Read(data []byte) (int, error) {
-	n, controlBytes, _, _, err := unix.Recvmsg(s.descriptor, data, s.control[:], unix.MSG_CMSG_CLOEXEC)
-	switch {
-	case errors.Is(err, unix.EINTR):
-		return 0, nil
-	case err != nil:
-		return 0, err
-	case n == 0:
-		return 0, io.EOF
-	}
-	messages, err := unix.ParseSocketControlMessage(s.control[:controlBytes])
-	for _, message := range messages {
-		files, _ := unix.ParseUnixRights(&message) // Any other kind brings no files.
-		s.files = append(s.files, files...)
-	}
-	return n, err
-}
-
-// send is for a socket that has room, and so cannot be interrupted.
-func (s *socket) send(message []byte) error {
-	_, err := unix.SendmsgN(s.descriptor, message, nil, nil, unix.MSG_NOSIGNAL)
-	return err
-}
-
-// takeFiles uses and closes the oldest descriptors.
-func (s *socket) takeFiles(count int, use func(i, descriptor int) error) (err error) {
-	if count > len(s.files) {
-		return fmt.Errorf("QEMU sent %d descriptors with a message that needs %d", len(s.files), count)
-	}
-	for i, descriptor := range s.files[:count] {
-		err = errors.Join(err, use(i, descriptor), unix.Close(descriptor))
-	}
-	s.files = s.files[count:]
 	return err
 }

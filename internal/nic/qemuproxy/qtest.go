@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rdmacheck/rdmacheck/internal/nic/qemulink"
 )
 
 // mostUnanswered lines fit in the socket, in either direction.
@@ -20,7 +22,7 @@ type interrupt struct {
 // A qtest writes in the caller's thread, and reads its answers only now and then.
 // Waking another thread for either would add a third to each of the driver's commands.
 type qtest struct {
-	socket
+	qemulink.Socket
 	mutex      sync.Mutex
 	unanswered int
 	// waiting is not empty while QEMU lags, and a goroutine waits for it.
@@ -30,7 +32,7 @@ type qtest struct {
 // Interrupts returns a function that has QEMU write an MSI-X message. It goes through
 // a blocking qtest socket, since the proxy can raise interrupts only with KVM.
 func Interrupts(descriptor int) func(address uint64, data uint32) {
-	return (&qtest{socket: socket{descriptor: descriptor}}).signal
+	return (&qtest{Socket: qemulink.Socket{Descriptor: descriptor}}).signal
 }
 
 // signal never waits for QEMU, which may be waiting for the caller.
@@ -50,11 +52,11 @@ func (q *qtest) signal(address uint64, data uint32) {
 func (q *qtest) flush() bool {
 	if q.unanswered == mostUnanswered {
 		answers := make([]byte, 8*mostUnanswered)
-		n, _, _ := unix.Recvfrom(q.descriptor, answers, unix.MSG_DONTWAIT)
+		n, _, _ := unix.Recvfrom(q.Descriptor, answers, unix.MSG_DONTWAIT)
 		q.unanswered -= bytes.Count(answers[:max(n, 0)], []byte("\n"))
 	}
 	for ; len(q.waiting) > 0 && q.unanswered < mostUnanswered; q.waiting = q.waiting[1:] {
-		_ = q.send(fmt.Appendf(nil, "writel %#x %#x\n", q.waiting[0].address, q.waiting[0].data))
+		_ = q.Send(fmt.Appendf(nil, "writel %#x %#x\n", q.waiting[0].address, q.waiting[0].data))
 		q.unanswered++
 	}
 	return len(q.waiting) == 0
@@ -62,7 +64,7 @@ func (q *qtest) flush() bool {
 
 func (q *qtest) catchUp() {
 	for done := false; !done; {
-		if n, _, _ := unix.Recvfrom(q.descriptor, make([]byte, 1), unix.MSG_PEEK); n == 0 {
+		if n, _, _ := unix.Recvfrom(q.Descriptor, make([]byte, 1), unix.MSG_PEEK); n == 0 {
 			return
 		}
 		q.mutex.Lock()

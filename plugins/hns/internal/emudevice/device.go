@@ -129,12 +129,23 @@ func (d *device) Read(bar int, offset uint32, _ int) (value uint64) {
 	return value
 }
 
+// IsWide implements [pci.Wide].
+func (*device) IsWide(bar int, offset uint32) bool {
+	return isQueueDoorbell(bar, offset) || bar == registerBAR && offset == eventDoorbell
+}
+
+func isQueueDoorbell(bar int, offset uint32) bool {
+	return bar == windowBAR && offset%windowBytes == 0 || bar == registerBAR && offset == queueDoorbell
+}
+
 func (d *device) Write(bar int, offset uint32, _ int, value uint64) {
 	doorbell := little.AppendUint64(nil, value)
 	d.Do(func() {
 		switch ring := d.rings[offset&^ringRegisters]; {
-		case bar == windowBAR && offset%windowBytes == 0, bar == registerBAR && offset == queueDoorbell:
+		case isQueueDoorbell(bar, offset):
 			d.ring(doorbell)
+		case bar == windowBAR:
+			d.Lack("a direct WQE")
 		case bar != registerBAR:
 		case offset == eventDoorbell:
 			d.updateEQ(doorbell)

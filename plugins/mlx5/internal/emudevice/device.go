@@ -116,6 +116,16 @@ func (d *device) Read(_ int, offset uint32, _ int) uint64 {
 	return uint64(bits.ReverseBytes32(value))
 }
 
+// IsWide implements [pci.Wide].
+func (*device) IsWide(_ int, offset uint32) bool {
+	register := offset % pageBytes
+	return offset/pageBytes >= firstUAR && (register == armCQ || isSendDoorbell(register))
+}
+
+func isSendDoorbell(register uint32) bool {
+	return register >= sendDoorbells && register%sendDoorbellBytes == 0
+}
+
 func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 	first, second := bits.ReverseBytes32(uint32(value)), bits.ReverseBytes32(uint32(value>>32))
 	d.Do(func() {
@@ -138,7 +148,7 @@ func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 				const solicitedOnly = 1 << 24
 				q.Arm((q.Produced-first)&emulated.CounterMask, first&solicitedOnly != 0)
 			}
-		case register >= sendDoorbells && register%sendDoorbellBytes == 0:
+		case isSendDoorbell(register):
 			if q := qps.Lookup(d.Device, second>>8); q != nil {
 				q.ring(uar)
 			}
