@@ -155,6 +155,9 @@ func (set *Set) PrepareGuest(plugin Plugin, hostRoot bool) (*target.VM, error) {
 	if errors.As(err, new(target.MismatchError)) {
 		err = usage.Wrap("", err)
 	}
+	if err == nil && !hostRoot {
+		tryKVM(set.Context, vm)
+	}
 	return vm, err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -49,6 +50,7 @@ type VM struct {
 	setup            *agentpb.SetupRequest
 	origins          report.Origins
 	booted           bool
+	transport        adapter.Transport
 	guest            *Node
 }
 

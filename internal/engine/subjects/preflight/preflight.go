@@ -67,6 +67,11 @@ func Exchange(l *lab.Pair) ([]report.Finding, error) {
 	return inspection.Findings, fmt.Errorf("the first exchange failed, so no spec was run: %w\n%s", err, ports)
 }
 
+// Loopback is Exchange for a lab of one guest that is ready.
+func Loopback(l lab.Lab) error {
+	return exchange(l, []*end{{process: lab.Main, machine: "the guest", device: l.Info().Device}})
+}
+
 func exchange(l lab.Lab, ends []*end) error {
 	batcher, transport := &ops.Batcher{Execute: l.Execute}, wire.QpType_RC
 	if slices.ContainsFunc(ends, func(e *end) bool { return !e.device.Advertises(wire.FeatureRC) }) {
