@@ -25,12 +25,17 @@ const bootTimeout = 20 * time.Second
 // Boot starts a guest and returns when its device works. The guest ends with ctx.
 func (vm *VM) Boot(ctx context.Context) (*Node, error) { return vm.bootFor(ctx, monitor.NewWatch()) }
 
-// bootFor has this guest and all later ones emulated, if KVM cannot boot the first.
+// bootFor has this guest and all later ones emulated, if KVM was our own choice and cannot boot the first.
 func (vm *VM) bootFor(ctx context.Context, watch *monitor.Watch) (*Node, error) {
-	guest, err := vm.boot(ctx, watch)
-	if err != nil && !vm.booted && vm.Accelerator == KVM && ctx.Err() == nil && !errors.As(err, new(DriverError)) {
-		_, _ = fmt.Fprintln(vm.Config.Progress, "The guest did not boot with KVM; trying software emulation.")
-		vm.Accelerator = Emulation
+	// What a driver makes of an emulated device may be KVM's doing, so only the second attempt can blame it.
+	first, onTrial := watch, vm.OnTrial()
+	if onTrial {
+		first = monitor.NewWatch()
+	}
+	guest, err := vm.boot(ctx, first)
+	if err != nil && vm.mayFallBack() && ctx.Err() == nil && (onTrial || !errors.As(err, new(DriverError))) {
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		vm.FallBack("The first guest failed with KVM (" + cause + ")")
 		guest, err = vm.boot(ctx, watch)
 	}
 	vm.booted = vm.booted || err == nil
