@@ -62,6 +62,32 @@ func TestBARsAreSizedDecodedAndReset(t *testing.T) {
 	g.Expect(m.seen).To(Equal([]string{"write 0 0xffc", "reset"}))
 }
 
+type wideDevice struct{ device }
+
+func (wideDevice) IsWide(_ int, offset uint32) bool { return offset < 0x10 }
+func (d wideDevice) Write(_ int, offset uint32, size int, value uint64) {
+	d.seen = append(d.seen, fmt.Sprintf("%#x/%d=%#x", offset, size, value))
+}
+
+func TestTheHalvesOfAWideRegisterAreJoined(t *testing.T) {
+	g, m := NewWithT(t), &machine{}
+	f, err := pci.NewFunction(layout, nil, func(pci.Bus) pci.Device { return wideDevice{device{m}} })
+	g.Expect(err).NotTo(HaveOccurred())
+	write := func(offsets ...uint32) {
+		f.WriteConfig(command, 2, 6)
+		for _, offset := range offsets {
+			f.WriteRegister(2, offset, 4, uint64(offset+1))
+		}
+	}
+	// Two registers at once, a narrow pair between, an upper half alone, and a lower one that a reset loses.
+	write(0, 8, 0x10, 0x14, 12, 4, 4, 0)
+	f.Reset()
+	write(4)
+	f.WriteRegister(2, 0, 8, 7)
+	g.Expect(m.seen).To(HaveExactElements("0x10/4=0x11", "0x14/4=0x15", "0x8/8=0xd00000009", "0x0/8=0x500000001",
+		"reset", "0x0/8=0x7"))
+}
+
 func TestAMaskedInterruptWaitsAndComesOnce(t *testing.T) {
 	g := NewWithT(t)
 	m := newMachine(g)

@@ -21,7 +21,9 @@ type Machine struct {
 	Function *pci.Function
 	Service  wire.SoftDeviceServer
 	RAM      []byte
-	used     uint64
+	// Splits has doorbells arrive as they do through QEMU's proxy under KVM.
+	Splits bool
+	used   uint64
 }
 
 // New returns a machine whose device is reset when the test ends.
@@ -45,6 +47,28 @@ func New(t *testing.T, layout pci.Layout, device func(pci.Bus) (pci.Device, wire
 
 // BAR gives the address of one.
 func BAR(bar int) uint64 { return 0x8000_0000 + uint64(bar)<<28 }
+
+// Ring writes a doorbell of 8 bytes.
+func (m *Machine) Ring(address, value uint64) {
+	if m.Splits {
+		m.Lower(address, value)
+		m.Upper(address, value)
+	} else {
+		m.Function.WriteBAR(address, 8, value)
+	}
+}
+
+// Lower writes the first half of one.
+func (m *Machine) Lower(address, value uint64) { m.Function.WriteBAR(address, 4, value<<32>>32) }
+
+// Upper writes the second half.
+func (m *Machine) Upper(address, value uint64) { m.Function.WriteBAR(address+4, 4, value>>32) }
+
+// WholeAndSplit runs a test with each value of [Machine.Splits].
+func WholeAndSplit(t *testing.T, test func(t *testing.T, splits bool)) {
+	t.Run("whole", func(t *testing.T) { test(t, false) })
+	t.Run("split", func(t *testing.T) { test(t, true) })
+}
 
 // Page returns the address of a page that follows the last.
 func (m *Machine) Page() uint64 {

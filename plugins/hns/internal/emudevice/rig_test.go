@@ -28,6 +28,7 @@ type rig struct {
 	commands, mailbox        uint64
 	produced                 uint32
 	roots, chunks            map[emulated.Kind]uint64
+	completions              uint64
 	events, cqes             uint64
 	indices, receives, sends uint64
 	// sendTable is the root of the QP's buffer.
@@ -47,7 +48,8 @@ func newRig(t *testing.T) *rig {
 	r.command(setGID, append(ownGID[:], overIPv4), nil)
 
 	r.events, r.cqes, r.indices, r.receives, r.sends = r.Page(), r.Page(), r.Page(), r.Page(), r.Page()
-	r.must("CREATE_CEQC", 0, eqContext(r.Page()))
+	r.completions = r.Page()
+	r.must("CREATE_CEQC", 0, eqContext(r.completions))
 	r.must("CREATE_AEQC", asyncEQ, eqContext(r.events))
 	for _, each := range chunked {
 		r.roots[each.kind] = r.Page()
@@ -216,8 +218,12 @@ func (r *rig) remap(number uint32) result {
 }
 
 func (r *rig) ring(kind, number, posted uint32) {
-	r.write(queueDoorbell, little.Uint64(
-		values{doorbellKind: kind, doorbellNumber: number, doorbellPosted: posted}.writeTo(make([]byte, 8))))
+	r.Ring(emulatedtest.BAR(registerBAR)+queueDoorbell, doorbell(kind, number, posted))
+}
+
+func doorbell(kind, number, posted uint32) uint64 {
+	return little.Uint64(
+		values{doorbellKind: kind, doorbellNumber: number, doorbellPosted: posted}.writeTo(make([]byte, 8)))
 }
 
 func segment(key uint32, address uint64, length uint32) []byte {

@@ -60,8 +60,15 @@ func (r *rig) connect() {
 }
 
 func (r *rig) write(register, first, second uint32) {
-	r.Function.WriteBAR(emulatedtest.BAR(0)+uint64(register), 8,
-		uint64(bits.ReverseBytes32(second))<<32|uint64(bits.ReverseBytes32(first)))
+	r.Function.WriteBAR(emulatedtest.BAR(0)+uint64(register), 8, doorbell(first, second))
+}
+
+func doorbell(first, second uint32) uint64 {
+	return uint64(bits.ReverseBytes32(second))<<32 | uint64(bits.ReverseBytes32(first))
+}
+
+func (r *rig) inUAR(register uint32) uint64 {
+	return emulatedtest.BAR(0) + uint64(r.uar*pageBytes+register)
 }
 
 func withContext(offset int, context values, pages ...uint64) []byte {
@@ -187,10 +194,14 @@ func (r *rig) request(opcode, immediate uint32, body ...[]byte) []byte {
 }
 
 func (r *rig) postSend(wqe []byte) {
+	r.queueSend(wqe)
+	r.Ring(r.inUAR(sendDoorbells), doorbell(0, r.qp<<8))
+}
+
+func (r *rig) queueSend(wqe []byte) {
 	r.sent += uint32(copy(r.RAM[r.sendRing+uint64(r.sent)*blockBytes:r.sendRing+blockBytes<<rigEntries], wqe)+
 		blockBytes-1) / blockBytes
 	big.PutUint32(r.RAM[r.qpRecord+4:], r.sent)
-	r.write(r.uar*pageBytes+sendDoorbells, 0, r.qp<<8)
 }
 
 // syndromes gives that of each completion, and 0 for a success.
