@@ -57,6 +57,9 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		"fault":  {list: options.FaultNames, joiner: "+"},
 		"phase":  {list: stress.Phases, joiner: ","},
 		"defect": {list: defects},
+
+		"accel":     {list: settings.Accelerators},
+		"transport": {list: settings.Transports},
 	}
 }
 
