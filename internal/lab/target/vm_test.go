@@ -27,7 +27,11 @@ func TestAFirstBootThatFailsWithKVMIsTriedInEmulation(t *testing.T) {
 
 	g.Expect(vm.Boot(t.Context())).Error().To(MatchError(And(
 		ContainSubstring("QEMU ended (exit status 1)"), ContainSubstring("-accel tcg"), ContainSubstring("-nic none"))))
-	g.Expect(progress.String()).To(ContainSubstring("did not boot with KVM"))
+	g.Expect(progress.String()).To(MatchRegexp(`failed with KVM \(.*QEMU ended.*\); using software emulation`))
+
+	vm.Accelerator, vm.Config.CPUs.Accelerator = KVM, KVM
+	g.Expect(vm.Boot(t.Context())).Error().To(MatchError(ContainSubstring("-accel kvm")), "the user asked for it")
+	vm.Config.CPUs.Accelerator = ""
 
 	// Once KVM has worked, a failed boot is the kernel's doing.
 	vm.Accelerator, vm.booted = KVM, true
