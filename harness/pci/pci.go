@@ -28,8 +28,9 @@ type MSIX struct {
 	Table, Pending uint32
 }
 
-// A Device serves a function's registers, one call at a time. The guest's CPU
-// waits for each. Values are little-endian, and have 1, 2, 4 or 8 bytes.
+// A Device serves a function's registers, one call at a time. The guest's CPU waits for a
+// read, and so for all before it, but may go on after a write. Values are little-endian,
+// and have 1, 2, 4 or 8 bytes.
 type Device interface {
 	Read(bar int, offset uint32, size int) uint64
 	Write(bar int, offset uint32, size int, value uint64)

@@ -3,6 +3,9 @@ package sdk
 import (
 	"context"
 	"log"
+	"slices"
+
+	"google.golang.org/grpc"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -11,7 +14,27 @@ import (
 )
 
 // deviceService is the model's, until an emulated device takes it over.
-type deviceService struct{ wire.SoftDeviceServer }
+type deviceService struct {
+	wire.SoftDeviceServer
+	// flush is nil unless the guest's writes can lag.
+	flush func()
+}
+
+// register has each call wait for the writes that the guest has made before it.
+func (d *deviceService) register(server grpc.ServiceRegistrar) {
+	description := wire.SoftDevice_ServiceDesc
+	description.Methods = slices.Clone(description.Methods)
+	for i, method := range description.Methods {
+		description.Methods[i].Handler = func(service any, ctx context.Context, decode func(any) error,
+			interceptor grpc.UnaryServerInterceptor) (any, error) {
+			if d.flush != nil {
+				d.flush()
+			}
+			return method.Handler(service, ctx, decode, interceptor)
+		}
+	}
+	server.RegisterService(&description, d)
+}
 
 type emulator struct {
 	wire.UnimplementedEmulatorServer
@@ -45,6 +68,7 @@ func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.Plu
 func (e *emulator) link(request *wire.PlugRequest, newDevice func(pci.Bus) pci.Device) (serve func() error, err error) {
 	if descriptor := int(request.GetVfioUserDescriptor()); descriptor != 0 {
 		server, err := vfiouser.NewServer(e.Layout, newDevice)
+		e.service.flush = server.Flush
 		return func() error { return server.Serve(descriptor) }, err
 	}
 	function, err := pci.NewFunction(e.Layout, qemuproxy.Interrupts(int(request.GetQtestDescriptor())), newDevice)

@@ -62,8 +62,8 @@ func Serve(plugin Plugin) {
 	plugin.Manifest.Defects, plugin.Manifest.Emulates = personality.Catalogue(), plugin.Emulated != nil
 	plugin.Manifest.ServesVfioUser = plugin.Manifest.Emulates
 	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), newPool), func(server grpc.ServiceRegistrar) {
-		device := &deviceService{model.Register(server, personality, newPool)}
-		wire.RegisterSoftDeviceServer(server, device)
+		device := &deviceService{SoftDeviceServer: model.Register(server, personality, newPool)}
+		device.register(server)
 		if plugin.Emulated != nil {
 			wire.RegisterEmulatorServer(server, &emulator{Emulated: plugin.Emulated, service: device})
 		}

@@ -58,7 +58,7 @@ func sharedMemory(size string) []string {
 func socketArguments(memory, path string) []string {
 	quoted, _ := json.Marshal(path) // Any string can be.
 	return append(sharedMemory(memory), "-device", fmt.Sprintf(
-		`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s},"x-msg-timeout":60000%s}`, quoted, os.Getenv("LKX")))
+		`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s},"x-msg-timeout":60000}`, quoted))
 }
 
 // sockets returns the adapter's ends and QEMU's, also beside an error.

@@ -40,7 +40,7 @@ func NewEngine(config nic.Config, fixed, switchable []string) *Engine {
 }
 
 // Do runs work alone, and then the start of what that has set going. A short
-// message has thus arrived by the time that its doorbell returns.
+// message has thus arrived by the time that its doorbell has been served.
 func (e *Engine) Do(work func()) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -59,11 +60,17 @@ type Server struct {
 	ram        []pci.RAM
 	triggers   triggers
 	message    [mostMessage]byte
+
+	// progress is locked while a message is read and carried out.
+	progress    sync.Cond
+	connected   bool
+	servedBytes int
 }
 
 // NewServer makes the function, as at power-on.
 func NewServer(layout pci.Layout, newDevice func(pci.Bus) pci.Device) (s *Server, err error) {
 	s = &Server{layout: layout, triggers: triggers{eventfds: map[uint32]int{}}}
+	s.progress.L = &sync.Mutex{}
 	s.function, err = pci.NewFunction(layout, s.triggers.signal, newDevice)
 	return s, err
 }
@@ -83,10 +90,33 @@ func (s *Server) Serve(descriptor int) error {
 	}
 	s.socket.Descriptor = descriptor
 	defer s.release()
-	for err == nil {
-		err = s.serveOne()
+	for input := []unix.PollFd{{Fd: int32(descriptor), Events: unix.POLLIN}}; err == nil; {
+		s.progress.L.Lock()
+		if input[0].Revents != 0 {
+			err = s.serveOne()
+		}
+		s.connected = err == nil
+		s.progress.L.Unlock()
+		s.progress.Broadcast()
+		if input[0].Revents = 0; err == nil {
+			_, _ = unix.Poll(input, -1) // After a signal we come round again.
+		}
 	}
 	return qemulink.UnlessHungUp(err)
+}
+
+// Flush waits until all that the client has sent so far is carried out. QEMU posts writes, as PCI
+// does, so a doorbell can still be on its way when the guest has told the harness that it rang.
+func (s *Server) Flush() {
+	s.progress.L.Lock()
+	defer s.progress.L.Unlock()
+	if !s.connected {
+		return
+	}
+	waiting, _ := unix.IoctlGetInt(s.socket.Descriptor, unix.SIOCINQ) // A broken socket has nothing.
+	for end := s.servedBytes + waiting; s.connected && s.servedBytes < end; {
+		s.progress.Wait()
+	}
 }
 
 // release stops the device first, which would take the loss of RAM for the driver's doing.
@@ -118,6 +148,7 @@ func (s *Server) serveOne() error {
 	if _, err := io.ReadFull(&s.socket, body); err != nil {
 		return err
 	}
+	s.servedBytes += int(size)
 	answer, err := s.carryOut(command, body)
 	// A bare errno refuses one command. Any other error ends the conversation.
 	refusal, refused := err.(unix.Errno) //nolint:errorlint // A wrapped one is of a system call of ours.

@@ -33,6 +33,7 @@ func (r recorder) Write(bar int, offset uint32, size int, value uint64) {
 
 type machine struct {
 	*Client
+	*vfiouser.Server
 	bus   pci.Bus
 	seen  recorder
 	ended chan error
@@ -42,6 +43,8 @@ func serve(t *testing.T, connect func(*testing.T, string) *Client) *machine {
 	g, m := NewWithT(t), &machine{seen: make(recorder, 64), ended: make(chan error, 1)}
 	server, err := vfiouser.NewServer(layout, func(bus pci.Bus) pci.Device { m.bus = bus; return m.seen })
 	g.Expect(err).NotTo(HaveOccurred())
+	m.Server = server
+	server.Flush() // With no client there is nothing to wait for.
 	t.Chdir(t.TempDir())
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "socket"})
 	g.Expect(err).NotTo(HaveOccurred())
@@ -66,7 +69,7 @@ func start(t *testing.T) (m *machine, ram *os.File) {
 }
 
 func (m *machine) saw() (all []string) {
-	m.Load(Config, 0, 1) // This follows any posted write.
+	m.Flush()
 	for range len(m.seen) {
 		all = append(all, <-m.seen)
 	}
@@ -95,6 +98,16 @@ func TestAccessesKeepTheirOrderAndADoorbellStaysWhole(t *testing.T) {
 	m.Expect(m.saw()).To(HaveExactElements("2:0x10/8=0x200000001", "2:0x10/8=0x200000001",
 		"2:0x1006/2=0x201", "2:0x1008/8=0xa09080706050403", "2:0x1010/1=0xb"))
 	m.Expect(m.Load(2, 0x1004, 12)).To(Equal(words(0x1004, 0x1008, 0)))
+}
+
+func TestAFlushWaitsForPostedWrites(t *testing.T) {
+	m, _ := start(t)
+	posted := Message(RegionWrite, Access(2, 0, 4, words(1)))
+	posted[8] = 1 << 4
+	for range 100 {
+		m.Send(slices.Repeat(posted, 50))
+		m.Expect(m.saw()).To(HaveLen(50))
+	}
 }
 
 func TestDMAFollowsTheMapAndEndsWithTheClient(t *testing.T) {
