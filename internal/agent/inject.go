@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -31,7 +32,7 @@ type injector struct {
 
 var injectors = []injector{
 	{wire.Point_SLAB, "failslab", []string{"mem_pool_alloc", "__alloc_object", "__create_object", "create_object"}},
-	{wire.Point_PAGE, "fail_page_alloc", []string{"___slab_alloc"}},
+	{wire.Point_PAGE, "fail_page_alloc", []string{"allocate_slab", "new_slab", "___slab_alloc"}},
 	{wire.Point_USER_COPY, "fail_usercopy", nil},
 }
 
@@ -69,7 +70,12 @@ func (a *agent) exemptFrom(i injector, dir string) error {
 	if _, err := os.Stat(dir + "/reject-start"); err != nil || i.exempt == nil {
 		return nil //nolint:nilerr // Before Linux 6.2 there is no such filter, and a sweep only misses more often.
 	}
-	name, start, end, err := findFunction(i.exempt)
+	kallsyms, err := os.Open("/proc/kallsyms")
+	if err != nil {
+		return err
+	}
+	defer kallsyms.Close()
+	name, start, end, err := findFunction(kallsyms, i.exempt)
 	if err != nil || name == "" {
 		return err
 	}
@@ -79,23 +85,20 @@ func (a *agent) exemptFrom(i injector, dir string) error {
 }
 
 // findFunction gives the addresses of the first of the functions that the kernel has.
-func findFunction(choices []string) (name, start, end string, err error) {
-	file, err := os.Open("/proc/kallsyms")
-	if err != nil {
-		return "", "", "", err
-	}
-	defer file.Close()
+func findFunction(kallsyms io.Reader, choices []string) (name, start, end string, err error) {
 	// The choices are in one source file, so there is no need to read far beyond the first.
 	const neighbourhood = 200
-	lines, best := bufio.NewScanner(file), len(choices)
+	lines, best := bufio.NewScanner(kallsyms), len(choices)
 	for left := -1; left != 0 && lines.Scan(); left-- {
 		address, rest, _ := strings.Cut(lines.Text(), " ")
 		if name != "" && end == "" {
 			end = address
 		}
 		_, symbol, _ := strings.Cut(rest, " ")
+		// Newer kernels link a function's unlikely branches first, far from the function itself.
+		cold := strings.HasSuffix(symbol, ".cold")
 		symbol, _, _ = strings.Cut(symbol, ".")
-		if rank := slices.Index(choices, symbol); rank >= 0 && rank < best {
+		if rank := slices.Index(choices, symbol); rank >= 0 && rank < best && !cold {
 			name, start, end, best, left = symbol, address, "", rank, neighbourhood
 		}
 	}

@@ -15,7 +15,7 @@ var (
 		list_add* list_del* list_move* list_splice* list_empty* hlist_*
 		spin_lock* spin_unlock* spin_trylock* rcu_read_* rcu_lock_* srcu_read_* might_*
 		kmalloc* kzalloc* kcalloc* kvmalloc* kvzalloc* kvcalloc*
-		copy_from_user* copy_to_user* fortify_* put_page get_page folio_put
+		copy_from_user* copy_to_user* inline_copy_*_user copy_struct_*_user fortify_* put_page get_page folio_put
 		xa_* set_bit clear_bit test_bit test_and_*_bit ioread* iowrite* readl writel readq writeq
 		ll_sc_* lse_atomic* lse__cmpxchg* cmpxchg_case_* daif_local_* pmr_local_*
 		raw_readb raw_readw raw_readl raw_readq raw_writeb raw_writew raw_writel raw_writeq`)
@@ -64,6 +64,7 @@ const (
 		kfree* kvfree* krealloc* kmemdup* kstrdup* ksize kmem_cache_* do_kmalloc* slab_* validate_slab*
 		free_to_partial_list free_debug_processing alloc_debug_processing free_large_kmalloc
 		allocate_slab new_slab get_partial* cache_from_obj memcg_slab_* fs_reclaim_*
+		alloc_from_pcs* free_to_pcs* pcs_replace_* alloc_empty_sheaf refill_sheaf refill_objects* sheaf_flush_*
 		pcpu_alloc* alloc_vmap_area vm_area_alloc_pages vmalloc* vzalloc* vfree* vunmap* remove_vm_area get_vm_area*
 		alloc_pages* alloc_frozen_pages* prepare_alloc_pages get_page_from_freelist get_free_pages
 		get_zeroed_page rmqueue* check_new_page* folio_alloc* free_pages* free_frozen_pages free_unref_*
@@ -73,7 +74,7 @@ const (
 	library = `
 		memcpy* memmove* memset* memcmp memchr* memdup_user* strlen strnlen strcmp strncmp strcpy strncpy*
 		strscpy* sized_strscpy string string_nocheck pointer vsnprintf vscnprintf snprintf scnprintf sprintf
-		rep_movs_* rep_stos_* copy_user_* clear_user* get_user_* put_user_* iowrite64_copy
+		rep_movs_* rep_stos_* copy_user_* clear_user* check_zeroed_user get_user_* put_user_* iowrite64_copy
 		xas_* idr_* ida_* radix_tree_* rb_* bitmap_* find_first_* find_next_* sg_*
 		kobject_* get_device put_device`
 
