@@ -98,6 +98,17 @@ func TestADriverThatGivesNoWorkingDeviceHasFailed(t *testing.T) {
 	}
 }
 
+func TestAKnownEntryExplainsADriverWithNoDeviceWhichStillFails(t *testing.T) {
+	t.Parallel()
+	list := newFolder(t).write("known.yaml", "version: 2\nfindings: [{function: acme_open, reason: It is shut., "+
+		"title: 'the device is unusable: open fails with EIO'}]")
+	for _, words := range []string{"run", "sweep", "stress --duration 1m"} {
+		run := rdmacheck(t, 1, words+" --defect open-refused --known "+list, "acme_open: It is shut.")
+		run.Expect(run.report()).To(And(HaveField("Errors", BeEmpty()), HaveField("StaleKnown", BeEmpty()),
+			HaveField("Findings", HaveExactElements(HaveField("Known", true)))), words)
+	}
+}
+
 func TestMeasureSaysWhyItHasNoFigures(t *testing.T) {
 	t.Parallel()
 	rdmacheck(t, 3, "measure dca --plugin acme", "does not advertise dca", "nothing could be measured")

@@ -175,4 +175,7 @@ func (r *Report) onlyMeasures() bool {
 	return len(r.Results) == 0 && (len(r.Measurements) > 0 || r.Command == "measure")
 }
 
-func (r *Report) failsOn(finding Finding) bool { return !finding.Known || r.Strict }
+// failsOn is true of a driver that gives no device even if that is known, since nothing can then be judged.
+func (r *Report) failsOn(finding Finding) bool {
+	return !finding.Known || r.Strict || (finding.Kind == ProbeFinding && finding.Rule == "")
+}

@@ -3,6 +3,7 @@ package subjects
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -93,14 +94,20 @@ func (s *Subject) Ready() (findings []report.Finding, err error) {
 		more, err = s.Lab.Ready()
 		findings = append(findings, more...)
 	}
-	if opening && err == nil {
+	failed := errors.As(err, new(lab.DriverError))
+	// The versions decide which entries hold, also for a driver that cannot be opened.
+	if opening && (err == nil || failed && s.Lab != nil && s.Lab.Info().Stack.Evidence != "") {
 		stack := s.Lab.Info().Stack
 		stack.Plugin, stack.Target = s.Report.Plugin, s.Report.Target
 		s.SetStack(stack)
 		s.set.Say("%s", stack.Describe())
 	}
 	ruling := s.Rule(judge.Observation{Findings: findings})
-	if errors.As(err, new(lab.DriverError)) && ruling.Verdict == report.Fail {
+	unusable := slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Kind == report.ProbeFinding })
+	if failed && unusable && ruling.Verdict == report.Deviation {
+		s.set.Say("Nothing can be judged, because of a known fault: %s", ruling.Reason)
+	}
+	if failed && (unusable || ruling.Verdict == report.Fail) {
 		err = fmt.Errorf("%w: %w", ErrDriverFailed, err)
 	}
 	return ruling.Findings, err
@@ -117,6 +124,8 @@ func (s *Subject) open() (findings []report.Finding, err error) {
 	case settings.VM:
 		s.set.Say("Booting Linux %s", s.VM.Kernel.Release)
 		s.Lab = lab.New(s.set.Context, s.VM)
+		// A driver that does not probe leaves no stack to go by.
+		s.Judge.Known = s.Known.For(s.VM.Kernel.Release, s.VM.RDMACore.Version)
 	default:
 		s.Lab, findings, err = s.set.OpenMachines(s.Plugin)
 	}
