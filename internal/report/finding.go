@@ -135,6 +135,8 @@ type Cause struct {
 	Verb string `json:"verb"`
 	// Failure is where the injected one came from, in words that another build keeps, such as "malloc".
 	Failure string `json:"failure,omitempty"`
+	// Aliases are the functions of the RDMA core on the failure's stack that name it too.
+	Aliases []string `json:"-"`
 	// Point names what was failed, or the bad argument, or is "none".
 	Point string `json:"point"`
 	// After has an injected failure and the verb's family, such as "malloc during open".
@@ -151,6 +153,9 @@ func NewCause(verb, failure, point string) Cause {
 	}
 	return c
 }
+
+// Failures gives each name of the failure.
+func (c Cause) Failures() []string { return append([]string{c.Failure}, c.Aliases...) }
 
 func (c Cause) String() string {
 	if c.FirstUse {

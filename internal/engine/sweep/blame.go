@@ -48,7 +48,7 @@ func (o *outcome) cause() report.Cause {
 		cause = report.NewCause(verb, report.BadArguments, o.badArgument)
 	case o.point != nil:
 		cause = report.NewCause(verb, failpoints.Origin(o.point), failpoints.Name(o.point))
-		cause.Stack = o.point.GetStack()
+		cause.Stack, cause.Aliases = o.point.GetStack(), failpoints.Aliases(o.point)
 	}
 	cause.FirstUse = o.fresh
 	return cause

@@ -157,7 +157,7 @@ func (t *Tally) count(i injection, o *outcome) {
 
 func (t *Tally) add(o *outcome) {
 	t.Trials++
-	t.Tried = lists.Union(t.Tried, o.cause().Failure)
+	t.Tried = lists.Union(t.Tried, o.cause().Failures()...)
 	if o.ruling.CutShort {
 		t.CutShort++
 	}

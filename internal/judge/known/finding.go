@@ -106,15 +106,32 @@ func (f Finding) HasFailure(failure string) bool {
 	return f.Failure.admits(func(name string) bool { return name == failure })
 }
 
-func (f Finding) excuses(finding report.Finding) bool {
+// titlesOf gives each title by which the entry may name a finding.
+func (f Finding) titlesOf(finding report.Finding) []string {
+	titles := []string{finding.Title}
+	for _, cause := range finding.Causes {
+		for _, alias := range cause.Aliases {
+			titles = append(titles, finding.During(report.NewCause(cause.Verb, alias, cause.Point)).Title)
+		}
+	}
 	// Without a verb or a failure, a title that locates nothing would excuse every error path of a sweep.
-	titled := slices.Contains(f.Title, report.OneLine(finding.Title)) ||
-		(f.InSweep() && slices.Contains(f.Title, report.OneLine(finding.Headline())))
-	return titled &&
+	if f.InSweep() {
+		titles = append(titles, finding.Headline())
+	}
+	// A caller can stand in for the title's function, which may be a helper that another release lacks.
+	if len(f.Caller) > 0 && (f.InSweep() || finding.Title == finding.Headline()) {
+		titles = append(titles, finding.Problem)
+	}
+	return lists.Map(titles, report.OneLine)
+}
+
+func (f Finding) excuses(finding report.Finding) bool {
+	titles := f.titlesOf(finding)
+	return slices.ContainsFunc(f.Title, func(title string) bool { return slices.Contains(titles, title) }) &&
 		f.Caller.admits(func(function string) bool { return slices.Contains(finding.Frames, function) }) &&
 		f.Rule.admits(func(rule string) bool { return rule == finding.Rule }) &&
 		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool {
-			return f.HasVerb(c.Verb) && f.HasFailure(c.Failure)
+			return f.HasVerb(c.Verb) && slices.ContainsFunc(c.Failures(), f.HasFailure)
 		}))
 }
 

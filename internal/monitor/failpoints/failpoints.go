@@ -63,14 +63,40 @@ func SystemCall(point *wire.Point) string {
 	return ""
 }
 
-// caller is the innermost frame in a module that does more than allocate or copy, or else empty.
-func caller(point *wire.Point) string {
+var inRDMACore = regexp.MustCompile(` \[(ib_core|ib_uverbs\w*|ib_cm|iw_cm|rdma_cm)\]$`)
+
+// callers are the frames in modules that do more than allocate or copy, innermost first. They end with the first
+// that is a driver's: what the RDMA core's helpers do for that function is its own, and nothing further out is.
+func callers(point *wire.Point) (frames []string) {
 	for _, frame := range point.GetStack() {
 		if InModule(frame) && !kernellog.IsPlumbing(function(frame), true) {
-			return frame
+			if frames = append(frames, frame); !inRDMACore.MatchString(frame) {
+				break
+			}
 		}
 	}
-	return ""
+	return frames
+}
+
+// caller is the driver's innermost frame, or else the RDMA core's, or else empty.
+func caller(point *wire.Point) string {
+	frames := callers(point)
+	if len(frames) == 0 {
+		return ""
+	}
+	if last := frames[len(frames)-1]; !inRDMACore.MatchString(last) {
+		return last
+	}
+	return frames[0]
+}
+
+// Aliases are the other functions by which a known list may name a failure's [Origin].
+func Aliases(point *wire.Point) []string {
+	functions := lists.Map(callers(point), function)
+	if origin := slices.Index(functions, Origin(point)); origin >= 0 {
+		return slices.Delete(functions, origin, origin+1)
+	}
+	return nil
 }
 
 // Origin says where a failure came from, in words that an edit elsewhere does not change.
