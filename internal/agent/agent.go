@@ -34,6 +34,8 @@ type agent struct {
 	probe *probe
 	// symbols is set by moduleSymbols.
 	symbols symbols
+	// mountHost is nil on a real machine. It does its work once.
+	mountHost func() error
 	// layouts has one for each reload, if kmemleak runs.
 	layouts []pastLayout
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -58,5 +59,11 @@ func Init() error {
 		children: adoptChildren(), log: log, changes: &journal{dir: guestJournal}, cgroups: cgroupRoot,
 		nvmet: nvmet{address: guestAddress, backing: "/nvmet.img", load: loadModule},
 	}
+	a.mountHost = sync.OnceValue(func() error { return mountHostRoot(a.driver.GetHostFiles()) })
 	return a.serve(listener)
+}
+
+func (a *agent) KernelSymbols(context.Context, *empty) (*agentpb.SymbolTable, error) {
+	text, err := os.ReadFile("/proc/kallsyms")
+	return &agentpb.SymbolTable{Text: text}, err
 }

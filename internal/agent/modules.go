@@ -57,7 +57,23 @@ func insertModule(name, parameters string) error {
 		return err
 	}
 	defer file.Close()
-	return unix.FinitModule(int(file.Fd()), parameters, 0)
+	all := append([]string{parameters}, bootParameters(readAttribute("/proc/cmdline"), name)...)
+	return unix.FinitModule(int(file.Fd()), strings.Join(all, " "), 0)
+}
+
+var bootWord = regexp.MustCompile(`(?:[^\s"]|"[^"]*")+`)
+
+// bootParameters are those that a command line has for a module. The kernel leaves them to whoever loads it.
+func bootParameters(cmdline, module string) (parameters []string) {
+	for _, word := range bootWord.FindAllString(cmdline, -1) {
+		if word == "--" {
+			break
+		}
+		if name, parameter, ok := strings.Cut(word, "."); ok && strings.ReplaceAll(name, "-", "_") == module {
+			parameters = append(parameters, parameter)
+		}
+	}
+	return parameters
 }
 
 // modprobe loads a module on a real machine until the run ends, and whatever it needs.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -106,17 +105,4 @@ func usageOf(pid int32) (*agentpb.Usage, error) {
 	}
 	descriptors, err := held.countEntries(dir + "/fd")
 	return &agentpb.Usage{PinnedKib: counterIn(status, "VmPin:"), Descriptors: int64(descriptors)}, err
-}
-
-func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
-	dirs, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", process.GetPid()))
-	list := &agentpb.ThreadList{}
-	for _, dir := range dirs {
-		// A thread that ends meanwhile has no state to report.
-		if _, state, ok := strings.Cut(readAttribute(dir, "status"), "State:\t"); ok {
-			stack, _ := os.ReadFile(dir + "/stack")
-			list.Threads = append(list.Threads, &agentpb.Thread{State: state[:1], KernelStack: string(stack)})
-		}
-	}
-	return list, err
 }

@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -30,36 +32,67 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 	}
 	go a.obey(stream, p)
 
-	var sending sync.Mutex
-	send := func(output *agentpb.Output) error {
-		sending.Lock()
-		defer sending.Unlock()
-		return stream.Send(output)
-	}
 	// If this fails the stream has ended, and obey kills the process.
-	_ = send(&agentpb.Output{Started: &agentpb.Process{Pid: int32(p.pid)}})
-	var pumps sync.WaitGroup
-	pumps.Go(func() { pump(p.stdout, func(data []byte) error { return send(&agentpb.Output{Stdout: data}) }) })
-	pumps.Go(func() { pump(p.stderr, func(data []byte) error { return send(&agentpb.Output{Stderr: data}) }) })
-
-	status := <-p.exit
-	held.release(p.pid)
-	// What the program left running would keep its output open.
-	if cgroup != "" {
-		_ = writeControl(cgroup+"/cgroup.kill", "1")
-	}
-	pumps.Wait()
+	_ = stream.Send(&agentpb.Output{Started: &agentpb.Process{Pid: int32(p.pid)}})
+	status := p.relay(stream, func() {
+		held.release(p.pid)
+		// What the program left running would keep its output open.
+		if cgroup != "" {
+			_ = writeControl(cgroup+"/cgroup.kill", "1")
+		}
+	})
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
 		events := readAttribute(cgroup + "/memory.events") // There are none before DenyMemory.
 		exit = &agentpb.Exit{Signal: int32(status.Signal()), OomKilled: counterIn(events, "oom_kill ") > 0}
 	}
-	return send(&agentpb.Output{Exit: exit})
+	return stream.Send(&agentpb.Output{Exit: exit})
+}
+
+// lastWords is how long an output may stay open and silent after the program's end. A child that is stuck in the
+// kernel holds it for ever.
+const lastWords = 3 * time.Second
+
+// relay sends all of the output, and calls ended as soon as the process has.
+func (p *process) relay(stream agentpb.Agent_RunServer, ended func()) (status syscall.WaitStatus) {
+	outputs, exit := make(chan *agentpb.Output), p.exit
+	var pumps sync.WaitGroup
+	pass := func(from *os.File, wrap func([]byte) *agentpb.Output) {
+		pumps.Go(func() { pump(stream.Context(), from, wrap, outputs) })
+	}
+	pass(p.stdout, func(data []byte) *agentpb.Output { return &agentpb.Output{Stdout: data} })
+	if p.stderr != nil {
+		pass(p.stderr, func(data []byte) *agentpb.Output { return &agentpb.Output{Stderr: data} })
+	}
+	closed := make(chan struct{})
+	go func() {
+		pumps.Wait()
+		close(closed)
+	}()
+	for open := closed; open != nil || exit != nil; {
+		var silence <-chan time.Time
+		if exit == nil {
+			silence = time.After(lastWords)
+		}
+		select {
+		case output := <-outputs:
+			_ = stream.Send(output) // The pumps end with the stream.
+		case status = <-exit:
+			exit = nil
+			ended()
+		case <-open:
+			open = nil
+		case <-silence:
+			open = nil
+		}
+	}
+	return status
 }
 
 type process struct {
-	pid                   int
-	exit                  <-chan syscall.WaitStatus
+	pid  int
+	exit <-chan syscall.WaitStatus
+	// On a terminal, the first two are its master and there is no stderr.
 	stdin, stdout, stderr *os.File
 }
 
@@ -86,11 +119,15 @@ func (a *agent) start(command *agentpb.Command, cgroup string) (p *process, err 
 	case attr.Dir == "":
 		attr.Env = append(attr.Env, wire.CgroupEnv+"="+cgroup, "LD_LIBRARY_PATH="+agentpb.LibraryDir)
 	default:
-		if attr.Sys.Chroot, err = mountHostRoot(); err != nil {
+		if err := a.mountHost(); err != nil {
 			return nil, err
 		}
+		attr.Sys.Chroot = hostRoot
 		// env searches PATH inside the new root, and exits as a shell would.
 		argv = append([]string{"/usr/bin/env", "--"}, argv...)
+	}
+	if size := command.GetTerminal(); size != nil {
+		return a.startOnTerminal(argv, attr, size)
 	}
 
 	p = &process{}
@@ -125,6 +162,8 @@ func (a *agent) obey(stream agentpb.Agent_RunServer, p *process) {
 		switch {
 		case err != nil, input.GetKill():
 			return
+		case input.GetResize() != nil:
+			_ = resize(p.stdin, input.GetResize()) // The terminal may have gone.
 		case input.GetCloseStdin():
 			_ = p.stdin.Close()
 		default:
@@ -133,11 +172,16 @@ func (a *agent) obey(stream agentpb.Agent_RunServer, p *process) {
 	}
 }
 
-func pump(from io.ReadCloser, send func([]byte) error) {
+func pump(ctx context.Context, from io.ReadCloser, wrap func([]byte) *agentpb.Output, to chan<- *agentpb.Output) {
 	defer from.Close()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
-		if err != nil || send(slices.Clone(buffer[:n])) != nil {
+		if err != nil {
+			return
+		}
+		select {
+		case to <- wrap(slices.Clone(buffer[:n])):
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -23,7 +23,8 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	if err := addInterfaces(request.GetLinkType() != ""); err != nil {
 		return nil, fmt.Errorf("add a network interface: %w", err)
 	}
-	machine = &agentpb.Machine{Kernel: release.Kernel(), Cpus: uint32(runtime.NumCPU()), Cgroups: true}
+	machine = &agentpb.Machine{Kernel: release.Kernel(), Cpus: uint32(runtime.NumCPU()), Cgroups: true,
+		MemoryBytes: totalMemory()}
 	if machine.Device, err = a.loadDriver(ctx); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ func main() {
 		work = agent.Serve
 	} else if slices.Equal(os.Args[1:], []string{agentpb.UndoArgument}) {
 		work = agent.Undo
+	} else if len(os.Args) > 2 && os.Args[1] == agentpb.ModprobeArgument && os.Getpid() != 1 {
+		work = func() error { return agent.Modprobe(os.Args[2:]) }
 	}
 	if err := work(); err != nil {
 		log.Fatalln("rdmacheck-agent:", err)

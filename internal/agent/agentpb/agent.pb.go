@@ -31,6 +31,7 @@ type SetupRequest struct {
 	LinkType string                 `protobuf:"bytes,2,opt,name=link_type,json=linkType,proto3" json:"link_type,omitempty"`
 	// By the module's name.
 	Parameters    map[string]string `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HostFiles     *HostFiles        `protobuf:"bytes,4,opt,name=host_files,json=hostFiles,proto3" json:"host_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,6 +87,129 @@ func (x *SetupRequest) GetParameters() map[string]string {
 	return nil
 }
 
+func (x *SetupRequest) GetHostFiles() *HostFiles {
+	if x != nil {
+		return x.HostFiles
+	}
+	return nil
+}
+
+// HostFiles has paths of the host, which are absolute and lead through no symbolic link.
+type HostFiles struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folder that is shared under WritableTag, if any.
+	WritableDir string `protobuf:"bytes,1,opt,name=writable_dir,json=writableDir,proto3" json:"writable_dir,omitempty"`
+	// Where the guest's kernel has its modules, and where modprobe looks for them.
+	ModuleDir   string `protobuf:"bytes,2,opt,name=module_dir,json=moduleDir,proto3" json:"module_dir,omitempty"`
+	ModprobeDir string `protobuf:"bytes,3,opt,name=modprobe_dir,json=modprobeDir,proto3" json:"modprobe_dir,omitempty"`
+	// The modules in ModuleDir that are not the kernel's own, by name.
+	Swapped       []string `protobuf:"bytes,4,rep,name=swapped,proto3" json:"swapped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostFiles) Reset() {
+	*x = HostFiles{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostFiles) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostFiles) ProtoMessage() {}
+
+func (x *HostFiles) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostFiles.ProtoReflect.Descriptor instead.
+func (*HostFiles) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HostFiles) GetWritableDir() string {
+	if x != nil {
+		return x.WritableDir
+	}
+	return ""
+}
+
+func (x *HostFiles) GetModuleDir() string {
+	if x != nil {
+		return x.ModuleDir
+	}
+	return ""
+}
+
+func (x *HostFiles) GetModprobeDir() string {
+	if x != nil {
+		return x.ModprobeDir
+	}
+	return ""
+}
+
+func (x *HostFiles) GetSwapped() []string {
+	if x != nil {
+		return x.Swapped
+	}
+	return nil
+}
+
+type SymbolTable struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SymbolTable) Reset() {
+	*x = SymbolTable{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SymbolTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SymbolTable) ProtoMessage() {}
+
+func (x *SymbolTable) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SymbolTable.ProtoReflect.Descriptor instead.
+func (*SymbolTable) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SymbolTable) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
 type ReloadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The modules before the last one stay.
@@ -96,7 +220,7 @@ type ReloadRequest struct {
 
 func (x *ReloadRequest) Reset() {
 	*x = ReloadRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[1]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -108,7 +232,7 @@ func (x *ReloadRequest) String() string {
 func (*ReloadRequest) ProtoMessage() {}
 
 func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[1]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -121,7 +245,7 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
 func (*ReloadRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{1}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReloadRequest) GetOnlyLast() bool {
@@ -152,7 +276,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[2]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +288,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[2]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +301,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{2}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Machine) GetKernel() string {
@@ -258,7 +382,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -270,7 +394,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -283,7 +407,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{3}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Host) GetName() string {
@@ -344,7 +468,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +480,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +493,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{4}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Port) GetDevice() string {
@@ -426,7 +550,7 @@ type Gid struct {
 
 func (x *Gid) Reset() {
 	*x = Gid{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +562,7 @@ func (x *Gid) String() string {
 func (*Gid) ProtoMessage() {}
 
 func (x *Gid) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +575,7 @@ func (x *Gid) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gid.ProtoReflect.Descriptor instead.
 func (*Gid) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Gid) GetIndex() uint32 {
@@ -491,7 +615,7 @@ type IP struct {
 
 func (x *IP) Reset() {
 	*x = IP{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +627,7 @@ func (x *IP) String() string {
 func (*IP) ProtoMessage() {}
 
 func (x *IP) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +640,7 @@ func (x *IP) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IP.ProtoReflect.Descriptor instead.
 func (*IP) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IP) GetAddress() string {
@@ -535,7 +659,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +671,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +684,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Program) GetData() []byte {
@@ -581,7 +705,7 @@ type Uploaded struct {
 
 func (x *Uploaded) Reset() {
 	*x = Uploaded{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +717,7 @@ func (x *Uploaded) String() string {
 func (*Uploaded) ProtoMessage() {}
 
 func (x *Uploaded) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +730,7 @@ func (x *Uploaded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uploaded.ProtoReflect.Descriptor instead.
 func (*Uploaded) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Uploaded) GetPath() string {
@@ -639,7 +763,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +775,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +788,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AttachRequest) GetDevice() string {
@@ -708,14 +832,16 @@ type Command struct {
 	Env   []string               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
 	// If set, the program runs in this folder of the host's file system.
 	// Otherwise it is a plugin, and gets an rdma cgroup of its own if there are any.
-	HostDir       string `protobuf:"bytes,3,opt,name=host_dir,json=hostDir,proto3" json:"host_dir,omitempty"`
+	HostDir string `protobuf:"bytes,3,opt,name=host_dir,json=hostDir,proto3" json:"host_dir,omitempty"`
+	// If set, the program gets a terminal of this size, whose output comes as stdout.
+	Terminal      *TerminalSize `protobuf:"bytes,4,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +853,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +866,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Command) GetArgv() []string {
@@ -764,6 +890,65 @@ func (x *Command) GetHostDir() string {
 	return ""
 }
 
+func (x *Command) GetTerminal() *TerminalSize {
+	if x != nil {
+		return x.Terminal
+	}
+	return nil
+}
+
+type TerminalSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rows          uint32                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	Columns       uint32                 `protobuf:"varint,2,opt,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TerminalSize) Reset() {
+	*x = TerminalSize{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TerminalSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TerminalSize) ProtoMessage() {}
+
+func (x *TerminalSize) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
+func (*TerminalSize) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *TerminalSize) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *TerminalSize) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
 // An Input has one of its fields, and so has an Output.
 type Input struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -771,13 +956,14 @@ type Input struct {
 	Stdin         []byte                 `protobuf:"bytes,2,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	CloseStdin    bool                   `protobuf:"varint,3,opt,name=close_stdin,json=closeStdin,proto3" json:"close_stdin,omitempty"`
 	Kill          bool                   `protobuf:"varint,4,opt,name=kill,proto3" json:"kill,omitempty"`
+	Resize        *TerminalSize          `protobuf:"bytes,5,opt,name=resize,proto3" json:"resize,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +975,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +988,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Input) GetCommand() *Command {
@@ -833,6 +1019,13 @@ func (x *Input) GetKill() bool {
 	return false
 }
 
+func (x *Input) GetResize() *TerminalSize {
+	if x != nil {
+		return x.Resize
+	}
+	return nil
+}
+
 type Output struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Started       *Process               `protobuf:"bytes,1,opt,name=started,proto3" json:"started,omitempty"`
@@ -845,7 +1038,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1050,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1063,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Output) GetStarted() *Process {
@@ -910,7 +1103,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1115,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1128,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Process) GetPid() int32 {
@@ -957,7 +1150,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1162,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1175,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1021,7 +1214,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1226,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1239,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ObserveRequest) GetPids() []int32 {
@@ -1096,7 +1289,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1301,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1314,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Observation) GetCounts() *Counts {
@@ -1184,7 +1377,7 @@ type FailSlabRequest struct {
 
 func (x *FailSlabRequest) Reset() {
 	*x = FailSlabRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1389,7 @@ func (x *FailSlabRequest) String() string {
 func (*FailSlabRequest) ProtoMessage() {}
 
 func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1402,7 @@ func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailSlabRequest.ProtoReflect.Descriptor instead.
 func (*FailSlabRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FailSlabRequest) GetOn() bool {
@@ -1238,7 +1431,7 @@ type FilterRequest struct {
 
 func (x *FilterRequest) Reset() {
 	*x = FilterRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1443,7 @@ func (x *FilterRequest) String() string {
 func (*FilterRequest) ProtoMessage() {}
 
 func (x *FilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1456,7 @@ func (x *FilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
 func (*FilterRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FilterRequest) GetKind() wire.Point_Kind {
@@ -1303,7 +1496,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1508,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1521,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -1350,7 +1543,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1555,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1568,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -1401,7 +1594,7 @@ type Points struct {
 
 func (x *Points) Reset() {
 	*x = Points{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1606,7 @@ func (x *Points) String() string {
 func (*Points) ProtoMessage() {}
 
 func (x *Points) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1619,7 @@ func (x *Points) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Points.ProtoReflect.Descriptor instead.
 func (*Points) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Points) GetPoints() []*wire.Point {
@@ -1451,7 +1644,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1656,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1669,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Counts) GetObjects() map[string]int64 {
@@ -1517,7 +1710,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1722,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1735,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -1568,7 +1761,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1773,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1786,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1608,13 +1801,16 @@ type Thread struct {
 	// As in /proc/PID/stat: R, S, D, T and so on.
 	State         string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
 	KernelStack   string `protobuf:"bytes,2,opt,name=kernel_stack,json=kernelStack,proto3" json:"kernel_stack,omitempty"`
+	Pid           int32  `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
+	Tid           int32  `protobuf:"varint,4,opt,name=tid,proto3" json:"tid,omitempty"`
+	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1822,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1835,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Thread) GetState() string {
@@ -1656,6 +1852,27 @@ func (x *Thread) GetKernelStack() string {
 	return ""
 }
 
+func (x *Thread) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Thread) GetTid() int32 {
+	if x != nil {
+		return x.Tid
+	}
+	return 0
+}
+
+func (x *Thread) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type PressureRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	On            bool                   `protobuf:"varint,1,opt,name=on,proto3" json:"on,omitempty"`
@@ -1665,7 +1882,7 @@ type PressureRequest struct {
 
 func (x *PressureRequest) Reset() {
 	*x = PressureRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1894,7 @@ func (x *PressureRequest) String() string {
 func (*PressureRequest) ProtoMessage() {}
 
 func (x *PressureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1907,7 @@ func (x *PressureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PressureRequest.ProtoReflect.Descriptor instead.
 func (*PressureRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PressureRequest) GetOn() bool {
@@ -1710,7 +1927,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1722,7 +1939,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1735,7 +1952,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Parameter) GetName() string {
@@ -1761,7 +1978,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1773,7 +1990,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1786,7 +2003,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -1806,7 +2023,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +2035,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +2048,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -1852,7 +2069,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +2081,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +2094,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -1908,7 +2125,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +2137,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1933,7 +2150,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -1967,7 +2184,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1979,7 +2196,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1992,7 +2209,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -2019,7 +2236,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2031,7 +2248,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2044,7 +2261,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -2065,16 +2282,26 @@ var File_internal_agent_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"\xd3\x01\n" +
+	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"\x8e\x02\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
 	"\tlink_type\x18\x02 \x01(\tR\blinkType\x12M\n" +
 	"\n" +
 	"parameters\x18\x03 \x03(\v2-.rdmacheck.agent.SetupRequest.ParametersEntryR\n" +
-	"parameters\x1a=\n" +
+	"parameters\x129\n" +
+	"\n" +
+	"host_files\x18\x04 \x01(\v2\x1a.rdmacheck.agent.HostFilesR\thostFiles\x1a=\n" +
 	"\x0fParametersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\",\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x01\n" +
+	"\tHostFiles\x12!\n" +
+	"\fwritable_dir\x18\x01 \x01(\tR\vwritableDir\x12\x1d\n" +
+	"\n" +
+	"module_dir\x18\x02 \x01(\tR\tmoduleDir\x12!\n" +
+	"\fmodprobe_dir\x18\x03 \x01(\tR\vmodprobeDir\x12\x18\n" +
+	"\aswapped\x18\x04 \x03(\tR\aswapped\"!\n" +
+	"\vSymbolTable\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\",\n" +
 	"\rReloadRequest\x12\x1b\n" +
 	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\x85\x02\n" +
 	"\aMachine\x12\x16\n" +
@@ -2120,17 +2347,22 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1c\n" +
 	"\tdedicated\x18\x03 \x01(\bR\tdedicated\x12%\n" +
 	"\x0elockable_bytes\x18\x04 \x01(\x04R\rlockableBytes\x12$\n" +
-	"\x0ebeside_our_own\x18\x05 \x01(\bR\fbesideOurOwn\"J\n" +
+	"\x0ebeside_our_own\x18\x05 \x01(\bR\fbesideOurOwn\"\x85\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +
-	"\bhost_dir\x18\x03 \x01(\tR\ahostDir\"\x86\x01\n" +
+	"\bhost_dir\x18\x03 \x01(\tR\ahostDir\x129\n" +
+	"\bterminal\x18\x04 \x01(\v2\x1d.rdmacheck.agent.TerminalSizeR\bterminal\"<\n" +
+	"\fTerminalSize\x12\x12\n" +
+	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xbd\x01\n" +
 	"\x05Input\x122\n" +
 	"\acommand\x18\x01 \x01(\v2\x18.rdmacheck.agent.CommandR\acommand\x12\x14\n" +
 	"\x05stdin\x18\x02 \x01(\fR\x05stdin\x12\x1f\n" +
 	"\vclose_stdin\x18\x03 \x01(\bR\n" +
 	"closeStdin\x12\x12\n" +
-	"\x04kill\x18\x04 \x01(\bR\x04kill\"\x97\x01\n" +
+	"\x04kill\x18\x04 \x01(\bR\x04kill\x125\n" +
+	"\x06resize\x18\x05 \x01(\v2\x1d.rdmacheck.agent.TerminalSizeR\x06resize\"\x97\x01\n" +
 	"\x06Output\x122\n" +
 	"\astarted\x18\x01 \x01(\v2\x18.rdmacheck.agent.ProcessR\astarted\x12\x16\n" +
 	"\x06stdout\x18\x02 \x01(\fR\x06stdout\x12\x16\n" +
@@ -2191,10 +2423,13 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\vdescriptors\x18\x02 \x01(\x03R\vdescriptors\"?\n" +
 	"\n" +
 	"ThreadList\x121\n" +
-	"\athreads\x18\x01 \x03(\v2\x17.rdmacheck.agent.ThreadR\athreads\"A\n" +
+	"\athreads\x18\x01 \x03(\v2\x17.rdmacheck.agent.ThreadR\athreads\"y\n" +
 	"\x06Thread\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12!\n" +
-	"\fkernel_stack\x18\x02 \x01(\tR\vkernelStack\"!\n" +
+	"\fkernel_stack\x18\x02 \x01(\tR\vkernelStack\x12\x10\n" +
+	"\x03pid\x18\x03 \x01(\x05R\x03pid\x12\x10\n" +
+	"\x03tid\x18\x04 \x01(\x05R\x03tid\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"!\n" +
 	"\x0fPressureRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\"5\n" +
 	"\tParameter\x12\x12\n" +
@@ -2219,7 +2454,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xd9\v\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xe5\f\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
@@ -2229,7 +2464,10 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
-	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12G\n" +
+	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12C\n" +
+	"\n" +
+	"AllThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12E\n" +
+	"\rKernelSymbols\x12\x16.google.protobuf.Empty\x1a\x1c.rdmacheck.agent.SymbolTable\x12G\n" +
 	"\vSetPressure\x12 .rdmacheck.agent.PressureRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
 	"\n" +
 	"DenyMemory\x12\x18.rdmacheck.agent.Process\x1a\x16.google.protobuf.Empty\x12A\n" +
@@ -2259,116 +2497,126 @@ func file_internal_agent_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_internal_agent_agentpb_agent_proto_rawDescData
 }
 
-var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
-	(*ReloadRequest)(nil),        // 1: rdmacheck.agent.ReloadRequest
-	(*Machine)(nil),              // 2: rdmacheck.agent.Machine
-	(*Host)(nil),                 // 3: rdmacheck.agent.Host
-	(*Port)(nil),                 // 4: rdmacheck.agent.Port
-	(*Gid)(nil),                  // 5: rdmacheck.agent.Gid
-	(*IP)(nil),                   // 6: rdmacheck.agent.IP
-	(*Program)(nil),              // 7: rdmacheck.agent.Program
-	(*Uploaded)(nil),             // 8: rdmacheck.agent.Uploaded
-	(*AttachRequest)(nil),        // 9: rdmacheck.agent.AttachRequest
-	(*Command)(nil),              // 10: rdmacheck.agent.Command
-	(*Input)(nil),                // 11: rdmacheck.agent.Input
-	(*Output)(nil),               // 12: rdmacheck.agent.Output
-	(*Process)(nil),              // 13: rdmacheck.agent.Process
-	(*Exit)(nil),                 // 14: rdmacheck.agent.Exit
-	(*ObserveRequest)(nil),       // 15: rdmacheck.agent.ObserveRequest
-	(*Observation)(nil),          // 16: rdmacheck.agent.Observation
-	(*FailSlabRequest)(nil),      // 17: rdmacheck.agent.FailSlabRequest
-	(*FilterRequest)(nil),        // 18: rdmacheck.agent.FilterRequest
-	(*MemoryScan)(nil),           // 19: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 20: rdmacheck.agent.Unreferenced
-	(*Points)(nil),               // 21: rdmacheck.agent.Points
-	(*Counts)(nil),               // 22: rdmacheck.agent.Counts
-	(*Usage)(nil),                // 23: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 24: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 25: rdmacheck.agent.Thread
-	(*PressureRequest)(nil),      // 26: rdmacheck.agent.PressureRequest
-	(*Parameter)(nil),            // 27: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 28: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 29: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 30: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 31: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 32: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 33: rdmacheck.agent.NvmetTransferred
-	nil,                          // 34: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 35: rdmacheck.agent.Counts.ObjectsEntry
-	nil,                          // 36: rdmacheck.agent.Counts.ProcessesEntry
-	(*wire.Point)(nil),           // 37: rdmacheck.v1.Point
-	(wire.Point_Kind)(0),         // 38: rdmacheck.v1.Point.Kind
-	(*emptypb.Empty)(nil),        // 39: google.protobuf.Empty
+	(*HostFiles)(nil),            // 1: rdmacheck.agent.HostFiles
+	(*SymbolTable)(nil),          // 2: rdmacheck.agent.SymbolTable
+	(*ReloadRequest)(nil),        // 3: rdmacheck.agent.ReloadRequest
+	(*Machine)(nil),              // 4: rdmacheck.agent.Machine
+	(*Host)(nil),                 // 5: rdmacheck.agent.Host
+	(*Port)(nil),                 // 6: rdmacheck.agent.Port
+	(*Gid)(nil),                  // 7: rdmacheck.agent.Gid
+	(*IP)(nil),                   // 8: rdmacheck.agent.IP
+	(*Program)(nil),              // 9: rdmacheck.agent.Program
+	(*Uploaded)(nil),             // 10: rdmacheck.agent.Uploaded
+	(*AttachRequest)(nil),        // 11: rdmacheck.agent.AttachRequest
+	(*Command)(nil),              // 12: rdmacheck.agent.Command
+	(*TerminalSize)(nil),         // 13: rdmacheck.agent.TerminalSize
+	(*Input)(nil),                // 14: rdmacheck.agent.Input
+	(*Output)(nil),               // 15: rdmacheck.agent.Output
+	(*Process)(nil),              // 16: rdmacheck.agent.Process
+	(*Exit)(nil),                 // 17: rdmacheck.agent.Exit
+	(*ObserveRequest)(nil),       // 18: rdmacheck.agent.ObserveRequest
+	(*Observation)(nil),          // 19: rdmacheck.agent.Observation
+	(*FailSlabRequest)(nil),      // 20: rdmacheck.agent.FailSlabRequest
+	(*FilterRequest)(nil),        // 21: rdmacheck.agent.FilterRequest
+	(*MemoryScan)(nil),           // 22: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 23: rdmacheck.agent.Unreferenced
+	(*Points)(nil),               // 24: rdmacheck.agent.Points
+	(*Counts)(nil),               // 25: rdmacheck.agent.Counts
+	(*Usage)(nil),                // 26: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 27: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 28: rdmacheck.agent.Thread
+	(*PressureRequest)(nil),      // 29: rdmacheck.agent.PressureRequest
+	(*Parameter)(nil),            // 30: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 31: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 32: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 33: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 34: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 35: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 36: rdmacheck.agent.NvmetTransferred
+	nil,                          // 37: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 38: rdmacheck.agent.Counts.ObjectsEntry
+	nil,                          // 39: rdmacheck.agent.Counts.ProcessesEntry
+	(*wire.Point)(nil),           // 40: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),         // 41: rdmacheck.v1.Point.Kind
+	(*emptypb.Empty)(nil),        // 42: google.protobuf.Empty
 }
 var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
-	34, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
-	4,  // 1: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
-	5,  // 2: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
-	10, // 3: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	13, // 4: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	14, // 5: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	22, // 6: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
-	22, // 7: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
-	37, // 8: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
-	38, // 9: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
-	20, // 10: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	37, // 11: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
-	35, // 12: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
-	36, // 13: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
-	25, // 14: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	27, // 15: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	23, // 16: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 17: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	39, // 18: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	6,  // 19: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	7,  // 20: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
-	9,  // 21: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	1,  // 22: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	11, // 23: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	15, // 24: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	13, // 25: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	26, // 26: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
-	13, // 27: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	39, // 28: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	39, // 29: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	39, // 30: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
-	39, // 31: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
-	17, // 32: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
-	18, // 33: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
-	29, // 34: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	30, // 35: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	32, // 36: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	27, // 37: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	39, // 38: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	2,  // 39: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	3,  // 40: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	6,  // 41: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	8,  // 42: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	2,  // 43: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	28, // 44: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	12, // 45: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	16, // 46: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	24, // 47: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	39, // 48: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
-	39, // 49: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	19, // 50: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	39, // 51: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	39, // 52: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
-	21, // 53: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
-	39, // 54: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
-	39, // 55: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
-	28, // 56: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	31, // 57: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	33, // 58: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	28, // 59: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	39, // 60: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	39, // [39:61] is the sub-list for method output_type
-	17, // [17:39] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	37, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	1,  // 1: rdmacheck.agent.SetupRequest.host_files:type_name -> rdmacheck.agent.HostFiles
+	6,  // 2: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
+	7,  // 3: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
+	13, // 4: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
+	12, // 5: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	13, // 6: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
+	16, // 7: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	17, // 8: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	25, // 9: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	25, // 10: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	40, // 11: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	41, // 12: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	23, // 13: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	40, // 14: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	38, // 15: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	39, // 16: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
+	28, // 17: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	30, // 18: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	26, // 19: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 20: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	42, // 21: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	8,  // 22: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	9,  // 23: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
+	11, // 24: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	3,  // 25: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	14, // 26: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	18, // 27: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	16, // 28: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	16, // 29: rdmacheck.agent.Agent.AllThreads:input_type -> rdmacheck.agent.Process
+	42, // 30: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
+	29, // 31: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
+	16, // 32: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	42, // 33: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	42, // 34: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	42, // 35: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	42, // 36: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	20, // 37: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	21, // 38: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
+	32, // 39: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	33, // 40: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	35, // 41: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	30, // 42: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	42, // 43: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	4,  // 44: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	5,  // 45: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	8,  // 46: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	10, // 47: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	4,  // 48: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	31, // 49: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	15, // 50: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	19, // 51: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	27, // 52: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	27, // 53: rdmacheck.agent.Agent.AllThreads:output_type -> rdmacheck.agent.ThreadList
+	2,  // 54: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
+	42, // 55: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
+	42, // 56: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	22, // 57: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	42, // 58: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	42, // 59: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	24, // 60: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	42, // 61: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	42, // 62: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
+	31, // 63: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	34, // 64: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	36, // 65: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	31, // 66: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	42, // 67: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	44, // [44:68] is the sub-list for method output_type
+	20, // [20:44] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_internal_agent_agentpb_agent_proto_init() }
@@ -2382,7 +2630,7 @@ func file_internal_agent_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_agent_agentpb_agent_proto_rawDesc), len(file_internal_agent_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

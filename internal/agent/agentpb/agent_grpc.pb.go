@@ -31,6 +31,8 @@ const (
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
+	Agent_AllThreads_FullMethodName        = "/rdmacheck.agent.Agent/AllThreads"
+	Agent_KernelSymbols_FullMethodName     = "/rdmacheck.agent.Agent/KernelSymbols"
 	Agent_SetPressure_FullMethodName       = "/rdmacheck.agent.Agent/SetPressure"
 	Agent_DenyMemory_FullMethodName        = "/rdmacheck.agent.Agent/DenyMemory"
 	Agent_ScanMemory_FullMethodName        = "/rdmacheck.agent.Agent/ScanMemory"
@@ -68,6 +70,10 @@ type AgentClient interface {
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*Observation, error)
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
+	// AllThreads also has those of whatever a program of Run's has started in a guest.
+	AllThreads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
+	// KernelSymbols gives /proc/kallsyms.
+	KernelSymbols(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*SymbolTable, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
 	SetPressure(ctx context.Context, in *PressureRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
@@ -186,6 +192,26 @@ func (c *agentClient) Threads(ctx context.Context, in *Process, opts ...grpc.Cal
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ThreadList)
 	err := c.cc.Invoke(ctx, Agent_Threads_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) AllThreads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ThreadList)
+	err := c.cc.Invoke(ctx, Agent_AllThreads_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) KernelSymbols(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*SymbolTable, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SymbolTable)
+	err := c.cc.Invoke(ctx, Agent_KernelSymbols_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -344,6 +370,10 @@ type AgentServer interface {
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(context.Context, *ObserveRequest) (*Observation, error)
 	Threads(context.Context, *Process) (*ThreadList, error)
+	// AllThreads also has those of whatever a program of Run's has started in a guest.
+	AllThreads(context.Context, *Process) (*ThreadList, error)
+	// KernelSymbols gives /proc/kallsyms.
+	KernelSymbols(context.Context, *emptypb.Empty) (*SymbolTable, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
 	SetPressure(context.Context, *PressureRequest) (*emptypb.Empty, error)
 	// DenyMemory allows a program of Run's no memory. The OOM killer ends it at once
@@ -401,6 +431,12 @@ func (UnimplementedAgentServer) Observe(context.Context, *ObserveRequest) (*Obse
 }
 func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Threads not implemented")
+}
+func (UnimplementedAgentServer) AllThreads(context.Context, *Process) (*ThreadList, error) {
+	return nil, status.Error(codes.Unimplemented, "method AllThreads not implemented")
+}
+func (UnimplementedAgentServer) KernelSymbols(context.Context, *emptypb.Empty) (*SymbolTable, error) {
+	return nil, status.Error(codes.Unimplemented, "method KernelSymbols not implemented")
 }
 func (UnimplementedAgentServer) SetPressure(context.Context, *PressureRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetPressure not implemented")
@@ -609,6 +645,42 @@ func _Agent_Threads_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Threads(ctx, req.(*Process))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_AllThreads_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Process)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).AllThreads(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_AllThreads_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).AllThreads(ctx, req.(*Process))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_KernelSymbols_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).KernelSymbols(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_KernelSymbols_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).KernelSymbols(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -885,6 +957,14 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Threads",
 			Handler:    _Agent_Threads_Handler,
+		},
+		{
+			MethodName: "AllThreads",
+			Handler:    _Agent_AllThreads_Handler,
+		},
+		{
+			MethodName: "KernelSymbols",
+			Handler:    _Agent_KernelSymbols_Handler,
 		},
 		{
 			MethodName: "SetPressure",

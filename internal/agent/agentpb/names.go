@@ -13,6 +13,12 @@ const (
 	PluginPath = "/plugin"
 	// HostRootTag is the 9p tag of the host's file system.
 	HostRootTag = "host"
+	// WritableTag is that of the one folder of the host's that a guest may change.
+	WritableTag = "writable"
+	// ModprobeOverlay holds the files that modprobe sees in place of the kernel's own.
+	ModprobeOverlay = "/host/modules"
+	// SwappedDir is the folder in it that gets the modules of [HostFiles.Swapped].
+	SwappedDir = "updates"
 	// GuestMark is on the kernel's command line.
 	GuestMark = "rdmacheck.guest=1"
 	// ServeArgument has the agent serve a real machine, over its standard input and output.
@@ -21,6 +27,8 @@ const (
 	UncleanMark = "not all could be undone: "
 	// UndoArgument has it clean up after an agent that was killed there.
 	UndoArgument = "undo"
+	// ModprobeArgument has it run the host's modprobe for a guest's kernel.
+	ModprobeArgument = "modprobe"
 )
 
 // The modules that the agent loads for its own purposes.
