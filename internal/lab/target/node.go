@@ -36,7 +36,9 @@ type Node struct {
 	// console has what a guest's kernel and QEMU printed. It outlives the guest.
 	console tail.Buffer
 	// device is nil unless the plugin emulates one.
-	device     *device
+	device *device
+	// debugger is nil unless the user has asked for one.
+	debugger   *debugger
 	slowdown   int
 	pluginPath string
 	pluginEnv  []string
@@ -66,7 +68,14 @@ func (n *Node) instance(watch *monitor.Watch, manifest *wire.Manifest) *Instance
 	}
 }
 
-func (n *Node) scale(d time.Duration) time.Duration { return d * time.Duration(n.slowdown) }
+// scale gives a deadline for what takes d on hardware. A guest may sit at a breakpoint for any time.
+func (n *Node) scale(d time.Duration) time.Duration {
+	const forever = 365 * 24 * time.Hour
+	if n.debugger != nil && n.debugger.invited {
+		return forever
+	}
+	return d * time.Duration(n.slowdown)
+}
 
 func (n *Node) deadline(extra time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(n.ctx, n.scale(callTimeout)+extra)
@@ -117,7 +126,7 @@ func (n *Node) Reload(request *agentpb.ReloadRequest) error {
 
 // diagnose gives a dying kernel time to finish its report.
 func (n *Node) diagnose(silence error) error {
-	ctx, cancel := context.WithTimeout(n.alive, n.scale(probeTimeout))
+	ctx, cancel := context.WithTimeout(n.alive, probeTimeout*time.Duration(n.slowdown))
 	defer cancel()
 	<-ctx.Done()
 	cause := context.Cause(n.alive)

@@ -46,6 +46,7 @@ func (n *Node) startPlugin() (p *nodePlugin, err error) {
 	config := launch.Through(r, &r.env)
 	dial := func(context.Context, string) (net.Conn, error) { return n.dial(life, r.socket) }
 	config.SkipHostEnv, config.GRPCDialOptions = true, tunnel.DialOptions(grpc.WithContextDialer(dial))
+	config.StartTimeout = max(n.scale(pluginStartTimeout), time.Minute)
 	var conn *grpc.ClientConn
 	p.client, conn, err = pluginrpc.Connect(config)
 	if err != nil {

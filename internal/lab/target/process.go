@@ -65,6 +65,9 @@ func (p *Process) Exit() *agentpb.Exit {
 // Kill sends SIGKILL, and does not wait.
 func (p *Process) Kill() { p.send(&agentpb.Input{Kill: true}) }
 
+// Resize is for a program on a terminal.
+func (p *Process) Resize(size *agentpb.TerminalSize) { p.send(&agentpb.Input{Resize: size}) }
+
 // Feed copies input to the program's stdin, and then closes that.
 func (p *Process) Feed(input io.Reader) {
 	defer p.send(&agentpb.Input{CloseStdin: true})

@@ -25,8 +25,10 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	}
 	wanted := manifest.GetModules()
 	var optional []string
-	if vm.Config.HostRoot {
+	if vm.seesHost() {
 		required = append(required, agentpb.HostRootModules...)
+	}
+	if vm.Config.HostRoot {
 		// Many RDMA programs connect through librdmacm.
 		wanted = append(slices.Clip(wanted), &wire.Module{Name: "rdma_ucm", Optional: true})
 	} else {
@@ -53,6 +55,11 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 		if name := image.ModuleName(module.GetName()); !module.GetOptional() || slices.Contains(present, name) {
 			vm.setup.Modules = append(vm.setup.Modules, name)
 			vm.setup.Parameters[name] = module.GetParameters()
+		}
+	}
+	if vm.seesHost() {
+		if vm.setup.HostFiles, err = vm.addHostFiles(ctx, files); err != nil {
+			return err
 		}
 	}
 	vm.initramfs, err = files.Finish()

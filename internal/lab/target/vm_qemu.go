@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,9 +18,22 @@ import (
 )
 
 // Options are what the user has added to a guest.
-type Options struct{}
+type Options struct {
+	// MemoryMiB is all of the guest's memory, or 0 for as much as the command and the kernel need.
+	MemoryMiB int
+	// Append ends the kernel's command line, and so wins over our own options.
+	Append string
+	// WritableDir is the one folder of this machine that a guest may change, as a path with no symbolic link.
+	WritableDir string
+	// GDB has each guest wait for a debugger before its driver loads.
+	GDB bool
+	// Keep gives a guest that runs plugins this machine's files too, for a shell after a failure.
+	Keep bool
+}
 
-func (vm *VM) describeOptions(*report.Stack) {}
+func (vm *VM) describeOptions(stack *report.Stack) {
+	stack.MemoryMiB, stack.Append = vm.Config.Options.MemoryMiB, vm.Config.Options.Append
+}
 
 // DefaultMemoryMiB is small, so that a guest is quickly brought close to reclaim.
 const DefaultMemoryMiB = 512
@@ -30,7 +44,7 @@ func (vm *VM) memory() string {
 	if vm.Kernel.BuildDir != "" {
 		usableMiB += usableMiB / 2 // The sanitizers take a third.
 	}
-	return fmt.Sprintf("%dM", usableMiB)
+	return fmt.Sprintf("%dM", cmp.Or(vm.Config.Options.MemoryMiB, usableMiB))
 }
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
@@ -41,6 +55,10 @@ func (vm *VM) MachineArguments(imagePath, initramfs string) []string {
 		"sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1" + options
+	if vm.Config.Options.GDB {
+		cmdline += " nokaslr" // A vmlinux then has the addresses that are in use.
+	}
+	cmdline = strings.TrimSpace(cmdline + " " + vm.Config.Options.Append)
 	return append([]string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-nic", "none", "-no-reboot", "-serial", "stdio",
 		// microvm is the one machine type that takes an emulated PCI function on
@@ -60,10 +78,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	arguments := append(vm.MachineArguments("/dev/fd/5", "/dev/fd/3"),
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2",
 		"-device", "virtserialport,chardev=agent,nr=1")
-	if vm.Config.HostRoot {
-		arguments = append(arguments, "-fsdev", "local,id=root,path=/,security_model=none,readonly=on,multidevs=remap",
-			"-device", "virtio-9p-pci,fsdev=root,mount_tag="+agentpb.HostRootTag)
-	}
+	arguments = append(arguments, vm.sharingArguments()...)
 	deviceArguments, deviceSockets, err := n.plugDevice(ctx, vm)
 	for _, socket := range deviceSockets {
 		defer socket.Close()
@@ -72,6 +87,12 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 		return nil, errors.Join(err, channel.Close())
 	}
 	arguments = append(arguments, deviceArguments...)
+	if vm.Config.Options.GDB {
+		if n.debugger, err = newDebugger(); err != nil {
+			return nil, errors.Join(err, channel.Close())
+		}
+		arguments = append(arguments, n.debugger.arguments()...)
+	}
 	ctx, n.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.QEMU.Path, append(arguments, vm.Config.QEMUArguments...)...)
 	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
@@ -93,7 +114,11 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 			_ = qemu.Wait() // ProcessState says how it ended.
 		}
 		_ = channel.Close()
+		n.debugger.close()
 		exited(fmt.Errorf("QEMU ended (%s)", qemu.ProcessState))
 	}()
 	return channel, <-started
 }
+
+// qemuValue keeps a text in one piece in a list of QEMU's options.
+func qemuValue(text string) string { return strings.ReplaceAll(text, ",", ",,") }

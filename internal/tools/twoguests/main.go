@@ -121,8 +121,8 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 			Env: []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}, HostDir: "/"}
 	}
 	var complaints bytes.Buffer
-	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir,
-		vm.Kernel.ModuleDir()), &complaints, &complaints)
+	process, err := guest.Start(ctx, shell(setup, fmt.Sprint(number), manifest.GetLinkType(), r.dir),
+		&complaints, &complaints)
 	if err != nil {
 		return err
 	}

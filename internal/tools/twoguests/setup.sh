@@ -1,8 +1,5 @@
 # Runs in a guest, whose changes to the host's files stay in its memory.
-number=$1 type=$2 dir=$3 modules=$4
-
-mkdir -p /lib/modules
-ln -sfnT "$modules" "/lib/modules/$(uname -r)" || true # The host may have this very kernel.
+number=$1 type=$2 dir=$3
 
 ip address add "198.51.100.$number/24" dev eth0
 ip link set eth0 up
