@@ -60,6 +60,9 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 		err = fmt.Errorf("its agent had not started after %s", n.scale(bootTimeout))
 	}
 	if err == nil {
+		err = n.inviteDebugger(vm)
+	}
+	if err == nil {
 		err = n.loadDriver(ctx, vm.setup, watch)
 	}
 	if err == nil && vm.Kernel.BuildDir != "" {
