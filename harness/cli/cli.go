@@ -51,7 +51,8 @@ func Main(program Program) int {
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(),
-		execCommand(), deviceCommand(), reportCommand(), listCommand(program), pluginCommand(), doctorCommand())
+		execCommand(), shellCommand(), deviceCommand(), reportCommand(), listCommand(program), pluginCommand(),
+		doctorCommand())
 	addCompletion(ctx, root, program)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {

@@ -25,14 +25,15 @@ import (
 )
 
 func runCommand(program Program) *cobra.Command {
-	options := program.options()
+	options, s := program.options(), &settings.Settings{}
 	command := jobCommand(&cobra.Command{
 		Use:   job.RunName,
 		Short: "Run the specs on drivers or their models, clean and under each fault",
 		Args:  cobra.NoArgs,
-	}, &settings.Settings{}, func(j *job.Job) error { return run.Run(j, *options) })
+	}, s, func(j *job.Job) error { return run.Run(j, *options) })
 	// Parts compare the specs that these select, and not the flags.
 	options.AddFlags(command.Flags())
+	s.AddKeepFlag(command.Flags())
 	addBisectFlag(command)
 	return command
 }
@@ -53,6 +54,7 @@ func sweepCommand() *cobra.Command {
 		"sweep only these `verbs`, such as create-srq or modify-qp/rc/rtr")
 	s := &settings.Settings{Where: settings.Where{DefaultKernel: image.Debug}}
 	addBisectFlag(jobCommand(command, s, func(j *job.Job) error { return sweepcmd.Run(j, verbs) }))
+	s.AddKeepFlag(command.Flags())
 	return command
 }
 
@@ -87,6 +89,7 @@ func stressCommand() *cobra.Command {
 	flags.IntVar(&o.Episodes, "episodes", 0, "leave a stack after this `number` of episodes, if that is sooner")
 	flags.BoolVar(&o.FailFast, "fail-fast", false, "leave a stack at its first new finding")
 	addBisectFlag(jobCommand(command, &s, func(j *job.Job) error { return stresscmd.Run(j, o) }))
+	s.AddKeepFlag(flags)
 	flags.Lookup("repeat").Hidden = true
 	return command
 }
@@ -135,6 +138,9 @@ func replayCommand() *cobra.Command {
 			if s.Repeat < 1 || o.ShrinkTime <= 0 {
 				return usage.Errorf("--repeat and --shrink-time must be above 0")
 			}
+			if s.GuestOptions.Keep && (o.Shrink || o.EmitC) {
+				return usage.Errorf("--keep stops at the first hit, so it goes with neither --shrink nor --emit-c")
+			}
 			file, err := replayfile.Load(path)
 			if err == nil {
 				err = s.Like(file.GetStack())
@@ -158,6 +164,8 @@ func replayCommand() *cobra.Command {
 	flags := command.Flags()
 	s.Where.AddFlags(flags)
 	s.AddMachineFlags(flags)
+	s.AddGDBFlag(flags)
+	s.AddKeepFlag(flags)
 	flags.Lookup("plugin").Usage = "the plugin, by `name` or by the path of its binary (default: the file's)"
 	flags.Lookup("target").Usage = settings.TargetUsage + " (default: the file's, unless that is a real machine)"
 	flags.Lookup("kernel").Usage = "the guest's `kernel`, as for run; " +

@@ -1,18 +1,16 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
-	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
@@ -22,29 +20,61 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
+const aboutGuests = "It sees this machine's files; what it writes outside --writable stays in the guest's memory.\n\n" +
+	"The exit status is the program's, unless that is 0: " +
+	"then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look. " +
+	"It is 124 after --timeout."
+
 func execCommand() *cobra.Command {
-	where := settings.Where{DefaultTargets: []string{settings.VM}}
-	command := &cobra.Command{
+	return guestCommand(&cobra.Command{
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
-			"It sees this machine's files; what it writes stays in the guest's memory.\n\n" +
-			"The exit status is the program's, unless that is 0: " +
-			"then it is 1 if the kernel or the device reported a bug,\nand 3 if a monitor could not look.",
+			aboutGuests,
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(command *cobra.Command, argv []string) error { return execInGuest(command.Context(), where, argv) },
+	}, false)
+}
+
+func shellCommand() *cobra.Command {
+	return guestCommand(&cobra.Command{
+		Use:   "shell [flags] [-- COMMAND...]",
+		Short: "Open a terminal in the guest, beside the device",
+		Long: "Run $SHELL, or a command, on a terminal in the guest, as root and in the current folder. " +
+			escapeHelp + "\n" + aboutGuests,
+	}, true)
+}
+
+// guestCommand boots a guest for one program.
+func guestCommand(command *cobra.Command, wantsTerminal bool) *cobra.Command {
+	where := settings.Where{DefaultTargets: []string{settings.VM}}
+	var timeout time.Duration
+	flags := command.Flags()
+	flags.SetInterspersed(false)
+	where.AddFlags(flags)
+	where.AddGDBFlag(flags)
+	where.AddWritableFlag(flags)
+	flags.DurationVar(&timeout, "timeout", 0,
+		"end the program after this `time`, such as 30s, and print its stacks; the boot does not count")
+	command.RunE = func(_ *cobra.Command, argv []string) error {
+		switch {
+		case timeout < 0:
+			return usage.Errorf("--timeout takes a time such as 30s, or 0 for none")
+		case timeout > 0 && where.GuestOptions.GDB:
+			return usage.Errorf("--timeout does not go with --gdb: it would end a guest that sits at a breakpoint")
+		}
+		return bootAndRun(command.Context(), command.Name(), where,
+			guestProgram{argv: argv, onTerminal: wantsTerminal && hasTerminal(), timeout: timeout})
 	}
-	command.Flags().SetInterspersed(false)
-	where.AddFlags(command.Flags())
 	return command
 }
 
-func prepareForExec(ctx context.Context, where settings.Where) (*target.VM, error) {
+func prepareGuest(ctx context.Context, name string, where settings.Where) (*target.VM, error) {
 	if err := where.Check(); err != nil {
 		return nil, err
 	}
 	if !slices.Equal(where.Targets, []string{settings.VM}) {
-		return nil, usage.Errorf("exec needs --target vm: the model runs no programs, and a real machine has a shell")
+		return nil, usage.Errorf("%s needs --target vm: the model runs no programs, and a real machine has a shell",
+			name)
 	}
 	set := &subjects.Set{Settings: &settings.Settings{Where: where}, Context: ctx, Progress: os.Stderr}
 	if err := findPrograms(set); err != nil {
@@ -58,54 +88,27 @@ func prepareForExec(ctx context.Context, where settings.Where) (*target.VM, erro
 	case len(usable) == 0 && !set.Binaries[0].RunsOn(settings.VM):
 		return nil, set.Binaries[0].NoDevice(settings.VM)
 	case len(usable) != 1, len(where.Plugins) > 1:
-		return nil, usage.Errorf("exec boots one guest, and needs --plugin with one plugin")
+		return nil, usage.Errorf("%s boots one guest, and needs --plugin with one plugin", name)
 	}
 	return set.PrepareGuest(usable[0], true)
 }
 
-func execInGuest(ctx context.Context, where settings.Where, argv []string) error {
-	vm, err := prepareForExec(ctx, where)
-	dir, noDir := os.Getwd()
-	if err := cmp.Or(err, noDir); err != nil {
+func bootAndRun(ctx context.Context, name string, where settings.Where, program guestProgram) error {
+	vm, err := prepareGuest(ctx, name, where)
+	if err != nil {
 		return err
 	}
 	l, findings, err := lab.Boot(ctx, vm)
 	defer l.Close() //nolint:staticcheck // Boot gives a lab beside any error.
-	if errors.As(err, new(lab.DriverError)) {
-		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
-	} else if err != nil {
-		return err
-	}
-	if vm.Config.RDMACore != "" {
-		argv = append(vm.RDMACore.Environment(), argv...) // The agent starts it through env.
-	}
-	program := &agentpb.Command{Argv: argv, Env: os.Environ(), HostDir: dir}
-	process, err := l.Info().Node.Start(ctx, program, os.Stdout, os.Stderr)
-	if err != nil {
-		return err
-	}
-	go process.Feed(os.Stdin)
-	<-process.Done()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-
-	inspection := l.Inspect(lab.InKernel)
-	var lost error
-	exit := process.Exit()
-	if exit == nil {
-		lost = fmt.Errorf("the guest was lost while the program ran\n%s",
-			tail.Lines(inspection.KernelLog, report.Brief))
-	}
-	ruling := tell(inspection.Observation(lost))
-	const signalled = 128 // As a shell counts.
 	switch {
-	case exit.GetSignal() != 0:
-		return exitStatus(signalled + exit.GetSignal())
-	case exit.GetCode() != 0:
-		return exitStatus(exit.GetCode())
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.As(err, new(lab.DriverError)):
+		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
+	case err != nil:
+		return err
 	}
-	return exitStatus(ruling.ExitStatus())
+	return program.run(ctx, l, vm)
 }
 
 // tell has no known list, since a reproducer is most often of a bug that is on one.

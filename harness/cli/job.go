@@ -25,6 +25,7 @@ func jobCommand(command *cobra.Command, s *settings.Settings, work func(*job.Job
 	command.Flags().VisitAll(func(flag *pflag.Flag) { own = append(own, flag) })
 	s.Out = "out"
 	s.AddFlags(command.Flags())
+	s.AddGDBFlag(command.Flags())
 	command.RunE = func(*cobra.Command, []string) error {
 		return runJob(command, s, func(j *job.Job) error {
 			j.Selection = map[string]string{}
@@ -40,6 +41,9 @@ func jobCommand(command *cobra.Command, s *settings.Settings, work func(*job.Job
 // runJob has work done by a job that prints its progress and summary, and returns the exit status.
 func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) error) error {
 	outliveReaders()
+	if err := checkKeep(s); err != nil {
+		return err
+	}
 	progress, status := &progress{ctx: command.Context(), logged: time.Now()}, exitStatus(report.ExitLabBroken)
 	j := &job.Job{
 		Set:     subjects.Set{Settings: s, Context: command.Context(), Progress: progress},
@@ -51,6 +55,7 @@ func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) er
 		},
 	}
 	defer j.Close()
+	defer j.AwaitFailure()()
 	if err := j.TakeOut(progress); err != nil {
 		return err
 	}
@@ -61,6 +66,9 @@ func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) er
 		return err
 	}
 	err := work(j) // It sets the status.
+	if j.Kept != nil {
+		visitKept(command.Context(), j.Kept)
+	}
 	return cmp.Or(err, error(status))
 }
 

@@ -128,11 +128,13 @@ func (l *single) ScanMemory() monitor.MemoryScan {
 
 func (l *single) Close() {
 	l.stop(false)
+	l.endLingering()
 	l.target.Close()
 }
 
 // start gives the lab a machine with no plugin process.
 func (l *single) start() error {
+	l.endLingering()
 	m, err := l.target.Start(l.ctx, l.watch)
 	if err != nil {
 		return err
@@ -163,7 +165,9 @@ func (l *single) stop(mayAsk bool) {
 	if l.machine.Real {
 		l.killPlugins()
 	}
-	l.target.Stop()
+	if l.lingers = l.keeps; !l.lingers {
+		l.target.Stop()
+	}
 	l.plugins, l.info.Node, l.info.SoftDevice = nil, nil, nil
 }
 

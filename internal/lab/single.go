@@ -31,6 +31,8 @@ type single struct {
 	settings *wire.DeviceSettings
 	// tracing says that each guest is to note the points that are made to fail.
 	tracing bool
+	// keeps says that a machine which has had its turn runs on until the next is needed, and lingers that one does.
+	keeps, lingers bool
 }
 
 // New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.

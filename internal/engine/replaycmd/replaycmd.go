@@ -145,6 +145,10 @@ func (p *replayer) measure(file *replayfile.File) (rate float64, verdict report.
 		if hit := ruling.Verdict == report.Fail; hit || !p.hasHit {
 			p.last, p.hasHit = outcome, hit
 		}
+		if p.hasHit && p.subject.Keep() {
+			p.Say("The finding has shown.")
+			return 1, report.Fail, nil
+		}
 		shown, _ := outcome.Shows(file)
 		for _, title := range report.Titles(outcome.Findings) {
 			if title != shown.Title {

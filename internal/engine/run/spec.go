@@ -98,6 +98,9 @@ func settingsOf(node types.SpecReport) *wire.DeviceSettings {
 
 // conclude runs after each spec, and gives its verdict.
 func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
+	if r.GuestOptions.Keep && at.stack.Target == settings.VM && ginkgo.CurrentSpecReport().Failed() {
+		s.LeaveAsIs()
+	}
 	outcome, inspection := s.Outcome(), s.Inspect()
 	if r.interrupted() {
 		return

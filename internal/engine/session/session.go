@@ -132,6 +132,9 @@ func (s *Session) Inspect() lab.Inspection {
 	return s.Lab.Inspect(s.left)
 }
 
+// LeaveAsIs has Inspect spare the spec's processes and objects, which then go with the guest.
+func (s *Session) LeaveAsIs() { s.left = lab.InKernel }
+
 // Outcome returns what is known so far.
 func (s *Session) Outcome() Outcome { return s.outcome }
 

@@ -203,6 +203,8 @@ func (s *Settings) ReplayWords(target string) []string {
 		return append(Flag("--target", target), s.MachineWords()...)
 	case target == VM && (!image.IsNamed(s.KernelName()) || kbuild.IsRDMACoreTree(s.RDMACore)):
 		return s.GuestWords()
+	case target == VM:
+		return s.optionWords()
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package subjects
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -70,6 +71,9 @@ func (s *Subject) SetStack(stack report.Stack) {
 func (s *Subject) Rule(o judge.Observation) judge.Ruling {
 	ruling := s.Judge.Rule(o)
 	s.Met = lists.Union(s.Met, ruling.Met...)
+	if ruling.Verdict == report.Fail {
+		s.Keep()
+	}
 	return ruling
 }
 
@@ -85,6 +89,9 @@ func (s *Subject) NoteError(err error) {
 
 // Ready makes the lab fit for use, and opens it if need be. It returns what monitors saw meanwhile, judged.
 func (s *Subject) Ready() (findings []report.Finding, err error) {
+	if s.set.Kept != nil {
+		return nil, context.Cause(s.set.Context)
+	}
 	opening := s.Lab == nil
 	if opening {
 		findings, err = s.open()
@@ -123,7 +130,7 @@ func (s *Subject) open() (findings []report.Finding, err error) {
 		s.Lab = lab.New(s.set.Context, target.NewModel(s.Path, s.set.Defect))
 	case settings.VM:
 		s.set.Say("Booting Linux %s", s.VM.Kernel.Release)
-		s.Lab = lab.New(s.set.Context, s.VM)
+		s.Lab = s.set.guestLab(s.VM)
 		// A driver that does not probe leaves no stack to go by.
 		s.Judge.Known = s.Known.For(s.VM.Kernel.Release, s.VM.RDMACore.Version)
 	default:

@@ -54,6 +54,11 @@ type Set struct {
 	GuestMiB int
 	// Subjects is set by Choose.
 	Subjects []*Subject
+	// Kept is nil until --keep has met a failure.
+	Kept *Kept
+
+	// keeping is nil without --keep.
+	keeping *keeping
 }
 
 // Say writes a line of progress.
@@ -181,12 +186,12 @@ func (set *Set) OpenMachines(plugin Plugin) (lab.Lab, []report.Finding, error) {
 	return l, findings, nil
 }
 
-// Close ends the lab that is open, if any.
+// Close ends the lab that is open, unless it is kept.
 func (set *Set) Close() {
 	for _, s := range set.Subjects {
-		if s.Lab != nil {
+		if s.Lab != nil && (set.Kept == nil || set.Kept.Subject != s) {
 			s.Lab.Close()
-			s.Lab = nil
 		}
+		s.Lab = nil
 	}
 }
