@@ -9,9 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
@@ -23,12 +23,11 @@ func tellStacks(ctx context.Context, guest lab.Info, process *target.Process, co
 	say := func(format string, arguments ...any) {
 		fmt.Fprint(os.Stderr, report.Printable(fmt.Sprintf(format, arguments...)))
 	}
-	list, err := target.Call(guest.Node, 0, guest.Node.Agent.AllThreads, &agentpb.Process{Pid: process.Pid})
+	list, err := target.Call(guest.Node, 0, guest.Node.Agent.Halt, &agentpb.Process{Pid: process.Pid})
 	if err != nil {
 		say("There are no stacks, since the guest does not answer.\n")
 		return
 	}
-	var pids, stuck []int32
 	for _, t := range list.GetThreads() {
 		say("\n%s, process %d, thread %d, state %s, in the kernel:\n", t.GetName(), t.GetPid(), t.GetTid(), t.GetState())
 		if t.GetState() == "R" {
@@ -36,14 +35,11 @@ func tellStacks(ctx context.Context, guest lab.Info, process *target.Process, co
 		} else {
 			say("%s", strings.ReplaceAll(t.GetKernelStack(), "[<0>]", " "))
 		}
-		if pids = lists.Union(pids, t.GetPid()); t.GetState() == "D" {
-			stuck = append(stuck, t.GetPid())
-		}
 	}
-	// gdb would wait for ever on a thread that takes no signal.
-	pids = slices.DeleteFunc(pids, func(pid int32) bool { return slices.Contains(stuck, pid) })
-	if len(pids) > 0 {
-		say("\n%s\n", userStacks(ctx, guest, pids, command))
+	// gdb would wait for ever on a process that takes no signal.
+	if pids := list.GetStopped(); len(pids) > 0 {
+		say("\nIn user space:\n")
+		say("  %s\n", userStacks(ctx, guest, pids, command))
 	}
 }
 
@@ -53,15 +49,17 @@ var stackLine = regexp.MustCompile(`(?m)^(Thread \d|#\d).*`)
 func userStacks(ctx context.Context, guest lab.Info, pids []int32, like *agentpb.Command) string {
 	gdb, err := exec.LookPath("gdb")
 	if err != nil {
-		return "With gdb installed, the stacks in user space are printed too."
+		return "(these stacks need gdb, which is not on PATH)"
 	}
-	argv := []string{gdb, "-batch", "-nx", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off"}
+	// The distribution's debug information would double the time. A program's own is still read.
+	argv := []string{gdb, "-batch", "-nx", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off",
+		"-iex", "set debug-file-directory /nonexistent"}
 	// The youngest process is most often the one that the others wait for.
 	for _, pid := range slices.Backward(slices.Sorted(slices.Values(pids))) {
 		argv = append(argv, "-ex", fmt.Sprint("attach ", pid), "-ex", "thread apply all backtrace 40", "-ex", "detach",
 			"-ex", "file")
 	}
-	ctx, cancel := context.WithTimeout(ctx, guest.Scale(target.ModuleTime))
+	ctx, cancel := context.WithTimeout(ctx, guest.Scale(20*time.Second))
 	defer cancel()
 	var output tail.Buffer
 	command := &agentpb.Command{Argv: argv, Env: like.GetEnv(), HostDir: "/"}
@@ -70,7 +68,7 @@ func userStacks(ctx context.Context, guest lab.Info, pids []int32, like *agentpb
 	}
 	lines := stackLine.FindAllString(output.Take(), -1)
 	if len(lines) == 0 {
-		return "gdb has found no stacks in user space."
+		return "(gdb has found no stacks)"
 	}
-	return "In user space:\n  " + strings.Join(lines, "\n  ")
+	return strings.Join(lines, "\n  ")
 }

@@ -5,37 +5,57 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
-	return &agentpb.ThreadList{Threads: threadsOf(fmt.Sprint(process.GetPid()))}, nil
+	return &agentpb.ThreadList{Threads: threadsOf(process.GetPid())}, nil
 }
 
-func (a *agent) AllThreads(_ context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
+func (a *agent) Halt(ctx context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
 	_, cgroup, ok := strings.Cut(readAttribute(fmt.Sprint("/proc/", process.GetPid()), "cgroup"), "0::")
 	list := &agentpb.ThreadList{}
 	if !ok {
 		return list, nil // It has just ended.
 	}
-	for pid := range strings.FieldsSeq(readAttribute(cgroupRoot, cgroup, "cgroup.procs")) {
-		list.Threads = append(list.Threads, threadsOf(pid)...)
+	var pids []int32
+	for field := range strings.FieldsSeq(readAttribute(cgroupRoot, cgroup, "cgroup.procs")) {
+		pid, _ := strconv.Atoi(field)
+		pids, list.Threads = append(pids, int32(pid)), append(list.Threads, threadsOf(int32(pid))...)
 	}
+	for _, pid := range pids {
+		_ = syscall.Kill(int(pid), syscall.SIGSTOP) // It may have ended.
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = until(ctx, func() bool {
+		list.Stopped = lists.Keep(pids, isStopped)
+		return len(list.GetStopped()) == len(pids)
+	})
 	return list, nil
 }
 
-func threadsOf(pid string) (threads []*agentpb.Thread) {
-	dirs, _ := filepath.Glob("/proc/" + pid + "/task/*") // The pattern is sound.
+func isStopped(pid int32) bool {
+	return !slices.ContainsFunc(threadsOf(pid), func(t *agentpb.Thread) bool { return t.GetState() != "T" })
+}
+
+func threadsOf(pid int32) (threads []*agentpb.Thread) {
+	dirs, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid)) // The pattern is sound.
 	for _, dir := range dirs {
 		// A thread that ends meanwhile has no state to report.
 		status := readAttribute(dir, "status")
 		if _, state, ok := strings.Cut(status, "State:\t"); ok {
 			stack, _ := os.ReadFile(dir + "/stack")
 			threads = append(threads, &agentpb.Thread{
-				Pid: int32(counterIn(status, "Tgid:")), Tid: int32(counterIn(status, "Pid:")),
-				Name: strings.ToValidUTF8(readAttribute(dir, "comm"), "?"), State: state[:1], KernelStack: string(stack),
+				Pid: pid, Tid: int32(counterIn(status, "Pid:")), State: state[:1], KernelStack: string(stack),
+				Name: strings.ToValidUTF8(readAttribute(dir, "comm"), "?"),
 			})
 		}
 	}

@@ -1753,8 +1753,10 @@ func (x *Usage) GetDescriptors() int64 {
 }
 
 type ThreadList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Threads       []*Thread              `protobuf:"bytes,1,rep,name=threads,proto3" json:"threads,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Threads []*Thread              `protobuf:"bytes,1,rep,name=threads,proto3" json:"threads,omitempty"`
+	// The processes that Halt has stopped. The others take no signal.
+	Stopped       []int32 `protobuf:"varint,2,rep,packed,name=stopped,proto3" json:"stopped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1792,6 +1794,13 @@ func (*ThreadList) Descriptor() ([]byte, []int) {
 func (x *ThreadList) GetThreads() []*Thread {
 	if x != nil {
 		return x.Threads
+	}
+	return nil
+}
+
+func (x *ThreadList) GetStopped() []int32 {
+	if x != nil {
+		return x.Stopped
 	}
 	return nil
 }
@@ -2420,10 +2429,11 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x05Usage\x12\x1d\n" +
 	"\n" +
 	"pinned_kib\x18\x01 \x01(\x03R\tpinnedKib\x12 \n" +
-	"\vdescriptors\x18\x02 \x01(\x03R\vdescriptors\"?\n" +
+	"\vdescriptors\x18\x02 \x01(\x03R\vdescriptors\"Y\n" +
 	"\n" +
 	"ThreadList\x121\n" +
-	"\athreads\x18\x01 \x03(\v2\x17.rdmacheck.agent.ThreadR\athreads\"y\n" +
+	"\athreads\x18\x01 \x03(\v2\x17.rdmacheck.agent.ThreadR\athreads\x12\x18\n" +
+	"\astopped\x18\x02 \x03(\x05R\astopped\"y\n" +
 	"\x06Thread\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12!\n" +
 	"\fkernel_stack\x18\x02 \x01(\tR\vkernelStack\x12\x10\n" +
@@ -2454,7 +2464,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xe5\f\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xdf\f\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
@@ -2464,9 +2474,8 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
 	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
-	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12C\n" +
-	"\n" +
-	"AllThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12E\n" +
+	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12=\n" +
+	"\x04Halt\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12E\n" +
 	"\rKernelSymbols\x12\x16.google.protobuf.Empty\x1a\x1c.rdmacheck.agent.SymbolTable\x12G\n" +
 	"\vSetPressure\x12 .rdmacheck.agent.PressureRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
 	"\n" +
@@ -2573,7 +2582,7 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	14, // 26: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
 	18, // 27: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
 	16, // 28: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	16, // 29: rdmacheck.agent.Agent.AllThreads:input_type -> rdmacheck.agent.Process
+	16, // 29: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
 	42, // 30: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
 	29, // 31: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
 	16, // 32: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
@@ -2597,7 +2606,7 @@ var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	15, // 50: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
 	19, // 51: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
 	27, // 52: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	27, // 53: rdmacheck.agent.Agent.AllThreads:output_type -> rdmacheck.agent.ThreadList
+	27, // 53: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
 	2,  // 54: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
 	42, // 55: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
 	42, // 56: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty

@@ -31,7 +31,7 @@ const (
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
-	Agent_AllThreads_FullMethodName        = "/rdmacheck.agent.Agent/AllThreads"
+	Agent_Halt_FullMethodName              = "/rdmacheck.agent.Agent/Halt"
 	Agent_KernelSymbols_FullMethodName     = "/rdmacheck.agent.Agent/KernelSymbols"
 	Agent_SetPressure_FullMethodName       = "/rdmacheck.agent.Agent/SetPressure"
 	Agent_DenyMemory_FullMethodName        = "/rdmacheck.agent.Agent/DenyMemory"
@@ -70,8 +70,8 @@ type AgentClient interface {
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*Observation, error)
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
-	// AllThreads also has those of whatever a program of Run's has started in a guest.
-	AllThreads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
+	// Halt lists the threads of a program of Run's in a guest and of all that it has started, and then stops them.
+	Halt(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
 	// KernelSymbols gives /proc/kallsyms.
 	KernelSymbols(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*SymbolTable, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
@@ -198,10 +198,10 @@ func (c *agentClient) Threads(ctx context.Context, in *Process, opts ...grpc.Cal
 	return out, nil
 }
 
-func (c *agentClient) AllThreads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error) {
+func (c *agentClient) Halt(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ThreadList)
-	err := c.cc.Invoke(ctx, Agent_AllThreads_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_Halt_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -370,8 +370,8 @@ type AgentServer interface {
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(context.Context, *ObserveRequest) (*Observation, error)
 	Threads(context.Context, *Process) (*ThreadList, error)
-	// AllThreads also has those of whatever a program of Run's has started in a guest.
-	AllThreads(context.Context, *Process) (*ThreadList, error)
+	// Halt lists the threads of a program of Run's in a guest and of all that it has started, and then stops them.
+	Halt(context.Context, *Process) (*ThreadList, error)
 	// KernelSymbols gives /proc/kallsyms.
 	KernelSymbols(context.Context, *emptypb.Empty) (*SymbolTable, error)
 	// SetPressure holds the machine's free memory at the reclaim watermark, or lets go.
@@ -432,8 +432,8 @@ func (UnimplementedAgentServer) Observe(context.Context, *ObserveRequest) (*Obse
 func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Threads not implemented")
 }
-func (UnimplementedAgentServer) AllThreads(context.Context, *Process) (*ThreadList, error) {
-	return nil, status.Error(codes.Unimplemented, "method AllThreads not implemented")
+func (UnimplementedAgentServer) Halt(context.Context, *Process) (*ThreadList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Halt not implemented")
 }
 func (UnimplementedAgentServer) KernelSymbols(context.Context, *emptypb.Empty) (*SymbolTable, error) {
 	return nil, status.Error(codes.Unimplemented, "method KernelSymbols not implemented")
@@ -649,20 +649,20 @@ func _Agent_Threads_Handler(srv interface{}, ctx context.Context, dec func(inter
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_AllThreads_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+func _Agent_Halt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(Process)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).AllThreads(ctx, in)
+		return srv.(AgentServer).Halt(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_AllThreads_FullMethodName,
+		FullMethod: Agent_Halt_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).AllThreads(ctx, req.(*Process))
+		return srv.(AgentServer).Halt(ctx, req.(*Process))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -959,8 +959,8 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Threads_Handler,
 		},
 		{
-			MethodName: "AllThreads",
-			Handler:    _Agent_AllThreads_Handler,
+			MethodName: "Halt",
+			Handler:    _Agent_Halt_Handler,
 		},
 		{
 			MethodName: "KernelSymbols",

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/kballard/go-shellquote"
@@ -32,7 +33,12 @@ func newDebugger() (*debugger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a folder for gdb's socket: %w", err)
 	}
-	return &debugger{dir: realPath(dir)}, nil
+	d := &debugger{dir: realPath(dir)}
+	if len(d.socket()) >= len(syscall.RawSockaddrUnix{}.Path) {
+		d.close()
+		return nil, fmt.Errorf("%s is too long for gdb's socket; set TMPDIR to a shorter path", d.socket())
+	}
+	return d, nil
 }
 
 func (d *debugger) socket() string { return filepath.Join(d.dir, "socket") }
