@@ -30,5 +30,6 @@ func TestModprobeReadsTheIndex(t *testing.T) {
 
 	g.Expect(plan("ib-a")).To(MatchRegexp(`^insmod .*/ib.ko \ninsmod .*/ib_z.ko \ninsmod .*/x/ib-a.ko \n$`))
 	g.Expect(plan("ib")).To(MatchRegexp(`^insmod .*/ib.ko \n$`))
-	g.Expect(plan("ib_m")).Error().To(HaveOccurred())
+	_, err := plan("ib_m")
+	g.Expect(err).To(HaveOccurred())
 }

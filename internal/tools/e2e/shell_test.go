@@ -78,7 +78,7 @@ func TestGDBBreaksInADriverAndKeepOpensTheGuestThatFailed(t *testing.T) {
 
 	folders, _ := filepath.Glob(temporary + "/rdmacheck-gdb-*")
 	i.Expect(folders).To(HaveLen(1))
-	i.Expect(os.Stat(folders[0])).To(HaveField("Mode().Perm()", os.FileMode(0o700)))
+	i.Expect(os.Stat(folders[0])).To(HaveField("Mode()", os.ModeDir|0o700))
 	printed := regexp.MustCompile(`gdb -q [^\r]*`).Find(run.screen.Contents())
 	session, err := exec.CommandContext(t.Context(), "sh", "-c", "exec "+string(printed)+` -nx -batch \
 		-ex 'tbreak rxe_module_init' -ex 'tbreak rxe_create_srq' -ex continue -ex backtrace -ex continue -ex backtrace`).
