@@ -60,6 +60,7 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 
 		"accel":     {list: settings.Accelerators},
 		"transport": {list: settings.Transports},
+		"rdma-core": {list: func() []string { return []string{"debian:latest"} }, orPath: true},
 	}
 }
 

@@ -228,7 +228,8 @@ func portFix(machine fabric.Machine, manifest *wire.Manifest) string {
 	case active < 0:
 		return shellquote.Join("sudo", "ip", "link", "set", link, "up")
 	case port.Opened == nil:
-		return fix.Install("libibverbs1", "ibverbs-providers") + " && sudo modprobe ib_uverbs"
+		// That machine's installer may not be this one's.
+		return "sudo modprobe ib_uverbs  # once libibverbs and its providers are installed"
 	case machine.Settings.MTU > port.Opened.GetMtu():
 		const headers = 104
 		return shellquote.Join("sudo", "ip", "link", "set", link, "mtu", fmt.Sprint(machine.Settings.MTU+headers))

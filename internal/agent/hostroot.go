@@ -43,6 +43,9 @@ func mountHostRoot(files *agentpb.HostFiles) error {
 	for _, dir := range []string{"/dev", "/proc", "/sys"} {
 		err = errors.Join(err, bind(dir, hostRoot+dir))
 	}
+	for path, standIn := range files.GetStandIns() {
+		err = errors.Join(err, unix.Mount(hostFiles+standIn, hostRoot+path, "", unix.MS_BIND, ""))
+	}
 	if err = errors.Join(err, mountModules(files)); err != nil || files.GetWritableDir() == "" {
 		return err
 	}

@@ -103,7 +103,9 @@ type HostFiles struct {
 	ModuleDir   string `protobuf:"bytes,2,opt,name=module_dir,json=moduleDir,proto3" json:"module_dir,omitempty"`
 	ModprobeDir string `protobuf:"bytes,3,opt,name=modprobe_dir,json=modprobeDir,proto3" json:"modprobe_dir,omitempty"`
 	// The modules in ModuleDir that are not the kernel's own, by name.
-	Swapped       []string `protobuf:"bytes,4,rep,name=swapped,proto3" json:"swapped,omitempty"`
+	Swapped []string `protobuf:"bytes,4,rep,name=swapped,proto3" json:"swapped,omitempty"`
+	// By the path of a file, the one that programs get in its place.
+	StandIns      map[string]string `protobuf:"bytes,5,rep,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -162,6 +164,13 @@ func (x *HostFiles) GetModprobeDir() string {
 func (x *HostFiles) GetSwapped() []string {
 	if x != nil {
 		return x.Swapped
+	}
+	return nil
+}
+
+func (x *HostFiles) GetStandIns() map[string]string {
+	if x != nil {
+		return x.StandIns
 	}
 	return nil
 }
@@ -2302,13 +2311,17 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"host_files\x18\x04 \x01(\v2\x1a.rdmacheck.agent.HostFilesR\thostFiles\x1a=\n" +
 	"\x0fParametersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8e\x02\n" +
 	"\tHostFiles\x12!\n" +
 	"\fwritable_dir\x18\x01 \x01(\tR\vwritableDir\x12\x1d\n" +
 	"\n" +
 	"module_dir\x18\x02 \x01(\tR\tmoduleDir\x12!\n" +
 	"\fmodprobe_dir\x18\x03 \x01(\tR\vmodprobeDir\x12\x18\n" +
-	"\aswapped\x18\x04 \x03(\tR\aswapped\"!\n" +
+	"\aswapped\x18\x04 \x03(\tR\aswapped\x12E\n" +
+	"\tstand_ins\x18\x05 \x03(\v2(.rdmacheck.agent.HostFiles.StandInsEntryR\bstandIns\x1a;\n" +
+	"\rStandInsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"!\n" +
 	"\vSymbolTable\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\",\n" +
 	"\rReloadRequest\x12\x1b\n" +
@@ -2506,7 +2519,7 @@ func file_internal_agent_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_internal_agent_agentpb_agent_proto_rawDescData
 }
 
-var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
 	(*HostFiles)(nil),            // 1: rdmacheck.agent.HostFiles
@@ -2546,86 +2559,88 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*NvmetTransferRequest)(nil), // 35: rdmacheck.agent.NvmetTransferRequest
 	(*NvmetTransferred)(nil),     // 36: rdmacheck.agent.NvmetTransferred
 	nil,                          // 37: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 38: rdmacheck.agent.Counts.ObjectsEntry
-	nil,                          // 39: rdmacheck.agent.Counts.ProcessesEntry
-	(*wire.Point)(nil),           // 40: rdmacheck.v1.Point
-	(wire.Point_Kind)(0),         // 41: rdmacheck.v1.Point.Kind
-	(*emptypb.Empty)(nil),        // 42: google.protobuf.Empty
+	nil,                          // 38: rdmacheck.agent.HostFiles.StandInsEntry
+	nil,                          // 39: rdmacheck.agent.Counts.ObjectsEntry
+	nil,                          // 40: rdmacheck.agent.Counts.ProcessesEntry
+	(*wire.Point)(nil),           // 41: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),         // 42: rdmacheck.v1.Point.Kind
+	(*emptypb.Empty)(nil),        // 43: google.protobuf.Empty
 }
 var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
 	37, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
 	1,  // 1: rdmacheck.agent.SetupRequest.host_files:type_name -> rdmacheck.agent.HostFiles
-	6,  // 2: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
-	7,  // 3: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
-	13, // 4: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
-	12, // 5: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	13, // 6: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
-	16, // 7: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	17, // 8: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	25, // 9: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
-	25, // 10: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
-	40, // 11: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
-	41, // 12: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
-	23, // 13: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	40, // 14: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
-	38, // 15: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
-	39, // 16: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
-	28, // 17: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	30, // 18: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	26, // 19: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 20: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	42, // 21: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	8,  // 22: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	9,  // 23: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
-	11, // 24: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	3,  // 25: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	14, // 26: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	18, // 27: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	16, // 28: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	16, // 29: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
-	42, // 30: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
-	29, // 31: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
-	16, // 32: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	42, // 33: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	42, // 34: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	42, // 35: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
-	42, // 36: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
-	20, // 37: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
-	21, // 38: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
-	32, // 39: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	33, // 40: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	35, // 41: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	30, // 42: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	42, // 43: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	4,  // 44: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	5,  // 45: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	8,  // 46: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	10, // 47: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	4,  // 48: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	31, // 49: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	15, // 50: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	19, // 51: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	27, // 52: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	27, // 53: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
-	2,  // 54: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
-	42, // 55: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
-	42, // 56: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	22, // 57: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	42, // 58: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	42, // 59: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
-	24, // 60: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
-	42, // 61: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
-	42, // 62: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
-	31, // 63: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	34, // 64: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	36, // 65: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	31, // 66: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	42, // 67: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	44, // [44:68] is the sub-list for method output_type
-	20, // [20:44] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	38, // 2: rdmacheck.agent.HostFiles.stand_ins:type_name -> rdmacheck.agent.HostFiles.StandInsEntry
+	6,  // 3: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
+	7,  // 4: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
+	13, // 5: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
+	12, // 6: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	13, // 7: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
+	16, // 8: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	17, // 9: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	25, // 10: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	25, // 11: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	41, // 12: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	42, // 13: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	23, // 14: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	41, // 15: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	39, // 16: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	40, // 17: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
+	28, // 18: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	30, // 19: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	26, // 20: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	0,  // 21: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	43, // 22: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	8,  // 23: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	9,  // 24: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
+	11, // 25: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	3,  // 26: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
+	14, // 27: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	18, // 28: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	16, // 29: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	16, // 30: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
+	43, // 31: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
+	29, // 32: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
+	16, // 33: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	43, // 34: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
+	43, // 35: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	43, // 36: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	43, // 37: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	20, // 38: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	21, // 39: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
+	32, // 40: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	33, // 41: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	35, // 42: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	30, // 43: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	43, // 44: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	4,  // 45: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	5,  // 46: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	8,  // 47: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	10, // 48: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	4,  // 49: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	31, // 50: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
+	15, // 51: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	19, // 52: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	27, // 53: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	27, // 54: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
+	2,  // 55: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
+	43, // 56: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
+	43, // 57: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	22, // 58: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	43, // 59: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	43, // 60: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	24, // 61: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	43, // 62: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	43, // 63: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
+	31, // 64: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	34, // 65: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	36, // 66: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	31, // 67: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	43, // 68: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	45, // [45:69] is the sub-list for method output_type
+	21, // [21:45] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_internal_agent_agentpb_agent_proto_init() }
@@ -2639,7 +2654,7 @@ func file_internal_agent_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_agent_agentpb_agent_proto_rawDesc), len(file_internal_agent_agentpb_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -204,7 +204,7 @@ func (s *Settings) ReplayWords(target string) []string {
 	case target == VM && (!image.IsNamed(s.KernelName()) || kbuild.IsRDMACoreTree(s.RDMACore)):
 		return s.GuestWords()
 	case target == VM:
-		return s.optionWords()
+		return append(s.cpuWords(), s.optionWords()...)
 	}
 	return nil
 }

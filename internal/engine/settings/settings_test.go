@@ -1,9 +1,11 @@
 package settings
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/pflag"
@@ -74,10 +76,13 @@ func TestAReplayGoesWhereItsFindingWasMadeButNoFileChoosesWhatRunsHere(t *testin
 	g.Expect(s.Like(made)).To(Succeed())
 	g.Expect(s.GuestWords()).To(HaveExactElements("--kernel", "stock"))
 
+	tree := t.TempDir()
+	g.Expect(os.CopyFS(tree, fstest.MapFS{"CMakeLists.txt": {}, "libibverbs/CMakeLists.txt": {}})).To(Succeed())
 	for says, stack := range map[string]*replayfile.Stack{
-		"give --plugin": {Plugin: "./acme", Target: Model},
-		"give --target": {Plugin: "acme", Target: "ssh"},
-		"give --kernel": {Plugin: "acme", Target: VM, Kernel: "/a/tree"},
+		"give --plugin":    {Plugin: "./acme", Target: Model},
+		"give --target":    {Plugin: "acme", Target: "ssh"},
+		"give --kernel":    {Plugin: "acme", Target: VM, Kernel: "/a/tree"},
+		"give --rdma-core": {Plugin: "acme", Target: VM, Kernel: "stock", RdmaCoreDir: tree},
 	} {
 		g.Expect(parse(t).Like(stack)).To(MatchError(ContainSubstring(says)))
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
 	"github.com/rdmacheck/rdmacheck/internal/base/tool"
-	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
@@ -102,14 +101,6 @@ func (c *RDMACore) Environment() []string {
 		variables = append(variables, "PATH="+tools+":"+os.Getenv("PATH"))
 	}
 	return variables
-}
-
-// Glibc is the folder of a C library that must stand in for this machine's, and empty unless these need a newer one.
-func (c *RDMACore) Glibc() string {
-	if c.glibc == "" {
-		return ""
-	}
-	return filepath.Join(c.glibc, debian.LibraryDir)
 }
 
 // Unlock lets other runs rebuild the libraries, so call it when their files have been read.

@@ -59,3 +59,25 @@ func (l linker) needed(ctx context.Context, binaries ...string) (map[string]stri
 	}
 	return files, nil
 }
+
+// StandIns maps each file of this machine's C library to that of the newer one, if the libraries need that. A loader
+// works only with its own C library, so a search path would not do.
+func (l linker) StandIns(ctx context.Context) (map[string]string, error) {
+	if l.glibc == "" {
+		return nil, nil
+	}
+	own, err := linker{}.needed(ctx, "/bin/sh")
+	if err != nil {
+		return nil, err
+	}
+	ownDir, newerDir := filepath.Dir(own[filepath.Join(agentpb.LibraryDir, "libc.so.6")]),
+		filepath.Join(l.glibc, debian.LibraryDir)
+	standIns := map[string]string{systemLoader: filepath.Join(l.glibc, debian.Loader)}
+	entries, err := os.ReadDir(newerDir)
+	for _, entry := range entries {
+		if _, err := os.Stat(filepath.Join(ownDir, entry.Name())); err == nil && entry.Type().IsRegular() {
+			standIns[filepath.Join(ownDir, entry.Name())] = filepath.Join(newerDir, entry.Name())
+		}
+	}
+	return standIns, err
+}

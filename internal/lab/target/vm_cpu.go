@@ -76,10 +76,10 @@ func (vm *VM) cpuArguments() (arguments []string, options string) {
 		} else {
 			accel += ",thread=multi"
 		}
-		// AVX and five-level paging are slow to emulate, but only of Debian do we
-		// know that it runs without the first.
+		// AVX and five-level paging are slow to emulate, but only of Debian do we know that it
+		// runs without the first. The guest's C library and programs are this machine's.
 		cpu = "max,la57=off"
-		if vm.Kernel.FromDebian() {
+		if _, err := os.Stat("/etc/debian_version"); err == nil && vm.Kernel.FromDebian() {
 			cpu = "Nehalem"
 		}
 		// Go's runtime naps for 20 µs at a time while a thread is in a system call. With

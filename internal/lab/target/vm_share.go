@@ -29,15 +29,22 @@ func (vm *VM) sharingArguments() (arguments []string) {
 	return arguments
 }
 
-// addHostFiles gives modprobe the swapped modules, and an index that has them.
+// addHostFiles gives modprobe the swapped modules and an index that has them, and programs the right C library.
 func (vm *VM) addHostFiles(ctx context.Context, files *image.Initramfs) (*agentpb.HostFiles, error) {
 	modules, err := vm.Kernel.ModuleFiles()
 	if err != nil {
 		return nil, err
 	}
+	standIns, err := vm.RDMACore.StandIns(ctx)
+	if err != nil {
+		return nil, err
+	}
 	host := &agentpb.HostFiles{
 		WritableDir: vm.Config.Options.WritableDir, ModuleDir: realPath(vm.Kernel.ModuleDir()),
-		ModprobeDir: realPath("/lib/modules/" + vm.Kernel.Release),
+		ModprobeDir: realPath("/lib/modules/" + vm.Kernel.Release), StandIns: map[string]string{},
+	}
+	for path, standIn := range standIns {
+		host.StandIns[realPath(path)] = realPath(standIn)
 	}
 	paths := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(modules)) {

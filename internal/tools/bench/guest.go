@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/tools/borrowed"
 )
 
 const onRxe = " --plugin rxe --target vm "
@@ -62,20 +63,28 @@ func (b bench) pythonSuite() suiteTime {
 	return suiteTime{number(`Ran \d+ tests in ([\d.]+)s`, text), int(executed)}
 }
 
-// emulated compares, for each emulated device, the clean SRQ specs that it and rxe both execute.
+// emulated uses sid's QEMU, so that each transport can be measured on any machine.
 func (b bench) emulated() {
+	defer os.Setenv("PATH", os.Getenv("PATH"))
+	check(os.Setenv("PATH", must(borrowed.NewestQEMU(b.ctx))))
+	b.againstRxe("--transport vfio-user", 1.3)
+	b.againstRxe("--transport proxy --accel tcg,thread=single", 2)
+}
+
+// againstRxe compares, for each emulated device, the clean SRQ specs that it and rxe both execute.
+func (b bench) againstRxe(flags string, target float64) {
 	const rounds = 3
-	log.Printf("The clean SRQ specs, %d times on each driver, in turn", rounds)
+	log.Printf("The clean SRQ specs with %s, %d times on each driver, in turn", flags, rounds)
 	devices := []struct {
 		plugin, stack  string
 		shared         int
 		ours, baseline [rounds]float64
 	}{{plugin: "hns"}, {plugin: "mlx5"}}
 	for round := range rounds {
-		rxe, _ := b.cleanSRQSpecs("rxe")
+		rxe, _ := b.cleanSRQSpecs("rxe", flags)
 		for i := range devices {
 			d := &devices[i]
-			own, stack := b.cleanSRQSpecs(d.plugin)
+			own, stack := b.cleanSRQSpecs(d.plugin, flags)
 			d.stack, d.shared = stack, 0
 			for title, seconds := range own {
 				if other, both := rxe[title]; both {
@@ -88,13 +97,14 @@ func (b bench) emulated() {
 	}
 	for _, d := range devices {
 		printHeading(d.stack)
-		compare(fmt.Sprintf("%d clean SRQ specs, against rxe", d.shared), median(d.ours[:]), median(d.baseline[:]), 2)
+		compare(fmt.Sprintf("%d clean SRQ specs, against rxe", d.shared), median(d.ours[:]), median(d.baseline[:]),
+			target)
 	}
 }
 
 // cleanSRQSpecs gives the time of each spec that was executed, by its title.
-func (b bench) cleanSRQSpecs(plugin string) (seconds map[string]float64, stack string) {
-	outcome, _ := b.reportOf("run --target vm --suite srq --fault none --plugin " + plugin)
+func (b bench) cleanSRQSpecs(plugin, flags string) (seconds map[string]float64, stack string) {
+	outcome, _ := b.reportOf("run --target vm --suite srq --fault none --plugin " + plugin + " " + flags)
 	seconds = map[string]float64{}
 	for _, result := range outcome.Results {
 		if result.Verdict.Judged() {

@@ -25,7 +25,15 @@ type report struct {
 	Errors      []string  `json:"errors"`
 	StaleKnown  []string  `json:"stale_known"`
 	Results     []result  `json:"results"`
-	Faults      []struct {
+	Transport   string    `json:"transport"`
+	CPUThreads  int       `json:"cpu_threads"`
+	QEMU        string    `json:"qemu"`
+	Config      string    `json:"kernel_config"`
+	Swapped     []struct {
+		Name, SHA256 string
+		Compiled     bool
+	} `json:"swapped_modules"`
+	Faults []struct {
 		Name  string `json:"name"`
 		Fired int    `json:"fired"`
 	} `json:"faults"`
