@@ -240,3 +240,17 @@ func TestAGuestIsScannedBeforeItIsReplacedIfItStillAnswers(t *testing.T) {
 	f.Expect(scan.Leaks).To(HaveExactElements(HaveField("Inspection", 2)), "what the fixture holds is no leak")
 	f.Expect(scan.Unscanned).To(HaveExactElements(monitor.Unscanned{Inspection: 4, LostIn: 5}))
 }
+
+func TestALeakedTaskIsNotBlamedOnTheSpecThatStartedIt(t *testing.T) {
+	f := newFake(t, target.Instance{Source: monitor.Source{Monitors: []string{agentpb.Kmemleak}}})
+	f.ready()
+	for _, stack := range []string{"copy_process+0x5f4/0x6230\n    kernel_clone+0x16c/0x750",
+		"prepare_creds+0x28/0x2b0\n    bprm_execve+0x9e/0x1100", "acme_create+0x1/0x2 [acme]"} {
+		f.leaked = append(f.leaked, &agentpb.Unreferenced{Report: "  backtrace (crc 1):\n    " + stack + "\n"})
+	}
+	f.lab.Inspect(Nothing)
+	f.lab.Inspect(InKernel)
+	task := And(HaveField("Title", "leak: a task that has ended"), HaveField("Inspection", 0))
+	f.Expect(f.lab.Leaks().ScanMemory().Leaks).To(HaveExactElements(task, task,
+		And(HaveField("Title", "leak: memory from acme_create"), HaveField("Inspection", 1))))
+}

@@ -3,6 +3,7 @@ package monitor
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ type MemoryScan struct {
 // A Leak is one object.
 type Leak struct {
 	report.Finding
-	// Inspection is the number of the first one after the allocation, or 0 if there was none.
+	// Inspection is the number of the first one after the allocation, or 0 if there was none or it is not to blame.
 	Inspection int
 }
 
@@ -72,6 +73,11 @@ func (k *Kmemleak) Stop(w *Watch, mayAsk bool) {
 	k.pending = nil
 }
 
+// A task outlives many specs, so the time of its allocation says nothing of which has kept a reference to it.
+const leakedTask = "leak: a task that has ended"
+
+var makesTask = regexp.MustCompile(`^(kernel_clone|bprm_execve)$`)
+
 // Scan takes what was allocated after the last pending inspection only if trustLatest is set.
 func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 	ctx, cancel := w.Deadline(w.Scale(15 * time.Second))
@@ -89,6 +95,9 @@ func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 			leak.Inspection = k.pending[i].inspection
 		} else if !trustLatest {
 			continue
+		}
+		if slices.ContainsFunc(leak.Frames, makesTask.MatchString) {
+			leak.Inspection, leak.Problem, leak.Function, leak.Title = 0, leakedTask, "", leakedTask
 		}
 		k.found.Leaks = append(k.found.Leaks, leak)
 	}

@@ -1,5 +1,5 @@
-# Seen on the emulated device: Linux 6.12 with rdma-core 44, and for DCA openEuler's OLK-6.6 with the
-# libhns of rdma-core pull request 1046, which calls itself 37. Each is traced in docs/findings.md.
+# Seen on the emulated device: Linux 6.12 and 7.2 with rdma-core 44, 56 and 65, and for DCA openEuler's OLK-6.6 with the
+# libhns of rdma-core pull request 1046, which calls itself 37. docs/findings.md traces each, and explains the ranges.
 version: 2
 deviations:
   - rule: SRQ-19
@@ -79,6 +79,12 @@ deviations:
     reason: It never clears a request's inline flag, which a page that last held receives may have set.
 
 findings:
+  - title: "the device is unusable: open fails with EINVAL"
+    kernel: ">= 7.2"
+    rdma_core: "< 44.2"
+    function: hns_roce_alloc_ucontext
+    reason: It demands 8 bytes of input, and these libraries send none.
+
   - title: ["device: CREATE_MPT has too few hops for its pages", "device: CREATE_MPT has a bad address"]
     rule: CTX-12
     function: hns_roce_v2_rereg_write_mtpt
@@ -121,18 +127,21 @@ findings:
   - title: no error is set
     verb: create-ah
     failure: sendmsg
+    rdma_core: "< 50"
     function: hns_roce_u_create_ah
     reason: It drops the error of the route lookup, which comes as a netlink message and so never reaches errno.
 
   - title: destroy fails with EBUSY
     verb: create-ah
     failure: [malloc, ib_uverbs_ioctl, ib_uverbs_cmd_verbs, uverbs_copy_to, socket, setsockopt, bind, getsockname, sendmsg, recvmsg, sendto, ioctl]
+    rdma_core: "< 50"
     function: hns_roce_u_create_ah
     reason: When it cannot resolve the MAC address, it leaves the kernel's address handle, so the PD can never be freed.
 
   - title: "hang: a verb did not return"
     verb: create-ah
     failure: sendmsg
+    rdma_core: "< 50"
     function: link_request_update
     reason: libnl reports success for a request that it could not send, and then waits for the answer.
 
@@ -144,6 +153,7 @@ findings:
   - title: [hang in free_srqc, hung task in free_srqc, "refcount: underflow in free_srqc", "lockdep: non-static key in free_srqc", list corruption in free_srqc]
     verb: [create-srq, pool-init]
     failure: hns_roce_create_srq
+    kernel: "< 7.2"
     function: hns_roce_create_srq
     reason: *too-late
 
@@ -151,8 +161,22 @@ findings:
     caller: hns_roce_dereg_mr
     verb: rereg-mr/memory
     failure: ib_umem_get
+    kernel: "< 7.2"
     function: mtr_alloc_bufs
     reason: It leaves an error pointer in place of the memory that it could not pin, and the deregistration releases that.
+
+  - title: the QP has changed its state
+    verb: modify-qp
+    failure: hns_roce_modify_qp
+    rdma_core: ">= 52"
+    function: hns_roce_modify_qp
+    reason: &answer It copies its answer after the QP has moved, and reports an error if that fails.
+  - title: the QP has changed its state
+    verb: modify-qp
+    failure: uverbs_copy_to
+    rdma_core: ">= 52"
+    function: ib_uverbs_ex_modify_qp
+    reason: *answer
 
   # Any shortage of memory may bring these about, but only when the XArray needs a new node.
   - title: sleeping while atomic in hns_roce_create_cq
@@ -188,3 +212,10 @@ findings:
     failure: __ib_open_qp
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
+
+  # kmemleak sees a task only once no stale pointer leads to it.
+  - title: "leak: a task that has ended"
+    kernel: ">= 7.2"
+    intermittent: true
+    function: ib_uverbs_handler_UVERBS_METHOD_GET_CONTEXT
+    reason: When the driver refuses a context, it frees that and keeps its reference to the calling task.

@@ -1,4 +1,4 @@
-# Seen on Linux 6.1 and 6.12 with rdma-core 44, on the emulated device. Each is traced in docs/findings.md.
+# Seen on Linux 6.1, 6.12 and 7.2 with rdma-core 44, 56 and 65, on the emulated device. Each is traced in docs/findings.md.
 version: 2
 deviations:
   - rule: CREDIT-5
@@ -37,6 +37,7 @@ findings:
       # and the core gives up on it.
       - WARNING in uverbs_destroy_ufile_hw
       - "KASAN: use-after-free in fill_res_cq_entry"
+      - NULL dereference in fill_res_cq_entry
       - "leak: cq"
       - "leak: pd"
       - "leak: srq"
@@ -75,3 +76,10 @@ findings:
     failure: [malloc, mmap, ib_uverbs_ioctl, ib_uverbs_cmd_verbs, alloc_uobj, uverbs_copy_to, mlx5_ib_handler_MLX5_IB_METHOD_UAR_OBJ_ALLOC, mlx5_alloc_cmd_msg, cmd_exec, ALLOC_UAR]
     function: mlx5_set_singleton_nc_uar
     reason: The provider opens a context although it got no UAR, and that context can create no CQ.
+
+  # kmemleak sees a task only once no stale pointer leads to it.
+  - title: "leak: a task that has ended"
+    kernel: ">= 7.2"
+    intermittent: true
+    function: ib_uverbs_handler_UVERBS_METHOD_GET_CONTEXT
+    reason: When the driver refuses a context, it frees that and keeps its reference to the calling task.

@@ -1,4 +1,4 @@
-# Seen on Linux 6.1 and 6.12 with rdma-core 44. What 6.1 alone has is listed for
+# Seen on Linux 6.1, 6.12 and 7.2 with rdma-core 44, 56 and 65. What 6.1 alone has is listed for
 # everything before 6.12, since the kernels in between have not been run.
 version: 2
 deviations:
@@ -93,3 +93,10 @@ findings:
     intermittent: true
     function: nvmet_rdma_queue_established
     reason: It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.
+
+  # kmemleak sees a task only once no stale pointer leads to it.
+  - title: "leak: a task that has ended"
+    kernel: ">= 7.2"
+    intermittent: true
+    function: ib_uverbs_handler_UVERBS_METHOD_GET_CONTEXT
+    reason: When the driver refuses a context, it frees that and keeps its reference to the calling task.

@@ -68,9 +68,9 @@ type Stress struct {
 	phase string
 }
 
-// sparable are the rules for which the checker has a way round.
-var sparable = []string{"CREDIT-5", "CTX-8", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14",
-	"SRQ-19", "SRQ-20", "SRQ-23"}
+// sparable are the rules for which the checker or the generator has a way round.
+var sparable = []string{"CREDIT-5", "CTX-8", "CTX-12", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3",
+	"SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
 
 const (
 	// maxBreakdowns in a row end the run, since the lab will not recover.

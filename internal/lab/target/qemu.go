@@ -41,8 +41,9 @@ func AskQEMU(ctx context.Context, path string) (QEMU, error) {
 	}
 	q := QEMU{Path: path, Version: string(regexp.MustCompile(`\d+(\.\d+)+`).Find(banner))}
 	if q.atLeast("10.1") {
-		devices, _ := exec.CommandContext(ctx, path, "-device", "help").Output() // Without a list, it has none.
-		q.HasVFIOUser = bytes.Contains(devices, []byte(`"vfio-user-pci"`))
+		// A list of all devices would load each of QEMU's modules, and fail with any that is broken.
+		options, _ := exec.CommandContext(ctx, path, "-device", "vfio-user-pci,help").Output()
+		q.HasVFIOUser = bytes.Contains(options, []byte("socket="))
 	}
 	return q, nil
 }
