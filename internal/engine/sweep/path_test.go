@@ -69,3 +69,14 @@ func TestAFilterIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
 	}
 	NewWithT(t).Expect(r.like(rebuilt, 1)).To(Equal([]int{1, 3, 4}))
 }
+
+func TestWhatTheAllocatorTakesForItselfIsNotFailed(t *testing.T) {
+	below := func(frame string) *wire.Point {
+		return &wire.Point{Kind: wire.Point_SLAB, Stack: []string{frame, "acme_create+0x1 [acme]", "__x64_sys_ioctl+0x1"}}
+	}
+	g := NewWithT(t)
+	g.Expect(worthFailing(below("__kmalloc_noprof+0x1"))).To(BeTrue())
+	for _, frame := range []string{"___slab_alloc+0x1", "__alloc_empty_sheaf+0x1", "__pcs_replace_empty_main+0x1"} {
+		g.Expect(worthFailing(below(frame))).To(BeFalse(), frame)
+	}
+}

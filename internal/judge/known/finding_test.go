@@ -111,3 +111,24 @@ func TestAFoldedValueMatches(t *testing.T) {
 	_, matches := list.Deviation("SRQ-3", "events without arming", "4")
 	NewWithT(t).Expect(matches, err).To(BeTrue())
 }
+
+func TestAnEntryOutlivesTheRenamingOfAHelper(t *testing.T) {
+	g := NewWithT(t)
+	oops := func(helper string) report.Finding {
+		finding := report.NewFinding(report.KernelFinding, "NULL dereference", helper, "")
+		cause := report.NewCause("create-cq/small", "acme_create", "")
+		finding.Frames, cause.Aliases = []string{helper, "acme_destroy"}, []string{"respond"}
+		return finding.During(cause)
+	}
+	for keys, excuses := range map[string]bool{
+		"title: NULL dereference, caller: acme_destroy":                             true,
+		"title: NULL dereference, caller: acme_destroy, failure: acme_create":       true,
+		"title: NULL dereference, caller: acme_destroy, failure: respond":           true,
+		"title: NULL dereference, caller: acme_destroy, failure: acme_other":        false,
+		"title: NULL dereference, caller: acme_other":                               false,
+		"title: NULL dereference":                                                   false,
+		"title: NULL dereference in old_put, caller: acme_destroy, verb: create-cq": false,
+	} {
+		g.Expect(listOf(t, 2, keys).Excusing(oops("new_put"))).To(HaveLen(map[bool]int{true: 1}[excuses]), keys)
+	}
+}

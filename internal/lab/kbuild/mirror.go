@@ -39,7 +39,7 @@ func (j *Job) Mirror(ctx context.Context, tree string) error {
 	var before fileStates
 	if saved, err := os.ReadFile(j.path("mirrored")); err != nil ||
 		gob.NewDecoder(bytes.NewReader(saved)).Decode(&before) != nil {
-		_, _ = fmt.Fprintf(j.progress, "Copying %s into %s\n", tree, j.Source())
+		_, _ = fmt.Fprintf(j.progress, "Copying %s into %s\n", tree, j.Dir)
 	}
 	j.options = now.options()
 	if maps.Equal(before, now) {

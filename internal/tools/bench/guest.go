@@ -66,7 +66,7 @@ func (b bench) pythonSuite() suiteTime {
 // emulated uses sid's QEMU, so that each transport can be measured on any machine.
 func (b bench) emulated() {
 	defer os.Setenv("PATH", os.Getenv("PATH"))
-	check(os.Setenv("PATH", must(borrowed.NewestQEMU(b.ctx))))
+	check(os.Setenv("PATH", filepath.Dir(must(borrowed.NewestQEMU(b.ctx)))+":"+os.Getenv("PATH")))
 	b.againstRxe("--transport vfio-user", 1.3)
 	b.againstRxe("--transport proxy --accel tcg,thread=single", 2)
 }

@@ -18,7 +18,7 @@ func SSHD(ctx context.Context) (string, error) {
 	return filepath.Join(root, "usr/sbin/sshd"), err
 }
 
-// NewestQEMU returns a PATH on which QEMU is sid's.
+// NewestQEMU returns the path of sid's, which is alone in its folder.
 func NewestQEMU(ctx context.Context) (string, error) {
 	// It would look for its firmware and modules under /usr.
 	const start = `#!/bin/sh
@@ -31,7 +31,7 @@ QEMU_MODULE_DIR=$usr/lib/x86_64-linux-gnu/qemu exec "$usr/bin/${0##*/}" -L "$usr
 		}
 		return os.WriteFile(filepath.Join(root, "path/qemu-system-x86_64"), []byte(start), 0o755)
 	})
-	return filepath.Join(root, "path") + ":" + os.Getenv("PATH"), err
+	return filepath.Join(root, "path/qemu-system-x86_64"), err
 }
 
 // borrow unpacks a package with its libraries, once.

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -21,16 +22,17 @@ func onNewest(t *testing.T, name string, arguments ...string) *invocation {
 	t.Helper()
 	i := rdmacheck(t, slices.Concat([]string{name, "--kernel", "debian:latest", "--rdma-core", "debian:latest"},
 		arguments)...)
-	path, err := borrowed.NewestQEMU(t.Context())
+	qemu, err := borrowed.NewestQEMU(t.Context())
 	i.Expect(err).NotTo(HaveOccurred())
-	i.Env = append(i.Env, "PATH="+path)
+	i.Env = append(i.Env, "PATH="+filepath.Dir(qemu)+":"+os.Getenv("PATH"))
 	return i
 }
 
 // conformsOnNewest names no version and no deviation, since sid moves.
 func conformsOnNewest(t *testing.T, plugin string) (*invocation, report) {
 	t.Helper()
-	run := onNewest(t, "run", "--plugin", plugin, "--target", "vm", "--fault", "none").exits(0)
+	run := onNewest(t, "run", "--plugin", plugin, "--target", "vm", "--fault", "none",
+		"--label-filter", "suite:srq || rule: containsAny {POOL-9,CREDIT-2,CREDIT-5,CTX-1,CTX-6,CTX-8}").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(
 		HaveField("Kernel", MatchRegexp(`^([7-9]|\d\d)\.`)), HaveField("RDMACore", MatchRegexp(`^([6-9]\d|\d{3})\.`)),

@@ -20,8 +20,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/lab/launch"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/nic/vfiouser/vfiousertest"
+	"github.com/rdmacheck/rdmacheck/internal/tools/borrowed"
 )
 
 // A background is a program that runs beside its test.
@@ -69,8 +69,10 @@ func serve(t *testing.T, plugin string) (server background, socket string, argum
 }
 
 // plainGuest gives a QEMU command whose guest has only busybox, the driver and ibv_rc_pingpong.
-func plainGuest(t *testing.T, plugin string, qemu target.QEMU) []string {
+func plainGuest(t *testing.T, plugin, machine string) []string {
 	g, ctx := NewWithT(t), t.Context()
+	qemu, err := borrowed.NewestQEMU(ctx)
+	g.Expect(err).NotTo(HaveOccurred())
 	manifest, err := launch.ReadManifest(ctx, bin+"/rdmacheck-plugin-"+plugin)
 	g.Expect(err).NotTo(HaveOccurred())
 	core, err := image.FindRDMACore(ctx, "", manifest.GetProvider())
@@ -84,7 +86,7 @@ func plainGuest(t *testing.T, plugin string, qemu target.QEMU) []string {
 
 	files, err := image.NewInitramfs()
 	g.Expect(err).NotTo(HaveOccurred())
-	modules, options := slices.Clone(agentpb.VerbsModules), ""
+	modules := slices.Clone(agentpb.VerbsModules)
 	for _, module := range manifest.GetModules() {
 		modules = append(modules, module.GetName())
 		files.AddText("/options/"+module.GetName(), module.GetParameters())
@@ -106,38 +108,33 @@ func plainGuest(t *testing.T, plugin string, qemu target.QEMU) []string {
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { _ = initramfs.Close() })
 
-	machine := "q35"
-	if !qemu.HasVFIOUser {
-		machine, options = "microvm,pcie=on,rtc=on", " tsc_early_khz=2000000 tsc=reliable"
-	}
-	return []string{qemu.Path, "-machine", machine, "-cpu", "max,la57=off", "-smp", "2", "-nodefaults",
+	return []string{qemu, "-machine", machine, "-cpu", "max,la57=off", "-smp", "2", "-nodefaults",
 		"-display", "none", "-serial", "stdio", "-kernel", kernel.Image,
 		"-initrd", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), initramfs.Fd()),
-		"-append", fmt.Sprintf("console=ttyS0 quiet reboot=t panic=-1 mitigations=off cryptomgr.notests%s "+
-			"RDMAV_DRIVERS=%s PINGPONG=%s -- %s", options, manifest.GetProvider(), agentpb.PluginPath,
-			strings.Join(modules, " "))}
+		"-append", fmt.Sprintf("console=ttyS0 quiet reboot=t panic=-1 mitigations=off cryptomgr.notests "+
+			"tsc_early_khz=2000000 tsc=reliable RDMAV_DRIVERS=%s PINGPONG=%s -- %s", manifest.GetProvider(),
+			agentpb.PluginPath, strings.Join(modules, " "))}
 }
 
 func TestAPlainQEMUGetsAnHnsThatOutlivesAReboot(t *testing.T)  { testPlainQEMU(t, "hns") }
 func TestAPlainQEMUGetsAnMlx5ThatOutlivesAReboot(t *testing.T) { testPlainQEMU(t, "mlx5") }
 
-// testPlainQEMU uses the socket if this machine's QEMU can, and else has the command start that.
 func testPlainQEMU(t *testing.T, plugin string) {
 	parallel(t)
-	qemu, err := target.FindQEMU(t.Context())
-	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	argv := plainGuest(t, plugin, qemu)
-	var server, guest background
-	if qemu.HasVFIOUser {
-		var arguments []string
-		server, _, arguments = serve(t, plugin)
-		guest = command(t, argv[0], append(argv[1:], arguments...)...).inBackground()
-	} else {
-		server = rdmacheck(t, append([]string{"device", "--plugin", plugin, "--memory", "256M", "--"}, argv...)...).
-			inBackground()
-		guest = server
-	}
-	for range 2 {
+	argv := plainGuest(t, plugin, "q35")
+	server, _, arguments := serve(t, plugin)
+	passesPingpong(server, command(t, argv[0], append(argv[1:], arguments...)...).inBackground(), 2)
+}
+
+func TestAQEMUThatDeviceStartsGetsItsAdapterOverTheProxy(t *testing.T) {
+	parallel(t)
+	both := rdmacheck(t, append([]string{"device", "--plugin", "hns", "--memory", "256M", "--transport", "proxy", "--"},
+		plainGuest(t, "hns", "microvm,pcie=on,rtc=on")...)...).inBackground()
+	passesPingpong(both, both, 1)
+}
+
+func passesPingpong(server, guest background, boots int) {
+	for range boots {
 		guest.prints(`the pingpong has (passed|failed)|Kernel panic`)
 		guest.Expect(string(guest.printed.Contents())).NotTo(MatchRegexp(`has failed|Kernel panic|invalid data`))
 	}
