@@ -61,7 +61,15 @@ func (m *mirror) shell(input, script string) []byte {
 
 // publish takes packages as "NAME VERSION DEPENDS". Each has a file /lib/NAME with its version.
 func (m *mirror) publish(suite string, packages ...string) {
-	top, index := "debian/", ""
+	top, index, codename := "debian/", "", suite
+	if whole, updates, _ := strings.Cut(suite, "-"); whole == "oldstable" {
+		codename = strings.TrimSuffix("bookworm-"+updates, "-")
+	}
+	// As a mirror may, this one has updates only under their codename.
+	folder := suite
+	if strings.Contains(suite, "-") {
+		folder = codename
+	}
 	if strings.HasSuffix(suite, "-security") {
 		top = "debian-security/"
 	}
@@ -77,11 +85,11 @@ func (m *mirror) publish(suite string, packages ...string) {
 	var signed bytes.Buffer
 	text, err := clearsign.Encode(&signed, m.key.PrivateKey, nil)
 	m.Expect(err).NotTo(HaveOccurred())
-	m.Expect(fmt.Fprintf(text, "Suite: %s\nSHA256:\n %x %d %s\n", suite, sha256.Sum256(packed), len(packed),
-		indexPath)).To(BeNumerically(">", 0))
+	m.Expect(fmt.Fprintf(text, "Suite: %s\nCodename: %s\nSHA256:\n %x %d %s\n", suite, codename,
+		sha256.Sum256(packed), len(packed), indexPath)).To(BeNumerically(">", 0))
 	m.Expect(text.Close()).To(Succeed())
-	m.files[top+"dists/"+suite+"/"+indexPath] = &fstest.MapFile{Data: packed}
-	m.files[top+"dists/"+suite+"/InRelease"] = &fstest.MapFile{Data: signed.Bytes()}
+	m.files[top+"dists/"+folder+"/"+indexPath] = &fstest.MapFile{Data: packed}
+	m.files[top+"dists/"+folder+"/InRelease"] = &fstest.MapFile{Data: signed.Bytes()}
 }
 
 func (m *mirror) find(series string) (*Package, error) {

@@ -21,7 +21,8 @@ const indexPath = "main/binary-amd64/Packages.xz"
 // A suite is one index of packages.
 type suite struct {
 	// top is what the paths of its packages start from.
-	top *url.URL
+	top      *url.URL
+	codename string
 	// paragraphs are by name, and are parsed when they are needed. There are none if the mirror lacks the suite.
 	paragraphs map[string][]string
 }
@@ -34,7 +35,13 @@ func (a *Archive) suite(ctx context.Context, name string) (suite, error) {
 	if strings.HasSuffix(name, "-security") {
 		s.top.Path += "-security"
 	}
-	index, err := a.signedIndex(ctx, s.top.JoinPath("dists", name), name)
+	// Updates are asked for as apt's users do, by codename. Caches keep that fresh, and it fits on a release's day too.
+	folder := name
+	if whole, updates, ok := strings.Cut(name, "-"); ok && a.suites[whole].codename != "" {
+		folder = a.suites[whole].codename + "-" + updates
+	}
+	index, codename, err := a.signedIndex(ctx, s.top.JoinPath("dists", folder), name)
+	s.codename = codename
 	if errors.Is(err, errAbsent) {
 		a.suites[name] = s
 		return s, nil
@@ -61,32 +68,32 @@ func (a *Archive) suite(ctx context.Context, name string) (suite, error) {
 }
 
 // signedIndex takes a signature of any age, so that a snapshot of the archive can serve as a mirror.
-func (a *Archive) signedIndex(ctx context.Context, folder *url.URL, name string) (file, error) {
+func (a *Archive) signedIndex(ctx context.Context, folder *url.URL, name string) (_ file, codename string, _ error) {
 	const mostBytes = 10 << 20
 	var signed bytes.Buffer
 	address := folder.JoinPath("InRelease")
 	if err := a.get(ctx, address, &signed, mostBytes); err != nil {
-		return file{}, err
+		return file{}, "", err
 	}
 	block, _ := clearsign.Decode(signed.Bytes())
 	if block == nil {
-		return file{}, fmt.Errorf("%s has no signature; is %s a mirror of Debian?", address.Redacted(), MirrorEnv)
+		return file{}, "", fmt.Errorf("%s has no signature; is %s a mirror of Debian?", address.Redacted(), MirrorEnv)
 	}
 	if _, err := block.VerifySignature(a.keys, nil); err != nil {
-		return file{}, fmt.Errorf("%s has a bad signature: %w (%s names the keys to trust)", address.Redacted(), err,
-			KeyringEnv)
+		return file{}, "", fmt.Errorf("%s has a bad signature: %w (%s names the keys to trust)", address.Redacted(),
+			err, KeyringEnv)
 	}
 	var release struct {
-		Suite  string
-		SHA256 []control.SHA256FileHash `delim:"\n" strip:"\n\r\t "`
+		Suite, Codename string
+		SHA256          []control.SHA256FileHash `delim:"\n" strip:"\n\r\t "`
 	}
 	if err := control.Unmarshal(&release, bytes.NewReader(block.Plaintext)); err != nil {
-		return file{}, fmt.Errorf("%s: %w", address.Redacted(), err)
+		return file{}, "", fmt.Errorf("%s: %w", address.Redacted(), err)
 	}
 	i := slices.IndexFunc(release.SHA256, func(f control.SHA256FileHash) bool { return f.Filename == indexPath })
 	if i < 0 || release.Suite != name {
-		return file{}, fmt.Errorf("%s is signed for %s, and not for the amd64 packages of %s", address.Redacted(),
+		return file{}, "", fmt.Errorf("%s is signed for %s, and not for the amd64 packages of %s", address.Redacted(),
 			release.Suite, name)
 	}
-	return file{folder.JoinPath(indexPath), release.SHA256[i].Size, release.SHA256[i].Hash}, nil
+	return file{folder.JoinPath(indexPath), release.SHA256[i].Size, release.SHA256[i].Hash}, release.Codename, nil
 }
