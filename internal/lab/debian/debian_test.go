@@ -123,7 +123,7 @@ func TestASeriesComesFromWhereItIsMaintained(t *testing.T) {
 	m.publish("unstable", "linux-g 7.2.13-1")
 	m.publish("experimental", "linux-h 7.4~rc7-1")
 	for series, name := range map[string]string{
-		"6.1": "linux-b", "6.12": "linux-c", "7.0": "linux-e", "7": "linux-e", "7.4": "linux-h", Latest: "linux-g",
+		"6.1": "linux-b", "6.12": "linux-c", "7.0": "linux-e", "7": "linux-g", "7.4": "linux-h", Latest: "linux-g",
 	} {
 		m.Expect(m.find(series)).To(HaveField("Name", name), series)
 	}

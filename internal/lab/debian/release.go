@@ -75,7 +75,8 @@ func (a *Archive) Find(ctx context.Context, what string, names *regexp.Regexp, s
 		var newest *Package
 		for _, p := range release.matching(names) {
 			others[p.Series()] = true
-			if (series == Latest || series == p.Series() || series+".0" == p.Series()) && (newest == nil || byVersion(p, newest) > 0) {
+			fits := series == Latest || strings.HasPrefix(p.Series()+".", series+".")
+			if fits && (newest == nil || byVersion(p, newest) > 0) {
 				newest = p
 			}
 		}
