@@ -1,4 +1,4 @@
-# An image for CI systems that are not on Debian. See docs/install.md.
+# An image for CI systems. See docs/install.md.
 FROM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY . .

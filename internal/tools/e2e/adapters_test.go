@@ -11,10 +11,11 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// onAdapter runs a command on a real driver and its emulated device.
+// onAdapter runs a command on a real driver and its emulated device. The library's faults depend on its version.
 func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocation {
 	t.Helper()
-	return rdmacheck(t, append([]string{name, "--plugin", plugin, "--target", "vm"}, arguments...)...)
+	return rdmacheck(t, append([]string{name, "--plugin", plugin, "--target", "vm", "--rdma-core", "debian:44"},
+		arguments...)...)
 }
 
 // conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault.
