@@ -52,7 +52,8 @@ func TestAModuleThatIsSpeltWithADashGoesByTheKernelsName(t *testing.T) {
 	kernel, err := image.LocateKernel(root)
 	g.Expect(err).NotTo(HaveOccurred())
 	manifest := &wire.Manifest{Modules: []*wire.Module{{Name: "acme-ib", Parameters: "queues=2"}}}
-	vm := &VM{Kernel: kernel, Config: Config{Agent: os.DevNull, Manifest: manifest, HostRoot: true}}
+	vm := &VM{Kernel: kernel, RDMACore: &image.RDMACore{},
+		Config: Config{Agent: os.DevNull, Manifest: manifest, HostRoot: true}}
 
 	g.Expect(vm.buildInitramfs(t.Context(), nil)).To(Succeed())
 	defer vm.Close()
