@@ -52,7 +52,10 @@ func (r *runner) begin(at place) {
 		}
 	})
 	ginkgo.DeferCleanup(func() {
-		if !r.interrupted() && !ginkgo.CurrentSpecReport().Failed() {
+		switch failed := ginkgo.CurrentSpecReport().Failed(); {
+		case r.GuestOptions.Keep && at.stack.Target == settings.VM && (failed || s.FailsAsStrict()):
+			s.LeaveAsIs()
+		case !r.interrupted() && !failed:
 			s.TearDown()
 		}
 	})
@@ -98,9 +101,6 @@ func settingsOf(node types.SpecReport) *wire.DeviceSettings {
 
 // conclude runs after each spec, and gives its verdict.
 func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
-	if r.GuestOptions.Keep && at.stack.Target == settings.VM && ginkgo.CurrentSpecReport().Failed() {
-		s.LeaveAsIs()
-	}
 	outcome, inspection := s.Outcome(), s.Inspect()
 	if r.interrupted() {
 		return

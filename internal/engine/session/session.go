@@ -135,6 +135,13 @@ func (s *Session) Inspect() lab.Inspection {
 // LeaveAsIs has Inspect spare the spec's processes and objects, which then go with the guest.
 func (s *Session) LeaveAsIs() { s.left = lab.InKernel }
 
+// FailsAsStrict reports whether the spec has gone on past a known deviation that is to fail it.
+func (s *Session) FailsAsStrict() bool {
+	return s.Strict && slices.ContainsFunc(s.outcome.Checks, func(c report.Check) bool {
+		return c.Verdict == report.Deviation
+	})
+}
+
 // Outcome returns what is known so far.
 func (s *Session) Outcome() Outcome { return s.outcome }
 

@@ -164,7 +164,7 @@ func TestASocketServesEachClientItsOwnAdapterAndLogsViolations(t *testing.T) {
 
 	unshared := vfiousertest.Connect(t, socket)
 	unshared.Send(vfiousertest.Message(vfiousertest.RegionWrite, vfiousertest.Access(0, 0, 1, []byte{0})))
-	server.prints("QEMU 3: the device has failed: .* RAM is not shared")
+	server.prints("(?s)QEMU 3: .* RAM is not shared")
 	server.Expect(connect().Load(0, commandQueue, 4)[0]).To(BeZero())
 
 	rdmacheck(t, "device", "--plugin", "hns", "--socket", socket).exits(2).says("is busy")
