@@ -31,7 +31,7 @@ func deviceCommand() *cobra.Command {
 		Use:   "device --plugin NAME (--socket PATH | -- QEMU ARGUMENT...)",
 		Short: "Serve an emulated adapter to a VM of your own",
 		Long: "Serve an emulated adapter to a VM of your own, and log what a correct driver never does to it.\n\n" +
-			"With --socket, print the arguments for QEMU 10.1 or later, and give each QEMU that connects an adapter,\n" +
+			"With --socket, print the arguments for QEMU 10.1 or later, and serve each that connects\n" +
 			"until Ctrl-C. With a QEMU command, run that with the arguments added, and exit as it does.\n" +
 			"That also works with an older QEMU, whose guest then has one CPU.",
 		RunE: func(command *cobra.Command, argv []string) error { return serveDevice(command.Context(), o, argv) },
@@ -83,7 +83,7 @@ func serveDevice(ctx context.Context, o deviceOptions, argv []string) error {
 	if err != nil {
 		return usage.Wrap("--socket: ", err)
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	server.Log.Printf("Serving %s. Add these arguments to QEMU 10.1 or later:", manifest.GetName())
 	fmt.Println(quoted(server.Arguments(listener)))
 	if qemu, err := target.FindQEMU(ctx); err == nil && !qemu.HasVFIOUser {

@@ -26,8 +26,9 @@ func visitKept(ctx context.Context, kept *subjects.Kept) {
 		return
 	}
 	if !kept.Lab.Resume() {
-		fmt.Fprintln(os.Stderr, "\n--keep has stopped at the first failure, but its guest has died, so there is no shell.\n"+
-			"To stop the kernel before it dies, rerun the failure with --gdb, and set a breakpoint on panic.")
+		fmt.Fprintln(os.Stderr,
+			"\n--keep has stopped at the first failure, but its guest has died, so there is no shell.\n"+
+				"To stop the kernel before it dies, rerun the failure with --gdb, and set a breakpoint on panic.")
 		return
 	}
 	fmt.Fprintln(os.Stderr, "\n--keep has stopped at the first failure, and opens a shell in its guest.")

@@ -29,7 +29,8 @@ func tellStacks(ctx context.Context, guest lab.Info, process *target.Process, co
 		return
 	}
 	for _, t := range list.GetThreads() {
-		say("\n%s, process %d, thread %d, state %s, in the kernel:\n", t.GetName(), t.GetPid(), t.GetTid(), t.GetState())
+		say("\n%s, process %d, thread %d, state %s, in the kernel:\n",
+			t.GetName(), t.GetPid(), t.GetTid(), t.GetState())
 		if t.GetState() == "R" {
 			say("  (it runs, and has no stack there that could be trusted)\n")
 		} else {

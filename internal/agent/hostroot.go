@@ -62,7 +62,8 @@ func mountModules(files *agentpb.HostFiles) error {
 	swapped := filepath.Join(agentpb.ModprobeOverlay, agentpb.SwappedDir)
 	err := errors.Join(bind(hostFiles+files.GetModuleDir(), own), os.MkdirAll(swapped, 0o755))
 	for _, name := range files.GetSwapped() {
-		err = errors.Join(err, os.Link(filepath.Join(agentpb.ModuleDir, name+".ko"), filepath.Join(swapped, name+".ko")))
+		err = errors.Join(err,
+			os.Link(filepath.Join(agentpb.ModuleDir, name+".ko"), filepath.Join(swapped, name+".ko")))
 	}
 	return errors.Join(err,
 		mount("overlay", hostRoot+files.GetModprobeDir(), "lowerdir="+agentpb.ModprobeOverlay+":"+own),

@@ -47,7 +47,8 @@ func Serve() (err error) {
 var guestsOnly = []string{
 	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
 	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartDryRun_FullMethodName,
-	agentpb.Agent_EndDryRun_FullMethodName, agentpb.Agent_KernelSymbols_FullMethodName, agentpb.Agent_Halt_FullMethodName,
+	agentpb.Agent_EndDryRun_FullMethodName, agentpb.Agent_KernelSymbols_FullMethodName,
+	agentpb.Agent_Halt_FullMethodName,
 	agentpb.Agent_FailSlab_FullMethodName, agentpb.Agent_FilterFailures_FullMethodName,
 }
 

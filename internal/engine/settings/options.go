@@ -48,7 +48,8 @@ func (w *Where) setMemory(text string) error {
 		return errors.New("it takes a size such as 2G or 768M, or a number of MiB")
 	}
 	number, _ := strconv.ParseFloat(match[1], 64) // Too many digits give infinity.
-	mebibytes := math.Ceil(number * map[string]float64{"K": 1. / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}[match[2]])
+	units := map[string]float64{"K": 1. / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}
+	mebibytes := math.Ceil(number * units[match[2]])
 	var host unix.Sysinfo_t
 	if err := unix.Sysinfo(&host); err != nil {
 		return err
@@ -72,7 +73,8 @@ func (w *Where) addToCommandLine(text string) error {
 	case strings.ContainsFunc(text, unicode.IsControl):
 		return errors.New("a kernel's command line has no line breaks or other control characters")
 	case len(joined) > mostBytes:
-		return fmt.Errorf("the kernel's command line has room for %d more bytes, and these are %d", mostBytes, len(joined))
+		return fmt.Errorf("the kernel's command line has room for %d more bytes, and these are %d",
+			mostBytes, len(joined))
 	case strings.Count(text, `"`)%2 != 0:
 		return errors.New("a quote is not closed")
 	case strings.Contains(" "+text, " rdinit="):

@@ -53,7 +53,8 @@ func (w *Where) AddFlags(flags *pflag.FlagSet) {
 		})
 	flags.StringSliceVar(&w.Targets, "target", nil, TargetUsage+" (default: "+strings.Join(w.DefaultTargets, ",")+")")
 	flags.StringVar(&w.Kernel, "kernel", "", "the guest's `kernel`: "+strings.Join(image.KernelNames(), ", ")+
-		", a series as in debian:7.1, a source tree, or a folder with boot/ and lib/modules/ (default: "+w.KernelName()+")")
+		", a series as in debian:7.1, a source tree, or a folder with boot/ and lib/modules/ "+
+		"(default: "+w.KernelName()+")")
 	flags.StringArrayVar(&w.Modules, "module", nil, "load the module in this `file` in place of the kernel's own")
 	flags.StringVar(&w.RDMACore, "rdma-core", "", "the guest's rdma-core: a `folder` with its source or a build, "+
 		"debian:latest, or a version as in debian:56 (default: this machine's)")

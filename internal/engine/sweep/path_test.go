@@ -71,9 +71,7 @@ func TestAFilterIsTheFrameThatFewestEarlierPointsHave(t *testing.T) {
 }
 
 func TestWhatTheAllocatorTakesForItselfIsNotFailed(t *testing.T) {
-	below := func(frame string) *wire.Point {
-		return &wire.Point{Kind: wire.Point_SLAB, Stack: []string{frame, "acme_create+0x1 [acme]", "__x64_sys_ioctl+0x1"}}
-	}
+	below := func(frame string) *wire.Point { return at(frame, "acme_create+0x1 [acme]") }
 	g := NewWithT(t)
 	g.Expect(worthFailing(below("__kmalloc_noprof+0x1"))).To(BeTrue())
 	for _, frame := range []string{"___slab_alloc+0x1", "__alloc_empty_sheaf+0x1", "__pcs_replace_empty_main+0x1"} {

@@ -46,7 +46,8 @@ func plug(ctx context.Context, plugin string, transport Transport, sockets ...*o
 	reply, err := wire.NewEmulatorClient(process).Plug(ctx, request)
 	if err != nil {
 		process.Close()
-		return nil, fmt.Errorf("start the emulated device: %s\n%s", status.Convert(err).Message(), process.Stderr.Take())
+		return nil, fmt.Errorf("start the emulated device: %s\n%s", status.Convert(err).Message(),
+			process.Stderr.Take())
 	}
 	a := &Adapter{Plugin: process}
 	if reply.GetHasDeviceService() {

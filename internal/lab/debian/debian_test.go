@@ -75,7 +75,8 @@ func (m *mirror) publish(suite string, packages ...string) {
 	}
 	for _, line := range packages {
 		fields := append(strings.SplitN(line, " ", 3), "")
-		deb := m.shell(fields[1], "mkdir lib; cat >lib/"+fields[0]+"; tar -cJf data.tar.xz lib; ar rc p data.tar.xz; cat p")
+		deb := m.shell(fields[1],
+			"mkdir lib; cat >lib/"+fields[0]+"; tar -cJf data.tar.xz lib; ar rc p data.tar.xz; cat p")
 		path := "pool/" + fields[0] + "_" + fields[1] + ".deb"
 		m.files[top+path] = &fstest.MapFile{Data: deb}
 		index += fmt.Sprintf("Package: %s\nVersion: %s\nDepends: %s\nFilename: %s\nSize: %d\nSHA256: %x\n\n",

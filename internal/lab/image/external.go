@@ -109,8 +109,8 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 		os.Mkdir(made, 0o755)); err != nil {
 		return "", err
 	}
-	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/bin"), filepath.Join(root, "usr/src/linux-headers-"+k.Release),
-		common, tree, source.GetOptions()); err != nil {
+	if err := kbuild.MakeModules(ctx, filepath.Join(root, "usr/bin"),
+		filepath.Join(root, "usr/src/linux-headers-"+k.Release), common, tree, source.GetOptions()); err != nil {
 		return "", err
 	}
 	return made, filepath.WalkDir(tree, func(path string, _ fs.DirEntry, err error) error {

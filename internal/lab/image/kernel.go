@@ -90,7 +90,8 @@ func CheckKernelName(name string) error {
 	}
 	if _, err := findKernel(name, "*"); err != nil {
 		return fmt.Errorf("unknown kernel %q; choose from %s, or a series as in debian:7.1, "+
-			"or give a kernel source tree, or a folder with boot/vmlinuz-* and lib/modules/*", name, strings.Join(KernelNames(), ", "))
+			"or give a kernel source tree, or a folder with boot/vmlinuz-* and lib/modules/*",
+			name, strings.Join(KernelNames(), ", "))
 	}
 	return nil
 }

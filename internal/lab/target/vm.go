@@ -105,7 +105,8 @@ func (vm *VM) noteOrigins(given, compiled []*image.Module) {
 	vm.origins = report.Origins{KernelCommit: vm.Kernel.Commit, RDMACoreCommit: vm.RDMACore.Commit,
 		KernelConfig: string(config)}
 	for _, module := range slices.Concat(compiled, given) {
-		swapped := report.SwappedModule{Name: module.Name, SHA256: module.SHA256, Compiled: !slices.Contains(given, module)}
+		swapped := report.SwappedModule{Name: module.Name, SHA256: module.SHA256,
+			Compiled: !slices.Contains(given, module)}
 		vm.origins.Swapped = append(slices.DeleteFunc(vm.origins.Swapped, func(other report.SwappedModule) bool {
 			return other.Name == module.Name
 		}), swapped)

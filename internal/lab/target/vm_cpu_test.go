@@ -72,7 +72,8 @@ func TestCPUsGetThreadsOnlyWhereThatIsSound(t *testing.T) {
 func TestQEMUIsAskedWhetherItWasBuiltWithVFIOUser(t *testing.T) {
 	for devices, has := range map[string]bool{"  socket=<SocketAddress>": true, "Device not found": false} {
 		g, path := NewWithT(t), filepath.Join(t.TempDir(), "qemu")
-		script := fmt.Sprintf("#!/bin/sh\n[ $1 = -device ] && echo '%s' || echo QEMU emulator version 10.1.0\n", devices)
+		script := fmt.Sprintf("#!/bin/sh\n[ $1 = -device ] && echo '%s' || echo QEMU emulator version 10.1.0\n",
+			devices)
 		g.Expect(os.WriteFile(path, []byte(script), 0o755)).To(Succeed())
 		g.Expect(AskQEMU(t.Context(), path)).To(Equal(QEMU{Path: path, Version: "10.1.0", HasVFIOUser: has}))
 	}

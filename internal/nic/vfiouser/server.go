@@ -86,7 +86,7 @@ func (s *Server) Serve(descriptor int) error {
 		if descriptor, _, err = unix.Accept4(descriptor, unix.SOCK_CLOEXEC); err != nil {
 			return err
 		}
-		defer unix.Close(descriptor)
+		defer func() { _ = unix.Close(descriptor) }()
 	}
 	s.socket.Descriptor = descriptor
 	defer s.release()
@@ -140,7 +140,8 @@ func (s *Server) serveOne() error {
 	case !s.negotiated && command != negotiate:
 		return errors.New("the client does not speak vfio-user: its first message names no version")
 	case size < headerBytes || size > mostMessage:
-		return fmt.Errorf("the client sent a message of %d bytes; one has from %d to %d", size, headerBytes, mostMessage)
+		return fmt.Errorf("the client sent a message of %d bytes; one has from %d to %d",
+			size, headerBytes, mostMessage)
 	case flags&kindMask != 0:
 		return errors.New("the client sent a reply, and was asked nothing")
 	}
@@ -217,7 +218,8 @@ func (s *Server) negotiate(v version) ([]byte, error) {
 	}
 	s.negotiated = true
 	const capabilities = `{"capabilities":{"max_msg_fds":%d,"max_data_xfer_size":%d,"max_dma_maps":%d}}` + "\x00"
-	return fmt.Appendf([]byte{2: byte(min(v.Minor, 1)), 3: 0}, capabilities, qemulink.MostFiles, mostData, mostRuns), nil
+	return fmt.Appendf([]byte{2: byte(min(v.Minor, 1)), 3: 0}, capabilities,
+		qemulink.MostFiles, mostData, mostRuns), nil
 }
 
 // describe gives struct vfio_device_info.

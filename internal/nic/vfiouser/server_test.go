@@ -13,6 +13,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/internal/nic/vfiouser"
+	//nolint:revive // Its names are the protocol's, and fill every line.
 	. "github.com/rdmacheck/rdmacheck/internal/nic/vfiouser/vfiousertest"
 )
 
@@ -48,7 +49,7 @@ func serve(t *testing.T, connect func(*testing.T, string) *Client) *machine {
 	t.Chdir(t.TempDir())
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "socket"})
 	g.Expect(err).NotTo(HaveOccurred())
-	defer listener.Close()
+	defer func() { _ = listener.Close() }()
 	socket, err := listener.File()
 	g.Expect(err).NotTo(HaveOccurred())
 	go func() {

@@ -65,8 +65,9 @@ func (b bench) pythonSuite() suiteTime {
 
 // emulated uses sid's QEMU, so that each transport can be measured on any machine.
 func (b bench) emulated() {
-	defer os.Setenv("PATH", os.Getenv("PATH"))
-	check(os.Setenv("PATH", filepath.Dir(must(borrowed.NewestQEMU(b.ctx)))+":"+os.Getenv("PATH")))
+	path := os.Getenv("PATH")
+	defer func() { check(os.Setenv("PATH", path)) }()
+	check(os.Setenv("PATH", filepath.Dir(must(borrowed.NewestQEMU(b.ctx)))+":"+path))
 	b.againstRxe("--transport vfio-user", 1.3)
 	b.againstRxe("--transport proxy --accel tcg,thread=single", 2)
 }

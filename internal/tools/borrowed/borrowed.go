@@ -23,7 +23,8 @@ func NewestQEMU(ctx context.Context) (string, error) {
 	// It would look for its firmware and modules under /usr.
 	const start = `#!/bin/sh
 usr=${0%/*}/../usr
-QEMU_MODULE_DIR=$usr/lib/x86_64-linux-gnu/qemu exec "$usr/bin/${0##*/}" -L "$usr/share/qemu" -L "$usr/share/seabios" "$@"
+export QEMU_MODULE_DIR="$usr/lib/x86_64-linux-gnu/qemu"
+exec "$usr/bin/${0##*/}" -L "$usr/share/qemu" -L "$usr/share/seabios" "$@"
 `
 	root, err := borrow(ctx, "qemu-system-x86", debian.Latest, func(root string) error {
 		if err := os.Mkdir(filepath.Join(root, "path"), 0o755); err != nil {

@@ -162,7 +162,8 @@ func TestConsentElsewhereThanDebianPackagesAreOnlyNamed(t *testing.T) {
 	m := aNewMachine(t)
 	NewWithT(t).Expect(os.Remove(m.dir + "/path/dpkg-query")).To(Succeed())
 	NewWithT(t).Expect(os.Symlink("id", m.dir+"/path/dnf")).To(Succeed())
-	i := m.make("run").exits(2).says("Debian's names: ", "libibverbs-dev", "sudo dnf install ", " qemu-system-x86-core ",
+	i := m.make("run").exits(2).says("Debian's names: ", "libibverbs-dev", "sudo dnf install ",
+		" qemu-system-x86-core ",
 		" rdma-core-devel ")
 	writeFile(t, m.dir+"/installed", "libibverbs-dev\n")
 	m.make("build").exits(0)

@@ -81,7 +81,8 @@ func TestGDBBreaksInADriverAndKeepOpensTheGuestThatFailed(t *testing.T) {
 	i.Expect(os.Stat(folders[0])).To(HaveField("Mode()", os.ModeDir|0o700))
 	printed := regexp.MustCompile(`gdb -q [^\r]*`).Find(run.screen.Contents())
 	session, err := exec.CommandContext(t.Context(), "sh", "-c", "exec "+string(printed)+` -nx -batch \
-		-ex 'tbreak rxe_module_init' -ex 'tbreak rxe_create_srq' -ex continue -ex backtrace -ex continue -ex backtrace`).
+		-ex 'tbreak rxe_module_init' -ex 'tbreak rxe_create_srq' \
+		-ex continue -ex backtrace -ex continue -ex backtrace`).
 		CombinedOutput()
 	i.Expect(string(session), err).To(MatchRegexp(`(?s)#0 [^\n]* rxe_module_init .*#1 [^\n]* do_one_initcall .*` +
 		`#0 [^\n]* rxe_create_srq .*#1 [^\n]* ib_create_srq_user .* ib_uverbs_ioctl .* do_syscall_64 `))

@@ -15,8 +15,16 @@ import (
 
 // The commands.
 const (
-	Version, DMAMap, DMAUnmap, DeviceInfo, RegionInfo = 1, 2, 3, 4, 5
-	IRQInfo, SetIRQs, RegionRead, RegionWrite, Reset  = 7, 8, 9, 10, 13
+	Version     = 1
+	DMAMap      = 2
+	DMAUnmap    = 3
+	DeviceInfo  = 4
+	RegionInfo  = 5
+	IRQInfo     = 7
+	SetIRQs     = 8
+	RegionRead  = 9
+	RegionWrite = 10
+	Reset       = 13
 )
 
 // Config is the region of config space.
