@@ -64,7 +64,7 @@ deviations:
     intermittent: true
     kernel: "6.6"
     function: process_aging_dca_mem
-    reason: It holds no lock between finding a QP idle and freeing its pages, and an attach meanwhile is told that it still has them.
+    reason: &aging It holds no lock between finding a QP idle and freeing its pages, and an attach meanwhile is told that it still has them.
   - rule: DCA-18
     check: the error of a post that needs a failed QP's pages
     observed: ENOMEM
@@ -95,6 +95,12 @@ findings:
     kernel: "6.6"
     function: hns_roce_v2_chk_dca_buf_inactive
     reason: *prime
+  - title: "device: a send request of a DCA QP belongs to another"
+    rule: DCA-16
+    intermittent: true
+    kernel: "6.6"
+    function: process_aging_dca_mem
+    reason: *aging
   - title: WARNING in hns_roce_modify_dca
     caller: flush_work_handle
     intermittent: true

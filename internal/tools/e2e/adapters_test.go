@@ -76,7 +76,7 @@ func testOutsidePrograms(t *testing.T, plugin string) {
 	parallel(t)
 	script, err := filepath.Abs("testdata/outside-programs.sh")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	rdmacheck(t, "exec", "--plugin", plugin, "--", script).exits(0).says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong",
+	onAdapter(t, plugin, "exec", "--", script).exits(0).says("ok: ibv_rc_pingpong", "ok: ibv_srq_pingpong",
 		"ok: ibv_ud_pingpong", "ok: ib_send_bw", "ok: ib_write_bw", "ok: ib_read_bw")
 }
 
