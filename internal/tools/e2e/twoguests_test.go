@@ -43,7 +43,9 @@ func startTwoGuests(t *testing.T) twoGuests {
 
 func (l twoGuests) ssh(t *testing.T, account, script string) *invocation {
 	t.Helper()
-	return command(t, "ssh", "-F", l.sshConfig, "-o", "BatchMode=yes", account, script)
+	// A newer ssh warns of the old sshd.
+	return command(t, "ssh", "-F", l.sshConfig, "-o", "BatchMode=yes",
+		"-o", "LogLevel=ERROR", account, script)
 }
 
 func (l twoGuests) run(t *testing.T, arguments ...string) *invocation {
