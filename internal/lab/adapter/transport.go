@@ -68,13 +68,22 @@ func (t Transport) sockets() (ours, forQEMU []*os.File, err error) {
 		return []*os.File{listener}, []*os.File{name}, err
 	}
 	for range 2 {
-		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		one, other, err := SocketPair()
 		if err != nil {
 			return ours, forQEMU, err
 		}
-		ours, forQEMU = append(ours, socketFile(pair[0])), append(forQEMU, socketFile(pair[1]))
+		ours, forQEMU = append(ours, one), append(forQEMU, other)
 	}
 	return ours, forQEMU, nil
+}
+
+// SocketPair returns two blocking stream sockets.
+func SocketPair() (ours, theirs *os.File, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	return socketFile(pair[0]), socketFile(pair[1]), nil
 }
 
 func socketFile(descriptor int) *os.File { return os.NewFile(uintptr(descriptor), "socket") }

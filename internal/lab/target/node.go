@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -20,6 +19,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/tunnel"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
+	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -188,18 +188,9 @@ func (n *Node) dial(life context.Context, destination string) (net.Conn, error) 
 	return conn, err
 }
 
-// socketPair returns two blocking stream sockets.
-func socketPair() (ours, theirs *os.File, err error) {
-	sockets, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, err
-	}
-	return os.NewFile(uintptr(sockets[0]), "socket"), os.NewFile(uintptr(sockets[1]), "socket"), nil
-}
-
 // agentChannel returns our connection to an agent, and the end to give to the process that leads to it.
 func agentChannel() (channel net.Conn, theirs *os.File, err error) {
-	ours, theirs, err := socketPair()
+	ours, theirs, err := adapter.SocketPair()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -90,10 +90,7 @@ func (d *debugger) writeFiles(vm *VM, kallsyms []byte) (script string, err error
 	}
 	paths := map[string]string{}
 	for name, module := range modules {
-		paths[name] = module.Path
-		if !filepath.IsAbs(module.Path) {
-			paths[name] = realPath(module.Path)
-		}
+		paths[name] = realPath(module.Path)
 	}
 	guest, err := json.Marshal(struct {
 		Vmlinux string            `json:"vmlinux"`

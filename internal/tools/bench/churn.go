@@ -82,11 +82,9 @@ func flatOutChurn() func(*harness.Lab) harness.Disturbance {
 }
 
 func compareRounds(what, format string, rounds []*round, figure func(totals) float64, target string) {
-	var ours, baseline, ratios []float64
+	var ours, baseline []float64
 	for _, r := range rounds {
 		ours, baseline = append(ours, figure(r.ours)), append(baseline, figure(r.baseline))
-		ratios = append(ratios, figure(r.ours)/figure(r.baseline))
 	}
-	fmt.Printf("%-32s "+format+" "+format+" %7.2f %7s   (rounds: %.2f to %.2f)\n",
-		what, median(ours), median(baseline), median(ratios), target, slices.Min(ratios), slices.Max(ratios))
+	comparePairs(what, format, ours, baseline, target)
 }

@@ -68,38 +68,36 @@ func (b bench) emulated() {
 	path := os.Getenv("PATH")
 	defer func() { check(os.Setenv("PATH", path)) }()
 	check(os.Setenv("PATH", filepath.Dir(must(borrowed.NewestQEMU(b.ctx)))+":"+path))
-	b.againstRxe("--transport vfio-user", 1.3)
-	b.againstRxe("--transport proxy --accel tcg,thread=single", 2)
+	b.againstRxe("--transport vfio-user", 7, "1.3")
+	b.againstRxe("--transport proxy --accel tcg,thread=single", 3, "2.0")
 }
 
 // againstRxe compares, for each emulated device, the clean SRQ specs that it and rxe both execute.
-func (b bench) againstRxe(flags string, target float64) {
-	const rounds = 3
+func (b bench) againstRxe(flags string, rounds int, target string) {
 	log.Printf("The clean SRQ specs with %s, %d times on each driver, in turn", flags, rounds)
 	devices := []struct {
 		plugin, stack  string
 		shared         int
-		ours, baseline [rounds]float64
+		ours, baseline []float64
 	}{{plugin: "hns"}, {plugin: "mlx5"}}
-	for round := range rounds {
+	for range rounds {
 		rxe, _ := b.cleanSRQSpecs("rxe", flags)
 		for i := range devices {
 			d := &devices[i]
 			own, stack := b.cleanSRQSpecs(d.plugin, flags)
 			d.stack, d.shared = stack, 0
+			var ours, baseline float64
 			for title, seconds := range own {
 				if other, both := rxe[title]; both {
-					d.ours[round] += seconds
-					d.baseline[round] += other
-					d.shared++
+					ours, baseline, d.shared = ours+seconds, baseline+other, d.shared+1
 				}
 			}
+			d.ours, d.baseline = append(d.ours, ours), append(d.baseline, baseline)
 		}
 	}
 	for _, d := range devices {
 		printHeading(d.stack)
-		compare(fmt.Sprintf("%d clean SRQ specs, against rxe", d.shared), median(d.ours[:]), median(d.baseline[:]),
-			target)
+		comparePairs(fmt.Sprintf("%d clean SRQ specs, against rxe", d.shared), "%8.3f s", d.ours, d.baseline, target)
 	}
 }
 

@@ -87,6 +87,16 @@ func compare(what string, ours, baseline, target float64) {
 	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours, baseline, ours/baseline, target)
 }
 
+// comparePairs gives the median of the rounds' own ratios, which a machine's changes of speed move the least.
+func comparePairs(what, format string, ours, baseline []float64, target string) {
+	ratios := make([]float64, len(ours))
+	for i := range ours {
+		ratios[i] = ours[i] / baseline[i]
+	}
+	fmt.Printf("%-32s "+format+" "+format+" %7.2f %7s   (rounds: %.2f to %.2f)\n",
+		what, median(ours), median(baseline), median(ratios), target, slices.Min(ratios), slices.Max(ratios))
+}
+
 // A suiteTime includes the time spent on tests that were then skipped.
 type suiteTime struct {
 	seconds  float64
