@@ -132,11 +132,22 @@ func TestASeriesComesFromWhereItIsMaintained(t *testing.T) {
 		To(MatchError("Debian's archive has no Linux 6.2; it has 6.1, 6.12, 7.0, 7.2, 7.3, 7.4"))
 }
 
+func TestAnImageWhoseModulesAreGoneIsAsGoodAsAbsent(t *testing.T) {
+	m := newMirror(t)
+	m.publish("unstable", "linux-a 7.2.2 modules (= 7.2.2)", "linux-b 7.2.1 modules (= 7.2.1)", "modules 7.2.1",
+		"linux-c 7.1.2 modules (= 7.1.2)", "linux-d 7.0.1 modules (= 7.0.1)")
+	m.publish("testing", "linux-e 7.1.1 modules (= 7.1.1)", "modules 7.1.1")
+	for series, name := range map[string]string{Latest: "linux-b", "7.1": "linux-e"} {
+		m.Expect(m.find(series)).To(HaveField("Name", name), series)
+	}
+	m.Expect(m.find("7.0")).Error().To(MatchError("Debian's archive has no Linux 7.0; it has 7.1, 7.2"))
+}
+
 func TestAPackageBringsWhatItNeedsInVersionsThatFit(t *testing.T) {
 	m := newMirror(t)
 	m.publish("stable", "gcc 14 libc, gcc", "libc 1", "kbuild 1", "unwanted 1")
 	m.publish("stable-backports", "linux 7.0 virtual | gcc, kbuild (>= 2), unwanted | absent", "libc 2", "kbuild 2",
-		"linux-broken 7.1 kbuild (= 3)")
+		"linux-broken 7.1 kbuild (>= 3)")
 	root, err := m.fetch("7.0")
 	m.Expect(err).NotTo(HaveOccurred())
 	files, _ := filepath.Glob(root + "/usr/lib/*")
@@ -146,7 +157,7 @@ func TestAPackageBringsWhatItNeedsInVersionsThatFit(t *testing.T) {
 	})).To(ConsistOf("linux 7.0", "gcc 14", "libc 1", "kbuild 2"))
 	m.Expect(os.ReadDir(root)).To(HaveLen(2))
 	_, err = m.fetch("7.1")
-	m.Expect(err).To(MatchError("Debian's archive has no kbuild (= 3)"))
+	m.Expect(err).To(MatchError("Debian's archive has no kbuild (>= 3)"))
 }
 
 func TestNothingIsUnpackedThatDebianDidNotSign(t *testing.T) {

@@ -116,7 +116,16 @@ func (r *Release) matching(names *regexp.Regexp) (packages []*Package) {
 			}
 		}
 	}
-	return packages
+	return slices.DeleteFunc(packages, r.isLeftover)
+}
+
+// isLeftover is true if a part that was built with the package is gone. Backports keep the signed image of
+// a kernel long after its modules.
+func (r *Release) isLeftover(p *Package) bool {
+	return slices.ContainsFunc(p.Depends.Relations, func(part dependency.Relation) bool {
+		wanted := part.Possibilities[0].Version
+		return wanted != nil && wanted.Operator == "=" && r.satisfy(part) == nil
+	})
 }
 
 // parse gives the newest first.
