@@ -75,10 +75,10 @@ func (t *terminal) shows(texts ...string) *terminal {
 	return t
 }
 
-// enter types a line at the next prompt, and waits for its echo.
+// enter types a line at the next prompt. It waits for the echo before the line runs, since that may end the guest.
 func (t *terminal) enter(line string) *terminal {
 	t.THelper()
-	return t.shows("ready> ").press(line + "\r").shows(line + "\n")
+	return t.shows("ready> ").press(line).shows(line).press("\r")
 }
 
 // ends also checks that the terminal is as it was.
