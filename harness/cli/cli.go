@@ -58,7 +58,7 @@ func Main(program Program) int {
 	if err != nil && !started {
 		err = usage.Errorf("%w\n\n%s", err, strings.TrimSpace(command.UsageString()))
 	}
-	status := finish(err)
+	status := finish(withCorrection(err, command, os.Args))
 	// Where the flag was not parsed, it may be what follows a mistake.
 	if bisect, _ := command.Flags().GetBool("bisect"); bisect || (!started && slices.Contains(os.Args, "--bisect")) {
 		return forBisect(status, ctx.Err() != nil)

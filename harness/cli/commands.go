@@ -34,6 +34,7 @@ func runCommand(program Program) *cobra.Command {
 	// Parts compare the specs that these select, and not the flags.
 	options.AddFlags(command.Flags())
 	s.AddKeepFlag(command.Flags())
+	s.AddCoverFlags(command.Flags())
 	addBisectFlag(command)
 	return command
 }
@@ -55,6 +56,7 @@ func sweepCommand() *cobra.Command {
 	s := &settings.Settings{Where: settings.Where{DefaultKernel: image.Debug}}
 	addBisectFlag(jobCommand(command, s, func(j *job.Job) error { return sweepcmd.Run(j, verbs) }))
 	s.AddKeepFlag(command.Flags())
+	s.AddCoverFlags(command.Flags())
 	return command
 }
 
@@ -90,6 +92,7 @@ func stressCommand() *cobra.Command {
 	flags.BoolVar(&o.FailFast, "fail-fast", false, "leave a stack at its first new finding")
 	addBisectFlag(jobCommand(command, &s, func(j *job.Job) error { return stresscmd.Run(j, o) }))
 	s.AddKeepFlag(flags)
+	s.AddCoverFlags(flags)
 	flags.Lookup("repeat").Hidden = true
 	return command
 }
@@ -155,9 +158,12 @@ func replayCommand() *cobra.Command {
 			if err := folder.ClaimBeside(path, stem, o.Shrink, o.EmitC); err != nil {
 				return usage.Wrap("--out: ", err)
 			}
+			if s.WantsCoverage() {
+				s.Out = o.Stem + "-cover"
+			}
 			return runJob(command, &s, func(j *job.Job) error {
 				verdict, err := replaycmd.Run(j, file, o)
-				return cmp.Or(err, error(exitStatus(verdict.ExitStatus())))
+				return withCoverage(j, cmp.Or(err, error(exitStatus(verdict.ExitStatus()))))
 			})
 		},
 	}
@@ -166,6 +172,7 @@ func replayCommand() *cobra.Command {
 	s.AddMachineFlags(flags)
 	s.AddGDBFlag(flags)
 	s.AddKeepFlag(flags)
+	s.AddCoverFlags(flags)
 	flags.Lookup("plugin").Usage = "the plugin, by `name` or by the path of its binary (default: the file's)"
 	flags.Lookup("target").Usage = settings.TargetUsage + " (default: the file's, unless that is a real machine)"
 	flags.Lookup("kernel").Usage = "the guest's `kernel`, as for run; " +

@@ -58,6 +58,7 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		"phase":  {list: stress.Phases, joiner: ","},
 		"defect": {list: defects},
 
+		"sanitizer": {list: settings.Sanitizers},
 		"accel":     {list: settings.Accelerators},
 		"transport": {list: settings.Transports},
 		"rdma-core": {list: func() []string { return []string{"debian:latest"} }, orPath: true},

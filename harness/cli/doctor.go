@@ -77,7 +77,7 @@ func examine(set *subjects.Set) (needs []need, err error) {
 		return nil, lack
 	}
 	if set.NeedsGuest() {
-		needs = examineGuest(set.Context, set.KernelName())
+		needs = examineGuest(set.Context, set.KernelName(), set.GuestOptions.Instruments)
 	}
 	set.Agent, err = findAgent()
 	if set.NeedsAgent() {
@@ -121,7 +121,7 @@ func examinePlugin(set *subjects.Set, c candidate) need {
 	return n
 }
 
-func examineGuest(ctx context.Context, kernel string) []need {
+func examineGuest(ctx context.Context, kernel string, with kbuild.Instruments) []need {
 	qemu, noQEMU := target.FindQEMU(ctx)
 	accelerator := "KVM"
 	if _, why := target.BestAccelerator(); why != nil {
@@ -134,12 +134,12 @@ func examineGuest(ctx context.Context, kernel string) []need {
 	if lack := image.CanUnpack(); lack != nil {
 		return append(needs, need{name: "tools", lack: lack})
 	}
-	return append(needs, examineKernel(ctx, kernel))
+	return append(needs, examineKernel(ctx, kernel, with))
 }
 
-func examineKernel(ctx context.Context, name string) need {
+func examineKernel(ctx context.Context, name string, with kbuild.Instruments) need {
 	n := need{name: "kernel " + name}
-	switch kernel, err := image.LocateKernel(name); {
+	switch kernel, err := image.LocateKernel(image.Want{Name: name, Instruments: with}); {
 	case errors.Is(err, image.ErrNotFetched):
 		n.detail, n.lack = image.CanFetch(ctx, name)
 		n.detail = "the first run will " + n.detail

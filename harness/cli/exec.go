@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,11 +13,12 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/job"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/lab/target"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -46,69 +48,89 @@ func shellCommand() *cobra.Command {
 
 // guestCommand boots a guest for one program.
 func guestCommand(command *cobra.Command, wantsTerminal bool) *cobra.Command {
-	where := settings.Where{DefaultTargets: []string{settings.VM}}
+	s := &settings.Settings{Where: settings.Where{DefaultTargets: []string{settings.VM}}}
 	var timeout time.Duration
 	flags := command.Flags()
 	flags.SetInterspersed(false)
-	where.AddFlags(flags)
-	where.AddGDBFlag(flags)
-	where.AddWritableFlag(flags)
+	s.Where.AddFlags(flags)
+	s.AddGDBFlag(flags)
+	s.AddWritableFlag(flags)
+	s.AddCoverFlags(flags)
+	out := flags.String("out", "out", "the `folder` for the coverage")
 	flags.DurationVar(&timeout, "timeout", 0,
 		"end the program after this `time`, such as 30s, and print its stacks; the boot does not count")
 	command.RunE = func(_ *cobra.Command, argv []string) error {
 		switch {
 		case timeout < 0:
 			return usage.Errorf("--timeout takes a time such as 30s, or 0 for none")
-		case timeout > 0 && where.GuestOptions.GDB:
+		case timeout > 0 && s.GuestOptions.GDB:
 			return usage.Errorf("--timeout does not go with --gdb: it would end a guest that sits at a breakpoint")
+		case s.WantsCoverage():
+			s.Out = *out
+		case flags.Changed("out"):
+			return usage.Errorf("--out goes with --cover; --writable lets the program keep files of its own")
 		}
-		return bootAndRun(command.Context(), command.Name(), where,
-			guestProgram{argv: argv, onTerminal: wantsTerminal && hasTerminal(), timeout: timeout})
+		j := &job.Job{
+			Set:     subjects.Set{Settings: s, Context: command.Context(), Progress: os.Stderr, HostRoot: true},
+			Version: buildVersion(), Name: command.Name(),
+			// The standard output is the program's.
+			OnReport: func(r report.Run) { fmt.Fprint(os.Stderr, "\n", summarize(r, s.Out)) },
+		}
+		defer j.Close()
+		program := guestProgram{argv: argv, onTerminal: wantsTerminal && hasTerminal(), timeout: timeout}
+		return withCoverage(j, bootAndRun(j, program))
 	}
 	return command
 }
 
-func prepareGuest(ctx context.Context, name string, where settings.Where) (*target.VM, error) {
-	if err := where.Check(); err != nil {
+// prepareGuest gives the job its one subject.
+func prepareGuest(j *job.Job) (*subjects.Subject, error) {
+	if err := cmp.Or(j.TakeOut(os.Stderr), j.Check(0)); err != nil {
 		return nil, err
 	}
-	if !slices.Equal(where.Targets, []string{settings.VM}) {
+	if !slices.Equal(j.Targets, []string{settings.VM}) {
 		return nil, usage.Errorf("%s needs --target vm: the model runs no programs, and a real machine has a shell",
-			name)
+			j.Name)
 	}
-	set := &subjects.Set{Settings: &settings.Settings{Where: where}, Context: ctx, Progress: os.Stderr}
-	if err := findPrograms(set); err != nil {
+	if err := findPrograms(&j.Set); err != nil {
 		return nil, err
 	}
 	// Unless a plugin is named, the device is that of a software driver.
-	usable := lists.Keep(set.Binaries, func(p subjects.Plugin) bool {
-		return p.RunsOn(settings.VM) && (len(where.Plugins) > 0 || !p.Manifest.GetEmulates())
+	usable := lists.Keep(j.Binaries, func(p subjects.Plugin) bool {
+		return p.RunsOn(settings.VM) && (len(j.Plugins) > 0 || !p.Manifest.GetEmulates())
 	})
 	switch {
-	case len(usable) == 0 && !set.Binaries[0].RunsOn(settings.VM):
-		return nil, set.Binaries[0].NoDevice(settings.VM)
-	case len(usable) != 1, len(where.Plugins) > 1:
-		return nil, usage.Errorf("%s boots one guest, and needs --plugin with one plugin", name)
+	case len(usable) == 0 && !j.Binaries[0].RunsOn(settings.VM):
+		return nil, j.Binaries[0].NoDevice(settings.VM)
+	case len(usable) != 1, len(j.Plugins) > 1:
+		return nil, usage.Errorf("%s boots one guest, and needs --plugin with one plugin", j.Name)
 	}
-	return set.PrepareGuest(usable[0], true)
+	j.Binaries = usable
+	if err := j.Start(); err != nil {
+		return nil, err
+	}
+	return j.Subjects[0], j.Subjects[0].Unprepared()
 }
 
-func bootAndRun(ctx context.Context, name string, where settings.Where, program guestProgram) error {
-	vm, err := prepareGuest(ctx, name, where)
+func bootAndRun(j *job.Job, program guestProgram) error {
+	subject, err := prepareGuest(j)
 	if err != nil {
 		return err
 	}
-	l, findings, err := lab.Boot(ctx, vm)
-	defer l.Close() //nolint:staticcheck // Boot gives a lab beside any error.
+	l, findings, err := lab.Boot(j.Context, subject.VM)
+	subject.Lab = l
 	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
+	case j.Context.Err() != nil:
+		return context.Cause(j.Context)
 	case errors.As(err, new(lab.DriverError)):
 		return exitStatus(tell(judge.Observation{Findings: findings}).ExitStatus())
 	case err != nil:
 		return err
 	}
-	return program.run(ctx, l, vm)
+	subject.NoteStack()
+	err = program.run(j.Context, l, subject.VM)
+	subject.Cover().Credit(cover.Test{Name: "the program"})
+	return err
 }
 
 // tell has no known list, since a reproducer is most often of a bug that is on one.

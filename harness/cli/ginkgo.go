@@ -40,6 +40,7 @@ func ForGinkgo(program Program, pluginsDir string) func(T) {
 	s, options := &settings.Settings{}, program.options()
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.AddFlags(flags)
+	s.AddCoverFlags(flags)
 	options.AddFlags(flags)
 	flags.CopyToGoFlagSet(flag.CommandLine)
 	return func(t T) {

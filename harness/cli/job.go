@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -72,6 +73,18 @@ func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) er
 	return cmp.Or(err, error(status))
 }
 
+// withCoverage publishes that of a command which has no report otherwise, and has ended with an exit status.
+// Only a status of 0 gives way to the report's.
+func withCoverage(j *job.Job, ended error) error {
+	status, hasRun := errors.AsType[exitStatus](ended)
+	if !j.WantsCoverage() || !hasRun {
+		return ended
+	}
+	j.Set.Close()
+	j.Publish("")
+	return cmp.Or(status, exitStatus(j.Subjects[0].Report.ExitStatus()))
+}
+
 // summarize also says where the files are that could be written.
 func summarize(r report.Run, out string) string {
 	isWritten := func(dir, name string) bool {
@@ -83,6 +96,9 @@ func summarize(r report.Run, out string) string {
 		if dir := r.Dir(out, each); isWritten(dir, outdir.Report) {
 			text += report.Printable(fmt.Sprintf("The report of %s is in %s\n", each.Name(), dir))
 		}
+	}
+	if isWritten(out, outdir.LCOV) && r.Coverage() != nil {
+		text += fmt.Sprintln("The coverage is in", filepath.Join(out, outdir.LCOV))
 	}
 	if isWritten(out, outdir.Page) {
 		text += wherePage(out)

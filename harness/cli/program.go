@@ -76,6 +76,7 @@ func (g guestProgram) command(vm *target.VM) (*agentpb.Command, error) {
 	}
 	if vm.Config.RDMACore != "" {
 		variables = append(variables, vm.RDMACore.Environment()...)
+		variables = append(variables, vm.Environment(false)...)
 	}
 	variables = (&exec.Cmd{Env: variables}).Environ() // It keeps the last value of each.
 	// The program is root's, whose tools are not on every user's PATH.

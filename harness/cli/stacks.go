@@ -34,7 +34,7 @@ func tellStacks(ctx context.Context, guest lab.Info, process *target.Process, co
 		if t.GetState() == "R" {
 			say("  (it runs, and has no stack there that could be trusted)\n")
 		} else {
-			say("%s", strings.ReplaceAll(t.GetKernelStack(), "[<0>]", " "))
+			say("%s", guest.Lines.Annotate(strings.ReplaceAll(t.GetKernelStack(), "[<0>]", " ")))
 		}
 	}
 	// gdb would wait for ever on a process that takes no signal.

@@ -62,6 +62,8 @@ type Bus interface {
 var (
 	ErrOutsideRAM  = errors.New("outside the guest's RAM")
 	ErrNoBusMaster = errors.New("the function is no bus master")
+	// ErrNotMapped comes only from Read and Write, in a guest whose kernel lists its mappings.
+	ErrNotMapped = errors.New("not mapped for DMA")
 )
 
 func (l Layout) check() error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic/dmacheck"
 	"github.com/rdmacheck/rdmacheck/internal/nic/qemuproxy"
 	"github.com/rdmacheck/rdmacheck/internal/nic/vfiouser"
 )
@@ -18,6 +19,16 @@ type deviceService struct {
 	wire.SoftDeviceServer
 	// flush is nil unless the guest's writes can lag.
 	flush func()
+	// dma is nil unless the guest lists its mappings.
+	dma *dmacheck.Bus
+}
+
+func (d *deviceService) Inspect(ctx context.Context, request *wire.InspectRequest) (*wire.DeviceState, error) {
+	state, err := d.SoftDeviceServer.Inspect(ctx, request)
+	if state != nil && d.dma != nil {
+		state.ChecksDma = d.dma.Works()
+	}
+	return state, err
 }
 
 // register has each call wait for the writes that the guest has made before it.
@@ -45,6 +56,10 @@ type emulator struct {
 func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
 	reply := &wire.PlugReply{}
 	serve, err := e.link(request, func(bus pci.Bus) pci.Device {
+		if table := request.GetDmaTable(); table != nil {
+			e.service.dma = dmacheck.New(bus, table)
+			bus = e.service.dma
+		}
 		device, service := e.New(bus)
 		reply.HasDeviceService = service != nil
 		if reply.HasDeviceService {

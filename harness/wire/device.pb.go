@@ -302,7 +302,9 @@ type DeviceState struct {
 	// Pages that the driver has lent to the firmware, for no particular table.
 	LentPages uint32 `protobuf:"varint,5,opt,name=lent_pages,json=lentPages,proto3" json:"lent_pages,omitempty"`
 	// What the driver asked for that a real device has, and this one refused for lack of it.
-	Unmodelled    []string `protobuf:"bytes,6,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
+	Unmodelled []string `protobuf:"bytes,6,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
+	// The check of PlugRequest.dma_table has been seen to work.
+	ChecksDma     bool `protobuf:"varint,7,opt,name=checks_dma,json=checksDma,proto3" json:"checks_dma,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +379,13 @@ func (x *DeviceState) GetUnmodelled() []string {
 		return x.Unmodelled
 	}
 	return nil
+}
+
+func (x *DeviceState) GetChecksDma() bool {
+	if x != nil {
+		return x.ChecksDma
+	}
+	return false
 }
 
 // DeviceObject is a live object, as the driver described it to the device.
@@ -1291,7 +1300,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\awithout\x18\x01 \x03(\tR\awithout\x12#\n" +
 	"\rtable_entries\x18\x02 \x01(\rR\ftableEntries\"$\n" +
 	"\x0eInspectRequest\x12\x12\n" +
-	"\x04take\x18\x01 \x01(\bR\x04take\"\x93\x02\n" +
+	"\x04take\x18\x01 \x01(\bR\x04take\"\xb2\x02\n" +
 	"\vDeviceState\x12\"\n" +
 	"\fcapabilities\x18\x01 \x03(\tR\fcapabilities\x124\n" +
 	"\aobjects\x18\x02 \x03(\v2\x1a.rdmacheck.v1.DeviceObjectR\aobjects\x122\n" +
@@ -1303,7 +1312,9 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"lent_pages\x18\x05 \x01(\rR\tlentPages\x12\x1e\n" +
 	"\n" +
 	"unmodelled\x18\x06 \x03(\tR\n" +
-	"unmodelled\"\xd9\x02\n" +
+	"unmodelled\x12\x1d\n" +
+	"\n" +
+	"checks_dma\x18\a \x01(\bR\tchecksDma\"\xd9\x02\n" +
 	"\fDeviceObject\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1d\n" +

@@ -31,8 +31,10 @@ type PlugRequest struct {
 	// To QEMU's vfio-user-pci, for a plugin whose manifest offers that. If the socket
 	// listens, the first to connect is served.
 	VfioUserDescriptor int32 `protobuf:"varint,3,opt,name=vfio_user_descriptor,json=vfioUserDescriptor,proto3" json:"vfio_user_descriptor,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// If it is set, the function keeps to the memory that the guest has mapped for DMA.
+	DmaTable      *DmaTable `protobuf:"bytes,4,opt,name=dma_table,json=dmaTable,proto3" json:"dma_table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlugRequest) Reset() {
@@ -86,6 +88,77 @@ func (x *PlugRequest) GetVfioUserDescriptor() int32 {
 	return 0
 }
 
+func (x *PlugRequest) GetDmaTable() *DmaTable {
+	if x != nil {
+		return x.DmaTable
+	}
+	return nil
+}
+
+// DmaTable is where an x86-64 kernel with CONFIG_DMA_API_DEBUG lists its mappings. It has been loaded
+// where it was linked, and these are the addresses of its symbols.
+type DmaTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of dma_entry_hash.
+	Address uint64 `protobuf:"varint,1,opt,name=address,proto3" json:"address,omitempty"`
+	Bytes   uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Of global_disable.
+	DisabledAddress uint64 `protobuf:"varint,3,opt,name=disabled_address,json=disabledAddress,proto3" json:"disabled_address,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *DmaTable) Reset() {
+	*x = DmaTable{}
+	mi := &file_harness_wire_emulator_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DmaTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DmaTable) ProtoMessage() {}
+
+func (x *DmaTable) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_emulator_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DmaTable.ProtoReflect.Descriptor instead.
+func (*DmaTable) Descriptor() ([]byte, []int) {
+	return file_harness_wire_emulator_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *DmaTable) GetAddress() uint64 {
+	if x != nil {
+		return x.Address
+	}
+	return 0
+}
+
+func (x *DmaTable) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *DmaTable) GetDisabledAddress() uint64 {
+	if x != nil {
+		return x.DisabledAddress
+	}
+	return 0
+}
+
 type PlugReply struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	HasDeviceService bool                   `protobuf:"varint,1,opt,name=has_device_service,json=hasDeviceService,proto3" json:"has_device_service,omitempty"`
@@ -95,7 +168,7 @@ type PlugReply struct {
 
 func (x *PlugReply) Reset() {
 	*x = PlugReply{}
-	mi := &file_harness_wire_emulator_proto_msgTypes[1]
+	mi := &file_harness_wire_emulator_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -107,7 +180,7 @@ func (x *PlugReply) String() string {
 func (*PlugReply) ProtoMessage() {}
 
 func (x *PlugReply) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_emulator_proto_msgTypes[1]
+	mi := &file_harness_wire_emulator_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -120,7 +193,7 @@ func (x *PlugReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlugReply.ProtoReflect.Descriptor instead.
 func (*PlugReply) Descriptor() ([]byte, []int) {
-	return file_harness_wire_emulator_proto_rawDescGZIP(), []int{1}
+	return file_harness_wire_emulator_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PlugReply) GetHasDeviceService() bool {
@@ -134,11 +207,16 @@ var File_harness_wire_emulator_proto protoreflect.FileDescriptor
 
 const file_harness_wire_emulator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"\x95\x01\n" +
+	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"\xca\x01\n" +
 	"\vPlugRequest\x12)\n" +
 	"\x10proxy_descriptor\x18\x01 \x01(\x05R\x0fproxyDescriptor\x12)\n" +
 	"\x10qtest_descriptor\x18\x02 \x01(\x05R\x0fqtestDescriptor\x120\n" +
-	"\x14vfio_user_descriptor\x18\x03 \x01(\x05R\x12vfioUserDescriptor\"9\n" +
+	"\x14vfio_user_descriptor\x18\x03 \x01(\x05R\x12vfioUserDescriptor\x123\n" +
+	"\tdma_table\x18\x04 \x01(\v2\x16.rdmacheck.v1.DmaTableR\bdmaTable\"e\n" +
+	"\bDmaTable\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\x04R\aaddress\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12)\n" +
+	"\x10disabled_address\x18\x03 \x01(\x04R\x0fdisabledAddress\"9\n" +
 	"\tPlugReply\x12,\n" +
 	"\x12has_device_service\x18\x01 \x01(\bR\x10hasDeviceService2F\n" +
 	"\bEmulator\x12:\n" +
@@ -156,19 +234,21 @@ func file_harness_wire_emulator_proto_rawDescGZIP() []byte {
 	return file_harness_wire_emulator_proto_rawDescData
 }
 
-var file_harness_wire_emulator_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_harness_wire_emulator_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_harness_wire_emulator_proto_goTypes = []any{
 	(*PlugRequest)(nil), // 0: rdmacheck.v1.PlugRequest
-	(*PlugReply)(nil),   // 1: rdmacheck.v1.PlugReply
+	(*DmaTable)(nil),    // 1: rdmacheck.v1.DmaTable
+	(*PlugReply)(nil),   // 2: rdmacheck.v1.PlugReply
 }
 var file_harness_wire_emulator_proto_depIdxs = []int32{
-	0, // 0: rdmacheck.v1.Emulator.Plug:input_type -> rdmacheck.v1.PlugRequest
-	1, // 1: rdmacheck.v1.Emulator.Plug:output_type -> rdmacheck.v1.PlugReply
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: rdmacheck.v1.PlugRequest.dma_table:type_name -> rdmacheck.v1.DmaTable
+	0, // 1: rdmacheck.v1.Emulator.Plug:input_type -> rdmacheck.v1.PlugRequest
+	2, // 2: rdmacheck.v1.Emulator.Plug:output_type -> rdmacheck.v1.PlugReply
+	2, // [2:3] is the sub-list for method output_type
+	1, // [1:2] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_emulator_proto_init() }
@@ -182,7 +262,7 @@ func file_harness_wire_emulator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_emulator_proto_rawDesc), len(file_harness_wire_emulator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,7 +1,11 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,14 +30,29 @@ func (a *agent) workingMonitors() ([]string, error) {
 	return a.monitorsWith(agentpb.Lockdep, agentpb.Kmemleak), nil
 }
 
-// monitorsWith gives those of every kernel whose log is read, KASAN if it has that, and the others that are on.
+// monitorsWith gives those of every kernel whose log is read, the sanitizers that are at work, and the others that
+// are on.
 func (a *agent) monitorsWith(others ...string) []string {
 	monitors := []string{agentpb.KernelLogMonitor, agentpb.ResourceMonitor}
-	if strings.Contains(a.log.boot, "KernelAddressSanitizer initialized") {
-		monitors = append(monitors, agentpb.KASAN)
+	add := func(name string, works bool) {
+		if works {
+			monitors = append(monitors, name)
+		}
 	}
+	counts := func(file, label string) int64 { return counterIn("\n"+readAttribute(debugfs, file), label) }
+	add(agentpb.KASAN, strings.Contains(a.log.boot, "KernelAddressSanitizer initialized"))
+	add(agentpb.KCSAN, counts("kcsan", "enabled:") == 1 && counts("kcsan", "setup_watchpoints:") > 0)
+	// UBSAN keeps no state. It is in the code of the modules that have been loaded, or it is not.
+	verbs, _ := os.ReadFile(filepath.Join(agentpb.ModuleDir, agentpb.VerbsModules[0]+".ko"))
+	add(agentpb.UBSAN, bytes.Contains(verbs, []byte("__ubsan_handle_")))
+	add(agentpb.DebugObjects, tracksObjects.MatchString(readAttribute(debugfs, "debug_objects/stats")))
+	add(agentpb.DMAAPI, readAttribute(debugfs, "dma-api/disabled") == "N" && counts("dma-api/nr_total_entries", "") > 0)
+	add(agentpb.KFENCE, counts("kfence/stats", "enabled:") == 1 && counts("kfence/stats", "total allocations:") > 0)
+	add(agentpb.SlabPoison, readAttribute("/sys/kernel/slab/kmalloc-64/poison") == "1")
 	return append(monitors, lists.Keep(others, func(name string) bool { return stillOn[name]() })...)
 }
+
+var tracksObjects = regexp.MustCompile(`pool_used *: *[1-9]`)
 
 // stillOn has the monitors that can switch themselves off.
 var stillOn = map[string]func() bool{

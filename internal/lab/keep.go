@@ -27,7 +27,7 @@ func (l *single) Resume() bool {
 		return false
 	}
 	l.watch = monitor.NewWatch()
-	l.watch.Source, l.info.Node = l.machine.Source, l.machine.Node
+	l.watch.Source, l.watch.Lines, l.info.Node = l.machine.Source, l.info.Lines, l.machine.Node
 	l.plugins, l.keeps, l.lingers = map[string]target.Plugin{}, false, false
 	return true
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -50,6 +52,10 @@ type Info struct {
 	SoftDevice wire.SoftDeviceClient
 	// Node is nil unless a real kernel runs.
 	Node *target.Node
+	// Lines is nil unless that is a guest's.
+	Lines *srcline.Table
+	// Cover is nil, and then does nothing, unless the lines that run are counted.
+	Cover *cover.Collector
 	// Cgroups says that OOM kills and shortages of objects can be caused, and
 	// FailNth that shortages of kernel operations can.
 	Cgroups, FailNth bool

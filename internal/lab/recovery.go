@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -44,7 +45,9 @@ func (l *single) Ready() (findings []report.Finding, err error) {
 	if err := l.start(); err != nil {
 		return append(findings, l.watch.Take().Findings...), err
 	}
-	if _, err = l.plugin(Main); err == nil {
+	_, err = l.plugin(Main)
+	l.machine.Cover.Credit(cover.Loading)
+	if err == nil {
 		return append(findings, l.watch.TakeBetweenSpecs()...), nil
 	}
 	inspection := l.Inspect(InKernel)
@@ -120,6 +123,7 @@ func (l *single) ScanMemory() monitor.MemoryScan {
 			}
 		}
 		l.stop(false)
+		l.machine.Cover.Credit(cover.Unloading)
 	}
 	found := l.watch.Kmemleak.Take()
 	found.Unload = unload
@@ -144,6 +148,7 @@ func (l *single) start() error {
 	l.info = Info{
 		Stack: m.Stack, Device: l.info.Device, Profile: cmp.Or(m.Profile, &wire.Profile{}), SoftDevice: m.SoftDevice,
 		Node: m.Node, Cgroups: m.Cgroups, FailNth: m.FailNth, Slowdown: m.Slowdown, Deadline: m.Deadline,
+		Lines: l.watch.Lines, Cover: m.Cover,
 	}
 	l.info.Stack.Monitors = m.Monitors
 	if m.SoftDevice != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -49,6 +50,7 @@ func Boot(ctx context.Context, t target.Target) (Lab, []report.Finding, error) {
 	if err := l.start(); err != nil {
 		return l, l.watch.Take().Findings, err
 	}
+	l.info.Cover.Credit(cover.Loading)
 	return l, nil, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -67,8 +68,25 @@ func (e *evidence) HasGaps() bool { return len(e.gaps) > 0 }
 // Crashed reports whether the kernel has killed a task or itself.
 func (e *evidence) Crashed() bool { return e.fatal != nil }
 
-// Take ties each breakdown to its cause. A crash explains any, but a hang or a stall only a silence.
-func (e *evidence) Take() Inspection {
+// Take returns what has been seen since it was last called, with the source line of each frame.
+func (w *Watch) Take() Inspection {
+	seen := w.take()
+	for i := range seen.Findings {
+		w.locate(&seen.Findings[i])
+	}
+	if len(seen.Findings) > 0 {
+		seen.KernelLog = w.Lines.Annotate(seen.KernelLog)
+	}
+	return seen
+}
+
+func (w *Watch) locate(f *report.Finding) {
+	f.Sources = w.Lines.Lookup(f.Detail)
+	f.Detail = srcline.Annotate(f.Detail, f.Sources)
+}
+
+// take ties each breakdown to its cause. A crash explains any, but a hang or a stall only a silence.
+func (e *evidence) take() Inspection {
 	// Causes come before their consequences.
 	rank := func(f report.Finding) int {
 		return slices.Index([]bool{f.Kind != report.LeakFinding, !f.InDevice, true}, true)

@@ -99,6 +99,7 @@ func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 		if slices.ContainsFunc(leak.Frames, makesTask.MatchString) {
 			leak.Inspection, leak.Problem, leak.Function, leak.Title = 0, leakedTask, "", leakedTask
 		}
+		w.locate(&leak.Finding)
 		k.found.Leaks = append(k.found.Leaks, leak)
 	}
 	k.pending = nil

@@ -9,6 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/ftrace"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -66,6 +67,8 @@ type Watch struct {
 	evidence
 	// Injected is the last point in the kernel that was seen to be made to fail.
 	Injected *wire.Point
+	// Lines is nil unless the machine's binaries are here too.
+	Lines    *srcline.Table
 	Device   Device
 	Leaks    Leaks
 	Kmemleak Kmemleak

@@ -29,14 +29,18 @@ func (a Answer) Headline() string { return strings.TrimSpace(a.Word + " " + a.Sc
 func (run Run) Answer(whole Run) Answer {
 	tested := lists.Keep(run, func(r *Report) bool { return !r.onlyMeasures() })
 	answer := Answer{Verdict: Skipped, Limits: run.limits()}
-	switch status := tested.ExitStatus(); {
+	switch status := tested.statusOfTests(); {
+	case run.statusOfTests() == ExitConforms && run.ExitStatus() == ExitFailed:
+		answer.Verdict, answer.Word = Fail, patchMissed
 	case len(tested) == 0 && run.ExitStatus() != ExitConforms:
 		answer.Verdict, answer.Word = Error, "No verdict, and the measuring met trouble"
+	case len(tested) == 0 && slices.ContainsFunc(run, (*Report).onlyCovers):
+		answer.Word = "Coverage, with no verdict"
 	case len(tested) == 0:
 		answer.Word = "Measurements, with no verdict"
 	case status == ExitFailed:
 		answer.Verdict, answer.Word = Fail, "Does not conform"
-		answer.Scope = lists.Keep(tested, func(r *Report) bool { return r.ExitStatus() == ExitFailed }).scope()
+		answer.Scope = lists.Keep(tested, func(r *Report) bool { return r.statusOfTests() == ExitFailed }).scope()
 	case status == ExitLabBroken:
 		answer.Verdict, answer.Word = Error, "No answer"
 	case slices.ContainsFunc(tested, func(r *Report) bool { return r.Shard != nil }):
@@ -100,6 +104,9 @@ func (run Run) limits() (limits []string) {
 	if cutShort > 0 {
 		limits = append(limits, "Known faults kept "+humanize.Comma(int64(cutShort))+
 			" specs, trials or episodes from being judged to their end.")
+	}
+	if limit := run.patchLimit(); limit != "" {
+		limits = append(limits, limit)
 	}
 	if len(parts) > 0 {
 		limits = append(limits, "This is part "+strings.Join(parts, " and part ")+

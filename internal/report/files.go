@@ -14,6 +14,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/infile"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/report/coverage"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
@@ -79,7 +80,7 @@ func (r *Report) WriteEvidence(out *outdir.Folder, dir string) (err error) {
 	return err
 }
 
-// Files gives report.json and junit.xml, for the folder that has the evidence.
+// Files gives report.json, junit.xml and coverage.json, for the folder that has the evidence.
 func (r *Report) Files() ([]outdir.File, error) {
 	// As in [New], an empty list is never null.
 	for _, result := range r.Results {
@@ -96,6 +97,10 @@ func (r *Report) Files() ([]outdir.File, error) {
 		encoded, err = r.junit()
 		files = append(files, outdir.File{Path: filepath.Join(r.Folder, outdir.JUnit), Data: append(encoded, '\n')})
 	}
+	if err == nil && r.Coverage != nil {
+		encoded, err = r.Coverage.Files.Encode()
+		files = append(files, outdir.File{Path: filepath.Join(r.Folder, outdir.Coverage), Data: append(encoded, '\n')})
+	}
 	return files, err
 }
 
@@ -110,7 +115,7 @@ type Part struct {
 	bytes int64
 }
 
-// Load reads each report.json, or those of each run whose --out is named. The files that they name stay on disk.
+// Load reads each report.json, or those of each run whose --out is named. The files of failures stay on disk.
 func Load(paths ...string) (Run, error) {
 	seen := map[string]bool{}
 	parts, err := load(paths, func(p *Part) error {
@@ -169,6 +174,9 @@ func load(paths []string, then func(*Part) error) (parts []Part, err error) {
 			if err = p.decode(); err == nil {
 				err = then(&p)
 			}
+			if err == nil && p.Coverage != nil {
+				err = p.readCoverage()
+			}
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", file, err)
 			}
@@ -176,6 +184,17 @@ func load(paths []string, then func(*Part) error) (parts []Part, err error) {
 		}
 	}
 	return parts, nil
+}
+
+func (p *Part) readCoverage() error {
+	data, err := p.read(outdir.Coverage, true)
+	if err == nil {
+		p.Coverage.Files, err = coverage.Decode(data)
+	}
+	if err != nil {
+		return fmt.Errorf("its %s: %w", outdir.Coverage, err)
+	}
+	return nil
 }
 
 // reportsAt prefers a folder's own report: those in its folders are then other commands'.

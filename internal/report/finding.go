@@ -31,6 +31,8 @@ type Finding struct {
 	Function string `json:"function,omitempty"`
 	// Frames are the functions on its stack, innermost first.
 	Frames []string `json:"frames,omitempty"`
+	// Sources has the lines of the frames in Detail and in the stacks of Causes.
+	Sources SourceLines `json:"sources,omitempty"`
 	// Rule is that of the spec, sweep or stress during which it was made.
 	Rule   string `json:"rule,omitempty"`
 	Count  int    `json:"count"`
@@ -108,7 +110,7 @@ func (f *Finding) Merge(more Finding) {
 	}
 	for _, cause := range more.Causes {
 		if !slices.ContainsFunc(f.Causes, func(other Cause) bool { return other.String() == cause.String() }) {
-			f.Causes = append(slices.Clip(f.Causes), cause)
+			f.Causes, f.Sources = append(slices.Clip(f.Causes), cause), f.Sources.With(more.Sources)
 		}
 	}
 }

@@ -70,6 +70,9 @@ func (r *Report) ownResults() (results []Result) {
 	if r.Interrupted {
 		add(Error, "interrupted", "the run was interrupted")
 	}
+	if r.missesPatch() {
+		add(Fail, patchMissed, r.Coverage.PatchHeading()+"\n"+r.Coverage.PatchTable().String())
+	}
 	for _, finding := range r.Findings {
 		blames := func(result Result) bool { return slices.Contains(result.Findings, finding.Title) }
 		if r.failsOn(finding) && !slices.ContainsFunc(r.Results, blames) {

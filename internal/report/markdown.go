@@ -34,10 +34,19 @@ func (run Run) Markdown(whole Run) []byte {
 	}))
 	m.topics(run.News())
 	m.failures(run)
+	covered := run.Coverage()
+	if covered != nil && covered.Patch != nil {
+		m.add("### " + escape(covered.PatchHeading()))
+		m.table("", covered.PatchTable())
+	}
 	m.topics(run.Known())
 	m.table("Verdicts", run.suiteTable())
 	m.topics(run.Background())
 	m.table("Sweep", run.table((*Report).sweepTable))
+	if covered != nil {
+		m.table("Coverage", covered.ModuleTable())
+		m.table("", covered.FileTable())
+	}
 	for _, r := range run {
 		for _, measurement := range r.Measurements {
 			m.measurement(r, measurement)

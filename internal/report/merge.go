@@ -44,6 +44,7 @@ func mergeStack(parts []Part) *Report {
 		merged.StaleKnown = lists.Union(merged.StaleKnown, part.StaleKnown...)
 		merged.Spared = AddSparings(merged.Spared, part.Spared...)
 		awaited = append(awaited, part.Shard.AwaitedFindings...)
+		merged.Coverage = merged.Coverage.Add(part.Coverage)
 		merged.AddFaults(part.Faults...)
 		merged.AddFindings(part.Findings...)
 		for _, message := range part.Errors {

@@ -40,6 +40,8 @@ type Report struct {
 	Stress []Stressed `json:"stress,omitempty"`
 	// Measurements are set by measure, which has no results.
 	Measurements []Measurement `json:"measurements,omitempty"`
+	// Coverage is set by --cover.
+	Coverage *Coverage `json:"coverage,omitempty"`
 	// Errors are those of the run as a whole.
 	Errors []string `json:"errors"`
 	// StaleKnown names known entries that no longer match, or name no rule.
@@ -172,7 +174,7 @@ func (r *Report) Judged() bool {
 
 // onlyMeasures reports whether the report has figures in place of verdicts.
 func (r *Report) onlyMeasures() bool {
-	return len(r.Results) == 0 && (len(r.Measurements) > 0 || r.Command == "measure")
+	return len(r.Results) == 0 && (len(r.Measurements) > 0 || r.Command == "measure" || r.onlyCovers())
 }
 
 // failsOn is true of a driver that gives no device even if that is known, since nothing can then be judged.

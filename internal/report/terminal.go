@@ -28,6 +28,7 @@ func (run Run) Summary() string {
 	for _, r := range lists.Keep(run, func(r *Report) bool { return len(r.Measurements) > 0 }) {
 		fmt.Fprint(&out, r.Describe(), "\n\n", strings.Join(lists.Map(r.Measurements, Measurement.text), ""))
 	}
+	out.WriteString(run.Coverage().text())
 	for _, topic := range slices.Concat(run.Background(), run.Known(), run.News()) {
 		fmt.Fprintf(&out, "%s:\n", topic.Heading)
 		for _, note := range topic.Notes {
@@ -109,7 +110,10 @@ func (r Result) Title() string {
 func (f Finding) Explain() string {
 	text := f.Title
 	if len(f.Causes) > 0 {
-		text += "\npoint: " + strings.Join(append([]string{f.Causes[0].String()}, f.Causes[0].Stack...), "\n  ")
+		text += "\npoint: " + f.Causes[0].String()
+		for _, frame := range f.Causes[0].Stack {
+			text += "\n  " + frame + f.Sources.Describe(frame)
+		}
 	}
 	if f.Kind != KernelFinding {
 		text += "\n" + f.Detail

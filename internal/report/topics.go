@@ -152,7 +152,7 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 		text := fmt.Sprintf("%s (%s, seen %d times)", finding.Title, age, finding.Count)
 		const named = 3
 		for _, cause := range finding.Causes[:min(named, len(finding.Causes))] {
-			text += "\n  " + cause.String()
+			text += "\n  " + finding.describe(cause)
 		}
 		if more := len(finding.Causes) - named; more > 0 {
 			text += fmt.Sprintf("\n  and %d more points", more)

@@ -46,8 +46,11 @@ func worse(a, b int) int {
 	return b
 }
 
-// ExitStatus is the worst that a result, a finding or an error calls for.
-func (r *Report) ExitStatus() (status int) {
+// ExitStatus is that of the report alone.
+func (r *Report) ExitStatus() int { return Run{r}.ExitStatus() }
+
+// statusOfTests is the worst that a result, a finding or an error calls for.
+func (r *Report) statusOfTests() (status int) {
 	if slices.ContainsFunc(r.Findings, r.failsOn) {
 		status = ExitFailed
 	} else if len(r.Errors) > 0 || r.Interrupted {
@@ -59,10 +62,17 @@ func (r *Report) ExitStatus() (status int) {
 	return status
 }
 
-// ExitStatus is the worst of the reports'.
-func (run Run) ExitStatus() (status int) {
+// ExitStatus is the worst of the reports'. A lab that broke may be why a patch was missed, and so comes first.
+func (run Run) ExitStatus() int {
+	if status := run.statusOfTests(); status != ExitConforms || !slices.ContainsFunc(run, (*Report).missesPatch) {
+		return status
+	}
+	return ExitFailed
+}
+
+func (run Run) statusOfTests() (status int) {
 	for _, r := range run {
-		status = worse(status, r.ExitStatus())
+		status = worse(status, r.statusOfTests())
 	}
 	return status
 }
@@ -71,11 +81,12 @@ func (run Run) ExitStatus() (status int) {
 // for a run with no verdict and no figure.
 func (run Run) DemandProof(nothing string) {
 	judged := slices.ContainsFunc(run, func(r *Report) bool {
-		return r.Judged() || slices.ContainsFunc(r.Measurements, func(m Measurement) bool { return len(m.Series) > 0 })
+		return r.Judged() || r.onlyCovers() ||
+			slices.ContainsFunc(r.Measurements, func(m Measurement) bool { return len(m.Series) > 0 })
 	})
 	for _, r := range run {
 		switch {
-		case r.Interrupted, len(r.Errors) > 0, len(r.Results) == 0 && r.ExitStatus() == ExitFailed:
+		case r.Interrupted, len(r.Errors) > 0, len(r.Results) == 0 && r.statusOfTests() == ExitFailed:
 		case !judged:
 			// A plugin that lacks every feature is no error, as long as another was judged.
 			r.Errors = []string{nothing}

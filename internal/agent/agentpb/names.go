@@ -48,6 +48,15 @@ const (
 	KASAN            = "kasan"
 	Lockdep          = "lockdep"
 	Kmemleak         = "kmemleak"
+	UBSAN            = "ubsan"
+	DebugObjects     = "debug-objects"
+	DMAAPI           = "dma-api"
+	KCSAN            = "kcsan"
+	KFENCE           = "kfence"
+	SlabPoison       = "slab-poison"
+	// DeviceDMA is the emulated device's own check, and ASan is in the library.
+	DeviceDMA = "device-dma"
+	ASan      = "asan"
 )
 
 // FilterDepth is how many frames the kernel searches for the one that FilterFailures names.

@@ -20,3 +20,8 @@ func Output(ctx context.Context, dir string, argv ...string) ([]byte, error) {
 	}
 	return out, nil
 }
+
+// Git runs git on a tree, which may lie inside another repository, and has it write nothing.
+func Git(ctx context.Context, tree string, arguments ...string) ([]byte, error) {
+	return Output(ctx, tree, append([]string{"git", "--git-dir=.git", "--no-optional-locks"}, arguments...)...)
+}

@@ -10,6 +10,8 @@ import (
 
 type mistake struct{ error }
 
+func (m mistake) Unwrap() error { return m.error }
+
 // Is reports whether an error has the mark.
 func Is(err error) bool { return errors.As(err, new(mistake)) }
 

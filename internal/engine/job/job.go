@@ -50,6 +50,7 @@ func (j *Job) TakeOut(progress io.Writer) error {
 		return nil
 	}
 	j.folder = outdir.New(j.Out, progress)
+	j.folder.Covers = j.WantsCoverage()
 	return usage.Wrap("--out: ", j.folder.Clear())
 }
 
@@ -105,7 +106,14 @@ func (j *Job) Save() {
 
 // Publish finishes the reports, and writes them. nothing is the error for a run with no verdict.
 func (j *Job) Publish(nothing string) {
+	for _, s := range j.Subjects {
+		covered, err := s.TakeCoverage()
+		if s.Report.Coverage = s.Report.Coverage.Add(covered); err != nil {
+			s.Report.Errors = append(s.Report.Errors, err.Error())
+		}
+	}
 	run := j.stamp()
+	run.SharePatch()
 	if j.Shard == nil {
 		run.DemandProof(nothing)
 	}
@@ -149,6 +157,9 @@ func (j *Job) selection() map[string]string {
 		"known lists": Digest(entries), "machines": strings.Join(j.MachineWords(), " ")}
 	if j.NeedsGuest() {
 		selection["guest"] = strings.Join(j.GuestWords(), " ")
+	}
+	if j.GuestOptions.Cover {
+		selection["coverage"] = fmt.Sprintf("--cover --changed=%s --require-covered=%t", j.Changed, j.RequireCovered)
 	}
 	maps.Copy(selection, j.Selection)
 	return selection

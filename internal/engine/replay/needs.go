@@ -3,6 +3,7 @@ package replay
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -17,7 +18,7 @@ import (
 // without.
 func Lacking(f *replayfile.File, l lab.Lab) []string {
 	has := map[string]bool{}
-	for _, monitor := range monitors(f) {
+	for _, monitor := range append(monitors(f), soleWitness(f)...) {
 		has["the monitor "+monitor] = slices.Contains(l.Info().Stack.Monitors, monitor)
 	}
 	for _, step := range f.GetSteps() {
@@ -49,4 +50,20 @@ func monitors(f *replayfile.File) []string {
 		return append(checkers, agentpb.KernelLogMonitor)
 	}
 	return nil
+}
+
+// witnesses has the monitor that alone can give a title with these words in it.
+var witnesses = map[string]string{
+	"UBSAN: ": agentpb.UBSAN, "ODEBUG: ": agentpb.DebugObjects, "DMA-API: ": agentpb.DMAAPI, "KCSAN: ": agentpb.KCSAN,
+	"KFENCE: ": agentpb.KFENCE, "slub: ": agentpb.SlabPoison, "AddressSanitizer: ": agentpb.ASan,
+	"not mapped for DMA": agentpb.DeviceDMA,
+}
+
+func soleWitness(f *replayfile.File) (names []string) {
+	for words, monitor := range witnesses {
+		if strings.Contains(f.GetFinding().GetTitle(), words) && slices.Contains(f.GetStack().GetMonitors(), monitor) {
+			names = append(names, monitor)
+		}
+	}
+	return names
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/emitc"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
@@ -98,6 +99,7 @@ func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome) {
 	} else {
 		outcome = &stress.Replay(p.Context, recorder, file).Outcome
 	}
+	p.subject.Cover().Credit(cover.Test{Name: "the replay"})
 	if file.NeedsScan() {
 		scan := recorder.Leaks().ScanMemory()
 		for _, leak := range scan.Leaks {

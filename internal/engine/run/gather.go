@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/coverage"
 )
 
 // A record travels in Ginkgo's report, from whichever process ran a spec to the one that gathers.
@@ -31,6 +32,8 @@ type record struct {
 	Met []string
 	// Unscanned are earlier specs, each with the verdict that it gets unless it has a worse one.
 	Unscanned []report.Result
+	Covered   coverage.Files
+	Patch     *coverage.Patch
 }
 
 const recordEntry = "rdmacheck"
@@ -50,8 +53,25 @@ func (r *runner) note(s *subject, entry record) {
 	}
 }
 
+// sendCoverage is for each process but the first, which publishes and so has its own.
+func (r *runner) sendCoverage() {
+	if ginkgo.GinkgoParallelProcess() == 1 {
+		return
+	}
+	for _, s := range r.subjects {
+		if covered, err := s.TakeCoverage(); err != nil {
+			r.note(s, record{Subject: s.Report.Name(), Errors: []string{err.Error()}})
+		} else if covered != nil {
+			r.note(s, record{Subject: s.Report.Name(), Covered: covered.Files, Patch: covered.Patch})
+		}
+	}
+}
+
 func (s *subject) add(entry record) {
 	into := s.Report
+	if entry.Covered != nil {
+		into.Coverage = into.Coverage.Add(report.NewCoverage(entry.Covered, entry.Patch))
+	}
 	// Of several processes, one may have opened no lab.
 	if entry.Stack != nil && entry.Stack.Evidence != "" {
 		s.SetStack(*entry.Stack)

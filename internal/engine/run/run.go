@@ -67,7 +67,13 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 	if err := j.Choose(); err != nil {
 		return err
 	}
-	r.subjects = lists.Map(j.Subjects, func(s *subjects.Subject) *subject {
+	// What a patch has changed is known from the build, and decides the order of the tree.
+	if j.Changed != "" {
+		if err := j.Prepare(); err != nil {
+			return err
+		}
+	}
+	r.subjects = lists.Map(j.ChangedFirst(), func(s *subjects.Subject) *subject {
 		return &subject{Subject: s, inspected: map[int]report.Result{}}
 	})
 	suites := r.declaredSuites()
@@ -92,18 +98,23 @@ func (r *runner) declare(suites []harness.Suite) {
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	format.UseStringerRepresentation = true
 	ginkgo.AfterSuite(func() {
+		defer r.sendCoverage()
 		defer r.Set.Close()
 		r.findLeakedMemory()
 	})
 	var places []place
 	for _, s := range r.subjects {
+		rules := subjects.RelevantFirst(s.Subject, placesOf(suites), func(at place) string { return at.rule.ID })
 		for _, round := range r.Rounds() {
 			for _, pass := range r.passes {
-				places = append(places, place{subject: s, stack: s.Report.Stack, round: round, pass: pass})
+				for _, at := range rules {
+					at.subject, at.stack, at.round, at.pass = s, s.Report.Stack, round, pass
+					places = append(places, at)
+				}
 			}
 		}
 	}
-	declareTree(places, suites, &r.slot, r.begin)
+	declareTree(places, &r.slot, r.begin)
 	ginkgo.ReportAfterSuite("report", func(suite ginkgo.Report) {
 		if suite.SuiteConfig.DryRun {
 			return

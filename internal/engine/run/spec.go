@@ -21,6 +21,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/pcap"
 )
@@ -102,6 +103,7 @@ func settingsOf(node types.SpecReport) *wire.DeviceSettings {
 // conclude runs after each spec, and gives its verdict.
 func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
 	outcome, inspection := s.Outcome(), s.Inspect()
+	at.subject.Cover().Credit(cover.Test{Group: spec.Rule, Name: spec.Rule + " " + spec.Name})
 	if r.interrupted() {
 		return
 	}

@@ -41,9 +41,19 @@ type place struct {
 	rule  harness.Rule
 }
 
-// declareTree puts each suite, its rules and their specs at each place. One outer container keeps Ginkgo from shuffling
-// the passes into each other.
-func declareTree(places []place, suites []harness.Suite, slot *session.Slot, begin func(place)) {
+// placesOf has one for each rule, with nothing else set.
+func placesOf(suites []harness.Suite) (places []place) {
+	for _, suite := range suites {
+		for _, rule := range suite.Rules {
+			places = append(places, place{suite: suite, rule: rule})
+		}
+	}
+	return places
+}
+
+// declareTree puts the specs of each place's rule there. One outer container keeps Ginkgo from shuffling the passes
+// into each other.
+func declareTree(places []place, slot *session.Slot, begin func(place)) {
 	// Ginkgo orders containers by their place in the source, so each gets a made-up one.
 	line := 0
 	next := func() types.CodeLocation {
@@ -64,15 +74,9 @@ func declareTree(places []place, suites []harness.Suite, slot *session.Slot, beg
 			if at.round > 0 {
 				text += fmt.Sprint(", round ", at.round)
 			}
-			for _, at.suite = range suites {
-				labels := ginkgo.Label(pluginLabel+":"+at.stack.Plugin, targetLabel+":"+at.stack.Kind(),
-					faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name)
-				ginkgo.Describe("["+text+"]", next(), labels, harness.Needs(at.suite.Needs...), func() {
-					for _, at.rule = range at.suite.Rules {
-						declareRule(at)
-					}
-				})
-			}
+			labels := ginkgo.Label(pluginLabel+":"+at.stack.Plugin, targetLabel+":"+at.stack.Kind(),
+				faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name)
+			ginkgo.Describe("["+text+"]", next(), labels, harness.Needs(at.suite.Needs...), func() { declareRule(at) })
 		}
 	})
 }
@@ -113,6 +117,10 @@ func specOf(node types.SpecReport) Spec {
 
 // ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the process can run none afterwards.
 func ListSpecs(suites []harness.Suite) []Spec {
-	declareTree([]place{{stack: report.Stack{Plugin: "any", Target: "any"}}}, suites, &session.Slot{}, nil)
+	places := placesOf(suites)
+	for i := range places {
+		places[i].stack = report.Stack{Plugin: "any", Target: "any"}
+	}
+	declareTree(places, &session.Slot{}, nil)
 	return lists.Map(ginkgo.PreviewSpecs(description).SpecReports.WithLeafNodeType(types.NodeTypeIt), specOf)
 }

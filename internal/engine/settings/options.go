@@ -109,7 +109,7 @@ func (w *Where) setWritable(text string) error {
 }
 
 func (w *Where) optionWords() []string {
-	words := Flag("--append", w.GuestOptions.Append)
+	words := append(w.sanitizerWords(), Flag("--append", w.GuestOptions.Append)...)
 	if mebibytes := w.GuestOptions.MemoryMiB; mebibytes > 0 {
 		words = append(words, "--memory", fmt.Sprint(mebibytes, "M"))
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
@@ -171,6 +172,10 @@ func (s *Settings) Like(stack *replayfile.Stack) error {
 		s.Kernel, s.Modules, s.RDMACore = stack.GetKernel(), stack.GetModules(), stack.GetRdmaCoreDir()
 	default:
 		s.Kernel = stack.GetKernel()
+	}
+	// No other build of that kernel can see a data race.
+	if s.Kernel == stack.GetKernel() && s.NeedsGuest() && slices.Contains(stack.GetMonitors(), agentpb.KCSAN) {
+		s.GuestOptions.KCSAN = image.IsBuiltHere(s.Kernel)
 	}
 	return nil
 }

@@ -30,6 +30,9 @@ type Where struct {
 	RDMACore     string
 	CPUs         target.CPUs
 	GuestOptions target.Options
+	// Changed is the revision from which a patch starts, or empty.
+	Changed        string
+	RequireCovered bool
 
 	configPath string
 	config     config
@@ -60,6 +63,7 @@ func (w *Where) AddFlags(flags *pflag.FlagSet) {
 		"debian:latest, or a version as in debian:56 (default: this machine's)")
 	w.addCPUFlags(flags)
 	w.addOptionFlags(flags)
+	w.addSanitizerFlag(flags)
 }
 
 // KernelName is the kernel that a guest boots.
@@ -76,7 +80,7 @@ func (w *Where) Check() error {
 	if err := cmp.Or(w.checkTargets(), image.CheckKernelName(w.KernelName())); err != nil {
 		return usage.Wrap("", err)
 	}
-	if err := cmp.Or(w.checkCPUs(), w.checkOptions()); err != nil {
+	if err := cmp.Or(w.checkInstruments(context.Background()), w.checkCPUs(), w.checkOptions()); err != nil {
 		return usage.Wrap("", err)
 	}
 	switch ownBuilds := len(w.Modules) > 0 || w.RDMACore != ""; {

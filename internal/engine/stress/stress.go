@@ -20,6 +20,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
@@ -109,6 +110,7 @@ func (s *Stress) Run(deadline time.Time) error {
 			e.Outcome = *replay.Broken(err)
 		} else {
 			e = s.episode(number, ph, deadline)
+			s.Lab.Info().Cover.Credit(cover.Test{Name: "stress in the phase " + ph.Name})
 		}
 		if s.Context.Err() != nil {
 			break

@@ -61,7 +61,7 @@ func Run(j *job.Job, options Options) error {
 	}
 	options.Duration /= time.Duration(len(j.Subjects))
 	j.Say("Stressing %d stacks for %s each, seed %d", len(j.Subjects), options.Duration.Round(time.Second/10), *j.Seed)
-	for _, s := range j.Subjects {
+	for _, s := range j.ChangedFirst() {
 		if j.Context.Err() == nil {
 			t := &turn{Job: j, Options: options, subject: s, totals: stress.NewTotals()}
 			s.NoteError(t.run())

@@ -48,6 +48,9 @@ func (set *Set) add(plugin Plugin, target string, unprepared error) error {
 	return usage.Wrap("", err)
 }
 
+// Unprepared says why there is no guest to boot, if there is none.
+func (s *Subject) Unprepared() error { return s.unprepared }
+
 // NewReport starts the report anew, with nothing but its stack.
 func (s *Subject) NewReport() *report.Report {
 	fresh := report.New(*s.set.Seed, s.set.Strict)
@@ -65,6 +68,13 @@ func (s *Subject) NewReport() *report.Report {
 func (s *Subject) SetStack(stack report.Stack) {
 	s.Report.Stack = stack
 	s.Judge = judge.Judge{Known: s.Known.For(stack.Kernel, stack.RDMACore, stack.Machines...), Strict: s.set.Strict}
+}
+
+// NoteStack takes that from the lab, whose machine has started.
+func (s *Subject) NoteStack() {
+	stack := s.Lab.Info().Stack
+	stack.Plugin, stack.Target = s.Report.Plugin, s.Report.Target
+	s.SetStack(stack)
 }
 
 // Rule is the judge's, and notes the entries that were met.
@@ -104,10 +114,8 @@ func (s *Subject) Ready() (findings []report.Finding, err error) {
 	failed := errors.As(err, new(lab.DriverError))
 	// The versions decide which entries hold, also for a driver that cannot be opened.
 	if opening && (err == nil || failed && s.Lab != nil && s.Lab.Info().Stack.Evidence != "") {
-		stack := s.Lab.Info().Stack
-		stack.Plugin, stack.Target = s.Report.Plugin, s.Report.Target
-		s.SetStack(stack)
-		s.set.Say("%s", stack.Describe())
+		s.NoteStack()
+		s.set.Say("%s", s.Report.Describe())
 	}
 	ruling := s.Rule(judge.Observation{Findings: findings})
 	unusable := slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Kind == report.ProbeFinding })

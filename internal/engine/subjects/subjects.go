@@ -52,6 +52,8 @@ type Set struct {
 	Progress io.Writer
 	// GuestMiB is 0 unless a command needs more memory than the default.
 	GuestMiB int
+	// HostRoot has a guest see this machine's files, and run its programs in place of plugins.
+	HostRoot bool
 	// Subjects is set by Choose.
 	Subjects []*Subject
 	// Kept is nil until --keep has met a failure.
@@ -140,8 +142,8 @@ func (set *Set) present(plugins []Plugin) ([]Plugin, error) {
 // usage error: any other is kept for the report.
 func (set *Set) Prepare() error {
 	for _, s := range set.Subjects {
-		if s.Report.Target == settings.VM {
-			s.VM, s.unprepared = set.PrepareGuest(s.Plugin, false)
+		if s.Report.Target == settings.VM && s.VM == nil && s.unprepared == nil {
+			s.VM, s.unprepared = set.prepareGuest(s.Plugin)
 		}
 		if usage.Is(s.unprepared) {
 			return s.unprepared
@@ -150,17 +152,17 @@ func (set *Set) Prepare() error {
 	return nil
 }
 
-// PrepareGuest makes a guest ready to boot. With hostRoot it sees this machine's files.
-func (set *Set) PrepareGuest(plugin Plugin, hostRoot bool) (*target.VM, error) {
+func (set *Set) prepareGuest(plugin Plugin) (*target.VM, error) {
 	vm, err := target.Prepare(set.Context, target.Config{
 		Kernel: set.KernelName(), Modules: set.Modules, RDMACore: set.RDMACore, MemoryMiB: set.GuestMiB,
 		CPUs: set.CPUs, Options: set.GuestOptions,
-		Agent: set.Agent, Plugin: plugin.Path, Manifest: plugin.Manifest, HostRoot: hostRoot, Progress: set.Progress,
+		Agent: set.Agent, Plugin: plugin.Path, Manifest: plugin.Manifest, HostRoot: set.HostRoot,
+		Progress: set.Progress,
 	})
 	if errors.As(err, new(target.MismatchError)) {
 		err = usage.Wrap("", err)
 	}
-	if err == nil && !hostRoot {
+	if err == nil && !set.HostRoot {
 		tryKVM(set.Context, vm)
 	}
 	return vm, err

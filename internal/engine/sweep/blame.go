@@ -58,10 +58,12 @@ func (o *outcome) cause() report.Cause {
 func (o *outcome) blame(observed judge.Observation) judge.Observation {
 	withCause := func(f report.Finding) report.Finding {
 		asBad := func(usual report.Finding) bool { return usual.Same(f) && usual.Leaked >= f.Leaked }
+		cause := o.cause()
 		if slices.ContainsFunc(o.tally.control.observed.Findings, asBad) {
-			return f.During(o.tally.control.cause())
+			cause = o.tally.control.cause()
 		}
-		return f.During(o.cause())
+		f.Sources = f.Sources.With(o.lab.Info().Lines.Lookup(cause.Stack...))
+		return f.During(cause)
 	}
 	observed.Rule, observed.Gaps = Rule, slices.Clone(observed.Gaps)
 	observed.Findings = lists.Map(observed.Findings, withCause)

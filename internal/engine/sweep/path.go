@@ -117,7 +117,7 @@ func (p path) filterFor(index int) (best stackFilter) {
 // The sanitizers and the slab allocator allocate for their own ends, at times of their own.
 var bookkeeping = regexp.MustCompile(
 	`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|allocate_slab\b|alloc_slab_obj_exts|memcg_alloc_slab|` +
-		`alloc_empty_sheaf|refill_sheaf|refill_objects|pcs_replace_|kfree_rcu_sheaf)`)
+		`debug_object|alloc_empty_sheaf|refill_sheaf|refill_objects|pcs_replace_|kfree_rcu_sheaf)`)
 
 // worthFailing leaves out the points whose failure no driver or library can see or handle.
 func worthFailing(point *wire.Point) bool {

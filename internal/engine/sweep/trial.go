@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -97,6 +98,11 @@ func (s *Sweep) run(t trial) (*outcome, error) {
 	o.recorded = &replayfile.File{Stack: s.Origin, Seed: s.Seed, Steps: recorder.Calls}
 	o.identifyPoint()
 	o.observe(s.info.Profile)
+	test := cover.Test{Group: t.tally.Verb.Name, Name: t.tally.Verb.Name}
+	if cause := o.cause(); cause.Failure != report.NoFailure {
+		test.Name = cause.String()
+	}
+	s.info.Cover.Credit(test)
 	return o, s.Context.Err()
 }
 

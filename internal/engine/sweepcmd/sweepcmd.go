@@ -61,8 +61,9 @@ func Run(j *job.Job, chosen []sweep.Verb) error {
 		return err
 	}
 	j.Say("Sweeping %d verbs, seed %d", len(own), *j.Seed)
-	for _, s := range j.Subjects {
-		t := &turn{Job: j, subject: s, chosen: chosen, own: own}
+	for _, s := range j.ChangedFirst() {
+		t := &turn{Job: j, subject: s, chosen: chosen,
+			own: subjects.RelevantFirst(s, own, func(verb sweep.Verb) string { return verb.Name })}
 		var err error
 		for _, round := range j.Rounds() {
 			if err == nil && j.Context.Err() == nil {

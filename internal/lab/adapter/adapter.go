@@ -21,18 +21,21 @@ type Adapter struct {
 }
 
 // Start returns the files that QEMU inherits for [Transport.Arguments]. The caller closes those, whatever the error.
-func Start(ctx context.Context, plugin string, transport Transport) (a *Adapter, forQEMU []*os.File, err error) {
+// The table is nil for a guest that has none.
+func Start(ctx context.Context, plugin string, transport Transport,
+	table *wire.DmaTable) (a *Adapter, forQEMU []*os.File, err error) {
 	ours, forQEMU, err := transport.sockets()
 	for _, socket := range ours {
 		defer socket.Close()
 	}
 	if err == nil {
-		a, err = plug(ctx, plugin, transport, ours...)
+		a, err = plug(ctx, plugin, transport, table, ours...)
 	}
 	return a, forQEMU, err
 }
 
-func plug(ctx context.Context, plugin string, transport Transport, sockets ...*os.File) (*Adapter, error) {
+func plug(ctx context.Context, plugin string, transport Transport, table *wire.DmaTable,
+	sockets ...*os.File) (*Adapter, error) {
 	process, err := launch.Start(ctx, plugin, sockets...)
 	if err != nil {
 		return nil, err
@@ -41,6 +44,7 @@ func plug(ctx context.Context, plugin string, transport Transport, sockets ...*o
 	if transport == VFIOUser {
 		request = &wire.PlugRequest{VfioUserDescriptor: firstInherited}
 	}
+	request.DmaTable = table
 	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
 	defer cancel()
 	reply, err := wire.NewEmulatorClient(process).Plug(ctx, request)

@@ -36,7 +36,7 @@ type Server struct {
 
 // Arguments are those for a QEMU to connect to [Server.Serve].
 func (s Server) Arguments(listener *net.UnixListener) []string {
-	return append([]string{"-m", s.Memory}, socketArguments(s.Memory, listener.Addr().String())...)
+	return slices.Concat([]string{"-m", s.Memory}, SharedMemory(s.Memory, ""), socketArguments(listener.Addr().String()))
 }
 
 // Serve gives each QEMU that connects a new adapter over vfio-user, until ctx ends.
@@ -75,7 +75,7 @@ func (s Server) serveOne(ctx context.Context, name string, connection *net.UnixC
 		return err
 	}
 	defer socket.Close()
-	a, err := plug(ctx, s.Plugin, VFIOUser, socket)
+	a, err := plug(ctx, s.Plugin, VFIOUser, nil, socket)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s Server) Run(ctx context.Context, transport Transport, argv []string) (*o
 	// Ctrl-C may be for QEMU or its guest, so the adapter stays for as long as they do.
 	life, unplug := context.WithCancel(context.WithoutCancel(ctx))
 	defer unplug()
-	a, sockets, err := Start(life, s.Plugin, transport)
+	a, sockets, err := Start(life, s.Plugin, transport, nil)
 	for _, socket := range sockets {
 		defer socket.Close()
 	}
@@ -119,7 +119,8 @@ func (s Server) Run(ctx context.Context, transport Transport, argv []string) (*o
 		return nil, err
 	}
 	defer a.Close()
-	arguments := slices.Concat(argv[1:], []string{"-m", s.Memory}, transport.Arguments(s.Memory, firstInherited))
+	arguments := slices.Concat(argv[1:], []string{"-m", s.Memory}, SharedMemory(s.Memory, ""),
+		transport.Arguments(firstInherited))
 	if transport == Proxy {
 		s.Log.Print("The guest gets one CPU, since QEMU's proxy is not safe with more")
 		arguments = append(arguments, "-smp", "1,maxcpus=1")

@@ -39,26 +39,32 @@ func Choose(wanted Transport, qemuHasVFIOUser bool, plugin *wire.Manifest) (Tran
 		plugin.GetName())
 }
 
-// Arguments are QEMU's, for a guest with so much memory. It has inherited the files of [Start], from a descriptor on.
-func (t Transport) Arguments(memory string, descriptor int) []string {
+// Arguments are QEMU's, beside [SharedMemory]. It has inherited the files of [Start], from a descriptor on.
+func (t Transport) Arguments(descriptor int) []string {
 	if t == VFIOUser {
-		return socketArguments(memory, fmt.Sprint("/dev/fd/", descriptor))
+		return socketArguments(fmt.Sprint("/dev/fd/", descriptor))
 	}
-	return append(sharedMemory(memory), "-device", fmt.Sprint("x-pci-proxy-dev,id=rdmacheck,fd=", descriptor),
+	return []string{"-device", fmt.Sprint("x-pci-proxy-dev,id=rdmacheck,fd=", descriptor),
 		"-chardev", fmt.Sprint("socket,id=rdmacheck-qtest,fd=", descriptor+1),
-		"-object", "qtest,id=qtest,chardev=rdmacheck-qtest,log=none")
+		"-object", "qtest,id=qtest,chardev=rdmacheck-qtest,log=none"}
 }
 
-func sharedMemory(size string) []string {
-	return []string{"-object", "memory-backend-memfd,id=rdmacheck-ram,share=on,size=" + size,
+// SharedMemory has QEMU keep the guest's RAM where another process can map it: in a file, or if that is empty in
+// one of its own.
+func SharedMemory(size, file string) []string {
+	backend := "memory-backend-memfd"
+	if file != "" {
+		backend = "memory-backend-file,mem-path=" + file
+	}
+	return []string{"-object", backend + ",id=rdmacheck-ram,share=on,size=" + size,
 		"-machine", "memory-backend=rdmacheck-ram"}
 }
 
 // socketArguments raise QEMU's patience from 5 s. After that it makes up a read's value, and the driver gets the blame.
-func socketArguments(memory, path string) []string {
+func socketArguments(path string) []string {
 	quoted, _ := json.Marshal(path) // Any string can be.
-	return append(sharedMemory(memory), "-device", fmt.Sprintf(
-		`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s},"x-msg-timeout":60000}`, quoted))
+	return []string{"-device",
+		fmt.Sprintf(`{"driver":"vfio-user-pci","socket":{"type":"unix","path":%s},"x-msg-timeout":60000}`, quoted)}
 }
 
 // sockets returns the adapter's ends and QEMU's, also beside an error.

@@ -3,27 +3,35 @@ package image
 import (
 	"context"
 	"crypto/sha256"
+	"debug/elf"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/tool"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
 )
 
-// isBuiltHere reports whether a name means a kernel that we build with the debug configuration.
-func isBuiltHere(name string) bool {
+// IsBuiltHere reports whether a name means a kernel that we build with the debug configuration.
+func IsBuiltHere(name string) bool {
 	return IsNamed(name) && strings.HasPrefix(name, Debug) || !IsNamed(name) && kbuild.IsTree(name)
 }
 
-func buildDirFor(name string) (kbuild.Dir, error) {
-	if !IsNamed(name) {
-		return buildDirOfTree(name)
+func buildDirFor(name string, with kbuild.Instruments) (dir kbuild.Dir, err error) {
+	if IsNamed(name) {
+		var builds string
+		builds, err = CacheDir("builds")
+		dir = kbuild.Dir(filepath.Join(builds, strings.TrimSuffix(Debug+"-"+seriesOf(name), "-"+stockSeries)))
+	} else {
+		dir, err = buildDirOfTree(name)
 	}
-	builds, err := CacheDir("builds")
-	return kbuild.Dir(filepath.Join(builds, strings.TrimSuffix(Debug+"-"+seriesOf(name), "-"+stockSeries))), err
+	if with.KCSAN {
+		dir += "-kcsan"
+	}
+	return dir, err
 }
 
 // buildDirOfTree gives each tree one build folder, by whatever path it is reached.
@@ -40,37 +48,37 @@ func buildDirOfTree(tree string) (kbuild.Dir, error) {
 
 // commitOf is empty unless git knows the tree. It ends in -dirty if a file that git tracks has changed.
 func commitOf(ctx context.Context, tree string) string {
-	git := func(arguments ...string) ([]byte, error) {
-		// A tree may lie inside another repository, and git must write nothing.
-		return tool.Output(ctx, tree, append([]string{"git", "--git-dir=.git", "--no-optional-locks"}, arguments...)...)
-	}
-	head, err := git("rev-parse", "HEAD")
+	head, err := tool.Git(ctx, tree, "rev-parse", "HEAD")
 	if err != nil {
 		return ""
 	}
 	commit := strings.TrimSpace(string(head))
-	if changes, err := git("status", "--porcelain", "--untracked-files=no"); err != nil || len(changes) > 0 {
+	if changes, err := tool.Git(ctx, tree, "status", "--porcelain", "--untracked-files=no"); err != nil || len(changes) > 0 {
 		commit += "-dirty"
 	}
 	return commit
 }
 
 // locateBuilt returns the last build, which for a tree may be out of date.
-func locateBuilt(name string) (*Kernel, error) {
-	dir, err := buildDirFor(name)
+func locateBuilt(name string, with kbuild.Instruments) (*Kernel, error) {
+	dir, err := buildDirFor(name, with)
 	if err != nil {
 		return nil, err
 	}
 	moduleDir := firstMatch(dir.Root(), "lib/modules/*")
-	if !dir.Built() || moduleDir == "" {
+	if !dir.Built(with) || moduleDir == "" {
 		return nil, ErrNotFetched
 	}
-	return &Kernel{Release: filepath.Base(moduleDir), Image: dir.Image(), BuildDir: dir.Source(),
-		moduleDir: moduleDir}, nil
+	kernel := &Kernel{Release: filepath.Base(moduleDir), Image: dir.Image(), BuildDir: dir.Source(),
+		SourceDir: dir.Source(), moduleDir: moduleDir}
+	if !IsNamed(name) {
+		kernel.SourceDir, err = filepath.Abs(name)
+	}
+	return kernel, err
 }
 
-func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
-	buildDir, err := buildDirFor(name)
+func buildKernel(ctx context.Context, want Want, progress io.Writer) (*Kernel, error) {
+	buildDir, err := buildDirFor(want.Name, want.Instruments)
 	if err != nil {
 		return nil, err
 	}
@@ -79,15 +87,10 @@ func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel,
 		return nil, err
 	}
 	var commit string
-	if !IsNamed(name) {
-		commit = commitOf(ctx, name)
+	if !IsNamed(want.Name) {
+		commit = commitOf(ctx, want.Name)
 	}
-	kernel, err := locateBuilt(name)
-	if !IsNamed(name) || err != nil {
-		if err = build(ctx, job, name, progress); err == nil {
-			kernel, err = locateBuilt(name)
-		}
-	}
+	kernel, err := build(ctx, job, want, progress)
 	if err != nil {
 		job.Close()
 		return nil, err
@@ -96,25 +99,38 @@ func buildKernel(ctx context.Context, name string, progress io.Writer) (*Kernel,
 	return kernel, nil
 }
 
-func build(ctx context.Context, job *kbuild.Job, name string, progress io.Writer) error {
+func build(ctx context.Context, job *kbuild.Job, want Want, progress io.Writer) (*Kernel, error) {
+	last, unbuilt := locateBuilt(want.Name, want.Instruments)
+	if unbuilt == nil && IsNamed(want.Name) {
+		return last, nil
+	}
 	err := kbuild.CheckTools(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if !IsNamed(name) {
-		err = job.Mirror(ctx, name)
+	if !IsNamed(want.Name) {
+		err = job.Mirror(ctx, want.Name)
 	} else {
-		err = fetchDebianSource(ctx, seriesOf(name), job.Source(), progress)
+		err = fetchDebianSource(ctx, seriesOf(want.Name), job.Source(), progress)
 	}
 	if err != nil {
-		return err
+		return nil, err
+	}
+	// What is covered is built apart, so an edit of it is compiled only once.
+	if unbuilt == nil && want.Cover {
+		if folders, err := last.coveredFolders(want.Driver); err == nil && job.BuiltBut(want.Instruments, folders) {
+			return last, nil
+		}
 	}
 	_, _ = fmt.Fprintf(progress, "Building the kernel in %s\n", job.Source())
 	if _, err := os.Stat(job.Image()); err != nil {
 		_, _ = fmt.Fprintln(progress,
 			"A first build compiles about 1,700 files. It can be interrupted, and will then resume.")
 	}
-	return job.Build(ctx)
+	if err := job.Build(ctx, want.Instruments); err != nil {
+		return nil, err
+	}
+	return locateBuilt(want.Name, want.Instruments)
 }
 
 // Snapshot returns a copy of the kernel's image that no later build can change. The caller closes it.
@@ -129,4 +145,24 @@ func (k *Kernel) Snapshot() (*os.File, error) {
 		_, err = io.Copy(snapshot, original)
 	}
 	return snapshot, err
+}
+
+// Symbol finds one in a kernel that we have built and not yet unlocked.
+func (k *Kernel) Symbol(name string) (elf.Symbol, error) {
+	if k.symbols == nil {
+		vmlinux, err := elf.Open(filepath.Join(k.BuildDir, "vmlinux"))
+		if err != nil {
+			return elf.Symbol{}, err
+		}
+		defer func() { _ = vmlinux.Close() }()
+		if k.symbols, err = vmlinux.Symbols(); err != nil {
+			return elf.Symbol{}, err
+		}
+	}
+	named := lists.Keep(k.symbols, func(s elf.Symbol) bool { return s.Name == name })
+	if len(named) != 1 {
+		return elf.Symbol{}, fmt.Errorf("kernel %s has %d symbols called %s, and rdmacheck goes by one", k.Release,
+			len(named), name)
+	}
+	return named[0], nil
 }

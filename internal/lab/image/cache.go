@@ -17,7 +17,11 @@ func CacheDir(name string) (string, error) {
 		return "", err
 	}
 	dir := filepath.Join(base, "rdmacheck", name)
-	return dir, os.MkdirAll(dir, 0o755)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return dir, err
+	}
+	// A compiler notes where its files are by this path.
+	return filepath.EvalSymlinks(dir)
 }
 
 // MakeOnce has dir appear whole or not at all, and runs that race share the work.

@@ -39,11 +39,11 @@ var (
 )
 
 // fetchDebian unpacks Debian's newest kernel of a series, without root, unless the name means one that is here.
-func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel, error) {
-	if kernel, err := LocateKernel(name); !errors.Is(err, ErrNotFetched) {
+func fetchDebian(ctx context.Context, want Want, progress io.Writer) (*Kernel, error) {
+	if kernel, err := LocateKernel(want); !errors.Is(err, ErrNotFetched) {
 		return kernel, err
 	}
-	series := seriesOf(name)
+	series := seriesOf(want.Name)
 	dir, _ := debianDir(series) // It has just been looked in.
 	err := MakeOnce(ctx, dir, func(work string) (string, error) {
 		found, err := findInArchive(ctx, "Linux", kernelPackage, series)
@@ -69,7 +69,7 @@ func fetchDebian(ctx context.Context, name string, progress io.Writer) (*Kernel,
 	if err != nil {
 		return nil, err
 	}
-	return LocateKernel(name)
+	return LocateKernel(want)
 }
 
 // fetchDebianSource unpacks the source of Debian's newest kernel of a series as dir.

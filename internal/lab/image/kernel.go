@@ -5,6 +5,7 @@ package image
 import (
 	"cmp"
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
 	"github.com/rdmacheck/rdmacheck/internal/lab/debian"
@@ -48,6 +50,11 @@ func seriesOf(name string) string {
 	return ""
 }
 
+// DebugLike names the debug kernel that is nearest to another.
+func DebugLike(name string) string {
+	return strings.TrimSuffix(Debug+":"+cmp.Or(seriesOf(name), stockSeries), ":"+stockSeries)
+}
+
 // IsNamed reports whether --kernel gives a name, and no folder.
 func IsNamed(kernel string) bool { return seriesOf(kernel) != "" || kernel == host }
 
@@ -59,6 +66,8 @@ type Kernel struct {
 	Image string
 	// BuildDir is where we built it with the debug configuration, if we did.
 	BuildDir string
+	// SourceDir is the user's tree, or else the same.
+	SourceDir string
 	// Commit is that of a source tree, if git knows it.
 	Commit string
 	// debianDir is set if we fetched it.
@@ -68,6 +77,8 @@ type Kernel struct {
 	// swapped holds the modules that are not the kernel's own, by name.
 	swapped map[string]*Module
 	job     *kbuild.Job
+	// symbols is nil until one is asked for.
+	symbols []elf.Symbol
 }
 
 // ModuleDir is what a system has as /lib/modules/RELEASE.
@@ -85,7 +96,7 @@ func (k *Kernel) Unlock() {
 
 // CheckKernelName says whether name could mean a kernel.
 func CheckKernelName(name string) error {
-	if IsNamed(name) || isBuiltHere(name) {
+	if IsNamed(name) || IsBuiltHere(name) {
 		return nil
 	}
 	if _, err := findKernel(name, "*"); err != nil {
@@ -108,13 +119,23 @@ func (k *Kernel) Config() ([]byte, error) {
 // ErrNotFetched is what [LocateKernel] says of a kernel that [FetchKernel] would download or build.
 var ErrNotFetched = errors.New("not in the cache yet")
 
+// A Want says which kernel is wanted, and how it is to be built.
+type Want struct {
+	// Name is as --kernel takes it.
+	Name string
+	kbuild.Instruments
+	// Driver has the modules to cover, beside the RDMA core.
+	Driver []*wire.Module
+}
+
 // LocateKernel finds a kernel that is on this machine already.
-func LocateKernel(name string) (*Kernel, error) {
+func LocateKernel(want Want) (*Kernel, error) {
+	name := want.Name
 	if name == host {
 		return findKernel("/", release.Kernel())
 	}
-	if isBuiltHere(name) {
-		return locateBuilt(name)
+	if IsBuiltHere(name) {
+		return locateBuilt(name, want.Instruments)
 	}
 	series := seriesOf(name)
 	if series == "" {
@@ -137,14 +158,14 @@ func LocateKernel(name string) (*Kernel, error) {
 
 // FetchKernel finds a kernel, downloading or building it into the cache if need be.
 // The caller must [Kernel.Unlock] it.
-func FetchKernel(ctx context.Context, name string, progress io.Writer) (kernel *Kernel, err error) {
+func FetchKernel(ctx context.Context, want Want, progress io.Writer) (kernel *Kernel, err error) {
 	fetch := fetchDebian
-	if isBuiltHere(name) {
+	if IsBuiltHere(want.Name) {
 		fetch = buildKernel
 	}
-	kernel, err = fetch(ctx, name, progress)
+	kernel, err = fetch(ctx, want, progress)
 	if err != nil {
-		return nil, fmt.Errorf("kernel %s: %w", name, err)
+		return nil, fmt.Errorf("kernel %s: %w", want.Name, err)
 	}
 	return kernel, nil
 }
@@ -175,7 +196,7 @@ func CanUnpack() error {
 
 // CanFetch says what [FetchKernel] would do for a name.
 func CanFetch(ctx context.Context, name string) (plan string, err error) {
-	if isBuiltHere(name) {
+	if IsBuiltHere(name) {
 		return "build it", kbuild.CheckTools(ctx)
 	}
 	found, err := findInArchive(ctx, "Linux", kernelPackage, seriesOf(name))

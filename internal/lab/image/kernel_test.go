@@ -38,7 +38,7 @@ func TestAKernelIsFoundWhereDistributionsPutIt(t *testing.T) {
 
 func TestModulesGoInAfterWhatTheyNeed(t *testing.T) {
 	g := NewWithT(t)
-	kernel, err := LocateKernel(tree(t, map[string]string{
+	kernel, err := locate(tree(t, map[string]string{
 		"boot/vmlinuz-1":                "",
 		"lib/modules/1/modules.builtin": "kernel/inside.ko\n",
 		"lib/modules/1/modules.dep":     "k/top-one.ko: k/middle.ko k/base.ko\nk/middle.ko: k/base.ko\nk/base.ko:\n",
@@ -64,3 +64,5 @@ func TestModulesGoInAfterWhatTheyNeed(t *testing.T) {
 		"modules/top_one.needs": "base\nmiddle\ntop_one", "modules/inside.needs": "",
 	}))
 }
+
+func locate(root string) (*Kernel, error) { return LocateKernel(Want{Name: root}) }

@@ -23,6 +23,10 @@ type RDMACore struct {
 	Version string
 	// Commit is that of a source tree, if git knows it.
 	Commit string
+	// SourceDir is that tree, and empty for any other.
+	SourceDir string
+	// Sanitizer is the name of AddressSanitizer's library if it has been built with that. A program must load it first.
+	Sanitizer string
 
 	library, provider string
 	linker
@@ -91,6 +95,28 @@ func FindRDMACore(ctx context.Context, dir, provider string) (core *RDMACore, er
 	}
 	core.dirs = []string{filepath.Dir(core.library), filepath.Dir(core.provider)}
 	return core, nil
+}
+
+// Copies are the folders in which we have compiled its source, if we have.
+func (c *RDMACore) Copies() []string {
+	if c.job == nil {
+		return nil
+	}
+	return []string{c.job.Source()}
+}
+
+// Files are libibverbs and the provider.
+func (c *RDMACore) Files() []string { return []string{c.library, c.provider} }
+
+func (c *RDMACore) findSanitizer(ctx context.Context) error {
+	libraries, err := c.needed(ctx, c.library)
+	for path := range libraries {
+		if name := filepath.Base(path); strings.HasPrefix(name, "libasan.") {
+			c.Sanitizer = name
+			return nil
+		}
+	}
+	return errors.Join(fmt.Errorf("%s does not link to AddressSanitizer", c.library), err)
 }
 
 // Environment has a program of this machine use these libraries, and find their own tools first.

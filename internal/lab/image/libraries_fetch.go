@@ -31,17 +31,19 @@ func IsNamedRDMACore(name string) bool { return rdmaCoreSeries(name) != "" }
 
 // FetchRDMACore is [FindRDMACore] for all that --rdma-core takes: it downloads Debian's, and builds a source tree.
 // The caller must [RDMACore.Unlock] it.
-func FetchRDMACore(ctx context.Context, name, provider string, progress io.Writer) (*RDMACore, error) {
+func FetchRDMACore(ctx context.Context, name, provider string, with kbuild.Instruments,
+	progress io.Writer) (*RDMACore, error) {
 	switch {
 	case kbuild.IsRDMACoreTree(name):
-		return buildRDMACore(ctx, name, provider, progress)
+		return buildRDMACore(ctx, name, provider, with, progress)
 	case IsNamedRDMACore(name):
 		return fetchDebianRDMACore(ctx, rdmaCoreSeries(name), provider, progress)
 	}
 	return FindRDMACore(ctx, name, provider)
 }
 
-func buildRDMACore(ctx context.Context, tree, provider string, progress io.Writer) (core *RDMACore, err error) {
+func buildRDMACore(ctx context.Context, tree, provider string, with kbuild.Instruments,
+	progress io.Writer) (core *RDMACore, err error) {
 	dir, err := buildDirOfTree(tree)
 	if err != nil {
 		return nil, err
@@ -55,11 +57,17 @@ func buildRDMACore(ctx context.Context, tree, provider string, progress io.Write
 	}
 	commit := commitOf(ctx, tree)
 	if err = job.Mirror(ctx, tree); err == nil {
-		_, _ = fmt.Fprintf(progress, "Building rdma-core in %s\n", dir.RDMACore())
-		err = job.BuildRDMACore(ctx)
+		_, _ = fmt.Fprintf(progress, "Building rdma-core in %s\n", dir.RDMACore(with))
+		err = job.BuildRDMACore(ctx, with)
 	}
 	if err == nil {
-		core, err = FindRDMACore(ctx, dir.RDMACore(), provider)
+		core, err = FindRDMACore(ctx, dir.RDMACore(with), provider)
+	}
+	if err == nil {
+		core.SourceDir, err = filepath.Abs(tree)
+	}
+	if err == nil && with.ASan {
+		err = core.findSanitizer(ctx)
 	}
 	if err != nil {
 		job.Close()

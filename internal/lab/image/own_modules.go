@@ -21,7 +21,9 @@ type Module struct {
 	SHA256 string
 
 	plain, release string
-	depends        []string
+	// unstripped is set if plain lacks its debug information.
+	unstripped string
+	depends    []string
 }
 
 // ReadModules reads what each module says of itself.

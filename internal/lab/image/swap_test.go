@@ -20,7 +20,7 @@ func module(t *testing.T, info ...string) string {
 
 func swapped(t *testing.T, paths ...string) (moduleIndex, error) {
 	t.Helper()
-	kernel, err := LocateKernel(tree(t, map[string]string{
+	kernel, err := locate(tree(t, map[string]string{
 		"boot/vmlinuz-1": "", "lib/modules/1/modules.builtin": "kernel/inside.ko\n",
 		"lib/modules/1/modules.dep": "k/top.ko: k/middle.ko k/base.ko\nk/middle.ko: " +
 			"k/base.ko\nk/base.ko:\nk/extra.ko:\n",

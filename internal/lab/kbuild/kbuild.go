@@ -20,8 +20,29 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 )
 
-//go:embed debug.config
-var debugConfig string
+var (
+	//go:embed debug.config
+	debugConfig string
+	//go:embed kcsan.config
+	kcsanConfig string
+	//go:embed no_overlap.h.txt
+	noOverlap []byte
+)
+
+const noOverlapName = "no_overlap.h"
+
+// Instruments are what a user may add to a kernel and a library that we build.
+type Instruments struct {
+	// Cover is for both, KCSAN for the kernel, and ASan for the library.
+	Cover, KCSAN, ASan bool
+}
+
+func (i Instruments) config() string {
+	if i.KCSAN {
+		return debugConfig + kcsanConfig
+	}
+	return debugConfig
+}
 
 // IsTree reports whether a folder holds the source of a kernel.
 func IsTree(dir string) bool { return hasAll(dir, "Makefile", "Kconfig", "arch/x86") }
@@ -59,7 +80,7 @@ func (d Dir) Root() string { return d.path("root") }
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 // Built reports whether a build with today's configuration has ended, and none has begun since.
-func (d Dir) Built() bool { return d.stamped("built", debugConfig) }
+func (d Dir) Built(with Instruments) bool { return d.stamped("built", with.config()) }
 
 func (d Dir) stamped(name, with string) bool {
 	stamp, _ := os.ReadFile(d.path(name)) // No stamp is no match.
@@ -78,8 +99,8 @@ type Job struct {
 	progress io.Writer
 	// lock is lent to make too, so that no other job starts while a compiler still runs.
 	lock *os.File
-	// options changes with any Kconfig file of the source.
-	options string
+	// files are those of the tree that has been mirrored, if one has.
+	files fileStates
 }
 
 // Enter waits until no other run uses the build folder.
@@ -109,8 +130,8 @@ func (d Dir) Enter(ctx context.Context, progress io.Writer) (*Job, error) {
 func (j *Job) Close() { _ = j.lock.Close() }
 
 // Build brings the kernel up to date with the source. See [CheckTools].
-func (j *Job) Build(ctx context.Context) error {
-	if !j.Built() {
+func (j *Job) Build(ctx context.Context, with Instruments) error {
+	if !j.Built(with) {
 		if err := forgetHalfMade(j.Source()); err != nil {
 			return err
 		}
@@ -118,27 +139,30 @@ func (j *Job) Build(ctx context.Context) error {
 	if err := errors.Join(os.RemoveAll(j.path("built")), os.RemoveAll(j.Root())); err != nil {
 		return err
 	}
-	if err := j.configure(ctx); err != nil {
+	if err := j.configure(ctx, with.config()); err != nil {
 		return err
 	}
 	if err := j.run(ctx, "the kernel does not compile", MakeCommand("bzImage", "modules")); err != nil {
 		return err
 	}
-	install := MakeCommand("modules_install", "INSTALL_MOD_PATH="+j.Root())
+	install := MakeCommand("modules_install", "INSTALL_MOD_PATH="+j.Root(), "INSTALL_MOD_STRIP=1")
 	if err := j.run(ctx, "the modules do not install", install); err != nil {
 		return err
 	}
-	return j.stamp("built", debugConfig)
+	if err := j.files.save(j.path("made")); err != nil {
+		return err
+	}
+	return j.stamp("built", with.config())
 }
 
 // configure starts afresh whenever the options change, so that a kernel does not
 // depend on which commits were built before it.
-func (j *Job) configure(ctx context.Context) error {
-	if j.stamped("configured", debugConfig+j.options) {
+func (j *Job) configure(ctx context.Context, config string) error {
+	if j.stamped("configured", config+j.files.options()) {
 		return nil
 	}
-	if err := errors.Join(os.RemoveAll(j.path("configured")),
-		os.WriteFile(j.path("debug.config"), []byte(debugConfig), 0o644)); err != nil {
+	if err := errors.Join(os.RemoveAll(j.path("configured")), os.WriteFile(j.path(noOverlapName), noOverlap, 0o644),
+		os.WriteFile(j.path("debug.config"), []byte(config), 0o644)); err != nil {
 		return err
 	}
 	merge := []string{"sh", "scripts/kconfig/merge_config.sh", "-m", ".config", j.path("debug.config")}
@@ -147,7 +171,7 @@ func (j *Job) configure(ctx context.Context) error {
 			return err
 		}
 	}
-	return j.stamp("configured", debugConfig+j.options)
+	return j.stamp("configured", config+j.files.options())
 }
 
 func (j *Job) run(ctx context.Context, failure string, argv []string) error {

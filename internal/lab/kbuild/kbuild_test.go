@@ -61,7 +61,7 @@ func (b bench) build() (compiled []string, err error) {
 	b.Expect(err).NotTo(HaveOccurred())
 	defer job.Close()
 	b.Expect(job.Mirror(b.t.Context(), b.tree)).To(Succeed())
-	err = job.Build(b.t.Context())
+	err = job.Build(b.t.Context(), Instruments{})
 	for line := range strings.Lines(progress.String()) {
 		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "compiling "); ok {
 			compiled = append(compiled, name)
@@ -84,7 +84,7 @@ func TestOnlyWhatDiffersIsCompiledAndTheTreeStaysAsItIs(t *testing.T) {
 	before := b.stateOfTree()
 	b.Expect(b.build()).To(ConsistOf("a.o", "b.o"))
 	b.Expect(b.stateOfTree()).To(Equal(before))
-	b.Expect(b.buildDir.Built()).To(BeTrue())
+	b.Expect(b.buildDir.Built(Instruments{})).To(BeTrue())
 	b.Expect(os.ReadFile(b.buildDir.Source() + "/.config")).To(ContainSubstring("CONFIG_KASAN=y"))
 
 	b.write("a.c", toy["a.c"])
@@ -126,7 +126,7 @@ func TestACompileErrorIsShownAndLeavesNoOldKernel(t *testing.T) {
 	_, err := b.build()
 	b.Expect(err).
 		To(MatchError(And(HavePrefix("the kernel does not compile"), ContainSubstring("b.c:1:9: error: 'undeclared'"))))
-	b.Expect(b.buildDir.Built()).To(BeFalse())
+	b.Expect(b.buildDir.Built(Instruments{})).To(BeFalse())
 	b.Expect(b.buildDir.Root()).NotTo(BeADirectory())
 
 	b.write("b.c", toy["b.c"])

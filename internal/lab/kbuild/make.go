@@ -21,9 +21,9 @@ import (
 // MakeModules compiles a folder against a distribution's headers, with the programs in tools. Neither need be
 // installed. Headers have two parts: those of one configuration, and the common ones with the top Makefile.
 func MakeModules(ctx context.Context, tools, headers, common, dir string, options []string) error {
-	// Types and debug information would only take time, and pahole.
+	// Types would only take time, and pahole.
 	argv := MakeCommand("-f", filepath.Join(common, "Makefile"), "KBUILD_OUTPUT="+headers, "M="+dir,
-		"CONFIG_DEBUG_INFO_BTF_MODULES=", "KCFLAGS=-g0", "modules")
+		"CONFIG_DEBUG_INFO_BTF_MODULES=", "DEBUG_CFLAGS=-g1", "modules")
 	for _, option := range options {
 		argv = append(argv, option+"=m")
 	}
@@ -71,9 +71,15 @@ func Environment() []string {
 // locks, which the code of the locks checks too.
 var unsanitized = []string{"lockdep.o", "fair.o", "build_policy.o", "timekeeping.o", "tick-sched.o"}
 
+// inDrivers is make's for y in the folders of RDMA and Ethernet drivers, and n elsewhere.
+const inDrivers = "$(if $(KBUILD_EXTMOD)$(filter drivers/infiniband/% drivers/net/ethernet/%,$(obj)),y,n)"
+
 // MakeCommand is how every make of a kernel is run.
 func MakeCommand(arguments ...string) []string {
-	argv := []string{"make", fmt.Sprint("-j", runtime.NumCPU())}
+	argv := []string{"make", fmt.Sprint("-j", runtime.NumCPU()),
+		"DEBUG_CFLAGS=-g1", // Lines and inlined calls, with no types.
+		"UBSAN_SANITIZE=" + inDrivers, "KCSAN_SANITIZE=" + inDrivers,
+		"CFLAGS_debug.o=$(if $(filter kernel/dma,$(obj)),-include ../" + noOverlapName + ")"}
 	for _, object := range unsanitized {
 		argv = append(argv, "KASAN_SANITIZE_"+object+"=n")
 	}

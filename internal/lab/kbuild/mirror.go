@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -31,62 +30,85 @@ type fileStates map[string]fileState
 
 // Mirror makes the build folder's source equal to a tree. A file is written only if its
 // contents differ, so that make rebuilds just what an edit or a checkout has changed.
-func (j *Job) Mirror(ctx context.Context, tree string) error {
-	now := fileStates{}
-	if err := now.gather(ctx, tree, "."); err != nil {
-		return err
-	}
-	var before fileStates
-	if saved, err := os.ReadFile(j.path("mirrored")); err != nil ||
-		gob.NewDecoder(bytes.NewReader(saved)).Decode(&before) != nil {
+func (j *Job) Mirror(ctx context.Context, tree string) (err error) {
+	if _, err := os.Stat(j.path("mirrored")); err != nil {
 		_, _ = fmt.Fprintf(j.progress, "Copying %s into %s\n", tree, j.Dir)
 	}
-	j.options = now.options()
-	if maps.Equal(before, now) {
-		return nil
-	}
-
-	// Until the end nothing is known of the files that change, should we be interrupted.
-	unsure := fileStates{}
-	maps.Copy(unsure, before)
-	var changed, removed []string
-	for name := range before {
-		if _, stays := now[name]; !stays {
-			removed, unsure[name] = append(removed, name), fileState{}
-		}
-	}
-	for name, seen := range now {
-		if before[name] != seen {
-			changed, unsure[name] = append(changed, name), fileState{}
-		}
-	}
-	if err := j.remember(unsure); err != nil {
-		return err
-	}
-	for _, name := range removed {
-		_ = os.Remove(filepath.Join(j.Source(), name)) // An interrupted run may have done so.
-	}
-	slices.Sort(changed)
-	for _, name := range changed {
-		if err := errors.Join(context.Cause(ctx),
-			update(filepath.Join(j.Source(), name), filepath.Join(tree, name), now[name].Mode)); err != nil {
-			return err
-		}
-	}
-	return j.remember(now)
+	j.files, err = mirror(ctx, tree, j.Source(), j.path("mirrored"), ".")
+	return err
 }
 
-func (j *Job) remember(files fileStates) error {
+// mirror makes a copy equal to some folders of a tree. The file at record says what it was last made from.
+func mirror(ctx context.Context, tree, mirrored, record string, folders ...string) (fileStates, error) {
+	now, before := fileStates{}, loadStates(record)
+	for _, folder := range folders {
+		if err := now.gather(ctx, tree, folder); err != nil {
+			return nil, err
+		}
+	}
+	differing := now.differences(before)
+	if len(differing) == 0 {
+		return now, nil
+	}
+	// Until the end nothing is known of the files that change, should we be interrupted.
+	for _, name := range differing {
+		before[name] = fileState{}
+	}
+	if err := before.save(record); err != nil {
+		return nil, err
+	}
+	for _, name := range differing {
+		if _, stays := now[name]; !stays {
+			_ = os.Remove(filepath.Join(mirrored, name)) // An interrupted run may have done so.
+		}
+	}
+	for _, name := range differing {
+		if state, stays := now[name]; stays {
+			if err := errors.Join(context.Cause(ctx),
+				update(filepath.Join(mirrored, name), filepath.Join(tree, name), state.Mode)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return now, now.save(record)
+}
+
+// differences names the files that have changed, come or gone, in order.
+func (s fileStates) differences(before fileStates) (names []string) {
+	for name := range before {
+		if _, stays := s[name]; !stays {
+			names = append(names, name)
+		}
+	}
+	for name, state := range s {
+		if before[name] != state {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// loadStates gives none for a record that cannot be read.
+func loadStates(record string) fileStates {
+	states := fileStates{}
+	if saved, err := os.ReadFile(record); err != nil || gob.NewDecoder(bytes.NewReader(saved)).Decode(&states) != nil {
+		return fileStates{}
+	}
+	return states
+}
+
+func (s fileStates) save(record string) error {
 	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(files); err != nil {
+	if err := gob.NewEncoder(&encoded).Encode(s); err != nil {
 		return err
 	}
-	return renameio.WriteFile(j.path("mirrored"), encoded.Bytes(), 0o644)
+	return renameio.WriteFile(record, encoded.Bytes(), 0o644)
 }
 
 // unrecorded matches the products of a build for which Kbuild keeps no record.
 var unrecorded = regexp.MustCompile(`^(include/config|(arch/[^/]+/)?include/generated|vmlinux[^/]*|` +
-	`System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
+	`.*\.mod\.c|System\.map|Module\.symvers|modules\.[^/]+|tools/objtool/(objtool|fixdep|libsubcmd))$`)
 
 // gather leaves out hidden files, and whatever was built in the tree or in a folder of it.
 func (s fileStates) gather(ctx context.Context, tree, dir string) error {
@@ -122,6 +144,7 @@ func (s fileStates) gather(ctx context.Context, tree, dir string) error {
 	return nil
 }
 
+// options changes with any Kconfig file of the source.
 func (s fileStates) options() string {
 	var lines []string
 	for name, seen := range s {

@@ -2,9 +2,12 @@ package kbuild
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 )
@@ -23,21 +26,64 @@ func CheckRDMACoreTools(ctx context.Context) error {
 	return lack
 }
 
-// RDMACore holds the lib and bin of a build of rdma-core.
-func (d Dir) RDMACore() string { return d.path("rdma-core") }
+// RDMACore holds the lib and bin of a build of rdma-core. Each choice of instruments has its own.
+func (d Dir) RDMACore(with Instruments) string {
+	name := "rdma-core"
+	if with.Cover {
+		name += "-cover"
+	}
+	if with.ASan {
+		name += "-asan"
+	}
+	return d.path(name)
+}
+
+var (
+	//go:embed instruments.c.txt
+	instrumentsSource string
+	//go:embed counters.ld
+	countersScript string
+)
 
 // BuildRDMACore brings the libraries and their tools up to date with the source. See [CheckRDMACoreTools].
-func (j *Job) BuildRDMACore(ctx context.Context) error {
-	configure := []string{"cmake", "-G", "Ninja", "-S", j.Source(), "-B", j.RDMACore(), "-DIN_PLACE=1",
-		"-DNO_MAN_PAGES=1", "-DNO_PYVERBS=1", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"}
+func (j *Job) BuildRDMACore(ctx context.Context, with Instruments) error {
+	dir := j.RDMACore(with)
+	steps := with.rdmaCoreSteps(j.Source(), dir)
 	// From then on, ninja knows when to run cmake again.
-	if how := fmt.Sprint(configure); !j.stamped("configured", how) {
-		if err := j.run(ctx, "rdma-core cannot be configured", configure); err != nil {
+	stamp, how := filepath.Base(dir)+"/configured", fmt.Sprint(steps, instrumentsSource, countersScript)
+	if !j.stamped(stamp, how) {
+		if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o755),
+			os.WriteFile(dir+"/instruments.c", []byte(instrumentsSource), 0o644),
+			os.WriteFile(dir+"/counters.ld", []byte(countersScript), 0o644)); err != nil {
 			return err
 		}
-		if err := j.stamp("configured", how); err != nil {
+		for _, argv := range steps {
+			if err := run(ctx, dir, j.progress, "rdma-core cannot be configured", argv, j.lock); err != nil {
+				return err
+			}
+		}
+		if err := j.stamp(stamp, how); err != nil {
 			return err
 		}
 	}
-	return j.run(ctx, "rdma-core does not compile", []string{"ninja", "-C", j.RDMACore()})
+	return j.run(ctx, "rdma-core does not compile", []string{"ninja", "-C", dir})
+}
+
+// rdmaCoreSteps configure a build, in its folder.
+func (i Instruments) rdmaCoreSteps(source, dir string) [][]string {
+	configure := []string{"cmake", "-G", "Ninja", "-S", source, "-B", dir, "-DIN_PLACE=1", "-DNO_MAN_PAGES=1",
+		"-DNO_PYVERBS=1", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"}
+	if !i.Cover && !i.ASan {
+		return [][]string{configure}
+	}
+	const linked = "instruments.o -Wl,-T,counters.ld"
+	compile, flags := []string{"gcc", "-fPIC", "-c", "instruments.c"}, ""
+	if i.Cover {
+		flags = coverFlags + " -fprofile-info-section -fdata-sections"
+	}
+	if i.ASan {
+		compile, flags = append(compile, "-DCHECK_HEAP"), flags+" -fsanitize=address -fno-omit-frame-pointer"
+	}
+	return [][]string{compile, append(configure, "-DCMAKE_C_COMPILER=gcc", "-DCMAKE_C_FLAGS="+flags,
+		"-DCMAKE_SHARED_LINKER_FLAGS="+linked, "-DCMAKE_MODULE_LINKER_FLAGS="+linked)}
 }

@@ -24,11 +24,11 @@ func TestRDMACoreIsBuiltOutsideItsTreeAndThenOnlyWhatChanged(t *testing.T) {
 		b.Expect(err).NotTo(HaveOccurred())
 		defer job.Close()
 		b.Expect(job.Mirror(t.Context(), b.tree)).To(Succeed())
-		err = job.BuildRDMACore(t.Context())
+		err = job.BuildRDMACore(t.Context(), Instruments{})
 		return progress.String(), err
 	}
 	b.Expect(build()).To(And(ContainSubstring("a.c"), ContainSubstring("b.c")))
-	b.Expect(b.buildDir.RDMACore() + "/libibverbs/libibverbs.so").To(BeARegularFile())
+	b.Expect(b.buildDir.RDMACore(Instruments{}) + "/libibverbs/libibverbs.so").To(BeARegularFile())
 	b.Expect(b.buildDir.Source() + "/build").NotTo(BeADirectory())
 	b.Expect(os.ReadDir(b.tree + "/build")).To(HaveLen(1))
 	b.Expect(build()).To(BeEmpty())

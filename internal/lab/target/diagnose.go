@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -60,6 +61,31 @@ func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
 var crashInC = regexp.MustCompile(
 	`(?s)\b(SIG(?:SEGV|BUS|ABRT|ILL|FPE)): .*?signal arrived during cgo execution\s*(?:[^\n]+\n){0,8}`)
 
+// sanitizerReport has the kind of fault, and the stack of the access. The legend of the shadow bytes is left out.
+var sanitizerReport = regexp.MustCompile(
+	`(?s)ERROR: AddressSanitizer: (?:attempting )?([\w-]+).*?((?:\n +#\d[^\n]*)+).*?SUMMARY: [^\n]*`)
+
+// providerCrash reads what a plugin has printed as it died, and is nil unless its library is to blame.
+func providerCrash(stderr string, lines *srcline.Table) *report.Finding {
+	var finding report.Finding
+	if match := sanitizerReport.FindStringSubmatch(stderr); match != nil {
+		frames, suspect := lines.Functions(match[2]), ""
+		// The C library's headers wrap memcpy and its like.
+		if i := slices.IndexFunc(frames, func(f string) bool { return !kernellog.IsPlumbing(f, false) }); i >= 0 {
+			suspect = frames[i]
+		}
+		finding = report.NewFinding(report.ProviderFinding, "AddressSanitizer: "+match[1], suspect, match[0])
+		finding.Frames = frames
+	} else if match := crashInC.FindStringSubmatch(stderr); match != nil {
+		detail := stderr[:strings.Index(stderr, match[0])] + match[0]
+		finding = report.NewFinding(report.ProviderFinding, "provider crash: "+match[1], "", detail)
+		finding.Frames = lines.Functions(detail)
+	} else {
+		return nil
+	}
+	return &finding
+}
+
 func (p *nodePlugin) diagnoseDeath(failure error) error {
 	p.awaitEnd()
 	exit := p.Exit()
@@ -67,9 +93,8 @@ func (p *nodePlugin) diagnoseDeath(failure error) error {
 		return fmt.Errorf("the connection to the plugin broke: %w", withoutStatus(failure))
 	}
 	stderr := p.Stderr()
-	if crash := crashInC.FindStringSubmatch(stderr); crash != nil {
-		p.node.watch.NoteEnding(report.NewFinding(report.ProviderFinding, "provider crash: "+crash[1], "",
-			stderr[:strings.Index(stderr, crash[0])]+crash[0]))
+	if crash := providerCrash(stderr, p.node.watch.Lines); crash != nil {
+		p.node.watch.NoteEnding(*crash)
 		return errors.New("the plugin crashed inside libibverbs or its provider")
 	}
 	if exit.GetSignal() != 0 {

@@ -37,6 +37,8 @@ type Node struct {
 	console tail.Buffer
 	// device is nil unless the plugin emulates one.
 	device *device
+	// ram is nil unless we read a guest's.
+	ram *ram
 	// debugger is nil unless the user has asked for one.
 	debugger   *debugger
 	slowdown   int
@@ -148,6 +150,7 @@ func (n *Node) disconnect() {
 // Close ends the node, its plugin processes and its device.
 func (n *Node) Close() {
 	n.disconnect()
+	n.ram.close()
 	n.device.close()
 	for _, plugin := range n.plugins {
 		plugin.close()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -59,6 +60,8 @@ type Instance struct {
 	Node *Node
 	// Reset gives a spec a new machine in place of this one. It is nil unless that is simulated.
 	Reset func(seed uint64, settings *wire.DeviceSettings) error
+	// Cover is nil unless the lines that run are counted.
+	Cover *cover.Collector
 	// Real says that the machine outlives us, and has settings that are not ours.
 	Real bool
 }

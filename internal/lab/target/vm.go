@@ -13,6 +13,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -45,7 +47,13 @@ type VM struct {
 	QEMU        QEMU
 	Accelerator Accelerator
 	Config      Config
+	// Cover is nil unless the lines that run are counted.
+	Cover *cover.Collector
 
+	lines    *srcline.Table
+	counters *counters
+	// dmaTable is nil unless the kernel lists its mappings, and a device of ours can go by that.
+	dmaTable         *wire.DmaTable
 	image, initramfs *os.File
 	setup            *agentpb.SetupRequest
 	origins          report.Origins
@@ -66,7 +74,8 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err = vm.chooseCPUs(); err != nil {
 		return nil, err
 	}
-	vm.RDMACore, err = image.FetchRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider(), config.Progress)
+	vm.RDMACore, err = image.FetchRDMACore(ctx, config.RDMACore, config.Manifest.GetProvider(),
+		config.Options.Instruments, config.Progress)
 	if config.RDMACore != "" && errors.Is(err, image.ErrNoProvider) {
 		return nil, MismatchError{err}
 	} else if err != nil {
@@ -77,7 +86,9 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err != nil {
 		return nil, MismatchError{err}
 	}
-	if vm.Kernel, err = image.FetchKernel(ctx, config.Kernel, config.Progress); err != nil {
+	want := image.Want{Name: config.Kernel, Instruments: config.Options.Instruments,
+		Driver: config.Manifest.GetModules()}
+	if vm.Kernel, err = image.FetchKernel(ctx, want, config.Progress); err != nil {
 		return nil, err
 	}
 	defer vm.Kernel.Unlock()
@@ -85,14 +96,21 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = vm.Kernel.Swap(append(compiled, modules...)); err != nil {
+	covered, err := vm.prepareCover(ctx, modules)
+	if err != nil {
+		return nil, err
+	}
+	if err = vm.Kernel.Swap(slices.Concat(compiled, covered, modules)); err != nil {
 		return nil, MismatchError{err}
 	}
 	if err = vm.buildInitramfs(ctx, modules); err != nil {
 		return nil, fmt.Errorf("build the guest's file system: %w", err)
 	}
 	vm.noteOrigins(modules, compiled)
-	if vm.image, err = vm.Kernel.Snapshot(); err != nil {
+	if vm.image, err = vm.Kernel.Snapshot(); err == nil {
+		err = vm.findDMATable()
+	}
+	if err != nil {
 		vm.Close()
 		return nil, err
 	}
@@ -115,13 +133,14 @@ func (vm *VM) noteOrigins(given, compiled []*image.Module) {
 
 // Start boots a guest.
 func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error) {
+	watch.Lines = vm.lines
 	guest, err := vm.bootFor(ctx, watch)
 	if err != nil {
 		return nil, err
 	}
 	vm.guest = guest
 	i := guest.instance(watch, vm.Config.Manifest)
-	i.Stack.RDMACore = vm.RDMACore.Version
+	i.Cover, i.Stack.RDMACore = vm.Cover, vm.RDMACore.Version
 	i.Stack.QEMU, i.Stack.Origins = vm.QEMU.Version, vm.origins
 	vm.describeCPUs(&i.Stack)
 	vm.describeOptions(&i.Stack)
@@ -145,4 +164,5 @@ func (vm *VM) Stop() { vm.guest.Close() }
 func (vm *VM) Close() {
 	_ = vm.image.Close()
 	_ = vm.initramfs.Close()
+	vm.lines.Close()
 }

@@ -49,8 +49,10 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 	// build of libibverbs looks for its list of them elsewhere.
 	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000",
 		"RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
+	n.pluginEnv = append(n.pluginEnv, vm.Environment(true)...)
 	channel, err := n.startQEMU(ctx, vm)
 	if err != nil {
+		n.ram.close()
 		n.device.close()
 		return nil, err
 	}
@@ -60,13 +62,14 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 		err = fmt.Errorf("its agent had not started after %s", n.scale(bootTimeout))
 	}
 	if err == nil {
+		n.ram.startCounting()
 		err = n.inviteDebugger(vm)
 	}
 	if err == nil {
 		err = n.loadDriver(ctx, vm.setup, watch)
 	}
-	if err == nil && vm.Kernel.BuildDir != "" {
-		err = n.checkDebugging()
+	if err == nil {
+		err = n.checkMonitors(vm)
 	}
 	if errors.As(err, new(DriverError)) {
 		n.Close()
@@ -77,15 +80,44 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 		n.Close()
 		return nil, fmt.Errorf("the guest did not boot: %w\n%s%s", err, complaints, bootFailure(n.console.Take()))
 	}
-	if n.has(agentpb.KASAN) {
+	if n.has(agentpb.KASAN) || n.has(agentpb.KCSAN) || n.has(agentpb.ASan) {
 		n.slowdown *= 2
 	}
 	return n, nil
 }
 
-// checkDebugging keeps a kernel that we built from passing for more than it is.
-func (n *Node) checkDebugging() error {
-	missing := slices.DeleteFunc([]string{agentpb.KASAN, agentpb.Lockdep, agentpb.Kmemleak}, n.has)
+// Environment is what a program in the guest needs for the library's instruments.
+func (vm *VM) Environment(ofPlugin bool) []string {
+	variables := vm.counters.environment()
+	if vm.RDMACore.Sanitizer == "" {
+		return variables
+	}
+	options := "ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=16"
+	if ofPlugin {
+		// Go has its own use for signals and their stacks.
+		options += ":symbolize=0:use_sigaltstack=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
+	}
+	return append(variables, "LD_PRELOAD="+vm.RDMACore.Sanitizer, options)
+}
+
+// checkMonitors adds those that the agent cannot see, and keeps a debug kernel from passing for more than it is.
+func (n *Node) checkMonitors(vm *VM) error {
+	if state, _ := n.device.state(n.ctx); state.GetChecksDma() { // A device that has broken shows at its next use.
+		n.Machine.Monitors = append(n.Machine.Monitors, agentpb.DeviceDMA)
+	}
+	// The library tries it as it is loaded, and ends a program in which it does not work.
+	if vm.RDMACore.Sanitizer != "" {
+		n.Machine.Monitors = append(n.Machine.Monitors, agentpb.ASan)
+	}
+	if vm.Kernel.BuildDir == "" {
+		return nil
+	}
+	wanted := []string{agentpb.KASAN, agentpb.UBSAN, agentpb.DebugObjects, agentpb.DMAAPI, agentpb.Lockdep,
+		agentpb.Kmemleak}
+	if vm.Config.Options.KCSAN {
+		wanted[0] = agentpb.KCSAN
+	}
+	missing := slices.DeleteFunc(wanted, n.has)
 	if !n.Machine.GetFailNth() {
 		missing = append(missing, "fault injection")
 	}

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,16 +19,26 @@ type device struct {
 }
 
 // plugDevice starts the guest's emulated device, if it has one. QEMU takes the arguments, and
-// the sockets from descriptor 6 on.
+// the sockets from descriptor 7 on.
 func (n *Node) plugDevice(ctx context.Context, vm *VM) (arguments []string, sockets []*os.File, err error) {
 	if vm.transport == "" {
 		return nil, nil, nil
 	}
-	started, sockets, err := adapter.Start(ctx, vm.Config.Plugin, vm.transport)
+	started, sockets, err := adapter.Start(ctx, vm.Config.Plugin, vm.transport, vm.dmaTable)
 	if err == nil {
 		n.device = &device{started, started.Service}
 	}
-	return vm.transport.Arguments(vm.memory(), 6), sockets, err
+	return vm.transport.Arguments(7), sockets, err
+}
+
+func (vm *VM) findDMATable() error {
+	if vm.transport == "" || vm.Kernel.BuildDir == "" {
+		return nil
+	}
+	table, err := vm.Kernel.Symbol("dma_entry_hash")
+	disabled, missing := vm.Kernel.Symbol("global_disable")
+	vm.dmaTable = &wire.DmaTable{Address: table.Value, Bytes: table.Size, DisabledAddress: disabled.Value}
+	return cmp.Or(err, missing)
 }
 
 func (d *device) close() {
@@ -66,7 +77,7 @@ func (d *device) complaints(ctx context.Context) (text string) {
 
 // TryDevice starts a plugin's emulated device with no guest, and ends it again.
 func TryDevice(ctx context.Context, path string) error {
-	started, forQEMU, err := adapter.Start(ctx, path, adapter.Proxy)
+	started, forQEMU, err := adapter.Start(ctx, path, adapter.Proxy, nil)
 	if err == nil {
 		started.Close()
 	}

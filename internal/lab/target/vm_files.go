@@ -8,6 +8,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 )
 
 func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error {
@@ -62,7 +63,27 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 			return err
 		}
 	}
+	if err := vm.openBinaries(ctx, files); err != nil {
+		return err
+	}
 	vm.initramfs, err = files.Finish()
+	return err
+}
+
+// openBinaries comes while no other run can rebuild them.
+func (vm *VM) openBinaries(ctx context.Context, files *image.Initramfs) error {
+	vm.lines = srcline.New(ctx, append(vm.Kernel.Copies(), vm.RDMACore.Copies()...)...)
+	vm.lines.Add(srcline.Kernel, vm.Kernel.Vmlinux())
+	for _, library := range vm.RDMACore.Files() {
+		vm.lines.AddLibrary(library)
+	}
+	modules, err := vm.Kernel.ModuleFiles()
+	for name, module := range modules {
+		// A distribution's kernel has thousands.
+		if files.HasModule(name) || vm.Kernel.BuildDir != "" {
+			vm.lines.Add(name, module.Debug)
+		}
+	}
 	return err
 }
 

@@ -90,32 +90,20 @@ func (d *debugger) writeFiles(vm *VM, kallsyms []byte) (script string, err error
 	}
 	paths := map[string]string{}
 	for name, module := range modules {
-		paths[name] = realPath(module.Path)
+		paths[name] = realPath(module.Debug)
+	}
+	vmlinux := vm.Kernel.Vmlinux()
+	if vmlinux != "" {
+		vmlinux = realPath(vmlinux)
 	}
 	guest, err := json.Marshal(struct {
 		Vmlinux string            `json:"vmlinux"`
 		Modules map[string]string `json:"modules"`
-	}{vm.findVmlinux(), paths})
+	}{vmlinux, paths})
 	script = filepath.Join(d.dir, "attach.py")
 	return script, errors.Join(err, os.WriteFile(script, gdbScript, 0o600),
 		os.WriteFile(filepath.Join(d.dir, "guest.json"), guest, 0o600),
 		os.WriteFile(filepath.Join(d.dir, "kallsyms"), kallsyms, 0o600))
-}
-
-// findVmlinux is empty unless the kernel's build, or a distribution's package of debug information, has left one.
-func (vm *VM) findVmlinux() string {
-	k := vm.Kernel
-	places := []string{filepath.Join(k.ModuleDir(), "build/vmlinux"), "/usr/lib/debug/boot/vmlinux-" + k.Release,
-		"/usr/lib/debug/lib/modules/" + k.Release + "/vmlinux"}
-	if k.BuildDir != "" {
-		places = []string{filepath.Join(k.BuildDir, "vmlinux")}
-	}
-	for _, path := range places {
-		if _, err := os.Stat(path); err == nil {
-			return realPath(path)
-		}
-	}
-	return ""
 }
 
 // stopGuest attaches and hangs up. QEMU stops a guest for a debugger that comes, and resumes it only when told to.

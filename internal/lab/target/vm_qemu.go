@@ -14,6 +14,9 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
+	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -29,6 +32,9 @@ type Options struct {
 	GDB bool
 	// Keep gives a guest that runs plugins this machine's files too, for a shell after a failure.
 	Keep bool
+	kbuild.Instruments
+	// KernelDiff and RDMACoreDiff are the changes to a tree that the user has asked about, or nil.
+	KernelDiff, RDMACoreDiff *cover.Diff
 }
 
 func (vm *VM) describeOptions(stack *report.Stack) {
@@ -38,13 +44,16 @@ func (vm *VM) describeOptions(stack *report.Stack) {
 // DefaultMemoryMiB is small, so that a guest is quickly brought close to reclaim.
 const DefaultMemoryMiB = 512
 
-// memory gives QEMU's name for the size that leaves the kernel enough to use.
-func (vm *VM) memory() string {
+// memory is QEMU's name for the size of the guest's.
+func (vm *VM) memory() string { return fmt.Sprintf("%dM", vm.memoryMiB()) }
+
+// memoryMiB leaves the kernel enough to use.
+func (vm *VM) memoryMiB() int {
 	usableMiB := cmp.Or(vm.Config.MemoryMiB, DefaultMemoryMiB)
 	if vm.Kernel.BuildDir != "" {
 		usableMiB += usableMiB / 2 // The sanitizers take a third.
 	}
-	return fmt.Sprintf("%dM", cmp.Or(vm.Config.Options.MemoryMiB, usableMiB))
+	return cmp.Or(vm.Config.Options.MemoryMiB, usableMiB)
 }
 
 // MachineArguments are QEMU's arguments for a guest with no network and no
@@ -55,6 +64,11 @@ func (vm *VM) MachineArguments(imagePath, initramfs string) []string {
 		"sysctl.kernel.hung_task_timeout_secs=30 kmemleak=on " + agentpb.GuestMark +
 		// These only save time, which an emulated CPU is short of.
 		" mitigations=off cryptomgr.notests rcupdate.rcu_expedited=1" + options
+	if vm.Kernel.BuildDir != "" {
+		cmdline += " no5lvl" + vm.counters.bootOptions() // We read its memory, and know four levels of page tables.
+	} else {
+		cmdline += " slub_debug=FZP kfence.sample_interval=20"
+	}
 	if vm.Config.Options.GDB {
 		cmdline += " nokaslr" // A vmlinux then has the addresses that are in use.
 	}
@@ -79,6 +93,17 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 		"-chardev", "socket,id=agent,fd=4", "-device", "virtio-serial-pci,max_ports=2",
 		"-device", "virtserialport,chardev=agent,nr=1")
 	arguments = append(arguments, vm.sharingArguments()...)
+	ram, err := vm.counters.newRAM(vm.memoryMiB())
+	if err != nil {
+		return nil, errors.Join(err, channel.Close())
+	}
+	n.ram = ram
+	if ram != nil {
+		defer ram.file.Close()
+		arguments = append(arguments, adapter.SharedMemory(vm.memory(), "/dev/fd/6")...)
+	} else if vm.transport != "" {
+		arguments = append(arguments, adapter.SharedMemory(vm.memory(), "")...)
+	}
 	deviceArguments, deviceSockets, err := n.plugDevice(ctx, vm)
 	for _, socket := range deviceSockets {
 		defer socket.Close()
@@ -95,7 +120,7 @@ func (n *Node) startQEMU(ctx context.Context, vm *VM) (net.Conn, error) {
 	}
 	ctx, n.kill = context.WithCancel(ctx)
 	qemu := exec.CommandContext(ctx, vm.QEMU.Path, append(arguments, vm.Config.QEMUArguments...)...)
-	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image}, deviceSockets...)
+	qemu.ExtraFiles = append([]*os.File{vm.initramfs, theirs, vm.image, ram.inherited()}, deviceSockets...)
 	qemu.Stdout, qemu.Stderr, qemu.WaitDelay = &n.console, &n.console, time.Second
 	// Its own group keeps Ctrl-C from QEMU until we have written the report, and
 	// the death signal ends it even if we are killed.

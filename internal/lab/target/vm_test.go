@@ -49,7 +49,7 @@ func TestAModuleThatIsSpeltWithADashGoesByTheKernelsName(t *testing.T) {
 		"lib/modules/1/modules.dep":     {Data: []byte("acme-ib.ko:\n")},
 		"lib/modules/1/acme-ib.ko":      {},
 	})).To(Succeed())
-	kernel, err := image.LocateKernel(root)
+	kernel, err := image.LocateKernel(image.Want{Name: root})
 	g.Expect(err).NotTo(HaveOccurred())
 	manifest := &wire.Manifest{Modules: []*wire.Module{{Name: "acme-ib", Parameters: "queues=2"}}}
 	vm := &VM{Kernel: kernel, RDMACore: &image.RDMACore{},

@@ -69,7 +69,8 @@ const (
 		alloc_pages* alloc_frozen_pages* prepare_alloc_pages get_page_from_freelist get_free_pages
 		get_zeroed_page rmqueue* check_new_page* folio_alloc* free_pages* free_frozen_pages free_unref_*
 		free_pcp* free_page_is_bad* free_tail_page* folios_put* release_pages
-		dma_alloc_* dma_free_* dma_direct_* dma_pool_* dma_map_* dma_unmap_*`
+		dma_alloc_* dma_free_* dma_direct_* dma_pool_* dma_map_* dma_unmap_* dma_sync_*
+		check_unmap check_sync check_for_stack check_for_illegal_area check_sg_segment dma_debug_*`
 
 	library = `
 		memcpy* memmove* memset* memcmp memchr* memdup_user* strlen strnlen strcmp strncmp strcpy strncpy*

@@ -61,7 +61,9 @@ func checked(address uint64, access func() error) error {
 	if address < PageBytes {
 		return Violationf(what, "%#x is in the first page", address)
 	}
-	if err := access(); err != nil {
+	if err := access(); errors.Is(err, pci.ErrNotMapped) {
+		return Violation{"reaches memory that is not mapped for DMA", err.Error()}
+	} else if err != nil {
 		return Violation{what, err.Error()}
 	}
 	return nil

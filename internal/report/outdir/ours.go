@@ -19,6 +19,9 @@ const (
 	JUnit   = "junit.xml"
 	Page    = "report.html"
 	Summary = "summary.md"
+	// Coverage has all that a merge or a page needs of it, and LCOV is for other tools.
+	Coverage = "coverage.json"
+	LCOV     = "coverage.info"
 )
 
 // The endings of what replay makes of a file.
@@ -42,6 +45,8 @@ var kinds = []kind{
 	kindOf(`report\.html`, `<!doctype html>\n(<.*\n)+?<title>.* · rdmacheck</title>`),
 	kindOf(`junit\.xml`, `<\?xml .*\n<testsuites>(</testsuites>\n$|\n.*\n +<properties>\n`+
 		` +<property name="plugin" .*\n.*\n +<property name="evidence" )`),
+	kindOf(`coverage\.info`, `TN:rdmacheck\n`),
+	kindOf(`coverage\.json`, `\{"format":"rdmacheck-coverage"`),
 	kindOf(`failure-\d+\.pcap`, failureStart),
 	kindOf(`failure-\d+\.txt`, failureStart),
 	kindOf(`.*\`+ShrunkEnding, replayStart),
@@ -57,8 +62,8 @@ const (
 
 var (
 	// ofARun matches what a run may write, and ofAReplay what replay makes of that.
-	ofARun = regexp.MustCompile(
-		`^(summary\.md|report\.(html|json)|junit\.xml|failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
+	ofARun = regexp.MustCompile(`^(summary\.md|report\.(html|json)|junit\.xml|coverage\.(info|json)|` +
+		`failure-\d{3,}\.(txt|pcap)|replay-\d+\.json)$`)
 	ofAReplay = regexp.MustCompile(`^replay-\d+(\` + ShrunkEnding + `|` + ReproducerEnding + `)$`)
 	stackName = regexp.MustCompile(`\n  "plugin": "(.*)",\n  "target": "(\w*)`)
 )

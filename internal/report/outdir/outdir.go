@@ -23,6 +23,8 @@ type Folder struct {
 	Path string
 	// Name is set by the claim. A later command moves this one's files to a folder of that name.
 	Name string
+	// Covers says that the command writes coverage. Any other leaves another tool's files of those names alone.
+	Covers bool
 
 	progress io.Writer
 	locks    map[string]*flock.Flock
@@ -59,7 +61,9 @@ func (f *Folder) claim(dir, part string, inputs []string) error {
 	if f.locks[lockPath(dir)] != nil {
 		return nil
 	}
-	found, err := f.enter(dir, ofARun.MatchString)
+	found, err := f.enter(dir, func(name string) bool {
+		return ofARun.MatchString(name) && (f.Covers || name != Coverage && name != LCOV)
+	})
 	if err != nil {
 		return err
 	}

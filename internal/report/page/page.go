@@ -19,6 +19,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/coverage"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 )
 
@@ -27,8 +28,12 @@ var (
 	layout string
 	//go:embed page.css
 	style template.CSS
-	//go:embed page.js
-	script template.JS
+	//go:embed dom.js
+	sharedScript template.JS
+	//go:embed results.js
+	resultsScript template.JS
+	//go:embed coverage.js
+	coverageScript template.JS
 )
 
 const (
@@ -51,6 +56,9 @@ type view struct {
 	Sweeps                  []sweep
 	Stresses                []stress
 	Measurements            []measurement
+	Coverage                *report.Coverage
+	// Sources are the files of that, fit to be shown.
+	Sources coverage.Files
 }
 
 type stack struct {
@@ -96,16 +104,14 @@ func newView(at place, run report.Run) view {
 	// A reader has come for a driver.
 	run = first(run, func(r *report.Report) bool { return r.Evidence != report.ModelEvidence })
 	v := view{
-		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'",
-			digest(string(style)), digest(string(script))),
-		Style: style, Script: script,
+		Style: style, Coverage: run.Coverage(),
 		Answer: run.Answer(at.whole), Tally: tally(run), Verdicts: report.Verdicts, Results: newResults(run),
 	}
 	folders, firstResult := map[*report.Report]folder{}, map[*report.Report]int{}
 	for _, r := range run {
 		folders[r], firstResult[r] = folderOf(r, at), len(v.Results.Results)
 		v.Results.add(r, folders[r])
-		files := folders[r].links(outdir.Report, outdir.JUnit)
+		files := folders[r].links(outdir.Report, outdir.JUnit, outdir.Coverage)
 		v.Stacks = append(v.Stacks, stack{r, report.Run{r}.Answer(at.whole), files})
 		if len(r.Sweep) > 0 {
 			v.Sweeps = append(v.Sweeps, newSweep(r))
@@ -135,7 +141,27 @@ func newView(at place, run report.Run) view {
 	}
 	v.News, v.Known = lists.Map(run.News(), show), lists.Map(run.Known(), show)
 	v.Background = lists.Map(run.Background(), show)
+	v.addScript()
 	return v
+}
+
+// addScript gives the page what draws its data.
+func (v *view) addScript() {
+	if len(v.Results.Results) > 0 {
+		v.Script += resultsScript
+	}
+	if v.Coverage != nil && len(v.Coverage.Files) > 0 {
+		v.Script += coverageScript
+		v.Sources = lists.Map(v.Coverage.Files, func(file coverage.File) coverage.File {
+			file.Path, file.Source = report.Printable(file.Path), report.Printable(file.Source)
+			return file
+		})
+	}
+	if v.Script != "" {
+		v.Script = sharedScript + v.Script
+	}
+	v.Policy = fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; base-uri 'none'; form-action 'none'",
+		digest(string(style)), digest(string(v.Script)))
 }
 
 // digest lets the browser run exactly this style or script.

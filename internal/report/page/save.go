@@ -67,6 +67,9 @@ func answers(out string, run report.Run) (files []outdir.File, err error) {
 	add := func(dir string, shown report.Run) {
 		more, cause := pages(place{dir, run, coming}, shown)
 		files, err = append(files, more...), cmp.Or(err, cause)
+		if covered := shown.Coverage(); covered != nil {
+			files = append(files, outdir.File{Path: filepath.Join(dir, outdir.LCOV), Data: covered.Files.LCOV()})
+		}
 	}
 	add(out, run)
 	for _, r := range run {

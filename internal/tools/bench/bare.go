@@ -42,7 +42,7 @@ echo the device works
 
 func (b bench) bareGuest(kernelName string) bareGuest {
 	manifest := must(launch.ReadManifest(b.ctx, b.plugin("rxe")))
-	kernel := must(image.FetchKernel(b.ctx, kernelName, os.Stderr))
+	kernel := must(image.FetchKernel(b.ctx, image.Want{Name: kernelName}, os.Stderr))
 	defer kernel.Unlock()
 	files := must(image.NewInitramfs())
 	modules := slices.Concat(agentpb.VerbsModules, agentpb.SoftLinkModules)

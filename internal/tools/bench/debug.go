@@ -44,7 +44,7 @@ func (b bench) sweep() {
 func (b bench) edit() {
 	const edits = 3
 	log.Print("The debug kernel and a copy of its tree, which are built if need be")
-	must(image.FetchKernel(b.ctx, image.Debug, os.Stderr)).Unlock()
+	must(image.FetchKernel(b.ctx, image.Want{Name: image.Debug}, os.Stderr)).Unlock()
 	tree := must(scratchtree.Open(b.ctx))
 	bare := b.bareGuest(tree.Dir)
 	log.Printf("%d edits with make and a bare boot, and %d with rdmacheck, in turn", edits, edits)

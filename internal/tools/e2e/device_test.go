@@ -77,7 +77,7 @@ func plainGuest(t *testing.T, plugin, machine string) []string {
 	g.Expect(err).NotTo(HaveOccurred())
 	core, err := image.FindRDMACore(ctx, "", manifest.GetProvider())
 	g.Expect(err).NotTo(HaveOccurred())
-	kernel, err := image.FetchKernel(ctx, image.Stock, io.Discard)
+	kernel, err := image.FetchKernel(ctx, image.Want{Name: image.Stock}, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
 	defer kernel.Unlock()
 	compiled, err := kernel.Supplement(ctx, manifest, nil, io.Discard)

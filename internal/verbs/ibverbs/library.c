@@ -8,6 +8,7 @@ static void *library;
 
 const char *load_libibverbs(void)
 {
+	print_stack_at_crashes();
 	library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_GLOBAL);
 	return library ? NULL : dlerror();
 }

@@ -15,9 +15,37 @@ void *__libc_realloc(void *old, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
+// These are there if AddressSanitizer has been loaded, and then take the place of glibc's.
+__attribute__((weak)) typeof(__libc_malloc) __interceptor_malloc;
+__attribute__((weak)) typeof(__libc_calloc) __interceptor_calloc;
+__attribute__((weak)) typeof(__libc_realloc) __interceptor_realloc;
+__attribute__((weak)) typeof(__libc_memalign) __interceptor_memalign;
+__attribute__((weak)) typeof(__libc_free) __interceptor_free;
+
+// The sanitizer dies if the kernel refuses it memory for its books, so the watch rests meanwhile.
+static int rest(void)
+{
+	int depth = watch()->depth;
+
+	if (depth > 0) {
+		watch()->depth = 1;
+		end_watching(NULL);
+	}
+	return depth;
+}
+
+static void resume(int *depth)
+{
+	if (*depth > 0)
+		begin_watching()->depth = *depth;
+}
+
+#define HEAP(call) \
+	(!__interceptor_malloc ? __libc_##call : ({ int depth __attribute__((cleanup(resume))) = rest(); __interceptor_##call; }))
+
 extern char __executable_start[], etext[];
 
-static bool in_plugin(void *address) { return (char *)address >= __executable_start && (char *)address < etext; }
+bool in_plugin(void *address) { return (char *)address >= __executable_start && (char *)address < etext; }
 
 struct walk {
 	void **stack;
@@ -58,12 +86,17 @@ static void *counted(void *block, int change)
 	return block;
 }
 
-void *malloc(size_t size) { return must_fail() ? NULL : counted(__libc_malloc(size), 1); }
-void *calloc(size_t count, size_t size) { return must_fail() ? NULL : counted(__libc_calloc(count, size), 1); }
-void *realloc(void *old, size_t size) { return must_fail() ? NULL : counted(__libc_realloc(old, size), !old); }
-void *memalign(size_t alignment, size_t size) { return must_fail() ? NULL : counted(__libc_memalign(alignment, size), 1); }
+void *malloc(size_t size) { return must_fail() ? NULL : counted(HEAP(malloc(size)), 1); }
+void *calloc(size_t count, size_t size) { return must_fail() ? NULL : counted(HEAP(calloc(count, size)), 1); }
+void *realloc(void *old, size_t size) { return must_fail() ? NULL : counted(HEAP(realloc(old, size)), !old); }
+void *memalign(size_t alignment, size_t size) { return must_fail() ? NULL : counted(HEAP(memalign(alignment, size)), 1); }
 void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, size); }
-void free(void *block) { __libc_free(counted(block, -1)); }
+
+void free(void *block)
+{
+	counted(block, -1);
+	HEAP(free(block));
+}
 
 int posix_memalign(void **memory, size_t alignment, size_t size)
 {

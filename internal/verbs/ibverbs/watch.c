@@ -25,11 +25,10 @@ struct watch *begin_watching(void)
 
 	// Delivering a signal copies to user memory, and if that fails the process is killed.
 	// A crash must still be heard of.
-	static const int crashes[] = { SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE };
 	sigset_t blocked;
 
 	sigfillset(&blocked);
-	for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
+	for (int i = 0; i < CRASHES; i++)
 		sigdelset(&blocked, crashes[i]);
 	pthread_sigmask(SIG_BLOCK, &blocked, &own.signals);
 	if (!set_fail_nth(own.nth_in_kernel)) {

@@ -35,6 +35,14 @@ void end_watching(struct watch **);
 // Watches from here to the end of the block.
 #define WATCHED struct watch *watching __attribute__((cleanup(end_watching))) = begin_watching()
 
+// The signals that end a library's call for good.
+enum { CRASHES = 5 };
+extern const int crashes[CRASHES];
+void print_stack_at_crashes(void);
+
+// Says whether code is the program's own, and no library's.
+bool in_plugin(void *address);
+
 // Gives the symbol or else the file that holds an address, or NULL outside the libraries.
 const char *name_address(void *address, unsigned long *offset);
 

@@ -1,11 +1,8 @@
-"use strict";
-// This draws the results: the matrix, the failures, and the specs of a cell. Text enters the page only as
-// text nodes. Every list grows on request, so that the document stays small however many results there are.
+// This draws the results: the matrix, the failures, and the specs of a cell.
 
 const firstRules = 200, firstResults = 25;
 const worstFirst = ["fail", "error", "deviation", "skipped", "pass", "unsupported"];
 
-const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const [rules, specs, stacks, columns] = [data.rules, data.specs, data.stacks, data.columns].map(list => list.items);
 for (const spec of specs) spec.rule = rules[spec.rule];
@@ -17,15 +14,7 @@ for (const result of data.results) {
 }
 
 const isBad = result => result.verdict === "fail" || result.verdict === "error";
-const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const distinct = items => [...new Set(items)];
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter(Boolean));
-  return made;
-}
-const span = (className, ...children) => element("span", {className}, ...children);
 
 function groupBy(items, keyOf) {
   const groups = new Map();
@@ -35,22 +24,6 @@ function groupBy(items, keyOf) {
     groups.get(key).push(item);
   }
   return groups;
-}
-
-// growing draws the first items into a parent, and returns a button for more if there are any.
-function growing(parent, items, first, draw) {
-  let drawn = 0;
-  const more = element("button", {className: "more"});
-  const grow = () => {
-    const added = items.slice(drawn, drawn + Math.max(first, Math.min(drawn, 8 * first))).flatMap(item => draw(item, drawn++));
-    parent.append(...added);
-    more.textContent = `Show more (${(items.length - drawn).toLocaleString("en")} left)`;
-    more.hidden = drawn === items.length;
-    return added;
-  };
-  more.onclick = () => grow().map(added => added.querySelector("summary, button")).find(Boolean)?.focus();
-  grow();
-  return more.hidden ? [] : [more];
 }
 
 // Results.
