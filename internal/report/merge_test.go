@@ -1,7 +1,6 @@
 package report
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,9 +28,12 @@ func mustMerge(g *WithT, parts []Part) *Report {
 }
 
 func save(g *WithT, part Part, dir string) {
-	encoded, err := json.Marshal(part.Report)
+	part.Folder = dir
+	files, err := part.Files()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(filepath.Join(dir, "report.json"), encoded, 0o644)).To(Succeed())
+	for _, file := range files {
+		g.Expect(os.WriteFile(file.Path, file.Data, 0o644)).To(Succeed())
+	}
 }
 
 // reload takes a part through a folder with these other files. A replay has a step for each byte.

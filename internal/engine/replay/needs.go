@@ -52,7 +52,7 @@ func monitors(f *replayfile.File) []string {
 	return nil
 }
 
-// witnesses has the monitor that alone can give a title with these words in it.
+// witnesses has the monitor that alone can give a finding with these words in it.
 var witnesses = map[string]string{
 	"UBSAN: ": agentpb.UBSAN, "ODEBUG: ": agentpb.DebugObjects, "DMA-API: ": agentpb.DMAAPI, "KCSAN: ": agentpb.KCSAN,
 	"KFENCE: ": agentpb.KFENCE, "slub: ": agentpb.SlabPoison, "AddressSanitizer: ": agentpb.ASan,
@@ -60,8 +60,9 @@ var witnesses = map[string]string{
 }
 
 func soleWitness(f *replayfile.File) (names []string) {
+	text := f.GetFinding().GetTitle() + "\n" + f.GetFinding().GetDetail()
 	for words, monitor := range witnesses {
-		if strings.Contains(f.GetFinding().GetTitle(), words) && slices.Contains(f.GetStack().GetMonitors(), monitor) {
+		if strings.Contains(text, words) && slices.Contains(f.GetStack().GetMonitors(), monitor) {
 			names = append(names, monitor)
 		}
 	}

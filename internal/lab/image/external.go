@@ -87,7 +87,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 // compile returns a folder in work that has the modules.
 func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSource) (string, error) {
 	root := filepath.Join(work, "root")
-	if err := k.unpackForModules(ctx, root); err != nil {
+	if err := k.UnpackForModules(ctx, root); err != nil {
 		return "", err
 	}
 	tree, err := extractSource(ctx, root, work, source.GetFolders()...)
@@ -124,8 +124,8 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 // needless is what the headers' package brings along, and a compile of modules does without.
 var needless = regexp.MustCompile(`^(linux-(base|image|binary)|pahole|libc6-dev|libc-gconv)`)
 
-// unpackForModules gets the headers of this very kernel, and the source and the compiler that it was built from.
-func (k *Kernel) unpackForModules(ctx context.Context, root string) error {
+// UnpackForModules gets the headers of this very kernel, and the source and the compiler that it was built from.
+func (k *Kernel) UnpackForModules(ctx context.Context, root string) error {
 	name := "linux-headers-" + k.Release
 	series := regexp.MustCompile(`^\d+\.\d+`).FindString(k.Release)
 	headers, err := findInArchive(ctx, name+" for Linux", regexp.MustCompile("^"+regexp.QuoteMeta(name)+"$"), series)

@@ -86,9 +86,6 @@ var headingForms = []headingForm{
 	{kindWarning, `WARNING: (?:.*\S:\d+ )?at (?:[\w.]+\+)?0x[0-9a-f]`, "WARNING"},
 	{kindCorruption, `refcount_t: (underflow|saturated|addition on 0|decrement hit 0);`, "refcount: $1"},
 	{kindCorruption, `(?: slab .*)?list_(?:add|del) (?:corruption|double add)[,.:]`, "list corruption"},
-	{kindCorruption, `ODEBUG: (\w+ [\w -]+?) \(active state \d+\) .*object type: (\w+)`, "ODEBUG: $1 $2"},
-	{kindCorruption, `ODEBUG: object \w+ is ((?:NOT )?on stack)`, "ODEBUG: object $1"},
-	{kindCorruption, `(?:DMA-API: \S+ \S+: |\S+ \S+: DMA-API: )(?:device driver )?([^[(:]+)`, "DMA-API: $1"},
 	{kindBlind, `ODEBUG: Out of memory`, "ODEBUG: out of memory"},
 	{kindBlind, `DMA-API: debugging out of memory`, "DMA-API: out of memory"},
 
@@ -173,7 +170,7 @@ func parseHeading(text string) (heading, bool) {
 		case kindSlub:
 			problem = strings.ToLower(dropParticulars(problem))
 		}
-		return heading{form.kind, strings.TrimSpace(problem), text}, true
+		return heading{form.kind, problem, text}, true
 	}
 	return heading{}, false
 }

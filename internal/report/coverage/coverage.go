@@ -125,14 +125,3 @@ func (files Files) Modules() []Figures {
 	slices.SortFunc(modules, func(a, b Figures) int { return cmp.Compare(a.Name, b.Name) })
 	return modules
 }
-
-// Share is that of a function's lines.
-func (f File) Share(function Function) (lines Share) {
-	// A file from elsewhere may give any numbers, and no source has more lines than bytes.
-	for line := max(function.First, 1); line <= min(function.Last, len(f.Source)); line++ {
-		if count, hasCode := f.Counts[line]; hasCode {
-			lines.count(count)
-		}
-	}
-	return lines
-}

@@ -46,12 +46,17 @@ func (b bench) edit() {
 	log.Print("The debug kernel and a copy of its tree, which are built if need be")
 	must(image.FetchKernel(b.ctx, image.Want{Name: image.Debug}, os.Stderr)).Unlock()
 	tree := must(scratchtree.Open(b.ctx))
-	bare := b.bareGuest(tree.Dir)
+	bare := b.bareGuest(tree.Dir, "rxe")
 	log.Printf("%d edits with make and a bare boot, and %d with rdmacheck, in turn", edits, edits)
 	var makes, bareBoots, firstVerdicts []float64
 	for i := range edits {
-		makes, bareBoots = append(makes, b.editAndMake(bare.kernel.BuildDir)), append(bareBoots, bare.boot(b.ctx))
-		check(tree.Append(fmt.Sprintf("MODULE_INFO(edit, \"%d\");\n", i)))
+		edit := func(side string) {
+			check(tree.Apply(scratchtree.Appending(fmt.Sprintf("MODULE_INFO(%s, \"%d\");\n", side, i))))
+		}
+		edit("baseline")
+		makes = append(makes, b.copyAndMake(tree.Dir, bare.kernel.BuildDir, scratchtree.Edited))
+		bareBoots = append(bareBoots, bare.boot(b.ctx))
+		edit("ours")
 		firstVerdicts = append(firstVerdicts, b.firstVerdict("--kernel", tree.Dir))
 	}
 	printHeading("An edit of " + scratchtree.Edited)
@@ -59,11 +64,9 @@ func (b bench) edit() {
 	fmt.Printf("\nThe baseline is %.1f s of make and %.1f s of boot.\n", median(makes), median(bareBoots))
 }
 
-// editAndMake works in rdmacheck's own copy, so that both sides make the very same kernel.
-// The next edit of the tree overwrites this one.
-func (b bench) editAndMake(dir string) float64 {
-	path := filepath.Join(dir, scratchtree.Edited)
-	check(os.WriteFile(path, append(must(os.ReadFile(path)), "MODULE_INFO(baseline, \"\");\n"...), 0o644))
+// copyAndMake works in rdmacheck's own copy of a tree, so that both sides make the very same kernel.
+func (b bench) copyAndMake(tree, dir, file string) float64 {
+	check(os.WriteFile(filepath.Join(dir, file), must(os.ReadFile(filepath.Join(tree, file))), 0o644))
 	argv := kbuild.MakeCommand()
 	command := b.command(argv[0], argv[1:]...)
 	command.Dir, command.Env = dir, kbuild.Environment()

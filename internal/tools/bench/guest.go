@@ -29,7 +29,7 @@ func (b bench) guest() {
 	log.Print("rdma-core's Python suite, in the same guest")
 	python := b.pythonSuite()
 	log.Printf("%d bare boots and %d starts, in turn", boots, boots)
-	bare := b.bareGuest(image.Stock)
+	bare := b.bareGuest(image.Stock, "rxe")
 	var bareBoots, firstVerdicts []float64
 	for range boots {
 		bareBoots, firstVerdicts = append(bareBoots, bare.boot(b.ctx)), append(firstVerdicts, b.firstVerdict())
@@ -49,13 +49,18 @@ func (b bench) firstVerdict(flags ...string) float64 {
 	return secondsToLine(command, `^\[ *1/\d+\] pass`)
 }
 
-func (b bench) pythonSuite() suiteTime {
+// pythonTests gives the program that runs rdma-core's suite.
+func (b bench) pythonTests() string {
 	// Debian ships the suite as documentation, with its larger files compressed.
-	dir := filepath.Join(b.scratch, "tests")
+	dir := filepath.Join(must(os.MkdirTemp(b.scratch, "")), "tests")
 	check(os.CopyFS(dir, os.DirFS("/usr/share/doc/rdma-core/tests")))
 	output(b.command("gunzip", "--recursive", dir))
+	return dir + "/run_tests.py"
+}
+
+func (b bench) pythonSuite() suiteTime {
 	// One of its tests fails now and then, which does not change its time.
-	text, _ := b.rdmacheck("exec"+onRxe+"-- /usr/bin/python3", dir+"/run_tests.py").CombinedOutput()
+	text, _ := b.rdmacheck("exec"+onRxe+"-- /usr/bin/python3", b.pythonTests()).CombinedOutput()
 	executed := number(`Ran (\d+) tests`, text) - number(`skipped=(\d+)`, text)
 	if executed == 0 {
 		failf("the Python suite executed no test:\n%s", text)

@@ -16,15 +16,19 @@ import (
 )
 
 var parts = map[string]func(bench){
-	"churn":    bench.churn,
-	"defects":  bench.defects,
-	"edit":     bench.edit,
-	"emulated": bench.emulated,
-	"guest":    bench.guest,
-	"model":    func(b bench) { b.modelSpeed(); b.modelScale() },
-	"page":     bench.page,
-	"stress":   func(b bench) { b.stressMemory(); b.manyQPs() },
-	"sweep":    bench.sweep,
+	"churn":      bench.churn,
+	"changed":    bench.changed,
+	"cover":      bench.cover,
+	"coverage":   bench.coverage,
+	"sanitizers": bench.sanitizers,
+	"defects":    bench.defects,
+	"edit":       bench.edit,
+	"emulated":   bench.emulated,
+	"guest":      bench.guest,
+	"model":      func(b bench) { b.modelSpeed(); b.modelScale() },
+	"page":       bench.page,
+	"stress":     func(b bench) { b.stressMemory(); b.manyQPs() },
+	"sweep":      bench.sweep,
 }
 
 // A bench has the folder of the binaries that are measured, and one to write in.

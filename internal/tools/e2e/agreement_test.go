@@ -28,7 +28,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 		HaveField("Schema", 1), HaveField("Plugin", "rxe"), HaveField("Target", "vm"),
 		HaveField("Evidence", "software"), HaveField("Kernel", HavePrefix("6.12.")),
 		HaveField("RDMACore", MatchRegexp(`^\d+\.\d+$`)), HaveField("StaleKnown", BeEmpty()),
-		HaveField("Monitors", ConsistOf("kernel-log", "resources")),
+		HaveField("Monitors", ConsistOf("kernel-log", "resources", "kfence", "slab-poison")),
 		HaveField("Faults", And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 0))))),
 	))
 	run.Expect(rulesOf(driver.with("deviation"))).To(ConsistOf("SRQ-3", "SRQ-19", "SRQ-20", "SRQ-23"))

@@ -68,7 +68,8 @@ func TestACrashOrHangFailsOneSpec(t *testing.T) {
 	panicked := triggerOf(run, "PANIC", "fail")
 	run.Expect(panicked.Failure.KernelLog).To(ContainSubstring("Kernel panic - not syncing"))
 	run.Expect(panicked.Failure.Ops).To(ContainElement(And(ContainSubstring("pool_init"), HaveSuffix("no answer"))))
-	triggerOf(run, "CRASH", "fail")
+	run.Expect(triggerOf(run, "CRASH", "fail").Reason).
+		To(MatchRegexp(`C stack:\n +#0 libibverbs.so.1\+0x\w+ in ibv_destroy_cq\n`))
 	triggerOf(run, "HANG", "fail")
 	run.Expect(run.report().Findings).To(ConsistOf(
 		finding{Kind: "kernel", Title: "panic: sysrq triggered crash", Count: 1},

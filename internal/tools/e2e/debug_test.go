@@ -3,8 +3,8 @@
 package e2e_test
 
 import (
+	"errors"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -15,7 +15,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/tools/scratchtree"
 )
 
-var debugMonitors = ConsistOf("kernel-log", "resources", "kasan", "lockdep", "kmemleak")
+var debugMonitors = ConsistOf("kernel-log", "resources", "kasan", "ubsan", "debug-objects", "dma-api", "lockdep",
+	"kmemleak")
 
 func sweepInGuest(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
@@ -31,6 +32,15 @@ func debugSource(t *testing.T) string {
 	return source
 }
 
+// editedKernel is for a test that is not parallel, since there is one such tree.
+func editedKernel(t *testing.T, edits ...scratchtree.Edit) scratchtree.Tree {
+	t.Helper()
+	debugSource(t)
+	tree, err := scratchtree.Open(t.Context())
+	NewWithT(t).Expect(errors.Join(err, tree.Apply(edits...))).To(Succeed())
+	return tree
+}
+
 func brokenRxe(t *testing.T, file, pattern, replacement string) (module string) {
 	t.Helper()
 	return brokenDriver(t, "sw/rxe", file, pattern, replacement) + "/rdma_rxe.ko"
@@ -42,10 +52,8 @@ func brokenDriver(t *testing.T, driver, file, pattern, replacement string) (dir 
 	source, dir := debugSource(t), t.TempDir()+"/driver"
 	build := command(t, "make", "-j"+strconv.Itoa(runtime.NumCPU()), "-C", source, "M="+dir, "modules")
 	build.Expect(os.CopyFS(dir, os.DirFS(source+"/drivers/infiniband/"+driver))).To(Succeed())
-	text, err := os.ReadFile(filepath.Join(dir, file))
-	build.Expect(err).NotTo(HaveOccurred())
-	build.Expect(string(text)).To(MatchRegexp(pattern), "the driver has changed")
-	writeFile(t, filepath.Join(dir, file), regexp.MustCompile(pattern).ReplaceAllString(string(text), replacement))
+	edit := scratchtree.Edit{File: file, Pattern: pattern, Replacement: replacement}
+	build.Expect(scratchtree.Tree{Dir: dir}.Apply(edit)).To(Succeed())
 	build.exits(0)
 	return dir
 }
@@ -86,6 +94,11 @@ func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
 		HaveField("Title", HavePrefix("leak: memory from rxe_create_mmap_info")),
 		HaveField("Points", HaveExactElements(And(HaveField("Verb", "create-cq/small"),
 			HaveField("Point", HavePrefix("user-copy in do_mmap_info"))))))))
+	// The leak's own stack, and that of the failure.
+	sweep.Expect(sweep.output).To(And(
+		MatchRegexp(`rxe_create_mmap_info\+\S+ \[rdma_rxe\] include/linux/slab.h:\d+ .*, inlined at \S+/rxe_mmap.c:\d+`),
+		MatchRegexp(`  do_mmap_info\+\S+ \[rdma_rxe\] .*/rxe_queue.c:\d+\n`),
+		MatchRegexp(`  __x64_sys_ioctl\+\S+ .*fs/ioctl.c:\d+`)))
 }
 
 func TestDebugSweepLosesOnlyThePointThatCrashes(t *testing.T) {
@@ -185,17 +198,15 @@ func TestDebugReplayOfASweepAimsAtItsPoint(t *testing.T) {
 }
 
 func TestDebugTreeFollowsEdits(t *testing.T) {
-	g := NewWithT(t)
-	debugSource(t)
-	tree, err := scratchtree.Open(t.Context())
-	g.Expect(err).NotTo(HaveOccurred())
+	g, tree := NewWithT(t), editedKernel(t)
 	inGuest(t, "--kernel", tree.Dir, "--rule", "SRQ-8", "--fault", "none", "--bisect").exits(0)
 
-	g.Expect(tree.Append("#error a slip\n")).To(Succeed())
+	g.Expect(tree.Apply(scratchtree.Appending("#error a slip\n"))).To(Succeed())
 	inGuest(t, "--kernel", tree.Dir, "--bisect").exits(125).
 		says("the kernel does not compile", scratchtree.Edited, "#error a slip")
 
-	g.Expect(tree.Append("static int edited = 42;\nmodule_param(edited, int, 0444);\n")).To(Succeed())
+	g.Expect(tree.Apply(scratchtree.Edit{File: scratchtree.Edited, Pattern: "#error a slip",
+		Replacement: "static int edited = 42;\nmodule_param(edited, int, 0444);"})).To(Succeed())
 	run := rdmacheck(t, "exec", "--kernel", tree.Dir, "--", "cat", "/sys/module/rdma_rxe/parameters/edited").exits(0).
 		says("42\n")
 	g.Expect(regexp.MustCompile(`compiling drivers/\S+`).FindAllString(run.output, -1)).

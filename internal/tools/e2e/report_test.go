@@ -49,6 +49,19 @@ type report struct {
 		MostLiveQPs               int `json:"most_live_qps"`
 		Compared                  int `json:"compared_bytes"`
 	} `json:"stress"`
+	Coverage struct {
+		Modules []struct {
+			Name       string
+			Lines      struct{ Reached, All int }
+			ErrorPaths struct{ Reached, All int } `json:"error_paths"`
+		}
+		Patch struct {
+			Changes []struct {
+				Text, State string
+				By          []string
+			}
+		}
+	} `json:"coverage"`
 }
 
 type machine struct {
@@ -148,4 +161,21 @@ func firstRules(prefix string, count int) (rules []string) {
 		rules = append(rules, fmt.Sprint(prefix, "-", n+1))
 	}
 	return rules
+}
+
+// A detailed finding has what differs from run to run too.
+type detailed struct {
+	Title, Detail string
+	Frames        []string
+	Sources       map[string][]struct {
+		Function, File string
+		Line           int
+	}
+}
+
+func (i *invocation) detailedFindings() []detailed {
+	i.THelper()
+	var r struct{ Findings []detailed }
+	i.Expect(json.Unmarshal([]byte(i.file("out/report.json")), &r)).To(Succeed())
+	return r.Findings
 }

@@ -7,7 +7,7 @@ package main
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
-static void crash(void) { *(volatile int *)8 = 0; }
+static void crash(void) { ibv_destroy_cq((struct ibv_cq *)8); }
 
 static void leak_objects(void)
 {
