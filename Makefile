@@ -20,7 +20,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 # Only setup, run and test install packages. The other targets say what they lack.
-setup: ## Install what a run lacks, or FOR=build, test, bench, arm64, test-arm64 or dist. RDMACHECK_INSTALL=no lists it
+setup: ## Install what a run lacks, or FOR=build, test, test-debug, bench, arm64, test-arm64 or dist. RDMACHECK_INSTALL=no lists it
 	@scripts/setup $(FOR)
 
 can-build:
@@ -74,7 +74,7 @@ test-short: can-build ## Run the unit tests, which need no guest and no browser
 	go test -short ./...
 
 test-debug: ## Run the tests that need a debug kernel, and build it if need be
-	@scripts/need run
+	@scripts/need test-debug
 	go test -count=1 -timeout 3h -v -tags debugkernel -run '^TestDebug' ./internal/tools/e2e
 
 test-lab: ## Run the whole SRQ suites over ssh between two guests, and on the host target in one

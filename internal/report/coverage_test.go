@@ -12,6 +12,10 @@ import (
 func covering(plugin string, states ...coverage.State) *Report {
 	r := on(SoftwareEvidence, Pass)
 	file := coverage.File{Path: "acme.c", Module: "acme", Counts: map[int]int64{}}
+	// A real file has far more lines than any object of a report has keys.
+	for line := range 5000 {
+		file.Counts[line+1] = 0
+	}
 	patch := &coverage.Patch{Since: "HEAD", Required: true}
 	for i, state := range states {
 		change := coverage.Change{Path: file.Path, Line: i + 1, Text: "post(a);", State: state}

@@ -53,7 +53,8 @@ func commitOf(ctx context.Context, tree string) string {
 		return ""
 	}
 	commit := strings.TrimSpace(string(head))
-	if changes, err := tool.Git(ctx, tree, "status", "--porcelain", "--untracked-files=no"); err != nil || len(changes) > 0 {
+	changes, err := tool.Git(ctx, tree, "status", "--porcelain", "--untracked-files=no")
+	if err != nil || len(changes) > 0 {
 		commit += "-dirty"
 	}
 	return commit

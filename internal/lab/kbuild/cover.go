@@ -81,9 +81,10 @@ func (j *Job) BuildCovered(ctx context.Context, folders []string) ([]Covered, er
 		forgetHalfMade(dir)); err != nil {
 		return nil, err
 	}
-	// Counting the helpers in the kernel's headers would only cost time.
+	// Counting the helpers in the kernel's headers would only cost time. A file may include ../a/neighbour.h.
 	argv := MakeCommand("M="+dir, "modules", "GCOV_PROFILE=y",
-		"CFLAGS_GCOV="+coverFlags+" -fprofile-filter-files='drivers/;include/rdma/'")
+		"CFLAGS_GCOV="+coverFlags+" -fprofile-filter-files='drivers/;include/rdma/'"+
+			" -iquote $(srctree)/$(patsubst $(KBUILD_EXTMOD)/%,%,$(<D))")
 	if err := j.run(ctx, "the modules do not compile for coverage", argv); err != nil {
 		return nil, err
 	}

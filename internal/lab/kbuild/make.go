@@ -115,14 +115,14 @@ func follow(steps io.Reader, progress io.Writer) (failure string) {
 }
 
 var (
-	errorLine     = regexp.MustCompile(`(?i)\berror\b|undefined reference`)
-	makeUnwinding = regexp.MustCompile(`^make(\[\d+\])?: \*\*\* (\[.*\] Error|Waiting for)`)
+	errorLine = regexp.MustCompile(`(?i)\berror\b|undefined reference`)
+	noise     = regexp.MustCompile(`^make(\[\d+\])?: \*\*\* (\[.*\] Error|Waiting for)|^cc1: note: disable pass`)
 )
 
 // diagnosis gives the first error with a little of what surrounds it, and leaves out earlier warnings.
 func diagnosis(complaints string) string {
 	const before, most = 2, 40
-	lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(complaints), "\n"), makeUnwinding.MatchString)
+	lines := slices.DeleteFunc(strings.Split(strings.TrimSpace(complaints), "\n"), noise.MatchString)
 	first := slices.IndexFunc(lines, errorLine.MatchString)
 	if first < 0 {
 		first = len(lines) - most + before

@@ -76,7 +76,6 @@ func (i Instruments) rdmaCoreSteps(source, dir string) [][]string {
 	if !i.Cover && !i.ASan {
 		return [][]string{configure}
 	}
-	const linked = "instruments.o -Wl,-T,counters.ld"
 	compile, flags := []string{"gcc", "-fPIC", "-c", "instruments.c"}, ""
 	if i.Cover {
 		flags = coverFlags + " -fprofile-info-section -fdata-sections"
@@ -85,5 +84,5 @@ func (i Instruments) rdmaCoreSteps(source, dir string) [][]string {
 		compile, flags = append(compile, "-DCHECK_HEAP"), flags+" -fsanitize=address -fno-omit-frame-pointer"
 	}
 	return [][]string{compile, append(configure, "-DCMAKE_C_COMPILER=gcc", "-DCMAKE_C_FLAGS="+flags,
-		"-DCMAKE_SHARED_LINKER_FLAGS="+linked, "-DCMAKE_MODULE_LINKER_FLAGS="+linked)}
+		"-DCMAKE_C_STANDARD_LIBRARIES=instruments.o -ldl -Wl,-T,counters.ld")}
 }

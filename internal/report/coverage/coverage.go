@@ -18,11 +18,14 @@ type File struct {
 	Path   string `json:"path"`
 	Module string `json:"module"`
 	Source string `json:"source"`
-	// Counts says of each line that has code how often it ran, and ErrorLines are those on error paths.
-	Counts     map[int]int64 `json:"counts"`
-	ErrorLines []int         `json:"error_lines"`
-	Functions  []Function    `json:"functions"`
+	Counts Counts `json:"counts"`
+	// ErrorLines are those with code on error paths.
+	ErrorLines []int      `json:"error_lines"`
+	Functions  []Function `json:"functions"`
 }
+
+// Counts says of each line that has code how often it ran.
+type Counts map[int]int64
 
 // A Function has the numbers of its first and last lines.
 type Function struct {

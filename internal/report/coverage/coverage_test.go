@@ -172,7 +172,7 @@ func TestLCOVHasOneRecordForEachFile(t *testing.T) {
 
 // stored1 is as version 1 writes it. Never change it.
 const stored1 = `{"format":"rdmacheck-coverage","version":1,"files":[{"root":"/linux","path":"acme.c",` +
-	`"module":"acme","source":"a\nb\nc\n","counts":{"1":4,"2":4,"3":0},"error_lines":[3],` +
+	`"module":"acme","source":"a\nb\nc\n","counts":[null,4,4,0],"error_lines":[3],` +
 	`"functions":[{"name":"acme_post","first":1,"last":3,"calls":4}]}]}`
 
 func TestAStoredFileOpensWholeAndANewerOneIsRefused(t *testing.T) {

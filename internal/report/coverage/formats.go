@@ -49,6 +49,29 @@ type stored struct {
 	Files Files `json:"files"`
 }
 
+// MarshalJSON gives a list by the lines' numbers, with null for each that has no code.
+func (c Counts) MarshalJSON() ([]byte, error) {
+	list := []*int64{}
+	for line, count := range c {
+		list = append(list, make([]*int64, max(line+1-len(list), 0))...)
+		list[line] = &count
+	}
+	return json.Marshal(list)
+}
+
+// UnmarshalJSON reads that.
+func (c *Counts) UnmarshalJSON(data []byte) error {
+	var list []*int64
+	err := json.Unmarshal(data, &list)
+	*c = Counts{}
+	for line, count := range list {
+		if count != nil {
+			(*c)[line] = *count
+		}
+	}
+	return err
+}
+
 // Encode gives coverage.json.
 func (files Files) Encode() ([]byte, error) {
 	return json.Marshal(stored{header{format, version}, append(Files{}, files...)})

@@ -5,15 +5,15 @@ const coveredFunctions = JSON.parse(byId("coverage-data").textContent).flatMap(f
   file.errorLines = new Set(file.error_lines);
   return (file.functions ?? []).map(({name, first, last, calls}) => {
     const numbers = file.lines.slice(first - 1, last).map((_, offset) => first + offset);
-    const counts = numbers.map(number => file.counts?.[number]).filter(count => count !== undefined);
+    const counts = numbers.map(number => file.counts[number]).filter(Number.isFinite);
     return {file, name, first, calls, numbers, all: counts.length, missed: counts.filter(count => !count).length};
   });
 }).sort((a, b) => b.missed - a.missed);
 
 function drawSource({file, numbers}) {
   return element("pre", {className: "source", tabIndex: 0}, numbers.map(number => {
-    const runs = file.counts?.[number];
-    return element("div", {className: runs === undefined ? "" : runs ? "pass" : "fail"}, span("gutter", `${number}`),
+    const runs = file.counts[number] ?? null;
+    return element("div", {className: runs === null ? "" : runs ? "pass" : "fail"}, span("gutter", `${number}`),
       span("gutter", `${runs ?? ""}`), span("gutter path", file.errorLines.has(number) && "E"), file.lines[number - 1]);
   }));
 }

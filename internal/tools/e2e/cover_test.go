@@ -31,7 +31,8 @@ func TestCoverageThatCannotWorkIsRefusedWithTheCommandThatWould(t *testing.T) {
 
 	changed := []string{"run", "--target", "vm", "--changed", "v9.9", "--require-covered", "--kernel", tree}
 	refused("which is no checkout", "run --cover --target vm --kernel '"+tree+"'\n", changed...)
-	command(t, "sh", "-c", `cd "$0" && git init && git add . && git -c user.name=t -c user.email=t@example.org commit -m m`,
+	command(t, "sh", "-c", `cd "$0" && git init && git add . &&
+		 git -c user.name=t -c user.email=t@example.org commit -m m`,
 		tree).exits(0)
 	refused(`git has no revision "v9.9"`, "run --changed HEAD --target vm --require-covered --kernel '"+tree+"'\n",
 		changed...)

@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"path/filepath"
@@ -19,7 +20,7 @@ import (
 // coveredFile spells out the format of coverage.json.
 type coveredFile struct {
 	Path, Module, Source string
-	Counts               map[int]int
+	Counts               []*int
 	ErrorLines           []int `json:"error_lines"`
 	Functions            []struct {
 		Name  string
@@ -50,9 +51,10 @@ func (c covered) line(text string) coveredLine {
 	c.THelper()
 	var found []coveredLine
 	for _, file := range c.Files {
-		for i, line := range strings.Split(file.Source, "\n") {
-			if count, hasCode := file.Counts[i+1]; hasCode && strings.Contains(line, text) {
-				found = append(found, coveredLine{count, slices.Contains(file.ErrorLines, i+1)})
+		lines := strings.Split(file.Source, "\n")
+		for number, count := range file.Counts {
+			if count != nil && strings.Contains(lines[number-1], text) {
+				found = append(found, coveredLine{*count, slices.Contains(file.ErrorLines, number)})
 			}
 		}
 	}
@@ -106,7 +108,8 @@ func TestDebugCoverageSaysTheRightThingOfEachPlantedLine(t *testing.T) {
 	run.says("hns_roce_cq.c", "error-path lines")
 	run.Expect(run.file("out/summary.md")).To(ContainSubstring(`hns\_roce\_cq.c`))
 
-	html := command(t, "genhtml", "--quiet", "--output-directory", ".", run.out()+"/coverage.info").exits(0)
+	html := command(t, "genhtml", "--quiet", "--prefix", tree.Dir, "--output-directory", ".",
+		run.out()+"/coverage.info").exits(0)
 	html.Expect(html.output).NotTo(ContainSubstring("WARNING"))
 	html.Expect(html.file("drivers/infiniband/hw/hns/hns_roce_cq.c.gcov.html")).
 		To(MatchRegexp(`(lineNoCov|tlaUNC).*cannot run`))
@@ -164,11 +167,12 @@ func TestDebugCoverageIsWhatTheKernelItselfGives(t *testing.T) {
 	}
 	text, err := command(t, "gcov", "--json-format", "--stdout", dir+"/own.gcda").Output()
 	exec.Expect(errors.Join(err, json.Unmarshal(text, &own))).To(Succeed())
-	counts := map[int]int{}
+	var counts []*int
 	for _, file := range own.Files {
 		for _, line := range file.Lines {
 			if strings.HasSuffix(file.File, scratchtree.Edited) {
-				counts[line.Number] += line.Count
+				counts = append(counts, make([]*int, max(line.Number+1-len(counts), 0))...)
+				counts[line.Number] = new(line.Count + *cmp.Or(counts[line.Number], new(0)))
 			}
 		}
 	}
@@ -184,9 +188,9 @@ func TestDebugChangedNamesTheReachedAndTheUnreachedLineOfEachDriver(t *testing.T
 				"--changed", "HEAD", "--fault", "none", "--rule", "SRQ-2,SRQ-8"}, arguments...)...)
 		}
 		run := changed().exits(0).says("Conforms", "No test has reached 1 of the changed lines")
-		bySRQ5 := And(HaveField("State", "reached"), HaveField("By", HaveEach(HavePrefix("SRQ-8 "))))
-		run.Expect(run.report().Coverage.Patch.Changes).To(HaveExactElements(bySRQ5,
-			And(HaveField("State", "not reached"), HaveField("Text", "return -EDOM;")), bySRQ5))
+		bySRQ8 := And(HaveField("State", "reached"), HaveField("By", HaveEach(HavePrefix("SRQ-8 "))))
+		run.Expect(run.report().Coverage.Patch.Changes).To(HaveExactElements(bySRQ8,
+			And(HaveField("State", "not reached"), HaveField("Text", "return -EDOM;")), bySRQ8))
 		run.Expect(run.output).To(MatchRegexp(`not reached +drivers/\S+:\d+ +return -EDOM;`))
 
 		// By now it is known which rule reaches that function.
@@ -201,9 +205,10 @@ func TestDebugCoverageOfALibraryOutlivesItsProcesses(t *testing.T) {
 	core, err := scratchtree.OpenRDMACore(t.Context())
 	g.Expect(errors.Join(err, core.Apply(scratchtree.Starting("providers/rxe/rxe.c", "rxe_modify_srq",
 		"\tif (attr->max_sge == 0x7ace)\n\t\treturn EDOM;\n\tgetpid(); /* planted */\n")))).To(Succeed())
-	where := []string{"--plugin", "rxe", "--target", "vm", "--kernel", "debug", "--rdma-core", core.Dir, "--changed", "HEAD"}
+	where := []string{"--plugin", "rxe", "--target", "vm", "--kernel", "debug", "--rdma-core", core.Dir,
+		"--changed", "HEAD"}
 	// Its processes are killed, and none exits.
-	run := stress(t, 3, append(where, "--phase", "kills")...).exits(0).covered()
+	run := stress(t, 5, append(where, "--phase", "kills")...).exits(0).covered()
 	g.Expect(run.calls("__lib_query_port")).To(BeNumerically(">", 3))
 	g.Expect(run.report().Coverage.Modules).To(ContainElements(HaveField("Name", "libibverbs"),
 		HaveField("Name", "librxe"), HaveField("Name", "rdma_rxe")))

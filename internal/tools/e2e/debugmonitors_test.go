@@ -17,9 +17,7 @@ import (
 )
 
 // plantedInRxe has a bug for each value of the module's parameter.
-const plantedInRxe = `	static int plant;
-	module_param(plant, int, 0);
-	struct {
+const plantedInRxe = `	struct {
 		struct timer_list timer;
 		struct work_struct work;
 		struct rcu_head head;
@@ -29,19 +27,19 @@ const plantedInRxe = `	static int plant;
 		pr_info("%d", 1 << (plant + 40));
 		break;
 	case 2:
-		timer_setup(&planted->timer, (void *)barrier_function, 0);
+		timer_setup(&planted->timer, (void *)nothing, 0);
 		mod_timer(&planted->timer, jiffies + 100 * HZ);
 		break;
 	case 3:
-		INIT_WORK(&planted->work, (void *)barrier_function);
+		INIT_WORK(&planted->work, (void *)nothing);
 		get_cpu();
 		schedule_work(&planted->work);
-		INIT_WORK(&planted->work, (void *)barrier_function);
+		INIT_WORK(&planted->work, (void *)nothing);
 		put_cpu();
 		break;
 	case 4:
-		call_rcu(&planted->head, (void *)barrier_function);
-		call_rcu(&planted->head, (void *)barrier_function);
+		call_rcu(&planted->head, (void *)nothing);
+		call_rcu(&planted->head, (void *)nothing);
 		rcu_barrier();
 	}
 	kfree(planted);
@@ -49,19 +47,23 @@ const plantedInRxe = `	static int plant;
 
 func TestDebugEachSanitizerCatchesItsPlantedBug(t *testing.T) {
 	const hns, mlx5 = "drivers/infiniband/hw/hns/hns_roce_srq.c", "drivers/infiniband/hw/mlx5/srq.c"
-	const parameter = "static int plant;\nmodule_param(plant, int, 0);\n"
-	tree := editedKernel(t,
+	parameter := func(file string) scratchtree.Edit {
+		return scratchtree.Edit{File: file, Pattern: `(?s)\A.*\n#include [^\n]*\n`, Replacement: `${0}
+			static int plant;
+			module_param(plant, int, 0);
+			static inline void nothing(void *unused) {}
+		`}
+	}
+	tree := editedKernel(t, parameter(scratchtree.Edited), parameter(hns), parameter(mlx5),
 		scratchtree.Starting(scratchtree.Edited, "rxe_create_srq", plantedInRxe),
-		scratchtree.Edit{File: scratchtree.Edited, Pattern: `#include "rxe.h"\n`,
-			Replacement: "${0}static void barrier_function(void *unused) {}\n"},
-		scratchtree.Edit{File: hns, Pattern: `\tsrq->event = hns_roce_ib_srq_event;\n`, Replacement: "${0}" + parameter + `
+		scratchtree.Edit{File: hns, Pattern: `\tsrq->event = hns_roce_ib_srq_event;\n`, Replacement: `${0}
 			if (plant == 1)
 				dma_unmap_page(hr_dev->dev, 0x5000, PAGE_SIZE, DMA_FROM_DEVICE);
 			if (plant == 2 && udata)
 				ib_umem_release(xchg(&srq->buf_mtr.umem, NULL));
 		`},
 		scratchtree.Edit{File: mlx5, Pattern: `\tsrq->msrq.event = mlx5_ib_srq_event;\n`,
-			Replacement: "${0}" + parameter + "if (plant && udata) ib_umem_release(xchg(&srq->umem, NULL));\n"})
+			Replacement: "${0}if (plant && udata) ib_umem_release(xchg(&srq->umem, NULL));\n"})
 	const unmapped, warning = `^device: .* reaches memory that is not mapped for DMA$`, "^WARNING in rxe_create_srq$"
 	for _, c := range []struct{ plugin, plant, title, detail, file string }{
 		{"rxe", "rdma_rxe.plant=1", "^UBSAN: shift-out-of-bounds in rxe_create_srq$", "41", scratchtree.Edited},
@@ -118,7 +120,7 @@ func TestDebugAStockKernelCatchesAUseAfterFreeWithKFENCEAndWithPoison(t *testing
 		kfree(block);
 		WRITE_ONCE(block[100], 1);
 		for (int i = 0; i < 64; i++)
-			OPTIMIZER_HIDE_VAR(block), block = kmalloc(3000, GFP_KERNEL)`)
+			block = kmalloc(3000, GFP_KERNEL)`)
 	g, root := NewWithT(t), t.TempDir()
 	kernel, err := image.FetchKernel(t.Context(), image.Want{Name: image.Stock}, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -138,7 +140,7 @@ func TestDebugKCSANCatchesAPlantedRace(t *testing.T) {
 	dir := plantedModule(t, `static int shared;
 		static noinline void acme_count(struct work_struct *unused)
 		{
-			for (unsigned long end = jiffies + 2 * HZ; time_before(jiffies, end); barrier())
+			for (unsigned long end = jiffies + 2 * HZ; time_before(jiffies, end); cpu_relax())
 				shared++;
 		}
 		static DECLARE_WORK(work, acme_count);`,
@@ -153,7 +155,7 @@ func TestDebugAFaultInAProviderHasItsSourceLines(t *testing.T) {
 	const rxe = "providers/rxe/rxe.c"
 	g.Expect(errors.Join(err, core.Apply(
 		scratchtree.Starting(rxe, "rxe_modify_srq", "\tchar *volatile planted = malloc(8);\n\tfree(planted);\n"+
-			"\tresp.mi.pad = *planted;\n"),
+			"\terrno = *planted;\n"),
 		scratchtree.Starting(rxe, "rxe_query_srq", "\t((void (*)(void))srq->srq_context)();\n\tgetpid();\n"),
 	))).To(Succeed())
 	where := []string{"--rdma-core", core.Dir, "--fault", "none", "--rule"}
