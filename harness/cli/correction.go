@@ -34,7 +34,8 @@ func withCorrection(err error, command *cobra.Command, argv []string) error {
 	}
 	for i := start; i < len(argv); i++ {
 		name, _, hasValue := strings.Cut(strings.TrimPrefix(argv[i], "--"), "=")
-		replaced := i < end && strings.HasPrefix(argv[i], "--") && slices.Contains(append(names, correction.Without...), name)
+		replaced := i < end && strings.HasPrefix(argv[i], "--") &&
+			slices.Contains(append(names, correction.Without...), name)
 		if !replaced {
 			words = append(words, argv[i])
 		} else if !hasValue && command.Flags().Lookup(name).NoOptDefVal == "" {

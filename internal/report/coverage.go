@@ -125,15 +125,17 @@ func (c *Coverage) PatchTable() Table {
 		table = append(table, []string{string(change.State), fmt.Sprint(change.Path, ":", change.Line), change.Code()})
 	}
 	var first coverage.Change
-	for _, change := range lists.Keep(c.Patch.Changes, func(c coverage.Change) bool { return c.State != coverage.NoCode }) {
+	for _, change := range c.Patch.Changes {
 		switch {
+		case change.State == coverage.NoCode:
 		case change.State != coverage.Reached:
 			first = coverage.Change{}
 		case change.Path == first.Path && slices.Equal(change.By, first.By):
 			table[len(table)-1][1] += fmt.Sprint(",", change.Line)
 		default:
 			first = change
-			table = append(table, []string{string(change.State), fmt.Sprint(change.Path, ":", change.Line), testsOf(change)})
+			table = append(table, []string{string(change.State), fmt.Sprint(change.Path, ":", change.Line),
+				testsOf(change)})
 		}
 	}
 	if len(table) == 1 {

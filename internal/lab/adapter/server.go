@@ -36,7 +36,8 @@ type Server struct {
 
 // Arguments are those for a QEMU to connect to [Server.Serve].
 func (s Server) Arguments(listener *net.UnixListener) []string {
-	return slices.Concat([]string{"-m", s.Memory}, SharedMemory(s.Memory, ""), socketArguments(listener.Addr().String()))
+	return slices.Concat([]string{"-m", s.Memory}, SharedMemory(s.Memory, ""),
+		socketArguments(listener.Addr().String()))
 }
 
 // Serve gives each QEMU that connects a new adapter over vfio-user, until ctx ends.

@@ -19,7 +19,8 @@ import (
 // toy is an rdma-core whose program makes a call for each argument, and then prints the library's counters.
 var toy = map[string]string{
 	"CMakeLists.txt": "cmake_minimum_required(VERSION 3.10)\nproject(toy C)\nadd_compile_options(-O2)\n" +
-		"add_library(ibverbs SHARED libibverbs/verbs.c)\nadd_executable(try try.c)\ntarget_link_libraries(try ibverbs)\n",
+		"add_library(ibverbs SHARED libibverbs/verbs.c)\n" +
+		"add_executable(try try.c)\ntarget_link_libraries(try ibverbs)\n",
 	"libibverbs/CMakeLists.txt": "",
 	"try.c": "int create(int), destroy(int); void dump(void);\nint main(int n, char **words) {\n" +
 		"while (*++words) (**words == 'c' ? create : destroy)((*words)[1] - '0');\ndump(); }\n",
@@ -88,7 +89,8 @@ func (c checkout) write(name, text string) {
 func (c checkout) git(arguments ...string) {
 	c.t.Helper()
 	output, err := exec.CommandContext(c.t.Context(), "git",
-		append([]string{"-C", c.dir, "-c", "user.name=t", "-c", "user.email=t@example.org"}, arguments...)...).CombinedOutput()
+		append([]string{"-C", c.dir, "-c", "user.name=t", "-c", "user.email=t@example.org"},
+			arguments...)...).CombinedOutput()
 	c.Expect(err).NotTo(HaveOccurred(), "%s", output)
 }
 
@@ -102,7 +104,8 @@ func TestCountersBecomeLinesAndSayWhichTestsReachAPatch(t *testing.T) {
 		t.Skip("it takes cmake, ninja and gcov")
 	}
 	c := newCheckout(t)
-	c.write("libibverbs/verbs.c", strings.NewReplacer("size > 4", "size > 5", "-EINVAL", "-ERANGE", "\t\talive *= 2;\n", "").
+	c.write("libibverbs/verbs.c", strings.NewReplacer("size > 4", "size > 5", "-EINVAL", "-ERANGE",
+		"\t\talive *= 2;\n", "").
 		Replace(toy["libibverbs/verbs.c"]))
 	c.write("other.c", strings.Replace(toy["other.c"], "1", "2", 1))
 	c.write("notes.c", toy["other.c"])

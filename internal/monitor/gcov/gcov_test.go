@@ -18,7 +18,8 @@ func machine() (Kernel, []byte) {
 			little.PutUint64(ram[address+8*uint64(i):], value)
 		}
 	}
-	const top, upper, middle, lower, head, node, loaded, saved = 0x1000, 0x2000, 0x3000, 0x4000, 0x5000, 0x5100, 0x6000, 0x7000
+	const top, upper, middle, lower = 0x1000, 0x2000, 0x3000, 0x4000
+	const head, node, loaded, saved = 0x5000, 0x5100, 0x6000, 0x7000
 	put(top+511*8, upper|1)
 	put(upper+510*8, middle|1)
 	put(middle, 1<<7|1)
@@ -83,7 +84,8 @@ func TestNotesNameTheirFunctionsAndRefuseAnotherBuild(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(notes.Functions).To(HaveExactElements(
 		And(HaveField("Name", "f"), HaveField("File", dir+"/a.c"), HaveField("First", 2), HaveField("Last", 5))))
-	sample := Sample{Stamp: notes.Stamp, Counters: Counters{{3}}, idents: []uint32{little.Uint32(notes.Functions[0].key)}}
+	sample := Sample{Stamp: notes.Stamp, Counters: Counters{{3}},
+		idents: []uint32{little.Uint32(notes.Functions[0].key)}}
 	g.Expect(notes.Add(Counters{{4}}, sample)).To(Equal(Counters{{7}}))
 	sample.Stamp++
 	g.Expect(notes.Add(nil, sample)).Error().To(MatchError(ContainSubstring("another build")))

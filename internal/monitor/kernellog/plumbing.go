@@ -58,7 +58,8 @@ const (
 		drain_workqueue destroy_workqueue cancel_work* cancel_delayed_work* disable_work*
 		queue_work* queue_delayed_work* mod_delayed_work* insert_work try_to_grab_pending work_grab_pending
 		timer_delete* timer_shutdown* del_timer* try_to_del_timer* mod_timer* add_timer* lock_timer_base
-		enqueue_timer detach_if_pending timer_fixup_* work_fixup_* tasklet_* kthread_stop*`
+		enqueue_timer detach_if_pending timer_fixup_* work_fixup_* tasklet_* kthread_stop*
+		init_work init_timer* timer_init* init_rcu_head* destroy_rcu_head* destroy_*_on_stack`
 
 	allocating = `
 		kfree* kvfree* krealloc* kmemdup* kstrdup* ksize kmem_cache_* do_kmalloc* slab_* validate_slab*

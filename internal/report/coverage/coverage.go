@@ -68,7 +68,8 @@ func (files Files) Add(more Files) Files {
 			counts[line] += count
 		}
 		total.Counts, total.Functions = counts, slices.Clone(total.Functions)
-		total.ErrorLines = slices.Compact(slices.Sorted(slices.Values(slices.Concat(total.ErrorLines, file.ErrorLines))))
+		both := slices.Concat(total.ErrorLines, file.ErrorLines)
+		total.ErrorLines = slices.Compact(slices.Sorted(slices.Values(both)))
 		for _, function := range file.Functions {
 			total.AddFunction(function)
 		}

@@ -13,7 +13,8 @@ func TestCoverageShowsTheLargestUnreachedFunctionFirstWithItsSource(t *testing.T
 	const markup = "</script><img src=x>"
 	file := coverage.File{Path: "acme.c", Module: "acme", Source: "small\nran\nlarge\n" + markup + "\nfailed\n",
 		Counts: map[int]int64{1: 2, 2: 0, 3: 0, 5: 0}, ErrorLines: []int{5},
-		Functions: []coverage.Function{{Name: "small", First: 1, Last: 2, Calls: 2}, {Name: "large", First: 3, Last: 5}}}
+		Functions: []coverage.Function{{Name: "small", First: 1, Last: 2, Calls: 2},
+			{Name: "large", First: 3, Last: 5}}}
 	covered := report.NewCoverage(coverage.Files{file}, &coverage.Patch{Since: "HEAD",
 		Changes: []coverage.Change{{Path: "acme.c", Line: 5, Text: markup, State: coverage.Unreached}}})
 	withResults, alone := onModel("rxe", []string{"SRQ-3"}, "", "", ""), report.New(1, false)

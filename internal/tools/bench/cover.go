@@ -39,8 +39,8 @@ func (b bench) cover() {
 	}
 	printHeading("With --cover, against the same command without")
 	for _, plugin := range drivers {
-		b.inPairs("the srq specs on "+plugin, someSpecs+plugin+" --kernel debug --cover", someSpecs+plugin+" --kernel debug",
-			"1.3")
+		specs := someSpecs + plugin + " --kernel debug"
+		b.inPairs("the srq specs on "+plugin, specs+" --cover", specs, "1.3")
 	}
 	b.inPairs("a sweep of two verbs on rxe", someVerbs+"rxe --cover", someVerbs+"rxe", "1.3")
 }
@@ -53,7 +53,7 @@ func (b bench) sanitizers() {
 	b.inPairs("the srq specs on rxe", someSpecs+"rxe",
 		someSpecs+"rxe --append slub_debug=- --append kfence.sample_interval=0", "")
 
-	log.Print("Two builds from nothing: the debug kernel, and the same without what coverage and the newer sanitizers take")
+	log.Print("Two builds from nothing: the debug kernel, and one without gcov, source lines and the newer sanitizers")
 	kernel := must(image.FetchKernel(b.ctx, image.Want{Name: image.Debug}, os.Stderr))
 	kernel.Unlock()
 	config := must(os.ReadFile(kernel.BuildDir + "/../debug.config"))

@@ -67,7 +67,8 @@ func printCoverage(plugin string) {
 	table := report.Table{{plugin, "lines", "specs, stress", "and sweep", "Python", "all",
 		"error-path lines", "specs, stress", "and sweep", "Python", "all"}}
 	for i, module := range ours.Modules {
-		lines, errorPaths := []string{module.Name, fmt.Sprint(module.Lines.All)}, []string{fmt.Sprint(module.ErrorPaths.All)}
+		lines := []string{module.Name, fmt.Sprint(module.Lines.All)}
+		errorPaths := []string{fmt.Sprint(module.ErrorPaths.All)}
 		for _, column := range columns {
 			lines = append(lines, column.Modules[i].Lines.Percent())
 			errorPaths = append(errorPaths, column.Modules[i].ErrorPaths.Percent())

@@ -96,7 +96,8 @@ func TestDebugSweepTracesALeakToItsPoint(t *testing.T) {
 			HaveField("Point", HavePrefix("user-copy in do_mmap_info"))))))))
 	// The leak's own stack, and that of the failure.
 	sweep.Expect(sweep.output).To(And(
-		MatchRegexp(`rxe_create_mmap_info\+\S+ \[rdma_rxe\] include/linux/slab.h:\d+ .*, inlined at \S+/rxe_mmap.c:\d+`),
+		MatchRegexp(`rxe_create_mmap_info\+\S+ \[rdma_rxe\] include/linux/slab.h:\d+ .*, `+
+			`inlined at \S+/rxe_mmap.c:\d+`),
 		MatchRegexp(`  do_mmap_info\+\S+ \[rdma_rxe\] .*/rxe_queue.c:\d+\n`),
 		MatchRegexp(`  __x64_sys_ioctl\+\S+ .*fs/ioctl.c:\d+`)))
 }

@@ -36,7 +36,8 @@ type covered struct {
 func (i *invocation) covered() covered {
 	i.THelper()
 	c := covered{invocation: i}
-	i.Expect(json.Unmarshal([]byte(i.file("out/coverage.json")), &struct{ Files *[]coveredFile }{&c.Files})).To(Succeed())
+	file := struct{ Files *[]coveredFile }{&c.Files}
+	i.Expect(json.Unmarshal([]byte(i.file("out/coverage.json")), &file)).To(Succeed())
 	return c
 }
 
@@ -151,7 +152,8 @@ func TestDebugCoverageIsWhatTheKernelItselfGives(t *testing.T) {
 	parallel(t)
 	object := filepath.Join(debugSource(t), "../cover/drivers/infiniband/sw/rxe/rxe_verbs")
 	dir := t.TempDir()
-	script := `ibv_rc_pingpong -g 1 & until ss -ltn | grep -q 18515; do :; done; ibv_rc_pingpong -g 1 localhost && wait &&
+	script := `ibv_rc_pingpong -g 1 & until ss -ltn | grep -q 18515; do :; done
+		ibv_rc_pingpong -g 1 localhost && wait &&
 		rdma link delete rxe0 && rmmod rdma_rxe && cat "/sys/kernel/debug/gcov$0.gcda" > "$1/own.gcda"`
 	exec := rdmacheck(t, "exec", "--kernel", "debug", "--cover", "--writable", dir, "--", "sh", "-c",
 		script, object, dir).exits(0).covered()

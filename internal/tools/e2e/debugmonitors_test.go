@@ -62,7 +62,7 @@ func TestDebugEachSanitizerCatchesItsPlantedBug(t *testing.T) {
 			if (plant == 2 && udata)
 				ib_umem_release(xchg(&srq->buf_mtr.umem, NULL));
 		`},
-		scratchtree.Edit{File: mlx5, Pattern: `\tsrq->msrq.event = mlx5_ib_srq_event;\n`,
+		scratchtree.Edit{File: mlx5, Pattern: `\tsrq->ibsrq.ext.xrc.srq_num = .*\n`,
 			Replacement: "${0}if (plant && udata) ib_umem_release(xchg(&srq->umem, NULL));\n"})
 	const unmapped, warning = `^device: .* reaches memory that is not mapped for DMA$`, "^WARNING in rxe_create_srq$"
 	for _, c := range []struct{ plugin, plant, title, detail, file string }{
@@ -75,8 +75,8 @@ func TestDebugEachSanitizerCatchesItsPlantedBug(t *testing.T) {
 		{"mlx5", "mlx5_ib.plant=1", unmapped, "bytes at 0x", ""},
 	} {
 		t.Run(c.plant, func(t *testing.T) {
-			run := rdmacheck(t, "run", "--plugin", c.plugin, "--target", "vm", "--kernel", tree.Dir, "--append", c.plant,
-				"--rule", "SRQ-1", "--spec", "scatters a message", "--fault", "none").exits(1)
+			run := rdmacheck(t, "run", "--plugin", c.plugin, "--target", "vm", "--kernel", tree.Dir,
+				"--append", c.plant, "--rule", "SRQ-1", "--spec", "scatters a message", "--fault", "none").exits(1)
 			found := And(HaveField("Title", MatchRegexp(c.title)), HaveField("Detail", MatchRegexp(c.detail)))
 			if c.file != "" {
 				found = And(found, HaveField("Sources", ContainElement(ContainElement(HaveField("File", c.file)))))
@@ -174,6 +174,7 @@ func TestDebugAFaultInAProviderHasItsSourceLines(t *testing.T) {
 
 	// A known fault of this provider follows a failure of the library's own.
 	g.Expect(core.Restore(t.Context())).To(Succeed())
-	sweep := sweepInGuest(t, "--rdma-core", core.Dir, "--sanitizer", "asan", "--verb", "resize-cq,create-qp/rc").exits(0)
+	sweep := sweepInGuest(t, "--rdma-core", core.Dir, "--sanitizer", "asan", "--verb", "resize-cq,create-qp/rc").
+		exits(0)
 	g.Expect(sweep.detailedFindings()).To(ContainElement(inProvider("rxe_poll_cq")))
 }
