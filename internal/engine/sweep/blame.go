@@ -62,7 +62,9 @@ func (o *outcome) blame(observed judge.Observation) judge.Observation {
 		if slices.ContainsFunc(o.tally.control.observed.Findings, asBad) {
 			cause = o.tally.control.cause()
 		}
-		f.Sources = f.Sources.With(o.lab.Info().Lines.Lookup(cause.Stack...))
+		if cause.Stack != nil {
+			f.Sources = f.Sources.With(o.lab.Info().Lines.Lookup(cause.Stack...))
+		}
 		return f.During(cause)
 	}
 	observed.Rule, observed.Gaps = Rule, slices.Clone(observed.Gaps)

@@ -21,7 +21,7 @@ func TestAFirstBootThatFailsWithKVMIsTriedInEmulation(t *testing.T) {
 	qemu := filepath.Join(t.TempDir(), "qemu")
 	g.Expect(os.WriteFile(qemu, []byte("#!/bin/sh\necho \"$@\"\nexit 1\n"), 0o755)).To(Succeed())
 	var progress strings.Builder
-	vm := &VM{Kernel: &image.Kernel{}, Accelerator: KVM, QEMU: QEMU{Path: qemu},
+	vm := &VM{Kernel: &image.Kernel{}, RDMACore: &image.RDMACore{}, Accelerator: KVM, QEMU: QEMU{Path: qemu},
 		image: os.Stdin, initramfs: os.Stdin,
 		Config: Config{Progress: &progress}}
 
