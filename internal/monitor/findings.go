@@ -81,6 +81,10 @@ func (w *Watch) Take() Inspection {
 }
 
 func (w *Watch) locate(f *report.Finding) {
+	if name := w.Lines.UsualName(f.Function, f.Frames); name != f.Function {
+		f.Function = name
+		f.Title = f.Headline()
+	}
 	f.Sources = w.Lines.Lookup(f.Detail)
 	f.Detail = srcline.Annotate(f.Detail, f.Sources)
 }

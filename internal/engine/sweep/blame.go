@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -47,7 +48,8 @@ func (o *outcome) cause() report.Cause {
 	case o.badArgument != "":
 		cause = report.NewCause(verb, report.BadArguments, o.badArgument)
 	case o.point != nil:
-		cause = report.NewCause(verb, failpoints.Origin(o.point), failpoints.Name(o.point))
+		origin := o.lines.UsualName(failpoints.Origin(o.point), strings.Fields(failpoints.Functions(o.point)))
+		cause = report.NewCause(verb, origin, failpoints.Name(o.point))
 		cause.Stack, cause.Aliases = o.point.GetStack(), failpoints.Aliases(o.point)
 	}
 	cause.FirstUse = o.fresh
@@ -62,9 +64,7 @@ func (o *outcome) blame(observed judge.Observation) judge.Observation {
 		if slices.ContainsFunc(o.tally.control.observed.Findings, asBad) {
 			cause = o.tally.control.cause()
 		}
-		if cause.Stack != nil {
-			f.Sources = f.Sources.With(o.lab.Info().Lines.Lookup(cause.Stack...))
-		}
+		f.Sources = f.Sources.With(o.lines.Lookup(cause.Stack...))
 		return f.During(cause)
 	}
 	observed.Rule, observed.Gaps = Rule, slices.Clone(observed.Gaps)

@@ -4,13 +4,15 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A script runs and checks the ops of one trial. After a symptom, or an error of the lab's, it runs no more.
 type script struct {
 	ops.Batcher
-	lab lab.Lab
+	lab   lab.Lab
+	lines *srcline.Table
 	// objects takes an op that must succeed for done as soon as it is queued.
 	objects ops.Objects
 	history []*ops.Call
@@ -25,7 +27,7 @@ type script struct {
 type object = ops.Object[struct{}]
 
 func newScript(l lab.Lab) *script {
-	s := &script{lab: l, last: &ops.Call{}}
+	s := &script{lab: l, lines: l.Info().Lines, last: &ops.Call{}}
 	s.Execute = func(process string, batch []*wire.Op) ([]*wire.Result, error) {
 		if s.symptom != "" {
 			return nil, nil

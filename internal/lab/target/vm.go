@@ -51,6 +51,7 @@ type VM struct {
 	Cover *cover.Collector
 
 	lines    *srcline.Table
+	inlined  srcline.Inlined
 	counters *counters
 	// dmaTable is nil unless the kernel lists its mappings, and a device of ours can go by that.
 	dmaTable         *wire.DmaTable

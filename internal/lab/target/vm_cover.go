@@ -52,8 +52,13 @@ func (vm *VM) prepareCover(ctx context.Context, given []*image.Module) ([]*image
 	pageTable, err := vm.Kernel.Symbol("init_top_pgt")
 	nodes, missing := vm.Kernel.Symbol("all_head")
 	history, noCache := image.CacheDir("reached")
-	if err := errors.Join(err, missing, noCache); err != nil {
+	usual, unlisted := vm.Kernel.ModuleFiles()
+	if err := errors.Join(err, missing, noCache, unlisted); err != nil {
 		return nil, err
+	}
+	vm.inlined = srcline.Inlined{}
+	for _, module := range modules {
+		vm.inlined.Compare(usual[module.Name].Debug, module.Path)
 	}
 	vm.counters = &counters{kernel: gcov.Kernel{PageTable: pageTable.Value, Nodes: nodes.Value}}
 	builds := []cover.Build{

@@ -73,6 +73,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 // openBinaries comes while no other run can rebuild them.
 func (vm *VM) openBinaries(ctx context.Context, files *image.Initramfs) error {
 	vm.lines = srcline.New(ctx, append(vm.Kernel.Copies(), vm.RDMACore.Copies()...)...)
+	vm.lines.Inlined = vm.inlined
 	vm.lines.Add(srcline.Kernel, vm.Kernel.Vmlinux())
 	for _, library := range vm.RDMACore.Files() {
 		vm.lines.AddLibrary(library)

@@ -19,6 +19,8 @@ const Kernel = ""
 
 // A Table has the binaries of one guest. It is nil where there are none, and then knows no line.
 type Table struct {
+	Inlined Inlined
+
 	ctx      context.Context
 	binaries map[string]*binary
 	// libraries are the names of those that are no part of the kernel.

@@ -73,3 +73,26 @@ func TestFramesGetTheirLinesInAModuleAndALibrary(t *testing.T) {
 	g.Expect(table.Functions(frame)).To(Equal([]string{"helper", "acme_post"}))
 	g.Expect((*Table)(nil).Annotate(frame)).To(Equal(frame))
 }
+
+func TestAFunctionThatOnlyCoverageKeepsApartHasItsCallersName(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	g.Expect(os.WriteFile(dir+"/acme.c", []byte(`void stop(void);
+		static void inner(void) { stop(); }
+		static void outer(void) { inner(); }
+		void acme_post(void) { outer(); }`), 0o644)).To(Succeed())
+	for _, level := range []string{"0", "2"} {
+		g.Expect(exec.CommandContext(t.Context(), "gcc", "-c", "-O"+level, "-o", dir+"/"+level, dir+"/acme.c").
+			CombinedOutput()).To(BeEmpty())
+	}
+	table := &Table{Inlined: Inlined{}}
+	stack := []string{"stop", "inner", "outer", "acme_post", "ioctl"}
+	table.Inlined.Compare(dir+"/gone", dir+"/0")
+	g.Expect(table.UsualName("inner", stack)).To(Equal("inner"))
+
+	table.Inlined.Compare(dir+"/2", dir+"/0")
+	for function, name := range map[string]string{"stop": "stop", "inner": "acme_post", "": ""} {
+		g.Expect(table.UsualName(function, stack)).To(Equal(name))
+	}
+	// A patch may add a function that is called through a pointer.
+	g.Expect(table.UsualName("inner", []string{"inner", "process_one_work", "acme_post"})).To(Equal("inner"))
+}
