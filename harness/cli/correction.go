@@ -29,8 +29,8 @@ func withCorrection(err error, command *cobra.Command, argv []string) error {
 	}
 	// What follows the flags of exec is another program's.
 	end := len(argv)
-	if command.Flags().Lookup("writable") != nil {
-		end -= command.Flags().NArg()
+	if rest := command.Flags().Args(); slices.Equal(argv[end-len(rest):], rest) {
+		end -= len(rest)
 	}
 	for i := start; i < len(argv); i++ {
 		name, _, hasValue := strings.Cut(strings.TrimPrefix(argv[i], "--"), "=")

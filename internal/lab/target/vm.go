@@ -51,7 +51,6 @@ type VM struct {
 	Cover *cover.Collector
 
 	lines    *srcline.Table
-	inlined  srcline.Inlined
 	counters *counters
 	// dmaTable is nil unless the kernel lists its mappings, and a device of ours can go by that.
 	dmaTable         *wire.DmaTable
@@ -97,6 +96,7 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err != nil {
 		return nil, err
 	}
+	vm.lines = srcline.New(ctx, append(vm.Kernel.Copies(), vm.RDMACore.Copies()...)...)
 	covered, err := vm.prepareCover(ctx, modules)
 	if err != nil {
 		return nil, err

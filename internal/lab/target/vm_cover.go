@@ -56,9 +56,8 @@ func (vm *VM) prepareCover(ctx context.Context, given []*image.Module) ([]*image
 	if err := errors.Join(err, missing, noCache, unlisted); err != nil {
 		return nil, err
 	}
-	vm.inlined = srcline.Inlined{}
 	for _, module := range modules {
-		vm.inlined.Compare(usual[module.Name].Debug, module.Path)
+		vm.lines.Compare(usual[module.Name].Debug, module.Path)
 	}
 	vm.counters = &counters{kernel: gcov.Kernel{PageTable: pageTable.Value, Nodes: nodes.Value}}
 	builds := []cover.Build{

@@ -63,7 +63,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 			return err
 		}
 	}
-	if err := vm.openBinaries(ctx, files); err != nil {
+	if err := vm.openBinaries(files); err != nil {
 		return err
 	}
 	vm.initramfs, err = files.Finish()
@@ -71,9 +71,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 }
 
 // openBinaries comes while no other run can rebuild them.
-func (vm *VM) openBinaries(ctx context.Context, files *image.Initramfs) error {
-	vm.lines = srcline.New(ctx, append(vm.Kernel.Copies(), vm.RDMACore.Copies()...)...)
-	vm.lines.Inlined = vm.inlined
+func (vm *VM) openBinaries(files *image.Initramfs) error {
 	vm.lines.Add(srcline.Kernel, vm.Kernel.Vmlinux())
 	for _, library := range vm.RDMACore.Files() {
 		vm.lines.AddLibrary(library)

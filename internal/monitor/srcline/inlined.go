@@ -6,16 +6,13 @@ import (
 	"strings"
 )
 
-// Inlined has the functions of the modules that count their lines, and says of each whether the usual build has
-// inlined it. Counters make a function larger, so about one in eight then has a frame that it otherwise lacks.
-type Inlined map[string]bool
-
-// Compare takes the two builds of a module. One that cannot be read leaves its functions their own names.
-func (i Inlined) Compare(usual, counting string) {
+// Compare takes the usual build of a module, and the one that counts its lines. Counters make a function larger,
+// so about one in eight then has a frame that it otherwise lacks. A build that cannot be read changes no name.
+func (t *Table) Compare(usual, counting string) {
 	kept := functionsOf(usual)
 	for function := range functionsOf(counting) {
-		if inlined, seen := i[function]; len(kept) > 0 {
-			i[function] = !kept[function] && (inlined || !seen)
+		if inlined, seen := t.inlined[function]; len(kept) > 0 {
+			t.inlined[function] = !kept[function] && (inlined || !seen)
 		}
 	}
 }
@@ -41,7 +38,7 @@ func functionsOf(path string) map[string]bool {
 func (t *Table) UsualName(function string, stack []string) string {
 	if from := slices.Index(stack, function); t != nil && from >= 0 {
 		for _, caller := range stack[from:] {
-			if inlined, isCounted := t.Inlined[caller]; !isCounted {
+			if inlined, isCounted := t.inlined[caller]; !isCounted {
 				break
 			} else if !inlined {
 				return caller

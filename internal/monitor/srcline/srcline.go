@@ -19,8 +19,6 @@ const Kernel = ""
 
 // A Table has the binaries of one guest. It is nil where there are none, and then knows no line.
 type Table struct {
-	Inlined Inlined
-
 	ctx      context.Context
 	binaries map[string]*binary
 	// libraries are the names of those that are no part of the kernel.
@@ -28,12 +26,14 @@ type Table struct {
 	// copies are the folders that stand for the top of a tree.
 	copies []string
 	known  map[frame][]report.SourceLine
+	// inlined has the functions of the modules that count their lines. It says which the usual build has inlined.
+	inlined map[string]bool
 }
 
 // New returns an empty one.
 func New(ctx context.Context, copies ...string) *Table {
 	return &Table{ctx: context.WithoutCancel(ctx), binaries: map[string]*binary{}, copies: copies,
-		known: map[frame][]report.SourceLine{}}
+		known: map[frame][]report.SourceLine{}, inlined: map[string]bool{}}
 }
 
 // Add holds on to a module, or the kernel, so that a later build does not change it. A missing one has no lines.

@@ -84,12 +84,12 @@ func TestAFunctionThatOnlyCoverageKeepsApartHasItsCallersName(t *testing.T) {
 		g.Expect(exec.CommandContext(t.Context(), "gcc", "-c", "-O"+level, "-o", dir+"/"+level, dir+"/acme.c").
 			CombinedOutput()).To(BeEmpty())
 	}
-	table := &Table{Inlined: Inlined{}}
+	table := New(t.Context())
 	stack := []string{"stop", "inner", "outer", "acme_post", "ioctl"}
-	table.Inlined.Compare(dir+"/gone", dir+"/0")
+	table.Compare(dir+"/gone", dir+"/0")
 	g.Expect(table.UsualName("inner", stack)).To(Equal("inner"))
 
-	table.Inlined.Compare(dir+"/2", dir+"/0")
+	table.Compare(dir+"/2", dir+"/0")
 	for function, name := range map[string]string{"stop": "stop", "inner": "acme_post", "": ""} {
 		g.Expect(table.UsualName(function, stack)).To(Equal(name))
 	}
