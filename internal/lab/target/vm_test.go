@@ -14,6 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 )
 
 func TestAFirstBootThatFailsWithKVMIsTriedInEmulation(t *testing.T) {
@@ -52,7 +53,7 @@ func TestAModuleThatIsSpeltWithADashGoesByTheKernelsName(t *testing.T) {
 	kernel, err := image.LocateKernel(image.Want{Name: root})
 	g.Expect(err).NotTo(HaveOccurred())
 	manifest := &wire.Manifest{Modules: []*wire.Module{{Name: "acme-ib", Parameters: "queues=2"}}}
-	vm := &VM{Kernel: kernel, RDMACore: &image.RDMACore{},
+	vm := &VM{Kernel: kernel, RDMACore: &image.RDMACore{}, lines: srcline.New(t.Context()),
 		Config: Config{Agent: os.DevNull, Manifest: manifest, HostRoot: true}}
 
 	g.Expect(vm.buildInitramfs(t.Context(), nil)).To(Succeed())

@@ -178,3 +178,12 @@ func TestDebugAFaultInAProviderHasItsSourceLines(t *testing.T) {
 		exits(0)
 	g.Expect(sweep.detailedFindings()).To(ContainElement(inProvider("rxe_poll_cq")))
 }
+
+func TestDebugGDBShowsTheSourceOfADriverAndOfTheKernel(t *testing.T) {
+	parallel(t)
+	run := inGuest(t, "--kernel", "debug", "--gdb", "--rule", "SRQ-1", "--fault", "none").onTerminal().
+		shows("Then give `continue`")
+	run.Expect(run.debugs(t, "-ex 'tbreak rxe_create_srq' -ex continue -ex backtrace -ex list")).To(MatchRegexp(
+		`(?s)#0 [^\n]*rxe_create_srq \(\) at \S*rxe_verbs\.c:\d+.* do_syscall_64 \(\) at \S*\.c:\d+.*struct rxe_srq`))
+	run.ends(0)
+}

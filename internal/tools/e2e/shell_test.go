@@ -64,6 +64,14 @@ func TestATimeoutGivesTheStacksOfAHungProgram(t *testing.T) {
 	run.Expect(run.output).To(MatchRegexp(`state S, in the kernel:\n +sigsuspend\+`))
 }
 
+// debugs runs the gdb that the terminal has asked for, and gives what that prints.
+func (t *terminal) debugs(test *testing.T, commands string) (string, error) {
+	printed := regexp.MustCompile(`gdb -q [^\r]*`).Find(t.screen.Contents())
+	session, err := exec.CommandContext(test.Context(), "sh", "-c", "exec "+string(printed)+" -nx -batch "+commands).
+		CombinedOutput()
+	return string(session), err
+}
+
 // One guest is debugged as its driver loads and as a spec runs, then fails that spec, and dies under the shell.
 func TestGDBBreaksInADriverAndKeepOpensTheGuestThatFailed(t *testing.T) {
 	parallel(t)
@@ -79,13 +87,10 @@ func TestGDBBreaksInADriverAndKeepOpensTheGuestThatFailed(t *testing.T) {
 	folders, _ := filepath.Glob(temporary + "/rdmacheck-gdb-*")
 	i.Expect(folders).To(HaveLen(1))
 	i.Expect(os.Stat(folders[0])).To(HaveField("Mode()", os.ModeDir|0o700))
-	printed := regexp.MustCompile(`gdb -q [^\r]*`).Find(run.screen.Contents())
-	session, err := exec.CommandContext(t.Context(), "sh", "-c", "exec "+string(printed)+` -nx -batch \
-		-ex 'tbreak rxe_module_init' -ex 'tbreak rxe_create_srq' \
-		-ex continue -ex backtrace -ex continue -ex backtrace`).
-		CombinedOutput()
-	i.Expect(string(session), err).To(MatchRegexp(`(?s)#0 [^\n]* rxe_module_init .*#1 [^\n]* do_one_initcall .*` +
-		`#0 [^\n]* rxe_create_srq .*#1 [^\n]* ib_create_srq_user .* ib_uverbs_ioctl .* do_syscall_64 `))
+	i.Expect(run.debugs(t, `-ex 'tbreak rxe_module_init' -ex 'tbreak rxe_create_srq' \
+		-ex continue -ex backtrace -ex continue -ex backtrace`)).To(MatchRegexp(
+		`(?s)#0 [^\n]* rxe_module_init .*#1 [^\n]* do_one_initcall .*` +
+			`#0 [^\n]* rxe_create_srq .*#1 [^\n]* ib_create_srq_user .* ib_uverbs_ioctl .* do_syscall_64 `))
 
 	run.shows("--keep has stopped at the first failure, and opens a shell")
 	i.Expect(i.file("out/report.json")).To(And(ContainSubstring(`"verdict": "fail"`),
