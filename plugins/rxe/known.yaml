@@ -87,6 +87,12 @@ findings:
     function: read_reply
     reason: If it cannot allocate a first response, it answers the retry with a last one, and the read succeeds with no data.
 
+  - title: "KCSAN: data-race in rxe_requester"
+    caller: rxe_skb_tx_dtor
+    intermittent: true
+    function: rxe_requester
+    reason: It sets need_req_skb after it has counted the packets in flight, with no lock, so the last one freed may not wake it.
+
   # Lockdep names whichever side closes the circle.
   - title: ["lockdep: circular locking in nvmet_find_get_subsys", "lockdep: circular locking in nvmet_alloc_ctrl", "lockdep: circular locking in rdma_destroy_id"]
     caller: nvmet_rdma_cm_handler
