@@ -40,13 +40,16 @@ type pressure struct {
 	// scratch names the object of an attempt that the driver granted all the same.
 	scratch   wire.Handle
 	attempted bool
-	refusals  uint64
+	fired     uint64
 	// hasTasks says that other threads of the spec may be giving the device commands.
 	hasTasks bool
 	began    time.Time
 }
 
 func (p *pressure) Intercept(ops []*wire.Op, next runner) []*wire.Result {
+	if len(ops) == 0 {
+		p.fired++ // A program has no create that we could refuse, and has run so much longer near reclaim.
+	}
 	var batch []*wire.Op
 	positions, preceded := make([]int, len(ops)), make([]bool, len(ops))
 	for i, op := range ops {
@@ -123,7 +126,7 @@ func (p *pressure) judge(attempt *wire.Op, outcome, cleanup, retry *wire.Result)
 	// If the retry failed too, the cause may be the spec's own arguments.
 	if outcome.Failed() && !retry.Failed() {
 		p.lab.Require(verb+" sets an error when it is refused", outcome.Cause()).To(Not(Equal(wire.Errno_OK)))
-		p.refusals++
+		p.fired++
 	}
 }
 
@@ -131,7 +134,7 @@ func (p *pressure) judge(attempt *wire.Op, outcome, cleanup, retry *wire.Result)
 func (*pressure) Pause()  {}
 func (*pressure) Resume() {}
 
-func (p *pressure) Stop() (uint64, time.Duration) { return p.refusals, time.Since(p.began) }
+func (p *pressure) Stop() (uint64, time.Duration) { return p.fired, time.Since(p.began) }
 
 // oom has the OOM killer end a busy process as the spec runs. After the spec, the
 // monitors see whatever the kernel is left with.

@@ -23,6 +23,7 @@ type Fault interface {
 type Disturbance interface {
 	// Intercept is given each batch of the spec's process. It runs the batch
 	// through next, with any ops of its own, and returns the results of the spec's.
+	// While a workload's program runs, it is given an empty batch every so often.
 	Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result
 	// Pause returns once nothing of the fault's is changing on the target.
 	Pause()

@@ -51,7 +51,7 @@ func Main(program Program) int {
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
 	root.AddCommand(runCommand(program), sweepCommand(), stressCommand(), replayCommand(), measureCommand(),
-		execCommand(), shellCommand(), deviceCommand(), reportCommand(), listCommand(program), pluginCommand(),
+		execCommand(program), shellCommand(), deviceCommand(), reportCommand(), listCommand(program), pluginCommand(),
 		doctorCommand())
 	addCompletion(ctx, root, program)
 	command, err := root.ExecuteContextC(ctx)

@@ -17,8 +17,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stresscmd"
-	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweepcmd"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
@@ -28,11 +28,12 @@ func runCommand(program Program) *cobra.Command {
 	options, s := program.options(), &settings.Settings{}
 	command := jobCommand(&cobra.Command{
 		Use:   job.RunName,
-		Short: "Run the specs on drivers or their models, clean and under each fault",
+		Short: "Run the specs or a workload on drivers or their models, clean and under each fault",
 		Args:  cobra.NoArgs,
 	}, s, func(j *job.Job) error { return run.Run(j, *options) })
 	// Parts compare the specs that these select, and not the flags.
 	options.AddFlags(command.Flags())
+	s.AddWorkloadFlags(command.Flags())
 	s.AddKeepFlag(command.Flags())
 	s.AddCoverFlags(command.Flags())
 	addBisectFlag(command)
@@ -40,23 +41,34 @@ func runCommand(program Program) *cobra.Command {
 }
 
 func sweepCommand() *cobra.Command {
-	var names []string
-	var verbs []sweep.Verb
+	var o sweepcmd.Options
+	s := &settings.Settings{Where: settings.Where{DefaultKernel: image.Debug}}
 	command := &cobra.Command{
-		Use:   "sweep",
-		Short: "Fail each allocation, user copy and device command of each verb in turn",
-		Args:  cobra.NoArgs,
-		PreRunE: func(*cobra.Command, []string) (err error) {
-			verbs, err = sweepcmd.ChooseVerbs(names)
-			return err
+		Use:   "sweep [flags] [-- COMMAND...]",
+		Short: "Fail, in turn, each allocation, user copy and device command of the verbs, a program or a probe",
+		PreRunE: func(command *cobra.Command, argv []string) error {
+			const mostJobs = 256
+			switch {
+			case len(argv) > 0 && command.ArgsLenAtDash() != 0:
+				return usage.Errorf("unknown argument %q; a command to sweep comes after --", argv[0])
+			case command.Flags().Changed("jobs") && (o.Jobs < 1 || o.Jobs > mostJobs):
+				return usage.Errorf("--jobs takes a number from 1 to %d", mostJobs)
+			case len(argv) > 0:
+				s.Programs.Workloads = []*workload.Workload{workload.OfCommand(argv)}
+			}
+			return nil
 		},
 	}
-	command.Flags().StringSliceVar(&names, "verb", nil,
-		"sweep only these `verbs`, such as create-srq or modify-qp/rc/rtr")
-	s := &settings.Settings{Where: settings.Where{DefaultKernel: image.Debug}}
-	addBisectFlag(jobCommand(command, s, func(j *job.Job) error { return sweepcmd.Run(j, verbs) }))
-	s.AddKeepFlag(command.Flags())
-	s.AddCoverFlags(command.Flags())
+	flags := command.Flags()
+	flags.StringSliceVar(&o.Verbs, "verb", nil,
+		"sweep only these `verbs`, such as create-srq or modify-qp/rc/rtr, or else probe or remove")
+	flags.StringSliceVar(&o.Points, "point", nil,
+		"in a program or a probe, fail only these `points`, each as a finding labels it or by a function on its stack")
+	addBisectFlag(jobCommand(command, s, func(j *job.Job) error { return sweepcmd.Run(j, o) }))
+	flags.IntVar(&o.Jobs, "jobs", 0, "the `number` of guests that work side by side (default: one for each core)")
+	s.AddWorkloadFlags(flags)
+	s.AddKeepFlag(flags)
+	s.AddCoverFlags(flags)
 	return command
 }
 

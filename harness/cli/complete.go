@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 )
 
@@ -58,6 +59,7 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		"phase":  {list: stress.Phases, joiner: ","},
 		"defect": {list: defects},
 
+		"workload":  {list: workload.Shipped, joiner: ",", orPath: true},
 		"sanitizer": {list: settings.Sanitizers},
 		"accel":     {list: settings.Accelerators},
 		"transport": {list: settings.Transports},

@@ -41,6 +41,7 @@ func ForGinkgo(program Program, pluginsDir string) func(T) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.AddFlags(flags)
 	s.AddCoverFlags(flags)
+	s.AddWorkloadFlags(flags)
 	options.AddFlags(flags)
 	flags.CopyToGoFlagSet(flag.CommandLine)
 	return func(t T) {

@@ -41,11 +41,16 @@ func jobCommand(command *cobra.Command, s *settings.Settings, work func(*job.Job
 
 // runJob has work done by a job that prints its progress and summary, and returns the exit status.
 func runJob(command *cobra.Command, s *settings.Settings, work func(*job.Job) error) error {
+	return runJobWith(command, s, os.Stdout, work)
+}
+
+func runJobWith(command *cobra.Command, s *settings.Settings, printsTo *os.File, work func(*job.Job) error) error {
 	outliveReaders()
 	if err := checkKeep(s); err != nil {
 		return err
 	}
-	progress, status := &progress{ctx: command.Context(), logged: time.Now()}, exitStatus(report.ExitLabBroken)
+	progress := &progress{ctx: command.Context(), file: printsTo, logged: time.Now()}
+	status := exitStatus(report.ExitLabBroken)
 	j := &job.Job{
 		Set:     subjects.Set{Settings: s, Context: command.Context(), Progress: progress},
 		Version: buildVersion(), Name: command.Name(), Command: []string{os.Args[0], command.Name()},

@@ -5,9 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -31,11 +28,14 @@ type guestProgram struct {
 
 // run ends the guest, tells what its monitors saw, and returns the exit status.
 func (g guestProgram) run(ctx context.Context, l lab.Lab, vm *target.VM) error {
-	command, err := g.command(vm)
+	if len(g.argv) == 0 {
+		g.argv = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+	}
+	node := l.Info().Node
+	command, err := node.Command(g.argv...)
 	if err != nil {
 		return err
 	}
-	node := l.Info().Node
 	process, cutShort, err := g.await(ctx, node, command)
 	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
@@ -57,34 +57,19 @@ func (g guestProgram) run(ctx context.Context, l lab.Lab, vm *target.VM) error {
 			tail.Lines(inspection.KernelLog, report.Brief))
 	}
 	ruling := tell(inspection.Observation(lost))
-	const signalled = 128 // As a shell counts.
-	switch {
-	case cutShort != "":
+	if cutShort != "" {
 		return exitStatus(exitCutShort)
-	case exit.GetSignal() != 0:
-		return exitStatus(signalled + exit.GetSignal())
-	case exit.GetCode() != 0:
-		return exitStatus(exit.GetCode())
 	}
-	return exitStatus(ruling.ExitStatus())
+	return cmp.Or(statusOf(exit), exitStatus(ruling.ExitStatus()))
 }
 
-func (g guestProgram) command(vm *target.VM) (*agentpb.Command, error) {
-	argv, variables := g.argv, os.Environ()
-	if len(argv) == 0 {
-		argv = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+// statusOf counts as a shell does.
+func statusOf(exit *agentpb.Exit) exitStatus {
+	const signalled = 128
+	if exit.GetSignal() != 0 {
+		return exitStatus(signalled + exit.GetSignal())
 	}
-	if vm.Config.RDMACore != "" {
-		variables = append(variables, vm.RDMACore.Environment()...)
-		variables = append(variables, vm.Environment(false)...)
-	}
-	variables = (&exec.Cmd{Env: variables}).Environ() // It keeps the last value of each.
-	// The program is root's, whose tools are not on every user's PATH.
-	if i := slices.IndexFunc(variables, func(v string) bool { return strings.HasPrefix(v, "PATH=") }); i >= 0 {
-		variables[i] += ":/usr/sbin:/sbin"
-	}
-	dir, err := os.Getwd()
-	return &agentpb.Command{Argv: argv, Env: variables, HostDir: dir}, err
+	return exitStatus(exit.GetCode())
 }
 
 // await starts the program, and returns when that has ended, or says why it is waited for no longer.

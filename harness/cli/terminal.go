@@ -18,6 +18,7 @@ import (
 type progress struct {
 	// ctx is interrupted when nobody reads any more.
 	ctx  context.Context
+	file *os.File
 	done int
 	// logged is when a status last went into a log.
 	logged time.Time
@@ -27,7 +28,7 @@ func (p *progress) show(stack report.Stack, result report.Result, total int) {
 	p.done++
 	line := report.Printable(fmt.Sprintf("[%*d/%d] %-11s %s: %s", len(fmt.Sprint(total)), p.done, total, result.Verdict,
 		stack.Name(), result.Title()))
-	switch width := width(); {
+	switch width := p.width(); {
 	case result.Verdict.Bad():
 		line += "\n\n" + result.Explain(report.Brief) + "\n"
 	case width > 1:
@@ -41,7 +42,7 @@ func (p *progress) show(stack report.Stack, result report.Result, total int) {
 // status replaces the last line on a terminal, and gives a log one line a minute.
 func (p *progress) status(line string) {
 	line = report.Printable(line)
-	if width := width(); width > 1 {
+	if width := p.width(); width > 1 {
 		_, _ = fmt.Fprintf(p, "%.*s", width-1, line)
 	} else if time.Since(p.logged) >= time.Minute {
 		p.logged = time.Now()
@@ -51,10 +52,10 @@ func (p *progress) status(line string) {
 
 // Write prints text in place of the last result's line.
 func (p *progress) Write(text []byte) (int, error) {
-	if term.IsTerminal(int(os.Stdout.Fd())) {
-		fmt.Print("\r\x1b[K")
+	if term.IsTerminal(int(p.file.Fd())) {
+		_, _ = p.file.WriteString("\r\x1b[K")
 	}
-	n, err := os.Stdout.Write(text)
+	n, err := p.file.Write(text)
 	if errors.Is(err, syscall.EPIPE) {
 		interrupt(p.ctx)
 	}
@@ -62,8 +63,8 @@ func (p *progress) Write(text []byte) (int, error) {
 }
 
 // width is 0 unless the output is a terminal.
-func width() int {
-	columns, _, _ := term.GetSize(int(os.Stdout.Fd()))
+func (p *progress) width() int {
+	columns, _, _ := term.GetSize(int(p.file.Fd()))
 	return max(columns, 0)
 }
 

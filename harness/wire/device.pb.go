@@ -34,6 +34,8 @@ const (
 	DeviceObject_EQ   DeviceObject_Kind = 7
 	// A page of doorbell registers.
 	DeviceObject_DOORBELLS DeviceObject_Kind = 8
+	// A set of counters, to which QPs are bound.
+	DeviceObject_COUNTERS DeviceObject_Kind = 9
 )
 
 // Enum value maps for DeviceObject_Kind.
@@ -48,6 +50,7 @@ var (
 		6: "XRCD",
 		7: "EQ",
 		8: "DOORBELLS",
+		9: "COUNTERS",
 	}
 	DeviceObject_Kind_value = map[string]int32{
 		"ANY":       0,
@@ -59,6 +62,7 @@ var (
 		"XRCD":      6,
 		"EQ":        7,
 		"DOORBELLS": 8,
+		"COUNTERS":  9,
 	}
 )
 
@@ -1314,7 +1318,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"unmodelled\x18\x06 \x03(\tR\n" +
 	"unmodelled\x12\x1d\n" +
 	"\n" +
-	"checks_dma\x18\a \x01(\bR\tchecksDma\"\xd9\x02\n" +
+	"checks_dma\x18\a \x01(\bR\tchecksDma\"\xe7\x02\n" +
 	"\fDeviceObject\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1d\n" +
@@ -1325,7 +1329,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x03dca\x18\x06 \x01(\bR\x03dca\x12\x1f\n" +
 	"\vdirect_wqes\x18\a \x01(\x04R\n" +
 	"directWqes\x12\x14\n" +
-	"\x05spare\x18\b \x01(\bR\x05spare\"Y\n" +
+	"\x05spare\x18\b \x01(\bR\x05spare\"g\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03ANY\x10\x00\x12\x06\n" +
 	"\x02QP\x10\x01\x12\x06\n" +
@@ -1335,7 +1339,8 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x02PD\x10\x05\x12\b\n" +
 	"\x04XRCD\x10\x06\x12\x06\n" +
 	"\x02EQ\x10\a\x12\r\n" +
-	"\tDOORBELLS\x10\b\"\xc2\x01\n" +
+	"\tDOORBELLS\x10\b\x12\f\n" +
+	"\bCOUNTERS\x10\t\"\xc2\x01\n" +
 	"\fContextTable\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12*\n" +
 	"\x11entries_per_chunk\x18\x02 \x01(\rR\x0fentriesPerChunk\x12\x16\n" +

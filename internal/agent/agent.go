@@ -32,6 +32,8 @@ type agent struct {
 	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
+	// touches is the trace buffer that watchTouches opens, or 0.
+	touches int
 	// symbols is set by moduleSymbols.
 	symbols symbols
 	// mountHost is nil on a real machine. It does its work once.
@@ -42,6 +44,7 @@ type agent struct {
 	// The rest is set by Setup or Attach.
 	driver   *agentpb.SetupRequest
 	loadedAt int64
+	device   string
 	tracker  *nldev.Tracker
 	monitors []string
 	exempt   map[wire.Point_Kind]string
@@ -55,11 +58,11 @@ func (a *agent) serve(listener net.Listener, options ...grpc.ServerOption) error
 
 // until looks again and again at a state for which the kernel has no event.
 func until(ctx context.Context, reached func() bool) error {
-	ticker := time.NewTicker(5 * time.Millisecond)
-	defer ticker.Stop()
-	for !reached() {
+	// A long wait must leave the CPUs at rest.
+	const shortest, longest = 5 * time.Millisecond, 200 * time.Millisecond
+	for began := time.Now(); !reached(); {
 		select {
-		case <-ticker.C:
+		case <-time.After(min(max(time.Since(began)/4, shortest), longest)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -46,6 +46,10 @@ func mountHostRoot(files *agentpb.HostFiles) error {
 	for path, standIn := range files.GetStandIns() {
 		err = errors.Join(err, unix.Mount(hostFiles+standIn, hostRoot+path, "", unix.MS_BIND, ""))
 	}
+	if provider := files.GetProvider(); provider != "" {
+		const dir = hostRoot + "/etc/libibverbs.d"
+		err = errors.Join(err, mount("tmpfs", dir, ""), write(dir+"/"+provider+".driver", "driver "+provider+"\n"))
+	}
 	if err = errors.Join(err, mountModules(files)); err != nil || files.GetWritableDir() == "" {
 		return err
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -29,8 +30,8 @@ func ticks() int64 {
 
 // ScanMemory needs two scans, since kmemleak reports only what has not changed since
 // the last. A third drops whatever was unreferenced only in passing.
-func (a *agent) ScanMemory(ctx context.Context, _ *empty) (*agentpb.MemoryScan, error) {
-	oldEnough := ticks() + int64(kmemleakAge/tick)
+func (a *agent) ScanMemory(ctx context.Context, request *agentpb.ScanRequest) (*agentpb.MemoryScan, error) {
+	oldEnough := cmp.Or(request.GetUntilTicks(), ticks()) + int64(kmemleakAge/tick)
 	aged := func() bool { return ticks() > oldEnough }
 	if err := errors.Join(writeControl(kmemleakFile, "scan"), until(ctx, aged)); err != nil {
 		return nil, err

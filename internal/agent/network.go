@@ -15,8 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
-// guestAddress is on a link that leads nowhere but into the guest.
-const guestAddress, softInterface = "192.0.2.1", "soft0"
+const softInterface, devices = "soft0", "/sys/class/infiniband/*"
 
 func bringUp(name string) error {
 	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}})
@@ -24,7 +23,7 @@ func bringUp(name string) error {
 
 func addAddress(link netlink.Link) error {
 	return netlink.AddrAdd(link,
-		&netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(guestAddress), Mask: net.CIDRMask(24, 32)}})
+		&netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(agentpb.GuestAddress), Mask: net.CIDRMask(24, 32)}})
 }
 
 // addInterfaces comes before a software driver's link, so that its device is born with its GID.
@@ -55,20 +54,21 @@ func configureAdapter(name string) error {
 	return errors.Join(netlink.LinkSetMTU(link, jumboMTU), bringUp(name))
 }
 
-func awaitActiveDevice(ctx context.Context) (string, error) {
-	dir, err := awaitFile(ctx, "/sys/class/infiniband/*")
+// awaitActiveDevice gives the device's name, and its adapter's own interface if it has one.
+func awaitActiveDevice(ctx context.Context) (device, adapter string, err error) {
+	dir, err := awaitFile(ctx, devices)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
-	interfaces, _ := os.ReadDir(dir + "/device/net") // Only an Ethernet adapter has any.
-	if len(interfaces) > 0 {
-		if err := configureAdapter(interfaces[0].Name()); err != nil {
-			return "", fmt.Errorf("bring up %s: %w", interfaces[0].Name(), err)
+	// Only an Ethernet adapter has any.
+	if interfaces, _ := os.ReadDir(dir + "/device/net"); len(interfaces) > 0 {
+		adapter = interfaces[0].Name()
+		if err := configureAdapter(adapter); err != nil {
+			return "", "", fmt.Errorf("bring up %s: %w", adapter, err)
 		}
 	}
-	return filepath.Base(dir), until(ctx, func() bool {
-		return strings.Contains(readAttribute(dir, "ports/1/state"), "ACTIVE") &&
-			(len(interfaces) == 0 || hasAddress(dir))
+	return filepath.Base(dir), adapter, until(ctx, func() bool {
+		return strings.Contains(readAttribute(dir, "ports/1/state"), "ACTIVE") && (adapter == "" || hasAddress(dir))
 	})
 }
 

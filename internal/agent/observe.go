@@ -9,24 +9,22 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/agent/nldev"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
 func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
 	var counts *agentpb.Counts
 	var err error
-	// Looking once more after the time is up spares a guest that stood still.
-	deadline := time.Now().Add(time.Duration(request.GetSettleNs()))
-	waited := until(ctx, func() bool {
-		expired := time.Now().After(deadline)
+	settled := func() bool {
 		counts, err = a.count(request)
-		return err != nil || expired || len(counts.Above(request.GetCeiling())) == 0
-	})
-	if waited != nil {
-		return nil, waited
+		return err != nil || len(counts.Above(request.GetCeiling())) == 0
+	}
+	// Looking once more after the time is up spares a guest that stood still.
+	if !settled() && !within(ctx, request.GetSettleNs(), request.GetSettleRestNs(), settled) {
+		settled()
 	}
 	observation := &agentpb.Observation{Counts: counts, Ticks: ticks()}
 	if err != nil {
@@ -50,6 +48,9 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 		return nil, errors.New("there is no RDMA device")
 	}
 	objects, err := a.countObjects()
+	if err != nil && a.machine == nil && a.trackAnew() == nil {
+		objects, err = a.countObjects()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)
 	}
@@ -73,6 +74,16 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 		counts.Processes[pid] = usage
 	}
 	return counts, nil
+}
+
+// trackAnew is for a device that a program has taken away and brought back, which gives it another index.
+func (a *agent) trackAnew() error {
+	tracker, err := nldev.Open(a.device)
+	if err == nil {
+		a.tracker.Close()
+		a.tracker = tracker
+	}
+	return err
 }
 
 // countObjects counts only those of our own processes, where others may have some too.

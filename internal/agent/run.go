@@ -26,25 +26,35 @@ func (a *agent) Run(stream agentpb.Agent_RunServer) error {
 		}
 		defer os.Remove(cgroup)
 	}
+	if first.GetCommand().GetLimits() != nil {
+		if err := a.watchTouches(); err != nil {
+			return err
+		}
+	}
+	bounds, err := bound(stream.Context(), cgroup, first.GetCommand().GetLimits())
+	if err != nil {
+		return err
+	}
 	p, err := a.start(first.GetCommand(), cgroup)
 	if err != nil {
 		return err
 	}
+	p.bounds = bounds
 	go a.obey(stream, p)
 
 	// If this fails the stream has ended, and obey kills the process.
 	_ = stream.Send(&agentpb.Output{Started: &agentpb.Process{Pid: int32(p.pid)}})
 	status := p.relay(stream, func() {
 		held.release(p.pid)
-		// What the program left running would keep its output open.
-		if cgroup != "" {
-			_ = writeControl(cgroup+"/cgroup.kill", "1")
-		}
+		bounds.end(agentpb.Exit_NONE) // What the program left running would keep its output open.
 	})
 	exit := &agentpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
 		events := readAttribute(cgroup + "/memory.events") // There are none before DenyMemory.
 		exit = &agentpb.Exit{Signal: int32(status.Signal()), OomKilled: counterIn(events, "oom_kill ") > 0}
+	}
+	if bounds.account(exit); bounds.limits != nil {
+		exit.TouchedRdma = a.takeTouches()
 	}
 	return stream.Send(&agentpb.Output{Exit: exit})
 }
@@ -76,7 +86,11 @@ func (p *process) relay(stream agentpb.Agent_RunServer, ended func()) (status sy
 		}
 		select {
 		case output := <-outputs:
-			_ = stream.Send(output) // The pumps end with the stream.
+			if p.bounds.admits(len(output.GetStdout()) + len(output.GetStderr())) {
+				_ = stream.Send(output) // The pumps end with the stream.
+			}
+		case <-p.bounds.givenUp:
+			return status
 		case status = <-exit:
 			exit = nil
 			ended()
@@ -90,8 +104,9 @@ func (p *process) relay(stream agentpb.Agent_RunServer, ended func()) (status sy
 }
 
 type process struct {
-	pid  int
-	exit <-chan syscall.WaitStatus
+	pid    int
+	exit   <-chan syscall.WaitStatus
+	bounds *bounds
 	// On a terminal, the first two are its master and there is no stderr.
 	stdin, stdout, stderr *os.File
 }
@@ -122,7 +137,7 @@ func (a *agent) start(command *agentpb.Command, cgroup string) (p *process, err 
 		if err := a.mountHost(); err != nil {
 			return nil, err
 		}
-		attr.Sys.Chroot = hostRoot
+		attr.Sys.Chroot, attr.Env = hostRoot, append(attr.Env, wire.CgroupEnv+"="+cgroup)
 		// env searches PATH inside the new root, and exits as a shell would.
 		argv = append([]string{"/usr/bin/env", "--"}, argv...)
 	}
@@ -156,6 +171,7 @@ func closeAll(files ...*os.File) {
 // obey passes on the harness's input, and kills the process when told to or abandoned.
 func (a *agent) obey(stream agentpb.Agent_RunServer, p *process) {
 	defer a.children.kill(p.pid)
+	defer p.bounds.end(agentpb.Exit_NONE)
 	defer p.stdin.Close()
 	for {
 		input, err := stream.Recv()

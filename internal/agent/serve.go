@@ -45,10 +45,11 @@ func Serve() (err error) {
 
 // guestsOnly reload the driver, or aim failures and tracers at the whole kernel.
 var guestsOnly = []string{
-	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Reload_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
+	agentpb.Agent_Setup_FullMethodName, agentpb.Agent_Unload_FullMethodName, agentpb.Agent_Load_FullMethodName,
+	agentpb.Agent_ListCalls_FullMethodName, agentpb.Agent_TakeCalls_FullMethodName,
 	agentpb.Agent_TraceFailures_FullMethodName, agentpb.Agent_StartDryRun_FullMethodName,
 	agentpb.Agent_EndDryRun_FullMethodName, agentpb.Agent_KernelSymbols_FullMethodName,
-	agentpb.Agent_Halt_FullMethodName,
+	agentpb.Agent_Halt_FullMethodName, agentpb.Agent_ScanMemory_FullMethodName,
 	agentpb.Agent_FailSlab_FullMethodName, agentpb.Agent_FilterFailures_FullMethodName,
 }
 

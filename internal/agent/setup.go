@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -25,9 +28,10 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	}
 	machine = &agentpb.Machine{Kernel: release.Kernel(), Cpus: uint32(runtime.NumCPU()), Cgroups: true,
 		MemoryBytes: totalMemory()}
-	if machine.Device, err = a.loadDriver(ctx); err != nil {
+	if machine.Interface, err = a.loadDriver(ctx, 0); err != nil {
 		return nil, err
 	}
+	machine.Device = a.device
 	if a.monitors, err = a.workingMonitors(); err != nil {
 		return nil, err
 	}
@@ -36,9 +40,10 @@ func (a *agent) Setup(ctx context.Context, request *agentpb.SetupRequest) (machi
 	return machine, err
 }
 
-// loadDriver gives the status FailedPrecondition if the driver is there, and refuses.
-func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
-	for _, module := range slices.Concat(a.driver.GetModules(), agentpb.VerbsModules) {
+// loadDriver gives the interface with the device's address, if there is one. Its error has the status
+// FailedPrecondition if the driver is there, and refuses.
+func (a *agent) loadDriver(ctx context.Context, rest time.Duration) (netdev string, err error) {
+	for _, module := range slices.Concat(a.driver.GetModules(), agentpb.VerbsModules, a.driver.GetClients()) {
 		if err := loadModule(module, a.driver.GetParameters()[module]); errors.Is(err, errNoModule) {
 			return "", err
 		} else if err != nil {
@@ -49,22 +54,40 @@ func (a *agent) loadDriver(ctx context.Context) (device string, err error) {
 		if err := netlink.RdmaLinkAdd(linkType+"0", linkType, softInterface); err != nil {
 			return "", status.Errorf(codes.FailedPrecondition, "add an RDMA link of type %s: %v", linkType, err)
 		}
+		netdev = softInterface
 	}
-	if device, err = awaitActiveDevice(ctx); err != nil {
+	// A probe is all but always over when its module has loaded, and a link takes longer.
+	soon, cancel := withRest(ctx, rest/10)
+	defer cancel()
+	if _, err := awaitFile(soon, devices); err != nil {
 		return "", err
 	}
+	ctx, cancel = withRest(ctx, rest)
+	defer cancel()
+	device, adapter, err := awaitActiveDevice(ctx)
+	if err != nil {
+		return "", err
+	}
+	a.device = device
 	a.tracker, err = nldev.Open(device)
-	return device, err
+	return cmp.Or(netdev, adapter), err
 }
 
-// Reload gives the error number if a module stays in use.
-func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*agentpb.Outcome, error) {
-	if linkType := a.driver.GetLinkType(); linkType != "" {
+func (a *agent) Load(ctx context.Context, request *agentpb.LoadRequest) (*empty, error) {
+	_, err := a.loadDriver(ctx, time.Duration(request.GetRestNs()))
+	return nil, err
+}
+
+func (a *agent) Unload(ctx context.Context, request *agentpb.UnloadRequest) (*agentpb.Outcome, error) {
+	linkType := a.driver.GetLinkType()
+	if _, err := os.Stat(filepath.Join(filepath.Dir(devices), linkType+"0")); err == nil {
 		if err := netlink.RdmaLinkDel(linkType + "0"); err != nil {
 			return nil, fmt.Errorf("delete the RDMA link: %w", err)
 		}
 	}
-	a.tracker.Close()
+	if a.tracker != nil {
+		a.tracker.Close()
+	}
 	a.tracker, a.symbols = nil, nil
 	loaded, err := readLayout()
 	if err != nil {
@@ -84,6 +107,5 @@ func (a *agent) Reload(ctx context.Context, request *agentpb.ReloadRequest) (*ag
 	if slices.Contains(a.monitors, agentpb.Kmemleak) {
 		a.layouts = append(a.layouts, pastLayout{loaded, ticks()})
 	}
-	_, err = a.loadDriver(ctx)
-	return outcome, err
+	return outcome, nil
 }

@@ -25,11 +25,8 @@ func (a *agent) Halt(ctx context.Context, process *agentpb.Process) (*agentpb.Th
 	if !ok {
 		return list, nil // It has just ended.
 	}
-	var pids []int32
-	for field := range strings.FieldsSeq(readAttribute(cgroupRoot, cgroup, "cgroup.procs")) {
-		pid, _ := strconv.Atoi(field)
-		pids, list.Threads = append(pids, int32(pid)), append(list.Threads, threadsOf(int32(pid))...)
-	}
+	pids := membersOf(cgroupRoot + cgroup)
+	list.Threads = slices.Concat(lists.Map(pids, threadsOf)...)
 	for _, pid := range pids {
 		_ = syscall.Kill(int(pid), syscall.SIGSTOP) // It may have ended.
 	}
@@ -40,6 +37,13 @@ func (a *agent) Halt(ctx context.Context, process *agentpb.Process) (*agentpb.Th
 		return len(list.GetStopped()) == len(pids)
 	})
 	return list, nil
+}
+
+func membersOf(cgroup string) []int32 {
+	return lists.Map(strings.Fields(readAttribute(cgroup, "cgroup.procs")), func(field string) int32 {
+		pid, _ := strconv.Atoi(field)
+		return int32(pid)
+	})
 }
 
 func isStopped(pid int32) bool {

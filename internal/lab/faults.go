@@ -21,6 +21,7 @@ func (l *single) Faults() Faults {
 	faults := Faults{Kill: l.kill, OOMKill: l.oomKill}
 	if l.machine.Node != nil {
 		faults.Pressure, faults.Kernel = l.machine.Node.SetPressure, kernelFaults{l}
+		faults.Guest = guestFaults{l}
 	}
 	return faults
 }
@@ -52,7 +53,7 @@ type kernelFaults struct{ *single }
 func (k kernelFaults) Injected() *wire.Point { return k.watch.Injected }
 
 // Reload leaves the modules below the RDMA driver, which would double its time.
-func (k kernelFaults) Reload() error { return k.reload(&agentpb.ReloadRequest{OnlyLast: true}) }
+func (k kernelFaults) Reload() error { return k.reload(RDMAModule) }
 
 func (k kernelFaults) DryRun(body func()) ([]*wire.Point, error) {
 	k.tracing = true
@@ -98,27 +99,31 @@ func refusedApart(batch []*wire.Op) []*wire.Op {
 	return batch
 }
 
-// refuseDuring runs one with the device armed.
-func (l *single) refuseDuring(op *wire.Op, run target.Runner) ([]*wire.Result, error) {
+// refuse arms the device, if there is one, and returns its commands since the last call.
+func (l *single) refuse(refusal *wire.Refusal) ([]*wire.Command, error) {
 	device := l.machine.SoftDevice
 	if device == nil {
+		return nil, nil
+	}
+	ctx, cancel := l.machine.Deadline(0)
+	defer cancel()
+	if _, err := device.Refuse(ctx, &wire.RefuseRequest{Refusal: refusal}); err != nil {
+		return nil, err
+	}
+	log, err := device.Commands(ctx, &wire.CommandsRequest{})
+	return log.GetCommands(), err
+}
+
+// refuseDuring runs one with the device armed.
+func (l *single) refuseDuring(op *wire.Op, run target.Runner) ([]*wire.Result, error) {
+	if l.machine.SoftDevice == nil {
 		return nil, status.Error(codes.Unimplemented, "only a device on the software NIC can refuse a command")
 	}
-	// arm returns the commands since it was last called.
-	arm := func(refusal *wire.Refusal) ([]*wire.Command, error) {
-		ctx, cancel := l.machine.Deadline(0)
-		defer cancel()
-		if _, err := device.Refuse(ctx, &wire.RefuseRequest{Refusal: refusal}); err != nil {
-			return nil, err
-		}
-		log, err := device.Commands(ctx, &wire.CommandsRequest{})
-		return log.GetCommands(), err
-	}
-	if _, err := arm(op.GetShortage().GetCommand()); err != nil {
+	if _, err := l.refuse(op.GetShortage().GetCommand()); err != nil {
 		return nil, err
 	}
 	results, err := run([]*wire.Op{{Handle: op.GetHandle(), Verb: op.GetVerb()}})
-	commands, disarmed := arm(nil)
+	commands, disarmed := l.refuse(nil)
 	if err != nil || disarmed != nil {
 		return nil, cmp.Or(err, disarmed)
 	}

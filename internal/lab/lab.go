@@ -9,6 +9,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -55,10 +56,12 @@ type Info struct {
 	// Lines is nil unless that is a guest's.
 	Lines *srcline.Table
 	// Cover is nil, and then does nothing, unless the lines that run are counted.
-	Cover *cover.Collector
+	Cover *cover.Counter
 	// Cgroups says that OOM kills and shortages of objects can be caused, and
-	// FailNth that shortages of kernel operations can.
-	Cgroups, FailNth bool
+	// FailNth that shortages of kernel operations can. Injector says that [GuestFaults] reach the kernel's too.
+	Cgroups, FailNth, Injector bool
+	// Modules are those of the plugin's manifest that the kernel has, in a guest.
+	Modules []string
 	// Slowdown is how many times longer than on hardware things may take.
 	Slowdown int
 	// Deadline bounds one call to the target, which may rightly wait for extra.
@@ -97,6 +100,8 @@ type Faults struct {
 	Pressure Pressure
 	// Kernel is nil on the model, whose results have all of its failure points.
 	Kernel KernelFaults
+	// Guest is nil on the model too, and works only in a guest.
+	Guest GuestFaults
 }
 
 // Pressure keeps the target's memory at the reclaim watermark, or lets go of it.
@@ -134,6 +139,28 @@ type KernelFaults interface {
 	Reload() error
 }
 
+// GuestFaults reach whatever runs in a guest, and not only an op.
+type GuestFaults interface {
+	// During fails the aim, if there is one, while body runs. Unless that has struck, it returns all that were
+	// passed. What our own agent does counts only if it is the driver that comes or goes.
+	During(aim *failpoints.Aim, ofDriver bool, body func()) (struck bool, passed []failpoints.Aim, err error)
+	// Unload takes the driver away, as far as it is there, and Load brings it back. What goes wrong is left for Inspect.
+	Unload(Depth) error
+	Load() error
+	// TryUnload and TryLoad may be refused. Only a hang is then a finding. The second reports whether there is a device.
+	TryUnload(Depth) error
+	TryLoad() (bool, error)
+}
+
+// A Depth says how much of a driver is unloaded.
+type Depth int
+
+// The last module of a manifest is its RDMA driver's.
+const (
+	RDMAModule Depth = iota
+	AllModules
+)
+
 // Leaks are the checks that cannot wait for Inspect, or take too long for it.
 type Leaks interface {
 	// Count says what is alive now.
@@ -161,6 +188,8 @@ const (
 	InProcesses
 	// InKernel go only with the guest, or when a machine's agent removes them.
 	InKernel
+	// Unknown is what a program that has failed may have changed. It is no leak, and the guest goes all the same.
+	Unknown
 )
 
 // WhyLacking returns a colon and the plugin's reason why a device lacks a feature, if it gives one.

@@ -23,8 +23,8 @@ import (
 //
 //	the processes  a spec that left objects in them, or a crash in the provider
 //	the driver     other settings of the device, or too many spare objects in it
-//	the machine    anything left in the kernel, a hang, a monitor that could not look, or any
-//	               finding in the kernel or the device
+//	the machine    anything left in the kernel, a program that failed, a hang, a monitor that could
+//	               not look, or any finding in the kernel or the device
 //
 // WARN_ONCE and lockdep stay silent after their first report, and a leak would be blamed on the
 // next spec. A simulated machine is new for each spec anyway, so only its own breakdown counts.
@@ -99,7 +99,7 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	broken := cmp.Or(end.Broken, end.Lost)
 	damaged := !end.Idle || w.HasGaps() ||
 		w.Has(report.KernelFinding, report.LeakFinding, report.DeviceFinding, report.ProbeFinding)
-	replace := left == InKernel || broken != nil || (damaged && !l.machine.Simulated)
+	replace := left == InKernel || left == Unknown || broken != nil || (damaged && !l.machine.Simulated)
 	if replace {
 		l.stop(end.Lost == nil)
 	}
@@ -148,7 +148,7 @@ func (l *single) start() error {
 	l.info = Info{
 		Stack: m.Stack, Device: l.info.Device, Profile: cmp.Or(m.Profile, &wire.Profile{}), SoftDevice: m.SoftDevice,
 		Node: m.Node, Cgroups: m.Cgroups, FailNth: m.FailNth, Slowdown: m.Slowdown, Deadline: m.Deadline,
-		Lines: l.watch.Lines, Cover: m.Cover,
+		Lines: l.watch.Lines, Cover: m.Cover, Modules: m.Modules, Injector: m.Injector,
 	}
 	l.info.Stack.Monitors = m.Monitors
 	if m.SoftDevice != nil {
@@ -201,11 +201,18 @@ func (l *single) restartDevice() error {
 	if err := l.machine.Node.SetPressure(false); err != nil {
 		return err
 	}
-	return l.reload(&agentpb.ReloadRequest{})
+	return l.reload(AllModules)
 }
 
-func (l *single) reload(request *agentpb.ReloadRequest) (err error) {
-	if err := l.machine.Node.Reload(request); err != nil {
+func (l *single) reload(depth Depth) error {
+	if err := l.machine.Node.Unload(depth == RDMAModule); err != nil {
+		return err
+	}
+	return l.load()
+}
+
+func (l *single) load() (err error) {
+	if err := l.machine.Node.Load(); err != nil {
 		return err
 	}
 	l.info.Stack.Unmodelled, err = l.watch.NoteLoad()

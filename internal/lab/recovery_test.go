@@ -13,7 +13,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -86,7 +85,7 @@ func (f *fake) StartPlugin(name string) (target.Plugin, error) {
 func (f *fake) Stop()  { f.asked = append(f.asked, "stop") }
 func (f *fake) Close() { f.asked = append(f.asked, "close") }
 
-func (f *fake) ScanMemory(context.Context, *emptypb.Empty, ...grpc.CallOption) (*agentpb.MemoryScan, error) {
+func (f *fake) ScanMemory(context.Context, *agentpb.ScanRequest, ...grpc.CallOption) (*agentpb.MemoryScan, error) {
 	f.asked = append(f.asked, "scan")
 	return &agentpb.MemoryScan{Objects: f.leaked}, nil
 }

@@ -40,7 +40,9 @@ func (d *Device) Check(w *Watch, end *End) error {
 	if w.DeviceState == nil {
 		return nil
 	}
-	ceiling, deadline := end.ceiling(d.baseline), time.Now().Add(w.settleTime())
+	ceiling := end.ceiling(d.baseline)
+	settling, cancel := w.settling()
+	defer cancel()
 	for tick := time.Tick(5 * time.Millisecond); ; <-tick {
 		state, err := w.takeDeviceState()
 		if err != nil {
@@ -49,7 +51,7 @@ func (d *Device) Check(w *Watch, end *End) error {
 		if lacked := state.GetUnmodelled(); len(lacked) > 0 {
 			return DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
 		}
-		if counts := deviceCounts(state); len(counts.Above(ceiling)) == 0 || !time.Now().Before(deadline) {
+		if counts := deviceCounts(state); len(counts.Above(ceiling)) == 0 || settling.Err() != nil {
 			w.noteLeaks(counts, ceiling, true)
 			inUse := func(o *wire.DeviceObject) bool { return !o.GetSpare() }
 			d.Spares = len(slices.DeleteFunc(state.GetObjects(), inUse))

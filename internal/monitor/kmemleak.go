@@ -82,7 +82,11 @@ var makesTask = regexp.MustCompile(`^(kernel_clone|bprm_execve)$`)
 func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 	ctx, cancel := w.Deadline(w.Scale(15 * time.Second))
 	defer cancel()
-	scan, err := w.Agent.ScanMemory(ctx, nil)
+	request := &agentpb.ScanRequest{}
+	if !trustLatest && len(k.pending) > 0 {
+		request.UntilTicks = k.pending[len(k.pending)-1].ticks
+	}
+	scan, err := w.Agent.ScanMemory(ctx, request)
 	if err != nil {
 		return fmt.Errorf("scan for leaked memory: %w", err)
 	}

@@ -48,17 +48,24 @@ type Source struct {
 	Slowdown int
 	// Deadline bounds one call, which may rightly wait for extra.
 	Deadline func(extra time.Duration) (context.Context, context.CancelFunc)
+	// Rest gives the idle time that stands for a time on hardware, or 0 if only the clock counts. Patience ends a
+	// wait by whichever is sooner. Both are nil on a simulated machine.
+	Rest     func(time.Duration) time.Duration
+	Patience func(onHardware, extra time.Duration) (context.Context, context.CancelFunc)
 }
 
 // Scale turns a time that is ample on hardware into one that is ample here.
 func (s *Source) Scale(d time.Duration) time.Duration { return d * time.Duration(s.Slowdown) }
 
-// settleTime is how long to wait for what a kernel frees late.
-func (s *Source) settleTime() time.Duration {
-	if s.Simulated {
-		return 0
+// settleTime is how long to wait on hardware for what a kernel frees late.
+const settleTime = time.Second
+
+// settling ends when that time is up.
+func (s *Source) settling() (context.Context, context.CancelFunc) {
+	if s.Patience == nil {
+		return context.WithTimeout(context.Background(), 0)
 	}
-	return s.Scale(time.Second)
+	return s.Patience(settleTime, 0)
 }
 
 // A Watch is the monitors of one lab, over all of its machines in turn.
@@ -149,7 +156,10 @@ func (e *End) ceiling(baseline *agentpb.Counts) *agentpb.Counts {
 }
 
 func (w *Watch) observe(ceiling *agentpb.Counts, thorough bool) (*agentpb.Observation, error) {
-	request := &agentpb.ObserveRequest{Ceiling: ceiling, SettleNs: int64(w.settleTime()), Thorough: thorough}
+	request := &agentpb.ObserveRequest{Ceiling: ceiling, Thorough: thorough}
+	if w.Rest != nil {
+		request.SettleNs, request.SettleRestNs = int64(w.Scale(settleTime)), int64(w.Rest(settleTime))
+	}
 	seen, err := w.Observe(request)
 	w.log.WriteString(seen.GetKernelLog())
 	if seen.GetLogOverflowed() {

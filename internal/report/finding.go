@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -134,7 +135,12 @@ const (
 
 // A Cause is what a sweep did to the call behind a finding.
 type Cause struct {
+	// Verb is the one that was swept. In a program, it is the family of verbs or the interface that the point lies in,
+	// and Case names the program.
 	Verb string `json:"verb"`
+	Case string `json:"case,omitempty"`
+	// Repeat is the command that fails the point of a program or a probe again.
+	Repeat string `json:"repeat,omitempty"`
 	// Failure is where the injected one came from, in words that another build keeps, such as "malloc".
 	Failure string `json:"failure,omitempty"`
 	// Aliases are the functions of the RDMA core on the failure's stack that name it too.
@@ -163,13 +169,13 @@ func (c Cause) String() string {
 	if c.FirstUse {
 		return c.Verb + ", at first use: " + c.Point
 	}
-	return c.Verb + ": " + c.Point
+	return cmp.Or(c.Case, c.Verb) + ": " + c.Point
 }
 
 func (c Cause) circumstance() string {
 	switch c.Failure {
 	case NoFailure:
-		return "in " + FamilyOf(c.Verb) + " with no failure"
+		return "in " + FamilyOf(cmp.Or(c.Case, c.Verb)) + " with no failure"
 	case BadArguments:
 		return "after bad arguments to " + FamilyOf(c.Verb)
 	}

@@ -157,6 +157,9 @@ func (r *Report) findingNotes(known bool) (notes []Note) {
 		if more := len(finding.Causes) - named; more > 0 {
 			text += fmt.Sprintf("\n  and %d more points", more)
 		}
+		if len(finding.Causes) > 0 && finding.Causes[0].Repeat != "" && (!known || r.Strict) {
+			text += "\n  repeat: " + finding.Causes[0].Repeat
+		}
 		notes = append(notes, Note{Text: text, Results: blamed[finding.Title],
 			Detail: Printable(strings.TrimSpace(finding.Detail)), Replay: finding.Replay})
 	}

@@ -25,13 +25,74 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Exit_Limit int32
+
+const (
+	Exit_NONE    Exit_Limit = 0
+	Exit_TIME    Exit_Limit = 1
+	Exit_REST    Exit_Limit = 2
+	Exit_THREADS Exit_Limit = 3
+	Exit_OUTPUT  Exit_Limit = 4
+	// The guest has run out of memory.
+	Exit_MEMORY Exit_Limit = 5
+)
+
+// Enum value maps for Exit_Limit.
+var (
+	Exit_Limit_name = map[int32]string{
+		0: "NONE",
+		1: "TIME",
+		2: "REST",
+		3: "THREADS",
+		4: "OUTPUT",
+		5: "MEMORY",
+	}
+	Exit_Limit_value = map[string]int32{
+		"NONE":    0,
+		"TIME":    1,
+		"REST":    2,
+		"THREADS": 3,
+		"OUTPUT":  4,
+		"MEMORY":  5,
+	}
+)
+
+func (x Exit_Limit) Enum() *Exit_Limit {
+	p := new(Exit_Limit)
+	*p = x
+	return p
+}
+
+func (x Exit_Limit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Exit_Limit) Descriptor() protoreflect.EnumDescriptor {
+	return file_internal_agent_agentpb_agent_proto_enumTypes[0].Descriptor()
+}
+
+func (Exit_Limit) Type() protoreflect.EnumType {
+	return &file_internal_agent_agentpb_agent_proto_enumTypes[0]
+}
+
+func (x Exit_Limit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Exit_Limit.Descriptor instead.
+func (Exit_Limit) EnumDescriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22, 0}
+}
+
 type SetupRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Modules  []string               `protobuf:"bytes,1,rep,name=modules,proto3" json:"modules,omitempty"`
 	LinkType string                 `protobuf:"bytes,2,opt,name=link_type,json=linkType,proto3" json:"link_type,omitempty"`
 	// By the module's name.
-	Parameters    map[string]string `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	HostFiles     *HostFiles        `protobuf:"bytes,4,opt,name=host_files,json=hostFiles,proto3" json:"host_files,omitempty"`
+	Parameters map[string]string `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HostFiles  *HostFiles        `protobuf:"bytes,4,opt,name=host_files,json=hostFiles,proto3" json:"host_files,omitempty"`
+	// Modules of the RDMA core that programs use. They stay when the driver goes.
+	Clients       []string `protobuf:"bytes,5,rep,name=clients,proto3" json:"clients,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,6 +155,13 @@ func (x *SetupRequest) GetHostFiles() *HostFiles {
 	return nil
 }
 
+func (x *SetupRequest) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
 // HostFiles has paths of the host, which are absolute and lead through no symbolic link.
 type HostFiles struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -105,7 +173,9 @@ type HostFiles struct {
 	// The modules in ModuleDir that are not the kernel's own, by name.
 	Swapped []string `protobuf:"bytes,4,rep,name=swapped,proto3" json:"swapped,omitempty"`
 	// By the path of a file, the one that programs get in its place.
-	StandIns      map[string]string `protobuf:"bytes,5,rep,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	StandIns map[string]string `protobuf:"bytes,5,rep,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// If set, libibverbs loads no other provider.
+	Provider      string `protobuf:"bytes,6,opt,name=provider,proto3" json:"provider,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +245,13 @@ func (x *HostFiles) GetStandIns() map[string]string {
 	return nil
 }
 
+func (x *HostFiles) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
 type SymbolTable struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
@@ -219,7 +296,7 @@ func (x *SymbolTable) GetText() []byte {
 	return nil
 }
 
-type ReloadRequest struct {
+type UnloadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The modules before the last one stay.
 	OnlyLast      bool `protobuf:"varint,1,opt,name=only_last,json=onlyLast,proto3" json:"only_last,omitempty"`
@@ -227,20 +304,20 @@ type ReloadRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReloadRequest) Reset() {
-	*x = ReloadRequest{}
+func (x *UnloadRequest) Reset() {
+	*x = UnloadRequest{}
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReloadRequest) String() string {
+func (x *UnloadRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReloadRequest) ProtoMessage() {}
+func (*UnloadRequest) ProtoMessage() {}
 
-func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
+func (x *UnloadRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -252,16 +329,220 @@ func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
-func (*ReloadRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use UnloadRequest.ProtoReflect.Descriptor instead.
+func (*UnloadRequest) Descriptor() ([]byte, []int) {
 	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *ReloadRequest) GetOnlyLast() bool {
+func (x *UnloadRequest) GetOnlyLast() bool {
 	if x != nil {
 		return x.OnlyLast
 	}
 	return false
+}
+
+type LoadRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If not 0, a device that has not come or is not active after so much rest is not waited for.
+	RestNs        int64 `protobuf:"varint,1,opt,name=rest_ns,json=restNs,proto3" json:"rest_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadRequest) Reset() {
+	*x = LoadRequest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadRequest) ProtoMessage() {}
+
+func (x *LoadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadRequest.ProtoReflect.Descriptor instead.
+func (*LoadRequest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LoadRequest) GetRestNs() int64 {
+	if x != nil {
+		return x.RestNs
+	}
+	return 0
+}
+
+// Rest is time in which a guest's CPUs are all idle. It passes as on hardware, however slow they are.
+type Rest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ns            int64                  `protobuf:"varint,1,opt,name=ns,proto3" json:"ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rest) Reset() {
+	*x = Rest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rest) ProtoMessage() {}
+
+func (x *Rest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rest.ProtoReflect.Descriptor instead.
+func (*Rest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Rest) GetNs() int64 {
+	if x != nil {
+		return x.Ns
+	}
+	return 0
+}
+
+type CallsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call that fails, and in which of its rounds. There is no round 0.
+	Id    uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Round uint32 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
+	// The calls of these processes, and of the agent if it is not to count, are left out.
+	Pids          []int32 `protobuf:"varint,3,rep,packed,name=pids,proto3" json:"pids,omitempty"`
+	CountsAgent   bool    `protobuf:"varint,4,opt,name=counts_agent,json=countsAgent,proto3" json:"counts_agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallsRequest) Reset() {
+	*x = CallsRequest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallsRequest) ProtoMessage() {}
+
+func (x *CallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallsRequest.ProtoReflect.Descriptor instead.
+func (*CallsRequest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *CallsRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *CallsRequest) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *CallsRequest) GetPids() []int32 {
+	if x != nil {
+		return x.Pids
+	}
+	return nil
+}
+
+func (x *CallsRequest) GetCountsAgent() bool {
+	if x != nil {
+		return x.CountsAgent
+	}
+	return false
+}
+
+type CallList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallList) Reset() {
+	*x = CallList{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallList) ProtoMessage() {}
+
+func (x *CallList) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallList.ProtoReflect.Descriptor instead.
+func (*CallList) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CallList) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
 }
 
 type Machine struct {
@@ -278,14 +559,16 @@ type Machine struct {
 	LockableBytes uint64 `protobuf:"varint,7,opt,name=lockable_bytes,json=lockableBytes,proto3" json:"lockable_bytes,omitempty"`
 	MemoryBytes   uint64 `protobuf:"varint,8,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// What a real machine's kernel calls our plugin processes, and no other run's.
-	TaskName      string `protobuf:"bytes,9,opt,name=task_name,json=taskName,proto3" json:"task_name,omitempty"`
+	TaskName string `protobuf:"bytes,9,opt,name=task_name,json=taskName,proto3" json:"task_name,omitempty"`
+	// A guest's interface that has the device's address, if it has one.
+	Interface     string `protobuf:"bytes,10,opt,name=interface,proto3" json:"interface,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -297,7 +580,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[4]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -310,7 +593,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{4}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Machine) GetKernel() string {
@@ -376,6 +659,13 @@ func (x *Machine) GetTaskName() string {
 	return ""
 }
 
+func (x *Machine) GetInterface() string {
+	if x != nil {
+		return x.Interface
+	}
+	return ""
+}
+
 type Host struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -391,7 +681,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -403,7 +693,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -416,7 +706,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Host) GetName() string {
@@ -477,7 +767,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +779,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +792,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Port) GetDevice() string {
@@ -559,7 +849,7 @@ type Gid struct {
 
 func (x *Gid) Reset() {
 	*x = Gid{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -571,7 +861,7 @@ func (x *Gid) String() string {
 func (*Gid) ProtoMessage() {}
 
 func (x *Gid) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -584,7 +874,7 @@ func (x *Gid) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gid.ProtoReflect.Descriptor instead.
 func (*Gid) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gid) GetIndex() uint32 {
@@ -624,7 +914,7 @@ type IP struct {
 
 func (x *IP) Reset() {
 	*x = IP{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +926,7 @@ func (x *IP) String() string {
 func (*IP) ProtoMessage() {}
 
 func (x *IP) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +939,7 @@ func (x *IP) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IP.ProtoReflect.Descriptor instead.
 func (*IP) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *IP) GetAddress() string {
@@ -668,7 +958,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +970,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +983,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Program) GetData() []byte {
@@ -714,7 +1004,7 @@ type Uploaded struct {
 
 func (x *Uploaded) Reset() {
 	*x = Uploaded{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +1016,7 @@ func (x *Uploaded) String() string {
 func (*Uploaded) ProtoMessage() {}
 
 func (x *Uploaded) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +1029,7 @@ func (x *Uploaded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uploaded.ProtoReflect.Descriptor instead.
 func (*Uploaded) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Uploaded) GetPath() string {
@@ -772,7 +1062,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +1074,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +1087,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AttachRequest) GetDevice() string {
@@ -844,13 +1134,14 @@ type Command struct {
 	HostDir string `protobuf:"bytes,3,opt,name=host_dir,json=hostDir,proto3" json:"host_dir,omitempty"`
 	// If set, the program gets a terminal of this size, whose output comes as stdout.
 	Terminal      *TerminalSize `protobuf:"bytes,4,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Limits        *Limits       `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1153,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1166,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Command) GetArgv() []string {
@@ -906,6 +1197,99 @@ func (x *Command) GetTerminal() *TerminalSize {
 	return nil
 }
 
+func (x *Command) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// Limits hold for a program in a guest and all that it starts. At one that is not 0, all of them are killed.
+type Limits struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	TimeNs      int64                  `protobuf:"varint,1,opt,name=time_ns,json=timeNs,proto3" json:"time_ns,omitempty"`
+	RestNs      int64                  `protobuf:"varint,2,opt,name=rest_ns,json=restNs,proto3" json:"rest_ns,omitempty"`
+	Threads     uint32                 `protobuf:"varint,3,opt,name=threads,proto3" json:"threads,omitempty"`
+	OutputBytes uint64                 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
+	// How long what has been killed may take to end: by the clock, and in rest.
+	EndNs         int64 `protobuf:"varint,5,opt,name=end_ns,json=endNs,proto3" json:"end_ns,omitempty"`
+	EndRestNs     int64 `protobuf:"varint,6,opt,name=end_rest_ns,json=endRestNs,proto3" json:"end_rest_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Limits) GetTimeNs() int64 {
+	if x != nil {
+		return x.TimeNs
+	}
+	return 0
+}
+
+func (x *Limits) GetRestNs() int64 {
+	if x != nil {
+		return x.RestNs
+	}
+	return 0
+}
+
+func (x *Limits) GetThreads() uint32 {
+	if x != nil {
+		return x.Threads
+	}
+	return 0
+}
+
+func (x *Limits) GetOutputBytes() uint64 {
+	if x != nil {
+		return x.OutputBytes
+	}
+	return 0
+}
+
+func (x *Limits) GetEndNs() int64 {
+	if x != nil {
+		return x.EndNs
+	}
+	return 0
+}
+
+func (x *Limits) GetEndRestNs() int64 {
+	if x != nil {
+		return x.EndRestNs
+	}
+	return 0
+}
+
 type TerminalSize struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rows          uint32                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
@@ -916,7 +1300,7 @@ type TerminalSize struct {
 
 func (x *TerminalSize) Reset() {
 	*x = TerminalSize{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +1312,7 @@ func (x *TerminalSize) String() string {
 func (*TerminalSize) ProtoMessage() {}
 
 func (x *TerminalSize) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +1325,7 @@ func (x *TerminalSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
 func (*TerminalSize) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TerminalSize) GetRows() uint32 {
@@ -972,7 +1356,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1368,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1381,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Input) GetCommand() *Command {
@@ -1047,7 +1431,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1443,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1456,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Output) GetStarted() *Process {
@@ -1112,7 +1496,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1508,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1521,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Process) GetPid() int32 {
@@ -1152,14 +1536,21 @@ type Exit struct {
 	Code   int32                  `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	Signal int32                  `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
 	// The OOM killer chose the program. That is known only once DenyMemory has been called in this guest.
-	OomKilled     bool `protobuf:"varint,3,opt,name=oom_killed,json=oomKilled,proto3" json:"oom_killed,omitempty"`
+	OomKilled bool `protobuf:"varint,3,opt,name=oom_killed,json=oomKilled,proto3" json:"oom_killed,omitempty"`
+	// The rest is set for a program with limits.
+	Reached Exit_Limit `protobuf:"varint,4,opt,name=reached,proto3,enum=rdmacheck.agent.Exit_Limit" json:"reached,omitempty"`
+	RestNs  int64      `protobuf:"varint,5,opt,name=rest_ns,json=restNs,proto3" json:"rest_ns,omitempty"`
+	// The threads that did not end.
+	Stuck []*Thread `protobuf:"bytes,6,rep,name=stuck,proto3" json:"stuck,omitempty"`
+	// Since the last such exit, a program has opened an RDMA device or asked about one.
+	TouchedRdma   bool `protobuf:"varint,7,opt,name=touched_rdma,json=touchedRdma,proto3" json:"touched_rdma,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1562,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1575,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1208,6 +1599,34 @@ func (x *Exit) GetOomKilled() bool {
 	return false
 }
 
+func (x *Exit) GetReached() Exit_Limit {
+	if x != nil {
+		return x.Reached
+	}
+	return Exit_NONE
+}
+
+func (x *Exit) GetRestNs() int64 {
+	if x != nil {
+		return x.RestNs
+	}
+	return 0
+}
+
+func (x *Exit) GetStuck() []*Thread {
+	if x != nil {
+		return x.Stuck
+	}
+	return nil
+}
+
+func (x *Exit) GetTouchedRdma() bool {
+	if x != nil {
+		return x.TouchedRdma
+	}
+	return false
+}
+
 type ObserveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pids  []int32                `protobuf:"varint,1,rep,packed,name=pids,proto3" json:"pids,omitempty"`
@@ -1216,14 +1635,16 @@ type ObserveRequest struct {
 	Ceiling  *Counts `protobuf:"bytes,2,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
 	SettleNs int64   `protobuf:"varint,3,opt,name=settle_ns,json=settleNs,proto3" json:"settle_ns,omitempty"`
 	// Without this, only RDMA objects are counted, and the monitors are not checked.
-	Thorough      bool `protobuf:"varint,4,opt,name=thorough,proto3" json:"thorough,omitempty"`
+	Thorough bool `protobuf:"varint,4,opt,name=thorough,proto3" json:"thorough,omitempty"`
+	// If not 0, so much rest ends the wait too.
+	SettleRestNs  int64 `protobuf:"varint,5,opt,name=settle_rest_ns,json=settleRestNs,proto3" json:"settle_rest_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1656,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1669,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ObserveRequest) GetPids() []int32 {
@@ -1279,6 +1700,13 @@ func (x *ObserveRequest) GetThorough() bool {
 	return false
 }
 
+func (x *ObserveRequest) GetSettleRestNs() int64 {
+	if x != nil {
+		return x.SettleRestNs
+	}
+	return 0
+}
+
 type Observation struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Counts    *Counts                `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
@@ -1298,7 +1726,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1738,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1751,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Observation) GetCounts() *Counts {
@@ -1386,7 +1814,7 @@ type FailSlabRequest struct {
 
 func (x *FailSlabRequest) Reset() {
 	*x = FailSlabRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1826,7 @@ func (x *FailSlabRequest) String() string {
 func (*FailSlabRequest) ProtoMessage() {}
 
 func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1839,7 @@ func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailSlabRequest.ProtoReflect.Descriptor instead.
 func (*FailSlabRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FailSlabRequest) GetOn() bool {
@@ -1440,7 +1868,7 @@ type FilterRequest struct {
 
 func (x *FilterRequest) Reset() {
 	*x = FilterRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1452,7 +1880,7 @@ func (x *FilterRequest) String() string {
 func (*FilterRequest) ProtoMessage() {}
 
 func (x *FilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1465,7 +1893,7 @@ func (x *FilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
 func (*FilterRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FilterRequest) GetKind() wire.Point_Kind {
@@ -1496,6 +1924,51 @@ func (x *FilterRequest) GetOffset() uint64 {
 	return 0
 }
 
+type ScanRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If not 0, what was allocated later may be missed.
+	UntilTicks    int64 `protobuf:"varint,1,opt,name=until_ticks,json=untilTicks,proto3" json:"until_ticks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScanRequest) Reset() {
+	*x = ScanRequest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScanRequest) ProtoMessage() {}
+
+func (x *ScanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
+func (*ScanRequest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ScanRequest) GetUntilTicks() int64 {
+	if x != nil {
+		return x.UntilTicks
+	}
+	return 0
+}
+
 type MemoryScan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Objects       []*Unreferenced        `protobuf:"bytes,1,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -1505,7 +1978,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1990,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +2003,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -1552,7 +2025,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +2037,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +2050,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -1603,7 +2076,7 @@ type Points struct {
 
 func (x *Points) Reset() {
 	*x = Points{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +2088,7 @@ func (x *Points) String() string {
 func (*Points) ProtoMessage() {}
 
 func (x *Points) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +2101,7 @@ func (x *Points) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Points.ProtoReflect.Descriptor instead.
 func (*Points) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Points) GetPoints() []*wire.Point {
@@ -1653,7 +2126,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +2138,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +2151,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Counts) GetObjects() map[string]int64 {
@@ -1719,7 +2192,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +2204,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +2217,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -1772,7 +2245,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1784,7 +2257,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1797,7 +2270,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -1828,7 +2301,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2313,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2326,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Thread) GetState() string {
@@ -1900,7 +2373,7 @@ type PressureRequest struct {
 
 func (x *PressureRequest) Reset() {
 	*x = PressureRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1912,7 +2385,7 @@ func (x *PressureRequest) String() string {
 func (*PressureRequest) ProtoMessage() {}
 
 func (x *PressureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1925,7 +2398,7 @@ func (x *PressureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PressureRequest.ProtoReflect.Descriptor instead.
 func (*PressureRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PressureRequest) GetOn() bool {
@@ -1945,7 +2418,7 @@ type Parameter struct {
 
 func (x *Parameter) Reset() {
 	*x = Parameter{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +2430,7 @@ func (x *Parameter) String() string {
 func (*Parameter) ProtoMessage() {}
 
 func (x *Parameter) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +2443,7 @@ func (x *Parameter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parameter.ProtoReflect.Descriptor instead.
 func (*Parameter) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Parameter) GetName() string {
@@ -1996,7 +2469,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2008,7 +2481,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2494,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -2041,7 +2514,7 @@ type NvmetOptions struct {
 
 func (x *NvmetOptions) Reset() {
 	*x = NvmetOptions{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2053,7 +2526,7 @@ func (x *NvmetOptions) String() string {
 func (*NvmetOptions) ProtoMessage() {}
 
 func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2066,7 +2539,7 @@ func (x *NvmetOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetOptions.ProtoReflect.Descriptor instead.
 func (*NvmetOptions) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *NvmetOptions) GetParameters() []*Parameter {
@@ -2087,7 +2560,7 @@ type NvmetController struct {
 
 func (x *NvmetController) Reset() {
 	*x = NvmetController{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2099,7 +2572,7 @@ func (x *NvmetController) String() string {
 func (*NvmetController) ProtoMessage() {}
 
 func (x *NvmetController) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2112,7 +2585,7 @@ func (x *NvmetController) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetController.ProtoReflect.Descriptor instead.
 func (*NvmetController) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *NvmetController) GetIoQueues() uint32 {
@@ -2143,7 +2616,7 @@ type NvmetState struct {
 
 func (x *NvmetState) Reset() {
 	*x = NvmetState{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2155,7 +2628,7 @@ func (x *NvmetState) String() string {
 func (*NvmetState) ProtoMessage() {}
 
 func (x *NvmetState) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2168,7 +2641,7 @@ func (x *NvmetState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetState.ProtoReflect.Descriptor instead.
 func (*NvmetState) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{34}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *NvmetState) GetErrno() int32 {
@@ -2202,7 +2675,7 @@ type NvmetTransferRequest struct {
 
 func (x *NvmetTransferRequest) Reset() {
 	*x = NvmetTransferRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2214,7 +2687,7 @@ func (x *NvmetTransferRequest) String() string {
 func (*NvmetTransferRequest) ProtoMessage() {}
 
 func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2227,7 +2700,7 @@ func (x *NvmetTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferRequest.ProtoReflect.Descriptor instead.
 func (*NvmetTransferRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{35}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *NvmetTransferRequest) GetSeed() uint64 {
@@ -2254,7 +2727,7 @@ type NvmetTransferred struct {
 
 func (x *NvmetTransferred) Reset() {
 	*x = NvmetTransferred{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2739,7 @@ func (x *NvmetTransferred) String() string {
 func (*NvmetTransferred) ProtoMessage() {}
 
 func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2752,7 @@ func (x *NvmetTransferred) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NvmetTransferred.ProtoReflect.Descriptor instead.
 func (*NvmetTransferred) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{36}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *NvmetTransferred) GetErrno() int32 {
@@ -2300,7 +2773,7 @@ var File_internal_agent_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"\x8e\x02\n" +
+	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\"\xa8\x02\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
 	"\tlink_type\x18\x02 \x01(\tR\blinkType\x12M\n" +
@@ -2308,24 +2781,37 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"parameters\x18\x03 \x03(\v2-.rdmacheck.agent.SetupRequest.ParametersEntryR\n" +
 	"parameters\x129\n" +
 	"\n" +
-	"host_files\x18\x04 \x01(\v2\x1a.rdmacheck.agent.HostFilesR\thostFiles\x1a=\n" +
+	"host_files\x18\x04 \x01(\v2\x1a.rdmacheck.agent.HostFilesR\thostFiles\x12\x18\n" +
+	"\aclients\x18\x05 \x03(\tR\aclients\x1a=\n" +
 	"\x0fParametersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8e\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x02\n" +
 	"\tHostFiles\x12!\n" +
 	"\fwritable_dir\x18\x01 \x01(\tR\vwritableDir\x12\x1d\n" +
 	"\n" +
 	"module_dir\x18\x02 \x01(\tR\tmoduleDir\x12!\n" +
 	"\fmodprobe_dir\x18\x03 \x01(\tR\vmodprobeDir\x12\x18\n" +
 	"\aswapped\x18\x04 \x03(\tR\aswapped\x12E\n" +
-	"\tstand_ins\x18\x05 \x03(\v2(.rdmacheck.agent.HostFiles.StandInsEntryR\bstandIns\x1a;\n" +
+	"\tstand_ins\x18\x05 \x03(\v2(.rdmacheck.agent.HostFiles.StandInsEntryR\bstandIns\x12\x1a\n" +
+	"\bprovider\x18\x06 \x01(\tR\bprovider\x1a;\n" +
 	"\rStandInsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"!\n" +
 	"\vSymbolTable\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\",\n" +
-	"\rReloadRequest\x12\x1b\n" +
-	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"\x85\x02\n" +
+	"\rUnloadRequest\x12\x1b\n" +
+	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"&\n" +
+	"\vLoadRequest\x12\x17\n" +
+	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"\x16\n" +
+	"\x04Rest\x12\x0e\n" +
+	"\x02ns\x18\x01 \x01(\x03R\x02ns\"k\n" +
+	"\fCallsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
+	"\x05round\x18\x02 \x01(\rR\x05round\x12\x12\n" +
+	"\x04pids\x18\x03 \x03(\x05R\x04pids\x12!\n" +
+	"\fcounts_agent\x18\x04 \x01(\bR\vcountsAgent\"\x1e\n" +
+	"\bCallList\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\"\xa3\x02\n" +
 	"\aMachine\x12\x16\n" +
 	"\x06kernel\x18\x01 \x01(\tR\x06kernel\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\tR\x06device\x12\x12\n" +
@@ -2335,7 +2821,9 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\acgroups\x18\x06 \x01(\bR\acgroups\x12%\n" +
 	"\x0elockable_bytes\x18\a \x01(\x04R\rlockableBytes\x12!\n" +
 	"\fmemory_bytes\x18\b \x01(\x04R\vmemoryBytes\x12\x1b\n" +
-	"\ttask_name\x18\t \x01(\tR\btaskName\"\xa2\x01\n" +
+	"\ttask_name\x18\t \x01(\tR\btaskName\x12\x1c\n" +
+	"\tinterface\x18\n" +
+	" \x01(\tR\tinterface\"\xa2\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06kernel\x18\x02 \x01(\tR\x06kernel\x12\x12\n" +
@@ -2369,12 +2857,20 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1c\n" +
 	"\tdedicated\x18\x03 \x01(\bR\tdedicated\x12%\n" +
 	"\x0elockable_bytes\x18\x04 \x01(\x04R\rlockableBytes\x12$\n" +
-	"\x0ebeside_our_own\x18\x05 \x01(\bR\fbesideOurOwn\"\x85\x01\n" +
+	"\x0ebeside_our_own\x18\x05 \x01(\bR\fbesideOurOwn\"\xb6\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04argv\x18\x01 \x03(\tR\x04argv\x12\x10\n" +
 	"\x03env\x18\x02 \x03(\tR\x03env\x12\x19\n" +
 	"\bhost_dir\x18\x03 \x01(\tR\ahostDir\x129\n" +
-	"\bterminal\x18\x04 \x01(\v2\x1d.rdmacheck.agent.TerminalSizeR\bterminal\"<\n" +
+	"\bterminal\x18\x04 \x01(\v2\x1d.rdmacheck.agent.TerminalSizeR\bterminal\x12/\n" +
+	"\x06limits\x18\x05 \x01(\v2\x17.rdmacheck.agent.LimitsR\x06limits\"\xae\x01\n" +
+	"\x06Limits\x12\x17\n" +
+	"\atime_ns\x18\x01 \x01(\x03R\x06timeNs\x12\x17\n" +
+	"\arest_ns\x18\x02 \x01(\x03R\x06restNs\x12\x18\n" +
+	"\athreads\x18\x03 \x01(\rR\athreads\x12!\n" +
+	"\foutput_bytes\x18\x04 \x01(\x04R\voutputBytes\x12\x15\n" +
+	"\x06end_ns\x18\x05 \x01(\x03R\x05endNs\x12\x1e\n" +
+	"\vend_rest_ns\x18\x06 \x01(\x03R\tendRestNs\"<\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\rR\acolumns\"\xbd\x01\n" +
@@ -2391,17 +2887,31 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06stderr\x18\x03 \x01(\fR\x06stderr\x12)\n" +
 	"\x04exit\x18\x04 \x01(\v2\x15.rdmacheck.agent.ExitR\x04exit\"\x1b\n" +
 	"\aProcess\x12\x10\n" +
-	"\x03pid\x18\x01 \x01(\x05R\x03pid\"Q\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\"\xbf\x02\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x1d\n" +
 	"\n" +
-	"oom_killed\x18\x03 \x01(\bR\toomKilled\"\x90\x01\n" +
+	"oom_killed\x18\x03 \x01(\bR\toomKilled\x125\n" +
+	"\areached\x18\x04 \x01(\x0e2\x1b.rdmacheck.agent.Exit.LimitR\areached\x12\x17\n" +
+	"\arest_ns\x18\x05 \x01(\x03R\x06restNs\x12-\n" +
+	"\x05stuck\x18\x06 \x03(\v2\x17.rdmacheck.agent.ThreadR\x05stuck\x12!\n" +
+	"\ftouched_rdma\x18\a \x01(\bR\vtouchedRdma\"J\n" +
+	"\x05Limit\x12\b\n" +
+	"\x04NONE\x10\x00\x12\b\n" +
+	"\x04TIME\x10\x01\x12\b\n" +
+	"\x04REST\x10\x02\x12\v\n" +
+	"\aTHREADS\x10\x03\x12\n" +
+	"\n" +
+	"\x06OUTPUT\x10\x04\x12\n" +
+	"\n" +
+	"\x06MEMORY\x10\x05\"\xb6\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CountsR\aceiling\x12\x1b\n" +
 	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
-	"\bthorough\x18\x04 \x01(\bR\bthorough\"\x8c\x02\n" +
+	"\bthorough\x18\x04 \x01(\bR\bthorough\x12$\n" +
+	"\x0esettle_rest_ns\x18\x05 \x01(\x03R\fsettleRestNs\"\x8c\x02\n" +
 	"\vObservation\x12/\n" +
 	"\x06counts\x18\x01 \x01(\v2\x17.rdmacheck.agent.CountsR\x06counts\x12\x1d\n" +
 	"\n" +
@@ -2419,7 +2929,10 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.rdmacheck.v1.Point.KindR\x04kind\x12\x16\n" +
 	"\x06module\x18\x02 \x01(\tR\x06module\x12\x1a\n" +
 	"\bfunction\x18\x03 \x01(\tR\bfunction\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x04R\x06offset\"E\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\".\n" +
+	"\vScanRequest\x12\x1f\n" +
+	"\vuntil_ticks\x18\x01 \x01(\x03R\n" +
+	"untilTicks\"E\n" +
 	"\n" +
 	"MemoryScan\x127\n" +
 	"\aobjects\x18\x01 \x03(\v2\x1d.rdmacheck.agent.UnreferencedR\aobjects\"<\n" +
@@ -2477,29 +2990,33 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x06length\x18\x02 \x01(\rR\x06length\"Q\n" +
 	"\x10NvmetTransferred\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\x05R\x05errno\x12'\n" +
-	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xdf\f\n" +
+	"\x0fdiffering_bytes\x18\x02 \x01(\x04R\x0edifferingBytes2\xe3\x0e\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
 	"\x05Route\x12\x13.rdmacheck.agent.IP\x1a\x13.rdmacheck.agent.IP\x12=\n" +
 	"\x06Upload\x12\x18.rdmacheck.agent.Program\x1a\x19.rdmacheck.agent.Uploaded\x12B\n" +
 	"\x06Attach\x12\x1e.rdmacheck.agent.AttachRequest\x1a\x18.rdmacheck.agent.Machine\x12B\n" +
-	"\x06Reload\x12\x1e.rdmacheck.agent.ReloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12:\n" +
+	"\x06Unload\x12\x1e.rdmacheck.agent.UnloadRequest\x1a\x18.rdmacheck.agent.Outcome\x12<\n" +
+	"\x04Load\x12\x1c.rdmacheck.agent.LoadRequest\x1a\x16.google.protobuf.Empty\x12:\n" +
 	"\x03Run\x12\x16.rdmacheck.agent.Input\x1a\x17.rdmacheck.agent.Output(\x010\x01\x12H\n" +
-	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12@\n" +
+	"\aObserve\x12\x1f.rdmacheck.agent.ObserveRequest\x1a\x1c.rdmacheck.agent.Observation\x12:\n" +
+	"\tAwaitRest\x12\x15.rdmacheck.agent.Rest\x1a\x16.google.protobuf.Empty\x12@\n" +
 	"\aThreads\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12=\n" +
 	"\x04Halt\x12\x18.rdmacheck.agent.Process\x1a\x1b.rdmacheck.agent.ThreadList\x12E\n" +
 	"\rKernelSymbols\x12\x16.google.protobuf.Empty\x1a\x1c.rdmacheck.agent.SymbolTable\x12G\n" +
 	"\vSetPressure\x12 .rdmacheck.agent.PressureRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
 	"\n" +
-	"DenyMemory\x12\x18.rdmacheck.agent.Process\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"DenyMemory\x12\x18.rdmacheck.agent.Process\x1a\x16.google.protobuf.Empty\x12G\n" +
 	"\n" +
-	"ScanMemory\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
+	"ScanMemory\x12\x1c.rdmacheck.agent.ScanRequest\x1a\x1b.rdmacheck.agent.MemoryScan\x12?\n" +
 	"\rTraceFailures\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12=\n" +
 	"\vStartDryRun\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12<\n" +
 	"\tEndDryRun\x12\x16.google.protobuf.Empty\x1a\x17.rdmacheck.agent.Points\x12D\n" +
 	"\bFailSlab\x12 .rdmacheck.agent.FailSlabRequest\x1a\x16.google.protobuf.Empty\x12H\n" +
-	"\x0eFilterFailures\x12\x1e.rdmacheck.agent.FilterRequest\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\x0eFilterFailures\x12\x1e.rdmacheck.agent.FilterRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\tListCalls\x12\x1d.rdmacheck.agent.CallsRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
+	"\tTakeCalls\x12\x16.google.protobuf.Empty\x1a\x19.rdmacheck.agent.CallList\x12E\n" +
 	"\n" +
 	"NvmetStart\x12\x1d.rdmacheck.agent.NvmetOptions\x1a\x18.rdmacheck.agent.Outcome\x12M\n" +
 	"\fNvmetConnect\x12 .rdmacheck.agent.NvmetController\x1a\x1b.rdmacheck.agent.NvmetState\x12Y\n" +
@@ -2519,128 +3036,147 @@ func file_internal_agent_agentpb_agent_proto_rawDescGZIP() []byte {
 	return file_internal_agent_agentpb_agent_proto_rawDescData
 }
 
-var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_internal_agent_agentpb_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_internal_agent_agentpb_agent_proto_goTypes = []any{
-	(*SetupRequest)(nil),         // 0: rdmacheck.agent.SetupRequest
-	(*HostFiles)(nil),            // 1: rdmacheck.agent.HostFiles
-	(*SymbolTable)(nil),          // 2: rdmacheck.agent.SymbolTable
-	(*ReloadRequest)(nil),        // 3: rdmacheck.agent.ReloadRequest
-	(*Machine)(nil),              // 4: rdmacheck.agent.Machine
-	(*Host)(nil),                 // 5: rdmacheck.agent.Host
-	(*Port)(nil),                 // 6: rdmacheck.agent.Port
-	(*Gid)(nil),                  // 7: rdmacheck.agent.Gid
-	(*IP)(nil),                   // 8: rdmacheck.agent.IP
-	(*Program)(nil),              // 9: rdmacheck.agent.Program
-	(*Uploaded)(nil),             // 10: rdmacheck.agent.Uploaded
-	(*AttachRequest)(nil),        // 11: rdmacheck.agent.AttachRequest
-	(*Command)(nil),              // 12: rdmacheck.agent.Command
-	(*TerminalSize)(nil),         // 13: rdmacheck.agent.TerminalSize
-	(*Input)(nil),                // 14: rdmacheck.agent.Input
-	(*Output)(nil),               // 15: rdmacheck.agent.Output
-	(*Process)(nil),              // 16: rdmacheck.agent.Process
-	(*Exit)(nil),                 // 17: rdmacheck.agent.Exit
-	(*ObserveRequest)(nil),       // 18: rdmacheck.agent.ObserveRequest
-	(*Observation)(nil),          // 19: rdmacheck.agent.Observation
-	(*FailSlabRequest)(nil),      // 20: rdmacheck.agent.FailSlabRequest
-	(*FilterRequest)(nil),        // 21: rdmacheck.agent.FilterRequest
-	(*MemoryScan)(nil),           // 22: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),         // 23: rdmacheck.agent.Unreferenced
-	(*Points)(nil),               // 24: rdmacheck.agent.Points
-	(*Counts)(nil),               // 25: rdmacheck.agent.Counts
-	(*Usage)(nil),                // 26: rdmacheck.agent.Usage
-	(*ThreadList)(nil),           // 27: rdmacheck.agent.ThreadList
-	(*Thread)(nil),               // 28: rdmacheck.agent.Thread
-	(*PressureRequest)(nil),      // 29: rdmacheck.agent.PressureRequest
-	(*Parameter)(nil),            // 30: rdmacheck.agent.Parameter
-	(*Outcome)(nil),              // 31: rdmacheck.agent.Outcome
-	(*NvmetOptions)(nil),         // 32: rdmacheck.agent.NvmetOptions
-	(*NvmetController)(nil),      // 33: rdmacheck.agent.NvmetController
-	(*NvmetState)(nil),           // 34: rdmacheck.agent.NvmetState
-	(*NvmetTransferRequest)(nil), // 35: rdmacheck.agent.NvmetTransferRequest
-	(*NvmetTransferred)(nil),     // 36: rdmacheck.agent.NvmetTransferred
-	nil,                          // 37: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                          // 38: rdmacheck.agent.HostFiles.StandInsEntry
-	nil,                          // 39: rdmacheck.agent.Counts.ObjectsEntry
-	nil,                          // 40: rdmacheck.agent.Counts.ProcessesEntry
-	(*wire.Point)(nil),           // 41: rdmacheck.v1.Point
-	(wire.Point_Kind)(0),         // 42: rdmacheck.v1.Point.Kind
-	(*emptypb.Empty)(nil),        // 43: google.protobuf.Empty
+	(Exit_Limit)(0),              // 0: rdmacheck.agent.Exit.Limit
+	(*SetupRequest)(nil),         // 1: rdmacheck.agent.SetupRequest
+	(*HostFiles)(nil),            // 2: rdmacheck.agent.HostFiles
+	(*SymbolTable)(nil),          // 3: rdmacheck.agent.SymbolTable
+	(*UnloadRequest)(nil),        // 4: rdmacheck.agent.UnloadRequest
+	(*LoadRequest)(nil),          // 5: rdmacheck.agent.LoadRequest
+	(*Rest)(nil),                 // 6: rdmacheck.agent.Rest
+	(*CallsRequest)(nil),         // 7: rdmacheck.agent.CallsRequest
+	(*CallList)(nil),             // 8: rdmacheck.agent.CallList
+	(*Machine)(nil),              // 9: rdmacheck.agent.Machine
+	(*Host)(nil),                 // 10: rdmacheck.agent.Host
+	(*Port)(nil),                 // 11: rdmacheck.agent.Port
+	(*Gid)(nil),                  // 12: rdmacheck.agent.Gid
+	(*IP)(nil),                   // 13: rdmacheck.agent.IP
+	(*Program)(nil),              // 14: rdmacheck.agent.Program
+	(*Uploaded)(nil),             // 15: rdmacheck.agent.Uploaded
+	(*AttachRequest)(nil),        // 16: rdmacheck.agent.AttachRequest
+	(*Command)(nil),              // 17: rdmacheck.agent.Command
+	(*Limits)(nil),               // 18: rdmacheck.agent.Limits
+	(*TerminalSize)(nil),         // 19: rdmacheck.agent.TerminalSize
+	(*Input)(nil),                // 20: rdmacheck.agent.Input
+	(*Output)(nil),               // 21: rdmacheck.agent.Output
+	(*Process)(nil),              // 22: rdmacheck.agent.Process
+	(*Exit)(nil),                 // 23: rdmacheck.agent.Exit
+	(*ObserveRequest)(nil),       // 24: rdmacheck.agent.ObserveRequest
+	(*Observation)(nil),          // 25: rdmacheck.agent.Observation
+	(*FailSlabRequest)(nil),      // 26: rdmacheck.agent.FailSlabRequest
+	(*FilterRequest)(nil),        // 27: rdmacheck.agent.FilterRequest
+	(*ScanRequest)(nil),          // 28: rdmacheck.agent.ScanRequest
+	(*MemoryScan)(nil),           // 29: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),         // 30: rdmacheck.agent.Unreferenced
+	(*Points)(nil),               // 31: rdmacheck.agent.Points
+	(*Counts)(nil),               // 32: rdmacheck.agent.Counts
+	(*Usage)(nil),                // 33: rdmacheck.agent.Usage
+	(*ThreadList)(nil),           // 34: rdmacheck.agent.ThreadList
+	(*Thread)(nil),               // 35: rdmacheck.agent.Thread
+	(*PressureRequest)(nil),      // 36: rdmacheck.agent.PressureRequest
+	(*Parameter)(nil),            // 37: rdmacheck.agent.Parameter
+	(*Outcome)(nil),              // 38: rdmacheck.agent.Outcome
+	(*NvmetOptions)(nil),         // 39: rdmacheck.agent.NvmetOptions
+	(*NvmetController)(nil),      // 40: rdmacheck.agent.NvmetController
+	(*NvmetState)(nil),           // 41: rdmacheck.agent.NvmetState
+	(*NvmetTransferRequest)(nil), // 42: rdmacheck.agent.NvmetTransferRequest
+	(*NvmetTransferred)(nil),     // 43: rdmacheck.agent.NvmetTransferred
+	nil,                          // 44: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                          // 45: rdmacheck.agent.HostFiles.StandInsEntry
+	nil,                          // 46: rdmacheck.agent.Counts.ObjectsEntry
+	nil,                          // 47: rdmacheck.agent.Counts.ProcessesEntry
+	(*wire.Point)(nil),           // 48: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),         // 49: rdmacheck.v1.Point.Kind
+	(*emptypb.Empty)(nil),        // 50: google.protobuf.Empty
 }
 var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
-	37, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
-	1,  // 1: rdmacheck.agent.SetupRequest.host_files:type_name -> rdmacheck.agent.HostFiles
-	38, // 2: rdmacheck.agent.HostFiles.stand_ins:type_name -> rdmacheck.agent.HostFiles.StandInsEntry
-	6,  // 3: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
-	7,  // 4: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
-	13, // 5: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
-	12, // 6: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	13, // 7: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
-	16, // 8: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	17, // 9: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	25, // 10: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
-	25, // 11: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
-	41, // 12: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
-	42, // 13: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
-	23, // 14: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	41, // 15: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
-	39, // 16: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
-	40, // 17: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
-	28, // 18: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	30, // 19: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
-	26, // 20: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	0,  // 21: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	43, // 22: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	8,  // 23: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	9,  // 24: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
-	11, // 25: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	3,  // 26: rdmacheck.agent.Agent.Reload:input_type -> rdmacheck.agent.ReloadRequest
-	14, // 27: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	18, // 28: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	16, // 29: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	16, // 30: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
-	43, // 31: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
-	29, // 32: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
-	16, // 33: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	43, // 34: rdmacheck.agent.Agent.ScanMemory:input_type -> google.protobuf.Empty
-	43, // 35: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	43, // 36: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
-	43, // 37: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
-	20, // 38: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
-	21, // 39: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
-	32, // 40: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
-	33, // 41: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
-	35, // 42: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
-	30, // 43: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	43, // 44: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
-	4,  // 45: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	5,  // 46: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	8,  // 47: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	10, // 48: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	4,  // 49: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	31, // 50: rdmacheck.agent.Agent.Reload:output_type -> rdmacheck.agent.Outcome
-	15, // 51: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	19, // 52: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	27, // 53: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	27, // 54: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
-	2,  // 55: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
-	43, // 56: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
-	43, // 57: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	22, // 58: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	43, // 59: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	43, // 60: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
-	24, // 61: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
-	43, // 62: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
-	43, // 63: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
-	31, // 64: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
-	34, // 65: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
-	36, // 66: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
-	31, // 67: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	43, // 68: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
-	45, // [45:69] is the sub-list for method output_type
-	21, // [21:45] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	44, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	2,  // 1: rdmacheck.agent.SetupRequest.host_files:type_name -> rdmacheck.agent.HostFiles
+	45, // 2: rdmacheck.agent.HostFiles.stand_ins:type_name -> rdmacheck.agent.HostFiles.StandInsEntry
+	11, // 3: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
+	12, // 4: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
+	19, // 5: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
+	18, // 6: rdmacheck.agent.Command.limits:type_name -> rdmacheck.agent.Limits
+	17, // 7: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	19, // 8: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
+	22, // 9: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	23, // 10: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	0,  // 11: rdmacheck.agent.Exit.reached:type_name -> rdmacheck.agent.Exit.Limit
+	35, // 12: rdmacheck.agent.Exit.stuck:type_name -> rdmacheck.agent.Thread
+	32, // 13: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	32, // 14: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	48, // 15: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	49, // 16: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	30, // 17: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	48, // 18: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	46, // 19: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	47, // 20: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
+	35, // 21: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	37, // 22: rdmacheck.agent.NvmetOptions.parameters:type_name -> rdmacheck.agent.Parameter
+	33, // 23: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	1,  // 24: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	50, // 25: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	13, // 26: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	14, // 27: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
+	16, // 28: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	4,  // 29: rdmacheck.agent.Agent.Unload:input_type -> rdmacheck.agent.UnloadRequest
+	5,  // 30: rdmacheck.agent.Agent.Load:input_type -> rdmacheck.agent.LoadRequest
+	20, // 31: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	24, // 32: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	6,  // 33: rdmacheck.agent.Agent.AwaitRest:input_type -> rdmacheck.agent.Rest
+	22, // 34: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	22, // 35: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
+	50, // 36: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
+	36, // 37: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
+	22, // 38: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	28, // 39: rdmacheck.agent.Agent.ScanMemory:input_type -> rdmacheck.agent.ScanRequest
+	50, // 40: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	50, // 41: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	50, // 42: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	26, // 43: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	27, // 44: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
+	7,  // 45: rdmacheck.agent.Agent.ListCalls:input_type -> rdmacheck.agent.CallsRequest
+	50, // 46: rdmacheck.agent.Agent.TakeCalls:input_type -> google.protobuf.Empty
+	39, // 47: rdmacheck.agent.Agent.NvmetStart:input_type -> rdmacheck.agent.NvmetOptions
+	40, // 48: rdmacheck.agent.Agent.NvmetConnect:input_type -> rdmacheck.agent.NvmetController
+	42, // 49: rdmacheck.agent.Agent.NvmetTransfer:input_type -> rdmacheck.agent.NvmetTransferRequest
+	37, // 50: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	50, // 51: rdmacheck.agent.Agent.NvmetStop:input_type -> google.protobuf.Empty
+	9,  // 52: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	10, // 53: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	13, // 54: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	15, // 55: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	9,  // 56: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	38, // 57: rdmacheck.agent.Agent.Unload:output_type -> rdmacheck.agent.Outcome
+	50, // 58: rdmacheck.agent.Agent.Load:output_type -> google.protobuf.Empty
+	21, // 59: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	25, // 60: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	50, // 61: rdmacheck.agent.Agent.AwaitRest:output_type -> google.protobuf.Empty
+	34, // 62: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	34, // 63: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
+	3,  // 64: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
+	50, // 65: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
+	50, // 66: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	29, // 67: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	50, // 68: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	50, // 69: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	31, // 70: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	50, // 71: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	50, // 72: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
+	50, // 73: rdmacheck.agent.Agent.ListCalls:output_type -> google.protobuf.Empty
+	8,  // 74: rdmacheck.agent.Agent.TakeCalls:output_type -> rdmacheck.agent.CallList
+	38, // 75: rdmacheck.agent.Agent.NvmetStart:output_type -> rdmacheck.agent.Outcome
+	41, // 76: rdmacheck.agent.Agent.NvmetConnect:output_type -> rdmacheck.agent.NvmetState
+	43, // 77: rdmacheck.agent.Agent.NvmetTransfer:output_type -> rdmacheck.agent.NvmetTransferred
+	38, // 78: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	50, // 79: rdmacheck.agent.Agent.NvmetStop:output_type -> google.protobuf.Empty
+	52, // [52:80] is the sub-list for method output_type
+	24, // [24:52] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_internal_agent_agentpb_agent_proto_init() }
@@ -2653,13 +3189,14 @@ func file_internal_agent_agentpb_agent_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_agent_agentpb_agent_proto_rawDesc), len(file_internal_agent_agentpb_agent_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   41,
+			NumEnums:      1,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_internal_agent_agentpb_agent_proto_goTypes,
 		DependencyIndexes: file_internal_agent_agentpb_agent_proto_depIdxs,
+		EnumInfos:         file_internal_agent_agentpb_agent_proto_enumTypes,
 		MessageInfos:      file_internal_agent_agentpb_agent_proto_msgTypes,
 	}.Build()
 	File_internal_agent_agentpb_agent_proto = out.File

@@ -27,9 +27,11 @@ const (
 	Agent_Route_FullMethodName             = "/rdmacheck.agent.Agent/Route"
 	Agent_Upload_FullMethodName            = "/rdmacheck.agent.Agent/Upload"
 	Agent_Attach_FullMethodName            = "/rdmacheck.agent.Agent/Attach"
-	Agent_Reload_FullMethodName            = "/rdmacheck.agent.Agent/Reload"
+	Agent_Unload_FullMethodName            = "/rdmacheck.agent.Agent/Unload"
+	Agent_Load_FullMethodName              = "/rdmacheck.agent.Agent/Load"
 	Agent_Run_FullMethodName               = "/rdmacheck.agent.Agent/Run"
 	Agent_Observe_FullMethodName           = "/rdmacheck.agent.Agent/Observe"
+	Agent_AwaitRest_FullMethodName         = "/rdmacheck.agent.Agent/AwaitRest"
 	Agent_Threads_FullMethodName           = "/rdmacheck.agent.Agent/Threads"
 	Agent_Halt_FullMethodName              = "/rdmacheck.agent.Agent/Halt"
 	Agent_KernelSymbols_FullMethodName     = "/rdmacheck.agent.Agent/KernelSymbols"
@@ -41,6 +43,8 @@ const (
 	Agent_EndDryRun_FullMethodName         = "/rdmacheck.agent.Agent/EndDryRun"
 	Agent_FailSlab_FullMethodName          = "/rdmacheck.agent.Agent/FailSlab"
 	Agent_FilterFailures_FullMethodName    = "/rdmacheck.agent.Agent/FilterFailures"
+	Agent_ListCalls_FullMethodName         = "/rdmacheck.agent.Agent/ListCalls"
+	Agent_TakeCalls_FullMethodName         = "/rdmacheck.agent.Agent/TakeCalls"
 	Agent_NvmetStart_FullMethodName        = "/rdmacheck.agent.Agent/NvmetStart"
 	Agent_NvmetConnect_FullMethodName      = "/rdmacheck.agent.Agent/NvmetConnect"
 	Agent_NvmetTransfer_FullMethodName     = "/rdmacheck.agent.Agent/NvmetTransfer"
@@ -62,13 +66,17 @@ type AgentClient interface {
 	Upload(ctx context.Context, in *Program, opts ...grpc.CallOption) (*Uploaded, error)
 	// Attach is Setup for a real machine, whose device is there already.
 	Attach(ctx context.Context, in *AttachRequest, opts ...grpc.CallOption) (*Machine, error)
-	// Reload unloads the driver, and sets it up again.
-	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error)
+	// Unload takes a guest's driver away, as far as it is there. It gives the error number if a module stays in use.
+	Unload(ctx context.Context, in *UnloadRequest, opts ...grpc.CallOption) (*Outcome, error)
+	// Load sets it up again.
+	Load(ctx context.Context, in *LoadRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Input, Output], error)
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(ctx context.Context, in *ObserveRequest, opts ...grpc.CallOption) (*Observation, error)
+	// AwaitRest returns once all of a guest's CPUs have been idle for so long in all.
+	AwaitRest(ctx context.Context, in *Rest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Threads(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
 	// Halt lists the threads of a program of Run's in a guest and of all that it has started, and then stops them.
 	Halt(ctx context.Context, in *Process, opts ...grpc.CallOption) (*ThreadList, error)
@@ -80,7 +88,7 @@ type AgentClient interface {
 	// if it is charged for any, or else at its next allocation.
 	DenyMemory(ctx context.Context, in *Process, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
-	ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error)
+	ScanMemory(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that was made to fail.
 	TraceFailures(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
@@ -90,6 +98,10 @@ type AgentClient interface {
 	FailSlab(ctx context.Context, in *FailSlabRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// FilterFailures has fail-nth count only the points of one kind that have one frame, or with no function all again.
 	FilterFailures(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// ListCalls has our own module note the calls for memory that RDMA modules make, and perhaps fail one.
+	ListCalls(ctx context.Context, in *CallsRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// TakeCalls ends that, and gives the list as the module has it, or only the call that was failed.
+	TakeCalls(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CallList, error)
 	NvmetStart(ctx context.Context, in *NvmetOptions, opts ...grpc.CallOption) (*Outcome, error)
 	NvmetConnect(ctx context.Context, in *NvmetController, opts ...grpc.CallOption) (*NvmetState, error)
 	NvmetTransfer(ctx context.Context, in *NvmetTransferRequest, opts ...grpc.CallOption) (*NvmetTransferred, error)
@@ -155,10 +167,20 @@ func (c *agentClient) Attach(ctx context.Context, in *AttachRequest, opts ...grp
 	return out, nil
 }
 
-func (c *agentClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*Outcome, error) {
+func (c *agentClient) Unload(ctx context.Context, in *UnloadRequest, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
-	err := c.cc.Invoke(ctx, Agent_Reload_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Agent_Unload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Load(ctx context.Context, in *LoadRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_Load_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -182,6 +204,16 @@ func (c *agentClient) Observe(ctx context.Context, in *ObserveRequest, opts ...g
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Observation)
 	err := c.cc.Invoke(ctx, Agent_Observe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) AwaitRest(ctx context.Context, in *Rest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_AwaitRest_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -238,7 +270,7 @@ func (c *agentClient) DenyMemory(ctx context.Context, in *Process, opts ...grpc.
 	return out, nil
 }
 
-func (c *agentClient) ScanMemory(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*MemoryScan, error) {
+func (c *agentClient) ScanMemory(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*MemoryScan, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(MemoryScan)
 	err := c.cc.Invoke(ctx, Agent_ScanMemory_FullMethodName, in, out, cOpts...)
@@ -292,6 +324,26 @@ func (c *agentClient) FilterFailures(ctx context.Context, in *FilterRequest, opt
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Agent_FilterFailures_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) ListCalls(ctx context.Context, in *CallsRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_ListCalls_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) TakeCalls(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CallList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CallList)
+	err := c.cc.Invoke(ctx, Agent_TakeCalls_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -362,13 +414,17 @@ type AgentServer interface {
 	Upload(context.Context, *Program) (*Uploaded, error)
 	// Attach is Setup for a real machine, whose device is there already.
 	Attach(context.Context, *AttachRequest) (*Machine, error)
-	// Reload unloads the driver, and sets it up again.
-	Reload(context.Context, *ReloadRequest) (*Outcome, error)
+	// Unload takes a guest's driver away, as far as it is there. It gives the error number if a module stays in use.
+	Unload(context.Context, *UnloadRequest) (*Outcome, error)
+	// Load sets it up again.
+	Load(context.Context, *LoadRequest) (*emptypb.Empty, error)
 	// Run starts a program. The first input is its Command, and the last output
 	// its Exit. The program is killed if the stream ends first.
 	Run(grpc.BidiStreamingServer[Input, Output]) error
 	// Observe counts what is alive, and takes the kernel log since the last Observe.
 	Observe(context.Context, *ObserveRequest) (*Observation, error)
+	// AwaitRest returns once all of a guest's CPUs have been idle for so long in all.
+	AwaitRest(context.Context, *Rest) (*emptypb.Empty, error)
 	Threads(context.Context, *Process) (*ThreadList, error)
 	// Halt lists the threads of a program of Run's in a guest and of all that it has started, and then stops them.
 	Halt(context.Context, *Process) (*ThreadList, error)
@@ -380,7 +436,7 @@ type AgentServer interface {
 	// if it is charged for any, or else at its next allocation.
 	DenyMemory(context.Context, *Process) (*emptypb.Empty, error)
 	// ScanMemory returns the objects that kmemleak keeps finding unreferenced.
-	ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error)
+	ScanMemory(context.Context, *ScanRequest) (*MemoryScan, error)
 	// TraceFailures has each later Observe give the point that was made to fail.
 	TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	// StartDryRun notes each point that a plugin passes while its fail-nth is armed, until EndDryRun.
@@ -390,6 +446,10 @@ type AgentServer interface {
 	FailSlab(context.Context, *FailSlabRequest) (*emptypb.Empty, error)
 	// FilterFailures has fail-nth count only the points of one kind that have one frame, or with no function all again.
 	FilterFailures(context.Context, *FilterRequest) (*emptypb.Empty, error)
+	// ListCalls has our own module note the calls for memory that RDMA modules make, and perhaps fail one.
+	ListCalls(context.Context, *CallsRequest) (*emptypb.Empty, error)
+	// TakeCalls ends that, and gives the list as the module has it, or only the call that was failed.
+	TakeCalls(context.Context, *emptypb.Empty) (*CallList, error)
 	NvmetStart(context.Context, *NvmetOptions) (*Outcome, error)
 	NvmetConnect(context.Context, *NvmetController) (*NvmetState, error)
 	NvmetTransfer(context.Context, *NvmetTransferRequest) (*NvmetTransferred, error)
@@ -420,14 +480,20 @@ func (UnimplementedAgentServer) Upload(context.Context, *Program) (*Uploaded, er
 func (UnimplementedAgentServer) Attach(context.Context, *AttachRequest) (*Machine, error) {
 	return nil, status.Error(codes.Unimplemented, "method Attach not implemented")
 }
-func (UnimplementedAgentServer) Reload(context.Context, *ReloadRequest) (*Outcome, error) {
-	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
+func (UnimplementedAgentServer) Unload(context.Context, *UnloadRequest) (*Outcome, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unload not implemented")
+}
+func (UnimplementedAgentServer) Load(context.Context, *LoadRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Load not implemented")
 }
 func (UnimplementedAgentServer) Run(grpc.BidiStreamingServer[Input, Output]) error {
 	return status.Error(codes.Unimplemented, "method Run not implemented")
 }
 func (UnimplementedAgentServer) Observe(context.Context, *ObserveRequest) (*Observation, error) {
 	return nil, status.Error(codes.Unimplemented, "method Observe not implemented")
+}
+func (UnimplementedAgentServer) AwaitRest(context.Context, *Rest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitRest not implemented")
 }
 func (UnimplementedAgentServer) Threads(context.Context, *Process) (*ThreadList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Threads not implemented")
@@ -444,7 +510,7 @@ func (UnimplementedAgentServer) SetPressure(context.Context, *PressureRequest) (
 func (UnimplementedAgentServer) DenyMemory(context.Context, *Process) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method DenyMemory not implemented")
 }
-func (UnimplementedAgentServer) ScanMemory(context.Context, *emptypb.Empty) (*MemoryScan, error) {
+func (UnimplementedAgentServer) ScanMemory(context.Context, *ScanRequest) (*MemoryScan, error) {
 	return nil, status.Error(codes.Unimplemented, "method ScanMemory not implemented")
 }
 func (UnimplementedAgentServer) TraceFailures(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
@@ -461,6 +527,12 @@ func (UnimplementedAgentServer) FailSlab(context.Context, *FailSlabRequest) (*em
 }
 func (UnimplementedAgentServer) FilterFailures(context.Context, *FilterRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method FilterFailures not implemented")
+}
+func (UnimplementedAgentServer) ListCalls(context.Context, *CallsRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCalls not implemented")
+}
+func (UnimplementedAgentServer) TakeCalls(context.Context, *emptypb.Empty) (*CallList, error) {
+	return nil, status.Error(codes.Unimplemented, "method TakeCalls not implemented")
 }
 func (UnimplementedAgentServer) NvmetStart(context.Context, *NvmetOptions) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method NvmetStart not implemented")
@@ -588,20 +660,38 @@ func _Agent_Attach_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Agent_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReloadRequest)
+func _Agent_Unload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnloadRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(AgentServer).Reload(ctx, in)
+		return srv.(AgentServer).Unload(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Agent_Reload_FullMethodName,
+		FullMethod: Agent_Unload_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).Reload(ctx, req.(*ReloadRequest))
+		return srv.(AgentServer).Unload(ctx, req.(*UnloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Load_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LoadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Load(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Load_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Load(ctx, req.(*LoadRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -627,6 +717,24 @@ func _Agent_Observe_Handler(srv interface{}, ctx context.Context, dec func(inter
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).Observe(ctx, req.(*ObserveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_AwaitRest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Rest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).AwaitRest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_AwaitRest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).AwaitRest(ctx, req.(*Rest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -722,7 +830,7 @@ func _Agent_DenyMemory_Handler(srv interface{}, ctx context.Context, dec func(in
 }
 
 func _Agent_ScanMemory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(emptypb.Empty)
+	in := new(ScanRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -734,7 +842,7 @@ func _Agent_ScanMemory_Handler(srv interface{}, ctx context.Context, dec func(in
 		FullMethod: Agent_ScanMemory_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(AgentServer).ScanMemory(ctx, req.(*emptypb.Empty))
+		return srv.(AgentServer).ScanMemory(ctx, req.(*ScanRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -825,6 +933,42 @@ func _Agent_FilterFailures_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServer).FilterFailures(ctx, req.(*FilterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_ListCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CallsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).ListCalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_ListCalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).ListCalls(ctx, req.(*CallsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_TakeCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).TakeCalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_TakeCalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).TakeCalls(ctx, req.(*emptypb.Empty))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -947,12 +1091,20 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Agent_Attach_Handler,
 		},
 		{
-			MethodName: "Reload",
-			Handler:    _Agent_Reload_Handler,
+			MethodName: "Unload",
+			Handler:    _Agent_Unload_Handler,
+		},
+		{
+			MethodName: "Load",
+			Handler:    _Agent_Load_Handler,
 		},
 		{
 			MethodName: "Observe",
 			Handler:    _Agent_Observe_Handler,
+		},
+		{
+			MethodName: "AwaitRest",
+			Handler:    _Agent_AwaitRest_Handler,
 		},
 		{
 			MethodName: "Threads",
@@ -997,6 +1149,14 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FilterFailures",
 			Handler:    _Agent_FilterFailures_Handler,
+		},
+		{
+			MethodName: "ListCalls",
+			Handler:    _Agent_ListCalls_Handler,
+		},
+		{
+			MethodName: "TakeCalls",
+			Handler:    _Agent_TakeCalls_Handler,
 		},
 		{
 			MethodName: "NvmetStart",

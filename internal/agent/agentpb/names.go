@@ -27,6 +27,10 @@ const (
 	UncleanMark = "not all could be undone: "
 	// UndoArgument has it clean up after an agent that was killed there.
 	UndoArgument = "undo"
+	// Injector is our own module, which fails a call by its stack.
+	Injector = "rdmacheck_fail"
+	// GuestAddress is on a link that leads nowhere but into the guest.
+	GuestAddress = "192.0.2.1"
 	// ModprobeArgument has it run the host's modprobe for a guest's kernel.
 	ModprobeArgument = "modprobe"
 )
@@ -37,7 +41,9 @@ var (
 	VerbsModules    = []string{"ib_uverbs"}
 	SoftLinkModules = []string{"veth"}
 	HostRootModules = []string{"9pnet_virtio", "9p", "overlay"}
-	NvmetModules    = []string{"nvmet_rdma", "nvme_rdma"}
+	// ClientModules are for programs: many connect through librdmacm.
+	ClientModules = []string{"rdma_ucm", "ib_umad"}
+	NvmetModules  = []string{"nvmet_rdma", "nvme_rdma"}
 )
 
 // The names of the monitors, as reports have them.
@@ -61,3 +67,9 @@ const (
 
 // FilterDepth is how many frames the kernel searches for the one that FilterFailures names.
 const FilterDepth = 32
+
+// Bookkeeping has how the names start, but for underscores, of the functions with which the sanitizers and the slab
+// allocator allocate for their own ends. No driver sees those fail.
+var Bookkeeping = []string{"stack_depot_", "kasan_", "kmemleak_", "slab_alloc+", "slab_alloc.", "allocate_slab",
+	"alloc_slab_obj_exts", "memcg_alloc_slab", "debug_object", "alloc_empty_sheaf", "refill_sheaf", "refill_objects",
+	"pcs_replace_", "kfree_rcu_sheaf"}

@@ -17,6 +17,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/outdir"
 	"github.com/rdmacheck/rdmacheck/internal/report/page"
@@ -175,6 +176,12 @@ func Digest(items []string) string {
 func (j *Job) Rerun(s *subjects.Subject, flags ...string) string {
 	where := []string{"--plugin", s.Flag, "--target", s.Report.Target}
 	return shellquote.Join(slices.Concat(j.Command, where, flags, j.Words(s.Report.Target))...)
+}
+
+// RerunCase is [Job.Rerun] for a program.
+func (j *Job) RerunCase(s *subjects.Subject, c workload.Case, flags ...string) string {
+	own, last := c.Words()
+	return strings.TrimSpace(j.Rerun(s, append(own, flags...)...) + " " + shellquote.Join(last...))
 }
 
 // ReplayCommand reruns the finding at an index of the report, also once a later command has moved its file. It is

@@ -7,7 +7,9 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
 	"github.com/rdmacheck/rdmacheck/internal/engine/sweep"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -52,12 +54,14 @@ func (j *Job) HasRule(id string) bool {
 func (j *Job) misnamed(entry known.Finding) string {
 	for _, rule := range entry.Rule {
 		// Only run has the suites.
-		if j.Name == RunName && !j.HasRule(rule) && rule != sweep.Rule && rule != stress.Rule {
+		if j.Name == RunName && !j.HasRule(rule) && !slices.Contains([]string{sweep.Rule, stress.Rule, workload.Rule.ID}, rule) {
 			return "there is no rule " + rule
 		}
 	}
 	for _, name := range entry.Verb {
-		if !slices.ContainsFunc(sweep.Verbs(), func(verb sweep.Verb) bool { return verb.Matches(name) }) {
+		named := func(verb sweep.Verb) bool { return verb.Matches(name) }
+		if !slices.ContainsFunc(append(sweep.Verbs(), sweep.DriverVerbs()...), named) &&
+			!slices.Contains(failpoints.Interfaces(), name) {
 			return "the sweep has no verb " + name
 		}
 	}

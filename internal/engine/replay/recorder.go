@@ -38,6 +38,7 @@ func (r *Recorder) Execute(process string, ops []*wire.Op) ([]*wire.Result, erro
 func (r *Recorder) Faults() lab.Faults {
 	inner := r.Lab.Faults()
 	noted := lab.Faults{
+		Guest: inner.Guest,
 		Kill: func(process string) (wait func()) {
 			r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{}}})
 			return inner.Kill(process)

@@ -99,7 +99,7 @@ func (p *replayer) play(file *replayfile.File) (outcome *replay.Outcome) {
 	} else {
 		outcome = &stress.Replay(p.Context, recorder, file).Outcome
 	}
-	p.subject.Cover().Credit(cover.Test{Name: "the replay"})
+	p.subject.Credit(cover.Test{Name: "the replay"})
 	if file.NeedsScan() {
 		scan := recorder.Leaks().ScanMemory()
 		for _, leak := range scan.Leaks {

@@ -11,6 +11,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 	"github.com/rdmacheck/rdmacheck/internal/report/coverage"
@@ -136,6 +137,10 @@ func (r *runner) gather(s *subject, nodes types.SpecReports) {
 	slices.SortFunc(gathered.Results, r.resultOrder())
 	r.reviewDeviations(s, partly)
 	r.End(s.Subject, func(entry known.Finding) (passed, leftOut bool) {
+		// Only its title says in which case an entry is due.
+		if slices.Contains(entry.Rule, workload.Rule.ID) {
+			return hasPassedCase(gathered.Results, entry.Title), false
+		}
 		for _, rule := range entry.Rule {
 			some, declared := partly[rule]
 			passed, leftOut = passed || ran[rule], leftOut || some || !declared

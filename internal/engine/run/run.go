@@ -12,12 +12,12 @@ import (
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/format"
 
-	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -37,6 +37,9 @@ type runner struct {
 type subject struct {
 	*subjects.Subject
 	broken bool
+	// cases are those of the workloads, and unlisted says why there are none.
+	cases    []workload.Case
+	unlisted error
 	// inspected has the spec that each of the lab's inspections ended.
 	inspected map[int]report.Result
 }
@@ -67,8 +70,8 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 	if err := j.Choose(); err != nil {
 		return err
 	}
-	// What a patch has changed is known from the build, and decides the order of the tree.
-	if j.Changed != "" {
+	// What a patch has changed is known from the build, and decides the order of the tree. Cases come from a guest.
+	if j.Changed != "" || r.hasPrograms() {
 		if err := j.Prepare(); err != nil {
 			return err
 		}
@@ -76,12 +79,13 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 	r.subjects = lists.Map(j.ChangedFirst(), func(s *subjects.Subject) *subject {
 		return &subject{Subject: s, inspected: map[int]report.Result{}}
 	})
-	suites := r.declaredSuites()
-	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * len(rulesOf(suites)); runs > maxRuleRuns {
-		return usage.Errorf("--repeat %d would run %d rules, and the limit is %d; "+
-			"choose fewer with --rule, --fault and --plugin", r.Repeat, runs, maxRuleRuns)
+	if err := r.listCases(); err != nil {
+		return err
 	}
-	r.declare(suites)
+	if err := r.checkSize(); err != nil {
+		return err
+	}
+	r.declare()
 	config = r.narrow(config)
 	if err := r.preview(config); err != nil {
 		return err
@@ -94,7 +98,19 @@ func UnderGinkgo(j *job.Job, options Options, t ginkgo.GinkgoTestingT, config ty
 	return nil
 }
 
-func (r *runner) declare(suites []harness.Suite) {
+func (r *runner) checkSize() error {
+	each, what, flag := len(rulesOf(r.declaredSuites())), "rules", "--rule"
+	if r.hasPrograms() {
+		each, what, flag = len(r.subjects[0].cases), "cases", "--case"
+	}
+	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * each; runs > maxRuleRuns {
+		return usage.Errorf("--repeat %d would run %d %s, and the limit is %d; choose fewer with %s, --fault and --plugin",
+			max(r.Repeat, 1), runs, what, maxRuleRuns, flag)
+	}
+	return nil
+}
+
+func (r *runner) declare() {
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	format.UseStringerRepresentation = true
 	ginkgo.AfterSuite(func() {
@@ -104,6 +120,10 @@ func (r *runner) declare(suites []harness.Suite) {
 	})
 	var places []place
 	for _, s := range r.subjects {
+		suites := r.declaredSuites()
+		if r.hasPrograms() {
+			suites = r.suitesOf(s)
+		}
 		rules := subjects.RelevantFirst(s.Subject, placesOf(suites), func(at place) string { return at.rule.ID })
 		for _, round := range r.Rounds() {
 			for _, pass := range r.passes {
@@ -122,7 +142,7 @@ func (r *runner) declare(suites []harness.Suite) {
 		for _, s := range r.subjects {
 			r.gather(s, suite.SpecReports)
 		}
-		r.Publish("no spec ran to a verdict")
+		r.Publish(map[bool]string{false: "no spec", true: "no program"}[r.hasPrograms()] + " ran to a verdict")
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -25,6 +26,8 @@ import (
 type Options struct {
 	Suites []harness.Suite
 	Faults []harness.Fault
+	// Console is set for a user's command.
+	Console *Console
 
 	suites, rules, faults, require []string
 	spec, labelFilter              string
@@ -36,9 +39,13 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.rules, "rule", nil, "run only these `rules`, such as SRQ-7")
 	flags.StringVar(&o.spec, "spec", "", "run only specs whose name contains this `text`")
 	flags.StringVar(&o.labelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
-	flags.StringArrayVar(&o.faults, "fault", nil,
-		"one pass, as `NAME[:k=v,...]`; a+b combines (default: none, then each fault)")
+	o.AddFaultFlag(flags, "none, then each fault")
 	flags.StringSliceVar(&o.require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
+}
+
+// AddFaultFlag declares --fault.
+func (o *Options) AddFaultFlag(flags *pflag.FlagSet, byDefault string) {
+	flags.StringArrayVar(&o.faults, "fault", nil, "one pass, as `NAME[:k=v,...]`; a+b combines (default: "+byDefault+")")
 }
 
 func rulesOf(suites []harness.Suite) (rules []report.Rule) {
@@ -67,6 +74,12 @@ func (r *runner) check() (err error) {
 		syntax, _ := errors.AsType[types.GinkgoError](err)
 		return usage.Errorf("--label-filter %q: %s", r.labelFilter,
 			regexp.MustCompile(`\{\{.*?\}\}|(?s)^.*\n`).ReplaceAllString(syntax.Message, ""))
+	}
+	if r.hasPrograms() && len(r.suites)+len(r.rules)+len(r.require) > 0 {
+		return usage.Errorf("a workload takes the place of the specs, so it goes with --case, " +
+			"and not with --suite, --rule or --require")
+	} else if r.hasPrograms() {
+		r.Rules, r.Faults = append(r.Rules, workload.Rule), append(slices.Clip(r.Faults), Kill)
 	}
 	r.passes, err = r.parsePasses()
 	return errors.Join(err, usage.Among("suite", r.SuiteNames(), r.suites...),
@@ -198,6 +211,8 @@ func (o Options) parsePasses() (passes []pass, err error) {
 		for part := range strings.SplitSeq(text, "+") {
 			name, options, _ := strings.Cut(part, ":")
 			switch i := slices.Index(choices, name); {
+			case i < 0 && name == Kill.Name():
+				return nil, usage.Errorf("--fault %s is for a program: give --workload, or use exec", name)
 			case i < 0:
 				return nil, usage.Unknown("fault", name, choices)
 			case i == 0 && text != NoFault:

@@ -7,6 +7,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -39,7 +40,7 @@ func (r *runner) begin(at place) {
 	}
 	r.ready(subject)
 	began, spec, identity := time.Now(), specOf(node), fnv.New64a()
-	_, _ = fmt.Fprint(identity, spec.Rule, " ", spec.Name)
+	_, _ = fmt.Fprint(identity, spec.Rule, " ", spec.Name, roundOf(at))
 	s := r.slot.Begin(session.Config{
 		FarDevice: subject.Face(at.suite.Responds), Responds: at.suite.Responds,
 		Lab: subject.Lab, Profile: subject.Manifest.GetProfile(), Known: subject.Judge.Known,
@@ -62,6 +63,7 @@ func (r *runner) begin(at place) {
 	})
 
 	s.Need(spec.Needs...)
+	checkBorne(s, subject.caseOf(spec), at.pass)
 	s.Start(settingsOf(node))
 	for i, start := range at.pass.starts {
 		s.Disturb(at.pass.names[i], start((*harness.Lab)(&r.slot)))
@@ -79,6 +81,7 @@ func (r *runner) ready(s *subject) {
 	if opening || len(findings) > 0 {
 		r.note(s, record{Findings: findings, Stack: &s.Report.Stack})
 	}
+	err = cmp.Or(err, s.unlisted)
 	s.broken = err != nil
 	if errors.Is(err, subjects.ErrDriverFailed) {
 		ginkgo.Skip(err.Error())
@@ -103,7 +106,7 @@ func settingsOf(node types.SpecReport) *wire.DeviceSettings {
 // conclude runs after each spec, and gives its verdict.
 func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Time) {
 	outcome, inspection := s.Outcome(), s.Inspect()
-	at.subject.Cover().Credit(cover.Test{Group: spec.Rule, Name: spec.Rule + " " + spec.Name})
+	at.subject.Credit(cover.Test{Group: spec.Rule, Name: spec.Rule + " " + spec.Name})
 	if r.interrupted() {
 		return
 	}
@@ -123,6 +126,11 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 			"--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text)
 		result.Failure = &report.Failure{Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
 			KernelLog: inspection.KernelLog, Rerun: r.Rerun(at.subject.Subject, flags...)}
+		if c := at.subject.caseOf(spec); c != nil {
+			// A round has a draw of its own.
+			flags = append(settings.Flag("--repeat", strings.TrimLeft(fmt.Sprint(at.round), "0")), "--fault", at.pass.text)
+			result.Failure.Location, result.Failure.Rerun = "", r.RerunCase(at.subject.Subject, *c, flags...)
+		}
 	}
 	entry := record{Result: &result, Faults: outcome.Faults, Findings: ruling.Findings, Spared: outcome.Spared}
 	if result.Verdict == report.Fail && r.Out != "" {
@@ -143,7 +151,8 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 // observe adds how Ginkgo saw the spec end, and says where.
 func observe(node types.SpecReport, outcome session.Outcome, seen lab.Inspection) (judge.Observation, fmt.Stringer) {
 	o, failure := seen.Observation(outcome.Broken), node.Failure
-	o.Checks = outcome.Checks
+	o.Checks, o.NotRun, o.Why = outcome.Checks, outcome.NotRun, outcome.Why
+	o.Findings, o.Gaps = append(slices.Clip(o.Findings), outcome.Findings...), append(o.Gaps, outcome.Gaps...)
 	if node.State.Is(types.SpecStateSkipped) {
 		o.NotRun, o.Why = cmp.Or(outcome.NotRun, report.Skipped), node.Failure.Message
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -87,8 +88,12 @@ type Outcome struct {
 	Checks []report.Check
 	Faults []report.Fault
 	Spared []report.Sparing
-	// NotRun is Unsupported or Skipped, if the spec was ended as such.
+	// NotRun is Unsupported or Skipped, if the spec was ended as such. Why is set if it was not ended for that.
 	NotRun report.Verdict
+	Why    string
+	// Findings and Gaps are those of a program.
+	Findings []report.Finding
+	Gaps     []judge.Gap
 	// Broken is set if the lab, and no check, ended the spec.
 	Broken error
 }
@@ -222,7 +227,9 @@ func (s *Session) TearDown() {
 	for _, process := range s.processes {
 		process.closeContexts()
 	}
-	s.left = lab.Nothing
+	if s.left = lab.Nothing; len(s.outcome.Findings)+len(s.outcome.Gaps) > 0 {
+		s.left = lab.Unknown
+	}
 }
 
 // NotRun ends the spec as Unsupported or Skipped.

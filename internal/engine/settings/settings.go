@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/lab/kbuild"
@@ -38,6 +39,9 @@ type Settings struct {
 	Shard *report.Shard
 	// Out is empty for no report files.
 	Out string
+	// Programs has no workloads unless they take the place of specs or verbs.
+	Programs  workload.Selection
+	workloads []string
 }
 
 const maxRepeat = 10_000
@@ -51,16 +55,21 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	s.Where.AddFlags(flags)
 	s.AddMachineFlags(flags)
 	flags.StringVar(&s.Defect, "defect", "", "plant the defect of this `name` in the model")
-	flags.Func("repeat", "run everything so many `times`, and give each failure's hit rate", s.setRepeat)
-	flags.StringArrayVar(&s.KnownFiles, "known", nil, "add a known list from this `file`")
-	flags.BoolVar(&s.Strict, "strict", false, "fail known deviations and findings too")
-	flags.Func("seed", "the `number` from which all randomness follows (default: a new one)", s.setSeed)
+	s.AddJudgeFlags(flags)
+	flags.StringVar(&s.Out, "out", s.Out, OutUsage)
 	flags.Func("shard", "do only the part `I/N` of the work, for report merge to join; needs --seed",
 		func(text string) (err error) {
 			s.Shard, err = report.ParseShard(text)
 			return err
 		})
-	flags.StringVar(&s.Out, "out", s.Out, OutUsage)
+}
+
+// AddJudgeFlags declares those that exec has too.
+func (s *Settings) AddJudgeFlags(flags *pflag.FlagSet) {
+	flags.Func("repeat", "run everything so many `times`, and give each failure's hit rate", s.setRepeat)
+	flags.StringArrayVar(&s.KnownFiles, "known", nil, "add a known list from this `file`")
+	flags.BoolVar(&s.Strict, "strict", false, "fail known deviations and findings too")
+	flags.Func("seed", "the `number` from which all randomness follows (default: a new one)", s.setSeed)
 }
 
 func (s *Settings) setRepeat(text string) (err error) {
@@ -83,9 +92,14 @@ func (s *Settings) setSeed(text string) error {
 
 // Check gives a usage error for any mistake that shows without a plugin, and takes the seed if none was given.
 func (s *Settings) Check(defaultSeed uint64) error {
+	if err := s.loadWorkloads(); err != nil {
+		return err
+	}
 	switch err := s.Where.Check(); {
 	case err != nil:
 		return err
+	case len(s.Programs.Workloads) > 0 && !slices.Equal(s.Targets, []string{VM}):
+		return usage.Errorf("a program runs only with --target vm: the model runs none, and a real machine has a shell")
 	case s.Shard != nil && s.Seed == nil:
 		return usage.Errorf("--shard needs --seed, with the same number for every part")
 	case s.Defect != "" && s.NeedsAgent():
@@ -120,6 +134,9 @@ func (s *Settings) Words(target string) []string {
 	}
 	if IsMachine(target) || s.Peer() != "" {
 		words = append(words, s.MachineWords()...)
+	}
+	if s.Programs.Timeout != nil {
+		words = append(words, "--timeout", s.Programs.Timeout.String())
 	}
 	if s.Strict {
 		words = append(words, "--strict")

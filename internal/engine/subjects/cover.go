@@ -15,6 +15,13 @@ func (s *Subject) Cover() *cover.Collector {
 	return s.VM.Cover
 }
 
+// Credit says that a test is behind all that the subject's last guest has run since the test before.
+func (s *Subject) Credit(test cover.Test) {
+	if s.Lab != nil {
+		s.Lab.Info().Cover.Credit(test)
+	}
+}
+
 // TakeCoverage ends the counting. It gives nil if there is none, or it has been taken.
 func (s *Subject) TakeCoverage() (*report.Coverage, error) {
 	collector := s.Cover()

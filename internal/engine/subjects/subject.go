@@ -10,6 +10,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -111,12 +112,18 @@ func (s *Subject) Ready() (findings []report.Finding, err error) {
 		more, err = s.Lab.Ready()
 		findings = append(findings, more...)
 	}
-	failed := errors.As(err, new(lab.DriverError))
 	// The versions decide which entries hold, also for a driver that cannot be opened.
-	if opening && (err == nil || failed && s.Lab != nil && s.Lab.Info().Stack.Evidence != "") {
+	unopened := errors.As(err, new(lab.DriverError)) && s.Lab != nil && s.Lab.Info().Stack.Evidence != ""
+	if opening && (err == nil || unopened) {
 		s.NoteStack()
 		s.set.Say("%s", s.Report.Describe())
 	}
+	return s.JudgeReady(findings, err)
+}
+
+// JudgeReady takes what [lab.Lab.Ready] has given, for this lab or [Subject.AnotherLab].
+func (s *Subject) JudgeReady(findings []report.Finding, err error) ([]report.Finding, error) {
+	failed := errors.As(err, new(lab.DriverError))
 	ruling := s.Rule(judge.Observation{Findings: findings})
 	unusable := slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Kind == report.ProbeFinding })
 	if failed && unusable && ruling.Verdict == report.Deviation {
@@ -126,6 +133,17 @@ func (s *Subject) Ready() (findings []report.Finding, err error) {
 		err = fmt.Errorf("%w: %w", ErrDriverFailed, err)
 	}
 	return ruling.Findings, err
+}
+
+// AnotherLab has guests like those of the lab that is open, and is to be closed before that.
+func (s *Subject) AnotherLab() lab.Lab { return lab.New(s.set.Context, s.VM.Another()) }
+
+// Cases gives those of the workloads that are selected.
+func (s *Subject) Cases() ([]workload.Case, error) {
+	if s.unprepared != nil {
+		return nil, s.unprepared
+	}
+	return s.set.Programs.Cases(s.set.Context, s.VM)
 }
 
 func (s *Subject) open() (findings []report.Finding, err error) {

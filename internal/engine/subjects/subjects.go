@@ -52,8 +52,8 @@ type Set struct {
 	Progress io.Writer
 	// GuestMiB is 0 unless a command needs more memory than the default.
 	GuestMiB int
-	// HostRoot has a guest see this machine's files, and run its programs in place of plugins.
-	HostRoot bool
+	// Parts are what each guest gets, besides what workloads need.
+	Parts target.Parts
 	// Subjects is set by Choose.
 	Subjects []*Subject
 	// Kept is nil until --keep has met a failure.
@@ -153,16 +153,20 @@ func (set *Set) Prepare() error {
 }
 
 func (set *Set) prepareGuest(plugin Plugin) (*target.VM, error) {
+	parts := set.Parts
+	if len(set.Programs.Workloads) > 0 {
+		parts.HostRoot, parts.Clients = true, true
+	}
 	vm, err := target.Prepare(set.Context, target.Config{
 		Kernel: set.KernelName(), Modules: set.Modules, RDMACore: set.RDMACore, MemoryMiB: set.GuestMiB,
 		CPUs: set.CPUs, Options: set.GuestOptions,
-		Agent: set.Agent, Plugin: plugin.Path, Manifest: plugin.Manifest, HostRoot: set.HostRoot,
+		Agent: set.Agent, Plugin: plugin.Path, Manifest: plugin.Manifest, Parts: parts,
 		Progress: set.Progress,
 	})
 	if errors.As(err, new(target.MismatchError)) {
 		err = usage.Wrap("", err)
 	}
-	if err == nil && !set.HostRoot {
+	if err == nil && !parts.NoPlugin {
 		tryKVM(set.Context, vm)
 	}
 	return vm, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -16,13 +17,16 @@ func (o *outcome) observe(profile *wire.Profile) {
 	inevitable := func(f report.Finding) bool {
 		// A failure in a close may have kept a last command from the device, which is as if we had refused it.
 		return (o.excused && f.Kind != report.KernelFinding && f.Kind != report.HangFinding) ||
-			(o.closes && o.point != nil && f.InDevice)
+			(o.closes && o.point != nil && (f.InDevice || o.tally.Verb.reload != nil && f.Kind == report.DeviceFinding))
 	}
 	o.observed = o.inspection.Observation(o.Err)
 	o.observed.Findings = slices.DeleteFunc(slices.Clone(o.observed.Findings), inevitable)
 	o.observed.Gaps = slices.DeleteFunc(o.observed.Gaps, func(gap judge.Gap) bool {
 		return gap.Cause != nil && inevitable(*gap.Cause)
 	})
+	if o.tally.Verb.Case != nil {
+		o.observeProgram()
+	}
 	if o.symptom == "" || o.excused {
 		return
 	}
@@ -36,13 +40,19 @@ func (o *outcome) observe(profile *wire.Profile) {
 	case inDoubt:
 		o.lacking, o.inDoubt = o.symptom+", and the plugin's profile does not say whether the driver lacks it", true
 	default:
-		o.observed.EndAt(o.symptom, "")
+		o.observed.EndAt(o.symptom, o.program.Explain())
 	}
 }
 
 // cause is what the trial has done to the call.
 func (o *outcome) cause() report.Cause {
 	verb := o.tally.Verb.Name
+	if o.tally.Verb.Case != nil {
+		verb = failpoints.OtherVerb
+		if o.point != nil {
+			verb = o.aim.Verb
+		}
+	}
 	cause := report.NewCause(verb, report.NoFailure, report.NoFailure)
 	switch {
 	case o.badArgument != "":
@@ -52,13 +62,21 @@ func (o *outcome) cause() report.Cause {
 		cause = report.NewCause(verb, origin, failpoints.Name(o.point))
 		cause.Stack, cause.Aliases = o.point.GetStack(), failpoints.Aliases(o.point)
 	}
-	cause.FirstUse = o.fresh
+	if cause.FirstUse = o.fresh; o.point != nil {
+		cause.Repeat = o.repeat
+	}
+	if o.tally.Verb.Case != nil {
+		cause.Case = o.tally.Verb.Name
+	}
 	return cause
 }
 
 // blame gives each finding the trial's cause, unless the verb shows as much with no failure.
 func (o *outcome) blame(observed judge.Observation) judge.Observation {
 	withCause := func(f report.Finding) report.Finding {
+		if f.Rule == workload.Rule.ID {
+			return f
+		}
 		asBad := func(usual report.Finding) bool { return usual.Same(f) && usual.Leaked >= f.Leaked }
 		cause := o.cause()
 		if slices.ContainsFunc(o.tally.control.observed.Findings, asBad) {
@@ -77,9 +95,9 @@ func (o *outcome) blame(observed judge.Observation) judge.Observation {
 	return observed
 }
 
-// costly reports whether the failure has taken a reload, or brought about a report of the kernel's or a hang.
+// costly reports whether the failure has taken a reload, or brought about what takes a new guest or names a function.
 func (o *outcome) costly() bool {
 	return o.fresh || slices.ContainsFunc(o.observed.Findings, func(f report.Finding) bool {
-		return f.Located() && f.Causes[0].Failure != report.NoFailure
+		return (f.Located() || o.inspection.Replaced) && f.Causes[0].Failure != report.NoFailure
 	})
 }

@@ -50,27 +50,27 @@ func (i injection) trial(filtered, fresh bool) trial {
 	return t
 }
 
-func (s *Sweep) inject(tally *Tally, i injection, filtered, fresh bool) {
-	if o := s.recordBothEndings(tally, i.trial(filtered, fresh)); o.point != nil {
+func (w *worker) inject(tally *Tally, i injection, filtered, fresh bool) {
+	if o := w.recordBothEndings(tally, i.trial(filtered, fresh)); o.point != nil {
 		tally.count(i, o)
 	}
 }
 
-func (s *Sweep) dryRun(tally *Tally, in layer, fresh bool) path {
-	return s.record(tally, trial{shortage: in(wire.Never), abandon: true, fresh: fresh}).path
+func (w *worker) dryRun(tally *Tally, in layer, fresh bool) path {
+	return w.record(tally, trial{shortage: in(wire.Never), abandon: true, fresh: fresh}).path
 }
 
 // sweepPoints injects at each new point of a dry run, until one has none.
-func (s *Sweep) sweepPoints(tally *Tally, in layer, fresh bool) {
+func (w *worker) sweepPoints(tally *Tally, in layer, fresh bool) {
 	// Every call of a verb may bring a new stack.
 	const maxPasses = 12
 	for pass, more := 0, true; more && pass < maxPasses && !tally.halted; pass++ {
-		more = s.injectNewPoints(tally, s.dryRun(tally, in, fresh), in, fresh)
+		more = w.injectNewPoints(tally, w.dryRun(tally, in, fresh), in, fresh)
 	}
 }
 
 // injectNewPoints is one pass.
-func (s *Sweep) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (hadAny bool) {
+func (w *worker) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (hadAny bool) {
 	tally.Passes++
 	tally.notePath(p, in)
 	for index := range p {
@@ -79,9 +79,12 @@ func (s *Sweep) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (had
 			continue
 		}
 		// Either way may miss where the other does not. A filter takes seconds after a reload.
-		filtered := (tally.attempts[id]%2 == 0) != fresh
-		tally.attempts[id]++
-		s.inject(tally, injection{p, index, in}, filtered, fresh)
+		filtered := (tally.attempts[id]%2 == 0) == (tally.shifts && !fresh)
+		tally.attempt(id)
+		tally.costly[id] = fresh // No other worker is to pay for it meanwhile.
+		w.inject(tally, injection{p, index, in}, filtered, fresh)
+		tally.costly[id] = tally.costly[id] && tally.injected[id]
+		tally.shifts = tally.shifts || !tally.injected[id]
 		hadAny = true
 	}
 	return hadAny
@@ -89,18 +92,18 @@ func (s *Sweep) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (had
 
 // sweepFirstUse makes a dry run of all verbs after one reload. A reload takes seconds, so only a
 // verb that then shows a new point is swept with one before each trial.
-func (s *Sweep) sweepFirstUse(tallies []*Tally, in layer) {
+func (w *worker) sweepFirstUse(tallies []*Tally, in layer) {
 	fresh := true
 	for _, tally := range tallies {
 		if tally.halted || tally.Unsupported != "" {
 			continue
 		}
-		p := s.dryRun(tally, in, fresh)
+		p := w.dryRun(tally, in, fresh)
 		fresh = false
 		tally.notePath(p, in)
 		for index := range p {
 			if _, wanted := tally.wants(p, index, true); wanted {
-				s.sweepPoints(tally, in, true)
+				w.sweepPoints(tally, in, true)
 				break
 			}
 		}
@@ -108,16 +111,16 @@ func (s *Sweep) sweepFirstUse(tallies []*Tally, in layer) {
 }
 
 // retryMissed tries again each call that a dry run has passed and no trial has failed. What is left is no pass.
-func (s *Sweep) retryMissed(tally *Tally) {
+func (w *worker) retryMissed(tally *Tally) {
 	// A call that comes and goes is made with every so many objects, or soon after a reload.
 	const triesInPlace, triesAfterReload, unfilteredEvery = 70, 8, 8
 	for _, call := range slices.Sorted(maps.Keys(tally.passed)) {
 		i := tally.passed[call]
 		missed := func() bool {
-			return !tally.failed[call] && len(tally.breakdowns) < maxBreakdowns && s.err == nil
+			return !tally.failed[call] && len(tally.breakdowns) < maxBreakdowns && w.err == nil
 		}
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
-			s.inject(tally, i, try%unfilteredEvery != 1, try == 0 && s.info.Node != nil)
+			w.inject(tally, i, try%unfilteredEvery != 1, try == 0 && w.info.Node != nil)
 		}
 		if missed() {
 			tally.MissedInDriver = append(tally.MissedInDriver, failpoints.Name(i.path[i.index]))

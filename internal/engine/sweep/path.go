@@ -114,10 +114,11 @@ func (p path) filterFor(index int) (best stackFilter) {
 	return best
 }
 
-// The sanitizers and the slab allocator allocate for their own ends, at times of their own.
-var bookkeeping = regexp.MustCompile(
-	`^_*(stack_depot_|kasan_|kmemleak_|slab_alloc\b|allocate_slab\b|alloc_slab_obj_exts|memcg_alloc_slab|` +
-		`debug_object|alloc_empty_sheaf|refill_sheaf|refill_objects|pcs_replace_|kfree_rcu_sheaf)`)
+func isBookkeeping(frame string) bool {
+	return slices.ContainsFunc(agentpb.Bookkeeping, func(start string) bool {
+		return strings.HasPrefix(strings.TrimLeft(frame, "_"), start)
+	})
+}
 
 // worthFailing leaves out the points whose failure no driver or library can see or handle.
 func worthFailing(point *wire.Point) bool {
@@ -127,7 +128,7 @@ func worthFailing(point *wire.Point) bool {
 		return true
 	}
 	call := failpoints.SystemCall(point)
-	return call != "" && call != "munmap" && call != "brk" && !slices.ContainsFunc(stack, bookkeeping.MatchString)
+	return call != "" && call != "munmap" && call != "brk" && !slices.ContainsFunc(stack, isBookkeeping)
 }
 
 var pageTables = regexp.MustCompile(`^_*(pte|pmd|pud|p4d)_alloc`)

@@ -31,9 +31,10 @@ func ready() error { return nil }
 
 func newSweep(t *testing.T, l lab.Lab, j judge.Judge) *Sweep {
 	return &Sweep{
-		Context: t.Context(), Lab: l, Ready: ready, Seed: 1, Rule: j.Rule,
+		Context: t.Context(), Labs: []lab.Lab{l}, Seed: 1, Rule: j.Rule,
+		Judge:   func(_ []report.Finding, err error) error { return err },
 		Origin:  &replayfile.Stack{Plugin: "acme", Target: "model"},
-		OnBegin: func(*Tally) {}, OnTrial: func() {}, OnVerb: func() {}, OnStep: func(string) {},
+		OnBegin: func(*Tally) {}, OnTrial: func() {}, OnVerb: func(*Tally) {}, OnStep: func(string) {},
 	}
 }
 
@@ -207,8 +208,8 @@ func TestNoTrialRunsOnceTheLabCannotGoOn(t *testing.T) {
 	g, gone := NewWithT(t), errors.New("no guest boots")
 	for _, trials := range []int{0, 1, 5} {
 		s, asked := newSweep(t, newLab(t, nil), judge.Judge{}), 0
-		s.OnVerb = func() { t.Error("a verb was reported as swept") }
-		s.Ready = func() error {
+		s.OnVerb = func(*Tally) { t.Error("a verb was reported as swept") }
+		s.Judge = func([]report.Finding, error) error {
 			asked++
 			if asked > trials {
 				return gone

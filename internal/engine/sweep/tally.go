@@ -34,12 +34,19 @@ type Tally struct {
 	// breakdowns are the trials that were lost, and that no known fault explains.
 	breakdowns []*outcome
 	// passed has each [moduleCall] that a dry run has seen.
-	passed   map[string]injection
+	passed map[string]injection
+	// first has the points that it was the first to try.
+	first  []pointID
+	halted bool
+	// shifts says that a point's number has not been enough to hit it, so that a filter is worth its two calls.
+	shifts bool
+	// workers counts those that are at it.
+	workers int
+	// All exercises share these two, and so pay for a point once.
 	attempts map[pointID]int
 	injected map[pointID]bool
-	halted   bool
-	// The variants of a verb share these, and one pays for all: the points that have cost a reboot
-	// or a reload, and each [moduleCall] that a trial has made fail.
+	// The variants of a verb share these, and one pays for all: the points that cost a reboot or a reload, or that
+	// another worker is trying, and each [moduleCall] that a trial has made fail.
 	costly map[pointID]bool
 	failed map[string]bool
 }
@@ -59,6 +66,9 @@ func newTallies(verbs []Verb) (tallies []*Tally) {
 		}
 		if i := slices.IndexFunc(tallies, func(kin *Tally) bool { return kin.Verb.Family() == verb.Family() }); i >= 0 {
 			t.costly, t.failed = tallies[i].costly, tallies[i].failed
+		}
+		if i := slices.IndexFunc(verbs, Verb.IsExercise); verb.IsExercise() && i < len(tallies) {
+			t.attempts, t.injected, t.costly = tallies[i].attempts, tallies[i].injected, tallies[i].costly
 		}
 		tallies = append(tallies, t)
 	}
@@ -103,7 +113,7 @@ func (t *Tally) Verdict(j judge.Judge) (judge.Ruling, *report.Failure) {
 // Counts gives the figures for the report.
 func (t *Tally) Counts() report.Swept {
 	counts := t.Swept
-	for id := range t.attempts {
+	for _, id := range t.first {
 		if !t.injected[id] {
 			counts.Missed++
 		}
@@ -129,6 +139,12 @@ func (t *Tally) wants(p path, index int, fresh bool) (pointID, bool) {
 	return id, distinct && !t.injected[id] && t.attempts[id] < maxAttempts && worthFailing(p[index])
 }
 
+func (t *Tally) attempt(id pointID) {
+	if t.attempts[id]++; t.attempts[id] == 1 {
+		t.first = append(t.first, id)
+	}
+}
+
 // count notes the point that has really failed in a trial, which need not be the injection's.
 func (t *Tally) count(i injection, o *outcome) {
 	id, distinct := pointID{callSite: callSite(o.point)}, true
@@ -141,6 +157,10 @@ func (t *Tally) count(i injection, o *outcome) {
 	if !distinct || t.injected[id] || (t.Verb.request == nil && !worthFailing(o.point)) {
 		return
 	}
+	t.countPoint(id, o)
+}
+
+func (t *Tally) countPoint(id pointID, o *outcome) {
 	t.injected[id] = true
 	t.Points++
 	t.Kinds[failpoints.KindName(o.point.GetKind())]++
@@ -172,7 +192,9 @@ func (t *Tally) addFindings(judged []report.Finding, o *outcome) {
 		if i := slices.IndexFunc(t.findings, func(f finding) bool { return f.first.Joins(each) }); i >= 0 {
 			t.findings[i].merged.Merge(each)
 		} else {
-			each.Recording = o.recording(each)
+			if !t.Verb.IsExercise() {
+				each.Recording = o.recording(each)
+			}
 			t.findings = append(t.findings, finding{each, each, o})
 		}
 	}

@@ -87,12 +87,12 @@ func (f *fixture) compare(arrived *wire.Span, seed uint64) {
 }
 
 // sweepTraffic lets one more allocation through each time, until the request needs no more.
-func (s *Sweep) sweepTraffic(tally *Tally) {
-	if !s.info.FailNth || s.info.SoftDevice != nil {
+func (w *worker) sweepTraffic(tally *Tally) {
+	if !w.info.FailNth || w.info.SoftDevice != nil {
 		tally.Unsupported = "only a software driver allocates for traffic, and only a debug kernel can fail that"
 		return
 	}
-	s.runControl(tally, trial{afterBytes: wire.Never})
+	w.runControl(tally, trial{afterBytes: wire.Never})
 	if tally.halted {
 		return
 	}
@@ -100,7 +100,7 @@ func (s *Sweep) sweepTraffic(tally *Tally) {
 	// usualBytes is for a kernel that does not tell an allocation's size. It is less than a socket buffer's head.
 	const usualBytes, maxTrials = 192, 64
 	for bytes := uint32(1); tally.Trials <= maxTrials && !tally.halted; {
-		o := s.record(tally, trial{afterBytes: bytes})
+		o := w.record(tally, trial{afterBytes: bytes})
 		if o.point == nil {
 			break
 		}

@@ -2,14 +2,18 @@ package sweep
 
 import (
 	"cmp"
+	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/cover"
@@ -36,6 +40,17 @@ type trial struct {
 	fresh bool
 	// warm has a new process call the verb once before, so that the library has what it keeps for good.
 	warm bool
+
+	// The rest is for an exercise. aim is nil in a run with no failure, and repeat is the command that fails it again.
+	aim    *failpoints.Aim
+	repeat string
+	// usual is how a program has fared with no failure.
+	usual workload.Outcome
+	// isControl is set for the first run of all, and for its second chance, which convicts.
+	isControl bool
+	// checksAgain runs the program with no failure before and after. If it then fails only after, that replaces the
+	// guest, and is a finding if the trial convicts.
+	checksAgain, convicts bool
 }
 
 func (t trial) isDryRun() bool { return t.shortage != nil && t.expected == nil }
@@ -50,6 +65,11 @@ type outcome struct {
 	// path is what a dry run passed, and point what has failed.
 	path  path
 	point *wire.Point
+	// passed is what an exercise has passed, unless its aim has struck, and program is how that has ended.
+	passed  []failpoints.Aim
+	program workload.Outcome
+	// failsAgain is what checksAgain has seen.
+	failsAgain bool
 	// returned says that the call came back at all.
 	returned, refused bool
 	// lacking is set if the driver lacks the verb, and inDoubt if its refusal may as well be a bug.
@@ -71,47 +91,71 @@ type outcome struct {
 	recorded *replayfile.File
 }
 
+// mayLeakAlone is false of a run with no failure that is only like its verb's first.
+func (o *outcome) mayLeakAlone() bool {
+	return o == o.tally.control || !o.isDryRun() && (!o.tally.Verb.IsExercise() || o.aim != nil)
+}
+
 // endedEarly reports whether a check or the lab has cut the trial short.
 func (o *outcome) endedEarly() bool { return o.ended() || o.inspection.Broken != nil }
 
 func (o *outcome) evidence() *report.Failure {
-	return &report.Failure{Ops: o.trace(), KernelLog: o.inspection.KernelLog}
+	lines := slices.Collect(strings.Lines(o.program.Explain()))
+	return &report.Failure{Ops: append(o.trace(), lists.Map(lines, strings.TrimSpace)...),
+		KernelLog: o.inspection.KernelLog, Rerun: o.repeat}
 }
 
 // run returns an error only if the lab cannot go on.
-func (s *Sweep) run(t trial) (*outcome, error) {
-	if err := s.Ready(); err != nil {
+func (w *worker) run(t trial) (o *outcome, err error) {
+	// A guest that --keep has stopped at must not be replaced.
+	if err := context.Cause(w.Context); err != nil {
 		return nil, err
 	}
-	recorder := &replay.Recorder{Lab: s.Lab}
+	var findings []report.Finding
+	w.meanwhile(func() { findings, err = w.lab.Ready() })
+	if err := w.Judge(findings, err); err != nil {
+		return nil, err
+	}
+	w.meanwhile(func() { o = w.try(t) })
+	return o, w.Context.Err()
+}
+
+func (w *worker) try(t trial) *outcome {
+	recorder := &replay.Recorder{Lab: w.lab}
 	o := &outcome{trial: t, script: newScript(recorder)}
-	o.Err = s.Lab.Begin(s.Seed, nil)
-	if o.Err == nil && t.warm && t.tally.Verb.request == nil {
-		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(s.Lab)}
-		warmUp.play(s.Seed)
+	o.Err = w.lab.Begin(w.Seed, nil)
+	if o.Err == nil && t.warm && t.tally.Verb.prepare != nil {
+		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(w.lab)}
+		warmUp.play(w.Seed)
 		o.Err = warmUp.Err
 	}
 	if o.Err == nil && t.fresh {
 		o.Err = recorder.Faults().Kernel.Reload()
 	}
-	o.inspection = s.Lab.Inspect(o.play(s.Seed))
-	o.recorded = &replayfile.File{Stack: s.Origin, Seed: s.Seed, Steps: recorder.Calls}
+	o.inspection = w.lab.Inspect(o.play(w.Seed))
+	o.recorded = &replayfile.File{Stack: w.Origin, Seed: w.Seed, Steps: recorder.Calls}
 	o.identifyPoint()
-	o.observe(s.info.Profile)
+	o.observe(w.info.Profile)
 	test := cover.Test{Group: t.tally.Verb.Name, Name: t.tally.Verb.Name}
 	if cause := o.cause(); cause.Failure != report.NoFailure {
 		test.Name = cause.String()
 	}
-	s.info.Cover.Credit(test)
-	return o, s.Context.Err()
+	w.lab.Info().Cover.Credit(test)
+	return o
 }
 
 func (o *outcome) play(seed uint64) lab.Leftovers {
 	verb := o.tally.Verb
 	f := newFixture(o.script, verb.qp, seed)
-	if verb.request != nil {
+	switch {
+	case verb.IsExercise() && o.Err != nil:
+	case verb.Case != nil:
+		return o.playCase(*verb.Case)
+	case verb.reload != nil:
+		o.playReload(*verb.reload, seed)
+	case verb.request != nil:
 		o.playTraffic(f, *verb.request)
-	} else {
+	default:
 		o.playCall(f, verb.prepare(f), verb.destroys)
 	}
 	return o.tearDown()
@@ -183,9 +227,11 @@ func (o *outcome) attempt(op *wire.Op) (result *wire.Result) {
 	return result
 }
 
-// tryInKernel has the kernel trace or filter the call, and nothing that was queued before it.
+// tryInKernel has the kernel trace or filter the call. A filter is nothing to the ops before it, and a trace slows them.
 func (o *outcome) tryInKernel(kernel lab.KernelFaults, op *wire.Op) (result *wire.Result) {
-	o.Flush()
+	if o.isDryRun() {
+		o.Flush()
+	}
 	var err error
 	switch {
 	case o.ended():

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -27,7 +28,13 @@ type Verb struct {
 	// request is set in place of prepare, for a work request that is swept on its way.
 	request  *wire.Opcode
 	destroys bool
+	// Case or reload is set in place of those, for an exercise.
+	Case   *workload.Case
+	reload *reload
 }
+
+// IsExercise is true of what is no op: a program, or the driver's own coming and going.
+func (v Verb) IsExercise() bool { return v.Case != nil || v.reload != nil }
 
 // A call is the op under test, and what to do after it.
 type call struct {
@@ -50,7 +57,7 @@ type badArgument struct {
 // A subject has the verbs of one file.
 type subject struct{ creates, uses, destroys []Verb }
 
-// Verbs lists all. None has a use, before its call, for a kind of object or a
+// Verbs lists those of a whole sweep. None has a use, before its call, for a kind of object or a
 // transition that comes later, so after a reload each meets the driver's first use.
 func Verbs() []Verb {
 	var all subject
@@ -71,6 +78,9 @@ func (v Verb) Family() string { return report.FamilyOf(v.Name) }
 func (v Verb) Matches(name string) bool { return report.Covers(name, v.Name) }
 
 func (v Verb) missingFeature(device *wire.Device) string {
+	if v.Case != nil {
+		return ""
+	}
 	needs := []string{v.needs, v.qp.with}
 	if v.qp.isRC() {
 		needs = append(needs, wire.FeatureRC)

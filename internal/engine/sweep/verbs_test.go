@@ -42,12 +42,14 @@ func TestEachOpIsPutUnderTestByACaseThatPassesOnTheModel(t *testing.T) {
 			underTest[op.Name()] = true
 		}
 	}}, judge.Judge{})
-	s.info, s.trials = l.Info(), map[int]*outcome{}
+	s.info = l.Info()
+	s.mutex.Lock()
+	w := newWorker(s, s.Labs[0])
 	for _, tally := range newTallies(Verbs()) {
 		if tally.Verb.missingFeature(s.info.Device) != "" {
 			continue
 		}
-		s.runControl(tally, trial{shortage: inLibrary(wire.Never), afterBytes: wire.Never})
+		w.runControl(tally, trial{shortage: inLibrary(wire.Never), afterBytes: wire.Never})
 		// The model has XRC domains, and no such QPs.
 		if !tally.Verb.qp.isXRC() {
 			g.Expect(tally.control.ruling.Verdict).To(Equal(report.Pass), tally.Verb.Name)

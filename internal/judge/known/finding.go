@@ -101,6 +101,12 @@ func (f Finding) HasVerb(verb string) bool {
 	return f.Verb.admits(func(name string) bool { return report.Covers(name, verb) })
 }
 
+// fitsVerb takes any variant for a program's, of which only the family can be told.
+func (f Finding) fitsVerb(c report.Cause) bool {
+	return f.HasVerb(c.Verb) ||
+		c.Case != "" && f.Verb.admits(func(name string) bool { return report.FamilyOf(name) == c.Verb })
+}
+
 // HasFailure reports whether the entry holds after a failure of this origin.
 func (f Finding) HasFailure(failure string) bool {
 	return f.Failure.admits(func(name string) bool { return name == failure })
@@ -131,7 +137,7 @@ func (f Finding) excuses(finding report.Finding) bool {
 		f.Caller.admits(func(function string) bool { return slices.Contains(finding.Frames, function) }) &&
 		f.Rule.admits(func(rule string) bool { return rule == finding.Rule }) &&
 		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool {
-			return f.HasVerb(c.Verb) && slices.ContainsFunc(c.Failures(), f.HasFailure)
+			return f.fitsVerb(c) && slices.ContainsFunc(c.Failures(), f.HasFailure)
 		}))
 }
 

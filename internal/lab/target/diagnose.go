@@ -38,7 +38,7 @@ func (p *nodePlugin) diagnoseSilence() error {
 }
 
 func answers[Request, Reply any](n *Node, call method[Request, Reply], request Request) bool {
-	_, err := within(n.ctx, n.scale(probeTimeout), call, request)
+	_, err := await(n, probeTimeout, 0, call, request)
 	return err == nil
 }
 

@@ -74,7 +74,10 @@ func (m *RealMachine) listPorts(ctx context.Context) (err error) {
 		return err
 	}
 	defer plugin.close()
-	run := func(batch []*wire.Op) ([]*wire.Result, error) { return plugin.run(ctx, batch) }
+	run := func(batch []*wire.Op) ([]*wire.Result, error) {
+		reply, err := plugin.service.Execute(ctx, &wire.Batch{Ops: batch})
+		return resultsOf(batch, reply, err)
+	}
 	for _, found := range m.Host.GetPorts() {
 		port := fabric.Port{Port: found}
 		if m.Settings.Allows(found) {

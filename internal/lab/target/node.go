@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -40,11 +38,16 @@ type Node struct {
 	// ram is nil unless we read a guest's.
 	ram *ram
 	// debugger is nil unless the user has asked for one.
-	debugger   *debugger
-	slowdown   int
-	pluginPath string
-	pluginEnv  []string
-	plugins    map[int32]*nodePlugin
+	debugger *debugger
+	// rests says that it is a guest whose CPUs are emulated. See [Node.rest].
+	rests bool
+	// environment is what programs of this machine get in a guest, and servers are those that run on, by name.
+	environment []string
+	servers     map[string]*Process
+	slowdown    int
+	pluginPath  string
+	pluginEnv   []string
+	plugins     map[int32]*nodePlugin
 	// pressed says that memory is held near reclaim, and stuck that a process has not ended when it was killed.
 	pressed, stuck bool
 	// alive ends when the process that leads to the agent has exited, with the cause.
@@ -54,7 +57,8 @@ type Node struct {
 }
 
 func newNode(ctx context.Context, name, pluginPath string, slowdown int) *Node {
-	return &Node{Name: name, ctx: ctx, pluginPath: pluginPath, slowdown: slowdown, plugins: map[int32]*nodePlugin{}}
+	return &Node{Name: name, ctx: ctx, pluginPath: pluginPath, slowdown: slowdown, plugins: map[int32]*nodePlugin{},
+		servers: map[string]*Process{}}
 }
 
 // instance has what guests and real machines have in common.
@@ -66,33 +70,17 @@ func (n *Node) instance(watch *monitor.Watch, manifest *wire.Manifest) *Instance
 			Device: n.Machine.GetDevice()},
 		Cgroups: n.Machine.GetCgroups(), FailNth: n.Machine.GetFailNth(),
 		Source: monitor.Source{Observe: n.observe, Diagnose: n.diagnose, Console: &n.console, Agent: n.Agent,
-			Monitors: n.Machine.GetMonitors(), Slowdown: n.slowdown, Deadline: n.deadline},
+			Monitors: n.Machine.GetMonitors(), Slowdown: n.slowdown, Deadline: n.deadline, Rest: n.rest,
+			Patience: n.patience},
 	}
-}
-
-// scale gives a deadline for what takes d on hardware. A guest may sit at a breakpoint for any time.
-func (n *Node) scale(d time.Duration) time.Duration {
-	const forever = 365 * 24 * time.Hour
-	if n.debugger != nil && n.debugger.invited {
-		return forever
-	}
-	return d * time.Duration(n.slowdown)
-}
-
-func (n *Node) deadline(extra time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(n.ctx, n.scale(callTimeout)+extra)
-}
-
-// Call makes one call to the agent, which on hardware may rightly take extra.
-func Call[Request, Reply any](n *Node, extra time.Duration, call method[Request, Reply],
-	request Request) (Reply, error) {
-	return within(n.ctx, n.scale(callTimeout+extra), call, request)
 }
 
 func (n *Node) observe(request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
-	request.Pids = slices.Collect(maps.Keys(n.plugins))
+	request.Pids = n.pluginPids()
 	return within(n.ctx, n.scale(callTimeout)+time.Duration(request.GetSettleNs()), n.Agent.Observe, request)
 }
+
+func (n *Node) pluginPids() []int32 { return slices.Collect(maps.Keys(n.plugins)) }
 
 // SetPressure keeps the node's memory at the reclaim watermark, or lets go of it.
 func (n *Node) SetPressure(on bool) error {
@@ -103,27 +91,6 @@ func (n *Node) SetPressure(on bool) error {
 	gibibytes := time.Duration(n.Machine.GetMemoryBytes() >> 30)
 	_, err := Call(n, ModuleTime+gibibytes*time.Second, n.Agent.SetPressure, &agentpb.PressureRequest{On: on})
 	return err
-}
-
-// Reload unloads the driver and loads it again, for which every context must be closed.
-func (n *Node) Reload(request *agentpb.ReloadRequest) error {
-	const agentPid = 1
-	outcome, err := Call(n, ModuleTime, n.Agent.Reload, request)
-	switch {
-	case status.Code(err) == codes.DeadlineExceeded:
-		if threads, err := n.threads(agentPid); err == nil {
-			n.watch.NoteEnding(hangOf(threads, "the driver did not reload"))
-		}
-	case status.Code(err) == codes.FailedPrecondition:
-		n.watch.NoteUnusable(monitor.NoProbe, status.Convert(err).Message())
-	case outcome.GetErrno() != 0:
-		n.watch.Note(report.NewFinding(report.LeakFinding, "leak: module reference", "",
-			"the driver's module stays in use after its device has gone"))
-	}
-	if err != nil {
-		return fmt.Errorf("reload the driver: %w", withoutStatus(err))
-	}
-	return nil
 }
 
 // diagnose gives a dying kernel time to finish its report.

@@ -68,9 +68,9 @@ func (p *nodePlugin) close() {
 func (p *nodePlugin) Stderr() string { return p.stderr.Take() }
 
 func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
-	ctx, cancel := p.node.deadline(allowance(batch, p.node.slowdown))
-	defer cancel()
-	results, err := p.run(ctx, batch)
+	reply, err := await(p.node, callTimeout, allowance(batch, p.node.slowdown), p.service.Execute,
+		&wire.Batch{Ops: batch})
+	results, err := resultsOf(batch, reply, err)
 	switch status.Code(err) {
 	case codes.OK, codes.Unimplemented:
 		return results, err
@@ -80,12 +80,6 @@ func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 		return nil, p.diagnoseDeath(err)
 	}
 	return nil, refusedBatch(err)
-}
-
-// run does not ask why a batch has failed.
-func (p *nodePlugin) run(ctx context.Context, batch []*wire.Op) ([]*wire.Result, error) {
-	reply, err := p.service.Execute(ctx, &wire.Batch{Ops: batch})
-	return resultsOf(batch, reply, err)
 }
 
 // OOMKill takes the kernel's word for who ended the process.
@@ -120,8 +114,9 @@ func (p *nodePlugin) denyMemory() error {
 	// A process that is older than the guest's accounting may be charged for nothing yet.
 	// It cannot register memory without new pages, so this call is meant to fail.
 	const context, pd, mr = math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 2
-	_, _ = p.run(ctx, wire.StopOnFailure(wire.On(context, &wire.Open{Device: p.node.Machine.GetDevice()}),
-		wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20})))
+	_, _ = p.service.Execute(ctx, &wire.Batch{Ops: wire.StopOnFailure(
+		wire.On(context, &wire.Open{Device: p.node.Machine.GetDevice()}),
+		wire.On(pd, &wire.AllocPd{Context: context}), wire.On(mr, &wire.RegMr{Pd: pd, Length: 1 << 20}))})
 	return nil
 }
 
@@ -138,7 +133,7 @@ func (p *nodePlugin) Wait() {
 
 // awaitEnd reports whether the process ended within the time of one call.
 func (p *nodePlugin) awaitEnd() bool {
-	ctx, cancel := p.node.deadline(0)
+	ctx, cancel := p.node.patience(callTimeout, 0)
 	defer cancel()
 	select {
 	case <-p.Done():

@@ -61,7 +61,11 @@ type Instance struct {
 	// Reset gives a spec a new machine in place of this one. It is nil unless that is simulated.
 	Reset func(seed uint64, settings *wire.DeviceSettings) error
 	// Cover is nil unless the lines that run are counted.
-	Cover *cover.Collector
+	Cover *cover.Counter
+	// Modules are those of a guest's driver, in the order of loading.
+	Modules []string
+	// Injector says that the guest has our own module.
+	Injector bool
 	// Real says that the machine outlives us, and has settings that are not ours.
 	Real bool
 }

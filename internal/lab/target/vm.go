@@ -30,14 +30,23 @@ type Config struct {
 	Manifest      *wire.Manifest
 	CPUs          CPUs
 	Options       Options
-	// HostRoot gives the guest this machine's files, read-only, in place of the plugin's binary.
-	HostRoot bool
+	Parts
 	// MemoryMiB is 0 for [DefaultMemoryMiB].
 	MemoryMiB int
 	// QEMUArguments are added to those of every guest.
 	QEMUArguments []string
 	// Progress is told of anything that takes long.
 	Progress io.Writer
+}
+
+// Parts are what a command wants in its guests.
+type Parts struct {
+	// HostRoot gives them this machine's files, read-only, and NoPlugin leaves the plugin's binary out.
+	HostRoot, NoPlugin bool
+	// Clients are the modules through which programs use the connection manager and MADs.
+	Clients bool
+	// Injector is our own module, which only a kernel that we build can have.
+	Injector bool
 }
 
 // A VM is the [Target] of QEMU guests, with the agent as PID 1. It is prepared once, and booted any number of times.
@@ -60,6 +69,9 @@ type VM struct {
 	booted           bool
 	transport        adapter.Transport
 	guest            *Node
+	// isCopy says that the files are another VM's.
+	isCopy bool
+	spares
 }
 
 // A MismatchError says that a build of the user's does not fit the kernel or the plugin.
@@ -101,7 +113,13 @@ func Prepare(ctx context.Context, config Config) (vm *VM, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = vm.Kernel.Swap(slices.Concat(compiled, covered, modules)); err != nil {
+	var injector []*image.Module
+	if config.Injector {
+		if injector, err = vm.Kernel.BuildInjector(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err = vm.Kernel.Swap(slices.Concat(compiled, covered, injector, modules)); err != nil {
 		return nil, MismatchError{err}
 	}
 	if err = vm.buildInitramfs(ctx, modules); err != nil {
@@ -135,14 +153,15 @@ func (vm *VM) noteOrigins(given, compiled []*image.Module) {
 // Start boots a guest.
 func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error) {
 	watch.Lines = vm.lines
-	guest, err := vm.bootFor(ctx, watch)
+	guest, err := vm.next(ctx, watch)
 	if err != nil {
 		return nil, err
 	}
 	vm.guest = guest
 	i := guest.instance(watch, vm.Config.Manifest)
-	i.Cover, i.Stack.RDMACore = vm.Cover, vm.RDMACore.Version
-	i.Stack.QEMU, i.Stack.Origins = vm.QEMU.Version, vm.origins
+	i.Cover, i.Stack.RDMACore = guest.ram.counter(), vm.RDMACore.Version
+	i.Stack.QEMU, i.Stack.Origins, i.Modules = vm.QEMU.Version, vm.origins, vm.setup.GetModules()
+	i.Injector = vm.Config.Injector
 	vm.describeCPUs(&i.Stack)
 	vm.describeOptions(&i.Stack)
 	i.Stack.Modules, i.Stack.RDMACoreDir = vm.Config.Modules, vm.Config.RDMACore
@@ -161,8 +180,18 @@ func (vm *VM) StartPlugin(string) (Plugin, error) { return vm.guest.startPlugin(
 // Stop ends the guest, its plugin processes and its device.
 func (vm *VM) Stop() { vm.guest.Close() }
 
+// Another returns a VM for more guests of the same kind. It is to be closed first.
+func (vm *VM) Another() *VM {
+	another := *vm
+	another.guest, another.isCopy, another.spares = nil, true, spares{wanted: vm.wanted}
+	return &another
+}
+
 // Close releases the guest's files.
 func (vm *VM) Close() {
+	if vm.dropSpare(); vm.isCopy {
+		return
+	}
 	_ = vm.image.Close()
 	_ = vm.initramfs.Close()
 	vm.lines.Close()

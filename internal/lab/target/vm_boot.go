@@ -49,7 +49,8 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 	// build of libibverbs looks for its list of them elsewhere.
 	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000",
 		"RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
-	n.pluginEnv = append(n.pluginEnv, vm.Environment(true)...)
+	n.pluginEnv = append(n.pluginEnv, vm.environment(true)...)
+	n.rests, n.environment = vm.Accelerator == Emulation, vm.programEnvironment()
 	channel, err := n.startQEMU(ctx, vm)
 	if err != nil {
 		n.ram.close()
@@ -86,8 +87,8 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 	return n, nil
 }
 
-// Environment is what a program in the guest needs for the library's instruments.
-func (vm *VM) Environment(ofPlugin bool) []string {
+// environment is what a program in the guest needs for the library's instruments.
+func (vm *VM) environment(ofPlugin bool) []string {
 	variables := vm.counters.environment()
 	if vm.RDMACore.Sanitizer == "" {
 		return variables

@@ -124,6 +124,8 @@ type ram struct {
 	*counters
 	file  *os.File
 	bytes []byte
+	// counted is set once the kernel has booted.
+	counted *cover.Counter
 }
 
 func (c *counters) newRAM(mebibytes int) (*ram, error) {
@@ -160,7 +162,14 @@ func (r *ram) startCounting() {
 	for _, library := range r.libraries {
 		clear(r.at(library.address, library.CounterBytes)) // The kernel's image was unpacked from here.
 	}
-	r.collector.Attach(r.read)
+	r.counted = r.collector.Attach(r.read)
+}
+
+func (r *ram) counter() *cover.Counter {
+	if r == nil {
+		return nil
+	}
+	return r.counted
 }
 
 func (r *ram) read() ([]gcov.Sample, error) {
@@ -183,7 +192,7 @@ func (r *ram) at(address uint64, length int) []byte {
 // close is for when QEMU has ended.
 func (r *ram) close() {
 	if r != nil && r.bytes != nil {
-		r.collector.Detach()
+		r.counted.Detach()
 		_ = unix.Munmap(r.bytes) // It fails only for what is not mapped.
 		r.bytes = nil
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
@@ -29,10 +28,10 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	if vm.seesHost() {
 		required = append(required, agentpb.HostRootModules...)
 	}
-	if vm.Config.HostRoot {
-		// Many RDMA programs connect through librdmacm.
-		wanted = append(slices.Clip(wanted), &wire.Module{Name: "rdma_ucm", Optional: true})
-	} else {
+	if vm.Config.Injector {
+		required = append(required, agentpb.Injector)
+	}
+	if !vm.Config.NoPlugin {
 		optional = slices.Clone(agentpb.NvmetModules)
 		files.AddPlugin(ctx, vm.Config.Plugin, vm.RDMACore)
 	}
@@ -46,6 +45,9 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	present := files.AddModules(ctx, vm.Kernel, required, optional)
 
 	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}}
+	if vm.Config.Clients {
+		vm.setup.Clients = files.AddModules(ctx, vm.Kernel, nil, agentpb.ClientModules)
+	}
 	// A module of the user's that nothing needs is loaded for its own sake.
 	for _, module := range swapped {
 		if !files.HasModule(module.Name) {

@@ -43,6 +43,10 @@ func (vm *VM) addHostFiles(ctx context.Context, files *image.Initramfs) (*agentp
 		WritableDir: vm.Config.Options.WritableDir, ModuleDir: realPath(vm.Kernel.ModuleDir()),
 		ModprobeDir: realPath("/lib/modules/" + vm.Kernel.Release), StandIns: map[string]string{},
 	}
+	// Loading all providers would be a third of a short program's time, and a workload has hundreds.
+	if !vm.Config.NoPlugin && vm.Config.HostRoot {
+		host.Provider = vm.Config.Manifest.GetProvider()
+	}
 	for path, standIn := range standIns {
 		host.StandIns[realPath(path)] = realPath(standIn)
 	}

@@ -54,7 +54,7 @@ func TestAModuleThatIsSpeltWithADashGoesByTheKernelsName(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	manifest := &wire.Manifest{Modules: []*wire.Module{{Name: "acme-ib", Parameters: "queues=2"}}}
 	vm := &VM{Kernel: kernel, RDMACore: &image.RDMACore{}, lines: srcline.New(t.Context()),
-		Config: Config{Agent: os.DevNull, Manifest: manifest, HostRoot: true}}
+		Config: Config{Agent: os.DevNull, Manifest: manifest, Parts: Parts{HostRoot: true, NoPlugin: true}}}
 
 	g.Expect(vm.buildInitramfs(t.Context(), nil)).To(Succeed())
 	defer vm.Close()

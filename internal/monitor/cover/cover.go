@@ -9,7 +9,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/gcov"
 	"github.com/rdmacheck/rdmacheck/internal/report/coverage"
 )
@@ -29,19 +31,26 @@ type Samples func() ([]gcov.Sample, error)
 // counts has the counters of each object that has any.
 type counts map[*object]gcov.Counters
 
-// A Collector is nil if there is no coverage, and then does nothing.
+// A Collector is nil if there is no coverage, and then does nothing. Its guests may run side by side.
 type Collector struct {
 	ctx     context.Context
 	sources *sources
 	patch   *patch
 	history *history
 
-	// read is nil while no guest runs, and last is what it has last given.
+	mutex    sync.Mutex
+	counters []*Counter
+	total    counts
+	err      error
+}
+
+// A Counter is for one guest. It is nil if there is no coverage, and then does nothing.
+type Counter struct {
+	collector *Collector
+	// read is nil once the guest has ended.
 	read Samples
-	last counts
-	// total is of all guests, and uncredited what no test has been credited with yet.
-	total, uncredited counts
-	err               error
+	// last is what it has last given, and uncredited what no test has been credited with yet.
+	last, uncredited counts
 }
 
 // New reads all that it needs of the builds, which may change from then on. The file at historyPath has what the
@@ -54,21 +63,33 @@ func New(ctx context.Context, historyPath string, builds ...Build) (*Collector, 
 	patch, err := newPatch(sources, builds)
 	// A run that is interrupted has its coverage too.
 	return &Collector{ctx: context.WithoutCancel(ctx), sources: sources, patch: patch,
-		history: loadHistory(historyPath), total: counts{}, uncredited: counts{}}, err
+		history: loadHistory(historyPath), total: counts{}}, err
 }
 
 // Attach is for a new guest.
-func (c *Collector) Attach(read Samples) { c.read, c.last = read, counts{} }
-
-// Detach is for a guest that has ended, before its RAM goes.
-func (c *Collector) Detach() {
-	if c.read != nil {
-		c.err = cmp.Or(c.err, c.update())
-	}
-	c.read = nil
+func (c *Collector) Attach(read Samples) *Counter {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	counter := &Counter{c, read, counts{}, counts{}}
+	c.counters = append(c.counters, counter)
+	return counter
 }
 
-func (c *Collector) update() error {
+// Detach is for a guest that has ended, before its RAM goes.
+func (c *Counter) Detach() {
+	if c == nil {
+		return
+	}
+	all := c.collector
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
+	if c.read != nil {
+		all.err = cmp.Or(all.err, c.update())
+	}
+	c.read, all.counters = nil, lists.Keep(all.counters, func(other *Counter) bool { return other != c })
+}
+
+func (c *Counter) update() error {
 	samples, err := c.read()
 	if err != nil {
 		return err
@@ -76,7 +97,7 @@ func (c *Collector) update() error {
 	now := counts{}
 	for _, sample := range samples {
 		// A user's module may count its lines too.
-		if o := c.sources.objects[strings.TrimSuffix(sample.Path, ".gcda")]; o != nil {
+		if o := c.collector.sources.objects[strings.TrimSuffix(sample.Path, ".gcda")]; o != nil {
 			if now[o], err = o.Add(now[o], sample); err != nil {
 				return err
 			}
@@ -92,7 +113,7 @@ func (c *Collector) update() error {
 				before = make([]int64, len(counters))
 			}
 			if !slices.Equal(before, counters) {
-				c.total.add(o, i, counters, before)
+				c.collector.total.add(o, i, counters, before)
 				c.uncredited.add(o, i, counters, before)
 			}
 		}
@@ -114,16 +135,19 @@ func (c counts) add(o *object, function int, now, before []int64) {
 	}
 }
 
-// Credit says that a test is behind all that has run since the last one.
-func (c *Collector) Credit(test Test) {
+// Credit says that a test is behind all that the guest has run since the last one.
+func (c *Counter) Credit(test Test) {
 	if c == nil {
 		return
 	}
+	all := c.collector
+	all.mutex.Lock()
+	defer all.mutex.Unlock()
 	if c.read != nil {
 		_ = c.update() // A module may be just loading. What counts for the total is the look at the guest's end.
 	}
-	c.history.note(test.Group, c.uncredited)
-	c.err = cmp.Or(c.err, c.patch.credit(c.ctx, test.Name, c.sources, c.uncredited))
+	all.history.note(test.Group, c.uncredited)
+	all.err = cmp.Or(all.err, all.patch.credit(all.ctx, test.Name, all.sources, c.uncredited))
 	clear(c.uncredited)
 }
 
@@ -145,7 +169,12 @@ func (c *Collector) Changed() int {
 
 // Finish ends the counting. The patch is nil unless a build has a diff.
 func (c *Collector) Finish() (coverage.Files, *coverage.Patch, error) {
-	c.Detach()
+	c.mutex.Lock()
+	running := c.counters
+	c.mutex.Unlock()
+	for _, counter := range running {
+		counter.Detach()
+	}
 	all := counts{}
 	for _, o := range c.sources.objects {
 		all[o] = nil

@@ -133,20 +133,20 @@ func TestCountersBecomeLinesAndSayWhichTestsReachAPatch(t *testing.T) {
 		c.Expect(err).NotTo(HaveOccurred())
 		return library.Read(counters)
 	}
+	guest := collector.Attach(read)
 	run := func(group, name string, more ...string) {
 		calls = append(calls, more...)
-		collector.Credit(Test{group, name})
+		guest.Credit(Test{group, name})
 	}
-	collector.Attach(read)
 	run("create", "create", "c1")
 	run("create", "create: too large", "c9")
 	run("destroy", "destroy", "d0")
 	// This guest crashes in its test, and the next one counts from 0.
 	calls = append(calls, "c2")
-	collector.Detach()
+	guest.Detach()
 	run("crash", "crash")
 	calls = nil
-	collector.Attach(read)
+	guest = collector.Attach(read)
 	run("destroy", "destroy", "d0")
 
 	files, patch, err := collector.Finish()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -25,7 +26,9 @@ type Table struct {
 	libraries []string
 	// copies are the folders that stand for the top of a tree.
 	copies []string
-	known  map[frame][]report.SourceLine
+	// mutex is for known and the binaries, since guests may run side by side.
+	mutex sync.Mutex
+	known map[frame][]report.SourceLine
 	// inlined has the functions of the modules that count their lines. It says which the usual build has inlined.
 	inlined map[string]bool
 }
@@ -110,6 +113,8 @@ func (t *Table) Lookup(texts ...string) (found report.SourceLines) {
 			frames[text] = f
 		}
 	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
 	t.resolve(frames)
 	for text, f := range frames {
 		if len(t.known[f]) > 0 {

@@ -101,7 +101,8 @@ func (r *rig) serve(ctx context.Context, number int, listener net.Listener) erro
 	// Each sends its frames to the other's socket, and so neither has to be there first.
 	socket := func(number int) string { return filepath.Join(r.dir, fmt.Sprint("link", number)) }
 	vm, err := target.Prepare(ctx, target.Config{
-		Kernel: image.Stock, Agent: r.agent, Plugin: r.plugin, Manifest: manifest, HostRoot: true, Progress: os.Stderr,
+		Kernel: image.Stock, Agent: r.agent, Plugin: r.plugin, Manifest: manifest, Progress: os.Stderr,
+		Parts: target.Parts{HostRoot: true, NoPlugin: true, Clients: true},
 		QEMUArguments: []string{
 			"-netdev", fmt.Sprintf("dgram,id=link,local.type=unix,local.path=%s,remote.type=unix,remote.path=%s",
 				socket(number), socket(3-number)),

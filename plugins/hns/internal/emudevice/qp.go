@@ -60,6 +60,7 @@ func (d *device) startQP(c call) (*qp, error) {
 	config.Number = c.number
 	if c.number == managementQP {
 		refs.Held = nil
+		d.Abandon(kindQP, managementQP) // A move to another namespace makes it anew.
 	}
 	if err := d.add(c, q, refs); err != nil {
 		return nil, err

@@ -38,6 +38,7 @@ var (
 	capLogPageBytes, capLogDoorbellSize = field{0x258, 8}, field{0x26b, 5}
 	capAtomics, capResizeCQ             = field{0x21e, 1}, field{0x221, 1}
 	capClockMHz, capClockKHz            = field{0x4c0, 32}, field{0x4e0, 32}
+	capCounterSets, capBindsInRTS       = field{0x186, 10}, field{0x169, 1}
 	capPacketCredits                    = field{0x232, 1}
 	capXRC, capUD, capRC                = field{0x23c, 1}, field{0x23d, 1}, field{0x23f, 1}
 
@@ -64,7 +65,7 @@ func (d *device) capabilities() map[uint16][]byte {
 			capPorts: 1, capVirtualPort: 1,
 			// There is no BlueFlame, but with a size of 0 the kernel misaligns its doorbells.
 			capLogDoorbellSize: 9,
-			capRC:              1, capUD: 1, capResizeCQ: 1,
+			capRC:              1, capUD: 1, capResizeCQ: 1, capCounterSets: counterSets, capBindsInRTS: 1,
 			capXRC: can(wire.FeatureXRC), capAtomics: can(wire.FeatureAtomics),
 			capPacketCredits: can(wire.FeaturePacketCredits),
 		}.writeTo(make([]byte, capabilityBytes)),

@@ -59,6 +59,8 @@ const (
 	kindXRCD = wire.DeviceObject_XRCD
 	kindEQ   = wire.DeviceObject_EQ
 	kindUAR  = wire.DeviceObject_DOORBELLS
+
+	kindCounters = wire.DeviceObject_COUNTERS
 )
 
 const (
@@ -135,13 +137,20 @@ var commands = map[uint32]command{
 	0x803: destroying("DEALLOC_UAR", kindUAR),
 	0x80e: allocating("ALLOC_XRCD", kindXRCD),
 	0x80f: destroying("DEALLOC_XRCD", kindXRCD),
+	0x771: allocating("ALLOC_Q_COUNTER", kindCounters),
+	0x772: destroying("DEALLOC_Q_COUNTER", kindCounters),
+	0x773: {"QUERY_Q_COUNTER", query, noKind, 2 * bare, bare, (*device).queryCounters},
+	// The driver offers an optional counter although the capabilities have no flow counters.
+	0x939: {"ALLOC_FLOW_COUNTER", create, noKind, bare, bare, func(*device, call) error { return noResources }},
 
 	0x200: {"CREATE_MKEY", create, kindMR, full, bare, (*device).createMkey},
 	0x202: destroying("DESTROY_MKEY", kindMR),
 	0x301: {"CREATE_EQ", create, kindEQ, full, bare, (*device).createEQ},
 	0x302: destroying("DESTROY_EQ", kindEQ),
+	0x303: {"QUERY_EQ", query, kindEQ, bare, full, on(eqs, (*eq).query)},
 	0x400: {"CREATE_CQ", create, kindCQ, full, bare, (*device).createCQ},
 	0x401: destroying("DESTROY_CQ", kindCQ),
+	0x402: {"QUERY_CQ", query, kindCQ, bare, full, on(cqs, (*cq).query)},
 	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, on(cqs, (*cq).resize)},
 
 	0x500: {"CREATE_QP", create, kindQP, full, bare, (*device).createQP},
@@ -248,7 +257,7 @@ func statusOf(err error) status {
 }
 
 // logOtherEntries sizes the tables that the settings do not.
-const logOtherEntries, logEQs = 10, 6
+const logOtherEntries, logEQs, counterSets = 10, 6, 256
 
 // numbers gives the range that a kind's objects have.
 func (d *device) numbers(kind emulated.Kind) (first, limit int) {
@@ -259,6 +268,8 @@ func (d *device) numbers(kind emulated.Kind) (first, limit int) {
 		return firstUAR, barPages
 	case kindEQ:
 		return reserved, 1 << logEQs
+	case kindCounters:
+		return reserved, counterSets
 	case kindPD, kindXRCD:
 		return reserved, 1 << logOtherEntries
 	}
@@ -277,6 +288,12 @@ func (d *device) add(c call, kind emulated.Kind, r emulated.Resource, holds ...*
 	d.Add(kind, uint32(number), r, holds...)
 	objectNumber.set(c.out, uint32(number))
 	return nil
+}
+
+// queryCounters leaves them all at 0.
+func (d *device) queryCounters(c call) error {
+	_, err := d.Find(kindCounters, field{0xf8, 8}.get(c.in))
+	return badResource.because(err)
 }
 
 func (d *device) tearDown(call) error {

@@ -1,6 +1,8 @@
 package emudevice
 
 import (
+	"slices"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
@@ -32,6 +34,8 @@ type cq struct {
 	eq         *eq
 	record     uint64
 	overwrites bool
+	// context is as the CQ was created.
+	context []byte
 }
 
 func (d *device) newCQRing(c call) (emulated.Ring, error) {
@@ -45,7 +49,7 @@ func (d *device) newCQRing(c call) (emulated.Ring, error) {
 func (d *device) createCQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
 	q := &cq{device: d, eq: eqs.Refer(refs, cqEQ.get(context)), record: cqRecord.get(context),
-		overwrites: cqNoOverrun.is(context)}
+		overwrites: cqNoOverrun.is(context), context: slices.Clone(c.in[contextOffset:full])}
 	q.Owner, q.OnNIC.Owner = eventOwner, q
 	if refs.Err != nil {
 		return badResource.because(refs.Err)
@@ -60,6 +64,11 @@ func (d *device) createCQ(c call) (err error) {
 		return err
 	}
 	return d.add(c, kindCQ, q, refs.Held...)
+}
+
+func (q *cq) query(c call) error {
+	copy(c.out[contextOffset:], q.context)
+	return nil
 }
 
 // resize ends the old ring with a mark. The driver copies what is before that.

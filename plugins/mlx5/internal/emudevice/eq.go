@@ -1,6 +1,8 @@
 package emudevice
 
 import (
+	"slices"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -40,11 +42,19 @@ type eq struct {
 	emulated.EQ
 	// events has a bit for each type that it takes, but for completions.
 	events uint64
+	// context is as the EQ was created.
+	context []byte
+}
+
+func (q *eq) query(c call) error {
+	copy(c.out[contextOffset:], q.context)
+	return nil
 }
 
 func (d *device) createEQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
-	q := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context)}
+	q := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context),
+		slices.Clone(c.in[contextOffset:full])}
 	uars.Refer(refs, eventUAR.get(context))
 	if refs.Err != nil {
 		return badResource.because(refs.Err)

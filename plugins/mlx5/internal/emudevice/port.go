@@ -63,13 +63,14 @@ func (*device) queryPKey(c call) error {
 	return nil
 }
 
-// answerMAD knows the two that the driver sends as it loads. The port has no counters.
+// answerMAD knows the two that the driver sends as it loads, and the port's counters, which stay 0.
 func (*device) answerMAD(c call) error {
 	const classPortInfo, extendedPortInfo, response, unsupportedAttribute = 0x0001, 0xff90, 0x81, 0x0c
+	const portCounters = 0x0012
 	method, outcome, attribute := field{0x18, 8}, field{0x20, 16}, field{0x80, 16}
 	answer := values{method: response}
 	switch id := attribute.get(c.in[bare:]); id {
-	case classPortInfo: // No optional capability is set.
+	case classPortInfo, portCounters: // No optional capability is set.
 	case extendedPortInfo:
 		answer[outcome] = unsupportedAttribute
 	default:
@@ -94,8 +95,8 @@ func (*device) accessRegister(c call) error {
 	id, reads := field{0x50, 16}.get(c.in), c.modifier() == 1
 	contents := make([]byte, longest)
 	switch {
-	case id == hostEndianness && !reads:
-	case id == nodeDescription && reads:
+	case (id == hostEndianness || id == nodeDescription) && !reads:
+	case id == nodeDescription:
 		copy(contents, "rdmacheck's emulated ConnectX")
 	case registers[id] != nil && reads:
 		registers[id].writeTo(contents)

@@ -1,0 +1,79 @@
+package sweep
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+// OfCases has a verb for each.
+func OfCases(cases []workload.Case) []Verb {
+	return lists.Map(cases, func(c workload.Case) Verb { return Verb{Name: c.Name, Case: &c} })
+}
+
+// playCase lets the program do what it will with a failure. What it leaves goes with its processes.
+func (o *outcome) playCase(c workload.Case) lab.Leftovers {
+	passes := func(how workload.Attempt) bool {
+		if o.Err == nil {
+			program, err := c.Play(o.lab, how)
+			o.program, o.Err = program, cmp.Or(err, o.Err)
+		}
+		return o.Err == nil && o.program.Verdict == report.Pass
+	}
+	how := workload.Attempt{Around: o.during}
+	if o.aim != nil {
+		// One end of a connection may wait for ever for the other, or spin.
+		how.Limit, how.Rest = 3*o.usual.Took+o.lab.Info().Scale(time.Second/2), 2*o.usual.Rest+time.Second
+	}
+	if o.aim != nil && o.checksAgain && !passes(workload.Attempt{}) {
+		return lab.Nothing
+	}
+	o.refused = !passes(how)
+	o.returned = o.Err == nil
+	o.closes = o.point != nil && failpoints.Destroys(o.aim.Verb)
+	if o.checksAgain && o.Err == nil {
+		o.failsAgain = o.aim == nil && o.refused || o.point != nil && !passes(workload.Attempt{}) && o.Err == nil
+	}
+	if o.failsAgain && o.convicts {
+		o.symptom = "the program does not pass again"
+	}
+	// One that fails from the start must not spoil its second chance, or the next case.
+	if o.failsAgain || o.isControl && o.program.Verdict.Bad() {
+		return lab.Unknown
+	}
+	return lab.Nothing
+}
+
+// observeProgram is for a first run, whose program must pass and use RDMA if there is to be a sweep.
+func (o *outcome) observeProgram() {
+	if !o.isControl || o.Err != nil {
+		return
+	}
+	c, program := o.tally.Verb.Case, o.program
+	gap := func(reason string) { o.observed.Gaps = append(o.observed.Gaps, judge.Gap{Reason: reason}) }
+	byProgram := func(aim failpoints.Aim) bool { return aim.ID != 0 && !aim.ByKernel }
+	switch untouched := !program.Exit.GetTouchedRdma() && !slices.ContainsFunc(o.passed, byProgram); {
+	case program.Verdict == report.Unsupported:
+		o.lacking = program.Ending
+	case program.Verdict == report.Error:
+		gap(program.Explain())
+	case program.Verdict == report.Pass && untouched && c.Workload.Command != nil:
+		gap("there is nothing to sweep, since " + workload.Untouched)
+	case program.Verdict == report.Pass && untouched:
+		o.lacking, o.inDoubt = workload.Untouched, true
+	case program.Verdict == report.Pass || !o.convicts:
+	case c.Workload.Command != nil:
+		gap("a sweep needs a command that passes, and with no failure injected " + program.Explain())
+	default:
+		failure := c.Failure(program)
+		o.observed.Findings = append(o.observed.Findings, failure)
+		o.observed.Gaps = append(o.observed.Gaps, judge.Gap{Reason: "it was not swept", Cause: &failure})
+	}
+}

@@ -1,0 +1,222 @@
+package sweep
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/judge"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/monitor"
+	"github.com/rdmacheck/rdmacheck/internal/report"
+)
+
+const heapLeak = "leak: library heap"
+
+// A worker has one of the labs. Its methods are called with the sweep's mutex held.
+type worker struct {
+	*Sweep
+	lab lab.Lab
+	// taken are the tallies that it has worked on.
+	taken []*Tally
+	// trials are keyed by the number of their inspection.
+	trials map[int]*outcome
+}
+
+func newWorker(s *Sweep, l lab.Lab) *worker {
+	return &worker{Sweep: s, lab: l, trials: map[int]*outcome{}}
+}
+
+// meanwhile lets the other workers on while body waits for the lab. It must leave the tallies alone.
+func (w *worker) meanwhile(body func()) {
+	w.mutex.Unlock()
+	defer w.mutex.Lock()
+	body()
+}
+
+func (w *worker) work() {
+	defer w.changed.Broadcast()
+	for tally := w.next(); tally != nil; tally = w.next() {
+		w.taken = append(w.taken, tally)
+		tally.workers++
+		w.sweepVerb(tally)
+		if tally.workers--; tally.workers == 0 && w.err == nil {
+			w.OnVerb(tally)
+		}
+		w.changed.Broadcast()
+	}
+	ofOps := lists.Keep(w.taken, func(t *Tally) bool { return !t.Verb.IsExercise() })
+	if w.info.Stack.Evidence != report.ModelEvidence && len(ofOps) > 0 && w.err == nil {
+		w.say("Sweeping first use, on a driver that has just been loaded")
+		for _, in := range w.belowLibrary {
+			w.sweepFirstUse(ofOps, in)
+		}
+	}
+	for _, tally := range ofOps {
+		w.retryMissed(tally)
+	}
+	if len(w.trials) > 0 || w.lab == w.Labs[0] {
+		err := w.findLeakedMemory()
+		w.err = cmp.Or(w.err, err)
+	}
+}
+
+// next gives the next verb, or once there is none an exercise that has points to spare. It is nil at the end.
+func (w *worker) next() *Tally {
+	// A worker that joins makes two runs with no failure, and may have to boot.
+	const worthJoining = 8
+	for w.err == nil {
+		if w.begun < len(w.tallies) {
+			w.begun++
+			w.OnBegin(w.tallies[w.begun-1])
+			return w.tallies[w.begun-1]
+		}
+		unknown := false
+		for _, t := range w.tallies {
+			if t.workers == 0 || !t.Verb.IsExercise() || t.halted || slices.Contains(w.taken, t) {
+				continue
+			}
+			if len(w.wanted(t, t.control.passed)) >= worthJoining*t.workers {
+				return t
+			}
+			unknown = unknown || t.control.tally == nil
+		}
+		if !unknown {
+			break
+		}
+		w.changed.Wait()
+	}
+	return nil
+}
+
+func (w *worker) sweepVerb(tally *Tally) {
+	if feature := tally.Verb.missingFeature(w.info.Device); feature != "" {
+		tally.Unsupported = "the device does not advertise " + feature
+		return
+	}
+	if tally.Verb.request != nil {
+		w.sweepTraffic(tally)
+		return
+	}
+	if tally.Verb.IsExercise() {
+		w.sweepExercise(tally)
+		return
+	}
+	w.runControl(tally, trial{shortage: inLibrary(wire.Never)})
+	if tally.halted {
+		return
+	}
+	for _, name := range tally.control.badArguments {
+		w.recordBothEndings(tally, trial{badArgument: name})
+		if w.err != nil {
+			return
+		}
+		tally.Misuses++
+	}
+	// The control was a dry run too.
+	if w.injectNewPoints(tally, tally.control.path, inLibrary, false) {
+		w.sweepPoints(tally, inLibrary, false)
+	}
+	for _, in := range w.belowLibrary {
+		w.sweepPoints(tally, in, false)
+	}
+}
+
+// runControl calls the verb with no failure. What is new then, or ends the trial, would do so again at every point.
+func (w *worker) runControl(tally *Tally, t trial) {
+	o := w.record(tally, t)
+	tally.control, tally.Unsupported = o, o.lacking
+	tally.halted = tally.halted || o.ruling.Verdict.Bad() || o.endedEarly() || o.lacking != ""
+}
+
+// recordBothEndings runs a trial, and if that left an object behind a refusal, once more with no retry.
+func (w *worker) recordBothEndings(tally *Tally, t trial) *outcome {
+	o := w.record(tally, t)
+	if o.changes && o.refused && !o.ruling.Verdict.Bad() {
+		t.abandon = true
+		w.record(tally, t)
+	}
+	return o
+}
+
+// record runs a trial, and adds what it found to the tally. If the lab cannot go on, the outcome is empty.
+func (w *worker) record(tally *Tally, t trial) *outcome {
+	defer func(began time.Time) { tally.Seconds += time.Since(began).Seconds() }(time.Now())
+	// A library may rightly keep what it allocates once, but not again and again.
+	const heapTrials = 3
+	t.tally = tally
+	for trials := 1; w.err == nil; trials++ {
+		o, err := w.run(t)
+		if err != nil {
+			w.err = cmp.Or(w.err, err)
+			break
+		}
+		suspect := o.heap > 0 && !o.excused && !o.endedEarly()
+		if suspect && trials == heapTrials {
+			leak := report.NewFinding(report.LeakFinding, heapLeak, "",
+				fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))
+			leak.Leaked = int64(o.heap)
+			o.observed.Findings = append(o.observed.Findings, leak)
+		}
+		o.observed = o.blame(o.observed)
+		o.ruling, w.trials[o.inspection.Number] = w.Rule(o.observed), o
+		// What it has seen counts, whatever the next one sees.
+		tally.addFindings(o.ruling.Findings, o)
+		if !suspect || trials == heapTrials || o.ruling.Verdict.Bad() {
+			tally.add(o)
+			w.OnTrial()
+			return o
+		}
+		t.warm = o.inspection.Replaced
+	}
+	tally.halted = true
+	return &outcome{}
+}
+
+// findLeakedMemory reruns the trials of guests that died unscanned, for as long as that leaves fewer. In a
+// new guest a trial may hit its neighbour's point, and so a crash.
+func (w *worker) findLeakedMemory() error {
+	for left := math.MaxInt; w.err == nil; {
+		if slices.Contains(w.info.Stack.Monitors, agentpb.Kmemleak) {
+			w.say("Scanning for leaked memory")
+		}
+		var scan monitor.MemoryScan
+		w.meanwhile(func() { scan = w.lab.Leaks().ScanMemory() })
+		unload := w.Rule(scan.Unload)
+		w.others = append(w.others, unload.Findings...)
+		// They come oldest first, so the control's are there for the others.
+		for _, leak := range scan.Leaks {
+			leaked := judge.Observation{Findings: []report.Finding{leak.Finding}}
+			if o := w.trials[leak.Inspection]; o == nil {
+				w.others = append(w.others, w.Rule(leaked).Findings...)
+			} else if !o.excused {
+				leaked = o.blame(leaked)
+				o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
+				o.tally.addFindings(w.Rule(leaked).Findings, o)
+			}
+		}
+		switch {
+		case unload.Verdict == report.Error:
+			return errors.New(unload.Reason)
+		case len(scan.Unscanned) == 0:
+			return nil
+		case len(scan.Unscanned) >= left:
+			return errors.New("guests kept dying before they could be scanned for leaks")
+		}
+		left = len(scan.Unscanned)
+		w.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", left))
+		for _, unscanned := range scan.Unscanned {
+			if o := w.trials[unscanned.Inspection]; o != nil && o.mayLeakAlone() {
+				o.isControl = false
+				w.record(o.tally, o.trial)
+			}
+		}
+	}
+	return nil
+}
