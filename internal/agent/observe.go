@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/agent/nldev"
@@ -31,13 +32,16 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		// The log may well say why.
 		observation.Uncounted = err.Error()
 	}
-	if request.GetThorough() {
-		observation.SwitchedOff = a.switchedOffMonitors()
-	}
 	if observation.Injected, err = a.injectedPoint(); err != nil {
 		return nil, err
 	}
 	log, err := a.log.drain()
+	// Asking is a third of a look. A checker says when it stops, and if one does not, that shows a moment later.
+	if a.hasLogged = a.hasLogged || log != ""; request.GetThorough() && (a.hasLogged || time.Since(a.asked) > time.Second) {
+		observation.SwitchedOff, a.asked, a.hasLogged = a.switchedOffMonitors(), time.Now(), false
+		more, unread := a.log.drain()
+		log, err = log+more, errors.Join(err, unread)
+	}
 	observation.KernelLog = strings.ToValidUTF8(log, "?")
 	observation.LogOverflowed = strings.Contains(log, overflowMark)
 	return observation, err

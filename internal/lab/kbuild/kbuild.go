@@ -25,11 +25,14 @@ var (
 	debugConfig string
 	//go:embed kcsan.config
 	kcsanConfig string
+	// Each of these comes before one file of the kernel's.
 	//go:embed no_overlap.h.txt
 	noOverlap []byte
+	//go:embed quick_unwind.h.txt
+	quickUnwind []byte
 )
 
-const noOverlapName = "no_overlap.h"
+const noOverlapName, quickUnwindName = "no_overlap.h", "quick_unwind.h"
 
 // Instruments are what a user may add to a kernel and a library that we build.
 type Instruments struct {
@@ -162,6 +165,7 @@ func (j *Job) configure(ctx context.Context, config string) error {
 		return nil
 	}
 	if err := errors.Join(os.RemoveAll(j.path("configured")), os.WriteFile(j.path(noOverlapName), noOverlap, 0o644),
+		os.WriteFile(j.path(quickUnwindName), quickUnwind, 0o644),
 		os.WriteFile(j.path("debug.config"), []byte(config), 0o644)); err != nil {
 		return err
 	}

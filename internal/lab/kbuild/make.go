@@ -79,7 +79,8 @@ func MakeCommand(arguments ...string) []string {
 	argv := []string{"make", fmt.Sprint("-j", runtime.NumCPU()),
 		"DEBUG_CFLAGS=-g1", // Lines and inlined calls, with no types.
 		"UBSAN_SANITIZE=" + inDrivers, "KCSAN_SANITIZE=" + inDrivers,
-		"CFLAGS_debug.o=$(if $(filter kernel/dma,$(obj)),-include ../" + noOverlapName + ")"}
+		"CFLAGS_debug.o=$(if $(filter kernel/dma,$(obj)),-include ../" + noOverlapName + ")",
+		"CFLAGS_unwind_frame.o=-include ../" + quickUnwindName}
 	for _, object := range unsanitized {
 		argv = append(argv, "KASAN_SANITIZE_"+object+"=n")
 	}

@@ -86,6 +86,8 @@ func (vm *VM) cpuArguments() (arguments []string, options string) {
 		// the sanitizers on, serving those naps would take half of the machine.
 		if vm.Kernel.BuildDir != "" {
 			options += " highres=off"
+			// QEMU translates a library anew for each address that it is loaded at.
+			options += " norandmaps"
 		}
 		// Calibrating the TSC can hang on microvm. The guest reads the host's,
 		// whose rate is half the BogoMIPS.

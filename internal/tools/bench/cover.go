@@ -73,7 +73,7 @@ func (b bench) coldBuild(name string, config []byte) float64 {
 	root := filepath.Join(b.scratch, name)
 	output(b.command("git", "clone", "--quiet", must(scratchtree.Open(b.ctx)).Dir, root+"/linux"))
 	check(os.WriteFile(root+"/config", config, 0o644))
-	output(b.command("cp", must(scratchtree.DebugSource())+"/../no_overlap.h", root))
+	output(b.command("cp", append(must(filepath.Glob(filepath.Dir(must(scratchtree.DebugSource()))+"/*.h")), root)...))
 	defer func() { check(os.RemoveAll(root + "/linux")) }()
 	return secondsOf(func() {
 		for _, argv := range [][]string{

@@ -17,7 +17,6 @@
  *	 ...
  */
 #include <linux/debugfs.h>
-#include <linux/fault-inject.h>
 #include <linux/hash.h>
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
@@ -56,7 +55,9 @@ struct call {
 	u64 way;
 	unsigned int rounds;
 	bool by_user, failed;
-	const char *injector, *stack;
+	/* The settings of the kernel's injector, whose symbol names it. */
+	const void *injector;
+	const char *stack;
 };
 
 static struct state {
@@ -141,7 +142,7 @@ static struct frame *frame_at(unsigned long address)
 	return &state->frames[i];
 }
 
-static struct call *call_of(u64 id, u64 way, struct frame **stack, int depth, const char *injector)
+static struct call *call_of(u64 id, u64 way, struct frame **stack, int depth, const void *injector)
 {
 	u32 place = hash_64(id, CALL_BITS);
 	struct call *call;
@@ -180,7 +181,7 @@ static bool fails(struct call *call, u64 way)
 	return ++list.failures;
 }
 
-static bool pass(unsigned long *addresses, int depth, const char *injector)
+static bool pass(unsigned long *addresses, int depth, const void *injector)
 {
 	static struct frame *stack[DEPTH];
 	int leaves = -1, enters = -1, i;
@@ -225,7 +226,6 @@ static bool probed_a_task(void)
 
 static int before_injector(struct kprobe *probe, struct pt_regs *regs)
 {
-	struct fault_attr *attr = (struct fault_attr *)regs->di;
 	unsigned long addresses[DEPTH], asker, flags;
 	int depth, first = 0, i;
 
@@ -242,7 +242,7 @@ static int before_injector(struct kprobe *probe, struct pt_regs *regs)
 		first++;
 
 	flags = enter();
-	if (list.on && pass(addresses + first, depth - first, (const char *)attr->dname->d_name.name))
+	if (list.on && pass(addresses + first, depth - first, (void *)regs->di))
 		current->fail_nth = 1;
 	leave(flags);
 	return 0;
@@ -315,7 +315,7 @@ static int show_call(struct seq_file *file, void *item)
 {
 	struct call *call = item;
 
-	seq_printf(file, "%llx %u %s %s %s\n", call->id, call->rounds, call->injector,
+	seq_printf(file, "%llx %u %ps %s %s\n", call->id, call->rounds, call->injector,
 		   call->by_user ? "user" : "kernel", call->failed ? "failed" : "passed");
 	seq_puts(file, call->stack);
 	return 0;
