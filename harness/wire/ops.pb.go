@@ -190,6 +190,8 @@ type Op struct {
 	StopOnFailure bool `protobuf:"varint,2,opt,name=stop_on_failure,json=stopOnFailure,proto3" json:"stop_on_failure,omitempty"`
 	// A shortage that holds for this op alone.
 	Shortage *Shortage `protobuf:"bytes,3,opt,name=shortage,proto3" json:"shortage,omitempty"`
+	// This op is run only if the last one of its batch that had a shortage has failed. Otherwise its result is empty.
+	AfterRefusal bool `protobuf:"varint,4,opt,name=after_refusal,json=afterRefusal,proto3" json:"after_refusal,omitempty"`
 	// Types that are valid to be assigned to Verb:
 	//
 	//	*Op_Open
@@ -282,6 +284,13 @@ func (x *Op) GetShortage() *Shortage {
 		return x.Shortage
 	}
 	return nil
+}
+
+func (x *Op) GetAfterRefusal() bool {
+	if x != nil {
+		return x.AfterRefusal
+	}
+	return false
 }
 
 func (x *Op) GetVerb() isOp_Verb {
@@ -3926,11 +3935,12 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\xeb\x0f\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\x90\x10\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
-	"\bshortage\x18\x03 \x01(\v2\x16.rdmacheck.v1.ShortageR\bshortage\x12(\n" +
+	"\bshortage\x18\x03 \x01(\v2\x16.rdmacheck.v1.ShortageR\bshortage\x12#\n" +
+	"\rafter_refusal\x18\x04 \x01(\bR\fafterRefusal\x12(\n" +
 	"\x04open\x18\n" +
 	" \x01(\v2\x12.rdmacheck.v1.OpenH\x00R\x04open\x122\n" +
 	"\balloc_pd\x18\v \x01(\v2\x15.rdmacheck.v1.AllocPdH\x00R\aallocPd\x125\n" +

@@ -2,6 +2,7 @@
 //
 //	run                   the specs, as a Ginkgo tree; session is one spec's ops and checks
 //	sweep, sweepcmd       each failure of each verb in turn, and the command around that
+//	workload              other people's programs, for run and sweep
 //	stress, stresscmd     random calls under faults, and the command around that
 //	replay, replaycmd     a finding again, and the command around that
 //	measure               figures, and no verdicts

@@ -28,7 +28,16 @@ func (r *Recorder) Execute(process string, ops []*wire.Op) ([]*wire.Result, erro
 	if err == nil {
 		ops = ops[:len(results)]
 	}
-	for _, op := range ops {
+	granted := false
+	for i, op := range ops {
+		if op.GetShortage() != nil {
+			granted = err == nil && !results[i].Failed()
+		}
+		// A file has what was run, one step after another.
+		if op.GetAfterRefusal() && granted {
+			continue
+		}
+		op.AfterRefusal = false
 		r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Op{Op: op}})
 	}
 	return results, err

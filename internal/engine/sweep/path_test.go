@@ -35,7 +35,7 @@ func TestAnInjectionThatLandsElsewhereCountsWhereItLands(t *testing.T) {
 	id, _ := r.idAt(0)
 	for range maxAttempts {
 		g.Expect(wanted(tally, r)).To(ContainElement(0))
-		tally.attempts[id]++
+		tally.attempt(id)
 		tally.count(injection{path: r}, &outcome{point: at("b+0x1"), refused: true})
 	}
 	g.Expect(wanted(tally, r)).To(BeEmpty())

@@ -125,7 +125,7 @@ func transition(suffix string, from, to wire.QpState) []Verb {
 		f.bringTo(from)
 		op := f.entering(to)
 		return call{
-			op: op, bad: badAttributes(op.GetModifyQp()),
+			op: op, bad: badAttributes(op.GetModifyQp()), onlyAsks: from != wire.QpState_RTS,
 			intact: func(*wire.Op) {
 				f.expectState(from, "the QP has changed its state")
 				if from == wire.QpState_RTS {

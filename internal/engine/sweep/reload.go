@@ -2,8 +2,10 @@ package sweep
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 )
 
@@ -78,8 +80,10 @@ func useWhatIsThere(l lab.Lab, seed uint64) error {
 	s := newScript(l)
 	newFixture(s, qpKind{}, seed).sendMessage()
 	s.destroy(func(*object) bool { return true })
-	if s.Flush(); s.Err == nil && s.symptom != "" {
+	// libibverbs may not even list it.
+	if s.Flush(); errors.Is(s.Err, target.ErrRefusedBatch) || s.Err == nil && s.symptom != "" {
 		l.Faults().Kill(lab.Main)()
+		return nil
 	}
 	return s.Err
 }

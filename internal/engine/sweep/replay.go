@@ -169,6 +169,7 @@ func (r *replayer) playOp(step *replayfile.Step) {
 			r.expected = cmp.Or(r.expected, &wire.Point{})
 		}
 		result = r.attempt(op)
+		r.notePoints(result)
 	case step.GetSymptom() != nil, !op.GetStopOnFailure():
 		result = r.try(op)
 	case op.GetPoolInit() != nil:

@@ -22,12 +22,15 @@ type script struct {
 	symptom string
 	// last is the call that showed it, or else the last one.
 	last *ops.Call
+	// attempt is set while ops are queued that are to run only if it is refused. unsure has those.
+	attempt *ops.Call
+	unsure  map[*ops.Call]*ops.Call
 }
 
 type object = ops.Object[struct{}]
 
 func newScript(l lab.Lab) *script {
-	s := &script{lab: l, lines: l.Info().Lines, last: &ops.Call{}}
+	s := &script{lab: l, lines: l.Info().Lines, last: &ops.Call{}, unsure: map[*ops.Call]*ops.Call{}}
 	s.Execute = func(process string, batch []*wire.Op) ([]*wire.Result, error) {
 		if s.symptom != "" {
 			return nil, nil
@@ -35,10 +38,24 @@ func newScript(l lab.Lab) *script {
 		return l.Execute(process, batch)
 	}
 	s.Record = func(call *ops.Call) {
-		s.history, s.last = append(s.history, call), call
-		s.heap += call.Result.GetHeapBlocks()
+		if !s.wasLeftOut(call) {
+			s.history, s.last = append(s.history, call), call
+			s.heap += call.Result.GetHeapBlocks()
+		}
 	}
 	return s
+}
+
+// ifRefused has what body queues run only if an attempt fails that is still in the queue.
+func (s *script) ifRefused(attempt *ops.Call, body func()) {
+	s.attempt = attempt
+	body()
+	s.attempt = nil
+}
+
+func (s *script) wasLeftOut(call *ops.Call) bool {
+	attempt := s.unsure[call]
+	return attempt != nil && attempt.Result != nil && !attempt.Result.Failed()
 }
 
 func (s *script) ended() bool { return s.symptom != "" || s.Err != nil }
@@ -59,9 +76,12 @@ func (s *script) expect(op *wire.Op, symptom string, right func(*wire.Result) bo
 // check queues an op that has to succeed. If there is a verify, it gives the symptom that the result shows.
 func (s *script) check(what string, op *wire.Op, verify func(*wire.Result) string) {
 	call := s.Add(&ops.Call{Process: lab.Main, Op: &wire.Op{Handle: op.Handle, Verb: op.Verb, StopOnFailure: true}})
+	if s.attempt != nil {
+		call.Op.AfterRefusal, s.unsure[call] = true, s.attempt
+	}
 	call.Check = func(result *wire.Result) error {
 		switch {
-		case s.symptom != "":
+		case s.symptom != "", s.wasLeftOut(call):
 		case result.Failed():
 			s.symptom, s.last = failure(what, result), call
 		case verify != nil && verify(result) != "":

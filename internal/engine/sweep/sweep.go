@@ -42,9 +42,8 @@ type Sweep struct {
 	Repeat func(verb Verb, label string) string
 	// OnBegin gets each verb's tally, which changes with each trial. OnVerb is told when that verb's
 	// first sweep has ended, and OnStep of what takes long after those.
-	OnBegin, OnVerb func(*Tally)
-	OnTrial         func()
-	OnStep          func(string)
+	OnBegin, OnTrial, OnVerb func(*Tally)
+	OnStep                   func(string)
 
 	// info is that of the first lab.
 	info lab.Info
@@ -58,6 +57,8 @@ type Sweep struct {
 	tallies []*Tally
 	// begun counts the tallies that a worker has taken.
 	begun int
+	// stepwise says that the plugin has refused an op that runs only after a refusal.
+	stepwise bool
 	// said has the steps that OnStep has been told of.
 	said []string
 	// others are the findings of no verb.

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
@@ -34,7 +36,7 @@ func newSweep(t *testing.T, l lab.Lab, j judge.Judge) *Sweep {
 		Context: t.Context(), Labs: []lab.Lab{l}, Seed: 1, Rule: j.Rule,
 		Judge:   func(_ []report.Finding, err error) error { return err },
 		Origin:  &replayfile.Stack{Plugin: "acme", Target: "model"},
-		OnBegin: func(*Tally) {}, OnTrial: func() {}, OnVerb: func(*Tally) {}, OnStep: func(string) {},
+		OnBegin: func(*Tally) {}, OnTrial: func(*Tally) {}, OnVerb: func(*Tally) {}, OnStep: func(string) {},
 	}
 }
 
@@ -269,4 +271,68 @@ func TestUnscannedTrialsAreRerunForAsLongAsTheyGetFewer(t *testing.T) {
 	}
 	NewWithT(t).Expect(run(5, 2, 0)).To(BeEmpty())
 	NewWithT(t).Expect(run(5, 2, 2)).Error().To(MatchError(ContainSubstring("guests kept dying")))
+}
+
+func TestSeveralLabsShareTheVerbsAndFindTheSame(t *testing.T) {
+	sweepOn := func(labs int) (counts []report.Swept, titles []string, used int) {
+		s := newSweep(t, nil, judge.Judge{})
+		s.Labs = nil
+		worked := make([]bool, labs)
+		for i := range labs {
+			s.Labs = append(s.Labs, watchedLab{newLab(t, afterAFailure(func(c *model.Call, result *wire.Result) {
+				if c.Op.GetCreateSrq() != nil {
+					result.Errno = wire.Errno_OK
+				}
+			})), func(*wire.Op, *wire.Result) { worked[i] = true }})
+		}
+		var tallies []*Tally
+		s.OnBegin = func(begun *Tally) { tallies = append(tallies, begun) }
+		NewWithT(t).Expect(s.Run(slices.Concat(named("create-srq"), named("create-qp")))).To(BeEmpty())
+		for _, tally := range tallies {
+			tally.Seconds = 0
+			counts, titles = append(counts, tally.Counts()), append(titles, report.Titles(tally.Findings())...)
+		}
+		return counts, titles, len(slices.DeleteFunc(worked, func(has bool) bool { return !has }))
+	}
+	g := NewWithT(t)
+	counts, titles, _ := sweepOn(1)
+	sharedCounts, sharedTitles, used := sweepOn(3)
+	g.Expect(sharedCounts).To(Equal(counts))
+	g.Expect(sharedTitles).To(And(Equal(titles), Not(BeEmpty())))
+	g.Expect(used).To(Equal(3))
+}
+
+// A stepwiseLab has a plugin from before after_refusal.
+type stepwiseLab struct{ lab.Lab }
+
+func (l stepwiseLab) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	if slices.ContainsFunc(batch, (*wire.Op).GetAfterRefusal) {
+		return nil, status.Error(codes.Unimplemented, "unknown field")
+	}
+	return l.Lab.Execute(process, batch)
+}
+
+func TestATrialIsOneBatchUnlessThePluginCannotLeaveOutItsRetry(t *testing.T) {
+	g := NewWithT(t)
+	sweepOn := func(wrap func(lab.Lab) lab.Lab) (report.Swept, int) {
+		l := &countingLab{Lab: newLab(t, nil)}
+		tally, ruling := sweepOne(t, wrap(l), judge.Judge{}, "create-qp/rc")
+		g.Expect(ruling.Verdict).To(Equal(report.Pass))
+		tally.Seconds = 0
+		return tally.Counts(), l.batches
+	}
+	counts, batches := sweepOn(func(l lab.Lab) lab.Lab { return l })
+	same, more := sweepOn(func(l lab.Lab) lab.Lab { return stepwiseLab{l} })
+	g.Expect(same).To(Equal(counts))
+	g.Expect(more - batches).To(Equal(counts.Points - counts.Kinds["command"]))
+}
+
+type countingLab struct {
+	lab.Lab
+	batches int
+}
+
+func (l *countingLab) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
+	l.batches++
+	return l.Lab.Execute(process, batch)
 }

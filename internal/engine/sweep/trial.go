@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -40,6 +39,8 @@ type trial struct {
 	fresh bool
 	// warm has a new process call the verb once before, so that the library has what it keeps for good.
 	warm bool
+	// stepwise waits for the call's result before it goes on.
+	stepwise bool
 
 	// The rest is for an exercise. aim is nil in a run with no failure, and repeat is the command that fails it again.
 	aim    *failpoints.Aim
@@ -62,6 +63,8 @@ type outcome struct {
 	// call is the op under test, and badArguments names those that it can have.
 	call         *wire.Op
 	badArguments []string
+	// queued is the call, if what follows it is in the same batch.
+	queued *ops.Call
 	// path is what a dry run passed, and point what has failed.
 	path  path
 	point *wire.Point
@@ -116,7 +119,12 @@ func (w *worker) run(t trial) (o *outcome, err error) {
 	if err := w.Judge(findings, err); err != nil {
 		return nil, err
 	}
+	t.stepwise = w.stepwise
 	w.meanwhile(func() { o = w.try(t) })
+	if o.queued != nil && status.Code(o.Err) == codes.Unimplemented {
+		w.stepwise = true
+		return w.run(t)
+	}
 	return o, w.Context.Err()
 }
 
@@ -134,6 +142,9 @@ func (w *worker) try(t trial) *outcome {
 	}
 	o.inspection = w.lab.Inspect(o.play(w.Seed))
 	o.recorded = &replayfile.File{Stack: w.Origin, Seed: w.Seed, Steps: recorder.Calls}
+	if o.queued != nil && o.queued.Result == nil {
+		o.noteResult(nil, false)
+	}
 	o.identifyPoint()
 	o.observe(w.info.Profile)
 	test := cover.Test{Group: t.tally.Verb.Name, Name: t.tally.Verb.Name}
@@ -156,99 +167,9 @@ func (o *outcome) play(seed uint64) lab.Leftovers {
 	case verb.request != nil:
 		o.playTraffic(f, *verb.request)
 	default:
-		o.playCall(f, verb.prepare(f), verb.destroys)
+		o.playCall(f, verb.prepare(f))
 	}
 	return o.tearDown()
-}
-
-func (o *outcome) playCall(f *fixture, c call, destroys bool) {
-	changed := ops.Of(c.op).GetChanges()
-	o.changes, o.closes = changed.OfVerbs(), destroys && c.op.GetHandle() == f.context()
-	// A new object of a PD's cannot hide, since the PD would not go.
-	ofContext := slices.ContainsFunc(ops.Refs(c.op), func(ref ops.Ref) bool { return ref.Kind == wire.Object_CONTEXT })
-	o.mayHide = ofContext || f.isXRC() || destroys || (o.changes && changed != wire.Object_QP)
-
-	retry, forbidden := proto.CloneOf(c.op), false
-	for _, bad := range c.bad {
-		o.badArguments = append(o.badArguments, bad.name)
-		if bad.name == o.badArgument {
-			bad.apply()
-			forbidden = bad.forbidden
-		}
-	}
-	c.op.Shortage = o.shortage
-	result := o.attempt(c.op)
-	o.returned, o.refused = result != nil, result.Failed()
-	switch {
-	case !o.returned:
-		o.excused = destroys && o.point != nil
-	case !o.refused && forbidden:
-		o.symptom = o.badArgument + " is accepted"
-	case !o.refused && o.badArgument != "":
-		return // We cannot tell what the driver has made of it.
-	case !o.refused:
-	case o.badArgument == "" && !result.GetStruck():
-		o.symptom = failure(c.op.Name(), result)
-	case result.Cause() == wire.Errno_OK:
-		o.symptom = "no error is set"
-	case !o.abandon:
-		o.excused = destroys
-		if c.intact != nil {
-			c.intact(retry)
-		}
-		o.check("the retry", retry, nil)
-	}
-	switch {
-	case o.abandon, destroys:
-	case c.use != nil:
-		c.use()
-	default:
-		f.sendMessage()
-	}
-}
-
-// attempt makes the call, and notes the points that it passed or the one that failed.
-func (o *outcome) attempt(op *wire.Op) (result *wire.Result) {
-	o.call = op
-	_, ofKernel := o.shortage.GetOf().(*wire.Shortage_KernelOperations)
-	if kernel := o.lab.Faults().Kernel; kernel != nil && ofKernel && (o.isDryRun() || o.filter.frame != "") {
-		result = o.tryInKernel(kernel, op)
-	} else {
-		result = o.try(op)
-	}
-	switch passed := result.GetPoints(); {
-	case o.isDryRun():
-		o.path = append(o.path, passed...)
-	case result.GetStruck() && len(passed) > 0:
-		o.point = passed[len(passed)-1]
-	case result.GetStruck(), o.Err != nil:
-		o.point = o.expected // Unless the lab knows better.
-	}
-	return result
-}
-
-// tryInKernel has the kernel trace or filter the call. A filter is nothing to the ops before it, and a trace slows them.
-func (o *outcome) tryInKernel(kernel lab.KernelFaults, op *wire.Op) (result *wire.Result) {
-	if o.isDryRun() {
-		o.Flush()
-	}
-	var err error
-	switch {
-	case o.ended():
-	case o.isDryRun():
-		o.path, err = kernel.DryRun(func() { result = o.try(op) })
-	default:
-		err = kernel.Filter(o.expected.GetKind(), o.filter.frame, func() {
-			op.Shortage = inKernel(o.filter.before)
-			result = o.try(op)
-			op.Shortage = o.shortage // A replay file and its program have the plain number.
-		})
-		if status.Code(err) == codes.Unimplemented {
-			return o.try(op)
-		}
-	}
-	o.Err = cmp.Or(o.Err, err)
-	return result
 }
 
 func (o *outcome) identifyPoint() {

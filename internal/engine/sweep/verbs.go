@@ -41,6 +41,8 @@ type call struct {
 	op *wire.Op
 	// intact, if set, shows that the objects involved still work after a refusal. It may change the retry.
 	intact func(retry *wire.Op)
+	// onlyAsks says that intact makes nothing and moves nothing on.
+	onlyAsks bool
 	// use shows that the op has done its work. If it is nil, a message is sent.
 	use func()
 	bad []badArgument

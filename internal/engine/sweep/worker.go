@@ -170,7 +170,7 @@ func (w *worker) record(tally *Tally, t trial) *outcome {
 		tally.addFindings(o.ruling.Findings, o)
 		if !suspect || trials == heapTrials || o.ruling.Verdict.Bad() {
 			tally.add(o)
-			w.OnTrial()
+			w.OnTrial(tally)
 			return o
 		}
 		t.warm = o.inspection.Replaced

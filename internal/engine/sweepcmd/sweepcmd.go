@@ -4,6 +4,7 @@ package sweepcmd
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -188,7 +189,13 @@ func (t *turn) sweep(round int) error {
 		Repeat:  func(verb sweep.Verb, label string) string { return t.rerun(verb, "--point", label) },
 		OnStep:  func(step string) { t.Say("%s", step) },
 		OnBegin: func(tally *sweep.Tally) { t.begun = append(t.begun, &sweptVerb{Tally: tally, round: round}) },
-		OnTrial: t.saveIfDue,
+		OnTrial: func(tally *sweep.Tally) {
+			t.saveIfDue()
+			// An exercise may take many minutes.
+			if tally.Verb.IsExercise() {
+				t.OnStatus(fmt.Sprintf("%s: %d points so far", tally.Verb.Name, tally.Points))
+			}
+		},
 		OnVerb: func(tally *sweep.Tally) {
 			verb := t.begun[slices.IndexFunc(t.begun, func(v *sweptVerb) bool { return v.Tally == tally })]
 			result := t.result(verb)

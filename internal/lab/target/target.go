@@ -102,8 +102,11 @@ func allowance(batch []*wire.Op, slowdown int) time.Duration {
 	return total
 }
 
+// ErrRefusedBatch is of a plugin that still works, and could not do as it was asked.
+var ErrRefusedBatch = errors.New("the plugin refused a batch")
+
 func refusedBatch(failure error) error {
-	return fmt.Errorf("the plugin refused a batch: %w", withoutStatus(failure))
+	return fmt.Errorf("%w: %w", ErrRefusedBatch, withoutStatus(failure))
 }
 
 // withoutStatus leaves gRPC's wording out of an error.

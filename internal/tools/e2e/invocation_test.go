@@ -122,7 +122,13 @@ func writeFile(t *testing.T, path, text string) string {
 // rerunOf is the command that a failure gives for running it alone.
 func rerunOf(t *testing.T, failed result) *invocation {
 	t.Helper()
-	words, err := shellquote.Split(failed.Failure.Rerun)
+	return typed(t, failed.Failure.Rerun)
+}
+
+// typed is a command as a report gives it.
+func typed(t *testing.T, line string) *invocation {
+	t.Helper()
+	words, err := shellquote.Split(line)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return command(t, words[0], words[1:]...)
 }

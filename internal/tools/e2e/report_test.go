@@ -81,8 +81,8 @@ type finding struct {
 	Known  bool   `json:"known"`
 	Replay string `json:"replay"`
 	Points []struct {
-		Verb, Point string
-		Stack       []string
+		Verb, Point, Case, Repeat string
+		Stack                     []string
 	} `json:"points"`
 }
 

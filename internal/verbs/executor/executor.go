@@ -79,7 +79,12 @@ func Reply(results []*wire.Result, err error) (*wire.Results, error) {
 // run stamps the time on each result, and says whether the ops ran to their end.
 func (e *Executor) run(batch []*wire.Op, do func(*wire.Op) (*wire.Result, error)) ([]*wire.Result, bool, error) {
 	results := make([]*wire.Result, 0, len(batch))
+	refused := false
 	for _, op := range batch {
+		if op.GetAfterRefusal() && !refused {
+			results = append(results, &wire.Result{})
+			continue
+		}
 		e.threads.BeforeOp()
 		start := e.threads.Now()
 		result, err := do(op)
@@ -88,6 +93,9 @@ func (e *Executor) run(batch []*wire.Op, do func(*wire.Op) (*wire.Result, error)
 		}
 		result.StartNs, result.EndNs = int64(start), int64(e.threads.Now())
 		results = append(results, result)
+		if op.GetShortage() != nil {
+			refused = result.Failed()
+		}
 		if op.GetStopOnFailure() && result.Failed() {
 			return results, false, nil
 		}

@@ -186,7 +186,7 @@ cases:
     adapter=$(basename "$(readlink -f $sys/device)")
     # Slab caches are named for the adapter too.
     folders=$(find /sys/kernel/debug -maxdepth 2 \( -name slab -o -name tracing \) -prune -o \
-      -type d \( -name "*$device*" -o -name "$adapter" \) -print)
+      -type d \( -name "*$device*" -o -name "$adapter" \) -print) || :
     [ "$folders" ] || lacks "the device has no folder in debugfs"
     read_all $folders
   configfs: |
