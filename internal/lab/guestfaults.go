@@ -16,6 +16,8 @@ func (g guestFaults) TryUnload(depth Depth) error {
 	return g.machine.Node.TryUnload(depth == RDMAModule)
 }
 
+func (g guestFaults) HandOver() error { return g.watch.HandOver() }
+
 func (g guestFaults) TryLoad() (bool, error) {
 	hasDevice, err := g.machine.Node.TryLoad()
 	_, unseen := g.watch.NoteLoad()

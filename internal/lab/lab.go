@@ -150,6 +150,8 @@ type GuestFaults interface {
 	// TryUnload and TryLoad may be refused. Only a hang is then a finding. The second reports whether there is a device.
 	TryUnload(Depth) error
 	TryLoad() (bool, error)
+	// HandOver has memory that is allocated from now on, and leaks, blamed on the next spec.
+	HandOver() error
 }
 
 // A Depth says how much of a driver is unloaded.

@@ -46,6 +46,15 @@ type Kmemleak struct {
 	// pending are this guest's inspections that a scan has yet to cover.
 	pending []moment
 	found   MemoryScan
+	// handedOver is 0 unless the running spec has called [Watch.HandOver].
+	handedOver int64
+}
+
+// HandOver says that what is allocated from now on is for the next spec to free.
+func (w *Watch) HandOver() error {
+	seen, err := w.observe(nil, false)
+	w.Kmemleak.handedOver = seen.GetTicks() + 1
+	return err
 }
 
 type moment struct {
@@ -56,8 +65,9 @@ type moment struct {
 // Check notes the time, if the spec has left nothing at work.
 func (k *Kmemleak) Check(w *Watch, end *End) error {
 	if end.Idle && cmp.Or(end.Lost, end.Broken) == nil && slices.Contains(w.Monitors, agentpb.Kmemleak) {
-		k.pending = append(k.pending, moment{end.Number, end.GetTicks()})
+		k.pending = append(k.pending, moment{end.Number, cmp.Or(k.handedOver, end.GetTicks())})
 	}
+	k.handedOver = 0
 	return nil
 }
 

@@ -17,7 +17,8 @@ func (o *outcome) observe(profile *wire.Profile) {
 	inevitable := func(f report.Finding) bool {
 		// A failure in a close may have kept a last command from the device, which is as if we had refused it.
 		return (o.excused && f.Kind != report.KernelFinding && f.Kind != report.HangFinding) ||
-			(o.closes && o.point != nil && (f.InDevice || o.tally.Verb.reload != nil && f.Kind == report.DeviceFinding))
+			(o.closes && o.point != nil && f.InDevice) ||
+			(o.failedRemoval() && (f.Kind == report.LeakFinding || f.Kind == report.DeviceFinding))
 	}
 	o.observed = o.inspection.Observation(o.Err)
 	o.observed.Findings = slices.DeleteFunc(slices.Clone(o.observed.Findings), inevitable)
@@ -42,6 +43,11 @@ func (o *outcome) observe(profile *wire.Profile) {
 	default:
 		o.observed.EndAt(o.symptom, o.program.Explain())
 	}
+}
+
+// failedRemoval is true if a driver on its way out may have had to leave something behind.
+func (o *outcome) failedRemoval() bool {
+	return o.point != nil && o.tally.Verb.reload != nil && !o.tally.Verb.reload.comes
 }
 
 // cause is what the trial has done to the call.

@@ -71,9 +71,14 @@ func (w *worker) failEach(tally *Tally, clean *outcome) *outcome {
 			break
 		}
 		tried[idOf(aims[0])] = true
-		switch o := w.fail(tally, aims[0], clean); {
+		switch o := w.fail(tally, aims[0]); {
 		case o.inspection.Replaced:
-			suspects = nil // What they may have left has gone with the guest. Unless they are run again, it is unseen.
+			// What they may have left has gone with the guest. A program's first run in the next one is slow.
+			if tally.Verb.Case != nil {
+				tally.CutShort += len(suspects)
+				w.record(tally, trial{})
+			}
+			suspects = nil
 		case o.point != nil:
 			suspects = append(suspects, o)
 		case !o.refused && o.passed != nil:
@@ -90,11 +95,11 @@ func (w *worker) failEach(tally *Tally, clean *outcome) *outcome {
 	return w.passesAgain(tally, suspects)
 }
 
-func (w *worker) fail(tally *Tally, aim failpoints.Aim, clean *outcome) *outcome {
+func (w *worker) fail(tally *Tally, aim failpoints.Aim) *outcome {
 	id := idOf(aim)
 	tally.attempt(id)
 	tally.costly[id] = true
-	o := w.record(tally, trial{aim: &aim, usual: clean.program, repeat: w.Repeat(tally.Verb, aim.Label())})
+	o := w.record(tally, trial{aim: &aim, repeat: w.Repeat(tally.Verb, aim.Label())})
 	if tally.costly[id] = false; o.point != nil {
 		tally.Failures++
 		tally.countPoint(id, o)

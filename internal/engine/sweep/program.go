@@ -27,19 +27,27 @@ func (o *outcome) playCase(c workload.Case) lab.Leftovers {
 		}
 		return o.Err == nil && o.program.Verdict == report.Pass
 	}
-	how := workload.Attempt{Around: o.during}
-	if o.aim != nil {
-		// One end of a connection may wait for ever for the other, or spin.
-		how.Limit, how.Rest = 3*o.usual.Took+o.lab.Info().Scale(time.Second/2), 2*o.usual.Rest+time.Second
+	// One end of a connection may wait for ever for the other, or spin. Only a run that must pass needs much leeway.
+	within := func(leeway time.Duration) (how workload.Attempt) {
+		if !o.isControl {
+			how.Limit = leeway * (3*o.usual.Took + o.lab.Info().Scale(time.Second/2))
+			how.Rest = leeway * (2*o.usual.Rest + time.Second)
+		}
+		return how
 	}
-	if o.aim != nil && o.checksAgain && !passes(workload.Attempt{}) {
+	clean, how := within(3), within(1)
+	if o.aim == nil {
+		how = clean
+	}
+	how.Around = o.during
+	if o.aim != nil && o.checksAgain && !passes(clean) {
 		return lab.Nothing
 	}
 	o.refused = !passes(how)
 	o.returned = o.Err == nil
 	o.closes = o.point != nil && failpoints.Destroys(o.aim.Verb)
 	if o.checksAgain && o.Err == nil {
-		o.failsAgain = o.aim == nil && o.refused || o.point != nil && !passes(workload.Attempt{}) && o.Err == nil
+		o.failsAgain = o.aim == nil && o.refused || o.point != nil && !passes(clean) && o.Err == nil
 	}
 	if o.failsAgain && o.convicts {
 		o.symptom = "the program does not pass again"

@@ -51,7 +51,6 @@ func (o *outcome) playReload(r reload, seed uint64) {
 		}
 	}
 	unload := func() error { return driver.Unload(r.depth) }
-	o.closes = !r.comes
 	if r.comes {
 		hasDevice := false
 		step(unload)
@@ -71,6 +70,9 @@ func (o *outcome) playReload(r reload, seed uint64) {
 		o.returned = o.Err == nil
 	}
 	step(unload)
+	if !r.comes {
+		step(driver.HandOver) // It is the next removal that must free what this load takes.
+	}
 	step(driver.Load)
 	newFixture(o.script, qpKind{}, seed).sendMessage()
 }

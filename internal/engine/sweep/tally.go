@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/failpoints"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -40,6 +41,8 @@ type Tally struct {
 	halted bool
 	// shifts says that a point's number has not been enough to hit it, so that a filter is worth its two calls.
 	shifts bool
+	// usual is the quickest run of a program that has passed with no failure.
+	usual workload.Outcome
 	// workers counts those that are at it.
 	workers int
 	// All exercises share these two, and so pay for a point once.
@@ -177,6 +180,9 @@ func (t *Tally) countPoint(id pointID, o *outcome) {
 
 func (t *Tally) add(o *outcome) {
 	t.Trials++
+	if o.point == nil && o.program.Verdict == report.Pass && (t.usual.Took == 0 || o.program.Took < t.usual.Took) {
+		t.usual = o.program
+	}
 	t.Tried = lists.Union(t.Tried, o.cause().Failures()...)
 	if o.ruling.CutShort {
 		t.CutShort++

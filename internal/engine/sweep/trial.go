@@ -45,7 +45,7 @@ type trial struct {
 	// The rest is for an exercise. aim is nil in a run with no failure, and repeat is the command that fails it again.
 	aim    *failpoints.Aim
 	repeat string
-	// usual is how a program has fared with no failure.
+	// usual is the tally's.
 	usual workload.Outcome
 	// isControl is set for the first run of all, and for its second chance, which convicts.
 	isControl bool

@@ -150,7 +150,7 @@ func (w *worker) record(tally *Tally, t trial) *outcome {
 	defer func(began time.Time) { tally.Seconds += time.Since(began).Seconds() }(time.Now())
 	// A library may rightly keep what it allocates once, but not again and again.
 	const heapTrials = 3
-	t.tally = tally
+	t.tally, t.usual = tally, tally.usual
 	for trials := 1; w.err == nil; trials++ {
 		o, err := w.run(t)
 		if err != nil {
@@ -195,7 +195,7 @@ func (w *worker) findLeakedMemory() error {
 			leaked := judge.Observation{Findings: []report.Finding{leak.Finding}}
 			if o := w.trials[leak.Inspection]; o == nil {
 				w.others = append(w.others, w.Rule(leaked).Findings...)
-			} else if !o.excused {
+			} else if !o.excused && !o.failedRemoval() {
 				leaked = o.blame(leaked)
 				o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
 				o.tally.addFindings(w.Rule(leaked).Findings, o)

@@ -23,7 +23,9 @@ const coverageDir = "out/coverage"
 // coverage is no race against the clock, so it runs a guest on each core.
 func (b bench) coverage() {
 	commands := [][]string{
-		{"sweep", "sweep --seed 1"},
+		{"sweep", "sweep --seed 1 --jobs 1"},
+		{"programs", "sweep --seed 1 --jobs 1 --workload admin,rdmacm,pyverbs,perftest"},
+		{"probe", "sweep --seed 1 --jobs 1 --verb probe,remove"},
 		{"specs", "run --seed 1 --fault none"},
 		{"stress", "stress --seed 1 --episodes 14 --duration 1h"},
 		{"python", "exec", "--", "/usr/bin/python3", b.pythonTests()},
@@ -46,12 +48,21 @@ func (b bench) coverage() {
 		}
 	}
 	check(guests.Wait())
+	var all coverage.Files
 	for _, plugin := range drivers {
-		printCoverage(plugin)
+		all = all.Add(printCoverage(plugin))
 	}
+	table := report.Table{{"all commands on all drivers", "lines", "reached", "target"}}
+	for _, module := range all.Modules() {
+		if module.Name == "ib_core" || module.Name == "ib_uverbs" {
+			table = append(table, []string{module.Name, fmt.Sprint(module.Lines.All), module.Lines.Percent(), "50"})
+		}
+	}
+	fmt.Printf("\n%s\n", table)
 }
 
-func printCoverage(plugin string) {
+// printCoverage returns what all of our commands have reached.
+func printCoverage(plugin string) coverage.Files {
 	load := func(commands ...string) (sum *report.Coverage) {
 		for _, command := range commands {
 			r := must(report.Load(filepath.Join(coverageDir, plugin+"-"+command)))[0]
@@ -62,10 +73,10 @@ func printCoverage(plugin string) {
 		}
 		return sum
 	}
-	ours, python := load("specs", "stress", "sweep"), load("python")
-	columns := []*report.Coverage{load("specs", "stress"), ours, python, ours.Add(python)}
-	table := report.Table{{plugin, "lines", "specs, stress", "and sweep", "Python", "all",
-		"error-path lines", "specs, stress", "and sweep", "Python", "all"}}
+	ours, python := load("specs", "stress", "sweep", "programs", "probe"), load("python")
+	columns := []*report.Coverage{load("specs", "stress", "sweep"), ours, python}
+	table := report.Table{{plugin, "lines", "specs, stress, verbs", "and programs, probe", "Python",
+		"error-path lines", "specs, stress, verbs", "and programs, probe", "Python"}}
 	for i, module := range ours.Modules {
 		lines := []string{module.Name, fmt.Sprint(module.Lines.All)}
 		errorPaths := []string{fmt.Sprint(module.ErrorPaths.All)}
@@ -76,6 +87,7 @@ func printCoverage(plugin string) {
 		table = append(table, append(lines, errorPaths...))
 	}
 	fmt.Printf("\n%s\n\n%s\n", table, largestGaps(ours.Files, python.Files))
+	return ours.Files
 }
 
 var inDriver = regexp.MustCompile(`^drivers/infiniband/[hs]w/`)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,22 +24,50 @@ func (b bench) sweep() {
 		failf("the C loop failed no point:\n%s", text)
 	}
 
-	log.Print("A whole sweep")
-	outcome, _ := b.reportOf("sweep" + onRxe)
+	log.Print("A whole sweep, in one guest")
+	outcome, _ := b.reportOf("sweep --jobs 1" + onRxe)
 	var same suiteTime
-	var points, trials int
+	var points, trials, sameTrials int
 	for _, swept := range outcome.Sweep {
 		points, trials = points+swept.Points, trials+swept.Trials
 		if slices.Contains(loopVerbs, swept.Verb) {
 			same = suiteTime{same.seconds + swept.Seconds, same.executed + swept.Points}
+			sameTrials += swept.Trials
 		}
 	}
 	printHeading(outcome.Describe())
-	compare("time for each point", same.mean(), baseline.mean(), 3)
+	compare("time for each point", same.mean(), baseline.mean(), 2)
+	compare("time for each trial", same.seconds/float64(sameTrials), baseline.mean(), 2)
 	fmt.Printf("\nOf the same verbs, the sweep injected %d failures in %.1f s, and the C loop %d in %.1f s.\n",
 		same.executed, same.seconds, baseline.executed, baseline.seconds)
 	fmt.Printf("The whole sweep took %.0f s (target: about 300), for %d points and %d trials.\n",
 		outcome.Seconds, points, trials)
+}
+
+// baselineEnv may name the folder of an earlier release's binaries. Those get a cache in it, for a kernel of their own.
+const baselineEnv = "RDMACHECK_BASELINE"
+
+// wholeSweeps has each to itself, with the default of a guest on each core.
+func (b bench) wholeSweeps() {
+	earlier := bench{b.ctx, os.Getenv(baselineEnv), b.scratch}
+	seconds := func(b bench, cache, plugin string) float64 {
+		command, _ := b.reporting("sweep --target vm --plugin " + plugin)
+		build := b.rdmacheck("exec --kernel debug --plugin "+plugin, "true")
+		if cache != "" {
+			command.Env = append(os.Environ(), "XDG_CACHE_HOME="+cache)
+			build.Env = command.Env
+		}
+		output(build)
+		return secondsOf(func() { output(command) })
+	}
+	printHeading("Whole sweeps, against those of the binaries in " + baselineEnv)
+	for _, plugin := range drivers[:2] {
+		ours, baseline := seconds(b, "", plugin), math.NaN()
+		if earlier.bin != "" {
+			baseline = seconds(earlier, must(filepath.Abs(earlier.bin+"/cache")), plugin)
+		}
+		compare(plugin, ours, baseline, 1./3)
+	}
 }
 
 func (b bench) edit() {

@@ -29,6 +29,7 @@ var parts = map[string]func(bench){
 	"page":       bench.page,
 	"stress":     func(b bench) { b.stressMemory(); b.manyQPs() },
 	"sweep":      bench.sweep,
+	"sweeps":     bench.wholeSweeps,
 }
 
 // A bench has the folder of the binaries that are measured, and one to write in.
@@ -88,7 +89,7 @@ func printHeading(title string) {
 }
 
 func compare(what string, ours, baseline, target float64) {
-	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.1f\n", what, ours, baseline, ours/baseline, target)
+	fmt.Printf("%-32s %8.3f s %8.3f s %7.2f %7.2g\n", what, ours, baseline, ours/baseline, target)
 }
 
 // comparePairs gives the median of the rounds' own ratios, which a machine's changes of speed move the least.
