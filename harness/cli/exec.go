@@ -38,7 +38,8 @@ func execCommand(program Program) *cobra.Command {
 		Use:   "exec [flags] -- COMMAND...",
 		Short: "Run a program of this machine in the guest, beside the device",
 		Long: "Run a program of this machine in the guest, beside the device, as root and in the current folder.\n" +
-			aboutGuests + "\n\nWith --fault it is judged as a spec is: with every monitor, the known list and a report.",
+			aboutGuests +
+			"\n\nWith --fault it is judged as a spec is: with every monitor, the known list and a report.",
 		Args: cobra.MinimumNArgs(1),
 	}, false)
 	flags, plain := command.Flags(), command.RunE

@@ -32,7 +32,7 @@ type agent struct {
 	nvmet   nvmet
 	// probe is set by TraceFailures.
 	probe *probe
-	// asked is when the monitors were last asked whether they are on, and hasLogged says that the kernel has spoken since.
+	// asked is when the monitors were last checked, and hasLogged says that the kernel has spoken since.
 	asked     time.Time
 	hasLogged bool
 	// touches is the trace buffer that watchTouches opens, or 0.

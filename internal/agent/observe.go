@@ -37,7 +37,8 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 	}
 	log, err := a.log.drain()
 	// Asking is a third of a look. A checker says when it stops, and if one does not, that shows a moment later.
-	if a.hasLogged = a.hasLogged || log != ""; request.GetThorough() && (a.hasLogged || time.Since(a.asked) > time.Second) {
+	a.hasLogged = a.hasLogged || log != ""
+	if request.GetThorough() && (a.hasLogged || time.Since(a.asked) > time.Second) {
 		observation.SwitchedOff, a.asked, a.hasLogged = a.switchedOffMonitors(), time.Now(), false
 		more, unread := a.log.drain()
 		log, err = log+more, errors.Join(err, unread)

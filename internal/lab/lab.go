@@ -144,10 +144,10 @@ type GuestFaults interface {
 	// During fails the aim, if there is one, while body runs. Unless that has struck, it returns all that were
 	// passed. What our own agent does counts only if it is the driver that comes or goes.
 	During(aim *failpoints.Aim, ofDriver bool, body func()) (struck bool, passed []failpoints.Aim, err error)
-	// Unload takes the driver away, as far as it is there, and Load brings it back. What goes wrong is left for Inspect.
+	// Unload takes the driver away, as far as it is there, and Load brings it back. Both may leave findings.
 	Unload(Depth) error
 	Load() error
-	// TryUnload and TryLoad may be refused. Only a hang is then a finding. The second reports whether there is a device.
+	// TryUnload and TryLoad may be refused. Only a hang is then a finding. The second says if there is a device.
 	TryUnload(Depth) error
 	TryLoad() (bool, error)
 	// HandOver has memory that is allocated from now on, and leaks, blamed on the next spec.

@@ -54,7 +54,8 @@ func (j *Job) HasRule(id string) bool {
 func (j *Job) misnamed(entry known.Finding) string {
 	for _, rule := range entry.Rule {
 		// Only run has the suites.
-		if j.Name == RunName && !j.HasRule(rule) && !slices.Contains([]string{sweep.Rule, stress.Rule, workload.Rule.ID}, rule) {
+		ofNoSuite := slices.Contains([]string{sweep.Rule, stress.Rule, workload.Rule.ID}, rule)
+		if j.Name == RunName && !j.HasRule(rule) && !ofNoSuite {
 			return "there is no rule " + rule
 		}
 	}

@@ -104,8 +104,8 @@ func (r *runner) checkSize() error {
 		each, what, flag = len(r.subjects[0].cases), "cases", "--case"
 	}
 	if runs := len(r.Rounds()) * len(r.subjects) * len(r.passes) * each; runs > maxRuleRuns {
-		return usage.Errorf("--repeat %d would run %d %s, and the limit is %d; choose fewer with %s, --fault and --plugin",
-			max(r.Repeat, 1), runs, what, maxRuleRuns, flag)
+		return usage.Errorf("--repeat %d would run %d %s, and the limit is %d; "+
+			"choose fewer with %s, --fault and --plugin", max(r.Repeat, 1), runs, what, maxRuleRuns, flag)
 	}
 	return nil
 }

@@ -45,7 +45,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 // AddFaultFlag declares --fault.
 func (o *Options) AddFaultFlag(flags *pflag.FlagSet, byDefault string) {
-	flags.StringArrayVar(&o.faults, "fault", nil, "one pass, as `NAME[:k=v,...]`; a+b combines (default: "+byDefault+")")
+	flags.StringArrayVar(&o.faults, "fault", nil,
+		"one pass, as `NAME[:k=v,...]`; a+b combines (default: "+byDefault+")")
 }
 
 func rulesOf(suites []harness.Suite) (rules []report.Rule) {

@@ -7,7 +7,6 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -128,7 +127,9 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 			KernelLog: inspection.KernelLog, Rerun: r.Rerun(at.subject.Subject, flags...)}
 		if c := at.subject.caseOf(spec); c != nil {
 			// A round has a draw of its own.
-			flags = append(settings.Flag("--repeat", strings.TrimLeft(fmt.Sprint(at.round), "0")), "--fault", at.pass.text)
+			if flags = []string{"--fault", at.pass.text}; at.round > 0 {
+				flags = append(flags, "--repeat", fmt.Sprint(at.round))
+			}
 			result.Failure.Location, result.Failure.Rerun = "", r.RerunCase(at.subject.Subject, *c, flags...)
 		}
 	}

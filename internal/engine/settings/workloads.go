@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 )
@@ -49,7 +50,7 @@ func (s *Settings) loadWorkloads() error {
 		if err != nil {
 			return usage.Wrap("", err)
 		}
-		if slices.ContainsFunc(p.Workloads, func(other *workload.Workload) bool { return other.String() == w.String() }) {
+		if slices.Contains(lists.Map(p.Workloads, (*workload.Workload).String), w.String()) {
 			return usage.Errorf("two workloads are called %s, and the report could not tell them apart", w)
 		}
 		p.Workloads = append(p.Workloads, w)

@@ -108,7 +108,7 @@ func (o *outcome) attempt(op *wire.Op) *wire.Result {
 	return o.try(op)
 }
 
-// tryInKernel has the kernel trace or filter the call. A filter is nothing to the ops before it, and a trace slows them.
+// tryInKernel has the kernel trace or filter the call. Only a trace would slow the ops before it.
 func (o *outcome) tryInKernel(kernel lab.KernelFaults, op *wire.Op) (result *wire.Result) {
 	if o.isDryRun() {
 		o.Flush()

@@ -67,7 +67,8 @@ func (s Selection) Cases(ctx context.Context, vm *target.VM) (all []Case, err er
 			})))
 		}
 	}
-	return lists.Keep(all, func(c Case) bool { return len(s.Names) == 0 || slices.ContainsFunc(s.Names, c.matches) }), nil
+	isChosen := func(c Case) bool { return len(s.Names) == 0 || slices.ContainsFunc(s.Names, c.matches) }
+	return lists.Keep(all, isChosen), nil
 }
 
 func (c Case) matches(name string) bool {

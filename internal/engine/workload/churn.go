@@ -30,8 +30,8 @@ func startChurn(l lab.Lab) (stop func() error, err error) {
 		batch = append(batch, wire.On(srq, &wire.CreateSrq{Pd: pd, Attr: &wire.SrqAttr{MaxWr: 1, MaxSge: 1}}))
 	}
 	round := wire.StopOnFailure(append(connected(passing), wire.On(passing, &wire.Destroy{}))...)
-	batch = slices.Concat(batch, connected(standing),
-		[]*wire.Op{wire.On(task, &wire.Start{Ops: round, Repeat: true, IntervalNs: int64(info.Scale(10 * time.Millisecond))})})
+	start := &wire.Start{Ops: round, Repeat: true, IntervalNs: int64(info.Scale(10 * time.Millisecond))}
+	batch = append(slices.Concat(batch, connected(standing)), wire.On(task, start))
 	succeeds := func(batch []*wire.Op) (bool, error) {
 		results, err := l.Execute(churner, wire.StopOnFailure(batch...))
 		return err == nil && !results[len(results)-1].Failed(), err

@@ -27,7 +27,7 @@ type name struct {
 
 var validName = regexp.MustCompile(`^\w[\w./:+@=\[\]-]{0,199}$`)
 
-const aboutNames = "a name has up to 200 letters, digits and any of _ . / : + @ = [ ] -, and starts with none of those marks"
+const aboutNames = "a name has up to 200 letters, digits and any of _ . / : + @ = [ ] -, but none of those first"
 
 func (n *name) UnmarshalYAML(node *yaml.Node) error {
 	if err := node.Decode(&n.text); err != nil {

@@ -36,8 +36,8 @@ func TestAStoredWorkloadOpensWholeAlsoAsWindowsSavesIt(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, text := range []string{string(stored), "\ufeff" + strings.ReplaceAll(string(stored), "\n", "\r\n")} {
 		w, err := load(t, text)
-		g.Expect(w, err).To(And(HaveField("Needs", HaveKeyWithValue("acme_test", "acme-tools")), HaveField("Churn", true),
-			HaveField("Timeout.Duration", 30*time.Second)))
+		g.Expect(w, err).To(And(HaveField("Needs", HaveKeyWithValue("acme_test", "acme-tools")),
+			HaveField("Churn", true), HaveField("Timeout.Duration", 30*time.Second)))
 		g.Expect([]string{w.Prelude.text, w.Server.text, w.List.text, w.Run.text, w.Reset.text}).To(Equal([]string{
 			"tool=acme_test\nexport tool\n", "$tool --serve", "$tool --list", `$tool "$1"`, "$tool --tidy"}))
 		g.Expect([]string{w.Skip.find("a\nSKIP: no port\nb"), w.Fail.find("3 errors")}).
@@ -77,7 +77,8 @@ func TestAMalformedWorkloadIsRefusedWithItsLine(t *testing.T) {
 
 func TestAMissingProgramIsNamedWithItsPackage(t *testing.T) {
 	g := NewWithT(t)
-	w, err := load(t, "version: 1\nname: w\ncases: {a: x}\nneeds: {sh: dash, acme_test: acme-tools, /no/file: acme-doc}")
+	w, err := load(t,
+		"version: 1\nname: w\ncases: {a: x}\nneeds: {sh: dash, acme_test: acme-tools, /no/file: acme-doc}")
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(w.CheckNeeds()).To(MatchError(HavePrefix("the workload w takes /no/file, acme_test (")))
 	g.Expect(fix.Command(w.CheckNeeds())).To(HaveSuffix(" acme-doc acme-tools"))

@@ -34,7 +34,7 @@ func (n *Node) deadline(extra time.Duration) (context.Context, context.CancelFun
 	return context.WithTimeout(n.ctx, n.scale(callTimeout)+extra)
 }
 
-// patience ends, with the cause [context.DeadlineExceeded], when what takes d on hardware and extra anywhere is overdue.
+// patience is for what takes d on hardware, and extra anywhere. It ends with the cause [context.DeadlineExceeded].
 func (n *Node) patience(d, extra time.Duration) (context.Context, context.CancelFunc) {
 	timed, stop := context.WithTimeout(n.ctx, n.scale(d)+extra)
 	enough := n.rest(d)

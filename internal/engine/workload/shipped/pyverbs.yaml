@@ -30,6 +30,8 @@ server: |
 
   cases = {test.id().removeprefix("tests.").replace(".", "/"): test
            for test in each(unittest.defaultTestLoader.loadTestsFromModule(tests))}
+  # This one fills a CQ and does not wait for the completions, so it fails whenever a device is slower than Python.
+  cases.pop("test_cq/CQTest/test_resize_cq", None)
   (home / "cases").write_text("\n".join(cases) + "\n")
 
   def run(client, cgroup, name):
