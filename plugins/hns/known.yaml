@@ -219,6 +219,23 @@ findings:
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
 
+  - title: ["lockdep: recursive locking in rdma_destroy_id", hang in rdma_destroy_id, hang in _cma_cancel_listens, hung task in rdma_destroy_id, hung task in _cma_cancel_listens, "leak: cm_id"]
+    verb: cm
+    failure: ucma_create_uevent
+    function: ucma_connect_event_handler
+    reason: When it cannot allocate the event of a connect request, it destroys the new ID under that ID's own handler_mutex, and never returns.
+  - title: "lockdep: recursive locking in cma_ib_req_handler"
+    verb: cm
+    failure: cma_ib_req_handler
+    function: cma_ib_new_conn_id
+    reason: When it fails, it destroys the new ID under the listener's handler_mutex with no nesting. They are two locks, so there is no deadlock.
+
+  - title: WARNING in rdma_restrack_clean
+    verb: probe
+    failure: rdma_restrack_add
+    function: rdma_restrack_clean
+    reason: It takes an XArray for leaked objects, although that has only the empty nodes of an insertion that ran out of memory.
+
   # kmemleak sees a task only once no stale pointer leads to it.
   - title: "leak: a task that has ended"
     kernel: ">= 7.2"

@@ -77,6 +77,24 @@ findings:
     function: mlx5_set_singleton_nc_uar
     reason: The provider opens a context although it got no UAR, and that context can create no CQ.
 
+  - title:
+      - WARNING in ib_free_cq
+      - WARNING in ib_dealloc_pd_user
+      - WARNING in ib_mad_port_close
+      - WARNING in mlx5r_umr_cleanup
+      - WARNING in mlx5_ib_dev_res_cleanup
+      - WARNING in rdma_restrack_clean
+    verb: remove
+    failure: [mlx5_alloc_cmd_msg, cmd_exec, DESTROY_CQ, DESTROY_MKEY, DESTROY_RMP, DESTROY_XRC_SRQ, DEALLOC_PD]
+    function: cmd_exec
+    reason: It needs memory even for a destroy, and the driver passes any error on, where the core demands that no destroy of a kernel object fails.
+
+  - title: WARNING in rdma_restrack_clean
+    verb: probe
+    failure: rdma_restrack_add
+    function: rdma_restrack_clean
+    reason: It takes an XArray for leaked objects, although that has only the empty nodes of an insertion that ran out of memory.
+
   # kmemleak sees a task only once no stale pointer leads to it.
   - title: "leak: a task that has ended"
     kernel: ">= 7.2"

@@ -82,8 +82,8 @@ findings:
     reason: It reports an error after the ring has been replaced, so the provider goes on polling the old one.
 
   - title: [WARNING in rxe_completer, a message is corrupted]
-    verb: traffic/read
-    failure: rxe_init_packet
+    verb: [traffic/read, other]
+    failure: [rxe_init_packet, rxe_find_route]
     function: read_reply
     reason: If it cannot allocate a first response, it answers the retry with a last one, and the read succeeds with no data.
 
@@ -99,6 +99,29 @@ findings:
     intermittent: true
     function: nvmet_rdma_queue_established
     reason: It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.
+
+  - title: the program does not pass again
+    verb: other
+    failure: [rxe_init_packet, rxe_find_route]
+    function: rxe_requester
+    reason: A packet that it cannot build puts even QP1 in ERR, and not in SQE, so the port has no connection manager from then on.
+
+  - title: ["lockdep: recursive locking in rdma_destroy_id", hang in rdma_destroy_id, hang in _cma_cancel_listens, hung task in rdma_destroy_id, hung task in _cma_cancel_listens, "leak: cm_id"]
+    verb: cm
+    failure: ucma_create_uevent
+    function: ucma_connect_event_handler
+    reason: When it cannot allocate the event of a connect request, it destroys the new ID under that ID's own handler_mutex, and never returns.
+  - title: "lockdep: recursive locking in cma_ib_req_handler"
+    verb: cm
+    failure: cma_ib_req_handler
+    function: cma_ib_new_conn_id
+    reason: When it fails, it destroys the new ID under the listener's handler_mutex with no nesting. They are two locks, so there is no deadlock.
+
+  - title: WARNING in rdma_restrack_clean
+    verb: probe
+    failure: rdma_restrack_add
+    function: rdma_restrack_clean
+    reason: It takes an XArray for leaked objects, although that has only the empty nodes of an insertion that ran out of memory.
 
   # kmemleak sees a task only once no stale pointer leads to it.
   - title: "leak: a task that has ended"

@@ -45,7 +45,7 @@ func (o *outcome) playCase(c workload.Case) lab.Leftovers {
 	}
 	o.refused = !passes(how)
 	o.returned = o.Err == nil
-	o.closes = o.point != nil && failpoints.Destroys(o.aim.Verb)
+	o.closes = o.point != nil && o.aim.Destroys()
 	if o.checksAgain && o.Err == nil {
 		o.failsAgain = o.aim == nil && o.refused || o.point != nil && !passes(clean) && o.Err == nil
 	}

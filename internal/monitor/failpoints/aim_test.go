@@ -35,10 +35,10 @@ func TestEachCallOfTheListIsAnAimInItsVerb(t *testing.T) {
 		And(HaveField("Key()", "31 3"), HaveField("Verb", "destroy-qp"), HaveField("Point.Kind", wire.Point_SLAB)),
 		And(HaveField("ByKernel", true), HaveField("Verb", "other"), HaveField("Point.Stack", HaveLen(2))),
 		And(HaveField("Verb", "netlink"), HaveField("Point.Kind", wire.Point_PAGE))))
-	g.Expect([]bool{aims[0].Matches("acme_destroy_qp"), aims[0].Matches(aims[0].Label()), aims[0].Passes("acme")}).
-		To(HaveEach(true))
-	g.Expect([]bool{aims[0].Matches("acme"), aims[0].Matches(aims[2].Label()), aims[2].Passes("acme")}).
-		To(HaveEach(false))
+	g.Expect([]bool{aims[0].Matches("acme_destroy_qp"), aims[0].Matches(aims[0].Label()), aims[0].Passes("acme"),
+		aims[0].Destroys()}).To(HaveEach(true))
+	g.Expect([]bool{aims[0].Matches("acme"), aims[0].Matches(aims[2].Label()), aims[2].Passes("acme"),
+		aims[2].Destroys()}).To(HaveEach(false))
 
 	edited, _, err := ParseCalls(strings.NewReplacer("0x11", "0x19", ".isra.0", "").Replace(calls))
 	g.Expect(edited[0].Label(), err).To(Equal(aims[0].Label()))

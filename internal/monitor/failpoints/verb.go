@@ -84,8 +84,10 @@ func verbOf(command *wire.Command) string {
 	return OtherVerb
 }
 
-// Destroys reports whether a verb ends an object.
-func Destroys(verb string) bool {
-	action, _, _ := strings.Cut(verb, "-")
-	return slices.Contains([]string{"destroy", "dereg", "dealloc", "close"}, action)
+var ending = regexp.MustCompile(`destroy|dealloc|dereg|_free\b|_free_|release|cleanup|remove|unbind|_close`)
+
+// Destroys reports whether a point lies on the way to an object's end, going by the names on its stack or its verb's.
+func (a Aim) Destroys() bool {
+	names := append(lists.Map(lists.Keep(a.Point.GetStack(), InModule), function), "_"+a.Verb)
+	return slices.ContainsFunc(names, ending.MatchString)
 }
