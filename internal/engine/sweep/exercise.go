@@ -70,14 +70,21 @@ func (w *worker) failEach(tally *Tally, clean *outcome) *outcome {
 		if len(aims) == 0 {
 			break
 		}
+		if w.isScanDue() {
+			w.passesAgain(tally, suspects)
+			w.scan()
+			w.warmUp(tally)
+			suspects = nil
+			continue
+		}
 		tried[idOf(aims[0])] = true
 		switch o := w.fail(tally, aims[0]); {
 		case o.inspection.Replaced:
-			// What they may have left has gone with the guest. A program's first run in the next one is slow.
+			// What they may have left has gone with the guest.
 			if tally.Verb.Case != nil {
 				tally.CutShort += len(suspects)
-				w.record(tally, trial{})
 			}
+			w.warmUp(tally)
 			suspects = nil
 		case o.point != nil:
 			suspects = append(suspects, o)
@@ -93,6 +100,13 @@ func (w *worker) failEach(tally *Tally, clean *outcome) *outcome {
 		return clean
 	}
 	return w.passesAgain(tally, suspects)
+}
+
+// warmUp is for a new guest, in which a program's first run is slow.
+func (w *worker) warmUp(tally *Tally) {
+	if tally.Verb.Case != nil {
+		w.record(tally, trial{})
+	}
 }
 
 func (w *worker) fail(tally *Tally, aim failpoints.Aim) *outcome {

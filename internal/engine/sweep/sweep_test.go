@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -335,4 +336,27 @@ type countingLab struct {
 func (l *countingLab) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
 	l.batches++
 	return l.Lab.Execute(process, batch)
+}
+
+// A leakyLab has kmemleak.
+type leakyLab struct{ dyingLab }
+
+func (l leakyLab) Info() lab.Info {
+	info := l.Lab.Info()
+	info.Stack.Monitors = []string{agentpb.Kmemleak}
+	return info
+}
+
+func TestAGuestIsScannedBeforeACrashCouldCostMuchAndItsLossesAreKept(t *testing.T) {
+	g, unscanned := NewWithT(t), []int{3, 0, 0}
+	s := newSweep(t, leakyLab{dyingLab{newLab(t, nil), &unscanned}}, judge.Judge{})
+	var steps []string
+	s.OnStep = func(step string) { steps = append(steps, step) }
+	s.info, s.changed.L, s.tallies = s.Labs[0].Info(), &s.mutex, newTallies(named("alloc-pd"))
+	w := newWorker(s, s.Labs[0])
+	w.atRisk = mostAtRisk
+	s.mutex.Lock()
+	w.work()
+	g.Expect(unscanned, s.err).To(BeEmpty())
+	g.Expect(steps).To(ContainElement(HavePrefix("Rerunning 3 trials")))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -120,7 +121,11 @@ func (w *worker) run(t trial) (o *outcome, err error) {
 		return nil, err
 	}
 	t.stepwise = w.stepwise
+	began := time.Now()
 	w.meanwhile(func() { o = w.try(t) })
+	if w.atRisk += time.Since(began); o.inspection.Replaced {
+		w.atRisk = 0
+	}
 	if o.queued != nil && status.Code(o.Err) == codes.Unimplemented {
 		w.stepwise = true
 		return w.run(t)

@@ -2,16 +2,12 @@ package sweep
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
-	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -27,6 +23,10 @@ type worker struct {
 	taken []*Tally
 	// trials are keyed by the number of their inspection.
 	trials map[int]*outcome
+	// atRisk is the time of those that its guest has run, and that a crash would have it run again.
+	atRisk time.Duration
+	// unscanned are the inspections that have met that fate.
+	unscanned []monitor.Unscanned
 }
 
 func newWorker(s *Sweep, l lab.Lab) *worker {
@@ -50,6 +50,9 @@ func (w *worker) work() {
 			w.OnVerb(tally)
 		}
 		w.changed.Broadcast()
+		if w.isScanDue() {
+			w.scan()
+		}
 	}
 	ofOps := lists.Keep(w.taken, func(t *Tally) bool { return !t.Verb.IsExercise() })
 	if w.info.Stack.Evidence != report.ModelEvidence && len(ofOps) > 0 && w.err == nil {
@@ -62,8 +65,7 @@ func (w *worker) work() {
 		w.retryMissed(tally)
 	}
 	if len(w.trials) > 0 || w.lab == w.Labs[0] {
-		err := w.findLeakedMemory()
-		w.err = cmp.Or(w.err, err)
+		w.findLeakedMemory()
 	}
 }
 
@@ -177,46 +179,4 @@ func (w *worker) record(tally *Tally, t trial) *outcome {
 	}
 	tally.halted = true
 	return &outcome{}
-}
-
-// findLeakedMemory reruns the trials of guests that died unscanned, for as long as that leaves fewer. In a
-// new guest a trial may hit its neighbour's point, and so a crash.
-func (w *worker) findLeakedMemory() error {
-	for left := math.MaxInt; w.err == nil; {
-		if slices.Contains(w.info.Stack.Monitors, agentpb.Kmemleak) {
-			w.say("Scanning for leaked memory")
-		}
-		var scan monitor.MemoryScan
-		w.meanwhile(func() { scan = w.lab.Leaks().ScanMemory() })
-		unload := w.Rule(scan.Unload)
-		w.others = append(w.others, unload.Findings...)
-		// They come oldest first, so the control's are there for the others.
-		for _, leak := range scan.Leaks {
-			leaked := judge.Observation{Findings: []report.Finding{leak.Finding}}
-			if o := w.trials[leak.Inspection]; o == nil {
-				w.others = append(w.others, w.Rule(leaked).Findings...)
-			} else if !o.excused && !o.failedRemoval() {
-				leaked = o.blame(leaked)
-				o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
-				o.tally.addFindings(w.Rule(leaked).Findings, o)
-			}
-		}
-		switch {
-		case unload.Verdict == report.Error:
-			return errors.New(unload.Reason)
-		case len(scan.Unscanned) == 0:
-			return nil
-		case len(scan.Unscanned) >= left:
-			return errors.New("guests kept dying before they could be scanned for leaks")
-		}
-		left = len(scan.Unscanned)
-		w.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", left))
-		for _, unscanned := range scan.Unscanned {
-			if o := w.trials[unscanned.Inspection]; o != nil && o.mayLeakAlone() {
-				o.isControl = false
-				w.record(o.tally, o.trial)
-			}
-		}
-	}
-	return nil
 }

@@ -1,16 +1,22 @@
 package workload
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 const churner = "churn of a workload"
+
+// errNoChurn is of a device that an earlier run has left unusable.
+var errNoChurn = errors.New("QP churn cannot start beside it")
 
 // startChurn keeps one object of each kind alive, while QPs come and go beside them. Unlike the fault's, its verbs may
 // fail, since a case may take the device away from it.
@@ -32,23 +38,26 @@ func startChurn(l lab.Lab) (stop func() error, err error) {
 	round := wire.StopOnFailure(append(connected(passing), wire.On(passing, &wire.Destroy{}))...)
 	start := &wire.Start{Ops: round, Repeat: true, IntervalNs: int64(info.Scale(10 * time.Millisecond))}
 	batch = append(slices.Concat(batch, connected(standing)), wire.On(task, start))
-	succeeds := func(batch []*wire.Op) (bool, error) {
-		results, err := l.Execute(churner, wire.StopOnFailure(batch...))
-		return err == nil && !results[len(results)-1].Failed(), err
+	execute := func(batch []*wire.Op) ([]*wire.Result, error) { return l.Execute(churner, batch) }
+	// attempt ends the process if the device refuses it, and tells of that apart from the lab's errors.
+	attempt := func(batch []*wire.Op) (refusal, err error) {
+		_, err = target.MustAll(execute, batch...)
+		if _, refused := errors.AsType[target.Refusal](err); refused || errors.Is(err, target.ErrRefusedBatch) {
+			l.Faults().Kill(churner)()
+			return err, nil
+		}
+		return nil, err
 	}
-	started, err := succeeds(batch)
+	refusal, err := attempt(batch)
+	if refusal != nil {
+		return nil, fmt.Errorf("%w: %w", errNoChurn, refusal)
+	}
 	return func() error {
 		batch := []*wire.Op{wire.On(task, &wire.Await{Stop: true, TimeoutNs: int64(info.Scale(time.Second))})}
 		for handle := wire.Handle(passing); handle >= context; handle-- {
 			batch = append(batch, wire.On(handle, &wire.Destroy{IfPresent: true}))
 		}
-		ended, err := false, error(nil)
-		if started {
-			ended, err = succeeds(batch)
-		}
-		if !ended && err == nil {
-			l.Faults().Kill(churner)()
-		}
+		_, err := attempt(batch)
 		return err
 	}, err
 }

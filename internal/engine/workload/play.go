@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -73,7 +74,9 @@ func (c Case) Play(l lab.Lab, how Attempt) (outcome Outcome, err error) {
 	}
 	stopChurn := func() error { return nil }
 	if c.Workload.Churn {
-		if stopChurn, err = startChurn(l); err != nil {
+		if stopChurn, err = startChurn(l); errors.Is(err, errNoChurn) {
+			return Outcome{Verdict: report.Fail, Ending: err.Error()}, c.reset(l)
+		} else if err != nil {
 			return outcome, err
 		}
 	}
@@ -81,15 +84,23 @@ func (c Case) Play(l lab.Lab, how Attempt) (outcome Outcome, err error) {
 		how.Around = func(run func()) { run() }
 	}
 	how.Around(func() { outcome, err = c.run(l, how) })
-	if err == nil && outcome.Verdict != report.Pass && c.Workload.Reset.text != "" {
-		// If it does not work, the next run shows that.
-		c.argv = c.Workload.shell(c.Workload.Reset, strings.TrimPrefix(c.Name, c.Workload.String()+"/"))
-		_, err = c.run(l, Attempt{})
+	if err == nil && outcome.Verdict != report.Pass {
+		err = c.reset(l)
 	}
 	if err != nil {
 		return outcome, err
 	}
 	return outcome, stopChurn()
+}
+
+// reset has no outcome, since the next run shows if it has not worked.
+func (c Case) reset(l lab.Lab) error {
+	if c.Workload.Reset.text == "" {
+		return nil
+	}
+	c.argv = c.Workload.shell(c.Workload.Reset, strings.TrimPrefix(c.Name, c.Workload.String()+"/"))
+	_, err := c.run(l, Attempt{})
+	return err
 }
 
 func (c Case) serve(l lab.Lab) error {

@@ -14,9 +14,8 @@ func workloadFile(t *testing.T, text string) string {
 func TestAProgramThatMisbehavesEndsAtItsLimitAndSpoilsNoOther(t *testing.T) {
 	parallel(t)
 	run := inGuest(t, "--fault", "none", "--workload", workloadFile(t, `
-timeout: 15s
 cases:
-  forks: 'while :; do sleep 100 & done'
+  forks: 'mkfifo /tmp/never; while :; do read line </tmp/never & done'
   floods: 'yes'
   hogs: 'exec tail /dev/zero'
   idles: 'true'

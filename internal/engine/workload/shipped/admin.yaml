@@ -41,7 +41,9 @@ reset: |
   set +e
   case $1 in
   rename) rdma dev set renamed name $device ;;
-  netns/*) share_again ;;
+  netns/*) share_again
+    # A device that has come back may lack a client, such as uverbs, until it moves again.
+    ibv_devinfo -d $device || { in_namespace; share_again; } ;;
   link/*) rdma link delete second; ip link delete second ;;
   counters/auto | counters/bind) rdma statistic qp set link $port auto off ;;
   counters/optional) rdma statistic unset link $port optional-counters ;;
