@@ -115,7 +115,7 @@ func (f listedFault) cells() string {
 
 func listFaults(program Program) []listedFault {
 	faults := []listedFault{{run.NoFault, "the clean pass", []listedOption{}}}
-	for _, fault := range append(slices.Clip(program.Faults), run.Kill) {
+	for _, fault := range slices.Concat(program.Faults, run.ProgramFaults()) {
 		listed := listedFault{fault.Name(), fault.Summary(), []listedOption{}}
 		options := flag.NewFlagSet(fault.Name(), flag.ContinueOnError)
 		fault.Configure(options)

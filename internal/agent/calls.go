@@ -30,8 +30,8 @@ func (a *agent) ListCalls(_ context.Context, request *agentpb.CallsRequest) (*em
 	if !request.GetCountsAgent() {
 		spared = append(spared, int32(os.Getpid()))
 	}
-	return nil, held.write(callList,
-		fmt.Sprintf("%x %d %s", request.GetId(), request.GetRound(), strings.Trim(fmt.Sprint(spared), "[]")))
+	return nil, held.write(callList, fmt.Sprintf("%x %d %d %s",
+		request.GetId(), request.GetRound(), request.GetStallMs(), strings.Trim(fmt.Sprint(spared), "[]")))
 }
 
 var failedCall = regexp.MustCompile(`\A[^\n]*\n( [^\n]*\n)*`)

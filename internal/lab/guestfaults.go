@@ -2,6 +2,8 @@ package lab
 
 import (
 	"cmp"
+	"strings"
+	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
@@ -22,6 +24,11 @@ func (g guestFaults) TryLoad() (bool, error) {
 	hasDevice, err := g.machine.Node.TryLoad()
 	_, unseen := g.watch.NoteLoad()
 	return hasDevice, cmp.Or(err, unseen)
+}
+
+func (g guestFaults) Stall(each time.Duration, body func()) (int, error) {
+	list, err := g.machine.Node.ListCalls(&agentpb.CallsRequest{StallMs: uint32(each.Milliseconds())}, body)
+	return strings.Count(list, "\n"), err
 }
 
 func (g guestFaults) During(aim *failpoints.Aim, ofDriver bool,

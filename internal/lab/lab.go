@@ -144,6 +144,8 @@ type GuestFaults interface {
 	// During fails the aim, if there is one, while body runs. Unless that has struck, it returns all that were
 	// passed. What our own agent does counts only if it is the driver that comes or goes.
 	During(aim *failpoints.Aim, ofDriver bool, body func()) (struck bool, passed []failpoints.Aim, err error)
+	// Stall holds up each call that a program causes, once, while body runs, and counts them. It needs [Info.Injector].
+	Stall(each time.Duration, body func()) (int, error)
 	// Unload takes the driver away, as far as it is there, and Load brings it back. Both may leave findings.
 	Unload(Depth) error
 	Load() error

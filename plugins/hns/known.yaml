@@ -211,7 +211,17 @@ findings:
     verb: [destroy-srq, pool-destroy]
     failure: hns_roce_alloc_cmd_mailbox
     function: hns_roce_table_mhop_put
-    reason: It frees a chunk of context memory although the command that withdraws it was never sent.
+    reason: &chunk It frees a chunk of context memory although the command that withdraws it was never sent.
+  # The core's own CQ and region are the last of their kinds when a device leaves a namespace.
+  - title:
+      - "device: DESTROY_CQC_BT0 withdraws a root that has chunks"
+      - "device: WRITE_CQC_BT0 replaces a root that has chunks"
+      - "device: DESTROY_MPT_BT0 withdraws a root that has chunks"
+      - "device: WRITE_MPT_BT0 replaces a root that has chunks"
+    verb: [netlink, other, dealloc-pd]
+    failure: hns_roce_alloc_cmd_mailbox
+    function: hns_roce_table_mhop_put
+    reason: *chunk
 
   - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: memory from ib_alloc_xrcd_user"]
     verb: create-qp/xrc-recv

@@ -42,6 +42,7 @@ findings:
       - "leak: pd"
       - "leak: srq"
       - "leak: pinned pages"
+      - "leak: pinned KiB"
       - "leak: cq in the device"
       - "leak: pd in the device"
       - "leak: srq in the device"
@@ -84,10 +85,28 @@ findings:
       - WARNING in mlx5r_umr_cleanup
       - WARNING in mlx5_ib_dev_res_cleanup
       - WARNING in rdma_restrack_clean
-    verb: remove
+    verb: [remove, netlink, other, dealloc-pd]
     failure: [mlx5_alloc_cmd_msg, cmd_exec, DESTROY_CQ, DESTROY_MKEY, DESTROY_RMP, DESTROY_XRC_SRQ, DEALLOC_PD]
     function: cmd_exec
     reason: It needs memory even for a destroy, and the driver passes any error on, where the core demands that no destroy of a kernel object fails.
+
+  - title: NULL dereference in mlx5_fc_query
+    caller: mlx5_ib_get_hw_stats
+    intermittent: true
+    function: mlx5_ib_modify_stat
+    reason: It keeps the error pointer of an optional counter that it could not create, and the next reading of the port's counters follows that.
+
+  - title: ["KASAN: use-after-free in mlx5_mkey_cache_cleanup", page fault in mlx5_mkey_cache_cleanup]
+    verb: probe
+    failure: mlx5r_cache_create_ent_locked
+    function: mlx5_mkey_cache_init
+    reason: When it fails, it destroys its workqueue and keeps the pointer, so the probe's unwinding flushes and destroys that again.
+
+  - title: "leak: memory from uapi_add_get_elm"
+    verb: probe
+    failure: uapi_add_get_elm
+    function: uverbs_destroy_api
+    reason: It empties its radix tree slot by slot, and so leaves the empty nodes of an insertion that ran out of memory.
 
   - title: WARNING in rdma_restrack_clean
     verb: probe

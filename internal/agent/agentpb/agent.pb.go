@@ -437,8 +437,10 @@ type CallsRequest struct {
 	Id    uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Round uint32 `protobuf:"varint,2,opt,name=round,proto3" json:"round,omitempty"`
 	// The calls of these processes, and of the agent if it is not to count, are left out.
-	Pids          []int32 `protobuf:"varint,3,rep,packed,name=pids,proto3" json:"pids,omitempty"`
-	CountsAgent   bool    `protobuf:"varint,4,opt,name=counts_agent,json=countsAgent,proto3" json:"counts_agent,omitempty"`
+	Pids        []int32 `protobuf:"varint,3,rep,packed,name=pids,proto3" json:"pids,omitempty"`
+	CountsAgent bool    `protobuf:"varint,4,opt,name=counts_agent,json=countsAgent,proto3" json:"counts_agent,omitempty"`
+	// This holds each call up at its first passage, in place of a failure.
+	StallMs       uint32 `protobuf:"varint,5,opt,name=stall_ms,json=stallMs,proto3" json:"stall_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +501,13 @@ func (x *CallsRequest) GetCountsAgent() bool {
 		return x.CountsAgent
 	}
 	return false
+}
+
+func (x *CallsRequest) GetStallMs() uint32 {
+	if x != nil {
+		return x.StallMs
+	}
+	return 0
 }
 
 type CallList struct {
@@ -2804,12 +2813,13 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\vLoadRequest\x12\x17\n" +
 	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"\x16\n" +
 	"\x04Rest\x12\x0e\n" +
-	"\x02ns\x18\x01 \x01(\x03R\x02ns\"k\n" +
+	"\x02ns\x18\x01 \x01(\x03R\x02ns\"\x86\x01\n" +
 	"\fCallsRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\rR\x05round\x12\x12\n" +
 	"\x04pids\x18\x03 \x03(\x05R\x04pids\x12!\n" +
-	"\fcounts_agent\x18\x04 \x01(\bR\vcountsAgent\"\x1e\n" +
+	"\fcounts_agent\x18\x04 \x01(\bR\vcountsAgent\x12\x19\n" +
+	"\bstall_ms\x18\x05 \x01(\rR\astallMs\"\x1e\n" +
 	"\bCallList\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\fR\x04text\"\xa3\x02\n" +
 	"\aMachine\x12\x16\n" +

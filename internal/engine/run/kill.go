@@ -7,13 +7,9 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness"
-	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
-
-// Kill is the fault that only a program has.
-var Kill harness.Fault = kill{}
 
 type kill struct{}
 
@@ -24,30 +20,30 @@ func (kill) Summary() string {
 }
 
 func (kill) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturbance {
-	within := latest(10 * time.Second)
+	within := span(10 * time.Second)
 	flags.Var(&within, "within", "the latest moment, from the program's start")
 	return func(lab *harness.Lab) harness.Disturbance {
-		return &killing{random: lab.Rand(), within: time.Duration(within), began: time.Now()}
+		return &killing{atProgram{began: time.Now()}, lab.Rand(), time.Duration(within)}
 	}
 }
 
-type latest time.Duration
+// A span is an option that takes a time.
+type span time.Duration
 
-func (l *latest) String() string { return time.Duration(*l).String() }
+func (s *span) String() string { return time.Duration(*s).String() }
 
-func (l *latest) Set(text string) error {
+func (s *span) Set(text string) error {
 	d, err := time.ParseDuration(text)
-	if *l = latest(d); err != nil || d < time.Millisecond {
+	if *s = span(d); err != nil || d < time.Millisecond {
 		return errors.New("give a time such as 500ms or 1m")
 	}
 	return nil
 }
 
 type killing struct {
+	atProgram
 	random *rand.Rand
 	within time.Duration
-	began  time.Time
-	kills  uint64
 }
 
 // kill closes in on the time in which the program uses RDMA: it draws again if that has ended first, or not yet begun.
@@ -58,7 +54,7 @@ func (k *killing) kill(how workload.Attempt, play func(workload.Attempt) workloa
 		how.KillAfter = 1 + from + time.Duration(k.random.Float64()*float64(to-from))
 		switch o = play(how); {
 		case o.Killed && o.Exit.GetTouchedRdma():
-			k.kills++
+			k.fired++
 			return o
 		case o.Killed:
 			from = how.KillAfter
@@ -71,11 +67,3 @@ func (k *killing) kill(how workload.Attempt, play func(workload.Attempt) workloa
 	}
 	return o
 }
-
-func (*killing) Intercept(ops []*wire.Op, next func([]*wire.Op) []*wire.Result) []*wire.Result {
-	return next(ops)
-}
-
-func (*killing) Pause()                          {}
-func (*killing) Resume()                         {}
-func (k *killing) Stop() (uint64, time.Duration) { return k.kills, time.Since(k.began) }

@@ -72,9 +72,13 @@ func checkBorne(s *session.Session, c *workload.Case, p pass) {
 
 func (r *runner) play(s *session.Session, c workload.Case) {
 	console := cmp.Or(r.Console, &Console{Ended: func(workload.Outcome) {}})
+	once := workload.Case.Play
+	if staller, isStalled := session.Find[*stalling](s); isStalled {
+		once = staller.play
+	}
 	play := func(how workload.Attempt) workload.Outcome {
 		how.Meanwhile = s.Tick
-		outcome, err := c.Play(s.Lab, how)
+		outcome, err := once(c, s.Lab, how)
 		s.Note(c.Name + ": " + cmp.Or(outcome.Ending, "it passes"))
 		s.BreakOn(err)
 		return outcome

@@ -80,10 +80,10 @@ func (r *runner) check() (err error) {
 		return usage.Errorf("a workload takes the place of the specs, so it goes with --case, " +
 			"and not with --suite, --rule or --require")
 	} else if r.hasPrograms() {
-		r.Rules, r.Faults = append(r.Rules, workload.Rule), append(slices.Clip(r.Faults), Kill)
+		r.Rules, r.Faults = append(r.Rules, workload.Rule), slices.Concat(r.Faults, ProgramFaults())
 	}
 	r.passes, err = r.parsePasses()
-	return errors.Join(err, usage.Among("suite", r.SuiteNames(), r.suites...),
+	return errors.Join(err, r.askForInjector(), usage.Among("suite", r.SuiteNames(), r.suites...),
 		usage.Among("rule", r.RuleIDs(), r.rules...))
 }
 
@@ -197,7 +197,7 @@ type pass struct {
 // name leaves out the options.
 func (p pass) name() string { return cmp.Or(strings.Join(p.names, "+"), NoFault) }
 
-// FaultNames are the choices of --fault, and the passes of a run without it.
+// FaultNames are the choices of --fault.
 func (o Options) FaultNames() []string {
 	return append([]string{NoFault}, lists.Map(o.Faults, harness.Fault.Name)...)
 }
@@ -205,14 +205,16 @@ func (o Options) FaultNames() []string {
 func (o Options) parsePasses() (passes []pass, err error) {
 	choices, texts := o.FaultNames(), o.faults
 	if len(texts) == 0 {
-		texts = choices
+		// Most kernels cannot be stalled.
+		o.Faults = lists.Keep(o.Faults, func(f harness.Fault) bool { return f != stall{} })
+		texts = o.FaultNames()
 	}
 	for _, text := range texts {
 		p := pass{text: text}
 		for part := range strings.SplitSeq(text, "+") {
 			name, options, _ := strings.Cut(part, ":")
 			switch i := slices.Index(choices, name); {
-			case i < 0 && name == Kill.Name():
+			case i < 0 && slices.Contains(lists.Map(ProgramFaults(), harness.Fault.Name), name):
 				return nil, usage.Errorf("--fault %s is for a program: give --workload, or use exec", name)
 			case i < 0:
 				return nil, usage.Unknown("fault", name, choices)

@@ -46,6 +46,10 @@ func (o *outcome) playCase(c workload.Case) lab.Leftovers {
 	o.refused = !passes(how)
 	o.returned = o.Err == nil
 	o.closes = o.point != nil && o.aim.Destroys()
+	if o.program.Wrong != "" && o.point != nil {
+		o.symptom = "the program sees a wrong result"
+		return lab.Unknown
+	}
 	if o.checksAgain && o.Err == nil {
 		o.failsAgain = o.aim == nil && o.refused || o.point != nil && !passes(clean) && o.Err == nil
 	}

@@ -18,10 +18,10 @@ const churner = "churn of a workload"
 // errNoChurn is of a device that an earlier run has left unusable.
 var errNoChurn = errors.New("QP churn cannot start beside it")
 
-// startChurn keeps one object of each kind alive, while QPs come and go beside them. Unlike the fault's, its verbs may
-// fail, since a case may take the device away from it.
+// startChurn keeps one object of each kind alive and a second QP, while more come and go. Unlike the fault's, its verbs
+// may fail, since a case may take the device away from it.
 func startChurn(l lab.Lab) (stop func() error, err error) {
-	const context, pd, cq, mr, srq, standing, passing, task = 1, 2, 3, 4, 5, 6, 7, 8
+	const context, pd, cq, mr, srq, standing, itsTwin, passing, task = 1, 2, 3, 4, 5, 6, 7, 8, 9
 	info := l.Info()
 	path := harness.Path{Type: wire.QpType_RC, Address: info.Device.GetAddress(), MTU: info.Device.GetMtu(),
 		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout}
@@ -37,7 +37,7 @@ func startChurn(l lab.Lab) (stop func() error, err error) {
 	}
 	round := wire.StopOnFailure(append(connected(passing), wire.On(passing, &wire.Destroy{}))...)
 	start := &wire.Start{Ops: round, Repeat: true, IntervalNs: int64(info.Scale(10 * time.Millisecond))}
-	batch = append(slices.Concat(batch, connected(standing)), wire.On(task, start))
+	batch = append(slices.Concat(batch, connected(standing), connected(itsTwin)), wire.On(task, start))
 	execute := func(batch []*wire.Op) ([]*wire.Result, error) { return l.Execute(churner, batch) }
 	// attempt ends the process if the device refuses it, and tells of that apart from the lab's errors.
 	attempt := func(batch []*wire.Op) (refusal, err error) {

@@ -48,6 +48,8 @@ type Outcome struct {
 	Verdict report.Verdict
 	// Ending says why it is no pass, and Output has the last lines.
 	Ending, Output string
+	// Wrong is what it has printed and never should.
+	Wrong string
 	// Killed says that KillAfter has ended it.
 	Killed     bool
 	Took, Rest time.Duration
@@ -149,7 +151,7 @@ func (c Case) run(l lab.Lab, how Attempt) (Outcome, error) {
 	outcome := c.read(exit, output.Take(), time.Duration(limits.GetTimeNs()))
 	outcome.Took, outcome.Rest = time.Since(began), time.Duration(exit.GetRestNs())
 	outcome.Killed = !kill.Stop() && how.KillAfter > 0 && exit.GetSignal() == int32(syscall.SIGKILL) &&
-		exit.GetReached() == agentpb.Exit_NONE
+		exit.GetReached() == agentpb.Exit_NONE && outcome.Wrong == ""
 	return outcome, err
 }
 
@@ -168,7 +170,9 @@ func (c Case) read(exit *agentpb.Exit, output string, timeout time.Duration) Out
 		agentpb.Exit_MEMORY:  "it used up the guest's memory; --memory gives that more",
 	}
 	code, w := exit.GetCode(), c.Workload
-	switch {
+	switch o.Wrong = quoted(w.Never.find(output)); {
+	case o.Wrong != "":
+		o.Ending = "it prints " + o.Wrong
 	case exit.GetReached() != agentpb.Exit_NONE:
 		o.Verdict, o.Ending = report.Error, "the program was ended, since "+limits[exit.GetReached()]
 	case exit.GetSignal() != 0:
@@ -180,11 +184,13 @@ func (c Case) read(exit *agentpb.Exit, output string, timeout time.Duration) Out
 	case code != 0:
 		o.Ending = fmt.Sprint("it exits with ", code)
 	case w.Fail.find(output) != "":
-		o.Ending = "it prints " + report.Printable(report.Clip(w.Fail.find(output), 200))
+		o.Ending = "it prints " + quoted(w.Fail.find(output))
 	case w.Skip.find(output) != "":
-		o.Verdict, o.Ending = report.Unsupported, report.Printable(report.Clip(w.Skip.find(output), 200))
+		o.Verdict, o.Ending = report.Unsupported, quoted(w.Skip.find(output))
 	default:
 		o.Verdict = report.Pass
 	}
 	return o
 }
+
+func quoted(match string) string { return report.Printable(report.Clip(match, 200)) }

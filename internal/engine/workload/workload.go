@@ -33,7 +33,7 @@ const DefaultTimeout = 2 * time.Minute
 var format = yamlfile.Format{
 	Name: "workload", Oldest: 1, Newest: 1, MaxBytes: 1 << 20,
 	Keys: `the keys are version, name, and either cases or list and run;
-it may also have summary, needs, prelude, server, reset, skip, fail, timeout, churn and faults`,
+it may also have summary, needs, prelude, server, reset, skip, fail, never, timeout, churn and faults`,
 }
 
 // A Workload is a set of cases.
@@ -53,8 +53,10 @@ type Workload struct {
 	// Reset undoes what a case that did not pass may have left.
 	Reset script `yaml:"reset"`
 	// Skip and Fail are searched for in the output of a case that exits with 0.
-	Skip    pattern  `yaml:"skip"`
-	Fail    pattern  `yaml:"fail"`
+	Skip pattern `yaml:"skip"`
+	Fail pattern `yaml:"fail"`
+	// Never is searched for in that of any run, since no failure and no kill excuses it.
+	Never   pattern  `yaml:"never"`
 	Timeout duration `yaml:"timeout"`
 	Churn   bool     `yaml:"churn"`
 	// Faults are those that the cases bear. If it is nil, they bear all.

@@ -101,7 +101,7 @@ func TestCasesAreChosenByNameOrGroup(t *testing.T) {
 }
 
 func TestAResultIsReadFromTheEndingAndThenTheOutput(t *testing.T) {
-	w, err := load(t, "version: 1\nname: w\ncases: {a: x}\nskip: ^SKIP.*\nfail: mismatch")
+	w, err := load(t, "version: 1\nname: w\ncases: {a: x}\nskip: ^SKIP.*\nfail: mismatch\nnever: lost.*")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	for _, c := range []struct {
 		exit    *agentpb.Exit
@@ -114,6 +114,8 @@ func TestAResultIsReadFromTheEndingAndThenTheOutput(t *testing.T) {
 		{&agentpb.Exit{}, "SKIP: one\na mismatch", report.Fail, "it prints mismatch"},
 		{&agentpb.Exit{Code: 1}, "SKIP", report.Fail, "it exits with 1"},
 		{&agentpb.Exit{Code: 77}, "a\nno port\n", report.Unsupported, "no port"},
+		{&agentpb.Exit{Code: 77}, "lost a QP\nno port", report.Fail, "it prints lost a QP"},
+		{&agentpb.Exit{Reached: agentpb.Exit_TIME}, "lost a QP", report.Fail, "it prints lost a QP"},
 		{&agentpb.Exit{Code: 127}, "", report.Error, "could not be started"},
 		{&agentpb.Exit{Signal: 11}, "", report.Fail, "SIGSEGV"},
 		{&agentpb.Exit{Signal: 9, Reached: agentpb.Exit_TIME}, "", report.Error, "had not ended after 3s"},

@@ -25,14 +25,16 @@ var (
 	debugConfig string
 	//go:embed kcsan.config
 	kcsanConfig string
-	// Each of these comes before one file of the kernel's.
+	// Each of these comes before some files of the kernel's.
 	//go:embed no_overlap.h.txt
 	noOverlap []byte
 	//go:embed quick_unwind.h.txt
 	quickUnwind []byte
+	//go:embed checked_copies.h.txt
+	checkedCopies []byte
 )
 
-const noOverlapName, quickUnwindName = "no_overlap.h", "quick_unwind.h"
+const noOverlapName, quickUnwindName, checkedCopiesName = "no_overlap.h", "quick_unwind.h", "checked_copies.h"
 
 // Instruments are what a user may add to a kernel and a library that we build.
 type Instruments struct {
@@ -166,6 +168,7 @@ func (j *Job) configure(ctx context.Context, config string) error {
 	}
 	if err := errors.Join(os.RemoveAll(j.path("configured")), os.WriteFile(j.path(noOverlapName), noOverlap, 0o644),
 		os.WriteFile(j.path(quickUnwindName), quickUnwind, 0o644),
+		os.WriteFile(j.path(checkedCopiesName), checkedCopies, 0o644),
 		os.WriteFile(j.path("debug.config"), []byte(config), 0o644)); err != nil {
 		return err
 	}

@@ -81,6 +81,10 @@ func MakeCommand(arguments ...string) []string {
 		"UBSAN_SANITIZE=" + inDrivers, "KCSAN_SANITIZE=" + inDrivers,
 		"CFLAGS_debug.o=$(if $(filter kernel/dma,$(obj)),-include ../" + noOverlapName + ")",
 		"CFLAGS_unwind_frame.o=-include ../" + quickUnwindName}
+	for _, part := range []string{"MODULE", "nlattr.o", "skbuff.o"} {
+		// A distribution's headers have no such file beside them.
+		argv = append(argv, "CFLAGS_"+part+"=$(addprefix -include ,$(wildcard $(srctree)/../"+checkedCopiesName+"))")
+	}
 	for _, object := range unsanitized {
 		argv = append(argv, "KASAN_SANITIZE_"+object+"=n")
 	}

@@ -70,6 +70,22 @@ func TestASweepBlamesTheFailureAfterWhichAProgramDoesNotPassAgain(t *testing.T) 
 			HaveField("Repeat", MatchRegexp(` --point QUERY_HCA_VPORT_CONTEXT .* -- sh -c '`))))))))
 }
 
+func TestAWrongResultAfterAFailureIsAFindingAlthoughTheProgramPassesAgain(t *testing.T) {
+	parallel(t)
+	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--point", "QUERY_HCA_VPORT_CONTEXT", "--workload",
+		workloadFile(t, `
+never: lost.*
+cases:
+  reads: cat /sys/class/infiniband/*/ports/1/rate || echo lost the rate
+`)).exits(1).says("it prints lost the rate")
+	sweep.Expect(sweep.report().Findings).To(HaveExactElements(HaveField("Title",
+		"the program sees a wrong result, after a failure in QUERY_HCA_VPORT_CONTEXT during other")))
+}
+
+func TestAStallIsRefusedOnAKernelThatCannotHaveOurModule(t *testing.T) {
+	rdmacheck(t, "exec", "--fault", "stall", "--", "true").exits(2).says("give --kernel debug or a source tree")
+}
+
 func TestASweepOfACommandThatNeverTouchesRDMAIsNoPass(t *testing.T) {
 	parallel(t)
 	onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--", "true").exits(3).says("it never touched RDMA")

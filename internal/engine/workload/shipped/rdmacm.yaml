@@ -4,6 +4,7 @@ summary: the examples of librdmacm, between two processes
 needs:
   rping: rdmacm-utils
   rdma: iproute2
+  ip: iproute2
 prelude: |
   address=$RDMACHECK_ADDRESS
   [ "$address" ] || { echo "the port has no IP address, which rdma_cm needs"; exit 77; }
@@ -14,7 +15,18 @@ prelude: |
   }
   # refused succeeds if its program fails.
   refused() { if "$@"; then echo "$1 has succeeded"; return 1; fi; }
-fail: data mismatch.*
+  # Each of these addresses has a route, and an interface that is no RDMA port.
+  plain_interface() {
+    ip -b - <<END
+  link add plain up type veth peer name plain-peer
+  link set plain-peer up
+  address add 203.0.113.1/24 dev plain
+  address add 2001:db8::1/64 dev plain nodad
+  neighbour add 203.0.113.2 lladdr 02:00:00:00:00:02 dev plain
+  END
+  }
+never: data mismatch.*
+reset: "ip link delete plain || :"
 cases:
   rping: |
     serve rping -s -a $address -C 3 -V
@@ -30,6 +42,18 @@ cases:
     wait $!
   rping-rejected: refused rping -c -a $address -C 1
   rping-no-route: refused rping -c -a 198.51.100.1 -C 1
+  rping-no-device: |
+    plain_interface
+    for peer in 203.0.113.1 203.0.113.2 2001:db8::1; do refused rping -c -a $peer -C 1; done
+    refused rping -c -I $address -a 203.0.113.2 -C 1
+    refused rping -s -a 203.0.113.1 -C 1
+    ip link delete plain
+  rping-no-neighbour: refused rping -c -a ${address%.*}.200 -C 1
+  rping-loopback: for peer in 127.0.0.1 ::1 0.0.0.0; do refused rping -c -a $peer -C 1; done
+  rping-address-in-use: |
+    serve rping -s -a $address -C 1
+    refused rping -s -a $address -C 1
+    refused rping -s -a 0.0.0.0 -C 1
   ucmatose: |
     serve ucmatose -b $address -c 2 -C 2 -S 64
     ucmatose -s $address -c 2 -C 2 -S 64

@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
  * Lists the calls that RDMA modules make to an allocator or a user copy, in
- * whichever task, and fails one of them. The kernel's own fail-nth counts for
- * one thread, and its numbers shift from run to run.
+ * whichever task, and fails one of them or stalls each. The kernel's own
+ * fail-nth counts for one thread, and its numbers shift from run to run.
  *
  * A call is a stack, from the frame that leaves the modules to the outermost
  * frame in one that is watched. Its id is a hash of the frames' names, and so
  * outlives a reload and a reboot.
  *
- * Writing "ID ROUND [PID...]" to rdmacheck_fail in debugfs starts a new list,
- * which leaves out those processes. A round of 0 fails nothing. Reading the
- * file ends the list, and gives for each call, in the order of first passage:
+ * Writing "ID ROUND STALL [PID...]" to rdmacheck_fail in debugfs starts a new
+ * list, which leaves out those processes. A round of 0 fails nothing. A stall
+ * holds each call for so many milliseconds at its first passage, and lists no
+ * frames. Reading the file ends the list, and gives for each call, in the order
+ * of first passage:
  *
  *	ID ROUNDS INJECTOR kernel|user failed|passed
  *	 FRAME
@@ -23,6 +25,7 @@
 #include <linux/module.h>
 #include <linux/seq_file.h>
 #include <linux/stacktrace.h>
+#include <linux/timekeeping.h>
 #include <linux/vmalloc.h>
 
 #define DEPTH		64
@@ -73,7 +76,7 @@ static struct list {
 	pid_t spared[MOST_NAMES];
 	unsigned int spared_count;
 	u64 aim;
-	unsigned int round, failures;
+	unsigned int round, failures, stall_ms;
 	/* The task whose call is failing. */
 	struct task_struct *struck;
 } list;
@@ -158,10 +161,11 @@ static struct call *call_of(u64 id, u64 way, struct frame **stack, int depth, co
 	}
 
 	text = state->text + list.text_bytes;
+	*text = 0;
 	call = &state->calls[list.calls++];
 	*call = (struct call){ .id = id, .way = way, .injector = injector, .stack = text };
 	state->places[place] = list.calls;
-	for (i = 0; i < depth; i++)
+	for (i = 0; i < depth && !list.stall_ms; i++)
 		text += sprintf(text, " %s\n", stack[i]->name);
 	list.text_bytes = text + 1 - state->text;
 	return call;
@@ -181,6 +185,7 @@ static bool fails(struct call *call, u64 way)
 	return ++list.failures;
 }
 
+/* This gives true for a call that is to fail, or to stall. */
 static bool pass(unsigned long *addresses, int depth, const void *injector)
 {
 	static struct frame *stack[DEPTH];
@@ -213,7 +218,7 @@ static bool pass(unsigned long *addresses, int depth, const void *injector)
 	if (!call)
 		return false;
 	call->by_user |= !(current->flags & PF_KTHREAD);
-	return fails(call, way);
+	return list.stall_ms ? !call->rounds++ : fails(call, way);
 }
 
 /* This is in_task(), but for a probe that is still a breakpoint, which counts as an NMI. */
@@ -224,31 +229,64 @@ static bool probed_a_task(void)
 	return !(count & (NMI_MASK | HARDIRQ_MASK | SOFTIRQ_OFFSET));
 }
 
-static int before_injector(struct kprobe *probe, struct pt_regs *regs)
+/* Where emulated CPUs take turns, each millisecond of an mdelay() lasts for a whole turn of the other. */
+static void stall(unsigned int ms)
+{
+	u64 until = ktime_get_mono_fast_ns() + (u64)ms * NSEC_PER_MSEC;
+
+	while (ktime_get_mono_fast_ns() < until)
+		cpu_relax();
+}
+
+static void take_call(struct pt_regs *regs, const void *injector)
 {
 	unsigned long addresses[DEPTH], asker, flags;
 	int depth, first = 0, i;
+	unsigned int stall_ms;
+	bool strikes;
 
 	if (!READ_ONCE(list.on) || !probed_a_task())
-		return 0;
+		return;
 	for (i = 0; i < list.spared_count; i++)
 		if (list.spared[i] == current->tgid)
-			return 0;
+			return;
 
-	/* The injector has no frame yet, so this is where its caller returns to. */
+	/* What is probed has no frame yet, so this is where its caller returns to. */
 	asker = ((unsigned long *)regs->bp)[1];
 	depth = stack_trace_save(addresses, DEPTH, 0);
 	while (first < depth && addresses[first] != asker)
 		first++;
+	/* A module asks an injector through an allocator, and puts an attribute itself. */
+	if (!injector && first > 0)
+		addresses[--first] = *(unsigned long *)regs->sp;
 
 	flags = enter();
-	if (list.on && pass(addresses + first, depth - first, (void *)regs->di))
-		current->fail_nth = 1;
+	strikes = list.on && pass(addresses + first, depth - first, injector);
+	stall_ms = list.stall_ms;
 	leave(flags);
+	if (strikes && stall_ms)
+		stall(stall_ms);
+	else if (strikes)
+		current->fail_nth = 1;
+}
+
+static int before_injector(struct kprobe *probe, struct pt_regs *regs)
+{
+	take_call(regs, (void *)regs->di);
 	return 0;
 }
 
-static struct kprobe probe = { .symbol_name = "should_fail_ex", .pre_handler = before_injector };
+/* This is netlink's copy to the user, which cannot fail. */
+static int before_attribute(struct kprobe *probe, struct pt_regs *regs)
+{
+	if (READ_ONCE(list.stall_ms))
+		take_call(regs, NULL);
+	return 0;
+}
+
+static struct kprobe at_injector = { .symbol_name = "should_fail_ex", .pre_handler = before_injector };
+static struct kprobe at_attribute = { .symbol_name = "nla_put", .pre_handler = before_attribute };
+static struct kprobe *probes[] = { &at_injector, &at_attribute };
 
 /* A module may lie where another one did. */
 static int forget_names(struct notifier_block *block, unsigned long event, void *module)
@@ -276,7 +314,7 @@ static ssize_t start_list(struct file *file, const char __user *from, size_t byt
 	int at, more;
 
 	if (bytes >= sizeof(line) || copy_from_user(line, from, bytes) ||
-	    sscanf(line, "%llx %u%n", &next.aim, &next.round, &at) != 2)
+	    sscanf(line, "%llx %u %u%n", &next.aim, &next.round, &next.stall_ms, &at) != 3)
 		return -EINVAL;
 	for (; sscanf(line + at, "%d%n", &next.spared[next.spared_count], &more) == 1; at += more)
 		if (++next.spared_count == MOST_NAMES)
@@ -296,7 +334,7 @@ static void *seek_call(struct seq_file *file, loff_t *position)
 
 	list.on = false;
 	leave(flags);
-	if (list.full)
+	if (list.full && !list.stall_ms)
 		return ERR_PTR(-ENOSPC);
 	return *position < list.calls ? &state->calls[*position] : NULL;
 }
@@ -342,7 +380,7 @@ static int __init start(void)
 	state = vzalloc(sizeof(*state));
 	if (!state)
 		return -ENOMEM;
-	err = register_kprobe(&probe);
+	err = register_kprobes(probes, ARRAY_SIZE(probes));
 	if (err) {
 		vfree(state);
 		return err;
@@ -353,5 +391,5 @@ static int __init start(void)
 }
 module_init(start);
 
-MODULE_DESCRIPTION("Lists and fails the calls that RDMA modules make for memory");
+MODULE_DESCRIPTION("Lists, fails and stalls the calls that RDMA modules make for memory");
 MODULE_LICENSE("Dual MIT/GPL");
