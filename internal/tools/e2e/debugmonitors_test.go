@@ -41,6 +41,10 @@ const plantedInRxe = `	struct {
 		call_rcu(&planted->head, (void *)nothing);
 		call_rcu(&planted->head, (void *)nothing);
 		rcu_barrier();
+		break;
+	case 5:
+		memset(planted, 0, sizeof(*planted) + plant);
+		barrier_data(planted);
 	}
 	kfree(planted);
 `
@@ -70,6 +74,7 @@ func TestDebugEachSanitizerCatchesItsPlantedBug(t *testing.T) {
 		{"rxe", "rdma_rxe.plant=2", warning, "ODEBUG: free active .* timer_list", scratchtree.Edited},
 		{"rxe", "rdma_rxe.plant=3", warning, "ODEBUG: init active .* work_struct", scratchtree.Edited},
 		{"rxe", "rdma_rxe.plant=4", warning, "ODEBUG: activate active .* rcu_head", scratchtree.Edited},
+		{"rxe", "rdma_rxe.plant=5", "^KASAN: .*out-of-bounds in rxe_create_srq$", "__asan_memset", scratchtree.Edited},
 		{"hns", "hns_roce_hw_v2.plant=1", "^WARNING in hns_roce_create_srq$", "DMA-API: .* has not allocated", hns},
 		{"hns", "hns_roce_hw_v2.plant=2", unmapped, "bytes at 0x", ""},
 		{"mlx5", "mlx5_ib.plant=1", unmapped, "bytes at 0x", ""},

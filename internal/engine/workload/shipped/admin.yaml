@@ -26,14 +26,16 @@ prelude: |
     text=$1 show=$2; shift 2
     "$@" || { $show | grep -q "$text" || echo "a refusal has lost $text: $*"; return 1; }
   }
-  # again FLAGS LINE... goes on repeating lines of rdma. A batch keeps a socket for each line, and so is short.
+  # batch COUNT FLAGS LINE... gives rdma so many lines, in turn. It keeps a socket for each, so a batch is short.
+  batch() {
+    count=$1 flags=$2; shift 2
+    yes "$(printf '%s\n' "$@")" | head -n $count | rdma -f $flags -b - >/dev/null 2>&1 || :
+  }
+  # again FLAGS LINE... goes on with them. A first batch uses up their stalls, so that they can meet those of the case.
   again() {
-    flags=$1; shift
-    batch() { head -n $1 | rdma -f $flags -b - >/dev/null 2>&1 || :; }
-    rdma -f $flags -b /dev/null
-    # This uses up the stalls of the lines, which must be quick to meet those of the case.
-    printf '%s\n' "$@" | batch $#
-    while :; do yes "$(printf '%s\n' "$@")" | batch 400; done &
+    rdma -f $1 -b /dev/null
+    batch $# "$@"
+    while :; do batch 400 "$@"; done &
   }
   keep_listing() {
     again -r "resource show qp" "resource show cq" "resource show mr"
@@ -271,7 +273,7 @@ cases:
     printf "dev set $device name %s\n" renamed $device | rdma -b -
     {
       until rdma dev show second; do :; done >/dev/null 2>&1
-      again "" "dev set second name third" "dev set second name second"
+      while :; do batch 400 "" "dev set second name third" "dev set second name second"; done
     } &
     rdma link add second type ${device%0} netdev second
     ip link delete second
