@@ -90,7 +90,8 @@ findings:
     function: cmd_exec
     reason: It needs memory even for a destroy, and the driver passes any error on, where the core demands that no destroy of a kernel object fails.
 
-  - title: NULL dereference in mlx5_fc_query
+  # An error pointer plus a field's offset may lie on either side of 0.
+  - title: [NULL dereference in mlx5_fc_query, page fault in mlx5_fc_query]
     caller: mlx5_ib_get_hw_stats
     intermittent: true
     function: mlx5_ib_modify_stat
@@ -99,6 +100,7 @@ findings:
   - title: ["KASAN: use-after-free in mlx5_mkey_cache_cleanup", page fault in mlx5_mkey_cache_cleanup]
     verb: probe
     failure: mlx5r_cache_create_ent_locked
+    kernel: "< 7.2"
     function: mlx5_mkey_cache_init
     reason: When it fails, it destroys its workqueue and keeps the pointer, so the probe's unwinding flushes and destroys that again.
 
