@@ -111,7 +111,8 @@ findings:
     failure: ucma_create_uevent
     function: ucma_connect_event_handler
     reason: When it cannot allocate the event of a connect request, it destroys the new ID under that ID's own handler_mutex, and never returns.
-  - title: "lockdep: recursive locking in cma_ib_req_handler"
+  # The compiler may or may not inline the destroy.
+  - title: ["lockdep: recursive locking in cma_ib_req_handler", "lockdep: recursive locking in rdma_destroy_id"]
     verb: cm
     failure: cma_ib_req_handler
     function: cma_ib_new_conn_id
