@@ -36,6 +36,8 @@ findings:
       - "device: DEALLOC_XRCD destroys what is in use"
       # and the core gives up on it.
       - WARNING in uverbs_destroy_ufile_hw
+      - WARNING in ib_free_cq
+      - WARNING in ib_mad_port_close
       - "KASAN: use-after-free in fill_res_cq_entry"
       - NULL dereference in fill_res_cq_entry
       - "leak: cq"
@@ -85,7 +87,9 @@ findings:
       - WARNING in mlx5r_umr_cleanup
       - WARNING in mlx5_ib_dev_res_cleanup
       - WARNING in rdma_restrack_clean
-    verb: [remove, netlink, other, dealloc-pd]
+      - "device: DEALLOC_PD destroys what is in use"
+      - "leak: pd"
+    verb: [remove, netlink, other, dealloc-pd, dereg-mr]
     failure: [mlx5_alloc_cmd_msg, cmd_exec, DESTROY_CQ, DESTROY_MKEY, DESTROY_RMP, DESTROY_XRC_SRQ, DEALLOC_PD]
     function: cmd_exec
     reason: It needs memory even for a destroy, and the driver passes any error on, where the core demands that no destroy of a kernel object fails.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -31,9 +32,15 @@ func (w *worker) scan() {
 	// They come oldest first, so the control's are there for the others.
 	for _, leak := range scan.Leaks {
 		leaked := judge.Observation{Findings: []report.Finding{leak.Finding}}
-		if o := w.trials[leak.Inspection]; o == nil {
+		switch o := w.trials[leak.Inspection]; {
+		case o == nil:
 			w.others = append(w.others, w.Rule(leaked).Findings...)
-		} else if !o.excused && !o.failedRemoval() {
+		case o.excused || o.failedRemoval():
+		case w.mayBeLostLater(leak, scan.Leaks):
+			if again := (monitor.Unscanned{Inspection: leak.Inspection}); !slices.Contains(w.unscanned, again) {
+				w.unscanned = append(w.unscanned, again)
+			}
+		default:
 			leaked = o.blame(leaked)
 			o.observed.Findings = append(o.observed.Findings, leaked.Findings...)
 			o.tally.addFindings(w.Rule(leaked).Findings, o)
@@ -44,8 +51,24 @@ func (w *worker) scan() {
 	}
 }
 
-// findLeakedMemory reruns the trials of guests that died unscanned, for as long as that leaves fewer. In a
-// new guest a trial may hit its neighbour's point, and so a crash.
+// mayBeLostLater is true if a destroy that we made fail in a later trial may have lost the object. A program can
+// leave one with the device for its next run to destroy, as a move between namespaces does.
+func (w *worker) mayBeLostLater(leak monitor.Leak, all []monitor.Leak) bool {
+	for _, number := range slices.Sorted(maps.Keys(w.trials)) {
+		o, isLater := w.trials[number], number > leak.Inspection
+		recurs := func(other monitor.Leak) bool { return other.Inspection == number && other.Same(leak.Finding) }
+		switch {
+		case isLater && o.closes && o.tally.Verb.Case != nil:
+			return true
+		case isLater && slices.ContainsFunc(all, recurs), number >= leak.Inspection && o.inspection.Replaced:
+			return false
+		}
+	}
+	return false
+}
+
+// findLeakedMemory reruns the trials of guests that died unscanned, and those whose leak is in doubt, for as long as
+// that leaves fewer. In a new guest a trial may hit its neighbour's point, and so a crash.
 func (w *worker) findLeakedMemory() {
 	for left := math.MaxInt; w.err == nil; {
 		if w.scans() {
@@ -61,7 +84,7 @@ func (w *worker) findLeakedMemory() {
 			return
 		}
 		left, w.unscanned = len(unscanned), nil
-		w.OnStep(fmt.Sprintf("Rerunning %d trials, whose guest died before it was scanned", left))
+		w.OnStep(fmt.Sprintf("Rerunning %d trials, of which no scan could say whether they leak", left))
 		for _, each := range unscanned {
 			if o := w.trials[each.Inspection]; o != nil && o.mayLeakAlone() {
 				o.isControl = false
