@@ -89,6 +89,7 @@ findings:
       - WARNING in rdma_restrack_clean
       - "device: DEALLOC_PD destroys what is in use"
       - "leak: pd"
+      - "leak: memory from mlx5_ib_get_dma_mr"
     verb: [remove, netlink, other, dealloc-pd, dereg-mr]
     failure: [mlx5_alloc_cmd_msg, cmd_exec, DESTROY_CQ, DESTROY_MKEY, DESTROY_RMP, DESTROY_XRC_SRQ, DEALLOC_PD]
     function: cmd_exec

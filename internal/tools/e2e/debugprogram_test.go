@@ -58,6 +58,21 @@ func TestDebugAFailedProbeMustLeakNothingAndLetTheNextOneWork(t *testing.T) {
 		"leak: memory from planted, after a failure in planted during probe"))
 }
 
+func TestDebugAStallWidensEachWindowThatHasAnAllocation(t *testing.T) {
+	parallel(t)
+	// A busy host may hold up one window, but not all three.
+	module := brokenRxe(t, "rxe_verbs.c", `(?s)(static int rxe_create_cq\(.*?;\n\n)`, `${1}
+		#define WIDE ({ ktime_t t = ktime_get(); kfree(kmalloc(8, GFP_KERNEL)); ktime_ms_delta(ktime_get(), t) >= 4; })
+		WARN_ON(WIDE && WIDE && WIDE);`)
+	under := func(fault string) *invocation {
+		return onAdapter(t, "rxe", "run", "--kernel", "debug", "--module", module, "--workload", "rdmacm",
+			"--case", "rping", "--fault", fault)
+	}
+	under("none").exits(0)
+	stalled := under("stall").exits(1)
+	stalled.Expect(newTitles(stalled.report())).To(HaveExactElements("WARNING in rxe_create_cq"))
+}
+
 // A whole sweep of each takes hours, and is a part of the benchmark of coverage.
 func TestDebugSweepOfRemovalAndOfSomeProgramsFindsOnlyWhatIsKnown(t *testing.T) {
 	parallel(t)
