@@ -53,8 +53,12 @@ func (a *agent) count(request *agentpb.ObserveRequest) (*agentpb.Counts, error) 
 		return nil, errors.New("there is no RDMA device")
 	}
 	objects, err := a.countObjects()
-	if err != nil && a.machine == nil && a.trackAnew() == nil {
-		objects, err = a.countObjects()
+	if err != nil && a.machine == nil {
+		if anew := a.trackAnew(); anew == nil {
+			objects, err = a.countObjects()
+		} else if errors.Is(anew, nldev.ErrUnlisted) {
+			return nil, errors.New(agentpb.DeviceGone)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("count RDMA objects: %w", err)

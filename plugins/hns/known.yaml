@@ -89,6 +89,21 @@ findings:
     rule: CTX-12
     function: hns_roce_v2_rereg_write_mtpt
     reason: *hops
+  # The Python suite meets that whenever only one of its two buffers crosses a page.
+  - title:
+      - "device: CREATE_MPT has too few hops for its pages"
+      - "device: CREATE_MPT has a bad address"
+      - pyverbs/test_mr/MRTest/test_mr_rereg_addr fails
+    rule: WORKLOAD
+    intermittent: true
+    function: hns_roce_v2_rereg_write_mtpt
+    reason: *hops
+  - title: ["device: CREATE_MPT has too few hops for its pages", "device: CREATE_MPT has a bad address"]
+    verb: other
+    failure: none
+    intermittent: true
+    function: hns_roce_v2_rereg_write_mtpt
+    reason: *hops
 
   - title: "device: a DCA buffer is moved while sends are outstanding"
     rule: DCA-16
@@ -225,7 +240,7 @@ findings:
 
   - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: memory from ib_alloc_xrcd_user"]
     verb: create-qp/xrc-recv
-    failure: __ib_open_qp
+    failure: [__ib_open_qp, ib_create_qp_user]
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
 
@@ -240,6 +255,12 @@ findings:
     failure: cma_ib_req_handler
     function: cma_ib_new_conn_id
     reason: When it fails, it destroys the new ID under the listener's handler_mutex with no nesting. They are two locks, so there is no deadlock.
+
+  - title: the device is gone
+    verb: other
+    failure: rdma_dev_change_netns
+    function: rdma_dev_exit_net
+    reason: It ignores a failure to bring the device back from a namespace that ends, so the device is in none.
 
   - title: WARNING in rdma_restrack_clean
     verb: probe

@@ -58,7 +58,7 @@ findings:
 
   - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device", "leak: memory from ib_alloc_xrcd_user"]
     verb: create-qp/xrc-recv
-    failure: __ib_open_qp
+    failure: [__ib_open_qp, ib_create_qp_user]
     function: create_xrc_qp_user
     reason: It keeps its reference to the XRC domain when it fails, so the domain can never be closed.
 
@@ -114,6 +114,12 @@ findings:
     failure: uapi_add_get_elm
     function: uverbs_destroy_api
     reason: It empties its radix tree slot by slot, and so leaves the empty nodes of an insertion that ran out of memory.
+
+  - title: the device is gone
+    verb: other
+    failure: rdma_dev_change_netns
+    function: rdma_dev_exit_net
+    reason: It ignores a failure to bring the device back from a namespace that ends, so the device is in none.
 
   - title: WARNING in rdma_restrack_clean
     verb: probe

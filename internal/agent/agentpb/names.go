@@ -65,6 +65,9 @@ const (
 	ASan      = "asan"
 )
 
+// DeviceGone ends the reason why nothing was counted, if that is so.
+const DeviceGone = "the device is gone"
+
 // FilterDepth is how many frames the kernel searches for the one that FilterFailures names.
 const FilterDepth = 32
 

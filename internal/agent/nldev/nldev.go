@@ -54,6 +54,9 @@ type Tracker struct {
 	coreCQs int64
 }
 
+// ErrUnlisted is of a device that this namespace does not have.
+var ErrUnlisted = errors.New("RDMA netlink does not list")
+
 // Open finds the named device.
 func Open(device string) (*Tracker, error) {
 	conn, err := netlink.Dial(unix.NETLINK_RDMA, nil)
@@ -64,7 +67,7 @@ func Open(device string) (*Tracker, error) {
 	devices, err := t.execute(cmdResGet, netlink.Dump)
 	i := slices.IndexFunc(devices, func(e entry) bool { return e.name == device })
 	if i < 0 {
-		return nil, errors.Join(cmp.Or(err, fmt.Errorf("RDMA netlink does not list %s", device)), conn.Close())
+		return nil, errors.Join(cmp.Or(err, fmt.Errorf("%w %s", ErrUnlisted, device)), conn.Close())
 	}
 	encoder := netlink.NewAttributeEncoder()
 	encoder.Uint32(attrDevIndex, devices[i].index)

@@ -27,6 +27,7 @@ func (o *outcome) observe(profile *wire.Profile) {
 	})
 	if o.tally.Verb.Case != nil {
 		o.observeProgram()
+		o.observeLoss()
 	}
 	if o.symptom == "" || o.excused {
 		return

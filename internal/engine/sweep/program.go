@@ -3,8 +3,10 @@ package sweep
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
@@ -61,6 +63,14 @@ func (o *outcome) playCase(c workload.Case) lab.Leftovers {
 		return lab.Unknown
 	}
 	return lab.Nothing
+}
+
+// observeLoss blames a failure that has left no device, which is as final as a program that does not pass again.
+func (o *outcome) observeLoss() {
+	isLoss := func(gap judge.Gap) bool { return gap.Cause == nil && strings.HasSuffix(gap.Reason, agentpb.DeviceGone) }
+	if o.point != nil && slices.ContainsFunc(o.observed.Gaps, isLoss) {
+		o.observed.Gaps, o.symptom = slices.DeleteFunc(o.observed.Gaps, isLoss), agentpb.DeviceGone
+	}
 }
 
 // observeProgram is for a first run, whose program must pass and use RDMA if there is to be a sweep.

@@ -82,6 +82,14 @@ cases:
 		"the program sees a wrong result, after a failure in QUERY_HCA_VPORT_CONTEXT during other")))
 }
 
+func TestAFailureThatLeavesNoDeviceIsAFinding(t *testing.T) {
+	parallel(t)
+	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--point", "QUERY_HCA_VPORT_CONTEXT", "--", "sh", "-c",
+		`cat /sys/class/infiniband/*/ports/1/rate || rdma dev set $RDMACHECK_DEVICE name lost`).exits(1)
+	sweep.Expect(newTitles(sweep.report())).
+		To(HaveExactElements("the device is gone, after a failure in QUERY_HCA_VPORT_CONTEXT during other"))
+}
+
 func TestAStallIsRefusedOnAKernelThatCannotHaveOurModule(t *testing.T) {
 	rdmacheck(t, "exec", "--fault", "stall", "--", "true").exits(2).says("give --kernel debug or a source tree")
 }
