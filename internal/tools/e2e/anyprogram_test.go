@@ -85,7 +85,8 @@ cases:
 func TestAFailureThatLeavesNoDeviceIsAFinding(t *testing.T) {
 	parallel(t)
 	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--point", "QUERY_HCA_VPORT_CONTEXT", "--", "sh", "-c",
-		`cat /sys/class/infiniband/*/ports/1/rate || rdma dev set $RDMACHECK_DEVICE name lost`).exits(1)
+		`cat /sys/class/infiniband/*/ports/1/rate ||
+			{ rdma system set netns exclusive; ip netns add away; rdma dev set $RDMACHECK_DEVICE netns away; }`).exits(1)
 	sweep.Expect(newTitles(sweep.report())).
 		To(HaveExactElements("the device is gone, after a failure in QUERY_HCA_VPORT_CONTEXT during other"))
 }
