@@ -86,7 +86,7 @@ func TestAFailureThatLeavesNoDeviceIsAFinding(t *testing.T) {
 	parallel(t)
 	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--point", "QUERY_HCA_VPORT_CONTEXT", "--", "sh", "-c",
 		`cat /sys/class/infiniband/*/ports/1/rate ||
-			{ rdma system set netns exclusive; ip netns add away; rdma dev set $RDMACHECK_DEVICE netns away; }`).exits(1)
+			{ rdma system set netns exclusive; ip netns add a; rdma dev set $RDMACHECK_DEVICE netns a; }`).exits(1)
 	sweep.Expect(newTitles(sweep.report())).
 		To(HaveExactElements("the device is gone, after a failure in QUERY_HCA_VPORT_CONTEXT during other"))
 }
