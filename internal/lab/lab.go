@@ -51,6 +51,8 @@ type Info struct {
 	Profile *wire.Profile
 	// SoftDevice is nil unless the device is built on the software NIC.
 	SoftDevice wire.SoftDeviceClient
+	// Capabilities are that device's, with nothing switched off.
+	Capabilities []string
 	// Node is nil unless a real kernel runs.
 	Node *target.Node
 	// Lines is nil unless that is a guest's.

@@ -155,6 +155,11 @@ func (l *single) start() error {
 		l.info.Stack.Monitors = append(slices.Clip(m.Monitors), agentpb.DeviceMonitor)
 	}
 	l.info.Stack.Unmodelled, err = l.watch.NoteLoad()
+	if err == nil && m.SoftDevice != nil {
+		var state *wire.DeviceState
+		state, err = l.watch.DeviceState(false)
+		l.info.Capabilities = state.GetCapabilities()
+	}
 	if err == nil && l.tracing {
 		_, err = target.Call(m.Node, target.ModuleTime, m.Agent.TraceFailures, nil)
 	}

@@ -61,13 +61,17 @@ func (s *subject) caseOf(spec Spec) *workload.Case {
 	return nil
 }
 
-// checkBorne ends the spec of a case that would not survive a fault of the pass.
-func checkBorne(s *session.Session, c *workload.Case, p pass) {
+// startCase ends the spec of one that would not survive a fault of the pass, or needs another device.
+func startCase(s *session.Session, c workload.Case, p pass) {
 	for _, name := range p.names {
-		if c != nil && !c.Workload.Bears(name) {
+		if !c.Workload.Bears(name) {
 			s.NotRun(report.Unsupported, "the workload does not list "+name+" among its faults")
 		}
 	}
+	if lack := c.LackIn(s.Lab.Info()); lack != "" {
+		s.NotRun(report.Unsupported, lack)
+	}
+	s.Start(c.Settings())
 }
 
 func (r *runner) play(s *session.Session, c workload.Case) {

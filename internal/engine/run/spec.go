@@ -62,8 +62,11 @@ func (r *runner) begin(at place) {
 	})
 
 	s.Need(spec.Needs...)
-	checkBorne(s, subject.caseOf(spec), at.pass)
-	s.Start(settingsOf(node))
+	if c := subject.caseOf(spec); c != nil {
+		startCase(s, *c, at.pass)
+	} else {
+		s.Start(settingsOf(node))
+	}
 	for i, start := range at.pass.starts {
 		s.Disturb(at.pass.names[i], start((*harness.Lab)(&r.slot)))
 	}

@@ -33,6 +33,8 @@ func (v Verb) lackIn(info lab.Info) string {
 		return "the model has no driver to load"
 	case v.reload != nil && v.reload.depth == lab.AllModules && len(info.Modules) < 2:
 		return "the driver has no module below its RDMA one"
+	case v.Case != nil:
+		return v.Case.LackIn(info)
 	}
 	return ""
 }

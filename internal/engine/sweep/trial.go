@@ -136,7 +136,11 @@ func (w *worker) run(t trial) (o *outcome, err error) {
 func (w *worker) try(t trial) *outcome {
 	recorder := &replay.Recorder{Lab: w.lab}
 	o := &outcome{trial: t, script: newScript(recorder)}
-	o.Err = w.lab.Begin(w.Seed, nil)
+	var settings *wire.DeviceSettings
+	if c := t.tally.Verb.Case; c != nil {
+		settings = c.Settings()
+	}
+	o.Err = w.lab.Begin(w.Seed, settings)
 	if o.Err == nil && t.warm && t.tally.Verb.prepare != nil {
 		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(w.lab)}
 		warmUp.play(w.Seed)

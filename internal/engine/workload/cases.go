@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -31,6 +32,30 @@ func (c Case) Words() (flags, last []string) {
 		return nil, append([]string{"--"}, c.Workload.Command...)
 	}
 	return []string{"--workload", c.Workload.Flag, "--case", c.Name}, nil
+}
+
+// Settings is nil for a case that takes the device as it comes.
+func (c Case) Settings() *wire.DeviceSettings {
+	var without []string
+	for group, capability := range c.Workload.Without {
+		if report.Covers(c.Workload.String()+"/"+group.text, c.Name) {
+			without = append(without, capability)
+		}
+	}
+	if without == nil {
+		return nil
+	}
+	return &wire.DeviceSettings{Without: slices.Sorted(slices.Values(without))}
+}
+
+// LackIn says why a lab cannot have those settings, if it cannot.
+func (c Case) LackIn(info lab.Info) string {
+	for _, capability := range c.Settings().GetWithout() {
+		if !slices.Contains(info.Capabilities, capability) {
+			return "it takes an emulated device that can switch " + capability + " off"
+		}
+	}
+	return ""
 }
 
 // A Selection is what the user has asked for.

@@ -33,7 +33,7 @@ const DefaultTimeout = 2 * time.Minute
 var format = yamlfile.Format{
 	Name: "workload", Oldest: 1, Newest: 1, MaxBytes: 1 << 20,
 	Keys: `the keys are version, name, and either cases or list and run;
-it may also have summary, needs, prelude, server, reset, skip, fail, never, timeout, churn and faults`,
+it may also have summary, needs, prelude, server, reset, skip, fail, never, timeout, churn, faults and without`,
 }
 
 // A Workload is a set of cases.
@@ -61,6 +61,8 @@ type Workload struct {
 	Churn   bool     `yaml:"churn"`
 	// Faults are those that the cases bear. If it is nil, they bear all.
 	Faults *[]string `yaml:"faults"`
+	// Without has, for a case or a group of them, a capability that an emulated device is to switch off.
+	Without map[name]string `yaml:"without"`
 
 	// Flag is what --workload calls it. It is empty for a command, which is its one case.
 	Flag    string   `yaml:"-"`
@@ -110,6 +112,12 @@ func (w *Workload) check() error {
 		return fmt.Errorf("line %d: it has cases, and so takes neither list nor run", first)
 	case len(w.Cases) == 0 && (w.List.text == "" || w.Run.text == ""):
 		return fmt.Errorf("line %d: it needs cases, or both list and run", first)
+	}
+	for group := range w.Without {
+		isIn := func(c writtenCase) bool { return report.Covers(group.text, c.name.text) }
+		if len(w.Cases) > 0 && !slices.ContainsFunc(w.Cases, isIn) {
+			return fmt.Errorf("line %d: there is no case %s", group.line, group.text)
+		}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/fix"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -46,6 +47,17 @@ func TestAStoredWorkloadOpensWholeAlsoAsWindowsSavesIt(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCasesThatAreNamedLoseACapability(t *testing.T) {
+	g := NewWithT(t)
+	w, err := load(t, "version: 1\nname: w\ncases: {a/one: x, a/two: x, ab: x}\nwithout: {a: xrc, a/two: dcqcn}")
+	g.Expect(err).NotTo(HaveOccurred())
+	all, err := Selection{Workloads: []*Workload{w}}.Cases(t.Context(), nil)
+	g.Expect(all, err).To(HaveExactElements(HaveField("Settings().Without", HaveExactElements("xrc")),
+		HaveField("Settings().Without", HaveExactElements("dcqcn", "xrc")), HaveField("Settings()", BeNil())))
+	g.Expect(lists.Map(all, func(c Case) string { return c.LackIn(lab.Info{Capabilities: []string{"xrc"}}) })).
+		To(HaveExactElements("", ContainSubstring("switch dcqcn off"), ""))
+}
+
 func TestAMalformedWorkloadIsRefusedWithItsLine(t *testing.T) {
 	const head = "version: 1\nname: w\n"
 	for text, complaint := range map[string]string{
@@ -54,6 +66,7 @@ func TestAMalformedWorkloadIsRefusedWithItsLine(t *testing.T) {
 		head + "cases: {a: x}\nfail: 'x*'":           "line 4: this pattern",
 		head + "cases: {a: x}\nchurn: often":         "line 4: cannot unmarshal",
 		head + "cases: {a: x}\ncase: y":              "line 4: field case not found",
+		head + "cases: {a: x}\nwithout: {b: xrc}":    "line 4: there is no case b",
 		head + "cases: [a]":                          "line 3: cases has a line",
 		head + "cases:\n  a: x\n  b c: x":            `line 5: "b c" will not do`,
 		head + "cases:\n  a: x\n  b:":                "line 5: a case has a name and a script",

@@ -9,6 +9,8 @@ needs:
 churn: true
 # The contexts of qp-churn would not outlive a move between namespaces.
 faults: [memory-pressure, kill, stall]
+without:
+  resources/raw-qp-dip: dcqcn
 never: a refusal has lost .*
 prelude: |
   device=$RDMACHECK_DEVICE port=$RDMACHECK_DEVICE/1 sys=/sys/class/infiniband/$RDMACHECK_DEVICE
@@ -97,6 +99,8 @@ cases:
     resource show ctx dev $device ctxn $(first ctx)
     END
   resources/raw-qp: lack="Invalid argument"; optional rdma -r -j resource show qp link $port
+  # The churn's QPs have one destination, and so share a congestion context.
+  resources/raw-qp-dip: rdma -r -j resource show qp link $port
   resources/raw-cq: lack="Invalid argument"; optional rdma -r -j resource show cq dev $device
   resources/raw-mr: lack="Invalid argument"; optional rdma -r -j resource show mr dev $device
   counters/show: |

@@ -31,14 +31,16 @@ func (d *device) logEntries(kind emulated.Kind) uint32 {
 func (d *device) capabilities() []values {
 	const (
 		// Re-registration, both versions of RoCE, record doorbells for CQs and QPs, and SRQs.
-		always            = 1<<0 | 1<<1 | 1<<3 | 1<<4 | 1<<5
-		xrc, atomics, dca = 6, 10, 15
+		always             = 1<<0 | 1<<1 | 1<<3 | 1<<4 | 1<<5
+		xrc, atomics, dca  = 6, 10, 15
+		congestionContexts = 9
 		// The flags from this one on are in another descriptor.
 		firstExtended = 12
 		alwaysArmed   = 3
 	)
 	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Can(feature)) << bit }
-	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca)
+	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca) |
+		emulated.Bit(d.algorithm() == dip)<<congestionContexts
 	return []values{{
 		{7, 0}: 1, {15, 8}: 15, // Ports, and the ACK delay.
 		// Gather entries, inline bytes and scatter entries.
@@ -61,8 +63,9 @@ func (d *device) capabilities() []values {
 		{115, 96}: d.logEntries(kindMR), {147, 128}: d.logEntries(kindQP), {155, 148}: 16, // Outstanding reads.
 		{175, 160}: logMaxDepth, {191, 176}: logMaxDepth,
 	}, {
-		// The hops of an RQ, extra entries and an SQ; DCQCN.
-		{19, 0}: d.logEntries(kindSRQ), {21, 20}: 2, {23, 22}: 1, {25, 24}: 2, {29, 26}: 1,
+		// The hops of an RQ, extra entries and an SQ.
+		{19, 0}: d.logEntries(kindSRQ), {21, 20}: 2, {23, 22}: 1, {25, 24}: 2,
+		{29, 26}: 1 << d.algorithm(), {127, 122}: d.algorithm(),
 		{47, 32}: logMaxDepth, {63, 48}: flags >> firstExtended,
 		{85, 64}: logEQEs, {95, 86}: completionEQs, {117, 96}: logEQEs,
 		{119, 118}: alwaysArmed, {121, 120}: alwaysArmed,

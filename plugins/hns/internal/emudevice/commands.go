@@ -119,9 +119,10 @@ const (
 var fixedAnswers = map[uint32][]values{
 	0x0001: {{word(0): firmwareVersion}},
 	0x8000: {{{15, 0}: 0x19e5, {31, 16}: 0x130}},
-	// The roots of the tables of QPs, SRQs, CQs, MPTs and EQs; then MACs, GIDs, service levels and pages of GIDs.
+	// The roots of the tables of QPs, SRQs, CQs, MPTs and EQs; then MACs, GIDs, service levels, the roots of
+	// congestion contexts, and pages of GIDs.
 	0x8400: {{{59, 48}: roots, {89, 80}: roots, {121, 112}: roots, {153, 144}: roots, {185, 176}: roots},
-		{{48, 40}: 8, {80, 72}: 8, {122, 112}: 8, {176, 168}: 1}},
+		{{48, 40}: 8, {80, 72}: 8, {122, 112}: 8, {145, 137}: roots, {176, 168}: 1}},
 	// One page of timers for QPs, and one for CQs.
 	0x8406: {{{60, 48}: 1, {91, 80}: 1}},
 	// The number of functions, by which the driver divides.

@@ -83,13 +83,14 @@ type function struct {
 	// mailboxStatus is that of the latest one.
 	mailboxStatus uint32
 	// borrowers has the DCA QP that works in each page.
-	borrowers map[uint64]*qp
+	borrowers  map[uint64]*qp
+	congestion congestion
 }
 
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
-	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC}
+	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
 	d := &device{Device: &emulated.Device{
 		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable),
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
@@ -118,7 +119,8 @@ func (d *device) Reset() {
 func (d *device) clear() {
 	d.DropAll()
 	d.DropTables()
-	d.function = function{gids: map[uint32]gid{}, borrowers: map[uint64]*qp{}}
+	d.function = function{gids: map[uint32]gid{}, borrowers: map[uint64]*qp{},
+		congestion: congestion{shared: map[uint32]bool{}}}
 }
 
 // Read gives 0 for all but the command rings, and so says that no reset or error is pending.

@@ -14,6 +14,8 @@ import (
 
 var asDCA = values{qpIsDCA: 1}
 
+func sharing(context uint32) values { return values{qpSharesContext: 1, qpSharedContext: context} }
+
 func TestACorrectDriverLeavesNothing(t *testing.T) {
 	r := newRig(t)
 	received, first, second := r.Page(), r.Page(), r.Page()
@@ -65,6 +67,11 @@ func TestEachMistakeIsAViolation(t *testing.T) {
 		},
 		"MODIFY_QPC asks for a transition that is not allowed": func(r *rig) {
 			r.fails("MODIFY_QPC", rigQP, moveTo(wire.QpState_RTR))
+		},
+		"QUERY_SCCC names a QP that shares another's context": func(r *rig) {
+			r.connect(9, sharing(rigQP))
+			r.must("QUERY_QPC", 9, nil)
+			r.fails("QUERY_SCCC", 9, nil)
 		},
 
 		"CREATE_MPT names other pages than its table has": func(r *rig) {
@@ -145,6 +152,24 @@ func TestIdleDCAQPsMayShareAPageAndPassItOn(t *testing.T) {
 	r.Expect(r.State().GetViolations()).To(BeEmpty())
 }
 
+func TestACongestionContextMayBeReadByTheNumberOfAQPThatUsesAnother(t *testing.T) {
+	r := newRig(t)
+	read := func(qp, context uint32) {
+		r.must("QUERY_QPC", qp, nil)
+		r.must("QUERY_SCCC", context, nil)
+	}
+	read(rigQP, rigQP)
+	r.connect(9, sharing(rigQP))
+	read(9, rigQP)
+	// The driver has given QP 10 this context, and has yet to tell us.
+	read(10, 9)
+	// Two listings overlap, and the context's own QP has been reset.
+	r.reconnect(sharing(9))
+	r.must("MODIFY_QPC", rigQP, moveTo(wire.QpState_RESET))
+	read(9, 9)
+	r.Expect(r.State().GetViolations()).To(BeEmpty())
+}
+
 func TestAFailedQPIsFlushedOnlyAsFarAsTheDriverSays(t *testing.T) {
 	const protection, flushed = 4, 5
 	r := newRig(t)
@@ -177,12 +202,12 @@ func TestADatagramComesWithItsIPHeader(t *testing.T) {
 func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r := newRig(t)
 	r.Expect(r.command(0x8601, nil)).To(Equal(unsupported))
-	r.Expect(r.submit(0xa2, 0, 0)).To(BeFalse())
+	r.Expect(r.submit(0xa4, 0, 0)).To(BeFalse())
 	r.fails("CREATE_MPT", 2, values{mptState: 2}.writeTo(r.mptContext(2)))
 	r.postSend(request(values{wqeOpcode: 0xc}, nil))
 	r.Eventually(r.statuses).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
-		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa2"), HavePrefix("CREATE_MPT for a window"),
+		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa4"), HavePrefix("CREATE_MPT for a window"),
 		"a send request with the opcode 0xc"))))
 }
 

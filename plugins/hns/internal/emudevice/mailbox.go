@@ -73,6 +73,7 @@ var mailboxes = withChunks(map[uint32]mailbox{
 
 	modifyQPC: {"MODIFY_QPC", modify, kindQP, 2 * qpContextBytes, 0, (*device).modifyQP},
 	0x42:      {"QUERY_QPC", query, kindQP, 0, qpContextBytes, (*device).queryQP},
+	0xa2:      {"QUERY_SCCC", query, kindQP, 0, contextBytes, (*device).querySCCC},
 
 	0x80: {"CREATE_AEQC", create, kindEQ, contextBytes, 0, (*device).createEQ},
 	0x83: destroying("DESTROY_AEQC", kindEQ),
@@ -81,6 +82,7 @@ var mailboxes = withChunks(map[uint32]mailbox{
 
 	0x23: {name: "WRITE_CQC_TIMER_BT0", run: acknowledge},
 	0x33: {name: "WRITE_QPC_TIMER_BT0", run: acknowledge},
+	0xa5: {name: "WRITE_SCCC_BT0", run: acknowledge},
 })
 
 var remapping = mailbox{"SYNC_MODIFY_QPC", wire.Command_REMAP, kindQP, 2 * qpContextBytes, 0, (*device).remapQP}

@@ -220,6 +220,7 @@ func (q *qp) move(change []byte) error {
 		return errWrongState
 	}
 	merge(q.context, change)
+	q.congestion.noteContextOf(q)
 	switch to {
 	case wire.QpState_RTR:
 		if err := q.placeQueues(); err != nil {
@@ -252,6 +253,7 @@ func (q *qp) flushUpTo(posted field, taken uint16) uint16 {
 
 // queryQP gives zeros for one in RESET.
 func (d *device) queryQP(c call) error {
+	d.congestion.queried = c.number
 	if q := qps.Lookup(d.Device, c.number); q != nil {
 		copy(c.out, q.context)
 		values{qpState: uint32(q.onNIC.State()), qpSendsEnded: q.onNIC.Retired()}.writeTo(c.out)
