@@ -56,7 +56,23 @@ func TestShippedWorkloadsPassOnTheRealRxe(t *testing.T) {
 		HaveKeyWithValue(HavePrefix("WORKLOAD pyverbs/test_odp/OdpTestCase/test_odp_rc_traffic "), "unsupported"),
 		HaveKeyWithValue("WORKLOAD perftest/send-bw-cm [none]", "pass"),
 		HaveKeyWithValue("WORKLOAD rdmacm/rping [none]", "pass"),
-		HaveKeyWithValue("WORKLOAD admin/rename [none]", "pass"), Not(ContainElement("skipped"))))
+		HaveKeyWithValue("WORKLOAD admin/rename [none]", "pass"),
+		HaveKeyWithValue("WORKLOAD admin/resources/raw-qp-dip [none]", "unsupported"), Not(ContainElement("skipped"))))
+}
+
+func TestACaseGetsADeviceWithoutTheCapabilityThatItNames(t *testing.T) {
+	parallel(t)
+	file := workloadFile(t, `without: {plain: xrc, misspelt: xcr}
+cases:
+  plain: ibv_devinfo -v | awk '/XRC/ { exit 1 }'
+  misspelt: ibv_devinfo
+  usual: ibv_devinfo -v | grep XRC
+`)
+	run := onAdapter(t, "hns", "run", "--fault", "none", "--workload", "admin,"+file,
+		"--case", "own,resources/raw-qp-dip").exits(0)
+	run.Expect(run.report().verdicts()).To(Equal(map[string]string{
+		"WORKLOAD admin/resources/raw-qp-dip [none]": "pass", "WORKLOAD own/plain [none]": "pass",
+		"WORKLOAD own/misspelt [none]": "unsupported", "WORKLOAD own/usual [none]": "pass"}))
 }
 
 // Without a debug kernel, only the device's commands can be failed.
