@@ -36,6 +36,10 @@ func (kernelLog) Check(w *Watch, end *End) error {
 func (w *Watch) parseLog() {
 	for _, incident := range kernellog.Parse(w.log.String()) {
 		finding := report.NewFinding(report.KernelFinding, incident.Problem, incident.Function, incident.Text)
+		// The kernel says this with a warning, from a place that has nothing to do with the cause.
+		if strings.Contains(incident.Text, "device driver has pending DMA allocations") {
+			finding = report.NewFinding(report.LeakFinding, "leak: DMA mappings", "", incident.Text)
+		}
 		finding.Frames = incident.Frames
 		switch {
 		case incident.Blinds:

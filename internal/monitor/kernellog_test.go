@@ -47,6 +47,15 @@ func TestACheckerThatRunsOutOfRoomLeavesAGapAndNoFinding(t *testing.T) {
 		To(And(HaveField("Findings", BeEmpty()), HaveField("Gaps", HaveLen(1))))
 }
 
+func TestDMAMappingsThatOutliveTheirDriverAreALeak(t *testing.T) {
+	w := checkLog(`[   31.731099] ------------[ cut here ]------------
+[   31.731723] DMA-API: pci 0000:00:02.0: device driver has pending DMA allocations while released from device [count=9]
+[   31.732672] WARNING: CPU: 0 PID: 45 at kernel/dma/debug.c:862 dma_debug_device_change+0x28e/0x3f0
+`)
+	NewWithT(t).Expect(w.Take().Findings).
+		To(HaveExactElements(And(HaveField("Kind", report.LeakFinding), HaveField("Title", "leak: DMA mappings"))))
+}
+
 func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
 	w := checkLog("[    1.000000] WARNING: possible circular locking dependency detected\n", "lockdep")
 	NewWithT(t).Expect(w.Take().Observation(nil).Gaps).

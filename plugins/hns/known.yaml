@@ -262,6 +262,12 @@ findings:
     function: rdma_dev_exit_net
     reason: It ignores a failure to bring the device back from a namespace that ends, so the device is in none.
 
+  - title: "leak: memory from hclge_set_vlan_filter"
+    verb: probe/adapter
+    failure: [hclge_comm_rss_init_cfg, hclge_devlink_init]
+    function: hclge_init_ae_dev
+    reason: When it fails after it has set up the VLANs, it keeps the entry for VLAN 0.
+
   - title: WARNING in rdma_restrack_clean
     verb: probe
     failure: rdma_restrack_add

@@ -109,6 +109,34 @@ findings:
     function: mlx5_mkey_cache_init
     reason: When it fails, it destroys its workqueue and keeps the pointer, so the probe's unwinding flushes and destroys that again.
 
+  - title: NULL dereference in mlx5_fs_core_alloc
+    verb: probe/adapter
+    failure: [mlx5_ft_pool_init, mlx5_fs_core_alloc]
+    function: mlx5_fs_core_free
+    reason: It reads the steering structure, although the probe may have failed before that was allocated.
+
+  - title: "leak: memory from give_pages"
+    verb: probe/adapter
+    failure: [give_pages, mlx5_alloc_cmd_msg, cmd_exec, MANAGE_PAGES]
+    function: mlx5_function_enable
+    reason: When the boot pages cannot be given, it skips the step that frees the root of their tree.
+
+  - title:
+      - "device: an EQ reaches memory that is not mapped for DMA"
+      - "device: DEALLOC_UAR destroys what is in use"
+      - "device: EQ is left behind at unload"
+      - "device: UAR is left behind at unload"
+    verb: probe/adapter
+    failure: add_res_tree
+    function: create_async_eqs
+    reason: It allows no command but CREATE_EQ while it sets up the first EQ, so a failure frees that EQ's buffer and leaves the EQ in the device.
+
+  - title: WARNING in mlx5_reclaim_startup_pages
+    verb: remove/adapter
+    failure: [reclaim_pages, mlx5_alloc_cmd_msg, cmd_exec]
+    function: mlx5_reclaim_root_pages
+    reason: It needs memory to take the firmware's pages back, and gives them up for good at the first failure.
+
   - title: "leak: memory from uapi_add_get_elm"
     verb: probe
     failure: uapi_add_get_elm
