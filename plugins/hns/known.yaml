@@ -238,7 +238,7 @@ findings:
     function: hns_roce_table_mhop_put
     reason: *chunk
 
-  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: memory from ib_alloc_xrcd_user"]
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: memory from ib_alloc_xrcd_user", "leak: memory from ib_uverbs_open_xrcd"]
     verb: create-qp/xrc-recv
     failure: [__ib_open_qp, ib_create_qp_user]
     function: create_xrc_qp_user

@@ -56,7 +56,7 @@ findings:
     function: destroy_qp_common
     reason: It reports success although DESTROY_QP was never sent, so the QP stays in the device and holds its CQ for good.
 
-  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device", "leak: memory from ib_alloc_xrcd_user"]
+  - title: [destroy fails with EBUSY, WARNING in uverbs_destroy_ufile_hw, "leak: xrcd in the device", "leak: memory from ib_alloc_xrcd_user", "leak: memory from ib_uverbs_open_xrcd"]
     verb: create-qp/xrc-recv
     failure: [__ib_open_qp, ib_create_qp_user]
     function: create_xrc_qp_user
@@ -133,7 +133,7 @@ findings:
 
   - title: WARNING in mlx5_reclaim_startup_pages
     verb: remove/adapter
-    failure: [reclaim_pages, mlx5_alloc_cmd_msg, cmd_exec]
+    failure: [reclaim_pages, mlx5_alloc_cmd_msg, cmd_exec, MANAGE_PAGES]
     function: mlx5_reclaim_root_pages
     reason: It needs memory to take the firmware's pages back, and gives them up for good at the first failure.
 

@@ -47,9 +47,7 @@ func (o *outcome) observe(profile *wire.Profile) {
 }
 
 // failedRemoval is true if a driver on its way out may have had to leave something behind.
-func (o *outcome) failedRemoval() bool {
-	return o.point != nil && o.tally.Verb.reload != nil && !o.tally.Verb.reload.comes
-}
+func (o *outcome) failedRemoval() bool { return o.point != nil && o.tally.Verb.removes() }
 
 // cause is what the trial has done to the call.
 func (o *outcome) cause() report.Cause {

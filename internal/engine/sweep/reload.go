@@ -26,6 +26,8 @@ func DriverVerbs() []Verb {
 	}
 }
 
+func (v Verb) removes() bool { return v.reload != nil && !v.reload.comes }
+
 // lackIn says why a lab has no such exercise, if it has none.
 func (v Verb) lackIn(info lab.Info) string {
 	switch {

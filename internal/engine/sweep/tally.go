@@ -45,7 +45,7 @@ type Tally struct {
 	usual workload.Outcome
 	// workers counts those that are at it.
 	workers int
-	// All exercises share these two, and so pay for a point once.
+	// Exercises share these two, and so pay for a point once.
 	attempts map[pointID]int
 	injected map[pointID]bool
 	// The variants of a verb share these, and one pays for all: the points that cost a reboot or a reload, or that
@@ -70,7 +70,9 @@ func newTallies(verbs []Verb) (tallies []*Tally) {
 		if i := slices.IndexFunc(tallies, func(kin *Tally) bool { return kin.Verb.Family() == verb.Family() }); i >= 0 {
 			t.costly, t.failed = tallies[i].costly, tallies[i].failed
 		}
-		if i := slices.IndexFunc(verbs, Verb.IsExercise); verb.IsExercise() && i < len(tallies) {
+		// A command that has failed on a driver's way in has another error path on its way out.
+		isAlike := func(v Verb) bool { return v.IsExercise() && v.removes() == verb.removes() }
+		if i := slices.IndexFunc(verbs, isAlike); verb.IsExercise() && i < len(tallies) {
 			t.attempts, t.injected, t.costly = tallies[i].attempts, tallies[i].injected, tallies[i].costly
 		}
 		tallies = append(tallies, t)
