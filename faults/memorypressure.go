@@ -107,7 +107,7 @@ func (p *pressure) attemptAt(op *wire.Op) *wire.Op {
 		}
 	}
 	p.attempted = true
-	if region := op.GetRegMr(); region != nil {
+	if region := op.GetRegMr(); region != nil && region.GetAccess()&uint32(wire.Access_ON_DEMAND) == 0 {
 		half := &wire.Shortage_LockableBytes{LockableBytes: region.GetLength() / 2}
 		shortages = append(shortages, &wire.Shortage{Of: half})
 	}

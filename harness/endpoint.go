@@ -39,9 +39,11 @@ func (e *Endpoint) Advertises(feature string) bool {
 }
 
 // WithNewPD returns an endpoint on the same context, with a PD of its own.
-func (e *Endpoint) WithNewPD() *Endpoint {
-	return &Endpoint{Process: e.Process, Context: e.Context, PD: e.Create(&wire.AllocPd{Context: e.Context}),
-		opened: e.opened, events: e.events}
+func (e *Endpoint) WithNewPD() *Endpoint { return e.InPD(e.Create(&wire.AllocPd{Context: e.Context})) }
+
+// InPD returns an endpoint on the same context, with this PD or parent domain.
+func (e *Endpoint) InPD(pd wire.Handle) *Endpoint {
+	return &Endpoint{Process: e.Process, Context: e.Context, PD: pd, opened: e.opened, events: e.events}
 }
 
 // FullAccess allows local writes and every remote operation.

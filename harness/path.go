@@ -24,6 +24,8 @@ type Path struct {
 	RNRRetry uint32
 	// AckTimeout is 4.096 µs times 2 to this power.
 	AckTimeout uint32
+	// Reads is how many reads and atomics may be outstanding in each direction. 0 stands for 1.
+	Reads uint32
 }
 
 // Path returns a path from the device's port to itself, with a random first PSN. On
@@ -43,8 +45,7 @@ func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 	const (
 		retries = 7
 		// 1.28 ms.
-		rnrTimer        = 14
-		readsAndAtomics = 1
+		rnrTimer = 14
 	)
 	init := &wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: new(uint32(0))}
 	rtr := &wire.ModifyQp{State: wire.QpState_RTR}
@@ -55,9 +56,12 @@ func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 		init.Access = new(FullAccess)
 		rtr.Address, rtr.Peer, rtr.Mtu, rtr.RecvPsn = p.Address, wire.QP(peer), &p.MTU, &p.PSN
 	}
-	if p.Type == wire.QpType_RC {
-		rtr.MaxDestRdAtomic, rtr.MinRnrTimer = new(uint32(readsAndAtomics)), new(uint32(rnrTimer))
-		rts.MaxRdAtomic, rts.Timeout = new(uint32(readsAndAtomics)), &p.AckTimeout
+	reads := max(p.Reads, 1)
+	if p.Type == wire.QpType_RC || p.Type == wire.QpType_XRC_RECV {
+		rtr.MaxDestRdAtomic, rtr.MinRnrTimer, rts.Timeout = &reads, new(uint32(rnrTimer)), &p.AckTimeout
+	}
+	if p.Type == wire.QpType_RC || p.Type == wire.QpType_XRC_SEND {
+		rts.MaxRdAtomic, rts.Timeout = &reads, &p.AckTimeout
 		rts.RetryCount, rts.RnrRetry = new(uint32(retries)), &p.RNRRetry
 	}
 	return []*wire.Op{wire.On(qp, init), wire.On(qp, rtr), wire.On(qp, rts)}

@@ -21,6 +21,8 @@ type Suite struct {
 	// Responds says that the specs' own objects are those of a responder. With --peer, they are
 	// then on the peer, and only what [Lab.Requester] makes is on the target.
 	Responds bool
+	// BothAPIs runs its specs a second time, with each QP and CQ made for ibv_wr_* and ibv_start_poll.
+	BothAPIs bool
 	Rules    []Rule
 }
 
@@ -40,6 +42,8 @@ type Rule struct {
 	// LendsDCAPools lets a fault attach QPs of its own to those of a spec's DCA pools
 	// that have no maximum. They grow the pool, and keep it from ageing.
 	LendsDCAPools bool
+	// NoTraffic says that its specs neither send nor poll, and so run once although the suite has BothAPIs.
+	NoTraffic bool
 	// Specs declares Ginkgo specs. Each must carry [ByDriver], [ByDevice] or [ByReference].
 	Specs func(*Lab)
 }
@@ -54,6 +58,12 @@ var (
 	// ByReference marks a spec that Go code in the plugin decides, such as its SRQ pool. On no
 	// target does it say anything about the driver.
 	ByReference = ginkgo.Label("decided-by:reference")
+)
+
+// In a suite with BothAPIs, these keep a spec to one.
+var (
+	OnlyClassic  = ginkgo.Label("only:classic")
+	OnlyExtended = ginkgo.Label("only:extended")
 )
 
 // Needs marks a spec as unsupported on a device that does not advertise the features.

@@ -4,14 +4,20 @@ package specs
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/specs/cq"
 	"github.com/rdmacheck/rdmacheck/specs/credit"
 	"github.com/rdmacheck/rdmacheck/specs/ctxmem"
 	"github.com/rdmacheck/rdmacheck/specs/dca"
+	"github.com/rdmacheck/rdmacheck/specs/limits"
+	"github.com/rdmacheck/rdmacheck/specs/memory"
+	"github.com/rdmacheck/rdmacheck/specs/qp"
+	"github.com/rdmacheck/rdmacheck/specs/send"
 	"github.com/rdmacheck/rdmacheck/specs/srq"
 	"github.com/rdmacheck/rdmacheck/specs/srqpool"
 )
 
 // All returns the suites, in the order in which they run.
 func All() []harness.Suite {
-	return []harness.Suite{srq.Suite(), srqpool.Suite(), dca.Suite(), credit.Suite(), ctxmem.Suite()}
+	return []harness.Suite{srq.Suite(), srqpool.Suite(), dca.Suite(), credit.Suite(), ctxmem.Suite(),
+		send.Suite(), memory.Suite(), cq.Suite(), qp.Suite(), limits.Suite()}
 }

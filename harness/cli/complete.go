@@ -14,6 +14,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
+	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // choices are the values that the shell offers for a flag.
@@ -56,6 +57,7 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		"suite":  {list: options.SuiteNames, joiner: ","},
 		"rule":   {list: options.RuleIDs, joiner: ","},
 		"fault":  {list: options.FaultNames, joiner: "+"},
+		"api":    {list: func() []string { return report.APIs }, joiner: ","},
 		"phase":  {list: stress.Phases, joiner: ","},
 		"defect": {list: defects},
 

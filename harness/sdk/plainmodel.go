@@ -23,6 +23,8 @@ func plainModel(profile *wire.Profile) *model.Personality {
 		wire.Errno_EINVAL)
 	plain.SRQ.Full, plain.SRQ.Malformed = profile.GetSrqFull(), profile.GetSrqTooManyEntries()
 	plain.SRQ.AboveLimit = profile.GetSrqAboveLimit()
+	plain.QPFull, plain.RequestTooLarge = profile.GetQpFull(), profile.GetQpRequestTooLarge()
+	plain.ChecksWholeEntries = profile.GetChecksWholeEntries()
 	has := func(stated *wire.Errno) bool { return stated != nil && *stated == wire.Errno_OK }
 	plain.Drains = has(profile.SqDrain)
 	if has(profile.UcQp) {

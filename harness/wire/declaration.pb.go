@@ -31,8 +31,14 @@ type Object_Kind int32
 const (
 	Object_NONE Object_Kind = 0
 	// An event that is not acknowledged would block a destroy, and so a task.
-	Object_EVENT   Object_Kind = 1
-	Object_TASK    Object_Kind = 2
+	Object_EVENT Object_Kind = 1
+	Object_TASK  Object_Kind = 2
+	// A process that has been forked. It keeps the contexts open.
+	Object_CHILD Object_Kind = 14
+	// A QP's membership of a multicast group.
+	Object_GROUP Object_Kind = 15
+	// A window may be bound to a QP, and keep that from going.
+	Object_MW      Object_Kind = 16
 	Object_QP      Object_Kind = 3
 	Object_AH      Object_Kind = 4
 	Object_POOL    Object_Kind = 5
@@ -40,8 +46,11 @@ const (
 	Object_MR      Object_Kind = 7
 	Object_MEMORY  Object_Kind = 8
 	Object_CQ      Object_Kind = 9
+	Object_CHANNEL Object_Kind = 17
 	Object_XRCD    Object_Kind = 10
 	Object_PD      Object_Kind = 11
+	// A thread domain.
+	Object_TD      Object_Kind = 18
 	Object_CONTEXT Object_Kind = 12
 	// In a declaration: whichever kind the handle names.
 	Object_ANY Object_Kind = 13
@@ -53,6 +62,9 @@ var (
 		0:  "NONE",
 		1:  "EVENT",
 		2:  "TASK",
+		14: "CHILD",
+		15: "GROUP",
+		16: "MW",
 		3:  "QP",
 		4:  "AH",
 		5:  "POOL",
@@ -60,8 +72,10 @@ var (
 		7:  "MR",
 		8:  "MEMORY",
 		9:  "CQ",
+		17: "CHANNEL",
 		10: "XRCD",
 		11: "PD",
+		18: "TD",
 		12: "CONTEXT",
 		13: "ANY",
 	}
@@ -69,6 +83,9 @@ var (
 		"NONE":    0,
 		"EVENT":   1,
 		"TASK":    2,
+		"CHILD":   14,
+		"GROUP":   15,
+		"MW":      16,
 		"QP":      3,
 		"AH":      4,
 		"POOL":    5,
@@ -76,8 +93,10 @@ var (
 		"MR":      7,
 		"MEMORY":  8,
 		"CQ":      9,
+		"CHANNEL": 17,
 		"XRCD":    10,
 		"PD":      11,
+		"TD":      18,
 		"CONTEXT": 12,
 		"ANY":     13,
 	}
@@ -412,12 +431,15 @@ var File_harness_wire_declaration_proto protoreflect.FileDescriptor
 
 const file_harness_wire_declaration_proto_rawDesc = "" +
 	"\n" +
-	"\x1eharness/wire/declaration.proto\x12\frdmacheck.v1\x1a google/protobuf/descriptor.proto\"\x97\x01\n" +
-	"\x06Object\"\x8c\x01\n" +
+	"\x1eharness/wire/declaration.proto\x12\frdmacheck.v1\x1a google/protobuf/descriptor.proto\"\xca\x01\n" +
+	"\x06Object\"\xbf\x01\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\t\n" +
 	"\x05EVENT\x10\x01\x12\b\n" +
-	"\x04TASK\x10\x02\x12\x06\n" +
+	"\x04TASK\x10\x02\x12\t\n" +
+	"\x05CHILD\x10\x0e\x12\t\n" +
+	"\x05GROUP\x10\x0f\x12\x06\n" +
+	"\x02MW\x10\x10\x12\x06\n" +
 	"\x02QP\x10\x03\x12\x06\n" +
 	"\x02AH\x10\x04\x12\b\n" +
 	"\x04POOL\x10\x05\x12\a\n" +
@@ -425,10 +447,12 @@ const file_harness_wire_declaration_proto_rawDesc = "" +
 	"\x02MR\x10\a\x12\n" +
 	"\n" +
 	"\x06MEMORY\x10\b\x12\x06\n" +
-	"\x02CQ\x10\t\x12\b\n" +
+	"\x02CQ\x10\t\x12\v\n" +
+	"\aCHANNEL\x10\x11\x12\b\n" +
 	"\x04XRCD\x10\n" +
 	"\x12\x06\n" +
-	"\x02PD\x10\v\x12\v\n" +
+	"\x02PD\x10\v\x12\x06\n" +
+	"\x02TD\x10\x12\x12\v\n" +
 	"\aCONTEXT\x10\f\x12\a\n" +
 	"\x03ANY\x10\r\"\xb1\x03\n" +
 	"\vDeclaration\x12\x14\n" +

@@ -308,7 +308,9 @@ type DeviceState struct {
 	// What the driver asked for that a real device has, and this one refused for lack of it.
 	Unmodelled []string `protobuf:"bytes,6,rep,name=unmodelled,proto3" json:"unmodelled,omitempty"`
 	// The check of PlugRequest.dma_table has been seen to work.
-	ChecksDma     bool `protobuf:"varint,7,opt,name=checks_dma,json=checksDma,proto3" json:"checks_dma,omitempty"`
+	ChecksDma bool `protobuf:"varint,7,opt,name=checks_dma,json=checksDma,proto3" json:"checks_dma,omitempty"`
+	// Bits that the driver has set in a context or a request, and that the device neither uses nor compares.
+	Unchecked     []string `protobuf:"bytes,8,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +394,13 @@ func (x *DeviceState) GetChecksDma() bool {
 	return false
 }
 
+func (x *DeviceState) GetUnchecked() []string {
+	if x != nil {
+		return x.Unchecked
+	}
+	return nil
+}
+
 // DeviceObject is a live object, as the driver described it to the device.
 type DeviceObject struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -406,7 +415,12 @@ type DeviceObject struct {
 	// Requests that were written to the device itself, and not read from the buffer.
 	DirectWqes uint64 `protobuf:"varint,7,opt,name=direct_wqes,json=directWqes,proto3" json:"direct_wqes,omitempty"`
 	// The driver keeps it for later use, and it serves no object of the verbs.
-	Spare         bool `protobuf:"varint,8,opt,name=spare,proto3" json:"spare,omitempty"`
+	Spare bool `protobuf:"varint,8,opt,name=spare,proto3" json:"spare,omitempty"`
+	// What a QP's context says, for a spec to compare with what it asked for. The PSNs are the first ones.
+	Attributes *QpAttributes `protobuf:"bytes,9,opt,name=attributes,proto3" json:"attributes,omitempty"`
+	// A CQ's completion vector, and its moderation.
+	Vector        uint32      `protobuf:"varint,10,opt,name=vector,proto3" json:"vector,omitempty"`
+	Moderation    *Moderation `protobuf:"bytes,11,opt,name=moderation,proto3" json:"moderation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +509,27 @@ func (x *DeviceObject) GetSpare() bool {
 		return x.Spare
 	}
 	return false
+}
+
+func (x *DeviceObject) GetAttributes() *QpAttributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *DeviceObject) GetVector() uint32 {
+	if x != nil {
+		return x.Vector
+	}
+	return 0
+}
+
+func (x *DeviceObject) GetModeration() *Moderation {
+	if x != nil {
+		return x.Moderation
+	}
+	return nil
 }
 
 // ContextTable is the memory that the driver has lent for one kind of context.
@@ -1298,13 +1333,13 @@ var File_harness_wire_device_proto protoreflect.FileDescriptor
 
 const file_harness_wire_device_proto_rawDesc = "" +
 	"\n" +
-	"\x19harness/wire/device.proto\x12\frdmacheck.v1\x1a\x19harness/wire/packet.proto\"\a\n" +
+	"\x19harness/wire/device.proto\x12\frdmacheck.v1\x1a\x19harness/wire/packet.proto\x1a\x18harness/wire/types.proto\"\a\n" +
 	"\x05Armed\"O\n" +
 	"\x0eDeviceSettings\x12\x18\n" +
 	"\awithout\x18\x01 \x03(\tR\awithout\x12#\n" +
 	"\rtable_entries\x18\x02 \x01(\rR\ftableEntries\"$\n" +
 	"\x0eInspectRequest\x12\x12\n" +
-	"\x04take\x18\x01 \x01(\bR\x04take\"\xb2\x02\n" +
+	"\x04take\x18\x01 \x01(\bR\x04take\"\xd0\x02\n" +
 	"\vDeviceState\x12\"\n" +
 	"\fcapabilities\x18\x01 \x03(\tR\fcapabilities\x124\n" +
 	"\aobjects\x18\x02 \x03(\v2\x1a.rdmacheck.v1.DeviceObjectR\aobjects\x122\n" +
@@ -1318,7 +1353,8 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"unmodelled\x18\x06 \x03(\tR\n" +
 	"unmodelled\x12\x1d\n" +
 	"\n" +
-	"checks_dma\x18\a \x01(\bR\tchecksDma\"\xe7\x02\n" +
+	"checks_dma\x18\a \x01(\bR\tchecksDma\x12\x1c\n" +
+	"\tunchecked\x18\b \x03(\tR\tunchecked\"\xf5\x03\n" +
 	"\fDeviceObject\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1d\n" +
@@ -1329,7 +1365,15 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x03dca\x18\x06 \x01(\bR\x03dca\x12\x1f\n" +
 	"\vdirect_wqes\x18\a \x01(\x04R\n" +
 	"directWqes\x12\x14\n" +
-	"\x05spare\x18\b \x01(\bR\x05spare\"g\n" +
+	"\x05spare\x18\b \x01(\bR\x05spare\x12:\n" +
+	"\n" +
+	"attributes\x18\t \x01(\v2\x1a.rdmacheck.v1.QpAttributesR\n" +
+	"attributes\x12\x16\n" +
+	"\x06vector\x18\n" +
+	" \x01(\rR\x06vector\x128\n" +
+	"\n" +
+	"moderation\x18\v \x01(\v2\x18.rdmacheck.v1.ModerationR\n" +
+	"moderation\"g\n" +
 	"\x04Kind\x12\a\n" +
 	"\x03ANY\x10\x00\x12\x06\n" +
 	"\x02QP\x10\x01\x12\x06\n" +
@@ -1453,41 +1497,45 @@ var file_harness_wire_device_proto_goTypes = []any{
 	(*PacketsRequest)(nil),  // 17: rdmacheck.v1.PacketsRequest
 	(*PacketLog)(nil),       // 18: rdmacheck.v1.PacketLog
 	(*Flight)(nil),          // 19: rdmacheck.v1.Flight
-	(*Packet)(nil),          // 20: rdmacheck.v1.Packet
+	(*QpAttributes)(nil),    // 20: rdmacheck.v1.QpAttributes
+	(*Moderation)(nil),      // 21: rdmacheck.v1.Moderation
+	(*Packet)(nil),          // 22: rdmacheck.v1.Packet
 }
 var file_harness_wire_device_proto_depIdxs = []int32{
 	6,  // 0: rdmacheck.v1.DeviceState.objects:type_name -> rdmacheck.v1.DeviceObject
 	7,  // 1: rdmacheck.v1.DeviceState.tables:type_name -> rdmacheck.v1.ContextTable
 	8,  // 2: rdmacheck.v1.DeviceState.violations:type_name -> rdmacheck.v1.Violation
 	0,  // 3: rdmacheck.v1.DeviceObject.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	0,  // 4: rdmacheck.v1.ContextTable.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	11, // 5: rdmacheck.v1.CommandLog.commands:type_name -> rdmacheck.v1.Command
-	1,  // 6: rdmacheck.v1.Command.action:type_name -> rdmacheck.v1.Command.Action
-	0,  // 7: rdmacheck.v1.Command.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	13, // 8: rdmacheck.v1.RefuseRequest.refusal:type_name -> rdmacheck.v1.Refusal
-	1,  // 9: rdmacheck.v1.Refusal.action:type_name -> rdmacheck.v1.Command.Action
-	0,  // 10: rdmacheck.v1.Refusal.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	15, // 11: rdmacheck.v1.Impairment.mishaps:type_name -> rdmacheck.v1.Mishap
-	16, // 12: rdmacheck.v1.Impairment.switch:type_name -> rdmacheck.v1.Switch
-	19, // 13: rdmacheck.v1.PacketLog.flights:type_name -> rdmacheck.v1.Flight
-	20, // 14: rdmacheck.v1.Flight.packet:type_name -> rdmacheck.v1.Packet
-	3,  // 15: rdmacheck.v1.SoftDevice.Configure:input_type -> rdmacheck.v1.DeviceSettings
-	4,  // 16: rdmacheck.v1.SoftDevice.Inspect:input_type -> rdmacheck.v1.InspectRequest
-	9,  // 17: rdmacheck.v1.SoftDevice.Commands:input_type -> rdmacheck.v1.CommandsRequest
-	17, // 18: rdmacheck.v1.SoftDevice.Packets:input_type -> rdmacheck.v1.PacketsRequest
-	12, // 19: rdmacheck.v1.SoftDevice.Refuse:input_type -> rdmacheck.v1.RefuseRequest
-	14, // 20: rdmacheck.v1.SoftDevice.Impair:input_type -> rdmacheck.v1.Impairment
-	2,  // 21: rdmacheck.v1.SoftDevice.Configure:output_type -> rdmacheck.v1.Armed
-	5,  // 22: rdmacheck.v1.SoftDevice.Inspect:output_type -> rdmacheck.v1.DeviceState
-	10, // 23: rdmacheck.v1.SoftDevice.Commands:output_type -> rdmacheck.v1.CommandLog
-	18, // 24: rdmacheck.v1.SoftDevice.Packets:output_type -> rdmacheck.v1.PacketLog
-	2,  // 25: rdmacheck.v1.SoftDevice.Refuse:output_type -> rdmacheck.v1.Armed
-	2,  // 26: rdmacheck.v1.SoftDevice.Impair:output_type -> rdmacheck.v1.Armed
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	20, // 4: rdmacheck.v1.DeviceObject.attributes:type_name -> rdmacheck.v1.QpAttributes
+	21, // 5: rdmacheck.v1.DeviceObject.moderation:type_name -> rdmacheck.v1.Moderation
+	0,  // 6: rdmacheck.v1.ContextTable.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	11, // 7: rdmacheck.v1.CommandLog.commands:type_name -> rdmacheck.v1.Command
+	1,  // 8: rdmacheck.v1.Command.action:type_name -> rdmacheck.v1.Command.Action
+	0,  // 9: rdmacheck.v1.Command.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	13, // 10: rdmacheck.v1.RefuseRequest.refusal:type_name -> rdmacheck.v1.Refusal
+	1,  // 11: rdmacheck.v1.Refusal.action:type_name -> rdmacheck.v1.Command.Action
+	0,  // 12: rdmacheck.v1.Refusal.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	15, // 13: rdmacheck.v1.Impairment.mishaps:type_name -> rdmacheck.v1.Mishap
+	16, // 14: rdmacheck.v1.Impairment.switch:type_name -> rdmacheck.v1.Switch
+	19, // 15: rdmacheck.v1.PacketLog.flights:type_name -> rdmacheck.v1.Flight
+	22, // 16: rdmacheck.v1.Flight.packet:type_name -> rdmacheck.v1.Packet
+	3,  // 17: rdmacheck.v1.SoftDevice.Configure:input_type -> rdmacheck.v1.DeviceSettings
+	4,  // 18: rdmacheck.v1.SoftDevice.Inspect:input_type -> rdmacheck.v1.InspectRequest
+	9,  // 19: rdmacheck.v1.SoftDevice.Commands:input_type -> rdmacheck.v1.CommandsRequest
+	17, // 20: rdmacheck.v1.SoftDevice.Packets:input_type -> rdmacheck.v1.PacketsRequest
+	12, // 21: rdmacheck.v1.SoftDevice.Refuse:input_type -> rdmacheck.v1.RefuseRequest
+	14, // 22: rdmacheck.v1.SoftDevice.Impair:input_type -> rdmacheck.v1.Impairment
+	2,  // 23: rdmacheck.v1.SoftDevice.Configure:output_type -> rdmacheck.v1.Armed
+	5,  // 24: rdmacheck.v1.SoftDevice.Inspect:output_type -> rdmacheck.v1.DeviceState
+	10, // 25: rdmacheck.v1.SoftDevice.Commands:output_type -> rdmacheck.v1.CommandLog
+	18, // 26: rdmacheck.v1.SoftDevice.Packets:output_type -> rdmacheck.v1.PacketLog
+	2,  // 27: rdmacheck.v1.SoftDevice.Refuse:output_type -> rdmacheck.v1.Armed
+	2,  // 28: rdmacheck.v1.SoftDevice.Impair:output_type -> rdmacheck.v1.Armed
+	23, // [23:29] is the sub-list for method output_type
+	17, // [17:23] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_device_proto_init() }
@@ -1496,6 +1544,7 @@ func file_harness_wire_device_proto_init() {
 		return
 	}
 	file_harness_wire_packet_proto_init()
+	file_harness_wire_types_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

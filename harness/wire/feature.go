@@ -6,11 +6,25 @@ import "slices"
 const (
 	// FeatureRC is the reliable connected transport. No device advertises it, so it counts
 	// as advertised unless the device's Lacks has it, which the harness finds out.
-	FeatureRC        = "rc"
+	FeatureRC = "rc"
+	// FeatureExtendedAPI is ibv_wr_* and extended CQs. It counts as advertised as [FeatureRC] does.
+	FeatureExtendedAPI = "extended-api"
+
 	FeatureSRQ       = "srq"
 	FeatureSRQResize = "srq-resize"
 	FeatureXRC       = "xrc"
 	FeatureAtomics   = "atomics"
+	// FeatureWindows is memory windows of type 1.
+	FeatureWindows      = "windows"
+	FeatureWindowsType2 = "windows-type-2"
+	// FeatureOnDemandPaging is for the sends, receives, writes and reads of RC.
+	FeatureOnDemandPaging = "on-demand-paging"
+	// FeatureFork says that registered memory stays the parent's over a fork.
+	FeatureFork          = "fork"
+	FeatureMulticast     = "multicast"
+	FeatureCQModeration  = "cq-moderation"
+	FeatureTimestamps    = "timestamps"
+	FeaturePathMigration = "path-migration"
 	// FeatureDCA is dynamic context attachment: QPs borrow their buffers from a pool.
 	FeatureDCA = "dca"
 	// FeaturePacketCredits is end-to-end credits that count packets, not messages.
@@ -22,7 +36,7 @@ const (
 
 // Advertises reports whether the device has a feature.
 func (d *Device) Advertises(feature string) bool {
-	if feature == FeatureRC {
+	if feature == FeatureRC || feature == FeatureExtendedAPI {
 		return d.GetLacks()[feature] == ""
 	}
 	return slices.Contains(d.GetFeatures(), feature)

@@ -128,7 +128,7 @@ func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
 func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28, 0}
 }
 
 type DcaQp_Buffer int32
@@ -178,7 +178,7 @@ func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DcaQp_Buffer.Descriptor instead.
 func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34, 0}
 }
 
 type Op struct {
@@ -205,6 +205,12 @@ type Op struct {
 	//	*Op_Destroy
 	//	*Op_DeregMr
 	//	*Op_MapMemory
+	//	*Op_AllocMw
+	//	*Op_CreateChannel
+	//	*Op_AttachMulticast
+	//	*Op_AllocTd
+	//	*Op_AllocParentDomain
+	//	*Op_Fork
 	//	*Op_ModifySrq
 	//	*Op_QuerySrq
 	//	*Op_ModifyQp
@@ -213,14 +219,21 @@ type Op struct {
 	//	*Op_QueryDca
 	//	*Op_ResizeCq
 	//	*Op_ReregMr
+	//	*Op_ModifyCq
+	//	*Op_AdviseMr
 	//	*Op_PostRecv
 	//	*Op_PostSend
 	//	*Op_Poll
 	//	*Op_GetEvent
 	//	*Op_AckEvent
+	//	*Op_BindMw
+	//	*Op_ArmCq
+	//	*Op_GetCqEvent
 	//	*Op_Fill
 	//	*Op_Compare
 	//	*Op_Read
+	//	*Op_DropPages
+	//	*Op_ReadMembers
 	//	*Op_Start
 	//	*Op_Await
 	//	*Op_Sleep
@@ -399,6 +412,60 @@ func (x *Op) GetMapMemory() *MapMemory {
 	return nil
 }
 
+func (x *Op) GetAllocMw() *AllocMw {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_AllocMw); ok {
+			return x.AllocMw
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetCreateChannel() *CreateChannel {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_CreateChannel); ok {
+			return x.CreateChannel
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAttachMulticast() *AttachMulticast {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_AttachMulticast); ok {
+			return x.AttachMulticast
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAllocTd() *AllocTd {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_AllocTd); ok {
+			return x.AllocTd
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAllocParentDomain() *AllocParentDomain {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_AllocParentDomain); ok {
+			return x.AllocParentDomain
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetFork() *Fork {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_Fork); ok {
+			return x.Fork
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetModifySrq() *ModifySrq {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_ModifySrq); ok {
@@ -471,6 +538,24 @@ func (x *Op) GetReregMr() *ReregMr {
 	return nil
 }
 
+func (x *Op) GetModifyCq() *ModifyCq {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_ModifyCq); ok {
+			return x.ModifyCq
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetAdviseMr() *AdviseMr {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_AdviseMr); ok {
+			return x.AdviseMr
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetPostRecv() *PostRecv {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_PostRecv); ok {
@@ -516,6 +601,33 @@ func (x *Op) GetAckEvent() *AckEvent {
 	return nil
 }
 
+func (x *Op) GetBindMw() *BindMw {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_BindMw); ok {
+			return x.BindMw
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetArmCq() *ArmCq {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_ArmCq); ok {
+			return x.ArmCq
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetGetCqEvent() *GetCqEvent {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_GetCqEvent); ok {
+			return x.GetCqEvent
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetFill() *Fill {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_Fill); ok {
@@ -538,6 +650,24 @@ func (x *Op) GetRead() *Read {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_Read); ok {
 			return x.Read
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetDropPages() *DropPages {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_DropPages); ok {
+			return x.DropPages
+		}
+	}
+	return nil
+}
+
+func (x *Op) GetReadMembers() *ReadMembers {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_ReadMembers); ok {
+			return x.ReadMembers
 		}
 	}
 	return nil
@@ -672,6 +802,30 @@ type Op_MapMemory struct {
 	MapMemory *MapMemory `protobuf:"bytes,20,opt,name=map_memory,json=mapMemory,proto3,oneof"`
 }
 
+type Op_AllocMw struct {
+	AllocMw *AllocMw `protobuf:"bytes,21,opt,name=alloc_mw,json=allocMw,proto3,oneof"`
+}
+
+type Op_CreateChannel struct {
+	CreateChannel *CreateChannel `protobuf:"bytes,22,opt,name=create_channel,json=createChannel,proto3,oneof"`
+}
+
+type Op_AttachMulticast struct {
+	AttachMulticast *AttachMulticast `protobuf:"bytes,23,opt,name=attach_multicast,json=attachMulticast,proto3,oneof"`
+}
+
+type Op_AllocTd struct {
+	AllocTd *AllocTd `protobuf:"bytes,24,opt,name=alloc_td,json=allocTd,proto3,oneof"`
+}
+
+type Op_AllocParentDomain struct {
+	AllocParentDomain *AllocParentDomain `protobuf:"bytes,25,opt,name=alloc_parent_domain,json=allocParentDomain,proto3,oneof"`
+}
+
+type Op_Fork struct {
+	Fork *Fork `protobuf:"bytes,26,opt,name=fork,proto3,oneof"`
+}
+
 type Op_ModifySrq struct {
 	ModifySrq *ModifySrq `protobuf:"bytes,30,opt,name=modify_srq,json=modifySrq,proto3,oneof"`
 }
@@ -704,6 +858,14 @@ type Op_ReregMr struct {
 	ReregMr *ReregMr `protobuf:"bytes,37,opt,name=rereg_mr,json=reregMr,proto3,oneof"`
 }
 
+type Op_ModifyCq struct {
+	ModifyCq *ModifyCq `protobuf:"bytes,38,opt,name=modify_cq,json=modifyCq,proto3,oneof"`
+}
+
+type Op_AdviseMr struct {
+	AdviseMr *AdviseMr `protobuf:"bytes,39,opt,name=advise_mr,json=adviseMr,proto3,oneof"`
+}
+
 type Op_PostRecv struct {
 	PostRecv *PostRecv `protobuf:"bytes,40,opt,name=post_recv,json=postRecv,proto3,oneof"`
 }
@@ -724,6 +886,18 @@ type Op_AckEvent struct {
 	AckEvent *AckEvent `protobuf:"bytes,44,opt,name=ack_event,json=ackEvent,proto3,oneof"`
 }
 
+type Op_BindMw struct {
+	BindMw *BindMw `protobuf:"bytes,45,opt,name=bind_mw,json=bindMw,proto3,oneof"`
+}
+
+type Op_ArmCq struct {
+	ArmCq *ArmCq `protobuf:"bytes,46,opt,name=arm_cq,json=armCq,proto3,oneof"`
+}
+
+type Op_GetCqEvent struct {
+	GetCqEvent *GetCqEvent `protobuf:"bytes,47,opt,name=get_cq_event,json=getCqEvent,proto3,oneof"`
+}
+
 type Op_Fill struct {
 	Fill *Fill `protobuf:"bytes,50,opt,name=fill,proto3,oneof"`
 }
@@ -734,6 +908,14 @@ type Op_Compare struct {
 
 type Op_Read struct {
 	Read *Read `protobuf:"bytes,52,opt,name=read,proto3,oneof"`
+}
+
+type Op_DropPages struct {
+	DropPages *DropPages `protobuf:"bytes,53,opt,name=drop_pages,json=dropPages,proto3,oneof"`
+}
+
+type Op_ReadMembers struct {
+	ReadMembers *ReadMembers `protobuf:"bytes,54,opt,name=read_members,json=readMembers,proto3,oneof"`
 }
 
 type Op_Start struct {
@@ -794,6 +976,18 @@ func (*Op_DeregMr) isOp_Verb() {}
 
 func (*Op_MapMemory) isOp_Verb() {}
 
+func (*Op_AllocMw) isOp_Verb() {}
+
+func (*Op_CreateChannel) isOp_Verb() {}
+
+func (*Op_AttachMulticast) isOp_Verb() {}
+
+func (*Op_AllocTd) isOp_Verb() {}
+
+func (*Op_AllocParentDomain) isOp_Verb() {}
+
+func (*Op_Fork) isOp_Verb() {}
+
 func (*Op_ModifySrq) isOp_Verb() {}
 
 func (*Op_QuerySrq) isOp_Verb() {}
@@ -810,6 +1004,10 @@ func (*Op_ResizeCq) isOp_Verb() {}
 
 func (*Op_ReregMr) isOp_Verb() {}
 
+func (*Op_ModifyCq) isOp_Verb() {}
+
+func (*Op_AdviseMr) isOp_Verb() {}
+
 func (*Op_PostRecv) isOp_Verb() {}
 
 func (*Op_PostSend) isOp_Verb() {}
@@ -820,11 +1018,21 @@ func (*Op_GetEvent) isOp_Verb() {}
 
 func (*Op_AckEvent) isOp_Verb() {}
 
+func (*Op_BindMw) isOp_Verb() {}
+
+func (*Op_ArmCq) isOp_Verb() {}
+
+func (*Op_GetCqEvent) isOp_Verb() {}
+
 func (*Op_Fill) isOp_Verb() {}
 
 func (*Op_Compare) isOp_Verb() {}
 
 func (*Op_Read) isOp_Verb() {}
+
+func (*Op_DropPages) isOp_Verb() {}
+
+func (*Op_ReadMembers) isOp_Verb() {}
 
 func (*Op_Start) isOp_Verb() {}
 
@@ -881,6 +1089,8 @@ type Result struct {
 	//	*Result_Key
 	//	*Result_PinnedBytes
 	//	*Result_Dca
+	//	*Result_Notified
+	//	*Result_Members
 	Value         isResult_Value `protobuf_oneof:"value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1110,6 +1320,24 @@ func (x *Result) GetDca() *DcaState {
 	return nil
 }
 
+func (x *Result) GetNotified() uint32 {
+	if x != nil {
+		if x, ok := x.Value.(*Result_Notified); ok {
+			return x.Notified
+		}
+	}
+	return 0
+}
+
+func (x *Result) GetMembers() *Members {
+	if x != nil {
+		if x, ok := x.Value.(*Result_Members); ok {
+			return x.Members
+		}
+	}
+	return nil
+}
+
 type isResult_Value interface {
 	isResult_Value()
 }
@@ -1156,7 +1384,7 @@ type Result_Borrowed struct {
 }
 
 type Result_Key struct {
-	// The remote key of a new memory region.
+	// The remote key of a new memory region or window.
 	Key uint32 `protobuf:"varint,20,opt,name=key,proto3,oneof"`
 }
 
@@ -1166,6 +1394,15 @@ type Result_PinnedBytes struct {
 
 type Result_Dca struct {
 	Dca *DcaState `protobuf:"bytes,22,opt,name=dca,proto3,oneof"`
+}
+
+type Result_Notified struct {
+	// The CQ that a completion event is of.
+	Notified uint32 `protobuf:"varint,24,opt,name=notified,proto3,oneof"`
+}
+
+type Result_Members struct {
+	Members *Members `protobuf:"bytes,25,opt,name=members,proto3,oneof"`
 }
 
 func (*Result_Device) isResult_Value() {}
@@ -1193,6 +1430,10 @@ func (*Result_Key) isResult_Value() {}
 func (*Result_PinnedBytes) isResult_Value() {}
 
 func (*Result_Dca) isResult_Value() {}
+
+func (*Result_Notified) isResult_Value() {}
+
+func (*Result_Members) isResult_Value() {}
 
 // Shortage withholds one resource.
 type Shortage struct {
@@ -1587,6 +1828,104 @@ func (x *AllocPd) GetContext() uint32 {
 	return 0
 }
 
+// AllocTd makes a thread domain: a promise that only one thread at a time uses the queues that are made in it.
+type AllocTd struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocTd) Reset() {
+	*x = AllocTd{}
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocTd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocTd) ProtoMessage() {}
+
+func (x *AllocTd) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocTd.ProtoReflect.Descriptor instead.
+func (*AllocTd) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AllocTd) GetContext() uint32 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
+// AllocParentDomain makes what stands for a PD, and may add a thread domain to it.
+type AllocParentDomain struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pd            uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
+	Td            uint32                 `protobuf:"varint,2,opt,name=td,proto3" json:"td,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocParentDomain) Reset() {
+	*x = AllocParentDomain{}
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocParentDomain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocParentDomain) ProtoMessage() {}
+
+func (x *AllocParentDomain) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocParentDomain.ProtoReflect.Descriptor instead.
+func (*AllocParentDomain) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *AllocParentDomain) GetPd() uint32 {
+	if x != nil {
+		return x.Pd
+	}
+	return 0
+}
+
+func (x *AllocParentDomain) GetTd() uint32 {
+	if x != nil {
+		return x.Td
+	}
+	return 0
+}
+
 type OpenXrcd struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Context       uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
@@ -1596,7 +1935,7 @@ type OpenXrcd struct {
 
 func (x *OpenXrcd) Reset() {
 	*x = OpenXrcd{}
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1947,7 @@ func (x *OpenXrcd) String() string {
 func (*OpenXrcd) ProtoMessage() {}
 
 func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[7]
+	mi := &file_harness_wire_ops_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1960,7 @@ func (x *OpenXrcd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenXrcd.ProtoReflect.Descriptor instead.
 func (*OpenXrcd) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenXrcd) GetContext() uint32 {
@@ -1632,17 +1971,20 @@ func (x *OpenXrcd) GetContext() uint32 {
 }
 
 type CreateCq struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Context       uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
-	Entries       uint32                 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
-	Vector        uint32                 `protobuf:"varint,3,opt,name=vector,proto3" json:"vector,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
+	Entries uint32                 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
+	Vector  uint32                 `protobuf:"varint,3,opt,name=vector,proto3" json:"vector,omitempty"`
+	Channel uint32                 `protobuf:"varint,4,opt,name=channel,proto3" json:"channel,omitempty"`
+	// If present, the call is ibv_create_cq_ex with the standard fields, and the CQ is polled with ibv_start_poll.
+	Extended      *ExtendedCq `protobuf:"bytes,5,opt,name=extended,proto3" json:"extended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateCq) Reset() {
 	*x = CreateCq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +1996,7 @@ func (x *CreateCq) String() string {
 func (*CreateCq) ProtoMessage() {}
 
 func (x *CreateCq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[8]
+	mi := &file_harness_wire_ops_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +2009,7 @@ func (x *CreateCq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCq.ProtoReflect.Descriptor instead.
 func (*CreateCq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateCq) GetContext() uint32 {
@@ -1691,6 +2033,266 @@ func (x *CreateCq) GetVector() uint32 {
 	return 0
 }
 
+func (x *CreateCq) GetChannel() uint32 {
+	if x != nil {
+		return x.Channel
+	}
+	return 0
+}
+
+func (x *CreateCq) GetExtended() *ExtendedCq {
+	if x != nil {
+		return x.Extended
+	}
+	return nil
+}
+
+type ExtendedCq struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	SingleThreaded bool                   `protobuf:"varint,1,opt,name=single_threaded,json=singleThreaded,proto3" json:"single_threaded,omitempty"`
+	Timestamps     bool                   `protobuf:"varint,2,opt,name=timestamps,proto3" json:"timestamps,omitempty"`
+	// A parent domain.
+	Pd            uint32 `protobuf:"varint,3,opt,name=pd,proto3" json:"pd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExtendedCq) Reset() {
+	*x = ExtendedCq{}
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExtendedCq) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExtendedCq) ProtoMessage() {}
+
+func (x *ExtendedCq) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExtendedCq.ProtoReflect.Descriptor instead.
+func (*ExtendedCq) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ExtendedCq) GetSingleThreaded() bool {
+	if x != nil {
+		return x.SingleThreaded
+	}
+	return false
+}
+
+func (x *ExtendedCq) GetTimestamps() bool {
+	if x != nil {
+		return x.Timestamps
+	}
+	return false
+}
+
+func (x *ExtendedCq) GetPd() uint32 {
+	if x != nil {
+		return x.Pd
+	}
+	return 0
+}
+
+type CreateChannel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateChannel) Reset() {
+	*x = CreateChannel{}
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateChannel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateChannel) ProtoMessage() {}
+
+func (x *CreateChannel) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateChannel.ProtoReflect.Descriptor instead.
+func (*CreateChannel) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CreateChannel) GetContext() uint32 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
+type ArmCq struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SolicitedOnly bool                   `protobuf:"varint,1,opt,name=solicited_only,json=solicitedOnly,proto3" json:"solicited_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArmCq) Reset() {
+	*x = ArmCq{}
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArmCq) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArmCq) ProtoMessage() {}
+
+func (x *ArmCq) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArmCq.ProtoReflect.Descriptor instead.
+func (*ArmCq) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ArmCq) GetSolicitedOnly() bool {
+	if x != nil {
+		return x.SolicitedOnly
+	}
+	return false
+}
+
+// GetCqEvent is GetEvent for a completion channel.
+type GetCqEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TimeoutNs     int64                  `protobuf:"varint,1,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	HoldAs        uint32                 `protobuf:"varint,2,opt,name=hold_as,json=holdAs,proto3" json:"hold_as,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCqEvent) Reset() {
+	*x = GetCqEvent{}
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCqEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCqEvent) ProtoMessage() {}
+
+func (x *GetCqEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCqEvent.ProtoReflect.Descriptor instead.
+func (*GetCqEvent) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetCqEvent) GetTimeoutNs() int64 {
+	if x != nil {
+		return x.TimeoutNs
+	}
+	return 0
+}
+
+func (x *GetCqEvent) GetHoldAs() uint32 {
+	if x != nil {
+		return x.HoldAs
+	}
+	return 0
+}
+
+type ModifyCq struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Moderation    *Moderation            `protobuf:"bytes,1,opt,name=moderation,proto3" json:"moderation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ModifyCq) Reset() {
+	*x = ModifyCq{}
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ModifyCq) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ModifyCq) ProtoMessage() {}
+
+func (x *ModifyCq) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ModifyCq.ProtoReflect.Descriptor instead.
+func (*ModifyCq) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ModifyCq) GetModeration() *Moderation {
+	if x != nil {
+		return x.Moderation
+	}
+	return nil
+}
+
 type ResizeCq struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       uint32                 `protobuf:"varint,1,opt,name=entries,proto3" json:"entries,omitempty"`
@@ -1700,7 +2302,7 @@ type ResizeCq struct {
 
 func (x *ResizeCq) Reset() {
 	*x = ResizeCq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +2314,7 @@ func (x *ResizeCq) String() string {
 func (*ResizeCq) ProtoMessage() {}
 
 func (x *ResizeCq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[9]
+	mi := &file_harness_wire_ops_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +2327,7 @@ func (x *ResizeCq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeCq.ProtoReflect.Descriptor instead.
 func (*ResizeCq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResizeCq) GetEntries() uint32 {
@@ -1738,15 +2340,20 @@ func (x *ResizeCq) GetEntries() uint32 {
 // MapMemory maps zeroed memory, which starts on a page. It stays mapped until it has been
 // destroyed and no region is of it.
 type MapMemory struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Length        uint64                 `protobuf:"varint,1,opt,name=length,proto3" json:"length,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Length uint64                 `protobuf:"varint,1,opt,name=length,proto3" json:"length,omitempty"`
+	// It is in huge pages. The op fails if the kernel has none to give.
+	Huge bool `protobuf:"varint,2,opt,name=huge,proto3" json:"huge,omitempty"`
+	// If not 0, it is shared memory of so many bytes, a whole number of pages, which is mapped again and again to fill the length.
+	// So a small machine can have a region of many GiB.
+	Period        uint64 `protobuf:"varint,3,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MapMemory) Reset() {
 	*x = MapMemory{}
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +2365,7 @@ func (x *MapMemory) String() string {
 func (*MapMemory) ProtoMessage() {}
 
 func (x *MapMemory) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[10]
+	mi := &file_harness_wire_ops_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +2378,7 @@ func (x *MapMemory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapMemory.ProtoReflect.Descriptor instead.
 func (*MapMemory) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *MapMemory) GetLength() uint64 {
@@ -1779,6 +2386,102 @@ func (x *MapMemory) GetLength() uint64 {
 		return x.Length
 	}
 	return 0
+}
+
+func (x *MapMemory) GetHuge() bool {
+	if x != nil {
+		return x.Huge
+	}
+	return false
+}
+
+func (x *MapMemory) GetPeriod() uint64 {
+	if x != nil {
+		return x.Period
+	}
+	return 0
+}
+
+// DropPages takes the pages of a span out of the process's page tables. Shared memory keeps its contents, and any other is zeroed.
+type DropPages struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropPages) Reset() {
+	*x = DropPages{}
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropPages) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropPages) ProtoMessage() {}
+
+func (x *DropPages) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropPages.ProtoReflect.Descriptor instead.
+func (*DropPages) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DropPages) GetSpan() *Span {
+	if x != nil {
+		return x.Span
+	}
+	return nil
+}
+
+// Fork starts a child that shares the process's memory until either writes to it, and does nothing until it is destroyed.
+type Fork struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fork) Reset() {
+	*x = Fork{}
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fork) ProtoMessage() {}
+
+func (x *Fork) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fork.ProtoReflect.Descriptor instead.
+func (*Fork) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
 }
 
 // RegMr registers memory.
@@ -1791,14 +2494,18 @@ type RegMr struct {
 	// If 0, the region maps zeroed memory of its own, which goes with it.
 	Memory uint32 `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
 	// Where in that memory the region starts.
-	Offset        uint64 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	Offset uint64 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	// If present, the call is ibv_reg_mr_iova2, and requests name the region's start by this address.
+	Iova *uint64 `protobuf:"varint,6,opt,name=iova,proto3,oneof" json:"iova,omitempty"`
+	// If not 0, the length that the call is given, though there is only as much memory as `length` says.
+	ClaimedLength uint64 `protobuf:"varint,7,opt,name=claimed_length,json=claimedLength,proto3" json:"claimed_length,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegMr) Reset() {
 	*x = RegMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +2517,7 @@ func (x *RegMr) String() string {
 func (*RegMr) ProtoMessage() {}
 
 func (x *RegMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[11]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +2530,7 @@ func (x *RegMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegMr.ProtoReflect.Descriptor instead.
 func (*RegMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{11}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RegMr) GetPd() uint32 {
@@ -1861,6 +2568,190 @@ func (x *RegMr) GetOffset() uint64 {
 	return 0
 }
 
+func (x *RegMr) GetIova() uint64 {
+	if x != nil && x.Iova != nil {
+		return *x.Iova
+	}
+	return 0
+}
+
+func (x *RegMr) GetClaimedLength() uint64 {
+	if x != nil {
+		return x.ClaimedLength
+	}
+	return 0
+}
+
+// AdviseMr has the device fetch the pages of spans that are paged on demand.
+type AdviseMr struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Spans      []*Span                `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
+	ForWriting bool                   `protobuf:"varint,2,opt,name=for_writing,json=forWriting,proto3" json:"for_writing,omitempty"`
+	// The call returns only once they are there.
+	Flush         bool `protobuf:"varint,3,opt,name=flush,proto3" json:"flush,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdviseMr) Reset() {
+	*x = AdviseMr{}
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdviseMr) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdviseMr) ProtoMessage() {}
+
+func (x *AdviseMr) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdviseMr.ProtoReflect.Descriptor instead.
+func (*AdviseMr) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *AdviseMr) GetSpans() []*Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *AdviseMr) GetForWriting() bool {
+	if x != nil {
+		return x.ForWriting
+	}
+	return false
+}
+
+func (x *AdviseMr) GetFlush() bool {
+	if x != nil {
+		return x.Flush
+	}
+	return false
+}
+
+// AllocMw makes a memory window, and yields its key.
+type AllocMw struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pd    uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
+	// A window of type 2 is bound by a request with the opcode BIND_MW, and one of type 1 by BindMw.
+	Type2         bool `protobuf:"varint,2,opt,name=type2,proto3" json:"type2,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocMw) Reset() {
+	*x = AllocMw{}
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocMw) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocMw) ProtoMessage() {}
+
+func (x *AllocMw) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocMw.ProtoReflect.Descriptor instead.
+func (*AllocMw) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AllocMw) GetPd() uint32 {
+	if x != nil {
+		return x.Pd
+	}
+	return 0
+}
+
+func (x *AllocMw) GetType2() bool {
+	if x != nil {
+		return x.Type2
+	}
+	return false
+}
+
+// BindMw posts the bind of a window of type 1, and yields the window's new key.
+type BindMw struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Qp    uint32                 `protobuf:"varint,1,opt,name=qp,proto3" json:"qp,omitempty"`
+	// Its id, signaled, fenced, remote and window_access count.
+	Request       *SendRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BindMw) Reset() {
+	*x = BindMw{}
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BindMw) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BindMw) ProtoMessage() {}
+
+func (x *BindMw) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BindMw.ProtoReflect.Descriptor instead.
+func (*BindMw) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *BindMw) GetQp() uint32 {
+	if x != nil {
+		return x.Qp
+	}
+	return 0
+}
+
+func (x *BindMw) GetRequest() *SendRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
 // ReregMr changes what is present, and yields the region's key and address as RegMr does. For
 // each of the verb's own failure codes it returns -1. The region is then only fit to be destroyed.
 type ReregMr struct {
@@ -1877,7 +2768,7 @@ type ReregMr struct {
 
 func (x *ReregMr) Reset() {
 	*x = ReregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +2780,7 @@ func (x *ReregMr) String() string {
 func (*ReregMr) ProtoMessage() {}
 
 func (x *ReregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[12]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +2793,7 @@ func (x *ReregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReregMr.ProtoReflect.Descriptor instead.
 func (*ReregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReregMr) GetPd() uint32 {
@@ -1941,16 +2832,20 @@ func (x *ReregMr) GetLength() uint64 {
 }
 
 type CreateAh struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pd            uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
-	Address       *Address               `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Pd      uint32                 `protobuf:"varint,1,opt,name=pd,proto3" json:"pd,omitempty"`
+	Address *Address               `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// In place of the address: the call is ibv_create_ah_from_wc, for the sender of this datagram.
+	ReplyTo *Completion `protobuf:"bytes,3,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
+	// The first 40 bytes of that datagram's receive.
+	RouteHeader   *Span `protobuf:"bytes,4,opt,name=route_header,json=routeHeader,proto3" json:"route_header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1962,7 +2857,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[13]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1975,7 +2870,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -1988,6 +2883,74 @@ func (x *CreateAh) GetPd() uint32 {
 func (x *CreateAh) GetAddress() *Address {
 	if x != nil {
 		return x.Address
+	}
+	return nil
+}
+
+func (x *CreateAh) GetReplyTo() *Completion {
+	if x != nil {
+		return x.ReplyTo
+	}
+	return nil
+}
+
+func (x *CreateAh) GetRouteHeader() *Span {
+	if x != nil {
+		return x.RouteHeader
+	}
+	return nil
+}
+
+// AttachMulticast has a UD QP receive the datagrams of a group. Destroy detaches it.
+type AttachMulticast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Qp    uint32                 `protobuf:"varint,1,opt,name=qp,proto3" json:"qp,omitempty"`
+	// Its gid and lid count.
+	Group         *Address `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachMulticast) Reset() {
+	*x = AttachMulticast{}
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachMulticast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachMulticast) ProtoMessage() {}
+
+func (x *AttachMulticast) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachMulticast.ProtoReflect.Descriptor instead.
+func (*AttachMulticast) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *AttachMulticast) GetQp() uint32 {
+	if x != nil {
+		return x.Qp
+	}
+	return 0
+}
+
+func (x *AttachMulticast) GetGroup() *Address {
+	if x != nil {
+		return x.Group
 	}
 	return nil
 }
@@ -2007,7 +2970,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2982,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[14]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2995,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -2085,14 +3048,18 @@ type CreateQp struct {
 	// Ask for packet-based credit mode.
 	PacketCredits bool `protobuf:"varint,9,opt,name=packet_credits,json=packetCredits,proto3" json:"packet_credits,omitempty"`
 	// Another of the vendor's create flags.
-	OtherFlag     CreateQp_OtherFlag `protobuf:"varint,10,opt,name=other_flag,json=otherFlag,proto3,enum=rdmacheck.v1.CreateQp_OtherFlag" json:"other_flag,omitempty"`
+	OtherFlag CreateQp_OtherFlag `protobuf:"varint,10,opt,name=other_flag,json=otherFlag,proto3,enum=rdmacheck.v1.CreateQp_OtherFlag" json:"other_flag,omitempty"`
+	// Each send request completes, signalled or not.
+	SignalAll bool `protobuf:"varint,11,opt,name=signal_all,json=signalAll,proto3" json:"signal_all,omitempty"`
+	// If there are any, the QP is made for these opcodes, and its sends are posted with ibv_wr_*.
+	SendOps       []Opcode `protobuf:"varint,12,rep,packed,name=send_ops,json=sendOps,proto3,enum=rdmacheck.v1.Opcode" json:"send_ops,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +3071,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[15]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +3084,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -2190,6 +3157,20 @@ func (x *CreateQp) GetOtherFlag() CreateQp_OtherFlag {
 	return CreateQp_NONE
 }
 
+func (x *CreateQp) GetSignalAll() bool {
+	if x != nil {
+		return x.SignalAll
+	}
+	return false
+}
+
+func (x *CreateQp) GetSendOps() []Opcode {
+	if x != nil {
+		return x.SendOps
+	}
+	return nil
+}
+
 // Destroy ends an object of any kind with the verb that fits it.
 type Destroy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2201,7 +3182,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2213,7 +3194,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[16]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2226,7 +3207,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -2246,7 +3227,7 @@ type DeregMr struct {
 
 func (x *DeregMr) Reset() {
 	*x = DeregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2258,7 +3239,7 @@ func (x *DeregMr) String() string {
 func (*DeregMr) ProtoMessage() {}
 
 func (x *DeregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[17]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2271,7 +3252,7 @@ func (x *DeregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
 func (*DeregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 // QueryPinned yields the memory that the process has pinned: its VmPin.
@@ -2283,7 +3264,7 @@ type QueryPinned struct {
 
 func (x *QueryPinned) Reset() {
 	*x = QueryPinned{}
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2295,7 +3276,7 @@ func (x *QueryPinned) String() string {
 func (*QueryPinned) ProtoMessage() {}
 
 func (x *QueryPinned) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[18]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2308,7 +3289,7 @@ func (x *QueryPinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
 func (*QueryPinned) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{18}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 // QueryDca yields the driver's view of a context's pool. It makes no verbs call,
@@ -2322,7 +3303,7 @@ type QueryDca struct {
 
 func (x *QueryDca) Reset() {
 	*x = QueryDca{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2334,7 +3315,7 @@ func (x *QueryDca) String() string {
 func (*QueryDca) ProtoMessage() {}
 
 func (x *QueryDca) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2347,7 +3328,7 @@ func (x *QueryDca) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
 func (*QueryDca) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *QueryDca) GetQps() []uint32 {
@@ -2370,7 +3351,7 @@ type DcaState struct {
 
 func (x *DcaState) Reset() {
 	*x = DcaState{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2382,7 +3363,7 @@ func (x *DcaState) String() string {
 func (*DcaState) ProtoMessage() {}
 
 func (x *DcaState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2395,7 +3376,7 @@ func (x *DcaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
 func (*DcaState) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DcaState) GetQps() []*DcaQp {
@@ -2423,7 +3404,7 @@ type DcaQp struct {
 
 func (x *DcaQp) Reset() {
 	*x = DcaQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +3416,7 @@ func (x *DcaQp) String() string {
 func (*DcaQp) ProtoMessage() {}
 
 func (x *DcaQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +3429,7 @@ func (x *DcaQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
 func (*DcaQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DcaQp) GetBuffer() DcaQp_Buffer {
@@ -2475,7 +3456,7 @@ type DcaUsage struct {
 
 func (x *DcaUsage) Reset() {
 	*x = DcaUsage{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2487,7 +3468,7 @@ func (x *DcaUsage) String() string {
 func (*DcaUsage) ProtoMessage() {}
 
 func (x *DcaUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2500,7 +3481,7 @@ func (x *DcaUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
 func (*DcaUsage) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DcaUsage) GetTotalBytes() uint64 {
@@ -2528,7 +3509,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +3521,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +3534,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -2578,7 +3559,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2590,7 +3571,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2603,7 +3584,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -2626,13 +3607,22 @@ type ModifyQp struct {
 	Timeout         *uint32 `protobuf:"varint,13,opt,name=timeout,proto3,oneof" json:"timeout,omitempty"`
 	RetryCount      *uint32 `protobuf:"varint,14,opt,name=retry_count,json=retryCount,proto3,oneof" json:"retry_count,omitempty"`
 	RnrRetry        *uint32 `protobuf:"varint,15,opt,name=rnr_retry,json=rnrRetry,proto3,oneof" json:"rnr_retry,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// In place of the context's.
+	Port *uint32 `protobuf:"varint,16,opt,name=port,proto3,oneof" json:"port,omitempty"`
+	// Whether a move to SQD raises SQ_DRAINED.
+	NotifyDrained *bool          `protobuf:"varint,17,opt,name=notify_drained,json=notifyDrained,proto3,oneof" json:"notify_drained,omitempty"`
+	CurrentState  *QpState       `protobuf:"varint,18,opt,name=current_state,json=currentState,proto3,enum=rdmacheck.v1.QpState,oneof" json:"current_state,omitempty"`
+	Alternate     *AlternatePath `protobuf:"bytes,19,opt,name=alternate,proto3" json:"alternate,omitempty"`
+	Migration     *Migration     `protobuf:"varint,20,opt,name=migration,proto3,enum=rdmacheck.v1.Migration,oneof" json:"migration,omitempty"`
+	// Attribute bits that are XORed into the mask: to leave out the state or another attribute, or to name one that is 0.
+	MaskFlip      uint32 `protobuf:"varint,21,opt,name=mask_flip,json=maskFlip,proto3" json:"mask_flip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2644,7 +3634,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2657,7 +3647,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -2765,15 +3755,59 @@ func (x *ModifyQp) GetRnrRetry() uint32 {
 	return 0
 }
 
+func (x *ModifyQp) GetPort() uint32 {
+	if x != nil && x.Port != nil {
+		return *x.Port
+	}
+	return 0
+}
+
+func (x *ModifyQp) GetNotifyDrained() bool {
+	if x != nil && x.NotifyDrained != nil {
+		return *x.NotifyDrained
+	}
+	return false
+}
+
+func (x *ModifyQp) GetCurrentState() QpState {
+	if x != nil && x.CurrentState != nil {
+		return *x.CurrentState
+	}
+	return QpState_RESET
+}
+
+func (x *ModifyQp) GetAlternate() *AlternatePath {
+	if x != nil {
+		return x.Alternate
+	}
+	return nil
+}
+
+func (x *ModifyQp) GetMigration() Migration {
+	if x != nil && x.Migration != nil {
+		return *x.Migration
+	}
+	return Migration_MIGRATED
+}
+
+func (x *ModifyQp) GetMaskFlip() uint32 {
+	if x != nil {
+		return x.MaskFlip
+	}
+	return 0
+}
+
 type QueryQp struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ask for the attributes too, and not only for the state and the sizes.
+	Attributes    bool `protobuf:"varint,1,opt,name=attributes,proto3" json:"attributes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2785,7 +3819,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2798,21 +3832,31 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *QueryQp) GetAttributes() bool {
+	if x != nil {
+		return x.Attributes
+	}
+	return false
 }
 
 type Qp struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Number        uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	State         QpState                `protobuf:"varint,2,opt,name=state,proto3,enum=rdmacheck.v1.QpState" json:"state,omitempty"`
-	Cap           *QpCap                 `protobuf:"bytes,3,opt,name=cap,proto3" json:"cap,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	State  QpState                `protobuf:"varint,2,opt,name=state,proto3,enum=rdmacheck.v1.QpState" json:"state,omitempty"`
+	Cap    *QpCap                 `protobuf:"bytes,3,opt,name=cap,proto3" json:"cap,omitempty"`
+	// These are from a query of the attributes. The members are those of its struct ibv_qp_init_attr.
+	Attributes    *QpAttributes `protobuf:"bytes,4,opt,name=attributes,proto3" json:"attributes,omitempty"`
+	Members       *Members      `protobuf:"bytes,5,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +3868,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +3881,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -2861,6 +3905,176 @@ func (x *Qp) GetCap() *QpCap {
 	return nil
 }
 
+func (x *Qp) GetAttributes() *QpAttributes {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *Qp) GetMembers() *Members {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// ReadMembers yields what programs can read in the library's struct for an object.
+type ReadMembers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadMembers) Reset() {
+	*x = ReadMembers{}
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadMembers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadMembers) ProtoMessage() {}
+
+func (x *ReadMembers) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadMembers.ProtoReflect.Descriptor instead.
+func (*ReadMembers) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+}
+
+// Members has those that the object's kind has. A pointer is given as a handle: 0 if it is null, and 2^32-1 if it is to no object.
+type Members struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context uint32                 `protobuf:"varint,1,opt,name=context,proto3" json:"context,omitempty"`
+	Pd      uint32                 `protobuf:"varint,2,opt,name=pd,proto3" json:"pd,omitempty"`
+	SendCq  uint32                 `protobuf:"varint,3,opt,name=send_cq,json=sendCq,proto3" json:"send_cq,omitempty"`
+	RecvCq  uint32                 `protobuf:"varint,4,opt,name=recv_cq,json=recvCq,proto3" json:"recv_cq,omitempty"`
+	Srq     uint32                 `protobuf:"varint,5,opt,name=srq,proto3" json:"srq,omitempty"`
+	Channel uint32                 `protobuf:"varint,6,opt,name=channel,proto3" json:"channel,omitempty"`
+	// The entries of a CQ, or the bytes of a region.
+	Size    uint64  `protobuf:"varint,7,opt,name=size,proto3" json:"size,omitempty"`
+	QpType  QpType  `protobuf:"varint,8,opt,name=qp_type,json=qpType,proto3,enum=rdmacheck.v1.QpType" json:"qp_type,omitempty"`
+	QpState QpState `protobuf:"varint,9,opt,name=qp_state,json=qpState,proto3,enum=rdmacheck.v1.QpState" json:"qp_state,omitempty"`
+	// Where a region starts in the process.
+	Address       uint64 `protobuf:"varint,10,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Members) Reset() {
+	*x = Members{}
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Members) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Members) ProtoMessage() {}
+
+func (x *Members) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Members.ProtoReflect.Descriptor instead.
+func (*Members) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *Members) GetContext() uint32 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
+func (x *Members) GetPd() uint32 {
+	if x != nil {
+		return x.Pd
+	}
+	return 0
+}
+
+func (x *Members) GetSendCq() uint32 {
+	if x != nil {
+		return x.SendCq
+	}
+	return 0
+}
+
+func (x *Members) GetRecvCq() uint32 {
+	if x != nil {
+		return x.RecvCq
+	}
+	return 0
+}
+
+func (x *Members) GetSrq() uint32 {
+	if x != nil {
+		return x.Srq
+	}
+	return 0
+}
+
+func (x *Members) GetChannel() uint32 {
+	if x != nil {
+		return x.Channel
+	}
+	return 0
+}
+
+func (x *Members) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Members) GetQpType() QpType {
+	if x != nil {
+		return x.QpType
+	}
+	return QpType_QP_TYPE_UNSET
+}
+
+func (x *Members) GetQpState() QpState {
+	if x != nil {
+		return x.QpState
+	}
+	return QpState_RESET
+}
+
+func (x *Members) GetAddress() uint64 {
+	if x != nil {
+		return x.Address
+	}
+	return 0
+}
+
 // PostRecv posts one chain to an SRQ or a QP.
 type PostRecv struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2871,7 +4085,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2883,7 +4097,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2896,7 +4110,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -2906,17 +4120,25 @@ func (x *PostRecv) GetRequests() []*RecvRequest {
 	return nil
 }
 
-// PostSend posts one chain to a QP.
+// PostSend posts one chain to a QP. Through ibv_wr_*, a chain that fails has no bad_wr, and none of it is posted.
 type PostSend struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Requests      []*SendRequest         `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Requests []*SendRequest         `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// The call is ibv_post_send, although the QP has send_ops.
+	Classic bool `protobuf:"varint,2,opt,name=classic,proto3" json:"classic,omitempty"`
+	// The chain ends with ibv_wr_abort, and not with ibv_wr_complete.
+	Abort bool `protobuf:"varint,3,opt,name=abort,proto3" json:"abort,omitempty"`
+	// Data of one entry is given with the setter for a list too.
+	AsLists bool `protobuf:"varint,4,opt,name=as_lists,json=asLists,proto3" json:"as_lists,omitempty"`
+	// An inline request has IBV_SEND_INLINE in wr_flags, for which the setter alone should do.
+	FlagsInline   bool `protobuf:"varint,5,opt,name=flags_inline,json=flagsInline,proto3" json:"flags_inline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2928,7 +4150,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2941,7 +4163,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -2951,18 +4173,48 @@ func (x *PostSend) GetRequests() []*SendRequest {
 	return nil
 }
 
+func (x *PostSend) GetClassic() bool {
+	if x != nil {
+		return x.Classic
+	}
+	return false
+}
+
+func (x *PostSend) GetAbort() bool {
+	if x != nil {
+		return x.Abort
+	}
+	return false
+}
+
+func (x *PostSend) GetAsLists() bool {
+	if x != nil {
+		return x.AsLists
+	}
+	return false
+}
+
+func (x *PostSend) GetFlagsInline() bool {
+	if x != nil {
+		return x.FlagsInline
+	}
+	return false
+}
+
 // Poll polls a CQ until it has `count` completions or the time is up.
 type Poll struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
-	TimeoutNs     int64                  `protobuf:"varint,2,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Count     uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	TimeoutNs int64                  `protobuf:"varint,2,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	// The call is ibv_poll_cq, although the CQ is an extended one.
+	Classic       bool `protobuf:"varint,3,opt,name=classic,proto3" json:"classic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2974,7 +4226,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2987,7 +4239,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -3004,6 +4256,13 @@ func (x *Poll) GetTimeoutNs() int64 {
 	return 0
 }
 
+func (x *Poll) GetClassic() bool {
+	if x != nil {
+		return x.Classic
+	}
+	return false
+}
+
 type Completions struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       []*Completion          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -3013,7 +4272,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3025,7 +4284,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3038,7 +4297,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -3062,7 +4321,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3074,7 +4333,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3087,7 +4346,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -3113,7 +4372,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3125,7 +4384,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3138,21 +4397,23 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{48}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
 type Fill struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Span          *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
-	Seed          uint64                 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Span  *Span                  `protobuf:"bytes,1,opt,name=span,proto3" json:"span,omitempty"`
+	Seed  uint64                 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
+	// The pattern goes on in these, as a gather list is read.
+	More          []*Span `protobuf:"bytes,3,rep,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3164,7 +4425,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3177,7 +4438,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -3194,6 +4455,13 @@ func (x *Fill) GetSeed() uint64 {
 	return 0
 }
 
+func (x *Fill) GetMore() []*Span {
+	if x != nil {
+		return x.More
+	}
+	return nil
+}
+
 // Compare checks memory against the pattern of a seed.
 type Compare struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3206,7 +4474,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3218,7 +4486,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3231,7 +4499,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -3258,7 +4526,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3270,7 +4538,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3283,7 +4551,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -3310,7 +4578,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3322,7 +4590,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3335,7 +4603,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -3359,7 +4627,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3371,7 +4639,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3384,7 +4652,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -3420,7 +4688,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +4700,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +4713,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -3472,7 +4740,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3484,7 +4752,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3497,7 +4765,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Sleep) GetNs() int64 {
@@ -3521,7 +4789,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3533,7 +4801,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3546,7 +4814,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Task) GetDone() bool {
@@ -3588,7 +4856,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3600,7 +4868,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3613,7 +4881,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -3634,7 +4902,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3646,7 +4914,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3659,7 +4927,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -3687,7 +4955,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3699,7 +4967,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3712,7 +4980,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -3735,7 +5003,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3747,7 +5015,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3760,7 +5028,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -3814,7 +5082,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3826,7 +5094,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3839,7 +5107,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{61}
 }
 
 type QueryPool struct {
@@ -3850,7 +5118,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3862,7 +5130,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3875,7 +5143,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{62}
 }
 
 type Pool struct {
@@ -3889,7 +5157,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[48]
+	mi := &file_harness_wire_ops_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3901,7 +5169,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[48]
+	mi := &file_harness_wire_ops_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3914,7 +5182,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{48}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -3935,7 +5203,7 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\x90\x10\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\x8c\x16\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
@@ -3954,7 +5222,13 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\adestroy\x18\x12 \x01(\v2\x15.rdmacheck.v1.DestroyH\x00R\adestroy\x122\n" +
 	"\bdereg_mr\x18\x13 \x01(\v2\x15.rdmacheck.v1.DeregMrH\x00R\aderegMr\x128\n" +
 	"\n" +
-	"map_memory\x18\x14 \x01(\v2\x17.rdmacheck.v1.MapMemoryH\x00R\tmapMemory\x128\n" +
+	"map_memory\x18\x14 \x01(\v2\x17.rdmacheck.v1.MapMemoryH\x00R\tmapMemory\x122\n" +
+	"\balloc_mw\x18\x15 \x01(\v2\x15.rdmacheck.v1.AllocMwH\x00R\aallocMw\x12D\n" +
+	"\x0ecreate_channel\x18\x16 \x01(\v2\x1b.rdmacheck.v1.CreateChannelH\x00R\rcreateChannel\x12J\n" +
+	"\x10attach_multicast\x18\x17 \x01(\v2\x1d.rdmacheck.v1.AttachMulticastH\x00R\x0fattachMulticast\x122\n" +
+	"\balloc_td\x18\x18 \x01(\v2\x15.rdmacheck.v1.AllocTdH\x00R\aallocTd\x12Q\n" +
+	"\x13alloc_parent_domain\x18\x19 \x01(\v2\x1f.rdmacheck.v1.AllocParentDomainH\x00R\x11allocParentDomain\x12(\n" +
+	"\x04fork\x18\x1a \x01(\v2\x12.rdmacheck.v1.ForkH\x00R\x04fork\x128\n" +
 	"\n" +
 	"modify_srq\x18\x1e \x01(\v2\x17.rdmacheck.v1.ModifySrqH\x00R\tmodifySrq\x125\n" +
 	"\tquery_srq\x18\x1f \x01(\v2\x16.rdmacheck.v1.QuerySrqH\x00R\bquerySrq\x125\n" +
@@ -3964,14 +5238,23 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\tquery_dca\x18# \x01(\v2\x16.rdmacheck.v1.QueryDcaH\x00R\bqueryDca\x125\n" +
 	"\tresize_cq\x18$ \x01(\v2\x16.rdmacheck.v1.ResizeCqH\x00R\bresizeCq\x122\n" +
 	"\brereg_mr\x18% \x01(\v2\x15.rdmacheck.v1.ReregMrH\x00R\areregMr\x125\n" +
+	"\tmodify_cq\x18& \x01(\v2\x16.rdmacheck.v1.ModifyCqH\x00R\bmodifyCq\x125\n" +
+	"\tadvise_mr\x18' \x01(\v2\x16.rdmacheck.v1.AdviseMrH\x00R\badviseMr\x125\n" +
 	"\tpost_recv\x18( \x01(\v2\x16.rdmacheck.v1.PostRecvH\x00R\bpostRecv\x125\n" +
 	"\tpost_send\x18) \x01(\v2\x16.rdmacheck.v1.PostSendH\x00R\bpostSend\x12(\n" +
 	"\x04poll\x18* \x01(\v2\x12.rdmacheck.v1.PollH\x00R\x04poll\x125\n" +
 	"\tget_event\x18+ \x01(\v2\x16.rdmacheck.v1.GetEventH\x00R\bgetEvent\x125\n" +
-	"\tack_event\x18, \x01(\v2\x16.rdmacheck.v1.AckEventH\x00R\backEvent\x12(\n" +
+	"\tack_event\x18, \x01(\v2\x16.rdmacheck.v1.AckEventH\x00R\backEvent\x12/\n" +
+	"\abind_mw\x18- \x01(\v2\x14.rdmacheck.v1.BindMwH\x00R\x06bindMw\x12,\n" +
+	"\x06arm_cq\x18. \x01(\v2\x13.rdmacheck.v1.ArmCqH\x00R\x05armCq\x12<\n" +
+	"\fget_cq_event\x18/ \x01(\v2\x18.rdmacheck.v1.GetCqEventH\x00R\n" +
+	"getCqEvent\x12(\n" +
 	"\x04fill\x182 \x01(\v2\x12.rdmacheck.v1.FillH\x00R\x04fill\x121\n" +
 	"\acompare\x183 \x01(\v2\x15.rdmacheck.v1.CompareH\x00R\acompare\x12(\n" +
-	"\x04read\x184 \x01(\v2\x12.rdmacheck.v1.ReadH\x00R\x04read\x12+\n" +
+	"\x04read\x184 \x01(\v2\x12.rdmacheck.v1.ReadH\x00R\x04read\x128\n" +
+	"\n" +
+	"drop_pages\x185 \x01(\v2\x17.rdmacheck.v1.DropPagesH\x00R\tdropPages\x12>\n" +
+	"\fread_members\x186 \x01(\v2\x19.rdmacheck.v1.ReadMembersH\x00R\vreadMembers\x12+\n" +
 	"\x05start\x18< \x01(\v2\x13.rdmacheck.v1.StartH\x00R\x05start\x12+\n" +
 	"\x05await\x18= \x01(\v2\x13.rdmacheck.v1.AwaitH\x00R\x05await\x12+\n" +
 	"\x05sleep\x18> \x01(\v2\x13.rdmacheck.v1.SleepH\x00R\x05sleep\x12;\n" +
@@ -3983,7 +5266,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpool_destroy\x18J \x01(\v2\x19.rdmacheck.v1.PoolDestroyH\x00R\vpoolDestroy\x128\n" +
 	"\n" +
 	"query_pool\x18K \x01(\v2\x17.rdmacheck.v1.QueryPoolH\x00R\tqueryPoolB\x06\n" +
-	"\x04verb\"\xdd\x06\n" +
+	"\x04verb\"\xae\a\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
 	"\x05errno\x18\x02 \x01(\x0e2\x13.rdmacheck.v1.ErrnoR\x05errno\x12\x19\n" +
@@ -4011,7 +5294,9 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\bborrowed\x18\x13 \x01(\rH\x00R\bborrowed\x12\x12\n" +
 	"\x03key\x18\x14 \x01(\rH\x00R\x03key\x12#\n" +
 	"\fpinned_bytes\x18\x15 \x01(\x04H\x00R\vpinnedBytes\x12*\n" +
-	"\x03dca\x18\x16 \x01(\v2\x16.rdmacheck.v1.DcaStateH\x00R\x03dcaB\a\n" +
+	"\x03dca\x18\x16 \x01(\v2\x16.rdmacheck.v1.DcaStateH\x00R\x03dca\x12\x1c\n" +
+	"\bnotified\x18\x18 \x01(\rH\x00R\bnotified\x121\n" +
+	"\amembers\x18\x19 \x01(\v2\x15.rdmacheck.v1.MembersH\x00R\amembersB\a\n" +
 	"\x05valueB\t\n" +
 	"\a_bad_wr\"\xe9\x01\n" +
 	"\bShortage\x12'\n" +
@@ -4057,30 +5342,88 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"_min_bytes\"?\n" +
 	"\aAllocPd\x12\x1e\n" +
 	"\acontext\x18\x01 \x01(\rB\x04\xc0\xc1\x18\fR\acontext:\x14\xc2\xc1\x18\x10\n" +
-	"\fibv_alloc_pd\x10\v\"F\n" +
+	"\fibv_alloc_pd\x10\v\"?\n" +
+	"\aAllocTd\x12\x1e\n" +
+	"\acontext\x18\x01 \x01(\rB\x04\xc0\xc1\x18\fR\acontext:\x14\xc2\xc1\x18\x10\n" +
+	"\fibv_alloc_td\x10\x12\"`\n" +
+	"\x11AllocParentDomain\x12\x14\n" +
+	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12\x14\n" +
+	"\x02td\x18\x02 \x01(\rB\x04\xc0\xc1\x18\x12R\x02td:\x1f\xc2\xc1\x18\x1b\n" +
+	"\x17ibv_alloc_parent_domain\x10\v\"F\n" +
 	"\bOpenXrcd\x12\x1e\n" +
 	"\acontext\x18\x01 \x01(\rB\x04\xc0\xc1\x18\fR\acontext:\x1a\xc2\xc1\x18\x16\n" +
 	"\ribv_open_xrcdR\x03xrc\x10\n" +
-	"\"s\n" +
+	"\"\xdb\x01\n" +
 	"\bCreateCq\x12\x1e\n" +
 	"\acontext\x18\x01 \x01(\rB\x04\xc0\xc1\x18\fR\acontext\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\rR\aentries\x12\x16\n" +
-	"\x06vector\x18\x03 \x01(\rR\x06vector:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_create_cq\x10\t\";\n" +
+	"\x06vector\x18\x03 \x01(\rR\x06vector\x12\x1e\n" +
+	"\achannel\x18\x04 \x01(\rB\x04\xc0\xc1\x18\x11R\achannel\x12F\n" +
+	"\bextended\x18\x05 \x01(\v2\x18.rdmacheck.v1.ExtendedCqB\x10\xda\xc1\x18\fextended-apiR\bextended:\x15\xc2\xc1\x18\x11\n" +
+	"\ribv_create_cq\x10\t\"{\n" +
+	"\n" +
+	"ExtendedCq\x12'\n" +
+	"\x0fsingle_threaded\x18\x01 \x01(\bR\x0esingleThreaded\x12.\n" +
+	"\n" +
+	"timestamps\x18\x02 \x01(\bB\x0e\xda\xc1\x18\n" +
+	"timestampsR\n" +
+	"timestamps\x12\x14\n" +
+	"\x02pd\x18\x03 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\"P\n" +
+	"\rCreateChannel\x12\x1e\n" +
+	"\acontext\x18\x01 \x01(\rB\x04\xc0\xc1\x18\fR\acontext:\x1f\xc2\xc1\x18\x1b\n" +
+	"\x17ibv_create_comp_channel\x10\x11\"I\n" +
+	"\x05ArmCq\x12%\n" +
+	"\x0esolicited_only\x18\x01 \x01(\bR\rsolicitedOnly:\x19\xc2\xc1\x18\x15\n" +
+	"\x11ibv_req_notify_cq\x18\t\"l\n" +
+	"\n" +
+	"GetCqEvent\x12#\n" +
+	"\n" +
+	"timeout_ns\x18\x01 \x01(\x03B\x04\xe0\xc1\x18\x01R\ttimeoutNs\x12\x1d\n" +
+	"\ahold_as\x18\x02 \x01(\rB\x04\xd0\xc1\x18\x01R\x06holdAs:\x1a\xc2\xc1\x18\x16\n" +
+	"\x10ibv_get_cq_event@\x01\x18\x11\"j\n" +
+	"\bModifyCq\x128\n" +
+	"\n" +
+	"moderation\x18\x01 \x01(\v2\x18.rdmacheck.v1.ModerationR\n" +
+	"moderation:$\xc2\xc1\x18 \n" +
+	"\ribv_modify_cqR\rcq-moderation\x18\t\";\n" +
 	"\bResizeCq\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\rR\aentries:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_resize_cq \t\"1\n" +
+	"\ribv_resize_cq \t\"]\n" +
 	"\tMapMemory\x12\x16\n" +
-	"\x06length\x18\x01 \x01(\x04R\x06length:\f\xc2\xc1\x18\b\n" +
-	"\x04mmap\x10\b\"\x97\x01\n" +
+	"\x06length\x18\x01 \x01(\x04R\x06length\x12\x12\n" +
+	"\x04huge\x18\x02 \x01(\bR\x04huge\x12\x16\n" +
+	"\x06period\x18\x03 \x01(\x04R\x06period:\f\xc2\xc1\x18\b\n" +
+	"\x04mmap\x10\b\"B\n" +
+	"\tDropPages\x12&\n" +
+	"\x04span\x18\x01 \x01(\v2\x12.rdmacheck.v1.SpanR\x04span:\r\xc2\xc1\x18\t\n" +
+	"\amadvise\"\x1a\n" +
+	"\x04Fork:\x12\xc2\xc1\x18\x0e\n" +
+	"\x04forkR\x04fork\x10\x0e\"\xe0\x01\n" +
 	"\x05RegMr\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x16\n" +
 	"\x06access\x18\x03 \x01(\rR\x06access\x12\x1c\n" +
 	"\x06memory\x18\x04 \x01(\rB\x04\xc0\xc1\x18\bR\x06memory\x12\x16\n" +
-	"\x06offset\x18\x05 \x01(\x04R\x06offset:\x12\xc2\xc1\x18\x0e\n" +
+	"\x06offset\x18\x05 \x01(\x04R\x06offset\x12\x17\n" +
+	"\x04iova\x18\x06 \x01(\x04H\x00R\x04iova\x88\x01\x01\x12%\n" +
+	"\x0eclaimed_length\x18\a \x01(\x04R\rclaimedLength:\x12\xc2\xc1\x18\x0e\n" +
 	"\n" +
-	"ibv_reg_mr\x10\a\"\xab\x01\n" +
+	"ibv_reg_mr\x10\aB\a\n" +
+	"\x05_iova\"\x94\x01\n" +
+	"\bAdviseMr\x12(\n" +
+	"\x05spans\x18\x01 \x03(\v2\x12.rdmacheck.v1.SpanR\x05spans\x12\x1f\n" +
+	"\vfor_writing\x18\x02 \x01(\bR\n" +
+	"forWriting\x12\x14\n" +
+	"\x05flush\x18\x03 \x01(\bR\x05flush:'\xc2\xc1\x18#\n" +
+	"\ribv_advise_mrR\x10on-demand-paging\x18\v\"h\n" +
+	"\aAllocMw\x12\x14\n" +
+	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12(\n" +
+	"\x05type2\x18\x02 \x01(\bB\x12\xda\xc1\x18\x0ewindows-type-2R\x05type2:\x1d\xc2\xc1\x18\x19\n" +
+	"\fibv_alloc_mwR\awindows\x10\x10\"h\n" +
+	"\x06BindMw\x12\x14\n" +
+	"\x02qp\x18\x01 \x01(\rB\x04\xc8\xc1\x18\x03R\x02qp\x123\n" +
+	"\arequest\x18\x02 \x01(\v2\x19.rdmacheck.v1.SendRequestR\arequest:\x13\xc2\xc1\x18\x0f\n" +
+	"\vibv_bind_mw \x10\"\xab\x01\n" +
 	"\aReregMr\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12\x1b\n" +
 	"\x06access\x18\x02 \x01(\rH\x00R\x06access\x88\x01\x01\x12\x1c\n" +
@@ -4088,11 +5431,17 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x06offset\x18\x04 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x05 \x01(\x04R\x06length:\x14\xc2\xc1\x18\x10\n" +
 	"\fibv_rereg_mr \aB\t\n" +
-	"\a_access\"h\n" +
+	"\a_access\"\xd4\x01\n" +
 	"\bCreateAh\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12/\n" +
-	"\aaddress\x18\x02 \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_create_ah\x10\x04\"\xd2\x01\n" +
+	"\aaddress\x18\x02 \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress\x123\n" +
+	"\breply_to\x18\x03 \x01(\v2\x18.rdmacheck.v1.CompletionR\areplyTo\x125\n" +
+	"\froute_header\x18\x04 \x01(\v2\x12.rdmacheck.v1.SpanR\vrouteHeader:\x15\xc2\xc1\x18\x11\n" +
+	"\ribv_create_ah\x10\x04\"y\n" +
+	"\x0fAttachMulticast\x12\x14\n" +
+	"\x02qp\x18\x01 \x01(\rB\x04\xc0\xc1\x18\x03R\x02qp\x12+\n" +
+	"\x05group\x18\x02 \x01(\v2\x15.rdmacheck.v1.AddressR\x05group:#\xc2\xc1\x18\x1f\n" +
+	"\x10ibv_attach_mcastR\tmulticast\x10\x0f\"\xd2\x01\n" +
 	"\tCreateSrq\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12)\n" +
 	"\x04attr\x18\x02 \x01(\v2\x15.rdmacheck.v1.SrqAttrR\x04attr\x12.\n" +
@@ -4101,7 +5450,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"R\x04xrcd\x12\x14\n" +
 	"\x02cq\x18\x05 \x01(\rB\x04\xc0\xc1\x18\tR\x02cq:\x1b\xc2\xc1\x18\x17\n" +
 	"\x0eibv_create_srqR\x03srq\x10\x06B\a\n" +
-	"\x05_type\"\xd4\x03\n" +
+	"\x05_type\"\xb6\x04\n" +
 	"\bCreateQp\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12(\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.QpTypeR\x04type\x12\x1d\n" +
@@ -4115,7 +5464,10 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x0epacket_credits\x18\t \x01(\bB\x12\xda\xc1\x18\x0epacket-creditsR\rpacketCredits\x12S\n" +
 	"\n" +
 	"other_flag\x18\n" +
-	" \x01(\x0e2 .rdmacheck.v1.CreateQp.OtherFlagB\x12\xda\xc1\x18\x0epacket-creditsR\totherFlag\"/\n" +
+	" \x01(\x0e2 .rdmacheck.v1.CreateQp.OtherFlagB\x12\xda\xc1\x18\x0epacket-creditsR\totherFlag\x12\x1d\n" +
+	"\n" +
+	"signal_all\x18\v \x01(\bR\tsignalAll\x12A\n" +
+	"\bsend_ops\x18\f \x03(\x0e2\x14.rdmacheck.v1.OpcodeB\x10\xda\xc1\x18\fextended-apiR\asendOps\"/\n" +
 	"\tOtherFlag\x12\b\n" +
 	"\x04NONE\x10\x00\x12\t\n" +
 	"\x05VALID\x10\x01\x12\r\n" +
@@ -4154,7 +5506,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\a_max_wrB\b\n" +
 	"\x06_limit\"!\n" +
 	"\bQuerySrq:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_query_srq\x18\x06\"\xee\x05\n" +
+	"\ribv_query_srq\x18\x06\"\xec\b\n" +
 	"\bModifyQp\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.rdmacheck.v1.QpStateR\x05state\x12\"\n" +
 	"\n" +
@@ -4174,7 +5526,13 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\vretry_count\x18\x0e \x01(\rH\n" +
 	"R\n" +
 	"retryCount\x88\x01\x01\x12 \n" +
-	"\trnr_retry\x18\x0f \x01(\rH\vR\brnrRetry\x88\x01\x01:\x15\xc2\xc1\x18\x11\n" +
+	"\trnr_retry\x18\x0f \x01(\rH\vR\brnrRetry\x88\x01\x01\x12\x17\n" +
+	"\x04port\x18\x10 \x01(\rH\fR\x04port\x88\x01\x01\x12*\n" +
+	"\x0enotify_drained\x18\x11 \x01(\bH\rR\rnotifyDrained\x88\x01\x01\x12?\n" +
+	"\rcurrent_state\x18\x12 \x01(\x0e2\x15.rdmacheck.v1.QpStateH\x0eR\fcurrentState\x88\x01\x01\x12M\n" +
+	"\talternate\x18\x13 \x01(\v2\x1b.rdmacheck.v1.AlternatePathB\x12\xda\xc1\x18\x0epath-migrationR\talternate\x12N\n" +
+	"\tmigration\x18\x14 \x01(\x0e2\x17.rdmacheck.v1.MigrationB\x12\xda\xc1\x18\x0epath-migrationH\x0fR\tmigration\x88\x01\x01\x12\x1b\n" +
+	"\tmask_flip\x18\x15 \x01(\rR\bmaskFlip:\x15\xc2\xc1\x18\x11\n" +
 	"\ribv_modify_qp \x03B\r\n" +
 	"\v_pkey_indexB\t\n" +
 	"\a_accessB\a\n" +
@@ -4189,23 +5547,54 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\b_timeoutB\x0e\n" +
 	"\f_retry_countB\f\n" +
 	"\n" +
-	"_rnr_retry\"\x1f\n" +
-	"\aQueryQp:\x14\xc2\xc1\x18\x10\n" +
-	"\fibv_query_qp\x18\x03\"p\n" +
+	"_rnr_retryB\a\n" +
+	"\x05_portB\x11\n" +
+	"\x0f_notify_drainedB\x10\n" +
+	"\x0e_current_stateB\f\n" +
+	"\n" +
+	"_migration\"?\n" +
+	"\aQueryQp\x12\x1e\n" +
+	"\n" +
+	"attributes\x18\x01 \x01(\bR\n" +
+	"attributes:\x14\xc2\xc1\x18\x10\n" +
+	"\fibv_query_qp\x18\x03\"\xdd\x01\n" +
 	"\x02Qp\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.rdmacheck.v1.QpStateR\x05state\x12%\n" +
-	"\x03cap\x18\x03 \x01(\v2\x13.rdmacheck.v1.QpCapR\x03cap\"Z\n" +
+	"\x03cap\x18\x03 \x01(\v2\x13.rdmacheck.v1.QpCapR\x03cap\x12:\n" +
+	"\n" +
+	"attributes\x18\x04 \x01(\v2\x1a.rdmacheck.v1.QpAttributesR\n" +
+	"attributes\x12/\n" +
+	"\amembers\x18\x05 \x01(\v2\x15.rdmacheck.v1.MembersR\amembers\"6\n" +
+	"\vReadMembers:'\xc2\xc1\x18#\n" +
+	"\x1da read of an object's membersH\x01\x18\r\"\xa0\x02\n" +
+	"\aMembers\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\rR\acontext\x12\x0e\n" +
+	"\x02pd\x18\x02 \x01(\rR\x02pd\x12\x17\n" +
+	"\asend_cq\x18\x03 \x01(\rR\x06sendCq\x12\x17\n" +
+	"\arecv_cq\x18\x04 \x01(\rR\x06recvCq\x12\x10\n" +
+	"\x03srq\x18\x05 \x01(\rR\x03srq\x12\x18\n" +
+	"\achannel\x18\x06 \x01(\rR\achannel\x12\x12\n" +
+	"\x04size\x18\a \x01(\x04R\x04size\x12-\n" +
+	"\aqp_type\x18\b \x01(\x0e2\x14.rdmacheck.v1.QpTypeR\x06qpType\x120\n" +
+	"\bqp_state\x18\t \x01(\x0e2\x15.rdmacheck.v1.QpStateR\aqpState\x12\x18\n" +
+	"\aaddress\x18\n" +
+	" \x01(\x04R\aaddress\"Z\n" +
 	"\bPostRecv\x125\n" +
 	"\brequests\x18\x01 \x03(\v2\x19.rdmacheck.v1.RecvRequestR\brequests:\x17\xc2\xc1\x18\x13\n" +
-	"\ribv_post_recv8\x06\x18\x03\"X\n" +
+	"\ribv_post_recv8\x06\x18\x03\"\xc6\x01\n" +
 	"\bPostSend\x125\n" +
-	"\brequests\x18\x01 \x03(\v2\x19.rdmacheck.v1.SendRequestR\brequests:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_post_send\x18\x03\"X\n" +
+	"\brequests\x18\x01 \x03(\v2\x19.rdmacheck.v1.SendRequestR\brequests\x12\x18\n" +
+	"\aclassic\x18\x02 \x01(\bR\aclassic\x12\x14\n" +
+	"\x05abort\x18\x03 \x01(\bR\x05abort\x12\x19\n" +
+	"\bas_lists\x18\x04 \x01(\bR\aasLists\x12!\n" +
+	"\fflags_inline\x18\x05 \x01(\bR\vflagsInline:\x15\xc2\xc1\x18\x11\n" +
+	"\ribv_post_send\x18\x03\"r\n" +
 	"\x04Poll\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12#\n" +
 	"\n" +
-	"timeout_ns\x18\x02 \x01(\x03B\x04\xe0\xc1\x18\x01R\ttimeoutNs:\x15\xc2\xc1\x18\x11\n" +
+	"timeout_ns\x18\x02 \x01(\x03B\x04\xe0\xc1\x18\x01R\ttimeoutNs\x12\x18\n" +
+	"\aclassic\x18\x03 \x01(\bR\aclassic:\x15\xc2\xc1\x18\x11\n" +
 	"\vibv_poll_cq@\x01\x18\t\"A\n" +
 	"\vCompletions\x122\n" +
 	"\aentries\x18\x01 \x03(\v2\x18.rdmacheck.v1.CompletionR\aentries\"m\n" +
@@ -4215,10 +5604,11 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\ahold_as\x18\x02 \x01(\rB\x04\xd0\xc1\x18\x01R\x06holdAs:\x1d\xc2\xc1\x18\x19\n" +
 	"\x13ibv_get_async_event@\x01\x18\f\"'\n" +
 	"\bAckEvent:\x1b\xc2\xc1\x18\x17\n" +
-	"\x13ibv_ack_async_event0\x01\"Z\n" +
+	"\x13ibv_ack_async_event0\x01\"\x82\x01\n" +
 	"\x04Fill\x12&\n" +
 	"\x04span\x18\x01 \x01(\v2\x12.rdmacheck.v1.SpanR\x04span\x12\x12\n" +
-	"\x04seed\x18\x02 \x01(\x04R\x04seed:\x16\xc2\xc1\x18\x12\n" +
+	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12&\n" +
+	"\x04more\x18\x03 \x03(\v2\x12.rdmacheck.v1.SpanR\x04more:\x16\xc2\xc1\x18\x12\n" +
 	"\x10a fill of memory\"e\n" +
 	"\aCompare\x12(\n" +
 	"\x05spans\x18\x01 \x03(\v2\x12.rdmacheck.v1.SpanR\x05spans\x12\x12\n" +
@@ -4288,156 +5678,207 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_harness_wire_ops_proto_goTypes = []any{
-	(Point_Kind)(0),         // 0: rdmacheck.v1.Point.Kind
-	(CreateQp_OtherFlag)(0), // 1: rdmacheck.v1.CreateQp.OtherFlag
-	(DcaQp_Buffer)(0),       // 2: rdmacheck.v1.DcaQp.Buffer
-	(*Op)(nil),              // 3: rdmacheck.v1.Op
-	(*Result)(nil),          // 4: rdmacheck.v1.Result
-	(*Shortage)(nil),        // 5: rdmacheck.v1.Shortage
-	(*Point)(nil),           // 6: rdmacheck.v1.Point
-	(*Open)(nil),            // 7: rdmacheck.v1.Open
-	(*DcaPool)(nil),         // 8: rdmacheck.v1.DcaPool
-	(*AllocPd)(nil),         // 9: rdmacheck.v1.AllocPd
-	(*OpenXrcd)(nil),        // 10: rdmacheck.v1.OpenXrcd
-	(*CreateCq)(nil),        // 11: rdmacheck.v1.CreateCq
-	(*ResizeCq)(nil),        // 12: rdmacheck.v1.ResizeCq
-	(*MapMemory)(nil),       // 13: rdmacheck.v1.MapMemory
-	(*RegMr)(nil),           // 14: rdmacheck.v1.RegMr
-	(*ReregMr)(nil),         // 15: rdmacheck.v1.ReregMr
-	(*CreateAh)(nil),        // 16: rdmacheck.v1.CreateAh
-	(*CreateSrq)(nil),       // 17: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),        // 18: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),         // 19: rdmacheck.v1.Destroy
-	(*DeregMr)(nil),         // 20: rdmacheck.v1.DeregMr
-	(*QueryPinned)(nil),     // 21: rdmacheck.v1.QueryPinned
-	(*QueryDca)(nil),        // 22: rdmacheck.v1.QueryDca
-	(*DcaState)(nil),        // 23: rdmacheck.v1.DcaState
-	(*DcaQp)(nil),           // 24: rdmacheck.v1.DcaQp
-	(*DcaUsage)(nil),        // 25: rdmacheck.v1.DcaUsage
-	(*ModifySrq)(nil),       // 26: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),        // 27: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),        // 28: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),         // 29: rdmacheck.v1.QueryQp
-	(*Qp)(nil),              // 30: rdmacheck.v1.Qp
-	(*PostRecv)(nil),        // 31: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),        // 32: rdmacheck.v1.PostSend
-	(*Poll)(nil),            // 33: rdmacheck.v1.Poll
-	(*Completions)(nil),     // 34: rdmacheck.v1.Completions
-	(*GetEvent)(nil),        // 35: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),        // 36: rdmacheck.v1.AckEvent
-	(*Fill)(nil),            // 37: rdmacheck.v1.Fill
-	(*Compare)(nil),         // 38: rdmacheck.v1.Compare
-	(*Comparison)(nil),      // 39: rdmacheck.v1.Comparison
-	(*Read)(nil),            // 40: rdmacheck.v1.Read
-	(*Start)(nil),           // 41: rdmacheck.v1.Start
-	(*Await)(nil),           // 42: rdmacheck.v1.Await
-	(*Sleep)(nil),           // 43: rdmacheck.v1.Sleep
-	(*Task)(nil),            // 44: rdmacheck.v1.Task
-	(*CreatePool)(nil),      // 45: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),        // 46: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),         // 47: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),         // 48: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil),     // 49: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),       // 50: rdmacheck.v1.QueryPool
-	(*Pool)(nil),            // 51: rdmacheck.v1.Pool
-	(Errno)(0),              // 52: rdmacheck.v1.Errno
-	(*Device)(nil),          // 53: rdmacheck.v1.Device
-	(*SrqAttr)(nil),         // 54: rdmacheck.v1.SrqAttr
-	(*Event)(nil),           // 55: rdmacheck.v1.Event
-	(*Refusal)(nil),         // 56: rdmacheck.v1.Refusal
-	(*Address)(nil),         // 57: rdmacheck.v1.Address
-	(SrqType)(0),            // 58: rdmacheck.v1.SrqType
-	(QpType)(0),             // 59: rdmacheck.v1.QpType
-	(*QpCap)(nil),           // 60: rdmacheck.v1.QpCap
-	(QpState)(0),            // 61: rdmacheck.v1.QpState
-	(*QpRef)(nil),           // 62: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),     // 63: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),     // 64: rdmacheck.v1.SendRequest
-	(*Completion)(nil),      // 65: rdmacheck.v1.Completion
-	(*Span)(nil),            // 66: rdmacheck.v1.Span
+	(Point_Kind)(0),           // 0: rdmacheck.v1.Point.Kind
+	(CreateQp_OtherFlag)(0),   // 1: rdmacheck.v1.CreateQp.OtherFlag
+	(DcaQp_Buffer)(0),         // 2: rdmacheck.v1.DcaQp.Buffer
+	(*Op)(nil),                // 3: rdmacheck.v1.Op
+	(*Result)(nil),            // 4: rdmacheck.v1.Result
+	(*Shortage)(nil),          // 5: rdmacheck.v1.Shortage
+	(*Point)(nil),             // 6: rdmacheck.v1.Point
+	(*Open)(nil),              // 7: rdmacheck.v1.Open
+	(*DcaPool)(nil),           // 8: rdmacheck.v1.DcaPool
+	(*AllocPd)(nil),           // 9: rdmacheck.v1.AllocPd
+	(*AllocTd)(nil),           // 10: rdmacheck.v1.AllocTd
+	(*AllocParentDomain)(nil), // 11: rdmacheck.v1.AllocParentDomain
+	(*OpenXrcd)(nil),          // 12: rdmacheck.v1.OpenXrcd
+	(*CreateCq)(nil),          // 13: rdmacheck.v1.CreateCq
+	(*ExtendedCq)(nil),        // 14: rdmacheck.v1.ExtendedCq
+	(*CreateChannel)(nil),     // 15: rdmacheck.v1.CreateChannel
+	(*ArmCq)(nil),             // 16: rdmacheck.v1.ArmCq
+	(*GetCqEvent)(nil),        // 17: rdmacheck.v1.GetCqEvent
+	(*ModifyCq)(nil),          // 18: rdmacheck.v1.ModifyCq
+	(*ResizeCq)(nil),          // 19: rdmacheck.v1.ResizeCq
+	(*MapMemory)(nil),         // 20: rdmacheck.v1.MapMemory
+	(*DropPages)(nil),         // 21: rdmacheck.v1.DropPages
+	(*Fork)(nil),              // 22: rdmacheck.v1.Fork
+	(*RegMr)(nil),             // 23: rdmacheck.v1.RegMr
+	(*AdviseMr)(nil),          // 24: rdmacheck.v1.AdviseMr
+	(*AllocMw)(nil),           // 25: rdmacheck.v1.AllocMw
+	(*BindMw)(nil),            // 26: rdmacheck.v1.BindMw
+	(*ReregMr)(nil),           // 27: rdmacheck.v1.ReregMr
+	(*CreateAh)(nil),          // 28: rdmacheck.v1.CreateAh
+	(*AttachMulticast)(nil),   // 29: rdmacheck.v1.AttachMulticast
+	(*CreateSrq)(nil),         // 30: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),          // 31: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),           // 32: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),           // 33: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),       // 34: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),          // 35: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),          // 36: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),             // 37: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),          // 38: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),         // 39: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),          // 40: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),          // 41: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),           // 42: rdmacheck.v1.QueryQp
+	(*Qp)(nil),                // 43: rdmacheck.v1.Qp
+	(*ReadMembers)(nil),       // 44: rdmacheck.v1.ReadMembers
+	(*Members)(nil),           // 45: rdmacheck.v1.Members
+	(*PostRecv)(nil),          // 46: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),          // 47: rdmacheck.v1.PostSend
+	(*Poll)(nil),              // 48: rdmacheck.v1.Poll
+	(*Completions)(nil),       // 49: rdmacheck.v1.Completions
+	(*GetEvent)(nil),          // 50: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),          // 51: rdmacheck.v1.AckEvent
+	(*Fill)(nil),              // 52: rdmacheck.v1.Fill
+	(*Compare)(nil),           // 53: rdmacheck.v1.Compare
+	(*Comparison)(nil),        // 54: rdmacheck.v1.Comparison
+	(*Read)(nil),              // 55: rdmacheck.v1.Read
+	(*Start)(nil),             // 56: rdmacheck.v1.Start
+	(*Await)(nil),             // 57: rdmacheck.v1.Await
+	(*Sleep)(nil),             // 58: rdmacheck.v1.Sleep
+	(*Task)(nil),              // 59: rdmacheck.v1.Task
+	(*CreatePool)(nil),        // 60: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),          // 61: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),           // 62: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),           // 63: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),       // 64: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),         // 65: rdmacheck.v1.QueryPool
+	(*Pool)(nil),              // 66: rdmacheck.v1.Pool
+	(Errno)(0),                // 67: rdmacheck.v1.Errno
+	(*Device)(nil),            // 68: rdmacheck.v1.Device
+	(*SrqAttr)(nil),           // 69: rdmacheck.v1.SrqAttr
+	(*Event)(nil),             // 70: rdmacheck.v1.Event
+	(*Refusal)(nil),           // 71: rdmacheck.v1.Refusal
+	(*Moderation)(nil),        // 72: rdmacheck.v1.Moderation
+	(*Span)(nil),              // 73: rdmacheck.v1.Span
+	(*SendRequest)(nil),       // 74: rdmacheck.v1.SendRequest
+	(*Address)(nil),           // 75: rdmacheck.v1.Address
+	(*Completion)(nil),        // 76: rdmacheck.v1.Completion
+	(SrqType)(0),              // 77: rdmacheck.v1.SrqType
+	(QpType)(0),               // 78: rdmacheck.v1.QpType
+	(*QpCap)(nil),             // 79: rdmacheck.v1.QpCap
+	(Opcode)(0),               // 80: rdmacheck.v1.Opcode
+	(QpState)(0),              // 81: rdmacheck.v1.QpState
+	(*QpRef)(nil),             // 82: rdmacheck.v1.QpRef
+	(*AlternatePath)(nil),     // 83: rdmacheck.v1.AlternatePath
+	(Migration)(0),            // 84: rdmacheck.v1.Migration
+	(*QpAttributes)(nil),      // 85: rdmacheck.v1.QpAttributes
+	(*RecvRequest)(nil),       // 86: rdmacheck.v1.RecvRequest
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
-	5,  // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
-	7,  // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
-	9,  // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
-	10, // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
-	11, // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
-	14, // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	16, // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	17, // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	18, // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	19, // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	20, // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
-	13, // 11: rdmacheck.v1.Op.map_memory:type_name -> rdmacheck.v1.MapMemory
-	26, // 12: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	27, // 13: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	28, // 14: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	29, // 15: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	21, // 16: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
-	22, // 17: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
-	12, // 18: rdmacheck.v1.Op.resize_cq:type_name -> rdmacheck.v1.ResizeCq
-	15, // 19: rdmacheck.v1.Op.rereg_mr:type_name -> rdmacheck.v1.ReregMr
-	31, // 20: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	32, // 21: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	33, // 22: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	35, // 23: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	36, // 24: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	37, // 25: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	38, // 26: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	40, // 27: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
-	41, // 28: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	42, // 29: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	43, // 30: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
-	45, // 31: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	46, // 32: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	47, // 33: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	48, // 34: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	49, // 35: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	50, // 36: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	52, // 37: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	6,  // 38: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
-	53, // 39: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	54, // 40: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	30, // 41: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	34, // 42: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	55, // 43: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	39, // 44: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	44, // 45: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	51, // 46: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	23, // 47: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	56, // 48: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
-	0,  // 49: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
-	8,  // 50: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	57, // 51: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	54, // 52: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	58, // 53: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	59, // 54: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	60, // 55: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	1,  // 56: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	24, // 57: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	25, // 58: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	2,  // 59: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	61, // 60: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	57, // 61: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	62, // 62: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	61, // 63: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	60, // 64: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	63, // 65: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	64, // 66: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	65, // 67: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	66, // 68: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	66, // 69: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	66, // 70: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	3,  // 71: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	4,  // 72: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	54, // 73: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	74, // [74:74] is the sub-list for method output_type
-	74, // [74:74] is the sub-list for method input_type
-	74, // [74:74] is the sub-list for extension type_name
-	74, // [74:74] is the sub-list for extension extendee
-	0,  // [0:74] is the sub-list for field type_name
+	5,   // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
+	7,   // 1: rdmacheck.v1.Op.open:type_name -> rdmacheck.v1.Open
+	9,   // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
+	12,  // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
+	13,  // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
+	23,  // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
+	28,  // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	30,  // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	31,  // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	32,  // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	33,  // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	20,  // 11: rdmacheck.v1.Op.map_memory:type_name -> rdmacheck.v1.MapMemory
+	25,  // 12: rdmacheck.v1.Op.alloc_mw:type_name -> rdmacheck.v1.AllocMw
+	15,  // 13: rdmacheck.v1.Op.create_channel:type_name -> rdmacheck.v1.CreateChannel
+	29,  // 14: rdmacheck.v1.Op.attach_multicast:type_name -> rdmacheck.v1.AttachMulticast
+	10,  // 15: rdmacheck.v1.Op.alloc_td:type_name -> rdmacheck.v1.AllocTd
+	11,  // 16: rdmacheck.v1.Op.alloc_parent_domain:type_name -> rdmacheck.v1.AllocParentDomain
+	22,  // 17: rdmacheck.v1.Op.fork:type_name -> rdmacheck.v1.Fork
+	39,  // 18: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	40,  // 19: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	41,  // 20: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	42,  // 21: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	34,  // 22: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	35,  // 23: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	19,  // 24: rdmacheck.v1.Op.resize_cq:type_name -> rdmacheck.v1.ResizeCq
+	27,  // 25: rdmacheck.v1.Op.rereg_mr:type_name -> rdmacheck.v1.ReregMr
+	18,  // 26: rdmacheck.v1.Op.modify_cq:type_name -> rdmacheck.v1.ModifyCq
+	24,  // 27: rdmacheck.v1.Op.advise_mr:type_name -> rdmacheck.v1.AdviseMr
+	46,  // 28: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	47,  // 29: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	48,  // 30: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	50,  // 31: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	51,  // 32: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	26,  // 33: rdmacheck.v1.Op.bind_mw:type_name -> rdmacheck.v1.BindMw
+	16,  // 34: rdmacheck.v1.Op.arm_cq:type_name -> rdmacheck.v1.ArmCq
+	17,  // 35: rdmacheck.v1.Op.get_cq_event:type_name -> rdmacheck.v1.GetCqEvent
+	52,  // 36: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	53,  // 37: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	55,  // 38: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	21,  // 39: rdmacheck.v1.Op.drop_pages:type_name -> rdmacheck.v1.DropPages
+	44,  // 40: rdmacheck.v1.Op.read_members:type_name -> rdmacheck.v1.ReadMembers
+	56,  // 41: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	57,  // 42: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	58,  // 43: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	60,  // 44: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	61,  // 45: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	62,  // 46: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	63,  // 47: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	64,  // 48: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	65,  // 49: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	67,  // 50: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	6,   // 51: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
+	68,  // 52: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	69,  // 53: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	43,  // 54: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	49,  // 55: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	70,  // 56: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	54,  // 57: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	59,  // 58: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	66,  // 59: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	36,  // 60: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	45,  // 61: rdmacheck.v1.Result.members:type_name -> rdmacheck.v1.Members
+	71,  // 62: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
+	0,   // 63: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,   // 64: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	14,  // 65: rdmacheck.v1.CreateCq.extended:type_name -> rdmacheck.v1.ExtendedCq
+	72,  // 66: rdmacheck.v1.ModifyCq.moderation:type_name -> rdmacheck.v1.Moderation
+	73,  // 67: rdmacheck.v1.DropPages.span:type_name -> rdmacheck.v1.Span
+	73,  // 68: rdmacheck.v1.AdviseMr.spans:type_name -> rdmacheck.v1.Span
+	74,  // 69: rdmacheck.v1.BindMw.request:type_name -> rdmacheck.v1.SendRequest
+	75,  // 70: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	76,  // 71: rdmacheck.v1.CreateAh.reply_to:type_name -> rdmacheck.v1.Completion
+	73,  // 72: rdmacheck.v1.CreateAh.route_header:type_name -> rdmacheck.v1.Span
+	75,  // 73: rdmacheck.v1.AttachMulticast.group:type_name -> rdmacheck.v1.Address
+	69,  // 74: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	77,  // 75: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	78,  // 76: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	79,  // 77: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,   // 78: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	80,  // 79: rdmacheck.v1.CreateQp.send_ops:type_name -> rdmacheck.v1.Opcode
+	37,  // 80: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	38,  // 81: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,   // 82: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	81,  // 83: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	75,  // 84: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	82,  // 85: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	81,  // 86: rdmacheck.v1.ModifyQp.current_state:type_name -> rdmacheck.v1.QpState
+	83,  // 87: rdmacheck.v1.ModifyQp.alternate:type_name -> rdmacheck.v1.AlternatePath
+	84,  // 88: rdmacheck.v1.ModifyQp.migration:type_name -> rdmacheck.v1.Migration
+	81,  // 89: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	79,  // 90: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	85,  // 91: rdmacheck.v1.Qp.attributes:type_name -> rdmacheck.v1.QpAttributes
+	45,  // 92: rdmacheck.v1.Qp.members:type_name -> rdmacheck.v1.Members
+	78,  // 93: rdmacheck.v1.Members.qp_type:type_name -> rdmacheck.v1.QpType
+	81,  // 94: rdmacheck.v1.Members.qp_state:type_name -> rdmacheck.v1.QpState
+	86,  // 95: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	74,  // 96: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	76,  // 97: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	73,  // 98: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	73,  // 99: rdmacheck.v1.Fill.more:type_name -> rdmacheck.v1.Span
+	73,  // 100: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	73,  // 101: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,   // 102: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,   // 103: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	69,  // 104: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	105, // [105:105] is the sub-list for method output_type
+	105, // [105:105] is the sub-list for method input_type
+	105, // [105:105] is the sub-list for extension type_name
+	105, // [105:105] is the sub-list for extension extendee
+	0,   // [0:105] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -4460,6 +5901,12 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_Destroy)(nil),
 		(*Op_DeregMr)(nil),
 		(*Op_MapMemory)(nil),
+		(*Op_AllocMw)(nil),
+		(*Op_CreateChannel)(nil),
+		(*Op_AttachMulticast)(nil),
+		(*Op_AllocTd)(nil),
+		(*Op_AllocParentDomain)(nil),
+		(*Op_Fork)(nil),
 		(*Op_ModifySrq)(nil),
 		(*Op_QuerySrq)(nil),
 		(*Op_ModifyQp)(nil),
@@ -4468,14 +5915,21 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_QueryDca)(nil),
 		(*Op_ResizeCq)(nil),
 		(*Op_ReregMr)(nil),
+		(*Op_ModifyCq)(nil),
+		(*Op_AdviseMr)(nil),
 		(*Op_PostRecv)(nil),
 		(*Op_PostSend)(nil),
 		(*Op_Poll)(nil),
 		(*Op_GetEvent)(nil),
 		(*Op_AckEvent)(nil),
+		(*Op_BindMw)(nil),
+		(*Op_ArmCq)(nil),
+		(*Op_GetCqEvent)(nil),
 		(*Op_Fill)(nil),
 		(*Op_Compare)(nil),
 		(*Op_Read)(nil),
+		(*Op_DropPages)(nil),
+		(*Op_ReadMembers)(nil),
 		(*Op_Start)(nil),
 		(*Op_Await)(nil),
 		(*Op_Sleep)(nil),
@@ -4500,6 +5954,8 @@ func file_harness_wire_ops_proto_init() {
 		(*Result_Key)(nil),
 		(*Result_PinnedBytes)(nil),
 		(*Result_Dca)(nil),
+		(*Result_Notified)(nil),
+		(*Result_Members)(nil),
 	}
 	file_harness_wire_ops_proto_msgTypes[2].OneofWrappers = []any{
 		(*Shortage_LockableBytes)(nil),
@@ -4510,11 +5966,12 @@ func file_harness_wire_ops_proto_init() {
 	}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[12].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[14].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[23].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[25].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[45].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[20].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[24].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[27].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[36].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[38].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[60].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -4524,7 +5981,7 @@ func file_harness_wire_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   49,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -10,33 +10,36 @@ type PacketKind struct {
 	Response bool
 	// First and Last give its place in its message.
 	First, Last bool
-	Immediate   bool
+	// Immediate and Invalidate say that it carries an immediate, or a key to invalidate.
+	Immediate, Invalidate bool
 }
 
 var packetKinds = []PacketKind{
-	Packet_SEND_FIRST:         {Send: true, First: true},
-	Packet_SEND_MIDDLE:        {Send: true},
-	Packet_SEND_LAST:          {Send: true, Last: true},
-	Packet_SEND_LAST_IMM:      {Send: true, Last: true, Immediate: true},
-	Packet_SEND_ONLY:          {Send: true, First: true, Last: true},
-	Packet_SEND_ONLY_IMM:      {Send: true, First: true, Last: true, Immediate: true},
-	Packet_WRITE_FIRST:        {Write: true, First: true},
-	Packet_WRITE_MIDDLE:       {Write: true},
-	Packet_WRITE_LAST:         {Write: true, Last: true},
-	Packet_WRITE_LAST_IMM:     {Write: true, Last: true, Immediate: true},
-	Packet_WRITE_ONLY:         {Write: true, First: true, Last: true},
-	Packet_WRITE_ONLY_IMM:     {Write: true, First: true, Last: true, Immediate: true},
-	Packet_READ_REQUEST:       {Read: true, First: true, Last: true},
-	Packet_READ_FIRST:         {Read: true, Response: true, First: true},
-	Packet_READ_MIDDLE:        {Read: true, Response: true},
-	Packet_READ_LAST:          {Read: true, Response: true, Last: true},
-	Packet_READ_ONLY:          {Read: true, Response: true, First: true, Last: true},
-	Packet_ACKNOWLEDGE:        {Response: true, First: true, Last: true},
-	Packet_ATOMIC_ACKNOWLEDGE: {Atomic: true, Response: true, First: true, Last: true},
-	Packet_COMPARE_SWAP:       {Atomic: true, First: true, Last: true},
-	Packet_FETCH_ADD:          {Atomic: true, First: true, Last: true},
-	Packet_DATAGRAM:           {Datagram: true, First: true, Last: true},
-	Packet_DATAGRAM_IMM:       {Datagram: true, First: true, Last: true, Immediate: true},
+	Packet_SEND_FIRST:           {Send: true, First: true},
+	Packet_SEND_MIDDLE:          {Send: true},
+	Packet_SEND_LAST:            {Send: true, Last: true},
+	Packet_SEND_LAST_IMM:        {Send: true, Last: true, Immediate: true},
+	Packet_SEND_ONLY:            {Send: true, First: true, Last: true},
+	Packet_SEND_ONLY_IMM:        {Send: true, First: true, Last: true, Immediate: true},
+	Packet_WRITE_FIRST:          {Write: true, First: true},
+	Packet_WRITE_MIDDLE:         {Write: true},
+	Packet_WRITE_LAST:           {Write: true, Last: true},
+	Packet_WRITE_LAST_IMM:       {Write: true, Last: true, Immediate: true},
+	Packet_WRITE_ONLY:           {Write: true, First: true, Last: true},
+	Packet_WRITE_ONLY_IMM:       {Write: true, First: true, Last: true, Immediate: true},
+	Packet_READ_REQUEST:         {Read: true, First: true, Last: true},
+	Packet_READ_FIRST:           {Read: true, Response: true, First: true},
+	Packet_READ_MIDDLE:          {Read: true, Response: true},
+	Packet_READ_LAST:            {Read: true, Response: true, Last: true},
+	Packet_READ_ONLY:            {Read: true, Response: true, First: true, Last: true},
+	Packet_ACKNOWLEDGE:          {Response: true, First: true, Last: true},
+	Packet_ATOMIC_ACKNOWLEDGE:   {Atomic: true, Response: true, First: true, Last: true},
+	Packet_COMPARE_SWAP:         {Atomic: true, First: true, Last: true},
+	Packet_FETCH_ADD:            {Atomic: true, First: true, Last: true},
+	Packet_SEND_LAST_INVALIDATE: {Send: true, Last: true, Invalidate: true},
+	Packet_SEND_ONLY_INVALIDATE: {Send: true, First: true, Last: true, Invalidate: true},
+	Packet_DATAGRAM:             {Datagram: true, First: true, Last: true},
+	Packet_DATAGRAM_IMM:         {Datagram: true, First: true, Last: true, Immediate: true},
 }
 
 // Kind looks the packet's opcode up.

@@ -24,29 +24,31 @@ const (
 type Packet_Opcode int32
 
 const (
-	Packet_SEND_FIRST         Packet_Opcode = 0
-	Packet_SEND_MIDDLE        Packet_Opcode = 1
-	Packet_SEND_LAST          Packet_Opcode = 2
-	Packet_SEND_LAST_IMM      Packet_Opcode = 3
-	Packet_SEND_ONLY          Packet_Opcode = 4
-	Packet_SEND_ONLY_IMM      Packet_Opcode = 5
-	Packet_WRITE_FIRST        Packet_Opcode = 6
-	Packet_WRITE_MIDDLE       Packet_Opcode = 7
-	Packet_WRITE_LAST         Packet_Opcode = 8
-	Packet_WRITE_LAST_IMM     Packet_Opcode = 9
-	Packet_WRITE_ONLY         Packet_Opcode = 10
-	Packet_WRITE_ONLY_IMM     Packet_Opcode = 11
-	Packet_READ_REQUEST       Packet_Opcode = 12
-	Packet_READ_FIRST         Packet_Opcode = 13
-	Packet_READ_MIDDLE        Packet_Opcode = 14
-	Packet_READ_LAST          Packet_Opcode = 15
-	Packet_READ_ONLY          Packet_Opcode = 16
-	Packet_ACKNOWLEDGE        Packet_Opcode = 17
-	Packet_ATOMIC_ACKNOWLEDGE Packet_Opcode = 18
-	Packet_COMPARE_SWAP       Packet_Opcode = 19
-	Packet_FETCH_ADD          Packet_Opcode = 20
-	Packet_DATAGRAM           Packet_Opcode = 100
-	Packet_DATAGRAM_IMM       Packet_Opcode = 101
+	Packet_SEND_FIRST           Packet_Opcode = 0
+	Packet_SEND_MIDDLE          Packet_Opcode = 1
+	Packet_SEND_LAST            Packet_Opcode = 2
+	Packet_SEND_LAST_IMM        Packet_Opcode = 3
+	Packet_SEND_ONLY            Packet_Opcode = 4
+	Packet_SEND_ONLY_IMM        Packet_Opcode = 5
+	Packet_WRITE_FIRST          Packet_Opcode = 6
+	Packet_WRITE_MIDDLE         Packet_Opcode = 7
+	Packet_WRITE_LAST           Packet_Opcode = 8
+	Packet_WRITE_LAST_IMM       Packet_Opcode = 9
+	Packet_WRITE_ONLY           Packet_Opcode = 10
+	Packet_WRITE_ONLY_IMM       Packet_Opcode = 11
+	Packet_READ_REQUEST         Packet_Opcode = 12
+	Packet_READ_FIRST           Packet_Opcode = 13
+	Packet_READ_MIDDLE          Packet_Opcode = 14
+	Packet_READ_LAST            Packet_Opcode = 15
+	Packet_READ_ONLY            Packet_Opcode = 16
+	Packet_ACKNOWLEDGE          Packet_Opcode = 17
+	Packet_ATOMIC_ACKNOWLEDGE   Packet_Opcode = 18
+	Packet_COMPARE_SWAP         Packet_Opcode = 19
+	Packet_FETCH_ADD            Packet_Opcode = 20
+	Packet_SEND_LAST_INVALIDATE Packet_Opcode = 22
+	Packet_SEND_ONLY_INVALIDATE Packet_Opcode = 23
+	Packet_DATAGRAM             Packet_Opcode = 100
+	Packet_DATAGRAM_IMM         Packet_Opcode = 101
 )
 
 // Enum value maps for Packet_Opcode.
@@ -73,33 +75,37 @@ var (
 		18:  "ATOMIC_ACKNOWLEDGE",
 		19:  "COMPARE_SWAP",
 		20:  "FETCH_ADD",
+		22:  "SEND_LAST_INVALIDATE",
+		23:  "SEND_ONLY_INVALIDATE",
 		100: "DATAGRAM",
 		101: "DATAGRAM_IMM",
 	}
 	Packet_Opcode_value = map[string]int32{
-		"SEND_FIRST":         0,
-		"SEND_MIDDLE":        1,
-		"SEND_LAST":          2,
-		"SEND_LAST_IMM":      3,
-		"SEND_ONLY":          4,
-		"SEND_ONLY_IMM":      5,
-		"WRITE_FIRST":        6,
-		"WRITE_MIDDLE":       7,
-		"WRITE_LAST":         8,
-		"WRITE_LAST_IMM":     9,
-		"WRITE_ONLY":         10,
-		"WRITE_ONLY_IMM":     11,
-		"READ_REQUEST":       12,
-		"READ_FIRST":         13,
-		"READ_MIDDLE":        14,
-		"READ_LAST":          15,
-		"READ_ONLY":          16,
-		"ACKNOWLEDGE":        17,
-		"ATOMIC_ACKNOWLEDGE": 18,
-		"COMPARE_SWAP":       19,
-		"FETCH_ADD":          20,
-		"DATAGRAM":           100,
-		"DATAGRAM_IMM":       101,
+		"SEND_FIRST":           0,
+		"SEND_MIDDLE":          1,
+		"SEND_LAST":            2,
+		"SEND_LAST_IMM":        3,
+		"SEND_ONLY":            4,
+		"SEND_ONLY_IMM":        5,
+		"WRITE_FIRST":          6,
+		"WRITE_MIDDLE":         7,
+		"WRITE_LAST":           8,
+		"WRITE_LAST_IMM":       9,
+		"WRITE_ONLY":           10,
+		"WRITE_ONLY_IMM":       11,
+		"READ_REQUEST":         12,
+		"READ_FIRST":           13,
+		"READ_MIDDLE":          14,
+		"READ_LAST":            15,
+		"READ_ONLY":            16,
+		"ACKNOWLEDGE":          17,
+		"ATOMIC_ACKNOWLEDGE":   18,
+		"COMPARE_SWAP":         19,
+		"FETCH_ADD":            20,
+		"SEND_LAST_INVALIDATE": 22,
+		"SEND_ONLY_INVALIDATE": 23,
+		"DATAGRAM":             100,
+		"DATAGRAM_IMM":         101,
 	}
 )
 
@@ -198,6 +204,13 @@ type Packet struct {
 	Srq uint32 `protobuf:"varint,18,opt,name=srq,proto3" json:"srq,omitempty"`
 	// Empty, or the 40 bytes that the receiver of a datagram gets before its payload.
 	RouteHeader []byte `protobuf:"bytes,19,opt,name=route_header,json=routeHeader,proto3" json:"route_header,omitempty"`
+	// The key that a send invalidates.
+	InvalidatedKey uint32 `protobuf:"varint,20,opt,name=invalidated_key,json=invalidatedKey,proto3" json:"invalidated_key,omitempty"`
+	// The GID of the multicast group that a datagram is for, if any.
+	Group        []byte `protobuf:"bytes,21,opt,name=group,proto3" json:"group,omitempty"`
+	ServiceLevel uint32 `protobuf:"varint,22,opt,name=service_level,json=serviceLevel,proto3" json:"service_level,omitempty"`
+	// It is of the UC transport, whose opcodes on the wire are 32 above these.
+	Unreliable bool `protobuf:"varint,23,opt,name=unreliable,proto3" json:"unreliable,omitempty"`
 	// The remote memory of a write, read or atomic.
 	Address   uint64 `protobuf:"varint,8,opt,name=address,proto3" json:"address,omitempty"`
 	Key       uint32 `protobuf:"varint,9,opt,name=key,proto3" json:"key,omitempty"`
@@ -315,6 +328,34 @@ func (x *Packet) GetRouteHeader() []byte {
 	return nil
 }
 
+func (x *Packet) GetInvalidatedKey() uint32 {
+	if x != nil {
+		return x.InvalidatedKey
+	}
+	return 0
+}
+
+func (x *Packet) GetGroup() []byte {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Packet) GetServiceLevel() uint32 {
+	if x != nil {
+		return x.ServiceLevel
+	}
+	return 0
+}
+
+func (x *Packet) GetUnreliable() bool {
+	if x != nil {
+		return x.Unreliable
+	}
+	return false
+}
+
 func (x *Packet) GetAddress() uint64 {
 	if x != nil {
 		return x.Address
@@ -382,7 +423,7 @@ var File_harness_wire_packet_proto protoreflect.FileDescriptor
 
 const file_harness_wire_packet_proto_rawDesc = "" +
 	"\n" +
-	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\xe6\a\n" +
+	"\x19harness/wire/packet.proto\x12\frdmacheck.v1\"\x9e\t\n" +
 	"\x06Packet\x123\n" +
 	"\x06opcode\x18\x01 \x01(\x0e2\x1b.rdmacheck.v1.Packet.OpcodeR\x06opcode\x12\x1b\n" +
 	"\tsource_qp\x18\x02 \x01(\rR\bsourceQp\x12%\n" +
@@ -393,7 +434,13 @@ const file_harness_wire_packet_proto_rawDesc = "" +
 	"\x04qkey\x18\a \x01(\rR\x04qkey\x12\x1c\n" +
 	"\tsolicited\x18\x11 \x01(\bR\tsolicited\x12\x10\n" +
 	"\x03srq\x18\x12 \x01(\rR\x03srq\x12!\n" +
-	"\froute_header\x18\x13 \x01(\fR\vrouteHeader\x12\x18\n" +
+	"\froute_header\x18\x13 \x01(\fR\vrouteHeader\x12'\n" +
+	"\x0finvalidated_key\x18\x14 \x01(\rR\x0einvalidatedKey\x12\x14\n" +
+	"\x05group\x18\x15 \x01(\fR\x05group\x12#\n" +
+	"\rservice_level\x18\x16 \x01(\rR\fserviceLevel\x12\x1e\n" +
+	"\n" +
+	"unreliable\x18\x17 \x01(\bR\n" +
+	"unreliable\x12\x18\n" +
 	"\aaddress\x18\b \x01(\x04R\aaddress\x12\x10\n" +
 	"\x03key\x18\t \x01(\rR\x03key\x12\x16\n" +
 	"\x06length\x18\n" +
@@ -403,7 +450,7 @@ const file_harness_wire_packet_proto_rawDesc = "" +
 	"\x06answer\x18\r \x01(\x0e2\x1b.rdmacheck.v1.Packet.AnswerR\x06answer\x12\x12\n" +
 	"\x04code\x18\x0e \x01(\rR\x04code\x12\x10\n" +
 	"\x03msn\x18\x0f \x01(\rR\x03msn\x12\x1a\n" +
-	"\boriginal\x18\x10 \x01(\x04R\boriginal\"\x93\x03\n" +
+	"\boriginal\x18\x10 \x01(\x04R\boriginal\"\xc7\x03\n" +
 	"\x06Opcode\x12\x0e\n" +
 	"\n" +
 	"SEND_FIRST\x10\x00\x12\x0f\n" +
@@ -430,7 +477,9 @@ const file_harness_wire_packet_proto_rawDesc = "" +
 	"\vACKNOWLEDGE\x10\x11\x12\x16\n" +
 	"\x12ATOMIC_ACKNOWLEDGE\x10\x12\x12\x10\n" +
 	"\fCOMPARE_SWAP\x10\x13\x12\r\n" +
-	"\tFETCH_ADD\x10\x14\x12\f\n" +
+	"\tFETCH_ADD\x10\x14\x12\x18\n" +
+	"\x14SEND_LAST_INVALIDATE\x10\x16\x12\x18\n" +
+	"\x14SEND_ONLY_INVALIDATE\x10\x17\x12\f\n" +
 	"\bDATAGRAM\x10d\x12\x10\n" +
 	"\fDATAGRAM_IMM\x10e\"'\n" +
 	"\x06Answer\x12\a\n" +

@@ -543,9 +543,20 @@ type Profile struct {
 	UcQp     *Errno `protobuf:"varint,20,opt,name=uc_qp,json=ucQp,proto3,enum=rdmacheck.v1.Errno,oneof" json:"uc_qp,omitempty"`
 	CqResize *Errno `protobuf:"varint,21,opt,name=cq_resize,json=cqResize,proto3,enum=rdmacheck.v1.Errno,oneof" json:"cq_resize,omitempty"`
 	// Moving a QP from RTS to SQD.
-	SqDrain       *Errno `protobuf:"varint,22,opt,name=sq_drain,json=sqDrain,proto3,enum=rdmacheck.v1.Errno,oneof" json:"sq_drain,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SqDrain *Errno `protobuf:"varint,22,opt,name=sq_drain,json=sqDrain,proto3,enum=rdmacheck.v1.Errno,oneof" json:"sq_drain,omitempty"`
+	// The first release of rdma-core whose provider has ibv_wr_* and extended CQs. If it is absent, the harness tries them.
+	ExtendedApiSince *uint32 `protobuf:"varint,23,opt,name=extended_api_since,json=extendedApiSince,proto3,oneof" json:"extended_api_since,omitempty"`
+	// The error of a request for a full send or receive queue of a QP, and of one with more entries or inline bytes than were granted.
+	QpFull            *Errno `protobuf:"varint,24,opt,name=qp_full,json=qpFull,proto3,enum=rdmacheck.v1.Errno,oneof" json:"qp_full,omitempty"`
+	QpRequestTooLarge *Errno `protobuf:"varint,25,opt,name=qp_request_too_large,json=qpRequestTooLarge,proto3,enum=rdmacheck.v1.Errno,oneof" json:"qp_request_too_large,omitempty"`
+	// Whether a receive fails that has an entry past the end of its region, although the message ends before that.
+	ChecksWholeEntries *bool `protobuf:"varint,26,opt,name=checks_whole_entries,json=checksWholeEntries,proto3,oneof" json:"checks_whole_entries,omitempty"`
+	// A datagram to a group reaches the QPs that are attached on its own port, with no subnet manager or router to join it.
+	MulticastLoopsBack bool `protobuf:"varint,27,opt,name=multicast_loops_back,json=multicastLoopsBack,proto3" json:"multicast_loops_back,omitempty"`
+	// Each limit that the device reports on the size of a queue can be reached, if the other sizes are small.
+	LimitsAreReachable bool `protobuf:"varint,28,opt,name=limits_are_reachable,json=limitsAreReachable,proto3" json:"limits_are_reachable,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -732,6 +743,48 @@ func (x *Profile) GetSqDrain() Errno {
 	return Errno_OK
 }
 
+func (x *Profile) GetExtendedApiSince() uint32 {
+	if x != nil && x.ExtendedApiSince != nil {
+		return *x.ExtendedApiSince
+	}
+	return 0
+}
+
+func (x *Profile) GetQpFull() Errno {
+	if x != nil && x.QpFull != nil {
+		return *x.QpFull
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetQpRequestTooLarge() Errno {
+	if x != nil && x.QpRequestTooLarge != nil {
+		return *x.QpRequestTooLarge
+	}
+	return Errno_OK
+}
+
+func (x *Profile) GetChecksWholeEntries() bool {
+	if x != nil && x.ChecksWholeEntries != nil {
+		return *x.ChecksWholeEntries
+	}
+	return false
+}
+
+func (x *Profile) GetMulticastLoopsBack() bool {
+	if x != nil {
+		return x.MulticastLoopsBack
+	}
+	return false
+}
+
+func (x *Profile) GetLimitsAreReachable() bool {
+	if x != nil {
+		return x.LimitsAreReachable
+	}
+	return false
+}
+
 type Statuses struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Receiver      Status                 `protobuf:"varint,1,opt,name=receiver,proto3,enum=rdmacheck.v1.Status" json:"receiver,omitempty"`
@@ -818,7 +871,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\boptional\x18\x02 \x01(\bR\boptional\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\tR\n" +
-	"parameters\"\xf4\f\n" +
+	"parameters\"\x95\x10\n" +
 	"\aProfile\x128\n" +
 	"\tsrq_depth\x18\x01 \x01(\x0e2\x16.rdmacheck.v1.RoundingH\x00R\bsrqDepth\x88\x01\x01\x120\n" +
 	"\x12srq_query_is_exact\x18\x02 \x01(\bH\x01R\x0fsrqQueryIsExact\x88\x01\x01\x12?\n" +
@@ -843,7 +896,13 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05rc_qp\x18\x13 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\rR\x04rcQp\x88\x01\x01\x12-\n" +
 	"\x05uc_qp\x18\x14 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x0eR\x04ucQp\x88\x01\x01\x125\n" +
 	"\tcq_resize\x18\x15 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x0fR\bcqResize\x88\x01\x01\x123\n" +
-	"\bsq_drain\x18\x16 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x10R\asqDrain\x88\x01\x01B\f\n" +
+	"\bsq_drain\x18\x16 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x10R\asqDrain\x88\x01\x01\x121\n" +
+	"\x12extended_api_since\x18\x17 \x01(\rH\x11R\x10extendedApiSince\x88\x01\x01\x121\n" +
+	"\aqp_full\x18\x18 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x12R\x06qpFull\x88\x01\x01\x12I\n" +
+	"\x14qp_request_too_large\x18\x19 \x01(\x0e2\x13.rdmacheck.v1.ErrnoH\x13R\x11qpRequestTooLarge\x88\x01\x01\x125\n" +
+	"\x14checks_whole_entries\x18\x1a \x01(\bH\x14R\x12checksWholeEntries\x88\x01\x01\x120\n" +
+	"\x14multicast_loops_back\x18\x1b \x01(\bR\x12multicastLoopsBack\x120\n" +
+	"\x14limits_are_reachable\x18\x1c \x01(\bR\x12limitsAreReachableB\f\n" +
 	"\n" +
 	"_srq_depthB\x15\n" +
 	"\x13_srq_query_is_exactB\x12\n" +
@@ -862,7 +921,12 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x06_uc_qpB\f\n" +
 	"\n" +
 	"_cq_resizeB\v\n" +
-	"\t_sq_drain\"j\n" +
+	"\t_sq_drainB\x15\n" +
+	"\x13_extended_api_sinceB\n" +
+	"\n" +
+	"\b_qp_fullB\x17\n" +
+	"\x15_qp_request_too_largeB\x17\n" +
+	"\x15_checks_whole_entries\"j\n" +
 	"\bStatuses\x120\n" +
 	"\breceiver\x18\x01 \x01(\x0e2\x14.rdmacheck.v1.StatusR\breceiver\x12,\n" +
 	"\x06sender\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.StatusR\x06sender*B\n" +
@@ -929,17 +993,19 @@ var file_harness_wire_plugin_proto_depIdxs = []int32{
 	12, // 21: rdmacheck.v1.Profile.uc_qp:type_name -> rdmacheck.v1.Errno
 	12, // 22: rdmacheck.v1.Profile.cq_resize:type_name -> rdmacheck.v1.Errno
 	12, // 23: rdmacheck.v1.Profile.sq_drain:type_name -> rdmacheck.v1.Errno
-	13, // 24: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
-	13, // 25: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
-	1,  // 26: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
-	2,  // 27: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
-	4,  // 28: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
-	3,  // 29: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
-	28, // [28:30] is the sub-list for method output_type
-	26, // [26:28] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	12, // 24: rdmacheck.v1.Profile.qp_full:type_name -> rdmacheck.v1.Errno
+	12, // 25: rdmacheck.v1.Profile.qp_request_too_large:type_name -> rdmacheck.v1.Errno
+	13, // 26: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
+	13, // 27: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
+	1,  // 28: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
+	2,  // 29: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
+	4,  // 30: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
+	3,  // 31: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
+	30, // [30:32] is the sub-list for method output_type
+	28, // [28:30] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_plugin_proto_init() }

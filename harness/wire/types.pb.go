@@ -291,28 +291,40 @@ func (SrqType) EnumDescriptor() ([]byte, []int) {
 type Access int32
 
 const (
-	Access_LOCAL_READ    Access = 0
-	Access_LOCAL_WRITE   Access = 1
-	Access_REMOTE_WRITE  Access = 2
-	Access_REMOTE_READ   Access = 4
-	Access_REMOTE_ATOMIC Access = 8
+	Access_LOCAL_READ       Access = 0
+	Access_LOCAL_WRITE      Access = 1
+	Access_REMOTE_WRITE     Access = 2
+	Access_REMOTE_READ      Access = 4
+	Access_REMOTE_ATOMIC    Access = 8
+	Access_MW_BIND          Access = 16
+	Access_ZERO_BASED       Access = 32
+	Access_ON_DEMAND        Access = 64
+	Access_RELAXED_ORDERING Access = 1048576
 )
 
 // Enum value maps for Access.
 var (
 	Access_name = map[int32]string{
-		0: "LOCAL_READ",
-		1: "LOCAL_WRITE",
-		2: "REMOTE_WRITE",
-		4: "REMOTE_READ",
-		8: "REMOTE_ATOMIC",
+		0:       "LOCAL_READ",
+		1:       "LOCAL_WRITE",
+		2:       "REMOTE_WRITE",
+		4:       "REMOTE_READ",
+		8:       "REMOTE_ATOMIC",
+		16:      "MW_BIND",
+		32:      "ZERO_BASED",
+		64:      "ON_DEMAND",
+		1048576: "RELAXED_ORDERING",
 	}
 	Access_value = map[string]int32{
-		"LOCAL_READ":    0,
-		"LOCAL_WRITE":   1,
-		"REMOTE_WRITE":  2,
-		"REMOTE_READ":   4,
-		"REMOTE_ATOMIC": 8,
+		"LOCAL_READ":       0,
+		"LOCAL_WRITE":      1,
+		"REMOTE_WRITE":     2,
+		"REMOTE_READ":      4,
+		"REMOTE_ATOMIC":    8,
+		"MW_BIND":          16,
+		"ZERO_BASED":       32,
+		"ON_DEMAND":        64,
+		"RELAXED_ORDERING": 1048576,
 	}
 )
 
@@ -343,6 +355,162 @@ func (Access) EnumDescriptor() ([]byte, []int) {
 	return file_harness_wire_types_proto_rawDescGZIP(), []int{4}
 }
 
+// Attribute is one bit of the mask of ibv_modify_qp.
+type Attribute int32
+
+const (
+	Attribute_QP_NONE                Attribute = 0
+	Attribute_QP_STATE               Attribute = 1
+	Attribute_QP_CUR_STATE           Attribute = 2
+	Attribute_QP_EN_SQD_ASYNC_NOTIFY Attribute = 4
+	Attribute_QP_ACCESS_FLAGS        Attribute = 8
+	Attribute_QP_PKEY_INDEX          Attribute = 16
+	Attribute_QP_PORT                Attribute = 32
+	Attribute_QP_QKEY                Attribute = 64
+	Attribute_QP_AV                  Attribute = 128
+	Attribute_QP_PATH_MTU            Attribute = 256
+	Attribute_QP_TIMEOUT             Attribute = 512
+	Attribute_QP_RETRY_CNT           Attribute = 1024
+	Attribute_QP_RNR_RETRY           Attribute = 2048
+	Attribute_QP_RQ_PSN              Attribute = 4096
+	Attribute_QP_MAX_QP_RD_ATOMIC    Attribute = 8192
+	Attribute_QP_ALT_PATH            Attribute = 16384
+	Attribute_QP_MIN_RNR_TIMER       Attribute = 32768
+	Attribute_QP_SQ_PSN              Attribute = 65536
+	Attribute_QP_MAX_DEST_RD_ATOMIC  Attribute = 131072
+	Attribute_QP_PATH_MIG_STATE      Attribute = 262144
+	Attribute_QP_CAP                 Attribute = 524288
+	Attribute_QP_DEST_QPN            Attribute = 1048576
+)
+
+// Enum value maps for Attribute.
+var (
+	Attribute_name = map[int32]string{
+		0:       "QP_NONE",
+		1:       "QP_STATE",
+		2:       "QP_CUR_STATE",
+		4:       "QP_EN_SQD_ASYNC_NOTIFY",
+		8:       "QP_ACCESS_FLAGS",
+		16:      "QP_PKEY_INDEX",
+		32:      "QP_PORT",
+		64:      "QP_QKEY",
+		128:     "QP_AV",
+		256:     "QP_PATH_MTU",
+		512:     "QP_TIMEOUT",
+		1024:    "QP_RETRY_CNT",
+		2048:    "QP_RNR_RETRY",
+		4096:    "QP_RQ_PSN",
+		8192:    "QP_MAX_QP_RD_ATOMIC",
+		16384:   "QP_ALT_PATH",
+		32768:   "QP_MIN_RNR_TIMER",
+		65536:   "QP_SQ_PSN",
+		131072:  "QP_MAX_DEST_RD_ATOMIC",
+		262144:  "QP_PATH_MIG_STATE",
+		524288:  "QP_CAP",
+		1048576: "QP_DEST_QPN",
+	}
+	Attribute_value = map[string]int32{
+		"QP_NONE":                0,
+		"QP_STATE":               1,
+		"QP_CUR_STATE":           2,
+		"QP_EN_SQD_ASYNC_NOTIFY": 4,
+		"QP_ACCESS_FLAGS":        8,
+		"QP_PKEY_INDEX":          16,
+		"QP_PORT":                32,
+		"QP_QKEY":                64,
+		"QP_AV":                  128,
+		"QP_PATH_MTU":            256,
+		"QP_TIMEOUT":             512,
+		"QP_RETRY_CNT":           1024,
+		"QP_RNR_RETRY":           2048,
+		"QP_RQ_PSN":              4096,
+		"QP_MAX_QP_RD_ATOMIC":    8192,
+		"QP_ALT_PATH":            16384,
+		"QP_MIN_RNR_TIMER":       32768,
+		"QP_SQ_PSN":              65536,
+		"QP_MAX_DEST_RD_ATOMIC":  131072,
+		"QP_PATH_MIG_STATE":      262144,
+		"QP_CAP":                 524288,
+		"QP_DEST_QPN":            1048576,
+	}
+)
+
+func (x Attribute) Enum() *Attribute {
+	p := new(Attribute)
+	*p = x
+	return p
+}
+
+func (x Attribute) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Attribute) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_types_proto_enumTypes[5].Descriptor()
+}
+
+func (Attribute) Type() protoreflect.EnumType {
+	return &file_harness_wire_types_proto_enumTypes[5]
+}
+
+func (x Attribute) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Attribute.Descriptor instead.
+func (Attribute) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{5}
+}
+
+type Migration int32
+
+const (
+	Migration_MIGRATED Migration = 0
+	Migration_REARM    Migration = 1
+	Migration_ARMED    Migration = 2
+)
+
+// Enum value maps for Migration.
+var (
+	Migration_name = map[int32]string{
+		0: "MIGRATED",
+		1: "REARM",
+		2: "ARMED",
+	}
+	Migration_value = map[string]int32{
+		"MIGRATED": 0,
+		"REARM":    1,
+		"ARMED":    2,
+	}
+)
+
+func (x Migration) Enum() *Migration {
+	p := new(Migration)
+	*p = x
+	return p
+}
+
+func (x Migration) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Migration) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_types_proto_enumTypes[6].Descriptor()
+}
+
+func (Migration) Type() protoreflect.EnumType {
+	return &file_harness_wire_types_proto_enumTypes[6]
+}
+
+func (x Migration) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Migration.Descriptor instead.
+func (Migration) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{6}
+}
+
 // Opcode is the kind of a send request.
 type Opcode int32
 
@@ -354,6 +522,9 @@ const (
 	Opcode_RDMA_READ            Opcode = 4
 	Opcode_ATOMIC_CMP_AND_SWP   Opcode = 5
 	Opcode_ATOMIC_FETCH_AND_ADD Opcode = 6
+	Opcode_LOCAL_INV            Opcode = 7
+	Opcode_BIND_MW              Opcode = 8
+	Opcode_SEND_WITH_INV        Opcode = 9
 )
 
 // Enum value maps for Opcode.
@@ -366,6 +537,9 @@ var (
 		4: "RDMA_READ",
 		5: "ATOMIC_CMP_AND_SWP",
 		6: "ATOMIC_FETCH_AND_ADD",
+		7: "LOCAL_INV",
+		8: "BIND_MW",
+		9: "SEND_WITH_INV",
 	}
 	Opcode_value = map[string]int32{
 		"RDMA_WRITE":           0,
@@ -375,6 +549,9 @@ var (
 		"RDMA_READ":            4,
 		"ATOMIC_CMP_AND_SWP":   5,
 		"ATOMIC_FETCH_AND_ADD": 6,
+		"LOCAL_INV":            7,
+		"BIND_MW":              8,
+		"SEND_WITH_INV":        9,
 	}
 )
 
@@ -389,11 +566,11 @@ func (x Opcode) String() string {
 }
 
 func (Opcode) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_types_proto_enumTypes[5].Descriptor()
+	return file_harness_wire_types_proto_enumTypes[7].Descriptor()
 }
 
 func (Opcode) Type() protoreflect.EnumType {
-	return &file_harness_wire_types_proto_enumTypes[5]
+	return &file_harness_wire_types_proto_enumTypes[7]
 }
 
 func (x Opcode) Number() protoreflect.EnumNumber {
@@ -402,7 +579,7 @@ func (x Opcode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Opcode.Descriptor instead.
 func (Opcode) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{7}
 }
 
 // WcOpcode is the kind of a completion.
@@ -414,6 +591,8 @@ const (
 	WcOpcode_WC_RDMA_READ          WcOpcode = 2
 	WcOpcode_WC_COMP_SWAP          WcOpcode = 3
 	WcOpcode_WC_FETCH_ADD          WcOpcode = 4
+	WcOpcode_WC_BIND_MW            WcOpcode = 5
+	WcOpcode_WC_LOCAL_INV          WcOpcode = 6
 	WcOpcode_WC_RECV               WcOpcode = 128
 	WcOpcode_WC_RECV_RDMA_WITH_IMM WcOpcode = 129
 )
@@ -426,6 +605,8 @@ var (
 		2:   "WC_RDMA_READ",
 		3:   "WC_COMP_SWAP",
 		4:   "WC_FETCH_ADD",
+		5:   "WC_BIND_MW",
+		6:   "WC_LOCAL_INV",
 		128: "WC_RECV",
 		129: "WC_RECV_RDMA_WITH_IMM",
 	}
@@ -435,6 +616,8 @@ var (
 		"WC_RDMA_READ":          2,
 		"WC_COMP_SWAP":          3,
 		"WC_FETCH_ADD":          4,
+		"WC_BIND_MW":            5,
+		"WC_LOCAL_INV":          6,
 		"WC_RECV":               128,
 		"WC_RECV_RDMA_WITH_IMM": 129,
 	}
@@ -451,11 +634,11 @@ func (x WcOpcode) String() string {
 }
 
 func (WcOpcode) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_types_proto_enumTypes[6].Descriptor()
+	return file_harness_wire_types_proto_enumTypes[8].Descriptor()
 }
 
 func (WcOpcode) Type() protoreflect.EnumType {
-	return &file_harness_wire_types_proto_enumTypes[6]
+	return &file_harness_wire_types_proto_enumTypes[8]
 }
 
 func (x WcOpcode) Number() protoreflect.EnumNumber {
@@ -464,7 +647,7 @@ func (x WcOpcode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WcOpcode.Descriptor instead.
 func (WcOpcode) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
 }
 
 // Status is how a work request ended.
@@ -546,11 +729,11 @@ func (x Status) String() string {
 }
 
 func (Status) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_types_proto_enumTypes[7].Descriptor()
+	return file_harness_wire_types_proto_enumTypes[9].Descriptor()
 }
 
 func (Status) Type() protoreflect.EnumType {
-	return &file_harness_wire_types_proto_enumTypes[7]
+	return &file_harness_wire_types_proto_enumTypes[9]
 }
 
 func (x Status) Number() protoreflect.EnumNumber {
@@ -559,7 +742,7 @@ func (x Status) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Status.Descriptor instead.
 func (Status) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{9}
 }
 
 type EventType int32
@@ -643,11 +826,11 @@ func (x EventType) String() string {
 }
 
 func (EventType) Descriptor() protoreflect.EnumDescriptor {
-	return file_harness_wire_types_proto_enumTypes[8].Descriptor()
+	return file_harness_wire_types_proto_enumTypes[10].Descriptor()
 }
 
 func (EventType) Type() protoreflect.EnumType {
-	return &file_harness_wire_types_proto_enumTypes[8]
+	return &file_harness_wire_types_proto_enumTypes[10]
 }
 
 func (x EventType) Number() protoreflect.EnumNumber {
@@ -656,7 +839,7 @@ func (x EventType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use EventType.Descriptor instead.
 func (EventType) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{10}
 }
 
 // Device is what an open context reports about its device and port.
@@ -688,7 +871,11 @@ type Device struct {
 	// The version of rdma-core, if the library's file name tells it.
 	RdmaCore string `protobuf:"bytes,18,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
 	// 0 if the plugin does not report it.
-	MaxCqe        uint32 `protobuf:"varint,19,opt,name=max_cqe,json=maxCqe,proto3" json:"max_cqe,omitempty"`
+	MaxCqe uint32 `protobuf:"varint,19,opt,name=max_cqe,json=maxCqe,proto3" json:"max_cqe,omitempty"`
+	// Absent if the plugin does not report them.
+	Limits *Limits `protobuf:"bytes,20,opt,name=limits,proto3" json:"limits,omitempty"`
+	// The port is RoCE's, and so each address has a route header.
+	Ethernet      bool `protobuf:"varint,21,opt,name=ethernet,proto3" json:"ethernet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -856,18 +1043,195 @@ func (x *Device) GetMaxCqe() uint32 {
 	return 0
 }
 
-// Address names a port on the fabric.
+func (x *Device) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Device) GetEthernet() bool {
+	if x != nil {
+		return x.Ethernet
+	}
+	return false
+}
+
+// Limits has the rest of what ibv_query_device_ex and ibv_query_port report, under their names.
+type Limits struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	MaxPd            uint32                 `protobuf:"varint,1,opt,name=max_pd,json=maxPd,proto3" json:"max_pd,omitempty"`
+	MaxAh            uint32                 `protobuf:"varint,2,opt,name=max_ah,json=maxAh,proto3" json:"max_ah,omitempty"`
+	MaxMw            uint32                 `protobuf:"varint,3,opt,name=max_mw,json=maxMw,proto3" json:"max_mw,omitempty"`
+	MaxMrSize        uint64                 `protobuf:"varint,4,opt,name=max_mr_size,json=maxMrSize,proto3" json:"max_mr_size,omitempty"`
+	MaxSgeRd         uint32                 `protobuf:"varint,5,opt,name=max_sge_rd,json=maxSgeRd,proto3" json:"max_sge_rd,omitempty"`
+	MaxQpRdAtom      uint32                 `protobuf:"varint,6,opt,name=max_qp_rd_atom,json=maxQpRdAtom,proto3" json:"max_qp_rd_atom,omitempty"`
+	MaxQpInitRdAtom  uint32                 `protobuf:"varint,7,opt,name=max_qp_init_rd_atom,json=maxQpInitRdAtom,proto3" json:"max_qp_init_rd_atom,omitempty"`
+	MaxMcastGrp      uint32                 `protobuf:"varint,8,opt,name=max_mcast_grp,json=maxMcastGrp,proto3" json:"max_mcast_grp,omitempty"`
+	MaxMcastQpAttach uint32                 `protobuf:"varint,9,opt,name=max_mcast_qp_attach,json=maxMcastQpAttach,proto3" json:"max_mcast_qp_attach,omitempty"`
+	PhysPortCnt      uint32                 `protobuf:"varint,10,opt,name=phys_port_cnt,json=physPortCnt,proto3" json:"phys_port_cnt,omitempty"`
+	MaxMsgSz         uint32                 `protobuf:"varint,11,opt,name=max_msg_sz,json=maxMsgSz,proto3" json:"max_msg_sz,omitempty"`
+	PkeyTblLen       uint32                 `protobuf:"varint,12,opt,name=pkey_tbl_len,json=pkeyTblLen,proto3" json:"pkey_tbl_len,omitempty"`
+	GidTblLen        uint32                 `protobuf:"varint,13,opt,name=gid_tbl_len,json=gidTblLen,proto3" json:"gid_tbl_len,omitempty"`
+	MaxCqCount       uint32                 `protobuf:"varint,14,opt,name=max_cq_count,json=maxCqCount,proto3" json:"max_cq_count,omitempty"`
+	MaxCqPeriod      uint32                 `protobuf:"varint,15,opt,name=max_cq_period,json=maxCqPeriod,proto3" json:"max_cq_period,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_harness_wire_types_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Limits) GetMaxPd() uint32 {
+	if x != nil {
+		return x.MaxPd
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxAh() uint32 {
+	if x != nil {
+		return x.MaxAh
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxMw() uint32 {
+	if x != nil {
+		return x.MaxMw
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxMrSize() uint64 {
+	if x != nil {
+		return x.MaxMrSize
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxSgeRd() uint32 {
+	if x != nil {
+		return x.MaxSgeRd
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxQpRdAtom() uint32 {
+	if x != nil {
+		return x.MaxQpRdAtom
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxQpInitRdAtom() uint32 {
+	if x != nil {
+		return x.MaxQpInitRdAtom
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxMcastGrp() uint32 {
+	if x != nil {
+		return x.MaxMcastGrp
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxMcastQpAttach() uint32 {
+	if x != nil {
+		return x.MaxMcastQpAttach
+	}
+	return 0
+}
+
+func (x *Limits) GetPhysPortCnt() uint32 {
+	if x != nil {
+		return x.PhysPortCnt
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxMsgSz() uint32 {
+	if x != nil {
+		return x.MaxMsgSz
+	}
+	return 0
+}
+
+func (x *Limits) GetPkeyTblLen() uint32 {
+	if x != nil {
+		return x.PkeyTblLen
+	}
+	return 0
+}
+
+func (x *Limits) GetGidTblLen() uint32 {
+	if x != nil {
+		return x.GidTblLen
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxCqCount() uint32 {
+	if x != nil {
+		return x.MaxCqCount
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxCqPeriod() uint32 {
+	if x != nil {
+		return x.MaxCqPeriod
+	}
+	return 0
+}
+
+// Address names a port or a group on the fabric, and may say how to get there.
 type Address struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Gid           []byte                 `protobuf:"bytes,1,opt,name=gid,proto3" json:"gid,omitempty"`
-	Lid           uint32                 `protobuf:"varint,2,opt,name=lid,proto3" json:"lid,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Gid          []byte                 `protobuf:"bytes,1,opt,name=gid,proto3" json:"gid,omitempty"`
+	Lid          uint32                 `protobuf:"varint,2,opt,name=lid,proto3" json:"lid,omitempty"`
+	ServiceLevel uint32                 `protobuf:"varint,3,opt,name=service_level,json=serviceLevel,proto3" json:"service_level,omitempty"`
+	StaticRate   uint32                 `protobuf:"varint,4,opt,name=static_rate,json=staticRate,proto3" json:"static_rate,omitempty"`
+	// If absent, an address on Ethernet has the context's GID and a hop limit of 64, and one on InfiniBand has no header.
+	Route *Route `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
+	// If 0, the context's.
+	Port          uint32 `protobuf:"varint,6,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Address) Reset() {
 	*x = Address{}
-	mi := &file_harness_wire_types_proto_msgTypes[1]
+	mi := &file_harness_wire_types_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1243,7 @@ func (x *Address) String() string {
 func (*Address) ProtoMessage() {}
 
 func (x *Address) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[1]
+	mi := &file_harness_wire_types_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1256,7 @@ func (x *Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Address.ProtoReflect.Descriptor instead.
 func (*Address) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{1}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Address) GetGid() []byte {
@@ -909,6 +1273,417 @@ func (x *Address) GetLid() uint32 {
 	return 0
 }
 
+func (x *Address) GetServiceLevel() uint32 {
+	if x != nil {
+		return x.ServiceLevel
+	}
+	return 0
+}
+
+func (x *Address) GetStaticRate() uint32 {
+	if x != nil {
+		return x.StaticRate
+	}
+	return 0
+}
+
+func (x *Address) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+func (x *Address) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+// Route is what a global route header has besides the destination.
+type Route struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	HopLimit     uint32                 `protobuf:"varint,1,opt,name=hop_limit,json=hopLimit,proto3" json:"hop_limit,omitempty"`
+	TrafficClass uint32                 `protobuf:"varint,2,opt,name=traffic_class,json=trafficClass,proto3" json:"traffic_class,omitempty"`
+	FlowLabel    uint32                 `protobuf:"varint,3,opt,name=flow_label,json=flowLabel,proto3" json:"flow_label,omitempty"`
+	// If absent, the context's.
+	SourceGidIndex *uint32 `protobuf:"varint,4,opt,name=source_gid_index,json=sourceGidIndex,proto3,oneof" json:"source_gid_index,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Route) Reset() {
+	*x = Route{}
+	mi := &file_harness_wire_types_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Route) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Route) ProtoMessage() {}
+
+func (x *Route) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Route.ProtoReflect.Descriptor instead.
+func (*Route) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Route) GetHopLimit() uint32 {
+	if x != nil {
+		return x.HopLimit
+	}
+	return 0
+}
+
+func (x *Route) GetTrafficClass() uint32 {
+	if x != nil {
+		return x.TrafficClass
+	}
+	return 0
+}
+
+func (x *Route) GetFlowLabel() uint32 {
+	if x != nil {
+		return x.FlowLabel
+	}
+	return 0
+}
+
+func (x *Route) GetSourceGidIndex() uint32 {
+	if x != nil && x.SourceGidIndex != nil {
+		return *x.SourceGidIndex
+	}
+	return 0
+}
+
+// AlternatePath is where a connection goes if it migrates.
+type AlternatePath struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       *Address               `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	PkeyIndex     uint32                 `protobuf:"varint,2,opt,name=pkey_index,json=pkeyIndex,proto3" json:"pkey_index,omitempty"`
+	Timeout       uint32                 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AlternatePath) Reset() {
+	*x = AlternatePath{}
+	mi := &file_harness_wire_types_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AlternatePath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AlternatePath) ProtoMessage() {}
+
+func (x *AlternatePath) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AlternatePath.ProtoReflect.Descriptor instead.
+func (*AlternatePath) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AlternatePath) GetAddress() *Address {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *AlternatePath) GetPkeyIndex() uint32 {
+	if x != nil {
+		return x.PkeyIndex
+	}
+	return 0
+}
+
+func (x *AlternatePath) GetTimeout() uint32 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
+// QpAttributes are those of ModifyQp, as a query or a device shows them.
+type QpAttributes struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Port      uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	PkeyIndex uint32                 `protobuf:"varint,2,opt,name=pkey_index,json=pkeyIndex,proto3" json:"pkey_index,omitempty"`
+	Access    uint32                 `protobuf:"varint,3,opt,name=access,proto3" json:"access,omitempty"`
+	Qkey      uint32                 `protobuf:"varint,4,opt,name=qkey,proto3" json:"qkey,omitempty"`
+	Address   *Address               `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	Peer      uint32                 `protobuf:"varint,6,opt,name=peer,proto3" json:"peer,omitempty"`
+	// In bytes.
+	Mtu             uint32         `protobuf:"varint,7,opt,name=mtu,proto3" json:"mtu,omitempty"`
+	RecvPsn         uint32         `protobuf:"varint,8,opt,name=recv_psn,json=recvPsn,proto3" json:"recv_psn,omitempty"`
+	SendPsn         uint32         `protobuf:"varint,9,opt,name=send_psn,json=sendPsn,proto3" json:"send_psn,omitempty"`
+	MaxDestRdAtomic uint32         `protobuf:"varint,10,opt,name=max_dest_rd_atomic,json=maxDestRdAtomic,proto3" json:"max_dest_rd_atomic,omitempty"`
+	MaxRdAtomic     uint32         `protobuf:"varint,11,opt,name=max_rd_atomic,json=maxRdAtomic,proto3" json:"max_rd_atomic,omitempty"`
+	MinRnrTimer     uint32         `protobuf:"varint,12,opt,name=min_rnr_timer,json=minRnrTimer,proto3" json:"min_rnr_timer,omitempty"`
+	Timeout         uint32         `protobuf:"varint,13,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	RetryCount      uint32         `protobuf:"varint,14,opt,name=retry_count,json=retryCount,proto3" json:"retry_count,omitempty"`
+	RnrRetry        uint32         `protobuf:"varint,15,opt,name=rnr_retry,json=rnrRetry,proto3" json:"rnr_retry,omitempty"`
+	Alternate       *AlternatePath `protobuf:"bytes,16,opt,name=alternate,proto3" json:"alternate,omitempty"`
+	Migration       Migration      `protobuf:"varint,17,opt,name=migration,proto3,enum=rdmacheck.v1.Migration" json:"migration,omitempty"`
+	// Only a query has these.
+	Type          QpType `protobuf:"varint,18,opt,name=type,proto3,enum=rdmacheck.v1.QpType" json:"type,omitempty"`
+	SignalAll     bool   `protobuf:"varint,19,opt,name=signal_all,json=signalAll,proto3" json:"signal_all,omitempty"`
+	Draining      bool   `protobuf:"varint,20,opt,name=draining,proto3" json:"draining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QpAttributes) Reset() {
+	*x = QpAttributes{}
+	mi := &file_harness_wire_types_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QpAttributes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QpAttributes) ProtoMessage() {}
+
+func (x *QpAttributes) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QpAttributes.ProtoReflect.Descriptor instead.
+func (*QpAttributes) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *QpAttributes) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetPkeyIndex() uint32 {
+	if x != nil {
+		return x.PkeyIndex
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetAccess() uint32 {
+	if x != nil {
+		return x.Access
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetQkey() uint32 {
+	if x != nil {
+		return x.Qkey
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetAddress() *Address {
+	if x != nil {
+		return x.Address
+	}
+	return nil
+}
+
+func (x *QpAttributes) GetPeer() uint32 {
+	if x != nil {
+		return x.Peer
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetMtu() uint32 {
+	if x != nil {
+		return x.Mtu
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetRecvPsn() uint32 {
+	if x != nil {
+		return x.RecvPsn
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetSendPsn() uint32 {
+	if x != nil {
+		return x.SendPsn
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetMaxDestRdAtomic() uint32 {
+	if x != nil {
+		return x.MaxDestRdAtomic
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetMaxRdAtomic() uint32 {
+	if x != nil {
+		return x.MaxRdAtomic
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetMinRnrTimer() uint32 {
+	if x != nil {
+		return x.MinRnrTimer
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetTimeout() uint32 {
+	if x != nil {
+		return x.Timeout
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetRetryCount() uint32 {
+	if x != nil {
+		return x.RetryCount
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetRnrRetry() uint32 {
+	if x != nil {
+		return x.RnrRetry
+	}
+	return 0
+}
+
+func (x *QpAttributes) GetAlternate() *AlternatePath {
+	if x != nil {
+		return x.Alternate
+	}
+	return nil
+}
+
+func (x *QpAttributes) GetMigration() Migration {
+	if x != nil {
+		return x.Migration
+	}
+	return Migration_MIGRATED
+}
+
+func (x *QpAttributes) GetType() QpType {
+	if x != nil {
+		return x.Type
+	}
+	return QpType_QP_TYPE_UNSET
+}
+
+func (x *QpAttributes) GetSignalAll() bool {
+	if x != nil {
+		return x.SignalAll
+	}
+	return false
+}
+
+func (x *QpAttributes) GetDraining() bool {
+	if x != nil {
+		return x.Draining
+	}
+	return false
+}
+
+// Moderation lets a CQ's event wait for so many completions, or for so long.
+type Moderation struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Microseconds  uint32                 `protobuf:"varint,2,opt,name=microseconds,proto3" json:"microseconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Moderation) Reset() {
+	*x = Moderation{}
+	mi := &file_harness_wire_types_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Moderation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Moderation) ProtoMessage() {}
+
+func (x *Moderation) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_types_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Moderation.ProtoReflect.Descriptor instead.
+func (*Moderation) Descriptor() ([]byte, []int) {
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Moderation) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Moderation) GetMicroseconds() uint32 {
+	if x != nil {
+		return x.Microseconds
+	}
+	return 0
+}
+
 type SrqAttr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	MaxWr         uint32                 `protobuf:"varint,1,opt,name=max_wr,json=maxWr,proto3" json:"max_wr,omitempty"`
@@ -920,7 +1695,7 @@ type SrqAttr struct {
 
 func (x *SrqAttr) Reset() {
 	*x = SrqAttr{}
-	mi := &file_harness_wire_types_proto_msgTypes[2]
+	mi := &file_harness_wire_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1707,7 @@ func (x *SrqAttr) String() string {
 func (*SrqAttr) ProtoMessage() {}
 
 func (x *SrqAttr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[2]
+	mi := &file_harness_wire_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1720,7 @@ func (x *SrqAttr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SrqAttr.ProtoReflect.Descriptor instead.
 func (*SrqAttr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{2}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SrqAttr) GetMaxWr() uint32 {
@@ -975,13 +1750,14 @@ type QpCap struct {
 	MaxRecvWr     uint32                 `protobuf:"varint,2,opt,name=max_recv_wr,json=maxRecvWr,proto3" json:"max_recv_wr,omitempty"`
 	MaxSendSge    uint32                 `protobuf:"varint,3,opt,name=max_send_sge,json=maxSendSge,proto3" json:"max_send_sge,omitempty"`
 	MaxRecvSge    uint32                 `protobuf:"varint,4,opt,name=max_recv_sge,json=maxRecvSge,proto3" json:"max_recv_sge,omitempty"`
+	MaxInlineData uint32                 `protobuf:"varint,5,opt,name=max_inline_data,json=maxInlineData,proto3" json:"max_inline_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QpCap) Reset() {
 	*x = QpCap{}
-	mi := &file_harness_wire_types_proto_msgTypes[3]
+	mi := &file_harness_wire_types_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1769,7 @@ func (x *QpCap) String() string {
 func (*QpCap) ProtoMessage() {}
 
 func (x *QpCap) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[3]
+	mi := &file_harness_wire_types_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1782,7 @@ func (x *QpCap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QpCap.ProtoReflect.Descriptor instead.
 func (*QpCap) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{3}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *QpCap) GetMaxSendWr() uint32 {
@@ -1037,21 +1813,30 @@ func (x *QpCap) GetMaxRecvSge() uint32 {
 	return 0
 }
 
+func (x *QpCap) GetMaxInlineData() uint32 {
+	if x != nil {
+		return x.MaxInlineData
+	}
+	return 0
+}
+
 // Span is a run of bytes in a memory region, and a scatter or gather entry.
 type Span struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Mr     uint32                 `protobuf:"varint,1,opt,name=mr,proto3" json:"mr,omitempty"`
 	Offset uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	Length uint32                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
-	// XORed into the region's key, to make an invalid one.
-	KeyFlip       uint32 `protobuf:"varint,4,opt,name=key_flip,json=keyFlip,proto3" json:"key_flip,omitempty"`
+	// XORed into the key, to make an invalid one, or one under which a window of type 2 is bound.
+	KeyFlip uint32 `protobuf:"varint,4,opt,name=key_flip,json=keyFlip,proto3" json:"key_flip,omitempty"`
+	// For a remote span: the key is this window's, as AllocMw or BindMw last yielded it, and not the region's.
+	Window        uint32 `protobuf:"varint,5,opt,name=window,proto3" json:"window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Span) Reset() {
 	*x = Span{}
-	mi := &file_harness_wire_types_proto_msgTypes[4]
+	mi := &file_harness_wire_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1848,7 @@ func (x *Span) String() string {
 func (*Span) ProtoMessage() {}
 
 func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[4]
+	mi := &file_harness_wire_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1861,7 @@ func (x *Span) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Span.ProtoReflect.Descriptor instead.
 func (*Span) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Span) GetMr() uint32 {
@@ -1107,6 +1892,13 @@ func (x *Span) GetKeyFlip() uint32 {
 	return 0
 }
 
+func (x *Span) GetWindow() uint32 {
+	if x != nil {
+		return x.Window
+	}
+	return 0
+}
+
 // QpRef names a QP by its handle in this plugin process, or by its number.
 type QpRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1121,7 +1913,7 @@ type QpRef struct {
 
 func (x *QpRef) Reset() {
 	*x = QpRef{}
-	mi := &file_harness_wire_types_proto_msgTypes[5]
+	mi := &file_harness_wire_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1925,7 @@ func (x *QpRef) String() string {
 func (*QpRef) ProtoMessage() {}
 
 func (x *QpRef) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[5]
+	mi := &file_harness_wire_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1938,7 @@ func (x *QpRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QpRef.ProtoReflect.Descriptor instead.
 func (*QpRef) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *QpRef) GetBy() isQpRef_By {
@@ -1200,7 +1992,7 @@ type RecvRequest struct {
 
 func (x *RecvRequest) Reset() {
 	*x = RecvRequest{}
-	mi := &file_harness_wire_types_proto_msgTypes[6]
+	mi := &file_harness_wire_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +2004,7 @@ func (x *RecvRequest) String() string {
 func (*RecvRequest) ProtoMessage() {}
 
 func (x *RecvRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[6]
+	mi := &file_harness_wire_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +2017,7 @@ func (x *RecvRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecvRequest.ProtoReflect.Descriptor instead.
 func (*RecvRequest) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RecvRequest) GetId() uint64 {
@@ -1250,20 +2042,29 @@ type SendRequest struct {
 	Signaled bool                   `protobuf:"varint,4,opt,name=signaled,proto3" json:"signaled,omitempty"`
 	// In host byte order.
 	Immediate uint32 `protobuf:"varint,5,opt,name=immediate,proto3" json:"immediate,omitempty"`
-	// The target of a write, read or atomic. Its length is not used.
+	// The target of a write, read or atomic; or it gives the key to invalidate; or it is what its window is bound to.
+	// Only a bind uses its length.
 	Remote       *Span     `protobuf:"bytes,6,opt,name=remote,proto3" json:"remote,omitempty"`
 	CompareOrAdd uint64    `protobuf:"varint,7,opt,name=compare_or_add,json=compareOrAdd,proto3" json:"compare_or_add,omitempty"`
 	Swap         uint64    `protobuf:"varint,8,opt,name=swap,proto3" json:"swap,omitempty"`
 	Datagram     *Datagram `protobuf:"bytes,9,opt,name=datagram,proto3" json:"datagram,omitempty"`
 	// In place of remote, for memory that another process has registered.
-	Foreign       *ForeignMemory `protobuf:"bytes,10,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	Foreign *ForeignMemory `protobuf:"bytes,10,opt,name=foreign,proto3" json:"foreign,omitempty"`
+	// The data is copied during the post, and no key is used.
+	Inline    bool `protobuf:"varint,11,opt,name=inline,proto3" json:"inline,omitempty"`
+	Fenced    bool `protobuf:"varint,12,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Solicited bool `protobuf:"varint,13,opt,name=solicited,proto3" json:"solicited,omitempty"`
+	// What a bind grants, as a mask of Access bits.
+	WindowAccess uint32 `protobuf:"varint,14,opt,name=window_access,json=windowAccess,proto3" json:"window_access,omitempty"`
+	// The SRQ that an XRC request is for.
+	Srq           uint32 `protobuf:"varint,15,opt,name=srq,proto3" json:"srq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SendRequest) Reset() {
 	*x = SendRequest{}
-	mi := &file_harness_wire_types_proto_msgTypes[7]
+	mi := &file_harness_wire_types_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +2076,7 @@ func (x *SendRequest) String() string {
 func (*SendRequest) ProtoMessage() {}
 
 func (x *SendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[7]
+	mi := &file_harness_wire_types_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +2089,7 @@ func (x *SendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendRequest.ProtoReflect.Descriptor instead.
 func (*SendRequest) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SendRequest) GetId() uint64 {
@@ -1361,6 +2162,41 @@ func (x *SendRequest) GetForeign() *ForeignMemory {
 	return nil
 }
 
+func (x *SendRequest) GetInline() bool {
+	if x != nil {
+		return x.Inline
+	}
+	return false
+}
+
+func (x *SendRequest) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
+func (x *SendRequest) GetSolicited() bool {
+	if x != nil {
+		return x.Solicited
+	}
+	return false
+}
+
+func (x *SendRequest) GetWindowAccess() uint32 {
+	if x != nil {
+		return x.WindowAccess
+	}
+	return 0
+}
+
+func (x *SendRequest) GetSrq() uint32 {
+	if x != nil {
+		return x.Srq
+	}
+	return 0
+}
+
 type ForeignMemory struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Address       uint64                 `protobuf:"varint,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -1371,7 +2207,7 @@ type ForeignMemory struct {
 
 func (x *ForeignMemory) Reset() {
 	*x = ForeignMemory{}
-	mi := &file_harness_wire_types_proto_msgTypes[8]
+	mi := &file_harness_wire_types_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +2219,7 @@ func (x *ForeignMemory) String() string {
 func (*ForeignMemory) ProtoMessage() {}
 
 func (x *ForeignMemory) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[8]
+	mi := &file_harness_wire_types_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +2232,7 @@ func (x *ForeignMemory) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForeignMemory.ProtoReflect.Descriptor instead.
 func (*ForeignMemory) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ForeignMemory) GetAddress() uint64 {
@@ -1425,7 +2261,7 @@ type Datagram struct {
 
 func (x *Datagram) Reset() {
 	*x = Datagram{}
-	mi := &file_harness_wire_types_proto_msgTypes[9]
+	mi := &file_harness_wire_types_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +2273,7 @@ func (x *Datagram) String() string {
 func (*Datagram) ProtoMessage() {}
 
 func (x *Datagram) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[9]
+	mi := &file_harness_wire_types_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +2286,7 @@ func (x *Datagram) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Datagram.ProtoReflect.Descriptor instead.
 func (*Datagram) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{9}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Datagram) GetAh() uint32 {
@@ -1485,13 +2321,20 @@ type Completion struct {
 	HasGrh         bool                   `protobuf:"varint,7,opt,name=has_grh,json=hasGrh,proto3" json:"has_grh,omitempty"`
 	Immediate      *uint32                `protobuf:"varint,8,opt,name=immediate,proto3,oneof" json:"immediate,omitempty"`
 	VendorError    uint32                 `protobuf:"varint,9,opt,name=vendor_error,json=vendorError,proto3" json:"vendor_error,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	InvalidatedKey *uint32                `protobuf:"varint,10,opt,name=invalidated_key,json=invalidatedKey,proto3,oneof" json:"invalidated_key,omitempty"`
+	// Only a datagram's has these.
+	SourceLid    uint32 `protobuf:"varint,11,opt,name=source_lid,json=sourceLid,proto3" json:"source_lid,omitempty"`
+	ServiceLevel uint32 `protobuf:"varint,12,opt,name=service_level,json=serviceLevel,proto3" json:"service_level,omitempty"`
+	PathBits     uint32 `protobuf:"varint,13,opt,name=path_bits,json=pathBits,proto3" json:"path_bits,omitempty"`
+	// The device's clock, from a CQ that was made with timestamps.
+	Timestamp     uint64 `protobuf:"varint,14,opt,name=timestamp,proto3" json:"timestamp,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Completion) Reset() {
 	*x = Completion{}
-	mi := &file_harness_wire_types_proto_msgTypes[10]
+	mi := &file_harness_wire_types_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +2346,7 @@ func (x *Completion) String() string {
 func (*Completion) ProtoMessage() {}
 
 func (x *Completion) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[10]
+	mi := &file_harness_wire_types_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +2359,7 @@ func (x *Completion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completion.ProtoReflect.Descriptor instead.
 func (*Completion) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{10}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Completion) GetId() uint64 {
@@ -1582,6 +2425,41 @@ func (x *Completion) GetVendorError() uint32 {
 	return 0
 }
 
+func (x *Completion) GetInvalidatedKey() uint32 {
+	if x != nil && x.InvalidatedKey != nil {
+		return *x.InvalidatedKey
+	}
+	return 0
+}
+
+func (x *Completion) GetSourceLid() uint32 {
+	if x != nil {
+		return x.SourceLid
+	}
+	return 0
+}
+
+func (x *Completion) GetServiceLevel() uint32 {
+	if x != nil {
+		return x.ServiceLevel
+	}
+	return 0
+}
+
+func (x *Completion) GetPathBits() uint32 {
+	if x != nil {
+		return x.PathBits
+	}
+	return 0
+}
+
+func (x *Completion) GetTimestamp() uint64 {
+	if x != nil {
+		return x.Timestamp
+	}
+	return 0
+}
+
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Type  EventType              `protobuf:"varint,1,opt,name=type,proto3,enum=rdmacheck.v1.EventType" json:"type,omitempty"`
@@ -1593,7 +2471,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_harness_wire_types_proto_msgTypes[11]
+	mi := &file_harness_wire_types_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1605,7 +2483,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_types_proto_msgTypes[11]
+	mi := &file_harness_wire_types_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1618,7 +2496,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_harness_wire_types_proto_rawDescGZIP(), []int{11}
+	return file_harness_wire_types_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Event) GetType() EventType {
@@ -1639,7 +2517,7 @@ var File_harness_wire_types_proto protoreflect.FileDescriptor
 
 const file_harness_wire_types_proto_rawDesc = "" +
 	"\n" +
-	"\x18harness/wire/types.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\"\xf3\x04\n" +
+	"\x18harness/wire/types.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\"\xbd\x05\n" +
 	"\x06Device\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bfeatures\x18\x02 \x03(\tR\bfeatures\x12\x1a\n" +
@@ -1662,37 +2540,108 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x05iwarp\x18\x10 \x01(\bR\x05iwarp\x12\x1a\n" +
 	"\bprovider\x18\x11 \x01(\tR\bprovider\x12\x1b\n" +
 	"\trdma_core\x18\x12 \x01(\tR\brdmaCore\x12\x17\n" +
-	"\amax_cqe\x18\x13 \x01(\rR\x06maxCqe\x1a8\n" +
+	"\amax_cqe\x18\x13 \x01(\rR\x06maxCqe\x12,\n" +
+	"\x06limits\x18\x14 \x01(\v2\x14.rdmacheck.v1.LimitsR\x06limits\x12\x1a\n" +
+	"\bethernet\x18\x15 \x01(\bR\bethernet\x1a8\n" +
 	"\n" +
 	"LacksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfb\x03\n" +
+	"\x06Limits\x12\x15\n" +
+	"\x06max_pd\x18\x01 \x01(\rR\x05maxPd\x12\x15\n" +
+	"\x06max_ah\x18\x02 \x01(\rR\x05maxAh\x12\x15\n" +
+	"\x06max_mw\x18\x03 \x01(\rR\x05maxMw\x12\x1e\n" +
+	"\vmax_mr_size\x18\x04 \x01(\x04R\tmaxMrSize\x12\x1c\n" +
+	"\n" +
+	"max_sge_rd\x18\x05 \x01(\rR\bmaxSgeRd\x12#\n" +
+	"\x0emax_qp_rd_atom\x18\x06 \x01(\rR\vmaxQpRdAtom\x12,\n" +
+	"\x13max_qp_init_rd_atom\x18\a \x01(\rR\x0fmaxQpInitRdAtom\x12\"\n" +
+	"\rmax_mcast_grp\x18\b \x01(\rR\vmaxMcastGrp\x12-\n" +
+	"\x13max_mcast_qp_attach\x18\t \x01(\rR\x10maxMcastQpAttach\x12\"\n" +
+	"\rphys_port_cnt\x18\n" +
+	" \x01(\rR\vphysPortCnt\x12\x1c\n" +
+	"\n" +
+	"max_msg_sz\x18\v \x01(\rR\bmaxMsgSz\x12 \n" +
+	"\fpkey_tbl_len\x18\f \x01(\rR\n" +
+	"pkeyTblLen\x12\x1e\n" +
+	"\vgid_tbl_len\x18\r \x01(\rR\tgidTblLen\x12 \n" +
+	"\fmax_cq_count\x18\x0e \x01(\rR\n" +
+	"maxCqCount\x12\"\n" +
+	"\rmax_cq_period\x18\x0f \x01(\rR\vmaxCqPeriod\"\xb2\x01\n" +
 	"\aAddress\x12\x10\n" +
 	"\x03gid\x18\x01 \x01(\fR\x03gid\x12\x10\n" +
-	"\x03lid\x18\x02 \x01(\rR\x03lid\"O\n" +
+	"\x03lid\x18\x02 \x01(\rR\x03lid\x12#\n" +
+	"\rservice_level\x18\x03 \x01(\rR\fserviceLevel\x12\x1f\n" +
+	"\vstatic_rate\x18\x04 \x01(\rR\n" +
+	"staticRate\x12)\n" +
+	"\x05route\x18\x05 \x01(\v2\x13.rdmacheck.v1.RouteR\x05route\x12\x12\n" +
+	"\x04port\x18\x06 \x01(\rR\x04port\"\xac\x01\n" +
+	"\x05Route\x12\x1b\n" +
+	"\thop_limit\x18\x01 \x01(\rR\bhopLimit\x12#\n" +
+	"\rtraffic_class\x18\x02 \x01(\rR\ftrafficClass\x12\x1d\n" +
+	"\n" +
+	"flow_label\x18\x03 \x01(\rR\tflowLabel\x12-\n" +
+	"\x10source_gid_index\x18\x04 \x01(\rH\x00R\x0esourceGidIndex\x88\x01\x01B\x13\n" +
+	"\x11_source_gid_index\"y\n" +
+	"\rAlternatePath\x12/\n" +
+	"\aaddress\x18\x01 \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress\x12\x1d\n" +
+	"\n" +
+	"pkey_index\x18\x02 \x01(\rR\tpkeyIndex\x12\x18\n" +
+	"\atimeout\x18\x03 \x01(\rR\atimeout\"\x9e\x05\n" +
+	"\fQpAttributes\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\rR\x04port\x12\x1d\n" +
+	"\n" +
+	"pkey_index\x18\x02 \x01(\rR\tpkeyIndex\x12\x16\n" +
+	"\x06access\x18\x03 \x01(\rR\x06access\x12\x12\n" +
+	"\x04qkey\x18\x04 \x01(\rR\x04qkey\x12/\n" +
+	"\aaddress\x18\x05 \x01(\v2\x15.rdmacheck.v1.AddressR\aaddress\x12\x12\n" +
+	"\x04peer\x18\x06 \x01(\rR\x04peer\x12\x10\n" +
+	"\x03mtu\x18\a \x01(\rR\x03mtu\x12\x19\n" +
+	"\brecv_psn\x18\b \x01(\rR\arecvPsn\x12\x19\n" +
+	"\bsend_psn\x18\t \x01(\rR\asendPsn\x12+\n" +
+	"\x12max_dest_rd_atomic\x18\n" +
+	" \x01(\rR\x0fmaxDestRdAtomic\x12\"\n" +
+	"\rmax_rd_atomic\x18\v \x01(\rR\vmaxRdAtomic\x12\"\n" +
+	"\rmin_rnr_timer\x18\f \x01(\rR\vminRnrTimer\x12\x18\n" +
+	"\atimeout\x18\r \x01(\rR\atimeout\x12\x1f\n" +
+	"\vretry_count\x18\x0e \x01(\rR\n" +
+	"retryCount\x12\x1b\n" +
+	"\trnr_retry\x18\x0f \x01(\rR\brnrRetry\x129\n" +
+	"\talternate\x18\x10 \x01(\v2\x1b.rdmacheck.v1.AlternatePathR\talternate\x125\n" +
+	"\tmigration\x18\x11 \x01(\x0e2\x17.rdmacheck.v1.MigrationR\tmigration\x12(\n" +
+	"\x04type\x18\x12 \x01(\x0e2\x14.rdmacheck.v1.QpTypeR\x04type\x12\x1d\n" +
+	"\n" +
+	"signal_all\x18\x13 \x01(\bR\tsignalAll\x12\x1a\n" +
+	"\bdraining\x18\x14 \x01(\bR\bdraining\"F\n" +
+	"\n" +
+	"Moderation\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\"\n" +
+	"\fmicroseconds\x18\x02 \x01(\rR\fmicroseconds\"O\n" +
 	"\aSrqAttr\x12\x15\n" +
 	"\x06max_wr\x18\x01 \x01(\rR\x05maxWr\x12\x17\n" +
 	"\amax_sge\x18\x02 \x01(\rR\x06maxSge\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"\x8b\x01\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\"\xb3\x01\n" +
 	"\x05QpCap\x12\x1e\n" +
 	"\vmax_send_wr\x18\x01 \x01(\rR\tmaxSendWr\x12\x1e\n" +
 	"\vmax_recv_wr\x18\x02 \x01(\rR\tmaxRecvWr\x12 \n" +
 	"\fmax_send_sge\x18\x03 \x01(\rR\n" +
 	"maxSendSge\x12 \n" +
 	"\fmax_recv_sge\x18\x04 \x01(\rR\n" +
-	"maxRecvSge\"g\n" +
+	"maxRecvSge\x12&\n" +
+	"\x0fmax_inline_data\x18\x05 \x01(\rR\rmaxInlineData\"\x85\x01\n" +
 	"\x04Span\x12\x14\n" +
 	"\x02mr\x18\x01 \x01(\rB\x04\xc8\xc1\x18\aR\x02mr\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\rR\x06length\x12\x19\n" +
-	"\bkey_flip\x18\x04 \x01(\rR\akeyFlip\"G\n" +
+	"\bkey_flip\x18\x04 \x01(\rR\akeyFlip\x12\x1c\n" +
+	"\x06window\x18\x05 \x01(\rB\x04\xc8\xc1\x18\x10R\x06window\"G\n" +
 	"\x05QpRef\x12\x1e\n" +
 	"\x06handle\x18\x01 \x01(\rB\x04\xc8\xc1\x18\x03H\x00R\x06handle\x12\x18\n" +
 	"\x06number\x18\x02 \x01(\rH\x00R\x06numberB\x04\n" +
 	"\x02by\"K\n" +
 	"\vRecvRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
-	"\ascatter\x18\x02 \x03(\v2\x12.rdmacheck.v1.SpanR\ascatter\"\x82\x03\n" +
+	"\ascatter\x18\x02 \x03(\v2\x12.rdmacheck.v1.SpanR\ascatter\"\x8d\x04\n" +
 	"\vSendRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
 	"\x06opcode\x18\x02 \x01(\x0e2\x14.rdmacheck.v1.OpcodeR\x06opcode\x12*\n" +
@@ -1704,14 +2653,19 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x04swap\x18\b \x01(\x04R\x04swap\x122\n" +
 	"\bdatagram\x18\t \x01(\v2\x16.rdmacheck.v1.DatagramR\bdatagram\x125\n" +
 	"\aforeign\x18\n" +
-	" \x01(\v2\x1b.rdmacheck.v1.ForeignMemoryR\aforeign\";\n" +
+	" \x01(\v2\x1b.rdmacheck.v1.ForeignMemoryR\aforeign\x12\x16\n" +
+	"\x06inline\x18\v \x01(\bR\x06inline\x12\x16\n" +
+	"\x06fenced\x18\f \x01(\bR\x06fenced\x12\x1c\n" +
+	"\tsolicited\x18\r \x01(\bR\tsolicited\x12#\n" +
+	"\rwindow_access\x18\x0e \x01(\rR\fwindowAccess\x12\x16\n" +
+	"\x03srq\x18\x0f \x01(\rB\x04\xc8\xc1\x18\x06R\x03srq\";\n" +
 	"\rForeignMemory\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\x04R\aaddress\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\rR\x03key\"Y\n" +
 	"\bDatagram\x12\x14\n" +
 	"\x02ah\x18\x01 \x01(\rB\x04\xc8\xc1\x18\x04R\x02ah\x12#\n" +
 	"\x02qp\x18\x02 \x01(\v2\x13.rdmacheck.v1.QpRefR\x02qp\x12\x12\n" +
-	"\x04qkey\x18\x03 \x01(\rR\x04qkey\"\xc6\x02\n" +
+	"\x04qkey\x18\x03 \x01(\rR\x04qkey\"\x87\x04\n" +
 	"\n" +
 	"Completion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12,\n" +
@@ -1722,9 +2676,17 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\x10source_qp_number\x18\x06 \x01(\rR\x0esourceQpNumber\x12\x17\n" +
 	"\ahas_grh\x18\a \x01(\bR\x06hasGrh\x12!\n" +
 	"\timmediate\x18\b \x01(\rH\x00R\timmediate\x88\x01\x01\x12!\n" +
-	"\fvendor_error\x18\t \x01(\rR\vvendorErrorB\f\n" +
+	"\fvendor_error\x18\t \x01(\rR\vvendorError\x12,\n" +
+	"\x0finvalidated_key\x18\n" +
+	" \x01(\rH\x01R\x0einvalidatedKey\x88\x01\x01\x12\x1d\n" +
 	"\n" +
-	"_immediate\"L\n" +
+	"source_lid\x18\v \x01(\rR\tsourceLid\x12#\n" +
+	"\rservice_level\x18\f \x01(\rR\fserviceLevel\x12\x1b\n" +
+	"\tpath_bits\x18\r \x01(\rR\bpathBits\x12\x1c\n" +
+	"\ttimestamp\x18\x0e \x01(\x04R\ttimestampB\f\n" +
+	"\n" +
+	"_immediateB\x12\n" +
+	"\x10_invalidated_key\"L\n" +
 	"\x05Event\x12+\n" +
 	"\x04type\x18\x01 \x01(\x0e2\x17.rdmacheck.v1.EventTypeR\x04type\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\rR\x06object*\xf0\x01\n" +
@@ -1777,14 +2739,48 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\aSrqType\x12\t\n" +
 	"\x05BASIC\x10\x00\x12\a\n" +
 	"\x03XRC\x10\x01\x12\x10\n" +
-	"\fTAG_MATCHING\x10\x02*_\n" +
+	"\fTAG_MATCHING\x10\x02*\xa3\x01\n" +
 	"\x06Access\x12\x0e\n" +
 	"\n" +
 	"LOCAL_READ\x10\x00\x12\x0f\n" +
 	"\vLOCAL_WRITE\x10\x01\x12\x10\n" +
 	"\fREMOTE_WRITE\x10\x02\x12\x0f\n" +
 	"\vREMOTE_READ\x10\x04\x12\x11\n" +
-	"\rREMOTE_ATOMIC\x10\b*\x8f\x01\n" +
+	"\rREMOTE_ATOMIC\x10\b\x12\v\n" +
+	"\aMW_BIND\x10\x10\x12\x0e\n" +
+	"\n" +
+	"ZERO_BASED\x10 \x12\r\n" +
+	"\tON_DEMAND\x10@\x12\x16\n" +
+	"\x10RELAXED_ORDERING\x10\x80\x80@*\xa8\x03\n" +
+	"\tAttribute\x12\v\n" +
+	"\aQP_NONE\x10\x00\x12\f\n" +
+	"\bQP_STATE\x10\x01\x12\x10\n" +
+	"\fQP_CUR_STATE\x10\x02\x12\x1a\n" +
+	"\x16QP_EN_SQD_ASYNC_NOTIFY\x10\x04\x12\x13\n" +
+	"\x0fQP_ACCESS_FLAGS\x10\b\x12\x11\n" +
+	"\rQP_PKEY_INDEX\x10\x10\x12\v\n" +
+	"\aQP_PORT\x10 \x12\v\n" +
+	"\aQP_QKEY\x10@\x12\n" +
+	"\n" +
+	"\x05QP_AV\x10\x80\x01\x12\x10\n" +
+	"\vQP_PATH_MTU\x10\x80\x02\x12\x0f\n" +
+	"\n" +
+	"QP_TIMEOUT\x10\x80\x04\x12\x11\n" +
+	"\fQP_RETRY_CNT\x10\x80\b\x12\x11\n" +
+	"\fQP_RNR_RETRY\x10\x80\x10\x12\x0e\n" +
+	"\tQP_RQ_PSN\x10\x80 \x12\x18\n" +
+	"\x13QP_MAX_QP_RD_ATOMIC\x10\x80@\x12\x11\n" +
+	"\vQP_ALT_PATH\x10\x80\x80\x01\x12\x16\n" +
+	"\x10QP_MIN_RNR_TIMER\x10\x80\x80\x02\x12\x0f\n" +
+	"\tQP_SQ_PSN\x10\x80\x80\x04\x12\x1b\n" +
+	"\x15QP_MAX_DEST_RD_ATOMIC\x10\x80\x80\b\x12\x17\n" +
+	"\x11QP_PATH_MIG_STATE\x10\x80\x80\x10\x12\f\n" +
+	"\x06QP_CAP\x10\x80\x80 \x12\x11\n" +
+	"\vQP_DEST_QPN\x10\x80\x80@*/\n" +
+	"\tMigration\x12\f\n" +
+	"\bMIGRATED\x10\x00\x12\t\n" +
+	"\x05REARM\x10\x01\x12\t\n" +
+	"\x05ARMED\x10\x02*\xbe\x01\n" +
 	"\x06Opcode\x12\x0e\n" +
 	"\n" +
 	"RDMA_WRITE\x10\x00\x12\x17\n" +
@@ -1793,13 +2789,19 @@ const file_harness_wire_types_proto_rawDesc = "" +
 	"\rSEND_WITH_IMM\x10\x03\x12\r\n" +
 	"\tRDMA_READ\x10\x04\x12\x16\n" +
 	"\x12ATOMIC_CMP_AND_SWP\x10\x05\x12\x18\n" +
-	"\x14ATOMIC_FETCH_AND_ADD\x10\x06*\x8a\x01\n" +
+	"\x14ATOMIC_FETCH_AND_ADD\x10\x06\x12\r\n" +
+	"\tLOCAL_INV\x10\a\x12\v\n" +
+	"\aBIND_MW\x10\b\x12\x11\n" +
+	"\rSEND_WITH_INV\x10\t*\xac\x01\n" +
 	"\bWcOpcode\x12\v\n" +
 	"\aWC_SEND\x10\x00\x12\x11\n" +
 	"\rWC_RDMA_WRITE\x10\x01\x12\x10\n" +
 	"\fWC_RDMA_READ\x10\x02\x12\x10\n" +
 	"\fWC_COMP_SWAP\x10\x03\x12\x10\n" +
-	"\fWC_FETCH_ADD\x10\x04\x12\f\n" +
+	"\fWC_FETCH_ADD\x10\x04\x12\x0e\n" +
+	"\n" +
+	"WC_BIND_MW\x10\x05\x12\x10\n" +
+	"\fWC_LOCAL_INV\x10\x06\x12\f\n" +
 	"\aWC_RECV\x10\x80\x01\x12\x1a\n" +
 	"\x15WC_RECV_RDMA_WITH_IMM\x10\x81\x01*\xd4\x02\n" +
 	"\x06Status\x12\v\n" +
@@ -1862,50 +2864,64 @@ func file_harness_wire_types_proto_rawDescGZIP() []byte {
 	return file_harness_wire_types_proto_rawDescData
 }
 
-var file_harness_wire_types_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
-var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_harness_wire_types_proto_enumTypes = make([]protoimpl.EnumInfo, 11)
+var file_harness_wire_types_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_harness_wire_types_proto_goTypes = []any{
 	(Errno)(0),            // 0: rdmacheck.v1.Errno
 	(QpType)(0),           // 1: rdmacheck.v1.QpType
 	(QpState)(0),          // 2: rdmacheck.v1.QpState
 	(SrqType)(0),          // 3: rdmacheck.v1.SrqType
 	(Access)(0),           // 4: rdmacheck.v1.Access
-	(Opcode)(0),           // 5: rdmacheck.v1.Opcode
-	(WcOpcode)(0),         // 6: rdmacheck.v1.WcOpcode
-	(Status)(0),           // 7: rdmacheck.v1.Status
-	(EventType)(0),        // 8: rdmacheck.v1.EventType
-	(*Device)(nil),        // 9: rdmacheck.v1.Device
-	(*Address)(nil),       // 10: rdmacheck.v1.Address
-	(*SrqAttr)(nil),       // 11: rdmacheck.v1.SrqAttr
-	(*QpCap)(nil),         // 12: rdmacheck.v1.QpCap
-	(*Span)(nil),          // 13: rdmacheck.v1.Span
-	(*QpRef)(nil),         // 14: rdmacheck.v1.QpRef
-	(*RecvRequest)(nil),   // 15: rdmacheck.v1.RecvRequest
-	(*SendRequest)(nil),   // 16: rdmacheck.v1.SendRequest
-	(*ForeignMemory)(nil), // 17: rdmacheck.v1.ForeignMemory
-	(*Datagram)(nil),      // 18: rdmacheck.v1.Datagram
-	(*Completion)(nil),    // 19: rdmacheck.v1.Completion
-	(*Event)(nil),         // 20: rdmacheck.v1.Event
-	nil,                   // 21: rdmacheck.v1.Device.LacksEntry
+	(Attribute)(0),        // 5: rdmacheck.v1.Attribute
+	(Migration)(0),        // 6: rdmacheck.v1.Migration
+	(Opcode)(0),           // 7: rdmacheck.v1.Opcode
+	(WcOpcode)(0),         // 8: rdmacheck.v1.WcOpcode
+	(Status)(0),           // 9: rdmacheck.v1.Status
+	(EventType)(0),        // 10: rdmacheck.v1.EventType
+	(*Device)(nil),        // 11: rdmacheck.v1.Device
+	(*Limits)(nil),        // 12: rdmacheck.v1.Limits
+	(*Address)(nil),       // 13: rdmacheck.v1.Address
+	(*Route)(nil),         // 14: rdmacheck.v1.Route
+	(*AlternatePath)(nil), // 15: rdmacheck.v1.AlternatePath
+	(*QpAttributes)(nil),  // 16: rdmacheck.v1.QpAttributes
+	(*Moderation)(nil),    // 17: rdmacheck.v1.Moderation
+	(*SrqAttr)(nil),       // 18: rdmacheck.v1.SrqAttr
+	(*QpCap)(nil),         // 19: rdmacheck.v1.QpCap
+	(*Span)(nil),          // 20: rdmacheck.v1.Span
+	(*QpRef)(nil),         // 21: rdmacheck.v1.QpRef
+	(*RecvRequest)(nil),   // 22: rdmacheck.v1.RecvRequest
+	(*SendRequest)(nil),   // 23: rdmacheck.v1.SendRequest
+	(*ForeignMemory)(nil), // 24: rdmacheck.v1.ForeignMemory
+	(*Datagram)(nil),      // 25: rdmacheck.v1.Datagram
+	(*Completion)(nil),    // 26: rdmacheck.v1.Completion
+	(*Event)(nil),         // 27: rdmacheck.v1.Event
+	nil,                   // 28: rdmacheck.v1.Device.LacksEntry
 }
 var file_harness_wire_types_proto_depIdxs = []int32{
-	10, // 0: rdmacheck.v1.Device.address:type_name -> rdmacheck.v1.Address
-	21, // 1: rdmacheck.v1.Device.lacks:type_name -> rdmacheck.v1.Device.LacksEntry
-	13, // 2: rdmacheck.v1.RecvRequest.scatter:type_name -> rdmacheck.v1.Span
-	5,  // 3: rdmacheck.v1.SendRequest.opcode:type_name -> rdmacheck.v1.Opcode
-	13, // 4: rdmacheck.v1.SendRequest.gather:type_name -> rdmacheck.v1.Span
-	13, // 5: rdmacheck.v1.SendRequest.remote:type_name -> rdmacheck.v1.Span
-	18, // 6: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
-	17, // 7: rdmacheck.v1.SendRequest.foreign:type_name -> rdmacheck.v1.ForeignMemory
-	14, // 8: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
-	7,  // 9: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
-	6,  // 10: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
-	8,  // 11: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	13, // 0: rdmacheck.v1.Device.address:type_name -> rdmacheck.v1.Address
+	28, // 1: rdmacheck.v1.Device.lacks:type_name -> rdmacheck.v1.Device.LacksEntry
+	12, // 2: rdmacheck.v1.Device.limits:type_name -> rdmacheck.v1.Limits
+	14, // 3: rdmacheck.v1.Address.route:type_name -> rdmacheck.v1.Route
+	13, // 4: rdmacheck.v1.AlternatePath.address:type_name -> rdmacheck.v1.Address
+	13, // 5: rdmacheck.v1.QpAttributes.address:type_name -> rdmacheck.v1.Address
+	15, // 6: rdmacheck.v1.QpAttributes.alternate:type_name -> rdmacheck.v1.AlternatePath
+	6,  // 7: rdmacheck.v1.QpAttributes.migration:type_name -> rdmacheck.v1.Migration
+	1,  // 8: rdmacheck.v1.QpAttributes.type:type_name -> rdmacheck.v1.QpType
+	20, // 9: rdmacheck.v1.RecvRequest.scatter:type_name -> rdmacheck.v1.Span
+	7,  // 10: rdmacheck.v1.SendRequest.opcode:type_name -> rdmacheck.v1.Opcode
+	20, // 11: rdmacheck.v1.SendRequest.gather:type_name -> rdmacheck.v1.Span
+	20, // 12: rdmacheck.v1.SendRequest.remote:type_name -> rdmacheck.v1.Span
+	25, // 13: rdmacheck.v1.SendRequest.datagram:type_name -> rdmacheck.v1.Datagram
+	24, // 14: rdmacheck.v1.SendRequest.foreign:type_name -> rdmacheck.v1.ForeignMemory
+	21, // 15: rdmacheck.v1.Datagram.qp:type_name -> rdmacheck.v1.QpRef
+	9,  // 16: rdmacheck.v1.Completion.status:type_name -> rdmacheck.v1.Status
+	8,  // 17: rdmacheck.v1.Completion.opcode:type_name -> rdmacheck.v1.WcOpcode
+	10, // 18: rdmacheck.v1.Event.type:type_name -> rdmacheck.v1.EventType
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_types_proto_init() }
@@ -1914,18 +2930,19 @@ func file_harness_wire_types_proto_init() {
 		return
 	}
 	file_harness_wire_declaration_proto_init()
-	file_harness_wire_types_proto_msgTypes[5].OneofWrappers = []any{
+	file_harness_wire_types_proto_msgTypes[3].OneofWrappers = []any{}
+	file_harness_wire_types_proto_msgTypes[10].OneofWrappers = []any{
 		(*QpRef_Handle)(nil),
 		(*QpRef_Number)(nil),
 	}
-	file_harness_wire_types_proto_msgTypes[10].OneofWrappers = []any{}
+	file_harness_wire_types_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_types_proto_rawDesc), len(file_harness_wire_types_proto_rawDesc)),
-			NumEnums:      9,
-			NumMessages:   13,
+			NumEnums:      11,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

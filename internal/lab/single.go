@@ -101,7 +101,7 @@ func (l *single) plugin(name string) (target.Plugin, error) {
 	if err := l.warmUp(); err != nil {
 		return nil, err
 	}
-	if err := l.findRC(); err != nil {
+	if err := l.findLacks(); err != nil {
 		return nil, err
 	}
 	return plugin, l.watch.Start()
@@ -136,37 +136,4 @@ func (l *single) blameRefusal(err error, stderr string) error {
 	}
 	l.watch.NoteUnusable("the device is unusable: "+refused.Error(), stderr)
 	return DriverError{Err: err}
-}
-
-// findRC notes in the lab's device if that lacks RC, which only the profile or an attempt can tell.
-func (l *single) findRC() error {
-	device, refusal := l.info.Device, l.info.Profile.GetRcQp()
-	if l.info.Profile.RcQp == nil {
-		const context, pd, cq, qp = 1, 2, 3, 4
-		batch := wire.StopOnFailure(
-			wire.On(context, &wire.Open{Device: device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
-			wire.On(cq, &wire.CreateCq{Context: context, Entries: 1}),
-			wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
-				Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}}))
-		results, err := l.inMain(batch)
-		if err != nil {
-			return err
-		}
-		// Any other failure is for a spec to report.
-		if len(results) == len(batch) && results[len(batch)-1].ShowsLack(nil) {
-			refusal = results[len(batch)-1].Cause()
-		}
-		gone := &wire.Destroy{IfPresent: true}
-		batch = []*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)}
-		if _, err := l.inMain(batch); err != nil {
-			return err
-		}
-	}
-	if refusal != wire.Errno_OK {
-		if device.Lacks == nil {
-			device.Lacks = map[string]string{}
-		}
-		device.Lacks[wire.FeatureRC] = "it refuses an RC QP with " + refusal.String()
-	}
-	return nil
 }

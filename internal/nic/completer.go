@@ -68,7 +68,7 @@ func (q *QP) onData(packet *wire.Packet) {
 	switch offset, size := q.packetSpan(r.length, q.unacked-r.first); {
 	case !r.kind.Fetches(), atomic != r.kind.Atomic, uint64(len(data)) != size:
 		q.failRequest(wire.Status_BAD_RESP_ERR)
-	case !q.nic.scatter(q.PD, r.Local, wire.Access_LOCAL_WRITE, offset, data):
+	case !q.nic.scatter(q.user(), r.Local, wire.Access_LOCAL_WRITE, offset, data):
 		q.failRequest(wire.Status_LOC_PROT_ERR)
 	default:
 		q.advance(q.unacked + 1)

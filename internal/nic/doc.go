@@ -1,4 +1,4 @@
-// Package nic is the software NIC: one port with RC, XRC and UD transports, as a state
+// Package nic is the software NIC: one port with RC, XRC, UC and UD transports, as a state
 // machine on an injected clock. It knows no queue format. Its owner supplies
 // queues and memory, calls it from the clock's own thread, and chooses all numbers.
 //

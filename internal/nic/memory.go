@@ -19,6 +19,26 @@ type Region struct {
 	Access          uint32
 	Address, Length uint64
 	Memory          Memory
+	// A Window grants only remote access. QP, unless 0, is the only one that it serves.
+	Window bool
+	QP     uint32
+	// Invalidated, if set, lets a request invalidate the key, and is told when one has.
+	Invalidated func()
+}
+
+// A user is on whose behalf a key is checked.
+type user struct{ pd, qp uint32 }
+
+func (q *QP) user() user { return user{q.PD, q.Number} }
+
+// Allows reports whether the region has a right.
+func (r Region) Allows(access wire.Access) bool { return r.Access&uint32(access) == uint32(access) }
+
+func (r Region) serves(by user) bool { return r.PD == by.pd && (r.QP == 0 || r.QP == by.qp) }
+
+func (r Region) covers(address, length uint64) bool {
+	offset := address - r.Address // An address below the region wraps past its end.
+	return offset <= r.Length && length <= r.Length-offset
 }
 
 // Register makes a key valid.
@@ -28,34 +48,33 @@ func (n *NIC) Register(key uint32, region Region) { n.regions[key] = region }
 func (n *NIC) Deregister(key uint32) { delete(n.regions, key) }
 
 // resolve returns the memory and offset of an entry, or nil if its key does not
-// allow this access from this PD.
-func (n *NIC) resolve(pd uint32, entry Entry, access wire.Access) (Memory, int64) {
+// allow this access.
+func (n *NIC) resolve(by user, entry Entry, access wire.Access) (Memory, int64) {
 	region, ok := n.regions[entry.Key]
-	offset := entry.Address - region.Address // An address below the region wraps past its end.
-	if !ok || region.PD != pd || region.Access&uint32(access) != uint32(access) ||
-		offset > region.Length || uint64(entry.Length) > region.Length-offset {
+	if !ok || !region.serves(by) || !region.Allows(access) ||
+		(region.Window && access <= wire.Access_LOCAL_WRITE) || !region.covers(entry.Address, uint64(entry.Length)) {
 		return nil, 0
 	}
-	return region.Memory, int64(offset)
+	return region.Memory, int64(entry.Address - region.Address)
 }
 
 // Gather fills data from local entries, for a request that the owner performs.
 func (n *NIC) Gather(pd uint32, entries []Entry, data []byte) bool {
-	return n.gather(pd, entries, wire.Access_LOCAL_READ, 0, data)
+	return n.gather(user{pd: pd}, entries, wire.Access_LOCAL_READ, 0, data)
 }
 
 // gather fills data from the entries, starting offset bytes into them.
-func (n *NIC) gather(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
-	return n.transfer(pd, entries, access, offset, data, Memory.ReadAt)
+func (n *NIC) gather(by user, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+	return n.transfer(by, entries, access, offset, data, Memory.ReadAt)
 }
 
 // scatter writes data to the entries, starting offset bytes into them.
-func (n *NIC) scatter(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
-	return n.transfer(pd, entries, access, offset, data, Memory.WriteAt)
+func (n *NIC) scatter(by user, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+	return n.transfer(by, entries, access, offset, data, Memory.WriteAt)
 }
 
 // transfer checks the key of each entry that it touches, for the entry's whole length.
-func (n *NIC) transfer(pd uint32, entries []Entry, access wire.Access, offset uint64, data []byte,
+func (n *NIC) transfer(by user, entries []Entry, access wire.Access, offset uint64, data []byte,
 	move func(Memory, []byte, int64) (int, error)) bool {
 	for _, entry := range entries {
 		if len(data) == 0 {
@@ -66,7 +85,7 @@ func (n *NIC) transfer(pd uint32, entries []Entry, access wire.Access, offset ui
 			offset -= length
 			continue
 		}
-		memory, start := n.resolve(pd, entry, access)
+		memory, start := n.resolve(by, entry, access)
 		if memory == nil {
 			return false
 		}

@@ -19,6 +19,10 @@ type Config struct {
 	ReceiveFailure wire.Status
 	// FlushesOnRequest leaves the queues of a QP that has failed as they are, until it is modified to ERR.
 	FlushesOnRequest bool
+	// HasSQE has a UC or UD QP whose send fails go on receiving. Otherwise it enters ERR.
+	HasSQE bool
+	// ChecksWholeEntries fails a receive whose entry runs past its region, although the message ends before that.
+	ChecksWholeEntries bool
 }
 
 // A NIC has one port.
@@ -26,6 +30,8 @@ type NIC struct {
 	config  Config
 	qps     map[uint32]*QP
 	regions map[uint32]Region
+	// groups has the members of each multicast group, by its GID.
+	groups map[string][]*QP
 	// ready holds the QPs that may have a packet to send. They take turns.
 	ready   []*QP
 	sending bool
@@ -33,7 +39,7 @@ type NIC struct {
 
 // New returns a NIC with no objects.
 func New(config Config) *NIC {
-	return &NIC{config: config, qps: map[uint32]*QP{}, regions: map[uint32]Region{}}
+	return &NIC{config: config, qps: map[uint32]*QP{}, regions: map[uint32]Region{}, groups: map[string][]*QP{}}
 }
 
 // An Owner is told of an object's asynchronous events.
@@ -41,18 +47,25 @@ type Owner interface{ Raise(wire.EventType) }
 
 // Deliver takes a packet from the link.
 func (n *NIC) Deliver(packet *wire.Packet) {
-	qp := n.qps[packet.GetDestinationQp()]
-	if qp == nil || !qp.listens() {
-		return
+	for _, member := range n.groups[string(packet.GetGroup())] {
+		member.onPacket(packet)
 	}
+	if qp := n.qps[packet.GetDestinationQp()]; qp != nil && packet.GetGroup() == nil {
+		qp.onPacket(packet)
+	}
+}
+
+func (q *QP) onPacket(packet *wire.Packet) {
 	switch kind := packet.Kind(); {
-	case kind.Datagram != (qp.Type == wire.QpType_UD):
+	case !q.listens(), kind.Datagram != (q.Type == wire.QpType_UD), packet.GetUnreliable() != (q.Type == wire.QpType_UC):
 	case kind.Datagram:
-		qp.onDatagram(packet)
+		q.onDatagram(packet)
+	case packet.GetUnreliable():
+		q.onUnreliable(packet)
 	case kind.Response:
-		qp.onResponse(packet)
+		q.onResponse(packet)
 	default:
-		qp.onRequest(packet)
+		q.onRequest(packet)
 	}
 }
 
@@ -100,8 +113,8 @@ func fromWire(number, first uint32, near int64) int64 {
 	return near + int64(int32((number-onWire(first, near))<<8)>>8)
 }
 
-// maxMessage keeps the packets of one message well inside half of the PSN space.
-const maxMessage = 1 << 30
+// MaxMessage keeps the packets of one message well inside half of the PSN space.
+const MaxMessage = 1 << 30
 
 func (q *QP) packetsFor(length uint64) int64 {
 	mtu := uint64(max(q.attr.GetMtu(), 1))

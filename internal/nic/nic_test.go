@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 func rcRig() (r *rig, sender, receiver *end) {
@@ -151,7 +152,7 @@ func TestADatagramNeedsItsKeyAReceiveAndToFitInAPacket(t *testing.T) {
 	datagram(rigMTU, rigKey)
 	datagram(rigMTU+1, rigKey)
 	g.Expect(sender.statuses()).To(Equal([]wire.Status{0, 0, 0, wire.Status_LOC_LEN_ERR}))
-	g.Expect(receiver.completions).To(HaveExactElements(HaveField("Completion.Length", uint32(grhBytes+rigMTU))))
+	g.Expect(receiver.completions).To(HaveExactElements(HaveField("Completion.Length", uint32(ops.GRHBytes+rigMTU))))
 }
 
 func TestMessageCreditsGoOnAcrossTheWrapOfTheMSN(t *testing.T) {

@@ -25,7 +25,7 @@ type QPConfig struct {
 	OnError func()
 }
 
-// A QP is a queue pair. A UC one carries no traffic.
+// A QP is a queue pair.
 type QP struct {
 	QPConfig
 	nic   *NIC
@@ -37,8 +37,12 @@ type QP struct {
 	flushing bool
 	// draining makes RTS into SQD, in which the requests that have begun go on and no other begins.
 	draining bool
-	credits  Credits
-	timer    sim.Alarm
+	// owesDrained is set until SQ_DRAINED has been raised, if that was asked for.
+	owesDrained bool
+	// stopped makes RTS into SQE, in which each send is flushed.
+	stopped bool
+	credits Credits
+	timer   sim.Alarm
 	requester
 	responder
 }
@@ -56,14 +60,30 @@ func (n *NIC) CreateQP(config QPConfig) *QP {
 func (q *QP) Destroy() {
 	q.reset()
 	delete(q.nic.qps, q.Number)
+	for group := range q.nic.groups {
+		q.Leave([]byte(group))
+	}
 }
 
 // State returns the QP's state.
 func (q *QP) State() wire.QpState {
-	if q.draining {
+	switch {
+	case q.stopped:
+		return wire.QpState_SQE
+	case q.draining:
 		return wire.QpState_SQD
 	}
 	return q.state
+}
+
+// Draining reports whether it is in SQD, and a request that has begun is yet to end.
+func (q *QP) Draining() bool { return q.draining && len(q.requests) > 0 }
+
+func (q *QP) noteDrained() {
+	if q.owesDrained && q.draining && !q.Draining() {
+		q.owesDrained = false
+		q.Owner.Raise(wire.EventType_SQ_DRAINED)
+	}
 }
 
 // Retired counts the requests of the send queue that have ended since the last reset.
@@ -77,9 +97,11 @@ func (q *QP) Modify(modify *wire.ModifyQp) bool {
 		return false
 	}
 	proto.Merge(q.attr, modify)
-	q.draining = modify.GetState() == wire.QpState_SQD
+	q.draining, q.stopped = modify.GetState() == wire.QpState_SQD, false
+	q.owesDrained = q.draining && (q.owesDrained || modify.GetNotifyDrained())
 	switch state := modify.GetState(); state {
 	case wire.QpState_SQD:
+		q.noteDrained()
 	case wire.QpState_RESET:
 		q.reset()
 	case wire.QpState_ERR:
@@ -92,6 +114,19 @@ func (q *QP) Modify(modify *wire.ModifyQp) bool {
 		q.Ring()
 	}
 	return true
+}
+
+// Modification is what [QP.Modify] takes for a transition that leaves a QP with these attributes.
+func Modification(a *wire.QpAttributes, from, to wire.QpState) *wire.ModifyQp {
+	modify := &wire.ModifyQp{
+		State: to, Peer: &wire.QpRef{By: &wire.QpRef_Number{Number: a.GetPeer()}}, Qkey: &a.Qkey, RecvPsn: &a.RecvPsn,
+		Access: &a.Access, Mtu: &a.Mtu, MaxRdAtomic: &a.MaxRdAtomic, Timeout: &a.Timeout, MinRnrTimer: &a.MinRnrTimer,
+		RetryCount: &a.RetryCount, RnrRetry: &a.RnrRetry,
+	}
+	if from == wire.QpState_RTR {
+		modify.SendPsn = &a.SendPsn
+	}
+	return modify
 }
 
 func (q *QP) allows(modify *wire.ModifyQp) bool {
@@ -110,7 +145,7 @@ func (q *QP) allows(modify *wire.ModifyQp) bool {
 		return q.state == wire.QpState_RTR && modify.SendPsn != nil ||
 			q.state == wire.QpState_RTS && modify.SendPsn == nil
 	case wire.QpState_SQD:
-		return q.state == wire.QpState_RTS
+		return q.state == wire.QpState_RTS && !q.stopped
 	case wire.QpState_ERR:
 		return q.state != wire.QpState_RESET
 	}
@@ -122,6 +157,8 @@ func (q *QP) Ring() {
 	switch {
 	case q.state == wire.QpState_ERR:
 		q.flush()
+	case q.stopped:
+		q.flushSends()
 	case q.state == wire.QpState_RTS && q.Sends.Len() > 0:
 		q.nic.wake(q)
 	}
@@ -143,7 +180,7 @@ func (q *QP) fail(event wire.EventType) {
 
 func (q *QP) enterError() {
 	entering := q.state != wire.QpState_ERR
-	q.draining = false
+	q.draining, q.stopped = false, false
 	q.state, q.flushing = wire.QpState_ERR, q.flushing || !q.nic.config.FlushesOnRequest
 	q.timer.Stop()
 	q.flush()
@@ -157,12 +194,19 @@ func (q *QP) enterError() {
 
 // flush ends each request that the QP holds. Those still in an SRQ are not its own.
 func (q *QP) flush() {
-	for q.flushing && (len(q.requests) > 0 || q.fetch()) {
-		q.retire(wire.Status_WR_FLUSH_ERR)
+	if q.flushing {
+		q.flushSends()
 	}
 	for q.receive != nil || q.flushing && q.SRQ == nil && q.takeReceive() {
 		q.failReceive(wire.Status_WR_FLUSH_ERR)
 	}
+}
+
+func (q *QP) flushSends() {
+	for len(q.requests) > 0 || q.fetch() {
+		q.retire(wire.Status_WR_FLUSH_ERR)
+	}
+	q.unassigned = q.next
 }
 
 func (q *QP) complete(cq *CQ, completion Completion) {
@@ -183,9 +227,11 @@ func (q *QP) nextPacket() (packet *wire.Packet) {
 	switch {
 	case len(q.responses) > 0:
 		packet = q.nextResponse()
-	case q.state != wire.QpState_RTS:
+	case q.state != wire.QpState_RTS, q.stopped:
 	case q.Type == wire.QpType_UD:
 		return q.nextDatagram()
+	case q.Type == wire.QpType_UC:
+		packet = q.nextUnreliable()
 	default:
 		packet = q.nextRequest()
 	}

@@ -28,11 +28,12 @@ type Send struct {
 	// A fenced request waits for the reads and atomics before it.
 	Signaled, Solicited, Fenced bool
 	Immediate                   uint32
-	// Remote is the target of a write, read or atomic. Its length is not used.
+	// Remote is the target of a write, read or atomic, or has the key to invalidate. Its length is not used.
 	Remote             Entry
 	CompareOrAdd, Swap uint64
-	// DestinationQP and QKey address a datagram.
-	DestinationQP, QKey uint32
+	// These address a datagram. Group is the GID of a multicast group, or nil.
+	DestinationQP, QKey, ServiceLevel uint32
+	Group                             []byte
 	// RouteHeader, if set, is the 40 bytes that a datagram's receiver gets before the payload.
 	RouteHeader []byte
 	// SRQ is the one that an XRC request is for.
@@ -41,6 +42,9 @@ type Send struct {
 	// key. It is called once those before it have ended, and holds back those after it.
 	Perform func() wire.Status
 }
+
+// Length is that of its data.
+func (s *Send) Length() uint64 { return totalLength(s.Local) + uint64(len(s.Inline)) }
 
 // A Recv is a request of a receive queue.
 type Recv struct {
@@ -53,6 +57,15 @@ func totalLength(entries []Entry) (length uint64) {
 		length += uint64(entry.Length)
 	}
 	return length
+}
+
+// clip shortens entries to so many bytes in all.
+func clip(entries []Entry, length uint64) (clipped []Entry) {
+	for _, entry := range entries {
+		entry.Length = uint32(min(uint64(entry.Length), length))
+		clipped, length = append(clipped, entry), length-uint64(entry.Length)
+	}
+	return clipped
 }
 
 // An SRQ is a receive queue that QPs share.
@@ -82,8 +95,6 @@ type Completion struct {
 	IsSend bool
 	// Solicited is set for a receive whose sender asked for an event.
 	Solicited bool
-	// HasRouteHeader is set for a datagram that came with one.
-	HasRouteHeader bool
 	// Retired counts the requests of the send queue that have ended, with this one.
 	Retired uint32
 }
@@ -106,6 +117,11 @@ type CQ struct {
 	// Armed asks for one notification, at the next completion or the next urgent one.
 	Armed, OnlyUrgent bool
 	overrun           bool
+}
+
+// Arm asks for one notification. Arming for urgent completions does not narrow an arming for all.
+func (c *CQ) Arm(onlyUrgent bool) {
+	c.Armed, c.OnlyUrgent = true, onlyUrgent && (!c.Armed || c.OnlyUrgent)
 }
 
 // add reports false once the CQ has overrun, which it never recovers from.

@@ -41,8 +41,14 @@ func (q *QP) fetch() bool {
 		return false
 	}
 	r := request{Send: q.Sends.Pop(), first: q.unassigned, end: q.unassigned}
-	r.kind, r.length = ops.OpcodeOf(r.Opcode), totalLength(r.Local)+uint64(len(r.Inline))
-	if r.Perform == nil {
+	r.kind, r.length = ops.OpcodeOf(r.Opcode), r.Length()
+	switch {
+	case r.Perform != nil:
+	case !r.kind.CarriedBy(q.Type):
+		r.Perform = func() wire.Status { return wire.Status_LOC_QP_OP_ERR }
+	case r.Opcode == wire.Opcode_LOCAL_INV:
+		r.Perform = func() wire.Status { return q.invalidateOwn(r.Remote.Key) }
+	default:
 		r.end += q.packetsFor(r.length)
 	}
 	q.requests, q.unassigned = append(q.requests, r), r.end
@@ -79,7 +85,7 @@ func (q *QP) read(r *request, offset uint64, data []byte) bool {
 	if len(r.Inline) > 0 {
 		return copy(data, r.Inline[offset:]) == len(data)
 	}
-	return q.nic.gather(q.PD, r.Local, wire.Access_LOCAL_READ, offset, data)
+	return q.nic.gather(q.user(), r.Local, wire.Access_LOCAL_READ, offset, data)
 }
 
 func (q *QP) nextRequest() *wire.Packet {
@@ -146,14 +152,15 @@ func (q *QP) buildRequest(r *request, end int64) (*wire.Packet, wire.Status) {
 	packet := &wire.Packet{Psn: onWire(q.attr.GetSendPsn(), q.next), Address: r.Remote.Address,
 		Key: r.Remote.Key, Srq: r.SRQ}
 	switch {
-	case r.length > maxMessage, r.kind.Atomic && r.length != atomicBytes:
+	case r.length > MaxMessage, r.kind.Atomic && r.length != atomicBytes:
 		return nil, wire.Status_LOC_LEN_ERR
 	case r.kind.Sends, r.kind.Writes:
 		last := end == r.end
 		packet.Opcode = wire.PacketKind{Send: r.kind.Sends, Write: r.kind.Writes,
-			First: q.next == r.first, Last: last, Immediate: r.kind.Immediate && last}.Opcode()
+			First: q.next == r.first, Last: last, Immediate: r.kind.Immediate && last,
+			Invalidate: r.kind.Invalidates && last}.Opcode()
 		packet.Length, packet.Payload = uint32(r.length), make([]byte, size)
-		packet.Immediate, packet.Solicited = r.Immediate, r.Solicited && last
+		packet.Immediate, packet.Solicited, packet.InvalidatedKey = r.Immediate, r.Solicited && last, r.Remote.Key
 		if !q.read(r, offset, packet.Payload) {
 			return nil, wire.Status_LOC_PROT_ERR
 		}
@@ -176,6 +183,7 @@ func (q *QP) retire(status wire.Status) {
 	r := q.requests[0]
 	q.requests = q.requests[1:]
 	q.retired++
+	defer q.noteDrained()
 	completion := &wire.Completion{Id: r.ID, Status: status}
 	if status == wire.Status_SUCCESS {
 		if !r.Signaled {
@@ -187,6 +195,12 @@ func (q *QP) retire(status wire.Status) {
 }
 
 func (q *QP) failRequest(status wire.Status) {
+	q.owesDrained = false
 	q.retire(status)
-	q.enterError()
+	if q.nic.config.HasSQE && (q.Type == wire.QpType_UC || q.Type == wire.QpType_UD) {
+		q.draining, q.stopped = false, true
+		q.flushSends()
+	} else {
+		q.enterError()
+	}
 }

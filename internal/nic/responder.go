@@ -3,7 +3,6 @@ package nic
 import (
 	"cmp"
 	"encoding/binary"
-	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -86,7 +85,7 @@ func (q *QP) accept(packet *wire.Packet) {
 	q.inside = !packet.Kind().Last
 	if !q.inside {
 		q.msn++
-		if q.receive != nil {
+		if !q.writing || packet.HasImmediate() {
 			q.deliver(packet)
 		}
 	}
@@ -96,7 +95,7 @@ func (q *QP) accept(packet *wire.Packet) {
 
 // permits checks the QP's own access flags, and the key unless no byte is asked for.
 func (q *QP) permits(target Entry, access wire.Access) bool {
-	memory, _ := q.nic.resolve(q.PD, target, access)
+	memory, _ := q.nic.resolve(q.user(), target, access)
 	return q.attr.GetAccess()&uint32(access) != 0 && (target.Length == 0 || memory != nil)
 }
 
@@ -105,7 +104,7 @@ func (q *QP) executeWrite(packet *wire.Packet) {
 	case total > uint64(q.target.Length), packet.Kind().Last && total != uint64(q.target.Length):
 		q.reject(nakInvalidRequest)
 	case !q.permits(q.target, wire.Access_REMOTE_WRITE),
-		!q.nic.scatter(q.PD, []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload()):
+		!q.nic.scatter(q.user(), []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload()):
 		q.reject(nakAccess)
 	default:
 		q.accept(packet)
@@ -113,13 +112,17 @@ func (q *QP) executeWrite(packet *wire.Packet) {
 }
 
 func (q *QP) executeSend(packet *wire.Packet) {
-	switch q.fillReceive(packet.GetPayload()) {
-	case wire.Status_SUCCESS:
-		q.accept(packet)
-	case wire.Status_LOC_LEN_ERR:
+	switch status := q.fillReceive(packet.GetPayload()); {
+	case status == wire.Status_LOC_LEN_ERR:
 		q.refuse(wire.Packet_NAK, nakInvalidRequest)
-	default:
+	case status != wire.Status_SUCCESS:
 		q.refuse(wire.Packet_NAK, nakOperation)
+	case packet.Kind().Invalidate && !q.invalidate(packet.GetInvalidatedKey()):
+		q.failReceive(wire.Status_LOC_ACCESS_ERR)
+		q.enterError()
+		q.refuse(wire.Packet_NAK, nakAccess)
+	default:
+		q.accept(packet)
 	}
 }
 
@@ -145,14 +148,14 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 		return
 	}
 	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) &&
-		q.nic.gather(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word)
+		q.nic.gather(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word)
 	original := binary.NativeEndian.Uint64(word)
 	if packet.GetOpcode() == wire.Packet_FETCH_ADD {
 		binary.NativeEndian.PutUint64(word, original+packet.GetSwapOrAdd())
 	} else if original == packet.GetCompare() {
 		binary.NativeEndian.PutUint64(word, packet.GetSwapOrAdd())
 	}
-	if !readable || !q.nic.scatter(q.PD, target, wire.Access_REMOTE_ATOMIC, 0, word) {
+	if !readable || !q.nic.scatter(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word) {
 		q.reject(nakAccess)
 		return
 	}
@@ -163,12 +166,14 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 	q.respond(answer)
 }
 
-// reject ends the connection over a request that no completion would tell of.
+// reject ends a reliable connection over a request that no completion would tell of.
 func (q *QP) reject(cause uint32) {
 	q.refuse(wire.Packet_NAK, cause)
-	if cause == nakAccess {
+	switch {
+	case q.Type == wire.QpType_UC:
+	case cause == nakAccess:
 		q.fail(wire.EventType_QP_ACCESS_ERR)
-	} else {
+	default:
 		q.fail(wire.EventType_QP_REQ_ERR)
 	}
 }
@@ -194,14 +199,17 @@ func (q *QP) takeReceive() bool {
 // fillReceive writes data after what has been received. If it cannot, it ends the
 // receive and the QP with the status that it returns.
 func (q *QP) fillReceive(data []byte) (status wire.Status) {
-	pd := q.PD
+	by, entries, end := q.user(), q.receive.Local, q.received+uint64(len(data))
 	if q.SRQ != nil {
-		pd = q.SRQ.PD
+		by.pd = q.SRQ.PD
+	}
+	if !q.nic.config.ChecksWholeEntries {
+		entries = clip(entries, end)
 	}
 	switch {
-	case q.received+uint64(len(data)) > totalLength(q.receive.Local):
+	case end > totalLength(entries):
 		status = wire.Status_LOC_LEN_ERR
-	case !q.nic.scatter(pd, q.receive.Local, wire.Access_LOCAL_WRITE, q.received, data):
+	case !q.nic.scatter(by, entries, wire.Access_LOCAL_WRITE, q.received, data):
 		status = wire.Status_LOC_PROT_ERR
 	default:
 		return wire.Status_SUCCESS
@@ -215,15 +223,16 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 // deliver completes the receive of the message that this packet ends.
 func (q *QP) deliver(last *wire.Packet) {
 	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received),
-		SourceQpNumber: last.GetSourceQp()}
+		SourceQpNumber: last.GetSourceQp(), HasGrh: len(last.GetRouteHeader()) > 0, ServiceLevel: last.GetServiceLevel()}
 	if q.writing {
 		completion.Opcode = wire.WcOpcode_WC_RECV_RDMA_WITH_IMM
 	}
 	if last.HasImmediate() {
 		completion.Immediate = new(last.GetImmediate())
+	} else if last.Kind().Invalidate {
+		completion.InvalidatedKey = new(last.GetInvalidatedKey())
 	}
-	q.completeReceive(Completion{Completion: completion, Solicited: last.GetSolicited(),
-		HasRouteHeader: len(last.GetRouteHeader()) > 0})
+	q.completeReceive(Completion{Completion: completion, Solicited: last.GetSolicited()})
 }
 
 func (q *QP) completeReceive(completion Completion) {
@@ -233,103 +242,4 @@ func (q *QP) completeReceive(completion Completion) {
 
 func (q *QP) failReceive(status wire.Status) {
 	q.completeReceive(Completion{Completion: &wire.Completion{Status: status}})
-}
-
-// A response waits for the port. That of a read is a run of packets, each read
-// from memory as it leaves.
-type response struct {
-	opcode    wire.Packet_Opcode
-	at        int64
-	answer    wire.Packet_Answer
-	code, msn uint32
-	original  uint64
-
-	source     Entry
-	first, end int64
-}
-
-func (r response) isRead() bool { return r.opcode == wire.Packet_READ_FIRST }
-
-func (r response) isBareACK() bool {
-	return r.opcode == wire.Packet_ACKNOWLEDGE && r.answer == wire.Packet_ACK
-}
-
-func (q *QP) readResponse(at int64, source Entry) response {
-	return response{opcode: wire.Packet_READ_FIRST, at: at, msn: q.msn, source: source, first: at,
-		end: at + q.packetsFor(uint64(source.Length))}
-}
-
-// respond lets a newer ACK stand in for one that has not left, and a repeated
-// read for the rest of its earlier response.
-func (q *QP) respond(r response) {
-	replaced := -1
-	if last := len(q.responses) - 1; last >= 0 && r.isBareACK() && q.responses[last].isBareACK() {
-		replaced = last
-	} else if r.isRead() {
-		replaced = slices.IndexFunc(q.responses, func(other response) bool {
-			return other.isRead() && other.end == r.end
-		})
-	}
-	if replaced >= 0 {
-		q.responses[replaced] = r
-	} else {
-		q.responses = append(q.responses, r)
-	}
-	q.nic.wake(q)
-}
-
-func (q *QP) acknowledgeAll() {
-	q.respond(response{opcode: wire.Packet_ACKNOWLEDGE, at: q.expected - 1, msn: q.msn})
-}
-
-// refuse answers the expected packet with a NAK of either kind.
-func (q *QP) refuse(answer wire.Packet_Answer, code uint32) {
-	q.refused = true
-	q.respond(response{opcode: wire.Packet_ACKNOWLEDGE, at: q.expected, answer: answer, code: code, msn: q.msn})
-}
-
-// answerAgain is for a packet that was executed before. Only a read is executed again.
-func (q *QP) answerAgain(at int64, packet *wire.Packet) {
-	switch kind := packet.Kind(); {
-	case kind.Read:
-		read := q.readResponse(at, targetOf(packet))
-		if read.end <= q.expected && q.permits(read.source, wire.Access_REMOTE_READ) {
-			q.respond(read)
-		}
-	case kind.Atomic:
-		if i := slices.IndexFunc(q.atomics, func(r response) bool { return r.at == at }); i >= 0 {
-			q.respond(q.atomics[i])
-		}
-	default:
-		q.acknowledgeAll()
-	}
-}
-
-func (q *QP) nextResponse() *wire.Packet {
-	r := &q.responses[0]
-	packet := &wire.Packet{
-		Opcode: r.opcode, Psn: onWire(q.attr.GetRecvPsn(), r.at), Answer: r.answer, Code: r.code,
-		Msn: r.msn & sequenceMask, Original: r.original,
-	}
-	if r.answer == wire.Packet_ACK {
-		packet.Code = q.credits.Code(q.receives().Len(), q.SRQ != nil)
-	}
-	if r.isRead() {
-		offset, size := q.packetSpan(uint64(r.source.Length), r.at-r.first)
-		packet.Opcode = wire.PacketKind{Read: true, Response: true, First: r.at == r.first,
-			Last: r.at+1 == r.end}.Opcode()
-		packet.Payload = make([]byte, size)
-		if !q.nic.gather(q.PD, []Entry{r.source}, wire.Access_REMOTE_READ, offset, packet.Payload) {
-			// The region went while it was being read.
-			q.responses = nil
-			q.fail(wire.EventType_QP_ACCESS_ERR)
-			return &wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, Psn: packet.GetPsn(), Answer: wire.Packet_NAK,
-				Code: nakAccess, Msn: packet.GetMsn()}
-		}
-	}
-	r.at++
-	if !r.isRead() || r.at == r.end {
-		q.responses = q.responses[1:]
-	}
-	return packet
 }

@@ -136,9 +136,14 @@ func (t *Tracker[S]) Enter(op *wire.Op, result *wire.Result) {
 		subject.release(func(*Object[S]) bool { return true })
 	case d.GetDestroys() != wire.Object_NONE && (result.GetTask() == nil || result.GetTask().GetDone()):
 		t.remove(subject)
-	case op.GetGetEvent().GetHoldAs() != 0 && (result == nil || result.GetEvent() != nil):
-		t.add(wire.Object_EVENT, op.GetGetEvent().GetHoldAs(), op, result)
+	case HeldEvent(op) != 0 && (result == nil || result.GetValue() != nil):
+		t.add(wire.Object_EVENT, HeldEvent(op), op, result)
 	}
+}
+
+// HeldEvent is the handle under which an op keeps the event that it may get, or 0.
+func HeldEvent(op *wire.Op) wire.Handle {
+	return cmp.Or(op.GetGetEvent().GetHoldAs(), op.GetGetCqEvent().GetHoldAs())
 }
 
 func (t *Tracker[S]) add(kind wire.Object_Kind, handle wire.Handle, op *wire.Op, result *wire.Result) *Object[S] {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,13 +15,15 @@ type Awaited struct {
 	Rule     string `json:"rule"`
 	Check    string `json:"check"`
 	Observed string `json:"observed"`
+	// API is empty for either.
+	API string `json:"api,omitempty"`
 }
 
 // NoteIfStale adds the entry to StaleKnown if its rule ran and did not meet it.
 func (r *Report) NoteIfStale(entry Awaited) {
 	ruleRan, checkRan := false, false
 	for _, result := range r.Results {
-		if result.Rule != entry.Rule {
+		if result.Rule != entry.Rule || (entry.API != "" && entry.API != cmp.Or(result.API, ClassicAPI)) {
 			continue
 		}
 		ruleRan = true

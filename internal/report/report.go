@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -69,6 +70,8 @@ type Result struct {
 	DecidedBy string  `json:"decided_by"`
 	Verdict   Verdict `json:"verdict"`
 	Seconds   float64 `json:"seconds"`
+	// API is [ExtendedAPI], or empty for the classic one.
+	API string `json:"api,omitempty"`
 	// Round counts from 1 under --repeat.
 	Round int `json:"round,omitempty"`
 	// OpsDigest is the same for two results that came from the same ops.
@@ -82,6 +85,15 @@ type Result struct {
 	Findings []string `json:"findings,omitempty"`
 	Failure  *Failure `json:"failure,omitempty"`
 }
+
+// The ways in which a spec posts and polls.
+const ClassicAPI, ExtendedAPI = "classic", "extended"
+
+// APIs are the choices of --api.
+var APIs = []string{ClassicAPI, ExtendedAPI}
+
+// Pass names the result's fault, and its API unless that is the classic one.
+func (r Result) Pass() string { return strings.TrimSuffix(r.Fault+", "+r.API, ", ") }
 
 // Check is one named check. One that held has no values.
 type Check struct {

@@ -99,7 +99,7 @@ const (
 
 // Title names the spec and its fault.
 func (r Result) Title() string {
-	title := fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault)
+	title := fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Pass())
 	if r.Round > 0 {
 		title += fmt.Sprint(" round ", r.Round)
 	}

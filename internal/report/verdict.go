@@ -105,14 +105,15 @@ type HitRate struct {
 	Rule   string `json:"rule"`
 	Name   string `json:"name"`
 	Fault  string `json:"fault"`
+	API    string `json:"api,omitempty"`
 	Failed int    `json:"failed"`
 	// Runs leaves out those that came to no verdict on the driver.
 	Runs int `json:"runs"`
 }
 
 func (h HitRate) String() string {
-	return fmt.Sprintf("%s failed %d of %d times (%.0f%%)", Result{Rule: h.Rule, Name: h.Name, Fault: h.Fault}.Title(),
-		h.Failed, h.Runs, 100*float64(h.Failed)/float64(h.Runs))
+	return fmt.Sprintf("%s failed %d of %d times (%.0f%%)",
+		Result{Rule: h.Rule, Name: h.Name, Fault: h.Fault, API: h.API}.Title(), h.Failed, h.Runs, 100*float64(h.Failed)/float64(h.Runs))
 }
 
 // RateHits sets the hit rates from the results.
@@ -123,7 +124,7 @@ func (r *Report) RateHits() {
 		if result.Round == 0 || !result.Verdict.Judged() {
 			continue
 		}
-		spec := HitRate{Rule: result.Rule, Name: result.Name, Fault: result.Fault}
+		spec := HitRate{Rule: result.Rule, Name: result.Name, Fault: result.Fault, API: result.API}
 		if _, seen := places[spec]; !seen {
 			places[spec], r.HitRates = len(r.HitRates), append(r.HitRates, spec)
 		}

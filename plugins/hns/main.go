@@ -43,6 +43,11 @@ func main() {
 			LimitsAreExact:         true,
 			RcQp:                   wire.Errno_OK.Enum(),
 			SqDrain:                wire.Errno_EINVAL.Enum(),
+			LimitsAreReachable:     true,
+			ExtendedApiSince:       new(uint32(39)),
+			QpFull:                 wire.Errno_ENOMEM.Enum(),
+			QpRequestTooLarge:      wire.Errno_EINVAL.Enum(),
+			ChecksWholeEntries:     new(true),
 		},
 	}})
 }

@@ -10,9 +10,10 @@ import (
 
 func personality() *model.Personality {
 	return &model.Personality{
-		Features: []string{wire.FeatureAtomics, wire.FeatureContextChunks, wire.FeatureDCA, wire.FeatureSRQ,
-			wire.FeatureXRC},
-		Transports: []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
+		Features: append([]string{wire.FeatureContextChunks, wire.FeatureDCA, wire.FeatureXRC,
+			wire.FeatureCQModeration}, model.CommonFeatures...),
+		ChecksWholeEntries: true,
+		Transports:         []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
 		// Small tables make chunk boundaries and exhaustion cheap to reach.
 		TableEntries: 1024,
 		SRQ: model.SRQTraits{

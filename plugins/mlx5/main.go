@@ -39,6 +39,11 @@ func main() {
 			UcQp:                   wire.Errno_OK.Enum(),
 			CqResize:               wire.Errno_OK.Enum(),
 			SqDrain:                wire.Errno_EINVAL.Enum(),
+			LimitsAreReachable:     true,
+			ExtendedApiSince:       new(uint32(24)),
+			QpFull:                 wire.Errno_ENOMEM.Enum(),
+			QpRequestTooLarge:      wire.Errno_ENOMEM.Enum(),
+			ChecksWholeEntries:     new(false),
 		},
 	}})
 }

@@ -9,9 +9,12 @@ import (
 
 func personality() *model.Personality {
 	return &model.Personality{
-		Features:     []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureSRQ, wire.FeatureXRC},
-		Transports:   []wire.QpType{wire.QpType_UC, wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
-		TableEntries: 1024,
+		Features: append([]string{wire.FeaturePacketCredits, wire.FeatureXRC, wire.FeatureWindowsType2,
+			wire.FeatureMulticast, wire.FeatureOnDemandPaging, wire.FeatureCQModeration, wire.FeatureTimestamps,
+			wire.FeaturePathMigration}, model.CommonFeatures...),
+		Transports:      []wire.QpType{wire.QpType_UC, wire.QpType_XRC_SEND, wire.QpType_XRC_RECV},
+		TableEntries:    1024,
+		RequestTooLarge: wire.Errno_ENOMEM,
 		SRQ: model.SRQTraits{
 			Depth: model.PowerOfTwoLessOne,
 			// A query counts the hidden wait queue too.

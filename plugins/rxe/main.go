@@ -43,6 +43,12 @@ func main() {
 			UcQp:                   wire.Errno_OK.Enum(),
 			CqResize:               wire.Errno_OK.Enum(),
 			SqDrain:                wire.Errno_OK.Enum(),
+			LimitsAreReachable:     true,
+			ExtendedApiSince:       new(uint32(33)),
+			QpFull:                 wire.Errno_ENOMEM.Enum(),
+			QpRequestTooLarge:      wire.Errno_EINVAL.Enum(),
+			ChecksWholeEntries:     new(false),
+			MulticastLoopsBack:     true,
 		},
 	}, Model: personality()})
 }

@@ -10,7 +10,8 @@ import (
 // personality is rxe without its known deviations.
 func personality() *model.Personality {
 	return &model.Personality{
-		Features:     []string{wire.FeatureAtomics, wire.FeatureSRQ, wire.FeatureSRQResize},
+		Features: append([]string{wire.FeatureSRQResize, wire.FeatureWindowsType2, wire.FeatureMulticast,
+			wire.FeatureOnDemandPaging}, model.CommonFeatures...),
 		Transports:   []wire.QpType{wire.QpType_UC},
 		Drains:       true,
 		TableEntries: 1 << 20,

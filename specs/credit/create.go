@@ -17,6 +17,7 @@ var _ = rules.Add(harness.Rule{
 	ID:        "CREDIT-1",
 	Statement: "A context reports the packet-based credit mode exactly when the device has the capability.",
 	Source:    "mlx5dv_query_device(3)",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	It("reports the mode on a device that has it", harness.ByDriver, func() {
 		if lab.HasSoftDevice() &&

@@ -23,6 +23,7 @@ func Suite() harness.Suite {
 		Summary: "End-to-end credits on a device that has the packet-based mode. CREDIT-1 to 8 judge the driver, and " +
 			"9 to 13 the device through verbs. CREDIT-14 to 20 read a packet trace, which only the software NIC " +
 			"gives. The wire form of packet credits is not public, so 18 to 20 are our own reading.",
+		BothAPIs: true,
 		// CREDIT-1 must also judge a driver that hides the feature.
 		Rules: rules.AllNeed(wire.FeaturePacketCredits, "CREDIT-1"),
 	}

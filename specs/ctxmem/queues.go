@@ -85,6 +85,7 @@ var _ = rules.Add(harness.Rule{
 		"limits are exact, a QP or a CQ that is one above max_qp_wr, max_sge or max_cqe is refused.",
 	Source: "ibv_create_qp(3), ibv_query_device(3). Some drivers report what their most demanding kind of QP can " +
 		"have, and give the others more",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	traffic.OverEach("refuses a QP that is one above a limit, or grants it in full",
 		harness.ByDriver, func(transport wire.QpType) {

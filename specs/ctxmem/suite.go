@@ -25,7 +25,8 @@ func Suite() harness.Suite {
 		Summary: "Context memory, as the hns driver of Linux 6.12 has it; no user documentation was found. That " +
 			"objects work across every boundary, that running out is clean and reversible, and that queues get the " +
 			"sizes that they are granted, binds every driver. The rest needs the feature context-chunks.",
-		Rules: rules.Sorted(),
+		BothAPIs: true,
+		Rules:    rules.Sorted(),
 	}
 }
 

@@ -19,7 +19,9 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	harmless := func(p pool, qp traffic.QP, result *wire.Result) {
 		p.RefusedWith(wire.Errno_ENOMEM.Enum(), "a post that cannot attach", result)
-		lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
+		if !lab.Extended() {
+			lab.Require("bad_wr", traffic.BadRequest(result)).To(Equal("request 0"))
+		}
 		lab.Require("the QP's state", qp.State()).To(Equal(wire.QpState_RTS))
 		lab.Require("the QP's buffer", p.buffer(qp)).To(Equal(detached))
 	}

@@ -21,8 +21,9 @@ func Suite() harness.Suite {
 		Summary: "Dynamic context attachment, as the library of rdma-core pull request 1046 and the driver of " +
 			"openEuler OLK-6.6 have it. B is the size of one QP's whole buffer, and a chunk is one pinned piece of " +
 			"the pool.",
-		Needs: []string{wire.FeatureDCA},
-		Rules: rules.Sorted(),
+		Needs:    []string{wire.FeatureDCA},
+		BothAPIs: true,
+		Rules:    rules.Sorted(),
 	}
 }
 

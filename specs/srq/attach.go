@@ -110,8 +110,9 @@ var _ = rules.Add(harness.Rule{
 	ID: "SRQ-24",
 	Statement: "An XRC SRQ takes an XRC domain and a CQ. Where the profile says so, it holds both until it is " +
 		"destroyed, and cannot be attached to an ordinary QP.",
-	Source: "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
-	Needs:  []string{wire.FeatureXRC},
+	Source:    "ibv_create_srq_ex(3) for the fields; the rest is implementation, in the kernel's RDMA core",
+	Needs:     []string{wire.FeatureXRC},
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	var create *wire.CreateSrq
 	var srq *traffic.SRQ

@@ -16,6 +16,7 @@ func Suite() harness.Suite {
 		Summary:  "Shared receive queues, as the verbs API and the InfiniBand transport define them.",
 		Needs:    []string{wire.FeatureSRQ},
 		Responds: true,
+		BothAPIs: true,
 		Rules:    rules.Sorted(),
 	}
 }

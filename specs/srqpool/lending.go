@@ -55,7 +55,8 @@ var _ = rules.Add(harness.Rule{
 	ID: "POOL-3",
 	Statement: "A fresh pool hands out its SRQs in the order of creation. Put inserts at the front, so the last one " +
 		"returned is the next one out.",
-	Source: postings,
+	Source:    postings,
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	It("hands out in the order of creation", harness.ByReference, func() {
 		p, srqs := openPool(lab, 3)

@@ -153,6 +153,7 @@ var _ = rules.Add(harness.Rule{
 	ID:        "POOL-8",
 	Statement: "The PD cannot be freed while the pool has an SRQ, borrowed or free.",
 	Source:    postings + ", which only warned",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	const withPool = "free the PD of a pool"
 

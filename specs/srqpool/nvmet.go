@@ -56,7 +56,8 @@ var _ = rules.Add(harness.Rule{
 	Statement: "With use_srq=1, which is off by default and fixed at load, nvmet-rdma makes min(completion vectors, " +
 		"max_srq) SRQs on a device, each filled with min(srq_size, max_srq_wr) receives. srq_size is 1024 by " +
 		"default, and below 256 it is EINVAL.",
-	Source: "implementation: nvmet_rdma_init_srqs",
+	Source:    "implementation: nvmet_rdma_init_srqs",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	DescribeTable("makes an SRQ for each vector, and fills it to", harness.ByDriver, func(size uint32) {
 		parameters := []harness.ModuleParameter{useSRQ}
@@ -90,7 +91,8 @@ var _ = rules.Add(harness.Rule{
 	Statement: "nvmet-rdma puts admin queues on vector 0, and I/O queues on their index modulo the number of " +
 		"vectors. A queue's SRQ is its vector modulo the number of SRQs. Queues share these SRQs, and never borrow " +
 		"them.",
-	Source: "implementation: nvmet_rdma_alloc_queue",
+	Source:    "implementation: nvmet_rdma_alloc_queue",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	// connectAll connects a controller with each number of I/O queues, and checks
 	// the spread after each. Queues are numbered in the order of their connection.
@@ -127,6 +129,7 @@ var _ = rules.Add(harness.Rule{
 		"an SRQ fails midway, it destroys the earlier ones and fails the device's setup, with no fallback.",
 	Source: "implementation: nvmet_rdma_init_srqs. No spec tests the second half, which needs a failure injected " +
 		"into the kernel",
+	NoTraffic: true,
 }, func(lab *harness.Lab) {
 	It("carries data without SRQs on a device that has none", harness.ByDriver, func() {
 		if lab.Device().Advertises(wire.FeatureSRQ) {

@@ -21,7 +21,8 @@ func Suite() harness.Suite {
 			"form that was merged.",
 		Responds: true,
 		// That one is about a device without SRQs.
-		Rules: rules.AllNeed(wire.FeatureSRQ, "POOL-12"),
+		BothAPIs: true,
+		Rules:    rules.AllNeed(wire.FeatureSRQ, "POOL-12"),
 	}
 }
 

@@ -162,7 +162,8 @@ func recordsOf(node types.SpecReport) (records []record) {
 // reviewDeviations lists those that this run should have met and did not. A part leaves that to the merge.
 func (r *runner) reviewDeviations(s *subject, partly map[string]bool) {
 	for _, entry := range s.Judge.Known.Deviations {
-		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed}
+		awaited := report.Awaited{Origin: entry.Origin, Rule: entry.Rule, Check: entry.Check, Observed: entry.Observed,
+			API: entry.API}
 		switch {
 		case !r.HasRule(entry.Rule):
 			s.Report.StaleKnown = append(s.Report.StaleKnown, entry.Origin+": there is no rule "+entry.Rule)

@@ -129,7 +129,10 @@ func (r *runner) declare() {
 			for _, pass := range r.passes {
 				for _, at := range rules {
 					at.subject, at.stack, at.round, at.pass = s, s.Report.Stack, round, pass
-					places = append(places, at)
+					if places = append(places, at); at.inBothAPIs() {
+						at.api = report.ExtendedAPI
+						places = append(places, at)
+					}
 				}
 			}
 		}

@@ -29,8 +29,8 @@ type Options struct {
 	// Console is set for a user's command.
 	Console *Console
 
-	suites, rules, faults, require []string
-	spec, labelFilter              string
+	suites, rules, faults, apis, require []string
+	spec, labelFilter                    string
 }
 
 // AddFlags declares the flags that only run has.
@@ -39,6 +39,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.rules, "rule", nil, "run only these `rules`, such as SRQ-7")
 	flags.StringVar(&o.spec, "spec", "", "run only specs whose name contains this `text`")
 	flags.StringVar(&o.labelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
+	flags.StringSliceVar(&o.apis, "api", nil,
+		"post and poll only through this `API`: classic, or extended for ibv_wr_* and ibv_start_poll (default: each)")
 	o.AddFaultFlag(flags, "none, then each fault")
 	flags.StringSliceVar(&o.require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
 }
@@ -84,7 +86,7 @@ func (r *runner) check() (err error) {
 	}
 	r.passes, err = r.parsePasses()
 	return errors.Join(err, r.askForInjector(), usage.Among("suite", r.SuiteNames(), r.suites...),
-		usage.Among("rule", r.RuleIDs(), r.rules...))
+		usage.Among("API", report.APIs, r.apis...), usage.Among("rule", r.RuleIDs(), r.rules...))
 }
 
 // declaredSuites keeps a run that repeats a few rules from declaring all others as often.
@@ -100,13 +102,13 @@ func (r *runner) declaredSuites() []harness.Suite {
 
 // narrow adds the flags' filters to Ginkgo's own.
 func (o Options) narrow(config types.SuiteConfig) types.SuiteConfig {
-	var terms []string
+	terms := []string{"!(api:classic && only:extended) && !(api:extended && only:classic)"}
 	for _, query := range []string{config.LabelFilter, o.labelFilter} {
 		if strings.TrimSpace(query) != "" {
 			terms = append(terms, "("+query+")")
 		}
 	}
-	for key, values := range map[string][]string{suiteLabel: o.suites, ruleLabel: o.rules} {
+	for key, values := range map[string][]string{suiteLabel: o.suites, ruleLabel: o.rules, apiLabel: o.apis} {
 		if len(values) > 0 {
 			terms = append(terms, key+": containsAny {"+strings.Join(values, ",")+"}")
 		}
@@ -160,7 +162,8 @@ func (r *runner) split(selected types.SpecReports) {
 			// Rounds have no label, but their containers are declared in turn.
 			spec, round := specOf(node), node.ContainerHierarchyLocations[1].LineNumber
 			return piece{node.FullText(),
-				report.Result{Fault: labelled(node, faultLabel)[0], Rule: spec.Rule, Name: spec.Name, Round: round}}
+				report.Result{Fault: labelled(node, faultLabel)[0], Rule: spec.Rule, Name: spec.Name, Round: round,
+					API: strings.TrimPrefix(labelled(node, apiLabel)[0], report.ClassicAPI)}}
 		})
 		slices.SortFunc(pieces, func(a, b piece) int { return order(a.place, b.place) })
 		for i, piece := range pieces {
@@ -179,7 +182,8 @@ func (r *runner) resultOrder() func(a, b report.Result) int {
 	passes, rules := lists.Map(r.passes, pass.name), r.RuleIDs()
 	return func(a, b report.Result) int {
 		return cmp.Or(slices.Index(passes, a.Fault)-slices.Index(passes, b.Fault),
-			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule), strings.Compare(a.Name, b.Name), a.Round-b.Round)
+			slices.Index(rules, a.Rule)-slices.Index(rules, b.Rule), strings.Compare(a.Name, b.Name),
+			strings.Compare(a.API, b.API), a.Round-b.Round)
 	}
 }
 

@@ -45,6 +45,7 @@ func (r *runner) begin(at place) {
 		Lab: subject.Lab, Profile: subject.Manifest.GetProfile(), Known: subject.Judge.Known,
 		Strict: r.Strict, Required: r.require, Rand: rand.New(rand.NewPCG(*r.Seed, identity.Sum64())),
 		Rule: at.rule.ID, LendsSRQs: at.rule.LendsSRQs, LendsDCAPools: at.rule.LendsDCAPools,
+		API: at.api, NoTraffic: at.rule.NoTraffic,
 	})
 	// Cleanups run last to first, so these come after the spec's own.
 	ginkgo.DeferCleanup(func() {
@@ -62,6 +63,9 @@ func (r *runner) begin(at place) {
 	})
 
 	s.Need(spec.Needs...)
+	if at.api == report.ExtendedAPI {
+		s.Need(wire.FeatureExtendedAPI)
+	}
 	if c := subject.caseOf(spec); c != nil {
 		startCase(s, *c, at.pass)
 	} else {
@@ -118,7 +122,7 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	ruling := at.subject.Rule(observation)
 
 	named := report.Result{
-		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), Round: at.round}
+		Suite: at.suite.Name, Rule: spec.Rule, Name: spec.Name, Fault: at.pass.name(), API: at.api, Round: at.round}
 	at.subject.inspected[inspection.Number] = named
 	result := ruling.Result(named)
 	result.DecidedBy, result.Checks = spec.DecidedBy, outcome.Checks
@@ -126,6 +130,9 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	if result.Verdict.Bad() {
 		flags := append(settings.Flag("--require", r.require...),
 			"--rule", at.rule.ID, "--spec", spec.Name, "--fault", at.pass.text)
+		if at.inBothAPIs() {
+			flags = append(flags, "--api", cmp.Or(at.api, report.ClassicAPI))
+		}
 		result.Failure = &report.Failure{Statement: at.rule.Statement, Location: location.String(), Ops: s.Trace(),
 			KernelLog: inspection.KernelLog, Rerun: r.Rerun(at.subject.Subject, flags...)}
 		if c := at.subject.caseOf(spec); c != nil {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,6 +23,8 @@ const (
 	withoutLabel   = "without"
 	tablesLabel    = "tables"
 	faultLabel     = "fault"
+	apiLabel       = "api"
+	onlyLabel      = "only"
 	suiteLabel     = "suite"
 	ruleLabel      = "rule"
 	needsLabel     = "needs"
@@ -37,6 +40,8 @@ type place struct {
 	stack report.Stack
 	round int
 	pass  pass
+	// api is empty for the classic one.
+	api   string
 	suite harness.Suite
 	rule  harness.Rule
 }
@@ -50,6 +55,9 @@ func placesOf(suites []harness.Suite) (places []place) {
 	}
 	return places
 }
+
+// inBothAPIs reports whether the place's rule runs through the extended API too.
+func (at place) inBothAPIs() bool { return at.suite.BothAPIs && !at.rule.NoTraffic }
 
 // declareTree puts the specs of each place's rule there. One outer container keeps Ginkgo from shuffling the passes
 // into each other.
@@ -71,11 +79,14 @@ func declareTree(places []place, slot *session.Slot, begin func(place)) {
 	ginkgo.Describe("", func() {
 		for _, at := range places {
 			text := at.stack.Name() + ", " + at.pass.name()
+			if at.api != "" {
+				text += ", " + at.api
+			}
 			if at.round > 0 {
 				text += fmt.Sprint(", round ", at.round)
 			}
 			labels := ginkgo.Label(pluginLabel+":"+at.stack.Plugin, targetLabel+":"+at.stack.Kind(),
-				faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name)
+				faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name, apiLabel+":"+cmp.Or(at.api, report.ClassicAPI))
 			ginkgo.Describe("["+text+"]", next(), labels, harness.Needs(at.suite.Needs...), func() { declareRule(at) })
 		}
 	})
@@ -90,6 +101,8 @@ type Spec struct {
 	Name      string   `json:"name"`
 	DecidedBy string   `json:"decided_by"`
 	Needs     []string `json:"needs"`
+	// OnlyAPI is set for a spec that does not run through both, although its rule does.
+	OnlyAPI string `json:"only_api,omitempty"`
 }
 
 // labelled returns the values of a node's labels that have this key.
@@ -112,7 +125,8 @@ func (s *subject) has(node types.SpecReport) bool {
 func specOf(node types.SpecReport) Spec {
 	words := slices.Concat(node.ContainerHierarchyTexts[containersAboveSpecs:], []string{node.LeafNodeText})
 	return Spec{Rule: strings.Join(labelled(node, ruleLabel), ","), Name: strings.Join(words, " "),
-		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","), Needs: labelled(node, needsLabel)}
+		DecidedBy: strings.Join(labelled(node, decidedByLabel), ","), Needs: labelled(node, needsLabel),
+		OnlyAPI: strings.Join(labelled(node, onlyLabel), ",")}
 }
 
 // ListSpecs returns the specs of the suites. It uses up Ginkgo's one tree, so the process can run none afterwards.

@@ -18,7 +18,7 @@ func (s *Session) Held(kind, name string) {
 
 // Violated ends the spec, unless a known list gives this very value for the check.
 func (s *Session) Violated(kind, name, expected, observed string) {
-	cause, isKnown := s.Known.Deviation(s.Rule, name, observed)
+	cause, isKnown := s.Known.Deviation(s.Rule, s.API, name, observed)
 	if !isKnown {
 		s.fail(kind, name, expected, observed)
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -17,7 +18,7 @@ type ends struct {
 	session *Session
 	handles wire.Handle
 	owners  map[wire.Handle]*Process
-	// made has the op that made each object or last changed a region, by whose result the other end names it.
+	// made has the op that made each object or last changed a region or window, by whose result the other end names it.
 	made map[wire.Handle]*Pending
 }
 
@@ -64,7 +65,8 @@ func (e *ends) queue(asked *Process, op *wire.Op) *Pending {
 		}
 	}
 	pending := p.enqueue(e.translate(p, op))
-	if d := ops.Of(op); d.GetMakes() != wire.Object_NONE || d.GetChanges() == wire.Object_MR {
+	if d := ops.Of(op); d.GetMakes() != wire.Object_NONE || d.GetChanges() == wire.Object_MR ||
+		d.GetChanges() == wire.Object_MW {
 		e.made[op.GetHandle()] = pending
 	}
 	return pending
@@ -118,7 +120,8 @@ func (e *ends) translate(p *Process, op *wire.Op) *wire.Op {
 	}
 	if modify := op.GetModifyQp(); modify.GetAddress() != nil {
 		if owner := e.owners[modify.GetPeer().GetHandle()]; owner != nil {
-			modify.Address = owner.Device().GetAddress()
+			to := owner.Device().GetAddress()
+			modify.Address.Gid, modify.Address.Lid = to.GetGid(), to.GetLid()
 		}
 	}
 	byNumber(op.GetModifyQp().GetPeer())
@@ -127,7 +130,7 @@ func (e *ends) translate(p *Process, op *wire.Op) *wire.Op {
 		remote := request.GetRemote()
 		if made := foreign(remote.GetMr()); made != nil {
 			request.Remote, request.Foreign = nil, &wire.ForeignMemory{Address: made.GetAddress() + remote.GetOffset(),
-				Key: made.GetKey() ^ remote.GetKeyFlip()}
+				Key: cmp.Or(foreign(remote.GetWindow()), made).GetKey() ^ remote.GetKeyFlip()}
 		}
 	}
 	return op

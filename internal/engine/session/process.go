@@ -65,6 +65,7 @@ func (p *Process) enqueue(op *wire.Op) *Pending {
 	if op.GetCreateQp().GetType() == wire.QpType_RC {
 		p.Need(wire.FeatureRC)
 	}
+	op = p.throughAPI(op)
 	return &Pending{p, p.batcher.Add(&ops.Call{Op: op, Check: func(result *wire.Result) error {
 		if op.GetStopOnFailure() && result.Failed() {
 			return failedOp{op, result.Cause()}

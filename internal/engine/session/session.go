@@ -43,7 +43,10 @@ type Config struct {
 	Rule     string
 	// LendsSRQs and LendsDCAPools say which of the spec's objects a fault may use.
 	LendsSRQs, LendsDCAPools bool
-	Rand                     *rand.Rand
+	// API is as a result has it. NoTraffic says that the rule has claimed to need only one.
+	API       string
+	NoTraffic bool
+	Rand      *rand.Rand
 	// FarDevice is nil unless a peer has one end of the connections. Responds says that the spec's own end is the
 	// responder.
 	FarDevice *wire.Device

@@ -108,7 +108,7 @@ func TestAKeyThatWouldExcuseTooMuchOrIsOfAnotherVersionIsRefused(t *testing.T) {
 func TestAFoldedValueMatches(t *testing.T) {
 	list, err := Parse("f", []byte("version: 1\ndeviations:\n  - rule: SRQ-3\n    check: >\n      events without\n   "+
 		"   arming\n    observed: |\n      4\n    function: f\n    reason: r\n"))
-	_, matches := list.Deviation("SRQ-3", "events without arming", "4")
+	_, matches := list.Deviation("SRQ-3", "", "events without arming", "4")
 	NewWithT(t).Expect(matches, err).To(BeTrue())
 }
 

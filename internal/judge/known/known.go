@@ -2,6 +2,7 @@
 package known
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -20,7 +21,7 @@ import (
 var Format = yamlfile.Format{
 	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
-a deviation has rule, check and observed, and a finding has title and may have caller, rule, verb and failure;
+a deviation has rule, check and observed and may have api; a finding has title and may have caller, rule, verb and failure;
 both have function and reason, and may have intermittent, kernel and rdma_core`,
 }
 
@@ -35,9 +36,16 @@ type Deviation struct {
 	Rule     string `yaml:"rule"`
 	Check    string `yaml:"check"`
 	Observed string `yaml:"observed"`
+	// API, unless empty, is the only one through which it is excused.
+	API string `yaml:"api"`
 	// Intermittent says that a race decides it, so a run that does not meet it shows nothing.
 	Intermittent bool `yaml:"intermittent"`
 	Cause        `yaml:",inline"`
+}
+
+// Through reports whether the entry is for an API, as a result has it.
+func (d Deviation) Through(api string) bool {
+	return d.API == "" || d.API == cmp.Or(api, report.ClassicAPI)
 }
 
 // Cause says what is at fault, and in which versions.
@@ -74,6 +82,9 @@ func Parse(source string, data []byte) (List, error) {
 		d := &file.Deviations[i]
 		d.Origin = fmt.Sprintf("%s:%d", source, outline.Deviations[i].Line)
 		errs = append(errs, d.validate([]field{{"rule", &d.Rule}, {"check", &d.Check}, {"observed", &d.Observed}}))
+		if d.API != "" && !slices.Contains(report.APIs, d.API) {
+			errs = append(errs, fmt.Errorf("known list %s: api is %q; write classic or extended", d.Origin, d.API))
+		}
 	}
 	for i := range file.Findings {
 		f := &file.Findings[i]
@@ -182,9 +193,9 @@ func admits(versions, release string) bool {
 }
 
 // Deviation finds the entry for this very value of a check.
-func (l List) Deviation(rule, check, observed string) (Cause, bool) {
+func (l List) Deviation(rule, api, check, observed string) (Cause, bool) {
 	for _, d := range l.Deviations {
-		if d.Rule == rule && d.Check == report.OneLine(check) && d.Observed == report.OneLine(observed) {
+		if d.Rule == rule && d.Through(api) && d.Check == report.OneLine(check) && d.Observed == report.OneLine(observed) {
 			return d.Cause, true
 		}
 	}

@@ -28,12 +28,12 @@ func TestAnEntryMatchesOneValueInItsVersions(t *testing.T) {
 	list, err := Parse("mine.yaml", []byte(sample))
 	g.Expect(err).NotTo(HaveOccurred())
 
-	cause, ok := list.For("6.1.0-59-amd64", "44.0").Deviation("SRQ-1", "room", "5")
+	cause, ok := list.For("6.1.0-59-amd64", "44.0").Deviation("SRQ-1", "", "room", "5")
 	g.Expect(ok).To(BeTrue())
 	g.Expect(cause.Explain()).To(Equal("acme_create: It rounds silently."))
 	g.Expect(cause.Origin).To(Equal("mine.yaml:4"))
 	for _, other := range [][3]string{{"SRQ-1", "room", "50"}, {"SRQ-1", "Room", "5"}, {"SRQ-10", "room", "5"}} {
-		_, ok := list.Deviation(other[0], other[1], other[2])
+		_, ok := list.Deviation(other[0], "", other[1], other[2])
 		g.Expect(ok).To(BeFalse(), "%q", other)
 	}
 	g.Expect(list.For("6.12.122+deb12-amd64", "44.0")).
@@ -99,7 +99,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		for _, d := range list.For("6.1.0", "44.0").Deviations {
-			if cause, ok := list.Deviation(d.Rule, d.Check, d.Observed); !ok || cause.Function == "" {
+			if cause, ok := list.Deviation(d.Rule, d.API, d.Check, d.Observed); !ok || cause.Function == "" {
 				t.Fatalf("%+v was accepted, and cannot excuse anything", d)
 			}
 		}

@@ -134,3 +134,13 @@ func (d *Device) Note(subject string, err error) bool {
 	}
 	return err != nil
 }
+
+// Account notes each word of a structure that has a bit set outside a mask: that of the fields which the device uses or
+// compares. It blames nobody, since a later driver may rightly set a field that we do not know.
+func (d *Device) Account(subject string, structure, checked []byte) {
+	for at := 0; at+4 <= len(checked); at += 4 {
+		if d.Order.Uint32(structure[at:])&^d.Order.Uint32(checked[at:]) != 0 {
+			d.Overlook(fmt.Sprintf("%s, at byte %d", subject, at))
+		}
+	}
+}

@@ -68,6 +68,7 @@ func TagOf(id uint64) Tag { return Tag{uint32(id >> 32), uint8(id >> 16), uint16
 var Syndromes = map[wire.Status]uint32{
 	wire.Status_LOC_LEN_ERR: 0x01, wire.Status_LOC_QP_OP_ERR: 0x02, wire.Status_LOC_PROT_ERR: 0x04,
 	wire.Status_WR_FLUSH_ERR: 0x05, wire.Status_MW_BIND_ERR: 0x06, wire.Status_BAD_RESP_ERR: 0x10,
+	wire.Status_LOC_ACCESS_ERR:  0x11,
 	wire.Status_REM_INV_REQ_ERR: 0x12, wire.Status_REM_ACCESS_ERR: 0x13, wire.Status_REM_OP_ERR: 0x14,
 	wire.Status_RETRY_EXC_ERR: 0x15, wire.Status_RNR_RETRY_EXC_ERR: 0x16,
 }

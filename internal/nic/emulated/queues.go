@@ -96,8 +96,7 @@ func (q *CQ) Arm(unseen uint32, onlyUrgent bool) {
 		q.OnNIC.Armed = false
 		q.OnNIC.Owner.Notify()
 	} else {
-		// Arming for urgent ones does not narrow an arming for all.
-		q.OnNIC.Armed, q.OnNIC.OnlyUrgent = true, onlyUrgent && (!q.OnNIC.Armed || q.OnNIC.OnlyUrgent)
+		q.OnNIC.Arm(onlyUrgent)
 	}
 }
 

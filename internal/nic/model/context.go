@@ -15,7 +15,8 @@ var contextVerbs = cases{
 	ops.On((*Call).open),
 	ops.On((*Call).allocPD),
 	ops.On((*Call).openXRCD),
-	ops.On((*Call).createAH),
+	ops.On((*Call).allocTD),
+	ops.On((*Call).allocParentDomain),
 	ops.On((*Call).getEvent),
 	ops.On((*Call).ackEvent),
 	ops.On((*Call).queryDCA),
@@ -60,7 +61,7 @@ func (x *Context) unplug(c *Call) {
 	c.Driver.Closing(x)
 }
 
-// A Domain is a PD or an XRC domain.
+// A Domain is a PD, or an XRC or thread domain.
 type Domain struct{ Object }
 
 func (c *Call) allocPD(alloc *wire.AllocPd) *wire.Result {
@@ -89,12 +90,18 @@ func (c *Call) findDomain(kind wire.Object_Kind, handle wire.Handle) *Domain {
 	return domain
 }
 
-// An addressHandle holds nothing, since the port can reach only itself.
-type addressHandle struct{ Object }
+func (c *Call) allocTD(alloc *wire.AllocTd) *wire.Result {
+	return c.newDomain(wire.Object_TD, find[*Context](c, alloc.GetContext()))
+}
 
-func (c *Call) createAH(create *wire.CreateAh) *wire.Result {
-	pd := c.findDomain(wire.Object_PD, create.GetPd())
-	return c.create(&addressHandle{c.newObject(wire.Object_AH, pd.Context, &pd.Object)})
+func (c *Call) allocParentDomain(alloc *wire.AllocParentDomain) *wire.Result {
+	pd := c.findDomain(wire.Object_PD, alloc.GetPd())
+	parent := &Domain{c.newObject(wire.Object_PD, pd.Context, &pd.Object)}
+	parent.Number = pd.Number
+	if alloc.GetTd() != 0 {
+		parent.Holds = append(parent.Holds, &c.findDomain(wire.Object_TD, alloc.GetTd()).Object)
+	}
+	return c.create(parent)
 }
 
 func (o *Object) queueEvent(event wire.EventType) {
@@ -115,11 +122,16 @@ func (c *Call) getEvent(get *wire.GetEvent) *wire.Result {
 	}
 	event := x.Events[0]
 	x.Events = x.Events[1:]
-	if get.GetHoldAs() != 0 {
-		event.Object.Unacknowledged++
-		c.objects[get.GetHoldAs()] = &heldEvent{Object{Kind: wire.Object_EVENT}, event.Object}
-	}
+	c.hold(get.GetHoldAs(), event.Object)
 	return &wire.Result{Value: &wire.Result_Event{Event: &wire.Event{Type: event.Type, Object: event.Object.Handle}}}
+}
+
+// hold acknowledges an event at once if the handle is 0.
+func (c *Call) hold(handle wire.Handle, about *Object) {
+	if handle != 0 {
+		about.Unacknowledged++
+		c.objects[handle] = &heldEvent{Object{Kind: wire.Object_EVENT}, about}
+	}
 }
 
 func (c *Call) ackEvent(*wire.AckEvent) *wire.Result {

@@ -12,7 +12,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
-var cqVerbs = cases{ops.On((*Call).createCQ), ops.On((*Call).resizeCQ), ops.On((*Call).poll)}
+var cqVerbs = cases{ops.On((*Call).createCQ), ops.On((*Call).resizeCQ), ops.On((*Call).poll),
+	ops.On((*Call).modifyCQ)}
 
 // A CQ is a completion queue.
 type CQ struct {
@@ -20,9 +21,12 @@ type CQ struct {
 	Depth uint32
 	// Completions have not been polled, oldest first.
 	Completions []nic.Completion
+	// Channel may be nil.
+	Channel *Channel
+	OnNIC   nic.CQ
 
-	onNIC  nic.CQ
-	filled sim.Signal
+	timestamps bool
+	filled     sim.Signal
 }
 
 const cqeBytes = 64
@@ -32,8 +36,19 @@ func (c *Call) createCQ(create *wire.CreateCq) *wire.Result {
 	if create.GetEntries() == 0 || create.GetEntries() > maxCQE || create.GetVector() >= vectors {
 		return Null(wire.Errno_EINVAL)
 	}
-	cq := &CQ{Object: c.newObject(wire.Object_CQ, x), Depth: create.GetEntries()}
-	cq.Bytes, cq.onNIC.Owner = WholePages(uint64(cq.Depth)*cqeBytes), cq
+	cq := &CQ{Object: c.newObject(wire.Object_CQ, x), Depth: create.GetEntries(),
+		Channel: findOptional[*Channel](c, create.GetChannel()), timestamps: create.GetExtended().GetTimestamps()}
+	if cq.timestamps && !c.Device.Can(wire.FeatureTimestamps) {
+		return Null(wire.Errno_EOPNOTSUPP)
+	}
+	if cq.Channel != nil {
+		cq.Holds = append(cq.Holds, &cq.Channel.Object)
+	}
+	if parent := create.GetExtended().GetPd(); parent != 0 {
+		cq.Holds = append(cq.Holds, &c.findDomain(wire.Object_PD, parent).Object)
+	}
+	cq.View.Vector = create.GetVector()
+	cq.Bytes, cq.OnNIC.Owner = WholePages(uint64(cq.Depth)*cqeBytes), cq
 	return c.create(cq)
 }
 
@@ -50,6 +65,21 @@ func (c *Call) resizeCQ(resize *wire.ResizeCq) *wire.Result {
 	return &wire.Result{}
 }
 
+// modifyCQ only tells the device, since a moderation allows events to be late and ours never are.
+func (c *Call) modifyCQ(modify *wire.ModifyCq) *wire.Result {
+	switch cq, asked := subject[*CQ](c), modify.GetModeration(); {
+	case !c.Device.Can(wire.FeatureCQModeration):
+		return Status(wire.Errno_EOPNOTSUPP)
+	case max(asked.GetCount(), asked.GetMicroseconds()) > maxModeration:
+		return Status(wire.Errno_EINVAL)
+	case !c.command(wire.Command_MODIFY, &cq.Object):
+		return Status(wire.Errno_EIO)
+	default:
+		cq.View.Moderation = asked
+		return &wire.Result{}
+	}
+}
+
 // Push is how the NIC stores a completion.
 func (q *CQ) Push(completion nic.Completion) bool {
 	return q.Lost || q.Context.Process.Complete(q, completion)
@@ -59,14 +89,15 @@ func (q *CQ) store(completion nic.Completion) bool {
 	if len(q.Completions) == int(q.Depth) {
 		return false
 	}
+	if q.timestamps {
+		completion.Timestamp = uint64(q.Context.Process.World.Now())
+	}
 	q.Completions = append(q.Completions, completion)
+	q.filled.Broadcast()
 	return true
 }
 
-// Notify wakes the threads that poll.
-func (q *CQ) Notify() { q.filled.Broadcast() }
-
-// poll sleeps between notifications, where a real one would spin.
+// poll sleeps between completions, where a real one would spin.
 func (c *Call) poll(poll *wire.Poll) *wire.Result {
 	cq := subject[*CQ](c)
 	polled := &wire.Completions{}
@@ -75,7 +106,6 @@ func (c *Call) poll(poll *wire.Poll) *wire.Result {
 			executor.Refuse(errors.New("the CQ was destroyed during the poll"))
 		}
 		polled.Entries = append(polled.Entries, c.pollOnce(cq, int(poll.GetCount())-len(polled.Entries))...)
-		cq.onNIC.Armed = true
 		return len(polled.Entries) == int(poll.GetCount())
 	})
 	return &wire.Result{Value: &wire.Result_Completions{Completions: polled}}

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -20,8 +19,16 @@ const (
 	mtu        = 4096
 	MaxDepth   = 1 << 15
 	maxEntries = 32
-	maxCQE     = 1 << 22
+	maxCQE     = 1 << 18
 	vectors    = 4
+	maxInline  = 1024
+	maxReads   = 16
+	// maxOthers is how many PDs, address handles and windows there may be, of each.
+	maxOthers             = 2048
+	maxGroups, maxMembers = 64, 16
+	maxRegion             = 1 << 40
+	pkeys, gids           = 2, 2
+	maxModeration         = 1<<12 - 1
 	// maxMapping keeps a mistaken length from taking this machine's memory.
 	maxMapping = 1 << 30
 )
@@ -41,6 +48,8 @@ type Machine struct {
 	PinnedBytes int64
 	// QPs has the live ones, by number.
 	QPs map[uint32]*QP
+	// xrcSRQs has those SRQs, by number.
+	xrcSRQs map[uint32]*SRQ
 
 	random      *rand.Rand
 	processes   map[string]*Process
@@ -60,6 +69,8 @@ type Seams struct {
 	Complete func(*CQ, nic.Completion) bool
 	// TakeReceive is the device taking the oldest receive of an SRQ.
 	TakeReceive func(*SRQ) nic.Recv
+	// Queue is the library writing a request into a send queue that has room for it.
+	Queue func(*QP, nic.Send)
 	// Deliver hands a packet to the NIC. It is in the log already, so a defect must copy one to change it.
 	Deliver func(*wire.Packet)
 	// NewCredits starts the credit account of a connection.
@@ -81,18 +92,19 @@ func NewMachine(config Config) *Machine {
 	personality := config.Personality
 	m := &Machine{
 		Personality: personality, TableEntries: cmp.Or(config.Settings.GetTableEntries(), personality.TableEntries),
-		World: &sim.World{}, Tracked: map[wire.Object_Kind]int64{}, QPs: map[uint32]*QP{},
+		World: &sim.World{}, Tracked: map[wire.Object_Kind]int64{}, QPs: map[uint32]*QP{}, xrcSRQs: map[uint32]*SRQ{},
 		random: rand.New(rand.NewPCG(config.Seed, 0)), processes: map[string]*Process{}, nextAddress: 1 << 32,
 	}
 	link := &nic.Link{Clock: m.World, Deliver: func(packet *wire.Packet) { m.Deliver(packet) }}
-	port := nic.Config{Clock: m.World, Transmit: link.Send, MTU: mtu, ReceiveFailure: personality.ReceiveFailure}
+	port := nic.Config{Clock: m.World, Transmit: link.Send, MTU: mtu, ReceiveFailure: personality.ReceiveFailure,
+		HasSQE: true, ChecksWholeEntries: personality.ChecksWholeEntries}
 	m.NIC = nic.New(port)
 	m.Device = softdevice.New(link, slices.DeleteFunc(slices.Clone(personality.Features), func(feature string) bool {
 		return slices.Contains(config.Settings.GetWithout(), feature)
 	}))
 	m.Seams = Seams{
 		Verb: (*Call).dispatch, Raise: (*Object).queueEvent, Complete: (*CQ).store, TakeReceive: (*SRQ).takeOldest,
-		Deliver: m.NIC.Deliver, NewCredits: (*QP).newCredits, NewPool: config.NewPool,
+		Queue: (*QP).queue, Deliver: m.NIC.Deliver, NewCredits: (*QP).newCredits, NewPool: config.NewPool,
 	}
 	if personality.NewDriver != nil {
 		m.Driver = personality.NewDriver(m)
@@ -104,13 +116,19 @@ func NewMachine(config Config) *Machine {
 
 // Describe is what an open context reports.
 func (m *Machine) Describe() *wire.Device {
-	gid := netip.MustParseAddr("::ffff:192.0.2.1").As16()
+	gid := ownAddresses[0].As16()
 	return &wire.Device{
 		Name: "model0", Features: slices.Sorted(slices.Values(m.Driver.Features())),
 		Address: &wire.Address{Gid: gid[:]},
 		MaxQp:   m.TableEntries, MaxCq: m.TableEntries, MaxMr: m.TableEntries, MaxSrq: m.TableEntries,
 		MaxQpWr: MaxDepth, MaxSrqWr: MaxDepth, MaxSge: maxEntries, MaxSrqSge: maxEntries, MaxCqe: maxCQE,
-		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes,
+		CompletionVectors: vectors, Mtu: mtu, PageBytes: PageBytes, Ethernet: true,
+		Limits: &wire.Limits{
+			MaxPd: maxOthers, MaxAh: maxOthers, MaxMw: maxOthers, MaxMrSize: maxRegion, MaxSgeRd: maxEntries,
+			MaxQpRdAtom: maxReads, MaxQpInitRdAtom: maxReads, MaxMcastGrp: maxGroups, MaxMcastQpAttach: maxMembers,
+			PhysPortCnt: 1, MaxMsgSz: nic.MaxMessage, PkeyTblLen: pkeys, GidTblLen: gids, MaxCqCount: maxModeration,
+			MaxCqPeriod: maxModeration,
+		},
 	}
 }
 

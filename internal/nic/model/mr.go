@@ -2,7 +2,6 @@ package model
 
 import (
 	"errors"
-	"fmt"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,32 +12,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pattern"
 )
 
-var memoryVerbs = append(pattern.Cases(func(c *Call, handle wire.Handle) []byte {
-	return find[*MR](c, handle).bytes()
-}),
-	ops.On((*Call).mapMemory), ops.On((*Call).regMR), ops.On((*Call).reregMR), ops.On((*Call).deregMR),
-	ops.On((*Call).queryPinned))
-
-// A memory is a mapping, whose contents are allocated when they are first touched.
-type memory struct {
-	Object
-	address, length uint64
-	contents        []byte
-}
-
-func (c *Call) newMemory(length uint64) *memory {
-	if length == 0 || length > maxMapping {
-		executor.Refuse(fmt.Errorf("the model maps from 1 byte to %d MiB, and not %d bytes", maxMapping>>20, length))
-	}
-	m := &memory{Object: Object{Kind: wire.Object_MEMORY}, address: c.nextAddress, length: length}
-	c.nextAddress += WholePages(length) + PageBytes
-	return m
-}
-
-func (c *Call) mapMemory(request *wire.MapMemory) *wire.Result {
-	c.objects[c.Op.GetHandle()] = c.newMemory(request.GetLength())
-	return &wire.Result{}
-}
+var memoryVerbs = append(pattern.Cases((*Call).bytesOf),
+	ops.On((*Call).regMR), ops.On((*Call).reregMR), ops.On((*Call).deregMR), ops.On((*Call).adviseMR))
 
 // An MR is a memory region.
 type MR struct {
@@ -46,23 +21,28 @@ type MR struct {
 	// Region is what the NIC was given under the MR's key.
 	Region nic.Region
 	memory *memory
+	offset uint64
 }
 
 // place has the region be of some memory. Handle 0 is for new memory.
 func (c *Call) place(mr *MR, handle wire.Handle, offset, length uint64) {
 	if handle == 0 {
-		mr.memory, offset = c.newMemory(length), 0
+		mr.memory, offset = c.newMemory(&wire.MapMemory{Length: length}), 0
 	} else {
 		mr.memory = find[*memory](c, handle)
 		pattern.CheckBounds(offset, length, mr.memory.length)
 	}
-	mr.Region.Address, mr.Region.Length = mr.memory.address+offset, length
-	mr.Bytes = WholePages(offset%PageBytes + length)
+	mr.offset, mr.Region.Address, mr.Region.Length = offset, mr.memory.address+offset, length
+	if !mr.Region.Allows(wire.Access_ON_DEMAND) {
+		mr.Bytes = WholePages(offset%PageBytes + length)
+	}
 }
 
 func validAccess(access uint32) bool {
 	const writes = uint32(wire.Access_REMOTE_WRITE | wire.Access_REMOTE_ATOMIC)
-	return access&writes == 0 || access&uint32(wire.Access_LOCAL_WRITE) != 0
+	// A driver ignores those of the optional flags that it does not know.
+	const defined, optional = 1<<10 - 1, 1<<30 - uint32(wire.Access_RELAXED_ORDERING)
+	return access&^(defined|optional) == 0 && (access&writes == 0 || access&uint32(wire.Access_LOCAL_WRITE) != 0)
 }
 
 func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
@@ -70,8 +50,17 @@ func (c *Call) regMR(reg *wire.RegMr) *wire.Result {
 	mr := &MR{Object: c.newObject(wire.Object_MR, pd.Context, &pd.Object)}
 	mr.Region = nic.Region{PD: pd.Number, Access: reg.GetAccess(), Memory: mr}
 	c.place(mr, reg.GetMemory(), reg.GetOffset(), reg.GetLength())
-	if !validAccess(reg.GetAccess()) {
+	address := mr.Region.Address
+	if reg.Iova != nil {
+		mr.Region.Address = reg.GetIova()
+	}
+	switch {
+	case !validAccess(reg.GetAccess()), (mr.Region.Address-address)%PageBytes != 0:
 		return Null(wire.Errno_EINVAL)
+	case mr.Region.Allows(wire.Access_ON_DEMAND) && !c.Device.Can(wire.FeatureOnDemandPaging):
+		return Null(wire.Errno_EOPNOTSUPP)
+	case reg.GetClaimedLength() != 0:
+		return Null(wire.Errno_EFAULT)
 	}
 	if errno := c.admit(mr); errno != wire.Errno_OK {
 		return Null(errno)
@@ -127,29 +116,36 @@ func (c *Call) deregMR(*wire.DeregMr) *wire.Result {
 	return &wire.Result{}
 }
 
-func (m *MR) bytes() []byte {
-	if m.memory.contents == nil {
-		m.memory.contents = make([]byte, m.memory.length)
+func (c *Call) bytesOf(span *wire.Span) []byte {
+	mr := find[*MR](c, span.GetMr())
+	pattern.CheckBounds(span.GetOffset(), uint64(span.GetLength()), mr.Region.Length)
+	bytes := mr.memory.from(mr.offset + span.GetOffset())
+	if len(bytes) < int(span.GetLength()) {
+		executor.Lacks("on the model, a span across the end of its memory's period")
 	}
-	return m.memory.contents[m.Region.Address-m.memory.address:][:m.Region.Length]
+	return bytes[:span.GetLength()]
 }
 
 var errLost = errors.New("the region's context has gone")
 
 // ReadAt is the device reading the region.
 func (m *MR) ReadAt(data []byte, offset int64) (int, error) {
-	if m.Lost {
-		return 0, errLost
-	}
-	return copy(data, m.bytes()[offset:]), nil
+	return m.move(data, offset, func(data, memory []byte) int { return copy(data, memory) })
 }
 
 // WriteAt is the device writing the region.
 func (m *MR) WriteAt(data []byte, offset int64) (int, error) {
+	return m.move(data, offset, func(data, memory []byte) int { return copy(memory, data) })
+}
+
+func (m *MR) move(data []byte, offset int64, part func(data, memory []byte) int) (done int, _ error) {
 	if m.Lost {
 		return 0, errLost
 	}
-	return copy(m.bytes()[offset:], data), nil
+	for done < len(data) {
+		done += part(data[done:], m.memory.from(m.offset+uint64(offset)+uint64(done)))
+	}
+	return done, nil
 }
 
 // entry does not check the span's bounds, since a spec may want the device to.
@@ -159,6 +155,29 @@ func (c *Call) entry(span *wire.Span) nic.Entry {
 		Key: mr.Key ^ span.GetKeyFlip()}
 }
 
-func (c *Call) queryPinned(*wire.QueryPinned) *wire.Result {
-	return &wire.Result{Value: &wire.Result_PinnedBytes{PinnedBytes: c.Pinned}}
+// remoteEntry is entry for a span that may have the key of a window.
+func (c *Call) remoteEntry(span *wire.Span) nic.Entry {
+	entry := c.entry(span)
+	if window := findOptional[*MW](c, span.GetWindow()); window != nil {
+		entry.Key = window.Key ^ span.GetKeyFlip()
+	}
+	return entry
+}
+
+// adviseMR has nothing to fetch.
+func (c *Call) adviseMR(advise *wire.AdviseMr) *wire.Result {
+	pd := c.findDomain(wire.Object_PD, c.Op.GetHandle())
+	if !c.Device.Can(wire.FeatureOnDemandPaging) {
+		return Status(wire.Errno_EOPNOTSUPP)
+	} else if !c.enterKernel() {
+		return Status(wire.Errno_EFAULT)
+	}
+	for _, span := range advise.GetSpans() {
+		r := find[*MR](c, span.GetMr()).Region
+		if r.PD != pd.Number || !r.Allows(wire.Access_ON_DEMAND) || span.GetOffset()+uint64(span.GetLength()) > r.Length ||
+			(advise.GetForWriting() && !r.Allows(wire.Access_LOCAL_WRITE)) || span.GetKeyFlip() != 0 {
+			return Status(wire.Errno_EINVAL)
+		}
+	}
+	return &wire.Result{}
 }

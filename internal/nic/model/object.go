@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
@@ -98,7 +100,10 @@ func (c *Call) enterKernel() bool {
 }
 
 func (c *Call) tellDevice(o *Object) wire.Errno {
-	if o.View == nil {
+	switch {
+	case o.View == nil && o.Kind != wire.Object_CONTEXT && c.Tracked[o.Kind] >= maxOthers:
+		return wire.Errno_ENOMEM
+	case o.View == nil:
 		return wire.Errno_OK
 	}
 	if errno := c.Driver.Reserve(c, o); errno != wire.Errno_OK {
@@ -131,7 +136,7 @@ func (c *Call) destroy(destroy *wire.Destroy) *wire.Result {
 		executor.Refuse(errors.New("no such object"))
 	case *heldEvent:
 		return c.ackEvent(nil)
-	case *memory:
+	case *memory, *child:
 		delete(c.objects, c.Op.GetHandle())
 		return &wire.Result{}
 	}
@@ -178,4 +183,32 @@ func (p *Process) newestFirst(wanted func(*Object) bool) (found []object) {
 	}
 	slices.SortFunc(found, func(a, b object) int { return cmp.Compare(b.common().age, a.common().age) })
 	return found
+}
+
+// held returns the handle of the object of a kind that this one holds, or 0.
+func (o *Object) held(kind wire.Object_Kind) wire.Handle {
+	if i := slices.IndexFunc(o.Holds, func(held *Object) bool { return held.Kind == kind }); i >= 0 {
+		return o.Holds[i].Handle
+	}
+	return 0
+}
+
+func (c *Call) readMembers(*wire.ReadMembers) *wire.Result {
+	found := subject[object](c)
+	o, m := found.common(), &wire.Members{}
+	if o.Context != nil {
+		m.Context, m.Pd = o.Context.Handle, o.held(wire.Object_PD)
+	}
+	switch found := found.(type) {
+	case *Domain:
+		m.Pd = 0
+	case *MR:
+		m.Address, m.Size = found.memory.address+found.offset, found.Region.Length
+	case *CQ:
+		m.Pd, m.Channel, m.Size = 0, o.held(wire.Object_CHANNEL), uint64(found.Depth)
+	case *QP:
+		proto.Merge(m, found.queues())
+		m.QpType, m.QpState = found.Type, found.Given
+	}
+	return &wire.Result{Value: &wire.Result_Members{Members: m}}
 }

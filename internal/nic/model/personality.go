@@ -22,6 +22,10 @@ type Personality struct {
 	SRQ          SRQTraits
 	// ReceiveFailure is as in the NIC's configuration.
 	ReceiveFailure wire.Status
+	// ChecksWholeEntries is too.
+	ChecksWholeEntries bool
+	// QPFull and RequestTooLarge, if set, take the place of ENOMEM and EINVAL for a request that a QP has no room for.
+	QPFull, RequestTooLarge wire.Errno
 	// NewDriver may be nil, for the [PlainDriver].
 	NewDriver func(*Machine) Driver
 	Defects   []Defect
@@ -53,6 +57,9 @@ type Defect struct {
 	// Plant is given a new machine, and wraps one of its [Seams] or its driver.
 	Plant func(*Machine)
 }
+
+// CommonFeatures are what the models of all our plugins have.
+var CommonFeatures = []string{wire.FeatureAtomics, wire.FeatureSRQ, wire.FeatureFork, wire.FeatureWindows}
 
 // Generic is the personality of a plugin that brings none.
 func Generic() *Personality {

@@ -1,7 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
@@ -42,7 +45,7 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 		result, _ := postChain(chain, func(receive nic.Recv) wire.Errno { return c.postToSRQ(srq, receive) })
 		return result
 	}
-	qp := c.findPostable()
+	qp := subject[*QP](c)
 	if qp.OnNIC.State() == wire.QpState_RESET {
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
@@ -51,9 +54,9 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 		case qp.SRQ != nil:
 			return c.Personality.SRQ.PostToQP
 		case qp.RQ.Posted-qp.RQ.Fetched >= qp.Cap.GetMaxRecvWr():
-			return wire.Errno_ENOMEM
+			return cmp.Or(c.Personality.QPFull, wire.Errno_ENOMEM)
 		case len(receive.Local) > int(qp.Cap.GetMaxRecvSge()):
-			return wire.Errno_EINVAL
+			return cmp.Or(c.Personality.RequestTooLarge, wire.Errno_EINVAL)
 		}
 		qp.Buffer.PutReceive(qp.RQ.Posted, receive)
 		qp.RQ.Posted++
@@ -62,30 +65,78 @@ func (c *Call) postRecv(post *wire.PostRecv) *wire.Result {
 }
 
 func (c *Call) postSend(post *wire.PostSend) *wire.Result {
-	chain := chainOf(post.GetRequests(), c.buildSend)
-	qp := c.findPostable()
-	if qp.OnNIC.State() < wire.QpState_RTS {
+	qp := subject[*QP](c)
+	extended := len(qp.SendOps) > 0 && !post.GetClassic()
+	chain := chainOf(post.GetRequests(), func(request *wire.SendRequest) pending {
+		if extended && !slices.Contains(qp.SendOps, request.GetOpcode()) {
+			executor.Refuse(fmt.Errorf("the QP was not made for %s", request.GetOpcode()))
+		}
+		return pending{c.buildSend(qp, request), len(request.GetGather())}
+	})
+	if !extended && post.GetAbort() {
+		executor.Refuse(errors.New("only a chain of ibv_wr_* can be aborted"))
+	} else if !extended {
+		return c.postSends(qp, chain)
+	}
+	var refusal wire.Errno
+	for i, send := range chain {
+		refusal = cmp.Or(refusal, c.checkSend(qp, send, uint32(i)))
+	}
+	if refusal != wire.Errno_OK || post.GetAbort() {
+		chain = nil
+	}
+	if returned := c.postSends(qp, chain).GetReturned(); !post.GetAbort() {
+		return &wire.Result{Returned: cmp.Or(returned, int32(refusal))}
+	}
+	return &wire.Result{}
+}
+
+// A pending request has so many entries, which inline data no longer shows.
+type pending struct {
+	nic.Send
+	entries int
+}
+
+func (c *Call) postSends(qp *QP, chain []pending) *wire.Result {
+	if qp.OnNIC.State() < wire.QpState_RTS || qp.SendCQ == nil {
 		return badRequest(0, int32(wire.Errno_EINVAL))
 	}
-	return postToQP(c, qp, true, chain, func(send nic.Send) wire.Errno {
-		switch {
-		case qp.SQ.Posted-qp.SQ.Freed >= qp.Cap.GetMaxSendWr():
-			return wire.Errno_ENOMEM
-		case len(send.Local) > int(qp.Cap.GetMaxSendSge()):
-			return wire.Errno_EINVAL
+	return postToQP(c, qp, true, chain, func(send pending) wire.Errno {
+		errno := c.checkSend(qp, send, 0)
+		if errno == wire.Errno_OK {
+			c.Queue(qp, send.Send)
 		}
-		qp.Buffer.PutSend(qp.SQ.Posted, send)
-		qp.SQ.Posted++
-		return wire.Errno_OK
+		return errno
 	})
 }
 
-func (c *Call) findPostable() *QP {
-	qp := subject[*QP](c)
-	if !qp.carriesTraffic() {
-		executor.Lacks("on the model, traffic over " + qp.Type.String())
+// checkSend takes so many requests to be ahead of this one that are not in the queue yet.
+func (c *Call) checkSend(qp *QP, send pending, ahead uint32) wire.Errno {
+	switch {
+	case qp.SQ.Posted+ahead-qp.SQ.Freed >= qp.Cap.GetMaxSendWr():
+		return cmp.Or(c.Personality.QPFull, wire.Errno_ENOMEM)
+	case send.entries > int(qp.Cap.GetMaxSendSge()), len(send.Inline) > int(qp.Cap.GetMaxInlineData()):
+		return cmp.Or(c.Personality.RequestTooLarge, wire.Errno_EINVAL)
+	case !c.carries(qp.Type, send.Opcode):
+		return wire.Errno_EINVAL
 	}
-	return qp
+	return wire.Errno_OK
+}
+
+func (c *Call) carries(transport wire.QpType, opcode wire.Opcode) bool {
+	switch kind := ops.OpcodeOf(opcode); {
+	case kind.Invalidates:
+		return kind.CarriedBy(transport) && c.Device.Can(wire.FeatureWindowsType2)
+	case kind.Local:
+		return kind.CarriedBy(transport) && c.Device.Can(wire.FeatureWindows)
+	default:
+		return kind.CarriedBy(transport)
+	}
+}
+
+func (q *QP) queue(send nic.Send) {
+	q.Buffer.PutSend(q.SQ.Posted, send)
+	q.SQ.Posted++
 }
 
 func postToQP[T any](c *Call, qp *QP, sends bool, chain []T, post func(T) wire.Errno) *wire.Result {
@@ -98,20 +149,30 @@ func postToQP[T any](c *Call, qp *QP, sends bool, chain []T, post func(T) wire.E
 	return result
 }
 
-func (c *Call) buildSend(request *wire.SendRequest) nic.Send {
+func (c *Call) buildSend(qp *QP, request *wire.SendRequest) nic.Send {
 	send := nic.Send{
 		ID: request.GetId(), Opcode: request.GetOpcode(), Local: lists.Map(request.GetGather(), c.entry),
-		Signaled: request.GetSignaled(), Immediate: request.GetImmediate(),
+		Signaled: request.GetSignaled() || qp.Attributes.GetSignalAll(), Solicited: request.GetSolicited(),
+		Fenced: request.GetFenced(), Immediate: request.GetImmediate(),
 		CompareOrAdd: request.GetCompareOrAdd(), Swap: request.GetSwap(),
 	}
+	if request.GetInline() && !ops.OpcodeOf(send.Opcode).Fetches() {
+		send.Local, send.Inline = nil, slices.Concat(lists.Map(request.GetGather(), c.bytesOf)...)
+	}
 	if remote := request.GetRemote(); remote != nil {
-		send.Remote = c.entry(remote)
+		send.Remote = c.remoteEntry(remote)
 	} else if foreign := request.GetForeign(); foreign != nil {
 		send.Remote = nic.Entry{Address: foreign.GetAddress(), Key: foreign.GetKey()}
 	}
+	if send.Opcode == wire.Opcode_BIND_MW && request.GetRemote().GetWindow() != 0 {
+		send.Perform = c.binding(qp, find[*MW](c, request.GetRemote().GetWindow()), true, send.Remote.Key, request)
+	}
 	if to := request.GetDatagram(); to != nil {
-		find[*addressHandle](c, to.GetAh())
 		send.DestinationQP, send.QKey = c.qpNumber(to.GetQp()), to.GetQkey()
+		find[*AH](c, to.GetAh()).address(&send)
+	}
+	if srq := findOptional[*SRQ](c, request.GetSrq()); srq != nil {
+		send.SRQ = srq.Number
 	}
 	return send
 }

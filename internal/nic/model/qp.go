@@ -17,7 +17,13 @@ type QP struct {
 	Object
 	Type wire.QpType
 	// Cap is what was granted.
-	Cap    *wire.QpCap
+	Cap *wire.QpCap
+	// SendOps is empty unless it was made for ibv_wr_*.
+	SendOps []wire.Opcode
+	// Attributes are what a query shows. They are replaced, and never changed.
+	Attributes *wire.QpAttributes
+	// Given is the last state that the library knows of.
+	Given  wire.QpState
 	Buffer Buffer
 	SQ, RQ Ring
 	// SRQ may be nil, and an XRC_RECV QP has no CQs.
@@ -34,6 +40,7 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	c.needs(wire.FeatureDCA, create.GetDca())
 	c.needs(wire.FeaturePacketCredits, create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE)
 	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()),
+		SendOps: create.GetSendOps(), Attributes: &wire.QpAttributes{Type: create.GetType(), SignalAll: create.GetSignalAll()},
 		Buffer: plainBuffer{map[uint32]nic.Send{}, map[uint32]nic.Recv{}}}
 	var domain *Domain
 	if qp.Type == wire.QpType_XRC_RECV {
@@ -58,10 +65,16 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	config := nic.QPConfig{
 		Owner: qp, PD: domain.Number, Type: qp.Type, Sends: sendQueue{qp}, Receives: receiveQueue{qp},
 		NewCredits: func() nic.Credits { return qp.Context.Process.NewCredits(qp) },
+		FindSRQ: func(number uint32) *nic.SRQ {
+			if srq := qp.Context.Process.xrcSRQs[number]; srq != nil && slices.Contains(srq.Holds, &domain.Object) {
+				return &srq.OnNIC
+			}
+			return nil
+		},
 	}
 	if qp.SendCQ != nil {
 		qp.Holds = append(qp.Holds, &qp.SendCQ.Object, &qp.RecvCQ.Object)
-		config.SendCQ, config.RecvCQ = &qp.SendCQ.onNIC, &qp.RecvCQ.onNIC
+		config.SendCQ, config.RecvCQ = &qp.SendCQ.OnNIC, &qp.RecvCQ.OnNIC
 	}
 	if qp.SRQ != nil {
 		qp.Holds, config.SRQ = append(qp.Holds, &qp.SRQ.Object), &qp.SRQ.OnNIC
@@ -74,15 +87,15 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	return qp.describe()
 }
 
-func (q *QP) carriesTraffic() bool { return q.Type == wire.QpType_RC || q.Type == wire.QpType_UD }
-
 func (c *Call) checkQP(qp *QP) wire.Errno {
-	switch {
-	case !qp.carriesTraffic() && !slices.Contains(c.Personality.Transports, qp.Type):
+	switch usual := qp.Type == wire.QpType_RC || qp.Type == wire.QpType_UD; {
+	case !usual && !slices.Contains(c.Personality.Transports, qp.Type),
+		slices.ContainsFunc(qp.SendOps, func(opcode wire.Opcode) bool { return !c.carries(qp.Type, opcode) }):
 		return wire.Errno_EOPNOTSUPP
-	case max(qp.Cap.MaxSendWr, qp.Cap.MaxRecvWr) > MaxDepth, max(qp.Cap.MaxSendSge, qp.Cap.MaxRecvSge) > maxEntries:
+	case max(qp.Cap.MaxSendWr, qp.Cap.MaxRecvWr) > MaxDepth, max(qp.Cap.MaxSendSge, qp.Cap.MaxRecvSge) > maxEntries,
+		qp.Cap.MaxInlineData > maxInline:
 		return wire.Errno_EINVAL
-	case qp.SRQ != nil && (!qp.carriesTraffic() || qp.SRQ.Type != wire.SrqType_BASIC):
+	case qp.SRQ != nil && (!usual || qp.SRQ.Type != wire.SrqType_BASIC):
 		return wire.Errno_EINVAL
 	}
 	return wire.Errno_OK
@@ -94,32 +107,26 @@ func (q *QP) describe() *wire.Result {
 	return &wire.Result{Value: &wire.Result_Qp{Qp: &wire.Qp{Number: q.Number, State: q.OnNIC.State(), Cap: q.Cap}}}
 }
 
-func (c *Call) queryQP(*wire.QueryQp) *wire.Result {
+func (c *Call) queryQP(query *wire.QueryQp) *wire.Result {
 	qp := subject[*QP](c)
 	if !c.command(wire.Command_QUERY, &qp.Object) {
 		return Status(wire.Errno_EIO)
 	}
-	return qp.describe()
+	result := qp.describe()
+	qp.Given = qp.OnNIC.State()
+	if queried := result.GetQp(); query.GetAttributes() {
+		queried.Attributes, queried.Members = proto.CloneOf(qp.Attributes), qp.queues()
+		queried.Attributes.Draining = qp.OnNIC.Draining()
+	}
+	return result
 }
 
-func (c *Call) modifyQP(modify *wire.ModifyQp) *wire.Result {
-	qp := subject[*QP](c)
-	if modify.GetPeer() != nil {
-		modify = proto.CloneOf(modify)
-		modify.Peer.By = &wire.QpRef_Number{Number: c.qpNumber(modify.GetPeer())}
+func (q *QP) queues() *wire.Members {
+	members := &wire.Members{Srq: q.held(wire.Object_SRQ)}
+	if q.SendCQ != nil {
+		members.SendCq, members.RecvCq = q.SendCQ.Handle, q.RecvCQ.Handle
 	}
-	switch {
-	case modify.GetState() == wire.QpState_SQD && !c.Personality.Drains:
-		return Status(wire.Errno_EOPNOTSUPP)
-	case !c.command(wire.Command_MODIFY, &qp.Object):
-		return Status(wire.Errno_EIO)
-	case !qp.OnNIC.Modify(modify):
-		return Status(wire.Errno_EINVAL)
-	case modify.GetState() == wire.QpState_RESET:
-		qp.forgetWork()
-	}
-	c.Driver.Modified(c, qp)
-	return &wire.Result{}
+	return members
 }
 
 func (c *Call) qpNumber(ref *wire.QpRef) uint32 {

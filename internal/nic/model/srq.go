@@ -53,8 +53,13 @@ func (c *Call) createSRQ(create *wire.CreateSrq) *wire.Result {
 	if errno := c.admit(srq); errno != wire.Errno_OK {
 		return Null(errno)
 	}
+	if srq.Type == wire.SrqType_XRC {
+		srq.OnNIC.CQ, c.xrcSRQs[srq.Number] = &cq.OnNIC, srq
+	}
 	return srq.attr(srq.Depth)
 }
+
+func (s *SRQ) unplug(c *Call) { delete(c.xrcSRQs, s.Number) }
 
 func (s *SRQ) attr(depth uint32) *wire.Result {
 	return &wire.Result{Value: &wire.Result_Srq{Srq: &wire.SrqAttr{MaxWr: depth, MaxSge: s.Entries,

@@ -29,6 +29,7 @@ type Device struct {
 	tables     []*table
 	violations []*wire.Violation
 	unmodelled []string
+	unchecked  []string
 	// canDelay says that the owner heeds what Admit returns.
 	canDelay bool
 	refusal  *wire.Refusal
@@ -164,5 +165,13 @@ func (d *Device) Lack(what string) {
 	const most = 32
 	if len(d.unmodelled) < most && !slices.Contains(d.unmodelled, what) {
 		d.unmodelled = append(d.unmodelled, what)
+	}
+}
+
+// Overlook notes a part of a context or request that the driver has set, and that the device makes nothing of.
+func (d *Device) Overlook(what string) {
+	const most = 64
+	if len(d.unchecked) < most && !slices.Contains(d.unchecked, what) {
+		d.unchecked = append(d.unchecked, what)
 	}
 }

@@ -87,6 +87,7 @@ func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
 func (d *Device) State() *wire.DeviceState {
 	state := &wire.DeviceState{
 		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled),
+		Unchecked: slices.Clone(d.unchecked),
 		LentPages: uint32(d.LentPages),
 	}
 	for _, object := range d.objects {

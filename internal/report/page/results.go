@@ -126,7 +126,7 @@ func (all *results) add(r *report.Report, files folder) {
 		ruled := all.Rules.placeOf(rule{each.Rule, each.Suite, r.Command, cited.Statement, cited.Source})
 		all.Results = append(all.Results, result{
 			Spec:    all.Specs.placeOf(spec{ruled, text(each.Name), each.DecidedBy}),
-			Column:  all.Columns.placeOf(column{stack, text(each.Fault)}),
+			Column:  all.Columns.placeOf(column{stack, text(each.Pass())}),
 			Details: all.Details.placeOf(all.detailsOf(each, files, replays)),
 			Verdict: each.Verdict, Millis: int(each.Seconds * 1000), Round: each.Round,
 		})

@@ -78,13 +78,16 @@ func invariantCRC(datagram []byte) uint32 {
 
 // transportBytes gives the base transport header, those that the opcode adds, and the payload.
 func transportBytes(p *wire.Packet) []byte {
-	const defaultPKey, ackRequest = 0xffff, 1 << 31
+	const defaultPKey, ackRequest, unreliable = 0xffff, 1 << 31, 32
 	be, padding, psn := binary.BigEndian, -len(p.GetPayload())&3, p.GetPsn()
 	kind := p.Kind()
-	if !kind.Response && !kind.Datagram {
+	opcode := byte(p.GetOpcode())
+	if p.GetUnreliable() {
+		opcode += unreliable
+	} else if !kind.Response && !kind.Datagram {
 		psn |= ackRequest
 	}
-	b := be.AppendUint16([]byte{byte(p.GetOpcode()), byte(padding << 4)}, defaultPKey)
+	b := be.AppendUint16([]byte{opcode, byte(padding << 4)}, defaultPKey)
 	b = be.AppendUint32(be.AppendUint32(b, p.GetDestinationQp()), psn)
 
 	switch {
@@ -104,6 +107,8 @@ func transportBytes(p *wire.Packet) []byte {
 	}
 	if p.HasImmediate() {
 		b = be.AppendUint32(b, p.GetImmediate())
+	} else if kind.Invalidate {
+		b = be.AppendUint32(b, p.GetInvalidatedKey())
 	}
 	return slices.Concat(b, p.GetPayload(), make([]byte, padding))
 }

@@ -49,7 +49,7 @@ func RequireFree(op *wire.Op, inUse func(wire.Handle) bool) {
 	if ops.Of(op).GetMakes() != wire.Object_NONE && (op.GetHandle() == 0 || inUse(op.GetHandle())) {
 		Refuse(errTaken)
 	}
-	if held := op.GetGetEvent().GetHoldAs(); held != 0 && inUse(held) {
+	if held := ops.HeldEvent(op); held != 0 && inUse(held) {
 		Refuse(fmt.Errorf("for hold_as, %w", errTaken))
 	}
 }

@@ -13,6 +13,10 @@ FORWARD(, int, EOPNOTSUPP, _ibv_query_gid_ex,
 POINTER(struct ibv_context, ibv_open_device, (struct ibv_device *device), (device))
 STATUS(ibv_close_device, (struct ibv_context *context), (context))
 STATUS(ibv_query_device, (struct ibv_context *context, struct ibv_device_attr *attr), (context, attr))
+FORWARD(, enum ibv_fork_status, IBV_FORK_DISABLED, ibv_is_fork_initialized, (void), ())
+INLINE_VERB(int, query_device_ex,
+	(struct ibv_context *context, struct ibv_query_device_ex_input *input, struct ibv_device_attr_ex *attr),
+	(context, input, attr))
 STATUS(ibv_query_port, (struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr),
 	(context, port, attr))
 INLINE_VERB(int, query_port, (struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr),
@@ -106,10 +110,11 @@ func (c *call) open(open *wire.Open) *wire.Result {
 }
 
 func (x *context) describe(gidIndex *uint32) *wire.Result {
-	var attr C.struct_ibv_device_attr
-	if returned, err := C.ibv_query_device(x.ptr, &attr); returned != 0 {
+	var extended C.struct_ibv_device_attr_ex
+	if returned, err := C.query_device_ex(x.ptr, nil, &extended); returned != 0 {
 		return status(returned, err)
 	}
+	attr := &extended.orig_attr
 	var port C.struct_ibv_port_attr
 	if returned, err := C.query_port(x.ptr, x.port, &port); returned != 0 {
 		return status(returned, err)
@@ -128,7 +133,7 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 
 	return &wire.Result{Value: &wire.Result_Device{Device: &wire.Device{
 		Name:              x.Device,
-		Features:          features(&attr),
+		Features:          x.features(&extended),
 		MaxQp:             uint32(attr.max_qp),
 		MaxCq:             uint32(attr.max_cq),
 		MaxCqe:            uint32(attr.max_cqe),
@@ -145,6 +150,16 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 		Iwarp:             x.ptr.device.transport_type == C.IBV_TRANSPORT_IWARP,
 		Provider:          providerIn(C.GoString(C.provider_file(x.ptr))),
 		RdmaCore:          rdmaCore(),
+		Ethernet:          x.global,
+		Limits: &wire.Limits{
+			MaxPd: uint32(attr.max_pd), MaxAh: uint32(attr.max_ah), MaxMw: uint32(attr.max_mw),
+			MaxMrSize: uint64(attr.max_mr_size), MaxSgeRd: uint32(attr.max_sge_rd),
+			MaxQpRdAtom: uint32(attr.max_qp_rd_atom), MaxQpInitRdAtom: uint32(attr.max_qp_init_rd_atom),
+			MaxMcastGrp: uint32(attr.max_mcast_grp), MaxMcastQpAttach: uint32(attr.max_mcast_qp_attach),
+			PhysPortCnt: uint32(attr.phys_port_cnt), MaxMsgSz: uint32(port.max_msg_sz),
+			PkeyTblLen: uint32(port.pkey_tbl_len), GidTblLen: uint32(port.gid_tbl_len),
+			MaxCqCount: uint32(extended.cq_mod_caps.max_cq_count), MaxCqPeriod: uint32(extended.cq_mod_caps.max_cq_period),
+		},
 	}}}
 }
 
@@ -160,12 +175,28 @@ var rdmaCore = sync.OnceValue(func() string { return release.RDMACore(C.GoString
 // mtuUnit, shifted left by an enum ibv_mtu, gives bytes.
 const mtuUnit = 128
 
-func features(attr *C.struct_ibv_device_attr) (names []string) {
+// forkIsSafe asks the kernel over netlink.
+var forkIsSafe = sync.OnceValue(func() bool { return C.ibv_is_fork_initialized() != C.IBV_FORK_DISABLED })
+
+func (x *context) features(extended *C.struct_ibv_device_attr_ex) (names []string) {
+	const paged = C.IBV_ODP_SUPPORT_SEND | C.IBV_ODP_SUPPORT_RECV | C.IBV_ODP_SUPPORT_WRITE | C.IBV_ODP_SUPPORT_READ
+	attr, paging := &extended.orig_attr, &extended.odp_caps
+	flags := attr.device_cap_flags
 	for name, advertised := range map[string]bool{
-		wire.FeatureSRQ:       attr.max_srq > 0 && attr.max_srq_wr > 0,
-		wire.FeatureSRQResize: attr.device_cap_flags&C.IBV_DEVICE_SRQ_RESIZE != 0,
-		wire.FeatureXRC:       attr.device_cap_flags&C.IBV_DEVICE_XRC != 0,
-		wire.FeatureAtomics:   attr.atomic_cap != C.IBV_ATOMIC_NONE,
+		wire.FeatureSRQ:          attr.max_srq > 0 && attr.max_srq_wr > 0,
+		wire.FeatureSRQResize:    flags&C.IBV_DEVICE_SRQ_RESIZE != 0,
+		wire.FeatureXRC:          flags&C.IBV_DEVICE_XRC != 0,
+		wire.FeatureAtomics:      attr.atomic_cap != C.IBV_ATOMIC_NONE,
+		wire.FeatureWindows:      flags&C.IBV_DEVICE_MEM_WINDOW != 0,
+		wire.FeatureWindowsType2: flags&(C.IBV_DEVICE_MEM_WINDOW_TYPE_2A|C.IBV_DEVICE_MEM_WINDOW_TYPE_2B) != 0,
+		wire.FeatureOnDemandPaging: paging.general_caps&C.IBV_ODP_SUPPORT != 0 &&
+			paging.per_transport_caps.rc_odp_caps&paged == paged,
+		wire.FeatureFork:         forkIsSafe(),
+		wire.FeatureMulticast:    attr.max_mcast_grp > 0,
+		wire.FeatureCQModeration: extended.cq_mod_caps.max_cq_count > 0,
+		wire.FeatureTimestamps:   extended.completion_timestamp_mask != 0,
+		// The kernel allows an alternate path only on InfiniBand.
+		wire.FeaturePathMigration: flags&C.IBV_DEVICE_AUTO_PATH_MIG != 0 && !x.global,
 	} {
 		if advertised {
 			names = append(names, name)
@@ -189,15 +220,4 @@ func (x *context) firstRoutableGID(tableLength int) C.uint8_t {
 		}
 	}
 	return 0
-}
-
-func (x *context) addressVector(to *wire.Address) C.struct_ibv_ah_attr {
-	attr := C.struct_ibv_ah_attr{dlid: C.uint16_t(to.GetLid()), port_num: x.port}
-	if x.global {
-		attr.is_global = 1
-		attr.grh.sgid_index = x.gidIndex
-		attr.grh.hop_limit = 64
-		copy(attr.grh.dgid[:], to.GetGid())
-	}
-	return attr
 }

@@ -1,5 +1,4 @@
 // Prints the libraries' part of the stack when one of them crashes, and then leaves the signal to Go.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <setjmp.h>

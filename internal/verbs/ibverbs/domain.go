@@ -5,8 +5,10 @@ package ibverbs
 
 POINTER(struct ibv_pd, ibv_alloc_pd, (struct ibv_context *context), (context))
 STATUS(ibv_dealloc_pd, (struct ibv_pd *pd), (pd))
-POINTER(struct ibv_ah, ibv_create_ah, (struct ibv_pd *pd, struct ibv_ah_attr *attr), (pd, attr))
-STATUS(ibv_destroy_ah, (struct ibv_ah *ah), (ah))
+INLINE_VERB(struct ibv_td *, alloc_td, (struct ibv_context *context, struct ibv_td_init_attr *attr), (context, attr))
+INLINE_VERB(int, dealloc_td, (struct ibv_td *td), (td))
+INLINE_VERB(struct ibv_pd *, alloc_parent_domain,
+	(struct ibv_context *context, struct ibv_parent_domain_init_attr *attr), (context, attr))
 INLINE_VERB(struct ibv_xrcd *, open_xrcd, (struct ibv_context *context, struct ibv_xrcd_init_attr *attr),
 	(context, attr))
 INLINE_VERB(int, close_xrcd, (struct ibv_xrcd *xrcd), (xrcd))
@@ -20,7 +22,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-var domainVerbs = cases{ops.On((*call).allocPD), ops.On((*call).openXRCD), ops.On((*call).createAH)}
+var domainVerbs = cases{ops.On((*call).allocPD), ops.On((*call).openXRCD), ops.On((*call).allocTD),
+	ops.On((*call).allocParentDomain)}
 
 type pd struct {
 	ptr     *C.struct_ibv_pd
@@ -66,20 +69,29 @@ func (c *call) openXRCD(open *wire.OpenXrcd) *wire.Result {
 	return &wire.Result{}
 }
 
-type ah struct{ ptr *C.struct_ibv_ah }
+type td struct{ ptr *C.struct_ibv_td }
 
-func (a ah) destroy() *wire.Result {
-	returned, err := C.ibv_destroy_ah(a.ptr)
+func (t td) destroy() *wire.Result {
+	returned, err := C.dealloc_td(t.ptr)
 	return status(returned, err)
 }
 
-func (c *call) createAH(create *wire.CreateAh) *wire.Result {
-	p := find[pd](c, create.GetPd())
-	attr := p.context.addressVector(create.GetAddress())
-	ptr, err := C.ibv_create_ah(p.ptr, &attr)
+func (c *call) allocTD(alloc *wire.AllocTd) *wire.Result {
+	ptr, err := C.alloc_td(find[*context](c, alloc.GetContext()).ptr, &C.struct_ibv_td_init_attr{})
 	if ptr == nil {
 		return null(err)
 	}
-	c.keep(c.handle, ah{ptr})
+	c.keep(c.handle, td{ptr})
+	return &wire.Result{}
+}
+
+func (c *call) allocParentDomain(alloc *wire.AllocParentDomain) *wire.Result {
+	p := find[pd](c, alloc.GetPd())
+	ptr, err := C.alloc_parent_domain(p.context.ptr,
+		&C.struct_ibv_parent_domain_init_attr{pd: p.ptr, td: findOptional[td](c, alloc.GetTd()).ptr})
+	if ptr == nil {
+		return null(err)
+	}
+	c.keep(c.handle, pd{ptr, p.context})
 	return &wire.Result{}
 }

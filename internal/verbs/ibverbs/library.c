@@ -1,5 +1,4 @@
 // Opens libibverbs and the vendors' libraries at run time.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 
 #include "shim.h"

@@ -64,7 +64,7 @@ func (s *stack) planLoop(round []*wire.Op) executor.Loop {
 // ordinary leaves out what needs a direct verb. It leaves out a QP on an SRQ too,
 // which is there to race with the process's other ops.
 func ordinary(create *wire.CreateQp) bool {
-	return !create.GetDca() && !wantsCreditVerb(create) && create.GetSrq() == 0
+	return !create.GetDca() && !wantsCreditVerb(create) && create.GetSrq() == 0 && len(create.GetSendOps()) == 0
 }
 
 func (l *loop) Stop() { atomic.StoreUint32(l.stop, 1) }
@@ -72,7 +72,7 @@ func (l *loop) Stop() { atomic.StoreUint32(l.stop, 1) }
 func (l *loop) Run(now time.Duration) ([]*wire.Result, uint64) {
 	end := C.run_loop(&l.steps[0], C.size_t(len(l.steps)), (*C.uint32_t)(l.stop), C.int64_t(now))
 	if last := end.steps - 1; end.left != nil {
-		l.stack.keep(wire.Handle(l.steps[last].handle), qp{end.left, l.owners[last]})
+		l.stack.keep(wire.Handle(l.steps[last].handle), qp{ptr: end.left, context: l.owners[last]})
 	}
 	results := make([]*wire.Result, end.steps)
 	for i := range results {

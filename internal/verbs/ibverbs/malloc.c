@@ -1,6 +1,5 @@
 // Stands in for glibc's allocator in the whole process, so that an allocation
 // inside libibverbs or its provider can be counted, traced and made to fail.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <stddef.h>

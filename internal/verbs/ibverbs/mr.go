@@ -7,6 +7,12 @@ POINTER(struct ibv_mr, ibv_reg_mr, (struct ibv_pd *pd, void *address, size_t len
 	(pd, address, length, access))
 STATUS(ibv_rereg_mr, (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length, int access),
 	(mr, flags, pd, address, length, access))
+POINTER(struct ibv_mr, ibv_reg_mr_iova2,
+	(struct ibv_pd *pd, void *address, size_t length, uint64_t iova, unsigned int access),
+	(pd, address, length, iova, access))
+INLINE_VERB(int, advise_mr,
+	(struct ibv_pd *pd, unsigned int advice, uint32_t flags, struct ibv_sge *list, uint32_t count),
+	(pd, advice, flags, list, count))
 STATUS(ibv_dereg_mr, (struct ibv_mr *mr), (mr))
 
 static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
@@ -17,14 +23,10 @@ static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t len
 import "C"
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
-	"sync/atomic"
+	"runtime"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
@@ -32,37 +34,10 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/pattern"
 )
 
-var memoryVerbs = append(pattern.Cases(func(c *call, handle wire.Handle) []byte { return find[mr](c, handle).bytes }),
-	ops.On((*call).mapMemory), ops.On((*call).regMR), ops.On((*call).reregMR), ops.On((*call).deregMR),
-	ops.On((*call).queryPinned))
+var memoryVerbs = append(pattern.Cases((*call).bytesOf),
+	ops.On((*call).regMR), ops.On((*call).reregMR), ops.On((*call).deregMR), ops.On((*call).adviseMR))
 
-// A memory is unmapped when the last of its handle and its regions goes.
-type memory struct {
-	bytes []byte
-	users atomic.Int32
-}
-
-func newMemory(length uint64) *memory {
-	bytes, err := unix.Mmap(-1, 0, int(length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		executor.Refuse(fmt.Errorf("map %d bytes: %w", length, err))
-	}
-	m := &memory{bytes: bytes}
-	m.users.Add(1)
-	return m
-}
-
-func (m *memory) destroy() *wire.Result {
-	if m.users.Add(-1) == 0 {
-		_ = unix.Munmap(m.bytes) // It fails only for memory that we did not map.
-	}
-	return &wire.Result{}
-}
-
-func (c *call) mapMemory(request *wire.MapMemory) *wire.Result {
-	c.keep(c.handle, newMemory(request.GetLength()))
-	return &wire.Result{}
-}
+var errDeregistered = errors.New("the region has been deregistered")
 
 type mr struct {
 	// ptr is nil once the region has been deregistered.
@@ -71,12 +46,20 @@ type mr struct {
 	// bytes is its part of the memory.
 	memory *memory
 	bytes  []byte
+	// iova is nil if requests name it by its place in the process.
+	iova *uint64
+}
+
+func (c *call) bytesOf(span *wire.Span) []byte {
+	all := find[mr](c, span.GetMr()).bytes
+	pattern.CheckBounds(span.GetOffset(), uint64(span.GetLength()), uint64(len(all)))
+	return all[span.GetOffset():][:span.GetLength()]
 }
 
 // over returns a region that is not registered yet, as one more user of the memory. Handle 0 is for new memory.
 func (c *call) over(handle wire.Handle, offset, length uint64) mr {
 	if handle == 0 {
-		own := newMemory(length)
+		own := plainMemory(length)
 		return mr{memory: own, bytes: own.bytes}
 	}
 	m := find[*memory](c, handle)
@@ -90,7 +73,14 @@ func (m mr) start() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(m.by
 func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 	p := find[pd](c, reg.GetPd())
 	m := c.over(reg.GetMemory(), reg.GetOffset(), reg.GetLength())
-	ptr, err := C.reg_mr(p.ptr, m.start(), C.size_t(len(m.bytes)), C.int(reg.GetAccess()))
+	length := C.size_t(cmp.Or(reg.GetClaimedLength(), reg.GetLength()))
+	var ptr *C.struct_ibv_mr
+	var err error
+	if m.iova = reg.Iova; m.iova == nil {
+		ptr, err = C.reg_mr(p.ptr, m.start(), length, C.int(reg.GetAccess()))
+	} else {
+		ptr, err = C.ibv_reg_mr_iova2(p.ptr, m.start(), length, C.uint64_t(*m.iova), C.uint(reg.GetAccess()))
+	}
 	if ptr == nil {
 		m.memory.destroy()
 		return null(err)
@@ -101,7 +91,7 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 func (c *call) reregMR(rereg *wire.ReregMr) *wire.Result {
 	old, p := find[mr](c, c.handle), findOptional[pd](c, rereg.GetPd())
 	if old.ptr == nil {
-		executor.Refuse(errors.New("the region has been deregistered"))
+		executor.Refuse(errDeregistered)
 	}
 	var access C.uint
 	flags := set(&access, rereg.Access, C.IBV_REREG_MR_CHANGE_ACCESS)
@@ -169,16 +159,17 @@ func (c *call) entry(span *wire.Span) C.struct_ibv_sge {
 }
 
 func (m mr) address(span *wire.Span) C.uint64_t {
+	if m.iova != nil {
+		return C.uint64_t(*m.iova + span.GetOffset())
+	}
 	return C.uint64_t(uintptr(m.start())) + C.uint64_t(span.GetOffset())
 }
 
-func (c *call) queryPinned(*wire.QueryPinned) *wire.Result {
-	status, err := os.ReadFile("/proc/self/status")
-	executor.Refuse(err)
-	var kib uint64
-	_, line, _ := strings.Cut(string(status), "\nVmPin:")
-	if _, err := fmt.Sscan(line, &kib); err != nil {
-		executor.Refuse(fmt.Errorf("read VmPin: %w", err))
-	}
-	return &wire.Result{Value: &wire.Result_PinnedBytes{PinnedBytes: kib << 10}}
+func (c *call) adviseMR(advise *wire.AdviseMr) *wire.Result {
+	var pins runtime.Pinner
+	defer pins.Unpin()
+	list, count := c.entries(advise.GetSpans(), false, &pins)
+	returned, err := C.advise_mr(find[pd](c, c.handle).ptr, flag[C.uint](advise.GetForWriting(), C.IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE),
+		flag[C.uint](advise.GetFlush(), C.IBV_ADVISE_MR_FLAG_FLUSH), list, C.uint(count))
+	return status(returned, err)
 }

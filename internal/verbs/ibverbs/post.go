@@ -6,12 +6,23 @@ package ibverbs
 INLINE_VERB(int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad))
 INLINE_VERB(int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))
 INLINE_VERB(int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad))
+INLINE_VERB(int, get_srq_num, (struct ibv_srq *srq, uint32_t *number), (srq, number))
+POINTER(struct ibv_qp_ex, ibv_qp_to_qp_ex, (struct ibv_qp *qp), (qp))
+
+static inline int post_send_ex(struct ibv_qp *qp, struct ibv_send_wr *wr, int options)
+{
+	WATCHED;
+	return post_extended(qp, wr, options);
+}
 */
 import "C"
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
+	"slices"
+	"unsafe"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
@@ -32,7 +43,7 @@ func (c *call) postRecv(post *wire.PostRecv) *wire.Result {
 	pins.Pin(&chain[0])
 	for i, request := range post.GetRequests() {
 		chain[i].wr_id = C.uint64_t(request.GetId())
-		chain[i].sg_list, chain[i].num_sge = c.entries(request.GetScatter(), &pins)
+		chain[i].sg_list, chain[i].num_sge = c.entries(request.GetScatter(), false, &pins)
 		if i > 0 {
 			chain[i-1].next = &chain[i]
 		}
@@ -64,40 +75,71 @@ func (c *call) postSend(post *wire.PostSend) *wire.Result {
 			chain[i-1].next = &chain[i]
 		}
 	}
+	if len(q.sendOps) > 0 && !post.GetClassic() {
+		return postExtended(q, post, &chain[0])
+	} else if post.GetAbort() {
+		executor.Refuse(errors.New("only a chain of ibv_wr_* can be aborted"))
+	}
 	var bad *C.struct_ibv_send_wr
 	returned, err := C.post_send(q.ptr, &chain[0], &bad)
 	return withBadRequest(status(returned, err), chain, bad)
 }
 
+func postExtended(q qp, post *wire.PostSend, chain *C.struct_ibv_send_wr) *wire.Result {
+	for _, request := range post.GetRequests() {
+		// Its builder would be a null pointer.
+		if !slices.Contains(q.sendOps, request.GetOpcode()) {
+			executor.Refuse(fmt.Errorf("the QP was not made for %s", request.GetOpcode()))
+		}
+	}
+	returned, err := C.post_send_ex(q.ptr, chain, flag[C.int](post.GetAbort(), C.ABORT)|
+		flag[C.int](post.GetAsLists(), C.AS_LISTS)|flag[C.int](post.GetFlagsInline(), C.FLAGS_INLINE))
+	return status(returned, err)
+}
+
+func sendFlags(request *wire.SendRequest) C.uint {
+	return flag[C.uint](request.GetSignaled(), C.IBV_SEND_SIGNALED) | flag[C.uint](request.GetFenced(), C.IBV_SEND_FENCE) |
+		flag[C.uint](request.GetSolicited(), C.IBV_SEND_SOLICITED) | flag[C.uint](request.GetInline(), C.IBV_SEND_INLINE)
+}
+
 func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pins *runtime.Pinner) {
 	wr.wr_id = C.uint64_t(request.GetId())
 	wr.opcode = C.enum_ibv_wr_opcode(request.GetOpcode())
-	wr.sg_list, wr.num_sge = c.entries(request.GetGather(), pins)
-	if request.GetSignaled() {
-		wr.send_flags = C.IBV_SEND_SIGNALED
-	}
+	wr.sg_list, wr.num_sge = c.entries(request.GetGather(), request.GetInline(), pins)
+	wr.send_flags = sendFlags(request)
 	C.set_immediate(wr, C.uint32_t(request.GetImmediate()))
 	setRemote := func(address C.uint64_t, key C.uint32_t) {
 		C.set_remote(wr, address, key, C.uint64_t(request.GetCompareOrAdd()), C.uint64_t(request.GetSwap()))
 	}
-	if remote := request.GetRemote(); remote != nil {
-		m := find[mr](c, remote.GetMr())
-		setRemote(m.address(remote), m.rkey^C.uint32_t(remote.GetKeyFlip()))
+	if remote := request.GetRemote(); request.GetOpcode() == wire.Opcode_BIND_MW {
+		C.set_bind(wr, find[mw](c, remote.GetWindow()).ptr, c.remoteKey(remote), c.bindInfo(request))
+	} else if remote != nil {
+		setRemote(find[mr](c, remote.GetMr()).address(remote), c.remoteKey(remote))
 	} else if foreign := request.GetForeign(); foreign != nil {
 		setRemote(C.uint64_t(foreign.GetAddress()), C.uint32_t(foreign.GetKey()))
 	}
 	if to := request.GetDatagram(); to != nil {
 		C.set_datagram(wr, find[ah](c, to.GetAh()).ptr, c.qpNumber(to.GetQp()), C.uint32_t(to.GetQkey()))
 	}
+	if target := findOptional[srq](c, request.GetSrq()); target.ptr != nil {
+		var number C.uint32_t
+		if C.get_srq_num(target.ptr, &number) != 0 {
+			executor.Refuse(fmt.Errorf("the library gives no number for the SRQ #%d", request.GetSrq()))
+		}
+		C.set_srq(wr, number)
+	}
 }
 
-func (c *call) entries(spans []*wire.Span, pins *runtime.Pinner) (*C.struct_ibv_sge, C.int) {
+// entries of inline data are read by the library, and so are addresses in the process.
+func (c *call) entries(spans []*wire.Span, inline bool, pins *runtime.Pinner) (*C.struct_ibv_sge, C.int) {
 	if len(spans) == 0 {
 		return nil, 0
 	}
 	list := make([]C.struct_ibv_sge, len(spans))
 	for i, span := range spans {
-		list[i] = c.entry(span)
+		if list[i] = c.entry(span); inline {
+			list[i].addr = C.uint64_t(uintptr(unsafe.Pointer(unsafe.SliceData(c.bytesOf(span)))))
+		}
 	}
 	pins.Pin(&list[0])
 	return &list[0], C.int(len(list))

@@ -1,10 +1,17 @@
 // What Go cannot do itself: open the library, reach into unions and macros, and
 // stand in for malloc and ioctl.
 #include <errno.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "watch.h"
+
+#include "../../ops/ctext/shared.h"
 
 // Returns NULL, or why libibverbs could not be opened.
 const char *load_libibverbs(void);
@@ -93,10 +100,21 @@ static inline uintptr_t event_handle(const struct ibv_async_event *event)
 
 static inline void set_immediate(struct ibv_send_wr *wr, uint32_t value) { wr->imm_data = htobe32(value); }
 static inline uint32_t get_immediate(const struct ibv_wc *wc) { return be32toh(wc->imm_data); }
+static inline uint32_t get_invalidated(const struct ibv_wc *wc) { return wc->invalidated_rkey; }
+static inline void set_srq(struct ibv_send_wr *wr, uint32_t number) { wr->qp_type.xrc.remote_srqn = number; }
+
+static inline void set_bind(struct ibv_send_wr *wr, struct ibv_mw *mw, uint32_t key, struct ibv_mw_bind_info info)
+{
+	wr->bind_mw.mw = mw;
+	wr->bind_mw.rkey = key;
+	wr->bind_mw.bind_info = info;
+}
 
 static inline void set_remote(struct ibv_send_wr *wr, uint64_t address, uint32_t key, uint64_t compare_or_add, uint64_t swap)
 {
-	if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+	if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_SEND_WITH_INV) {
+		wr->invalidate_rkey = key;
+	} else if (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
 		wr->wr.atomic.remote_addr = address;
 		wr->wr.atomic.rkey = key;
 		wr->wr.atomic.compare_add = compare_or_add;

@@ -1,5 +1,6 @@
 package ibverbs
 
+// #cgo CFLAGS: -D_GNU_SOURCE
 // #cgo LDFLAGS: -ldl -static-libgcc
 // #include "shim.h"
 import "C"
@@ -14,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
+	_ "github.com/rdmacheck/rdmacheck/internal/ops/ctext" // So that a change to its header builds this package anew.
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
@@ -51,7 +53,7 @@ type call struct {
 type cases = []ops.Case[*call, *wire.Result]
 
 var verbs = ops.NewTable(contextVerbs, domainVerbs, memoryVerbs, cqVerbs, srqVerbs, qpVerbs, postVerbs, eventVerbs,
-	cases{ops.On((*call).destroy), ops.On((*call).queryDCA)})
+	addressVerbs, windowVerbs, pageVerbs, cases{ops.On((*call).destroy), ops.On((*call).queryDCA), ops.On((*call).readMembers)})
 
 func (s *stack) Do(op *wire.Op) (result *wire.Result, err error) {
 	err = executor.Catch(func() {
@@ -122,3 +124,11 @@ func status(returned C.int, err error) *wire.Result {
 
 // null is the result of a call that returned NULL.
 func null(err error) *wire.Result { return status(-1, err) }
+
+// flag is a bit of a mask if it is set, and otherwise 0.
+func flag[T ~int32 | ~uint32 | ~uint8](set bool, bit T) T {
+	if set {
+		return bit
+	}
+	return 0
+}

@@ -5,20 +5,26 @@ import (
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
 
-// Cases gives a stack Fill, Compare and Read, on the memory of its regions.
-func Cases[C any](region func(C, wire.Handle) []byte) []ops.Case[C, *wire.Result] {
-	bytes := func(c C, span *wire.Span) []byte {
-		memory := region(c, span.GetMr())
-		CheckBounds(span.GetOffset(), uint64(span.GetLength()), uint64(len(memory)))
-		return memory[span.GetOffset():][:span.GetLength()]
-	}
+// Cases gives a stack Fill, Compare and Read, on the bytes of its regions.
+func Cases[C any](bytes func(C, *wire.Span) []byte) []ops.Case[C, *wire.Result] {
 	return []ops.Case[C, *wire.Result]{
 		ops.On(func(c C, fill *wire.Fill) *wire.Result {
-			Fill(bytes(c, fill.GetSpan()), fill.GetSeed())
+			if len(fill.GetMore()) == 0 {
+				Fill(bytes(c, fill.GetSpan()), fill.GetSeed())
+				return &wire.Result{}
+			}
+			parts := lists.Map(append([]*wire.Span{fill.GetSpan()}, fill.GetMore()...),
+				func(span *wire.Span) []byte { return bytes(c, span) })
+			whole := slices.Concat(parts...)
+			Fill(whole, fill.GetSeed())
+			for _, part := range parts {
+				whole = whole[copy(part, whole):]
+			}
 			return &wire.Result{}
 		}),
 		ops.On(func(c C, compare *wire.Compare) *wire.Result {

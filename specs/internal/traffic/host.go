@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // A Host is an endpoint on which both ends of each link live, unless a peer has one of them.
@@ -30,6 +31,12 @@ func On(lab *harness.Lab, endpoint *harness.Endpoint) Host { return Host{endpoin
 
 // WithNewPD returns a host on the same context, with a PD of its own.
 func (h Host) WithNewPD() Host { return Host{h.Endpoint.WithNewPD(), h.Lab, h.far} }
+
+// InPD returns a host on the same context, with this PD or parent domain.
+func (h Host) InPD(pd wire.Handle) Host { return Host{h.Endpoint.InPD(pd), h.Lab, h.far} }
+
+// Group returns the address of one of a few multicast groups.
+func (h Host) Group(n uint32) *wire.Address { return ops.Group(h.Device(), n) }
 
 // Requester returns the host for the sending end of a link.
 func (h Host) Requester() Host { return h.in(h.Lab.Requester()) }

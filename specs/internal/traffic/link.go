@@ -143,7 +143,8 @@ type Link struct {
 	Host
 	Sender, Receiver QP
 	Path             harness.Path
-	ah               wire.Handle
+	// AH is the one that its datagrams have.
+	AH wire.Handle
 }
 
 // Connect makes a link whose receiver takes its receives from the SRQ.
@@ -165,7 +166,7 @@ func (h Host) Join(sender, receiver QP, path harness.Path) *Link {
 	}
 	h.MustAll(path.Connect(sender.Handle, receiver.Handle)...)
 	if path.Type == wire.QpType_UD {
-		link.ah = sender.Create(&wire.CreateAh{Pd: sender.PD, Address: receiver.Device().GetAddress()})
+		link.AH = sender.Create(&wire.CreateAh{Pd: sender.PD, Address: receiver.Device().GetAddress()})
 	}
 	return link
 }
@@ -184,7 +185,7 @@ func (l *Link) Reconnect(path harness.Path) {
 }
 
 // Reversed is the same connection, used from the other end.
-func (l *Link) Reversed() *Link { return &Link{l.Host, l.Receiver, l.Sender, l.Path, l.ah} }
+func (l *Link) Reversed() *Link { return &Link{l.Host, l.Receiver, l.Sender, l.Path, l.AH} }
 
 // CompletesNothing is [QP.CompletesNothing] for both ends.
 func (l *Link) CompletesNothing(check string) {

@@ -15,19 +15,23 @@ type Message struct {
 	*wire.SendRequest
 	Seed   uint64
 	Length uint32
+	// Target, if set, is where the bytes of a write or a read can be seen, in place of the spans that the request names.
+	Target *wire.Span
 }
 
 // Message makes a send without posting it. A spec may turn it into another opcode.
 func (l *Link) Message(length uint32) Message {
 	random := l.Lab.Rand()
 	request := &wire.SendRequest{Id: random.Uint64(), Opcode: wire.Opcode_SEND, Signaled: true}
-	m := Message{request, random.Uint64() | 1, length}
+	m := Message{SendRequest: request, Seed: random.Uint64() | 1, Length: length}
 	if length > 0 {
 		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
 	}
 	if l.Path.Type == wire.QpType_UD {
-		m.Datagram = &wire.Datagram{Ah: l.ah, Qp: wire.QP(l.Receiver.Handle), Qkey: harness.QKey}
+		m.Datagram = &wire.Datagram{Ah: l.AH, Qp: wire.QP(l.Receiver.Handle), Qkey: harness.QKey}
+	} else if l.Path.Type == wire.QpType_XRC_SEND {
+		m.Srq = l.Receiver.Inbox.Handle
 	}
 	return m
 }
@@ -39,7 +43,9 @@ func (l *Link) Messages(n int) []Message {
 
 // Chain is the verb that posts the messages.
 func Chain(messages ...Message) *wire.PostSend {
-	return &wire.PostSend{Requests: lists.Map(messages, func(m Message) *wire.SendRequest { return m.SendRequest })}
+	return &wire.PostSend{Requests: lists.Map(messages, func(m Message) *wire.SendRequest { return m.SendRequest }),
+		// One spec does without the flag.
+		FlagsInline: slices.ContainsFunc(messages, Message.GetInline)}
 }
 
 // Send posts the messages as one chain, and returns them.
@@ -126,11 +132,16 @@ func (l *Link) Landed(messages []Message, receives []*wire.RecvRequest, completi
 	l.queueVerification(messages, receives)(completions)
 }
 
-func (l *Link) queueVerification(messages []Message, receives []*wire.RecvRequest) func([]*wire.Completion) {
-	var offset uint32
+// headroom is what a message leaves at the start of its receive.
+func (l *Link) headroom() uint32 {
 	if l.Path.Type == wire.QpType_UD {
-		offset = GRH
+		return GRH
 	}
+	return 0
+}
+
+func (l *Link) queueVerification(messages []Message, receives []*wire.RecvRequest) func([]*wire.Completion) {
+	offset := l.headroom()
 	payloads, remainders := make([]func() uint64, len(messages)), make([]func() uint64, len(messages))
 	for i, message := range messages {
 		_, afterGRH := split(receives[i].GetScatter(), offset)

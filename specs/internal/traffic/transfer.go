@@ -18,7 +18,11 @@ func (l *Link) Request(opcode wire.Opcode, length uint32) Message {
 	if m.kind().Remote() {
 		m.Remote = l.Receiver.Buffer(length)
 	}
-	if m.kind().Reads && length > 0 {
+	if m.kind().Atomic {
+		// The word stays as it is, and so comes back whatever the device's byte order.
+		m.CompareOrAdd, m.Swap = 0, 1
+	}
+	if m.kind().Fetches() && length > 0 {
 		l.Must(0, &wire.Fill{Span: m.Remote, Seed: m.Seed})
 		l.Must(0, &wire.Fill{Span: m.Gather[0]})
 	}
@@ -44,11 +48,22 @@ func (l *Link) Transfers(messages ...Message) { l.Transferred(l.Send(messages...
 
 func (m Message) kind() ops.Opcode { return ops.OpcodeOf(m.GetOpcode()) }
 
+// target is where a request that names remote memory puts its bytes.
+func (m Message) target() []*wire.Span {
+	switch {
+	case m.Target != nil:
+		return []*wire.Span{m.Target}
+	case m.kind().Writes:
+		return []*wire.Span{m.Remote}
+	}
+	return m.Gather
+}
+
 // ReceivesFor makes a receive that just fits each of the messages that takes one.
 func (l *Link) ReceivesFor(messages []Message) (receives []*wire.RecvRequest) {
 	for _, m := range messages {
 		if m.kind().Sends {
-			receives = append(receives, l.Receiver.Receive(max(m.Length, 1)))
+			receives = append(receives, l.Receiver.Receive(max(l.headroom()+m.Length, 1)))
 		} else if m.kind().TakesReceive() {
 			receives = append(receives, l.Receiver.Receive(1))
 		}
@@ -71,10 +86,8 @@ func (l *Link) Moved(messages ...Message) { l.queueComparisons(messages)() }
 func (l *Link) queueComparisons(messages []Message) func() {
 	var differences []func() uint64
 	for _, m := range messages {
-		if m.kind().Writes {
-			differences = append(differences, l.Differences(m.Seed, m.Remote))
-		} else if m.kind().Reads {
-			differences = append(differences, l.Differences(m.Seed, m.Gather...))
+		if m.kind().Writes || m.kind().Reads {
+			differences = append(differences, l.Differences(m.Seed, m.target()...))
 		}
 	}
 	return func() {

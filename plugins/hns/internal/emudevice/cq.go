@@ -72,7 +72,7 @@ func (q *cq) Push(completion nic.Completion) bool {
 		cqeOpcode: opcode, cqeIsReceive: emulated.Bit(!completion.IsSend), cqeIndex: uint32(tag.Index), cqeSRQ: tag.SRQ,
 		cqeStatus: emulated.Syndromes[completion.GetStatus()], cqeQP: completion.GetQpNumber(),
 		cqeLength: completion.GetLength(), cqeImmediate: completion.GetImmediate(),
-		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: emulated.Bit(completion.HasRouteHeader),
+		cqeSourceQP: completion.GetSourceQpNumber(), cqeHasRouteHeader: emulated.Bit(completion.GetHasGrh()),
 	}.writeTo(make([]byte, entryBytes)), completion.Urgent())
 	return true
 }

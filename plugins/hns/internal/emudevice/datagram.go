@@ -1,10 +1,9 @@
 package emudevice
 
 import (
-	"encoding/binary"
 	"net/netip"
-	"slices"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 )
 
@@ -63,32 +62,9 @@ func (q *qp) decodeDatagram(send *nic.Send, wqe []byte) error {
 		length = datagramInlineLength.get(wqe)
 	}
 	send.DestinationQP, send.QKey = q.route(wqe[datagramPeerGID:], datagramQP.get(wqe)), datagramQKey.get(wqe)
-	send.RouteHeader = routeHeader(q.gids[datagramGID.get(wqe)], wqe, length)
+	source := q.gids[datagramGID.get(wqe)]
+	send.RouteHeader = nic.Header{OverUDP: source.version != roceV1, Source: source.address,
+		Destination: addressOf(wqe[datagramPeerGID:]), Route: &wire.Route{HopLimit: datagramHopLimit.get(wqe),
+			TrafficClass: datagramClass.get(wqe), FlowLabel: datagramFlow.get(wqe)}}.For(length)
 	return q.decodeData(send, wqe, room, length, 0)
-}
-
-// routeHeader is what tells a receiver whom to answer: a GRH, or an IP header at the end of as many bytes.
-func routeHeader(source gid, wqe []byte, length uint32) []byte {
-	// The transport headers and the CRC, and what UDP adds.
-	const transportBytes, udpBytes, udp, baseTransport = 24, 8, 17, 0x1b
-	big, from, to := binary.BigEndian, source.address.As16(), wqe[datagramPeerGID:]
-	class, hops, next := datagramClass.get(wqe), byte(datagramHopLimit.get(wqe)), byte(baseTransport)
-	length = (length+3)&^3 + transportBytes
-	if source.version != roceV1 {
-		length, next = length+udpBytes, udp
-	}
-	if source.version != overIPv4 {
-		head := big.AppendUint16(big.AppendUint32(nil, 6<<28|class<<20|datagramFlow.get(wqe)), uint16(length))
-		return slices.Concat(head, []byte{next, hops}, from[:], to)
-	}
-	const ipBytes, dontFragment, checksumAt = 20, 0x40, 10
-	header := slices.Concat(big.AppendUint16([]byte{0x45, byte(class)}, uint16(length+ipBytes)),
-		[]byte{0, 0, dontFragment, 0, hops, next, 0, 0}, from[12:], to[12:])
-	var sum uint32
-	for pair := range slices.Chunk(header, 2) {
-		sum += uint32(big.Uint16(pair))
-		sum = sum&0xffff + sum>>16
-	}
-	big.PutUint16(header[checksumAt:], ^uint16(sum))
-	return append(make([]byte, ipBytes), header...)
 }

@@ -92,7 +92,7 @@ func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
 	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
 	d := &device{Device: &emulated.Device{
-		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true}, fixed, switchable),
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true, ChecksWholeEntries: true}, fixed, switchable),
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
 	}}
 	d.Reset()

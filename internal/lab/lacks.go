@@ -1,0 +1,76 @@
+package lab
+
+import (
+	"fmt"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+)
+
+// findLacks notes in the lab's device if that lacks RC or the extended API, which only the profile or an attempt can tell.
+func (l *single) findLacks() error {
+	device, profile := l.info.Device, l.info.Profile
+	lack := func(feature, format string, arguments ...any) {
+		if device.Lacks == nil {
+			device.Lacks = map[string]string{}
+		}
+		device.Lacks[feature] = fmt.Sprintf(format, arguments...)
+	}
+	refusal := profile.GetRcQp()
+	if profile.RcQp == nil {
+		_, qp, err := l.attempt(nil, &wire.CreateQp{Type: wire.QpType_RC})
+		if err != nil {
+			return err
+		}
+		// Any other failure is for a spec to report.
+		if qp.ShowsLack(nil) {
+			refusal = qp.Cause()
+		}
+	}
+	transport := wire.QpType_RC
+	if refusal != wire.Errno_OK {
+		transport = wire.QpType_UD
+		lack(wire.FeatureRC, "it refuses an RC QP with %s", refusal)
+	}
+
+	if profile.ExtendedApiSince != nil {
+		var release uint32
+		if _, err := fmt.Sscanf(device.GetRdmaCore(), "%d", &release); err == nil && release < profile.GetExtendedApiSince() {
+			lack(wire.FeatureExtendedAPI, "its provider has that from rdma-core %d on", profile.GetExtendedApiSince())
+		}
+		return nil
+	}
+	// A provider that has never heard of these refuses them with any error, or with none.
+	cq, qp, err := l.attempt(&wire.ExtendedCq{}, &wire.CreateQp{Type: transport, SendOps: ops.UsualOpcodes(transport, device)})
+	switch {
+	case status.Code(err) == codes.Unimplemented:
+		lack(wire.FeatureExtendedAPI, "the plugin is too old to know that")
+		return nil
+	case cq.Failed():
+		lack(wire.FeatureExtendedAPI, "it refuses an extended CQ with %s", cq.Cause())
+	case qp.Failed():
+		lack(wire.FeatureExtendedAPI, "it refuses a QP for ibv_wr_* with %s", qp.Cause())
+	}
+	return err
+}
+
+// attempt makes a CQ and a QP, and destroys them. A result is nil if its create was not reached.
+func (l *single) attempt(extended *wire.ExtendedCq, create *wire.CreateQp) (ofCQ, ofQP *wire.Result, _ error) {
+	const context, pd, cq, qp = 1, 2, 3, 4
+	create.Pd, create.SendCq, create.RecvCq = pd, cq, cq
+	create.Cap = &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}
+	batch := wire.StopOnFailure(
+		wire.On(context, &wire.Open{Device: l.info.Device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(cq, &wire.CreateCq{Context: context, Entries: 1, Extended: extended}), wire.On(qp, create))
+	results, err := l.inMain(batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	results = append(results, make([]*wire.Result, len(batch))...)
+	gone := &wire.Destroy{IfPresent: true}
+	_, err = l.inMain([]*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)})
+	return results[cq-1], results[qp-1], err
+}
