@@ -196,6 +196,7 @@ var _ = rules.Add(harness.Rule{
 		It("sends no message "+m.name, harness.ByDriver, func() {
 			link := host.Pair(traffic.RC, traffic.Entries(3))
 			write := link.Gathering(traffic.Write, traffic.Uneven(uint32(len(m.lengths)))...)
+			write.Gather = slices.Clone(write.Gather)
 			for i, length := range m.lengths {
 				write.Gather[i] = &wire.Span{Mr: write.Gather[i].GetMr(), Offset: write.Gather[i].GetOffset(), Length: length}
 			}
