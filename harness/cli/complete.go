@@ -13,6 +13,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress"
 	"github.com/rdmacheck/rdmacheck/internal/engine/workload"
+	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
@@ -50,6 +51,13 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		listed, _ := listDefects(ctx) // The command itself will say what is wrong.
 		return lists.Map(listed, func(d listedDefect) string { return d.Name })
 	}
+	variants := func() (names []string) {
+		asked, _ := askPlugins(ctx, nil, installed(pluginPrefix))
+		for _, plugin := range asked {
+			names = lists.Union(names, adapter.Variants(plugin.Manifest)...)
+		}
+		return names
+	}
 	return map[string]choices{
 		"plugin": {list: plugins, joiner: ",", orPath: true},
 		"target": {list: targets, joiner: ","},
@@ -66,6 +74,8 @@ func flagChoices(ctx context.Context, program Program) map[string]choices {
 		"accel":     {list: settings.Accelerators},
 		"transport": {list: settings.Transports},
 		"rdma-core": {list: func() []string { return []string{"debian:latest"} }, orPath: true},
+
+		"device-variant": {list: variants, joiner: ","},
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 type deviceOptions struct {
 	plugin, socket, memory string
 	transport              adapter.Transport
+	variants               []string
 }
 
 func deviceCommand() *cobra.Command {
@@ -42,6 +43,7 @@ func deviceCommand() *cobra.Command {
 	flags.StringVar(&o.socket, "socket", "", "listen for vfio-user at this `path`")
 	flags.StringVar(&o.memory, "memory", "1G", "the `size` of the guest's RAM, which QEMU shares with the adapter")
 	settings.AddTransportFlag(flags, &o.transport)
+	settings.AddVariantFlag(flags, &o.variants)
 	return command
 }
 
@@ -71,8 +73,12 @@ func serveDevice(ctx context.Context, o deviceOptions, argv []string) error {
 	if !manifest.GetEmulates() {
 		return usage.Errorf("the plugin %s emulates no device", manifest.GetName())
 	}
+	if err := adapter.CheckVariants(manifest, o.variants); err != nil {
+		return err
+	}
 	outliveReaders()
-	server := adapter.Server{Plugin: plugins[0].Path, Memory: o.memory, Log: log.New(printable{}, "", log.Ltime)}
+	server := adapter.Server{Plugin: plugins[0].Path, Variants: o.variants, Memory: o.memory,
+		Log: log.New(printable{}, "", log.Ltime)}
 	if o.socket == "" {
 		return runQEMU(ctx, server, manifest, o.transport, argv)
 	}

@@ -143,10 +143,15 @@ func execUnderFaults(command *cobra.Command, s *settings.Settings, options run.O
 	return err
 }
 
-// chooseOnePlugin takes the device of a software driver, unless a plugin is named.
+// chooseOnePlugin takes the device of a software driver, unless a plugin or a variant is named.
 func chooseOnePlugin(j *job.Job) error {
-	usable := lists.Keep(j.Binaries, func(p subjects.Plugin) bool {
-		return p.RunsOn(settings.VM) && (len(j.Plugins) > 0 || !p.Manifest.GetEmulates())
+	fit, err := j.WithVariants(j.Binaries)
+	if err != nil {
+		return err
+	}
+	isNamed := len(j.Plugins) > 0 || len(j.GuestOptions.DeviceVariants) > 0
+	usable := lists.Keep(fit, func(p subjects.Plugin) bool {
+		return p.RunsOn(settings.VM) && (isNamed || !p.Manifest.GetEmulates())
 	})
 	switch {
 	case len(usable) == 0 && !j.Binaries[0].RunsOn(settings.VM):

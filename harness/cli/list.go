@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/run"
@@ -154,20 +155,33 @@ type listedPlugin struct {
 	Provider string `json:"provider"`
 	// Targets are those on which it may have a device.
 	Targets []string `json:"targets"`
+	// Variants are those of its emulated device.
+	Variants []listedVariant `json:"variants,omitempty"`
 	// Error says why the plugin cannot be used.
 	Error string `json:"error,omitempty"`
 }
 
+type listedVariant struct {
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
+}
+
 func (p listedPlugin) cells() string {
-	return strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + strings.Join(p.Targets, ", ") + p.Error)
+	text := strings.TrimSpace(p.Name + "\t" + p.Path + "\t" + strings.Join(p.Targets, ", ") + p.Error)
+	for _, variant := range p.Variants {
+		text += "\n  --device-variant " + variant.Name + "\t" + variant.Summary + "\t"
+	}
+	return text
 }
 
 func describePlugin(c candidate) listedPlugin {
 	if c.err != nil {
 		return listedPlugin{Name: c.Flag, Path: c.Path, Targets: []string{}, Error: report.FirstLine(c.err.Error())}
 	}
+	variant := func(v *wire.Variant) listedVariant { return listedVariant{v.GetName(), v.GetSummary()} }
 	return listedPlugin{Name: c.Flag, Path: c.Path, Provider: c.Manifest.GetProvider(),
-		Targets: lists.Keep([]string{settings.Model, settings.VM, target.Host, target.SSH}, c.RunsOn)}
+		Variants: lists.Map(c.Manifest.GetVariants(), variant),
+		Targets:  lists.Keep([]string{settings.Model, settings.VM, target.Host, target.SSH}, c.RunsOn)}
 }
 
 const referenceText = `# Rule reference

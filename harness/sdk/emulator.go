@@ -1,14 +1,20 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"log"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic/dmacheck"
 	"github.com/rdmacheck/rdmacheck/internal/nic/qemuproxy"
 	"github.com/rdmacheck/rdmacheck/internal/nic/vfiouser"
@@ -21,6 +27,16 @@ type deviceService struct {
 	flush func()
 	// dma is nil unless the guest lists its mappings.
 	dma *dmacheck.Bus
+	// without has the features that a variant has switched off for good.
+	without []string
+}
+
+func (d *deviceService) Configure(ctx context.Context, settings *wire.DeviceSettings) (*wire.Armed, error) {
+	if len(d.without) > 0 {
+		settings = proto.CloneOf(cmp.Or(settings, &wire.DeviceSettings{}))
+		settings.Without = lists.Union(settings.Without, d.without...)
+	}
+	return d.SoftDeviceServer.Configure(ctx, settings)
 }
 
 func (d *deviceService) Inspect(ctx context.Context, request *wire.InspectRequest) (*wire.DeviceState, error) {
@@ -53,7 +69,45 @@ type emulator struct {
 	service *deviceService
 }
 
-func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
+// off starts the name of the variant that lacks a feature.
+const off = "no-"
+
+func (e *Emulated) catalogue() (variants []*wire.Variant) {
+	if e == nil {
+		return nil
+	}
+	for _, v := range e.Variants {
+		variants = append(variants, &wire.Variant{Name: v.Name, Summary: v.Summary, Excludes: v.Excludes})
+	}
+	for _, feature := range e.Switchable {
+		variants = append(variants, &wire.Variant{Name: off + feature, Summary: "without the capability " + feature})
+	}
+	return variants
+}
+
+// choose makes the function that of the variants.
+func (e *emulator) choose(names []string) error {
+	var own []string
+	for _, name := range names {
+		switch feature, isOff := strings.CutPrefix(name, off); {
+		case slices.ContainsFunc(e.Variants, func(v Variant) bool { return v.Name == name }):
+			own = append(own, name)
+		case isOff && slices.Contains(e.Switchable, feature):
+			e.service.without = append(e.service.without, feature)
+		default:
+			return status.Errorf(codes.InvalidArgument, "the device has no variant %q", name)
+		}
+	}
+	if len(own) > 0 {
+		e.Layout, e.New = e.Vary(own)
+	}
+	return nil
+}
+
+func (e *emulator) Plug(ctx context.Context, request *wire.PlugRequest) (*wire.PlugReply, error) {
+	if err := e.choose(request.GetVariants()); err != nil {
+		return nil, err
+	}
 	reply := &wire.PlugReply{}
 	serve, err := e.link(request, func(bus pci.Bus) pci.Device {
 		if table := request.GetDmaTable(); table != nil {
@@ -67,6 +121,9 @@ func (e *emulator) Plug(_ context.Context, request *wire.PlugRequest) (*wire.Plu
 		}
 		return device
 	})
+	if err == nil && len(e.service.without) > 0 {
+		_, err = e.service.Configure(ctx, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

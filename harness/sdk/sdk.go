@@ -41,12 +41,28 @@ type Emulated struct {
 	// New makes the device, and its device service unless it has none. A service
 	// embeds [wire.UnimplementedSoftDeviceServer], and so refuses what it lacks.
 	New func(pci.Bus) (pci.Device, wire.SoftDeviceServer)
+	// Variants are what --device-variant can choose. Vary is needed with them, and takes the place
+	// of Layout and New if any is chosen. It gets only names of this list, and none that exclude each other.
+	Variants []Variant
+	Vary     func(chosen []string) (pci.Layout, func(pci.Bus) (pci.Device, wire.SoftDeviceServer))
+	// Switchable are the features that the device service can switch off. Each gets the variant no-FEATURE.
+	Switchable []string
+}
+
+// A Variant is another adapter of the same driver, or one that is set up differently.
+type Variant struct {
+	Name, Summary string
+	// Excludes names the variants that it does not go with.
+	Excludes []string
 }
 
 // Serve runs the plugin until the harness ends it.
 func Serve(plugin Plugin) {
 	if plugin.Manifest == nil {
 		log.Fatal("sdk.Serve needs a Plugin with a Manifest")
+	}
+	if e := plugin.Emulated; e != nil && len(e.Variants) > 0 && e.Vary == nil {
+		log.Fatal("sdk.Serve needs Emulated.Vary for the Variants")
 	}
 	newPool, personality := pool.NewReference, plainModel(cmp.Or(plugin.Manifest.GetProfile(), &wire.Profile{}))
 	if plugin.NewPool != nil {
@@ -60,7 +76,7 @@ func Serve(plugin Plugin) {
 		verbs = plugin.Direct(ibverbs.Load)
 	}
 	plugin.Manifest.Defects, plugin.Manifest.Emulates = personality.Catalogue(), plugin.Emulated != nil
-	plugin.Manifest.ServesVfioUser = plugin.Manifest.Emulates
+	plugin.Manifest.ServesVfioUser, plugin.Manifest.Variants = plugin.Manifest.Emulates, plugin.Emulated.catalogue()
 	pluginrpc.Serve(plugin.Manifest, pool.Over(ibverbs.New(verbs), newPool), func(server grpc.ServiceRegistrar) {
 		device := &deviceService{SoftDeviceServer: model.Register(server, personality, newPool)}
 		device.register(server)

@@ -32,7 +32,9 @@ type PlugRequest struct {
 	// listens, the first to connect is served.
 	VfioUserDescriptor int32 `protobuf:"varint,3,opt,name=vfio_user_descriptor,json=vfioUserDescriptor,proto3" json:"vfio_user_descriptor,omitempty"`
 	// If it is set, the function keeps to the memory that the guest has mapped for DMA.
-	DmaTable      *DmaTable `protobuf:"bytes,4,opt,name=dma_table,json=dmaTable,proto3" json:"dma_table,omitempty"`
+	DmaTable *DmaTable `protobuf:"bytes,4,opt,name=dma_table,json=dmaTable,proto3" json:"dma_table,omitempty"`
+	// Names from Manifest.variants. Empty for the usual device.
+	Variants      []string `protobuf:"bytes,5,rep,name=variants,proto3" json:"variants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,6 +93,13 @@ func (x *PlugRequest) GetVfioUserDescriptor() int32 {
 func (x *PlugRequest) GetDmaTable() *DmaTable {
 	if x != nil {
 		return x.DmaTable
+	}
+	return nil
+}
+
+func (x *PlugRequest) GetVariants() []string {
+	if x != nil {
+		return x.Variants
 	}
 	return nil
 }
@@ -207,12 +216,13 @@ var File_harness_wire_emulator_proto protoreflect.FileDescriptor
 
 const file_harness_wire_emulator_proto_rawDesc = "" +
 	"\n" +
-	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"\xca\x01\n" +
+	"\x1bharness/wire/emulator.proto\x12\frdmacheck.v1\"\xe6\x01\n" +
 	"\vPlugRequest\x12)\n" +
 	"\x10proxy_descriptor\x18\x01 \x01(\x05R\x0fproxyDescriptor\x12)\n" +
 	"\x10qtest_descriptor\x18\x02 \x01(\x05R\x0fqtestDescriptor\x120\n" +
 	"\x14vfio_user_descriptor\x18\x03 \x01(\x05R\x12vfioUserDescriptor\x123\n" +
-	"\tdma_table\x18\x04 \x01(\v2\x16.rdmacheck.v1.DmaTableR\bdmaTable\"e\n" +
+	"\tdma_table\x18\x04 \x01(\v2\x16.rdmacheck.v1.DmaTableR\bdmaTable\x12\x1a\n" +
+	"\bvariants\x18\x05 \x03(\tR\bvariants\"e\n" +
 	"\bDmaTable\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\x04R\aaddress\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12)\n" +

@@ -217,8 +217,10 @@ type Manifest struct {
 	Source *ModuleSource `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	// The emulated device is also served over vfio-user. Otherwise it knows only QEMU's proxy.
 	ServesVfioUser bool `protobuf:"varint,10,opt,name=serves_vfio_user,json=servesVfioUser,proto3" json:"serves_vfio_user,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What --device-variant can make of the emulated device.
+	Variants      []*Variant `protobuf:"bytes,11,rep,name=variants,proto3" json:"variants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -321,6 +323,74 @@ func (x *Manifest) GetServesVfioUser() bool {
 	return false
 }
 
+func (x *Manifest) GetVariants() []*Variant {
+	if x != nil {
+		return x.Variants
+	}
+	return nil
+}
+
+type Variant struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Summary string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The variants that it does not go with.
+	Excludes      []string `protobuf:"bytes,3,rep,name=excludes,proto3" json:"excludes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Variant) Reset() {
+	*x = Variant{}
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Variant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Variant) ProtoMessage() {}
+
+func (x *Variant) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Variant.ProtoReflect.Descriptor instead.
+func (*Variant) Descriptor() ([]byte, []int) {
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Variant) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Variant) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Variant) GetExcludes() []string {
+	if x != nil {
+		return x.Excludes
+	}
+	return nil
+}
+
 // ModuleSource is a part of Debian's kernel source, which is compiled against that kernel's headers.
 type ModuleSource struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -334,7 +404,7 @@ type ModuleSource struct {
 
 func (x *ModuleSource) Reset() {
 	*x = ModuleSource{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -346,7 +416,7 @@ func (x *ModuleSource) String() string {
 func (*ModuleSource) ProtoMessage() {}
 
 func (x *ModuleSource) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[4]
+	mi := &file_harness_wire_plugin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -359,7 +429,7 @@ func (x *ModuleSource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModuleSource.ProtoReflect.Descriptor instead.
 func (*ModuleSource) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{4}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ModuleSource) GetFolders() []string {
@@ -388,7 +458,7 @@ type Defect struct {
 
 func (x *Defect) Reset() {
 	*x = Defect{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +470,7 @@ func (x *Defect) String() string {
 func (*Defect) ProtoMessage() {}
 
 func (x *Defect) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[5]
+	mi := &file_harness_wire_plugin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +483,7 @@ func (x *Defect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defect.ProtoReflect.Descriptor instead.
 func (*Defect) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{5}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Defect) GetName() string {
@@ -450,7 +520,7 @@ type Module struct {
 
 func (x *Module) Reset() {
 	*x = Module{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -462,7 +532,7 @@ func (x *Module) String() string {
 func (*Module) ProtoMessage() {}
 
 func (x *Module) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[6]
+	mi := &file_harness_wire_plugin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -475,7 +545,7 @@ func (x *Module) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Module.ProtoReflect.Descriptor instead.
 func (*Module) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{6}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Module) GetName() string {
@@ -561,7 +631,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[7]
+	mi := &file_harness_wire_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +643,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[7]
+	mi := &file_harness_wire_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +656,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{7}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Profile) GetSrqDepth() Rounding {
@@ -795,7 +865,7 @@ type Statuses struct {
 
 func (x *Statuses) Reset() {
 	*x = Statuses{}
-	mi := &file_harness_wire_plugin_proto_msgTypes[8]
+	mi := &file_harness_wire_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +877,7 @@ func (x *Statuses) String() string {
 func (*Statuses) ProtoMessage() {}
 
 func (x *Statuses) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_plugin_proto_msgTypes[8]
+	mi := &file_harness_wire_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +890,7 @@ func (x *Statuses) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Statuses.ProtoReflect.Descriptor instead.
 func (*Statuses) Descriptor() ([]byte, []int) {
-	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{8}
+	return file_harness_wire_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Statuses) GetReceiver() Status {
@@ -846,7 +916,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x05Batch\x12\"\n" +
 	"\x03ops\x18\x01 \x03(\v2\x10.rdmacheck.v1.OpR\x03ops\"9\n" +
 	"\aResults\x12.\n" +
-	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xf8\x02\n" +
+	"\aresults\x18\x01 \x03(\v2\x14.rdmacheck.v1.ResultR\aresults\"\xab\x03\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\amodules\x18\x02 \x03(\v2\x14.rdmacheck.v1.ModuleR\amodules\x12\x1a\n" +
@@ -858,7 +928,12 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\bemulates\x18\b \x01(\bR\bemulates\x122\n" +
 	"\x06source\x18\t \x01(\v2\x1a.rdmacheck.v1.ModuleSourceR\x06source\x12(\n" +
 	"\x10serves_vfio_user\x18\n" +
-	" \x01(\bR\x0eservesVfioUser\"B\n" +
+	" \x01(\bR\x0eservesVfioUser\x121\n" +
+	"\bvariants\x18\v \x03(\v2\x15.rdmacheck.v1.VariantR\bvariants\"S\n" +
+	"\aVariant\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x1a\n" +
+	"\bexcludes\x18\x03 \x03(\tR\bexcludes\"B\n" +
 	"\fModuleSource\x12\x18\n" +
 	"\afolders\x18\x01 \x03(\tR\afolders\x12\x18\n" +
 	"\aoptions\x18\x02 \x03(\tR\aoptions\"J\n" +
@@ -951,61 +1026,63 @@ func file_harness_wire_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_harness_wire_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_harness_wire_plugin_proto_goTypes = []any{
 	(Rounding)(0),           // 0: rdmacheck.v1.Rounding
 	(*DescribeRequest)(nil), // 1: rdmacheck.v1.DescribeRequest
 	(*Batch)(nil),           // 2: rdmacheck.v1.Batch
 	(*Results)(nil),         // 3: rdmacheck.v1.Results
 	(*Manifest)(nil),        // 4: rdmacheck.v1.Manifest
-	(*ModuleSource)(nil),    // 5: rdmacheck.v1.ModuleSource
-	(*Defect)(nil),          // 6: rdmacheck.v1.Defect
-	(*Module)(nil),          // 7: rdmacheck.v1.Module
-	(*Profile)(nil),         // 8: rdmacheck.v1.Profile
-	(*Statuses)(nil),        // 9: rdmacheck.v1.Statuses
-	(*Op)(nil),              // 10: rdmacheck.v1.Op
-	(*Result)(nil),          // 11: rdmacheck.v1.Result
-	(Errno)(0),              // 12: rdmacheck.v1.Errno
-	(Status)(0),             // 13: rdmacheck.v1.Status
+	(*Variant)(nil),         // 5: rdmacheck.v1.Variant
+	(*ModuleSource)(nil),    // 6: rdmacheck.v1.ModuleSource
+	(*Defect)(nil),          // 7: rdmacheck.v1.Defect
+	(*Module)(nil),          // 8: rdmacheck.v1.Module
+	(*Profile)(nil),         // 9: rdmacheck.v1.Profile
+	(*Statuses)(nil),        // 10: rdmacheck.v1.Statuses
+	(*Op)(nil),              // 11: rdmacheck.v1.Op
+	(*Result)(nil),          // 12: rdmacheck.v1.Result
+	(Errno)(0),              // 13: rdmacheck.v1.Errno
+	(Status)(0),             // 14: rdmacheck.v1.Status
 }
 var file_harness_wire_plugin_proto_depIdxs = []int32{
-	10, // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
-	11, // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
-	7,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
-	8,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
-	6,  // 4: rdmacheck.v1.Manifest.defects:type_name -> rdmacheck.v1.Defect
-	5,  // 5: rdmacheck.v1.Manifest.source:type_name -> rdmacheck.v1.ModuleSource
-	0,  // 6: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
-	12, // 7: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
-	12, // 8: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
-	12, // 9: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
-	12, // 10: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
-	12, // 11: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
-	9,  // 12: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
-	9,  // 13: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
-	12, // 14: rdmacheck.v1.Profile.srq_full:type_name -> rdmacheck.v1.Errno
-	12, // 15: rdmacheck.v1.Profile.srq_too_many_entries:type_name -> rdmacheck.v1.Errno
-	12, // 16: rdmacheck.v1.Profile.srq_above_limit:type_name -> rdmacheck.v1.Errno
-	12, // 17: rdmacheck.v1.Profile.srq_resize_too_small:type_name -> rdmacheck.v1.Errno
-	12, // 18: rdmacheck.v1.Profile.xrc_srq_holds:type_name -> rdmacheck.v1.Errno
-	12, // 19: rdmacheck.v1.Profile.qp_with_xrc_srq:type_name -> rdmacheck.v1.Errno
-	12, // 20: rdmacheck.v1.Profile.rc_qp:type_name -> rdmacheck.v1.Errno
-	12, // 21: rdmacheck.v1.Profile.uc_qp:type_name -> rdmacheck.v1.Errno
-	12, // 22: rdmacheck.v1.Profile.cq_resize:type_name -> rdmacheck.v1.Errno
-	12, // 23: rdmacheck.v1.Profile.sq_drain:type_name -> rdmacheck.v1.Errno
-	12, // 24: rdmacheck.v1.Profile.qp_full:type_name -> rdmacheck.v1.Errno
-	12, // 25: rdmacheck.v1.Profile.qp_request_too_large:type_name -> rdmacheck.v1.Errno
-	13, // 26: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
-	13, // 27: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
-	1,  // 28: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
-	2,  // 29: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
-	4,  // 30: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
-	3,  // 31: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
-	30, // [30:32] is the sub-list for method output_type
-	28, // [28:30] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	11, // 0: rdmacheck.v1.Batch.ops:type_name -> rdmacheck.v1.Op
+	12, // 1: rdmacheck.v1.Results.results:type_name -> rdmacheck.v1.Result
+	8,  // 2: rdmacheck.v1.Manifest.modules:type_name -> rdmacheck.v1.Module
+	9,  // 3: rdmacheck.v1.Manifest.profile:type_name -> rdmacheck.v1.Profile
+	7,  // 4: rdmacheck.v1.Manifest.defects:type_name -> rdmacheck.v1.Defect
+	6,  // 5: rdmacheck.v1.Manifest.source:type_name -> rdmacheck.v1.ModuleSource
+	5,  // 6: rdmacheck.v1.Manifest.variants:type_name -> rdmacheck.v1.Variant
+	0,  // 7: rdmacheck.v1.Profile.srq_depth:type_name -> rdmacheck.v1.Rounding
+	13, // 8: rdmacheck.v1.Profile.srq_zero_max_wr:type_name -> rdmacheck.v1.Errno
+	13, // 9: rdmacheck.v1.Profile.srq_zero_max_sge:type_name -> rdmacheck.v1.Errno
+	13, // 10: rdmacheck.v1.Profile.srq_full_and_malformed:type_name -> rdmacheck.v1.Errno
+	13, // 11: rdmacheck.v1.Profile.srq_resize_refusal:type_name -> rdmacheck.v1.Errno
+	13, // 12: rdmacheck.v1.Profile.post_recv_with_srq:type_name -> rdmacheck.v1.Errno
+	10, // 13: rdmacheck.v1.Profile.bad_receive_key:type_name -> rdmacheck.v1.Statuses
+	10, // 14: rdmacheck.v1.Profile.short_receive:type_name -> rdmacheck.v1.Statuses
+	13, // 15: rdmacheck.v1.Profile.srq_full:type_name -> rdmacheck.v1.Errno
+	13, // 16: rdmacheck.v1.Profile.srq_too_many_entries:type_name -> rdmacheck.v1.Errno
+	13, // 17: rdmacheck.v1.Profile.srq_above_limit:type_name -> rdmacheck.v1.Errno
+	13, // 18: rdmacheck.v1.Profile.srq_resize_too_small:type_name -> rdmacheck.v1.Errno
+	13, // 19: rdmacheck.v1.Profile.xrc_srq_holds:type_name -> rdmacheck.v1.Errno
+	13, // 20: rdmacheck.v1.Profile.qp_with_xrc_srq:type_name -> rdmacheck.v1.Errno
+	13, // 21: rdmacheck.v1.Profile.rc_qp:type_name -> rdmacheck.v1.Errno
+	13, // 22: rdmacheck.v1.Profile.uc_qp:type_name -> rdmacheck.v1.Errno
+	13, // 23: rdmacheck.v1.Profile.cq_resize:type_name -> rdmacheck.v1.Errno
+	13, // 24: rdmacheck.v1.Profile.sq_drain:type_name -> rdmacheck.v1.Errno
+	13, // 25: rdmacheck.v1.Profile.qp_full:type_name -> rdmacheck.v1.Errno
+	13, // 26: rdmacheck.v1.Profile.qp_request_too_large:type_name -> rdmacheck.v1.Errno
+	14, // 27: rdmacheck.v1.Statuses.receiver:type_name -> rdmacheck.v1.Status
+	14, // 28: rdmacheck.v1.Statuses.sender:type_name -> rdmacheck.v1.Status
+	1,  // 29: rdmacheck.v1.Plugin.Describe:input_type -> rdmacheck.v1.DescribeRequest
+	2,  // 30: rdmacheck.v1.Plugin.Execute:input_type -> rdmacheck.v1.Batch
+	4,  // 31: rdmacheck.v1.Plugin.Describe:output_type -> rdmacheck.v1.Manifest
+	3,  // 32: rdmacheck.v1.Plugin.Execute:output_type -> rdmacheck.v1.Results
+	31, // [31:33] is the sub-list for method output_type
+	29, // [29:31] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_plugin_proto_init() }
@@ -1015,14 +1092,14 @@ func file_harness_wire_plugin_proto_init() {
 	}
 	file_harness_wire_ops_proto_init()
 	file_harness_wire_types_proto_init()
-	file_harness_wire_plugin_proto_msgTypes[7].OneofWrappers = []any{}
+	file_harness_wire_plugin_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_plugin_proto_rawDesc), len(file_harness_wire_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

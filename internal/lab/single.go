@@ -54,7 +54,12 @@ func Boot(ctx context.Context, t target.Target) (Lab, []report.Finding, error) {
 	return l, nil, nil
 }
 
-func (l *single) Info() Info                      { return l.info }
+func (l *single) Info() Info {
+	info := l.info
+	info.Stack.Unchecked = l.watch.Unchecked
+	return info
+}
+
 func (l *single) Leaks() Leaks                    { return l }
 func (l *single) Count() (*agentpb.Counts, error) { return l.watch.Count() }
 func (l *single) CheckObjects() error             { return l.watch.CheckObjects() }

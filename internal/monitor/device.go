@@ -8,6 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -73,6 +74,7 @@ func (w *Watch) NoteLoad() (unmodelled []string, err error) {
 func (w *Watch) takeDeviceState() (*wire.DeviceState, error) {
 	state, err := w.DeviceState(true)
 	w.noteViolations(state)
+	w.Unchecked = lists.Union(w.Unchecked, state.GetUnchecked()...)
 	return state, err
 }
 

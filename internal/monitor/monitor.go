@@ -74,6 +74,8 @@ type Watch struct {
 	evidence
 	// Injected is the last point in the kernel that was seen to be made to fail.
 	Injected *wire.Point
+	// Unchecked is what the driver has set, and an emulated device has neither used nor compared.
+	Unchecked []string
 	// Lines is nil unless the machine's binaries are here too.
 	Lines    *srcline.Table
 	Device   Device

@@ -27,9 +27,10 @@ func (run Run) Markdown(whole Run) []byte {
 	}
 	m.table("", run.table(func(r *Report) Table {
 		return Table{
-			{"command", "answer", "kernel", "rdma-core", "planted defect", "seed", "seconds"},
+			{"command", "answer", "kernel", "rdma-core", "device variant", "planted defect", "seed", "seconds"},
 			{r.Command, Run{r}.Answer(whole).Headline(), withCommit(r.Kernel, r.KernelCommit),
-				withCommit(r.RDMACore, r.RDMACoreCommit), r.Defect, fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
+				withCommit(r.RDMACore, r.RDMACoreCommit), strings.Join(r.DeviceVariants, ", "), r.Defect,
+				fmt.Sprint(r.Seed), fmt.Sprintf("%.1f", r.Seconds)},
 		}
 	}))
 	m.topics(run.News())

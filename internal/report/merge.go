@@ -75,6 +75,7 @@ func stackOf(parts []Part) Stack {
 		transports = lists.Union(transports, part.Transport)
 		stack.CPUs, stack.CPUThreads = min(stack.CPUs, part.CPUs), min(stack.CPUThreads, part.CPUThreads)
 		stack.Unmodelled = lists.Union(stack.Unmodelled, part.Unmodelled...)
+		stack.Unchecked = lists.Union(stack.Unchecked, part.Unchecked...)
 	}
 	stack.Accelerator, stack.QEMU = strings.Join(accelerators, ", "), strings.Join(versions, ", ")
 	stack.Transport = strings.Join(transports, ", ")
@@ -154,7 +155,7 @@ func (p Part) runTraits(keys []string) []trait {
 // stackTraits leaves out QEMU and what a compiler decides: the machines of one pool may differ in those.
 func (p Part) stackTraits() []trait {
 	return []trait{
-		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.Device},
+		{"evidence", p.Evidence}, {"kernel", p.Kernel}, {"rdma-core", p.RDMACore}, {"device", p.DescribeDevice()},
 		{"defect", p.Defect}, {"monitors", strings.Join(p.Monitors, ", ")},
 		{"modules", strings.Join(p.Modules, ", ")}, {"folder of rdma-core", p.RDMACoreDir},
 		{"kernel's commit", p.KernelCommit}, {"commit of rdma-core", p.RDMACoreCommit},

@@ -31,6 +31,8 @@ type Stack struct {
 	CPUThreads int    `json:"cpu_threads,omitempty"`
 	// Transport is how QEMU reaches an emulated device: vfio-user or proxy.
 	Transport string `json:"transport,omitempty"`
+	// DeviceVariants are those that were chosen of an emulated device.
+	DeviceVariants []string `json:"device_variants,omitempty"`
 	// MemoryMiB and Append are what the user chose of a guest.
 	MemoryMiB int    `json:"memory_mib,omitempty"`
 	Append    string `json:"append,omitempty"`
@@ -43,6 +45,8 @@ type Stack struct {
 	Defect string `json:"defect,omitempty"`
 	// Unmodelled is what an emulated device refused as the driver loaded, and the driver did without.
 	Unmodelled []string `json:"unmodelled,omitempty"`
+	// Unchecked is what the driver set, and an emulated device neither used nor compared.
+	Unchecked []string `json:"unchecked,omitempty"`
 	Origins
 }
 
@@ -76,7 +80,7 @@ func (s Stack) Name() string { return s.Plugin + " on " + s.Target }
 // Describe says in one line what was tested.
 func (s Stack) Describe() string {
 	what := fmt.Sprintf(": Linux %s, rdma-core %s, device %s", withCommit(s.Kernel, s.KernelCommit),
-		withCommit(s.RDMACore, s.RDMACoreCommit), s.Device)
+		withCommit(s.RDMACore, s.RDMACoreCommit), s.DescribeDevice())
 	if s.Accelerator != "" {
 		what = " (" + s.describeQEMU() + ")" + what
 	}
@@ -97,6 +101,14 @@ func (s Stack) Describe() string {
 	}
 	return Printable(s.Name() + what + "; monitors: " + strings.Join(s.Monitors, ", ") + "; evidence: " + s.Evidence +
 		s.describeMachines())
+}
+
+// DescribeDevice gives its name, and any variants.
+func (s Stack) DescribeDevice() string {
+	if len(s.DeviceVariants) == 0 {
+		return s.Device
+	}
+	return s.Device + " (variant " + strings.Join(s.DeviceVariants, ", ") + ")"
 }
 
 // withCommit abbreviates as the kernel's developers do.

@@ -59,6 +59,7 @@ func (run Run) Background() []Topic {
 		return []Topic{
 			{"Not run", Skipped, r.verdictNotes(Unsupported, Skipped)},
 			{"Refused as the driver loaded, since the device does not model it", "", plainNotes(r.Unmodelled)},
+			{"Set by the driver, and neither used nor compared by the device", "", plainNotes(r.Unchecked)},
 			{"Faults", "", plainNotes(r.Faults)},
 			{"Not injected, because of a known entry", "", plainNotes(r.Spared)},
 			{"Load", "", plainNotes(r.Stress)},

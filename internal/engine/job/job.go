@@ -108,6 +108,7 @@ func (j *Job) Save() {
 // Publish finishes the reports, and writes them. nothing is the error for a run with no verdict.
 func (j *Job) Publish(nothing string) {
 	for _, s := range j.Subjects {
+		s.NoteUnchecked()
 		covered, err := s.TakeCoverage()
 		if s.Report.Coverage = s.Report.Coverage.Add(covered); err != nil {
 			s.Report.Errors = append(s.Report.Errors, err.Error())

@@ -20,6 +20,21 @@ func (w *Where) addOptionFlags(flags *pflag.FlagSet) {
 	flags.Func("memory", "the `size` of the guest's memory, such as 2G, or 1024 for MiB "+
 		"(default: 512M, and half as much again for a debug kernel)", w.setMemory)
 	flags.Func("append", "add this `text` to the guest kernel's command line", w.addToCommandLine)
+	AddVariantFlag(flags, &w.GuestOptions.DeviceVariants)
+}
+
+// usualDevice stands for no variant, where a replay file has some.
+const usualDevice = "none"
+
+// AddVariantFlag declares --device-variant. The names are nil unless it is given.
+func AddVariantFlag(flags *pflag.FlagSet, names *[]string) {
+	flags.Func("device-variant", "make the emulated device the variant of these `names`, which list plugins shows, "+
+		"or "+usualDevice, func(text string) error {
+		all := slices.Concat(*names, strings.Split(text, ","))
+		slices.Sort(all)
+		*names = slices.DeleteFunc(slices.Compact(all), func(name string) bool { return name == usualDevice })
+		return nil
+	})
 }
 
 // AddGDBFlag is for the commands that boot guests with a user at hand.
@@ -110,6 +125,7 @@ func (w *Where) setWritable(text string) error {
 
 func (w *Where) optionWords() []string {
 	words := append(w.sanitizerWords(), Flag("--append", w.GuestOptions.Append)...)
+	words = append(words, Flag("--device-variant", strings.Join(w.GuestOptions.DeviceVariants, ","))...)
 	if mebibytes := w.GuestOptions.MemoryMiB; mebibytes > 0 {
 		words = append(words, "--memory", fmt.Sprint(mebibytes, "M"))
 	}
@@ -117,6 +133,10 @@ func (w *Where) optionWords() []string {
 }
 
 func (w *Where) checkOptions() error {
+	if len(w.GuestOptions.DeviceVariants) > 0 && !slices.Equal(w.Targets, []string{VM}) {
+		return errors.New("--device-variant goes with --target vm alone, where a device is emulated; " +
+			"`rdmacheck list plugins` has the choices")
+	}
 	given := w.optionWords()
 	if w.GuestOptions.GDB {
 		given = append(given, "--gdb")

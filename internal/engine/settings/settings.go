@@ -156,6 +156,8 @@ func Flag(name string, values ...string) (words []string) {
 
 // Like takes what the flags leave open from where a finding was made. With --kernel, it takes no module or library.
 func (s *Settings) Like(stack *replayfile.Stack) error {
+	isSamePlugin := len(s.Plugins) == 0 || s.Plugins[0] == stack.GetPlugin() ||
+		strings.ContainsRune(s.Plugins[0], filepath.Separator)
 	if len(s.Plugins) == 0 {
 		if strings.ContainsRune(stack.GetPlugin(), filepath.Separator) {
 			return fmt.Errorf("the file's plugin %q is no name; give --plugin", stack.GetPlugin())
@@ -190,6 +192,9 @@ func (s *Settings) Like(stack *replayfile.Stack) error {
 	default:
 		s.Kernel = stack.GetKernel()
 	}
+	if s.GuestOptions.DeviceVariants == nil && s.NeedsGuest() && isSamePlugin {
+		s.GuestOptions.DeviceVariants = stack.GetDeviceVariants()
+	}
 	// No other build of that kernel can see a data race.
 	if s.Kernel == stack.GetKernel() && s.NeedsGuest() && slices.Contains(stack.GetMonitors(), agentpb.KCSAN) {
 		s.GuestOptions.KCSAN = image.IsBuiltHere(s.Kernel)
@@ -200,7 +205,7 @@ func (s *Settings) Like(stack *replayfile.Stack) error {
 // ReplayStack is where a finding was made, for [Settings.Like] to go there again.
 func (s *Settings) ReplayStack(tested report.Stack) *replayfile.Stack {
 	stack := &replayfile.Stack{Plugin: tested.Plugin, Target: tested.Kind(), KernelRelease: tested.Kernel,
-		RdmaCore: tested.RDMACore, Defect: s.Defect, Monitors: tested.Monitors}
+		RdmaCore: tested.RDMACore, Defect: s.Defect, Monitors: tested.Monitors, DeviceVariants: tested.DeviceVariants}
 	if tested.Target == VM {
 		stack.Kernel = s.KernelName()
 		stack.Modules, stack.RdmaCoreDir = lists.Map(s.Modules, absolute), s.RDMACore

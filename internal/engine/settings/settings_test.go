@@ -35,6 +35,7 @@ func TestEachMistakeIsTheUsersAndIsNamed(t *testing.T) {
 		"--target vm --defect a":          "--defect goes with --target model",
 		"--known absent.yaml":             "absent.yaml: no such file",
 		"--known /dev/zero":               "over the limit",
+		"--device-variant old":            "--device-variant goes with --target vm",
 		"--shard 1/2":                     "--shard needs --seed",
 	} {
 		err := parse(t, strings.Fields(words)...).Check(1)
@@ -85,5 +86,19 @@ func TestAReplayGoesWhereItsFindingWasMadeButNoFileChoosesWhatRunsHere(t *testin
 		"give --rdma-core": {Plugin: "acme", Target: VM, Kernel: "stock", RdmaCoreDir: tree},
 	} {
 		g.Expect(parse(t).Like(stack)).To(MatchError(ContainSubstring(says)))
+	}
+}
+
+func TestTheVariantsOfADeviceReachARerunAndAReplay(t *testing.T) {
+	g, s := NewWithT(t), parse(t, "--target=vm", "--device-variant=old,no-xrc", "--device-variant=old")
+	g.Expect(s.Check(7)).To(Succeed())
+	g.Expect(s.Words(VM)).To(ContainElements("--device-variant", "no-xrc,old"))
+	made := s.ReplayStack(report.Stack{Plugin: "acme", Target: VM, DeviceVariants: []string{"old"}})
+	for words, want := range map[string]string{
+		"": "old", "--device-variant=wide": "wide", "--device-variant=none": "", "--target=model": "", "--plugin=b": "",
+	} {
+		s = parse(t, strings.Fields(words)...)
+		g.Expect(s.Like(made)).To(Succeed())
+		g.Expect(strings.Join(s.GuestOptions.DeviceVariants, ",")).To(Equal(want), words)
 	}
 }

@@ -67,6 +67,7 @@ func (s *Subject) NewReport() *report.Report {
 
 // SetStack says what is tested, and so which entries hold.
 func (s *Subject) SetStack(stack report.Stack) {
+	stack.Unchecked = lists.Union(s.Report.Unchecked, stack.Unchecked...)
 	s.Report.Stack = stack
 	s.Judge = judge.Judge{Known: s.Known.For(stack.Kernel, stack.RDMACore, stack.Machines...), Strict: s.set.Strict}
 }
@@ -76,6 +77,13 @@ func (s *Subject) NoteStack() {
 	stack := s.Lab.Info().Stack
 	stack.Plugin, stack.Target = s.Report.Plugin, s.Report.Target
 	s.SetStack(stack)
+}
+
+// NoteUnchecked takes from the lab, if it is open, what its device has made nothing of so far.
+func (s *Subject) NoteUnchecked() {
+	if s.Lab != nil {
+		s.Report.Unchecked = lists.Union(s.Report.Unchecked, s.Lab.Info().Stack.Unchecked...)
+	}
 }
 
 // Rule is the judge's, and notes the entries that were met.
@@ -103,6 +111,7 @@ func (s *Subject) Ready() (findings []report.Finding, err error) {
 	if s.set.Kept != nil {
 		return nil, context.Cause(s.set.Context)
 	}
+	s.NoteUnchecked()
 	opening := s.Lab == nil
 	if opening {
 		findings, err = s.open()

@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects/preflight"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
+	"github.com/rdmacheck/rdmacheck/internal/lab/adapter"
 	"github.com/rdmacheck/rdmacheck/internal/lab/fabric"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -77,6 +78,10 @@ func (set *Set) Choose() error {
 		return usage.Errorf("unknown defect %q for %s; `rdmacheck list defects` has the choices",
 			set.Defect, strings.Join(lists.Map(lacking, Plugin.name), ", "))
 	}
+	plugins, err := set.WithVariants(plugins)
+	if err != nil {
+		return err
+	}
 	for i, plugin := range plugins {
 		if slices.Contains(lists.Map(plugins[:i], Plugin.name), plugin.name()) {
 			return usage.Errorf("two plugins are called %s, and the report could not tell them apart", plugin.name())
@@ -88,6 +93,22 @@ func (set *Set) Choose() error {
 		}
 	}
 	return nil
+}
+
+// WithVariants keeps the plugins whose device has the chosen variants, and leaves out none that was asked for by name.
+func (set *Set) WithVariants(plugins []Plugin) (fit []Plugin, err error) {
+	var reasons []error
+	for _, plugin := range plugins {
+		if err := adapter.CheckVariants(plugin.Manifest, set.GuestOptions.DeviceVariants); err == nil {
+			fit = append(fit, plugin)
+		} else {
+			reasons = append(reasons, err)
+		}
+	}
+	if len(fit) == 0 || len(set.Plugins) > 0 {
+		err = usage.Wrap("", errors.Join(reasons...))
+	}
+	return fit, err
 }
 
 func (set *Set) hasDefect(p Plugin) bool {
@@ -195,6 +216,7 @@ func (set *Set) OpenMachines(plugin Plugin) (lab.Lab, []report.Finding, error) {
 // Close ends the lab that is open, unless it is kept.
 func (set *Set) Close() {
 	for _, s := range set.Subjects {
+		s.NoteUnchecked()
 		if s.Lab != nil && (set.Kept == nil || set.Kept.Subject != s) {
 			s.Lab.Close()
 		}

@@ -22,19 +22,19 @@ type Adapter struct {
 
 // Start returns the files that QEMU inherits for [Transport.Arguments]. The caller closes those, whatever the error.
 // The table is nil for a guest that has none.
-func Start(ctx context.Context, plugin string, transport Transport,
-	table *wire.DmaTable) (a *Adapter, forQEMU []*os.File, err error) {
+func Start(ctx context.Context, plugin string, transport Transport, table *wire.DmaTable,
+	variants ...string) (a *Adapter, forQEMU []*os.File, err error) {
 	ours, forQEMU, err := transport.sockets()
 	for _, socket := range ours {
 		defer socket.Close()
 	}
 	if err == nil {
-		a, err = plug(ctx, plugin, transport, table, ours...)
+		a, err = plug(ctx, plugin, transport, table, variants, ours...)
 	}
 	return a, forQEMU, err
 }
 
-func plug(ctx context.Context, plugin string, transport Transport, table *wire.DmaTable,
+func plug(ctx context.Context, plugin string, transport Transport, table *wire.DmaTable, variants []string,
 	sockets ...*os.File) (*Adapter, error) {
 	process, err := launch.Start(ctx, plugin, sockets...)
 	if err != nil {
@@ -44,7 +44,7 @@ func plug(ctx context.Context, plugin string, transport Transport, table *wire.D
 	if transport == VFIOUser {
 		request = &wire.PlugRequest{VfioUserDescriptor: firstInherited}
 	}
-	request.DmaTable = table
+	request.DmaTable, request.Variants = table, variants
 	ctx, cancel := context.WithTimeout(ctx, launch.DescribeTimeout)
 	defer cancel()
 	reply, err := wire.NewEmulatorClient(process).Plug(ctx, request)

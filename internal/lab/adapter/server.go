@@ -29,6 +29,8 @@ const (
 type Server struct {
 	// Plugin is the path of a binary.
 	Plugin string
+	// Variants have passed [CheckVariants].
+	Variants []string
 	// Memory is the size of a guest's RAM, as QEMU writes it.
 	Memory string
 	Log    *log.Logger
@@ -76,7 +78,7 @@ func (s Server) serveOne(ctx context.Context, name string, connection *net.UnixC
 		return err
 	}
 	defer socket.Close()
-	a, err := plug(ctx, s.Plugin, VFIOUser, nil, socket)
+	a, err := plug(ctx, s.Plugin, VFIOUser, nil, s.Variants, socket)
 	if err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (s Server) Run(ctx context.Context, transport Transport, argv []string) (*o
 	// Ctrl-C may be for QEMU or its guest, so the adapter stays for as long as they do.
 	life, unplug := context.WithCancel(context.WithoutCancel(ctx))
 	defer unplug()
-	a, sockets, err := Start(life, s.Plugin, transport, nil)
+	a, sockets, err := Start(life, s.Plugin, transport, nil, s.Variants...)
 	for _, socket := range sockets {
 		defer socket.Close()
 	}

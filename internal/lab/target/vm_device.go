@@ -24,7 +24,8 @@ func (n *Node) plugDevice(ctx context.Context, vm *VM) (arguments []string, sock
 	if vm.transport == "" {
 		return nil, nil, nil
 	}
-	started, sockets, err := adapter.Start(ctx, vm.Config.Plugin, vm.transport, vm.dmaTable)
+	started, sockets, err := adapter.Start(ctx, vm.Config.Plugin, vm.transport, vm.dmaTable,
+		vm.Config.Options.DeviceVariants...)
 	if err == nil {
 		n.device = &device{started, started.Service}
 	}

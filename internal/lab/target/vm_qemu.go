@@ -26,6 +26,8 @@ type Options struct {
 	MemoryMiB int
 	// Append ends the kernel's command line, and so wins over our own options.
 	Append string
+	// DeviceVariants are those of the emulated device, sorted.
+	DeviceVariants []string
 	// WritableDir is the one folder of this machine that a guest may change, as a path with no symbolic link.
 	WritableDir string
 	// GDB has each guest wait for a debugger before its driver loads.
@@ -39,6 +41,7 @@ type Options struct {
 
 func (vm *VM) describeOptions(stack *report.Stack) {
 	stack.MemoryMiB, stack.Append = vm.Config.Options.MemoryMiB, vm.Config.Options.Append
+	stack.DeviceVariants = vm.Config.Options.DeviceVariants
 }
 
 // DefaultMemoryMiB is small, so that a guest is quickly brought close to reclaim.

@@ -220,15 +220,16 @@ type Stack struct {
 	Plugin string                 `protobuf:"bytes,1,opt,name=plugin,proto3" json:"plugin,omitempty"`
 	Target string                 `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
 	// As --kernel took it, and as uname gave it.
-	Kernel        string   `protobuf:"bytes,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
-	KernelRelease string   `protobuf:"bytes,4,opt,name=kernel_release,json=kernelRelease,proto3" json:"kernel_release,omitempty"`
-	RdmaCore      string   `protobuf:"bytes,5,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
-	Defect        string   `protobuf:"bytes,6,opt,name=defect,proto3" json:"defect,omitempty"`
-	Modules       []string `protobuf:"bytes,7,rep,name=modules,proto3" json:"modules,omitempty"`
-	RdmaCoreDir   string   `protobuf:"bytes,8,opt,name=rdma_core_dir,json=rdmaCoreDir,proto3" json:"rdma_core_dir,omitempty"`
-	Monitors      []string `protobuf:"bytes,9,rep,name=monitors,proto3" json:"monitors,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Kernel         string   `protobuf:"bytes,3,opt,name=kernel,proto3" json:"kernel,omitempty"`
+	KernelRelease  string   `protobuf:"bytes,4,opt,name=kernel_release,json=kernelRelease,proto3" json:"kernel_release,omitempty"`
+	RdmaCore       string   `protobuf:"bytes,5,opt,name=rdma_core,json=rdmaCore,proto3" json:"rdma_core,omitempty"`
+	Defect         string   `protobuf:"bytes,6,opt,name=defect,proto3" json:"defect,omitempty"`
+	Modules        []string `protobuf:"bytes,7,rep,name=modules,proto3" json:"modules,omitempty"`
+	RdmaCoreDir    string   `protobuf:"bytes,8,opt,name=rdma_core_dir,json=rdmaCoreDir,proto3" json:"rdma_core_dir,omitempty"`
+	Monitors       []string `protobuf:"bytes,9,rep,name=monitors,proto3" json:"monitors,omitempty"`
+	DeviceVariants []string `protobuf:"bytes,10,rep,name=device_variants,json=deviceVariants,proto3" json:"device_variants,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Stack) Reset() {
@@ -320,6 +321,13 @@ func (x *Stack) GetRdmaCoreDir() string {
 func (x *Stack) GetMonitors() []string {
 	if x != nil {
 		return x.Monitors
+	}
+	return nil
+}
+
+func (x *Stack) GetDeviceVariants() []string {
+	if x != nil {
+		return x.DeviceVariants
 	}
 	return nil
 }
@@ -715,7 +723,7 @@ const file_internal_report_replayfile_replay_proto_rawDesc = "" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x1d\n" +
 	"\n" +
 	"kernel_log\x18\x04 \x01(\tR\tkernelLog\x12\x1a\n" +
-	"\bfunction\x18\x05 \x01(\tR\bfunction\"\x85\x02\n" +
+	"\bfunction\x18\x05 \x01(\tR\bfunction\"\xae\x02\n" +
 	"\x05Stack\x12\x16\n" +
 	"\x06plugin\x18\x01 \x01(\tR\x06plugin\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
@@ -725,7 +733,9 @@ const file_internal_report_replayfile_replay_proto_rawDesc = "" +
 	"\x06defect\x18\x06 \x01(\tR\x06defect\x12\x18\n" +
 	"\amodules\x18\a \x03(\tR\amodules\x12\"\n" +
 	"\rrdma_core_dir\x18\b \x01(\tR\vrdmaCoreDir\x12\x1a\n" +
-	"\bmonitors\x18\t \x03(\tR\bmonitors\"H\n" +
+	"\bmonitors\x18\t \x03(\tR\bmonitors\x12'\n" +
+	"\x0fdevice_variants\x18\n" +
+	" \x03(\tR\x0edeviceVariants\"H\n" +
 	"\x05Trial\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
 	"\x05point\x18\x02 \x01(\v2\x13.rdmacheck.v1.PointR\x05point\"\x89\x04\n" +

@@ -87,12 +87,15 @@ type function struct {
 	congestion congestion
 }
 
+// Switchable are the features that the device can hide.
+var Switchable = []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
+
 // New returns the device at power-on, and its device service.
 func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
-	switchable := []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
+	config := nic.Config{MTU: mtu, FlushesOnRequest: true, ChecksWholeEntries: true}
 	d := &device{Device: &emulated.Device{
-		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, FlushesOnRequest: true, ChecksWholeEntries: true}, fixed, switchable),
+		Engine: softdevice.NewEngine(config, fixed, Switchable),
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
 	}}
 	d.Reset()
