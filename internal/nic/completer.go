@@ -65,13 +65,23 @@ func (q *QP) onData(packet *wire.Packet) {
 	if atomic {
 		data = binary.NativeEndian.AppendUint64(nil, packet.GetOriginal())
 	}
-	switch offset, size := q.packetSpan(r.length, q.unacked-r.first); {
-	case !r.kind.Fetches(), atomic != r.kind.Atomic, uint64(len(data)) != size:
+	offset, size := q.packetSpan(r.length, q.unacked-r.first)
+	if !r.kind.Fetches() || atomic != r.kind.Atomic || uint64(len(data)) != size {
 		q.failRequest(wire.Status_BAD_RESP_ERR)
-	case !q.nic.scatter(q.user(), r.Local, wire.Access_LOCAL_WRITE, offset, data):
-		q.failRequest(wire.Status_LOC_PROT_ERR)
-	default:
+		return
+	}
+	inCompletion := r.Signaled && r.length <= uint64(q.InlineResponses)
+	switch err := q.nic.place(q.user(), r.Local, offset, data, inCompletion); {
+	case err == nil:
+		if inCompletion {
+			r.data = data
+		}
 		q.advance(q.unacked + 1)
+	case q.awaits(err, r.first, Fault{Requester: true, Writes: true, ID: r.ID, Done: offset}):
+		// The rest of the response is dropped, and asked for again at no cost in retries.
+		q.next, q.wentBack = q.unacked, true
+	default:
+		q.failRequest(wire.Status_LOC_PROT_ERR)
 	}
 }
 
@@ -120,7 +130,7 @@ func (q *QP) goBack() {
 func (q *QP) onTimer() {
 	if q.waitsOnRNR {
 		q.waitsOnRNR = false
-	} else {
+	} else if !q.sendStall.waiting {
 		q.goBack()
 	}
 	q.nic.wake(q)

@@ -14,7 +14,7 @@ const ownQKey = 1 << 31
 
 // nextDatagram completes a send as it leaves, since nothing will acknowledge it.
 func (q *QP) nextDatagram() *wire.Packet {
-	if !q.fetchForWire() {
+	if resumes := len(q.requests) > 0 && q.requests[0].Perform == nil; !resumes && !q.fetchForWire() {
 		return nil
 	}
 	r := &q.requests[0]
@@ -31,7 +31,9 @@ func (q *QP) nextDatagram() *wire.Packet {
 	case r.length > uint64(q.nic.config.MTU):
 		q.failRequest(wire.Status_LOC_LEN_ERR)
 	case !q.read(r, 0, packet.Payload):
-		q.failRequest(wire.Status_LOC_PROT_ERR)
+		if !q.sendStall.waiting {
+			q.failRequest(wire.Status_LOC_PROT_ERR)
+		}
 	default:
 		q.retire(wire.Status_SUCCESS)
 		return packet
@@ -46,7 +48,7 @@ func (q *QP) onDatagram(packet *wire.Packet) {
 	// The room stays unwritten if there is no route header.
 	header := packet.GetRouteHeader()
 	q.received = ops.GRHBytes - uint64(len(header))
-	if q.fillReceive(slices.Concat(header, packet.GetPayload())) == wire.Status_SUCCESS {
+	if q.fillReceive(slices.Concat(header, packet.GetPayload()), false) == wire.Status_SUCCESS {
 		q.received = ops.GRHBytes + uint64(len(packet.GetPayload()))
 		q.deliver(packet)
 	}

@@ -1,6 +1,7 @@
 package nic
 
 import (
+	"errors"
 	"io"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -60,22 +61,33 @@ func (n *NIC) resolve(by user, entry Entry, access wire.Access) (Memory, int64) 
 
 // Gather fills data from local entries, for a request that the owner performs.
 func (n *NIC) Gather(pd uint32, entries []Entry, data []byte) bool {
-	return n.gather(user{pd: pd}, entries, wire.Access_LOCAL_READ, 0, data)
+	return n.gather(user{pd: pd}, entries, wire.Access_LOCAL_READ, 0, data) == nil
 }
 
 // gather fills data from the entries, starting offset bytes into them.
-func (n *NIC) gather(by user, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+func (n *NIC) gather(by user, entries []Entry, access wire.Access, offset uint64, data []byte) error {
 	return n.transfer(by, entries, access, offset, data, Memory.ReadAt)
 }
 
 // scatter writes data to the entries, starting offset bytes into them.
-func (n *NIC) scatter(by user, entries []Entry, access wire.Access, offset uint64, data []byte) bool {
+func (n *NIC) scatter(by user, entries []Entry, access wire.Access, offset uint64, data []byte) error {
 	return n.transfer(by, entries, access, offset, data, Memory.WriteAt)
 }
 
+// place is scatter for local entries. For data that the completion will carry, it only checks their keys.
+func (n *NIC) place(by user, entries []Entry, offset uint64, data []byte, inCompletion bool) error {
+	move := Memory.WriteAt
+	if inCompletion {
+		move = func(Memory, []byte, int64) (int, error) { return 0, nil }
+	}
+	return n.transfer(by, entries, wire.Access_LOCAL_WRITE, offset, data, move)
+}
+
+var errDenied = errors.New("no key allows the access")
+
 // transfer checks the key of each entry that it touches, for the entry's whole length.
 func (n *NIC) transfer(by user, entries []Entry, access wire.Access, offset uint64, data []byte,
-	move func(Memory, []byte, int64) (int, error)) bool {
+	move func(Memory, []byte, int64) (int, error)) error {
 	for _, entry := range entries {
 		if len(data) == 0 {
 			break
@@ -87,13 +99,16 @@ func (n *NIC) transfer(by user, entries []Entry, access wire.Access, offset uint
 		}
 		memory, start := n.resolve(by, entry, access)
 		if memory == nil {
-			return false
+			return errDenied
 		}
 		part := min(length-offset, uint64(len(data)))
 		if _, err := move(memory, data[:part], start+int64(offset)); err != nil {
-			return false
+			return err
 		}
 		offset, data = 0, data[part:]
 	}
-	return len(data) == 0
+	if len(data) > 0 {
+		return errDenied
+	}
+	return nil
 }

@@ -23,6 +23,11 @@ type QPConfig struct {
 	FindSRQ func(number uint32) *SRQ
 	// OnError, if set, is told when the QP has entered ERR.
 	OnError func()
+	// OnFault, if set, reports whether the owner will see to an absent page. Otherwise the access fails.
+	OnFault func(Fault) bool
+	// A send of up to InlineReceives bytes arrives in [Completion.Data], and so does the response to a signalled
+	// read or atomic of up to InlineResponses. Neither is above the smallest MTU.
+	InlineReceives, InlineResponses uint32
 }
 
 // A QP is a queue pair.
@@ -227,7 +232,7 @@ func (q *QP) nextPacket() (packet *wire.Packet) {
 	switch {
 	case len(q.responses) > 0:
 		packet = q.nextResponse()
-	case q.state != wire.QpState_RTS, q.stopped:
+	case q.state != wire.QpState_RTS, q.stopped, q.sendStall.waiting:
 	case q.Type == wire.QpType_UD:
 		return q.nextDatagram()
 	case q.Type == wire.QpType_UC:

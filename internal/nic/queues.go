@@ -97,6 +97,8 @@ type Completion struct {
 	Solicited bool
 	// Retired counts the requests of the send queue that have ended, with this one.
 	Retired uint32
+	// Data, unless it is empty, has not been written to the entries. That is left to whoever polls.
+	Data []byte
 }
 
 // Urgent reports whether it notifies a CQ that is armed for solicited completions only.

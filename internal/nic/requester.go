@@ -22,6 +22,8 @@ type requester struct {
 	// These start afresh whenever unacked moves.
 	retries, rnrRetries  uint32
 	wentBack, waitsOnRNR bool
+
+	sendStall stall
 }
 
 type request struct {
@@ -29,6 +31,8 @@ type request struct {
 	kind       ops.Opcode
 	length     uint64
 	first, end int64
+	// data is for its completion.
+	data []byte
 }
 
 // window keeps what is unacknowledged within half of the PSN space.
@@ -80,12 +84,14 @@ func (q *QP) perform() {
 	q.nic.config.Clock.After(0, q.Ring)
 }
 
-// read fills data with the request's own bytes from an offset.
+// read fills data with the request's own bytes from an offset. It fails also while it waits for a page.
 func (q *QP) read(r *request, offset uint64, data []byte) bool {
 	if len(r.Inline) > 0 {
 		return copy(data, r.Inline[offset:]) == len(data)
 	}
-	return q.nic.gather(q.user(), r.Local, wire.Access_LOCAL_READ, offset, data)
+	err := q.nic.gather(q.user(), r.Local, wire.Access_LOCAL_READ, offset, data)
+	q.awaits(err, r.first, Fault{Requester: true, ID: r.ID, Done: offset})
+	return err == nil
 }
 
 func (q *QP) nextRequest() *wire.Packet {
@@ -106,7 +112,7 @@ func (q *QP) nextRequest() *wire.Packet {
 	packet, status := q.buildRequest(r, end)
 	if status != wire.Status_SUCCESS {
 		// Requests end in order, so a bad one waits for those before it.
-		if index == 0 {
+		if index == 0 && !q.sendStall.waiting {
 			q.failRequest(status)
 		}
 		return nil
@@ -191,7 +197,7 @@ func (q *QP) retire(status wire.Status) {
 		}
 		completion.Opcode, completion.Length = r.kind.Completion, uint32(r.length)
 	}
-	q.complete(q.SendCQ, Completion{Completion: completion, IsSend: true, Retired: q.retired})
+	q.complete(q.SendCQ, Completion{Completion: completion, IsSend: true, Retired: q.retired, Data: r.data})
 }
 
 func (q *QP) failRequest(status wire.Status) {

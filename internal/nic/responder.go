@@ -25,6 +25,8 @@ type responder struct {
 	responses []response
 	// atomics has the latest answers, since an atomic must not be done twice.
 	atomics []response
+
+	receiveStall stall
 }
 
 func (q *QP) onRequest(packet *wire.Packet) {
@@ -59,12 +61,26 @@ func (q *QP) execute(packet *wire.Packet) {
 	case kind.Atomic:
 		q.executeAtomic(packet)
 	case q.receive == nil && (!kind.Write || kind.Immediate) && !q.takeReceive():
-		q.refuse(wire.Packet_RNR_NAK, q.attr.GetMinRnrTimer())
+		q.putOff()
 	case kind.Write:
 		q.executeWrite(packet)
 	default:
 		q.executeSend(packet)
 	}
+}
+
+func (q *QP) putOff() { q.refuse(wire.Packet_RNR_NAK, q.attr.GetMinRnrTimer()) }
+
+// wrote reports whether a write to the target has succeeded, and otherwise answers the packet.
+func (q *QP) wrote(err error) bool {
+	switch {
+	case err == nil:
+	case q.awaits(err, q.expected, Fault{Writes: true, Remote: new(q.target), Done: q.received}):
+		q.putOff()
+	default:
+		q.reject(nakAccess)
+	}
+	return err == nil
 }
 
 // turnTo has an XRC_RECV QP serve one message with the queues and the PD of an SRQ.
@@ -103,16 +119,23 @@ func (q *QP) executeWrite(packet *wire.Packet) {
 	switch total := q.received + uint64(len(packet.GetPayload())); {
 	case total > uint64(q.target.Length), packet.Kind().Last && total != uint64(q.target.Length):
 		q.reject(nakInvalidRequest)
-	case !q.permits(q.target, wire.Access_REMOTE_WRITE),
-		!q.nic.scatter(q.user(), []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload()):
+	case !q.permits(q.target, wire.Access_REMOTE_WRITE):
 		q.reject(nakAccess)
-	default:
+	case q.wrote(q.nic.scatter(q.user(), []Entry{q.target}, wire.Access_REMOTE_WRITE, q.received, packet.GetPayload())):
 		q.accept(packet)
 	}
 }
 
+// arrivesInline reports whether the packet is all of a send that goes into its completion.
+func (q *QP) arrivesInline(packet *wire.Packet) bool {
+	kind := packet.Kind()
+	return kind.Send && !kind.Datagram && kind.First && kind.Last && len(packet.GetPayload()) <= int(q.InlineReceives)
+}
+
 func (q *QP) executeSend(packet *wire.Packet) {
-	switch status := q.fillReceive(packet.GetPayload()); {
+	switch status := q.fillReceive(packet.GetPayload(), q.arrivesInline(packet)); {
+	case status == notYet:
+		q.putOff()
 	case status == wire.Status_LOC_LEN_ERR:
 		q.refuse(wire.Packet_NAK, nakInvalidRequest)
 	case status != wire.Status_SUCCESS:
@@ -147,16 +170,20 @@ func (q *QP) executeAtomic(packet *wire.Packet) {
 		q.reject(nakInvalidRequest)
 		return
 	}
-	readable := q.permits(q.target, wire.Access_REMOTE_ATOMIC) &&
-		q.nic.gather(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word)
+	if !q.permits(q.target, wire.Access_REMOTE_ATOMIC) {
+		q.reject(nakAccess)
+		return
+	}
+	if !q.wrote(q.nic.gather(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word)) {
+		return
+	}
 	original := binary.NativeEndian.Uint64(word)
 	if packet.GetOpcode() == wire.Packet_FETCH_ADD {
 		binary.NativeEndian.PutUint64(word, original+packet.GetSwapOrAdd())
 	} else if original == packet.GetCompare() {
 		binary.NativeEndian.PutUint64(word, packet.GetSwapOrAdd())
 	}
-	if !readable || !q.nic.scatter(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word) {
-		q.reject(nakAccess)
+	if !q.wrote(q.nic.scatter(q.user(), target, wire.Access_REMOTE_ATOMIC, 0, word)) {
 		return
 	}
 	q.msn++
@@ -196,9 +223,12 @@ func (q *QP) takeReceive() bool {
 	return q.receive != nil
 }
 
-// fillReceive writes data after what has been received. If it cannot, it ends the
+// notYet is the status of a receive that waits for a page.
+const notYet = wire.Status_RNR_RETRY_EXC_ERR
+
+// fillReceive writes data after what has been received. If it never can, it ends the
 // receive and the QP with the status that it returns.
-func (q *QP) fillReceive(data []byte) (status wire.Status) {
+func (q *QP) fillReceive(data []byte, inCompletion bool) (status wire.Status) {
 	by, entries, end := q.user(), q.receive.Local, q.received+uint64(len(data))
 	if q.SRQ != nil {
 		by.pd = q.SRQ.PD
@@ -206,13 +236,15 @@ func (q *QP) fillReceive(data []byte) (status wire.Status) {
 	if !q.nic.config.ChecksWholeEntries {
 		entries = clip(entries, end)
 	}
-	switch {
-	case end > totalLength(entries):
-		status = wire.Status_LOC_LEN_ERR
-	case !q.nic.scatter(by, entries, wire.Access_LOCAL_WRITE, q.received, data):
+	status = wire.Status_LOC_LEN_ERR
+	if end <= totalLength(entries) {
+		switch err := q.nic.place(by, entries, q.received, data, inCompletion); {
+		case err == nil:
+			return wire.Status_SUCCESS
+		case q.Type != wire.QpType_UD && q.awaits(err, q.expected, Fault{Writes: true, ID: q.receive.ID, Done: q.received}):
+			return notYet
+		}
 		status = wire.Status_LOC_PROT_ERR
-	default:
-		return wire.Status_SUCCESS
 	}
 	status = cmp.Or(q.nic.config.ReceiveFailure, status)
 	q.failReceive(status)
@@ -232,7 +264,11 @@ func (q *QP) deliver(last *wire.Packet) {
 	} else if last.Kind().Invalidate {
 		completion.InvalidatedKey = new(last.GetInvalidatedKey())
 	}
-	q.completeReceive(Completion{Completion: completion, Solicited: last.GetSolicited()})
+	done := Completion{Completion: completion, Solicited: last.GetSolicited()}
+	if q.arrivesInline(last) {
+		done.Data = last.GetPayload()
+	}
+	q.completeReceive(done)
 }
 
 func (q *QP) completeReceive(completion Completion) {

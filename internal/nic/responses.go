@@ -93,7 +93,14 @@ func (q *QP) nextResponse() *wire.Packet {
 		packet.Opcode = wire.PacketKind{Read: true, Response: true, First: r.at == r.first,
 			Last: r.at+1 == r.end}.Opcode()
 		packet.Payload = make([]byte, size)
-		if !q.nic.gather(q.user(), []Entry{r.source}, wire.Access_REMOTE_READ, offset, packet.Payload) {
+		err := q.nic.gather(q.user(), []Entry{r.source}, wire.Access_REMOTE_READ, offset, packet.Payload)
+		if err != nil && q.awaits(err, r.at, Fault{Remote: new(r.source), Done: offset}) {
+			// The requester will ask for the rest again.
+			*r = response{opcode: wire.Packet_ACKNOWLEDGE, at: r.at, answer: wire.Packet_RNR_NAK,
+				code: q.attr.GetMinRnrTimer(), msn: r.msn}
+			return q.nextResponse()
+		}
+		if err != nil {
 			// The region went while it was being read.
 			q.responses = nil
 			q.fail(wire.EventType_QP_ACCESS_ERR)

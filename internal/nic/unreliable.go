@@ -10,7 +10,9 @@ func (q *QP) nextUnreliable() *wire.Packet {
 	r := &q.requests[0]
 	packet, status := q.buildRequest(r, q.next+1)
 	if status != wire.Status_SUCCESS {
-		q.failRequest(status)
+		if !q.sendStall.waiting {
+			q.failRequest(status)
+		}
 		return nil
 	}
 	packet.Unreliable = true
