@@ -4207,7 +4207,9 @@ type Poll struct {
 	Count     uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	TimeoutNs int64                  `protobuf:"varint,2,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
 	// The call is ibv_poll_cq, although the CQ is an extended one.
-	Classic       bool `protobuf:"varint,3,opt,name=classic,proto3" json:"classic,omitempty"`
+	Classic bool `protobuf:"varint,3,opt,name=classic,proto3" json:"classic,omitempty"`
+	// Each call takes one completion, so that ibv_next_poll is not used.
+	Singly        bool `protobuf:"varint,4,opt,name=singly,proto3" json:"singly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4259,6 +4261,13 @@ func (x *Poll) GetTimeoutNs() int64 {
 func (x *Poll) GetClassic() bool {
 	if x != nil {
 		return x.Classic
+	}
+	return false
+}
+
+func (x *Poll) GetSingly() bool {
+	if x != nil {
+		return x.Singly
 	}
 	return false
 }
@@ -5589,12 +5598,13 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x05abort\x18\x03 \x01(\bR\x05abort\x12\x19\n" +
 	"\bas_lists\x18\x04 \x01(\bR\aasLists\x12!\n" +
 	"\fflags_inline\x18\x05 \x01(\bR\vflagsInline:\x15\xc2\xc1\x18\x11\n" +
-	"\ribv_post_send\x18\x03\"r\n" +
+	"\ribv_post_send\x18\x03\"\x8a\x01\n" +
 	"\x04Poll\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12#\n" +
 	"\n" +
 	"timeout_ns\x18\x02 \x01(\x03B\x04\xe0\xc1\x18\x01R\ttimeoutNs\x12\x18\n" +
-	"\aclassic\x18\x03 \x01(\bR\aclassic:\x15\xc2\xc1\x18\x11\n" +
+	"\aclassic\x18\x03 \x01(\bR\aclassic\x12\x16\n" +
+	"\x06singly\x18\x04 \x01(\bR\x06singly:\x15\xc2\xc1\x18\x11\n" +
 	"\vibv_poll_cq@\x01\x18\t\"A\n" +
 	"\vCompletions\x122\n" +
 	"\aentries\x18\x01 \x03(\v2\x18.rdmacheck.v1.CompletionR\aentries\"m\n" +

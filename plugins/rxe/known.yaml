@@ -56,8 +56,164 @@ deviations:
     function: send_data_in
     reason: *qp-pd
 
+  - rule: CQ-9
+    check: the completions of a poll that runs dry
+    observed: there are too many
+    api: extended
+    poll_singly: true
+    rdma_core: "< 55"
+    function: cq_next_poll
+    reason: At the end of the CQ it moves on as ibv_end_poll then does again, so that the consumer overtakes the producer.
+
+  - &gather
+    rule: SEND-2
+    check: lists of each length
+    observed: completes with another length
+    api: extended
+    rdma_core: "< 64"
+    function: wr_set_sge_list
+    reason: It takes each entry of a list to be as long as the first.
+  - {<<: *gather, observed: is received with another length}
+  - {<<: *gather, check: lists and atomics in turn, observed: wrong bytes}
+  - {<<: *gather, check: lists with empty entries, observed: WR_FLUSH_ERR}
+  - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "96"}
+  - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "99"}
+  - {<<: *gather, rule: QP-4, check: requests before, observed: wrong bytes}
+  - {<<: *gather, rule: LIMIT-1, check: requests with max_send_sge at its limit, observed: WR_FLUSH_ERR}
+  - {<<: *gather, rule: LIMIT-1, check: a read into max_sge_rd entries, observed: LOC_PROT_ERR}
+
+  - &inline-list
+    rule: SEND-3
+    check: inline data from a list
+    observed: is received with another length
+    api: extended
+    rdma_core: "< 64"
+    function: wr_set_inline_data_list
+    reason: It never adds up the lengths, so it sends no bytes with success, and takes more than the QP has room for.
+  - {<<: *inline-list, check: more inline data than was granted}
+  - {<<: *inline-list, rule: SEND-5, check: "requests of all kinds, round after round"}
+  - {<<: *inline-list, rule: SEND-12, check: requests after a chain that was aborted}
+  - {<<: *inline-list, rule: SEND-12, check: chains of both APIs in turn}
+
+  - rule: SEND-3
+    check: inline data with no flag
+    observed: WR_FLUSH_ERR
+    api: extended
+    function: wr_set_inline_data
+    reason: It does not set IBV_SEND_INLINE, so the kernel takes the data for a gather list unless the program has set that.
+
+  - rule: SEND-6
+    check: "a post to a full send queue: errno"
+    observed: ENOSPC
+    api: extended
+    function: check_qp_queue_full
+    reason: It gives another error than ibv_post_send does.
+
+  - rule: SEND-8
+    check: the completion has the flag
+    observed: "false"
+    function: do_complete
+    reason: It gives programs the kernel's IB_WC_WITH_INVALIDATE, which is their IBV_WC_IP_CSUM_OK, and not IBV_WC_WITH_INV.
+
+  - rule: SEND-13
+    check: a datagram with its QP's own Q_Key
+    observed: completes no receive
+    function: init_req_packet
+    reason: It sends a Q_Key that has the high bit as it is.
+  - rule: SEND-13
+    check: the header's flow label
+    observed: "0"
+    function: prepare_ipv6_hdr
+    reason: It leaves out the flow label of the address.
+
+  - &flushed
+    rule: MEM-1
+    check: a write from the key of another PD
+    observed: WR_FLUSH_ERR
+    kernel: ">= 6.4"
+    function: rxe_requester
+    reason: It puts the QP in ERR before the completer has run, which then flushes the request that failed, and those before it.
+  - {<<: *flushed, rule: MEM-2, check: a local entry one byte over}
+  - {<<: *flushed, rule: QP-4, check: the requests before one that has a bad entry}
+  - {<<: *flushed, rule: QP-8, check: "the sender's completions", observed: "[WR_FLUSH_ERR]"}
+
+  - &window-bounds
+    rule: MEM-7
+    check: a read past the window
+    observed: SUCCESS
+    function: check_rkey
+    reason: It holds a request against the bounds of the region, and not of the window whose key that has.
+  - {<<: *window-bounds, check: a write before the window}
+  - {<<: *window-bounds, rule: MEM-8}
+  - {<<: *window-bounds, rule: MEM-8, check: a write before the window}
+  - rule: MEM-8
+    check: a bind to a region of another PD
+    observed: SUCCESS
+    kernel: ">= 7.2"
+    function: rxe_check_bind_mw
+    reason: It does not look at the PD of the region.
+
+  - &on-demand
+    rule: MEM-11
+    check: requests for untouched pages
+    observed: wrong bytes
+    kernel: ">= 7.2"
+    function: __rxe_odp_mr_copy
+    reason: It copies at the start of each page and of the packet, whatever the offset, and succeeds.
+  - {<<: *on-demand, check: requests after advice}
+  - {<<: *on-demand, check: requests while the pages are dropped}
+  - {<<: *on-demand, check: requests after the pages were dropped}
+
+  - rule: CQ-2
+    check: events for a receive that fails
+    observed: none
+    function: rxe_cq_post
+    reason: It does not count a failed completion as solicited.
+
+  - rule: QP-2
+    check: sl in a query
+    observed: "0"
+    function: rxe_av_from_attr
+    reason: It does not keep the service level.
+
+  - rule: QP-5
+    check: receives that are posted in ERR
+    observed: not all complete
+    function: rxe_post_recv
+    reason: The provider writes them to the ring and rings no doorbell, so they wait until the QP is destroyed.
+
+  - rule: QP-7
+    check: the sends that were posted in SQD
+    observed: never completes
+    function: rxe_qp_from_attr
+    reason: It does not wake the requester when the QP goes back to RTS.
+
+  - &wraps
+    rule: LIMIT-2
+    check: a message whose entries add up to 2^32 and a little
+    observed: SUCCESS
+    api: classic
+    function: init_send_wqe
+    reason: The provider keeps 32 bits of the sum, and so sends the little.
+  - {<<: *wraps, api: extended, rdma_core: ">= 64", function: wr_set_sge_list}
+
+  - &unchecked
+    rule: LIMIT-3
+    check: max_dest_rd_atomic past its limit
+    observed: less is granted
+    function: rxe_qp_chk_attr
+    reason: It checks neither max_dest_rd_atomic nor the P_Key index, nor that a path MTU is at least 256.
+  - {<<: *unchecked, rule: LIMIT-4, check: a P_Key past the last, observed: accepted}
+  - {<<: *unchecked, rule: LIMIT-4, check: a path MTU that is none, observed: accepted}
+
 # Traced in docs/findings.md.
 findings:
+  - title: WARNING in __alloc_mr_page_info
+    kernel: ">= 6.12"
+    rule: MEM-5
+    function: __alloc_mr_page_info
+    reason: It asks kmalloc for 16 bytes a page in one piece, which that warns of and refuses for a region above 1 GiB.
+
   - title: the QP has changed its state
     verb: modify-qp
     failure: rxe_qp_from_attr

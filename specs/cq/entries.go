@@ -57,6 +57,8 @@ const allInOrder = "all, in order"
 
 func compare(completions []*wire.Completion, ids []uint64) string {
 	switch {
+	case len(completions) > len(ids):
+		return "there are too many"
 	case slices.ContainsFunc(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS }):
 		return "some have failed"
 	case len(completions) < len(ids):
@@ -149,6 +151,23 @@ var _ = rules.Add(harness.Rule{
 		completions := f.Receiver.Completions(2)
 		f.Succeeded("completions with timestamps", 2, completions)
 		lab.Require("the second is stamped later", completions[1].GetTimestamp() > completions[0].GetTimestamp()).To(BeTrue())
+	})
+})
+
+var _ = rules.Add(harness.Rule{
+	ID:        "CQ-9",
+	Statement: "A poll that asks for more completions than there are gives those, and leaves the CQ empty and in step.",
+	Source:    "ibv_poll_cq(3) and ibv_create_cq_ex(3)",
+}, func(lab *harness.Lab) {
+	It("runs dry at each place of the ring", harness.ByDriver, func() {
+		host := traffic.Open(lab)
+		f := newFiller(host, newCQ(host, 7))
+		for round := range entriesOf(f.Receiver) / 2 {
+			ids := f.add(1 + round%3)
+			if !lab.Require("the completions of a poll that runs dry", compare(f.Receiver.Poll(8, 0)(), ids)).To(Equal(allInOrder)) {
+				return
+			}
+		}
 	})
 })
 

@@ -198,11 +198,13 @@ var _ = rules.Add(harness.Rule{
 		link.Transferred(messages[0])
 		link.Sender.CompletesNothing("completions with no receive")
 		drain(link)
+		// The query comes last, since a device may take a moment to find that it has nothing to drain.
+		events := link.Sender.Events(link.Sender.Handle)
 		query := link.Must(link.Sender.Handle, &wire.QueryQp{Attributes: true}).Result().GetQp()
 		if !query.GetAttributes().GetDraining() {
 			lab.Skip("the send had not begun, or the device does not count one that is to be tried again")
 		}
-		link.Sender.RaisesNothing("events while it drains")
+		lab.Require("events while it drains", events).To(BeEmpty())
 		if link.Carried("a send that had begun", messages[1:], link.PostFor(messages[1:])) {
 			drained(link)
 		}

@@ -19,8 +19,10 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 		slices.ContainsFunc(all, func(op *wire.Op) bool { return op.GetPostSend() != nil || op.GetPoll() != nil }) {
 		s.BreakOn(errors.New("the rule has NoTraffic set, and its spec sends or polls"))
 	}
-	creates := func(op *wire.Op) bool { return op.GetCreateQp() != nil || op.GetCreateCq() != nil }
-	if s.API == "" || !slices.ContainsFunc(all, creates) || !p.Device().Advertises(wire.FeatureExtendedAPI) {
+	changes := func(op *wire.Op) bool {
+		return op.GetCreateQp() != nil || op.GetCreateCq() != nil || op.GetPoll() != nil && s.Known.PollsSingly(s.Rule)
+	}
+	if s.API == "" || !slices.ContainsFunc(all, changes) || !p.Device().Advertises(wire.FeatureExtendedAPI) {
 		return op
 	}
 	op = proto.CloneOf(op)
@@ -29,6 +31,8 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 			cq.Extended = &wire.ExtendedCq{}
 		} else if qp := each.GetCreateQp(); qp != nil && qp.SendOps == nil {
 			qp.SendOps = ops.UsualOpcodes(qp.GetType(), p.Device())
+		} else if poll := each.GetPoll(); poll != nil && s.Known.PollsSingly(s.Rule) {
+			poll.Singly = true
 		}
 	}
 	return op

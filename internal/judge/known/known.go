@@ -21,7 +21,7 @@ import (
 var Format = yamlfile.Format{
 	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
-a deviation has rule, check and observed and may have api; a finding has title and may have caller, rule, verb and failure;
+a deviation has rule, check and observed and may have api and poll_singly; a finding has title and may have caller, rule, verb and failure;
 both have function and reason, and may have intermittent, kernel and rdma_core`,
 }
 
@@ -40,7 +40,9 @@ type Deviation struct {
 	API string `yaml:"api"`
 	// Intermittent says that a race decides it, so a run that does not meet it shows nothing.
 	Intermittent bool `yaml:"intermittent"`
-	Cause        `yaml:",inline"`
+	// PollSingly says that the fault is in ibv_next_poll, where it would spoil any spec by chance.
+	PollSingly bool `yaml:"poll_singly"`
+	Cause      `yaml:",inline"`
 }
 
 // Through reports whether the entry is for an API, as a result has it.
@@ -190,6 +192,12 @@ func admits(versions, release string) bool {
 	}
 	numbers, err := version.NewVersion(regexp.MustCompile(`^\d+(\.\d+)*`).FindString(release))
 	return err == nil && constraints.Check(numbers)
+}
+
+// PollsSingly reports whether a rule has to do without ibv_next_poll. That which shows the fault does not.
+func (l List) PollsSingly(rule string) bool {
+	faults := lists.Keep(l.Deviations, func(d Deviation) bool { return d.PollSingly })
+	return len(faults) > 0 && !slices.ContainsFunc(faults, func(d Deviation) bool { return d.Rule == rule })
 }
 
 // Deviation finds the entry for this very value of a check.

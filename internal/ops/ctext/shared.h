@@ -55,7 +55,7 @@ static inline int post_extended(struct ibv_qp *base, const struct ibv_send_wr *w
 		return EOPNOTSUPP;
 	for (ibv_wr_start(qp); wr; wr = wr->next) {
 		qp->wr_id = wr->wr_id;
-		qp->wr_flags = wr->send_flags & (options & FLAGS_INLINE ? ~0u : ~IBV_SEND_INLINE);
+		qp->wr_flags = wr->send_flags & ~(options & FLAGS_INLINE ? 0 : IBV_SEND_INLINE);
 		build_request(qp, wr);
 		if (wr->opcode == IBV_WR_LOCAL_INV || wr->opcode == IBV_WR_BIND_MW)
 			continue;
@@ -68,6 +68,16 @@ static inline int post_extended(struct ibv_qp *base, const struct ibv_send_wr *w
 	if (!(options & ABORT))
 		return ibv_wr_complete(qp);
 	ibv_wr_abort(qp);
+	return 0;
+}
+//@ note_binds\(
+
+// A program keeps the key in a window of type 2 up to date, since the next bind names the window by it.
+static inline int note_binds(const struct ibv_send_wr *wr)
+{
+	for (; wr; wr = wr->next)
+		if (wr->opcode == IBV_WR_BIND_MW)
+			wr->bind_mw.mw->rkey = wr->bind_mw.rkey;
 	return 0;
 }
 //@ poll_extended\(

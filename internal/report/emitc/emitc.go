@@ -14,10 +14,12 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
+	"github.com/rdmacheck/rdmacheck/internal/ops/ctext"
 	"github.com/rdmacheck/rdmacheck/internal/report/replayfile"
 )
 
-var cases = ops.NewTable(contextCases, mrCases, cqCases, srqCases, qpCases, postCases, taskCases)
+var cases = ops.NewTable(contextCases, addressCases, eventCases, mrCases, pageCases, windowCases, cqCases,
+	srqCases, qpCases, postCases, taskCases)
 
 // runtimeText is a row of parts, and so are the helpers. Each follows a line "//@ REGEXP", and is
 // kept if the code that is kept below it has a match. A part with no regexp is always kept.
@@ -27,7 +29,8 @@ var runtimeText string
 
 var (
 	runtimeTemplate = template.Must(template.New("runtime").Parse(runtimeText + `{{define "helpers"}}` +
-		contextHelpers + mrHelpers + cqHelpers + srqHelpers + qpHelpers + taskHelpers + "{{end}}"))
+		ctext.Text + addressHelpers + contextHelpers + eventHelpers + pageHelpers + mrHelpers + windowHelpers +
+		cqHelpers + srqHelpers + qpHelpers + taskHelpers + "{{end}}"))
 	lineComment = regexp.MustCompile(`//.*`)
 )
 

@@ -35,10 +35,12 @@ func TestEveryVerbCompilesWithNoWarning(t *testing.T) {
 	t.Parallel()
 	compile(t, emit(t, steps(traffic()...)))
 	compile(t, emit(t, append(steps(oddities()...), kill)))
+	compile(t, emit(t, steps(extended()...)))
 }
 
 func TestOpsBecomeTheBindingsCalls(t *testing.T) {
-	source := strings.Join(strings.Fields(emit(t, steps(traffic()...))+emit(t, steps(oddities()...))), " ")
+	source := strings.Join(strings.Fields(emit(t, steps(traffic()...))+emit(t, steps(oddities()...))+
+		emit(t, steps(extended()...))), " ")
 	for _, call := range []string{
 		".qp_state = IBV_QPS_RTR, .ah_attr = own_address, .dest_qp_num = qp7->qp_num, .path_mtu = IBV_MTU_1024, " +
 			".rq_psn = 7,",
@@ -50,8 +52,18 @@ func TestOpsBecomeTheBindingsCalls(t *testing.T) {
 		".wr.atomic = { .remote_addr = mr4.addr + 520, .rkey = mr4.rkey, .compare_add = 1, .swap = 0 }",
 		".wr.ud = { .ah = ah8, .remote_qpn = qp6->qp_num, .remote_qkey = 0xffffffff }",
 		"mr4.lkey ^ 0xffffffff",
-		"attr = nowhere(); CREATE(ah8,",
+		"attr = elsewhere(GID(0), 0); CREATE(ah8,",
 		".timeout = 255",
+		".send_ops_flags = 0x305, }; CREATE(qp6, ibv_create_qp_ex(pd2->context, &init))",
+		"SGES({ mr4.start + 1, 2, mr4.lkey }), .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_FENCE | " +
+			"IBV_SEND_INLINE",
+		".bind_mw = { .mw = mw15.mw, .rkey = mw15.rkey ^ 0x1, .bind_info = { .mr = mr4.mr, .addr = mr4.addr + 8,",
+		".invalidate_rkey = mw15.rkey ^ 0x1",
+		"post_extended(qp6, wr, AS_LISTS) ?: note_binds(wr)",
+		"poll_cq(cq3, start_poll, 1, 2, 0)", "poll_cq(cq3, ibv_poll_cq, 16, 2, 0)",
+		"by_route(by_link(elsewhere(GID([0] = 0xff, [15] = 0x1), 49152), PORT, 3, 0), 2, 9, 0, 0)",
+		"(IBV_QP_STATE | IBV_QP_PORT | IBV_QP_EN_SQD_ASYNC_NOTIFY | IBV_QP_CUR_STATE | IBV_QP_PATH_MIG_STATE | " +
+			"IBV_QP_ALT_PATH) ^ 0x1",
 		"fail_nth(4); CREATE(cq3, ibv_create_cq(context1, -1,",
 	} {
 		NewWithT(t).Expect(source).To(ContainSubstring(call))

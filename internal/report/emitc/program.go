@@ -19,8 +19,8 @@ type program struct {
 	// live has the objects that are there if every call succeeds.
 	live ops.Objects
 	// made has the latest object of each handle, destroyed or not. Before there is one it has the first to come,
-	// since a thread can use an object that is made further down. The State of an MR or of memory is its length.
-	made      ops.Tracker[uint64]
+	// since a thread can use an object that is made further down.
+	made      ops.Tracker[shape]
 	variables map[wire.Object_Kind][]string
 	// tried says of each variable whether it may hold an object, as it does after a destroy that fails.
 	tried map[string]bool
@@ -33,6 +33,13 @@ type program struct {
 	waits time.Duration
 	// lastNth is the highest number given to fail-nth, or 0.
 	lastNth uint32
+}
+
+// A shape is what the ops on an object depend on.
+type shape struct {
+	// length is that of an MR or of memory.
+	length   uint64
+	extended bool
 }
 
 func (p *program) translate(calls []*replayfile.Step) {
@@ -73,7 +80,8 @@ func (p *program) noteMade(op *wire.Op) {
 	}
 	p.made.Enter(op, nil)
 	if ops.Of(op).GetMakes() != wire.Object_NONE {
-		p.made.Get(op.GetHandle()).State = op.GetMapMemory().GetLength() + op.GetRegMr().GetLength()
+		p.made.Get(op.GetHandle()).State = shape{op.GetMapMemory().GetLength() + op.GetRegMr().GetLength(),
+			op.GetCreateCq().GetExtended() != nil || len(op.GetCreateQp().GetSendOps()) > 0}
 	}
 }
 

@@ -78,6 +78,7 @@ func TestEachOpHasCTextOrIsRefused(t *testing.T) {
 	exempt := opstest.Exempt{
 		"create_pool": pools, "pool_init": pools, "pool_get": pools, "pool_put": pools, "pool_destroy": pools,
 		"read": observes, "query_pinned": observes, "query_dca": observes, "query_pool": observes,
+		"read_members": observes,
 	}
 	opstest.Cover(t, "C text", func(op *wire.Op) bool {
 		op.Handle = cq

@@ -44,7 +44,16 @@ func (s *statement) modifySRQ(modify *wire.ModifySrq) []string {
 	return s.try("ibv_modify_srq(%s, &attr, %s)", s.own(), m.maskText())
 }
 
-const srqHelpers = `//@ query_srq\(
+const srqHelpers = `//@ srq_number\(
+
+static uint32_t srq_number(struct ibv_srq *srq)
+{
+	uint32_t number = 0;
+
+	ibv_get_srq_num(srq, &number);
+	return number;
+}
+//@ query_srq\(
 
 static int query_srq(struct ibv_srq *srq)
 {

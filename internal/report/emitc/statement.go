@@ -102,6 +102,20 @@ func (s *statement) need(kind wire.Object_Kind, handle wire.Handle) string {
 	return name
 }
 
+// optional is need for a handle that may be 0.
+func (s *statement) optional(kind wire.Object_Kind, handle wire.Handle) string {
+	if handle == 0 {
+		return "NULL"
+	}
+	return s.need(kind, handle)
+}
+
+// isExtended reports whether the op's QP or CQ was made for the extended API.
+func (s *statement) isExtended() bool {
+	object := s.made.Get(s.op.GetHandle())
+	return object != nil && object.State.extended
+}
+
 // own is need for the object that the op acts on.
 func (s *statement) own() string { return s.need(s.ownKind(), s.op.GetHandle()) }
 
@@ -131,8 +145,13 @@ var irregularForms = map[wire.Object_Kind]form{
 	wire.Object_PD:      {destructor: "ibv_dealloc_pd"},
 	wire.Object_XRCD:    {destructor: "ibv_close_xrcd"},
 	wire.Object_MEMORY:  {"memory", "put_memory", ""},
-	wire.Object_MR:      {"region", "free_region", ".addr"},
-	wire.Object_EVENT:   {"ibv_async_event", "ack_event", ""},
+	wire.Object_MR:      {"region", "free_region", ".start"},
+	wire.Object_MW:      {"window", "dealloc_mw", ".mw"},
+	wire.Object_TD:      {destructor: "ibv_dealloc_td"},
+	wire.Object_CHANNEL: {"ibv_comp_channel", "ibv_destroy_comp_channel", ""},
+	wire.Object_GROUP:   {"group", "leave_group", ""},
+	wire.Object_CHILD:   {"child", "end_child", ""},
+	wire.Object_EVENT:   {"event", "ack_event", ""},
 	wire.Object_TASK:    {"task", "", ".running"},
 }
 

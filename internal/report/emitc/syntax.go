@@ -3,6 +3,8 @@ package emitc
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -23,6 +25,18 @@ func (f *fields) number(name string, value uint32) {
 	if value != 0 {
 		f.set(name, literal(value))
 	}
+}
+
+// flags leaves out an empty list.
+func (f *fields) flags(name string, flags []string) {
+	if len(flags) > 0 {
+		f.set(name, strings.Join(flags, " | "))
+	}
+}
+
+// chosen lists, in order, the names that are true.
+func chosen(names map[string]bool) []string {
+	return lists.Keep(slices.Sorted(maps.Keys(names)), func(name string) bool { return names[name] })
 }
 
 func (f *fields) nest(name string, inner fields) {

@@ -24,6 +24,11 @@ const (
 	otherThread
 	memory
 	spare
+	window
+	channel
+	td
+	group
+	child
 )
 
 const patience = int64(5 * time.Second)
@@ -142,6 +147,41 @@ func oddities() []*wire.Op {
 		on(spare, &wire.Await{}),
 		on(memory, &wire.MapMemory{Length: math.MaxUint64}),
 	}, namedValues(), destroy(ah, xrcd, spare))
+}
+
+// extended has windows, channels, groups and the extended API.
+func extended() []*wire.Op {
+	bound := &wire.Span{Mr: mr, Offset: 8, Length: 16, Window: window, KeyFlip: 1}
+	all := &wire.Address{Gid: []byte{0xff, 15: 1}, Lid: 0xc000, ServiceLevel: 3,
+		Route: &wire.Route{HopLimit: 9, SourceGidIndex: new(uint32(2))}}
+	return append([]*wire.Op{
+		open, allocPD, on(td, &wire.AllocTd{Context: ctx}), on(spare, &wire.AllocParentDomain{Pd: pd, Td: td}),
+		on(channel, &wire.CreateChannel{Context: ctx}),
+		on(cq, &wire.CreateCq{Context: ctx, Entries: 4, Channel: channel,
+			Extended: &wire.ExtendedCq{SingleThreaded: true, Timestamps: true, Pd: spare}}),
+		on(cq, &wire.ArmCq{SolicitedOnly: true}), on(cq, &wire.ModifyCq{Moderation: &wire.Moderation{Count: 2}}),
+		on(memory, &wire.MapMemory{Length: 1 << 33, Period: 4096}),
+		on(mr, &wire.RegMr{Pd: pd, Memory: memory, Length: 4096, Access: 0x7f, Iova: new(uint64(0))}),
+		on(pd, &wire.AdviseMr{Spans: []*wire.Span{span(0, 8)}, Flush: true}),
+		on(0, &wire.DropPages{Span: span(0, 4096)}), on(child, &wire.Fork{}),
+		on(srq, &wire.CreateSrq{Pd: pd}), on(window, &wire.AllocMw{Pd: pd, Type2: true}),
+		on(sender, &wire.CreateQp{Pd: pd, SendCq: cq, RecvCq: cq, SignalAll: true, Cap: &wire.QpCap{MaxInlineData: 8},
+			SendOps: []wire.Opcode{wire.Opcode_RDMA_WRITE, wire.Opcode_SEND, wire.Opcode_BIND_MW,
+				wire.Opcode_SEND_WITH_INV}}),
+		on(sender, &wire.ModifyQp{Port: new(uint32(2)), NotifyDrained: new(true), CurrentState: new(wire.QpState_RTS),
+			Migration: new(wire.Migration_REARM), Alternate: &wire.AlternatePath{Address: portAddress}, MaskFlip: 1}),
+		on(window, &wire.BindMw{Qp: sender, Request: &wire.SendRequest{Remote: bound, Signaled: true}}),
+		on(sender, &wire.PostSend{AsLists: true, Requests: []*wire.SendRequest{
+			{Opcode: wire.Opcode_SEND, Gather: []*wire.Span{span(1, 2)}, Inline: true, Fenced: true, Srq: srq},
+			{Opcode: wire.Opcode_BIND_MW, Remote: bound, WindowAccess: 2},
+			{Opcode: wire.Opcode_SEND_WITH_INV, Remote: bound, Solicited: true},
+		}}),
+		on(cq, &wire.Poll{Count: 2, Singly: true}), on(cq, &wire.Poll{Count: 2, Classic: true}),
+		on(channel, &wire.GetCqEvent{HoldAs: event}),
+		on(group, &wire.AttachMulticast{Qp: sender, Group: all}), on(ah, &wire.CreateAh{Pd: pd, Address: all}),
+		on(ah, &wire.CreateAh{Pd: pd, ReplyTo: &wire.Completion{HasGrh: true}, RouteHeader: span(0, 40)}),
+		on(sender, &wire.QueryQp{Attributes: true}),
+	}, destroy(event, child, group, window, sender, cq, channel, spare, td)...)
 }
 
 // namedValues has each value that the wire names, since C must know that name.

@@ -120,10 +120,14 @@ func (c *call) poll(poll *wire.Poll) *wire.Result {
 			return polled, err
 		}
 	}
+	most := len(batch)
+	if poll.GetSingly() {
+		most = 1
+	}
 	for missing := int(poll.GetCount()); missing > 0; {
 		// Read first: a thread that was held up past its deadline polls once more.
 		expired := time.Now().After(deadline)
-		polled, err := pollOnce(C.int(min(missing, len(batch))))
+		polled, err := pollOnce(C.int(min(missing, most)))
 		if polled < 0 {
 			return status(polled, err)
 		}

@@ -75,8 +75,16 @@ func (c *call) postSend(post *wire.PostSend) *wire.Result {
 			chain[i-1].next = &chain[i]
 		}
 	}
+	result := q.post(post, chain)
+	if !result.Failed() && !post.GetAbort() {
+		C.note_binds(&chain[0])
+	}
+	return result
+}
+
+func (q qp) post(post *wire.PostSend, chain []C.struct_ibv_send_wr) *wire.Result {
 	if len(q.sendOps) > 0 && !post.GetClassic() {
-		return postExtended(q, post, &chain[0])
+		return q.postExtended(post, &chain[0])
 	} else if post.GetAbort() {
 		executor.Refuse(errors.New("only a chain of ibv_wr_* can be aborted"))
 	}
@@ -85,7 +93,7 @@ func (c *call) postSend(post *wire.PostSend) *wire.Result {
 	return withBadRequest(status(returned, err), chain, bad)
 }
 
-func postExtended(q qp, post *wire.PostSend, chain *C.struct_ibv_send_wr) *wire.Result {
+func (q qp) postExtended(post *wire.PostSend, chain *C.struct_ibv_send_wr) *wire.Result {
 	for _, request := range post.GetRequests() {
 		// Its builder would be a null pointer.
 		if !slices.Contains(q.sendOps, request.GetOpcode()) {
