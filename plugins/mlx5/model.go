@@ -24,7 +24,7 @@ func personality() *model.Personality {
 			PostToQP:       wire.Errno_ENOMEM,
 		},
 		NewDriver: func(m *model.Machine) model.Driver { return driver{model.NewPlainDriver(m)} },
-		Defects:   slices.Concat(srqDefects, creditDefects, contextDefects),
+		Defects:   slices.Concat(srqDefects, creditDefects, contextDefects, sendDefects),
 	}
 }
 

@@ -78,6 +78,10 @@ deviations:
   - {<<: *gather, check: lists with empty entries, observed: WR_FLUSH_ERR}
   - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "96"}
   - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "99"}
+  - {<<: *gather, rule: CTX-8, check: wrong bytes in the payload, observed: "4"}
+  - {<<: *gather, rule: CTX-8, check: wrong bytes in the payload, observed: "1"}
+  - {<<: *gather, rule: SEND-5, check: "single requests, round after round", observed: wrong bytes}
+  - {<<: *gather, rule: QP-4, check: requests after a reset, observed: wrong bytes}
   - {<<: *gather, rule: QP-4, check: requests before, observed: wrong bytes}
   - {<<: *gather, rule: LIMIT-1, check: requests with max_send_sge at its limit, observed: WR_FLUSH_ERR}
   - {<<: *gather, rule: LIMIT-1, check: a read into max_sge_rd entries, observed: LOC_PROT_ERR}
@@ -92,6 +96,7 @@ deviations:
     reason: It never adds up the lengths, so it sends no bytes with success, and takes more than the QP has room for.
   - {<<: *inline-list, check: more inline data than was granted}
   - {<<: *inline-list, rule: SEND-5, check: "requests of all kinds, round after round"}
+  - {<<: *inline-list, rule: SEND-5, check: "single requests, round after round"}
   - {<<: *inline-list, rule: SEND-12, check: requests after a chain that was aborted}
   - {<<: *inline-list, rule: SEND-12, check: chains of both APIs in turn}
 
@@ -136,6 +141,11 @@ deviations:
   - {<<: *flushed, rule: MEM-2, check: a local entry one byte over}
   - {<<: *flushed, rule: QP-4, check: the requests before one that has a bad entry}
   - {<<: *flushed, rule: QP-8, check: "the sender's completions", observed: "[WR_FLUSH_ERR]"}
+  - rule: QP-8
+    check: the state after a failed send
+    observed: ERR
+    function: rxe_requester
+    reason: It puts a UC or UD QP in ERR, and never in SQE.
 
   - &window-bounds
     rule: MEM-7

@@ -18,6 +18,7 @@ func personality() *model.Personality {
 		SRQ: model.SRQTraits{Depth: model.PowerOfTwoLessOne, ZeroDepth: wire.Errno_EINVAL,
 			PostToQP: wire.Errno_EINVAL},
 		ReceiveFailure: wire.Status_LOC_QP_OP_ERR,
-		Defects:        slices.Concat(srqDefects, poolDefects, contextDefects),
+		Defects: slices.Concat(srqDefects, poolDefects, contextDefects, sendDefects, memoryDefects, cqDefects,
+			qpDefects, limitDefects),
 	}
 }

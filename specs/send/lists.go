@@ -41,7 +41,9 @@ var _ = rules.Add(harness.Rule{
 					messages = append(messages, link.Gathering(opcode, traffic.Uneven(count)...))
 				}
 			}
-			link.CarryAll("lists of each length", 32, messages...)
+			if !link.CarryAll("lists of each length", 32, messages...) {
+				return
+			}
 		}
 	})
 

@@ -131,8 +131,9 @@ var _ = rules.Add(harness.Rule{
 			received := w.Receiver.Completions(1)
 			w.Succeeded("its receive", 1, received)
 			w.Landed([]traffic.Message{m}, receives, received)
-			lab.Require("the completion has the flag", received[0].InvalidatedKey != nil).To(BeTrue())
-			lab.Require("the completion names the key", received[0].GetInvalidatedKey() == w.Key()).To(BeTrue())
+			if lab.Require("the completion has the flag", received[0].InvalidatedKey != nil).To(BeTrue()) {
+				lab.Require("the completion names the key", received[0].GetInvalidatedKey() == w.Key()).To(BeTrue())
+			}
 			w.Denies("a write after", w.Through(traffic.Write, traffic.Payload, traffic.Payload), wire.Status_REM_ACCESS_ERR)
 		})
 	}

@@ -1,10 +1,30 @@
 package sweep
 
-import "github.com/rdmacheck/rdmacheck/harness/wire"
+import (
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
+)
 
 var ahVerbs = subject{
-	creates:  []Verb{{Name: "create-ah", qp: qpKind{transport: wire.QpType_UD}, prepare: createAH}},
-	destroys: []Verb{{Name: "destroy-ah", qp: qpKind{transport: wire.QpType_UD}, prepare: destroying((*fixture).ah)}},
+	creates:  []Verb{{Name: "create-ah", qp: udQP, prepare: createAH}},
+	destroys: []Verb{{Name: "destroy-ah", qp: udQP, prepare: destroying((*fixture).ah)}},
+}
+
+var udQP = qpKind{transport: wire.QpType_UD}
+
+var groupVerbs = subject{
+	uses: []Verb{{Name: "attach-mcast", qp: udQP, needs: wire.FeatureMulticast, prepare: func(f *fixture) call {
+		attach := f.attach()
+		return call{op: f.making(attach), bad: []badArgument{
+			{"the address of a port", true, func() { attach.Group = f.Device.GetAddress() }}}}
+	}}},
+	destroys: []Verb{{Name: "detach-mcast", qp: udQP, needs: wire.FeatureMulticast,
+		prepare: destroying(func(f *fixture) wire.Handle { return f.the(f.attach()) })}},
+}
+
+func (f *fixture) attach() *wire.AttachMulticast {
+	f.sendMessage()
+	return &wire.AttachMulticast{Qp: f.qp(), Group: ops.Group(f.Device, 1)}
 }
 
 func (f *fixture) ah() wire.Handle { return f.the(f.newAH()) }

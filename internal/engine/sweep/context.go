@@ -8,12 +8,25 @@ var contextVerbs = subject{
 		{Name: "open/dca", qp: qpKind{with: wire.FeatureDCA}, prepare: creating((*fixture).open)},
 		{Name: "alloc-pd", prepare: creating((*fixture).allocPD)},
 		{Name: "open-xrcd", needs: wire.FeatureXRC, prepare: creating((*fixture).openXRCD)},
+		{Name: "alloc-td", lacks: lacksDomains, prepare: creating((*fixture).allocTD)},
+		{Name: "alloc-parent-domain", lacks: lacksDomains, prepare: creating((*fixture).allocParentDomain)},
 	},
 	destroys: []Verb{
 		{Name: "close", prepare: destroying((*fixture).context)},
 		{Name: "dealloc-pd", prepare: destroying((*fixture).pd)},
 		{Name: "close-xrcd", needs: wire.FeatureXRC, prepare: destroying((*fixture).xrcd)},
+		{Name: "dealloc-td", lacks: lacksDomains, prepare: destroying((*fixture).td)},
 	},
+}
+
+var lacksDomains = lacksOp("alloc_td", "alloc_parent_domain")
+
+func (f *fixture) td() wire.Handle    { return f.the(f.allocTD()) }
+func (f *fixture) allocTD() wire.Verb { return &wire.AllocTd{Context: f.context()} }
+
+// allocParentDomain makes what is then the fixture's PD.
+func (f *fixture) allocParentDomain() wire.Verb {
+	return &wire.AllocParentDomain{Pd: f.pd(), Td: f.td()}
 }
 
 func (f *fixture) context() wire.Handle { return f.the(f.open()) }

@@ -13,20 +13,49 @@ const cqDepth, largeCQ = 8, 1<<15 - 1
 
 var cqVerbs = subject{
 	creates: []Verb{
+		{Name: "create-channel", prepare: creating((*fixture).newChannel)},
 		{Name: "create-cq/small", prepare: createCQ(cqDepth)},
 		{Name: "create-cq/large", prepare: createCQ(largeCQ)},
+		{Name: "create-cq/extended", qp: extendedQP, prepare: createCQ(cqDepth)},
 	},
-	uses:     []Verb{{Name: "resize-cq", lacks: lacksResizeCQ, prepare: resizeCQ}},
-	destroys: []Verb{{Name: "destroy-cq", prepare: destroying((*fixture).cq)}},
+	uses: []Verb{
+		{Name: "resize-cq", lacks: lacksResizeCQ, prepare: resizeCQ},
+		{Name: "arm-cq", prepare: armCQ},
+		{Name: "modify-cq", needs: wire.FeatureCQModeration, lacks: lacksOp("modify_cq"), prepare: func(f *fixture) call {
+			return call{op: wire.On(f.cq(), &wire.ModifyCq{Moderation: &wire.Moderation{Count: 2, Microseconds: 8}})}
+		}},
+	},
+	destroys: []Verb{
+		{Name: "destroy-cq", prepare: destroying((*fixture).cq)},
+		{Name: "destroy-channel", prepare: destroying((*fixture).channel)},
+	},
 }
 
-func (f *fixture) cq() wire.Handle {
-	return f.the(&wire.CreateCq{Context: f.context(), Entries: cqDepth})
+func (f *fixture) cq() wire.Handle       { return f.the(f.newCQ(cqDepth)) }
+func (f *fixture) channel() wire.Handle  { return f.the(f.newChannel()) }
+func (f *fixture) newChannel() wire.Verb { return &wire.CreateChannel{Context: f.context()} }
+
+// newCQ has the fixture's channel, if there is one.
+func (f *fixture) newCQ(entries uint32) *wire.CreateCq {
+	create := &wire.CreateCq{Context: f.context(), Entries: entries, Channel: f.handles[wire.Object_CHANNEL]}
+	if f.qpKind == extendedQP {
+		create.Extended = &wire.ExtendedCq{}
+	}
+	return create
+}
+
+func armCQ(f *fixture) call {
+	channel := f.channel()
+	return call{op: wire.On(f.cq(), &wire.ArmCq{}), use: func() {
+		f.sendMessage()
+		f.expect(wire.On(channel, &wire.GetCqEvent{TimeoutNs: f.patience()}), "the CQ raises no event",
+			func(r *wire.Result) bool { return r.GetNotified() == f.cq() })
+	}}
 }
 
 func createCQ(entries uint32) func(*fixture) call {
 	return func(f *fixture) call {
-		create := &wire.CreateCq{Context: f.context(), Entries: entries}
+		create := f.newCQ(entries)
 		return call{op: f.making(create), bad: append(f.oversizedCQs(&create.Entries),
 			badArgument{"a vector past the last", true, func() { create.Vector = f.Device.GetCompletionVectors() }})}
 	}
@@ -56,8 +85,9 @@ func lacksResizeCQ(profile *wire.Profile, last *ops.Call) (lacks, inDoubt bool) 
 	return last.Op.GetResizeCq() != nil && last.Result.ShowsLack(profile.CqResize), false
 }
 
+// polling does without ibv_next_poll, in which nothing can be failed, and whose faults are for a spec to find.
 func (f *fixture) polling(count uint32) *wire.Op {
-	return wire.On(f.cq(), &wire.Poll{Count: count, TimeoutNs: f.patience()})
+	return wire.On(f.cq(), &wire.Poll{Count: count, TimeoutNs: f.patience(), Singly: f.qpKind == extendedQP})
 }
 
 // oversizedCQs goes just past the limit only if that is exact, since a provider may else allocate all of such a CQ.

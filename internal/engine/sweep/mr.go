@@ -1,27 +1,26 @@
 package sweep
 
-import (
-	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/ops"
-)
+import "github.com/rdmacheck/rdmacheck/harness/wire"
 
 // A large region spans more than one page table, and more than one level of a driver's own.
 const pageBytes, largeRegion = 4096, 2<<20 + 2*4096
 
 var mrVerbs = subject{
 	creates: []Verb{
-		{Name: "reg-mr/small", prepare: regMR(pageBytes)},
-		{Name: "reg-mr/large", prepare: regMR(largeRegion)},
+		{Name: "reg-mr/small", prepare: regMR(pageBytes, func(*wire.RegMr) {})},
+		{Name: "reg-mr/large", prepare: regMR(largeRegion, func(*wire.RegMr) {})},
+		{Name: "reg-mr/iova", prepare: regMR(pageBytes, func(reg *wire.RegMr) { reg.Iova = new(uint64(1 << 40)) })},
+		{Name: "reg-mr/on-demand", needs: wire.FeatureOnDemandPaging, prepare: regOnDemand},
 	},
 	uses: []Verb{
-		{Name: "rereg-mr/access", lacks: lacksReregMR, prepare: reregMR(func(*fixture) *wire.ReregMr {
+		{Name: "rereg-mr/access", lacks: lacksOp("rereg_mr"), prepare: reregMR(func(*fixture) *wire.ReregMr {
 			return &wire.ReregMr{Access: new(uint32(wire.Access_LOCAL_WRITE))}
 		})},
-		{Name: "rereg-mr/pd", lacks: lacksReregMR, prepare: reregMR(func(f *fixture) *wire.ReregMr {
+		{Name: "rereg-mr/pd", lacks: lacksOp("rereg_mr"), prepare: reregMR(func(f *fixture) *wire.ReregMr {
 			f.must(f.making(f.allocPD()))
 			return &wire.ReregMr{Pd: f.pd()}
 		})},
-		{Name: "rereg-mr/memory", lacks: lacksReregMR, prepare: reregMR(func(f *fixture) *wire.ReregMr {
+		{Name: "rereg-mr/memory", lacks: lacksOp("rereg_mr"), prepare: reregMR(func(f *fixture) *wire.ReregMr {
 			f.mrBytes *= 2
 			// Another region faults the pages in, since reg-mr has those points.
 			reg := f.newMR()
@@ -29,6 +28,7 @@ var mrVerbs = subject{
 			f.must(wire.On(f.newHandle(), reg))
 			return &wire.ReregMr{Memory: reg.GetMemory(), Length: f.mrBytes}
 		})},
+		{Name: "advise-mr", needs: wire.FeatureOnDemandPaging, lacks: lacksOp("advise_mr"), prepare: adviseMR},
 	},
 	destroys: []Verb{{Name: "dereg-mr", prepare: destroying((*fixture).mr)}},
 }
@@ -39,12 +39,29 @@ func (f *fixture) newMR() *wire.RegMr {
 	return &wire.RegMr{Pd: f.pd(), Length: f.mrBytes, Access: f.Device.WidestAccess()}
 }
 
-func regMR(bytes uint64) func(*fixture) call {
+func regMR(bytes uint64, change func(*wire.RegMr)) func(*fixture) call {
 	return func(f *fixture) call {
 		f.mrBytes = bytes
 		reg := f.newMR()
+		change(reg)
 		return call{op: f.making(reg), bad: remoteWriteAlone(func(access uint32) { reg.Access = access })}
 	}
+}
+
+// onDemand is a region beside the fixture's, which carries no message.
+func (f *fixture) onDemand() *wire.Op {
+	return wire.On(f.newHandle(), &wire.RegMr{Pd: f.pd(), Length: largeRegion,
+		Access: uint32(wire.Access_LOCAL_WRITE | wire.Access_ON_DEMAND)})
+}
+
+func regOnDemand(f *fixture) call { return call{op: f.onDemand()} }
+
+func adviseMR(f *fixture) call {
+	reg := f.onDemand()
+	f.must(reg)
+	span := &wire.Span{Mr: reg.GetHandle(), Length: 2 * pageBytes}
+	return call{op: wire.On(f.pd(), &wire.AdviseMr{Spans: []*wire.Span{span}, ForWriting: true, Flush: true}),
+		bad: []badArgument{{"a span past the region", true, func() { span.Offset = largeRegion }}}}
 }
 
 func remoteWriteAlone(set func(access uint32)) []badArgument {
@@ -67,8 +84,4 @@ func reregMR(change func(*fixture) *wire.ReregMr) func(*fixture) call {
 			bad: remoteWriteAlone(func(access uint32) { rereg.Access = &access }),
 		}
 	}
-}
-
-func lacksReregMR(_ *wire.Profile, last *ops.Call) (lacks, inDoubt bool) {
-	return last.Op.GetReregMr() != nil && last.Result.ShowsLack(nil), false
 }

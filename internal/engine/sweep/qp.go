@@ -22,6 +22,8 @@ func (k qpKind) qpType() wire.QpType { return cmp.Or(k.transport, wire.QpType_RC
 func (k qpKind) isRC() bool          { return k.qpType() == wire.QpType_RC }
 func (k qpKind) isXRC() bool         { return k.with == wire.FeatureXRC }
 
+var extendedQP = qpKind{with: wire.FeatureExtendedAPI}
+
 var qpVariants = []Verb{
 	{Name: "rc"},
 	{Name: "rc-srq", qp: withSRQ},
@@ -39,6 +41,7 @@ var qpVerbs = subject{
 	// The transitions come before any verb that sends a message first.
 	creates: slices.Concat(
 		forEachQP("create-qp/", "", createQP),
+		[]Verb{{Name: "create-qp/extended", qp: extendedQP, prepare: createQP}},
 		transition("/init", wire.QpState_RESET, wire.QpState_INIT),
 		transition("/rtr", wire.QpState_INIT, wire.QpState_RTR),
 		transition("/rts", wire.QpState_RTR, wire.QpState_RTS),
@@ -85,6 +88,8 @@ func (f *fixture) newQP() *wire.CreateQp {
 	}
 	if f.with == wire.FeatureSRQ {
 		create.Srq = f.srq()
+	} else if f.qpKind == extendedQP {
+		create.SendOps = ops.UsualOpcodes(create.GetType(), f.Device)
 	} else if f.isXRC() {
 		create.Cap.MaxRecvWr, create.Cap.MaxRecvSge = 0, 0
 	}
@@ -119,7 +124,7 @@ func createQP(f *fixture) call {
 	return c
 }
 
-// transition leaves out XRC, for which the contract has no path.
+// transition leaves out XRC, whose QP has no peer here.
 func transition(suffix string, from, to wire.QpState) []Verb {
 	return slices.DeleteFunc(forEachQP("modify-qp/", suffix, func(f *fixture) call {
 		f.bringTo(from)

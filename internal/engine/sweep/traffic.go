@@ -39,10 +39,9 @@ func (f *fixture) postReceives(count uint64) {
 	}
 }
 
-// sendMessage sends one to the oldest receive, and checks all that arrives. The contract has no path for XRC, and the
-// software NIC carries no UC.
+// sendMessage sends one to the oldest receive, and checks all that arrives. An XRC QP has no peer here.
 func (f *fixture) sendMessage() {
-	if f.isXRC() || (f.transport == wire.QpType_UC && f.SoftDevice != nil) {
+	if f.isXRC() {
 		return
 	}
 	f.bringTo(wire.QpState_RTS)

@@ -63,7 +63,8 @@ type subject struct{ creates, uses, destroys []Verb }
 // transition that comes later, so after a reload each meets the driver's first use.
 func Verbs() []Verb {
 	var all subject
-	for _, s := range []subject{contextVerbs, mrVerbs, cqVerbs, ahVerbs, srqVerbs, qpVerbs, trafficVerbs} {
+	for _, s := range []subject{contextVerbs, mrVerbs, cqVerbs, ahVerbs, srqVerbs, qpVerbs, windowVerbs,
+		groupVerbs, trafficVerbs} {
 		all.creates, all.uses = append(all.creates, s.creates...), append(all.uses, s.uses...)
 		for _, verb := range s.destroys {
 			verb.destroys = true
@@ -136,6 +137,13 @@ func (f *fixture) making(create wire.Verb) *wire.Op {
 }
 
 func (f *fixture) patience() int64 { return int64(f.Scale(time.Second)) }
+
+// lacksOp is for an op that a library may not have, although nothing that the device reports says so.
+func lacksOp(names ...string) func(*wire.Profile, *ops.Call) (lacks, inDoubt bool) {
+	return func(_ *wire.Profile, last *ops.Call) (lacks, inDoubt bool) {
+		return slices.Contains(names, last.Op.Name()) && last.Result.ShowsLack(nil), false
+	}
+}
 
 // creating is the case of a create that has no bad arguments.
 func creating(create func(*fixture) wire.Verb) func(*fixture) call {

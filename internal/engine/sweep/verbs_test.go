@@ -35,7 +35,8 @@ func (l *slabLab) FailSlab(_ uint32, body func()) error {
 
 func TestEachOpIsPutUnderTestByACaseThatPassesOnTheModel(t *testing.T) {
 	g, personality := NewWithT(t), model.Generic()
-	personality.Features = append(personality.Features, wire.FeatureSRQResize, wire.FeatureXRC, wire.FeatureAtomics)
+	personality.Features = append(personality.Features, wire.FeatureSRQResize, wire.FeatureXRC, wire.FeatureWindows,
+		wire.FeatureWindowsType2, wire.FeatureMulticast, wire.FeatureOnDemandPaging, wire.FeatureCQModeration)
 	l, underTest, ran := &slabLab{Lab: labtest.New(t, labtest.Config{Personality: personality})}, map[string]bool{}, 0
 	s := newSweep(t, watchedLab{l, func(op *wire.Op, _ *wire.Result) {
 		if op.GetShortage() != nil || l.armed {
@@ -60,9 +61,11 @@ func TestEachOpIsPutUnderTestByACaseThatPassesOnTheModel(t *testing.T) {
 
 	const noVerb, observes = "it calls no verb", "it only tells the harness something"
 	opstest.Cover(t, "a sweep case", func(op *wire.Op) bool { return underTest[op.Name()] }, opstest.Exempt{
-		"dereg_mr":   "dereg-mr makes the same call, through a destroy",
-		"post_recv":  "it writes to a ring that is there, and allocates nothing",
-		"get_event":  "it reads the core's event file, and enters no driver",
+		"dereg_mr":     "dereg-mr makes the same call, through a destroy",
+		"post_recv":    "it writes to a ring that is there, and allocates nothing",
+		"get_event":    "it reads the core's event file, and enters no driver",
+		"get_cq_event": "it reads the core's channel, and enters no driver",
+		"drop_pages":   noVerb, "fork": noVerb, "read_members": observes,
 		"ack_event":  "it counts in the library, and cannot fail",
 		"map_memory": noVerb, "fill": noVerb, "compare": noVerb, "start": noVerb, "await": noVerb, "sleep": noVerb,
 		"create_pool": noVerb, "pool_get": noVerb, "pool_put": noVerb,

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/verbs/executor"
 )
@@ -83,4 +84,48 @@ func (c *Call) KindOf(handle wire.Handle) wire.Object_Kind {
 		return found.common().Kind
 	}
 	return wire.Object_NONE
+}
+
+// InEachSend makes a defect of a change to each request of a send queue.
+func InEachSend(change func(*wire.SendRequest)) func(*Machine) {
+	return Rewriting(func(post *wire.PostSend) {
+		for _, request := range post.GetRequests() {
+			change(request)
+		}
+	})
+}
+
+// Instead makes a defect of what happens before each op V on a T. If that returns a result, it takes the op's place.
+func Instead[T object, V wire.Verb](first func(c *Call, o T, verb V) *wire.Result) func(*Machine) {
+	return func(m *Machine) {
+		m.BeforeVerb(func(c *Call) *wire.Result {
+			o, isT := c.objects[c.Op.GetHandle()].(T)
+			if verb, isV := ops.Verb(c.Op).(V); isT && isV {
+				return first(c, o, verb)
+			}
+			return nil
+		})
+	}
+}
+
+// Queueing makes a defect of a change to each request as it is written into its queue.
+func Queueing(change func(*QP, *nic.Send)) func(*Machine) {
+	return func(m *Machine) {
+		queue := m.Queue
+		m.Queue = func(qp *QP, send nic.Send) {
+			change(qp, &send)
+			queue(qp, send)
+		}
+	}
+}
+
+// Completing makes a defect of a change to each completion as it is stored.
+func Completing(change func(*nic.Completion)) func(*Machine) {
+	return func(m *Machine) {
+		complete := m.Complete
+		m.Complete = func(cq *CQ, completion nic.Completion) bool {
+			change(&completion)
+			return complete(cq, completion)
+		}
+	}
 }
