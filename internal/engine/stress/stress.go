@@ -15,6 +15,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
+	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/generator"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
@@ -70,8 +71,21 @@ type Stress struct {
 }
 
 // sparable are the rules for which the checker or the generator has a way round.
-var sparable = []string{"CREDIT-5", "CTX-8", "CTX-12", "DCA-16", "DCA-18", "DCA-19", "SRQ-1", "SRQ-2", "SRQ-3",
-	"SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+var sparable = []string{"CREDIT-5", "CTX-8", "CTX-12", "DCA-16", "DCA-18", "DCA-19", "QP-5", "SEND-3", "SEND-4",
+	"SEND-5", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
+
+// spared goes by the faults that ibv_post_send has. One that spoils everyday requests through the extended API spares that.
+func spared(deviations []known.Deviation) []string {
+	has := func(api, rule string) bool {
+		return slices.ContainsFunc(deviations, func(d known.Deviation) bool { return d.Rule == rule && d.Through(api) })
+	}
+	rules := lists.Keep(sparable, func(rule string) bool { return has(report.ClassicAPI, rule) })
+	if slices.ContainsFunc([]string{"CQ-9", "CTX-8", "SEND-1", "SEND-2", "SEND-4", "SEND-5"},
+		func(rule string) bool { return has(report.ExtendedAPI, rule) && !slices.Contains(rules, rule) }) {
+		return append(rules, checker.ExtendedAPI)
+	}
+	return rules
+}
 
 const (
 	// maxBreakdowns in a row end the run, since the lab will not recover.
@@ -82,9 +96,7 @@ const (
 
 // Run plays episodes until the deadline. An error means that the lab cannot go on.
 func (s *Stress) Run(deadline time.Time) error {
-	s.Totals.Spared = lists.Keep(sparable, func(rule string) bool {
-		return slices.ContainsFunc(s.Known.Deviations, func(d known.Deviation) bool { return d.Rule == rule })
-	})
+	s.Totals.Spared = spared(s.Known.Deviations)
 	phases, breakdowns := generator.Schedule(s.Phases), 0
 	for _, ph := range phases {
 		for _, fault := range ph.Faults {

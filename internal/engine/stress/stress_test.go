@@ -77,7 +77,8 @@ func (d detachedDriver) QueryDCA(x *model.Context, qps []*model.QP) (*wire.DcaSt
 
 func TestEachOpHasAMove(t *testing.T) {
 	personality := model.Generic()
-	personality.Features = append(personality.Features, wire.FeatureXRC, wire.FeatureSRQResize, wire.FeatureDCA)
+	personality.Features = append(personality.Features, wire.FeatureXRC, wire.FeatureSRQResize, wire.FeatureDCA,
+		wire.FeatureFork, wire.FeatureWindows, wire.FeatureMulticast, wire.FeatureOnDemandPaging, wire.FeatureCQModeration)
 	personality.NewDriver = func(m *model.Machine) model.Driver {
 		return detachedDriver{model.NewPlainDriver(m), map[*model.Context]bool{}, map[*model.QP]bool{}}
 	}
@@ -93,6 +94,7 @@ func TestEachOpHasAMove(t *testing.T) {
 		"start":        "the runner starts one for each thread of a race",
 		"await":        "the runner waits for each thread of a race",
 		"read":         "compare sees the same bytes, and sends none back",
+		"read_members": "the members are the same after any history",
 		"query_pinned": "the leak monitor counts pinned pages after each episode",
 	})
 }

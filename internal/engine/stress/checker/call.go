@@ -20,7 +20,8 @@ const (
 type rule = ops.Case[*Call, bool]
 
 // rules has no entry for an op that [Call.byDeclaration] can judge.
-var rules = ops.NewTable(objectRules, qpRules, srqRules, poolRules, trafficRules, eventRules)
+var rules = ops.NewTable(objectRules, qpRules, srqRules, poolRules, trafficRules, eventRules, channelRules,
+	windowRules, pagingRules)
 
 // A Call is a recorded op, with what its rule says of it. A rule fills it in and changes nothing else,
 // and reports whether the outcome could be judged. Unless it says otherwise, the call has to succeed.
@@ -121,12 +122,7 @@ func (c *Call) findSubject() bool {
 // byDeclaration is the rule of an op that has none of its own. It has to succeed or show a lack, and its
 // effect is what the tracker enters.
 func (c *Call) byDeclaration(op *wire.Op) bool {
-	c.Optional, c.mayLack = true, true
-	// A plugin that does not know an op refuses all that comes with it.
-	c.Alone = !slices.Contains(c.proven, c.Verb)
-	if c.Alone {
-		c.check = func(*wire.Result) { c.proven = append(c.proven, c.declared.Name) }
-	}
+	c.mayBeLacking()
 	switch {
 	case c.declared.GetMakes() == wire.Object_MR:
 		return c.create(&MR{})
@@ -143,6 +139,16 @@ func (c *Call) byDeclaration(op *wire.Op) bool {
 		c.claimWhole(c.subject.Base())
 	}
 	return c.fits()
+}
+
+// mayBeLacking is for an op that the driver or the plugin may not have.
+func (c *Call) mayBeLacking() {
+	c.Optional, c.mayLack = true, true
+	// A plugin that does not know an op refuses all that comes with it.
+	c.Alone = !slices.Contains(c.proven, c.Verb)
+	if c.Alone {
+		c.check = func(*wire.Result) { c.proven = append(c.proven, c.declared.Name) }
+	}
 }
 
 // fits reports whether the device has the op's features, and its fields name what they should: objects of its

@@ -168,6 +168,9 @@ func Probe(process string, handle wire.Handle, verb wire.Verb) *history.Record {
 // Ended reports whether there is a verdict other than a pass.
 func (s *State) Ended() bool { return s.Symptom != "" || s.Abandoned != "" }
 
+// ExtendedAPI can be spared as a rule can.
+const ExtendedAPI = "the extended API"
+
 // Spares reports whether a rule is not checked.
 func (s *State) Spares(rule string) bool { return slices.Contains(s.Spared, rule) }
 

@@ -72,7 +72,8 @@ var failing = map[string]string{
 		line(`setup settings{without:"packet-credits"}`) + qp(5, "packet_credits:true"),
 	"a QP is not in the state that it was given": linked + line("#5 query_qp{} -> qp{state:ERR}"),
 
-	"a completion is of no request": linked + polled(9, ""),
+	"a receive is not flushed, if posted in ERR": linked + toERR + recv(5, 1, 8) + noCompletion,
+	"a completion is of no request":              linked + polled(9, ""),
 	"a request completes twice, or after its turn": written + polled(2, "opcode:WC_RDMA_WRITE") +
 		polled(2, "opcode:WC_RDMA_WRITE"),
 	"a send completes on another QP or CQ": written +
@@ -127,6 +128,9 @@ var failing = map[string]string{
 	"a QP with an SRQ enters ERR and raises no event":  srqLinked + toERR + noEvent,
 	"SRQ_LIMIT_REACHED is raised with no cause": crossed + event("SRQ_LIMIT_REACHED", 6) +
 		event("SRQ_LIMIT_REACHED", 6),
+	"a completion event is raised with no cause": opened + line("#8 create_channel{context:1}") +
+		line("#9 create_cq{context:1 entries:4 channel:8}") + line("#9 arm_cq{}") +
+		line("#8 get_cq_event{} -> notified:9") + line("#8 get_cq_event{} -> notified:9"),
 	"QP_FATAL is raised with no cause":     linked + event("QP_FATAL", 5),
 	"CQ_ERR is raised with no cause":       opened + event("CQ_ERR", 3),
 	"DEVICE_FATAL is raised with no cause": opened + event("DEVICE_FATAL", 0),

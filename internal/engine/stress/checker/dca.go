@@ -63,7 +63,10 @@ func (c *Call) attach(q *QP) bool {
 		enter()
 		b.wanted, b.idle = !q.flushing, false
 	}
-	c.refused = func(result *wire.Result) { c.requireBadRequest(result, 0) }
+	// ibv_wr_* has no bad_wr.
+	if c.Op.GetPostSend() == nil || len(q.Asked.GetSendOps()) == 0 {
+		c.refused = func(result *wire.Result) { c.requireBadRequest(result, 0) }
+	}
 	switch {
 	case x.DCA.MaxBytes == nil:
 	case c.Spares("DCA-18"):

@@ -14,6 +14,29 @@ var eventRules = []rule{
 	ops.On((*Call).getEvent), ops.On((*Call).ackEvent), ops.On((*Call).startDestroy), ops.On((*Call).awaitDestroy),
 }
 
+var channelRules = []rule{ops.On((*Call).armCQ), ops.On((*Call).getCQEvent)}
+
+func (c *Call) armCQ(*wire.ArmCq) bool {
+	q := c.subject.(*CQ)
+	c.claim(q.Handle, condition, uses)
+	c.enter = func() { q.armings++ }
+	return true
+}
+
+func (c *Call) getCQEvent(get *wire.GetCqEvent) bool {
+	c.Alone, c.check = true, func(result *wire.Result) {
+		if result.GetValue() == nil {
+			return
+		}
+		q, isCQ := c.Get(result.GetNotified()).(*CQ)
+		if c.require(isCQ && q.Op.GetCreateCq().GetChannel() == c.Op.GetHandle() && q.armings > 0,
+			"a completion event is raised with no cause", "for #%d", result.GetNotified()) {
+			q.armings--
+		}
+	}
+	return get.GetHoldAs() == 0
+}
+
 func (o *Object) oweEvent() { o.Context.Owing = lists.Union(o.Context.Owing, o) }
 
 func (o *Object) oweNothing() {

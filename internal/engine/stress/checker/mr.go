@@ -1,6 +1,7 @@
 package checker
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -24,6 +25,22 @@ type MR struct {
 func (m *MR) Covers(span *wire.Span, pd wire.Handle, access uint32) bool {
 	return !m.Gone && m.PD() == pd && m.access&access == access && span.GetOffset() <= m.Length &&
 		uint64(span.GetLength()) <= m.Length-span.GetOffset()
+}
+
+var pagingRules = []rule{
+	ops.On(func(c *Call, drop *wire.DropPages) bool {
+		return c.isOnDemand(drop.GetSpan(), 0) && c.byDeclaration(c.Op)
+	}),
+	ops.On(func(c *Call, advise *wire.AdviseMr) bool {
+		return len(advise.GetSpans()) == 1 && c.isOnDemand(advise.GetSpans()[0], c.Op.GetHandle()) && c.byDeclaration(c.Op)
+	}),
+}
+
+// isOnDemand is true of a span of such a region, in which no request has a payload. A PD of 0 stands for any.
+func (c *Call) isOnDemand(span *wire.Span, pd wire.Handle) bool {
+	m := Find[*MR](c.State, c.Process, span.GetMr())
+	return m != nil && m.used == 0 && m.Held(wire.Object_MEMORY) == nil &&
+		m.Covers(span, cmp.Or(pd, m.PD()), uint32(wire.Access_ON_DEMAND|wire.Access_LOCAL_WRITE))
 }
 
 func (c *Call) register(*wire.RegMr) bool { return c.create(&MR{}) }

@@ -82,8 +82,9 @@ type Context struct {
 type CQ struct {
 	Object
 	Entries, Load uint32
-	resizes       int
-	everLoaded    bool
+	// armings counts those whose event has not been read.
+	resizes, armings int
+	everLoaded       bool
 }
 
 func (q *CQ) inFlight() bool { return q.Load > 0 }
@@ -132,6 +133,8 @@ func (s *State) remove(gone Any) {
 	case *SRQ:
 		s.dropReceives(&gone.ReceiveQueue)
 		gone.oweNothing()
+	case *Window:
+		pin(gone.regions, -1)
 	case *Pool:
 		s.Get(gone.PD()).Base().pools--
 	}
@@ -192,6 +195,9 @@ func (c *Call) destroy(*wire.Destroy) bool {
 		c.stopSenders(q)
 		c.claim(o.Handle, condition, changes)
 		c.claim(0, numbers, frees)
+	}
+	if w, isWindow := c.subject.(*Window); isWindow {
+		c.Stop = w.binding()
 	}
 	// An SRQ's receives may yet be among the completions of QPs that have gone.
 	c.Drain, c.HeldEvents = o.Kind == wire.Object_SRQ && len(c.ended) > 0, o.heldEvents

@@ -92,8 +92,8 @@ func (c *Call) postRecv(post *wire.PostRecv) bool {
 	}
 	q := c.subject.(*QP)
 	switch {
-	// Some drivers flush what is posted in ERR only when they next look.
-	case len(chain) == 0 || q.Given == wire.QpState_RESET || q.broken:
+	// One that is broken may or may not be in ERR yet.
+	case len(chain) == 0 || q.Given == wire.QpState_RESET || (q.broken && (!q.flushing || c.Spares("QP-5"))):
 		return false
 	case q.SRQ != nil:
 		if !c.Spares("SRQ-19") {
@@ -151,6 +151,9 @@ func (s *State) enterReceive(r *receive) {
 	queue.total++
 	if queue.life != nil {
 		queue.life.qp.recvCQ.expect()
+		if queue.life.flushing {
+			s.list(queue.life)
+		}
 	}
 }
 
@@ -221,6 +224,9 @@ func (c *Call) address(s *send) bool {
 	var ok bool
 	s.pins, ok = c.takeMemory(q.PD(), access, gather...)
 	if !ok || len(gather) > int(q.Asked.GetCap().GetMaxSendSge()) || q.IsDatagram() != (s.GetDatagram() != nil) {
+		return false
+	}
+	if s.GetInline() && (s.Fetches() || s.length > q.Asked.GetCap().GetMaxInlineData()) {
 		return false
 	}
 	for i := 1; i < len(gather); i++ {

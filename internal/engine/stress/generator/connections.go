@@ -21,6 +21,13 @@ func (g *Generator) qpRequest(transport wire.QpType) *wire.CreateQp {
 		Cap: &wire.QpCap{MaxSendWr: choose[uint32](g, 4, 16, 64, 200), MaxRecvWr: choose[uint32](g, 4, 16, 64),
 			MaxSendSge: entries, MaxRecvSge: entries},
 	}
+	if g.extends() {
+		request.SendOps = ops.UsualOpcodes(transport, g.Device)
+	}
+	// No limit is reported for these, and a driver that has none at all would refuse the QP.
+	if g.Profile.QpRequestTooLarge != nil && !g.Spares("SEND-3") && !g.Spares("SEND-4") && !g.Spares("SEND-5") {
+		request.Cap.MaxInlineData = choose[uint32](g, 0, 0, 32, 64)
+	}
 	request.RecvCq = request.GetSendCq()
 	if g.oneIn(4) {
 		request.RecvCq = g.someCQ()
@@ -153,6 +160,8 @@ func (g *Generator) destroyQP() { g.onQP(&wire.Destroy{}) }
 func (g *Generator) failQP() {
 	if q := g.onQP(&wire.ModifyQp{State: wire.QpState_ERR}); q != nil && !q.IsDatagram() && g.oneIn(3) {
 		g.send(q, g.requests(q)...)
+	} else if q != nil && g.oneIn(2) {
+		g.postReceives(q, int(g.upTo(3)))
 	}
 }
 

@@ -43,7 +43,8 @@ type client struct {
 	qps     []*checker.QP
 	pools   []*checker.Pool
 	regions []*checker.MR
-	// others are PDs, XRC domains and address handles.
+	windows []*checker.Window
+	// others are PDs, XRC domains, address handles and channels.
 	others []*checker.Object
 	// spare is the memory of each PD that no step has named.
 	spare map[wire.Handle]*wire.Span
@@ -171,8 +172,20 @@ func (g *Generator) someCQ() wire.Handle {
 	if q, ok := pick(g, &g.cqs); ok && (len(g.cqs) >= 3 || !g.oneIn(4)) {
 		return q.Handle
 	}
-	return handleOf(create(g, &wire.CreateCq{Context: g.x.Handle, Entries: choose[uint32](g, 16, 64, 256, 256),
-		Vector: g.Uint32N(g.x.Device.GetCompletionVectors())}, &g.cqs))
+	request := &wire.CreateCq{Context: g.x.Handle, Entries: choose[uint32](g, 16, 64, 256, 256),
+		Vector: g.Uint32N(g.x.Device.GetCompletionVectors())}
+	if g.extends() {
+		request.Extended = &wire.ExtendedCq{}
+	}
+	if g.thread == 0 && g.oneIn(3) {
+		request.Channel = handleOf(create(g, &wire.CreateChannel{Context: g.x.Handle}, &g.others))
+	}
+	return handleOf(create(g, request, &g.cqs))
+}
+
+// extends decides whether a new QP or CQ is for the extended API.
+func (g *Generator) extends() bool {
+	return g.Device.Advertises(wire.FeatureExtendedAPI) && !g.Spares(checker.ExtendedAPI) && g.oneIn(3)
 }
 
 // together has each body make its steps on a thread of its own.

@@ -39,7 +39,7 @@ func (g *Generator) post(q *checker.QP, handle wire.Handle, verb wire.Verb) {
 
 func (g *Generator) send(q *checker.QP, chain ...*wire.SendRequest) {
 	if len(chain) > 0 {
-		g.post(q, q.Handle, &wire.PostSend{Requests: chain})
+		g.post(q, q.Handle, &wire.PostSend{Requests: chain, FlagsInline: len(q.Asked.GetSendOps()) > 0})
 	}
 }
 
@@ -85,6 +85,8 @@ func (g *Generator) anyRequest(q *checker.QP, signaled bool) *wire.SendRequest {
 	if is().Immediate {
 		request.Immediate = uint32(request.GetId())
 	}
+	request.Inline = !is().Fetches() && length > 0 && length <= q.Asked.GetCap().GetMaxInlineData() && !g.oneIn(4)
+	request.Fenced, request.Solicited = g.oneIn(8), is().TakesReceive() && g.oneIn(4)
 	request.Gather = g.memory(q.PD(), length, choose(g, g.upTo(entries), entries))
 	if is().Remote() && length > 0 {
 		defer g.visit(q.Peer)()
@@ -180,6 +182,22 @@ func (g *Generator) poll() {
 func (g *Generator) resizeCQ() {
 	if q, ok := pick(g, &g.cqs); ok {
 		g.do(q.Handle, &wire.ResizeCq{Entries: q.Load + 16 + g.Uint32N(256)})
+	}
+}
+
+// notify arms a CQ or sets its moderation, and reads its channel after some traffic.
+func (g *Generator) notify() {
+	q, ok := pick(g, &g.cqs)
+	if !ok {
+		return
+	}
+	if g.oneIn(4) {
+		g.do(q.Handle, &wire.ModifyCq{Moderation: &wire.Moderation{Count: g.upTo(4), Microseconds: g.upTo(64)}})
+	}
+	g.do(q.Handle, &wire.ArmCq{SolicitedOnly: g.oneIn(3)})
+	g.exchange()
+	if channel := q.Op.GetCreateCq().GetChannel(); channel != 0 {
+		g.do(channel, &wire.GetCqEvent{})
 	}
 }
 

@@ -90,7 +90,31 @@ func (g *Generator) staleKey() {
 	}
 }
 
-func init() { moves = append(moves, move{1, (*Generator).reregister}) }
+// bindWindow binds one among other requests, or destroys one.
+func (g *Generator) bindWindow() {
+	if w, ok := pick(g, &g.windows); ok && g.oneIn(2) {
+		g.destroy(w.Handle)
+		return
+	}
+	q := g.linked()
+	if q == nil || !g.Device.Advertises(wire.FeatureWindows) {
+		return
+	}
+	w, ok := create(g, &wire.AllocMw{Pd: q.PD()}, &g.windows)
+	if !ok {
+		return
+	}
+	const length = 64
+	region := handleOf(create(g, &wire.RegMr{Pd: q.PD(), Length: length,
+		Access: uint32(wire.Access_LOCAL_WRITE | wire.Access_MW_BIND)}, new([]*checker.MR)))
+	for range g.upTo(2) {
+		bind := g.request(wire.Opcode_BIND_MW, true)
+		bind.Remote, bind.WindowAccess = &wire.Span{Mr: region, Length: g.upTo(length)}, uint32(wire.Access_REMOTE_WRITE)
+		g.do(w.Handle, &wire.BindMw{Qp: q.Handle, Request: bind})
+		g.exchangeOn(q)
+		g.settle()
+	}
+}
 
 // reregister takes a region through another PD or other rights, or onto new memory, and has traffic use it next.
 func (g *Generator) reregister() {

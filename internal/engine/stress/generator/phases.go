@@ -84,7 +84,8 @@ var moves = []move{
 	{1, (*Generator).borrow}, {1, (*Generator).putBack}, {1, (*Generator).destroyPool},
 	{3, (*Generator).race}, {1, (*Generator).destroyAgainstTimer}, {1, (*Generator).destroyAgainstEvent},
 	{1, (*Generator).resizeAgainstTraffic}, {1, (*Generator).contendForSRQ}, {1, (*Generator).putAgainstGet},
-	{4, (*Generator).attachAgainstAgeing}, {2, (*Generator).crossLimit},
+	{4, (*Generator).attachAgainstAgeing}, {2, (*Generator).crossLimit}, {1, (*Generator).reregister},
+	{2, (*Generator).notify}, {1, (*Generator).bindWindow}, {1, (*Generator).rarity},
 }
 
 func (g *Generator) repeat(times int, body func()) {
