@@ -120,6 +120,12 @@ deviations:
     function: do_complete
     reason: It gives programs the kernel's IB_WC_WITH_INVALIDATE, which is their IBV_WC_IP_CSUM_OK, and not IBV_WC_WITH_INV.
 
+  - rule: SEND-10
+    check: a fenced send that has waited for its receive
+    observed: never completes
+    function: rxe_wqe_is_fenced
+    reason: It counts the reads after a fenced request too, so one that has to be sent again waits for them for ever.
+
   - rule: SEND-13
     check: a datagram with its QP's own Q_Key
     observed: completes no receive

@@ -73,6 +73,15 @@ var _ = rules.Add(harness.Rule{
 		passesOn(traffic.Add, 8)
 	})
 
+	It("is tried again although a read after it has begun", harness.ByDevice, func() {
+		link := traffic.Open(lab).Pair(traffic.RC)
+		messages := link.Requests(traffic.Payload, traffic.Send, traffic.Read)
+		messages[0].Fenced = true
+		link.Send(messages...)
+		link.Sender.CompletesNothing("completions with no receive")
+		link.Carried("a fenced send that has waited for its receive", messages, link.PostFor(messages))
+	})
+
 	It("lets a read see the bytes that a fenced write then replaces", harness.ByDriver, func() {
 		link, length := traffic.Open(lab).Pair(traffic.RC), 8*lab.Device().GetMtu()
 		read, write := link.Request(traffic.Read, length), link.Write()

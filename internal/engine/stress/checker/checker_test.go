@@ -72,8 +72,7 @@ var failing = map[string]string{
 		line(`setup settings{without:"packet-credits"}`) + qp(5, "packet_credits:true"),
 	"a QP is not in the state that it was given": linked + line("#5 query_qp{} -> qp{state:ERR}"),
 
-	"a receive is not flushed, if posted in ERR": linked + toERR + recv(5, 1, 8) + noCompletion,
-	"a completion is of no request":              linked + polled(9, ""),
+	"a completion is of no request": linked + polled(9, ""),
 	"a request completes twice, or after its turn": written + polled(2, "opcode:WC_RDMA_WRITE") +
 		polled(2, "opcode:WC_RDMA_WRITE"),
 	"a send completes on another QP or CQ": written +
@@ -182,6 +181,11 @@ func TestEachSymptomShowsAtTheLastLineOfItsHistoryAndNoSooner(t *testing.T) {
 			g.Expect(Check(write(t, text[:strings.LastIndex(text, "\n")]))).To(BeZero())
 		})
 	}
+}
+
+func TestAReceiveThatIsPostedInERRHasToBeFlushed(t *testing.T) {
+	NewWithT(t).Expect(Check(write(t, linked+toERR+recv(5, 1, 8)+noCompletion))).
+		To(HaveField("Symptom", "a receive is not flushed"))
 }
 
 func TestEachSymptomInTheSourceHasAHistory(t *testing.T) {

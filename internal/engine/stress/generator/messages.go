@@ -86,7 +86,7 @@ func (g *Generator) anyRequest(q *checker.QP, signaled bool) *wire.SendRequest {
 		request.Immediate = uint32(request.GetId())
 	}
 	request.Inline = !is().Fetches() && length > 0 && length <= q.Asked.GetCap().GetMaxInlineData() && !g.oneIn(4)
-	request.Fenced, request.Solicited = g.oneIn(8), is().TakesReceive() && g.oneIn(4)
+	request.Fenced, request.Solicited = g.oneIn(8) && !g.Spares("SEND-10"), is().TakesReceive() && g.oneIn(4)
 	request.Gather = g.memory(q.PD(), length, choose(g, g.upTo(entries), entries))
 	if is().Remote() && length > 0 {
 		defer g.visit(q.Peer)()
