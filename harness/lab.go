@@ -40,8 +40,8 @@ func Stated[T any](lab *Lab, value *T) *T {
 // and the spec's name, so a spec that is rerun alone draws the same values.
 func (l *Lab) Rand() *rand.Rand { return l.session().Rand }
 
-// Extended reports whether the spec's QPs and CQs are made for the extended API. A chain of sends that is refused then has
-// no bad_wr, and none of it is posted.
+// Extended reports whether the spec's QPs and CQs are made for the extended API. A chain of sends that is refused then
+// has no bad_wr, and none of it is posted.
 func (l *Lab) Extended() bool { return l.session().API == report.ExtendedAPI }
 
 // Patience is how long to wait on this target for something that must happen.

@@ -55,10 +55,12 @@ func (o Opcode) CarriedBy(transport wire.QpType) bool {
 	return o != Opcode{} && transport != wire.QpType_XRC_RECV
 }
 
-// UsualOpcodes lists what a QP of a transport is made for in the extended API: all that moves data and needs no key changed.
+// UsualOpcodes lists what a QP of a transport is made for in the extended API: all that moves data and needs no key
+// changed.
 func UsualOpcodes(transport wire.QpType, device *wire.Device) (usual []wire.Opcode) {
 	for opcode, o := range opcodes {
-		if o.CarriedBy(transport) && !o.Local && !o.Invalidates && (!o.Atomic || device.Advertises(wire.FeatureAtomics)) {
+		if o.CarriedBy(transport) && !o.Local && !o.Invalidates &&
+			(!o.Atomic || device.Advertises(wire.FeatureAtomics)) {
 			usual = append(usual, wire.Opcode(opcode))
 		}
 	}

@@ -85,7 +85,8 @@ func TransitionOf(transport wire.QpType, from, to wire.QpState) (t Transition, a
 		return Transition{Optional: wire.Attribute_QP_EN_SQD_ASYNC_NOTIFY}, true
 	case step{sqd, sqd}:
 		return Transition{Optional: pkey | running&^current | only(connected, wire.Attribute_QP_AV) |
-			only(reliable, port|wire.Attribute_QP_TIMEOUT) | only(asks, retries|readsOut) | only(answers, readsIn)}, true
+				only(reliable, port|wire.Attribute_QP_TIMEOUT) | only(asks, retries|readsOut) | only(answers, readsIn)},
+			true
 	case step{wire.QpState_SQE, rts}:
 		return Transition{Optional: current | rights}, !reliable
 	}

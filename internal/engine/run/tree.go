@@ -86,7 +86,8 @@ func declareTree(places []place, slot *session.Slot, begin func(place)) {
 				text += fmt.Sprint(", round ", at.round)
 			}
 			labels := ginkgo.Label(pluginLabel+":"+at.stack.Plugin, targetLabel+":"+at.stack.Kind(),
-				faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name, apiLabel+":"+cmp.Or(at.api, report.ClassicAPI))
+				faultLabel+":"+at.pass.name(), suiteLabel+":"+at.suite.Name,
+				apiLabel+":"+cmp.Or(at.api, report.ClassicAPI))
 			ginkgo.Describe("["+text+"]", next(), labels, harness.Needs(at.suite.Needs...), func() { declareRule(at) })
 		}
 	})

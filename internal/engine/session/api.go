@@ -11,8 +11,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-// throughAPI has each QP and CQ made for the session's API, by which it is then posted to or polled. Of two ends, one that
-// lacks the extended API keeps to the classic.
+// throughAPI has each QP and CQ made for the session's API, by which it is then posted to or polled. Of two ends, one
+// that lacks the extended API keeps to the classic.
 func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 	s, all := p.session, ops.WithTask(op)
 	if s.NoTraffic && p.name == lab.Main && len(s.faults) == 0 &&

@@ -78,7 +78,8 @@ func (d detachedDriver) QueryDCA(x *model.Context, qps []*model.QP) (*wire.DcaSt
 func TestEachOpHasAMove(t *testing.T) {
 	personality := model.Generic()
 	personality.Features = append(personality.Features, wire.FeatureXRC, wire.FeatureSRQResize, wire.FeatureDCA,
-		wire.FeatureFork, wire.FeatureWindows, wire.FeatureMulticast, wire.FeatureOnDemandPaging, wire.FeatureCQModeration)
+		wire.FeatureFork, wire.FeatureWindows, wire.FeatureMulticast, wire.FeatureOnDemandPaging,
+		wire.FeatureCQModeration)
 	personality.NewDriver = func(m *model.Machine) model.Driver {
 		return detachedDriver{model.NewPlainDriver(m), map[*model.Context]bool{}, map[*model.QP]bool{}}
 	}

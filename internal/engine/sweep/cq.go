@@ -21,9 +21,11 @@ var cqVerbs = subject{
 	uses: []Verb{
 		{Name: "resize-cq", lacks: lacksResizeCQ, prepare: resizeCQ},
 		{Name: "arm-cq", prepare: armCQ},
-		{Name: "modify-cq", needs: wire.FeatureCQModeration, lacks: lacksOp("modify_cq"), prepare: func(f *fixture) call {
-			return call{op: wire.On(f.cq(), &wire.ModifyCq{Moderation: &wire.Moderation{Count: 2, Microseconds: 8}})}
-		}},
+		{Name: "modify-cq", needs: wire.FeatureCQModeration, lacks: lacksOp("modify_cq"),
+			prepare: func(f *fixture) call {
+				return call{op: wire.On(f.cq(),
+					&wire.ModifyCq{Moderation: &wire.Moderation{Count: 2, Microseconds: 8}})}
+			}},
 	},
 	destroys: []Verb{
 		{Name: "destroy-cq", prepare: destroying((*fixture).cq)},

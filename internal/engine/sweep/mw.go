@@ -4,18 +4,20 @@ import "github.com/rdmacheck/rdmacheck/harness/wire"
 
 var windowVerbs = subject{
 	uses: []Verb{
-		{Name: "alloc-mw/type-1", needs: wire.FeatureWindows, lacks: lacksWindows, prepare: creating((*fixture).allocMW)},
+		{Name: "alloc-mw/type-1", needs: wire.FeatureWindows, lacks: lacksWindows,
+			prepare: creating((*fixture).allocMW)},
 		{Name: "alloc-mw/type-2", needs: wire.FeatureWindowsType2, lacks: lacksWindows,
 			prepare: creating(func(f *fixture) wire.Verb { return &wire.AllocMw{Pd: f.pd(), Type2: true} })},
 		{Name: "bind-mw", needs: wire.FeatureWindows, lacks: lacksWindows, prepare: func(f *fixture) call {
 			return call{op: f.binding(), use: f.expectBind}
 		}},
 	},
-	destroys: []Verb{{Name: "dealloc-mw", needs: wire.FeatureWindows, lacks: lacksWindows, prepare: func(f *fixture) call {
-		f.must(f.binding())
-		f.expectBind()
-		return call{op: wire.On(f.the(f.allocMW()), &wire.Destroy{})}
-	}}},
+	destroys: []Verb{{Name: "dealloc-mw", needs: wire.FeatureWindows, lacks: lacksWindows,
+		prepare: func(f *fixture) call {
+			f.must(f.binding())
+			f.expectBind()
+			return call{op: wire.On(f.the(f.allocMW()), &wire.Destroy{})}
+		}}},
 }
 
 var lacksWindows = lacksOp("alloc_mw")

@@ -203,7 +203,8 @@ func (l List) PollsSingly(rule string) bool {
 // Deviation finds the entry for this very value of a check.
 func (l List) Deviation(rule, api, check, observed string) (Cause, bool) {
 	for _, d := range l.Deviations {
-		if d.Rule == rule && d.Through(api) && d.Check == report.OneLine(check) && d.Observed == report.OneLine(observed) {
+		if d.Rule == rule && d.Through(api) && d.Check == report.OneLine(check) &&
+			d.Observed == report.OneLine(observed) {
 			return d.Cause, true
 		}
 	}

@@ -81,6 +81,7 @@ func asQueried(to *wire.Address) *wire.Address {
 
 func withinLimits(a *wire.QpAttributes, state wire.QpState) bool {
 	const longestTimeout = 31
-	return (a.GetPort() == 1 || state == wire.QpState_RESET) && a.GetPkeyIndex() < pkeys && validAddress(a.GetAddress()) && a.GetTimeout() <= longestTimeout &&
+	return (a.GetPort() == 1 || state == wire.QpState_RESET) && a.GetPkeyIndex() < pkeys &&
+		validAddress(a.GetAddress()) && a.GetTimeout() <= longestTimeout &&
 		max(a.GetMaxRdAtomic(), a.GetMaxDestRdAtomic()) <= maxReads
 }

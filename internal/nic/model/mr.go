@@ -174,7 +174,8 @@ func (c *Call) adviseMR(advise *wire.AdviseMr) *wire.Result {
 	}
 	for _, span := range advise.GetSpans() {
 		r := find[*MR](c, span.GetMr()).Region
-		if r.PD != pd.Number || !r.Allows(wire.Access_ON_DEMAND) || span.GetOffset()+uint64(span.GetLength()) > r.Length ||
+		if r.PD != pd.Number || !r.Allows(wire.Access_ON_DEMAND) ||
+			span.GetOffset()+uint64(span.GetLength()) > r.Length ||
 			(advise.GetForWriting() && !r.Allows(wire.Access_LOCAL_WRITE)) || span.GetKeyFlip() != 0 {
 			return Status(wire.Errno_EINVAL)
 		}

@@ -40,7 +40,8 @@ func (c *Call) createQP(create *wire.CreateQp) *wire.Result {
 	c.needs(wire.FeatureDCA, create.GetDca())
 	c.needs(wire.FeaturePacketCredits, create.GetPacketCredits() || create.GetOtherFlag() != wire.CreateQp_NONE)
 	qp := &QP{Type: create.GetType(), Cap: &wire.QpCap{}, SRQ: findOptional[*SRQ](c, create.GetSrq()),
-		SendOps: create.GetSendOps(), Attributes: &wire.QpAttributes{Type: create.GetType(), SignalAll: create.GetSignalAll()},
+		SendOps: create.GetSendOps(), Attributes: &wire.QpAttributes{Type: create.GetType(),
+			SignalAll: create.GetSignalAll()},
 		Buffer: plainBuffer{map[uint32]nic.Send{}, map[uint32]nic.Recv{}}}
 	var domain *Domain
 	if qp.Type == wire.QpType_XRC_RECV {

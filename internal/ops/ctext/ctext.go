@@ -1,4 +1,5 @@
-// Package ctext has the C functions that both the libibverbs binding and a C reproducer call, so that the two cannot differ.
+// Package ctext has the C functions that both the libibverbs binding and a C reproducer call, so that the two cannot
+// differ.
 package ctext
 
 import _ "embed"

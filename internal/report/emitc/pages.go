@@ -17,7 +17,8 @@ var pageCases = []opCase{
 	}),
 	claim("", func(s *statement, _ *wire.Fork) []string { return s.create("fork_child()") }),
 	claim("span more seed"+spanFields, func(s *statement, fill *wire.Fill) []string {
-		return s.guarded(s.withPayload("fill", append([]*wire.Span{fill.GetSpan()}, fill.GetMore()...), fill.GetSeed()) + ";")
+		return s.guarded(s.withPayload("fill", append([]*wire.Span{fill.GetSpan()}, fill.GetMore()...),
+			fill.GetSeed()) + ";")
 	}),
 	claim("spans seed"+spanFields, func(s *statement, compare *wire.Compare) []string {
 		if len(compare.GetSpans()) == 0 {

@@ -39,8 +39,9 @@ func (x *context) addressVector(to *wire.Address) C.struct_ibv_ah_attr {
 }
 
 func addressOf(attr *C.struct_ibv_ah_attr) *wire.Address {
-	address := &wire.Address{Lid: uint32(attr.dlid), ServiceLevel: uint32(attr.sl), StaticRate: uint32(attr.static_rate),
-		Port: uint32(attr.port_num)}
+	address := &wire.Address{Lid: uint32(attr.dlid), ServiceLevel: uint32(attr.sl),
+		StaticRate: uint32(attr.static_rate),
+		Port:       uint32(attr.port_num)}
 	if grh := &attr.grh; attr.is_global != 0 {
 		address.Gid = slices.Clone(grh.dgid[:])
 		address.Route = &wire.Route{HopLimit: uint32(grh.hop_limit), TrafficClass: uint32(grh.traffic_class),

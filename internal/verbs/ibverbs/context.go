@@ -158,7 +158,8 @@ func (x *context) describe(gidIndex *uint32) *wire.Result {
 			MaxMcastGrp: uint32(attr.max_mcast_grp), MaxMcastQpAttach: uint32(attr.max_mcast_qp_attach),
 			PhysPortCnt: uint32(attr.phys_port_cnt), MaxMsgSz: uint32(port.max_msg_sz),
 			PkeyTblLen: uint32(port.pkey_tbl_len), GidTblLen: uint32(port.gid_tbl_len),
-			MaxCqCount: uint32(extended.cq_mod_caps.max_cq_count), MaxCqPeriod: uint32(extended.cq_mod_caps.max_cq_period),
+			MaxCqCount:  uint32(extended.cq_mod_caps.max_cq_count),
+			MaxCqPeriod: uint32(extended.cq_mod_caps.max_cq_period),
 		},
 	}}}
 }

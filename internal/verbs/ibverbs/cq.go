@@ -53,7 +53,8 @@ func (c *call) createCQ(create *wire.CreateCq) *wire.Result {
 		ptr, err = C.ibv_create_cq(x.ptr, C.int(create.GetEntries()), nil, events, C.int(create.GetVector()))
 	} else {
 		attr := c.extendedCQ(create.GetExtended())
-		attr.cqe, attr.channel, attr.comp_vector = C.uint32_t(create.GetEntries()), events, C.uint32_t(create.GetVector())
+		attr.cqe, attr.channel, attr.comp_vector = C.uint32_t(create.GetEntries()), events,
+			C.uint32_t(create.GetVector())
 		var extended *C.struct_ibv_cq_ex
 		extended, err = C.create_cq_ex(x.ptr, &attr)
 		ptr = C.ibv_cq_ex_to_cq(extended)

@@ -169,7 +169,8 @@ func (c *call) adviseMR(advise *wire.AdviseMr) *wire.Result {
 	var pins runtime.Pinner
 	defer pins.Unpin()
 	list, count := c.entries(advise.GetSpans(), false, &pins)
-	returned, err := C.advise_mr(find[pd](c, c.handle).ptr, flag[C.uint](advise.GetForWriting(), C.IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE),
+	returned, err := C.advise_mr(find[pd](c, c.handle).ptr,
+		flag[C.uint](advise.GetForWriting(), C.IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE),
 		flag[C.uint](advise.GetFlush(), C.IBV_ADVISE_MR_FLAG_FLUSH), list, C.uint(count))
 	return status(returned, err)
 }

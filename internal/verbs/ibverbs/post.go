@@ -106,8 +106,10 @@ func (q qp) postExtended(post *wire.PostSend, chain *C.struct_ibv_send_wr) *wire
 }
 
 func sendFlags(request *wire.SendRequest) C.uint {
-	return flag[C.uint](request.GetSignaled(), C.IBV_SEND_SIGNALED) | flag[C.uint](request.GetFenced(), C.IBV_SEND_FENCE) |
-		flag[C.uint](request.GetSolicited(), C.IBV_SEND_SOLICITED) | flag[C.uint](request.GetInline(), C.IBV_SEND_INLINE)
+	return flag[C.uint](request.GetSignaled(), C.IBV_SEND_SIGNALED) |
+		flag[C.uint](request.GetFenced(), C.IBV_SEND_FENCE) |
+		flag[C.uint](request.GetSolicited(), C.IBV_SEND_SOLICITED) |
+		flag[C.uint](request.GetInline(), C.IBV_SEND_INLINE)
 }
 
 func (c *call) buildSend(wr *C.struct_ibv_send_wr, request *wire.SendRequest, pins *runtime.Pinner) {

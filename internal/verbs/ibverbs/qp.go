@@ -80,7 +80,8 @@ func (c *call) qpInit(create *wire.CreateQp) (*context, C.struct_ibv_qp_init_att
 	}
 	for _, opcode := range create.GetSendOps() {
 		// The flags are numbered as the opcodes are.
-		init.comp_mask, init.send_ops_flags = init.comp_mask|C.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, init.send_ops_flags|1<<opcode
+		init.comp_mask, init.send_ops_flags = init.comp_mask|C.IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+			init.send_ops_flags|1<<opcode
 	}
 	return x, init
 }

@@ -53,7 +53,8 @@ type call struct {
 type cases = []ops.Case[*call, *wire.Result]
 
 var verbs = ops.NewTable(contextVerbs, domainVerbs, memoryVerbs, cqVerbs, srqVerbs, qpVerbs, postVerbs, eventVerbs,
-	addressVerbs, windowVerbs, pageVerbs, cases{ops.On((*call).destroy), ops.On((*call).queryDCA), ops.On((*call).readMembers)})
+	addressVerbs, windowVerbs, pageVerbs, cases{ops.On((*call).destroy), ops.On((*call).queryDCA),
+		ops.On((*call).readMembers)})
 
 func (s *stack) Do(op *wire.Op) (result *wire.Result, err error) {
 	err = executor.Catch(func() {

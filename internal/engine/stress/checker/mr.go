@@ -32,7 +32,8 @@ var pagingRules = []rule{
 		return c.isOnDemand(drop.GetSpan(), 0) && c.byDeclaration(c.Op)
 	}),
 	ops.On(func(c *Call, advise *wire.AdviseMr) bool {
-		return len(advise.GetSpans()) == 1 && c.isOnDemand(advise.GetSpans()[0], c.Op.GetHandle()) && c.byDeclaration(c.Op)
+		return len(advise.GetSpans()) == 1 && c.isOnDemand(advise.GetSpans()[0], c.Op.GetHandle()) &&
+			c.byDeclaration(c.Op)
 	}),
 }
 

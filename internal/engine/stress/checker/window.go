@@ -33,7 +33,8 @@ func (c *Call) bindMW(bind *wire.BindMw) bool {
 	w, request := c.subject.(*Window), bind.GetRequest()
 	q, m := Find[*QP](c.State, c.Process, bind.GetQp()), Find[*MR](c.State, c.Process, request.GetRemote().GetMr())
 	if q == nil || m == nil || q.Partner == nil || q.SendRoom() == 0 || q.SendCQ.Load >= q.SendCQ.Entries ||
-		q.PD() != w.PD() || !m.Covers(request.GetRemote(), w.PD(), uint32(wire.Access_MW_BIND|wire.Access_LOCAL_WRITE)) ||
+		q.PD() != w.PD() || !m.Covers(request.GetRemote(), w.PD(),
+		uint32(wire.Access_MW_BIND|wire.Access_LOCAL_WRITE)) ||
 		len(w.binding()) > 0 || !c.takeID(request.GetId()) {
 		return false
 	}

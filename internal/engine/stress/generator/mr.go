@@ -109,7 +109,8 @@ func (g *Generator) bindWindow() {
 		Access: uint32(wire.Access_LOCAL_WRITE | wire.Access_MW_BIND)}, new([]*checker.MR)))
 	for range g.upTo(2) {
 		bind := g.request(wire.Opcode_BIND_MW, true)
-		bind.Remote, bind.WindowAccess = &wire.Span{Mr: region, Length: g.upTo(length)}, uint32(wire.Access_REMOTE_WRITE)
+		bind.Remote, bind.WindowAccess = &wire.Span{Mr: region, Length: g.upTo(length)},
+			uint32(wire.Access_REMOTE_WRITE)
 		g.do(w.Handle, &wire.BindMw{Qp: q.Handle, Request: bind})
 		g.exchangeOn(q)
 		g.settle()
