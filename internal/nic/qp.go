@@ -216,7 +216,7 @@ func (q *QP) flushSends() {
 
 func (q *QP) complete(cq *CQ, completion Completion) {
 	completion.QpNumber = q.Number
-	if cq.add(completion) {
+	if cq.Add(completion) {
 		return
 	}
 	// Later, because the caller is in the middle of a packet or a flush.

@@ -126,8 +126,8 @@ func (c *CQ) Arm(onlyUrgent bool) {
 	c.Armed, c.OnlyUrgent = true, onlyUrgent && (!c.Armed || c.OnlyUrgent)
 }
 
-// add reports false once the CQ has overrun, which it never recovers from.
-func (c *CQ) add(completion Completion) bool {
+// Add reports false once the CQ has overrun, which it never recovers from.
+func (c *CQ) Add(completion Completion) bool {
 	switch {
 	case c.overrun:
 	case !c.Owner.Push(completion):

@@ -13,7 +13,8 @@ import (
 var known string
 
 func main() {
-	emulated := &sdk.Emulated{Layout: emudevice.Layout, New: emudevice.New}
+	emulated := &sdk.Emulated{Layout: emudevice.Layout, New: emudevice.New, Variants: emudevice.Variants,
+		Vary: emudevice.Vary, Switchable: emudevice.Switchable}
 	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
 		Name: "mlx5",
 		// The default profile fills the mkey cache with some 6,000 commands after each load.

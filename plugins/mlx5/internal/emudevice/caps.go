@@ -12,6 +12,7 @@ const (
 	logMaxCQEs     = 18
 	logMaxEQEs     = 16
 	logMaxReads    = 4
+	logMaxMessage  = 30
 	maxSendBytes   = 1024 - segmentBytes
 	maxRecvBytes   = 512
 )
@@ -19,28 +20,39 @@ const (
 // The kinds of capability.
 const (
 	generalCapabilities = 0
+	pagingCapabilities  = 2
 	atomicCapabilities  = 3
 
 	capabilityBytes = 256
 )
 
 var (
-	capLogMaxSRQDepth, capLogMaxQPDepth = field{0x80, 8}, field{0x88, 8}
-	capLogMaxQP, capLogMaxSRQ           = field{0x9b, 5}, field{0xab, 5}
-	capLogMaxCQEs, capLogMaxCQ          = field{0xc8, 8}, field{0xdb, 5}
-	capLogMaxEQEs, capLogMaxEQ          = field{0xe0, 8}, field{0xfc, 4}
-	capLogMaxMkey, capLogMaxPageList    = field{0xea, 6}, field{0x11a, 6}
-	capLogMaxPD, capLogMaxXRCD          = field{0x32b, 5}, field{0x33b, 5}
-	capLogReadsOut, capLogReadsIn       = field{0x14a, 6}, field{0x15a, 6}
-	capMaxSendBytes, capMaxRecvBytes    = field{0x290, 16}, field{0x2b0, 16}
-	capPorts, capVirtualPort            = field{0x1b8, 8}, field{0x1a2, 1}
-	capLogMaxMessage, capCQEVersion     = field{0x1c3, 5}, field{0x1fc, 4}
-	capLogPageBytes, capLogDoorbellSize = field{0x258, 8}, field{0x26b, 5}
-	capAtomics, capResizeCQ             = field{0x21e, 1}, field{0x221, 1}
-	capClockMHz, capClockKHz            = field{0x4c0, 32}, field{0x4e0, 32}
-	capCounterSets, capBindsInRTS       = field{0x186, 10}, field{0x169, 1}
-	capPacketCredits                    = field{0x232, 1}
-	capXRC, capUD, capRC                = field{0x23c, 1}, field{0x23d, 1}, field{0x23f, 1}
+	capLogMaxSRQDepth, capLogMaxQPDepth      = field{0x80, 8}, field{0x88, 8}
+	capLogMaxQP, capLogMaxSRQ                = field{0x9b, 5}, field{0xab, 5}
+	capLogMaxCQEs, capLogMaxCQ               = field{0xc8, 8}, field{0xdb, 5}
+	capLogMaxEQEs, capLogMaxEQ               = field{0xe0, 8}, field{0xfc, 4}
+	capLogMaxMkey, capLogMaxPageList         = field{0xea, 6}, field{0x11a, 6}
+	capLogMaxPD, capLogMaxXRCD               = field{0x32b, 5}, field{0x33b, 5}
+	capLogReadsOut, capLogReadsIn            = field{0x14a, 6}, field{0x15a, 6}
+	capMaxSendBytes, capMaxRecvBytes         = field{0x290, 16}, field{0x2b0, 16}
+	capPorts, capVirtualPort                 = field{0x1b8, 8}, field{0x1a2, 1}
+	capLogMaxMessage, capCQEVersion          = field{0x1c3, 5}, field{0x1fc, 4}
+	capLogPageBytes, capLogDoorbellSize      = field{0x258, 8}, field{0x26b, 5}
+	capAtomics, capResizeCQ                  = field{0x21e, 1}, field{0x221, 1}
+	capClockMHz, capClockKHz                 = field{0x4c0, 32}, field{0x4e0, 32}
+	capCounterSets, capBindsInRTS            = field{0x186, 10}, field{0x169, 1}
+	capPacketCredits                         = field{0x232, 1}
+	capXRC, capUD, capRC                     = field{0x23c, 1}, field{0x23d, 1}, field{0x23f, 1}
+	capUC, capScatterToCQE                   = field{0x23e, 1}, field{0x215, 1}
+	capWindows, capIndirections              = field{0x231, 1}, field{0x100, 8}
+	capPaging, capModeration                 = field{0x227, 1}, field{0x222, 1}
+	capMigration, capBlueFlame               = field{0x22e, 1}, field{0x260, 1}
+	capMembers, capLogMaxGroups              = field{0x2e7, 25}, field{0x318, 8}
+	capUMRKeepsPageSize, capUMRHasLongOffset = field{0x207, 1}, field{0x118, 1}
+	capLogMaxSQ                              = field{0x36b, 5}
+
+	// These have a bit for sends, receives, writes, reads and atomics, from the top.
+	capPagingOnRC, capPagingOnUD = field{0x80, 5}, field{0xc0, 5}
 
 	capAtomicsInHostOrder, capAtomicsCanBeInHostOrder = field{0x40, 2}, field{0x46, 1}
 	capAtomicOperations, capAtomicSizes               = field{0x90, 16}, field{0xb0, 16}
@@ -51,29 +63,40 @@ func (d *device) capabilities() map[uint16][]byte {
 	const compareSwapAndFetchAdd, eightBytes = 3, 1 << 3
 	entries := d.LogTableEntries(defaultEntries)
 	can := func(feature string) uint32 { return emulated.Bit(d.Can(feature)) }
-	return map[uint16][]byte{
+	offered := map[uint16][]byte{
 		generalCapabilities: values{
 			capLogMaxQP: entries, capLogMaxCQ: entries, capLogMaxMkey: entries, capLogMaxSRQ: entries,
 			capLogMaxPD: logOtherEntries, capLogMaxXRCD: logOtherEntries, capLogMaxEQ: logEQs,
 			capLogMaxQPDepth: logMaxDepth, capLogMaxSRQDepth: logMaxDepth, capLogMaxCQEs: logMaxCQEs,
 			capLogMaxEQEs: logMaxEQEs, capLogMaxPageList: 16, capLogReadsOut: logMaxReads, capLogReadsIn: logMaxReads,
-			capLogMaxMessage: 30, capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes, capCQEVersion: 1,
+			capLogMaxMessage: logMaxMessage, capMaxSendBytes: maxSendBytes, capMaxRecvBytes: maxRecvBytes,
+			capCQEVersion:   emulated.Bit(!d.oldCQEs),
 			capLogPageBytes: logPageBytes,
 			// The clock counts nanoseconds.
 			capClockMHz: 1e3, capClockKHz: 1e6,
 			// A virtual port is asked by commands, and needs no subnet management agent.
 			capPorts: 1, capVirtualPort: 1,
-			// There is no BlueFlame, but with a size of 0 the kernel misaligns its doorbells.
-			capLogDoorbellSize: 9,
-			capRC:              1, capUD: 1, capResizeCQ: 1, capCounterSets: counterSets, capBindsInRTS: 1,
+			// Even without BlueFlame, a size of 0 has the kernel misalign its doorbells.
+			capLogDoorbellSize: 9, capBlueFlame: emulated.Bit(!d.noBlueFlame), capLogMaxSQ: logMaxSQs,
+			capUMRKeepsPageSize: emulated.Bit(d.noUMR), capUMRHasLongOffset: 1, capScatterToCQE: 1,
+			capWindows: can(wire.FeatureWindows), capIndirections: 1, capPaging: can(wire.FeatureOnDemandPaging),
+			capModeration: can(wire.FeatureCQModeration), capMigration: can(wire.FeaturePathMigration),
+			capMembers: can(wire.FeatureMulticast) * maxMembers, capLogMaxGroups: can(wire.FeatureMulticast) * logMaxGroups,
+			capRC: 1, capUC: 1, capUD: 1, capResizeCQ: 1, capCounterSets: counterSets, capBindsInRTS: 1,
 			capXRC: can(wire.FeatureXRC), capAtomics: can(wire.FeatureAtomics),
 			capPacketCredits: can(wire.FeaturePacketCredits),
 		}.writeTo(make([]byte, capabilityBytes)),
+		pagingCapabilities: values{capPagingOnRC: 0b11110 | can(wire.FeatureAtomics), capPagingOnUD: 0b10000}.
+			writeTo(make([]byte, capabilityBytes)),
 		atomicCapabilities: values{
 			capAtomicsInHostOrder: 1, capAtomicsCanBeInHostOrder: 1, capAtomicOperations: compareSwapAndFetchAdd,
 			capAtomicSizes: eightBytes,
 		}.writeTo(make([]byte, capabilityBytes)),
 	}
+	if d.roce {
+		addEthernet(offered)
+	}
+	return offered
 }
 
 func (d *device) capabilityKind(c call) (uint16, error) {

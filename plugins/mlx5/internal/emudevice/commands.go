@@ -74,7 +74,7 @@ const (
 	uars  = emulated.Table[emulated.Object](kindUAR)
 )
 
-const managePages = 0x108
+const managePages, destroySQ = 0x108, 0x906
 
 // acknowledge is for a command that has no effect on this device, and no answer but its status.
 func acknowledge(*device, call) error { return nil }
@@ -144,6 +144,8 @@ var commands = map[uint32]command{
 	0x939: {"ALLOC_FLOW_COUNTER", create, noKind, bare, bare, func(*device, call) error { return noResources }},
 
 	0x200: {"CREATE_MKEY", create, kindMR, full, bare, (*device).createMkey},
+	0x201: {"QUERY_MKEY", query, kindMR, bare, full, on(mkeys, (*mkey).query)},
+	0x204: {"PAGE_FAULT_RESUME", other, noKind, bare, bare, (*device).resume},
 	0x202: destroying("DESTROY_MKEY", kindMR),
 	0x301: {"CREATE_EQ", create, kindEQ, full, bare, (*device).createEQ},
 	0x302: destroying("DESTROY_EQ", kindEQ),
@@ -151,7 +153,7 @@ var commands = map[uint32]command{
 	0x400: {"CREATE_CQ", create, kindCQ, full, bare, (*device).createCQ},
 	0x401: destroying("DESTROY_CQ", kindCQ),
 	0x402: {"QUERY_CQ", query, kindCQ, bare, full, on(cqs, (*cq).query)},
-	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, on(cqs, (*cq).resize)},
+	0x403: {"MODIFY_CQ", modify, kindCQ, full, bare, on(cqs, (*cq).modify)},
 
 	0x500: {"CREATE_QP", create, kindQP, full, bare, (*device).createQP},
 	0x501: destroying("DESTROY_QP", kindQP),
@@ -159,10 +161,17 @@ var commands = map[uint32]command{
 	0x503: moving("INIT2RTR_QP", initToRTR),
 	0x504: moving("RTR2RTS_QP", rtrToRTS),
 	0x505: moving("RTS2RTS_QP", transition{from: wire.QpState_RTS, to: wire.QpState_RTS}),
+	0x506: moving("SQERR2RTS_QP", transition{from: wire.QpState_SQE, to: wire.QpState_RTS}),
 	0x50e: moving("INIT2INIT_QP", transition{from: wire.QpState_INIT, to: wire.QpState_INIT}),
 	0x507: forcing("2ERR_QP", wire.QpState_ERR),
 	0x50a: forcing("2RST_QP", wire.QpState_RESET),
 	0x50b: {"QUERY_QP", query, kindQP, bare, full, on(qps, (*qp).query)},
+	0x806: {"ATTACH_TO_MCG", other, kindQP, bare + gidBytes, bare, on(qps, (*qp).attach)},
+	0x807: {"DETACH_FROM_MCG", other, kindQP, bare + gidBytes, bare, on(qps, (*qp).detach)},
+
+	0x904:     {"CREATE_SQ", create, noKind, full, bare, (*device).createSQ},
+	0x905:     {"MODIFY_SQ", modify, noKind, bare, bare, (*device).findSQ},
+	destroySQ: {"DESTROY_SQ", destroy, noKind, bare, bare, (*device).destroySQ},
 
 	0x705: {"CREATE_XRC_SRQ", create, kindSRQ, full, bare, (*device).createXRCSRQ},
 	0x706: destroying("DESTROY_XRC_SRQ", kindSRQ),
@@ -178,6 +187,9 @@ var commands = map[uint32]command{
 func (d *device) execute(in, out []byte) (delay time.Duration) {
 	c, opcode := call{in, out}, commandOpcode.get(in)
 	known, modelled := commands[opcode]
+	if !modelled && d.roce {
+		known, modelled = ethernetCommands[opcode]
+	}
 	entry := &wire.Command{Name: known.name, Action: known.action, Kind: known.kind}
 	switch {
 	case !modelled:
@@ -194,7 +206,9 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 	case entry.GetRefused():
 		err = internalError
 		answerSyndrome.set(out, injectedSyndrome)
-		if known.action == destroy {
+		if opcode == destroySQ {
+			d.dropSQ(c.number())
+		} else if known.action == destroy {
 			d.Abandon(known.kind, c.number())
 		}
 	case !modelled:
@@ -228,6 +242,7 @@ const (
 	badOpcode       status = 0x02
 	badParameter    status = 0x03
 	badResource     status = 0x05
+	limitExceeded   status = 0x08
 	badState        status = 0x09
 	noResources     status = 0x0f
 	badQPState      status = 0x10
@@ -290,6 +305,14 @@ func (d *device) add(c call, kind emulated.Kind, r emulated.Resource, holds ...*
 	return nil
 }
 
+// checkNamed is for an object that a context names and does not hold. No object has the number 0.
+func (d *device) checkNamed(kind emulated.Kind, number uint32) (err error) {
+	if number != 0 {
+		_, err = d.Find(kind, number)
+	}
+	return badResource.because(err)
+}
+
 // queryCounters leaves them all at 0.
 func (d *device) queryCounters(c call) error {
 	_, err := d.Find(kindCounters, field{0xf8, 8}.get(c.in))
@@ -298,5 +321,8 @@ func (d *device) queryCounters(c call) error {
 
 func (d *device) tearDown(call) error {
 	d.NoteLeftovers()
+	if left := len(d.sendQueues); left > 0 {
+		d.Violatef("SQ is left behind at unload", "%d of them", left)
+	}
 	return nil
 }

@@ -1,9 +1,10 @@
-// Package emudevice is an emulated ConnectX-5 function with one InfiniBand port: it
+// Package emudevice is an emulated ConnectX-5 function with one port: it
 // decodes mlx5's commands and queues for the software NIC. Its only
 // specification is what the driver and its library do, so it is no model of firmware.
 package emudevice
 
 import (
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
@@ -21,6 +22,8 @@ const (
 	firstUAR = 16
 	vectors  = 16
 )
+
+const ethernetClass = 0x020000
 
 // Layout puts the MSI-X table between the init segment and the doorbells.
 var Layout = pci.Layout{
@@ -45,12 +48,13 @@ const (
 	armCQ    = 0x20
 	armEQ    = 0x40
 	updateEQ = 0x48
-	// A send doorbell is the first 8 bytes of each slot from here on. The rest would be a copy of the WQE.
-	sendDoorbells, sendDoorbellBytes = 0x800, 0x100
+	// Each slot from here on starts with a send doorbell.
+	sendDoorbells, sendSlotBytes = 0x800, 0x100
 )
 
 type device struct {
 	*emulated.Device
+	variant
 	commandQueue uint64
 	heartbeat    uint32
 	firmware
@@ -64,14 +68,21 @@ type firmware struct {
 	pages           pages
 	portFlags       uint32
 	// gsi stands for QP1.
-	gsi *qp
+	gsi        *qp
+	sendQueues map[uint32]*sq
+	// flames follow the copies that are under way, by their slots.
+	flames map[uint32]flame
+	// Only Ethernet has these: the table of GIDs, the port's MTU, and the last number that was given out.
+	sources                [gidEntries]source
+	frameBytes, lastNumber uint32
 }
 
 // New returns the device at power-on, and its device service.
-func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
-	switchable := []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC}
-	d := &device{Device: &emulated.Device{
-		Engine: softdevice.NewEngine(nic.Config{MTU: mtu}, []string{wire.FeatureSRQ}, switchable),
+func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) { return variant{}.plug(bus) }
+
+func (v variant) plug(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
+	d := &device{variant: v, Device: &emulated.Device{
+		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, HasSQE: true}, []string{wire.FeatureSRQ}, Switchable),
 		Bus:    bus, Order: big, Names: map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR"},
 	}}
 	d.restart()
@@ -88,7 +99,8 @@ func (d *device) Reset() {
 // restart forgets all objects and pages, and takes up the latest settings.
 func (d *device) restart() {
 	d.DropAll()
-	d.firmware = firmware{offered: d.capabilities(), chosen: d.capabilities()}
+	d.firmware = firmware{offered: d.capabilities(), chosen: d.capabilities(), sendQueues: map[uint32]*sq{},
+		flames: map[uint32]flame{}}
 	d.tableEntries = 1 << d.LogTableEntries(defaultEntries)
 	d.LentPages = 0
 }
@@ -123,10 +135,10 @@ func (*device) IsWide(_ int, offset uint32) bool {
 }
 
 func isSendDoorbell(register uint32) bool {
-	return register >= sendDoorbells && register%sendDoorbellBytes == 0
+	return register >= sendDoorbells && register%sendSlotBytes == 0
 }
 
-func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
+func (d *device) Write(_ int, offset uint32, size int, value uint64) {
 	first, second := bits.ReverseBytes32(uint32(value)), bits.ReverseBytes32(uint32(value>>32))
 	d.Do(func() {
 		switch uar, register := offset/pageBytes, offset%pageBytes; {
@@ -140,18 +152,18 @@ func (d *device) Write(_ int, offset uint32, _ int, value uint64) {
 			}
 		case uar < firstUAR:
 		case register == armEQ, register == updateEQ:
-			if q := eqs.Lookup(d.Device, first>>24); q != nil {
+			q := eqs.Lookup(d.Device, first>>24)
+			if q != nil && d.isRungOn("an EQ's doorbell", uar, eventUAR.get(q.context)) {
 				q.Update(first&emulated.CounterMask, register == armEQ)
 			}
 		case register == armCQ:
-			if q := cqs.Lookup(d.Device, second&emulated.CounterMask); q != nil {
+			q := cqs.Lookup(d.Device, second&emulated.CounterMask)
+			if q != nil && d.isRungOn("a CQ's doorbell", uar, eventUAR.get(q.context)) {
 				const solicitedOnly = 1 << 24
 				q.Arm((q.Produced-first)&emulated.CounterMask, first&solicitedOnly != 0)
 			}
-		case isSendDoorbell(register):
-			if q := qps.Lookup(d.Device, second>>8); q != nil {
-				q.ring(uar)
-			}
+		case register >= sendDoorbells:
+			d.writeSendSlot(offset, binary.LittleEndian.AppendUint64(nil, value)[:min(size, 8)])
 		}
 	})
 }

@@ -16,7 +16,7 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 	received, written, key := r.Page(), r.Page(), r.freeKey()
 	r.postReceive(1, r.segment(r.key, received, 5))
 	r.postSend(r.request(sendOpcode, 0, inline("hello")))
-	r.postSend(r.umr(key, written))
+	r.postSend(r.umr(key, written|present))
 	r.postSend(r.request(writeOpcode, 0, remote(key, 7), r.segment(r.key, received, 5)))
 	r.Eventually(r.syndromes).Should(Equal([]uint32{0, 0, 0, 0}))
 	r.Expect(r.Peek(written+7, 5)).To(BeEquivalentTo("hello"))
@@ -24,7 +24,8 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 	r.must("DESTROY_MKEY", about(key>>8, nil))
 	r.unload()
 	r.Expect(r.State()).
-		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
+		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty()),
+			HaveField("Unchecked", BeEmpty())))
 }
 
 func TestEachMistakeIsAViolation(t *testing.T) {
@@ -79,7 +80,14 @@ func TestEachMistakeIsAViolation(t *testing.T) {
 		"a request has a bad address": func(r *rig) {
 			r.postSend(r.request(sendOpcode, 0, r.segment(r.key, outside, 1)))
 		},
-		"a UMR request has a bad address": func(r *rig) { r.postSend(r.umr(r.freeKey(), outside)) },
+		"a UMR request has a bad address": func(r *rig) { r.postSend(r.umr(r.freeKey(), outside|present)) },
+		"a send doorbell or its BlueFlame copy is not the request in the queue": func(r *rig) {
+			r.postSend(r.rdmaWrite())
+			r.Ring(r.inUAR(sendDoorbells+segmentBytes), 1)
+		},
+		"a CQ's doorbell is rung on the wrong UAR": func(r *rig) { r.uar++; r.Ring(r.inUAR(armCQ), doorbell(0, r.cq)) },
+		"RTS2RTS_QP contradicts CREATE_QP":         func(r *rig) { r.fails("RTS2RTS_QP", r.transition(values{qpSendCQ: r.cq + 1})) },
+		"CREATE_QP is malformed":                   func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpScattersSends: 2})) },
 	} {
 		t.Run(title, func(t *testing.T) {
 			r := newRig(t)
@@ -122,7 +130,7 @@ func TestADelayedCommandHoldsUpNoOther(t *testing.T) {
 func TestPagesFollowTheQueues(t *testing.T) {
 	r := newRig(t)
 	request := func(place uint64) int32 {
-		eqe := r.Peek(r.eqRing+place*eventBytes, eventBytes)
+		eqe := r.eqe(place)
 		r.Expect(eventKind.get(eqe)).To(BeEquivalentTo(pageEvent))
 		return int32(eventPages.get(eqe))
 	}

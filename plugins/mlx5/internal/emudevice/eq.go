@@ -15,6 +15,8 @@ var (
 
 var eqVector, eqEvents = field{0xb4, 12}, wideField{0x2c0 - 8*contextOffset}
 
+var eqChecked = maskOf(eventBytes, eventPlacement.fields(), []field{eventLogEntries, eventUAR, eqVector})
+
 // An eventType is that of an EQE.
 type eventType uint32
 
@@ -22,6 +24,7 @@ const (
 	completionEvent eventType = 0x00
 	commandEvent    eventType = 0x0a
 	pageEvent       eventType = 0x0b
+	faultEvent      eventType = 0x0c
 )
 
 var eventTypes = map[wire.EventType]eventType{
@@ -55,6 +58,7 @@ func (d *device) createEQ(c call) (err error) {
 	context, refs := c.in[contextOffset:], d.References()
 	q := &eq{emulated.EQ{Owner: eventOwner, Vector: int(eqVector.get(context))}, eqEvents.get(context),
 		slices.Clone(c.in[contextOffset:full])}
+	d.Account("the context of an EQ", context, eqChecked)
 	uars.Refer(refs, eventUAR.get(context))
 	if refs.Err != nil {
 		return badResource.because(refs.Err)

@@ -1,6 +1,15 @@
 package emudevice
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+)
 
 var big = binary.BigEndian
 
@@ -63,4 +72,43 @@ func addresses(list []byte) []uint64 {
 		all[i] = big.Uint64(list[8*i:])
 	}
 	return all
+}
+
+func (f wideField) halves() []field { return run(f.bit/8, 8) }
+
+// run has the words of so many bytes from an offset.
+func run(offset, bytes uint) (words []field) {
+	for at := offset; at < offset+bytes; at += 4 {
+		words = append(words, field{8 * at, 32})
+	}
+	return words
+}
+
+// in gives the field of a part that starts at an offset.
+func (f field) in(offset uint) field { return field{f.bit + 8*offset, f.width} }
+
+func within(offset uint, fields ...field) []field {
+	return lists.Map(fields, func(f field) field { return f.in(offset) })
+}
+
+func allOf[K comparable](groups map[K][]field) []field {
+	return slices.Concat(slices.Collect(maps.Values(groups))...)
+}
+
+// maskOf gives a structure in which all bits of the fields are set.
+func maskOf(bytes int, fields ...[]field) []byte {
+	mask := make([]byte, bytes)
+	for _, f := range slices.Concat(fields...) {
+		f.set(mask, math.MaxUint32)
+	}
+	return mask
+}
+
+// accountMask notes each set bit that stands for no field.
+func accountMask(d *device, subject string, mask uint64, byBit map[int][]field) {
+	for ; mask != 0; mask &= mask - 1 {
+		if bit := bits.TrailingZeros64(mask); byBit[bit] == nil {
+			d.Overlook(fmt.Sprintf("%s, at bit %d", subject, bit))
+		}
+	}
 }

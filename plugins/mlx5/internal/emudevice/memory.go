@@ -21,6 +21,8 @@ type placement struct {
 	logPages, offset field
 }
 
+func (p placement) fields() []field { return []field{p.logPages, p.offset} }
+
 // newRing checks all of a ring that starts so many bytes into the pages of a list.
 func (d *device) newRing(p placement, context, list []byte, after uint64,
 	logEntries, logStride uint32) (emulated.Ring, error) {

@@ -1,6 +1,8 @@
 package emudevice
 
 import (
+	"net/netip"
+
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
@@ -11,6 +13,7 @@ const (
 	guid = 0x0200_00ff_fe00_0001
 
 	portContextBytes, gidBytes, pkeyBytes = 512, 16, 4
+	macBytes, gidEntries                  = 6, 16
 )
 
 var (
@@ -44,14 +47,29 @@ func (d *device) modifyPort(c call) error {
 	return nil
 }
 
-// queryGID and queryPKey have tables whose entries past the first are empty.
-func (*device) queryGID(c call) error {
+// A source is one of the port's GIDs.
+type source struct {
+	gid     netip.Addr
+	mac     [macBytes]byte
+	overUDP bool
+}
+
+// sourceOf gives zeros for an empty entry.
+func (d *device) sourceOf(index uint32) source {
 	const linkLocal = 0xfe80 << 48
-	gidCount.set(c.out, 1)
-	if tableIndex.get(c.in) == 0 {
-		big.PutUint64(c.out[bare:], linkLocal)
-		big.PutUint64(c.out[bare+8:], guid)
+	switch {
+	case d.roce && index < gidEntries:
+		return d.sources[index]
+	case d.roce || index > 0:
+		return source{}
 	}
+	return source{gid: netip.AddrFrom16([gidBytes]byte(big.AppendUint64(big.AppendUint64(nil, linkLocal), guid)))}
+}
+
+// queryGID and queryPKey have tables whose entries past the first are empty.
+func (d *device) queryGID(c call) error {
+	gidCount.set(c.out, 1)
+	copy(c.out[bare:], d.sourceOf(tableIndex.get(c.in)).gid.AsSlice())
 	return nil
 }
 
@@ -90,7 +108,7 @@ var registers = map[uint32]values{
 	0x500f: {{0x3c, 4}: 1},                             // One virtual lane.
 }
 
-func (*device) accessRegister(c call) error {
+func (d *device) accessRegister(c call) error {
 	const longest = 64
 	id, reads := field{0x50, 16}.get(c.in), c.modifier() == 1
 	contents := make([]byte, longest)
@@ -98,6 +116,7 @@ func (*device) accessRegister(c call) error {
 	case (id == hostEndianness || id == nodeDescription) && !reads:
 	case id == nodeDescription:
 		copy(contents, "rdmacheck's emulated ConnectX")
+	case d.roce && d.accessEthernetRegister(id, c.in[bare:], contents, reads):
 	case registers[id] != nil && reads:
 		registers[id].writeTo(contents)
 	default:

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 	"github.com/rdmacheck/rdmacheck/internal/nic/sim"
@@ -16,14 +15,24 @@ const qpOffset, qpContextBytes = 24, 232
 
 // The fields that a QP keeps from its creation. Each later command has 0 for the credit mode.
 var (
-	qpService, qpCreditMode       = field{0x08, 8}, field{0x16, 2}
-	qpSigned, qpUAR, qpUserIndex  = field{0x20, 1}, field{0x68, 24}, field{0x88, 24}
-	qpLogReceives, qpLogSegments  = field{0x49, 4}, field{0x4d, 3}
-	qpHasNoSends, qpLogSendBlocks = field{0x50, 1}, field{0x51, 4}
-	qpSendCQ, qpRecvCQ, qpXRCD    = field{0x3e8, 24}, field{0x4e8, 24}, field{0x4c8, 24}
-	qpReceivesFrom, qpSRQ         = field{0x565, 3}, field{0x568, 24}
-	qpRecords                     = wideField{0x500}
-	qpPlacement                   = placement{logPages: field{0xa3, 5}, offset: field{0x494, 6}}
+	qpService, qpCreditMode              = field{0x08, 8}, field{0x16, 2}
+	qpSigned, qpUAR, qpUserIndex         = field{0x20, 1}, field{0x68, 24}, field{0x88, 24}
+	qpLogReceives, qpLogSegments         = field{0x49, 4}, field{0x4d, 3}
+	qpHasNoSends, qpLogSendBlocks        = field{0x50, 1}, field{0x51, 4}
+	qpSendCQ, qpRecvCQ, qpXRCD           = field{0x3e8, 24}, field{0x4e8, 24}, field{0x4c8, 24}
+	qpReceivesFrom, qpSRQ                = field{0x565, 3}, field{0x568, 24}
+	qpRecords                            = wideField{0x500}
+	qpPlacement                          = placement{logPages: field{0xa3, 5}, offset: field{0x494, 6}}
+	qpScattersResponses, qpScattersSends = field{0x630, 8}, field{0x638, 8}
+	qpClock                              = field{0x58, 2}
+
+	// Any value of these is valid, and none changes an outcome here: a wish for low latency, and
+	// the kernel's rights to register memory and to use the reserved key.
+	qpHints = []field{{0x23, 1}, {0x394, 1}, {0x5b, 1}}
+
+	qpChecked = maskOf(qpContextBytes, qpHints, qpRecords.halves(), qpPlacement.fields(), []field{qpService, qpCreditMode,
+		qpSigned, qpUAR, qpUserIndex, qpLogReceives, qpLogSegments, qpHasNoSends, qpLogSendBlocks, qpSendCQ, qpRecvCQ,
+		qpXRCD, qpReceivesFrom, qpSRQ, qpScattersResponses, qpScattersSends, qpClock, qpPD, qpMigration})
 )
 
 // Where a QP's receives are.
@@ -43,14 +52,17 @@ const flushInterval = time.Millisecond
 type qp struct {
 	emulated.Object
 	*device
-	onNIC           *nic.QP
-	context         []byte
-	sends, receives emulated.WorkQueue
-	flusher         sim.Alarm
+	onNIC *nic.QP
+	// context is never changed in place. A reset makes it what it was when it was created.
+	context, created []byte
+	sends, receives  emulated.WorkQueue
+	flusher          sim.Alarm
 }
 
 func (d *device) createQP(c call) error {
 	q := &qp{device: d, context: slices.Clone(c.in[qpOffset:][:qpContextBytes])}
+	q.created = q.context
+	d.Account("the context of a new QP", q.context, qpChecked)
 	service, mode := qpService.get(q.context), qpCreditMode.get(q.context)
 	config, refs := q.connect()
 	switch {
@@ -58,13 +70,21 @@ func (d *device) createQP(c call) error {
 		return emulated.Unmodelledf("for the service %#x", service)
 	case qpSigned.is(q.context):
 		return errSigned
+	case qpClock.get(q.context) > 1:
+		return emulated.Unmodelled("with timestamps in real time")
 	case mode > 1:
 		return emulated.Unmodelledf("with the credit mode %d", mode)
 	case mode != 0 && (config.Type != wire.QpType_RC || !capPacketCredits.is(d.offered[generalCapabilities])):
 		// What firmware does is not public. We make the QP, so that the spec sees the driver's own answer.
 		d.Violatef("CREATE_QP asks for packet credits where they are not offered", "for %s", config.Type)
 	}
-	if err := cmp.Or(badResource.because(refs.Err), q.placeQueues(c.in[full:])); err != nil {
+	// A QP that has no use for an XRC domain or an SRQ names one of the driver's own.
+	if err := cmp.Or(badResource.because(refs.Err), d.checkNamed(kindXRCD, qpXRCD.get(q.context)),
+		d.checkNamed(kindSRQ, qpSRQ.get(q.context)), d.checkNamed(kindUAR, qpUAR.get(q.context)),
+		q.placeQueues(c.in[full:])); err != nil {
+		return err
+	}
+	if err := q.scatterToCQEs(&config); err != nil {
 		return err
 	}
 	if err := d.add(c, kindQP, q, refs.Held...); err != nil {
@@ -89,8 +109,9 @@ func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 		Owner: q, PD: qpPD.get(q.context), Type: services[qpService.get(q.context)],
 		Sends: emulated.Decoding(&q.sends, q.popSend), Receives: emulated.Decoding(&q.receives, q.popReceive),
 		NewCredits: func() nic.Credits { return nic.NewCredits(q.View.GetPacketCredits()) }, OnError: q.watchReceives,
-		SendCQ: &cqs.Refer(refs, qpSendCQ.get(q.context)).OnNIC,
-		RecvCQ: &cqs.Refer(refs, qpRecvCQ.get(q.context)).OnNIC,
+		OnFault: q.raiseFault,
+		SendCQ:  &cqs.Refer(refs, qpSendCQ.get(q.context)).OnNIC,
+		RecvCQ:  &cqs.Refer(refs, qpRecvCQ.get(q.context)).OnNIC,
 	}
 	switch xrc := config.Type == wire.QpType_XRC_SEND; {
 	case xrc && qpHasNoSends.is(q.context):
@@ -105,6 +126,21 @@ func (q *qp) connect() (nic.QPConfig, *emulated.References) {
 		config.SRQ = &srqs.Refer(refs, qpSRQ.get(q.context)).onNIC
 	}
 	return config, refs
+}
+
+// scatterToCQEs has short data come in the first half of a CQE, which must then be twice as large.
+func (q *qp) scatterToCQEs(config *nic.QPConfig) (err error) {
+	room := func(f, cq field, unit uint32) uint32 {
+		code, entryBytes := f.get(q.context), uint32(1)<<cqs.Lookup(q.Device, cq.get(q.context)).LogStride
+		bytes := code / unit * eventBytes / 2
+		if code%unit != 0 || 2*bytes > entryBytes {
+			err = emulated.Malformedf("it scatters by the code %#x to CQEs of %d bytes", code, entryBytes)
+		}
+		return bytes
+	}
+	config.InlineReceives = room(qpScattersSends, qpRecvCQ, 0x01)
+	config.InlineResponses = room(qpScattersResponses, qpSendCQ, 0x11)
+	return err
 }
 
 // placeQueues finds the receives at the start of the pages, and the sends after them.
@@ -135,14 +171,6 @@ func (q *qp) Unplug() {
 	}
 }
 
-func (q *qp) ring(uar uint32) {
-	if own := qpUAR.get(q.context); uar != own {
-		q.Violatef("a send doorbell is rung on the wrong UAR", "on %d, and QP %d has %d", uar, q.Number(), own)
-		return
-	}
-	q.onNIC.Ring()
-}
-
 func (q *qp) watchReceives() {
 	if q.receives.Posted != nil {
 		q.flusher.Set(flushInterval)
@@ -157,109 +185,3 @@ func (q *qp) flushLater() {
 }
 
 func (q *qp) Raise(event wire.EventType) { q.raise(eventTypes[event], values{eventObject: q.Number()}) }
-
-// managementQP is what others call the QP of the general services, whatever its number is.
-const managementQP = 1
-
-// route gives the NIC's number for a destination. That of another port is one that no QP has.
-func (d *device) route(destination, number uint32) uint32 {
-	switch {
-	case destination != lid:
-		return 0
-	case number == managementQP && d.gsi != nil:
-		return d.gsi.Number()
-	}
-	return number
-}
-
-func (d *device) numberOnWire(number uint32) uint32 {
-	if d.gsi != nil && number == d.gsi.Number() {
-		return managementQP
-	}
-	return number
-}
-
-// The fields that transitions set.
-var (
-	qpState, qpMigration, qpPD = field{0x00, 4}, field{0x13, 2}, field{0x28, 24}
-	qpPeer, qpLogReadsIn       = field{0xa8, 24}, field{0x488, 3}
-	qpPKey, qpPeerLID, qpPort  = field{0xd0, 16}, field{0xf0, 16}, field{0x1e8, 8}
-	qpAttr                     = emulated.QPFields[field]{
-		Readable: field{0x490, 1}, Writable: field{0x491, 1}, Atomics: field{0x492, 1}, QKey: field{0x540, 32},
-		MTU: field{0x40, 3}, LogReadsOut: field{0x388, 3}, SendPSN: field{0x3c8, 24}, RecvPSN: field{0x4a8, 24},
-		Timeout: field{0x100, 5}, RNRTimer: field{0x4a3, 5}, Retries: field{0x38d, 3}, RNRRetries: field{0x390, 3},
-	}
-	// qpPath is the peer's address: its LID, the route header's fields and GID, and the service level.
-	qpPath = []field{{0xe0, 32}, {0x108, 24}, {0x120, 32}, {0x140, 32}, {0x160, 32}, {0x180, 32},
-		{0x1a0, 32}, {0x1e4, 4}}
-
-	optionalMask = field{0x80, 32}
-)
-
-// optionalFields has those that each bit of a command's mask adds to its transition's own.
-var optionalFields = map[int][]field{
-	1: {qpAttr.Readable}, 2: {qpAttr.Atomics}, 3: {qpAttr.Writable}, 4: {qpPKey}, 5: {qpAttr.QKey},
-	6: {qpAttr.RNRTimer}, 7: qpPath, 8: {qpAttr.LogReadsOut}, 9: {qpLogReadsIn}, 10: {qpMigration},
-	12: {qpAttr.Retries}, 13: {qpAttr.RNRRetries}, 14: {qpAttr.Timeout}, 16: {qpPort},
-}
-
-// A transition brings a context in which only some fields count.
-type transition struct {
-	from, to wire.QpState
-	fields   []field
-}
-
-var (
-	resetToInit = transition{wire.QpState_RESET, wire.QpState_INIT,
-		[]field{qpPD, qpPKey, qpPort, qpAttr.QKey, qpAttr.Readable, qpAttr.Writable, qpAttr.Atomics}}
-	initToRTR = transition{wire.QpState_INIT, wire.QpState_RTR,
-		slices.Concat(qpPath, []field{qpAttr.MTU, qpPeer, qpAttr.RecvPSN, qpAttr.RNRTimer, qpLogReadsIn})}
-	rtrToRTS = transition{wire.QpState_RTR, wire.QpState_RTS,
-		[]field{qpAttr.SendPSN, qpAttr.Timeout, qpAttr.Retries, qpAttr.RNRRetries, qpAttr.LogReadsOut}}
-)
-
-func moving(name string, t transition) command {
-	return command{name, modify, kindQP, full, bare, on(qps, t.apply)}
-}
-
-// forcing is for a move that any state allows, and that has no context.
-func forcing(name string, to wire.QpState) command {
-	return command{name, modify, kindQP, bare, bare, on(qps, func(q *qp, _ call) error {
-		if !q.onNIC.Modify(&wire.ModifyQp{State: to}) {
-			return badQPState
-		}
-		if to == wire.QpState_RESET {
-			q.sends.Taken, q.receives.Taken = 0, 0
-		}
-		return nil
-	})}
-}
-
-// apply blames no driver for the wrong state, since a QP can enter ERR at any time.
-func (t transition) apply(q *qp, c call) error {
-	if q.onNIC.State() != t.from || q.Abandoned {
-		return badQPState
-	}
-	context := slices.Clone(q.context)
-	copyFields(context, c.in[qpOffset:], t.fields)
-	copyMasked(context, c.in[qpOffset:], uint64(optionalMask.get(c.in)), optionalFields)
-	pd, err := pds.Find(q.Device, qpPD.get(context))
-	if err != nil {
-		return badResource.because(err)
-	}
-	peer := q.route(qpPeerLID.get(context), qpPeer.get(context))
-	if !q.onNIC.Modify(qpAttr.Modify(field.get, context, t.from, t.to, peer)) {
-		return badParameter
-	}
-	q.context, q.onNIC.PD = context, pd.Number()
-	others := lists.Keep(q.Holds, func(held *emulated.Object) bool { return held.View.GetKind() != kindPD })
-	q.Hold(append(others, pd)...)
-	return nil
-}
-
-// query needs no table of states: those that the NIC has are numbered as the verbs have them.
-func (q *qp) query(c call) error {
-	copy(c.out[qpOffset:], q.context)
-	qpState.set(c.out[qpOffset:], uint32(q.onNIC.State()))
-	return nil
-}

@@ -1,6 +1,7 @@
 package emudevice
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"testing"
 
@@ -21,11 +22,12 @@ type rig struct {
 	eqRing, cqRing, srqRing, sendRing uint64
 	cqRecord, srqRecord, qpRecord     uint64
 	pages                             []uint64
-	posted, sent                      uint32
+	service, posted, sent             uint32
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{Machine: emulatedtest.New(t, Layout, New)}
+func newRig(t *testing.T, variants ...string) *rig {
+	layout, device := Vary(variants)
+	r := &rig{Machine: emulatedtest.New(t, layout, device)}
 	r.slot, r.mailboxes = r.Page(), r.Page()
 	for range 15 {
 		r.Page()
@@ -43,8 +45,8 @@ func newRig(t *testing.T) *rig {
 	events := withContext(contextOffset, values{eventLogEntries: 6, eventUAR: r.uar}, r.eqRing)
 	eqEvents.set(events[contextOffset:], ^uint64(1<<commandEvent))
 	r.eq = r.must("CREATE_EQ", events)
-	r.key = r.must("CREATE_MKEY",
-		withContext(contextOffset, values{mkeyPD: r.pd, mkeyUnbounded: 1, mkeyLocalWrite: 1, mkeyRemoteWrite: 1})) << 8
+	r.key = r.must("CREATE_MKEY", withContext(contextOffset, values{mkeyPD: r.pd, mkeyUnbounded: 1, mkeyLocalRead: 1,
+		mkeyLocalWrite: 1, mkeyRemoteWrite: 1, mkeyRemoteRead: 1})) << 8
 	r.cq, r.srq = r.must("CREATE_CQ", r.cqRequest(r.cqRing)), r.must("CREATE_RMP", r.srqRequest())
 	r.qp = r.must("CREATE_QP", r.qpRequest(values{}))
 	r.connect()
@@ -53,10 +55,21 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) connect() {
 	for _, step := range []string{"RST2INIT_QP", "INIT2RTR_QP", "RTR2RTS_QP"} {
-		context := values{qpPD: r.pd, qpAttr.Writable: 1, qpAttr.MTU: 3, qpPeer: r.qp, qpPeerLID: lid,
-			qpAttr.RNRTimer: 14}
-		r.must(step, about(r.qp, withContext(qpOffset, context)))
+		r.must(step, r.transition(nil))
 	}
+}
+
+func (r *rig) transition(changes values) []byte {
+	in := withContext(qpOffset, values{qpService: r.service, qpPD: r.pd, qpWritable: 1, qpReadable: 1, qpMTU: 3,
+		qpPeer: r.qp, pathLID.in(primaryPath): lid, qpRNRTimer: 14, qpRNRRetries: 7, qpLogMaxMessage: logMaxMessage})
+	changes.writeTo(in[qpOffset:])
+	return about(r.qp, in)
+}
+
+// replaceQP makes another, and connects it to itself.
+func (r *rig) replaceQP(changes values) {
+	r.qp, r.service = r.must("CREATE_QP", r.qpRequest(changes)), changes[qpService]
+	r.connect()
 }
 
 func (r *rig) write(register, first, second uint32) {
@@ -85,13 +98,14 @@ func about(number uint32, in []byte) []byte {
 }
 
 func (r *rig) cqRequest(pages ...uint64) []byte {
-	in := withContext(contextOffset, values{eventLogEntries: rigEntries, cqEQ: r.eq}, pages...)
+	in := withContext(contextOffset, values{eventLogEntries: rigEntries, cqEQ: r.eq, eventUAR: r.uar}, pages...)
 	cqRecord.set(in[contextOffset:], r.cqRecord)
 	return in
 }
 
 func (r *rig) srqRequest() []byte {
 	in := withContext(rmpQueueOffset, values{rmpPD: r.pd, rmpLogEntries: rigEntries, rmpLogStride: 5}, r.srqRing)
+	rmpState.set(in[rmpOffset:], rmpReady)
 	rmpRecord.set(in[rmpQueueOffset:], r.srqRecord)
 	return in
 }
@@ -179,7 +193,7 @@ func (r *rig) postReceive(next uint32, segment []byte) {
 	big.PutUint32(r.RAM[r.srqRecord:], r.posted)
 }
 
-const sendOpcode, writeOpcode = 0x0a, 0x08
+const invalidateOpcode, sendOpcode, writeOpcode, readOpcode = 0x01, 0x0a, 0x08, 0x10
 
 // request returns a signalled one that is next in the send queue.
 func (r *rig) request(opcode, immediate uint32, body ...[]byte) []byte {
@@ -195,7 +209,7 @@ func (r *rig) request(opcode, immediate uint32, body ...[]byte) []byte {
 
 func (r *rig) postSend(wqe []byte) {
 	r.queueSend(wqe)
-	r.Ring(r.inUAR(sendDoorbells), doorbell(0, r.qp<<8))
+	r.Ring(r.inUAR(sendDoorbells), binary.LittleEndian.Uint64(wqe))
 }
 
 func (r *rig) queueSend(wqe []byte) {
@@ -207,7 +221,7 @@ func (r *rig) queueSend(wqe []byte) {
 // syndromes gives that of each completion, and 0 for a success.
 func (r *rig) syndromes() (all []uint32) {
 	for place := uint64(0); place < 1<<rigEntries; place++ {
-		switch cqe := r.Peek(r.cqRing+place*eventBytes, eventBytes); {
+		switch cqe := r.cqe(place); {
 		case !cqeQP.is(cqe):
 		case cqeKind.get(cqe) >= sendFailed:
 			all = append(all, cqeSyndrome.get(cqe))
@@ -233,18 +247,48 @@ func (r *rig) unload() {
 }
 
 // umr enables an mkey of one page, at address 0 of the region.
-func (r *rig) umr(key uint32, page uint64) []byte {
+func (r *rig) umr(key uint32, entry uint64) []byte {
 	control := values{umrInline: 1, umrPagePairs: 1}.writeTo(make([]byte, umrControlBytes))
 	umrMask.set(control, 1<<0|1<<1|1<<7|1<<20|1<<29)
 	context := values{mkeyPD: r.pd, mkeyRemoteWrite: 1, mkeyLogPageBytes: logPageBytes}.writeTo(make([]byte,
 		mkeyContextBytes))
 	mkeyLength.set(context, pageBytes)
-	return r.request(umrOpcode, key, control, context, big.AppendUint64(big.AppendUint64(nil, page), 0))
+	return r.request(umrOpcode, key, control, context, big.AppendUint64(big.AppendUint64(nil, entry), 0))
 }
 
 func (r *rig) freeKey() uint32 {
 	return r.must("CREATE_MKEY",
-		withContext(contextOffset, values{mkeyFree: 1, mkeyTakesUMR: 1, mkeyModeLow: paged, mkeyPagePairs: 1})) << 8
+		withContext(contextOffset, values{mkeyFree: 1, mkeyTakesUMR: 1, mkeyModeLow: paged, mkeyPagePairs: 1,
+			mkeyPD: r.pd, mkeyLocalRead: 1})) << 8
+}
+
+const present = pageReadable | pageWritable
+
+func (r *rig) freeWindow() uint32 {
+	return r.must("CREATE_MKEY", withContext(contextOffset, values{mkeyFree: 1, mkeyTakesUMR: 1, mkeyModeLow: indirect,
+		mkeyPagePairs: 4, mkeyPD: r.pd, mkeyLocalRead: 1, mkeyPeerMayEnd: 1})) << 8
+}
+
+// bind has a free window start at 0, over 8 bytes of another key's.
+func (r *rig) bind(window, key uint32, address uint64) []byte {
+	control := values{umrInline: 1, umrMustBeFree: 1, umrPagePairs: 1}.writeTo(make([]byte, umrControlBytes))
+	umrMask.set(control, 1<<0|1<<14|1<<20|1<<29)
+	context := values{mkeyQP: r.qp, mkeyRemoteWrite: 1}.writeTo(make([]byte, mkeyContextBytes))
+	mkeyLength.set(context, 8)
+	return r.request(umrOpcode, window, control, context, r.segment(key, address, 8))
+}
+
+func (r *rig) cqe(place uint64) []byte { return r.Peek(r.cqRing+place*eventBytes, eventBytes) }
+func (r *rig) eqe(place uint64) []byte { return r.Peek(r.eqRing+place*eventBytes, eventBytes) }
+
+func (r *rig) completes(syndromes ...uint32) {
+	r.Eventually(r.syndromes).Should(gomega.Equal(syndromes))
+}
+
+// answer returns what a command gives beyond the slot.
+func (r *rig) answer(name string, in []byte) []byte {
+	r.must(name, in)
+	return append(make([]byte, bare), r.Peek(r.mailboxes, mailboxDataBytes)...)
 }
 
 func inline(data string) []byte {

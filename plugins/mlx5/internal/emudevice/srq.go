@@ -2,6 +2,7 @@ package emudevice
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
@@ -29,6 +30,13 @@ var (
 	receiveNext = field{0x10, 16}
 )
 
+var (
+	rmpChecked = maskOf(full-rmpOffset, []field{rmpState}, within(rmpQueueOffset-rmpOffset, slices.Concat(rmpRecord.halves(),
+		rmpPlacement.fields(), []field{rmpSigned, rmpLimit, rmpPD, rmpLogStride, rmpLogEntries})...))
+	xrcChecked = maskOf(eventBytes, xrcRecord.halves(), xrcPlacement.fields(),
+		[]field{xrcLogEntries, xrcLogSegments, xrcSigned, xrcDomain, xrcCQ, xrcUserIndex, xrcPD, xrcLimit})
+)
+
 const rmpReady = 1
 
 // An srq is an RMP or an XRC SRQ. The driver keeps both in one table, so they share their numbers.
@@ -47,6 +55,10 @@ type srq struct {
 
 func (d *device) createRMP(c call) error {
 	context, refs := c.in[rmpQueueOffset:], d.References()
+	d.Account("the context of an RMP", c.in[rmpOffset:], rmpChecked)
+	if rmpState.get(c.in[rmpOffset:]) != rmpReady {
+		return emulated.Malformedf("it is not ready")
+	}
 	if rmpSigned.is(context) {
 		return errSigned
 	}
@@ -57,6 +69,7 @@ func (d *device) createRMP(c call) error {
 
 func (d *device) createXRCSRQ(c call) error {
 	context, refs := c.in[contextOffset:], d.References()
+	d.Account("the context of an XRC SRQ", context, xrcChecked)
 	if xrcSigned.is(context) {
 		return errSigned
 	}
@@ -130,8 +143,11 @@ func (s *srq) Pop() nic.Recv {
 		s.StopOn(emulated.Violationf("has a broken chain of receives", "%d leads to %d, of %d", place,
 			s.next, s.Entries()))
 	}
-	return nic.Recv{ID: emulated.Tag{SRQ: s.userIndex, Index: uint16(place)}.ID(),
-		Local: scatterList(entry[segmentBytes:])}
+	tag := emulated.Tag{SRQ: s.userIndex, Index: uint16(place)}
+	if s.oldCQEs {
+		tag.SRQ = s.Number()
+	}
+	return nic.Recv{ID: tag.ID(), Local: scatterList(entry[segmentBytes:])}
 }
 
 func (s *srq) Raise(event wire.EventType) {

@@ -1,6 +1,7 @@
 package emudevice
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -20,8 +21,9 @@ var segmentLength, segmentKey, segmentAddress = field{0x00, 32}, field{0x20, 32}
 
 const errSigned = emulated.Unmodelled("with signed requests")
 
+// entryOf takes a length of 0 for 2 GiB, as the driver's handler of page faults does.
 func entryOf(segment []byte) nic.Entry {
-	return nic.Entry{Address: segmentAddress.get(segment), Length: segmentLength.get(segment),
+	return nic.Entry{Address: segmentAddress.get(segment), Length: cmp.Or(segmentLength.get(segment), 1<<31),
 		Key: segmentKey.get(segment)}
 }
 
@@ -49,9 +51,13 @@ var (
 	controlFenced                     = field{0x58, 1}
 	controlSignaled, controlSolicited = field{0x5c, 1}, field{0x5e, 1}
 	controlImmediate                  = field{0x60, 32}
+	// A small fence waits for the changes to keys before it, as each request does here.
+	controlSmallFence = field{0x5a, 1}
 
-	datagramQKey, datagramIsLong = field{0x00, 32}, field{0x40, 1}
-	datagramQP, datagramLID      = field{0x48, 24}, field{0x70, 16}
+	controlChecked = maskOf(segmentBytes, []field{controlCounter, controlOpcode, controlQP, controlSegments, controlFenced,
+		controlSmallFence, controlSignaled, controlSolicited, controlImmediate})
+	remoteChecked = maskOf(segmentBytes, remoteAddress.halves(), []field{remoteKey})
+
 	xrcTarget                    = field{0x08, 24}
 	remoteAddress, remoteKey     = wideField{0x00}, field{0x40, 32}
 	atomicOperand, atomicCompare = wideField{0x00}, wideField{0x40}
@@ -61,6 +67,7 @@ var (
 const nopOpcode, umrOpcode = 0x00, 0x25
 
 var opcodes = map[uint32]wire.Opcode{
+	0x01: wire.Opcode_SEND_WITH_INV,
 	0x08: wire.Opcode_RDMA_WRITE, 0x09: wire.Opcode_RDMA_WRITE_WITH_IMM, 0x0a: wire.Opcode_SEND,
 	0x0b: wire.Opcode_SEND_WITH_IMM, 0x10: wire.Opcode_RDMA_READ,
 	0x11: wire.Opcode_ATOMIC_CMP_AND_SWP, 0x12: wire.Opcode_ATOMIC_FETCH_AND_ADD,
@@ -87,6 +94,7 @@ func (q *qp) popSend() nic.Send {
 		err = emulated.Malformedf("block %d of QP %d says block %d of QP %d", counter, q.Number(),
 			controlCounter.get(wqe), controlQP.get(wqe))
 	default:
+		q.Account("the control of a send request", wqe, controlChecked)
 		err = q.decode(&send, controlOpcode.get(wqe), &segments{rest: wqe[segmentBytes:size]})
 	}
 	q.FailOn(err, &send)
@@ -122,36 +130,29 @@ func (q *qp) decode(send *nic.Send, opcode uint32, body *segments) error {
 		return body.err
 	case !carriesData:
 		return emulated.Unmodelledf("with the opcode %#x", opcode)
-	case q.onNIC.Type == wire.QpType_UC:
-		return emulated.Unmodelled("on a UC QP")
 	case q.onNIC.Type == wire.QpType_UD:
-		q.decodeDatagram(send, body)
-	default:
-		q.decodeConnected(send, body)
+		header := q.decodeDatagram(send, body)
+		err := decodeData(send, body)
+		if header != nil {
+			send.RouteHeader = header.For(uint32(send.Length()))
+		}
+		return err
 	}
+	q.decodeConnected(send, body)
+	return decodeData(send, body)
+}
+
+func decodeData(send *nic.Send, body *segments) error {
 	if len(body.rest) == 0 || !dataIsInline.is(body.rest) {
 		send.Local = scatterList(body.rest)
 		return body.err
 	}
 	data, length := body.rest[4:], int(inlineLength.get(body.rest))
-	if length > len(data) {
-		return emulated.Malformedf("it has %d inline bytes of %d", len(data), length)
+	if length > len(data) || len(data)-length >= segmentBytes {
+		return emulated.Malformedf("it has room for %d inline bytes, and claims %d", len(data), length)
 	}
 	send.Inline = data[:length]
 	return body.err
-}
-
-func (q *qp) decodeDatagram(send *nic.Send, body *segments) {
-	const useOwnQKey = 1 << 31
-	address := body.next(segmentBytes)
-	if datagramIsLong.is(address) {
-		body.next(2 * segmentBytes)
-	}
-	send.DestinationQP = q.route(datagramLID.get(address), datagramQP.get(address))
-	send.QKey = datagramQKey.get(address)
-	if send.QKey&useOwnQKey != 0 {
-		send.QKey = qpAttr.QKey.get(q.context)
-	}
 }
 
 func (q *qp) decodeConnected(send *nic.Send, body *segments) {
@@ -161,7 +162,10 @@ func (q *qp) decodeConnected(send *nic.Send, body *segments) {
 	kind := ops.OpcodeOf(send.Opcode)
 	if kind.Remote() {
 		remote := body.next(segmentBytes)
+		q.Account("the remote address of a send request", remote, remoteChecked)
 		send.Remote = nic.Entry{Address: remoteAddress.get(remote), Key: remoteKey.get(remote)}
+	} else if kind.Invalidates {
+		send.Remote.Key = send.Immediate
 	}
 	if kind.Atomic {
 		operands := body.next(segmentBytes)

@@ -1,0 +1,35 @@
+package emudevice
+
+import (
+	"slices"
+
+	"github.com/rdmacheck/rdmacheck/harness/pci"
+	"github.com/rdmacheck/rdmacheck/harness/sdk"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
+)
+
+// A variant differs from the usual device in ways that the driver or its library branch on.
+type variant struct{ roce, oldCQEs, noUMR, noBlueFlame bool }
+
+// Variants lists what [Vary] knows.
+var Variants = []sdk.Variant{
+	{Name: "roce", Summary: "an Ethernet port with RoCE, which drops all other frames"},
+	{Name: "cqe-v0", Summary: "completions name their QP or SRQ, and have no user index"},
+	{Name: "no-umr", Summary: "each region is registered by a command, so there is no on-demand paging"},
+	{Name: "no-blueflame", Summary: "a doorbell brings no copy of its request"},
+}
+
+// Switchable lists the features that can be switched off.
+var Switchable = []string{wire.FeatureAtomics, wire.FeaturePacketCredits, wire.FeatureXRC, wire.FeatureWindows,
+	wire.FeatureOnDemandPaging, wire.FeatureMulticast, wire.FeatureCQModeration, wire.FeaturePathMigration}
+
+// Vary gives what takes the place of [Layout] and [New].
+func Vary(names []string) (pci.Layout, func(pci.Bus) (pci.Device, wire.SoftDeviceServer)) {
+	has := func(name string) bool { return slices.Contains(names, name) }
+	v := variant{roce: has("roce"), oldCQEs: has("cqe-v0"), noUMR: has("no-umr"), noBlueFlame: has("no-blueflame")}
+	layout := Layout
+	if v.roce {
+		layout.Class = ethernetClass
+	}
+	return layout, v.plug
+}
