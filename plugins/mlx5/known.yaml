@@ -25,7 +25,102 @@ deviations:
     function: set_rq_size
     reason: *too-soon
 
+  - rule: SEND-2
+    check: a message into an SRQ's list with an empty entry
+    observed: wrong bytes
+    function: mlx5_post_srq_recv
+    reason: It passes an empty entry on, and a length of 0 stands for 2 GiB, so the rest of the message goes there.
+  - rule: SEND-6
+    check: the sends of a full queue
+    observed: is received with another immediate
+    api: extended
+    function: _common_wqe_init_op
+    reason: On a full queue it leaves the last request as the current one, and the refused one is then written over that.
+  - rule: SEND-11
+    check: the requests before a refusal of too much inline data
+    observed: never completes
+    api: classic
+    function: _mlx5_post_send
+    reason: It rings the doorbell with the refused request, which has no QP number yet, so those before it wait for the next post.
+  - rule: SEND-11
+    check: a request with an atomic of 4 bytes
+    observed: SUCCESS
+    api: classic
+    function: set_data_ptr_seg_atomic
+    reason: It gives each entry of an atomic 8 bytes, so the response is written past a shorter one.
+
+  - rule: MEM-4
+    check: a short message by the iova
+    observed: wrong bytes
+    function: copy_to_scat
+    reason: It copies a message out of its completion to the entry's address, which for such a region is none of the process's.
+  - rule: MEM-7
+    check: &unbindable a bind to a region that does not allow windows
+    observed: SUCCESS
+    function: set_bind_wr
+    reason: &no-such-right It checks the region's rights only in a build with MW_DEBUG, and the device is never told of this one.
+  - rule: MEM-8
+    check: *unbindable
+    observed: SUCCESS
+    function: set_bind_wr
+    reason: *no-such-right
+
+  - rule: QP-9
+    check: free the PD of an address handle
+    observed: accepted
+    function: mlx5_create_ah
+    reason: On InfiniBand it makes a handle without the kernel, and nothing holds the PD.
+  - rule: QP-11
+    check: the pd of an XRC SRQ is right
+    observed: "false"
+    rdma_core: "< 58"
+    function: ibv_icmd_create_srq
+    reason: It never sets the SRQ's pd.
+
+  - rule: LIMIT-2
+    check: a huge value for max_inline_data
+    observed: less is granted
+    function: mlx5_calc_send_wqe
+    reason: It keeps the size in an int, where that of 2^31 bytes is below any other.
+  - rule: LIMIT-2
+    check: a huge value for max_recv_sge
+    observed: less is granted
+    function: mlx5_calc_rcv_wqe
+    reason: It multiplies the entries by 16 in 32 bits.
+  # Later kernels refuse the CQ of no entries that it asks for.
+  - rule: LIMIT-2
+    check: a huge value for the entries of a CQ
+    observed: less is granted
+    api: extended
+    kernel: "< 7.2"
+    function: create_cq
+    reason: It adds 1 to the entries in 32 bits, so the provider makes a CQ of none.
+  - rule: LIMIT-2
+    check: a message of 2^31 bytes and a little
+    observed: SUCCESS
+    function: set_data_ptr_seg
+    reason: &looks-inline It passes on the top bit of an entry's length, which marks inline data, so the key and address are sent as that.
+  - rule: LIMIT-4
+    check: an address handle with a port past the last
+    observed: refused with no error set
+    function: mlx5_create_ah
+    reason: It returns before it sets errno.
+  - rule: LIMIT-4
+    check: an address handle with a GID past the last
+    observed: accepted
+    function: mlx5_create_ah
+    reason: On InfiniBand it makes a handle without the kernel, and does not check the GID's index.
+
 findings:
+  - title: "device: a send request is malformed"
+    rule: LIMIT-2
+    function: set_data_ptr_seg
+    reason: *looks-inline
+  - title: "device: CREATE_QP has too few pages"
+    rule: LIMIT-2
+    function: set_rq_size
+    reason: It takes a receive of less than 16 bytes from the library, whose stride underflows into a queue larger than its buffer.
+
   - title:
       - "leak: qp in the device"
       # The device then refuses to destroy what that QP uses,
