@@ -18,6 +18,7 @@ func TestEachPacketOpcodeHasTheKindThatItsNameGives(t *testing.T) {
 			Atomic:   has("ATOMIC") || has("SWAP") || has("ADD"),
 			Response: has("ACKNOWLEDGE") || has("READ") && !has("REQUEST"),
 			First:    !has("MIDDLE") && !has("LAST"), Last: !has("MIDDLE") && !has("FIRST"), Immediate: has("IMM"),
+			Invalidate: has("INVALIDATE"),
 		}), name)
 		if opcode != Packet_FETCH_ADD {
 			g.Expect(kind.Opcode()).To(Equal(opcode))

@@ -22,7 +22,7 @@ func TestAFieldNamedForAKindIsDeclaredAsAHandle(t *testing.T) {
 	for _, d := range ops.All {
 		fields := ops.Verb(d.Empty()).(protoreflect.ProtoMessage).ProtoReflect().Descriptor().Fields()
 		for _, kind := range append([]wire.Object_Kind{wire.Object_MEMORY}, ops.Kinds...) {
-			if field := fields.ByName(protoreflect.Name(kind.Name())); field != nil {
+			if field := fields.ByName(protoreflect.Name(kind.Name())); field != nil && field.Message() == nil {
 				op := d.Empty()
 				ops.Verb(op).(protoreflect.ProtoMessage).ProtoReflect().Set(field, protoreflect.ValueOfUint32(7))
 				NewWithT(t).Expect(ops.Refs(op)).To(ConsistOf(HaveField("Kind", kind)), string(field.FullName()))

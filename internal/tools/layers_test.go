@@ -114,7 +114,7 @@ func rowOf(dir string) string {
 func allowed(row, imported string) bool {
 	dir, ours := strings.CutPrefix(imported, "github.com/rdmacheck/rdmacheck/")
 	if !ours {
-		return !slices.Contains(pure, row) || !doesIO.MatchString(imported)
+		return !slices.Contains(pure, row) || !doesIO.MatchString(imported) || imported == "net/netip"
 	}
 	if forTests.MatchString(dir) {
 		return false

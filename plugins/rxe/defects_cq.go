@@ -65,7 +65,7 @@ var cqDefects = []model.Defect{
 	{
 		Name: "cq-vector-ignored", Rule: "CQ-8",
 		Summary: "Each CQ is put on vector 0.",
-		Plant:   model.After(func(_ *model.Call, cq *model.CQ, _ *wire.CreateCq, _ *wire.Result) { cq.View.Vector = 0 }),
+		Plant:   model.Rewriting(func(create *wire.CreateCq) { create.Vector = 0 }),
 	},
 	{
 		Name: "dry-poll-consumes-one-less", Rule: "CQ-9",

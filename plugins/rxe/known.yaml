@@ -162,6 +162,11 @@ deviations:
   - {<<: *window-bounds, check: a write before the window}
   - {<<: *window-bounds, rule: MEM-8}
   - {<<: *window-bounds, rule: MEM-8, check: a write before the window}
+  - rule: MEM-7
+    check: a send that has waited before a bind
+    observed: WR_FLUSH_ERR
+    function: rxe_do_local_ops
+    reason: It carries a bind out again with each retry of a request before it, and then fails it for its old key.
   - rule: MEM-8
     check: a bind to a region of another PD
     observed: SUCCESS

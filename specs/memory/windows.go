@@ -130,6 +130,18 @@ var _ = rules.Add(harness.Rule{
 		}
 	})
 
+	It("is bound once, although a send before the bind is tried again", harness.ByDevice, func() {
+		w, over := newWindow(lab, false)
+		back := w.Reversed()
+		waiting, bind := back.Send(back.Message(traffic.Payload)), w.Binding(over, remoteRights)
+		w.Must(w.Handle, &wire.BindMw{Qp: back.Sender.Handle, Request: bind.SendRequest})
+		back.Sender.CompletesNothing("completions with no receive")
+		if back.Carried("a send that has waited before a bind", waiting, back.PostFor(waiting)) &&
+			lab.Require("a bind after such a send", back.Sender.Next()).To(Equal(traffic.Success)) {
+			w.Carry("a write through the window", w.Through(traffic.Write, 0, 8))
+		}
+	})
+
 	It("serves another QP than the one that bound it", harness.ByDriver, func() {
 		if w, over := newWindow(lab, false); w.Bind(over, remoteRights) {
 			w.Link = w.Pair(traffic.RC)

@@ -71,7 +71,8 @@ type Stress struct {
 }
 
 // sparable are the rules for which the checker or the generator has a way round.
-var sparable = []string{"CREDIT-5", "CTX-8", "CTX-12", "DCA-16", "DCA-18", "DCA-19", "QP-5", "SEND-3", "SEND-4",
+var sparable = []string{"CREDIT-5", "CTX-8", "CTX-12", "DCA-16", "DCA-18", "DCA-19", "MEM-7", "QP-5", "SEND-3",
+	"SEND-4",
 	"SEND-5", "SEND-10", "SRQ-1", "SRQ-2", "SRQ-3", "SRQ-14", "SRQ-19", "SRQ-20", "SRQ-23"}
 
 // spared goes by the faults that ibv_post_send has. One that spoils everyday requests through the extended API spares

@@ -30,12 +30,15 @@ func (c *Call) allocMW(alloc *wire.AllocMw) bool {
 }
 
 func (c *Call) bindMW(bind *wire.BindMw) bool {
+	const bindable = uint32(wire.Access_MW_BIND | wire.Access_LOCAL_WRITE)
+	// After a bind that has not succeeded, the library has another key for the window than the device.
+	unconfirmed := func(earlier *send) bool { return !earlier.delivered }
 	w, request := c.subject.(*Window), bind.GetRequest()
 	q, m := Find[*QP](c.State, c.Process, bind.GetQp()), Find[*MR](c.State, c.Process, request.GetRemote().GetMr())
 	if q == nil || m == nil || q.Partner == nil || q.SendRoom() == 0 || q.SendCQ.Load >= q.SendCQ.Entries ||
-		q.PD() != w.PD() || !m.Covers(request.GetRemote(), w.PD(),
-		uint32(wire.Access_MW_BIND|wire.Access_LOCAL_WRITE)) ||
-		len(w.binding()) > 0 || !c.takeID(request.GetId()) {
+		q.PD() != w.PD() || !m.Covers(request.GetRemote(), w.PD(), bindable) ||
+		slices.ContainsFunc(w.binds, unconfirmed) || (len(q.Sends) > 0 && c.Spares("MEM-7")) ||
+		!c.takeID(request.GetId()) {
 		return false
 	}
 	c.Alone, c.Drain = true, len(c.ended) > 0

@@ -27,7 +27,7 @@ func (m onModel) Execute(process string, ops []*wire.Op) ([]*wire.Result, error)
 func newEnds(t *testing.T, hasRC bool, processes ...string) (machine *model.Machine, ends []*end) {
 	machine = model.NewMachine(model.Config{Personality: model.Generic()})
 	t.Cleanup(machine.Halt)
-	device := &wire.Device{Mtu: 4096}
+	device := &wire.Device{Mtu: 4096, Address: machine.Describe().GetAddress()}
 	if !hasRC {
 		device.Lacks = map[string]string{wire.FeatureRC: "it refuses an RC QP"}
 		machine.BeforeVerb(func(c *model.Call) *wire.Result {
