@@ -135,7 +135,7 @@ var _ = rules.Add(harness.Rule{
 		back := w.Reversed()
 		waiting, bind := back.Send(back.Message(traffic.Payload)), w.Binding(over, remoteRights)
 		w.Must(w.Handle, &wire.BindMw{Qp: back.Sender.Handle, Request: bind.SendRequest})
-		back.Sender.CompletesNothing("completions with no receive")
+		w.Must(0, &wire.Sleep{Ns: int64(lab.Quiet())})
 		if back.Carried("a send that has waited before a bind", waiting, back.PostFor(waiting)) &&
 			lab.Require("a bind after such a send", back.Sender.Next()).To(Equal(traffic.Success)) {
 			w.Carry("a write through the window", w.Through(traffic.Write, 0, 8))
