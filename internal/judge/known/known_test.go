@@ -42,6 +42,33 @@ func TestAnEntryMatchesOneValueInItsVersions(t *testing.T) {
 		To(And(HaveField("Deviations", HaveLen(1)), HaveField("Findings", BeEmpty())))
 }
 
+const ofOneAPI = `version: 2
+deviations:
+  - &dry {rule: CQ-9, check: count, observed: 9, api: extended, poll_singly: true, function: f, reason: It skips.}
+  - {<<: *dry, observed: 8}
+`
+
+func TestAnEntryWithAnAPIExcusesOnlyThat(t *testing.T) {
+	g := NewWithT(t)
+	list, err := Parse("mine.yaml", []byte(ofOneAPI))
+	g.Expect(err).NotTo(HaveOccurred())
+	for api, excused := range map[string]bool{"": false, "extended": true} {
+		cause, ok := list.Deviation("CQ-9", api, "count", "8")
+		g.Expect(ok).To(Equal(excused), api)
+		g.Expect(cause.Origin).To(Equal(map[bool]string{true: "mine.yaml:4"}[excused]))
+	}
+	g.Expect(Parse("mine.yaml", []byte(strings.Replace(ofOneAPI, "extended", "new", 1)))).Error().
+		To(MatchError(ContainSubstring(`mine.yaml:3: api is "new"; write classic or extended`)))
+}
+
+func TestAFaultOfNextPollIsAvoidedByAllButItsOwnRule(t *testing.T) {
+	g := NewWithT(t)
+	list, err := Parse("mine.yaml", []byte(ofOneAPI))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect([]bool{list.PollsSingly("SRQ-1"), list.PollsSingly("CQ-9"), List{}.PollsSingly("SRQ-1")}).
+		To(Equal([]bool{true, false, false}))
+}
+
 func TestABareVersionMeansItsSeries(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(admits("6.1", "6.1.195")).To(BeTrue())

@@ -15,7 +15,7 @@ import (
 // reachNoDriver are the ops that a plugin carries out by itself.
 var reachNoDriver = []string{
 	// They touch the plugin's own memory.
-	"map_memory", "fill", "compare", "read",
+	"map_memory", "fill", "compare", "read", "drop_pages", "fork",
 	// They run and pause its threads.
 	"start", "await", "sleep",
 	// A pool is Go code, which reaches the driver only through create_srq and destroy.
@@ -28,7 +28,8 @@ var searches = [][]string{
 	{"sweep", "--verb", "modify-qp/ud/sqd,resize-srq,close-xrcd"},
 	{"run", "--fault", "none", "--rule", "SRQ-13,CTX-6,DCA-7"},
 	{"run", "--fault", "none", "--rule", "SRQ-14,SRQ-24,CTX-12"},
-	{"run", "--fault", "none"},
+	{"run", "--fault", "none", "--api", "classic", "--rule", "CQ-1,CQ-3,CQ-8,QP-10,QP-11,QP-12,MEM-7,MEM-11"},
+	{"run", "--fault", "none", "--api", "classic"},
 	{"sweep"},
 	{"stress", "--duration", "1m", "--episodes", "60", "--fail-fast"},
 }

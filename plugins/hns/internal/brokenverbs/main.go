@@ -77,7 +77,8 @@ func (v verb) idles(m *model.Machine) {
 func main() {
 	personality := model.Generic()
 	personality.Features = append(personality.Features, wire.FeatureContextChunks, wire.FeatureDCA,
-		wire.FeatureSRQResize, wire.FeatureXRC)
+		wire.FeatureSRQResize, wire.FeatureXRC, wire.FeatureWindows, wire.FeatureMulticast, wire.FeatureOnDemandPaging,
+		wire.FeatureCQModeration)
 	personality.Transports, personality.Drains = []wire.QpType{wire.QpType_XRC_SEND, wire.QpType_XRC_RECV}, true
 	personality.TableEntries, personality.SRQ.Depth = 1024, model.PowerOfTwo
 	personality.NewDriver = func(m *model.Machine) model.Driver { return modeldriver.NewDriver(m) }
@@ -89,5 +90,5 @@ func main() {
 	}
 	has := wire.Errno_OK.Enum()
 	sdk.Serve(sdk.Plugin{Manifest: &wire.Manifest{Name: "brokenverbs", Provider: "none",
-		Profile: &wire.Profile{RcQp: has, SqDrain: has}}, Model: personality})
+		Profile: &wire.Profile{RcQp: has, SqDrain: has, MulticastLoopsBack: true}}, Model: personality})
 }
