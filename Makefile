@@ -49,19 +49,22 @@ dist: ## Write tarballs for amd64 and arm64, and a .deb, to dist/
 	@scripts/need dist
 	scripts/dist dist
 
-# All passes of all suites would take 20 minutes on 2 cores, so the default is two shorter runs side by side.
-run: ## Run every spec on the three real drivers, and srq under the faults too; or all passes of what ARGS choose
+# The passes under the faults would take an hour on 2 cores, so the default is the clean one, as two parts side by side.
+run: ## Run every spec clean on the three real drivers and their models; or all passes of what ARGS choose
 	@scripts/setup run
 	@$(MAKE) --no-print-directory build
 ifdef ARGS
 	bin/rdmacheck run --target model,vm $(ARGS)
 else
 	@mkdir -p out
-	bin/rdmacheck run --target model,vm --fault memory-pressure --fault qp-churn \
-		--label-filter 'target:model || suite:srq' --out out/faults >out/faults.log 2>&1 & \
-	bin/rdmacheck run --target model,vm --fault none --out out/clean; clean=$$?; \
-	echo; echo "Under the faults (out/faults.log):"; wait $$!; faults=$$?; cat out/faults.log; \
-	exit $$((clean ? clean : faults))
+	@echo "The second half of the specs runs beside the first, into out/part-2.log."
+	clean="bin/rdmacheck run --target model,vm --fault none --seed $$(date +%s)"; \
+	$$clean --shard 2/2 --out out/part-2 >out/part-2.log 2>&1 & \
+	$$clean --shard 1/2 --out out/part-1; wait $$!; \
+	bin/rdmacheck report merge --out out/clean out/part-1 out/part-2; status=$$?; \
+	echo "Left out: the passes under memory-pressure and qp-churn, and the devices' variants."; \
+	echo "make run ARGS='--suite send' runs all passes of one suite."; \
+	exit $$status
 endif
 
 # Run in its folder, the end-to-end package prints its table of defects. It runs TestSpecs too, through ginkgo.

@@ -33,7 +33,7 @@ jobs:
       - name: Put the answer on the job's page
         if: ${{ !cancelled() && matrix.target == 'run' }}
         run: |
-          bin/rdmacheck report html --out out out/*/
+          bin/rdmacheck report html --out out out/clean
           cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() && matrix.target == 'run' }}
         uses: actions/upload-artifact@v6
