@@ -197,7 +197,8 @@ func TestShortDataComesInTheCompletionAlone(t *testing.T) {
 		source, room, fetched := r.filled(length), receiver.expect(r.allocate(length)), r.allocate(length)
 		sender.post(message(wire.Opcode_RDMA_READ, fetched, source), message(wire.Opcode_SEND, source, Entry{}))
 		r.idle()
-		for entry, completion := range map[Entry]Completion{fetched: sender.completions[0], room: receiver.completions[0]} {
+		for entry, e := range map[Entry]*end{fetched: sender, room: receiver} {
+			completion := e.completions[0]
 			if length == most {
 				g.Expect(completion.Data).To(Equal(r.bytes(source)))
 				g.Expect(r.bytes(entry)).To(HaveEach(BeZero()))

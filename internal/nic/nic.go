@@ -57,7 +57,8 @@ func (n *NIC) Deliver(packet *wire.Packet) {
 
 func (q *QP) onPacket(packet *wire.Packet) {
 	switch kind := packet.Kind(); {
-	case !q.listens(), kind.Datagram != (q.Type == wire.QpType_UD), packet.GetUnreliable() != (q.Type == wire.QpType_UC):
+	case !q.listens(), kind.Datagram != (q.Type == wire.QpType_UD),
+		packet.GetUnreliable() != (q.Type == wire.QpType_UC):
 	case kind.Datagram:
 		q.onDatagram(packet)
 	case packet.GetUnreliable():

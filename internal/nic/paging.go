@@ -9,7 +9,7 @@ var ErrAbsent = errors.New("the page is not present")
 // and a responder answers each access to an absent page as if it had no receive.
 type Fault struct {
 	Requester, Writes bool
-	// Remote is what the peer has asked for. If it is nil, the entries are those of the request or receive with this ID.
+	// Remote is what the peer has asked for. Without it, the entries are those of the request or receive of this ID.
 	Remote *Entry
 	ID     uint64
 	// Done counts the bytes that need no page any more.

@@ -60,7 +60,8 @@ func (c pagingCase) run(g *WithT, denied bool) {
 	r.idle()
 	g.Expect(sender.completions).To(BeEmpty(), "the wait outlasts all retries")
 	g.Expect(faults).To(HaveExactElements(And(HaveField("Requester", c.local),
-		HaveField("Writes", kind.Atomic || c.local == kind.Reads), HaveField("Done", uint64((length-1)/rigMTU*rigMTU)))))
+		HaveField("Writes", kind.Atomic || c.local == kind.Reads),
+		HaveField("Done", uint64((length-1)/rigMTU*rigMTU)))))
 	g.Expect(faults[0].Remote != nil).To(Equal(!c.local && kind.Remote()))
 
 	if !denied {

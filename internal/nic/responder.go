@@ -241,7 +241,8 @@ func (q *QP) fillReceive(data []byte, inCompletion bool) (status wire.Status) {
 		switch err := q.nic.place(by, entries, q.received, data, inCompletion); {
 		case err == nil:
 			return wire.Status_SUCCESS
-		case q.Type != wire.QpType_UD && q.awaits(err, q.expected, Fault{Writes: true, ID: q.receive.ID, Done: q.received}):
+		case q.Type != wire.QpType_UD &&
+			q.awaits(err, q.expected, Fault{Writes: true, ID: q.receive.ID, Done: q.received}):
 			return notYet
 		}
 		status = wire.Status_LOC_PROT_ERR
@@ -255,7 +256,8 @@ func (q *QP) fillReceive(data []byte, inCompletion bool) (status wire.Status) {
 // deliver completes the receive of the message that this packet ends.
 func (q *QP) deliver(last *wire.Packet) {
 	completion := &wire.Completion{Opcode: wire.WcOpcode_WC_RECV, Length: uint32(q.received),
-		SourceQpNumber: last.GetSourceQp(), HasGrh: len(last.GetRouteHeader()) > 0, ServiceLevel: last.GetServiceLevel()}
+		SourceQpNumber: last.GetSourceQp(), HasGrh: len(last.GetRouteHeader()) > 0,
+		ServiceLevel: last.GetServiceLevel()}
 	if q.writing {
 		completion.Opcode = wire.WcOpcode_WC_RECV_RDMA_WITH_IMM
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
 
-// Part returns a window onto bytes of a region that is in the PD and has these rights. It reports false if there is none.
-// The window has no rights yet, and its memory goes when the region does.
+// Part returns a window onto bytes of a region that is in the PD and has these rights. It reports false if there
+// is none. The window has no rights yet, and its memory goes when the region does.
 func (n *NIC) Part(pd, key uint32, address, length uint64, rights uint32) (Region, bool) {
 	whole, ok := n.regions[key]
 	ok = ok && !whole.Window && whole.PD == pd && whole.Access&rights == rights && whole.covers(address, length)

@@ -98,7 +98,8 @@ func (q *qp) decodeDatagram(send *nic.Send, body *segments) (header *nic.Header)
 		copy(vector[segmentBytes:], body.next(datagramBytes-segmentBytes))
 	}
 	q.Account("the address of a datagram", vector, datagramChecked)
-	to := address{&wire.Address{Lid: datagramLID.get(vector), Gid: vector[datagramGID:]}, vector[datagramMAC:][:macBytes]}
+	to := address{&wire.Address{Lid: datagramLID.get(vector), Gid: vector[datagramGID:]},
+		vector[datagramMAC:][:macBytes]}
 	send.QKey, send.ServiceLevel = datagramQKey.get(vector), datagramLevel.get(vector)
 	send.DestinationQP = q.route(to, datagramQP.get(vector))
 	if !q.roce && !datagramIsGlobal.is(vector) {
@@ -116,7 +117,8 @@ func (q *qp) decodeDatagram(send *nic.Send, body *segments) (header *nic.Header)
 		body.err = checkUDPPort(to.Lid)
 	}
 	return &nic.Header{OverUDP: from.overUDP, Source: from.gid, Destination: gid, Route: &wire.Route{
-		HopLimit: datagramHops.get(vector), TrafficClass: datagramClass.get(vector), FlowLabel: datagramFlow.get(vector)}}
+		HopLimit: datagramHops.get(vector), TrafficClass: datagramClass.get(vector),
+		FlowLabel: datagramFlow.get(vector)}}
 }
 
 // managementQP is what others call the QP of the general services, whatever its number is.

@@ -85,9 +85,16 @@ func TestEachMistakeIsAViolation(t *testing.T) {
 			r.postSend(r.rdmaWrite())
 			r.Ring(r.inUAR(sendDoorbells+segmentBytes), 1)
 		},
-		"a CQ's doorbell is rung on the wrong UAR": func(r *rig) { r.uar++; r.Ring(r.inUAR(armCQ), doorbell(0, r.cq)) },
-		"RTS2RTS_QP contradicts CREATE_QP":         func(r *rig) { r.fails("RTS2RTS_QP", r.transition(values{qpSendCQ: r.cq + 1})) },
-		"CREATE_QP is malformed":                   func(r *rig) { r.fails("CREATE_QP", r.qpRequest(values{qpScattersSends: 2})) },
+		"a CQ's doorbell is rung on the wrong UAR": func(r *rig) {
+			r.uar++
+			r.Ring(r.inUAR(armCQ), doorbell(0, r.cq))
+		},
+		"RTS2RTS_QP contradicts CREATE_QP": func(r *rig) {
+			r.fails("RTS2RTS_QP", r.transition(values{qpSendCQ: r.cq + 1}))
+		},
+		"CREATE_QP is malformed": func(r *rig) {
+			r.fails("CREATE_QP", r.qpRequest(values{qpScattersSends: 2}))
+		},
 	} {
 		t.Run(title, func(t *testing.T) {
 			r := newRig(t)

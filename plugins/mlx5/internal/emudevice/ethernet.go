@@ -19,7 +19,8 @@ const offloadCapabilities, roceCapabilities, steeringCapabilities = 1, 4, 7
 func addEthernet(offered map[uint16][]byte) {
 	const ethernet, bothFamilies, bothVersions, rocePort = 1, 0b110, 0b101, 4791
 	values{
-		capVirtualPort: 0, {0x1b6, 2}: ethernet, {0x21c, 1}: 1, {0x21d, 1}: 1, {0x1a6, 1}: 1, // Offloads, RoCE, steering.
+		capVirtualPort: 0, {0x1b6, 2}: ethernet,
+		{0x21c, 1}: 1, {0x21d, 1}: 1, {0x1a6, 1}: 1, // Offloads, RoCE, steering.
 		{0x3db, 5}: logMaxDepth, {0x393, 5}: 8, // The sizes of a queue, and of a table of them.
 		{0x3f3, 5}: 8, {0x3fb, 5}: 8, // Those of the lists of multicast and other addresses.
 		capMaxSendBytes: 16 * blockBytes,

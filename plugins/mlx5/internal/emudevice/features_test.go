@@ -14,7 +14,7 @@ const ucService, udService = 1, 2
 
 var (
 	badKey, badBind = emulated.Syndromes[wire.Status_LOC_PROT_ERR], emulated.Syndromes[wire.Status_MW_BIND_ERR]
-	remoteDenial    = emulated.Syndromes[wire.Status_REM_ACCESS_ERR]
+	flushed         = emulated.Syndromes[wire.Status_WR_FLUSH_ERR]
 )
 
 func (r *rig) view(kind emulated.Kind, number uint32) *wire.DeviceObject {
@@ -75,7 +75,8 @@ func TestADatagramReachesAMemberOfItsGroupWithItsHeader(t *testing.T) {
 	r.completes(0, 0)
 	r.Expect([]uint32{cqeHasHeader.get(r.cqe(1)), cqeLevel.get(r.cqe(1))}).To(HaveExactElements(uint32(1), uint32(5)))
 	header, _ := wire.ParseRouteHeader(r.Peek(room, 40))
-	r.Expect(header).To(And(HaveField("HopLimit", uint32(9)), HaveField("Destination", BeEquivalentTo(membership[bare:]))))
+	r.Expect(header).To(And(HaveField("HopLimit", uint32(9)),
+		HaveField("Destination", BeEquivalentTo(membership[bare:]))))
 	r.must("DETACH_FROM_MCG", membership)
 	r.fails("DETACH_FROM_MCG", membership)
 }
@@ -179,13 +180,14 @@ func TestAPageFaultWaitsForTheDriver(t *testing.T) {
 		r.postSend(r.request(writeOpcode, 0, remote(key, 7), inline("late")))
 		r.Eventually(func() uint32 { return eventKind.get(r.eqe(0)) }).Should(BeEquivalentTo(faultEvent))
 		fault := r.eqe(0)
-		r.Expect([]uint32{faultType.get(fault), faultKey.get(fault), faultLength.get(fault), uint32(faultAddress.get(fault))}).
-			To(Equal([]uint32{byRemoteAccess | forWriting, key, 4, 7}))
+		r.Expect([]uint32{faultType.get(fault), faultKey.get(fault), faultLength.get(fault),
+			uint32(faultAddress.get(fault))}).To(Equal([]uint32{byRemoteAccess | forWriting, key, 4, 7}))
 		resume := about(first, values{resumeToken: faultQP.get(fault), resumeType: faultType.get(fault),
 			resumeDenies: emulated.Bit(denied)}.writeTo(make([]byte, bare)))
 		if denied {
 			r.must("PAGE_FAULT_RESUME", resume)
-			r.Eventually(r.syndromes).Should(ContainElement(BeElementOf(remoteDenial, emulated.Syndromes[wire.Status_WR_FLUSH_ERR])))
+			// The QP is its own peer, so it has failed before the NAK arrives.
+			r.completes(0, flushed)
 			continue
 		}
 		r.sendRing, r.qpRecord, r.sent = r.Page(), r.Page(), 0

@@ -34,8 +34,8 @@ func FuzzCommand(f *testing.F) {
 		xrcRecord.set(xrc[contextOffset:], r.srqRecord)
 		shapes := [][]byte{
 			make([]byte, 600), r.cqRequest(r.cqRing), r.srqRequest(), r.qpRequest(values{}), xrc,
-			values{listedPairs: 1}.writeTo(withContext(contextOffset, values{mkeyPD: r.pd, mkeyModeLow: paged, mkeyLocalRead: 1,
-				mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.Page())),
+			values{listedPairs: 1}.writeTo(withContext(contextOffset, values{mkeyPD: r.pd, mkeyModeLow: paged,
+				mkeyLocalRead: 1, mkeyLogPageBytes: logPageBytes, mkeyPagePairs: 1}, r.Page())),
 			r.transition(nil), r.sqRequest(),
 		}
 		in := about(r.qp, shapes[int(shape)%len(shapes)])

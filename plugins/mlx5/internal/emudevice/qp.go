@@ -30,9 +30,10 @@ var (
 	// the kernel's rights to register memory and to use the reserved key.
 	qpHints = []field{{0x23, 1}, {0x394, 1}, {0x5b, 1}}
 
-	qpChecked = maskOf(qpContextBytes, qpHints, qpRecords.halves(), qpPlacement.fields(), []field{qpService, qpCreditMode,
-		qpSigned, qpUAR, qpUserIndex, qpLogReceives, qpLogSegments, qpHasNoSends, qpLogSendBlocks, qpSendCQ, qpRecvCQ,
-		qpXRCD, qpReceivesFrom, qpSRQ, qpScattersResponses, qpScattersSends, qpClock, qpPD, qpMigration})
+	qpChecked = maskOf(qpContextBytes, qpHints, qpRecords.halves(), qpPlacement.fields(), []field{qpService,
+		qpCreditMode, qpSigned, qpUAR, qpUserIndex, qpLogReceives, qpLogSegments, qpHasNoSends, qpLogSendBlocks,
+		qpSendCQ, qpRecvCQ, qpXRCD, qpReceivesFrom, qpSRQ, qpScattersResponses, qpScattersSends, qpClock,
+		qpPD, qpMigration})
 )
 
 // Where a QP's receives are.

@@ -31,8 +31,9 @@ var (
 )
 
 var (
-	rmpChecked = maskOf(full-rmpOffset, []field{rmpState}, within(rmpQueueOffset-rmpOffset, slices.Concat(rmpRecord.halves(),
-		rmpPlacement.fields(), []field{rmpSigned, rmpLimit, rmpPD, rmpLogStride, rmpLogEntries})...))
+	rmpChecked = maskOf(full-rmpOffset, []field{rmpState}, within(rmpQueueOffset-rmpOffset,
+		slices.Concat(rmpRecord.halves(), rmpPlacement.fields(),
+			[]field{rmpSigned, rmpLimit, rmpPD, rmpLogStride, rmpLogEntries})...))
 	xrcChecked = maskOf(eventBytes, xrcRecord.halves(), xrcPlacement.fields(),
 		[]field{xrcLogEntries, xrcLogSegments, xrcSigned, xrcDomain, xrcCQ, xrcUserIndex, xrcPD, xrcLimit})
 )

@@ -54,8 +54,8 @@ var (
 	// A small fence waits for the changes to keys before it, as each request does here.
 	controlSmallFence = field{0x5a, 1}
 
-	controlChecked = maskOf(segmentBytes, []field{controlCounter, controlOpcode, controlQP, controlSegments, controlFenced,
-		controlSmallFence, controlSignaled, controlSolicited, controlImmediate})
+	controlChecked = maskOf(segmentBytes, []field{controlCounter, controlOpcode, controlQP, controlSegments,
+		controlFenced, controlSmallFence, controlSignaled, controlSolicited, controlImmediate})
 	remoteChecked = maskOf(segmentBytes, remoteAddress.halves(), []field{remoteKey})
 
 	xrcTarget                    = field{0x08, 24}
