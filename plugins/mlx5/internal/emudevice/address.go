@@ -156,7 +156,7 @@ const logMaxGroups, maxMembers = 6, 16
 // attach takes a QP that is a member already.
 func (q *qp) attach(c call) error {
 	group := c.in[bare:][:gidBytes]
-	if q.onNIC.Type != wire.QpType_UD || q.Abandoned {
+	if q.onNIC.Type != wire.QpType_UD || q.Abandoned || !capMembers.is(q.offered[generalCapabilities]) {
 		return badParameter
 	}
 	q.onNIC.Leave(group)
