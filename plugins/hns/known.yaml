@@ -28,7 +28,122 @@ deviations:
     observed: "0"
     rdma_core: ">= 38, < 56"
     function: parse_cqe_for_srq
-    reason: It leaves out the sender and the GRH flag of a datagram that came through an SRQ.
+    reason: &no-sender It leaves out the sender and the GRH flag of a datagram that came through an SRQ.
+
+  - rule: SEND-3
+    check: inline data of the granted length
+    observed: refused
+    rdma_core: "< 45"
+    function: fill_ext_sge_inl_data
+    reason: &inline-room It bounds inline data by the QP's gather entries, and the create has granted more than those hold.
+  - rule: SEND-4
+    check: a whole queue of inline data
+    observed: refused
+    rdma_core: "< 45"
+    function: fill_ext_sge_inl_data
+    reason: *inline-room
+  - rule: SEND-4
+    check: a whole queue of inline data
+    observed: wrong bytes
+    rdma_core: "< 45"
+    function: fill_ext_sge_inl_data
+    reason: It counts the two entries inside an RC request as room among the extra ones, so later requests overwrite earlier ones.
+  - rule: SEND-13
+    check: the source QP is the sender
+    observed: "false"
+    api: classic
+    rdma_core: ">= 38, < 56"
+    function: parse_cqe_for_srq
+    reason: *no-sender
+  - rule: SEND-13
+    check: the completion has the GRH flag
+    observed: "false"
+    api: classic
+    rdma_core: ">= 38, < 56"
+    function: parse_cqe_for_srq
+    reason: *no-sender
+  - rule: MEM-7
+    check: a bind after a long gather list
+    observed: MW_BIND_ERR
+    rdma_core: "< 58"
+    function: set_rc_wqe
+    reason: &bind-length It writes the index of the next extra entry over the upper half of a bind's length.
+  - rule: MEM-8
+    check: a bind after a long gather list
+    observed: MW_BIND_ERR
+    rdma_core: "< 58"
+    function: set_rc_wqe
+    reason: *bind-length
+  - rule: MEM-8
+    check: a write by an offset into the window
+    observed: REM_ACCESS_ERR
+    rdma_core: "< 58"
+    function: set_bind_mw_seg
+    reason: It drops IBV_ACCESS_ZERO_BASED, so the bind succeeds with the region's addresses.
+  - rule: MEM-9
+    check: a local invalidate
+    observed: LOC_QP_OP_ERR
+    rdma_core: "< 46"
+    function: check_rc_opcode
+    reason: It posts a local invalidate, which neither HIP08 nor HIP09 can carry out.
+  - rule: LIMIT-5
+    check: more windows are granted than the limit
+    observed: "true"
+    function: hns_roce_query_device
+    reason: It reports neither max_mw nor a flag for windows, although the driver makes them.
+  - rule: CQ-4
+    check: fewer entries are granted than were asked for
+    observed: "true"
+    function: set_cq_param
+    reason: &cq-mask It reports the mask of the ring as the CQ's size, which is one less than a power of two that was asked for.
+  - rule: LIMIT-1
+    check: the entries of a CQ at its limit
+    observed: less is granted
+    function: set_cq_param
+    reason: *cq-mask
+  - rule: LIMIT-1
+    check: max_inline_data
+    observed: less is granted
+    function: get_max_inline_data
+    reason: &inline-cut It cuts max_inline_data down to the device's limit, and the create succeeds.
+  - rule: LIMIT-1
+    check: the most inline data
+    observed: refused
+    rdma_core: "< 45"
+    function: fill_ext_sge_inl_data
+    reason: *inline-room
+  - rule: LIMIT-2
+    check: a huge value for max_inline_data
+    observed: less is granted
+    function: get_max_inline_data
+    reason: *inline-cut
+  - rule: QP-2
+    check: traffic_class in a query
+    observed: "42"
+    function: hns_roce_v2_query_qp
+    reason: &dscp For RoCEv2 the context has only the DSCP, and it returns that without shifting it back.
+  - rule: QP-2
+    check: traffic_class in a query
+    observed: "21"
+    function: hns_roce_v2_query_qp
+    reason: *dscp
+  - rule: QP-2
+    check: max_send_sge is the one granted
+    observed: "false"
+    rdma_core: ">= 45"
+    function: set_user_sq_size
+    reason: It gives a QP with inline data more gather entries, and only a query tells of those.
+  - rule: QP-8
+    check: the state after a failed send
+    observed: ERR
+    function: hns_roce_flush_cqe
+    reason: It moves any QP to ERR when it polls a failed request, and the driver knows no way out of SQE.
+  - rule: QP-11
+    check: the pd of an XRC SRQ is right
+    observed: "false"
+    rdma_core: "< 58"
+    function: ibv_icmd_create_srq
+    reason: It leaves the SRQ's pd unset, which only ibv_create_srq makes up for.
 
   - rule: CTX-8
     check: how a message ends for which no receive was posted
@@ -79,6 +194,18 @@ deviations:
     reason: It never clears a request's inline flag, which a page that last held receives may have set.
 
 findings:
+  - title: "device: a send request has the owner bit of another lap"
+    rule: SEND-5
+    rdma_core: "< 52"
+    function: enable_wqe
+    reason: &owner The ibv_wr_set_* calls give it the next request's index, so the last of each lap gets the next lap's bit.
+  # So does whatever else goes round a send queue through ibv_wr_*.
+  - title: "device: a send request has the owner bit of another lap"
+    intermittent: true
+    rdma_core: "< 52"
+    function: enable_wqe
+    reason: *owner
+
   - title: "the device is unusable: open fails with EINVAL"
     kernel: ">= 7.2"
     rdma_core: "< 44.2"

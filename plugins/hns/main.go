@@ -13,7 +13,7 @@ import (
 var known string
 
 func main() {
-	emulated := &sdk.Emulated{Layout: emudevice.Layout, New: emudevice.New, Switchable: emudevice.Switchable}
+	emulated := emudevice.Emulated()
 	sdk.Serve(sdk.Plugin{Direct: directVerbs, Model: personality(), Emulated: emulated, Manifest: &wire.Manifest{
 		Name:    "hns",
 		Modules: []*wire.Module{{Name: "hns3"}, {Name: "hclge"}, {Name: "hns_roce_hw_v2"}},

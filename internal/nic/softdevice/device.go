@@ -153,9 +153,18 @@ func (d *Device) violate(kind Kind, what string, number uint32) {
 // Violate notes what a correct driver never does. The title is the same from run to run.
 // What follows a request that is not modelled may be our own doing, and is left out.
 func (d *Device) Violate(title, detail string) {
-	same := func(v *wire.Violation) bool { return v.GetTitle() == title }
+	d.record(&wire.Violation{Title: title, Detail: detail})
+}
+
+// Remarkf is Violate for what leaves the device and its driver in agreement.
+func (d *Device) Remarkf(title, format string, arguments ...any) {
+	d.record(&wire.Violation{Title: title, Detail: fmt.Sprintf(format, arguments...)})
+}
+
+func (d *Device) record(violation *wire.Violation) {
+	same := func(v *wire.Violation) bool { return v.GetTitle() == violation.GetTitle() }
 	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, same) {
-		d.violations = append(d.violations, &wire.Violation{Title: title, Detail: detail})
+		d.violations = append(d.violations, violation)
 	}
 }
 

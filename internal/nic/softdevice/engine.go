@@ -21,6 +21,8 @@ type Engine struct {
 	NIC   *nic.NIC
 	// Settings are to be applied when the driver next starts the device.
 	Settings *wire.DeviceSettings
+	// Arriving is the packet that the NIC is taking from the link, and otherwise nil.
+	Arriving *wire.Packet
 
 	fixed, switchable []string
 	mutex             sync.Mutex
@@ -34,9 +36,15 @@ func NewEngine(config nic.Config, fixed, switchable []string) *Engine {
 	link := &nic.Link{Clock: e.Clock}
 	config.Clock, config.Transmit = e.Clock, link.Send
 	e.NIC = nic.New(config)
-	link.Deliver, e.Device = e.NIC.Deliver, New(link, slices.Concat(fixed, switchable))
+	link.Deliver, e.Device = e.deliver, New(link, slices.Concat(fixed, switchable))
 	e.canDelay = true
 	return e
+}
+
+func (e *Engine) deliver(packet *wire.Packet) {
+	e.Arriving = packet
+	e.NIC.Deliver(packet)
+	e.Arriving = nil
 }
 
 // Do runs work alone, and then the start of what that has set going. A short

@@ -1,6 +1,8 @@
 package emudevice
 
 import (
+	"cmp"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
@@ -14,8 +16,10 @@ const (
 
 	mtu, mtuCode   = 4096, 5
 	maxInlineBytes = 1024
+	// What silicon keeps of an outstanding read, as its requester and as its responder.
+	readOutBytes, readInBytes = 64, 48
 
-	logMaxDepth, logMaxCQEs, logEQEs = 15, 16, 10
+	logMaxDepth, logMaxCQEs, logEQEs = 15, 16, 12
 	maxSegments                      = 32
 	roots                            = 8
 )
@@ -27,36 +31,45 @@ func (d *device) logEntries(kind emulated.Kind) uint32 {
 	return d.LogTableEntries(defaultEntries)
 }
 
+// The flags of the capabilities.
+const (
+	canReregister, canUseUDP, canInlineInRQ = 1 << 0, 1 << 1, 1 << 2
+	canRecordCQ, canRecordQP, canShare      = 1 << 3, 1 << 4, 1 << 5
+	canXRC, canBind, canRegisterFast        = 1 << 6, 1 << 7, 1 << 8
+	canControlFlow, canAtomics, canDirect   = 1 << 9, 1 << 10, 1 << 12
+	canDCA, canInlineInCQE, canRecordSRQ    = 1 << 15, 1 << 19, 1 << 22
+)
+
+func (d *device) flags() uint32 {
+	const always = canReregister | canUseUDP | canInlineInRQ | canRecordCQ | canRecordQP | canShare | canBind |
+		canRegisterFast | canInlineInCQE | canRecordSRQ
+	when := func(has bool, flag uint32) uint32 { return emulated.Bit(has) * flag }
+	return (always | when(d.Can(wire.FeatureXRC), canXRC) | when(d.Can(wire.FeatureAtomics), canAtomics) |
+		when(d.Can(wire.FeatureDCA), canDCA) | when(d.isHIP08 || d.algorithm() == dip, canControlFlow) |
+		when(d.takesDirect && d.logEntries(kindQP) <= logWindows, canDirect)) &^ d.lacks
+}
+
 // capabilities has the first five descriptors of the answer. It leaves at 0 all that the device lacks.
 func (d *device) capabilities() []values {
-	const (
-		// Re-registration, both versions of RoCE, record doorbells for CQs and QPs, and SRQs.
-		always             = 1<<0 | 1<<1 | 1<<3 | 1<<4 | 1<<5
-		xrc, atomics, dca  = 6, 10, 15
-		congestionContexts = 9
-		// The flags from this one on are in another descriptor.
-		firstExtended = 12
-		alwaysArmed   = 3
-	)
-	can := func(feature string, bit int) uint32 { return emulated.Bit(d.Can(feature)) << bit }
-	flags := always | can(wire.FeatureXRC, xrc) | can(wire.FeatureAtomics, atomics) | can(wire.FeatureDCA, dca) |
-		emulated.Bit(d.algorithm() == dip)<<congestionContexts
+	// The flags from this one on are in another descriptor.
+	const firstExtended = 12
+	flags, hops := d.flags(), func(usual uint32) uint32 { return cmp.Or(d.hops, usual) }
 	return []values{{
 		{7, 0}: 1, {15, 8}: 15, // Ports, and the ACK delay.
 		// Gather entries, inline bytes and scatter entries.
-		{31, 16}: maxSegments, {47, 32}: maxInlineBytes, {63, 48}: maxSegments,
+		{31, 16}: maxSegments, {47, 32}: d.by(wqeBytes-wqeBody, maxInlineBytes), {63, 48}: maxSegments,
 		{111, 96}: 1, {127, 112}: 1, {143, 128}: maxSegments, // Timers, and an SRQ's scatter entries.
 		{151, 144}: 1, {159, 152}: 1, // Vectors for events and for errors.
-		{167, 160}: wqeBytes, {175, 168}: segmentBytes, {191, 184}: entryBytes,
+		{167, 160}: wqeBytes, {175, 168}: segmentBytes, {191, 184}: d.by(entryBytes/2, entryBytes),
 	}, {
 		// An MPT, an outstanding read of each side, and a CQ.
-		{7, 0}: contextBytes, {15, 8}: 64, {23, 16}: 48, {31, 24}: contextBytes,
+		{7, 0}: contextBytes, {15, 8}: readOutBytes, {23, 16}: readInBytes, {31, 24}: contextBytes,
 		// An SRQ, its indices, and congestion state.
-		{39, 32}: contextBytes, {47, 40}: 1 << logIndexBytes, {55, 48}: 64, {63, 56}: mtuCode,
-		{79, 64}: qpContextBytes, {95, 80}: emulated.PageBytes, {111, 96}: emulated.PageBytes, // A QP, and the timers.
+		{39, 32}: contextBytes, {47, 40}: 1 << logIndexBytes, {55, 48}: d.by(32, 64), {63, 56}: mtuCode,
+		{79, 64}: d.qpBytes(), {95, 80}: emulated.PageBytes, {111, 96}: emulated.PageBytes, // A QP, and the timers.
 		{119, 112}: 64, {127, 120}: 8, word(4): 0xffff000, // The shortest CQ and work queue, and the sizes of pages.
 		// P_Keys, UARs, and the hops of contexts and of buffers.
-		{167, 160}: 1, {175, 168}: 1, {183, 176}: 1, {191, 184}: 1,
+		{167, 160}: 1, {175, 168}: 1, {183, 176}: 1, {191, 184}: hops(1),
 	}, {
 		{19, 0}: 12, {31, 20}: flags, // PDs.
 		{51, 32}: d.logEntries(kindCQ), {60, 52}: 16, {86, 64}: logMaxCQEs, {91, 87}: 8, // GIDs, and XRC domains.
@@ -64,7 +77,7 @@ func (d *device) capabilities() []values {
 		{175, 160}: logMaxDepth, {191, 176}: logMaxDepth,
 	}, {
 		// The hops of an RQ, extra entries and an SQ.
-		{19, 0}: d.logEntries(kindSRQ), {21, 20}: 2, {23, 22}: 1, {25, 24}: 2,
+		{19, 0}: d.logEntries(kindSRQ), {21, 20}: hops(2), {23, 22}: hops(1), {25, 24}: hops(2),
 		{29, 26}: 1 << d.algorithm(), {127, 122}: d.algorithm(),
 		{47, 32}: logMaxDepth, {63, 48}: flags >> firstExtended,
 		{85, 64}: logEQEs, {95, 86}: completionEQs, {117, 96}: logEQEs,

@@ -64,7 +64,7 @@ func (d *device) describeTables(request []byte) result {
 		t := &contextTable{entries: 1 << d.logEntries(each.kind), entryBytes: contextBytes, roots: map[uint32]uint64{},
 			chunks: map[uint32]uint64{}}
 		if each.kind == kindQP {
-			t.entryBytes = qpContextBytes
+			t.entryBytes = d.qpBytes()
 		}
 		t.perChunk = emulated.PageBytes << logChunk / t.entryBytes
 		t.chunksUnderRoot = emulated.PageBytes << logRoot / addressBytes

@@ -112,13 +112,14 @@ const (
 	runMailbox = 0x8511
 
 	describeTables, clearFunction, setGID = 0x8506, 0x8508, 0x850f
+	setHIP08GID, setHIP08MAC              = 0x8500, 0x8501
+	queryVersion                          = 0x8000
 	queryCapabilities                     = 0x8408
 )
 
 // fixedAnswers are for the RoCE commands that change nothing.
 var fixedAnswers = map[uint32][]values{
 	0x0001: {{word(0): firmwareVersion}},
-	0x8000: {{{15, 0}: 0x19e5, {31, 16}: 0x130}},
 	// The roots of the tables of QPs, SRQs, CQs, MPTs and EQs; then MACs, GIDs, service levels, the roots of
 	// congestion contexts, and pages of GIDs.
 	0x8400: {{{59, 48}: roots, {89, 80}: roots, {121, 112}: roots, {153, 144}: roots, {185, 176}: roots},
@@ -127,11 +128,13 @@ var fixedAnswers = map[uint32][]values{
 	0x8406: {{{60, 48}: 1, {91, 80}: 1}},
 	// The number of functions, by which the driver divides.
 	0x8407: {{word(0): 1}},
+	// A HIP08 has cleared the congestion context of a new QP.
+	0x850a: {{word(0): 1}},
 }
 
 // acknowledged are the counters, which stay 0, and settings of the switch, the link table, congestion and the like.
 var acknowledged = []uint32{0x1033, 0x1a80, 0x1a81, 0x1a82, 0x1a83, 0x8001, 0x8206, 0x8401, 0x8403,
-	0x8409, 0x850d, 0x8510}
+	0x8409, 0x8509, 0x850b, 0x850d, 0x8510}
 
 func (d *device) runRoCE(c command) result {
 	switch c.opcode {
@@ -143,8 +146,13 @@ func (d *device) runRoCE(c command) result {
 		return c.answer(d.capabilities()...)
 	case describeTables:
 		return d.describeTables(c.bodies[0])
-	case setGID:
+	case queryVersion:
+		return c.answer(values{{15, 0}: uint32(Layout.Vendor), {31, 16}: d.by(0x100, 0x130)})
+	case d.by(setHIP08GID, setGID):
 		return d.setGID(c)
+	case setHIP08MAC:
+		d.mac = macAt(1).get(c.bodies[0])
+		return succeeded
 	case clearFunction:
 		if !c.isRead {
 			d.unload()

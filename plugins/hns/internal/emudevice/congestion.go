@@ -10,7 +10,10 @@ const featureDCQCN = "dcqcn"
 // The algorithms, as a bit's number among the capabilities and as the default.
 const dcqcn, dip = 0, 3
 
-var qpSharesContext, qpSharedContext = field{2050, 2050}, field{2070, 2051}
+// templates is how many sets of parameters each algorithm has.
+const templates = 64
+
+var qpCongestionTemplate, qpSharesContext, qpSharedContext = field{455, 448}, field{2050, 2050}, field{2070, 2051}
 
 type congestion struct {
 	// shared has each context that a QP has named. The driver keeps one for a QP that we have forgotten in RESET.
@@ -20,7 +23,7 @@ type congestion struct {
 }
 
 func (d *device) algorithm() uint32 {
-	if d.Can(featureDCQCN) {
+	if d.Can(featureDCQCN) || d.isHIP08 {
 		return dcqcn
 	}
 	return dip

@@ -1,4 +1,4 @@
-// Package emudevice is an emulated HIP09 function with one RoCE port: it decodes
+// Package emudevice is an emulated HIP09 or HIP08 function with one RoCE port: it decodes
 // the commands and queues of hns for the software NIC. Its only specification is what
 // the drivers and their library do, so it is no model of silicon.
 package emudevice
@@ -16,9 +16,9 @@ import (
 
 const (
 	registerBAR, windowBAR = 2, 4
-	// The kernel's own QPs ring their doorbells in a window for their number. A 32-bit BAR has no room
-	// for all numbers, but those QPs are made as the driver loads, and so have the first.
-	windows, windowBytes = 4096, 64 << 10
+	// Each QP has a window, for its doorbell and its direct WQEs. A 32-bit BAR has no room for all numbers.
+	// Without direct WQEs only the kernel's QPs use theirs, and those are made first.
+	logWindows, windows, windowBytes = 12, 1 << 12, 64 << 10
 )
 
 // The vectors. The Ethernet half has one for errors and one for its queue, and the RoCE half one for errors first.
@@ -46,6 +46,7 @@ const (
 var (
 	doorbellNumber, doorbellKind = field{23, 0}, field{27, 24}
 	doorbellPosted               = field{47, 32}
+	doorbellLevel                = field{50, 48}
 	doorbellConsumed             = field{55, 32}
 	doorbellOnlyUrgent           = field{56, 56}
 	doorbellEQ, doorbellIsForCEQ = field{7, 0}, field{17, 17}
@@ -65,12 +66,14 @@ const (
 const (
 	qps  = emulated.Table[qp](kindQP)
 	cqs  = emulated.Table[cq](kindCQ)
+	mpts = emulated.Table[mpt](kindMR)
 	srqs = emulated.Table[srq](kindSRQ)
 	eqs  = emulated.Table[emulated.EQ](kindEQ)
 )
 
 type device struct {
 	*emulated.Device
+	adapter
 	rings    map[uint32]*commandRing
 	transmit transmitQueue
 	function
@@ -80,6 +83,8 @@ type device struct {
 type function struct {
 	tables map[emulated.Kind]*contextTable
 	gids   map[uint32]gid
+	// mac is the port's, which a HIP08 is told apart from its GIDs.
+	mac uint64
 	// mailboxStatus is that of the latest one.
 	mailboxStatus uint32
 	// borrowers has the DCA QP that works in each page.
@@ -87,15 +92,16 @@ type function struct {
 	congestion congestion
 }
 
-// Switchable are the features that the device can hide.
-var Switchable = []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
+var switchable = []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN}
 
 // New returns the device at power-on, and its device service.
-func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
+func New(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) { return adapter{}.powerOn(bus) }
+
+func (a adapter) powerOn(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 	fixed := []string{wire.FeatureContextChunks, wire.FeatureSRQ}
 	config := nic.Config{MTU: mtu, FlushesOnRequest: true, ChecksWholeEntries: true}
-	d := &device{Device: &emulated.Device{
-		Engine: softdevice.NewEngine(config, fixed, Switchable),
+	d := &device{adapter: a, Device: &emulated.Device{
+		Engine: softdevice.NewEngine(config, fixed, a.features()),
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
 	}}
 	d.Reset()
@@ -136,22 +142,18 @@ func (d *device) Read(bar int, offset uint32, _ int) (value uint64) {
 
 // IsWide implements [pci.Wide].
 func (*device) IsWide(bar int, offset uint32) bool {
-	return isQueueDoorbell(bar, offset) || bar == registerBAR && offset == eventDoorbell
-}
-
-func isQueueDoorbell(bar int, offset uint32) bool {
-	return bar == windowBAR && offset%windowBytes == 0 || bar == registerBAR && offset == queueDoorbell
+	return bar == windowBAR || bar == registerBAR && (offset == queueDoorbell || offset == eventDoorbell)
 }
 
 func (d *device) Write(bar int, offset uint32, _ int, value uint64) {
 	doorbell := little.AppendUint64(nil, value)
 	d.Do(func() {
 		switch ring := d.rings[offset&^ringRegisters]; {
-		case isQueueDoorbell(bar, offset):
-			d.ring(doorbell)
 		case bar == windowBAR:
-			d.Lack("a direct WQE")
+			d.writeWindow(offset/windowBytes, offset%windowBytes, doorbell)
 		case bar != registerBAR:
+		case offset == queueDoorbell:
+			d.ring(doorbell)
 		case offset == eventDoorbell:
 			d.updateEQ(doorbell)
 		case ring != nil:
@@ -168,6 +170,9 @@ func (d *device) ring(doorbell []byte) {
 	switch kind := doorbellKind.get(doorbell); kind {
 	case sendDoorbell, receiveDoorbell:
 		if q := qps.Lookup(d.Device, number); q != nil {
+			if kind == sendDoorbell && q.onNIC.State() == wire.QpState_RTS && q.onNIC.Type != wire.QpType_UD {
+				d.agree("a doorbell", "service level", doorbellLevel.get(doorbell), qpLevel.get(q.context))
+			}
 			q.ring(kind == sendDoorbell, posted)
 		}
 	case srqDoorbell:

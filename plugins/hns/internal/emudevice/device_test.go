@@ -23,7 +23,7 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 		mptLayout.second.set(mptLayout.first.set(r.pagedContext(2, 2, r.table(r.table(second, first))), second), first))
 	r.postReceive(5, segment(rigKey, received, 5))
 	r.postSend(inline("hello"))
-	write := request(values{wqeOpcode: writeOpcode, wqeSegments: 1, wqeRemoteKey: 2 << 8}, segment(rigKey, received, 5))
+	write := gathering(values{wqeOpcode: writeOpcode, wqeRemoteKey: 2 << 8}, segment(rigKey, received, 5))
 	r.Eventually(r.statuses).Should(HaveLen(2))
 	r.postSend(wqeRemoteAddress.set(write, emulated.PageBytes-2))
 	r.Eventually(r.statuses).Should(Equal([]uint32{0, 0, 0}))
@@ -31,25 +31,25 @@ func TestACorrectDriverLeavesNothing(t *testing.T) {
 
 	r.must("DESTROY_MPT", 2, nil)
 	r.unload()
-	r.Expect(r.State()).
-		To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", BeEmpty()), HaveField("Objects", BeEmpty())))
+	r.isSound()
+	r.Expect(r.State().GetObjects()).To(BeEmpty())
 }
 
 func TestEachMistakeIsAViolation(t *testing.T) {
 	const outside, nextChunk = emulatedtest.Outside, emulated.PageBytes / contextBytes
 	for title, mistake := range map[string]func(*rig){
 		"CREATE_CQC uses context memory that is not announced": func(r *rig) {
-			r.fails("CREATE_CQC", nextChunk, r.cqContext())
+			r.fails("CREATE_CQC", nextChunk, r.cqContext(nextChunk))
 		},
 		"CREATE_CQC finds a root that does not lead to its chunk": func(r *rig) {
 			r.mustAt("WRITE_CQC_BT1", nextChunk, r.Page())
-			r.fails("CREATE_CQC", nextChunk, r.cqContext())
+			r.fails("CREATE_CQC", nextChunk, r.cqContext(nextChunk))
 		},
 		"CREATE_CQC names a number outside its table": func(r *rig) {
-			r.fails("CREATE_CQC", 1<<20, r.cqContext())
+			r.fails("CREATE_CQC", 1<<20, r.cqContext(1<<20))
 		},
 		"CREATE_SRQ takes a number that is in use": func(r *rig) {
-			r.fails("CREATE_SRQ", 0, r.srqContext())
+			r.fails("CREATE_SRQ", 0, r.srqContext(0))
 		},
 		"srq chunk is taken back while in use":              func(r *rig) { r.must("DESTROY_SRQC_BT1", 0, nil) },
 		"cq chunk is lent twice":                            func(r *rig) { r.announce(kindCQ, "CQC", 0) },
@@ -90,7 +90,7 @@ func TestEachMistakeIsAViolation(t *testing.T) {
 		},
 		"CREATE_SRQ has a bad address": func(r *rig) {
 			r.receives = outside
-			r.fails("CREATE_SRQ", 1, r.srqContext())
+			r.fails("CREATE_SRQ", 1, r.srqContext(1))
 		},
 		"a command ring has a bad index": func(r *rig) {
 			r.write(roceRing+ringProduced, commandSlots)
@@ -107,7 +107,7 @@ func TestEachMistakeIsAViolation(t *testing.T) {
 			r.postSend(request(values{wqeIsInline: 1, wqeLength: 33}, nil))
 		},
 		"a request has a bad address": func(r *rig) {
-			r.postSend(request(values{wqeSegments: 1}, segment(rigKey, outside, 1)))
+			r.postSend(gathering(nil, segment(rigKey, outside, 1)))
 		},
 
 		"a DCA buffer is moved while sends are outstanding": func(r *rig) {
@@ -173,7 +173,7 @@ func TestACongestionContextMayBeReadByTheNumberOfAQPThatUsesAnother(t *testing.T
 func TestAFailedQPIsFlushedOnlyAsFarAsTheDriverSays(t *testing.T) {
 	const protection, flushed = 4, 5
 	r := newRig(t)
-	r.postSend(request(values{wqeSegments: 1}, segment(99<<8, r.Page(), 1)))
+	r.postSend(gathering(nil, segment(99<<8, r.Page(), 1)))
 	r.Eventually(r.eventKinds).Should(Equal([]uint32{eventKinds[wire.EventType_QP_LAST_WQE_REACHED]}))
 	for range 3 {
 		r.postSend(inline(""))
@@ -188,8 +188,9 @@ func TestADatagramComesWithItsIPHeader(t *testing.T) {
 	r.reconnect(values{qpService: 3})
 	received := r.Page()
 	r.postReceive(0, segment(rigKey, received, 48))
-	wqe := request(values{wqeIsInline: 1, datagramInlineLength: 8, datagramQP: rigQP, datagramHopLimit: 64}, nil)
-	copy(wqe[datagramPeerGID:], ownGID[:])
+	wqe := request(values{wqeIsInline: 1, datagramInlineLength: 8, datagramQP: rigQP, datagramPath.hopLimit: 64,
+		datagramPath.udpPort: 0xc000}, nil)
+	copy(wqe[datagramPath.destination:], ownGID[:])
 	for i, at := range datagramInlineBytes {
 		wqe[at] = "datagram"[i]
 	}
@@ -203,12 +204,11 @@ func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r := newRig(t)
 	r.Expect(r.command(0x8601, nil)).To(Equal(unsupported))
 	r.Expect(r.submit(0xa4, 0, 0)).To(BeFalse())
-	r.fails("CREATE_MPT", 2, values{mptState: 2}.writeTo(r.mptContext(2)))
-	r.postSend(request(values{wqeOpcode: 0xc}, nil))
+	r.postSend(request(values{wqeOpcode: 0x8}, nil))
 	r.Eventually(r.statuses).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
-		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa4"), HavePrefix("CREATE_MPT for a window"),
-		"a send request with the opcode 0xc"))))
+		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa4"),
+		"a send request with the opcode 0x8"))))
 }
 
 func TestAQPWhoseResetWasRefusedGoesOnOrIsForgotten(t *testing.T) {

@@ -64,14 +64,40 @@ func TestTheHalvesOfTwoDoorbellsMayInterleave(t *testing.T) {
 	r.Eventually(r.statuses).Should(Equal([]uint32{0, 0}))
 }
 
-func TestADirectWQEIsOurGapInWhateverPieces(t *testing.T) {
+// direct makes a request the one that brings the queue to so many.
+func direct(wqe []byte, posted uint32) []byte {
+	return values{wqeIsDirect: 1, wqePosted: posted, wqeLevelHigh: 0}.writeTo(wqe)
+}
+
+// hand writes bytes to the QP's window.
+func (r *rig) hand(wqe []byte) {
+	for offset := 0; offset < len(wqe); offset += 8 {
+		r.Ring(ownWindow+uint64(offset), little.Uint64(wqe[offset:]))
+	}
+}
+
+func TestADirectWQEIsItsOwnDoorbell(t *testing.T) {
 	emulatedtest.WholeAndSplit(t, func(t *testing.T, splits bool) {
 		r := newRig(t)
 		r.Splits = splits
-		for wqe, offset := inline("kvm"), uint64(0); offset < wqeBytes; offset += 8 {
-			r.Ring(ownWindow+offset, little.Uint64(wqe[offset:]))
-		}
-		r.Expect(r.State()).
-			To(And(HaveField("Unmodelled", ConsistOf("a direct WQE")), HaveField("Violations", BeEmpty())))
+		received, wqe := r.Page(), direct(inline("kvm"), 1)
+		r.postReceive(0, segment(rigKey, received, 3))
+		copy(r.RAM[r.sends:], wqe)
+		r.hand(wqe)
+		r.Eventually(r.statuses).Should(Equal([]uint32{0, 0}))
+		r.Expect(r.Peek(received, 3)).To(BeEquivalentTo("kvm"))
+		r.Expect(r.object(kindQP, rigQP).GetDirectWqes()).To(BeEquivalentTo(1))
+		r.isSound()
 	})
+}
+
+func TestADirectWQEIsCarriedOutInPlaceOfTheQueues(t *testing.T) {
+	r := newRig(t)
+	received := r.Page()
+	r.postReceive(0, segment(rigKey, received, 3))
+	copy(r.RAM[r.sends:], inline("old"))
+	r.hand(direct(inline("new"), 1))
+	r.Eventually(r.statuses).Should(Equal([]uint32{0, 0}))
+	r.Expect(r.Peek(received, 3)).To(BeEquivalentTo("new"))
+	r.Sees("a direct WQE differs from the request in its place")
 }

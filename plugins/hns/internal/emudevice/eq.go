@@ -5,19 +5,22 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
-// entryBytes is the size of an EQE and of a CQE.
+// entryBytes is the size of an EQE and of a CQE, unless its context asks for the smaller one of a HIP08.
 const logEntryBytes, entryBytes = 6, 1 << 6
 
 // asyncEQ comes after those for completions, although its vector comes before theirs.
 const asyncEQ = completionEQs
 
 var (
-	eqLogEntries = field{199, 192}
-	eqLayout     = layout{
-		root: tableAddress(4), first: wideField{field{223, 208}, word(7), 12}, hops: field{3, 2},
-		logTable: field{35, 32}, logPage: field{39, 36},
+	eqLogEntries, eqNumber, eqArming, eqIsWide = field{199, 192}, field{15, 8}, field{7, 6}, field{340, 340}
+	eqLayout                                   = layout{
+		root: tableAddress(4), first: wideField{field{223, 208}, word(7), 12}, second: pageAddress(9),
+		hops: field{3, 2}, logTable: field{35, 32}, logPage: field{39, 36},
 	}
+	eqChecked = covering(contextBytes, contextState, eqLogEntries, eqNumber, eqArming, eqIsWide, eqLayout)
 )
+
+const alwaysArmed = 3
 
 // The fields of an EQE, by its type.
 var (
@@ -37,9 +40,21 @@ func (d *device) createEQ(c call) (err error) {
 	if c.number > asyncEQ || eqLogEntries.get(c.in) > logEQEs {
 		return emulated.Malformedf("EQ %d has 2^%d entries", c.number, eqLogEntries.get(c.in))
 	}
+	if eqArming.get(c.in) != alwaysArmed {
+		return emulated.Unmodelled("for an EQ that is not always armed")
+	}
+	const logShortCEQE, logShortAEQE = 2, 4
+	name, logBytes := "CREATE_CEQC", uint32(logShortCEQE)
+	if c.number == asyncEQ {
+		name, logBytes = "CREATE_AEQC", logShortAEQE
+	}
+	if eqIsWide.is(c.in) {
+		logBytes = logEntryBytes
+	}
+	d.checkNew(name, c, eqNumber, eqChecked)
 	q := &emulated.EQ{Owner: emulated.OwnerBit{Byte: 3, Shift: 7, FirstLap: 1},
 		Vector: asyncVector + int(c.number+1)%(asyncEQ+1)}
-	if q.Ring, err = d.newRing(eqLayout, c.in, 0, eqLogEntries.get(c.in), logEntryBytes); err != nil {
+	if q.Ring, err = d.newRing(eqLayout, c.in, 0, eqLogEntries.get(c.in), logBytes); err != nil {
 		return err
 	}
 	q.Update(0, true)
@@ -60,9 +75,11 @@ func (d *device) updateEQ(doorbell []byte) {
 func (d *device) raise(kind uint32, fields values) {
 	if q := eqs.Lookup(d.Device, asyncEQ); q != nil {
 		fields[eventKind] = kind
-		q.Post(fields.writeTo(make([]byte, entryBytes)))
+		post(q, fields)
 	}
 }
+
+func post(q *emulated.EQ, fields values) { q.Post(fields.writeTo(make([]byte, 1<<q.LogStride))) }
 
 // Raise is for a QP, a CQ or an SRQ.
 func (s *stored) Raise(event wire.EventType) {

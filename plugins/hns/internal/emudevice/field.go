@@ -49,6 +49,12 @@ func (f wideField) get(structure []byte) uint64 {
 	return (uint64(f.upper.get(structure))<<f.lower.width() | uint64(f.lower.get(structure))) << f.shift
 }
 
+func (f wideField) set(structure []byte, value uint64) []byte {
+	f.lower.set(structure, uint32(value>>f.shift))
+	f.upper.set(structure, uint32(value>>f.shift>>f.lower.width()))
+	return structure
+}
+
 // words is the wide field that has all of this word and the next.
 func words(index uint) wideField { return wideField{word(index), word(index + 1), 0} }
 
@@ -70,5 +76,32 @@ func recordAddress(index uint) wideField {
 func merge(context, change []byte) {
 	for i, mask := range change[len(context):][:len(context)] {
 		context[i] = context[i]&mask | change[i]&^mask
+	}
+}
+
+// A part is one or more fields.
+type part interface{ cover(mask []byte) }
+
+func (f field) cover(mask []byte) { f.set(mask, ^uint32(0)) }
+
+func (f wideField) cover(mask []byte) {
+	if f != (wideField{}) {
+		f.set(mask, ^uint64(0))
+	}
+}
+
+// covering makes the mask of what the device uses or compares in a structure.
+func covering(size int, parts ...part) []byte {
+	mask := make([]byte, size)
+	for _, each := range parts {
+		each.cover(mask)
+	}
+	return mask
+}
+
+// agree notes a field that is not what others imply. It fails nothing, since the device goes by those.
+func (d *device) agree(subject, name string, has, implied uint32) {
+	if has != implied {
+		d.Remarkf(subject+" has a wrong "+name, "it is %#x, where %#x is due", has, implied)
 	}
 }

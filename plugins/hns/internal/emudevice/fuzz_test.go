@@ -22,6 +22,9 @@ func (r *rig) survives() {
 	r.ResetEmpties()
 }
 
+// generations has the variants that a number chooses.
+var generations = [3][]string{2: {"hip08"}}
+
 // spoil takes each three bytes for a place and its new value.
 func spoil(data, changes []byte) []byte {
 	for ; len(changes) >= 3; changes = changes[3:] {
@@ -32,18 +35,19 @@ func spoil(data, changes []byte) []byte {
 
 // FuzzMailbox starts from a sound input of each shape.
 func FuzzMailbox(f *testing.F) {
-	const shapes = 8
+	const shapes = 10
 	for opcode := range mailboxes {
 		for shape := range uint8(shapes) {
-			f.Add(uint8(opcode), []uint32{0, 2, rigQP, 9}[shape%4], shape, []byte{1, 0, 0x3f}, shape > 5)
+			f.Add(uint8(opcode), []uint32{0, 2, rigQP, 9}[shape%4], shape, []byte{1, 0, 0x3f}, shape == 6 || shape == 7)
 		}
 	}
 	f.Fuzz(func(t *testing.T, opcode uint8, number uint32, shape uint8, changes []byte, synchronous bool) {
-		r := newRig(t)
+		r := newRig(t, generations[number%3]...)
 		r.reconnect(values{qpIsDCA: emulated.Bit(synchronous)})
 		in := [shapes][]byte{
-			eqContext(r.Page()), r.cqContext(), r.pagedContext(1, 1, r.table(r.Page())), r.startContext(9, values{}),
-			moveTo(wire.QpState_RTS), r.srqContext(), change(nil), moveTo(wire.QpState_ERR),
+			eqContext(number, r.Page()), r.cqContext(number), r.pagedContext(1, 1, r.table(r.Page())),
+			r.startContext(9, values{}), moveTo(wire.QpState_RTS), r.srqContext(number), change(nil),
+			moveTo(wire.QpState_ERR), windowContext(2, true), fastContext(),
 		}[shape%shapes]
 		r.command(map[bool]uint32{false: postMailbox, true: runMailbox}[synchronous],
 			r.request(uint32(opcode), number, r.load(spoil(in, changes))))
@@ -90,6 +94,7 @@ func FuzzRegisters(f *testing.F) {
 		}
 		r.write(register%Layout.BARBytes[registerBAR], value)
 		r.Function.WriteBAR(emulatedtest.BAR(windowBAR), 8, value)
+		r.Function.WriteBAR(ownWindow+uint64(register%windowBytes), 8, value)
 		r.write(roceRing+ringBaseLow, 0)
 		r.survives()
 	})
@@ -104,6 +109,8 @@ func FuzzRequests(f *testing.F) {
 			f.Add(service, request(values{wqeOpcode: opcode, wqeSegments: 3, wqeRemoteKey: rigKey,
 				word(6): 101 * emulated.PageBytes}, data), data)
 		}
+		f.Add(service, binding(windowKey, true, 100*emulated.PageBytes, 8), data)
+		f.Add(service, registering(100*emulated.PageBytes, 0, 8), data)
 		f.Add(service, request(values{wqeIsInline: 1, wqeIsInlineInExtras: 1, wqeLength: 100}, nil), data)
 	}
 	f.Fuzz(func(t *testing.T, service uint32, wqe, entry []byte) {
@@ -113,10 +120,13 @@ func FuzzRequests(f *testing.F) {
 		r.sendTable = r.table(r.sends, extras)
 		if services[service] != 0 {
 			r.reconnect(values{qpService: service, qpExtras.hops: 1, qpLogExtras: 8, qpAttr.Readable: 1,
-				qpAttr.Atomics: 1})
+				qpAttr.Atomics: 1, qpInlinesInCQE: 1, qpInlinesInRQ: 1})
 		}
+		r.must("CREATE_MPT", windowKey>>keyTagBits, windowContext(windowKey>>keyTagBits, true))
+		r.must("CREATE_MPT", fastKey>>keyTagBits, fastContext())
 		r.postReceive(0, entry)
 		r.postSend(wqe)
+		r.hand(append(wqe, make([]byte, wqeBytes)...)[:wqeBytes])
 		r.survives()
 	})
 }

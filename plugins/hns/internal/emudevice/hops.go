@@ -15,6 +15,12 @@ type layout struct {
 	logTable, logPage field
 }
 
+func (l layout) cover(mask []byte) {
+	for _, each := range []part{l.root, l.first, l.second, l.hops, l.logTable, l.logPage} {
+		each.cover(mask)
+	}
+}
+
 func (l layout) logPageBytes(context []byte) uint32 {
 	return emulated.LogPageBytes + l.logPage.get(context)
 }
@@ -67,13 +73,20 @@ func (l layout) check(context []byte, b emulated.Buffer, length uint64) error {
 		if uint64(index)<<b.LogBytes >= b.Start+length {
 			break
 		}
-		// Check has walked to it already.
-		if page, _ := b.Page(uint64(index)); page != named.get(context) {
-			return emulated.Violationf("names other pages than its table has",
-				"page %d is at %#x, and the context says %#x", index, page, named.get(context))
+		if err := checkNamed(b, uint64(index), named.get(context)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func checkNamed(b emulated.Buffer, index, named uint64) error {
+	page, err := b.Page(index)
+	if err == nil && page != named {
+		err = emulated.Violationf("names other pages than its table has", "page %d is at %#x, and the context says %#x",
+			index, page, named)
+	}
+	return err
 }
 
 func (d *device) addressAt(table, index uint64) (uint64, error) {

@@ -61,7 +61,6 @@ var mailboxes = withChunks(map[uint32]mailbox{
 	0x0f: destroying("DESTROY_MPT", kindMR),
 
 	0x16: {"CREATE_CQC", create, kindCQ, contextBytes, 0, (*device).createCQ},
-	// It sets a moderation. That only allows events to be late, and ours never are.
 	0x52: {"MODIFY_CQC", modify, kindCQ, 2 * contextBytes, 0, (*device).modify},
 	0x53: querying("QUERY_CQC", kindCQ),
 	0x17: destroying("DESTROY_CQC", kindCQ),
@@ -71,7 +70,7 @@ var mailboxes = withChunks(map[uint32]mailbox{
 	0x73: querying("QUERY_SRQC", kindSRQ),
 	0x74: destroying("DESTROY_SRQ", kindSRQ),
 
-	modifyQPC: {"MODIFY_QPC", modify, kindQP, 2 * qpContextBytes, 0, (*device).modifyQP},
+	modifyQPC: {modifyName, modify, kindQP, 2 * qpContextBytes, 0, (*device).modifyQP},
 	0x42:      {"QUERY_QPC", query, kindQP, 0, qpContextBytes, (*device).queryQP},
 	0xa2:      {"QUERY_SCCC", query, kindQP, 0, contextBytes, (*device).querySCCC},
 
@@ -124,10 +123,17 @@ func (d *device) post(request []byte, synchronous bool) result {
 }
 
 func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
+	isNarrow := d.isHIP08 && m.kind == kindQP
+	if isNarrow {
+		c.in = c.in[:m.in/2]
+	}
 	if m.in > 0 {
 		if err := d.Fetch(c.address, c.in); err != nil {
 			return err
 		}
+	}
+	if isNarrow {
+		c.in = widen(c.in)
 	}
 	if refused {
 		d.onRefusal(m, c)
@@ -136,7 +142,7 @@ func (d *device) execute(m mailbox, c call, output uint64, refused bool) error {
 	if err := m.run(d, c); err != nil || m.out == 0 {
 		return err
 	}
-	return d.Store(output, c.out)
+	return d.Store(output, c.out[:min(m.out, int(d.qpBytes()))])
 }
 
 // onRefusal forgets what a refused mailbox was to take away, since the driver frees that all the same.
@@ -153,6 +159,19 @@ func (d *device) onRefusal(m mailbox, c call) {
 	case m.action == wire.Command_RECLAIM:
 		d.Note(m.name, m.run(d, c))
 	}
+}
+
+// valid is the state with which the driver makes a context.
+const valid = 1
+
+// contextState is in the same place in all contexts but a QP's.
+var contextState = field{1, 0}
+
+// checkNew is for a context that repeats its number.
+func (d *device) checkNew(name string, c call, number field, checked []byte) {
+	d.agree(name, "state", contextState.get(c.in), valid)
+	d.agree(name, "number", number.get(c.in), c.number)
+	d.Account("the context of "+name, c.in, checked)
 }
 
 // A stored object has a context, which the driver numbers.

@@ -17,6 +17,7 @@ var (
 	qpSendCQ, qpRecvCQ             = field{2007, 1984}, field{631, 608}
 	qpHasSRQ, qpSRQ                = field{600, 600}, field{599, 576}
 	qpHasRecord, qpRecord          = field{512, 512}, recordAddress(16)
+	qpRegistersFast                = field{1351, 1351}
 	// qpQKey is the domain of an XRC target.
 	qpQKey = word(15)
 )
@@ -46,12 +47,18 @@ type qp struct {
 	extras          emulated.Ring
 	// These are from the latest doorbell, or in ERR from the latest modify.
 	sendsPosted, receivesPosted uint16
+	// arriving is the start of a direct WQE. substitutes has, by index, those that differ from the queue's.
+	arriving    []byte
+	substitutes map[uint16][]byte
+	// isUnsized says that the driver has not told how long its queues are.
+	isUnsized bool
 	// borrowed has the pages of a DCA QP that works in them.
 	borrowed []uint64
 }
 
 func (d *device) startQP(c call) (*qp, error) {
-	q := &qp{stored: stored{device: d, context: make([]byte, qpContextBytes)}}
+	q := &qp{stored: stored{device: d, context: make([]byte, qpContextBytes)},
+		substitutes: map[uint16][]byte{}, isUnsized: !starts(c.in)}
 	merge(q.context, c.in)
 	config, refs := q.connect()
 	if config.Type == wire.QpType_QP_TYPE_UNSET {
@@ -172,16 +179,21 @@ var (
 		MTU: field{191, 188}, LogReadsOut: field{1663, 1661}, SendPSN: field{1375, 1352}, RecvPSN: field{863, 840},
 		Timeout: field{223, 219}, RNRTimer: field{639, 635}, Retries: field{1690, 1688}, RNRRetries: field{1946, 1944},
 	}
-)
+	qpLogReadsIn, qpLevel, qpLoopsBack = field{1102, 1100}, field{215, 212}, field{218, 218}
+	qpInlinesInRQ, qpInlinesInCQE      = field{604, 604}, field{633, 633}
 
-const qpPeerGID = 28
+	qpPath = path{
+		source: field{159, 144}, hopLimit: field{167, 160}, class: field{175, 168}, flow: field{211, 192},
+		level: qpLevel, udpPort: field{415, 400}, vlan: field{187, 176}, mac: macAt(11), destination: 28,
+	}
+)
 
 // errWrongState blames no driver, since a QP can enter ERR at any time.
 var errWrongState = errors.New("the QP is in another state")
 
 // target gives the state that a change asks for, if it asks for one.
 func target(change []byte) (state wire.QpState, given bool) {
-	return wire.QpState(qpState.get(change)), !qpState.is(change[qpContextBytes:])
+	return wire.QpState(qpState.get(change)), gives(change, qpState)
 }
 
 func resets(change []byte) bool {
@@ -192,7 +204,7 @@ func resets(change []byte) bool {
 // starts reports whether a change replaces the whole context, as the one from RESET to INIT does.
 func starts(change []byte) bool {
 	state, _ := target(change)
-	return state == wire.QpState_INIT && !qpLogSends.is(change[qpContextBytes:])
+	return state == wire.QpState_INIT && gives(change, qpLogSends)
 }
 
 func (d *device) modifyQP(c call) error {
@@ -200,7 +212,8 @@ func (d *device) modifyQP(c call) error {
 	switch state, given := target(c.in); {
 	case !given:
 		return emulated.Malformedf("it gives no state")
-	case starts(c.in):
+	// On a HIP08, the driver takes the QPs through which it frees regions from INIT to INIT without a start.
+	case starts(c.in), d.isHIP08 && state == wire.QpState_INIT && err != nil:
 		q, err = d.startQP(c)
 	case state == wire.QpState_RESET && err != nil:
 		return nil //nolint:nilerr // The driver takes a QP for failed even if we have refused to start it.
@@ -226,6 +239,7 @@ func (q *qp) move(change []byte) error {
 		if err := q.placeQueues(); err != nil {
 			return err
 		}
+		q.onNIC.InlineReceives = max(q.roomInCQE(), q.roomInReceive())
 	case wire.QpState_ERR:
 		q.giveUpPages()
 		q.sendsPosted = q.flushUpTo(qpSendsPosted, q.sends.Taken)
@@ -234,12 +248,31 @@ func (q *qp) move(change []byte) error {
 			q.sendsPosted = 0
 		}
 	}
-	peer := q.route(q.context[qpPeerGID:], qpPeer.get(q.context))
-	if !q.onNIC.Modify(qpAttr.Modify(field.get, q.context, from, to, peer)) {
+	q.View.Attributes = q.attributes()
+	modify := nic.Modification(q.attributes(), from, to)
+	if !qpLoopsBack.is(q.context) {
+		modify.Peer.By = &wire.QpRef_Number{Number: q.route(qpPath, q.context, qpPeer.get(q.context))}
+	}
+	if !q.onNIC.Modify(modify) {
 		return emulated.Violationf("asks for a transition that is not allowed", "QP %d, from %s to %s",
 			q.Number(), from, to)
 	}
+	q.checkChange(change, from, to)
 	return nil
+}
+
+func (q *qp) attributes() *wire.QpAttributes {
+	const mtuUnit = 128
+	of := func(f field) uint32 { return f.get(q.context) }
+	return &wire.QpAttributes{
+		Port: 1, Qkey: of(qpQKey), Address: q.address(qpPath, q.context), Peer: of(qpPeer),
+		Mtu:     mtuUnit << of(qpAttr.MTU),
+		Access:  emulated.Access(0, of(qpAttr.Writable), of(qpAttr.Readable), of(qpAttr.Atomics)),
+		RecvPsn: of(qpAttr.RecvPSN), SendPsn: of(qpAttr.SendPSN), MinRnrTimer: of(qpAttr.RNRTimer),
+		MaxDestRdAtomic: 1 << of(qpLogReadsIn), MaxRdAtomic: 1 << of(qpAttr.LogReadsOut),
+		Timeout:    of(qpAttr.Timeout) - min(of(qpAttr.Timeout), q.by(logHIP08Ticks, 0)),
+		RetryCount: of(qpAttr.Retries), RnrRetry: of(qpAttr.RNRRetries),
+	}
 }
 
 // flushUpTo takes the driver's word for what has been posted, unless we have read more:

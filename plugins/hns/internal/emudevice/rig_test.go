@@ -25,6 +25,7 @@ var ownGID = netip.MustParseAddr("::ffff:192.0.2.1").As16()
 // A rig is a small driver, with one object of each kind and a QP on an SRQ that is connected to itself.
 type rig struct {
 	*emulatedtest.Machine
+	isHIP08                  bool
 	commands, mailbox        uint64
 	produced                 uint32
 	roots, chunks            map[emulated.Kind]uint64
@@ -36,39 +37,40 @@ type rig struct {
 	posted, sent uint32
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{Machine: emulatedtest.New(t, Layout, New), roots: map[emulated.Kind]uint64{},
-		chunks: map[emulated.Kind]uint64{}}
+func newRig(t *testing.T, variants ...string) *rig {
+	layout, newDevice := vary(variants)
+	r := &rig{Machine: emulatedtest.New(t, layout, newDevice), isHIP08: layout != Layout,
+		roots: map[emulated.Kind]uint64{}, chunks: map[emulated.Kind]uint64{}}
 	r.commands, r.mailbox = r.Page(), r.Page()
 	r.write(roceRing+ringBaseLow, r.commands)
 	r.write(roceRing+ringDepth, commandSlots/8)
 	const oneHop = 1 << 8
 	r.Expect(r.command(describeTables,
 		body(values{word(0): oneHop, word(1): oneHop, word(2): oneHop, word(3): oneHop}))).To(gomega.Equal(succeeded))
-	r.command(setGID, append(ownGID[:], overIPv4), nil)
+	if r.isHIP08 {
+		r.command(setHIP08GID, slices.Concat(make([]byte, 4), ownGID[:], []byte{overIPv4}))
+	} else {
+		r.command(setGID, append(ownGID[:], overIPv4), nil)
+	}
 
 	r.events, r.cqes, r.indices, r.receives, r.sends = r.Page(), r.Page(), r.Page(), r.Page(), r.Page()
 	r.completions = r.Page()
-	r.must("CREATE_CEQC", 0, eqContext(r.completions))
-	r.must("CREATE_AEQC", asyncEQ, eqContext(r.events))
+	r.must("CREATE_CEQC", 0, eqContext(0, r.completions))
+	r.must("CREATE_AEQC", asyncEQ, eqContext(asyncEQ, r.events))
 	for _, each := range chunked {
 		r.roots[each.kind] = r.Page()
 		r.mustAt("WRITE_"+each.name+"_BT0", 0, r.roots[each.kind])
 		r.announce(each.kind, each.name, 0)
 	}
-	r.announce(kindQP, "QPC", 1)
+	if !r.isHIP08 {
+		r.announce(kindQP, "QPC", rigQP/(emulated.PageBytes/qpContextBytes))
+	}
 	r.must("CREATE_MPT", 1, r.mptContext(1))
-	r.must("CREATE_CQC", 0, r.cqContext())
-	r.must("CREATE_SRQ", 0, r.srqContext())
+	r.must("CREATE_CQC", 0, r.cqContext(0))
+	r.must("CREATE_SRQ", 0, r.srqContext(0))
 	r.sendTable = r.table(r.sends)
 	r.connect(rigQP, values{})
 	return r
-}
-
-func (f wideField) set(structure []byte, value uint64) []byte {
-	f.lower.set(structure, uint32(value>>f.shift))
-	f.upper.set(structure, uint32(value>>f.shift>>f.lower.width()))
-	return structure
 }
 
 func body(fields values) []byte {
@@ -117,6 +119,9 @@ func (r *rig) submit(opcode, number uint32, input uint64) (ok bool) {
 }
 
 func (r *rig) load(in []byte) uint64 {
+	if r.isHIP08 && len(in) == 2*qpContextBytes {
+		in = slices.Concat(in[:qpContextBytes/2], in[qpContextBytes:])
+	}
 	clear(r.RAM[r.mailbox:][:emulated.PageBytes])
 	copy(r.RAM[r.mailbox:], in)
 	return r.mailbox
@@ -153,31 +158,35 @@ func (r *rig) table(entries ...uint64) uint64 {
 	return table
 }
 
-func newContext(fields values) []byte { return fields.writeTo(make([]byte, contextBytes)) }
+func newContext(fields values) []byte {
+	return fields.writeTo(append([]byte{valid}, make([]byte, contextBytes-1)...))
+}
 
-func eqContext(page uint64) []byte {
-	return eqLayout.first.set(newContext(values{eqLogEntries: rigEntries}), page)
+func eqContext(number uint32, page uint64) []byte {
+	fields := values{eqLogEntries: rigEntries, eqNumber: number, eqArming: alwaysArmed, eqIsWide: 1}
+	return eqLayout.first.set(newContext(fields), page)
 }
 
 // mptContext is for all memory, with every right.
 func (r *rig) mptContext(number uint32) []byte {
-	return newContext(values{mptState: mptValid, mptKey: number << 8, mptIsPhysical: 1, {39, 36}: 15})
+	return newContext(values{mptKey: number << 8, mptIsPhysical: 1, {39, 35}: 31})
 }
 
 // pagedContext is for region 2, which starts at 0.
 func (r *rig) pagedContext(hops, pages uint32, root uint64) []byte {
-	context := values{mptIsPhysical: 0, mptLayout.hops: hops, mptPages: pages}.writeTo(r.mptContext(2))
+	context := values{mptIsPhysical: 0, mptNamesPages: 1, mptLayout.hops: hops, mptPages: pages}.
+		writeTo(r.mptContext(2))
 	return mptLayout.root.set(mptLength.set(context, uint64(pages)*emulated.PageBytes), root)
 }
 
-func (r *rig) cqContext() []byte {
-	context := newContext(values{cqLogEntries: rigEntries, cqEntrySize: 1, cqLayout.hops: 1})
+func (r *rig) cqContext(number uint32) []byte {
+	context := newContext(values{cqNumber: number, cqLogEntries: rigEntries, cqEntrySize: 1, cqLayout.hops: 1})
 	return cqLayout.first.set(cqLayout.root.set(context, r.table(r.cqes)), r.cqes)
 }
 
-func (r *rig) srqContext() []byte {
-	return srqReceives.root.set(srqIndices.first.set(newContext(values{srqLogEntries: rigEntries}), r.indices),
-		r.receives)
+func (r *rig) srqContext(number uint32) []byte {
+	context := newContext(values{srqNumber: number, srqLogEntries: rigEntries})
+	return srqReceives.root.set(srqIndices.first.set(context, r.indices), r.receives)
 }
 
 // change returns a context and its mask.
@@ -196,8 +205,14 @@ func (r *rig) startContext(number uint32, changes values) []byte {
 	in := values{
 		qpState: uint32(wire.QpState_INIT), qpLogSends: rigEntries, qpSends.hops: 1, qpHasSRQ: 1, qpSignalsSome: 1,
 		qpAttr.Writable: 1, qpAttr.MTU: 3, qpPeer: number, qpAttr.RNRTimer: 31, qpAttr.RNRRetries: 7,
+		qpRNRRetriesLeft: 7, qpGivesNoCredits: 1, qpTakesCredits: 1, qpRegistersFast: 1,
 	}.writeTo(make([]byte, 2*qpContextBytes))
-	copy(in[qpPeerGID:], ownGID[:])
+	copy(in[qpPath.destination:], ownGID[:])
+	qpAckedPage.set(in, r.sends)
+	// Nothing reads these tables.
+	qpReadsOutTable.set(in, r.mailbox)
+	qpReadsInLow.set(in, uint32(r.mailbox>>4))
+	qpReadsInTable.set(in, r.mailbox)
 	return changes.writeTo(qpSends.first.set(qpSends.root.set(in, r.sendTable), r.sends))
 }
 
@@ -242,9 +257,14 @@ const writeOpcode = 3
 
 // request returns a signalled one, which says that it is the rig's QP's.
 func request(fields values, body []byte) []byte {
-	wqe := values{wqeSignaled: 1, wqeQPHigh: rigQP >> 2}.writeTo(make([]byte, wqeBytes))
+	wqe := values{wqeOwner: 1, wqeSignaled: 1, wqeQPHigh: rigQP >> 2}.writeTo(make([]byte, wqeBytes))
 	copy(wqe[wqeBody:], body)
 	return fields.writeTo(wqe)
+}
+
+// gathering returns one with one gather entry.
+func gathering(fields values, entry []byte) []byte {
+	return fields.writeTo(request(values{wqeSegments: 1, wqeLength: segmentLength.get(entry)}, entry))
 }
 
 func inline(data string) []byte {
@@ -269,6 +289,20 @@ func (r *rig) entries(ring uint64, owner, f field) (all []uint32) {
 
 func (r *rig) statuses() []uint32   { return r.entries(r.cqes, field{7, 7}, cqeStatus) }
 func (r *rig) eventKinds() []uint32 { return r.entries(r.events, field{31, 31}, eventKind) }
+
+// isSound requires that the device has nothing to say of the driver.
+func (r *rig) isSound() {
+	state := r.State()
+	r.Expect(state.GetViolations()).To(gomega.BeEmpty())
+	r.Expect(slices.Concat(state.GetUnmodelled(), state.GetUnchecked())).To(gomega.BeEmpty())
+}
+
+func (r *rig) object(kind emulated.Kind, number uint32) *wire.DeviceObject {
+	objects := r.State().GetObjects()
+	return objects[slices.IndexFunc(objects, func(o *wire.DeviceObject) bool {
+		return o.GetKind() == kind && o.GetNumber() == number
+	})]
+}
 
 // unload takes away all that newRig made, but for what is named.
 func (r *rig) unload(but ...string) {

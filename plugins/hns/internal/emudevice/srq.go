@@ -15,6 +15,11 @@ var (
 		logPage: field{447, 444}}
 	srqIndices = layout{root: tableAddress(7), first: pageAddress(9), second: pageAddress(11), hops: field{343, 342},
 		logTable: field{347, 344}, logPage: field{351, 348}}
+
+	srqNumber, srqHasRecord, srqRecord = field{31, 8}, field{448, 448}, recordAddress(14)
+
+	srqChecked = covering(contextBytes, contextState, srqNumber, srqLogEntries, srqLimit, srqLogSegments, srqPD,
+		srqIsXRC, srqDomain, srqCQ, srqReceives, srqIndices, srqHasRecord, srqRecord)
 )
 
 const logIndexBytes = 2
@@ -31,11 +36,12 @@ type srq struct {
 
 func (d *device) createSRQ(c call) error {
 	logEntries, logSegments := srqLogEntries.get(c.in), srqLogSegments.get(c.in)
-	if 1<<logSegments > maxSegments {
+	if 1<<logSegments > d.by(2*maxSegments, maxSegments) {
 		return emulated.Malformedf("each receive has 2^%d entries", logSegments)
 	}
+	d.checkNew("CREATE_SRQ", c, srqNumber, srqChecked)
 	s, refs := &srq{stored: stored{device: d, context: c.in}}, d.References()
-	s.Name, s.Posted = "an SRQ", func() (uint16, error) { return s.posted, nil }
+	s.Name, s.Posted = "an SRQ", s.postedReceives
 	s.onNIC = nic.SRQ{Owner: s, PD: srqPD.get(c.in), Receives: s, Limit: srqLimit.get(c.in)}
 	if srqIsXRC.is(c.in) {
 		s.onNIC.CQ = &cqs.Refer(refs, srqCQ.get(c.in)).OnNIC
@@ -43,10 +49,19 @@ func (d *device) createSRQ(c call) error {
 	var indices, receives error
 	s.Ring, indices = d.newRing(srqIndices, c.in, 0, logEntries, logIndexBytes)
 	s.receives, receives = d.newRing(srqReceives, c.in, 0, logEntries, logSegmentBytes+logSegments)
-	if err := cmp.Or(indices, receives); err != nil {
+	_, record := s.postedReceives()
+	if err := cmp.Or(indices, receives, record); err != nil {
 		return err
 	}
 	return d.add(c, s, refs)
+}
+
+func (s *srq) postedReceives() (uint16, error) {
+	if !srqHasRecord.is(s.context) {
+		return s.posted, nil
+	}
+	posted, err := s.CounterAt(srqRecord.get(s.context))
+	return uint16(posted), err
 }
 
 func (s *srq) Unplug() { s.Stopped = true }
@@ -59,6 +74,7 @@ func (s *srq) current() []byte {
 func (s *srq) change(masked []byte) {
 	merge(s.current(), masked)
 	s.onNIC.Limit = srqLimit.get(s.context)
+	s.Account("the context of MODIFY_SRQC", s.context, srqChecked)
 }
 
 func (s *srq) Pop() nic.Recv {
