@@ -615,8 +615,10 @@ func (x *ContextTable) GetChunkBytes() uint32 {
 type Violation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The same from run to run.
-	Title         string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
-	Detail        string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	Title  string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The device and its driver still agree, so the machine is fit for the next spec.
+	Harmless      bool `protobuf:"varint,3,opt,name=harmless,proto3" json:"harmless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -663,6 +665,13 @@ func (x *Violation) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *Violation) GetHarmless() bool {
+	if x != nil {
+		return x.Harmless
+	}
+	return false
 }
 
 type CommandsRequest struct {
@@ -1391,10 +1400,11 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x06chunks\x18\x03 \x03(\rR\x06chunks\x12\x18\n" +
 	"\aretains\x18\x04 \x01(\bR\aretains\x12\x1f\n" +
 	"\vchunk_bytes\x18\x05 \x01(\rR\n" +
-	"chunkBytes\"9\n" +
+	"chunkBytes\"U\n" +
 	"\tViolation\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x11\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1a\n" +
+	"\bharmless\x18\x03 \x01(\bR\bharmless\"\x11\n" +
 	"\x0fCommandsRequest\"]\n" +
 	"\n" +
 	"CommandLog\x121\n" +

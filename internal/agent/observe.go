@@ -28,6 +28,9 @@ func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*
 		settled()
 	}
 	observation := &agentpb.Observation{Counts: counts, Ticks: ticks()}
+	if a.tracker != nil {
+		observation.CoreCqs = a.tracker.CoreCQs()
+	}
 	if err != nil {
 		// The log may well say why.
 		observation.Uncounted = err.Error()

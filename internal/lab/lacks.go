@@ -36,6 +36,10 @@ func (l *single) findLacks() error {
 		lack(wire.FeatureRC, "it refuses an RC QP with %s", refusal)
 	}
 
+	if err := l.findWindows(); err != nil {
+		return err
+	}
+
 	if profile.ExtendedApiSince != nil {
 		var release uint32
 		if _, err := fmt.Sscanf(device.GetRdmaCore(), "%d", &release); err == nil && release < profile.GetExtendedApiSince() {
@@ -54,6 +58,31 @@ func (l *single) findLacks() error {
 	case qp.Failed():
 		lack(wire.FeatureExtendedAPI, "it refuses a QP for ibv_wr_* with %s", qp.Cause())
 	}
+	return err
+}
+
+// findWindows gives the lab's device the windows that its driver makes without advertising them.
+func (l *single) findWindows() error {
+	const context, pd, type1, type2 = 1, 2, 3, 4
+	device := l.info.Device
+	if l.machine.Simulated || device.Advertises(wire.FeatureWindows) {
+		return nil
+	}
+	gone := &wire.Destroy{IfPresent: true}
+	results, err := l.inMain(wire.StopOnFailure(
+		wire.On(context, &wire.Open{Device: device.GetName()}), wire.On(pd, &wire.AllocPd{Context: context}),
+		wire.On(type1, &wire.AllocMw{Pd: pd}), wire.On(type2, &wire.AllocMw{Pd: pd, Type2: true})))
+	if status.Code(err) == codes.Unimplemented {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for i, feature := range []string{wire.FeatureWindows, wire.FeatureWindowsType2} {
+		if at := type1 - 1 + i; at < len(results) && !results[at].Failed() {
+			device.Features = append(device.Features, feature)
+		}
+	}
+	_, err = l.inMain([]*wire.Op{wire.On(type2, gone), wire.On(type1, gone), wire.On(pd, gone), wire.On(context, gone)})
 	return err
 }
 

@@ -97,8 +97,8 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	}
 	end := w.Check(left != InKernel)
 	broken := cmp.Or(end.Broken, end.Lost)
-	damaged := !end.Idle || w.HasGaps() ||
-		w.Has(report.KernelFinding, report.LeakFinding, report.DeviceFinding, report.ProbeFinding)
+	damaged := !end.Idle || w.HasGaps() || (w.Has(report.DeviceFinding) && w.Device.Harmed) ||
+		w.Has(report.KernelFinding, report.LeakFinding, report.ProbeFinding)
 	replace := left == InKernel || left == Unknown || broken != nil || (damaged && !l.machine.Simulated)
 	if replace {
 		l.stop(end.Lost == nil)
@@ -145,6 +145,7 @@ func (l *single) start() error {
 	}
 	l.machine, l.watch.Source = *m, m.Source
 	l.plugins, l.watched, l.settings = map[string]target.Plugin{}, false, nil
+	l.watch.Device.Harmed = false
 	l.info = Info{
 		Stack: m.Stack, Device: l.info.Device, Profile: cmp.Or(m.Profile, &wire.Profile{}), SoftDevice: m.SoftDevice,
 		Node: m.Node, Cgroups: m.Cgroups, FailNth: m.FailNth, Slowdown: m.Slowdown, Deadline: m.Deadline,

@@ -21,18 +21,24 @@ func (e DeviceError) Error() string { return e.Cause.Error() }
 // Device asks a device on the software NIC which of its rules the driver has broken, and what it has left there.
 type Device struct {
 	// Spares counts the unused objects that the driver kept in the device after the last spec.
-	Spares   int
+	Spares int
+	// Harmed says that a violation may have left this machine's device and its driver at odds.
+	Harmed   bool
 	baseline *agentpb.Counts
 }
 
 // Start takes the baseline.
 func (d *Device) Start(w *Watch) error {
-	*d = Device{baseline: &agentpb.Counts{}}
+	*d = Device{Harmed: d.Harmed, baseline: &agentpb.Counts{}}
 	if w.DeviceState == nil || w.Simulated {
 		return nil
 	}
+	seen, err := w.observe(nil, false)
+	if err != nil {
+		return err
+	}
 	state, err := w.DeviceState(false)
-	d.baseline = deviceCounts(state)
+	d.baseline = deviceCounts(state, seen.GetCoreCqs())
 	return err
 }
 
@@ -52,7 +58,7 @@ func (d *Device) Check(w *Watch, end *End) error {
 		if lacked := state.GetUnmodelled(); len(lacked) > 0 {
 			return DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
 		}
-		if counts := deviceCounts(state); len(counts.Above(ceiling)) == 0 || settling.Err() != nil {
+		if counts := deviceCounts(state, end.GetCoreCqs()); len(counts.Above(ceiling)) == 0 || settling.Err() != nil {
 			w.noteLeaks(counts, ceiling, true)
 			inUse := func(o *wire.DeviceObject) bool { return !o.GetSpare() }
 			d.Spares = len(slices.DeleteFunc(state.GetObjects(), inUse))
@@ -80,13 +86,15 @@ func (w *Watch) takeDeviceState() (*wire.DeviceState, error) {
 
 func (w *Watch) noteViolations(state *wire.DeviceState) {
 	for _, violation := range state.GetViolations() {
+		w.Device.Harmed = w.Device.Harmed || !violation.GetHarmless()
 		w.Note(report.NewFinding(report.DeviceFinding, "device: "+violation.GetTitle(), "", violation.GetDetail()))
 	}
 }
 
-// deviceCounts counts what a device holds, but for the chunks and spare objects that a driver rightly keeps.
-func deviceCounts(state *wire.DeviceState) *agentpb.Counts {
-	counts := map[string]int64{"pages lent to the device": int64(state.GetLentPages())}
+// deviceCounts counts what a device holds, but for the chunks and spare objects that a driver rightly keeps,
+// and the CQs of the RDMA core.
+func deviceCounts(state *wire.DeviceState, coreCQs int64) *agentpb.Counts {
+	counts := map[string]int64{"pages lent to the device": int64(state.GetLentPages()), "cq in the device": -coreCQs}
 	for _, object := range state.GetObjects() {
 		// A driver may make each vector's EQ at its first use, and keep it.
 		if !object.GetSpare() && object.GetKind() != wire.DeviceObject_EQ {

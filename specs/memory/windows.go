@@ -82,6 +82,17 @@ func ofEitherType(lab *harness.Lab, type2 bool) {
 		})
 	}
 
+	It("is bound by a QP that has sent long gather lists", harness.ByDriver, func() {
+		const entries = 4
+		link := traffic.Open(lab).NewShaped(traffic.RC, traffic.Opcodes(lab, wire.Opcode_BIND_MW), traffic.Entries(entries)).Loop()
+		w := link.NewWindow(type2)
+		if link.Carry("a write from a list", link.Gathering(traffic.Write, traffic.Uneven(entries)...)) &&
+			lab.Require("a bind after a long gather list", w.TryBind(link.Bindable(regionBytes, traffic.ForWindows), remoteRights)).
+				To(Equal(traffic.Success)) {
+			w.Carry("a write through the window", w.Through(traffic.Write, 0, 8))
+		}
+	})
+
 	It("is not bound to a region of another PD", harness.ByDriver, func() {
 		w, _ := newWindow(lab, type2)
 		other := w.Receiver.WithNewPD()

@@ -1728,7 +1728,9 @@ type Observation struct {
 	// The kernel overwrote records of its log before they were read.
 	LogOverflowed bool `protobuf:"varint,6,opt,name=log_overflowed,json=logOverflowed,proto3" json:"log_overflowed,omitempty"`
 	// Why there are no counts, if there are none.
-	Uncounted     string `protobuf:"bytes,7,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
+	Uncounted string `protobuf:"bytes,7,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
+	// The CQs of the RDMA core, which the counts leave out. Those of its pool stay until the device goes.
+	CoreCqs       int64 `protobuf:"varint,8,opt,name=core_cqs,json=coreCqs,proto3" json:"core_cqs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1810,6 +1812,13 @@ func (x *Observation) GetUncounted() string {
 		return x.Uncounted
 	}
 	return ""
+}
+
+func (x *Observation) GetCoreCqs() int64 {
+	if x != nil {
+		return x.CoreCqs
+	}
+	return 0
 }
 
 type FailSlabRequest struct {
@@ -2921,7 +2930,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CountsR\aceiling\x12\x1b\n" +
 	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
 	"\bthorough\x18\x04 \x01(\bR\bthorough\x12$\n" +
-	"\x0esettle_rest_ns\x18\x05 \x01(\x03R\fsettleRestNs\"\x8c\x02\n" +
+	"\x0esettle_rest_ns\x18\x05 \x01(\x03R\fsettleRestNs\"\xa7\x02\n" +
 	"\vObservation\x12/\n" +
 	"\x06counts\x18\x01 \x01(\v2\x17.rdmacheck.agent.CountsR\x06counts\x12\x1d\n" +
 	"\n" +
@@ -2930,7 +2939,8 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\fswitched_off\x18\x04 \x03(\tR\vswitchedOff\x12/\n" +
 	"\binjected\x18\x05 \x01(\v2\x13.rdmacheck.v1.PointR\binjected\x12%\n" +
 	"\x0elog_overflowed\x18\x06 \x01(\bR\rlogOverflowed\x12\x1c\n" +
-	"\tuncounted\x18\a \x01(\tR\tuncounted\"B\n" +
+	"\tuncounted\x18\a \x01(\tR\tuncounted\x12\x19\n" +
+	"\bcore_cqs\x18\b \x01(\x03R\acoreCqs\"B\n" +
 	"\x0fFailSlabRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\x12\x1f\n" +
 	"\vafter_bytes\x18\x02 \x01(\rR\n" +

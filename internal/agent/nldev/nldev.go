@@ -105,6 +105,9 @@ func (t *Tracker) Counts() (map[string]int64, error) {
 	return counts, err
 }
 
+// CoreCQs is how many the last Counts has left out.
+func (t *Tracker) CoreCQs() int64 { return t.coreCQs }
+
 // QPsPerSRQ counts the QPs attached to each SRQ that a kernel module owns, in the
 // order of creation.
 func (t *Tracker) QPsPerSRQ(module string) (counts []uint32, err error) {

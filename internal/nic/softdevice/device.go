@@ -158,7 +158,7 @@ func (d *Device) Violate(title, detail string) {
 
 // Remarkf is Violate for what leaves the device and its driver in agreement.
 func (d *Device) Remarkf(title, format string, arguments ...any) {
-	d.record(&wire.Violation{Title: title, Detail: fmt.Sprintf(format, arguments...)})
+	d.record(&wire.Violation{Title: title, Detail: fmt.Sprintf(format, arguments...), Harmless: true})
 }
 
 func (d *Device) record(violation *wire.Violation) {
