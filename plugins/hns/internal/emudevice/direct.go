@@ -2,6 +2,7 @@ package emudevice
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 )
@@ -11,6 +12,9 @@ var (
 	wqeIsDirect, wqePosted    = field{31, 31}, field{30, 15}
 	wqeLevelLow, wqeLevelHigh = field{6, 5}, field{14, 13}
 )
+
+// errHalfWritten blames nobody, since the request has been reported as it came.
+var errHalfWritten = errors.New("a direct WQE that is not the queue's cannot be decoded")
 
 // writeWindow takes a doorbell, or the next 8 bytes of a direct WQE.
 func (d *device) writeWindow(number, offset uint32, written []byte) {

@@ -91,18 +91,22 @@ func (q *qp) popSend() nic.Send {
 		q.FailOn(errWrongState, &send)
 		return send
 	}
-	foreign := q.checkOwner(wqe)
+	err := q.checkOwner(wqe)
 	if substitute != nil {
 		wqe = substitute
-	} else if foreign == nil {
+	} else if err == nil {
 		q.checkHead(wqe, index)
 	}
 	send.ID = emulated.Tag{Opcode: uint8(wqeOpcode.get(wqe)), Index: index}.ID()
 	send.Signaled = wqeSignaled.is(wqe) || !qpSignalsSome.is(q.context)
 	send.Solicited, send.Immediate = wqeSolicited.is(wqe), wqeImmediate.get(wqe)
-	if q.FailOn(foreign, &send); foreign == nil {
-		q.FailOn(q.decode(&send, wqe), &send)
+	if err == nil {
+		err = q.decode(&send, wqe)
 	}
+	if err != nil && substitute != nil {
+		err = errHalfWritten
+	}
+	q.FailOn(err, &send)
 	return send
 }
 
