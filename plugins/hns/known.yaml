@@ -85,7 +85,7 @@ deviations:
     observed: LOC_QP_OP_ERR
     rdma_core: "< 46"
     function: check_rc_opcode
-    reason: It posts a local invalidate, which neither HIP08 nor HIP09 can carry out.
+    reason: &no-invalidate It posts a local invalidate, which neither HIP08 nor HIP09 can carry out.
   - rule: LIMIT-5
     check: more windows are granted than the limit
     observed: "true"
@@ -231,6 +231,17 @@ findings:
     intermittent: true
     function: hns_roce_v2_rereg_write_mtpt
     reason: *hops
+
+  - title: [pyverbs/test_mr/MWTest/test_mw_type1 fails, pyverbs/test_mr/MWTest/test_invalidate_mw_type1 fails]
+    rule: WORKLOAD
+    rdma_core: "< 58"
+    function: hns_roce_u_bind_mw
+    reason: It refuses a bind with local write, which means nothing for a window, and which the suite asks for.
+  - title: pyverbs/test_mr/MWTest/test_mw_type2_invalidate_local fails
+    rule: WORKLOAD
+    rdma_core: "< 46"
+    function: check_rc_opcode
+    reason: *no-invalidate
 
   - title: "device: a DCA buffer is moved while sends are outstanding"
     rule: DCA-16
