@@ -26,6 +26,8 @@ type Path struct {
 	AckTimeout uint32
 	// Reads is how many reads and atomics may be outstanding in each direction. 0 stands for 1.
 	Reads uint32
+	// NoAtomics leaves out the right to them, which a driver may refuse on a device that has none.
+	NoAtomics bool
 }
 
 // Path returns a path from the device's port to itself, with a random first PSN. On
@@ -36,7 +38,7 @@ func (l *Lab) Path(transport wire.QpType) Path {
 		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
 	}
 	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(ops.PSNs),
-		RNRRetry: RNRForever, AckTimeout: ops.AmpleAckTimeout}
+		RNRRetry: RNRForever, AckTimeout: ops.AmpleAckTimeout, NoAtomics: !device.Advertises(wire.FeatureAtomics)}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.
@@ -54,6 +56,9 @@ func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 		init.Qkey = new(uint32(QKey))
 	} else {
 		init.Access = new(FullAccess)
+		if p.NoAtomics {
+			*init.Access &^= uint32(wire.Access_REMOTE_ATOMIC)
+		}
 		rtr.Address, rtr.Peer, rtr.Mtu, rtr.RecvPsn = p.Address, wire.QP(peer), &p.MTU, &p.PSN
 	}
 	reads := max(p.Reads, 1)

@@ -77,7 +77,8 @@ func (e *Emulated) catalogue() (variants []*wire.Variant) {
 		return nil
 	}
 	for _, v := range e.Variants {
-		variants = append(variants, &wire.Variant{Name: v.Name, Summary: v.Summary, Excludes: v.Excludes})
+		variants = append(variants, &wire.Variant{Name: v.Name, Summary: v.Summary, Excludes: v.Excludes,
+			Environment: v.Environment})
 	}
 	for _, feature := range e.Switchable {
 		variants = append(variants, &wire.Variant{Name: off + feature, Summary: "without the capability " + feature})

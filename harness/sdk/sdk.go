@@ -54,6 +54,8 @@ type Variant struct {
 	Name, Summary string
 	// Excludes names the variants that it does not go with.
 	Excludes []string
+	// Environment is for a choice that the library makes, and not the adapter. Each is NAME=VALUE.
+	Environment []string
 }
 
 // Serve runs the plugin until the harness ends it.

@@ -335,7 +335,9 @@ type Variant struct {
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Summary string                 `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The variants that it does not go with.
-	Excludes      []string `protobuf:"bytes,3,rep,name=excludes,proto3" json:"excludes,omitempty"`
+	Excludes []string `protobuf:"bytes,3,rep,name=excludes,proto3" json:"excludes,omitempty"`
+	// What the plugin and other programs get in the guest, as NAME=VALUE.
+	Environment   []string `protobuf:"bytes,4,rep,name=environment,proto3" json:"environment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +389,13 @@ func (x *Variant) GetSummary() string {
 func (x *Variant) GetExcludes() []string {
 	if x != nil {
 		return x.Excludes
+	}
+	return nil
+}
+
+func (x *Variant) GetEnvironment() []string {
+	if x != nil {
+		return x.Environment
 	}
 	return nil
 }
@@ -929,11 +938,12 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x06source\x18\t \x01(\v2\x1a.rdmacheck.v1.ModuleSourceR\x06source\x12(\n" +
 	"\x10serves_vfio_user\x18\n" +
 	" \x01(\bR\x0eservesVfioUser\x121\n" +
-	"\bvariants\x18\v \x03(\v2\x15.rdmacheck.v1.VariantR\bvariants\"S\n" +
+	"\bvariants\x18\v \x03(\v2\x15.rdmacheck.v1.VariantR\bvariants\"u\n" +
 	"\aVariant\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x1a\n" +
-	"\bexcludes\x18\x03 \x03(\tR\bexcludes\"B\n" +
+	"\bexcludes\x18\x03 \x03(\tR\bexcludes\x12 \n" +
+	"\venvironment\x18\x04 \x03(\tR\venvironment\"B\n" +
 	"\fModuleSource\x12\x18\n" +
 	"\afolders\x18\x01 \x03(\tR\afolders\x12\x18\n" +
 	"\aoptions\x18\x02 \x03(\tR\aoptions\"J\n" +

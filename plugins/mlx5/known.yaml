@@ -36,6 +36,13 @@ deviations:
     api: extended
     function: _common_wqe_init_op
     reason: On a full queue it leaves the last request as the current one, and the refused one is then written over that.
+  - rule: SEND-9
+    check: short reads and atomics on such a QP
+    observed: wrong bytes
+    variant: cqe-128
+    rdma_core: "< 64"
+    function: mlx5_parse_cqe
+    reason: It copies a response out of a CQE of 128 bytes from the wrong place.
   - rule: SEND-11
     check: the requests before a refusal of too much inline data
     observed: never completes
@@ -68,6 +75,7 @@ deviations:
   - rule: QP-9
     check: free the PD of an address handle
     observed: accepted
+    variant: "!roce"
     function: mlx5_create_ah
     reason: On InfiniBand it makes a handle without the kernel, and nothing holds the PD.
   - rule: QP-11
@@ -108,8 +116,15 @@ deviations:
   - rule: LIMIT-4
     check: an address handle with a GID past the last
     observed: accepted
+    variant: "!roce"
     function: mlx5_create_ah
     reason: On InfiniBand it makes a handle without the kernel, and does not check the GID's index.
+  - rule: LIMIT-4
+    check: a P_Key past the last
+    observed: accepted
+    variant: roce
+    function: mlx5_ib_modify_qp
+    reason: It compares the index with the table of InfiniBand, and a RoCE port has one entry. Whether real firmware refuses it is not known.
 
 findings:
   - title: "device: a send request is malformed"

@@ -192,7 +192,8 @@ var _ = rules.Add(harness.Rule{
 	for _, m := range []struct {
 		name    string
 		lengths []uint32
-	}{{"whose entries add up to 2^32 and a little", []uint32{1<<31 - 1, 1<<31 - 1, 10}}, {"of 2^32 bytes less one", []uint32{1<<32 - 1}}} {
+	}{{"whose entries add up to 2^32 and a little", []uint32{1<<31 - 1, 1<<31 - 1, 10}}, {"of 2^32 bytes less one", []uint32{1<<32 - 1}},
+		{"of 2^31 bytes and a little", []uint32{1<<31 + 2}}} {
 		It("sends no message "+m.name, harness.ByDriver, func() {
 			link := host.Pair(traffic.RC, traffic.Entries(3))
 			write := link.Gathering(traffic.Write, traffic.Uneven(uint32(len(m.lengths)))...)

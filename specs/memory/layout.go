@@ -37,6 +37,16 @@ var _ = rules.Add(harness.Rule{
 		})
 	}
 
+	It("takes a short message by the iova", harness.ByDriver, func() {
+		// A library that copies such a message out of its completion then writes to other memory, and does not crash.
+		host := link.Receiver.Host
+		other := register(host, offset, length(), asItIs)
+		r := register(host, offset, length(), at(host.Must(other.handle, &wire.ReadMembers{}).Result().GetMembers().GetAddress()))
+		m := link.Message(16)
+		link.Receiver.PostThese(&wire.RecvRequest{Id: 1, Scatter: []*wire.Span{r.at(0, m.Length)}})
+		link.Carried("a short message by the iova", link.Send(m), []*wire.RecvRequest{{Id: 1, Scatter: []*wire.Span{r.seen(0, m.Length)}}})
+	})
+
 	It("is not reached by its address in the process", harness.ByDriver, func() {
 		r := register(link.Receiver.Host, offset, length(), at(offset))
 		write := r.remote(link, traffic.Write, 0, part)

@@ -45,6 +45,9 @@ var _ = rules.Add(harness.Rule{
 
 		It("needs the QP to allow a remote "+u.name, harness.ByDriver, u.labels, func() {
 			allow := func(access wire.Access) {
+				if link.Path.NoAtomics {
+					access &^= wire.Access_REMOTE_ATOMIC
+				}
 				link.Must(link.Receiver.Handle, &wire.ModifyQp{State: wire.QpState_RTS, Access: new(uint32(access))})
 			}
 			allow(u.right)

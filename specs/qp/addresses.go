@@ -62,8 +62,9 @@ var _ = rules.Add(harness.Rule{
 	It("holds its PD", harness.ByDriver, harness.OnlyClassic, func() {
 		other := link.Sender.WithNewPD()
 		ah := other.Create(&wire.CreateAh{Pd: other.PD, Address: link.Path.Address})
-		other.Busy("free the PD of an address handle", other.PD)
-		other.Destroys(ah, other.PD)
+		if refused(other, "free the PD of an address handle", other.PD) {
+			other.Destroys(ah, other.PD)
+		}
 	})
 })
 

@@ -54,7 +54,12 @@ func shows(qp traffic.QP, where string, seen *wire.QpAttributes, set *wire.Modif
 	check(wire.Attribute_QP_PKEY_INDEX, "pkey_index", seen.GetPkeyIndex(), set.GetPkeyIndex())
 	check(wire.Attribute_QP_QKEY, "qkey", seen.GetQkey(), set.GetQkey())
 	// Local write is no attribute of a QP, and drivers add or drop it.
-	check(wire.Attribute_QP_ACCESS_FLAGS, "qp_access_flags", seen.GetAccess()&^uint32(wire.Access_LOCAL_WRITE), set.GetAccess())
+	rights := ^uint32(wire.Access_LOCAL_WRITE)
+	if mask&wire.Attribute_QP_MAX_DEST_RD_ATOMIC == 0 {
+		// Without room for them, as on UC, the rights to read and to atomics give nothing and may be dropped.
+		rights = uint32(wire.Access_REMOTE_WRITE)
+	}
+	check(wire.Attribute_QP_ACCESS_FLAGS, "qp_access_flags", seen.GetAccess()&rights, set.GetAccess()&rights)
 	check(wire.Attribute_QP_PATH_MTU, "path_mtu", seen.GetMtu(), set.GetMtu())
 	same(wire.Attribute_QP_DEST_QPN, "dest_qp_num", seen.GetPeer() == qp.Number())
 	check(wire.Attribute_QP_RQ_PSN, "rq_psn", seen.GetRecvPsn(), set.GetRecvPsn())

@@ -147,6 +147,7 @@ var _ = rules.Add(harness.Rule{
 		host, path := traffic.Open(lab), lab.Path(traffic.RC)
 		link := host.NewShaped(traffic.RC).To(host.Responder().NewShaped(traffic.RC))
 		path.RNRRetry = retries
+		link.Path = path
 		moves := path.Connect(link.Sender.Handle, link.Receiver.Handle)
 		if status == wire.Status_RETRY_EXC_ERR {
 			// The receiver stays in RESET, and so is silent.
@@ -164,10 +165,10 @@ var _ = rules.Add(harness.Rule{
 		lab.Require("the state after giving up", link.Sender.State()).To(Equal(failed))
 		return link, time.Duration(polled.Result().GetEndNs() - posted.Result().GetStartNs())
 	}
-	// tries counts the packets that have the first PSN.
+	// tries counts the packets that have the first PSN. The log may also have those of an earlier QP of this number.
 	tries := func(link *traffic.Link) int {
 		flights := lab.SoftDevice().Packets(link.Sender.Number())
-		return len(lists.Keep(flights, func(f *wire.Flight) bool { return f.GetPacket().GetPsn() == flights[0].GetPacket().GetPsn() }))
+		return len(lists.Keep(flights, func(f *wire.Flight) bool { return f.GetPacket().GetPsn() == link.Path.PSN }))
 	}
 
 	for _, kind := range []struct {

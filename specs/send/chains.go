@@ -125,8 +125,12 @@ func stopsAt(link *traffic.Link, wrong mistake, before, after int) aftermath {
 	} else if !lab.Require("bad_wr names "+wrong.name, traffic.BadRequest(result) == fmt.Sprint("request ", before)).To(BeTrue()) {
 		return deviates
 	}
+	// A later post would ring the doorbell that this one has missed.
+	if before > 0 && !link.Carried("the requests before a refusal of "+wrong.name, first, posted[:before]) {
+		return deviates
+	}
 	// Whatever else has stayed in the queue would come before this one.
-	if !link.Carried("the requests around a refusal of "+wrong.name, append(first, link.Send(good())...), posted) {
+	if !link.Carried("a request after a refusal of "+wrong.name, link.Send(good()), posted[before:]) {
 		return deviates
 	}
 	return working

@@ -38,6 +38,19 @@ var _ = rules.Add(harness.Rule{
 		}, link.Requests(traffic.Payload, link.Movers()...)...)
 	})
 
+	// A device may give these in their completions, if it knows that each request has one.
+	It("gives short responses on a QP that signals all", harness.ByDriver, func() {
+		link := host.Pair(traffic.RC, traffic.Entries(2), func(create *wire.CreateQp) { create.SignalAll = true })
+		var messages []traffic.Message
+		for _, length := range []uint32{2, 32, 33, 64, 65} {
+			messages = append(messages, link.Request(traffic.Read, length), link.Gathering(traffic.Read, 1, length-1))
+		}
+		if lab.Device().Advertises(wire.FeatureAtomics) {
+			messages = append(messages, link.Request(traffic.Add, 8))
+		}
+		link.Carry("short reads and atomics on such a QP", messages...)
+	})
+
 	It("completes an unsignalled request that fails", harness.ByDevice, func() {
 		link := host.Pair(traffic.RC)
 		good, bad := link.Write().Unsignalled(), link.Write().Unsignalled()

@@ -83,6 +83,18 @@ var _ = rules.Add(harness.Rule{
 		}
 	})
 
+	It("passes over the empty entries of a receive in an SRQ", harness.ByDriver, traffic.NeedsSRQ, func() {
+		link := host.NewSRQOf(traffic.Depth, 3).Connect(traffic.RC)
+		// An empty entry points into a buffer that must stay as it is.
+		spare := link.Receiver.Buffer(200)
+		scatter := link.Receiver.Apart(100, 0, 100)
+		scatter[1] = &wire.Span{Mr: spare.GetMr(), Offset: spare.GetOffset()}
+		receives := link.Receiver.Inbox.PostThese(&wire.RecvRequest{Id: 1, Scatter: scatter})
+		if link.Carried("a message into an SRQ's list with an empty entry", link.Send(link.Message(150)), receives) {
+			link.Contains("bytes at an empty entry", 0, spare)
+		}
+	})
+
 	It("takes an empty message in a receive that has no entry", harness.ByDriver, func() {
 		link := host.Pair(traffic.RC)
 		receives := link.Receiver.PostThese(link.Receiver.Receive(), link.Receiver.Receive())

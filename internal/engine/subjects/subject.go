@@ -69,7 +69,8 @@ func (s *Subject) NewReport() *report.Report {
 func (s *Subject) SetStack(stack report.Stack) {
 	stack.Unchecked = lists.Union(s.Report.Unchecked, stack.Unchecked...)
 	s.Report.Stack = stack
-	s.Judge = judge.Judge{Known: s.Known.For(stack.Kernel, stack.RDMACore, stack.Machines...), Strict: s.set.Strict}
+	holding := s.Known.For(stack.Kernel, stack.RDMACore, stack.Machines...).On(stack.DeviceVariants)
+	s.Judge = judge.Judge{Known: holding, Strict: s.set.Strict}
 }
 
 // NoteStack takes that from the lab, whose machine has started.
@@ -167,7 +168,7 @@ func (s *Subject) open() (findings []report.Finding, err error) {
 		s.set.Say("Booting Linux %s", s.VM.Kernel.Release)
 		s.Lab = s.set.guestLab(s.VM)
 		// A driver that does not probe leaves no stack to go by.
-		s.Judge.Known = s.Known.For(s.VM.Kernel.Release, s.VM.RDMACore.Version)
+		s.Judge.Known = s.Known.For(s.VM.Kernel.Release, s.VM.RDMACore.Version).On(s.VM.Config.Options.DeviceVariants)
 	default:
 		s.Lab, findings, err = s.set.OpenMachines(s.Plugin)
 	}

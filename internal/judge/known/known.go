@@ -22,7 +22,7 @@ var Format = yamlfile.Format{
 	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
 a deviation has rule, check and observed and may have api and poll_singly; a finding has title and may have caller, rule, verb and failure;
-both have function and reason, and may have intermittent, kernel and rdma_core`,
+both have function and reason, and may have intermittent, kernel, rdma_core and variant`,
 }
 
 // A List is one or more known lists.
@@ -57,6 +57,8 @@ type Cause struct {
 	// Kernel and RDMACore are constraints such as ">= 6.1, < 6.5". Empty means any.
 	Kernel   string `yaml:"kernel"`
 	RDMACore string `yaml:"rdma_core"`
+	// Variant, unless empty, is that of the emulated device on which alone it shows, or after "!" on which it does not.
+	Variant string `yaml:"variant"`
 	// Origin is the entry's file and line.
 	Origin string `yaml:"-"`
 }
@@ -178,6 +180,18 @@ func (l List) For(kernel, rdmaCore string, machines ...report.Machine) List {
 			return admits(c.Kernel, m.Kernel) && admits(c.RDMACore, m.RDMACore)
 		})
 	}
+	return l.keep(holds)
+}
+
+// On keeps the entries that hold for a device of these variants.
+func (l List) On(variants []string) List {
+	return l.keep(func(c Cause) bool {
+		name, negated := strings.CutPrefix(c.Variant, "!")
+		return name == "" || slices.Contains(variants, name) != negated
+	})
+}
+
+func (l List) keep(holds func(Cause) bool) List {
 	return List{
 		lists.Keep(l.Deviations, func(d Deviation) bool { return holds(d.Cause) }),
 		lists.Keep(l.Findings, func(f Finding) bool { return holds(f.Cause) }),

@@ -18,7 +18,7 @@ import (
 
 // programEnvironment is ours, and what the guest's library needs.
 func (vm *VM) programEnvironment() []string {
-	variables := os.Environ()
+	variables := append(os.Environ(), vm.variantEnvironment()...)
 	if vm.Config.RDMACore != "" {
 		variables = slices.Concat(variables, vm.RDMACore.Environment(), vm.environment(false))
 	}

@@ -49,7 +49,7 @@ func (vm *VM) boot(ctx context.Context, watch *monitor.Watch) (*Node, error) {
 	// build of libibverbs looks for its list of them elsewhere.
 	n.pluginEnv = []string{"GOMAXPROCS=1", "GOGC=400", executor.SlackEnv + "=1000000",
 		"RDMAV_DRIVERS=" + vm.Config.Manifest.GetProvider()}
-	n.pluginEnv = append(n.pluginEnv, vm.environment(true)...)
+	n.pluginEnv = slices.Concat(n.pluginEnv, vm.environment(true), vm.variantEnvironment())
 	n.rests, n.environment = vm.Accelerator == Emulation, vm.programEnvironment()
 	channel, err := n.startQEMU(ctx, vm)
 	if err != nil {
@@ -99,6 +99,15 @@ func (vm *VM) environment(ofPlugin bool) []string {
 		options += ":symbolize=0:use_sigaltstack=0:handle_segv=0:handle_sigbus=0:handle_sigfpe=0"
 	}
 	return append(variables, "LD_PRELOAD="+vm.RDMACore.Sanitizer, options)
+}
+
+func (vm *VM) variantEnvironment() (variables []string) {
+	for _, variant := range vm.Config.Manifest.GetVariants() {
+		if slices.Contains(vm.Config.Options.DeviceVariants, variant.GetName()) {
+			variables = append(variables, variant.GetEnvironment()...)
+		}
+	}
+	return variables
 }
 
 // checkMonitors adds those that the agent cannot see, and keeps a debug kernel from passing for more than it is.

@@ -107,7 +107,7 @@ func TestOurDeviceIsSlowRefusesOrLacksWithoutBlameForTheDriver(t *testing.T) {
 		"(fault:none && rule: containsAny {SLOW,UNMODELLED}) || (fault:memory-pressure && rule:SHOW-OPS)").exits(1)
 	triggerOf(run, "SLOW", "pass")
 	run.Expect(triggerOf(run, "UNMODELLED", "error").Reason).
-		To(Equal("the emulated device does not model a send request on a UC QP"))
+		To(Equal("the emulated device does not model a send request with the opcode 0xe"))
 	// This spec fails on purpose, to show that memory pressure has the device refuse creates.
 	run.Expect(triggerOf(run, "SHOW-OPS", "fail").Failure.Ops).
 		To(ContainElement(MatchRegexp(`create_srq.* short of command:.* -> EIO`)))

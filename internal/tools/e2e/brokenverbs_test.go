@@ -25,7 +25,7 @@ var reachNoDriver = []string{
 // searches are tried in turn until one fails. The narrow ones come first only to save time.
 var searches = [][]string{
 	{"run", "--fault", "none", "--rule", "SRQ-3,CTX-11"},
-	{"sweep", "--verb", "modify-qp/ud/sqd,resize-srq,close-xrcd"},
+	{"sweep", "--verb", "modify-qp/ud/sqd,resize-srq,close-xrcd,alloc-mw,alloc-td,alloc-parent-domain,advise-mr"},
 	{"run", "--fault", "none", "--rule", "SRQ-13,CTX-6,DCA-7"},
 	{"run", "--fault", "none", "--rule", "SRQ-14,SRQ-24,CTX-12"},
 	{"run", "--fault", "none", "--api", "classic", "--rule", "CQ-1,CQ-3,CQ-8,QP-10,QP-11,QP-12,MEM-7,MEM-11"},

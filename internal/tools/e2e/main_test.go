@@ -14,7 +14,6 @@ import (
 const root = "../../.."
 
 // Churn keeps its rate by the clock, so at the default it crowds out the specs of a guest that shares its core.
-// `make run` uses the default.
 const gentleChurn = "qp-churn:rate=20"
 
 // bin holds rdmacheck, selftest, the agent and the plugins, and helpers holds the rest.

@@ -93,6 +93,7 @@ type result struct {
 	Rule      string                                 `json:"rule"`
 	Name      string                                 `json:"name"`
 	Fault     string                                 `json:"fault"`
+	API       string                                 `json:"api"`
 	DecidedBy string                                 `json:"decided_by"`
 	Verdict   string                                 `json:"verdict"`
 	Reason    string                                 `json:"reason"`
@@ -117,7 +118,7 @@ func (i *invocation) reportIn(dir string) (r report) {
 	return r
 }
 
-func (r result) title() string { return fmt.Sprintf("%s %s [%s]", r.Rule, r.Name, r.Fault) }
+func (r result) title() string { return fmt.Sprintf("%s %s [%s]%s", r.Rule, r.Name, r.Fault, r.API) }
 
 // verdicts maps each result's title to its verdict.
 func (r report) verdicts() map[string]string {

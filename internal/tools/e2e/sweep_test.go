@@ -18,7 +18,9 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 			HaveField("Verb", "open/plain"), HaveField("Verb", "modify-qp/ud-srq/rtr"), HaveField("Verb", "pool-init"),
 			HaveField("Verb", "dereg-mr"))))
 		for _, swept := range report.Sweep {
-			sweep.Expect(swept.Points).To(And(BeNumerically(">", 0), Equal(swept.Refused+swept.Absorbed)), swept.Verb)
+			// The model does these two in its library, with nothing to allocate.
+			sweep.Expect(swept.Points == 0).To(Equal(swept.Verb == "arm-cq" || swept.Verb == "bind-mw"), swept.Verb)
+			sweep.Expect(swept.Points).To(Equal(swept.Refused+swept.Absorbed), swept.Verb)
 			for kind, points := range swept.Kinds {
 				kinds[kind] += points
 			}

@@ -193,7 +193,7 @@ func (x *context) features(extended *C.struct_ibv_device_attr_ex) (names []strin
 		wire.FeatureOnDemandPaging: paging.general_caps&C.IBV_ODP_SUPPORT != 0 &&
 			paging.per_transport_caps.rc_odp_caps&paged == paged,
 		wire.FeatureFork:         forkIsSafe(),
-		wire.FeatureMulticast:    attr.max_mcast_grp > 0,
+		wire.FeatureMulticast:    attr.max_mcast_grp > 0 && attr.max_mcast_qp_attach > 0,
 		wire.FeatureCQModeration: extended.cq_mod_caps.max_cq_count > 0,
 		wire.FeatureTimestamps:   extended.completion_timestamp_mask != 0,
 		// The kernel allows an alternate path only on InfiniBand.

@@ -103,14 +103,15 @@ func slowFirmware(lab *harness.Lab) {
 	})
 }
 
-// unreliableSend needs what the software NIC lacks.
-func unreliableSend(lab *harness.Lab) {
+// segmentedSend needs an offload that our mlx5 lacks.
+func segmentedSend(lab *harness.Lab) {
+	const tso = 10
 	endpoint := lab.Open()
 	cq := endpoint.Create(&wire.CreateCq{Context: endpoint.Context, Entries: 1})
-	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_UC, SendCq: cq, RecvCq: cq,
+	qp := endpoint.Create(&wire.CreateQp{Pd: endpoint.PD, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
 		Cap: &wire.QpCap{MaxSendWr: 1}})
-	endpoint.MustAll(lab.Path(wire.QpType_UC).Connect(qp, qp)...)
-	endpoint.Must(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: wire.Opcode_SEND, Signaled: true}}})
+	endpoint.MustAll(lab.Path(wire.QpType_RC).Connect(qp, qp)...)
+	endpoint.Must(qp, &wire.PostSend{Requests: []*wire.SendRequest{{Opcode: tso, Signaled: true}}})
 	polled := endpoint.Must(cq, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience())}).Result()
 	Expect(polled.GetCompletions().GetEntries()).To(HaveExactElements(HaveField("Status", wire.Status_SUCCESS)))
 }
@@ -170,7 +171,7 @@ func main() {
 				}
 				Fail("only a failure has its ops in the report")
 			}),
-			rule("UNMODELLED", unreliableSend),
+			rule("UNMODELLED", segmentedSend),
 			rule("ORPHAN", orphan),
 			rule("HOLD", hold),
 			rule("MANY-QPS", manyQPs),

@@ -15,6 +15,7 @@ type variant struct{ roce, oldCQEs, noUMR, noBlueFlame bool }
 var Variants = []sdk.Variant{
 	{Name: "roce", Summary: "an Ethernet port with RoCE, which drops all other frames"},
 	{Name: "cqe-v0", Summary: "completions name their QP or SRQ, and have no user index"},
+	{Name: "cqe-128", Summary: "the library makes CQEs of 128 bytes", Environment: []string{"MLX5_CQE_SIZE=128"}},
 	{Name: "no-umr", Summary: "each region is registered by a command, so there is no on-demand paging"},
 	{Name: "no-blueflame", Summary: "a doorbell brings no copy of its request"},
 }
