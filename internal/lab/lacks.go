@@ -10,7 +10,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
-// findLacks notes in the lab's device if that lacks RC or the extended API, which only the profile or an attempt can tell.
+// findLacks notes in the lab's device if that lacks RC or the extended API, which only the profile or an attempt can
+// tell.
 func (l *single) findLacks() error {
 	device, profile := l.info.Device, l.info.Profile
 	lack := func(feature, format string, arguments ...any) {
@@ -42,13 +43,15 @@ func (l *single) findLacks() error {
 
 	if profile.ExtendedApiSince != nil {
 		var release uint32
-		if _, err := fmt.Sscanf(device.GetRdmaCore(), "%d", &release); err == nil && release < profile.GetExtendedApiSince() {
+		if _, err := fmt.Sscanf(device.GetRdmaCore(), "%d", &release); err == nil &&
+			release < profile.GetExtendedApiSince() {
 			lack(wire.FeatureExtendedAPI, "its provider has that from rdma-core %d on", profile.GetExtendedApiSince())
 		}
 		return nil
 	}
 	// A provider that has never heard of these refuses them with any error, or with none.
-	cq, qp, err := l.attempt(&wire.ExtendedCq{}, &wire.CreateQp{Type: transport, SendOps: ops.UsualOpcodes(transport, device)})
+	cq, qp, err := l.attempt(&wire.ExtendedCq{},
+		&wire.CreateQp{Type: transport, SendOps: ops.UsualOpcodes(transport, device)})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
 		lack(wire.FeatureExtendedAPI, "the plugin is too old to know that")
@@ -63,7 +66,7 @@ func (l *single) findLacks() error {
 
 // findWindows gives the lab's device the windows that its driver makes without advertising them.
 func (l *single) findWindows() error {
-	const context, pd, type1, type2 = 1, 2, 3, 4
+	const context, pd, type1, type2 = 30, 31, 32, 33
 	device := l.info.Device
 	if l.machine.Simulated || device.Advertises(wire.FeatureWindows) {
 		return nil
@@ -78,7 +81,7 @@ func (l *single) findWindows() error {
 		return err
 	}
 	for i, feature := range []string{wire.FeatureWindows, wire.FeatureWindowsType2} {
-		if at := type1 - 1 + i; at < len(results) && !results[at].Failed() {
+		if at := type1 - context + i; at < len(results) && !results[at].Failed() {
 			device.Features = append(device.Features, feature)
 		}
 	}
@@ -88,7 +91,9 @@ func (l *single) findWindows() error {
 
 // attempt makes a CQ and a QP, and destroys them. A result is nil if its create was not reached.
 func (l *single) attempt(extended *wire.ExtendedCq, create *wire.CreateQp) (ofCQ, ofQP *wire.Result, _ error) {
-	const context, pd, cq, qp = 1, 2, 3, 4
+	// Each probe has handles of its own, so that a destroy that does nothing is left for a spec to report.
+	context := map[bool]wire.Handle{false: 10, true: 20}[extended != nil]
+	pd, cq, qp := context+1, context+2, context+3
 	create.Pd, create.SendCq, create.RecvCq = pd, cq, cq
 	create.Cap = &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}
 	batch := wire.StopOnFailure(
@@ -101,5 +106,5 @@ func (l *single) attempt(extended *wire.ExtendedCq, create *wire.CreateQp) (ofCQ
 	results = append(results, make([]*wire.Result, len(batch))...)
 	gone := &wire.Destroy{IfPresent: true}
 	_, err = l.inMain([]*wire.Op{wire.On(qp, gone), wire.On(cq, gone), wire.On(pd, gone), wire.On(context, gone)})
-	return results[cq-1], results[qp-1], err
+	return results[cq-context], results[qp-context], err
 }

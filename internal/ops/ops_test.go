@@ -54,7 +54,8 @@ func TestEachOpcodeDoesOneThing(t *testing.T) {
 	g := NewWithT(t)
 	for number, name := range wire.Opcode_name {
 		o := ops.OpcodeOf(wire.Opcode(number))
-		g.Expect([]bool{o.Sends, o.Writes, o.Reads, o.Atomic, o.Local}).To(ConsistOf(true, false, false, false, false), name)
+		g.Expect([]bool{o.Sends, o.Writes, o.Reads, o.Atomic, o.Local}).
+			To(ConsistOf(true, false, false, false, false), name)
 		g.Expect(ops.OfReceive(o.Completion)).To(BeFalse(), name)
 	}
 	g.Expect([]ops.Opcode{ops.OpcodeOf(-1), ops.OpcodeOf(99)}).To(HaveEach(BeZero()))

@@ -113,7 +113,8 @@ type HitRate struct {
 
 func (h HitRate) String() string {
 	return fmt.Sprintf("%s failed %d of %d times (%.0f%%)",
-		Result{Rule: h.Rule, Name: h.Name, Fault: h.Fault, API: h.API}.Title(), h.Failed, h.Runs, 100*float64(h.Failed)/float64(h.Runs))
+		Result{Rule: h.Rule, Name: h.Name, Fault: h.Fault, API: h.API}.Title(), h.Failed, h.Runs,
+		100*float64(h.Failed)/float64(h.Runs))
 }
 
 // RateHits sets the hit rates from the results.

@@ -81,6 +81,7 @@ deviations:
   - {<<: *gather, rule: CTX-8, check: wrong bytes in the payload, observed: "4"}
   - {<<: *gather, rule: CTX-8, check: wrong bytes in the payload, observed: "1"}
   - {<<: *gather, rule: SEND-5, check: "single requests, round after round", observed: wrong bytes}
+  - {<<: *gather, rule: SEND-9, check: short reads and atomics on such a QP, observed: completes with another length}
   - {<<: *gather, rule: MEM-7, check: a write from a list, observed: wrong bytes}
   - {<<: *gather, rule: MEM-8, check: a write from a list, observed: wrong bytes}
   - {<<: *gather, rule: QP-4, check: requests after a reset, observed: wrong bytes}

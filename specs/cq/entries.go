@@ -35,9 +35,11 @@ func newCQ(host traffic.Host, entries uint32) wire.Handle {
 
 // send returns the ids of so many receives that it has posted, and the messages for them.
 func (f filler) send(count int) ([]uint64, []traffic.Message) {
-	receives := f.Receiver.Inbox.PostThese(traffic.Times(count, func() *wire.RecvRequest { return f.Receiver.Receive() })...)
+	receives := f.Receiver.Inbox.PostThese(traffic.Times(count,
+		func() *wire.RecvRequest { return f.Receiver.Receive() })...)
 	// A responder has completed a message before it answers the read that follows.
-	messages := append(traffic.Times(count, func() traffic.Message { return f.Message(0).Unsignalled() }), f.Request(traffic.Read, 8))
+	messages := append(traffic.Times(count, func() traffic.Message { return f.Message(0).Unsignalled() }),
+		f.Request(traffic.Read, 8))
 	return traffic.IDs(receives), f.Send(messages...)
 }
 
@@ -59,7 +61,8 @@ func compare(completions []*wire.Completion, ids []uint64) string {
 	switch {
 	case len(completions) > len(ids):
 		return "there are too many"
-	case slices.ContainsFunc(completions, func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS }):
+	case slices.ContainsFunc(completions,
+		func(c *wire.Completion) bool { return c.GetStatus() != wire.Status_SUCCESS }):
 		return "some have failed"
 	case len(completions) < len(ids):
 		return "some are missing"
@@ -126,14 +129,16 @@ var _ = rules.Add(harness.Rule{
 		}
 		completions := fillers[0].Receiver.Completions(len(ids))
 		lab.Require("the completions of several QPs", compare(completions, ids)).To(Equal(allInOrder))
-		lab.Require("each names its QP", slices.Equal(lists.Map(completions, (*wire.Completion).GetQpNumber), numbers)).To(BeTrue())
+		lab.Require("each names its QP", slices.Equal(lists.Map(completions, (*wire.Completion).GetQpNumber), numbers)).
+			To(BeTrue())
 	})
 
 	extended := func(asked *wire.ExtendedCq) filler {
 		to := host.Responder()
 		cq := to.NewHandle()
 		// A provider need not have each option.
-		to.Has("an option of ibv_create_cq_ex", to.Try(cq, &wire.CreateCq{Context: to.Context, Entries: 16, Extended: asked}), nil)
+		to.Has("an option of ibv_create_cq_ex",
+			to.Try(cq, &wire.CreateCq{Context: to.Context, Entries: 16, Extended: asked}), nil)
 		return newFiller(*host, cq)
 	}
 
@@ -144,14 +149,16 @@ var _ = rules.Add(harness.Rule{
 		}
 	})
 
-	It("stamps later completions with later times", harness.ByDevice, harness.OnlyExtended, harness.Needs(wire.FeatureTimestamps), func() {
-		f := extended(&wire.ExtendedCq{Timestamps: true})
-		f.add(1)
-		f.add(1)
-		completions := f.Receiver.Completions(2)
-		f.Succeeded("completions with timestamps", 2, completions)
-		lab.Require("the second is stamped later", completions[1].GetTimestamp() > completions[0].GetTimestamp()).To(BeTrue())
-	})
+	It("stamps later completions with later times", harness.ByDevice, harness.OnlyExtended,
+		harness.Needs(wire.FeatureTimestamps), func() {
+			f := extended(&wire.ExtendedCq{Timestamps: true})
+			f.add(1)
+			f.add(1)
+			completions := f.Receiver.Completions(2)
+			f.Succeeded("completions with timestamps", 2, completions)
+			lab.Require("the second is stamped later", completions[1].GetTimestamp() > completions[0].GetTimestamp()).
+				To(BeTrue())
+		})
 })
 
 var _ = rules.Add(harness.Rule{
@@ -164,7 +171,8 @@ var _ = rules.Add(harness.Rule{
 		f := newFiller(host, newCQ(host, 7))
 		for round := range entriesOf(f.Receiver) / 2 {
 			ids := f.add(1 + round%3)
-			if !lab.Require("the completions of a poll that runs dry", compare(f.Receiver.Poll(8, 0)(), ids)).To(Equal(allInOrder)) {
+			if !lab.Require("the completions of a poll that runs dry", compare(f.Receiver.Poll(8, 0)(), ids)).
+				To(Equal(allInOrder)) {
 				return
 			}
 		}
@@ -245,8 +253,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "CQ-7",
-	Statement: "When a QP is destroyed or reset, the completions of other QPs stay in its CQs, in order. Its own are taken " +
-		"out or stay as they were, and the SRQ gets their places back.",
+	Statement: "When a QP is destroyed or reset, the completions of other QPs stay in its CQs, in order. Its own are " +
+		"taken out or stay as they were, and the SRQ gets their places back.",
 	Source: "InfiniBand Architecture 10.2.4.4 and 10.3.1.1",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -254,31 +262,34 @@ var _ = rules.Add(harness.Rule{
 		name string
 		verb wire.Verb
 	}{{"destroyed", &wire.Destroy{}}, {"reset", &wire.ModifyQp{State: wire.QpState_RESET}}}
-	// survive requires that the CQ has these completions up to a last new one, and beside them only those of the QP that went.
+	// survive requires that the CQ has these completions up to a last new one, and beside them only those of the QP
+	// that went.
 	survive := func(stays filler, kept, gone []uint64) {
 		kept = append(kept, stays.add(1)...)
 		completions := stays.Receiver.Poll(len(kept)+len(gone)+1, 0)()
-		completions = slices.DeleteFunc(completions, func(c *wire.Completion) bool { return slices.Contains(gone, c.GetId()) })
+		completions = slices.DeleteFunc(completions,
+			func(c *wire.Completion) bool { return slices.Contains(gone, c.GetId()) })
 		lab.Require("the completions of the other QP", compare(completions, kept)).To(Equal(allInOrder))
 	}
 
 	for _, end := range ends {
 		for laps := range 2 {
-			It(fmt.Sprintf("keeps the others when one is %s, in round %d of the ring", end.name, laps+1), harness.ByDriver, func() {
-				cq := newCQ(*host, 30)
-				goes, stays := newFiller(*host, cq), newFiller(*host, cq)
-				for range laps {
-					stays.turn(0)
-				}
-				stays.turn(7)
-				var kept, gone []uint64
-				for _, count := range []int{2, 1, 3, 2} {
-					kept, gone = append(kept, stays.add(count)...), append(gone, goes.add(4-count)...)
-				}
-				goes.Must(goes.Receiver.Handle, end.verb)
-				survive(stays, kept, gone)
-				stays.holds("the completions of a full CQ after that", stays.add(entriesOf(stays.Receiver)))
-			})
+			It(fmt.Sprintf("keeps the others when one is %s, in round %d of the ring", end.name, laps+1),
+				harness.ByDriver, func() {
+					cq := newCQ(*host, 30)
+					goes, stays := newFiller(*host, cq), newFiller(*host, cq)
+					for range laps {
+						stays.turn(0)
+					}
+					stays.turn(7)
+					var kept, gone []uint64
+					for _, count := range []int{2, 1, 3, 2} {
+						kept, gone = append(kept, stays.add(count)...), append(gone, goes.add(4-count)...)
+					}
+					goes.Must(goes.Receiver.Handle, end.verb)
+					survive(stays, kept, gone)
+					stays.holds("the completions of a full CQ after that", stays.add(entriesOf(stays.Receiver)))
+				})
 		}
 
 		It("keeps the others in a full CQ when one is "+end.name, harness.ByDriver, func() {

@@ -61,8 +61,8 @@ func (w watch) isSilent(check string) { w.Lab.Require(check, w.event(w.Lab.Quiet
 
 var _ = rules.Add(harness.Rule{
 	ID: "CQ-1",
-	Statement: "A CQ that is armed raises one event on its channel for the next completion, and none after that until " +
-		"it is armed again. The event names the CQ.",
+	Statement: "A CQ that is armed raises one event on its channel for the next completion, and none after that " +
+		"until it is armed again. The event names the CQ.",
 	Source: "ibv_req_notify_cq(3) and ibv_get_cq_event(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -130,24 +130,26 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "CQ-2",
-	Statement: "A CQ that is armed for solicited completions raises an event only for a receive whose sender asked for " +
-		"one, or for a failure. An arming for all is not narrowed by it.",
+	Statement: "A CQ that is armed for solicited completions raises an event only for a receive whose sender asked " +
+		"for one, or for a failure. An arming for all is not narrowed by it.",
 	Source: "ibv_req_notify_cq(3), ibv_post_send(3) and InfiniBand Architecture 11.4.2.2",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
 
-	traffic.Over(traffic.All, "raises one only for a message that solicits it", harness.ByDriver, func(transport wire.QpType) {
-		w := newWatch(*host, transport)
-		opcodes := lists.Keep(w.Movers(), func(opcode wire.Opcode) bool { return ops.OpcodeOf(opcode).TakesReceive() })
-		w.arm(true)
-		w.Carry("messages", w.Requests(traffic.Payload, opcodes...)...)
-		w.isSilent("events for messages that solicit none")
-		for _, opcode := range opcodes {
+	traffic.Over(traffic.All, "raises one only for a message that solicits it", harness.ByDriver,
+		func(transport wire.QpType) {
+			w := newWatch(*host, transport)
+			opcodes := lists.Keep(w.Movers(),
+				func(opcode wire.Opcode) bool { return ops.OpcodeOf(opcode).TakesReceive() })
 			w.arm(true)
-			w.deliver(opcode, true)
-			w.notifies("events for a solicited " + opcode.String())
-		}
-	})
+			w.Carry("messages", w.Requests(traffic.Payload, opcodes...)...)
+			w.isSilent("events for messages that solicit none")
+			for _, opcode := range opcodes {
+				w.arm(true)
+				w.deliver(opcode, true)
+				w.notifies("events for a solicited " + opcode.String())
+			}
+		})
 
 	It("raises one at the end of a solicited message of several packets", harness.ByDevice, func() {
 		w := newWatch(*host, traffic.RC)
@@ -186,8 +188,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "CQ-3",
-	Statement: "A channel is not destroyed while a CQ has it, nor a CQ while a QP has it. The destroy of a CQ waits until " +
-		"its events that were read are acknowledged, and takes the others off the channel.",
+	Statement: "A channel is not destroyed while a CQ has it, nor a CQ while a QP has it. The destroy of a CQ waits " +
+		"until its events that were read are acknowledged, and takes the others off the channel.",
 	Source: "ibv_create_comp_channel(3), ibv_create_cq(3) and ibv_get_cq_event(3)",
 }, func(lab *harness.Lab) {
 	w := traffic.Fresh(lab, func(*harness.Lab) watch { return newWatch(traffic.Open(lab), traffic.RC) })
@@ -209,7 +211,8 @@ var _ = rules.Add(harness.Rule{
 		lab.Require("an event comes", result.GetValue() != nil).To(BeTrue())
 		w.Destroys(w.Receiver.Handle)
 		destroy := w.Receiver.Start(wire.On(w.Receiver.CQ, &wire.Destroy{}))
-		lab.Require("the destroy returns before the acknowledgement", w.Await(destroy, lab.Quiet()).GetDone()).To(BeFalse())
+		lab.Require("the destroy returns before the acknowledgement", w.Await(destroy, lab.Quiet()).GetDone()).
+			To(BeFalse())
 		w.Must(held, &wire.AckEvent{})
 		w.Accepted("the destroy after the acknowledgement", w.Finish(destroy)[0])
 	})
@@ -245,7 +248,8 @@ var _ = rules.Add(harness.Rule{
 	It("has the vector in the device", harness.ByDriver, func() {
 		for vector := range min(host.Device().GetCompletionVectors(), 4) {
 			number := appears(func() { host.NewCQ(vector) })
-			lab.Require("the vector in the device", host.OnDevice(wire.DeviceObject_CQ, number).GetVector()).To(Equal(vector))
+			lab.Require("the vector in the device", host.OnDevice(wire.DeviceObject_CQ, number).GetVector()).
+				To(Equal(vector))
 		}
 	})
 

@@ -25,7 +25,8 @@ type size struct {
 }
 
 func qpSize(of traffic.Size, limit func(*wire.Device) uint32) size {
-	return size{of.Name, nil, limit, func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
+	return size{of.Name, nil, limit, func(host traffic.Host, asked uint32) (*wire.Result, uint32,
+		func() *traffic.Link) {
 		create := host.Shaped(traffic.RC, traffic.Depths(4, 4))
 		*of.Of(create.GetCap()) = asked
 		qp, result := host.TryQP(create)
@@ -36,27 +37,31 @@ func qpSize(of traffic.Size, limit func(*wire.Device) uint32) size {
 }
 
 func cqSize(name string, make func(host traffic.Host, cq wire.Handle, asked uint32) *wire.Result) size {
-	return size{name, nil, (*wire.Device).GetMaxCqe, func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
-		cq := host.NewHandle()
-		result := make(host, cq, asked)
-		if result.Failed() {
-			return result, 0, nil
-		}
-		return result, uint32(host.Must(cq, &wire.ReadMembers{}).Result().GetMembers().GetSize()), func() *traffic.Link {
-			return host.Join(host.NewShaped(traffic.RC, traffic.OnCQ(cq)), host.NewShaped(traffic.RC), host.Lab.Path(traffic.RC))
-		}
-	}}
+	return size{name, nil, (*wire.Device).GetMaxCqe,
+		func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
+			cq := host.NewHandle()
+			result := make(host, cq, asked)
+			if result.Failed() {
+				return result, 0, nil
+			}
+			return result, uint32(host.Must(cq, &wire.ReadMembers{}).Result().GetMembers().GetSize()),
+				func() *traffic.Link {
+					return host.Join(host.NewShaped(traffic.RC, traffic.OnCQ(cq)), host.NewShaped(traffic.RC),
+						host.Lab.Path(traffic.RC))
+				}
+		}}
 }
 
 func srqSize(name string, limit func(*wire.Device) uint32, of func(*wire.SrqAttr) *uint32) size {
-	return size{name, traffic.NeedsSRQ, limit, func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
-		attr, srq := traffic.Attr(4), host.SRQ(host.NewHandle())
-		*of(attr) = asked
-		result := host.Try(srq.Handle, &wire.CreateSrq{Pd: host.PD, Attr: attr})
-		return result, *of(cmp.Or(result.GetSrq(), &wire.SrqAttr{})), func() *traffic.Link {
-			return host.Join(srq.Attach(traffic.RC), host.NewShaped(traffic.RC), host.Lab.Path(traffic.RC))
-		}
-	}}
+	return size{name, traffic.NeedsSRQ, limit,
+		func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
+			attr, srq := traffic.Attr(4), host.SRQ(host.NewHandle())
+			*of(attr) = asked
+			result := host.Try(srq.Handle, &wire.CreateSrq{Pd: host.PD, Attr: attr})
+			return result, *of(cmp.Or(result.GetSrq(), &wire.SrqAttr{})), func() *traffic.Link {
+				return host.Join(srq.Attach(traffic.RC), host.NewShaped(traffic.RC), host.Lab.Path(traffic.RC))
+			}
+		}}
 }
 
 var sizes = []size{
@@ -77,7 +82,8 @@ var sizes = []size{
 	srqSize("an SRQ's max_sge", (*wire.Device).GetMaxSrqSge, func(attr *wire.SrqAttr) *uint32 { return &attr.MaxSge }),
 }
 
-// truthful requires that a create is refused with an error, or grants what was asked for. It reports whether it has granted.
+// truthful requires that a create is refused with an error, or grants what was asked for. It reports whether it has
+// granted.
 func truthful(host traffic.Host, check string, result *wire.Result, granted, asked uint32) bool {
 	outcome := "refused, or granted"
 	if result.Failed() && result.Cause() == wire.Errno_OK {
@@ -93,8 +99,8 @@ const affordable = 1 << 18
 
 var _ = rules.Add(harness.Rule{
 	ID: "LIMIT-1",
-	Statement: "A queue of the size that the device reports as its limit is granted and works, where the profile says " +
-		"that the limits can be reached. Any other is refused, or is no smaller than was asked for and works.",
+	Statement: "A queue of the size that the device reports as its limit is granted and works, where the profile " +
+		"says that the limits can be reached. Any other is refused, or is no smaller than was asked for and works.",
 	Source: "ibv_query_device(3), ibv_create_qp(3), ibv_create_cq(3) and ibv_create_srq(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -129,7 +135,8 @@ var _ = rules.Add(harness.Rule{
 
 		It("is truthful one past the limit of "+s.name, harness.ByDriver, s.labels, func() {
 			asked := s.limit(lab.Device()) + 1
-			if result, granted, link := s.try(*host, asked); truthful(*host, s.name+" one past its limit", result, granted, asked) {
+			if result, granted, link := s.try(*host, asked); truthful(*host, s.name+" one past its limit", result,
+				granted, asked) {
 				works("requests with "+s.name+" one past its limit", link())
 			}
 		})
@@ -140,7 +147,8 @@ var _ = rules.Add(harness.Rule{
 		const inline = 4
 		var link func() *traffic.Link
 		for asked, step := uint32(0), uint32(1024); step >= 4; step /= 2 {
-			if result, granted, made := sizes[inline].try(*host, asked+step); truthful(*host, "max_inline_data", result, granted, asked+step) {
+			if result, granted, made := sizes[inline].try(*host, asked+step); truthful(*host, "max_inline_data", result,
+				granted, asked+step) {
 				asked, link = asked+step, made
 			}
 		}
@@ -152,7 +160,8 @@ var _ = rules.Add(harness.Rule{
 
 	It("reads into as many entries as it reports", harness.ByDriver, func() {
 		entries := min(lab.Device().GetLimits().GetMaxSgeRd(), lab.Device().GetMaxSge())
-		qp, result := host.TryQP(host.Shaped(traffic.RC, func(create *wire.CreateQp) { create.Cap.MaxSendSge = entries }))
+		qp, result := host.TryQP(host.Shaped(traffic.RC,
+			func(create *wire.CreateQp) { create.Cap.MaxSendSge = entries }))
 		if truthful(*host, "max_send_sge at max_sge_rd", result, result.GetQp().GetCap().GetMaxSendSge(), entries) {
 			link := qp.Loop()
 			link.Carry("a read into max_sge_rd entries", link.Gathering(traffic.Read, traffic.Uneven(entries)...))
@@ -164,9 +173,10 @@ var _ = rules.Add(harness.Rule{
 var huge = []uint32{1<<26 + 1, 1<<28 + 1, 1<<30 + 1, 1<<31 - 1, 1 << 31, 1<<31 + 1, 1<<32 - 2, 1<<32 - 1}
 
 var _ = rules.Add(harness.Rule{
-	ID:        "LIMIT-2",
-	Statement: "A size or a length near 2^31, 2^32 or 2^64 is refused or fails. It never wraps into a small queue, region or message.",
-	Source:    "ibv_create_qp(3), ibv_create_cq(3), ibv_create_srq(3), ibv_reg_mr(3) and ibv_query_port(3)",
+	ID: "LIMIT-2",
+	Statement: "A size or a length near 2^31, 2^32 or 2^64 is refused or fails. It never wraps into a small queue, " +
+		"region or message.",
+	Source: "ibv_create_qp(3), ibv_create_cq(3), ibv_create_srq(3), ibv_reg_mr(3) and ibv_query_port(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
 
@@ -184,24 +194,28 @@ var _ = rules.Add(harness.Rule{
 	It("registers no huge length of one page", harness.ByDriver, harness.OnlyClassic, func() {
 		page := uint64(lab.Device().GetPageBytes())
 		for _, length := range []uint64{1<<32 + page, 1<<44 + page, 1 << 63, math.MaxUint64 - page, math.MaxUint64} {
-			host.Refused("register a huge length", host.TryCreate(&wire.RegMr{Pd: host.PD, Length: page, ClaimedLength: length,
-				Access: uint32(wire.Access_LOCAL_WRITE)}))
+			host.Refused("register a huge length",
+				host.TryCreate(&wire.RegMr{Pd: host.PD, Length: page, ClaimedLength: length,
+					Access: uint32(wire.Access_LOCAL_WRITE)}))
 		}
 	})
 
 	for _, m := range []struct {
 		name    string
 		lengths []uint32
-	}{{"whose entries add up to 2^32 and a little", []uint32{1<<31 - 1, 1<<31 - 1, 10}}, {"of 2^32 bytes less one", []uint32{1<<32 - 1}},
+	}{{"whose entries add up to 2^32 and a little", []uint32{1<<31 - 1, 1<<31 - 1, 10}},
+		{"of 2^32 bytes less one", []uint32{1<<32 - 1}},
 		{"of 2^31 bytes and a little", []uint32{1<<31 + 2}}} {
 		It("sends no message "+m.name, harness.ByDriver, func() {
 			link := host.Pair(traffic.RC, traffic.Entries(3))
 			write := link.Gathering(traffic.Write, traffic.Uneven(uint32(len(m.lengths)))...)
 			write.Gather = slices.Clone(write.Gather)
 			for i, length := range m.lengths {
-				write.Gather[i] = &wire.Span{Mr: write.Gather[i].GetMr(), Offset: write.Gather[i].GetOffset(), Length: length}
+				write.Gather[i] = &wire.Span{Mr: write.Gather[i].GetMr(), Offset: write.Gather[i].GetOffset(),
+					Length: length}
 			}
-			lab.Require("a message "+m.name, link.Sender.Fate(write)).To(Not(BeElementOf(traffic.Success, traffic.Lost)))
+			lab.Require("a message "+m.name, link.Sender.Fate(write)).
+				To(Not(BeElementOf(traffic.Success, traffic.Lost)))
 		})
 	}
 

@@ -16,8 +16,8 @@ import (
 
 var _ = rules.Add(harness.Rule{
 	ID: "LIMIT-3",
-	Statement: "A QP can have as many reads outstanding as the device reports, in each direction. More is refused, or " +
-		"is what the QP then has.",
+	Statement: "A QP can have as many reads outstanding as the device reports, in each direction. More is refused, " +
+		"or is what the QP then has.",
 	Source: "ibv_query_device(3) and ibv_modify_qp(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -31,12 +31,14 @@ var _ = rules.Add(harness.Rule{
 		moves[1].GetModifyQp().MaxDestRdAtomic, moves[2].GetModifyQp().MaxRdAtomic = &in, &out
 		host.MustAll(moves...)
 		link := qp.To(qp)
-		link.Carry("more reads than the limit", traffic.Times(int(out)+1, func() traffic.Message { return link.Request(traffic.Read, 8) })...)
+		link.Carry("more reads than the limit",
+			traffic.Times(int(out)+1, func() traffic.Message { return link.Request(traffic.Read, 8) })...)
 	})
 
 	for step, name := range []string{"max_dest_rd_atomic", "max_rd_atomic"} {
 		It("is truthful past the limit of "+name, harness.ByDriver, harness.OnlyClassic, func() {
-			limit := []uint32{lab.Device().GetLimits().GetMaxQpRdAtom(), lab.Device().GetLimits().GetMaxQpInitRdAtom()}[step]
+			limit := []uint32{lab.Device().GetLimits().GetMaxQpRdAtom(),
+				lab.Device().GetLimits().GetMaxQpInitRdAtom()}[step]
 			for _, asked := range []uint32{min(limit+1, math.MaxUint8), math.MaxUint8} {
 				qp := host.NewShaped(traffic.RC)
 				moves := lab.Path(traffic.RC).Connect(qp.Handle, qp.Handle)
@@ -45,15 +47,17 @@ var _ = rules.Add(harness.Rule{
 				host.MustAll(moves[:step+1]...)
 				result := host.Try(qp.Handle, move)
 				seen := host.Must(qp.Handle, &wire.QueryQp{Attributes: true}).Result().GetQp().GetAttributes()
-				truthful(*host, name+" past its limit", result, []uint32{seen.GetMaxDestRdAtomic(), seen.GetMaxRdAtomic()}[step], asked)
+				truthful(*host, name+" past its limit", result,
+					[]uint32{seen.GetMaxDestRdAtomic(), seen.GetMaxRdAtomic()}[step], asked)
 			}
 		})
 	}
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "LIMIT-4",
-	Statement: "The last port, P_Key and completion vector can be named. A number past the end of one of those tables, or of the GIDs, is refused.",
+	ID: "LIMIT-4",
+	Statement: "The last port, P_Key and completion vector can be named. A number past the end of one of those " +
+		"tables, or of the GIDs, is refused.",
 	Source:    "ibv_query_device(3), ibv_query_port(3), ibv_modify_qp(3), ibv_create_ah(3) and ibv_create_cq(3)",
 	NoTraffic: true,
 }, func(lab *harness.Lab) {
@@ -93,7 +97,8 @@ var _ = rules.Add(harness.Rule{
 	It("has no GID past its table", harness.ByDriver, func() {
 		// An address has 8 bits for the index, and the last of them is as good as never in use.
 		index := min(lab.Device().GetLimits().GetGidTblLen(), math.MaxUint8)
-		refusesAddress("a GID past the last", func(to *wire.Address) { to.Route = &wire.Route{HopLimit: 1, SourceGidIndex: &index} })
+		refusesAddress("a GID past the last",
+			func(to *wire.Address) { to.Route = &wire.Route{HopLimit: 1, SourceGidIndex: &index} })
 	})
 
 	It("has just its completion vectors", harness.ByDriver, func() {
@@ -117,7 +122,8 @@ var _ = rules.Add(harness.Rule{
 var _ = rules.Add(harness.Rule{
 	ID: "LIMIT-5",
 	Statement: "No more PDs, windows or members of a group are granted than the device reports, and nearly as many " +
-		"are. The one too many is refused with an error, and fits once another has gone. CTX-5 has QPs, CQs and regions.",
+		"are. The one too many is refused with an error, and fits once another has gone. CTX-5 has QPs, CQs and " +
+		"regions.",
 	Source:    "ibv_query_device(3)",
 	NoTraffic: true,
 }, func(lab *harness.Lab) {
@@ -139,7 +145,8 @@ var _ = rules.Add(harness.Rule{
 			if lab.Require("more "+what+" are granted than the limit", made < 0).To(BeFalse()) {
 				host.Refused("one of the "+what+" too many", results[made])
 				if lab.Profile().GetLimitsAreReachable() {
-					lab.Vendor("far fewer "+what+" are granted than the limit", uint32(made)+others < limit).To(BeFalse())
+					lab.Vendor("far fewer "+what+" are granted than the limit", uint32(made)+others < limit).
+						To(BeFalse())
 				}
 				host.Destroys(creates[0].GetHandle())
 				host.Accepted("one of the "+what+" after another has gone", host.Queue(creates[made]).Result())
@@ -152,7 +159,8 @@ var _ = rules.Add(harness.Rule{
 	const kernels = 16
 
 	It("has as many PDs as it reports", harness.ByDriver, func() {
-		fills("PDs", lab.Device().GetLimits().GetMaxPd(), kernels, func() wire.Verb { return &wire.AllocPd{Context: host.Context} })
+		fills("PDs", lab.Device().GetLimits().GetMaxPd(), kernels,
+			func() wire.Verb { return &wire.AllocPd{Context: host.Context} })
 	})
 
 	It("has as many windows as it reports", harness.ByDriver, traffic.NeedsWindows, func() {

@@ -10,9 +10,10 @@ import (
 )
 
 var _ = rules.Add(harness.Rule{
-	ID:        "MEM-4",
-	Statement: "A region that is registered with an iova is reached by addresses from that one on, by either key, and by no other.",
-	Source:    "ibv_reg_mr(3)",
+	ID: "MEM-4",
+	Statement: "A region that is registered with an iova is reached by addresses from that one on, by either key, " +
+		"and by no other.",
+	Source: "ibv_reg_mr(3)",
 }, func(lab *harness.Lab) {
 	link := open(lab)
 	const offset, part = 200, 100
@@ -27,12 +28,14 @@ var _ = rules.Add(harness.Rule{
 		It("is reached "+place.name, harness.ByDriver, func() {
 			page := uint64(lab.Device().GetPageBytes())
 			iova := at(place.around - min(place.around, page) + offset)
-			theirs, ours := register(link.Receiver.Host, offset, length(), iova), register(link.Sender.Host, offset, length(), iova)
+			theirs, ours := register(link.Receiver.Host, offset, length(), iova),
+				register(link.Sender.Host, offset, length(), iova)
 			across := int64(page - offset - part/2)
 			if theirs.serves("remote requests by the iova", link, part, 0, across, theirs.end(part)) {
 				link.Carry("local entries by the iova", ours.local(link, traffic.Write, across, part),
 					ours.local(link, traffic.Read, ours.end(part), part))
-				link.Denies("a write past the end, by the iova", theirs.remote(link, traffic.Write, theirs.end(part)+1, part), denied)
+				link.Denies("a write past the end, by the iova",
+					theirs.remote(link, traffic.Write, theirs.end(part)+1, part), denied)
 			}
 		})
 	}
@@ -41,10 +44,12 @@ var _ = rules.Add(harness.Rule{
 		// A library that copies such a message out of its completion then writes to other memory, and does not crash.
 		host := link.Receiver.Host
 		other := register(host, offset, length(), asItIs)
-		r := register(host, offset, length(), at(host.Must(other.handle, &wire.ReadMembers{}).Result().GetMembers().GetAddress()))
+		r := register(host, offset, length(), at(host.Must(other.handle,
+			&wire.ReadMembers{}).Result().GetMembers().GetAddress()))
 		m := link.Message(16)
 		link.Receiver.PostThese(&wire.RecvRequest{Id: 1, Scatter: []*wire.Span{r.at(0, m.Length)}})
-		link.Carried("a short message by the iova", link.Send(m), []*wire.RecvRequest{{Id: 1, Scatter: []*wire.Span{r.seen(0, m.Length)}}})
+		link.Carried("a short message by the iova", link.Send(m),
+			[]*wire.RecvRequest{{Id: 1, Scatter: []*wire.Span{r.seen(0, m.Length)}}})
 	})
 
 	It("is not reached by its address in the process", harness.ByDriver, func() {
@@ -89,7 +94,8 @@ var _ = rules.Add(harness.Rule{
 	}
 
 	It("has regions that start and end anywhere in their pages", harness.ByDriver, func() {
-		for _, shape := range [][2]uint64{{page() - 1, 1}, {page() - 1, 2}, {1, page() - 1}, {1, page()}, {0, page() + 1},
+		for _, shape := range [][2]uint64{{page() - 1, 1}, {page() - 1, 2}, {1, page() - 1}, {1, page()},
+			{0, page() + 1},
 			{page() - 3, 2*page() + 7}} {
 			r := register(link.Receiver.Host, shape[0], shape[1], asItIs)
 			r.serves("requests for all of a region", link, uint32(r.length), 0)
@@ -113,8 +119,10 @@ var _ = rules.Add(harness.Rule{
 	It("has a region in huge pages at an iova that is not aligned to them", harness.ByDriver, func() {
 		const part = 3000
 		size := 2 * hugePage()
-		r := registerIn(link.Receiver.Host, mapHuge(size, 0), size, 0, size, func(reg *wire.RegMr) { reg.Iova = new(1<<30 + 3*page()) })
-		r.serves("requests in huge pages by an iova", link, part, 0, int64(hugePage()-3*page()-part/2), int64(hugePage()-part/2),
+		r := registerIn(link.Receiver.Host, mapHuge(size, 0), size, 0, size,
+			func(reg *wire.RegMr) { reg.Iova = new(1<<30 + 3*page()) })
+		r.serves("requests in huge pages by an iova", link, part, 0, int64(hugePage()-3*page()-part/2),
+			int64(hugePage()-part/2),
 			r.end(part))
 	})
 
@@ -130,7 +138,8 @@ var _ = rules.Add(harness.Rule{
 		r.view = r.handle
 		// A fault's own attempts would each pin as much again.
 		lab.Quietly(func() {
-			result := r.Try(r.handle, &wire.RegMr{Pd: r.PD, Memory: mapHuge(length, period), Length: length, Access: harness.FullAccess})
+			result := r.Try(r.handle, &wire.RegMr{Pd: r.PD, Memory: mapHuge(length, period), Length: length,
+				Access: harness.FullAccess})
 			if result.Cause() == wire.Errno_ENOMEM {
 				lab.Skip("the machine or RLIMIT_MEMLOCK has no room for a region of over 4 GiB")
 			}
@@ -165,20 +174,23 @@ var _ = rules.Add(harness.Rule{
 
 	It("changes the PD, the rights and the memory in one call", harness.ByDriver, func() {
 		first := register(link.Receiver.WithNewPD(), 200, length(), with(0))
-		r, moved := move(first, &wire.ReregMr{Pd: link.Receiver.PD, Access: new(uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE))})
+		r, moved := move(first, &wire.ReregMr{Pd: link.Receiver.PD,
+			Access: new(uint32(wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE))})
 		if !moved {
 			return
 		}
 		members := r.Must(r.handle, &wire.ReadMembers{}).Result().GetMembers()
 		lab.Require("the region's pd is the new one", members.GetPd() == link.Receiver.PD).To(BeTrue())
 		lab.Require("the region's length is the new one", members.GetSize() == r.length).To(BeTrue())
-		link.Carry("writes to the new memory", r.remote(link, traffic.Write, 0, part), r.remote(link, traffic.Write, r.end(part), part))
+		link.Carry("writes to the new memory", r.remote(link, traffic.Write, 0, part),
+			r.remote(link, traffic.Write, r.end(part), part))
 		link.Contains("bytes written to the old memory", 0, first.seen(0, uint32(first.length)))
 		link.Denies("a read without the right", r.remote(link, traffic.Read, 0, part), denied)
 	})
 
 	It("is reached by its new address once it has moved from an iova", harness.ByDriver, func() {
-		first := register(link.Receiver.Host, 200, length(), func(reg *wire.RegMr) { reg.Iova = new(uint64(1<<20 + 200)) })
+		first := register(link.Receiver.Host, 200, length(),
+			func(reg *wire.RegMr) { reg.Iova = new(uint64(1<<20 + 200)) })
 		if r, moved := move(first, &wire.ReregMr{}); moved {
 			r.serves("requests for the new memory", link, part, 0, r.end(part))
 		}

@@ -10,10 +10,11 @@ import (
 )
 
 var _ = rules.Add(harness.Rule{
-	ID:        "MEM-10",
-	Statement: "After a fork, the parent's regions and queues are still the memory that the device uses, whoever writes to them.",
-	Source:    "ibv_fork_init(3) and ibv_is_fork_initialized(3)",
-	Needs:     []string{wire.FeatureFork},
+	ID: "MEM-10",
+	Statement: "After a fork, the parent's regions and queues are still the memory that the device uses, whoever " +
+		"writes to them.",
+	Source: "ibv_fork_init(3) and ibv_is_fork_initialized(3)",
+	Needs:  []string{wire.FeatureFork},
 }, func(lab *harness.Lab) {
 	link := open(lab)
 
@@ -60,15 +61,17 @@ var _ = rules.Add(harness.Rule{
 		host.Need(wire.FeatureOnDemandPaging)
 		size := uint64(pages * page())
 		memory := host.Create(&wire.MapMemory{Length: size, Period: map[bool]uint64{true: size}[shared]})
-		handle := host.Create(&wire.RegMr{Pd: host.PD, Memory: memory, Length: size, Access: uint32(wire.Access_ON_DEMAND |
-			wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | wire.Access_REMOTE_READ)})
+		handle := host.Create(&wire.RegMr{Pd: host.PD, Memory: memory, Length: size,
+			Access: uint32(wire.Access_ON_DEMAND |
+				wire.Access_LOCAL_WRITE | wire.Access_REMOTE_WRITE | wire.Access_REMOTE_READ)})
 		return region{host, memory, handle, handle, 0, size}
 	}
 	drop := func(r region) *wire.Op { return wire.On(0, &wire.DropPages{Span: r.at(0, uint32(r.length))}) }
 	// requests use two pages each, which no other does.
 	requests := func(ours, theirs region) []traffic.Message {
 		at, length := func(n uint32) int64 { return int64(2*n*page() + 100) }, page()
-		return []traffic.Message{theirs.remote(link, traffic.Write, at(0), length), theirs.remote(link, traffic.Read, at(1), length),
+		return []traffic.Message{theirs.remote(link, traffic.Write, at(0), length),
+			theirs.remote(link, traffic.Read, at(1), length),
 			ours.local(link, traffic.Write, at(2), length), ours.local(link, traffic.Read, at(3), length),
 			ours.local(link, traffic.Send, at(4), length)}
 	}
@@ -87,7 +90,8 @@ var _ = rules.Add(harness.Rule{
 		write.Remote, read.Remote, read.Seed = r.at(100, write.Length), r.at(int64(4*page()+100), read.Length), 0
 		link.Must(0, &wire.Fill{Span: read.Gather[0], Seed: 1})
 		link.Carry("requests for untouched pages", write, read)
-		receives := link.Receiver.PostThese(&wire.RecvRequest{Id: 1, Scatter: []*wire.Span{r.at(int64(8*page()+100), 2*page())}})
+		receives := link.Receiver.PostThese(&wire.RecvRequest{Id: 1,
+			Scatter: []*wire.Span{r.at(int64(8*page()+100), 2*page())}})
 		link.Carried("a message into untouched pages", link.Send(link.Message(2*page())), receives)
 	})
 
@@ -124,7 +128,8 @@ var _ = rules.Add(harness.Rule{
 	It("fetches pages on advice, and takes none for a region that is pinned", harness.ByDriver, func() {
 		ours, theirs := onDemand(link.Sender.Host, false), onDemand(link.Receiver.Host, false)
 		advise := func(r region, forWriting, flush bool) *wire.Result {
-			return r.Try(r.PD, &wire.AdviseMr{Spans: []*wire.Span{r.at(0, uint32(r.length))}, ForWriting: forWriting, Flush: flush})
+			return r.Try(r.PD, &wire.AdviseMr{Spans: []*wire.Span{r.at(0, uint32(r.length))}, ForWriting: forWriting,
+				Flush: flush})
 		}
 		link.Has("ibv_advise_mr", advise(ours, true, true), nil)
 		link.Accepted("advice to fetch for reading", advise(theirs, false, true))

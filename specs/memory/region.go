@@ -7,7 +7,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// A region is registered over a part of some memory. All of that can be seen through a second one, whatever the first allows.
+// A region is registered over a part of some memory. All of that can be seen through a second one, whatever the first
+// allows.
 type region struct {
 	traffic.Host
 	memory, handle, view wire.Handle
@@ -23,9 +24,11 @@ func register(host traffic.Host, offset, length uint64, change func(*wire.RegMr)
 }
 
 func registerIn(host traffic.Host, memory wire.Handle, size, offset, length uint64, change func(*wire.RegMr)) region {
-	reg := &wire.RegMr{Pd: host.PD, Memory: memory, Offset: offset, Length: length, Access: host.Device().WidestAccess()}
+	reg := &wire.RegMr{Pd: host.PD, Memory: memory, Offset: offset, Length: length,
+		Access: host.Device().WidestAccess()}
 	change(reg)
-	return region{host, memory, host.Create(reg), host.Create(&wire.RegMr{Pd: host.PD, Memory: memory, Length: size}), offset,
+	return region{host, memory, host.Create(reg), host.Create(&wire.RegMr{Pd: host.PD, Memory: memory, Length: size}),
+		offset,
 		length}
 }
 
@@ -64,7 +67,8 @@ func (r region) local(link *traffic.Link, opcode wire.Opcode, offset int64, leng
 	return m
 }
 
-// serves requires that writes and reads reach so many bytes at each offset. They are posted one by one, since they may overlap.
+// serves requires that writes and reads reach so many bytes at each offset. They are posted one by one, since they may
+// overlap.
 func (r region) serves(check string, link *traffic.Link, length uint32, offsets ...int64) bool {
 	for _, offset := range offsets {
 		if !link.Carry(check, r.remote(link, traffic.Write, offset, length)) ||

@@ -61,7 +61,8 @@ var _ = rules.Add(harness.Rule{
 	It("lets a region with no rights be sent from, and not read into", harness.ByDriver, func() {
 		r := register(link.Sender.Host, 0, 64, with(0))
 		link.Carry("a write from a region with no rights", r.local(link, traffic.Write, 0, 64))
-		link.Denies("a read into a region without local write", r.local(link, traffic.Read, 0, 64), wire.Status_LOC_PROT_ERR)
+		link.Denies("a read into a region without local write", r.local(link, traffic.Read, 0, 64),
+			wire.Status_LOC_PROT_ERR)
 	})
 
 	It("fails a receive in a region without local write", harness.ByDriver, func() {
@@ -111,16 +112,19 @@ var _ = rules.Add(harness.Rule{
 				link.Denies("a remote request one byte over", r.remote(link, u.opcode, side.over, part), denied)
 			})
 
-			It(fmt.Sprintf("bounds the local entry of a %s at the region's %s", u.name, side.name), harness.ByDriver, func() {
-				r := register(link.Sender.Host, offset, length, asItIs)
-				link.Carry("a local entry at the bound", r.local(link, u.opcode, side.in, part))
-				link.Denies("a local entry one byte over", r.local(link, u.opcode, side.over, part), wire.Status_LOC_PROT_ERR)
-			})
+			It(fmt.Sprintf("bounds the local entry of a %s at the region's %s", u.name, side.name), harness.ByDriver,
+				func() {
+					r := register(link.Sender.Host, offset, length, asItIs)
+					link.Carry("a local entry at the bound", r.local(link, u.opcode, side.in, part))
+					link.Denies("a local entry one byte over", r.local(link, u.opcode, side.over, part),
+						wire.Status_LOC_PROT_ERR)
+				})
 		}
 
 		It("bounds a receive at the region's "+side.name, harness.ByDriver, func() {
 			r := register(link.Receiver.Host, offset, length, asItIs)
-			link.Delivers(link.Receiver.PostThese(&wire.RecvRequest{Id: 1, Scatter: []*wire.Span{r.at(side.in, part)}})...)
+			link.Delivers(link.Receiver.PostThese(&wire.RecvRequest{Id: 1,
+				Scatter: []*wire.Span{r.at(side.in, part)}})...)
 			link.Must(0, &wire.Fill{Span: r.seen(side.over, part)})
 			link.Receiver.PostThese(&wire.RecvRequest{Id: 2, Scatter: []*wire.Span{r.at(side.over, part)}})
 			link.Send(link.Message(part))
@@ -156,8 +160,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "MEM-3",
-	Statement: "A registration is refused that has remote write or atomics without local write, or a flag that is not " +
-		"defined. An optional flag is accepted, whether the driver knows it or not.",
+	Statement: "A registration is refused that has remote write or atomics without local write, or a flag that is " +
+		"not defined. An optional flag is accepted, whether the driver knows it or not.",
 	Source:    "ibv_reg_mr(3), and IB_UVERBS_ACCESS_OPTIONAL_RANGE in the kernel's ABI",
 	NoTraffic: true,
 }, func(lab *harness.Lab) {

@@ -14,9 +14,11 @@ const windowStart, windowBytes, regionBytes = 1000, 5000, 8000
 
 // newWindow returns one that is not bound, and the bytes for it. Its link's QPs are made for these opcodes too.
 func newWindow(lab *harness.Lab, type2 bool, more ...wire.Opcode) (*traffic.Window, *wire.Span) {
-	link := traffic.Open(lab).Pair(traffic.RC, traffic.Opcodes(lab, append([]wire.Opcode{wire.Opcode_BIND_MW}, more...)...))
+	link := traffic.Open(lab).Pair(traffic.RC,
+		traffic.Opcodes(lab, append([]wire.Opcode{wire.Opcode_BIND_MW}, more...)...))
 	w := link.NewWindow(type2)
-	return w, &wire.Span{Mr: link.Bindable(regionBytes, traffic.ForWindows).GetMr(), Offset: windowStart, Length: windowBytes}
+	return w, &wire.Span{Mr: link.Bindable(regionBytes, traffic.ForWindows).GetMr(), Offset: windowStart,
+		Length: windowBytes}
 }
 
 // ofEitherType declares what holds for both types of window.
@@ -31,9 +33,10 @@ func ofEitherType(lab *harness.Lab, type2 bool) {
 	}
 
 	for _, u := range uses {
-		It("allows a remote "+u.name+" that it was bound for", harness.ByDriver, u.labels, bound(u.right, func(w *traffic.Window) {
-			w.Carry("requests through a window", w.Through(u.opcode, 0, 8), w.Through(u.opcode, windowBytes-8, 8))
-		}))
+		It("allows a remote "+u.name+" that it was bound for", harness.ByDriver, u.labels,
+			bound(u.right, func(w *traffic.Window) {
+				w.Carry("requests through a window", w.Through(u.opcode, 0, 8), w.Through(u.opcode, windowBytes-8, 8))
+			}))
 		It("allows no remote "+u.name+" that it was not bound for", harness.ByDriver, u.labels,
 			bound(remoteRights&^u.right, func(w *traffic.Window) {
 				w.Denies("a request without the window's right", w.Through(u.opcode, 0, 8), denied)
@@ -84,10 +87,12 @@ func ofEitherType(lab *harness.Lab, type2 bool) {
 
 	It("is bound by a QP that has sent long gather lists", harness.ByDriver, func() {
 		const entries = 4
-		link := traffic.Open(lab).NewShaped(traffic.RC, traffic.Opcodes(lab, wire.Opcode_BIND_MW), traffic.Entries(entries)).Loop()
+		link := traffic.Open(lab).NewShaped(traffic.RC, traffic.Opcodes(lab, wire.Opcode_BIND_MW),
+			traffic.Entries(entries)).Loop()
 		w := link.NewWindow(type2)
 		if link.Carry("a write from a list", link.Gathering(traffic.Write, traffic.Uneven(entries)...)) &&
-			lab.Require("a bind after a long gather list", w.TryBind(link.Bindable(regionBytes, traffic.ForWindows), remoteRights)).
+			lab.Require("a bind after a long gather list",
+				w.TryBind(link.Bindable(regionBytes, traffic.ForWindows), remoteRights)).
 				To(Equal(traffic.Success)) {
 			w.Carry("a write through the window", w.Through(traffic.Write, 0, 8))
 		}
@@ -96,7 +101,8 @@ func ofEitherType(lab *harness.Lab, type2 bool) {
 	It("is not bound to a region of another PD", harness.ByDriver, func() {
 		w, _ := newWindow(lab, type2)
 		other := w.Receiver.WithNewPD()
-		over := &wire.Span{Mr: other.Create(&wire.RegMr{Pd: other.PD, Length: part, Access: uint32(traffic.ForWindows)}), Length: part}
+		over := &wire.Span{Mr: other.Create(&wire.RegMr{Pd: other.PD, Length: part,
+			Access: uint32(traffic.ForWindows)}), Length: part}
 		lab.Require("a bind to a region of another PD", w.TryBind(over, wire.Access_REMOTE_READ)).
 			To(Not(BeElementOf(traffic.Success, traffic.Lost)))
 	})
@@ -169,8 +175,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "MEM-8",
-	Statement: "A window of type 2 gives the rights of its bind, to the bytes of that bind, by the key that the request " +
-		"chose, on the QP that bound it alone. It is not bound again while it is valid.",
+	Statement: "A window of type 2 gives the rights of its bind, to the bytes of that bind, by the key that the " +
+		"request chose, on the QP that bound it alone. It is not bound again while it is valid.",
 	Source: "ibv_alloc_mw(3), ibv_post_send(3), ibv_wr_post(3) and InfiniBand Architecture 10.6.7.2",
 	Needs:  []string{wire.FeatureWindows, wire.FeatureWindowsType2},
 }, func(lab *harness.Lab) {
@@ -185,7 +191,8 @@ var _ = rules.Add(harness.Rule{
 
 	It("is not bound twice", harness.ByDevice, func() {
 		if w, over := newWindow(lab, true); w.Bind(over, remoteRights) {
-			lab.Require("a bind of a valid window", w.TryBind(over, remoteRights)).To(Not(BeElementOf(traffic.Success, traffic.Lost)))
+			lab.Require("a bind of a valid window", w.TryBind(over, remoteRights)).
+				To(Not(BeElementOf(traffic.Success, traffic.Lost)))
 		}
 	})
 
@@ -219,8 +226,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "MEM-9",
-	Statement: "A local invalidate that the library takes is carried out: it ends the key of a window of type 2, which " +
-		"can then be bound again. It ends no other key.",
+	Statement: "A local invalidate that the library takes is carried out: it ends the key of a window of type 2, " +
+		"which can then be bound again. It ends no other key.",
 	Source: "ibv_post_send(3), ibv_wr_post(3) and InfiniBand Architecture 10.6.5",
 	Needs:  []string{wire.FeatureWindows, wire.FeatureWindowsType2},
 }, func(lab *harness.Lab) {
@@ -238,7 +245,8 @@ var _ = rules.Add(harness.Rule{
 	It("is refused by the library, or done by the device", harness.ByDriver, func() {
 		host := traffic.Open(lab)
 		if lab.Extended() && host.TryCreate(host.Shaped(traffic.RC, traffic.Opcodes(lab, local))).Failed() {
-			lab.Require("a QP for binds alone", host.TryCreate(host.Shaped(traffic.RC, traffic.Opcodes(lab))).Failed()).To(BeFalse())
+			lab.Require("a QP for binds alone", host.TryCreate(host.Shaped(traffic.RC, traffic.Opcodes(lab))).Failed()).
+				To(BeFalse())
 			return
 		}
 		if w, over := newWindow(lab, true, local); w.Bind(over, remoteRights) {
@@ -258,7 +266,8 @@ var _ = rules.Add(harness.Rule{
 		w, over := newWindow(lab, true, local)
 		for range 3 {
 			over.Offset += 8
-			if !w.Bind(over, remoteRights) || !w.Carry("a write after each bind", w.Through(traffic.Write, windowBytes-8, 8)) ||
+			if !w.Bind(over, remoteRights) || !w.Carry("a write after each bind",
+				w.Through(traffic.Write, windowBytes-8, 8)) ||
 				!invalidated(w) {
 				return
 			}
@@ -268,7 +277,8 @@ var _ = rules.Add(harness.Rule{
 	It("fails for a window of type 1, which stays valid", harness.ByDevice, func() {
 		w, over := newWindow(lab, false, local)
 		if w.Bind(over, remoteRights) &&
-			lab.Require("a local invalidate of type 1", invalidate(w)).To(Not(BeElementOf(traffic.Success, traffic.Lost))) {
+			lab.Require("a local invalidate of type 1", invalidate(w)).
+				To(Not(BeElementOf(traffic.Success, traffic.Lost))) {
 			w.Link = w.Pair(traffic.RC)
 			w.Carry("a write through the window", w.Through(traffic.Write, 0, 8))
 		}

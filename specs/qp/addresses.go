@@ -21,7 +21,8 @@ var _ = rules.Add(harness.Rule{
 	withClass := func(class uint32) wire.Handle {
 		to := link.Receiver.Device().GetAddress()
 		return link.Sender.Create(&wire.CreateAh{Pd: link.Sender.PD,
-			Address: &wire.Address{Gid: to.GetGid(), Lid: to.GetLid(), Route: &wire.Route{HopLimit: 9, TrafficClass: class}}})
+			Address: &wire.Address{Gid: to.GetGid(), Lid: to.GetLid(),
+				Route: &wire.Route{HopLimit: 9, TrafficClass: class}}})
 	}
 	// through returns a datagram's completion, and where its route header is.
 	through := func(ah wire.Handle) (*wire.Completion, *wire.Span) {
@@ -32,20 +33,21 @@ var _ = rules.Add(harness.Rule{
 	}
 
 	for _, routed := range []bool{false, true} {
-		It("answers a datagram "+map[bool]string{false: "with a plain address", true: "that has a route"}[routed], harness.ByDriver, func() {
-			if routed {
-				link.AH = withClass(0x20)
-			}
-			completion, header := through(link.AH)
-			back := link.Reversed()
-			back.AH = back.Sender.NewHandle()
-			if back.Accepted("ibv_create_ah_from_wc", back.Sender.Try(back.AH,
-				&wire.CreateAh{Pd: back.Sender.PD, ReplyTo: completion, RouteHeader: header})) {
-				answer := back.Message(traffic.Payload)
-				answer.Datagram.Qp = &wire.QpRef{By: &wire.QpRef_Number{Number: completion.GetSourceQpNumber()}}
-				back.Carry("an answer to the sender", answer)
-			}
-		})
+		It("answers a datagram "+map[bool]string{false: "with a plain address", true: "that has a route"}[routed],
+			harness.ByDriver, func() {
+				if routed {
+					link.AH = withClass(0x20)
+				}
+				completion, header := through(link.AH)
+				back := link.Reversed()
+				back.AH = back.Sender.NewHandle()
+				if back.Accepted("ibv_create_ah_from_wc", back.Sender.Try(back.AH,
+					&wire.CreateAh{Pd: back.Sender.PD, ReplyTo: completion, RouteHeader: header})) {
+					answer := back.Message(traffic.Payload)
+					answer.Datagram.Qp = &wire.QpRef{By: &wire.QpRef_Number{Number: completion.GetSourceQpNumber()}}
+					back.Carry("an answer to the sender", answer)
+				}
+			})
 	}
 
 	It("keeps its own address while others come and go", harness.ByDriver, func() {
@@ -70,8 +72,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "QP-10",
-	Statement: "Each UD QP that is attached to a group gets one copy of its datagrams, until it is detached. No other " +
-		"QP is attached, and none is destroyed while it is.",
+	Statement: "Each UD QP that is attached to a group gets one copy of its datagrams, until it is detached. No " +
+		"other QP is attached, and none is destroyed while it is.",
 	Source: "ibv_attach_mcast(3), ibv_create_qp(3) and InfiniBand Architecture 10.5",
 	Needs:  []string{wire.FeatureMulticast},
 }, func(lab *harness.Lab) {
@@ -126,7 +128,8 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	It("attaches no RC QP, and none to the address of a port", harness.ByDriver, harness.OnlyClassic, func() {
-		host.Refused("attach an RC QP", host.TryCreate(&wire.AttachMulticast{Qp: host.NewShaped(traffic.RC).Handle, Group: host.Group(0)}))
+		host.Refused("attach an RC QP", host.TryCreate(&wire.AttachMulticast{Qp: host.NewShaped(traffic.RC).Handle,
+			Group: host.Group(0)}))
 		host.Refused("attach to the address of a port", host.TryCreate(&wire.AttachMulticast{Qp: newMember().Handle,
 			Group: lab.Device().GetAddress()}))
 	})
@@ -134,8 +137,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "QP-12",
-	Statement: "A parent domain stands for its PD in each call, with or without a thread domain. It holds both, and what " +
-		"is made in it holds it.",
+	Statement: "A parent domain stands for its PD in each call, with or without a thread domain. It holds both, and " +
+		"what is made in it holds it.",
 	Source: "ibv_alloc_parent_domain(3), ibv_alloc_td(3) and ibv_create_cq_ex(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -169,7 +172,8 @@ var _ = rules.Add(harness.Rule{
 			if lab.Device().Advertises(wire.FeatureSRQ) {
 				receiver.Srq, receiver.Cap.MaxRecvWr, receiver.Cap.MaxRecvSge = parent.NewSRQ().Handle, 0, 0
 			}
-			link := host.Join(parent.NewShaped(transport, traffic.OnCQ(cqIn(parent))), parent.NewQP(receiver), lab.Path(transport))
+			link := host.Join(parent.NewShaped(transport, traffic.OnCQ(cqIn(parent))), parent.NewQP(receiver),
+				lab.Path(transport))
 			link.Carry("requests in a parent domain", link.Requests(traffic.Payload, link.Movers()...)...)
 			// The keys of the PD itself serve as well.
 			link.Sender.Host, link.Receiver.Host = *host, *host
@@ -182,7 +186,8 @@ var _ = rules.Add(harness.Rule{
 	It("holds its PD and its thread domain", harness.ByDriver, harness.OnlyClassic, func() {
 		pd, td := host.WithNewPD().PD, newTD()
 		parent := inParent(pd, td)
-		if refused(*host, "free the PD of a parent domain", pd) && refused(*host, "free the thread domain of a parent domain", td) {
+		if refused(*host, "free the PD of a parent domain", pd) &&
+			refused(*host, "free the thread domain of a parent domain", td) {
 			host.Destroys(parent.PD, td, pd)
 		}
 	})

@@ -13,20 +13,24 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
 )
 
-// settings has a valid value for each attribute of a QP that is its own peer. Between the two sets, each bit is both 0 and 1.
+// settings has a valid value for each attribute of a QP that is its own peer. Between the two sets, each bit is both 0
+// and 1.
 func settings(qp traffic.QP, set int) *wire.ModifyQp {
 	of := func(values ...uint32) *uint32 { return &values[set] }
 	device := qp.Device()
 	reads := min(device.GetLimits().GetMaxQpRdAtom(), device.GetLimits().GetMaxQpInitRdAtom())
 	return &wire.ModifyQp{
 		PkeyIndex: of(0, 0), Qkey: of(0x25a5c3e1, 0x5a5a3c1e), Peer: wire.QP(qp.Handle),
-		Access: of(uint32(wire.Access_REMOTE_WRITE), uint32(wire.Access_REMOTE_READ|wire.Access_REMOTE_ATOMIC)&usable(device)),
-		Mtu:    of(min(1024, device.GetMtu()), 512), RecvPsn: of(0xa5c3e1, 0x5a3c1e), SendPsn: of(0x3c96a5, 0xc3695a),
+		Access: of(uint32(wire.Access_REMOTE_WRITE),
+			uint32(wire.Access_REMOTE_READ|wire.Access_REMOTE_ATOMIC)&usable(device)),
+		Mtu: of(min(1024, device.GetMtu()), 512), RecvPsn: of(0xa5c3e1, 0x5a3c1e), SendPsn: of(0x3c96a5, 0xc3695a),
 		// A device may round these up to a power of two.
 		MaxDestRdAtomic: of(min(2, reads), min(4, reads)), MaxRdAtomic: of(min(8, reads), 1),
 		MinRnrTimer: of(10, 21), Timeout: of(18, 13), RetryCount: of(5, 2), RnrRetry: of(3, 4),
-		Address: &wire.Address{Gid: device.GetAddress().GetGid(), Lid: device.GetAddress().GetLid(), ServiceLevel: *of(5, 2),
-			Route: &wire.Route{HopLimit: *of(0x55, 0xaa), TrafficClass: *of(0xa8, 0x54), FlowLabel: *of(0xa5a5a, 0x5a5a5)}},
+		Address: &wire.Address{Gid: device.GetAddress().GetGid(), Lid: device.GetAddress().GetLid(),
+			ServiceLevel: *of(5, 2),
+			Route: &wire.Route{HopLimit: *of(0x55, 0xaa), TrafficClass: *of(0xa8, 0x54),
+				FlowLabel: *of(0xa5a5a, 0x5a5a5)}},
 	}
 }
 
@@ -64,7 +68,8 @@ func shows(qp traffic.QP, where string, seen *wire.QpAttributes, set *wire.Modif
 	same(wire.Attribute_QP_DEST_QPN, "dest_qp_num", seen.GetPeer() == qp.Number())
 	check(wire.Attribute_QP_RQ_PSN, "rq_psn", seen.GetRecvPsn(), set.GetRecvPsn())
 	check(wire.Attribute_QP_SQ_PSN, "sq_psn", seen.GetSendPsn(), set.GetSendPsn())
-	check(wire.Attribute_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", seen.GetMaxDestRdAtomic(), set.GetMaxDestRdAtomic())
+	check(wire.Attribute_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", seen.GetMaxDestRdAtomic(),
+		set.GetMaxDestRdAtomic())
 	check(wire.Attribute_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", seen.GetMaxRdAtomic(), set.GetMaxRdAtomic())
 	check(wire.Attribute_QP_MIN_RNR_TIMER, "min_rnr_timer", seen.GetMinRnrTimer(), set.GetMinRnrTimer())
 	check(wire.Attribute_QP_TIMEOUT, "timeout", seen.GetTimeout(), set.GetTimeout())
@@ -98,50 +103,53 @@ func keepsAttributes(lab *harness.Lab, where string, see func(traffic.QP) *wire.
 		return given
 	}
 
-	traffic.Over(everyTransport, "has each attribute as it was set, and anew after a reset", harness.ByDriver, func(transport wire.QpType) {
-		qp := anyQP(*host, transport)
-		for set := range 2 {
-			all := settings(qp, set)
-			given := bringUp(qp, transport, all)
-			if transport == wire.QpType_XRC_SEND {
-				// It answers nothing, and so has no use for rights.
-				given &^= wire.Attribute_QP_ACCESS_FLAGS
+	traffic.Over(everyTransport, "has each attribute as it was set, and anew after a reset", harness.ByDriver,
+		func(transport wire.QpType) {
+			qp := anyQP(*host, transport)
+			for set := range 2 {
+				all := settings(qp, set)
+				given := bringUp(qp, transport, all)
+				if transport == wire.QpType_XRC_SEND {
+					// It answers nothing, and so has no use for rights.
+					given &^= wire.Attribute_QP_ACCESS_FLAGS
+				}
+				shows(qp, where, see(qp), all, given)
+				qp.MoveTo(reset)
 			}
-			shows(qp, where, see(qp), all, given)
-			qp.MoveTo(reset)
-		}
-	})
+		})
 
-	traffic.Over(traffic.All, "changes an optional attribute, and no other", harness.ByDriver, func(transport wire.QpType) {
-		qp := anyQP(*host, transport)
-		now, next := settings(qp, 0), settings(qp, 1)
-		given := bringUp(qp, transport, now)
-		transition, _ := ops.TransitionOf(transport, rts, rts)
-		for i, bit := range attributes(transition.Optional) {
-			move := masked(next, rts, bit)
-			// The state may be left out if it stays.
-			move.MaskFlip ^= uint32(wire.Attribute_QP_STATE) * uint32(1-i%2)
-			if !qp.Accepted("a change of "+bit.String()+" in RTS", qp.Try(qp.Handle, move)) {
-				return
+	traffic.Over(traffic.All, "changes an optional attribute, and no other", harness.ByDriver,
+		func(transport wire.QpType) {
+			qp := anyQP(*host, transport)
+			now, next := settings(qp, 0), settings(qp, 1)
+			given := bringUp(qp, transport, now)
+			transition, _ := ops.TransitionOf(transport, rts, rts)
+			for i, bit := range attributes(transition.Optional) {
+				move := masked(next, rts, bit)
+				// The state may be left out if it stays.
+				move.MaskFlip ^= uint32(wire.Attribute_QP_STATE) * uint32(1-i%2)
+				if !qp.Accepted("a change of "+bit.String()+" in RTS", qp.Try(qp.Handle, move)) {
+					return
+				}
+				switch bit {
+				case wire.Attribute_QP_ACCESS_FLAGS:
+					now.Access = next.Access
+				case wire.Attribute_QP_QKEY:
+					now.Qkey = next.Qkey
+				default:
+					now.MinRnrTimer = next.MinRnrTimer
+				}
+				shows(qp, where, see(qp), now, given)
 			}
-			switch bit {
-			case wire.Attribute_QP_ACCESS_FLAGS:
-				now.Access = next.Access
-			case wire.Attribute_QP_QKEY:
-				now.Qkey = next.Qkey
-			default:
-				now.MinRnrTimer = next.MinRnrTimer
-			}
-			shows(qp, where, see(qp), now, given)
-		}
-	})
+		})
 
 	traffic.Over(traffic.All, "takes what was changed in INIT", harness.ByDriver, func(transport wire.QpType) {
 		qp := anyQP(*host, transport)
 		all := settings(qp, 1)
 		qp.Must(qp.Handle, rise(transport, settings(qp, 0), initial))
 		again := rise(transport, all, initial)
-		qp.MustAll(wire.On(qp.Handle, again), wire.On(qp.Handle, rise(transport, all, rtr)), wire.On(qp.Handle, rise(transport, all, rts)))
+		qp.MustAll(wire.On(qp.Handle, again), wire.On(qp.Handle, rise(transport, all, rtr)),
+			wire.On(qp.Handle, rise(transport, all, rts)))
 		shows(qp, where+" after a change in INIT", see(qp), all, ops.MaskOf(again))
 	})
 
@@ -150,7 +158,8 @@ func keepsAttributes(lab *harness.Lab, where string, see func(traffic.QP) *wire.
 		all := settings(qp, 0)
 		given := bringUp(qp, traffic.RC, all)
 		all.Alternate = &wire.AlternatePath{Address: settings(qp, 1).GetAddress(), Timeout: 13}
-		qp.Must(qp.Handle, &wire.ModifyQp{State: rts, Alternate: all.GetAlternate(), Migration: wire.Migration_REARM.Enum()})
+		qp.Must(qp.Handle, &wire.ModifyQp{State: rts, Alternate: all.GetAlternate(),
+			Migration: wire.Migration_REARM.Enum()})
 		shows(qp, where, see(qp), all, given|wire.Attribute_QP_ALT_PATH)
 	})
 }
@@ -171,7 +180,8 @@ var _ = rules.Add(harness.Rule{
 		for i, inline := range []uint32{0, 40} {
 			receives := host.NewCQ(0)
 			var asked *wire.CreateQp
-			qp := host.NewShaped(transport, traffic.Depths(20, 70), traffic.Entries(3), traffic.Inline(inline), traffic.OnCQ(host.NewCQ(0)),
+			qp := host.NewShaped(transport, traffic.Depths(20, 70), traffic.Entries(3), traffic.Inline(inline),
+				traffic.OnCQ(host.NewCQ(0)),
 				func(create *wire.CreateQp) { create.RecvCq, create.SignalAll, asked = receives, i == 1, create })
 			qp.Must(qp.Handle, rise(transport, settings(qp, 0), initial))
 			seen, granted := query(qp), qp.Granted()
@@ -187,8 +197,9 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "QP-3",
-	Statement: "The device is given each attribute of a QP as it was set. A query alone could read back a field that is misplaced.",
+	ID: "QP-3",
+	Statement: "The device is given each attribute of a QP as it was set. A query alone could read back a field that " +
+		"is misplaced.",
 	Source:    "ibv_modify_qp(3)",
 	NoTraffic: true,
 }, func(lab *harness.Lab) {
@@ -210,8 +221,10 @@ var _ = rules.Add(harness.Rule{
 			name string
 			of   func(*wire.Members) uint32
 		}{
-			{"context", (*wire.Members).GetContext}, {"pd", (*wire.Members).GetPd}, {"send_cq", (*wire.Members).GetSendCq},
-			{"recv_cq", (*wire.Members).GetRecvCq}, {"srq", (*wire.Members).GetSrq}, {"channel", (*wire.Members).GetChannel},
+			{"context", (*wire.Members).GetContext}, {"pd", (*wire.Members).GetPd},
+			{"send_cq", (*wire.Members).GetSendCq},
+			{"recv_cq", (*wire.Members).GetRecvCq}, {"srq", (*wire.Members).GetSrq},
+			{"channel", (*wire.Members).GetChannel},
 		} {
 			if want.Context = host.Context; member.of(want) != 0 {
 				lab.Require("the "+member.name+" of "+what+" is right", member.of(seen) == member.of(want)).To(BeTrue())
@@ -223,9 +236,11 @@ var _ = rules.Add(harness.Rule{
 		channel := host.Create(&wire.CreateChannel{Context: host.Context})
 		has("a PD", host.PD, &wire.Members{})
 		has("a channel", channel, &wire.Members{})
-		has("a CQ", host.Create(&wire.CreateCq{Context: host.Context, Entries: 1, Channel: channel}), &wire.Members{Channel: channel})
+		has("a CQ", host.Create(&wire.CreateCq{Context: host.Context, Entries: 1, Channel: channel}),
+			&wire.Members{Channel: channel})
 		has("a region", host.Buffer(1).GetMr(), &wire.Members{Pd: host.PD})
-		has("an address handle", host.Create(&wire.CreateAh{Pd: host.PD, Address: lab.Path(traffic.UD).Address}), &wire.Members{Pd: host.PD})
+		has("an address handle", host.Create(&wire.CreateAh{Pd: host.PD, Address: lab.Path(traffic.UD).Address}),
+			&wire.Members{Pd: host.PD})
 	})
 
 	traffic.Over(traffic.All, "has the members of a QP", harness.ByDriver, func(transport wire.QpType) {
@@ -242,7 +257,8 @@ var _ = rules.Add(harness.Rule{
 		srq, extended := host.NewSRQ(), host.NewHandle()
 		has("an SRQ", srq.Handle, &wire.Members{Pd: host.PD})
 		has("a QP with an SRQ", srq.Attach(traffic.RC).Handle, &wire.Members{Pd: host.PD, Srq: srq.Handle})
-		host.Has("ibv_create_srq_ex", host.Try(extended, &wire.CreateSrq{Pd: host.PD, Attr: traffic.Attr(1), Type: wire.SrqType_BASIC.Enum()}), nil)
+		host.Has("ibv_create_srq_ex", host.Try(extended,
+			&wire.CreateSrq{Pd: host.PD, Attr: traffic.Attr(1), Type: wire.SrqType_BASIC.Enum()}), nil)
 		has("an SRQ from ibv_create_srq_ex", extended, &wire.Members{Pd: host.PD})
 	})
 

@@ -20,20 +20,22 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
 
-	traffic.Over(traffic.All, "flushes its receives from INIT, RTR and RTS", harness.ByDriver, func(transport wire.QpType) {
-		for steps := range 3 {
-			qp := host.NewShaped(transport)
-			host.MustAll(lab.Path(transport).Connect(qp.Handle, qp.Handle)[:steps+1]...)
-			posted := qp.Post(5)
-			qp.MoveTo(failed)
-			qp.Flushes("the receives of a QP that was in "+upwards[steps+1].String(), traffic.IDs(posted)...)
-		}
-	})
+	traffic.Over(traffic.All, "flushes its receives from INIT, RTR and RTS", harness.ByDriver,
+		func(transport wire.QpType) {
+			for steps := range 3 {
+				qp := host.NewShaped(transport)
+				host.MustAll(lab.Path(transport).Connect(qp.Handle, qp.Handle)[:steps+1]...)
+				posted := qp.Post(5)
+				qp.MoveTo(failed)
+				qp.Flushes("the receives of a QP that was in "+upwards[steps+1].String(), traffic.IDs(posted)...)
+			}
+		})
 
 	It("flushes whole queues that have wrapped", harness.ByDriver, func() {
 		sends := host.NewCQ(0)
 		link := host.Join(host.NewShaped(traffic.RC, traffic.Depths(16, 16), traffic.OnCQ(host.NewCQ(0)),
-			func(create *wire.CreateQp) { create.SendCq = sends }), host.Responder().NewShaped(traffic.RC), lab.Path(traffic.RC))
+			func(create *wire.CreateQp) { create.SendCq = sends }), host.Responder().NewShaped(traffic.RC),
+			lab.Path(traffic.RC))
 		back, receiving := link.Reversed(), link.Sender
 		link.Sender.CQ = sends
 		link.DeliversN(5)
@@ -57,7 +59,8 @@ var _ = rules.Add(harness.Rule{
 	} {
 		It("flushes what follows a request that "+cause.name, harness.ByDriver, func() {
 			receives := host.NewCQ(0)
-			link := host.Join(host.NewShaped(traffic.RC, traffic.OnCQ(host.NewCQ(0)), func(create *wire.CreateQp) { create.RecvCq = receives }),
+			link := host.Join(host.NewShaped(traffic.RC, traffic.OnCQ(host.NewCQ(0)),
+				func(create *wire.CreateQp) { create.RecvCq = receives }),
 				host.Responder().NewShaped(traffic.RC), lab.Path(traffic.RC))
 			receiving := link.Sender
 			link.Sender.CQ = link.Must(receiving.Handle, &wire.ReadMembers{}).Result().GetMembers().GetSendCq()
@@ -142,7 +145,8 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	// 4 ms, and 1.28 ms.
 	const timeout, tick, rnrDelay = 10, 4096 * time.Nanosecond, 1280 * time.Microsecond
-	// givesUp connects a sender with so many retries of either kind. It returns how long its first request took to fail.
+	// givesUp connects a sender with so many retries of either kind. It returns how long its first request took to
+	// fail.
 	givesUp := func(status wire.Status, retries uint32) (*traffic.Link, time.Duration) {
 		host, path := traffic.Open(lab), lab.Path(traffic.RC)
 		link := host.NewShaped(traffic.RC).To(host.Responder().NewShaped(traffic.RC))
@@ -159,7 +163,8 @@ var _ = rules.Add(harness.Rule{
 		messages := link.Messages(3)
 		posted := host.Must(link.Sender.Handle, traffic.Chain(messages...))
 		// Some adapters raise a short timeout to half a second.
-		polled := host.Must(link.Sender.CQ, &wire.Poll{Count: 1, TimeoutNs: int64(lab.Patience() + time.Duration(retries+1)*2*time.Second)})
+		polled := host.Must(link.Sender.CQ, &wire.Poll{Count: 1,
+			TimeoutNs: int64(lab.Patience() + time.Duration(retries+1)*2*time.Second)})
 		link.Ended(messages[:1], polled.Result().GetCompletions().GetEntries(), status)
 		link.Sender.Flushes("the requests after one that gives up", traffic.IDs(messages[1:])...)
 		lab.Require("the state after giving up", link.Sender.State()).To(Equal(failed))
@@ -175,7 +180,8 @@ var _ = rules.Add(harness.Rule{
 		name   string
 		status wire.Status
 		pause  time.Duration
-	}{{"a silent peer", wire.Status_RETRY_EXC_ERR, tick << timeout}, {"a peer with no receive", wire.Status_RNR_RETRY_EXC_ERR, rnrDelay}} {
+	}{{"a silent peer", wire.Status_RETRY_EXC_ERR, tick << timeout},
+		{"a peer with no receive", wire.Status_RNR_RETRY_EXC_ERR, rnrDelay}} {
 		It("gives up on "+kind.name+", and no sooner than it was told", harness.ByDevice, func() {
 			givesUp(kind.status, 0)
 			// A timer may run out up to a tick of the kernel's early, which all but one of the pauses make up for.
@@ -195,26 +201,28 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "QP-8",
-	Statement: "A UC or UD QP whose send fails enters SQE and flushes its later sends. It goes on receiving, and sends " +
-		"again once it is moved to RTS.",
+	Statement: "A UC or UD QP whose send fails enters SQE and flushes its later sends. It goes on receiving, and " +
+		"sends again once it is moved to RTS.",
 	Source: "InfiniBand Architecture 10.3.1.6",
 }, func(lab *harness.Lab) {
-	traffic.Over([]wire.QpType{traffic.UC, traffic.UD}, "stops only its sends", harness.ByDevice, func(transport wire.QpType) {
-		link := traffic.Open(lab).Pair(transport)
-		messages := link.Messages(3)
-		messages[0].Gather[0].KeyFlip = 0x80
-		link.Send(messages...)
-		link.EndsWith(wire.Status_LOC_PROT_ERR, messages[0])
-		link.Sender.Flushes("the sends after one that fails", traffic.IDs(messages[1:])...)
-		if !lab.Require("the state after a failed send", link.Sender.State()).To(Equal(wire.QpState_SQE)) {
-			return
-		}
-		back := link.Reversed()
-		if transport == traffic.UD {
-			back.AH = back.Sender.Create(&wire.CreateAh{Pd: back.Sender.PD, Address: back.Receiver.Device().GetAddress()})
-		}
-		back.Carry("a message to a QP in SQE", back.Message(traffic.Payload))
-		link.Sender.MoveTo(rts)
-		link.Carry("a message after SQE", link.Message(traffic.Payload))
-	})
+	traffic.Over([]wire.QpType{traffic.UC, traffic.UD}, "stops only its sends", harness.ByDevice,
+		func(transport wire.QpType) {
+			link := traffic.Open(lab).Pair(transport)
+			messages := link.Messages(3)
+			messages[0].Gather[0].KeyFlip = 0x80
+			link.Send(messages...)
+			link.EndsWith(wire.Status_LOC_PROT_ERR, messages[0])
+			link.Sender.Flushes("the sends after one that fails", traffic.IDs(messages[1:])...)
+			if !lab.Require("the state after a failed send", link.Sender.State()).To(Equal(wire.QpState_SQE)) {
+				return
+			}
+			back := link.Reversed()
+			if transport == traffic.UD {
+				back.AH = back.Sender.Create(&wire.CreateAh{Pd: back.Sender.PD,
+					Address: back.Receiver.Device().GetAddress()})
+			}
+			back.Carry("a message to a QP in SQE", back.Message(traffic.Payload))
+			link.Sender.MoveTo(rts)
+			link.Carry("a message after SQE", link.Message(traffic.Payload))
+		})
 })

@@ -52,7 +52,8 @@ func rise(transport wire.QpType, all *wire.ModifyQp, to wire.QpState) *wire.Modi
 
 // attributes lists the bits of a mask, but those of features that a device need not have.
 func attributes(mask ops.Mask) (bits []wire.Attribute) {
-	const leftOut = wire.Attribute_QP_STATE | wire.Attribute_QP_CUR_STATE | wire.Attribute_QP_ALT_PATH | wire.Attribute_QP_PATH_MIG_STATE
+	const leftOut = wire.Attribute_QP_STATE | wire.Attribute_QP_CUR_STATE | wire.Attribute_QP_ALT_PATH |
+		wire.Attribute_QP_PATH_MIG_STATE
 	for bit := wire.Attribute_QP_STATE; bit <= wire.Attribute_QP_DEST_QPN; bit <<= 1 {
 		if mask&bit&^leftOut != 0 {
 			bits = append(bits, bit)
@@ -63,8 +64,8 @@ func attributes(mask ops.Mask) (bits []wire.Attribute) {
 
 var _ = rules.Add(harness.Rule{
 	ID: "QP-1",
-	Statement: "A QP changes its state only as the table allows, with each attribute that the change requires and none " +
-		"that it forbids. A change that is refused leaves the state as it was.",
+	Statement: "A QP changes its state only as the table allows, with each attribute that the change requires and " +
+		"none that it forbids. A change that is refused leaves the state as it was.",
 	Source:    "ibv_modify_qp(3) and InfiniBand Architecture 11.2.4.2",
 	NoTraffic: true,
 }, func(lab *harness.Lab) {
@@ -84,7 +85,8 @@ var _ = rules.Add(harness.Rule{
 	}
 	// refusesAll posts the moves in one batch. What follows one that is accepted says nothing.
 	refusesAll := func(qp traffic.QP, state wire.QpState, names []string, moves []*wire.ModifyQp) bool {
-		results := lists.Map(moves, func(move *wire.ModifyQp) *harness.Pending { return qp.Queue(wire.On(qp.Handle, move)) })
+		results := lists.Map(moves,
+			func(move *wire.ModifyQp) *harness.Pending { return qp.Queue(wire.On(qp.Handle, move)) })
 		for i, pending := range results {
 			if qp.Refused(names[i], pending.Result()); !pending.Result().Failed() {
 				return false
@@ -107,89 +109,99 @@ var _ = rules.Add(harness.Rule{
 		})
 	}
 
-	traffic.Over(everyTransport, "refuses a move that lacks a required attribute", harness.ByDriver, func(transport wire.QpType) {
-		withEach(transport, "without", func(t ops.Transition) ops.Mask { return t.Required })
-	})
+	traffic.Over(everyTransport, "refuses a move that lacks a required attribute", harness.ByDriver,
+		func(transport wire.QpType) {
+			withEach(transport, "without", func(t ops.Transition) ops.Mask { return t.Required })
+		})
 
 	// The kernel drops the attributes of XRC's other half before any driver sees them.
-	traffic.Over(traffic.All, "refuses a move that has a forbidden attribute", harness.ByDriver, func(transport wire.QpType) {
-		withEach(transport, "with", func(t ops.Transition) ops.Mask { return ^(t.Required | t.Optional) })
-	})
-
-	traffic.Over(everyTransport, "refuses a move to a state that does not follow", harness.ByDriver, func(transport wire.QpType) {
-		refusesOthers := func(qp traffic.QP, all *wire.ModifyQp, state wire.QpState) bool {
-			var names []string
-			var moves []*wire.ModifyQp
-			for to := initial; to < failed; to++ {
-				if _, allowed := ops.TransitionOf(transport, state, to); !allowed {
-					names, moves = append(names, fmt.Sprintf("%s to %s", state, to)), append(moves, rise(transport, all, to))
-				}
-			}
-			return refusesAll(qp, state, names, moves)
-		}
-		inEachState(transport, func(qp traffic.QP, all *wire.ModifyQp, state wire.QpState) bool {
-			if !refusesOthers(qp, all, state) || state != rts {
-				return state != rts
-			}
-			qp.MoveTo(failed)
-			return refusesOthers(qp, all, failed)
+	traffic.Over(traffic.All, "refuses a move that has a forbidden attribute", harness.ByDriver,
+		func(transport wire.QpType) {
+			withEach(transport, "with", func(t ops.Transition) ops.Mask { return ^(t.Required | t.Optional) })
 		})
-	})
 
-	traffic.Over(everyTransport, "goes to ERR and to RESET from each state", harness.ByDriver, func(transport wire.QpType) {
-		qp := anyQP(*host, transport)
-		all := settings(qp, 0)
-		for _, path := range [][]wire.QpState{{reset}, {initial, reset}, {initial, failed, failed, reset}, {initial, rtr, reset},
-			{initial, rtr, failed, reset}, {initial, rtr, rts, reset}, {initial, rtr, rts, failed}} {
-			queries := lists.Map(path, func(state wire.QpState) *harness.Pending {
-				if state == reset || state == failed {
-					qp.MoveTo(state)
-				} else {
-					qp.Must(qp.Handle, rise(transport, all, state))
+	traffic.Over(everyTransport, "refuses a move to a state that does not follow", harness.ByDriver,
+		func(transport wire.QpType) {
+			refusesOthers := func(qp traffic.QP, all *wire.ModifyQp, state wire.QpState) bool {
+				var names []string
+				var moves []*wire.ModifyQp
+				for to := initial; to < failed; to++ {
+					if _, allowed := ops.TransitionOf(transport, state, to); !allowed {
+						names, moves = append(names, fmt.Sprintf("%s to %s", state, to)),
+							append(moves, rise(transport, all, to))
+					}
 				}
-				return qp.Must(qp.Handle, &wire.QueryQp{})
+				return refusesAll(qp, state, names, moves)
+			}
+			inEachState(transport, func(qp traffic.QP, all *wire.ModifyQp, state wire.QpState) bool {
+				if !refusesOthers(qp, all, state) || state != rts {
+					return state != rts
+				}
+				qp.MoveTo(failed)
+				return refusesOthers(qp, all, failed)
 			})
-			lab.Require("the states of a QP", lists.Map(queries, func(query *harness.Pending) wire.QpState {
-				return query.Result().GetQp().GetState()
-			})).To(Equal(path))
-		}
-	})
+		})
+
+	traffic.Over(everyTransport, "goes to ERR and to RESET from each state", harness.ByDriver,
+		func(transport wire.QpType) {
+			qp := anyQP(*host, transport)
+			all := settings(qp, 0)
+			for _, path := range [][]wire.QpState{{reset}, {initial, reset}, {initial, failed, failed, reset},
+				{initial, rtr, reset},
+				{initial, rtr, failed, reset}, {initial, rtr, rts, reset}, {initial, rtr, rts, failed}} {
+				queries := lists.Map(path, func(state wire.QpState) *harness.Pending {
+					if state == reset || state == failed {
+						qp.MoveTo(state)
+					} else {
+						qp.Must(qp.Handle, rise(transport, all, state))
+					}
+					return qp.Must(qp.Handle, &wire.QueryQp{})
+				})
+				lab.Require("the states of a QP", lists.Map(queries, func(query *harness.Pending) wire.QpState {
+					return query.Result().GetQp().GetState()
+				})).To(Equal(path))
+			}
+		})
 })
 
 var _ = rules.Add(harness.Rule{
 	ID: "QP-7",
-	Statement: "A QP in SQD ends the sends that have begun and says so with SQ_DRAINED. It begins no other until it is " +
-		"back in RTS, and goes on receiving.",
+	Statement: "A QP in SQD ends the sends that have begun and says so with SQ_DRAINED. It begins no other until it " +
+		"is back in RTS, and goes on receiving.",
 	Source: "ibv_modify_qp(3), ibv_get_async_event(3) and InfiniBand Architecture 10.3.1.5",
 }, func(lab *harness.Lab) {
 	const sqd = wire.QpState_SQD
 	drain := func(link *traffic.Link) {
-		link.Has("SQD", link.Try(link.Sender.Handle, &wire.ModifyQp{State: sqd, NotifyDrained: new(true)}), lab.Profile().SqDrain)
+		link.Has("SQD", link.Try(link.Sender.Handle, &wire.ModifyQp{State: sqd, NotifyDrained: new(true)}),
+			lab.Profile().SqDrain)
 	}
 	drained := func(link *traffic.Link) bool {
-		return lab.Require("SQ_DRAINED is raised", link.Sender.AwaitEvent(link.Sender.Handle, wire.EventType_SQ_DRAINED)).To(BeTrue())
+		return lab.Require("SQ_DRAINED is raised",
+			link.Sender.AwaitEvent(link.Sender.Handle, wire.EventType_SQ_DRAINED)).To(BeTrue())
 	}
 
-	traffic.Over(traffic.All, "holds new sends back and goes on receiving", harness.ByDevice, func(transport wire.QpType) {
-		link := traffic.Open(lab).Pair(transport)
-		link.Carry("a message before", link.Message(traffic.Payload))
-		drain(link)
-		if !drained(link) {
-			return
-		}
-		lab.Require("the state", link.Sender.State()).To(Equal(sqd))
-		held := link.Messages(2)
-		receives := link.PostFor(held)
-		link.Send(held...)
-		link.CompletesNothing("completions of sends that were posted in SQD")
-		back := link.Reversed()
-		if transport == traffic.UD {
-			back.AH = back.Sender.Create(&wire.CreateAh{Pd: back.Sender.PD, Address: back.Receiver.Device().GetAddress()})
-		}
-		back.Carry("a message to a QP in SQD", back.Message(traffic.Payload))
-		link.Sender.MoveTo(rts)
-		link.Carried("the sends that were posted in SQD", held, receives)
-	})
+	traffic.Over(traffic.All, "holds new sends back and goes on receiving", harness.ByDevice,
+		func(transport wire.QpType) {
+			link := traffic.Open(lab).Pair(transport)
+			link.Carry("a message before", link.Message(traffic.Payload))
+			drain(link)
+			if !drained(link) {
+				return
+			}
+			lab.Require("the state", link.Sender.State()).To(Equal(sqd))
+			held := link.Messages(2)
+			receives := link.PostFor(held)
+			link.Send(held...)
+			link.CompletesNothing("completions of sends that were posted in SQD")
+			back := link.Reversed()
+			if transport == traffic.UD {
+				back.AH = back.Sender.Create(&wire.CreateAh{Pd: back.Sender.PD,
+					Address: back.Receiver.Device().GetAddress()})
+			}
+			back.Carry("a message to a QP in SQD", back.Message(traffic.Payload))
+			link.Sender.MoveTo(rts)
+			link.Carried("the sends that were posted in SQD", held, receives)
+		})
 
 	It("is not drained while a send waits for its receive", harness.ByDevice, func() {
 		link := traffic.Open(lab).Pair(traffic.RC)

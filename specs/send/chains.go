@@ -47,8 +47,8 @@ const lotsMore = 64
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-11",
-	Statement: "A bad request is refused or fails, wherever it is in a chain. If ibv_post_send or ibv_post_recv refuses " +
-		"it, bad_wr names it and only those before it are carried out. If ibv_wr_complete does, none is.",
+	Statement: "A bad request is refused or fails, wherever it is in a chain. If ibv_post_send or ibv_post_recv " +
+		"refuses it, bad_wr names it and only those before it are carried out. If ibv_wr_complete does, none is.",
 	Source: "ibv_post_send(3), ibv_post_recv(3) and ibv_wr_post(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -76,7 +76,8 @@ var _ = rules.Add(harness.Rule{
 		for before := range uint32(3) {
 			good := link.Receiver.Receives(before)
 			wide := link.Receiver.Receive(traffic.Uneven(link.Receiver.Granted().GetMaxRecvSge() + lotsMore)...)
-			result := link.Receiver.TryPost(slices.Concat(good, []*wire.RecvRequest{wide}, link.Receiver.Receives(1))...)
+			result := link.Receiver.TryPost(slices.Concat(good, []*wire.RecvRequest{wide},
+				link.Receiver.Receives(1))...)
 			link.RefusedAsStated(nil, "a receive with too many entries", result)
 			lab.Vendor("its error", result.Cause()).To(BeElementOf(*tooLarge, wire.Errno_EINVAL))
 			lab.Require("bad_wr of a receive", traffic.BadRequest(result)).To(Equal(fmt.Sprint("request ", before)))
@@ -108,7 +109,8 @@ func stopsAt(link *traffic.Link, wrong mistake, before, after int) aftermath {
 	result := link.Try(link.Sender.Handle, traffic.Chain(slices.Concat(first, []traffic.Message{bad}, rest)...))
 	if !result.Failed() {
 		if before > 0 && !link.Carried("the requests before "+wrong.name, first, posted[:before]) ||
-			!lab.Require("a request with "+wrong.name, link.Sender.Next()).To(Not(BeElementOf(traffic.Success, traffic.Lost))) {
+			!lab.Require("a request with "+wrong.name, link.Sender.Next()).
+				To(Not(BeElementOf(traffic.Success, traffic.Lost))) {
 			return deviates
 		}
 		if after > 0 {
@@ -122,7 +124,8 @@ func stopsAt(link *traffic.Link, wrong mistake, before, after int) aftermath {
 		if before > 0 {
 			link.Send(first...)
 		}
-	} else if !lab.Require("bad_wr names "+wrong.name, traffic.BadRequest(result) == fmt.Sprint("request ", before)).To(BeTrue()) {
+	} else if !lab.Require("bad_wr names "+wrong.name, traffic.BadRequest(result) == fmt.Sprint("request ", before)).
+		To(BeTrue()) {
 		return deviates
 	}
 	// A later post would ring the doorbell that this one has missed.
@@ -163,7 +166,8 @@ var _ = rules.Add(harness.Rule{
 		link, classic := open(transport), false
 		for chunk := range slices.Chunk(laps(link, 1), 5) {
 			classic = !classic
-			if !link.CarryAs("chains of both APIs in turn", func(post *wire.PostSend) { post.Classic = classic }, chunk...) {
+			if !link.CarryAs("chains of both APIs in turn", func(post *wire.PostSend) { post.Classic = classic },
+				chunk...) {
 				return
 			}
 		}

@@ -99,7 +99,8 @@ var _ = rules.Add(harness.Rule{
 		link, length := traffic.Open(lab).Pair(traffic.RC), 8*lab.Device().GetMtu()
 		read, write := link.Request(traffic.Read, length), link.Write()
 		write.Fenced = true
-		write.Remote = &wire.Span{Mr: read.Remote.GetMr(), Offset: read.Remote.GetOffset() + uint64(length-write.Length),
+		write.Remote = &wire.Span{Mr: read.Remote.GetMr(),
+			Offset: read.Remote.GetOffset() + uint64(length-write.Length),
 			Length: write.Length}
 		link.Carry("a read, and a fenced write to its last bytes", read, write)
 	})

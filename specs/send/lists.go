@@ -19,8 +19,8 @@ func asLists(post *wire.PostSend) { post.AsLists = true }
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-2",
-	Statement: "The entries of a list are used one after another, however many there are up to the number granted. An " +
-		"empty entry adds nothing, and so does an empty list.",
+	Statement: "The entries of a list are used one after another, however many there are up to the number granted. " +
+		"An empty entry adds nothing, and so does an empty list.",
 	Source: "ibv_post_send(3), ibv_post_recv(3) and ibv_wr_post(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -51,7 +51,8 @@ var _ = rules.Add(harness.Rule{
 		link := host.Pair(transport, traffic.Entries(5))
 		var messages []traffic.Message
 		for _, opcode := range link.Movers() {
-			for _, lengths := range [][]uint32{{0}, {0, 0}, {0, 9}, {9, 0}, {9, 0, 5}, {0, 0, 9}, {0, 3, 0, 4, 5}, {3, 4, 5, 0, 0}} {
+			for _, lengths := range [][]uint32{{0}, {0, 0}, {0, 9}, {9, 0}, {9, 0, 5}, {0, 0, 9}, {0, 3, 0, 4, 5},
+				{3, 4, 5, 0, 0}} {
 				if uint32(len(lengths)) <= most(link, opcode) {
 					messages = append(messages, link.Gathering(opcode, lengths...))
 				}
@@ -73,7 +74,8 @@ var _ = rules.Add(harness.Rule{
 			for i, lengths := range shapes {
 				// A device may give a short message another way, such as in its completion.
 				messages = append(messages, link.Message([]uint32{150, 24, 60}[i%3]))
-				receives = append(receives, &wire.RecvRequest{Id: lab.Rand().Uint64(), Scatter: link.Receiver.Apart(lengths...)})
+				receives = append(receives, &wire.RecvRequest{Id: lab.Rand().Uint64(),
+					Scatter: link.Receiver.Apart(lengths...)})
 			}
 			link.Receiver.PostThese(receives...)
 			if !link.Carried("messages into lists", link.Send(messages...), receives) {
@@ -127,8 +129,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-3",
-	Statement: "Inline data of each length up to the one granted arrives whole, from one buffer or from a list. It is " +
-		"copied during the post, and no key is checked. More is refused, or arrives whole too.",
+	Statement: "Inline data of each length up to the one granted arrives whole, from one buffer or from a list. It " +
+		"is copied during the post, and no key is checked. More is refused, or arrives whole too.",
 	Source: "ibv_post_send(3), ibv_wr_post(3) and ibv_create_qp(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -198,22 +200,24 @@ var _ = rules.Add(harness.Rule{
 			link.Request(traffic.Write, 24).Inlined())
 	})
 
-	traffic.Over(traffic.All, "refuses one byte more than it granted, or carries it", harness.ByDriver, func(transport wire.QpType) {
-		harness.Stated(lab, lab.Profile().QpRequestTooLarge)
-		link := host.Pair(transport, traffic.Inline(60), traffic.Entries(2))
-		granted := link.Sender.Granted().GetMaxInlineData()
-		for _, lengths := range [][]uint32{{granted + 1}, {granted, 1}} {
-			over := []traffic.Message{link.Gathering(traffic.Send, lengths...).Inlined()}
-			if link.Try(link.Sender.Handle, traffic.Chain(over...)).Failed() {
-				continue
+	traffic.Over(traffic.All, "refuses one byte more than it granted, or carries it", harness.ByDriver,
+		func(transport wire.QpType) {
+			harness.Stated(lab, lab.Profile().QpRequestTooLarge)
+			link := host.Pair(transport, traffic.Inline(60), traffic.Entries(2))
+			granted := link.Sender.Granted().GetMaxInlineData()
+			for _, lengths := range [][]uint32{{granted + 1}, {granted, 1}} {
+				over := []traffic.Message{link.Gathering(traffic.Send, lengths...).Inlined()}
+				if link.Try(link.Sender.Handle, traffic.Chain(over...)).Failed() {
+					continue
+				}
+				// An unreliable message may have been dropped, so one that has a receive is judged.
+				link.Sender.Completions(1)
+				link = host.Pair(transport, traffic.Inline(60), traffic.Entries(2))
+				if !link.Carry("more inline data than was granted",
+					link.Gathering(traffic.Send, lengths...).Inlined()) {
+					return
+				}
 			}
-			// An unreliable message may have been dropped, so one that has a receive is judged.
-			link.Sender.Completions(1)
-			link = host.Pair(transport, traffic.Inline(60), traffic.Entries(2))
-			if !link.Carry("more inline data than was granted", link.Gathering(traffic.Send, lengths...).Inlined()) {
-				return
-			}
-		}
-		link.Carry("a request after too much inline data", link.Message(traffic.Payload))
-	})
+			link.Carry("a request after too much inline data", link.Message(traffic.Payload))
+		})
 })

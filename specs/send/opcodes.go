@@ -65,7 +65,8 @@ var _ = rules.Add(harness.Rule{
 			{"a swap that matches", traffic.Swap, first + second, third, first + second, third},
 		} {
 			atomic := link.Message(8)
-			atomic.Opcode, atomic.Remote, atomic.CompareOrAdd, atomic.Swap = step.opcode, word, step.compareOrAdd, step.swap
+			atomic.Opcode, atomic.Remote, atomic.CompareOrAdd, atomic.Swap = step.opcode, word, step.compareOrAdd,
+				step.swap
 			link.Completes(atomic)
 			lab.Require("the value that "+step.what+" returns", read(atomic.Gather[0])).To(Equal(step.was))
 			lab.Require("the word after "+step.what, read(word)).To(Equal(step.is))
@@ -74,7 +75,8 @@ var _ = rules.Add(harness.Rule{
 
 	It("has as many reads outstanding as it was told", harness.ByDevice, func() {
 		path := lab.Path(traffic.RC)
-		path.Reads = min(4, lab.Device().GetLimits().GetMaxQpInitRdAtom(), host.Responder().Device().GetLimits().GetMaxQpRdAtom())
+		path.Reads = min(4, lab.Device().GetLimits().GetMaxQpInitRdAtom(),
+			host.Responder().Device().GetLimits().GetMaxQpRdAtom())
 		link := host.PairOn(path)
 		link.Carry("more reads than may be outstanding", traffic.Times(12, func() traffic.Message {
 			return link.Request(traffic.Read, lab.Device().GetMtu()+1)
@@ -83,27 +85,29 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "SEND-7",
-	Statement: "An immediate arrives as it was given, in network byte order, and only a request that has one sets the flag.",
-	Source:    "ibv_post_send(3) and ibv_poll_cq(3)",
+	ID: "SEND-7",
+	Statement: "An immediate arrives as it was given, in network byte order, and only a request that has one sets " +
+		"the flag.",
+	Source: "ibv_post_send(3) and ibv_poll_cq(3)",
 }, func(lab *harness.Lab) {
-	traffic.Over(traffic.All, "delivers each value, with and without a payload", harness.ByDriver, func(transport wire.QpType) {
-		link := traffic.Open(lab).Pair(transport)
-		var messages []traffic.Message
-		for i, value := range []uint32{0, math.MaxUint32, 0x01020304, 0x80000001} {
-			for _, opcode := range link.Movers() {
-				m := link.Request(opcode, uint32(i%2)*traffic.Payload)
-				m.Immediate, messages = value, append(messages, m)
+	traffic.Over(traffic.All, "delivers each value, with and without a payload", harness.ByDriver,
+		func(transport wire.QpType) {
+			link := traffic.Open(lab).Pair(transport)
+			var messages []traffic.Message
+			for i, value := range []uint32{0, math.MaxUint32, 0x01020304, 0x80000001} {
+				for _, opcode := range link.Movers() {
+					m := link.Request(opcode, uint32(i%2)*traffic.Payload)
+					m.Immediate, messages = value, append(messages, m)
+				}
 			}
-		}
-		link.Carry("requests with and without an immediate", messages...)
-	})
+			link.Carry("requests with and without an immediate", messages...)
+		})
 })
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-8",
-	Statement: "A send with invalidate ends the receiver's key before its receive completes, and the completion names " +
-		"that key. A key that cannot be invalidated fails the receive, and stays valid.",
+	Statement: "A send with invalidate ends the receiver's key before its receive completes, and the completion " +
+		"names that key. A key that cannot be invalidated fails the receive, and stays valid.",
 	Source: "ibv_wr_post(3), ibv_poll_cq(3) and InfiniBand Architecture 9.4.1.1",
 	Needs:  []string{wire.FeatureWindows, wire.FeatureWindowsType2},
 }, func(lab *harness.Lab) {
@@ -134,7 +138,8 @@ var _ = rules.Add(harness.Rule{
 			if lab.Require("the completion has the flag", received[0].InvalidatedKey != nil).To(BeTrue()) {
 				lab.Require("the completion names the key", received[0].GetInvalidatedKey() == w.Key()).To(BeTrue())
 			}
-			w.Denies("a write after", w.Through(traffic.Write, traffic.Payload, traffic.Payload), wire.Status_REM_ACCESS_ERR)
+			w.Denies("a write after", w.Through(traffic.Write, traffic.Payload, traffic.Payload),
+				wire.Status_REM_ACCESS_ERR)
 		})
 	}
 
@@ -163,7 +168,8 @@ var _ = rules.Add(harness.Rule{
 	connect := func(srqs int, shapes ...traffic.Shape) []*traffic.Link {
 		host := traffic.Open(lab)
 		domain := host.Create(&wire.OpenXrcd{Context: host.Context})
-		sender := host.NewShaped(wire.QpType_XRC_SEND, append(shapes, func(create *wire.CreateQp) { create.Cap.MaxRecvSge = 0 })...)
+		sender := host.NewShaped(wire.QpType_XRC_SEND,
+			append(shapes, func(create *wire.CreateQp) { create.Cap.MaxRecvSge = 0 })...)
 		target := host.NewQP(&wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: domain})
 		path := lab.Path(wire.QpType_XRC_RECV)
 		host.MustAll(path.Connect(target.Handle, sender.Handle)...)

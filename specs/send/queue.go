@@ -60,11 +60,13 @@ var _ = rules.Add(harness.Rule{
 	transports := []wire.QpType{traffic.RC, traffic.UD}
 
 	for _, width := range widths {
-		traffic.Over(transports, fmt.Sprintf("holds a whole queue of lists, made for %d entries", width), harness.ByDriver,
+		traffic.Over(transports, fmt.Sprintf("holds a whole queue of lists, made for %d entries", width),
+			harness.ByDriver,
 			func(transport wire.QpType) {
 				link := host.Pair(transport, traffic.Entries(width), traffic.Depths(50, 128))
 				granted := link.Sender.Granted()
-				lab.Require("less is granted than was asked for", granted.GetMaxSendWr() < 50 || granted.GetMaxSendSge() < width).
+				lab.Require("less is granted than was asked for", granted.GetMaxSendWr() < 50 ||
+					granted.GetMaxSendSge() < width).
 					To(BeFalse())
 				fills("a whole queue of the longest lists", link, func(opcode wire.Opcode) traffic.Message {
 					return link.Request(opcode, 2*granted.GetMaxSendSge()).Split(granted.GetMaxSendSge())
@@ -73,9 +75,11 @@ var _ = rules.Add(harness.Rule{
 	}
 
 	for _, size := range []struct{ depth, entries, inline uint32 }{{128, 4, 64}, {64, 1, 40}, {100, 3, 200}} {
-		text := fmt.Sprintf("holds a whole queue of inline data, made for %d bytes and %d entries", size.inline, size.entries)
+		text := fmt.Sprintf("holds a whole queue of inline data, made for %d bytes and %d entries", size.inline,
+			size.entries)
 		traffic.Over(transports, text, harness.ByDriver, func(transport wire.QpType) {
-			link := host.Pair(transport, traffic.Entries(size.entries), traffic.Inline(size.inline), traffic.Depths(size.depth, 256))
+			link := host.Pair(transport, traffic.Entries(size.entries), traffic.Inline(size.inline),
+				traffic.Depths(size.depth, 256))
 			fills("a whole queue of inline data", link, func(opcode wire.Opcode) traffic.Message {
 				return link.Request(opcode, link.Sender.Granted().GetMaxInlineData()).Inlined()
 			})
@@ -97,7 +101,8 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	It("works with one queue and not the other", harness.ByDriver, func() {
-		sender := host.Requester().NewShaped(traffic.RC, func(c *wire.CreateQp) { c.Cap.MaxRecvWr, c.Cap.MaxRecvSge = 0, 0 })
+		sender := host.Requester().NewShaped(traffic.RC,
+			func(c *wire.CreateQp) { c.Cap.MaxRecvWr, c.Cap.MaxRecvSge = 0, 0 })
 		receiver, result := host.Responder().TryQP(host.Responder().Shaped(traffic.RC, traffic.Depths(0, 4)))
 		if result.Failed() {
 			// The manual does not say that a QP may have no send queue.
@@ -112,7 +117,8 @@ var _ = rules.Add(harness.Rule{
 			for _, opcode := range ops.UsualOpcodes(transport, lab.Device()) {
 				link := host.Pair(transport, traffic.Entries(3), func(create *wire.CreateQp) {
 					// UC needs a send to show that a write has arrived.
-					create.SendOps = append([]wire.Opcode{opcode}, map[wire.QpType][]wire.Opcode{traffic.UC: {traffic.Send}}[transport]...)
+					create.SendOps = append([]wire.Opcode{opcode},
+						map[wire.QpType][]wire.Opcode{traffic.UC: {traffic.Send}}[transport]...)
 				})
 				link.Carry(opcode.String()+" on a QP that is made for it", link.Request(opcode, 8))
 			}
@@ -122,19 +128,21 @@ var _ = rules.Add(harness.Rule{
 		for _, lacking := range []struct {
 			transport wire.QpType
 			opcode    wire.Opcode
-		}{{traffic.UD, traffic.Write}, {traffic.UD, traffic.Read}, {traffic.UD, traffic.Add}, {traffic.UC, traffic.Read},
+		}{{traffic.UD, traffic.Write}, {traffic.UD, traffic.Read}, {traffic.UD, traffic.Add},
+			{traffic.UC, traffic.Read},
 			{traffic.UC, traffic.Swap}} {
 			create := host.Shaped(lacking.transport)
 			create.SendOps = []wire.Opcode{traffic.Send, lacking.opcode}
-			host.Refused(fmt.Sprintf("create a %s QP for %s", lacking.transport, lacking.opcode), host.TryCreate(create))
+			host.Refused(fmt.Sprintf("create a %s QP for %s", lacking.transport, lacking.opcode),
+				host.TryCreate(create))
 		}
 	})
 })
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-5",
-	Statement: "A queue goes round without end. A request keeps nothing of the one that had its place before, and may " +
-		"lie across the end of the queue.",
+	Statement: "A queue goes round without end. A request keeps nothing of the one that had its place before, and " +
+		"may lie across the end of the queue.",
 	Source: "ibv_post_send(3) and ibv_wr_post(3)",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -148,7 +156,8 @@ var _ = rules.Add(harness.Rule{
 	// A device may get a request that comes alone in another way.
 	for _, listed := range []bool{false, true} {
 		text := map[bool]string{false: "each given as one entry", true: "each given as a list"}[listed]
-		traffic.Over([]wire.QpType{traffic.RC, traffic.UD}, "carries single requests for several rounds, "+text, harness.ByDriver,
+		traffic.Over([]wire.QpType{traffic.RC, traffic.UD}, "carries single requests for several rounds, "+text,
+			harness.ByDriver,
 			func(transport wire.QpType) {
 				link := host.Pair(transport, traffic.Depths(16, 256), traffic.Inline(16))
 				link.Sender.Reserve(64 << 10)
@@ -221,7 +230,8 @@ var _ = rules.Add(harness.Rule{
 				messages = append(messages, link.Request(traffic.SendImm, 0))
 				return link.Queue(wire.On(link.Sender.Handle, traffic.Chain(messages[len(messages)-1])))
 			})
-			if taken < 0 || !link.Carried("the sends of a full queue", messages[:taken], link.PostFor(messages[:taken])) {
+			if taken < 0 || !link.Carried("the sends of a full queue", messages[:taken],
+				link.PostFor(messages[:taken])) {
 				return
 			}
 		}
@@ -236,7 +246,8 @@ var _ = rules.Add(harness.Rule{
 				return link.Queue(wire.On(link.Receiver.Handle, &wire.PostRecv{Requests: receives[len(receives)-1:]}))
 			})
 			if taken < 0 || !link.Carried("messages into a full receive queue",
-				link.Send(traffic.Times(taken, func() traffic.Message { return link.Message(0) })...), receives[:taken]) {
+				link.Send(traffic.Times(taken, func() traffic.Message { return link.Message(0) })...),
+				receives[:taken]) {
 				return
 			}
 		}

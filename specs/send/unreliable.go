@@ -16,8 +16,8 @@ import (
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-13",
-	Statement: "The completion of a datagram names its sender, and the 40 bytes before its payload are its route header " +
-		"if the completion says so. One with another Q_Key is dropped, and one above the MTU is not sent.",
+	Statement: "The completion of a datagram names its sender, and the 40 bytes before its payload are its route " +
+		"header if the completion says so. One with another Q_Key is dropped, and one above the MTU is not sent.",
 	Source: "ibv_poll_cq(3), ibv_post_recv(3), ibv_create_ah(3) and InfiniBand Architecture 9.8.3 and A17.4.5",
 }, func(lab *harness.Lab) {
 	link := traffic.Fresh(lab, func(*harness.Lab) traffic.Link { return *traffic.Open(lab).Pair(traffic.UD) })
@@ -44,7 +44,8 @@ var _ = rules.Add(harness.Rule{
 			return
 		}
 		lab.Require("the header's source is the sender's GID", bytes.Equal(header.Source, from)).To(BeTrue())
-		lab.Require("the header's destination is the GID given", bytes.Equal(header.Destination, to.GetGid())).To(BeTrue())
+		lab.Require("the header's destination is the GID given", bytes.Equal(header.Destination, to.GetGid())).
+			To(BeTrue())
 		// The low bits are for congestion marks.
 		lab.Require("the header's traffic class", header.TrafficClass&^3).To(Equal(route.GetTrafficClass()))
 		lab.Require("the header's length", header.Length).
@@ -80,7 +81,8 @@ var _ = rules.Add(harness.Rule{
 
 	It("tells of both through an SRQ", harness.ByDriver, traffic.NeedsSRQ, func() {
 		shared := link.Receiver.NewSRQ().Connect(traffic.UD)
-		sendsTo(shared, routed(shared.Receiver.Device().GetAddress(), routes[0]), shared.Sender.Device().GetAddress().GetGid())
+		sendsTo(shared, routed(shared.Receiver.Device().GetAddress(), routes[0]),
+			shared.Sender.Device().GetAddress().GetGid())
 	})
 
 	It("tells of both between the port's first GIDs", harness.ByDriver, func() {
@@ -92,7 +94,8 @@ var _ = rules.Add(harness.Rule{
 		if host.TryCreate(&wire.CreateAh{Pd: host.PD, Address: routed(first, route)}).Failed() {
 			lab.Skip("the kernel has no route to the port's first GID")
 		}
-		sendsTo(host.Join(host.NewShaped(traffic.UD), host.NewShaped(traffic.UD), lab.Path(traffic.UD)), routed(first, route),
+		sendsTo(host.Join(host.NewShaped(traffic.UD), host.NewShaped(traffic.UD), lab.Path(traffic.UD)),
+			routed(first, route),
 			first.GetGid())
 	})
 
@@ -110,7 +113,8 @@ var _ = rules.Add(harness.Rule{
 		messages := []traffic.Message{link.Message(10), other.Message(20), link.Message(30)}
 		here, there := link.Receiver.Post(2), other.Receiver.Post(1)
 		link.EndsWith(wire.Status_SUCCESS, link.Send(messages...)...)
-		lab.Require("what is wrong at the first QP", link.WrongAtReceiver([]traffic.Message{messages[0], messages[2]}, here)).
+		lab.Require("what is wrong at the first QP",
+			link.WrongAtReceiver([]traffic.Message{messages[0], messages[2]}, here)).
 			To(BeEmpty())
 		lab.Require("what is wrong at the second QP", other.WrongAtReceiver(messages[1:2], there)).To(BeEmpty())
 	})
@@ -126,8 +130,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "SEND-14",
-	Statement: "UC drops a message that finds no receive, has a bad key or has lost a packet. Its sender is not told, " +
-		"and the next message arrives.",
+	Statement: "UC drops a message that finds no receive, has a bad key or has lost a packet. Its sender is not " +
+		"told, and the next message arrives.",
 	Source: "InfiniBand Architecture 9.8.2 and 9.9.3.1.4",
 }, func(lab *harness.Lab) {
 	link := traffic.Fresh(lab, func(*harness.Lab) traffic.Link { return *traffic.Open(lab).Pair(traffic.UC) })
@@ -136,7 +140,8 @@ var _ = rules.Add(harness.Rule{
 		// Nothing shows when it has been dropped, but a write that comes after it does.
 		write := link.Write()
 		link.EndsWith(wire.Status_SUCCESS, link.Send(link.Message(7), write)...)
-		for waited := time.Duration(0); waited < lab.Patience() && link.Differences(write.Seed, write.Remote)() > 0; waited += lab.Quiet() {
+		for waited := time.Duration(0); waited < lab.Patience() &&
+			link.Differences(write.Seed, write.Remote)() > 0; waited += lab.Quiet() {
 			link.Sleep(lab.Quiet())
 		}
 		link.Moved(write)

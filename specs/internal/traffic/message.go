@@ -15,7 +15,8 @@ type Message struct {
 	*wire.SendRequest
 	Seed   uint64
 	Length uint32
-	// Target, if set, is where the bytes of a write or a read can be seen, in place of the spans that the request names.
+	// Target, if set, is where the bytes of a write or a read can be seen, in place of the spans that the request
+	// names.
 	Target *wire.Span
 }
 

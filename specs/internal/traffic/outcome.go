@@ -10,15 +10,16 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 )
 
-// An outcome is the first thing that went wrong with some requests, in words that are the same from run to run. So one check,
-// and one known entry, is enough for them.
+// An outcome is the first thing that went wrong with some requests, in words that are the same from run to run. So one
+// check, and one known entry, is enough for them.
 const (
 	CarriedOut = "carried out"
 	Refused    = "refused"
 	Lost       = "never completes"
 )
 
-// Carry posts receives and then the messages as one chain. It requires that they are [CarriedOut], and reports whether they were.
+// Carry posts receives and then the messages as one chain. It requires that they are [CarriedOut], and reports whether
+// they were.
 func (l *Link) Carry(check string, messages ...Message) bool {
 	return l.CarryAs(check, func(*wire.PostSend) {}, messages...)
 }
@@ -37,7 +38,8 @@ func (l *Link) CarryAs(check string, change func(*wire.PostSend), messages ...Me
 	return l.Carried(check, messages, receives)
 }
 
-// CarryAll is [Link.Carry] for any number of messages, in chains of so many. It stops at the first that is not carried out.
+// CarryAll is [Link.Carry] for any number of messages, in chains of so many. It stops at the first that is not carried
+// out.
 func (l *Link) CarryAll(check string, chain int, messages ...Message) bool {
 	for chunk := range slices.Chunk(messages, chain) {
 		if !l.Carry(check, chunk...) {
@@ -162,7 +164,8 @@ func (q QP) Next() string {
 	return Lost
 }
 
-// Denies requires that a write, read or atomic ends with one of the statuses and moves nothing. The link is then broken.
+// Denies requires that a write, read or atomic ends with one of the statuses and moves nothing. The link is then
+// broken.
 func (l *Link) Denies(check string, m Message, statuses ...wire.Status) {
 	if l.Lab.Require(check, l.Sender.Fate(m)).To(BeElementOf(lists.Map(statuses, wire.Status.String))) {
 		l.Contains(check+": bytes that it has moved", 0, m.target()...)
@@ -175,7 +178,8 @@ func (q QP) Flushes(check string, ids ...uint64) bool {
 	switch {
 	case len(completions) < len(ids):
 		outcome = "not all complete"
-	case slices.ContainsFunc(completions, func(c *wire.Completion) bool { return c.Status != wire.Status_WR_FLUSH_ERR }):
+	case slices.ContainsFunc(completions,
+		func(c *wire.Completion) bool { return c.Status != wire.Status_WR_FLUSH_ERR }):
 		outcome = "not all are flushed"
 	case !slices.Equal(IDs(completions), ids):
 		outcome = "flushed under other ids"

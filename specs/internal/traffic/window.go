@@ -39,7 +39,8 @@ func (l *Link) NewWindow(type2 bool) *Window {
 
 // Bindable registers zeroed memory of the receiver's that has only these rights, and returns all of it.
 func (l *Link) Bindable(length uint32, access wire.Access) *wire.Span {
-	return &wire.Span{Mr: l.Receiver.Create(&wire.RegMr{Pd: l.Receiver.PD, Length: uint64(length), Access: uint32(access)}),
+	return &wire.Span{Mr: l.Receiver.Create(&wire.RegMr{Pd: l.Receiver.PD, Length: uint64(length),
+		Access: uint32(access)}),
 		Length: length}
 }
 
@@ -53,8 +54,9 @@ func (w *Window) Binding(over *wire.Span, access wire.Access) Message {
 	}
 	w.Over = &wire.Span{Mr: over.GetMr(), Offset: over.GetOffset(), Length: over.GetLength(), Window: w.Handle,
 		KeyFlip: w.binds}
-	return Message{SendRequest: &wire.SendRequest{Id: w.Lab.Rand().Uint64(), Opcode: wire.Opcode_BIND_MW, Signaled: true,
-		Remote: w.Over, WindowAccess: uint32(access)}}
+	return Message{SendRequest: &wire.SendRequest{Id: w.Lab.Rand().Uint64(), Opcode: wire.Opcode_BIND_MW,
+		Signaled: true,
+		Remote:   w.Over, WindowAccess: uint32(access)}}
 }
 
 // TryBind gives the [QP.Fate] of a bind.
@@ -115,8 +117,8 @@ func (w *Window) Invalidation(opcode wire.Opcode, length uint32) Message {
 	return m
 }
 
-// At makes a write, read or atomic of these bytes of the receiver's, which it fills or zeroes. The spec may then name them by
-// another key.
+// At makes a write, read or atomic of these bytes of the receiver's, which it fills or zeroes. The spec may then name
+// them by another key.
 func (l *Link) At(opcode wire.Opcode, remote *wire.Span) Message {
 	m := l.Request(opcode, remote.GetLength())
 	m.Remote = remote
