@@ -178,6 +178,16 @@ findings:
     function: ib_uverbs_dealloc_xrcd
     reason: After a failure it gives back a reference that it never dropped, so the XRC domain can never be closed.
 
+  - title:
+      - WARNING in uverbs_destroy_ufile_hw
+      # The core gives up on the QP's CQ, which then points into its closed context.
+      - general protection fault in fill_res_cq_entry
+      - NULL dereference in fill_res_cq_entry
+    verb: detach-mcast
+    failure: [DETACH_FROM_MCG, mlx5_alloc_cmd_msg, cmd_exec]
+    function: ib_uverbs_detach_mcast
+    reason: It forgets the group before the driver has left it, so after a failure the QP can never be detached or destroyed.
+
   - title: a message is lost
     verb: resize-cq
     failure: uverbs_copy_to
