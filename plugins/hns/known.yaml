@@ -62,6 +62,13 @@ deviations:
     rdma_core: ">= 38, < 56"
     function: parse_cqe_for_srq
     reason: *no-sender
+  - rule: MEM-4
+    check: a short message by the iova
+    observed: wrong bytes
+    variant: "!no-inline-receive"
+    rdma_core: ">= 45"
+    function: handle_recv_inl_data
+    reason: It copies a short message to the address in the receive's entry, which in such a region is no address of the process.
   - rule: MEM-7
     check: a bind after a long gather list
     observed: MW_BIND_ERR
@@ -144,6 +151,66 @@ deviations:
     rdma_core: "< 58"
     function: ibv_icmd_create_srq
     reason: It leaves the SRQ's pd unset, which only ibv_create_srq makes up for.
+  - rule: QP-12
+    check: free a parent domain that has a QP
+    observed: accepted
+    rdma_core: ">= 53, < 58"
+    function: hns_roce_free_pad
+    reason: &pad It frees a parent domain without looking at its count of users.
+  - rule: QP-12
+    check: free a parent domain that has an extended CQ
+    observed: accepted
+    api: extended
+    rdma_core: ">= 53, < 58"
+    function: hns_roce_free_pad
+    reason: *pad
+
+  - rule: SEND-3
+    check: fewer inline bytes are granted than were asked for
+    observed: "true"
+    variant: hip08
+    function: get_max_inline_data
+    reason: *inline-cut
+  - rule: SEND-3
+    check: inline bytes granted for 60
+    observed: "32"
+    variant: hip08
+    function: get_max_inline_data
+    reason: *inline-cut
+  - rule: QP-2
+    check: min_rnr_timer in a query
+    observed: "1"
+    variant: hip08
+    function: hns_roce_v2_set_opt_fields
+    reason: &rnr On a HIP08 it gives the device the shortest RNR timer, whatever was asked for.
+  - rule: QP-3
+    check: min_rnr_timer in the device
+    observed: "1"
+    variant: hip08
+    function: hns_roce_v2_set_opt_fields
+    reason: *rnr
+  - rule: QP-6
+    check: it gives up too soon on a peer with no receive
+    observed: "true"
+    variant: hip08
+    function: hns_roce_v2_set_opt_fields
+    reason: *rnr
+  - rule: SEND-11
+    check: the requests around a refusal of an atomic of 4 bytes
+    observed: LOC_LEN_ERR
+    api: classic
+    variant: direct-wqe
+    rdma_core: "< 47"
+    function: hns_roce_u_v2_post_send
+    reason: &second When the second request of a chain is bad, it hands the device that one in place of the first.
+  - rule: SEND-11
+    check: the requests around a refusal of too much inline data
+    observed: LOC_QP_OP_ERR
+    api: classic
+    variant: direct-wqe
+    rdma_core: "< 47"
+    function: hns_roce_u_v2_post_send
+    reason: *second
 
   - rule: CTX-8
     check: how a message ends for which no receive was posted
@@ -205,6 +272,18 @@ findings:
     rdma_core: "< 52"
     function: enable_wqe
     reason: *owner
+
+  - title: "device: a direct WQE runs on past its end"
+    variant: direct-wqe
+    intermittent: true
+    function: hns_roce_write512
+    reason: It asks a copy that counts down by 64 bytes for 32, which ends only on arm64.
+  - title: "device: a direct WQE differs from the request in its place"
+    rule: SEND-11
+    variant: direct-wqe
+    rdma_core: "< 47"
+    function: hns_roce_u_v2_post_send
+    reason: *second
 
   - title: "the device is unusable: open fails with EINVAL"
     kernel: ">= 7.2"
