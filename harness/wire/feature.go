@@ -7,6 +7,8 @@ const (
 	// FeatureRC is the reliable connected transport. No device advertises it, so it counts
 	// as advertised unless the device's Lacks has it, which the harness finds out.
 	FeatureRC = "rc"
+	// FeatureUD is datagrams for a program. It counts as advertised unless the plugin says that the device lacks it.
+	FeatureUD = "ud"
 	// FeatureExtendedAPI is ibv_wr_* and extended CQs. It counts as advertised as [FeatureRC] does.
 	FeatureExtendedAPI = "extended-api"
 
@@ -36,7 +38,7 @@ const (
 
 // Advertises reports whether the device has a feature.
 func (d *Device) Advertises(feature string) bool {
-	if feature == FeatureRC || feature == FeatureExtendedAPI {
+	if feature == FeatureRC || feature == FeatureUD || feature == FeatureExtendedAPI {
 		return d.GetLacks()[feature] == ""
 	}
 	return slices.Contains(d.GetFeatures(), feature)

@@ -38,6 +38,11 @@ func (s sysfs) deviceDir(device string) (dir string, err error) {
 	return "", fmt.Errorf("seeing DCA takes root and a mounted debugfs (%w): %w", err, errors.ErrUnsupported)
 }
 
+func (s sysfs) isHIP08(device string) bool {
+	revision, _ := os.ReadFile(filepath.Join(string(s), "class/infiniband", device, "device/revision"))
+	return strings.TrimSpace(string(revision)) == "0x21"
+}
+
 // lacksDCA reports whether the driver is known to have none. If debugfs cannot be
 // seen, queryDCA says so, and the specs are skipped.
 func (s sysfs) lacksDCA(device string) bool {

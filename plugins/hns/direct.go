@@ -71,7 +71,13 @@ func directVerbs(load direct.Loader) direct.Verbs {
 			}
 			return []string{wire.FeatureContextChunks, wire.FeatureDCA}
 		},
-		Lacks: func(x direct.Context) map[string]string { return map[string]string{wire.FeatureDCA: whyNoDCA(x)} },
+		Lacks: func(x direct.Context) map[string]string {
+			lacks := map[string]string{wire.FeatureDCA: whyNoDCA(x)}
+			if kernel.isHIP08(x.Device) {
+				lacks[wire.FeatureUD] = "on a HIP08, only the kernel has UD QPs and address handles"
+			}
+			return lacks
+		},
 		OpenDCA: func(device unsafe.Pointer, pool *wire.DcaPool) (unsafe.Pointer, error) {
 			return call(openDevice, device, unsafe.Pointer(newContextAttr(pool)))
 		},

@@ -157,6 +157,7 @@ var _ = rules.Add(harness.Rule{
 		granted := link.Sender.Granted().GetMaxInlineData()
 		var messages []traffic.Message
 		for i, total := range []uint32{7, 8, 9, 24, 32, 33, 48, granted - 1, granted} {
+			total = min(total, granted)
 			for _, lengths := range [][]uint32{
 				{total}, {1, total - 1}, {total / 2, total - total/2}, {total - 1, 1}, {0, 3, 0, total - 5, 2, 0},
 			} {
@@ -185,7 +186,8 @@ var _ = rules.Add(harness.Rule{
 	It("has copied the data when the post returns, and checks no key", harness.ByDriver, func() {
 		link := host.Pair(traffic.RC, traffic.Inline(48), traffic.Entries(4))
 		// With no receive, they stay in the queue.
-		messages := []traffic.Message{link.Message(8).Inlined(), link.Message(48).Inlined()}
+		messages := []traffic.Message{link.Message(8).Inlined(),
+			link.Message(min(48, link.Sender.Granted().GetMaxInlineData())).Inlined()}
 		for _, m := range messages {
 			m.Gather[0].KeyFlip = 0x5a5a
 			link.Send(m)

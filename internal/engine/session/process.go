@@ -64,6 +64,8 @@ func (p *Process) Queue(op *wire.Op) *Pending {
 func (p *Process) enqueue(op *wire.Op) *Pending {
 	if op.GetCreateQp().GetType() == wire.QpType_RC {
 		p.Need(wire.FeatureRC)
+	} else if op.GetCreateQp().GetType() == wire.QpType_UD || op.GetCreateAh() != nil {
+		p.Need(wire.FeatureUD)
 	}
 	op = p.throughAPI(op)
 	return &Pending{p, p.batcher.Add(&ops.Call{Op: op, Check: func(result *wire.Result) error {

@@ -69,6 +69,13 @@ func TestAFaultOfNextPollIsAvoidedByAllButItsOwnRule(t *testing.T) {
 		To(Equal([]bool{true, false, false}))
 }
 
+func TestAnEntryCanBeKeptToAVariantOrFromIt(t *testing.T) {
+	list := List{Findings: []Finding{{Cause: Cause{Variant: "roce"}}, {Cause: Cause{Variant: "!roce"}}, {}}}
+	g := NewWithT(t)
+	g.Expect(list.On([]string{"cqe-128", "roce"}).Findings).To(Equal([]Finding{list.Findings[0], {}}))
+	g.Expect(list.On(nil).Findings).To(Equal(list.Findings[1:]))
+}
+
 func TestABareVersionMeansItsSeries(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(admits("6.1", "6.1.195")).To(BeTrue())

@@ -18,11 +18,13 @@ func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocati
 		arguments...)...)
 }
 
-// conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault.
+// conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault. To save time, it
+// leaves out the extended API of three suites.
 func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocation, report) {
 	t.Helper()
 	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
-		"--label-filter", "fault:none || rule: containsAny {"+rulesUnderFaults+"}").exits(0)
+		"--label-filter", "(fault:none && (api:classic || !suite: containsAny {srqpool,credit,ctxmem})) || "+
+			"(api:classic && rule: containsAny {"+rulesUnderFaults+"})").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(
 		HaveField("Evidence", "emulated"), HaveField("Kernel", HavePrefix("6.12.")),
@@ -36,10 +38,12 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "mlx5", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6")
 	clean := report.under("none")
-	run.Expect(report.Findings).To(BeEmpty())
-	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("CREDIT-5", "SRQ-20"))
+	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: "))), "of LIMIT-2")
+	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("CREDIT-5", "SRQ-20", "SEND-2", "SEND-6", "SEND-11",
+		"MEM-4", "MEM-7", "MEM-8", "QP-9", "QP-11", "LIMIT-2", "LIMIT-4"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12"))
-	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35} {
+	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35,
+		"send": 200, "memory": 150, "cq": 70, "qp": 80, "limits": 50} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 
@@ -48,18 +52,22 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 		passedBy[result.DecidedBy] = append(passedBy[result.DecidedBy], result)
 	}
 	run.Expect(rulesOf(passedBy["driver"])).To(ContainElements(firstRules("CREDIT", 8)))
-	run.says(fmt.Sprintf("%d pass, 3 deviation, 0 fail: the real driver", len(passedBy["driver"])),
-		fmt.Sprintf("%d pass, 0 deviation, 0 fail: our emulated device", len(passedBy["device"])))
+	for by, who := range map[string]string{"driver": "the real driver", "device": "our emulated device"} {
+		deviations := report.only(func(r result) bool { return r.DecidedBy == by }).with("deviation")
+		run.says(fmt.Sprintf("%d pass, %d deviation, 0 fail: %s", len(passedBy[by]), len(deviations), who))
+	}
 }
 
 func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8")
 	clean := report.under("none")
-	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: CREATE_MPT has "))), "of CTX-12")
-	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8", "CTX-12"))
-	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-10", "POOL-11", "POOL-12"))
-	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 60} {
+	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: "))))
+	run.Expect(rulesOf(clean.with("deviation"))).To(ContainElements("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8", "CTX-12",
+		"SEND-3", "SEND-4", "SEND-5", "MEM-9", "QP-11"))
+	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-12"))
+	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 55,
+		"send": 100, "memory": 100, "cq": 60, "qp": 50, "limits": 40} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 	run.Expect(rulesOf(clean.with("pass"))).

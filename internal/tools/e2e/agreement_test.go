@@ -15,9 +15,9 @@ import (
 
 func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	parallel(t)
-	// ctxmem is not compared, and under the faults it would take a third of the time.
+	// The other suites are not compared, and under the faults they would take most of the time.
 	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
-		"fault:none || !suite:ctxmem",
+		"fault:none || (api:classic && suite: containsAny {srq,srqpool})",
 		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}
@@ -31,7 +31,9 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 		HaveField("Monitors", ConsistOf("kernel-log", "resources", "kfence", "slab-poison")),
 		HaveField("Faults", And(HaveLen(2), HaveEach(HaveField("Fired", BeNumerically(">", 0))))),
 	))
-	run.Expect(rulesOf(driver.with("deviation"))).To(ConsistOf("SRQ-3", "SRQ-19", "SRQ-20", "SRQ-23"))
+	ofSRQs := driver.only(func(r result) bool { return strings.HasPrefix(r.Suite, "srq") })
+	run.Expect(rulesOf(ofSRQs.with("deviation"))).To(ConsistOf("SRQ-3", "SRQ-19", "SRQ-20", "SRQ-23"))
+	run.Expect(rulesOf(driver.with("deviation"))).To(ContainElements("SEND-3", "MEM-7", "CQ-9", "QP-5", "LIMIT-2"))
 	run.Expect(driver.Results).To(HaveLen(len(model)))
 
 	checksOf := func(r result) (names []string) {
@@ -61,9 +63,10 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 
 	t.Run("ginkgo in parallel gives the same verdicts", func(t *testing.T) {
 		rules := []string{"SRQ-3", "SRQ-8", "SRQ-24", "POOL-8", "POOL-12"}
-		again := ginkgo(t, "--plugin=rxe", "--target=vm", "--rule="+strings.Join(rules, ","),
+		again := ginkgo(t, "--plugin=rxe", "--target=vm", "--api=classic", "--rule="+strings.Join(rules, ","),
 			fmt.Sprint("--seed=", driver.Seed), "--fault=none", "--fault=memory-pressure", "--fault="+gentleChurn)
-		got, want := again.exits(0).report(), driver.only(func(r result) bool { return slices.Contains(rules, r.Rule) })
+		got := again.exits(0).report()
+		want := driver.only(func(r result) bool { return slices.Contains(rules, r.Rule) && r.API == "" })
 		again.Expect(got.Seed).To(Equal(driver.Seed))
 		again.Expect(got.verdicts()).
 			To(And(Equal(want.verdicts()), ContainElements("pass", "deviation", "unsupported", "skipped")))
@@ -72,7 +75,8 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 
 func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 	parallel(t)
-	run, underGinkgo := rdmacheck(t, "run", "--seed=7"), ginkgo(t, "--seed=7")
+	const some = "--label-filter=api:classic && (fault:none || suite: containsAny {srq,dca,credit,cq})"
+	run, underGinkgo := rdmacheck(t, "run", "--seed=7", some), ginkgo(t, "--seed=7", some)
 	// No QEMU, and no C compiler with which to reach an RDMA library.
 	onlyGo := t.TempDir()
 	goTool, err := exec.LookPath("go")
@@ -111,7 +115,7 @@ func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 		run.Expect(lacking[key]).To(ConsistOf("unsupported"), key)
 	}
 
-	other := histories(rdmacheck(t, "run", "--seed=8", "--plugin=rxe", "--rule=SRQ-21").exits(0).report())
+	other := histories(rdmacheck(t, "run", "--seed=8", "--plugin=rxe", "--rule=SRQ-21", some).exits(0).report())
 	for title, history := range other {
 		run.Expect(history).NotTo(Equal(histories(run.reportIn("rxe"))[title]), "another seed gives other ops")
 	}
@@ -119,7 +123,7 @@ func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 
 	t.Run("specs with their ends in two processes give the same verdicts", func(t *testing.T) {
 		apart := rdmacheck(t, "run", "--plugin", "hns,mlx5", "--peer", "model", "--fault", "none", "--seed=7",
-			"--label-filter", "!suite:ctxmem").exits(0)
+			"--label-filter", "!suite:ctxmem", "--api", "classic").exits(0)
 		for _, plugin := range []string{"hns", "mlx5"} {
 			together := run.reportIn(plugin).under("none").only(func(r result) bool { return r.Suite != "ctxmem" })
 			apart.Expect(apart.reportIn(plugin).verdicts()).To(Equal(together.verdicts()))

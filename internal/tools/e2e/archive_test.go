@@ -31,7 +31,7 @@ func onNewest(t *testing.T, name string, arguments ...string) *invocation {
 // conformsOnNewest names no version and no deviation, since sid moves.
 func conformsOnNewest(t *testing.T, plugin string) (*invocation, report) {
 	t.Helper()
-	run := onNewest(t, "run", "--plugin", plugin, "--target", "vm", "--fault", "none",
+	run := onNewest(t, "run", "--plugin", plugin, "--target", "vm", "--fault", "none", "--api", "classic",
 		"--label-filter", "suite:srq || rule: containsAny {POOL-9,CREDIT-2,CREDIT-5,CTX-1,CTX-6,CTX-8}").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -47,6 +48,10 @@ func rdmacheck(t *testing.T, arguments ...string) *invocation {
 // inGuest is `rdmacheck run` on the real rxe.
 func inGuest(t *testing.T, arguments ...string) *invocation {
 	t.Helper()
+	// These tests are of the harness, for which one API will do.
+	if !slices.Contains(arguments, "--workload") {
+		arguments = append(arguments, "--api", "classic")
+	}
 	return rdmacheck(t, append([]string{"run", "--plugin", "rxe", "--target", "vm"}, arguments...)...)
 }
 

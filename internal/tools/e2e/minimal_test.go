@@ -32,7 +32,7 @@ func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
 func TestADeviceWithoutRCIsJudgedOnWhatItHas(t *testing.T) {
 	parallel(t)
 	const device = "lacks-rc"
-	run := onMinimal(t, device, "run", "--label-filter", "fault:none || rule:SRQ-7").exits(0).
+	run := onMinimal(t, device, "run", "--label-filter", "api:classic && (fault:none || rule:SRQ-7)").exits(0).
 		says("does not advertise rc: it refuses an RC QP with EOPNOTSUPP")
 	run.Expect(run.report().with("pass")).To(ContainElement(HaveField("Name", HaveSuffix("over UD"))))
 	sweep := onMinimal(t, device, "sweep", "--verb", "create-qp,alloc-pd").exits(0)

@@ -29,6 +29,11 @@ func (c *Call) allocMW(alloc *wire.AllocMw) bool {
 	return !alloc.GetType2() && c.create(&Window{})
 }
 
+// takesLongRequests reports whether a request may outgrow its place in the queue, which can spoil a later bind.
+func takesLongRequests(q *QP) bool {
+	return q.Asked.GetCap().GetMaxSendSge() > 2 || q.Asked.GetCap().GetMaxInlineData() > 32
+}
+
 func (c *Call) bindMW(bind *wire.BindMw) bool {
 	const bindable = uint32(wire.Access_MW_BIND | wire.Access_LOCAL_WRITE)
 	// After a bind that has not succeeded, the library has another key for the window than the device.
@@ -37,7 +42,8 @@ func (c *Call) bindMW(bind *wire.BindMw) bool {
 	q, m := Find[*QP](c.State, c.Process, bind.GetQp()), Find[*MR](c.State, c.Process, request.GetRemote().GetMr())
 	if q == nil || m == nil || q.Partner == nil || q.SendRoom() == 0 || q.SendCQ.Load >= q.SendCQ.Entries ||
 		q.PD() != w.PD() || !m.Covers(request.GetRemote(), w.PD(), bindable) ||
-		slices.ContainsFunc(w.binds, unconfirmed) || (len(q.Sends) > 0 && c.Spares("MEM-7")) ||
+		slices.ContainsFunc(w.binds, unconfirmed) ||
+		((len(q.Sends) > 0 || takesLongRequests(q)) && c.Spares("MEM-7")) ||
 		!c.takeID(request.GetId()) {
 		return false
 	}
