@@ -497,3 +497,15 @@ findings:
     intermittent: true
     function: ib_uverbs_handler_UVERBS_METHOD_GET_CONTEXT
     reason: When the driver refuses a context, it frees that and keeps its reference to the calling task.
+
+  - title: ["lockdep: suspicious RCU usage in hns_roce_map_mr_sg", sleeping while atomic in hns_roce_map_mr_sg]
+    intermittent: true
+    function: hns_roce_map_mr_sg
+    reason: It allocates with GFP_KERNEL, and nvme-rdma calls it under the block layer's RCU lock.
+
+  # Lockdep names whichever side closes the circle.
+  - title: ["lockdep: circular locking in nvmet_find_get_subsys", "lockdep: circular locking in nvmet_alloc_ctrl", "lockdep: circular locking in rdma_destroy_id"]
+    caller: nvmet_rdma_cm_handler
+    intermittent: true
+    function: nvmet_rdma_queue_established
+    reason: It runs an early connect command under the CM's handler_mutex, which takes nvmet_config_sem in the wrong order.
