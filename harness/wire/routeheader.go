@@ -37,6 +37,6 @@ func ParseRouteHeader(room []byte) (RouteHeader, bool) {
 	}
 	gid := func(address []byte) []byte { return new(netip.AddrFrom4([4]byte(address)).As16())[:] }
 	return RouteHeader{Source: gid(ip[12:]), Destination: gid(ip[16:]), HopLimit: uint32(ip[8]),
-		TrafficClass: uint32(ip[1]),
-		IPv4:         true, OverUDP: ip[9] == udp, Length: uint32(big.Uint16(ip[2:])) - ipBytes}, ip[0] == 0x45
+		TrafficClass: uint32(ip[1]), IPv4: true, OverUDP: ip[9] == udp,
+		Length: uint32(big.Uint16(ip[2:])) - ipBytes}, ip[0] == 0x45
 }

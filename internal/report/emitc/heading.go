@@ -42,6 +42,7 @@ func provenance(stack *replayfile.Stack) string {
 	for _, fact := range [][2]string{
 		{"driver", stack.GetPlugin()},
 		{"target", stack.GetTarget()},
+		{"device variants", strings.Join(stack.GetDeviceVariants(), " ")},
 		{"kernel", stack.GetKernelRelease()},
 		{"modules", strings.Join(stack.GetModules(), " ")},
 		{"rdma-core", stack.GetRdmaCore()},

@@ -124,7 +124,7 @@ func TestOurDeviceIsSlowRefusesOrLacksWithoutBlameForTheDriver(t *testing.T) {
 
 func TestTheDeathOfOurDeviceIsNoFailureOfTheDriver(t *testing.T) {
 	parallel(t)
-	run := onAdapter(t, "mlx5", "run", "--fault", "none", "--rule", "SRQ-7")
+	run := onAdapter(t, "mlx5", "run", "--fault", "none", "--api", "classic", "--rule", "SRQ-7")
 	run.onLine = func(line string) {
 		for _, child := range run.children() {
 			name, _ := os.ReadFile("/proc/" + child + "/comm")
