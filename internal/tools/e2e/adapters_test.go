@@ -19,11 +19,11 @@ func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocati
 }
 
 // conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault. To save time, it
-// leaves out the extended API of three suites.
+// leaves out the extended API of all but two suites.
 func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocation, report) {
 	t.Helper()
 	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
-		"--label-filter", "(fault:none && (api:classic || !suite: containsAny {srqpool,credit,ctxmem})) || "+
+		"--label-filter", "(fault:none && (api:classic || suite: containsAny {send,cq})) || "+
 			"(api:classic && rule: containsAny {"+rulesUnderFaults+"})").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(
@@ -43,7 +43,7 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 		"MEM-4", "MEM-7", "MEM-8", "QP-9", "QP-11", "LIMIT-2", "LIMIT-4"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35,
-		"send": 200, "memory": 150, "cq": 70, "qp": 80, "limits": 50} {
+		"send": 200, "memory": 80, "cq": 70, "qp": 60, "limits": 35} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 
@@ -67,7 +67,7 @@ func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 		"SEND-3", "SEND-4", "SEND-5", "MEM-9", "QP-11"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-12"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 55,
-		"send": 100, "memory": 100, "cq": 60, "qp": 50, "limits": 40} {
+		"send": 100, "memory": 55, "cq": 60, "qp": 40, "limits": 30} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 	run.Expect(rulesOf(clean.with("pass"))).

@@ -17,7 +17,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	parallel(t)
 	// The other suites are not compared, and under the faults they would take most of the time.
 	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
-		"fault:none || (api:classic && suite: containsAny {srq,srqpool})",
+		"(fault:none && (api:classic || suite:cq)) || (api:classic && suite: containsAny {srq,srqpool})",
 		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}

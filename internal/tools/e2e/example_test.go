@@ -16,7 +16,7 @@ func TestTheExampleRunsItsOwnSpecAndFaultOnTheModel(t *testing.T) {
 
 	command(t, built+"/rdmacheck-siw", "plugin", "check", "siw").exits(0)
 	run := command(t, built+"/rdmacheck-siw", "run", "--plugin", "siw", "--suite", "srq,siw", "--fault", "none",
-		"--fault", "stag-churn:regions=2").exits(0)
+		"--api", "classic", "--fault", "stag-churn:regions=2").exits(0)
 	r := run.report()
 	run.Expect(r.verdicts()).To(HaveKeyWithValue("SIW-1 flushes each receive once, in order [none]", "pass"))
 	run.Expect(r.verdicts()).To(HaveKeyWithValue("SIW-1 flushes each receive once, in order [stag-churn]", "pass"))

@@ -6,8 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,8 +74,12 @@ func (i *invocation) exits(allowed ...int) *invocation {
 	i.Stderr = i.Stdout
 	began := time.Now()
 	i.Expect(i.Start()).To(Succeed())
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		i.output += lines.Text() + "\n"
+	var printed strings.Builder
+	lines := bufio.NewScanner(output)
+	lines.Buffer(nil, 1<<26) // Ginkgo marks all its specs on one line.
+	for lines.Scan() {
+		printed.WriteString(lines.Text() + "\n")
+		i.output = printed.String()
 		i.onLine(lines.Text())
 	}
 	_ = i.Wait()

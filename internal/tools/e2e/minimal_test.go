@@ -17,7 +17,7 @@ func onMinimal(t *testing.T, device string, command ...string) *invocation {
 func TestADriverThatDoesOnlyWhatTheManualSaysConforms(t *testing.T) {
 	parallel(t)
 	const device = "promises-little"
-	run := onMinimal(t, device, "run", "--fault", "none", "--suite", "srq,srqpool,ctxmem").exits(0)
+	run := onMinimal(t, device, "run", "--fault", "none", "--api", "classic", "--suite", "srq,srqpool,ctxmem").exits(0)
 	run.Expect(len(run.report().with("pass"))).To(BeNumerically(">=", 150))
 	run.Expect(rulesOf(run.report().with("skipped"))).
 		To(ContainElements("SRQ-4", "SRQ-6", "SRQ-11", "SRQ-19"))

@@ -14,7 +14,8 @@ func TestSpecsRaiseNoAlarmWithPagesOf64KiB(t *testing.T) {
 	build := command(t, "go", "build", "-ldflags=-s", "-tags", "pages64k", "-o", plugin, "./plugins/hns")
 	build.Dir = root
 	build.exits(0)
-	run := rdmacheck(t, "run", "--plugin", plugin, "--suite", "dca,ctxmem", "--fault", "none", "--seed", "1").exits(0)
+	run := rdmacheck(t, "run", "--plugin", plugin, "--suite", "dca,ctxmem", "--api", "classic", "--fault", "none",
+		"--seed", "1").exits(0)
 	large := run.report()
 	run.Expect(large.with("pass")).To(HaveLen(len(large.Results)))
 

@@ -17,7 +17,7 @@ deviations:
   - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
 `)
 	run := inGuest(t, "--kernel", "debian:6.1", "--rule", "SRQ-1,SRQ-8,SRQ-14,SRQ-19", "--fault", "none",
-		"--known", list).exits(0)
+		"--api", "extended", "--known", list).exits(0)
 	run.Expect(rulesOf(run.report().with("deviation"))).To(ConsistOf("SRQ-1", "SRQ-14", "SRQ-19"))
 	run.Expect(run.report().StaleKnown).
 		To(HaveExactElements(ContainSubstring(`mine.yaml:3: SRQ-8 "the limit after the event" no longer gives "5"`)))
