@@ -33,7 +33,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	))
 	ofSRQs := driver.only(func(r result) bool { return strings.HasPrefix(r.Suite, "srq") })
 	run.Expect(rulesOf(ofSRQs.with("deviation"))).To(ConsistOf("SRQ-3", "SRQ-19", "SRQ-20", "SRQ-23"))
-	run.Expect(rulesOf(driver.with("deviation"))).To(ContainElements("SEND-3", "MEM-7", "CQ-9", "QP-5", "LIMIT-2"))
+	run.Expect(rulesOf(driver.with("deviation"))).To(ContainElements("SEND-10", "MEM-7", "CQ-9", "QP-5", "LIMIT-2"))
 	run.Expect(driver.Results).To(HaveLen(len(model)))
 
 	checksOf := func(r result) (names []string) {
