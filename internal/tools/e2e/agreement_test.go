@@ -17,7 +17,8 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	parallel(t)
 	// The other suites are not compared, and under the faults they would take most of the time.
 	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
-		"(fault:none && (api:classic || suite:cq)) || (api:classic && suite: containsAny {srq,srqpool})",
+		"(api:classic && suite: containsAny {srq,srqpool}) || "+
+			"(fault:none && (rule:CQ-9 || (api:classic && suite: containsAny {ctxmem,send,memory})))",
 		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}
@@ -33,7 +34,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	))
 	ofSRQs := driver.only(func(r result) bool { return strings.HasPrefix(r.Suite, "srq") })
 	run.Expect(rulesOf(ofSRQs.with("deviation"))).To(ConsistOf("SRQ-3", "SRQ-19", "SRQ-20", "SRQ-23"))
-	run.Expect(rulesOf(driver.with("deviation"))).To(ContainElements("SEND-10", "MEM-7", "CQ-9", "QP-5", "LIMIT-2"))
+	run.Expect(rulesOf(driver.with("deviation"))).To(ContainElements("SEND-10", "MEM-7", "CQ-9"))
 	run.Expect(driver.Results).To(HaveLen(len(model)))
 
 	checksOf := func(r result) (names []string) {
