@@ -128,7 +128,8 @@ func TestAWindowGivesOnlyItsOwnBytesToItsOwnQP(t *testing.T) {
 		sender.post(write)
 		r.idle()
 		NewWithT(t).Expect(sender.statuses()).To(HaveExactElements(c.status), name)
-		NewWithT(t).Expect(string(r.bytes(over)) == "8 bytes!").To(Equal(c.status == success), name)
+		arrived := string(r.bytes(over)) == "8 bytes!"
+		NewWithT(t).Expect(arrived).To(Equal(c.status == success), name)
 	}
 }
 

@@ -87,7 +87,10 @@ type Result struct {
 }
 
 // The ways in which a spec posts and polls.
-const ClassicAPI, ExtendedAPI = "classic", "extended"
+const (
+	ClassicAPI  = "classic"
+	ExtendedAPI = "extended"
+)
 
 // APIs are the choices of --api.
 var APIs = []string{ClassicAPI, ExtendedAPI}

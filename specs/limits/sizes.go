@@ -36,11 +36,11 @@ func qpSize(of traffic.Size, limit func(*wire.Device) uint32) size {
 	}}
 }
 
-func cqSize(name string, make func(host traffic.Host, cq wire.Handle, asked uint32) *wire.Result) size {
+func cqSize(name string, sized func(host traffic.Host, cq wire.Handle, asked uint32) *wire.Result) size {
 	return size{name, nil, (*wire.Device).GetMaxCqe,
 		func(host traffic.Host, asked uint32) (*wire.Result, uint32, func() *traffic.Link) {
 			cq := host.NewHandle()
-			result := make(host, cq, asked)
+			result := sized(host, cq, asked)
 			if result.Failed() {
 				return result, 0, nil
 			}

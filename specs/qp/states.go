@@ -25,14 +25,14 @@ const (
 var upwards = []wire.QpState{reset, initial, rtr, rts}
 
 // anyQP makes one of any transport.
-func anyQP(host traffic.Host, transport wire.QpType, shapes ...traffic.Shape) traffic.QP {
+func anyQP(host traffic.Host, transport wire.QpType) traffic.QP {
 	if transport == wire.QpType_XRC_SEND || transport == wire.QpType_XRC_RECV {
 		host.Need(wire.FeatureXRC)
 	}
 	if transport == wire.QpType_XRC_RECV {
 		return host.NewQP(&wire.CreateQp{Type: transport, Xrcd: host.Create(&wire.OpenXrcd{Context: host.Context})})
 	}
-	return host.NewShaped(transport, shapes...)
+	return host.NewShaped(transport)
 }
 
 var everyTransport = append(slices.Clip(traffic.All), wire.QpType_XRC_SEND, wire.QpType_XRC_RECV)

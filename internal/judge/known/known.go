@@ -21,7 +21,8 @@ import (
 var Format = yamlfile.Format{
 	Name: "known list", Oldest: 1, Newest: 2, MaxBytes: 1 << 20,
 	Keys: `the keys are version, deviations and findings;
-a deviation has rule, check and observed and may have api and poll_singly; a finding has title and may have caller, rule, verb and failure;
+a deviation has rule, check and observed and may have api and poll_singly;
+a finding has title and may have caller, rule, verb and failure;
 both have function and reason, and may have intermittent, kernel, rdma_core and variant`,
 }
 

@@ -14,7 +14,8 @@ import (
 var postCases = []opCase{
 	claim("requests RecvRequest.id scatter"+spanFields, (*statement).postRecv),
 	claim(`requests classic abort as_lists flags_inline SendRequest.id opcode gather signaled immediate remote
-		compare_or_add swap datagram inline fenced solicited window_access srq Datagram.ah qp qkey QpRef.handle`+spanFields, (*statement).postSend),
+		compare_or_add swap datagram inline fenced solicited window_access srq
+		Datagram.ah qp qkey QpRef.handle`+spanFields, (*statement).postSend),
 }
 
 func (s *statement) postRecv(post *wire.PostRecv) []string {

@@ -19,7 +19,8 @@ func TestEachModelSurvivesTheSweep(t *testing.T) {
 			HaveField("Verb", "dereg-mr"))))
 		for _, swept := range report.Sweep {
 			// The model does these two in its library, with nothing to allocate.
-			sweep.Expect(swept.Points == 0).To(Equal(swept.Verb == "arm-cq" || swept.Verb == "bind-mw"), swept.Verb)
+			hasNone := swept.Points == 0
+			sweep.Expect(hasNone).To(Equal(swept.Verb == "arm-cq" || swept.Verb == "bind-mw"), swept.Verb)
 			sweep.Expect(swept.Points).To(Equal(swept.Refused+swept.Absorbed), swept.Verb)
 			for kind, points := range swept.Kinds {
 				kinds[kind] += points

@@ -29,9 +29,10 @@ func (l *Link) Message(length uint32) Message {
 		m.Gather = []*wire.Span{l.Sender.Buffer(length)}
 		l.Must(0, &wire.Fill{Span: m.Gather[0], Seed: m.Seed})
 	}
-	if l.Path.Type == wire.QpType_UD {
+	switch l.Path.Type {
+	case UD:
 		m.Datagram = &wire.Datagram{Ah: l.AH, Qp: wire.QP(l.Receiver.Handle), Qkey: harness.QKey}
-	} else if l.Path.Type == wire.QpType_XRC_SEND {
+	case wire.QpType_XRC_SEND:
 		m.Srq = l.Receiver.Inbox.Handle
 	}
 	return m

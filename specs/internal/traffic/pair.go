@@ -13,12 +13,17 @@ import (
 
 // Short names for the transports and the opcodes.
 const (
-	RC, UC, UD = wire.QpType_RC, wire.QpType_UC, wire.QpType_UD
+	RC = wire.QpType_RC
+	UC = wire.QpType_UC
+	UD = wire.QpType_UD
 
-	Send, SendImm   = wire.Opcode_SEND, wire.Opcode_SEND_WITH_IMM
-	Write, WriteImm = wire.Opcode_RDMA_WRITE, wire.Opcode_RDMA_WRITE_WITH_IMM
-	Read            = wire.Opcode_RDMA_READ
-	Add, Swap       = wire.Opcode_ATOMIC_FETCH_AND_ADD, wire.Opcode_ATOMIC_CMP_AND_SWP
+	Send     = wire.Opcode_SEND
+	SendImm  = wire.Opcode_SEND_WITH_IMM
+	Write    = wire.Opcode_RDMA_WRITE
+	WriteImm = wire.Opcode_RDMA_WRITE_WITH_IMM
+	Read     = wire.Opcode_RDMA_READ
+	Add      = wire.Opcode_ATOMIC_FETCH_AND_ADD
+	Swap     = wire.Opcode_ATOMIC_CMP_AND_SWP
 )
 
 // Roomy is the size of the CQ of each QP of a pair.
