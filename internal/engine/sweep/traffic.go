@@ -46,11 +46,11 @@ func (f *fixture) sendMessage() {
 	}
 	f.bringTo(wire.QpState_RTS)
 	f.postReceives(1)
-	const sendID, datagramHeader = 1 << 32, 40
+	const sendID = 1 << 32
 	receiveID, header, payload := f.filled, uint32(0), f.slot(slots, 0, payloadBytes)
 	send := &wire.SendRequest{Id: sendID, Opcode: wire.Opcode_SEND, Signaled: true, Gather: []*wire.Span{payload}}
 	if f.transport == wire.QpType_UD {
-		send.Datagram, header = &wire.Datagram{Ah: f.ah(), Qp: wire.QP(f.qp()), Qkey: harness.QKey}, datagramHeader
+		send.Datagram, header = &wire.Datagram{Ah: f.ah(), Qp: wire.QP(f.qp()), Qkey: harness.QKey}, ops.GRHBytes
 	}
 	seed := f.fill(payload)
 	f.must(wire.On(f.qp(), &wire.PostSend{Requests: []*wire.SendRequest{send}}))

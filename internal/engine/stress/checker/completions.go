@@ -6,6 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 func (c *Call) poll(poll *wire.Poll) bool {
@@ -225,7 +226,7 @@ func (s *State) checkMessage(c *wire.Completion, r *receive, w *send) {
 	if !w.Sends {
 		opcode = wire.WcOpcode_WC_RECV_RDMA_WITH_IMM
 	} else if w.GetDatagram() != nil {
-		skip = GRHBytes
+		skip = ops.GRHBytes
 	}
 	s.require(c.GetOpcode() == opcode, "a receive completes with another opcode", "%v, for %s %d", c,
 		w.GetOpcode(), w.GetId())

@@ -71,9 +71,6 @@ type ReceiveQueue struct {
 // Floor is how many receives are sure to be in the queue.
 func (q *ReceiveQueue) Floor() int { return len(q.Posted) - q.inbound }
 
-// GRHBytes is what a datagram's receiver gets before the payload.
-const GRHBytes = 40
-
 // SendRoom is how many more sends it takes.
 func (q *QP) SendRoom() int { return int(q.Asked.GetCap().GetMaxSendWr()) - len(q.Sends) }
 
@@ -254,7 +251,7 @@ func (c *Call) address(s *send) bool {
 func (s *send) room() uint32 {
 	switch {
 	case s.GetDatagram() != nil:
-		return s.length + GRHBytes
+		return s.length + ops.GRHBytes
 	case s.Sends:
 		return s.length
 	}

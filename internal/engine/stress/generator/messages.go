@@ -13,7 +13,7 @@ func (g *Generator) receives(queue *checker.ReceiveQueue, count int) (chain []*w
 		request := &wire.RecvRequest{Id: g.newID()}
 		if g.longest > 0 {
 			entries := choose(g, 1, g.upTo(queue.Entries), queue.Entries)
-			request.Scatter = g.memory(queue.Owner.PD(), g.longest+checker.GRHBytes, entries)
+			request.Scatter = g.memory(queue.Owner.PD(), g.longest+ops.GRHBytes, entries)
 		}
 		chain = append(chain, request)
 	}

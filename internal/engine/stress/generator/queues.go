@@ -7,6 +7,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 // fewQueues is how many SRQs or pools a client gets.
@@ -106,7 +107,7 @@ func (g *Generator) fillSRQ() {
 		case 0:
 			chain = append(chain, g.receives(&s.ReceiveQueue, 1)...)
 		case 1:
-			wide := &wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.PD(), g.longest+checker.GRHBytes, s.Entries+1)}
+			wide := &wire.RecvRequest{Id: g.newID(), Scatter: g.memory(s.PD(), g.longest+ops.GRHBytes, s.Entries+1)}
 			chain = append(chain, wide)
 		}
 		g.do(s.Handle, &wire.PostRecv{Requests: chain})

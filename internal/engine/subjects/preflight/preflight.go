@@ -27,9 +27,6 @@ const (
 	ah
 )
 
-// datagramHeader is what a UD receive takes before the payload.
-const datagramHeader = 40
-
 // An end is one QP, in a process of its own.
 type end struct {
 	// The ends share one batcher, so nothing runs after the first error of either.
@@ -118,7 +115,7 @@ func (e *end) do(advice string, batch ...*wire.Op) (last *wire.Result) {
 }
 
 // buffer holds a whole packet.
-func (e *end) buffer() uint32 { return datagramHeader + e.device.GetMtu() }
+func (e *end) buffer() uint32 { return ops.GRHBytes + e.device.GetMtu() }
 
 func (e *end) create() {
 	e.number = e.do("", wire.On(context, &wire.Open{}), wire.On(pd, &wire.AllocPd{Context: context}),
