@@ -47,6 +47,12 @@ func (l *Lab) Extended() bool { return l.session().API == report.ExtendedAPI }
 // Patience is how long to wait on this target for something that must happen.
 func (l *Lab) Patience() time.Duration { return l.session().Patience() }
 
+// PatienceFor is [Lab.Patience] for a check that observes inVain if the time runs out. Where a known list says that
+// it does, the wait is a twentieth as long.
+func (l *Lab) PatienceFor(check, inVain string) time.Duration {
+	return l.session().PatienceFor(check, inVain)
+}
+
 // Quiet is how long to watch on this target for something that must not happen.
 func (l *Lab) Quiet() time.Duration { return l.session().Quiet() }
 

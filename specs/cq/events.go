@@ -55,7 +55,7 @@ func (w watch) event(timeout time.Duration) string {
 }
 
 func (w watch) notifies(check string) {
-	w.Lab.Require(check, w.event(w.Lab.Patience())).To(Equal("one"))
+	w.Lab.Require(check, w.event(w.Lab.PatienceFor(check, "none"))).To(Equal("one"))
 }
 func (w watch) isSilent(check string) { w.Lab.Require(check, w.event(w.Lab.Quiet())).To(Equal("none")) }
 

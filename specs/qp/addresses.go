@@ -105,7 +105,7 @@ var _ = rules.Add(harness.Rule{
 			link.Completes(m)
 			for i, member := range members {
 				link.Receiver = member
-				lab.Require(check, link.WrongAtReceiver([]traffic.Message{m}, receives[i])).To(BeEmpty())
+				link.Received(check, []traffic.Message{m}, receives[i])
 			}
 		}
 		reaches("what is wrong at a member", first, second)

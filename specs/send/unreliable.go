@@ -113,10 +113,8 @@ var _ = rules.Add(harness.Rule{
 		messages := []traffic.Message{link.Message(10), other.Message(20), link.Message(30)}
 		here, there := link.Receiver.Post(2), other.Receiver.Post(1)
 		link.EndsWith(wire.Status_SUCCESS, link.Send(messages...)...)
-		lab.Require("what is wrong at the first QP",
-			link.WrongAtReceiver([]traffic.Message{messages[0], messages[2]}, here)).
-			To(BeEmpty())
-		lab.Require("what is wrong at the second QP", other.WrongAtReceiver(messages[1:2], there)).To(BeEmpty())
+		link.Received("the datagrams for the first QP", []traffic.Message{messages[0], messages[2]}, here)
+		other.Received("the datagram for the second QP", messages[1:2], there)
 	})
 
 	It("does not arrive if it is longer than the MTU", harness.ByDevice, func() {

@@ -156,6 +156,14 @@ func (s *Session) Outcome() Outcome { return s.outcome }
 // Patience is how long to wait for what must happen.
 func (s *Session) Patience() time.Duration { return s.Lab.Info().Scale(time.Second) }
 
+// PatienceFor is far shorter if a known list expects the check to observe that its wait was in vain.
+func (s *Session) PatienceFor(check, inVain string) time.Duration {
+	if _, expected := s.Known.Deviation(s.Rule, s.API, check, inVain); expected && !s.Strict {
+		return s.Patience() / 20
+	}
+	return s.Patience()
+}
+
 // Quiet is how long to watch for what must not happen.
 func (s *Session) Quiet() time.Duration { return s.Lab.Info().Scale(5 * time.Millisecond) }
 

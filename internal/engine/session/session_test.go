@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
@@ -55,6 +56,17 @@ func TestOpsWaitUntilAResultIsWanted(t *testing.T) {
 	g.Expect(l.batches).To(HaveLen(1))
 	g.Expect(s.Trace()).To(HaveExactElements(HavePrefix("#1 open"), HavePrefix("#2 alloc_pd"), HavePrefix("#3 reg_mr"),
 		HavePrefix("#0 query_pinned")))
+}
+
+func TestOnlyAWaitThatIsKnownToBeInVainIsShort(t *testing.T) {
+	g := NewWithT(t)
+	s, _ := begin(t, nil)
+	s.Rule, s.Known.Deviations = "QP-5", []known.Deviation{{Rule: "QP-5", Check: "a flush", Observed: "none"}}
+	g.Expect(s.PatienceFor("a flush", "none")).To(BeNumerically("<", s.Patience()))
+	g.Expect(s.PatienceFor("a flush", "late")).To(Equal(s.Patience()))
+	g.Expect(s.PatienceFor("a send", "none")).To(Equal(s.Patience()))
+	s.Strict = true
+	g.Expect(s.PatienceFor("a flush", "none")).To(Equal(s.Patience()))
 }
 
 func TestTearDownLeavesNothingOfWhatTasksAndPoolsMade(t *testing.T) {

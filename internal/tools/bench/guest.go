@@ -5,7 +5,6 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/rdmacheck/rdmacheck/internal/lab/image"
 	"github.com/rdmacheck/rdmacheck/internal/tools/borrowed"
@@ -19,7 +18,7 @@ func (b bench) guest() {
 	whole, spent := b.reportOf("run" + onRxe)
 	var clean suiteTime
 	for _, result := range whole.Results {
-		if result.Fault == "none" && strings.HasPrefix(result.Suite, "srq") {
+		if result.Fault == "none" {
 			clean.seconds += result.Seconds
 			if result.Verdict.Judged() {
 				clean.executed++
@@ -38,7 +37,7 @@ func (b bench) guest() {
 	printHeading(whole.Describe())
 	compare("mean per executed spec or test", clean.mean(), python.mean(), 1)
 	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
-	fmt.Printf("\nExecuted: %d clean SRQ and pool specs in %.1f s; %d Python tests in %.1f s.\n",
+	fmt.Printf("\nExecuted: %d clean specs in %.1f s; %d Python tests in %.1f s.\n",
 		clean.executed, clean.seconds, python.executed, python.seconds)
 	fmt.Printf("A whole run took %.0f s. The harness peaked at %.0f MiB, QEMU aside (target: 200).\n",
 		whole.Seconds, spent.peakMiB)

@@ -1,7 +1,6 @@
 package traffic
 
 import (
-	"cmp"
 	"slices"
 
 	. "github.com/onsi/gomega"
@@ -51,20 +50,15 @@ func (l *Link) CarryAll(check string, chain int, messages ...Message) bool {
 
 // Carried is [Link.Carry] for messages that have been posted, of which the last is signalled.
 func (l *Link) Carried(check string, messages []Message, receives []*wire.RecvRequest) bool {
-	return l.Lab.Require(check, l.Outcome(messages, receives)).To(Equal(CarriedOut))
-}
-
-// Outcome judges the completions of both ends, and the bytes that have moved.
-func (l *Link) Outcome(messages []Message, receives []*wire.RecvRequest) string {
-	if wrong := l.wrongAtSender(messages); wrong != "" {
-		return wrong
+	if wrong := l.wrongAtSender(check, messages); wrong != "" {
+		return l.Lab.Require(check, wrong).To(Equal(CarriedOut))
 	}
-	return cmp.Or(l.WrongAtReceiver(messages, receives), CarriedOut)
+	return l.Received(check, messages, receives)
 }
 
-func (l *Link) wrongAtSender(messages []Message) string {
+func (l *Link) wrongAtSender(check string, messages []Message) string {
 	signalled := lists.Keep(messages, Message.GetSignaled)
-	completions := l.Sender.Poll(len(signalled), l.patienceFor(messages))()
+	completions := l.Sender.Poll(len(signalled), l.Lab.PatienceFor(check, Lost)*perMiB(messages))()
 	for i, c := range completions {
 		switch m := signalled[i]; {
 		case c.GetStatus() != wire.Status_SUCCESS:
@@ -83,11 +77,16 @@ func (l *Link) wrongAtSender(messages []Message) string {
 	return ""
 }
 
-// WrongAtReceiver is empty if each message is whole where it belongs, and those that take a receive have completed one.
-func (l *Link) WrongAtReceiver(messages []Message, receives []*wire.RecvRequest) string {
+// Received requires that each message is whole where it belongs, and those that take a receive have completed one.
+func (l *Link) Received(check string, messages []Message, receives []*wire.RecvRequest) bool {
+	return l.Lab.Require(check, l.outcomeAtReceiver(check, messages, receives)).To(Equal(CarriedOut))
+}
+
+func (l *Link) outcomeAtReceiver(check string, messages []Message, receives []*wire.RecvRequest) string {
+	const unreceived = "completes no receive"
 	received := func() []*wire.Completion { return nil }
 	if len(receives) > 0 {
-		received = l.Receiver.Poll(len(receives), l.patienceFor(messages))
+		received = l.Receiver.Poll(len(receives), l.Lab.PatienceFor(check, unreceived)*perMiB(messages))
 	}
 	var differences []func() uint64
 	taking := lists.Keep(messages, func(m Message) bool { return m.kind().TakesReceive() })
@@ -112,11 +111,11 @@ func (l *Link) WrongAtReceiver(messages []Message, receives []*wire.RecvRequest)
 	}
 	switch {
 	case len(received()) < len(receives):
-		return "completes no receive"
+		return unreceived
 	case slices.ContainsFunc(differences, func(differing func() uint64) bool { return differing() > 0 }):
 		return "wrong bytes"
 	}
-	return ""
+	return CarriedOut
 }
 
 func (l *Link) queueDifferences(seed uint64, spans []*wire.Span) []func() uint64 {
@@ -174,10 +173,11 @@ func (l *Link) Denies(check string, m Message, statuses ...wire.Status) {
 
 // Flushes requires that the QP's next completions are of these ids, in order, and all flushed.
 func (q QP) Flushes(check string, ids ...uint64) bool {
-	completions, outcome := q.Completions(len(ids)), "flushed in order"
+	const tooFew = "not all complete"
+	completions, outcome := q.Poll(len(ids), q.Lab.PatienceFor(check, tooFew))(), "flushed in order"
 	switch {
 	case len(completions) < len(ids):
-		outcome = "not all complete"
+		outcome = tooFew
 	case slices.ContainsFunc(completions,
 		func(c *wire.Completion) bool { return c.Status != wire.Status_WR_FLUSH_ERR }):
 		outcome = "not all are flushed"

@@ -74,7 +74,7 @@ func (l *Link) ReceivesFor(messages []Message) (receives []*wire.RecvRequest) {
 // Transferred requires that requests which have been sent succeed in order, and
 // that each write and read has moved its data.
 func (l *Link) Transferred(messages ...Message) {
-	sent := l.Sender.Poll(len(messages), l.patienceFor(messages))
+	sent := l.Sender.Poll(len(messages), l.Lab.Patience()*perMiB(messages))
 	moved := l.queueComparisons(messages)
 	l.Ended(messages, sent(), wire.Status_SUCCESS)
 	moved()
@@ -134,11 +134,11 @@ func (l *Link) Exchanges(messages ...Message) {
 	l.Exchanged(l.Send(messages...), receives)
 }
 
-// patienceFor adds the usual patience again for each MiB.
-func (l *Link) patienceFor(messages []Message) time.Duration {
+// perMiB is the factor that adds the usual patience again for each MiB.
+func perMiB(messages []Message) time.Duration {
 	var bytes uint64
 	for _, m := range messages {
 		bytes += uint64(m.Length)
 	}
-	return l.Lab.Patience() * time.Duration(1+bytes>>20)
+	return time.Duration(1 + bytes>>20)
 }
