@@ -89,12 +89,13 @@ func (r *runner) check() (err error) {
 		usage.Among("API", report.APIs, r.apis...), usage.Among("rule", r.RuleIDs(), r.rules...))
 }
 
-// declaredSuites keeps a run that repeats a few rules from declaring all others as often.
+// declaredSuites spares a run of a few rules the time and memory of declaring all others. Only the whole tree tells
+// which features --require may name.
 func (r *runner) declaredSuites() []harness.Suite {
 	admits := func(chosen []string, name string) bool { return len(chosen) == 0 || slices.Contains(chosen, name) }
 	return lists.Map(r.Suites, func(suite harness.Suite) harness.Suite {
 		suite.Rules = lists.Keep(suite.Rules, func(rule harness.Rule) bool {
-			return r.Repeat == 0 || admits(r.rules, rule.ID) && admits(r.suites, suite.Name)
+			return len(r.require) > 0 && r.Repeat == 0 || admits(r.rules, rule.ID) && admits(r.suites, suite.Name)
 		})
 		return suite
 	})
