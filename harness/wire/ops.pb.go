@@ -192,6 +192,8 @@ type Op struct {
 	Shortage *Shortage `protobuf:"bytes,3,opt,name=shortage,proto3" json:"shortage,omitempty"`
 	// This op is run only if the last one of its batch that had a shortage has failed. Otherwise its result is empty.
 	AfterRefusal bool `protobuf:"varint,4,opt,name=after_refusal,json=afterRefusal,proto3" json:"after_refusal,omitempty"`
+	// The thread stands still for so long after each lock that the library releases, which lets another thread into the gap.
+	StallNs int64 `protobuf:"varint,5,opt,name=stall_ns,json=stallNs,proto3" json:"stall_ns,omitempty"`
 	// Types that are valid to be assigned to Verb:
 	//
 	//	*Op_Open
@@ -304,6 +306,13 @@ func (x *Op) GetAfterRefusal() bool {
 		return x.AfterRefusal
 	}
 	return false
+}
+
+func (x *Op) GetStallNs() int64 {
+	if x != nil {
+		return x.StallNs
+	}
+	return 0
 }
 
 func (x *Op) GetVerb() isOp_Verb {
@@ -1067,6 +1076,8 @@ type Result struct {
 	Ioctls uint32 `protobuf:"varint,6,opt,name=ioctls,proto3" json:"ioctls,omitempty"`
 	// The blocks of heap that the library took during the op, less those that it freed.
 	HeapBlocks int32 `protobuf:"zigzag32,7,opt,name=heap_blocks,json=heapBlocks,proto3" json:"heap_blocks,omitempty"`
+	// The mutexes and spin locks that the library took during the op, less those that it released.
+	LocksHeld int32 `protobuf:"zigzag32,26,opt,name=locks_held,json=locksHeld,proto3" json:"locks_held,omitempty"`
 	// The op's shortage made one malloc, kernel operation or command fail.
 	Struck bool `protobuf:"varint,8,opt,name=struck,proto3" json:"struck,omitempty"`
 	// If the shortage asked for a trace: the points that the op passed, in order. Those
@@ -1171,6 +1182,13 @@ func (x *Result) GetIoctls() uint32 {
 func (x *Result) GetHeapBlocks() int32 {
 	if x != nil {
 		return x.HeapBlocks
+	}
+	return 0
+}
+
+func (x *Result) GetLocksHeld() int32 {
+	if x != nil {
+		return x.LocksHeld
 	}
 	return 0
 }
@@ -2499,6 +2517,8 @@ type RegMr struct {
 	Iova *uint64 `protobuf:"varint,6,opt,name=iova,proto3,oneof" json:"iova,omitempty"`
 	// If not 0, the length that the call is given, though there is only as much memory as `length` says.
 	ClaimedLength uint64 `protobuf:"varint,7,opt,name=claimed_length,json=claimedLength,proto3" json:"claimed_length,omitempty"`
+	// The call is ibv_reg_mr_ex. A library without it gives EOPNOTSUPP.
+	Extended      bool `protobuf:"varint,8,opt,name=extended,proto3" json:"extended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2580,6 +2600,13 @@ func (x *RegMr) GetClaimedLength() uint64 {
 		return x.ClaimedLength
 	}
 	return 0
+}
+
+func (x *RegMr) GetExtended() bool {
+	if x != nil {
+		return x.Extended
+	}
+	return false
 }
 
 // AdviseMr has the device fetch the pages of spans that are paged on demand.
@@ -5212,12 +5239,13 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\x8c\x16\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x18harness/wire/types.proto\"\xa7\x16\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
 	"\bshortage\x18\x03 \x01(\v2\x16.rdmacheck.v1.ShortageR\bshortage\x12#\n" +
-	"\rafter_refusal\x18\x04 \x01(\bR\fafterRefusal\x12(\n" +
+	"\rafter_refusal\x18\x04 \x01(\bR\fafterRefusal\x12\x19\n" +
+	"\bstall_ns\x18\x05 \x01(\x03R\astallNs\x12(\n" +
 	"\x04open\x18\n" +
 	" \x01(\v2\x12.rdmacheck.v1.OpenH\x00R\x04open\x122\n" +
 	"\balloc_pd\x18\v \x01(\v2\x15.rdmacheck.v1.AllocPdH\x00R\aallocPd\x125\n" +
@@ -5275,7 +5303,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fpool_destroy\x18J \x01(\v2\x19.rdmacheck.v1.PoolDestroyH\x00R\vpoolDestroy\x128\n" +
 	"\n" +
 	"query_pool\x18K \x01(\v2\x17.rdmacheck.v1.QueryPoolH\x00R\tqueryPoolB\x06\n" +
-	"\x04verb\"\xae\a\n" +
+	"\x04verb\"\xcd\a\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
 	"\x05errno\x18\x02 \x01(\x0e2\x13.rdmacheck.v1.ErrnoR\x05errno\x12\x19\n" +
@@ -5284,7 +5312,9 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x06bad_wr\x18\x05 \x01(\rH\x01R\x05badWr\x88\x01\x01\x12\x16\n" +
 	"\x06ioctls\x18\x06 \x01(\rR\x06ioctls\x12\x1f\n" +
 	"\vheap_blocks\x18\a \x01(\x11R\n" +
-	"heapBlocks\x12\x16\n" +
+	"heapBlocks\x12\x1d\n" +
+	"\n" +
+	"locks_held\x18\x1a \x01(\x11R\tlocksHeld\x12\x16\n" +
 	"\x06struck\x18\b \x01(\bR\x06struck\x12+\n" +
 	"\x06points\x18\t \x03(\v2\x13.rdmacheck.v1.PointR\x06points\x12\x18\n" +
 	"\aaddress\x18\x17 \x01(\x04R\aaddress\x12.\n" +
@@ -5407,7 +5437,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x04span\x18\x01 \x01(\v2\x12.rdmacheck.v1.SpanR\x04span:\r\xc2\xc1\x18\t\n" +
 	"\amadvise\"\x1a\n" +
 	"\x04Fork:\x12\xc2\xc1\x18\x0e\n" +
-	"\x04forkR\x04fork\x10\x0e\"\xe0\x01\n" +
+	"\x04forkR\x04fork\x10\x0e\"\xfc\x01\n" +
 	"\x05RegMr\x12\x14\n" +
 	"\x02pd\x18\x01 \x01(\rB\x04\xc0\xc1\x18\vR\x02pd\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x16\n" +
@@ -5415,7 +5445,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x06memory\x18\x04 \x01(\rB\x04\xc0\xc1\x18\bR\x06memory\x12\x16\n" +
 	"\x06offset\x18\x05 \x01(\x04R\x06offset\x12\x17\n" +
 	"\x04iova\x18\x06 \x01(\x04H\x00R\x04iova\x88\x01\x01\x12%\n" +
-	"\x0eclaimed_length\x18\a \x01(\x04R\rclaimedLength:\x12\xc2\xc1\x18\x0e\n" +
+	"\x0eclaimed_length\x18\a \x01(\x04R\rclaimedLength\x12\x1a\n" +
+	"\bextended\x18\b \x01(\bR\bextended:\x12\xc2\xc1\x18\x0e\n" +
 	"\n" +
 	"ibv_reg_mr\x10\aB\a\n" +
 	"\x05_iova\"\x94\x01\n" +

@@ -69,12 +69,14 @@ func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, erro
 	if err != nil {
 		return nil, err
 	}
-	return ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {
+	results, err := ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {
 		if isRefused(part[0]) {
 			return l.refuseDuring(part[0], plugin.Execute)
 		}
 		return plugin.Execute(part)
 	})
+	l.watch.CheckLocks(batch, results)
+	return results, err
 }
 
 // plugin returns the named process, starting it if it does not run. A process serves

@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +16,9 @@ func Describe(op *wire.Op, result *wire.Result) string {
 	call := fmt.Sprintf("#%d %s", op.GetHandle(), brief(&wire.Op{Verb: op.GetVerb()}))
 	if shortage := op.GetShortage(); shortage != nil {
 		call += " short of " + brief(shortage)
+	}
+	if stall := op.GetStallNs(); stall != 0 {
+		call += fmt.Sprint(" stalled for ", time.Duration(stall))
 	}
 	if result == nil {
 		return call + " -> no answer"

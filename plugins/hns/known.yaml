@@ -48,6 +48,12 @@ deviations:
     rdma_core: "< 45"
     function: fill_ext_sge_inl_data
     reason: It counts the two entries inside an RC request as room among the extra ones, so later requests overwrite earlier ones.
+  - rule: SEND-5
+    check: the longest inline data, for more than a round
+    observed: wrong bytes
+    rdma_core: "< 46"
+    function: fill_ext_sge_inl_data
+    reason: It takes the start of the ring of extra entries for its end, and so copies on past that.
   - rule: SEND-13
     check: the source QP is the sender
     observed: "false"
@@ -140,6 +146,22 @@ deviations:
     rdma_core: ">= 45"
     function: set_user_sq_size
     reason: It gives a QP with inline data more gather entries, and only a query tells of those.
+  - &late-state
+    rule: QP-5
+    check: a send that races a move to ERR
+    observed: not all complete
+    rdma_core: "< 50"
+    intermittent: true
+    function: hns_roce_u_v2_modify_qp
+    reason: It unlocks the queues before the QP's state says ERR, so a post in between does not ask for its flush.
+  - {<<: *late-state, check: a receive that races a move to ERR}
+  - rule: CQ-7
+    check: a CQ takes as many completions as it has room for
+    observed: never completes
+    variant: "!no-record-doorbells"
+    rdma_core: "< 62"
+    function: __hns_roce_v2_cq_clean
+    reason: It rings a register and leaves the CQ's record as it was, so the device finds no room where entries were taken out.
   - rule: QP-8
     check: the state after a failed send
     observed: ERR
@@ -261,6 +283,16 @@ deviations:
     reason: It never clears a request's inline flag, which a page that last held receives may have set.
 
 findings:
+  - title: "provider: ibv_post_send releases a lock that it has not taken"
+    rule: QP-13
+    rdma_core: "< 53"
+    function: wr_start
+    reason: It takes no lock for a QP that is not ready, and ibv_wr_complete unlocks all the same.
+  - title: "device: a send request has a wrong count of entries"
+    rule: SEND-2
+    rdma_core: "< 64"
+    function: wr_set_sge_ud
+    reason: It counts an entry of no bytes, which the adapter fails.
   - title: "device: a send request has the owner bit of another lap"
     rule: SEND-5
     rdma_core: "< 52"

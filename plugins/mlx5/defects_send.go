@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
@@ -18,5 +19,15 @@ var sendDefects = []model.Defect{
 				first[qp] = send.SRQ
 			})(m)
 		},
+	},
+	{
+		Name: "send-at-xrc-target-accepted", Rule: "QP-13",
+		Summary: "A send to an XRC_RECV QP, which has no send queue, is dropped with success.",
+		Plant: model.Instead(func(_ *model.Call, qp *model.QP, _ *wire.PostSend) *wire.Result {
+			if qp.Type == wire.QpType_XRC_RECV {
+				return &wire.Result{}
+			}
+			return nil
+		}),
 	},
 }

@@ -43,6 +43,13 @@ deviations:
     rdma_core: "< 64"
     function: mlx5_parse_cqe
     reason: It copies a response out of a CQE of 128 bytes from the wrong place.
+  - rule: MEM-4
+    check: a call for ibv_reg_mr_ex
+    observed: EPROTONOSUPPORT
+    kernel: "< 6.17"
+    rdma_core: ">= 59, < 64"
+    function: ibv_cmd_reg_mr_ex
+    reason: It knows only the newer ioctl, and does not fall back to the command that ibv_reg_mr gives.
   - rule: SEND-11
     check: the requests before a refusal of too much inline data
     observed: never completes
@@ -127,6 +134,10 @@ deviations:
     reason: It compares the index with the table of InfiniBand, and a RoCE port has one entry. Whether real firmware refuses it is not known.
 
 findings:
+  - title: "provider crash: SIGSEGV"
+    rule: QP-13
+    function: mlx5_wq_overflow
+    reason: It takes a queue that an XRC_RECV QP does not have for a full one, and locks the CQ that it does not have either.
   - title: "device: a send request is malformed"
     rule: LIMIT-2
     function: set_data_ptr_seg

@@ -117,4 +117,13 @@ var qpDefects = []model.Defect{
 			parent.Number = ^parent.Number
 		}),
 	},
+	{
+		Name: "early-send-keeps-the-lock", Rule: "QP-13",
+		Summary: "A send that is refused before RTS returns with the queue's lock held.",
+		Plant: model.After(func(_ *model.Call, qp *model.QP, _ *wire.PostSend, result *wire.Result) {
+			if qp.OnNIC.State() < wire.QpState_RTS {
+				result.LocksHeld = 1
+			}
+		}),
+	},
 }

@@ -200,11 +200,19 @@ deviations:
     function: rxe_av_from_attr
     reason: It does not keep the service level.
 
-  - rule: QP-5
+  - &no-doorbell
+    rule: QP-5
     check: receives that are posted in ERR
     observed: not all complete
     function: rxe_post_recv
     reason: The provider writes them to the ring and rings no doorbell, so they wait until the QP is destroyed.
+  - {<<: *no-doorbell, check: a receive that races a move to ERR, intermittent: true}
+
+  - rule: QP-13
+    check: a message after sends that were refused
+    observed: completes under another id
+    function: rxe_post_send
+    reason: The provider leaves a send in the ring when the kernel refuses its doorbell, so it is sent once the QP is in RTS.
 
   - rule: QP-7
     check: the sends that were posted in SQD

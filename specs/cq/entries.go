@@ -292,6 +292,19 @@ var _ = rules.Add(harness.Rule{
 				})
 		}
 
+		It("has all its room again when its only QP is "+end.name, harness.ByDriver, func() {
+			cq := newCQ(*host, 30)
+			goes, next := newFiller(*host, cq), newFiller(*host, cq)
+			gone := goes.add(20)
+			goes.Must(goes.Receiver.Handle, end.verb)
+			// A poll that finds nothing need not tell the device how far the CQ has been read.
+			next.Receiver.Poll(len(gone), 0)
+			ids, messages := next.send(entriesOf(next.Receiver))
+			if next.Carried("a CQ takes as many completions as it has room for", messages[len(ids):], nil) {
+				next.holds("the completions of a full CQ after that", ids)
+			}
+		})
+
 		It("keeps the others in a full CQ when one is "+end.name, harness.ByDriver, func() {
 			cq := newCQ(*host, 30)
 			goes, stays := newFiller(*host, cq), newFiller(*host, cq)

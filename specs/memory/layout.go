@@ -40,6 +40,16 @@ var _ = rules.Add(harness.Rule{
 		})
 	}
 
+	It("is made by ibv_reg_mr_ex too, with and without an iova", harness.ByDriver, harness.OnlyExtended, func() {
+		for _, iova := range []*uint64{nil, new(uint64(1<<32 + offset))} {
+			r := register(link.Receiver.Host, offset, length(), asItIs)
+			r.handle = r.NewHandle()
+			r.Has("ibv_reg_mr_ex", r.Try(r.handle, &wire.RegMr{Pd: r.PD, Memory: r.memory, Offset: r.offset,
+				Length: r.length, Access: r.Device().WidestAccess(), Iova: iova, Extended: true}), nil)
+			r.serves("requests to a region from ibv_reg_mr_ex", link, part, 0, r.end(part))
+		}
+	})
+
 	It("takes a short message by the iova", harness.ByDriver, func() {
 		// A library that copies such a message out of its completion then writes to other memory, and does not crash.
 		host := link.Receiver.Host

@@ -100,44 +100,6 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID: "QP-5",
-	Statement: "A request that is posted to a QP in ERR is accepted, and is flushed with no further call on the QP. " +
-		"Programs drain a QP that way.",
-	Source: "InfiniBand Architecture 10.3.1.7, and ib_drain_qp in the kernel",
-}, func(lab *harness.Lab) {
-	// inError has waited for the move to take its course, so that no work of that flushes what comes next.
-	inError := func(transport wire.QpType) *traffic.Link {
-		link := traffic.Open(lab).Pair(transport)
-		link.Carry("a message before", link.Message(traffic.Payload))
-		link.Sender.MoveTo(failed)
-		link.Sender.CompletesNothing("completions of an empty QP in ERR")
-		return link
-	}
-
-	traffic.Over(traffic.All, "flushes sends", harness.ByDriver, func(transport wire.QpType) {
-		link := inError(transport)
-		for _, count := range []int{1, 3} {
-			messages := link.Messages(count)
-			if !link.Accepted("a send in ERR", link.Try(link.Sender.Handle, traffic.Chain(messages...))) ||
-				!link.Sender.Flushes("sends that are posted in ERR", traffic.IDs(messages)...) {
-				return
-			}
-		}
-	})
-
-	traffic.Over(traffic.All, "flushes receives", harness.ByDriver, func(transport wire.QpType) {
-		qp := inError(transport).Sender
-		for _, count := range []uint32{1, 3} {
-			receives := qp.Receives(count)
-			if !qp.Accepted("a receive in ERR", qp.TryPost(receives...)) ||
-				!qp.Flushes("receives that are posted in ERR", traffic.IDs(receives)...) {
-				return
-			}
-		}
-	}, harness.OnlyClassic)
-})
-
-var _ = rules.Add(harness.Rule{
 	ID: "QP-6",
 	Statement: "A request that gets no answer is sent retry_cnt times more, a timeout apart, and then fails with " +
 		"RETRY_EXC_ERR. One that finds no receive is sent rnr_retry times more, and fails with RNR_RETRY_EXC_ERR.",

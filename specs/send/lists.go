@@ -49,8 +49,10 @@ var _ = rules.Add(harness.Rule{
 
 	traffic.Over(traffic.All, "passes over empty gather entries", harness.ByDriver, func(transport wire.QpType) {
 		link := host.Pair(transport, traffic.Entries(5))
-		var messages []traffic.Message
+		var lone, messages []traffic.Message
 		for _, opcode := range link.Movers() {
+			// ibv_wr_* has a setter for one entry, and another for a list.
+			lone = append(lone, link.Gathering(opcode, 0), link.Gathering(opcode, 9))
 			for _, lengths := range [][]uint32{{0}, {0, 0}, {0, 9}, {9, 0}, {9, 0, 5}, {0, 0, 9}, {0, 3, 0, 4, 5},
 				{3, 4, 5, 0, 0}} {
 				if uint32(len(lengths)) <= most(link, opcode) {
@@ -58,7 +60,9 @@ var _ = rules.Add(harness.Rule{
 				}
 			}
 		}
-		link.CarryAs("lists with empty entries", asLists, messages...)
+		if link.Carry("lone entries that are empty", lone...) {
+			link.CarryAs("lists with empty entries", asLists, messages...)
+		}
 	})
 
 	traffic.Over(traffic.All, "scatters over each number of entries", harness.ByDriver, func(transport wire.QpType) {
@@ -143,7 +147,7 @@ var _ = rules.Add(harness.Rule{
 		link := host.Pair(transport, traffic.Inline(60), traffic.Entries(8))
 		granted := link.Sender.Granted().GetMaxInlineData()
 		lab.Require("inline bytes granted for 60", granted).To(BeNumerically(">=", 60))
-		var messages []traffic.Message
+		messages := []traffic.Message{link.Gathering(traffic.Send, 0).Inlined()}
 		for length := range granted + 1 {
 			if length <= 68 || length+2 >= granted {
 				messages = append(messages, link.Request(opcodeFor(link, length), length).Inlined())

@@ -153,6 +153,30 @@ var _ = rules.Add(harness.Rule{
 			link.CarryAll("requests of all kinds, round after round", 13, laps(link, 2)...)
 		})
 
+	// A library may keep the long parts in a ring of their own, which only the largest requests take round.
+	for _, long := range []struct {
+		name string
+		make func(link *traffic.Link, lessBy uint32) traffic.Message
+	}{
+		{"lists", func(link *traffic.Link, lessBy uint32) traffic.Message {
+			entries := link.Sender.Granted().GetMaxSendSge() - lessBy
+			return link.Request(link.Movers()[0], 2*entries).Split(entries)
+		}},
+		{"inline data", func(link *traffic.Link, lessBy uint32) traffic.Message {
+			const entryBytes = 16
+			return link.Request(link.Movers()[0], link.Sender.Granted().GetMaxInlineData()-lessBy*entryBytes).Inlined()
+		}},
+	} {
+		traffic.Over([]wire.QpType{traffic.RC, traffic.UD}, "carries the longest "+long.name+" across the end",
+			harness.ByDriver, func(transport wire.QpType) {
+				link := host.Pair(transport, traffic.Entries(6), traffic.Inline(64))
+				// The first is a little shorter, and puts the others out of step with the ring.
+				messages := append([]traffic.Message{long.make(link, 1)},
+					traffic.Times(depthOf(link)+2, func() traffic.Message { return long.make(link, 0) })...)
+				link.CarryAll("the longest "+long.name+", for more than a round", 32, messages...)
+			})
+	}
+
 	// A device may get a request that comes alone in another way.
 	for _, listed := range []bool{false, true} {
 		text := map[bool]string{false: "each given as one entry", true: "each given as a list"}[listed]

@@ -10,6 +10,8 @@ var mrVerbs = subject{
 		{Name: "reg-mr/small", prepare: regMR(pageBytes, func(*wire.RegMr) {})},
 		{Name: "reg-mr/large", prepare: regMR(largeRegion, func(*wire.RegMr) {})},
 		{Name: "reg-mr/iova", prepare: regMR(pageBytes, func(reg *wire.RegMr) { reg.Iova = new(uint64(1 << 40)) })},
+		{Name: "reg-mr/extended", lacks: lacksOp("reg_mr"),
+			prepare: regMR(pageBytes, func(reg *wire.RegMr) { reg.Extended = true })},
 		{Name: "reg-mr/on-demand", needs: wire.FeatureOnDemandPaging, prepare: regOnDemand},
 	},
 	uses: []Verb{

@@ -121,6 +121,25 @@ static inline int poll_extended(struct ibv_cq *base, int most, struct ibv_wc *wc
 	}
 	return error && error != ENOENT ? -abs(error) : polled;
 }
+//@ register_extended\(
+
+// Calls ibv_reg_mr_ex, which is NULL in a library before 59, and so not in older headers either. iova may be NULL.
+static inline struct ibv_mr *register_extended(void *verb, struct ibv_pd *pd, void *start, size_t length,
+					       const uint64_t *iova, int access)
+{
+	enum { WITH_IOVA = 1, WITH_ADDRESS = 2 };
+	struct {
+		size_t length;
+		int access;
+		uint64_t comp_mask, iova;
+		void *addr, *unused[4];
+	} attr = { length, access, WITH_ADDRESS | (iova ? WITH_IOVA : 0), iova ? *iova : 0, start, { NULL } };
+
+	if (verb)
+		return ((struct ibv_mr *(*)(struct ibv_pd *, void *))verb)(pd, &attr);
+	errno = EOPNOTSUPP;
+	return NULL;
+}
 //@ map_pages\(
 
 // Maps zeroed memory, or returns NULL. With a period, so many bytes of shared memory repeat to fill the length.

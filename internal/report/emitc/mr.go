@@ -9,7 +9,7 @@ import (
 )
 
 var mrCases = []opCase{
-	claim("pd length access memory offset iova claimed_length", (*statement).regMR),
+	claim("pd length access memory offset iova claimed_length extended", (*statement).regMR),
 	claim("pd access memory offset length", (*statement).reregMR),
 	claim("", func(s *statement, _ *wire.DeregMr) []string { return s.try("dereg_mr(&%s)", s.own()) }),
 	claim("spans for_writing flush"+spanFields, func(s *statement, advise *wire.AdviseMr) []string {
@@ -33,7 +33,8 @@ func (s *statement) regMR(reg *wire.RegMr) []string {
 	if reg.Iova != nil {
 		iova = "&(uint64_t){ " + literal(reg.GetIova()) + " }"
 	}
-	return s.try("reg_mr(&%s, %s, %s, %s, %s, %s)", region, pd, literal(offset),
+	call := map[bool]string{false: "reg_mr", true: "reg_mr_ex"}[reg.GetExtended()]
+	return s.try("%s(&%s, %s, %s, %s, %s, %s)", call, region, pd, literal(offset),
 		literal(cmp.Or(reg.GetClaimedLength(), reg.GetLength())), iova, access(reg.GetAccess()))
 }
 
@@ -138,15 +139,11 @@ struct region {
 	uintptr_t start, addr;
 	uint32_t lkey, rkey;
 };
-//@ \breg_mr\(
+//@ keep_region\(
 
-static int reg_mr(struct region *region, struct ibv_pd *pd, size_t offset, size_t length, const uint64_t *iova,
-		  unsigned int access)
+static int keep_region(struct region *region, struct ibv_mr *mr, const char *start, const uint64_t *iova)
 {
-	char *start = region->memory->start + offset;
-
-	region->mr = iova ? ibv_reg_mr_iova2(pd, start, length, *iova, access) : (ibv_reg_mr)(pd, start, length, access);
-	if (!region->mr) {
+	if (!(region->mr = mr)) {
 		put_memory(region->memory);
 		return -1;
 	}
@@ -155,6 +152,26 @@ static int reg_mr(struct region *region, struct ibv_pd *pd, size_t offset, size_
 	region->addr = iova ? *iova : (uintptr_t)start;
 	region->start = (uintptr_t)start;
 	return 0;
+}
+//@ \breg_mr\(
+
+static int reg_mr(struct region *region, struct ibv_pd *pd, size_t offset, size_t length, const uint64_t *iova,
+		  unsigned int access)
+{
+	char *start = region->memory->start + offset;
+
+	return keep_region(region, iova ? ibv_reg_mr_iova2(pd, start, length, *iova, access) :
+					  (ibv_reg_mr)(pd, start, length, access), start, iova);
+}
+//@ \breg_mr_ex\(
+
+static int reg_mr_ex(struct region *region, struct ibv_pd *pd, size_t offset, size_t length, const uint64_t *iova,
+		     unsigned int access)
+{
+	char *start = region->memory->start + offset;
+	void *verb = dlsym(RTLD_DEFAULT, "ibv_reg_mr_ex");
+
+	return keep_region(region, register_extended(verb, pd, start, length, iova, access), start, iova);
 }
 //@ rereg_mr\(
 

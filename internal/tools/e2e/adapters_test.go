@@ -38,10 +38,12 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "mlx5", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CREDIT-2,CREDIT-3,CREDIT-4,CREDIT-8,CTX-6")
 	clean := report.under("none")
-	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: "))), "of LIMIT-2")
+	run.Expect(report.Findings).To(HaveEach(HaveField("Title", MatchRegexp("^(device|provider crash): "))),
+		"of LIMIT-2 and QP-13")
 	run.Expect(rulesOf(clean.with("deviation"))).To(ConsistOf("CREDIT-5", "SRQ-20", "SEND-2", "SEND-6", "SEND-11",
 		"MEM-4", "MEM-7", "MEM-8", "QP-9", "QP-11", "LIMIT-2", "LIMIT-4"))
-	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12"))
+	run.Expect(rulesOf(clean.with("skipped"))).To(
+		ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12", "QP-13"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35,
 		"send": 200, "memory": 80, "cq": 70, "qp": 60, "limits": 35} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
@@ -62,7 +64,7 @@ func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 	parallel(t)
 	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8")
 	clean := report.under("none")
-	run.Expect(report.Findings).To(HaveEach(HaveField("Title", HavePrefix("device: "))))
+	run.Expect(report.Findings).To(HaveEach(HaveField("Title", MatchRegexp("^(device|provider): "))))
 	run.Expect(rulesOf(clean.with("deviation"))).To(ContainElements("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8", "CTX-12",
 		"SEND-3", "SEND-4", "SEND-5", "MEM-9", "QP-11"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-12"))

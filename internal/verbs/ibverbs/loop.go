@@ -35,7 +35,7 @@ func (s *stack) planLoop(round []*wire.Op) executor.Loop {
 	for _, op := range round {
 		step := C.struct_step{handle: C.uintptr_t(op.GetHandle())}
 		switch create, own := op.GetCreateQp(), owner != nil && op.GetHandle() == c.handle; {
-		case !op.GetStopOnFailure(), op.GetShortage() != nil:
+		case !op.GetStopOnFailure(), op.GetShortage() != nil, op.GetStallNs() != 0:
 			return nil
 		case create != nil && owner == nil && ordinary(create):
 			executor.RequireFree(op, s.inUse)

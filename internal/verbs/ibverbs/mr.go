@@ -19,6 +19,13 @@ static inline struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t len
 {
 	return (ibv_reg_mr)(pd, address, length, access);
 }
+
+static inline struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, void *address, size_t length, uint64_t *iova, int access)
+{
+	void *verb = unwatched_dlsym("ibv_reg_mr_ex");
+	WATCHED;
+	return register_extended(verb, pd, address, length, iova, access);
+}
 */
 import "C"
 
@@ -76,9 +83,12 @@ func (c *call) regMR(reg *wire.RegMr) *wire.Result {
 	length := C.size_t(cmp.Or(reg.GetClaimedLength(), reg.GetLength()))
 	var ptr *C.struct_ibv_mr
 	var err error
-	if m.iova = reg.Iova; m.iova == nil {
+	switch m.iova = reg.Iova; {
+	case reg.GetExtended():
+		ptr, err = C.reg_mr_ex(p.ptr, m.start(), length, (*C.uint64_t)(m.iova), C.int(reg.GetAccess()))
+	case m.iova == nil:
 		ptr, err = C.reg_mr(p.ptr, m.start(), length, C.int(reg.GetAccess()))
-	} else {
+	default:
 		ptr, err = C.ibv_reg_mr_iova2(p.ptr, m.start(), length, C.uint64_t(*m.iova), C.uint(reg.GetAccess()))
 	}
 	if ptr == nil {

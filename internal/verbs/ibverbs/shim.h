@@ -1,5 +1,5 @@
 // What Go cannot do itself: open the library, reach into unions and macros, and
-// stand in for malloc and ioctl.
+// stand in for malloc, ioctl and locks.
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>

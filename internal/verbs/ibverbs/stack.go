@@ -59,9 +59,12 @@ var verbs = ops.NewTable(contextVerbs, domainVerbs, memoryVerbs, cqVerbs, srqVer
 func (s *stack) Do(op *wire.Op) (result *wire.Result, err error) {
 	err = executor.Catch(func() {
 		executor.RequireFree(op, s.inUse)
-		ioctls, blocks := C.ioctls_so_far(), C.watch().blocks
+		ioctls, watch := C.ioctls_so_far(), C.watch()
+		blocks := watch.blocks
+		watch.locks, watch.stall_ns = 0, C.long(op.GetStallNs())
 		result = executor.Dispatch(verbs, &call{s, op.GetHandle()}, op)
-		result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(C.watch().blocks-blocks)
+		result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(watch.blocks-blocks)
+		result.LocksHeld, watch.stall_ns = int32(watch.locks), 0
 	})
 	return result, err
 }

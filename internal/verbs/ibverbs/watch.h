@@ -1,4 +1,4 @@
-// Each thread watches its own calls into the library: it counts their heap, and can
+// Each thread watches its own calls into the library: it counts their heap and locks, and can
 // make one of their allocations fail. Nothing that Go does between calls is touched.
 #ifndef WATCH_H
 #define WATCH_H
@@ -19,6 +19,10 @@ struct watch {
 	int depth;
 	// Blocks of heap taken less blocks freed.
 	long blocks;
+	// Locks taken less locks released.
+	long locks;
+	// How long the thread sleeps after it has released one.
+	long stall_ns;
 	// Which of the coming mallocs or kernel operations fails, from 1. 0 is none.
 	unsigned long nth_malloc, nth_in_kernel;
 	// This thread's /proc/thread-self/fail-nth, if nth_in_kernel is set.

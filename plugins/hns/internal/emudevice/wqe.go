@@ -171,6 +171,8 @@ func (q *qp) decodeAtomic(send *nic.Send, wqe []byte) error {
 func (q *qp) setEntries(send *nic.Send, segments []byte, length uint32) {
 	send.Local = scatterList(segments)
 	q.agree(sendName, "total length", length, uint32(send.Length()))
+	// Drivers leave empty entries out, since the adapter fails a request that counts one.
+	q.agree(sendName, "count of entries", uint32(len(segments)/segmentBytes), uint32(len(send.Local)))
 }
 
 // decodeData finds the data or its gather entries, which start in the request's own room or are all among the extras.
