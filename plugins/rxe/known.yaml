@@ -184,6 +184,7 @@ deviations:
     kernel: ">= 7.2"
     function: __rxe_odp_mr_copy
     reason: It copies at the start of each page and of the packet, whatever the offset, and succeeds.
+  - {<<: *on-demand, check: a message into untouched pages}
   - {<<: *on-demand, check: requests after advice}
   - {<<: *on-demand, check: requests while the pages are dropped}
   - {<<: *on-demand, check: requests after the pages were dropped}
@@ -240,6 +241,12 @@ deviations:
 
 # Traced in docs/findings.md.
 findings:
+  - title: "provider: ibv_poll_cq releases a lock that it has not taken"
+    rule: CQ-9
+    rdma_core: "< 55"
+    function: cq_next_poll
+    reason: At the end of the CQ it unlocks, as ibv_end_poll then does again.
+
   - title: WARNING in __alloc_mr_page_info
     kernel: ">= 6.12"
     rule: MEM-5

@@ -19,8 +19,10 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 		slices.ContainsFunc(all, func(op *wire.Op) bool { return op.GetPostSend() != nil || op.GetPoll() != nil }) {
 		s.BreakOn(errors.New("the rule has NoTraffic set, and its spec sends or polls"))
 	}
+	// A fault's helper has no part in the rule that shows a known fault of polls.
+	singly := s.Known.PollsSingly(map[bool]string{true: s.Rule}[p.name == lab.Main || p.isEnd()])
 	changes := func(op *wire.Op) bool {
-		return op.GetCreateQp() != nil || op.GetCreateCq() != nil || op.GetPoll() != nil && s.Known.PollsSingly(s.Rule)
+		return op.GetCreateQp() != nil || op.GetCreateCq() != nil || op.GetPoll() != nil && singly
 	}
 	if s.API == "" || !slices.ContainsFunc(all, changes) || !p.Device().Advertises(wire.FeatureExtendedAPI) {
 		return op
@@ -31,7 +33,7 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 			cq.Extended = &wire.ExtendedCq{}
 		} else if qp := each.GetCreateQp(); qp != nil && qp.SendOps == nil {
 			qp.SendOps = ops.UsualOpcodes(qp.GetType(), p.Device())
-		} else if poll := each.GetPoll(); poll != nil && s.Known.PollsSingly(s.Rule) {
+		} else if poll := each.GetPoll(); poll != nil && singly {
 			poll.Singly = true
 		}
 	}
