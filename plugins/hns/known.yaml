@@ -381,7 +381,15 @@ findings:
     caller: hns_roce_qp_lookup
     intermittent: true
     function: hns_roce_init_qp_table
-    reason: Its two XArrays share one lock class, and only one is locked in interrupts. They are two locks, so there is no deadlock.
+    reason: &one-class Its two XArrays share one lock class, and only one is locked in interrupts. They are two locks, so there is no deadlock.
+  - title:
+      - "lockdep: inconsistent lock state in hns_roce_qp_lookup"
+      - "lockdep: irq lock inversion in hns_roce_qp_remove"
+      - "lockdep: irq lock inversion in hns_roce_v2_poll_cq"
+    variant: no-dcqcn
+    intermittent: true
+    function: hns_roce_init_qp_table
+    reason: *one-class
 
   - title: no error is set
     verb: create-cq

@@ -60,10 +60,17 @@ deviations:
     check: the completions of a poll that runs dry
     observed: there are too many
     api: extended
-    poll_singly: true
     rdma_core: "< 55"
     function: cq_next_poll
     reason: At the end of the CQ it moves on as ibv_end_poll then does again, so that the consumer overtakes the producer.
+  - rule: CQ-9
+    check: the locks held after a poll that runs dry
+    observed: "-1"
+    api: extended
+    poll_singly: true
+    rdma_core: "< 59"
+    function: cq_next_poll
+    reason: &unlocks At the end of the CQ it unlocks, as ibv_end_poll then does again.
 
   - &gather
     rule: SEND-2
@@ -243,9 +250,9 @@ deviations:
 findings:
   - title: "provider: ibv_poll_cq releases a lock that it has not taken"
     rule: CQ-9
-    rdma_core: "< 55"
+    rdma_core: "< 59"
     function: cq_next_poll
-    reason: At the end of the CQ it unlocks, as ibv_end_poll then does again.
+    reason: *unlocks
 
   - title: WARNING in __alloc_mr_page_info
     kernel: ">= 6.12"

@@ -171,8 +171,10 @@ var _ = rules.Add(harness.Rule{
 		f := newFiller(host, newCQ(host, 7))
 		for round := range entriesOf(f.Receiver) / 2 {
 			ids := f.add(1 + round%3)
-			if !lab.Require("the completions of a poll that runs dry", compare(f.Receiver.Poll(8, 0)(), ids)).
-				To(Equal(allInOrder)) {
+			polled := f.Must(f.Receiver.CQ, &wire.Poll{Count: 8}).Result()
+			lab.Require("the locks held after a poll that runs dry", polled.GetLocksHeld()).To(BeZero())
+			if !lab.Require("the completions of a poll that runs dry",
+				compare(polled.GetCompletions().GetEntries(), ids)).To(Equal(allInOrder)) {
 				return
 			}
 		}

@@ -14,15 +14,13 @@ const onRxe = " --plugin rxe --target vm "
 
 func (b bench) guest() {
 	const boots = 5
-	log.Print("A whole run, which also warms the cache")
-	whole, spent := b.reportOf("run" + onRxe)
+	log.Print("The clean pass, which also warms the cache")
+	whole, spent := b.reportOf("run --fault none" + onRxe)
 	var clean suiteTime
 	for _, result := range whole.Results {
-		if result.Fault == "none" {
-			clean.seconds += result.Seconds
-			if result.Verdict.Judged() {
-				clean.executed++
-			}
+		clean.seconds += result.Seconds
+		if result.Verdict.Judged() {
+			clean.executed++
 		}
 	}
 	log.Print("rdma-core's Python suite, in the same guest")
@@ -35,11 +33,11 @@ func (b bench) guest() {
 	}
 
 	printHeading(whole.Describe())
-	compare("mean per executed spec or test", clean.mean(), python.mean(), 1)
+	compare("mean per executed spec or test", clean.mean(), python.mean(), 0.3)
 	compare("command to first verdict", median(firstVerdicts), median(bareBoots), 1.5)
 	fmt.Printf("\nExecuted: %d clean specs in %.1f s; %d Python tests in %.1f s.\n",
 		clean.executed, clean.seconds, python.executed, python.seconds)
-	fmt.Printf("A whole run took %.0f s. The harness peaked at %.0f MiB, QEMU aside (target: 200).\n",
+	fmt.Printf("The pass took %.0f s. The harness peaked at %.0f MiB, QEMU aside (target: 200).\n",
 		whole.Seconds, spent.peakMiB)
 }
 
