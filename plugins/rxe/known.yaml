@@ -82,7 +82,8 @@ deviations:
     reason: It takes each entry of a list to be as long as the first.
   - {<<: *gather, observed: is received with another length}
   - {<<: *gather, check: lists and atomics in turn, observed: wrong bytes}
-  - {<<: *gather, check: lists with empty entries, observed: WR_FLUSH_ERR}
+  - {<<: *gather, check: lists with empty entries, observed: WR_FLUSH_ERR, kernel: ">= 6.12"}
+  - {<<: *gather, check: lists with empty entries, observed: LOC_QP_OP_ERR, kernel: "< 6.12"}
   - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "96"}
   - {<<: *gather, rule: CTX-8, check: "the completion's length", observed: "99"}
   - {<<: *gather, rule: CTX-8, check: wrong bytes in the payload, observed: "4"}
@@ -93,7 +94,8 @@ deviations:
   - {<<: *gather, rule: MEM-8, check: a write from a list, observed: wrong bytes}
   - {<<: *gather, rule: QP-4, check: requests after a reset, observed: wrong bytes}
   - {<<: *gather, rule: QP-4, check: requests before, observed: wrong bytes}
-  - {<<: *gather, rule: LIMIT-1, check: requests with max_send_sge at its limit, observed: WR_FLUSH_ERR}
+  - {<<: *gather, rule: LIMIT-1, check: requests with max_send_sge at its limit, observed: WR_FLUSH_ERR, kernel: ">= 6.12"}
+  - {<<: *gather, rule: LIMIT-1, check: requests with max_send_sge at its limit, observed: LOC_QP_OP_ERR, kernel: "< 6.12"}
   - {<<: *gather, rule: LIMIT-1, check: a read into max_sge_rd entries, observed: LOC_PROT_ERR}
 
   - &inline-list
@@ -110,12 +112,15 @@ deviations:
   - {<<: *inline-list, rule: SEND-12, check: requests after a chain that was aborted}
   - {<<: *inline-list, rule: SEND-12, check: chains of both APIs in turn}
 
-  - rule: SEND-3
+  - &no-flag
+    rule: SEND-3
     check: inline data with no flag
     observed: WR_FLUSH_ERR
+    kernel: ">= 6.12"
     api: extended
     function: wr_set_inline_data
     reason: It does not set IBV_SEND_INLINE, so the kernel takes the data for a gather list unless the program has set that.
+  - {<<: *no-flag, observed: LOC_QP_OP_ERR, kernel: "< 6.12"}
 
   - rule: SEND-6
     check: "a post to a full send queue: errno"
@@ -151,12 +156,21 @@ deviations:
     rule: MEM-1
     check: a write from the key of another PD
     observed: WR_FLUSH_ERR
-    kernel: ">= 6.4"
+    kernel: ">= 6.12"
     function: rxe_requester
     reason: It puts the QP in ERR before the completer has run, which then flushes the request that failed, and those before it.
   - {<<: *flushed, rule: MEM-2, check: a local entry one byte over}
   - {<<: *flushed, rule: QP-4, check: the requests before one that has a bad entry}
   - {<<: *flushed, rule: QP-8, check: "the sender's completions", observed: "[WR_FLUSH_ERR]"}
+  - &bad-key
+    rule: MEM-1
+    check: a write from the key of another PD
+    observed: LOC_QP_OP_ERR
+    kernel: "< 6.12"
+    function: copy_data
+    reason: It gives EINVAL for a bad key, and the requester takes only EFAULT for a protection error.
+  - {<<: *bad-key, rule: QP-4, check: a request that has a bad entry}
+  - {<<: *bad-key, rule: QP-8, check: "the sender's completions", observed: "[LOC_QP_OP_ERR]"}
   - rule: QP-8
     check: the state after a failed send
     observed: ERR
@@ -172,11 +186,14 @@ deviations:
   - {<<: *window-bounds, check: a write before the window}
   - {<<: *window-bounds, rule: MEM-8}
   - {<<: *window-bounds, rule: MEM-8, check: a write before the window}
-  - rule: MEM-7
+  - &bound-again
+    rule: MEM-7
     check: a send that has waited before a bind
     observed: WR_FLUSH_ERR
+    kernel: ">= 6.12"
     function: rxe_do_local_ops
     reason: It carries a bind out again with each retry of a request before it, and then fails it for its old key.
+  - {<<: *bound-again, observed: never completes, kernel: "< 6.12"}
   - rule: MEM-8
     check: a bind to a region of another PD
     observed: SUCCESS
@@ -207,6 +224,14 @@ deviations:
     observed: "0"
     function: rxe_av_from_attr
     reason: It does not keep the service level.
+  - &depth
+    rule: QP-2
+    check: max_send_wr is the one granted
+    observed: "false"
+    kernel: "< 6.12"
+    function: rxe_qp_init_req
+    reason: It rounds the depth up to 2^k-1, and only a query tells of that.
+  - {<<: *depth, check: max_recv_wr is the one granted, function: rxe_qp_init_resp}
 
   - &no-doorbell
     rule: QP-5
