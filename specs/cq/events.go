@@ -245,11 +245,14 @@ var _ = rules.Add(harness.Rule{
 		return number
 	}
 
-	It("has the vector in the device", harness.ByDriver, func() {
-		for vector := range min(host.Device().GetCompletionVectors(), 4) {
-			number := appears(func() { host.NewCQ(vector) })
-			lab.Require("the vector in the device", host.OnDevice(wire.DeviceObject_CQ, number).GetVector()).
-				To(Equal(vector))
+	// A driver may number its interrupts in the order in which the vectors are first used.
+	It("shares an interrupt with the CQs of its vector, and no others", harness.ByDriver, func() {
+		vectors, given := min(host.Device().GetCompletionVectors(), 4), []uint32{}
+		for i := range 2 * vectors {
+			number := appears(func() { host.NewCQ(i % vectors) })
+			given = append(given, host.OnDevice(wire.DeviceObject_CQ, number).GetVector())
+			lab.Require("the first vector with the CQ's interrupt", slices.Index(given, given[i])).
+				To(BeEquivalentTo(i % vectors))
 		}
 	})
 

@@ -62,7 +62,8 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 
 func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 	parallel(t)
-	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8")
+	run, report := conformsOnAdapter(t, "hns", "SRQ-7,SRQ-12,SRQ-15,POOL-9,CTX-6,CTX-8,QP-5")
+	run.Expect(rulesOf(report.with("deviation"))).To(ContainElement("QP-5"), "a stall opens the race of this library")
 	clean := report.under("none")
 	run.Expect(report.Findings).To(HaveEach(HaveField("Title", MatchRegexp("^(device|provider): "))))
 	run.Expect(rulesOf(clean.with("deviation"))).To(ContainElements("SRQ-19", "SRQ-20", "SRQ-21", "CTX-8", "CTX-12",

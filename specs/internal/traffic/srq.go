@@ -6,6 +6,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 const (
@@ -15,7 +16,7 @@ const (
 	// Payload is the length of a message whose length does not matter.
 	Payload = 100
 	// GRH is the room that a UD receive leaves before the payload.
-	GRH = 40
+	GRH = ops.GRHBytes
 )
 
 // An SRQ is a shared receive queue of a host.
