@@ -17,17 +17,18 @@ import (
 // and 1.
 func settings(qp traffic.QP, set int) *wire.ModifyQp {
 	of := func(values ...uint32) *uint32 { return &values[set] }
-	device := qp.Device()
+	// iWARP has other states and attributes, and so no path.
+	device, path := qp.Device(), qp.Lab.Path(traffic.RC)
 	reads := min(device.GetLimits().GetMaxQpRdAtom(), device.GetLimits().GetMaxQpInitRdAtom())
 	return &wire.ModifyQp{
 		PkeyIndex: of(0, 0), Qkey: of(0x25a5c3e1, 0x5a5a3c1e), Peer: wire.QP(qp.Handle),
 		Access: of(uint32(wire.Access_REMOTE_WRITE),
 			uint32(wire.Access_REMOTE_READ|wire.Access_REMOTE_ATOMIC)&usable(device)),
-		Mtu: of(min(1024, device.GetMtu()), 512), RecvPsn: of(0xa5c3e1, 0x5a3c1e), SendPsn: of(0x3c96a5, 0xc3695a),
+		Mtu: of(min(1024, path.MTU), 512), RecvPsn: of(0xa5c3e1, 0x5a3c1e), SendPsn: of(0x3c96a5, 0xc3695a),
 		// A device may round these up to a power of two.
 		MaxDestRdAtomic: of(min(2, reads), min(4, reads)), MaxRdAtomic: of(min(8, reads), 1),
 		MinRnrTimer: of(10, 21), Timeout: of(18, 13), RetryCount: of(5, 2), RnrRetry: of(3, 4),
-		Address: &wire.Address{Gid: device.GetAddress().GetGid(), Lid: device.GetAddress().GetLid(),
+		Address: &wire.Address{Gid: path.Address.GetGid(), Lid: path.Address.GetLid(),
 			ServiceLevel: *of(5, 2),
 			Route: &wire.Route{HopLimit: *of(0x55, 0xaa), TrafficClass: *of(0xa8, 0x54),
 				FlowLabel: *of(0xa5a5a, 0x5a5a5)}},

@@ -101,6 +101,7 @@ var _ = rules.Add(harness.Rule{
 	})
 
 	It("works with one queue and not the other", harness.ByDriver, func() {
+		path := lab.Path(traffic.RC)
 		sender := host.Requester().NewShaped(traffic.RC,
 			func(c *wire.CreateQp) { c.Cap.MaxRecvWr, c.Cap.MaxRecvSge = 0, 0 })
 		receiver, result := host.Responder().TryQP(host.Responder().Shaped(traffic.RC, traffic.Depths(0, 4)))
@@ -108,7 +109,7 @@ var _ = rules.Add(harness.Rule{
 			// The manual does not say that a QP may have no send queue.
 			receiver = host.Responder().NewShaped(traffic.RC)
 		}
-		link := host.Join(sender, receiver, lab.Path(traffic.RC))
+		link := host.Join(sender, receiver, path)
 		link.Carry("requests between QPs of one queue", link.Requests(traffic.Payload, link.Movers()...)...)
 	})
 
