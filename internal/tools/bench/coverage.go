@@ -74,9 +74,9 @@ func printCoverage(plugin string) coverage.Files {
 		return sum
 	}
 	ours, python := load("specs", "stress", "sweep", "programs", "probe"), load("python")
-	columns := []*report.Coverage{load("specs", "stress", "sweep"), ours, python}
-	table := report.Table{{plugin, "lines", "specs, stress, verbs", "and programs, probe", "Python",
-		"error-path lines", "specs, stress, verbs", "and programs, probe", "Python"}}
+	columns := []*report.Coverage{load("specs"), load("specs", "stress", "sweep"), ours, python}
+	table := report.Table{{plugin, "lines", "specs", "and stress, verbs", "and programs, probe", "Python",
+		"error-path lines", "specs", "and stress, verbs", "and programs, probe", "Python"}}
 	for i, module := range ours.Modules {
 		lines := []string{module.Name, fmt.Sprint(module.Lines.All)}
 		errorPaths := []string{fmt.Sprint(module.ErrorPaths.All)}

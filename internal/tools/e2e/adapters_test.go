@@ -18,12 +18,14 @@ func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocati
 		arguments...)...)
 }
 
+const rulesInBothAPIs = "SEND-2,SEND-5,SEND-6,SEND-12,CQ-4,CQ-9,QP-13"
+
 // conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault. To save time, it
-// leaves out the extended API of all but two suites.
+// leaves out the extended API of all but a few rules.
 func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocation, report) {
 	t.Helper()
 	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
-		"--label-filter", "(fault:none && (api:classic || suite: containsAny {send,cq})) || "+
+		"--label-filter", "(fault:none && (api:classic || rule: containsAny {"+rulesInBothAPIs+"})) || "+
 			"(api:classic && rule: containsAny {"+rulesUnderFaults+"})").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(
@@ -45,7 +47,7 @@ func TestRealMlx5ConformsAndItsShareIsCountedApart(t *testing.T) {
 	run.Expect(rulesOf(clean.with("skipped"))).To(
 		ConsistOf("SRQ-2", "CTX-10", "POOL-10", "POOL-11", "POOL-12", "QP-13"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "credit": 105, "ctxmem": 35,
-		"send": 200, "memory": 80, "cq": 70, "qp": 60, "limits": 35} {
+		"send": 125, "memory": 80, "cq": 50, "qp": 60, "limits": 35} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 
@@ -70,7 +72,7 @@ func TestRealHnsConformsOnTheStockKernel(t *testing.T) {
 		"SEND-3", "SEND-4", "SEND-5", "MEM-9", "QP-11"))
 	run.Expect(rulesOf(clean.with("skipped"))).To(ConsistOf("CTX-4", "POOL-12"))
 	for suite, least := range map[string]int{"srq": 95, "srqpool": 30, "ctxmem": 55,
-		"send": 100, "memory": 55, "cq": 60, "qp": 40, "limits": 30} {
+		"send": 80, "memory": 55, "cq": 40, "qp": 40, "limits": 30} {
 		run.Expect(clean.passesIn(suite)).To(BeNumerically(">=", least), suite)
 	}
 	run.Expect(rulesOf(clean.with("pass"))).

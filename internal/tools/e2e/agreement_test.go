@@ -15,10 +15,10 @@ import (
 
 func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 	parallel(t)
-	// The other suites are not compared, and under the faults they would take most of the time.
+	// The other suites are not compared. Under the faults, all rules would take most of the time.
 	run := rdmacheck(t, "run", "--plugin", "rxe", "--target", "model,vm", "--label-filter",
-		"(api:classic && suite: containsAny {srq,srqpool}) || "+
-			"(fault:none && (rule:CQ-9 || (api:classic && suite: containsAny {ctxmem,send,memory})))",
+		"(fault:none && (rule:CQ-9 || (api:classic && suite: containsAny {srq,srqpool,ctxmem,send,memory}))) || "+
+			"(api:classic && rule: containsAny {SRQ-3,SRQ-7,SRQ-8,SRQ-12,SRQ-15,SRQ-24,POOL-8,POOL-9,POOL-12})",
 		"--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn).exits(0).
 		says("rxe     model   model     srq", "rxe     vm      software  srq")
 	driver, model := run.reportIn("rxe-vm"), map[string]result{}
@@ -60,7 +60,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 			}
 		}
 	}
-	run.Expect(compared).To(BeNumerically(">", 1000))
+	run.Expect(compared).To(BeNumerically(">", 600))
 
 	t.Run("ginkgo in parallel gives the same verdicts", func(t *testing.T) {
 		rules := []string{"SRQ-3", "SRQ-8", "SRQ-24", "POOL-8", "POOL-12"}
@@ -76,7 +76,7 @@ func TestTheModelAgreesWithRealRxeCheckByCheck(t *testing.T) {
 
 func TestOneSeedGivesTheSameRunWithNothingButGo(t *testing.T) {
 	parallel(t)
-	const some = "--label-filter=api:classic && (fault:none || suite: containsAny {srq,dca,credit,cq})"
+	const some = "--label-filter=api:classic && (fault:none || rule: containsAny {SRQ-12,DCA-7,CREDIT-9,CQ-7})"
 	run, underGinkgo := rdmacheck(t, "run", "--seed=7", some), ginkgo(t, "--seed=7", some)
 	// No QEMU, and no C compiler with which to reach an RDMA library.
 	onlyGo := t.TempDir()

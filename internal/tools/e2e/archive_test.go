@@ -32,7 +32,7 @@ func onNewest(t *testing.T, name string, arguments ...string) *invocation {
 func conformsOnNewest(t *testing.T, plugin string) (*invocation, report) {
 	t.Helper()
 	run := onNewest(t, "run", "--plugin", plugin, "--target", "vm", "--fault", "none", "--api", "classic",
-		"--label-filter", "suite:srq || rule: containsAny {POOL-9,CREDIT-2,CREDIT-5,CTX-1,CTX-6,CTX-8}").exits(0)
+		"--label-filter", "suite:srq || rule: containsAny {POOL-9,CREDIT-2,CREDIT-5,CTX-6,CTX-8,MEM-4}").exits(0)
 	report := run.report()
 	run.Expect(report).To(And(
 		HaveField("Kernel", MatchRegexp(`^([7-9]|\d\d)\.`)), HaveField("RDMACore", MatchRegexp(`^([6-9]\d|\d{3})\.`)),
@@ -63,6 +63,21 @@ func TestRxeConformsOnTheNewestStackWhichThenNeedsNoMirror(t *testing.T) {
 	offline := onNewest(t, "exec", "--", "sh", "-c", "command -v ibv_devinfo && ibv_devinfo && env -i /bin/uname -r")
 	offline.Env = append(offline.Env, "RDMACHECK_MIRROR="+closedMirror())
 	offline.exits(0).says("rdma-core/debian-latest/", "PORT_ACTIVE", report.Kernel)
+}
+
+// TestTheModelAgreesWithRealRxeCheckByCheck has the deviations of 6.12, where the first two are gone.
+func TestLinux61HasDeviationsOfItsOwnAndAStaleEntryIsReported(t *testing.T) {
+	parallel(t)
+	list := writeFile(t, t.TempDir()+"/mine.yaml", `version: 1
+deviations:
+  - {rule: SRQ-8, check: the limit after the event, observed: 5, function: f, reason: r}
+  - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
+`)
+	run := inGuest(t, "--kernel", "debian:6.1", "--rule", "SRQ-1,SRQ-8,SRQ-14,SRQ-19", "--fault", "none",
+		"--api", "extended", "--known", list).exits(0)
+	run.Expect(rulesOf(run.report().with("deviation"))).To(ConsistOf("SRQ-1", "SRQ-14", "SRQ-19"))
+	run.Expect(run.report().StaleKnown).
+		To(HaveExactElements(ContainSubstring(`mine.yaml:3: SRQ-8 "the limit after the event" no longer gives "5"`)))
 }
 
 func closedMirror() string {

@@ -8,21 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// TestTheModelAgreesWithRealRxeCheckByCheck has the deviations of 6.12, where the first two are gone.
-func TestLinux61HasDeviationsOfItsOwnAndAStaleEntryIsReported(t *testing.T) {
-	parallel(t)
-	list := writeFile(t, t.TempDir()+"/mine.yaml", `version: 1
-deviations:
-  - {rule: SRQ-8, check: the limit after the event, observed: 5, function: f, reason: r}
-  - {rule: SRQ-8, check: the limit after the event, observed: 6, kernel: "5.10", function: f, reason: r}
-`)
-	run := inGuest(t, "--kernel", "debian:6.1", "--rule", "SRQ-1,SRQ-8,SRQ-14,SRQ-19", "--fault", "none",
-		"--api", "extended", "--known", list).exits(0)
-	run.Expect(rulesOf(run.report().with("deviation"))).To(ConsistOf("SRQ-1", "SRQ-14", "SRQ-19"))
-	run.Expect(run.report().StaleKnown).
-		To(HaveExactElements(ContainSubstring(`mine.yaml:3: SRQ-8 "the limit after the event" no longer gives "5"`)))
-}
-
 func TestAFailureShowsItsEvidenceAndRerunsAlone(t *testing.T) {
 	parallel(t)
 	run := inGuest(t, "--rule", "SRQ-23", "--fault", "none", "--strict").exits(1)
