@@ -244,11 +244,14 @@ deviations:
     observed: "3"
     function: hns_roce_init_qp_indices
     reason: *records
-  - rule: CTX-12
+  - &rereg
+    rule: CTX-12
     check: rereg with new memory
     observed: EIO
     function: hns_roce_v2_rereg_write_mtpt
     reason: &hops It keeps the region's old number of table levels, though the new memory may have another.
+  # Memory of the same size has another when only one of the two happens to be contiguous.
+  - {<<: *rereg, rule: MEM-6, intermittent: true}
 
   - rule: DCA-16
     check: a prime QP has lost its buffer with sends outstanding
@@ -327,6 +330,14 @@ findings:
     rule: CTX-12
     function: hns_roce_v2_rereg_write_mtpt
     reason: *hops
+  - title: &wrong-hops
+      - "device: CREATE_MPT has too few hops for its pages"
+      - "device: CREATE_MPT has a bad address"
+      - "device: CREATE_MPT reaches memory that is not mapped for DMA"
+    rule: [MEM-6, CTX-12]
+    intermittent: true
+    function: hns_roce_v2_rereg_write_mtpt
+    reason: *hops
   # The Python suite meets that whenever only one of its two buffers crosses a page.
   - title:
       - "device: CREATE_MPT has too few hops for its pages"
@@ -336,7 +347,7 @@ findings:
     intermittent: true
     function: hns_roce_v2_rereg_write_mtpt
     reason: *hops
-  - title: ["device: CREATE_MPT has too few hops for its pages", "device: CREATE_MPT has a bad address"]
+  - title: *wrong-hops
     verb: other
     failure: none
     intermittent: true
