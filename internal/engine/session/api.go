@@ -19,10 +19,8 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 		slices.ContainsFunc(all, func(op *wire.Op) bool { return op.GetPostSend() != nil || op.GetPoll() != nil }) {
 		s.BreakOn(errors.New("the rule has NoTraffic set, and its spec sends or polls"))
 	}
-	// A fault's helper has no part in the rule that shows a known fault of polls.
-	singly := s.Known.PollsSingly(map[bool]string{true: s.Rule}[p.name == lab.Main || p.isEnd()])
 	changes := func(op *wire.Op) bool {
-		return op.GetCreateQp() != nil || op.GetCreateCq() != nil || op.GetPoll() != nil && singly
+		return op.GetCreateQp() != nil || op.GetCreateCq() != nil || op.GetPoll() != nil && p.pollsSingly()
 	}
 	if s.API == "" || !slices.ContainsFunc(all, changes) || !p.Device().Advertises(wire.FeatureExtendedAPI) {
 		return op
@@ -33,9 +31,17 @@ func (p *Process) throughAPI(op *wire.Op) *wire.Op {
 			cq.Extended = &wire.ExtendedCq{}
 		} else if qp := each.GetCreateQp(); qp != nil && qp.SendOps == nil {
 			qp.SendOps = ops.UsualOpcodes(qp.GetType(), p.Device())
-		} else if poll := each.GetPoll(); poll != nil && singly {
+		} else if poll := each.GetPoll(); poll != nil && p.pollsSingly() {
 			poll.Singly = true
 		}
 	}
 	return op
+}
+
+// pollsSingly gives a fault's helper no part in the rule that shows a known fault of polls.
+func (p *Process) pollsSingly() bool {
+	if p.name != lab.Main && !p.isEnd() {
+		return p.session.Known.PollsSingly("")
+	}
+	return p.session.Known.PollsSingly(p.session.Rule)
 }
