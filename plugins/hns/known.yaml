@@ -388,6 +388,15 @@ findings:
     function: hns_roce_flush_cqe
     reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
 
+  - title:
+      - general protection fault in hns_roce_v2_req_notify_cq
+      - "KASAN: use-after-free in hns_roce_v2_req_notify_cq"
+      - "KFENCE: use-after-free in hns_roce_v2_req_notify_cq"
+    caller: ib_cq_poll_work
+    intermittent: true
+    function: left_sw_wc
+    reason: While the device is removed, it walks a CQ's QPs without the CQ's lock, and so may stand on one that is destroyed.
+
   - title: "lockdep: inconsistent lock state in hns_roce_v2_exit"
     caller: hns_roce_qp_lookup
     intermittent: true

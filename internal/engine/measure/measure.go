@@ -16,9 +16,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
-	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
-	"github.com/rdmacheck/rdmacheck/internal/monitor"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
@@ -144,7 +142,7 @@ type plan struct {
 	settings *wire.DeviceSettings
 	// fresh gives each trial a driver that has kept nothing from the one before.
 	fresh bool
-	// charts are told if the series ends early.
+	// charts are told if the series lacks a point.
 	charts []*report.Measurement
 }
 
@@ -161,6 +159,9 @@ func (s *study) counting(name string, counts []int, charts ...*report.Measuremen
 // decades are the usual counts.
 var decades = []int{10, 100, 1000, MostObjects}
 
+// A knownFault has kept a trial from its figures, which is no error.
+type knownFault struct{ error }
+
 // series makes a trial for each value, until the target has no room for one.
 func (s *study) series(p plan, body func(t *trial, x int)) {
 	for _, x := range p.at {
@@ -168,16 +169,25 @@ func (s *study) series(p plan, body func(t *trial, x int)) {
 			return
 		}
 		s.job.OnStatus(fmt.Sprintf("%s, %s: %s, at %d", s.Report.Name(), s.feature.name, p.name, x))
-		err := s.try(p, x, body)
-		if isOutOfRoom(err) {
-			for _, chart := range p.charts {
-				chart.Notes = append(chart.Notes,
-					fmt.Sprintf("%q has no figure from %d on: %s", p.name, x, status.Convert(err).Message()))
-			}
+		switch err := s.try(p, x, body); {
+		case isOutOfRoom(err):
+			s.note(p, fmt.Sprintf("%q has no figure from %d on: %s", p.name, x, status.Convert(err).Message()))
 			return
-		} else if err != nil {
+		case errors.As(err, new(knownFault)):
+			s.note(p, fmt.Sprintf("%q has no figure at %d: %s", p.name, x, err))
+		case err != nil:
 			s.err = fmt.Errorf("measure %s, %q at %d: %w", s.feature.name, p.name, x, err)
 		}
+	}
+}
+
+// note says why a series lacks figures. One that has no chart is what the others depend on.
+func (s *study) note(p plan, why string) {
+	if len(p.charts) == 0 {
+		s.giveUp(why)
+	}
+	for _, chart := range p.charts {
+		chart.Notes = append(chart.Notes, why)
 	}
 }
 
@@ -191,18 +201,22 @@ func (s *study) try(p plan, x int, body func(*trial, int)) error {
 		body(t, x)
 	}
 	left := t.tearDown()
+	failure := t.Err
 	// The model starts each trial on a new machine.
 	if p.fresh && left == lab.Nothing && s.Lab.Info().Node != nil {
-		t.fail(s.Lab.Faults().Kernel.Reload())
+		failure = cmp.Or(failure, s.Lab.Faults().Kernel.Reload())
 	}
 	if err := s.job.Context.Err(); err != nil {
 		return err
 	}
 	inspection := s.Lab.Inspect(left)
-	if !errors.As(inspection.Broken, new(monitor.DeviceError)) {
-		s.Report.AddFindings(s.Rule(judge.Observation{Findings: inspection.Findings}).Findings...)
-	}
-	if err := cmp.Or(inspection.Err(), t.Err); err != nil {
+	ruling := s.Rule(inspection.Observation(failure))
+	s.Report.AddFindings(ruling.Findings...)
+	// A known fault that comes after the trial's last op leaves its figures whole.
+	switch err := cmp.Or(inspection.Err(), failure); {
+	case ruling.Verdict == report.Skipped && t.Err != nil:
+		return knownFault{errors.New(strings.ReplaceAll(ruling.Reason, "\n", "; "))}
+	case ruling.Verdict != report.Skipped && err != nil:
 		return err
 	}
 	for _, add := range t.figures {

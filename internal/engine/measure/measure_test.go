@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -12,13 +13,14 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
 	"github.com/rdmacheck/rdmacheck/internal/engine/settings"
 	"github.com/rdmacheck/rdmacheck/internal/engine/subjects"
+	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab/labtest"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 	"github.com/rdmacheck/rdmacheck/internal/report"
 )
 
 // measured runs one feature on a model, and returns the report with any error noted.
-func measured(t *testing.T, config labtest.Config, f feature, upTo int) *report.Report {
+func measured(t *testing.T, config labtest.Config, f feature, upTo int, listed ...known.Finding) *report.Report {
 	t.Helper()
 	j := &job.Job{OnStatus: func(string) {}, Set: subjects.Set{
 		Context: t.Context(), Progress: io.Discard,
@@ -27,7 +29,7 @@ func measured(t *testing.T, config labtest.Config, f feature, upTo int) *report.
 	}}
 	NewWithT(t).Expect(j.Start()).To(Succeed())
 	s := j.Subjects[0]
-	s.Lab = labtest.New(t, config)
+	s.Lab, s.Known = labtest.New(t, config), known.List{Findings: listed}
 	s.SetStack(s.Lab.Info().Stack)
 	s.NoteError((&study{job: j, Subject: s, feature: f, upTo: upTo}).run())
 	return s.Report
@@ -100,6 +102,26 @@ func TestAnyOtherFailureIsAnErrorAndGivesNoFigure(t *testing.T) {
 	g, r := NewWithT(t), measured(t, refusingCQs(10, wire.Errno_EIO), countingCQs, MostObjects)
 	g.Expect(r.Errors).To(ConsistOf(`measure cqs, "cqs" at 1500: create_cq failed with EIO`))
 	g.Expect(figures(r.Measurements[0], "cqs")).To(Equal(map[int]float64{2: 2}))
+}
+
+func TestAKnownFaultCostsOnlyThePointThatItEnds(t *testing.T) {
+	hangs := labtest.Config{Plant: func(m *model.Machine) {
+		m.AfterVerb(func(c *model.Call, _ *wire.Result) {
+			if c.Op.GetCreateCq() != nil && c.Op.GetHandle() == 2000 {
+				m.World.Sleep(time.Hour)
+			}
+		})
+	}}
+	g, r := NewWithT(t), measured(t, hangs, countingCQs, MostObjects, known.Finding{
+		Title: known.Choice{"hang: a verb did not return"},
+		Cause: known.Cause{Function: "acme_cq", Reason: "It waits."}})
+	g.Expect(r.ExitStatus()).To(BeZero())
+	g.Expect(r.Findings).To(HaveExactElements(HaveField("Known", true)))
+	g.Expect(figures(r.Measurements[0], "cqs")).To(Equal(map[int]float64{2: 2, 1500: 1500, 3: 3}))
+	g.Expect(r.Measurements[0].Notes).
+		To(ConsistOf(And(HavePrefix(`"cqs" has no figure at 3000`), HaveSuffix("acme_cq: It waits."))))
+
+	g.Expect(measured(t, hangs, countingCQs, MostObjects).ExitStatus()).To(Equal(1))
 }
 
 func TestAMonitorsFindingIsReported(t *testing.T) {

@@ -38,7 +38,7 @@ func MakeOnce(ctx context.Context, dir string, fill func(work string) (string, e
 	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}
-	work := dir + ".partial"
+	work := workFolder(dir)
 	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
 		return err
 	}
@@ -49,6 +49,9 @@ func MakeOnce(ctx context.Context, dir string, fill func(work string) (string, e
 	}
 	return os.Rename(made, dir)
 }
+
+// workFolder is where [MakeOnce] has dir made.
+func workFolder(dir string) string { return dir + ".partial" }
 
 // lockDir waits until no other run has the folder, which need not exist. The caller closes the lock.
 func lockDir(ctx context.Context, dir string) (*flock.Flock, error) {

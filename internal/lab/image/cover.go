@@ -42,7 +42,7 @@ func (k *Kernel) BuildCovered(ctx context.Context, driver []*wire.Module,
 // Copies are the folders in which we have compiled the kernel's source, if we have.
 func (k *Kernel) Copies() []string {
 	if k.job == nil {
-		return nil
+		return k.supplemented
 	}
 	return []string{k.BuildDir, k.job.CoverDir()}
 }

@@ -77,6 +77,7 @@ func (k *Kernel) Supplement(ctx context.Context, manifest *wire.Manifest, given 
 	if err != nil {
 		return nil, fmt.Errorf("compile the modules of %s: %w", manifest.GetName(), err)
 	}
+	k.supplemented = append(k.supplemented, filepath.Join(workFolder(dir), "linux-source-"+k.series()))
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -121,13 +122,15 @@ func (k *Kernel) compile(ctx context.Context, work string, source *wire.ModuleSo
 	})
 }
 
+// series is the first two numbers of the release, by which Debian names the source.
+func (k *Kernel) series() string { return regexp.MustCompile(`^\d+\.\d+`).FindString(k.Release) }
+
 // needless is what the headers' package brings along, and a compile of modules does without.
 var needless = regexp.MustCompile(`^(linux-(base|image|binary)|pahole|libc6-dev|libc-gconv)`)
 
 // UnpackForModules gets the headers of this very kernel, and the source and the compiler that it was built from.
 func (k *Kernel) UnpackForModules(ctx context.Context, root string) error {
-	name := "linux-headers-" + k.Release
-	series := regexp.MustCompile(`^\d+\.\d+`).FindString(k.Release)
+	name, series := "linux-headers-"+k.Release, k.series()
 	headers, err := findInArchive(ctx, name+" for Linux", regexp.MustCompile("^"+regexp.QuoteMeta(name)+"$"), series)
 	var packages []*debian.Package
 	if err == nil {

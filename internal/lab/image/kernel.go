@@ -77,6 +77,8 @@ type Kernel struct {
 	// swapped holds the modules that are not the kernel's own, by name.
 	swapped map[string]*Module
 	job     *kbuild.Job
+	// supplemented is where the source was while the modules that it lacks were compiled.
+	supplemented []string
 	// symbols is nil until one is asked for.
 	symbols []elf.Symbol
 }

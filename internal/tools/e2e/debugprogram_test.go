@@ -73,6 +73,17 @@ func TestDebugAStallWidensEachWindowThatHasAnAllocation(t *testing.T) {
 	stalled.Expect(newTitles(stalled.report())).To(HaveExactElements("WARNING in rxe_create_cq"))
 }
 
+// The race is hns's own. The sleep only makes each unload lose it.
+func TestDebugMeasureKeepsItsFiguresAfterAKnownCrashInAnUnload(t *testing.T) {
+	parallel(t)
+	module := brokenDriver(t, "hw/hns", "hns_roce_hw_v2.c", `(?s)(static bool left_sw_wc\(.*?sq_node\) \{)`,
+		`${1} msleep(300);`) + "/hns-roce-hw-v2.ko"
+	run := onAdapter(t, "hns", "measure", "ctxmem", "--up-to", "10", "--kernel", "debug", "--module", module).exits(0)
+	run.Expect(run.report().Findings).To(ContainElement(
+		And(HaveField("Title", HaveSuffix("in hns_roce_v2_req_notify_cq")), HaveField("Known", true))))
+	run.Expect(run.measured("held").figures("MRs")).To(HaveKey(10))
+}
+
 // A whole sweep of each takes hours, and is a part of the benchmark of coverage.
 func TestDebugSweepOfRemovalAndOfSomeProgramsFindsOnlyWhatIsKnown(t *testing.T) {
 	parallel(t)
