@@ -229,8 +229,8 @@ func (c *churn) must(run runner, batch ...*wire.Op) []*wire.Result {
 // A victim is a process with a QP in each state of the churn, which is killed as
 // the spec runs. The methods of a nil victim do nothing.
 type victim struct {
-	process     *harness.Process
-	batchesLeft int
+	process                 *harness.Process
+	lifecycles, batchesLeft int
 	// wait is set once the process has been killed.
 	wait func()
 }
@@ -239,7 +239,8 @@ func newVictim(lab *harness.Lab) *victim {
 	v := &victim{process: lab.Helper("victim"), batchesLeft: lab.Rand().IntN(3)}
 	f := newFactory(lab, v.process.Open())
 	var last *harness.Pending
-	for _, l := range allLifecycles {
+	for _, l := range f.possible(allLifecycles) {
+		v.lifecycles++
 		last = v.process.MustAll(f.begin(l, v.process.NewHandle())...)
 	}
 	last.Result()
@@ -265,7 +266,7 @@ func (v *victim) finish() uint64 {
 		v.wait = v.process.Kill()
 	}
 	v.wait()
-	return uint64(len(allLifecycles))
+	return uint64(v.lifecycles)
 }
 
 // A factory has what one worker needs to make its QPs.
@@ -322,6 +323,13 @@ var (
 	})
 )
 
+// possible leaves out datagrams where a program gets none.
+func (f factory) possible(lifecycles []lifecycle) []lifecycle {
+	return slices.DeleteFunc(slices.Clone(lifecycles), func(l lifecycle) bool {
+		return l.transport == wire.QpType_UD && !f.process.Device().Advertises(wire.FeatureUD)
+	})
+}
+
 // begin returns a lifecycle's ops up to, but without, the destroy.
 func (f factory) begin(l lifecycle, qp wire.Handle) (batch []*wire.Op) {
 	connectAfter := func(verb wire.Verb) {
@@ -345,6 +353,7 @@ func (f factory) begin(l lifecycle, qp wire.Handle) (batch []*wire.Op) {
 // worker makes one whose round has the lifecycles, one QP after another in a seeded order.
 func (f factory) worker(lifecycles []lifecycle) *worker {
 	var round []*wire.Op
+	lifecycles = f.possible(lifecycles)
 	task, qp := f.process.NewHandle(), f.process.NewHandle()
 	for _, i := range f.lab.Rand().Perm(len(lifecycles)) {
 		round = append(append(round, f.begin(lifecycles[i], qp)...), wire.On(qp, &wire.Destroy{}))

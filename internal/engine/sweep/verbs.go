@@ -87,6 +87,8 @@ func (v Verb) missingFeature(device *wire.Device) string {
 	needs := []string{v.needs, v.qp.with}
 	if v.qp.isRC() {
 		needs = append(needs, wire.FeatureRC)
+	} else if v.qp.transport == wire.QpType_UD {
+		needs = append(needs, wire.FeatureUD)
 	}
 	return cmp.Or(slices.DeleteFunc(needs, device.Advertises)...)
 }

@@ -27,6 +27,7 @@ func (e *RefusalError) add(cause string) { e.Causes = lists.Union(e.Causes, caus
 
 // meanings says what a refused field stands for, where no declaration does. Any other goes by its name alone.
 var meanings = map[string]string{
+	"Op.stall_ns":             "a stall after each of the library's locks",
 	"QpRef.number":            "a peer QP given by its number",
 	"Shortage.lockable_bytes": "a limit on locked memory",
 	"Shortage.objects":        "an rdma cgroup's limit",

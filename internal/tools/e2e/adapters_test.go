@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,6 +19,14 @@ func onAdapter(t *testing.T, plugin, name string, arguments ...string) *invocati
 		arguments...)...)
 }
 
+// apartFromTheUnload leaves out a known race of hns, which any unload of it may lose, and what that has cut short.
+func (r report) apartFromTheUnload() report {
+	r.Findings = slices.DeleteFunc(slices.Clone(r.Findings), func(f finding) bool {
+		return f.Known && strings.HasSuffix(f.Title, " in hns_roce_v2_req_notify_cq")
+	})
+	return r.only(func(each result) bool { return !strings.Contains(each.Reason, "left_sw_wc: ") })
+}
+
 const rulesInBothAPIs = "SEND-2,SEND-5,SEND-6,SEND-12,CQ-4,CQ-9,QP-13"
 
 // conformsOnAdapter runs every spec, and in the same guest those of some rules under each fault. To save time, it
@@ -27,7 +36,7 @@ func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocati
 	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
 		"--label-filter", "(fault:none && (api:classic || rule: containsAny {"+rulesInBothAPIs+"})) || "+
 			"(api:classic && rule: containsAny {"+rulesUnderFaults+"})").exits(0)
-	report := run.report()
+	report := run.report().apartFromTheUnload()
 	run.Expect(report).To(And(
 		HaveField("Evidence", "emulated"), HaveField("Kernel", HavePrefix("6.12.")),
 		HaveField("Monitors", ContainElement("device")),
@@ -98,7 +107,7 @@ func TestMailboxesAreSweptOnTheStockKernel(t *testing.T) {
 	sweep := onAdapter(t, "hns", "sweep", "--kernel", "stock", "--verb",
 		"create-srq/basic,modify-qp/rc/reset,destroy-srq").
 		exits(0)
-	report := sweep.report()
+	report := sweep.report().apartFromTheUnload()
 	sweep.Expect(report.Sweep).To(And(HaveLen(3), HaveEach(HaveField("Kinds", HaveKey("command")))))
 	sweep.Expect(report.Findings).
 		To(HaveExactElements(And(HaveField("Known", true), HaveField("Title", HavePrefix("no error is set")))))

@@ -39,3 +39,15 @@ func TestADeviceWithoutRCIsJudgedOnWhatItHas(t *testing.T) {
 	sweep.Expect(sweep.report().with("pass")).To(ContainElement(HaveField("Name", "create-qp/ud")))
 	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
 }
+
+func TestADeviceWithoutUDIsJudgedOnWhatItHas(t *testing.T) {
+	parallel(t)
+	const device = "lacks-ud"
+	run := onMinimal(t, device, "run", "--rule", "SRQ-7,SRQ-21", "--fault", "qp-churn", "--api", "classic").exits(0).
+		says("does not advertise ud: only the kernel has it")
+	run.Expect(rulesOf(run.report().with("pass"))).To(ConsistOf("SRQ-7"))
+	sweep := onMinimal(t, device, "sweep", "--verb", "create-qp/rc,create-qp/ud,create-ah").exits(0)
+	sweep.Expect(sweep.report().with("unsupported")).
+		To(ConsistOf(HaveField("Name", "create-qp/ud"), HaveField("Name", "create-ah")))
+	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
+}

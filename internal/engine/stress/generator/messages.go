@@ -147,7 +147,7 @@ func (g *Generator) burst(q *checker.QP, opcode wire.Opcode, count int) {
 
 func (g *Generator) datagram() {
 	q, ok := pick(g, &g.qps)
-	if g.longest == 0 {
+	if g.longest == 0 || !g.Device.Advertises(wire.FeatureUD) {
 		return
 	}
 	if !ok || !q.IsDatagram() || q.Given != wire.QpState_RTS {

@@ -28,7 +28,7 @@ func (g *Generator) parentDomain() {
 
 // joinGroup keeps to a machine of our own, since others hear of it.
 func (g *Generator) joinGroup() {
-	if g.Shared || !g.Device.Advertises(wire.FeatureMulticast) {
+	if g.Shared || !g.Device.Advertises(wire.FeatureMulticast) || !g.Device.Advertises(wire.FeatureUD) {
 		return
 	}
 	if q := g.newQP(g.qpRequest(wire.QpType_UD)); q != nil {

@@ -6,7 +6,9 @@ import (
 )
 
 // minimal are no defects, but conforming devices that do less than ours. The plugin's profile states nothing of them.
-var minimal = []model.Defect{{Name: "lacks-rc", Plant: lackRC}, {Name: "promises-little", Plant: promiseLittle}}
+var minimal = []model.Defect{
+	{Name: "lacks-rc", Plant: lackRC}, {Name: "lacks-ud", Plant: lackUD}, {Name: "promises-little", Plant: promiseLittle},
+}
 
 // lackRC is like EFA, but for its SRQs.
 func lackRC(m *model.Machine) {
@@ -16,6 +18,21 @@ func lackRC(m *model.Machine) {
 			return model.Null(wire.Errno_EOPNOTSUPP)
 		}
 		return nil
+	})
+}
+
+// lackUD is like a HIP08, whose refusal does not say why.
+func lackUD(m *model.Machine) {
+	m.BeforeVerb(func(c *model.Call) *wire.Result {
+		if c.Op.GetCreateQp().GetType() == wire.QpType_UD || c.Op.GetCreateAh() != nil {
+			return model.Null(wire.Errno_EINVAL)
+		}
+		return nil
+	})
+	m.AfterVerb(func(_ *model.Call, result *wire.Result) {
+		if device := result.GetDevice(); device != nil {
+			device.Lacks = map[string]string{wire.FeatureUD: "only the kernel has it"}
+		}
 	})
 }
 
