@@ -52,8 +52,12 @@ func hangOf(threads []*agentpb.Thread, symptom string) report.Finding {
 			return hang
 		}
 	}
-	return report.NewFinding(report.HangFinding, "hang: "+symptom, "",
-		symptom+", and no thread is seen to sleep in the driver")
+	detail := symptom + ", and no thread is seen to sleep in the driver"
+	for _, thread := range threads {
+		detail += fmt.Sprintf("\nthread %d, %s, in state %s\n%s", thread.GetTid(), thread.GetName(), thread.GetState(),
+			thread.GetKernelStack())
+	}
+	return report.NewFinding(report.HangFinding, "hang: "+symptom, "", detail)
 }
 
 // The Go runtime catches a fault in C code, and prints this before it exits. After
