@@ -37,8 +37,15 @@ func (l *Lab) Path(transport wire.QpType) Path {
 	if device.GetIwarp() {
 		l.session().NotRun(report.Unsupported, "an iWARP device connects only through rdma_cm, which no op does")
 	}
-	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), PSN: l.Rand().Uint32N(ops.PSNs),
-		RNRRetry: RNRForever, AckTimeout: ops.AmpleAckTimeout, NoAtomics: !device.Advertises(wire.FeatureAtomics)}
+	path := NewPath(device, transport)
+	path.PSN = l.Rand().Uint32N(ops.PSNs)
+	return path
+}
+
+// NewPath returns a path from a device's port to itself, which asks for nothing that the device lacks.
+func NewPath(device *wire.Device, transport wire.QpType) Path {
+	return Path{Type: transport, Address: device.GetAddress(), MTU: device.GetMtu(), RNRRetry: RNRForever,
+		AckTimeout: ops.AmpleAckTimeout, NoAtomics: !device.Advertises(wire.FeatureAtomics)}
 }
 
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.

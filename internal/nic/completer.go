@@ -94,7 +94,11 @@ func (q *QP) onRNR(timer uint32) {
 		// The peer has answered, so earlier silences no longer count against it.
 		q.rnrRetries, q.retries = q.rnrRetries+1, 0
 		q.next, q.waitsOnRNR = q.unacked, true
-		q.timer.Set(rnrDelay(timer))
+		delay := rnrDelay(timer)
+		if q.rnrRetries > unlimitedRNRRetries {
+			delay = max(delay, q.nic.config.RNRBackoff)
+		}
+		q.timer.Set(delay)
 	}
 }
 

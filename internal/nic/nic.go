@@ -23,6 +23,8 @@ type Config struct {
 	HasSQE bool
 	// ChecksWholeEntries fails a receive whose entry runs past its region, although the message ends before that.
 	ChecksWholeEntries bool
+	// RNRBackoff is the least wait of a request that has met more RNR NAKs in a row than any limited count allows.
+	RNRBackoff time.Duration
 }
 
 // A NIC has one port.

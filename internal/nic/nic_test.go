@@ -55,6 +55,19 @@ func TestASilentPeerCostsEightTriesAndThenTheConnection(t *testing.T) {
 	g.Expect(time.Duration(r.flights[7].GetSentNs())).To(Equal(7 * rigTimeout))
 }
 
+func TestEndlessRNRRetriesBackOff(t *testing.T) {
+	g := NewWithT(t)
+	r, sender, _ := rcRig()
+	r.nic.config.RNRBackoff = rigTimeout
+	sender.post(Send{Opcode: wire.Opcode_SEND, Signaled: true})
+	r.idle()
+	// Each try is a packet and its NAK.
+	gap := func(try int) time.Duration {
+		return time.Duration(r.flights[2*try].GetSentNs() - r.flights[2*try-2].GetSentNs())
+	}
+	g.Expect(gap(8) - gap(7)).To(Equal(rigTimeout - rnrDelay(5)))
+}
+
 func TestAnACKFromBeforeTheConnectionGivesNoCredit(t *testing.T) {
 	for back, sent := range map[int64]int{1: 3, 2: 1} {
 		r, sender, _ := rcRig()

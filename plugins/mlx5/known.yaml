@@ -67,7 +67,7 @@ deviations:
     check: a short message by the iova
     observed: wrong bytes
     function: copy_to_scat
-    reason: It copies a message out of its completion to the entry's address, which for such a region is none of the process's.
+    reason: &iova It copies a message out of its completion to the entry's address, which for such a region is none of the process's.
   - rule: MEM-7
     check: &unbindable a bind to a region that does not allow windows
     observed: SUCCESS
@@ -134,6 +134,13 @@ deviations:
     reason: It compares the index with the table of InfiniBand, and a RoCE port has one entry. Whether real firmware refuses it is not known.
 
 findings:
+  # The sweep's message fits only in the larger CQE.
+  - title: "provider crash: SIGSEGV"
+    verb: reg-mr/iova
+    failure: none
+    variant: cqe-128
+    function: copy_to_scat
+    reason: *iova
   - title: "provider crash: SIGSEGV"
     rule: QP-13
     function: mlx5_wq_overflow

@@ -250,10 +250,11 @@ func (e end) newQPs(count int, request *wire.CreateQp) []qp {
 	return qps
 }
 
-// path leaves the address and the MTU to connect.
+// path leaves the address and the MTU to connect. It has no atomics, which either end may lack.
 func (t *trial) path() harness.Path {
-	return harness.Path{Type: wire.QpType_RC, PSN: t.rand.Uint32N(ops.PSNs), RNRRetry: ops.RNRForever,
-		AckTimeout: ops.AmpleAckTimeout}
+	path := harness.NewPath(nil, wire.QpType_RC)
+	path.PSN = t.rand.Uint32N(ops.PSNs)
+	return path
 }
 
 // connect takes each QP to RTS, with the peer of the same index at the other end.

@@ -110,7 +110,8 @@ func (w *worker) sweepFirstUse(tallies []*Tally, in layer) {
 	}
 }
 
-// retryMissed tries again each call that a dry run has passed and no trial has failed. What is left is no pass.
+// retryMissed tries again each call that a dry run has passed and no trial has failed. What is left is no pass, but for
+// a command: the aim at one cannot miss, so it has not come again, and was the driver's own work beside the verb.
 func (w *worker) retryMissed(tally *Tally) {
 	// A call that comes and goes is made with every so many objects, or soon after a reload.
 	const triesInPlace, triesAfterReload, unfilteredEvery = 70, 8, 8
@@ -122,7 +123,7 @@ func (w *worker) retryMissed(tally *Tally) {
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
 			w.inject(tally, i, try%unfilteredEvery != 1, try == 0 && w.info.Node != nil)
 		}
-		if missed() {
+		if missed() && i.path[i.index].GetKind() != wire.Point_COMMAND {
 			tally.MissedInDriver = append(tally.MissedInDriver, failpoints.Name(i.path[i.index]))
 		}
 	}

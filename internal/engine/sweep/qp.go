@@ -178,9 +178,7 @@ func (f *fixture) entering(state wire.QpState) *wire.Op {
 	if !slices.Contains(upwards, state) {
 		return wire.On(f.qp(), &wire.ModifyQp{State: state})
 	}
-	path := harness.Path{Type: f.qpType(), Address: f.Device.GetAddress(), MTU: f.Device.GetMtu(),
-		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout}
-	return path.Connect(f.qp(), f.qp())[slices.Index(upwards, state)]
+	return harness.NewPath(f.Device, f.qpType()).Connect(f.qp(), f.qp())[slices.Index(upwards, state)]
 }
 
 // bringTo goes through RESET if the QP is not on its way up.

@@ -122,6 +122,18 @@ func TestEachPointThatADryRunPassesIsInjected(t *testing.T) {
 		HaveField("Kinds", And(HaveKey("malloc"), HaveKey("slab"), HaveKey("user-copy"), HaveKey("command")))))
 }
 
+func TestACommandThatCameOnceBesideTheVerbIsNoError(t *testing.T) {
+	g, came := NewWithT(t), false
+	tally, ruling := sweepOne(t, watchedLab{newLab(t, nil), func(op *wire.Op, result *wire.Result) {
+		if op.GetShortage().GetCommand() != nil && op.GetShortage().GetTrace() && !came {
+			came = true
+			result.Points = append(result.Points, &wire.Point{Kind: wire.Point_COMMAND, Stack: []string{"COUNTERS"}})
+		}
+	}}, judge.Judge{}, "create-srq/basic")
+	g.Expect(ruling.Verdict).To(Equal(report.Pass))
+	g.Expect(tally.Counts().Missed).To(Equal(1))
+}
+
 func TestEachCheckFindsItsBugAndItsReplayReproduces(t *testing.T) {
 	for _, c := range []struct {
 		verb, title string

@@ -10,7 +10,6 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/lab/target"
-	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
 const churner = "churn of a workload"
@@ -23,8 +22,7 @@ var errNoChurn = errors.New("QP churn cannot start beside it")
 func startChurn(l lab.Lab) (stop func() error, err error) {
 	const context, pd, cq, mr, srq, standing, itsTwin, passing, task = 1, 2, 3, 4, 5, 6, 7, 8, 9
 	info := l.Info()
-	path := harness.Path{Type: wire.QpType_RC, Address: info.Device.GetAddress(), MTU: info.Device.GetMtu(),
-		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout}
+	path := harness.NewPath(info.Device, wire.QpType_RC)
 	connected := func(qp wire.Handle) []*wire.Op {
 		return append([]*wire.Op{wire.On(qp, &wire.CreateQp{Pd: pd, Type: wire.QpType_RC, SendCq: cq, RecvCq: cq,
 			Cap: &wire.QpCap{MaxSendWr: 1, MaxRecvWr: 1, MaxSendSge: 1, MaxRecvSge: 1}})}, path.Connect(qp, qp)...)

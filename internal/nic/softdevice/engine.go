@@ -35,6 +35,8 @@ func NewEngine(config nic.Config, fixed, switchable []string) *Engine {
 	e := &Engine{Clock: sim.NewPaced(), fixed: fixed, switchable: switchable}
 	link := &nic.Link{Clock: e.Clock}
 	config.Clock, config.Transmit = e.Clock, link.Send
+	// Retries at the shortest timer would leave the device no time for the driver's commands.
+	config.RNRBackoff = 10 * time.Millisecond
 	e.NIC = nic.New(config)
 	link.Deliver, e.Device = e.deliver, New(link, slices.Concat(fixed, switchable))
 	e.canDelay = true

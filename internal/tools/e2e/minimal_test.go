@@ -51,3 +51,11 @@ func TestADeviceWithoutUDIsJudgedOnWhatItHas(t *testing.T) {
 		To(ConsistOf(HaveField("Name", "create-qp/ud"), HaveField("Name", "create-ah")))
 	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
 }
+
+func TestADeviceWithoutAtomicsIsNotAskedForThem(t *testing.T) {
+	parallel(t)
+	const device = "lacks-atomics"
+	onMinimal(t, device, "sweep", "--verb", "modify-qp/rc").exits(0)
+	onMinimal(t, device, "stress", "--duration", "1m", "--episodes", "24").exits(0)
+	onMinimal(t, device, "measure", "srqpool", "--up-to", "10").exits(0)
+}

@@ -67,12 +67,11 @@ func (g *Generator) newQP(request *wire.CreateQp) *checker.QP {
 // path has PSNs of its own, which start just before a multiple of their range. One in each round wraps.
 func (g *Generator) path(transport wire.QpType) harness.Path {
 	g.lastPSN += checker.PSNRange * 2
-	device := g.x.Device
-	return harness.Path{
-		Type: transport, MTU: choose(g, min(1024, device.GetMtu()), device.GetMtu()),
-		PSN:      (g.lastPSN - g.upTo(40)) % ops.PSNs,
-		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout,
-	}
+	path := harness.NewPath(g.x.Device, transport)
+	// A replay may run on a port with another address.
+	path.Address, path.MTU = nil, choose(g, min(1024, path.MTU), path.MTU)
+	path.PSN = (g.lastPSN - g.upTo(40)) % ops.PSNs
+	return path
 }
 
 // bringUp takes a QP through so many of the three steps to RTS.

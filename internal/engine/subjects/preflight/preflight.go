@@ -127,8 +127,9 @@ func (e *end) create() {
 }
 
 func (e *end) connect() {
-	batch := harness.Path{Type: e.transport, Address: e.peer.device.GetAddress(), MTU: e.device.GetMtu(),
-		RNRRetry: ops.RNRForever, AckTimeout: ops.AmpleAckTimeout}.Connect(qp, qp)
+	path := harness.NewPath(e.device, e.transport)
+	path.Address = e.peer.device.GetAddress()
+	batch := path.Connect(qp, qp)
 	if e.transport == wire.QpType_UD {
 		batch = append(batch, wire.On(ah, &wire.CreateAh{Pd: pd, Address: e.peer.device.GetAddress()}))
 	} else {

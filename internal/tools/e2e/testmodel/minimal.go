@@ -1,13 +1,16 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/nic/model"
 )
 
 // minimal are no defects, but conforming devices that do less than ours. The plugin's profile states nothing of them.
 var minimal = []model.Defect{
-	{Name: "lacks-rc", Plant: lackRC}, {Name: "lacks-ud", Plant: lackUD}, {Name: "promises-little", Plant: promiseLittle},
+	{Name: "lacks-rc", Plant: lackRC}, {Name: "lacks-ud", Plant: lackUD}, {Name: "lacks-atomics", Plant: lackAtomics},
+	{Name: "promises-little", Plant: promiseLittle},
 }
 
 // lackRC is like EFA, but for its SRQs.
@@ -32,6 +35,22 @@ func lackUD(m *model.Machine) {
 	m.AfterVerb(func(_ *model.Call, result *wire.Result) {
 		if device := result.GetDevice(); device != nil {
 			device.Lacks = map[string]string{wire.FeatureUD: "only the kernel has it"}
+		}
+	})
+}
+
+// lackAtomics is like mlx5 without them, which refuses a QP the right.
+func lackAtomics(m *model.Machine) {
+	m.BeforeVerb(func(c *model.Call) *wire.Result {
+		if c.Op.GetModifyQp().GetAccess()&uint32(wire.Access_REMOTE_ATOMIC) != 0 {
+			return model.Status(wire.Errno_EOPNOTSUPP)
+		}
+		return nil
+	})
+	m.AfterVerb(func(_ *model.Call, result *wire.Result) {
+		if device := result.GetDevice(); device != nil {
+			device.Features = slices.DeleteFunc(device.Features,
+				func(f string) bool { return f == wire.FeatureAtomics })
 		}
 	})
 }
