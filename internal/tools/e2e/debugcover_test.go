@@ -144,7 +144,8 @@ func TestDebugCoverageHasTheLinesBeforeACrashAndAddsUpOverParts(t *testing.T) {
 	whole.Expect(whole.line("before the crash").Count).To(And(Equal(crashes), BeNumerically(">", 1)))
 	whole.Expect(whole.line("after the crash")).To(notRun)
 
-	processes := ginkgo(t, append([]string{"--plugin=rxe", "--target=vm"}, arguments...)...).exits(1).covered()
+	processes := ginkgo(t, append([]string{"--plugin=rxe", "--target=vm", "--api=classic"}, arguments...)...).
+		exits(1).covered()
 	processes.Expect(processes.line("before the crash").Count).To(Equal(crashes))
 }
 
