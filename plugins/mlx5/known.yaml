@@ -206,6 +206,18 @@ findings:
     function: ib_uverbs_detach_mcast
     reason: It forgets the group before the driver has left it, so after a failure the QP can never be detached or destroyed.
 
+  # The warning comes from whichever function first locks the old region as the context closes.
+  - title:
+      - destroy fails with EBUSY
+      - WARNING in __uverbs_cleanup_ufile
+      - WARNING in mlx5_ib_ufile_hw_cleanup
+      - "leak: memory from alloc_uobj"
+    verb: rereg-mr
+    failure: [DESTROY_MKEY, mlx5_alloc_cmd_msg, cmd_exec]
+    variant: no-umr
+    function: rdma_assign_uobject
+    reason: It ignores a failure to destroy the region that is replaced, which stays locked and holds its PD.
+
   - title: a message is lost
     verb: resize-cq
     failure: uverbs_copy_to
