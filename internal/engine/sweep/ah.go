@@ -1,6 +1,8 @@
 package sweep
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
@@ -15,6 +17,10 @@ var udQP = qpKind{transport: wire.QpType_UD}
 var groupVerbs = subject{
 	uses: []Verb{{Name: "attach-mcast", qp: udQP, needs: wire.FeatureMulticast, prepare: func(f *fixture) call {
 		attach := f.attach()
+		// rxe keeps a group's address on its interface for good, so a machine's first attach would have a point more.
+		first := f.newHandle()
+		f.must(wire.On(first, proto.CloneOf(attach)))
+		f.must(wire.On(first, &wire.Destroy{}))
 		return call{op: f.making(attach), bad: []badArgument{
 			{"the address of a port", true, func() { attach.Group = f.Device.GetAddress() }}}}
 	}}},
