@@ -201,6 +201,8 @@ findings:
       # The core gives up on the QP's CQ, which then points into its closed context.
       - general protection fault in fill_res_cq_entry
       - NULL dereference in fill_res_cq_entry
+      - "KASAN: use-after-free in fill_res_cq_entry"
+      - "KFENCE: use-after-free in fill_res_cq_entry"
     verb: detach-mcast
     failure: [DETACH_FROM_MCG, mlx5_alloc_cmd_msg, cmd_exec]
     function: ib_uverbs_detach_mcast
