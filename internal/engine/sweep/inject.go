@@ -50,8 +50,8 @@ func (i injection) trial(filtered, fresh bool) trial {
 	return t
 }
 
-func (w *worker) inject(tally *Tally, i injection, filtered, fresh bool) {
-	if o := w.recordBothEndings(tally, i.trial(filtered, fresh)); o.point != nil {
+func (w *worker) inject(tally *Tally, i injection, t trial) {
+	if o := w.recordBothEndings(tally, t); o.point != nil {
 		tally.count(i, o)
 	}
 }
@@ -82,7 +82,8 @@ func (w *worker) injectNewPoints(tally *Tally, p path, in layer, fresh bool) (ha
 		filtered := (tally.attempts[id]%2 == 0) == (tally.shifts && !fresh)
 		tally.attempt(id)
 		tally.costly[id] = fresh // No other worker is to pay for it meanwhile.
-		w.inject(tally, injection{p, index, in}, filtered, fresh)
+		i := injection{p, index, in}
+		w.inject(tally, i, i.trial(filtered, fresh))
 		tally.costly[id] = tally.costly[id] && tally.injected[id]
 		tally.shifts = tally.shifts || !tally.injected[id]
 		hadAny = true
@@ -113,7 +114,7 @@ func (w *worker) sweepFirstUse(tallies []*Tally, in layer) {
 // retryMissed tries again each call that a dry run has passed and no trial has failed. What is left is no pass, but for
 // a command: the aim at one cannot miss, so it has not come again, and was the driver's own work beside the verb.
 func (w *worker) retryMissed(tally *Tally) {
-	// A call that comes and goes is made with every so many objects, or soon after a reload.
+	// A call that comes and goes is made with every so many objects, soon after a reload, or once in a process.
 	const triesInPlace, triesAfterReload, unfilteredEvery = 70, 8, 8
 	for _, call := range slices.Sorted(maps.Keys(tally.passed)) {
 		i := tally.passed[call]
@@ -121,7 +122,9 @@ func (w *worker) retryMissed(tally *Tally) {
 			return !tally.failed[call] && len(tally.breakdowns) < maxBreakdowns && w.err == nil
 		}
 		for try := 0; try < triesAfterReload+triesInPlace && missed(); try++ {
-			w.inject(tally, i, try%unfilteredEvery != 1, try == 0 && w.info.Node != nil)
+			t := i.trial(try%unfilteredEvery != 1, try == 0 && w.info.Node != nil)
+			t.newProcess = try < triesAfterReload && w.info.Node != nil
+			w.inject(tally, i, t)
 		}
 		if missed() && i.path[i.index].GetKind() != wire.Point_COMMAND {
 			tally.MissedInDriver = append(tally.MissedInDriver, failpoints.Name(i.path[i.index]))

@@ -38,6 +38,8 @@ type trial struct {
 	abandon bool
 	// fresh reloads the driver first.
 	fresh bool
+	// newProcess kills the plugin's first, since the kernel sets some things up once for each process.
+	newProcess bool
 	// warm has a new process call the verb once before, so that the library has what it keeps for good.
 	warm bool
 	// stepwise waits for the call's result before it goes on.
@@ -145,6 +147,9 @@ func (w *worker) try(t trial) *outcome {
 		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(w.lab)}
 		warmUp.play(w.Seed)
 		o.Err = warmUp.Err
+	}
+	if o.Err == nil && t.newProcess {
+		w.lab.Faults().Kill(lab.Main)()
 	}
 	if o.Err == nil && t.fresh {
 		o.Err = recorder.Faults().Kernel.Reload()

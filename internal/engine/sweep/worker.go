@@ -175,7 +175,7 @@ func (w *worker) record(tally *Tally, t trial) *outcome {
 			w.OnTrial(tally)
 			return o
 		}
-		t.warm = o.inspection.Replaced
+		t.warm, t.newProcess = o.inspection.Replaced, false
 	}
 	tally.halted = true
 	return &outcome{}
