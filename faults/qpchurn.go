@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 )
 
@@ -325,8 +326,8 @@ var (
 
 // possible leaves out datagrams where a program gets none.
 func (f factory) possible(lifecycles []lifecycle) []lifecycle {
-	return slices.DeleteFunc(slices.Clone(lifecycles), func(l lifecycle) bool {
-		return l.transport == wire.QpType_UD && !f.process.Device().Advertises(wire.FeatureUD)
+	return lists.Keep(lifecycles, func(l lifecycle) bool {
+		return l.transport != wire.QpType_UD || f.process.Device().Advertises(wire.FeatureUD)
 	})
 }
 
