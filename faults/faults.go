@@ -1,4 +1,4 @@
-// Package faults holds the faults under which every spec is run. Each has one file, and a line in [All].
+// Package faults holds the faults under which specs and programs are run. Each has one file, and a line in [All].
 package faults
 
 import (
@@ -12,7 +12,9 @@ import (
 )
 
 // All returns the faults, in the order of their passes.
-func All() []harness.Fault { return []harness.Fault{memoryPressure{}, qpChurn{}} }
+func All() []harness.Fault {
+	return []harness.Fault{memoryPressure{}, qpChurn{}, deviceReset{}, firmware{}, events{}, link{}, packets{}, rings{}}
+}
 
 // bounded is an option that takes a whole number.
 type bounded struct{ value, least, most int }

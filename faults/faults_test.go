@@ -53,7 +53,7 @@ func (r *rig) begin(seed uint64, lends bool, fault harness.Fault, options ...str
 	r.session = slot.Begin(session.Config{Lab: r, Rand: rand.New(rand.NewPCG(seed, 0)),
 		LendsSRQs: lends, LendsDCAPools: lends})
 	r.session.Start(nil)
-	r.session.Disturb(fault.Name(), start(r.spec))
+	r.session.Disturb(fault.Name(), false, start(r.spec))
 }
 
 // end requires that nothing is left, and returns how often the fault fired.

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"flag"
-	"slices"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -140,46 +139,16 @@ func (*pressure) Resume() {}
 
 func (p *pressure) Stop() (uint64, time.Duration) { return p.fired, time.Since(p.began) }
 
-// oom has the OOM killer end a busy process as the spec runs. After the spec, the
-// monitors see whatever the kernel is left with.
-type oom struct {
-	// process is nil once it has been killed.
-	process     *harness.Process
-	batchesLeft int
-	kills       uint64
-	began       time.Time
-}
-
-func startOOM(lab *harness.Lab) *oom {
-	o := &oom{process: lab.Helper("oom"), batchesLeft: lab.Rand().IntN(4), began: time.Now()}
-	makeBusy(lab, o.process)
-	return o
-}
-
-func (o *oom) Intercept(ops []*wire.Op, next runner) []*wire.Result {
-	// The spec stands still during the kill, and a task of its own could run out of patience.
-	if o.batchesLeft == 0 || slices.ContainsFunc(ops, func(op *wire.Op) bool { return op.GetStart() != nil }) {
-		o.kill()
-	}
-	o.batchesLeft--
-	return next(ops)
-}
-
-func (o *oom) kill() {
-	if process := o.process; process != nil {
-		o.process = nil
+// startOOM has the OOM killer end a busy process as the spec runs. After the spec, the monitors see whatever the
+// kernel is left with.
+func startOOM(lab *harness.Lab) harness.Disturbance {
+	process := lab.Helper("oom")
+	disturbance := endEarly(lab, func() uint64 {
 		process.KillByOOM()
-		o.kills++
-	}
-}
-
-// Pause kills early, since the process's work cannot be held still.
-func (o *oom) Pause() { o.kill() }
-func (*oom) Resume()  {}
-
-func (o *oom) Stop() (uint64, time.Duration) {
-	o.kill()
-	return o.kills, time.Since(o.began)
+		return 1
+	})
+	makeBusy(lab, process)
+	return disturbance
 }
 
 const (

@@ -77,8 +77,13 @@ const eventFlood = 1000
 // AwaitEvent waits for an event about an object, acknowledges it, and reports
 // whether it came.
 func (e *Endpoint) AwaitEvent(object wire.Handle, kind wire.EventType) bool {
+	return e.AwaitEventWithin(object, kind, e.inner().Session().Patience())
+}
+
+// AwaitEventWithin is [Endpoint.AwaitEvent] with a timeout of the spec's. The object 0 is the port.
+func (e *Endpoint) AwaitEventWithin(object wire.Handle, kind wire.EventType, timeout time.Duration) bool {
 	taken := false
-	e.readEvents(e.inner().Session().Patience(), func() bool {
+	e.readEvents(timeout, func() bool {
 		i := slices.IndexFunc(*e.events, func(event *wire.Event) bool {
 			return event.GetObject() == object && event.GetType() == kind
 		})

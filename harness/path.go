@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"cmp"
+
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -22,6 +24,8 @@ type Path struct {
 	PSN uint32
 	// RNRRetry is how often an RC sender retries a receiver that is not ready.
 	RNRRetry uint32
+	// RNRTimer is the code of the wait that a receiver which is not ready asks for. 0 stands for 14, which is 1.28 ms.
+	RNRTimer uint32
 	// AckTimeout is 4.096 µs times 2 to this power.
 	AckTimeout uint32
 	// Reads is how many reads and atomics may be outstanding in each direction. 0 stands for 1.
@@ -51,11 +55,7 @@ func NewPath(device *wire.Device, transport wire.QpType) Path {
 // Connect returns the ops that take a QP from RESET through INIT and RTR to RTS.
 // A UD QP has no use for peer.
 func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
-	const (
-		retries = 7
-		// 1.28 ms.
-		rnrTimer = 14
-	)
+	const retries, rnrTimer = 7, 14
 	init := &wire.ModifyQp{State: wire.QpState_INIT, PkeyIndex: new(uint32(0))}
 	rtr := &wire.ModifyQp{State: wire.QpState_RTR}
 	rts := &wire.ModifyQp{State: wire.QpState_RTS, SendPsn: &p.PSN}
@@ -70,7 +70,7 @@ func (p Path) Connect(qp, peer wire.Handle) []*wire.Op {
 	}
 	reads := max(p.Reads, 1)
 	if p.Type == wire.QpType_RC || p.Type == wire.QpType_XRC_RECV {
-		rtr.MaxDestRdAtomic, rtr.MinRnrTimer, rts.Timeout = &reads, new(uint32(rnrTimer)), &p.AckTimeout
+		rtr.MaxDestRdAtomic, rtr.MinRnrTimer, rts.Timeout = &reads, new(cmp.Or(p.RNRTimer, rnrTimer)), &p.AckTimeout
 	}
 	if p.Type == wire.QpType_RC || p.Type == wire.QpType_XRC_SEND {
 		rts.MaxRdAtomic, rts.Timeout = &reads, &p.AckTimeout

@@ -46,6 +46,11 @@ func (d *SoftDevice) Commands(body func()) (commands []*wire.Command) {
 	return commands
 }
 
+// Strikes says how often a disruption that is under way has struck so far.
+func (d *SoftDevice) Strikes(kind wire.Disruption_Kind) uint64 {
+	return callDevice(d, d.client.CountStrikes, &wire.Disruption{Kind: kind}).GetCount()
+}
+
 // Refusing has the device fail or delay a command during body, with the faults paused.
 // It returns the command that was failed, or nil if none was.
 func (d *SoftDevice) Refusing(refusal *wire.Refusal, body func()) *wire.Command {

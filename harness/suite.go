@@ -23,6 +23,8 @@ type Suite struct {
 	Responds bool
 	// BothAPIs runs its specs a second time, with each QP and CQ made for ibv_wr_* and ibv_start_poll.
 	BothAPIs bool
+	// Disrupts says that its specs disrupt the device or its link themselves. They run only in the clean pass.
+	Disrupts bool
 	Rules    []Rule
 }
 

@@ -9,10 +9,17 @@ import (
 	"github.com/rdmacheck/rdmacheck/specs/credit"
 	"github.com/rdmacheck/rdmacheck/specs/ctxmem"
 	"github.com/rdmacheck/rdmacheck/specs/dca"
+	"github.com/rdmacheck/rdmacheck/specs/events"
+	"github.com/rdmacheck/rdmacheck/specs/firmware"
 	"github.com/rdmacheck/rdmacheck/specs/kernel"
 	"github.com/rdmacheck/rdmacheck/specs/limits"
+	"github.com/rdmacheck/rdmacheck/specs/link"
 	"github.com/rdmacheck/rdmacheck/specs/memory"
+	"github.com/rdmacheck/rdmacheck/specs/packets"
+	"github.com/rdmacheck/rdmacheck/specs/peer"
 	"github.com/rdmacheck/rdmacheck/specs/qp"
+	"github.com/rdmacheck/rdmacheck/specs/reset"
+	"github.com/rdmacheck/rdmacheck/specs/rings"
 	"github.com/rdmacheck/rdmacheck/specs/send"
 	"github.com/rdmacheck/rdmacheck/specs/srq"
 	"github.com/rdmacheck/rdmacheck/specs/srqpool"
@@ -23,5 +30,6 @@ import (
 func All() []harness.Suite {
 	return []harness.Suite{srq.Suite(), srqpool.Suite(), dca.Suite(), credit.Suite(), ctxmem.Suite(),
 		send.Suite(), memory.Suite(), cq.Suite(), qp.Suite(), limits.Suite(), cm.Suite(), kernel.Suite(),
-		storage.Suite()}
+		storage.Suite(), events.Suite(), packets.Suite(), peer.Suite(), rings.Suite(), link.Suite(), firmware.Suite(),
+		reset.Suite()}
 }

@@ -20,6 +20,8 @@ const (
 	interruptLine     = 0x3c
 	msixCapability    = 0x40
 	msixControl       = msixCapability + 2
+	resetCapability   = 0x50
+	resetControl      = resetCapability + 4
 )
 
 const (
@@ -82,6 +84,11 @@ func (f *Function) powerOn() {
 	little.PutUint32(f.config[revisionAndClass:], l.Class<<8|uint32(l.Revision))
 	little.PutUint16(f.config[subsystemVendorID:], l.Vendor)
 	f.resetMSIX()
+	if l.FunctionReset {
+		const advancedFeatures, length, hasPendingBitAndReset = 0x13, 6, 0b11
+		f.config[msixCapability+1] = resetCapability
+		copy(f.config[resetCapability:], []byte{advancedFeatures, 0, length, hasPendingBitAndReset})
+	}
 	f.halves = map[register]uint32{}
 }
 
@@ -93,13 +100,25 @@ func (f *Function) Reset() {
 
 // ReadConfig gives 0 past the end of config space.
 func (f *Function) ReadConfig(offset uint32, size int) uint32 {
+	if f.isRemoved() {
+		return uint32(1<<(8*size) - 1)
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	return uint32(load(f.config[:], offset, size))
 }
 
+func (f *Function) isRemoved() bool {
+	device, ok := f.device.(Removable)
+	return ok && device.IsRemoved()
+}
+
 // WriteConfig changes only the bits that are writable.
 func (f *Function) WriteConfig(offset uint32, size int, value uint32) {
+	// Config space stays as it is. The guest restores it in any case, and QEMU keeps parts of it.
+	if f.layout.FunctionReset && offset == resetControl && value&1 != 0 {
+		f.device.Reset()
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	mask := load(f.writable[:], offset, size)
@@ -163,7 +182,7 @@ func (f *Function) decode(address uint64) (bar int, offset uint32) {
 }
 
 func (f *Function) answers(bar int, offset uint32) bool {
-	return bar >= 0 && bar < len(f.layout.BARBytes) && offset < f.layout.BARBytes[bar] &&
+	return bar >= 0 && bar < len(f.layout.BARBytes) && offset < f.layout.BARBytes[bar] && !f.isRemoved() &&
 		f.ReadConfig(commandRegister, 2)&decodesMemory != 0
 }
 

@@ -18,6 +18,8 @@ type Layout struct {
 	// BARBytes gives each BAR's size: a power of two from 4096, or 0 for none.
 	BARBytes [6]uint32
 	MSIX     MSIX
+	// FunctionReset lets the guest reset the function alone, through the capability for advanced features.
+	FunctionReset bool
 }
 
 // MSIX says where the function keeps its interrupts. The [Device] sees no access to these offsets.
@@ -43,6 +45,12 @@ type Device interface {
 type Wide interface {
 	// IsWide reports whether such a register starts at an offset, which is a multiple of 8.
 	IsWide(bar int, offset uint32) bool
+}
+
+// Removable is for a [Device] that can be pulled from its slot. The guest then reads all ones, from config space too.
+type Removable interface {
+	// IsRemoved is called at each access, from the transport's goroutine.
+	IsRemoved() bool
 }
 
 // A Bus is a device's way into the guest. Any goroutine may use it. The guest can

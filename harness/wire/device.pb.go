@@ -163,6 +163,145 @@ func (Command_Action) EnumDescriptor() ([]byte, []int) {
 	return file_harness_wire_device_proto_rawDescGZIP(), []int{9, 0}
 }
 
+type Disruption_Kind int32
+
+const (
+	Disruption_NONE Disruption_Kind = 0
+	// The kernel resets the PCI function.
+	Disruption_FUNCTION_RESET Disruption_Kind = 1
+	// The device reports an error that it cannot go on from, and asks its driver for a reset.
+	Disruption_FATAL_ERROR Disruption_Kind = 2
+	// The firmware starts again of itself.
+	Disruption_FIRMWARE_RESET Disruption_Kind = 3
+	// Another function of the adapter has asked for a reset of all.
+	Disruption_GLOBAL_RESET Disruption_Kind = 4
+	// The device stops answering, and is then removed from its bus.
+	Disruption_SURPRISE_REMOVAL Disruption_Kind = 5
+	// The driver is unbound from the device, or a software driver's link is deleted.
+	Disruption_UNBIND Disruption_Kind = 6
+	// The RDMA driver's module is unloaded.
+	Disruption_UNLOAD Disruption_Kind = 7
+	// Some commands are answered late, though well within their timeout.
+	Disruption_SLOW_COMMANDS Disruption_Kind = 10
+	// One command is not answered until the disruption ends, and never if a reset comes first.
+	Disruption_COMMAND_TIMEOUT Disruption_Kind = 11
+	// Interrupts come late, twice, or for no reason.
+	Disruption_STRAY_INTERRUPTS Disruption_Kind = 12
+	// The device reports an error in its own memory, which the driver has to mend.
+	Disruption_MEMORY_ERROR Disruption_Kind = 13
+	// One asynchronous event. An error leaves its object in error.
+	Disruption_EVENT Disruption_Kind = 20
+	// Each QP, CQ and SRQ gets an event as the device has made it, or just before that ends it.
+	Disruption_EVENTS_AT_CREATE  Disruption_Kind = 21
+	Disruption_EVENTS_AT_DESTROY Disruption_Kind = 22
+	// The cable is pulled.
+	Disruption_CARRIER_LOSS   Disruption_Kind = 30
+	Disruption_INTERFACE_DOWN Disruption_Kind = 31
+	// Other addresses, and so GIDs, come and go.
+	Disruption_ADDRESS_CHURN Disruption_Kind = 32
+	// The address that is in use goes.
+	Disruption_ADDRESS_LOSS Disruption_Kind = 33
+	Disruption_MAC_CHANGE   Disruption_Kind = 34
+	// The MTU falls below that of the QPs.
+	Disruption_MTU_CHANGE Disruption_Kind = 35
+	// The network device under a software driver is deleted: by itself, or with a namespace.
+	Disruption_NETDEV_DELETION    Disruption_Kind = 36
+	Disruption_NAMESPACE_DELETION Disruption_Kind = 37
+	// Packets of RC QPs are lost, repeated, reordered and delayed, as far as later packets show that.
+	Disruption_PACKET_NOISE Disruption_Kind = 40
+	// A spec plays the other end of a software driver's wire.
+	Disruption_SCRIPTED_PEER Disruption_Kind = 41
+	// A process writes nonsense into its queues. The device holds nothing that it reads there against the driver.
+	Disruption_CORRUPT_RINGS Disruption_Kind = 50
+)
+
+// Enum value maps for Disruption_Kind.
+var (
+	Disruption_Kind_name = map[int32]string{
+		0:  "NONE",
+		1:  "FUNCTION_RESET",
+		2:  "FATAL_ERROR",
+		3:  "FIRMWARE_RESET",
+		4:  "GLOBAL_RESET",
+		5:  "SURPRISE_REMOVAL",
+		6:  "UNBIND",
+		7:  "UNLOAD",
+		10: "SLOW_COMMANDS",
+		11: "COMMAND_TIMEOUT",
+		12: "STRAY_INTERRUPTS",
+		13: "MEMORY_ERROR",
+		20: "EVENT",
+		21: "EVENTS_AT_CREATE",
+		22: "EVENTS_AT_DESTROY",
+		30: "CARRIER_LOSS",
+		31: "INTERFACE_DOWN",
+		32: "ADDRESS_CHURN",
+		33: "ADDRESS_LOSS",
+		34: "MAC_CHANGE",
+		35: "MTU_CHANGE",
+		36: "NETDEV_DELETION",
+		37: "NAMESPACE_DELETION",
+		40: "PACKET_NOISE",
+		41: "SCRIPTED_PEER",
+		50: "CORRUPT_RINGS",
+	}
+	Disruption_Kind_value = map[string]int32{
+		"NONE":               0,
+		"FUNCTION_RESET":     1,
+		"FATAL_ERROR":        2,
+		"FIRMWARE_RESET":     3,
+		"GLOBAL_RESET":       4,
+		"SURPRISE_REMOVAL":   5,
+		"UNBIND":             6,
+		"UNLOAD":             7,
+		"SLOW_COMMANDS":      10,
+		"COMMAND_TIMEOUT":    11,
+		"STRAY_INTERRUPTS":   12,
+		"MEMORY_ERROR":       13,
+		"EVENT":              20,
+		"EVENTS_AT_CREATE":   21,
+		"EVENTS_AT_DESTROY":  22,
+		"CARRIER_LOSS":       30,
+		"INTERFACE_DOWN":     31,
+		"ADDRESS_CHURN":      32,
+		"ADDRESS_LOSS":       33,
+		"MAC_CHANGE":         34,
+		"MTU_CHANGE":         35,
+		"NETDEV_DELETION":    36,
+		"NAMESPACE_DELETION": 37,
+		"PACKET_NOISE":       40,
+		"SCRIPTED_PEER":      41,
+		"CORRUPT_RINGS":      50,
+	}
+)
+
+func (x Disruption_Kind) Enum() *Disruption_Kind {
+	p := new(Disruption_Kind)
+	*p = x
+	return p
+}
+
+func (x Disruption_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Disruption_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_harness_wire_device_proto_enumTypes[2].Descriptor()
+}
+
+func (Disruption_Kind) Type() protoreflect.EnumType {
+	return &file_harness_wire_device_proto_enumTypes[2]
+}
+
+func (x Disruption_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Disruption_Kind.Descriptor instead.
+func (Disruption_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{12, 0}
+}
+
 type Armed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -314,7 +453,9 @@ type DeviceState struct {
 	// The check of PlugRequest.dma_table has been seen to work.
 	ChecksDma bool `protobuf:"varint,7,opt,name=checks_dma,json=checksDma,proto3" json:"checks_dma,omitempty"`
 	// Bits that the driver has set in a context or a request, and that the device neither uses nor compares.
-	Unchecked     []string `protobuf:"bytes,8,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
+	Unchecked []string `protobuf:"bytes,8,rep,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// Those in which the device can play its part.
+	Disruptions   []Disruption_Kind `protobuf:"varint,9,rep,packed,name=disruptions,proto3,enum=rdmacheck.v1.Disruption_Kind" json:"disruptions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +542,13 @@ func (x *DeviceState) GetChecksDma() bool {
 func (x *DeviceState) GetUnchecked() []string {
 	if x != nil {
 		return x.Unchecked
+	}
+	return nil
+}
+
+func (x *DeviceState) GetDisruptions() []Disruption_Kind {
+	if x != nil {
+		return x.Disruptions
 	}
 	return nil
 }
@@ -970,6 +1118,158 @@ func (x *Refusal) GetDelayNs() int64 {
 	return 0
 }
 
+// Disruption is something that befalls a device or its link, until it is ended.
+type Disruption struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Disruption_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Disruption_Kind" json:"kind,omitempty"`
+	// It decides whatever is drawn.
+	Seed uint64 `protobuf:"varint,2,opt,name=seed,proto3" json:"seed,omitempty"`
+	// If present, it strikes at the command that this would refuse, and otherwise at once. It is for a reset of the
+	// device's own, and COMMAND_TIMEOUT has to have it.
+	At *Refusal `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	// With PACKET_NOISE, any packet to one of these QPs may be lost, so that a timer has to notice.
+	HarshQps []uint32 `protobuf:"varint,4,rep,packed,name=harsh_qps,json=harshQps,proto3" json:"harsh_qps,omitempty"`
+	// With PACKET_NOISE, nothing more befalls the packets. A software driver's still take the wire.
+	Calm bool `protobuf:"varint,8,opt,name=calm,proto3" json:"calm,omitempty"`
+	// An EVENT is about this object, or with ANY about the port.
+	Object        DeviceObject_Kind `protobuf:"varint,5,opt,name=object,proto3,enum=rdmacheck.v1.DeviceObject_Kind" json:"object,omitempty"`
+	Number        uint32            `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
+	Event         EventType         `protobuf:"varint,7,opt,name=event,proto3,enum=rdmacheck.v1.EventType" json:"event,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Disruption) Reset() {
+	*x = Disruption{}
+	mi := &file_harness_wire_device_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Disruption) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Disruption) ProtoMessage() {}
+
+func (x *Disruption) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_device_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Disruption.ProtoReflect.Descriptor instead.
+func (*Disruption) Descriptor() ([]byte, []int) {
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Disruption) GetKind() Disruption_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Disruption_NONE
+}
+
+func (x *Disruption) GetSeed() uint64 {
+	if x != nil {
+		return x.Seed
+	}
+	return 0
+}
+
+func (x *Disruption) GetAt() *Refusal {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Disruption) GetHarshQps() []uint32 {
+	if x != nil {
+		return x.HarshQps
+	}
+	return nil
+}
+
+func (x *Disruption) GetCalm() bool {
+	if x != nil {
+		return x.Calm
+	}
+	return false
+}
+
+func (x *Disruption) GetObject() DeviceObject_Kind {
+	if x != nil {
+		return x.Object
+	}
+	return DeviceObject_ANY
+}
+
+func (x *Disruption) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Disruption) GetEvent() EventType {
+	if x != nil {
+		return x.Event
+	}
+	return EventType_CQ_ERR
+}
+
+type Strikes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How often the disruption has struck.
+	Count         uint64 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Strikes) Reset() {
+	*x = Strikes{}
+	mi := &file_harness_wire_device_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Strikes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Strikes) ProtoMessage() {}
+
+func (x *Strikes) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_device_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Strikes.ProtoReflect.Descriptor instead.
+func (*Strikes) Descriptor() ([]byte, []int) {
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Strikes) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type Impairment struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mishaps       []*Mishap              `protobuf:"bytes,1,rep,name=mishaps,proto3" json:"mishaps,omitempty"`
@@ -980,7 +1280,7 @@ type Impairment struct {
 
 func (x *Impairment) Reset() {
 	*x = Impairment{}
-	mi := &file_harness_wire_device_proto_msgTypes[12]
+	mi := &file_harness_wire_device_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1292,7 @@ func (x *Impairment) String() string {
 func (*Impairment) ProtoMessage() {}
 
 func (x *Impairment) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[12]
+	mi := &file_harness_wire_device_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1305,7 @@ func (x *Impairment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Impairment.ProtoReflect.Descriptor instead.
 func (*Impairment) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{12}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Impairment) GetMishaps() []*Mishap {
@@ -1037,7 +1337,7 @@ type Mishap struct {
 
 func (x *Mishap) Reset() {
 	*x = Mishap{}
-	mi := &file_harness_wire_device_proto_msgTypes[13]
+	mi := &file_harness_wire_device_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1349,7 @@ func (x *Mishap) String() string {
 func (*Mishap) ProtoMessage() {}
 
 func (x *Mishap) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[13]
+	mi := &file_harness_wire_device_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1362,7 @@ func (x *Mishap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mishap.ProtoReflect.Descriptor instead.
 func (*Mishap) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{13}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Mishap) GetSourceQp() uint32 {
@@ -1106,7 +1406,7 @@ type Switch struct {
 
 func (x *Switch) Reset() {
 	*x = Switch{}
-	mi := &file_harness_wire_device_proto_msgTypes[14]
+	mi := &file_harness_wire_device_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1418,7 @@ func (x *Switch) String() string {
 func (*Switch) ProtoMessage() {}
 
 func (x *Switch) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[14]
+	mi := &file_harness_wire_device_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1431,7 @@ func (x *Switch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Switch.ProtoReflect.Descriptor instead.
 func (*Switch) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{14}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Switch) GetSourceQps() []uint32 {
@@ -1168,7 +1468,7 @@ type PacketsRequest struct {
 
 func (x *PacketsRequest) Reset() {
 	*x = PacketsRequest{}
-	mi := &file_harness_wire_device_proto_msgTypes[15]
+	mi := &file_harness_wire_device_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1480,7 @@ func (x *PacketsRequest) String() string {
 func (*PacketsRequest) ProtoMessage() {}
 
 func (x *PacketsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[15]
+	mi := &file_harness_wire_device_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1493,7 @@ func (x *PacketsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PacketsRequest.ProtoReflect.Descriptor instead.
 func (*PacketsRequest) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{15}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PacketsRequest) GetSourceQps() []uint32 {
@@ -1222,7 +1522,7 @@ type PacketLog struct {
 
 func (x *PacketLog) Reset() {
 	*x = PacketLog{}
-	mi := &file_harness_wire_device_proto_msgTypes[16]
+	mi := &file_harness_wire_device_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1534,7 @@ func (x *PacketLog) String() string {
 func (*PacketLog) ProtoMessage() {}
 
 func (x *PacketLog) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[16]
+	mi := &file_harness_wire_device_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1547,7 @@ func (x *PacketLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PacketLog.ProtoReflect.Descriptor instead.
 func (*PacketLog) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{16}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PacketLog) GetFlights() []*Flight {
@@ -1279,7 +1579,7 @@ type Flight struct {
 
 func (x *Flight) Reset() {
 	*x = Flight{}
-	mi := &file_harness_wire_device_proto_msgTypes[17]
+	mi := &file_harness_wire_device_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1591,7 @@ func (x *Flight) String() string {
 func (*Flight) ProtoMessage() {}
 
 func (x *Flight) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_device_proto_msgTypes[17]
+	mi := &file_harness_wire_device_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1604,7 @@ func (x *Flight) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flight.ProtoReflect.Descriptor instead.
 func (*Flight) Descriptor() ([]byte, []int) {
-	return file_harness_wire_device_proto_rawDescGZIP(), []int{17}
+	return file_harness_wire_device_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Flight) GetPacket() *Packet {
@@ -1352,7 +1652,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\awithout\x18\x01 \x03(\tR\awithout\x12#\n" +
 	"\rtable_entries\x18\x02 \x01(\rR\ftableEntries\"$\n" +
 	"\x0eInspectRequest\x12\x12\n" +
-	"\x04take\x18\x01 \x01(\bR\x04take\"\xd0\x02\n" +
+	"\x04take\x18\x01 \x01(\bR\x04take\"\x91\x03\n" +
 	"\vDeviceState\x12\"\n" +
 	"\fcapabilities\x18\x01 \x03(\tR\fcapabilities\x124\n" +
 	"\aobjects\x18\x02 \x03(\v2\x1a.rdmacheck.v1.DeviceObjectR\aobjects\x122\n" +
@@ -1367,7 +1667,8 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"unmodelled\x12\x1d\n" +
 	"\n" +
 	"checks_dma\x18\a \x01(\bR\tchecksDma\x12\x1c\n" +
-	"\tunchecked\x18\b \x03(\tR\tunchecked\"\x84\x04\n" +
+	"\tunchecked\x18\b \x03(\tR\tunchecked\x12?\n" +
+	"\vdisruptions\x18\t \x03(\x0e2\x1d.rdmacheck.v1.Disruption.KindR\vdisruptions\"\x84\x04\n" +
 	"\fDeviceObject\x123\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1d\n" +
@@ -1440,7 +1741,51 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\rR\x05after\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x19\n" +
-	"\bdelay_ns\x18\x05 \x01(\x03R\adelayNs\"j\n" +
+	"\bdelay_ns\x18\x05 \x01(\x03R\adelayNs\"\x8f\x06\n" +
+	"\n" +
+	"Disruption\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.rdmacheck.v1.Disruption.KindR\x04kind\x12\x12\n" +
+	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12%\n" +
+	"\x02at\x18\x03 \x01(\v2\x15.rdmacheck.v1.RefusalR\x02at\x12\x1b\n" +
+	"\tharsh_qps\x18\x04 \x03(\rR\bharshQps\x12\x12\n" +
+	"\x04calm\x18\b \x01(\bR\x04calm\x127\n" +
+	"\x06object\x18\x05 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x06object\x12\x16\n" +
+	"\x06number\x18\x06 \x01(\rR\x06number\x12-\n" +
+	"\x05event\x18\a \x01(\x0e2\x17.rdmacheck.v1.EventTypeR\x05event\"\xe1\x03\n" +
+	"\x04Kind\x12\b\n" +
+	"\x04NONE\x10\x00\x12\x12\n" +
+	"\x0eFUNCTION_RESET\x10\x01\x12\x0f\n" +
+	"\vFATAL_ERROR\x10\x02\x12\x12\n" +
+	"\x0eFIRMWARE_RESET\x10\x03\x12\x10\n" +
+	"\fGLOBAL_RESET\x10\x04\x12\x14\n" +
+	"\x10SURPRISE_REMOVAL\x10\x05\x12\n" +
+	"\n" +
+	"\x06UNBIND\x10\x06\x12\n" +
+	"\n" +
+	"\x06UNLOAD\x10\a\x12\x11\n" +
+	"\rSLOW_COMMANDS\x10\n" +
+	"\x12\x13\n" +
+	"\x0fCOMMAND_TIMEOUT\x10\v\x12\x14\n" +
+	"\x10STRAY_INTERRUPTS\x10\f\x12\x10\n" +
+	"\fMEMORY_ERROR\x10\r\x12\t\n" +
+	"\x05EVENT\x10\x14\x12\x14\n" +
+	"\x10EVENTS_AT_CREATE\x10\x15\x12\x15\n" +
+	"\x11EVENTS_AT_DESTROY\x10\x16\x12\x10\n" +
+	"\fCARRIER_LOSS\x10\x1e\x12\x12\n" +
+	"\x0eINTERFACE_DOWN\x10\x1f\x12\x11\n" +
+	"\rADDRESS_CHURN\x10 \x12\x10\n" +
+	"\fADDRESS_LOSS\x10!\x12\x0e\n" +
+	"\n" +
+	"MAC_CHANGE\x10\"\x12\x0e\n" +
+	"\n" +
+	"MTU_CHANGE\x10#\x12\x13\n" +
+	"\x0fNETDEV_DELETION\x10$\x12\x16\n" +
+	"\x12NAMESPACE_DELETION\x10%\x12\x10\n" +
+	"\fPACKET_NOISE\x10(\x12\x11\n" +
+	"\rSCRIPTED_PEER\x10)\x12\x11\n" +
+	"\rCORRUPT_RINGS\x102\"\x1f\n" +
+	"\aStrikes\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x04R\x05count\"j\n" +
 	"\n" +
 	"Impairment\x12.\n" +
 	"\amishaps\x18\x01 \x03(\v2\x14.rdmacheck.v1.MishapR\amishaps\x12,\n" +
@@ -1468,7 +1813,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\asent_ns\x18\x03 \x01(\x03R\x06sentNs\x12\x1f\n" +
 	"\varrivals_ns\x18\x04 \x03(\x03R\n" +
 	"arrivalsNs\x12*\n" +
-	"\x11dropped_by_switch\x18\x05 \x01(\bR\x0fdroppedBySwitch2\x8c\x03\n" +
+	"\x11dropped_by_switch\x18\x05 \x01(\bR\x0fdroppedBySwitch2\xc9\x04\n" +
 	"\n" +
 	"SoftDevice\x12>\n" +
 	"\tConfigure\x12\x1c.rdmacheck.v1.DeviceSettings\x1a\x13.rdmacheck.v1.Armed\x12B\n" +
@@ -1476,7 +1821,10 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\bCommands\x12\x1d.rdmacheck.v1.CommandsRequest\x1a\x18.rdmacheck.v1.CommandLog\x12@\n" +
 	"\aPackets\x12\x1c.rdmacheck.v1.PacketsRequest\x1a\x17.rdmacheck.v1.PacketLog\x12:\n" +
 	"\x06Refuse\x12\x1b.rdmacheck.v1.RefuseRequest\x1a\x13.rdmacheck.v1.Armed\x127\n" +
-	"\x06Impair\x12\x18.rdmacheck.v1.Impairment\x1a\x13.rdmacheck.v1.ArmedB-Z+github.com/rdmacheck/rdmacheck/harness/wireb\x06proto3"
+	"\x06Impair\x12\x18.rdmacheck.v1.Impairment\x1a\x13.rdmacheck.v1.Armed\x128\n" +
+	"\aDisrupt\x12\x18.rdmacheck.v1.Disruption\x1a\x13.rdmacheck.v1.Armed\x12?\n" +
+	"\fCountStrikes\x12\x18.rdmacheck.v1.Disruption\x1a\x15.rdmacheck.v1.Strikes\x12@\n" +
+	"\rEndDisruption\x12\x18.rdmacheck.v1.Disruption\x1a\x15.rdmacheck.v1.StrikesB-Z+github.com/rdmacheck/rdmacheck/harness/wireb\x06proto3"
 
 var (
 	file_harness_wire_device_proto_rawDescOnce sync.Once
@@ -1490,68 +1838,83 @@ func file_harness_wire_device_proto_rawDescGZIP() []byte {
 	return file_harness_wire_device_proto_rawDescData
 }
 
-var file_harness_wire_device_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_harness_wire_device_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_harness_wire_device_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_harness_wire_device_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_harness_wire_device_proto_goTypes = []any{
 	(DeviceObject_Kind)(0),  // 0: rdmacheck.v1.DeviceObject.Kind
 	(Command_Action)(0),     // 1: rdmacheck.v1.Command.Action
-	(*Armed)(nil),           // 2: rdmacheck.v1.Armed
-	(*DeviceSettings)(nil),  // 3: rdmacheck.v1.DeviceSettings
-	(*InspectRequest)(nil),  // 4: rdmacheck.v1.InspectRequest
-	(*DeviceState)(nil),     // 5: rdmacheck.v1.DeviceState
-	(*DeviceObject)(nil),    // 6: rdmacheck.v1.DeviceObject
-	(*ContextTable)(nil),    // 7: rdmacheck.v1.ContextTable
-	(*Violation)(nil),       // 8: rdmacheck.v1.Violation
-	(*CommandsRequest)(nil), // 9: rdmacheck.v1.CommandsRequest
-	(*CommandLog)(nil),      // 10: rdmacheck.v1.CommandLog
-	(*Command)(nil),         // 11: rdmacheck.v1.Command
-	(*RefuseRequest)(nil),   // 12: rdmacheck.v1.RefuseRequest
-	(*Refusal)(nil),         // 13: rdmacheck.v1.Refusal
-	(*Impairment)(nil),      // 14: rdmacheck.v1.Impairment
-	(*Mishap)(nil),          // 15: rdmacheck.v1.Mishap
-	(*Switch)(nil),          // 16: rdmacheck.v1.Switch
-	(*PacketsRequest)(nil),  // 17: rdmacheck.v1.PacketsRequest
-	(*PacketLog)(nil),       // 18: rdmacheck.v1.PacketLog
-	(*Flight)(nil),          // 19: rdmacheck.v1.Flight
-	(*QpAttributes)(nil),    // 20: rdmacheck.v1.QpAttributes
-	(*Moderation)(nil),      // 21: rdmacheck.v1.Moderation
-	(*Packet)(nil),          // 22: rdmacheck.v1.Packet
+	(Disruption_Kind)(0),    // 2: rdmacheck.v1.Disruption.Kind
+	(*Armed)(nil),           // 3: rdmacheck.v1.Armed
+	(*DeviceSettings)(nil),  // 4: rdmacheck.v1.DeviceSettings
+	(*InspectRequest)(nil),  // 5: rdmacheck.v1.InspectRequest
+	(*DeviceState)(nil),     // 6: rdmacheck.v1.DeviceState
+	(*DeviceObject)(nil),    // 7: rdmacheck.v1.DeviceObject
+	(*ContextTable)(nil),    // 8: rdmacheck.v1.ContextTable
+	(*Violation)(nil),       // 9: rdmacheck.v1.Violation
+	(*CommandsRequest)(nil), // 10: rdmacheck.v1.CommandsRequest
+	(*CommandLog)(nil),      // 11: rdmacheck.v1.CommandLog
+	(*Command)(nil),         // 12: rdmacheck.v1.Command
+	(*RefuseRequest)(nil),   // 13: rdmacheck.v1.RefuseRequest
+	(*Refusal)(nil),         // 14: rdmacheck.v1.Refusal
+	(*Disruption)(nil),      // 15: rdmacheck.v1.Disruption
+	(*Strikes)(nil),         // 16: rdmacheck.v1.Strikes
+	(*Impairment)(nil),      // 17: rdmacheck.v1.Impairment
+	(*Mishap)(nil),          // 18: rdmacheck.v1.Mishap
+	(*Switch)(nil),          // 19: rdmacheck.v1.Switch
+	(*PacketsRequest)(nil),  // 20: rdmacheck.v1.PacketsRequest
+	(*PacketLog)(nil),       // 21: rdmacheck.v1.PacketLog
+	(*Flight)(nil),          // 22: rdmacheck.v1.Flight
+	(*QpAttributes)(nil),    // 23: rdmacheck.v1.QpAttributes
+	(*Moderation)(nil),      // 24: rdmacheck.v1.Moderation
+	(EventType)(0),          // 25: rdmacheck.v1.EventType
+	(*Packet)(nil),          // 26: rdmacheck.v1.Packet
 }
 var file_harness_wire_device_proto_depIdxs = []int32{
-	6,  // 0: rdmacheck.v1.DeviceState.objects:type_name -> rdmacheck.v1.DeviceObject
-	7,  // 1: rdmacheck.v1.DeviceState.tables:type_name -> rdmacheck.v1.ContextTable
-	8,  // 2: rdmacheck.v1.DeviceState.violations:type_name -> rdmacheck.v1.Violation
-	0,  // 3: rdmacheck.v1.DeviceObject.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	20, // 4: rdmacheck.v1.DeviceObject.attributes:type_name -> rdmacheck.v1.QpAttributes
-	21, // 5: rdmacheck.v1.DeviceObject.moderation:type_name -> rdmacheck.v1.Moderation
-	0,  // 6: rdmacheck.v1.ContextTable.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	11, // 7: rdmacheck.v1.CommandLog.commands:type_name -> rdmacheck.v1.Command
-	1,  // 8: rdmacheck.v1.Command.action:type_name -> rdmacheck.v1.Command.Action
-	0,  // 9: rdmacheck.v1.Command.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	13, // 10: rdmacheck.v1.RefuseRequest.refusal:type_name -> rdmacheck.v1.Refusal
-	1,  // 11: rdmacheck.v1.Refusal.action:type_name -> rdmacheck.v1.Command.Action
-	0,  // 12: rdmacheck.v1.Refusal.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
-	15, // 13: rdmacheck.v1.Impairment.mishaps:type_name -> rdmacheck.v1.Mishap
-	16, // 14: rdmacheck.v1.Impairment.switch:type_name -> rdmacheck.v1.Switch
-	19, // 15: rdmacheck.v1.PacketLog.flights:type_name -> rdmacheck.v1.Flight
-	22, // 16: rdmacheck.v1.Flight.packet:type_name -> rdmacheck.v1.Packet
-	3,  // 17: rdmacheck.v1.SoftDevice.Configure:input_type -> rdmacheck.v1.DeviceSettings
-	4,  // 18: rdmacheck.v1.SoftDevice.Inspect:input_type -> rdmacheck.v1.InspectRequest
-	9,  // 19: rdmacheck.v1.SoftDevice.Commands:input_type -> rdmacheck.v1.CommandsRequest
-	17, // 20: rdmacheck.v1.SoftDevice.Packets:input_type -> rdmacheck.v1.PacketsRequest
-	12, // 21: rdmacheck.v1.SoftDevice.Refuse:input_type -> rdmacheck.v1.RefuseRequest
-	14, // 22: rdmacheck.v1.SoftDevice.Impair:input_type -> rdmacheck.v1.Impairment
-	2,  // 23: rdmacheck.v1.SoftDevice.Configure:output_type -> rdmacheck.v1.Armed
-	5,  // 24: rdmacheck.v1.SoftDevice.Inspect:output_type -> rdmacheck.v1.DeviceState
-	10, // 25: rdmacheck.v1.SoftDevice.Commands:output_type -> rdmacheck.v1.CommandLog
-	18, // 26: rdmacheck.v1.SoftDevice.Packets:output_type -> rdmacheck.v1.PacketLog
-	2,  // 27: rdmacheck.v1.SoftDevice.Refuse:output_type -> rdmacheck.v1.Armed
-	2,  // 28: rdmacheck.v1.SoftDevice.Impair:output_type -> rdmacheck.v1.Armed
-	23, // [23:29] is the sub-list for method output_type
-	17, // [17:23] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 0: rdmacheck.v1.DeviceState.objects:type_name -> rdmacheck.v1.DeviceObject
+	8,  // 1: rdmacheck.v1.DeviceState.tables:type_name -> rdmacheck.v1.ContextTable
+	9,  // 2: rdmacheck.v1.DeviceState.violations:type_name -> rdmacheck.v1.Violation
+	2,  // 3: rdmacheck.v1.DeviceState.disruptions:type_name -> rdmacheck.v1.Disruption.Kind
+	0,  // 4: rdmacheck.v1.DeviceObject.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	23, // 5: rdmacheck.v1.DeviceObject.attributes:type_name -> rdmacheck.v1.QpAttributes
+	24, // 6: rdmacheck.v1.DeviceObject.moderation:type_name -> rdmacheck.v1.Moderation
+	0,  // 7: rdmacheck.v1.ContextTable.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	12, // 8: rdmacheck.v1.CommandLog.commands:type_name -> rdmacheck.v1.Command
+	1,  // 9: rdmacheck.v1.Command.action:type_name -> rdmacheck.v1.Command.Action
+	0,  // 10: rdmacheck.v1.Command.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	14, // 11: rdmacheck.v1.RefuseRequest.refusal:type_name -> rdmacheck.v1.Refusal
+	1,  // 12: rdmacheck.v1.Refusal.action:type_name -> rdmacheck.v1.Command.Action
+	0,  // 13: rdmacheck.v1.Refusal.kind:type_name -> rdmacheck.v1.DeviceObject.Kind
+	2,  // 14: rdmacheck.v1.Disruption.kind:type_name -> rdmacheck.v1.Disruption.Kind
+	14, // 15: rdmacheck.v1.Disruption.at:type_name -> rdmacheck.v1.Refusal
+	0,  // 16: rdmacheck.v1.Disruption.object:type_name -> rdmacheck.v1.DeviceObject.Kind
+	25, // 17: rdmacheck.v1.Disruption.event:type_name -> rdmacheck.v1.EventType
+	18, // 18: rdmacheck.v1.Impairment.mishaps:type_name -> rdmacheck.v1.Mishap
+	19, // 19: rdmacheck.v1.Impairment.switch:type_name -> rdmacheck.v1.Switch
+	22, // 20: rdmacheck.v1.PacketLog.flights:type_name -> rdmacheck.v1.Flight
+	26, // 21: rdmacheck.v1.Flight.packet:type_name -> rdmacheck.v1.Packet
+	4,  // 22: rdmacheck.v1.SoftDevice.Configure:input_type -> rdmacheck.v1.DeviceSettings
+	5,  // 23: rdmacheck.v1.SoftDevice.Inspect:input_type -> rdmacheck.v1.InspectRequest
+	10, // 24: rdmacheck.v1.SoftDevice.Commands:input_type -> rdmacheck.v1.CommandsRequest
+	20, // 25: rdmacheck.v1.SoftDevice.Packets:input_type -> rdmacheck.v1.PacketsRequest
+	13, // 26: rdmacheck.v1.SoftDevice.Refuse:input_type -> rdmacheck.v1.RefuseRequest
+	17, // 27: rdmacheck.v1.SoftDevice.Impair:input_type -> rdmacheck.v1.Impairment
+	15, // 28: rdmacheck.v1.SoftDevice.Disrupt:input_type -> rdmacheck.v1.Disruption
+	15, // 29: rdmacheck.v1.SoftDevice.CountStrikes:input_type -> rdmacheck.v1.Disruption
+	15, // 30: rdmacheck.v1.SoftDevice.EndDisruption:input_type -> rdmacheck.v1.Disruption
+	3,  // 31: rdmacheck.v1.SoftDevice.Configure:output_type -> rdmacheck.v1.Armed
+	6,  // 32: rdmacheck.v1.SoftDevice.Inspect:output_type -> rdmacheck.v1.DeviceState
+	11, // 33: rdmacheck.v1.SoftDevice.Commands:output_type -> rdmacheck.v1.CommandLog
+	21, // 34: rdmacheck.v1.SoftDevice.Packets:output_type -> rdmacheck.v1.PacketLog
+	3,  // 35: rdmacheck.v1.SoftDevice.Refuse:output_type -> rdmacheck.v1.Armed
+	3,  // 36: rdmacheck.v1.SoftDevice.Impair:output_type -> rdmacheck.v1.Armed
+	3,  // 37: rdmacheck.v1.SoftDevice.Disrupt:output_type -> rdmacheck.v1.Armed
+	16, // 38: rdmacheck.v1.SoftDevice.CountStrikes:output_type -> rdmacheck.v1.Strikes
+	16, // 39: rdmacheck.v1.SoftDevice.EndDisruption:output_type -> rdmacheck.v1.Strikes
+	31, // [31:40] is the sub-list for method output_type
+	22, // [22:31] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_device_proto_init() }
@@ -1566,8 +1929,8 @@ func file_harness_wire_device_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_device_proto_rawDesc), len(file_harness_wire_device_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   18,
+			NumEnums:      3,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,12 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SoftDevice_Configure_FullMethodName = "/rdmacheck.v1.SoftDevice/Configure"
-	SoftDevice_Inspect_FullMethodName   = "/rdmacheck.v1.SoftDevice/Inspect"
-	SoftDevice_Commands_FullMethodName  = "/rdmacheck.v1.SoftDevice/Commands"
-	SoftDevice_Packets_FullMethodName   = "/rdmacheck.v1.SoftDevice/Packets"
-	SoftDevice_Refuse_FullMethodName    = "/rdmacheck.v1.SoftDevice/Refuse"
-	SoftDevice_Impair_FullMethodName    = "/rdmacheck.v1.SoftDevice/Impair"
+	SoftDevice_Configure_FullMethodName     = "/rdmacheck.v1.SoftDevice/Configure"
+	SoftDevice_Inspect_FullMethodName       = "/rdmacheck.v1.SoftDevice/Inspect"
+	SoftDevice_Commands_FullMethodName      = "/rdmacheck.v1.SoftDevice/Commands"
+	SoftDevice_Packets_FullMethodName       = "/rdmacheck.v1.SoftDevice/Packets"
+	SoftDevice_Refuse_FullMethodName        = "/rdmacheck.v1.SoftDevice/Refuse"
+	SoftDevice_Impair_FullMethodName        = "/rdmacheck.v1.SoftDevice/Impair"
+	SoftDevice_Disrupt_FullMethodName       = "/rdmacheck.v1.SoftDevice/Disrupt"
+	SoftDevice_CountStrikes_FullMethodName  = "/rdmacheck.v1.SoftDevice/CountStrikes"
+	SoftDevice_EndDisruption_FullMethodName = "/rdmacheck.v1.SoftDevice/EndDisruption"
 )
 
 // SoftDeviceClient is the client API for SoftDevice service.
@@ -45,6 +48,10 @@ type SoftDeviceClient interface {
 	Refuse(ctx context.Context, in *RefuseRequest, opts ...grpc.CallOption) (*Armed, error)
 	// Impair replaces what is wrong with the link.
 	Impair(ctx context.Context, in *Impairment, opts ...grpc.CallOption) (*Armed, error)
+	// Disrupt starts one of DeviceState.disruptions, in place of any of its kind. The other two are about the one of that kind.
+	Disrupt(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Armed, error)
+	CountStrikes(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Strikes, error)
+	EndDisruption(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Strikes, error)
 }
 
 type softDeviceClient struct {
@@ -115,6 +122,36 @@ func (c *softDeviceClient) Impair(ctx context.Context, in *Impairment, opts ...g
 	return out, nil
 }
 
+func (c *softDeviceClient) Disrupt(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Armed, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Armed)
+	err := c.cc.Invoke(ctx, SoftDevice_Disrupt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *softDeviceClient) CountStrikes(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Strikes, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Strikes)
+	err := c.cc.Invoke(ctx, SoftDevice_CountStrikes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *softDeviceClient) EndDisruption(ctx context.Context, in *Disruption, opts ...grpc.CallOption) (*Strikes, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Strikes)
+	err := c.cc.Invoke(ctx, SoftDevice_EndDisruption_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // SoftDeviceServer is the server API for SoftDevice service.
 // All implementations must embed UnimplementedSoftDeviceServer
 // for forward compatibility.
@@ -133,6 +170,10 @@ type SoftDeviceServer interface {
 	Refuse(context.Context, *RefuseRequest) (*Armed, error)
 	// Impair replaces what is wrong with the link.
 	Impair(context.Context, *Impairment) (*Armed, error)
+	// Disrupt starts one of DeviceState.disruptions, in place of any of its kind. The other two are about the one of that kind.
+	Disrupt(context.Context, *Disruption) (*Armed, error)
+	CountStrikes(context.Context, *Disruption) (*Strikes, error)
+	EndDisruption(context.Context, *Disruption) (*Strikes, error)
 	mustEmbedUnimplementedSoftDeviceServer()
 }
 
@@ -160,6 +201,15 @@ func (UnimplementedSoftDeviceServer) Refuse(context.Context, *RefuseRequest) (*A
 }
 func (UnimplementedSoftDeviceServer) Impair(context.Context, *Impairment) (*Armed, error) {
 	return nil, status.Error(codes.Unimplemented, "method Impair not implemented")
+}
+func (UnimplementedSoftDeviceServer) Disrupt(context.Context, *Disruption) (*Armed, error) {
+	return nil, status.Error(codes.Unimplemented, "method Disrupt not implemented")
+}
+func (UnimplementedSoftDeviceServer) CountStrikes(context.Context, *Disruption) (*Strikes, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountStrikes not implemented")
+}
+func (UnimplementedSoftDeviceServer) EndDisruption(context.Context, *Disruption) (*Strikes, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndDisruption not implemented")
 }
 func (UnimplementedSoftDeviceServer) mustEmbedUnimplementedSoftDeviceServer() {}
 func (UnimplementedSoftDeviceServer) testEmbeddedByValue()                    {}
@@ -290,6 +340,60 @@ func _SoftDevice_Impair_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SoftDevice_Disrupt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Disruption)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SoftDeviceServer).Disrupt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SoftDevice_Disrupt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SoftDeviceServer).Disrupt(ctx, req.(*Disruption))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SoftDevice_CountStrikes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Disruption)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SoftDeviceServer).CountStrikes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SoftDevice_CountStrikes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SoftDeviceServer).CountStrikes(ctx, req.(*Disruption))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SoftDevice_EndDisruption_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Disruption)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SoftDeviceServer).EndDisruption(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SoftDevice_EndDisruption_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SoftDeviceServer).EndDisruption(ctx, req.(*Disruption))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // SoftDevice_ServiceDesc is the grpc.ServiceDesc for SoftDevice service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -320,6 +424,18 @@ var SoftDevice_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Impair",
 			Handler:    _SoftDevice_Impair_Handler,
+		},
+		{
+			MethodName: "Disrupt",
+			Handler:    _SoftDevice_Disrupt_Handler,
+		},
+		{
+			MethodName: "CountStrikes",
+			Handler:    _SoftDevice_CountStrikes_Handler,
+		},
+		{
+			MethodName: "EndDisruption",
+			Handler:    _SoftDevice_EndDisruption_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

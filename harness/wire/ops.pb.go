@@ -128,7 +128,7 @@ func (x CreateQp_OtherFlag) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CreateQp_OtherFlag.Descriptor instead.
 func (CreateQp_OtherFlag) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29, 0}
 }
 
 type DcaQp_Buffer int32
@@ -178,7 +178,7 @@ func (x DcaQp_Buffer) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DcaQp_Buffer.Descriptor instead.
 func (DcaQp_Buffer) EnumDescriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34, 0}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35, 0}
 }
 
 type Op struct {
@@ -194,6 +194,9 @@ type Op struct {
 	AfterRefusal bool `protobuf:"varint,4,opt,name=after_refusal,json=afterRefusal,proto3" json:"after_refusal,omitempty"`
 	// The thread stands still for so long after each lock that the library releases, which lets another thread into the gap.
 	StallNs int64 `protobuf:"varint,5,opt,name=stall_ns,json=stallNs,proto3" json:"stall_ns,omitempty"`
+	// The device may have been taken from under its contexts. From now until an Open without this, the library takes the kernel's EIO
+	// for a destroy that is done, as it does with RDMAV_ALLOW_DISASSOC_DESTROY.
+	DeviceLost bool `protobuf:"varint,6,opt,name=device_lost,json=deviceLost,proto3" json:"device_lost,omitempty"`
 	// Types that are valid to be assigned to Verb:
 	//
 	//	*Op_Open
@@ -241,6 +244,7 @@ type Op struct {
 	//	*Op_ReadMembers
 	//	*Op_MapMr
 	//	*Op_CheckTransfer
+	//	*Op_Scribble
 	//	*Op_Start
 	//	*Op_Await
 	//	*Op_Sleep
@@ -331,6 +335,13 @@ func (x *Op) GetStallNs() int64 {
 		return x.StallNs
 	}
 	return 0
+}
+
+func (x *Op) GetDeviceLost() bool {
+	if x != nil {
+		return x.DeviceLost
+	}
+	return false
 }
 
 func (x *Op) GetVerb() isOp_Verb {
@@ -745,6 +756,15 @@ func (x *Op) GetCheckTransfer() *CheckTransfer {
 	return nil
 }
 
+func (x *Op) GetScribble() *Scribble {
+	if x != nil {
+		if x, ok := x.Verb.(*Op_Scribble); ok {
+			return x.Scribble
+		}
+	}
+	return nil
+}
+
 func (x *Op) GetStart() *Start {
 	if x != nil {
 		if x, ok := x.Verb.(*Op_Start); ok {
@@ -1127,6 +1147,10 @@ type Op_CheckTransfer struct {
 	CheckTransfer *CheckTransfer `protobuf:"bytes,56,opt,name=check_transfer,json=checkTransfer,proto3,oneof"`
 }
 
+type Op_Scribble struct {
+	Scribble *Scribble `protobuf:"bytes,57,opt,name=scribble,proto3,oneof"`
+}
+
 type Op_Start struct {
 	Start *Start `protobuf:"bytes,60,opt,name=start,proto3,oneof"`
 }
@@ -1305,6 +1329,8 @@ func (*Op_MapMr) isOp_Verb() {}
 
 func (*Op_CheckTransfer) isOp_Verb() {}
 
+func (*Op_Scribble) isOp_Verb() {}
+
 func (*Op_Start) isOp_Verb() {}
 
 func (*Op_Await) isOp_Verb() {}
@@ -1396,6 +1422,7 @@ type Result struct {
 	//	*Result_CmEvent
 	//	*Result_Bound
 	//	*Result_IntegrityError
+	//	*Result_Scribbled
 	Value         isResult_Value `protobuf_oneof:"value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1704,6 +1731,15 @@ func (x *Result) GetIntegrityError() *IntegrityError {
 	return nil
 }
 
+func (x *Result) GetScribbled() uint32 {
+	if x != nil {
+		if x, ok := x.Value.(*Result_Scribbled); ok {
+			return x.Scribbled
+		}
+	}
+	return 0
+}
+
 type isResult_Value interface {
 	isResult_Value()
 }
@@ -1795,6 +1831,10 @@ type Result_IntegrityError struct {
 	IntegrityError *IntegrityError `protobuf:"bytes,32,opt,name=integrity_error,json=integrityError,proto3,oneof"`
 }
 
+type Result_Scribbled struct {
+	Scribbled uint32 `protobuf:"varint,33,opt,name=scribbled,proto3,oneof"`
+}
+
 func (*Result_Device) isResult_Value() {}
 
 func (*Result_Srq) isResult_Value() {}
@@ -1836,6 +1876,8 @@ func (*Result_CmEvent) isResult_Value() {}
 func (*Result_Bound) isResult_Value() {}
 
 func (*Result_IntegrityError) isResult_Value() {}
+
+func (*Result_Scribbled) isResult_Value() {}
 
 // Shortage withholds one resource.
 type Shortage struct {
@@ -2895,6 +2937,60 @@ func (x *DropPages) GetSpan() *Span {
 	return nil
 }
 
+// Scribble writes nonsense into the rings and doorbell records that the library shares with the driver or the device. It yields the
+// number of words that it has changed. The library itself may crash at any later call.
+type Scribble struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Seed          uint64                 `protobuf:"varint,1,opt,name=seed,proto3" json:"seed,omitempty"`
+	Words         uint32                 `protobuf:"varint,2,opt,name=words,proto3" json:"words,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Scribble) Reset() {
+	*x = Scribble{}
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Scribble) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Scribble) ProtoMessage() {}
+
+func (x *Scribble) ProtoReflect() protoreflect.Message {
+	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Scribble.ProtoReflect.Descriptor instead.
+func (*Scribble) Descriptor() ([]byte, []int) {
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Scribble) GetSeed() uint64 {
+	if x != nil {
+		return x.Seed
+	}
+	return 0
+}
+
+func (x *Scribble) GetWords() uint32 {
+	if x != nil {
+		return x.Words
+	}
+	return 0
+}
+
 // Fork starts a child that shares the process's memory until either writes to it, and does nothing until it is destroyed.
 type Fork struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2904,7 +3000,7 @@ type Fork struct {
 
 func (x *Fork) Reset() {
 	*x = Fork{}
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +3012,7 @@ func (x *Fork) String() string {
 func (*Fork) ProtoMessage() {}
 
 func (x *Fork) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[19]
+	mi := &file_harness_wire_ops_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +3025,7 @@ func (x *Fork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fork.ProtoReflect.Descriptor instead.
 func (*Fork) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{19}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
 }
 
 // RegMr registers memory. In the kernel that is a fast registration, through a QP that is made for the moment.
@@ -2958,7 +3054,7 @@ type RegMr struct {
 
 func (x *RegMr) Reset() {
 	*x = RegMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2970,7 +3066,7 @@ func (x *RegMr) String() string {
 func (*RegMr) ProtoMessage() {}
 
 func (x *RegMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[20]
+	mi := &file_harness_wire_ops_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2983,7 +3079,7 @@ func (x *RegMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegMr.ProtoReflect.Descriptor instead.
 func (*RegMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{20}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RegMr) GetPd() uint32 {
@@ -3062,7 +3158,7 @@ type AdviseMr struct {
 
 func (x *AdviseMr) Reset() {
 	*x = AdviseMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3074,7 +3170,7 @@ func (x *AdviseMr) String() string {
 func (*AdviseMr) ProtoMessage() {}
 
 func (x *AdviseMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[21]
+	mi := &file_harness_wire_ops_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3087,7 +3183,7 @@ func (x *AdviseMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdviseMr.ProtoReflect.Descriptor instead.
 func (*AdviseMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{21}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AdviseMr) GetSpans() []*Span {
@@ -3123,7 +3219,7 @@ type AllocMw struct {
 
 func (x *AllocMw) Reset() {
 	*x = AllocMw{}
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3135,7 +3231,7 @@ func (x *AllocMw) String() string {
 func (*AllocMw) ProtoMessage() {}
 
 func (x *AllocMw) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[22]
+	mi := &file_harness_wire_ops_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3148,7 +3244,7 @@ func (x *AllocMw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocMw.ProtoReflect.Descriptor instead.
 func (*AllocMw) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{22}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AllocMw) GetPd() uint32 {
@@ -3177,7 +3273,7 @@ type BindMw struct {
 
 func (x *BindMw) Reset() {
 	*x = BindMw{}
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3189,7 +3285,7 @@ func (x *BindMw) String() string {
 func (*BindMw) ProtoMessage() {}
 
 func (x *BindMw) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[23]
+	mi := &file_harness_wire_ops_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3202,7 +3298,7 @@ func (x *BindMw) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BindMw.ProtoReflect.Descriptor instead.
 func (*BindMw) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{23}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *BindMw) GetQp() uint32 {
@@ -3235,7 +3331,7 @@ type ReregMr struct {
 
 func (x *ReregMr) Reset() {
 	*x = ReregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3247,7 +3343,7 @@ func (x *ReregMr) String() string {
 func (*ReregMr) ProtoMessage() {}
 
 func (x *ReregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[24]
+	mi := &file_harness_wire_ops_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3260,7 +3356,7 @@ func (x *ReregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReregMr.ProtoReflect.Descriptor instead.
 func (*ReregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{24}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReregMr) GetPd() uint32 {
@@ -3312,7 +3408,7 @@ type CreateAh struct {
 
 func (x *CreateAh) Reset() {
 	*x = CreateAh{}
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3324,7 +3420,7 @@ func (x *CreateAh) String() string {
 func (*CreateAh) ProtoMessage() {}
 
 func (x *CreateAh) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[25]
+	mi := &file_harness_wire_ops_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3337,7 +3433,7 @@ func (x *CreateAh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateAh.ProtoReflect.Descriptor instead.
 func (*CreateAh) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{25}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CreateAh) GetPd() uint32 {
@@ -3380,7 +3476,7 @@ type AttachMulticast struct {
 
 func (x *AttachMulticast) Reset() {
 	*x = AttachMulticast{}
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3392,7 +3488,7 @@ func (x *AttachMulticast) String() string {
 func (*AttachMulticast) ProtoMessage() {}
 
 func (x *AttachMulticast) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[26]
+	mi := &file_harness_wire_ops_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3405,7 +3501,7 @@ func (x *AttachMulticast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachMulticast.ProtoReflect.Descriptor instead.
 func (*AttachMulticast) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{26}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AttachMulticast) GetQp() uint32 {
@@ -3437,7 +3533,7 @@ type CreateSrq struct {
 
 func (x *CreateSrq) Reset() {
 	*x = CreateSrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3449,7 +3545,7 @@ func (x *CreateSrq) String() string {
 func (*CreateSrq) ProtoMessage() {}
 
 func (x *CreateSrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[27]
+	mi := &file_harness_wire_ops_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3462,7 +3558,7 @@ func (x *CreateSrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSrq.ProtoReflect.Descriptor instead.
 func (*CreateSrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{27}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CreateSrq) GetPd() uint32 {
@@ -3532,7 +3628,7 @@ type CreateQp struct {
 
 func (x *CreateQp) Reset() {
 	*x = CreateQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3544,7 +3640,7 @@ func (x *CreateQp) String() string {
 func (*CreateQp) ProtoMessage() {}
 
 func (x *CreateQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[28]
+	mi := &file_harness_wire_ops_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3557,7 +3653,7 @@ func (x *CreateQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateQp.ProtoReflect.Descriptor instead.
 func (*CreateQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{28}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CreateQp) GetPd() uint32 {
@@ -3676,7 +3772,7 @@ type Destroy struct {
 
 func (x *Destroy) Reset() {
 	*x = Destroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3688,7 +3784,7 @@ func (x *Destroy) String() string {
 func (*Destroy) ProtoMessage() {}
 
 func (x *Destroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[29]
+	mi := &file_harness_wire_ops_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3701,7 +3797,7 @@ func (x *Destroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Destroy.ProtoReflect.Descriptor instead.
 func (*Destroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{29}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Destroy) GetIfPresent() bool {
@@ -3721,7 +3817,7 @@ type DeregMr struct {
 
 func (x *DeregMr) Reset() {
 	*x = DeregMr{}
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3733,7 +3829,7 @@ func (x *DeregMr) String() string {
 func (*DeregMr) ProtoMessage() {}
 
 func (x *DeregMr) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[30]
+	mi := &file_harness_wire_ops_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3746,7 +3842,7 @@ func (x *DeregMr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeregMr.ProtoReflect.Descriptor instead.
 func (*DeregMr) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{30}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
 }
 
 // QueryPinned yields the memory that the process has pinned: its VmPin.
@@ -3758,7 +3854,7 @@ type QueryPinned struct {
 
 func (x *QueryPinned) Reset() {
 	*x = QueryPinned{}
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3770,7 +3866,7 @@ func (x *QueryPinned) String() string {
 func (*QueryPinned) ProtoMessage() {}
 
 func (x *QueryPinned) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[31]
+	mi := &file_harness_wire_ops_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3783,7 +3879,7 @@ func (x *QueryPinned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPinned.ProtoReflect.Descriptor instead.
 func (*QueryPinned) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{31}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
 }
 
 // QueryDca yields the driver's view of a context's pool. It makes no verbs call,
@@ -3797,7 +3893,7 @@ type QueryDca struct {
 
 func (x *QueryDca) Reset() {
 	*x = QueryDca{}
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3809,7 +3905,7 @@ func (x *QueryDca) String() string {
 func (*QueryDca) ProtoMessage() {}
 
 func (x *QueryDca) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[32]
+	mi := &file_harness_wire_ops_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3822,7 +3918,7 @@ func (x *QueryDca) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryDca.ProtoReflect.Descriptor instead.
 func (*QueryDca) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{32}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *QueryDca) GetQps() []uint32 {
@@ -3845,7 +3941,7 @@ type DcaState struct {
 
 func (x *DcaState) Reset() {
 	*x = DcaState{}
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3857,7 +3953,7 @@ func (x *DcaState) String() string {
 func (*DcaState) ProtoMessage() {}
 
 func (x *DcaState) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[33]
+	mi := &file_harness_wire_ops_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3870,7 +3966,7 @@ func (x *DcaState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaState.ProtoReflect.Descriptor instead.
 func (*DcaState) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{33}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DcaState) GetQps() []*DcaQp {
@@ -3898,7 +3994,7 @@ type DcaQp struct {
 
 func (x *DcaQp) Reset() {
 	*x = DcaQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3910,7 +4006,7 @@ func (x *DcaQp) String() string {
 func (*DcaQp) ProtoMessage() {}
 
 func (x *DcaQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[34]
+	mi := &file_harness_wire_ops_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3923,7 +4019,7 @@ func (x *DcaQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaQp.ProtoReflect.Descriptor instead.
 func (*DcaQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{34}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DcaQp) GetBuffer() DcaQp_Buffer {
@@ -3950,7 +4046,7 @@ type DcaUsage struct {
 
 func (x *DcaUsage) Reset() {
 	*x = DcaUsage{}
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3962,7 +4058,7 @@ func (x *DcaUsage) String() string {
 func (*DcaUsage) ProtoMessage() {}
 
 func (x *DcaUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[35]
+	mi := &file_harness_wire_ops_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3975,7 +4071,7 @@ func (x *DcaUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DcaUsage.ProtoReflect.Descriptor instead.
 func (*DcaUsage) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{35}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DcaUsage) GetTotalBytes() uint64 {
@@ -4003,7 +4099,7 @@ type ModifySrq struct {
 
 func (x *ModifySrq) Reset() {
 	*x = ModifySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4015,7 +4111,7 @@ func (x *ModifySrq) String() string {
 func (*ModifySrq) ProtoMessage() {}
 
 func (x *ModifySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[36]
+	mi := &file_harness_wire_ops_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4028,7 +4124,7 @@ func (x *ModifySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifySrq.ProtoReflect.Descriptor instead.
 func (*ModifySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{36}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ModifySrq) GetMaxWr() uint32 {
@@ -4053,7 +4149,7 @@ type QuerySrq struct {
 
 func (x *QuerySrq) Reset() {
 	*x = QuerySrq{}
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4065,7 +4161,7 @@ func (x *QuerySrq) String() string {
 func (*QuerySrq) ProtoMessage() {}
 
 func (x *QuerySrq) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[37]
+	mi := &file_harness_wire_ops_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4078,7 +4174,7 @@ func (x *QuerySrq) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuerySrq.ProtoReflect.Descriptor instead.
 func (*QuerySrq) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{37}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
 }
 
 // ModifyQp sets the state, and the attributes that are present.
@@ -4116,7 +4212,7 @@ type ModifyQp struct {
 
 func (x *ModifyQp) Reset() {
 	*x = ModifyQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4128,7 +4224,7 @@ func (x *ModifyQp) String() string {
 func (*ModifyQp) ProtoMessage() {}
 
 func (x *ModifyQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[38]
+	mi := &file_harness_wire_ops_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4141,7 +4237,7 @@ func (x *ModifyQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModifyQp.ProtoReflect.Descriptor instead.
 func (*ModifyQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{38}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ModifyQp) GetState() QpState {
@@ -4301,7 +4397,7 @@ type QueryQp struct {
 
 func (x *QueryQp) Reset() {
 	*x = QueryQp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4313,7 +4409,7 @@ func (x *QueryQp) String() string {
 func (*QueryQp) ProtoMessage() {}
 
 func (x *QueryQp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[39]
+	mi := &file_harness_wire_ops_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4326,7 +4422,7 @@ func (x *QueryQp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryQp.ProtoReflect.Descriptor instead.
 func (*QueryQp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{39}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *QueryQp) GetAttributes() bool {
@@ -4350,7 +4446,7 @@ type Qp struct {
 
 func (x *Qp) Reset() {
 	*x = Qp{}
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4362,7 +4458,7 @@ func (x *Qp) String() string {
 func (*Qp) ProtoMessage() {}
 
 func (x *Qp) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[40]
+	mi := &file_harness_wire_ops_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4375,7 +4471,7 @@ func (x *Qp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Qp.ProtoReflect.Descriptor instead.
 func (*Qp) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{40}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Qp) GetNumber() uint32 {
@@ -4422,7 +4518,7 @@ type ReadMembers struct {
 
 func (x *ReadMembers) Reset() {
 	*x = ReadMembers{}
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4434,7 +4530,7 @@ func (x *ReadMembers) String() string {
 func (*ReadMembers) ProtoMessage() {}
 
 func (x *ReadMembers) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[41]
+	mi := &file_harness_wire_ops_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4447,7 +4543,7 @@ func (x *ReadMembers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadMembers.ProtoReflect.Descriptor instead.
 func (*ReadMembers) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{41}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
 }
 
 // Members has those that the object's kind has. A pointer is given as a handle: 0 if it is null, and 2^32-1 if it is to no object.
@@ -4471,7 +4567,7 @@ type Members struct {
 
 func (x *Members) Reset() {
 	*x = Members{}
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4483,7 +4579,7 @@ func (x *Members) String() string {
 func (*Members) ProtoMessage() {}
 
 func (x *Members) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[42]
+	mi := &file_harness_wire_ops_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4496,7 +4592,7 @@ func (x *Members) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Members.ProtoReflect.Descriptor instead.
 func (*Members) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{42}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Members) GetContext() uint32 {
@@ -4579,7 +4675,7 @@ type PostRecv struct {
 
 func (x *PostRecv) Reset() {
 	*x = PostRecv{}
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4591,7 +4687,7 @@ func (x *PostRecv) String() string {
 func (*PostRecv) ProtoMessage() {}
 
 func (x *PostRecv) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[43]
+	mi := &file_harness_wire_ops_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4604,7 +4700,7 @@ func (x *PostRecv) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostRecv.ProtoReflect.Descriptor instead.
 func (*PostRecv) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{43}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PostRecv) GetRequests() []*RecvRequest {
@@ -4632,7 +4728,7 @@ type PostSend struct {
 
 func (x *PostSend) Reset() {
 	*x = PostSend{}
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4644,7 +4740,7 @@ func (x *PostSend) String() string {
 func (*PostSend) ProtoMessage() {}
 
 func (x *PostSend) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[44]
+	mi := &file_harness_wire_ops_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4657,7 +4753,7 @@ func (x *PostSend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PostSend.ProtoReflect.Descriptor instead.
 func (*PostSend) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{44}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *PostSend) GetRequests() []*SendRequest {
@@ -4710,7 +4806,7 @@ type Poll struct {
 
 func (x *Poll) Reset() {
 	*x = Poll{}
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4722,7 +4818,7 @@ func (x *Poll) String() string {
 func (*Poll) ProtoMessage() {}
 
 func (x *Poll) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[45]
+	mi := &file_harness_wire_ops_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4735,7 +4831,7 @@ func (x *Poll) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Poll.ProtoReflect.Descriptor instead.
 func (*Poll) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{45}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Poll) GetCount() uint32 {
@@ -4775,7 +4871,7 @@ type Completions struct {
 
 func (x *Completions) Reset() {
 	*x = Completions{}
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4787,7 +4883,7 @@ func (x *Completions) String() string {
 func (*Completions) ProtoMessage() {}
 
 func (x *Completions) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[46]
+	mi := &file_harness_wire_ops_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4800,7 +4896,7 @@ func (x *Completions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completions.ProtoReflect.Descriptor instead.
 func (*Completions) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{46}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Completions) GetEntries() []*Completion {
@@ -4824,7 +4920,7 @@ type GetEvent struct {
 
 func (x *GetEvent) Reset() {
 	*x = GetEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4836,7 +4932,7 @@ func (x *GetEvent) String() string {
 func (*GetEvent) ProtoMessage() {}
 
 func (x *GetEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[47]
+	mi := &file_harness_wire_ops_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4849,7 +4945,7 @@ func (x *GetEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEvent.ProtoReflect.Descriptor instead.
 func (*GetEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{47}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetEvent) GetTimeoutNs() int64 {
@@ -4875,7 +4971,7 @@ type AckEvent struct {
 
 func (x *AckEvent) Reset() {
 	*x = AckEvent{}
-	mi := &file_harness_wire_ops_proto_msgTypes[48]
+	mi := &file_harness_wire_ops_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4887,7 +4983,7 @@ func (x *AckEvent) String() string {
 func (*AckEvent) ProtoMessage() {}
 
 func (x *AckEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[48]
+	mi := &file_harness_wire_ops_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4900,7 +4996,7 @@ func (x *AckEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AckEvent.ProtoReflect.Descriptor instead.
 func (*AckEvent) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{48}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{49}
 }
 
 // Fill writes the pattern of a seed. The pattern of seed 0 is all zeros.
@@ -4916,7 +5012,7 @@ type Fill struct {
 
 func (x *Fill) Reset() {
 	*x = Fill{}
-	mi := &file_harness_wire_ops_proto_msgTypes[49]
+	mi := &file_harness_wire_ops_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4928,7 +5024,7 @@ func (x *Fill) String() string {
 func (*Fill) ProtoMessage() {}
 
 func (x *Fill) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[49]
+	mi := &file_harness_wire_ops_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4941,7 +5037,7 @@ func (x *Fill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fill.ProtoReflect.Descriptor instead.
 func (*Fill) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{49}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Fill) GetSpan() *Span {
@@ -4977,7 +5073,7 @@ type Compare struct {
 
 func (x *Compare) Reset() {
 	*x = Compare{}
-	mi := &file_harness_wire_ops_proto_msgTypes[50]
+	mi := &file_harness_wire_ops_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4989,7 +5085,7 @@ func (x *Compare) String() string {
 func (*Compare) ProtoMessage() {}
 
 func (x *Compare) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[50]
+	mi := &file_harness_wire_ops_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5002,7 +5098,7 @@ func (x *Compare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compare.ProtoReflect.Descriptor instead.
 func (*Compare) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{50}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Compare) GetSpans() []*Span {
@@ -5029,7 +5125,7 @@ type Comparison struct {
 
 func (x *Comparison) Reset() {
 	*x = Comparison{}
-	mi := &file_harness_wire_ops_proto_msgTypes[51]
+	mi := &file_harness_wire_ops_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5041,7 +5137,7 @@ func (x *Comparison) String() string {
 func (*Comparison) ProtoMessage() {}
 
 func (x *Comparison) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[51]
+	mi := &file_harness_wire_ops_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5054,7 +5150,7 @@ func (x *Comparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
 func (*Comparison) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{51}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Comparison) GetDifferingBytes() uint64 {
@@ -5081,7 +5177,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_harness_wire_ops_proto_msgTypes[52]
+	mi := &file_harness_wire_ops_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5093,7 +5189,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[52]
+	mi := &file_harness_wire_ops_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5106,7 +5202,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{52}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Read) GetSpan() *Span {
@@ -5130,7 +5226,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_harness_wire_ops_proto_msgTypes[53]
+	mi := &file_harness_wire_ops_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5142,7 +5238,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[53]
+	mi := &file_harness_wire_ops_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5155,7 +5251,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{53}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Start) GetOps() []*Op {
@@ -5191,7 +5287,7 @@ type Await struct {
 
 func (x *Await) Reset() {
 	*x = Await{}
-	mi := &file_harness_wire_ops_proto_msgTypes[54]
+	mi := &file_harness_wire_ops_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5203,7 +5299,7 @@ func (x *Await) String() string {
 func (*Await) ProtoMessage() {}
 
 func (x *Await) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[54]
+	mi := &file_harness_wire_ops_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5216,7 +5312,7 @@ func (x *Await) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Await.ProtoReflect.Descriptor instead.
 func (*Await) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{54}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Await) GetTimeoutNs() int64 {
@@ -5243,7 +5339,7 @@ type Sleep struct {
 
 func (x *Sleep) Reset() {
 	*x = Sleep{}
-	mi := &file_harness_wire_ops_proto_msgTypes[55]
+	mi := &file_harness_wire_ops_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5255,7 +5351,7 @@ func (x *Sleep) String() string {
 func (*Sleep) ProtoMessage() {}
 
 func (x *Sleep) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[55]
+	mi := &file_harness_wire_ops_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5268,7 +5364,7 @@ func (x *Sleep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sleep.ProtoReflect.Descriptor instead.
 func (*Sleep) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{55}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Sleep) GetNs() int64 {
@@ -5292,7 +5388,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_harness_wire_ops_proto_msgTypes[56]
+	mi := &file_harness_wire_ops_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5304,7 +5400,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[56]
+	mi := &file_harness_wire_ops_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5317,7 +5413,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{56}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Task) GetDone() bool {
@@ -5359,7 +5455,7 @@ type CreatePool struct {
 
 func (x *CreatePool) Reset() {
 	*x = CreatePool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[57]
+	mi := &file_harness_wire_ops_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5371,7 +5467,7 @@ func (x *CreatePool) String() string {
 func (*CreatePool) ProtoMessage() {}
 
 func (x *CreatePool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[57]
+	mi := &file_harness_wire_ops_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5384,7 +5480,7 @@ func (x *CreatePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreatePool.ProtoReflect.Descriptor instead.
 func (*CreatePool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{57}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *CreatePool) GetPd() uint32 {
@@ -5405,7 +5501,7 @@ type PoolInit struct {
 
 func (x *PoolInit) Reset() {
 	*x = PoolInit{}
-	mi := &file_harness_wire_ops_proto_msgTypes[58]
+	mi := &file_harness_wire_ops_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5417,7 +5513,7 @@ func (x *PoolInit) String() string {
 func (*PoolInit) ProtoMessage() {}
 
 func (x *PoolInit) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[58]
+	mi := &file_harness_wire_ops_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5430,7 +5526,7 @@ func (x *PoolInit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolInit.ProtoReflect.Descriptor instead.
 func (*PoolInit) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{58}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *PoolInit) GetSrqs() []uint32 {
@@ -5458,7 +5554,7 @@ type PoolGet struct {
 
 func (x *PoolGet) Reset() {
 	*x = PoolGet{}
-	mi := &file_harness_wire_ops_proto_msgTypes[59]
+	mi := &file_harness_wire_ops_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5470,7 +5566,7 @@ func (x *PoolGet) String() string {
 func (*PoolGet) ProtoMessage() {}
 
 func (x *PoolGet) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[59]
+	mi := &file_harness_wire_ops_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5483,7 +5579,7 @@ func (x *PoolGet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolGet.ProtoReflect.Descriptor instead.
 func (*PoolGet) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{59}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *PoolGet) GetLoan() uint32 {
@@ -5506,7 +5602,7 @@ type PoolPut struct {
 
 func (x *PoolPut) Reset() {
 	*x = PoolPut{}
-	mi := &file_harness_wire_ops_proto_msgTypes[60]
+	mi := &file_harness_wire_ops_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5518,7 +5614,7 @@ func (x *PoolPut) String() string {
 func (*PoolPut) ProtoMessage() {}
 
 func (x *PoolPut) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[60]
+	mi := &file_harness_wire_ops_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5531,7 +5627,7 @@ func (x *PoolPut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPut.ProtoReflect.Descriptor instead.
 func (*PoolPut) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{60}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *PoolPut) GetWhat() isPoolPut_What {
@@ -5585,7 +5681,7 @@ type PoolDestroy struct {
 
 func (x *PoolDestroy) Reset() {
 	*x = PoolDestroy{}
-	mi := &file_harness_wire_ops_proto_msgTypes[61]
+	mi := &file_harness_wire_ops_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5597,7 +5693,7 @@ func (x *PoolDestroy) String() string {
 func (*PoolDestroy) ProtoMessage() {}
 
 func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[61]
+	mi := &file_harness_wire_ops_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5610,7 +5706,7 @@ func (x *PoolDestroy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolDestroy.ProtoReflect.Descriptor instead.
 func (*PoolDestroy) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{61}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{62}
 }
 
 type QueryPool struct {
@@ -5621,7 +5717,7 @@ type QueryPool struct {
 
 func (x *QueryPool) Reset() {
 	*x = QueryPool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[62]
+	mi := &file_harness_wire_ops_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5633,7 +5729,7 @@ func (x *QueryPool) String() string {
 func (*QueryPool) ProtoMessage() {}
 
 func (x *QueryPool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[62]
+	mi := &file_harness_wire_ops_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5646,7 +5742,7 @@ func (x *QueryPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueryPool.ProtoReflect.Descriptor instead.
 func (*QueryPool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{62}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{63}
 }
 
 type Pool struct {
@@ -5660,7 +5756,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_harness_wire_ops_proto_msgTypes[63]
+	mi := &file_harness_wire_ops_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5672,7 +5768,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_harness_wire_ops_proto_msgTypes[63]
+	mi := &file_harness_wire_ops_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5685,7 +5781,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_harness_wire_ops_proto_rawDescGZIP(), []int{63}
+	return file_harness_wire_ops_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *Pool) GetFree() []uint32 {
@@ -5706,13 +5802,15 @@ var File_harness_wire_ops_proto protoreflect.FileDescriptor
 
 const file_harness_wire_ops_proto_rawDesc = "" +
 	"\n" +
-	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x15harness/wire/cm.proto\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x19harness/wire/kernel.proto\x1a\x18harness/wire/types.proto\"\xeb\x1e\n" +
+	"\x16harness/wire/ops.proto\x12\frdmacheck.v1\x1a\x15harness/wire/cm.proto\x1a\x1eharness/wire/declaration.proto\x1a\x19harness/wire/device.proto\x1a\x19harness/wire/kernel.proto\x1a\x18harness/wire/types.proto\"\xc2\x1f\n" +
 	"\x02Op\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\rR\x06handle\x12&\n" +
 	"\x0fstop_on_failure\x18\x02 \x01(\bR\rstopOnFailure\x122\n" +
 	"\bshortage\x18\x03 \x01(\v2\x16.rdmacheck.v1.ShortageR\bshortage\x12#\n" +
 	"\rafter_refusal\x18\x04 \x01(\bR\fafterRefusal\x12\x19\n" +
-	"\bstall_ns\x18\x05 \x01(\x03R\astallNs\x12(\n" +
+	"\bstall_ns\x18\x05 \x01(\x03R\astallNs\x12\x1f\n" +
+	"\vdevice_lost\x18\x06 \x01(\bR\n" +
+	"deviceLost\x12(\n" +
 	"\x04open\x18\n" +
 	" \x01(\v2\x12.rdmacheck.v1.OpenH\x00R\x04open\x122\n" +
 	"\balloc_pd\x18\v \x01(\v2\x15.rdmacheck.v1.AllocPdH\x00R\aallocPd\x125\n" +
@@ -5763,7 +5861,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"drop_pages\x185 \x01(\v2\x17.rdmacheck.v1.DropPagesH\x00R\tdropPages\x12>\n" +
 	"\fread_members\x186 \x01(\v2\x19.rdmacheck.v1.ReadMembersH\x00R\vreadMembers\x12,\n" +
 	"\x06map_mr\x187 \x01(\v2\x13.rdmacheck.v1.MapMrH\x00R\x05mapMr\x12D\n" +
-	"\x0echeck_transfer\x188 \x01(\v2\x1b.rdmacheck.v1.CheckTransferH\x00R\rcheckTransfer\x12+\n" +
+	"\x0echeck_transfer\x188 \x01(\v2\x1b.rdmacheck.v1.CheckTransferH\x00R\rcheckTransfer\x124\n" +
+	"\bscribble\x189 \x01(\v2\x16.rdmacheck.v1.ScribbleH\x00R\bscribble\x12+\n" +
 	"\x05start\x18< \x01(\v2\x13.rdmacheck.v1.StartH\x00R\x05start\x12+\n" +
 	"\x05await\x18= \x01(\v2\x13.rdmacheck.v1.AwaitH\x00R\x05await\x12+\n" +
 	"\x05sleep\x18> \x01(\v2\x13.rdmacheck.v1.SleepH\x00R\x05sleep\x12;\n" +
@@ -5791,7 +5890,7 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\fget_cm_event\x18[ \x01(\v2\x18.rdmacheck.v1.GetCmEventH\x00R\n" +
 	"getCmEvent\x12?\n" +
 	"\rcm_set_option\x18\\ \x01(\v2\x19.rdmacheck.v1.CmSetOptionH\x00R\vcmSetOptionB\x06\n" +
-	"\x04verb\"\x83\n" +
+	"\x04verb\"\xa3\n" +
 	"\n" +
 	"\x06Result\x12\x1a\n" +
 	"\breturned\x18\x01 \x01(\x05R\breturned\x12)\n" +
@@ -5830,7 +5929,8 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\brequests\x18\x1d \x01(\rH\x00R\brequests\x122\n" +
 	"\bcm_event\x18\x1e \x01(\v2\x15.rdmacheck.v1.CmEventH\x00R\acmEvent\x12/\n" +
 	"\x05bound\x18\x1f \x01(\v2\x17.rdmacheck.v1.CmAddressH\x00R\x05bound\x12G\n" +
-	"\x0fintegrity_error\x18  \x01(\v2\x1c.rdmacheck.v1.IntegrityErrorH\x00R\x0eintegrityErrorB\a\n" +
+	"\x0fintegrity_error\x18  \x01(\v2\x1c.rdmacheck.v1.IntegrityErrorH\x00R\x0eintegrityError\x12\x1e\n" +
+	"\tscribbled\x18! \x01(\rH\x00R\tscribbledB\a\n" +
 	"\x05valueB\t\n" +
 	"\a_bad_wr\"\xe9\x01\n" +
 	"\bShortage\x12'\n" +
@@ -5939,7 +6039,12 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x04mmap\x10\b\"B\n" +
 	"\tDropPages\x12&\n" +
 	"\x04span\x18\x01 \x01(\v2\x12.rdmacheck.v1.SpanR\x04span:\r\xc2\xc1\x18\t\n" +
-	"\amadvise\"\x1a\n" +
+	"\amadvise\"k\n" +
+	"\bScribble\x12\x12\n" +
+	"\x04seed\x18\x01 \x01(\x04R\x04seed\x12\x14\n" +
+	"\x05words\x18\x02 \x01(\rR\x05words:5\xc2\xc1\x181\n" +
+	"#a write of nonsense into the queuesR\n" +
+	"libibverbs\"\x1a\n" +
 	"\x04Fork:\x12\xc2\xc1\x18\x0e\n" +
 	"\x04forkR\x04fork\x10\x0e\"\xcb\x02\n" +
 	"\x05RegMr\x12\x14\n" +
@@ -6233,7 +6338,7 @@ func file_harness_wire_ops_proto_rawDescGZIP() []byte {
 }
 
 var file_harness_wire_ops_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
+var file_harness_wire_ops_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_harness_wire_ops_proto_goTypes = []any{
 	(Point_Kind)(0),           // 0: rdmacheck.v1.Point.Kind
 	(CreateQp_OtherFlag)(0),   // 1: rdmacheck.v1.CreateQp.OtherFlag
@@ -6257,95 +6362,96 @@ var file_harness_wire_ops_proto_goTypes = []any{
 	(*ResizeCq)(nil),          // 19: rdmacheck.v1.ResizeCq
 	(*MapMemory)(nil),         // 20: rdmacheck.v1.MapMemory
 	(*DropPages)(nil),         // 21: rdmacheck.v1.DropPages
-	(*Fork)(nil),              // 22: rdmacheck.v1.Fork
-	(*RegMr)(nil),             // 23: rdmacheck.v1.RegMr
-	(*AdviseMr)(nil),          // 24: rdmacheck.v1.AdviseMr
-	(*AllocMw)(nil),           // 25: rdmacheck.v1.AllocMw
-	(*BindMw)(nil),            // 26: rdmacheck.v1.BindMw
-	(*ReregMr)(nil),           // 27: rdmacheck.v1.ReregMr
-	(*CreateAh)(nil),          // 28: rdmacheck.v1.CreateAh
-	(*AttachMulticast)(nil),   // 29: rdmacheck.v1.AttachMulticast
-	(*CreateSrq)(nil),         // 30: rdmacheck.v1.CreateSrq
-	(*CreateQp)(nil),          // 31: rdmacheck.v1.CreateQp
-	(*Destroy)(nil),           // 32: rdmacheck.v1.Destroy
-	(*DeregMr)(nil),           // 33: rdmacheck.v1.DeregMr
-	(*QueryPinned)(nil),       // 34: rdmacheck.v1.QueryPinned
-	(*QueryDca)(nil),          // 35: rdmacheck.v1.QueryDca
-	(*DcaState)(nil),          // 36: rdmacheck.v1.DcaState
-	(*DcaQp)(nil),             // 37: rdmacheck.v1.DcaQp
-	(*DcaUsage)(nil),          // 38: rdmacheck.v1.DcaUsage
-	(*ModifySrq)(nil),         // 39: rdmacheck.v1.ModifySrq
-	(*QuerySrq)(nil),          // 40: rdmacheck.v1.QuerySrq
-	(*ModifyQp)(nil),          // 41: rdmacheck.v1.ModifyQp
-	(*QueryQp)(nil),           // 42: rdmacheck.v1.QueryQp
-	(*Qp)(nil),                // 43: rdmacheck.v1.Qp
-	(*ReadMembers)(nil),       // 44: rdmacheck.v1.ReadMembers
-	(*Members)(nil),           // 45: rdmacheck.v1.Members
-	(*PostRecv)(nil),          // 46: rdmacheck.v1.PostRecv
-	(*PostSend)(nil),          // 47: rdmacheck.v1.PostSend
-	(*Poll)(nil),              // 48: rdmacheck.v1.Poll
-	(*Completions)(nil),       // 49: rdmacheck.v1.Completions
-	(*GetEvent)(nil),          // 50: rdmacheck.v1.GetEvent
-	(*AckEvent)(nil),          // 51: rdmacheck.v1.AckEvent
-	(*Fill)(nil),              // 52: rdmacheck.v1.Fill
-	(*Compare)(nil),           // 53: rdmacheck.v1.Compare
-	(*Comparison)(nil),        // 54: rdmacheck.v1.Comparison
-	(*Read)(nil),              // 55: rdmacheck.v1.Read
-	(*Start)(nil),             // 56: rdmacheck.v1.Start
-	(*Await)(nil),             // 57: rdmacheck.v1.Await
-	(*Sleep)(nil),             // 58: rdmacheck.v1.Sleep
-	(*Task)(nil),              // 59: rdmacheck.v1.Task
-	(*CreatePool)(nil),        // 60: rdmacheck.v1.CreatePool
-	(*PoolInit)(nil),          // 61: rdmacheck.v1.PoolInit
-	(*PoolGet)(nil),           // 62: rdmacheck.v1.PoolGet
-	(*PoolPut)(nil),           // 63: rdmacheck.v1.PoolPut
-	(*PoolDestroy)(nil),       // 64: rdmacheck.v1.PoolDestroy
-	(*QueryPool)(nil),         // 65: rdmacheck.v1.QueryPool
-	(*Pool)(nil),              // 66: rdmacheck.v1.Pool
-	(*AllocMr)(nil),           // 67: rdmacheck.v1.AllocMr
-	(*PostTransfer)(nil),      // 68: rdmacheck.v1.PostTransfer
-	(*DrainQp)(nil),           // 69: rdmacheck.v1.DrainQp
-	(*MapMr)(nil),             // 70: rdmacheck.v1.MapMr
-	(*CheckTransfer)(nil),     // 71: rdmacheck.v1.CheckTransfer
-	(*CreateCmId)(nil),        // 72: rdmacheck.v1.CreateCmId
-	(*CmBind)(nil),            // 73: rdmacheck.v1.CmBind
-	(*CmListen)(nil),          // 74: rdmacheck.v1.CmListen
-	(*CmResolveAddr)(nil),     // 75: rdmacheck.v1.CmResolveAddr
-	(*CmResolveRoute)(nil),    // 76: rdmacheck.v1.CmResolveRoute
-	(*CmConnect)(nil),         // 77: rdmacheck.v1.CmConnect
-	(*GetCmRequest)(nil),      // 78: rdmacheck.v1.GetCmRequest
-	(*CmAccept)(nil),          // 79: rdmacheck.v1.CmAccept
-	(*CmReject)(nil),          // 80: rdmacheck.v1.CmReject
-	(*CmEstablish)(nil),       // 81: rdmacheck.v1.CmEstablish
-	(*CmDisconnect)(nil),      // 82: rdmacheck.v1.CmDisconnect
-	(*GetCmEvent)(nil),        // 83: rdmacheck.v1.GetCmEvent
-	(*CmSetOption)(nil),       // 84: rdmacheck.v1.CmSetOption
-	(Errno)(0),                // 85: rdmacheck.v1.Errno
-	(*Device)(nil),            // 86: rdmacheck.v1.Device
-	(*SrqAttr)(nil),           // 87: rdmacheck.v1.SrqAttr
-	(*Event)(nil),             // 88: rdmacheck.v1.Event
-	(*KernelCq)(nil),          // 89: rdmacheck.v1.KernelCq
-	(*Mapping)(nil),           // 90: rdmacheck.v1.Mapping
-	(*CmEvent)(nil),           // 91: rdmacheck.v1.CmEvent
-	(*CmAddress)(nil),         // 92: rdmacheck.v1.CmAddress
-	(*IntegrityError)(nil),    // 93: rdmacheck.v1.IntegrityError
-	(*Refusal)(nil),           // 94: rdmacheck.v1.Refusal
-	(Polling)(0),              // 95: rdmacheck.v1.Polling
-	(*Moderation)(nil),        // 96: rdmacheck.v1.Moderation
-	(*Span)(nil),              // 97: rdmacheck.v1.Span
-	(*SendRequest)(nil),       // 98: rdmacheck.v1.SendRequest
-	(*Address)(nil),           // 99: rdmacheck.v1.Address
-	(*Completion)(nil),        // 100: rdmacheck.v1.Completion
-	(SrqType)(0),              // 101: rdmacheck.v1.SrqType
-	(QpType)(0),               // 102: rdmacheck.v1.QpType
-	(*QpCap)(nil),             // 103: rdmacheck.v1.QpCap
-	(Opcode)(0),               // 104: rdmacheck.v1.Opcode
-	(QpState)(0),              // 105: rdmacheck.v1.QpState
-	(*QpRef)(nil),             // 106: rdmacheck.v1.QpRef
-	(*AlternatePath)(nil),     // 107: rdmacheck.v1.AlternatePath
-	(Migration)(0),            // 108: rdmacheck.v1.Migration
-	(*QpAttributes)(nil),      // 109: rdmacheck.v1.QpAttributes
-	(*RecvRequest)(nil),       // 110: rdmacheck.v1.RecvRequest
+	(*Scribble)(nil),          // 22: rdmacheck.v1.Scribble
+	(*Fork)(nil),              // 23: rdmacheck.v1.Fork
+	(*RegMr)(nil),             // 24: rdmacheck.v1.RegMr
+	(*AdviseMr)(nil),          // 25: rdmacheck.v1.AdviseMr
+	(*AllocMw)(nil),           // 26: rdmacheck.v1.AllocMw
+	(*BindMw)(nil),            // 27: rdmacheck.v1.BindMw
+	(*ReregMr)(nil),           // 28: rdmacheck.v1.ReregMr
+	(*CreateAh)(nil),          // 29: rdmacheck.v1.CreateAh
+	(*AttachMulticast)(nil),   // 30: rdmacheck.v1.AttachMulticast
+	(*CreateSrq)(nil),         // 31: rdmacheck.v1.CreateSrq
+	(*CreateQp)(nil),          // 32: rdmacheck.v1.CreateQp
+	(*Destroy)(nil),           // 33: rdmacheck.v1.Destroy
+	(*DeregMr)(nil),           // 34: rdmacheck.v1.DeregMr
+	(*QueryPinned)(nil),       // 35: rdmacheck.v1.QueryPinned
+	(*QueryDca)(nil),          // 36: rdmacheck.v1.QueryDca
+	(*DcaState)(nil),          // 37: rdmacheck.v1.DcaState
+	(*DcaQp)(nil),             // 38: rdmacheck.v1.DcaQp
+	(*DcaUsage)(nil),          // 39: rdmacheck.v1.DcaUsage
+	(*ModifySrq)(nil),         // 40: rdmacheck.v1.ModifySrq
+	(*QuerySrq)(nil),          // 41: rdmacheck.v1.QuerySrq
+	(*ModifyQp)(nil),          // 42: rdmacheck.v1.ModifyQp
+	(*QueryQp)(nil),           // 43: rdmacheck.v1.QueryQp
+	(*Qp)(nil),                // 44: rdmacheck.v1.Qp
+	(*ReadMembers)(nil),       // 45: rdmacheck.v1.ReadMembers
+	(*Members)(nil),           // 46: rdmacheck.v1.Members
+	(*PostRecv)(nil),          // 47: rdmacheck.v1.PostRecv
+	(*PostSend)(nil),          // 48: rdmacheck.v1.PostSend
+	(*Poll)(nil),              // 49: rdmacheck.v1.Poll
+	(*Completions)(nil),       // 50: rdmacheck.v1.Completions
+	(*GetEvent)(nil),          // 51: rdmacheck.v1.GetEvent
+	(*AckEvent)(nil),          // 52: rdmacheck.v1.AckEvent
+	(*Fill)(nil),              // 53: rdmacheck.v1.Fill
+	(*Compare)(nil),           // 54: rdmacheck.v1.Compare
+	(*Comparison)(nil),        // 55: rdmacheck.v1.Comparison
+	(*Read)(nil),              // 56: rdmacheck.v1.Read
+	(*Start)(nil),             // 57: rdmacheck.v1.Start
+	(*Await)(nil),             // 58: rdmacheck.v1.Await
+	(*Sleep)(nil),             // 59: rdmacheck.v1.Sleep
+	(*Task)(nil),              // 60: rdmacheck.v1.Task
+	(*CreatePool)(nil),        // 61: rdmacheck.v1.CreatePool
+	(*PoolInit)(nil),          // 62: rdmacheck.v1.PoolInit
+	(*PoolGet)(nil),           // 63: rdmacheck.v1.PoolGet
+	(*PoolPut)(nil),           // 64: rdmacheck.v1.PoolPut
+	(*PoolDestroy)(nil),       // 65: rdmacheck.v1.PoolDestroy
+	(*QueryPool)(nil),         // 66: rdmacheck.v1.QueryPool
+	(*Pool)(nil),              // 67: rdmacheck.v1.Pool
+	(*AllocMr)(nil),           // 68: rdmacheck.v1.AllocMr
+	(*PostTransfer)(nil),      // 69: rdmacheck.v1.PostTransfer
+	(*DrainQp)(nil),           // 70: rdmacheck.v1.DrainQp
+	(*MapMr)(nil),             // 71: rdmacheck.v1.MapMr
+	(*CheckTransfer)(nil),     // 72: rdmacheck.v1.CheckTransfer
+	(*CreateCmId)(nil),        // 73: rdmacheck.v1.CreateCmId
+	(*CmBind)(nil),            // 74: rdmacheck.v1.CmBind
+	(*CmListen)(nil),          // 75: rdmacheck.v1.CmListen
+	(*CmResolveAddr)(nil),     // 76: rdmacheck.v1.CmResolveAddr
+	(*CmResolveRoute)(nil),    // 77: rdmacheck.v1.CmResolveRoute
+	(*CmConnect)(nil),         // 78: rdmacheck.v1.CmConnect
+	(*GetCmRequest)(nil),      // 79: rdmacheck.v1.GetCmRequest
+	(*CmAccept)(nil),          // 80: rdmacheck.v1.CmAccept
+	(*CmReject)(nil),          // 81: rdmacheck.v1.CmReject
+	(*CmEstablish)(nil),       // 82: rdmacheck.v1.CmEstablish
+	(*CmDisconnect)(nil),      // 83: rdmacheck.v1.CmDisconnect
+	(*GetCmEvent)(nil),        // 84: rdmacheck.v1.GetCmEvent
+	(*CmSetOption)(nil),       // 85: rdmacheck.v1.CmSetOption
+	(Errno)(0),                // 86: rdmacheck.v1.Errno
+	(*Device)(nil),            // 87: rdmacheck.v1.Device
+	(*SrqAttr)(nil),           // 88: rdmacheck.v1.SrqAttr
+	(*Event)(nil),             // 89: rdmacheck.v1.Event
+	(*KernelCq)(nil),          // 90: rdmacheck.v1.KernelCq
+	(*Mapping)(nil),           // 91: rdmacheck.v1.Mapping
+	(*CmEvent)(nil),           // 92: rdmacheck.v1.CmEvent
+	(*CmAddress)(nil),         // 93: rdmacheck.v1.CmAddress
+	(*IntegrityError)(nil),    // 94: rdmacheck.v1.IntegrityError
+	(*Refusal)(nil),           // 95: rdmacheck.v1.Refusal
+	(Polling)(0),              // 96: rdmacheck.v1.Polling
+	(*Moderation)(nil),        // 97: rdmacheck.v1.Moderation
+	(*Span)(nil),              // 98: rdmacheck.v1.Span
+	(*SendRequest)(nil),       // 99: rdmacheck.v1.SendRequest
+	(*Address)(nil),           // 100: rdmacheck.v1.Address
+	(*Completion)(nil),        // 101: rdmacheck.v1.Completion
+	(SrqType)(0),              // 102: rdmacheck.v1.SrqType
+	(QpType)(0),               // 103: rdmacheck.v1.QpType
+	(*QpCap)(nil),             // 104: rdmacheck.v1.QpCap
+	(Opcode)(0),               // 105: rdmacheck.v1.Opcode
+	(QpState)(0),              // 106: rdmacheck.v1.QpState
+	(*QpRef)(nil),             // 107: rdmacheck.v1.QpRef
+	(*AlternatePath)(nil),     // 108: rdmacheck.v1.AlternatePath
+	(Migration)(0),            // 109: rdmacheck.v1.Migration
+	(*QpAttributes)(nil),      // 110: rdmacheck.v1.QpAttributes
+	(*RecvRequest)(nil),       // 111: rdmacheck.v1.RecvRequest
 }
 var file_harness_wire_ops_proto_depIdxs = []int32{
 	5,   // 0: rdmacheck.v1.Op.shortage:type_name -> rdmacheck.v1.Shortage
@@ -6353,135 +6459,136 @@ var file_harness_wire_ops_proto_depIdxs = []int32{
 	9,   // 2: rdmacheck.v1.Op.alloc_pd:type_name -> rdmacheck.v1.AllocPd
 	12,  // 3: rdmacheck.v1.Op.open_xrcd:type_name -> rdmacheck.v1.OpenXrcd
 	13,  // 4: rdmacheck.v1.Op.create_cq:type_name -> rdmacheck.v1.CreateCq
-	23,  // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
-	28,  // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
-	30,  // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
-	31,  // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
-	32,  // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
-	33,  // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
+	24,  // 5: rdmacheck.v1.Op.reg_mr:type_name -> rdmacheck.v1.RegMr
+	29,  // 6: rdmacheck.v1.Op.create_ah:type_name -> rdmacheck.v1.CreateAh
+	31,  // 7: rdmacheck.v1.Op.create_srq:type_name -> rdmacheck.v1.CreateSrq
+	32,  // 8: rdmacheck.v1.Op.create_qp:type_name -> rdmacheck.v1.CreateQp
+	33,  // 9: rdmacheck.v1.Op.destroy:type_name -> rdmacheck.v1.Destroy
+	34,  // 10: rdmacheck.v1.Op.dereg_mr:type_name -> rdmacheck.v1.DeregMr
 	20,  // 11: rdmacheck.v1.Op.map_memory:type_name -> rdmacheck.v1.MapMemory
-	25,  // 12: rdmacheck.v1.Op.alloc_mw:type_name -> rdmacheck.v1.AllocMw
+	26,  // 12: rdmacheck.v1.Op.alloc_mw:type_name -> rdmacheck.v1.AllocMw
 	15,  // 13: rdmacheck.v1.Op.create_channel:type_name -> rdmacheck.v1.CreateChannel
-	29,  // 14: rdmacheck.v1.Op.attach_multicast:type_name -> rdmacheck.v1.AttachMulticast
+	30,  // 14: rdmacheck.v1.Op.attach_multicast:type_name -> rdmacheck.v1.AttachMulticast
 	10,  // 15: rdmacheck.v1.Op.alloc_td:type_name -> rdmacheck.v1.AllocTd
 	11,  // 16: rdmacheck.v1.Op.alloc_parent_domain:type_name -> rdmacheck.v1.AllocParentDomain
-	22,  // 17: rdmacheck.v1.Op.fork:type_name -> rdmacheck.v1.Fork
-	67,  // 18: rdmacheck.v1.Op.alloc_mr:type_name -> rdmacheck.v1.AllocMr
-	39,  // 19: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
-	40,  // 20: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
-	41,  // 21: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
-	42,  // 22: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
-	34,  // 23: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
-	35,  // 24: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
+	23,  // 17: rdmacheck.v1.Op.fork:type_name -> rdmacheck.v1.Fork
+	68,  // 18: rdmacheck.v1.Op.alloc_mr:type_name -> rdmacheck.v1.AllocMr
+	40,  // 19: rdmacheck.v1.Op.modify_srq:type_name -> rdmacheck.v1.ModifySrq
+	41,  // 20: rdmacheck.v1.Op.query_srq:type_name -> rdmacheck.v1.QuerySrq
+	42,  // 21: rdmacheck.v1.Op.modify_qp:type_name -> rdmacheck.v1.ModifyQp
+	43,  // 22: rdmacheck.v1.Op.query_qp:type_name -> rdmacheck.v1.QueryQp
+	35,  // 23: rdmacheck.v1.Op.query_pinned:type_name -> rdmacheck.v1.QueryPinned
+	36,  // 24: rdmacheck.v1.Op.query_dca:type_name -> rdmacheck.v1.QueryDca
 	19,  // 25: rdmacheck.v1.Op.resize_cq:type_name -> rdmacheck.v1.ResizeCq
-	27,  // 26: rdmacheck.v1.Op.rereg_mr:type_name -> rdmacheck.v1.ReregMr
+	28,  // 26: rdmacheck.v1.Op.rereg_mr:type_name -> rdmacheck.v1.ReregMr
 	18,  // 27: rdmacheck.v1.Op.modify_cq:type_name -> rdmacheck.v1.ModifyCq
-	24,  // 28: rdmacheck.v1.Op.advise_mr:type_name -> rdmacheck.v1.AdviseMr
-	46,  // 29: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
-	47,  // 30: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
-	48,  // 31: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
-	50,  // 32: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
-	51,  // 33: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
-	26,  // 34: rdmacheck.v1.Op.bind_mw:type_name -> rdmacheck.v1.BindMw
+	25,  // 28: rdmacheck.v1.Op.advise_mr:type_name -> rdmacheck.v1.AdviseMr
+	47,  // 29: rdmacheck.v1.Op.post_recv:type_name -> rdmacheck.v1.PostRecv
+	48,  // 30: rdmacheck.v1.Op.post_send:type_name -> rdmacheck.v1.PostSend
+	49,  // 31: rdmacheck.v1.Op.poll:type_name -> rdmacheck.v1.Poll
+	51,  // 32: rdmacheck.v1.Op.get_event:type_name -> rdmacheck.v1.GetEvent
+	52,  // 33: rdmacheck.v1.Op.ack_event:type_name -> rdmacheck.v1.AckEvent
+	27,  // 34: rdmacheck.v1.Op.bind_mw:type_name -> rdmacheck.v1.BindMw
 	16,  // 35: rdmacheck.v1.Op.arm_cq:type_name -> rdmacheck.v1.ArmCq
 	17,  // 36: rdmacheck.v1.Op.get_cq_event:type_name -> rdmacheck.v1.GetCqEvent
-	68,  // 37: rdmacheck.v1.Op.post_transfer:type_name -> rdmacheck.v1.PostTransfer
-	69,  // 38: rdmacheck.v1.Op.drain_qp:type_name -> rdmacheck.v1.DrainQp
-	52,  // 39: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
-	53,  // 40: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
-	55,  // 41: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
+	69,  // 37: rdmacheck.v1.Op.post_transfer:type_name -> rdmacheck.v1.PostTransfer
+	70,  // 38: rdmacheck.v1.Op.drain_qp:type_name -> rdmacheck.v1.DrainQp
+	53,  // 39: rdmacheck.v1.Op.fill:type_name -> rdmacheck.v1.Fill
+	54,  // 40: rdmacheck.v1.Op.compare:type_name -> rdmacheck.v1.Compare
+	56,  // 41: rdmacheck.v1.Op.read:type_name -> rdmacheck.v1.Read
 	21,  // 42: rdmacheck.v1.Op.drop_pages:type_name -> rdmacheck.v1.DropPages
-	44,  // 43: rdmacheck.v1.Op.read_members:type_name -> rdmacheck.v1.ReadMembers
-	70,  // 44: rdmacheck.v1.Op.map_mr:type_name -> rdmacheck.v1.MapMr
-	71,  // 45: rdmacheck.v1.Op.check_transfer:type_name -> rdmacheck.v1.CheckTransfer
-	56,  // 46: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
-	57,  // 47: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
-	58,  // 48: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
-	60,  // 49: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
-	61,  // 50: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
-	62,  // 51: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
-	63,  // 52: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
-	64,  // 53: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
-	65,  // 54: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
-	72,  // 55: rdmacheck.v1.Op.create_cm_id:type_name -> rdmacheck.v1.CreateCmId
-	73,  // 56: rdmacheck.v1.Op.cm_bind:type_name -> rdmacheck.v1.CmBind
-	74,  // 57: rdmacheck.v1.Op.cm_listen:type_name -> rdmacheck.v1.CmListen
-	75,  // 58: rdmacheck.v1.Op.cm_resolve_addr:type_name -> rdmacheck.v1.CmResolveAddr
-	76,  // 59: rdmacheck.v1.Op.cm_resolve_route:type_name -> rdmacheck.v1.CmResolveRoute
-	77,  // 60: rdmacheck.v1.Op.cm_connect:type_name -> rdmacheck.v1.CmConnect
-	78,  // 61: rdmacheck.v1.Op.get_cm_request:type_name -> rdmacheck.v1.GetCmRequest
-	79,  // 62: rdmacheck.v1.Op.cm_accept:type_name -> rdmacheck.v1.CmAccept
-	80,  // 63: rdmacheck.v1.Op.cm_reject:type_name -> rdmacheck.v1.CmReject
-	81,  // 64: rdmacheck.v1.Op.cm_establish:type_name -> rdmacheck.v1.CmEstablish
-	82,  // 65: rdmacheck.v1.Op.cm_disconnect:type_name -> rdmacheck.v1.CmDisconnect
-	83,  // 66: rdmacheck.v1.Op.get_cm_event:type_name -> rdmacheck.v1.GetCmEvent
-	84,  // 67: rdmacheck.v1.Op.cm_set_option:type_name -> rdmacheck.v1.CmSetOption
-	85,  // 68: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
-	6,   // 69: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
-	86,  // 70: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
-	87,  // 71: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
-	43,  // 72: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
-	49,  // 73: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
-	88,  // 74: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
-	54,  // 75: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
-	59,  // 76: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
-	66,  // 77: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
-	36,  // 78: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
-	45,  // 79: rdmacheck.v1.Result.members:type_name -> rdmacheck.v1.Members
-	89,  // 80: rdmacheck.v1.Result.kernel_cq:type_name -> rdmacheck.v1.KernelCq
-	90,  // 81: rdmacheck.v1.Result.mapping:type_name -> rdmacheck.v1.Mapping
-	91,  // 82: rdmacheck.v1.Result.cm_event:type_name -> rdmacheck.v1.CmEvent
-	92,  // 83: rdmacheck.v1.Result.bound:type_name -> rdmacheck.v1.CmAddress
-	93,  // 84: rdmacheck.v1.Result.integrity_error:type_name -> rdmacheck.v1.IntegrityError
-	94,  // 85: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
-	0,   // 86: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
-	8,   // 87: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
-	14,  // 88: rdmacheck.v1.CreateCq.extended:type_name -> rdmacheck.v1.ExtendedCq
-	95,  // 89: rdmacheck.v1.CreateCq.polling:type_name -> rdmacheck.v1.Polling
-	96,  // 90: rdmacheck.v1.ModifyCq.moderation:type_name -> rdmacheck.v1.Moderation
-	97,  // 91: rdmacheck.v1.DropPages.span:type_name -> rdmacheck.v1.Span
-	97,  // 92: rdmacheck.v1.AdviseMr.spans:type_name -> rdmacheck.v1.Span
-	98,  // 93: rdmacheck.v1.BindMw.request:type_name -> rdmacheck.v1.SendRequest
-	99,  // 94: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
-	100, // 95: rdmacheck.v1.CreateAh.reply_to:type_name -> rdmacheck.v1.Completion
-	97,  // 96: rdmacheck.v1.CreateAh.route_header:type_name -> rdmacheck.v1.Span
-	99,  // 97: rdmacheck.v1.AttachMulticast.group:type_name -> rdmacheck.v1.Address
-	87,  // 98: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
-	101, // 99: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
-	102, // 100: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
-	103, // 101: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
-	1,   // 102: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
-	104, // 103: rdmacheck.v1.CreateQp.send_ops:type_name -> rdmacheck.v1.Opcode
-	37,  // 104: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
-	38,  // 105: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
-	2,   // 106: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
-	105, // 107: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
-	99,  // 108: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
-	106, // 109: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
-	105, // 110: rdmacheck.v1.ModifyQp.current_state:type_name -> rdmacheck.v1.QpState
-	107, // 111: rdmacheck.v1.ModifyQp.alternate:type_name -> rdmacheck.v1.AlternatePath
-	108, // 112: rdmacheck.v1.ModifyQp.migration:type_name -> rdmacheck.v1.Migration
-	105, // 113: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
-	103, // 114: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
-	109, // 115: rdmacheck.v1.Qp.attributes:type_name -> rdmacheck.v1.QpAttributes
-	45,  // 116: rdmacheck.v1.Qp.members:type_name -> rdmacheck.v1.Members
-	102, // 117: rdmacheck.v1.Members.qp_type:type_name -> rdmacheck.v1.QpType
-	105, // 118: rdmacheck.v1.Members.qp_state:type_name -> rdmacheck.v1.QpState
-	110, // 119: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
-	98,  // 120: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
-	100, // 121: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
-	97,  // 122: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
-	97,  // 123: rdmacheck.v1.Fill.more:type_name -> rdmacheck.v1.Span
-	97,  // 124: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
-	97,  // 125: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
-	3,   // 126: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
-	4,   // 127: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
-	87,  // 128: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
-	129, // [129:129] is the sub-list for method output_type
-	129, // [129:129] is the sub-list for method input_type
-	129, // [129:129] is the sub-list for extension type_name
-	129, // [129:129] is the sub-list for extension extendee
-	0,   // [0:129] is the sub-list for field type_name
+	45,  // 43: rdmacheck.v1.Op.read_members:type_name -> rdmacheck.v1.ReadMembers
+	71,  // 44: rdmacheck.v1.Op.map_mr:type_name -> rdmacheck.v1.MapMr
+	72,  // 45: rdmacheck.v1.Op.check_transfer:type_name -> rdmacheck.v1.CheckTransfer
+	22,  // 46: rdmacheck.v1.Op.scribble:type_name -> rdmacheck.v1.Scribble
+	57,  // 47: rdmacheck.v1.Op.start:type_name -> rdmacheck.v1.Start
+	58,  // 48: rdmacheck.v1.Op.await:type_name -> rdmacheck.v1.Await
+	59,  // 49: rdmacheck.v1.Op.sleep:type_name -> rdmacheck.v1.Sleep
+	61,  // 50: rdmacheck.v1.Op.create_pool:type_name -> rdmacheck.v1.CreatePool
+	62,  // 51: rdmacheck.v1.Op.pool_init:type_name -> rdmacheck.v1.PoolInit
+	63,  // 52: rdmacheck.v1.Op.pool_get:type_name -> rdmacheck.v1.PoolGet
+	64,  // 53: rdmacheck.v1.Op.pool_put:type_name -> rdmacheck.v1.PoolPut
+	65,  // 54: rdmacheck.v1.Op.pool_destroy:type_name -> rdmacheck.v1.PoolDestroy
+	66,  // 55: rdmacheck.v1.Op.query_pool:type_name -> rdmacheck.v1.QueryPool
+	73,  // 56: rdmacheck.v1.Op.create_cm_id:type_name -> rdmacheck.v1.CreateCmId
+	74,  // 57: rdmacheck.v1.Op.cm_bind:type_name -> rdmacheck.v1.CmBind
+	75,  // 58: rdmacheck.v1.Op.cm_listen:type_name -> rdmacheck.v1.CmListen
+	76,  // 59: rdmacheck.v1.Op.cm_resolve_addr:type_name -> rdmacheck.v1.CmResolveAddr
+	77,  // 60: rdmacheck.v1.Op.cm_resolve_route:type_name -> rdmacheck.v1.CmResolveRoute
+	78,  // 61: rdmacheck.v1.Op.cm_connect:type_name -> rdmacheck.v1.CmConnect
+	79,  // 62: rdmacheck.v1.Op.get_cm_request:type_name -> rdmacheck.v1.GetCmRequest
+	80,  // 63: rdmacheck.v1.Op.cm_accept:type_name -> rdmacheck.v1.CmAccept
+	81,  // 64: rdmacheck.v1.Op.cm_reject:type_name -> rdmacheck.v1.CmReject
+	82,  // 65: rdmacheck.v1.Op.cm_establish:type_name -> rdmacheck.v1.CmEstablish
+	83,  // 66: rdmacheck.v1.Op.cm_disconnect:type_name -> rdmacheck.v1.CmDisconnect
+	84,  // 67: rdmacheck.v1.Op.get_cm_event:type_name -> rdmacheck.v1.GetCmEvent
+	85,  // 68: rdmacheck.v1.Op.cm_set_option:type_name -> rdmacheck.v1.CmSetOption
+	86,  // 69: rdmacheck.v1.Result.errno:type_name -> rdmacheck.v1.Errno
+	6,   // 70: rdmacheck.v1.Result.points:type_name -> rdmacheck.v1.Point
+	87,  // 71: rdmacheck.v1.Result.device:type_name -> rdmacheck.v1.Device
+	88,  // 72: rdmacheck.v1.Result.srq:type_name -> rdmacheck.v1.SrqAttr
+	44,  // 73: rdmacheck.v1.Result.qp:type_name -> rdmacheck.v1.Qp
+	50,  // 74: rdmacheck.v1.Result.completions:type_name -> rdmacheck.v1.Completions
+	89,  // 75: rdmacheck.v1.Result.event:type_name -> rdmacheck.v1.Event
+	55,  // 76: rdmacheck.v1.Result.comparison:type_name -> rdmacheck.v1.Comparison
+	60,  // 77: rdmacheck.v1.Result.task:type_name -> rdmacheck.v1.Task
+	67,  // 78: rdmacheck.v1.Result.pool:type_name -> rdmacheck.v1.Pool
+	37,  // 79: rdmacheck.v1.Result.dca:type_name -> rdmacheck.v1.DcaState
+	46,  // 80: rdmacheck.v1.Result.members:type_name -> rdmacheck.v1.Members
+	90,  // 81: rdmacheck.v1.Result.kernel_cq:type_name -> rdmacheck.v1.KernelCq
+	91,  // 82: rdmacheck.v1.Result.mapping:type_name -> rdmacheck.v1.Mapping
+	92,  // 83: rdmacheck.v1.Result.cm_event:type_name -> rdmacheck.v1.CmEvent
+	93,  // 84: rdmacheck.v1.Result.bound:type_name -> rdmacheck.v1.CmAddress
+	94,  // 85: rdmacheck.v1.Result.integrity_error:type_name -> rdmacheck.v1.IntegrityError
+	95,  // 86: rdmacheck.v1.Shortage.command:type_name -> rdmacheck.v1.Refusal
+	0,   // 87: rdmacheck.v1.Point.kind:type_name -> rdmacheck.v1.Point.Kind
+	8,   // 88: rdmacheck.v1.Open.dca:type_name -> rdmacheck.v1.DcaPool
+	14,  // 89: rdmacheck.v1.CreateCq.extended:type_name -> rdmacheck.v1.ExtendedCq
+	96,  // 90: rdmacheck.v1.CreateCq.polling:type_name -> rdmacheck.v1.Polling
+	97,  // 91: rdmacheck.v1.ModifyCq.moderation:type_name -> rdmacheck.v1.Moderation
+	98,  // 92: rdmacheck.v1.DropPages.span:type_name -> rdmacheck.v1.Span
+	98,  // 93: rdmacheck.v1.AdviseMr.spans:type_name -> rdmacheck.v1.Span
+	99,  // 94: rdmacheck.v1.BindMw.request:type_name -> rdmacheck.v1.SendRequest
+	100, // 95: rdmacheck.v1.CreateAh.address:type_name -> rdmacheck.v1.Address
+	101, // 96: rdmacheck.v1.CreateAh.reply_to:type_name -> rdmacheck.v1.Completion
+	98,  // 97: rdmacheck.v1.CreateAh.route_header:type_name -> rdmacheck.v1.Span
+	100, // 98: rdmacheck.v1.AttachMulticast.group:type_name -> rdmacheck.v1.Address
+	88,  // 99: rdmacheck.v1.CreateSrq.attr:type_name -> rdmacheck.v1.SrqAttr
+	102, // 100: rdmacheck.v1.CreateSrq.type:type_name -> rdmacheck.v1.SrqType
+	103, // 101: rdmacheck.v1.CreateQp.type:type_name -> rdmacheck.v1.QpType
+	104, // 102: rdmacheck.v1.CreateQp.cap:type_name -> rdmacheck.v1.QpCap
+	1,   // 103: rdmacheck.v1.CreateQp.other_flag:type_name -> rdmacheck.v1.CreateQp.OtherFlag
+	105, // 104: rdmacheck.v1.CreateQp.send_ops:type_name -> rdmacheck.v1.Opcode
+	38,  // 105: rdmacheck.v1.DcaState.qps:type_name -> rdmacheck.v1.DcaQp
+	39,  // 106: rdmacheck.v1.DcaState.usage:type_name -> rdmacheck.v1.DcaUsage
+	2,   // 107: rdmacheck.v1.DcaQp.buffer:type_name -> rdmacheck.v1.DcaQp.Buffer
+	106, // 108: rdmacheck.v1.ModifyQp.state:type_name -> rdmacheck.v1.QpState
+	100, // 109: rdmacheck.v1.ModifyQp.address:type_name -> rdmacheck.v1.Address
+	107, // 110: rdmacheck.v1.ModifyQp.peer:type_name -> rdmacheck.v1.QpRef
+	106, // 111: rdmacheck.v1.ModifyQp.current_state:type_name -> rdmacheck.v1.QpState
+	108, // 112: rdmacheck.v1.ModifyQp.alternate:type_name -> rdmacheck.v1.AlternatePath
+	109, // 113: rdmacheck.v1.ModifyQp.migration:type_name -> rdmacheck.v1.Migration
+	106, // 114: rdmacheck.v1.Qp.state:type_name -> rdmacheck.v1.QpState
+	104, // 115: rdmacheck.v1.Qp.cap:type_name -> rdmacheck.v1.QpCap
+	110, // 116: rdmacheck.v1.Qp.attributes:type_name -> rdmacheck.v1.QpAttributes
+	46,  // 117: rdmacheck.v1.Qp.members:type_name -> rdmacheck.v1.Members
+	103, // 118: rdmacheck.v1.Members.qp_type:type_name -> rdmacheck.v1.QpType
+	106, // 119: rdmacheck.v1.Members.qp_state:type_name -> rdmacheck.v1.QpState
+	111, // 120: rdmacheck.v1.PostRecv.requests:type_name -> rdmacheck.v1.RecvRequest
+	99,  // 121: rdmacheck.v1.PostSend.requests:type_name -> rdmacheck.v1.SendRequest
+	101, // 122: rdmacheck.v1.Completions.entries:type_name -> rdmacheck.v1.Completion
+	98,  // 123: rdmacheck.v1.Fill.span:type_name -> rdmacheck.v1.Span
+	98,  // 124: rdmacheck.v1.Fill.more:type_name -> rdmacheck.v1.Span
+	98,  // 125: rdmacheck.v1.Compare.spans:type_name -> rdmacheck.v1.Span
+	98,  // 126: rdmacheck.v1.Read.span:type_name -> rdmacheck.v1.Span
+	3,   // 127: rdmacheck.v1.Start.ops:type_name -> rdmacheck.v1.Op
+	4,   // 128: rdmacheck.v1.Task.results:type_name -> rdmacheck.v1.Result
+	88,  // 129: rdmacheck.v1.PoolInit.attr:type_name -> rdmacheck.v1.SrqAttr
+	130, // [130:130] is the sub-list for method output_type
+	130, // [130:130] is the sub-list for method input_type
+	130, // [130:130] is the sub-list for extension type_name
+	130, // [130:130] is the sub-list for extension extendee
+	0,   // [0:130] is the sub-list for field type_name
 }
 
 func init() { file_harness_wire_ops_proto_init() }
@@ -6540,6 +6647,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Op_ReadMembers)(nil),
 		(*Op_MapMr)(nil),
 		(*Op_CheckTransfer)(nil),
+		(*Op_Scribble)(nil),
 		(*Op_Start)(nil),
 		(*Op_Await)(nil),
 		(*Op_Sleep)(nil),
@@ -6585,6 +6693,7 @@ func file_harness_wire_ops_proto_init() {
 		(*Result_CmEvent)(nil),
 		(*Result_Bound)(nil),
 		(*Result_IntegrityError)(nil),
+		(*Result_Scribbled)(nil),
 	}
 	file_harness_wire_ops_proto_msgTypes[2].OneofWrappers = []any{
 		(*Shortage_LockableBytes)(nil),
@@ -6595,12 +6704,12 @@ func file_harness_wire_ops_proto_init() {
 	}
 	file_harness_wire_ops_proto_msgTypes[4].OneofWrappers = []any{}
 	file_harness_wire_ops_proto_msgTypes[5].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[20].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[24].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[27].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[36].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[38].OneofWrappers = []any{}
-	file_harness_wire_ops_proto_msgTypes[60].OneofWrappers = []any{
+	file_harness_wire_ops_proto_msgTypes[21].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[25].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[28].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[37].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[39].OneofWrappers = []any{}
+	file_harness_wire_ops_proto_msgTypes[61].OneofWrappers = []any{
 		(*PoolPut_Srq)(nil),
 		(*PoolPut_Loan)(nil),
 	}
@@ -6610,7 +6719,7 @@ func file_harness_wire_ops_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_harness_wire_ops_proto_rawDesc), len(file_harness_wire_ops_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   64,
+			NumMessages:   65,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

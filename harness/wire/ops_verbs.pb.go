@@ -47,6 +47,7 @@ func (v *DropPages) carried() isOp_Verb         { return &Op_DropPages{v} }
 func (v *ReadMembers) carried() isOp_Verb       { return &Op_ReadMembers{v} }
 func (v *MapMr) carried() isOp_Verb             { return &Op_MapMr{v} }
 func (v *CheckTransfer) carried() isOp_Verb     { return &Op_CheckTransfer{v} }
+func (v *Scribble) carried() isOp_Verb          { return &Op_Scribble{v} }
 func (v *Start) carried() isOp_Verb             { return &Op_Start{v} }
 func (v *Await) carried() isOp_Verb             { return &Op_Await{v} }
 func (v *Sleep) carried() isOp_Verb             { return &Op_Sleep{v} }

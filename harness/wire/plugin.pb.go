@@ -645,8 +645,10 @@ type Profile struct {
 	LimitsAreReachable bool `protobuf:"varint,28,opt,name=limits_are_reachable,json=limitsAreReachable,proto3" json:"limits_are_reachable,omitempty"`
 	// The device has atomics, and the driver refuses to post one. The harness then takes it to lack them.
 	RefusesAtomics bool `protobuf:"varint,29,opt,name=refuses_atomics,json=refusesAtomics,proto3" json:"refuses_atomics,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The driver can take its device from under open contexts, which then get DEVICE_FATAL. Otherwise it waits until they are closed.
+	Disassociates bool `protobuf:"varint,30,opt,name=disassociates,proto3" json:"disassociates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -882,6 +884,13 @@ func (x *Profile) GetRefusesAtomics() bool {
 	return false
 }
 
+func (x *Profile) GetDisassociates() bool {
+	if x != nil {
+		return x.Disassociates
+	}
+	return false
+}
+
 type Statuses struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Receiver      Status                 `protobuf:"varint,1,opt,name=receiver,proto3,enum=rdmacheck.v1.Status" json:"receiver,omitempty"`
@@ -975,7 +984,7 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\boptional\x18\x02 \x01(\bR\boptional\x12\x1e\n" +
 	"\n" +
 	"parameters\x18\x03 \x01(\tR\n" +
-	"parameters\"\xbe\x10\n" +
+	"parameters\"\xe4\x10\n" +
 	"\aProfile\x128\n" +
 	"\tsrq_depth\x18\x01 \x01(\x0e2\x16.rdmacheck.v1.RoundingH\x00R\bsrqDepth\x88\x01\x01\x120\n" +
 	"\x12srq_query_is_exact\x18\x02 \x01(\bH\x01R\x0fsrqQueryIsExact\x88\x01\x01\x12?\n" +
@@ -1007,7 +1016,8 @@ const file_harness_wire_plugin_proto_rawDesc = "" +
 	"\x14checks_whole_entries\x18\x1a \x01(\bH\x14R\x12checksWholeEntries\x88\x01\x01\x120\n" +
 	"\x14multicast_loops_back\x18\x1b \x01(\bR\x12multicastLoopsBack\x120\n" +
 	"\x14limits_are_reachable\x18\x1c \x01(\bR\x12limitsAreReachable\x12'\n" +
-	"\x0frefuses_atomics\x18\x1d \x01(\bR\x0erefusesAtomicsB\f\n" +
+	"\x0frefuses_atomics\x18\x1d \x01(\bR\x0erefusesAtomics\x12$\n" +
+	"\rdisassociates\x18\x1e \x01(\bR\rdisassociatesB\f\n" +
 	"\n" +
 	"_srq_depthB\x15\n" +
 	"\x13_srq_query_is_exactB\x12\n" +

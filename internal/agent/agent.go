@@ -44,10 +44,17 @@ type agent struct {
 	// layouts has one for each reload, if kmemleak runs.
 	layouts []pastLayout
 
+	// loss is set by ExpectLoss, and wire is the latest. restorers has the changes to the link that hold.
+	loss      *loss
+	wire      *softWire
+	restorers map[wire.Disruption_Kind]restorer
+
 	// The rest is set by Setup or Attach.
 	driver   *agentpb.SetupRequest
 	loadedAt int64
 	device   string
+	// netdev is empty unless a guest's device has an interface.
+	netdev   string
 	tracker  *nldev.Tracker
 	monitors []string
 	exempt   map[wire.Point_Kind]string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,16 +16,19 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 )
 
-const softInterface, devices = "soft0", "/sys/class/infiniband/*"
+const softInterface, farInterface, devices = "soft0", "soft1", "/sys/class/infiniband/*"
 
-func bringUp(name string) error {
-	return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}})
+func byName(name string) netlink.Link {
+	return &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}}
 }
 
-func addAddress(link netlink.Link) error {
-	return netlink.AddrAdd(link,
-		&netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(agentpb.GuestAddress), Mask: net.CIDRMask(24, 32)}})
+func bringUp(name string) error { return netlink.LinkSetUp(byName(name)) }
+
+func guestAddress() *netlink.Addr {
+	return &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(agentpb.GuestAddress), Mask: net.CIDRMask(24, 32)}}
 }
+
+func addAddress(link netlink.Link) error { return netlink.AddrAdd(link, guestAddress()) }
 
 // addInterfaces comes before a software driver's link, so that its device is born with its GID.
 // That gets a veth, because the kernel logs a warning at each query of a port whose
@@ -36,8 +40,11 @@ func addInterfaces(forSoftLink bool) error {
 	if err := loadModules(agentpb.SoftLinkModules...); err != nil {
 		return err
 	}
-	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: softInterface}, PeerName: "soft1"}
-	return errors.Join(netlink.LinkAdd(pair), bringUp(pair.PeerName), bringUp(pair.Name), addAddress(pair))
+	pair := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: softInterface}, PeerName: farInterface}
+	if err := netlink.LinkAdd(pair); err != nil {
+		return err
+	}
+	return errors.Join(bringUp(pair.PeerName), bringUp(pair.Name), addAddress(pair))
 }
 
 // configureAdapter gives an adapter's own interface the address, and room for the largest RDMA packet.
@@ -71,20 +78,23 @@ func awaitActiveDevice(ctx context.Context, isSoft bool) (device, adapter string
 			"failed or is not built. For mlx5, set CONFIG_MLX5_CORE_EN or give --device-variant infiniband",
 			filepath.Base(dir))
 	}
-	return filepath.Base(dir), adapter, until(ctx, func() bool {
-		return strings.Contains(readAttribute(dir, "ports/1/state"), "ACTIVE") && (adapter == "" || hasAddress(dir))
-	})
+	return filepath.Base(dir), adapter, until(ctx, func() bool { return carriesTraffic(dir, adapter != "") })
 }
 
-// hasAddress reports whether the address has become a GID of RoCE v2, which a worker sees to.
-func hasAddress(deviceDir string) bool {
-	const gid, searched = "0000:0000:0000:0000:0000:ffff:c000:0201", 8
-	for index := range searched {
+func carriesTraffic(deviceDir string, needsAddress bool) bool {
+	return strings.Contains(readAttribute(deviceDir, "ports/1/state"), "ACTIVE") &&
+		(!needsAddress || findGID(deviceDir, agentpb.GuestAddress) != nil)
+}
+
+// findGID returns nil until an address has become a GID of RoCE v2, which a worker sees to.
+func findGID(deviceDir, address string) *agentpb.Gid {
+	const searched = 16
+	for index := range uint32(searched) {
 		name := fmt.Sprint(index)
-		if readAttribute(deviceDir, "ports/1/gids", name) == gid &&
-			readAttribute(deviceDir, "ports/1/gid_attrs/types", name) == "RoCE v2" {
-			return true
+		gid, _ := netip.ParseAddr(readAttribute(deviceDir, "ports/1/gids", name))
+		if gid.Unmap().String() == address && readAttribute(deviceDir, "ports/1/gid_attrs/types", name) == "RoCE v2" {
+			return &agentpb.Gid{Index: index, Value: address, RoceV2: true}
 		}
 	}
-	return false
+	return nil
 }

@@ -56,6 +56,14 @@ func gidsOf(port string) (gids []*agentpb.Gid) {
 	return gids
 }
 
+func (a *agent) AwaitGid(ctx context.Context, ip *agentpb.IP) (gid *agentpb.Gid, err error) {
+	err = until(ctx, func() bool {
+		gid = findGID(a.deviceDir(), ip.GetAddress())
+		return gid != nil
+	})
+	return gid, err
+}
+
 // Route connects a UDP socket, which looks up the route and sends nothing.
 func (*agent) Route(_ context.Context, to *agentpb.IP) (*agentpb.IP, error) {
 	const roce = 4791

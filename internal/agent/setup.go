@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
-	"github.com/rdmacheck/rdmacheck/internal/agent/nldev"
 	"github.com/rdmacheck/rdmacheck/internal/base/release"
 )
 
@@ -68,9 +67,9 @@ func (a *agent) loadDriver(ctx context.Context, rest time.Duration) (netdev stri
 	if err != nil {
 		return "", err
 	}
-	a.device = device
-	a.tracker, err = nldev.Open(device)
-	return cmp.Or(netdev, adapter), err
+	a.device, a.netdev = device, cmp.Or(netdev, adapter)
+	a.tracker, err = a.openTracker(ctx, a.deviceDir())
+	return a.netdev, err
 }
 
 func (a *agent) Load(ctx context.Context, request *agentpb.LoadRequest) (*empty, error) {
@@ -88,11 +87,12 @@ func (a *agent) Unload(ctx context.Context, request *agentpb.UnloadRequest) (*ag
 	if a.tracker != nil {
 		a.tracker.Close()
 	}
-	a.tracker, a.symbols = nil, nil
-	loaded, err := readLayout()
+	a.tracker = nil
+	noteGone, err := a.noteLayout()
 	if err != nil {
 		return nil, err
 	}
+	defer noteGone()
 	outcome, modules := &agentpb.Outcome{}, a.driver.GetModules()
 	if request.GetOnlyLast() {
 		modules = modules[max(len(modules)-1, 0):]
@@ -104,8 +104,16 @@ func (a *agent) Unload(ctx context.Context, request *agentpb.UnloadRequest) (*ag
 			break
 		}
 	}
-	if slices.Contains(a.monitors, agentpb.Kmemleak) {
-		a.layouts = append(a.layouts, pastLayout{loaded, ticks()})
-	}
 	return outcome, nil
+}
+
+// noteLayout comes before modules are unloaded, and what it returns after that.
+func (a *agent) noteLayout() (noteGone func(), err error) {
+	a.symbols = nil
+	loaded, err := readLayout()
+	return func() {
+		if slices.Contains(a.monitors, agentpb.Kmemleak) {
+			a.layouts = append(a.layouts, pastLayout{loaded, ticks()})
+		}
+	}, err
 }

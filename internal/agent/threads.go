@@ -19,6 +19,17 @@ func (a *agent) Threads(_ context.Context, process *agentpb.Process) (*agentpb.T
 	return &agentpb.ThreadList{Threads: threadsOf(process.GetPid())}, nil
 }
 
+func (*agent) Blocked(context.Context, *empty) (*agentpb.ThreadList, error) {
+	dirs, _ := filepath.Glob("/proc/[0-9]*") // The pattern is sound.
+	list := &agentpb.ThreadList{}
+	for _, dir := range dirs {
+		pid, _ := strconv.Atoi(filepath.Base(dir))
+		blocked := lists.Keep(threadsOf(int32(pid)), func(t *agentpb.Thread) bool { return t.GetState() == "D" })
+		list.Threads = append(list.Threads, blocked...)
+	}
+	return list, nil
+}
+
 func (a *agent) Halt(ctx context.Context, process *agentpb.Process) (*agentpb.ThreadList, error) {
 	_, cgroup, ok := strings.Cut(readAttribute(fmt.Sprint("/proc/", process.GetPid()), "cgroup"), "0::")
 	list := &agentpb.ThreadList{}

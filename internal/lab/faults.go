@@ -18,7 +18,7 @@ import (
 )
 
 func (l *single) Faults() Faults {
-	faults := Faults{Kill: l.kill, OOMKill: l.oomKill}
+	faults := Faults{Kill: l.kill, OOMKill: l.oomKill, Disruptions: disrupter{l}}
 	if l.machine.Node != nil {
 		faults.Pressure, faults.Kernel = l.machine.Node.SetPressure, kernelFaults{l}
 		faults.Guest = guestFaults{l}

@@ -53,6 +53,9 @@ type Info struct {
 	SoftDevice wire.SoftDeviceClient
 	// Capabilities are that device's, with nothing switched off.
 	Capabilities []string
+	// Disruptions are those in which that device plays a part. IsSoftware says that a guest's driver has no device.
+	Disruptions []wire.Disruption_Kind
+	IsSoftware  bool
 	// Node is nil unless a real kernel runs.
 	Node *target.Node
 	// Lines is nil unless that is a guest's.
@@ -105,6 +108,8 @@ type Faults struct {
 	Kernel KernelFaults
 	// Guest is nil on the model too, and works only in a guest.
 	Guest GuestFaults
+	// Disruptions has those of which [Info.WhyNot] says nothing.
+	Disruptions Disruptions
 }
 
 // Pressure keeps the target's memory at the reclaim watermark, or lets go of it.

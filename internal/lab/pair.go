@@ -137,7 +137,7 @@ func (p *Pair) execute(process string, batch []*wire.Op) ([]*wire.Result, error)
 
 // Faults leave the memory of a shared machine alone.
 func (p *Pair) Faults() Faults {
-	faults := Faults{Kernel: kernelFaults{p.single}}
+	faults := Faults{Kernel: kernelFaults{p.single}, Disruptions: disrupter{p.single}}
 	faults.Kill = func(process string) (wait func()) {
 		_ = p.guard.BeforeKill(process) // A process that has broken shows it at its next batch.
 		s, process := p.find(process)

@@ -61,7 +61,7 @@ func (l *single) Ready() (findings []report.Finding, err error) {
 }
 
 func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
-	l.watch.Injected = nil
+	l.watch.Injected, l.disruptions = nil, disruptions{}
 	switch {
 	case l.machine.Reset != nil:
 		clear(l.plugins)
@@ -92,6 +92,9 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	if l.plugins == nil {
 		return w.Take()
 	}
+	if !l.endDisruptions() {
+		left = InKernel
+	}
 	if (left == InProcesses || w.Has(report.ProviderFinding)) && !w.Has(report.HangFinding) {
 		l.killPlugins()
 	}
@@ -105,6 +108,7 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	}
 	inspection := w.Take()
 	inspection.Broken, inspection.Replaced, inspection.Number = broken, replace, end.Number
+	inspection.Frames, l.disruptions = l.frames, disruptions{}
 	return inspection
 }
 
@@ -149,7 +153,7 @@ func (l *single) start() error {
 	l.info = Info{
 		Stack: m.Stack, Device: l.info.Device, Profile: cmp.Or(m.Profile, &wire.Profile{}), SoftDevice: m.SoftDevice,
 		Node: m.Node, Cgroups: m.Cgroups, FailNth: m.FailNth, Slowdown: m.Slowdown, Deadline: m.Deadline,
-		Lines: l.watch.Lines, Cover: m.Cover, Modules: m.Modules, Injector: m.Injector,
+		Lines: l.watch.Lines, Cover: m.Cover, Modules: m.Modules, Injector: m.Injector, IsSoftware: m.IsSoftware,
 	}
 	l.info.Stack.Monitors = m.Monitors
 	if m.SoftDevice != nil {
@@ -159,7 +163,7 @@ func (l *single) start() error {
 	if err == nil && m.SoftDevice != nil {
 		var state *wire.DeviceState
 		state, err = l.watch.DeviceState(false)
-		l.info.Capabilities = state.GetCapabilities()
+		l.info.Capabilities, l.info.Disruptions = state.GetCapabilities(), state.GetDisruptions()
 	}
 	if err == nil && l.tracing {
 		_, err = target.Call(m.Node, target.ModuleTime, m.Agent.TraceFailures, nil)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -34,6 +35,7 @@ type single struct {
 	tracing bool
 	// keeps says that a machine which has had its turn runs on until the next is needed, and lingers that one does.
 	keeps, lingers bool
+	disruptions
 }
 
 // New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.
@@ -68,6 +70,9 @@ func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, erro
 	plugin, err := l.plugin(process)
 	if err != nil {
 		return nil, err
+	}
+	if l.lost {
+		batch = markLoss(batch)
 	}
 	results, err := ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {
 		if isRefused(part[0]) {
@@ -125,7 +130,8 @@ func (l *single) inMain(batch []*wire.Op) ([]*wire.Result, error) { return l.Exe
 
 // warmUp registers a page. At a first registration, a real driver may make queues of its own for good.
 func (l *single) warmUp() error {
-	const context, pd, mr = 1, 2, 3
+	// A spec may still hold what it had of a device that was lost.
+	const context, pd, mr = math.MaxUint32, math.MaxUint32 - 1, math.MaxUint32 - 2
 	if l.machine.Simulated {
 		return nil
 	}

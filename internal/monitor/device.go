@@ -56,7 +56,7 @@ func (d *Device) Check(w *Watch, end *End) error {
 			return err
 		}
 		if lacked := state.GetUnmodelled(); len(lacked) > 0 {
-			return DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
+			return lackError(lacked)
 		}
 		if counts := deviceCounts(state, end.GetCoreCqs()); len(counts.Above(ceiling)) == 0 || settling.Err() != nil {
 			w.noteLeaks(counts, ceiling, true)
@@ -75,6 +75,20 @@ func (w *Watch) NoteLoad() (unmodelled []string, err error) {
 	}
 	state, err := w.takeDeviceState()
 	return state.GetUnmodelled(), err
+}
+
+// NoteRecovery is NoteLoad in the middle of a spec. What was unmodelled is an error unless the driver has done without
+// it as it loaded.
+func (w *Watch) NoteRecovery(atLoad []string) error {
+	unmodelled, err := w.NoteLoad()
+	if more := slices.DeleteFunc(unmodelled, func(what string) bool { return slices.Contains(atLoad, what) }); len(more) > 0 {
+		return lackError(more)
+	}
+	return err
+}
+
+func lackError(lacked []string) error {
+	return DeviceError{fmt.Errorf("the emulated device does not model %s", strings.Join(lacked, ", nor "))}
 }
 
 func (w *Watch) takeDeviceState() (*wire.DeviceState, error) {

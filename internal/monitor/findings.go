@@ -12,6 +12,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/srcline"
 	"github.com/rdmacheck/rdmacheck/internal/report"
+	"github.com/rdmacheck/rdmacheck/internal/report/pcap"
 )
 
 // evidence is what has been seen since the last inspection.
@@ -110,6 +111,8 @@ func (e *evidence) take() Inspection {
 type Inspection struct {
 	Findings  []report.Finding
 	KernelLog string
+	// Frames are those of a software driver's wire, if a disruption has watched that.
+	Frames []pcap.Frame
 	// Broken says why the lab could not finish looking.
 	Broken error
 	// Blind has each monitor that could not look, although the lab went on.

@@ -19,6 +19,10 @@ type Link struct {
 	Record func(*wire.Flight)
 	// Fate, if set, gives how late each copy of a packet arrives. With none, it is lost.
 	Fate func(*wire.Packet) []time.Duration
+	// Noise, if set, does the same for a packet that Fate leaves alone.
+	Noise func(*wire.Packet) []time.Duration
+	// Down says that all are lost.
+	Down bool
 	// Switch may be nil.
 	Switch *wire.Switch
 
@@ -34,6 +38,11 @@ func (l *Link) Send(packet *wire.Packet) {
 	now, copies := l.Clock.Now(), OnTime
 	if l.Fate != nil {
 		copies = l.Fate(packet)
+	}
+	if l.Down {
+		copies = nil
+	} else if l.Noise != nil && slices.Equal(copies, OnTime) {
+		copies = l.Noise(packet)
 	}
 	flight := &wire.Flight{Packet: packet, PayloadBytes: uint32(len(packet.GetPayload())), SentNs: int64(now)}
 	for _, late := range copies {

@@ -179,8 +179,8 @@ func (q *QP) reset() {
 
 func (q *QP) listens() bool { return q.state == wire.QpState_RTR || q.state == wire.QpState_RTS }
 
-// fail is for an error that no completion tells of.
-func (q *QP) fail(event wire.EventType) {
+// Fail is for an error that no completion tells of.
+func (q *QP) Fail(event wire.EventType) {
 	q.Owner.Raise(event)
 	q.enterError()
 }
@@ -224,7 +224,7 @@ func (q *QP) complete(cq *CQ, completion Completion) {
 	// Later, because the caller is in the middle of a packet or a flush.
 	q.nic.config.Clock.After(0, func() {
 		if q.listens() {
-			q.fail(wire.EventType_QP_FATAL)
+			q.Fail(wire.EventType_QP_FATAL)
 		}
 	})
 }

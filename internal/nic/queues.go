@@ -126,13 +126,18 @@ func (c *CQ) Arm(onlyUrgent bool) {
 	c.Armed, c.OnlyUrgent = true, onlyUrgent && (!c.Armed || c.OnlyUrgent)
 }
 
+// Fail has it take no more completions.
+func (c *CQ) Fail() {
+	c.overrun = true
+	c.Owner.Raise(wire.EventType_CQ_ERR)
+}
+
 // Add reports false once the CQ has overrun, which it never recovers from.
 func (c *CQ) Add(completion Completion) bool {
 	switch {
 	case c.overrun:
 	case !c.Owner.Push(completion):
-		c.overrun = true
-		c.Owner.Raise(wire.EventType_CQ_ERR)
+		c.Fail()
 	case c.Armed && (!c.OnlyUrgent || completion.Urgent()):
 		c.Armed = false
 		c.Owner.Notify()

@@ -207,9 +207,9 @@ func (q *QP) reject(cause uint32) {
 	switch {
 	case q.Type == wire.QpType_UC:
 	case cause == nakAccess:
-		q.fail(wire.EventType_QP_ACCESS_ERR)
+		q.Fail(wire.EventType_QP_ACCESS_ERR)
 	default:
-		q.fail(wire.EventType_QP_REQ_ERR)
+		q.Fail(wire.EventType_QP_REQ_ERR)
 	}
 }
 

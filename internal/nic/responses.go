@@ -103,7 +103,7 @@ func (q *QP) nextResponse() *wire.Packet {
 		if err != nil {
 			// The region went while it was being read.
 			q.responses = nil
-			q.fail(wire.EventType_QP_ACCESS_ERR)
+			q.Fail(wire.EventType_QP_ACCESS_ERR)
 			return &wire.Packet{Opcode: wire.Packet_ACKNOWLEDGE, Psn: packet.GetPsn(), Answer: wire.Packet_NAK,
 				Code: nakAccess, Msn: packet.GetMsn()}
 		}

@@ -40,3 +40,15 @@ func brief(message proto.Message) string {
 	}
 	return text
 }
+
+// DescribePacket gives a packet's opcode, its numbers and the size of its payload.
+func DescribePacket(p *wire.Packet) string {
+	text := fmt.Sprintf("%s to QP %d with PSN %d", p.GetOpcode(), p.GetDestinationQp(), p.GetPsn())
+	if p.HasAnswer() {
+		text += fmt.Sprintf(", %s %d, MSN %d", p.GetAnswer(), p.GetCode(), p.GetMsn())
+	}
+	if p.GetKey() != 0 {
+		text += fmt.Sprintf(", for %d bytes at %#x under key %#x", p.GetLength(), p.GetAddress(), p.GetKey())
+	}
+	return fmt.Sprintf("%s, %d bytes", text, len(p.GetPayload()))
+}

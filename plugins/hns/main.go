@@ -48,6 +48,7 @@ func main() {
 			QpFull:                 wire.Errno_ENOMEM.Enum(),
 			QpRequestTooLarge:      wire.Errno_EINVAL.Enum(),
 			ChecksWholeEntries:     new(true),
+			Disassociates:          true,
 		}, KernelProfile: &wire.Profile{
 			SrqDepth:               wire.Rounding_POWER_OF_TWO.Enum(),
 			SrqQueryIsExact:        new(true),

@@ -45,6 +45,7 @@ func main() {
 			QpFull:                 wire.Errno_ENOMEM.Enum(),
 			QpRequestTooLarge:      wire.Errno_ENOMEM.Enum(),
 			ChecksWholeEntries:     new(false),
+			Disassociates:          true,
 		}, KernelProfile: &wire.Profile{
 			SrqDepth:               wire.Rounding_POWER_OF_TWO_LESS_ONE.Enum(),
 			SrqQueryIsExact:        new(false),

@@ -10,7 +10,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops/dif"
-	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
 const allAppBits, allRefBits = 1<<16 - 1, 1<<32 - 1

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
 var denied = wire.Status_REM_ACCESS_ERR.String()

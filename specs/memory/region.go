@@ -4,7 +4,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/ops"
-	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
 // A region is registered over a part of some memory. All of that can be seen through a second one, whatever the first

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
-	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
 // A use is one way to reach memory from afar.

@@ -3,7 +3,7 @@ package qp
 
 import (
 	"github.com/rdmacheck/rdmacheck/harness"
-	"github.com/rdmacheck/rdmacheck/specs/internal/traffic"
+	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
 var rules traffic.Rules

@@ -81,7 +81,7 @@ func (x Exit_Limit) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Exit_Limit.Descriptor instead.
 func (Exit_Limit) EnumDescriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22, 0}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27, 0}
 }
 
 type SetupRequest struct {
@@ -386,6 +386,288 @@ func (x *LoadRequest) GetRestNs() int64 {
 	return 0
 }
 
+type RecoverRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  wire.Disruption_Kind   `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Disruption_Kind" json:"kind,omitempty"`
+	// The device of ExpectLoss has to go, and another to come.
+	Lost          bool `protobuf:"varint,2,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecoverRequest) Reset() {
+	*x = RecoverRequest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecoverRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecoverRequest) ProtoMessage() {}
+
+func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecoverRequest.ProtoReflect.Descriptor instead.
+func (*RecoverRequest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RecoverRequest) GetKind() wire.Disruption_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return wire.Disruption_Kind(0)
+}
+
+func (x *RecoverRequest) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
+}
+
+type Recovery struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Strikes uint64                 `protobuf:"varint,1,opt,name=strikes,proto3" json:"strikes,omitempty"`
+	// The last that the wire has carried, if the disruption was of that.
+	Frames        []*Frame `protobuf:"bytes,2,rep,name=frames,proto3" json:"frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Recovery) Reset() {
+	*x = Recovery{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Recovery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Recovery) ProtoMessage() {}
+
+func (x *Recovery) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Recovery.ProtoReflect.Descriptor instead.
+func (*Recovery) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Recovery) GetStrikes() uint64 {
+	if x != nil {
+		return x.Strikes
+	}
+	return 0
+}
+
+func (x *Recovery) GetFrames() []*Frame {
+	if x != nil {
+		return x.Frames
+	}
+	return nil
+}
+
+type ExchangeRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Datagrams [][]byte               `protobuf:"bytes,1,rep,name=datagrams,proto3" json:"datagrams,omitempty"`
+	// It returns when it has so many frames of the driver's, or when the time is up.
+	Count         uint32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	TimeoutNs     int64  `protobuf:"varint,3,opt,name=timeout_ns,json=timeoutNs,proto3" json:"timeout_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExchangeRequest) Reset() {
+	*x = ExchangeRequest{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExchangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExchangeRequest) ProtoMessage() {}
+
+func (x *ExchangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExchangeRequest.ProtoReflect.Descriptor instead.
+func (*ExchangeRequest) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ExchangeRequest) GetDatagrams() [][]byte {
+	if x != nil {
+		return x.Datagrams
+	}
+	return nil
+}
+
+func (x *ExchangeRequest) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ExchangeRequest) GetTimeoutNs() int64 {
+	if x != nil {
+		return x.TimeoutNs
+	}
+	return 0
+}
+
+type Frames struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sent     []*Frame               `protobuf:"bytes,1,rep,name=sent,proto3" json:"sent,omitempty"`
+	Received []*Frame               `protobuf:"bytes,2,rep,name=received,proto3" json:"received,omitempty"`
+	// The guest's clock as the exchange began.
+	StartNs       int64 `protobuf:"varint,3,opt,name=start_ns,json=startNs,proto3" json:"start_ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Frames) Reset() {
+	*x = Frames{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Frames) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Frames) ProtoMessage() {}
+
+func (x *Frames) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Frames.ProtoReflect.Descriptor instead.
+func (*Frames) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Frames) GetSent() []*Frame {
+	if x != nil {
+		return x.Sent
+	}
+	return nil
+}
+
+func (x *Frames) GetReceived() []*Frame {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Frames) GetStartNs() int64 {
+	if x != nil {
+		return x.StartNs
+	}
+	return 0
+}
+
+// Frame is one on the wire, without its Ethernet header.
+type Frame struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Datagram []byte                 `protobuf:"bytes,1,opt,name=datagram,proto3" json:"datagram,omitempty"`
+	// The guest's clock, just before it was sent or as it arrived.
+	Ns            int64 `protobuf:"varint,2,opt,name=ns,proto3" json:"ns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Frame) Reset() {
+	*x = Frame{}
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Frame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Frame) ProtoMessage() {}
+
+func (x *Frame) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Frame.ProtoReflect.Descriptor instead.
+func (*Frame) Descriptor() ([]byte, []int) {
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Frame) GetDatagram() []byte {
+	if x != nil {
+		return x.Datagram
+	}
+	return nil
+}
+
+func (x *Frame) GetNs() int64 {
+	if x != nil {
+		return x.Ns
+	}
+	return 0
+}
+
 // Rest is time in which a guest's CPUs are all idle. It passes as on hardware, however slow they are.
 type Rest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -396,7 +678,7 @@ type Rest struct {
 
 func (x *Rest) Reset() {
 	*x = Rest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +690,7 @@ func (x *Rest) String() string {
 func (*Rest) ProtoMessage() {}
 
 func (x *Rest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[5]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +703,7 @@ func (x *Rest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rest.ProtoReflect.Descriptor instead.
 func (*Rest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{5}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Rest) GetNs() int64 {
@@ -447,7 +729,7 @@ type CallsRequest struct {
 
 func (x *CallsRequest) Reset() {
 	*x = CallsRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +741,7 @@ func (x *CallsRequest) String() string {
 func (*CallsRequest) ProtoMessage() {}
 
 func (x *CallsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[6]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +754,7 @@ func (x *CallsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallsRequest.ProtoReflect.Descriptor instead.
 func (*CallsRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{6}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CallsRequest) GetId() uint64 {
@@ -519,7 +801,7 @@ type CallList struct {
 
 func (x *CallList) Reset() {
 	*x = CallList{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +813,7 @@ func (x *CallList) String() string {
 func (*CallList) ProtoMessage() {}
 
 func (x *CallList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[7]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +826,7 @@ func (x *CallList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallList.ProtoReflect.Descriptor instead.
 func (*CallList) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{7}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CallList) GetText() []byte {
@@ -577,7 +859,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +871,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[8]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +884,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{8}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Machine) GetKernel() string {
@@ -690,7 +972,7 @@ type Host struct {
 
 func (x *Host) Reset() {
 	*x = Host{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +984,7 @@ func (x *Host) String() string {
 func (*Host) ProtoMessage() {}
 
 func (x *Host) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[9]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +997,7 @@ func (x *Host) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Host.ProtoReflect.Descriptor instead.
 func (*Host) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{9}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Host) GetName() string {
@@ -776,7 +1058,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +1070,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[10]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +1083,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{10}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Port) GetDevice() string {
@@ -858,7 +1140,7 @@ type Gid struct {
 
 func (x *Gid) Reset() {
 	*x = Gid{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +1152,7 @@ func (x *Gid) String() string {
 func (*Gid) ProtoMessage() {}
 
 func (x *Gid) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[11]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +1165,7 @@ func (x *Gid) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gid.ProtoReflect.Descriptor instead.
 func (*Gid) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{11}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Gid) GetIndex() uint32 {
@@ -923,7 +1205,7 @@ type IP struct {
 
 func (x *IP) Reset() {
 	*x = IP{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1217,7 @@ func (x *IP) String() string {
 func (*IP) ProtoMessage() {}
 
 func (x *IP) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[12]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1230,7 @@ func (x *IP) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IP.ProtoReflect.Descriptor instead.
 func (*IP) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{12}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *IP) GetAddress() string {
@@ -967,7 +1249,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1261,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[13]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1274,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{13}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Program) GetData() []byte {
@@ -1013,7 +1295,7 @@ type Uploaded struct {
 
 func (x *Uploaded) Reset() {
 	*x = Uploaded{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1307,7 @@ func (x *Uploaded) String() string {
 func (*Uploaded) ProtoMessage() {}
 
 func (x *Uploaded) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[14]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1320,7 @@ func (x *Uploaded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Uploaded.ProtoReflect.Descriptor instead.
 func (*Uploaded) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{14}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Uploaded) GetPath() string {
@@ -1073,7 +1355,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1367,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[15]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1380,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{15}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AttachRequest) GetDevice() string {
@@ -1159,7 +1441,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1453,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[16]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1466,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{16}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Command) GetArgv() []string {
@@ -1238,7 +1520,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1532,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[17]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1545,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{17}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Limits) GetTimeNs() int64 {
@@ -1318,7 +1600,7 @@ type TerminalSize struct {
 
 func (x *TerminalSize) Reset() {
 	*x = TerminalSize{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1612,7 @@ func (x *TerminalSize) String() string {
 func (*TerminalSize) ProtoMessage() {}
 
 func (x *TerminalSize) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[18]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1625,7 @@ func (x *TerminalSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
 func (*TerminalSize) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{18}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TerminalSize) GetRows() uint32 {
@@ -1374,7 +1656,7 @@ type Input struct {
 
 func (x *Input) Reset() {
 	*x = Input{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1668,7 @@ func (x *Input) String() string {
 func (*Input) ProtoMessage() {}
 
 func (x *Input) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[19]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1681,7 @@ func (x *Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Input.ProtoReflect.Descriptor instead.
 func (*Input) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{19}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Input) GetCommand() *Command {
@@ -1449,7 +1731,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1743,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[20]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1756,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{20}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Output) GetStarted() *Process {
@@ -1514,7 +1796,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1808,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[21]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1821,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{21}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Process) GetPid() int32 {
@@ -1568,7 +1850,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1862,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[22]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1875,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{22}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -1662,7 +1944,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1674,7 +1956,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[23]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1687,7 +1969,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{23}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ObserveRequest) GetPids() []int32 {
@@ -1746,7 +2028,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +2040,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[24]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +2053,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{24}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Observation) GetCounts() *Counts {
@@ -1841,7 +2123,7 @@ type FailSlabRequest struct {
 
 func (x *FailSlabRequest) Reset() {
 	*x = FailSlabRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1853,7 +2135,7 @@ func (x *FailSlabRequest) String() string {
 func (*FailSlabRequest) ProtoMessage() {}
 
 func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[25]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1866,7 +2148,7 @@ func (x *FailSlabRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailSlabRequest.ProtoReflect.Descriptor instead.
 func (*FailSlabRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{25}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FailSlabRequest) GetOn() bool {
@@ -1895,7 +2177,7 @@ type FilterRequest struct {
 
 func (x *FilterRequest) Reset() {
 	*x = FilterRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2189,7 @@ func (x *FilterRequest) String() string {
 func (*FilterRequest) ProtoMessage() {}
 
 func (x *FilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[26]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2202,7 @@ func (x *FilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
 func (*FilterRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{26}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *FilterRequest) GetKind() wire.Point_Kind {
@@ -1961,7 +2243,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2255,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[27]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2268,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{27}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ScanRequest) GetUntilTicks() int64 {
@@ -2005,7 +2287,7 @@ type MemoryScan struct {
 
 func (x *MemoryScan) Reset() {
 	*x = MemoryScan{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2299,7 @@ func (x *MemoryScan) String() string {
 func (*MemoryScan) ProtoMessage() {}
 
 func (x *MemoryScan) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[28]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2312,7 @@ func (x *MemoryScan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryScan.ProtoReflect.Descriptor instead.
 func (*MemoryScan) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{28}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MemoryScan) GetObjects() []*Unreferenced {
@@ -2052,7 +2334,7 @@ type Unreferenced struct {
 
 func (x *Unreferenced) Reset() {
 	*x = Unreferenced{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2346,7 @@ func (x *Unreferenced) String() string {
 func (*Unreferenced) ProtoMessage() {}
 
 func (x *Unreferenced) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[29]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2359,7 @@ func (x *Unreferenced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreferenced.ProtoReflect.Descriptor instead.
 func (*Unreferenced) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{29}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Unreferenced) GetReport() string {
@@ -2103,7 +2385,7 @@ type Points struct {
 
 func (x *Points) Reset() {
 	*x = Points{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2115,7 +2397,7 @@ func (x *Points) String() string {
 func (*Points) ProtoMessage() {}
 
 func (x *Points) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[30]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2128,7 +2410,7 @@ func (x *Points) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Points.ProtoReflect.Descriptor instead.
 func (*Points) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{30}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Points) GetPoints() []*wire.Point {
@@ -2153,7 +2435,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2447,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[31]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2460,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{31}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Counts) GetObjects() map[string]int64 {
@@ -2219,7 +2501,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2231,7 +2513,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[32]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2244,7 +2526,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{32}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Usage) GetPinnedKib() int64 {
@@ -2272,7 +2554,7 @@ type ThreadList struct {
 
 func (x *ThreadList) Reset() {
 	*x = ThreadList{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2284,7 +2566,7 @@ func (x *ThreadList) String() string {
 func (*ThreadList) ProtoMessage() {}
 
 func (x *ThreadList) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[33]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2297,7 +2579,7 @@ func (x *ThreadList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadList.ProtoReflect.Descriptor instead.
 func (*ThreadList) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{33}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ThreadList) GetThreads() []*Thread {
@@ -2328,7 +2610,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2622,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[34]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2635,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{34}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Thread) GetState() string {
@@ -2400,7 +2682,7 @@ type PressureRequest struct {
 
 func (x *PressureRequest) Reset() {
 	*x = PressureRequest{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2412,7 +2694,7 @@ func (x *PressureRequest) String() string {
 func (*PressureRequest) ProtoMessage() {}
 
 func (x *PressureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[35]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2425,7 +2707,7 @@ func (x *PressureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PressureRequest.ProtoReflect.Descriptor instead.
 func (*PressureRequest) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{35}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PressureRequest) GetOn() bool {
@@ -2444,7 +2726,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2456,7 +2738,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[36]
+	mi := &file_internal_agent_agentpb_agent_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2469,7 +2751,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{36}
+	return file_internal_agent_agentpb_agent_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Outcome) GetErrno() int32 {
@@ -2483,7 +2765,7 @@ var File_internal_agent_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x16harness/wire/ops.proto\x1a$internal/agent/agentpb/storage.proto\"\xa8\x02\n" +
+	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19harness/wire/device.proto\x1a\x16harness/wire/ops.proto\x1a$internal/agent/agentpb/storage.proto\"\xa8\x02\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
 	"\tlink_type\x18\x02 \x01(\tR\blinkType\x12M\n" +
@@ -2512,7 +2794,25 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\rUnloadRequest\x12\x1b\n" +
 	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"&\n" +
 	"\vLoadRequest\x12\x17\n" +
-	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"\x16\n" +
+	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"W\n" +
+	"\x0eRecoverRequest\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.rdmacheck.v1.Disruption.KindR\x04kind\x12\x12\n" +
+	"\x04lost\x18\x02 \x01(\bR\x04lost\"T\n" +
+	"\bRecovery\x12\x18\n" +
+	"\astrikes\x18\x01 \x01(\x04R\astrikes\x12.\n" +
+	"\x06frames\x18\x02 \x03(\v2\x16.rdmacheck.agent.FrameR\x06frames\"d\n" +
+	"\x0fExchangeRequest\x12\x1c\n" +
+	"\tdatagrams\x18\x01 \x03(\fR\tdatagrams\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12\x1d\n" +
+	"\n" +
+	"timeout_ns\x18\x03 \x01(\x03R\ttimeoutNs\"\x83\x01\n" +
+	"\x06Frames\x12*\n" +
+	"\x04sent\x18\x01 \x03(\v2\x16.rdmacheck.agent.FrameR\x04sent\x122\n" +
+	"\breceived\x18\x02 \x03(\v2\x16.rdmacheck.agent.FrameR\breceived\x12\x19\n" +
+	"\bstart_ns\x18\x03 \x01(\x03R\astartNs\"3\n" +
+	"\x05Frame\x12\x1a\n" +
+	"\bdatagram\x18\x01 \x01(\fR\bdatagram\x12\x0e\n" +
+	"\x02ns\x18\x02 \x01(\x03R\x02ns\"\x16\n" +
 	"\x04Rest\x12\x0e\n" +
 	"\x02ns\x18\x01 \x01(\x03R\x02ns\"\x86\x01\n" +
 	"\fCallsRequest\x12\x0e\n" +
@@ -2682,7 +2982,7 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\x0fPressureRequest\x12\x0e\n" +
 	"\x02on\x18\x01 \x01(\bR\x02on\"\x1f\n" +
 	"\aOutcome\x12\x14\n" +
-	"\x05errno\x18\x01 \x01(\x05R\x05errno2\xaf\x10\n" +
+	"\x05errno\x18\x01 \x01(\x05R\x05errno2\xef\x13\n" +
 	"\x05Agent\x12@\n" +
 	"\x05Setup\x12\x1d.rdmacheck.agent.SetupRequest\x1a\x18.rdmacheck.agent.Machine\x129\n" +
 	"\bDescribe\x12\x16.google.protobuf.Empty\x1a\x15.rdmacheck.agent.Host\x121\n" +
@@ -2708,7 +3008,15 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\bFailSlab\x12 .rdmacheck.agent.FailSlabRequest\x1a\x16.google.protobuf.Empty\x12H\n" +
 	"\x0eFilterFailures\x12\x1e.rdmacheck.agent.FilterRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\tListCalls\x12\x1d.rdmacheck.agent.CallsRequest\x1a\x16.google.protobuf.Empty\x12>\n" +
-	"\tTakeCalls\x12\x16.google.protobuf.Empty\x1a\x19.rdmacheck.agent.CallList\x12H\n" +
+	"\tTakeCalls\x12\x16.google.protobuf.Empty\x1a\x19.rdmacheck.agent.CallList\x12<\n" +
+	"\n" +
+	"ExpectLoss\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12;\n" +
+	"\aDisrupt\x12\x18.rdmacheck.v1.Disruption\x1a\x16.google.protobuf.Empty\x12>\n" +
+	"\fAwaitRemoval\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12E\n" +
+	"\aRecover\x12\x1f.rdmacheck.agent.RecoverRequest\x1a\x19.rdmacheck.agent.Recovery\x12E\n" +
+	"\bExchange\x12 .rdmacheck.agent.ExchangeRequest\x1a\x17.rdmacheck.agent.Frames\x125\n" +
+	"\bAwaitGid\x12\x13.rdmacheck.agent.IP\x1a\x14.rdmacheck.agent.Gid\x12>\n" +
+	"\aBlocked\x12\x16.google.protobuf.Empty\x1a\x1b.rdmacheck.agent.ThreadList\x12H\n" +
 	"\fStorageStart\x12\x1e.rdmacheck.agent.StorageTarget\x1a\x18.rdmacheck.agent.Outcome\x12R\n" +
 	"\x0eStorageConnect\x12\x1c.rdmacheck.agent.StorageHost\x1a\".rdmacheck.agent.StorageConnection\x12L\n" +
 	"\rStorageChange\x12!.rdmacheck.agent.ConnectionChange\x1a\x18.rdmacheck.agent.Outcome\x12O\n" +
@@ -2731,7 +3039,7 @@ func file_internal_agent_agentpb_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_agent_agentpb_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_internal_agent_agentpb_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(Exit_Limit)(0),           // 0: rdmacheck.agent.Exit.Limit
 	(*SetupRequest)(nil),      // 1: rdmacheck.agent.SetupRequest
@@ -2739,148 +3047,173 @@ var file_internal_agent_agentpb_agent_proto_goTypes = []any{
 	(*SymbolTable)(nil),       // 3: rdmacheck.agent.SymbolTable
 	(*UnloadRequest)(nil),     // 4: rdmacheck.agent.UnloadRequest
 	(*LoadRequest)(nil),       // 5: rdmacheck.agent.LoadRequest
-	(*Rest)(nil),              // 6: rdmacheck.agent.Rest
-	(*CallsRequest)(nil),      // 7: rdmacheck.agent.CallsRequest
-	(*CallList)(nil),          // 8: rdmacheck.agent.CallList
-	(*Machine)(nil),           // 9: rdmacheck.agent.Machine
-	(*Host)(nil),              // 10: rdmacheck.agent.Host
-	(*Port)(nil),              // 11: rdmacheck.agent.Port
-	(*Gid)(nil),               // 12: rdmacheck.agent.Gid
-	(*IP)(nil),                // 13: rdmacheck.agent.IP
-	(*Program)(nil),           // 14: rdmacheck.agent.Program
-	(*Uploaded)(nil),          // 15: rdmacheck.agent.Uploaded
-	(*AttachRequest)(nil),     // 16: rdmacheck.agent.AttachRequest
-	(*Command)(nil),           // 17: rdmacheck.agent.Command
-	(*Limits)(nil),            // 18: rdmacheck.agent.Limits
-	(*TerminalSize)(nil),      // 19: rdmacheck.agent.TerminalSize
-	(*Input)(nil),             // 20: rdmacheck.agent.Input
-	(*Output)(nil),            // 21: rdmacheck.agent.Output
-	(*Process)(nil),           // 22: rdmacheck.agent.Process
-	(*Exit)(nil),              // 23: rdmacheck.agent.Exit
-	(*ObserveRequest)(nil),    // 24: rdmacheck.agent.ObserveRequest
-	(*Observation)(nil),       // 25: rdmacheck.agent.Observation
-	(*FailSlabRequest)(nil),   // 26: rdmacheck.agent.FailSlabRequest
-	(*FilterRequest)(nil),     // 27: rdmacheck.agent.FilterRequest
-	(*ScanRequest)(nil),       // 28: rdmacheck.agent.ScanRequest
-	(*MemoryScan)(nil),        // 29: rdmacheck.agent.MemoryScan
-	(*Unreferenced)(nil),      // 30: rdmacheck.agent.Unreferenced
-	(*Points)(nil),            // 31: rdmacheck.agent.Points
-	(*Counts)(nil),            // 32: rdmacheck.agent.Counts
-	(*Usage)(nil),             // 33: rdmacheck.agent.Usage
-	(*ThreadList)(nil),        // 34: rdmacheck.agent.ThreadList
-	(*Thread)(nil),            // 35: rdmacheck.agent.Thread
-	(*PressureRequest)(nil),   // 36: rdmacheck.agent.PressureRequest
-	(*Outcome)(nil),           // 37: rdmacheck.agent.Outcome
-	nil,                       // 38: rdmacheck.agent.SetupRequest.ParametersEntry
-	nil,                       // 39: rdmacheck.agent.HostFiles.StandInsEntry
-	nil,                       // 40: rdmacheck.agent.Counts.ObjectsEntry
-	nil,                       // 41: rdmacheck.agent.Counts.ProcessesEntry
-	(*wire.Point)(nil),        // 42: rdmacheck.v1.Point
-	(wire.Point_Kind)(0),      // 43: rdmacheck.v1.Point.Kind
-	(*emptypb.Empty)(nil),     // 44: google.protobuf.Empty
-	(*StorageTarget)(nil),     // 45: rdmacheck.agent.StorageTarget
-	(*StorageHost)(nil),       // 46: rdmacheck.agent.StorageHost
-	(*ConnectionChange)(nil),  // 47: rdmacheck.agent.ConnectionChange
-	(*StorageCeiling)(nil),    // 48: rdmacheck.agent.StorageCeiling
-	(*IOLoad)(nil),            // 49: rdmacheck.agent.IOLoad
-	(*IOWait)(nil),            // 50: rdmacheck.agent.IOWait
-	(*Parameter)(nil),         // 51: rdmacheck.agent.Parameter
-	(*StorageConnection)(nil), // 52: rdmacheck.agent.StorageConnection
-	(*StorageCounts)(nil),     // 53: rdmacheck.agent.StorageCounts
-	(*IOHandle)(nil),          // 54: rdmacheck.agent.IOHandle
-	(*IOResult)(nil),          // 55: rdmacheck.agent.IOResult
+	(*RecoverRequest)(nil),    // 6: rdmacheck.agent.RecoverRequest
+	(*Recovery)(nil),          // 7: rdmacheck.agent.Recovery
+	(*ExchangeRequest)(nil),   // 8: rdmacheck.agent.ExchangeRequest
+	(*Frames)(nil),            // 9: rdmacheck.agent.Frames
+	(*Frame)(nil),             // 10: rdmacheck.agent.Frame
+	(*Rest)(nil),              // 11: rdmacheck.agent.Rest
+	(*CallsRequest)(nil),      // 12: rdmacheck.agent.CallsRequest
+	(*CallList)(nil),          // 13: rdmacheck.agent.CallList
+	(*Machine)(nil),           // 14: rdmacheck.agent.Machine
+	(*Host)(nil),              // 15: rdmacheck.agent.Host
+	(*Port)(nil),              // 16: rdmacheck.agent.Port
+	(*Gid)(nil),               // 17: rdmacheck.agent.Gid
+	(*IP)(nil),                // 18: rdmacheck.agent.IP
+	(*Program)(nil),           // 19: rdmacheck.agent.Program
+	(*Uploaded)(nil),          // 20: rdmacheck.agent.Uploaded
+	(*AttachRequest)(nil),     // 21: rdmacheck.agent.AttachRequest
+	(*Command)(nil),           // 22: rdmacheck.agent.Command
+	(*Limits)(nil),            // 23: rdmacheck.agent.Limits
+	(*TerminalSize)(nil),      // 24: rdmacheck.agent.TerminalSize
+	(*Input)(nil),             // 25: rdmacheck.agent.Input
+	(*Output)(nil),            // 26: rdmacheck.agent.Output
+	(*Process)(nil),           // 27: rdmacheck.agent.Process
+	(*Exit)(nil),              // 28: rdmacheck.agent.Exit
+	(*ObserveRequest)(nil),    // 29: rdmacheck.agent.ObserveRequest
+	(*Observation)(nil),       // 30: rdmacheck.agent.Observation
+	(*FailSlabRequest)(nil),   // 31: rdmacheck.agent.FailSlabRequest
+	(*FilterRequest)(nil),     // 32: rdmacheck.agent.FilterRequest
+	(*ScanRequest)(nil),       // 33: rdmacheck.agent.ScanRequest
+	(*MemoryScan)(nil),        // 34: rdmacheck.agent.MemoryScan
+	(*Unreferenced)(nil),      // 35: rdmacheck.agent.Unreferenced
+	(*Points)(nil),            // 36: rdmacheck.agent.Points
+	(*Counts)(nil),            // 37: rdmacheck.agent.Counts
+	(*Usage)(nil),             // 38: rdmacheck.agent.Usage
+	(*ThreadList)(nil),        // 39: rdmacheck.agent.ThreadList
+	(*Thread)(nil),            // 40: rdmacheck.agent.Thread
+	(*PressureRequest)(nil),   // 41: rdmacheck.agent.PressureRequest
+	(*Outcome)(nil),           // 42: rdmacheck.agent.Outcome
+	nil,                       // 43: rdmacheck.agent.SetupRequest.ParametersEntry
+	nil,                       // 44: rdmacheck.agent.HostFiles.StandInsEntry
+	nil,                       // 45: rdmacheck.agent.Counts.ObjectsEntry
+	nil,                       // 46: rdmacheck.agent.Counts.ProcessesEntry
+	(wire.Disruption_Kind)(0), // 47: rdmacheck.v1.Disruption.Kind
+	(*wire.Point)(nil),        // 48: rdmacheck.v1.Point
+	(wire.Point_Kind)(0),      // 49: rdmacheck.v1.Point.Kind
+	(*emptypb.Empty)(nil),     // 50: google.protobuf.Empty
+	(*wire.Disruption)(nil),   // 51: rdmacheck.v1.Disruption
+	(*StorageTarget)(nil),     // 52: rdmacheck.agent.StorageTarget
+	(*StorageHost)(nil),       // 53: rdmacheck.agent.StorageHost
+	(*ConnectionChange)(nil),  // 54: rdmacheck.agent.ConnectionChange
+	(*StorageCeiling)(nil),    // 55: rdmacheck.agent.StorageCeiling
+	(*IOLoad)(nil),            // 56: rdmacheck.agent.IOLoad
+	(*IOWait)(nil),            // 57: rdmacheck.agent.IOWait
+	(*Parameter)(nil),         // 58: rdmacheck.agent.Parameter
+	(*StorageConnection)(nil), // 59: rdmacheck.agent.StorageConnection
+	(*StorageCounts)(nil),     // 60: rdmacheck.agent.StorageCounts
+	(*IOHandle)(nil),          // 61: rdmacheck.agent.IOHandle
+	(*IOResult)(nil),          // 62: rdmacheck.agent.IOResult
 }
 var file_internal_agent_agentpb_agent_proto_depIdxs = []int32{
-	38, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
+	43, // 0: rdmacheck.agent.SetupRequest.parameters:type_name -> rdmacheck.agent.SetupRequest.ParametersEntry
 	2,  // 1: rdmacheck.agent.SetupRequest.host_files:type_name -> rdmacheck.agent.HostFiles
-	39, // 2: rdmacheck.agent.HostFiles.stand_ins:type_name -> rdmacheck.agent.HostFiles.StandInsEntry
-	11, // 3: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
-	12, // 4: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
-	19, // 5: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
-	18, // 6: rdmacheck.agent.Command.limits:type_name -> rdmacheck.agent.Limits
-	17, // 7: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
-	19, // 8: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
-	22, // 9: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
-	23, // 10: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
-	0,  // 11: rdmacheck.agent.Exit.reached:type_name -> rdmacheck.agent.Exit.Limit
-	35, // 12: rdmacheck.agent.Exit.stuck:type_name -> rdmacheck.agent.Thread
-	32, // 13: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
-	32, // 14: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
-	42, // 15: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
-	43, // 16: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
-	30, // 17: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
-	42, // 18: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
-	40, // 19: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
-	41, // 20: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
-	35, // 21: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
-	33, // 22: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
-	1,  // 23: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
-	44, // 24: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
-	13, // 25: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
-	14, // 26: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
-	16, // 27: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
-	4,  // 28: rdmacheck.agent.Agent.Unload:input_type -> rdmacheck.agent.UnloadRequest
-	5,  // 29: rdmacheck.agent.Agent.Load:input_type -> rdmacheck.agent.LoadRequest
-	20, // 30: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
-	24, // 31: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
-	6,  // 32: rdmacheck.agent.Agent.AwaitRest:input_type -> rdmacheck.agent.Rest
-	22, // 33: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
-	22, // 34: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
-	44, // 35: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
-	36, // 36: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
-	22, // 37: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
-	28, // 38: rdmacheck.agent.Agent.ScanMemory:input_type -> rdmacheck.agent.ScanRequest
-	44, // 39: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
-	44, // 40: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
-	44, // 41: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
-	26, // 42: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
-	27, // 43: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
-	7,  // 44: rdmacheck.agent.Agent.ListCalls:input_type -> rdmacheck.agent.CallsRequest
-	44, // 45: rdmacheck.agent.Agent.TakeCalls:input_type -> google.protobuf.Empty
-	45, // 46: rdmacheck.agent.Agent.StorageStart:input_type -> rdmacheck.agent.StorageTarget
-	46, // 47: rdmacheck.agent.Agent.StorageConnect:input_type -> rdmacheck.agent.StorageHost
-	47, // 48: rdmacheck.agent.Agent.StorageChange:input_type -> rdmacheck.agent.ConnectionChange
-	48, // 49: rdmacheck.agent.Agent.StorageCount:input_type -> rdmacheck.agent.StorageCeiling
-	49, // 50: rdmacheck.agent.Agent.StartIO:input_type -> rdmacheck.agent.IOLoad
-	50, // 51: rdmacheck.agent.Agent.AwaitIO:input_type -> rdmacheck.agent.IOWait
-	51, // 52: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
-	44, // 53: rdmacheck.agent.Agent.StorageStop:input_type -> google.protobuf.Empty
-	9,  // 54: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
-	10, // 55: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
-	13, // 56: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
-	15, // 57: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
-	9,  // 58: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
-	37, // 59: rdmacheck.agent.Agent.Unload:output_type -> rdmacheck.agent.Outcome
-	44, // 60: rdmacheck.agent.Agent.Load:output_type -> google.protobuf.Empty
-	21, // 61: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
-	25, // 62: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
-	44, // 63: rdmacheck.agent.Agent.AwaitRest:output_type -> google.protobuf.Empty
-	34, // 64: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
-	34, // 65: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
-	3,  // 66: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
-	44, // 67: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
-	44, // 68: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
-	29, // 69: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
-	44, // 70: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
-	44, // 71: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
-	31, // 72: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
-	44, // 73: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
-	44, // 74: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
-	44, // 75: rdmacheck.agent.Agent.ListCalls:output_type -> google.protobuf.Empty
-	8,  // 76: rdmacheck.agent.Agent.TakeCalls:output_type -> rdmacheck.agent.CallList
-	37, // 77: rdmacheck.agent.Agent.StorageStart:output_type -> rdmacheck.agent.Outcome
-	52, // 78: rdmacheck.agent.Agent.StorageConnect:output_type -> rdmacheck.agent.StorageConnection
-	37, // 79: rdmacheck.agent.Agent.StorageChange:output_type -> rdmacheck.agent.Outcome
-	53, // 80: rdmacheck.agent.Agent.StorageCount:output_type -> rdmacheck.agent.StorageCounts
-	54, // 81: rdmacheck.agent.Agent.StartIO:output_type -> rdmacheck.agent.IOHandle
-	55, // 82: rdmacheck.agent.Agent.AwaitIO:output_type -> rdmacheck.agent.IOResult
-	37, // 83: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
-	44, // 84: rdmacheck.agent.Agent.StorageStop:output_type -> google.protobuf.Empty
-	54, // [54:85] is the sub-list for method output_type
-	23, // [23:54] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	44, // 2: rdmacheck.agent.HostFiles.stand_ins:type_name -> rdmacheck.agent.HostFiles.StandInsEntry
+	47, // 3: rdmacheck.agent.RecoverRequest.kind:type_name -> rdmacheck.v1.Disruption.Kind
+	10, // 4: rdmacheck.agent.Recovery.frames:type_name -> rdmacheck.agent.Frame
+	10, // 5: rdmacheck.agent.Frames.sent:type_name -> rdmacheck.agent.Frame
+	10, // 6: rdmacheck.agent.Frames.received:type_name -> rdmacheck.agent.Frame
+	16, // 7: rdmacheck.agent.Host.ports:type_name -> rdmacheck.agent.Port
+	17, // 8: rdmacheck.agent.Port.gids:type_name -> rdmacheck.agent.Gid
+	24, // 9: rdmacheck.agent.Command.terminal:type_name -> rdmacheck.agent.TerminalSize
+	23, // 10: rdmacheck.agent.Command.limits:type_name -> rdmacheck.agent.Limits
+	22, // 11: rdmacheck.agent.Input.command:type_name -> rdmacheck.agent.Command
+	24, // 12: rdmacheck.agent.Input.resize:type_name -> rdmacheck.agent.TerminalSize
+	27, // 13: rdmacheck.agent.Output.started:type_name -> rdmacheck.agent.Process
+	28, // 14: rdmacheck.agent.Output.exit:type_name -> rdmacheck.agent.Exit
+	0,  // 15: rdmacheck.agent.Exit.reached:type_name -> rdmacheck.agent.Exit.Limit
+	40, // 16: rdmacheck.agent.Exit.stuck:type_name -> rdmacheck.agent.Thread
+	37, // 17: rdmacheck.agent.ObserveRequest.ceiling:type_name -> rdmacheck.agent.Counts
+	37, // 18: rdmacheck.agent.Observation.counts:type_name -> rdmacheck.agent.Counts
+	48, // 19: rdmacheck.agent.Observation.injected:type_name -> rdmacheck.v1.Point
+	49, // 20: rdmacheck.agent.FilterRequest.kind:type_name -> rdmacheck.v1.Point.Kind
+	35, // 21: rdmacheck.agent.MemoryScan.objects:type_name -> rdmacheck.agent.Unreferenced
+	48, // 22: rdmacheck.agent.Points.points:type_name -> rdmacheck.v1.Point
+	45, // 23: rdmacheck.agent.Counts.objects:type_name -> rdmacheck.agent.Counts.ObjectsEntry
+	46, // 24: rdmacheck.agent.Counts.processes:type_name -> rdmacheck.agent.Counts.ProcessesEntry
+	40, // 25: rdmacheck.agent.ThreadList.threads:type_name -> rdmacheck.agent.Thread
+	38, // 26: rdmacheck.agent.Counts.ProcessesEntry.value:type_name -> rdmacheck.agent.Usage
+	1,  // 27: rdmacheck.agent.Agent.Setup:input_type -> rdmacheck.agent.SetupRequest
+	50, // 28: rdmacheck.agent.Agent.Describe:input_type -> google.protobuf.Empty
+	18, // 29: rdmacheck.agent.Agent.Route:input_type -> rdmacheck.agent.IP
+	19, // 30: rdmacheck.agent.Agent.Upload:input_type -> rdmacheck.agent.Program
+	21, // 31: rdmacheck.agent.Agent.Attach:input_type -> rdmacheck.agent.AttachRequest
+	4,  // 32: rdmacheck.agent.Agent.Unload:input_type -> rdmacheck.agent.UnloadRequest
+	5,  // 33: rdmacheck.agent.Agent.Load:input_type -> rdmacheck.agent.LoadRequest
+	25, // 34: rdmacheck.agent.Agent.Run:input_type -> rdmacheck.agent.Input
+	29, // 35: rdmacheck.agent.Agent.Observe:input_type -> rdmacheck.agent.ObserveRequest
+	11, // 36: rdmacheck.agent.Agent.AwaitRest:input_type -> rdmacheck.agent.Rest
+	27, // 37: rdmacheck.agent.Agent.Threads:input_type -> rdmacheck.agent.Process
+	27, // 38: rdmacheck.agent.Agent.Halt:input_type -> rdmacheck.agent.Process
+	50, // 39: rdmacheck.agent.Agent.KernelSymbols:input_type -> google.protobuf.Empty
+	41, // 40: rdmacheck.agent.Agent.SetPressure:input_type -> rdmacheck.agent.PressureRequest
+	27, // 41: rdmacheck.agent.Agent.DenyMemory:input_type -> rdmacheck.agent.Process
+	33, // 42: rdmacheck.agent.Agent.ScanMemory:input_type -> rdmacheck.agent.ScanRequest
+	50, // 43: rdmacheck.agent.Agent.TraceFailures:input_type -> google.protobuf.Empty
+	50, // 44: rdmacheck.agent.Agent.StartDryRun:input_type -> google.protobuf.Empty
+	50, // 45: rdmacheck.agent.Agent.EndDryRun:input_type -> google.protobuf.Empty
+	31, // 46: rdmacheck.agent.Agent.FailSlab:input_type -> rdmacheck.agent.FailSlabRequest
+	32, // 47: rdmacheck.agent.Agent.FilterFailures:input_type -> rdmacheck.agent.FilterRequest
+	12, // 48: rdmacheck.agent.Agent.ListCalls:input_type -> rdmacheck.agent.CallsRequest
+	50, // 49: rdmacheck.agent.Agent.TakeCalls:input_type -> google.protobuf.Empty
+	50, // 50: rdmacheck.agent.Agent.ExpectLoss:input_type -> google.protobuf.Empty
+	51, // 51: rdmacheck.agent.Agent.Disrupt:input_type -> rdmacheck.v1.Disruption
+	50, // 52: rdmacheck.agent.Agent.AwaitRemoval:input_type -> google.protobuf.Empty
+	6,  // 53: rdmacheck.agent.Agent.Recover:input_type -> rdmacheck.agent.RecoverRequest
+	8,  // 54: rdmacheck.agent.Agent.Exchange:input_type -> rdmacheck.agent.ExchangeRequest
+	18, // 55: rdmacheck.agent.Agent.AwaitGid:input_type -> rdmacheck.agent.IP
+	50, // 56: rdmacheck.agent.Agent.Blocked:input_type -> google.protobuf.Empty
+	52, // 57: rdmacheck.agent.Agent.StorageStart:input_type -> rdmacheck.agent.StorageTarget
+	53, // 58: rdmacheck.agent.Agent.StorageConnect:input_type -> rdmacheck.agent.StorageHost
+	54, // 59: rdmacheck.agent.Agent.StorageChange:input_type -> rdmacheck.agent.ConnectionChange
+	55, // 60: rdmacheck.agent.Agent.StorageCount:input_type -> rdmacheck.agent.StorageCeiling
+	56, // 61: rdmacheck.agent.Agent.StartIO:input_type -> rdmacheck.agent.IOLoad
+	57, // 62: rdmacheck.agent.Agent.AwaitIO:input_type -> rdmacheck.agent.IOWait
+	58, // 63: rdmacheck.agent.Agent.NvmetSetParameter:input_type -> rdmacheck.agent.Parameter
+	50, // 64: rdmacheck.agent.Agent.StorageStop:input_type -> google.protobuf.Empty
+	14, // 65: rdmacheck.agent.Agent.Setup:output_type -> rdmacheck.agent.Machine
+	15, // 66: rdmacheck.agent.Agent.Describe:output_type -> rdmacheck.agent.Host
+	18, // 67: rdmacheck.agent.Agent.Route:output_type -> rdmacheck.agent.IP
+	20, // 68: rdmacheck.agent.Agent.Upload:output_type -> rdmacheck.agent.Uploaded
+	14, // 69: rdmacheck.agent.Agent.Attach:output_type -> rdmacheck.agent.Machine
+	42, // 70: rdmacheck.agent.Agent.Unload:output_type -> rdmacheck.agent.Outcome
+	50, // 71: rdmacheck.agent.Agent.Load:output_type -> google.protobuf.Empty
+	26, // 72: rdmacheck.agent.Agent.Run:output_type -> rdmacheck.agent.Output
+	30, // 73: rdmacheck.agent.Agent.Observe:output_type -> rdmacheck.agent.Observation
+	50, // 74: rdmacheck.agent.Agent.AwaitRest:output_type -> google.protobuf.Empty
+	39, // 75: rdmacheck.agent.Agent.Threads:output_type -> rdmacheck.agent.ThreadList
+	39, // 76: rdmacheck.agent.Agent.Halt:output_type -> rdmacheck.agent.ThreadList
+	3,  // 77: rdmacheck.agent.Agent.KernelSymbols:output_type -> rdmacheck.agent.SymbolTable
+	50, // 78: rdmacheck.agent.Agent.SetPressure:output_type -> google.protobuf.Empty
+	50, // 79: rdmacheck.agent.Agent.DenyMemory:output_type -> google.protobuf.Empty
+	34, // 80: rdmacheck.agent.Agent.ScanMemory:output_type -> rdmacheck.agent.MemoryScan
+	50, // 81: rdmacheck.agent.Agent.TraceFailures:output_type -> google.protobuf.Empty
+	50, // 82: rdmacheck.agent.Agent.StartDryRun:output_type -> google.protobuf.Empty
+	36, // 83: rdmacheck.agent.Agent.EndDryRun:output_type -> rdmacheck.agent.Points
+	50, // 84: rdmacheck.agent.Agent.FailSlab:output_type -> google.protobuf.Empty
+	50, // 85: rdmacheck.agent.Agent.FilterFailures:output_type -> google.protobuf.Empty
+	50, // 86: rdmacheck.agent.Agent.ListCalls:output_type -> google.protobuf.Empty
+	13, // 87: rdmacheck.agent.Agent.TakeCalls:output_type -> rdmacheck.agent.CallList
+	50, // 88: rdmacheck.agent.Agent.ExpectLoss:output_type -> google.protobuf.Empty
+	50, // 89: rdmacheck.agent.Agent.Disrupt:output_type -> google.protobuf.Empty
+	50, // 90: rdmacheck.agent.Agent.AwaitRemoval:output_type -> google.protobuf.Empty
+	7,  // 91: rdmacheck.agent.Agent.Recover:output_type -> rdmacheck.agent.Recovery
+	9,  // 92: rdmacheck.agent.Agent.Exchange:output_type -> rdmacheck.agent.Frames
+	17, // 93: rdmacheck.agent.Agent.AwaitGid:output_type -> rdmacheck.agent.Gid
+	39, // 94: rdmacheck.agent.Agent.Blocked:output_type -> rdmacheck.agent.ThreadList
+	42, // 95: rdmacheck.agent.Agent.StorageStart:output_type -> rdmacheck.agent.Outcome
+	59, // 96: rdmacheck.agent.Agent.StorageConnect:output_type -> rdmacheck.agent.StorageConnection
+	42, // 97: rdmacheck.agent.Agent.StorageChange:output_type -> rdmacheck.agent.Outcome
+	60, // 98: rdmacheck.agent.Agent.StorageCount:output_type -> rdmacheck.agent.StorageCounts
+	61, // 99: rdmacheck.agent.Agent.StartIO:output_type -> rdmacheck.agent.IOHandle
+	62, // 100: rdmacheck.agent.Agent.AwaitIO:output_type -> rdmacheck.agent.IOResult
+	42, // 101: rdmacheck.agent.Agent.NvmetSetParameter:output_type -> rdmacheck.agent.Outcome
+	50, // 102: rdmacheck.agent.Agent.StorageStop:output_type -> google.protobuf.Empty
+	65, // [65:103] is the sub-list for method output_type
+	27, // [27:65] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_internal_agent_agentpb_agent_proto_init() }
@@ -2895,7 +3228,7 @@ func file_internal_agent_agentpb_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_agent_agentpb_agent_proto_rawDesc), len(file_internal_agent_agentpb_agent_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -10,6 +10,7 @@ package agentpb
 
 import (
 	context "context"
+	wire "github.com/rdmacheck/rdmacheck/harness/wire"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -45,6 +46,13 @@ const (
 	Agent_FilterFailures_FullMethodName    = "/rdmacheck.agent.Agent/FilterFailures"
 	Agent_ListCalls_FullMethodName         = "/rdmacheck.agent.Agent/ListCalls"
 	Agent_TakeCalls_FullMethodName         = "/rdmacheck.agent.Agent/TakeCalls"
+	Agent_ExpectLoss_FullMethodName        = "/rdmacheck.agent.Agent/ExpectLoss"
+	Agent_Disrupt_FullMethodName           = "/rdmacheck.agent.Agent/Disrupt"
+	Agent_AwaitRemoval_FullMethodName      = "/rdmacheck.agent.Agent/AwaitRemoval"
+	Agent_Recover_FullMethodName           = "/rdmacheck.agent.Agent/Recover"
+	Agent_Exchange_FullMethodName          = "/rdmacheck.agent.Agent/Exchange"
+	Agent_AwaitGid_FullMethodName          = "/rdmacheck.agent.Agent/AwaitGid"
+	Agent_Blocked_FullMethodName           = "/rdmacheck.agent.Agent/Blocked"
 	Agent_StorageStart_FullMethodName      = "/rdmacheck.agent.Agent/StorageStart"
 	Agent_StorageConnect_FullMethodName    = "/rdmacheck.agent.Agent/StorageConnect"
 	Agent_StorageChange_FullMethodName     = "/rdmacheck.agent.Agent/StorageChange"
@@ -105,6 +113,20 @@ type AgentClient interface {
 	ListCalls(ctx context.Context, in *CallsRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// TakeCalls ends that, and gives the list as the module has it, or only the call that was failed.
 	TakeCalls(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*CallList, error)
+	// ExpectLoss notes which device a guest has now, and has its driver recover from any number of errors in a row.
+	ExpectLoss(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Disrupt does the guest's part. If that takes the device away, it returns once the removal has reached its users.
+	Disrupt(ctx context.Context, in *wire.Disruption, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// AwaitRemoval waits for the end of a removal that Disrupt has begun.
+	AwaitRemoval(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Recover undoes the guest's part, and returns when the device can carry traffic.
+	Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*Recovery, error)
+	// Exchange sends frames to a software driver, and takes those that it has sent to the scripted peer.
+	Exchange(ctx context.Context, in *ExchangeRequest, opts ...grpc.CallOption) (*Frames, error)
+	// AwaitGid waits for an address to become a GID of RoCE v2 on a guest's port.
+	AwaitGid(ctx context.Context, in *IP, opts ...grpc.CallOption) (*Gid, error)
+	// Blocked lists the threads of the whole machine that sleep and take no signal.
+	Blocked(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ThreadList, error)
 	// StorageStart has one of the kernel's storage targets serve a scratch disk, to the kernel's own host.
 	StorageStart(ctx context.Context, in *StorageTarget, opts ...grpc.CallOption) (*Outcome, error)
 	StorageConnect(ctx context.Context, in *StorageHost, opts ...grpc.CallOption) (*StorageConnection, error)
@@ -359,6 +381,76 @@ func (c *agentClient) TakeCalls(ctx context.Context, in *emptypb.Empty, opts ...
 	return out, nil
 }
 
+func (c *agentClient) ExpectLoss(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_ExpectLoss_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Disrupt(ctx context.Context, in *wire.Disruption, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_Disrupt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) AwaitRemoval(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Agent_AwaitRemoval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*Recovery, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Recovery)
+	err := c.cc.Invoke(ctx, Agent_Recover_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Exchange(ctx context.Context, in *ExchangeRequest, opts ...grpc.CallOption) (*Frames, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Frames)
+	err := c.cc.Invoke(ctx, Agent_Exchange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) AwaitGid(ctx context.Context, in *IP, opts ...grpc.CallOption) (*Gid, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Gid)
+	err := c.cc.Invoke(ctx, Agent_AwaitGid_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentClient) Blocked(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ThreadList, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ThreadList)
+	err := c.cc.Invoke(ctx, Agent_Blocked_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentClient) StorageStart(ctx context.Context, in *StorageTarget, opts ...grpc.CallOption) (*Outcome, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Outcome)
@@ -489,6 +581,20 @@ type AgentServer interface {
 	ListCalls(context.Context, *CallsRequest) (*emptypb.Empty, error)
 	// TakeCalls ends that, and gives the list as the module has it, or only the call that was failed.
 	TakeCalls(context.Context, *emptypb.Empty) (*CallList, error)
+	// ExpectLoss notes which device a guest has now, and has its driver recover from any number of errors in a row.
+	ExpectLoss(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Disrupt does the guest's part. If that takes the device away, it returns once the removal has reached its users.
+	Disrupt(context.Context, *wire.Disruption) (*emptypb.Empty, error)
+	// AwaitRemoval waits for the end of a removal that Disrupt has begun.
+	AwaitRemoval(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Recover undoes the guest's part, and returns when the device can carry traffic.
+	Recover(context.Context, *RecoverRequest) (*Recovery, error)
+	// Exchange sends frames to a software driver, and takes those that it has sent to the scripted peer.
+	Exchange(context.Context, *ExchangeRequest) (*Frames, error)
+	// AwaitGid waits for an address to become a GID of RoCE v2 on a guest's port.
+	AwaitGid(context.Context, *IP) (*Gid, error)
+	// Blocked lists the threads of the whole machine that sleep and take no signal.
+	Blocked(context.Context, *emptypb.Empty) (*ThreadList, error)
 	// StorageStart has one of the kernel's storage targets serve a scratch disk, to the kernel's own host.
 	StorageStart(context.Context, *StorageTarget) (*Outcome, error)
 	StorageConnect(context.Context, *StorageHost) (*StorageConnection, error)
@@ -578,6 +684,27 @@ func (UnimplementedAgentServer) ListCalls(context.Context, *CallsRequest) (*empt
 }
 func (UnimplementedAgentServer) TakeCalls(context.Context, *emptypb.Empty) (*CallList, error) {
 	return nil, status.Error(codes.Unimplemented, "method TakeCalls not implemented")
+}
+func (UnimplementedAgentServer) ExpectLoss(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExpectLoss not implemented")
+}
+func (UnimplementedAgentServer) Disrupt(context.Context, *wire.Disruption) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Disrupt not implemented")
+}
+func (UnimplementedAgentServer) AwaitRemoval(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitRemoval not implemented")
+}
+func (UnimplementedAgentServer) Recover(context.Context, *RecoverRequest) (*Recovery, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recover not implemented")
+}
+func (UnimplementedAgentServer) Exchange(context.Context, *ExchangeRequest) (*Frames, error) {
+	return nil, status.Error(codes.Unimplemented, "method Exchange not implemented")
+}
+func (UnimplementedAgentServer) AwaitGid(context.Context, *IP) (*Gid, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitGid not implemented")
+}
+func (UnimplementedAgentServer) Blocked(context.Context, *emptypb.Empty) (*ThreadList, error) {
+	return nil, status.Error(codes.Unimplemented, "method Blocked not implemented")
 }
 func (UnimplementedAgentServer) StorageStart(context.Context, *StorageTarget) (*Outcome, error) {
 	return nil, status.Error(codes.Unimplemented, "method StorageStart not implemented")
@@ -1027,6 +1154,132 @@ func _Agent_TakeCalls_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Agent_ExpectLoss_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).ExpectLoss(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_ExpectLoss_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).ExpectLoss(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Disrupt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(wire.Disruption)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Disrupt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Disrupt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Disrupt(ctx, req.(*wire.Disruption))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_AwaitRemoval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).AwaitRemoval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_AwaitRemoval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).AwaitRemoval(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Recover_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecoverRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Recover(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Recover_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Recover(ctx, req.(*RecoverRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Exchange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExchangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Exchange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Exchange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Exchange(ctx, req.(*ExchangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_AwaitGid_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IP)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).AwaitGid(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_AwaitGid_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).AwaitGid(ctx, req.(*IP))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Agent_Blocked_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(emptypb.Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServer).Blocked(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Agent_Blocked_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServer).Blocked(ctx, req.(*emptypb.Empty))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Agent_StorageStart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StorageTarget)
 	if err := dec(in); err != nil {
@@ -1265,6 +1518,34 @@ var Agent_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "TakeCalls",
 			Handler:    _Agent_TakeCalls_Handler,
+		},
+		{
+			MethodName: "ExpectLoss",
+			Handler:    _Agent_ExpectLoss_Handler,
+		},
+		{
+			MethodName: "Disrupt",
+			Handler:    _Agent_Disrupt_Handler,
+		},
+		{
+			MethodName: "AwaitRemoval",
+			Handler:    _Agent_AwaitRemoval_Handler,
+		},
+		{
+			MethodName: "Recover",
+			Handler:    _Agent_Recover_Handler,
+		},
+		{
+			MethodName: "Exchange",
+			Handler:    _Agent_Exchange_Handler,
+		},
+		{
+			MethodName: "AwaitGid",
+			Handler:    _Agent_AwaitGid_Handler,
+		},
+		{
+			MethodName: "Blocked",
+			Handler:    _Agent_Blocked_Handler,
 		},
 		{
 			MethodName: "StorageStart",

@@ -31,6 +31,8 @@ const (
 	Injector = "rdmacheck_fail"
 	// GuestAddress is on a link that leads nowhere but into the guest.
 	GuestAddress = "192.0.2.1"
+	// PeerAddress is the scripted peer's. For that, each end has one of IPv6 too.
+	PeerAddress, GuestAddress6, PeerAddress6 = "192.0.2.2", "2001:db8::1", "2001:db8::2"
 	// ModprobeArgument has it run the host's modprobe for a guest's kernel.
 	ModprobeArgument = "modprobe"
 )

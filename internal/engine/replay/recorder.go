@@ -47,7 +47,7 @@ func (r *Recorder) Execute(process string, ops []*wire.Op) ([]*wire.Result, erro
 func (r *Recorder) Faults() lab.Faults {
 	inner := r.Lab.Faults()
 	noted := lab.Faults{
-		Guest: inner.Guest,
+		Guest: inner.Guest, Disruptions: recordedDisruptions{inner.Disruptions, r},
 		Kill: func(process string) (wait func()) {
 			r.note(&replayfile.Step{Process: process, Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{}}})
 			return inner.Kill(process)
@@ -87,6 +87,16 @@ func (k recordedKernel) FailSlab(afterBytes uint32, body func()) error {
 func (k recordedKernel) Reload() error {
 	k.recorder.note(&replayfile.Step{Act: &replayfile.Step_Reload{Reload: &replayfile.Empty{}}})
 	return k.KernelFaults.Reload()
+}
+
+type recordedDisruptions struct {
+	lab.Disruptions
+	recorder *Recorder
+}
+
+func (d recordedDisruptions) Start(disruption *wire.Disruption) error {
+	d.recorder.note(&replayfile.Step{Act: &replayfile.Step_Disruption{Disruption: disruption}, Cause: true})
+	return d.Disruptions.Start(disruption)
 }
 
 // Info has a device that notes the calls that make it misbehave.

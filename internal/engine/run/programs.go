@@ -81,10 +81,14 @@ func (r *runner) play(s *session.Session, c workload.Case) {
 		once = staller.play
 	}
 	play := func(how workload.Attempt) workload.Outcome {
-		how.Meanwhile = s.Tick
+		how.Meanwhile, how.IsSpoiled = s.Tick, s.IsSpoiled
 		outcome, err := once(c, s.Lab, how)
 		s.Note(c.Name + ": " + cmp.Or(outcome.Ending, "it passes"))
 		s.BreakOn(err)
+		if s.IsSpoiled() {
+			s.RecoverFromSpoiling()
+			s.BreakOn(c.Reset(s.Lab))
+		}
 		return outcome
 	}
 	var outcome workload.Outcome
@@ -93,7 +97,10 @@ func (r *runner) play(s *session.Session, c workload.Case) {
 		outcome = killer.kill(console.Attempt, play)
 	}
 	// A case must pass again. A command is run as often as its user has said, and may never end.
-	if !isKilled || outcome.Killed && c.Workload.Command == nil {
+	if !isKilled {
+		outcome = play(console.Attempt)
+	}
+	if outcome.Killed && c.Workload.Command == nil {
 		outcome = play(console.Attempt)
 	}
 	if !outcome.Killed {

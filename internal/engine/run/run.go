@@ -128,6 +128,9 @@ func (r *runner) declare() {
 		for _, round := range r.Rounds() {
 			for _, pass := range r.passes {
 				for _, at := range rules {
+					if at.suite.Disrupts && len(pass.names) > 0 {
+						continue
+					}
 					at.subject, at.stack, at.round, at.pass = s, s.Report.Stack, round, pass
 					if places = append(places, at); at.inBothAPIs() {
 						at.api = report.ExtendedAPI

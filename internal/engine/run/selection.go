@@ -41,7 +41,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.labelFilter, "label-filter", "", "run only specs that match this Ginkgo label `query`")
 	flags.StringSliceVar(&o.apis, "api", nil,
 		"post and poll only through this `API`: classic, or extended for ibv_wr_* and ibv_start_poll (default: each)")
-	o.AddFaultFlag(flags, "none, then each fault")
+	o.AddFaultFlag(flags, "none, memory-pressure and qp-churn")
 	flags.StringSliceVar(&o.require, "require", nil, "fail the specs that need this `feature` if the device lacks it")
 }
 
@@ -90,6 +90,12 @@ func (r *runner) check() (err error) {
 		r.apis = []string{report.ClassicAPI}
 	}
 	r.passes, err = r.parsePasses()
+	for _, p := range r.passes {
+		if len(p.disrupters) > 0 && r.HasMachine() && !r.Dedicated() {
+			return usage.Errorf("--fault %s would disturb the machine's other users; give --dedicated if it has none",
+				p.disrupters[0])
+		}
+	}
 	return errors.Join(err, r.askForInjector(), usage.Among("suite", r.SuiteNames(), r.suites...),
 		usage.Among("API", report.APIs, r.apis...), usage.Among("rule", r.RuleIDs(), r.rules...))
 }
@@ -202,6 +208,8 @@ type pass struct {
 	text   string
 	names  []string
 	starts []func(*harness.Lab) harness.Disturbance
+	// disrupters are those of the names that are a [harness.Disrupter]'s.
+	disrupters []string
 }
 
 // name leaves out the options.
@@ -215,8 +223,11 @@ func (o Options) FaultNames() []string {
 func (o Options) parsePasses() (passes []pass, err error) {
 	choices, texts := o.FaultNames(), o.faults
 	if len(texts) == 0 {
-		// Most kernels cannot be stalled.
-		o.Faults = lists.Keep(o.Faults, func(f harness.Fault) bool { return f != stall{} })
+		// Most kernels cannot be stalled, and a disruption takes seconds for each spec.
+		o.Faults = lists.Keep(o.Faults, func(f harness.Fault) bool {
+			_, disrupts := f.(harness.Disrupter)
+			return f != stall{} && !disrupts
+		})
 		texts = o.FaultNames()
 	}
 	for _, text := range texts {
@@ -250,6 +261,9 @@ func (o Options) parsePasses() (passes []pass, err error) {
 func (p *pass) add(fault harness.Fault, text string) error {
 	options := flag.NewFlagSet(fault.Name(), flag.ContinueOnError)
 	p.names, p.starts = append(p.names, fault.Name()), append(p.starts, fault.Configure(options))
+	if _, disrupts := fault.(harness.Disrupter); disrupts {
+		p.disrupters = append(p.disrupters, fault.Name())
+	}
 	var keys []string
 	options.VisitAll(func(f *flag.Flag) { keys = append(keys, f.Name) })
 	for option := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {

@@ -72,7 +72,8 @@ func (r *runner) begin(at place) {
 		s.Start(settingsOf(node))
 	}
 	for i, start := range at.pass.starts {
-		s.Disturb(at.pass.names[i], start((*harness.Lab)(&r.slot)))
+		name := at.pass.names[i]
+		s.Disturb(name, slices.Contains(at.pass.disrupters, name), start((*harness.Lab)(&r.slot)))
 	}
 	s.BreakOn(s.Lab.Faults().Pressure.Set(s.NearReclaim))
 }
@@ -148,7 +149,7 @@ func (r *runner) conclude(at place, spec Spec, s *session.Session, began time.Ti
 	}
 	entry := record{Result: &result, Faults: outcome.Faults, Findings: ruling.Findings, Spared: outcome.Spared}
 	if result.Verdict == report.Fail && r.Out != "" {
-		entry.Capture = capture(s.Lab.Info())
+		entry.Capture = capture(s.Lab.Info(), inspection.Frames)
 	}
 	r.note(at.subject, entry)
 	if r.OnResult != nil {
@@ -184,20 +185,20 @@ func observe(node types.SpecReport, outcome session.Outcome, seen lab.Inspection
 	return o, failure.Location
 }
 
-// capture returns the spec's last packets as a pcap file, or nil if the device shows none.
-func capture(info lab.Info) []byte {
+// capture returns the spec's last packets as a pcap file, or nil if neither the device nor the wire shows any.
+func capture(info lab.Info, frames []pcap.Frame) []byte {
 	const captureBytes = 4 << 20
-	if info.SoftDevice == nil {
+	if info.SoftDevice != nil {
+		ctx, cancel := info.Deadline(0)
+		defer cancel()
+		// The spec has failed already, and a lab that is broken too shows at the next one.
+		log, _ := info.SoftDevice.Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
+		frames = pcap.FramesOf(log.GetFlights())
+	}
+	if len(frames) == 0 {
 		return nil
 	}
-	ctx, cancel := info.Deadline(0)
-	defer cancel()
-	// The spec has failed already, and a lab that is broken too shows at the next one.
-	log, _ := info.SoftDevice.Packets(ctx, &wire.PacketsRequest{CaptureBytes: captureBytes})
-	if len(log.GetFlights()) == 0 {
-		return nil
-	}
-	file, err := pcap.Encode(log.GetFlights())
+	file, err := pcap.Encode(frames)
 	failOn(err)
 	return file
 }

@@ -63,6 +63,8 @@ type Disturbance interface {
 
 type activeFault struct {
 	name string
+	// disrupts says that it is stopped last.
+	disrupts bool
 	Disturbance
 }
 
@@ -81,9 +83,11 @@ type Session struct {
 	// unsure says that the trackers may be wrong.
 	unsure   bool
 	fixtures []func()
-	trace    []step
-	outcome  Outcome
-	left     lab.Leftovers
+	// disruptions are under way.
+	disruptions []wire.Disruption_Kind
+	trace       []step
+	outcome     Outcome
+	left        lab.Leftovers
 }
 
 // An Outcome is what a session has to say of its spec.
@@ -168,8 +172,8 @@ func (s *Session) PatienceFor(check, inVain string) time.Duration {
 func (s *Session) Quiet() time.Duration { return s.Lab.Info().Scale(5 * time.Millisecond) }
 
 // Disturb puts a fault to work until TearDown.
-func (s *Session) Disturb(name string, disturbance Disturbance) {
-	s.faults = append(s.faults, activeFault{name, disturbance})
+func (s *Session) Disturb(name string, disrupts bool, disturbance Disturbance) {
+	s.faults = append(s.faults, activeFault{name, disrupts, disturbance})
 }
 
 // Spares reports whether a known list keeps an op from a shortage, and counts that.
@@ -223,13 +227,16 @@ func (s *Session) TearDown() {
 	}
 	s.Flush()
 	s.paused = true
-	for _, fault := range slices.Backward(s.faults) {
-		fired, active := fault.Stop()
-		s.outcome.Faults = append(s.outcome.Faults,
-			report.Fault{Name: fault.name, Fired: fired, Seconds: active.Seconds()})
-	}
+	s.stopFaults(false)
 	for _, stop := range slices.Backward(s.fixtures) {
 		stop()
+	}
+	s.stopFaults(true)
+	if slices.ContainsFunc(s.disruptions, wire.Disruption_Kind.LosesDevice) {
+		s.DestroyAll()
+	}
+	for _, kind := range slices.Backward(slices.Clone(s.disruptions)) {
+		s.Recover(kind)
 	}
 	for _, process := range s.processes {
 		process.destroyObjects()
@@ -240,6 +247,16 @@ func (s *Session) TearDown() {
 	}
 	if s.left = lab.Nothing; len(s.outcome.Findings)+len(s.outcome.Gaps) > 0 {
 		s.left = lab.Unknown
+	}
+}
+
+func (s *Session) stopFaults(disrupters bool) {
+	for _, fault := range slices.Backward(s.faults) {
+		if fault.disrupts == disrupters {
+			fired, active := fault.Stop()
+			s.outcome.Faults = append(s.outcome.Faults,
+				report.Fault{Name: fault.name, Fired: fired, Seconds: active.Seconds()})
+		}
 	}
 }
 

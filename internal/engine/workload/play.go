@@ -36,6 +36,8 @@ type Attempt struct {
 	Around func(run func())
 	// Meanwhile is called as the program starts, and then every so often.
 	Meanwhile func()
+	// IsSpoiled is asked after that. Once it says so, the program has a moment more, and how it ends is not its fault.
+	IsSpoiled func() bool
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -50,7 +52,7 @@ type Outcome struct {
 	Ending, Output string
 	// Wrong is what it has printed and never should.
 	Wrong string
-	// Killed says that KillAfter has ended it.
+	// Killed says that KillAfter has ended it, or that it was spoiled.
 	Killed     bool
 	Took, Rest time.Duration
 	Exit       *agentpb.Exit
@@ -77,7 +79,7 @@ func (c Case) Play(l lab.Lab, how Attempt) (outcome Outcome, err error) {
 	stopChurn := func() error { return nil }
 	if c.Workload.Churn {
 		if stopChurn, err = startChurn(l); errors.Is(err, errNoChurn) {
-			return Outcome{Verdict: report.Fail, Ending: err.Error()}, c.reset(l)
+			return Outcome{Verdict: report.Fail, Ending: err.Error()}, c.Reset(l)
 		} else if err != nil {
 			return outcome, err
 		}
@@ -87,7 +89,7 @@ func (c Case) Play(l lab.Lab, how Attempt) (outcome Outcome, err error) {
 	}
 	how.Around(func() { outcome, err = c.run(l, how) })
 	if err == nil && outcome.Verdict != report.Pass {
-		err = c.reset(l)
+		err = c.Reset(l)
 	}
 	if err != nil {
 		return outcome, err
@@ -95,8 +97,8 @@ func (c Case) Play(l lab.Lab, how Attempt) (outcome Outcome, err error) {
 	return outcome, stopChurn()
 }
 
-// reset has no outcome, since the next run shows if it has not worked.
-func (c Case) reset(l lab.Lab) error {
+// Reset has no outcome, since the next run shows if it has not worked.
+func (c Case) Reset(l lab.Lab) error {
 	if c.Workload.Reset.text == "" {
 		return nil
 	}
@@ -139,8 +141,12 @@ func (c Case) run(l lab.Lab, how Attempt) (Outcome, error) {
 			process.Kill()
 		}
 	})
-	for tick, running := time.Tick(l.Info().Scale(50*time.Millisecond)), how.Meanwhile != nil; running; {
-		how.Meanwhile()
+	var spoiled *time.Timer
+	for tick, running := time.Tick(l.Info().Scale(20*time.Millisecond)), how.Meanwhile != nil; running; {
+		if how.Meanwhile(); spoiled == nil && how.IsSpoiled != nil && how.IsSpoiled() {
+			spoiled = time.AfterFunc(l.Info().Scale(100*time.Millisecond), process.Kill)
+			defer spoiled.Stop()
+		}
 		select {
 		case <-process.Done():
 			running = false
@@ -150,8 +156,8 @@ func (c Case) run(l lab.Lab, how Attempt) (Outcome, error) {
 	exit, err := node.Wait(process)
 	outcome := c.read(exit, output.Take(), time.Duration(limits.GetTimeNs()))
 	outcome.Took, outcome.Rest = time.Since(began), time.Duration(exit.GetRestNs())
-	outcome.Killed = !kill.Stop() && how.KillAfter > 0 && exit.GetSignal() == int32(syscall.SIGKILL) &&
-		exit.GetReached() == agentpb.Exit_NONE && outcome.Wrong == ""
+	killed := !kill.Stop() && how.KillAfter > 0 && exit.GetSignal() == int32(syscall.SIGKILL)
+	outcome.Killed = (killed || spoiled != nil) && exit.GetReached() == agentpb.Exit_NONE && outcome.Wrong == ""
 	return outcome, err
 }
 

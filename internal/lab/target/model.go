@@ -149,6 +149,8 @@ func (p modelProcess) OOMKill() error {
 }
 
 // Kill takes no time. A failure shows at the next call.
-func (p modelProcess) Kill()        { _ = p.OOMKill() }
-func (modelProcess) Wait()          {}
-func (modelProcess) Stderr() string { return "" }
+func (p modelProcess) Kill() { _ = p.OOMKill() }
+func (modelProcess) Wait()   {}
+
+func (p modelProcess) ExecuteLast(batch []*wire.Op) ([]*wire.Result, error) { return p.Execute(batch) }
+func (modelProcess) Stderr() string                                         { return "" }

@@ -28,6 +28,8 @@ type Node struct {
 	Name    string
 	Agent   agentpb.AgentClient
 	Machine *agentpb.Machine
+	// CommandsTimeOut gives each call the time for a command that the device does not answer.
+	CommandsTimeOut bool
 
 	ctx   context.Context
 	watch *monitor.Watch

@@ -71,8 +71,8 @@ func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 	if p.node.inKernel {
 		batch = withOpens(batch, func(open *wire.Open) { open.Kernel = true })
 	}
-	reply, err := await(p.node, callTimeout, allowance(batch, p.node.slowdown), p.service.Execute,
-		&wire.Batch{Ops: batch})
+	reply, err := await(p.node, callTimeout, allowance(batch, p.node.slowdown)+p.node.commandTime(),
+		p.service.Execute, &wire.Batch{Ops: batch})
 	results, err := resultsOf(batch, reply, err)
 	switch status.Code(err) {
 	case codes.OK, codes.Unimplemented:
@@ -83,6 +83,19 @@ func (p *nodePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 		return nil, p.diagnoseDeath(err)
 	}
 	return nil, refusedBatch(err)
+}
+
+func (p *nodePlugin) ExecuteLast(batch []*wire.Op) ([]*wire.Result, error) {
+	// A library that spins is not waited for long. Whether the kernel has hung shows when the process is killed.
+	reply, err := await(p.node, time.Second/2, allowance(batch, 1), p.service.Execute, &wire.Batch{Ops: batch})
+	switch results, err := resultsOf(batch, reply, err); status.Code(err) {
+	case codes.OK, codes.Unimplemented:
+		return results, err
+	case codes.DeadlineExceeded, codes.Unavailable, codes.Canceled:
+		return nil, nil
+	default:
+		return nil, refusedBatch(err)
+	}
 }
 
 // OOMKill takes the kernel's word for who ended the process.

@@ -66,6 +66,8 @@ type Instance struct {
 	Modules []string
 	// Injector says that the guest has our own module.
 	Injector bool
+	// IsSoftware says that a guest's driver has no device, and works through a network interface.
+	IsSoftware bool
 	// Real says that the machine outlives us, and has settings that are not ours.
 	Real bool
 }
@@ -74,6 +76,8 @@ type Instance struct {
 type Plugin interface {
 	// Execute runs a batch. If the driver or its library is to blame for an error, it notes a finding.
 	Execute([]*wire.Op) ([]*wire.Result, error)
+	// ExecuteLast is for a process that is to be killed. If that crashes or does not answer, there are no results.
+	ExecuteLast([]*wire.Op) ([]*wire.Result, error)
 	// Kill sends SIGKILL, and does not wait.
 	Kill()
 	// OOMKill has the OOM killer end the process. It is an error if that ended in any other way.

@@ -172,7 +172,7 @@ func (vm *VM) Start(ctx context.Context, watch *monitor.Watch) (*Instance, error
 	i := guest.instance(watch, vm.Config.Manifest)
 	i.Cover, i.Stack.RDMACore = guest.ram.counter(), vm.RDMACore.Version
 	i.Stack.QEMU, i.Stack.Origins, i.Modules = vm.QEMU.Version, vm.origins, vm.setup.GetModules()
-	i.Injector = vm.Config.Injector
+	i.Injector, i.IsSoftware = vm.Config.Injector, vm.setup.GetLinkType() != ""
 	vm.describeCPUs(&i.Stack)
 	vm.describeOptions(&i.Stack)
 	i.Stack.Modules, i.Stack.RDMACoreDir = vm.Config.Modules, vm.Config.RDMACore

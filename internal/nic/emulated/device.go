@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/pci"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -31,22 +30,23 @@ type Device struct {
 	Names map[Kind]string
 
 	tables [wire.DeviceObject_SIGNATURE + 1]table
+	disruptions
 }
 
 // Reach checks a range of the guest's memory. It also refuses the first page, which
 // is RAM, but no kernel hands it out, and a field that was never set names it.
 func (d *Device) Reach(address, length uint64) error {
-	return checked(address, func() error { return d.Bus.Check(address, length) })
+	return d.checked(address, func() error { return d.Bus.Check(address, length) })
 }
 
 // Fetch reads the guest's memory.
 func (d *Device) Fetch(address uint64, data []byte) error {
-	return checked(address, func() error { return d.Bus.Read(address, data) })
+	return d.checked(address, func() error { return d.Bus.Read(address, data) })
 }
 
 // Store writes the guest's memory.
 func (d *Device) Store(address uint64, data []byte) error {
-	return checked(address, func() error { return d.Bus.Write(address, data) })
+	return d.checked(address, func() error { return d.Bus.Write(address, data) })
 }
 
 // CounterAt reads a doorbell record.
@@ -56,13 +56,15 @@ func (d *Device) CounterAt(address uint64) (uint32, error) {
 	return d.Order.Uint32(record[:]), err
 }
 
-func checked(address uint64, access func() error) error {
+func (d *Device) checked(address uint64, access func() error) error {
 	const what = "has a bad address"
 	if address < PageBytes {
 		return Violationf(what, "%#x is in the first page", address)
 	}
 	if err := access(); errors.Is(err, pci.ErrNotMapped) {
 		return Violation{"reaches memory that is not mapped for DMA", err.Error()}
+	} else if errors.Is(err, pci.ErrNoBusMaster) && d.Active(wire.Disruption_FUNCTION_RESET) != nil {
+		return err // The kernel stops a function before it resets it, whatever that is doing.
 	} else if err != nil {
 		return Violation{what, err.Error()}
 	}
@@ -72,15 +74,6 @@ func checked(address uint64, access func() error) error {
 // LogTableEntries sizes a table by the settings, if they give a size.
 func (d *Device) LogTableEntries(usual uint32) uint32 {
 	return uint32(bits.Len32(cmp.Or(d.Settings.GetTableEntries(), usual)) - 1)
-}
-
-// Answer calls a function at once, or after a delay.
-func (d *Device) Answer(delay time.Duration, answer func()) {
-	if delay == 0 {
-		answer()
-	} else {
-		d.Clock.After(delay, answer)
-	}
 }
 
 // Bit is the value of a field of one bit.

@@ -73,6 +73,7 @@ func (d *Device) Add(kind Kind, number uint32, r Resource, holds ...*Object) {
 	o.View.Kind, o.View.Number = kind, number
 	o.Hold(holds...)
 	d.Enter(&o.View)
+	d.raiseAt(wire.Disruption_EVENTS_AT_CREATE, r)
 }
 
 // Lookup finds abandoned resources too. It returns nil if there is none.
@@ -137,6 +138,11 @@ func (d *Device) CheckUnused(o *Object) error {
 
 // Drop frees a resource's number.
 func (d *Device) Drop(r Resource) {
+	d.raiseAt(wire.Disruption_EVENTS_AT_DESTROY, r)
+	d.drop(r)
+}
+
+func (d *Device) drop(r Resource) {
 	o := r.Head()
 	r.Unplug()
 	d.Disown(o)
@@ -148,7 +154,7 @@ func (d *Device) DropAll() {
 	for _, t := range d.tables {
 		for _, r := range t.slots {
 			if r != nil {
-				d.Drop(r)
+				d.drop(r)
 			}
 		}
 	}

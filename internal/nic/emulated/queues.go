@@ -90,6 +90,9 @@ func (q *CQ) Append(entry []byte, urgent bool) {
 	}
 }
 
+// Fail implements [Failer].
+func (q *CQ) Fail(wire.EventType) { q.OnNIC.Fail() }
+
 // Arm notifies at once if such a completion is among those that software has not seen.
 func (q *CQ) Arm(unseen uint32, onlyUrgent bool) {
 	if missed := unseen > 0 && (!onlyUrgent || q.Produced-q.lastUrgent < unseen); missed {
@@ -123,6 +126,9 @@ func (q *EQ) Post(entry []byte) {
 	}
 }
 
+// Drained reports whether the driver has taken all entries.
+func (q *EQ) Drained() bool { return q.produced&CounterMask == q.consumed }
+
 // Update is the doorbell.
 func (q *EQ) Update(consumed uint32, arm bool) {
 	q.consumed, q.armed = consumed, q.armed || arm
@@ -130,8 +136,8 @@ func (q *EQ) Update(consumed uint32, arm bool) {
 }
 
 func (q *EQ) interrupt() {
-	if q.armed && q.produced&CounterMask != q.consumed {
+	if q.armed && !q.Drained() {
 		q.armed = false
-		q.On.Bus.Interrupt(q.Vector)
+		q.On.Interrupt(q.Vector)
 	}
 }

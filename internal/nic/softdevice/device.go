@@ -36,6 +36,7 @@ type Device struct {
 	refused  int
 	commands log[*wire.Command]
 	flights  flightLog
+	disruptions
 }
 
 type objectKey struct {
@@ -56,6 +57,7 @@ type table struct {
 func New(link *nic.Link, capabilities []string) *Device {
 	d := &Device{Capabilities: capabilities, link: link, objects: map[objectKey]*wire.DeviceObject{}}
 	link.Record = func(flight *wire.Flight) { d.flights.add(flight) }
+	d.offerNoise()
 	return d
 }
 
@@ -84,23 +86,31 @@ func (d *Device) Command(action wire.Command_Action, kind Kind, number uint32) b
 	return !command.Refused
 }
 
-// Admit logs a command, and marks it if it is to be refused. It says how late to answer.
+// Admit logs a command, and marks it if it is to be refused. It says how late to answer, which may be [Held].
 func (d *Device) Admit(command *wire.Command) (delay time.Duration) {
 	d.commands.add(command)
 	r := d.refusal
-	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind ||
-		cmp.Or(r.Name, command.Name) != command.Name {
-		return 0
-	}
-	if r.After > 0 {
-		r.After--
-		return 0
+	if !isDue(r, command) {
+		return d.disrupt(command)
 	}
 	d.refusal, command.Refused = nil, r.DelayNs == 0
 	if command.Refused {
 		d.refused++
 	}
 	return time.Duration(r.DelayNs)
+}
+
+// isDue counts a refusal down, and reports whether this is the command that it is for.
+func isDue(r *wire.Refusal, command *wire.Command) bool {
+	if r == nil || cmp.Or(r.Action, command.Action) != command.Action || cmp.Or(r.Kind, command.Kind) != command.Kind ||
+		cmp.Or(r.Name, command.Name) != command.Name {
+		return false
+	}
+	if r.After > 0 {
+		r.After--
+		return false
+	}
+	return true
 }
 
 // Refused counts the commands that were.
@@ -163,7 +173,7 @@ func (d *Device) Remarkf(title, format string, arguments ...any) {
 
 func (d *Device) record(violation *wire.Violation) {
 	same := func(v *wire.Violation) bool { return v.GetTitle() == violation.GetTitle() }
-	if len(d.unmodelled) == 0 && !slices.ContainsFunc(d.violations, same) {
+	if len(d.unmodelled) == 0 && !d.readsNonsense() && !slices.ContainsFunc(d.violations, same) {
 		d.violations = append(d.violations, violation)
 	}
 }
@@ -172,7 +182,7 @@ func (d *Device) record(violation *wire.Violation) {
 func (d *Device) Lack(what string) {
 	// A guest can make up any number of them.
 	const most = 32
-	if len(d.unmodelled) < most && !slices.Contains(d.unmodelled, what) {
+	if len(d.unmodelled) < most && !d.readsNonsense() && !slices.Contains(d.unmodelled, what) {
 		d.unmodelled = append(d.unmodelled, what)
 	}
 }
@@ -180,7 +190,7 @@ func (d *Device) Lack(what string) {
 // Overlook notes a part of a context or request that the driver has set, and that the device makes nothing of.
 func (d *Device) Overlook(what string) {
 	const most = 64
-	if len(d.unchecked) < most && !slices.Contains(d.unchecked, what) {
+	if len(d.unchecked) < most && !d.readsNonsense() && !slices.Contains(d.unchecked, what) {
 		d.unchecked = append(d.unchecked, what)
 	}
 }

@@ -82,5 +82,6 @@ func (e *Engine) Reconfigure(settings *wire.DeviceSettings) error {
 		d.commands, d.flights = log[*wire.Command]{}, flightLog{}
 		d.Refuse(nil)
 		d.Impair(nil)
+		d.endAll()
 	})
 }

@@ -80,6 +80,26 @@ func (s service) Impair(_ context.Context, impairment *wire.Impairment) (*wire.A
 	return &wire.Armed{}, s.owner.WithDevice(func(d *Device) { d.Impair(impairment) })
 }
 
+func (s service) Disrupt(_ context.Context, disruption *wire.Disruption) (*wire.Armed, error) {
+	var refused error
+	err := s.owner.WithDevice(func(d *Device) { refused = d.Disrupt(disruption) })
+	return &wire.Armed{}, cmp.Or(err, refused)
+}
+
+func (s service) CountStrikes(_ context.Context, disruption *wire.Disruption) (*wire.Strikes, error) {
+	strikes := &wire.Strikes{}
+	return strikes, s.owner.WithDevice(func(d *Device) {
+		if active := d.Active(disruption.GetKind()); active != nil {
+			strikes.Count = active.Strikes
+		}
+	})
+}
+
+func (s service) EndDisruption(_ context.Context, disruption *wire.Disruption) (*wire.Strikes, error) {
+	strikes := &wire.Strikes{}
+	return strikes, s.owner.WithDevice(func(d *Device) { strikes.Count = d.End(disruption.GetKind()) })
+}
+
 // Refuse arms a refusal, or with nil disarms it.
 func (d *Device) Refuse(refusal *wire.Refusal) { d.refusal = refusal }
 
@@ -88,7 +108,7 @@ func (d *Device) State() *wire.DeviceState {
 	state := &wire.DeviceState{
 		Capabilities: d.Capabilities, Violations: slices.Clone(d.violations), Unmodelled: slices.Clone(d.unmodelled),
 		Unchecked: slices.Clone(d.unchecked),
-		LentPages: uint32(d.LentPages),
+		LentPages: uint32(d.LentPages), Disruptions: slices.Sorted(maps.Keys(d.effects)),
 	}
 	for _, object := range d.objects {
 		state.Objects = append(state.Objects, proto.CloneOf(object))

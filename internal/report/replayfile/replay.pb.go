@@ -411,6 +411,7 @@ type Step struct {
 	//	*Step_Capacity
 	//	*Step_Starve
 	//	*Step_Reload
+	//	*Step_Disruption
 	Act isStep_Act `protobuf_oneof:"act"`
 	// In a trial: this is the call that was failed, or given bad arguments.
 	Cause bool `protobuf:"varint,12,opt,name=cause,proto3" json:"cause,omitempty"`
@@ -552,6 +553,15 @@ func (x *Step) GetReload() *Empty {
 	return nil
 }
 
+func (x *Step) GetDisruption() *wire.Disruption {
+	if x != nil {
+		if x, ok := x.Act.(*Step_Disruption); ok {
+			return x.Disruption
+		}
+	}
+	return nil
+}
+
 func (x *Step) GetCause() bool {
 	if x != nil {
 		return x.Cause
@@ -612,6 +622,11 @@ type Step_Reload struct {
 	Reload *Empty `protobuf:"bytes,11,opt,name=reload,proto3,oneof"`
 }
 
+type Step_Disruption struct {
+	// It lasts until the steps end. One that spoils connections strikes beside the threads before it, and no later step is judged.
+	Disruption *wire.Disruption `protobuf:"bytes,14,opt,name=disruption,proto3,oneof"`
+}
+
 func (*Step_Op) isStep_Act() {}
 
 func (*Step_Settle) isStep_Act() {}
@@ -629,6 +644,8 @@ func (*Step_Capacity) isStep_Act() {}
 func (*Step_Starve) isStep_Act() {}
 
 func (*Step_Reload) isStep_Act() {}
+
+func (*Step_Disruption) isStep_Act() {}
 
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -669,7 +686,9 @@ func (*Empty) Descriptor() ([]byte, []int) {
 type Kill struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Otherwise it gets SIGKILL.
-	ByOomKiller   bool `protobuf:"varint,1,opt,name=by_oom_killer,json=byOomKiller,proto3" json:"by_oom_killer,omitempty"`
+	ByOomKiller bool `protobuf:"varint,1,opt,name=by_oom_killer,json=byOomKiller,proto3" json:"by_oom_killer,omitempty"`
+	// If present, the process first writes this nonsense into its queues, and goes on using them.
+	Scribble      *wire.Scribble `protobuf:"bytes,2,opt,name=scribble,proto3" json:"scribble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +730,13 @@ func (x *Kill) GetByOomKiller() bool {
 	return false
 }
 
+func (x *Kill) GetScribble() *wire.Scribble {
+	if x != nil {
+		return x.Scribble
+	}
+	return nil
+}
+
 var File_internal_report_replayfile_replay_proto protoreflect.FileDescriptor
 
 const file_internal_report_replayfile_replay_proto_rawDesc = "" +
@@ -748,7 +774,7 @@ const file_internal_report_replayfile_replay_proto_rawDesc = "" +
 	"\tin_kernel\x18\v \x01(\bR\binKernel\"H\n" +
 	"\x05Trial\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
-	"\x05point\x18\x02 \x01(\v2\x13.rdmacheck.v1.PointR\x05point\"\x89\x04\n" +
+	"\x05point\x18\x02 \x01(\v2\x13.rdmacheck.v1.PointR\x05point\"\xc5\x04\n" +
 	"\x04Step\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06thread\x18\x02 \x01(\rR\x06thread\x12\"\n" +
@@ -761,13 +787,17 @@ const file_internal_report_replayfile_replay_proto_rawDesc = "" +
 	"\bcapacity\x18\t \x01(\v2\x17.rdmacheck.replay.EmptyH\x00R\bcapacity\x12\x18\n" +
 	"\x06starve\x18\n" +
 	" \x01(\rH\x00R\x06starve\x121\n" +
-	"\x06reload\x18\v \x01(\v2\x17.rdmacheck.replay.EmptyH\x00R\x06reload\x12\x14\n" +
+	"\x06reload\x18\v \x01(\v2\x17.rdmacheck.replay.EmptyH\x00R\x06reload\x12:\n" +
+	"\n" +
+	"disruption\x18\x0e \x01(\v2\x18.rdmacheck.v1.DisruptionH\x00R\n" +
+	"disruption\x12\x14\n" +
 	"\x05cause\x18\f \x01(\bR\x05cause\x12.\n" +
 	"\asymptom\x18\r \x01(\v2\x14.rdmacheck.v1.ResultR\asymptomB\x05\n" +
 	"\x03act\"\a\n" +
-	"\x05Empty\"*\n" +
+	"\x05Empty\"^\n" +
 	"\x04Kill\x12\"\n" +
-	"\rby_oom_killer\x18\x01 \x01(\bR\vbyOomKillerB;Z9github.com/rdmacheck/rdmacheck/internal/report/replayfileb\x06proto3"
+	"\rby_oom_killer\x18\x01 \x01(\bR\vbyOomKiller\x122\n" +
+	"\bscribble\x18\x02 \x01(\v2\x16.rdmacheck.v1.ScribbleR\bscribbleB;Z9github.com/rdmacheck/rdmacheck/internal/report/replayfileb\x06proto3"
 
 var (
 	file_internal_report_replayfile_replay_proto_rawDescOnce sync.Once
@@ -795,7 +825,9 @@ var file_internal_report_replayfile_replay_proto_goTypes = []any{
 	(*wire.Op)(nil),             // 9: rdmacheck.v1.Op
 	(*wire.Refusal)(nil),        // 10: rdmacheck.v1.Refusal
 	(*wire.Mishap)(nil),         // 11: rdmacheck.v1.Mishap
-	(*wire.Result)(nil),         // 12: rdmacheck.v1.Result
+	(*wire.Disruption)(nil),     // 12: rdmacheck.v1.Disruption
+	(*wire.Result)(nil),         // 13: rdmacheck.v1.Result
+	(*wire.Scribble)(nil),       // 14: rdmacheck.v1.Scribble
 }
 var file_internal_report_replayfile_replay_proto_depIdxs = []int32{
 	1,  // 0: rdmacheck.replay.File.finding:type_name -> rdmacheck.replay.Finding
@@ -811,12 +843,14 @@ var file_internal_report_replayfile_replay_proto_depIdxs = []int32{
 	11, // 10: rdmacheck.replay.Step.mishap:type_name -> rdmacheck.v1.Mishap
 	5,  // 11: rdmacheck.replay.Step.capacity:type_name -> rdmacheck.replay.Empty
 	5,  // 12: rdmacheck.replay.Step.reload:type_name -> rdmacheck.replay.Empty
-	12, // 13: rdmacheck.replay.Step.symptom:type_name -> rdmacheck.v1.Result
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	12, // 13: rdmacheck.replay.Step.disruption:type_name -> rdmacheck.v1.Disruption
+	13, // 14: rdmacheck.replay.Step.symptom:type_name -> rdmacheck.v1.Result
+	14, // 15: rdmacheck.replay.Kill.scribble:type_name -> rdmacheck.v1.Scribble
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_internal_report_replayfile_replay_proto_init() }
@@ -834,6 +868,7 @@ func file_internal_report_replayfile_replay_proto_init() {
 		(*Step_Capacity)(nil),
 		(*Step_Starve)(nil),
 		(*Step_Reload)(nil),
+		(*Step_Disruption)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

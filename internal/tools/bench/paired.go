@@ -105,7 +105,7 @@ func (p *pairedRun) begin(rule harness.Rule, start func(*harness.Lab) harness.Di
 			sum.fired + fault.Fired}
 	})
 	s.Start(nil)
-	s.Disturb("", start((*harness.Lab)(&p.slot)))
+	s.Disturb("", false, start((*harness.Lab)(&p.slot)))
 }
 
 // noTest stands in for the *testing.T that Ginkgo fails.

@@ -19,6 +19,15 @@ void *find_function(const char *name, const char *symbol)
 	return vendor ? dlsym(vendor, symbol) : NULL;
 }
 
+void allow_destroy_after_loss(bool allowed)
+{
+	// libibverbs reads its environment only once, and shares this with its providers.
+	bool *flag = dlsym(library, "verbs_allow_disassociate_destroy");
+
+	if (flag)
+		*flag = allowed;
+}
+
 static const char *file_of(void *code)
 {
 	Dl_info info;

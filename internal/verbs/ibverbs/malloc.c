@@ -94,6 +94,7 @@ void *aligned_alloc(size_t alignment, size_t size) { return memalign(alignment, 
 void free(void *block)
 {
 	counted(block, -1);
+	forget_ring(block);
 	HEAP(free(block));
 }
 
@@ -103,6 +104,8 @@ int posix_memalign(void **memory, size_t alignment, size_t size)
 
 	if (!block)
 		return ENOMEM;
+	if (alignment >= 4096)
+		note_ring(block, size);
 	*memory = block;
 	return 0;
 }

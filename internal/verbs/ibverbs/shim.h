@@ -16,6 +16,9 @@
 // Returns NULL, or why libibverbs could not be opened.
 const char *load_libibverbs(void);
 
+// Does what RDMAV_ALLOW_DISASSOC_DESTROY does, or undoes it.
+void allow_destroy_after_loss(bool allowed);
+
 // Counts this thread's calls of ioctl.
 unsigned ioctls_so_far(void);
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/rdmacheck/rdmacheck/harness/sdk/direct"
@@ -37,6 +38,8 @@ type stack struct {
 	objects map[wire.Handle]object
 	// device is the one last opened, to which the rdma cgroup's limit applies.
 	device string
+	// lost follows [wire.Op.DeviceLost].
+	lost atomic.Bool
 }
 
 // New returns the stack of this machine. The library is opened at the first Open.
@@ -53,20 +56,28 @@ type call struct {
 type cases = []ops.Case[*call, *wire.Result]
 
 var verbs = ops.NewTable(contextVerbs, domainVerbs, memoryVerbs, cqVerbs, srqVerbs, qpVerbs, postVerbs, eventVerbs,
-	addressVerbs, windowVerbs, pageVerbs, cmVerbs, cases{ops.On((*call).destroy), ops.On((*call).queryDCA),
+	addressVerbs, windowVerbs, pageVerbs, cmVerbs, ringVerbs, cases{ops.On((*call).destroy), ops.On((*call).queryDCA),
 		ops.On((*call).readMembers)})
 
 func (s *stack) Do(op *wire.Op) (result *wire.Result, err error) {
 	err = executor.Catch(func() {
 		executor.RequireFree(op, s.inUse)
+		s.noteLoss(op)
 		ioctls, watch := C.ioctls_so_far(), C.watch()
 		blocks := watch.blocks
 		watch.locks, watch.stall_ns = 0, C.long(op.GetStallNs())
+		watch.finds_rings = op.GetOpen() == nil
 		result = executor.Dispatch(verbs, &call{s, op.GetHandle()}, op)
 		result.Ioctls, result.HeapBlocks = uint32(C.ioctls_so_far()-ioctls), int32(watch.blocks-blocks)
 		result.LocksHeld, watch.stall_ns = int32(watch.locks), 0
 	})
 	return result, err
+}
+
+func (s *stack) noteLoss(op *wire.Op) {
+	if lost := op.GetDeviceLost(); (lost || op.GetOpen() != nil) && s.lost.Swap(lost) != lost && load() == nil {
+		C.allow_destroy_after_loss(C.bool(lost))
+	}
 }
 
 func (s *stack) lookup(handle wire.Handle) object {

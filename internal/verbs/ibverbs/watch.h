@@ -5,8 +5,9 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 
-enum { MAX_POINTS = 64, MAX_FRAMES = 8 };
+enum { MAX_POINTS = 64, MAX_FRAMES = 8, MAX_RINGS = 64 };
 
 struct malloc_trace {
 	int count;
@@ -27,6 +28,8 @@ struct watch {
 	unsigned long nth_malloc, nth_in_kernel;
 	// This thread's /proc/thread-self/fail-nth, if nth_in_kernel is set.
 	int fail_nth;
+	// The pages that the library takes now are for a queue.
+	bool finds_rings;
 	// If set, each malloc up to the failing one is noted here.
 	struct malloc_trace *trace;
 	sigset_t signals;
@@ -43,6 +46,11 @@ void end_watching(struct watch **);
 enum { CRASHES = 5 };
 extern const int crashes[CRASHES];
 void print_stack_at_crashes(void);
+
+// These keep the first of a process's rings. An index that has none gives NULL.
+void note_ring(void *start, size_t bytes);
+void forget_ring(void *start);
+void *ring_at(int index, size_t *bytes);
 
 // Says whether code is the program's own, and no library's.
 bool in_plugin(void *address);

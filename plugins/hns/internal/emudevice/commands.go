@@ -51,10 +51,14 @@ type commandRing struct {
 	run                       func(command) result
 	base                      uint64
 	depth, produced, consumed uint32
+	// isWiped says that it has not been set up since a reset, of which the driver may not know yet.
+	isWiped bool
 }
 
 func (r *commandRing) read(register uint32) uint32 {
 	switch register {
+	case ringDepth:
+		return r.depth / 8
 	case ringProduced:
 		return r.produced
 	case ringConsumed:
@@ -72,9 +76,12 @@ func (d *device) writeRing(r *commandRing, register, value uint32) {
 		r.base |= uint64(value) << 32
 	case ringDepth:
 		r.depth = value & 0xffff * 8
+		if value&readyForReset != 0 {
+			d.resetIfDue()
+		}
 	case ringProduced:
 		r.produced = value
-		if r.produced != r.consumed {
+		if r.produced != r.consumed && !r.isWiped {
 			d.Note("a command ring", d.serve(r))
 			r.consumed = r.produced
 		}
@@ -134,7 +141,7 @@ var fixedAnswers = map[uint32][]values{
 
 // acknowledged are the counters, which stay 0, and settings of the switch, the link table, congestion and the like.
 var acknowledged = []uint32{0x1033, 0x1a80, 0x1a81, 0x1a82, 0x1a83, 0x8001, 0x8206, 0x8401, 0x8403,
-	0x8409, 0x8509, 0x850b, 0x850d, 0x8510}
+	0x8409, 0x8509, 0x850b, 0x850d}
 
 func (d *device) runRoCE(c command) result {
 	switch c.opcode {
@@ -150,6 +157,10 @@ func (d *device) runRoCE(c command) result {
 		return c.answer(values{{15, 0}: uint32(Layout.Vendor), {31, 16}: d.by(0x100, 0x130)})
 	case d.by(setHIP08GID, setGID):
 		return d.setGID(c)
+	case setGIDPage:
+		return d.accessGIDPage(c)
+	case queryMemoryError:
+		return d.reportMemoryError(c)
 	case setHIP08MAC:
 		d.mac = macAt(1).get(c.bodies[0])
 		return succeeded

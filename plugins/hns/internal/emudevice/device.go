@@ -34,6 +34,8 @@ var Layout = pci.Layout{
 	Vendor: 0x19e5, Device: 0xa228, Class: 0x020000, Revision: 0x30,
 	BARBytes: [6]uint32{emulated.PageBytes, registerBAR: 1 << 20, windowBAR: windows * windowBytes},
 	MSIX:     pci.MSIX{Vectors: vectors, Pending: 0x800},
+
+	FunctionReset: true,
 }
 
 // The registers.
@@ -76,6 +78,7 @@ type device struct {
 	adapter
 	rings    map[uint32]*commandRing
 	transmit transmitQueue
+	reset    reset
 	function
 }
 
@@ -90,6 +93,7 @@ type function struct {
 	// borrowers has the DCA QP that works in each page.
 	borrowers  map[uint64]*qp
 	congestion congestion
+	memoryErrors
 }
 
 var switchable = []string{wire.FeatureAtomics, wire.FeatureDCA, wire.FeatureXRC, featureDCQCN, wire.FeatureSRQ}
@@ -104,6 +108,11 @@ func (a adapter) powerOn(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 		Engine: softdevice.NewEngine(config, fixed, a.features()),
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
 	}}
+	d.OfferDisruptions(emulated.Hooks{Vectors: vectors, PowerOn: d.restart})
+	d.offerResets()
+	if !a.isHIP08 {
+		d.Offer(wire.Disruption_MEMORY_ERROR, softdevice.Effect{Strike: d.flipBit})
+	}
 	d.Reset()
 	return d, softdevice.NewService(d)
 }
@@ -117,26 +126,39 @@ func (d *device) Reconfigure(settings *wire.DeviceSettings) error {
 	return d.Engine.Reconfigure(settings)
 }
 
-func (d *device) Reset() {
-	d.Do(func() {
-		d.rings = map[uint32]*commandRing{roceRing: {run: d.runRoCE}, ethernetRing: {run: runEthernet}}
-		d.transmit = transmitQueue{}
-		d.clear()
-	})
+func (d *device) Reset() { d.Do(d.restart) }
+
+func (d *device) restart() {
+	d.reset = reset{registers: map[uint32]uint32{}}
+	d.wipe()
+}
+
+func (d *device) wipe() {
+	d.rings = map[uint32]*commandRing{
+		roceRing: {run: d.runRoCE, isWiped: true}, ethernetRing: {run: d.runEthernet, isWiped: true}}
+	d.transmit = transmitQueue{}
+	d.Wipe()
+	d.clear()
 }
 
 func (d *device) clear() {
 	d.DropAll()
 	d.DropTables()
 	d.function = function{gids: map[uint32]gid{}, borrowers: map[uint64]*qp{},
-		congestion: congestion{shared: map[uint32]bool{}}}
+		congestion: congestion{shared: map[uint32]bool{}}, memoryErrors: memoryErrors{firstRoots: map[uint32]uint64{}}}
 }
 
-// Read gives 0 for all but the command rings, and so says that no reset or error is pending.
+// Read gives 0 for all but the command rings and the registers of a reset.
 func (d *device) Read(bar int, offset uint32, _ int) (value uint64) {
-	if base := offset &^ ringRegisters; bar == registerBAR && (base == roceRing || base == ethernetRing) {
-		d.Do(func() { value = uint64(d.rings[base].read(offset - base)) })
-	}
+	d.Do(func() {
+		switch ring := d.rings[offset&^ringRegisters]; {
+		case bar != registerBAR:
+		case ring != nil:
+			value = uint64(ring.read(offset & ringRegisters))
+		default:
+			value = uint64(d.reset.registers[offset])
+		}
+	})
 	return value
 }
 
@@ -160,6 +182,8 @@ func (d *device) Write(bar int, offset uint32, _ int, value uint64) {
 			d.writeRing(ring, offset&ringRegisters, uint32(value))
 		case offset&^ringRegisters == transmitRing:
 			d.writeTransmit(offset-transmitRing, uint32(value))
+		default:
+			d.writeReset(offset, uint32(value))
 		}
 	})
 }

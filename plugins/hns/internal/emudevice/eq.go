@@ -34,6 +34,7 @@ const mailboxEvent = 0x13
 var eventKinds = map[wire.EventType]uint32{
 	wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x06, wire.EventType_QP_ACCESS_ERR: 0x07,
 	wire.EventType_SRQ_LIMIT_REACHED: 0x08, wire.EventType_QP_LAST_WQE_REACHED: 0x09, wire.EventType_CQ_ERR: 0x0c,
+	wire.EventType_COMM_EST: 0x03, wire.EventType_SRQ_ERR: 0x0a,
 }
 
 func (d *device) createEQ(c call) (err error) {
@@ -80,6 +81,9 @@ func (d *device) raise(kind uint32, fields values) {
 }
 
 func post(q *emulated.EQ, fields values) { q.Post(fields.writeTo(make([]byte, 1<<q.LogStride))) }
+
+// Fail implements [emulated.Failer].
+func (q *qp) Fail(event wire.EventType) { q.onNIC.Fail(event) }
 
 // Raise is for a QP, a CQ or an SRQ.
 func (s *stored) Raise(event wire.EventType) {

@@ -1,5 +1,7 @@
 package emudevice
 
+import "github.com/rdmacheck/rdmacheck/internal/nic/emulated"
+
 // The Ethernet half is only as much as hns3 needs to bring the link up. It drops what
 // it is given to send, and receives nothing.
 
@@ -17,8 +19,8 @@ var ethernetAnswers = map[uint32]values{
 	0x0023: {{15, 0}: 1, {31, 16}: 0x4000, {47, 32}: 0, {63, 48}: ethernetVectors, {79, 64}: vectors - ethernetVectors},
 	// One traffic class and 128 descriptors; fibre and buffers of 2 KiB; a MAC address; 25 Gb/s and one queue for RSS.
 	0x0025: {word(2): 1<<8 | 128<<16, word(3): 1<<8 | 2048<<16, word(4): 0x09000002, word(5): 0x0100 | 2<<16 | 1<<24},
-	// The link is up.
-	0x0307: {{7, 0}: 1},
+	// No virtual function stands in the way of a reset.
+	0x0027: {{7, 0}: 1},
 	// The loopback setting is done, and has succeeded.
 	0x0315: {{23, 16}: 3},
 	// A lookup in the MAC table misses. To an add, this code means no harm.
@@ -28,11 +30,15 @@ var ethernetAnswers = map[uint32]values{
 	0x1513: {word(0): 10, word(1): 4},
 }
 
-func runEthernet(c command) result {
-	// A count of 0 would fail the probe.
-	const countMACStatistics = 0x0033
-	if c.opcode == countMACStatistics {
-		return unsupported
+func (d *device) runEthernet(c command) result {
+	const triggerReset, countMACStatistics, queryLink = 0x0020, 0x0033, 0x0307
+	switch ofFunction := (field{7, 7}); {
+	case c.opcode == countMACStatistics:
+		return unsupported // A count of 0 would fail the probe.
+	case c.opcode == queryLink:
+		return c.answer(values{{7, 0}: emulated.Bit(d.HasCarrier())})
+	case c.opcode == triggerReset && ofFunction.is(c.bodies[0]):
+		d.reset.registers[ownResetting] = functionResets
 	}
 	return c.answer(ethernetAnswers[c.opcode])
 }
@@ -56,7 +62,7 @@ func (d *device) writeTransmit(register, value uint32) {
 			d.Note("the Ethernet queue", d.dropFrame(q.base+uint64(q.next)*descriptorBytes))
 			q.next = (q.next + 1) % q.depth
 		}
-		d.Bus.Interrupt(transmitVector)
+		d.Interrupt(transmitVector)
 	}
 }
 

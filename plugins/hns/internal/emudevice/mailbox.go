@@ -55,7 +55,7 @@ func querying(name string, kind emulated.Kind) mailbox {
 	return mailbox{name, query, kind, 0, contextBytes, (*device).query}
 }
 
-var mailboxes = withChunks(map[uint32]mailbox{
+var mailboxes = withRoots(withChunks(map[uint32]mailbox{
 	0x0d: {"CREATE_MPT", create, kindMR, contextBytes, 0, (*device).createMPT},
 	0x62: querying("QUERY_MPT", kindMR),
 	0x0f: destroying("DESTROY_MPT", kindMR),
@@ -82,7 +82,7 @@ var mailboxes = withChunks(map[uint32]mailbox{
 	0x23: {name: "WRITE_CQC_TIMER_BT0", run: acknowledge},
 	0x33: {name: "WRITE_QPC_TIMER_BT0", run: acknowledge},
 	0xa5: {name: "WRITE_SCCC_BT0", run: acknowledge},
-})
+}))
 
 var remapping = mailbox{"SYNC_MODIFY_QPC", wire.Command_REMAP, kindQP, 2 * qpContextBytes, 0, (*device).remapQP}
 

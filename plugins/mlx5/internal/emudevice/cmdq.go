@@ -43,6 +43,9 @@ func (d *device) runSlot(index int) {
 	// The choice comes first, since the command may create or destroy it.
 	events := d.eqFor(commandEvent)
 	delivery, delay, err := d.deliver(slot, address)
+	if !d.works() {
+		return
+	}
 	d.Note(subject, err)
 	d.Answer(delay, func() {
 		// The low bit is clear, which gives the slot back.
@@ -62,7 +65,9 @@ func (d *device) deliver(slot []byte, address uint64) (delivery byte, delay time
 	if err := d.walkMailboxes(slotInputMailbox.get(slot), in[inSlotBytes:], d.Fetch); err != nil {
 		return badInputMailbox, 0, err
 	}
-	delay = d.execute(in, out)
+	if delay = d.execute(in, out); !d.works() {
+		return 0, 0, nil
+	}
 	err = cmp.Or(d.Store(address+slotOutput, out[:inSlotBytes]),
 		d.walkMailboxes(slotOutputMailbox.get(slot), out[inSlotBytes:], d.Store))
 	if err != nil {

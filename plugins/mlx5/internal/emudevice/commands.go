@@ -3,7 +3,6 @@ package emudevice
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -211,6 +210,8 @@ func (d *device) execute(in, out []byte) (delay time.Duration) {
 	var err error
 	delay = d.Admit(entry)
 	switch {
+	case !d.works():
+		return delay // A reset has struck at this very command.
 	case entry.GetRefused():
 		err = internalError
 		answerSyndrome.set(out, injectedSyndrome)
@@ -299,11 +300,12 @@ func (d *device) numbers(kind emulated.Kind) (first, limit int) {
 	return reserved, d.tableEntries
 }
 
-// add gives a new object the lowest free number, and answers with that.
+// add gives a new object the lowest free number, and answers with that. It passes over one that an unread event names,
+// or the driver could not tell whose that is.
 func (d *device) add(c call, kind emulated.Kind, r emulated.Resource, holds ...*emulated.Object) error {
 	number, limit := d.numbers(kind)
-	if slots := d.Slots(kind); number < len(slots) {
-		number += slices.Index(append(slots[number:], nil), nil)
+	for d.Lookup(kind, uint32(number)) != nil || d.isNamed(kind, uint32(number)) {
+		number++
 	}
 	if number >= limit {
 		return noResources

@@ -226,5 +226,5 @@ func (q *cq) notifyNow() {
 
 func (q *cq) Raise(event wire.EventType) {
 	const overrun = 1
-	q.raise(eventTypes[event], values{eventFailedCQ: q.Number(), eventCQSyndrome: overrun})
+	q.raiseFor(q.Head(), event, values{eventFailedCQ: q.Number(), eventCQSyndrome: overrun})
 }

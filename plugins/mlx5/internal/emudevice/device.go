@@ -28,7 +28,7 @@ const ethernetClass, infiniBandClass = 0x020000, 0x020700
 // Layout puts the MSI-X table between the init segment and the doorbells.
 var Layout = pci.Layout{
 	Vendor: 0x15b3, Device: 0x1017, Class: ethernetClass, BARBytes: [6]uint32{barPages * pageBytes},
-	MSIX: pci.MSIX{Vectors: vectors, Table: 0x3000, Pending: 0x3800},
+	MSIX: pci.MSIX{Vectors: vectors, Table: 0x3000, Pending: 0x3800}, FunctionReset: true,
 }
 
 // The registers of the init segment.
@@ -57,6 +57,7 @@ type device struct {
 	variant
 	commandQueue uint64
 	heartbeat    uint32
+	health
 	firmware
 }
 
@@ -78,6 +79,8 @@ type firmware struct {
 	// Only Ethernet has these: the table of GIDs, the port's MTU, and the last number that was given out.
 	sources                [gidEntries]source
 	frameBytes, lastNumber uint32
+	// named has the objects of the events that the driver may not have read yet.
+	named map[namedObject]bool
 }
 
 // New returns the device at power-on, and its device service.
@@ -88,28 +91,32 @@ func (v variant) plug(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 		Engine: softdevice.NewEngine(nic.Config{MTU: mtu, HasSQE: true}, []string{wire.FeatureSRQ}, Switchable),
 		Bus:    bus, Order: big, Names: map[emulated.Kind]string{kindMR: "mkey", kindUAR: "UAR", kindPSV: "PSV"},
 	}}
-	d.restart()
+	d.OfferDisruptions(emulated.Hooks{Vectors: vectors, PowerOn: d.powerOn, OnCarrier: d.raiseCarrier,
+		RaisePortEvent: d.raisePortEvent})
+	d.offerResets()
+	d.powerOn()
 	return d, softdevice.NewService(d)
 }
 
-func (d *device) Reset() {
-	d.Do(func() {
-		d.commandQueue = 0
-		d.restart()
-	})
+func (d *device) Reset() { d.Do(d.powerOn) }
+
+func (d *device) powerOn() {
+	d.commandQueue, d.health = 0, health{state: disabled}
+	d.Wipe()
+	d.restart()
 }
 
 // restart forgets all objects and pages, and takes up the latest settings.
 func (d *device) restart() {
 	d.DropAll()
 	d.firmware = firmware{offered: d.capabilities(), chosen: d.capabilities(), sendQueues: map[uint32]*sq{},
-		receiveQueues: map[uint32]*queueState{}, flames: map[uint32]flame{}}
+		receiveQueues: map[uint32]*queueState{}, flames: map[uint32]flame{}, named: map[namedObject]bool{}}
 	d.tableEntries = 1 << d.LogTableEntries(defaultEntries)
 	d.LentPages = 0
 }
 
 // Read and Write swap bytes, since the registers are big-endian.
-func (d *device) Read(_ int, offset uint32, _ int) uint64 {
+func (d *device) Read(_ int, offset uint32, size int) uint64 {
 	var value uint32
 	d.Do(func() {
 		switch offset {
@@ -118,7 +125,7 @@ func (d *device) Read(_ int, offset uint32, _ int) uint64 {
 		case interfaceRevision:
 			value = 5 << 16
 		case commandQueueLow:
-			value = uint32(d.commandQueue) | logSlots<<4 | logSlotBytes
+			value = uint32(d.commandQueue) | d.state<<stateShift | logSlots<<4 | logSlotBytes
 		case clockHigh:
 			value = uint32(d.Clock.Now() >> 32)
 		case clockLow:
@@ -126,6 +133,8 @@ func (d *device) Read(_ int, offset uint32, _ int) uint64 {
 		case healthCounter:
 			d.heartbeat++
 			value = d.heartbeat
+		default:
+			value = d.readHealth(offset, size)
 		}
 	})
 	return uint64(bits.ReverseBytes32(value))
@@ -148,9 +157,9 @@ func (d *device) Write(_ int, offset uint32, size int, value uint64) {
 		case offset == commandQueueHigh:
 			d.commandQueue = uint64(first) << 32
 		case offset == commandQueueLow:
-			d.commandQueue = d.commandQueue>>32<<32 | uint64(first&^(pageBytes-1))
+			d.setCommandQueue(first)
 		case offset == commandDoorbell:
-			for slots := first; slots != 0; slots &= slots - 1 {
+			for slots := first; slots != 0 && d.works(); slots &= slots - 1 {
 				d.runSlot(bits.TrailingZeros32(slots))
 			}
 		case uar < firstUAR:

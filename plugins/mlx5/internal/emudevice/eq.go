@@ -22,6 +22,7 @@ type eventType uint32
 
 const (
 	completionEvent eventType = 0x00
+	portEvent       eventType = 0x09
 	commandEvent    eventType = 0x0a
 	pageEvent       eventType = 0x0b
 	faultEvent      eventType = 0x0c
@@ -30,7 +31,7 @@ const (
 var eventTypes = map[wire.EventType]eventType{
 	wire.EventType_CQ_ERR: 0x04, wire.EventType_QP_FATAL: 0x05, wire.EventType_QP_REQ_ERR: 0x10,
 	wire.EventType_QP_ACCESS_ERR: 0x11, wire.EventType_QP_LAST_WQE_REACHED: 0x13,
-	wire.EventType_SRQ_LIMIT_REACHED: 0x14,
+	wire.EventType_SRQ_LIMIT_REACHED: 0x14, wire.EventType_COMM_EST: 0x02, wire.EventType_SRQ_ERR: 0x12,
 }
 
 // The fields of an EQE, by its type.
@@ -39,6 +40,7 @@ var (
 	eventSlots, eventPages         = field{0x100, 32}, field{0x120, 32}
 	eventFailedCQ, eventCQSyndrome = field{0x100, 32}, field{0x158, 8}
 	eventObject                    = field{0x1c0, 32}
+	eventSubtype, eventPort        = field{0x18, 8}, field{0x140, 4}
 )
 
 type eq struct {
@@ -86,6 +88,49 @@ func (d *device) raise(kind eventType, fields values) {
 	if q := d.eqFor(kind); q != nil {
 		q.post(kind, fields)
 	}
+}
+
+type namedObject struct {
+	kind   emulated.Kind
+	number uint32
+}
+
+// raiseFor is for an event about a QP, a CQ or an SRQ.
+func (d *device) raiseFor(o *emulated.Object, event wire.EventType, fields values) {
+	d.named[namedObject{o.View.GetKind(), o.Number()}] = true
+	d.raise(eventTypes[event], fields)
+}
+
+func (d *device) isNamed(kind emulated.Kind, number uint32) bool {
+	if len(d.named) == 0 {
+		return false
+	}
+	if q := d.eqFor(eventTypes[wire.EventType_QP_FATAL]); q == nil || q.Drained() {
+		clear(d.named)
+	}
+	return d.named[namedObject{kind, number}]
+}
+
+// portChanges has the subtype of each. All but the first two are a subnet manager's doing.
+var portChanges = map[wire.EventType]uint32{
+	wire.EventType_PORT_ERR: 1, wire.EventType_PORT_ACTIVE: 4, wire.EventType_LID_CHANGE: 6,
+	wire.EventType_PKEY_CHANGE: 7, wire.EventType_GID_CHANGE: 8, wire.EventType_CLIENT_REREGISTER: 9,
+}
+
+func (d *device) raiseChange(event wire.EventType) {
+	d.raise(portEvent, values{eventSubtype: portChanges[event], eventPort: 1})
+}
+
+func (d *device) raiseCarrier() {
+	d.raiseChange(map[bool]wire.EventType{false: wire.EventType_PORT_ERR, true: wire.EventType_PORT_ACTIVE}[d.HasCarrier()])
+}
+
+func (d *device) raisePortEvent(event wire.EventType) bool {
+	has := !d.roce && portChanges[event] > portChanges[wire.EventType_PORT_ACTIVE]
+	if has {
+		d.raiseChange(event)
+	}
+	return has
 }
 
 func (q *eq) post(kind eventType, fields values) {

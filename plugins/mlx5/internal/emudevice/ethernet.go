@@ -55,9 +55,9 @@ func accepting(name string) command { return command{name, other, noKind, 8, 8, 
 const sourceOffset, sourceBytes = 16, 32
 
 var ethernetCommands = map[uint32]command{
-	0x750: {"QUERY_VPORT_STATE", query, noKind, bare, bare, func(_ *device, c call) error {
+	0x750: {"QUERY_VPORT_STATE", query, noKind, bare, bare, func(d *device, c call) error {
 		const up = 1
-		values{{0x78, 4}: up, {0x7c, 4}: up}.writeTo(c.out)
+		values{{0x78, 4}: up, {0x7c, 4}: emulated.Bit(d.HasCarrier())}.writeTo(c.out)
 		return nil
 	}},
 	0x754: {"QUERY_NIC_VPORT_CONTEXT", query, noKind, bare, full, (*device).queryInterface},

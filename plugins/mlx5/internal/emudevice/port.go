@@ -6,7 +6,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/nic/emulated"
 )
 
-// The port is up, and alone in its subnet.
+// The port is alone in its subnet.
 const (
 	mtu  = 4096
 	lid  = 1
@@ -31,9 +31,13 @@ var (
 const hasConnectionManager = 1 << 16
 
 func (d *device) queryPort(c call) error {
-	const linkUp, active = 5, 4
+	const polling, linkUp, down, active = 2, 5, 1, 4
+	physical, state := uint32(polling), uint32(down)
+	if d.HasCarrier() {
+		physical, state = linkUp, active
+	}
 	context := values{
-		portPhysicalState: linkUp, portState: active, portVirtualState: active, portLID: lid, portManagerLID: lid,
+		portPhysicalState: physical, portState: state, portVirtualState: state, portLID: lid, portManagerLID: lid,
 		portFlags: d.portFlags, portFlagsChosen: hasConnectionManager,
 	}.writeTo(c.out[bare:])
 	for _, f := range []wideField{portSystemGUID, portGUID, portNodeGUID} {
@@ -98,6 +102,8 @@ const hostEndianness, nodeDescription = 0x7004, 0x6001
 
 // registers has what each of the others reads as.
 var registers = map[uint32]values{
+	timeoutsRegister: timeouts(),
+
 	0x5003: {{0x20, 16}: mtu, {0x60, 16}: mtu},         // The largest MTU, and the one in use.
 	0x5004: {{0x140, 16}: 1 << 2, {0x150, 16}: 1 << 5}, // Four lanes of EDR.
 	0x5008: {},                                         // The counts of the link's errors.

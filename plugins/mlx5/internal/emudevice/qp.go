@@ -191,5 +191,8 @@ func (q *qp) Raise(event wire.EventType) {
 	if event == wire.EventType_QP_ACCESS_ERR {
 		q.count(deniedAccesses)
 	}
-	q.raise(eventTypes[event], values{eventObject: q.Number()})
+	q.raiseFor(q.Head(), event, values{eventObject: q.Number()})
 }
+
+// Fail implements [emulated.Failer].
+func (q *qp) Fail(event wire.EventType) { q.onNIC.Fail(event) }

@@ -152,5 +152,5 @@ func (s *srq) Pop() nic.Recv {
 }
 
 func (s *srq) Raise(event wire.EventType) {
-	s.raise(eventTypes[event], values{eventObject: s.Number()})
+	s.raiseFor(s.Head(), event, values{eventObject: s.Number()})
 }

@@ -28,11 +28,30 @@ static int add_device(struct ib_device *device)
 	return 0;
 }
 
+static unsigned int linger;
+module_param(linger, uint, 0644);
+MODULE_PARM_DESC(linger, "seconds for users to close their contexts when a device is removed");
+
+static DECLARE_WAIT_QUEUE_HEAD(context_left);
+
 static void leave_device(struct rv_context *context)
 {
 	spin_lock_irq(&rv_lock);
 	list_del_init(&context->on_device);
 	spin_unlock_irq(&rv_lock);
+	wake_up_all(&context_left);
+}
+
+/* A consumer may call verbs until it has let go, and this gives our users the time for that. */
+static void warn_users(struct slot *slot)
+{
+	struct rv_context *context;
+
+	spin_lock_irq(&rv_lock);
+	list_for_each_entry(context, &slot->contexts, on_device)
+		rv_raise_locked(&context->events, 0, IB_EVENT_DEVICE_FATAL);
+	spin_unlock_irq(&rv_lock);
+	wait_event_idle_timeout(context_left, list_empty_careful(&slot->contexts), linger * HZ);
 }
 
 /* A consumer has to let go of everything before this returns. */
@@ -42,6 +61,9 @@ static void remove_device(struct ib_device *device, void *data)
 
 	spin_lock_irq(&rv_lock);
 	slot->leaving = true;
+	spin_unlock_irq(&rv_lock);
+	warn_users(slot);
+	spin_lock_irq(&rv_lock);
 	while (!list_empty(&slot->contexts)) {
 		struct rv_context *context =
 			list_first_entry(&slot->contexts, struct rv_context, on_device);

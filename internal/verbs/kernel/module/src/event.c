@@ -8,15 +8,21 @@ void rv_init_events(struct rv_events *events)
 	INIT_KFIFO(events->fifo);
 }
 
-void rv_raise(struct rv_events *events, u64 object, int type)
+void rv_raise_locked(struct rv_events *events, u64 object, int type)
 {
 	struct rv_event event = { .object = object, .type = type };
+
+	events->overflowed |= !kfifo_put(&events->fifo, event);
+	wake_up_all(&events->raised);
+}
+
+void rv_raise(struct rv_events *events, u64 object, int type)
+{
 	unsigned long flags;
 
 	spin_lock_irqsave(&rv_lock, flags);
-	events->overflowed |= !kfifo_put(&events->fifo, event);
+	rv_raise_locked(events, object, type);
 	spin_unlock_irqrestore(&rv_lock, flags);
-	wake_up_all(&events->raised);
 }
 
 /* The events of an object go with it, as they do for a program. */

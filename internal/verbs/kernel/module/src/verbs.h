@@ -194,6 +194,7 @@ void rv_put_session(struct rv_session *session);
 /* event.c */
 void rv_init_events(struct rv_events *events);
 void rv_raise(struct rv_events *events, u64 object, int type);
+void rv_raise_locked(struct rv_events *events, u64 object, int type);
 void rv_withdraw(struct rv_events *events, u64 object);
 void rv_object_event(struct ib_event *event, void *object);
 
