@@ -34,7 +34,7 @@ func (packets) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
 func stream(lab *harness.Lab) uint64 {
 	h := traffic.Open(lab)
 	return scenario.OverBadLink(h, func() traffic.QP { return h.NewShaped(traffic.RC) }, func(link *traffic.Link) {
-		scenario.Streams(link, traffic.Send, traffic.Write, traffic.Read)
+		scenario.Streams(link, traffic.Send, traffic.Write)
 	})
 }
 

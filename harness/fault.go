@@ -48,7 +48,7 @@ func (l *Lab) KeepNearReclaim() { l.session().NearReclaim = true }
 func (l *Lab) Admits(op *wire.Op, shortage *wire.Shortage) bool {
 	s := l.session()
 	// Beside another fault, the device would not know whose command it fails.
-	crowded := shortage.GetCommand() != nil && s.Faults() != 1
+	crowded := shortage.GetCommand() != nil && s.Faults() > 1
 	return s.Lab.Info().CanCause(shortage) && !crowded && !s.Spares(op, shortage)
 }
 

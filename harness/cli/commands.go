@@ -65,6 +65,8 @@ func sweepCommand() *cobra.Command {
 	flags.StringSliceVar(&o.Points, "point", nil,
 		"in a program or a probe, fail only these `points`, each as a finding labels it or by a function on its stack")
 	addBisectFlag(jobCommand(command, s, func(j *job.Job) error { return sweepcmd.Run(j, o) }))
+	flags.StringVar(&o.Fault, "fault", "",
+		"with the `NAME` device-reset, reset an emulated device at each command, and inject no failures")
 	flags.IntVar(&o.Jobs, "jobs", 0, "the `number` of guests that work side by side (default: one for each core)")
 	s.AddWorkloadFlags(flags)
 	s.AddKeepFlag(flags)

@@ -14,6 +14,8 @@ import (
 type Observation struct {
 	// Rule is empty for what belongs to none, such as a boot.
 	Rule string
+	// Disruptions are the kinds that were started.
+	Disruptions []string
 	// Checks are the named ones. A spec has gone on after each deviation, since the list has that very value.
 	Checks []report.Check
 	// Failure is the message of an assertion that ended a spec.
@@ -95,7 +97,7 @@ func (j Judge) Rule(o Observation) Ruling {
 		if tainted >= 0 && finding.Kind != report.DeviceFinding {
 			continue
 		}
-		finding.Rule = cmp.Or(finding.Rule, o.Rule)
+		finding = o.place(finding)
 		entries := j.Known.Excusing(finding)
 		finding.Known = len(entries) > 0
 		if finding.Known {
@@ -119,7 +121,7 @@ func (j Judge) Rule(o Observation) Ruling {
 	}
 	var unexplained, unjudged []string
 	for _, gap := range o.Gaps {
-		if entries := j.excusing(gap, o.Rule); len(entries) > 0 {
+		if entries := j.excusing(gap, o); len(entries) > 0 {
 			unjudged, r.CutShort = append(unjudged, gap.Reason), true
 			excuses = lists.Union(excuses, entries[0].Explain())
 		} else {
@@ -152,11 +154,15 @@ func (j Judge) Rule(o Observation) Ruling {
 }
 
 // excusing gives the entries for the finding that caused a gap.
-func (j Judge) excusing(gap Gap, rule string) []known.Finding {
+func (j Judge) excusing(gap Gap, o Observation) []known.Finding {
 	if gap.Cause == nil || gap.Taints {
 		return nil
 	}
-	finding := *gap.Cause
-	finding.Rule = cmp.Or(finding.Rule, rule)
-	return j.Known.Excusing(finding)
+	return j.Known.Excusing(o.place(*gap.Cause))
+}
+
+// place tells a finding in what circumstances it was made.
+func (o Observation) place(finding report.Finding) report.Finding {
+	finding.Rule, finding.Disruptions = cmp.Or(finding.Rule, o.Rule), o.Disruptions
+	return finding
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"errors"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -70,9 +71,9 @@ func (i Info) whyNotInGuest(kind wire.Disruption_Kind) (why string) {
 // disruptions are those of one machine.
 type disruptions struct {
 	underWay []*wire.Disruption
-	// lost says that the running spec may have lost a device, and frames has what its wire has carried.
-	lost   bool
-	frames []pcap.Frame
+	// started has all of the running spec's, and frames what its wire has carried.
+	started []wire.Disruption_Kind
+	frames  []pcap.Frame
 }
 
 type disrupter struct{ *single }
@@ -92,8 +93,8 @@ func (d disrupter) Start(disruption *wire.Disruption) (err error) {
 	if why := d.info.WhyNot(kind); why != "" {
 		return status.Error(codes.Unimplemented, why)
 	}
-	if kind.LosesDevice() {
-		d.lost, err = true, node.ExpectLoss()
+	if d.started = lists.Union(d.started, kind); kind.LosesDevice() {
+		err = node.ExpectLoss()
 	}
 	if err == nil && d.isInDevice(kind) {
 		ctx, cancel := d.machine.Deadline(0)
@@ -195,7 +196,9 @@ func (d disrupter) Sacrifice(process string, batch []*wire.Op) ([]*wire.Result, 
 		return nil, err
 	}
 	results, err := plugin.ExecuteLast(batch)
-	d.kill(process)()
+	if d.kill(process)(); err == nil && d.watch.Has(report.HangFinding) {
+		err = errors.New("the killed process has not ended")
+	}
 	return results, err
 }
 
@@ -210,6 +213,15 @@ func (l *single) endDisruptions() bool {
 		}
 	}
 	return true
+}
+
+// addDisruptions ends a spec's.
+func (l *single) addDisruptions(to *Inspection) {
+	for _, kind := range l.started {
+		to.Disruptions = append(to.Disruptions, kind.Name())
+	}
+	to.Frames = l.frames
+	l.disruptions = disruptions{}
 }
 
 // markLoss tells the library that its device may have gone.

@@ -108,7 +108,7 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	}
 	inspection := w.Take()
 	inspection.Broken, inspection.Replaced, inspection.Number = broken, replace, end.Number
-	inspection.Frames, l.disruptions = l.frames, disruptions{}
+	l.addDisruptions(&inspection)
 	return inspection
 }
 

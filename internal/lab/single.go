@@ -71,7 +71,7 @@ func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, erro
 	if err != nil {
 		return nil, err
 	}
-	if l.lost {
+	if slices.ContainsFunc(l.started, wire.Disruption_Kind.LosesDevice) {
 		batch = markLoss(batch)
 	}
 	results, err := ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {

@@ -111,8 +111,9 @@ func (e *evidence) take() Inspection {
 type Inspection struct {
 	Findings  []report.Finding
 	KernelLog string
-	// Frames are those of a software driver's wire, if a disruption has watched that.
-	Frames []pcap.Frame
+	// Disruptions are the kinds that were started. Frames are those of a software driver's wire, if one has watched that.
+	Disruptions []string
+	Frames      []pcap.Frame
 	// Broken says why the lab could not finish looking.
 	Broken error
 	// Blind has each monitor that could not look, although the lab went on.
@@ -142,7 +143,7 @@ func (i *Inspection) Join(other Inspection) {
 
 // Observation is for the judge. failure is that of the call into the lab that ended the work, or nil.
 func (i Inspection) Observation(failure error) judge.Observation {
-	o := judge.Observation{Findings: i.Findings}
+	o := judge.Observation{Findings: i.Findings, Disruptions: i.Disruptions}
 	if i.Broken != nil {
 		o.Gaps = append(o.Gaps, gap(i.Broken, i.lost))
 	}

@@ -35,10 +35,12 @@ type Finding struct {
 	// Sources has the lines of the frames in Detail and in the stacks of Causes.
 	Sources SourceLines `json:"sources,omitempty"`
 	// Rule is that of the spec, sweep or stress during which it was made.
-	Rule   string `json:"rule,omitempty"`
-	Count  int    `json:"count"`
-	Known  bool   `json:"known"`
-	Detail string `json:"detail"`
+	Rule string `json:"rule,omitempty"`
+	// Disruptions are the kinds that were started meanwhile.
+	Disruptions []string `json:"disruptions,omitempty"`
+	Count       int      `json:"count"`
+	Known       bool     `json:"known"`
+	Detail      string   `json:"detail"`
 	// Causes are the points at which a sweep met it.
 	Causes []Cause `json:"points,omitempty"`
 	// Replay names the file beside the report that reruns it. Recording is its content, until that is written,
@@ -131,6 +133,8 @@ func (r *Report) AddFindings(findings ...Finding) {
 const (
 	NoFailure    = "none"
 	BadArguments = "bad arguments"
+	// ResetAt comes before the name of a command.
+	ResetAt = "a reset at "
 )
 
 // A Cause is what a sweep did to the call behind a finding.
@@ -178,6 +182,9 @@ func (c Cause) circumstance() string {
 		return "in " + FamilyOf(cmp.Or(c.Case, c.Verb)) + " with no failure"
 	case BadArguments:
 		return "after bad arguments to " + FamilyOf(c.Verb)
+	}
+	if strings.HasPrefix(c.Failure, ResetAt) {
+		return "after " + c.After
 	}
 	return "after a failure in " + c.After
 }

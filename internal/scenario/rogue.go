@@ -15,6 +15,8 @@ type Rogue struct {
 	uses, ends []*wire.Op
 }
 
+const rogueQKey = 0x2468ace0
+
 // NewRogue makes one in a helper.
 func NewRogue(lab *harness.Lab) *Rogue {
 	Need(lab, wire.Disruption_CORRUPT_RINGS)
@@ -26,7 +28,11 @@ func NewRogue(lab *harness.Lab) *Rogue {
 		r.stall(r.Pair(traffic.RC, shapes...))
 	}
 	if r.Device().Advertises(wire.FeatureUD) {
-		r.await(r.Pair(traffic.UD, shapes...))
+		// Nonsense may name any QP, and those of others must not take it for theirs.
+		datagrams := r.Pair(traffic.UD, shapes...)
+		r.Must(datagrams.Receiver.Handle, &wire.ModifyQp{State: wire.QpState_RTS, Qkey: new(uint32(rogueQKey))})
+		r.Must(datagrams.Sender.Handle, &wire.ModifyQp{State: wire.QpState_RTS, Qkey: new(uint32(rogueQKey))})
+		r.await(datagrams)
 	}
 	r.await(r.Pair(traffic.RC, shapes...))
 	if r.Advertises(wire.FeatureSRQ) {
@@ -63,7 +69,13 @@ func (r *Rogue) await(link *traffic.Link) {
 	for range 2 {
 		link.Receiver.Inbox.PostOne(half, half)
 	}
-	r.use(link, wire.On(link.Sender.Handle, traffic.Chain(link.Messages(2)...)))
+	messages := link.Messages(2)
+	for _, m := range messages {
+		if m.Datagram != nil {
+			m.Datagram.Qkey = rogueQKey
+		}
+	}
+	r.use(link, wire.On(link.Sender.Handle, traffic.Chain(messages...)))
 }
 
 func (r *Rogue) use(link *traffic.Link, op *wire.Op) {

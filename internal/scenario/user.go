@@ -153,13 +153,13 @@ func (u *User) EndsRequests(mustFlush bool) {
 	u.Lab.Require(check, outcome).To(Equal("each ends once"))
 }
 
-// A Connection is one through rdma_cm, with its listener.
+// A Connection is one through rdma_cm. IDs are those of its ends.
 type Connection struct {
 	traffic.Host
 	IDs []wire.Handle
 }
 
-// Connect returns nil if the port has no rdma_cm.
+// Connect returns nil if the port has no rdma_cm, or a known fault has broken that.
 func Connect(lab *harness.Lab, process *harness.Process) *Connection {
 	if !lab.Device().Advertises(wire.FeatureCM) {
 		return nil
@@ -184,18 +184,22 @@ func Connect(lab *harness.Lab, process *harness.Process) *Connection {
 	gets(client, wire.CmEvent_ROUTE_RESOLVED)
 	tie(client)
 	c.Must(client, &wire.CmConnect{})
-	c.Must(server, &wire.GetCmRequest{Context: c.Context, Listener: listener, TimeoutNs: int64(patience)})
+	const check = "a request of rdma_cm reaches its listener"
+	wait := lab.PatienceFor(check, wire.Errno_ETIMEDOUT.String())
+	if !c.Accepted(check, c.Try(server, &wire.GetCmRequest{Context: c.Context, Listener: listener, TimeoutNs: int64(wait)})) {
+		return nil
+	}
 	tie(server)
 	c.Must(server, &wire.CmAccept{})
 	gets(client, wire.CmEvent_ESTABLISHED)
 	gets(server, wire.CmEvent_ESTABLISHED)
-	c.IDs = []wire.Handle{listener, client, server}
+	c.IDs = []wire.Handle{client, server}
 	return c
 }
 
-// WorksAnew requires that a new context carries a message, and returns its link.
-func WorksAnew(lab *harness.Lab) *traffic.Link {
+// WorksAnew requires that a new context carries a message, and that rdma_cm connects.
+func WorksAnew(lab *harness.Lab) {
 	link := traffic.Open(lab).Pair(traffic.RC)
 	link.Carry("a message of a new context", link.Message(traffic.Payload))
-	return link
+	lab.Under("LINK-2", func() { Connect(lab, lab.Process()) })
 }

@@ -383,7 +383,41 @@ deviations:
   - {<<: *inline-entries, check: inline data from a list}
   - {<<: *inline-entries, rule: SEND-5, check: "requests of all kinds, round after round", intermittent: true}
 
+  - &port-events
+    rule: LINK-1
+    check: a context gets PORT_ERR
+    observed: "false"
+    kernel: "< 6.14"
+    stack: both
+    function: handle_en_event
+    reason: It raises no event when its port goes down or comes up.
+  - {<<: *port-events, check: a context gets PORT_ACTIVE}
+
 findings:
+  - title:
+      - "refcount: addition on 0 in hns_roce_cq_event"
+      - "refcount: underflow in hns_roce_cq_event"
+    disruption: events-at-create
+    stack: both
+    intermittent: true
+    function: hns_roce_create_cq
+    reason: &too-early It lists the object, and has the device make it, before it sets up what an event uses of that.
+  - title:
+      - "refcount: addition on 0 in hns_roce_srq_event"
+      - "refcount: underflow in hns_roce_srq_event"
+      - NULL dereference in hns_roce_srq_event
+    disruption: events-at-create
+    stack: both
+    intermittent: true
+    function: hns_roce_create_srq
+    reason: *too-early
+  - title: [page fault in __hns_roce_cmq_send, general protection fault in __hns_roce_cmq_send]
+    disruption: surprise-removal
+    stack: both
+    intermittent: true
+    function: __hns_roce_cmq_send_one
+    reason: After a timeout it takes the device's index for its own unchecked, and a device that has gone reads as all ones.
+
   - title: "provider: ibv_post_send releases a lock that it has not taken"
     rule: QP-13
     rdma_core: "< 53"

@@ -291,8 +291,77 @@ deviations:
   - {<<: *unchecked, rule: LIMIT-4, check: a P_Key past the last, observed: accepted}
   - {<<: *unchecked, rule: LIMIT-4, check: a path MTU that is none, observed: accepted}
 
+  - rule: PEER-8
+    check: completions after an ACK of a PSN that was never sent
+    observed: "[SUCCESS]"
+    stack: both
+    function: check_psn
+    reason: It takes any later PSN for an ACK of all that is pending, whether or not it has sent that.
+  - rule: PEER-10
+    check: the first request after a RESET
+    observed: WRITE_ONLY 0
+    kernel: ">= 6.12"
+    stack: both
+    function: rxe_qp_reset
+    reason: It rewinds the requester before it empties the send queue, so the next life starts by sending a zeroed entry.
+  - rule: PEER-10
+    check: packets when the old wait would have ended
+    observed: SEND_ONLY 0
+    stack: both
+    intermittent: true
+    function: rxe_qp_reset
+    reason: It leaves the RNR timer running, which then has the QP's next life send its requests again.
+  - &bare-ack
+    rule: PEER-12
+    check: success after a bare ACK of a read
+    observed: "true"
+    stack: both
+    function: check_ack
+    reason: It ends a read or an atomic with success on an ACK that brings no data.
+  - {<<: *bare-ack, check: success after a bare ACK of an atomic}
+  - &no-status
+    rule: PEER-12
+    check: success after a last response with no first
+    observed: "true"
+    stack: both
+    function: check_ack
+    reason: &sets-no-status It fails a request for a response that is out of place and sets no status, so that ends with success.
+  - {<<: *no-status, check: success after an atomic's response to a read}
+  - rule: PEER-13
+    check: the message after those that are dropped
+    observed: "[]"
+    stack: both
+    function: check_op_seq
+    reason: After a gap on UC it still waits for the rest of the old message, and so drops the next whole one too.
+  - rule: PEER-6
+    check: the answer to a write that says that it is empty, and is not
+    observed: NAK 2 of 0
+    stack: both
+    function: check_rkey
+    reason: &empty-write It skips all checks of a write whose length is 0, and its payload is then copied to no region.
+  - rule: LINK-2
+    check: a request of rdma_cm reaches its listener
+    observed: ETIMEDOUT
+    kernel: "6.12"
+    stack: both
+    function: rxe_flush_qps
+    reason: When the interface goes down it moves QP1 to ERR with all others, and nothing brings that back.
+
 # Traced in docs/findings.md.
 findings:
+  - title: WARNING in rxe_completer
+    disruption: [scripted-peer, packet-noise]
+    stack: both
+    intermittent: true
+    function: check_ack
+    reason: *sets-no-status
+  - title: WARNING in rxe_mr_copy
+    disruption: scripted-peer
+    stack: both
+    intermittent: true
+    function: check_rkey
+    reason: *empty-write
+
   - title: "provider: ibv_poll_cq releases a lock that it has not taken"
     rule: CQ-9
     rdma_core: "< 59"

@@ -11,6 +11,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
+	"github.com/rdmacheck/rdmacheck/internal/scenario"
 	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
@@ -147,20 +148,45 @@ var _ = rules.Add(harness.Rule{
 	It("sends nothing twice in its next life", harness.ByDriver, func() {
 		s := waiting()
 		s.join(s.qp, traffic.RC).post(traffic.Send, 8)
-		s.gets("the new request", "SEND_ONLY 0")
+		if s.gets("the first request after a RESET", "SEND_ONLY 0") == nil {
+			return
+		}
 		s.Sleep(longWait)
 		s.getsNothing("packets when the old wait would have ended")
 		s.peer.Send(s.ack(0))
 		s.ends("the new request", success)
 	})
 
-	It("stays in RESET past the end of the wait, and works then", harness.ByDriver, func() {
-		s := waiting()
-		s.Sleep(longWait)
-		s.join(s.qp, traffic.RC).post(traffic.Send, 8)
-		s.gets("the new request", "SEND_ONLY 0")
-		s.peer.Send(s.ack(0))
-		s.ends("the new request", success)
+	for moves, state := range []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS} {
+		It("is idle in "+state.String()+" at the end of the wait, and works then", harness.ByDriver, func() {
+			s := waiting()
+			steps := s.steps(s.qp, traffic.RC)
+			s.MustAll(steps[:moves]...)
+			s.Sleep(longWait)
+			s.getsNothing("packets when the old wait would have ended")
+			s.MustAll(steps[moves:]...)
+			s.post(traffic.Send, 8)
+			s.gets("the new request", "SEND_ONLY 0")
+			s.peer.Send(s.ack(0))
+			s.ends("the new request", success)
+		})
+	}
+
+	It("is reset and destroyed as the wait ends", harness.ByDriver, func() {
+		const rounds, shortest = 100, 1
+		h := traffic.Open(lab)
+		scenario.Need(lab, wire.Disruption_SCRIPTED_PEER)
+		path := lab.Path(traffic.RC)
+		path.RNRTimer = shortest
+		cq := h.NewCQ(0)
+		for range rounds {
+			qp := h.NewQP(h.QPRequest(traffic.RC, cq, 0))
+			h.Join(qp, qp, path).SendN(1)
+			h.Sleep(time.Duration(lab.Rand().Int64N(int64(tick / 2))))
+			qp.MoveTo(wire.QpState_RESET)
+			h.Must(qp.Handle, &wire.Destroy{})
+		}
+		scenario.WorksAnew(lab)
 	})
 })
 

@@ -99,18 +99,13 @@ var _ = rules.Add(harness.Rule{
 
 	It("serves a read again, whole and from its middle", harness.ByDriver, func() {
 		s.Must(0, &wire.Fill{Span: s.region, Seed: lab.Rand().Uint64() | 1})
-		for _, step := range []struct {
-			from int
-			due  []string
-		}{
-			{0, []string{"READ_FIRST 0", "READ_MIDDLE 1", "READ_LAST 2"}},
-			{0, []string{"READ_FIRST 0", "READ_MIDDLE 1", "READ_LAST 2"}},
-			{1, []string{"READ_FIRST 1", "READ_LAST 2"}},
-			{2, []string{"READ_ONLY 2"}},
-		} {
-			s.peer.Send(s.read(step.from, step.from*mtu, (3-step.from)*mtu))
-			came := s.gets("the response", step.due...)
-			lab.Require("its bytes", slices.Equal(payloads(came), s.bytesOf(s.region)[step.from*mtu:3*mtu])).To(BeTrue())
+		const packets = 3
+		// Responders differ in whether they mark the rest as a response of its own, so only its PSNs are compared.
+		for _, from := range []int{0, 0, 1, 2} {
+			s.peer.Send(s.read(from, from*mtu, (packets-from)*mtu))
+			came := s.peer.Receive(packets-from, lab.Patience())
+			lab.Require("the PSNs of the response", lists.Map(came, s.count)).To(Equal([]int{0, 1, 2}[from:]))
+			lab.Require("its bytes", slices.Equal(payloads(came), s.bytesOf(s.region)[from*mtu:packets*mtu])).To(BeTrue())
 		}
 		s.peer.Send(s.write(3, 0, 8))
 		s.gets("the answer to the next request", "ACK 3")

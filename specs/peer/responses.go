@@ -86,8 +86,11 @@ var _ = rules.Add(harness.Rule{
 	takesOnlyLast := func(s *script, headroom int, packets ...*wire.Packet) {
 		receive, last := s.qp.PostOne(regionBytes), packets[len(packets)-1].GetPayload()
 		s.peer.Send(packets...)
-		completions := s.qp.Completions(1)
-		s.Succeeded("the receive", 1, completions)
+		const check = "the message after those that are dropped"
+		completions := s.qp.Poll(1, lab.PatienceFor(check, "[]"))()
+		if !lab.Require(check, traffic.Statuses(completions)).To(Equal([]wire.Status{success})) {
+			return
+		}
 		lab.Require("its length", completions[0].GetLength()).To(BeEquivalentTo(headroom + len(last)))
 		lab.Require("its bytes", slices.Equal(s.bytesOf(receive.GetScatter()[0])[headroom:][:len(last)], last)).
 			To(BeTrue())

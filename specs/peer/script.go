@@ -55,6 +55,12 @@ func (s *script) connect(settings ...setting) *script {
 }
 
 func (s *script) join(qp traffic.QP, transport wire.QpType, settings ...setting) *script {
+	s.MustAll(s.steps(qp, transport, settings...)...)
+	return s
+}
+
+// steps gives the script a QP in RESET, and returns the modifies that connect that.
+func (s *script) steps(qp traffic.QP, transport wire.QpType, settings ...setting) []*wire.Op {
 	s.qp, s.path = qp, s.Lab.Path(transport)
 	s.path.Address, s.path.MTU, s.path.AckTimeout, s.path.Reads = s.peer.Address(), mtu, never, 2
 	if s.Lab.Rand().IntN(2) == 0 {
@@ -67,8 +73,7 @@ func (s *script) join(qp traffic.QP, transport wire.QpType, settings ...setting)
 	for _, change := range settings {
 		change(steps[0].GetModifyQp(), steps[1].GetModifyQp(), steps[2].GetModifyQp())
 	}
-	s.MustAll(steps...)
-	return s
+	return steps
 }
 
 func (s *script) payload(length int) []byte {
@@ -122,7 +127,7 @@ func (s *script) nak(count int, answer wire.Packet_Answer, code uint32) *wire.Pa
 
 // describe gives what a check compares of a packet, in words that are the same from run to run.
 func (s *script) describe(a harness.Arrival) string {
-	name, count := a.GetOpcode().String(), int32((a.GetPsn()-s.path.PSN)<<8)>>8
+	name := a.GetOpcode().String()
 	switch {
 	case a.GetDestinationQp() != peerQP:
 		name = "a packet for another QP"
@@ -133,8 +138,10 @@ func (s *script) describe(a harness.Arrival) string {
 	case a.GetOpcode() == wire.Packet_ACKNOWLEDGE:
 		name = "ACK"
 	}
-	return fmt.Sprint(name, " ", count)
+	return fmt.Sprint(name, " ", s.count(a))
 }
+
+func (s *script) count(a harness.Arrival) int { return int(int32((a.GetPsn()-s.path.PSN)<<8) >> 8) }
 
 // gets requires these packets next, as describe has them. It returns nil if a known fault has sent others.
 func (s *script) gets(check string, due ...string) []harness.Arrival {

@@ -18,6 +18,7 @@ func (s *Session) Disrupt(d *wire.Disruption) {
 	s.Flush()
 	s.Note("disruption {" + d.String() + "}")
 	s.BreakOn(s.Lab.Faults().Disruptions.Start(d))
+	s.wasSpoiled = s.wasSpoiled || d.GetKind().Spoils()
 	s.disruptions = lists.Union(s.disruptions, d.GetKind())
 }
 

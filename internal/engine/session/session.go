@@ -85,9 +85,11 @@ type Session struct {
 	fixtures []func()
 	// disruptions are under way.
 	disruptions []wire.Disruption_Kind
-	trace       []step
-	outcome     Outcome
-	left        lab.Leftovers
+	// wasSpoiled says that one of them may have done harm that no monitor sees.
+	wasSpoiled bool
+	trace      []step
+	outcome    Outcome
+	left       lab.Leftovers
 }
 
 // An Outcome is what a session has to say of its spec.
@@ -140,6 +142,12 @@ func (s *Session) needOf(name string, device *wire.Device, features []string) {
 func (s *Session) Inspect() lab.Inspection {
 	if !s.begun {
 		return lab.Inspection{}
+	}
+	switch wentWrong := func(c report.Check) bool { return c.Verdict != report.Pass }; {
+	case s.wasSpoiled && s.left == lab.InProcesses:
+		s.left = lab.InKernel
+	case s.wasSpoiled && s.left == lab.Nothing && slices.ContainsFunc(s.outcome.Checks, wentWrong):
+		s.left = lab.Unknown
 	}
 	return s.Lab.Inspect(s.left)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/aftermath"
 	"github.com/rdmacheck/rdmacheck/internal/engine/replay"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/checker"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
@@ -36,6 +37,11 @@ func Replay(ctx context.Context, l lab.Lab, file *replayfile.File) *Episode {
 	e, totals := &Episode{Seed: file.GetSeed(), Settings: file.GetSettings()}, NewTotals()
 	totals.Spared = file.GetSpared()
 	p := e.begin(ctx, l, totals, slices.ContainsFunc(file.GetSteps(), (*replayfile.Step).GetSqueeze), func() {})
+	if slices.ContainsFunc(file.GetSteps(), func(s *replayfile.Step) bool {
+		return s.GetDisruption() != nil || s.GetKill().GetScribble() != nil
+	}) {
+		p.followHoldings()
+	}
 	for _, step := range file.GetSteps() {
 		p.play(step)
 	}
@@ -53,7 +59,7 @@ func (e *Episode) begin(ctx context.Context, l lab.Lab, totals *Totals, lowMemor
 		err = l.Faults().Pressure.Set(false)
 	}
 	info := l.Info()
-	p := &player{ctx: ctx, target: target{info, l, onTrip}, tally: tally{Totals: totals}}
+	p := &player{ctx: ctx, target: target{Info: info, lab: l, onTrip: onTrip}, tally: tally{Totals: totals}}
 	p.State = checker.New(&history.Setup{
 		Device: info.Device, Profile: info.Profile, Settings: e.Settings, Spared: totals.Spared,
 		Shared:     slices.ContainsFunc(info.Stack.Machines, func(m report.Machine) bool { return !m.Dedicated }),
@@ -64,8 +70,21 @@ func (e *Episode) begin(ctx context.Context, l lab.Lab, totals *Totals, lowMemor
 	return p
 }
 
+// followHoldings comes before the first step.
+func (p *player) followHoldings() {
+	p.target.holdings = aftermath.Holdings{}
+	err := p.runner.Err
+	p.runner = runner.New(p.target, p.record)
+	p.runner.Err = err
+}
+
 func (e *Episode) end(p *player) {
-	e.inspection = p.target.lab.Inspect(p.tearDown())
+	left := p.tearDown()
+	// A disruption may have done harm that no monitor sees.
+	if left != lab.Nothing && p.target.holdings != nil && p.target.Node != nil {
+		left = lab.InKernel
+	}
+	e.inspection = p.target.lab.Inspect(left)
 	e.Steps, e.KernelLog, e.Verdict = p.played, e.inspection.KernelLog, p.Verdict
 	err := p.runner.Err
 	if errors.As(err, new(sharedhost.LimitError)) {

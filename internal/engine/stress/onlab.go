@@ -4,6 +4,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/engine/aftermath"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/generator"
 	"github.com/rdmacheck/rdmacheck/internal/engine/stress/history"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -14,18 +15,31 @@ type target struct {
 	lab.Info
 	lab    lab.Lab
 	onTrip func()
+	// holdings is nil unless a disruption may leave the checker in doubt of what exists.
+	holdings aftermath.Holdings
 }
 
 func (t target) Execute(process string, batch []*wire.Op) ([]*wire.Result, error) {
 	t.onTrip()
-	return t.lab.Execute(process, batch)
+	results, err := t.lab.Execute(process, batch)
+	if t.holdings != nil {
+		t.holdings.Record(process, batch, results)
+	}
+	return results, err
 }
 
 func (t target) Apply(r *history.Record) (err error) {
 	const wholeLog = 64 << 20
 	ctx, cancel := t.Deadline(0)
 	defer cancel()
+	if r.GetKill() != history.Kill_NONE {
+		delete(t.holdings, r.GetProcess())
+	}
 	switch {
+	case r.LastBatch != nil:
+		err = t.sacrifice(r.GetProcess(), r.GetLastBatch())
+	case r.Disruption != nil:
+		err = t.lab.Faults().Disruptions.Start(r.GetDisruption())
 	case r.GetKill() == history.Kill_SIGKILL:
 		t.lab.Faults().Kill(r.GetProcess())()
 	case r.GetKill() == history.Kill_OOM:

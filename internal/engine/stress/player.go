@@ -34,6 +34,8 @@ type player struct {
 	handles          wire.Handle
 	// measured opened the context in which capacity is measured, if it is.
 	measured *history.Record
+	// lasting are the disruptions that are under way.
+	lasting []wire.Disruption_Kind
 }
 
 // errVerdict stops the runner.
@@ -67,7 +69,7 @@ func (p *player) play(step *replayfile.Step) bool {
 	case *replayfile.Step_Settle:
 		p.settle(false)
 	case *replayfile.Step_Kill:
-		admitted = p.kill(process, act.Kill.GetByOomKiller())
+		admitted = p.kill(process, act.Kill)
 	case *replayfile.Step_Squeeze:
 		p.catchUp()
 		p.runner.Do(&history.Record{MemoryPressure: &act.Squeeze})
@@ -76,6 +78,8 @@ func (p *player) play(step *replayfile.Step) bool {
 		admitted = late > 0 && late <= longestDelay && p.askDevice(&history.Record{Delay: act.Delay})
 	case *replayfile.Step_Mishap:
 		admitted = p.impair(process, act.Mishap)
+	case *replayfile.Step_Disruption:
+		admitted = p.disrupt(act.Disruption)
 	case *replayfile.Step_Capacity:
 		admitted = p.measureCapacity(process)
 	default:
@@ -277,7 +281,7 @@ func (p *player) impair(process string, mishap *wire.Mishap) bool {
 }
 
 // kill ends a process, in the middle of its part of a race.
-func (p *player) kill(victim string, byOOMKiller bool) bool {
+func (p *player) kill(victim string, how *replayfile.Kill) bool {
 	if !slices.ContainsFunc(p.Contexts, func(x *checker.Context) bool { return x.Process == victim }) {
 		return false
 	}
@@ -285,10 +289,10 @@ func (p *player) kill(victim string, byOOMKiller bool) bool {
 		p.stop(q, 0)
 	}
 	kill := history.Kill_SIGKILL
-	if byOOMKiller && p.target.Cgroups {
+	if how.GetByOomKiller() && p.target.Cgroups {
 		kill = history.Kill_OOM
 	}
-	p.runner.Do(&history.Record{Process: victim, Kill: kill})
+	p.runner.Do(&history.Record{Process: victim, Kill: kill, LastBatch: p.lastBatch(victim, how.GetScribble())})
 	p.flush()
 	return true
 }
@@ -309,7 +313,7 @@ func (p *player) tearDown() lab.Leftovers {
 	}
 	p.destroyAll(func(*checker.Object) bool { return true })
 	p.flush()
-	if p.stopped() {
+	if p.endLasting(); p.stopped() {
 		return lab.InProcesses
 	}
 	return lab.Nothing

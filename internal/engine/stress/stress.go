@@ -31,7 +31,8 @@ const Rule = "STRESS"
 
 // Phases are the names that can be chosen.
 func Phases() []string {
-	return []string{"calm", "churn", "pressure", "device", "kills", "capacity", "crowd"}
+	return []string{"calm", "churn", "pressure", "device", "kills", "capacity", "crowd", "device-reset", "firmware",
+		"events", "link", "packets", "rings"}
 }
 
 // Options are the user's.
@@ -95,6 +96,11 @@ const (
 	scanEvery = 100
 )
 
+// An UnsupportedError says why the target can have none of the phases that were chosen.
+type UnsupportedError string
+
+func (u UnsupportedError) Error() string { return string(u) }
+
 // Run plays episodes until the deadline. An error means that the lab cannot go on.
 func (s *Stress) Run(deadline time.Time) error {
 	s.Totals.Spared = spared(s.Known.Deviations)
@@ -103,6 +109,11 @@ func (s *Stress) Run(deadline time.Time) error {
 			func(what string) bool { return what == checker.ExtendedAPI })
 	}
 	phases, breakdowns := generator.Schedule(s.Phases), 0
+	whyNot := func(ph *generator.Phase) string { return ph.WhyNot(s.Lab.Info().WhyNot) }
+	if why := whyNot(phases[0]); !slices.Contains(lists.Map(phases, whyNot), "") {
+		return UnsupportedError(why)
+	}
+	phases = lists.Keep(phases, func(ph *generator.Phase) bool { return whyNot(ph) == "" })
 	for _, ph := range phases {
 		for _, fault := range ph.Faults {
 			if canFire(s.Lab.Info(), fault) {
@@ -174,7 +185,12 @@ func (s *Stress) episode(number int, phase *generator.Phase, deadline time.Time)
 		s.now()
 		s.OnProgress()
 	})
+	if phase.Disrupts() {
+		p.followHoldings()
+		s.Totals.Fired[phase.Name] += 0 // From now on it has to fire.
+	}
 	g := generator.Generator{
+		Can:  func(kind wire.Disruption_Kind) bool { return p.target.WhyNot(kind) == "" },
 		Rand: random, State: p.State, Phase: phase, Fired: s.Totals.Fired,
 		Play:  func(step *replayfile.Step) bool { return !s.spares(p, step.GetOp()) && p.play(step) },
 		Going: func() bool { return !p.stopped() && time.Now().Before(deadline) },

@@ -64,6 +64,8 @@ type tally struct {
 func (t *tally) count(s *checker.State, r *history.Record, ended []*checker.Call) {
 	t.MostLiveQPs = max(t.MostLiveQPs, s.LiveQPs)
 	switch {
+	case r.LastBatch != nil:
+		t.Fired[generator.Rings]++
 	case r.GetKill() == history.Kill_SIGKILL:
 		t.Fired[generator.Kill]++
 	case r.GetKill() == history.Kill_OOM:

@@ -108,6 +108,12 @@ func (t *turn) run() error {
 	}
 	err := work.Run(t.began.Add(t.Duration))
 	t.update()
+	if why, ok := errors.AsType[stress.UnsupportedError](err); ok {
+		result := newResult("the run carries its load")
+		result.Verdict, result.Reason = report.Unsupported, why.Error()
+		s.Report.Results = append(s.Report.Results, result)
+		return nil
+	}
 	if ctx.Err() == nil {
 		s.Report.Results = append(s.Report.Results, judgeLoad(t.totals, time.Since(t.began)))
 	}
@@ -176,7 +182,8 @@ func (t *turn) evidence(e *stress.Episode) *report.Failure {
 }
 
 func (t *turn) resultOf(finding report.Finding, index int, e *stress.Episode) report.Result {
-	result := t.subject.Rule(judge.Observation{Findings: []report.Finding{finding}}).Result(newResult(finding.Title))
+	result := t.subject.Rule(judge.Observation{Findings: []report.Finding{finding}, Disruptions: finding.Disruptions}).
+		Result(newResult(finding.Title))
 	if e.ByReference && finding.Kind == report.CheckFinding {
 		result.DecidedBy = report.ByReference
 	}

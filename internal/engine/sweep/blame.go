@@ -62,6 +62,8 @@ func (o *outcome) cause() report.Cause {
 	switch {
 	case o.badArgument != "":
 		cause = report.NewCause(verb, report.BadArguments, o.badArgument)
+	case o.point != nil && o.reset != nil:
+		cause = report.NewCause(verb, report.ResetAt+failpoints.Key(o.point), failpoints.Name(o.point))
 	case o.point != nil:
 		origin := o.lines.UsualName(failpoints.Origin(o.point), strings.Fields(failpoints.Functions(o.point)))
 		cause = report.NewCause(verb, origin, failpoints.Name(o.point))

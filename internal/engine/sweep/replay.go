@@ -24,6 +24,9 @@ func (o *outcome) recording(finding report.Finding) []byte {
 	file.Trial = &replayfile.Trial{Title: finding.Headline(), Point: o.point}
 	needed := 0
 	for _, recorded := range o.recorded.GetSteps() {
+		if last := len(file.Steps) - 2; o.reset != nil && last >= 0 && file.Steps[last].GetDisruption() != nil {
+			break // The call is the last step.
+		}
 		op, step := recorded.GetOp(), proto.CloneOf(recorded)
 		step.Cause = step.GetCause() || (op != nil && op == o.call)
 		file.Steps = append(file.Steps, step)
@@ -154,6 +157,9 @@ func (r *replayer) playFault(step *replayfile.Step, rest []*replayfile.Step) []*
 		return nil
 	}
 	r.result.Steps = append(r.result.Steps, step)
+	if reset := step.GetDisruption(); reset != nil {
+		return r.playUnder(reset, rest)
+	}
 	switch kernel, reloads := r.lab.Faults().Kernel, step.GetReload() != nil && r.objects.Made == 0; {
 	case !reloads && step.GetStarve() == 0:
 	case kernel == nil:
@@ -166,6 +172,16 @@ func (r *replayer) playFault(step *replayfile.Step, rest []*replayfile.Step) []*
 			r.Flush()
 		})
 		r.Err = cmp.Or(r.Err, err)
+	}
+	return rest
+}
+
+// playUnder plays ops beside a reset, and then does what follows that in a trial.
+func (r *replayer) playUnder(reset *wire.Disruption, rest []*replayfile.Step) []*replayfile.Step {
+	r.startReset(reset)
+	rest = r.playOps(rest)
+	if r.survive(r.lab, reset.GetKind()); !r.ended() {
+		newFixture(r.script, qpKind{}, reset.GetSeed()).sendMessage()
 	}
 	return rest
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/judge"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -35,6 +36,8 @@ type Sweep struct {
 	Seed   uint64
 	// Points, if any, are the only ones to fail in a program or a probe. See [failpoints.Aim.Matches].
 	Points []string
+	// Reset, unless it is NONE, strikes at each command, and nothing else is injected.
+	Reset wire.Disruption_Kind
 	// Rule is the judge's, and Judge is given what has come of making a lab ready.
 	Rule  func(judge.Observation) judge.Ruling
 	Judge func([]report.Finding, error) error
@@ -91,6 +94,9 @@ func (s *Sweep) Run(verbs []Verb) (others []report.Finding, err error) {
 }
 
 func (s *Sweep) chooseLayers(verbs []Verb) error {
+	if s.Reset != wire.Disruption_NONE {
+		return nil
+	}
 	inKernelToo, lack := s.info.FailNth, ErrNoInjection
 	if s.info.Node != nil && inKernelToo && !s.info.Injector && slices.ContainsFunc(verbs, Verb.IsExercise) {
 		inKernelToo, lack = false, ErrNoInjector

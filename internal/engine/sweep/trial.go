@@ -34,6 +34,8 @@ type trial struct {
 	// expected is the point that the shortage is meant to fail. A dry run has none.
 	expected *wire.Point
 	filter   stackFilter
+	// reset stands in for the shortage if the device is to be reset there.
+	reset *wire.Disruption
 	// abandon goes from the call straight to the teardown. A retry may repair what a destroy would trip over.
 	abandon bool
 	// fresh reloads the driver first.
@@ -145,7 +147,7 @@ func (w *worker) try(t trial) *outcome {
 	o.Err = w.lab.Begin(w.Seed, settings)
 	if o.Err == nil && t.warm && t.tally.Verb.prepare != nil {
 		warmUp := &outcome{trial: trial{tally: t.tally, shortage: inLibrary(wire.Never)}, script: newScript(w.lab)}
-		warmUp.play(w.Seed)
+		warmUp.play(w.lab, w.Seed)
 		o.Err = warmUp.Err
 	}
 	if o.Err == nil && t.newProcess {
@@ -154,7 +156,7 @@ func (w *worker) try(t trial) *outcome {
 	if o.Err == nil && t.fresh {
 		o.Err = recorder.Faults().Kernel.Reload()
 	}
-	o.inspection = w.lab.Inspect(o.play(w.Seed))
+	o.inspection = w.lab.Inspect(o.play(w.lab, w.Seed))
 	o.recorded = &replayfile.File{Stack: w.Origin, Seed: w.Seed, Steps: recorder.Calls}
 	if o.queued != nil && o.queued.Result == nil {
 		o.noteResult(nil, false)
@@ -169,7 +171,7 @@ func (w *worker) try(t trial) *outcome {
 	return o
 }
 
-func (o *outcome) play(seed uint64) lab.Leftovers {
+func (o *outcome) play(plain lab.Lab, seed uint64) lab.Leftovers {
 	verb := o.tally.Verb
 	f := newFixture(o.script, verb.qp, seed)
 	switch {
@@ -180,6 +182,8 @@ func (o *outcome) play(seed uint64) lab.Leftovers {
 		o.playReload(*verb.reload, seed)
 	case verb.request != nil:
 		o.playTraffic(f, *verb.request)
+	case o.reset != nil:
+		o.playReset(plain, verb.prepare(f), seed)
 	default:
 		o.playCall(f, verb.prepare(f))
 	}

@@ -55,7 +55,7 @@ func (w *worker) work() {
 		}
 	}
 	ofOps := lists.Keep(w.taken, func(t *Tally) bool { return !t.Verb.IsExercise() })
-	if w.info.Stack.Evidence != report.ModelEvidence && len(ofOps) > 0 && w.err == nil {
+	if w.info.Stack.Evidence != report.ModelEvidence && len(ofOps) > 0 && len(w.belowLibrary) > 0 && w.err == nil {
 		w.say("Sweeping first use, on a driver that has just been loaded")
 		for _, in := range w.belowLibrary {
 			w.sweepFirstUse(ofOps, in)
@@ -100,6 +100,10 @@ func (w *worker) next() *Tally {
 func (w *worker) sweepVerb(tally *Tally) {
 	if feature := tally.Verb.missingFeature(w.info.Device); feature != "" {
 		tally.Unsupported = "the device does not advertise " + feature
+		return
+	}
+	if w.Reset != wire.Disruption_NONE {
+		w.sweepResets(tally)
 		return
 	}
 	if tally.Verb.request != nil {
@@ -163,7 +167,7 @@ func (w *worker) record(tally *Tally, t trial) *outcome {
 			w.err = cmp.Or(w.err, err)
 			break
 		}
-		suspect := o.heap > 0 && !o.excused && !o.endedEarly()
+		suspect := o.heap > 0 && o.reset == nil && !o.excused && !o.endedEarly()
 		if suspect && trials == heapTrials {
 			leak := report.NewFinding(report.LeakFinding, heapLeak, "",
 				fmt.Sprintf("blocks left by each of %d trials: %d", trials, o.heap))

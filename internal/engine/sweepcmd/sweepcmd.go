@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/usage"
 	"github.com/rdmacheck/rdmacheck/internal/engine/job"
@@ -25,6 +26,8 @@ const (
 	name      = "sweep"
 	statement = "After any one failure inside a verb, an error is reported, nothing leaks, " +
 		"the objects involved still work, a retry succeeds, and everything can be destroyed."
+	resetStatement = "After a reset at any one command of a verb, the verb returns, everything can be destroyed, " +
+		"nothing leaks, and a new context works."
 	exerciseStatement = "After any one failure inside a program, a probe or a removal, " +
 		"the kernel does not complain, hang or leak, and the same works again."
 )
@@ -35,6 +38,21 @@ type Options struct {
 	Verbs, Points []string
 	// Jobs is 0 for a guest on each core.
 	Jobs int
+	// Fault is empty, or device-reset with its options.
+	Fault string
+}
+
+// reset gives the kind that Fault names.
+func (o Options) reset() (wire.Disruption_Kind, error) {
+	const fault = "device-reset"
+	choices := lists.Map(sweep.Resets, func(kind wire.Disruption_Kind) string { return fault + ":kind=" + kind.Name() })
+	switch i := slices.Index(choices, o.Fault); {
+	case o.Fault == "":
+		return wire.Disruption_NONE, nil
+	case o.Fault == fault || i >= 0:
+		return sweep.Resets[max(i, 0)], nil
+	}
+	return 0, usage.Unknown("fault of a sweep", o.Fault, append([]string{fault}, choices...))
 }
 
 // chooseVerbs returns the verbs that the names mean.
@@ -65,7 +83,7 @@ func namesOf(verbs []sweep.Verb) []string {
 // check gives the verbs, of which there are none beside programs.
 func (o Options) check(j *job.Job) (verbs []sweep.Verb, err error) {
 	hasPrograms := len(j.Programs.Workloads) > 0
-	if !hasPrograms {
+	if _, err = o.reset(); err == nil && !hasPrograms {
 		verbs, err = chooseVerbs(o.Verbs)
 	}
 	switch watched := j.GuestOptions.GDB || j.GuestOptions.Keep; {
@@ -78,6 +96,8 @@ func (o Options) check(j *job.Job) (verbs []sweep.Verb, err error) {
 		return nil, usage.Errorf("--verb goes with no program; --case and --point choose within those")
 	case len(o.Points) > 0 && slices.ContainsFunc(verbs, func(v sweep.Verb) bool { return !v.IsExercise() }):
 		return nil, usage.Errorf("--point goes with a command, --workload, or --verb probe or remove")
+	case o.Fault != "" && (hasPrograms || slices.ContainsFunc(verbs, sweep.Verb.IsExercise)):
+		return nil, usage.Errorf("a sweep resets the device only in verbs; for a program, use exec or run with --fault")
 	case o.Jobs > 1 && watched:
 		return nil, usage.Errorf("--gdb and --keep are for one guest at a time, and so go with --jobs 1")
 	}
@@ -91,6 +111,9 @@ func Run(j *job.Job, options Options) error {
 		return err
 	}
 	j.Rules = []report.Rule{{ID: sweep.Rule, Statement: statement}}
+	if options.Fault != "" {
+		j.Rules[0].Statement, j.Selection["--fault"] = resetStatement, options.Fault
+	}
 	if verbs == nil || slices.ContainsFunc(verbs, sweep.Verb.IsExercise) {
 		j.Parts.Clients, j.Parts.Injector = true, image.IsBuiltHere(j.KernelName())
 		j.Rules[0].Statement += " " + exerciseStatement
@@ -182,7 +205,9 @@ func (t *turn) sweep(round int) error {
 		labs = append(labs, s.AnotherLab())
 		defer labs[len(labs)-1].Close()
 	}
+	reset, _ := t.reset() // It has been checked.
 	others, err := (&sweep.Sweep{
+		Reset:   reset,
 		Context: t.Context, Labs: labs, Seed: *t.Seed, Points: t.Points, Rule: s.Rule,
 		Origin:  t.ReplayStack(s.Report.Stack),
 		Judge:   func(findings []report.Finding, err error) error { return t.note(s.JudgeReady(findings, err)) },
@@ -248,6 +273,8 @@ func (t *turn) result(verb *sweptVerb) report.Result {
 		evidence.Statement, evidence.Rerun = statement, cmp.Or(evidence.Rerun, t.rerun(verb.Verb))
 		if result.Failure = evidence; verb.Verb.IsExercise() {
 			evidence.Statement = exerciseStatement
+		} else if t.Fault != "" {
+			evidence.Statement = resetStatement
 		}
 	}
 	return result
@@ -257,12 +284,15 @@ func (t *turn) rerun(verb sweep.Verb, flags ...string) string {
 	if verb.Case != nil {
 		return t.RerunCase(t.subject, *verb.Case, flags...)
 	}
+	if t.Fault != "" {
+		flags = append(flags, "--fault", t.Fault)
+	}
 	return t.Rerun(t.subject, append([]string{"--verb", verb.Name}, flags...)...)
 }
 
 func (t *turn) reach(entry known.Finding) (passed, partly bool) {
 	if slices.ContainsFunc(entry.Rule, func(rule string) bool { return rule != sweep.Rule }) ||
-		len(t.Programs.Workloads)+len(t.Points) > 0 {
+		len(t.Programs.Workloads)+len(t.Points)+len(t.Fault) > 0 {
 		return false, true
 	}
 	var swept []string

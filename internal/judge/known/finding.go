@@ -19,6 +19,8 @@ type Finding struct {
 	// Caller is a function among the finding's frames.
 	Caller Choice `yaml:"caller"`
 	Rule   Choice `yaml:"rule"`
+	// Disruption is a kind that was started during the spec, the trial or the episode.
+	Disruption Choice `yaml:"disruption"`
 	// Verb and Failure are those of a sweep's trial.
 	Verb    Choice `yaml:"verb"`
 	Failure Choice `yaml:"failure"`
@@ -79,6 +81,7 @@ type key struct {
 
 func (f Finding) keys() []key {
 	return []key{{"caller", "below", f.Caller}, {"rule", "under", f.Rule}, {"verb", "in", f.Verb},
+		{"disruption", "after", f.Disruption},
 		{"failure", "with the failure", f.Failure}}
 }
 
@@ -121,7 +124,7 @@ func (f Finding) titlesOf(finding report.Finding) []string {
 		}
 	}
 	// Without a verb or a failure, a title that locates nothing would excuse every error path of a sweep.
-	if f.InSweep() {
+	if f.InSweep() || len(f.Disruption) > 0 {
 		titles = append(titles, finding.Headline())
 	}
 	// A caller can stand in for the title's function, which may be a helper that another release lacks.
@@ -136,6 +139,7 @@ func (f Finding) excuses(finding report.Finding) bool {
 	return slices.ContainsFunc(f.Title, func(title string) bool { return slices.Contains(titles, title) }) &&
 		f.Caller.admits(func(function string) bool { return slices.Contains(finding.Frames, function) }) &&
 		f.Rule.admits(func(rule string) bool { return rule == finding.Rule }) &&
+		f.Disruption.admits(func(kind string) bool { return slices.Contains(finding.Disruptions, kind) }) &&
 		(!f.InSweep() || slices.ContainsFunc(finding.Causes, func(c report.Cause) bool {
 			return f.fitsVerb(c) && slices.ContainsFunc(c.Failures(), f.HasFailure)
 		}))

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-version"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/base/lists"
 	"github.com/rdmacheck/rdmacheck/internal/base/yamlfile"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -121,6 +122,11 @@ func (f *Finding) check(fileVersion int, node *yaml.Node) error {
 	case fileVersion > 1 && f.After != "":
 		return fmt.Errorf("known list %s: version 2 has no after; for \"malloc during open\", write \"failure: "+
 			"malloc\" and \"verb: open\"", f.Origin)
+	}
+	for _, name := range f.Disruption {
+		if _, exists := wire.Disruption_Kind_value[strings.ToUpper(strings.ReplaceAll(name, "-", "_"))]; !exists {
+			return fmt.Errorf("known list %s: there is no disruption %q", f.Origin, name)
+		}
 	}
 	var written map[string]yaml.Node
 	_ = node.Decode(&written) // It has been decoded once.

@@ -143,7 +143,7 @@ func (p *nodePlugin) Wait() {
 	}
 	if threads, err := p.node.threads(p.Pid); err == nil {
 		p.node.stuck = true
-		p.node.watch.Note(hangOf(threads, "a killed plugin process did not end"))
+		p.node.watch.NoteEnding(hangOf(threads, "a killed plugin process did not end"))
 	}
 }
 

@@ -38,6 +38,8 @@ var meanings = map[string]string{
 	"Step.mishap":             "a packet that the device loses, delays or repeats",
 	"Step.starve":             "a failed allocation in the driver's own threads",
 	"Step.reload":             "a reload of the driver",
+	"Step.disruption":         "a disruption of the device or its link",
+	"Kill.scribble":           "nonsense in a process's queues",
 	"Kill.by_oom_killer":      "the OOM killer",
 }
 

@@ -97,6 +97,8 @@ func (s *State) Add(r *history.Record) []*Call {
 		s.checkView(r.GetView())
 	case r.Packets != nil:
 		s.checkPackets(r.GetPackets())
+	case r.Aftermath != nil:
+		s.endBlow(r.GetAftermath())
 	case r.GetDrained():
 		s.dropEnded()
 	}

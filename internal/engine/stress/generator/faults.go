@@ -76,5 +76,9 @@ func (g *Generator) impairLink() {
 // killInFlight ends a process while its threads work.
 func (g *Generator) killInFlight() {
 	g.together(func() { g.repeat(3, g.exchange) }, func() { g.repeat(3, g.cycle) })
-	g.step(&replayfile.Step{Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: g.Phase.oom}}})
+	kill := &replayfile.Kill{ByOomKiller: g.Phase.oom}
+	if g.Phase.Name == Rings {
+		kill.Scribble = &wire.Scribble{Seed: uint64(g.Uint32()), Words: 8 << g.IntN(5)}
+	}
+	g.step(&replayfile.Step{Act: &replayfile.Step_Kill{Kill: kill}})
 }

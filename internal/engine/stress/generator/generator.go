@@ -19,6 +19,8 @@ type Generator struct {
 	// Play reports whether a step was admitted, and Going whether more are wanted.
 	Play  func(*replayfile.Step) bool
 	Going func() bool
+	// Can reports whether the target can have a kind of disruption.
+	Can func(wire.Disruption_Kind) bool
 	// Fired counts what each fault did.
 	Fired map[string]uint64
 

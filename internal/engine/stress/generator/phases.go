@@ -26,7 +26,13 @@ type Phase struct {
 	crowded    bool
 	// measures compares the device's capacity before and after, and lacks switches a capability off.
 	measures, lacks bool
+	// kinds are its disruptions. rarely says that a blow among them falls in few of its episodes.
+	kinds  []kind
+	rarely bool
 }
+
+// Disrupts reports whether it has any. Its name is then that of their fault.
+func (ph *Phase) Disrupts() bool { return len(ph.kinds) > 0 }
 
 // Schedule is one round of the chosen phases, or of all. A crowd and a reload take as long as all else, so they are
 // rare.
@@ -50,7 +56,7 @@ func Schedule(chosen []string) []*Phase {
 	return slices.DeleteFunc(slices.Concat(
 		common, []*Phase{{Name: "capacity", measures: true, shortage: (*Generator).commandShortage}},
 		common, []*Phase{{Name: "crowd", crowded: true}},
-		common, common, []*Phase{{Name: "device", lacks: true}},
+		disruptive, common, disruptive, common, []*Phase{{Name: "device", lacks: true}},
 	), func(ph *Phase) bool { return len(chosen) > 0 && !slices.Contains(chosen, ph.Name) })
 }
 
@@ -122,6 +128,7 @@ func (g *Generator) Episode(crowd int) {
 	if g.Phase.measures {
 		g.step(&replayfile.Step{Act: &replayfile.Step_Capacity{Capacity: &replayfile.Empty{}}})
 	}
+	blows := g.startLasting()
 	g.longest, g.lastPSN = choose[uint32](g, 0, 0, 64, 3000, 40_000), ops.PSNs-2*checker.PSNRange*g.upTo(3)
 	g.open(processes[0])
 	if g.Phase.kills || g.oneIn(2) {
@@ -149,6 +156,8 @@ func (g *Generator) Episode(crowd int) {
 		switch {
 		case g.Phase.kills && i == fatal:
 			g.killInFlight()
+		case len(blows) > 0 && i == fatal:
+			g.strike(choose(g, blows...))
 		case len(g.Phase.extra) > 0 && g.oneIn(4):
 			choose(g, g.Phase.extra...)(g)
 		default:

@@ -285,7 +285,12 @@ type Record struct {
 	View    *wire.DeviceState `protobuf:"bytes,10,opt,name=view,proto3" json:"view,omitempty"`
 	Packets *wire.PacketLog   `protobuf:"bytes,11,opt,name=packets,proto3" json:"packets,omitempty"`
 	// Each CQ has just been polled until it was empty.
-	Drained       bool `protobuf:"varint,12,opt,name=drained,proto3" json:"drained,omitempty"`
+	Drained bool `protobuf:"varint,12,opt,name=drained,proto3" json:"drained,omitempty"`
+	// One that is a blow falls beside the race, whose calls then have no results. Its aftermath is the next record.
+	Disruption *wire.Disruption `protobuf:"bytes,13,opt,name=disruption,proto3" json:"disruption,omitempty"`
+	Aftermath  *Aftermath       `protobuf:"bytes,14,opt,name=aftermath,proto3" json:"aftermath,omitempty"`
+	// With a kill: the process first runs these, which spoil its queues.
+	LastBatch     []*wire.Op `protobuf:"bytes,15,rep,name=last_batch,json=lastBatch,proto3" json:"last_batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -404,6 +409,81 @@ func (x *Record) GetDrained() bool {
 	return false
 }
 
+func (x *Record) GetDisruption() *wire.Disruption {
+	if x != nil {
+		return x.Disruption
+	}
+	return nil
+}
+
+func (x *Record) GetAftermath() *Aftermath {
+	if x != nil {
+		return x.Aftermath
+	}
+	return nil
+}
+
+func (x *Record) GetLastBatch() []*wire.Op {
+	if x != nil {
+		return x.LastBatch
+	}
+	return nil
+}
+
+// Aftermath is how all objects were used once more and destroyed.
+type Aftermath struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A destroy has failed.
+	Symptom       string             `protobuf:"bytes,1,opt,name=symptom,proto3" json:"symptom,omitempty"`
+	Completions   []*wire.Completion `protobuf:"bytes,2,rep,name=completions,proto3" json:"completions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Aftermath) Reset() {
+	*x = Aftermath{}
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Aftermath) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Aftermath) ProtoMessage() {}
+
+func (x *Aftermath) ProtoReflect() protoreflect.Message {
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Aftermath.ProtoReflect.Descriptor instead.
+func (*Aftermath) Descriptor() ([]byte, []int) {
+	return file_internal_engine_stress_history_history_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Aftermath) GetSymptom() string {
+	if x != nil {
+		return x.Symptom
+	}
+	return ""
+}
+
+func (x *Aftermath) GetCompletions() []*wire.Completion {
+	if x != nil {
+		return x.Completions
+	}
+	return nil
+}
+
 // Returns end the oldest calls that have not ended: those of one batch, or of one race.
 type Returns struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -420,7 +500,7 @@ type Returns struct {
 
 func (x *Returns) Reset() {
 	*x = Returns{}
-	mi := &file_internal_engine_stress_history_history_proto_msgTypes[3]
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -432,7 +512,7 @@ func (x *Returns) String() string {
 func (*Returns) ProtoMessage() {}
 
 func (x *Returns) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_engine_stress_history_history_proto_msgTypes[3]
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -445,7 +525,7 @@ func (x *Returns) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Returns.ProtoReflect.Descriptor instead.
 func (*Returns) Descriptor() ([]byte, []int) {
-	return file_internal_engine_stress_history_history_proto_rawDescGZIP(), []int{3}
+	return file_internal_engine_stress_history_history_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Returns) GetCalls() []*Return {
@@ -486,7 +566,7 @@ type Return struct {
 
 func (x *Return) Reset() {
 	*x = Return{}
-	mi := &file_internal_engine_stress_history_history_proto_msgTypes[4]
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +578,7 @@ func (x *Return) String() string {
 func (*Return) ProtoMessage() {}
 
 func (x *Return) ProtoReflect() protoreflect.Message {
-	mi := &file_internal_engine_stress_history_history_proto_msgTypes[4]
+	mi := &file_internal_engine_stress_history_history_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +591,7 @@ func (x *Return) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Return.ProtoReflect.Descriptor instead.
 func (*Return) Descriptor() ([]byte, []int) {
-	return file_internal_engine_stress_history_history_proto_rawDescGZIP(), []int{4}
+	return file_internal_engine_stress_history_history_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Return) GetResult() *wire.Result {
@@ -536,7 +616,7 @@ const file_internal_engine_stress_history_history_proto_rawDesc = "" +
 	"\x06spared\x18\x04 \x03(\tR\x06spared\x12\x16\n" +
 	"\x06shared\x18\x05 \x01(\bR\x06shared\x12\x1f\n" +
 	"\vpatience_ns\x18\x06 \x01(\x03R\n" +
-	"patienceNs\"\x8e\x04\n" +
+	"patienceNs\"\xb5\x05\n" +
 	"\x06Record\x12\x18\n" +
 	"\aprocess\x18\x01 \x01(\tR\aprocess\x12\x16\n" +
 	"\x06thread\x18\x02 \x01(\rR\x06thread\x124\n" +
@@ -550,8 +630,17 @@ const file_internal_engine_stress_history_history_proto_rawDesc = "" +
 	"\x04view\x18\n" +
 	" \x01(\v2\x19.rdmacheck.v1.DeviceStateR\x04view\x121\n" +
 	"\apackets\x18\v \x01(\v2\x17.rdmacheck.v1.PacketLogR\apackets\x12\x18\n" +
-	"\adrained\x18\f \x01(\bR\adrainedB\x12\n" +
-	"\x10_memory_pressure\"\x87\x01\n" +
+	"\adrained\x18\f \x01(\bR\adrained\x128\n" +
+	"\n" +
+	"disruption\x18\r \x01(\v2\x18.rdmacheck.v1.DisruptionR\n" +
+	"disruption\x12:\n" +
+	"\taftermath\x18\x0e \x01(\v2\x1c.rdmacheck.history.AftermathR\taftermath\x12/\n" +
+	"\n" +
+	"last_batch\x18\x0f \x03(\v2\x10.rdmacheck.v1.OpR\tlastBatchB\x12\n" +
+	"\x10_memory_pressure\"a\n" +
+	"\tAftermath\x12\x18\n" +
+	"\asymptom\x18\x01 \x01(\tR\asymptom\x12:\n" +
+	"\vcompletions\x18\x02 \x03(\v2\x18.rdmacheck.v1.CompletionR\vcompletions\"\x87\x01\n" +
 	"\aReturns\x12/\n" +
 	"\x05calls\x18\x01 \x03(\v2\x19.rdmacheck.history.ReturnR\x05calls\x12\x16\n" +
 	"\x06broken\x18\x02 \x01(\bR\x06broken\x12\x19\n" +
@@ -581,46 +670,53 @@ func file_internal_engine_stress_history_history_proto_rawDescGZIP() []byte {
 }
 
 var file_internal_engine_stress_history_history_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_internal_engine_stress_history_history_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_internal_engine_stress_history_history_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_internal_engine_stress_history_history_proto_goTypes = []any{
 	(Purpose)(0),                // 0: rdmacheck.history.Purpose
 	(Kill)(0),                   // 1: rdmacheck.history.Kill
 	(*History)(nil),             // 2: rdmacheck.history.History
 	(*Setup)(nil),               // 3: rdmacheck.history.Setup
 	(*Record)(nil),              // 4: rdmacheck.history.Record
-	(*Returns)(nil),             // 5: rdmacheck.history.Returns
-	(*Return)(nil),              // 6: rdmacheck.history.Return
-	(*wire.Device)(nil),         // 7: rdmacheck.v1.Device
-	(*wire.Profile)(nil),        // 8: rdmacheck.v1.Profile
-	(*wire.DeviceSettings)(nil), // 9: rdmacheck.v1.DeviceSettings
-	(*wire.Op)(nil),             // 10: rdmacheck.v1.Op
-	(*wire.Refusal)(nil),        // 11: rdmacheck.v1.Refusal
-	(*wire.Mishap)(nil),         // 12: rdmacheck.v1.Mishap
-	(*wire.DeviceState)(nil),    // 13: rdmacheck.v1.DeviceState
-	(*wire.PacketLog)(nil),      // 14: rdmacheck.v1.PacketLog
-	(*wire.Result)(nil),         // 15: rdmacheck.v1.Result
+	(*Aftermath)(nil),           // 5: rdmacheck.history.Aftermath
+	(*Returns)(nil),             // 6: rdmacheck.history.Returns
+	(*Return)(nil),              // 7: rdmacheck.history.Return
+	(*wire.Device)(nil),         // 8: rdmacheck.v1.Device
+	(*wire.Profile)(nil),        // 9: rdmacheck.v1.Profile
+	(*wire.DeviceSettings)(nil), // 10: rdmacheck.v1.DeviceSettings
+	(*wire.Op)(nil),             // 11: rdmacheck.v1.Op
+	(*wire.Refusal)(nil),        // 12: rdmacheck.v1.Refusal
+	(*wire.Mishap)(nil),         // 13: rdmacheck.v1.Mishap
+	(*wire.DeviceState)(nil),    // 14: rdmacheck.v1.DeviceState
+	(*wire.PacketLog)(nil),      // 15: rdmacheck.v1.PacketLog
+	(*wire.Disruption)(nil),     // 16: rdmacheck.v1.Disruption
+	(*wire.Completion)(nil),     // 17: rdmacheck.v1.Completion
+	(*wire.Result)(nil),         // 18: rdmacheck.v1.Result
 }
 var file_internal_engine_stress_history_history_proto_depIdxs = []int32{
 	3,  // 0: rdmacheck.history.History.setup:type_name -> rdmacheck.history.Setup
 	4,  // 1: rdmacheck.history.History.records:type_name -> rdmacheck.history.Record
-	7,  // 2: rdmacheck.history.Setup.device:type_name -> rdmacheck.v1.Device
-	8,  // 3: rdmacheck.history.Setup.profile:type_name -> rdmacheck.v1.Profile
-	9,  // 4: rdmacheck.history.Setup.settings:type_name -> rdmacheck.v1.DeviceSettings
+	8,  // 2: rdmacheck.history.Setup.device:type_name -> rdmacheck.v1.Device
+	9,  // 3: rdmacheck.history.Setup.profile:type_name -> rdmacheck.v1.Profile
+	10, // 4: rdmacheck.history.Setup.settings:type_name -> rdmacheck.v1.DeviceSettings
 	0,  // 5: rdmacheck.history.Record.purpose:type_name -> rdmacheck.history.Purpose
-	10, // 6: rdmacheck.history.Record.op:type_name -> rdmacheck.v1.Op
-	5,  // 7: rdmacheck.history.Record.returns:type_name -> rdmacheck.history.Returns
+	11, // 6: rdmacheck.history.Record.op:type_name -> rdmacheck.v1.Op
+	6,  // 7: rdmacheck.history.Record.returns:type_name -> rdmacheck.history.Returns
 	1,  // 8: rdmacheck.history.Record.kill:type_name -> rdmacheck.history.Kill
-	11, // 9: rdmacheck.history.Record.delay:type_name -> rdmacheck.v1.Refusal
-	12, // 10: rdmacheck.history.Record.mishap:type_name -> rdmacheck.v1.Mishap
-	13, // 11: rdmacheck.history.Record.view:type_name -> rdmacheck.v1.DeviceState
-	14, // 12: rdmacheck.history.Record.packets:type_name -> rdmacheck.v1.PacketLog
-	6,  // 13: rdmacheck.history.Returns.calls:type_name -> rdmacheck.history.Return
-	15, // 14: rdmacheck.history.Return.result:type_name -> rdmacheck.v1.Result
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 9: rdmacheck.history.Record.delay:type_name -> rdmacheck.v1.Refusal
+	13, // 10: rdmacheck.history.Record.mishap:type_name -> rdmacheck.v1.Mishap
+	14, // 11: rdmacheck.history.Record.view:type_name -> rdmacheck.v1.DeviceState
+	15, // 12: rdmacheck.history.Record.packets:type_name -> rdmacheck.v1.PacketLog
+	16, // 13: rdmacheck.history.Record.disruption:type_name -> rdmacheck.v1.Disruption
+	5,  // 14: rdmacheck.history.Record.aftermath:type_name -> rdmacheck.history.Aftermath
+	11, // 15: rdmacheck.history.Record.last_batch:type_name -> rdmacheck.v1.Op
+	17, // 16: rdmacheck.history.Aftermath.completions:type_name -> rdmacheck.v1.Completion
+	7,  // 17: rdmacheck.history.Returns.calls:type_name -> rdmacheck.history.Return
+	18, // 18: rdmacheck.history.Return.result:type_name -> rdmacheck.v1.Result
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_internal_engine_stress_history_history_proto_init() }
@@ -635,7 +731,7 @@ func file_internal_engine_stress_history_history_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_engine_stress_history_history_proto_rawDesc), len(file_internal_engine_stress_history_history_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -71,7 +71,7 @@ func (r *Runner) Do(next *history.Record) {
 	case next.GetKill() != history.Kill_NONE:
 		r.Flush()
 		r.then(r.record, next)
-		r.join(next.GetProcess())
+		r.join(next.GetProcess(), nil)
 		r.then(r.target.Apply, next)
 	case call.Op == nil:
 		r.Join()
@@ -109,10 +109,23 @@ func (r *Runner) laneOf(process string, thread uint32) *lane {
 func (r *Runner) Racing() bool { return len(r.race) > 0 }
 
 // Join runs the race, if there is one, after the calls that came before it.
-func (r *Runner) Join() { r.join("") }
+func (r *Runner) Join() { r.join("", nil) }
 
-// join leaves the threads of a victim running.
-func (r *Runner) join(victim string) {
+// Strike has a disruption fall beside the race, if there is one. One that waits for its moment is started first.
+func (r *Runner) Strike(blow *history.Record) {
+	r.Flush()
+	apply := func() { r.then(r.target.Apply, blow) }
+	if d := blow.GetDisruption(); !r.Racing() || d.GetAt() != nil || !d.GetKind().Spoils() {
+		apply()
+		apply = func() {}
+	}
+	r.join("", apply)
+	r.then(r.record, blow)
+}
+
+// join leaves the threads of a victim running. If there is a blow, that is called once all threads have started, and
+// their results are dropped.
+func (r *Runner) join(victim string, blow func()) {
 	if !r.Racing() {
 		return
 	}
@@ -123,7 +136,7 @@ func (r *Runner) join(victim string) {
 	slices.SortStableFunc(r.lanes, func(a, b *lane) int { return cmp.Compare(a.process, b.process) })
 	for i, l := range r.lanes {
 		// The last lane takes the main thread, which starts soonest after the others.
-		if i == len(r.lanes)-1 && l.process != victim {
+		if i == len(r.lanes)-1 && l.process != victim && blow == nil {
 			for _, call := range l.calls {
 				trips.Add(call)
 			}
@@ -136,8 +149,13 @@ func (r *Runner) join(victim string) {
 		}
 		trips.Add(&ops.Call{Process: l.process, Op: wire.On(taskHandles+r.tasks, start)})
 		if l.process != victim {
-			awaits = append(awaits, r.await(l, returns))
+			awaits = append(awaits, r.await(l, returns, blow != nil))
 		}
+	}
+	if blow != nil {
+		trips.Flush()
+		blow()
+		trips.Err = cmp.Or(trips.Err, r.Err)
 	}
 	for _, await := range slices.Backward(awaits) {
 		trips.Add(await)
@@ -152,15 +170,20 @@ func (r *Runner) join(victim string) {
 }
 
 // await is the call that waits for the newest task, and gives its results to the lane's calls.
-func (r *Runner) await(l *lane, returns *history.Returns) *ops.Call {
+func (r *Runner) await(l *lane, returns *history.Returns, spoiled bool) *ops.Call {
 	limit := int64(r.target.Scale(threadTime + time.Duration(len(l.calls))*callTime))
+	if spoiled {
+		limit += int64(ops.CommandTimeout)
+	}
 	op := wire.On(taskHandles+r.tasks, &wire.Await{TimeoutNs: limit})
 	return &ops.Call{Process: l.process, Op: op, Check: func(result *wire.Result) error {
 		if !result.GetTask().GetDone() {
 			returns.StuckNs = limit
 		}
 		for i, result := range result.GetTask().GetResults() {
-			l.calls[i].Result = result
+			if !spoiled {
+				l.calls[i].Result = result
+			}
 		}
 		return nil
 	}}
