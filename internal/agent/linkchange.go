@@ -92,9 +92,10 @@ func (a *agent) restoreLink(ctx context.Context, kind wire.Disruption_Kind) (rec
 	return recovery, until(ctx, func() bool { return carriesTraffic(a.deviceDir(), a.netdev != "") })
 }
 
-// churnAddresses adds and deletes a few of each family, which lead nowhere.
+// churnAddresses adds and deletes a few of each family, which lead nowhere. It slows down as it goes, since each
+// context gets an event for each change, and may read until there is none.
 func churnAddresses(link netlink.Link, random *rand.Rand) restorer {
-	const addresses, longestPause = 3, 20 * time.Millisecond
+	const addresses, firstPause = 3, 20 * time.Millisecond
 	var held [2 * addresses]*netlink.Addr
 	var changes uint64
 	toggle := func(i int) error {
@@ -113,7 +114,7 @@ func churnAddresses(link netlink.Link, random *rand.Rand) restorer {
 			// Another disruption may take an address away, or IPv6 as a whole.
 			_ = toggle(random.IntN(len(held)))
 			select {
-			case <-time.After(time.Duration(random.Int64N(int64(longestPause)))):
+			case <-time.After(time.Duration(random.Int64N(int64(firstPause) * int64(1+changes/4)))):
 			case <-stop:
 				close(stopped)
 				return

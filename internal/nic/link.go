@@ -19,8 +19,9 @@ type Link struct {
 	Record func(*wire.Flight)
 	// Fate, if set, gives how late each copy of a packet arrives. With none, it is lost.
 	Fate func(*wire.Packet) []time.Duration
-	// Noise, if set, does the same for a packet that Fate leaves alone.
-	Noise func(*wire.Packet) []time.Duration
+	// Noise, if set, takes its place, unless Staged says that someone counts on just that and the switch.
+	Noise  func(*wire.Packet) []time.Duration
+	Staged bool
 	// Down says that all are lost.
 	Down bool
 	// Switch may be nil.
@@ -41,7 +42,7 @@ func (l *Link) Send(packet *wire.Packet) {
 	}
 	if l.Down {
 		copies = nil
-	} else if l.Noise != nil && slices.Equal(copies, OnTime) {
+	} else if l.Noise != nil && !l.Staged {
 		copies = l.Noise(packet)
 	}
 	flight := &wire.Flight{Packet: packet, PayloadBytes: uint32(len(packet.GetPayload())), SentNs: int64(now)}

@@ -146,7 +146,7 @@ func (*notingFault) Stop() (uint64, time.Duration) { return 3, time.Second }
 func TestAFaultSeesOnlyTheSpecsOwnBatchesAndNoneWhilePaused(t *testing.T) {
 	g, fault := NewWithT(t), &notingFault{}
 	s, _ := begin(t, nil)
-	s.Disturb("noting", fault)
+	s.Disturb("noting", false, fault)
 	create(s.Process(lab.Main), &wire.Open{})
 	create(s.Process("helper"), &wire.Open{})
 	s.Quietly(func() { s.Quietly(func() { openPD(s.Process(lab.Main)) }) })

@@ -144,7 +144,7 @@ var eventsOf = map[Kind][]wire.EventType{
 
 func (d *Device) raiseAt(moment wire.Disruption_Kind, r Resource) {
 	storm, events := d.Active(moment), eventsOf[r.Head().View.GetKind()]
-	if owner, raises := r.(nic.Owner); raises && !r.Head().Abandoned && storm.OneIn(1) {
+	if owner, raises := r.(nic.Owner); raises && events != nil && !r.Head().Abandoned && storm.OneIn(1) {
 		owner.Raise(events[storm.IntN(len(events))])
 	}
 }

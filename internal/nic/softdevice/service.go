@@ -151,6 +151,7 @@ func (d *Device) packets(request *wire.PacketsRequest) *wire.PacketLog {
 // Impair replaces what is wrong with the link.
 func (d *Device) Impair(impairment *wire.Impairment) {
 	sent := map[uint32]uint32{}
+	d.link.Staged = len(impairment.GetMishaps()) > 0 || impairment.GetSwitch() != nil
 	d.link.Switch, d.link.Fate = impairment.GetSwitch(), func(packet *wire.Packet) (copies []time.Duration) {
 		qp := packet.GetSourceQp()
 		i := slices.IndexFunc(impairment.GetMishaps(), func(m *wire.Mishap) bool {
