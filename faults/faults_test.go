@@ -122,6 +122,10 @@ func TestEachFaultFiresOnTheSmallestSpecAndLeavesNothing(t *testing.T) {
 	for _, fault := range All() {
 		r.Expect(slices.Contains(names, fault.Name()) || fault.Summary() == "").To(BeFalse())
 		names = append(names, fault.Name())
+		// A model has no driver to disrupt.
+		if _, disrupts := fault.(harness.Disrupter); disrupts {
+			continue
+		}
 		for seed := range uint64(8) {
 			r.begin(seed, false, fault)
 			r.spec.Open()

@@ -62,6 +62,34 @@ func TestBARsAreSizedDecodedAndReset(t *testing.T) {
 	g.Expect(m.seen).To(Equal([]string{"write 0 0xffc", "reset"}))
 }
 
+type removable struct {
+	device
+	gone *bool
+}
+
+func (r removable) IsRemoved() bool { return *r.gone }
+
+func TestAFunctionIsResetAloneAndReadsAsOnesOnceRemoved(t *testing.T) {
+	g, m, resettable, gone := NewWithT(t), &machine{}, layout, false
+	resettable.FunctionReset = true
+	f, err := pci.NewFunction(resettable, nil, func(pci.Bus) pci.Device { return removable{device{m}, &gone} })
+	g.Expect(err).NotTo(HaveOccurred())
+	f.WriteConfig(0x10, 4, bar0)
+	f.WriteConfig(command, 2, 6)
+	const firstCapability, advancedFeatures = 0x34, 0x13
+	at := f.ReadConfig(firstCapability, 1)
+	for at != 0 && f.ReadConfig(at, 1) != advancedFeatures {
+		at = f.ReadConfig(at+1, 1)
+	}
+	f.WriteConfig(at+4, 1, 1)
+	g.Expect(f.ReadBAR(bar0+8, 4)).To(BeEquivalentTo(8))
+
+	gone = true
+	f.WriteBAR(bar0, 4, 0)
+	g.Expect([]uint64{uint64(f.ReadConfig(0, 2)), f.ReadBAR(bar0+8, 8)}).To(Equal([]uint64{0xffff, math.MaxUint64}))
+	g.Expect(m.seen).To(Equal([]string{"reset"}))
+}
+
 type wideDevice struct{ device }
 
 func (wideDevice) IsWide(_ int, offset uint32) bool { return offset < 0x10 }

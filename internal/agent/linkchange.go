@@ -92,11 +92,11 @@ func (a *agent) restoreLink(ctx context.Context, kind wire.Disruption_Kind) (rec
 	return recovery, until(ctx, func() bool { return carriesTraffic(a.deviceDir(), a.netdev != "") })
 }
 
-// churnAddresses adds and deletes a few of each family, which lead nowhere. It slows down as it goes, since each
-// context gets an event for each change, and may read until there is none.
+// churnAddresses adds and deletes a few that lead nowhere. They are of IPv6, since a user takes the first GID of IPv4
+// for its own. It slows down as it goes: each context gets an event for each change, and may read until there is none.
 func churnAddresses(link netlink.Link, random *rand.Rand) restorer {
-	const addresses, firstPause = 3, 20 * time.Millisecond
-	var held [2 * addresses]*netlink.Addr
+	const addresses, firstPause = 6, 20 * time.Millisecond
+	var held [addresses]*netlink.Addr
 	var changes uint64
 	toggle := func(i int) error {
 		changes++
@@ -104,11 +104,11 @@ func churnAddresses(link netlink.Link, random *rand.Rand) restorer {
 			held[i] = nil
 			return netlink.AddrDel(link, address)
 		}
-		held[i], _ = netlink.ParseAddr(fmt.Sprintf([]string{"198.51.100.%d/32", "2001:db8:1::%d/128"}[i%2], 1+i))
+		held[i], _ = netlink.ParseAddr(fmt.Sprintf("2001:db8:1::%d/128", 1+i))
 		held[i].Flags = unix.IFA_F_NODAD
 		return netlink.AddrAdd(link, held[i])
 	}
-	stop, stopped := make(chan struct{}), make(chan error, 1)
+	stop, stopped := make(chan struct{}), make(chan struct{})
 	go func() {
 		for {
 			// Another disruption may take an address away, or IPv6 as a whole.

@@ -163,6 +163,7 @@ func (j Judge) excusing(gap Gap, o Observation) []known.Finding {
 
 // place tells a finding in what circumstances it was made.
 func (o Observation) place(finding report.Finding) report.Finding {
-	finding.Rule, finding.Disruptions = cmp.Or(finding.Rule, o.Rule), o.Disruptions
+	finding.Rule = cmp.Or(finding.Rule, o.Rule)
+	finding.Disruptions = lists.Union(finding.Disruptions, o.Disruptions...)
 	return finding
 }

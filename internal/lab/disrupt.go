@@ -71,8 +71,8 @@ func (i Info) whyNotInGuest(kind wire.Disruption_Kind) (why string) {
 // disruptions are those of one machine.
 type disruptions struct {
 	underWay []*wire.Disruption
-	// started has all of the running spec's, and frames what its wire has carried.
-	started []wire.Disruption_Kind
+	// hasLost says that the running spec's have taken the device away. frames are what its wire has carried.
+	hasLost bool
 	frames  []pcap.Frame
 }
 
@@ -93,8 +93,8 @@ func (d disrupter) Start(disruption *wire.Disruption) (err error) {
 	if why := d.info.WhyNot(kind); why != "" {
 		return status.Error(codes.Unimplemented, why)
 	}
-	if d.started = lists.Union(d.started, kind); kind.LosesDevice() {
-		err = node.ExpectLoss()
+	if d.watch.Disruptions = lists.Union(d.watch.Disruptions, kind.Name()); kind.LosesDevice() {
+		d.hasLost, err = true, node.ExpectLoss()
 	}
 	if err == nil && d.isInDevice(kind) {
 		ctx, cancel := d.machine.Deadline(0)
@@ -213,15 +213,6 @@ func (l *single) endDisruptions() bool {
 		}
 	}
 	return true
-}
-
-// addDisruptions ends a spec's.
-func (l *single) addDisruptions(to *Inspection) {
-	for _, kind := range l.started {
-		to.Disruptions = append(to.Disruptions, kind.Name())
-	}
-	to.Frames = l.frames
-	l.disruptions = disruptions{}
 }
 
 // markLoss tells the library that its device may have gone.

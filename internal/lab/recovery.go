@@ -105,10 +105,12 @@ func (l *single) Inspect(left Leftovers) Inspection {
 	replace := left == InKernel || left == Unknown || broken != nil || (damaged && !l.machine.Simulated)
 	if replace {
 		l.stop(end.Lost == nil)
+	} else if w.Kmemleak.IsOverdue() {
+		_ = w.Kmemleak.Scan(w, false) // The specs then wait for a later one.
 	}
 	inspection := w.Take()
 	inspection.Broken, inspection.Replaced, inspection.Number = broken, replace, end.Number
-	l.addDisruptions(&inspection)
+	inspection.Frames, l.disruptions = l.frames, disruptions{}
 	return inspection
 }
 

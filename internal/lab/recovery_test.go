@@ -102,6 +102,8 @@ func (p fakePlugin) Execute(batch []*wire.Op) ([]*wire.Result, error) {
 	return slices.Repeat([]*wire.Result{{Value: &wire.Result_Device{Device: &wire.Device{}}}}, len(batch)), nil
 }
 
+func (p fakePlugin) ExecuteLast(batch []*wire.Op) ([]*wire.Result, error) { return p.Execute(batch) }
+
 func (p fakePlugin) Kill()        { p.f.asked = append(p.f.asked, "kill "+p.name) }
 func (fakePlugin) OOMKill() error { return nil }
 func (fakePlugin) Wait()          {}

@@ -71,7 +71,7 @@ func (l *single) Execute(process string, batch []*wire.Op) ([]*wire.Result, erro
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(l.started, wire.Disruption_Kind.LosesDevice) {
+	if l.hasLost {
 		batch = markLoss(batch)
 	}
 	results, err := ops.InParts(batch, refusedApart, func(part []*wire.Op) ([]*wire.Result, error) {

@@ -19,6 +19,8 @@ import (
 type evidence struct {
 	// Silent says that the machine has stopped answering, although it has not ended.
 	Silent bool
+	// Disruptions are the kinds that were started.
+	Disruptions []string
 
 	findings []report.Finding
 	gaps     []judge.Gap
@@ -97,7 +99,7 @@ func (e *evidence) take() Inspection {
 		return slices.Index([]bool{f.Kind != report.LeakFinding, !f.InDevice, true}, true)
 	}
 	slices.SortStableFunc(e.findings, func(a, b report.Finding) int { return rank(a) - rank(b) })
-	i := Inspection{Findings: e.findings, Blind: e.gaps, KernelLog: e.log.String(),
+	i := Inspection{Findings: e.findings, Blind: e.gaps, KernelLog: e.log.String(), Disruptions: e.Disruptions,
 		ended: cmp.Or(e.ended, e.fatal), lost: e.fatal, stall: e.stall}
 	if e.Silent {
 		i.lost = cmp.Or(i.lost, e.first(report.HangFinding), e.stall)

@@ -48,6 +48,8 @@ type Kmemleak struct {
 	found   MemoryScan
 	// handedOver is 0 unless the running spec has called [Watch.HandOver].
 	handedOver int64
+	// disruptions are those of the last inspection.
+	disruptions []string
 }
 
 // HandOver says that what is allocated from now on is for the next spec to free.
@@ -58,17 +60,26 @@ func (w *Watch) HandOver() error {
 }
 
 type moment struct {
-	inspection int
-	ticks      int64
+	inspection  int
+	ticks       int64
+	at          time.Time
+	disruptions []string
 }
 
 // Check notes the time, if the spec has left nothing at work.
 func (k *Kmemleak) Check(w *Watch, end *End) error {
 	if end.Idle && cmp.Or(end.Lost, end.Broken) == nil && slices.Contains(w.Monitors, agentpb.Kmemleak) {
-		k.pending = append(k.pending, moment{end.Number, cmp.Or(k.handedOver, end.GetTicks())})
+		k.pending = append(k.pending, moment{end.Number, cmp.Or(k.handedOver, end.GetTicks()), time.Now(),
+			w.Disruptions})
 	}
-	k.handedOver = 0
+	k.handedOver, k.disruptions = 0, w.Disruptions
 	return nil
+}
+
+// IsOverdue reports whether a crash would leave many specs unscanned, where disruptions make one likely.
+func (k *Kmemleak) IsOverdue() bool {
+	const atStake = 2 * time.Minute
+	return len(k.disruptions) > 0 && len(k.pending) > 0 && time.Since(k.pending[0].at) > atStake
 }
 
 // Stop scans a guest that is about to be replaced, for the sake of its earlier specs.
@@ -77,6 +88,9 @@ func (k *Kmemleak) Stop(w *Watch, mayAsk bool) {
 		_ = k.Scan(w, false) // The specs then count as unscanned.
 	}
 	cause := cmp.Or(w.fatal, w.first(report.HangFinding), w.stall)
+	if cause != nil {
+		cause.Disruptions = k.disruptions
+	}
 	for _, m := range k.pending {
 		k.found.Unscanned = append(k.found.Unscanned, Unscanned{m.inspection, w.inspections, cause})
 	}
@@ -106,7 +120,7 @@ func (k *Kmemleak) Scan(w *Watch, trustLatest bool) error {
 		leak := Leak{Finding: report.NewFinding(report.LeakFinding, "leak: memory", suspect, text)}
 		leak.Frames, leak.Leaked = kernellog.Frames(text), 1
 		if i := slices.IndexFunc(k.pending, func(m moment) bool { return m.ticks > object.GetTicks() }); i >= 0 {
-			leak.Inspection = k.pending[i].inspection
+			leak.Inspection, leak.Disruptions = k.pending[i].inspection, k.pending[i].disruptions
 		} else if !trustLatest {
 			continue
 		}

@@ -32,8 +32,10 @@ func OverBadLink(h traffic.Host, newQP func() traffic.QP, body func(*traffic.Lin
 
 // Streams requires that messages of one packet and of several, with these opcodes, arrive once and in order.
 func Streams(link *traffic.Link, opcodes ...wire.Opcode) {
-	const count, chain, mostPackets = 24, 6, 5
+	const count, mostPackets = 24, 5
 	random := link.Lab.Rand()
+	// In a chain a later packet shows what is lost. After a lone request only a timer does.
+	chain := []int{1, 6}[random.IntN(2)]
 	link.CarryAll("messages over a bad link", chain, traffic.Times(count, func() traffic.Message {
 		return link.Request(opcodes[random.IntN(len(opcodes))], 1+random.Uint32N(mostPackets*link.Path.MTU))
 	})...)

@@ -68,7 +68,8 @@ func (u *User) makeOthers() {
 			u.Create(&wire.AttachMulticast{Qp: datagrams.Receiver.Handle, Group: u.Group(0)})
 		}
 	}
-	if has(wire.FeatureXRC) {
+	// One driver ends a debug kernel's checks of locks if it is reset with such a QP.
+	if has(wire.FeatureXRC) && u.Lab.Rand().IntN(4) == 0 {
 		xrcd := u.Create(&wire.OpenXrcd{Context: u.Context})
 		u.Create(&wire.CreateQp{Type: wire.QpType_XRC_RECV, Xrcd: xrcd})
 	}

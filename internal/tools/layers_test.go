@@ -37,6 +37,9 @@ const (
 	report  = "internal/report"
 	verbs   = "internal/verbs"
 
+	// Specs and faults play the same scenarios.
+	scenario = "internal/scenario"
+
 	lists     = base + "/lists"
 	stress    = engine + "/stress"
 	history   = stress + "/history"
@@ -57,15 +60,16 @@ const (
 // unless they have a row of their own. Tests, and the tools, may import anything.
 var mayImport = map[string][]string{
 	// On the host, from the top down.
-	"cmd":   {cli, specs, faults},
-	cli:     {specs, harness, engine, lab, monitor, judge, report, agentRPC, ops, wire, base},
-	specs:   {harness, ops, wire, base},
-	faults:  {harness, ops, wire, base},
-	harness: {engine + "/session", lab, monitor, report, agentRPC, ops, wire, lists},
-	engine:  {history, checker, generator, runner, harness, lab, monitor, judge, report, agentRPC, ops, wire, base},
-	lab:     {monitor, judge, report, agentRPC, tunnel, pluginRPC, verbs + "/executor", verbsModule, ops, wire, base},
-	monitor: {judge, report, agentRPC, ftrace, ops, wire, base},
-	report:  {ops, wire, base},
+	"cmd":    {cli, specs, faults},
+	cli:      {specs, harness, engine, lab, monitor, judge, report, agentRPC, ops, wire, base},
+	specs:    {scenario, harness, ops, wire, base},
+	faults:   {scenario, harness, ops, wire, base},
+	scenario: {harness, ops, wire, base},
+	harness:  {engine + "/session", lab, monitor, report, agentRPC, ops, wire, lists},
+	engine:   {history, checker, generator, runner, harness, lab, monitor, judge, report, agentRPC, ops, wire, base},
+	lab:      {monitor, judge, report, agentRPC, tunnel, pluginRPC, verbs + "/executor", verbsModule, ops, wire, base},
+	monitor:  {judge, report, agentRPC, ftrace, ops, wire, base},
+	report:   {ops, wire, base},
 
 	// On the target, or in a plugin.
 	"harness/cmd": {agent},
@@ -77,7 +81,7 @@ var mayImport = map[string][]string{
 	verbs:         {sdk + "/direct", tunnel, ops, wire, base},
 
 	// Stress. The runner only records, and knows nothing of what is right.
-	generator: {checker, history, harness, lab, report, ops, wire},
+	generator: {checker, history, harness, lab, report, ops, wire, lists},
 	runner:    {history, ops, wire},
 
 	// Pure. The judge takes types from report, and the decoder of known lists from yamlfile.

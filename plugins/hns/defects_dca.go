@@ -331,6 +331,11 @@ var dcaDefects = []model.Defect{
 		}),
 	},
 	{
+		Name: "dca-qp-has-no-timer", Rule: "PKT-3",
+		Summary: "The ACK timeout is set together with the buffer's address, so a QP that has none yet never sends again.",
+		Plant:   model.WithoutTimer(func(qp *model.QP) bool { return qp.View.GetDca() }),
+	},
+	{
 		Name: "dca-close-unpins-by-unit", Rule: "DCA-24",
 		Summary: "Closing unpins one unit for each chunk, so the rest of a larger chunk stays pinned.",
 		Plant: inDriver(func(d *alteredDriver) {

@@ -411,12 +411,23 @@ findings:
     intermittent: true
     function: hns_roce_create_srq
     reason: *too-early
+  - title: "provider crash: SIGSEGV"
+    disruption: events-at-create
+    intermittent: true
+    function: UVERBS_METHOD_CQ_CREATE
+    reason: It notes the library's name for a CQ only once the device has made that, so an early event names NULL.
   - title: [page fault in __hns_roce_cmq_send, general protection fault in __hns_roce_cmq_send]
     disruption: surprise-removal
     stack: both
     intermittent: true
     function: __hns_roce_cmq_send_one
     reason: After a timeout it takes the device's index for its own unchecked, and a device that has gone reads as all ones.
+  - title: [WARNING in __ib_drain_sq, WARNING in __ib_drain_rq]
+    rule: RESET-4
+    kernel: "< 7.0"
+    stack: kernel
+    function: hns_roce_v2_post_send
+    reason: It refuses all posts once a reset or its removal has begun, and has no drain of its own, so a drain returns at once.
 
   - title: "provider: ibv_post_send releases a lock that it has not taken"
     rule: QP-13

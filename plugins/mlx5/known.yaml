@@ -179,6 +179,11 @@ deviations:
   - {<<: *overflows, check: a huge value for max_recv_sge is written back as granted, observed: "true", function: set_rq_size}
 
 findings:
+  - title: "lockdep: non-static key in mlx5_ib_handle_sys_error_event"
+    stack: both
+    intermittent: true
+    function: create_xrc_tgt_qp
+    reason: It lists the QP for the flush of a dead device, which takes two locks that it has not set up.
   # The sweep's message fits only in the larger CQE.
   - title: "provider crash: SIGSEGV"
     verb: reg-mr/iova

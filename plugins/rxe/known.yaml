@@ -350,7 +350,20 @@ deviations:
 # Traced in docs/findings.md.
 findings:
   - title: WARNING in rxe_completer
-    disruption: [scripted-peer, packet-noise]
+    rule: PEER-10
+    kernel: ">= 6.12"
+    stack: both
+    intermittent: true
+    function: rxe_qp_reset
+    reason: The RNR timer that it leaves running gives the next life's requests other PSNs, so their answers do not fit.
+  - title: WARNING in rxe_completer
+    rule: PEER-12
+    stack: both
+    intermittent: true
+    function: check_ack
+    reason: *sets-no-status
+  - title: WARNING in rxe_completer
+    disruption: packet-noise
     stack: both
     intermittent: true
     function: check_ack

@@ -15,7 +15,7 @@ const source = "InfiniBand Architecture 9.7"
 
 // overBadLink requires that the link has been bad.
 func overBadLink(h traffic.Host, newQP func() traffic.QP, body func(*traffic.Link)) {
-	const rounds = 2
+	const rounds = 4
 	var strikes uint64
 	for range rounds {
 		strikes += scenario.OverBadLink(h, newQP, body)

@@ -157,6 +157,22 @@ var _ = rules.Add(harness.Rule{
 		s.ends("the new request", success)
 	})
 
+	It("takes answers in its next life that come after the old wait", harness.ByDriver, traffic.NeedsAtomics, func() {
+		s := waiting()
+		s.join(s.qp, traffic.RC).post(traffic.Add, 8)
+		s.post(traffic.Send, 8)
+		requests := s.rest()
+		s.Sleep(longWait).Result()
+		for _, request := range requests {
+			opcode := wire.Packet_ACKNOWLEDGE
+			if request.Kind().Atomic {
+				opcode = wire.Packet_ATOMIC_ACKNOWLEDGE
+			}
+			s.peer.Send(s.answer(opcode, s.count(request), 0))
+		}
+		s.ends("the new requests", success, success)
+	})
+
 	for moves, state := range []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS} {
 		It("is idle in "+state.String()+" at the end of the wait, and works then", harness.ByDriver, func() {
 			s := waiting()

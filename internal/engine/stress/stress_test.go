@@ -97,6 +97,7 @@ func TestEachOpHasAMove(t *testing.T) {
 		"read":          "compare sees the same bytes, and sends none back",
 		"read_members":  "the members are the same after any history",
 		"cm_set_option": "it is for the QP of an id, and stress ties none",
+		"scribble":      "a kill of the phase rings has one, and a model has no rings",
 		"query_pinned":  "the leak monitor counts pinned pages after each episode",
 	}.And(opstest.OnlyInKernel))
 }

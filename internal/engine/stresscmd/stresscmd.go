@@ -182,7 +182,7 @@ func (t *turn) evidence(e *stress.Episode) *report.Failure {
 }
 
 func (t *turn) resultOf(finding report.Finding, index int, e *stress.Episode) report.Result {
-	result := t.subject.Rule(judge.Observation{Findings: []report.Finding{finding}, Disruptions: finding.Disruptions}).
+	result := t.subject.Rule(judge.Observation{Findings: []report.Finding{finding}}).
 		Result(newResult(finding.Title))
 	if e.ByReference && finding.Kind == report.CheckFinding {
 		result.DecidedBy = report.ByReference

@@ -69,7 +69,7 @@ func TestEachOpIsPutUnderTestByACaseThatPassesOnTheModel(t *testing.T) {
 		"get_event":      "it reads the core's event file, and enters no driver",
 		"get_cq_event":   "it reads the core's channel, and enters no driver",
 		"get_cm_request": "it reads the core's event file, and enters no driver",
-		"drop_pages":     noVerb, "fork": noVerb, "read_members": observes,
+		"drop_pages":     noVerb, "fork": noVerb, "scribble": noVerb, "read_members": observes,
 		"check_transfer": "it only reads what a poll has noted",
 		"drain_qp":       "it has no way to fail, and warns if its modify does, which modify-qp has",
 		"ack_event":      "it counts in the library, and cannot fail",

@@ -21,12 +21,14 @@ func listOf(t *testing.T, version int, keys string) List {
 func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 	warning, leak := report.NewFinding(report.KernelFinding, "WARNING", "put", ""),
 		report.NewFinding(report.LeakFinding, "leak: pd", "", "")
-	closing, ruled := warning, leak
+	closing, ruled, reset := warning, leak, warning
+	reset.Disruptions = []string{"packet-noise", "unbind"}
 	closing.Frames, ruled.Rule = []string{"put", "close"}, "DCA-24"
 	findings := map[string]report.Finding{
 		"warning":            warning,
 		"warning in close":   closing,
 		"warning after exec": warning.During(report.NewCause("destroy-qp/rc", "cmd_exec", "")),
+		"warning in a reset": reset,
 		"leak":               leak,
 		"leak in DCA-24":     ruled,
 		"leak after malloc":  leak.During(report.NewCause("create-qp/rc", "malloc", "")),
@@ -39,7 +41,7 @@ func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 		keys    string
 		excused []string
 	}{
-		{1, "title: WARNING in put", []string{"warning", "warning in close", "warning after exec"}},
+		{1, "title: WARNING in put", []string{"warning", "warning in close", "warning after exec", "warning in a reset"}},
 		{1, "title: WARNING in put, after: cmd_exec during destroy-qp", []string{"warning after exec"}},
 		{1, "title: WARNING in put, after: cmd_exec", nil},
 		{1, "title: 'leak: pd'", []string{"leak", "leak in DCA-24"}},
@@ -47,6 +49,8 @@ func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 		{1, "title: 'leak: pd, in create-qp with no failure'", []string{"leak in control"}},
 		{1, "title: 'leak: pd, after bad arguments to create-cq'", []string{"leak after misuse"}},
 		{2, "title: WARNING in put, caller: close", []string{"warning in close"}},
+		{2, "title: WARNING in put, disruption: [unbind, unload]", []string{"warning in a reset"}},
+		{2, "title: WARNING in put, disruption: unload", nil},
 		{2, "title: 'leak: pd', rule: DCA-24", []string{"leak in DCA-24"}},
 		{2, "title: 'leak: pd', verb: create-qp, failure: [malloc, mmap]",
 			[]string{"leak after malloc", "leak after mmap"}},
@@ -63,6 +67,12 @@ func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 		}
 		NewWithT(t).Expect(excused).To(ConsistOf(c.excused), c.keys)
 	}
+}
+
+func TestADisruptionThatIsNoneIsRefused(t *testing.T) {
+	NewWithT(t).Expect(Parse("list", []byte("version: 2\nfindings:\n"+
+		"  - {title: T, disruption: reset, function: f, reason: r}\n"))).
+		Error().To(MatchError(ContainSubstring(`no disruption "reset"`)))
 }
 
 func TestAnEntrySparesOnlyItsVerbInItsLayer(t *testing.T) {

@@ -64,7 +64,8 @@ func (r rig) write(from, to *wire.Span) wire.Status {
 }
 
 func TestEachOpHasItsModel(t *testing.T) {
-	opstest.Cover(t, "a model", func(op *wire.Op) bool { return verbs.For(op) != nil }, opstest.AboveTheStack)
+	opstest.Cover(t, "a model", func(op *wire.Op) bool { return verbs.For(op) != nil },
+		opstest.AboveTheStack.And(opstest.Exempt{"scribble": "a model shares no memory with its user"}))
 }
 
 func TestRegionsShareMemoryWhichOutlivesItsHandle(t *testing.T) {

@@ -65,6 +65,17 @@ func Rewriting[V wire.Verb](change func(V)) func(*Machine) {
 	}
 }
 
+// WithoutTimer is the defect of QPs whose ACK timeout is lost, so that they never time out.
+func WithoutTimer(affected func(*QP) bool) func(*Machine) {
+	return Instead(func(c *Call, qp *QP, modify *wire.ModifyQp) *wire.Result {
+		if modify.Timeout != nil && affected(qp) {
+			c.Op = proto.CloneOf(c.Op)
+			c.Op.GetModifyQp().Timeout = new(uint32(0))
+		}
+		return nil
+	})
+}
+
 // FailMisuses has an op that names no object fail with EINVAL, as in a kernel, for a defect
 // under which the caller cannot know which objects exist.
 func (m *Machine) FailMisuses() {

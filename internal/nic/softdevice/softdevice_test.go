@@ -46,6 +46,26 @@ func TestARefusalFailsOneMatchingCommand(t *testing.T) {
 	NewWithT(t).Expect(accepted).To(Equal([]bool{true, true, true, true, true, false, true, true}))
 }
 
+func TestADisruptionStrikesOnceAtTheCommandThatItIsAimedAt(t *testing.T) {
+	const timeout = wire.Disruption_COMMAND_TIMEOUT
+	g, d, ended := NewWithT(t), newDevice(), 0
+	aimed := &wire.Disruption{Kind: timeout, At: &wire.Refusal{Action: wire.Command_CREATE, After: 1}}
+	g.Expect(d.Disrupt(aimed)).To(MatchError(ContainSubstring("this device has no command-timeout")))
+	d.Offer(timeout, Effect{
+		Strike: func(struck *Disruption) error { struck.Strikes++; return nil },
+		End:    func(*Disruption) { ended++ },
+	})
+	g.Expect(d.Disrupt(&wire.Disruption{Kind: timeout})).To(MatchError(ContainSubstring("has to be aimed")))
+	g.Expect(d.Disrupt(aimed)).To(Succeed())
+	accepted := []bool{d.Command(wire.Command_LEND, mr, 0)}
+	for number := range uint32(3) {
+		accepted = append(accepted, d.Command(wire.Command_CREATE, mr, number))
+	}
+	g.Expect(accepted).To(Equal([]bool{true, true, false, true}))
+	g.Expect([]uint64{d.End(timeout), d.End(timeout)}).To(Equal([]uint64{1, 0}))
+	g.Expect(ended).To(Equal(1))
+}
+
 func TestAChunkMayGoOnceItsObjectsHave(t *testing.T) {
 	d := newDevice()
 	d.EnterChunk(mr, 0)

@@ -42,6 +42,8 @@ func TestAllCausesAreNamedOnce(t *testing.T) {
 		&replayfile.Step{Act: &replayfile.Step_Mishap{Mishap: &wire.Mishap{}}},
 		&replayfile.Step{Act: &replayfile.Step_Starve{Starve: 1}},
 		&replayfile.Step{Act: &replayfile.Step_Reload{Reload: &replayfile.Empty{}}},
+		&replayfile.Step{Act: &replayfile.Step_Disruption{Disruption: &wire.Disruption{}}},
+		&replayfile.Step{Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{Scribble: &wire.Scribble{}}}},
 		&replayfile.Step{Process: "other", Act: &replayfile.Step_Kill{Kill: &replayfile.Kill{ByOomKiller: true}}},
 		kill, steps(allocPD)[0],
 	)
@@ -51,6 +53,7 @@ func TestAllCausesAreNamedOnce(t *testing.T) {
 			"the feature packet-credits (other_flag)", "a peer QP given by its number (number)",
 			"a loan from an SRQ pool (pool_get)", HaveSuffix("(mallocs)"), HaveSuffix("(command)"),
 			HaveSuffix("(squeeze)"), HaveSuffix("(delay)"), HaveSuffix("(mishap)"), HaveSuffix("(starve)"),
+			HaveSuffix("(disruption)"), HaveSuffix("(scribble)"),
 			HaveSuffix("(reload)"), "the OOM killer (by_oom_killer)", "several processes", "calls after a kill",
 			"several devices", "several ports or GIDs", "a region outside its memory",
 			"a start or await within a task", "a fill or compare outside its region", "a post with no request",
@@ -78,7 +81,7 @@ func TestEachOpHasCTextOrIsRefused(t *testing.T) {
 	exempt := opstest.Exempt{
 		"create_pool": pools, "pool_init": pools, "pool_get": pools, "pool_put": pools, "pool_destroy": pools,
 		"read": observes, "query_pinned": observes, "query_dca": observes, "query_pool": observes,
-		"read_members": observes,
+		"read_members": observes, "scribble": "it is part of a kill, which is refused with it",
 	}.And(opstest.OnlyInKernel)
 	opstest.Cover(t, "C text", func(op *wire.Op) bool {
 		op.Handle = cq

@@ -31,7 +31,7 @@ func TestTsharkFindsEachHeaderOfEachOpcode(t *testing.T) {
 		}
 		flights = append(flights, &wire.Flight{Packet: packet, SentNs: int64(opcode)})
 	}
-	file, err := Encode(flights)
+	file, err := Encode(FramesOf(flights))
 	g.Expect(err).NotTo(HaveOccurred())
 
 	arguments := []string{"-r", "-", "-T", "fields", "-E", "occurrence=f", "-e", "frame.time_epoch"}

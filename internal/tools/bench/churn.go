@@ -12,6 +12,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/faults"
 	"github.com/rdmacheck/rdmacheck/harness"
+	"github.com/rdmacheck/rdmacheck/harness/wire"
 	"github.com/rdmacheck/rdmacheck/internal/engine/session"
 	"github.com/rdmacheck/rdmacheck/internal/judge/known"
 	"github.com/rdmacheck/rdmacheck/internal/lab"
@@ -35,11 +36,15 @@ var idle = harness.Rule{ID: "idle", Specs: func(lab *harness.Lab) {
 	ginkgo.It("does nothing", func() { lab.Process().Sleep(aloneTime).Result() })
 }}
 
+func (b bench) stockGuest(plugin string) (*target.VM, *wire.Manifest) {
+	manifest := must(launch.ReadManifest(b.ctx, b.plugin(plugin)))
+	return must(target.Prepare(b.ctx, target.Config{Kernel: image.Stock, Agent: b.bin + "/rdmacheck-agent",
+		Plugin: b.plugin(plugin), Manifest: manifest, Progress: os.Stderr})), manifest
+}
+
 func (b bench) churn() {
 	log.Print("Flat-out plain churn and a C loop in turn, alone and beside specs")
-	manifest := must(launch.ReadManifest(b.ctx, b.plugin("rxe")))
-	vm := must(target.Prepare(b.ctx, target.Config{Kernel: image.Stock, Agent: b.bin + "/rdmacheck-agent",
-		Plugin: b.plugin("rxe"), Manifest: manifest, Progress: os.Stderr}))
+	vm, manifest := b.stockGuest("rxe")
 	l := lab.New(b.ctx, vm)
 	defer l.Close()
 	check(vm.AddProgram(b.ctx, bareChurnPath, b.compile("churn")))

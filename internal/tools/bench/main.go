@@ -29,6 +29,7 @@ var parts = map[string]func(bench){
 	"kernel":     bench.kernel,
 	"model":      func(b bench) { b.modelSpeed(); b.modelScale() },
 	"page":       bench.page,
+	"reset":      bench.reset,
 	"stress":     func(b bench) { b.stressMemory(); b.manyQPs() },
 	"sweep":      bench.sweep,
 	"sweeps":     bench.wholeSweeps,

@@ -29,6 +29,14 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 		lab.ssh(t, "root@b", "test $(cat /sys/class/net/eth0/statistics/rx_packets) -gt 30").exits(0)
 	})
 
+	t.Run("nothing is disrupted", func(t *testing.T) {
+		run := lab.run(t, append([]string{"--target", "ssh://root@a", "--api", "classic", "--label-filter",
+			"rule:SRQ-24 || rule:PEER-1 || rule:RESET-3"}, flagsOf("--fault", append(disrupters, "none")...)...)...).exits(0)
+		disrupted := run.report().only(func(r result) bool { return r.Rule != "SRQ-24" || r.Fault != "none" }).Results
+		run.Expect(disrupted).
+			To(HaveEach(And(HaveField("Verdict", "unsupported"), HaveField("Reason", HaveSuffix("takes --dedicated")))))
+	})
+
 	t.Run("nothing is sent to the number of a QP that has gone", func(t *testing.T) {
 		run := lab.selftest(t, "--target", "ssh://root@a", "--peer", "ssh://root@b", "--rule", "ORPHAN").exits(0)
 		run.Expect(triggerOf(run, "ORPHAN", "skipped").Reason).

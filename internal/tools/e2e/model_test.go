@@ -48,11 +48,15 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 	// `make test` shows this table, which it would not if it were logged.
 	fmt.Printf("%s\n\nAll %d defects were caught. Rules that no defect guards: %s\n", &table, len(defects),
 		strings.Join(unguarded, ", "))
-	list.Expect(unguarded).To(Equal(kernelOnlyRules))
+	list.Expect(unguarded).To(ConsistOf(slices.Concat(kernelOnlyRules, disruptionRules)))
 }
 
 // kernelOnlyRules judge the kernel's own verbs and its storage targets, which the model does not have.
 var kernelOnlyRules = slices.Concat(firstRules("POOL", 12)[9:], firstRules("KERN", 10), firstRules("STORE", 4))
+
+// disruptionRules need a driver or a network interface to disrupt.
+var disruptionRules = slices.Concat(firstRules("EVENT", 4), firstRules("PEER", 13), firstRules("RING", 1),
+	firstRules("LINK", 4), firstRules("FW", 4), firstRules("RESET", 4))
 
 func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
 	parallel(t)

@@ -75,6 +75,8 @@ var failing = map[string]string{
 	"a completion is of no request": linked + polled(9, ""),
 	"a request completes twice, or after its turn": written + polled(2, "opcode:WC_RDMA_WRITE") +
 		polled(2, "opcode:WC_RDMA_WRITE"),
+	"a request ends again after a disruption": written + polled(2, "opcode:WC_RDMA_WRITE") +
+		line("aftermath{completions{id:2 status:WR_FLUSH_ERR}}"),
 	"a send completes on another QP or CQ": written +
 		line("#3 poll{count:1} -> completions{entries{id:2 qp_number:6}}"),
 	"a send completes with another opcode": written + polled(2, "opcode:WC_SEND"),
