@@ -22,6 +22,7 @@ const (
 	msixControl       = msixCapability + 2
 	resetCapability   = 0x50
 	resetControl      = resetCapability + 4
+	gatewayCapability = 0x60
 )
 
 const (
@@ -70,6 +71,7 @@ func NewFunction(layout Layout, signal func(address uint64, data uint32),
 	}
 	f.powerOn()
 	f.device = newDevice(f)
+	f.powerOn() // The device has a say in the capabilities.
 	return f, nil
 }
 
@@ -89,6 +91,11 @@ func (f *Function) powerOn() {
 		f.config[msixCapability+1] = resetCapability
 		copy(f.config[resetCapability:], []byte{advancedFeatures, 0, length, hasPendingBitAndReset})
 	}
+	if _, has := f.device.(Gateway); has {
+		const vendorSpecific = 0x09
+		copy(f.config[gatewayCapability:], []byte{vendorSpecific, f.config[msixCapability+1], GatewayBytes})
+		f.config[msixCapability+1] = gatewayCapability
+	}
 	f.halves = map[register]uint32{}
 }
 
@@ -103,9 +110,19 @@ func (f *Function) ReadConfig(offset uint32, size int) uint32 {
 	if f.isRemoved() {
 		return uint32(1<<(8*size) - 1)
 	}
+	if gateway := f.gatewayAt(offset, size); gateway != nil {
+		return gateway.ReadGateway(offset - gatewayCapability)
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	return uint32(load(f.config[:], offset, size))
+}
+
+func (f *Function) gatewayAt(offset uint32, size int) (gateway Gateway) {
+	if size == 4 && offset > gatewayCapability && offset < gatewayCapability+GatewayBytes {
+		gateway, _ = f.device.(Gateway)
+	}
+	return gateway
 }
 
 func (f *Function) isRemoved() bool {
@@ -118,6 +135,9 @@ func (f *Function) WriteConfig(offset uint32, size int, value uint32) {
 	// Config space stays as it is. The guest restores it in any case, and QEMU keeps parts of it.
 	if f.layout.FunctionReset && offset == resetControl && value&1 != 0 {
 		f.device.Reset()
+	}
+	if gateway := f.gatewayAt(offset, size); gateway != nil {
+		gateway.WriteGateway(offset-gatewayCapability, value)
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

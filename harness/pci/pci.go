@@ -47,6 +47,16 @@ type Wide interface {
 	IsWide(bar int, offset uint32) bool
 }
 
+// A Gateway is a [Device] with a vendor's capability in config space. Its registers are the words after its header.
+type Gateway interface {
+	// The offset is from the start of the capability, which has [GatewayBytes].
+	ReadGateway(offset uint32) uint32
+	WriteGateway(offset, value uint32)
+}
+
+// GatewayBytes counts the header too.
+const GatewayBytes = 0x18
+
 // Removable is for a [Device] that can be pulled from its slot. The guest then reads all ones, from config space too.
 type Removable interface {
 	// IsRemoved is called at each access, from the transport's goroutine.

@@ -194,6 +194,8 @@ const (
 	// Each QP, CQ and SRQ gets an event as the device has made it, or just before that ends it.
 	Disruption_EVENTS_AT_CREATE  Disruption_Kind = 21
 	Disruption_EVENTS_AT_DESTROY Disruption_Kind = 22
+	// Each handler of an interrupt or of work is held up once it has looked up an object. It takes a debug kernel.
+	Disruption_SLOW_LOOKUPS Disruption_Kind = 23
 	// The cable is pulled.
 	Disruption_CARRIER_LOSS   Disruption_Kind = 30
 	Disruption_INTERFACE_DOWN Disruption_Kind = 31
@@ -233,6 +235,7 @@ var (
 		20: "EVENT",
 		21: "EVENTS_AT_CREATE",
 		22: "EVENTS_AT_DESTROY",
+		23: "SLOW_LOOKUPS",
 		30: "CARRIER_LOSS",
 		31: "INTERFACE_DOWN",
 		32: "ADDRESS_CHURN",
@@ -261,6 +264,7 @@ var (
 		"EVENT":              20,
 		"EVENTS_AT_CREATE":   21,
 		"EVENTS_AT_DESTROY":  22,
+		"SLOW_LOOKUPS":       23,
 		"CARRIER_LOSS":       30,
 		"INTERFACE_DOWN":     31,
 		"ADDRESS_CHURN":      32,
@@ -1127,6 +1131,8 @@ type Disruption struct {
 	// If present, it strikes at the command that this would refuse, and otherwise at once. It is for a reset of the
 	// device's own, and COMMAND_TIMEOUT has to have it.
 	At *Refusal `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	// A reset then strikes just after the command's answer, so that the driver goes on as if all were well.
+	AfterAnswer bool `protobuf:"varint,9,opt,name=after_answer,json=afterAnswer,proto3" json:"after_answer,omitempty"`
 	// With PACKET_NOISE, any packet to one of these QPs may be lost, so that a timer has to notice.
 	HarshQps []uint32 `protobuf:"varint,4,rep,packed,name=harsh_qps,json=harshQps,proto3" json:"harsh_qps,omitempty"`
 	// With PACKET_NOISE, nothing more befalls the packets. A software driver's still take the wire.
@@ -1188,6 +1194,13 @@ func (x *Disruption) GetAt() *Refusal {
 		return x.At
 	}
 	return nil
+}
+
+func (x *Disruption) GetAfterAnswer() bool {
+	if x != nil {
+		return x.AfterAnswer
+	}
+	return false
 }
 
 func (x *Disruption) GetHarshQps() []uint32 {
@@ -1741,17 +1754,18 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x04kind\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\rR\x05after\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x19\n" +
-	"\bdelay_ns\x18\x05 \x01(\x03R\adelayNs\"\x8f\x06\n" +
+	"\bdelay_ns\x18\x05 \x01(\x03R\adelayNs\"\xc4\x06\n" +
 	"\n" +
 	"Disruption\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.rdmacheck.v1.Disruption.KindR\x04kind\x12\x12\n" +
 	"\x04seed\x18\x02 \x01(\x04R\x04seed\x12%\n" +
-	"\x02at\x18\x03 \x01(\v2\x15.rdmacheck.v1.RefusalR\x02at\x12\x1b\n" +
+	"\x02at\x18\x03 \x01(\v2\x15.rdmacheck.v1.RefusalR\x02at\x12!\n" +
+	"\fafter_answer\x18\t \x01(\bR\vafterAnswer\x12\x1b\n" +
 	"\tharsh_qps\x18\x04 \x03(\rR\bharshQps\x12\x12\n" +
 	"\x04calm\x18\b \x01(\bR\x04calm\x127\n" +
 	"\x06object\x18\x05 \x01(\x0e2\x1f.rdmacheck.v1.DeviceObject.KindR\x06object\x12\x16\n" +
 	"\x06number\x18\x06 \x01(\rR\x06number\x12-\n" +
-	"\x05event\x18\a \x01(\x0e2\x17.rdmacheck.v1.EventTypeR\x05event\"\xe1\x03\n" +
+	"\x05event\x18\a \x01(\x0e2\x17.rdmacheck.v1.EventTypeR\x05event\"\xf3\x03\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\x12\n" +
 	"\x0eFUNCTION_RESET\x10\x01\x12\x0f\n" +
@@ -1771,6 +1785,7 @@ const file_harness_wire_device_proto_rawDesc = "" +
 	"\x05EVENT\x10\x14\x12\x14\n" +
 	"\x10EVENTS_AT_CREATE\x10\x15\x12\x15\n" +
 	"\x11EVENTS_AT_DESTROY\x10\x16\x12\x10\n" +
+	"\fSLOW_LOOKUPS\x10\x17\x12\x10\n" +
 	"\fCARRIER_LOSS\x10\x1e\x12\x12\n" +
 	"\x0eINTERFACE_DOWN\x10\x1f\x12\x11\n" +
 	"\rADDRESS_CHURN\x10 \x12\x10\n" +

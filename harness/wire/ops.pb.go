@@ -2940,9 +2940,12 @@ func (x *DropPages) GetSpan() *Span {
 // Scribble writes nonsense into the rings and doorbell records that the library shares with the driver or the device. It yields the
 // number of words that it has changed. The library itself may crash at any later call.
 type Scribble struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seed          uint64                 `protobuf:"varint,1,opt,name=seed,proto3" json:"seed,omitempty"`
-	Words         uint32                 `protobuf:"varint,2,opt,name=words,proto3" json:"words,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Seed  uint64                 `protobuf:"varint,1,opt,name=seed,proto3" json:"seed,omitempty"`
+	Words uint32                 `protobuf:"varint,2,opt,name=words,proto3" json:"words,omitempty"`
+	// In place of that, it has one field of all requests after another flicker between right and wrong for so long. It
+	// leaves them right, and yields how many fields it has found.
+	FlickerNs     int64 `protobuf:"varint,3,opt,name=flicker_ns,json=flickerNs,proto3" json:"flicker_ns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2987,6 +2990,13 @@ func (x *Scribble) GetSeed() uint64 {
 func (x *Scribble) GetWords() uint32 {
 	if x != nil {
 		return x.Words
+	}
+	return 0
+}
+
+func (x *Scribble) GetFlickerNs() int64 {
+	if x != nil {
+		return x.FlickerNs
 	}
 	return 0
 }
@@ -6039,10 +6049,12 @@ const file_harness_wire_ops_proto_rawDesc = "" +
 	"\x04mmap\x10\b\"B\n" +
 	"\tDropPages\x12&\n" +
 	"\x04span\x18\x01 \x01(\v2\x12.rdmacheck.v1.SpanR\x04span:\r\xc2\xc1\x18\t\n" +
-	"\amadvise\"k\n" +
+	"\amadvise\"\x8a\x01\n" +
 	"\bScribble\x12\x12\n" +
 	"\x04seed\x18\x01 \x01(\x04R\x04seed\x12\x14\n" +
-	"\x05words\x18\x02 \x01(\rR\x05words:5\xc2\xc1\x181\n" +
+	"\x05words\x18\x02 \x01(\rR\x05words\x12\x1d\n" +
+	"\n" +
+	"flicker_ns\x18\x03 \x01(\x03R\tflickerNs:5\xc2\xc1\x181\n" +
 	"#a write of nonsense into the queuesR\n" +
 	"libibverbs\"\x1a\n" +
 	"\x04Fork:\x12\xc2\xc1\x18\x0e\n" +

@@ -11,7 +11,8 @@ import (
 )
 
 // recoverAlways ends the grace periods of a PCI function's health reporters. Within one, the kernel takes a second
-// error for a lasting one, and leaves the device as it is.
+// error for a lasting one, and leaves the device as it is. It also drops their dumps, since none is taken while
+// an earlier one is kept.
 func recoverAlways(function string) error {
 	family, err := netlink.GenlFamilyGet(unix.DEVLINK_GENL_NAME)
 	if errors.Is(err, unix.ENOENT) {
@@ -33,12 +34,16 @@ func recoverAlways(function string) error {
 	for _, message := range reporters {
 		outer := attributesIn(message[nl.SizeofGenlmsg:])
 		reporter := attributesIn(outer[unix.DEVLINK_ATTR_HEALTH_REPORTER])
+		name := nl.NewRtAttr(unix.DEVLINK_ATTR_HEALTH_REPORTER_NAME, reporter[unix.DEVLINK_ATTR_HEALTH_REPORTER_NAME])
+		if reporter[unix.DEVLINK_ATTR_HEALTH_REPORTER_DUMP_TS] != nil && outer[unix.DEVLINK_ATTR_PORT_INDEX] == nil {
+			_, refused := ask(unix.DEVLINK_CMD_HEALTH_REPORTER_DUMP_CLEAR, unix.NLM_F_ACK, name)
+			err = errors.Join(err, refused)
+		}
 		grace := reporter[unix.DEVLINK_ATTR_HEALTH_REPORTER_GRACEFUL_PERIOD]
 		if len(grace) == 0 || nl.NativeEndian().Uint64(grace) == 0 || outer[unix.DEVLINK_ATTR_PORT_INDEX] != nil {
 			continue
 		}
-		_, refused := ask(unix.DEVLINK_CMD_HEALTH_REPORTER_SET, unix.NLM_F_ACK,
-			nl.NewRtAttr(unix.DEVLINK_ATTR_HEALTH_REPORTER_NAME, reporter[unix.DEVLINK_ATTR_HEALTH_REPORTER_NAME]),
+		_, refused := ask(unix.DEVLINK_CMD_HEALTH_REPORTER_SET, unix.NLM_F_ACK, name,
 			nl.NewRtAttr(unix.DEVLINK_ATTR_HEALTH_REPORTER_GRACEFUL_PERIOD, nl.Uint64Attr(0)))
 		err = errors.Join(err, refused)
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -80,13 +81,18 @@ func (a *agent) Disrupt(ctx context.Context, d *wire.Disruption) (*empty, error)
 	if a.machine != nil {
 		return nil, unsupported("%s is only for a guest", d.GetKind().Name())
 	}
+	if d.GetKind() == wire.Disruption_SLOW_LOOKUPS {
+		return nil, loadModule(agentpb.Staller, "")
+	}
 	if !d.GetKind().LosesDevice() {
 		return nil, a.disruptLink(ctx, d)
 	}
-	// The interface may go too.
+	// The interface may go too. Only a churn of addresses can do without it.
 	for kind, restore := range a.restorers {
-		recovery, err := restore()
-		a.restorers[kind] = func() (*agentpb.Recovery, error) { return recovery, err }
+		if kind != wire.Disruption_ADDRESS_CHURN {
+			recovery, err := restore()
+			a.restorers[kind] = func() (*agentpb.Recovery, error) { return recovery, err }
+		}
 	}
 	if d.GetKind() == wire.Disruption_UNLOAD {
 		noteGone, err := a.noteLayout()
@@ -154,6 +160,7 @@ func (a *agent) AwaitRemoval(ctx context.Context, _ *empty) (*empty, error) {
 	}
 	select {
 	case err := <-a.loss.removed:
+		a.loss.removed = nil
 		return nil, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -162,22 +169,28 @@ func (a *agent) AwaitRemoval(ctx context.Context, _ *empty) (*empty, error) {
 
 func (a *agent) Recover(ctx context.Context, request *agentpb.RecoverRequest) (*agentpb.Recovery, error) {
 	kind := request.GetKind()
+	if kind == wire.Disruption_SLOW_LOOKUPS {
+		stalls, err := strconv.ParseUint(readAttribute("/sys/module/"+agentpb.Staller+"/parameters/stalls"), 10, 64)
+		return &agentpb.Recovery{Strikes: stalls}, errors.Join(err, unloadModule(ctx, agentpb.Staller, time.Second))
+	}
 	if !kind.LosesDevice() {
 		return a.restoreLink(ctx, kind)
 	}
 	if request.GetLost() {
-		if err := a.bringBack(ctx, kind, a.loss); err != nil {
+		if err := a.bringBack(ctx, request, a.loss); err != nil {
 			return nil, err
 		}
 	}
 	return &agentpb.Recovery{Strikes: 1}, setLinger(0)
 }
 
-func (a *agent) bringBack(ctx context.Context, kind wire.Disruption_Kind, l *loss) (err error) {
+func (a *agent) bringBack(ctx context.Context, request *agentpb.RecoverRequest, l *loss) (err error) {
 	if err := until(ctx, l.device.isGone); err != nil {
 		return err
 	}
-	switch {
+	switch kind := request.GetKind(); {
+	case request.GetRetries():
+		err = a.loadUntilADeviceComes(ctx)
 	case kind == wire.Disruption_SURPRISE_REMOVAL:
 		err = write("/sys/bus/pci/rescan", "1")
 	case kind == wire.Disruption_UNBIND && l.function != "":
@@ -198,6 +211,23 @@ func (a *agent) bringBack(ctx context.Context, kind wire.Disruption_Kind, l *los
 	}
 	old.Close()
 	return nil
+}
+
+func (a *agent) loadUntilADeviceComes(ctx context.Context) error {
+	modules := a.driver.GetModules()
+	for last := modules[len(modules)-1]; ; {
+		if err := loadModule(last, a.driver.GetParameters()[last]); err != nil {
+			return err
+		}
+		soon, cancel := withRest(ctx, time.Second)
+		_, absent := awaitFile(soon, devices)
+		if cancel(); absent == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := unloadModule(ctx, last, time.Minute); err != nil {
+			return err
+		}
+	}
 }
 
 // openTracker waits for all of a device that has just come. Its driver may still be at work, in a worker.

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -74,7 +73,7 @@ func (a *agent) changeLink(link netlink.Link, d *wire.Disruption) (restorer, err
 		return changed(netlink.LinkSetMTU(link, lower[random.IntN(len(lower))]),
 			func() error { return netlink.LinkSetMTU(link, was.MTU) })
 	case wire.Disruption_ADDRESS_CHURN:
-		return churnAddresses(link, random), nil
+		return churnAddresses(link, random, a.deviceDir()), nil
 	case wire.Disruption_PACKET_NOISE, wire.Disruption_SCRIPTED_PEER:
 		return a.useWire(link, d)
 	default:
@@ -89,48 +88,10 @@ func (a *agent) restoreLink(ctx context.Context, kind wire.Disruption_Kind) (rec
 			return nil, fmt.Errorf("end %s: %w", kind.Name(), err)
 		}
 	}
+	if kind == wire.Disruption_ADDRESS_CHURN {
+		return recovery, awaitNoChurnedGID(ctx, a.deviceDir())
+	}
 	return recovery, until(ctx, func() bool { return carriesTraffic(a.deviceDir(), a.netdev != "") })
-}
-
-// churnAddresses adds and deletes a few that lead nowhere. They are of IPv6, since a user takes the first GID of IPv4
-// for its own. It slows down as it goes: each context gets an event for each change, and may read until there is none.
-func churnAddresses(link netlink.Link, random *rand.Rand) restorer {
-	const addresses, firstPause = 6, 20 * time.Millisecond
-	var held [addresses]*netlink.Addr
-	var changes uint64
-	toggle := func(i int) error {
-		changes++
-		if address := held[i]; address != nil {
-			held[i] = nil
-			return netlink.AddrDel(link, address)
-		}
-		held[i], _ = netlink.ParseAddr(fmt.Sprintf("2001:db8:1::%d/128", 1+i))
-		held[i].Flags = unix.IFA_F_NODAD
-		return netlink.AddrAdd(link, held[i])
-	}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		for {
-			// Another disruption may take an address away, or IPv6 as a whole.
-			_ = toggle(random.IntN(len(held)))
-			select {
-			case <-time.After(time.Duration(random.Int64N(int64(firstPause) * int64(1+changes/4)))):
-			case <-stop:
-				close(stopped)
-				return
-			}
-		}
-	}()
-	return func() (*agentpb.Recovery, error) {
-		close(stop)
-		<-stopped
-		for i := range held {
-			if held[i] != nil {
-				_ = toggle(i)
-			}
-		}
-		return &agentpb.Recovery{Strikes: changes}, nil
-	}
 }
 
 func deleteInterfaces() error { return netlink.LinkDel(byName(softInterface)) }

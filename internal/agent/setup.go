@@ -96,6 +96,11 @@ func (a *agent) Unload(ctx context.Context, request *agentpb.UnloadRequest) (*ag
 	outcome, modules := &agentpb.Outcome{}, a.driver.GetModules()
 	if request.GetOnlyLast() {
 		modules = modules[max(len(modules)-1, 0):]
+	} else {
+		// What their own tables have lost shows only once those have gone. One that is in use stays.
+		for _, client := range a.driver.GetClients() {
+			_ = unloadModule(ctx, client, 0)
+		}
 	}
 	for _, module := range slices.Backward(modules) {
 		// One that is built in, or that cannot be unloaded, stays as it is.

@@ -54,6 +54,8 @@ func (i Info) whyNotInGuest(kind wire.Disruption_Kind) (why string) {
 	switch kind {
 	case wire.Disruption_UNBIND, wire.Disruption_UNLOAD:
 		return ""
+	case wire.Disruption_SLOW_LOOKUPS:
+		return unless(i.Injector, kind.Name()+" takes a module of rdmacheck's; give --kernel debug or a source tree")
 	case wire.Disruption_INTERFACE_DOWN, wire.Disruption_ADDRESS_CHURN, wire.Disruption_ADDRESS_LOSS,
 		wire.Disruption_MAC_CHANGE, wire.Disruption_MTU_CHANGE:
 		return unless(i.Node.Machine.GetInterface() != "", "the port has no network interface")
@@ -120,6 +122,8 @@ func (l *single) allowForCommands() {
 	}
 }
 
+func isOwnReset(d *wire.Disruption) bool { return d.GetKind().IsOwnReset() }
+
 func mayLoseCommand(d *wire.Disruption) bool {
 	return d.GetKind().LosesDevice() || d.GetKind() == wire.Disruption_COMMAND_TIMEOUT
 }
@@ -143,7 +147,8 @@ func (d disrupter) End(kind wire.Disruption_Kind) (strikes uint64, err error) {
 	lost := kind.LosesDevice() && (strikes > 0 || !d.isInDevice(kind))
 	if err == nil && d.isInGuest(kind) {
 		var recovery *agentpb.Recovery
-		recovery, err = node.Recover(&agentpb.RecoverRequest{Kind: kind, Lost: lost})
+		recovery, err = node.Recover(&agentpb.RecoverRequest{Kind: kind, Lost: lost,
+			Retries: kind == wire.Disruption_UNLOAD && slices.ContainsFunc(d.underWay, isOwnReset)})
 		if d.capture(recovery.GetFrames()); !d.isInDevice(kind) {
 			strikes = recovery.GetStrikes()
 		}

@@ -98,6 +98,9 @@ const bundles = 4
 // jostling varies which of an event and the answer to a command the driver sees first.
 func jostling(lab *harness.Lab, storm Kind, body func()) uint64 {
 	kinds := []Kind{wire.Disruption_SLOW_COMMANDS, wire.Disruption_STRAY_INTERRUPTS, storm}
+	if storm == wire.Disruption_EVENTS_AT_DESTROY && lab.WhyNot(wire.Disruption_SLOW_LOOKUPS) == "" {
+		kinds = slices.Insert(kinds, 0, wire.Disruption_SLOW_LOOKUPS)
+	}
 	for _, kind := range kinds {
 		lab.Disrupt(&wire.Disruption{Kind: kind})
 	}

@@ -1,6 +1,8 @@
 package scenario
 
 import (
+	"time"
+
 	. "github.com/onsi/gomega"
 
 	"github.com/rdmacheck/rdmacheck/harness"
@@ -105,4 +107,28 @@ func (r *Rogue) Strike(racing bool) uint64 {
 	r.Sacrifice(append(last, pause)...)
 	lab.Recover(wire.Disruption_CORRUPT_RINGS)
 	return uint64(changed)
+}
+
+// Flicker has messages take the receives of an SRQ while those flicker, and kills their process.
+func Flicker(lab *harness.Lab) {
+	const receives = 16
+	Need(lab, wire.Disruption_CORRUPT_RINGS)
+	h := traffic.On(lab, lab.Helper("rogue").Open())
+	srq := h.NewSRQOf(receives, 2)
+	var sends []*wire.Op
+	// The first bad receive ends a QP, so each message has its own.
+	for range receives {
+		link := srq.Attach(traffic.RC).Loop()
+		link.Receiver.Inbox.PostOne(traffic.Payload/2, traffic.Payload/2)
+		sends = append(sends, wire.On(link.Sender.Handle, traffic.Chain(link.Messages(1)...)),
+			wire.On(0, &wire.Sleep{Ns: int64(lab.Quiet() / 20)}))
+	}
+	lab.Disrupt(&wire.Disruption{Kind: wire.Disruption_CORRUPT_RINGS})
+	flicker := func(lasts time.Duration) *wire.Op {
+		return wire.On(0, &wire.Scribble{Seed: lab.Rand().Uint64(), FlickerNs: int64(lasts)})
+	}
+	lab.Require("the process finds its receives", h.MustAll(flicker(1)).Result().GetScribbled() > 0).To(BeTrue())
+	h.Sacrifice(append([]*wire.Op{wire.On(h.NewHandle(), &wire.Start{Ops: []*wire.Op{flicker(lab.Patience())}})},
+		sends...)...)
+	lab.Recover(wire.Disruption_CORRUPT_RINGS)
 }

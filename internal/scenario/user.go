@@ -154,6 +154,18 @@ func (u *User) EndsRequests(mustFlush bool) {
 	u.Lab.Require(check, outcome).To(Equal("each ends once"))
 }
 
+// MissesNoFlush polls one flush of a device that has died, as a consumer in the kernel does whose budget is spent.
+// Arming the CQ must then tell it of the others.
+func (u *User) MissesNoFlush() {
+	const check = "arming tells of the flushes that are left"
+	qp := u.stalled.Sender
+	u.Must(u.channel, &wire.GetCqEvent{TimeoutNs: int64(u.Lab.Patience())})
+	qp.Completions(1)
+	told := u.Must(qp.CQ, &wire.ArmCq{ReportMissed: true}).Result().GetKernelCq().GetMissed() ||
+		u.Must(u.channel, &wire.GetCqEvent{TimeoutNs: int64(u.Lab.PatienceFor(check, "false"))}).Result().GetNotified() == qp.CQ
+	u.Lab.Require(check, told).To(BeTrue())
+}
+
 // A Connection is one through rdma_cm. IDs are those of its ends.
 type Connection struct {
 	traffic.Host

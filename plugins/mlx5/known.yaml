@@ -178,7 +178,19 @@ deviations:
   - {<<: *overflows, check: a huge value for max_inline_data, function: calc_send_wqe}
   - {<<: *overflows, check: a huge value for max_recv_sge is written back as granted, observed: "true", function: set_rq_size}
 
+  - rule: RESET-4
+    check: arming tells of the flushes that are left
+    observed: "false"
+    stack: kernel
+    function: mlx5_ib_arm_cq
+    reason: It does not count the flushes that the poll of a dead device makes up among the completions that were missed.
+
 findings:
+  - title: "provider crash: SIGSEGV"
+    disruption: events-at-create
+    intermittent: true
+    function: UVERBS_METHOD_CQ_CREATE
+    reason: It notes the library's name for a CQ only once the device has made that, so an early event names NULL.
   - title: "lockdep: non-static key in mlx5_ib_handle_sys_error_event"
     stack: both
     intermittent: true

@@ -62,9 +62,10 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "LINK-3",
-	Statement: "Other addresses that come and go give GID_CHANGE, and disturb neither a connection nor the making of one.",
-	Source:    "ibv_get_async_event(3)",
+	ID: "LINK-3",
+	Statement: "Other addresses that come and go give GID_CHANGE, and disturb neither a connection nor the making of " +
+		"one. No GID outlives its address, whenever that has gone.",
+	Source: "ibv_get_async_event(3)",
 }, func(lab *harness.Lab) {
 	It("works on beside them", harness.ByDriver, func() {
 		const rounds = 16
@@ -78,6 +79,16 @@ var _ = rules.Add(harness.Rule{
 		}
 		scenario.Connect(lab, lab.Process())
 		lab.Require("a thread's verbs all succeed", u.Rests(tasks...)).To(BeTrue())
+	})
+
+	It("follows them as its driver loads", harness.ByDriver, func() {
+		const rounds = 2
+		lab.Disrupt(&wire.Disruption{Kind: wire.Disruption_ADDRESS_CHURN})
+		for range rounds {
+			lab.Disrupt(&wire.Disruption{Kind: wire.Disruption_UNLOAD})
+			lab.Recover(wire.Disruption_UNLOAD)
+		}
+		lab.Require("addresses have come and gone", lab.Recover(wire.Disruption_ADDRESS_CHURN) > 0).To(BeTrue())
 	})
 })
 

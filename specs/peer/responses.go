@@ -10,6 +10,7 @@ import (
 
 	"github.com/rdmacheck/rdmacheck/harness"
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/ops"
 	"github.com/rdmacheck/rdmacheck/internal/scenario/traffic"
 )
 
@@ -112,5 +113,29 @@ var _ = rules.Add(harness.Rule{
 		wrong, right := s.packet(wire.Packet_DATAGRAM, 0, 8), s.packet(wire.Packet_DATAGRAM, 0, 5)
 		wrong.Qkey, right.Qkey = harness.QKey^1, harness.QKey
 		takesOnlyLast(s, traffic.GRH, wrong, right)
+	})
+})
+
+var _ = rules.Add(harness.Rule{
+	ID:        "PEER-14",
+	Statement: "A requester that limits the packets which it leaves unacknowledged does so alike wherever its PSNs wrap.",
+	Source:    "implementation",
+}, func(lab *harness.Lab) {
+	It("has one window on either side of the wrap", harness.ByDriver, func() {
+		const packets = 400
+		s := open(lab)
+		window := func(first uint32) (sent int) {
+			s.connect(func(_, _, rts *wire.ModifyQp) { rts.SendPsn = &first })
+			s.post(traffic.Write, packets*mtu)
+			for came := s.peer.Receive(1, lab.Patience()); len(came) > 0; came = s.peer.Receive(packets, 4*lab.Quiet()) {
+				sent += len(came)
+			}
+			s.qp.MoveTo(wire.QpState_RESET)
+			return sent
+		}
+		usual := window(0)
+		for _, before := range []uint32{1, packets / 8} {
+			lab.Require("the packets that it sends unanswered", window(ops.PSNs-before)).To(Equal(usual))
+		}
 	})
 })

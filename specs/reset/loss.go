@@ -63,7 +63,7 @@ var _ = rules.Add(harness.Rule{
 var _ = rules.Add(harness.Rule{
 	ID: "RESET-4",
 	Statement: "A consumer in the kernel can drain a QP of a device that has died: the drain returns, and each " +
-		"request's handler has run once.",
+		"request's handler has run once. One that arms its CQ learns of the flushes that it has not polled yet.",
 	Source: "the comments of ib_drain_qp, on which the storage drivers' handlers of DEVICE_REMOVAL rest",
 	Needs:  []string{wire.FeatureKernelVerbs},
 }, func(lab *harness.Lab) {
@@ -80,5 +80,48 @@ var _ = rules.Add(harness.Rule{
 		lab.Require("the requests whose handlers have run", len(ended)).To(Equal(len(waiting)))
 		lab.Require("each has run once", slices.Equal(slices.Sorted(slices.Values(ended)),
 			slices.Sorted(slices.Values(waiting)))).To(BeTrue())
+	})
+
+	It("tells of flushes that a poll has left", harness.ByDriver, func() {
+		scenario.Need(lab, wire.Disruption_FIRMWARE_RESET)
+		u := scenario.NewUser(lab, lab.Process())
+		lab.Disrupt(&wire.Disruption{Kind: wire.Disruption_FIRMWARE_RESET})
+		u.IsTold()
+		u.MissesNoFlush()
+	})
+})
+
+var _ = rules.Add(harness.Rule{
+	ID: "RESET-5",
+	Statement: "A device that dies while its driver is being unloaded or loaded holds up neither, leaves nothing, " +
+		"and comes back.",
+	Source: "plain safety",
+}, func(lab *harness.Lab) {
+	const dies, unload = wire.Disruption_FIRMWARE_RESET, wire.Disruption_UNLOAD
+	const commands = 4
+	overlap := func(action wire.Command_Action, object wire.DeviceObject_Kind, afterAnswer bool) {
+		scenario.Need(lab, dies)
+		u := scenario.NewUser(lab, lab.Process())
+		// The end of a CQ takes a command, and that of a region may take a work request.
+		for range commands {
+			u.Create(&wire.RegMr{Pd: u.PD, Length: 1})
+			u.Create(&wire.CreateCq{Context: u.Context, Entries: 1})
+		}
+		lab.Disrupt(&wire.Disruption{Kind: dies, AfterAnswer: afterAnswer,
+			At: &wire.Refusal{Action: action, Kind: object, After: lab.Rand().Uint32N(commands)}})
+		lab.Disrupt(&wire.Disruption{Kind: unload})
+		lab.DestroyAll()
+		lab.Recover(unload)
+		lab.Require("the device has died", lab.Recover(dies) > 0).To(BeTrue())
+		scenario.WorksAnew(lab)
+	}
+	It("dies in a command of the unload", harness.ByDriver, func() {
+		overlap(wire.Command_DESTROY, wire.DeviceObject_CQ, false)
+	})
+	It("dies between two commands of the unload", harness.ByDriver, func() {
+		overlap(wire.Command_DESTROY, wire.DeviceObject_CQ, true)
+	})
+	It("dies in a command of the load", harness.ByDriver, func() {
+		overlap(wire.Command_CREATE, wire.DeviceObject_ANY, false)
 	})
 })

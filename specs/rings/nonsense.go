@@ -29,4 +29,12 @@ var _ = rules.Add(harness.Rule{
 			}
 		})
 	}
+
+	It("contains a field that changes between two reads of it", harness.ByDriver, traffic.NeedsSRQ, func() {
+		const rogues = 6
+		for range rogues {
+			scenario.Flicker(lab)
+		}
+		scenario.WorksAnew(lab)
+	})
 })

@@ -390,7 +390,9 @@ type RecoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  wire.Disruption_Kind   `protobuf:"varint,1,opt,name=kind,proto3,enum=rdmacheck.v1.Disruption_Kind" json:"kind,omitempty"`
 	// The device of ExpectLoss has to go, and another to come.
-	Lost          bool `protobuf:"varint,2,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost bool `protobuf:"varint,2,opt,name=lost,proto3" json:"lost,omitempty"`
+	// A reset may be under way too, during which a driver may refuse to load.
+	Retries       bool `protobuf:"varint,3,opt,name=retries,proto3" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (x *RecoverRequest) GetKind() wire.Disruption_Kind {
 func (x *RecoverRequest) GetLost() bool {
 	if x != nil {
 		return x.Lost
+	}
+	return false
+}
+
+func (x *RecoverRequest) GetRetries() bool {
+	if x != nil {
+		return x.Retries
 	}
 	return false
 }
@@ -2794,10 +2803,11 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\rUnloadRequest\x12\x1b\n" +
 	"\tonly_last\x18\x01 \x01(\bR\bonlyLast\"&\n" +
 	"\vLoadRequest\x12\x17\n" +
-	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"W\n" +
+	"\arest_ns\x18\x01 \x01(\x03R\x06restNs\"q\n" +
 	"\x0eRecoverRequest\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.rdmacheck.v1.Disruption.KindR\x04kind\x12\x12\n" +
-	"\x04lost\x18\x02 \x01(\bR\x04lost\"T\n" +
+	"\x04lost\x18\x02 \x01(\bR\x04lost\x12\x18\n" +
+	"\aretries\x18\x03 \x01(\bR\aretries\"T\n" +
 	"\bRecovery\x12\x18\n" +
 	"\astrikes\x18\x01 \x01(\x04R\astrikes\x12.\n" +
 	"\x06frames\x18\x02 \x03(\v2\x16.rdmacheck.agent.FrameR\x06frames\"d\n" +

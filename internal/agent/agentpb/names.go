@@ -29,6 +29,8 @@ const (
 	UndoArgument = "undo"
 	// Injector is our own module, which fails a call by its stack.
 	Injector = "rdmacheck_fail"
+	// Staller comes with it, and holds up lookups while it is loaded.
+	Staller = "rdmacheck_stall"
 	// GuestAddress is on a link that leads nowhere but into the guest.
 	GuestAddress = "192.0.2.1"
 	// PeerAddress is the scripted peer's. For that, each end has one of IPv6 too.

@@ -26,11 +26,11 @@ func (stall) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
 	return func(*harness.Lab) harness.Disturbance { return &stalling{atProgram{began: time.Now()}} }
 }
 
-// askForInjector gives the guests our module, if a pass stalls.
+// askForInjector gives the guests our modules, if their kernel can have them.
 func (r *runner) askForInjector() error {
 	stalls := func(p pass) bool { return slices.Contains(p.names, stall{}.Name()) }
-	r.Parts.Injector = r.hasPrograms() && slices.ContainsFunc(r.passes, stalls)
-	if r.Parts.Injector && !image.IsBuiltHere(r.KernelName()) {
+	r.Parts.Injector = image.IsBuiltHere(r.KernelName())
+	if r.hasPrograms() && slices.ContainsFunc(r.passes, stalls) && !r.Parts.Injector {
 		return usage.Errorf("--fault stall takes a module of rdmacheck's; give --kernel debug or a source tree")
 	}
 	return nil

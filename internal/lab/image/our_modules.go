@@ -11,7 +11,7 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/kernel/module"
 )
 
-// BuildInjector returns the module that fails calls, for a kernel that we have built and not yet unlocked.
+// BuildInjector returns the modules that fail calls and stall lookups, for a kernel that we have built and not yet unlocked.
 func (k *Kernel) BuildInjector(ctx context.Context) ([]*Module, error) {
 	if k.job == nil {
 		return nil, fmt.Errorf("kernel %s was not built here, and so cannot have rdmacheck's module", k.Release)
@@ -20,7 +20,7 @@ func (k *Kernel) BuildInjector(ctx context.Context) ([]*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ReadModules(ctx, []string{path})
+	return ReadModules(ctx, []string{path, filepath.Join(filepath.Dir(path), kbuild.StallerName+".ko")})
 }
 
 // BuildVerbs returns the module for --stack kernel. It is compiled once for each kernel.

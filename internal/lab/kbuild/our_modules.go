@@ -13,10 +13,10 @@ import (
 //go:embed injector
 var injector embed.FS
 
-// InjectorName is that of the module which fails a call by its stack.
-const InjectorName = "rdmacheck_fail"
+// InjectorName is that of the module which fails a call by its stack, and StallerName of that which holds up lookups.
+const InjectorName, StallerName = "rdmacheck_fail", "rdmacheck_stall"
 
-// Injector is its source.
+// Injector is the source of both.
 var Injector, _ = fs.Sub(injector, "injector") // The name is valid.
 
 // BuildOurs builds a module of ours for a kernel that has been built, and returns its path.

@@ -34,7 +34,11 @@ func (n *Node) AwaitRemoval(kind wire.Disruption_Kind) error {
 
 // Recover undoes the guest's part.
 func (n *Node) Recover(request *agentpb.RecoverRequest) (*agentpb.Recovery, error) {
-	return awaitDriver(n, "the device does not come back after "+request.GetKind().Name(), n.Agent.Recover, request)
+	symptom := "the port is not as before after "
+	if request.GetKind().LosesDevice() {
+		symptom = "the device does not come back after "
+	}
+	return awaitDriver(n, symptom+request.GetKind().Name(), n.Agent.Recover, request)
 }
 
 // awaitDriver makes a call that waits for the driver. If that is in vain, the finding is a hang or else the symptom.

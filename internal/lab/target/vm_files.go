@@ -30,7 +30,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 		required = append(required, agentpb.HostRootModules...)
 	}
 	if vm.Config.Injector {
-		required = append(required, agentpb.Injector)
+		required = append(required, agentpb.Injector, agentpb.Staller)
 	}
 	if !vm.Config.NoPlugin {
 		optional = slices.Clone(agentpb.StorageModules)

@@ -116,7 +116,12 @@ func (d *Device) disrupt(command *wire.Command) (delay time.Duration) {
 		delay = slow.UpTo(slowest)
 	}
 	for _, kind := range slices.Sorted(maps.Keys(d.active)) {
-		if aimed := d.active[kind]; !aimed.struck && isDue(aimed.GetAt(), command) {
+		switch aimed := d.active[kind]; {
+		case aimed.struck || !isDue(aimed.GetAt(), command):
+		case aimed.GetAfterAnswer():
+			aimed.struck = true
+			d.link.Clock.After(delay, func() { _ = d.strike(aimed) })
+		default:
 			// What a driver cannot know to have been done is best left undone.
 			command.Refused = kind == wire.Disruption_COMMAND_TIMEOUT
 			_ = d.strike(aimed) // Only an event can be refused.

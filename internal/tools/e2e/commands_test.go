@@ -51,7 +51,7 @@ func TestEveryRuleHasSpecsAndTheReferenceIsCurrent(t *testing.T) {
 	}
 	for prefix, count := range map[string]int{"SRQ": 25, "POOL": 12, "DCA": 24, "CREDIT": 20, "CTX": 12,
 		"SEND": 15, "MEM": 11, "CQ": 9, "QP": 13, "LIMIT": 5, "CM": 11, "KERN": 10, "STORE": 4,
-"EVENT": 4, "PKT": 3, "PEER": 13, "RING": 1, "LINK": 4, "FW": 4, "RESET": 4} {
+		"EVENT": 4, "PKT": 3, "PEER": 14, "RING": 1, "LINK": 4, "FW": 4, "RESET": 5} {
 		want = append(want, firstRules(prefix, count)...)
 	}
 	list.Expect(ids).To(ConsistOf(want))

@@ -55,8 +55,8 @@ func TestEachDefectFailsASpecOfItsRule(t *testing.T) {
 var kernelOnlyRules = slices.Concat(firstRules("POOL", 12)[9:], firstRules("KERN", 10), firstRules("STORE", 4))
 
 // disruptionRules need a driver or a network interface to disrupt.
-var disruptionRules = slices.Concat(firstRules("EVENT", 4), firstRules("PEER", 13), firstRules("RING", 1),
-	firstRules("LINK", 4), firstRules("FW", 4), firstRules("RESET", 4))
+var disruptionRules = slices.Concat(firstRules("EVENT", 4), firstRules("PEER", 14), firstRules("RING", 1),
+	firstRules("LINK", 4), firstRules("FW", 4), firstRules("RESET", 5))
 
 func TestAFailureOnTheModelLeavesItsPacketsAndRerunsAlone(t *testing.T) {
 	parallel(t)

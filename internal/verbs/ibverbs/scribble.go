@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"math/rand/v2"
+	"time"
 	"unsafe"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
@@ -22,6 +23,8 @@ func (*call) scribble(asked *wire.Scribble) *wire.Result {
 			rings = append(rings, unsafe.Slice((*uint32)(start), bytes/4))
 		}
 	}
-	changed := nonsense.Write(rand.New(rand.NewPCG(asked.GetSeed(), 0)), rings, int(asked.GetWords()))
+	random := rand.New(rand.NewPCG(asked.GetSeed(), 0))
+	changed := nonsense.Write(random, rings, int(asked.GetWords())) +
+		nonsense.Flicker(random, rings, time.Duration(asked.GetFlickerNs()))
 	return &wire.Result{Value: &wire.Result_Scribbled{Scribbled: uint32(changed)}}
 }

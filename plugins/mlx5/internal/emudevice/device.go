@@ -58,6 +58,7 @@ type device struct {
 	commandQueue uint64
 	heartbeat    uint32
 	health
+	gateway gateway
 	firmware
 }
 
@@ -101,7 +102,7 @@ func (v variant) plug(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 func (d *device) Reset() { d.Do(d.powerOn) }
 
 func (d *device) powerOn() {
-	d.commandQueue, d.health = 0, health{state: disabled}
+	d.commandQueue, d.health, d.gateway.resetter = 0, health{state: disabled}, 0
 	d.Wipe()
 	d.restart()
 }

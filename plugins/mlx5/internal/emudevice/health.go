@@ -71,14 +71,17 @@ func (d *device) offerResets() {
 	}, nil)
 	d.OfferOnce(wire.Disruption_FIRMWARE_RESET, func(*emulated.Disruption) { d.powerOn() }, nil)
 	d.OfferOnce(wire.Disruption_GLOBAL_RESET, func(disruption *emulated.Disruption) {
+		// The function that has asked for it holds the semaphore meanwhile.
+		const another = 1 << 31
 		d.resetFirmware(disruption.UpTo(time.Second))
+		d.gateway.resetter = another
 	}, nil)
 }
 
 func (d *device) resetFirmware(lasts time.Duration) {
 	d.powerOn()
 	d.state = resetWanted
-	d.Later(lasts, func() { d.state = disabled })
+	d.Later(lasts, func() { d.state, d.gateway.resetter = disabled, 0 })
 }
 
 // setCommandQueue takes the lower half of its address, with which the driver also asks for a state.
