@@ -49,8 +49,9 @@ dist: ## Write tarballs for amd64 and arm64, and a .deb, to dist/
 	@scripts/need dist
 	scripts/dist dist
 
+UNDISRUPTED := srq,srqpool,dca,credit,ctxmem,send,memory,cq,qp,limits,cm,kernel,storage
 # The passes under the faults would take an hour on 2 cores, so the default is the clean one, as two parts side by side.
-run: ## Run every spec clean on the three real drivers and their models; or all passes of what ARGS choose
+run: ## Run the specs clean on the three real drivers and their models; or all passes of what ARGS choose
 	@scripts/setup run
 	@$(MAKE) --no-print-directory build
 ifdef ARGS
@@ -58,11 +59,11 @@ ifdef ARGS
 else
 	@mkdir -p out
 	@echo "The second half of the specs runs beside the first, into out/part-2.log."
-	clean="bin/rdmacheck run --target model,vm --fault none --seed $$(date +%s)"; \
+	clean="bin/rdmacheck run --target model,vm --fault none --seed $$(date +%s) --suite $(UNDISRUPTED)"; \
 	$$clean --shard 2/2 --out out/part-2 >out/part-2.log 2>&1 & \
 	$$clean --shard 1/2 --out out/part-1; wait $$!; \
 	bin/rdmacheck report merge --out out/clean out/part-1 out/part-2; status=$$?; \
-	echo "Left out: the passes under memory-pressure and qp-churn, and the devices' variants."; \
+	echo "Left out: the passes under memory-pressure and qp-churn, the disruptions, and the devices' variants."; \
 	echo "make run ARGS='--suite send' runs all passes of one suite."; \
 	exit $$status
 endif

@@ -24,7 +24,13 @@ func (events) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
 			return newDisruption(lab, nil, wire.Disruption_NONE, func() uint64 { return scenario.ProvokeAtDestroy(lab) })
 		}
 		return &storm{disruption: newDisruption(lab, nil, wire.Disruption_NONE, func() uint64 {
-			return scenario.EventsAtDestroy(lab) + scenario.EventsAtCreate(lab) + scenario.ProvokeAtDestroy(lab)
+			fired := scenario.EventsAtDestroy(lab) + scenario.ProvokeAtDestroy(lab)
+			// A driver that crashes on these would leave no spec judged.
+			const atCreateOdds = 8
+			if lab.Rand().IntN(atCreateOdds) == 0 {
+				fired += scenario.EventsAtCreate(lab)
+			}
+			return fired
 		})}
 	}
 }

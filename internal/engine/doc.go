@@ -5,6 +5,7 @@
 //	workload              other people's programs, for run and sweep
 //	stress, stresscmd     random calls under faults, and the command around that
 //	replay, replaycmd     a finding again, and the command around that
+//	aftermath             the use and end of all objects after a blow, for sweep and stress
 //	measure               figures, and no verdicts
 //	plugincheck, pluginnew
 //

@@ -36,7 +36,11 @@ func Streams(link *traffic.Link, opcodes ...wire.Opcode) {
 	random := link.Lab.Rand()
 	// In a chain a later packet shows what is lost. After a lone request only a timer does.
 	chain := []int{1, 6}[random.IntN(2)]
-	link.CarryAll("messages over a bad link", chain, traffic.Times(count, func() traffic.Message {
+	check := "messages over a bad link"
+	if slices.Contains(opcodes, traffic.Read) {
+		check = "reads among " + check
+	}
+	link.CarryAll(check, chain, traffic.Times(count, func() traffic.Message {
 		return link.Request(opcodes[random.IntN(len(opcodes))], 1+random.Uint32N(mostPackets*link.Path.MTU))
 	})...)
 }

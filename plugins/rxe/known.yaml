@@ -327,6 +327,15 @@ deviations:
     function: check_ack
     reason: &sets-no-status It fails a request for a response that is out of place and sets no status, so that ends with success.
   - {<<: *no-status, check: success after an atomic's response to a read}
+  - &repeated-read
+    rule: PKT-1
+    check: reads among messages over a bad link
+    observed: WR_FLUSH_ERR
+    stack: both
+    intermittent: true
+    function: check_ack
+    reason: It takes a late response to a read that it has asked for again for one out of place, and ends the QP.
+  - {<<: *repeated-read, observed: wrong bytes}
   - rule: PEER-13
     check: the message after those that are dropped
     observed: "[]"
