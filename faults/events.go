@@ -21,7 +21,9 @@ func (events) Configure(*flag.FlagSet) func(*harness.Lab) harness.Disturbance {
 		const atDestroy = wire.Disruption_EVENTS_AT_DESTROY
 		if lab.WhyNot(atDestroy) != "" {
 			// Any driver raises some if it is given cause.
-			return newDisruption(lab, nil, wire.Disruption_NONE, func() uint64 { return scenario.ProvokeAtDestroy(lab) })
+			return newDisruption(lab, nil, wire.Disruption_NONE, func() uint64 {
+				return scenario.ProvokeAtDestroy(lab)
+			})
 		}
 		return &storm{disruption: newDisruption(lab, nil, wire.Disruption_NONE, func() uint64 {
 			fired := scenario.EventsAtDestroy(lab) + scenario.ProvokeAtDestroy(lab)

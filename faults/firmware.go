@@ -14,7 +14,8 @@ type firmware struct{ disrupter }
 func (firmware) Name() string { return "firmware" }
 
 func (firmware) Summary() string {
-	return "has an emulated device answer commands late or after their timeout, and interrupt late, twice or for nothing"
+	return "has an emulated device answer commands late or after their timeout, and interrupt late, twice or for " +
+		"nothing"
 }
 
 func (firmware) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturbance {

@@ -23,7 +23,8 @@ func (link) Configure(flags *flag.FlagSet) func(*harness.Lab) harness.Disturbanc
 		[]kind{wire.Disruption_ADDRESS_CHURN})...)
 	return func(lab *harness.Lab) harness.Disturbance {
 		possible := kinds(lab)
-		lasting, blows := lists.Keep(possible, func(k kind) bool { return !k.Spoils() }), lists.Keep(possible, kind.Spoils)
+		lasting := lists.Keep(possible, func(k kind) bool { return !k.Spoils() })
+		blows := lists.Keep(possible, kind.Spoils)
 		if len(blows) == 0 {
 			return newDisruption(lab, lasting, wire.Disruption_NONE, nil)
 		}

@@ -69,7 +69,8 @@ func awaitNoChurnedGID(ctx context.Context, deviceDir string) error {
 	var gid string
 	if until(ctx, func() bool {
 		for index := range entries {
-			if gid = readAttribute(fmt.Sprint(deviceDir, "/ports/1/gids/", index)); strings.HasPrefix(gid, churnedPrefix) {
+			gid = readAttribute(fmt.Sprint(deviceDir, "/ports/1/gids/", index))
+			if strings.HasPrefix(gid, churnedPrefix) {
 				return false
 			}
 		}

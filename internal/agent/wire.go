@@ -93,7 +93,8 @@ func sendToSelfOverWire(link netlink.Link, on bool) error {
 		const loopback = 1
 		route.LinkIndex = loopback
 	}
-	return errors.Join(write("/proc/sys/net/ipv4/conf/"+softInterface+"/accept_local", "1"), netlink.RouteReplace(route))
+	return errors.Join(write("/proc/sys/net/ipv4/conf/"+softInterface+"/accept_local", "1"),
+		netlink.RouteReplace(route))
 }
 
 func openWire(link netlink.Link) (*softWire, error) {

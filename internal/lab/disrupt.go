@@ -98,6 +98,7 @@ func (d disrupter) Start(disruption *wire.Disruption) (err error) {
 	if d.watch.Disruptions = lists.Union(d.watch.Disruptions, kind.Name()); kind.LosesDevice() {
 		d.hasLost, err = true, node.ExpectLoss()
 	}
+	d.linkWasHit = !kind.LosesDevice() && (d.linkWasHit || kind.Spoils())
 	if err == nil && d.isInDevice(kind) {
 		ctx, cancel := d.machine.Deadline(0)
 		defer cancel()

@@ -22,7 +22,8 @@ import (
 // What is replaced after what:
 //
 //	the processes  a spec that left objects in them, or a crash in the provider
-//	the driver     other settings of the device, or too many spare objects in it
+//	the driver     other settings of the device, too many spare objects in it, or a blow to a
+//	               software driver's link, which may have ended its QP1 for good
 //	the machine    anything left in the kernel, a program that failed, a hang, a monitor that could
 //	               not look, or any finding in the kernel or the device
 //
@@ -69,6 +70,8 @@ func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
 	case l.machine.SoftDevice == nil && settings != nil:
 		return status.Error(codes.Unimplemented,
 			"only a device on the software NIC can switch a capability off, or size its tables")
+	case l.machine.SoftDevice == nil && l.linkWasHit:
+		return l.renewDevice()
 	case l.machine.SoftDevice == nil:
 		return nil
 	}
@@ -80,7 +83,12 @@ func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
 	if l.watch.Device.Spares <= mostSpares && proto.Equal(settings, l.settings) {
 		return nil
 	}
-	l.settings, l.watch.Device.Spares = settings, 0
+	l.settings = settings
+	return l.renewDevice()
+}
+
+func (l *single) renewDevice() error {
+	l.linkWasHit, l.watch.Device.Spares = false, 0
 	if err := l.restartDevice(); err != nil {
 		return err
 	}

@@ -81,7 +81,8 @@ func (w *Watch) NoteLoad() (unmodelled []string, err error) {
 // it as it loaded.
 func (w *Watch) NoteRecovery(atLoad []string) error {
 	unmodelled, err := w.NoteLoad()
-	if more := slices.DeleteFunc(unmodelled, func(what string) bool { return slices.Contains(atLoad, what) }); len(more) > 0 {
+	more := slices.DeleteFunc(unmodelled, func(what string) bool { return slices.Contains(atLoad, what) })
+	if len(more) > 0 {
 		return lackError(more)
 	}
 	return err

@@ -113,7 +113,8 @@ func (e *evidence) take() Inspection {
 type Inspection struct {
 	Findings  []report.Finding
 	KernelLog string
-	// Disruptions are the kinds that were started. Frames are those of a software driver's wire, if one has watched that.
+	// Disruptions are the kinds that were started. Frames are those of a software driver's wire, if one has watched
+	// that.
 	Disruptions []string
 	Frames      []pcap.Frame
 	// Broken says why the lab could not finish looking.

@@ -144,5 +144,5 @@ func ChangeLink(lab *harness.Lab, kind Kind) {
 	lab.TouchAll()
 	lab.DestroyAll()
 	lab.Recover(kind)
-	WorksAnew(lab)
+	lab.Under("LINK-2", func() { WorksAnew(lab) })
 }

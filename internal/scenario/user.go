@@ -161,8 +161,9 @@ func (u *User) MissesNoFlush() {
 	qp := u.stalled.Sender
 	u.Must(u.channel, &wire.GetCqEvent{TimeoutNs: int64(u.Lab.Patience())})
 	qp.Completions(1)
+	event := &wire.GetCqEvent{TimeoutNs: int64(u.Lab.PatienceFor(check, "false"))}
 	told := u.Must(qp.CQ, &wire.ArmCq{ReportMissed: true}).Result().GetKernelCq().GetMissed() ||
-		u.Must(u.channel, &wire.GetCqEvent{TimeoutNs: int64(u.Lab.PatienceFor(check, "false"))}).Result().GetNotified() == qp.CQ
+		u.Must(u.channel, event).Result().GetNotified() == qp.CQ
 	u.Lab.Require(check, told).To(BeTrue())
 }
 
@@ -199,7 +200,8 @@ func Connect(lab *harness.Lab, process *harness.Process) *Connection {
 	c.Must(client, &wire.CmConnect{})
 	const check = "a request of rdma_cm reaches its listener"
 	wait := lab.PatienceFor(check, wire.Errno_ETIMEDOUT.String())
-	if !c.Accepted(check, c.Try(server, &wire.GetCmRequest{Context: c.Context, Listener: listener, TimeoutNs: int64(wait)})) {
+	request := &wire.GetCmRequest{Context: c.Context, Listener: listener, TimeoutNs: int64(wait)}
+	if !c.Accepted(check, c.Try(server, request)) {
 		return nil
 	}
 	tie(server)
@@ -214,5 +216,5 @@ func Connect(lab *harness.Lab, process *harness.Process) *Connection {
 func WorksAnew(lab *harness.Lab) {
 	link := traffic.Open(lab).Pair(traffic.RC)
 	link.Carry("a message of a new context", link.Message(traffic.Payload))
-	lab.Under("LINK-2", func() { Connect(lab, lab.Process()) })
+	Connect(lab, lab.Process())
 }

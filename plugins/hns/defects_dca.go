@@ -332,8 +332,9 @@ var dcaDefects = []model.Defect{
 	},
 	{
 		Name: "dca-qp-has-no-timer", Rule: "PKT-3",
-		Summary: "The ACK timeout is set together with the buffer's address, so a QP that has none yet never sends again.",
-		Plant:   model.WithoutTimer(func(qp *model.QP) bool { return qp.View.GetDca() }),
+		Summary: "The ACK timeout is set together with the buffer's address, so a QP that has none yet never sends " +
+			"again.",
+		Plant: model.WithoutTimer(func(qp *model.QP) bool { return qp.View.GetDca() }),
 	},
 	{
 		Name: "dca-close-unpins-by-unit", Rule: "DCA-24",

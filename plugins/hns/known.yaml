@@ -394,18 +394,15 @@ deviations:
   - {<<: *port-events, check: a context gets PORT_ACTIVE}
 
 findings:
-  - title:
-      - "refcount: addition on 0 in hns_roce_cq_event"
-      - "refcount: underflow in hns_roce_cq_event"
+  - title: &half-made ["refcount: addition on 0", "refcount: underflow", "KASAN: use-after-free", NULL dereference]
+    caller: [hns_roce_cq_event, hns_roce_destroy_cq]
     disruption: events-at-create
     stack: both
     intermittent: true
     function: hns_roce_create_cq
     reason: &too-early It lists the object, and has the device make it, before it sets up what an event uses of that.
-  - title:
-      - "refcount: addition on 0 in hns_roce_srq_event"
-      - "refcount: underflow in hns_roce_srq_event"
-      - NULL dereference in hns_roce_srq_event
+  - title: *half-made
+    caller: [hns_roce_srq_event, hns_roce_destroy_srq]
     disruption: events-at-create
     stack: both
     intermittent: true

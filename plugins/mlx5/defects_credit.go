@@ -280,8 +280,9 @@ var creditDefects = []model.Defect{
 	},
 	{
 		Name: "credit-mode-stops-the-timer", Rule: "PKT-2",
-		Summary: "The mode is written over the ACK timeout, so a QP in packet mode waits for good if its last packet is lost.",
-		Plant:   model.WithoutTimer(func(qp *model.QP) bool { return qp.View.GetPacketCredits() }),
+		Summary: "The mode is written over the ACK timeout, so a QP in packet mode waits for good if its last " +
+			"packet is lost.",
+		Plant: model.WithoutTimer(func(qp *model.QP) bool { return qp.View.GetPacketCredits() }),
 	},
 }
 

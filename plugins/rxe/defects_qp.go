@@ -65,8 +65,9 @@ var qpDefects = []model.Defect{
 	},
 	{
 		Name: "no-timer-without-an-rq", Rule: "PKT-1",
-		Summary: "The retransmit timer is set up with the RQ, so a QP with an SRQ waits for good if its last packet is lost.",
-		Plant:   model.WithoutTimer(func(qp *model.QP) bool { return qp.SRQ != nil }),
+		Summary: "The retransmit timer is set up with the RQ, so a QP with an SRQ waits for good if its last packet " +
+			"is lost.",
+		Plant: model.WithoutTimer(func(qp *model.QP) bool { return qp.SRQ != nil }),
 	},
 	{
 		Name: "one-retry-too-few", Rule: "QP-6",

@@ -355,6 +355,13 @@ deviations:
     stack: both
     function: rxe_flush_qps
     reason: When the interface goes down it moves QP1 to ERR with all others, and nothing brings that back.
+  - rule: LINK-2
+    check: a request of rdma_cm reaches its listener
+    observed: ETIMEDOUT
+    stack: both
+    intermittent: true
+    function: rxe_requester
+    reason: A packet that finds no route puts even QP1 in ERR, and not in SQE, so the port has no connection manager from then on.
 
 # Traced in docs/findings.md.
 findings:
@@ -377,6 +384,25 @@ findings:
     intermittent: true
     function: check_ack
     reason: *sets-no-status
+  - &endless-queue
+    title: [hang in __rxe_cleanup, hung task in __rxe_cleanup, WARNING in __rxe_cleanup]
+    disruption: corrupt-rings
+    intermittent: true
+    function: queue_get_producer
+    reason: It does not mask the user's index, so the requester never comes to the end of its queue, nor lets go of the QP.
+  - {<<: *endless-queue, title: [soft lockup, RCU stall], caller: [rxe_sender, do_task]}
+  - title: [page fault, general protection fault]
+    caller: rxe_requester
+    disruption: corrupt-rings
+    intermittent: true
+    function: wr_opcode_mask
+    reason: It takes the opcode that the user has written for an index into its table.
+  - title: [page fault, general protection fault]
+    caller: copy_data
+    disruption: corrupt-rings
+    intermittent: true
+    function: copy_data
+    reason: It starts at the entry that the user has named in the request, which nothing checks in a receive.
   - title: WARNING in rxe_mr_copy
     disruption: scripted-peer
     stack: both

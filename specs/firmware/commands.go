@@ -55,9 +55,10 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "FW-3",
-	Statement: "A reset ends the wait for a command that was not answered. The verb returns, and the device comes back.",
-	Source:    "plain safety",
+	ID: "FW-3",
+	Statement: "A reset ends the wait for a command that was not answered. The verb returns, and the device comes " +
+		"back.",
+	Source: "plain safety",
 }, func(lab *harness.Lab) {
 	It("is reset while a verb waits", harness.ByDriver, func() {
 		const reset = wire.Disruption_FIRMWARE_RESET

@@ -31,7 +31,7 @@ var _ = rules.Add(harness.Rule{
 			hears(h, wire.EventType_PORT_ERR)
 			lab.Recover(kind)
 			hears(h, wire.EventType_PORT_ACTIVE)
-			scenario.WorksAnew(lab)
+			lab.Under("LINK-2", func() { scenario.WorksAnew(lab) })
 		})
 	}
 

@@ -52,7 +52,9 @@ var _ = rules.Add(harness.Rule{
 		"a read under a key that was never given": func(s *script) []*wire.Packet {
 			return with(s.read(0, 0, 8), func(p *wire.Packet) { p.Key = ^uint32(0) })
 		},
-		"a write that ends past its region": func(s *script) []*wire.Packet { return just(s.write(0, regionBytes-4, 8)) },
+		"a write that ends past its region": func(s *script) []*wire.Packet {
+			return just(s.write(0, regionBytes-4, 8))
+		},
 		"a read that starts before its region": func(s *script) []*wire.Packet {
 			return just(s.read(0, -4, 8))
 		},
@@ -116,7 +118,8 @@ var _ = rules.Add(harness.Rule{
 
 var _ = rules.Add(harness.Rule{
 	ID: "PEER-7",
-	Statement: "A packet that is cut short, damaged or meant for someone else is dropped in silence. No packet, of any " +
+	Statement: "A packet that is cut short, damaged or meant for someone else is dropped in silence. No packet, of " +
+		"any " +
 		"opcode or length, harms the kernel or writes outside the memory that it is allowed.",
 	Source: "InfiniBand Architecture 9.6.1",
 }, func(lab *harness.Lab) {
@@ -168,11 +171,13 @@ var _ = rules.Add(harness.Rule{
 			// The region is the middle of its memory.
 			memory := s.Create(&wire.MapMemory{Length: 3 * regionBytes})
 			whole := s.Create(&wire.RegMr{Pd: s.WithNewPD().PD, Memory: memory, Length: 3 * regionBytes})
-			made := s.Must(s.NewHandle(), &wire.RegMr{Pd: s.PD, Memory: memory, Offset: regionBytes, Length: regionBytes,
+			made := s.Must(s.NewHandle(), &wire.RegMr{Pd: s.PD, Memory: memory, Offset: regionBytes,
+				Length: regionBytes,
 				Access: s.Device().WidestAccess()}).Result()
 			s.address, s.key = made.GetAddress(), made.GetKey()
 			own := map[wire.QpType]int{traffic.UC: 1, traffic.UD: 3}[transport]
-			shapes := []traffic.Shape{traffic.OnCQ(s.Create(&wire.CreateCq{Context: s.Context, Entries: traffic.Roomy})),
+			shapes := []traffic.Shape{traffic.OnCQ(s.Create(&wire.CreateCq{Context: s.Context,
+				Entries: traffic.Roomy})),
 				traffic.Depths(1, 1)}
 			var datagrams [][]byte
 			// The first bad request ends a QP, so each of the transport's own opcodes gets several.
@@ -183,8 +188,10 @@ var _ = rules.Add(harness.Rule{
 						s.join(s.NewShaped(transport, shapes...), transport).qp.PostOne(mtu)
 					}
 					lengths := []int{0, 1, 8, mtu, regionBytes, 1 << 31}
-					sound := s.remote(s.packet(wire.Packet_WRITE_ONLY, 0, random.IntN(2)*8+random.IntN(2)*random.IntN(longest)),
-						[]int{0, 8, regionBytes - 8, regionBytes - 1}[random.IntN(4)], lengths[random.IntN(len(lengths))])
+					sound := s.remote(s.packet(wire.Packet_WRITE_ONLY, 0,
+						random.IntN(2)*8+random.IntN(2)*random.IntN(longest)),
+						[]int{0, 8, regionBytes - 8, regionBytes - 1}[random.IntN(4)],
+						lengths[random.IntN(len(lengths))])
 					if transport == traffic.UD {
 						sound.Opcode, sound.Qkey = wire.Packet_DATAGRAM, harness.QKey
 					}

@@ -81,7 +81,8 @@ var _ = rules.Add(harness.Rule{
 			tries := lists.Keep(s.rest(), func(a harness.Arrival) bool { return a.GetPsn() == s.path.PSN })
 			lab.Require("the tries", len(tries)).To(Equal(1 + retries))
 			for i, try := range tries {
-				lab.Require("a retry waits for the timeout", try.At-before >= time.Duration(i)*(lasts-tick)).To(BeTrue())
+				lab.Require("a retry waits for the timeout", try.At-before >= time.Duration(i)*(lasts-tick)).
+					To(BeTrue())
 			}
 		})
 	}
@@ -173,7 +174,8 @@ var _ = rules.Add(harness.Rule{
 		s.ends("the new requests", success, success)
 	})
 
-	for moves, state := range []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS} {
+	states := []wire.QpState{wire.QpState_RESET, wire.QpState_INIT, wire.QpState_RTR, wire.QpState_RTS}
+	for moves, state := range states {
 		It("is idle in "+state.String()+" at the end of the wait, and works then", harness.ByDriver, func() {
 			s := waiting()
 			steps := s.steps(s.qp, traffic.RC)

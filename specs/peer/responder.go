@@ -93,7 +93,8 @@ var _ = rules.Add(harness.Rule{
 		s.peer.Send(s.add(0, 0), s.add(1, 0), s.add(0, 0), s.add(1, 0))
 		came := s.gets("the answers", "ATOMIC_ACKNOWLEDGE 0", "ATOMIC_ACKNOWLEDGE 1", "ATOMIC_ACKNOWLEDGE 0",
 			"ATOMIC_ACKNOWLEDGE 1")
-		lab.Require("what they have found", lists.Map(came, harness.Arrival.GetOriginal)).To(Equal([]uint64{0, 1, 0, 1}))
+		lab.Require("what they have found", lists.Map(came, harness.Arrival.GetOriginal)).
+			To(Equal([]uint64{0, 1, 0, 1}))
 		s.holds("the word", s.region, binary.NativeEndian.AppendUint64(nil, 2))
 	})
 
@@ -105,7 +106,8 @@ var _ = rules.Add(harness.Rule{
 			s.peer.Send(s.read(from, from*mtu, (packets-from)*mtu))
 			came := s.peer.Receive(packets-from, lab.Patience())
 			lab.Require("the PSNs of the response", lists.Map(came, s.count)).To(Equal([]int{0, 1, 2}[from:]))
-			lab.Require("its bytes", slices.Equal(payloads(came), s.bytesOf(s.region)[from*mtu:packets*mtu])).To(BeTrue())
+			lab.Require("its bytes", slices.Equal(payloads(came), s.bytesOf(s.region)[from*mtu:packets*mtu])).
+				To(BeTrue())
 		}
 		s.peer.Send(s.write(3, 0, 8))
 		s.gets("the answer to the next request", "ACK 3")
@@ -169,6 +171,7 @@ var _ = rules.Add(harness.Rule{
 		srq := s.NewSRQ()
 		srq.Post(3)
 		s.join(srq.Attach(traffic.RC), traffic.RC).peer.Send(s.packet(wire.Packet_SEND_ONLY, 0, 8))
-		lab.Require("the credit code", s.gets("the answer", "ACK 0")[0].GetCode()).To(BeEquivalentTo(wire.NoCreditLimit))
+		lab.Require("the credit code", s.gets("the answer", "ACK 0")[0].GetCode()).
+			To(BeEquivalentTo(wire.NoCreditLimit))
 	})
 })

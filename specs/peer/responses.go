@@ -33,7 +33,8 @@ var _ = rules.Add(harness.Rule{
 		if again == nil {
 			return
 		}
-		lab.Require("the memory that it asks for", fmt.Sprint(again[0].GetAddress()-foreignAddress, again[0].GetLength())).
+		lab.Require("the memory that it asks for", fmt.Sprint(again[0].GetAddress()-foreignAddress,
+			again[0].GetLength())).
 			To(Equal(fmt.Sprint(mtu, 2*mtu)))
 		second, third := s.answer(wire.Packet_READ_FIRST, 1, mtu), s.answer(wire.Packet_READ_LAST, 2, mtu)
 		s.peer.Send(second, third, s.ack(3))
@@ -117,9 +118,10 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "PEER-14",
-	Statement: "A requester that limits the packets which it leaves unacknowledged does so alike wherever its PSNs wrap.",
-	Source:    "implementation",
+	ID: "PEER-14",
+	Statement: "A requester that limits the packets which it leaves unacknowledged does so alike wherever its PSNs " +
+		"wrap.",
+	Source: "implementation",
 }, func(lab *harness.Lab) {
 	It("has one window on either side of the wrap", harness.ByDriver, func() {
 		const packets = 400
@@ -127,8 +129,9 @@ var _ = rules.Add(harness.Rule{
 		window := func(first uint32) (sent int) {
 			s.connect(func(_, _, rts *wire.ModifyQp) { rts.SendPsn = &first })
 			s.post(traffic.Write, packets*mtu)
-			for came := s.peer.Receive(1, lab.Patience()); len(came) > 0; came = s.peer.Receive(packets, 4*lab.Quiet()) {
+			for came := s.peer.Receive(1, lab.Patience()); len(came) > 0; {
 				sent += len(came)
+				came = s.peer.Receive(packets, 4*lab.Quiet())
 			}
 			s.qp.MoveTo(wire.QpState_RESET)
 			return sent

@@ -44,7 +44,8 @@ type setting func(init, rtr, rts *wire.ModifyQp)
 func open(lab *harness.Lab) *script {
 	s := &script{peer: lab.ScriptedPeer(), Host: traffic.Open(lab)}
 	s.region = &wire.Span{Mr: s.NewHandle(), Length: regionBytes}
-	made := s.Must(s.region.GetMr(), &wire.RegMr{Pd: s.PD, Length: regionBytes, Access: s.Device().WidestAccess()}).Result()
+	made := s.Must(s.region.GetMr(), &wire.RegMr{Pd: s.PD, Length: regionBytes,
+		Access: s.Device().WidestAccess()}).Result()
 	s.address, s.key = made.GetAddress(), made.GetKey()
 	return s
 }

@@ -11,8 +11,9 @@ var rules traffic.Rules
 // Suite returns the PEER rules.
 func Suite() harness.Suite {
 	return harness.Suite{
-		Name:     "peer",
-		Summary:  "What a software driver of RoCE sends and answers, seen by a peer that the spec plays packet by packet.",
+		Name: "peer",
+		Summary: "What a software driver of RoCE sends and answers, seen by a peer that the spec plays packet by " +
+			"packet.",
 		Disrupts: true,
 		Rules:    rules.Sorted(),
 	}

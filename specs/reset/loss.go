@@ -42,9 +42,10 @@ var _ = rules.Add(harness.Rule{
 })
 
 var _ = rules.Add(harness.Rule{
-	ID:        "RESET-3",
-	Statement: "A process that is killed while its device is being taken away leaves nothing, and the device comes back.",
-	Source:    "plain safety",
+	ID: "RESET-3",
+	Statement: "A process that is killed while its device is being taken away leaves nothing, and the device comes " +
+		"back.",
+	Source: "plain safety",
 }, func(lab *harness.Lab) {
 	for _, kind := range []scenario.Kind{wire.Disruption_FIRMWARE_RESET, wire.Disruption_UNBIND} {
 		It("frees what a killed process held in "+kind.Name(), harness.ByDriver, func() {

@@ -41,7 +41,8 @@ func TestAnEntryExcusesOnlyWhatFitsAllItsKeys(t *testing.T) {
 		keys    string
 		excused []string
 	}{
-		{1, "title: WARNING in put", []string{"warning", "warning in close", "warning after exec", "warning in a reset"}},
+		{1, "title: WARNING in put", []string{"warning", "warning in close", "warning after exec",
+			"warning in a reset"}},
 		{1, "title: WARNING in put, after: cmd_exec during destroy-qp", []string{"warning after exec"}},
 		{1, "title: WARNING in put, after: cmd_exec", nil},
 		{1, "title: 'leak: pd'", []string{"leak", "leak in DCA-24"}},

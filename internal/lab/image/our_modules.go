@@ -11,7 +11,8 @@ import (
 	"github.com/rdmacheck/rdmacheck/internal/verbs/kernel/module"
 )
 
-// BuildInjector returns the modules that fail calls and stall lookups, for a kernel that we have built and not yet unlocked.
+// BuildInjector returns the modules that fail calls and stall lookups, for a kernel that we have built and not yet
+// unlocked.
 func (k *Kernel) BuildInjector(ctx context.Context) ([]*Module, error) {
 	if k.job == nil {
 		return nil, fmt.Errorf("kernel %s was not built here, and so cannot have rdmacheck's module", k.Release)

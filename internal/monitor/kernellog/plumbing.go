@@ -63,7 +63,7 @@ const (
 
 	allocating = `
 		kfree* kvfree* krealloc* kmemdup* kstrdup* ksize kmem_cache_* do_kmalloc* slab_* validate_slab*
-		free_to_partial_list free_debug_processing alloc_debug_processing free_large_kmalloc
+		free_to_partial_list free_debug_processing alloc_debug_processing free_large_kmalloc alloc_object create_object
 		allocate_slab new_slab get_partial* cache_from_obj memcg_slab_* fs_reclaim_*
 		alloc_from_pcs* free_to_pcs* pcs_replace_* alloc_empty_sheaf refill_sheaf refill_objects* sheaf_flush_*
 		pcpu_alloc* alloc_vmap_area vm_area_alloc_pages vmalloc* vzalloc* vfree* vunmap* remove_vm_area get_vm_area*

@@ -68,7 +68,8 @@ func Transport(p *wire.Packet) []byte {
 	if p.GetSolicited() {
 		flags |= solicited
 	}
-	b := big.AppendUint32(big.AppendUint32(big.AppendUint16([]byte{opcode, flags}, defaultPKey), p.GetDestinationQp()), psn)
+	b := big.AppendUint32(big.AppendUint32(big.AppendUint16([]byte{opcode, flags}, defaultPKey),
+		p.GetDestinationQp()), psn)
 	for _, f := range fieldsOf(p, new(uint32(p.GetAnswer())<<29|p.GetCode()<<24|p.GetMsn())) {
 		if f.wide != nil {
 			b = big.AppendUint64(b, *f.wide)

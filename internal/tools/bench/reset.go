@@ -25,7 +25,8 @@ func (b bench) resetsOf(plugin string) {
 	printHeading(plugin + ": " + l.Info().Stack.Describe())
 	for _, kind := range scenario.Resets {
 		// These two cost what the driver waits for an answer that never comes.
-		if kind == wire.Disruption_FATAL_ERROR || kind == wire.Disruption_SURPRISE_REMOVAL || l.Info().WhyNot(kind) != "" {
+		if kind == wire.Disruption_FATAL_ERROR || kind == wire.Disruption_SURPRISE_REMOVAL ||
+			l.Info().WhyNot(kind) != "" {
 			continue
 		}
 		var resets, reboots []float64

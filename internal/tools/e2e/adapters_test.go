@@ -34,7 +34,8 @@ const rulesInBothAPIs = "SEND-2,SEND-5,SEND-6,SEND-12,CQ-4,CQ-9,QP-13"
 func conformsOnAdapter(t *testing.T, plugin, rulesUnderFaults string) (*invocation, report) {
 	t.Helper()
 	run := onAdapter(t, plugin, "run", "--fault", "none", "--fault", "memory-pressure", "--fault", gentleChurn,
-		"--label-filter", "(fault:none && !"+disruptive+" && (api:classic || rule: containsAny {"+rulesInBothAPIs+"})) || "+
+		"--label-filter", "(fault:none && !"+disruptive+" && (api:classic || rule: containsAny "+
+			"{"+rulesInBothAPIs+"})) || "+
 			"(api:classic && rule: containsAny {"+rulesUnderFaults+"})").exits(0)
 	report := run.report().apartFromTheUnload()
 	run.Expect(report).To(And(

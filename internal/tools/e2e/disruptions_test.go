@@ -66,7 +66,8 @@ func TestTheRNRTimerOfRxeOutlivesAResetAndTheFailureKeepsItsCapture(t *testing.T
 
 func TestASweepResetsAtEachCommandOfAVerb(t *testing.T) {
 	parallel(t)
-	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--fault", "device-reset", "--verb", "create-srq/basic").
+	sweep := onAdapter(t, "mlx5", "sweep", "--kernel", "stock", "--fault", "device-reset", "--verb",
+		"create-srq/basic").
 		exits(0)
 	sweep.Expect(sweep.report().Sweep).To(HaveExactElements(And(HaveField("Points", BeNumerically(">", 0)),
 		HaveField("Missed", 0))))
@@ -77,5 +78,6 @@ func TestTheModelSaysWhichDisruptionsItLacks(t *testing.T) {
 	run := rdmacheck(t, append([]string{"run", "--plugin", "mlx5", "--rule", "SRQ-24"},
 		flagsOf("--fault", disrupters...)...)...).exits(0)
 	lacks := run.report().only(func(r result) bool { return r.Fault != "packets" }).Results
-	run.Expect(lacks).To(HaveEach(And(HaveField("Verdict", "unsupported"), HaveField("Reason", HavePrefix("the model has no ")))))
+	run.Expect(lacks).To(HaveEach(And(HaveField("Verdict", "unsupported"),
+		HaveField("Reason", HavePrefix("the model has no ")))))
 }

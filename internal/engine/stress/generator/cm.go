@@ -12,7 +12,7 @@ const cmPatience = 10 * time.Second
 // useManager has rdma_cm reject one connection and make another, with traffic between their steps. That one may
 // stay, for a kill or the teardown to meet.
 func (g *Generator) useManager() {
-	if g.Shared || g.Phase.LowMemory || !g.Device.Advertises(wire.FeatureCM) {
+	if g.Shared || g.Phase.LowMemory || g.linkWasHit || !g.Device.Advertises(wire.FeatureCM) {
 		return
 	}
 	context := g.newHandle()

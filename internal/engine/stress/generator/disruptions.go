@@ -88,6 +88,7 @@ func (g *Generator) strike(k kind) {
 	case k.IsOwnReset() && g.oneIn(2):
 		d.At = &wire.Refusal{After: g.Uint32N(16)}
 	}
+	g.linkWasHit = FaultOf(k) == "link" && !k.LosesDevice()
 	if g.disrupt(d) && g.Going() && g.moveOn() {
 		g.exchange()
 		g.settle()

@@ -34,6 +34,8 @@ type Generator struct {
 	lastPSN    uint32
 	// longest is the longest message of the episode. Each receive has room for it.
 	longest uint32
+	// linkWasHit says that a blow may have ended the port's QP1, which LINK-2 judges.
+	linkWasHit bool
 }
 
 // A client is a context, and what has been made in it.

@@ -122,7 +122,11 @@ func (d *device) raiseChange(event wire.EventType) {
 }
 
 func (d *device) raiseCarrier() {
-	d.raiseChange(map[bool]wire.EventType{false: wire.EventType_PORT_ERR, true: wire.EventType_PORT_ACTIVE}[d.HasCarrier()])
+	if d.HasCarrier() {
+		d.raiseChange(wire.EventType_PORT_ACTIVE)
+	} else {
+		d.raiseChange(wire.EventType_PORT_ERR)
+	}
 }
 
 func (d *device) raisePortEvent(event wire.EventType) bool {
