@@ -117,9 +117,14 @@ func Flicker(lab *harness.Lab) {
 	srq := h.NewSRQOf(receives, 2)
 	var sends []*wire.Op
 	// The first bad receive ends a QP, so each message has its own.
-	for range receives {
-		link := srq.Attach(traffic.RC).Loop()
-		link.Receiver.Inbox.PostOne(traffic.Payload/2, traffic.Payload/2)
+	for i := range receives {
+		transport := traffic.RC
+		if i%2 == 1 && h.Device().Advertises(wire.FeatureUD) {
+			transport = traffic.UD
+		}
+		qp := srq.Attach(transport)
+		link := h.Join(qp, qp, lab.Path(transport))
+		link.Receiver.Inbox.PostOne(traffic.GRH+traffic.Payload/2, traffic.GRH+traffic.Payload/2)
 		sends = append(sends, wire.On(link.Sender.Handle, traffic.Chain(link.Messages(1)...)),
 			wire.On(0, &wire.Sleep{Ns: int64(lab.Quiet() / 20)}))
 	}
