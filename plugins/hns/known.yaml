@@ -394,7 +394,7 @@ deviations:
   - {<<: *port-events, check: a context gets PORT_ACTIVE}
 
 findings:
-  - title: &half-made ["refcount: addition on 0", "refcount: underflow", "KASAN: use-after-free", NULL dereference]
+  - title: &half-made ["refcount: addition on 0", "refcount: underflow", "KASAN: use-after-free", NULL dereference, hang, hung task]
     caller: [hns_roce_cq_event, hns_roce_destroy_cq]
     disruption: events-at-create
     stack: both
@@ -413,6 +413,12 @@ findings:
     intermittent: true
     function: UVERBS_METHOD_CQ_CREATE
     reason: It notes the library's name for a CQ only once the device has made that, so an early event names NULL.
+  - title: "lockdep: circular locking"
+    caller: [rdma_umap_open, uverbs_user_mmap_disassociate]
+    kernel: "6.12"
+    intermittent: true
+    function: uverbs_user_mmap_disassociate
+    reason: It takes a process's mmap_lock under disassociation_lock, and a fork takes the two the other way round.
   - title: [page fault in __hns_roce_cmq_send, general protection fault in __hns_roce_cmq_send]
     disruption: surprise-removal
     stack: both

@@ -191,6 +191,12 @@ findings:
     intermittent: true
     function: UVERBS_METHOD_CQ_CREATE
     reason: It notes the library's name for a CQ only once the device has made that, so an early event names NULL.
+  - title: "lockdep: circular locking"
+    caller: [rdma_umap_open, uverbs_user_mmap_disassociate]
+    kernel: "6.12"
+    intermittent: true
+    function: uverbs_user_mmap_disassociate
+    reason: It takes a process's mmap_lock under disassociation_lock, and a fork takes the two the other way round.
   - title: "lockdep: non-static key in mlx5_ib_handle_sys_error_event"
     stack: both
     intermittent: true
