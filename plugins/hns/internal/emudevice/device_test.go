@@ -203,11 +203,11 @@ func TestADatagramComesWithItsIPHeader(t *testing.T) {
 func TestWhatIsUnmodelledFailsAndIsNamed(t *testing.T) {
 	r := newRig(t)
 	r.Expect(r.command(0x8601, nil)).To(Equal(unsupported))
-	r.Expect(r.submit(0xa4, 0, 0)).To(BeFalse())
+	r.Expect(r.submit(0xee, 0, 0)).To(BeFalse())
 	r.postSend(request(values{wqeOpcode: 0x8}, nil))
 	r.Eventually(r.statuses).Should(Equal([]uint32{emulated.Syndromes[wire.Status_LOC_QP_OP_ERR]}))
 	r.Expect(r.State()).To(And(HaveField("Violations", BeEmpty()), HaveField("Unmodelled", HaveExactElements(
-		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xa4"),
+		HavePrefix("command 0x8601"), HavePrefix("mailbox 0xee"),
 		"a send request with the opcode 0x8"))))
 }
 
