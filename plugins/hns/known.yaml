@@ -556,10 +556,17 @@ findings:
     stack: both
     function: hns_roce_init_qp_table
     reason: *one-class
-  - title:
+  # The lock that interrupts never take is first used by a DIP, or by the removal that a reset brings.
+  - title: &one-class-later
       - "lockdep: inconsistent lock state in hns_roce_qp_lookup"
       - "lockdep: irq lock inversion in hns_roce_qp_remove"
       - "lockdep: irq lock inversion in hns_roce_v2_poll_cq"
+    caller: hns_roce_v2_exit
+    intermittent: true
+    stack: both
+    function: hns_roce_init_qp_table
+    reason: *one-class
+  - title: *one-class-later
     variant: no-dcqcn
     intermittent: true
     stack: both
