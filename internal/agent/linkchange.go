@@ -24,7 +24,8 @@ func changed(err error, undo func() error) (restorer, error) {
 	return func() (*agentpb.Recovery, error) { return &agentpb.Recovery{Strikes: 1}, undo() }, err
 }
 
-// disruptLink waits for the port to go down, if it has to. An emulated device loses its carrier itself.
+// disruptLink waits until the port shows the change. A worker of the core updates the GIDs, and one that lagged would
+// take them away after the end. An emulated device loses its carrier itself.
 func (a *agent) disruptLink(ctx context.Context, d *wire.Disruption) error {
 	kind := d.GetKind()
 	if kind != wire.Disruption_CARRIER_LOSS || a.driver.GetLinkType() != "" {
@@ -32,8 +33,34 @@ func (a *agent) disruptLink(ctx context.Context, d *wire.Disruption) error {
 			return err
 		}
 	}
-	goesDown := kind == wire.Disruption_CARRIER_LOSS || kind == wire.Disruption_INTERFACE_DOWN
-	return until(ctx, func() bool { return !goesDown || !carriesTraffic(a.deviceDir(), false) })
+	return until(ctx, func() bool {
+		switch kind {
+		case wire.Disruption_CARRIER_LOSS, wire.Disruption_INTERFACE_DOWN:
+			return !carriesTraffic(a.deviceDir(), false)
+		case wire.Disruption_ADDRESS_LOSS:
+			return findGID(a.deviceDir(), agentpb.GuestAddress) == nil
+		case wire.Disruption_MAC_CHANGE:
+			return a.hasGIDOfMAC()
+		default:
+			return true
+		}
+	})
+}
+
+// isRoCE says whether the port's GIDs come from an interface's addresses, which those of iWARP do not.
+func (a *agent) isRoCE() bool {
+	return a.netdev != "" && readAttribute(a.deviceDir(), "node_type") == "1: CA"
+}
+
+// hasGIDOfMAC says whether the default GID is of the MAC that the interface has now.
+func (a *agent) hasGIDOfMAC() bool {
+	link, err := net.InterfaceByName(a.netdev)
+	if err != nil || !a.isRoCE() {
+		return true
+	}
+	mac := link.HardwareAddr
+	return strings.HasSuffix(readAttribute(a.deviceDir(), "ports/1/gids/0"),
+		fmt.Sprintf("%02xff:fe%02x:%02x%02x", mac[2], mac[3], mac[4], mac[5]))
 }
 
 func (a *agent) deviceDir() string { return strings.TrimSuffix(devices, "*") + a.device }
@@ -91,7 +118,9 @@ func (a *agent) restoreLink(ctx context.Context, kind wire.Disruption_Kind) (rec
 	if kind == wire.Disruption_ADDRESS_CHURN {
 		return recovery, awaitNoChurnedGID(ctx, a.deviceDir())
 	}
-	return recovery, until(ctx, func() bool { return carriesTraffic(a.deviceDir(), a.netdev != "") })
+	return recovery, until(ctx, func() bool {
+		return (kind != wire.Disruption_MAC_CHANGE || a.hasGIDOfMAC()) && carriesTraffic(a.deviceDir(), a.isRoCE())
+	})
 }
 
 func deleteInterfaces() error { return netlink.LinkDel(byName(softInterface)) }
