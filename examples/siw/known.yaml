@@ -54,6 +54,15 @@ deviations:
     function: siw_create_qp
     reason: *unused
 
+  - &carrier
+    rule: LINK-1
+    check: a context gets PORT_ERR
+    observed: "false"
+    kernel: "< 6.14"
+    function: siw_netdev_event
+    reason: It raises no event when its interface loses or finds the carrier.
+  - {<<: *carrier, check: a context gets PORT_ACTIVE}
+
 findings:
   # The kernel looks for hung tasks only now and then.
   - title: [hung task in __ib_drain_srq, hung task in nvmet_port_release]

@@ -103,6 +103,9 @@ func (a *agent) Unload(ctx context.Context, request *agentpb.UnloadRequest) (*ag
 		}
 	}
 	for _, module := range slices.Backward(modules) {
+		if slices.Contains(a.driver.GetShared(), module) {
+			continue
+		}
 		// One that is built in, or that cannot be unloaded, stays as it is.
 		if errors.Is(unloadModule(ctx, module, 10*time.Second), unix.EWOULDBLOCK) {
 			outcome.Errno = int32(unix.EWOULDBLOCK)

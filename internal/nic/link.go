@@ -24,6 +24,8 @@ type Link struct {
 	Staged bool
 	// Down says that all are lost.
 	Down bool
+	// StaysInside, if set, picks the packets that never leave the device, and so meet neither of the two.
+	StaysInside func(*wire.Packet) bool
 	// Switch may be nil.
 	Switch *wire.Switch
 
@@ -40,9 +42,11 @@ func (l *Link) Send(packet *wire.Packet) {
 	if l.Fate != nil {
 		copies = l.Fate(packet)
 	}
-	if l.Down {
+	switch {
+	case l.StaysInside != nil && l.StaysInside(packet):
+	case l.Down:
 		copies = nil
-	} else if l.Noise != nil && !l.Staged {
+	case l.Noise != nil && !l.Staged:
 		copies = l.Noise(packet)
 	}
 	flight := &wire.Flight{Packet: packet, PayloadBytes: uint32(len(packet.GetPayload())), SentNs: int64(now)}

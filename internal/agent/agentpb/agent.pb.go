@@ -92,7 +92,9 @@ type SetupRequest struct {
 	Parameters map[string]string `protobuf:"bytes,3,rep,name=parameters,proto3" json:"parameters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	HostFiles  *HostFiles        `protobuf:"bytes,4,opt,name=host_files,json=hostFiles,proto3" json:"host_files,omitempty"`
 	// Modules of the RDMA core that programs use. They stay when the driver goes.
-	Clients       []string `protobuf:"bytes,5,rep,name=clients,proto3" json:"clients,omitempty"`
+	Clients []string `protobuf:"bytes,5,rep,name=clients,proto3" json:"clients,omitempty"`
+	// Those of the modules that are not the driver's own, and may have other users.
+	Shared        []string `protobuf:"bytes,6,rep,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *SetupRequest) GetHostFiles() *HostFiles {
 func (x *SetupRequest) GetClients() []string {
 	if x != nil {
 		return x.Clients
+	}
+	return nil
+}
+
+func (x *SetupRequest) GetShared() []string {
+	if x != nil {
+		return x.Shared
 	}
 	return nil
 }
@@ -2774,7 +2783,7 @@ var File_internal_agent_agentpb_agent_proto protoreflect.FileDescriptor
 
 const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
-	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19harness/wire/device.proto\x1a\x16harness/wire/ops.proto\x1a$internal/agent/agentpb/storage.proto\"\xa8\x02\n" +
+	"\"internal/agent/agentpb/agent.proto\x12\x0frdmacheck.agent\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19harness/wire/device.proto\x1a\x16harness/wire/ops.proto\x1a$internal/agent/agentpb/storage.proto\"\xc0\x02\n" +
 	"\fSetupRequest\x12\x18\n" +
 	"\amodules\x18\x01 \x03(\tR\amodules\x12\x1b\n" +
 	"\tlink_type\x18\x02 \x01(\tR\blinkType\x12M\n" +
@@ -2783,7 +2792,8 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"parameters\x129\n" +
 	"\n" +
 	"host_files\x18\x04 \x01(\v2\x1a.rdmacheck.agent.HostFilesR\thostFiles\x12\x18\n" +
-	"\aclients\x18\x05 \x03(\tR\aclients\x1a=\n" +
+	"\aclients\x18\x05 \x03(\tR\aclients\x12\x16\n" +
+	"\x06shared\x18\x06 \x03(\tR\x06shared\x1a=\n" +
 	"\x0fParametersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x02\n" +

@@ -25,7 +25,7 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 		required = append(required, agentpb.SoftLinkModules...)
 	}
 	wanted := manifest.GetModules()
-	var optional []string
+	var optional, shared []string
 	if vm.seesHost() {
 		required = append(required, agentpb.HostRootModules...)
 	}
@@ -38,14 +38,14 @@ func (vm *VM) buildInitramfs(ctx context.Context, swapped []*image.Module) error
 	}
 	for _, module := range wanted {
 		if name := image.ModuleName(module.GetName()); module.GetOptional() {
-			optional = append(optional, name)
+			optional, shared = append(optional, name), append(shared, name)
 		} else {
 			required = append(required, name)
 		}
 	}
 	present := files.AddModules(ctx, vm.Kernel, required, optional)
 
-	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}}
+	vm.setup = &agentpb.SetupRequest{LinkType: manifest.GetLinkType(), Parameters: map[string]string{}, Shared: shared}
 	if vm.Config.Clients {
 		vm.setup.Clients = files.AddModules(ctx, vm.Kernel, nil, agentpb.ClientModules)
 	} else if !vm.Config.NoPlugin {

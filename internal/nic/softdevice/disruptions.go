@@ -155,5 +155,10 @@ func (d *Device) offerNoise() {
 // SetCarrier says whether the link carries packets.
 func (d *Device) SetCarrier(on bool) { d.link.Down = !on }
 
+// KeepInside takes the packets of some QPs off the link.
+func (d *Device) KeepInside(isInner func(qp uint32) bool) {
+	d.link.StaysInside = func(packet *wire.Packet) bool { return isInner(packet.GetSourceQp()) }
+}
+
 // HasCarrier reports that.
 func (d *Device) HasCarrier() bool { return !d.link.Down }

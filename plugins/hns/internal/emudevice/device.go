@@ -109,6 +109,10 @@ func (a adapter) powerOn(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 		Bus:    bus, Order: little, Names: map[emulated.Kind]string{kindMR: "MPT"},
 	}}
 	d.OfferDisruptions(emulated.Hooks{Vectors: vectors, PowerOn: d.restart})
+	d.KeepInside(func(number uint32) bool {
+		q := qps.Lookup(d.Device, number)
+		return q != nil && qpLoopsBack.is(q.context)
+	})
 	d.offerResets()
 	if !a.isHIP08 {
 		d.Offer(wire.Disruption_MEMORY_ERROR, softdevice.Effect{Strike: d.flipBit})

@@ -152,3 +152,11 @@ func TestModerationHoldsAnEventForItsCountOrItsPeriod(t *testing.T) {
 	r.Eventually(r.notifications).Should(HaveLen(2))
 	r.Expect(time.Since(posted)).To(BeNumerically(">", 30*time.Millisecond))
 }
+
+func TestAQPThatLoopsBackNeedsNoCarrier(t *testing.T) {
+	r := newRig(t)
+	r.reconnect(values{qpLoopsBack: 1})
+	_, err := r.Service.Disrupt(t.Context(), &wire.Disruption{Kind: wire.Disruption_CARRIER_LOSS})
+	r.Expect(err).NotTo(HaveOccurred())
+	r.ends(wire.Status_SUCCESS, request(values{wqeOpcode: writeOpcode}, nil))
+}
