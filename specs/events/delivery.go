@@ -132,8 +132,9 @@ var _ = rules.Add(harness.Rule{
 	Statement: "What a subnet manager changes on a port reaches each context once, and the port goes on working.",
 	Source:    source,
 }, func(lab *harness.Lab) {
+	// The core passes GID_CHANGE on only for an entry that differs, which LINK-3 has.
 	for _, event := range []wire.EventType{wire.EventType_LID_CHANGE, wire.EventType_PKEY_CHANGE,
-		wire.EventType_GID_CHANGE, wire.EventType_CLIENT_REREGISTER} {
+		wire.EventType_CLIENT_REREGISTER} {
 		It("tells of "+event.String(), harness.ByDriver, func() {
 			if lab.Device().GetEthernet() {
 				lab.Unsupported("a port of RoCE has no subnet manager")

@@ -114,7 +114,7 @@ func (d *device) isNamed(kind emulated.Kind, number uint32) bool {
 // portChanges has the subtype of each. All but the first two are a subnet manager's doing.
 var portChanges = map[wire.EventType]uint32{
 	wire.EventType_PORT_ERR: 1, wire.EventType_PORT_ACTIVE: 4, wire.EventType_LID_CHANGE: 6,
-	wire.EventType_PKEY_CHANGE: 7, wire.EventType_GID_CHANGE: 8, wire.EventType_CLIENT_REREGISTER: 9,
+	wire.EventType_PKEY_CHANGE: 7, wire.EventType_CLIENT_REREGISTER: 9,
 }
 
 func (d *device) raiseChange(event wire.EventType) {
