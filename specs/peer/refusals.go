@@ -47,13 +47,13 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	for text, requests := range map[string]func(*script) []*wire.Packet{
 		"a write under a stale key": func(s *script) []*wire.Packet {
-			return with(s.write(0, 0, 8), func(p *wire.Packet) { p.Key ^= 1 })
+			return with(s.write(0, 0), func(p *wire.Packet) { p.Key ^= 1 })
 		},
 		"a read under a key that was never given": func(s *script) []*wire.Packet {
 			return with(s.read(0, 0, 8), func(p *wire.Packet) { p.Key = ^uint32(0) })
 		},
 		"a write that ends past its region": func(s *script) []*wire.Packet {
-			return just(s.write(0, regionBytes-4, 8))
+			return just(s.write(0, regionBytes-4))
 		},
 		"a read that starts before its region": func(s *script) []*wire.Packet {
 			return just(s.read(0, -4, 8))
@@ -108,7 +108,7 @@ var _ = rules.Add(harness.Rule{
 			return just(first(s, 2*mtu), s.packet(wire.Packet_SEND_LAST, 1, 8))
 		},
 		"a new message in a send": func(s *script) []*wire.Packet {
-			return just(s.packet(wire.Packet_SEND_FIRST, 0, mtu), s.write(1, mtu, 8))
+			return just(s.packet(wire.Packet_SEND_FIRST, 0, mtu), s.write(1, mtu))
 		},
 		"an atomic that is not aligned": func(s *script) []*wire.Packet { return just(s.add(0, 4)) },
 	} {
@@ -129,10 +129,10 @@ var _ = rules.Add(harness.Rule{
 		GinkgoHelper()
 		It("drops "+text, harness.ByDriver, func() {
 			s := open(lab).connect()
-			s.peer.SendDatagrams(datagrams(s, s.peer.Headers(s.write(0, 0, 8)))...)
+			s.peer.SendDatagrams(datagrams(s, s.peer.Headers(s.write(0, 0)))...)
 			s.getsNothing("answers to " + text)
 			s.holds("memory after "+text, s.region)
-			s.peer.Send(s.write(0, 0, 8))
+			s.peer.Send(s.write(0, 0))
 			s.gets("the answer to a sound request then", "ACK 0")
 		})
 	}

@@ -58,12 +58,12 @@ var _ = rules.Add(harness.Rule{
 }, func(lab *harness.Lab) {
 	It("asks once for what is missing", harness.ByDriver, func() {
 		s := open(lab).connect()
-		first, second := s.write(0, 0, 8), s.write(1, 8, 8)
-		s.peer.Send(second, s.write(2, 16, 8))
+		first, second := s.write(0, 0), s.write(1, 8)
+		s.peer.Send(second, s.write(2, 16))
 		s.gets("the answer to a gap", "NAK 0 of 0")
 		s.getsNothing("more answers to it")
 		s.holds("memory after requests out of turn", s.region)
-		s.peer.Send(first, second, s.write(3, 24, 8))
+		s.peer.Send(first, second, s.write(3, 24))
 		s.gets("the answers once it is filled, and to the next gap", "ACK 0", "ACK 1", "NAK 0 of 2")
 		s.holds("memory then", s.region, first.GetPayload(), second.GetPayload())
 	})
@@ -79,10 +79,10 @@ var _ = rules.Add(harness.Rule{
 
 	It("acknowledges a send and a write again", harness.ByDriver, func() {
 		s.qp.Post(2)
-		write := s.write(1, 0, 8)
+		write := s.write(1, 0)
 		s.peer.Send(s.packet(wire.Packet_SEND_ONLY, 0, 8), write)
 		s.gets("the answers", "ACK 0", "ACK 1")
-		s.peer.Send(s.packet(wire.Packet_SEND_ONLY, 0, 8), s.write(1, 0, 8))
+		s.peer.Send(s.packet(wire.Packet_SEND_ONLY, 0, 8), s.write(1, 0))
 		s.gets("the answers to duplicates", "ACK 1", "ACK 1")
 		s.ends("the receive", success)
 		s.qp.CompletesNothing("receives that a duplicate has taken")
@@ -109,13 +109,13 @@ var _ = rules.Add(harness.Rule{
 			lab.Require("its bytes", slices.Equal(payloads(came), s.bytesOf(s.region)[from*mtu:packets*mtu])).
 				To(BeTrue())
 		}
-		s.peer.Send(s.write(3, 0, 8))
+		s.peer.Send(s.write(3, 0))
 		s.gets("the answer to the next request", "ACK 3")
 	})
 
 	It("gives nothing for a duplicate that asks for other memory, or is of another kind", harness.ByDriver,
 		traffic.NeedsAtomics, func() {
-			s.peer.Send(s.read(0, 0, mtu), s.add(1, mtu), s.write(2, 2*mtu, 8))
+			s.peer.Send(s.read(0, 0, mtu), s.add(1, mtu), s.write(2, 2*mtu))
 			s.gets("the answers", "READ_ONLY 0", "ATOMIC_ACKNOWLEDGE 1", "ACK 2")
 			before, foreign := s.bytesOf(s.region), s.read(0, 0, mtu)
 			foreign.Key ^= 1

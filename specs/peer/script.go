@@ -97,7 +97,8 @@ func (s *script) remote(p *wire.Packet, offset, length int) *wire.Packet {
 	return p
 }
 
-func (s *script) write(count, offset, length int) *wire.Packet {
+func (s *script) write(count, offset int) *wire.Packet {
+	const length = 8
 	return s.remote(s.packet(wire.Packet_WRITE_ONLY, count, length), offset, length)
 }
 

@@ -34,7 +34,9 @@ const (
 	// GuestAddress is on a link that leads nowhere but into the guest.
 	GuestAddress = "192.0.2.1"
 	// PeerAddress is the scripted peer's. For that, each end has one of IPv6 too.
-	PeerAddress, GuestAddress6, PeerAddress6 = "192.0.2.2", "2001:db8::1", "2001:db8::2"
+	PeerAddress   = "192.0.2.2"
+	GuestAddress6 = "2001:db8::1"
+	PeerAddress6  = "2001:db8::2"
 	// ModprobeArgument has it run the host's modprobe for a guest's kernel.
 	ModprobeArgument = "modprobe"
 )

@@ -13,8 +13,12 @@ import (
 //go:embed injector
 var injector embed.FS
 
-// InjectorName is that of the module which fails a call by its stack, and StallerName of that which holds up lookups.
-const InjectorName, StallerName = "rdmacheck_fail", "rdmacheck_stall"
+const (
+	// InjectorName is that of the module which fails a call by its stack.
+	InjectorName = "rdmacheck_fail"
+	// StallerName is that of the module which holds up lookups.
+	StallerName = "rdmacheck_stall"
+)
 
 // Injector is the source of both.
 var Injector, _ = fs.Sub(injector, "injector") // The name is valid.

@@ -51,7 +51,8 @@ func TestNothingMoreHappensUntilAMissedPacketHasComeAgain(t *testing.T) {
 		return source.Fate(&wire.Packet{DestinationQp: otherQP, Opcode: wire.Packet_SEND_MIDDLE, Psn: psn})
 	}
 	const missed = 7
-	for len(send(missed)) > 0 {
+	for isLost := false; !isLost; {
+		isLost = len(send(missed)) == 0
 	}
 	strikes := source.Strikes
 	for i := range uint32(200) {
