@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,6 +47,20 @@ func (k *kernelLog) drain() (string, error) {
 	defer k.mutex.Unlock()
 	text, err := drainFile(k.fd, renderRecord)
 	text, k.unread = k.unread+text, ""
+	return text, err
+}
+
+// drainUntilQuiet gives up on a kernel that never stops printing.
+func (k *kernelLog) drainUntilQuiet() (text string, err error) {
+	const quietMs, longest = 200, 2 * time.Second
+	for began := time.Now(); k != nil && err == nil && time.Since(began) < longest; {
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(k.fd), Events: unix.POLLIN}}, quietMs); ready == 0 {
+			break
+		}
+		var more string
+		more, err = k.drain()
+		text += more
+	}
 	return text, err
 }
 

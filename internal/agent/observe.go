@@ -17,6 +17,10 @@ import (
 )
 
 func (a *agent) Observe(ctx context.Context, request *agentpb.ObserveRequest) (*agentpb.Observation, error) {
+	if request.GetRestOfLog() {
+		log, err := a.log.drainUntilQuiet()
+		return &agentpb.Observation{KernelLog: strings.ToValidUTF8(log, "?")}, err
+	}
 	var counts *agentpb.Counts
 	var err error
 	settled := func() bool {

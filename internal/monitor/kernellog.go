@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/rdmacheck/rdmacheck/harness/wire"
+	"github.com/rdmacheck/rdmacheck/internal/agent/agentpb"
 	"github.com/rdmacheck/rdmacheck/internal/base/tail"
 	"github.com/rdmacheck/rdmacheck/internal/monitor/kernellog"
 	"github.com/rdmacheck/rdmacheck/internal/report"
@@ -31,6 +32,14 @@ func (kernelLog) Check(w *Watch, end *End) error {
 		w.noteGap(checker+" has switched itself off, and saw nothing from then on", w.first(report.KernelFinding))
 	}
 	return nil
+}
+
+// readWholeReports is for a report that was read while it was printed, and so lacks the stack that names it.
+func (w *Watch) readWholeReports() {
+	if len(kernellog.Parse(w.log.String())) > 0 {
+		rest, _ := w.Observe(&agentpb.ObserveRequest{RestOfLog: true}) // What has been read stands.
+		w.log.WriteString(rest.GetKernelLog())
+	}
 }
 
 func (w *Watch) parseLog() {

@@ -61,3 +61,14 @@ func TestLockdepIsBlindAfterItsFirstReport(t *testing.T) {
 	NewWithT(t).Expect(w.Take().Observation(nil).Gaps).
 		To(HaveExactElements(HaveField("Cause.Title", HavePrefix("lockdep: circular locking"))))
 }
+
+func TestAReportThatIsReadWhileItIsPrintedIsReadToItsEnd(t *testing.T) {
+	w := NewWatch()
+	w.log.WriteString("INFO: task a:1 blocked for more than 30 seconds.\n")
+	w.Observe = func(*agentpb.ObserveRequest) (*agentpb.Observation, error) {
+		return &agentpb.Observation{KernelLog: "task:a state:D stack:0 pid:1\nCall Trace:\n <TASK>\n" +
+			" schedule+0x27/0xf0\n __rxe_cleanup+0x105/0x140 [rdma_rxe]\n </TASK>\n"}, nil
+	}
+	w.readWholeReports()
+	NewWithT(t).Expect(w.TakeBetweenSpecs()).To(HaveExactElements(HaveField("Title", "hung task in __rxe_cleanup")))
+}

@@ -141,6 +141,8 @@ func (w *Watch) Check(idle bool) *End {
 		// The console has the last words that the agent could not pass on.
 		w.log.WriteString(w.Console.Take())
 		w.Injected = cmp.Or(w.Injected, ftrace.Injected(w.log.String()))
+	} else {
+		w.readWholeReports()
 	}
 	w.Console.Take()
 	for _, m := range w.monitors {

@@ -1955,7 +1955,9 @@ type ObserveRequest struct {
 	// Without this, only RDMA objects are counted, and the monitors are not checked.
 	Thorough bool `protobuf:"varint,4,opt,name=thorough,proto3" json:"thorough,omitempty"`
 	// If not 0, so much rest ends the wait too.
-	SettleRestNs  int64 `protobuf:"varint,5,opt,name=settle_rest_ns,json=settleRestNs,proto3" json:"settle_rest_ns,omitempty"`
+	SettleRestNs int64 `protobuf:"varint,5,opt,name=settle_rest_ns,json=settleRestNs,proto3" json:"settle_rest_ns,omitempty"`
+	// Only the log is read, until it has been quiet for a moment.
+	RestOfLog     bool `protobuf:"varint,6,opt,name=rest_of_log,json=restOfLog,proto3" json:"rest_of_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2023,6 +2025,13 @@ func (x *ObserveRequest) GetSettleRestNs() int64 {
 		return x.SettleRestNs
 	}
 	return 0
+}
+
+func (x *ObserveRequest) GetRestOfLog() bool {
+	if x != nil {
+		return x.RestOfLog
+	}
+	return false
 }
 
 type Observation struct {
@@ -2937,13 +2946,14 @@ const file_internal_agent_agentpb_agent_proto_rawDesc = "" +
 	"\n" +
 	"\x06OUTPUT\x10\x04\x12\n" +
 	"\n" +
-	"\x06MEMORY\x10\x05\"\xb6\x01\n" +
+	"\x06MEMORY\x10\x05\"\xd6\x01\n" +
 	"\x0eObserveRequest\x12\x12\n" +
 	"\x04pids\x18\x01 \x03(\x05R\x04pids\x121\n" +
 	"\aceiling\x18\x02 \x01(\v2\x17.rdmacheck.agent.CountsR\aceiling\x12\x1b\n" +
 	"\tsettle_ns\x18\x03 \x01(\x03R\bsettleNs\x12\x1a\n" +
 	"\bthorough\x18\x04 \x01(\bR\bthorough\x12$\n" +
-	"\x0esettle_rest_ns\x18\x05 \x01(\x03R\fsettleRestNs\"\xa7\x02\n" +
+	"\x0esettle_rest_ns\x18\x05 \x01(\x03R\fsettleRestNs\x12\x1e\n" +
+	"\vrest_of_log\x18\x06 \x01(\bR\trestOfLog\"\xa7\x02\n" +
 	"\vObservation\x12/\n" +
 	"\x06counts\x18\x01 \x01(\v2\x17.rdmacheck.agent.CountsR\x06counts\x12\x1d\n" +
 	"\n" +

@@ -52,9 +52,28 @@ static void leave(bool *unused) { in_librdmacm = false; }
 	}
 #define CM(...) CALL(WATCHED, __VA_ARGS__)
 
-int cm_close_device(struct ibv_context *context)
+int cm_close_device(struct ibv_context *context, long *freed)
 {
-	return ((typeof(ibv_close_device) *)unwatched_dlsym("ibv_close_device"))(context);
+	typeof(ibv_close_device) *close_device = unwatched_dlsym("ibv_close_device");
+	struct watch *w = watch();
+	long before = w->blocks;
+
+	w->depth++;
+	int returned = close_device(context);
+	w->depth--;
+	*freed = before - w->blocks;
+	w->blocks = before;
+	return returned;
+}
+
+long blocks_of_new_context(struct ibv_device *device)
+{
+	struct ibv_context *context = ((typeof(ibv_open_device) *)unwatched_dlsym("ibv_open_device"))(device);
+	long freed = 0;
+
+	if (context)
+		cm_close_device(context, &freed);
+	return freed;
 }
 
 CALL(, struct ibv_context **, NULL, get_devices, (int *count), (count))

@@ -27,11 +27,16 @@ var librdmacm = sync.OnceValue(func() string {
 // A manager is librdmacm while it is loaded. That opens each device for good, and so is unloaded with our context.
 type manager struct {
 	contexts []*C.struct_ibv_context
+	own      *C.struct_ibv_context
 	ids      atomic.Int64
 }
 
 // managerLoaded keeps a process to one manager.
 var managerLoaded atomic.Bool
+
+// blocksOfNew is the heap of a context before its first use. librdmacm's open cannot be counted, since that library
+// never frees its own tables. So the close counts for only what it frees beyond this, such as mlx5's doorbell pages.
+var blocksOfNew C.long
 
 // openManaged returns librdmacm's context of a device, or nil and an errno.
 func openManaged(device *C.struct_ibv_device) (*manager, *C.struct_ibv_context, error) {
@@ -54,6 +59,9 @@ func openManaged(device *C.struct_ibv_device) (*manager, *C.struct_ibv_context, 
 	}
 	for _, x := range m.contexts {
 		if x.device == device {
+			if m.own = x; blocksOfNew == 0 {
+				blocksOfNew = C.blocks_of_new_context(device)
+			}
 			return m, x, nil
 		}
 	}
@@ -73,8 +81,12 @@ func (m *manager) close() *wire.Result {
 	defer managerLoaded.Store(false)
 	result := &wire.Result{}
 	for _, x := range m.contexts {
-		if returned, err := C.cm_close_device(x); returned != 0 {
+		var freed C.long
+		if returned, err := C.cm_close_device(x, &freed); returned != 0 {
 			result = status(returned, err)
+		}
+		if x == m.own && blocksOfNew > 0 {
+			C.watch().blocks -= max(freed-blocksOfNew, 0)
 		}
 	}
 	return result
