@@ -175,6 +175,12 @@ deviations:
     rdma_core: "< 62"
     function: __hns_roce_v2_cq_clean
     reason: It rings a register and leaves the CQ's record as it was, so the device finds no room where entries were taken out.
+  - rule: CQ-7
+    check: a poll beside a destroy
+    observed: ENOENT
+    intermittent: true
+    function: hns_roce_u_v2_destroy_qp
+    reason: &unlisted-early It takes the QP out of its table before it locks and cleans the CQs, so a poll in between cannot find it.
   - rule: QP-8
     check: the state after a failed send
     observed: ERR
@@ -533,6 +539,10 @@ findings:
     rule: STRESS
     function: hns_roce_flush_cqe
     reason: A poll that meets an error completion modifies that QP, and the kernel refuses a destroy while that call holds it.
+  - title: poll fails with ENOENT beside other threads
+    rule: STRESS
+    function: hns_roce_u_v2_destroy_qp
+    reason: *unlisted-early
 
   - title:
       - general protection fault in hns_roce_v2_req_notify_cq

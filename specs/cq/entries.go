@@ -256,7 +256,7 @@ var _ = rules.Add(harness.Rule{
 var _ = rules.Add(harness.Rule{
 	ID: "CQ-7",
 	Statement: "When a QP is destroyed or reset, the completions of other QPs stay in its CQs, in order. Its own are " +
-		"taken out or stay as they were, and the SRQ gets their places back.",
+		"taken out or stay as they were, and the SRQ gets their places back. A poll may run meanwhile.",
 	Source: "InfiniBand Architecture 10.2.4.4 and 10.3.1.1",
 }, func(lab *harness.Lab) {
 	host := traffic.Fresh(lab, traffic.Open)
@@ -346,4 +346,24 @@ var _ = rules.Add(harness.Rule{
 			}
 		})
 	}
+
+	It("can be polled while one is being destroyed", harness.ByDriver, traffic.NeedsLibrary, func() {
+		cq := newCQ(*host, 30)
+		goes := newFiller(*host, cq)
+		waiting, qp := goes.add(6), goes.Receiver
+		// The other thread stands still after each lock that it releases.
+		destroy := wire.On(qp.Handle, &wire.Destroy{})
+		destroy.StallNs = int64(lab.Quiet())
+		task := qp.Create(&wire.Start{Ops: []*wire.Op{destroy}})
+		var polled *wire.Result
+		for range waiting {
+			qp.Must(0, &wire.Sleep{Ns: destroy.GetStallNs() / 2})
+			if polled = qp.Try(cq, &wire.Poll{Count: 1}); polled.Failed() {
+				break
+			}
+		}
+		if qp.Accepted("a destroy beside a poll", qp.Finish(task)[0]) {
+			qp.Accepted("a poll beside a destroy", polled)
+		}
+	})
 })

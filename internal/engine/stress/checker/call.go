@@ -233,9 +233,9 @@ func (c *Call) judge(result *wire.Result) {
 	case (c.lowMemory || (c.crowded && c.Op.Creates())) &&
 		(cause == wire.Errno_ENOMEM || cause == wire.Errno_ENOSPC || cause == wire.Errno_EAGAIN):
 		c.Abandoned = name + " fails with " + cause.String()
-	case c.Thread != 0 && cause == wire.Errno_EBUSY:
-		// Another thread's call may have held the object, which is a fault of another kind than a lost reference.
-		c.require(false, name+" fails with EBUSY beside other threads", "#%d", c.Op.GetHandle())
+	case c.Thread != 0 && (cause == wire.Errno_EBUSY || cause == wire.Errno_ENOENT):
+		// Another thread's call may have held or hidden an object, which is another fault than a lost reference.
+		c.require(false, name+" fails with "+cause.String()+" beside other threads", "#%d", c.Op.GetHandle())
 	default:
 		c.require(false, name+" fails with "+cause.String(), "#%d", c.Op.GetHandle())
 	}
