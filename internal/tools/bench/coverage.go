@@ -20,20 +20,24 @@ var drivers = []string{"mlx5", "hns", "rxe"}
 // coverageDir keeps the reports, whose pages have the source.
 const coverageDir = "out/coverage"
 
+// otherVariants have code that the default device never runs.
+var otherVariants = map[string]string{"mlx5": "infiniband", "hns": "hip08", "rxe": "none"}
+
 // coverage is no race against the clock, so it runs a guest on each core.
 func (b bench) coverage() {
-	commands := [][]string{
-		{"sweep", "sweep --seed 1 --jobs 1"},
-		{"programs", "sweep --seed 1 --jobs 1 --workload admin,rdmacm,pyverbs,perftest"},
-		{"probe", "sweep --seed 1 --jobs 1 --verb probe,remove"},
-		{"specs", "run --seed 1 --fault none"},
-		{"stress", "stress --seed 1 --episodes 14 --duration 1h"},
-		{"python", "exec", "--", "/usr/bin/python3", b.pythonTests()},
-	}
 	var guests errgroup.Group
 	guests.SetLimit(runtime.NumCPU())
-	for _, c := range commands {
-		for _, plugin := range drivers {
+	for _, plugin := range drivers {
+		for _, c := range [][]string{
+			{"sweep", "sweep --seed 1 --jobs 1"},
+			{"programs", "sweep --seed 1 --jobs 1 --workload admin,rdmacm,pyverbs,perftest"},
+			{"probe", "sweep --seed 1 --jobs 1 --verb probe,remove"},
+			{"specs", "run --seed 1 --fault none"},
+			{"kernel", "run --seed 1 --fault none --stack kernel --device-variant " + dataPaths[plugin].variant},
+			{"variant", "run --seed 1 --fault none --rule CTX-12,RESET-1,SRQ-8 --device-variant " + otherVariants[plugin]},
+			{"stress", "stress --seed 1 --episodes 14 --duration 1h"},
+			{"python", "exec", "--", "/usr/bin/python3", b.pythonTests()},
+		} {
 			guests.Go(func() error {
 				name := plugin + "-" + c[0]
 				// A test that fails has run its lines too, and a command that broke leaves no coverage.
@@ -73,10 +77,10 @@ func printCoverage(plugin string) coverage.Files {
 		}
 		return sum
 	}
-	ours, python := load("specs", "stress", "sweep", "programs", "probe"), load("python")
-	columns := []*report.Coverage{load("specs"), load("specs", "stress", "sweep"), ours, python}
-	table := report.Table{{plugin, "lines", "specs", "and stress, verbs", "and programs, probe", "Python",
-		"error-path lines", "specs", "and stress, verbs", "and programs, probe", "Python"}}
+	ours, python := load("specs", "stress", "sweep", "programs", "probe", "kernel", "variant"), load("python")
+	columns := []*report.Coverage{load("specs"), ours, python}
+	table := report.Table{{plugin, "lines", "specs", "all commands", "Python",
+		"error-path lines", "specs", "all commands", "Python"}}
 	for i, module := range ours.Modules {
 		lines := []string{module.Name, fmt.Sprint(module.Lines.All)}
 		errorPaths := []string{fmt.Sprint(module.ErrorPaths.All)}
