@@ -66,6 +66,8 @@ var _ = rules.Add(harness.Rule{
 		u := scenario.User{Host: traffic.Open(lab)}
 		task, stranded := scenario.Strand(u.Host, scenario.DrawAim(u.Host))
 		if !stranded {
+			// The timeout would else meet a command of the recovery.
+			lab.Recover(wire.Disruption_COMMAND_TIMEOUT)
 			lab.Unseen("the verb that was drawn gave no such command")
 		}
 		lab.Disrupt(&wire.Disruption{Kind: reset})

@@ -26,7 +26,7 @@ func survives(t *testing.T, plugin, rules string, faults ...string) (*invocation
 	t.Helper()
 	parallel(t)
 	run := onAdapter(t, plugin, "run", append(flagsOf("--fault", append(faults, "none")...), "--seed", "1", "--api",
-		"classic", "--label-filter", "(fault:none && rule: containsAny {"+rules+"}) || rule:SRQ-24")...).exits(0)
+		"classic", "--label-filter", "(fault:none && rule: containsAny {"+rules+"}) || rule:CQ-9")...).exits(0)
 	report := run.report().apartFromTheUnload()
 	run.Expect(report).To(And(HaveField("StaleKnown", BeEmpty()), HaveField("Unmodelled", BeEmpty()),
 		HaveField("Faults", And(HaveLen(len(faults)), HaveEach(HaveField("Fired", BeNumerically(">", 0)))))))
@@ -75,7 +75,7 @@ func TestASweepResetsAtEachCommandOfAVerb(t *testing.T) {
 
 func TestTheModelSaysWhichDisruptionsItLacks(t *testing.T) {
 	parallel(t)
-	run := rdmacheck(t, append([]string{"run", "--plugin", "mlx5", "--rule", "SRQ-24"},
+	run := rdmacheck(t, append([]string{"run", "--plugin", "mlx5", "--rule", "CQ-9"},
 		flagsOf("--fault", disrupters...)...)...).exits(0)
 	lacks := run.report().only(func(r result) bool { return r.Fault != "packets" }).Results
 	run.Expect(lacks).To(HaveEach(And(HaveField("Verdict", "unsupported"),
