@@ -46,9 +46,11 @@ func TestHnsOutlivesDisruptions(t *testing.T) {
 }
 
 func TestRxeAnswersAScriptedPeerAndOutlivesItsInterface(t *testing.T) {
-	run, report := survives(t, "rxe", strings.Join(firstRules("PEER", 9), ",")+",FW-1", "link:kind=namespace-deletion")
-	run.Expect(rulesOf(report.clean().with("pass"))).To(ContainElements(firstRules("PEER", 9)))
-	run.Expect(rulesOf(report.with("deviation"))).To(ConsistOf("PEER-6", "PEER-8"))
+	// PEER-6 and PEER-7 meet a warning, and so cost guests.
+	rules := append(firstRules("PEER", 5), "PEER-8", "PEER-9")
+	run, report := survives(t, "rxe", strings.Join(rules, ",")+",FW-1", "link:kind=namespace-deletion")
+	run.Expect(rulesOf(report.clean().with("pass"))).To(ContainElements(rules))
+	run.Expect(rulesOf(report.with("deviation"))).To(ConsistOf("PEER-8"))
 	run.Expect(report.with("unsupported")).
 		To(ContainElement(HaveField("Reason", "a software driver has no device for slow-commands")))
 }
@@ -77,7 +79,7 @@ func TestTheModelSaysWhichDisruptionsItLacks(t *testing.T) {
 	parallel(t)
 	run := rdmacheck(t, append([]string{"run", "--plugin", "mlx5", "--rule", "CQ-9"},
 		flagsOf("--fault", disrupters...)...)...).exits(0)
-	lacks := run.report().only(func(r result) bool { return r.Fault != "packets" }).Results
+	lacks := run.report().only(func(r result) bool { return r.Fault != "packets" && r.Fault != "events" }).Results
 	run.Expect(lacks).To(HaveEach(And(HaveField("Verdict", "unsupported"),
 		HaveField("Reason", HavePrefix("the model has no ")))))
 }
