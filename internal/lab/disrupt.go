@@ -84,9 +84,9 @@ func (d disrupter) isInDevice(kind wire.Disruption_Kind) bool {
 	return slices.Contains(d.info.Disruptions, kind)
 }
 
-// isInGuest is true also of those whose effect the guest only waits for.
+// isInGuest is true also of those whose effect the guest only waits for, or of which a device is only told.
 func (d disrupter) isInGuest(kind wire.Disruption_Kind) bool {
-	return kind.LosesDevice() || kind == wire.Disruption_CARRIER_LOSS ||
+	return kind.LosesDevice() || kind == wire.Disruption_CARRIER_LOSS || kind == wire.Disruption_MAC_CHANGE ||
 		!d.isInDevice(kind) && kind != wire.Disruption_CORRUPT_RINGS
 }
 

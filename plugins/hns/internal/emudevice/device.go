@@ -79,6 +79,8 @@ type device struct {
 	rings    map[uint32]*commandRing
 	transmit transmitQueue
 	reset    reset
+	// macChanges says that a path may rightly have another MAC than its GID, whose entry a worker updates later.
+	macChanges bool
 	function
 }
 
@@ -113,6 +115,7 @@ func (a adapter) powerOn(bus pci.Bus) (pci.Device, wire.SoftDeviceServer) {
 		q := qps.Lookup(d.Device, number)
 		return q != nil && qpLoopsBack.is(q.context)
 	})
+	d.OfferOnce(wire.Disruption_MAC_CHANGE, func(*emulated.Disruption) { d.macChanges = true }, nil)
 	d.offerResets()
 	if !a.isHIP08 {
 		d.Offer(wire.Disruption_MEMORY_ERROR, softdevice.Effect{Strike: d.flipBit})

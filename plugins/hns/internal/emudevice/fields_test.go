@@ -160,3 +160,11 @@ func TestAQPThatLoopsBackNeedsNoCarrier(t *testing.T) {
 	r.Expect(err).NotTo(HaveOccurred())
 	r.ends(wire.Status_SUCCESS, request(values{wqeOpcode: writeOpcode}, nil))
 }
+
+func TestAPathMayHaveAnotherMACOnceThatHasChanged(t *testing.T) {
+	r := newRig(t)
+	r.Expect(r.Service.Disrupt(t.Context(), &wire.Disruption{Kind: wire.Disruption_MAC_CHANGE})).Error().
+		NotTo(HaveOccurred())
+	r.withPath(values{qpPath.mac.lower: 1})
+	r.isSound()
+}

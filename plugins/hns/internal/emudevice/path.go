@@ -102,7 +102,7 @@ func (d *device) checkPath(subject string, p path, structure []byte) {
 	if class := p.class.get(structure); source.version != roceV1 && class<<ecnBits > 0xff {
 		d.Remarkf(subject+" has a DSCP that is too large", "%#x", class)
 	}
-	if own, isOwn := d.own(p, structure); isOwn && own.address == source.address {
+	if own, isOwn := d.own(p, structure); isOwn && own.address == source.address && !d.macChanges {
 		if d.isHIP08 {
 			source.mac = d.mac
 		}
