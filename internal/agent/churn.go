@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -61,22 +62,49 @@ func churnAddresses(link netlink.Link, random *rand.Rand, deviceDir string) rest
 	}
 }
 
-// awaitNoChurnedGID looks only at the start of the table, since each GID takes the first free entry.
+// firstGIDWith looks only at the start of the table, since each GID takes the first free entry.
+func firstGIDWith(deviceDir, prefix string) string {
+	const entries = 32
+	for index := range entries {
+		if gid := readAttribute(fmt.Sprint(deviceDir, "/ports/1/gids/", index)); strings.HasPrefix(gid, prefix) {
+			return gid
+		}
+	}
+	return ""
+}
+
 func awaitNoChurnedGID(ctx context.Context, deviceDir string) error {
-	const entries, patience = 32, 5 * time.Second
+	const patience = 5 * time.Second
 	ctx, cancel := withRest(ctx, patience)
 	defer cancel()
 	var gid string
 	if until(ctx, func() bool {
-		for index := range entries {
-			gid = readAttribute(fmt.Sprint(deviceDir, "/ports/1/gids/", index))
-			if strings.HasPrefix(gid, churnedPrefix) {
-				return false
-			}
-		}
-		return true
+		gid = firstGIDWith(deviceDir, churnedPrefix)
+		return gid == ""
 	}) != nil {
 		return status.Errorf(codes.FailedPrecondition, "its table keeps the GID %s, whose address has gone", gid)
 	}
 	return nil
+}
+
+// awaitGIDWorker returns once the core has dealt with the interface's changes so far. It takes them in order, so one
+// more address tells of that. The address is given again and again, since the table may be full for a while.
+func (a *agent) awaitGIDWorker(ctx context.Context) error {
+	const prefix = "2001:0db8:0002:"
+	link, err := netlink.LinkByName(a.netdev)
+	if err != nil || !a.isRoCE() {
+		return err
+	}
+	marker, _ := netlink.ParseAddr(prefix + ":1/128")
+	marker.Flags = unix.IFA_F_NODAD
+	isThere := func() bool { return firstGIDWith(a.deviceDir(), prefix) != "" }
+	late := until(ctx, func() bool {
+		if isThere() {
+			return true
+		}
+		_ = netlink.AddrDel(link, marker)
+		err = netlink.AddrAdd(link, marker)
+		return err != nil
+	})
+	return cmp.Or(late, err, netlink.AddrDel(link, marker), until(ctx, func() bool { return !isThere() }))
 }

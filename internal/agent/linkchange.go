@@ -33,14 +33,15 @@ func (a *agent) disruptLink(ctx context.Context, d *wire.Disruption) error {
 			return err
 		}
 	}
+	if kind == wire.Disruption_MAC_CHANGE {
+		return a.awaitGIDWorker(ctx)
+	}
 	return until(ctx, func() bool {
 		switch kind {
 		case wire.Disruption_CARRIER_LOSS, wire.Disruption_INTERFACE_DOWN:
 			return !carriesTraffic(a.deviceDir(), false)
 		case wire.Disruption_ADDRESS_LOSS:
 			return findGID(a.deviceDir(), agentpb.GuestAddress) == nil
-		case wire.Disruption_MAC_CHANGE:
-			return a.hasGIDOfMAC()
 		default:
 			return true
 		}
@@ -50,17 +51,6 @@ func (a *agent) disruptLink(ctx context.Context, d *wire.Disruption) error {
 // isRoCE says whether the port's GIDs come from an interface's addresses, which those of iWARP do not.
 func (a *agent) isRoCE() bool {
 	return a.netdev != "" && readAttribute(a.deviceDir(), "node_type") == "1: CA"
-}
-
-// hasGIDOfMAC says whether the default GID is of the MAC that the interface has now.
-func (a *agent) hasGIDOfMAC() bool {
-	link, err := net.InterfaceByName(a.netdev)
-	if err != nil || !a.isRoCE() {
-		return true
-	}
-	mac := link.HardwareAddr
-	return strings.HasSuffix(readAttribute(a.deviceDir(), "ports/1/gids/0"),
-		fmt.Sprintf("%02xff:fe%02x:%02x%02x", mac[2], mac[3], mac[4], mac[5]))
 }
 
 func (a *agent) deviceDir() string { return strings.TrimSuffix(devices, "*") + a.device }
@@ -118,9 +108,12 @@ func (a *agent) restoreLink(ctx context.Context, kind wire.Disruption_Kind) (rec
 	if kind == wire.Disruption_ADDRESS_CHURN {
 		return recovery, awaitNoChurnedGID(ctx, a.deviceDir())
 	}
-	return recovery, until(ctx, func() bool {
-		return (kind != wire.Disruption_MAC_CHANGE || a.hasGIDOfMAC()) && carriesTraffic(a.deviceDir(), a.isRoCE())
-	})
+	if kind == wire.Disruption_MAC_CHANGE {
+		if err := a.awaitGIDWorker(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return recovery, until(ctx, func() bool { return carriesTraffic(a.deviceDir(), a.isRoCE()) })
 }
 
 func deleteInterfaces() error { return netlink.LinkDel(byName(softInterface)) }

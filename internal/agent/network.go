@@ -34,6 +34,8 @@ func addAddress(link netlink.Link) error { return netlink.AddrAdd(link, guestAdd
 // That gets a veth, because the kernel logs a warning at each query of a port whose
 // interface has no speed, as a dummy has none.
 func addInterfaces(forSoftLink bool) error {
+	// Else the first GID has no route for a second after an interface has come up. A kernel may lack IPv6.
+	_ = write("/proc/sys/net/ipv6/conf/default/accept_dad", "0")
 	if err := bringUp("lo"); err != nil || !forSoftLink {
 		return err
 	}

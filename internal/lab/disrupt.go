@@ -98,7 +98,9 @@ func (d disrupter) Start(disruption *wire.Disruption) (err error) {
 	if d.watch.Disruptions = lists.Union(d.watch.Disruptions, kind.Name()); kind.LosesDevice() {
 		d.hasLost, err = true, node.ExpectLoss()
 	}
-	d.linkWasHit = !kind.LosesDevice() && (d.linkWasHit || kind.Spoils())
+	// A blow may end a software driver's QP1. A new MAC costs any port its default GID, if a QP has that in use.
+	scars := kind.Spoils() && d.info.IsSoftware || kind == wire.Disruption_MAC_CHANGE
+	d.isScarred = !kind.LosesDevice() && (d.isScarred || scars)
 	if err == nil && d.isInDevice(kind) {
 		ctx, cancel := d.machine.Deadline(0)
 		defer cancel()

@@ -70,7 +70,7 @@ func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
 	case l.machine.SoftDevice == nil && settings != nil:
 		return status.Error(codes.Unimplemented,
 			"only a device on the software NIC can switch a capability off, or size its tables")
-	case l.machine.SoftDevice == nil && l.linkWasHit:
+	case l.machine.SoftDevice == nil && l.isScarred:
 		return l.renewDevice()
 	case l.machine.SoftDevice == nil:
 		return nil
@@ -80,7 +80,7 @@ func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
 	if _, err := l.machine.SoftDevice.Configure(ctx, settings); err != nil {
 		return err
 	}
-	if l.watch.Device.Spares <= mostSpares && proto.Equal(settings, l.settings) {
+	if l.watch.Device.Spares <= mostSpares && !l.isScarred && proto.Equal(settings, l.settings) {
 		return nil
 	}
 	l.settings = settings
@@ -88,7 +88,7 @@ func (l *single) Begin(seed uint64, settings *wire.DeviceSettings) error {
 }
 
 func (l *single) renewDevice() error {
-	l.linkWasHit, l.watch.Device.Spares = false, 0
+	l.isScarred, l.watch.Device.Spares = false, 0
 	if err := l.restartDevice(); err != nil {
 		return err
 	}

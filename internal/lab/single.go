@@ -36,8 +36,8 @@ type single struct {
 	// keeps says that a machine which has had its turn runs on until the next is needed, and lingers that one does.
 	keeps, lingers bool
 	disruptions
-	// linkWasHit outlasts its spec.
-	linkWasHit bool
+	// isScarred says that a change of the link has done what only a new device mends.
+	isScarred bool
 }
 
 // New returns a lab that has not started its target yet. It takes the target over, which ends with ctx.

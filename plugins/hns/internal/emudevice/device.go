@@ -79,8 +79,6 @@ type device struct {
 	rings    map[uint32]*commandRing
 	transmit transmitQueue
 	reset    reset
-	// macChanges says that a path may rightly have another MAC than its GID, whose entry a worker updates later.
-	macChanges bool
 	function
 }
 
@@ -90,6 +88,8 @@ type function struct {
 	gids   map[uint32]gid
 	// mac is the port's, which a HIP08 is told apart from its GIDs.
 	mac uint64
+	// macChanges says that a path may rightly have another MAC than its GID, whose entry a worker updates later.
+	macChanges bool
 	// mailboxStatus is that of the latest one.
 	mailboxStatus uint32
 	// borrowers has the DCA QP that works in each page.
