@@ -258,6 +258,13 @@ deviations:
     function: rxe_post_recv
     reason: The provider writes them to the ring and rings no doorbell, so they wait until the QP is destroyed.
   - {<<: *no-doorbell, check: a receive that races a move to ERR, intermittent: true}
+  - rule: QP-5
+    check: a move to INIT after that RESET
+    observed: EINVAL
+    stack: both
+    intermittent: true
+    function: rxe_requester
+    reason: It moves the QP to ERR for a send that it flushes, although a RESET has come since it has read the state.
 
   - rule: QP-13
     check: a message after sends that were refused

@@ -51,17 +51,18 @@ var _ = rules.Add(harness.Rule{
 	It("leaves alone a QP that is used again just after such a post", harness.ByDriver, func() {
 		host := traffic.Open(lab)
 		links := traffic.Times(4, func() *traffic.Link { return host.Pair(traffic.RC) })
+		var starts []*harness.Pending
 		for _, link := range links {
 			qp := link.Sender
 			qp.MoveTo(failed)
 			qp.Queue(wire.On(qp.Handle, traffic.Chain(link.Message(traffic.Payload))))
 			qp.MoveTo(reset)
-			qp.MustAll(link.Path.Connect(qp.Handle, link.Receiver.Handle)[0])
+			starts = append(starts, qp.Queue(link.Path.Connect(qp.Handle, link.Receiver.Handle)[0]))
 		}
 		links[0].Sender.Drain()
-		for _, link := range links {
-			if !lab.Require("the state of a QP that is used again", link.Sender.State()).
-				To(Equal(wire.QpState_INIT)) {
+		for i, link := range links {
+			if !link.Accepted("a move to INIT after that RESET", starts[i].Result()) ||
+				!lab.Require("the state of a QP that is used again", link.Sender.State()).To(Equal(wire.QpState_INIT)) {
 				return
 			}
 		}
