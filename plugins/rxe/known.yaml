@@ -410,6 +410,12 @@ findings:
     intermittent: true
     function: copy_data
     reason: It starts at the entry that the user has named in the request, which nothing checks in a receive.
+  - title: [page fault in rxe_receiver, general protection fault in rxe_receiver, "KASAN: slab-out-of-bounds in rxe_receiver"]
+    disruption: corrupt-rings
+    kernel: "7.2"
+    intermittent: true
+    function: rxe_get_recv_wqe
+    reason: It checks a receive's count of entries, and then copies that from the user's ring anew. So does get_srq_wqe.
   - title: WARNING in rxe_mr_copy
     disruption: scripted-peer
     stack: both
