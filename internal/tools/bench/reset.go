@@ -22,7 +22,9 @@ func (b bench) resetsOf(plugin string) {
 	l := lab.New(b.ctx, vm)
 	defer l.Close()
 	must(l.Ready())
-	printHeading(plugin + ": " + l.Info().Stack.Describe())
+	stack := l.Info().Stack
+	stack.Plugin, stack.Target = plugin, "vm"
+	printHeading(stack.Describe())
 	for _, kind := range scenario.Resets {
 		// These two cost what the driver waits for an answer that never comes.
 		if kind == wire.Disruption_FATAL_ERROR || kind == wire.Disruption_SURPRISE_REMOVAL ||
