@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -126,19 +128,20 @@ func deleteWithNamespace(linkType string) error {
 		return err
 	}
 	defer outside.Close()
-	done := make(chan error)
-	go func() {
-		// The thread ends with the goroutine, and is the namespace's only user.
-		runtime.LockOSThread()
-		err := unix.Unshare(unix.CLONE_NEWNET)
-		if err == nil {
-			err = outside.LinkSetNsPid(byName(farInterface), unix.Gettid())
-		}
-		if err == nil {
-			err = bringUp(farInterface)
-			_ = netlink.RdmaLinkAdd(linkType+"1", linkType, farInterface)
-		}
-		done <- err
-	}()
-	return <-done
+	// The thread leaves the namespace by a call, since Go may keep one whose goroutine has ended.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
+		err = outside.LinkSetNsPid(byName(farInterface), unix.Gettid())
+	}
+	if err == nil {
+		err = bringUp(farInterface)
+		_ = netlink.RdmaLinkAdd(linkType+"1", linkType, farInterface)
+	}
+	return errors.Join(err, unix.Setns(int(home.Fd()), unix.CLONE_NEWNET))
 }

@@ -224,11 +224,10 @@ func (o Options) parsePasses() (passes []pass, err error) {
 	choices, texts := o.FaultNames(), o.faults
 	if len(texts) == 0 {
 		// Most kernels cannot be stalled, and a disruption takes seconds for each spec.
-		o.Faults = lists.Keep(o.Faults, func(f harness.Fault) bool {
+		texts = Options{Faults: lists.Keep(o.Faults, func(f harness.Fault) bool {
 			_, disrupts := f.(harness.Disrupter)
 			return f != stall{} && !disrupts
-		})
-		texts = o.FaultNames()
+		})}.FaultNames()
 	}
 	for _, text := range texts {
 		p := pass{text: text}

@@ -109,7 +109,12 @@ func (s *Stress) Run(deadline time.Time) error {
 			func(what string) bool { return what == checker.ExtendedAPI })
 	}
 	phases, breakdowns := generator.Schedule(s.Phases), 0
-	whyNot := func(ph *generator.Phase) string { return ph.WhyNot(s.Lab.Info().WhyNot) }
+	whyNot := func(ph *generator.Phase) string {
+		if ph.Name == generator.Packets && !s.Lab.Info().Device.Advertises(wire.FeatureRC) {
+			return "only RC bears the loss of packets, and the device has none"
+		}
+		return ph.WhyNot(s.Lab.Info().WhyNot)
+	}
 	if why := whyNot(phases[0]); !slices.Contains(lists.Map(phases, whyNot), "") {
 		return UnsupportedError(why)
 	}

@@ -15,7 +15,7 @@ import (
 // reachNoDriver are the ops that a plugin carries out by itself.
 var reachNoDriver = []string{
 	// They touch the plugin's own memory.
-	"map_memory", "fill", "compare", "read", "drop_pages", "fork",
+	"map_memory", "fill", "compare", "read", "drop_pages", "fork", "scribble",
 	// They run and pause its threads.
 	"start", "await", "sleep",
 	// A pool is Go code, which reaches the driver only through create_srq and destroy.

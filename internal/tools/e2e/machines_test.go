@@ -30,10 +30,12 @@ func TestTwoMachinesOverSSH(t *testing.T) {
 	})
 
 	t.Run("nothing is disrupted", func(t *testing.T) {
-		run := lab.run(t, append([]string{"--target", "ssh://root@a", "--api", "classic", "--label-filter",
-			"rule:SRQ-24 || rule:PEER-1 || rule:RESET-3"},
-			flagsOf("--fault", append(disrupters, "none")...)...)...).exits(0)
-		disrupted := run.report().only(func(r result) bool { return r.Rule != "SRQ-24" || r.Fault != "none" }).Results
+		for _, fault := range disrupters {
+			lab.run(t, "--target", "ssh://root@a", "--fault", fault).exits(2).says("give --dedicated")
+		}
+		run := lab.run(t, "--target", "ssh://root@a", "--api", "classic", "--fault", "none", "--rule",
+			"CQ-9,PEER-1,RESET-3").exits(0)
+		disrupted := run.report().only(func(r result) bool { return r.Rule != "CQ-9" }).Results
 		run.Expect(disrupted).
 			To(HaveEach(And(HaveField("Verdict", "unsupported"), HaveField("Reason", HaveSuffix("takes --dedicated")))))
 	})

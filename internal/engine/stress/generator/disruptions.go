@@ -15,6 +15,9 @@ type kind = wire.Disruption_Kind
 // Rings is the fault of a process that spoils its queues.
 const Rings = "rings"
 
+// Packets is the fault of a wire that loses, repeats and delays them.
+const Packets = "packets"
+
 // disruptive has the phases that are named for their fault, and the kinds of each. One that takes a driver seconds
 // stands once, and the others more often.
 var disruptive = []*Phase{
@@ -28,7 +31,7 @@ var disruptive = []*Phase{
 	{Name: "link", kinds: []kind{wire.Disruption_ADDRESS_CHURN, wire.Disruption_CARRIER_LOSS,
 		wire.Disruption_INTERFACE_DOWN, wire.Disruption_ADDRESS_LOSS, wire.Disruption_MAC_CHANGE,
 		wire.Disruption_MTU_CHANGE, wire.Disruption_NETDEV_DELETION, wire.Disruption_NAMESPACE_DELETION}},
-	{Name: "packets", kinds: []kind{wire.Disruption_PACKET_NOISE}},
+	{Name: Packets, kinds: []kind{wire.Disruption_PACKET_NOISE}},
 	{Name: Rings, kinds: []kind{wire.Disruption_CORRUPT_RINGS}, kills: true},
 }
 
