@@ -33,10 +33,12 @@ const (
 	Staller = "rdmacheck_stall"
 	// GuestAddress is on a link that leads nowhere but into the guest.
 	GuestAddress = "192.0.2.1"
-	// PeerAddress is the scripted peer's. For that, each end has one of IPv6 too.
-	PeerAddress   = "192.0.2.2"
+	// PeerAddress is the scripted peer's.
+	PeerAddress = "192.0.2.2"
+	// GuestAddress6 is there only beside a scripted peer.
 	GuestAddress6 = "2001:db8::1"
-	PeerAddress6  = "2001:db8::2"
+	// PeerAddress6 is that peer's of IPv6.
+	PeerAddress6 = "2001:db8::2"
 	// ModprobeArgument has it run the host's modprobe for a guest's kernel.
 	ModprobeArgument = "modprobe"
 )

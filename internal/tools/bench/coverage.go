@@ -34,7 +34,8 @@ func (b bench) coverage() {
 			{"probe", "sweep --seed 1 --jobs 1 --verb probe,remove"},
 			{"specs", "run --seed 1 --fault none"},
 			{"kernel", "run --seed 1 --fault none --stack kernel --device-variant " + dataPaths[plugin].variant},
-			{"variant", "run --seed 1 --fault none --rule CTX-12,RESET-1,SRQ-8 --device-variant " + otherVariants[plugin]},
+			{"variant", "run --seed 1 --fault none --rule CTX-12,RESET-1,SRQ-8 --device-variant " +
+				otherVariants[plugin]},
 			{"stress", "stress --seed 1 --episodes 14 --duration 1h"},
 			{"python", "exec", "--", "/usr/bin/python3", b.pythonTests()},
 		} {
