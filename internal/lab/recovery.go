@@ -22,8 +22,8 @@ import (
 // What is replaced after what:
 //
 //	the processes  a spec that left objects in them, or a crash in the provider
-//	the driver     other settings of the device, too many spare objects in it, or a blow to a
-//	               software driver's link, which may have ended its QP1 for good
+//	the driver     other settings of the device, too many spare objects in it, a new MAC, or a
+//	               blow to a software driver's link, which may have ended its QP1 for good
 //	the machine    anything left in the kernel, a program that failed, a hang, a monitor that could
 //	               not look, or any finding in the kernel or the device
 //

@@ -119,8 +119,7 @@ var _ = rules.Add(harness.Rule{
 var _ = rules.Add(harness.Rule{
 	ID: "PEER-7",
 	Statement: "A packet that is cut short, damaged or meant for someone else is dropped in silence. No packet, of " +
-		"any " +
-		"opcode or length, harms the kernel or writes outside the memory that it is allowed.",
+		"any opcode or length, harms the kernel or writes outside the memory that it is allowed.",
 	Source: "InfiniBand Architecture 9.6.1",
 }, func(lab *harness.Lab) {
 	// The offsets in the base transport header.
@@ -172,8 +171,7 @@ var _ = rules.Add(harness.Rule{
 			memory := s.Create(&wire.MapMemory{Length: 3 * regionBytes})
 			whole := s.Create(&wire.RegMr{Pd: s.WithNewPD().PD, Memory: memory, Length: 3 * regionBytes})
 			made := s.Must(s.NewHandle(), &wire.RegMr{Pd: s.PD, Memory: memory, Offset: regionBytes,
-				Length: regionBytes,
-				Access: s.Device().WidestAccess()}).Result()
+				Length: regionBytes, Access: s.Device().WidestAccess()}).Result()
 			s.address, s.key = made.GetAddress(), made.GetKey()
 			own := map[wire.QpType]int{traffic.UC: 1, traffic.UD: 3}[transport]
 			shapes := []traffic.Shape{traffic.OnCQ(s.Create(&wire.CreateCq{Context: s.Context,

@@ -47,11 +47,11 @@ const char *load_librdmacm(const char *path);
 // Says whether the library has gone, with all that it knew.
 bool unload_librdmacm(const char *path);
 
-// The first three are not watched. What the library allocates there, it never frees.
 // Gives the blocks of heap that it has freed, and leaves them out of the thread's count.
 int cm_close_device(struct ibv_context *context, long *freed);
 // Gives the blocks that a context frees which was never used, or 0.
 long blocks_of_new_context(struct ibv_device *device);
+// These two are not watched. What the library allocates there, it never frees.
 struct ibv_context **cm_get_devices(int *count);
 void cm_free_devices(struct ibv_context **list);
 struct rdma_event_channel *cm_create_event_channel(void);
